@@ -1,0 +1,121 @@
+//! Tiers 1 and 2, which need no gateway.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Fault, Subject};
+use crate::edit::{Document, Format, lookup};
+use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, ENV_FILE};
+use crate::model::{Tier, explain};
+use crate::os::files;
+use crate::package::site;
+use crate::state::{Placed, Plugin};
+
+const APPLY: &str = "run `hermesctl apply`";
+
+pub struct OnDisk {
+    /// The first fault of each plugin that has one.
+    pub faults: BTreeMap<String, Fault>,
+    pub is_site_damaged: bool,
+}
+
+impl OnDisk {
+    pub fn inspect(subject: &Subject) -> Self {
+        let generation = subject.generation;
+        let Some(site) = generation.site(subject.state) else {
+            return Self { faults: BTreeMap::new(), is_site_damaged: false };
+        };
+        let damage = site::damage(&site, &generation.origin.selection);
+        let config =
+            Document::read(&subject.home.dir.join(CONFIG_FILE), Format::Yaml).map_err(|error| explain(&error).0);
+        let variables =
+            Document::read(&subject.home.dir.join(ENV_FILE), Format::Env).map(|it| it.tree).unwrap_or_default();
+        let rivals = folders_by_plugin_name(subject);
+        let fault = |plugin: &Plugin| {
+            not_installed(subject, plugin, &damage).or_else(|| match &config {
+                Ok(config) => plugin.entries.keys().find_map(|name| {
+                    not_enabled(name, &config.tree, &variables).or_else(|| shadowed(subject, name, &rivals))
+                }),
+                Err(why) => Some(Fault::certain(
+                    Tier::Enabled,
+                    why,
+                    "correct that line; until then Hermes ignores the whole file",
+                )),
+            })
+        };
+        let faults =
+            generation.content.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), fault(plugin)?)));
+        Self { faults: faults.collect(), is_site_damaged: !damage.is_empty() }
+    }
+}
+
+fn not_installed(subject: &Subject, plugin: &Plugin, damage: &BTreeMap<String, String>) -> Option<Fault> {
+    let (generation, host) = (subject.generation, subject.host);
+    let selection = &generation.origin.selection;
+    let other_python = || {
+        (generation.content.abi != host.abi)
+            .then(|| format!("installed for {}, but Hermes now runs on {}", generation.content.abi, host.abi))
+    };
+    let damaged = || plugin.wheels.keys().find_map(|package| Some(format!("{package}: {}", damage.get(package)?)));
+    let unmet = || selection.needs.get(&plugin.package)?.iter().find_map(|need| need.unmet(selection, host));
+    let loader_changed = || {
+        let is_its =
+            |path: &&PathBuf| plugin.entries.keys().any(|name| path.starts_with(Path::new("plugins").join(name)));
+        let mut loaders = generation.content.files.iter().filter(|(path, _)| is_its(path));
+        let found = |path: &Path| std::fs::read_to_string(subject.home.dir.join(path)).ok().map(Placed::Text);
+        let (path, _) = loaders.find(|(path, placed)| found(path).as_ref() != Some(placed))?;
+        Some(format!("{} is missing or was changed", path.display()))
+    };
+    other_python()
+        .or_else(damaged)
+        .or_else(unmet)
+        .or_else(loader_changed)
+        .map(|error| Fault::certain(Tier::Installed, error, APPLY))
+}
+
+fn not_enabled(name: &str, config: &Value, variables: &Value) -> Option<Fault> {
+    let list = |key| lookup(config, key).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
+    let (error, hint) = if list(&DISABLED_KEY).contains(&name.into()) {
+        (format!("`{name}` is listed in plugins.disabled"), APPLY)
+    } else if !list(&ENABLED_KEY).contains(&name.into()) {
+        (format!("`{name}` is not listed in plugins.enabled"), APPLY)
+    } else if list(&ENABLED_KEY).iter().any(|item| item.is_array() || item.is_object()) {
+        (
+            "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all".into(),
+            "take that item out of config.yaml",
+        )
+    } else if variables["HERMES_SAFE_MODE"].as_str().is_some_and(is_on) {
+        ("HERMES_SAFE_MODE is on, so Hermes loads no plugin at all".into(), "take it out of .env")
+    } else {
+        return None;
+    };
+    Some(Fault::certain(Tier::Enabled, error, hint))
+}
+
+fn shadowed(subject: &Subject, name: &str, rivals: &BTreeMap<String, String>) -> Option<Fault> {
+    if let Some((package, found)) = subject.host.packages.iter().find(|(_, it)| it.plugins.iter().any(|it| it == name))
+    {
+        let error = format!("{package} {}, installed in Hermes's own Python, shadows `{name}`", found.version);
+        return Some(Fault::certain(Tier::Enabled, error, "uninstall that copy from Hermes's Python"));
+    }
+    // Hermes reads the folders in order, and the last of a name wins.
+    let folder = rivals.get(name).filter(|folder| folder.as_str() > name)?;
+    let error = format!("the plugin in plugins/{folder} is also called `{name}`, and shadows it");
+    Some(Fault::certain(Tier::Enabled, error, "move that folder out of plugins/"))
+}
+
+/// Other people's directory plugins.
+fn folders_by_plugin_name(subject: &Subject) -> BTreeMap<String, String> {
+    let named = |folder: PathBuf| {
+        let mut manifests = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name));
+        let path = manifests.find(|path| path.exists())?;
+        if subject.generation.content.files.contains_key(&subject.home.relative(&path)) {
+            return None;
+        }
+        Some((Document::read(&path, Format::Yaml).ok()?.tree["name"].as_str()?.to_owned(), files::name_of(&folder)))
+    };
+    files::children(&subject.home.dir.join("plugins")).into_iter().filter_map(named).collect()
+}

@@ -1,0 +1,91 @@
+//! Tier 3: what the loader wrote from inside a process.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Fault;
+use crate::edit::versioned;
+use crate::model::{GenerationId, Tier};
+use crate::os::{ProcessId, files};
+use crate::state::{Plugin, State};
+
+const FOLDER: &str = "receipts";
+
+#[derive(Deserialize)]
+pub struct Receipt {
+    pid: u32,
+    /// Only Linux tells Python these two.
+    start: Option<u64>,
+    boot: Option<u32>,
+    /// Seconds since 1970.
+    pub created: f64,
+    pub is_gateway: bool,
+    pub generation: GenerationId,
+    pub abi: String,
+    /// The versions of the host's packages when the process loaded the generation.
+    pub packages: BTreeMap<String, String>,
+    pub entries: BTreeMap<String, Entry>,
+}
+
+#[derive(Deserialize)]
+pub struct Entry {
+    pub state: EntryState,
+    pub error: Option<String>,
+    pub traceback: Option<String>,
+    /// Where a slow `register` was last seen.
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EntryState {
+    Loading,
+    Loaded,
+    Failed,
+}
+
+impl Receipt {
+    pub fn of(state: &State, process: ProcessId) -> Option<Self> {
+        let path = state.run(FOLDER).join(format!("{}.json", process.pid));
+        versioned::read_disposable::<Self>(&path).filter(|receipt| receipt.is_from(process))
+    }
+
+    /// Those of ended processes too.
+    pub fn all(state: &State) -> Vec<(PathBuf, Self)> {
+        let paths = files::children(&state.run(FOLDER))
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|it| it == "json"));
+        paths.filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?))).collect()
+    }
+
+    pub fn is_live(&self) -> bool {
+        ProcessId::of(self.pid).is_some_and(|process| self.is_from(process))
+    }
+
+    fn is_from(&self, process: ProcessId) -> bool {
+        self.pid == process.pid
+            && match self.start {
+                Some(start) => start == process.start && self.boot.unwrap_or(0) == process.boot,
+                None => self.created >= process.started_at().as_second() as f64,
+            }
+    }
+
+    /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
+    pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
+        let fault = |name: &String| match self.entries.get(name) {
+            Some(Entry { state: EntryState::Loaded, .. }) => None,
+            Some(Entry { state: EntryState::Failed, error, .. }) => {
+                Some(Fault { is_final: true, ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default()) })
+            }
+            None if is_ready => Some(Fault::certain(
+                Tier::Loaded,
+                format!("the gateway started without loading `{name}`"),
+                "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log",
+            )),
+            _ => Some(Fault::for_now(Tier::Loaded, format!("the gateway has not finished loading `{name}`"))),
+        };
+        plugin.entries.keys().filter_map(fault).min_by_key(|fault| !fault.is_final)
+    }
+}

@@ -1,0 +1,163 @@
+//! A plan in words, for people and for `--json`. The values in `.env` are never shown.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::step::{Snapshot, Step};
+use super::{Proposal, Workspace};
+use crate::edit::{Document, Format};
+use crate::model::looks_secret;
+
+#[derive(Serialize)]
+pub struct Change {
+    pub action: Action,
+    /// A package, or a path.
+    pub subject: String,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Add,
+    Change,
+    Remove,
+}
+
+impl Action {
+    fn between<T>(before: &Option<T>, after: &Option<T>) -> Self {
+        match (before, after) {
+            (None, _) => Self::Add,
+            (_, None) => Self::Remove,
+            _ => Self::Change,
+        }
+    }
+
+    fn sign(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Change => "~",
+            Self::Remove => "-",
+        }
+    }
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(format!("  {} {} {}", self.action.sign(), self.subject, self.detail).trim_end())
+    }
+}
+
+pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
+    let mut changes = packages(proposal);
+    for step in visible_steps(workspace, proposal) {
+        let mut add = |action, path: &Path, detail| {
+            changes.push(Change { action, subject: format!("{:<13}", workspace.show(path)), detail })
+        };
+        match step {
+            Step::Edit { path, format: Some(format), before, after } => {
+                keys(*format, before, after).into_iter().for_each(|detail| add(Action::Change, path, detail));
+            }
+            Step::Edit { path, before, after, .. } => {
+                add(Action::between(&before.text, &after.text), path, String::new())
+            }
+            // Loaders come and go with their packages, so only a repair is news.
+            Step::Place { path, .. } if proposal.generation.id == proposal.current().id => {
+                add(Action::Change, path, "restored".into())
+            }
+            Step::Place { .. } | Step::Folder { .. } => {}
+        }
+    }
+    changes
+}
+
+fn visible_steps<'a>(workspace: &Workspace, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
+    let state = workspace.home.relative(&workspace.state.dir);
+    proposal.plan.steps.iter().filter(move |step| !step.path().starts_with(&state))
+}
+
+fn packages(proposal: &Proposal) -> Vec<Change> {
+    let (before, after) = (&proposal.current().content.plugins, &proposal.generation.content.plugins);
+    let labels: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let describe = |label| {
+        let (old, new) = (before.get(label), after.get(label));
+        let with = match new.map_or(0, |new| new.wheels.len() - 1) {
+            0 => String::new(),
+            1 => " and 1 dependency".into(),
+            count => format!(" and {count} dependencies"),
+        };
+        let detail = match (old, new) {
+            (Some(old), None) => old.version.clone(),
+            (Some(old), Some(new)) if old.version != new.version => {
+                format!("{} → {}{with}, verified", old.version, new.version)
+            }
+            (Some(old), Some(new))
+                if old.wheels == new.wheels && (!proposal.observed.needs_site || before != after) =>
+            {
+                return None;
+            }
+            (_, new) => format!("{}{with}, verified", new?.version),
+        };
+        Some(Change { action: Action::between(&old, &new), subject: new.or(old)?.package.clone(), detail })
+    };
+    labels.into_iter().filter_map(describe).collect()
+}
+
+fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
+    let [old, new] =
+        [before, after].map(|it| Document::parse(format, it.text.clone()).map(|it| it.tree).unwrap_or_default());
+    let mut lines = Vec::new();
+    compare("", Some(&old), Some(&new), format == Format::Yaml, &mut lines);
+    if let (Some(old), Some(new)) = (before.mode, after.mode)
+        && old != new
+    {
+        lines.push(format!("mode {old:04o} → {new:04o}"));
+    }
+    if lines.is_empty() {
+        lines.push("layout".into());
+    }
+    lines
+}
+
+fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bool, lines: &mut Vec<String>) {
+    let all_are = |kind: fn(&Value) -> bool| [old, new].iter().flatten().all(|value| value.is_null() || kind(value));
+    let shows_values = shows_values && !looks_secret(key);
+    if old == new {
+    } else if all_are(Value::is_object) {
+        let names = [new, old].into_iter().flatten().filter_map(Value::as_object).flat_map(|map| map.keys());
+        for name in names.collect::<BTreeSet<_>>() {
+            let [old, new] = [old, new].map(|map| map?.get(name));
+            compare(format!("{key}.{name}").trim_start_matches('.'), old, new, shows_values, lines);
+        }
+    } else if all_are(|value| value.as_array().is_some_and(|items| items.iter().all(Value::is_string))) && shows_values
+    {
+        let [old, new] = [old, new].map(|list| {
+            list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>()
+        });
+        for (sign, these, those) in [("+", &new, &old), ("-", &old, &new)] {
+            let items: Vec<&str> = these.iter().filter(|item| !those.contains(item)).copied().collect();
+            lines.extend((!items.is_empty()).then(|| format!("{key} {sign} {}", items.join(", "))));
+        }
+    } else {
+        lines.push(match new.filter(|_| shows_values) {
+            Some(value) => format!("{key} = {value}"),
+            None => format!("{} {key}", Action::between(&old, &new).sign()),
+        });
+    }
+}
+
+/// A unified diff of each YAML file that changes, with no lines around the change: they may hold secrets.
+pub fn diffs(workspace: &Workspace, proposal: &Proposal) -> Vec<String> {
+    let diff = |step: &Step| {
+        let Step::Edit { path, format: Some(Format::Yaml), before, after } = step else { return None };
+        let [old, new] = [before, after].map(|it| it.text.as_deref().unwrap_or_default());
+        let name = workspace.show(path);
+        (old != new).then(|| {
+            similar::TextDiff::from_lines(old, new).unified_diff().context_radius(0).header(&name, &name).to_string()
+        })
+    };
+    visible_steps(workspace, proposal).filter_map(diff).collect()
+}

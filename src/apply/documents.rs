@@ -1,0 +1,63 @@
+//! Decides what a shared file should hold: the file as it would be without us, with our claims on top.
+
+use anyhow::Result;
+
+use super::step::Snapshot;
+use super::workspace::secrets_in;
+use crate::edit::{Claim, Document, Format, Rule, carry, dotenv};
+use crate::os::files;
+use crate::state::{DocumentRecord, Vault};
+
+pub struct Reconciled {
+    pub after: Snapshot,
+    /// `None` once nothing in the file is ours.
+    pub record: Option<DocumentRecord>,
+}
+
+pub fn reconcile(
+    current: &Document,
+    mode: Option<u32>,
+    record: Option<&DocumentRecord>,
+    claims: &[Claim],
+    vault: &Vault,
+) -> Result<Reconciled> {
+    let format = current.format;
+    let earlier = record.map_or_else(|| Ok(current.clone()), |record| Document::parse(format, record.base.clone()))?;
+    let touched = record.filter(|record| record.written != current.text);
+    let base_tree = match touched {
+        Some(record) => carry(&Document::parse(format, record.written.clone())?.tree, &current.tree, &earlier.tree),
+        None => earlier.tree.clone(),
+    };
+    let mut intended = base_tree.clone();
+    for claim in claims {
+        let mut claim = claim.clone();
+        let escape = if format == Format::Env { dotenv::literal } else { str::to_owned };
+        claim.rule.values_mut().into_iter().try_for_each(|value| vault.open_in(value, escape))?;
+        claim.enforce(&mut intended)?;
+    }
+    claims.iter().for_each(|claim| claim.keep_order(&mut intended, &current.tree));
+
+    let sets_values = claims.iter().any(|claim| matches!(claim.rule, Rule::Set(_)));
+    let is_as_intended = intended == current.tree && !(current.is_misread() && sets_values);
+    let base_mode =
+        record.map_or(mode, |record| if mode == record.base_mode.map(private) { record.base_mode } else { mode });
+    let is_private = Vault::has_token(&claims)
+        || (format == Format::Env && !is_as_intended && sets_values && !secrets_in(&intended).is_empty());
+    let new_mode =
+        if claims.is_empty() { base_mode } else { mode.map(|mode| if is_private { private(mode) } else { mode }) };
+    if is_as_intended && new_mode == mode && !claims.is_empty() {
+        return Ok(Reconciled { after: Snapshot { text: current.text.clone(), mode }, record: record.cloned() });
+    }
+
+    let mut base = if touched.is_some() { current.rewritten(&base_tree, &earlier)? } else { earlier.clone() };
+    base.text = base.text.filter(|text| earlier.text.is_some() || !text.is_empty());
+    let is_base = intended == base.tree && !(base.is_misread() && sets_values);
+    let text = if is_base { base.text.clone() } else { current.rewritten(&intended, &base)?.text };
+    let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone() };
+    let mode = text.as_ref().and(new_mode.or(cfg!(unix).then_some(files::PRIVATE)));
+    Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then_some(record) })
+}
+
+fn private(mode: u32) -> u32 {
+    mode & !0o077
+}

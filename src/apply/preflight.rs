@@ -1,0 +1,64 @@
+//! Imports each changed plugin in a scratch home, which finds broken code before the gateway is touched.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::step::Step;
+use super::{Proposal, Workspace};
+use crate::edit::{Document, Format, atomic, dotenv, text};
+use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::model::problem;
+use crate::os::{command, files, signals};
+
+const SCRIPT: &str = include_str!("../../templates/preflight.py");
+
+pub fn check(workspace: &Workspace, proposal: &Proposal, limit: Duration) -> Result<()> {
+    if proposal.plan.changed.is_empty() {
+        return Ok(());
+    }
+    let _bar = workspace.report.begin("Checking imports", None);
+    proposal.plan.changed.par_iter().try_for_each(|label| import(workspace, proposal, label, limit))
+}
+
+fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Duration) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let (home, verdict) = (scratch.path().join(".hermes"), scratch.path().join("verdict"));
+    files::create_private_dir(&home)?;
+    // Some plugins read their settings as they are imported.
+    let config = planned_text(workspace, proposal, CONFIG_FILE).unwrap_or_default();
+    atomic::write_unsynced(&home.join(CONFIG_FILE), config.as_bytes(), files::PRIVATE)?;
+    let mut env = workspace.env.clone();
+    dotenv::load(&Document::parse(Format::Env, planned_text(workspace, proposal, ENV_FILE))?.tree, &mut env);
+    let mut env = env.with_user_home(scratch.path());
+    env.set("HERMES_HOME", &home);
+    env.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
+
+    let plugin = &proposal.generation.content.plugins[label];
+    let job = json!({
+        "runtime": proposal.generation.runtime(&workspace.state),
+        "entries": plugin.entries.keys().collect::<Vec<_>>(),
+        "search_path": proposal.host.search_path,
+        "verdict": verdict,
+    });
+    let mut python = proposal.host.script(&env, SCRIPT);
+    let ran = command::run(signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())), limit)?;
+    let why = match text::read(&verdict)? {
+        Some(error) if error.is_empty() => return Ok(()),
+        Some(error) => error,
+        None if ran.status.is_none() => format!("the import did not finish in {}", humantime::format_duration(limit)),
+        None => format!("the import ended the process: {}", ran.complaint()),
+    };
+    let what = format!("{label} {} cannot be imported\n{why}", plugin.version);
+    Err(problem(what, "nothing was changed; choose another version, or report this to the plugin's author"))
+}
+
+fn planned_text(workspace: &Workspace, proposal: &Proposal, name: &str) -> Option<String> {
+    match proposal.plan.steps.iter().find(|step| step.path() == Path::new(name)) {
+        Some(Step::Edit { after, .. }) => after.text.clone(),
+        _ => text::read(&workspace.home.dir.join(name)).ok()?,
+    }
+}

@@ -1,0 +1,194 @@
+//! Everything up to the plan. It changes nothing in the home.
+
+use std::path::Path;
+
+use anyhow::Result;
+use url::Url;
+
+use super::compose::compose;
+use super::observe::Observed;
+use super::plan::Planner;
+use super::step::Step;
+use super::wanted::Reader;
+use super::{GatewayAction, Plan, Workspace};
+use crate::edit::{atomic, text};
+use crate::hermes::Host;
+use crate::model::{Sha256, problem};
+use crate::os::Stamp;
+use crate::package::{Fetcher, LockMode, Locking, Selection, site};
+use crate::spec::{Location, Source, SpecFile};
+use crate::state::{Generation, History, Origin, Vault, Wanted};
+
+#[derive(Clone, Default)]
+pub struct Resolving {
+    pub lock: LockMode,
+    pub offline: bool,
+}
+
+pub struct Proposal {
+    pub host: Host,
+    pub generation: Generation,
+    pub plan: Plan,
+    pub(super) observed: Observed,
+    pub(super) vault: Vault,
+    offline: bool,
+    logins: Vec<Url>,
+}
+
+impl Proposal {
+    /// To make the home as `file` says. Its text may be ahead of the disk, as it is for `install`.
+    pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, resolving: &Resolving) -> Result<Self> {
+        let current = Generation::current(&workspace.state)?;
+        let mut vault = Vault::load(&workspace.state)?;
+        let wanted = Reader { env: &workspace.env, file, earlier: &current.origin.wanted, vault: &mut vault }.read()?;
+        workspace.report.conceal(vault.secrets());
+        let origin = lock(workspace, &host, file, resolving, wanted, &current.origin)?;
+        let generation = Generation::new(compose(&origin.wanted, &origin.selection, &host)?, origin);
+        let logins = logins(workspace, file, &generation.origin.wanted);
+        let plain = [(file.path.as_path(), file.text.clone()), (&file.lock_path, generation.origin.lock.clone())];
+        Ok(Self {
+            offline: resolving.offline,
+            logins,
+            ..Self::new(workspace, host, current, generation, vault, &plain)?
+        })
+    }
+
+    /// To run the current generation as it stands, repairing nothing.
+    pub fn for_running(workspace: &Workspace, host: Host, restart: bool) -> Result<Self> {
+        let (generation, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
+        let observed = Observed::read(workspace, &host, generation.clone(), &generation, &[])?;
+        let gateway = match (observed.health.gateway, &observed.health.mismatch) {
+            (None, _) => GatewayAction::Start,
+            _ if restart => GatewayAction::Restart("asked to".into()),
+            (_, Some(why)) if observed.is_staged => GatewayAction::Restart(why.clone()),
+            _ => GatewayAction::Keep,
+        };
+        let plan = Plan { steps: Vec::new(), gateway, changed: Default::default(), warnings: Vec::new() };
+        Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
+    }
+
+    /// To return to a stored generation, with the lock that it had.
+    pub fn for_generation(workspace: &Workspace, host: Host, generation: Generation) -> Result<Self> {
+        let current = Generation::current(&workspace.state)?;
+        let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
+        let lock = (generation.id != current.id).then(|| (lock_path.as_path(), generation.origin.lock.clone()));
+        Self::new(workspace, host, current, generation, Vault::load(&workspace.state)?, lock.as_slice())
+    }
+
+    fn new(
+        workspace: &Workspace,
+        host: Host,
+        current: Generation,
+        generation: Generation,
+        vault: Vault,
+        plain: &[(&Path, Option<String>)],
+    ) -> Result<Self> {
+        let paths: Vec<&Path> = plain.iter().map(|(path, _)| *path).collect();
+        let observed = Observed::read(workspace, &host, current, &generation, &paths)?;
+        let planner =
+            Planner { home: &workspace.home, host: &host, wanted: &generation, observed: &observed, vault: &vault };
+        let plan = planner.plan(plain.iter().map(|(path, text)| (path.to_path_buf(), text.clone())).collect())?;
+        Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
+    }
+
+    /// Only the lock: its new text, and the wheels for this host.
+    pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, resolving: &Resolving) -> Result<Origin> {
+        let reader = Reader { env: &workspace.env, file, earlier: &Wanted::default(), vault: &mut Vault::default() };
+        let wanted = Wanted { plugins: reader.sources()?, ..Wanted::default() };
+        lock(workspace, host, file, resolving, wanted, &Origin::default())
+    }
+
+    pub fn current(&self) -> &Generation {
+        &self.observed.current
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.plan.steps.is_empty() || self.observed.needs_site
+    }
+
+    /// Whether anything is left to write or to prove, the state of the gateway aside.
+    pub fn has_changes(&self) -> bool {
+        self.has_writes() || self.observed.is_staged
+    }
+
+    /// Refuses what would only fail halfway, and checks every wheel. With `keep`, the unpacked site stays.
+    pub fn verify(&self, workspace: &Workspace, keep: bool) -> Result<()> {
+        for step in self.plan.steps.iter().filter(|step| !matches!(step, Step::Folder { exists: false, .. })) {
+            atomic::ensure_writable(&workspace.home.dir.join(step.path()))?;
+        }
+        if !self.observed.needs_site {
+            return Ok(());
+        }
+        let fetcher =
+            Fetcher::new(&workspace.package_env.cache_dir(), self.offline, self.logins.clone(), workspace.report);
+        let folder = self.generation.site(&workspace.state).filter(|_| keep);
+        site::build(&self.generation.origin.selection, &self.host.python, &fetcher, folder.as_deref(), workspace.report)
+    }
+}
+
+fn lock(
+    workspace: &Workspace,
+    host: &Host,
+    file: &SpecFile,
+    resolving: &Resolving,
+    wanted: Wanted,
+    last: &Origin,
+) -> Result<Origin> {
+    let sources: Vec<Source> = wanted.plugins.values().map(|plugin| plugin.source.clone()).collect();
+    let inputs = |lock: &Option<String>| {
+        let stamp = |source: &Source| match source {
+            Source::Wheel { location: Location::Path(path), .. } => Stamp::of(path),
+            _ => None,
+        };
+        let stamps: Vec<_> = sources.iter().map(stamp).collect();
+        Some(Sha256::of_json(&(&sources, stamps, lock, &file.lock_path, &host.packages, &host.abi, &host.platform)))
+    };
+    let text = text::read(&file.lock_path)?;
+    if matches!(resolving.lock, LockMode::Keep | LockMode::Frozen) && inputs(&text) == last.selected_from {
+        return Ok(Origin { wanted, ..last.clone() });
+    }
+    let Workspace { package_env: env, home, report, .. } = workspace;
+    let fetcher = Fetcher::new(&env.cache_dir(), resolving.offline, logins(workspace, file, &wanted), *report);
+    let locking = Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &resolving.lock };
+    let (lock, selection) = locking.run(&sources, text.as_deref())?;
+    if !matches!(resolving.lock, LockMode::Update(_)) && lock != text {
+        ensure_versions_keep_their_bytes(workspace, &selection, last)?;
+    }
+    Ok(Origin { selected_from: inputs(&lock), wanted, lock, selection })
+}
+
+fn ensure_versions_keep_their_bytes(workspace: &Workspace, selection: &Selection, last: &Origin) -> Result<()> {
+    let proven = History::load(&workspace.state)?.proven;
+    let known = proven.iter().flat_map(|id| Generation::load(&workspace.state, id)).map(|it| it.origin.selection);
+    let known: Vec<Selection> = std::iter::once(last.selection.clone()).chain(known).collect();
+    for (package, wheel) in &selection.wheels {
+        let name = wheel.location.file_name();
+        let same_name =
+            known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
+        let hashes: Vec<Sha256> = same_name.map(|it| it.sha256).collect();
+        if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
+            let what = format!("{name} is not the same file as the one of that name and version installed before");
+            return Err(problem(
+                what,
+                "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The lock holds no passwords, so downloads take them from the addresses that the user gave.
+fn logins(workspace: &Workspace, file: &SpecFile, wanted: &Wanted) -> Vec<Url> {
+    const VARIABLES: [&str; 6] =
+        ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
+    let index = &file.spec.index;
+    let from_variables =
+        VARIABLES.iter().filter_map(|name| workspace.package_env.get(name)).flat_map(str::split_whitespace);
+    let indexes =
+        index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables).flat_map(Url::parse);
+    let wheels = wanted.plugins.values().filter_map(|plugin| match &plugin.source {
+        Source::Wheel { location: Location::Url(url), .. } => Some(url.clone()),
+        _ => None,
+    });
+    indexes.chain(wheels).collect()
+}

@@ -1,0 +1,148 @@
+//! Waits for the gateway to prove a generation. It gives up at once on evidence, and at the limit without it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::{Timestamp, ZonedDateTime};
+use serde::Serialize;
+
+use super::Workspace;
+use crate::activation::{EntryState, Health, OnDisk, Receipt, Subject};
+use crate::control::SupervisorRecord;
+use crate::logs::{DailyLog, Stream};
+use crate::model::Tier;
+use crate::os::wait_for;
+
+/// The tier that each plugin must reach for the generation to be no worse than the last.
+pub type Required = BTreeMap<String, Tier>;
+
+#[derive(Clone, Serialize)]
+pub struct Failure {
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// A start of the gateway that we asked for.
+#[derive(Clone, Copy)]
+pub struct Launch {
+    pub at: Timestamp,
+    /// Its number in the supervisor's count.
+    pub number: u64,
+}
+
+pub enum Verdict {
+    Healthy,
+    /// Not healthy, but no worse than before.
+    Lacking(Failure),
+    Worse(Failure),
+}
+
+pub struct Proof<'a> {
+    pub workspace: &'a Workspace<'a>,
+    pub subject: Subject<'a>,
+    pub launch: Option<Launch>,
+    pub required: &'a Required,
+    pub limit: Duration,
+}
+
+impl Proof<'_> {
+    pub fn wait(&self) -> Verdict {
+        let _bar = self.workspace.report.begin("Waiting for the gateway", None);
+        let on_disk = OnDisk::inspect(&self.subject);
+        let judge = |is_out_of_time| self.judge(&self.subject.assess_gateway(&on_disk), is_out_of_time);
+        wait_for(self.limit, || judge(false)).or_else(|| judge(true)).expect("there is always a verdict at the limit")
+    }
+
+    fn judge(&self, health: &Health, is_out_of_time: bool) -> Option<Verdict> {
+        let ending = self.launch.and_then(|launch| {
+            SupervisorRecord::last(self.subject.state)?.last_ending.filter(|it| it.launch >= launch.number)
+        });
+        if let Some(failure) = self.failure_in_receipts(ending.as_ref().map(|it| it.how.as_str()), is_out_of_time) {
+            return Some(Verdict::Worse(failure));
+        }
+        if let Some(ending) = ending {
+            return Some(Verdict::Worse(self.gateway_failure(&format!("the gateway {} as it started", ending.how))));
+        }
+        let is_up = health.is_ready && health.mismatch.is_none();
+        let mut unhealthy = health.plugins.iter().filter(|(_, plugin)| !plugin.status.healthy);
+        let is_settled = |has_failed| has_failed || (is_out_of_time && is_up);
+        let mut short =
+            unhealthy.clone().filter(|(label, plugin)| plugin.status.tier < self.required.get(*label).copied());
+        if let Some((label, _)) = short.find(|(_, plugin)| is_settled(plugin.has_failed)) {
+            return Some(Verdict::Worse(plugin_failure(label, health)));
+        }
+        if !is_up {
+            let why =
+                health.mismatch.as_deref().filter(|_| health.is_ready).unwrap_or("the gateway did not become ready");
+            return is_out_of_time.then(|| {
+                Verdict::Worse(self.gateway_failure(&format!("{why} in {}", humantime::format_duration(self.limit))))
+            });
+        }
+        if !unhealthy.clone().all(|(_, plugin)| is_settled(plugin.has_failed)) {
+            return None;
+        }
+        Some(unhealthy.next().map_or(Verdict::Healthy, |(label, _)| Verdict::Lacking(plugin_failure(label, health))))
+    }
+
+    /// Plugins load before the gateway writes its pid, so their receipts are found by their age.
+    fn failure_in_receipts(&self, ending: Option<&str>, is_out_of_time: bool) -> Option<Failure> {
+        let (since, generation) = (self.launch?.at.as_microsecond() as f64 / 1e6, self.subject.generation);
+        let receipts = Receipt::all(self.subject.state);
+        let fresh =
+            receipts.iter().filter(|(_, it)| it.is_gateway && it.created >= since && it.generation == generation.id);
+        fresh.flat_map(|(_, receipt)| &receipt.entries).find_map(|(name, entry)| {
+            let (label, plugin) =
+                generation.content.plugins.iter().find(|(_, plugin)| plugin.entries.contains_key(name))?;
+            let place = entry.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+            let why = match (entry.state, ending) {
+                (EntryState::Failed, _) if self.required.contains_key(label) => entry.error.clone()?,
+                (EntryState::Loading, Some(how)) => {
+                    format!("the gateway {how} while `{name}` was loading{place}{}", self.last_output())
+                }
+                (EntryState::Loading, None) if is_out_of_time => {
+                    format!("it hangs: still loading after {}{place}", humantime::format_duration(self.limit))
+                }
+                _ => return None,
+            };
+            let hint = entry.traceback.as_ref().and_then(|traceback| self.keep_traceback(label, traceback));
+            Some(Failure {
+                message: format!("{label} {} failed to load in the gateway\n  {why}", plugin.version),
+                hint,
+            })
+        })
+    }
+
+    fn keep_traceback(&self, label: &str, traceback: &str) -> Option<String> {
+        let (log, now) = (DailyLog::new(&self.subject.state.logs(), Stream::Supervisor), ZonedDateTime::now());
+        self.workspace
+            .report
+            .redact(traceback)
+            .lines()
+            .try_for_each(|line| log.append(&now, &format!("{label}: {line}")))
+            .ok()?;
+        Some(format!("the whole traceback is in {}", self.workspace.env.show(&log.path(&now))))
+    }
+
+    fn gateway_failure(&self, what: &str) -> Failure {
+        let logs = self.workspace.env.show(&self.subject.state.logs());
+        Failure { message: format!("{what}{}", self.last_output()), hint: Some(format!("its output is in {logs}")) }
+    }
+
+    fn last_output(&self) -> String {
+        let log = DailyLog::new(&self.subject.state.logs(), Stream::Gateway);
+        let lines = self.launch.map(|launch| log.lines_since(launch.at, &ZonedDateTime::now())).unwrap_or_default();
+        lines[lines.len().saturating_sub(6)..].iter().map(|line| format!("\n  | {line}")).collect()
+    }
+}
+
+fn plugin_failure(label: &str, health: &Health) -> Failure {
+    let status = &health.plugins[label].status;
+    let what = match status.tier {
+        None => "is not installed properly",
+        Some(Tier::Installed) => "is not enabled",
+        Some(Tier::Enabled) => "failed to load in the gateway",
+        Some(Tier::Loaded | Tier::Live) => "is loaded, but not live",
+    };
+    let why = status.error.as_deref().unwrap_or_default();
+    Failure { message: format!("{label} {} {what}\n  {why}", status.version), hint: status.hint.clone() }
+}

@@ -1,0 +1,114 @@
+//! The Hermes, the home and the file that a command works on.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::activation::Subject;
+use crate::edit::{Document, Format};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher};
+use crate::model::{Reporter, Secret, looks_secret, problem};
+use crate::os::Environment;
+use crate::spec::SpecFile;
+use crate::state::{Generation, Remembered, State, Vault};
+
+const FILE_NAME: &str = "hermesctl.toml";
+
+/// What the user chose on the command line.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub launcher: Option<PathBuf>,
+    pub home: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Workspace<'a> {
+    pub env: Environment,
+    /// For uv and downloads. It differs from `env` in a trial, whose home is not the user's.
+    pub package_env: Environment,
+    pub home: Home,
+    pub state: State,
+    pub file_path: PathBuf,
+    pub report: &'a dyn Reporter,
+    named_launcher: Option<PathBuf>,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn open(env: &Environment, choices: &Choices, report: &'a dyn Reporter) -> Result<Self> {
+        let profile = choices.profile.as_deref().or(env.get("HERMES_PROFILE"));
+        let mut home = Home::find(env, choices.home.as_deref(), profile)?;
+        let file_path = match &choices.file {
+            Some(file) => env.absolute(file),
+            None => home.dir.join(State::of(&home).remembered()?.file.unwrap_or(FILE_NAME.into())),
+        };
+        // A file that does not parse is reported by the commands that need it.
+        let mut named_launcher = choices.launcher.clone();
+        if let Ok(file) = SpecFile::read(&file_path) {
+            if let (None, Some(profile)) = (profile, &file.spec.hermes.profile) {
+                home = Home::find(env, Some(&home.root), Some(profile))?;
+            }
+            let in_file =
+                |path: &PathBuf| if path == Path::new("hermes") { path.clone() } else { file.resolve(env, path) };
+            named_launcher = named_launcher.or(file.spec.hermes.launcher.as_ref().map(in_file));
+        }
+        let state = State::of(&home);
+        Ok(Self { env: env.clone(), package_env: env.clone(), home, state, file_path, report, named_launcher })
+    }
+
+    pub fn host(&self) -> Result<Host> {
+        let remembered = self.state.remembered()?.launcher;
+        let launcher = launcher::find(&self.env, &self.home, self.named_launcher.as_deref(), remembered.as_deref())?;
+        Host::observe(&self.env, &launcher)
+    }
+
+    /// The file, which must exist: a missing one is more likely a slip than a wish to remove everything.
+    pub fn file(&self) -> Result<SpecFile> {
+        let file = SpecFile::read(&self.file_path)?;
+        if file.text.is_none() {
+            let what = format!("there is no {}", self.env.show(&self.file_path));
+            return Err(problem(what, "`hermesctl install PLUGIN` creates it, or name another file with -f"));
+        }
+        Ok(file)
+    }
+
+    pub fn remember(&self, host: &Host) -> Result<()> {
+        let file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
+        self.state.remember(&Remembered { file, launcher: Some(host.launcher.clone()) })
+    }
+
+    pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Subject<'b> {
+        Subject { home: &self.home, state: &self.state, host, generation }
+    }
+
+    /// Ours, and whatever in Hermes's files is named like one.
+    pub fn known_secrets(&self) -> Vec<Secret> {
+        let mut secrets = Vault::load(&self.state).map(|vault| vault.secrets()).unwrap_or_default();
+        for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
+            if let Ok(document) = Document::read(&self.home.dir.join(name), format) {
+                secrets.extend(secrets_in(&document.tree));
+            }
+        }
+        secrets
+    }
+
+    /// A path as it is shown: by its name alone if it is in the home.
+    pub fn show(&self, path: &Path) -> String {
+        self.env.show(&self.home.relative(path))
+    }
+}
+
+/// The values whose keys are named like secrets. Short ones are more likely settings, such as `record_key: ctrl+b`.
+pub fn secrets_in(tree: &Value) -> Vec<Secret> {
+    let under = |(key, value): (&String, &Value)| match value.as_str() {
+        Some(text) if looks_secret(key) && text.len() >= 8 && !text.starts_with("${") => vec![Secret::new(text)],
+        _ => secrets_in(value),
+    };
+    match tree {
+        Value::Object(map) => map.iter().flat_map(under).collect(),
+        Value::Array(items) => items.iter().flat_map(secrets_in).collect(),
+        _ => Vec::new(),
+    }
+}

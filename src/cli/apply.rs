@@ -1,0 +1,102 @@
+//! `hermesctl apply`, and the flags that other commands share with it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Answer, Session, outcome};
+use crate::apply::{Options, Proposal, Report, Resolving, Transaction, Workspace};
+use crate::hermes::Host;
+use crate::package::LockMode;
+use crate::spec::SpecFile;
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    flags: ApplyFlags,
+    /// Do this for every profile that has a hermesctl.toml
+    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    pub all_profiles: bool,
+}
+
+#[derive(Args, Default)]
+pub struct ApplyFlags {
+    #[command(flatten)]
+    pub sourcing: Sourcing,
+    /// Only write the files. Whoever next starts the gateway proves them or goes back
+    #[arg(long)]
+    pub no_restart: bool,
+    #[command(flatten)]
+    pub proving: Proving,
+}
+
+#[derive(Args, Default)]
+pub struct Sourcing {
+    /// Refuse if the lock file would have to change
+    #[arg(long)]
+    pub locked: bool,
+    /// Use only the cache and local files
+    #[arg(long)]
+    pub offline: bool,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Proving {
+    /// Do not wait for proof, and so never go back
+    #[arg(long)]
+    pub no_verify: bool,
+    /// How long to wait for proof, such as 90s or 2m
+    #[arg(long, default_value = "60s", value_parser = duration)]
+    pub timeout: Duration,
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}
+
+impl Apply {
+    pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
+        let report =
+            self.flags.apply(workspace, "apply", || Ok((workspace.file()?, self.flags.sourcing.resolving())))?;
+        outcome::present(session, workspace, &report)
+    }
+}
+
+impl ApplyFlags {
+    /// `prepare` runs under the lock, so that two commands cannot lose each other's edits.
+    pub fn apply(
+        &self,
+        workspace: &Workspace,
+        command: &'static str,
+        prepare: impl FnOnce() -> Result<(SpecFile, Resolving)>,
+    ) -> Result<Report> {
+        let host = introduce(workspace)?;
+        let transaction = Transaction::begin(workspace)?;
+        let (file, resolving) = prepare()?;
+        let options = Options { stage_only: self.no_restart, clears_holds: true, ..self.proving.options(command) };
+        transaction.run(Proposal::for_file(workspace, host, &file, &resolving)?, &options)
+    }
+}
+
+impl Sourcing {
+    pub fn resolving(&self) -> Resolving {
+        Resolving { lock: if self.locked { LockMode::Frozen } else { LockMode::Keep }, offline: self.offline }
+    }
+}
+
+impl Proving {
+    pub fn options(&self, command: &'static str) -> Options {
+        Options { command, stage_only: false, verify: !self.no_verify, clears_holds: false, timeout: self.timeout }
+    }
+}
+
+/// Finds Hermes and says which one it is.
+pub fn introduce(workspace: &Workspace) -> Result<Host> {
+    let host = workspace.host()?;
+    workspace.report.say(&format!("Hermes {}, profile {}", host.version(), workspace.home.profile));
+    let (launcher, python, home) = (host.launcher.display(), host.python.display(), workspace.home.dir.display());
+    workspace.report.detail(&format!("launcher {launcher}, Python {python}, home {home}"));
+    Ok(host)
+}

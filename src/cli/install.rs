@@ -1,0 +1,144 @@
+//! `hermesctl install`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use pep508_rs::{PackageName, Requirement, VersionOrUrl};
+
+use super::apply::ApplyFlags;
+use super::{Answer, Session, outcome};
+use crate::apply::{Report, Workspace};
+use crate::model::{Sha256, problem};
+use crate::spec::{Declaration, Location, SpecFile, WheelName, declare, manifest};
+
+#[derive(Args)]
+pub struct Install {
+    #[command(flatten)]
+    pub choice: PluginChoice,
+    #[command(flatten)]
+    pub flags: ApplyFlags,
+}
+
+#[derive(Args)]
+pub struct PluginChoice {
+    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; or a wheel's path or URL
+    #[arg(required = true, value_name = "PLUGIN")]
+    plugins: Vec<String>,
+    /// The hash that the wheel must have
+    #[arg(long, value_name = "HASH")]
+    sha256: Option<Sha256>,
+    /// A manifest for the plugin
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+}
+
+impl Install {
+    pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
+        outcome::present(session, workspace, &self.install(workspace)?)
+    }
+
+    pub fn install(&self, workspace: &Workspace) -> Result<Report> {
+        self.flags.apply(workspace, "install", || {
+            let mut file = SpecFile::read(&workspace.file_path)?;
+            for plugin in &self.choice.plugins {
+                let declaration = self.choice.declaration(plugin, workspace, &file)?;
+                file = SpecFile::with_text(
+                    &file.path,
+                    Some(declare(file.text.as_deref().unwrap_or_default(), &declaration)?),
+                )?;
+            }
+            Ok((file, self.flags.sourcing.resolving()))
+        })
+    }
+}
+
+impl PluginChoice {
+    fn declaration(&self, text: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
+        if self.plugins.len() > 1 && (self.sha256.is_some() || self.manifest.is_some()) {
+            return Err(problem(
+                "--sha256 and --manifest describe a single plugin",
+                "install the plugins one at a time",
+            ));
+        }
+        let env = &workspace.env;
+        let mut declaration = if text.contains(['/', '\\']) || text.ends_with(".whl") {
+            let location = Location::parse(text, env, &env.working_dir)?;
+            let (wheel, in_url) = match &location {
+                Location::Path(path) => (path_in_file(path, file)?, None),
+                Location::Url(url) => {
+                    (text.to_owned(), url.fragment().and_then(|it| it.strip_prefix("sha256=")).map(str::to_owned))
+                }
+            };
+            let sha256 = self.sha256.map(String::from).or(in_url);
+            let label = label_for(&WheelName::parse(&location.file_name())?.package, workspace, file);
+            let is_same_wheel = file.spec.plugins.get(&label).is_some_and(|it| it.wheel.as_ref() == Some(&wheel));
+            let mut keys = vec![("wheel", Some(wheel)), ("package", None), ("version", None)];
+            keys.extend((sha256.is_some() || !is_same_wheel).then_some(("sha256", sha256)));
+            Declaration { label, keys }
+        } else {
+            self.by_name(text, workspace, file)?
+        };
+        if let Some(path) = &self.manifest {
+            declaration.keys.push(("manifest", Some(path_in_file(&env.absolute(path), file)?)));
+        }
+        Ok(declaration)
+    }
+
+    fn by_name(&self, text: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
+        if file.spec.plugins.contains_key(text) && self.sha256.is_none() {
+            return Ok(Declaration { label: text.to_owned(), keys: Vec::new() });
+        }
+        let usable = |it: &Requirement| it.extras.is_empty() && it.marker.is_true() && self.sha256.is_none();
+        let Some(requirement) = text.parse::<Requirement>().ok().filter(usable) else {
+            return Err(problem(
+                format!("cannot install `{text}`"),
+                "give NAME, NAME==VERSION, or a wheel's path or URL; --sha256 goes with a wheel",
+            ));
+        };
+        let package = declared_package(requirement.name.as_ref(), workspace, file).unwrap_or(requirement.name);
+        let label = label_for(&package, workspace, file);
+        let Some(VersionOrUrl::VersionSpecifier(version)) = requirement.version_or_url else {
+            return Ok(Declaration { label, keys: Vec::new() });
+        };
+        let mut keys = vec![("version", Some(version.to_string())), ("wheel", None), ("sha256", None)];
+        let is_implied = label == package.as_ref() || manifest::built_in(&label).is_some();
+        keys.extend((!is_implied).then(|| ("package", Some(package.to_string()))));
+        Ok(Declaration { label, keys })
+    }
+}
+
+/// The distribution that a label stands for, whether or not the file has it yet.
+pub fn declared_package(label: &str, workspace: &Workspace, file: &SpecFile) -> Option<PackageName> {
+    let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
+    plugin.resolve(label, file, &workspace.env).ok()?.0.package().ok()
+}
+
+/// The label that the file already has for a distribution, or its built-in name, or its own.
+fn label_for(package: &PackageName, workspace: &Workspace, file: &SpecFile) -> String {
+    let declared =
+        file.spec.plugins.keys().find(|label| declared_package(label, workspace, file).as_ref() == Some(package));
+    let built_in = || manifest::built_in_for(package).map(|(name, _)| name.to_owned());
+    declared.cloned().or_else(built_in).unwrap_or_else(|| package.to_string())
+}
+
+/// The label under which the file has a plugin, given that label or the plugin's distribution.
+pub fn find_declared(name: &str, workspace: &Workspace, file: &SpecFile) -> Result<String> {
+    let by_package = || Some(label_for(&declared_package(name, workspace, file)?, workspace, file));
+    let labels = [Some(name.to_owned()), by_package()];
+    labels.into_iter().flatten().find(|label| file.spec.plugins.contains_key(label)).ok_or_else(|| {
+        let known: Vec<&str> = file.spec.plugins.keys().map(String::as_str).collect();
+        let hint = if known.is_empty() {
+            "it declares no plugins".into()
+        } else {
+            format!("it declares: {}", known.join(", "))
+        };
+        problem(format!("{} has no plugin `{name}`", workspace.env.show(&file.path)), hint)
+    })
+}
+
+/// Relative if it lies below the file, so that the two can move together.
+fn path_in_file(path: &Path, file: &SpecFile) -> Result<String> {
+    let path = path.strip_prefix(&file.folder).map_or(path.to_owned(), |below| Path::new(".").join(below));
+    Ok(path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?.to_owned())
+}

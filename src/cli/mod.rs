@@ -1,0 +1,233 @@
+//! Arguments and output, with a file for each command.
+
+mod apply;
+mod history;
+mod install;
+mod lifecycle;
+mod lock;
+mod outcome;
+mod plan;
+mod remove;
+mod rollback;
+mod run;
+mod status;
+mod terminal;
+mod trial;
+mod update;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use serde_json::{Map, Value, json};
+
+use self::terminal::Terminal;
+use crate::apply::{Choices, Failure, Workspace};
+use crate::model::Reporter;
+use crate::os::Environment;
+
+/// Installs plugins into Hermes Agent and keeps them working
+#[derive(Parser)]
+#[command(version, after_help = "To see it work without touching your own Hermes: hermesctl try openwolf")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The `hermes` command to manage (remembered)
+    #[arg(long, global = true, value_name = "LAUNCHER")]
+    hermes: Option<PathBuf>,
+    /// Hermes's home [default: $HERMES_HOME, or ~/.hermes]
+    #[arg(long, global = true, value_name = "DIR")]
+    hermes_home: Option<PathBuf>,
+    /// The profile to manage [default: $HERMES_PROFILE, or the active one]
+    #[arg(long, global = true, value_name = "NAME")]
+    hermes_profile: Option<String>,
+    /// The file that declares the plugins (remembered) [default: hermesctl.toml in the home]
+    #[arg(short, long, global = true)]
+    file: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Print no progress
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    quiet: bool,
+    /// Say more about what is being done
+    #[arg(short, long, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Add plugins to hermesctl.toml, then apply
+    Install(install::Install),
+    /// Take plugins out of hermesctl.toml, then apply. Their data stays
+    Remove(remove::Remove),
+    /// Make Hermes as hermesctl.toml says, prove it, and go back if that is worse
+    Apply(apply::Apply),
+    /// Show what apply would do, and change nothing
+    Plan(plan::Plan),
+    /// Write the lock file without applying it
+    Lock(lock::Lock),
+    /// Take newer versions, then apply
+    Update(update::Update),
+    /// Show how far each plugin is proven in the running gateway
+    Status(status::Status),
+    /// List what was applied, and how it went
+    History,
+    /// Return to the previous proven generation, or to a named one
+    Rollback(rollback::Rollback),
+    /// Start the supervisor and the gateway in the background
+    Start(apply::Proving),
+    /// Stop the gateway and the supervisor
+    Stop,
+    /// Restart the gateway, and prove the plugins again
+    Restart(apply::Proving),
+    /// Run the supervisor in the foreground
+    Run(run::Run),
+    /// Install and prove plugins in a throwaway Hermes
+    Try(trial::Try),
+    /// Copy standard input to the gateway's log
+    #[command(hide = true)]
+    PumpOutput,
+}
+
+/// Exit codes. Code 2, for usage, is clap's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    /// Changes are pending, or something is not healthy.
+    Attention = 3,
+    Refused = 1,
+    RolledBack = 4,
+    LeftInPlace = 5,
+    RollbackFailed = 6,
+}
+
+/// What a command has to say at its end: the same thing for programs and for people.
+struct Answer {
+    exit: Exit,
+    json: Value,
+    text: String,
+}
+
+struct Session<'a> {
+    env: Environment,
+    choices: Choices,
+    terminal: &'a Terminal,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let terminal = Terminal::new(global.quiet, global.verbose, global.json);
+    let choices = Choices {
+        launcher: global.hermes,
+        home: global.hermes_home,
+        profile: global.hermes_profile,
+        file: global.file,
+    };
+    let answer =
+        Environment::of_this_process().and_then(|env| command.run(&Session { env, choices, terminal: &terminal }));
+    let answer = answer.unwrap_or_else(|error| Answer::refused(&terminal, &error));
+    terminal.answer(&answer);
+    ExitCode::from(answer.exit as u8)
+}
+
+impl Command {
+    fn run(self, session: &Session) -> Result<Answer> {
+        match self {
+            Self::Install(command) => command.run(session, &session.workspace()?),
+            Self::Remove(command) => command.run(session),
+            Self::Apply(command) => {
+                session.for_profiles(command.all_profiles, |workspace| command.run(session, workspace))
+            }
+            Self::Plan(command) => session.for_profiles(command.all_profiles, |workspace| command.run(workspace)),
+            Self::Status(command) => session.for_profiles(command.all_profiles, status::run),
+            Self::Lock(command) => command.run(&session.workspace()?),
+            Self::Update(command) => command.run(session),
+            Self::History => history::run(&session.workspace()?),
+            Self::Rollback(command) => command.run(session),
+            Self::Start(proving) => lifecycle::start(session, &proving, false),
+            Self::Restart(proving) => lifecycle::start(session, &proving, true),
+            Self::Stop => lifecycle::stop(&session.workspace()?),
+            Self::Run(command) => command.run(&session.workspace()?),
+            Self::Try(command) => command.run(session),
+            Self::PumpOutput => {
+                crate::supervisor::pump(&session.workspace()?, std::io::stdin().lock());
+                Ok(Answer::done(json!({}), ""))
+            }
+        }
+    }
+}
+
+impl Session<'_> {
+    fn workspace(&self) -> Result<Workspace<'_>> {
+        self.open(&self.choices)
+    }
+
+    fn open(&self, choices: &Choices) -> Result<Workspace<'_>> {
+        let workspace = Workspace::open(&self.env, choices, self.terminal)?;
+        self.terminal.conceal(workspace.known_secrets());
+        Ok(workspace)
+    }
+
+    /// With `all`, runs the command for each profile that has a file, and ends as the worst of them did.
+    fn for_profiles(&self, all: bool, run: impl Fn(&Workspace) -> Result<Answer>) -> Result<Answer> {
+        let first = self.workspace()?;
+        if !all {
+            return run(&first);
+        }
+        let (mut exit, mut profiles, mut texts) = (Exit::Done, Map::new(), Vec::new());
+        for home in first.home.with_siblings() {
+            let workspace = self.open(&Choices {
+                home: Some(home.root),
+                profile: Some(home.profile.clone()),
+                ..self.choices.clone()
+            });
+            if workspace.as_ref().is_ok_and(|workspace| !workspace.file_path.exists()) {
+                continue;
+            }
+            let answer = workspace.and_then(|workspace| run(&workspace));
+            let answer = answer.unwrap_or_else(|error| {
+                Answer::refused(self.terminal, &error.context(format!("profile {}", home.profile)))
+            });
+            exit = exit.max_by_severity(answer.exit);
+            texts.push(format!("[{}]\n{}", home.profile, answer.text.trim_end()));
+            profiles.insert(home.profile, answer.versioned_json());
+        }
+        if profiles.is_empty() {
+            texts.push("No profile has a hermesctl.toml.".into());
+        }
+        Ok(Answer { exit, json: json!({ "profiles": profiles }), text: texts.join("\n\n") })
+    }
+}
+
+impl Exit {
+    fn max_by_severity(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |exit| (!matches!(exit, Self::Done | Self::Attention), *exit as u8))
+    }
+}
+
+impl Answer {
+    fn done(json: Value, text: impl Into<String>) -> Self {
+        Self { exit: Exit::Done, json, text: text.into() }
+    }
+
+    fn refused(terminal: &Terminal, error: &anyhow::Error) -> Self {
+        let failure = Failure::from(error);
+        terminal.fail(&failure, None);
+        Self { exit: Exit::Refused, json: json!({ "error": failure }), text: String::new() }
+    }
+
+    fn versioned_json(&self) -> Value {
+        let mut json = json!({ "schema": 1, "ok": self.exit == Exit::Done });
+        self.json.as_object().into_iter().flatten().for_each(|(key, value)| json[key] = value.clone());
+        json
+    }
+}

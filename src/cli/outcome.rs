@@ -1,0 +1,54 @@
+//! Tells how an apply ended.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::status::Summary;
+use super::{Answer, Exit, Session};
+use crate::apply::{GatewayAction, Report, Workspace};
+use crate::state::Outcome;
+
+pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Result<Answer> {
+    let id = report.generation.id.short();
+    let gateway = match report.gateway {
+        GatewayAction::Keep => format!("The gateway already runs generation {id}"),
+        GatewayAction::Start => format!("Gateway started with generation {id}"),
+        GatewayAction::Restart(_) => format!("Gateway restarted into generation {id}"),
+    };
+    let (exit, line) = match report.outcome {
+        Outcome::Unchanged => (Exit::Done, format!("Nothing to change; generation {id} is in place")),
+        Outcome::Proven => (Exit::Done, gateway),
+        Outcome::Unverified => (Exit::Done, format!("{gateway}, not verified")),
+        Outcome::Staged => (Exit::Done, format!("Staged generation {id}; `hermesctl start` proves it or goes back")),
+        Outcome::RolledBack => (Exit::RolledBack, rolled_back(report)),
+        Outcome::LeftInPlace => (Exit::LeftInPlace, "Package installed, activation failed.".into()),
+        Outcome::RollbackFailed => {
+            (Exit::RollbackFailed, format!("Generation {id} is in place, and the gateway is {}.", report.health.state))
+        }
+    };
+    match &report.failure {
+        Some(failure) => session.terminal.fail(failure, Some(&line)),
+        None => workspace.report.say(&line),
+    }
+    let summary = Summary::new(workspace, &report.generation, &report.health, None)?;
+    let mut json = summary.json();
+    json["ok"] = json!(exit == Exit::Done);
+    json["outcome"] = json!(report.outcome);
+    json["changes"] = json!(report.changes);
+    json["restarted"] = json!(report.gateway != GatewayAction::Keep);
+    json["error"] = json!(report.failure);
+    let text = if matches!(exit, Exit::Done | Exit::LeftInPlace) { summary.table() } else { String::new() };
+    Ok(Answer { exit, json, text })
+}
+
+fn rolled_back(report: &Report) -> String {
+    let healthy = report.health.plugins.iter().filter(|(_, plugin)| plugin.status.healthy);
+    let serving: Vec<String> = healthy.map(|(label, plugin)| format!("{label} {}", plugin.status.version)).collect();
+    let state = match serving.len() {
+        0 if report.health.plugins.is_empty() => "the gateway is serving as it was before".into(),
+        0 => "the gateway is serving again".into(),
+        1 => format!("{} is serving again", serving[0]),
+        _ => format!("{} are serving again", serving.join(", ")),
+    };
+    format!("Rolled back to generation {}; {state}.", report.generation.id.short())
+}

@@ -1,0 +1,60 @@
+//! `hermesctl plan`.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::apply::{Sourcing, introduce};
+use super::{Answer, Exit};
+use crate::apply::{GatewayAction, Journal, Proposal, Workspace, changes, diffs};
+
+#[derive(Args)]
+pub struct Plan {
+    /// Exit with 3 if apply has anything to do
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    sourcing: Sourcing,
+    /// Do this for every profile that has a hermesctl.toml
+    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    pub all_profiles: bool,
+}
+
+impl Plan {
+    pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
+        let host = introduce(workspace)?;
+        if Journal::load(&workspace.state)?.is_some_and(|journal| journal.is_interrupted()) {
+            workspace.report.warn("an apply is at work, or died; this plan starts from the files as they are now");
+        }
+        let proposal = Proposal::for_file(workspace, host, &workspace.file()?, &self.sourcing.resolving())?;
+        proposal.verify(workspace, false)?;
+        proposal.plan.warnings.iter().for_each(|warning| workspace.report.warn(warning));
+
+        let (changes, diffs, id) =
+            (changes(workspace, &proposal), diffs(workspace, &proposal), &proposal.generation.id);
+        let pending = proposal.has_changes() || proposal.plan.gateway != GatewayAction::Keep;
+        let (action, last_line) = match &proposal.plan.gateway {
+            GatewayAction::Keep if pending => ("keep", "The gateway keeps running.".into()),
+            GatewayAction::Keep => ("keep", "Nothing to change.".into()),
+            GatewayAction::Start => ("start", format!("The gateway starts with generation {}.", id.short())),
+            GatewayAction::Restart(why) => {
+                ("restart", format!("The gateway restarts into generation {}, because {why}.", id.short()))
+            }
+        };
+        let lines =
+            changes.iter().map(|change| format!("{change}\n")).chain(diffs.iter().map(|diff| format!("\n{diff}\n")));
+        Ok(Answer {
+            exit: if self.check && pending { Exit::Attention } else { Exit::Done },
+            text: lines.chain([last_line]).collect(),
+            json: json!({
+                "pending": pending,
+                "generation": id,
+                "gateway": action,
+                "restart": action == "restart",
+                "changes": changes,
+                "diffs": diffs,
+                "warnings": proposal.plan.warnings,
+            }),
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! `hermesctl status`.
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use serde_json::{Map, Value, json};
+
+use super::terminal::table;
+use super::{Answer, Exit};
+use crate::activation::Health;
+use crate::apply::{Journal, Proposal, Resolving, Transaction, Workspace};
+use crate::control::SupervisorRecord;
+use crate::hermes::Host;
+use crate::model::{Owner, PluginStatus, Tier, explain, is_caused_by};
+use crate::package::{LockMode, NotAtHand};
+use crate::service;
+use crate::state::{Generation, History, Hold};
+
+#[derive(Args)]
+pub struct Status {
+    /// Do this for every profile that has a hermesctl.toml
+    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    pub all_profiles: bool,
+}
+
+pub fn run(workspace: &Workspace) -> Result<Answer> {
+    let host = workspace.host()?;
+    Transaction::recover(workspace)?;
+    let generation = Generation::current(&workspace.state)?;
+    let health = workspace.subject(&host, &generation).assess();
+    let summary = Summary::new(workspace, &generation, &health, Some(&host))?;
+    let head =
+        format!("Hermes {}, profile {}, generation {}", host.version(), workspace.home.profile, generation.id.short());
+    let text = format!("{head}\n{}\n{}{}", summary.gateway_line(), summary.table(), summary.notes());
+    Ok(Answer { exit: if health.is_ok() { Exit::Done } else { Exit::Attention }, json: summary.json(), text })
+}
+
+pub struct Summary<'a> {
+    workspace: &'a Workspace<'a>,
+    generation: &'a Generation,
+    health: &'a Health,
+    owner: Option<Owner>,
+    supervisor: Option<SupervisorRecord>,
+    holds: Vec<Hold>,
+    /// Why `apply` has work to do, or cannot do it.
+    pending: Option<String>,
+}
+
+impl<'a> Summary<'a> {
+    /// Given the host, also compares `hermesctl.toml` with what is in place.
+    pub fn new(
+        workspace: &'a Workspace,
+        generation: &'a Generation,
+        health: &'a Health,
+        host: Option<&Host>,
+    ) -> Result<Self> {
+        let state = &workspace.state;
+        let holds = History::load(state)?.holds;
+        let pending = match Journal::load(state)? {
+            Some(journal) if journal.is_interrupted() => Some("an apply is at work".into()),
+            Some(_) => Some("this generation is staged; `hermesctl start` proves it or goes back".into()),
+            None => host
+                .filter(|_| workspace.file_path.exists() || !generation.is_empty())
+                .and_then(|host| pending(workspace, host)),
+        };
+        let owner = health.gateway.map(|gateway| service::owner_of(state, gateway));
+        Ok(Self { workspace, generation, health, owner, supervisor: SupervisorRecord::live(state), holds, pending })
+    }
+
+    pub fn json(&self) -> Value {
+        let plugins: Map<_, _> =
+            self.health.plugins.iter().map(|(label, it)| (label.clone(), json!(it.status))).collect();
+        let hold = |hold: &Hold| json!({ "part": hold.part, "version": hold.version, "reason": hold.reason });
+        json!({
+            "ok": self.health.is_ok(),
+            "state": self.health.state,
+            "generation": self.generation.id,
+            "pending": self.pending.is_some() || !self.holds.is_empty(),
+            "gateway": { "pid": self.health.gateway.map(|it| it.pid), "owner": self.owner },
+            "supervisor": { "pid": self.supervisor.as_ref().map(|it| it.process.pid) },
+            "plugins": plugins,
+            "profile": self.workspace.home.profile,
+            "pending_reason": self.pending,
+            "mismatch": self.health.mismatch,
+            "holds": self.holds.iter().map(hold).collect::<Vec<_>>(),
+        })
+    }
+
+    fn gateway_line(&self) -> String {
+        let supervisor = self.supervisor.as_ref();
+        let Some(gateway) = self.health.gateway else {
+            return match supervisor {
+                Some(SupervisorRecord { child: Some(_), .. }) => "Gateway starting".into(),
+                Some(record) => {
+                    let ending = record.last_ending.as_ref().map(|it| format!("it {}; ", it.how)).unwrap_or_default();
+                    format!("Gateway stopped: {ending}{}", record.note.as_deref().unwrap_or_default())
+                }
+                None => "Gateway stopped; `hermesctl start` starts it".into(),
+            };
+        };
+        let owner = match (self.owner, supervisor) {
+            (Some(Owner::Hermesctl), Some(record)) => format!("supervised by hermesctl (pid {})", record.process.pid),
+            (Some(Owner::Hermesctl), None) => "without its supervisor".into(),
+            _ => "not started by hermesctl".into(),
+        };
+        let state = if self.health.is_ready { "running" } else { "starting" };
+        let mismatch =
+            self.health.mismatch.as_ref().filter(|_| self.health.is_ready).map(|why| format!("\nMismatch: {why}"));
+        format!("Gateway {state} (pid {}), {owner}{}", gateway.pid, mismatch.unwrap_or_default())
+    }
+
+    pub fn table(&self) -> String {
+        if self.health.plugins.is_empty() {
+            return "No plugins are installed.\n".into();
+        }
+        let head =
+            ["PLUGIN", "VERSION", "INSTALLED", "ENABLED", "LOADED", "LIVE"].map(|name| style(name).bold().to_string());
+        let rows = self.health.plugins.iter().map(|(label, plugin)| row(label, &plugin.status));
+        table(&std::iter::once(head.to_vec()).chain(rows).collect::<Vec<_>>(), "  ")
+    }
+
+    fn notes(&self) -> String {
+        let mut lines = Vec::new();
+        for (label, plugin) in self
+            .health
+            .plugins
+            .iter()
+            .filter(|(_, plugin)| plugin.has_failed || plugin.status.tier >= Some(Tier::Loaded))
+        {
+            lines.extend(plugin.status.error.iter().map(|error| format!("{label}: {error}")));
+            lines.extend(plugin.status.hint.iter().map(|hint| format!("  hint: {hint}")));
+        }
+        for Hold { part, version, reason, .. } in &self.holds {
+            let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+            lines.push(format!(
+                "Held until the next apply or update: {part}{version}\n  {}",
+                reason.replace('\n', "\n  ")
+            ));
+        }
+        lines.extend(self.pending.iter().map(|why| format!("Pending: {why}")));
+        lines.join("\n")
+    }
+}
+
+fn row(label: &str, status: &PluginStatus) -> Vec<String> {
+    let mut cells = vec![label.to_owned(), status.version.clone()];
+    let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
+    let failed = tiers.into_iter().find(|tier| !status.healthy && Some(*tier) > status.tier);
+    cells.extend(tiers.map(|tier| match Some(tier) {
+        tier if tier <= status.tier => style("✓").green().to_string(),
+        tier if tier == failed => style("✗").red().to_string(),
+        _ => "-".into(),
+    }));
+    if let (Some(live), Some(detail)) = (cells.last_mut(), &status.detail) {
+        *live += &format!(" {detail}");
+    }
+    cells
+}
+
+/// Plans without the network and without resolving.
+fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
+    let resolving = Resolving { lock: LockMode::Frozen, offline: true };
+    let changes =
+        format!("{} differs from what is in place; see `hermesctl plan`", workspace.show(&workspace.file_path));
+    match workspace.file().and_then(|file| Proposal::for_file(workspace, host.clone(), &file, &resolving)) {
+        Ok(proposal) => proposal.has_changes().then_some(changes),
+        Err(error) if is_caused_by::<NotAtHand>(&error) => Some(changes),
+        Err(error) => Some(format!("cannot apply: {}", explain(&error).0)),
+    }
+}

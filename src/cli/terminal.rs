@@ -1,0 +1,127 @@
+//! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to stderr.
+
+use std::io::Write;
+use std::sync::RwLock;
+use std::time::Duration;
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+
+use super::Answer;
+use crate::apply::Failure;
+use crate::logs::Redactor;
+use crate::model::{Reporter, Secret};
+
+pub struct Terminal {
+    quiet: bool,
+    verbose: bool,
+    json: bool,
+    bars: MultiProgress,
+    redactor: RwLock<Redactor>,
+}
+
+impl Terminal {
+    pub fn new(quiet: bool, verbose: bool, json: bool) -> Self {
+        Self { quiet, verbose, json, bars: MultiProgress::new(), redactor: RwLock::default() }
+    }
+
+    /// The error, then what became of it, then what to do.
+    pub fn fail(&self, failure: &Failure, consequence: Option<&str>) {
+        self.line(&format!("{} {}", style("error:").for_stderr().red().bold(), failure.message));
+        consequence.into_iter().for_each(|line| self.line(line));
+        failure
+            .hint
+            .iter()
+            .for_each(|hint| self.line(&format!("{} {hint}", style("hint:").for_stderr().cyan().bold())));
+    }
+
+    pub fn answer(&self, answer: &Answer) {
+        let text = match self.json {
+            true => format!("{:#}", self.redact_json(answer.versioned_json())),
+            false => self.redact(answer.text.trim_end()),
+        };
+        // A reader that has gone, as after `| head`, is no error.
+        if !text.is_empty() {
+            let _ = writeln!(std::io::stdout(), "{text}");
+        }
+    }
+
+    /// Only prose is redacted: a secret that happens to equal a version or a tier must not spoil that field.
+    fn redact_json(&self, value: Value) -> Value {
+        let field = |(key, value): (String, Value)| match value {
+            Value::String(_)
+                if ["version", "tier", "state", "owner", "outcome", "generation"].contains(&key.as_str()) =>
+            {
+                (key, value)
+            }
+            _ => (key, self.redact_json(value)),
+        };
+        match value {
+            Value::String(text) => self.redact(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),
+            Value::Object(map) => Value::Object(map.into_iter().map(field).collect()),
+            other => other,
+        }
+    }
+
+    fn line(&self, line: &str) {
+        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{}", self.redact(line)));
+    }
+}
+
+impl Reporter for Terminal {
+    fn say(&self, line: &str) {
+        if !self.quiet {
+            self.line(line);
+        }
+    }
+
+    fn warn(&self, line: &str) {
+        self.line(&format!("{} {line}", style("warning:").for_stderr().yellow().bold()));
+    }
+
+    fn detail(&self, line: &str) {
+        if self.verbose {
+            self.line(&style(line).for_stderr().dim().to_string());
+        }
+    }
+
+    fn begin(&self, what: &str, bytes: Option<u64>) -> ProgressBar {
+        if self.quiet || self.bars.is_hidden() {
+            self.say(what);
+            return ProgressBar::hidden();
+        }
+        let template = if bytes.is_some() { "{bar:24} {bytes:>10} {wide_msg}" } else { "{spinner} {msg} ({elapsed})" };
+        let look = ProgressStyle::with_template(template).expect("a valid template");
+        let bar = ProgressBar::no_length()
+            .with_style(look)
+            .with_message(what.to_owned())
+            .with_finish(ProgressFinish::AndClear);
+        let bar = self.bars.add(bar);
+        bytes.into_iter().for_each(|bytes| bar.set_length(bytes));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        bar
+    }
+
+    fn conceal(&self, secrets: Vec<Secret>) {
+        self.redactor.write().expect("no writer panics").learn(secrets);
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.redactor.read().expect("no writer panics").hide_secrets(text)
+    }
+}
+
+/// Lines up the rows in columns.
+pub fn table(rows: &[Vec<String>], margin: &str) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(cell)).max().unwrap_or(0)
+    };
+    let line = |row: &Vec<String>| {
+        let cells: Vec<_> =
+            row.iter().enumerate().map(|(column, cell)| pad_str(cell, width(column), Alignment::Left, None)).collect();
+        format!("{margin}{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

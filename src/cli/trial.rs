@@ -1,0 +1,117 @@
+//! `hermesctl try`: the whole job, in a home that is thrown away.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use pep440_rs::Version;
+
+use super::apply::{ApplyFlags, Proving, Sourcing, duration};
+use super::install::{Install, PluginChoice};
+use super::{Answer, Exit, Session, outcome};
+use crate::apply::{Choices, Failure, Workspace};
+use crate::control::{self, Lease};
+use crate::hermes::{CONFIG_FILE, Home};
+use crate::model::Tier;
+use crate::os::signals::{self, Signal};
+use crate::os::{Environment, files};
+use crate::package::trial_launcher;
+use crate::state::Outcome;
+
+const INTERRUPTED: i32 = 130;
+
+#[derive(Args)]
+pub struct Try {
+    #[command(flatten)]
+    choice: PluginChoice,
+    /// The version of Hermes to fetch
+    #[arg(long, default_value = "0.19.0", value_name = "VERSION")]
+    hermes_version: Version,
+    /// How far every plugin must get [default: as far as it can be proven]
+    #[arg(long)]
+    tier: Option<Tier>,
+    /// Use only the cache and local files
+    #[arg(long)]
+    offline: bool,
+    /// How long to wait for proof, such as 90s or 2m
+    #[arg(long, default_value = "60s", value_parser = duration)]
+    timeout: Duration,
+}
+
+impl Try {
+    pub fn run(self, session: &Session) -> Result<Answer> {
+        let launcher = match &session.choices.launcher {
+            Some(own) => own.clone(),
+            None => trial_launcher(&session.env, &self.hermes_version, self.offline, session.terminal)?,
+        };
+        let scratch = tempfile::Builder::new().prefix("hermesctl-try-").tempdir()?;
+        let env = throwaway(&session.env, scratch.path());
+        let mut workspace =
+            Workspace::open(&env, &Choices { launcher: Some(launcher), ..Choices::default() }, session.terminal)?;
+        workspace.package_env = session.env.clone();
+        prepare_home(&workspace.home)?;
+        clean_up_on_interrupt(workspace.home.clone(), scratch.path().to_owned())?;
+
+        // The lease keeps the gateway from starting before the plugins are in place.
+        let _lease = Lease::take(&workspace.state)?;
+        let (_, mut supervisor) = control::launch(&env, &workspace.home, true)?;
+        let answer = self.install(session, &workspace);
+        control::shut_down(&workspace.home)?;
+        supervisor.wait()?;
+        workspace.report.say("The throwaway home is gone; your own Hermes was not touched.");
+        answer
+    }
+
+    fn install(self, session: &Session, workspace: &Workspace) -> Result<Answer> {
+        let flags = ApplyFlags {
+            sourcing: Sourcing { offline: self.offline, ..Sourcing::default() },
+            proving: Proving { timeout: self.timeout, ..Proving::default() },
+            no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
+        };
+        let mut report = Install { choice: self.choice, flags }.install(workspace)?;
+        // Files that a hint points to are about to be deleted.
+        let home = workspace.env.show(&workspace.home.dir);
+        if let Some(Failure { hint, .. }) = &mut report.failure {
+            hint.take_if(|hint| hint.contains(&home));
+        }
+        let reaches = |tier| report.health.plugins.values().all(|it| it.status.healthy || it.status.tier >= Some(tier));
+        if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && self.tier.is_some_and(reaches) {
+            report.failure = None;
+            report.outcome = if report.outcome == Outcome::Staged { Outcome::Staged } else { Outcome::Proven };
+        }
+        let mut answer = outcome::present(session, workspace, &report)?;
+        if answer.exit == Exit::Done && !self.tier.is_none_or(reaches) {
+            answer.exit = Exit::LeftInPlace;
+        }
+        Ok(answer)
+    }
+}
+
+fn throwaway(env: &Environment, home: &Path) -> Environment {
+    let mut throwaway = env.with_user_home(home);
+    throwaway.set("HERMESCTL_CACHE_DIR", env.cache_dir());
+    // Keep Hermes from fetching things that a trial does not need.
+    for (name, value) in
+        [("HERMES_DISABLE_LAZY_INSTALLS", "1"), ("TIRITH_ENABLED", "false"), ("AWS_EC2_METADATA_DISABLED", "true")]
+    {
+        throwaway.set(name, value);
+    }
+    throwaway
+}
+
+fn prepare_home(home: &Home) -> Result<()> {
+    files::create_private_dir(&home.dir)?;
+    fs_err::write(home.dir.join(CONFIG_FILE), "model_catalog:\n  enabled: false\n")?;
+    Ok(fs_err::write(home.dir.join("models_dev_cache.json"), "{}")?)
+}
+
+fn clean_up_on_interrupt(home: Home, scratch: PathBuf) -> Result<()> {
+    Ok(signals::listen(move |signal| {
+        if signal == Signal::Stop {
+            let _ = control::shut_down(&home);
+            let _ = std::fs::remove_dir_all(&scratch);
+            std::process::exit(INTERRUPTED);
+        }
+    })?)
+}

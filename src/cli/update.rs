@@ -1,0 +1,43 @@
+//! `hermesctl update`.
+
+use anyhow::Result;
+use clap::Args;
+
+use super::apply::ApplyFlags;
+use super::install::{declared_package, find_declared};
+use super::{Answer, Session, outcome};
+use crate::apply::Resolving;
+use crate::package::LockMode;
+
+#[derive(Args)]
+#[command(mut_arg("locked", |arg| arg.hide(true)))]
+pub struct Update {
+    /// The plugins to update [default: all, and their dependencies]
+    #[arg(value_name = "PLUGIN")]
+    plugins: Vec<String>,
+    #[command(flatten)]
+    flags: ApplyFlags,
+}
+
+impl Update {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        if self.flags.sourcing.locked {
+            clap::Error::raw(
+                clap::error::ErrorKind::ArgumentConflict,
+                "update changes the lock, so it cannot be --locked\n",
+            )
+            .exit();
+        }
+        let workspace = session.workspace()?;
+        let report = self.flags.apply(&workspace, "update", || {
+            let file = workspace.file()?;
+            let mut packages = Vec::new();
+            for name in &self.plugins {
+                let label = find_declared(name, &workspace, &file)?;
+                packages.push(declared_package(&label, &workspace, &file).map_or(label, |package| package.to_string()));
+            }
+            Ok((file, Resolving { lock: LockMode::Update(packages), offline: self.flags.sourcing.offline }))
+        })?;
+        outcome::present(session, &workspace, &report)
+    }
+}

@@ -1,0 +1,12 @@
+//! How commands talk to the supervisor.
+//!
+//! The channel is a folder of request files inside our private state, with a signal as its doorbell. Only the
+//! owner can open it, it works alike on every system, and unlike a socket it has no limit on the path's length.
+
+mod client;
+mod lease;
+mod protocol;
+
+pub use client::{launch, send, shut_down};
+pub use lease::Lease;
+pub use protocol::{Ending, Request, SupervisorRecord, pending_requests};

@@ -1,0 +1,79 @@
+//! Replacing a file so that a reader, or a power cut, finds the old content or the new and nothing between.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::model::problem;
+use crate::os::files::{self, if_present};
+
+const TEMPORARY_PREFIX: &str = ".hermesctl-tmp-";
+
+/// Writes through symlinks and keeps the owner. The content is on the disk when this returns.
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    replace(path, bytes, mode, true)
+}
+
+/// The same without waiting for the disk, for files that mean nothing after a reboot or can be made again.
+pub fn write_unsynced(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    replace(path, bytes, mode, false)
+}
+
+fn replace(path: &Path, bytes: &[u8], mode: u32, sync: bool) -> Result<()> {
+    let target = real_path(path)?;
+    let attempt = || -> io::Result<()> {
+        let folder = target.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder)?;
+        if let Some(old) = if_present(target.metadata())? {
+            files::copy_owner(&old, file.as_file())?;
+        }
+        files::set_mode(file.as_file(), mode)?;
+        file.write_all(bytes)?;
+        if sync {
+            file.as_file().sync_all()?;
+        }
+        match file.persist(&target) {
+            // A file mounted on its own, as in a container, cannot be renamed over.
+            Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => std::fs::write(&target, bytes)?,
+            other => drop(other?),
+        }
+        if sync { files::sync_dir(folder) } else { Ok(()) }
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Where the symlinks at `path` lead, even if nothing is there yet.
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    let mut real = path.to_owned();
+    for _ in 0..40 {
+        match std::fs::read_link(&real) {
+            Ok(target) => real = real.parent().unwrap_or(Path::new("")).join(target),
+            Err(_) => return Ok(real),
+        }
+    }
+    bail!("the symlinks at {} form a loop", path.display())
+}
+
+/// Refuses a file that is marked read-only, though a rename, or root, could replace it anyway.
+pub fn ensure_writable(path: &Path) -> Result<()> {
+    let real = real_path(path)?;
+    let blocked = |path: &Path| {
+        path.metadata().is_ok_and(|it| it.permissions().readonly() && it.is_file() || !files::can_write(path))
+    };
+    let folder = real.ancestors().skip(1).find(|folder| folder.exists());
+    match [Some(real.as_path()), folder].into_iter().flatten().find(|path| blocked(path)) {
+        Some(blocked) => Err(problem(
+            format!("cannot change {}: {} is read-only", path.display(), blocked.display()),
+            "make it writable, or run hermesctl as the user who owns it",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Removes what a killed write left in `folder`.
+pub fn remove_leftovers(folder: &Path) {
+    for path in files::children(folder).iter().filter(|path| files::name_of(path).starts_with(TEMPORARY_PREFIX)) {
+        let _ = std::fs::remove_file(path);
+    }
+}

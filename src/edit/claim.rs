@@ -1,0 +1,122 @@
+//! The facts that we keep true in someone else's file.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub key: Vec<String>,
+    pub rule: Rule,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    Set(Value),
+    Unset,
+    /// The list has this item.
+    Add(Value),
+    /// The list does not have this item.
+    Remove(Value),
+}
+
+pub fn lookup<'a>(tree: &'a Value, key: &[impl AsRef<str>]) -> Option<&'a Value> {
+    key.iter().try_fold(tree, |node, part| node.get(part.as_ref()))
+}
+
+fn lookup_mut<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> {
+    key.iter().try_fold(tree, |node, part| node.get_mut(part))
+}
+
+impl Rule {
+    pub fn values_mut(&mut self) -> Vec<&mut Value> {
+        match self {
+            Self::Set(value) | Self::Add(value) | Self::Remove(value) => vec![value],
+            Self::Unset => Vec::new(),
+        }
+    }
+}
+
+impl Claim {
+    pub fn new(key: &[impl AsRef<str>], rule: Rule) -> Self {
+        Self { key: key.iter().map(|part| part.as_ref().to_owned()).collect(), rule }
+    }
+
+    pub fn holds(&self, tree: &Value) -> bool {
+        let mut enforced = tree.clone();
+        self.enforce(&mut enforced).is_ok() && enforced == *tree
+    }
+
+    pub fn enforce(&self, tree: &mut Value) -> Result<()> {
+        match &self.rule {
+            Rule::Set(value) => *self.slot(tree)? = value.clone(),
+            Rule::Unset => {
+                if let Some((last, parents)) = self.key.split_last()
+                    && let Some(Value::Object(map)) = lookup_mut(tree, parents)
+                {
+                    map.shift_remove(last);
+                }
+            }
+            Rule::Add(item) => {
+                let slot = self.slot(tree)?;
+                let mut items = as_list(slot);
+                if !items.contains(item) {
+                    items.push(item.clone());
+                }
+                *slot = Value::Array(items);
+            }
+            Rule::Remove(item) => {
+                if let Some(Value::Array(items)) = lookup_mut(tree, &self.key) {
+                    items.retain(|other| other != item);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts our items where they already stand in `current`, so that nothing moves without need.
+    pub fn keep_order(&self, tree: &mut Value, current: &Value) {
+        if let (Rule::Add(_), Some(Value::Array(items)), Some(Value::Array(order))) =
+            (&self.rule, lookup_mut(tree, &self.key), lookup(current, &self.key))
+        {
+            let mut rest = std::mem::take(items);
+            for item in order {
+                items.extend(rest.iter().position(|other| other == item).map(|at| rest.remove(at)));
+            }
+            items.append(&mut rest);
+        }
+    }
+
+    /// The place for the key's value, with any missing parents made.
+    fn slot<'a>(&self, tree: &'a mut Value) -> Result<&'a mut Value> {
+        let mut node = tree;
+        for (depth, part) in self.key.iter().enumerate() {
+            if node.is_null() {
+                *node = Value::Object(Map::new());
+            }
+            let Value::Object(map) = node else {
+                bail!("cannot set `{}`, because `{}` is not a mapping", self.key.join("."), self.key[..depth].join("."))
+            };
+            node = map.entry(part).or_insert(Value::Null);
+        }
+        Ok(node)
+    }
+}
+
+/// The list that was meant, where people wrote `a`, `"a, b"`, `'["a", "b"]'` or `{a: true}` for one.
+pub(super) fn as_list(value: &Value) -> Vec<Value> {
+    match value {
+        Value::Array(items) => items.clone(),
+        Value::String(text) => text
+            .split(',')
+            .map(|name| name.trim_matches(|c: char| c.is_whitespace() || "[]\"'".contains(c)))
+            .filter(|name| !name.is_empty())
+            .map(Value::from)
+            .collect(),
+        Value::Object(map) => {
+            map.iter().filter(|(_, on)| **on != false).map(|(name, _)| name.as_str().into()).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,66 @@
+//! A file's text together with the tree that its real reader makes of it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{dotenv, text, yaml};
+use crate::model::Hint;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// As PyYAML reads it.
+    Yaml,
+    /// As python-dotenv reads it, before it expands `${...}`.
+    Env,
+}
+
+#[derive(Clone)]
+pub struct Document {
+    pub format: Format,
+    /// `None` if there is no file.
+    pub text: Option<String>,
+    pub tree: Value,
+}
+
+impl Document {
+    pub fn read(path: &Path, format: Format) -> Result<Self> {
+        Self::parse(format, text::read(path)?)
+            .with_context(|| format!("{} does not parse", path.display()))
+            .hint("correct that line and try again; hermesctl never overwrites a file that it cannot read")
+    }
+
+    pub fn parse(format: Format, text: Option<String>) -> Result<Self> {
+        let tree = match (format, text.as_deref().map(text::without_bom)) {
+            (_, None) => Value::Object(Map::new()),
+            (Format::Yaml, Some(text)) => yaml::read(text)?.tree,
+            (Format::Env, Some(text)) => dotenv::read(text),
+        };
+        Ok(Self { format, text, tree })
+    }
+
+    /// The smallest rewrite that holds `tree`, read back and compared before it is returned.
+    /// A value that goes back to what `earlier` held is spelt as it was there.
+    pub fn rewritten(&self, tree: &Value, earlier: &Self) -> Result<Self> {
+        if *tree == self.tree && !self.is_misread() {
+            return Ok(self.clone());
+        }
+        let (text, earlier_text) =
+            (self.text.as_deref().unwrap_or_default(), earlier.text.as_deref().unwrap_or_default());
+        let text = match self.format {
+            Format::Yaml => yaml::rewrite(text, tree, earlier_text)?,
+            Format::Env => dotenv::rewrite(text, tree, earlier_text)?,
+        };
+        let result = Self::parse(self.format, Some(text)).context("the edited text would not parse")?;
+        ensure!(result.tree == *tree, "the edited text would not hold exactly the intended values");
+        Ok(result)
+    }
+
+    /// Hermes takes the byte order mark of an `.env` for part of the first key.
+    pub fn is_misread(&self) -> bool {
+        self.format == Format::Env && self.text.as_deref().is_some_and(|text| text.starts_with(text::BOM))
+    }
+}

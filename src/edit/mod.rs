@@ -1,0 +1,17 @@
+//! Changing our keys in files that belong to someone else, and writing files safely.
+//!
+//! Every format is read into one kind of tree. Claims and merges work on trees alone; a format only has to
+//! turn its text into a tree, and to rewrite its text, as little as it can, so that it holds a given tree.
+
+pub mod atomic;
+mod claim;
+mod document;
+pub mod dotenv;
+mod merge;
+pub mod text;
+pub mod versioned;
+mod yaml;
+
+pub use claim::{Claim, Rule, lookup};
+pub use document::{Document, Format};
+pub use merge::carry;

@@ -1,0 +1,47 @@
+//! Reading files that people write.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::model::problem;
+use crate::os::files::if_present;
+
+pub const BOM: &str = "\u{feff}";
+const MAX_SIZE: u64 = 4 << 20;
+
+/// The file's text, byte order mark included, or `None` if there is no file.
+pub fn read(path: &Path) -> Result<Option<String>> {
+    let Some(file) = if_present(fs_err::File::open(path))? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SIZE {
+        let what = format!("{} is larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);
+        return Err(problem(what, "check that it is the right file"));
+    }
+    let line = |before: &[u8]| before.iter().filter(|byte| **byte == b'\n').count() + 1;
+    let bad_line = match String::from_utf8(bytes) {
+        Ok(text) => match text.find('\0') {
+            None => return Ok(Some(text)),
+            Some(at) => line(&text.as_bytes()[..at]),
+        },
+        Err(error) => line(&error.as_bytes()[..error.utf8_error().valid_up_to()]),
+    };
+    let what = format!("{} is not UTF-8 text (line {bad_line})", path.display());
+    Err(problem(what, "save it as UTF-8, not as UTF-16 (\"Unicode\") or Latin-1"))
+}
+
+pub fn without_bom(text: &str) -> &str {
+    text.strip_prefix(BOM).unwrap_or(text)
+}
+
+pub fn line_ending(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
+}
+
+/// Gives `edited` the byte order mark and the line ends of `original`.
+pub fn styled_like(original: &str, edited: &str) -> String {
+    let bom = if original.starts_with(BOM) { BOM } else { "" };
+    format!("{bom}{}", without_bom(edited).replace("\r\n", "\n").replace('\n', line_ending(original)))
+}

@@ -1,0 +1,66 @@
+//! Our own JSON files. Each carries its format's version as `schema`, and is private.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::atomic;
+use crate::model::{Hint, problem};
+use crate::os::files::{self, if_present};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    schema: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    schema: u32,
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = if_present(fs_err::read(path))? else { return Ok(None) };
+    let damaged = || format!("{} is damaged", path.display());
+    let hint = "restore it from a backup, or delete it and run `hermesctl apply`";
+    let header: Header = serde_json::from_slice(&bytes).with_context(damaged).hint(hint)?;
+    ensure_known(header.schema, path)?;
+    serde_json::from_slice(&bytes).with_context(damaged).hint(hint)
+}
+
+pub fn ensure_known(schema: u32, path: &Path) -> Result<()> {
+    if schema > SCHEMA {
+        let what = format!("{} has format {schema}, and this hermesctl reads up to {SCHEMA}", path.display());
+        return Err(problem(what, "upgrade hermesctl"));
+    }
+    Ok(())
+}
+
+pub fn render<T: Serialize>(content: &T) -> Result<String> {
+    Ok(serde_json::to_string(&Envelope { schema: SCHEMA, content })? + "\n")
+}
+
+pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
+    create_parent(path)?;
+    atomic::write(path, render(content)?.as_bytes(), files::PRIVATE)
+}
+
+/// For files that mean nothing after a reboot, or can be made again.
+pub fn write_unsynced<T: Serialize>(path: &Path, content: &T) -> Result<()> {
+    create_parent(path)?;
+    atomic::write_unsynced(path, render(content)?.as_bytes(), files::PRIVATE)
+}
+
+/// The counterpart of `write_unsynced`: a file that cannot be read counts as absent.
+pub fn read_disposable<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    read(path).ok().flatten()
+}
+
+fn create_parent(path: &Path) -> Result<()> {
+    Ok(files::create_private_dir(path.parent().context("a file needs a folder")?)?)
+}

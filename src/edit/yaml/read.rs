@@ -1,0 +1,189 @@
+//! YAML text to a tree, as PyYAML's safe loader builds it: the last duplicate wins, and `<<` merges.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, anyhow, bail};
+use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
+use serde_json::{Map, Value};
+
+use super::scalar::{self, OPAQUE};
+
+const MAX_DEPTH: usize = 64;
+/// Counted with every alias expanded.
+const MAX_NODES: usize = 500_000;
+const MAX_EXPANDED_BYTES: usize = 32 << 20;
+const STANDARD_TAG: &str = "tag:yaml.org,2002:";
+
+pub struct Parsed {
+    pub tree: Value,
+    /// Keys whose value is an alias, or an anchor that one uses, and their lines: an edit there would spread.
+    pub shared: Vec<(Vec<String>, u64)>,
+}
+
+struct Anchor {
+    value: Value,
+    key: Vec<String>,
+    line: u64,
+    size: Size,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+}
+
+struct Reader<'a> {
+    parser: Parser<&'a [u8]>,
+    text: &'a str,
+    anchors: HashMap<String, Anchor>,
+    shared: Vec<(Vec<String>, u64)>,
+    key: Vec<String>,
+    size: Size,
+}
+
+pub fn read(text: &str) -> Result<Parsed> {
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    let mut reader =
+        Reader { parser, text, anchors: HashMap::new(), shared: Vec::new(), key: Vec::new(), size: Size::default() };
+    let mut root = None;
+    loop {
+        let event = reader.next()?;
+        let line = event.start_mark.line + 1;
+        match event.data {
+            EventData::StreamEnd => break,
+            EventData::DocumentStart { .. } if root.is_some() => bail!("line {line}: a second document begins"),
+            EventData::StreamStart { .. } | EventData::DocumentStart { .. } | EventData::DocumentEnd { .. } => {}
+            _ => match reader.node(event, 0)? {
+                value @ (Value::Object(_) | Value::Null) => root = Some(value),
+                _ => bail!("line {line}: the top level must be `key: value` lines"),
+            },
+        }
+    }
+    Ok(Parsed { tree: root.filter(Value::is_object).unwrap_or_else(|| Map::new().into()), shared: reader.shared })
+}
+
+impl Reader<'_> {
+    fn next(&mut self) -> Result<Event> {
+        self.parser.parse().map_err(|error| {
+            let Some(mark) = error.problem_mark() else { return anyhow!("{}", error.problem()) };
+            let forbidden = || self.text.lines().position(|line| line.contains(|c: char| c.is_control() && c != '\t'));
+            match (error.context(), error.context_mark()) {
+                (Some(context), Some(start)) if start.line != mark.line => {
+                    anyhow!("line {}: {context}, {} (line {})", start.line + 1, error.problem(), mark.line + 1)
+                }
+                _ if error.kind() == libyaml_safer::ErrorKind::Reader => {
+                    anyhow!("line {}: {}", forbidden().unwrap_or(0) + 1, error.problem())
+                }
+                _ => anyhow!("line {}, column {}: {}", mark.line + 1, mark.column + 1, error.problem()),
+            }
+        })
+    }
+
+    fn node(&mut self, event: Event, depth: usize) -> Result<Value> {
+        let (line, before) = (event.start_mark.line + 1, self.size);
+        if depth > MAX_DEPTH {
+            bail!("line {line}: nested deeper than the limit of {MAX_DEPTH} levels");
+        }
+        if let EventData::Scalar { tag: Some(tag), .. }
+        | EventData::SequenceStart { tag: Some(tag), .. }
+        | EventData::MappingStart { tag: Some(tag), .. } = &event.data
+            && tag != "!"
+            && tag.strip_prefix(STANDARD_TAG).is_none_or(|name| name.starts_with("python/"))
+        {
+            bail!("line {line}: Hermes cannot read the tag `{tag}`");
+        }
+        let (anchor, value) = match event.data {
+            EventData::Alias { anchor } => return self.alias(&anchor, line),
+            EventData::Scalar { anchor, tag, value, style, .. } => {
+                self.grow(Size { nodes: 1, bytes: value.len() }, line)?;
+                let value = match tag.as_deref().and_then(|tag| tag.strip_prefix(STANDARD_TAG)) {
+                    Some("str") => value.into(),
+                    Some(name) => scalar::opaque(&format!("!!{name} {}", scalar::spell_string(&value))),
+                    None if style != ScalarStyle::Plain => value.into(),
+                    None if value == "=" => bail!("line {line}: Hermes cannot read a bare `=`; put it in quotes"),
+                    None => scalar::resolve(&value),
+                };
+                (anchor, value)
+            }
+            EventData::SequenceStart { anchor, .. } => (anchor, self.sequence(depth)?),
+            EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth)?),
+            _ => bail!("line {line}: expected a value"),
+        };
+        self.grow(Size { nodes: usize::from(value.is_array() || value.is_object()), bytes: 0 }, line)?;
+        if let Some(name) = anchor {
+            let size = Size { nodes: self.size.nodes - before.nodes, bytes: self.size.bytes - before.bytes };
+            if self
+                .anchors
+                .insert(name.clone(), Anchor { value: value.clone(), key: self.key.clone(), line, size })
+                .is_some()
+            {
+                bail!("line {line}: the anchor `&{name}` is defined twice");
+            }
+        }
+        Ok(value)
+    }
+
+    fn alias(&mut self, name: &str, line: u64) -> Result<Value> {
+        let Some(anchor) = self.anchors.get(name) else { bail!("line {line}: `*{name}` names no earlier anchor") };
+        self.shared.extend([(anchor.key.clone(), anchor.line), (self.key.clone(), line)]);
+        self.grow(anchor.size, line)?;
+        Ok(self.anchors[name].value.clone())
+    }
+
+    fn grow(&mut self, by: Size, line: u64) -> Result<()> {
+        self.size = Size { nodes: self.size.nodes + by.nodes, bytes: self.size.bytes + by.bytes };
+        if self.size.nodes > MAX_NODES || self.size.bytes > MAX_EXPANDED_BYTES {
+            bail!(
+                "line {line}: with aliases expanded it passes the limit of {MAX_NODES} values or {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            );
+        }
+        Ok(())
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Value> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                Event { data: EventData::SequenceEnd, .. } => return Ok(items.into()),
+                event => items.push(self.node(event, depth + 1)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Value> {
+        let (mut inherited, mut own) = (Map::new(), Map::new());
+        loop {
+            let event = self.next()?;
+            let line = event.start_mark.line + 1;
+            let is_merge = match &event.data {
+                EventData::MappingEnd => break,
+                EventData::Scalar { value, style, .. } => value == "<<" && *style == ScalarStyle::Plain,
+                EventData::Alias { .. } => false,
+                _ => bail!("line {line}: a key must be a scalar; put it in quotes"),
+            };
+            // `on:` is the key true, which no string equals.
+            let key = match self.node(event, depth + 1)? {
+                Value::String(key) => key,
+                other => format!("{OPAQUE}{other}"),
+            };
+            self.key.push(key.clone());
+            let event = self.next()?;
+            let value = self.node(event, depth + 1)?;
+            self.key.pop();
+            if !is_merge {
+                own.insert(key, value);
+                continue;
+            }
+            let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
+            for source in sources.into_iter().rev() {
+                let Value::Object(source) = source else { bail!("line {line}: `<<` needs a mapping") };
+                inherited.extend(source);
+            }
+        }
+        inherited.extend(own);
+        Ok(inherited.into())
+    }
+}

@@ -1,0 +1,181 @@
+//! Rewrites YAML text to hold a tree, touching only the values that differ.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::{Map, Value};
+use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
+
+use super::read::{Parsed, read};
+use super::scalar::{self, OPAQUE};
+use crate::edit::{lookup, text};
+use crate::model::problem;
+
+type Tree = Map<String, Value>;
+
+struct Editor {
+    shared: Vec<(Vec<String>, u64)>,
+    earlier: Value,
+    earlier_root: Option<Mapping>,
+    indent: usize,
+    key: Vec<String>,
+}
+
+pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
+    let (bare, earlier) = (text::without_bom(text), text::without_bom(earlier));
+    let Parsed { tree: current, shared } = read(bare)?;
+    let file = YamlFile::from_str(bare).map_err(|error| anyhow!("its layout is beyond the editor: {error}"))?;
+    let mut editor = Editor {
+        shared,
+        earlier: read(earlier)?.tree,
+        earlier_root: YamlFile::from_str(earlier).ok().and_then(|file| file.document()?.as_mapping()),
+        indent: indent_of(bare),
+        key: Vec::new(),
+    };
+    let (Value::Object(current), Value::Object(wanted)) = (&current, tree) else {
+        anyhow::bail!("it is not a mapping")
+    };
+    let bom = &text[..text.len() - bare.len()];
+    match file.document().and_then(|document| document.as_mapping()) {
+        Some(root) => editor.mapping(&root, current, wanted)?,
+        None => {
+            let ending = text::line_ending(bare);
+            let gap = if bare.is_empty() || bare.ends_with('\n') { "" } else { ending };
+            return Ok(format!("{text}{gap}{}", editor.block(wanted, 0).replace('\n', ending)));
+        }
+    }
+    let edited = file.to_string();
+    // The editor writes `{}` for a file with no keys left, and later keys would crowd into those braces.
+    let is_kept = |line: &&str| !wanted.is_empty() || line.trim() != "{}";
+    Ok(std::iter::once(bom).chain(edited.split_inclusive('\n').filter(is_kept)).collect())
+}
+
+impl Editor {
+    fn mapping(&mut self, node: &Mapping, current: &Tree, wanted: &Tree) -> Result<()> {
+        for (key, value) in wanted.iter().filter(|(key, value)| current.get(*key) != Some(value)) {
+            self.enter(key)?;
+            match (last_value(node, key), current.get(key), value) {
+                (Some(YamlNode::Mapping(inner)), Some(Value::Object(old)), Value::Object(new)) if is_filled(value) => {
+                    self.mapping(&inner, old, new)?;
+                }
+                (Some(YamlNode::Sequence(inner)), Some(Value::Array(old)), Value::Array(new))
+                    if !new.is_empty() || !self.is_as_earlier(value) =>
+                {
+                    self.sequence(&inner, old, new)?;
+                }
+                _ => self.set(node, key, value)?,
+            }
+            self.key.pop();
+        }
+        for key in current.keys().filter(|key| !wanted.contains_key(*key)) {
+            self.enter(key)?;
+            while node.remove(key.as_str()).is_some() {}
+            self.key.pop();
+        }
+        Ok(())
+    }
+
+    /// Keeps the items that are already in the right order, so that their comments stay.
+    fn sequence(&self, node: &Sequence, current: &[Value], wanted: &[Value]) -> Result<()> {
+        let mut missing = wanted.iter().peekable();
+        let unwanted: Vec<usize> =
+            (0..current.len()).filter(|at| missing.next_if_eq(&&current[*at]).is_none()).collect();
+        for item in missing {
+            node.push(parse_value(&format!(" {}\n", flow(item)))?);
+        }
+        for at in unwanted.into_iter().rev() {
+            node.remove(at);
+        }
+        Ok(())
+    }
+
+    fn set(&self, node: &Mapping, key: &str, value: &Value) -> Result<()> {
+        let as_earlier = self.earlier_root.clone().filter(|_| self.is_as_earlier(value)).and_then(|root| {
+            let (last, parents) = self.key.split_last()?;
+            let parent = parents.iter().try_fold(root, |map, part| last_value(&map, part)?.as_mapping().cloned())?;
+            last_value(&parent, last).filter(|old| !old.to_string().contains(['&', '*']))
+        });
+        let new = as_earlier.map_or_else(|| parse_value(&self.after_colon(value, 0)), Ok)?;
+        // Duplicates before the last one count for nothing, so they can go.
+        while node.find_all_entries_by_key(key).count() > 1 {
+            node.remove_nth_occurrence(key, 0);
+        }
+        if node.contains_key(key) {
+            node.set(key, new);
+        } else {
+            node.set(parse_value(&format!(" {}\n", scalar::spell_string(key)))?, new);
+        }
+        Ok(())
+    }
+
+    fn is_as_earlier(&self, value: &Value) -> bool {
+        lookup(&self.earlier, &self.key) == Some(value)
+    }
+
+    fn enter(&mut self, key: &str) -> Result<()> {
+        self.key.push(key.to_owned());
+        match self.shared.iter().find(|(shared, _)| *shared == self.key) {
+            Some((_, line)) => Err(problem(
+                format!("`{}` (line {line}) shares its value through a YAML anchor or alias", self.key.join(".")),
+                "write the value out in full there, so that changing it changes nothing else",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn block(&self, map: &Tree, depth: usize) -> String {
+        let margin = " ".repeat(depth * self.indent);
+        let entry = |(key, value): (&String, _)| {
+            format!("{margin}{}:{}", scalar::spell_string(key), self.after_colon(value, depth))
+        };
+        map.iter().map(entry).collect()
+    }
+
+    fn after_colon(&self, value: &Value, depth: usize) -> String {
+        let margin = " ".repeat((depth + 1) * self.indent);
+        match value {
+            Value::Object(map) if is_filled(value) => format!("\n{}", self.block(map, depth + 1)),
+            Value::Array(items) if !items.is_empty() => {
+                items.iter().fold("\n".into(), |text, item| format!("{text}{margin}- {}\n", flow(item)))
+            }
+            _ => format!(" {}\n", flow(value)),
+        }
+    }
+}
+
+fn is_filled(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| !map.is_empty() && !map.contains_key(OPAQUE))
+}
+
+fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => scalar::spell_string(text),
+        Value::Number(number) => scalar::spell_number(number),
+        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Object(map) => match map.get(OPAQUE).and_then(Value::as_str) {
+            Some(spelling) => spelling.to_owned(),
+            None => {
+                let entry = |(key, value): (&String, _)| format!("{}: {}", scalar::spell_string(key), flow(value));
+                format!("{{{}}}", map.iter().map(entry).collect::<Vec<_>>().join(", "))
+            }
+        },
+        other => other.to_string(),
+    }
+}
+
+/// The editor's own quoting follows YAML 1.2, so values are spelt here and handed to it as parsed nodes.
+fn parse_value(after_colon: &str) -> Result<YamlNode> {
+    let file = YamlFile::from_str(&format!("value:{after_colon}")).ok();
+    file.and_then(|file| file.document()?.as_mapping()?.get("value")).context("the new value cannot be written as YAML")
+}
+
+fn last_value(node: &Mapping, key: &str) -> Option<YamlNode> {
+    node.find_all_entries_by_key(key).last()?.value_node()
+}
+
+/// The width of the first indent in the file.
+fn indent_of(text: &str) -> usize {
+    let content = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '-']));
+    let mut widths = content.map(|line| line.len() - line.trim_start_matches(' ').len());
+    widths.find(|width| *width > 0).filter(|width| *width == 4).unwrap_or(2)
+}

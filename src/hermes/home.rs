@@ -1,0 +1,79 @@
+//! The home that a profile's gateway really uses.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::edit::text;
+use crate::model::problem;
+use crate::os::{Environment, files};
+
+const DEFAULT_PROFILE: &str = "default";
+
+#[derive(Clone, PartialEq)]
+pub struct Home {
+    pub root: PathBuf,
+    /// The root itself, or `<root>/profiles/<profile>`.
+    pub dir: PathBuf,
+    pub profile: String,
+}
+
+impl Home {
+    /// Hermes's own order: a named profile, a home inside `profiles`, the root's `active_profile`, the root.
+    pub fn find(env: &Environment, chosen: Option<&Path>, profile: Option<&str>) -> Result<Self> {
+        let start = chosen.map(|dir| env.absolute(dir)).or_else(|| env.path("HERMES_HOME"));
+        let start = start.unwrap_or_else(|| Self::usual_root(env));
+        let (root, implied) = match start.parent().filter(|parent| parent.ends_with("profiles")).and_then(Path::parent)
+        {
+            Some(root) => (root.to_owned(), Some(files::name_of(&start))),
+            None => (start, None),
+        };
+        let profile = match profile.map(str::to_lowercase).or(implied) {
+            Some(profile) => profile,
+            None => text::without_bom(&text::read(&root.join("active_profile"))?.unwrap_or_default()).trim().to_owned(),
+        };
+        if profile.is_empty() || profile == DEFAULT_PROFILE {
+            return Ok(Self::default_in(root));
+        }
+        let known = Self::default_in(root).with_siblings();
+        let names = known.iter().map(|home| home.profile.as_str()).collect::<Vec<_>>().join(", ");
+        let what = format!("Hermes has no profile `{profile}` in {}", env.show(&known[0].root));
+        let hint = format!("choose one of: {names}; or create it with `hermes profile create {profile}`");
+        known.into_iter().find(|home| home.profile == profile).ok_or_else(|| problem(what, hint))
+    }
+
+    pub fn usual_root(env: &Environment) -> PathBuf {
+        match env.path("LOCALAPPDATA") {
+            Some(local) if cfg!(windows) => local.join("hermes"),
+            _ => env.user_home.join(".hermes"),
+        }
+    }
+
+    fn default_in(root: PathBuf) -> Self {
+        Self { dir: root.clone(), root, profile: DEFAULT_PROFILE.into() }
+    }
+
+    /// Every profile of this root, the default one first.
+    pub fn with_siblings(&self) -> Vec<Self> {
+        let named = files::children(&self.root.join("profiles")).into_iter().filter(|dir| dir.is_dir());
+        let named = named.map(|dir| Self { root: self.root.clone(), profile: files::name_of(&dir), dir });
+        std::iter::once(Self::default_in(self.root.clone())).chain(named).collect()
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.profile == DEFAULT_PROFILE
+    }
+
+    /// A hermesctl command that is pinned to this home.
+    pub fn own_command(&self, env: &Environment, name: &str) -> Command {
+        let mut command = env.command(&env.executable);
+        command.args([name, "--hermes-profile", &self.profile, "--hermes-home"]).arg(&self.root);
+        command
+    }
+
+    /// A path inside the home loses that prefix, so that stored paths survive a move or a clone of the home.
+    pub fn relative(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.dir).unwrap_or(path).to_owned()
+    }
+}

@@ -1,0 +1,143 @@
+//! What is installed in Hermes's Python. The answer is cached, so that most commands start no Python.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use pep440_rs::Version;
+use pep508_rs::MarkerEnvironment;
+use serde::{Deserialize, Serialize};
+
+use super::launcher;
+use crate::edit::versioned;
+use crate::model::{Sha256, problem};
+use crate::os::{Environment, Stamp, command};
+
+pub const HERMES_PACKAGE: &str = "hermes-agent";
+const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
+const PROBE: &str = include_str!("../../templates/probe.py");
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Host {
+    #[serde(default)]
+    pub launcher: PathBuf,
+    #[serde(default)]
+    pub python: PathBuf,
+    /// Such as `cp311`.
+    pub abi: String,
+    pub platform: Platform,
+    pub markers: MarkerEnvironment,
+    /// By normalised name.
+    pub packages: BTreeMap<String, HostPackage>,
+    pub search_path: Vec<PathBuf>,
+    /// The folder of `hermes_cli`.
+    code: Option<PathBuf>,
+    /// Whether `gateway run` takes `--external-supervisor`.
+    pub knows_supervisors: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HostPackage {
+    pub version: String,
+    /// The requirements that only its extras have.
+    pub optional: Vec<String>,
+    /// The names of its Hermes entry points.
+    pub plugins: Vec<String>,
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Platform {
+    /// Such as `linux_x86_64` or `win_amd64`.
+    pub name: String,
+    /// `manylinux`, `musllinux` or `macosx`, whose tags carry a version.
+    pub family: String,
+    pub version: (u32, u32),
+    pub arch: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cached {
+    stamps: Vec<Option<Stamp>>,
+    host: Host,
+}
+
+impl Host {
+    pub fn observe(env: &Environment, launcher: &Path) -> Result<Self> {
+        let key = Sha256::of_json(&(launcher.to_string_lossy(), PROBE)).name();
+        let cache = env.cache_dir().join("hosts").join(format!("{key}.json"));
+        let host = match versioned::read_disposable::<Cached>(&cache).filter(|it| it.stamps == it.host.stamps()) {
+            Some(cached) => cached.host,
+            None => {
+                let host = Self::probe(env, launcher)?;
+                let cached = Cached { stamps: host.stamps(), host };
+                // Without a cache the next command is slower, and no worse.
+                let _ = versioned::write_unsynced(&cache, &cached);
+                cached.host
+            }
+        };
+        host.ensure_supported()?;
+        Ok(host)
+    }
+
+    fn probe(env: &Environment, launcher: &Path) -> Result<Self> {
+        let python = launcher::interpreter(env, launcher)?;
+        let scratch = tempfile::tempdir()?;
+        let answer = scratch.path().join("host.json");
+        let broken = |why: String| {
+            let what = format!("the Python of {} does not work: {why}", launcher.display());
+            problem(what, "repair Hermes until `hermes --version` runs; it needs Python 3.11 or later")
+        };
+        let ran = command::run(script(env, &python, PROBE).arg(&answer), Duration::from_secs(120))
+            .map_err(|error| broken(format!("{error:#}")))?;
+        if !ran.succeeded() {
+            return Err(broken(ran.complaint()));
+        }
+        let host: Self =
+            serde_json::from_slice(&fs_err::read(&answer)?).context("cannot read what Hermes's Python said")?;
+        Ok(Self { launcher: launcher.to_owned(), python, ..host })
+    }
+
+    /// Installing, removing or upgrading any package changes the folder that holds it.
+    pub fn stamps(&self) -> Vec<Option<Stamp>> {
+        let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
+        let paths = [&self.launcher, &self.python].into_iter().chain(&self.search_path).chain(&version_file);
+        paths.map(|path| Stamp::of(path)).collect()
+    }
+
+    fn ensure_supported(&self) -> Result<()> {
+        let oldest = Version::new(OLDEST_HERMES);
+        match self.version().parse::<Version>() {
+            Ok(version) if version >= oldest => Ok(()),
+            Ok(version) => Err(problem(
+                format!("Hermes {version} is too old: hermesctl needs {oldest} or later"),
+                "upgrade Hermes with `hermes update`, then try again",
+            )),
+            Err(_) => Err(problem(
+                format!("{} runs {}, which has no Hermes installed", self.launcher.display(), self.python.display()),
+                "name the real `hermes` command with `--hermes PATH`",
+            )),
+        }
+    }
+
+    pub fn version(&self) -> &str {
+        self.version_of(HERMES_PACKAGE).unwrap_or_default()
+    }
+
+    pub fn version_of(&self, package: &str) -> Option<&str> {
+        self.packages.get(package).map(|package| package.version.as_str())
+    }
+
+    pub fn script(&self, env: &Environment, source: &str) -> Command {
+        script(env, &self.python, source)
+    }
+}
+
+/// Runs Python source without the caller's `PYTHON*` variables or folder, and without writing bytecode.
+fn script(env: &Environment, python: &Path, source: &str) -> Command {
+    let mut command = env.command(python);
+    command.args(["-E", "-P", "-B", "-X", "utf8", "-c", source]);
+    command
+}

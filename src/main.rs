@@ -1,0 +1,23 @@
+//! hermesctl installs plugins into Hermes Agent and keeps them working.
+//!
+//! Imports point down this list, never up: cli, supervisor, apply, activation, service, control, state,
+//! package, spec, hermes, edit, logs, os, model.
+
+mod activation;
+mod apply;
+mod cli;
+mod control;
+mod edit;
+mod hermes;
+mod logs;
+mod model;
+mod os;
+mod package;
+mod service;
+mod spec;
+mod state;
+mod supervisor;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

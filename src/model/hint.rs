@@ -1,0 +1,69 @@
+//! Advice that travels with an error, apart from its cause.
+
+use std::fmt;
+
+use anyhow::{Error, Result};
+
+#[derive(Debug)]
+struct Hinted {
+    error: Error,
+    hint: String,
+}
+
+impl fmt::Display for Hinted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.error)
+    }
+}
+
+impl std::error::Error for Hinted {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.error.source()
+    }
+}
+
+pub trait Hint<T> {
+    /// Says what to do next, unless the cause already does: it knows better.
+    fn hint(self, hint: impl Into<String>) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Hint<T> for Result<T, E> {
+    fn hint(self, hint: impl Into<String>) -> Result<T> {
+        self.map_err(|error| with_hint(error.into(), hint))
+    }
+}
+
+pub fn with_hint(error: Error, hint: impl Into<String>) -> Error {
+    if hint_of(&error).is_some() { error } else { Error::new(Hinted { error, hint: hint.into() }) }
+}
+
+/// An error that says what failed and what to do next.
+pub fn problem(what: impl Into<String>, hint: impl Into<String>) -> Error {
+    with_hint(Error::msg(what.into()), hint)
+}
+
+/// The message with its causes, one to a line, and the advice.
+pub fn explain(error: &Error) -> (String, Option<String>) {
+    let causes: Vec<String> = error.chain().map(|cause| cause.to_string().trim_end().replace('\n', "\n  ")).collect();
+    (causes.join("\n  "), hint_of(error).map(str::to_owned))
+}
+
+pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> bool {
+    error
+        .chain()
+        .any(|cause| cause.is::<E>() || cause.downcast_ref::<Hinted>().is_some_and(|hinted| hinted.error.is::<E>()))
+}
+
+fn hint_of(error: &Error) -> Option<&str> {
+    error.chain().find_map(|cause| cause.downcast_ref::<Hinted>()).map(|hinted| hinted.hint.as_str())
+}
+
+/// The known name that `typed` most likely meant.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(typed, name), name))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}

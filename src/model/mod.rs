@@ -1,0 +1,13 @@
+//! Plain types that every layer shares.
+
+mod digest;
+mod hint;
+mod report;
+mod secret;
+mod status;
+
+pub use digest::{GenerationId, Sha256};
+pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
+pub use report::Reporter;
+pub use secret::{Secret, looks_secret};
+pub use status::{GatewayState, Owner, PluginStatus, Tier};

@@ -1,0 +1,17 @@
+//! How long-running work tells the user what it is doing.
+
+use super::Secret;
+
+pub trait Reporter: Sync {
+    /// A line of the story, such as a step taken.
+    fn say(&self, line: &str);
+    fn warn(&self, line: &str);
+    /// Shown only with `-v`.
+    fn detail(&self, line: &str);
+    /// Starts an activity, which ends when the value is dropped. `bytes` is its size, where known.
+    fn begin(&self, what: &str, bytes: Option<u64>) -> indicatif::ProgressBar;
+    /// From now on these never appear in what is reported.
+    fn conceal(&self, secrets: Vec<Secret>);
+    /// The text without any concealed secret, for storing.
+    fn redact(&self, text: &str) -> String;
+}

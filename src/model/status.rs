@@ -1,0 +1,65 @@
+//! The words that describe a gateway and its plugins. Their JSON spellings are part of the interface.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How far a plugin is proven. Each tier needs those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    /// Its files match their hashes and its requirements hold
+    #[value(alias = "1")]
+    Installed,
+    /// The profile's config enables it, and nothing shadows it
+    #[value(alias = "2")]
+    Enabled,
+    /// Its `register` returned inside the running gateway
+    #[value(alias = "3")]
+    Loaded,
+    /// The checks in its manifest pass
+    #[value(alias = "4")]
+    Live,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GatewayState {
+    Running,
+    /// Alive, but its event loop has gone silent.
+    Stale,
+    Stopped,
+    /// Running, but not this generation on today's host.
+    Mismatch,
+}
+
+/// Who starts and stops the gateway.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Hermesctl,
+    Manual,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PluginStatus {
+    pub version: String,
+    /// The highest tier passed.
+    pub tier: Option<Tier>,
+    pub error: Option<String>,
+    pub hint: Option<String>,
+    pub healthy: bool,
+    /// What the checks found, or that there are none.
+    pub detail: Option<String>,
+}
+
+macro_rules! display_as_json_word {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_json_word!(Tier, GatewayState, Owner);

@@ -1,0 +1,55 @@
+//! Running a program to its end, with a time limit.
+
+use std::io::{Read, Seek};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{ProcessId, signals, wait_for};
+
+const MAX_OUTPUT: u64 = 16 << 20;
+
+pub struct Finished {
+    /// `None` if it ran out of time and was killed.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// How it ended, then the last lines that it printed.
+    pub fn complaint(&self) -> String {
+        let ending = self.status.map_or("it ran out of time".into(), |status| format!("it ended with {status}"));
+        let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        format!("{ending}\n{}", last_lines(output, 6)).trim_end().to_owned()
+    }
+}
+
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
+    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let status = wait_for(limit, || child.try_wait().transpose()).transpose()?;
+    if status.is_none() {
+        ProcessId::of(child.id()).into_iter().for_each(signals::kill_tree);
+        child.wait()?;
+    }
+    let text = |mut file: std::fs::File| -> Result<String> {
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok(Finished { status, stdout: text(stdout)?, stderr: text(stderr)? })
+}

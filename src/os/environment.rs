@@ -1,0 +1,110 @@
+//! The variables and folders that a command runs with. `main` reads them once; everything else is handed them.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::model::Hint;
+
+#[derive(Clone)]
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+    pub working_dir: PathBuf,
+    pub user_home: PathBuf,
+    /// This program.
+    pub executable: PathBuf,
+}
+
+impl Environment {
+    pub fn of_this_process() -> Result<Self> {
+        let user_home = std::env::home_dir().context("cannot tell which folder is your home").hint("set HOME")?;
+        Ok(Self {
+            variables: std::env::vars_os().map(|(name, value)| (canonical(name), value)).collect(),
+            working_dir: std::env::current_dir().unwrap_or_else(|_| user_home.clone()),
+            executable: std::env::current_exe().context("cannot find the hermesctl program itself")?,
+            user_home,
+        })
+    }
+
+    /// The variable's value. Empty counts as unset, as it does for Hermes.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(&canonical(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(|value| self.absolute(value))
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.variables.insert(canonical(name), value.into());
+    }
+
+    pub fn unset(&mut self, unwanted: impl Fn(&str) -> bool) {
+        self.variables.retain(|name, _| !unwanted(&name.to_string_lossy()));
+    }
+
+    /// The same environment, in which every per-user folder lies under `home`.
+    pub fn with_user_home(&self, home: &Path) -> Self {
+        let mut moved = self.clone();
+        moved.unset(|name| name.starts_with("XDG_") || name.starts_with("HERMES_"));
+        moved.set("HOME", home);
+        if cfg!(windows) {
+            moved.set("USERPROFILE", home);
+            moved.set("LOCALAPPDATA", home.join("AppData").join("Local"));
+            moved.set("APPDATA", home.join("AppData").join("Roaming"));
+        }
+        moved.user_home = home.to_owned();
+        moved
+    }
+
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.absolute_from(&self.working_dir, path)
+    }
+
+    /// Expands `~` and starts a relative path at `base`. Symlinks stay as they are named.
+    pub fn absolute_from(&self, base: &Path, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        let joined = path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.user_home.join(rest));
+        joined.components().filter(|part| *part != Component::CurDir).collect()
+    }
+
+    /// The path as people would write it, with `~` for their home.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.user_home) {
+            Ok(rest) if self.user_home.parent().is_some() => Path::new("~").join(rest).display().to_string(),
+            _ => path.display().to_string(),
+        }
+    }
+
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        which::which_in(program, self.get("PATH"), &self.working_dir).ok()
+    }
+
+    /// A command that sees exactly this environment, and no standard input.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).stdin(Stdio::null());
+        command
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        let chosen = self.path("HERMESCTL_CACHE_DIR");
+        chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))
+    }
+
+    fn user_dir(&self, variable: &str, under_home: &str, on_windows: &str) -> PathBuf {
+        match (self.path(variable), self.path("LOCALAPPDATA")) {
+            (Some(chosen), _) => chosen.join("hermesctl"),
+            (None, Some(local)) if cfg!(windows) => local.join("hermesctl").join(on_windows),
+            (None, _) => self.user_home.join(under_home).join("hermesctl"),
+        }
+    }
+}
+
+/// Windows ignores the case of variable names.
+fn canonical(name: impl Into<OsString>) -> OsString {
+    if cfg!(windows) { name.into().to_ascii_uppercase() } else { name.into() }
+}

@@ -1,0 +1,101 @@
+//! Modes, owners and links, where the system has them.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::Path;
+
+pub const PRIVATE: u32 = 0o600;
+pub const READABLE: u32 = 0o644;
+pub const EXECUTABLE: u32 = 0o755;
+
+/// Turns "not found" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Removes a file or a link, if there is one.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if_present(fs_err::remove_file(path)).map(drop)
+}
+
+/// The paths in a folder, sorted. A folder that cannot be read has none.
+pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut paths: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|item| item.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Creates the folder and any missing parents, for this user alone.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let builder = &mut std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
+    let created = builder.recursive(true).create(path);
+    created.map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
+}
+
+pub use system::*;
+
+#[cfg(unix)]
+mod system {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    use super::*;
+
+    pub fn mode_of(metadata: &Metadata) -> Option<u32> {
+        Some(metadata.mode() & 0o7777)
+    }
+
+    pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+        file.set_permissions(PermissionsExt::from_mode(mode))
+    }
+
+    pub fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
+        let now = to.metadata()?;
+        if (now.uid(), now.gid()) == (from.uid(), from.gid()) {
+            return Ok(());
+        }
+        std::os::unix::fs::fchown(to, Some(from.uid()), Some(from.gid()))
+    }
+
+    pub fn can_write(path: &Path) -> bool {
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
+    pub fn sync_dir(path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+}
+
+/// A user's folders on Windows are private through their inherited access lists.
+#[cfg(windows)]
+mod system {
+    use super::*;
+
+    pub fn mode_of(_: &Metadata) -> Option<u32> {
+        None
+    }
+
+    pub fn set_mode(_: &File, _: u32) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn copy_owner(_: &Metadata, _: &File) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn can_write(path: &Path) -> bool {
+        path.metadata().is_ok_and(|metadata| metadata.is_dir() || !metadata.permissions().readonly())
+    }
+
+    pub fn sync_dir(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}

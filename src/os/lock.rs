@@ -1,0 +1,45 @@
+//! Exclusive locks that the kernel frees when their holder dies.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Stamp;
+
+pub struct FileLock {
+    _held: File,
+}
+
+impl FileLock {
+    /// `None` if another process holds it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        let file = open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { _held: file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+        }
+    }
+
+    /// Calls `on_wait` first if it has to wait.
+    pub fn take(path: &Path, on_wait: impl FnOnce()) -> Result<Self> {
+        let mut on_wait = Some(on_wait);
+        loop {
+            let file = open(path)?;
+            if file.try_lock().is_err() {
+                on_wait.take().into_iter().for_each(|announce| announce());
+                file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+            }
+            // The last holder may have deleted the file, and a lock on a deleted file keeps nobody out.
+            if Stamp::of(path) == Some(Stamp::from(&file.metadata()?)) {
+                return Ok(Self { _held: file });
+            }
+        }
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    super::files::create_private_dir(path.parent().context("a lock needs a folder")?)?;
+    Ok(fs_err::File::options().create(true).truncate(false).write(true).open(path)?.into())
+}

@@ -1,0 +1,32 @@
+//! What differs between operating systems: processes, signals, locks and file identity.
+
+pub mod command;
+mod environment;
+pub mod files;
+mod lock;
+pub mod process;
+pub mod signals;
+mod stamp;
+
+use std::time::{Duration, Instant};
+
+pub use environment::Environment;
+pub use lock::FileLock;
+pub use process::ProcessId;
+pub use stamp::Stamp;
+
+/// Asks until there is an answer or `limit` has passed: often at first, then every 50 ms.
+pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(1);
+    loop {
+        if let Some(answer) = ask() {
+            return Some(answer);
+        }
+        if start.elapsed() >= limit {
+            return None;
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(50));
+    }
+}

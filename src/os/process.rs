@@ -1,0 +1,107 @@
+//! Process identity. A pid alone names nothing, since pids are reused.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// Clock ticks since boot on Linux; elsewhere, seconds since 1970.
+    pub start: u64,
+    /// The first 32 bits of Linux's boot id, since ticks repeat from boot to boot.
+    pub boot: u32,
+}
+
+impl ProcessId {
+    /// The process that has this pid now. A zombie counts as gone.
+    pub fn of(pid: u32) -> Option<Self> {
+        system::inspect(pid).map(|(id, _)| id)
+    }
+
+    pub fn current() -> Self {
+        Self::of(std::process::id()).expect("this process is running")
+    }
+
+    pub fn is_alive(self) -> bool {
+        Self::of(self.pid) == Some(self)
+    }
+
+    /// Whether this is `ancestor`, or was started by it through any number of steps.
+    pub fn descends_from(self, ancestor: Self) -> bool {
+        std::iter::successors(system::inspect(self.pid), |(_, parent)| system::inspect(*parent))
+            .take(64)
+            .any(|(id, _)| id == ancestor)
+    }
+
+    pub fn command_line(self) -> Vec<String> {
+        system::command_line(self.pid)
+    }
+
+    pub fn started_at(self) -> Timestamp {
+        system::started_at(self)
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::fs::{read, read_to_string};
+
+    use super::*;
+
+    /// The process and its parent's pid.
+    pub fn inspect(pid: u32) -> Option<(ProcessId, u32)> {
+        let stat = read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The name in brackets may itself hold spaces and brackets. Field 3 follows it.
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        // While other threads are still ending, the process keeps its files and locks.
+        if matches!(field(3)?, "Z" | "X") && field(20)? == "1" {
+            return None;
+        }
+        let boot = read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = boot.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok()).unwrap_or(0);
+        Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot }, field(4)?.parse().ok()?))
+    }
+
+    pub fn command_line(pid: u32) -> Vec<String> {
+        let bytes = read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    pub fn started_at(process: ProcessId) -> Timestamp {
+        let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let uptime_ms = uptime.tv_sec * 1000 + uptime.tv_nsec / 1_000_000;
+        let start_ms = (process.start * 1000 / rustix::param::clock_ticks_per_second()) as i64;
+        Timestamp::now() - jiff::SignedDuration::from_millis(uptime_ms - start_ms)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+    use super::*;
+
+    fn with_process<T>(pid: u32, wanted: ProcessRefreshKind, read: impl FnOnce(&Process) -> T) -> Option<T> {
+        let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+        system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie).map(read)
+    }
+
+    /// The process and its parent's pid.
+    pub fn inspect(pid: u32) -> Option<(ProcessId, u32)> {
+        with_process(pid, ProcessRefreshKind::nothing(), |process| {
+            (ProcessId { pid, start: process.start_time(), boot: 0 }, process.parent().map_or(0, Pid::as_u32))
+        })
+    }
+
+    pub fn command_line(pid: u32) -> Vec<String> {
+        let words = |process: &Process| process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        with_process(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), words).unwrap_or_default()
+    }
+
+    pub fn started_at(process: ProcessId) -> Timestamp {
+        Timestamp::from_second(process.start as i64).unwrap_or_default()
+    }
+}

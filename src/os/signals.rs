@@ -1,0 +1,118 @@
+//! Sending and receiving signals. Nothing is sent to a process whose pid and start time do not both match.
+
+use std::process::{Child, Command, ExitStatus};
+
+use super::ProcessId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// Asks the process to end.
+    Stop,
+    /// Asks the process to look at its mailbox.
+    Wake,
+}
+
+pub use system::*;
+
+#[cfg(unix)]
+mod system {
+    use std::os::unix::process::CommandExt;
+
+    use rustix::process::{self as os, Pid};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+
+    use super::*;
+
+    fn matched(process: ProcessId) -> Option<Pid> {
+        Pid::from_raw(process.pid.try_into().ok()?).filter(|_| process.is_alive())
+    }
+
+    pub fn send(process: ProcessId, signal: Signal) {
+        let signal = if signal == Signal::Stop { os::Signal::TERM } else { os::Signal::USR1 };
+        if let Some(pid) = matched(process) {
+            let _ = os::kill_process(pid, signal);
+        }
+    }
+
+    /// Kills the process, and its process group if it leads one.
+    pub fn kill_tree(process: ProcessId) {
+        if let Some(pid) = matched(process) {
+            let _ = os::kill_process_group(pid, os::Signal::KILL);
+            let _ = os::kill_process(pid, os::Signal::KILL);
+        }
+    }
+
+    /// Waits for a child that leads a group, and kills what it leaves there. Until the child is reaped its pid,
+    /// and so the group's, cannot pass to anyone else.
+    pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
+        let (pid, options) = (Pid::from_child(child), os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT);
+        if rustix::io::retry_on_intr(|| os::waitid(os::WaitId::Pid(pid), options)).is_ok() {
+            let _ = os::kill_process_group(pid, os::Signal::KILL);
+        }
+        child.wait().ok()
+    }
+
+    /// Puts the child in a group of its own, out of reach of the terminal's Ctrl-C.
+    pub fn own_group(command: &mut Command) -> &mut Command {
+        command.process_group(0)
+    }
+
+    /// Calls `handle` on a thread of its own for each signal from now on.
+    pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> std::io::Result<()> {
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP, SIGUSR1])?;
+        std::thread::spawn(move || {
+            signals.forever().for_each(|number| handle(if number == SIGUSR1 { Signal::Wake } else { Signal::Stop }));
+        });
+        Ok(())
+    }
+
+    /// Leaves the terminal's session, so that closing the terminal does not end this process.
+    pub fn leave_terminal() {
+        let _ = os::setsid();
+    }
+
+    /// Prepares a child that outlives this process. The child calls `leave_terminal` itself.
+    pub fn detached(command: &mut Command) -> &mut Command {
+        command
+    }
+}
+
+/// Windows has no signals: the supervisor polls its mailbox, and Hermes polls its stop marker.
+#[cfg(windows)]
+mod system {
+    use std::os::windows::process::CommandExt;
+    use std::process::Stdio;
+
+    use super::*;
+
+    const NEW_PROCESS_GROUP: u32 = 0x0000_0200;
+    const NO_WINDOW: u32 = 0x0800_0000;
+
+    pub fn send(_: ProcessId, _: Signal) {}
+
+    pub fn kill_tree(process: ProcessId) {
+        if process.is_alive() {
+            let mut taskkill = Command::new("taskkill");
+            taskkill.args(["/F", "/T", "/PID", &process.pid.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
+            let _ = own_group(&mut taskkill).status();
+        }
+    }
+
+    pub fn own_group(command: &mut Command) -> &mut Command {
+        command.creation_flags(NEW_PROCESS_GROUP | NO_WINDOW)
+    }
+
+    pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> std::io::Result<()> {
+        ctrlc::set_handler(move || handle(Signal::Stop)).map_err(std::io::Error::other)
+    }
+
+    pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
+        child.wait().ok()
+    }
+
+    pub fn leave_terminal() {}
+
+    pub fn detached(command: &mut Command) -> &mut Command {
+        own_group(command)
+    }
+}

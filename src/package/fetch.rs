@@ -1,0 +1,189 @@
+//! Gets wheels into the cache, each under its sha256.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rayon::prelude::*;
+use reqwest::blocking::Client;
+use reqwest::redirect::Policy;
+use url::Url;
+
+use crate::model::{Hint, Reporter, Sha256, problem};
+use crate::spec::Location;
+
+const MAX_SIZE: u64 = 1 << 30;
+const ATTEMPTS: u32 = 3;
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+const PARALLEL_DOWNLOADS: usize = 8;
+
+pub struct Fetcher<'a> {
+    cache: PathBuf,
+    pub offline: bool,
+    /// Addresses whose user name and password also serve other files on the same server.
+    logins: Vec<Url>,
+    report: &'a dyn Reporter,
+    client: OnceLock<Result<Client, String>>,
+}
+
+#[derive(Clone)]
+pub struct Fetched {
+    pub path: PathBuf,
+    pub sha256: Sha256,
+}
+
+/// The work needs the network or a new lock, and was told to do without.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotAtHand(pub String);
+
+enum Failure {
+    /// Another attempt may work.
+    Passing(anyhow::Error),
+    Final(anyhow::Error),
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(cache: &Path, offline: bool, mut logins: Vec<Url>, report: &'a dyn Reporter) -> Self {
+        logins.retain(|url| !url.username().is_empty() || url.password().is_some());
+        Self { cache: cache.join("wheels"), offline, logins, report, client: OnceLock::new() }
+    }
+
+    pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(wanted.len().clamp(1, PARALLEL_DOWNLOADS)).build()?;
+        pool.install(|| {
+            wanted.par_iter().with_max_len(1).map(|(location, sha256)| self.fetch(location, *sha256)).collect()
+        })
+    }
+
+    pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
+        let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, location), sha256 });
+        if let Some(cached) = cached.filter(|it| Sha256::of_file(&it.path).is_ok_and(|found| found == it.sha256)) {
+            return Ok(cached);
+        }
+        fs_err::create_dir_all(&self.cache).hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.cache)?;
+        let sha256 = match location {
+            Location::Path(path) => {
+                let source = std::fs::File::open(path)
+                    .with_context(|| format!("cannot read {location}"))
+                    .hint("check the path")?;
+                copy_limited(source, file.as_file_mut()).with_context(|| format!("cannot copy {location}"))?
+            }
+            Location::Url(_) if self.offline => {
+                return Err(NotAtHand(format!("{} is not in the cache", location.file_name())))
+                    .hint("run once without --offline");
+            }
+            Location::Url(url) => self
+                .download(url, &location.file_name(), file.as_file_mut())
+                .with_context(|| format!("cannot download {location}"))
+                .hint("check the address, the network and any proxy, then try again")?,
+        };
+        ensure_hash(location, expected, sha256)?;
+        let path = self.path_of(sha256, location);
+        fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
+        file.persist(&path)?;
+        Ok(Fetched { path, sha256 })
+    }
+
+    fn path_of(&self, sha256: Sha256, location: &Location) -> PathBuf {
+        self.cache.join(sha256.to_string()).join(location.file_name())
+    }
+
+    fn download(&self, url: &Url, name: &str, file: &mut std::fs::File) -> Result<Sha256> {
+        let mut attempt = 1;
+        loop {
+            match self.download_once(url, name, file) {
+                Ok(sha256) => return Ok(sha256),
+                Err(Failure::Passing(error)) if attempt < ATTEMPTS => self.report.detail(&format!("{name}: {error:#}")),
+                Err(Failure::Passing(error) | Failure::Final(error)) => return Err(error),
+            }
+            std::thread::sleep(Duration::from_millis(250) * attempt);
+            file.set_len(0)?;
+            io::Seek::rewind(file)?;
+            attempt += 1;
+        }
+    }
+
+    fn download_once(&self, url: &Url, name: &str, file: &mut std::fs::File) -> Result<Sha256, Failure> {
+        let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
+        let mut url = url.clone();
+        if let Some(login) =
+            self.logins.iter().find(|login| login.origin() == url.origin() && url.username().is_empty())
+        {
+            let _ = (url.set_username(login.username()), url.set_password(login.password()));
+        }
+        let response = client.get(url).send().map_err(|error| match error.is_redirect() {
+            true => Failure::Final(error.without_url().into()),
+            false => Failure::Passing(error.without_url().into()),
+        })?;
+        let status = response.status();
+        if !status.is_success() {
+            let error = anyhow!("the server answered {status}");
+            let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+            return Err(if may_pass { Failure::Passing(error) } else { Failure::Final(error) });
+        }
+        if response.content_length() > Some(MAX_SIZE) {
+            return Err(Failure::Final(too_large().into()));
+        }
+        let bar = self.report.begin(&format!("Downloading {name}"), response.content_length());
+        copy_limited(bar.wrap_read(response), file).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => Failure::Final(error.into()),
+            _ => Failure::Passing(error.into()),
+        })
+    }
+}
+
+pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256) -> Result<()> {
+    match expected.filter(|expected| *expected != found) {
+        Some(expected) => Err(problem(
+            format!("{location} has the wrong sha256\nexpected {expected}\nfound    {found}"),
+            "if you trust the new bytes, correct any `sha256` in hermesctl.toml and run `hermesctl update`",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn copy_limited(from: impl Read, to: &mut std::fs::File) -> io::Result<Sha256> {
+    match Sha256::copy(from.take(MAX_SIZE + 1), to)? {
+        (_, size) if size > MAX_SIZE => Err(too_large()),
+        (sha256, _) => Ok(sha256),
+    }
+}
+
+fn too_large() -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {} GiB", MAX_SIZE >> 30))
+}
+
+fn client() -> Result<Client, String> {
+    #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let redirects = Policy::custom(|attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
+        Some(why) => attempt.error(why),
+        None => attempt.follow(),
+    });
+    let builder = Client::builder().user_agent(concat!("hermesctl/", env!("CARGO_PKG_VERSION")));
+    builder.redirect(redirects).timeout(STALL_LIMIT).build().map_err(|error| format!("{:#}", anyhow!(error)))
+}
+
+fn refuse_redirect(previous: &[Url], next: &Url) -> Option<&'static str> {
+    if next.scheme() != "https" && previous.iter().any(|url| url.scheme() == "https") {
+        return Some("it redirects from HTTPS down to HTTP");
+    }
+    (previous.len() > 10).then_some("it redirects more than 10 times")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn redirects_never_leave_https_or_go_on_for_ever() {
+        let [plain, secure] = ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
+        assert!(refuse_redirect(&[plain.clone(), secure.clone()], &plain).is_some());
+        assert!(refuse_redirect(&vec![secure.clone(); 11], &secure).is_some());
+        assert!(refuse_redirect(&[plain], &secure).is_none());
+    }
+}

@@ -1,0 +1,153 @@
+//! The lock file, in PEP 751 form.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use pep440_rs::Version;
+use pep508_rs::{MarkerTree, PackageName};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::edit::versioned;
+use crate::model::Sha256;
+use crate::spec::{Location, parse_toml};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Lock {
+    /// Whether it was resolved for every platform.
+    pub universal: bool,
+    pub requires_python: Option<String>,
+    pub packages: Vec<Locked>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Locked {
+    pub name: PackageName,
+    pub version: Version,
+    pub marker: MarkerTree,
+    /// Named by its path or URL, rather than found in an index.
+    pub is_direct: bool,
+    pub wheels: Vec<(Location, Option<Sha256>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct File {
+    lock_version: String,
+    #[serde(default)]
+    created_by: String,
+    requires_python: Option<String>,
+    #[serde(default)]
+    packages: Vec<Package>,
+    #[serde(default)]
+    tool: Tools,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Tools {
+    hermesctl: Extras,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Extras {
+    schema: u32,
+    universal: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Package {
+    name: PackageName,
+    version: Option<Version>,
+    marker: Option<String>,
+    archive: Option<Artifact>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    wheels: Vec<Artifact>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Artifact {
+    url: Option<Url>,
+    path: Option<PathBuf>,
+    #[serde(default)]
+    hashes: BTreeMap<String, String>,
+}
+
+impl Lock {
+    /// `path` is where the text lies, which is where its relative paths start.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let file: File = parse_toml(text, &path.display().to_string())?;
+        versioned::ensure_known(file.tool.hermesctl.schema, path)?;
+        ensure!(file.lock_version.starts_with("1."), "{} has lock-version {}", path.display(), file.lock_version);
+        let folder = path.parent().unwrap_or(path);
+        let read = |package: Package| {
+            let name = package.name.clone();
+            package
+                .into_locked(folder)
+                .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
+        };
+        let packages = file.packages.into_iter().map(read).collect::<Result<_>>()?;
+        Ok(Self { universal: file.tool.hermesctl.universal, requires_python: file.requires_python, packages })
+    }
+
+    pub fn render(&self, path: &Path) -> Result<String> {
+        let folder = path.parent().unwrap_or(path);
+        let package = |locked: &Locked| {
+            let mut wheels: Vec<_> = locked.wheels.iter().map(|wheel| Artifact::new(wheel, folder)).collect();
+            Package {
+                name: locked.name.clone(),
+                version: Some(locked.version.clone()),
+                marker: locked.marker.try_to_string(),
+                archive: wheels.pop_if(|_| locked.is_direct),
+                wheels,
+            }
+        };
+        let file = File {
+            lock_version: "1.0".into(),
+            created_by: "hermesctl".into(),
+            requires_python: self.requires_python.clone(),
+            packages: self.packages.iter().map(package).collect(),
+            tool: Tools { hermesctl: Extras { schema: versioned::SCHEMA, universal: self.universal } },
+        };
+        Ok(format!(
+            "# Written by hermesctl. Change it with `hermesctl update` or `hermesctl lock`.\n{}",
+            toml::to_string(&file)?
+        ))
+    }
+}
+
+impl Package {
+    fn into_locked(self, folder: &Path) -> Result<Locked> {
+        let wheel = |artifact: Artifact| {
+            let location = match (artifact.path, artifact.url) {
+                (Some(path), _) => Location::Path(folder.join(path)),
+                (None, url) => Location::from_url(url.context("a wheel has neither a url nor a path")?)?,
+            };
+            let sha256 =
+                artifact.hashes.get("sha256").map(|hash| hash.parse()).transpose().map_err(anyhow::Error::msg)?;
+            anyhow::Ok((location, sha256))
+        };
+        Ok(Locked {
+            name: self.name,
+            version: self.version.context("it has no version")?,
+            marker: self.marker.map(|marker| marker.parse()).transpose()?.unwrap_or_default(),
+            is_direct: self.archive.is_some(),
+            wheels: self.archive.into_iter().chain(self.wheels).map(wheel).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Artifact {
+    fn new((location, sha256): &(Location, Option<Sha256>), folder: &Path) -> Self {
+        let hashes = sha256.iter().map(|hash| ("sha256".to_owned(), hash.to_string())).collect();
+        match location.without_login() {
+            Location::Url(url) => Self { url: Some(url), path: None, hashes },
+            // A wheel that the file names by a relative path moves with the file, and so with the lock.
+            Location::Path(path) => {
+                Self { url: None, path: Some(path.strip_prefix(folder).unwrap_or(&path).into()), hashes }
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Keeps the lock in step with `hermesctl.toml` and the host, resolving only when it must.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use url::Url;
+
+use super::fetch::ensure_hash;
+use super::lock::{Lock, Locked};
+use super::resolve::{Question, resolve};
+use super::select::{Gap, satisfies, select};
+use super::wheel::{Wheel, blame};
+use super::{Fetcher, NotAtHand, Selection, Uv};
+use crate::hermes::{Home, Host};
+use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
+use crate::os::Environment;
+use crate::spec::{Location, Source, SpecFile, WheelName};
+
+#[derive(Clone, Default, PartialEq)]
+pub enum LockMode {
+    /// Change the lock only if it no longer covers the file or the host.
+    #[default]
+    Keep,
+    /// Refuse to change it.
+    Frozen,
+    /// Take newer versions of these packages, or of all if there are none.
+    Update(Vec<String>),
+    /// Resolve for every platform.
+    Universal,
+}
+
+pub struct Locking<'a> {
+    pub env: &'a Environment,
+    pub home: &'a Home,
+    pub host: &'a Host,
+    pub file: &'a SpecFile,
+    pub fetcher: &'a Fetcher<'a>,
+    pub report: &'a dyn Reporter,
+    pub mode: &'a LockMode,
+}
+
+impl Locking<'_> {
+    /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
+    pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
+        if sources.is_empty() {
+            return Ok((text.filter(|_| *self.mode == LockMode::Frozen).map(str::to_owned), Selection::default()));
+        }
+        let path = &self.file.lock_path;
+        let old = text
+            .map(|text| Lock::parse(text, path))
+            .transpose()
+            .hint("delete the lock, and `hermesctl lock` makes a new one")?;
+        let old = old.unwrap_or_default();
+        let mut kept = old.clone();
+        if let LockMode::Update(names) = self.mode {
+            kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name.to_string()));
+        }
+        ensure_local_wheels_unchanged(sources, &kept)?;
+        let covered = match self.mode {
+            LockMode::Universal | LockMode::Update(_) => Err(Gap("asked to".into())),
+            _ => select(sources, &kept, self.host, self.fetcher)?,
+        };
+        let (mut lock, selection) = match covered {
+            Ok(selection) => (kept, selection),
+            Err(Gap(why)) if *self.mode == LockMode::Frozen => {
+                return Err(self.stale(if text.is_some() { &why } else { "there is none" }));
+            }
+            Err(Gap(why)) => {
+                self.report.detail(&format!("resolving: {why}"));
+                let lock = self.resolve(sources, &kept)?;
+                match select(sources, &lock, self.host, self.fetcher)? {
+                    Ok(selection) => (lock, selection),
+                    Err(Gap(why)) => return Err(problem(why, "choose a version of the plugin that fits this Hermes")),
+                }
+            }
+        };
+        let reached: BTreeSet<&String> =
+            selection.needs.values().flatten().map(|need| &need.package).chain(selection.needs.keys()).collect();
+        if *self.mode != LockMode::Frozen {
+            lock.packages
+                .retain(|it| reached.contains(&it.name.to_string()) || !it.marker.evaluate(&self.host.markers, &[]));
+        }
+        self.add_missing_hashes(&mut lock)?;
+        Ok((if lock == old { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
+    }
+
+    fn stale(&self, why: &str) -> anyhow::Error {
+        let what = format!("--locked needs a current lock at {}, but {why}", self.file.lock_path.display());
+        with_hint(NotAtHand(what).into(), "run `hermesctl lock`, or leave out --locked")
+    }
+
+    fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
+        let (mut requirements, mut direct, mut has_requirements) = (Vec::new(), Vec::new(), false);
+        for source in sources {
+            let (location, sha256) = match source {
+                Source::Wheel { location, sha256 } => (location, sha256),
+                Source::Index { package, version } => {
+                    requirements.push(format!("{package}{version}"));
+                    has_requirements = true;
+                    continue;
+                }
+            };
+            // uv sees only bytes that we have verified.
+            let locked_hash = kept.packages.iter().find(|it| satisfies(it, source)).and_then(|it| it.wheels.first()?.1);
+            let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
+            let WheelName { package: name, version, .. } = WheelName::parse(&location.file_name())?;
+            has_requirements |=
+                !blame(&location.file_name(), Wheel::open(&fetched.path)?.metadata())?.requires.is_empty();
+            requirements.push(format!(
+                "{name} @ {}",
+                Url::from_file_path(&fetched.path).ok().context("the cache has no absolute path")?
+            ));
+            let wheels = vec![(location.without_login(), Some(fetched.sha256))];
+            direct.push(Locked { name, version, marker: Default::default(), is_direct: true, wheels });
+        }
+        let universal = kept.universal || *self.mode == LockMode::Universal;
+        let mut lock =
+            if has_requirements { self.ask_uv(sources, requirements, kept, universal)? } else { Lock::default() };
+        lock.universal = universal;
+        lock.packages.retain(|locked| direct.iter().all(|it| it.name != locked.name));
+        // A file that is already locked keeps its hash, whatever the index says today.
+        for (location, sha256) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+            let mut known = kept.packages.iter().filter(|it| !it.is_direct).flat_map(|it| &it.wheels);
+            *sha256 = known.find(|(at, _)| at.file_name() == location.file_name()).and_then(|it| it.1).or(*sha256);
+        }
+        lock.packages.extend(direct);
+        lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(lock)
+    }
+
+    fn ask_uv(&self, sources: &[Source], requirements: Vec<String>, kept: &Lock, universal: bool) -> Result<Lock> {
+        let (index, offline) = (&self.file.spec.index, self.fetcher.offline);
+        let is_on = |name| self.env.get(name).is_some_and(|value| !matches!(value, "0" | "false" | "no" | "off"));
+        let flags = [
+            ("--no-index", index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX")),
+            ("--offline", offline),
+            ("--universal", universal),
+            ("--refresh", matches!(self.mode, LockMode::Update(_)) && !offline),
+        ];
+        let mut uv_options: Vec<String> =
+            flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
+        for link in &index.find_links {
+            let link = if link.contains("://") {
+                link.clone()
+            } else {
+                self.file.resolve(self.env, link).display().to_string()
+            };
+            uv_options.push(format!("--find-links={link}"));
+        }
+        let mut preferred = kept.clone();
+        preferred.packages.retain(|locked| !locked.is_direct);
+        let plugins = sources.iter().map(|source| Ok(source.package()?.to_string())).collect::<Result<_>>()?;
+        let question = Question { requirements, plugins, preferred, uv_options, index_url: index.url.as_deref() };
+
+        let mut env = self.env.clone();
+        index.url.iter().for_each(|url| env.set("UV_DEFAULT_INDEX", url));
+        let folders = [self.home.dir.join("bin"), self.home.root.join("bin"), self.host.python.with_file_name("")];
+        let nearby = folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
+        let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
+        let _bar = self.report.begin("Resolving", None);
+        resolve(&uv, self.host, &question)
+    }
+
+    fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {
+        for (location, sha256) in lock.packages.iter_mut().flat_map(|it| &mut it.wheels).filter(|it| it.1.is_none()) {
+            if *self.mode == LockMode::Frozen {
+                return Err(self.stale(&format!("{} has no sha256 there", location.file_name())));
+            }
+            *sha256 = Some(self.fetcher.fetch(location, None)?.sha256);
+        }
+        Ok(())
+    }
+}
+
+/// The cache would serve the locked bytes, and leave the user believing that the file they see is installed.
+fn ensure_local_wheels_unchanged(sources: &[Source], lock: &Lock) -> Result<()> {
+    for source in sources {
+        if let Source::Wheel { location: location @ Location::Path(path), sha256 } = source
+            && let Some(expected) =
+                sha256.or_else(|| lock.packages.iter().find(|it| satisfies(it, source))?.wheels.first()?.1)
+            && let Ok(found) = Sha256::of_file(path)
+        {
+            ensure_hash(location, Some(expected), found)?;
+        }
+    }
+    Ok(())
+}

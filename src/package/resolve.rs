@@ -1,0 +1,100 @@
+//! Asks uv for versions that fit together and fit the host.
+//!
+//! Each package that the host has is shown to uv as an empty local wheel of that version, and is its only
+//! candidate. So uv never moves it or looks it up, which matters for Hermes itself and for offline folders, yet
+//! still follows its extras and backs away from a plugin version that fights it.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use url::Url;
+
+use super::Uv;
+use super::lock::Lock;
+use crate::hermes::Host;
+use crate::model::problem;
+use crate::os::command;
+
+pub struct Question<'a> {
+    /// In pip's syntax.
+    pub requirements: Vec<String>,
+    /// The plugins' own packages. A copy of one in the host does not count.
+    pub plugins: BTreeSet<String>,
+    /// Versions to keep where they still fit.
+    pub preferred: Lock,
+    pub uv_options: Vec<String>,
+    pub index_url: Option<&'a str>,
+}
+
+pub fn resolve(uv: &Uv, host: &Host, question: &Question) -> Result<Lock> {
+    let scratch = tempfile::tempdir()?;
+    let (folder, answer) = (scratch.path(), scratch.path().join("pylock.toml"));
+    let is_provided = |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
+    let mut constraints = String::new();
+    for (name, package) in host.packages.iter().filter(|(name, _)| is_provided(name)) {
+        if let Ok(version) = package.version.parse::<pep440_rs::Version>() {
+            let stub = write_stub(folder, name, &version.to_string(), &package.optional)?;
+            constraints += &format!("{name} @ {stub}\n");
+        }
+    }
+    fs_err::write(folder.join("host.txt"), constraints)?;
+    fs_err::write(folder.join("plugins.txt"), question.requirements.join("\n"))?;
+    fs_err::write(&answer, question.preferred.render(&answer)?)?;
+
+    let mut compile = uv.command(folder);
+    compile.args(["pip", "compile", "plugins.txt", "--constraints", "host.txt", "--output-file", "pylock.toml"]);
+    compile.args(["--only-binary", ":all:", "--python"]).arg(&host.python).args(&question.uv_options);
+    // A variable, since the address may hold a password and arguments are public.
+    compile.envs(question.index_url.map(|url| ("UV_DEFAULT_INDEX", url)));
+    let ran = command::run(&mut compile, Duration::from_secs(600))?;
+    if !ran.succeeded() {
+        return Err(explain(if ran.status.is_some() { ran.stderr } else { ran.complaint() }, host, is_provided));
+    }
+    let mut lock = Lock::parse(&fs_err::read_to_string(&answer)?, &answer)?;
+    lock.packages.retain(|locked| !is_provided(locked.name.as_ref()));
+    lock.requires_python = Some(format!(">={}", host.markers.python_version().version));
+    Ok(lock)
+}
+
+fn write_stub(folder: &Path, name: &str, version: &str, optional: &[String]) -> Result<Url> {
+    let stem = format!("{}-{version}", name.replace('-', "_"));
+    let path = folder.join(format!("{stem}-py3-none-any.whl"));
+    let mut metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n");
+    // uv refuses the whole package over one line that it cannot read.
+    for line in optional.iter().filter(|line| !line.contains('@') && line.parse::<pep508_rs::Requirement>().is_ok()) {
+        metadata += &format!("Requires-Dist: {line}\n");
+    }
+    let mut wheel = zip::ZipWriter::new(fs_err::File::create(&path)?);
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    wheel.start_file(format!("{stem}.dist-info/METADATA"), stored)?;
+    wheel.write_all(metadata.as_bytes())?;
+    wheel.finish()?;
+    Url::from_file_path(&path).ok().context("the temporary folder has no absolute path")
+}
+
+fn explain(complaint: String, host: &Host, is_provided: impl Fn(&str) -> bool) -> anyhow::Error {
+    let decoration = |c: char| c.is_whitespace() || "×╰─▶│├".contains(c);
+    let lines = complaint
+        .lines()
+        .map(|line| line.trim_start_matches(decoration).trim_start_matches("error: ").trim_start_matches("cause: "));
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.contains("No solution found")).collect();
+    let reason = lines.join("\n");
+    let named: BTreeSet<&str> = reason
+        .split_whitespace()
+        .filter_map(|word| Some(&word[..word.find(['<', '>', '=', '!', '~', '[', '{'])?]))
+        .filter(|name| is_provided(name))
+        .collect();
+    let pins: Vec<String> =
+        named.iter().map(|name| format!("{name} {}", host.version_of(name).unwrap_or_default())).collect();
+    if pins.is_empty() {
+        let hint = "check the name and the version, and that the index can be reached; only wheels are installed";
+        return problem(format!("cannot resolve the plugins\n{reason}"), hint);
+    }
+    problem(
+        format!("a requirement does not fit this Hermes, which has {}\n{reason}", pins.join(", ")),
+        "choose a version of the plugin that fits, or update Hermes; hermesctl never changes Hermes's own packages",
+    )
+}

@@ -1,0 +1,106 @@
+//! A site is one set of wheels unpacked together, in a folder named by their hashes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::unpack::Unpacking;
+use super::wheel::{Wheel, blame};
+use super::{Fetcher, Selection, scripts};
+use crate::edit::versioned;
+use crate::model::{Reporter, Sha256};
+use crate::os::{Stamp, files};
+
+pub const LIB: &str = "lib";
+pub const BIN: &str = "bin";
+const INDEX: &str = "index.json";
+
+/// A path in the site, the hash of its content, and its stamp when that was true.
+#[derive(Serialize, Deserialize)]
+pub struct SiteFile(pub String, pub Sha256, pub Stamp);
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    packages: BTreeMap<String, Vec<SiteFile>>,
+}
+
+/// `None` for no wheels at all.
+pub fn name(selection: &Selection, python: &Path) -> Option<String> {
+    let hashes: Vec<Sha256> = selection.wheels.values().map(|wheel| wheel.sha256).collect();
+    (!hashes.is_empty()).then(|| Sha256::of_json(&(hashes, scripts::identity(python))).name())
+}
+
+/// Verifies every wheel and, given a `folder`, unpacks them into it. The folder appears whole or not at all.
+pub fn build(
+    selection: &Selection,
+    python: &Path,
+    fetcher: &Fetcher,
+    folder: Option<&Path>,
+    report: &dyn Reporter,
+) -> Result<()> {
+    let wanted: Vec<_> = selection.wheels.values().map(|wheel| (wheel.location.clone(), Some(wheel.sha256))).collect();
+    let prepare = |path: &Path| {
+        let wheel = Wheel::open(path)?;
+        blame(&wheel.file_name.clone(), Unpacking::new(wheel, python))
+    };
+    let mut jobs = fetcher.fetch_all(&wanted)?.par_iter().map(|it| prepare(&it.path)).collect::<Result<Vec<_>>>()?;
+    settle_clashes(selection, &mut jobs, report);
+    let parent = folder.map(|folder| folder.parent().context("a site needs a folder")).transpose()?;
+    let staging = parent
+        .map(|parent| files::create_private_dir(parent).and_then(|()| tempfile::tempdir_in(parent)))
+        .transpose()?;
+    let target = staging.as_ref().map(|staging| staging.path());
+    let jobs: Vec<_> = selection.wheels.iter().zip(jobs).collect();
+    let unpacked = jobs.into_par_iter().with_max_len(1).map(|((package, wheel), job)| match job.run(target) {
+        Err(error) if is_our_disk(&error) => Err(error),
+        result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
+    });
+    let index = Index { packages: unpacked.collect::<Result<_>>()? };
+    if let (Some(staging), Some(folder)) = (staging, folder) {
+        // Nothing here is synced: after a power cut the index shows what was lost, and the wheels rebuild it.
+        versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
+        files::if_present(fs_err::remove_dir_all(folder))?;
+        fs_err::rename(staging.path(), folder)?;
+    }
+    Ok(())
+}
+
+fn is_our_disk(error: &anyhow::Error) -> bool {
+    use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    matches!(kind, Some(StorageFull | QuotaExceeded | ReadOnlyFilesystem | PermissionDenied))
+}
+
+/// Where wheels supply the same path the first by name wins, so that the result does not depend on timing.
+fn settle_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Reporter) {
+    let mut first = HashMap::new();
+    for (package, job) in selection.wheels.keys().zip(jobs) {
+        for item in &mut job.items {
+            let (winner, content) = *first.entry(item.path.as_str()).or_insert((package, &item.content));
+            item.is_displaced = winner != package;
+            if *content != item.content && item.path.ends_with(".py") {
+                report
+                    .warn(&format!("{winner} and {package} both supply {}; the one from {winner} is used", item.path));
+            }
+        }
+    }
+}
+
+/// For each package with a file that no longer matches its hash, that file. Only files whose stamp changed are read.
+pub fn damage(folder: &Path, selection: &Selection) -> BTreeMap<String, String> {
+    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
+        return selection.wheels.keys().map(|package| (package.clone(), "its files are missing".to_owned())).collect();
+    };
+    let fault = |SiteFile(name, sha256, stamp): &SiteFile| {
+        let (path, shown) = (folder.join(name), name.strip_prefix("lib/").unwrap_or(name));
+        match Stamp::of(&path) {
+            None => Some(format!("{shown} is missing")),
+            Some(now) if now == *stamp || Sha256::of_file(&path).is_ok_and(|found| found == *sha256) => None,
+            Some(_) => Some(format!("{shown} was changed")),
+        }
+    };
+    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(fault)?))).collect()
+}

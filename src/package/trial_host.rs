@@ -1,0 +1,47 @@
+//! A real Hermes in our cache, for `try`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use pep440_rs::Version;
+
+use super::Uv;
+use crate::hermes::HERMES_PACKAGE;
+use crate::hermes::launcher::program_in_venv;
+use crate::model::{Reporter, problem};
+use crate::os::{Environment, FileLock, command};
+
+/// The versions of Python that Hermes runs on.
+const PYTHONS: &str = ">=3.11,<3.14";
+
+/// The launcher of that version of Hermes, which is fetched if it is not there yet.
+pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, report: &dyn Reporter) -> Result<PathBuf> {
+    let (cache, name) = (env.cache_dir().join("hermes"), version.to_string());
+    let venv = cache.join(&name);
+    let (launcher, marker) = (program_in_venv(&venv, "hermes"), venv.join("complete"));
+    let _lock = FileLock::take(&cache.join(format!("{name}.lock")), || {
+        report.say("Waiting for another hermesctl to fetch Hermes")
+    })?;
+    if marker.exists() && program_in_venv(&venv, "python").exists() {
+        return Ok(launcher);
+    }
+    let python = ["python3", "python"].iter().find_map(|name| env.which(name)).unwrap_or("python3".into());
+    let uv = Uv::find(env, &[], &python, offline, report)?;
+    let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
+    let (mut create, mut install) = (uv.command(&cache), uv.command(&cache));
+    create.args(["venv", "--clear", "--no-project", "--python", PYTHONS]).arg(&venv);
+    install
+        .args(["pip", "install", &format!("{HERMES_PACKAGE}=={version}"), "--python"])
+        .arg(&venv)
+        .args(offline.then_some("--offline"));
+    let hints = ["install Python 3.11, 3.12 or 3.13", "check the version, and that the package index can be reached"];
+    for (mut step, hint) in [create, install].into_iter().zip(hints) {
+        let ran = command::run(&mut step, Duration::from_secs(900))?;
+        if !ran.succeeded() {
+            return Err(problem(format!("cannot fetch Hermes {version}: {}", ran.complaint()), hint));
+        }
+    }
+    fs_err::write(marker, "")?;
+    Ok(launcher)
+}

@@ -1,0 +1,121 @@
+//! Finds a uv that is new enough, or installs a private one, and points it at the user's index.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use pep440_rs::Version;
+
+use crate::hermes::launcher::program_in_venv;
+use crate::model::{Reporter, problem};
+use crate::os::{Environment, FileLock, command};
+
+const OLDEST_UV: &str = "0.8.0";
+const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on PATH";
+
+pub struct Uv {
+    program: PathBuf,
+    env: Environment,
+}
+
+impl Uv {
+    /// `nearby` are places to look besides `PATH`. `python` makes the private copy, if one is needed.
+    pub fn find(
+        env: &Environment,
+        nearby: &[PathBuf],
+        python: &Path,
+        offline: bool,
+        report: &dyn Reporter,
+    ) -> Result<Self> {
+        let venv = env.cache_dir().join("uv");
+        let private = program_in_venv(&venv, "uv");
+        let mut candidates = env.which("uv").into_iter().chain(nearby.iter().cloned()).chain([private.clone()]);
+        let program = match candidates.find(|program| is_recent(env, program)) {
+            Some(program) => program,
+            None if offline => return Err(problem(format!("resolving needs uv {OLDEST_UV} or later"), INSTALL_UV)),
+            None => {
+                let _lock = FileLock::take(&venv.with_extension("lock"), || {})?;
+                if !is_recent(env, &private) {
+                    let _bar = report.begin("Fetching uv", None);
+                    install(env, python, &venv)?;
+                }
+                private
+            }
+        };
+        report.detail(&format!("using {}", program.display()));
+        Ok(Self { program, env: with_pip_settings(env) })
+    }
+
+    /// Runs in `folder`, so that no project in the user's working folder has a say.
+    pub fn command(&self, folder: &Path) -> Command {
+        let mut command = self.env.command(&self.program);
+        command.current_dir(folder).args(["--quiet", "--color", "never", "--no-python-downloads"]);
+        command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1").env("UV_NO_WRAP", "1");
+        command
+    }
+}
+
+fn is_recent(env: &Environment, program: &Path) -> bool {
+    let version = || {
+        let banner = command::run(env.command(program).arg("--version"), Duration::from_secs(20)).ok()?.stdout;
+        banner.split_whitespace().nth(1)?.parse::<Version>().ok()
+    };
+    program.is_file() && version() >= OLDEST_UV.parse().ok()
+}
+
+fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
+    let mut create = env.command(python);
+    create.args(["-I", "-B", "-m", "venv", "--clear"]).arg(venv);
+    let mut pip = env.command(program_in_venv(venv, "python"));
+    pip.args([
+        "-I",
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-cache-dir",
+        "--only-binary",
+        ":all:",
+        &format!("uv>={OLDEST_UV}"),
+    ]);
+    if let Some(index) = env.get("UV_DEFAULT_INDEX").or(env.get("UV_INDEX_URL")) {
+        pip.env("PIP_INDEX_URL", index);
+    }
+    for step in [&mut create, &mut pip] {
+        let ran = command::run(step, Duration::from_secs(600))?;
+        if !ran.succeeded() {
+            return Err(problem(
+                format!("resolving needs uv, and fetching it failed: {}", ran.complaint()),
+                INSTALL_UV,
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// uv does not read pip's variables, and people who have set them expect them to count.
+fn with_pip_settings(env: &Environment) -> Environment {
+    let mut adapted = env.clone();
+    adapted.unset(|name| matches!(name, "VIRTUAL_ENV" | "CONDA_PREFIX" | "UV_PYTHON" | "UV_SYSTEM_PYTHON"));
+    let pairs = [
+        ("PIP_INDEX_URL", ["UV_INDEX_URL", "UV_DEFAULT_INDEX"]),
+        ("PIP_EXTRA_INDEX_URL", ["UV_EXTRA_INDEX_URL", "UV_INDEX"]),
+    ];
+    for (pip, uv) in pairs {
+        if let Some(value) = env.get(pip).filter(|_| uv.iter().all(|name| env.get(name).is_none())) {
+            adapted.set(uv[0], value);
+        }
+    }
+    // pip passes over a folder that is not there; uv would fail.
+    let pip_links = env.get("PIP_FIND_LINKS").unwrap_or_default().split_whitespace();
+    let pip_links = pip_links.filter(|link| link.contains("://") || env.absolute(link).exists());
+    let links = env.get("UV_FIND_LINKS").into_iter().flat_map(|links| links.split(',')).chain(pip_links);
+    let links: Vec<String> = links
+        .map(|link| if link.contains("://") { link.into() } else { env.absolute(link).display().to_string() })
+        .collect();
+    if !links.is_empty() {
+        adapted.set("UV_FIND_LINKS", links.join(","));
+    }
+    adapted
+}

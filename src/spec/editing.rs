@@ -1,0 +1,79 @@
+//! Adding plugins to `hermesctl.toml` and taking them out, with its comments kept.
+
+use anyhow::{Context, Result};
+use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+
+use crate::edit::text;
+
+/// The keys to change under `[plugins.<label>]`. `None` removes a key.
+pub struct Declaration {
+    pub label: String,
+    pub keys: Vec<(&'static str, Option<String>)>,
+}
+
+pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
+    let mut document: DocumentMut = text::without_bom(original).parse()?;
+    // With no table above them, a file's comments count as its tail, and would end up below ours.
+    let head = if document.is_empty() { document.to_string() } else { String::new() };
+    if document.is_empty() {
+        document = DocumentMut::new();
+    }
+    let plugin = child(child(document.as_table_mut(), "plugins", true)?, &declaration.label, false)?;
+    for (key, value) in &declaration.keys {
+        set(plugin, key, value.as_deref().map(Value::from));
+    }
+    let gap = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
+    Ok(text::styled_like(original, &format!("{head}{gap}{document}")))
+}
+
+pub fn undeclare(original: &str, label: &str) -> Result<String> {
+    let mut document: DocumentMut = text::without_bom(original).parse()?;
+    let removed = child(document.as_table_mut(), "plugins", true)?.remove(label);
+    // The comments above a table belong to it, but are often about the file, so they move down.
+    let above = |table: &Table| table.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
+    if let Some(Item::Table(table)) = removed.filter(|item| item.as_table().is_some_and(|it| above(it).contains('#'))) {
+        let mut later = Vec::new();
+        headers(document.as_table(), &mut Vec::new(), &mut later);
+        match later.into_iter().filter(|(at, _)| Some(*at) > table.position()).min() {
+            Some((_, key)) => {
+                let next = key.iter().fold(document.as_item_mut(), |item, part| &mut item[part]);
+                let next = next.as_table_mut().context("expected a table")?;
+                let prefix = above(&table) + &above(next);
+                next.decor_mut().set_prefix(prefix);
+            }
+            None => document.set_trailing(above(&table) + document.trailing().as_str().unwrap_or_default()),
+        }
+    }
+    Ok(text::styled_like(original, &document.to_string()))
+}
+
+/// Collects the position and key of each `[header]`.
+fn headers(table: &Table, key: &mut Vec<String>, found: &mut Vec<(isize, Vec<String>)>) {
+    for (name, inner) in table.iter().filter_map(|(name, item)| Some((name, item.as_table()?))) {
+        key.push(name.to_owned());
+        found.extend(inner.position().filter(|_| !inner.is_implicit()).map(|at| (at, key.clone())));
+        headers(inner, key, found);
+        key.pop();
+    }
+}
+
+fn child<'a>(parent: &'a mut dyn TableLike, key: &str, implicit: bool) -> Result<&'a mut dyn TableLike> {
+    if !parent.contains_key(key) {
+        let mut table = Table::new();
+        table.set_implicit(implicit);
+        parent.insert(key, Item::Table(table));
+    }
+    parent.get_mut(key).and_then(Item::as_table_like_mut).with_context(|| format!("`{key}` is not a table"))
+}
+
+fn set(table: &mut dyn TableLike, key: &str, value: Option<Value>) {
+    match (table.get_mut(key).and_then(Item::as_value_mut), value) {
+        (Some(old), Some(new)) if old.as_str().is_some() && old.as_str() == new.as_str() => {}
+        (Some(old), Some(mut new)) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
+        }
+        (None, Some(new)) => drop(table.insert(key, Item::Value(new))),
+        (_, None) => drop(table.remove(key)),
+    }
+}

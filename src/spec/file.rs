@@ -1,0 +1,201 @@
+//! `hermesctl.toml`: the state that the user wants.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use pep440_rs::VersionSpecifiers;
+use pep508_rs::PackageName;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Location, Manifest, Source, manifest, parse_toml};
+use crate::edit::{atomic, text, versioned};
+use crate::model::{Hint, Sha256, problem};
+use crate::os::Environment;
+
+#[derive(Clone)]
+pub struct SpecFile {
+    /// As it was named.
+    pub path: PathBuf,
+    /// The folder of the real file, where relative paths start and the lock lies.
+    pub folder: PathBuf,
+    pub lock_path: PathBuf,
+    /// `None` if there is no file yet.
+    pub text: Option<String>,
+    pub spec: Spec,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spec {
+    schema: u32,
+    pub hermes: HermesSpec,
+    pub index: Index,
+    pub supervisor: SupervisorSpec,
+    pub plugins: BTreeMap<String, PluginSpec>,
+    config: toml::Table,
+    pub env: BTreeMap<String, ValueSpec>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HermesSpec {
+    pub launcher: Option<PathBuf>,
+    pub profile: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Index {
+    pub url: Option<String>,
+    pub find_links: Vec<String>,
+    pub no_index: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SupervisorSpec {
+    pub working_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PluginSpec {
+    pub package: Option<PackageName>,
+    version: Option<VersionSpec>,
+    pub wheel: Option<String>,
+    sha256: Option<Sha256>,
+    pub manifest: Option<PathBuf>,
+}
+
+/// A bare version means exactly that one.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct VersionSpec(VersionSpecifiers);
+
+impl TryFrom<String> for VersionSpec {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let exactly = if text.trim().starts_with(|c: char| c.is_ascii_alphanumeric()) { "==" } else { "" };
+        let parsed = format!("{exactly}{text}").parse().map(Self);
+        parsed.map_err(|_| format!("`{text}` is not a version such as \"1.2.0\" or a range such as \">=1.2,<2\""))
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum ValueSpec {
+    Literal(String),
+    Variable(String),
+    File(PathBuf),
+}
+
+impl TryFrom<toml::Value> for ValueSpec {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        const FORMS: &str = "expected a value, { env = \"VARIABLE\" } or { file = \"PATH\" }";
+        match value {
+            toml::Value::String(text) => Ok(Self::Literal(text)),
+            toml::Value::Array(_) => Err(FORMS),
+            toml::Value::Table(table) => match table.iter().next().filter(|_| table.len() == 1) {
+                Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name.clone())),
+                Some((key, toml::Value::String(path))) if key == "file" => Ok(Self::File(path.into())),
+                _ => Err(FORMS),
+            },
+            other => Ok(Self::Literal(other.to_string())),
+        }
+    }
+}
+
+impl SpecFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::with_text(path, text::read(path)?)
+    }
+
+    pub fn with_text(path: &Path, text: Option<String>) -> Result<Self> {
+        let spec: Spec = parse_toml(text.as_deref().unwrap_or_default(), &path.display().to_string())?;
+        versioned::ensure_known(spec.schema, path)?;
+        let real = atomic::real_path(path)?;
+        let folder = real.parent().context("the file has no folder")?.to_owned();
+        // PEP 751 allows no dot in the middle of the name.
+        let stem = real.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
+        Ok(Self { path: path.to_owned(), lock_path: folder.join(format!("pylock.{stem}.toml")), folder, text, spec })
+    }
+
+    pub fn resolve(&self, env: &Environment, path: impl AsRef<Path>) -> PathBuf {
+        env.absolute_from(&self.folder, path)
+    }
+}
+
+impl Spec {
+    /// `[config]` as keys and their values. A list is one value.
+    pub fn config_leaves(&self) -> Result<Vec<(Vec<String>, Value)>> {
+        fn walk(table: &toml::Table, prefix: &[String], leaves: &mut Vec<(Vec<String>, Value)>) -> Result<()> {
+            for (name, value) in table {
+                let key = [prefix, std::slice::from_ref(name)].concat();
+                match value {
+                    toml::Value::Table(inner) => walk(inner, &key, leaves)?,
+                    leaf => {
+                        leaves.push((key.clone(), to_json(leaf).with_context(|| format!("config.{}", key.join(".")))?))
+                    }
+                }
+            }
+            Ok(())
+        }
+        let mut leaves = Vec::new();
+        walk(&self.config, &[], &mut leaves)?;
+        leaves.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(leaves)
+    }
+}
+
+pub(super) fn to_json(value: &toml::Value) -> Result<Value> {
+    Ok(match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Float(number) if !number.is_finite() => bail!("`{number}` is not a value that can be set"),
+        toml::Value::Array(items) => items.iter().map(to_json).collect::<Result<_>>()?,
+        toml::Value::Table(table) => {
+            Value::Object(table.iter().map(|(key, value)| Ok((key.clone(), to_json(value)?))).collect::<Result<_>>()?)
+        }
+        scalar => serde_json::to_value(scalar)?,
+    })
+}
+
+impl PluginSpec {
+    /// The source, and the text of the manifest. With no source of its own, `label` names a built-in
+    /// manifest or else a distribution.
+    pub fn resolve(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<(Source, Option<String>)> {
+        let own_manifest =
+            self.manifest.as_ref().map(|path| Manifest::read_text(&file.resolve(env, path))).transpose()?;
+        let source = match &self.wheel {
+            Some(_) if self.package.is_some() || self.version.is_some() => {
+                return Err(problem(
+                    "`wheel` already says which package and version",
+                    "remove `package` and `version`",
+                ));
+            }
+            Some(wheel) => Source::Wheel { location: Location::parse(wheel, env, &file.folder)?, sha256: self.sha256 },
+            None if self.sha256.is_some() => {
+                return Err(problem("`sha256` needs a `wheel`", "remove it: the lock holds the hashes of packages"));
+            }
+            None => {
+                let manifest = own_manifest.as_deref().or(manifest::built_in(label));
+                let package = match (&self.package, manifest) {
+                    (Some(package), _) => package.clone(),
+                    (None, Some(text)) => Manifest::parse(text, label)?.package.name,
+                    (None, None) => label.parse().hint("say where it comes from, with `package` or `wheel`")?,
+                };
+                Source::Index {
+                    package,
+                    version: self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0),
+                }
+            }
+        };
+        let built_in = || manifest::built_in_for(&source.package().ok()?).map(|(_, text)| text.to_owned());
+        let manifest = own_manifest.or_else(built_in);
+        Ok((source, manifest))
+    }
+}

@@ -1,0 +1,28 @@
+//! TOML into types, with errors that point at the place.
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+
+use crate::edit::text;
+use crate::model::{problem, suggest};
+
+/// `name` says where the text came from. The faulty line is not quoted, since it may hold a secret.
+pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
+    let text = text::without_bom(text);
+    toml::from_str(text).map_err(|error| {
+        let message = error.message().trim().replace("unknown field", "unknown key");
+        let what = format!("{name}, {}: {message}", place(text, error.span().map_or(0, |span| span.start)));
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        match quoted.next().filter(|_| message.starts_with("unknown")).and_then(|typed| suggest(typed, quoted)) {
+            Some(meant) => problem(what, format!("did you mean `{meant}`?")),
+            None => problem(what, "correct that line and try again"),
+        }
+    })
+}
+
+/// The line and column of a byte offset.
+pub(super) fn place(text: &str, offset: usize) -> String {
+    let before = text.get(..offset).unwrap_or(text);
+    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+    format!("line {}, column {column}", before.matches('\n').count() + 1)
+}

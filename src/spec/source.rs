@@ -1,0 +1,112 @@
+//! Where a plugin comes from.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use pep440_rs::{Version, VersionSpecifiers};
+use pep508_rs::PackageName;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::model::{Sha256, problem};
+use crate::os::{Environment, files};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Index { package: PackageName, version: VersionSpecifiers },
+    Wheel { location: Location, sha256: Option<Sha256> },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Location {
+    Path(PathBuf),
+    Url(Url),
+}
+
+impl Location {
+    /// A relative path starts at `base`.
+    pub fn parse(text: &str, env: &Environment, base: &Path) -> Result<Self> {
+        if !text.contains("://") {
+            return Ok(Self::Path(env.absolute_from(base, text)));
+        }
+        Self::from_url(Url::parse(text).context("not a valid URL")?)
+    }
+
+    pub fn from_url(url: Url) -> Result<Self> {
+        match url.scheme() {
+            "http" | "https" => Ok(Self::Url(url)),
+            "file" => Ok(Self::Path(url.to_file_path().ok().with_context(|| format!("{url} is not a local file"))?)),
+            other => bail!("cannot fetch a `{other}:` address; use https, http or a local file"),
+        }
+    }
+
+    pub fn file_name(&self) -> String {
+        match self {
+            Self::Path(path) => files::name_of(path),
+            Self::Url(url) => {
+                let name = url.path().rsplit('/').next().unwrap_or_default();
+                percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned()
+            }
+        }
+    }
+
+    /// As it may be written in a lock: with no user name or password.
+    pub fn without_login(&self) -> Self {
+        let Self::Url(url) = self else { return self.clone() };
+        let mut url = url.clone();
+        let _ = (url.set_username(""), url.set_password(None));
+        url.set_fragment(None);
+        Self::Url(url)
+    }
+}
+
+/// Leaves out the login and the query, which may be secret.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::Url(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
+        }
+    }
+}
+
+impl Source {
+    pub fn package(&self) -> Result<PackageName> {
+        match self {
+            Self::Index { package, .. } => Ok(package.clone()),
+            Self::Wheel { location, .. } => Ok(WheelName::parse(&location.file_name())?.package),
+        }
+    }
+}
+
+/// What a wheel's file name says: `package-version[-build]-python-abi-platform.whl`.
+#[derive(Clone)]
+pub struct WheelName {
+    pub package: PackageName,
+    pub version: Version,
+    /// The Python, ABI and platform tags. Each may be several, joined by dots.
+    pub tags: [String; 3],
+}
+
+impl WheelName {
+    pub fn parse(name: &str) -> Result<Self> {
+        let parse = || {
+            let parts: Vec<&str> =
+                name.strip_suffix(".whl").filter(|_| !name.contains(['/', '\\']))?.split('-').collect();
+            let ([package, version, python, abi, platform] | [package, version, _, python, abi, platform]) = parts[..]
+            else {
+                return None;
+            };
+            Some(Self {
+                package: package.parse().ok()?,
+                version: version.parse().ok()?,
+                tags: [python, abi, platform].map(Into::into),
+            })
+        };
+        let hint = "keep the name it was built with, such as acme_notes-1.0-py3-none-any.whl";
+        parse().ok_or_else(|| problem(format!("`{name}` is not the name of a wheel"), hint))
+    }
+}

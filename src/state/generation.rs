@@ -1,0 +1,150 @@
+//! A generation: everything that we own at one moment, named by its hash.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{State, Wanted};
+use crate::edit::{Claim, Format, atomic, versioned};
+use crate::model::{GenerationId, Sha256, problem};
+use crate::os::files;
+use crate::package::Selection;
+
+const CONTENT_FILE: &str = "generation.json";
+const ORIGIN_FILE: &str = "origin.json";
+const RUNTIME_FILE: &str = "runtime.py";
+
+#[derive(Clone, PartialEq)]
+pub struct Generation {
+    pub id: GenerationId,
+    pub content: Content,
+    pub origin: Origin,
+}
+
+/// The part that is hashed. Secrets appear in it only as the vault's tokens; paths in the home are relative.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    pub site: Option<String>,
+    pub abi: String,
+    /// The host's packages that the plugins rely on. Their versions are observed, not owned.
+    pub host_packages: BTreeSet<String>,
+    pub plugins: BTreeMap<String, Plugin>,
+    pub documents: BTreeMap<PathBuf, Managed>,
+    pub files: BTreeMap<PathBuf, Placed>,
+    pub working_dir: Option<PathBuf>,
+    /// The Python that loads this generation inside Hermes.
+    pub runtime: String,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plugin {
+    pub package: String,
+    pub version: String,
+    /// Its own wheel and those of its dependencies.
+    pub wheels: BTreeMap<String, Sha256>,
+    /// The entry points to enable, and their targets.
+    pub entries: BTreeMap<String, String>,
+}
+
+/// Our part of a file that others write to as well.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Managed {
+    pub format: Format,
+    pub claims: Vec<Claim>,
+}
+
+/// A file that is ours as a whole.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Placed {
+    Text(String),
+}
+
+/// How the generation came about. Another file or lock may lead to the same content.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub wanted: Wanted,
+    pub lock: Option<String>,
+    pub selection: Selection,
+    /// The hash of all that `selection` depends on. While it is the same, no wheel needs to be opened.
+    pub selected_from: Option<Sha256>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pointer {
+    generation: GenerationId,
+}
+
+impl Generation {
+    pub fn new(content: Content, origin: Origin) -> Self {
+        Self { id: GenerationId::of(&content), content, origin }
+    }
+
+    /// What a home has before the first apply and after the last remove.
+    pub fn empty() -> Self {
+        Self::new(Content::default(), Origin::default())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.content == Content::default()
+    }
+
+    pub fn current_id(state: &State) -> Result<GenerationId> {
+        Ok(versioned::read::<Pointer>(&state.pointer())?.map_or_else(|| Self::empty().id, |pointer| pointer.generation))
+    }
+
+    pub fn current(state: &State) -> Result<Self> {
+        Self::load(state, &Self::current_id(state)?)
+    }
+
+    pub fn load(state: &State, id: &GenerationId) -> Result<Self> {
+        let folder = state.generation(id);
+        match (versioned::read(&folder.join(CONTENT_FILE))?, versioned::read(&folder.join(ORIGIN_FILE))?) {
+            (Some(content), Some(origin)) => Ok(Self { id: id.clone(), content, origin }),
+            _ if *id == Self::empty().id => Ok(Self::empty()),
+            _ => Err(problem(
+                format!("generation {} is missing from {}", id.short(), state.generations().display()),
+                format!("delete {} and run `hermesctl apply`", state.pointer().display()),
+            )),
+        }
+    }
+
+    /// Writes only what is not already there as it should be.
+    pub fn store(&self, state: &State) -> Result<()> {
+        let folder = state.generation(&self.id);
+        let texts = [
+            (RUNTIME_FILE, self.content.runtime.clone()),
+            (CONTENT_FILE, versioned::render(&self.content)?),
+            (ORIGIN_FILE, versioned::render(&self.origin)?),
+        ];
+        for (name, text) in texts {
+            if !std::fs::read(folder.join(name)).is_ok_and(|found| found == text.as_bytes()) {
+                files::create_private_dir(&folder)?;
+                atomic::write(&folder.join(name), text.as_bytes(), files::PRIVATE)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The text of a pointer to this generation.
+    pub fn pointer(&self) -> Result<String> {
+        versioned::render(&Pointer { generation: self.id.clone() })
+    }
+
+    pub fn site(&self, state: &State) -> Option<PathBuf> {
+        self.content.site.as_ref().map(|name| state.sites().join(name))
+    }
+
+    pub fn runtime(&self, state: &State) -> PathBuf {
+        state.generation(&self.id).join(RUNTIME_FILE)
+    }
+
+    pub fn versions(&self) -> BTreeMap<String, String> {
+        self.content.plugins.iter().map(|(label, plugin)| (label.clone(), plugin.version.clone())).collect()
+    }
+}

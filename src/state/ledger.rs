@@ -1,0 +1,28 @@
+//! What we have changed outside our own folder, and what was there before.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Placed;
+use crate::edit::Format;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    pub documents: BTreeMap<PathBuf, DocumentRecord>,
+    pub files: BTreeMap<PathBuf, Placed>,
+    /// Folders that we made, to be removed when they are empty again.
+    pub folders: BTreeSet<PathBuf>,
+}
+
+/// Whatever differs between `written` and the file today is someone else's doing, and belongs in `base` too.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct DocumentRecord {
+    pub format: Format,
+    /// The file as it would be without us. `None` if it would not exist.
+    pub base: Option<String>,
+    pub base_mode: Option<u32>,
+    pub written: Option<String>,
+}

@@ -1,0 +1,80 @@
+//! Keeps secrets, and hands out tokens that stand for them. A token is a salted fingerprint, so generations,
+//! plans and hashes can hold tokens freely; the secret comes back only when a file is written.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::State;
+use crate::edit::versioned;
+use crate::model::{Secret, Sha256, problem};
+
+/// Stands at both ends of a token. Text from users is refused if it has one.
+const MARK: char = '\0';
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Vault {
+    salt: String,
+    secrets: BTreeMap<String, String>,
+    #[serde(skip)]
+    has_changed: bool,
+}
+
+impl Vault {
+    pub fn load(state: &State) -> Result<Self> {
+        Ok(versioned::read(&state.secrets())?.unwrap_or_default())
+    }
+
+    pub fn save(&self, state: &State) -> Result<()> {
+        if self.has_changed { versioned::write(&state.secrets(), self) } else { Ok(()) }
+    }
+
+    pub fn seal(&mut self, secret: &Secret) -> Result<String> {
+        if self.salt.is_empty() {
+            let mut salt = [0; 16];
+            getrandom::fill(&mut salt).map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
+            self.salt = hex::encode(salt);
+        }
+        let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
+        self.has_changed |= self.secrets.insert(fingerprint.clone(), secret.expose().to_owned()).is_none();
+        Ok(format!("{MARK}{fingerprint}{MARK}"))
+    }
+
+    /// The text with each token replaced by its secret.
+    pub fn open(&self, text: &str) -> Result<Secret> {
+        let lost = || problem("a stored secret is missing", "give it again, as you did when you first installed");
+        let piece = |(index, piece)| {
+            if index % 2 == 0 { Ok(piece) } else { self.secrets.get(piece).map(String::as_str).ok_or_else(lost) }
+        };
+        Ok(Secret::new(text.split(MARK).enumerate().map(piece).collect::<Result<String>>()?))
+    }
+
+    /// Opens every string in `value`, and passes each through `escape`.
+    pub fn open_in(&self, value: &mut Value, escape: fn(&str) -> String) -> Result<()> {
+        match value {
+            Value::String(text) => *text = escape(self.open(text)?.expose()),
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.open_in(item, escape))?,
+            Value::Object(map) => map.values_mut().try_for_each(|item| self.open_in(item, escape))?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn has_token(value: &impl Serialize) -> bool {
+        serde_json::to_string(value).is_ok_and(|json| json.contains("\\u0000"))
+    }
+
+    pub fn secrets(&self) -> Vec<Secret> {
+        self.secrets.values().map(Secret::new).collect()
+    }
+
+    /// Forgets each secret whose token is nowhere in `users`.
+    pub fn keep_only(&mut self, users: &impl Serialize) -> Result<()> {
+        let (json, before) = (serde_json::to_string(users)?, self.secrets.len());
+        self.secrets.retain(|fingerprint, _| json.contains(fingerprint));
+        self.has_changed |= self.secrets.len() != before;
+        Ok(())
+    }
+}

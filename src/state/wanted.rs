@@ -1,0 +1,46 @@
+//! `hermesctl.toml` with its paths, files and variables read, and its secrets sealed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::Sha256;
+use crate::spec::Source;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Wanted {
+    pub plugins: BTreeMap<String, WantedPlugin>,
+    pub config: Vec<(Vec<String>, Value)>,
+    pub env: BTreeMap<String, Provided>,
+    pub working_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct WantedPlugin {
+    pub source: Source,
+    pub manifest: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provided {
+    /// The text, or the vault's token for it.
+    pub value: String,
+    /// The variable that it came from, which a later apply may not have.
+    pub variable: Option<String>,
+}
+
+impl Wanted {
+    /// A fingerprint for each part that can be held on its own, named as in the file.
+    pub fn parts(&self) -> BTreeMap<String, Sha256> {
+        let plugins = self.plugins.iter().map(|(label, plugin)| (format!("plugins.{label}"), Sha256::of_json(plugin)));
+        let config =
+            self.config.iter().map(|(key, value)| (format!("config.{}", key.join(".")), Sha256::of_json(value)));
+        let env = self.env.iter().map(|(name, provided)| (format!("env.{name}"), Sha256::of(&provided.value)));
+        let working_dir =
+            self.working_dir.iter().map(|dir| ("supervisor.working-dir".to_owned(), Sha256::of_json(dir)));
+        plugins.chain(config).chain(env).chain(working_dir).collect()
+    }
+}

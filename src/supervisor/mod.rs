@@ -1,0 +1,9 @@
+//! Keeps one gateway running: a pure state machine decides, and a thin driver acts.
+
+mod driver;
+mod machine;
+mod output;
+mod spawn;
+
+pub use driver::{Mode, run};
+pub use output::pump;

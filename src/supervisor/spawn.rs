@@ -1,0 +1,44 @@
+//! Starts the gateway, and learns when it ends.
+
+use std::process::{Child, ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::apply::Workspace;
+use crate::hermes::{Host, gateway, launcher};
+use crate::os::{ProcessId, signals};
+use crate::state::Generation;
+
+/// `on_exit` is called from another thread.
+pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static) -> Result<ProcessId> {
+    let Workspace { env, home, state, .. } = workspace;
+    // An apply may have chosen another Hermes since this supervisor started.
+    let host = match state.remembered()?.launcher {
+        Some(remembered) => Host::observe(env, &launcher::find(env, home, None, Some(&remembered))?)?,
+        None => workspace.host()?,
+    };
+    let mut command = gateway::command(env, &host, home);
+    if let Some(folder) = Generation::current(state).ok().and_then(|generation| generation.content.working_dir) {
+        command.current_dir(folder);
+    }
+    gateway::remove_stale_pid_file(home);
+    let (output, input) = std::io::pipe()?;
+    command.stdout(input.try_clone()?).stderr(input);
+    let mut child =
+        signals::own_group(&mut command).spawn().with_context(|| format!("cannot run {}", host.launcher.display()))?;
+    drop(command);
+    // One that is already gone matches no identity, and its exit arrives like any other.
+    let process = ProcessId::of(child.id()).unwrap_or(ProcessId { pid: child.id(), start: 0, boot: 0 });
+    let reader = read_output(workspace, output);
+    std::thread::spawn(move || {
+        on_exit(signals::wait_and_sweep(&mut child));
+        reader.map(|mut reader| reader.wait()).ok();
+    });
+    Ok(process)
+}
+
+/// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway would raise.
+fn read_output(workspace: &Workspace, output: std::io::PipeReader) -> std::io::Result<Child> {
+    let mut command = workspace.home.own_command(&workspace.env, "pump-output");
+    signals::own_group(command.stdin(output).stdout(Stdio::null()).stderr(Stdio::null())).spawn()
+}

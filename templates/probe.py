@@ -1,0 +1,83 @@
+"""Describes the Python that Hermes runs in, as JSON in the file named first. Imports nothing of Hermes."""
+
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+
+def packages() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for dist in importlib.metadata.distributions():
+        metadata = dist.metadata
+        if not metadata or "Name" not in metadata or "Version" not in metadata:
+            continue
+        name = re.sub(r"[-_.]+", "-", metadata["Name"]).lower()
+        requires = metadata.get_all("Requires-Dist") or []
+        found.setdefault(
+            name,
+            {
+                "version": metadata["Version"],
+                "optional": [line for line in requires if "extra" in line.partition(";")[2]],
+                "plugins": [entry.name for entry in dist.entry_points if entry.group == "hermes_agent.plugins"],
+                "folder": str(dist.locate_file("")),
+            },
+        )
+    return found
+
+
+def markers() -> dict[str, str]:
+    return {
+        "implementation_name": sys.implementation.name,
+        "implementation_version": ".".join(map(str, sys.implementation.version[:3])),
+        "os_name": os.name,
+        "platform_machine": platform.machine(),
+        "platform_python_implementation": platform.python_implementation(),
+        "platform_release": platform.release(),
+        "platform_system": platform.system(),
+        "platform_version": platform.version(),
+        "python_full_version": ".".join(map(str, sys.version_info[:3])),
+        "python_version": ".".join(map(str, sys.version_info[:2])),
+        "sys_platform": sys.platform,
+    }
+
+
+def wheel_platform() -> dict[str, Any]:
+    """The family of platform tags that fits, the newest version of it, and the processor."""
+    name = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    family, version, arch = name, "0.0", name.partition("_")[2]
+    if sys.platform == "darwin":
+        family, version, arch = "macosx", platform.mac_ver()[0], platform.machine()
+    elif name.startswith("linux_"):
+        libc, libc_version = platform.libc_ver()
+        family, version = ("manylinux", libc_version) if libc == "glibc" else ("musllinux", "1.2")
+    return {"name": name, "family": family, "version": [int(n) for n in f"{version}.0".split(".")[:2]], "arch": arch}
+
+
+def hermes_code() -> Path | None:
+    spec = importlib.util.find_spec("hermes_cli")
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def main() -> None:
+    code = hermes_code()
+    gateway = code / "gateway.py" if code else None
+    facts = {
+        "abi": "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
+        "platform": wheel_platform(),
+        "markers": markers(),
+        "packages": packages(),
+        "search_path": [entry for entry in sys.path if os.path.isdir(entry)],
+        "code": code and str(code),
+        "knows_supervisors": bool(gateway and gateway.is_file() and b"--external-supervisor" in gateway.read_bytes()),
+    }
+    Path(sys.argv[1]).write_text(json.dumps(facts), encoding="utf-8")
+
+
+main()

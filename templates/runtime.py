@@ -1,0 +1,153 @@
+"""Runs inside Hermes: puts one generation's wheels on the path, loads its plugins, and leaves a receipt.
+
+hermesctl writes a copy beside each generation. It uses the standard library only.
+"""
+
+import atexit
+import contextlib
+import importlib
+import importlib.metadata
+import json
+import os
+import site
+import sys
+import sysconfig
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent
+STATE = FOLDER.parents[1]
+GENERATION = json.loads((FOLDER / "generation.json").read_text(encoding="utf-8"))
+SITE = STATE / "sites" / (GENERATION["site"] or "none")
+LIB = SITE / "lib"
+TARGETS = {name: target for plugin in GENERATION["plugins"].values() for name, target in plugin["entries"].items()}
+ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
+SLOW_SECONDS = 1.5
+
+_receipt: dict[str, Any] = {}
+_receipt_lock = threading.Lock()
+
+
+def add_site() -> None:
+    """Our folder goes last, so that Hermes's own packages always win."""
+    if str(LIB) in sys.path or not GENERATION["site"]:
+        return
+    if ABI != GENERATION["abi"]:
+        raise RuntimeError(f"installed for {GENERATION['abi']}, but Hermes now runs on {ABI}; run `hermesctl apply`")
+    site.addsitedir(str(LIB))
+    # An old-style namespace package works out its folders once, and Hermes may have imported it already.
+    for name, module in list(sys.modules.items()):
+        folder = LIB.joinpath(*name.split("."))
+        if {"extend_path", "__path__"} <= getattr(module, "__dict__", {}).keys() and folder.is_dir():
+            module.__path__ = [*module.__path__, str(folder)]
+    if (SITE / "bin").is_dir():
+        os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(SITE / "bin")])
+
+
+def find_register(name: str) -> Callable[[Any], object]:
+    add_site()
+    module_name, _, attribute = TARGETS[name].partition(":")
+    found: Any = importlib.import_module(module_name)
+    origin = getattr(found, "__file__", None)
+    if origin and not Path(origin).is_relative_to(LIB):
+        raise ImportError(f"the module {module_name} is hidden by another of that name, {origin}")
+    for part in filter(None, attribute.split(".")):
+        found = getattr(found, part)
+    function: Callable[[Any], object] = getattr(found, "register", found)
+    if not callable(function):
+        raise AttributeError(f"the entry point `{name} = {TARGETS[name]}` has no register() function")
+    return function
+
+
+def register(name: str, context: Any) -> None:
+    if name not in TARGETS:
+        raise RuntimeError(f"{name} was installed after this process started; restart it")
+    record(name, state="loading")
+    done = threading.Event()
+    threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
+    try:
+        find_register(name)(context)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        record(name, state="failed", error=describe(error), traceback=traceback.format_exc())
+        # Hermes survives an ordinary error, but SystemExit would end the gateway.
+        raise RuntimeError(describe(error)) from error
+    else:
+        record(name, state="loaded")
+    finally:
+        done.set()
+
+
+def describe(error: BaseException) -> str:
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    place = _innermost(traceback.extract_tb(error.__traceback__))
+    return f"{summary} ({place})" if place else summary
+
+
+def _innermost(stack: traceback.StackSummary) -> str | None:
+    frames = [frame for frame in stack if Path(frame.filename).is_relative_to(LIB)]
+    return f"{Path(frames[-1].filename).relative_to(LIB).as_posix()}:{frames[-1].lineno}" if frames else None
+
+
+def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
+    """A plugin that hangs raises nothing, so note where it is."""
+    while not done.wait(SLOW_SECONDS):
+        place = _innermost(traceback.extract_stack(sys._current_frames().get(thread)))
+        with _receipt_lock:
+            entry = _receipt["entries"][name]
+            if entry["state"] == "loading" and entry.get("place") != place:
+                entry["place"] = place
+                _write(_receipt_path(), _receipt)
+
+
+def record(name: str | None = None, **outcome: str) -> None:
+    """Rewrites this process's receipt, with the outcome for one entry point if one is named."""
+    with _receipt_lock:
+        if _receipt.get("pid") != os.getpid():
+            _receipt.update(_identity(), entries=_receipt.get("entries", {}))
+            if not _receipt["is_gateway"]:
+                atexit.register(_receipt_path().unlink, missing_ok=True)
+        if name:
+            _receipt["entries"][name] = outcome
+        _write(_receipt_path(), _receipt)
+
+
+def _receipt_path() -> Path:
+    return STATE / "run" / "receipts" / f"{os.getpid()}.json"
+
+
+def _identity() -> dict[str, Any]:
+    packages = {}
+    for package in GENERATION["host_packages"]:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            packages[package] = importlib.metadata.version(package)
+    start = boot = None
+    with contextlib.suppress(OSError):
+        start = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+        boot = int(Path("/proc/sys/kernel/random/boot_id").read_bytes()[:8], 16)
+    return {
+        "schema": 1,
+        "pid": os.getpid(),
+        "start": start,
+        "boot": boot,
+        "created": time.time(),
+        "is_gateway": "gateway" in sys.argv,
+        "generation": FOLDER.name,
+        "abi": ABI,
+        "packages": packages,
+    }
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    """A full or read-only disk costs the proof, never the plugin."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.tmp")
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
+        partial.replace(path)
