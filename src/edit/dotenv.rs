@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
 use super::text;
+use crate::model::problem;
 use crate::os::Environment;
 
 struct Entry<'a> {
@@ -84,6 +85,9 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
             None => edited.push_str(&format!("{key}={}", spell(key, value)?)),
         }
         edited.push_str(ending);
+    }
+    if read(&edited) != *tree {
+        return Err(problem("an unclosed quote in it would swallow the new lines", "close that quote and try again"));
     }
     Ok(edited)
 }

@@ -158,7 +158,7 @@ impl Locking<'_> {
         let nearby = folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
         let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
         let _bar = self.report.begin("Resolving", None);
-        resolve(&uv, self.host, &question)
+        resolve(&uv, self.host, &env.cache_dir(), &question)
     }
 
     fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {

@@ -5,18 +5,20 @@
 //! still follows its extras and backs away from a plugin version that fights it.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pep508_rs::Requirement;
 use url::Url;
 
 use super::Uv;
 use super::lock::Lock;
+use crate::edit::atomic;
 use crate::hermes::Host;
-use crate::model::problem;
-use crate::os::command;
+use crate::model::{Sha256, problem};
+use crate::os::{command, files};
 
 pub struct Question<'a> {
     /// In pip's syntax.
@@ -29,14 +31,14 @@ pub struct Question<'a> {
     pub index_url: Option<&'a str>,
 }
 
-pub fn resolve(uv: &Uv, host: &Host, question: &Question) -> Result<Lock> {
+pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
     let scratch = tempfile::tempdir()?;
     let (folder, answer) = (scratch.path(), scratch.path().join("pylock.toml"));
     let is_provided = |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
     let mut constraints = String::new();
     for (name, package) in host.packages.iter().filter(|(name, _)| is_provided(name)) {
         if let Ok(version) = package.version.parse::<pep440_rs::Version>() {
-            let stub = write_stub(folder, name, &version.to_string(), &package.optional)?;
+            let stub = write_stub(cache, name, &version.to_string(), &package.optional)?;
             constraints += &format!("{name} @ {stub}\n");
         }
     }
@@ -59,20 +61,27 @@ pub fn resolve(uv: &Uv, host: &Host, question: &Question) -> Result<Lock> {
     Ok(lock)
 }
 
-fn write_stub(folder: &Path, name: &str, version: &str, optional: &[String]) -> Result<Url> {
+/// Stubs keep their path from run to run, or uv's own cache would grow with each one.
+fn write_stub(cache: &Path, name: &str, version: &str, optional: &[String]) -> Result<Url> {
     let stem = format!("{}-{version}", name.replace('-', "_"));
+    let folder = cache.join("stubs").join(Sha256::of_json(&(&stem, optional)).name());
     let path = folder.join(format!("{stem}-py3-none-any.whl"));
-    let mut metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n");
-    // uv refuses the whole package over one line that it cannot read.
-    for line in optional.iter().filter(|line| !line.contains('@') && line.parse::<pep508_rs::Requirement>().is_ok()) {
-        metadata += &format!("Requires-Dist: {line}\n");
+    if !path.metadata().is_ok_and(|found| found.len() > 0) {
+        let mut metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n");
+        // uv refuses the whole package over one line that it cannot read.
+        for line in optional.iter().filter(|line| !line.contains('@') && line.parse::<Requirement>().is_ok()) {
+            metadata += &format!("Requires-Dist: {line}\n");
+        }
+        let mut wheel = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        let format = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
+        for (file, text) in [("METADATA", metadata.as_str()), ("WHEEL", format), ("RECORD", "")] {
+            wheel.start_file(format!("{stem}.dist-info/{file}"), zip::write::SimpleFileOptions::default())?;
+            wheel.write_all(text.as_bytes())?;
+        }
+        fs_err::create_dir_all(&folder)?;
+        atomic::write_unsynced(&path, wheel.finish()?.get_ref(), files::READABLE)?;
     }
-    let mut wheel = zip::ZipWriter::new(fs_err::File::create(&path)?);
-    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-    wheel.start_file(format!("{stem}.dist-info/METADATA"), stored)?;
-    wheel.write_all(metadata.as_bytes())?;
-    wheel.finish()?;
-    Url::from_file_path(&path).ok().context("the temporary folder has no absolute path")
+    Url::from_file_path(&path).ok().context("the cache has no absolute path")
 }
 
 fn explain(complaint: String, host: &Host, is_provided: impl Fn(&str) -> bool) -> anyhow::Error {

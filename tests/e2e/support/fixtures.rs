@@ -1,0 +1,88 @@
+//! Real Hermes installs and real wheels, fetched once into Cargo's scratch folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+
+pub const OLDEST: &str = "0.14.0";
+pub const NEWEST: &str = "0.19.0";
+/// What to download: each line is a requirement, then any options for pip.
+const WHEELS: &[&str] = &["openwolf-hermes==0.1.0", "uv", "hermes-agent==0.13.0 --no-deps"];
+
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures")
+}
+
+/// A folder with nothing in it but uv.
+pub fn uv_folder() -> PathBuf {
+    root().join("uv")
+}
+
+pub fn hermes(version: &str) -> PathBuf {
+    root().join(format!("hermes-{version}"))
+}
+
+pub fn wheelhouse() -> PathBuf {
+    root().join("wheels")
+}
+
+/// uv's cache, from which a Hermes can be installed again with no network.
+pub fn uv_cache() -> PathBuf {
+    root().join("uv-cache")
+}
+
+pub fn uv() -> Command {
+    let mut command = Command::new(uv_folder().join("uv"));
+    command.args(["--quiet", "--no-python-downloads"]).env("UV_CACHE_DIR", uv_cache()).env_remove("VIRTUAL_ENV");
+    command
+}
+
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// A venv as `uv` makes them, so with no pip.
+pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
+    run(uv().args(["venv", "--clear", "--no-project", "--python", ">=3.11,<3.14"]).arg(venv));
+    run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
+}
+
+pub fn ensure() {
+    static FETCH: Once = Once::new();
+    FETCH.call_once(|| {
+        fs::create_dir_all(root()).unwrap();
+        let lock = fs::File::create(root().join("lock")).unwrap();
+        lock.lock().unwrap();
+        let tools = root().join("tools");
+        once("uv", || {
+            run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&tools));
+            run(Command::new(tools.join("bin/pip")).args(["install", "--quiet", "uv"]));
+            fs::create_dir_all(uv_folder()).unwrap();
+            fs::copy(tools.join("bin/uv"), uv_folder().join("uv")).unwrap();
+        });
+        for version in [OLDEST, NEWEST] {
+            // With its bytecode in place, a running Hermes writes nothing into its own environment.
+            once(version, || install_hermes(&hermes(version), version, &["--compile-bytecode"]));
+        }
+        for line in WHEELS {
+            once(&format!("wheel {line}"), || {
+                let mut pip = Command::new(tools.join("bin/pip"));
+                pip.arg("--python").arg(hermes(NEWEST).join("bin/python"));
+                pip.args(["download", "--quiet", "--only-binary", ":all:"]).args(line.split(' '));
+                run(pip.arg("--dest").arg(wheelhouse()));
+            });
+        }
+    });
+}
+
+fn once(name: &str, fetch: impl FnOnce()) {
+    let marker = root().join(format!("{name}.done"));
+    if !marker.exists() {
+        fetch();
+        fs::write(marker, "").unwrap();
+    }
+}

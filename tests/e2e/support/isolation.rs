@@ -1,0 +1,60 @@
+//! Runs a test again in network and PID namespaces of its own: it can reach only its own loopback, sees only
+//! its own processes, and takes them all with it when it ends.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::LazyLock;
+
+const INSIDE: &str = "HERMESCTL_TEST_ISOLATED";
+
+/// The flags that `unshare` accepts here: as root, or as a user who may make user namespaces.
+static FLAGS: LazyLock<Option<&[&str]>> = LazyLock::new(|| {
+    let choices: [&[&str]; 2] = [&[], &["--map-root-user"]];
+    let found =
+        choices.into_iter().find(|flags| unshare(flags).arg("true").output().is_ok_and(|it| it.status.success()));
+    if found.is_none() {
+        say("note: namespaces are not available, so only a closed proxy keeps the tests off the network");
+    }
+    found
+});
+
+fn unshare(flags: &[&str]) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(flags).args(["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+    // The shell stays as PID 1 and reaps orphans.
+    command.args(["sh", "-c", "PATH=$PATH:/usr/sbin:/sbin ip link set lo up && \"$@\"; exit $?", "sh"]);
+    command
+}
+
+/// Past the test runner's capture, which would hide it when the test passes.
+fn say(line: &str) {
+    writeln!(std::io::stderr(), "{line}").unwrap();
+}
+
+/// Says what a test had to leave out on this machine.
+pub fn skip(why: &str) {
+    say(&format!("SKIPPED in {}: {why}", std::thread::current().name().unwrap()));
+}
+
+pub fn is_isolated() -> bool {
+    std::env::var_os(INSIDE).is_some()
+}
+
+pub fn isolated(body: impl FnOnce()) {
+    if is_isolated() {
+        return body();
+    }
+    super::fixtures::ensure();
+    let Some(flags) = *FLAGS else { return body() };
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut inner = unshare(flags);
+    inner.arg(std::env::current_exe().unwrap()).args(["--exact", &name, "--include-ignored"]).env(INSIDE, "1");
+    let output = inner.output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success() && stdout.contains(" 1 passed"),
+        "{}{stderr}",
+        stdout.replace("test result", "inner")
+    );
+    stderr.lines().filter(|line| line.starts_with("SKIPPED")).for_each(say);
+}

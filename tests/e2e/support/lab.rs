@@ -1,0 +1,250 @@
+//! A scratch user with a Hermes home, and the means to run hermesctl as that user.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::{Value, eventually, fixtures, snapshot};
+
+pub const CONFIG: &str = "# My Hermes\nmodel_catalog:\n  enabled: false  # no network\n";
+
+pub struct Lab {
+    pub version: &'static str,
+    /// Holds the user's home, the cache, and whatever the test makes.
+    pub dir: PathBuf,
+    /// Hermes's home.
+    pub home: PathBuf,
+    pub env: BTreeMap<&'static str, OsString>,
+    children: Vec<Child>,
+    _scratch: tempfile::TempDir,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Lab {
+    pub fn new(version: &'static str) -> Self {
+        let scratch = tempfile::Builder::new().prefix("lab ").tempdir().unwrap();
+        let dir = scratch.path().canonicalize().unwrap();
+        let folders = [fixtures::hermes(version).join("bin"), fixtures::uv_folder(), "/usr/bin".into(), "/bin".into()];
+        let mut env: BTreeMap<_, OsString> = BTreeMap::from([
+            ("HOME", dir.join("user").into()),
+            ("PATH", std::env::join_paths(folders).unwrap()),
+            ("HERMESCTL_CACHE_DIR", dir.join("cache").into()),
+            ("UV_CACHE_DIR", dir.join("cache/uv-cache").into()),
+            ("UV_FIND_LINKS", fixtures::wheelhouse().into()),
+        ]);
+        let fixed = [
+            ("PIP_NO_INDEX", "1"),
+            ("HTTP_PROXY", "http://127.0.0.1:9"),
+            ("HTTPS_PROXY", "http://127.0.0.1:9"),
+            ("NO_PROXY", "127.0.0.1,localhost"),
+            ("TIRITH_ENABLED", "false"),
+            ("HERMES_DISABLE_LAZY_INSTALLS", "1"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ];
+        env.extend(fixed.map(|(name, value)| (name, value.into())));
+        let lab = Self { version, home: dir.join("user/.hermes"), dir, env, children: Vec::new(), _scratch: scratch };
+        lab.furnish("");
+        lab
+    }
+
+    /// Makes a home, or a profile, that reaches for no network.
+    pub fn furnish(&self, folder: &str) {
+        self.write(Path::new(folder).join("config.yaml"), CONFIG);
+        self.write(Path::new(folder).join("models_dev_cache.json"), "{}");
+    }
+
+    pub fn venv(&self) -> PathBuf {
+        fixtures::hermes(self.version)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(&self.dir).stdin(Stdio::null());
+        command
+    }
+
+    pub fn hermesctl(&self, args: &[&str]) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_hermesctl"));
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        let output = self.hermesctl(args).output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        println!("$ hermesctl {}\n{stderr}{stdout}", args.join(" "));
+        Ran { code: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn ok(&self, args: &[&str]) -> Ran {
+        self.run(args).exits(0)
+    }
+
+    /// Exit 1, with every file in the home as it was.
+    #[track_caller]
+    pub fn refused(&self, args: &[&str]) -> Ran {
+        let before = snapshot(&self.home);
+        let ran = self.run(args).exits(1);
+        assert_eq!(snapshot(&self.home), before);
+        ran
+    }
+
+    /// Starts a process that ends with the lab.
+    pub fn spawn(&mut self, command: &mut Command) -> u64 {
+        self.children.push(command.spawn().unwrap());
+        self.children.last().unwrap().id().into()
+    }
+
+    pub fn status(&self) -> Value {
+        self.run(&["status", "--json"]).json()
+    }
+
+    /// The gateway's pid, once all is healthy.
+    #[track_caller]
+    pub fn healthy(&self) -> u64 {
+        eventually("all is healthy", || Some(self.status()).filter(|it| it["ok"] == true)?["gateway"]["pid"].as_u64())
+    }
+
+    pub fn gateway(&self) -> u64 {
+        self.status()["gateway"]["pid"].as_u64().unwrap()
+    }
+
+    /// How many gateways the supervisor has started.
+    pub fn launches(&self) -> u64 {
+        self.read_json("hermesctl/run/supervisor.json")["launches"].as_u64().unwrap()
+    }
+
+    /// Paths start at Hermes's home.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.home.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn write_script(&self, path: impl AsRef<Path>, text: &str) -> PathBuf {
+        let path = self.write(path, text);
+        super::set_mode(&path, 0o755);
+        path
+    }
+
+    pub fn append(&self, path: &str, text: &str) {
+        self.write(path, self.read(path) + text);
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.home.join(path)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn read_json(&self, path: impl AsRef<Path>) -> Value {
+        serde_json::from_str(&self.read(path)).unwrap()
+    }
+
+    pub fn has(&self, path: impl AsRef<Path>) -> bool {
+        self.home.join(path).symlink_metadata().is_ok()
+    }
+
+    pub fn declare(&self, text: &str) {
+        self.write("hermesctl.toml", text);
+    }
+
+    /// A file as Hermes's own reader sees it. What JSON cannot hold comes as its `repr`.
+    fn read_with(&self, reader: &str, path: &str) -> Value {
+        let script =
+            format!("import json, sys, dotenv, yaml\npath = sys.argv[1]\nprint(json.dumps({reader}, default=repr))");
+        let mut python = self.command(self.venv().join("bin/python"));
+        serde_json::from_str(&fixtures::run(python.args(["-B", "-c", &script]).arg(self.home.join(path)))).unwrap()
+    }
+
+    pub fn config(&self) -> Value {
+        self.read_with("yaml.safe_load(open(path, encoding='utf-8')) or {}", "config.yaml")
+    }
+
+    pub fn dotenv(&self) -> Value {
+        self.read_with("dotenv.dotenv_values(path)", ".env")
+    }
+
+    /// The command lines of the live processes that mention this lab or run in it.
+    pub fn processes(&self) -> Vec<String> {
+        let dir = self.dir.to_str().unwrap();
+        let describe = |process: PathBuf| {
+            let [environment, command] =
+                ["environ", "cmdline"].map(|name| fs::read(process.join(name)).unwrap_or_default());
+            String::from_utf8_lossy(&environment)
+                .contains(dir)
+                .then(|| String::from_utf8_lossy(&command).replace('\0', " "))
+        };
+        fs::read_dir("/proc")
+            .expect("listing processes needs /proc")
+            .flatten()
+            .filter_map(|it| describe(it.path()))
+            .collect()
+    }
+
+    pub fn gateways(&self) -> usize {
+        self.processes().iter().filter(|command| command.contains("python") && command.contains(" gateway r")).count()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let profiles = fs::read_dir(self.home.join("profiles")).into_iter().flatten().map(|it| it.unwrap().path());
+        for home in profiles.chain([self.home.clone()]) {
+            for log in super::walk(&home.join("hermesctl/logs")).iter().filter(|_| std::thread::panicking()) {
+                println!("--- {}\n{}", log.display(), fs::read_to_string(log).unwrap_or_default());
+            }
+            if home.join("hermesctl/run").exists() {
+                let profile = if home == self.home { "default" } else { home.file_name().unwrap().to_str().unwrap() };
+                let _ = self.hermesctl(&["stop", "--hermes-profile", profile]).output();
+            }
+        }
+        for child in &mut self.children {
+            let _ = (child.kill(), child.wait());
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}{}", self.stderr, self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stderr.contains(text) || self.stdout.contains(text),
+            "no `{text}` in:\n{}{}",
+            self.stderr,
+            self.stdout
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        assert!(
+            !self.stderr.contains(text) && !self.stdout.contains(text),
+            "`{text}` is in:\n{}{}",
+            self.stderr,
+            self.stdout
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}

@@ -1,0 +1,96 @@
+pub mod fixtures;
+mod isolation;
+mod lab;
+mod server;
+mod wheel;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use fixtures::{NEWEST, OLDEST};
+pub use isolation::{isolated, skip};
+pub use lab::Lab;
+pub use serde_json::{Value, json};
+pub use server::{Reply, Server};
+pub use wheel::{Wheel, notes, sha256};
+
+/// A test against the newest Hermes.
+macro_rules! on_newest {
+    ($name:ident, $body:expr) => {
+        #[test]
+        fn $name() {
+            in_lab(NEWEST, $body);
+        }
+    };
+}
+
+/// The same test against the oldest and the newest Hermes.
+macro_rules! on_both {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn oldest() {
+                in_lab(OLDEST, $body);
+            }
+
+            on_newest!(newest, $body);
+        }
+    };
+}
+
+pub fn in_lab(hermes: &'static str, body: fn(&mut Lab)) {
+    isolated(|| body(&mut Lab::new(hermes)));
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(answer) = ask() {
+            return answer;
+        }
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn is_alive(pid: u64) -> bool {
+    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    ps.status.success() && !ps.stdout.trim_ascii().starts_with(b"Z")
+}
+
+pub fn signal(pid: u64, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+pub fn mode(path: impl AsRef<Path>) -> u32 {
+    std::os::unix::fs::PermissionsExt::mode(&path.as_ref().metadata().unwrap().permissions()) & 0o7777
+}
+
+pub fn set_mode(path: impl AsRef<Path>, mode: u32) {
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+}
+
+/// Every path at or below `root`, without following links.
+pub fn walk(root: &Path) -> Vec<PathBuf> {
+    let children = std::fs::read_dir(root).into_iter().flatten().filter(|_| !root.is_symlink());
+    let below = children.flat_map(|child| walk(&child.unwrap().path()));
+    root.symlink_metadata().ok().map(|_| root.to_owned()).into_iter().chain(below).collect()
+}
+
+/// The mode and the hash of everything at or below `root`.
+pub fn snapshot(root: &Path) -> BTreeMap<PathBuf, String> {
+    let describe = |path: PathBuf| match path.read_link() {
+        Ok(target) => (path, format!("-> {}", target.display())),
+        Err(_) => (path.clone(), format!("{:o} {}", mode(&path), sha256(&std::fs::read(&path).unwrap_or_default()))),
+    };
+    walk(root).into_iter().map(describe).collect()
+}
