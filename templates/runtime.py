@@ -36,7 +36,7 @@ def add_site() -> None:
     """Our folder goes last, so that Hermes's own packages always win."""
     if str(LIB) in sys.path or not GENERATION["site"]:
         return
-    if ABI != GENERATION["abi"]:
+    if GENERATION["abi"] != ABI:
         raise RuntimeError(f"installed for {GENERATION['abi']}, but Hermes now runs on {ABI}; run `hermesctl apply`")
     site.addsitedir(str(LIB))
     # An old-style namespace package works out its folders once, and Hermes may have imported it already.

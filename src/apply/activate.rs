@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::prove::Launch;
@@ -26,6 +26,7 @@ pub fn ensure_possible(action: &GatewayAction, gateway: Option<(ProcessId, Owner
 pub fn ensure_supervisor(workspace: &Workspace) -> Result<SupervisorRecord> {
     match SupervisorRecord::live(&workspace.state) {
         Some(record) => Ok(record),
+        None if workspace.is_trial => bail!("the supervisor has ended"),
         None => Ok(control::launch(&workspace.env, &workspace.home, false)?.0),
     }
 }

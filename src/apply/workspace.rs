@@ -33,6 +33,8 @@ pub struct Workspace<'a> {
     pub state: State,
     pub file_path: PathBuf,
     pub report: &'a dyn Reporter,
+    /// A trial has its own supervisor, and must never start one that outlives it.
+    pub is_trial: bool,
     named_launcher: Option<PathBuf>,
 }
 
@@ -55,7 +57,16 @@ impl<'a> Workspace<'a> {
             named_launcher = named_launcher.or(file.spec.hermes.launcher.as_ref().map(in_file));
         }
         let state = State::of(&home);
-        Ok(Self { env: env.clone(), package_env: env.clone(), home, state, file_path, report, named_launcher })
+        Ok(Self {
+            env: env.clone(),
+            package_env: env.clone(),
+            home,
+            state,
+            file_path,
+            report,
+            is_trial: false,
+            named_launcher,
+        })
     }
 
     pub fn host(&self) -> Result<Host> {

@@ -1,6 +1,8 @@
 //! `hermesctl try`: the whole job, in a home that is thrown away.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +12,7 @@ use pep440_rs::Version;
 use super::apply::{ApplyFlags, Proving, Sourcing, duration};
 use super::install::{Install, PluginChoice};
 use super::{Answer, Exit, Session, outcome};
-use crate::apply::{Choices, Failure, Workspace};
+use crate::apply::{Choices, Failure, Report, Workspace};
 use crate::control::{self, Lease};
 use crate::hermes::{CONFIG_FILE, Home};
 use crate::model::Tier;
@@ -51,41 +53,48 @@ impl Try {
             Workspace::open(&env, &Choices { launcher: Some(launcher), ..Choices::default() }, session.terminal)?;
         workspace.package_env = session.env.clone();
         prepare_home(&workspace.home)?;
-        clean_up_on_interrupt(workspace.home.clone(), scratch.path().to_owned())?;
+        workspace.report.say("Working in a throwaway home; your own Hermes is not touched");
+        workspace.is_trial = true;
+        let is_interrupted = stop_on_interrupt(workspace.home.clone(), scratch.path().to_owned())?;
 
         // The lease keeps the gateway from starting before the plugins are in place.
         let _lease = Lease::take(&workspace.state)?;
         let (_, mut supervisor) = control::launch(&env, &workspace.home, true)?;
-        let answer = self.install(session, &workspace);
-        control::shut_down(&workspace.home)?;
+        let tier = self.tier;
+        let report = self.into_install().install(&workspace);
+        let answer = (!is_interrupted.load(Ordering::SeqCst)).then(|| judge(session, &workspace, report?, tier));
+        let _ = control::shut_down(&workspace.home);
         supervisor.wait()?;
-        workspace.report.say("The throwaway home is gone; your own Hermes was not touched.");
-        answer
+        scratch.close()?;
+        answer.unwrap_or_else(|| std::process::exit(INTERRUPTED))
     }
 
-    fn install(self, session: &Session, workspace: &Workspace) -> Result<Answer> {
+    fn into_install(self) -> Install {
         let flags = ApplyFlags {
             sourcing: Sourcing { offline: self.offline, ..Sourcing::default() },
             proving: Proving { timeout: self.timeout, ..Proving::default() },
             no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
         };
-        let mut report = Install { choice: self.choice, flags }.install(workspace)?;
-        // Files that a hint points to are about to be deleted.
-        let home = workspace.env.show(&workspace.home.dir);
-        if let Some(Failure { hint, .. }) = &mut report.failure {
-            hint.take_if(|hint| hint.contains(&home));
-        }
-        let reaches = |tier| report.health.plugins.values().all(|it| it.status.healthy || it.status.tier >= Some(tier));
-        if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && self.tier.is_some_and(reaches) {
-            report.failure = None;
-            report.outcome = if report.outcome == Outcome::Staged { Outcome::Staged } else { Outcome::Proven };
-        }
-        let mut answer = outcome::present(session, workspace, &report)?;
-        if answer.exit == Exit::Done && !self.tier.is_none_or(reaches) {
-            answer.exit = Exit::LeftInPlace;
-        }
-        Ok(answer)
+        Install { choice: self.choice, flags }
     }
+}
+
+fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Option<Tier>) -> Result<Answer> {
+    // Files that a hint points to are about to be deleted.
+    let home = workspace.env.show(&workspace.home.dir);
+    if let Some(Failure { hint, .. }) = &mut report.failure {
+        hint.take_if(|hint| hint.contains(&home));
+    }
+    let reaches = |tier| report.health.plugins.values().all(|it| it.status.healthy || it.status.tier >= Some(tier));
+    if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && tier.is_some_and(reaches) {
+        report.failure = None;
+        report.outcome = if report.outcome == Outcome::Staged { Outcome::Staged } else { Outcome::Proven };
+    }
+    let mut answer = outcome::present(session, workspace, &report)?;
+    if answer.exit == Exit::Done && !tier.is_none_or(reaches) {
+        answer.exit = Exit::LeftInPlace;
+    }
+    Ok(answer)
 }
 
 fn throwaway(env: &Environment, home: &Path) -> Environment {
@@ -106,12 +115,18 @@ fn prepare_home(home: &Home) -> Result<()> {
     Ok(fs_err::write(home.dir.join("models_dev_cache.json"), "{}")?)
 }
 
-fn clean_up_on_interrupt(home: Home, scratch: PathBuf) -> Result<()> {
-    Ok(signals::listen(move |signal| {
+/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait is cut short.
+fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    let flag = is_interrupted.clone();
+    signals::listen(move |signal| {
         if signal == Signal::Stop {
+            flag.store(true, Ordering::SeqCst);
             let _ = control::shut_down(&home);
+            std::thread::sleep(Duration::from_secs(1));
             let _ = std::fs::remove_dir_all(&scratch);
             std::process::exit(INTERRUPTED);
         }
-    })?)
+    })?;
+    Ok(is_interrupted)
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Claim {
     pub key: Vec<String>,
     pub rule: Rule,
@@ -12,6 +13,7 @@ pub struct Claim {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[cfg_attr(test, derive(Debug))]
 pub enum Rule {
     Set(Value),
     Unset,
@@ -41,11 +43,6 @@ impl Rule {
 impl Claim {
     pub fn new(key: &[impl AsRef<str>], rule: Rule) -> Self {
         Self { key: key.iter().map(|part| part.as_ref().to_owned()).collect(), rule }
-    }
-
-    pub fn holds(&self, tree: &Value) -> bool {
-        let mut enforced = tree.clone();
-        self.enforce(&mut enforced).is_ok() && enforced == *tree
     }
 
     pub fn enforce(&self, tree: &mut Value) -> Result<()> {

@@ -61,6 +61,7 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
         let (range, replacement) = match wanted.get(entry.key) {
             None => (entry.lines.clone(), String::new()),
             Some(value) if *value == current[entry.key] || !counts() => continue,
+            Some(Value::Null) => (entry.lines.clone(), format!("{}{}", entry.key, text::line_ending(text))),
             Some(value) => {
                 let spelling = match as_earlier(entry.key, value) {
                     Some(old) => earlier[old.spelling.clone()].to_owned(),

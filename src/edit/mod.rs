@@ -8,6 +8,8 @@ mod claim;
 mod document;
 pub mod dotenv;
 mod merge;
+#[cfg(test)]
+mod properties;
 pub mod text;
 pub mod versioned;
 mod yaml;

@@ -61,10 +61,6 @@ impl Home {
         std::iter::once(Self::default_in(self.root.clone())).chain(named).collect()
     }
 
-    pub fn is_default(&self) -> bool {
-        self.profile == DEFAULT_PROFILE
-    }
-
     /// A hermesctl command that is pinned to this home.
     pub fn own_command(&self, env: &Environment, name: &str) -> Command {
         let mut command = env.command(&env.executable);

@@ -9,6 +9,7 @@ use super::fetch::ensure_hash;
 use super::lock::{Lock, Locked};
 use super::resolve::{Question, resolve};
 use super::select::{Gap, satisfies, select};
+use super::uv::find_links_option;
 use super::wheel::{Wheel, blame};
 use super::{Fetcher, NotAtHand, Selection, Uv};
 use crate::hermes::{Home, Host};
@@ -139,19 +140,13 @@ impl Locking<'_> {
         ];
         let mut uv_options: Vec<String> =
             flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
-        for link in &index.find_links {
-            let link = if link.contains("://") {
-                link.clone()
-            } else {
-                self.file.resolve(self.env, link).display().to_string()
-            };
-            uv_options.push(format!("--find-links={link}"));
-        }
+        uv_options.extend(index.find_links.iter().map(|link| find_links_option(link, self.env, &self.file.folder)));
         let mut preferred = kept.clone();
         preferred.packages.retain(|locked| !locked.is_direct);
         let plugins = sources.iter().map(|source| Ok(source.package()?.to_string())).collect::<Result<_>>()?;
-        let question = Question { requirements, plugins, preferred, uv_options, index_url: index.url.as_deref() };
+        let question = Question { requirements, plugins, preferred, uv_options };
 
+        // In a variable, since the address may hold a password and arguments are public.
         let mut env = self.env.clone();
         index.url.iter().for_each(|url| env.set("UV_DEFAULT_INDEX", url));
         let folders = [self.home.dir.join("bin"), self.home.root.join("bin"), self.host.python.with_file_name("")];

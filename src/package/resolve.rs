@@ -20,7 +20,7 @@ use crate::hermes::Host;
 use crate::model::{Sha256, problem};
 use crate::os::{command, files};
 
-pub struct Question<'a> {
+pub struct Question {
     /// In pip's syntax.
     pub requirements: Vec<String>,
     /// The plugins' own packages. A copy of one in the host does not count.
@@ -28,7 +28,6 @@ pub struct Question<'a> {
     /// Versions to keep where they still fit.
     pub preferred: Lock,
     pub uv_options: Vec<String>,
-    pub index_url: Option<&'a str>,
 }
 
 pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
@@ -48,9 +47,11 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
 
     let mut compile = uv.command(folder);
     compile.args(["pip", "compile", "plugins.txt", "--constraints", "host.txt", "--output-file", "pylock.toml"]);
-    compile.args(["--only-binary", ":all:", "--python"]).arg(&host.python).args(&question.uv_options);
-    // A variable, since the address may hold a password and arguments are public.
-    compile.envs(question.index_url.map(|url| ("UV_DEFAULT_INDEX", url)));
+    compile
+        .args(["--only-binary", ":all:", "--python"])
+        .arg(&host.python)
+        .args(&question.uv_options)
+        .args(uv.find_links());
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
     if !ran.succeeded() {
         return Err(explain(if ran.status.is_some() { ran.stderr } else { ran.complaint() }, host, is_provided));

@@ -8,9 +8,7 @@ pub fn fit(wheel: &WheelName, abi: &str, platform: &Platform) -> Option<impl Ord
     let [pythons, abis, platforms] = &wheel.tags;
     let pairs = pythons.split('.').flat_map(|python| abis.split('.').map(move |tag| (python, tag)));
     let python = pairs.filter_map(|(python, tag)| python_fit(python, tag, abi)).max()?;
-    Some(
-        (platforms.split('.').filter_map(|tag| platform_fit(tag, platform)).max().map(|fit| (fit.0 > 0, python, fit)))?,
-    )
+    platforms.split('.').filter_map(|tag| platform_fit(tag, platform)).max().map(|fit| (fit.0 > 0, python, fit))
 }
 
 fn python_fit(python: &str, abi: &str, host_abi: &str) -> Option<(u8, u32)> {

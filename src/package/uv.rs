@@ -54,6 +54,23 @@ impl Uv {
         command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1").env("UV_NO_WRAP", "1");
         command
     }
+
+    /// The options for the folders and pages that the user's variables name. One such option would hide uv's own variable.
+    pub fn find_links(&self) -> Vec<String> {
+        let env = &self.env;
+        let uv = env.get("UV_FIND_LINKS").into_iter().flat_map(|links| links.split(','));
+        // pip passes over a folder that is not there; uv would fail.
+        let pip = env.get("PIP_FIND_LINKS").unwrap_or_default().split_whitespace();
+        let pip = pip.filter(|link| link.contains("://") || env.absolute(link).exists());
+        uv.chain(pip).map(|link| find_links_option(link, env, &env.working_dir)).collect()
+    }
+}
+
+pub fn find_links_option(link: &str, env: &Environment, base: &Path) -> String {
+    match link.contains("://") {
+        true => format!("--find-links={link}"),
+        false => format!("--find-links={}", env.absolute_from(base, link).display()),
+    }
 }
 
 fn is_recent(env: &Environment, program: &Path) -> bool {
@@ -106,16 +123,6 @@ fn with_pip_settings(env: &Environment) -> Environment {
         if let Some(value) = env.get(pip).filter(|_| uv.iter().all(|name| env.get(name).is_none())) {
             adapted.set(uv[0], value);
         }
-    }
-    // pip passes over a folder that is not there; uv would fail.
-    let pip_links = env.get("PIP_FIND_LINKS").unwrap_or_default().split_whitespace();
-    let pip_links = pip_links.filter(|link| link.contains("://") || env.absolute(link).exists());
-    let links = env.get("UV_FIND_LINKS").into_iter().flat_map(|links| links.split(',')).chain(pip_links);
-    let links: Vec<String> = links
-        .map(|link| if link.contains("://") { link.into() } else { env.absolute(link).display().to_string() })
-        .collect();
-    if !links.is_empty() {
-        adapted.set("UV_FIND_LINKS", links.join(","));
     }
     adapted
 }

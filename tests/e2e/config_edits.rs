@@ -84,7 +84,8 @@ on_both!(every_shape_gets_the_right_value_and_comes_back_byte_for_byte, |lab| {
 on_newest!(new_items_follow_the_files_own_style, |lab| {
     let cases = [
         ("plugins:\n  disabled:\n  - radio\n  enabled:\n  - tidy\n", "  - openwolf\n"),
-        ("model:\n    default: x\n", "plugins:\n    enabled:\n        - openwolf\n"),
+        ("plugins:\n    enabled:\n        - tidy\n", "        - openwolf\n"),
+        ("model:\n  default: x\n", "plugins:\n  enabled:\n    - openwolf\n"),
     ];
     for (before, added) in cases {
         lab.write("config.yaml", before);

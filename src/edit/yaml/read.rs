@@ -43,8 +43,10 @@ struct Reader<'a> {
 }
 
 pub fn read(text: &str) -> Result<Parsed> {
+    // The parser panics on a block scalar whose last line has no end, so every text gets one.
+    let ended = if text.ends_with(['\n', '\r']) { text.to_owned() } else { format!("{text}\n") };
     let mut parser = Parser::new();
-    parser.set_input(text.as_bytes());
+    parser.set_input(ended.as_bytes());
     let mut reader =
         Reader { parser, text, anchors: HashMap::new(), shared: Vec::new(), key: Vec::new(), size: Size::default() };
     let mut root = None;
@@ -67,14 +69,14 @@ pub fn read(text: &str) -> Result<Parsed> {
 impl Reader<'_> {
     fn next(&mut self) -> Result<Event> {
         self.parser.parse().map_err(|error| {
-            let Some(mark) = error.problem_mark() else { return anyhow!("{}", error.problem()) };
-            let forbidden = || self.text.lines().position(|line| line.contains(|c: char| c.is_control() && c != '\t'));
+            let Some(mark) = error.problem_mark() else {
+                let is_forbidden = |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
+                let line = self.text.lines().position(|line| line.contains(is_forbidden));
+                return anyhow!("line {}: {}", line.unwrap_or(0) + 1, error.problem());
+            };
             match (error.context(), error.context_mark()) {
                 (Some(context), Some(start)) if start.line != mark.line => {
                     anyhow!("line {}: {context}, {} (line {})", start.line + 1, error.problem(), mark.line + 1)
-                }
-                _ if error.kind() == libyaml_safer::ErrorKind::Reader => {
-                    anyhow!("line {}: {}", forbidden().unwrap_or(0) + 1, error.problem())
                 }
                 _ => anyhow!("line {}, column {}: {}", mark.line + 1, mark.column + 1, error.problem()),
             }
@@ -96,7 +98,12 @@ impl Reader<'_> {
         }
         let (anchor, value) = match event.data {
             EventData::Alias { anchor } => return self.alias(&anchor, line),
-            EventData::Scalar { anchor, tag, value, style, .. } => {
+            EventData::Scalar { anchor, tag, mut value, style, .. } => {
+                let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
+                let took_added_end = event.end_mark.index as usize > self.text.len();
+                if is_block && took_added_end && !self.text.ends_with(' ') && value.ends_with('\n') {
+                    value.pop();
+                }
                 self.grow(Size { nodes: 1, bytes: value.len() }, line)?;
                 let value = match tag.as_deref().and_then(|tag| tag.strip_prefix(STANDARD_TAG)) {
                     Some("str") => value.into(),

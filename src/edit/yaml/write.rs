@@ -17,7 +17,6 @@ struct Editor {
     shared: Vec<(Vec<String>, u64)>,
     earlier: Value,
     earlier_root: Option<Mapping>,
-    indent: usize,
     key: Vec<String>,
 }
 
@@ -29,7 +28,6 @@ pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
         shared,
         earlier: read(earlier)?.tree,
         earlier_root: YamlFile::from_str(earlier).ok().and_then(|file| file.document()?.as_mapping()),
-        indent: indent_of(bare),
         key: Vec::new(),
     };
     let (Value::Object(current), Value::Object(wanted)) = (&current, tree) else {
@@ -41,10 +39,13 @@ pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
         None => {
             let ending = text::line_ending(bare);
             let gap = if bare.is_empty() || bare.ends_with('\n') { "" } else { ending };
-            return Ok(format!("{text}{gap}{}", editor.block(wanted, 0).replace('\n', ending)));
+            return Ok(format!("{text}{gap}{}", block(wanted, 0).replace('\n', ending)));
         }
     }
-    let edited = file.to_string();
+    let mut edited = file.to_string();
+    if bare.contains('\r') && bare.matches('\n').count() == bare.matches("\r\n").count() {
+        edited = text::styled_like(bare, &edited);
+    }
     // The editor writes `{}` for a file with no keys left, and later keys would crowd into those braces.
     let is_kept = |line: &&str| !wanted.is_empty() || line.trim() != "{}";
     Ok(std::iter::once(bom).chain(edited.split_inclusive('\n').filter(is_kept)).collect())
@@ -95,7 +96,7 @@ impl Editor {
             let parent = parents.iter().try_fold(root, |map, part| last_value(&map, part)?.as_mapping().cloned())?;
             last_value(&parent, last).filter(|old| !old.to_string().contains(['&', '*']))
         });
-        let new = as_earlier.map_or_else(|| parse_value(&self.after_colon(value, 0)), Ok)?;
+        let new = as_earlier.map_or_else(|| parse_value(&after_colon(value, 0)), Ok)?;
         // Duplicates before the last one count for nothing, so they can go.
         while node.find_all_entries_by_key(key).count() > 1 {
             node.remove_nth_occurrence(key, 0);
@@ -122,24 +123,22 @@ impl Editor {
             None => Ok(()),
         }
     }
+}
 
-    fn block(&self, map: &Tree, depth: usize) -> String {
-        let margin = " ".repeat(depth * self.indent);
-        let entry = |(key, value): (&String, _)| {
-            format!("{margin}{}:{}", scalar::spell_string(key), self.after_colon(value, depth))
-        };
-        map.iter().map(entry).collect()
-    }
+fn block(map: &Tree, depth: usize) -> String {
+    let entry = |(key, value): (&String, _)| {
+        format!("{}{}:{}", "  ".repeat(depth), scalar::spell_string(key), after_colon(value, depth))
+    };
+    map.iter().map(entry).collect()
+}
 
-    fn after_colon(&self, value: &Value, depth: usize) -> String {
-        let margin = " ".repeat((depth + 1) * self.indent);
-        match value {
-            Value::Object(map) if is_filled(value) => format!("\n{}", self.block(map, depth + 1)),
-            Value::Array(items) if !items.is_empty() => {
-                items.iter().fold("\n".into(), |text, item| format!("{text}{margin}- {}\n", flow(item)))
-            }
-            _ => format!(" {}\n", flow(value)),
+fn after_colon(value: &Value, depth: usize) -> String {
+    match value {
+        Value::Object(map) if is_filled(value) => format!("\n{}", block(map, depth + 1)),
+        Value::Array(items) if !items.is_empty() => {
+            items.iter().fold("\n".into(), |text, item| format!("{text}{}- {}\n", "  ".repeat(depth + 1), flow(item)))
         }
+        _ => format!(" {}\n", flow(value)),
     }
 }
 
@@ -171,11 +170,4 @@ fn parse_value(after_colon: &str) -> Result<YamlNode> {
 
 fn last_value(node: &Mapping, key: &str) -> Option<YamlNode> {
     node.find_all_entries_by_key(key).last()?.value_node()
-}
-
-/// The width of the first indent in the file.
-fn indent_of(text: &str) -> usize {
-    let content = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '-']));
-    let mut widths = content.map(|line| line.len() - line.trim_start_matches(' ').len());
-    widths.find(|width| *width > 0).filter(|width| *width == 4).unwrap_or(2)
 }

@@ -28,7 +28,7 @@ fn unshare(flags: &[&str]) -> Command {
 
 /// Past the test runner's capture, which would hide it when the test passes.
 fn say(line: &str) {
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// Says what a test had to leave out on this machine.

@@ -1,0 +1,133 @@
+//! Seeded properties of the formats: the intended value, comments untouched, and no panic on any text.
+
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::{Claim, Document, Format, Rule, carry};
+
+const KEYS: &[&str] = &["a", "b", "plugins", "on", "k y", "名"];
+const WORDS: &[&str] =
+    &["x", "tidy", "on", "010", "", "a: b", "a #b", "it's", "\"", "\\", "é", "l\nm", " p ", "[", "${V}", "-"];
+const SCRAPS: &[&str] = &[
+    "a", ":", ": ", " ", "  ", "\n", "\r\n", "\r", "- ", "[", "]", "{", "}", ",", "#", "'", "\"", "\\", "|", ">", "-",
+    "+", "2", "&a ", "*a", "!!str ", "!", "? ", "---", "...", "%", "<<", "\t", "é", "=", "export ", "\u{85}",
+    "\u{2028}", "\u{feff}", "\\x", "\\ud800",
+];
+
+fn leaf() -> impl Strategy<Value = Value> {
+    let word = || select(WORDS).prop_map(Value::from);
+    prop_oneof![
+        word(),
+        word(),
+        (-2..3).prop_map(Value::from),
+        any::<bool>().prop_map(Value::from),
+        vec(word(), 0..3).prop_map(Value::from)
+    ]
+}
+
+fn tree() -> impl Strategy<Value = Value> {
+    let map = |inner: BoxedStrategy<Value>| btree_map(select(KEYS), inner, 0..4).prop_map(|map| json!(map));
+    map(prop_oneof![5 => leaf(), 1 => Just(Value::Null)].prop_recursive(2, 12, 3, map).boxed())
+}
+
+fn claim() -> impl Strategy<Value = Claim> {
+    let word = || select(WORDS).prop_map(Value::from);
+    let rule = prop_oneof![
+        leaf().prop_map(Rule::Set),
+        Just(Rule::Unset),
+        word().prop_map(Rule::Add),
+        word().prop_map(Rule::Remove)
+    ];
+    (vec(select(KEYS), 1..4), rule).prop_map(|(key, rule)| Claim::new(&key, rule))
+}
+
+/// Writes a tree as a person might, drawing on `dice` for each choice of style.
+fn write_yaml(value: &Value, depth: usize, width: usize, dice: &mut impl FnMut() -> u8) -> String {
+    let margin = " ".repeat(depth * width);
+    let mut text = String::new();
+    for (key, value) in value.as_object().into_iter().flatten() {
+        text += [&format!("{margin}# above\n"), "\n", "", ""][usize::from(dice() % 4)];
+        text += &format!(
+            "{margin}{}:",
+            if key.len() == 1 || key == "plugins" { key.clone() } else { json!(key).to_string() }
+        );
+        let end = ["  # beside\n", "\n", "\n"][usize::from(dice() % 3)];
+        text += &match value {
+            Value::Object(map) if !map.is_empty() && !dice().is_multiple_of(4) => {
+                format!("{end}{}", write_yaml(value, depth + 1, width, dice))
+            }
+            Value::Array(items) if !items.is_empty() && !dice().is_multiple_of(4) => {
+                let extra = " ".repeat(usize::from(dice() % 2) * width);
+                items.iter().fold(end.to_owned(), |text, item| format!("{text}{margin}{extra}- {item}{end}"))
+            }
+            Value::Null if !dice().is_multiple_of(2) => end.to_owned(),
+            _ => format!(" {value}{end}"),
+        };
+    }
+    text
+}
+
+fn with_claims(tree: &Value, claims: &[Claim]) -> Value {
+    let mut intended = tree.clone();
+    claims.iter().for_each(|claim| drop(claim.enforce(&mut intended)));
+    intended
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn yaml_edits_reach_the_intended_value_and_back(
+        tree in tree(), claims in vec(claim(), 1..4), dice in vec(any::<u8>(), 32), width in select(&[2_usize, 4][..]), crlf: bool,
+    ) {
+        let mut dice = dice.into_iter().cycle();
+        let text = write_yaml(&tree, 0, width, &mut || dice.next().unwrap()).replace('\n', if crlf { "\r\n" } else { "\n" });
+        let before = Document::parse(Format::Yaml, Some(text.clone())).unwrap();
+        prop_assert_eq!(&before.tree, &tree);
+        let intended = with_claims(&tree, &claims);
+        let after = before.rewritten(&intended, &before).map_err(|error| TestCaseError::fail(format!("{error:#} in {text:?}")))?;
+        let edited = after.text.clone().unwrap();
+        let only_adds = claims.iter().all(|claim| matches!(claim.rule, Rule::Add(_)) && !super::lookup(&tree, &claim.key).is_some_and(Value::is_object));
+        for comment in ["# above", "# beside"].iter().filter(|_| only_adds) {
+            prop_assert_eq!(edited.matches(comment).count(), text.matches(comment).count(), "{:?} became {:?}", text, edited);
+        }
+        prop_assert!(!text.contains('\r') || edited.matches('\n').count() == edited.matches("\r\n").count(), "{text:?} became {edited:?}");
+        after.rewritten(&tree, &before).map_err(|error| TestCaseError::fail(format!("{error:#} going from {edited:?} to {text:?}")))?;
+    }
+
+    #[test]
+    fn a_merge_undoes_our_change_and_keeps_anothers(tree in tree(), claims in vec(claim(), 1..4), theirs in leaf()) {
+        let ours = with_claims(&tree, &claims);
+        let with_theirs = |tree: &Value| with_claims(tree, &[Claim::new(&["theirs"], Rule::Set(theirs.clone()))]);
+        prop_assert_eq!(carry(&ours, &tree, &with_theirs(&ours)), with_theirs(&tree));
+    }
+
+    #[test]
+    fn env_edits_change_only_the_lines_of_their_key(
+        lines in vec(select(&["K=a", "export K='b' # c", "# K=c", "", "L=\"x\nK=y\"", "KK = 1", "junk line", "K"][..]), 0..6),
+        value in vec(select(WORDS), 0..4).prop_map(|words| words.concat() + "."),
+        is_unset: bool,
+    ) {
+        let before = Document::parse(Format::Env, Some(lines.join("\n"))).unwrap();
+        let claim = Claim::new(&["K"], if is_unset { Rule::Unset } else { Rule::Set(value.into()) });
+        let after = before.rewritten(&with_claims(&before.tree, &[claim]), &before).unwrap();
+        let others = |document: &Document| -> Vec<String> {
+            let is_other = |line: &&str| !line.is_empty() && *line != "K" && !line.trim_start_matches("export ").starts_with("K=");
+            document.text.as_ref().unwrap().lines().filter(is_other).map(str::to_owned).collect()
+        };
+        prop_assert_eq!(others(&after), others(&before));
+        prop_assert_eq!(after.rewritten(&before.tree, &before).unwrap().tree, before.tree);
+    }
+
+    #[test]
+    fn any_text_is_refused_or_edited_rightly(scraps in vec(select(SCRAPS), 0..12), format in select(&[Format::Yaml, Format::Env][..])) {
+        let start = if format == Format::Yaml { "k: " } else { "k=" };
+        if let Ok(before) = Document::parse(format, Some(format!("{start}{}", scraps.concat()))) {
+            let intended = with_claims(&before.tree, &[Claim::new(&["new"], Rule::Set("value".into()))]);
+            prop_assert!(before.rewritten(&intended, &before).map_or(true, |after| after.tree == intended));
+        }
+    }
+}
