@@ -17,6 +17,9 @@ def main() -> None:
     runtime = runpy.run_path(job["runtime"])
     status = 0
     try:
+        if job["is_shadowed"]:
+            runtime["add_site"]()
+            sys.path.insert(0, str(runtime["LIB"]))
         for name in job["entries"]:
             runtime["find_register"](name)
     except BaseException as error:

@@ -8,8 +8,10 @@ import contextlib
 import importlib
 import importlib.metadata
 import json
+import logging
 import os
 import site
+import subprocess
 import sys
 import sysconfig
 import threading
@@ -27,9 +29,13 @@ LIB = SITE / "lib"
 TARGETS = {name: target for plugin in GENERATION["plugins"].values() for name, target in plugin["entries"].items()}
 ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
 SLOW_SECONDS = 1.5
+RUN_MODULE = (
+    "import runpy, site, sys; site.addsitedir(sys.argv.pop(1)); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
 
 _receipt: dict[str, Any] = {}
-_receipt_lock = threading.Lock()
+_receipt_lock = threading.RLock()
 
 
 def add_site() -> None:
@@ -46,6 +52,42 @@ def add_site() -> None:
             module.__path__ = [*module.__path__, str(folder)]
     if (SITE / "bin").is_dir():
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(SITE / "bin")])
+    if GENERATION["child_modules"]:
+        _serve_child_modules()
+    if GENERATION["log_texts"]:
+        _listen_to_logs()
+
+
+def _serve_child_modules() -> None:
+    """Makes `sys.executable -m` find the modules that manifests name. PYTHONPATH would reach every other child too."""
+    original = subprocess.Popen.__init__
+    prefixes = tuple(f"{name}." for name in GENERATION["child_modules"])
+
+    def start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        words = list(args) if isinstance(args, list | tuple) else []
+        if len(words) > 2 and words[:2] == [sys.executable, "-m"] and f"{words[2]}.".startswith(prefixes):
+            args = [sys.executable, "-c", RUN_MODULE, str(LIB), *words[2:]]
+        original(self, args, *rest, **options)
+
+    subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+
+
+def _listen_to_logs() -> None:
+    """Notes which awaited texts this process logged, latest last. A log file is shared by processes, and rotates."""
+    original = logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **options: Any) -> logging.LogRecord:
+        made = original(*args, **options)
+        with contextlib.suppress(Exception):
+            message = made.getMessage()
+            for text in (text for text in GENERATION["log_texts"] if text in message):
+                with _receipt_lock:
+                    if _receipt["logged"][-1:] != [text]:
+                        _receipt["logged"] = [*(other for other in _receipt["logged"] if other != text), text]
+                        record()
+        return made
+
+    logging.setLogRecordFactory(make_record)
 
 
 def find_register(name: str) -> Callable[[Any], object]:
@@ -69,6 +111,7 @@ def register(name: str, context: Any) -> None:
     record(name, state="loading")
     done = threading.Event()
     threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
+    hooks = _count_hooks(context)
     try:
         find_register(name)(context)
     except KeyboardInterrupt:
@@ -78,9 +121,23 @@ def register(name: str, context: Any) -> None:
         # Hermes survives an ordinary error, but SystemExit would end the gateway.
         raise RuntimeError(describe(error)) from error
     else:
-        record(name, state="loaded")
+        record(name, state="loaded", hooks=len(hooks))
     finally:
         done.set()
+
+
+def _count_hooks(context: Any) -> list[None]:
+    """A list that grows with each hook registered through `context`."""
+    calls: list[None] = []
+    with contextlib.suppress(AttributeError):
+        original = context.register_hook
+
+        def register_hook(*args: Any, **options: Any) -> Any:
+            calls.append(None)
+            return original(*args, **options)
+
+        context.register_hook = register_hook
+    return calls
 
 
 def describe(error: BaseException) -> str:
@@ -105,11 +162,11 @@ def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
                 _write(_receipt_path(), _receipt)
 
 
-def record(name: str | None = None, **outcome: str) -> None:
+def record(name: str | None = None, **outcome: str | int) -> None:
     """Rewrites this process's receipt, with the outcome for one entry point if one is named."""
     with _receipt_lock:
         if _receipt.get("pid") != os.getpid():
-            _receipt.update(_identity(), entries=_receipt.get("entries", {}))
+            _receipt.update(_identity(), entries=_receipt.get("entries", {}), logged=[])
             if not _receipt["is_gateway"]:
                 atexit.register(_receipt_path().unlink, missing_ok=True)
         if name:

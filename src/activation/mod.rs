@@ -1,21 +1,32 @@
 //! The tiers: how far each plugin is proven, from files on disk to the running gateway.
 
+mod checks;
+mod invoke;
 mod on_disk;
 mod receipt;
+mod watch;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-pub use on_disk::OnDisk;
+use checks::{Checked, Checker};
+pub use invoke::{gateway_env, invoke};
+use jiff::Timestamp;
+pub use on_disk::{OnDisk, missing_program};
 pub use receipt::{EntryState, Receipt};
+pub use watch::{first_change, watched};
 
+use crate::control::SupervisorRecord;
 use crate::hermes::{Home, Host, gateway};
 use crate::model::{GatewayState, PluginStatus, Tier};
-use crate::os::ProcessId;
+use crate::os::{Environment, ProcessId};
+use crate::spec::manifest::{OnChange, Remedy};
 use crate::state::{Generation, Plugin, State};
 
 /// A generation, and the Hermes that should be running it.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
+    pub env: &'a Environment,
     pub home: &'a Home,
     pub state: &'a State,
     pub host: &'a Host,
@@ -35,8 +46,7 @@ pub struct Health {
 #[derive(Clone)]
 pub struct PluginHealth {
     pub status: PluginStatus,
-    /// Whether there is evidence of failure, so that waiting is no use.
-    pub has_failed: bool,
+    pub fault: Option<Fault>,
 }
 
 /// Why a plugin does not pass a tier.
@@ -45,16 +55,29 @@ pub struct Fault {
     pub tier: Tier,
     pub error: String,
     pub hint: Option<String>,
+    /// Whether there is evidence of failure, so that waiting is no use.
     pub is_final: bool,
+    /// At tier 4: which check it is, how long that may fail, and what to do then.
+    pub check: usize,
+    pub grace: Duration,
+    pub remedy: Remedy,
 }
 
 impl Fault {
-    fn certain(tier: Tier, error: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { tier, error: error.into(), hint: Some(hint.into()), is_final: true }
+    fn for_now(tier: Tier, error: impl Into<String>) -> Self {
+        Self {
+            tier,
+            error: error.into(),
+            hint: None,
+            is_final: false,
+            check: 0,
+            grace: Duration::MAX,
+            remedy: Remedy::Wait,
+        }
     }
 
-    fn for_now(tier: Tier, error: impl Into<String>) -> Self {
-        Self { tier, error: error.into(), hint: None, is_final: false }
+    fn certain(tier: Tier, error: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), is_final: true, ..Self::for_now(tier, error) }
     }
 }
 
@@ -76,25 +99,38 @@ impl Subject<'_> {
         let process = gateway::find(self.home);
         let is_ready = process.is_some_and(|process| gateway::is_ready(self.home, process));
         let receipt = process.and_then(|process| Receipt::of(self.state, process));
-        let mismatch = process.and_then(|_| self.mismatch(receipt.as_ref()));
+        let mismatch = process.and_then(|process| self.mismatch(process, receipt.as_ref()));
         let state = match (process, &mismatch) {
             (None, _) => GatewayState::Stopped,
             (_, Some(_)) if is_ready || receipt.is_some() => GatewayState::Mismatch,
             _ => GatewayState::Running,
         };
         let assess = |(label, plugin): (&String, &Plugin)| {
-            let in_gateway = || match (process, &mismatch, &receipt) {
-                (None, ..) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
-                (_, Some(why), _) => Some(Fault::for_now(Tier::Loaded, why)),
-                (_, None, receipt) => receipt.as_ref()?.fault(plugin, is_ready),
+            let failing = |fault| Checked { fault: Some(fault), ..Checked::default() };
+            let checked = match (on_disk.faults.get(label), process.zip(receipt.as_ref()), &mismatch) {
+                (Some(fault), ..) => failing(fault.clone()),
+                (_, _, Some(why)) => failing(Fault::for_now(Tier::Loaded, why)),
+                (_, None, _) => failing(Fault::for_now(Tier::Loaded, "the gateway is not running")),
+                (_, Some((gateway, receipt)), _) => receipt.fault(plugin, is_ready).map(failing).unwrap_or_else(|| {
+                    let checker = Checker { subject: self, gateway, receipt, now: Timestamp::now() };
+                    checker.run(plugin.checks.iter().filter(|check| !check.doctor_only))
+                }),
             };
-            (label.clone(), PluginHealth::new(plugin, on_disk.faults.get(label).cloned().or_else(in_gateway)))
+            (label.clone(), PluginHealth::new(plugin, checked))
         };
         let plugins = self.generation.content.plugins.iter().map(assess).collect();
         Health { state, gateway: process, is_ready, mismatch, plugins }
     }
 
-    fn mismatch(&self, receipt: Option<&Receipt>) -> Option<String> {
+    /// The checks that only `doctor` runs: what passed, and the first failure. They need a live gateway.
+    pub fn examine(&self, plugin: &Plugin, gateway: ProcessId) -> (Vec<String>, Option<Fault>) {
+        let Some(receipt) = Receipt::of(self.state, gateway) else { return (Vec::new(), None) };
+        let checker = Checker { subject: self, gateway, receipt: &receipt, now: Timestamp::now() };
+        let checked = checker.run(plugin.checks.iter().filter(|check| check.doctor_only));
+        (checked.passed, checked.fault)
+    }
+
+    fn mismatch(&self, gateway: ProcessId, receipt: Option<&Receipt>) -> Option<String> {
         let Some(receipt) = receipt else {
             return (!self.generation.is_empty()).then(|| "the gateway has not loaded this generation".into());
         };
@@ -104,24 +140,38 @@ impl Subject<'_> {
         if receipt.abi != self.host.abi {
             return Some(format!("the gateway runs on {}, and Hermes now has {}", receipt.abi, self.host.abi));
         }
-        receipt.packages.iter().find_map(|(package, loaded)| {
+        let package_changed = receipt.packages.iter().find_map(|(package, loaded)| {
             let now = self.host.version_of(package).unwrap_or("none");
             (now != loaded).then(|| format!("the gateway started with {package} {loaded}, and Hermes now has {now}"))
+        });
+        package_changed.or_else(|| {
+            let (_, before) =
+                SupervisorRecord::last(self.state)?.watched.filter(|(process, _)| gateway.descends_from(*process))?;
+            let now = watched(self.generation, OnChange::Restart);
+            Some(format!("{} has changed since the gateway started", first_change(&before, &now)?))
         })
     }
 }
 
 impl PluginHealth {
-    fn new(plugin: &Plugin, fault: Option<Fault>) -> Self {
-        let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded];
+    fn new(plugin: &Plugin, Checked { fault, passed, warnings }: Checked) -> Self {
+        let has_checks = plugin.checks.iter().any(|check| !check.doctor_only);
+        let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded].into_iter().chain(has_checks.then_some(Tier::Live));
+        let detail = if has_checks { passed.join(", ") } else { "no live checks declared".into() };
         let status = PluginStatus {
             version: plugin.version.clone(),
-            tier: tiers.into_iter().rfind(|tier| fault.as_ref().is_none_or(|fault| *tier < fault.tier)),
+            tier: tiers.filter(|tier| fault.as_ref().is_none_or(|fault| *tier < fault.tier)).max(),
             error: fault.as_ref().map(|fault| fault.error.clone()),
             hint: fault.as_ref().and_then(|fault| fault.hint.clone()),
             healthy: fault.is_none(),
-            detail: fault.is_none().then(|| "no live checks declared".into()),
+            warnings,
+            detail: Some(detail).filter(|detail| fault.is_none() && !detail.is_empty()),
         };
-        Self { status, has_failed: fault.is_some_and(|fault| fault.is_final) }
+        Self { status, fault }
+    }
+
+    /// Whether there is evidence of failure, so that waiting is no use.
+    pub fn has_failed(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.is_final)
     }
 }

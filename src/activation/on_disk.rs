@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Fault, Subject};
+use super::{Fault, Subject, gateway_env};
 use crate::edit::{Document, Format, lookup};
-use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, ENV_FILE};
+use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, ENV_FILE, rivals};
 use crate::model::{Tier, explain};
-use crate::os::files;
+use crate::os::Environment;
 use crate::package::site;
 use crate::state::{Placed, Plugin};
 
 const APPLY: &str = "run `hermesctl apply`";
 
+#[derive(Default)]
 pub struct OnDisk {
     /// The first fault of each plugin that has one.
     pub faults: BTreeMap<String, Fault>,
@@ -25,25 +26,26 @@ impl OnDisk {
     pub fn inspect(subject: &Subject) -> Self {
         let generation = subject.generation;
         let Some(site) = generation.site(subject.state) else {
-            return Self { faults: BTreeMap::new(), is_site_damaged: false };
+            return Self::default();
         };
         let damage = site::damage(&site, &generation.origin.selection);
         let config =
             Document::read(&subject.home.dir.join(CONFIG_FILE), Format::Yaml).map_err(|error| explain(&error).0);
-        let variables =
-            Document::read(&subject.home.dir.join(ENV_FILE), Format::Env).map(|it| it.tree).unwrap_or_default();
-        let rivals = folders_by_plugin_name(subject);
+        let variables = Document::peek(&subject.home.dir.join(ENV_FILE));
+        let folders = rivals::folders(subject.home, |path| generation.content.files.contains_key(path));
+        let env = gateway_env(&subject.state.launch_env(subject.env), subject.home);
         let fault = |plugin: &Plugin| {
-            not_installed(subject, plugin, &damage).or_else(|| match &config {
-                Ok(config) => plugin.entries.keys().find_map(|name| {
-                    not_enabled(name, &config.tree, &variables).or_else(|| shadowed(subject, name, &rivals))
-                }),
-                Err(why) => Some(Fault::certain(
-                    Tier::Enabled,
-                    why,
-                    "correct that line; until then Hermes ignores the whole file",
-                )),
-            })
+            not_installed(subject, plugin, &damage).or_else(|| missing_program(plugin, &env)).or_else(
+                || match &config {
+                    Ok(config) => shadowed(subject, plugin, &folders)
+                        .or_else(|| plugin.entries.keys().find_map(|name| not_enabled(name, &config.tree, &variables))),
+                    Err(why) => Some(Fault::certain(
+                        Tier::Enabled,
+                        why,
+                        "correct that line; until then Hermes ignores the whole file",
+                    )),
+                },
+            )
         };
         let faults =
             generation.content.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), fault(plugin)?)));
@@ -65,7 +67,7 @@ fn not_installed(subject: &Subject, plugin: &Plugin, damage: &BTreeMap<String, S
             |path: &&PathBuf| plugin.entries.keys().any(|name| path.starts_with(Path::new("plugins").join(name)));
         let mut loaders = generation.content.files.iter().filter(|(path, _)| is_its(path));
         let found = |path: &Path| std::fs::read_to_string(subject.home.dir.join(path)).ok().map(Placed::Text);
-        let (path, _) = loaders.find(|(path, placed)| found(path).as_ref() != Some(placed))?;
+        let (path, _) = loaders.find(|(path, it)| found(path).as_ref() != Some(&it.placed))?;
         Some(format!("{} is missing or was changed", path.display()))
     };
     other_python()
@@ -95,27 +97,27 @@ fn not_enabled(name: &str, config: &Value, variables: &Value) -> Option<Fault> {
     Some(Fault::certain(Tier::Enabled, error, hint))
 }
 
-fn shadowed(subject: &Subject, name: &str, rivals: &BTreeMap<String, String>) -> Option<Fault> {
-    if let Some((package, found)) = subject.host.packages.iter().find(|(_, it)| it.plugins.iter().any(|it| it == name))
-    {
-        let error = format!("{package} {}, installed in Hermes's own Python, shadows `{name}`", found.version);
-        return Some(Fault::certain(Tier::Enabled, error, "uninstall that copy from Hermes's Python"));
-    }
-    // Hermes reads the folders in order, and the last of a name wins.
-    let folder = rivals.get(name).filter(|folder| folder.as_str() > name)?;
-    let error = format!("the plugin in plugins/{folder} is also called `{name}`, and shadows it");
-    Some(Fault::certain(Tier::Enabled, error, "move that folder out of plugins/"))
+fn shadowed(subject: &Subject, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
+    let by_package = rivals::packages(subject.host, &plugin.package, &plugin.entries).first().map(|package| {
+        format!("{package} {}, installed in Hermes's own Python, shadows it", subject.host.packages[*package].version)
+    });
+    let by_folder = || {
+        let (name, folder) = folders.iter().find(|(name, _)| plugin.entries.contains_key(name))?;
+        Some(format!("the plugin in {} is also called `{name}`, and shadows it", folder.display()))
+    };
+    Some(Fault::certain(
+        Tier::Enabled,
+        by_package.or_else(by_folder)?,
+        "`hermesctl apply --takeover` moves that copy aside",
+    ))
 }
 
-/// Other people's directory plugins.
-fn folders_by_plugin_name(subject: &Subject) -> BTreeMap<String, String> {
-    let named = |folder: PathBuf| {
-        let mut manifests = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name));
-        let path = manifests.find(|path| path.exists())?;
-        if subject.generation.content.files.contains_key(&subject.home.relative(&path)) {
-            return None;
-        }
-        Some((Document::read(&path, Format::Yaml).ok()?.tree["name"].as_str()?.to_owned(), files::name_of(&folder)))
-    };
-    files::children(&subject.home.dir.join("plugins")).into_iter().filter_map(named).collect()
+/// `env` is the gateway's.
+pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Fault> {
+    let missing = plugin.requires.iter().find(|it| it.any.iter().all(|program| env.which(program).is_none()))?;
+    Some(Fault::certain(
+        Tier::Installed,
+        format!("the gateway cannot find the program `{}`", missing.any.join("` or `")),
+        &missing.hint,
+    ))
 }

@@ -27,6 +27,9 @@ pub struct Receipt {
     /// The versions of the host's packages when the process loaded the generation.
     pub packages: BTreeMap<String, String>,
     pub entries: BTreeMap<String, Entry>,
+    /// The awaited texts that the process has logged, the latest last.
+    #[serde(default)]
+    pub logged: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -34,6 +37,8 @@ pub struct Entry {
     pub state: EntryState,
     pub error: Option<String>,
     pub traceback: Option<String>,
+    #[serde(default)]
+    pub hooks: u32,
     /// Where a slow `register` was last seen.
     pub place: Option<String>,
 }

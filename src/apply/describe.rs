@@ -25,6 +25,7 @@ pub enum Action {
     Add,
     Change,
     Remove,
+    Run,
 }
 
 impl Action {
@@ -41,34 +42,44 @@ impl Action {
             Self::Add => "+",
             Self::Change => "~",
             Self::Remove => "-",
+            Self::Run => ">",
         }
     }
 }
 
 impl std::fmt::Display for Change {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(format!("  {} {} {}", self.action.sign(), self.subject, self.detail).trim_end())
+        f.write_str(format!("  {} {:<13} {}", self.action.sign(), self.subject, self.detail).trim_end())
     }
 }
 
 pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
     let mut changes = packages(proposal);
     for step in visible_steps(workspace, proposal) {
-        let mut add = |action, path: &Path, detail| {
-            changes.push(Change { action, subject: format!("{:<13}", workspace.show(path)), detail })
-        };
+        let mut add =
+            |action, path: &Path, detail| changes.push(Change { action, subject: workspace.show(path), detail });
         match step {
-            Step::Edit { path, format: Some(format), before, after } => {
+            Step::Edit { path, format: Some(format @ (Format::Yaml | Format::Env | Format::Json)), before, after } => {
                 keys(*format, before, after).into_iter().for_each(|detail| add(Action::Change, path, detail));
             }
             Step::Edit { path, before, after, .. } => {
                 add(Action::between(&before.text, &after.text), path, String::new())
             }
-            // Loaders come and go with their packages, so only a repair is news.
             Step::Place { path, .. } if proposal.generation.id == proposal.current().id => {
                 add(Action::Change, path, "restored".into())
             }
-            Step::Place { .. } | Step::Folder { .. } => {}
+            // Loaders come and go with their packages.
+            Step::Place { path, .. } if path.starts_with("plugins") || path.starts_with("hooks") => {}
+            Step::Place { path, before, after } => add(Action::between(before, after), path, String::new()),
+            Step::Move { from, to } if from.parent().is_some_and(|it| it.to_string_lossy().ends_with("aside")) => {
+                add(Action::Add, to, "moved back".into())
+            }
+            Step::Move { from, .. } => add(Action::Remove, from, "moved aside".into()),
+            Step::Run { name, undo, .. } => {
+                let detail = if undo.is_some() { "" } else { "(irreversible)" };
+                changes.push(Change { action: Action::Run, subject: name.clone(), detail: detail.into() });
+            }
+            Step::Folder { .. } => {}
         }
     }
     changes
@@ -76,7 +87,9 @@ pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
 
 fn visible_steps<'a>(workspace: &Workspace, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
     let state = workspace.home.relative(&workspace.state.dir);
-    proposal.plan.steps.iter().filter(move |step| !step.path().starts_with(&state))
+    proposal.plan.steps.iter().filter(move |step| {
+        matches!(step, Step::Move { .. }) || !step.path().is_some_and(|path| path.starts_with(&state))
+    })
 }
 
 fn packages(proposal: &Proposal) -> Vec<Change> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::step::Snapshot;
 use super::workspace::secrets_in;
-use crate::edit::{Claim, Document, Format, Rule, carry, dotenv};
+use crate::edit::{Claim, Document, Format, Rule, carry};
 use crate::os::files;
 use crate::state::{DocumentRecord, Vault};
 
@@ -19,6 +19,7 @@ pub fn reconcile(
     mode: Option<u32>,
     record: Option<&DocumentRecord>,
     claims: &[Claim],
+    wanted_mode: Option<u32>,
     vault: &Vault,
 ) -> Result<Reconciled> {
     let format = current.format;
@@ -29,12 +30,7 @@ pub fn reconcile(
         None => earlier.tree.clone(),
     };
     let mut intended = base_tree.clone();
-    for claim in claims {
-        let mut claim = claim.clone();
-        let escape = if format == Format::Env { dotenv::literal } else { str::to_owned };
-        claim.rule.values_mut().into_iter().try_for_each(|value| vault.open_in(value, escape))?;
-        claim.enforce(&mut intended)?;
-    }
+    vault.open_claims(claims, format)?.iter().try_for_each(|claim| claim.enforce(&mut intended))?;
     claims.iter().for_each(|claim| claim.keep_order(&mut intended, &current.tree));
 
     let sets_values = claims.iter().any(|claim| matches!(claim.rule, Rule::Set(_)));
@@ -43,18 +39,23 @@ pub fn reconcile(
         record.map_or(mode, |record| if mode == record.base_mode.map(private) { record.base_mode } else { mode });
     let is_private = Vault::has_token(&claims)
         || (format == Format::Env && !is_as_intended && sets_values && !secrets_in(&intended).is_empty());
-    let new_mode =
-        if claims.is_empty() { base_mode } else { mode.map(|mode| if is_private { private(mode) } else { mode }) };
+    let new_mode = if claims.is_empty() {
+        base_mode
+    } else {
+        mode.map(|mode| if is_private || wanted_mode == Some(files::PRIVATE) { private(mode) } else { mode })
+    };
     if is_as_intended && new_mode == mode && !claims.is_empty() {
         return Ok(Reconciled { after: Snapshot { text: current.text.clone(), mode }, record: record.cloned() });
     }
 
     let mut base = if touched.is_some() { current.rewritten(&base_tree, &earlier)? } else { earlier.clone() };
-    base.text = base.text.filter(|text| earlier.text.is_some() || !text.is_empty());
+    base.text = base.text.filter(|text| earlier.text.is_some() || !matches!(text.trim(), "" | "{}"));
     let is_base = intended == base.tree && !(base.is_misread() && sets_values);
     let text = if is_base { base.text.clone() } else { current.rewritten(&intended, &base)?.text };
     let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone() };
-    let mode = text.as_ref().and(new_mode.or(cfg!(unix).then_some(files::PRIVATE)));
+    let mode = text
+        .as_ref()
+        .and(new_mode.or(cfg!(unix).then_some(wanted_mode.filter(|_| !is_private).unwrap_or(files::PRIVATE))));
     Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then_some(record) })
 }
 

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::Workspace;
 use super::step::Step;
 use crate::edit::{atomic, versioned};
-use crate::hermes::Home;
 use crate::model::GenerationId;
 use crate::os::files;
 use crate::state::State;
@@ -29,38 +29,43 @@ impl Journal {
         !self.running.is_empty()
     }
 
-    pub(super) fn execute(&mut self, home: &Home, steps: &[Step]) -> Result<()> {
+    pub(super) fn execute(&mut self, workspace: &Workspace, steps: &[Step]) -> Result<()> {
         self.running = steps.to_vec();
-        self.save(home)?;
-        steps.iter().try_for_each(|step| step.run(&home.dir))
+        self.save(workspace)?;
+        for (index, step) in steps.iter().enumerate() {
+            step.run(workspace).inspect_err(|_| self.running.truncate(index + 1))?;
+        }
+        Ok(())
     }
 
-    pub(super) fn stage(&mut self, home: &Home) -> Result<()> {
+    pub(super) fn stage(&mut self, workspace: &Workspace) -> Result<()> {
         self.staged.append(&mut self.running);
-        self.save(home)
+        self.save(workspace)
     }
 
-    pub(super) fn commit(&mut self, home: &Home) -> Result<()> {
+    pub(super) fn commit(&mut self, workspace: &Workspace) -> Result<()> {
         self.staged.clear();
         self.running.clear();
-        self.save(home)
+        self.save(workspace)
     }
 
-    pub(super) fn undo_all(&mut self, home: &Home) -> Result<()> {
+    pub(super) fn undo_all(&mut self, workspace: &Workspace) -> Result<()> {
         if !self.staged.is_empty() {
             self.staged.append(&mut self.running);
             std::mem::swap(&mut self.staged, &mut self.running);
-            self.save(home)?;
+            self.save(workspace)?;
         }
-        self.undo_running(home)
+        self.undo_running(workspace)
     }
 
     /// Tries every step even if one fails, and keeps the record until all are undone.
-    pub(super) fn undo_running(&mut self, home: &Home) -> Result<()> {
+    pub(super) fn undo_running(&mut self, workspace: &Workspace) -> Result<()> {
         let undo = |step: &Step| {
-            let real = atomic::real_path(&home.dir.join(step.path()))?;
-            atomic::remove_leftovers(real.parent().unwrap_or(&real));
-            step.undo(&home.dir)
+            if let Some(path) = step.path() {
+                let real = atomic::real_path(&workspace.home.dir.join(path)).unwrap_or_default();
+                real.parent().into_iter().for_each(atomic::remove_leftovers);
+            }
+            step.undo(workspace)
         };
         let failures: Vec<String> =
             self.running.iter().rev().filter_map(|step| undo(step).err()).map(|it| format!("{it:#}")).collect();
@@ -68,11 +73,11 @@ impl Journal {
             bail!("{}", failures.join("\n"));
         }
         self.running.clear();
-        self.save(home)
+        self.save(workspace)
     }
 
-    fn save(&self, home: &Home) -> Result<()> {
-        let state = State::of(home);
+    fn save(&self, workspace: &Workspace) -> Result<()> {
+        let state = &workspace.state;
         if !self.staged.is_empty() || !self.running.is_empty() {
             return versioned::write(&state.journal(), self);
         }

@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::step::Snapshot;
 use super::{Journal, Workspace};
 use crate::activation::{Health, OnDisk};
-use crate::edit::{Document, versioned};
-use crate::hermes::Host;
-use crate::model::Owner;
-use crate::os::files;
+use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
+use crate::hermes::{Home, Host, rivals};
+use crate::model::{Owner, Sha256, problem};
+use crate::os::{Environment, Stamp, files};
 use crate::service;
-use crate::state::{Generation, Ledger, Placed};
+use crate::spec::Location;
+use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
 
 pub struct Observed {
     pub current: Generation,
@@ -24,7 +26,18 @@ pub struct Observed {
     pub needs_site: bool,
     /// Whether the current generation was written and is still to be proven.
     pub is_staged: bool,
+    /// The generation that going back returns to: the current one, unless that is staged.
+    pub base: Generation,
     pub ledger: Ledger,
+    /// The claims of the wanted generation's patterns, for each file that they change or have changed.
+    pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
+    /// The plugin's name and the folder of each directory plugin that would shadow a loader.
+    pub rival_folders: Vec<(String, PathBuf)>,
+    /// The files of each package in Hermes's Python that would.
+    pub rival_paths: BTreeMap<String, Vec<PathBuf>>,
+    pub neighbours: Vec<Neighbour>,
+    /// The names of the manifests' steps whose condition holds.
+    pub due_steps: BTreeSet<String>,
     /// Each shared file that we have claimed or want to, and its mode.
     pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
     /// What is at each path that we own or want to own.
@@ -38,6 +51,8 @@ pub struct Observed {
 #[derive(PartialEq)]
 pub enum Found {
     Nothing,
+    /// Nothing, and nothing can be put there.
+    Unwritable,
     File(Placed),
     /// Something that we would never have written.
     Other,
@@ -51,7 +66,7 @@ impl Observed {
         wanted: &Generation,
         plain: &[&Path],
     ) -> Result<Self> {
-        let Workspace { home, state, .. } = workspace;
+        let Workspace { env, home, state, .. } = workspace;
         let subject = workspace.subject(host, &current);
         let on_disk = OnDisk::inspect(&subject);
         let health = subject.assess_gateway(&on_disk);
@@ -64,14 +79,18 @@ impl Observed {
         let claimed = ledger.documents.iter().map(|(path, record)| (path, record.format));
         let formats: BTreeMap<_, _> =
             claimed.chain(wanted.content.documents.iter().map(|(path, it)| (path, it.format))).collect();
+        let globbed = globbed_claims(home, wanted, &ledger);
         let mut documents = BTreeMap::new();
-        for (path, format) in formats {
+        for (path, format) in formats.into_iter().chain(globbed.keys().map(|path| (path, Format::Json))) {
             let full = home.dir.join(path);
             let mode = full.metadata().ok().as_ref().and_then(files::mode_of);
             documents.insert(path.clone(), (Document::read(&full, format)?, mode));
         }
+        let expected =
+            |path| wanted.content.files.get(path).map(|it| &it.placed).or(ledger.files.get(path).map(|it| &it.placed));
         let placed = ledger.files.keys().chain(wanted.content.files.keys());
-        let files: BTreeMap<_, _> = placed.map(|path| (path.clone(), Found::at(&home.dir.join(path)))).collect();
+        let files: BTreeMap<_, _> =
+            placed.map(|path| (path.clone(), Found::at(env, &home.dir.join(path), expected(path)))).collect();
         let folders = files.keys().chain(documents.keys()).flat_map(|path| path.ancestors().skip(1));
         let folders: BTreeSet<&Path> = folders.filter(|folder| !folder.as_os_str().is_empty()).collect();
         let missing_folders =
@@ -79,9 +98,19 @@ impl Observed {
 
         let (ledger_path, pointer) = (state.ledger(), state.pointer());
         let plain = plain.iter().copied().chain([ledger_path.as_path(), pointer.as_path()]);
+        let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
+        let base =
+            staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
+        let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
+            rival_folders: rivals::folders(home, |path| ledger.files.contains_key(path)),
+            rival_paths: rival_paths(host, wanted)?,
+            neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
+            due_steps: due_steps(wanted, &base),
+            base,
+            globbed,
             owner: health.gateway.map(|gateway| service::owner_of(state, gateway)),
-            is_staged: Journal::load(state)?.is_some_and(|journal| !journal.staged.is_empty()),
+            is_staged: staged.is_some(),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
             current,
             health,
@@ -94,12 +123,83 @@ impl Observed {
     }
 }
 
-impl Found {
-    fn at(path: &Path) -> Self {
-        match crate::edit::text::read(path) {
-            Ok(None) => Self::Nothing,
-            Ok(Some(text)) => Self::File(Placed::Text(text)),
-            Err(_) => Self::Other,
+/// A file that does not parse is left to the plugin, since a pattern names no file in particular.
+fn globbed_claims(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeMap<PathBuf, Vec<Claim>> {
+    let mut claims: BTreeMap<PathBuf, Vec<Claim>> = BTreeMap::new();
+    for (pattern, claim) in &wanted.content.globbed {
+        for path in files::expand(&home.dir.join(pattern)) {
+            claims.entry(home.relative(&path)).or_default().push(claim.clone());
         }
     }
+    claims.retain(|path, claims| {
+        let before = Document::peek(&home.dir.join(path));
+        let mut after = before.clone();
+        let changes_it =
+            before.is_object() && claims.iter().all(|claim| claim.enforce(&mut after).is_ok()) && after != before;
+        changes_it || ledger.documents.contains_key(path)
+    });
+    claims
+}
+
+fn rival_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+    let names =
+        wanted.content.plugins.values().flat_map(|plugin| rivals::packages(host, &plugin.package, &plugin.entries));
+    let paths = |name: &str| match rivals::paths_of(host, name) {
+        paths if paths.is_empty() => {
+            let what = format!(
+                "{name} is installed in Hermes's own Python, where it shadows a plugin, and lists no files to move"
+            );
+            Err(problem(what, "uninstall that copy with the tool that installed it"))
+        }
+        paths => Ok((name.to_owned(), paths)),
+    };
+    names.map(paths).collect()
+}
+
+/// A file that a step would create, and that was there before us, is someone's own.
+fn due_steps(wanted: &Generation, base: &Generation) -> BTreeSet<String> {
+    let steps =
+        wanted.content.plugins.iter().flat_map(|(label, plugin)| plugin.steps.iter().map(move |step| (label, step)));
+    let due = steps.filter(|(label, step)| {
+        let holds = step
+            .only_if
+            .as_ref()
+            .is_none_or(|it| select(&Document::peek(Path::new(&it.file)), &it.key) == it.equals.as_ref());
+        holds
+            && (base.content.plugins.contains_key(*label)
+                || step.creates.as_ref().is_none_or(|path| !Path::new(path).exists()))
+    });
+    due.map(|(label, step)| format!("{label}: {}", step.name)).collect()
+}
+
+impl Found {
+    /// Reads the file as the kind that is `expected` there.
+    pub fn at(env: &Environment, path: &Path, expected: Option<&Placed>) -> Self {
+        match (path.read_link(), expected) {
+            (Ok(target), _) => Self::File(Placed::Link(target)),
+            _ if !path.exists() && atomic::ensure_writable(path).is_err() => Self::Unwritable,
+            _ if !path.exists() => Self::Nothing,
+            (_, Some(Placed::Program { .. })) => hash_of(env, path).map_or(Self::Other, |sha256| {
+                Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })
+            }),
+            _ => text::read(path).ok().flatten().map_or(Self::Other, |text| Self::File(Placed::Text(text))),
+        }
+    }
+}
+
+/// Programs are large, so their hashes are cached against their stamps.
+fn hash_of(env: &Environment, path: &Path) -> Option<Sha256> {
+    #[derive(Serialize, Deserialize)]
+    struct Known {
+        stamp: Stamp,
+        sha256: Sha256,
+    }
+    let cache = env.cache_dir().join("hashes").join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
+    let stamp = Stamp::of(path)?;
+    if let Some(known) = versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp) {
+        return Some(known.sha256);
+    }
+    let sha256 = Sha256::of_file(path).ok()?;
+    let _ = versioned::write_unsynced(&cache, &Known { stamp, sha256 });
+    Some(sha256)
 }

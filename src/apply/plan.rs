@@ -5,26 +5,32 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::compose::GENERATED;
 use super::documents::reconcile;
-use super::observe::{Found, Observed};
-use super::step::{Snapshot, Step};
+use super::observe::Observed;
+use super::placing::Placing;
+use super::sharing::ensure_no_clash;
+use super::step::{Action, Snapshot, Step};
 use crate::edit::{lookup, versioned};
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host};
-use crate::model::{Hint, Tier, problem};
+use crate::model::{Hint, Tier};
 use crate::os::files;
-use crate::state::{Generation, Ledger, Placed, State, Vault};
+use crate::spec::manifest;
+use crate::state::{Generation, Ledger, Managed, Plugin, State, Vault};
 
+#[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     pub gateway: GatewayAction,
     /// The plugins that are new, or differ from the current generation's.
     pub changed: BTreeSet<String>,
     pub warnings: Vec<String>,
+    /// What the steps move aside, which needs the user's consent.
+    pub conflicts: Vec<String>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum GatewayAction {
+    #[default]
     Keep,
     Start,
     /// With the reason.
@@ -37,47 +43,96 @@ pub struct Planner<'a> {
     pub wanted: &'a Generation,
     pub observed: &'a Observed,
     pub vault: &'a Vault,
+    /// The inputs that were given on the command line, as `label.input`.
+    pub given: BTreeSet<String>,
 }
 
 impl Planner<'_> {
     /// `plain` gives the new text of the lock and of `hermesctl.toml`.
     pub fn plan(&self, plain: Vec<(PathBuf, Option<String>)>) -> Result<Plan> {
-        self.ensure_unshadowed()?;
+        ensure_no_clash(&self.wanted.content, self.vault, &self.observed.neighbours)?;
         let Self { wanted, observed, home, .. } = self;
         let replace = |path: &Path, text, mode| {
             let path = home.relative(path);
             Step::replace(path.clone(), &observed.plain[&path], text, mode)
         };
         let mut ledger = Ledger::default();
-        let (placing, removing) = self.files(&mut ledger)?;
+        let Placing { moving_aside, removing, placing, moving_back, conflicts, mut warnings } =
+            self.placing(&mut ledger);
         let editing = self.documents(&mut ledger)?;
-        let (making, unmaking) = self.folders(&mut ledger, placing.iter().chain(&editing));
-        let repairs_values =
-            editing.iter().any(|step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text));
+        let (making, unmaking) = self.folders(&mut ledger, placing.iter().chain(&editing).filter_map(Step::path));
+        let repairs_values = !moving_aside.is_empty()
+            || editing.iter().any(|step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text));
 
         // In this order a gateway that starts midway never finds a loader without its generation.
         let state = State::of(home);
-        let mut steps: Vec<Step> =
-            plain.into_iter().filter_map(|(path, text)| replace(&path, text, files::READABLE)).collect();
+        let mut steps = [moving_aside, self.commands()].concat();
+        steps.extend(plain.into_iter().filter_map(|(path, text)| replace(&path, text, files::READABLE)));
         steps.extend(removing);
         if wanted.id != observed.current.id {
             steps.extend(replace(&state.pointer(), Some(wanted.pointer()?), files::PRIVATE));
         }
-        steps.extend(making.into_iter().chain(placing).chain(editing).chain(unmaking));
+        steps.extend(making.into_iter().chain(placing).chain(editing).chain(unmaking).chain(moving_back));
         if ledger != observed.ledger {
             steps.extend(replace(&state.ledger(), Some(versioned::render(&ledger)?), files::PRIVATE));
         }
 
-        let is_changed =
-            |label: &&String| wanted.content.plugins.get(*label) != observed.current.content.plugins.get(*label);
-        let changed = wanted.content.plugins.keys().filter(is_changed).cloned().collect();
-        Ok(Plan { steps, gateway: self.gateway(repairs_values), warnings: self.warnings(&changed), changed })
+        let changed: BTreeSet<String> = self.changed().map(|(label, _)| label.clone()).collect();
+        warnings.extend(self.warnings(&changed));
+        Ok(Plan { steps, gateway: self.gateway(repairs_values), changed, warnings, conflicts })
+    }
+
+    fn changed(&self) -> impl Iterator<Item = (&String, &Plugin)> {
+        self.wanted
+            .content
+            .plugins
+            .iter()
+            .filter(|(label, plugin)| self.observed.base.content.plugins.get(*label) != Some(plugin))
+    }
+
+    /// Takes back the steps that are no longer wanted, then runs those of each changed plugin.
+    pub(super) fn commands(&self) -> Vec<Step> {
+        let (base, state) = (&self.observed.base, State::of(self.home));
+        let has = |generation: &Generation, label: &String, step: &manifest::Step| {
+            generation
+                .content
+                .plugins
+                .get(label)
+                .is_some_and(|plugin| plugin.steps.iter().any(|it| it.name == step.name))
+        };
+        let undo_of = |step: &manifest::Step| {
+            step.undo.clone().map(Action::Invoke).or(step.creates.clone().map(|it| Action::Delete(it.into())))
+        };
+        let run = |generation: &Generation, name, action, undo: Option<Action>, hint| {
+            let (python, site) = (self.host.python.clone(), generation.site(&state).unwrap_or_default());
+            Step::Run { name, python, site, action: Box::new(action), undo: undo.map(Box::new), hint }
+        };
+        let mut steps = Vec::new();
+        for (label, plugin) in &base.content.plugins {
+            for step in plugin.steps.iter().rev().filter(|step| !has(self.wanted, label, step)) {
+                let redo = Some(Action::Invoke(step.command.clone()));
+                steps.extend(
+                    undo_of(step).map(|undo| run(base, format!("undo the step to {}", step.name), undo, redo, None)),
+                );
+            }
+        }
+        for (label, plugin) in self.changed() {
+            for step in
+                plugin.steps.iter().filter(|step| self.observed.due_steps.contains(&format!("{label}: {}", step.name)))
+            {
+                // Going back to a generation that has the step too must leave its effect in place.
+                let action = Action::Invoke(step.command.clone());
+                let undo = undo_of(step).map(|undo| if has(base, label, step) { action.clone() } else { undo });
+                steps.push(run(self.wanted, step.name.clone(), action, undo, step.hint.clone()));
+            }
+        }
+        steps
     }
 
     fn gateway(&self, repairs_values: bool) -> GatewayAction {
         let Observed { health, current, needs_site, .. } = self.observed;
         let unloaded =
-            health.plugins.iter().find(|(_, plugin)| plugin.has_failed && plugin.status.tier < Some(Tier::Loaded));
+            health.plugins.iter().find(|(_, plugin)| plugin.has_failed() && plugin.status.tier < Some(Tier::Loaded));
         GatewayAction::Restart(match (&health.mismatch, unloaded) {
             _ if health.gateway.is_none() => return GatewayAction::Start,
             _ if self.wanted.id != current.id => "the generation changes".into(),
@@ -92,10 +147,20 @@ impl Planner<'_> {
     fn documents(&self, ledger: &mut Ledger) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         for (path, (current, mode)) in &self.observed.documents {
-            let claims = self.wanted.content.documents.get(path).map_or(&[][..], |managed| &managed.claims);
-            let reconciled = reconcile(current, *mode, self.observed.ledger.documents.get(path), claims, self.vault)
+            let (managed, record) = (self.wanted.content.documents.get(path), self.observed.ledger.documents.get(path));
+            let is_settled = current.text.is_some() && managed.is_some_and(|managed| self.is_settled(path, managed));
+            let is_handed_over = managed.is_none()
+                && path.is_absolute()
+                && self.observed.neighbours.iter().any(|it| it.content.documents.contains_key(path));
+            if is_settled || is_handed_over {
+                ledger.documents.extend(record.filter(|_| is_settled).map(|record| (path.clone(), record.clone())));
+                continue;
+            }
+            let globbed = self.observed.globbed.get(path).into_iter().flatten();
+            let claims: Vec<_> = globbed.chain(managed.iter().flat_map(|it| &it.claims)).cloned().collect();
+            let reconciled = reconcile(current, *mode, record, &claims, managed.and_then(|it| it.mode), self.vault)
                 .with_context(|| format!("cannot edit {}", self.home.dir.join(path).display()))
-                .hint("make that part of the file plain `key: value` lines, and try again")?;
+                .hint("correct that part of the file, and try again")?;
             ledger.documents.extend(reconciled.record.map(|record| (path.clone(), record)));
             let before = Snapshot { text: current.text.clone(), mode: *mode };
             if before != reconciled.after {
@@ -110,70 +175,27 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    /// The steps that place files, and those that remove them.
-    fn files(&self, ledger: &mut Ledger) -> Result<(Vec<Step>, Vec<Step>)> {
-        let (mut placing, mut removing) = (Vec::new(), Vec::new());
-        for (path, found) in &self.observed.files {
-            let after = self.wanted.content.files.get(path).cloned();
-            let before = match found {
-                Found::Nothing => None,
-                Found::File(placed @ Placed::Text(text)) if text.starts_with(GENERATED) => Some(placed.clone()),
-                // What a power cut can leave of a file of ours.
-                Found::File(placed @ Placed::Text(text))
-                    if text.is_empty() && self.observed.ledger.files.contains_key(path) =>
-                {
-                    Some(placed.clone())
-                }
-                _ if after.is_none() => continue,
-                _ => {
-                    let folder = self.home.dir.join(path.parent().unwrap_or(path));
-                    return Err(problem(
-                        format!("{} holds a plugin that hermesctl did not put there", folder.display()),
-                        "move that folder out of the way",
-                    ));
-                }
-            };
-            ledger.files.extend(after.clone().map(|placed| (path.clone(), placed)));
-            if before != after {
-                if after.is_some() { &mut placing } else { &mut removing }.push(Step::Place {
-                    path: path.clone(),
-                    before,
-                    after,
-                });
-            }
-        }
-        Ok((placing, removing))
+    /// Whether set-once values were written before, so that the file is now the plugin's to change.
+    fn is_settled(&self, path: &Path, managed: &Managed) -> bool {
+        let is_unchanged = self.observed.current.content.documents.get(path) == Some(managed);
+        is_unchanged && !managed.set_once.is_empty() && managed.set_once.is_disjoint(&self.given)
     }
 
     /// The steps that make the folders that `writing` needs, and those that remove ours once nothing needs them.
     fn folders<'s>(
         &self,
         ledger: &mut Ledger,
-        writing: impl Iterator<Item = &'s Step> + Clone,
+        writing: impl Iterator<Item = &'s Path> + Clone,
     ) -> (Vec<Step>, Vec<Step>) {
         let is_needed =
             |folder: &&PathBuf| ledger.files.keys().chain(ledger.documents.keys()).any(|path| path.starts_with(folder));
         let missing = self.observed.missing_folders.iter().filter(is_needed);
         let made: Vec<&PathBuf> =
-            missing.filter(|folder| writing.clone().any(|step| step.path().starts_with(folder))).collect();
+            missing.filter(|folder| writing.clone().any(|path| path.starts_with(folder))).collect();
         let (kept, spare): (Vec<_>, Vec<_>) = self.observed.ledger.folders.iter().partition(is_needed);
         let step = |exists| move |path: &&PathBuf| Step::Folder { path: path.to_path_buf(), exists };
         ledger.folders = kept.iter().chain(&made).map(|path| path.to_path_buf()).collect();
         (made.iter().map(step(true)).collect(), spare.iter().rev().map(step(false)).collect())
-    }
-
-    fn ensure_unshadowed(&self) -> Result<()> {
-        for (label, plugin) in &self.wanted.content.plugins {
-            let shadows = |(name, it): &(&String, &crate::hermes::HostPackage)| {
-                **name == plugin.package || it.plugins.iter().any(|it| plugin.entries.contains_key(it))
-            };
-            if let Some((name, package)) = self.host.packages.iter().find(shadows) {
-                let what =
-                    format!("{name} {} is installed in Hermes's own Python, and would shadow {label}", package.version);
-                return Err(problem(what, "uninstall that copy first"));
-            }
-        }
-        Ok(())
     }
 
     fn warnings(&self, changed: &BTreeSet<String>) -> Vec<String> {

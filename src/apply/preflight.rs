@@ -43,6 +43,7 @@ fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Durati
         "entries": plugin.entries.keys().collect::<Vec<_>>(),
         "search_path": proposal.host.search_path,
         "verdict": verdict,
+        "is_shadowed": !proposal.plan.conflicts.is_empty(),
     });
     let mut python = proposal.host.script(&env, SCRIPT);
     let ran = command::run(signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())), limit)?;
@@ -57,7 +58,7 @@ fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Durati
 }
 
 fn planned_text(workspace: &Workspace, proposal: &Proposal, name: &str) -> Option<String> {
-    match proposal.plan.steps.iter().find(|step| step.path() == Path::new(name)) {
+    match proposal.plan.steps.iter().find(|step| step.path() == Some(Path::new(name))) {
         Some(Step::Edit { after, .. }) => after.text.clone(),
         _ => text::read(&workspace.home.dir.join(name)).ok()?,
     }

@@ -1,28 +1,36 @@
 //! Everything up to the plan. It changes nothing in the home.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use url::Url;
 
-use super::compose::compose;
+use super::compose::Composer;
 use super::observe::Observed;
+use super::payload::Payloads;
 use super::plan::Planner;
 use super::step::Step;
-use super::wanted::Reader;
+use super::wanted::{Reader, well_known};
 use super::{GatewayAction, Plan, Workspace};
+use crate::activation::{gateway_env, missing_program};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
-use crate::model::{Sha256, problem};
+use crate::model::{Secret, Sha256, problem};
 use crate::os::Stamp;
-use crate::package::{Fetcher, LockMode, Locking, Selection, site};
+use crate::package::{LockMode, Locking, Selection, site};
 use crate::spec::{Location, Source, SpecFile};
-use crate::state::{Generation, History, Origin, Vault, Wanted};
+use crate::state::{Generation, History, Origin, Placed, Vault, Wanted};
 
 #[derive(Clone, Default)]
-pub struct Resolving {
+pub struct Request {
     pub lock: LockMode,
     pub offline: bool,
+    /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's text too.
+    pub given: BTreeMap<String, Secret>,
+    pub may_ask: bool,
+    /// Started by the supervisor, with nobody watching.
+    pub is_automatic: bool,
 }
 
 pub struct Proposal {
@@ -37,20 +45,30 @@ pub struct Proposal {
 
 impl Proposal {
     /// To make the home as `file` says. Its text may be ahead of the disk, as it is for `install`.
-    pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, resolving: &Resolving) -> Result<Self> {
+    pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, request: &Request) -> Result<Self> {
         let current = Generation::current(&workspace.state)?;
         let mut vault = Vault::load(&workspace.state)?;
-        let wanted = Reader { env: &workspace.env, file, earlier: &current.origin.wanted, vault: &mut vault }.read()?;
+        let scope = well_known(workspace, &host);
+        let wanted =
+            Reader { workspace, file, request, earlier: &current.origin.wanted, vault: &mut vault }.read(&scope);
         workspace.report.conceal(vault.secrets());
-        let origin = lock(workspace, &host, file, resolving, wanted, &current.origin)?;
-        let generation = Generation::new(compose(&origin.wanted, &origin.selection, &host)?, origin);
-        let logins = logins(workspace, file, &generation.origin.wanted);
-        let plain = [(file.path.as_path(), file.text.clone()), (&file.lock_path, generation.origin.lock.clone())];
-        Ok(Self {
-            offline: resolving.offline,
-            logins,
-            ..Self::new(workspace, host, current, generation, vault, &plain)?
-        })
+        let mut origin = lock(workspace, &host, file, request, wanted?, &current.origin)?;
+        let logins = logins(workspace, file, &origin.wanted);
+        let fetcher = workspace.fetcher(request.offline, logins.clone());
+        let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
+        let composer = Composer {
+            home: &workspace.home,
+            host: &host,
+            selection: &origin.selection,
+            scope,
+            payloads,
+            content: Default::default(),
+        };
+        let content;
+        (content, origin.wheel_texts) = composer.compose(&origin.wanted)?;
+        let plain = [(file.path.as_path(), file.text.clone()), (&file.lock_path, origin.lock.clone())];
+        let proposal = Self::new(workspace, host, current, Generation::new(content, origin), vault, &plain, request)?;
+        Ok(Self { offline: request.offline, logins, ..proposal })
     }
 
     /// To run the current generation as it stands, repairing nothing.
@@ -63,7 +81,15 @@ impl Proposal {
             (_, Some(why)) if observed.is_staged => GatewayAction::Restart(why.clone()),
             _ => GatewayAction::Keep,
         };
-        let plan = Plan { steps: Vec::new(), gateway, changed: Default::default(), warnings: Vec::new() };
+        let planner = Planner {
+            home: &workspace.home,
+            host: &host,
+            wanted: &generation,
+            observed: &observed,
+            vault: &vault,
+            given: Default::default(),
+        };
+        let plan = Plan { steps: planner.commands(), gateway, ..Plan::default() };
         Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
     }
 
@@ -72,7 +98,15 @@ impl Proposal {
         let current = Generation::current(&workspace.state)?;
         let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
         let lock = (generation.id != current.id).then(|| (lock_path.as_path(), generation.origin.lock.clone()));
-        Self::new(workspace, host, current, generation, Vault::load(&workspace.state)?, lock.as_slice())
+        Self::new(
+            workspace,
+            host,
+            current,
+            generation,
+            Vault::load(&workspace.state)?,
+            lock.as_slice(),
+            &Request::default(),
+        )
     }
 
     fn new(
@@ -82,20 +116,27 @@ impl Proposal {
         generation: Generation,
         vault: Vault,
         plain: &[(&Path, Option<String>)],
+        request: &Request,
     ) -> Result<Self> {
         let paths: Vec<&Path> = plain.iter().map(|(path, _)| *path).collect();
         let observed = Observed::read(workspace, &host, current, &generation, &paths)?;
-        let planner =
-            Planner { home: &workspace.home, host: &host, wanted: &generation, observed: &observed, vault: &vault };
+        let planner = Planner {
+            home: &workspace.home,
+            host: &host,
+            wanted: &generation,
+            observed: &observed,
+            vault: &vault,
+            given: request.given.keys().cloned().collect(),
+        };
         let plan = planner.plan(plain.iter().map(|(path, text)| (path.to_path_buf(), text.clone())).collect())?;
         Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
     }
 
     /// Only the lock: its new text, and the wheels for this host.
-    pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, resolving: &Resolving) -> Result<Origin> {
-        let reader = Reader { env: &workspace.env, file, earlier: &Wanted::default(), vault: &mut Vault::default() };
+    pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, request: &Request) -> Result<Origin> {
+        let reader = Reader { workspace, file, request, earlier: &Wanted::default(), vault: &mut Vault::default() };
         let wanted = Wanted { plugins: reader.sources()?, ..Wanted::default() };
-        lock(workspace, host, file, resolving, wanted, &Origin::default())
+        lock(workspace, host, file, request, wanted, &Origin::default())
     }
 
     pub fn current(&self) -> &Generation {
@@ -103,7 +144,7 @@ impl Proposal {
     }
 
     pub fn has_writes(&self) -> bool {
-        !self.plan.steps.is_empty() || self.observed.needs_site
+        self.plan.steps.iter().any(|step| step.path().is_some()) || self.observed.needs_site
     }
 
     /// Whether anything is left to write or to prove, the state of the gateway aside.
@@ -113,14 +154,29 @@ impl Proposal {
 
     /// Refuses what would only fail halfway, and checks every wheel. With `keep`, the unpacked site stays.
     pub fn verify(&self, workspace: &Workspace, keep: bool) -> Result<()> {
-        for step in self.plan.steps.iter().filter(|step| !matches!(step, Step::Folder { exists: false, .. })) {
-            atomic::ensure_writable(&workspace.home.dir.join(step.path()))?;
+        let fetcher = workspace.fetcher(self.offline, self.logins.clone());
+        for step in &self.plan.steps {
+            let path = workspace.home.dir.join(step.path().unwrap_or(Path::new("")));
+            match step {
+                Step::Edit { .. } => atomic::ensure_writable(&path)?,
+                Step::Folder { exists: false, .. } | Step::Run { .. } => {}
+                _ => atomic::ensure_folder_writable(&path)?,
+            }
+            if let Step::Place { after: Some(Placed::Program { sha256, source: source @ Location::Url(_) }), .. } = step
+            {
+                fetcher.fetch(source, Some(*sha256))?;
+            }
+        }
+        for label in &self.plan.changed {
+            if let Some(fault) =
+                missing_program(&self.generation.content.plugins[label], &gateway_env(&workspace.env, &workspace.home))
+            {
+                return Err(problem(format!("{label} cannot work: {}", fault.error), fault.hint.unwrap_or_default()));
+            }
         }
         if !self.observed.needs_site {
             return Ok(());
         }
-        let fetcher =
-            Fetcher::new(&workspace.package_env.cache_dir(), self.offline, self.logins.clone(), workspace.report);
         let folder = self.generation.site(&workspace.state).filter(|_| keep);
         site::build(&self.generation.origin.selection, &self.host.python, &fetcher, folder.as_deref(), workspace.report)
     }
@@ -130,7 +186,7 @@ fn lock(
     workspace: &Workspace,
     host: &Host,
     file: &SpecFile,
-    resolving: &Resolving,
+    request: &Request,
     wanted: Wanted,
     last: &Origin,
 ) -> Result<Origin> {
@@ -144,17 +200,17 @@ fn lock(
         Some(Sha256::of_json(&(&sources, stamps, lock, &file.lock_path, &host.packages, &host.abi, &host.platform)))
     };
     let text = text::read(&file.lock_path)?;
-    if matches!(resolving.lock, LockMode::Keep | LockMode::Frozen) && inputs(&text) == last.selected_from {
+    if matches!(request.lock, LockMode::Keep | LockMode::Frozen) && inputs(&text) == last.selected_from {
         return Ok(Origin { wanted, ..last.clone() });
     }
     let Workspace { package_env: env, home, report, .. } = workspace;
-    let fetcher = Fetcher::new(&env.cache_dir(), resolving.offline, logins(workspace, file, &wanted), *report);
-    let locking = Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &resolving.lock };
+    let fetcher = workspace.fetcher(request.offline, logins(workspace, file, &wanted));
+    let locking = Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &request.lock };
     let (lock, selection) = locking.run(&sources, text.as_deref())?;
-    if !matches!(resolving.lock, LockMode::Update(_)) && lock != text {
+    if !matches!(request.lock, LockMode::Update(_)) && lock != text {
         ensure_versions_keep_their_bytes(workspace, &selection, last)?;
     }
-    Ok(Origin { selected_from: inputs(&lock), wanted, lock, selection })
+    Ok(Origin { selected_from: inputs(&lock), wanted, lock, selection, ..Origin::default() })
 }
 
 fn ensure_versions_keep_their_bytes(workspace: &Workspace, selection: &Selection, last: &Origin) -> Result<()> {

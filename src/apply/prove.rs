@@ -1,7 +1,7 @@
 //! Waits for the gateway to prove a generation. It gives up at once on evidence, and at the limit without it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Serialize;
@@ -49,7 +49,22 @@ impl Proof<'_> {
     pub fn wait(&self) -> Verdict {
         let _bar = self.workspace.report.begin("Waiting for the gateway", None);
         let on_disk = OnDisk::inspect(&self.subject);
-        let judge = |is_out_of_time| self.judge(&self.subject.assess_gateway(&on_disk), is_out_of_time);
+        let mut failing_since = BTreeMap::new();
+        let mut judge = |is_out_of_time| {
+            let mut health = self.subject.assess_gateway(&on_disk);
+            // A check that has failed for all of its grace is evidence too. Its time starts when the gateway is ready.
+            for (label, fault) in health.plugins.iter_mut().filter_map(|(label, it)| Some((label, it.fault.as_mut()?)))
+            {
+                if health.is_ready {
+                    fault.is_final |= failing_since
+                        .entry((label.clone(), fault.tier, fault.check))
+                        .or_insert_with(Instant::now)
+                        .elapsed()
+                        >= fault.grace;
+                }
+            }
+            self.judge(&health, is_out_of_time)
+        };
         wait_for(self.limit, || judge(false)).or_else(|| judge(true)).expect("there is always a verdict at the limit")
     }
 
@@ -68,7 +83,7 @@ impl Proof<'_> {
         let is_settled = |has_failed| has_failed || (is_out_of_time && is_up);
         let mut short =
             unhealthy.clone().filter(|(label, plugin)| plugin.status.tier < self.required.get(*label).copied());
-        if let Some((label, _)) = short.find(|(_, plugin)| is_settled(plugin.has_failed)) {
+        if let Some((label, _)) = short.find(|(_, plugin)| is_settled(plugin.has_failed())) {
             return Some(Verdict::Worse(plugin_failure(label, health)));
         }
         if !is_up {
@@ -78,7 +93,7 @@ impl Proof<'_> {
                 Verdict::Worse(self.gateway_failure(&format!("{why} in {}", humantime::format_duration(self.limit))))
             });
         }
-        if !unhealthy.clone().all(|(_, plugin)| is_settled(plugin.has_failed)) {
+        if !unhealthy.clone().all(|(_, plugin)| is_settled(plugin.has_failed())) {
             return None;
         }
         Some(unhealthy.next().map_or(Verdict::Healthy, |(label, _)| Verdict::Lacking(plugin_failure(label, health))))

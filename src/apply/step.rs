@@ -3,12 +3,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::Workspace;
+use super::observe::Found;
+use crate::activation::invoke;
 use crate::edit::{Document, Format, atomic, carry, text};
-use crate::model::problem;
+use crate::model::{Hint, Sha256, problem};
 use crate::os::files;
+use crate::spec::Location;
+use crate::spec::manifest::Invocation;
 use crate::state::Placed;
 
 /// Paths in the home are relative to it.
@@ -21,6 +26,25 @@ pub enum Step {
     Place { path: PathBuf, before: Option<Placed>, after: Option<Placed> },
     /// Creates a folder, or removes it if it is empty.
     Folder { path: PathBuf, exists: bool },
+    /// Renames a file or a folder, unless it is gone or its new place is taken.
+    Move { from: PathBuf, to: PathBuf },
+    /// Runs a manifest's command, or takes its effect back.
+    Run {
+        name: String,
+        python: PathBuf,
+        site: PathBuf,
+        action: Box<Action>,
+        undo: Option<Box<Action>>,
+        hint: Option<String>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Invoke(Invocation),
+    /// Deletes a file, and its folder if that is then empty.
+    Delete(PathBuf),
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,35 +74,86 @@ impl Step {
         (after.text != before.text).then(|| Self::Edit { path, format: None, before: before.clone(), after })
     }
 
-    pub fn path(&self) -> &Path {
-        let (Self::Edit { path, .. } | Self::Place { path, .. } | Self::Folder { path, .. }) = self;
-        path
+    /// The path that it changes.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Edit { path, .. }
+            | Self::Place { path, .. }
+            | Self::Folder { path, .. }
+            | Self::Move { from: path, .. } => Some(path),
+            Self::Run { .. } => None,
+        }
     }
 
-    pub fn run(&self, home: &Path) -> Result<()> {
-        let path = home.join(self.path());
+    pub fn run(&self, workspace: &Workspace) -> Result<()> {
+        let at = |path: &Path| workspace.home.dir.join(path);
         match self {
-            Self::Edit { format, before, after, .. } => match edit(&path, *format, before, after)? {
+            Self::Edit { path, format, before, after } => match edit(&at(path), *format, before, after)? {
                 true => Ok(()),
                 false => Err(problem(
-                    format!("{} changed while hermesctl was at work", path.display()),
+                    format!("{} changed while hermesctl was at work", at(path).display()),
                     "run the command again",
                 )),
             },
-            Self::Place { after, .. } => place(&path, after.as_ref()),
-            Self::Folder { exists, .. } => folder(&path, *exists),
+            Self::Place { path, after, .. } => place(workspace, &at(path), after.as_ref()),
+            Self::Folder { path, exists } => folder(&at(path), *exists),
+            Self::Move { from, to } => rename(&at(from), &at(to)),
+            Self::Run { name, python, site, action, hint, .. } => act(workspace, action, python, site)
+                .with_context(|| format!("cannot {name}"))
+                .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
         }
     }
 
     /// A plain file that someone has changed since is theirs now, and stays.
-    pub fn undo(&self, home: &Path) -> Result<()> {
-        let path = home.join(self.path());
+    pub fn undo(&self, workspace: &Workspace) -> Result<()> {
+        let at = |path: &Path| workspace.home.dir.join(path);
         match self {
-            Self::Edit { format, before, after, .. } => edit(&path, *format, after, before).map(drop),
-            Self::Place { before, .. } => place(&path, before.as_ref()),
-            Self::Folder { exists, .. } => folder(&path, !exists),
+            Self::Edit { path, format, before, after } => edit(&at(path), *format, after, before).map(drop),
+            Self::Place { path, before, after } => {
+                match (Found::at(&workspace.env, &at(path), after.as_ref()), after) {
+                    // The step was never reached, and what is there is not ours to remove.
+                    (Found::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
+                    _ => place(workspace, &at(path), before.as_ref()),
+                }
+            }
+            Self::Folder { path, exists } => folder(&at(path), !exists),
+            Self::Move { from, to } => rename(&at(to), &at(from)),
+            // A plugin's own undo must not be able to block the way back for good.
+            Self::Run { name, python, site, undo, .. } => {
+                if let Some(Err(error)) = undo.as_ref().map(|undo| act(workspace, undo, python, site)) {
+                    workspace.report.warn(&format!("could not undo the step to {name}: {error:#}"));
+                }
+                Ok(())
+            }
         }
     }
+}
+
+fn act(workspace: &Workspace, action: &Action, python: &Path, site: &Path) -> Result<()> {
+    match action {
+        Action::Invoke(command) => invoke(command, &workspace.env, &workspace.home, python, site),
+        Action::Delete(path) => {
+            files::remove(path)?;
+            let _ = path.parent().map(std::fs::remove_dir);
+            Ok(())
+        }
+    }
+}
+
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    if from.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    // Our own folder may linger in the place, with nothing in it but bytecode.
+    if !to.is_symlink() && files::children(to).iter().all(|it| it.ends_with("__pycache__")) {
+        folder(to, false)?;
+    }
+    if to.symlink_metadata().is_err() {
+        fs_err::create_dir_all(to.parent().unwrap_or(to))?;
+        fs_err::rename(from, to)?;
+        let _ = from.parent().filter(|shelf| files::name_of(shelf).ends_with("aside")).map(std::fs::remove_dir);
+    }
+    Ok(())
 }
 
 /// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise key by key.
@@ -104,13 +179,24 @@ fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> 
     Ok(true)
 }
 
-fn place(path: &Path, content: Option<&Placed>) -> Result<()> {
+fn place(workspace: &Workspace, path: &Path, content: Option<&Placed>) -> Result<()> {
+    let Some(content) = content else { return Ok(files::remove(path)?) };
+    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+    if path.is_symlink() || matches!(content, Placed::Link(_)) {
+        files::remove(path)?;
+    }
     match content {
-        Some(Placed::Text(text)) => {
-            fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-            atomic::write(path, text.as_bytes(), files::READABLE)
+        Placed::Text(text) => atomic::write(path, text.as_bytes(), files::READABLE),
+        Placed::Link(target) => Ok(files::link(target, path)?),
+        Placed::Program { sha256, source } => {
+            let source = match source {
+                Location::Path(source) => workspace.home.dir.join(source),
+                Location::Url(_) => workspace.fetcher(true, Vec::new()).fetch(source, Some(*sha256))?.path,
+            };
+            let bytes = fs_err::read(&source)?;
+            ensure!(Sha256::of(&bytes) == *sha256, "{} does not have its sha256", source.display());
+            atomic::write(path, &bytes, files::EXECUTABLE)
         }
-        None => Ok(files::remove(path)?),
     }
 }
 

@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::prove::{Proof, Required, Verdict};
+use super::sharing::ensure_no_clash;
 use super::step::{Snapshot, Step};
 use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, activate, changes, garbage, preflight};
 use crate::activation::Health;
 use crate::control::Lease;
-use crate::hermes::Host;
 use crate::model::{GatewayState, Hint, Tier, explain, problem};
 use crate::os::{FileLock, files};
-use crate::state::{Event, Generation, History, Outcome};
+use crate::state::{Event, Generation, History, Neighbours, Outcome};
 
 #[derive(Clone)]
 pub struct Options {
@@ -23,8 +23,11 @@ pub struct Options {
     pub stage_only: bool,
     pub verify: bool,
     pub clears_holds: bool,
+    pub takeover: bool,
     pub timeout: Duration,
 }
+
+pub const TAKEOVER: &str = "add --takeover to move that aside; `hermesctl remove` puts it back";
 
 pub struct Report {
     pub outcome: Outcome,
@@ -68,16 +71,26 @@ impl<'a> Transaction<'a> {
     /// Whether that changed it.
     pub fn write_lock(&self, path: &Path, text: Option<String>) -> Result<bool> {
         let step = Step::replace(path.to_owned(), &Snapshot::read(path)?, text, files::READABLE);
-        step.iter().try_for_each(|step| step.run(&self.workspace.home.dir))?;
+        step.iter().try_for_each(|step| step.run(self.workspace))?;
         Ok(step.is_some())
     }
 
-    pub fn run(&self, proposal: Proposal, options: &Options) -> Result<Report> {
+    pub fn run(&self, mut proposal: Proposal, options: &Options) -> Result<Report> {
+        if options.stage_only {
+            proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. }));
+        }
         let workspace = self.workspace;
         let Proposal { plan, observed, host, generation, .. } = &proposal;
         let is_quiet = plan.gateway == GatewayAction::Keep || options.stage_only;
         if !options.stage_only {
             activate::ensure_possible(&plan.gateway, observed.health.gateway.zip(observed.owner))?;
+        }
+        let conflicts = plan.conflicts.join("\n");
+        if !conflicts.is_empty()
+            && !options.takeover
+            && !workspace.report.confirm(&format!("{conflicts}\nMove it aside?"))
+        {
+            return Err(problem(conflicts, TAKEOVER));
         }
         let is_idle = if options.stage_only { !proposal.has_writes() } else { is_quiet && !proposal.has_changes() };
         let result = self.prepare(&proposal, options).and_then(|changes| {
@@ -87,8 +100,9 @@ impl<'a> Transaction<'a> {
             };
             let (generation, health) = match outcome {
                 Outcome::Unchanged => (generation.clone(), observed.health.clone()),
-                _ => Generation::current(&workspace.state)
-                    .map(|now| (now.clone(), workspace.subject(host, &now).assess()))?,
+                _ => Generation::current(&workspace.state).map(|now| {
+                    (now.clone(), workspace.subject(&workspace.host().unwrap_or(host.clone()), &now).assess())
+                })?,
             };
             Ok(Report {
                 outcome,
@@ -119,7 +133,9 @@ impl<'a> Transaction<'a> {
         if !options.stage_only {
             preflight::check(self.workspace, proposal, options.timeout)?;
         }
-        self.workspace.remember(&proposal.host)?;
+        let is_restarting =
+            proposal.has_writes() || (proposal.plan.gateway != GatewayAction::Keep && !options.stage_only);
+        self.workspace.remember(&proposal.host, is_restarting && options.clears_holds)?;
         if options.clears_holds {
             History::update(state, |history| history.holds.clear())?;
         }
@@ -130,55 +146,61 @@ impl<'a> Transaction<'a> {
     }
 
     fn execute(&self, proposal: &Proposal, options: &Options) -> Result<(Outcome, Option<Failure>)> {
-        let Workspace { state, home, .. } = self.workspace;
-        let Proposal { plan, generation, host, observed, .. } = proposal;
-        let _lease = Lease::take(state)?;
-        let fresh = || Journal { base: observed.current.id.clone(), staged: Vec::new(), running: Vec::new() };
+        let workspace = self.workspace;
+        let Workspace { env, state, home, .. } = workspace;
+        let Proposal { plan, generation, observed, vault, .. } = proposal;
+        let (base, _lease) = (&observed.base, Lease::take(state)?);
+        let fresh = || Journal { base: base.id.clone(), staged: Vec::new(), running: Vec::new() };
         let mut journal = Journal::load(state)?.unwrap_or_else(fresh);
-        let base = Generation::load(state, &journal.base)?;
-        if let Err(error) = journal.execute(home, &plan.steps) {
-            return match journal.undo_running(home) {
-                Ok(()) => Err(error),
-                Err(undoing) => Ok(stranded(Failure::from(&error), &undoing)),
-            };
+        let shared = generation.content.reaches_outside_home().then(|| Neighbours::join(env, home)).transpose()?;
+        if shared.is_some() {
+            ensure_no_clash(&generation.content, vault, &Neighbours::of(env, home)?)?;
         }
-        if options.stage_only {
-            if base.id == generation.id { journal.commit(home) } else { journal.stage(home) }?;
-            return Ok((Outcome::Staged, None));
-        }
+        let executed = journal.execute(workspace, &plan.steps);
+        drop(shared);
 
-        let before = match base.id == observed.current.id {
-            true => Some(&observed.health).filter(|health| health.state == GatewayState::Running && health.is_ready),
-            false => None,
+        let before =
+            Some(&observed.health).filter(|it| !observed.is_staged && it.state == GatewayState::Running && it.is_ready);
+        let required = required(generation, base, before);
+        let verdict = match executed {
+            // A staged generation whose steps fail has failed as a whole.
+            Err(error) if observed.is_staged && !proposal.has_writes() => Verdict::Worse(Failure::from(&error)),
+            Err(error) => {
+                return match journal.undo_running(workspace) {
+                    Ok(()) => Err(error),
+                    Err(undoing) => Ok(stranded(Failure::from(&error), &undoing)),
+                };
+            }
+            Ok(()) if options.stage_only => {
+                if base.id == generation.id { journal.commit(workspace) } else { journal.stage(workspace) }?;
+                return Ok((Outcome::Staged, None));
+            }
+            Ok(()) => self.activate(generation, &plan.gateway, options.verify.then_some(&required), options.timeout),
         };
-        let required = required(generation, &base, before);
-        let verdict =
-            self.activate(host, generation, &plan.gateway, options.verify.then_some(&required), options.timeout);
         let failure = match verdict {
             Verdict::Worse(failure) if base.id != generation.id => failure,
             Verdict::Healthy => {
                 return journal
-                    .commit(home)
+                    .commit(workspace)
                     .map(|()| (if options.verify { Outcome::Proven } else { Outcome::Unverified }, None));
             }
             Verdict::Lacking(failure) | Verdict::Worse(failure) => {
-                return journal.commit(home).map(|()| (Outcome::LeftInPlace, Some(failure)));
+                return journal.commit(workspace).map(|()| (Outcome::LeftInPlace, Some(failure)));
             }
         };
 
         // The hold is written first, so that a crash during the undo does not lead to a retry.
         let reason = self.workspace.report.redact(&failure.message);
-        let held = History::update(state, |history| history.hold(generation, &base, &reason));
-        if let Err(undoing) = journal.undo_all(home).and(held) {
+        let held = History::update(state, |history| history.hold(generation, base, &reason));
+        if let Err(undoing) = journal.undo_all(workspace).and(held) {
             return Ok(stranded(failure, &undoing));
         }
         let restart = GatewayAction::Restart("to go back".into());
         Ok(
             match self.activate(
-                host,
-                &base,
+                base,
                 &restart,
-                Some(&self::required(&base, &base, before)),
+                Some(&self::required(base, base, before)),
                 options.timeout.max(MIN_WAY_BACK),
             ) {
                 Verdict::Healthy | Verdict::Lacking(_) => (Outcome::RolledBack, Some(failure)),
@@ -193,20 +215,19 @@ impl<'a> Transaction<'a> {
     /// With nothing `required`, does not wait for proof.
     fn activate(
         &self,
-        host: &Host,
         generation: &Generation,
         action: &GatewayAction,
         required: Option<&Required>,
         limit: Duration,
     ) -> Verdict {
         let workspace = self.workspace;
-        let launch = match (*action != GatewayAction::Keep).then(|| activate::relaunch(workspace)).transpose() {
-            Ok(launch) => launch,
-            Err(error) => return Verdict::Worse(Failure::from(&error)),
+        let attempt = || {
+            let launch = (*action != GatewayAction::Keep).then(|| activate::relaunch(workspace)).transpose()?;
+            // Moving a package aside, or back, has changed the host.
+            let (Some(required), host) = (required, workspace.host()?) else { return Ok(Verdict::Healthy) };
+            Ok(Proof { workspace, subject: workspace.subject(&host, generation), launch, required, limit }.wait())
         };
-        required.map_or(Verdict::Healthy, |required| {
-            Proof { workspace, subject: workspace.subject(host, generation), launch, required, limit }.wait()
-        })
+        attempt().unwrap_or_else(|error: anyhow::Error| Verdict::Worse(Failure::from(&error)))
     }
 
     fn record(&self, tried: &Generation, report: &Report, options: &Options) -> Result<()> {
@@ -274,7 +295,7 @@ fn undo_interrupted(workspace: &Workspace) -> Result<()> {
     if let Some(mut journal) = Journal::load(&workspace.state)?.filter(Journal::is_interrupted) {
         workspace.report.warn("an earlier apply did not finish; undoing it");
         journal
-            .undo_running(&workspace.home)
+            .undo_running(workspace)
             .context("cannot undo the apply that did not finish")
             .hint("remove the cause and try again")?;
     }

@@ -3,29 +3,45 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
+use super::{Request, Workspace};
 use crate::edit::text;
+use crate::hermes::Host;
 use crate::model::{Hint, Secret, looks_secret, problem};
-use crate::os::Environment;
-use crate::spec::{SpecFile, ValueSpec};
+use crate::spec::manifest::template::Scope;
+use crate::spec::{Manifest, SpecFile, ValueSpec};
 use crate::state::{Provided, Vault, Wanted, WantedPlugin};
 
 pub struct Reader<'a> {
-    pub env: &'a Environment,
+    pub workspace: &'a Workspace<'a>,
     pub file: &'a SpecFile,
+    pub request: &'a Request,
     /// What the current generation was made from, for values that were given only once.
     pub earlier: &'a Wanted,
     pub vault: &'a mut Vault,
 }
 
+/// The names that every manifest has before its wheel is known.
+pub fn well_known(workspace: &Workspace, host: &Host) -> Scope {
+    let Workspace { env, home, is_trial, .. } = workspace;
+    let commands = if *is_trial { env.user_home.join("bin") } else { host.command_folder(env) };
+    let folders = [("hermes-home", &home.dir), ("hermes-bin", &commands), ("user-home", &env.user_home)];
+    let folders = folders.map(|(name, path)| (name.to_owned(), json!(path.to_string_lossy())));
+    Scope(folders.into_iter().chain([("hermes-profile".into(), json!(home.profile))]).collect())
+}
+
 impl Reader<'_> {
-    pub fn read(&mut self) -> Result<Wanted> {
-        let (file, env) = (self.file, self.env);
+    pub fn read(&mut self, scope: &Scope) -> Result<Wanted> {
+        let (file, env) = (self.file, &self.workspace.env);
         let mut wanted = Wanted { plugins: self.sources()?, config: file.spec.config_leaves()?, ..Wanted::default() };
-        ensure!(!Vault::has_token(&wanted.config), "{}: it has a NUL character", unusable(env, file, "[config]"));
+        ensure!(!Vault::has_token(&wanted.config), "{}: it has a NUL character", self.unusable("[config]"));
+        for (label, plugin) in &mut wanted.plugins {
+            let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
+            plugin.inputs = self.inputs(label, manifest.as_ref(), scope)?;
+        }
         for (name, spec) in &file.spec.env {
-            let provided =
-                self.variable(name, spec).with_context(|| unusable(env, file, &format!("{name} under [env]")))?;
+            let provided = self.env_value(name, spec).with_context(|| self.unusable(&format!("{name} under [env]")))?;
             wanted.env.insert(name.clone(), provided);
         }
         wanted.working_dir = file.spec.supervisor.working_dir.as_ref().map(|dir| file.resolve(env, dir));
@@ -40,25 +56,22 @@ impl Reader<'_> {
 
     /// The plugins, as far as the lock is concerned.
     pub fn sources(&self) -> Result<BTreeMap<String, WantedPlugin>> {
-        let (file, env) = (self.file, self.env);
         let (mut plugins, mut labels) = (BTreeMap::new(), BTreeMap::new());
-        for (label, plugin) in &file.spec.plugins {
-            let (source, manifest) =
-                plugin.resolve(label, file, env).with_context(|| unusable(env, file, &format!("[plugins.{label}]")))?;
+        for (label, plugin) in &self.file.spec.plugins {
+            let resolved = plugin.resolve(label, self.file, &self.workspace.env);
+            let (source, manifest) = resolved.with_context(|| self.unusable(&format!("[plugins.{label}]")))?;
             if let Some(other) = labels.insert(source.package()?, label) {
                 let what = format!("[plugins.{other}] and [plugins.{label}] are both {}", source.package()?);
                 return Err(problem(what, "keep one of them"));
             }
-            plugins.insert(label.clone(), WantedPlugin { source, manifest });
+            plugins.insert(label.clone(), WantedPlugin { source, manifest, inputs: BTreeMap::new() });
         }
         Ok(plugins)
     }
 
-    fn variable(&mut self, name: &str, spec: &ValueSpec) -> Result<Provided> {
-        if name.is_empty()
-            || name.starts_with(|c: char| c.is_ascii_digit())
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        {
+    fn env_value(&mut self, name: &str, spec: &ValueSpec) -> Result<Provided> {
+        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_name || !name.starts_with(|c: char| !c.is_ascii_digit()) {
             return Err(problem("that is not the name of a variable", "use letters, digits and underscores"));
         }
         let is_secret = looks_secret(name) || !matches!(spec, ValueSpec::Literal(_));
@@ -74,34 +87,44 @@ impl Reader<'_> {
         Ok(provided)
     }
 
-    fn provide(&mut self, spec: &ValueSpec, is_secret: bool, earlier: Option<&Provided>) -> Result<Provided> {
+    pub(super) fn provide(
+        &mut self,
+        spec: &ValueSpec,
+        is_secret: bool,
+        earlier: Option<&Provided>,
+    ) -> Result<Provided> {
         let (value, variable) = match spec {
             ValueSpec::Literal(value) => (value.clone(), None),
             ValueSpec::File(path) => {
-                let path = self.file.resolve(self.env, path);
+                let path = self.file.resolve(&self.workspace.env, path);
                 let text = text::read(&path)?
                     .with_context(|| format!("there is no file {}", path.display()))
                     .hint("check the path")?;
                 (text::without_bom(&text).trim_end_matches(['\r', '\n']).to_owned(), None)
             }
             ValueSpec::Variable(name) => {
-                match (self.env.get(name), earlier.filter(|it| it.variable.as_ref() == Some(name))) {
-                    (Some(value), _) => (value.to_owned(), Some(name.clone())),
-                    (None, Some(earlier)) => return Ok(earlier.clone()),
-                    (None, None) => {
-                        return Err(problem(
-                            format!("the variable {name} is not set"),
-                            "set it for one apply; its value is then kept",
-                        ));
-                    }
-                }
+                let earlier = earlier.filter(|it| it.variable.as_ref() == Some(name));
+                let unset = || {
+                    problem(format!("the variable {name} is not set"), "set it for one apply; its value is then kept")
+                };
+                let Some(value) = self.variable(name, earlier) else { return earlier.cloned().ok_or_else(unset) };
+                (value.to_owned(), Some(name.clone()))
             }
         };
         ensure!(!value.contains('\0'), "its value has a NUL character");
-        Ok(Provided { value: if is_secret { self.vault.seal(&Secret::new(value))? } else { value }, variable })
+        Ok(Provided {
+            value: if is_secret { self.vault.seal(&Secret::new(value))? } else { value },
+            variable,
+            is_kept: false,
+        })
     }
-}
 
-fn unusable(env: &Environment, file: &SpecFile, part: &str) -> String {
-    format!("{part} in {} cannot be used", env.show(&file.path))
+    /// The supervisor's environment may be months old, so an automatic apply prefers what was kept.
+    pub(super) fn variable(&self, name: &str, kept: Option<&Provided>) -> Option<&str> {
+        self.workspace.env.get(name).filter(|_| kept.is_none() || !self.request.is_automatic)
+    }
+
+    fn unusable(&self, part: &str) -> String {
+        format!("{part} in {} cannot be used", self.workspace.env.show(&self.file.path))
+    }
 }

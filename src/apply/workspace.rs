@@ -4,15 +4,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
+use url::Url;
 
 use crate::activation::Subject;
 use crate::edit::{Document, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher};
 use crate::model::{Reporter, Secret, looks_secret, problem};
 use crate::os::Environment;
+use crate::package::Fetcher;
 use crate::spec::SpecFile;
-use crate::state::{Generation, Remembered, State, Vault};
+use crate::state::{Generation, State, Vault};
 
+const PASSED_ON: [&str; 7] =
+    ["PATH", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 const FILE_NAME: &str = "hermesctl.toml";
 
 /// What the user chose on the command line.
@@ -85,13 +89,31 @@ impl<'a> Workspace<'a> {
         Ok(file)
     }
 
-    pub fn remember(&self, host: &Host) -> Result<()> {
-        let file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
-        self.state.remember(&Remembered { file, launcher: Some(host.launcher.clone()) })
+    /// With `variables`, the gateway gets this process's `PATH` and proxies from now on.
+    pub fn remember(&self, host: &Host, variables: bool) -> Result<()> {
+        let mut remembered = self.state.remembered()?;
+        remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
+        remembered.launcher = Some(host.launcher.clone());
+        if variables {
+            let kept = PASSED_ON.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+            remembered.variables =
+                kept.filter_map(|name| Some((name.clone(), self.env.get(&name)?.to_owned()))).collect();
+            // A command run by the agent has the folders of the gateway's own generation on its PATH.
+            if let Some(path) = remembered.variables.get_mut("PATH") {
+                let folders: Vec<_> =
+                    std::env::split_paths(path).filter(|it| !it.starts_with(&self.state.dir)).collect();
+                *path = std::env::join_paths(folders)?.to_string_lossy().into_owned();
+            }
+        }
+        self.state.remember(&remembered)
     }
 
     pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Subject<'b> {
-        Subject { home: &self.home, state: &self.state, host, generation }
+        Subject { env: &self.env, home: &self.home, state: &self.state, host, generation }
+    }
+
+    pub fn fetcher(&self, offline: bool, logins: Vec<Url>) -> Fetcher<'a> {
+        Fetcher::new(&self.package_env.cache_dir(), offline, logins, self.report)
     }
 
     /// Ours, and whatever in Hermes's files is named like one.

@@ -1,13 +1,12 @@
 //! `hermesctl apply`, and the flags that other commands share with it.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::{Answer, Session, outcome};
-use crate::apply::{Options, Proposal, Report, Resolving, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Report, Request, Transaction, Workspace};
 use crate::hermes::Host;
+use crate::model::Period;
 use crate::package::LockMode;
 use crate::spec::SpecFile;
 
@@ -20,18 +19,21 @@ pub struct Apply {
     pub all_profiles: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct ApplyFlags {
     #[command(flatten)]
     pub sourcing: Sourcing,
     /// Only write the files. Whoever next starts the gateway proves them or goes back
     #[arg(long)]
     pub no_restart: bool,
+    /// Move aside, reversibly, another copy of a plugin that is in the way
+    #[arg(long)]
+    pub takeover: bool,
     #[command(flatten)]
     pub proving: Proving,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Sourcing {
     /// Refuse if the lock file would have to change
     #[arg(long)]
@@ -47,19 +49,13 @@ pub struct Proving {
     #[arg(long)]
     pub no_verify: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s", value_parser = duration)]
-    pub timeout: Duration,
-}
-
-/// A bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+    #[arg(long, default_value = "60s")]
+    pub timeout: Period,
 }
 
 impl Apply {
     pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
-        let report =
-            self.flags.apply(workspace, "apply", || Ok((workspace.file()?, self.flags.sourcing.resolving())))?;
+        let report = self.flags.apply(workspace, "apply", || Ok((workspace.file()?, self.flags.sourcing.request())))?;
         outcome::present(session, workspace, &report)
     }
 }
@@ -70,25 +66,41 @@ impl ApplyFlags {
         &self,
         workspace: &Workspace,
         command: &'static str,
-        prepare: impl FnOnce() -> Result<(SpecFile, Resolving)>,
+        prepare: impl FnOnce() -> Result<(SpecFile, Request)>,
     ) -> Result<Report> {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
-        let (file, resolving) = prepare()?;
-        let options = Options { stage_only: self.no_restart, clears_holds: true, ..self.proving.options(command) };
-        transaction.run(Proposal::for_file(workspace, host, &file, &resolving)?, &options)
+        let (file, request) = prepare()?;
+        let options = Options {
+            stage_only: self.no_restart,
+            clears_holds: true,
+            takeover: self.takeover,
+            ..self.proving.options(command)
+        };
+        transaction.run(Proposal::for_file(workspace, host, &file, &Request { may_ask: true, ..request })?, &options)
     }
 }
 
 impl Sourcing {
-    pub fn resolving(&self) -> Resolving {
-        Resolving { lock: if self.locked { LockMode::Frozen } else { LockMode::Keep }, offline: self.offline }
+    pub fn request(&self) -> Request {
+        Request {
+            lock: if self.locked { LockMode::Frozen } else { LockMode::Keep },
+            offline: self.offline,
+            ..Request::default()
+        }
     }
 }
 
 impl Proving {
     pub fn options(&self, command: &'static str) -> Options {
-        Options { command, stage_only: false, verify: !self.no_verify, clears_holds: false, timeout: self.timeout }
+        Options {
+            command,
+            stage_only: false,
+            verify: !self.no_verify,
+            clears_holds: false,
+            takeover: false,
+            timeout: self.timeout.0,
+        }
     }
 }
 

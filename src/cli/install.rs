@@ -8,7 +8,7 @@ use pep508_rs::{PackageName, Requirement, VersionOrUrl};
 
 use super::apply::ApplyFlags;
 use super::{Answer, Session, outcome};
-use crate::apply::{Report, Workspace};
+use crate::apply::{Choices, Report, Workspace};
 use crate::model::{Sha256, problem};
 use crate::spec::{Declaration, Location, SpecFile, WheelName, declare, manifest};
 
@@ -18,6 +18,12 @@ pub struct Install {
     pub choice: PluginChoice,
     #[command(flatten)]
     pub flags: ApplyFlags,
+    /// Hermes's Python, as another way to say which Hermes
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// Keep the installed version, and change only its settings
+    #[arg(long, conflicts_with_all = ["version", "package"])]
+    pub skip_install: bool,
 }
 
 #[derive(Args)]
@@ -25,6 +31,15 @@ pub struct PluginChoice {
     /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; or a wheel's path or URL
     #[arg(required = true, value_name = "PLUGIN")]
     plugins: Vec<String>,
+    /// Give one of a plugin's inputs. Each is also a flag: see `hermesctl install PLUGIN --help`
+    #[arg(long = "set", value_name = "INPUT=VALUE")]
+    settings: Vec<String>,
+    /// The version to install
+    #[arg(long, conflicts_with = "package")]
+    version: Option<String>,
+    /// Where the named plugin comes from: a requirement, or a wheel's path or URL
+    #[arg(long, value_name = "SOURCE")]
+    package: Option<String>,
     /// The hash that the wheel must have
     #[arg(long, value_name = "HASH")]
     sha256: Option<Sha256>,
@@ -34,33 +49,65 @@ pub struct PluginChoice {
 }
 
 impl Install {
-    pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
-        outcome::present(session, workspace, &self.install(workspace)?)
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let beside_python = self.python.as_ref().map(|python| {
+            let python = python
+                .to_str()
+                .and_then(|name| session.env.which(name))
+                .unwrap_or_else(|| session.env.absolute(python));
+            python.with_file_name(format!("hermes{}", std::env::consts::EXE_SUFFIX))
+        });
+        let workspace = session.open(&Choices {
+            launcher: session.choices.launcher.clone().or(beside_python),
+            ..session.choices.clone()
+        })?;
+        outcome::present(session, &workspace, &self.install(session, &workspace)?)
     }
 
-    pub fn install(&self, workspace: &Workspace) -> Result<Report> {
-        self.flags.apply(workspace, "install", || {
-            let mut file = SpecFile::read(&workspace.file_path)?;
+    pub fn install(&self, session: &Session, workspace: &Workspace) -> Result<Report> {
+        let mut flags = self.flags.clone();
+        flags.proving.no_verify |= session.flags.turns_verifying_off(&workspace.env);
+        flags.sourcing.locked |= self.skip_install;
+        flags.apply(workspace, "install", || {
+            let (mut file, mut request) = (SpecFile::read(&workspace.file_path)?, flags.sourcing.request());
+            let mut labels = Vec::new();
+            let edit = |file: &SpecFile, declaration: &Declaration| {
+                SpecFile::with_text(&file.path, Some(declare(file.text.as_deref().unwrap_or_default(), declaration)?))
+            };
             for plugin in &self.choice.plugins {
                 let declaration = self.choice.declaration(plugin, workspace, &file)?;
-                file = SpecFile::with_text(
-                    &file.path,
-                    Some(declare(file.text.as_deref().unwrap_or_default(), &declaration)?),
-                )?;
+                if self.skip_install && !file.spec.plugins.contains_key(&declaration.label) {
+                    let what = format!(
+                        "--skip-install keeps the installed {}, and hermesctl has not installed it",
+                        declaration.label
+                    );
+                    return Err(problem(
+                        what,
+                        "leave the flag out; with --takeover, a copy that pip installed is replaced",
+                    ));
+                }
+                file = edit(&file, &declaration)?;
+                labels.push(declaration.label);
             }
-            Ok((file, self.flags.sourcing.resolving()))
+            for declaration in
+                session.flags.declarations(&labels, &self.choice.settings, workspace, &file, &mut request.given)?
+            {
+                file = edit(&file, &declaration)?;
+            }
+            Ok((file, request))
         })
     }
 }
 
 impl PluginChoice {
-    fn declaration(&self, text: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
-        if self.plugins.len() > 1 && (self.sha256.is_some() || self.manifest.is_some()) {
-            return Err(problem(
-                "--sha256 and --manifest describe a single plugin",
-                "install the plugins one at a time",
-            ));
+    fn declaration(&self, name: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
+        let details = [self.sha256.is_some(), self.manifest.is_some(), self.version.is_some(), self.package.is_some()];
+        if self.plugins.len() > 1 && details.contains(&true) {
+            let what = "--version, --package, --sha256 and --manifest describe a single plugin";
+            return Err(problem(what, "install the plugins one at a time"));
         }
+        let pinned = self.version.as_ref().map(|version| format!("{name}=={}", version.trim_start_matches(['v', '='])));
+        let text = self.package.as_deref().or(pinned.as_deref()).unwrap_or(name);
         let env = &workspace.env;
         let mut declaration = if text.contains(['/', '\\']) || text.ends_with(".whl") {
             let location = Location::parse(text, env, &env.working_dir)?;
@@ -75,10 +122,17 @@ impl PluginChoice {
             let is_same_wheel = file.spec.plugins.get(&label).is_some_and(|it| it.wheel.as_ref() == Some(&wheel));
             let mut keys = vec![("wheel", Some(wheel)), ("package", None), ("version", None)];
             keys.extend((sha256.is_some() || !is_same_wheel).then_some(("sha256", sha256)));
-            Declaration { label, keys }
+            Declaration { label, keys, ..Declaration::default() }
         } else {
             self.by_name(text, workspace, file)?
         };
+        let named = declared_package(name, workspace, file).filter(|_| self.package.is_some());
+        if named.is_some_and(|package| label_for(&package, workspace, file) != declaration.label) {
+            return Err(problem(
+                format!("`{text}` is not a package of {name}"),
+                "check --package, or install it under its own name",
+            ));
+        }
         if let Some(path) = &self.manifest {
             declaration.keys.push(("manifest", Some(path_in_file(&env.absolute(path), file)?)));
         }
@@ -87,7 +141,7 @@ impl PluginChoice {
 
     fn by_name(&self, text: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
         if file.spec.plugins.contains_key(text) && self.sha256.is_none() {
-            return Ok(Declaration { label: text.to_owned(), keys: Vec::new() });
+            return Ok(Declaration { label: text.to_owned(), ..Declaration::default() });
         }
         let usable = |it: &Requirement| it.extras.is_empty() && it.marker.is_true() && self.sha256.is_none();
         let Some(requirement) = text.parse::<Requirement>().ok().filter(usable) else {
@@ -99,12 +153,12 @@ impl PluginChoice {
         let package = declared_package(requirement.name.as_ref(), workspace, file).unwrap_or(requirement.name);
         let label = label_for(&package, workspace, file);
         let Some(VersionOrUrl::VersionSpecifier(version)) = requirement.version_or_url else {
-            return Ok(Declaration { label, keys: Vec::new() });
+            return Ok(Declaration { label, ..Declaration::default() });
         };
         let mut keys = vec![("version", Some(version.to_string())), ("wheel", None), ("sha256", None)];
         let is_implied = label == package.as_ref() || manifest::built_in(&label).is_some();
         keys.extend((!is_implied).then(|| ("package", Some(package.to_string()))));
-        Ok(Declaration { label, keys })
+        Ok(Declaration { label, keys, ..Declaration::default() })
     }
 }
 

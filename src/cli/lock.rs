@@ -7,7 +7,7 @@ use serde_json::{Map, json};
 use super::Answer;
 use super::apply::introduce;
 use super::terminal::table;
-use crate::apply::{Proposal, Resolving, Transaction, Workspace};
+use crate::apply::{Proposal, Request, Transaction, Workspace};
 use crate::package::LockMode;
 
 #[derive(Args)]
@@ -25,11 +25,12 @@ impl Lock {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
         let file = workspace.file()?;
-        let resolving = Resolving {
+        let request = Request {
             lock: if self.universal { LockMode::Universal } else { LockMode::Keep },
             offline: self.offline,
+            ..Request::default()
         };
-        let origin = Proposal::lock_only(workspace, &host, &file, &resolving)?;
+        let origin = Proposal::lock_only(workspace, &host, &file, &request)?;
         let changed = transaction.write_lock(&file.lock_path, origin.lock)?;
         workspace.report.say(&format!(
             "{} {}",

@@ -1,10 +1,13 @@
 //! Arguments and output, with a file for each command.
 
 mod apply;
+mod doctor;
 mod history;
+mod input_flags;
 mod install;
 mod lifecycle;
 mod lock;
+mod manifest;
 mod outcome;
 mod plan;
 mod remove;
@@ -19,9 +22,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::{Map, Value, json};
 
+use self::input_flags::InputFlags;
 use self::terminal::Terminal;
 use crate::apply::{Choices, Failure, Workspace};
 use crate::model::Reporter;
@@ -79,6 +83,8 @@ enum Command {
     Update(update::Update),
     /// Show how far each plugin is proven in the running gateway
     Status(status::Status),
+    /// Explain what is wrong, and what mends it
+    Doctor,
     /// List what was applied, and how it went
     History,
     /// Return to the previous proven generation, or to a named one
@@ -93,6 +99,9 @@ enum Command {
     Run(run::Run),
     /// Install and prove plugins in a throwaway Hermes
     Try(trial::Try),
+    /// Show or check a plugin's manifest
+    #[command(subcommand)]
+    Manifest(manifest::ManifestCommand),
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
     PumpOutput,
@@ -120,29 +129,36 @@ struct Answer {
 struct Session<'a> {
     env: Environment,
     choices: Choices,
+    flags: InputFlags,
     terminal: &'a Terminal,
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
+    let env = Environment::of_this_process();
+    let mut flags = env.as_ref().map(InputFlags::for_this_command_line).unwrap_or_default();
+    let matches = flags.add_to(Cli::command()).get_matches();
+    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    flags.read(&matches);
     let terminal = Terminal::new(global.quiet, global.verbose, global.json);
-    let choices = Choices {
-        launcher: global.hermes,
-        home: global.hermes_home,
-        profile: global.hermes_profile,
-        file: global.file,
-    };
     let answer =
-        Environment::of_this_process().and_then(|env| command.run(&Session { env, choices, terminal: &terminal }));
+        env.and_then(|env| command.run(&Session { env, choices: global.choices(), flags, terminal: &terminal }));
     let answer = answer.unwrap_or_else(|error| Answer::refused(&terminal, &error));
     terminal.answer(&answer);
     ExitCode::from(answer.exit as u8)
 }
 
+impl Global {
+    fn choices(self) -> Choices {
+        Choices { launcher: self.hermes, home: self.hermes_home, profile: self.hermes_profile, file: self.file }
+    }
+}
+
 impl Command {
     fn run(self, session: &Session) -> Result<Answer> {
         match self {
-            Self::Install(command) => command.run(session, &session.workspace()?),
+            Self::Install(command) => command.run(session),
+            Self::Doctor => doctor::run(&session.workspace()?),
+            Self::Manifest(command) => command.run(session),
             Self::Remove(command) => command.run(session),
             Self::Apply(command) => {
                 session.for_profiles(command.all_profiles, |workspace| command.run(session, workspace))

@@ -37,7 +37,11 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
     json["changes"] = json!(report.changes);
     json["restarted"] = json!(report.gateway != GatewayAction::Keep);
     json["error"] = json!(report.failure);
-    let text = if matches!(exit, Exit::Done | Exit::LeftInPlace) { summary.table() } else { String::new() };
+    let text = if matches!(exit, Exit::Done | Exit::LeftInPlace) {
+        summary.table() + &summary.warnings()
+    } else {
+        String::new()
+    };
     Ok(Answer { exit, json, text })
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::apply::{Sourcing, introduce};
 use super::{Answer, Exit};
-use crate::apply::{GatewayAction, Journal, Proposal, Workspace, changes, diffs};
+use crate::apply::{GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs};
 
 #[derive(Args)]
 pub struct Plan {
@@ -26,9 +26,11 @@ impl Plan {
         if Journal::load(&workspace.state)?.is_some_and(|journal| journal.is_interrupted()) {
             workspace.report.warn("an apply is at work, or died; this plan starts from the files as they are now");
         }
-        let proposal = Proposal::for_file(workspace, host, &workspace.file()?, &self.sourcing.resolving())?;
+        let proposal = Proposal::for_file(workspace, host, &workspace.file()?, &self.sourcing.request())?;
         proposal.verify(workspace, false)?;
         proposal.plan.warnings.iter().for_each(|warning| workspace.report.warn(warning));
+
+        proposal.plan.conflicts.iter().for_each(|conflict| workspace.report.warn(&format!("{conflict}; {TAKEOVER}")));
 
         let (changes, diffs, id) =
             (changes(workspace, &proposal), diffs(workspace, &proposal), &proposal.generation.id);
@@ -53,6 +55,7 @@ impl Plan {
                 "restart": action == "restart",
                 "changes": changes,
                 "diffs": diffs,
+                "conflicts": proposal.plan.conflicts,
                 "warnings": proposal.plan.warnings,
             }),
         })

@@ -26,7 +26,7 @@ impl Remove {
             for name in &self.plugins {
                 text = undeclare(&text, &find_declared(name, &workspace, &file)?)?;
             }
-            Ok((SpecFile::with_text(&file.path, Some(text))?, self.flags.sourcing.resolving()))
+            Ok((SpecFile::with_text(&file.path, Some(text))?, self.flags.sourcing.request()))
         })?;
         outcome::present(session, &workspace, &report)
     }

@@ -24,7 +24,7 @@ impl Run {
         if self.detached {
             signals::leave_terminal();
         } else {
-            workspace.remember(&workspace.host()?)?;
+            workspace.remember(&workspace.host()?, true)?;
         }
         supervisor::run(workspace, Mode { until_stdin_closes: self.until_stdin_closes })?;
         Ok(Answer::done(json!({ "state": "stopped" }), ""))

@@ -5,10 +5,11 @@ use clap::Args;
 use console::style;
 use serde_json::{Map, Value, json};
 
+use super::doctor::Findings;
 use super::terminal::table;
 use super::{Answer, Exit};
 use crate::activation::Health;
-use crate::apply::{Journal, Proposal, Resolving, Transaction, Workspace};
+use crate::apply::{Journal, Proposal, Request, TAKEOVER, Transaction, Workspace};
 use crate::control::SupervisorRecord;
 use crate::hermes::Host;
 use crate::model::{Owner, PluginStatus, Tier, explain, is_caused_by};
@@ -109,6 +110,16 @@ impl<'a> Summary<'a> {
         format!("Gateway {state} (pid {}), {owner}{}", gateway.pid, mismatch.unwrap_or_default())
     }
 
+    /// All but the plugins.
+    pub fn diagnose(&self, findings: &mut Findings) {
+        match (self.health.gateway, &self.health.mismatch) {
+            (None, _) => findings.problem("gateway", self.gateway_line(), "run `hermesctl start`"),
+            (_, Some(why)) => findings.problem("gateway", why, "run `hermesctl apply`"),
+            _ => findings.ok("gateway", self.gateway_line()),
+        }
+        self.pending.iter().for_each(|why| findings.warning("file", why, "run `hermesctl apply`"));
+    }
+
     pub fn table(&self) -> String {
         if self.health.plugins.is_empty() {
             return "No plugins are installed.\n".into();
@@ -119,15 +130,23 @@ impl<'a> Summary<'a> {
         table(&std::iter::once(head.to_vec()).chain(rows).collect::<Vec<_>>(), "  ")
     }
 
+    pub fn warnings(&self) -> String {
+        let plugins = self.health.plugins.iter();
+        plugins
+            .flat_map(|(label, it)| it.status.warnings.iter().map(move |warning| format!("{label}: {warning}\n")))
+            .collect()
+    }
+
     fn notes(&self) -> String {
         let mut lines = Vec::new();
         for (label, plugin) in self
             .health
             .plugins
             .iter()
-            .filter(|(_, plugin)| plugin.has_failed || plugin.status.tier >= Some(Tier::Loaded))
+            .filter(|(_, plugin)| plugin.has_failed() || plugin.status.tier >= Some(Tier::Loaded))
         {
             lines.extend(plugin.status.error.iter().map(|error| format!("{label}: {error}")));
+
             lines.extend(plugin.status.hint.iter().map(|hint| format!("  hint: {hint}")));
         }
         for Hold { part, version, reason, .. } in &self.holds {
@@ -138,7 +157,7 @@ impl<'a> Summary<'a> {
             ));
         }
         lines.extend(self.pending.iter().map(|why| format!("Pending: {why}")));
-        lines.join("\n")
+        self.warnings() + &lines.join("\n")
     }
 }
 
@@ -159,10 +178,13 @@ fn row(label: &str, status: &PluginStatus) -> Vec<String> {
 
 /// Plans without the network and without resolving.
 fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
-    let resolving = Resolving { lock: LockMode::Frozen, offline: true };
+    let request = Request { lock: LockMode::Frozen, offline: true, is_automatic: true, ..Request::default() };
     let changes =
         format!("{} differs from what is in place; see `hermesctl plan`", workspace.show(&workspace.file_path));
-    match workspace.file().and_then(|file| Proposal::for_file(workspace, host.clone(), &file, &resolving)) {
+    match workspace.file().and_then(|file| Proposal::for_file(workspace, host.clone(), &file, &request)) {
+        Ok(proposal) if !proposal.plan.conflicts.is_empty() => {
+            Some(format!("{}; {TAKEOVER}", proposal.plan.conflicts.join("; ")))
+        }
         Ok(proposal) => proposal.has_changes().then_some(changes),
         Err(error) if is_caused_by::<NotAtHand>(&error) => Some(changes),
         Err(error) => Some(format!("cannot apply: {}", explain(&error).0)),

@@ -1,6 +1,7 @@
 //! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to stderr.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::sync::RwLock;
 use std::time::Duration;
 
@@ -104,6 +105,20 @@ impl Reporter for Terminal {
         bar
     }
 
+    fn confirm(&self, question: &str) -> bool {
+        let ask = || {
+            let (input, output) = if cfg!(windows) { ("CONIN$", "CONOUT$") } else { ("/dev/tty", "/dev/tty") };
+            write!(File::options().write(true).open(output).ok()?, "{} [y/N] ", self.redact(question)).ok()?;
+            BufReader::new(File::open(input).ok()?).lines().next()?.ok()
+        };
+        can_prompt()
+            && self.bars.suspend(ask).is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    fn ask_secret(&self, prompt: &str) -> Option<Secret> {
+        can_prompt().then(|| self.bars.suspend(|| rpassword::prompt_password(prompt)).ok().map(Secret::new))?
+    }
+
     fn conceal(&self, secrets: Vec<Secret>) {
         self.redactor.write().expect("no writer panics").learn(secrets);
     }
@@ -111,6 +126,12 @@ impl Reporter for Terminal {
     fn redact(&self, text: &str) -> String {
         self.redactor.read().expect("no writer panics").hide_secrets(text)
     }
+}
+
+/// Under `curl | bash` standard input is the script, but the user still sees our output. A script that captures
+/// all output may have a controlling terminal too, and nobody looking at it.
+fn can_prompt() -> bool {
+    std::io::stderr().is_terminal() || std::io::stdout().is_terminal() || std::io::stdin().is_terminal()
 }
 
 /// Lines up the rows in columns.

@@ -9,13 +9,13 @@ use anyhow::Result;
 use clap::Args;
 use pep440_rs::Version;
 
-use super::apply::{ApplyFlags, Proving, Sourcing, duration};
+use super::apply::{ApplyFlags, Proving, Sourcing};
 use super::install::{Install, PluginChoice};
 use super::{Answer, Exit, Session, outcome};
 use crate::apply::{Choices, Failure, Report, Workspace};
 use crate::control::{self, Lease};
 use crate::hermes::{CONFIG_FILE, Home};
-use crate::model::Tier;
+use crate::model::{Period, Tier};
 use crate::os::signals::{self, Signal};
 use crate::os::{Environment, files};
 use crate::package::trial_launcher;
@@ -37,8 +37,8 @@ pub struct Try {
     #[arg(long)]
     offline: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s", value_parser = duration)]
-    timeout: Duration,
+    #[arg(long, default_value = "60s")]
+    timeout: Period,
 }
 
 impl Try {
@@ -48,7 +48,8 @@ impl Try {
             None => trial_launcher(&session.env, &self.hermes_version, self.offline, session.terminal)?,
         };
         let scratch = tempfile::Builder::new().prefix("hermesctl-try-").tempdir()?;
-        let env = throwaway(&session.env, scratch.path());
+        let mut env = throwaway(&session.env, scratch.path());
+        env.unset(|name| session.flags.is_folder_variable(name));
         let mut workspace =
             Workspace::open(&env, &Choices { launcher: Some(launcher), ..Choices::default() }, session.terminal)?;
         workspace.package_env = session.env.clone();
@@ -61,7 +62,7 @@ impl Try {
         let _lease = Lease::take(&workspace.state)?;
         let (_, mut supervisor) = control::launch(&env, &workspace.home, true)?;
         let tier = self.tier;
-        let report = self.into_install().install(&workspace);
+        let report = self.into_install().install(session, &workspace);
         let answer = (!is_interrupted.load(Ordering::SeqCst)).then(|| judge(session, &workspace, report?, tier));
         let _ = control::shut_down(&workspace.home);
         supervisor.wait()?;
@@ -74,8 +75,9 @@ impl Try {
             sourcing: Sourcing { offline: self.offline, ..Sourcing::default() },
             proving: Proving { timeout: self.timeout, ..Proving::default() },
             no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
+            takeover: false,
         };
-        Install { choice: self.choice, flags }
+        Install { choice: self.choice, flags, python: None, skip_install: false }
     }
 }
 

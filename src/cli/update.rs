@@ -6,7 +6,7 @@ use clap::Args;
 use super::apply::ApplyFlags;
 use super::install::{declared_package, find_declared};
 use super::{Answer, Session, outcome};
-use crate::apply::Resolving;
+use crate::apply::Request;
 use crate::package::LockMode;
 
 #[derive(Args)]
@@ -36,7 +36,7 @@ impl Update {
                 let label = find_declared(name, &workspace, &file)?;
                 packages.push(declared_package(&label, &workspace, &file).map_or(label, |package| package.to_string()));
             }
-            Ok((file, Resolving { lock: LockMode::Update(packages), offline: self.flags.sourcing.offline }))
+            Ok((file, Request { lock: LockMode::Update(packages), ..self.flags.sourcing.request() }))
         })?;
         outcome::present(session, &workspace, &report)
     }

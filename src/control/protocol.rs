@@ -1,11 +1,13 @@
 //! What commands ask of the supervisor, and what it publishes about itself.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
+use crate::model::Sha256;
 use crate::os::{ProcessId, files};
 use crate::state::State;
 
@@ -32,6 +34,9 @@ pub struct SupervisorRecord {
     pub last_ending: Option<Ending>,
     /// Why there is no gateway of ours, if there is none.
     pub note: Option<String>,
+    /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
+    #[serde(default)]
+    pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -58,17 +58,24 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
 /// Refuses a file that is marked read-only, though a rename, or root, could replace it anyway.
 pub fn ensure_writable(path: &Path) -> Result<()> {
     let real = real_path(path)?;
-    let blocked = |path: &Path| {
-        path.metadata().is_ok_and(|it| it.permissions().readonly() && it.is_file() || !files::can_write(path))
-    };
-    let folder = real.ancestors().skip(1).find(|folder| folder.exists());
-    match [Some(real.as_path()), folder].into_iter().flatten().find(|path| blocked(path)) {
-        Some(blocked) => Err(problem(
-            format!("cannot change {}: {} is read-only", path.display(), blocked.display()),
-            "make it writable, or run hermesctl as the user who owns it",
-        )),
-        None => Ok(()),
+    if real.metadata().is_ok_and(|found| found.permissions().readonly() || !files::can_write(&real)) {
+        return Err(read_only(path, &real));
     }
+    ensure_folder_writable(&real)
+}
+
+/// Refuses a path at which nothing can be created, renamed or removed.
+pub fn ensure_folder_writable(path: &Path) -> Result<()> {
+    let folder = path.ancestors().skip(1).find(|folder| folder.exists());
+    let is_marked = |folder: &Path| cfg!(unix) && folder.metadata().is_ok_and(|it| it.permissions().readonly());
+    folder
+        .filter(|folder| is_marked(folder) || !files::can_write(folder))
+        .map_or(Ok(()), |folder| Err(read_only(path, folder)))
+}
+
+fn read_only(path: &Path, blocked: &Path) -> anyhow::Error {
+    let what = format!("cannot change {}: {} is read-only", path.display(), blocked.display());
+    problem(what, "make it writable, or run hermesctl as the user who owns it")
 }
 
 /// Removes what a killed write left in `folder`.

@@ -1,8 +1,11 @@
 //! The facts that we keep true in someone else's file.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use super::Upsert;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(Debug))]
@@ -16,15 +19,39 @@ pub struct Claim {
 #[cfg_attr(test, derive(Debug))]
 pub enum Rule {
     Set(Value),
+    /// Set, unless there is a value already.
+    Default(Value),
     Unset,
     /// The list has this item.
     Add(Value),
     /// The list does not have this item.
     Remove(Value),
+    Upsert(Box<Upsert>),
+    /// A string that matches the regular expression is replaced as a whole.
+    Rewrite {
+        pattern: String,
+        to: String,
+    },
 }
 
 pub fn lookup<'a>(tree: &'a Value, key: &[impl AsRef<str>]) -> Option<&'a Value> {
     key.iter().try_fold(tree, |node, part| node.get(part.as_ref()))
+}
+
+/// Follows `a.b`, where `list[name=value]` picks an item. An empty path is the whole tree.
+pub fn select<'a>(tree: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split(['.', '[', ']']).filter(|part| !part.is_empty()).try_fold(tree, |node, part| {
+        match (node, part.split_once('=')) {
+            (Value::Array(items), Some((name, text))) => {
+                let parsed = text.parse::<Value>().ok();
+                items
+                    .iter()
+                    .find(|item| item[name] == text || item.get(name).is_some_and(|it| Some(it) == parsed.as_ref()))
+            }
+            (Value::Array(items), None) => items.get(part.parse::<usize>().ok()?),
+            _ => node.get(part),
+        }
+    })
 }
 
 fn lookup_mut<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> {
@@ -34,8 +61,9 @@ fn lookup_mut<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> 
 impl Rule {
     pub fn values_mut(&mut self) -> Vec<&mut Value> {
         match self {
-            Self::Set(value) | Self::Add(value) | Self::Remove(value) => vec![value],
-            Self::Unset => Vec::new(),
+            Self::Set(value) | Self::Default(value) | Self::Add(value) | Self::Remove(value) => vec![value],
+            Self::Upsert(upsert) => upsert.values_mut(),
+            Self::Unset | Self::Rewrite { .. } => Vec::new(),
         }
     }
 }
@@ -48,6 +76,26 @@ impl Claim {
     pub fn enforce(&self, tree: &mut Value) -> Result<()> {
         match &self.rule {
             Rule::Set(value) => *self.slot(tree)? = value.clone(),
+            Rule::Default(value) => {
+                if lookup(tree, &self.key).is_none_or(Value::is_null) {
+                    *self.slot(tree)? = value.clone();
+                }
+            }
+            Rule::Upsert(upsert) => {
+                let parent = lookup(tree, &self.key[..self.key.len().saturating_sub(1)]).cloned().unwrap_or_default();
+                let slot = self.slot(tree)?;
+                *slot = upsert
+                    .applied(slot, &parent)
+                    .with_context(|| format!("cannot add to `{}`", self.key.join(".")))?
+                    .into();
+            }
+            Rule::Rewrite { pattern, to } => {
+                if let Some(Value::String(text)) = lookup_mut(tree, &self.key)
+                    && Regex::new(pattern)?.is_match(text)
+                {
+                    text.clone_from(to);
+                }
+            }
             Rule::Unset => {
                 if let Some((last, parents)) = self.key.split_last()
                     && let Some(Value::Object(map)) = lookup_mut(tree, parents)

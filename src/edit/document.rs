@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{dotenv, text, yaml};
+use super::{dotenv, json, text, yaml};
 use crate::model::Hint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub enum Format {
     Yaml,
     /// As python-dotenv reads it, before it expands `${...}`.
     Env,
+    Json,
+    /// One string, without its final line end.
+    Text,
 }
 
 #[derive(Clone)]
@@ -26,7 +29,23 @@ pub struct Document {
     pub tree: Value,
 }
 
+impl Format {
+    pub fn of(path: &Path) -> Self {
+        match path.extension().and_then(|it| it.to_str()) {
+            Some("json") => Self::Json,
+            Some("yaml" | "yml") => Self::Yaml,
+            _ if path.to_string_lossy().ends_with(".env") => Self::Env,
+            _ => Self::Text,
+        }
+    }
+}
+
 impl Document {
+    /// The tree of a file that we only look at. Null if it cannot be read.
+    pub fn peek(path: &Path) -> Value {
+        Self::read(path, Format::of(path)).map(|document| document.tree).unwrap_or_default()
+    }
+
     pub fn read(path: &Path, format: Format) -> Result<Self> {
         Self::parse(format, text::read(path)?)
             .with_context(|| format!("{} does not parse", path.display()))
@@ -35,8 +54,10 @@ impl Document {
 
     pub fn parse(format: Format, text: Option<String>) -> Result<Self> {
         let tree = match (format, text.as_deref().map(text::without_bom)) {
+            (Format::Text, text) => text.map(|text| text.trim_end_matches(['\r', '\n'])).into(),
             (_, None) => Value::Object(Map::new()),
             (Format::Yaml, Some(text)) => yaml::read(text)?.tree,
+            (Format::Json, Some(text)) => json::read(text)?,
             (Format::Env, Some(text)) => dotenv::read(text),
         };
         Ok(Self { format, text, tree })
@@ -52,6 +73,8 @@ impl Document {
             (self.text.as_deref().unwrap_or_default(), earlier.text.as_deref().unwrap_or_default());
         let text = match self.format {
             Format::Yaml => yaml::rewrite(text, tree, earlier_text)?,
+            Format::Json => json::rewrite(text, tree)?,
+            Format::Text => return Self::parse(self.format, tree.as_str().map(|text| format!("{text}\n"))),
             Format::Env => dotenv::rewrite(text, tree, earlier_text)?,
         };
         let result = Self::parse(self.format, Some(text)).context("the edited text would not parse")?;
@@ -59,8 +82,9 @@ impl Document {
         Ok(result)
     }
 
-    /// Hermes takes the byte order mark of an `.env` for part of the first key.
+    /// Hermes takes the byte order mark of an `.env` for part of the first key, and Python refuses one in JSON.
     pub fn is_misread(&self) -> bool {
-        self.format == Format::Env && self.text.as_deref().is_some_and(|text| text.starts_with(text::BOM))
+        matches!(self.format, Format::Env | Format::Json)
+            && self.text.as_deref().is_some_and(|text| text.starts_with(text::BOM))
     }
 }

@@ -51,6 +51,16 @@ fn merge_maps(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) ->
 }
 
 fn merge_lists(from: &[Value], to: &[Value], mut onto: Vec<Value>) -> Vec<Value> {
+    // Objects are edited where they stand, and we only ever add ours at the end.
+    if from.len() == to.len() && from.iter().chain(to).all(Value::is_object) && onto.len() <= from.len() {
+        for (index, (from, to)) in from.iter().zip(to).enumerate().filter(|(_, (from, to))| from != to) {
+            match onto.get_mut(index) {
+                Some(item) => *item = carry(from, to, item),
+                None => onto.push(to.clone()),
+            }
+        }
+        return onto;
+    }
     onto.retain(|item| to.contains(item) || !from.contains(item));
     for item in to {
         if !from.contains(item) && !onto.contains(item) {

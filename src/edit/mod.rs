@@ -7,13 +7,16 @@ pub mod atomic;
 mod claim;
 mod document;
 pub mod dotenv;
+mod json;
 mod merge;
 #[cfg(test)]
 mod properties;
 pub mod text;
+mod upsert;
 pub mod versioned;
 mod yaml;
 
-pub use claim::{Claim, Rule, lookup};
+pub use claim::{Claim, Rule, lookup, select};
 pub use document::{Document, Format};
 pub use merge::carry;
+pub use upsert::Upsert;

@@ -28,6 +28,7 @@ pub struct Record {
     pub gateway_state: Option<String>,
     pub exit_reason: Option<String>,
     pub restart_requested: Option<bool>,
+    platforms: serde_json::Value,
 }
 
 impl Record {
@@ -42,6 +43,14 @@ impl Record {
             false => (start / 100.0 - process.start as f64).abs() < 2.0,
         };
         self.pid == process.pid && self.start_time.is_none_or(same_start)
+    }
+
+    /// A platform's entry outlives its process, so it counts only if it was written since `process` started.
+    pub fn platform_state(&self, name: &str, process: ProcessId) -> Option<&str> {
+        let entry = &self.platforms[name];
+        entry["state"]
+            .as_str()
+            .filter(|_| entry["updated_at"].as_str().and_then(|it| it.parse().ok()) >= Some(process.started_at()))
     }
 
     /// Whether the gateway ended because it was told to, or because it can never work as configured.
@@ -120,6 +129,6 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     }
     // Hermes's brake on frequent starts would stall a rollback.
     command.env("HERMES_GATEWAY_MAX_STARTS", "0").env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
-    command.env("PYTHONUNBUFFERED", "1").env_remove("_HERMES_GATEWAY");
+    command.env("PYTHONUNBUFFERED", "1").env_remove("_HERMES_GATEWAY").env_remove("HERMES_PROFILE");
     command
 }

@@ -130,13 +130,32 @@ impl Host {
         self.packages.get(package).map(|package| package.version.as_str())
     }
 
+    /// The folder for commands: the one that has `hermes`, unless that is inside its Python environment.
+    pub fn command_folder(&self, env: &Environment) -> PathBuf {
+        let beside = self
+            .launcher
+            .parent()
+            .filter(|folder| !folder.canonicalize().unwrap_or_default().with_file_name("pyvenv.cfg").exists());
+        beside.map_or_else(|| env.user_home.join(".local").join("bin"), Path::to_owned)
+    }
+
+    /// Such as `linux-x64`, as checksum files name it.
+    pub fn binary_platform(&self) -> String {
+        let arch = match self.platform.arch.as_str() {
+            "x86_64" | "amd64" => "x64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        format!("{}-{arch}", self.markers.sys_platform())
+    }
+
     pub fn script(&self, env: &Environment, source: &str) -> Command {
         script(env, &self.python, source)
     }
 }
 
 /// Runs Python source without the caller's `PYTHON*` variables or folder, and without writing bytecode.
-fn script(env: &Environment, python: &Path, source: &str) -> Command {
+pub fn script(env: &Environment, python: &Path, source: &str) -> Command {
     let mut command = env.command(python);
     command.args(["-E", "-P", "-B", "-X", "utf8", "-c", source]);
     command

@@ -4,9 +4,10 @@ pub mod gateway;
 mod home;
 mod host;
 pub mod launcher;
+pub mod rivals;
 
 pub use home::Home;
-pub use host::{HERMES_PACKAGE, Host, HostPackage, Platform};
+pub use host::{HERMES_PACKAGE, Host, Platform, script};
 
 /// The entry point group in which wheels declare their plugins.
 pub const PLUGIN_GROUP: &str = "hermes_agent.plugins";

@@ -2,12 +2,14 @@
 
 mod digest;
 mod hint;
+mod period;
 mod report;
 mod secret;
 mod status;
 
 pub use digest::{GenerationId, Sha256};
 pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
+pub use period::Period;
 pub use report::Reporter;
 pub use secret::{Secret, looks_secret};
 pub use status::{GatewayState, Owner, PluginStatus, Tier};

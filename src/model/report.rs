@@ -10,6 +10,10 @@ pub trait Reporter: Sync {
     fn detail(&self, line: &str);
     /// Starts an activity, which ends when the value is dropped. `bytes` is its size, where known.
     fn begin(&self, what: &str, bytes: Option<u64>) -> indicatif::ProgressBar;
+    /// Asks on the controlling terminal. With none, the answer is no.
+    fn confirm(&self, question: &str) -> bool;
+    /// Asks on the controlling terminal, without echo. `None` if there is no terminal or no answer.
+    fn ask_secret(&self, prompt: &str) -> Option<Secret>;
     /// From now on these never appear in what is reported.
     fn conceal(&self, secrets: Vec<Secret>);
     /// The text without any concealed secret, for storing.

@@ -49,6 +49,8 @@ pub struct PluginStatus {
     pub error: Option<String>,
     pub hint: Option<String>,
     pub healthy: bool,
+    /// What is amiss without making it unhealthy.
+    pub warnings: Vec<String>,
     /// What the checks found, or that there are none.
     pub detail: Option<String>,
 }

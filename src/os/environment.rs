@@ -95,6 +95,10 @@ impl Environment {
         chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))
     }
 
+    pub fn state_dir(&self) -> PathBuf {
+        self.user_dir("XDG_STATE_HOME", ".local/state", "state")
+    }
+
     fn user_dir(&self, variable: &str, under_home: &str, on_windows: &str) -> PathBuf {
         match (self.path(variable), self.path("LOCALAPPDATA")) {
             (Some(chosen), _) => chosen.join("hermesctl"),

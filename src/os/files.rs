@@ -28,6 +28,14 @@ pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
     paths
 }
 
+/// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any name.
+pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
+    let paths = pattern.iter().fold(vec![std::path::PathBuf::new()], |paths, part| {
+        paths.into_iter().flat_map(|path| if part == "*" { children(&path) } else { vec![path.join(part)] }).collect()
+    });
+    paths.into_iter().filter(|path| path.exists()).collect()
+}
+
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -65,6 +73,10 @@ mod system {
         std::os::unix::fs::fchown(to, Some(from.uid()), Some(from.gid()))
     }
 
+    pub fn link(target: &Path, path: &Path) -> io::Result<()> {
+        fs_err::os::unix::fs::symlink(target, path)
+    }
+
     pub fn can_write(path: &Path) -> bool {
         rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
     }
@@ -89,6 +101,10 @@ mod system {
 
     pub fn copy_owner(_: &Metadata, _: &File) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn link(target: &Path, path: &Path) -> io::Result<()> {
+        fs_err::os::windows::fs::symlink_file(target, path)
     }
 
     pub fn can_write(path: &Path) -> bool {

@@ -3,6 +3,7 @@
 pub mod command;
 mod environment;
 pub mod files;
+mod holder;
 mod lock;
 pub mod process;
 pub mod signals;
@@ -11,6 +12,7 @@ mod stamp;
 use std::time::{Duration, Instant};
 
 pub use environment::Environment;
+pub use holder::{Holder, holder_of};
 pub use lock::FileLock;
 pub use process::ProcessId;
 pub use stamp::Stamp;

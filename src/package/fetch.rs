@@ -157,7 +157,7 @@ fn too_large() -> io::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {} GiB", MAX_SIZE >> 30))
 }
 
-fn client() -> Result<Client, String> {
+pub fn client() -> Result<Client, String> {
     #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let redirects = Policy::custom(|attempt| match refuse_redirect(attempt.previous(), attempt.url()) {

@@ -13,8 +13,9 @@ mod unpack;
 mod uv;
 mod wheel;
 
-pub use fetch::{Fetcher, NotAtHand};
+pub use fetch::{Fetcher, NotAtHand, client};
 pub use locking::{LockMode, Locking};
-pub use select::Selection;
+pub use select::{Selected, Selection};
 pub use trial_host::trial_launcher;
 use uv::Uv;
+pub use wheel::Wheel;

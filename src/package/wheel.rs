@@ -10,7 +10,7 @@ use pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{PackageName, Requirement};
 use zip::ZipArchive;
 
-use crate::model::Hint;
+use crate::model::{Hint, Sha256};
 use crate::os::files;
 use crate::spec::WheelName;
 
@@ -63,7 +63,17 @@ impl Wheel {
 
     /// A file in the `.dist-info` folder.
     pub fn text(&mut self, name: &str) -> Result<Option<String>> {
-        let Some(index) = self.archive.index_for_name(&format!("{}/{name}", self.dist_info)) else { return Ok(None) };
+        self.member_text(&format!("{}/{name}", self.dist_info))
+    }
+
+    pub fn member_hash(&mut self, name: &str) -> Result<Sha256> {
+        let file = self.archive.by_name(name).with_context(|| format!("it has no `{name}`"))?;
+        let size = file.size();
+        Ok(Sha256::copy(file.take(size), std::io::sink())?.0)
+    }
+
+    pub fn member_text(&mut self, name: &str) -> Result<Option<String>> {
+        let Some(index) = self.archive.index_for_name(name) else { return Ok(None) };
         let mut bytes = Vec::new();
         let file = self.archive.by_index(index)?;
         ensure!(file.size() <= MAX_METADATA_SIZE, "{name} is larger than the limit of {} MiB", MAX_METADATA_SIZE >> 20);

@@ -1,14 +1,18 @@
 //! Adding plugins to `hermesctl.toml` and taking them out, with its comments kept.
 
 use anyhow::{Context, Result};
-use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+use serde::Serialize;
+use toml_edit::ser::ValueSerializer;
+use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use crate::edit::text;
 
 /// The keys to change under `[plugins.<label>]`. `None` removes a key.
+#[derive(Default)]
 pub struct Declaration {
     pub label: String,
     pub keys: Vec<(&'static str, Option<String>)>,
+    pub inputs: Vec<(String, Option<serde_json::Value>)>,
 }
 
 pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
@@ -21,6 +25,16 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
     let plugin = child(child(document.as_table_mut(), "plugins", true)?, &declaration.label, false)?;
     for (key, value) in &declaration.keys {
         set(plugin, key, value.as_deref().map(Value::from));
+    }
+    for (name, value) in &declaration.inputs {
+        if value.is_some() && !plugin.contains_key("inputs") {
+            plugin.insert("inputs", Item::Value(InlineTable::new().into()));
+        }
+        if let Some(inputs) = plugin.get_mut("inputs") {
+            let value = value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?;
+            set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, value);
+            inputs.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+        }
     }
     let gap = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
     Ok(text::styled_like(original, &format!("{head}{gap}{document}")))

@@ -67,6 +67,7 @@ pub struct PluginSpec {
     pub wheel: Option<String>,
     sha256: Option<Sha256>,
     pub manifest: Option<PathBuf>,
+    pub inputs: BTreeMap<String, ValueSpec>,
 }
 
 /// A bare version means exactly that one.

@@ -11,6 +11,8 @@ use crate::edit::{Claim, Format, atomic, versioned};
 use crate::model::{GenerationId, Sha256, problem};
 use crate::os::files;
 use crate::package::Selection;
+use crate::spec::Location;
+use crate::spec::manifest::{Check, Exclusive, Requirement, Step, Watch};
 
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
@@ -33,7 +35,12 @@ pub struct Content {
     pub host_packages: BTreeSet<String>,
     pub plugins: BTreeMap<String, Plugin>,
     pub documents: BTreeMap<PathBuf, Managed>,
-    pub files: BTreeMap<PathBuf, Placed>,
+    /// Claims on each JSON file that a pattern matches. They are matched late, since files come and go.
+    pub globbed: Vec<(PathBuf, Claim)>,
+    pub files: BTreeMap<PathBuf, Placement>,
+    pub child_modules: BTreeSet<String>,
+    /// What the checks wait for the gateway to log.
+    pub log_texts: BTreeSet<String>,
     pub working_dir: Option<PathBuf>,
     /// The Python that loads this generation inside Hermes.
     pub runtime: String,
@@ -48,6 +55,13 @@ pub struct Plugin {
     pub wheels: BTreeMap<String, Sha256>,
     /// The entry points to enable, and their targets.
     pub entries: BTreeMap<String, String>,
+    /// A fingerprint of its inputs.
+    pub inputs: Option<Sha256>,
+    pub exclusive: Vec<Exclusive>,
+    pub requires: Vec<Requirement>,
+    pub steps: Vec<Step>,
+    pub watch: Vec<Watch>,
+    pub checks: Vec<Check>,
 }
 
 /// Our part of a file that others write to as well.
@@ -55,6 +69,10 @@ pub struct Plugin {
 pub struct Managed {
     pub format: Format,
     pub claims: Vec<Claim>,
+    pub mode: Option<u32>,
+    /// The set-once inputs, as `label.input`, that every claim here comes from. If there are any, the file is
+    /// left alone until the claims change or one of these is given again.
+    pub set_once: BTreeSet<String>,
 }
 
 /// A file that is ours as a whole.
@@ -62,6 +80,28 @@ pub struct Managed {
 #[serde(rename_all = "lowercase")]
 pub enum Placed {
     Text(String),
+    Link(PathBuf),
+    /// An executable copy of a file in a site, or of a download.
+    Program {
+        sha256: Sha256,
+        source: Location,
+    },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub placed: Placed,
+    pub if_taken: IfTaken,
+}
+
+/// What to do when something that we did not put there is in the way.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IfTaken {
+    /// The file's folder must be moved aside, with the user's consent.
+    Conflict,
+    Skip,
+    Replace,
 }
 
 /// How the generation came about. Another file or lock may lead to the same content.
@@ -73,6 +113,8 @@ pub struct Origin {
     pub selection: Selection,
     /// The hash of all that `selection` depends on. While it is the same, no wheel needs to be opened.
     pub selected_from: Option<Sha256>,
+    /// The small files that manifests read from wheels, by the wheel's hash and their path.
+    pub wheel_texts: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -146,5 +188,15 @@ impl Generation {
 
     pub fn versions(&self) -> BTreeMap<String, String> {
         self.content.plugins.iter().map(|(label, plugin)| (label.clone(), plugin.version.clone())).collect()
+    }
+}
+
+impl Placed {
+    /// Programs are the same if their bytes are, wherever they came from.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Program { sha256: ours, .. }, Self::Program { sha256: theirs, .. }) => ours == theirs,
+            _ => self == other,
+        }
     }
 }

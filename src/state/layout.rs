@@ -1,5 +1,6 @@
 //! Where each piece of state lies.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::edit::versioned;
 use crate::hermes::Home;
 use crate::model::GenerationId;
+use crate::os::Environment;
 
 #[derive(Clone)]
 pub struct State {
@@ -21,6 +23,8 @@ pub struct Remembered {
     /// Relative to the home, if it is inside it.
     pub file: Option<PathBuf>,
     pub launcher: Option<PathBuf>,
+    /// The `PATH` and proxies that the gateway gets, whoever started the supervisor.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl State {
@@ -76,6 +80,13 @@ impl State {
 
     pub fn remembered(&self) -> Result<Remembered> {
         Ok(versioned::read(&self.dir.join("remembered.json"))?.unwrap_or_default())
+    }
+
+    /// The variables that the gateway starts with, before it reads `.env`.
+    pub fn launch_env(&self, env: &Environment) -> Environment {
+        let mut env = env.clone();
+        self.remembered().unwrap_or_default().variables.iter().for_each(|(name, value)| env.set(name, value));
+        env
     }
 
     pub fn remember(&self, remembered: &Remembered) -> Result<()> {

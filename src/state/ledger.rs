@@ -12,7 +12,8 @@ use crate::edit::Format;
 #[serde(default)]
 pub struct Ledger {
     pub documents: BTreeMap<PathBuf, DocumentRecord>,
-    pub files: BTreeMap<PathBuf, Placed>,
+    pub files: BTreeMap<PathBuf, FileRecord>,
+    pub aside: Vec<Aside>,
     /// Folders that we made, to be removed when they are empty again.
     pub folders: BTreeSet<PathBuf>,
 }
@@ -25,4 +26,20 @@ pub struct DocumentRecord {
     pub base: Option<String>,
     pub base_mode: Option<u32>,
     pub written: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileRecord {
+    pub placed: Placed,
+    /// What was there before us.
+    pub prior: Option<Placed>,
+}
+
+/// Something of another installer's that we moved out of a plugin's way. It returns when the plugin goes.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Aside {
+    /// The plugin's distribution.
+    pub package: String,
+    pub from: PathBuf,
+    pub to: PathBuf,
 }

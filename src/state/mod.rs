@@ -4,12 +4,14 @@ mod generation;
 mod history;
 mod layout;
 mod ledger;
+mod neighbours;
 mod vault;
 mod wanted;
 
-pub use generation::{Content, Generation, Managed, Origin, Placed, Plugin};
+pub use generation::{Content, Generation, IfTaken, Managed, Origin, Placed, Placement, Plugin};
 pub use history::{Event, History, Hold, Outcome};
-pub use layout::{Remembered, State};
-pub use ledger::{DocumentRecord, Ledger};
+pub use layout::State;
+pub use ledger::{Aside, DocumentRecord, FileRecord, Ledger};
+pub use neighbours::{Neighbour, Neighbours};
 pub use vault::Vault;
 pub use wanted::{Provided, Wanted, WantedPlugin};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::State;
-use crate::edit::versioned;
+use crate::edit::{Claim, Format, dotenv, versioned};
 use crate::model::{Secret, Sha256, problem};
 
 /// Stands at both ends of a token. Text from users is refused if it has one.
@@ -60,6 +60,17 @@ impl Vault {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The claims as they are to be enforced in a file of this format.
+    pub fn open_claims(&self, claims: &[Claim], format: Format) -> Result<Vec<Claim>> {
+        let escape = if format == Format::Env { dotenv::literal } else { str::to_owned };
+        let mut claims = claims.to_vec();
+        claims
+            .iter_mut()
+            .flat_map(|claim| claim.rule.values_mut())
+            .try_for_each(|value| self.open_in(value, escape))?;
+        Ok(claims)
     }
 
     pub fn has_token(value: &impl Serialize) -> bool {

@@ -22,6 +22,8 @@ pub struct Wanted {
 pub struct WantedPlugin {
     pub source: Source,
     pub manifest: Option<String>,
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Provided>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub struct Provided {
     pub value: String,
     /// The variable that it came from, which a later apply may not have.
     pub variable: Option<String>,
+    /// It is in no file, so it stays in force until another is given.
+    #[serde(default)]
+    pub is_kept: bool,
 }
 
 impl Wanted {

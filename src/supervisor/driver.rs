@@ -9,7 +9,9 @@ use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::machine::{Effect, Event, Machine, World};
+use super::monitor::{Call, Monitor};
 use super::spawn::spawn;
+use crate::activation::watched;
 use crate::apply::{Journal, Workspace};
 use crate::control::{Ending, Lease, Request, SupervisorRecord, pending_requests};
 use crate::hermes::gateway;
@@ -17,6 +19,8 @@ use crate::logs::{DailyLog, Stream};
 use crate::model::problem;
 use crate::os::signals::{self, Signal};
 use crate::os::{FileLock, ProcessId};
+use crate::spec::manifest::OnChange;
+use crate::state::Generation;
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
@@ -31,6 +35,7 @@ enum Input {
     Quit,
     Exited(Option<ExitStatus>),
     Settled,
+    Called(Call),
 }
 
 struct Driver<'a> {
@@ -65,8 +70,14 @@ pub fn run(workspace: &Workspace, mode: Mode) -> Result<()> {
             (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(Input::Quit))
         });
     }
-    let record =
-        SupervisorRecord { process: ProcessId::current(), child: None, launches: 0, last_ending: None, note: None };
+    let record = SupervisorRecord {
+        process: ProcessId::current(),
+        child: None,
+        launches: 0,
+        last_ending: None,
+        note: None,
+        watched: None,
+    };
     let (machine, epoch) = (Machine::default(), Instant::now());
     let mut driver = Driver {
         workspace,
@@ -82,11 +93,22 @@ pub fn run(workspace: &Workspace, mode: Mode) -> Result<()> {
     driver.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
     driver.settle_journal();
     driver.handle(Input::Wake);
-    while !driver.is_done {
-        let now = driver.epoch.elapsed();
-        let pause = driver.machine.deadline(now).map_or(TICK, |at| at.saturating_sub(now).min(TICK));
-        driver.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
-    }
+    std::thread::scope(|scope| {
+        let (_running, stopped) = mpsc::channel::<()>();
+        let inputs = driver.inputs.clone();
+        scope.spawn(move || {
+            let mut monitor = Monitor::default();
+            while stopped.recv_timeout(Duration::from_secs(5)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let calls = monitor.look(workspace, Duration::from_secs(60), epoch.elapsed()).unwrap_or_default();
+                calls.into_iter().for_each(|call| drop(inputs.send(Input::Called(call))));
+            }
+        });
+        while !driver.is_done {
+            let now = driver.epoch.elapsed();
+            let pause = driver.machine.deadline(now).map_or(TICK, |at| at.saturating_sub(now).min(TICK));
+            driver.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
+        }
+    });
     driver.log("supervisor stopped");
     Ok(())
 }
@@ -97,6 +119,8 @@ impl Driver<'_> {
             Input::Wake => Event::Tick,
             Input::Quit => Event::Asked(Request::Quit),
             Input::Exited(status) => self.exited(status),
+            Input::Called(Call::Restart) => Event::Asked(Request::Restart),
+            Input::Called(Call::Log(line)) => return self.log(&line),
             Input::Settled => {
                 self.is_settling = false;
                 Event::Tick
@@ -162,9 +186,11 @@ impl Driver<'_> {
         self.record.launches += 1;
         self.gateway = None;
         let inputs = self.inputs.clone();
+        let watched =
+            Generation::current(&self.workspace.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default();
         match spawn(self.workspace, move |status| drop(inputs.send(Input::Exited(status)))) {
             Ok(child) => {
-                self.record.child = Some(child);
+                (self.record.child, self.record.watched) = (Some(child), Some((child, watched)));
                 self.log(&format!("started the gateway (pid {})", child.pid));
                 Event::Spawned(child)
             }

@@ -1,7 +1,9 @@
 //! Keeps one gateway running: a pure state machine decides, and a thin driver acts.
 
 mod driver;
+mod healing;
 mod machine;
+mod monitor;
 mod output;
 mod spawn;
 

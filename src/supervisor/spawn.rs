@@ -17,7 +17,7 @@ pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + S
         Some(remembered) => Host::observe(env, &launcher::find(env, home, None, Some(&remembered))?)?,
         None => workspace.host()?,
     };
-    let mut command = gateway::command(env, &host, home);
+    let mut command = gateway::command(&state.launch_env(env), &host, home);
     if let Some(folder) = Generation::current(state).ok().and_then(|generation| generation.content.working_dir) {
         command.current_dir(folder);
     }

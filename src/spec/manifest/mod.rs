@@ -1,11 +1,23 @@
-//! What a plugin needs, as data.
+//! What a plugin needs, as data. The same types hold a manifest as written and, once its templates are filled
+//! in, the plugin's part of a generation.
 
+mod check;
+mod effect;
+mod input;
+pub mod template;
+mod validate;
+
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+pub use check::{Check, Field, OnChange, Remedy, Test, Watch};
+pub use effect::{Binary, Edit, Exclusive, File, Invocation, Link, Requirement, Step};
+pub use input::{Input, InputType};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use template::Condition;
 
 use super::parse_toml;
 use crate::edit::{text, versioned};
@@ -20,6 +32,32 @@ pub struct Manifest {
     #[serde(default)]
     schema: u32,
     pub package: Package,
+    #[serde(default)]
+    pub inputs: BTreeMap<String, Input>,
+    #[serde(default)]
+    pub values: Vec<NamedValue>,
+    #[serde(default)]
+    pub config: Vec<Edit>,
+    #[serde(default)]
+    pub env: Vec<Edit>,
+    #[serde(default)]
+    pub json: Vec<Edit>,
+    #[serde(default)]
+    pub files: Vec<File>,
+    #[serde(default)]
+    pub binaries: Vec<Binary>,
+    #[serde(default)]
+    pub links: Vec<Link>,
+    #[serde(default)]
+    pub exclusive: Vec<Exclusive>,
+    #[serde(default)]
+    pub requires: Vec<Requirement>,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub watch: Vec<Watch>,
+    #[serde(default)]
+    pub checks: Vec<Check>,
 }
 
 #[derive(Deserialize)]
@@ -28,7 +66,27 @@ pub struct Package {
     pub name: PackageName,
     pub min_hermes: Option<Version>,
     /// The entry points to enable; by default, all that the wheel has.
-    pub entry_points: Option<Vec<String>>,
+    pub entry_points: Option<Vec<EntryPoint>>,
+    /// Modules that the plugin runs as `sys.executable -m`.
+    #[serde(default)]
+    pub child_modules: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a name, or { name = \"...\", when = \"...\" }")]
+pub enum EntryPoint {
+    Always(String),
+    Conditional { name: String, when: Condition },
+}
+
+/// A name for templates. Of several with one name, the first whose condition holds counts.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedValue {
+    pub name: String,
+    pub value: String,
+    #[serde(default)]
+    when: Condition,
 }
 
 impl Manifest {
@@ -38,11 +96,18 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// Parses, and also finds what would otherwise fail only for some inputs.
+    pub fn check(text: &str, name: &str) -> Result<Self> {
+        let manifest = Self::parse(text, name)?;
+        validate::validate(&manifest, text::without_bom(text), name)?;
+        Ok(manifest)
+    }
+
     /// The text of a manifest file, once it is known to be valid.
     pub fn read_text(path: &Path) -> Result<String> {
         let missing = || problem(format!("there is no manifest at {}", path.display()), "check the path");
         let text = text::read(path)?.ok_or_else(missing)?;
-        Self::parse(&text, &path.display().to_string())?;
+        Self::check(&text, &path.display().to_string())?;
         Ok(text)
     }
 }
@@ -56,4 +121,14 @@ pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str
     let describes =
         |(name, text): &(&str, &str)| Manifest::parse(text, name).is_ok_and(|it| it.package.name == *package);
     BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_ref())).find(describes)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_built_in_manifests_pass_their_own_check() {
+        for (name, text) in super::BUILT_IN {
+            super::Manifest::check(text, name).unwrap();
+        }
+    }
 }

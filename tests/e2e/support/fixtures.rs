@@ -8,7 +8,16 @@ use std::sync::Once;
 pub const OLDEST: &str = "0.14.0";
 pub const NEWEST: &str = "0.19.0";
 /// What to download: each line is a requirement, then any options for pip.
-const WHEELS: &[&str] = &["openwolf-hermes==0.1.0", "uv", "hermes-agent==0.13.0 --no-deps"];
+const WHEELS: &[&str] = &[
+    "openwolf-hermes==0.1.0",
+    "psy-core-hermes==0.1.4",
+    "aicq-hermes==1.4.2",
+    "a2a-dm-hermes==0.1.5",
+    "yoooclaw-hermes-plugin==0.10.0",
+    "yoooclaw-hermes-plugin==0.11.0",
+    "uv",
+    "hermes-agent==0.13.0 --no-deps",
+];
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures")
@@ -64,6 +73,7 @@ pub fn ensure() {
             fs::create_dir_all(uv_folder()).unwrap();
             fs::copy(tools.join("bin/uv"), uv_folder().join("uv")).unwrap();
         });
+        once("aiohttp", || drop(run(Command::new(tools.join("bin/pip")).args(["install", "--quiet", "aiohttp"]))));
         for version in [OLDEST, NEWEST] {
             // With its bytecode in place, a running Hermes writes nothing into its own environment.
             once(version, || install_hermes(&hermes(version), version, &["--compile-bytecode"]));

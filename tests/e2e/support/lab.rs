@@ -64,6 +64,25 @@ impl Lab {
         fixtures::hermes(self.version)
     }
 
+    /// Installs a Hermes that the test may change, puts it first on `PATH`, and gives its environment.
+    pub fn own_hermes(&mut self) -> PathBuf {
+        let venv = self.dir.join("own");
+        fixtures::install_hermes(&venv, self.version, &["--offline"]);
+        self.put_on_path(venv.join("bin"));
+        venv
+    }
+
+    /// Puts a shell script of that name first on `PATH`.
+    pub fn fake_program(&mut self, name: &str, body: &str) {
+        self.write_script(self.dir.join("fakes").join(name), &format!("#!/bin/sh\n{body}\n"));
+        self.put_on_path(self.dir.join("fakes"));
+    }
+
+    fn put_on_path(&mut self, folder: PathBuf) {
+        let folders = std::iter::once(folder).chain(std::env::split_paths(&self.env["PATH"]));
+        self.env.insert("PATH", std::env::join_paths(folders).unwrap());
+    }
+
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.env).current_dir(&self.dir).stdin(Stdio::null());

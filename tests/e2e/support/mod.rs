@@ -2,6 +2,7 @@ pub mod fixtures;
 mod isolation;
 mod lab;
 mod server;
+mod standins;
 mod wheel;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,33 @@
+//! Fingerprints of the run-time inputs that manifests name.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::edit::{Document, select};
+use crate::model::Sha256;
+use crate::os::files;
+use crate::spec::manifest::OnChange;
+use crate::state::Generation;
+
+/// By a name that is fit to show.
+pub fn watched(generation: &Generation, kind: OnChange) -> BTreeMap<String, Sha256> {
+    let mut fingerprints = BTreeMap::new();
+    for watch in generation.content.plugins.values().flat_map(|plugin| &plugin.watch).filter(|it| it.on_change == kind)
+    {
+        let trees: Vec<_> = files::expand(Path::new(&watch.file)).iter().map(|path| Document::peek(path)).collect();
+        let whole = [String::new()];
+        for key in if watch.keys.is_empty() { &whole[..] } else { &watch.keys } {
+            let mut values: Vec<_> = trees.iter().filter_map(|tree| select(tree, key)).cloned().collect();
+            // Hermes reorders keys when it saves.
+            values.iter_mut().for_each(serde_json::Value::sort_all_objects);
+            let name = if key.is_empty() { watch.file.clone() } else { format!("{key} in {}", watch.file) };
+            fingerprints.insert(name, Sha256::of_json(&values));
+        }
+    }
+    fingerprints
+}
+
+/// The first that has another value now.
+pub fn first_change<'a>(before: &BTreeMap<String, Sha256>, now: &'a BTreeMap<String, Sha256>) -> Option<&'a String> {
+    now.iter().find(|(name, value)| before.get(*name).is_some_and(|old| old != *value)).map(|(name, _)| name)
+}

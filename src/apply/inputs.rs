@@ -1,0 +1,176 @@
+//! Settles the value of each of a plugin's inputs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::wanted::Reader;
+use crate::edit::{Document, select};
+use crate::hermes::ENV_FILE;
+use crate::model::{Secret, problem, suggest};
+use crate::os::files;
+use crate::spec::manifest::template::{Scope, as_text};
+use crate::spec::manifest::{Input, InputType};
+use crate::spec::{Manifest, ValueSpec};
+use crate::state::Provided;
+
+pub type Inputs = BTreeMap<String, Provided>;
+
+/// `base` with the inputs and the manifest's own values added.
+pub fn scope_of(base: &Scope, manifest: &Manifest, inputs: &Inputs) -> Result<Scope> {
+    let mut scope = base.clone();
+    for (name, provided) in inputs {
+        let kind = manifest.inputs.get(name).map(|input| input.kind).unwrap_or_default();
+        scope.0.insert(name.clone(), kind.parse(&provided.value)?);
+    }
+    for value in &manifest.values {
+        for named in scope.items(std::slice::from_ref(value))? {
+            scope.0.entry(named.name).or_insert(named.value.into());
+        }
+    }
+    Ok(scope)
+}
+
+pub fn unknown_input(label: &str, name: &str, known: &BTreeMap<String, Input>) -> anyhow::Error {
+    let names = known.keys().map(String::as_str);
+    let hint = match suggest(name, names.clone()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None if known.is_empty() => "it takes none; use [config] or [env] for its settings".into(),
+        None => format!("it takes: {}", names.collect::<Vec<_>>().join(", ")),
+    };
+    problem(format!("{label} has no input `{name}`"), hint)
+}
+
+impl Reader<'_> {
+    pub(super) fn inputs(&mut self, label: &str, manifest: Option<&Manifest>, base: &Scope) -> Result<Inputs> {
+        let (declared, none) = (&self.file.spec.plugins[label].inputs, BTreeMap::new());
+        let known = manifest.map_or(&none, |manifest| &manifest.inputs);
+        if let Some(name) = declared.keys().find(|name| !known.contains_key(*name)) {
+            return Err(unknown_input(label, name, known));
+        }
+        let (Some(manifest), mut inputs) = (manifest, Inputs::new()) else { return Ok(Inputs::new()) };
+        let stored = || known.iter().filter(|(_, input)| !input.verifies);
+        let unusable = |name: &str| format!("the input `{name}` of {label} cannot be used");
+        for (name, input) in stored() {
+            let provided = self.input(label, name, input, base).with_context(|| unusable(name))?;
+            inputs.extend(provided.map(|provided| (name.clone(), provided)));
+        }
+        let scope = scope_of(base, manifest, &inputs)?;
+        for (name, input) in stored() {
+            if let Some(provided) = inputs.get(name) {
+                ensure_among_choices(input, &provided.value, &scope).with_context(|| unusable(name))?;
+            } else if input.required.as_ref().is_some_and(|when| scope.holds(when))
+                && !self.plugin_has_it(label, name, input, &scope)?
+            {
+                inputs.insert(name.clone(), self.ask(label, name, input)?);
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// In order: the command line, the file, its variable, what was kept, its default.
+    fn input(&mut self, label: &str, name: &str, input: &Input, base: &Scope) -> Result<Option<Provided>> {
+        let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
+        let (declared, kept) = (self.file.spec.plugins[label].inputs.get(name), earlier.filter(|it| it.is_kept));
+        let given = self.request.given.get(&format!("{label}.{name}")).filter(|_| input.secret);
+        let (mut variable, mut is_kept) = (None, true);
+        let text = if let Some(secret) = given {
+            secret.expose().to_owned()
+        } else if let Some(spec) = declared {
+            let provided = self.provide(spec, false, earlier)?;
+            (variable, is_kept) = (provided.variable, false);
+            self.vault.open(&provided.value)?.expose().to_owned()
+        } else if let Some(value) = self.value_of_variable(input, kept) {
+            variable.clone_from(&input.variable);
+            value
+        } else if let Some(kept) = kept {
+            return Ok(Some(kept.clone()));
+        } else {
+            is_kept = false;
+            input.default.as_ref().and_then(|default| base.text(&as_text(default))).unwrap_or_default()
+        };
+        Ok(self.normalised(input, &text)?.map(|value| Provided { value, variable, is_kept }))
+    }
+
+    fn value_of_variable(&self, input: &Input, kept: Option<&Provided>) -> Option<String> {
+        let name = input.variable.as_ref()?;
+        // A folder must be the one that the gateway sees, and there `.env` beats the environment.
+        let in_gateway = || match self.file.spec.env.get(name) {
+            Some(ValueSpec::Literal(value)) => Some(value.clone()),
+            _ => {
+                Document::peek(&self.workspace.home.dir.join(ENV_FILE))[name].as_str().filter(|it| !it.is_empty()).and(
+                    crate::activation::gateway_env(&self.workspace.env, &self.workspace.home)
+                        .get(name)
+                        .map(str::to_owned),
+                )
+            }
+        };
+        // A variable that lingers in a shell must not overrule a value that was given by flag since.
+        let in_shell =
+            || self.variable(name, kept).filter(|_| kept.is_none_or(|kept| kept.variable.is_some())).map(str::to_owned);
+        (input.kind == InputType::Folder).then(in_gateway).flatten().or_else(in_shell)
+    }
+
+    /// `None` if it is empty.
+    fn normalised(&mut self, input: &Input, text: &str) -> Result<Option<String>> {
+        let text = if input.secret { text.trim() } else { text };
+        let text = input
+            .strip_prefix
+            .as_ref()
+            .and_then(|prefix| text.strip_prefix(prefix.as_str()))
+            .map_or(text, str::trim_start);
+        Ok(Some(match text {
+            "" => return Ok(None),
+            _ if input.secret => self.vault.seal(&Secret::new(text))?,
+            _ if input.kind.is_path(text) => self.file.resolve(&self.workspace.env, text).display().to_string(),
+            _ => as_text(&input.kind.parse(text)?),
+        }))
+    }
+
+    /// A value that we put there ourselves does not count, since it leaves with the input.
+    fn plugin_has_it(&self, label: &str, name: &str, input: &Input, scope: &Scope) -> Result<bool> {
+        let is_filled = |value: &Value| {
+            !value.is_null() && *value != "" && *value != false && value.as_array().is_none_or(|it| !it.is_empty())
+        };
+        let was_ours = self.earlier.plugins.get(label).is_some_and(|plugin| plugin.inputs.contains_key(name));
+        let mut places = scope.items(&input.found_in)?.into_iter();
+        Ok(!was_ours
+            && places.any(|it| {
+                select(&Document::peek(Path::new(&it.file)), &it.key).is_some_and(is_filled)
+                    || self.is_declared_under_env(&it.file, &it.key)
+            }))
+    }
+
+    fn is_declared_under_env(&self, file: &str, key: &str) -> bool {
+        Path::new(file) == self.workspace.home.dir.join(ENV_FILE) && self.file.spec.env.contains_key(key)
+    }
+
+    fn ask(&mut self, label: &str, name: &str, input: &Input) -> Result<Provided> {
+        let prompt = format!("{label} {name} ({}): ", input.help);
+        let answer =
+            (input.secret && self.request.may_ask).then(|| self.workspace.report.ask_secret(&prompt)).flatten();
+        match self.normalised(input, answer.as_ref().map_or("", Secret::expose))? {
+            Some(value) => Ok(Provided { value, variable: None, is_kept: true }),
+            None => {
+                let variable = input.variable.as_ref().map(|variable| format!(", in {variable}")).unwrap_or_default();
+                let hint = format!(
+                    "give it with `hermesctl install {label} --{name} VALUE`{variable}, or under `inputs` in hermesctl.toml"
+                );
+                Err(problem(format!("{label} needs its `{name}`: {}", input.help), hint))
+            }
+        }
+    }
+}
+
+fn ensure_among_choices(input: &Input, value: &str, scope: &Scope) -> Result<()> {
+    let folder = input.choices_from.as_ref().and_then(|folder| scope.text(folder));
+    let existing = folder.iter().flat_map(|folder| files::children(Path::new(folder))).filter(|it| it.is_dir());
+    let mut choices = input.choices.clone();
+    choices.extend(existing.map(|it| files::name_of(&it)).filter(|name| !input.choices.contains(name)));
+    if (input.choices.is_empty() && folder.is_none()) || input.secret || choices.iter().any(|choice| choice == value) {
+        return Ok(());
+    }
+    Err(problem(format!("`{value}` is not known"), format!("choose one of: {}", choices.join(", "))))
+}

@@ -1,0 +1,152 @@
+//! Plans the files that are ours as a whole, and moves what is in their way. Nothing here reads or writes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::compose::GENERATED;
+use super::observe::Found;
+use super::plan::Planner;
+use super::step::Step;
+use crate::state::{Aside, FileRecord, IfTaken, Ledger, Placed};
+
+#[derive(Default)]
+pub struct Placing {
+    pub moving_aside: Vec<Step>,
+    pub removing: Vec<Step>,
+    pub placing: Vec<Step>,
+    pub moving_back: Vec<Step>,
+    /// What stands in the way, and may be moved only with the user's consent.
+    pub conflicts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Planner<'_> {
+    pub(super) fn placing(&self, ledger: &mut Ledger) -> Placing {
+        let mut placing = Placing::default();
+        let vacated = self.make_room(ledger, &mut placing);
+        for (path, found) in &self.observed.files {
+            let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &Found::Nothing } else { found };
+            self.place(path, found, ledger, &mut placing);
+        }
+        placing
+    }
+
+    fn place(&self, path: &Path, found: &Found, ledger: &mut Ledger, placing: &mut Placing) {
+        let (wanted, record) = (self.wanted.content.files.get(path), self.observed.ledger.files.get(path));
+        let is_ours = self.is_ours(path, found);
+        let before = match (found, record) {
+            (Found::File(placed), Some(record)) if placed.is_same(&record.placed) => Some(record.placed.clone()),
+            (Found::File(placed), _) => Some(placed.clone()),
+            _ => None,
+        };
+        let Some(wanted) = wanted else {
+            let after = record.and_then(|record| record.prior.clone());
+            let is_shared = self.observed.neighbours.iter().any(|it| {
+                it.content
+                    .files
+                    .get(path)
+                    .is_some_and(|it| Some(&it.placed).zip(before.as_ref()).is_some_and(|(a, b)| a.is_same(b)))
+            });
+            if is_ours && before != after && !(is_shared && path.is_absolute()) {
+                placing.removing.push(Step::Place { path: path.to_owned(), before, after });
+            }
+            return;
+        };
+        let is_there = before.as_ref().is_some_and(|before| before.is_same(&wanted.placed));
+        let obstacle = match found {
+            _ if is_there || wanted.if_taken != IfTaken::Skip => None,
+            Found::Unwritable => Some("its folder cannot be written to"),
+            Found::File(_) | Found::Other if !is_ours => Some("something else is already there"),
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            let is_news = self.wanted.id != self.observed.current.id;
+            placing
+                .warnings
+                .extend(is_news.then(|| format!("{} is left out: {obstacle}", self.home.dir.join(path).display())));
+            return;
+        }
+        // A program that differs from its hash is damage, not something to give back.
+        let before = before.filter(|it| is_there || is_ours || !matches!(it, Placed::Program { .. }));
+        let prior = if is_ours || before.is_none() { record.and_then(|it| it.prior.clone()) } else { before.clone() };
+        let placed = wanted.placed.clone();
+        ledger.files.insert(
+            path.to_owned(),
+            FileRecord {
+                prior: prior.map(|it| if it.is_same(&placed) { placed.clone() } else { it }),
+                placed: placed.clone(),
+            },
+        );
+        if !is_there {
+            placing.placing.push(Step::Place { path: path.to_owned(), before, after: Some(placed) });
+        }
+    }
+
+    fn is_ours(&self, path: &Path, found: &Found) -> bool {
+        let record = self.observed.ledger.files.get(path);
+        match found {
+            // An empty file is what a power cut can leave.
+            Found::File(Placed::Text(text)) if text.starts_with(GENERATED) || (text.is_empty() && record.is_some()) => {
+                true
+            }
+            Found::File(placed) => record.is_some_and(|record| placed.is_same(&record.placed)),
+            _ => false,
+        }
+    }
+
+    /// Gives the folders that will be empty once their contents have been moved.
+    fn make_room(&self, ledger: &mut Ledger, placing: &mut Placing) -> BTreeSet<PathBuf> {
+        let plugins = &self.wanted.content.plugins;
+        let (staying, returning): (Vec<_>, Vec<_>) = self
+            .observed
+            .ledger
+            .aside
+            .iter()
+            .cloned()
+            .partition(|aside| plugins.values().any(|it| it.package == aside.package));
+        ledger.aside = staying;
+        // Of several copies that were moved from one place, the latest returns.
+        placing.moving_back = returning.into_iter().rev().map(|it| Step::Move { from: it.to, to: it.from }).collect();
+
+        let mut vacated = BTreeSet::new();
+        for (label, plugin) in plugins {
+            let mut set_aside = |from: &Path, shelf: &Path| {
+                let to = shelf.join(format!("{}-{}", ledger.aside.len(), crate::os::files::name_of(from)));
+                placing.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
+                ledger.aside.push(Aside { package: plugin.package.clone(), from: from.to_owned(), to });
+            };
+            let own = plugin.entries.keys().map(|name| Path::new("plugins").join(name)).filter(|folder| {
+                let is_foreign = |(path, found): (&PathBuf, &Found)| {
+                    matches!(found, Found::File(_) | Found::Other) && !self.is_ours(path, found)
+                };
+                self.observed.files.iter().filter(|(path, _)| path.starts_with(folder)).any(is_foreign)
+            });
+            let rivals = self
+                .observed
+                .rival_folders
+                .iter()
+                .filter(|(name, _)| plugin.entries.contains_key(name))
+                .map(|(_, it)| it.clone());
+            for folder in own.chain(rivals) {
+                placing.conflicts.push(format!(
+                    "{} holds a copy of {label} that hermesctl did not put there",
+                    self.home.dir.join(&folder).display()
+                ));
+                set_aside(&folder, &Path::new("hermesctl").join("aside"));
+                vacated.insert(folder);
+            }
+            for name in crate::hermes::rivals::packages(self.host, &plugin.package, &plugin.entries) {
+                let package = &self.host.packages[name];
+                placing.conflicts.push(format!(
+                    "{name} {} is installed in Hermes's own Python, and shadows {label}",
+                    package.version
+                ));
+                // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
+                self.observed.rival_paths[name]
+                    .iter()
+                    .for_each(|path| set_aside(path, &package.folder.join(".hermesctl-aside")));
+            }
+        }
+        vacated
+    }
+}

@@ -1,0 +1,40 @@
+//! Refuses what would take something from another of the user's Hermes profiles.
+
+use anyhow::Result;
+
+use crate::edit::{Claim, Rule};
+use crate::model::problem;
+use crate::state::{Content, Neighbour, Vault};
+
+pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour]) -> Result<()> {
+    let exclusive =
+        |content: &Content| content.plugins.values().flat_map(|plugin| plugin.exclusive.clone()).collect::<Vec<_>>();
+    let ours = exclusive(content);
+    for neighbour in neighbours {
+        if let Some(taken) =
+            ours.iter().find(|it| exclusive(&neighbour.content).iter().any(|theirs| theirs.path == it.path))
+        {
+            return Err(problem(format!("{} already has {}", neighbour.name, taken.what), &taken.hint));
+        }
+        for (path, managed) in content.documents.iter().filter(|(path, _)| path.is_absolute()) {
+            let Some(theirs) = neighbour.content.documents.get(path) else { continue };
+            let theirs = neighbour.vault.open_claims(&theirs.claims, theirs.format)?;
+            let clashes = |claim: &Claim| {
+                !matches!(claim.rule, Rule::Add(_))
+                    && theirs.iter().any(|it| it.key == claim.key && it.rule != claim.rule)
+            };
+            if vault.open_claims(&managed.claims, managed.format)?.iter().any(clashes) {
+                let what = format!(
+                    "{} keeps another value in {}, and this would overwrite it",
+                    neighbour.name,
+                    path.display()
+                );
+                return Err(problem(
+                    what,
+                    "give both profiles the same value, or give this one a folder of its own (see `hermesctl install PLUGIN --help`)",
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Other copies of a plugin, which Hermes would load in place of ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use super::{Home, Host};
+use crate::edit::Document;
+use crate::os::files;
+
+/// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
+pub fn packages<'a>(host: &'a Host, package: &str, entries: &BTreeMap<String, String>) -> Vec<&'a str> {
+    let rivals = host
+        .packages
+        .iter()
+        .filter(|(name, it)| *name == package || it.plugins.iter().any(|it| entries.contains_key(it)));
+    rivals.map(|(name, _)| name.as_str()).collect()
+}
+
+/// Directory plugins that win a name from the folder of that name: Hermes reads them in order, and the last wins.
+pub fn folders(home: &Home, is_ours: impl Fn(&Path) -> bool) -> Vec<(String, PathBuf)> {
+    let named = |folder: PathBuf| {
+        let mut manifests = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name));
+        let path = manifests.find(|path| path.exists()).filter(|path| !is_ours(&home.relative(path)))?;
+        let name = Document::peek(&path)["name"].as_str()?.to_owned();
+        (files::name_of(&folder) > name).then(|| (name, home.relative(&folder)))
+    };
+    files::children(&home.dir.join("plugins")).into_iter().filter_map(named).collect()
+}
+
+/// The fewest files and folders that hold all of an installed package and nothing of any other.
+/// Empty if its installer left no record.
+pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
+    let folder = &host.packages[package].folder;
+    let is_its = |path: &PathBuf| {
+        let name = files::name_of(path);
+        let stem = name.strip_suffix(".dist-info").and_then(|stem| stem.rsplit_once('-'));
+        stem.is_some_and(|(name, _)| name.to_lowercase().replace(['_', '.'], "-") == package)
+    };
+    let record = files::children(folder)
+        .into_iter()
+        .find(is_its)
+        .and_then(|it| std::fs::read(it.join("RECORD")).ok())
+        .unwrap_or_default();
+    let mut rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(record.as_slice());
+    let owned: BTreeSet<PathBuf> =
+        rows.records().flatten().filter_map(|row| Some(normalise(&folder.join(row.get(0)?)))).collect();
+    let widest = |file: &PathBuf| {
+        let mut above: Vec<&Path> = file.ancestors().take_while(|it| it.starts_with(folder) && it != folder).collect();
+        above.retain(|it| !it.ends_with("__pycache__"));
+        above.into_iter().rfind(|it| is_wholly_owned(it, &owned)).unwrap_or(file).to_owned()
+    };
+    let mut paths: Vec<PathBuf> = Vec::new();
+    for file in owned.iter().filter(|file| file.is_file() || file.is_symlink()) {
+        if !paths.iter().any(|path| file.starts_with(path)) {
+            paths.push(widest(file));
+        }
+    }
+    paths
+}
+
+fn is_wholly_owned(path: &Path, owned: &BTreeSet<PathBuf>) -> bool {
+    let is_metadata = path.extension().is_some_and(|it| it == "dist-info");
+    match path.is_dir() {
+        true => {
+            is_metadata
+                || path.ends_with("__pycache__")
+                || files::children(path).iter().all(|child| is_wholly_owned(child, owned))
+        }
+        false => owned.contains(path),
+    }
+}
+
+/// Scripts are recorded as `../../../bin/name`.
+fn normalise(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut done, part| {
+        match part {
+            Component::ParentDir => drop(done.pop()),
+            _ => done.push(part),
+        }
+        done
+    })
+}

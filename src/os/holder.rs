@@ -1,0 +1,48 @@
+//! Who holds a lock on a file. The text in a lock file outlives its holder, so only the kernel is believed.
+
+use std::path::Path;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Holder {
+    Nobody,
+    Pid(u32),
+    /// It is held, and this system does not say by whom.
+    #[cfg(not(target_os = "linux"))]
+    Someone,
+}
+
+/// Never takes the lock, not even for an instant: its owner may try only once.
+#[cfg(target_os = "linux")]
+pub fn holder_of(path: &Path) -> Holder {
+    use std::os::unix::fs::MetadataExt;
+    let Ok(file) = path.metadata() else { return Holder::Nobody };
+    let inode = format!(":{}", file.ino());
+    let device = format!("{:02x}:{:02x}{inode}", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
+    // On btrfs and overlays the device here differs from the one in `stat`, so look among the holder's files.
+    let has_open = |pid: u32| {
+        let files = super::files::children(Path::new(&format!("/proc/{pid}/fd")));
+        files.iter().flat_map(|it| it.metadata()).any(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
+    };
+    let locks = std::fs::read_to_string("/proc/locks").unwrap_or_default();
+    let holder = locks.lines().find_map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "FLOCK" | "POSIX", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => {
+            pid.parse().ok().filter(|pid| id == device || has_open(*pid))
+        }
+        _ => None,
+    });
+    holder.map_or(Holder::Nobody, Holder::Pid)
+}
+
+/// There is no table of locks to read here, so it tries for a shared lock, and asks `lsof` who has the file open.
+#[cfg(not(target_os = "linux"))]
+pub fn holder_of(path: &Path) -> Holder {
+    if std::fs::File::open(path).ok().is_none_or(|file| file.try_lock_shared().is_ok()) {
+        return Holder::Nobody;
+    }
+    let mut lsof = std::process::Command::new("/usr/sbin/lsof");
+    let listed = super::command::run(lsof.arg("-t").arg(path), std::time::Duration::from_secs(5));
+    match listed.map(|it| it.stdout.lines().flat_map(str::parse).collect::<Vec<u32>>()).as_deref() {
+        Ok([pid]) => Holder::Pid(*pid),
+        _ => Holder::Someone,
+    }
+}

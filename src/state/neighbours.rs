@@ -1,0 +1,67 @@
+//! The user's other homes that own paths outside themselves.
+//!
+//! The list in the user's state folder only says where to look. What a home owns is read from its own current
+//! generation, so it cannot go stale.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Generation, State, Vault};
+use crate::edit::versioned;
+use crate::hermes::Home;
+use crate::os::{Environment, FileLock};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Neighbours {
+    /// Each home's folder and profile.
+    homes: BTreeMap<PathBuf, String>,
+}
+
+pub struct Neighbour {
+    /// For messages.
+    pub name: String,
+    pub content: Content,
+    pub vault: Vault,
+}
+
+impl Neighbours {
+    pub fn of(env: &Environment, home: &Home) -> Result<Vec<Neighbour>> {
+        let own = home.dir.canonicalize().ok();
+        let others = Self::load(env)?.homes.into_iter().filter(|(dir, _)| dir.canonicalize().ok() != own);
+        let read = |(dir, profile): (PathBuf, String)| {
+            let name = format!("the Hermes profile `{profile}` ({})", env.show(&dir));
+            let state = State::of(&Home { root: dir.clone(), dir, profile });
+            Some(Neighbour {
+                name,
+                content: Generation::current(&state).ok()?.content,
+                vault: Vault::load(&state).ok()?,
+            })
+        };
+        Ok(others.filter_map(read).collect())
+    }
+
+    /// Lists this home. While the lock is held, no other home can take anything.
+    pub fn join(env: &Environment, home: &Home) -> Result<FileLock> {
+        let lock = FileLock::take(&env.state_dir().join("homes.lock"), || {})?;
+        let mut list = Self::load(env)?;
+        if list.homes.insert(home.dir.clone(), home.profile.clone()).is_none() {
+            list.homes.retain(|dir, _| dir.exists());
+            versioned::write(&env.state_dir().join("homes.json"), &list)?;
+        }
+        Ok(lock)
+    }
+
+    fn load(env: &Environment) -> Result<Self> {
+        Ok(versioned::read(&env.state_dir().join("homes.json"))?.unwrap_or_default())
+    }
+}
+
+impl Content {
+    pub fn reaches_outside_home(&self) -> bool {
+        self.documents.keys().chain(self.files.keys()).any(|path| path.is_absolute())
+            || self.plugins.values().any(|it| !it.exclusive.is_empty())
+    }
+}

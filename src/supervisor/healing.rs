@@ -1,0 +1,93 @@
+//! Decides when a failing check gets its remedy. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::machine::Moment;
+use crate::spec::manifest::Remedy;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+
+/// One plugin's failure, as the checks report it.
+#[derive(Clone, Debug)]
+pub struct Symptom {
+    pub error: String,
+    pub grace: Duration,
+    pub remedy: Remedy,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Treatment {
+    Log(String),
+    Apply(Remedy),
+}
+
+struct Case {
+    error: String,
+    since: Moment,
+    /// The last remedy, and the pause that must follow it.
+    last_remedy: Option<(Moment, Duration)>,
+}
+
+#[derive(Default)]
+pub struct Healing {
+    cases: BTreeMap<String, Case>,
+}
+
+impl Healing {
+    /// `symptoms` has an entry for every plugin, with `None` for a healthy one.
+    pub fn step(
+        &mut self,
+        symptoms: BTreeMap<String, Option<Symptom>>,
+        longest_pause: Duration,
+        now: Moment,
+    ) -> Vec<Treatment> {
+        self.cases.retain(|label, _| symptoms.contains_key(label));
+        let mut treatments = Vec::new();
+        for (label, symptom) in symptoms {
+            let Some(Symptom { error, grace, remedy }) = symptom else {
+                treatments
+                    .extend(self.cases.remove(&label).map(|_| Treatment::Log(format!("{label} is healthy again"))));
+                continue;
+            };
+            let case =
+                self.cases.entry(label.clone()).or_insert(Case { error: String::new(), since: now, last_remedy: None });
+            if case.error != error {
+                treatments.push(Treatment::Log(format!("{label}: {error}")));
+                (case.error, case.since) = (error, now);
+            }
+            let is_due = now - case.since >= grace && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
+            if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
+                let pause = case.last_remedy.map_or(FIRST_PAUSE, |(_, pause)| pause * 2).min(longest_pause);
+                (case.last_remedy, case.since) = (Some((now, pause)), now);
+                let what =
+                    if remedy == Remedy::Restart { "restarting the gateway" } else { "asking the plugin to recover" };
+                treatments.extend([Treatment::Log(format!("{label}: {what}")), Treatment::Apply(remedy)]);
+            }
+        }
+        treatments
+    }
+
+    /// Something that the plugins follow has changed, so each gets its whole grace again.
+    pub fn begin_again(&mut self, now: Moment) {
+        self.cases.values_mut().for_each(|case| case.since = now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn remedies_wait_for_the_grace_and_back_off_to_the_limit() {
+        let symptom = Symptom { error: "down".into(), grace: Duration::from_secs(3), remedy: Remedy::Restart };
+        let mut healing = Healing::default();
+        let mut is_treated = |second: &u64| {
+            let symptoms = BTreeMap::from([("notes".to_owned(), Some(symptom.clone()))]);
+            healing
+                .step(symptoms, Duration::from_secs(60), Duration::from_secs(*second))
+                .contains(&Treatment::Apply(Remedy::Restart))
+        };
+        assert_eq!((0..200).filter(&mut is_treated).collect::<Vec<_>>(), [3, 8, 18, 38, 78, 138, 198]);
+    }
+}
