@@ -23,6 +23,7 @@ mod workspace;
 pub use describe::{Change, changes, diffs};
 pub use inputs::unknown_input;
 pub use journal::Journal;
+pub use observe::foreseen_conflicts;
 pub use plan::{GatewayAction, Plan};
 pub use propose::{Proposal, Request};
 pub use prove::Failure;

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::compose::GENERATED;
+use super::placing::{folder_conflict, package_conflict};
 use super::step::Snapshot;
 use super::{Journal, Workspace};
 use crate::activation::{Health, OnDisk};
@@ -139,6 +141,25 @@ fn globbed_claims(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeMap
         changes_it || ledger.documents.contains_key(path)
     });
     claims
+}
+
+/// The conflicts that show from the declared names alone, before any wheel has been fetched.
+pub fn foreseen_conflicts(workspace: &Workspace, host: &Host) -> Vec<String> {
+    let Ok(file) = workspace.file() else { return Vec::new() };
+    let mut conflicts = Vec::new();
+    for (label, plugin) in &file.spec.plugins {
+        let package = plugin
+            .resolve(label, &file, &workspace.env)
+            .and_then(|(source, _)| source.package())
+            .map(|it| it.to_string());
+        conflicts.extend(
+            package.ok().filter(|it| host.packages.contains_key(it)).map(|it| package_conflict(host, &it, label)),
+        );
+        let folder = workspace.home.dir.join("plugins").join(label);
+        let manifest = text::read(&folder.join("plugin.yaml")).ok().flatten();
+        conflicts.extend(manifest.filter(|text| !text.starts_with(GENERATED)).map(|_| folder_conflict(&folder, label)));
+    }
+    conflicts
 }
 
 fn rival_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<PathBuf>>> {

@@ -1,4 +1,4 @@
-//! Plans the files that are ours as a whole, and moves what is in their way. Nothing here reads or writes.
+//! Plans the files that are ours as a whole, and moves what is in their way.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,8 @@ use super::compose::GENERATED;
 use super::observe::Found;
 use super::plan::Planner;
 use super::step::Step;
+use crate::hermes::{Host, rivals};
+use crate::os::files;
 use crate::state::{Aside, FileRecord, IfTaken, Ledger, Placed};
 
 #[derive(Default)]
@@ -111,7 +113,7 @@ impl Planner<'_> {
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
             let mut set_aside = |from: &Path, shelf: &Path| {
-                let to = shelf.join(format!("{}-{}", ledger.aside.len(), crate::os::files::name_of(from)));
+                let to = shelf.join(format!("{}-{}", ledger.aside.len(), files::name_of(from)));
                 placing.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
                 ledger.aside.push(Aside { package: plugin.package.clone(), from: from.to_owned(), to });
             };
@@ -128,19 +130,13 @@ impl Planner<'_> {
                 .filter(|(name, _)| plugin.entries.contains_key(name))
                 .map(|(_, it)| it.clone());
             for folder in own.chain(rivals) {
-                placing.conflicts.push(format!(
-                    "{} holds a copy of {label} that hermesctl did not put there",
-                    self.home.dir.join(&folder).display()
-                ));
+                placing.conflicts.push(folder_conflict(&self.home.dir.join(&folder), label));
                 set_aside(&folder, &Path::new("hermesctl").join("aside"));
                 vacated.insert(folder);
             }
-            for name in crate::hermes::rivals::packages(self.host, &plugin.package, &plugin.entries) {
+            for name in rivals::packages(self.host, &plugin.package, &plugin.entries) {
                 let package = &self.host.packages[name];
-                placing.conflicts.push(format!(
-                    "{name} {} is installed in Hermes's own Python, and shadows {label}",
-                    package.version
-                ));
+                placing.conflicts.push(package_conflict(self.host, name, label));
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
                 self.observed.rival_paths[name]
                     .iter()
@@ -149,4 +145,12 @@ impl Planner<'_> {
         }
         vacated
     }
+}
+
+pub(super) fn folder_conflict(folder: &Path, label: &str) -> String {
+    format!("{} holds a copy of {label} that hermesctl did not put there", folder.display())
+}
+
+pub(super) fn package_conflict(host: &Host, package: &str, label: &str) -> String {
+    format!("{package} {} is installed in Hermes's own Python, and shadows {label}", host.packages[package].version)
 }

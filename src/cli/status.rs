@@ -9,7 +9,7 @@ use super::doctor::Findings;
 use super::terminal::table;
 use super::{Answer, Exit};
 use crate::activation::Health;
-use crate::apply::{Journal, Proposal, Request, TAKEOVER, Transaction, Workspace};
+use crate::apply::{Journal, Proposal, Request, TAKEOVER, Transaction, Workspace, foreseen_conflicts};
 use crate::control::SupervisorRecord;
 use crate::hermes::Host;
 use crate::model::{Owner, PluginStatus, Tier, explain, is_caused_by};
@@ -181,12 +181,13 @@ fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
     let request = Request { lock: LockMode::Frozen, offline: true, is_automatic: true, ..Request::default() };
     let changes =
         format!("{} differs from what is in place; see `hermesctl plan`", workspace.show(&workspace.file_path));
+    let blocked =
+        |conflicts: Vec<String>| (!conflicts.is_empty()).then(|| format!("{}; {TAKEOVER}", conflicts.join("; ")));
     match workspace.file().and_then(|file| Proposal::for_file(workspace, host.clone(), &file, &request)) {
-        Ok(proposal) if !proposal.plan.conflicts.is_empty() => {
-            Some(format!("{}; {TAKEOVER}", proposal.plan.conflicts.join("; ")))
+        Ok(proposal) => blocked(proposal.plan.conflicts.clone()).or(proposal.has_changes().then_some(changes)),
+        Err(error) if is_caused_by::<NotAtHand>(&error) => {
+            blocked(foreseen_conflicts(workspace, host)).or(Some(changes))
         }
-        Ok(proposal) => proposal.has_changes().then_some(changes),
-        Err(error) if is_caused_by::<NotAtHand>(&error) => Some(changes),
         Err(error) => Some(format!("cannot apply: {}", explain(&error).0)),
     }
 }

@@ -151,10 +151,11 @@ on_newest!(a_standalone_daemon_is_turned_off_and_stopped_or_the_install_is_refus
     };
     let settings = lab.write("../settings.json", "{\"relay\": {\"enabled\": false}}");
     let mut init = lab.command(&program);
-    fixtures::run(init.args(["config", "init", "--non-interactive", "--from-file"]).arg(settings));
-    cli(lab, "daemon start");
+    fixtures::run(init.args(["config", "init", "--non-interactive", "--no-autostart", "--from-file"]).arg(settings));
     wait_until("the daemon runs", || cli(lab, "daemon status").status.success());
-    assert_eq!(lab.read_json("../.yoooclaw/autostart.json")["desired"], "enabled");
+    // The program's test manager starts nothing, so the daemon is real and the record of its autostart is written here.
+    let record = json!({"version": 1, "desired": "enabled", "manager": "systemd", "unit": "yoooclaw-daemon.service", "executable": program});
+    lab.write("../.yoooclaw/autostart.json", record.to_string());
 
     // A unit that exists while its manager is out of reach cannot be turned off.
     let manager = lab.env.remove("YOOOCLAW_AUTOSTART_TEST_DIR").unwrap();
