@@ -27,4 +27,4 @@ def register(context: Any) -> None:
 
 def handle(event_type: str, context: Any) -> None:
     """Hermes calls this when the file is a gateway hook's `handler.py`."""
-    _runtime().record()
+    _runtime().beat()

@@ -3,6 +3,7 @@
 hermesctl writes a copy beside each generation. It uses the standard library only.
 """
 
+import asyncio
 import atexit
 import contextlib
 import importlib
@@ -165,13 +166,24 @@ def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
 def record(name: str | None = None, **outcome: str | int) -> None:
     """Rewrites this process's receipt, with the outcome for one entry point if one is named."""
     with _receipt_lock:
-        if _receipt.get("pid") != os.getpid():
+        if _receipt.get("author", {}).get("pid") != os.getpid():
             _receipt.update(_identity(), entries=_receipt.get("entries", {}), logged=[])
             if not _receipt["is_gateway"]:
                 atexit.register(_receipt_path().unlink, missing_ok=True)
         if name:
             _receipt["entries"][name] = outcome
         _write(_receipt_path(), _receipt)
+
+
+def beat(count: int = 0) -> None:
+    """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
+    if count == 0:
+        record()
+    _write(STATE / "run" / "heartbeat.json", {"schema": 1, "author": _receipt["author"], "count": count, "at": time.time()})
+    seconds = 5.0
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        seconds = json.loads((STATE / "remembered.json").read_bytes())["heartbeat_seconds"] or seconds
+    asyncio.get_running_loop().call_later(seconds, beat, count + 1)
 
 
 def _receipt_path() -> Path:
@@ -189,10 +201,7 @@ def _identity() -> dict[str, Any]:
         boot = int(Path("/proc/sys/kernel/random/boot_id").read_bytes()[:8], 16)
     return {
         "schema": 1,
-        "pid": os.getpid(),
-        "start": start,
-        "boot": boot,
-        "created": time.time(),
+        "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time()},
         "is_gateway": "gateway" in sys.argv,
         "generation": FOLDER.name,
         "abi": ABI,

@@ -1,6 +1,7 @@
 //! The tiers: how far each plugin is proven, from files on disk to the running gateway.
 
 mod checks;
+mod heartbeat;
 mod invoke;
 mod on_disk;
 mod receipt;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use checks::{Checked, Checker};
+pub use heartbeat::Heartbeat;
 pub use invoke::{gateway_env, invoke};
 use jiff::Timestamp;
 pub use on_disk::{OnDisk, missing_program};
@@ -100,8 +102,11 @@ impl Subject<'_> {
         let is_ready = process.is_some_and(|process| gateway::is_ready(self.home, process));
         let receipt = process.and_then(|process| Receipt::of(self.state, process));
         let mismatch = process.and_then(|process| self.mismatch(process, receipt.as_ref()));
+        let silence =
+            process.and_then(|process| Heartbeat::of(self.state, process)).map(|beat| beat.silence(Timestamp::now()));
         let state = match (process, &mismatch) {
             (None, _) => GatewayState::Stopped,
+            _ if silence.is_some_and(|silence| silence >= self.state.settings().stale_after.0) => GatewayState::Stale,
             (_, Some(_)) if is_ready || receipt.is_some() => GatewayState::Mismatch,
             _ => GatewayState::Running,
         };

@@ -13,14 +13,20 @@ use crate::state::{Plugin, State};
 
 const FOLDER: &str = "receipts";
 
+/// The process that wrote a file.
 #[derive(Deserialize)]
-pub struct Receipt {
+pub struct Author {
     pid: u32,
     /// Only Linux tells Python these two.
     start: Option<u64>,
     boot: Option<u32>,
-    /// Seconds since 1970.
+    /// When it loaded the generation, in seconds since 1970.
     pub created: f64,
+}
+
+#[derive(Deserialize)]
+pub struct Receipt {
+    pub author: Author,
     pub is_gateway: bool,
     pub generation: GenerationId,
     pub abi: String,
@@ -51,10 +57,24 @@ pub enum EntryState {
     Failed,
 }
 
+impl Author {
+    pub fn is_alive(&self) -> bool {
+        ProcessId::of(self.pid).is_some_and(|process| self.is(process))
+    }
+
+    pub(super) fn is(&self, process: ProcessId) -> bool {
+        self.pid == process.pid
+            && match self.start {
+                Some(start) => start == process.start && self.boot.unwrap_or(0) == process.boot,
+                None => self.created >= process.started_at().as_second() as f64,
+            }
+    }
+}
+
 impl Receipt {
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
         let path = state.run(FOLDER).join(format!("{}.json", process.pid));
-        versioned::read_disposable::<Self>(&path).filter(|receipt| receipt.is_from(process))
+        versioned::read_disposable::<Self>(&path).filter(|receipt| receipt.author.is(process))
     }
 
     /// Those of ended processes too.
@@ -63,18 +83,6 @@ impl Receipt {
             .into_iter()
             .filter(|path| path.extension().is_some_and(|it| it == "json"));
         paths.filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?))).collect()
-    }
-
-    pub fn is_live(&self) -> bool {
-        ProcessId::of(self.pid).is_some_and(|process| self.is_from(process))
-    }
-
-    fn is_from(&self, process: ProcessId) -> bool {
-        self.pid == process.pid
-            && match self.start {
-                Some(start) => start == process.start && self.boot.unwrap_or(0) == process.boot,
-                None => self.created >= process.started_at().as_second() as f64,
-            }
     }
 
     /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.

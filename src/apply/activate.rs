@@ -1,4 +1,4 @@
-//! Gets the gateway started or restarted, through the supervisor.
+//! Gets the supervisor running, and the gateway started, restarted or stopped through it.
 
 use std::time::Duration;
 
@@ -6,45 +6,116 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::prove::Launch;
-use super::{GatewayAction, Workspace};
-use crate::control::{self, Request, SupervisorRecord};
+use super::{Options, Workspace};
+use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
 use crate::hermes::gateway;
-use crate::model::{Owner, problem};
+use crate::model::problem;
 use crate::os::{ProcessId, wait_for};
+use crate::service::autostart::{Autostart, Registration};
+use crate::service::{self, Ownership, Verb};
 
-/// Refuses, before anything is changed, a restart that is not ours to make.
-pub fn ensure_possible(action: &GatewayAction, gateway: Option<(ProcessId, Owner)>) -> Result<()> {
-    match (action, gateway) {
-        (GatewayAction::Restart(_), Some((process, Owner::Manual))) => Err(problem(
-            format!("the gateway (pid {}) needs a restart, and hermesctl did not start it", process.pid),
-            "stop it with `hermes gateway stop` and try again, or use --no-restart and restart it yourself",
-        )),
-        _ => Ok(()),
+const SERVICE_START_LIMIT: Duration = Duration::from_secs(15);
+
+impl Workspace<'_> {
+    pub fn autostart(&self) -> Autostart<'_> {
+        Autostart { env: &self.env, home: &self.home }
     }
-}
 
-pub fn ensure_supervisor(workspace: &Workspace) -> Result<SupervisorRecord> {
-    match SupervisorRecord::live(&workspace.state) {
-        Some(record) => Ok(record),
-        None if workspace.is_trial => bail!("the supervisor has ended"),
-        None => Ok(control::launch(&workspace.env, &workspace.home, false)?.0),
+    /// Whether this command was started by the agent, so that a restart would end it.
+    pub fn is_inside_gateway(&self) -> bool {
+        let is_marked = self.env.flag("_HERMES_GATEWAY") == Some(true)
+            && self.env.path("HERMES_HOME").is_none_or(|it| it == self.home.dir);
+        gateway::find(&self.home).is_some_and(|gateway| is_marked || ProcessId::current().descends_from(gateway))
     }
-}
 
-/// Returns once the old gateway, if any, is gone and the new one is on its way. The caller holds the lease.
-pub fn relaunch(workspace: &Workspace) -> Result<Launch> {
-    let before = ensure_supervisor(workspace)?;
-    let _bar = before.child.map(|_| workspace.report.begin("Stopping the gateway", None));
-    let at = Timestamp::now();
-    control::send(&workspace.state, before.process, Request::Restart)?;
-    let answer = wait_for(gateway::stop_allowance(&workspace.home) + Duration::from_secs(30), || {
-        match SupervisorRecord::live(&workspace.state) {
-            Some(now) if now.launches > before.launches => Some(Ok(Launch { at, number: now.launches })),
-            Some(SupervisorRecord { child: Some(_), .. }) => None,
-            Some(now) => Some(Err(now.note.unwrap_or_default())),
-            None => Some(Err("the supervisor ended".into())),
+    /// Brings autostart in line with the settings. A supervisor under the old arrangement leaves its gateway
+    /// to the next, so the caller must see that there is a next.
+    pub fn sync_autostart(&self) -> Result<()> {
+        let before = Registration::load(&self.state);
+        let leave_if = |leaves: fn(RunsUnder) -> bool| match SupervisorRecord::live(&self.state) {
+            Some(record) if leaves(record.runs_under) => control::dismiss(&self.home, Request::Leave).map(drop),
+            _ => Ok(()),
+        };
+        if self.is_trial || !self.state.settings().autostart {
+            return before.map_or(Ok(()), |_| {
+                leave_if(|runs_under| runs_under == RunsUnder::Service).and_then(|()| self.autostart().remove())
+            });
         }
-    });
-    let answer = answer.unwrap_or(Err("the old one does not end".into()));
-    answer.map_err(|why| problem(format!("no new gateway was started: {why}"), "see `hermesctl status`"))
+        let now = self.autostart().ensure(|| leave_if(|runs_under| runs_under != RunsUnder::Foreground))?;
+        match (&now.problem, &now.service) {
+            _ if before.as_ref() == Some(&now) => {}
+            (Some((why, remedy)), _) => {
+                self.report.warn(&format!("Hermes will not come back after a reboot: {why}\n  to mend that, {remedy}"))
+            }
+            (None, Some(service)) => self.report.say(&format!("  + autostart     {service}")),
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Sees to autostart, which only a person's own command changes, and then to a supervisor.
+    pub(super) fn supervise(&self, options: &Options) -> Result<SupervisorRecord> {
+        if !options.is_automatic {
+            self.sync_autostart()?;
+        }
+        self.ensure_supervisor()
+    }
+
+    /// Through the service manager if that has it, and otherwise detached.
+    pub fn ensure_supervisor(&self) -> Result<SupervisorRecord> {
+        if let Some(record) = SupervisorRecord::live(&self.state) {
+            return Ok(record);
+        }
+        if self.is_trial {
+            bail!("the supervisor has ended");
+        }
+        if let Some(service) = Registration::load(&self.state).and_then(|registration| registration.service) {
+            // A manager that still counts the last supervisor as running ignores the first request.
+            let start = || {
+                service::act(&self.env, &service, Verb::Start)
+                    .map(|()| control::await_supervisor(&self.state, Duration::from_secs(1)))
+            };
+            match wait_for(SERVICE_START_LIMIT, || start().transpose()) {
+                Some(Ok(record)) => return Ok(record),
+                _ => self.report.warn(&format!(
+                    "{service} did not start the supervisor, so it runs by itself; see `hermesctl doctor`"
+                )),
+            }
+        }
+        Ok(control::launch(&self.env, &self.home, RunsUnder::Detached)?.0)
+    }
+
+    /// Returns once the old gateway, if any, is gone and the new one is on its way. The caller holds the lease.
+    pub(super) fn relaunch(&self, takeover: bool) -> Result<Launch> {
+        let (before, old) = (self.ensure_supervisor()?, gateway::find(&self.home));
+        let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
+        let at = Timestamp::now();
+        control::send(&self.state, before.process, Request::Restart { takeover })?;
+        let limit = gateway::stop_allowance(&self.home) + Duration::from_secs(30);
+        let answer = wait_for(limit, || match SupervisorRecord::live(&self.state) {
+            Some(now) if now.process != before.process => Some(Err("the supervisor was replaced")),
+            Some(now) if now.launches > before.launches => {
+                old.is_none_or(|old| !old.is_alive()).then_some(Ok(Launch { at, number: now.launches }))
+            }
+            Some(SupervisorRecord { idle: Some(Idle::Resting), .. }) | None => Some(Err("the supervisor ended")),
+            Some(_) => None,
+        });
+        answer
+            .unwrap_or(Err("the old one does not end"))
+            .map_err(|why| problem(format!("no new gateway was started: {why}"), "see `hermesctl doctor`"))
+    }
+
+    /// Stops the supervisor and the gateway that is its to stop. False if neither was running.
+    pub fn stop_ours(&self) -> Result<bool> {
+        let owner = gateway::find(&self.home).map(|process| service::ownership(&self.env, &self.home, process));
+        if SupervisorRecord::live(&self.state).is_none()
+            && matches!(owner, Some(Ownership::Ours | Ownership::Manual { displaced: true }))
+        {
+            // It takes a supervisor to stop a gateway gracefully, and this one must start none.
+            let _lease = Lease::take(&self.state)?;
+            control::launch(&self.env, &self.home, RunsUnder::Detached)?;
+            return control::dismiss(&self.home, Request::Quit);
+        }
+        control::dismiss(&self.home, Request::Quit)
+    }
 }

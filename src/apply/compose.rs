@@ -128,6 +128,7 @@ impl Composer<'_> {
                 offered.remove(name).ok_or_else(|| problem(what, "choose a version that the manifest describes"))?;
             plugin.entries.insert(name.clone(), target);
         }
+        plugin.logs = about.logs.iter().filter_map(|folder| Some(self.home.dir.join(scope.text(folder)?))).collect();
         plugin.exclusive = scope.items(&manifest.exclusive)?;
         plugin.requires = scope.items(&manifest.requires)?;
         plugin.steps = scope.items(&manifest.steps)?;

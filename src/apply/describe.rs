@@ -79,6 +79,11 @@ pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };
                 changes.push(Change { action: Action::Run, subject: name.clone(), detail: detail.into() });
             }
+            Step::Disown { service } => changes.push(Change {
+                action: Action::Remove,
+                subject: service.to_string(),
+                detail: "disabled; `hermesctl uninstall` gives it back".into(),
+            }),
             Step::Folder { .. } => {}
         }
     }

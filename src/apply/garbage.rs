@@ -15,7 +15,7 @@ pub fn collect(state: &State) -> Result<()> {
     ids.insert(Generation::current_id(state)?);
     ids.extend(Journal::load(state)?.map(|journal| journal.base));
     for (path, receipt) in Receipt::all(state) {
-        if receipt.is_live() {
+        if receipt.author.is_alive() {
             ids.insert(receipt.generation);
         } else {
             files::remove(&path)?;

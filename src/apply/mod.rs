@@ -2,8 +2,10 @@
 
 mod activate;
 mod compose;
+mod consent;
 mod describe;
 mod documents;
+mod execution;
 mod garbage;
 mod inputs;
 mod journal;
@@ -20,12 +22,14 @@ mod transaction;
 mod wanted;
 mod workspace;
 
+pub use consent::TAKEOVER;
 pub use describe::{Change, changes, diffs};
+pub use execution::note_file;
 pub use inputs::unknown_input;
 pub use journal::Journal;
 pub use observe::foreseen_conflicts;
 pub use plan::{GatewayAction, Plan};
 pub use propose::{Proposal, Request};
 pub use prove::Failure;
-pub use transaction::{Options, Report, TAKEOVER, Transaction};
+pub use transaction::{Options, Reach, Report, Transaction};
 pub use workspace::{Choices, Workspace};

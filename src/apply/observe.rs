@@ -13,9 +13,9 @@ use super::{Journal, Workspace};
 use crate::activation::{Health, OnDisk};
 use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
 use crate::hermes::{Home, Host, rivals};
-use crate::model::{Owner, Sha256, problem};
+use crate::model::{Sha256, problem};
 use crate::os::{Environment, Stamp, files};
-use crate::service;
+use crate::service::{self, Ownership};
 use crate::spec::Location;
 use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
 
@@ -23,7 +23,7 @@ pub struct Observed {
     pub current: Generation,
     /// Of the current generation.
     pub health: Health,
-    pub owner: Option<Owner>,
+    pub owner: Option<Ownership>,
     /// Whether the site of the wanted generation has to be built.
     pub needs_site: bool,
     /// Whether the current generation was written and is still to be proven.
@@ -111,7 +111,7 @@ impl Observed {
             due_steps: due_steps(wanted, &base),
             base,
             globbed,
-            owner: health.gateway.map(|gateway| service::owner_of(state, gateway)),
+            owner: health.gateway.map(|gateway| service::ownership(env, home, gateway)),
             is_staged: staged.is_some(),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
             current,

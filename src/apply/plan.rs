@@ -12,7 +12,7 @@ use super::sharing::ensure_no_clash;
 use super::step::{Action, Snapshot, Step};
 use crate::edit::{lookup, versioned};
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host};
-use crate::model::{Hint, Tier};
+use crate::model::{GatewayState, Hint, Tier};
 use crate::os::files;
 use crate::spec::manifest;
 use crate::state::{Generation, Ledger, Managed, Plugin, State, Vault};
@@ -136,6 +136,7 @@ impl Planner<'_> {
         GatewayAction::Restart(match (&health.mismatch, unloaded) {
             _ if health.gateway.is_none() => return GatewayAction::Start,
             _ if self.wanted.id != current.id => "the generation changes".into(),
+            _ if health.state == GatewayState::Stale => "it is frozen".into(),
             _ if *needs_site => "files of a plugin are being restored".into(),
             _ if repairs_values => "a managed value is being restored".into(),
             (Some(why), _) => why.clone(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use url::Url;
 
 use super::compose::Composer;
@@ -19,7 +20,7 @@ use crate::hermes::Host;
 use crate::model::{Secret, Sha256, problem};
 use crate::os::Stamp;
 use crate::package::{LockMode, Locking, Selection, site};
-use crate::spec::{Location, Source, SpecFile};
+use crate::spec::{Location, Settings, Source, SpecFile};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted};
 
 #[derive(Clone, Default)]
@@ -37,6 +38,8 @@ pub struct Proposal {
     pub host: Host,
     pub generation: Generation,
     pub plan: Plan,
+    /// `None` unless it comes from the file.
+    pub(super) settings: Option<Settings>,
     pub(super) observed: Observed,
     pub(super) vault: Vault,
     offline: bool,
@@ -52,7 +55,12 @@ impl Proposal {
         let wanted =
             Reader { workspace, file, request, earlier: &current.origin.wanted, vault: &mut vault }.read(&scope);
         workspace.report.conceal(vault.secrets());
-        let mut origin = lock(workspace, &host, file, request, wanted?, &current.origin)?;
+        let mut wanted = wanted?;
+        if request.is_automatic {
+            let holds = History::load(&workspace.state)?.holds;
+            wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
+        }
+        let mut origin = lock(workspace, &host, file, request, wanted, &current.origin)?;
         let logins = logins(workspace, file, &origin.wanted);
         let fetcher = workspace.fetcher(request.offline, logins.clone());
         let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
@@ -68,17 +76,17 @@ impl Proposal {
         (content, origin.wheel_texts) = composer.compose(&origin.wanted)?;
         let plain = [(file.path.as_path(), file.text.clone()), (&file.lock_path, origin.lock.clone())];
         let proposal = Self::new(workspace, host, current, Generation::new(content, origin), vault, &plain, request)?;
-        Ok(Self { offline: request.offline, logins, ..proposal })
+        Ok(Self { offline: request.offline, logins, settings: Some(file.settings(&workspace.env)), ..proposal })
     }
 
     /// To run the current generation as it stands, repairing nothing.
-    pub fn for_running(workspace: &Workspace, host: Host, restart: bool) -> Result<Self> {
+    pub fn for_running(workspace: &Workspace, host: Host, restart: bool, mends_mismatch: bool) -> Result<Self> {
         let (generation, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
         let observed = Observed::read(workspace, &host, generation.clone(), &generation, &[])?;
         let gateway = match (observed.health.gateway, &observed.health.mismatch) {
             (None, _) => GatewayAction::Start,
             _ if restart => GatewayAction::Restart("asked to".into()),
-            (_, Some(why)) if observed.is_staged => GatewayAction::Restart(why.clone()),
+            (_, Some(why)) if observed.is_staged || mends_mismatch => GatewayAction::Restart(why.clone()),
             _ => GatewayAction::Keep,
         };
         let planner = Planner {
@@ -90,14 +98,15 @@ impl Proposal {
             given: Default::default(),
         };
         let plan = Plan { steps: planner.commands(), gateway, ..Plan::default() };
-        Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
+        Ok(Self { host, generation, plan, settings: None, observed, vault, offline: true, logins: Vec::new() })
     }
 
     /// To return to a stored generation, with the lock that it had.
     pub fn for_generation(workspace: &Workspace, host: Host, generation: Generation) -> Result<Self> {
         let current = Generation::current(&workspace.state)?;
         let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
-        let lock = (generation.id != current.id).then(|| (lock_path.as_path(), generation.origin.lock.clone()));
+        let lock = (generation.id != current.id && !generation.is_empty())
+            .then(|| (lock_path.as_path(), generation.origin.lock.clone()));
         Self::new(
             workspace,
             host,
@@ -129,7 +138,7 @@ impl Proposal {
             given: request.given.keys().cloned().collect(),
         };
         let plan = planner.plan(plain.iter().map(|(path, text)| (path.to_path_buf(), text.clone())).collect())?;
-        Ok(Self { host, generation, plan, observed, vault, offline: true, logins: Vec::new() })
+        Ok(Self { host, generation, plan, settings: None, observed, vault, offline: true, logins: Vec::new() })
     }
 
     /// Only the lock: its new text, and the wheels for this host.
@@ -141,6 +150,26 @@ impl Proposal {
 
     pub fn current(&self) -> &Generation {
         &self.observed.current
+    }
+
+    /// A fingerprint of each part that the file asks for, held or not.
+    pub fn asked_parts(workspace: &Workspace, host: &Host, file: &SpecFile) -> Result<BTreeMap<String, Sha256>> {
+        let (current, mut vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
+        let request = &Request { is_automatic: true, ..Request::default() };
+        Ok(Reader { workspace, file, request, earlier: &current.origin.wanted, vault: &mut vault }
+            .read(&well_known(workspace, host))?
+            .parts())
+    }
+
+    /// A value that someone changed by hand is theirs until they ask for an apply, or we would fight them.
+    pub fn leave_hand_edits(&mut self) {
+        let is_ours = |step: &Step| matches!(step, Step::Place { .. } | Step::Move { .. });
+        if self.generation.id == self.current().id
+            && self.generation.origin.lock == self.current().origin.lock
+            && !self.plan.steps.iter().any(is_ours)
+        {
+            self.plan.steps.clear();
+        }
     }
 
     pub fn has_writes(&self) -> bool {
@@ -159,7 +188,7 @@ impl Proposal {
             let path = workspace.home.dir.join(step.path().unwrap_or(Path::new("")));
             match step {
                 Step::Edit { .. } => atomic::ensure_writable(&path)?,
-                Step::Folder { exists: false, .. } | Step::Run { .. } => {}
+                Step::Folder { exists: false, .. } | Step::Run { .. } | Step::Disown { .. } => {}
                 _ => atomic::ensure_folder_writable(&path)?,
             }
             if let Step::Place { after: Some(Placed::Program { sha256, source: source @ Location::Url(_) }), .. } = step

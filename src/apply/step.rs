@@ -10,8 +10,9 @@ use super::Workspace;
 use super::observe::Found;
 use crate::activation::invoke;
 use crate::edit::{Document, Format, atomic, carry, text};
-use crate::model::{Hint, Sha256, problem};
+use crate::model::{Hint, Service, Sha256, problem};
 use crate::os::files;
+use crate::service::{self, Verb};
 use crate::spec::Location;
 use crate::spec::manifest::Invocation;
 use crate::state::Placed;
@@ -28,6 +29,8 @@ pub enum Step {
     Folder { path: PathBuf, exists: bool },
     /// Renames a file or a folder, unless it is gone or its new place is taken.
     Move { from: PathBuf, to: PathBuf },
+    /// Keeps another service from starting the gateway.
+    Disown { service: Service },
     /// Runs a manifest's command, or takes its effect back.
     Run {
         name: String,
@@ -81,7 +84,7 @@ impl Step {
             | Self::Place { path, .. }
             | Self::Folder { path, .. }
             | Self::Move { from: path, .. } => Some(path),
-            Self::Run { .. } => None,
+            Self::Run { .. } | Self::Disown { .. } => None,
         }
     }
 
@@ -98,6 +101,13 @@ impl Step {
             Self::Place { path, after, .. } => place(workspace, &at(path), after.as_ref()),
             Self::Folder { path, exists } => folder(&at(path), *exists),
             Self::Move { from, to } => rename(&at(from), &at(to)),
+            Self::Disown { service } => {
+                workspace
+                    .state
+                    .remember(|it| it.taken.extend((!it.taken.contains(service)).then(|| service.clone())))?;
+                service::act(&workspace.env, service, Verb::Disable)
+                    .hint("disable it yourself, or leave out --takeover")
+            }
             Self::Run { name, python, site, action, hint, .. } => act(workspace, action, python, site)
                 .with_context(|| format!("cannot {name}"))
                 .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
@@ -118,6 +128,12 @@ impl Step {
             }
             Self::Folder { path, exists } => folder(&at(path), !exists),
             Self::Move { from, to } => rename(&at(to), &at(from)),
+            Self::Disown { service } => {
+                if let Err(error) = service::act(&workspace.env, service, Verb::Enable) {
+                    workspace.report.warn(&format!("{error:#}"));
+                }
+                workspace.state.remember(|it| it.taken.retain(|taken| taken != service))
+            }
             // A plugin's own undo must not be able to block the way back for good.
             Self::Run { name, python, site, undo, .. } => {
                 if let Some(Err(error)) = undo.as_ref().map(|undo| act(workspace, undo, python, site)) {

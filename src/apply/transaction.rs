@@ -1,33 +1,41 @@
-//! Carries out a proposal under the home's lock, and goes back if the result is worse.
+//! Carries out a proposal under the home's lock: asks for consent, prepares, and records how it went.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::prove::{Proof, Required, Verdict};
-use super::sharing::ensure_no_clash;
+use super::execution::Execution;
 use super::step::{Snapshot, Step};
-use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, activate, changes, garbage, preflight};
+use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, garbage, preflight};
 use crate::activation::Health;
-use crate::control::Lease;
-use crate::model::{GatewayState, Hint, Tier, explain, problem};
+use crate::control::{self, Request};
+use crate::model::{Hint, problem};
 use crate::os::{FileLock, files};
-use crate::state::{Event, Generation, History, Neighbours, Outcome};
+use crate::state::{Event, Generation, History, Outcome};
 
 #[derive(Clone)]
 pub struct Options {
     /// The command's name, for the history.
     pub command: &'static str,
-    pub stage_only: bool,
-    pub verify: bool,
-    pub clears_holds: bool,
+    pub reach: Reach,
     pub takeover: bool,
+    /// Started by the supervisor, with nobody watching.
+    pub is_automatic: bool,
     pub timeout: Duration,
 }
 
-pub const TAKEOVER: &str = "add --takeover to move that aside; `hermesctl remove` puts it back";
+/// How far to go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Write the files for good, and leave the gateway alone.
+    Write,
+    /// Write them, for whoever next starts the gateway to prove or revert.
+    Stage,
+    Restart,
+    Prove,
+}
 
 pub struct Report {
     pub outcome: Outcome,
@@ -46,14 +54,31 @@ pub struct Transaction<'a> {
     _lock: FileLock,
 }
 
+impl Options {
+    pub(super) fn touches_gateway(&self) -> bool {
+        matches!(self.reach, Reach::Restart | Reach::Prove)
+    }
+}
+
 impl<'a> Transaction<'a> {
     /// Waits for any other apply, and undoes one that died.
     pub fn begin(workspace: &'a Workspace<'a>) -> Result<Self> {
-        let is_first_visit = !workspace.state.dir.exists();
-        let lock = FileLock::take(&workspace.state.apply_lock(), || {
-            workspace.report.say("Waiting for another hermesctl to finish")
-        })
-        .hint("run hermesctl as the user who owns this Hermes home")?;
+        let (state, is_first_visit) = (&workspace.state, !workspace.state.dir.exists());
+        let owner = "run hermesctl as the user who owns this Hermes home";
+        let lock = match FileLock::try_take(&state.apply_lock()).hint(owner)? {
+            Some(lock) => lock,
+            // That apply may be waiting for the gateway to drain, and so for this command.
+            None if control::Lease::is_held(state) && workspace.is_inside_gateway() => {
+                return Err(problem(
+                    "another apply is at work, and may be about to restart this gateway",
+                    "see `hermesctl status` in a minute",
+                ));
+            }
+            None => {
+                FileLock::take(&state.apply_lock(), || workspace.report.say("Waiting for another hermesctl to finish"))
+                    .hint(owner)?
+            }
+        };
         undo_interrupted(workspace)?;
         Ok(Self { workspace, is_first_visit, _lock: lock })
     }
@@ -68,54 +93,41 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Whether that changed it.
-    pub fn write_lock(&self, path: &Path, text: Option<String>) -> Result<bool> {
+    /// Replaces the lock or `hermesctl.toml`, and says whether that changed it.
+    pub fn write_plain(&self, path: &Path, text: Option<String>) -> Result<bool> {
         let step = Step::replace(path.to_owned(), &Snapshot::read(path)?, text, files::READABLE);
         step.iter().try_for_each(|step| step.run(self.workspace))?;
         Ok(step.is_some())
     }
 
     pub fn run(&self, mut proposal: Proposal, options: &Options) -> Result<Report> {
-        if options.stage_only {
-            proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. }));
-        }
         let workspace = self.workspace;
-        let Proposal { plan, observed, host, generation, .. } = &proposal;
-        let is_quiet = plan.gateway == GatewayAction::Keep || options.stage_only;
-        if !options.stage_only {
-            activate::ensure_possible(&plan.gateway, observed.health.gateway.zip(observed.owner))?;
+        let replaces_gateway = consent::obtain(workspace, &mut proposal, options)?;
+        let is_idle = match options.touches_gateway() {
+            true => proposal.plan.gateway == GatewayAction::Keep && !proposal.has_changes(),
+            false => !proposal.has_writes(),
+        };
+        // A restart would end this command with the gateway, so it stages, and the supervisor does the rest.
+        let hands_over = !is_idle && options.touches_gateway() && workspace.is_inside_gateway();
+        if hands_over || options.reach == Reach::Stage {
+            proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
         }
-        let conflicts = plan.conflicts.join("\n");
-        if !conflicts.is_empty()
-            && !options.takeover
-            && !workspace.report.confirm(&format!("{conflicts}\nMove it aside?"))
-        {
-            return Err(problem(conflicts, TAKEOVER));
-        }
-        let is_idle = if options.stage_only { !proposal.has_writes() } else { is_quiet && !proposal.has_changes() };
-        let result = self.prepare(&proposal, options).and_then(|changes| {
-            let (outcome, failure) = match is_idle && (observed.health.is_ok() || options.stage_only) {
-                true => (Outcome::Unchanged, None),
-                false => self.execute(&proposal, options)?,
+        let attempt = || {
+            let changes = self.prepare(&proposal, options)?;
+            let (outcome, failure) = if is_idle && (proposal.observed.health.is_ok() || !options.touches_gateway()) {
+                (Outcome::Unchanged, None)
+            } else if hands_over {
+                self.hand_over(&proposal, options, replaces_gateway)?
+            } else {
+                Execution { workspace, proposal: &proposal, options, replaces_gateway }.run()?
             };
-            let (generation, health) = match outcome {
-                Outcome::Unchanged => (generation.clone(), observed.health.clone()),
-                _ => Generation::current(&workspace.state).map(|now| {
-                    (now.clone(), workspace.subject(&workspace.host().unwrap_or(host.clone()), &now).assess())
-                })?,
-            };
-            Ok(Report {
-                outcome,
-                changes,
-                gateway: if is_quiet { GatewayAction::Keep } else { plan.gateway.clone() },
-                failure,
-                generation,
-                health,
-            })
-        });
-        if let Ok(report) = &result {
-            self.record(generation, report, options)?;
-        }
+            if outcome == Outcome::Unchanged && options.touches_gateway() {
+                workspace.supervise(options)?;
+            }
+            let report = self.report(&proposal, options, outcome, failure, changes)?;
+            self.record(&proposal.generation, &report, options).map(|()| report)
+        };
+        let result = attempt();
         if !is_idle && let Err(error) = garbage::collect(&workspace.state) {
             workspace.report.warn(&format!("could not tidy up: {error:#}"));
         }
@@ -124,118 +136,77 @@ impl<'a> Transaction<'a> {
 
     /// All that can be done, and can go wrong, without touching anything of the user's.
     fn prepare(&self, proposal: &Proposal, options: &Options) -> Result<Vec<Change>> {
-        let Workspace { state, report, .. } = self.workspace;
-        proposal.verify(self.workspace, true)?;
+        let workspace @ Workspace { state, report, .. } = self.workspace;
+        proposal.verify(workspace, true)?;
         if proposal.generation != *proposal.current() || proposal.plan.gateway != GatewayAction::Keep {
             proposal.vault.save(state)?;
             proposal.generation.store(state)?;
         }
-        if !options.stage_only {
-            preflight::check(self.workspace, proposal, options.timeout)?;
+        if options.touches_gateway() {
+            preflight::check(workspace, proposal, options.timeout)?;
         }
-        let is_restarting =
-            proposal.has_writes() || (proposal.plan.gateway != GatewayAction::Keep && !options.stage_only);
-        self.workspace.remember(&proposal.host, is_restarting && options.clears_holds)?;
-        if options.clears_holds {
+        let is_explicit = proposal.settings.is_some() && !options.is_automatic;
+        let takes_effect =
+            proposal.has_writes() || (proposal.plan.gateway != GatewayAction::Keep && options.touches_gateway());
+        workspace.remember(&proposal.host, is_explicit && takes_effect, proposal.settings.clone())?;
+        if is_explicit {
             History::update(state, |history| history.holds.clear())?;
         }
         proposal.plan.warnings.iter().for_each(|warning| report.warn(warning));
-        let changes = changes(self.workspace, proposal);
+        let changes = changes(workspace, proposal);
         changes.iter().for_each(|change| report.say(&change.to_string()));
         Ok(changes)
     }
 
-    fn execute(&self, proposal: &Proposal, options: &Options) -> Result<(Outcome, Option<Failure>)> {
+    fn hand_over(&self, proposal: &Proposal, options: &Options, takeover: bool) -> Result<(Outcome, Option<Failure>)> {
         let workspace = self.workspace;
-        let Workspace { env, state, home, .. } = workspace;
-        let Proposal { plan, generation, observed, vault, .. } = proposal;
-        let (base, _lease) = (&observed.base, Lease::take(state)?);
-        let fresh = || Journal { base: base.id.clone(), staged: Vec::new(), running: Vec::new() };
-        let mut journal = Journal::load(state)?.unwrap_or_else(fresh);
-        let shared = generation.content.reaches_outside_home().then(|| Neighbours::join(env, home)).transpose()?;
-        if shared.is_some() {
-            ensure_no_clash(&generation.content, vault, &Neighbours::of(env, home)?)?;
-        }
-        let executed = journal.execute(workspace, &plan.steps);
-        drop(shared);
-
-        let before =
-            Some(&observed.health).filter(|it| !observed.is_staged && it.state == GatewayState::Running && it.is_ready);
-        let required = required(generation, base, before);
-        let verdict = match executed {
-            // A staged generation whose steps fail has failed as a whole.
-            Err(error) if observed.is_staged && !proposal.has_writes() => Verdict::Worse(Failure::from(&error)),
-            Err(error) => {
-                return match journal.undo_running(workspace) {
-                    Ok(()) => Err(error),
-                    Err(undoing) => Ok(stranded(Failure::from(&error), &undoing)),
-                };
-            }
-            Ok(()) if options.stage_only => {
-                if base.id == generation.id { journal.commit(workspace) } else { journal.stage(workspace) }?;
-                return Ok((Outcome::Staged, None));
-            }
-            Ok(()) => self.activate(generation, &plan.gateway, options.verify.then_some(&required), options.timeout),
+        let supervisor = workspace.supervise(options)?;
+        let staging = Options { reach: Reach::Stage, ..options.clone() };
+        let staged = Execution { workspace, proposal, options: &staging, replaces_gateway: false }.run()?;
+        let request = if workspace.state.journal().exists() {
+            Request::Settle { takeover }
+        } else {
+            Request::Restart { takeover }
         };
-        let failure = match verdict {
-            Verdict::Worse(failure) if base.id != generation.id => failure,
-            Verdict::Healthy => {
-                return journal
-                    .commit(workspace)
-                    .map(|()| (if options.verify { Outcome::Proven } else { Outcome::Unverified }, None));
+        match staged.0 {
+            Outcome::Staged => {
+                control::send(&workspace.state, supervisor.process, request).map(|()| (Outcome::HandedOver, None))
             }
-            Verdict::Lacking(failure) | Verdict::Worse(failure) => {
-                return journal.commit(workspace).map(|()| (Outcome::LeftInPlace, Some(failure)));
-            }
-        };
-
-        // The hold is written first, so that a crash during the undo does not lead to a retry.
-        let reason = self.workspace.report.redact(&failure.message);
-        let held = History::update(state, |history| history.hold(generation, base, &reason));
-        if let Err(undoing) = journal.undo_all(workspace).and(held) {
-            return Ok(stranded(failure, &undoing));
+            _ => Ok(staged),
         }
-        let restart = GatewayAction::Restart("to go back".into());
-        Ok(
-            match self.activate(
-                base,
-                &restart,
-                Some(&self::required(base, base, before)),
-                options.timeout.max(MIN_WAY_BACK),
-            ) {
-                Verdict::Healthy | Verdict::Lacking(_) => (Outcome::RolledBack, Some(failure)),
-                Verdict::Worse(second) => {
-                    let what = format!("the files of generation {} are back, but {}", base.id.short(), second.message);
-                    stranded(failure, &problem(what, second.hint.unwrap_or("see `hermesctl status`".into())))
-                }
-            },
-        )
     }
 
-    /// With nothing `required`, does not wait for proof.
-    fn activate(
+    fn report(
         &self,
-        generation: &Generation,
-        action: &GatewayAction,
-        required: Option<&Required>,
-        limit: Duration,
-    ) -> Verdict {
+        proposal: &Proposal,
+        options: &Options,
+        outcome: Outcome,
+        failure: Option<Failure>,
+        changes: Vec<Change>,
+    ) -> Result<Report> {
         let workspace = self.workspace;
-        let attempt = || {
-            let launch = (*action != GatewayAction::Keep).then(|| activate::relaunch(workspace)).transpose()?;
-            // Moving a package aside, or back, has changed the host.
-            let (Some(required), host) = (required, workspace.host()?) else { return Ok(Verdict::Healthy) };
-            Ok(Proof { workspace, subject: workspace.subject(&host, generation), launch, required, limit }.wait())
+        let (generation, health) = if outcome == Outcome::Unchanged {
+            (proposal.generation.clone(), proposal.observed.health.clone())
+        } else {
+            let (generation, host) =
+                (Generation::current(&workspace.state)?, workspace.host().unwrap_or_else(|_| proposal.host.clone()));
+            let health = workspace.subject(&host, &generation).assess();
+            (generation, health)
         };
-        attempt().unwrap_or_else(|error: anyhow::Error| Verdict::Worse(Failure::from(&error)))
+        let gateway = if options.touches_gateway() { proposal.plan.gateway.clone() } else { GatewayAction::Keep };
+        Ok(Report { outcome, changes, gateway, failure, generation, health })
     }
 
     fn record(&self, tried: &Generation, report: &Report, options: &Options) -> Result<()> {
         let error = report.failure.as_ref().map(|failure| self.workspace.report.redact(&failure.message));
+        let is_serving =
+            report.outcome == Outcome::Proven || (report.outcome == Outcome::Unchanged && report.health.is_ok());
         History::update(&self.workspace.state, |history| {
-            let is_serving = matches!(report.outcome, Outcome::Proven | Outcome::Unchanged) && report.health.is_ok();
-            if is_serving && history.proven.last() != Some(&tried.id) {
+            if is_serving && history.proven.last() != Some(&tried.id) && !self.workspace.state.journal().exists() {
                 history.mark_proven(&tried.id);
+            }
+            if is_serving && options.is_automatic {
+                history.holds.retain(|hold| hold.is_in_force(Timestamp::now()));
             }
             if report.outcome != Outcome::Unchanged {
                 let (command, outcome) = (options.command.into(), report.outcome);
@@ -252,43 +223,15 @@ impl<'a> Transaction<'a> {
     }
 }
 
-/// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
-const MIN_WAY_BACK: Duration = Duration::from_secs(60);
-
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         let state = &self.workspace.state;
-        let is_of_no_worth = |path: &std::path::PathBuf| {
-            [state.apply_lock(), state.generations(), state.sites(), state.secrets()].contains(path)
-        };
+        let is_of_no_worth =
+            |path: &PathBuf| [state.apply_lock(), state.generations(), state.sites(), state.secrets()].contains(path);
         if self.is_first_visit && files::children(&state.dir).iter().all(is_of_no_worth) {
             let _ = std::fs::remove_dir_all(&state.dir);
         }
     }
-}
-
-/// A changed plugin must load. Any other must do as well as it did `before`, or load if that is not known.
-fn required(generation: &Generation, base: &Generation, before: Option<&Health>) -> Required {
-    let tier = |(label, plugin)| {
-        let earlier = before.and_then(|health| health.plugins.get(label)).map(|plugin| &plugin.status);
-        let is_changed = base.content.plugins.get(label) != Some(plugin);
-        let tier = match earlier.and_then(|status| status.tier).filter(|tier| *tier >= Tier::Loaded) {
-            None if earlier.is_some() && !is_changed => None,
-            passed => passed.or(Some(Tier::Loaded)),
-        };
-        Some((String::clone(label), tier?))
-    };
-    generation.content.plugins.iter().filter_map(tier).collect()
-}
-
-fn stranded(first: Failure, second: &anyhow::Error) -> (Outcome, Option<Failure>) {
-    let second = Failure::from(second);
-    let hint =
-        second.hint.or(Some("remove the cause, then run `hermesctl apply`, which first finishes going back".into()));
-    (
-        Outcome::RollbackFailed,
-        Some(Failure { message: format!("{}\nGoing back failed too: {}", first.message, second.message), hint }),
-    )
 }
 
 fn undo_interrupted(workspace: &Workspace) -> Result<()> {
@@ -300,11 +243,4 @@ fn undo_interrupted(workspace: &Workspace) -> Result<()> {
             .hint("remove the cause and try again")?;
     }
     Ok(())
-}
-
-impl From<&anyhow::Error> for Failure {
-    fn from(error: &anyhow::Error) -> Self {
-        let (message, hint) = explain(error);
-        Self { message, hint }
-    }
 }

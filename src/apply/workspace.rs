@@ -9,14 +9,26 @@ use url::Url;
 use crate::activation::Subject;
 use crate::edit::{Document, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher};
+use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Reporter, Secret, looks_secret, problem};
-use crate::os::Environment;
+use crate::os::{Environment, files};
 use crate::package::Fetcher;
-use crate::spec::SpecFile;
+use crate::spec::{Settings, SpecFile};
 use crate::state::{Generation, State, Vault};
 
-const PASSED_ON: [&str; 7] =
-    ["PATH", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const PASSED_ON: [&str; 11] = [
+    "PATH",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HERMESCTL_CACHE_DIR",
+    "XDG_CACHE_HOME",
+    "XDG_STATE_HOME",
+    "XDG_CONFIG_HOME",
+];
 const FILE_NAME: &str = "hermesctl.toml";
 
 /// What the user chose on the command line.
@@ -89,23 +101,53 @@ impl<'a> Workspace<'a> {
         Ok(file)
     }
 
-    /// With `variables`, the gateway gets this process's `PATH` and proxies from now on.
-    pub fn remember(&self, host: &Host, variables: bool) -> Result<()> {
-        let mut remembered = self.state.remembered()?;
-        remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
-        remembered.launcher = Some(host.launcher.clone());
-        if variables {
-            let kept = PASSED_ON.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
-            remembered.variables =
-                kept.filter_map(|name| Some((name.clone(), self.env.get(&name)?.to_owned()))).collect();
-            // A command run by the agent has the folders of the gateway's own generation on its PATH.
-            if let Some(path) = remembered.variables.get_mut("PATH") {
-                let folders: Vec<_> =
-                    std::env::split_paths(path).filter(|it| !it.starts_with(&self.state.dir)).collect();
-                *path = std::env::join_paths(folders)?.to_string_lossy().into_owned();
+    /// With `variables`, the gateway gets this process's `PATH`, proxies and indexes from now on.
+    pub fn remember(&self, host: &Host, variables: bool, settings: Option<Settings>) -> Result<()> {
+        let is_passed_on = |name: &str| {
+            PASSED_ON.contains(&name.to_uppercase().as_str()) || name.starts_with("UV_") || name.starts_with("PIP_")
+        };
+        let mut env = self.env.clone();
+        // A command run by the agent has the folders of the gateway's own generation on its PATH.
+        let folders = std::env::split_paths(self.env.get("PATH").unwrap_or_default());
+        env.set("PATH", std::env::join_paths(folders.filter(|it| !it.starts_with(&self.state.dir)))?);
+        self.state.remember(|remembered| {
+            remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
+            remembered.launcher = Some(host.launcher.clone());
+            if variables {
+                let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
+                remembered.variables = kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             }
+            if let Some(settings) = settings {
+                (remembered.heartbeat_seconds, remembered.settings) =
+                    (settings.heartbeat_interval.0.as_secs_f64(), settings);
+            }
+        })
+    }
+
+    /// For the supervisor, which outlives the choices that it was started with.
+    pub fn remembered_file(&self) -> PathBuf {
+        self.home.dir.join(self.state.remembered().unwrap_or_default().file.unwrap_or(FILE_NAME.into()))
+    }
+
+    pub fn remembered_host(&self) -> Result<Host> {
+        let env = self.state.launch_env(&self.env);
+        Host::observe(&env, &launcher::find(&env, &self.home, None, self.state.remembered()?.launcher.as_deref())?)
+    }
+
+    /// Knows the secrets in the plugins' own files too, and the hashes that are ours.
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.learn(self.known_secrets());
+        for plugin in Generation::current(&self.state).into_iter().flat_map(|it| it.content.plugins.into_values()) {
+            let watched = plugin.watch.iter().flat_map(|watch| files::expand(Path::new(&watch.file)));
+            redactor.learn(watched.flat_map(|path| secrets_in(&Document::peek(&path))));
+            redactor.spare(plugin.wheels.into_values());
         }
-        self.state.remember(&remembered)
+        redactor
+    }
+
+    pub fn log(&self, stream: Stream) -> DailyLog {
+        DailyLog::new(self.state.log_policy(), stream, self.redactor())
     }
 
     pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Subject<'b> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Answer, Session, outcome};
-use crate::apply::{Options, Proposal, Report, Request, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Reach, Report, Request, Transaction, Workspace};
 use crate::hermes::Host;
 use crate::model::Period;
 use crate::package::LockMode;
@@ -26,9 +26,6 @@ pub struct ApplyFlags {
     /// Only write the files. Whoever next starts the gateway proves them or goes back
     #[arg(long)]
     pub no_restart: bool,
-    /// Move aside, reversibly, another copy of a plugin that is in the way
-    #[arg(long)]
-    pub takeover: bool,
     #[command(flatten)]
     pub proving: Proving,
 }
@@ -45,6 +42,9 @@ pub struct Sourcing {
 
 #[derive(Args, Clone, Default)]
 pub struct Proving {
+    /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be undone
+    #[arg(long)]
+    pub takeover: bool,
     /// Do not wait for proof, and so never go back
     #[arg(long)]
     pub no_verify: bool,
@@ -71,12 +71,10 @@ impl ApplyFlags {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
         let (file, request) = prepare()?;
-        let options = Options {
-            stage_only: self.no_restart,
-            clears_holds: true,
-            takeover: self.takeover,
-            ..self.proving.options(command)
-        };
+        let mut options = self.proving.options(command);
+        if self.no_restart {
+            options.reach = Reach::Stage;
+        }
         transaction.run(Proposal::for_file(workspace, host, &file, &Request { may_ask: true, ..request })?, &options)
     }
 }
@@ -93,14 +91,8 @@ impl Sourcing {
 
 impl Proving {
     pub fn options(&self, command: &'static str) -> Options {
-        Options {
-            command,
-            stage_only: false,
-            verify: !self.no_verify,
-            clears_holds: false,
-            takeover: false,
-            timeout: self.timeout.0,
-        }
+        let reach = if self.no_verify { Reach::Restart } else { Reach::Prove };
+        Options { command, reach, takeover: self.takeover, is_automatic: false, timeout: self.timeout.0 }
     }
 }
 

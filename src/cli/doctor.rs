@@ -9,11 +9,14 @@ use super::status::Summary;
 use super::{Answer, Exit};
 use crate::activation::{Health, Subject};
 use crate::apply::{Failure, Transaction, Workspace};
+use crate::control::RunsUnder;
+use crate::edit::atomic;
 use crate::model::Tier;
+use crate::spec::SpecFile;
 use crate::state::Generation;
 
 #[derive(Serialize)]
-pub struct Finding {
+struct Finding {
     level: Level,
     subject: String,
     message: String,
@@ -30,14 +33,14 @@ enum Level {
 }
 
 #[derive(Default)]
-pub struct Findings(Vec<Finding>);
+struct Findings(Vec<Finding>);
 
 impl Findings {
-    pub fn ok(&mut self, subject: &str, message: impl Into<String>) {
+    fn ok(&mut self, subject: &str, message: impl Into<String>) {
         self.0.push(Finding { level: Level::Ok, subject: subject.into(), message: message.into(), fix: None });
     }
 
-    pub fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
+    fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
         self.0.push(Finding {
             level: Level::Warning,
             subject: subject.into(),
@@ -46,7 +49,7 @@ impl Findings {
         });
     }
 
-    pub fn problem(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
+    fn problem(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
         self.0.push(Finding {
             level: Level::Problem,
             subject: subject.into(),
@@ -56,7 +59,7 @@ impl Findings {
     }
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
-        let Failure { message, hint } = error.into();
+        let Failure { message, hint, .. } = error.into();
         self.problem(subject, message, hint.unwrap_or("remove the cause, then run `hermesctl apply`".into()));
     }
 }
@@ -94,9 +97,59 @@ fn examine(workspace: &Workspace, findings: &mut Findings) -> Result<()> {
     let generation = Generation::current(&workspace.state)?;
     let subject = workspace.subject(&host, &generation);
     let health = subject.assess();
-    Summary::new(workspace, &generation, &health, Some(&host))?.diagnose(findings);
+    let summary = Summary::new(workspace, &generation, &health, Some(&host))?;
+    file(workspace, &summary, findings);
+    match summary.gateway_finding() {
+        (finding, None) => findings.ok("gateway", finding),
+        (finding, Some(remedy)) => findings.problem("gateway", finding, remedy),
+    }
+    supervision(workspace, &summary, findings);
     plugins(&subject, &health, findings);
     Ok(())
+}
+
+fn file(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
+    let name = workspace.show(&workspace.file_path);
+    match (SpecFile::read(&workspace.file_path), &summary.pending) {
+        (Err(error), _) => findings.failure(&name, &error),
+        (_, Some(why)) => findings.warning(&name, why, "run `hermesctl apply`, which says more"),
+        (Ok(file), None) => findings.ok(&name, if file.text.is_some() { "applied" } else { "not created yet" }),
+    }
+    for hold in &summary.holds {
+        findings.warning(
+            &name,
+            format!("{} is held: {}", hold.part, hold.reason),
+            "change it in the file, or try it again with `hermesctl apply`",
+        );
+    }
+}
+
+fn supervision(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
+    match (&summary.supervisor, &summary.owner) {
+        (Some(record), _) => findings.ok("supervisor", format!("running (pid {})", record.process.pid)),
+        (None, Some(_)) => {
+            findings.warning("supervisor", "not running, so nothing is checked or mended", "run `hermesctl start`")
+        }
+        (None, None) => {}
+    }
+    let is_in_foreground = summary.supervisor.as_ref().is_some_and(|record| record.runs_under == RunsUnder::Foreground);
+    match workspace.autostart().verify() {
+        Ok(service) => findings.ok("autostart", format!("on, through {service}")),
+        Err(_) if !workspace.state.settings().autostart => findings.ok("autostart", "off, as the file asks"),
+        Err(_) if is_in_foreground => findings.ok("autostart", "left to whatever runs `hermesctl run`"),
+        Err(error) => {
+            let Failure { message, hint, .. } = (&error).into();
+            findings.warning(
+                "autostart",
+                format!("the supervisor will not come back after a reboot: {message}"),
+                hint.unwrap_or_default(),
+            );
+        }
+    }
+    let folder = workspace.state.log_policy().folder;
+    if let Err(error) = atomic::ensure_folder_writable(&folder.join("a log")) {
+        findings.warning("logs", format!("{error}"), "make the folder writable, or choose another log-dir");
+    }
 }
 
 fn plugins(subject: &Subject, health: &Health, findings: &mut Findings) {

@@ -1,34 +1,56 @@
 //! `hermesctl start`, `restart` and `stop`.
 
 use anyhow::Result;
+use clap::Args;
 use serde_json::json;
 
 use super::apply::{Proving, introduce};
 use super::{Answer, Session, outcome};
-use crate::apply::{Proposal, Transaction, Workspace};
-use crate::control;
+use crate::apply::{Options, Proposal, Transaction, Workspace};
+use crate::control::{self, Request, SupervisorRecord};
 use crate::hermes::gateway;
 use crate::model::problem;
+use crate::os::wait_for;
+use crate::service::{self, Ownership, Verb};
 
-pub fn start(session: &Session, proving: &Proving, restart: bool) -> Result<Answer> {
-    let workspace = session.workspace()?;
-    let host = introduce(&workspace)?;
-    let transaction = Transaction::begin(&workspace)?;
-    let options = proving.options(if restart { "restart" } else { "start" });
-    let report = transaction.run(Proposal::for_running(&workspace, host, restart)?, &options)?;
-    outcome::present(session, &workspace, &report)
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    proving: Proving,
+}
+
+impl Start {
+    pub fn run(&self, session: &Session, restart: bool) -> Result<Answer> {
+        let workspace = session.workspace()?;
+        let host = introduce(&workspace)?;
+        let transaction = Transaction::begin(&workspace)?;
+        let options: Options = self.proving.options(if restart { "restart" } else { "start" });
+        let report = transaction.run(Proposal::for_running(&workspace, host, restart, false)?, &options)?;
+        outcome::present(session, &workspace, &report)
+    }
 }
 
 pub fn stop(workspace: &Workspace) -> Result<Answer> {
-    let was_supervised = {
-        let _bar = workspace.report.begin("Stopping", None);
-        control::shut_down(&workspace.home)?
-    };
-    if let Some(other) = gateway::find(&workspace.home) {
-        let what =
-            format!("the gateway (pid {}) was not started by this supervisor, so it was left running", other.pid);
-        return Err(problem(what, "stop it with `hermes gateway stop`"));
+    let Workspace { env, home, state, report, .. } = workspace;
+    // Waiting would keep the gateway from draining, since it is waiting for this command.
+    if let Some(supervisor) = SupervisorRecord::live(state).filter(|_| workspace.is_inside_gateway()) {
+        control::send(state, supervisor.process, Request::Quit)?;
+        return Ok(Answer::done(json!({ "state": "running", "changed": true }), "The supervisor is stopping."));
     }
-    workspace.report.say(if was_supervised { "Stopped the gateway and the supervisor" } else { "Nothing was running" });
-    Ok(Answer::done(json!({ "state": "stopped", "changed": was_supervised }), ""))
+    let bar = report.begin("Stopping", None);
+    let mut changed = workspace.stop_ours()?;
+    if let Some(process) = gateway::find(home) {
+        let Ownership::Service(owner) = service::ownership(env, home, process) else {
+            let what = format!("the gateway (pid {}) was started by hand, so it was left running", process.pid);
+            return Err(problem(what, "stop it with Ctrl-C in its terminal, or with `hermes gateway stop`"));
+        };
+        service::act(env, &owner, Verb::Stop)?;
+        let stopped = wait_for(gateway::stop_allowance(home), || (!process.is_alive()).then_some(true));
+        changed = stopped.ok_or_else(|| {
+            problem(format!("{owner} did not stop the gateway"), "stop it with that service's own tools")
+        })?;
+    }
+    drop(bar);
+    report.say(if changed { "Stopped the gateway and the supervisor" } else { "Nothing was running" });
+    Ok(Answer::done(json!({ "state": "stopped", "changed": changed }), ""))
 }

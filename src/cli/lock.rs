@@ -31,7 +31,7 @@ impl Lock {
             ..Request::default()
         };
         let origin = Proposal::lock_only(workspace, &host, &file, &request)?;
-        let changed = transaction.write_lock(&file.lock_path, origin.lock)?;
+        let changed = transaction.write_plain(&file.lock_path, origin.lock)?;
         workspace.report.say(&format!(
             "{} {}",
             if changed { "Wrote" } else { "No change to" },

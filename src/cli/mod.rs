@@ -1,12 +1,15 @@
 //! Arguments and output, with a file for each command.
 
 mod apply;
+mod autostart;
 mod doctor;
+mod errand;
 mod history;
 mod input_flags;
 mod install;
 mod lifecycle;
 mod lock;
+mod logs;
 mod manifest;
 mod outcome;
 mod plan;
@@ -16,6 +19,7 @@ mod run;
 mod status;
 mod terminal;
 mod trial;
+mod uninstall;
 mod update;
 
 use std::path::PathBuf;
@@ -87,21 +91,32 @@ enum Command {
     Doctor,
     /// List what was applied, and how it went
     History,
+    /// Search our logs, Hermes's and the plugins' together, redacted
+    Logs(logs::Logs),
     /// Return to the previous proven generation, or to a named one
     Rollback(rollback::Rollback),
     /// Start the supervisor and the gateway in the background
-    Start(apply::Proving),
+    Start(lifecycle::Start),
     /// Stop the gateway and the supervisor
     Stop,
     /// Restart the gateway, and prove the plugins again
-    Restart(apply::Proving),
+    Restart(lifecycle::Start),
     /// Run the supervisor in the foreground
     Run(run::Run),
+    /// Start the supervisor at boot or login, or stop doing so
+    #[command(subcommand)]
+    Autostart(autostart::Autostart),
     /// Install and prove plugins in a throwaway Hermes
     Try(trial::Try),
     /// Show or check a plugin's manifest
     #[command(subcommand)]
     Manifest(manifest::ManifestCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Take back everything that hermesctl did to this profile. The plugins' data stays
+    Uninstall,
+    #[command(subcommand, hide = true)]
+    Errand(errand::Errand),
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
     PumpOutput,
@@ -169,11 +184,21 @@ impl Command {
             Self::Update(command) => command.run(session),
             Self::History => history::run(&session.workspace()?),
             Self::Rollback(command) => command.run(session),
-            Self::Start(proving) => lifecycle::start(session, &proving, false),
-            Self::Restart(proving) => lifecycle::start(session, &proving, true),
+            Self::Start(command) => command.run(session, false),
+            Self::Restart(command) => command.run(session, true),
             Self::Stop => lifecycle::stop(&session.workspace()?),
             Self::Run(command) => command.run(&session.workspace()?),
             Self::Try(command) => command.run(session),
+            Self::Logs(command) => command.run(session),
+            Self::Autostart(command) => command.run(&session.workspace()?),
+            Self::Uninstall => uninstall::run(&session.workspace()?),
+            Self::Errand(command) => command.run(session),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hermesctl", &mut script);
+                let script = String::from_utf8(script)?;
+                Ok(Answer::done(json!({ "script": script }), script))
+            }
             Self::PumpOutput => {
                 crate::supervisor::pump(&session.workspace()?, std::io::stdin().lock());
                 Ok(Answer::done(json!({}), ""))

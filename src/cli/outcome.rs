@@ -20,6 +20,12 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
         Outcome::Proven => (Exit::Done, gateway),
         Outcome::Unverified => (Exit::Done, format!("{gateway}, not verified")),
         Outcome::Staged => (Exit::Done, format!("Staged generation {id}; `hermesctl start` proves it or goes back")),
+        Outcome::HandedOver => (
+            Exit::Done,
+            format!(
+                "The supervisor is restarting this gateway into generation {id}, and goes back if that fails; see `hermesctl history` afterwards"
+            ),
+        ),
         Outcome::RolledBack => (Exit::RolledBack, rolled_back(report)),
         Outcome::LeftInPlace => (Exit::LeftInPlace, "Package installed, activation failed.".into()),
         Outcome::RollbackFailed => {

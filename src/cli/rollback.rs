@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::apply::{Proving, introduce};
 use super::{Answer, Session, outcome};
-use crate::apply::{Proposal, Transaction};
+use crate::apply::{Proposal, Transaction, note_file};
 use crate::model::{GenerationId, problem};
 use crate::state::{Generation, History};
 
@@ -29,8 +29,9 @@ impl Rollback {
         if report.generation.id == target.id && target.id != left.id {
             History::update(state, |now| {
                 now.walk_back(&history, &target.id);
-                now.hold(&left, &target, "rolled back by request");
+                now.hold(&left, &target, "rolled back by request", None);
             })?;
+            note_file(&workspace)?;
             workspace.report.say(&format!(
                 "{} is as you left it; `hermesctl apply` follows it again",
                 workspace.show(&workspace.file_path)

@@ -6,27 +6,46 @@ use serde_json::json;
 
 use super::Answer;
 use crate::apply::Workspace;
+use crate::control::RunsUnder;
 use crate::os::signals;
-use crate::supervisor::{self, Mode};
+use crate::supervisor;
 
 #[derive(Args)]
+#[group(multiple = false)]
 pub struct Run {
-    /// Leave the terminal's session
+    /// Start a detached supervisor and end, so that it is nobody's child
+    #[arg(long, hide = true)]
+    detach: bool,
     #[arg(long, hide = true)]
     detached: bool,
-    /// End when standard input closes
     #[arg(long, hide = true)]
-    until_stdin_closes: bool,
+    service: bool,
+    #[arg(long, hide = true)]
+    trial: bool,
 }
 
 impl Run {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
-        if self.detached {
-            signals::leave_terminal();
-        } else {
-            workspace.remember(&workspace.host()?, true)?;
+        let again = || workspace.home.own_command(&workspace.env, "run");
+        let flags =
+            [(self.detached, RunsUnder::Detached), (self.service, RunsUnder::Service), (self.trial, RunsUnder::Trial)];
+        let runs_under = flags
+            .into_iter()
+            .find(|(is_given, _)| *is_given)
+            .map_or(RunsUnder::Foreground, |(_, runs_under)| runs_under);
+        match runs_under {
+            _ if self.detach => drop(signals::detached(again().arg("--detached")).spawn()?),
+            RunsUnder::Foreground => {
+                workspace.remember(&workspace.host()?, true, None)?;
+                signals::serve_as_init_if_first(&mut again())?;
+                supervisor::run(workspace, runs_under)?;
+            }
+            _ => {
+                signals::leave_terminal();
+                let _ = std::env::set_current_dir(&workspace.env.user_home);
+                supervisor::run(workspace, runs_under)?;
+            }
         }
-        supervisor::run(workspace, Mode { until_stdin_closes: self.until_stdin_closes })?;
         Ok(Answer::done(json!({ "state": "stopped" }), ""))
     }
 }

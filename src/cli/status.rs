@@ -5,16 +5,16 @@ use clap::Args;
 use console::style;
 use serde_json::{Map, Value, json};
 
-use super::doctor::Findings;
 use super::terminal::table;
 use super::{Answer, Exit};
 use crate::activation::Health;
 use crate::apply::{Journal, Proposal, Request, TAKEOVER, Transaction, Workspace, foreseen_conflicts};
-use crate::control::SupervisorRecord;
+use crate::control::{Idle, SupervisorRecord};
 use crate::hermes::Host;
-use crate::model::{Owner, PluginStatus, Tier, explain, is_caused_by};
+use crate::model::{GatewayState, PluginStatus, Tier, explain, is_caused_by};
 use crate::package::{LockMode, NotAtHand};
-use crate::service;
+use crate::service::autostart::Registration;
+use crate::service::{self, Ownership};
 use crate::state::{Generation, History, Hold};
 
 #[derive(Args)]
@@ -40,11 +40,11 @@ pub struct Summary<'a> {
     workspace: &'a Workspace<'a>,
     generation: &'a Generation,
     health: &'a Health,
-    owner: Option<Owner>,
-    supervisor: Option<SupervisorRecord>,
-    holds: Vec<Hold>,
+    pub owner: Option<Ownership>,
+    pub supervisor: Option<SupervisorRecord>,
+    pub holds: Vec<Hold>,
     /// Why `apply` has work to do, or cannot do it.
-    pending: Option<String>,
+    pub pending: Option<String>,
 }
 
 impl<'a> Summary<'a> {
@@ -64,22 +64,24 @@ impl<'a> Summary<'a> {
                 .filter(|_| workspace.file_path.exists() || !generation.is_empty())
                 .and_then(|host| pending(workspace, host)),
         };
-        let owner = health.gateway.map(|gateway| service::owner_of(state, gateway));
+        let owner = health.gateway.map(|gateway| service::ownership(&workspace.env, &workspace.home, gateway));
         Ok(Self { workspace, generation, health, owner, supervisor: SupervisorRecord::live(state), holds, pending })
     }
 
     pub fn json(&self) -> Value {
         let plugins: Map<_, _> =
             self.health.plugins.iter().map(|(label, it)| (label.clone(), json!(it.status))).collect();
-        let hold = |hold: &Hold| json!({ "part": hold.part, "version": hold.version, "reason": hold.reason });
+        let service = if let Some(Ownership::Service(service)) = &self.owner { Some(service) } else { None };
+        let hold = |hold: &Hold| json!({ "part": hold.part, "version": hold.version, "reason": hold.reason, "retry_at": hold.retry_at });
         json!({
             "ok": self.health.is_ok(),
             "state": self.health.state,
             "generation": self.generation.id,
             "pending": self.pending.is_some() || !self.holds.is_empty(),
-            "gateway": { "pid": self.health.gateway.map(|it| it.pid), "owner": self.owner },
+            "gateway": { "pid": self.health.gateway.map(|it| it.pid), "owner": self.owner.as_ref().map(Ownership::owner), "service": service },
             "supervisor": { "pid": self.supervisor.as_ref().map(|it| it.process.pid) },
             "plugins": plugins,
+            "autostart": Registration::load(&self.workspace.state).is_some_and(|it| it.works()),
             "profile": self.workspace.home.profile,
             "pending_reason": self.pending,
             "mismatch": self.health.mismatch,
@@ -88,36 +90,56 @@ impl<'a> Summary<'a> {
     }
 
     fn gateway_line(&self) -> String {
-        let supervisor = self.supervisor.as_ref();
-        let Some(gateway) = self.health.gateway else {
-            return match supervisor {
-                Some(SupervisorRecord { child: Some(_), .. }) => "Gateway starting".into(),
-                Some(record) => {
-                    let ending = record.last_ending.as_ref().map(|it| format!("it {}; ", it.how)).unwrap_or_default();
-                    format!("Gateway stopped: {ending}{}", record.note.as_deref().unwrap_or_default())
-                }
-                None => "Gateway stopped; `hermesctl start` starts it".into(),
-            };
-        };
-        let owner = match (self.owner, supervisor) {
-            (Some(Owner::Hermesctl), Some(record)) => format!("supervised by hermesctl (pid {})", record.process.pid),
-            (Some(Owner::Hermesctl), None) => "without its supervisor".into(),
-            _ => "not started by hermesctl".into(),
-        };
-        let state = if self.health.is_ready { "running" } else { "starting" };
-        let mismatch =
-            self.health.mismatch.as_ref().filter(|_| self.health.is_ready).map(|why| format!("\nMismatch: {why}"));
-        format!("Gateway {state} (pid {}), {owner}{}", gateway.pid, mismatch.unwrap_or_default())
+        let (finding, remedy) = self.gateway_finding();
+        format!("Gateway {finding}{}", remedy.map(|remedy| format!("\n  hint: {remedy}")).unwrap_or_default())
     }
 
-    /// All but the plugins.
-    pub fn diagnose(&self, findings: &mut Findings) {
-        match (self.health.gateway, &self.health.mismatch) {
-            (None, _) => findings.problem("gateway", self.gateway_line(), "run `hermesctl start`"),
-            (_, Some(why)) => findings.problem("gateway", why, "run `hermesctl apply`"),
-            _ => findings.ok("gateway", self.gateway_line()),
+    /// How the gateway is, and what to do if that is not well.
+    pub fn gateway_finding(&self) -> (String, Option<&'static str>) {
+        let (health, supervisor) = (self.health, self.supervisor.as_ref());
+        let Some(gateway) = health.gateway else {
+            let ending = supervisor
+                .and_then(|it| it.last_ending.as_ref())
+                .map(|it| format!(": it {}", it.how))
+                .unwrap_or_default();
+            return match supervisor.map(|record| record.idle) {
+                None => ("stopped".into(), Some("run `hermesctl start`")),
+                Some(None) => ("starting".into(), Some("wait a moment; if it stays so, see `hermesctl logs`")),
+                Some(Some(Idle::Waiting)) => {
+                    (format!("stopped{ending}"), Some("wait for its next start, or run `hermesctl start`"))
+                }
+                Some(Some(Idle::Resting)) => (format!("stopped on purpose{ending}"), Some("run `hermesctl start`")),
+                Some(Some(Idle::GivenUp)) => (
+                    format!("cannot start, and is no longer being tried{ending}"),
+                    Some("find the cause with `hermesctl logs`, then run `hermesctl start`"),
+                ),
+            };
+        };
+        let owner = match (&self.owner, supervisor) {
+            (Some(Ownership::Service(service)), _) => format!("run by {service}"),
+            (Some(Ownership::Ours), Some(record)) => format!("supervised by hermesctl (pid {})", record.process.pid),
+            (Some(Ownership::Ours), None) => "without its supervisor".into(),
+            _ => "started by hand".into(),
+        };
+        let which = format!("(pid {}), {owner}", gateway.pid);
+        match (health.state, &health.mismatch) {
+            (GatewayState::Stale, _) => {
+                (format!("frozen {which}: its heartbeat has stopped"), Some("run `hermesctl restart`"))
+            }
+            (GatewayState::Mismatch, Some(why)) => {
+                (format!("running {which}, but {why}"), Some("run `hermesctl apply`"))
+            }
+            _ if !health.is_ready => {
+                (format!("starting {which}"), Some("wait a moment; if it stays so, see `hermesctl logs`"))
+            }
+            _ => (format!("running {which}"), None),
         }
-        self.pending.iter().for_each(|why| findings.warning("file", why, "run `hermesctl apply`"));
+    }
+
+    fn autostart_line(&self) -> Option<String> {
+        let (why, _) =
+            Registration::load(&self.workspace.state)?.problem.filter(|_| self.owner == Some(Ownership::Ours))?;
+        Some(format!("It will not come back after a reboot: {}; see `hermesctl doctor`", why.lines().next()?))
     }
 
     pub fn table(&self) -> String {
@@ -156,6 +178,7 @@ impl<'a> Summary<'a> {
                 reason.replace('\n', "\n  ")
             ));
         }
+        lines.extend(self.autostart_line());
         lines.extend(self.pending.iter().map(|why| format!("Pending: {why}")));
         self.warnings() + &lines.join("\n")
     }

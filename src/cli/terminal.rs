@@ -17,7 +17,7 @@ use crate::model::{Reporter, Secret};
 pub struct Terminal {
     quiet: bool,
     verbose: bool,
-    json: bool,
+    pub json: bool,
     bars: MultiProgress,
     redactor: RwLock<Redactor>,
 }

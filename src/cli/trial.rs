@@ -13,7 +13,7 @@ use super::apply::{ApplyFlags, Proving, Sourcing};
 use super::install::{Install, PluginChoice};
 use super::{Answer, Exit, Session, outcome};
 use crate::apply::{Choices, Failure, Report, Workspace};
-use crate::control::{self, Lease};
+use crate::control::{self, Lease, Request, RunsUnder};
 use crate::hermes::{CONFIG_FILE, Home};
 use crate::model::{Period, Tier};
 use crate::os::signals::{self, Signal};
@@ -60,11 +60,11 @@ impl Try {
 
         // The lease keeps the gateway from starting before the plugins are in place.
         let _lease = Lease::take(&workspace.state)?;
-        let (_, mut supervisor) = control::launch(&env, &workspace.home, true)?;
+        let (_, mut supervisor) = control::launch(&env, &workspace.home, RunsUnder::Trial)?;
         let tier = self.tier;
         let report = self.into_install().install(session, &workspace);
         let answer = (!is_interrupted.load(Ordering::SeqCst)).then(|| judge(session, &workspace, report?, tier));
-        let _ = control::shut_down(&workspace.home);
+        let _ = control::dismiss(&workspace.home, Request::Quit);
         supervisor.wait()?;
         scratch.close()?;
         answer.unwrap_or_else(|| std::process::exit(INTERRUPTED))
@@ -75,17 +75,15 @@ impl Try {
             sourcing: Sourcing { offline: self.offline, ..Sourcing::default() },
             proving: Proving { timeout: self.timeout, ..Proving::default() },
             no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
-            takeover: false,
         };
         Install { choice: self.choice, flags, python: None, skip_install: false }
     }
 }
 
 fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Option<Tier>) -> Result<Answer> {
-    // Files that a hint points to are about to be deleted.
-    let home = workspace.env.show(&workspace.home.dir);
+    // The logs are about to be deleted.
     if let Some(Failure { hint, .. }) = &mut report.failure {
-        hint.take_if(|hint| hint.contains(&home));
+        hint.take_if(|hint| hint.contains("hermesctl logs"));
     }
     let reaches = |tier| report.health.plugins.values().all(|it| it.status.healthy || it.status.tier >= Some(tier));
     if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && tier.is_some_and(reaches) {
@@ -102,10 +100,13 @@ fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Opt
 fn throwaway(env: &Environment, home: &Path) -> Environment {
     let mut throwaway = env.with_user_home(home);
     throwaway.set("HERMESCTL_CACHE_DIR", env.cache_dir());
-    // Keep Hermes from fetching things that a trial does not need.
-    for (name, value) in
-        [("HERMES_DISABLE_LAZY_INSTALLS", "1"), ("TIRITH_ENABLED", "false"), ("AWS_EC2_METADATA_DISABLED", "true")]
-    {
+    // A trial has no use for Hermes's own downloads, and no business with the machine's services.
+    for (name, value) in [
+        ("HERMES_DISABLE_LAZY_INSTALLS", "1"),
+        ("TIRITH_ENABLED", "false"),
+        ("HERMESCTL_SERVICE_MANAGER", "none"),
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+    ] {
         throwaway.set(name, value);
     }
     throwaway
@@ -124,7 +125,7 @@ fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
     signals::listen(move |signal| {
         if signal == Signal::Stop {
             flag.store(true, Ordering::SeqCst);
-            let _ = control::shut_down(&home);
+            let _ = control::dismiss(&home, Request::Quit);
             std::thread::sleep(Duration::from_secs(1));
             let _ = std::fs::remove_dir_all(&scratch);
             std::process::exit(INTERRUPTED);

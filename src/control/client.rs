@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::protocol::MAILBOX;
-use super::{Request, SupervisorRecord};
+use super::{Request, RunsUnder, SupervisorRecord};
 use crate::edit::versioned;
 use crate::hermes::{Home, gateway};
 use crate::model::problem;
@@ -17,26 +17,25 @@ use crate::state::State;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
-/// Starts a supervisor in the background. A `tied` one ends when the returned child is dropped or this process dies.
-pub fn launch(env: &Environment, home: &Home, tied: bool) -> Result<(SupervisorRecord, Child)> {
-    let state = State::of(home);
+/// Starts a supervisor in the background. A trial's ends when the returned child is dropped or this process dies.
+pub fn launch(env: &Environment, home: &Home, runs_under: RunsUnder) -> Result<(SupervisorRecord, Child)> {
     let mut command = home.own_command(env, "run");
-    command.arg("--detached");
-    command
-        .current_dir(if env.user_home.is_dir() { &env.user_home } else { &home.dir })
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    if tied {
-        command.arg("--until-stdin-closes").stdin(Stdio::piped());
-    }
+    command.current_dir(if env.user_home.is_dir() { &env.user_home } else { &home.dir });
+    command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::null());
+    match runs_under {
+        RunsUnder::Trial => command.arg("--trial").stdin(Stdio::piped()),
+        _ => command.arg("--detach"),
+    };
     let mut child = signals::detached(&mut command).spawn().context("cannot start the supervisor")?;
-    let answer = wait_for(ANSWER_LIMIT, || match SupervisorRecord::live(&state) {
-        None if child.try_wait().is_ok_and(|status| status.is_none()) => None,
-        record => Some(record),
-    });
-    let record =
-        answer.flatten().ok_or_else(|| problem("the supervisor did not start", "run `hermesctl run` to see why"))?;
-    Ok((record, child))
+    if runs_under != RunsUnder::Trial {
+        child.wait()?;
+    }
+    let record = await_supervisor(&State::of(home), ANSWER_LIMIT);
+    Ok((record.ok_or_else(|| problem("the supervisor did not start", "run `hermesctl run` to see why"))?, child))
+}
+
+pub fn await_supervisor(state: &State, limit: Duration) -> Option<SupervisorRecord> {
+    wait_for(limit, || SupervisorRecord::live(state))
 }
 
 /// Returns once the supervisor has taken the request up.
@@ -54,12 +53,13 @@ pub fn send(state: &State, supervisor: ProcessId, request: Request) -> Result<()
     }
 }
 
-/// Stops the supervisor and its gateway, and waits for both. False if there was none.
-pub fn shut_down(home: &Home) -> Result<bool> {
+/// Asks the supervisor to `Quit` or to `Leave`, and waits until it has. False if there was none.
+pub fn dismiss(home: &Home, request: Request) -> Result<bool> {
     let state = State::of(home);
     let Some(SupervisorRecord { process, .. }) = SupervisorRecord::live(&state) else { return Ok(false) };
-    send(&state, process, Request::Quit)?;
-    let ended = wait_for(gateway::stop_allowance(home) + ANSWER_LIMIT, || (!process.is_alive()).then_some(true));
+    let sent = send(&state, process, request);
+    let limit = if sent.is_ok() { gateway::stop_allowance(home) + ANSWER_LIMIT } else { Duration::ZERO };
+    let ended = wait_for(limit, || (!process.is_alive()).then_some(true));
     ended.ok_or_else(|| {
         problem(format!("the supervisor (pid {}) did not stop", process.pid), "end that process yourself")
     })

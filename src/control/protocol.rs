@@ -19,23 +19,50 @@ pub(super) const MAILBOX: &str = "requests";
 pub enum Request {
     /// Start the gateway now, unless one is running.
     Start,
-    Restart,
-    /// Stop the gateway, then end.
+    /// With `takeover`, a gateway that is not ours is replaced by one that is.
+    Restart { takeover: bool },
+    /// Get the staged generation running, and prove it or go back.
+    Settle { takeover: bool },
+    /// Stop our gateway, then end.
     Quit,
+    /// End, and leave the gateway for the next supervisor to adopt.
+    Leave,
+}
+
+/// What a supervisor runs under.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunsUnder {
+    Foreground,
+    Detached,
+    Service,
+    /// `hermesctl try`. It ends when its standard input closes.
+    Trial,
+}
+
+/// Why there is no gateway.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Idle {
+    Waiting,
+    /// It was meant to end.
+    Resting,
+    GivenUp,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SupervisorRecord {
     pub process: ProcessId,
-    /// The process that it started for the gateway. With a wrapper script, the gateway descends from it.
+    pub runs_under: RunsUnder,
+    /// The process that was started for our gateway. With a wrapper script, the gateway descends from it.
     pub child: Option<ProcessId>,
-    /// How many times it has tried to start a gateway.
+    /// A gateway run by hand that took the place of ours.
+    pub displaced_by: Option<ProcessId>,
+    /// How many times this supervisor has tried to start a gateway, or to have one started.
     pub launches: u64,
     pub last_ending: Option<Ending>,
-    /// Why there is no gateway of ours, if there is none.
-    pub note: Option<String>,
+    pub idle: Option<Idle>,
     /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
-    #[serde(default)]
     pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
 }
 
@@ -47,6 +74,23 @@ pub struct Ending {
 }
 
 impl SupervisorRecord {
+    /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
+    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder) -> Self {
+        let (child, displaced_by, watched) =
+            last.map(|last| (last.child, last.displaced_by, last.watched)).unwrap_or_default();
+        let child = child.filter(|child| child.is_alive());
+        Self {
+            process: ProcessId::current(),
+            runs_under,
+            child,
+            displaced_by,
+            launches: 0,
+            last_ending: None,
+            idle: None,
+            watched,
+        }
+    }
+
     /// The last one published, even by a supervisor that has since died.
     pub fn last(state: &State) -> Option<Self> {
         versioned::read_disposable(&state.run(RECORD_FILE))

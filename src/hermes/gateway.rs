@@ -12,10 +12,13 @@ use serde_json::json;
 
 use super::{CONFIG_FILE, Home, Host};
 use crate::edit::{Document, Format, atomic, lookup};
+use crate::model::Manager;
 use crate::os::{Environment, ProcessId, files};
 
 /// The exit code with which a supervised gateway asks to be started again.
-pub const RESTART_EXIT: i32 = 75;
+const RESTART_EXIT: i32 = 75;
+const FATAL_CONFIG_EXIT: i32 = 78;
+pub const SUPERVISED_FLAG: &str = "--external-supervisor";
 const PID_FILE: &str = "gateway.pid";
 const STATE_FILE: &str = "gateway_state.json";
 
@@ -54,10 +57,11 @@ impl Record {
     }
 
     /// Whether the gateway ended because it was told to, or because it can never work as configured.
-    pub fn meant_to_end(&self) -> bool {
-        match self.gateway_state.as_deref() {
-            Some("stopped") => self.restart_requested != Some(true),
-            state => state == Some("startup_failed"),
+    pub fn meant_to_end(&self, code: Option<i32>) -> bool {
+        match (code, self.gateway_state.as_deref()) {
+            (Some(RESTART_EXIT), _) => false,
+            (Some(FATAL_CONFIG_EXIT), _) | (_, Some("startup_failed")) => true,
+            (_, state) => state == Some("stopped") && self.restart_requested != Some(true),
         }
     }
 }
@@ -112,6 +116,37 @@ pub fn stop_allowance(home: &Home) -> Duration {
     Duration::from_secs_f64(drain.unwrap_or(LONGEST_DEFAULT_DRAIN).clamp(0.0, 86_400.0) + 15.0)
 }
 
+/// Forgets the recent starts, after five of which Hermes sleeps for up to five minutes before the next.
+pub fn release_start_brake(home: &Home) {
+    let _ = std::fs::remove_file(home.dir.join("gateway-starts.log"));
+}
+
+/// What `hermes gateway install` calls its service.
+pub fn service_name(home: &Home, manager: Manager) -> String {
+    let suffix = |mark| if home.dir == home.root { String::new() } else { format!("{mark}{}", home.profile) };
+    match manager {
+        Manager::Launchd => format!("ai.hermes.gateway{}", suffix('-')),
+        Manager::Tasks => format!("Hermes_Gateway{}", suffix('_')),
+        _ => format!("hermes-gateway{}.service", suffix('-')),
+    }
+}
+
+/// Services of different roots share a name, so only the `HERMES_HOME` in a unit or a plist tells them apart.
+pub fn is_service_for(home: &Home, env: &Environment, definition: &str) -> bool {
+    let Some((_, rest)) = definition.split_once("HERMES_HOME") else { return home.root == Home::usual_root(env) };
+    let named = match rest.strip_prefix('=') {
+        Some(rest) => rest.lines().next().unwrap_or_default().trim_end().trim_matches('"').into(),
+        None => html_escape::decode_html_entities(
+            rest.split("<string>").nth(1).unwrap_or_default().split('<').next().unwrap_or_default(),
+        ),
+    };
+    let is_home = |named: &str| {
+        Path::new(named) == home.dir
+            || Path::new(named).canonicalize().is_ok_and(|it| home.dir.canonicalize().is_ok_and(|dir| dir == it))
+    };
+    is_home(&named) || is_home(&named.replace("%%", "%").replace("%h", &env.user_home.to_string_lossy()))
+}
+
 pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     let mut command = env.command(&host.launcher);
     command.env("HERMES_HOME", &home.dir);
@@ -122,7 +157,7 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     }
     command.args(["gateway", "run"]);
     if host.knows_supervisors {
-        command.arg("--external-supervisor");
+        command.arg(SUPERVISED_FLAG);
     } else if env.get("INVOCATION_ID").is_none() {
         // Older versions believe in a supervisor only when they see systemd's variable.
         command.env("INVOCATION_ID", "hermesctl");

@@ -101,10 +101,13 @@ impl Host {
     }
 
     /// Installing, removing or upgrading any package changes the folder that holds it.
-    pub fn stamps(&self) -> Vec<Option<Stamp>> {
+    pub fn stamped_paths(&self) -> Vec<PathBuf> {
         let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
-        let paths = [&self.launcher, &self.python].into_iter().chain(&self.search_path).chain(&version_file);
-        paths.map(|path| Stamp::of(path)).collect()
+        [&self.launcher, &self.python].into_iter().chain(&self.search_path).chain(&version_file).cloned().collect()
+    }
+
+    pub fn stamps(&self) -> Vec<Option<Stamp>> {
+        self.stamped_paths().iter().map(|path| Stamp::of(path)).collect()
     }
 
     fn ensure_supported(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use regex::{Captures, Regex};
+use regex_lite::{Captures, Regex};
 
 use super::Home;
 use crate::model::problem;

@@ -1,7 +1,9 @@
-//! Our log files: the supervisor's events and the gateway's output.
+//! Log files: writing ours, and searching them together with Hermes's and the plugins'.
 
 mod daily;
 mod redact;
+mod search;
 
-pub use daily::{DailyLog, Stream};
+pub use daily::{DailyLog, LogPolicy, Stream};
 pub use redact::Redactor;
+pub use search::{Line, Query, Search};

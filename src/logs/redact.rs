@@ -1,14 +1,38 @@
-//! Takes secrets out of text before it is shown or stored.
+//! Takes secrets and personal details out of text before it is shown or stored.
 
-use crate::model::Secret;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+use crate::model::{Secret, Sha256};
 
 const MASK: &str = "[redacted]";
 /// Masking a shorter value would shred ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
 
+/// In each pattern the first group is the part that stays.
+static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r#"(://[^\s?"']*\?)[^\s"'<>]+"#,
+        r#"(\b(?:GET|POST|PUT|PATCH|DELETE) /[^\s?]*\?)[^\s"']+"#,
+        r"(://)[^\s/@]+@",
+        r"(?i)(\bbearer\s+|authorization\W+basic\s+)[\w.~+/=-]+",
+        r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*",
+        r#"(?i)((?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?)[^\s"',;&\[]{6,}"#,
+        r"()[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b",
+        r"(^|[^\w:.+])\+\d(?:[ ().-]{0,2}\d){7,14}\b",
+        r"(^|[^\w.-])(?:1[3-9]\d{9}|(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-.]\d{4})\b",
+    ];
+    patterns.iter().map(|pattern| Regex::new(pattern).expect("a valid pattern")).collect()
+});
+static LONG_HEX: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(sha256\W{1,3})?([0-9a-fA-F]{32,})").expect("a valid pattern"));
+
 #[derive(Clone, Default)]
 pub struct Redactor {
     secrets: Vec<Secret>,
+    own_hashes: BTreeSet<Sha256>,
 }
 
 impl Redactor {
@@ -22,7 +46,66 @@ impl Redactor {
         self.secrets.dedup();
     }
 
+    /// These look like tokens, and are not.
+    pub fn spare(&mut self, hashes: impl IntoIterator<Item = Sha256>) {
+        self.own_hashes.extend(hashes);
+    }
+
     pub fn hide_secrets(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose(), MASK))
+    }
+
+    /// Known secrets, and whatever looks like a token, an e-mail address, a phone number or a URL's query.
+    pub fn hide_all(&self, text: &str) -> String {
+        let mask = |found: &Captures| format!("{}{MASK}{}", &found[1], if found[0].ends_with('@') { "@" } else { "" });
+        let text =
+            PRIVATE.iter().fold(self.hide_secrets(text), |text, pattern| pattern.replace_all(&text, mask).into_owned());
+        let is_ours = |found: &Captures| {
+            found.get(1).is_some() || found[2].parse().is_ok_and(|hash| self.own_hashes.contains(&hash))
+        };
+        LONG_HEX
+            .replace_all(&text, |found: &Captures| if is_ours(found) { found[0].to_owned() } else { MASK.into() })
+            .into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_private_text_is_hidden() {
+        let mut redactor = Redactor::default();
+        redactor.learn([Secret::new("ock_known"), Secret::new("ock_known_longer")]);
+        let cases = [
+            ("key ock_known_longer, ock_known", "key #, #"),
+            ("Authorization: Bearer abc.DEF-123==", "Authorization: Bearer #"),
+            ("jwt eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln_-x end", "jwt # end"),
+            ("id tok_0123456789abcdef0123456789abcdef", "id tok_#"),
+            ("from ann.lee+x@mail.example.org.", "from #."),
+            ("call +44 20 7946 0958, +15555550123 or (555) 555-0123", "call #, # or #"),
+            ("手机13812345678。", "手机#。"),
+            ("wss://relay.example/ws?apiKey=abc&x=1 closed", "wss://relay.example/ws?# closed"),
+            ("\"GET /hook?code=77 HTTP/1.1\"", "\"GET /hook?# HTTP/1.1\""),
+            ("via http://me:pw@proxy:3128/", "via http://#@proxy:3128/"),
+            ("{\"password\": \"hunter22\"}", "{\"password\": \"#\"}"),
+        ];
+        for (text, expected) in cases {
+            let hidden = redactor.hide_all(text);
+            assert_eq!(hidden, expected.replace('#', MASK));
+            assert_eq!(redactor.hide_all(&hidden), hidden, "`logs` redacts a second time");
+        }
+    }
+
+    #[test]
+    fn ordinary_lines_and_our_own_hashes_are_left() {
+        let (mut redactor, ours) = (Redactor::default(), Sha256::of("a wheel"));
+        redactor.spare([ours]);
+        let text = format!(
+            "2026-12-25T16:24:17.123+08:00 pid 4312 at 1798215857 on 127.0.0.1:8644 generation 9f2c51d0a4e7b3861c05d2ef \
+             {ours} sha256 {} psy-core@0.5.1 version 1.2.3+20261225 tokens: 128000 why?",
+            Sha256::of("another")
+        );
+        assert_eq!(redactor.hide_all(&text), text);
     }
 }

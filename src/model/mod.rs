@@ -12,4 +12,4 @@ pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
 pub use period::Period;
 pub use report::Reporter;
 pub use secret::{Secret, looks_secret};
-pub use status::{GatewayState, Owner, PluginStatus, Tier};
+pub use status::{GatewayState, Manager, Owner, PluginStatus, Service, Tier};

@@ -38,7 +38,39 @@ pub enum GatewayState {
 #[serde(rename_all = "lowercase")]
 pub enum Owner {
     Hermesctl,
+    Service,
     Manual,
+}
+
+/// A unit, job or task, or another supervisor.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Service {
+    pub manager: Manager,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Manager {
+    SystemdUser,
+    SystemdSystem,
+    Launchd,
+    Tasks,
+    /// Something that restarts the gateway when it ends, and takes no commands from us.
+    Other,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.manager {
+            Manager::SystemdUser => "the systemd user unit ",
+            Manager::SystemdSystem => "the systemd unit ",
+            Manager::Launchd => "the launchd agent ",
+            Manager::Tasks => "the scheduled task ",
+            Manager::Other => "",
+        };
+        write!(f, "{kind}{}", self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -39,6 +39,8 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    // Under a program with no console, each child would open a window.
+    let command = if cfg!(windows) { signals::own_group(command) } else { command };
     let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let status = wait_for(limit, || child.try_wait().transpose()).transpose()?;
     if status.is_none() {

@@ -34,6 +34,15 @@ impl Environment {
         self.variables.get(&canonical(name))?.to_str().filter(|value| !value.is_empty())
     }
 
+    /// `None` if the variable is not set.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name).map(|value| !["0", "false", "no", "off"].contains(&value.to_lowercase().as_str()))
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         self.get(name).map(|value| self.absolute(value))
     }

@@ -33,6 +33,10 @@ impl ProcessId {
             .any(|(id, _)| id == ancestor)
     }
 
+    pub fn parent(self) -> Option<Self> {
+        Self::of(system::inspect(self.pid)?.1)
+    }
+
     pub fn command_line(self) -> Vec<String> {
         system::command_line(self.pid)
     }
@@ -40,6 +44,17 @@ impl ProcessId {
     pub fn started_at(self) -> Timestamp {
         system::started_at(self)
     }
+}
+
+#[cfg(unix)]
+pub fn user_id() -> u32 {
+    rustix::process::getuid().as_raw()
+}
+
+/// Only Unix's service managers ask.
+#[cfg(windows)]
+pub fn user_id() -> u32 {
+    u32::MAX
 }
 
 #[cfg(target_os = "linux")]

@@ -8,7 +8,7 @@ use super::ProcessId;
 pub enum Signal {
     /// Asks the process to end.
     Stop,
-    /// Asks the process to look at its mailbox.
+    /// Asks our supervisor to look at its mailbox, or a gateway to drain and be started again.
     Wake,
 }
 
@@ -66,6 +66,25 @@ mod system {
         Ok(())
     }
 
+    /// A container's first process inherits every orphan, and must reap them. So that this does not get in the
+    /// way of waiting for children, it runs `command` as its one child, passes signals on, and ends as that does.
+    pub fn serve_as_init_if_first(command: &mut Command) -> std::io::Result<()> {
+        if std::process::id() != 1 {
+            return Ok(());
+        }
+        let child = Pid::from_child(&own_group(command).spawn()?);
+        listen(move |signal| {
+            ProcessId::of(child.as_raw_nonzero().get() as u32).into_iter().for_each(|child| send(child, signal))
+        })?;
+        loop {
+            if let Some((_, status)) =
+                rustix::io::retry_on_intr(|| os::wait(os::WaitOptions::empty()))?.filter(|(pid, _)| *pid == child)
+            {
+                std::process::exit(status.exit_status().unwrap_or(1));
+            }
+        }
+    }
+
     /// Leaves the terminal's session, so that closing the terminal does not end this process.
     pub fn leave_terminal() {
         let _ = os::setsid();
@@ -108,6 +127,10 @@ mod system {
 
     pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
         child.wait().ok()
+    }
+
+    pub fn serve_as_init_if_first(_: &mut Command) -> std::io::Result<()> {
+        Ok(())
     }
 
     pub fn leave_terminal() {}

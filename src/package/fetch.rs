@@ -139,7 +139,7 @@ impl<'a> Fetcher<'a> {
 pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256) -> Result<()> {
     match expected.filter(|expected| *expected != found) {
         Some(expected) => Err(problem(
-            format!("{location} has the wrong sha256\nexpected {expected}\nfound    {found}"),
+            format!("{location} has the wrong sha256\nexpected sha256 {expected}\nfound    sha256 {found}"),
             "if you trust the new bytes, correct any `sha256` in hermesctl.toml and run `hermesctl update`",
         )),
         None => Ok(()),

@@ -131,7 +131,7 @@ impl Locking<'_> {
 
     fn ask_uv(&self, sources: &[Source], requirements: Vec<String>, kept: &Lock, universal: bool) -> Result<Lock> {
         let (index, offline) = (&self.file.spec.index, self.fetcher.offline);
-        let is_on = |name| self.env.get(name).is_some_and(|value| !matches!(value, "0" | "false" | "no" | "off"));
+        let is_on = |name| self.env.flag(name) == Some(true);
         let flags = [
             ("--no-index", index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX")),
             ("--offline", offline),

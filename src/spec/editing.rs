@@ -16,26 +16,36 @@ pub struct Declaration {
 }
 
 pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
+    add_to(original, |document| {
+        let plugin = child(child(document, "plugins", true)?, &declaration.label, false)?;
+        for (key, value) in &declaration.keys {
+            set(plugin, key, value.as_deref().map(Value::from));
+        }
+        for (name, value) in &declaration.inputs {
+            if value.is_some() && !plugin.contains_key("inputs") {
+                plugin.insert("inputs", Item::Value(InlineTable::new().into()));
+            }
+            if let Some(inputs) = plugin.get_mut("inputs") {
+                let value = value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?;
+                set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, value);
+                inputs.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn set_autostart(original: &str, on: bool) -> Result<String> {
+    add_to(original, |document| {
+        child(document, "supervisor", false).map(|table| set(table, "autostart", Some(on.into())))
+    })
+}
+
+fn add_to(original: &str, change: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
     let mut document: DocumentMut = text::without_bom(original).parse()?;
     // With no table above them, a file's comments count as its tail, and would end up below ours.
-    let head = if document.is_empty() { document.to_string() } else { String::new() };
-    if document.is_empty() {
-        document = DocumentMut::new();
-    }
-    let plugin = child(child(document.as_table_mut(), "plugins", true)?, &declaration.label, false)?;
-    for (key, value) in &declaration.keys {
-        set(plugin, key, value.as_deref().map(Value::from));
-    }
-    for (name, value) in &declaration.inputs {
-        if value.is_some() && !plugin.contains_key("inputs") {
-            plugin.insert("inputs", Item::Value(InlineTable::new().into()));
-        }
-        if let Some(inputs) = plugin.get_mut("inputs") {
-            let value = value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?;
-            set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, value);
-            inputs.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
-        }
-    }
+    let head = if document.is_empty() { std::mem::take(&mut document).to_string() } else { String::new() };
+    change(document.as_table_mut())?;
     let gap = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
     Ok(text::styled_like(original, &format!("{head}{gap}{document}")))
 }

@@ -9,7 +9,7 @@ use pep508_rs::PackageName;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Location, Manifest, Source, manifest, parse_toml};
+use super::{Location, Manifest, Settings, Source, manifest, parse_toml};
 use crate::edit::{atomic, text, versioned};
 use crate::model::{Hint, Sha256, problem};
 use crate::os::Environment;
@@ -32,7 +32,7 @@ pub struct Spec {
     schema: u32,
     pub hermes: HermesSpec,
     pub index: Index,
-    pub supervisor: SupervisorSpec,
+    pub supervisor: Settings,
     pub plugins: BTreeMap<String, PluginSpec>,
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,
@@ -51,12 +51,6 @@ pub struct Index {
     pub url: Option<String>,
     pub find_links: Vec<String>,
     pub no_index: bool,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct SupervisorSpec {
-    pub working_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -119,11 +113,31 @@ impl SpecFile {
     pub fn with_text(path: &Path, text: Option<String>) -> Result<Self> {
         let spec: Spec = parse_toml(text.as_deref().unwrap_or_default(), &path.display().to_string())?;
         versioned::ensure_known(spec.schema, path)?;
+        spec.supervisor.validate().with_context(|| format!("{} cannot be used", path.display()))?;
         let real = atomic::real_path(path)?;
         let folder = real.parent().context("the file has no folder")?.to_owned();
         // PEP 751 allows no dot in the middle of the name.
         let stem = real.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
         Ok(Self { path: path.to_owned(), lock_path: folder.join(format!("pylock.{stem}.toml")), folder, text, spec })
+    }
+
+    /// With its paths made absolute.
+    pub fn settings(&self, env: &Environment) -> Settings {
+        let mut settings = self.spec.supervisor.clone();
+        for folder in [&mut settings.working_dir, &mut settings.log_dir].into_iter().flatten() {
+            *folder = self.resolve(env, &folder);
+        }
+        settings
+    }
+
+    /// The other files that applying it reads.
+    pub fn named_paths(&self, env: &Environment) -> Vec<PathBuf> {
+        let plugins = self.spec.plugins.values();
+        let values = self.spec.env.values().chain(plugins.clone().flat_map(|plugin| plugin.inputs.values()));
+        let files = values.filter_map(|value| if let ValueSpec::File(path) = value { Some(path) } else { None });
+        let named =
+            files.chain(plugins.filter_map(|plugin| plugin.manifest.as_ref())).map(|path| self.resolve(env, path));
+        named.chain([self.lock_path.clone()]).collect()
     }
 
     pub fn resolve(&self, env: &Environment, path: impl AsRef<Path>) -> PathBuf {

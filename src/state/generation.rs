@@ -57,6 +57,7 @@ pub struct Plugin {
     pub entries: BTreeMap<String, String>,
     /// A fingerprint of its inputs.
     pub inputs: Option<Sha256>,
+    pub logs: Vec<PathBuf>,
     pub exclusive: Vec<Exclusive>,
     pub requires: Vec<Requirement>,
     pub steps: Vec<Step>,

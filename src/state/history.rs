@@ -1,6 +1,7 @@
 //! What happened, which generations were proven, and what must not be tried again by itself.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -11,6 +12,8 @@ use crate::edit::versioned;
 use crate::model::{GenerationId, Sha256};
 
 const KEPT_GENERATIONS: usize = 5;
+const FIRST_RETRY: Duration = Duration::from_secs(300);
+const MAX_DOUBLINGS: u32 = 6;
 const KEPT_EVENTS: usize = 200;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub struct History {
     /// The way that `rollback` walks back: `proven`, less what was rolled back from.
     trail: Vec<GenerationId>,
     pub holds: Vec<Hold>,
+    /// The hash of `hermesctl.toml` when the holds were placed.
+    pub file_when_held: Option<Sha256>,
     pub events: Vec<Event>,
 }
 
@@ -34,6 +39,15 @@ pub struct Hold {
     /// The rejected version, for a plugin.
     pub version: Option<String>,
     pub reason: String,
+    /// When to try again by itself, if only a check that may pass later caused it.
+    pub retry_at: Option<Timestamp>,
+    attempts: u32,
+}
+
+impl Hold {
+    pub fn is_in_force(&self, now: Timestamp) -> bool {
+        self.retry_at.is_none_or(|at| now < at)
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -55,6 +69,8 @@ pub enum Outcome {
     /// Written, for whoever next starts the gateway to prove.
     Staged,
     Unverified,
+    /// Staged from inside the gateway, for the supervisor to prove.
+    HandedOver,
     /// It failed, and the previous generation is back and proven.
     RolledBack,
     /// It failed, and there was nothing better to return to.
@@ -97,16 +113,33 @@ impl History {
         self.trail.iter().take_while(|id| *id != current).last()
     }
 
-    /// Holds every part in which `rejected` differs from `restored`.
-    pub fn hold(&mut self, rejected: &Generation, restored: &Generation, reason: &str) {
+    /// Once the file has been edited, a hold on something that it no longer asks for has done its work.
+    pub fn drop_answered_holds(&mut self, file: &str, asked: &BTreeMap<String, Sha256>) {
+        if self.file_when_held != Some(Sha256::of(file)) {
+            self.holds.retain(|hold| asked.get(&hold.part) == hold.fingerprint.as_ref());
+        }
+    }
+
+    /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a while,
+    /// which doubles each time.
+    pub fn hold(&mut self, rejected: &Generation, restored: &Generation, reason: &str, retry_from: Option<Timestamp>) {
         let (bad, good) = (rejected.origin.wanted.parts(), restored.origin.wanted.parts());
         for part in bad.keys().chain(good.keys()) {
             let [bad_plugin, good_plugin] =
                 [rejected, restored].map(|it| it.content.plugins.get(part.strip_prefix("plugins.")?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
                 let (fingerprint, version) = (bad.get(part).copied(), bad_plugin.map(|plugin| plugin.version.clone()));
-                self.holds.retain(|hold| (&hold.part, hold.fingerprint) != (part, fingerprint));
-                self.holds.push(Hold { part: part.clone(), fingerprint, version, reason: reason.to_owned() });
+                let earlier = self.holds.extract_if(.., |hold| (&hold.part, hold.fingerprint) == (part, fingerprint));
+                let attempts = earlier.last().map_or(0, |hold| hold.attempts + 1);
+                let retry_at = retry_from.map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
+                self.holds.push(Hold {
+                    part: part.clone(),
+                    fingerprint,
+                    version,
+                    reason: reason.to_owned(),
+                    retry_at,
+                    attempts,
+                });
             }
         }
     }
@@ -115,6 +148,19 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hold_that_a_passing_fault_caused_lapses_later_each_time() {
+        let (mut rejected, mut history, now) = (Generation::empty(), History::default(), Timestamp::default());
+        rejected.origin.wanted.config.push((vec!["a".into()], 1.into()));
+        let mut minutes = |retry_from| {
+            history.hold(&rejected, &Generation::empty(), "down", retry_from);
+            assert!(history.holds.len() == 1 && history.holds[0].is_in_force(now));
+            history.holds[0].retry_at.map(|at| at.as_second() / 60)
+        };
+        assert_eq!([(); 8].map(|()| minutes(Some(now)).unwrap()), [5, 10, 20, 40, 80, 160, 320, 320]);
+        assert_eq!(minutes(None), None);
+    }
 
     #[test]
     fn rollback_never_returns_to_what_it_left() {

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
 use crate::hermes::Home;
-use crate::model::GenerationId;
+use crate::logs::LogPolicy;
+use crate::model::{GenerationId, Service};
 use crate::os::Environment;
+use crate::spec::Settings;
 
 #[derive(Clone)]
 pub struct State {
@@ -23,8 +25,14 @@ pub struct Remembered {
     /// Relative to the home, if it is inside it.
     pub file: Option<PathBuf>,
     pub launcher: Option<PathBuf>,
-    /// The `PATH` and proxies that the gateway gets, whoever started the supervisor.
+    /// The `PATH`, proxies and indexes that the gateway and automatic applies get, whoever started the supervisor.
     pub variables: BTreeMap<String, String>,
+    /// As of the last apply, so that a half-typed file cannot disturb the supervisor.
+    pub settings: Settings,
+    /// The heartbeat interval again, in a form that the hook can read.
+    pub heartbeat_seconds: f64,
+    /// The services that were disabled for us to take the gateway over.
+    pub taken: Vec<Service>,
 }
 
 impl State {
@@ -65,8 +73,22 @@ impl State {
         self.dir.join("secrets.json")
     }
 
-    pub fn logs(&self) -> PathBuf {
-        self.dir.join("logs")
+    pub fn autostart(&self) -> PathBuf {
+        self.dir.join("autostart.json")
+    }
+
+    pub fn remembered_path(&self) -> PathBuf {
+        self.dir.join("remembered.json")
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.remembered().unwrap_or_default().settings
+    }
+
+    pub fn log_policy(&self) -> LogPolicy {
+        let Settings { log_dir, log_days, log_max_mb, redact_logs, .. } = self.settings();
+        let folder = log_dir.unwrap_or_else(|| self.dir.join("logs"));
+        LogPolicy { folder, days: log_days, max_bytes: log_max_mb.saturating_mul(1_000_000), redacts: redact_logs }
     }
 
     pub fn apply_lock(&self) -> PathBuf {
@@ -79,7 +101,7 @@ impl State {
     }
 
     pub fn remembered(&self) -> Result<Remembered> {
-        Ok(versioned::read(&self.dir.join("remembered.json"))?.unwrap_or_default())
+        Ok(versioned::read(&self.remembered_path())?.unwrap_or_default())
     }
 
     /// The variables that the gateway starts with, before it reads `.env`.
@@ -89,10 +111,11 @@ impl State {
         env
     }
 
-    pub fn remember(&self, remembered: &Remembered) -> Result<()> {
-        if self.remembered()? == *remembered {
-            return Ok(());
-        }
-        versioned::write(&self.dir.join("remembered.json"), remembered)
+    /// Loads, changes and, only if that made a difference, saves.
+    pub fn remember(&self, change: impl FnOnce(&mut Remembered)) -> Result<()> {
+        let before = self.remembered()?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before { Ok(()) } else { versioned::write(&self.remembered_path(), &after) }
     }
 }

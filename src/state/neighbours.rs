@@ -54,6 +54,22 @@ impl Neighbours {
         Ok(lock)
     }
 
+    pub fn leave(env: &Environment, home: &Home) -> Result<()> {
+        if !Self::load(env)?.homes.contains_key(&home.dir) {
+            return Ok(());
+        }
+        let (folder, lock) = (env.state_dir(), FileLock::take(&env.state_dir().join("homes.lock"), || {})?);
+        let mut list = Self::load(env)?;
+        list.homes.remove(&home.dir);
+        versioned::write(&folder.join("homes.json"), &list)?;
+        if list.homes.is_empty() {
+            ["homes.json", "homes.lock"].iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+            drop(lock);
+            let _ = std::fs::remove_dir(folder);
+        }
+        Ok(())
+    }
+
     fn load(env: &Environment) -> Result<Self> {
         Ok(versioned::read(&env.state_dir().join("homes.json"))?.unwrap_or_default())
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Hold;
 use crate::model::Sha256;
 use crate::spec::Source;
 
@@ -38,6 +39,27 @@ pub struct Provided {
 }
 
 impl Wanted {
+    /// Puts back, as `serving` has it, each part that is held.
+    pub fn work_around<'a>(&mut self, holds: impl Iterator<Item = &'a Hold>, serving: &Self) {
+        fn restore<T: Clone>(ours: &mut BTreeMap<String, T>, serving: &BTreeMap<String, T>, name: &str) {
+            ours.remove(name);
+            ours.extend(serving.get(name).map(|value| (name.to_owned(), value.clone())));
+        }
+        let parts = self.parts();
+        for hold in holds.filter(|hold| parts.get(&hold.part) == hold.fingerprint.as_ref()) {
+            match hold.part.split_once('.').unwrap_or_default() {
+                ("plugins", label) => restore(&mut self.plugins, &serving.plugins, label),
+                ("env", name) => restore(&mut self.env, &serving.env, name),
+                ("config", name) => {
+                    self.config.retain(|(key, _)| key.join(".") != name);
+                    self.config.extend(serving.config.iter().filter(|(key, _)| key.join(".") == name).cloned());
+                    self.config.sort_by(|a, b| a.0.cmp(&b.0));
+                }
+                _ => self.working_dir.clone_from(&serving.working_dir),
+            }
+        }
+    }
+
     /// A fingerprint for each part that can be held on its own, named as in the file.
     pub fn parts(&self) -> BTreeMap<String, Sha256> {
         let plugins = self.plugins.iter().map(|(label, plugin)| (format!("plugins.{label}"), Sha256::of_json(plugin)));

@@ -1,181 +1,241 @@
 //! Feeds the state machine with events and observations, and carries out its effects.
 
-use std::collections::VecDeque;
-use std::process::{ExitStatus, Stdio};
-use std::sync::mpsc::{self, Sender};
+use std::collections::{BTreeMap, VecDeque};
+use std::process::ExitStatus;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
 
+use super::errands::{Errand, Errands};
 use super::machine::{Effect, Event, Machine, World};
-use super::monitor::{Call, Monitor};
+use super::monitor::Call;
 use super::spawn::spawn;
-use crate::activation::watched;
+use crate::activation::{Heartbeat, watched};
 use crate::apply::{Journal, Workspace};
-use crate::control::{Ending, Lease, Request, SupervisorRecord, pending_requests};
+use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
 use crate::hermes::gateway;
-use crate::logs::{DailyLog, Stream};
-use crate::model::problem;
+use crate::logs::Stream;
+use crate::model::{Service, Sha256};
 use crate::os::signals::{self, Signal};
-use crate::os::{FileLock, ProcessId};
+use crate::os::{ProcessId, Stamp};
+use crate::service::{self, Ownership, Verb};
 use crate::spec::manifest::OnChange;
 use crate::state::Generation;
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
+/// The end of a gateway that is not our child can only be polled for.
+const STOPPING_TICK: Duration = Duration::from_millis(25);
+/// Looking for another service runs a program, except under systemd.
+const SERVICE_INTERVAL: Duration = Duration::from_secs(if cfg!(target_os = "linux") { 2 } else { 30 });
 
-#[derive(Clone, Copy)]
-pub struct Mode {
-    pub until_stdin_closes: bool,
-}
-
-enum Input {
+pub enum Input {
     Wake,
     Quit,
     Exited(Option<ExitStatus>),
-    Settled,
     Called(Call),
+    ErrandDone,
 }
 
-struct Driver<'a> {
+pub struct Driver<'a> {
     workspace: &'a Workspace<'a>,
     inputs: Sender<Input>,
     machine: Machine,
     epoch: Instant,
     record: SupervisorRecord,
     published: Option<SupervisorRecord>,
-    /// The gateway itself, which is not our child when a wrapper script lies between.
-    gateway: Option<ProcessId>,
-    is_settling: bool,
+    world: World,
+    settings_stamp: Option<Stamp>,
+    /// The gateway itself, which is not the tracked process when a wrapper script lies between.
+    inner: Option<ProcessId>,
+    has_child: bool,
+    /// The launch that the tracked gateway came from.
+    launch: u64,
+    service: Option<Service>,
+    service_seen: Option<Instant>,
+    /// The service that owned the last gateway, and the process that was its parent.
+    last_owner: Option<(Service, Option<ProcessId>)>,
+    errands: Errands,
+    settled_journal: Option<Stamp>,
     is_done: bool,
 }
 
-pub fn run(workspace: &Workspace, mode: Mode) -> Result<()> {
-    let state = &workspace.state;
-    let Some(_lock) = FileLock::try_take(&state.run("supervisor.lock"))? else {
-        let pid = SupervisorRecord::live(state).map(|it| format!(" (pid {})", it.process.pid)).unwrap_or_default();
-        return Err(problem(
-            format!("a supervisor is already running for this home{pid}"),
-            "stop it first with `hermesctl stop`",
-        ));
-    };
-    pending_requests(state).into_iter().try_for_each(|(stale, _)| fs_err::remove_file(stale))?;
-    let (inputs, receiver) = mpsc::channel();
-    let sender = inputs.clone();
-    signals::listen(move |signal| drop(sender.send(if signal == Signal::Wake { Input::Wake } else { Input::Quit })))?;
-    if mode.until_stdin_closes {
-        let sender = inputs.clone();
-        std::thread::spawn(move || {
-            (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(Input::Quit))
-        });
-    }
-    let record = SupervisorRecord {
-        process: ProcessId::current(),
-        child: None,
-        launches: 0,
-        last_ending: None,
-        note: None,
-        watched: None,
-    };
-    let (machine, epoch) = (Machine::default(), Instant::now());
-    let mut driver = Driver {
-        workspace,
-        inputs,
-        machine,
-        epoch,
-        record,
-        published: None,
-        gateway: None,
-        is_settling: false,
-        is_done: false,
-    };
-    driver.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
-    driver.settle_journal();
-    driver.handle(Input::Wake);
-    std::thread::scope(|scope| {
-        let (_running, stopped) = mpsc::channel::<()>();
-        let inputs = driver.inputs.clone();
-        scope.spawn(move || {
-            let mut monitor = Monitor::default();
-            while stopped.recv_timeout(Duration::from_secs(5)) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let calls = monitor.look(workspace, Duration::from_secs(60), epoch.elapsed()).unwrap_or_default();
-                calls.into_iter().for_each(|call| drop(inputs.send(Input::Called(call))));
-            }
-        });
-        while !driver.is_done {
-            let now = driver.epoch.elapsed();
-            let pause = driver.machine.deadline(now).map_or(TICK, |at| at.saturating_sub(now).min(TICK));
-            driver.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
+impl<'a> Driver<'a> {
+    pub fn new(workspace: &'a Workspace<'a>, runs_under: RunsUnder, inputs: Sender<Input>) -> Self {
+        Self {
+            workspace,
+            inputs,
+            machine: Machine::default(),
+            epoch: Instant::now(),
+            record: SupervisorRecord::succeeding(SupervisorRecord::last(&workspace.state), runs_under),
+            published: None,
+            world: World::default(),
+            settings_stamp: None,
+            inner: None,
+            has_child: false,
+            launch: 0,
+            service: None,
+            service_seen: None,
+            last_owner: None,
+            errands: Errands::default(),
+            settled_journal: None,
+            is_done: false,
         }
-    });
-    driver.log("supervisor stopped");
-    Ok(())
-}
+    }
 
-impl Driver<'_> {
+    pub fn run(mut self, receiver: &Receiver<Input>) {
+        self.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
+        self.handle(Input::Wake);
+        while !self.is_done {
+            let (now, tick) = (
+                self.epoch.elapsed(),
+                if self.machine.is_stopping() && !self.has_child { STOPPING_TICK } else { TICK },
+            );
+            let pause = self.machine.deadline(now).map_or(tick, |at| at.saturating_sub(now).min(tick));
+            self.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
+        }
+        self.log("supervisor stopped");
+    }
+
     fn handle(&mut self, input: Input) {
-        let event = match input {
-            Input::Wake => Event::Tick,
-            Input::Quit => Event::Asked(Request::Quit),
-            Input::Exited(status) => self.exited(status),
-            Input::Called(Call::Restart) => Event::Asked(Request::Restart),
-            Input::Called(Call::Log(line)) => return self.log(&line),
-            Input::Settled => {
-                self.is_settling = false;
-                Event::Tick
+        let mut event = Event::Tick;
+        match input {
+            Input::Wake => {}
+            Input::Quit => event = Event::Quit,
+            Input::Exited(status) => event = self.ended(status),
+            Input::ErrandDone => self.errands.finished(),
+            Input::Called(Call::Log(line)) => self.log(&line),
+            Input::Called(Call::Errand(errand)) => self.errands.add(errand),
+            // What the monitor saw is out of date if the gateway has been touched since.
+            Input::Called(Call::Restart)
+                if self.world.is_ready && self.errands.is_idle() && !Lease::is_held(&self.workspace.state) =>
+            {
+                event = Event::Restart { takeover: false };
             }
-        };
+            Input::Called(Call::Restart) => {}
+        }
         self.feed(event);
         for (path, request) in pending_requests(&self.workspace.state) {
-            request.into_iter().for_each(|request| self.feed(Event::Asked(request)));
+            match request {
+                Some(Request::Start) => self.feed(Event::Start),
+                Some(Request::Restart { takeover }) => self.feed(Event::Restart { takeover }),
+                Some(Request::Settle { takeover }) => self.errands.add(Errand::Settle { takeover }),
+                Some(Request::Quit) => self.feed(Event::Quit),
+                Some(Request::Leave) => self.is_done = true,
+                None => {}
+            }
             let _ = std::fs::remove_file(path);
+        }
+        if !self.is_done && self.record.runs_under != RunsUnder::Trial {
+            self.errands.start_next(self.workspace, &self.inputs);
         }
     }
 
     fn feed(&mut self, event: Event) {
+        // The machine learns of a gateway that has come or gone before it decides anything.
         let mut events = VecDeque::from([event]);
+        if !matches!(events[0], Event::Ended { .. }) {
+            self.notice().into_iter().for_each(|noticed| events.push_front(noticed));
+        }
         while let Some(event) = events.pop_front() {
-            let world = self.observe(event);
-            for effect in self.machine.step(event, &world, self.epoch.elapsed()) {
-                events.extend(self.act(effect));
+            let is_ending = matches!(event, Event::Ended { .. });
+            self.observe(&event);
+            for effect in self.machine.step(event, &self.world, self.epoch.elapsed()) {
+                // A gateway that replaced the last one may be up already.
+                let rival = (effect == Effect::Spawn && is_ending).then(|| self.notice()).flatten();
+                rival.or_else(|| self.act(effect)).into_iter().for_each(|answer| events.push_front(answer));
             }
         }
-        self.record.note = self.machine.note();
-        if self.published.as_ref() != Some(&self.record) && self.record.publish(&self.workspace.state).is_ok() {
-            self.published = Some(self.record.clone());
-        }
+        self.publish();
     }
 
-    fn observe(&mut self, event: Event) -> World {
-        let Workspace { home, state, .. } = self.workspace;
-        let found = gateway::find(home);
-        let ours = found.filter(|found| self.record.started(*found));
-        self.gateway = ours.or(self.gateway);
-        // The gateway behind a wrapper that has just been killed is ours, and is about to be gone.
-        let other = found.filter(|found| Some(*found) != self.gateway);
-        World {
-            is_leased: self.is_settling || Lease::is_held(state),
-            other,
-            is_ours_ready: ours.is_some_and(|ours| gateway::is_ready(home, ours)),
-            stop_allowance: if matches!(event, Event::Asked(_)) {
-                gateway::stop_allowance(home)
-            } else {
-                Duration::ZERO
-            },
+    fn notice(&mut self) -> Option<Event> {
+        let Workspace { env, home, .. } = self.workspace;
+        if let Some((process, _)) = self.machine.gateway() {
+            return (!self.has_child && !process.is_alive()).then(|| self.ended(None));
+        }
+        // A child of the last supervisor may not have written its pid yet.
+        let child = self.record.child.filter(|child| child.is_alive());
+        let process = child.or_else(|| gateway::find(home).filter(|found| Some(*found) != self.inner))?;
+        let owner = if child.is_some() {
+            Ownership::Ours
+        } else {
+            service::ownership(&self.workspace.state.launch_env(env), home, process)
+        };
+        if self.record.watched.as_ref().is_none_or(|(known, _)| *known != process) {
+            self.record.watched = Some((process, self.watched()));
+        }
+        (self.inner, self.launch, self.last_owner) = (None, self.record.launches, None);
+        Some(Event::Found(process, owner))
+    }
+
+    fn observe(&mut self, event: &Event) {
+        let Workspace { env, home, state, .. } = self.workspace;
+        let stamp = Stamp::of(&state.remembered_path());
+        if std::mem::replace(&mut self.settings_stamp, stamp) != stamp {
+            self.world.settings = state.settings();
+        }
+        let tracked = self.machine.gateway().filter(|_| !matches!(event, Event::Ended { .. }));
+        if let Some((process, owner)) = tracked {
+            self.inner = self.inner.or_else(|| gateway::find(home).filter(|found| found.descends_from(process)));
+            if let Ownership::Service(service) = owner {
+                self.last_owner =
+                    Some((service.clone(), process.parent().or(self.last_owner.take().and_then(|(_, parent)| parent))));
+            }
+        }
+        let inner = tracked.and(self.inner);
+        self.world.is_ready = inner.is_some_and(|inner| self.world.is_ready || gateway::is_ready(home, inner));
+        self.world.beat = inner.and_then(|inner| Heartbeat::of(state, inner)).map(|beat| beat.count);
+
+        if !matches!(event, Event::Tick | Event::Spawned(_))
+            || self.service_seen.is_none_or(|at| at.elapsed() >= SERVICE_INTERVAL)
+        {
+            (self.service, self.service_seen) =
+                (service::enabled_service(&state.launch_env(env), home), Some(Instant::now()));
+        }
+        // An owner that cannot be asked whether it will start the next gateway is presumed to, while it lives.
+        let is_asked = matches!(event, Event::Start | Event::Restart { .. });
+        self.last_owner.take_if(|(owner, parent)| {
+            let can_be_asked = owner.name == gateway::service_name(home, owner.manager);
+            let is_taken = || state.remembered().is_ok_and(|it| it.taken.contains(owner));
+            tracked.is_none() && ((is_asked && can_be_asked) || !parent.is_some_and(ProcessId::is_alive) || is_taken())
+        });
+        self.world.has_service = self.service.is_some() || (tracked.is_none() && self.last_owner.is_some());
+        if !matches!(event, Event::Tick) || self.world.stop_allowance.is_zero() {
+            self.world.stop_allowance = gateway::stop_allowance(home);
+        }
+        let is_held = Lease::is_held(state);
+        if !is_held {
+            self.settle_journal(tracked.is_some());
+        }
+        self.world.is_leased = is_held || self.errands.is_settling();
+    }
+
+    /// An apply that died is undone at once. A staged one is proven or reverted before any gateway starts with it.
+    /// Each journal gets one try, so that one which cannot be settled does not keep the gateway down.
+    fn settle_journal(&mut self, has_gateway: bool) {
+        let (state, stamp) = (&self.workspace.state, Stamp::of(&self.workspace.state.journal()));
+        let is_about_to_start = !has_gateway && self.machine.wants_gateway() && !self.world.has_service;
+        let is_due =
+            || Journal::load(state).ok().flatten().is_some_and(|journal| journal.is_interrupted() || is_about_to_start);
+        if stamp.is_some() && stamp != self.settled_journal && self.record.runs_under != RunsUnder::Trial && is_due() {
+            self.settled_journal = stamp;
+            self.errands.add(Errand::Settle { takeover: false });
         }
     }
 
     fn act(&mut self, effect: Effect) -> Option<Event> {
         match effect {
             Effect::Spawn => return Some(self.spawn()),
-            Effect::Stop(child) => {
-                let process = self.gateway.unwrap_or(child);
+            Effect::Stop(tracked) => {
+                let process = self.inner.unwrap_or(tracked);
                 let _ = gateway::announce_stop(&self.workspace.home, process, Timestamp::now());
                 signals::send(process, Signal::Stop);
                 self.log(&format!("stopping the gateway (pid {})", process.pid));
             }
-            Effect::Kill(child) => signals::kill_tree(child),
+            Effect::Kill(tracked) => signals::kill_tree(tracked),
+            Effect::Delegate(verb) => self.delegate(verb),
             Effect::Log(line) => self.log(&line),
             Effect::Exit => self.is_done = true,
         }
@@ -184,22 +244,37 @@ impl Driver<'_> {
 
     fn spawn(&mut self) -> Event {
         self.record.launches += 1;
-        self.gateway = None;
-        let inputs = self.inputs.clone();
-        let watched =
-            Generation::current(&self.workspace.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default();
+        (self.inner, self.launch) = (None, self.record.launches);
+        let (inputs, watched) = (self.inputs.clone(), self.watched());
         match spawn(self.workspace, move |status| drop(inputs.send(Input::Exited(status)))) {
             Ok(child) => {
-                (self.record.child, self.record.watched) = (Some(child), Some((child, watched)));
+                (self.record.child, self.record.watched, self.has_child) = (Some(child), Some((child, watched)), true);
+                self.publish();
                 self.log(&format!("started the gateway (pid {})", child.pid));
                 Event::Spawned(child)
             }
-            Err(error) => self.ended(format!("could not be started ({error:#})"), false),
+            Err(error) => self.record_ending(format!("could not be started ({error:#})"), false),
         }
     }
 
-    fn exited(&mut self, status: Option<ExitStatus>) -> Event {
-        let process = self.gateway.or(self.record.child.take());
+    fn delegate(&mut self, verb: Verb) {
+        let Workspace { env, home, state, .. } = self.workspace;
+        let (process, service) = match self.machine.gateway() {
+            Some((process, Ownership::Service(service))) => (Some(process), Some(service.clone())),
+            _ => (None, self.service.clone().or(self.last_owner.clone().map(|(owner, _)| owner))),
+        };
+        let Some(service) = service else { return };
+        self.log(&format!("asking {service} to {} the gateway", format!("{verb:?}").to_lowercase()));
+        self.record.launches += u64::from(verb == Verb::Restart);
+        if let Err(error) = service::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
+            (self.launch, self.last_owner) = (self.record.launches, None);
+            self.record_ending(format!("could not be started ({error:#})"), false);
+        }
+    }
+
+    fn ended(&mut self, status: Option<ExitStatus>) -> Event {
+        let process = self.inner.or(self.machine.gateway().map(|(process, _)| process));
+        (self.record.child, self.has_child) = (None, false);
         let said = process.and_then(|process| gateway::state_of(&self.workspace.home, process)).unwrap_or_default();
         let code = status.and_then(|status| status.code());
         let how = match (code, status) {
@@ -208,31 +283,37 @@ impl Driver<'_> {
             (None, None) => "ended".into(),
         };
         let reason = said.exit_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        self.ended(how + &reason, said.meant_to_end() && code != Some(gateway::RESTART_EXIT))
+        self.record_ending(how + &reason, said.meant_to_end(code))
     }
 
-    fn ended(&mut self, how: String, on_purpose: bool) -> Event {
+    fn record_ending(&mut self, how: String, on_purpose: bool) -> Event {
         self.log(&format!("the gateway {how}"));
-        self.record.last_ending =
-            Some(Ending { launch: self.record.launches, how: self.workspace.report.redact(&how) });
+        self.record.last_ending = Some(Ending { launch: self.launch, how: self.workspace.report.redact(&how) });
         Event::Ended { on_purpose }
     }
 
-    /// A staged or interrupted apply is finished by `start`, which proves it or goes back, before anything runs.
-    fn settle_journal(&mut self) {
-        let Workspace { env, home, state, .. } = self.workspace;
-        if Lease::is_held(state) || !Journal::load(state).is_ok_and(|journal| journal.is_some()) {
-            return;
+    fn watched(&self) -> BTreeMap<String, Sha256> {
+        Generation::current(&self.workspace.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default()
+    }
+
+    fn publish(&mut self) {
+        let gateway = self.machine.gateway();
+        let displacer = gateway.filter(|(_, owner)| **owner == Ownership::Manual { displaced: true });
+        self.record.displaced_by = displacer.map(|(process, _)| process);
+        self.record.idle = match gateway {
+            None if self.machine.has_given_up() => Some(Idle::GivenUp),
+            None if !self.machine.wants_gateway() => Some(Idle::Resting),
+            None if self.record.child.is_none() => Some(Idle::Waiting),
+            _ => None,
+        };
+        if self.published.as_ref() != Some(&self.record) && self.record.publish(&self.workspace.state).is_ok() {
+            self.published = Some(self.record.clone());
         }
-        self.is_settling = true;
-        self.feed(Event::Tick);
-        let (mut command, inputs) = (home.own_command(env, "start"), self.inputs.clone());
-        std::thread::spawn(move || (command.stdout(Stdio::null()).status(), inputs.send(Input::Settled)));
     }
 
     fn log(&self, line: &str) {
-        let line = self.workspace.report.redact(line);
-        self.workspace.report.say(&line);
-        let _ = DailyLog::new(&self.workspace.state.logs(), Stream::Supervisor).append(&ZonedDateTime::now(), &line);
+        self.workspace.report.conceal(self.workspace.known_secrets());
+        self.workspace.report.say(line);
+        let _ = self.workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), line);
     }
 }

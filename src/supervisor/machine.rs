@@ -2,36 +2,50 @@
 
 use std::time::Duration;
 
-use crate::control::Request;
 use crate::os::ProcessId;
+use crate::service::{Ownership, Verb};
+use crate::spec::Settings;
 
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
-/// A gateway that was ready and lived this long has broken any run of crashes.
-const STABLE_AFTER: Duration = Duration::from_secs(10);
-/// One that never became ready has no work to drain.
-const UNREADY_ALLOWANCE: Duration = Duration::from_secs(5);
+/// A gateway that never became ready, or is frozen, has no work to drain.
+const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
+/// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show itself.
+const HAND_OVER: Duration = Duration::from_secs(8);
+/// A gateway that appears this soon after ours ended has displaced it.
+const DISPLACEMENT: Duration = Duration::from_secs(60);
+/// A longer gap between events means that the machine slept, and does not count as the gateway's silence.
+const LONGEST_GAP: Duration = Duration::from_secs(3);
 
 /// Time on a clock that only goes forward.
 pub type Moment = Duration;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
     Tick,
-    Asked(Request),
+    Start,
+    /// With `takeover`, a gateway that is not ours is replaced by one that is.
+    Restart {
+        takeover: bool,
+    },
+    Quit,
     /// The answer to `Effect::Spawn`, unless that is `Ended`.
     Spawned(ProcessId),
+    /// A live gateway that the machine does not know yet.
+    Found(ProcessId, Ownership),
     Ended {
         on_purpose: bool,
     },
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct World {
-    /// An apply is at work, or has work to undo.
+    pub settings: Settings,
+    /// An apply is at work, or has work to finish.
     pub is_leased: bool,
-    /// A live gateway of this home that is not ours.
-    pub other: Option<ProcessId>,
-    pub is_ours_ready: bool,
+    /// Another service would start this home's gateway.
+    pub has_service: bool,
+    pub is_ready: bool,
+    /// The gateway's latest heartbeat. Only whether it changes matters.
+    pub beat: Option<u64>,
     pub stop_allowance: Duration,
 }
 
@@ -40,6 +54,8 @@ pub enum Effect {
     Spawn,
     Stop(ProcessId),
     Kill(ProcessId),
+    /// Through the service that owns the gateway.
+    Delegate(Verb),
     Log(String),
     Exit,
 }
@@ -52,14 +68,20 @@ enum Wish {
     RunNow,
     /// The gateway was meant to end.
     Rest,
+    /// It can never start, as things are.
+    GiveUp,
     Quit,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Ours {
+#[derive(Clone, Debug)]
+struct Gateway {
     process: ProcessId,
-    since: Moment,
+    owner: Ownership,
+    /// Both count only the time that the machine was awake.
+    age: Duration,
+    silence: Duration,
     was_ready: bool,
+    beat: Option<u64>,
     /// Set once it has been asked to stop.
     kill_at: Option<Moment>,
 }
@@ -67,116 +89,221 @@ struct Ours {
 #[derive(Default)]
 pub struct Machine {
     wish: Wish,
-    ours: Option<Ours>,
-    other: Option<ProcessId>,
+    gateway: Option<Gateway>,
     crashes: u32,
+    failed_starts: u32,
     next_start: Moment,
+    ours_ended_at: Option<Moment>,
+    last_event: Moment,
+    effects: Vec<Effect>,
+}
+
+impl Gateway {
+    fn new(process: ProcessId, owner: Ownership) -> Self {
+        Self {
+            process,
+            owner,
+            age: Duration::ZERO,
+            silence: Duration::ZERO,
+            was_ready: false,
+            beat: None,
+            kill_at: None,
+        }
+    }
+
+    fn is_ours_to_end(&self) -> bool {
+        matches!(self.owner, Ownership::Ours | Ownership::Manual { displaced: true })
+    }
+
+    /// One that never beat may simply have no hook.
+    fn is_frozen(&self, settings: &Settings) -> bool {
+        self.beat.is_some() && self.silence >= settings.stale_after.0
+    }
 }
 
 impl Machine {
     pub fn step(&mut self, event: Event, world: &World, now: Moment) -> Vec<Effect> {
-        let mut effects = Vec::new();
-        if let Some(ours) = &mut self.ours {
-            ours.was_ready |= world.is_ours_ready;
+        let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
+        if let Some(gateway) = &mut self.gateway {
+            gateway.was_ready |= world.is_ready;
+            gateway.age += passed;
+            gateway.silence = if world.beat.is_some() && world.beat != gateway.beat {
+                Duration::ZERO
+            } else {
+                gateway.silence + passed
+            };
+            gateway.beat = world.beat.or(gateway.beat);
         }
         match event {
             Event::Tick => {}
-            Event::Asked(request) => self.asked(request, world, now, &mut effects),
-            Event::Spawned(process) => self.ours = Some(Ours { process, since: now, was_ready: false, kill_at: None }),
-            Event::Ended { on_purpose } => self.ended(on_purpose, now, &mut effects),
+            Event::Start | Event::Restart { .. } if self.wish == Wish::Quit => {}
+            Event::Start if self.gateway.as_ref().is_some_and(|gateway| gateway.kill_at.is_none()) => {}
+            Event::Start => self.restart(false, world, now),
+            Event::Restart { takeover } => self.restart(takeover, world, now),
+            Event::Quit => self.wish = Wish::Quit,
+            Event::Spawned(process) => self.gateway = Some(Gateway::new(process, Ownership::Ours)),
+            Event::Found(process, owner) => self.found(process, owner, now),
+            Event::Ended { on_purpose } => self.ended(on_purpose, &world.settings, now),
         }
-        self.watch_other(world, &mut effects);
-        match &mut self.ours {
-            Some(ours) if ours.kill_at.is_some_and(|at| now >= at) => {
-                ours.kill_at = Some(now + UNREADY_ALLOWANCE);
-                effects.extend([
-                    Effect::Log("the gateway did not stop in time; killing it".into()),
-                    Effect::Kill(ours.process),
-                ]);
+        match self.gateway.clone() {
+            Some(gateway) => self.tend(&gateway, world, now),
+            None => self.fill_vacancy(world, now),
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn restart(&mut self, takeover: bool, world: &World, now: Moment) {
+        let wish = match &self.gateway {
+            Some(gateway @ Gateway { owner: Ownership::Manual { .. }, .. })
+                if !takeover && !gateway.is_ours_to_end() =>
+            {
+                return self.log("the gateway was started by hand, so it is not restarted");
             }
-            Some(_) => {}
-            None => effects.extend(self.without_gateway(world, now)),
-        }
-        effects
+            Some(Gateway { owner: Ownership::Service(_), .. }) if !takeover || world.has_service => Wish::Run,
+            _ => Wish::RunNow,
+        };
+        (self.wish, self.crashes, self.failed_starts) = (wish, 0, 0);
+        self.stop(if wish == Wish::Run { Verb::Restart } else { Verb::Stop }, false, world, now);
     }
 
-    fn asked(&mut self, request: Request, world: &World, now: Moment, effects: &mut Vec<Effect>) {
-        let is_serving = self.ours.is_some_and(|ours| ours.kill_at.is_none());
-        if self.wish == Wish::Quit || (request == Request::Start && is_serving) {
-            return;
+    /// `verb` is what to ask of a service, if one owns the gateway.
+    fn stop(&mut self, verb: Verb, is_stuck: bool, world: &World, now: Moment) {
+        let Some(gateway) = self.gateway.as_mut().filter(|gateway| gateway.kill_at.is_none()) else { return };
+        let has_work = gateway.was_ready && !is_stuck && !gateway.is_frozen(&world.settings);
+        gateway.kill_at = Some(now + if has_work { world.stop_allowance } else { SHORT_ALLOWANCE });
+        self.effects.push(if let Ownership::Service(_) = gateway.owner {
+            Effect::Delegate(verb)
+        } else {
+            Effect::Stop(gateway.process)
+        });
+    }
+
+    fn found(&mut self, process: ProcessId, mut owner: Ownership, now: Moment) {
+        if let Ownership::Manual { displaced } = &mut owner {
+            *displaced |= self.ours_ended_at.is_some_and(|at| now - at <= DISPLACEMENT);
         }
-        self.wish = if request == Request::Quit { Wish::Quit } else { Wish::RunNow };
-        self.crashes = 0;
-        if let Some(ours) = self.ours.as_mut().filter(|_| is_serving) {
-            ours.kill_at = Some(now + if ours.was_ready { world.stop_allowance } else { UNREADY_ALLOWANCE });
-            effects.push(Effect::Stop(ours.process));
+        self.log(&match &owner {
+            Ownership::Ours => format!("adopted the gateway (pid {})", process.pid),
+            Ownership::Service(service) => {
+                format!("watching the gateway (pid {}), which belongs to {service}", process.pid)
+            }
+            Ownership::Manual { .. } => {
+                format!("watching the gateway (pid {}), which was started by hand", process.pid)
+            }
+        });
+        self.gateway = Some(Gateway::new(process, owner));
+        if self.wish != Wish::Quit {
+            self.wish = Wish::Run;
         }
     }
 
-    fn ended(&mut self, on_purpose: bool, now: Moment, effects: &mut Vec<Effect>) {
-        let ours = self.ours.take();
+    fn ended(&mut self, on_purpose: bool, settings: &Settings, now: Moment) {
+        let gateway = self.gateway.take();
+        let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
+        self.ours_ended_at = has(|it| it.is_ours_to_end() && it.kill_at.is_none()).then_some(now);
         if self.wish != Wish::Run {
             return;
         }
-        if on_purpose {
+        if on_purpose && !has(|it| it.kill_at.is_some()) {
             self.wish = Wish::Rest;
-            effects.push(Effect::Log("the gateway was meant to end, so it stays stopped".into()));
+            return self.log("the gateway was meant to end, so it stays stopped");
+        }
+        if has(|it| it.owner != Ownership::Ours && it.kill_at.is_none())
+            || has(|it| matches!(it.owner, Ownership::Service(_)))
+        {
+            self.next_start = now + HAND_OVER;
             return;
         }
-        if ours.is_some_and(|ours| ours.was_ready && now - ours.since >= STABLE_AFTER) {
+        self.failed_starts = if has(|it| it.was_ready) { 0 } else { self.failed_starts + 1 };
+        if self.failed_starts >= settings.max_failed_starts {
+            self.wish = Wish::GiveUp;
+            return self.log(&format!("the gateway failed to start {} times in a row; giving up", self.failed_starts));
+        }
+        if gateway.is_some_and(|it| it.was_ready && it.age >= settings.stable_after.0) {
             self.crashes = 0;
         }
-        let pause = self
-            .crashes
-            .checked_sub(1)
-            .map_or(Duration::ZERO, |doublings| Duration::from_secs(1 << doublings.min(6)).min(LONGEST_BACKOFF));
+        let doubled = |doublings: u32| Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0);
+        let pause = self.crashes.checked_sub(1).map_or(Duration::ZERO, doubled);
         if !pause.is_zero() {
-            effects.push(Effect::Log(format!("starting it again in {} s", pause.as_secs())));
+            self.log(&format!("starting it again in {}", humantime::format_duration(pause)));
         }
-        self.crashes += 1;
-        self.next_start = now + pause;
+        (self.crashes, self.next_start) = (self.crashes.saturating_add(1), now + pause);
     }
 
-    fn watch_other(&mut self, world: &World, effects: &mut Vec<Effect>) {
-        if let Some(other) = world.other.filter(|other| self.other != Some(*other)) {
-            effects.push(Effect::Log(format!(
-                "a gateway that is not ours is running (pid {}); leaving it alone",
-                other.pid
-            )));
+    fn tend(&mut self, gateway: &Gateway, world: &World, now: Moment) {
+        let is_service = matches!(gateway.owner, Ownership::Service(_));
+        let is_frozen = gateway.is_frozen(&world.settings);
+        if let Some(kill_at) = gateway.kill_at {
+            let kill_at = if is_frozen { kill_at.min(now + SHORT_ALLOWANCE) } else { kill_at };
+            self.gateway = Some(Gateway {
+                kill_at: Some(if now >= kill_at { now + SHORT_ALLOWANCE } else { kill_at }),
+                ..gateway.clone()
+            });
+            if now >= kill_at {
+                self.log("the gateway did not stop in time; killing it");
+                self.effects.push(if is_service {
+                    Effect::Delegate(Verb::Kill)
+                } else {
+                    Effect::Kill(gateway.process)
+                });
+            }
+        } else if self.wish == Wish::Quit {
+            if gateway.is_ours_to_end() {
+                self.stop(Verb::Stop, false, world, now)
+            } else {
+                self.effects.push(Effect::Exit)
+            }
+        } else if world.is_leased || !(gateway.is_ours_to_end() || is_service) {
+        } else if is_frozen || (!gateway.was_ready && !is_service && gateway.age >= world.settings.start_timeout.0) {
+            self.log(if is_frozen {
+                "the gateway is frozen; replacing it"
+            } else {
+                "the gateway did not become ready in time; replacing it"
+            });
+            self.stop(Verb::Restart, true, world, now);
+        } else if world.has_service && !is_service {
+            self.log("Hermes's own service has been enabled; handing the gateway over to it");
+            self.restart(false, world, now);
         }
-        self.other = world.other;
     }
 
-    fn without_gateway(&mut self, world: &World, now: Moment) -> Option<Effect> {
-        match self.wish {
-            Wish::Quit => Some(Effect::Exit),
-            _ if world.other.is_some() => {
-                self.wish = Wish::Rest;
-                None
-            }
-            Wish::Run if world.is_leased || now < self.next_start => None,
-            Wish::Run | Wish::RunNow => {
-                self.wish = Wish::Run;
-                Some(Effect::Spawn)
-            }
-            Wish::Rest => None,
+    fn fill_vacancy(&mut self, world: &World, now: Moment) {
+        let effect = match self.wish {
+            Wish::Quit => Effect::Exit,
+            Wish::RunNow if world.has_service => Effect::Delegate(Verb::Restart),
+            Wish::RunNow => Effect::Spawn,
+            Wish::Run if !world.has_service && !world.is_leased && now >= self.next_start => Effect::Spawn,
+            Wish::Run | Wish::Rest | Wish::GiveUp => return,
+        };
+        if self.wish != Wish::Quit {
+            (self.wish, self.ours_ended_at) = (Wish::Run, self.ours_ended_at.filter(|_| self.wish == Wish::Run));
         }
+        self.effects.push(effect);
+    }
+
+    fn log(&mut self, line: &str) {
+        self.effects.push(Effect::Log(line.to_owned()));
     }
 
     /// When something is due even if nothing happens.
     pub fn deadline(&self, now: Moment) -> Option<Moment> {
-        self.ours.map_or(Some(self.next_start).filter(|at| *at > now), |ours| ours.kill_at)
+        self.gateway.as_ref().map_or(Some(self.next_start).filter(|at| *at > now), |gateway| gateway.kill_at)
     }
 
-    /// Why there is no gateway of ours.
-    pub fn note(&self) -> Option<String> {
-        match (self.ours, self.other, self.wish) {
-            (Some(_), ..) => None,
-            (_, Some(other), _) => {
-                Some(format!("a gateway that hermesctl did not start is running (pid {})", other.pid))
-            }
-            (_, _, Wish::Rest) => Some("it was stopped, and stays so until `hermesctl start`".into()),
-            _ => Some("it will be started again".into()),
-        }
+    pub fn gateway(&self) -> Option<(ProcessId, &Ownership)> {
+        self.gateway.as_ref().map(|gateway| (gateway.process, &gateway.owner))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.gateway.as_ref().is_some_and(|gateway| gateway.kill_at.is_some())
+    }
+
+    /// Whether it would have a gateway running if it could.
+    pub fn wants_gateway(&self) -> bool {
+        matches!(self.wish, Wish::Run | Wish::RunNow)
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.wish == Wish::GiveUp
     }
 }

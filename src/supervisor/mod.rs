@@ -1,11 +1,62 @@
 //! Keeps one gateway running: a pure state machine decides, and a thin driver acts.
 
+mod changes;
 mod driver;
+mod errands;
 mod healing;
 mod machine;
 mod monitor;
 mod output;
+#[cfg(test)]
+mod simulation;
 mod spawn;
 
-pub use driver::{Mode, run};
+use std::sync::mpsc::{self, RecvTimeoutError};
+
+use anyhow::Result;
+use driver::{Driver, Input};
+use monitor::Monitor;
 pub use output::pump;
+
+use crate::apply::Workspace;
+use crate::control::{RunsUnder, SupervisorRecord, pending_requests};
+use crate::model::problem;
+use crate::os::FileLock;
+use crate::os::signals::{self, Signal};
+
+pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
+    let state = &workspace.state;
+    let Some(_lock) = FileLock::try_take(&state.run("supervisor.lock"))? else {
+        // To a service manager, failing would mean "try again".
+        if runs_under == RunsUnder::Service {
+            return Ok(());
+        }
+        let pid = SupervisorRecord::live(state).map(|it| format!(" (pid {})", it.process.pid)).unwrap_or_default();
+        return Err(problem(
+            format!("a supervisor is already running for this home{pid}"),
+            "stop it first with `hermesctl stop`",
+        ));
+    };
+    pending_requests(state).into_iter().try_for_each(|(stale, _)| fs_err::remove_file(stale))?;
+    let (inputs, receiver) = mpsc::channel();
+    let sender = inputs.clone();
+    signals::listen(move |signal| drop(sender.send(if signal == Signal::Wake { Input::Wake } else { Input::Quit })))?;
+    if runs_under == RunsUnder::Trial {
+        let sender = inputs.clone();
+        std::thread::spawn(move || {
+            (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(Input::Quit))
+        });
+    }
+    std::thread::scope(|scope| {
+        let (_running, stopped) = mpsc::channel::<()>();
+        let calls = inputs.clone();
+        scope.spawn(move || {
+            let mut monitor = Monitor::new(workspace);
+            while stopped.recv_timeout(monitor.pause()) == Err(RecvTimeoutError::Timeout) {
+                monitor.look().into_iter().for_each(|call| drop(calls.send(Input::Called(call))));
+            }
+        });
+        Driver::new(workspace, runs_under, inputs).run(&receiver);
+    });
+    Ok(())
+}

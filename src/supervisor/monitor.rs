@@ -1,76 +1,182 @@
-//! Repeats the checks and carries out their remedies, on a thread of its own so that a slow check delays nothing.
+//! Repeats the checks, carries out their remedies, and looks for changes. It has a thread of its own, so that a
+//! slow check delays no restart.
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
+use super::changes::Changes;
+use super::errands::Errand;
 use super::healing::{Healing, Symptom, Treatment};
-use super::machine::Moment;
 use crate::activation::{Health, OnDisk, first_change, watched};
-use crate::apply::Workspace;
+use crate::apply::{Journal, Workspace};
 use crate::control::Lease;
 use crate::edit::atomic;
-use crate::model::{Sha256, Tier};
-use crate::os::files;
+use crate::hermes::Host;
+use crate::model::{GatewayState, Sha256, Tier};
+use crate::os::{Stamp, files};
+use crate::spec::Settings;
 use crate::spec::manifest::template::fill_late;
 use crate::spec::manifest::{OnChange, Remedy};
-use crate::state::Generation;
+use crate::state::{Generation, History};
+
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
+const ROUNDS_PER_INSPECTION: u32 = 12;
 
 /// What the monitor wants of the driver.
 pub enum Call {
     Log(String),
     Restart,
+    Errand(Errand),
 }
 
-#[derive(Default)]
-pub struct Monitor {
+pub struct Monitor<'a> {
+    workspace: &'a Workspace<'a>,
+    epoch: Instant,
+    settings: Settings,
+    next_round: Duration,
+    rounds: u32,
+    /// The host and the generation, while these stamps stay the same.
+    known: Option<(Vec<Option<Stamp>>, Host, Generation)>,
+    changes: Changes,
     healing: Healing,
     followed: BTreeMap<String, Sha256>,
+    /// What was last said of the files on disk, and of the monitor's own trouble.
+    said: Vec<String>,
+    retried: Option<Timestamp>,
 }
 
-impl Monitor {
-    pub fn look(&mut self, workspace: &Workspace, longest_pause: Duration, now: Moment) -> Result<Vec<Call>> {
-        if Lease::is_held(&workspace.state) {
-            return Ok(Vec::new());
+impl<'a> Monitor<'a> {
+    pub fn new(workspace: &'a Workspace<'a>) -> Self {
+        Self {
+            workspace,
+            epoch: Instant::now(),
+            settings: workspace.state.settings(),
+            next_round: Duration::ZERO,
+            rounds: 0,
+            known: None,
+            changes: Changes::default(),
+            healing: Healing::default(),
+            followed: BTreeMap::new(),
+            said: Vec::new(),
+            retried: None,
         }
-        let (host, generation) = (workspace.host()?, Generation::current(&workspace.state)?);
-        let mut calls = Vec::new();
-        let followed = watched(&generation, OnChange::Prove);
+    }
+
+    pub fn pause(&self) -> Duration {
+        self.settings.check_interval.0.min(LOOK_INTERVAL)
+    }
+
+    pub fn look(&mut self) -> Vec<Call> {
+        let (workspace, now, mut calls) = (self.workspace, self.epoch.elapsed(), Vec::new());
+        if Lease::is_held(&workspace.state) {
+            self.healing.begin_again(now);
+            return calls;
+        }
+        if self.changes.has_settled(workspace) {
+            self.settings = workspace.state.settings();
+            calls.extend(workspace.remembered_file().exists().then_some(Call::Errand(Errand::Apply)));
+        }
+        if now >= self.next_round {
+            self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
+            if let Err(error) = self.round(now, &mut calls) {
+                self.say_once(vec![format!("cannot check the plugins: {error:#}")], &mut calls);
+            }
+        }
+        calls
+    }
+
+    fn round(&mut self, now: Duration, calls: &mut Vec<Call>) -> Result<()> {
+        let workspace = self.workspace;
+        let known @ (_, host, generation) = &self.take_known()?;
+        let (subject, followed) = (workspace.subject(host, generation), watched(generation, OnChange::Prove));
         if let Some(name) = first_change(&self.followed, &followed) {
             calls.push(Call::Log(format!("{name} has changed; proving the plugins again")));
             self.healing.begin_again(now);
         }
         self.followed = followed;
-        let subject = workspace.subject(&host, &generation);
         let health = subject.assess_gateway(&OnDisk::default());
-        if !health.is_ready || Lease::is_held(&workspace.state) {
-            self.healing.begin_again(now);
-            return Ok(calls);
+        if self.rounds.is_multiple_of(ROUNDS_PER_INSPECTION) {
+            self.inspect(OnDisk::inspect(&subject), calls)?;
         }
-        for treatment in self.healing.step(symptoms(&health), longest_pause, now) {
+        self.rounds = self.rounds.wrapping_add(1);
+        self.known = Some(known.clone());
+        if !health.is_ready || health.state == GatewayState::Stale || Lease::is_held(&workspace.state) {
+            self.healing.begin_again(now);
+            return Ok(());
+        }
+        let is_staged = Journal::load(&workspace.state)?.is_some();
+        for treatment in self.healing.step(symptoms(&health, is_staged), self.settings.max_backoff.0, now) {
             match treatment {
                 Treatment::Log(line) => calls.push(Call::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
+                Treatment::Apply(_) if is_staged => calls.push(Call::Errand(Errand::Settle { takeover: false })),
                 Treatment::Apply(_) => calls.push(Call::Restart),
             }
         }
-        Ok(calls)
+        Ok(())
+    }
+
+    fn take_known(&mut self) -> Result<(Vec<Option<Stamp>>, Host, Generation)> {
+        let state = &self.workspace.state;
+        let stamps = |host: &Host| {
+            [host.stamps(), vec![Stamp::of(&state.pointer()), Stamp::of(&state.remembered_path())]].concat()
+        };
+        if let Some(known) = self.known.take().filter(|(before, host, _)| *before == stamps(host)) {
+            return Ok(known);
+        }
+        let host = self.workspace.remembered_host()?;
+        Ok((stamps(&host), host, Generation::current(state)?))
+    }
+
+    /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
+    fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<Call>) -> Result<()> {
+        let state = &self.workspace.state;
+        let lines = on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
+        let is_news = self.say_once(lines, calls);
+        let due = History::load(state)?
+            .holds
+            .iter()
+            .filter_map(|hold| hold.retry_at)
+            .filter(|at| *at <= Timestamp::now())
+            .max();
+        if (is_news && on_disk.faults.values().any(|fault| fault.tier == Tier::Installed)) || due > self.retried {
+            self.retried = self.retried.max(due);
+            calls.push(Call::Errand(Errand::Apply));
+        }
+        state.log_policy().prune(ZonedDateTime::now().date());
+        Ok(())
+    }
+
+    fn say_once(&mut self, lines: Vec<String>, calls: &mut Vec<Call>) -> bool {
+        let before = calls.len();
+        calls.extend(lines.iter().filter(|line| !self.said.contains(line)).cloned().map(Call::Log));
+        self.said = lines;
+        calls.len() > before
     }
 }
 
-fn symptoms(health: &Health) -> BTreeMap<String, Option<Symptom>> {
-    let plugins = health.plugins.iter().map(|(label, plugin)| {
+/// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven now.
+fn symptoms(health: &Health, is_staged: bool) -> BTreeMap<String, Option<Symptom>> {
+    let restart = |error: &str| Some(Symptom { error: error.into(), grace: LOOK_INTERVAL, remedy: Remedy::Restart });
+    let of_gateway = match (&health.mismatch, is_staged) {
+        (Some(why), false) => restart(why),
+        (None, true) => restart("it runs a staged generation, which is still to be proven"),
+        _ => None,
+    };
+    let plugins = health.plugins.iter().filter(|_| !is_staged && health.mismatch.is_none()).map(|(label, plugin)| {
         let fault = plugin.fault.as_ref().filter(|fault| fault.tier == Tier::Live || fault.is_final);
         (
             label.clone(),
             fault.map(|fault| Symptom { error: fault.error.clone(), grace: fault.grace, remedy: fault.remedy.clone() }),
         )
     });
-    plugins.collect()
+    plugins.chain([("the gateway".to_owned(), of_gateway)]).collect()
 }
 
 fn write_control_file(path: &Path, json: &Value) -> Result<()> {

@@ -5,18 +5,14 @@ use std::process::{Child, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 
 use crate::apply::Workspace;
-use crate::hermes::{Host, gateway, launcher};
+use crate::hermes::gateway;
 use crate::os::{ProcessId, signals};
 use crate::state::Generation;
 
 /// `on_exit` is called from another thread.
 pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static) -> Result<ProcessId> {
     let Workspace { env, home, state, .. } = workspace;
-    // An apply may have chosen another Hermes since this supervisor started.
-    let host = match state.remembered()?.launcher {
-        Some(remembered) => Host::observe(env, &launcher::find(env, home, None, Some(&remembered))?)?,
-        None => workspace.host()?,
-    };
+    let host = workspace.remembered_host()?;
     let mut command = gateway::command(&state.launch_env(env), &host, home);
     if let Some(folder) = Generation::current(state).ok().and_then(|generation| generation.content.working_dir) {
         command.current_dir(folder);

@@ -4,15 +4,20 @@
 #[macro_use]
 mod support;
 
+mod auto_apply;
 mod built_in;
 mod config_edits;
 mod discovery;
 mod env_edits;
 mod install;
 mod locking;
+mod logs;
 mod manifests;
+mod ownership;
 mod rollback;
+mod service_managers;
 mod supervision;
+mod systemd;
 mod trial;
 mod wheels;
 mod yoooclaw;

@@ -1,7 +1,5 @@
 //! Starting, restarting and stopping the gateway.
 
-use std::process::Stdio;
-
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -48,16 +46,146 @@ on_both!(a_stale_pid_file_stops_nothing_and_harms_nobody, |lab| {
     }
 });
 
-on_both!(a_gateway_run_by_hand_is_left_alone, |lab| {
-    let pid = lab.spawn(lab.command("hermes").args(["gateway", "run"]).stdout(Stdio::null()).stderr(Stdio::null()));
-    assert_eq!(lab.healthy(), pid);
-    assert_eq!(lab.status()["gateway"]["owner"], "manual");
+on_both!(a_frozen_gateway_is_stale_and_is_replaced_once, |lab| {
+    let block = "import asyncio, pathlib, time\n\
+        def poll():\n    flag = pathlib.Path(__file__).parent / 'block'\n    if flag.exists(): flag.unlink(); time.sleep(3600)\n    handle(0, 0)\n\
+        def handle(event, context): asyncio.get_running_loop().call_later(0.1, poll)\n";
+    lab.write("hooks/blocker/handler.py", block);
+    lab.write("hooks/blocker/HOOK.yaml", "name: blocker\nevents: [\"gateway:startup\"]\n");
+    lab.declare(QUICK);
+    lab.ok(&["install", "openwolf"]);
+    for is_blocked in [false, true] {
+        let pid = lab.gateway();
+        wait_until("it beats", || {
+            lab.has("hermesctl/run/heartbeat.json")
+                && lab.read_json("hermesctl/run/heartbeat.json")["count"].as_u64() > Some(4)
+        });
+        if is_blocked {
+            drop(lab.write("hooks/blocker/block", ""))
+        } else {
+            signal(pid, Signal::STOP)
+        }
+        wait_until("it is stale", || lab.status()["state"] == "stale");
+        lab.replaced(pid);
+    }
+    assert_eq!(lab.launches(), 3);
+});
+
+on_newest!(an_old_state_file_or_anothers_heartbeat_is_no_sign_of_death, |lab| {
+    lab.declare(&QUICK.replace("500ms", "1h").replace("8s", "2h"));
+    lab.ok(&["install", "openwolf"]);
+    wait_until("it has beaten", || lab.has("hermesctl/run/heartbeat.json"));
+    let mut state = lab.read_json("gateway_state.json");
+    state["updated_at"] = json!("2020-01-01T00:00:00+00:00");
+    lab.write("gateway_state.json", state.to_string());
+    lab.ok(&["status"]);
+    let mut beat = lab.read_json("hermesctl/run/heartbeat.json");
+    beat["at"] = json!(0);
+    lab.write("hermesctl/run/heartbeat.json", beat.to_string());
+    lab.run(&["doctor"]).exits(3).says("frozen").says("fix: run `hermesctl restart`");
+    beat["author"]["pid"] = json!(1);
+    lab.write("hermesctl/run/heartbeat.json", beat.to_string());
+    lab.ok(&["status"]);
+});
+
+on_both!(a_killed_supervisor_leaves_a_working_gateway_for_the_next_to_adopt, |lab| {
+    let body = "def chatter():\n    while True: print('tick', (HOME / 'later').exists(), flush=True); time.sleep(0.2)\n\
+        threading.Thread(target=chatter, daemon=True).start()";
+    lab.ok(&["install", &notes("1.0", body).save(lab)]);
+    let kill_supervisor = || {
+        let supervisor = lab.supervisor();
+        signal(supervisor, Signal::KILL);
+        wait_until("it has ended", || !is_alive(supervisor));
+    };
+    let pid = lab.gateway();
+    kill_supervisor();
+    lab.write("later", "");
+    lab.wait_for_log("tick True");
+    lab.ok(&["status"]).says("without its supervisor");
+    lab.ok(&["apply"]);
+    assert_eq!((lab.gateway(), &lab.status()["gateway"]["owner"]), (pid, &json!("hermesctl")));
+    signal(pid, Signal::KILL);
+    lab.replaced(pid);
+    kill_supervisor();
+    lab.ok(&["stop"]);
+    wait_until("nothing is left", || lab.processes().is_empty());
+});
+
+on_newest!(each_exit_code_gets_its_own_answer, |lab| {
+    let body = "def end():\n    while not ((HOME / 'exit').exists() and (code := (HOME / 'exit').read_text())): time.sleep(0.05)\n\
+        \x20   (HOME / 'exit').unlink(); os._exit(int(code))\nthreading.Thread(target=end, daemon=True).start()";
+    lab.ok(&["install", &notes("1.0", body).save(lab)]);
+    for code in ["0", "1", "75"] {
+        let pid = lab.gateway();
+        lab.write("exit", code);
+        lab.replaced(pid);
+    }
+    lab.write("exit", "78");
+    lab.wait_for_log("meant to end");
+    wait_until("status says so", || lab.run(&["status"]).stdout.contains("stopped on purpose: it exited with code 78"));
+    assert_eq!(lab.launches(), 4);
+});
+
+on_newest!(a_gateway_that_can_never_start_is_reported_and_left, |lab| {
+    lab.declare("[supervisor]\nmax-failed-starts = 3\n");
+    lab.ok(&["install", &notes("1.0", "if (HOME / 'broken').exists(): os._exit(9)").save(lab)]);
+    lab.write("broken", "");
+    signal(lab.gateway(), Signal::KILL);
+    wait_until("it has given up", || lab.run(&["status"]).stdout.contains("cannot start"));
+    lab.run(&["doctor"]).exits(3).says("exited with code 9").says("fix: find the cause with `hermesctl logs`");
+    assert_eq!(lab.launches(), 4);
+    std::fs::remove_file(lab.home.join("broken")).unwrap();
+    lab.ok(&["start"]);
+});
+
+on_newest!(as_a_containers_first_process_it_reaps_orphans_and_stops_on_sigterm, |lab| {
+    if !is_isolated() {
+        return skip("this needs a PID namespace");
+    }
+    let orphan = "import subprocess; subprocess.run(['sh', '-c', '(sleep 0.2; touch \"$HERMES_HOME/orphaned\") &'])";
+    lab.ok(&["install", &notes("1.0", orphan).save(lab), "--no-restart"]);
+    let mut container = lab.command("unshare");
+    container.args(["--pid", "--fork", "--mount-proc", env!("CARGO_BIN_EXE_hermesctl"), "run", "-q"]);
+    let mut container = container.spawn().unwrap();
+    let children = |pid: u64| fixtures::run(lab.command("ps").args(["-o", "pid=", "--ppid", &pid.to_string()]));
+    wait_until("it is proven", || lab.has("orphaned") && !lab.has("hermesctl/journal.json"));
+    let first: u64 = children(container.id().into()).trim().parse().unwrap();
+    wait_until("only the supervisor is left under it", || children(first).lines().count() == 1);
+    signal(first, Signal::TERM);
+    assert_eq!(container.wait().unwrap().code(), Some(0));
+    assert_eq!(lab.read_json("gateway_state.json")["gateway_state"], "stopped");
+    std::fs::remove_dir_all(lab.home.join("hermesctl/run")).unwrap();
+});
+
+on_newest!(uninstall_takes_everything_back_and_keeps_the_data, |lab| {
+    lab.start_standins();
     let config = lab.read("config.yaml");
-    lab.run(&["install", "openwolf"]).exits(1).says(&format!("pid {pid}")).says("hermesctl did not start it");
-    assert_eq!(lab.read("config.yaml"), config);
-    lab.run(&["restart"]).exits(1);
-    lab.run(&["stop"]).exits(1).says("left running");
-    assert!(is_alive(pid) && lab.gateways() == 1);
+    lab.declare("[env]\nA_TOKEN = \"canary\"\n");
+    let psy = lab.standin("psy").display().to_string();
+    lab.ok(&["install", "yoooclaw", "psy", "--api-key", "ock_canary", "--actor-id", "me", "--psy-binary", &psy]);
+    let data = lab.write("../.yoooclaw/profiles/default/notifications/1.json", "{}");
+    lab.ok(&["uninstall"]).says("are kept");
+    assert_eq!((lab.read("config.yaml"), lab.gateways()), (config, 0));
+    let gone = [
+        "hermesctl",
+        "plugins",
+        "hooks/hermesctl",
+        ".env",
+        "skills/devops/psy-core-trust-layer",
+        "../.yoooclaw/credentials.json",
+        "../.local/bin",
+        "../.local/state/hermesctl",
+    ];
+    assert_eq!(gone.iter().find(|path| lab.has(path)), None);
+    assert!(lab.has(data) && lab.has("hermesctl.toml") && lab.has("pylock.hermesctl.toml"));
+    wait_until("none of ours is left", || !lab.processes().iter().any(|command| command.contains("/hermesctl ")));
+    lab.ok(&["uninstall"]).says("has nothing");
+});
+
+on_newest!(the_completion_script_completes, |lab| {
+    let script = lab.write("../complete.bash", lab.ok(&["completions", "bash"]).stdout);
+    let ask = "source \"$0\"; COMP_WORDS=(hermesctl rollb); COMP_CWORD=1; _hermesctl hermesctl rollb hermesctl; echo $COMPREPLY";
+    assert_eq!(fixtures::run(lab.command("bash").args(["-c", ask]).arg(script)), "rollback\n");
 });
 
 on_newest!(run_in_the_foreground_stops_its_gateway_on_sigterm, |lab| {

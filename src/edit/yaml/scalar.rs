@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
 /// The one key of a mapping that stands for a scalar with no JSON form, such as a date. No YAML text has a NUL.

@@ -70,6 +70,9 @@ pub struct Package {
     /// Modules that the plugin runs as `sys.executable -m`.
     #[serde(default)]
     pub child_modules: Vec<String>,
+    /// Folders of its own log files.
+    #[serde(default)]
+    pub logs: Vec<String>,
 }
 
 #[derive(Deserialize)]

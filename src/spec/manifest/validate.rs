@@ -48,7 +48,7 @@ fn faults(manifest: &Manifest) -> impl Iterator<Item = (&'static str, usize, &'s
         None => Some("give exactly one of set, default, unset, add, remove, upsert and rewrite"),
         _ if edit.file.is_some() != (section == "json") => Some("`file` is for [[json]], which needs it"),
         _ if edit.key.split('.').any(str::is_empty) => Some("`key` has an empty part"),
-        Some(Rule::Rewrite { pattern, .. }) if regex::Regex::new(&pattern).is_err() => {
+        Some(Rule::Rewrite { pattern, .. }) if regex_lite::Regex::new(&pattern).is_err() => {
             Some("`pattern` is not a regular expression")
         }
         Some(Rule::Add(_) | Rule::Remove(_) | Rule::Upsert(_)) if section == "env" => Some("a variable is not a list"),

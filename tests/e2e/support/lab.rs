@@ -17,6 +17,8 @@ pub struct Lab {
     /// Hermes's home.
     pub home: PathBuf,
     pub env: BTreeMap<&'static str, OsString>,
+    /// A command that every other is run through.
+    pub wrapper: Vec<String>,
     children: Vec<Child>,
     _scratch: tempfile::TempDir,
 }
@@ -40,6 +42,8 @@ impl Lab {
             ("UV_FIND_LINKS", fixtures::wheelhouse().into()),
         ]);
         let fixed = [
+            ("HERMESCTL_SERVICE_MANAGER", "none"),
+            ("HERMESCTL_AUTO_APPLY", "0"),
             ("PIP_NO_INDEX", "1"),
             ("HTTP_PROXY", "http://127.0.0.1:9"),
             ("HTTPS_PROXY", "http://127.0.0.1:9"),
@@ -49,7 +53,15 @@ impl Lab {
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
         env.extend(fixed.map(|(name, value)| (name, value.into())));
-        let lab = Self { version, home: dir.join("user/.hermes"), dir, env, children: Vec::new(), _scratch: scratch };
+        let lab = Self {
+            version,
+            home: dir.join("user/.hermes"),
+            dir,
+            env,
+            wrapper: Vec::new(),
+            children: Vec::new(),
+            _scratch: scratch,
+        };
         lab.furnish("");
         lab
     }
@@ -84,7 +96,9 @@ impl Lab {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut words = self.wrapper.iter().map(OsStr::new).chain([program.as_ref()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.env_clear().envs(&self.env).current_dir(&self.dir).stdin(Stdio::null());
         command
     }
@@ -130,6 +144,32 @@ impl Lab {
     #[track_caller]
     pub fn healthy(&self) -> u64 {
         eventually("all is healthy", || Some(self.status()).filter(|it| it["ok"] == true)?["gateway"]["pid"].as_u64())
+    }
+
+    pub fn supervisor(&self) -> u64 {
+        self.status()["supervisor"]["pid"].as_u64().unwrap()
+    }
+
+    /// Waits until `old` has ended and one other gateway is healthy, and gives its pid.
+    #[track_caller]
+    pub fn replaced(&self, old: u64) -> u64 {
+        super::wait_until("the old gateway has ended", || !super::is_alive(old));
+        let new = self.healthy();
+        assert_eq!(self.gateways(), 1);
+        new
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        let has_it = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|log| log.contains(text));
+        super::wait_until(&format!("our log says `{text}`"), || {
+            super::walk(&self.home.join("hermesctl/logs")).iter().any(has_it)
+        });
+    }
+
+    /// Runs `hermes` by hand, and gives its pid.
+    pub fn hermes(&mut self, args: &[&str]) -> u64 {
+        self.spawn(self.command("hermes").args(args).stdout(Stdio::null()).stderr(Stdio::null()))
     }
 
     pub fn gateway(&self) -> u64 {

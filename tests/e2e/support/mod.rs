@@ -10,11 +10,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use fixtures::{NEWEST, OLDEST};
-pub use isolation::{isolated, skip};
+pub use isolation::{is_isolated, isolated, skip};
 pub use lab::Lab;
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
 pub use wheel::{Wheel, notes, sha256};
+
+/// Settings under which the supervisor notices things quickly, yet not so quickly that a busy machine trips it.
+pub const QUICK: &str = "[supervisor]\nheartbeat-interval = \"500ms\"\nstale-after = \"8s\"\ncheck-interval = \"1s\"\n";
 
 /// A test against the newest Hermes.
 macro_rules! on_newest {

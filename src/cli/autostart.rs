@@ -1,0 +1,71 @@
+//! `hermesctl autostart`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Answer, Exit};
+use crate::apply::{Failure, Transaction, Workspace};
+use crate::control::SupervisorRecord;
+use crate::spec::{SpecFile, set_autostart};
+
+#[derive(Subcommand, PartialEq)]
+pub enum Autostart {
+    /// Start the supervisor now, and at every boot or login
+    Enable,
+    /// Stop doing so. What is running keeps running
+    Disable,
+    /// Ask the service manager whether it will start
+    Status,
+}
+
+impl Autostart {
+    pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
+        if *self != Self::Status {
+            switch(workspace, *self == Self::Enable)?;
+        }
+        if !workspace.state.settings().autostart {
+            return Ok(Answer::done(json!({ "enabled": false, "service": null }), "Autostart is off."));
+        }
+        match workspace.autostart().verify() {
+            Ok(service) => Ok(Answer::done(
+                json!({ "enabled": true, "service": service }),
+                format!("Autostart is on, through {service}."),
+            )),
+            Err(error) if *self == Self::Enable => Err(error.context("autostart will not work")),
+            Err(error) => {
+                let failure = Failure::from(&error);
+                let text = format!(
+                    "Autostart will not work: {}\nhint: {}",
+                    failure.message,
+                    failure.hint.as_deref().unwrap_or_default()
+                );
+                Ok(Answer {
+                    exit: Exit::Attention,
+                    json: json!({ "enabled": false, "service": null, "error": failure }),
+                    text,
+                })
+            }
+        }
+    }
+}
+
+/// The choice goes into the file, or the next apply would undo it.
+fn switch(workspace: &Workspace, on: bool) -> Result<()> {
+    let (host, transaction) = (workspace.host()?, Transaction::begin(workspace)?);
+    let mut file = SpecFile::read(&workspace.file_path)?;
+    if file.spec.supervisor.autostart != on {
+        file = SpecFile::with_text(&file.path, Some(set_autostart(file.text.as_deref().unwrap_or_default(), on)?))?;
+        transaction.write_plain(&file.path, file.text.clone())?;
+    }
+    workspace.remember(&host, on, Some(file.settings(&workspace.env)))?;
+    if on {
+        workspace.autostart().forget_success()?;
+    }
+    let was_running = SupervisorRecord::live(&workspace.state).is_some();
+    workspace.sync_autostart()?;
+    if was_running || (on && workspace.autostart().verify().is_ok()) {
+        workspace.ensure_supervisor()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! `hermesctl errand`: what the supervisor runs by itself. Whatever is printed goes to its log.
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::apply::Proving;
+use super::{Answer, Session, outcome};
+use crate::apply::{Options, Proposal, Reach, Request, Transaction, Workspace};
+use crate::control::{Idle, RunsUnder, SupervisorRecord};
+use crate::edit::text;
+use crate::hermes::gateway;
+use crate::model::Period;
+use crate::service::{self, Ownership};
+use crate::state::{History, Outcome};
+
+#[derive(Subcommand)]
+pub enum Errand {
+    Apply,
+    Settle {
+        #[arg(long)]
+        takeover: bool,
+    },
+}
+
+impl Errand {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let workspace = session.workspace()?;
+        let (host, nothing) = (workspace.host()?, Ok(Answer::done(json!({}), "")));
+        let transaction = Transaction::begin(&workspace)?;
+        let mut options = Options {
+            is_automatic: true,
+            ..Proving { timeout: Period::minute(), ..Proving::default() }.options("auto-apply")
+        };
+        let proposal = match self {
+            Self::Settle { takeover } => {
+                (options.command, options.takeover) = ("start", *takeover);
+                Proposal::for_running(&workspace, host, false, true)?
+            }
+            Self::Apply => {
+                let file = workspace.file()?;
+                // An editor that saves in place leaves the file empty for a moment.
+                let is_blank = text::without_bom(file.text.as_deref().unwrap_or_default()).trim().is_empty();
+                if is_blank || !file.spec.supervisor.applies_by_itself(&workspace.env) {
+                    return nothing;
+                }
+                let (text, asked) =
+                    (file.text.as_deref().unwrap_or_default(), Proposal::asked_parts(&workspace, &host, &file)?);
+                History::update(&workspace.state, |history| history.drop_answered_holds(text, &asked))?;
+                let mut proposal =
+                    Proposal::for_file(&workspace, host, &file, &Request { is_automatic: true, ..Request::default() })?;
+                proposal.leave_hand_edits();
+                if !proposal.has_writes() || !may_restart(&workspace) {
+                    options.reach = Reach::Stage;
+                }
+                proposal
+            }
+        };
+        let had_autostart = workspace.state.settings().autostart;
+        let report = transaction.run(proposal, &options)?;
+        if workspace.state.settings().autostart != had_autostart
+            && SupervisorRecord::live(&workspace.state).is_some_and(|it| it.runs_under != RunsUnder::Foreground)
+        {
+            workspace.sync_autostart()?;
+            workspace.ensure_supervisor()?;
+        }
+        if report.outcome == Outcome::Unchanged { nothing } else { outcome::present(session, &workspace, &report) }
+    }
+}
+
+/// A gateway that was stopped on purpose, or is run by hand, is not ours to start or restart unasked.
+fn may_restart(Workspace { env, home, state, .. }: &Workspace) -> bool {
+    match gateway::find(home) {
+        Some(process) => service::ownership(env, home, process) != Ownership::Manual { displaced: false },
+        None => SupervisorRecord::live(state).is_some_and(|record| record.idle != Some(Idle::Resting)),
+    }
+}

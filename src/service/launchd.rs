@@ -1,0 +1,83 @@
+//! launchd agents, on macOS.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use html_escape::encode_text as escape;
+
+use super::{Job, Verb, call, fill};
+use crate::model::Hint;
+use crate::os::{Environment, process, wait_for};
+
+const AGENT: &str = include_str!("../../templates/supervisor.plist");
+
+pub fn definition(env: &Environment, label: &str) -> PathBuf {
+    env.user_home.join("Library/LaunchAgents").join(format!("{label}.plist"))
+}
+
+fn launchctl(env: &Environment, arguments: &[&str]) -> Result<String> {
+    call(env, "launchctl", arguments)
+}
+
+fn desktop() -> String {
+    format!("gui/{}", process::user_id())
+}
+
+/// The job's full name and its description, if it is loaded. Over SSH, Hermes loads its own outside the desktop.
+fn loaded(env: &Environment, label: &str) -> Option<(String, String)> {
+    let targets = [desktop(), format!("user/{}", process::user_id())].map(|domain| format!("{domain}/{label}"));
+    targets.into_iter().find_map(|target| Some((target.clone(), launchctl(env, &["print", &target]).ok()?)))
+}
+
+pub fn is_enabled(env: &Environment, label: &str) -> bool {
+    let says_disabled =
+        |line: &str| line.contains(&format!("\"{label}\"")) && (line.ends_with("disabled") || line.ends_with("true"));
+    definition(env, label).exists()
+        && !launchctl(env, &["print-disabled", &desktop()]).is_ok_and(|list| list.lines().any(says_disabled))
+}
+
+pub fn main_pid(env: &Environment, label: &str) -> Option<u32> {
+    loaded(env, label)?.1.lines().find_map(|line| line.trim().strip_prefix("pid = ")?.parse().ok())
+}
+
+pub fn act(env: &Environment, label: &str, verb: Verb) -> Result<()> {
+    let in_desktop = format!("{}/{label}", desktop());
+    match (verb, loaded(env, label).map(|(target, _)| target)) {
+        (Verb::Enable, _) => launchctl(env, &["enable", &in_desktop]),
+        (Verb::Disable, target) => launchctl(env, &["disable", &target.unwrap_or(in_desktop)]),
+        (Verb::Start | Verb::Restart, None) => {
+            launchctl(env, &["bootstrap", &desktop(), &definition(env, label).to_string_lossy()])
+        }
+        (Verb::Start, Some(target)) => launchctl(env, &["kickstart", &target]),
+        (Verb::Restart, Some(target)) => launchctl(env, &["kickstart", "-k", &target]),
+        // A job that is only signalled would be kept alive.
+        (Verb::Stop, Some(target)) => launchctl(env, &["bootout", &target]),
+        (Verb::Kill, Some(target)) => launchctl(env, &["kill", "SIGKILL", &target]),
+        (Verb::Stop | Verb::Kill, None) => return Ok(()),
+    }
+    .map(drop)
+}
+
+pub fn reach(env: &Environment) -> Result<()> {
+    let asked = launchctl(env, &["print", &desktop()]).context("launchd has no desktop session for you");
+    asked.map(drop).hint("log in at the Mac's own screen, then run `hermesctl autostart enable`")
+}
+
+/// launchd reads a definition only when it loads the job, and unloading finishes in the background.
+pub fn load(env: &Environment, label: &str, definition: &Path) -> Result<()> {
+    act(env, label, Verb::Stop)?;
+    wait_for(Duration::from_secs(10), || loaded(env, label).is_none().then_some(()));
+    act(env, label, Verb::Enable)?;
+    launchctl(env, &["bootstrap", &desktop(), &definition.to_string_lossy()]).map(drop)
+}
+
+pub fn render(job: &Job) -> String {
+    let words: String = job.words.iter().map(|word| format!("<string>{}</string>", escape(word))).collect();
+    let variables: String = job
+        .variables
+        .iter()
+        .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", escape(value)))
+        .collect();
+    fill(AGENT, &[("NAME", &escape(&job.name)), ("WORDS", &words), ("VARIABLES", &variables)])
+}

@@ -1,0 +1,98 @@
+//! Who owns a gateway, or would own the next one.
+
+use std::path::Path;
+
+use super::{launchd, manager, systemd, tasks};
+use crate::control::SupervisorRecord;
+use crate::hermes::{Home, gateway};
+use crate::model::{Manager, Owner, Service};
+use crate::os::{Environment, ProcessId, files};
+use crate::state::State;
+
+/// Programs that start their child again when it ends.
+const SUPERVISORS: [&str; 6] = ["s6-supervise", "runsv", "supervisord", "supervise", "process-compose", "PM2"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ownership {
+    Ours,
+    Service(Service),
+    /// Run by hand. One that `displaced` ours, as `hermes gateway restart` does, may be replaced unasked.
+    Manual {
+        displaced: bool,
+    },
+}
+
+impl Ownership {
+    pub fn owner(&self) -> Owner {
+        match self {
+            Self::Ours => Owner::Hermesctl,
+            Self::Service(_) => Owner::Service,
+            Self::Manual { .. } => Owner::Manual,
+        }
+    }
+}
+
+pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownership {
+    let record = SupervisorRecord::last(&State::of(home));
+    if record.as_ref().is_some_and(|record| record.started(process)) {
+        return Ownership::Ours;
+    }
+    let is_its_process = |pid: Option<u32>| pid.and_then(ProcessId::of).is_some_and(|main| process.descends_from(main));
+    let runs_it = |service: &Service| match service.manager {
+        Manager::Launchd => is_its_process(launchd::main_pid(env, &service.name)),
+        // The scheduler does not say which process is a task's.
+        Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
+        _ => is_its_process(systemd::main_pid(env, service)),
+    };
+    // Any unit will do, but only if the gateway is its main process: a terminal's server is a unit too.
+    let own_unit = || {
+        manager(env)
+            .and(systemd::unit_around(process.pid))
+            .filter(|unit| systemd::main_pid(env, unit) == Some(process.pid))
+    };
+    match hermes_services(env, home).into_iter().find(runs_it).or_else(own_unit).or_else(|| other_supervisor(process)) {
+        Some(service) => Ownership::Service(service),
+        None => Ownership::Manual { displaced: record.is_some_and(|record| record.displaced_by == Some(process)) },
+    }
+}
+
+/// Hermes's own service, if it would start this home's gateway, whether or not one is running now.
+pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
+    hermes_services(env, home).into_iter().find(|service| match service.manager {
+        Manager::Launchd => launchd::is_enabled(env, &service.name),
+        Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
+        manager => systemd::enabled_units(env, manager).contains(&service.name),
+    })
+}
+
+fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
+    let named = |manager| Service { manager, name: gateway::service_name(home, manager) };
+    let is_for_home = |definition: &Path| {
+        std::fs::read_to_string(definition).is_ok_and(|text| gateway::is_service_for(home, env, &text))
+    };
+    match manager(env) {
+        None | Some(Manager::Other) => Vec::new(),
+        Some(Manager::Tasks) => vec![named(Manager::Tasks)],
+        Some(Manager::Launchd) => [named(Manager::Launchd)]
+            .into_iter()
+            .filter(|it| is_for_home(&launchd::definition(env, &it.name)))
+            .collect(),
+        Some(Manager::SystemdUser | Manager::SystemdSystem) => {
+            let units = [Manager::SystemdUser, Manager::SystemdSystem].map(named).into_iter();
+            units.filter(|unit| is_for_home(&systemd::folder(env, unit.manager).join(&unit.name))).collect()
+        }
+    }
+}
+
+/// A container's own process, the child of a known supervisor, or one that was told that it has a supervisor.
+fn other_supervisor(process: ProcessId) -> Option<Service> {
+    let Some(parent) = process.parent() else {
+        return (process.pid == 1).then(|| Service { manager: Manager::Other, name: "the container".into() });
+    };
+    let programs: Vec<String> =
+        parent.command_line().iter().take(2).map(|word| files::name_of(Path::new(word))).collect();
+    let known = SUPERVISORS.iter().find(|name| programs.iter().any(|program| program.split(' ').next() == Some(name)));
+    let is_told = parent.pid != 1 && process.command_line().iter().any(|word| word == gateway::SUPERVISED_FLAG);
+    let name = known.map(|name| name.to_string()).or_else(|| programs.first().filter(|_| is_told).cloned())?;
+    Some(Service { manager: Manager::Other, name: format!("{name} (pid {})", parent.pid) })
+}

@@ -1,0 +1,120 @@
+//! Scheduled tasks, on Windows.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use html_escape::encode_text as escape;
+
+use super::{Job, Verb, call, fill};
+use crate::model::problem;
+use crate::os::Environment;
+
+const TASK: &str = include_str!("../../templates/supervisor-task.xml");
+
+fn schtasks(env: &Environment, verb: &str, name: &str, options: &[&str]) -> Result<String> {
+    call(env, "schtasks", &[&[verb, "/TN", name], options].concat())
+}
+
+/// `None` if there is no such task. The XML is read, since all other output is translated.
+pub fn is_enabled(env: &Environment, name: &str) -> Option<bool> {
+    let xml = schtasks(env, "/Query", name, &["/XML"]).ok()?.replace('\0', "");
+    let settings = xml.split_once("<Settings>").and_then(|(_, rest)| rest.split_once("</Settings>"));
+    Some(!settings.is_some_and(|(settings, _)| settings.contains("<Enabled>false</Enabled>")))
+}
+
+pub fn act(env: &Environment, name: &str, verb: Verb) -> Result<()> {
+    if verb == Verb::Restart {
+        let _ = schtasks(env, "/End", name, &[]);
+    }
+    match verb {
+        Verb::Start | Verb::Restart => schtasks(env, "/Run", name, &[]),
+        Verb::Stop | Verb::Kill => schtasks(env, "/End", name, &[]),
+        Verb::Enable => schtasks(env, "/Change", name, &["/ENABLE"]),
+        Verb::Disable => schtasks(env, "/Change", name, &["/DISABLE"]),
+    }
+    .map(drop)
+}
+
+pub fn create(env: &Environment, name: &str, definition: &Path) -> Result<()> {
+    schtasks(env, "/Create", name, &["/XML", &definition.to_string_lossy(), "/F"]).map(drop)
+}
+
+pub fn delete(env: &Environment, name: &str) -> Result<()> {
+    is_enabled(env, name).map_or(Ok(()), |_| schtasks(env, "/Delete", name, &["/F"]).map(drop))
+}
+
+/// In UTF-16, which is what `schtasks` reads.
+pub fn render(job: &Job, env: &Environment) -> Result<Vec<u8>> {
+    // The scheduler expands `%NAME%` and has no escape for it. Any other percent sign is safe.
+    let between = job
+        .words
+        .iter()
+        .flat_map(|word| word.rsplit_once('%').into_iter().flat_map(|(head, _)| head.split('%').skip(1)));
+    if let Some(name) = between.into_iter().find(|name| env.get(name).is_some()) {
+        return Err(problem(
+            format!("Task Scheduler would expand the %{name}% in the path of this home"),
+            "move the home to another folder",
+        ));
+    }
+    let user = env.get("USERNAME").context("USERNAME is not set")?;
+    let user = env.get("USERDOMAIN").map_or(user.to_owned(), |domain| format!("{domain}\\{user}"));
+    let arguments: Vec<String> = job.words[1..].iter().map(|word| quote(word)).collect();
+    let values = [
+        ("DESCRIPTION", &job.description),
+        ("USER", &user),
+        ("PROGRAM", &quote(&job.words[0])),
+        ("ARGUMENTS", &arguments.join(" ")),
+    ];
+    let values = values.map(|(name, value)| (name, escape(value).into_owned()));
+    let xml = fill(TASK, &values.each_ref().map(|(name, value)| (*name, value.as_str())));
+    Ok(format!("\u{feff}{xml}").encode_utf16().flat_map(u16::to_le_bytes).collect())
+}
+
+/// Backslashes count double only before a quote.
+fn quote(word: &str) -> String {
+    let doubled = |part: &str| format!("{part}{}", "\\".repeat(part.len() - part.trim_end_matches('\\').len()));
+    format!("\"{}\"", word.split('"').map(doubled).collect::<Vec<_>>().join("\\\""))
+}
+
+/// Marks a Windows program as one that has no console, as `pythonw` is. A wrapper would hide its exit code, and
+/// a console can be closed under it at logon.
+pub fn without_console(program: &mut [u8]) {
+    const GUI_SUBSYSTEM: u8 = 2;
+    const HEADER_POINTER: usize = 0x3c;
+    const SUBSYSTEM_IN_HEADER: usize = 0x5c;
+    let pointer = program.get(HEADER_POINTER..).and_then(<[u8]>::first_chunk).filter(|_| program.starts_with(b"MZ"));
+    if let Some(field) = pointer
+        .map(|bytes| u32::from_le_bytes(*bytes) as usize)
+        .and_then(|at| program.get_mut(at + SUBSYSTEM_IN_HEADER))
+    {
+        *field = GUI_SUBSYSTEM;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn words_are_quoted_as_windows_splits_them() {
+        assert_eq!(super::quote(r"C:\a b\"), r#""C:\a b\\""#);
+        assert_eq!(super::quote(r#"a\"b"#), r#""a\\\"b""#);
+    }
+
+    #[cfg(windows)]
+    #[test]
+    fn a_program_still_runs_without_its_console() {
+        let original = std::fs::read(std::env::current_exe().unwrap()).unwrap();
+        let mut changed = original.clone();
+        super::without_console(&mut changed);
+        assert_eq!(original.iter().zip(&changed).filter(|(a, b)| a != b).collect::<Vec<_>>(), [(&3, &2)]);
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("quiet.exe"), changed).unwrap();
+        assert!(
+            std::process::Command::new(folder.path().join("quiet.exe"))
+                .arg("--list")
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    }
+}

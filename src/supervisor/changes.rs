@@ -1,0 +1,44 @@
+//! Notices when `hermesctl.toml`, a file that it names, or Hermes itself has changed.
+//!
+//! It compares stamps once a second. That follows symlinks and renames, works on every file system, and unlike
+//! a notification cannot be lost.
+
+use std::path::PathBuf;
+
+use crate::apply::Workspace;
+use crate::os::Stamp;
+use crate::spec::SpecFile;
+
+#[derive(Default)]
+pub struct Changes {
+    paths: Vec<PathBuf>,
+    last_seen: Vec<Option<Stamp>>,
+    /// `None` until the first time, since the files may have changed while no supervisor ran.
+    handled: Option<Vec<Option<Stamp>>>,
+}
+
+impl Changes {
+    /// True once for each change, when the files have then stood still since the last look.
+    pub fn has_settled(&mut self, workspace: &Workspace) -> bool {
+        let now = self.stamps();
+        let is_still = std::mem::replace(&mut self.last_seen, now.clone()) == now;
+        if !is_still || self.handled.as_ref() == Some(&now) {
+            return false;
+        }
+        self.paths = paths(workspace);
+        self.last_seen = self.stamps();
+        self.handled = Some(self.last_seen.clone());
+        true
+    }
+
+    fn stamps(&self) -> Vec<Option<Stamp>> {
+        self.paths.iter().map(|path| Stamp::of(path)).collect()
+    }
+}
+
+fn paths(workspace: &Workspace) -> Vec<PathBuf> {
+    let file = workspace.remembered_file();
+    let named = SpecFile::read(&file).map(|file| file.named_paths(&workspace.env)).unwrap_or_default();
+    let host = workspace.remembered_host().map(|host| host.stamped_paths()).unwrap_or_default();
+    [vec![file, workspace.state.remembered_path()], named, host].concat()
+}
