@@ -84,3 +84,26 @@ pub fn remove_leftovers(folder: &Path) {
         let _ = std::fs::remove_file(path);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::Stamp;
+
+    #[test]
+    fn a_file_is_replaced_whole_and_a_read_only_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("config é.yaml");
+        write(&path, b"old", files::PRIVATE).unwrap();
+        let before = Stamp::of(&path);
+        write(&path, b"newer", files::PRIVATE).unwrap();
+        assert!(Stamp::of(&path) != before && std::fs::read(&path).unwrap() == b"newer");
+        assert_eq!(files::children(folder.path()), std::slice::from_ref(&path));
+
+        ensure_writable(&path).unwrap();
+        let mut permissions = path.metadata().unwrap().permissions();
+        permissions.set_readonly(true);
+        std::fs::set_permissions(&path, permissions).unwrap();
+        assert!(ensure_writable(&path).unwrap_err().to_string().contains("read-only"));
+    }
+}

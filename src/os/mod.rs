@@ -8,6 +8,8 @@ mod lock;
 pub mod process;
 pub mod signals;
 mod stamp;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 

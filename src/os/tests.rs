@@ -1,0 +1,88 @@
+//! Processes, locks and paths, on whichever system this runs on. The child is this test program again.
+
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use super::*;
+
+const LOCK_VARIABLE: &str = "HERMESCTL_TEST_LOCK";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Starts a child that takes the lock and then stays.
+fn child_holding(lock: &Path) -> (Child, ProcessId) {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "os::tests::a_lock_keeps_others_out_until_its_holder_is_killed"]).env(LOCK_VARIABLE, lock);
+    let child = signals::own_group(command.stdout(Stdio::null())).spawn().unwrap();
+    wait_for(PATIENCE, || lock.with_extension("taken").exists().then_some(())).unwrap();
+    let process = ProcessId::of(child.id()).unwrap();
+    (child, process)
+}
+
+#[test]
+fn a_lock_keeps_others_out_until_its_holder_is_killed() {
+    if let Some(path) = std::env::var_os(LOCK_VARIABLE) {
+        let _lock = FileLock::take(path.as_ref(), || {}).unwrap();
+        std::fs::write(Path::new(&path).with_extension("taken"), "").unwrap();
+        return std::thread::sleep(PATIENCE);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("new folder").join("a.lock");
+    let (mut child, process) = child_holding(&path);
+    assert!(FileLock::try_take(&path).unwrap().is_none());
+    assert!(holder_of(&path) == Holder::Pid(process.pid) || (cfg!(windows) && holder_of(&path) != Holder::Nobody));
+    let mut has_waited = false;
+    let lock = FileLock::take(&path, || {
+        has_waited = true;
+        signals::kill_tree(process);
+    });
+    assert!(has_waited && !signals::wait_and_sweep(&mut child).unwrap().success());
+    drop(lock.unwrap());
+    assert!(wait_for(PATIENCE, || (holder_of(&path) == Holder::Nobody).then_some(())).is_some());
+}
+
+#[test]
+fn a_process_is_known_by_its_pid_and_start_time_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut child, process) = child_holding(&folder.path().join("a.lock"));
+    assert!(process.descends_from(ProcessId::current()) && !ProcessId::current().descends_from(process));
+    assert!(process.command_line().iter().any(|word| word == "--exact"));
+    assert!(jiff::Timestamp::now().duration_since(process.started_at()).unsigned_abs() < PATIENCE);
+
+    let namesake = ProcessId { start: process.start - 1, ..process };
+    signals::send(namesake, signals::Signal::Stop);
+    signals::kill_tree(namesake);
+    assert!(!namesake.is_alive() && process.is_alive() && child.try_wait().unwrap().is_none());
+    signals::kill_tree(process);
+    child.wait().unwrap();
+    drop(child);
+    assert!(wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some());
+}
+
+#[test]
+fn a_command_gives_its_output_or_is_ended_at_its_limit() {
+    let this = || Command::new(std::env::current_exe().unwrap());
+    let listed = command::run(this().arg("--list"), PATIENCE).unwrap();
+    assert!(listed.succeeded() && listed.stdout.contains("os::tests"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut slow = this();
+    slow.arg("a_lock_keeps_others_out").env(LOCK_VARIABLE, folder.path().join("a.lock"));
+    assert!(command::run(&mut slow, Duration::from_millis(200)).unwrap().status.is_none());
+}
+
+#[test]
+fn paths_start_at_the_home_or_the_base_and_patterns_expand() {
+    let folder = tempfile::tempdir().unwrap();
+    let (home, base) = (folder.path().join("ann 100%"), folder.path().join("base"));
+    let env = Environment::of_this_process().unwrap().with_user_home(&home);
+    assert_eq!(env.absolute_from(&base, "~/a/./b"), home.join("a").join("b"));
+    assert_eq!(env.absolute_from(&base, "./~a"), base.join("~a"));
+    assert_eq!(env.absolute_from(&base, &home), home);
+    assert_eq!(env.show(&home.join("a")), Path::new("~").join("a").display().to_string());
+    assert!(env.state_dir().starts_with(&home));
+
+    let wanted = base.join("[x]").join("c.json");
+    ["[x]", "y"].iter().for_each(|name| files::create_private_dir(&base.join(name)).unwrap());
+    std::fs::write(&wanted, "").unwrap();
+    assert_eq!(files::expand(&base.join("*/c.json")), [wanted]);
+}
