@@ -202,7 +202,7 @@ def _identity() -> dict[str, Any]:
     return {
         "schema": 1,
         "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time()},
-        "is_gateway": "gateway" in sys.argv,
+        "is_gateway": "gateway" in sys.argv and not {"status", "stop", "install", "list"} & set(sys.argv),
         "generation": FOLDER.name,
         "abi": ABI,
         "packages": packages,

@@ -58,8 +58,9 @@ pub enum EntryState {
 }
 
 impl Author {
-    pub fn is_alive(&self) -> bool {
-        ProcessId::of(self.pid).is_some_and(|process| self.is(process))
+    /// `None` once it has ended.
+    pub fn process(&self) -> Option<ProcessId> {
+        ProcessId::of(self.pid).filter(|process| self.is(*process))
     }
 
     pub(super) fn is(&self, process: ProcessId) -> bool {

@@ -15,7 +15,7 @@ pub fn collect(state: &State) -> Result<()> {
     ids.insert(Generation::current_id(state)?);
     ids.extend(Journal::load(state)?.map(|journal| journal.base));
     for (path, receipt) in Receipt::all(state) {
-        if receipt.author.is_alive() {
+        if receipt.author.process().is_some() {
             ids.insert(receipt.generation);
         } else {
             files::remove(&path)?;

@@ -123,7 +123,7 @@ impl Proof<'_> {
         fresh.flat_map(|(_, it)| it.entries.iter().map(|entry| (&it.author, entry))).find_map(
             |(author, (name, entry))| {
                 // Nobody reports the end of a gateway that a service started. Ours is reported in a moment, with more to say.
-                let ending = ending.or((!author.is_alive() && !is_ours).then_some("ended"));
+                let ending = ending.or((author.process().is_none() && !is_ours).then_some("ended"));
                 let (label, plugin) =
                     generation.content.plugins.iter().find(|(_, plugin)| plugin.entries.contains_key(name))?;
                 let place = entry.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();

@@ -28,9 +28,10 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
         ),
         Outcome::RolledBack => (Exit::RolledBack, rolled_back(report)),
         Outcome::LeftInPlace => (Exit::LeftInPlace, "Package installed, activation failed.".into()),
-        Outcome::RollbackFailed => {
-            (Exit::RollbackFailed, format!("Generation {id} is in place, and the gateway is {}.", report.health.state))
-        }
+        Outcome::RollbackFailed => (
+            Exit::RollbackFailed,
+            format!("Generation {id} is in place. The gateway's state is: {}.", report.health.state),
+        ),
     };
     match &report.failure {
         Some(failure) => session.terminal.fail(failure, Some(&line)),

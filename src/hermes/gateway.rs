@@ -56,6 +56,10 @@ impl Record {
             .filter(|_| entry["updated_at"].as_str().and_then(|it| it.parse().ok()) >= Some(process.started_at()))
     }
 
+    pub fn is_running(&self) -> bool {
+        self.gateway_state.as_deref() == Some("running")
+    }
+
     /// Whether the gateway ended because it was told to, or because it can never work as configured.
     pub fn meant_to_end(&self, code: Option<i32>) -> bool {
         match (code, self.gateway_state.as_deref()) {
@@ -88,7 +92,7 @@ pub fn state_of(home: &Home, process: ProcessId) -> Option<Record> {
 }
 
 pub fn is_ready(home: &Home, process: ProcessId) -> bool {
-    state_of(home, process).is_some_and(|record| record.gateway_state.as_deref() == Some("running"))
+    state_of(home, process).is_some_and(|record| record.is_running())
 }
 
 /// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files.

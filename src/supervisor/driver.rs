@@ -11,12 +11,12 @@ use super::errands::{Errand, Errands};
 use super::machine::{Effect, Event, Machine, World};
 use super::monitor::Call;
 use super::spawn::spawn;
-use crate::activation::{Heartbeat, watched};
+use crate::activation::{Heartbeat, Receipt, watched};
 use crate::apply::{Journal, Workspace};
 use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
 use crate::hermes::gateway;
 use crate::logs::Stream;
-use crate::model::{Service, Sha256};
+use crate::model::{Manager, Service, Sha256};
 use crate::os::signals::{self, Signal};
 use crate::os::{ProcessId, Stamp};
 use crate::service::{self, Ownership, Verb};
@@ -253,7 +253,10 @@ impl<'a> Driver<'a> {
                 self.log(&format!("started the gateway (pid {})", child.pid));
                 Event::Spawned(child)
             }
-            Err(error) => self.record_ending(format!("could not be started ({error:#})"), false),
+            Err(error) => {
+                self.record_ending(format!("could not be started ({error:#})"));
+                Event::Ended { on_purpose: false, was_ready: false }
+            }
         }
     }
 
@@ -266,9 +269,17 @@ impl<'a> Driver<'a> {
         let Some(service) = service else { return };
         self.log(&format!("asking {service} to {} the gateway", format!("{verb:?}").to_lowercase()));
         self.record.launches += u64::from(verb == Verb::Restart);
+        // An owner that takes no commands may be starting one with the old generation. That has no pid file yet.
+        if let (None, Some((Service { manager: Manager::Other, .. }, Some(parent)))) = (process, &self.last_owner) {
+            let starting = Receipt::all(state)
+                .into_iter()
+                .filter(|(_, it)| it.is_gateway)
+                .filter_map(|(_, it)| it.author.process());
+            starting.filter(|it| it.descends_from(*parent)).for_each(signals::kill_tree);
+        }
         if let Err(error) = service::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
             (self.launch, self.last_owner) = (self.record.launches, None);
-            self.record_ending(format!("could not be started ({error:#})"), false);
+            self.record_ending(format!("could not be started ({error:#})"));
         }
     }
 
@@ -283,13 +294,13 @@ impl<'a> Driver<'a> {
             (None, None) => "ended".into(),
         };
         let reason = said.exit_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        self.record_ending(how + &reason, said.meant_to_end(code))
+        self.record_ending(how + &reason);
+        Event::Ended { on_purpose: said.meant_to_end(code), was_ready: said.is_running() }
     }
 
-    fn record_ending(&mut self, how: String, on_purpose: bool) -> Event {
+    fn record_ending(&mut self, how: String) {
         self.log(&format!("the gateway {how}"));
         self.record.last_ending = Some(Ending { launch: self.launch, how: self.workspace.report.redact(&how) });
-        Event::Ended { on_purpose }
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {

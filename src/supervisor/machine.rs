@@ -31,8 +31,10 @@ pub enum Event {
     Spawned(ProcessId),
     /// A live gateway that the machine does not know yet.
     Found(ProcessId, Ownership),
+    /// It `was_ready` by its own last word, which may be news.
     Ended {
         on_purpose: bool,
+        was_ready: bool,
     },
 }
 
@@ -125,7 +127,7 @@ impl Machine {
     pub fn step(&mut self, event: Event, world: &World, now: Moment) -> Vec<Effect> {
         let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
         if let Some(gateway) = &mut self.gateway {
-            gateway.was_ready |= world.is_ready;
+            gateway.was_ready |= world.is_ready || matches!(event, Event::Ended { was_ready: true, .. });
             gateway.age += passed;
             gateway.silence = if world.beat.is_some() && world.beat != gateway.beat {
                 Duration::ZERO
@@ -143,7 +145,7 @@ impl Machine {
             Event::Quit => self.wish = Wish::Quit,
             Event::Spawned(process) => self.gateway = Some(Gateway::new(process, Ownership::Ours)),
             Event::Found(process, owner) => self.found(process, owner, now),
-            Event::Ended { on_purpose } => self.ended(on_purpose, &world.settings, now),
+            Event::Ended { on_purpose, .. } => self.ended(on_purpose, &world.settings, now),
         }
         match self.gateway.clone() {
             Some(gateway) => self.tend(&gateway, world, now),

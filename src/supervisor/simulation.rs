@@ -138,7 +138,7 @@ impl Simulation {
             if process.owner == service() && !on_purpose && self.world.has_service {
                 self.service_starts_at = Some(self.now + 5);
             }
-            self.feed(Event::Ended { on_purpose });
+            self.feed(Event::Ended { on_purpose, was_ready: false });
         }
     }
 

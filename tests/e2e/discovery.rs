@@ -32,7 +32,7 @@ on_both!(every_kind_of_launcher_leads_to_its_python_and_never_to_a_decoy, |lab| 
         lab.ok(&["plan"]).says(&format!("Hermes {}", lab.version));
     }
     // With no `exec`, the gateway is the wrapper's child.
-    lab.write_script(dir.join("bin/hermes"), &"#!/bin/sh\n\"$HOME/../linked\" \"$@\"\nexit $?\n".to_string());
+    lab.write_script(dir.join("bin/hermes"), "#!/bin/sh\n\"$HOME/../linked\" \"$@\"\nexit $?\n");
     lab.ok(&["apply"]);
     assert_eq!(lab.status()["gateway"]["owner"], "hermesctl");
     lab.ok(&["restart"]);

@@ -23,7 +23,11 @@ impl Machine {
         );
         let binary = Path::new(env!("CARGO_BIN_EXE_hermesctl")).parent().unwrap();
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standins/boot-systemd.sh"));
-        script.arg(&self.root).arg(lab.dir.join("user")).args([fixtures::root().as_path(), binary]);
+        script.arg(&self.root).arg(lab.dir.join("user")).args([
+            fixtures::root().as_path(),
+            binary,
+            Path::new("/etc/ssl"),
+        ]);
         script.args(Some(python.trim()).filter(|prefix| !prefix.starts_with("/usr")));
         let _ = std::fs::remove_file(self.root.with_extension("pid"));
         self.script = Some(script.stdin(Stdio::null()).spawn().unwrap());
@@ -98,7 +102,8 @@ fn under_systemd(uid: u32, prepare: fn(&mut Lab), body: fn(&mut Lab, &mut Machin
         return skip("booting systemd needs root, cgroup2, and systemd with dbus-user-session and libpam-systemd");
     }
     fixtures::ensure();
-    let (mut lab, scratch) = (Lab::new(NEWEST), tempfile::tempdir().unwrap());
+    // Hermes writes no unit for a home in a temporary folder.
+    let (mut lab, scratch) = (Lab::inside(Path::new("/var/cache"), NEWEST), tempfile::tempdir().unwrap());
     lab.env.remove("HERMESCTL_SERVICE_MANAGER");
     lab.env.extend([("USER", "u".into()), ("XDG_RUNTIME_DIR", "/run/user/1000".into())]);
     lab.write(".env", "TIRITH_ENABLED=false\nHERMES_DISABLE_LAZY_INSTALLS=1\nAWS_EC2_METADATA_DISABLED=true\n");

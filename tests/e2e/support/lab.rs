@@ -31,7 +31,11 @@ pub struct Ran {
 
 impl Lab {
     pub fn new(version: &'static str) -> Self {
-        let scratch = tempfile::Builder::new().prefix("lab ").tempdir().unwrap();
+        Self::inside(&std::env::temp_dir(), version)
+    }
+
+    pub fn inside(parent: &Path, version: &'static str) -> Self {
+        let scratch = tempfile::Builder::new().prefix("lab ").tempdir_in(parent).unwrap();
         let dir = scratch.path().canonicalize().unwrap();
         let folders = [fixtures::hermes(version).join("bin"), fixtures::uv_folder(), "/usr/bin".into(), "/bin".into()];
         let mut env: BTreeMap<_, OsString> = BTreeMap::from([

@@ -25,7 +25,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 pub fn notes(version: &str, body: &str) -> Wheel {
     let code = format!(
         "import os, pathlib, sys, threading, time\n\
-         HOME = pathlib.Path(os.environ['HERMES_HOME'])\n\
+         HOME = pathlib.Path(os.environ.get('HERMES_HOME') or pathlib.Path.home() / '.hermes')\n\
          def register(ctx):\n    {}\n    (HOME / 'notes.loaded').write_text('{version}')\n",
         body.replace('\n', "\n    ")
     );
