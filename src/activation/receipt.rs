@@ -86,6 +86,14 @@ impl Receipt {
         paths.filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?))).collect()
     }
 
+    /// Deletes those of ended processes, and gives the rest.
+    pub fn sweep(state: &State) -> Vec<Self> {
+        let (live, ended): (Vec<_>, Vec<_>) =
+            Self::all(state).into_iter().partition(|(_, it)| it.author.process().is_some());
+        ended.iter().for_each(|(path, _)| drop(std::fs::remove_file(path)));
+        live.into_iter().map(|(_, receipt)| receipt).collect()
+    }
+
     /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
     pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
         let fault = |name: &String| match self.entries.get(name) {

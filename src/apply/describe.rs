@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::step::{Snapshot, Step};
+use super::step::{Snapshot, Step, is_on_shelf};
 use super::{Proposal, Workspace};
 use crate::edit::{Document, Format};
 use crate::model::looks_secret;
@@ -71,9 +71,7 @@ pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
             // Loaders come and go with their packages.
             Step::Place { path, .. } if path.starts_with("plugins") || path.starts_with("hooks") => {}
             Step::Place { path, before, after } => add(Action::between(before, after), path, String::new()),
-            Step::Move { from, to } if from.parent().is_some_and(|it| it.to_string_lossy().ends_with("aside")) => {
-                add(Action::Add, to, "moved back".into())
-            }
+            Step::Move { from, to } if is_on_shelf(from) => add(Action::Add, to, "moved back".into()),
             Step::Move { from, .. } => add(Action::Remove, from, "moved aside".into()),
             Step::Run { name, undo, .. } => {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };

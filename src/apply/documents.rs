@@ -35,8 +35,12 @@ pub fn reconcile(
 
     let sets_values = claims.iter().any(|claim| matches!(claim.rule, Rule::Set(_)));
     let is_as_intended = intended == current.tree && !(current.is_misread() && sets_values);
-    let base_mode =
-        record.map_or(mode, |record| if mode == record.base_mode.map(private) { record.base_mode } else { mode });
+    // The mode that we tightened is given back only to a file that has gained no secret since.
+    let has_new_secret =
+        touched.is_some() && secrets_in(&base_tree).iter().any(|it| !secrets_in(&earlier.tree).contains(it));
+    let base_mode = record.map_or(mode, |record| {
+        if mode == record.base_mode.map(private) && !has_new_secret { record.base_mode } else { mode }
+    });
     let is_private = Vault::has_token(&claims)
         || (format == Format::Env && !is_as_intended && sets_values && !secrets_in(&intended).is_empty());
     let new_mode = if claims.is_empty() {

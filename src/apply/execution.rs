@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::prove::{Proof, Required, Verdict};
+use super::prove::{Proof, Required, Verdict, plugin_failure};
 use super::sharing::ensure_no_clash;
 use super::{Failure, GatewayAction, Journal, Options, Proposal, Reach, Workspace};
 use crate::activation::Health;
-use crate::control::Lease;
+use crate::control::{self, Lease, Request};
 use crate::edit::text;
-use crate::model::{GatewayState, Sha256, Tier, problem};
-use crate::state::{Generation, History, Neighbours, Outcome};
+use crate::model::{GatewayState, PluginStatus, Sha256, Tier, problem};
+use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
 const MIN_WAY_BACK: Duration = Duration::from_secs(60);
@@ -22,6 +22,8 @@ pub struct Execution<'a> {
     pub proposal: &'a Proposal,
     pub options: &'a Options,
     pub replaces_gateway: bool,
+    /// As it was before this command changed it.
+    pub remembered: &'a Remembered,
 }
 
 type Ended = (Outcome, Option<Failure>);
@@ -30,7 +32,12 @@ impl Execution<'_> {
     pub fn run(&self) -> Result<Ended> {
         let Self { workspace, proposal: proposal @ Proposal { generation, observed, .. }, options, .. } = self;
         let (base, _lease) = (&observed.base, Lease::take(&workspace.state)?);
-        let fresh = || Journal { base: base.id.clone(), staged: Vec::new(), running: Vec::new() };
+        let fresh = || Journal {
+            base: base.id.clone(),
+            standing: standing(&observed.health),
+            staged: Vec::new(),
+            running: Vec::new(),
+        };
         let mut journal = Journal::load(&workspace.state)?.unwrap_or_else(fresh);
         let verdict = match self.write(&mut journal) {
             // A staged generation whose steps fail has failed as a whole.
@@ -45,17 +52,41 @@ impl Execution<'_> {
                 return journal.stage(workspace).map(|()| (Outcome::Staged, None));
             }
             Ok(()) if !options.touches_gateway() => return journal.commit(workspace).map(|()| (Outcome::Staged, None)),
-            Ok(()) => self.activate(generation, &proposal.plan.gateway, self.replaces_gateway, options.timeout),
+            Ok(()) => match self.fault_on_disk(&journal) {
+                Some(failure) => {
+                    return Ok(self.go_back(
+                        &mut journal,
+                        failure,
+                        observed.health.gateway.is_none() || observed.is_staged,
+                    ));
+                }
+                None => {
+                    self.activate(generation, &journal, &proposal.plan.gateway, self.replaces_gateway, options.timeout)
+                }
+            },
         };
         let ended = match verdict {
-            Verdict::Worse(failure) if base.id != generation.id || self.replaces_gateway => {
-                return Ok(self.go_back(&mut journal, failure));
+            Verdict::Worse(failure) if base.id != generation.id || self.replaces_gateway || self.has_moved() => {
+                return Ok(self.go_back(&mut journal, failure, true));
             }
             Verdict::Lacking(failure) | Verdict::Worse(failure) => (Outcome::LeftInPlace, Some(failure)),
             Verdict::Healthy if options.reach == Reach::Prove => (Outcome::Proven, None),
             Verdict::Healthy => (Outcome::Unverified, None),
         };
         journal.commit(workspace).map(|()| ended)
+    }
+
+    /// Stages, and has the supervisor do the rest.
+    pub fn hand_over(&self) -> Result<Ended> {
+        let (state, takeover) = (&self.workspace.state, self.replaces_gateway);
+        let supervisor = self.workspace.supervise(self.options)?;
+        let staged = Execution { options: &Options { reach: Reach::Stage, ..self.options.clone() }, ..*self }.run()?;
+        let request =
+            if state.journal().exists() { Request::Settle { takeover } } else { Request::Restart { takeover } };
+        match staged.0 {
+            Outcome::Staged => control::send(state, supervisor.process, request).map(|()| (Outcome::HandedOver, None)),
+            _ => Ok(staged),
+        }
     }
 
     fn write(&self, journal: &mut Journal) -> Result<()> {
@@ -67,21 +98,48 @@ impl Execution<'_> {
         journal.execute(self.workspace, &plan.steps)
     }
 
-    fn go_back(&self, journal: &mut Journal, failure: Failure) -> Ended {
+    /// Whether this command gave the gateway another Hermes or other variables.
+    fn has_moved(&self) -> bool {
+        let (before, now) = (self.remembered, self.workspace.state.remembered().unwrap_or_default());
+        self.proposal.observed.health.is_ok()
+            && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
+    }
+
+    /// What shows without a restart should cost no downtime.
+    fn fault_on_disk(&self, journal: &Journal) -> Option<Failure> {
+        let Proposal { generation, observed, .. } = self.proposal;
+        let host = self
+            .workspace
+            .host()
+            .ok()
+            .filter(|_| self.options.reach == Reach::Prove && generation.id != observed.base.id)?;
+        let (health, required) =
+            (self.workspace.subject(&host, generation).assess(), required(generation, &observed.base, journal));
+        let mut failing = health.plugins.iter().filter(|(_, it)| it.status.tier < Some(Tier::Enabled));
+        failing.find(|(label, _)| required.contains_key(*label)).map(|(label, _)| plugin_failure(label, &health))
+    }
+
+    fn go_back(&self, journal: &mut Journal, failure: Failure, restarts: bool) -> Ended {
         let (workspace, Proposal { generation, observed, .. }) = (self.workspace, self.proposal);
         let (base, reason) = (&observed.base, workspace.report.redact(&failure.message));
         // The holds are written first, so that a crash during the undo does not lead to a retry.
         let retry_from = failure.may_pass.then(Timestamp::now);
         let held = History::update(&workspace.state, |history| history.hold(generation, base, &reason, retry_from));
-        if let Err(undoing) = journal.undo_all(workspace).and(held).and_then(|()| note_file(workspace)) {
+        let restore = |now: &mut Remembered| {
+            if self.remembered.launcher.is_some() {
+                (now.launcher, now.variables) = (self.remembered.launcher.clone(), self.remembered.variables.clone());
+            }
+        };
+        let action = if restarts { GatewayAction::Restart("to go back".into()) } else { GatewayAction::Keep };
+        if let Err(undoing) = journal
+            .undo_all(workspace)
+            .and(held)
+            .and_then(|()| note_file(workspace))
+            .and_then(|()| workspace.state.remember(restore))
+        {
             return stranded(failure, &undoing);
         }
-        match self.activate(
-            base,
-            &GatewayAction::Restart("to go back".into()),
-            false,
-            self.options.timeout.max(MIN_WAY_BACK),
-        ) {
+        match self.activate(base, journal, &action, false, self.options.timeout.max(MIN_WAY_BACK)) {
             Verdict::Healthy | Verdict::Lacking(_) => (Outcome::RolledBack, Some(failure)),
             // An outage that sank the new generation spoils the old one's last tier too.
             Verdict::Worse(second) if second.may_pass => (Outcome::RolledBack, Some(failure)),
@@ -92,7 +150,14 @@ impl Execution<'_> {
         }
     }
 
-    fn activate(&self, generation: &Generation, action: &GatewayAction, takeover: bool, limit: Duration) -> Verdict {
+    fn activate(
+        &self,
+        generation: &Generation,
+        journal: &Journal,
+        action: &GatewayAction,
+        takeover: bool,
+        limit: Duration,
+    ) -> Verdict {
         let Self { workspace, proposal: Proposal { observed, .. }, options, .. } = *self;
         let attempt = || {
             workspace.supervise(options)?;
@@ -100,10 +165,8 @@ impl Execution<'_> {
             if options.reach != Reach::Prove {
                 return Ok(Verdict::Healthy);
             }
-            let before = Some(&observed.health)
-                .filter(|it| !observed.is_staged && it.state == GatewayState::Running && it.is_ready);
             // Moving a package aside, or back, has changed the host.
-            let (host, required) = (workspace.host()?, required(generation, &observed.base, before));
+            let (host, required) = (workspace.remembered_host()?, required(generation, &observed.base, journal));
             Ok(Proof { workspace, subject: workspace.subject(&host, generation), launch, required: &required, limit }
                 .wait())
         };
@@ -117,18 +180,21 @@ pub fn note_file(workspace: &Workspace) -> Result<()> {
     History::update(&workspace.state, |history| history.file_when_held = Some(Sha256::of(text)))
 }
 
-/// A changed plugin must load. Any other must do as well as it did `before`, or load if that is not known.
-fn required(generation: &Generation, base: &Generation, before: Option<&Health>) -> Required {
-    let tier = |(label, plugin)| {
-        let earlier = before.and_then(|health| health.plugins.get(label)).map(|plugin| &plugin.status);
-        let is_changed = base.content.plugins.get(label) != Some(plugin);
-        let tier = match earlier.and_then(|status| status.tier).filter(|tier| *tier >= Tier::Loaded) {
-            None if earlier.is_some() && !is_changed => None,
-            // One that was healthy with no checks must pass those that it has now.
-            Some(_) if earlier.is_some_and(|status| status.healthy) => Some(Tier::Live),
-            _ => Some(Tier::Loaded),
-        };
-        Some((String::clone(label), tier?))
+/// What each plugin has to keep up: all its checks if it is healthy, or else `loaded` if it is that.
+fn standing(health: &Health) -> Option<Required> {
+    let tier = |status: &PluginStatus| {
+        if status.healthy { Some(Tier::Live) } else { status.tier.filter(|tier| *tier >= Tier::Loaded) }
+    };
+    let tiers = health.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), tier(&plugin.status)?)));
+    (health.state == GatewayState::Running && health.is_ready).then(|| tiers.collect())
+}
+
+/// A plugin must keep its standing. One that is changed, or whose standing is not known, must at least load.
+fn required(generation: &Generation, base: &Generation, journal: &Journal) -> Required {
+    let tier = |(label, plugin): (&String, _)| {
+        let must_load = journal.standing.is_none() || base.content.plugins.get(label) != Some(plugin);
+        let kept = journal.standing.as_ref().and_then(|standing| standing.get(label).copied());
+        Some((label.clone(), kept.or(must_load.then_some(Tier::Loaded))?))
     };
     generation.content.plugins.iter().filter_map(tier).collect()
 }

@@ -4,23 +4,19 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Journal;
 use crate::activation::Receipt;
 use crate::os::files;
 use crate::state::{Generation, History, State, Vault};
 
 /// Keeps the current generation, the last proven ones, and any that a live process has loaded.
 pub fn collect(state: &State) -> Result<()> {
+    // Undoing a journal may pass through every generation that was staged.
+    if state.journal().exists() {
+        return Ok(());
+    }
     let mut ids: BTreeSet<_> = History::load(state)?.proven.into_iter().collect();
     ids.insert(Generation::current_id(state)?);
-    ids.extend(Journal::load(state)?.map(|journal| journal.base));
-    for (path, receipt) in Receipt::all(state) {
-        if receipt.author.process().is_some() {
-            ids.insert(receipt.generation);
-        } else {
-            files::remove(&path)?;
-        }
-    }
+    ids.extend(Receipt::sweep(state).into_iter().map(|receipt| receipt.generation));
     let stored = ids.iter().filter(|id| state.generation(id).exists());
     let kept: Vec<Generation> = stored.map(|id| Generation::load(state, id)).collect::<Result<_>>()?;
     let in_use: BTreeSet<_> =

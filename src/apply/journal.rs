@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
+use super::prove::Required;
 use super::step::Step;
 use crate::edit::{atomic, versioned};
 use crate::model::GenerationId;
@@ -14,6 +15,8 @@ use crate::state::State;
 pub struct Journal {
     /// The generation that undoing every step returns to.
     pub base: GenerationId,
+    /// How each plugin of that generation was doing before the first step, if a gateway was there to tell.
+    pub(super) standing: Option<Required>,
     /// Steps that are done, of a generation that nobody has started yet.
     pub(super) staged: Vec<Step>,
     /// Steps that may or may not be done. If nobody holds the apply lock, their apply died.

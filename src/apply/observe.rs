@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::compose::GENERATED;
@@ -16,10 +17,11 @@ use crate::hermes::{Home, Host, rivals};
 use crate::model::{Sha256, problem};
 use crate::os::{Environment, Stamp, files};
 use crate::service::{self, Ownership};
-use crate::spec::Location;
+use crate::spec::{Location, manifest};
 use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
 
 pub struct Observed {
+    pub at: Timestamp,
     pub current: Generation,
     /// Of the current generation.
     pub health: Health,
@@ -38,15 +40,15 @@ pub struct Observed {
     /// The files of each package in Hermes's Python that would.
     pub rival_paths: BTreeMap<String, Vec<PathBuf>>,
     pub neighbours: Vec<Neighbour>,
-    /// The names of the manifests' steps whose condition holds.
-    pub due_steps: BTreeSet<String>,
+    /// The plugin and the name of each step whose condition holds.
+    due_steps: BTreeSet<(String, String)>,
     /// Each shared file that we have claimed or want to, and its mode.
     pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
     /// What is at each path that we own or want to own.
     pub files: BTreeMap<PathBuf, Found>,
     /// The folders above those paths that do not exist.
     pub missing_folders: BTreeSet<PathBuf>,
-    /// The files that are replaced whole: ours, the lock, and `hermesctl.toml`.
+    /// The files that are replaced whole: ours, and the lock.
     pub plain: BTreeMap<PathBuf, Snapshot>,
 }
 
@@ -61,12 +63,16 @@ pub enum Found {
 }
 
 impl Observed {
+    pub fn is_due(&self, label: &str, step: &manifest::Step) -> bool {
+        self.due_steps.contains(&(label.to_owned(), step.name.clone()))
+    }
+
     pub fn read(
         workspace: &Workspace,
         host: &Host,
         current: Generation,
         wanted: &Generation,
-        plain: &[&Path],
+        lock: Option<&Path>,
     ) -> Result<Self> {
         let Workspace { env, home, state, .. } = workspace;
         let subject = workspace.subject(host, &current);
@@ -90,7 +96,7 @@ impl Observed {
         }
         let expected =
             |path| wanted.content.files.get(path).map(|it| &it.placed).or(ledger.files.get(path).map(|it| &it.placed));
-        let placed = ledger.files.keys().chain(wanted.content.files.keys());
+        let placed = ledger.files.keys().chain(&ledger.created).chain(wanted.content.files.keys());
         let files: BTreeMap<_, _> =
             placed.map(|path| (path.clone(), Found::at(env, &home.dir.join(path), expected(path)))).collect();
         let folders = files.keys().chain(documents.keys()).flat_map(|path| path.ancestors().skip(1));
@@ -99,16 +105,17 @@ impl Observed {
             folders.into_iter().filter(|folder| !home.dir.join(folder).exists()).map(Path::to_owned).collect();
 
         let (ledger_path, pointer) = (state.ledger(), state.pointer());
-        let plain = plain.iter().copied().chain([ledger_path.as_path(), pointer.as_path()]);
+        let plain = lock.into_iter().chain([ledger_path.as_path(), pointer.as_path()]);
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base =
             staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
         let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
+            at: Timestamp::now(),
             rival_folders: rivals::folders(home, |path| ledger.files.contains_key(path)),
             rival_paths: rival_paths(host, wanted)?,
             neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
-            due_steps: due_steps(wanted, &base),
+            due_steps: due_steps(home, wanted, &ledger),
             base,
             globbed,
             owner: health.gateway.map(|gateway| service::ownership(env, home, gateway)),
@@ -178,19 +185,22 @@ fn rival_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<
 }
 
 /// A file that a step would create, and that was there before us, is someone's own.
-fn due_steps(wanted: &Generation, base: &Generation) -> BTreeSet<String> {
+fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeSet<(String, String)> {
     let steps =
         wanted.content.plugins.iter().flat_map(|(label, plugin)| plugin.steps.iter().map(move |step| (label, step)));
-    let due = steps.filter(|(label, step)| {
+    let due = steps.filter(|(_, step)| {
         let holds = step
             .only_if
             .as_ref()
             .is_none_or(|it| select(&Document::peek(Path::new(&it.file)), &it.key) == it.equals.as_ref());
         holds
-            && (base.content.plugins.contains_key(*label)
-                || step.creates.as_ref().is_none_or(|path| !Path::new(path).exists()))
+            && step
+                .creates
+                .as_ref()
+                .map(|path| home.dir.join(path))
+                .is_none_or(|path| !path.exists() || ledger.created.contains(&home.relative(&path)))
     });
-    due.map(|(label, step)| format!("{label}: {}", step.name)).collect()
+    due.map(|(label, step)| (label.clone(), step.name.clone())).collect()
 }
 
 impl Found {

@@ -30,7 +30,24 @@ impl Planner<'_> {
             let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &Found::Nothing } else { found };
             self.place(path, found, ledger, &mut placing);
         }
+        self.created_files(ledger, &mut placing);
         placing
+    }
+
+    /// A file that a step made goes when no step wants it any more.
+    fn created_files(&self, ledger: &mut Ledger, placing: &mut Placing) {
+        for (label, plugin) in &self.wanted.content.plugins {
+            let due = plugin.steps.iter().filter(|step| self.observed.is_due(label, step));
+            ledger.created.extend(due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))));
+        }
+        for path in self.observed.ledger.created.difference(&ledger.created) {
+            if let Found::File(placed) = &self.observed.files[path] {
+                placing.removing.push(Step::Place { path: path.clone(), before: Some(placed.clone()), after: None });
+                placing
+                    .removing
+                    .extend(path.parent().map(|folder| Step::Folder { path: folder.to_owned(), exists: false }));
+            }
+        }
     }
 
     fn place(&self, path: &Path, found: &Found, ledger: &mut Ledger, placing: &mut Placing) {
@@ -113,7 +130,12 @@ impl Planner<'_> {
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
             let mut set_aside = |from: &Path, shelf: &Path| {
-                let to = shelf.join(format!("{}-{}", ledger.aside.len(), files::name_of(from)));
+                let to = shelf.join(format!(
+                    "{}-{}-{}",
+                    self.observed.at.as_millisecond(),
+                    ledger.aside.len(),
+                    files::name_of(from)
+                ));
                 placing.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
                 ledger.aside.push(Aside { package: plugin.package.clone(), from: from.to_owned(), to });
             };

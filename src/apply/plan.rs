@@ -48,8 +48,8 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// `plain` gives the new text of the lock and of `hermesctl.toml`.
-    pub fn plan(&self, plain: Vec<(PathBuf, Option<String>)>) -> Result<Plan> {
+    /// With a `lock` path, that file gets the wanted generation's lock.
+    pub fn plan(&self, lock: Option<&Path>) -> Result<Plan> {
         ensure_no_clash(&self.wanted.content, self.vault, &self.observed.neighbours)?;
         let Self { wanted, observed, home, .. } = self;
         let replace = |path: &Path, text, mode| {
@@ -67,7 +67,7 @@ impl Planner<'_> {
         // In this order a gateway that starts midway never finds a loader without its generation.
         let state = State::of(home);
         let mut steps = [moving_aside, self.commands()].concat();
-        steps.extend(plain.into_iter().filter_map(|(path, text)| replace(&path, text, files::READABLE)));
+        steps.extend(lock.and_then(|path| replace(path, wanted.origin.lock.clone(), files::READABLE)));
         steps.extend(removing);
         if wanted.id != observed.current.id {
             steps.extend(replace(&state.pointer(), Some(wanted.pointer()?), files::PRIVATE));
@@ -101,7 +101,10 @@ impl Planner<'_> {
                 .is_some_and(|plugin| plugin.steps.iter().any(|it| it.name == step.name))
         };
         let undo_of = |step: &manifest::Step| {
-            step.undo.clone().map(Action::Invoke).or(step.creates.clone().map(|it| Action::Delete(it.into())))
+            step.undo
+                .clone()
+                .map(Action::Invoke)
+                .or(step.creates.clone().map(|it| Action::Delete(self.home.dir.join(it))))
         };
         let run = |generation: &Generation, name, action, undo: Option<Action>, hint| {
             let (python, site) = (self.host.python.clone(), generation.site(&state).unwrap_or_default());
@@ -112,14 +115,15 @@ impl Planner<'_> {
             for step in plugin.steps.iter().rev().filter(|step| !has(self.wanted, label, step)) {
                 let redo = Some(Action::Invoke(step.command.clone()));
                 steps.extend(
-                    undo_of(step).map(|undo| run(base, format!("undo the step to {}", step.name), undo, redo, None)),
+                    step.undo
+                        .clone()
+                        .map(Action::Invoke)
+                        .map(|undo| run(base, format!("undo the step to {}", step.name), undo, redo, None)),
                 );
             }
         }
         for (label, plugin) in self.changed() {
-            for step in
-                plugin.steps.iter().filter(|step| self.observed.due_steps.contains(&format!("{label}: {}", step.name)))
-            {
+            for step in plugin.steps.iter().filter(|step| self.observed.is_due(label, step)) {
                 // Going back to a generation that has the step too must leave its effect in place.
                 let action = Action::Invoke(step.command.clone());
                 let undo = undo_of(step).map(|undo| if has(base, label, step) { action.clone() } else { undo });

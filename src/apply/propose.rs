@@ -11,14 +11,14 @@ use super::compose::Composer;
 use super::observe::Observed;
 use super::payload::Payloads;
 use super::plan::Planner;
-use super::step::Step;
+use super::step::{Snapshot, Step};
 use super::wanted::{Reader, well_known};
 use super::{GatewayAction, Plan, Workspace};
 use crate::activation::{gateway_env, missing_program};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::model::{Secret, Sha256, problem};
-use crate::os::Stamp;
+use crate::os::{Stamp, files};
 use crate::package::{LockMode, Locking, Selection, site};
 use crate::spec::{Location, Settings, Source, SpecFile};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted};
@@ -74,70 +74,57 @@ impl Proposal {
         };
         let content;
         (content, origin.wheel_texts) = composer.compose(&origin.wanted)?;
-        let plain = [(file.path.as_path(), file.text.clone()), (&file.lock_path, origin.lock.clone())];
-        let proposal = Self::new(workspace, host, current, Generation::new(content, origin), vault, &plain, request)?;
+        let (generation, lock) = (Generation::new(content, origin), Some(file.lock_path.as_path()));
+        let given = request.given.keys().cloned().collect();
+        let mut proposal = Self::new(
+            workspace,
+            host,
+            generation,
+            vault,
+            current,
+            |planner| Planner { given, ..planner }.plan(lock),
+            lock,
+        )?;
+        proposal.plan.steps.splice(0..0, file_edit(workspace, file, &proposal.generation.origin.wanted));
         Ok(Self { offline: request.offline, logins, settings: Some(file.settings(&workspace.env)), ..proposal })
     }
 
     /// To run the current generation as it stands, repairing nothing.
     pub fn for_running(workspace: &Workspace, host: Host, restart: bool, mends_mismatch: bool) -> Result<Self> {
-        let (generation, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
-        let observed = Observed::read(workspace, &host, generation.clone(), &generation, &[])?;
-        let gateway = match (observed.health.gateway, &observed.health.mismatch) {
-            (None, _) => GatewayAction::Start,
-            _ if restart => GatewayAction::Restart("asked to".into()),
-            (_, Some(why)) if observed.is_staged || mends_mismatch => GatewayAction::Restart(why.clone()),
-            _ => GatewayAction::Keep,
+        let (current, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
+        let plan = |planner: Planner| {
+            let Observed { health, is_staged, .. } = planner.observed;
+            let gateway = match (health.gateway, &health.mismatch) {
+                (None, _) => GatewayAction::Start,
+                _ if restart => GatewayAction::Restart("asked to".into()),
+                (_, Some(why)) if *is_staged || mends_mismatch => GatewayAction::Restart(why.clone()),
+                _ => GatewayAction::Keep,
+            };
+            Ok(Plan { steps: planner.commands(), gateway, ..Plan::default() })
         };
-        let planner = Planner {
-            home: &workspace.home,
-            host: &host,
-            wanted: &generation,
-            observed: &observed,
-            vault: &vault,
-            given: Default::default(),
-        };
-        let plan = Plan { steps: planner.commands(), gateway, ..Plan::default() };
-        Ok(Self { host, generation, plan, settings: None, observed, vault, offline: true, logins: Vec::new() })
+        Self::new(workspace, host, current.clone(), vault, current, plan, None)
     }
 
     /// To return to a stored generation, with the lock that it had.
     pub fn for_generation(workspace: &Workspace, host: Host, generation: Generation) -> Result<Self> {
-        let current = Generation::current(&workspace.state)?;
+        let (current, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
         let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
-        let lock = (generation.id != current.id && !generation.is_empty())
-            .then(|| (lock_path.as_path(), generation.origin.lock.clone()));
-        Self::new(
-            workspace,
-            host,
-            current,
-            generation,
-            Vault::load(&workspace.state)?,
-            lock.as_slice(),
-            &Request::default(),
-        )
+        let lock = (generation.id != current.id && !generation.is_empty()).then_some(lock_path.as_path());
+        Self::new(workspace, host, generation, vault, current, |planner| planner.plan(lock), lock)
     }
 
     fn new(
         workspace: &Workspace,
         host: Host,
-        current: Generation,
         generation: Generation,
         vault: Vault,
-        plain: &[(&Path, Option<String>)],
-        request: &Request,
+        current: Generation,
+        plan: impl FnOnce(Planner) -> Result<Plan>,
+        lock: Option<&Path>,
     ) -> Result<Self> {
-        let paths: Vec<&Path> = plain.iter().map(|(path, _)| *path).collect();
-        let observed = Observed::read(workspace, &host, current, &generation, &paths)?;
-        let planner = Planner {
-            home: &workspace.home,
-            host: &host,
-            wanted: &generation,
-            observed: &observed,
-            vault: &vault,
-            given: request.given.keys().cloned().collect(),
-        };
-        let plan = planner.plan(plain.iter().map(|(path, text)| (path.to_path_buf(), text.clone())).collect())?;
+        let observed = Observed::read(workspace, &host, current, &generation, lock)?;
+        let (home, given) = (&workspace.home, Default::default());
+        let plan = plan(Planner { home, host: &host, wanted: &generation, observed: &observed, vault: &vault, given })?;
         Ok(Self { host, generation, plan, settings: None, observed, vault, offline: true, logins: Vec::new() })
     }
 
@@ -196,10 +183,13 @@ impl Proposal {
                 fetcher.fetch(source, Some(*sha256))?;
             }
         }
-        for label in &self.plan.changed {
-            if let Some(fault) =
-                missing_program(&self.generation.content.plugins[label], &gateway_env(&workspace.env, &workspace.home))
-            {
+        // The gateway is about to get this command's PATH, which may lack what its own has.
+        let [now, next] =
+            [&workspace.state.launch_env(&workspace.env), &workspace.env].map(|env| gateway_env(env, &workspace.home));
+        let moves_path = self.settings.is_some() && (self.has_writes() || self.plan.gateway != GatewayAction::Keep);
+        for (label, plugin) in &self.generation.content.plugins {
+            let matters = self.plan.changed.contains(label) || (moves_path && missing_program(plugin, &now).is_none());
+            if let Some(fault) = missing_program(plugin, if moves_path { &next } else { &now }).filter(|_| matters) {
                 return Err(problem(format!("{label} cannot work: {}", fault.error), fault.hint.unwrap_or_default()));
             }
         }
@@ -209,6 +199,21 @@ impl Proposal {
         let folder = self.generation.site(&workspace.state).filter(|_| keep);
         site::build(&self.generation.origin.selection, &self.host.python, &fetcher, folder.as_deref(), workspace.report)
     }
+}
+
+/// Our own edit, against the text as it was read: what someone has saved since must not be written over.
+fn file_edit(workspace: &Workspace, file: &SpecFile, wanted: &Wanted) -> Option<Step> {
+    let has_login = |source: &Source| matches!(source, Source::Wheel { location, .. } if location.has_secrets());
+    let mask = if wanted.plugins.values().any(|plugin| has_login(&plugin.source)) { files::PRIVATE } else { u32::MAX };
+    let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
+    let after = Snapshot { text: file.text.clone(), mode: Some(mode.unwrap_or(files::READABLE) & mask) };
+    let before = Snapshot { text: file.saved.clone(), mode };
+    (file.text != file.saved).then(|| Step::Edit {
+        path: workspace.home.relative(&file.path),
+        format: None,
+        before,
+        after,
+    })
 }
 
 fn lock(

@@ -168,7 +168,7 @@ impl Proof<'_> {
     }
 }
 
-fn plugin_failure(label: &str, health: &Health) -> Failure {
+pub fn plugin_failure(label: &str, health: &Health) -> Failure {
     let status = &health.plugins[label].status;
     let what = match status.tier {
         None => "is not installed properly",

@@ -27,7 +27,7 @@ pub enum Step {
     Place { path: PathBuf, before: Option<Placed>, after: Option<Placed> },
     /// Creates a folder, or removes it if it is empty.
     Folder { path: PathBuf, exists: bool },
-    /// Renames a file or a folder, unless it is gone or its new place is taken.
+    /// Renames a file or a folder, to or from the shelf where other copies of a plugin are kept.
     Move { from: PathBuf, to: PathBuf },
     /// Keeps another service from starting the gateway.
     Disown { service: Service },
@@ -100,7 +100,15 @@ impl Step {
             },
             Self::Place { path, after, .. } => place(workspace, &at(path), after.as_ref()),
             Self::Folder { path, exists } => folder(&at(path), *exists),
-            Self::Move { from, to } => rename(&at(from), &at(to)),
+            Self::Move { from, to } => {
+                if !rename(&at(from), &at(to))? {
+                    let what =
+                        format!("{} stays where it is, because {} is taken", at(from).display(), at(to).display());
+                    ensure!(is_on_shelf(from), what);
+                    workspace.report.warn(&what);
+                }
+                Ok(())
+            }
             Self::Disown { service } => {
                 workspace
                     .state
@@ -127,7 +135,7 @@ impl Step {
                 }
             }
             Self::Folder { path, exists } => folder(&at(path), !exists),
-            Self::Move { from, to } => rename(&at(to), &at(from)),
+            Self::Move { from, to } => rename(&at(to), &at(from)).map(drop),
             Self::Disown { service } => {
                 if let Err(error) = service::act(&workspace.env, service, Verb::Enable) {
                     workspace.report.warn(&format!("{error:#}"));
@@ -156,20 +164,33 @@ fn act(workspace: &Workspace, action: &Action, python: &Path, site: &Path) -> Re
     }
 }
 
-fn rename(from: &Path, to: &Path) -> Result<()> {
+pub fn is_on_shelf(path: &Path) -> bool {
+    path.parent().is_some_and(|shelf| files::name_of(shelf).ends_with("aside"))
+}
+
+/// False if something is in the way.
+fn rename(from: &Path, to: &Path) -> Result<bool> {
     if from.symlink_metadata().is_err() {
-        return Ok(());
+        return Ok(true);
     }
-    // Our own folder may linger in the place, with nothing in it but bytecode.
-    if !to.is_symlink() && files::children(to).iter().all(|it| it.ends_with("__pycache__")) {
+    // Our own folder may linger in the place, with strays in it. They join the folder that returns.
+    let strays: Vec<_> = files::children(to).into_iter().filter(|it| !it.ends_with("__pycache__")).collect();
+    let joined = |stray: &PathBuf| from.join(files::name_of(stray));
+    if is_on_shelf(from)
+        && from.is_dir()
+        && !to.is_symlink()
+        && strays.iter().all(|stray| joined(stray).symlink_metadata().is_err())
+    {
+        strays.iter().try_for_each(|stray| fs_err::rename(stray, joined(stray)))?;
         folder(to, false)?;
     }
-    if to.symlink_metadata().is_err() {
-        fs_err::create_dir_all(to.parent().unwrap_or(to))?;
-        fs_err::rename(from, to)?;
-        let _ = from.parent().filter(|shelf| files::name_of(shelf).ends_with("aside")).map(std::fs::remove_dir);
+    if to.symlink_metadata().is_ok() {
+        return Ok(false);
     }
-    Ok(())
+    fs_err::create_dir_all(to.parent().unwrap_or(to))?;
+    fs_err::rename(from, to)?;
+    let _ = from.parent().filter(|_| is_on_shelf(from)).map(std::fs::remove_dir);
+    Ok(true)
 }
 
 /// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise key by key.

@@ -10,7 +10,7 @@ use super::execution::Execution;
 use super::step::{Snapshot, Step};
 use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, garbage, preflight};
 use crate::activation::Health;
-use crate::control::{self, Request};
+use crate::control::Lease;
 use crate::model::{Hint, problem};
 use crate::os::{FileLock, files};
 use crate::state::{Event, Generation, History, Outcome};
@@ -68,7 +68,7 @@ impl<'a> Transaction<'a> {
         let lock = match FileLock::try_take(&state.apply_lock()).hint(owner)? {
             Some(lock) => lock,
             // That apply may be waiting for the gateway to drain, and so for this command.
-            None if control::Lease::is_held(state) && workspace.is_inside_gateway() => {
+            None if Lease::is_held(state) && workspace.is_inside_gateway() => {
                 return Err(problem(
                     "another apply is at work, and may be about to restart this gateway",
                     "see `hermesctl status` in a minute",
@@ -112,14 +112,16 @@ impl<'a> Transaction<'a> {
         if hands_over || options.reach == Reach::Stage {
             proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
         }
+        let remembered = &workspace.state.remembered()?;
+        let execution = Execution { workspace, proposal: &proposal, options, replaces_gateway, remembered };
         let attempt = || {
             let changes = self.prepare(&proposal, options)?;
             let (outcome, failure) = if is_idle && (proposal.observed.health.is_ok() || !options.touches_gateway()) {
                 (Outcome::Unchanged, None)
             } else if hands_over {
-                self.hand_over(&proposal, options, replaces_gateway)?
+                execution.hand_over()?
             } else {
-                Execution { workspace, proposal: &proposal, options, replaces_gateway }.run()?
+                execution.run()?
             };
             if outcome == Outcome::Unchanged && options.touches_gateway() {
                 workspace.supervise(options)?;
@@ -156,24 +158,6 @@ impl<'a> Transaction<'a> {
         let changes = changes(workspace, proposal);
         changes.iter().for_each(|change| report.say(&change.to_string()));
         Ok(changes)
-    }
-
-    fn hand_over(&self, proposal: &Proposal, options: &Options, takeover: bool) -> Result<(Outcome, Option<Failure>)> {
-        let workspace = self.workspace;
-        let supervisor = workspace.supervise(options)?;
-        let staging = Options { reach: Reach::Stage, ..options.clone() };
-        let staged = Execution { workspace, proposal, options: &staging, replaces_gateway: false }.run()?;
-        let request = if workspace.state.journal().exists() {
-            Request::Settle { takeover }
-        } else {
-            Request::Restart { takeover }
-        };
-        match staged.0 {
-            Outcome::Staged => {
-                control::send(&workspace.state, supervisor.process, request).map(|()| (Outcome::HandedOver, None))
-            }
-            _ => Ok(staged),
-        }
     }
 
     fn report(

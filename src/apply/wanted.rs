@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Request, Workspace};
 use crate::edit::text;
 use crate::hermes::Host;
-use crate::model::{Hint, Secret, looks_secret, problem};
+use crate::model::{Hint, Secret, is_secret_setting, looks_secret, problem};
 use crate::spec::manifest::template::Scope;
 use crate::spec::{Manifest, SpecFile, ValueSpec};
 use crate::state::{Provided, Vault, Wanted, WantedPlugin};
@@ -36,6 +36,9 @@ impl Reader<'_> {
         let (file, env) = (self.file, &self.workspace.env);
         let mut wanted = Wanted { plugins: self.sources()?, config: file.spec.config_leaves()?, ..Wanted::default() };
         ensure!(!Vault::has_token(&wanted.config), "{}: it has a NUL character", self.unusable("[config]"));
+        for (key, value) in &mut wanted.config {
+            self.seal_secrets(key.last().map_or("", String::as_str), value)?;
+        }
         for (label, plugin) in &mut wanted.plugins {
             let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
             plugin.inputs = self.inputs(label, manifest.as_ref(), scope)?;
@@ -67,6 +70,16 @@ impl Reader<'_> {
             plugins.insert(label.clone(), WantedPlugin { source, manifest, inputs: BTreeMap::new() });
         }
         Ok(plugins)
+    }
+
+    fn seal_secrets(&mut self, key: &str, value: &mut Value) -> Result<()> {
+        match value {
+            Value::String(text) if is_secret_setting(key, text) => *text = self.vault.seal(&Secret::new(&*text))?,
+            Value::Array(items) => items.iter_mut().try_for_each(|item| self.seal_secrets(key, item))?,
+            Value::Object(map) => map.iter_mut().try_for_each(|(key, value)| self.seal_secrets(key, value))?,
+            _ => {}
+        }
+        Ok(())
     }
 
     fn env_value(&mut self, name: &str, spec: &ValueSpec) -> Result<Provided> {

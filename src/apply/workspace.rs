@@ -10,7 +10,7 @@ use crate::activation::Subject;
 use crate::edit::{Document, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher};
 use crate::logs::{DailyLog, Redactor, Stream};
-use crate::model::{Reporter, Secret, looks_secret, problem};
+use crate::model::{Reporter, Secret, is_secret_setting, problem};
 use crate::os::{Environment, files};
 use crate::package::Fetcher;
 use crate::spec::{Settings, SpecFile};
@@ -175,10 +175,10 @@ impl<'a> Workspace<'a> {
     }
 }
 
-/// The values whose keys are named like secrets. Short ones are more likely settings, such as `record_key: ctrl+b`.
+/// The values whose keys are named like secrets.
 pub fn secrets_in(tree: &Value) -> Vec<Secret> {
     let under = |(key, value): (&String, &Value)| match value.as_str() {
-        Some(text) if looks_secret(key) && text.len() >= 8 && !text.starts_with("${") => vec![Secret::new(text)],
+        Some(text) if is_secret_setting(key, text) => vec![Secret::new(text)],
         _ => secrets_in(value),
     };
     match tree {

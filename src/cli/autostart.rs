@@ -55,7 +55,7 @@ fn switch(workspace: &Workspace, on: bool) -> Result<()> {
     let (host, transaction) = (workspace.host()?, Transaction::begin(workspace)?);
     let mut file = SpecFile::read(&workspace.file_path)?;
     if file.spec.supervisor.autostart != on {
-        file = SpecFile::with_text(&file.path, Some(set_autostart(file.text.as_deref().unwrap_or_default(), on)?))?;
+        file = file.edited(|text| set_autostart(text, on))?;
         transaction.write_plain(&file.path, file.text.clone())?;
     }
     workspace.remember(&host, on, Some(file.settings(&workspace.env)))?;

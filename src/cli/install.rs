@@ -71,9 +71,7 @@ impl Install {
         flags.apply(workspace, "install", || {
             let (mut file, mut request) = (SpecFile::read(&workspace.file_path)?, flags.sourcing.request());
             let mut labels = Vec::new();
-            let edit = |file: &SpecFile, declaration: &Declaration| {
-                SpecFile::with_text(&file.path, Some(declare(file.text.as_deref().unwrap_or_default(), declaration)?))
-            };
+            let edit = |file: &SpecFile, declaration: &Declaration| file.edited(|text| declare(text, declaration));
             for plugin in &self.choice.plugins {
                 let declaration = self.choice.declaration(plugin, workspace, &file)?;
                 if self.skip_install && !file.spec.plugins.contains_key(&declaration.label) {

@@ -6,7 +6,7 @@ use clap::Args;
 use super::apply::ApplyFlags;
 use super::install::find_declared;
 use super::{Answer, Session, outcome};
-use crate::spec::{SpecFile, undeclare};
+use crate::spec::undeclare;
 
 #[derive(Args)]
 pub struct Remove {
@@ -21,12 +21,12 @@ impl Remove {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let report = self.flags.apply(&workspace, "remove", || {
-            let file = workspace.file()?;
-            let mut text = file.text.clone().unwrap_or_default();
+            let saved = workspace.file()?;
+            let mut file = saved.clone();
             for name in &self.plugins {
-                text = undeclare(&text, &find_declared(name, &workspace, &file)?)?;
+                file = file.edited(|text| undeclare(text, &find_declared(name, &workspace, &saved)?))?;
             }
-            Ok((SpecFile::with_text(&file.path, Some(text))?, self.flags.sourcing.request()))
+            Ok((file, self.flags.sourcing.request()))
         })?;
         outcome::present(session, &workspace, &report)
     }

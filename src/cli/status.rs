@@ -103,6 +103,9 @@ impl<'a> Summary<'a> {
                 .map(|it| format!(": it {}", it.how))
                 .unwrap_or_default();
             return match supervisor.map(|record| record.idle) {
+                None if self.generation.is_empty() => {
+                    ("stopped".into(), Some("`hermesctl install PLUGIN` adds a plugin and starts it"))
+                }
                 None => ("stopped".into(), Some("run `hermesctl start`")),
                 Some(None) => ("starting".into(), Some("wait a moment; if it stays so, see `hermesctl logs`")),
                 Some(Some(Idle::Waiting)) => {

@@ -49,6 +49,11 @@ pub fn run(workspace: &Workspace) -> Result<Answer> {
         };
     Neighbours::leave(env, home)?;
     state.log_policy().files().iter().try_for_each(|(path, _)| files::remove(path))?;
+    if !files::children(&state.dir.join("aside")).is_empty() {
+        let kept = home.dir.join(format!("moved-aside-{}", jiff::Timestamp::now().as_second()));
+        fs_err::rename(state.dir.join("aside"), &kept)?;
+        report.warn(&format!("what could not be moved back is in {}", kept.display()));
+    }
     // Windows deletes no file that is open.
     drop(transaction);
     fs_err::remove_dir_all(&state.dir).context("all is undone, but our own folder remains")?;

@@ -61,7 +61,14 @@ fn merge_lists(from: &[Value], to: &[Value], mut onto: Vec<Value>) -> Vec<Value>
         }
         return onto;
     }
-    onto.retain(|item| to.contains(item) || !from.contains(item));
+    // An object whose flags we changed is still the one with those names.
+    let is_same = |a: &Value, b: &Value| match (a.as_object(), b.as_object()) {
+        (Some(a), Some(b)) if a.values().any(Value::is_string) => {
+            a.iter().all(|(key, value)| !value.is_string() || b.get(key) == Some(value))
+        }
+        _ => a == b,
+    };
+    onto.retain(|item| to.contains(item) || !from.iter().any(|gone| !to.contains(gone) && is_same(item, gone)));
     for item in to {
         if !from.contains(item) && !onto.contains(item) {
             onto.push(item.clone());

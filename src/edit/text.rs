@@ -36,6 +36,19 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix(BOM).unwrap_or(text)
 }
 
+/// Names a character in a faulty line that is hard to see, or looks like another.
+pub fn oddity(line: &str) -> String {
+    let name = |c| match c {
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a no-break or wide space, which only looks like a space"),
+        '\u{200b}' | '\u{feff}' => Some("an invisible character"),
+        '“' | '”' | '‘' | '’' => Some("curly quotes, where straight ones are needed"),
+        '\r' => Some("a carriage return with no line feed"),
+        '\t' if line.starts_with('\t') => Some("a tab at its start"),
+        _ => None,
+    };
+    line.chars().find_map(name).map(|name| format!(" (the line has {name})")).unwrap_or_default()
+}
+
 pub fn line_ending(text: &str) -> &'static str {
     if text.contains("\r\n") { "\r\n" } else { "\n" }
 }

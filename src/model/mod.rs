@@ -11,5 +11,5 @@ pub use digest::{GenerationId, Sha256};
 pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
 pub use period::Period;
 pub use report::Reporter;
-pub use secret::{Secret, looks_secret};
+pub use secret::{Secret, is_secret_setting, looks_secret};
 pub use status::{GatewayState, Manager, Owner, PluginStatus, Service, Tier};

@@ -22,7 +22,7 @@ const PARALLEL_DOWNLOADS: usize = 8;
 pub struct Fetcher<'a> {
     cache: PathBuf,
     pub offline: bool,
-    /// Addresses whose user name and password also serve other files on the same server.
+    /// Addresses in full. Their user name and password also serve other files on the same server.
     logins: Vec<Url>,
     report: &'a dyn Reporter,
     client: OnceLock<Result<Client, String>>,
@@ -47,7 +47,7 @@ enum Failure {
 
 impl<'a> Fetcher<'a> {
     pub fn new(cache: &Path, offline: bool, mut logins: Vec<Url>, report: &'a dyn Reporter) -> Self {
-        logins.retain(|url| !url.username().is_empty() || url.password().is_some());
+        logins.retain(|url| Location::Url(url.clone()).has_secrets());
         Self { cache: cache.join("wheels"), offline, logins, report, client: OnceLock::new() }
     }
 
@@ -109,7 +109,8 @@ impl<'a> Fetcher<'a> {
 
     fn download_once(&self, url: &Url, name: &str, file: &mut std::fs::File) -> Result<Sha256, Failure> {
         let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
-        let mut url = url.clone();
+        let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
+        let mut url = self.logins.iter().find(is_it).unwrap_or(url).clone();
         if let Some(login) =
             self.logins.iter().find(|login| login.origin() == url.origin() && url.username().is_empty())
         {

@@ -111,7 +111,7 @@ impl Locking<'_> {
                 "{name} @ {}",
                 Url::from_file_path(&fetched.path).ok().context("the cache has no absolute path")?
             ));
-            let wheels = vec![(location.without_login(), Some(fetched.sha256))];
+            let wheels = vec![(location.without_secrets(), Some(fetched.sha256))];
             direct.push(Locked { name, version, marker: Default::default(), is_direct: true, wheels });
         }
         let universal = kept.universal || *self.mode == LockMode::Universal;

@@ -17,8 +17,9 @@ use super::Uv;
 use super::lock::Lock;
 use crate::edit::atomic;
 use crate::hermes::Host;
-use crate::model::{Sha256, problem};
+use crate::model::{Sha256, problem, suggest};
 use crate::os::{command, files};
+use crate::spec::manifest::BUILT_IN;
 
 pub struct Question {
     /// In pip's syntax.
@@ -100,8 +101,15 @@ fn explain(complaint: String, host: &Host, is_provided: impl Fn(&str) -> bool) -
     let pins: Vec<String> =
         named.iter().map(|name| format!("{name} {}", host.version_of(name).unwrap_or_default())).collect();
     if pins.is_empty() {
-        let hint = "check the name and the version, and that the index can be reached; only wheels are installed";
-        return problem(format!("cannot resolve the plugins\n{reason}"), hint);
+        let unknown = reason.split_once(" was not found").and_then(|(head, _)| head.rsplit(' ').next());
+        let meant = unknown
+            .filter(|name| !name.contains("hermes"))
+            .and_then(|name| suggest(name, BUILT_IN.iter().map(|(name, _)| *name)));
+        let usual = "check the name and the version, and that the index can be reached; only wheels are installed";
+        return problem(
+            format!("cannot resolve the plugins\n{reason}"),
+            meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")),
+        );
     }
     problem(
         format!("a requirement does not fit this Hermes, which has {}\n{reason}", pins.join(", ")),

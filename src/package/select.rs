@@ -138,7 +138,7 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
         }
         Source::Wheel { location, sha256 } => {
             let is_it = |(at, hash): &(Location, Option<Sha256>)| {
-                *at == location.without_login() && sha256.is_none_or(|it| Some(it) == *hash)
+                *at == location.without_secrets() && sha256.is_none_or(|it| Some(it) == *hash)
             };
             locked.is_direct && locked.wheels.iter().any(is_it)
         }

@@ -92,7 +92,8 @@ fn call(env: &Environment, program: &str, arguments: &[&str]) -> Result<String> 
     let path = env.which(program).with_context(|| format!("there is no {program}"))?;
     let ran = command::run(env.command(path).args(arguments), Duration::from_secs(30))?;
     if !ran.succeeded() {
-        bail!("`{program} {}` failed: {}", arguments.join(" "), ran.complaint());
+        let said = Some(command::last_lines(&ran.stderr, 2)).filter(|said| !said.is_empty());
+        bail!("{program}: {}", said.unwrap_or_else(|| ran.complaint()));
     }
     Ok(ran.stdout)
 }

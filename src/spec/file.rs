@@ -23,6 +23,8 @@ pub struct SpecFile {
     pub lock_path: PathBuf,
     /// `None` if there is no file yet.
     pub text: Option<String>,
+    /// The text as it was read, before any edit of ours.
+    pub saved: Option<String>,
     pub spec: Spec,
 }
 
@@ -110,6 +112,11 @@ impl SpecFile {
         Self::with_text(path, text::read(path)?)
     }
 
+    pub fn edited(&self, edit: impl FnOnce(&str) -> Result<String>) -> Result<Self> {
+        let text = edit(self.text.as_deref().unwrap_or_default())?;
+        Ok(Self { saved: self.saved.clone(), ..Self::with_text(&self.path, Some(text))? })
+    }
+
     pub fn with_text(path: &Path, text: Option<String>) -> Result<Self> {
         let spec: Spec = parse_toml(text.as_deref().unwrap_or_default(), &path.display().to_string())?;
         versioned::ensure_known(spec.schema, path)?;
@@ -118,7 +125,14 @@ impl SpecFile {
         let folder = real.parent().context("the file has no folder")?.to_owned();
         // PEP 751 allows no dot in the middle of the name.
         let stem = real.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
-        Ok(Self { path: path.to_owned(), lock_path: folder.join(format!("pylock.{stem}.toml")), folder, text, spec })
+        Ok(Self {
+            path: path.to_owned(),
+            lock_path: folder.join(format!("pylock.{stem}.toml")),
+            folder,
+            saved: text.clone(),
+            text,
+            spec,
+        })
     }
 
     /// With its paths made absolute.

@@ -11,7 +11,9 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     let text = text::without_bom(text);
     toml::from_str(text).map_err(|error| {
         let message = error.message().trim().replace("unknown field", "unknown key");
-        let what = format!("{name}, {}: {message}", place(text, error.span().map_or(0, |span| span.start)));
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text.lines().nth(text.get(..offset).unwrap_or(text).matches('\n').count()).unwrap_or_default();
+        let what = format!("{name}, {}: {message}{}", place(text, offset), text::oddity(line));
         let mut quoted = message.split('`').skip(1).step_by(2);
         match quoted.next().filter(|_| message.starts_with("unknown")).and_then(|typed| suggest(typed, quoted)) {
             Some(meant) => problem(what, format!("did you mean `{meant}`?")),

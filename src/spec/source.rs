@@ -61,6 +61,19 @@ impl Location {
         url.set_fragment(None);
         Self::Url(url)
     }
+
+    pub fn has_secrets(&self) -> bool {
+        matches!(self, Self::Url(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some())
+    }
+
+    /// Without its query either, for an address that `hermesctl.toml` has in full.
+    pub fn without_secrets(&self) -> Self {
+        let mut bare = self.without_login();
+        if let Self::Url(url) = &mut bare {
+            url.set_query(None);
+        }
+        bare
+    }
 }
 
 /// Leaves out the login and the query, which may be secret.

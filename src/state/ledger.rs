@@ -14,6 +14,8 @@ pub struct Ledger {
     pub documents: BTreeMap<PathBuf, DocumentRecord>,
     pub files: BTreeMap<PathBuf, FileRecord>,
     pub aside: Vec<Aside>,
+    /// Files that manifests' steps made for us.
+    pub created: BTreeSet<PathBuf>,
     /// Folders that we made, to be removed when they are empty again.
     pub folders: BTreeSet<PathBuf>,
 }

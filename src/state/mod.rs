@@ -10,7 +10,7 @@ mod wanted;
 
 pub use generation::{Content, Generation, IfTaken, Managed, Origin, Placed, Placement, Plugin};
 pub use history::{Event, History, Hold, Outcome};
-pub use layout::State;
+pub use layout::{Remembered, State};
 pub use ledger::{Aside, DocumentRecord, FileRecord, Ledger};
 pub use neighbours::{Neighbour, Neighbours};
 pub use vault::Vault;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::errands::Errand;
 use super::healing::{Healing, Symptom, Treatment};
-use crate::activation::{Health, OnDisk, first_change, watched};
+use crate::activation::{Health, OnDisk, Receipt, first_change, watched};
 use crate::apply::{Journal, Workspace};
 use crate::control::Lease;
 use crate::edit::atomic;
@@ -150,6 +150,10 @@ impl<'a> Monitor<'a> {
             calls.push(Call::Errand(Errand::Apply));
         }
         state.log_policy().prune(ZonedDateTime::now().date());
+        // An apply reads the receipts of gateways that have died.
+        if !Lease::is_held(state) {
+            Receipt::sweep(state);
+        }
         Ok(())
     }
 

@@ -79,6 +79,13 @@ on_both!(psy_needs_an_actor_and_its_program_and_is_not_live_without_hooks, |lab|
     lab.ok(&["remove", "psy"]);
     assert_eq!(lab.read("config.yaml"), config);
     assert!(!lab.has("skills/devops/psy-core-trust-layer") && !lab.has("../.local/bin/psy-core-hermes"));
+
+    let skill = lab.write("skills/devops/psy-core-trust-layer/SKILL.md", "my own");
+    for actor in ["one", "two"] {
+        lab.ok(&["install", "psy", "--actor-id", actor, "--psy-binary", &program]);
+    }
+    lab.ok(&["remove", "psy"]);
+    assert_eq!(lab.read(skill), "my own");
 });
 
 on_newest!(aicq_is_restarted_when_it_stops_redialling, |lab| {

@@ -183,6 +183,7 @@ on_both!(a_config_that_cannot_be_edited_safely_is_refused_with_its_line, |lab| {
         ("a: 1\nmodel: [oops\n", "line 2"),
         ("a:\n  b: 1\n c: 2\n", "line 3"),
         ("a:\n\tb: 1\n", "line 2"),
+        ("a:\n\tb: 1\n", "a tab at its start"),
         ("a: \"open\n", "line 1"),
         ("a: 1\nb: *nothing\n", "line 2"),
         ("a: 1\n---\nb: 2\n", "line 2"),
@@ -253,4 +254,22 @@ on_newest!(link_mode_and_owner_survive_apply_and_rollback, |lab| {
     assert_eq!((identity(), lab.read(&real)), (before.clone(), original));
     lab.ok(&["install", "openwolf", "--no-restart"]);
     assert_eq!((identity(), &lab.config()["plugins"]["enabled"]), (before, &json!(["openwolf"])));
+});
+
+on_newest!(a_secret_under_config_is_never_shown_and_makes_the_file_private, |lab| {
+    set_mode(lab.home.join("config.yaml"), 0o644);
+    lab.declare(
+        "[config]\nmodel.api_key = \"sk-canary-one\"\nproviders = [{ name = \"p\", api_key = \"sk-canary-two\" }]\n",
+    );
+    lab.ok(&["plan"]).never_says("canary");
+    lab.ok(&["apply", "--no-restart"]).never_says("canary");
+    assert_eq!(
+        (&lab.config()["providers"][0]["api_key"], mode(lab.home.join("config.yaml"))),
+        (&json!("sk-canary-two"), 0o600)
+    );
+
+    lab.append("config.yaml", "added_token: their-own-secret\n");
+    lab.declare("");
+    lab.ok(&["apply", "--no-restart"]);
+    assert_eq!(mode(lab.home.join("config.yaml")), 0o600, "it has gained a secret that is not ours");
 });

@@ -169,6 +169,9 @@ on_newest!(mistakes_in_the_file_are_named_with_their_line, |lab| {
         ("[env]\n\"A B\" = \"1\"\n", "A B under [env]", "letters, digits"),
         ("[plugins.openwolf]\n[plugins.openwolf-hermes]\n", "are both openwolf-hermes", "keep one"),
         ("[plugins.notes]\nwheel = \"notes.whl\"\n", "not the name of a wheel", "keep the name"),
+        ("[config]\na\u{a0}= 1\n", "line 2", "a no-break or wide space"),
+        ("[config]\ra = 1\r", "line 1", "a carriage return with no line feed"),
+        ("[supervisor]\nstale-after = \"6s\"\n", "take a healthy gateway for frozen", "twice the heartbeat-interval"),
         ("schema = 2\n", "has format 2", "upgrade hermesctl"),
     ];
     for (text, what, hint) in cases {

@@ -103,3 +103,23 @@ on_newest!(an_index_with_a_password_and_no_hashes_is_locked_with_hashes_and_no_p
     lab.ok(&["install", "acme-notes", "--no-restart", "-v"]).never_says("hunter22");
     assert!(lab.read(LOCK).contains(&sha256(&wheel.bytes())) && !lab.read(LOCK).contains("hunter22"));
 });
+
+on_newest!(the_secrets_in_a_wheels_address_stay_out_of_the_lock_and_the_file_is_private, |lab| {
+    let wheel = notes("1.0", "pass");
+    let name = wheel.file_name();
+    let is_allowed = |head: &str| head.contains("?token=canary") && head.contains("Basic bWU6aHVudGVyMjI=");
+    let server =
+        Server::start(move |head, _| if is_allowed(head) { Reply::Ok(wheel.bytes()) } else { Reply::Status(401) });
+    lab.ok(&[
+        "install",
+        &format!("{}/{name}?token=canary", server.url.replace("//", "//me:hunter22@")),
+        "--no-restart",
+    ])
+    .never_says("canary");
+    assert!(!lab.read(LOCK).contains("canary") && !lab.read(LOCK).contains("hunter22"));
+    assert_eq!(mode(lab.home.join("hermesctl.toml")), 0o600);
+    for gone in [lab.dir.join("cache/wheels"), lab.home.join("hermesctl/sites")] {
+        std::fs::remove_dir_all(gone).unwrap();
+    }
+    lab.ok(&["apply", "--no-restart", "--locked"]);
+});

@@ -188,3 +188,38 @@ on_newest!(the_next_command_undoes_an_apply_that_died, |lab| {
     assert_eq!((FILES.map(|name| lab.read(name)), lab.read("notes.loaded")), (files, "1.0".into()));
     assert_eq!(lab.gateways(), 1);
 });
+
+on_newest!(a_save_of_the_file_during_an_apply_is_never_written_over, |lab| {
+    let (file, wheel) = (lab.home.join("hermesctl.toml"), notes("1.0", "pass"));
+    let (name, saves) = (wheel.file_name(), file.clone());
+    let server = Server::start(move |_, earlier| {
+        std::fs::write(&saves, std::fs::read_to_string(&saves).unwrap() + &format!("# save {earlier}\n")).unwrap();
+        Reply::Ok(wheel.bytes())
+    });
+    lab.declare("# mine\n");
+    lab.run(&["install", &format!("{}/a/{name}", server.url), "--no-restart"])
+        .exits(1)
+        .says("changed while hermesctl was at work");
+    assert_eq!(lab.read(&file), "# mine\n# save 0\n");
+    lab.declare(&format!("[plugins.notes]\nwheel = \"{}/b/{name}\"\n", server.url));
+    lab.ok(&["apply", "--no-restart"]);
+    assert!(lab.read(&file).ends_with("# save 1\n"));
+});
+
+on_newest!(what_shows_on_disk_costs_no_restart_and_a_narrower_path_is_refused, |lab| {
+    let path = lab.env["PATH"].clone();
+    lab.fake_program("notes-helper", "");
+    let manifest = lab.write(
+        "m.toml",
+        "[package]\nname = \"acme-notes\"\n[[requires]]\nany = [\"notes-helper\"]\nhint = \"get it\"\n",
+    );
+    lab.ok(&["install", &notes("1.0", "pass").save(lab), "--manifest", manifest.to_str().unwrap()]);
+    let wide = lab.env.insert("PATH", path).unwrap();
+    lab.run(&["install", "openwolf"]).exits(1).says("cannot find the program `notes-helper`");
+    lab.ok(&["apply"]);
+
+    lab.env.insert("PATH", wide);
+    lab.append("hermesctl.toml", "[env]\nHERMES_SAFE_MODE = 1\n");
+    lab.run(&["apply"]).exits(4).says("HERMES_SAFE_MODE");
+    assert_eq!((lab.launches(), &lab.status()["ok"]), (1, &json!(true)));
+});

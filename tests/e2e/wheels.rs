@@ -58,6 +58,7 @@ on_newest!(wheels_that_cannot_serve_here_are_refused, |lab| {
     for (wheel, why) in cases {
         lab.refused(&["install", &wheel.save(lab)]).says(why);
     }
+    lab.refused(&["install", "openwolff"]).says("did you mean `openwolf`?");
     lab.refused(&["install", "no-such-plugin"]).says("no-such-plugin");
     lab.refused(&["install", "./gone-1.0-py3-none-any.whl"]).says("cannot read");
     let manifest = lab.write("../m.toml", "[package]\nname = \"acme-notes\"\nmin-hermes = \"0.99\"\n");

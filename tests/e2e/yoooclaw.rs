@@ -25,6 +25,9 @@ on_both!(a_rejected_new_key_rolls_back_with_the_old_credentials, |lab| {
         .never_says("ock_bad_new");
     assert_eq!((lab.read(CREDENTIALS), &lab.status()["plugins"]["yoooclaw"]["tier"]), (credentials, &json!("live")));
     lab.ok(&["apply"]).says("Nothing to change");
+    lab.ok(&["install", "yoooclaw", "--api-key", "ock_bad_staged", "--no-restart"]);
+    lab.run(&["start"]).exits(4).says("rejected the API key");
+    assert_eq!(lab.read_json(CREDENTIALS)["apiKey"], "ock_first");
 });
 
 on_newest!(a_first_install_whose_writer_lock_is_held_fails_and_heals_when_it_is_free, |lab| {

@@ -211,7 +211,9 @@ on_newest!(a_real_pip_install_and_the_vendors_folder_are_taken_over_and_given_ba
     let plugin = lab.ok(&["apply", "--takeover", "--json"]).json()["plugins"]["yoooclaw"].clone();
     assert_eq!([&plugin["version"], &plugin["tier"]], ["0.11.0", "live"]);
     lab.ok(&["apply"]).says("Nothing to change");
+    let stray = lab.write("plugins/yoooclaw/.DS_Store", "");
     lab.ok(&["remove", "yoooclaw"]).says("moved back");
+    std::fs::remove_file(stray).unwrap();
     assert_eq!(sources(), before);
     assert_eq!(lab.read_json(CREDENTIALS)["apiKey"], "ock_from_pip");
 });
@@ -228,4 +230,25 @@ on_newest!(a_trial_never_uses_the_real_folders, |lab| {
         .says("writer lock held");
     assert_eq!([snapshot(&lab.dir.join("real")), snapshot(&lab.dir.join("user"))], before);
     lab.ok(&["try", "yoooclaw", "--api-key", "ock_bad", "--tier", "loaded", "--hermes", hermes.to_str().unwrap()]);
+});
+
+on_newest!(a_key_that_the_user_deleted_stays_deleted, |lab| {
+    lab.write(CREDENTIALS, r#"{"apiKeys": [{"label": "old", "key": "ock_revoked", "default": true}]}"#);
+    lab.ok(&STAGE);
+    let mut credentials = lab.read_json(CREDENTIALS);
+    credentials["apiKeys"].as_array_mut().unwrap().remove(0);
+    lab.write(CREDENTIALS, credentials.to_string());
+    lab.ok(&["install", "yoooclaw", "--api-key", "ock_next", "--no-restart"]);
+    assert_eq!(
+        lab.read_json(CREDENTIALS)["apiKeys"],
+        json!([{"label": "default", "key": "ock_next", "default": true}])
+    );
+});
+
+on_newest!(several_staged_generations_can_all_be_undone, |lab| {
+    lab.ok(&STAGE);
+    lab.ok(&["install", &notes("1.0", "raise OSError('no')").save(lab), "--no-restart"]);
+    lab.ok(&["remove", "yoooclaw", "--no-restart"]);
+    lab.run(&["start"]).exits(4);
+    assert!(!lab.has("../.yoooclaw") && !lab.has("hermesctl.toml"));
 });

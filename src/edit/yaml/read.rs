@@ -7,6 +7,7 @@ use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use super::scalar::{self, OPAQUE};
+use crate::edit::text;
 
 const MAX_DEPTH: usize = 64;
 /// Counted with every alias expanded.
@@ -74,11 +75,12 @@ impl Reader<'_> {
                 let line = self.text.lines().position(|line| line.contains(is_forbidden));
                 return anyhow!("line {}: {}", line.unwrap_or(0) + 1, error.problem());
             };
+            let odd = text::oddity(self.text.lines().nth(mark.line as usize).unwrap_or_default());
             match (error.context(), error.context_mark()) {
                 (Some(context), Some(start)) if start.line != mark.line => {
-                    anyhow!("line {}: {context}, {} (line {})", start.line + 1, error.problem(), mark.line + 1)
+                    anyhow!("line {}: {context}, {} on line {}{odd}", start.line + 1, error.problem(), mark.line + 1)
                 }
-                _ => anyhow!("line {}, column {}: {}", mark.line + 1, mark.column + 1, error.problem()),
+                _ => anyhow!("line {}, column {}: {}{odd}", mark.line + 1, mark.column + 1, error.problem()),
             }
         })
     }

@@ -237,21 +237,14 @@ impl Lab {
         self.read_with("dotenv.dotenv_values(path)", ".env")
     }
 
-    /// The command lines of the live processes that mention this lab or run in it.
+    /// The live processes that have this lab in their arguments or variables.
     pub fn processes(&self) -> Vec<String> {
-        let dir = self.dir.to_str().unwrap();
-        let describe = |process: PathBuf| {
-            let [environment, command] =
-                ["environ", "cmdline"].map(|name| fs::read(process.join(name)).unwrap_or_default());
-            String::from_utf8_lossy(&environment)
-                .contains(dir)
-                .then(|| String::from_utf8_lossy(&command).replace('\0', " "))
-        };
-        fs::read_dir("/proc")
-            .expect("listing processes needs /proc")
-            .flatten()
-            .filter_map(|it| describe(it.path()))
-            .collect()
+        let list = |options| fixtures::run(Command::new("ps").args([options, "-o", "pid=,command="]));
+        let (with_variables, plain) = (list("axeww"), list("axww"));
+        let pid = |line: &str| line.split_whitespace().next().map(str::to_owned);
+        let pids: Vec<_> =
+            with_variables.lines().filter(|line| line.contains(self.dir.to_str().unwrap())).map(pid).collect();
+        plain.lines().filter(|line| pids.contains(&pid(line))).map(str::to_owned).collect()
     }
 
     pub fn gateways(&self) -> usize {
