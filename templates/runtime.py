@@ -179,7 +179,11 @@ def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
     if count == 0:
         record()
-    _write(STATE / "run" / "heartbeat.json", {"schema": 1, "author": _receipt["author"], "count": count, "at": time.time()})
+    path = STATE / "run" / "heartbeat.json"
+    if not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, "at": time.time()}):
+        # An old beat would get a healthy gateway killed as frozen.
+        with contextlib.suppress(OSError):
+            path.unlink()
     seconds = 5.0
     with contextlib.suppress(OSError, ValueError, LookupError):
         seconds = json.loads((STATE / "remembered.json").read_bytes())["heartbeat_seconds"] or seconds
@@ -209,11 +213,14 @@ def _identity() -> dict[str, Any]:
     }
 
 
-def _write(path: Path, content: dict[str, Any]) -> None:
-    """A full or read-only disk costs the proof, never the plugin."""
+def _write(path: Path, content: dict[str, Any]) -> bool:
+    """A full or read-only disk costs the proof, never the plugin. After an uninstall, nothing is made again."""
+    partial = path.with_suffix(f".{os.getpid()}.tmp")
     with contextlib.suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.tmp")
+        if FOLDER.is_dir():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
         partial.replace(path)
+        return True
+    return False

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use super::prove::Launch;
@@ -53,11 +53,12 @@ impl Workspace<'_> {
         Ok(())
     }
 
-    /// Sees to autostart, which only a person's own command changes, and then to a supervisor.
+    /// Sees to autostart, and then to a supervisor. Only a person's own command changes either.
     pub(super) fn supervise(&self, options: &Options) -> Result<SupervisorRecord> {
-        if !options.is_automatic {
-            self.sync_autostart()?;
+        if options.is_automatic {
+            return SupervisorRecord::live(&self.state).context("the supervisor has ended");
         }
+        self.sync_autostart()?;
         self.ensure_supervisor()
     }
 
@@ -86,8 +87,8 @@ impl Workspace<'_> {
     }
 
     /// Returns once the old gateway, if any, is gone and the new one is on its way. The caller holds the lease.
-    pub(super) fn relaunch(&self, takeover: bool) -> Result<Launch> {
-        let (before, old) = (self.ensure_supervisor()?, gateway::find(&self.home));
+    pub(super) fn relaunch(&self, before: &SupervisorRecord, takeover: bool) -> Result<Launch> {
+        let old = gateway::find(&self.home);
         let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
         let at = Timestamp::now();
         control::send(&self.state, before.process, Request::Restart { takeover })?;

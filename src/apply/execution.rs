@@ -9,7 +9,7 @@ use super::prove::{Proof, Required, Verdict, plugin_failure};
 use super::sharing::ensure_no_clash;
 use super::{Failure, GatewayAction, Journal, Options, Proposal, Reach, Workspace};
 use crate::activation::Health;
-use crate::control::{self, Lease, Request};
+use crate::control::{self, Lease, Request, SupervisorRecord};
 use crate::edit::text;
 use crate::model::{GatewayState, PluginStatus, Sha256, Tier, problem};
 use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
@@ -66,6 +66,12 @@ impl Execution<'_> {
             },
         };
         let ended = match verdict {
+            // That is no fault of the new generation's.
+            Verdict::Worse(_) if SupervisorRecord::last(&workspace.state).is_some_and(|record| record.is_quitting) => {
+                let stopped =
+                    problem("the supervisor was stopped before the proof", "`hermesctl start` proves it, or goes back");
+                return journal.stage(workspace).map(|()| (Outcome::LeftInPlace, Some(Failure::from(&stopped))));
+            }
             Verdict::Worse(failure) if base.id != generation.id || self.replaces_gateway || self.has_moved() => {
                 return Ok(self.go_back(&mut journal, failure, true));
             }
@@ -160,8 +166,9 @@ impl Execution<'_> {
     ) -> Verdict {
         let Self { workspace, proposal: Proposal { observed, .. }, options, .. } = *self;
         let attempt = || {
-            workspace.supervise(options)?;
-            let launch = (*action != GatewayAction::Keep).then(|| workspace.relaunch(takeover)).transpose()?;
+            let supervisor = workspace.supervise(options)?;
+            let launch =
+                (*action != GatewayAction::Keep).then(|| workspace.relaunch(&supervisor, takeover)).transpose()?;
             if options.reach != Reach::Prove {
                 return Ok(Verdict::Healthy);
             }

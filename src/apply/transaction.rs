@@ -74,13 +74,17 @@ impl<'a> Transaction<'a> {
                     "see `hermesctl status` in a minute",
                 ));
             }
-            None => {
-                FileLock::take(&state.apply_lock(), || workspace.report.say("Waiting for another hermesctl to finish"))
-                    .hint(owner)?
-            }
+            None => Self::exclude(workspace).hint(owner)?,
         };
         undo_interrupted(workspace)?;
         Ok(Self { workspace, is_first_visit, _lock: lock })
+    }
+
+    /// Waits for any other apply, and keeps the next one out.
+    pub fn exclude(workspace: &Workspace) -> Result<FileLock> {
+        FileLock::take(&workspace.state.apply_lock(), || {
+            workspace.report.say("Waiting for another hermesctl to finish")
+        })
     }
 
     /// For commands that only look: undoes an apply that died, but waits for nobody.

@@ -1,5 +1,7 @@
 //! `hermesctl errand`: what the supervisor runs by itself. Whatever is printed goes to its log.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
@@ -10,9 +12,12 @@ use crate::apply::{Options, Proposal, Reach, Request, Transaction, Workspace};
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
 use crate::hermes::gateway;
-use crate::model::Period;
+use crate::model::{Period, problem};
+use crate::os::{FileLock, wait_for};
 use crate::service::{self, Ownership};
 use crate::state::{History, Outcome};
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Subcommand)]
 pub enum Errand {
@@ -27,7 +32,15 @@ impl Errand {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let (host, nothing) = (workspace.host()?, Ok(Answer::done(json!({}), "")));
+        // The gateway waits for a settling, which therefore must not wait long for a suspended command.
+        let is_free = || FileLock::try_take(&workspace.state.apply_lock()).transpose();
+        if matches!(self, Self::Settle { .. }) && wait_for(LOCK_PATIENCE, is_free).is_none() {
+            return Err(problem("another hermesctl has not finished", "resume it, or end it"));
+        }
         let transaction = Transaction::begin(&workspace)?;
+        if SupervisorRecord::live(&workspace.state).is_none_or(|record| record.is_quitting) {
+            return nothing;
+        }
         let mut options = Options {
             is_automatic: true,
             ..Proving { timeout: Period::minute(), ..Proving::default() }.options("auto-apply")

@@ -37,6 +37,8 @@ pub fn stop(workspace: &Workspace) -> Result<Answer> {
         control::send(state, supervisor.process, Request::Quit)?;
         return Ok(Answer::done(json!({ "state": "running", "changed": true }), "The supervisor is stopping."));
     }
+    // An apply at work would take the stop for a failure of its own.
+    let _transaction = state.dir.exists().then(|| Transaction::exclude(workspace)).transpose()?;
     let bar = report.begin("Stopping", None);
     let mut changed = workspace.stop_ours()?;
     if let Some(process) = gateway::find(home) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
-use crate::model::Sha256;
+use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, files};
 use crate::state::State;
 
@@ -62,6 +62,9 @@ pub struct SupervisorRecord {
     pub launches: u64,
     pub last_ending: Option<Ending>,
     pub idle: Option<Idle>,
+    pub is_quitting: bool,
+    /// The last service that was seen running the gateway. It is not to be raced at the next boot.
+    pub last_service: Option<Service>,
     /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
     pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
 }
@@ -76,8 +79,8 @@ pub struct Ending {
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
     pub fn succeeding(last: Option<Self>, runs_under: RunsUnder) -> Self {
-        let (child, displaced_by, watched) =
-            last.map(|last| (last.child, last.displaced_by, last.watched)).unwrap_or_default();
+        let (child, displaced_by, watched, last_service) =
+            last.map(|last| (last.child, last.displaced_by, last.watched, last.last_service)).unwrap_or_default();
         let child = child.filter(|child| child.is_alive());
         Self {
             process: ProcessId::current(),
@@ -87,6 +90,8 @@ impl SupervisorRecord {
             launches: 0,
             last_ending: None,
             idle: None,
+            is_quitting: false,
+            last_service,
             watched,
         }
     }

@@ -63,7 +63,7 @@ impl Home {
 
     /// A hermesctl command that is pinned to this home.
     pub fn own_command(&self, env: &Environment, name: &str) -> Command {
-        let mut command = env.command(&env.executable);
+        let mut command = env.command(env.own_program());
         command.args([name, "--hermes-profile", &self.profile, "--hermes-home"]).arg(&self.root);
         command
     }

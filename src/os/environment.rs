@@ -99,6 +99,15 @@ impl Environment {
         command
     }
 
+    /// A supervisor outlives the download or the build folder that it was started from. Linux still has the program.
+    pub fn own_program(&self) -> &Path {
+        if cfg!(target_os = "linux") && !self.executable.exists() {
+            Path::new("/proc/self/exe")
+        } else {
+            &self.executable
+        }
+    }
+
     pub fn cache_dir(&self) -> PathBuf {
         let chosen = self.path("HERMESCTL_CACHE_DIR");
         chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))

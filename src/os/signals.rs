@@ -16,6 +16,7 @@ pub use system::*;
 
 #[cfg(unix)]
 mod system {
+    use std::io::IsTerminal;
     use std::os::unix::process::CommandExt;
 
     use rustix::process::{self as os, Pid};
@@ -60,8 +61,11 @@ mod system {
     /// Calls `handle` on a thread of its own for each signal from now on.
     pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> std::io::Result<()> {
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP, SIGUSR1])?;
+        // Under `nohup` there is no terminal to lose.
+        let has_terminal = std::io::stderr().is_terminal();
+        let is_wake = move |number| number == SIGUSR1 || (number == SIGHUP && !has_terminal);
         std::thread::spawn(move || {
-            signals.forever().for_each(|number| handle(if number == SIGUSR1 { Signal::Wake } else { Signal::Stop }));
+            signals.forever().for_each(|number| handle(if is_wake(number) { Signal::Wake } else { Signal::Stop }));
         });
         Ok(())
     }
@@ -110,9 +114,10 @@ mod system {
     pub fn send(_: ProcessId, _: Signal) {}
 
     pub fn kill_tree(process: ProcessId) {
-        if process.is_alive() {
+        // `/T` fails as a whole where it cannot walk the tree.
+        for options in [&["/F", "/T"][..], &["/F"]].into_iter().filter(|_| process.is_alive()) {
             let mut taskkill = Command::new("taskkill");
-            taskkill.args(["/F", "/T", "/PID", &process.pid.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
+            taskkill.args(options).args(["/PID", &process.pid.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
             let _ = own_group(&mut taskkill).status();
         }
     }

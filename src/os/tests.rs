@@ -24,7 +24,8 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
     if let Some(path) = std::env::var_os(LOCK_VARIABLE) {
         let _lock = FileLock::take(path.as_ref(), || {}).unwrap();
         std::fs::write(Path::new(&path).with_extension("taken"), "").unwrap();
-        return std::thread::sleep(PATIENCE);
+        std::thread::sleep(PATIENCE);
+        return std::fs::write(Path::new(&path).with_extension("outlived"), "").unwrap();
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new folder").join("a.lock");
@@ -54,7 +55,7 @@ fn a_process_is_known_by_its_pid_and_start_time_together() {
     signals::kill_tree(namesake);
     assert!(!namesake.is_alive() && process.is_alive() && child.try_wait().unwrap().is_none());
     signals::kill_tree(process);
-    child.wait().unwrap();
+    assert!(!child.wait().unwrap().success());
     drop(child);
     assert!(wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some());
 }
@@ -68,6 +69,7 @@ fn a_command_gives_its_output_or_is_ended_at_its_limit() {
     let mut slow = this();
     slow.arg("a_lock_keeps_others_out").env(LOCK_VARIABLE, folder.path().join("a.lock"));
     assert!(command::run(&mut slow, Duration::from_millis(200)).unwrap().status.is_none());
+    assert!(!folder.path().join("a.outlived").exists());
 }
 
 #[test]

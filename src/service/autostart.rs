@@ -171,7 +171,10 @@ impl Autostart<'_> {
         if registration.started_lingering && systemd::enabled_units(env, Manager::SystemdUser).is_empty() {
             let _ = systemd::set_linger(env, false);
         }
-        let _ = std::fs::remove_dir_all(self.program().with_file_name(""));
+        // The supervisor that follows may have to run from the copy.
+        if !self.is_the_copy() {
+            let _ = std::fs::remove_dir_all(self.program().with_file_name(""));
+        }
         Ok(files::remove(&state.autostart())?)
     }
 

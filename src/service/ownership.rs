@@ -56,9 +56,11 @@ pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownershi
     }
 }
 
-/// Hermes's own service, if it would start this home's gateway, whether or not one is running now.
+/// Hermes's own service, or a unit that ran the gateway before, if it is enabled, whether or not a gateway runs now.
 pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
-    hermes_services(env, home).into_iter().find(|service| match service.manager {
+    let is_unit = |service: &Service| matches!(service.manager, Manager::SystemdUser | Manager::SystemdSystem);
+    let seen = SupervisorRecord::last(&State::of(home)).and_then(|record| record.last_service).filter(is_unit);
+    hermes_services(env, home).into_iter().chain(seen).find(|service| match service.manager {
         Manager::Launchd => launchd::is_enabled(env, &service.name),
         Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
         manager => systemd::enabled_units(env, manager).contains(&service.name),
@@ -72,7 +74,10 @@ fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
     };
     match manager(env) {
         None | Some(Manager::Other) => Vec::new(),
-        Some(Manager::Tasks) => vec![named(Manager::Tasks)],
+        // A task does not say which home it is for, and every root gives its task the same name.
+        Some(Manager::Tasks) => {
+            (home.root == Home::usual_root(env)).then(|| named(Manager::Tasks)).into_iter().collect()
+        }
         Some(Manager::Launchd) => [named(Manager::Launchd)]
             .into_iter()
             .filter(|it| is_for_home(&launchd::definition(env, &it.name)))

@@ -201,6 +201,7 @@ impl<'a> Driver<'a> {
             let is_taken = || state.remembered().is_ok_and(|it| it.taken.contains(owner));
             tracked.is_none() && ((is_asked && can_be_asked) || !parent.is_some_and(ProcessId::is_alive) || is_taken())
         });
+        self.world.service_needs_prompting = self.service.as_ref().is_some_and(|it| it.manager == Manager::Tasks);
         self.world.has_service = self.service.is_some() || (tracked.is_none() && self.last_owner.is_some());
         if !matches!(event, Event::Tick) || self.world.stop_allowance.is_zero() {
             self.world.stop_allowance = gateway::stop_allowance(home);
@@ -311,6 +312,10 @@ impl<'a> Driver<'a> {
         let gateway = self.machine.gateway();
         let displacer = gateway.filter(|(_, owner)| **owner == Ownership::Manual { displaced: true });
         self.record.displaced_by = displacer.map(|(process, _)| process);
+        self.record.is_quitting = self.machine.is_quitting();
+        if let Some((_, Ownership::Service(service))) = gateway {
+            self.record.last_service = Some(service.clone());
+        }
         self.record.idle = match gateway {
             None if self.machine.has_given_up() => Some(Idle::GivenUp),
             None if !self.machine.wants_gateway() => Some(Idle::Resting),

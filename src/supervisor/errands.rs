@@ -31,7 +31,7 @@ impl Errands {
     }
 
     pub fn is_settling(&self) -> bool {
-        self.running.iter().chain(&self.waiting).any(|errand| *errand != Errand::Apply)
+        self.running.as_ref().or(self.waiting.first()).is_some_and(|errand| *errand != Errand::Apply)
     }
 
     pub fn is_idle(&self) -> bool {

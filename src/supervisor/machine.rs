@@ -45,6 +45,8 @@ pub struct World {
     pub is_leased: bool,
     /// Another service would start this home's gateway.
     pub has_service: bool,
+    /// That service does not start a gateway again by itself. Where one does, a gap means that its user stopped it.
+    pub service_needs_prompting: bool,
     pub is_ready: bool,
     /// The gateway's latest heartbeat. Only whether it changes matters.
     pub beat: Option<u64>,
@@ -117,7 +119,7 @@ impl Gateway {
         matches!(self.owner, Ownership::Ours | Ownership::Manual { displaced: true })
     }
 
-    /// One that never beat may simply have no hook.
+    /// One with no beat at all may simply have no hook, or no room on the disk.
     fn is_frozen(&self, settings: &Settings) -> bool {
         self.beat.is_some() && self.silence >= settings.stale_after.0
     }
@@ -129,12 +131,8 @@ impl Machine {
         if let Some(gateway) = &mut self.gateway {
             gateway.was_ready |= world.is_ready || matches!(event, Event::Ended { was_ready: true, .. });
             gateway.age += passed;
-            gateway.silence = if world.beat.is_some() && world.beat != gateway.beat {
-                Duration::ZERO
-            } else {
-                gateway.silence + passed
-            };
-            gateway.beat = world.beat.or(gateway.beat);
+            gateway.silence = if world.beat != gateway.beat { Duration::ZERO } else { gateway.silence + passed };
+            gateway.beat = world.beat;
         }
         match event {
             Event::Tick => {}
@@ -275,6 +273,15 @@ impl Machine {
             Wish::RunNow if world.has_service => Effect::Delegate(Verb::Restart),
             Wish::RunNow => Effect::Spawn,
             Wish::Run if !world.has_service && !world.is_leased && now >= self.next_start => Effect::Spawn,
+            Wish::Run
+                if world.service_needs_prompting
+                    && !world.is_leased
+                    && !self.next_start.is_zero()
+                    && now >= self.next_start =>
+            {
+                self.next_start = now + world.settings.max_backoff.0;
+                Effect::Delegate(Verb::Start)
+            }
             Wish::Run | Wish::Rest | Wish::GiveUp => return,
         };
         if self.wish != Wish::Quit {
@@ -303,6 +310,10 @@ impl Machine {
     /// Whether it would have a gateway running if it could.
     pub fn wants_gateway(&self) -> bool {
         matches!(self.wish, Wish::Run | Wish::RunNow)
+    }
+
+    pub fn is_quitting(&self) -> bool {
+        self.wish == Wish::Quit
     }
 
     pub fn has_given_up(&self) -> bool {

@@ -2,6 +2,7 @@
 //! slow check delays no restart.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,7 @@ use crate::os::{Stamp, files};
 use crate::spec::Settings;
 use crate::spec::manifest::template::fill_late;
 use crate::spec::manifest::{OnChange, Remedy};
-use crate::state::{Generation, History};
+use crate::state::{Generation, History, State};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
@@ -115,6 +116,10 @@ impl<'a> Monitor<'a> {
             match treatment {
                 Treatment::Log(line) => calls.push(Call::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
+                // With no room on the disk, the next gateway could prove no more than this one.
+                Treatment::Apply(_) if !has_room(&workspace.state) => {
+                    calls.push(Call::Log("not now: the disk is full".into()))
+                }
                 Treatment::Apply(_) if is_staged => calls.push(Call::Errand(Errand::Settle { takeover: false })),
                 Treatment::Apply(_) => calls.push(Call::Restart),
             }
@@ -181,6 +186,10 @@ fn symptoms(health: &Health, is_staged: bool) -> BTreeMap<String, Option<Symptom
         )
     });
     plugins.chain([("the gateway".to_owned(), of_gateway)]).collect()
+}
+
+fn has_room(state: &State) -> bool {
+    tempfile::tempfile_in(state.run("")).and_then(|mut file| file.write_all(b"room")).is_ok()
 }
 
 fn write_control_file(path: &Path, json: &Value) -> Result<()> {

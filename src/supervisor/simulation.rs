@@ -246,7 +246,7 @@ fn a_gateway_that_can_never_start_is_retried_with_backoff_and_then_given_up() {
 }
 
 #[test]
-fn only_a_gateway_that_has_beaten_is_replaced_for_its_silence() {
+fn only_a_gateway_with_a_beat_is_replaced_for_its_silence() {
     let mut simulation = Simulation::new();
     simulation.wait(11);
     simulation.happen(Happening::Freeze);
@@ -257,5 +257,6 @@ fn only_a_gateway_that_has_beaten_is_replaced_for_its_silence() {
 
     let (mut machine, world) = (Machine::default(), World { is_ready: true, ..World::default() });
     machine.step(Event::Spawned(ProcessId { pid: 7, start: 7, boot: 0 }), &world, Duration::ZERO);
+    machine.step(Event::Tick, &World { beat: Some(1), ..world.clone() }, Duration::ZERO);
     assert!((1..2000).all(|second| machine.step(Event::Tick, &world, Duration::from_secs(second)).is_empty()));
 }

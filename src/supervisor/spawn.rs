@@ -3,9 +3,11 @@
 use std::process::{Child, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use jiff::ZonedDateTime;
 
 use crate::apply::Workspace;
 use crate::hermes::gateway;
+use crate::logs::Stream;
 use crate::os::{ProcessId, signals};
 use crate::state::Generation;
 
@@ -25,7 +27,12 @@ pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + S
     drop(command);
     // One that is already gone matches no identity, and its exit arrives like any other.
     let process = ProcessId::of(child.id()).unwrap_or(ProcessId { pid: child.id(), start: 0, boot: 0 });
-    let reader = read_output(workspace, output);
+    let reader = output.try_clone().and_then(|output| read_output(workspace, output));
+    if let Err(error) = &reader {
+        let line = format!("the gateway's output is not being logged, since hermesctl cannot be run again: {error}");
+        let _ = workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
+        std::thread::spawn(move || std::io::copy(&mut &output, &mut std::io::sink()));
+    }
     std::thread::spawn(move || {
         on_exit(signals::wait_and_sweep(&mut child));
         reader.map(|mut reader| reader.wait()).ok();

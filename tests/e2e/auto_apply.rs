@@ -139,3 +139,17 @@ on_newest!(a_hand_edit_and_a_stopped_gateway_are_respected, |lab| {
     lab.ok(&["start"]);
     assert_eq!(lab.read("notes.loaded"), "2.0");
 });
+
+on_newest!(a_supervisor_stopped_during_a_proof_stays_stopped_and_holds_nothing, |lab| {
+    lab.declare(&file(lab, &notes("1.0", "pass"), ""));
+    lab.ok(&["apply"]);
+    let (supervisor, slow) =
+        (lab.supervisor(), "if not (HOME / 'slow').exists(): (HOME / 'slow').touch(); time.sleep(3600)");
+    lab.declare(&file(lab, &notes("2.0", slow), ""));
+    wait_until("the new version is loading", || lab.has("slow"));
+    signal(supervisor, Signal::TERM);
+    wait_until("nothing is left", || lab.processes().is_empty());
+    assert_eq!(lab.status()["holds"], json!([]));
+    lab.ok(&["start"]);
+    assert_eq!(lab.read("notes.loaded"), "2.0");
+});

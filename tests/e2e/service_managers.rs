@@ -39,6 +39,12 @@ fn assert_autostart_works(lab: &Lab) {
     assert!(!lab.has("hermesctl/bin") && lab.read("hermesctl.toml").contains("autostart = false"));
     lab.ok(&["autostart", "enable"]).says("Autostart is on");
     assert_eq!((job_pid(), lab.gateway()), (json!(lab.supervisor()), gateway));
+
+    lab.declare(&lab.read("hermesctl.toml").replace("autostart = true", "autostart = false\nauto-apply = true"));
+    wait_until("a supervisor of its own has taken over", || {
+        lab.read_json("hermesctl/run/supervisor.json")["runs_under"] == "detached"
+    });
+    assert_eq!((lab.healthy(), &lab.status()["autostart"]), (gateway, &json!(false)));
 }
 
 /// Hermes's own job is restarted through, taken over, and given back.
@@ -129,7 +135,11 @@ on_newest!(hermess_own_scheduled_task_is_watched_taken_over_and_given_back, |lab
         "../service-manager/Hermes_Gateway.json",
         json!({"words": ["hermes", "gateway", "run"], "env": {}, "disabled": false}).to_string(),
     );
-    fixtures::run(lab.command("schtasks").args(["/Run", "/TN", "Hermes_Gateway"]));
+    lab.ok(&["start"]);
+    let pid = lab.gateway();
+    lab.wait_for_log("which belongs to the scheduled task");
+    signal(pid, Signal::KILL);
+    lab.replaced(pid);
     assert_ownership_works(lab, "Hermes_Gateway");
 });
 

@@ -201,3 +201,46 @@ on_newest!(run_in_the_foreground_stops_its_gateway_on_sigterm, |lab| {
         walk(&lab.home.join("hermesctl/logs")).iter().filter(|it| it.is_file()).map(|it| lab.read(it)).collect();
     assert!(logs.contains(&format!("in {}", lab.dir.join("user/project").display())), "{logs}");
 });
+
+on_newest!(a_supervisor_survives_a_hangup_under_nohup_and_the_loss_of_its_program, |lab| {
+    lab.ok(&["install", &notes("1.0", "print('hello from', os.getpid())").save(lab), "--no-restart"]);
+    let copy = lab.dir.join("download");
+    fixtures::run(lab.command("cp").arg(env!("CARGO_BIN_EXE_hermesctl")).arg(&copy));
+    let supervisor = lab.spawn(lab.command(&copy).arg("run").stderr(std::process::Stdio::null()));
+    wait_until("it is proven", || lab.status()["pending"] == false);
+    let pid = lab.healthy();
+    std::fs::remove_file(copy).unwrap();
+    signal(supervisor, Signal::HUP);
+    signal(pid, Signal::KILL);
+    let pid = lab.replaced(pid);
+    assert_eq!(lab.supervisor(), supervisor);
+    if cfg!(target_os = "linux") {
+        lab.wait_for_log(&format!("hello from {pid}"));
+    }
+});
+
+on_newest!(a_suspended_command_does_not_keep_the_gateway_down, |lab| {
+    let body = "if (HOME / 'slow').exists():\n    (HOME / 'slow').unlink(); (HOME / 'pid').write_text(str(os.getpid())); time.sleep(3600)";
+    lab.ok(&["install", &notes("1.0", body).save(lab)]);
+    lab.write("slow", "");
+    let restart = lab.spawn(&mut lab.hermesctl(&["restart"]));
+    let pid =
+        eventually("the new gateway is loading", || std::fs::read_to_string(lab.home.join("pid")).ok()?.parse().ok());
+    signal(restart, Signal::STOP);
+    signal(pid, Signal::KILL);
+    lab.replaced(pid);
+    signal(restart, Signal::KILL);
+});
+
+on_newest!(a_gateway_that_cannot_write_its_heartbeat_is_not_taken_for_frozen, |lab| {
+    lab.declare(QUICK);
+    lab.ok(&["install", "openwolf"]);
+    let pid = lab.gateway();
+    wait_until("it beats", || lab.has("hermesctl/run/heartbeat.json"));
+    // A folder in the place of its temporary file fails the write, as a full disk would.
+    wait_until("the write is blocked", || {
+        std::fs::create_dir(lab.home.join(format!("hermesctl/run/heartbeat.{pid}.tmp"))).is_ok()
+    });
+    wait_until("it has withdrawn its beat", || !lab.has("hermesctl/run/heartbeat.json"));
+    assert_eq!(lab.healthy(), pid);
+});
