@@ -1,6 +1,6 @@
 //! hermesctl installs plugins into Hermes Agent and keeps them working.
 //!
-//! Imports point down this list, never up: cli, supervisor, apply, activation, service, control, state,
+//! Imports point down this list, never up: cli, supervisor, apply, release, activation, service, control, state,
 //! package, spec, hermes, edit, logs, os, model.
 
 mod activation;
@@ -13,6 +13,7 @@ mod logs;
 mod model;
 mod os;
 mod package;
+mod release;
 mod service;
 mod spec;
 mod state;

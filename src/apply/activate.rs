@@ -10,7 +10,7 @@ use super::{Options, Workspace};
 use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
 use crate::hermes::gateway;
 use crate::model::problem;
-use crate::os::{ProcessId, wait_for};
+use crate::os::{ProcessId, Stamp, wait_for};
 use crate::service::autostart::{Autostart, Registration};
 use crate::service::{self, Ownership, Verb};
 
@@ -49,6 +49,28 @@ impl Workspace<'_> {
             }
             (None, Some(service)) => self.report.say(&format!("  + autostart     {service}")),
             (None, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Has the supervisor run this program, if it runs another. Its gateway is left running, and adopted.
+    pub fn hand_over(&self) -> Result<()> {
+        let Some(old) = SupervisorRecord::live(&self.state) else { return Ok(()) };
+        match old.runs_under {
+            RunsUnder::Service => self.sync_autostart()?,
+            _ if old.program == Stamp::of(&self.env.executable) => {}
+            RunsUnder::Detached if cfg!(windows) => drop(control::dismiss(&self.home, Request::Leave)?),
+            // It keeps its process, and so its terminal, its container and its variables.
+            _ => {
+                control::send(&self.state, old.process, Request::Renew)?;
+                wait_for(SERVICE_START_LIMIT, || {
+                    SupervisorRecord::live(&self.state).filter(|now| now.program != old.program)
+                })
+                .ok_or_else(|| problem("it still runs the old program", "restart it when that suits you"))?;
+            }
+        }
+        if self.ensure_supervisor()?.program != old.program {
+            self.report.say(&format!("The supervisor of the profile {} now runs the new hermesctl", self.home.profile));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::payload::Payloads;
 use crate::edit::{Claim, Format, Rule};
 use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, ENV_FILE, HERMES_PACKAGE, Home, Host, PLUGIN_GROUP};
 use crate::model::{Sha256, problem};
-use crate::package::{Selected, Selection, site};
+use crate::package::{Pin, Selected, Selection, site};
 use crate::spec::Manifest;
 use crate::spec::manifest::template::{Scope, as_text};
 use crate::spec::manifest::{Edit, EntryPoint};
@@ -80,6 +80,10 @@ impl Composer<'_> {
             let (manifest, mut base) = (Manifest::parse(text, label)?, self.scope.clone());
             base.0.insert("version".into(), json!(wheel.version));
             base.0.insert("site".into(), json!(self.site().to_string_lossy()));
+            if let Some(Pin::Release(release)) = &wanted.pin {
+                base.0.insert("channel".into(), json!(release.channel));
+                base.0.insert("track".into(), json!(release.track));
+            }
             let scope = scope_of(&base, &manifest, &wanted.inputs)?;
             let values: Vec<_> = wanted.inputs.iter().map(|(name, provided)| (name, &provided.value)).collect();
             plugin.inputs = Some(Sha256::of_json(&values));

@@ -15,7 +15,8 @@ pub fn obtain(workspace: &Workspace, proposal: &mut Proposal, options: &Options)
     let Proposal { plan, observed, .. } = proposal;
     let is_granted =
         |what: &str, question| options.takeover || workspace.report.confirm(&format!("{what}\n{question}"));
-    let conflicts = plan.conflicts.join("\n");
+    let unsettled = plan.conflicts.iter().filter(|it| !options.replaces_copies_of.contains(&it.label));
+    let conflicts = unsettled.map(|it| it.what.as_str()).collect::<Vec<_>>().join("\n");
     if !conflicts.is_empty() && !is_granted(&conflicts, "Move it aside?") {
         return Err(problem(conflicts, TAKEOVER));
     }

@@ -50,8 +50,8 @@ impl Action {
 impl std::fmt::Display for Change {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         // A version belongs beside its package; other details line up.
-let width = if self.detail.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { 13 };
-f.write_str(format!("  {} {:<width$} {}", self.action.sign(), self.subject, self.detail).trim_end())
+        let width = if self.detail.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { 13 };
+        f.write_str(format!("  {} {:<width$} {}", self.action.sign(), self.subject, self.detail).trim_end())
     }
 }
 

@@ -155,13 +155,10 @@ pub fn foreseen_conflicts(workspace: &Workspace, host: &Host) -> Vec<String> {
     let Ok(file) = workspace.file() else { return Vec::new() };
     let mut conflicts = Vec::new();
     for (label, plugin) in &file.spec.plugins {
-        let package = plugin
-            .resolve(label, &file, &workspace.env)
-            .and_then(|(source, _)| source.package())
-            .map(|it| it.to_string());
-        conflicts.extend(
-            package.ok().filter(|it| host.packages.contains_key(it)).map(|it| package_conflict(host, &it, label)),
-        );
+        let package =
+            plugin.supply(label, &file, &workspace.env).ok().and_then(|it| it.package()).map(|it| it.to_string());
+        conflicts
+            .extend(package.filter(|it| host.packages.contains_key(it)).map(|it| package_conflict(host, &it, label)));
         let folder = workspace.home.dir.join("plugins").join(label);
         let manifest = text::read(&folder.join("plugin.yaml")).ok().flatten();
         conflicts.extend(manifest.filter(|text| !text.starts_with(GENERATED)).map(|_| folder_conflict(&folder, label)));

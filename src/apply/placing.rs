@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::compose::GENERATED;
 use super::observe::Found;
-use super::plan::Planner;
+use super::plan::{Conflict, Planner};
 use super::step::Step;
 use crate::hermes::{Host, rivals};
 use crate::os::files;
@@ -18,7 +18,7 @@ pub struct Placing {
     pub placing: Vec<Step>,
     pub moving_back: Vec<Step>,
     /// What stands in the way, and may be moved only with the user's consent.
-    pub conflicts: Vec<String>,
+    pub conflicts: Vec<Conflict>,
     pub warnings: Vec<String>,
 }
 
@@ -152,13 +152,18 @@ impl Planner<'_> {
                 .filter(|(name, _)| plugin.entries.contains_key(name))
                 .map(|(_, it)| it.clone());
             for folder in own.chain(rivals) {
-                placing.conflicts.push(folder_conflict(&self.home.dir.join(&folder), label));
+                placing.conflicts.push(Conflict {
+                    label: label.clone(),
+                    what: folder_conflict(&self.home.dir.join(&folder), label),
+                });
                 set_aside(&folder, &Path::new("hermesctl").join("aside"));
                 vacated.insert(folder);
             }
             for name in rivals::packages(self.host, &plugin.package, &plugin.entries) {
                 let package = &self.host.packages[name];
-                placing.conflicts.push(package_conflict(self.host, name, label));
+                placing
+                    .conflicts
+                    .push(Conflict { label: label.clone(), what: package_conflict(self.host, name, label) });
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
                 self.observed.rival_paths[name]
                     .iter()

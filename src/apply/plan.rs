@@ -25,7 +25,16 @@ pub struct Plan {
     pub changed: BTreeSet<String>,
     pub warnings: Vec<String>,
     /// What the steps move aside, which needs the user's consent.
-    pub conflicts: Vec<String>,
+    pub conflicts: Vec<Conflict>,
+}
+
+/// Another copy of a plugin.
+#[derive(serde::Serialize)]
+#[serde(transparent)]
+pub struct Conflict {
+    #[serde(skip)]
+    pub label: String,
+    pub what: String,
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -11,6 +11,7 @@ use super::compose::Composer;
 use super::observe::Observed;
 use super::payload::Payloads;
 use super::plan::Planner;
+use super::sourcing::{Refresh, has_login, logins};
 use super::step::{Snapshot, Step};
 use super::wanted::{Reader, well_known};
 use super::{GatewayAction, Plan, Workspace};
@@ -19,14 +20,15 @@ use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::model::{Secret, Sha256, problem};
 use crate::os::{Stamp, files};
-use crate::package::{LockMode, Locking, Selection, site};
+use crate::package::{LockMode, Locking, Selection, Sightings, site};
 use crate::spec::{Location, Settings, Source, SpecFile};
-use crate::state::{Generation, History, Origin, Placed, Vault, Wanted};
+use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
 #[derive(Clone, Default)]
 pub struct Request {
     pub lock: LockMode,
     pub offline: bool,
+    pub refresh: Refresh,
     /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's text too.
     pub given: BTreeMap<String, Secret>,
     pub may_ask: bool,
@@ -42,6 +44,8 @@ pub struct Proposal {
     pub(super) settings: Option<Settings>,
     pub(super) observed: Observed,
     pub(super) vault: Vault,
+    /// The channels' records that were seen, if any was asked.
+    pub(super) seen: Option<Sightings>,
     offline: bool,
     logins: Vec<Url>,
 }
@@ -50,18 +54,22 @@ impl Proposal {
     /// To make the home as `file` says. Its text may be ahead of the disk, as it is for `install`.
     pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, request: &Request) -> Result<Self> {
         let current = Generation::current(&workspace.state)?;
-        let mut vault = Vault::load(&workspace.state)?;
         let scope = well_known(workspace, &host);
-        let wanted =
-            Reader { workspace, file, request, earlier: &current.origin.wanted, vault: &mut vault }.read(&scope);
+        let mut reader = Reader::new(workspace, file, request, &current.origin.wanted)?;
+        let (seen_before, wanted) = (reader.seen.clone(), reader.read(&scope));
+        let (vault, seen) = (reader.vault, Some(reader.seen).filter(|seen| *seen != seen_before));
         workspace.report.conceal(vault.secrets());
         let mut wanted = wanted?;
+        if request.refresh == Refresh::Followed {
+            wanted = current.origin.wanted.following(wanted);
+            History::update(&workspace.state, |history| history.drop_passed_holds(&wanted))?;
+        }
         if request.is_automatic {
             let holds = History::load(&workspace.state)?.holds;
             wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
         }
         let mut origin = lock(workspace, &host, file, request, wanted, &current.origin)?;
-        let logins = logins(workspace, file, &origin.wanted);
+        let logins = logins(workspace, file);
         let fetcher = workspace.fetcher(request.offline, logins.clone());
         let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
         let composer = Composer {
@@ -72,8 +80,12 @@ impl Proposal {
             payloads,
             content: Default::default(),
         };
-        let content;
+        let mut content;
         (content, origin.wheel_texts) = composer.compose(&origin.wanted)?;
+        // A newer hermesctl's own Python is no reason to restart a gateway unasked.
+        if request.is_automatic && content.differs_only_in_our_code(&current.content) {
+            content = current.content.clone();
+        }
         let (generation, lock) = (Generation::new(content, origin), Some(file.lock_path.as_path()));
         let given = request.given.keys().cloned().collect();
         let mut proposal = Self::new(
@@ -85,8 +97,9 @@ impl Proposal {
             |planner| Planner { given, ..planner }.plan(lock),
             lock,
         )?;
-        proposal.plan.steps.splice(0..0, file_edit(workspace, file, &proposal.generation.origin.wanted));
-        Ok(Self { offline: request.offline, logins, settings: Some(file.settings(&workspace.env)), ..proposal })
+        proposal.plan.steps.splice(0..0, file_edit(workspace, file));
+        let settings = (request.refresh != Refresh::Followed).then(|| file.settings(&workspace.env));
+        Ok(Self { offline: request.offline, logins, settings, seen, ..proposal })
     }
 
     /// To run the current generation as it stands, repairing nothing.
@@ -125,27 +138,43 @@ impl Proposal {
         let observed = Observed::read(workspace, &host, current, &generation, lock)?;
         let (home, given) = (&workspace.home, Default::default());
         let plan = plan(Planner { home, host: &host, wanted: &generation, observed: &observed, vault: &vault, given })?;
-        Ok(Self { host, generation, plan, settings: None, observed, vault, offline: true, logins: Vec::new() })
+        Ok(Self {
+            host,
+            generation,
+            plan,
+            settings: None,
+            observed,
+            vault,
+            seen: None,
+            offline: true,
+            logins: Vec::new(),
+        })
     }
 
     /// Only the lock: its new text, and the wheels for this host.
     pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, request: &Request) -> Result<Origin> {
-        let reader = Reader { workspace, file, request, earlier: &Wanted::default(), vault: &mut Vault::default() };
-        let wanted = Wanted { plugins: reader.sources()?, ..Wanted::default() };
+        let wanted = Wanted { plugins: Self::sources(workspace, file, request)?, ..Wanted::default() };
         lock(workspace, host, file, request, wanted, &Origin::default())
+    }
+
+    /// The plugins with their manifests, and without their inputs.
+    pub fn sources(
+        workspace: &Workspace,
+        file: &SpecFile,
+        request: &Request,
+    ) -> Result<BTreeMap<String, WantedPlugin>> {
+        Reader::new(workspace, file, request, &Generation::current(&workspace.state)?.origin.wanted)?.sources()
     }
 
     pub fn current(&self) -> &Generation {
         &self.observed.current
     }
 
-    /// A fingerprint of each part that the file asks for, held or not.
-    pub fn asked_parts(workspace: &Workspace, host: &Host, file: &SpecFile) -> Result<BTreeMap<String, Sha256>> {
-        let (current, mut vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
-        let request = &Request { is_automatic: true, ..Request::default() };
-        Ok(Reader { workspace, file, request, earlier: &current.origin.wanted, vault: &mut vault }
-            .read(&well_known(workspace, host))?
-            .parts())
+    /// All that the file asks for, held or not.
+    pub fn asked(workspace: &Workspace, host: &Host, file: &SpecFile) -> Result<Wanted> {
+        let (current, request) =
+            (Generation::current(&workspace.state)?, &Request { is_automatic: true, ..Request::default() });
+        Reader::new(workspace, file, request, &current.origin.wanted)?.read(&well_known(workspace, host))
     }
 
     /// A value that someone changed by hand is theirs until they ask for an apply, or we would fight them.
@@ -202,9 +231,8 @@ impl Proposal {
 }
 
 /// Our own edit, against the text as it was read: what someone has saved since must not be written over.
-fn file_edit(workspace: &Workspace, file: &SpecFile, wanted: &Wanted) -> Option<Step> {
-    let has_login = |source: &Source| matches!(source, Source::Wheel { location, .. } if location.has_secrets());
-    let mask = if wanted.plugins.values().any(|plugin| has_login(&plugin.source)) { files::PRIVATE } else { u32::MAX };
+fn file_edit(workspace: &Workspace, file: &SpecFile) -> Option<Step> {
+    let mask = if has_login(file) { files::PRIVATE } else { u32::MAX };
     let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
     let after = Snapshot { text: file.text.clone(), mode: Some(mode.unwrap_or(files::READABLE) & mask) };
     let before = Snapshot { text: file.saved.clone(), mode };
@@ -231,27 +259,44 @@ fn lock(
             _ => None,
         };
         let stamps: Vec<_> = sources.iter().map(stamp).collect();
-        Some(Sha256::of_json(&(&sources, stamps, lock, &file.lock_path, &host.packages, &host.abi, &host.platform)))
+        Some(Sha256::of_json(&(
+            &sources,
+            wanted.pins(),
+            stamps,
+            lock,
+            &file.lock_path,
+            &host.packages,
+            &host.abi,
+            &host.platform,
+        )))
     };
     let text = text::read(&file.lock_path)?;
     if matches!(request.lock, LockMode::Keep | LockMode::Frozen) && inputs(&text) == last.selected_from {
         return Ok(Origin { wanted, ..last.clone() });
     }
     let Workspace { package_env: env, home, report, .. } = workspace;
-    let fetcher = workspace.fetcher(request.offline, logins(workspace, file, &wanted));
-    let locking = Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &request.lock };
+    let fetcher = workspace.fetcher(request.offline, logins(workspace, file));
+    let locking =
+        Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &request.lock, pins: wanted.pins() };
     let (lock, selection) = locking.run(&sources, text.as_deref())?;
     if !matches!(request.lock, LockMode::Update(_)) && lock != text {
-        ensure_versions_keep_their_bytes(workspace, &selection, last)?;
+        ensure_versions_keep_their_bytes(workspace, &selection, &wanted, last)?;
     }
     Ok(Origin { selected_from: inputs(&lock), wanted, lock, selection, ..Origin::default() })
 }
 
-fn ensure_versions_keep_their_bytes(workspace: &Workspace, selection: &Selection, last: &Origin) -> Result<()> {
+/// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.
+fn ensure_versions_keep_their_bytes(
+    workspace: &Workspace,
+    selection: &Selection,
+    wanted: &Wanted,
+    last: &Origin,
+) -> Result<()> {
     let proven = History::load(&workspace.state)?.proven;
     let known = proven.iter().flat_map(|id| Generation::load(&workspace.state, id)).map(|it| it.origin.selection);
     let known: Vec<Selection> = std::iter::once(last.selection.clone()).chain(known).collect();
-    for (package, wheel) in &selection.wheels {
+    let pinned: Vec<String> = wanted.pins().values().map(|pin| pin.package().to_string()).collect();
+    for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
         let name = wheel.location.file_name();
         let same_name =
             known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
@@ -265,20 +310,4 @@ fn ensure_versions_keep_their_bytes(workspace: &Workspace, selection: &Selection
         }
     }
     Ok(())
-}
-
-/// The lock holds no passwords, so downloads take them from the addresses that the user gave.
-fn logins(workspace: &Workspace, file: &SpecFile, wanted: &Wanted) -> Vec<Url> {
-    const VARIABLES: [&str; 6] =
-        ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
-    let index = &file.spec.index;
-    let from_variables =
-        VARIABLES.iter().filter_map(|name| workspace.package_env.get(name)).flat_map(str::split_whitespace);
-    let indexes =
-        index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables).flat_map(Url::parse);
-    let wheels = wanted.plugins.values().filter_map(|plugin| match &plugin.source {
-        Source::Wheel { location: Location::Url(url), .. } => Some(url.clone()),
-        _ => None,
-    });
-    indexes.chain(wheels).collect()
 }

@@ -11,6 +11,7 @@ use super::step::{Snapshot, Step};
 use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, garbage, preflight};
 use crate::activation::Health;
 use crate::control::Lease;
+use crate::edit::versioned;
 use crate::model::{Hint, problem};
 use crate::os::{FileLock, files};
 use crate::state::{Event, Generation, History, Outcome};
@@ -21,6 +22,8 @@ pub struct Options {
     pub command: &'static str,
     pub reach: Reach,
     pub takeover: bool,
+    /// The plugins whose other copies may be moved aside even without `takeover`.
+    pub replaces_copies_of: Vec<String>,
     /// Started by the supervisor, with nobody watching.
     pub is_automatic: bool,
     pub timeout: Duration,
@@ -144,6 +147,7 @@ impl<'a> Transaction<'a> {
     fn prepare(&self, proposal: &Proposal, options: &Options) -> Result<Vec<Change>> {
         let workspace @ Workspace { state, report, .. } = self.workspace;
         proposal.verify(workspace, true)?;
+        proposal.seen.iter().try_for_each(|seen| versioned::write(&state.sightings(), seen))?;
         if proposal.generation != *proposal.current() || proposal.plan.gateway != GatewayAction::Keep {
             proposal.vault.save(state)?;
             proposal.generation.store(state)?;
@@ -214,8 +218,9 @@ impl<'a> Transaction<'a> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         let state = &self.workspace.state;
-        let is_of_no_worth =
-            |path: &PathBuf| [state.apply_lock(), state.generations(), state.sites(), state.secrets()].contains(path);
+        let is_of_no_worth = |path: &PathBuf| {
+            [state.apply_lock(), state.generations(), state.sites(), state.secrets(), state.sightings()].contains(path)
+        };
         if self.is_first_visit && files::children(&state.dir).iter().all(is_of_no_worth) {
             let _ = std::fs::remove_dir_all(&state.dir);
         }

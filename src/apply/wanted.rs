@@ -1,17 +1,16 @@
 //! Reads the files and variables that `hermesctl.toml` points to.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Request, Workspace};
-use crate::edit::text;
+use crate::edit::{text, versioned};
 use crate::hermes::Host;
 use crate::model::{Hint, Secret, is_secret_setting, looks_secret, problem};
+use crate::package::Sightings;
 use crate::spec::manifest::template::Scope;
 use crate::spec::{Manifest, SpecFile, ValueSpec};
-use crate::state::{Provided, Vault, Wanted, WantedPlugin};
+use crate::state::{Provided, Vault, Wanted};
 
 pub struct Reader<'a> {
     pub workspace: &'a Workspace<'a>,
@@ -19,7 +18,8 @@ pub struct Reader<'a> {
     pub request: &'a Request,
     /// What the current generation was made from, for values that were given only once.
     pub earlier: &'a Wanted,
-    pub vault: &'a mut Vault,
+    pub vault: Vault,
+    pub seen: Sightings,
 }
 
 /// The names that every manifest has before its wheel is known.
@@ -31,7 +31,18 @@ pub fn well_known(workspace: &Workspace, host: &Host) -> Scope {
     Scope(folders.into_iter().chain([("hermes-profile".into(), json!(home.profile))]).collect())
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        file: &'a SpecFile,
+        request: &'a Request,
+        earlier: &'a Wanted,
+    ) -> Result<Self> {
+        let (vault, seen) =
+            (Vault::load(&workspace.state)?, versioned::read(&workspace.state.sightings())?.unwrap_or_default());
+        Ok(Self { workspace, file, request, earlier, vault, seen })
+    }
+
     pub fn read(&mut self, scope: &Scope) -> Result<Wanted> {
         let (file, env) = (self.file, &self.workspace.env);
         let mut wanted = Wanted { plugins: self.sources()?, config: file.spec.config_leaves()?, ..Wanted::default() };
@@ -55,21 +66,6 @@ impl Reader<'_> {
             ));
         }
         Ok(wanted)
-    }
-
-    /// The plugins, as far as the lock is concerned.
-    pub fn sources(&self) -> Result<BTreeMap<String, WantedPlugin>> {
-        let (mut plugins, mut labels) = (BTreeMap::new(), BTreeMap::new());
-        for (label, plugin) in &self.file.spec.plugins {
-            let resolved = plugin.resolve(label, self.file, &self.workspace.env);
-            let (source, manifest) = resolved.with_context(|| self.unusable(&format!("[plugins.{label}]")))?;
-            if let Some(other) = labels.insert(source.package()?, label) {
-                let what = format!("[plugins.{other}] and [plugins.{label}] are both {}", source.package()?);
-                return Err(problem(what, "keep one of them"));
-            }
-            plugins.insert(label.clone(), WantedPlugin { source, manifest, inputs: BTreeMap::new() });
-        }
-        Ok(plugins)
     }
 
     fn seal_secrets(&mut self, key: &str, value: &mut Value) -> Result<()> {
@@ -137,7 +133,7 @@ impl Reader<'_> {
         self.workspace.env.get(name).filter(|_| kept.is_none() || !self.request.is_automatic)
     }
 
-    fn unusable(&self, part: &str) -> String {
+    pub(super) fn unusable(&self, part: &str) -> String {
         format!("{part} in {} cannot be used", self.workspace.env.show(&self.file.path))
     }
 }

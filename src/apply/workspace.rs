@@ -56,7 +56,11 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn open(env: &Environment, choices: &Choices, report: &'a dyn Reporter) -> Result<Self> {
-        let profile = choices.profile.as_deref().or(env.get("HERMES_PROFILE"));
+        // The agent of the default profile means that one, whichever is active.
+        let agent_home =
+            env.path("HERMES_HOME").filter(|_| choices.home.is_none() && env.flag("_HERMES_GATEWAY") == Some(true));
+        let own = agent_home.filter(|dir| !dir.with_file_name("").ends_with("profiles")).map(|_| "default");
+        let profile = choices.profile.as_deref().or(env.get("HERMES_PROFILE")).or(own);
         let mut home = Home::find(env, choices.home.as_deref(), profile)?;
         let file_path = match &choices.file {
             Some(file) => env.absolute(file),

@@ -55,7 +55,8 @@ pub struct Proving {
 
 impl Apply {
     pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
-        let report = self.flags.apply(workspace, "apply", || Ok((workspace.file()?, self.flags.sourcing.request())))?;
+        let report =
+            self.flags.apply(workspace, "apply", |_| Ok((workspace.file()?, self.flags.sourcing.request())))?;
         outcome::present(session, workspace, &report)
     }
 }
@@ -66,12 +67,12 @@ impl ApplyFlags {
         &self,
         workspace: &Workspace,
         command: &'static str,
-        prepare: impl FnOnce() -> Result<(SpecFile, Request)>,
+        prepare: impl FnOnce(&mut Options) -> Result<(SpecFile, Request)>,
     ) -> Result<Report> {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
-        let (file, request) = prepare()?;
         let mut options = self.proving.options(command);
+        let (file, request) = prepare(&mut options)?;
         if self.no_restart {
             options.reach = Reach::Stage;
         }
@@ -92,7 +93,14 @@ impl Sourcing {
 impl Proving {
     pub fn options(&self, command: &'static str) -> Options {
         let reach = if self.no_verify { Reach::Restart } else { Reach::Prove };
-        Options { command, reach, takeover: self.takeover, is_automatic: false, timeout: self.timeout.0 }
+        Options {
+            command,
+            reach,
+            takeover: self.takeover,
+            replaces_copies_of: Vec::new(),
+            is_automatic: false,
+            timeout: self.timeout.0,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::apply::Proving;
 use super::{Answer, Session, outcome};
-use crate::apply::{Options, Proposal, Reach, Request, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Reach, Refresh, Request, Transaction, Workspace};
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
 use crate::hermes::gateway;
@@ -22,6 +22,9 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Subcommand)]
 pub enum Errand {
     Apply,
+    Follow,
+    /// Has the supervisor run this program, if it runs another.
+    HandOver,
     Settle {
         #[arg(long)]
         takeover: bool,
@@ -50,18 +53,23 @@ impl Errand {
                 (options.command, options.takeover) = ("start", *takeover);
                 Proposal::for_running(&workspace, host, false, true)?
             }
-            Self::Apply => {
+            Self::HandOver => return workspace.hand_over().and(nothing),
+            Self::Apply | Self::Follow => {
                 let file = workspace.file()?;
                 // An editor that saves in place leaves the file empty for a moment.
                 let is_blank = text::without_bom(file.text.as_deref().unwrap_or_default()).trim().is_empty();
-                if is_blank || !file.spec.supervisor.applies_by_itself(&workspace.env) {
+                let follows = matches!(self, Self::Follow);
+                if is_blank || !(follows || file.spec.supervisor.applies_by_itself(&workspace.env)) {
                     return nothing;
                 }
                 let (text, asked) =
-                    (file.text.as_deref().unwrap_or_default(), Proposal::asked_parts(&workspace, &host, &file)?);
+                    (file.text.as_deref().unwrap_or_default(), Proposal::asked(&workspace, &host, &file)?);
                 History::update(&workspace.state, |history| history.drop_answered_holds(text, &asked))?;
-                let mut proposal =
-                    Proposal::for_file(&workspace, host, &file, &Request { is_automatic: true, ..Request::default() })?;
+                let mut request = Request { is_automatic: true, ..Request::default() };
+                if follows {
+                    (options.command, request.refresh) = ("follow", Refresh::Followed);
+                }
+                let mut proposal = Proposal::for_file(&workspace, host, &file, &request)?;
                 proposal.leave_hand_edits();
                 if !proposal.has_writes() || !may_restart(&workspace) {
                     options.reach = Reach::Stage;

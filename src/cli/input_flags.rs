@@ -6,14 +6,18 @@ use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use pep508_rs::Requirement;
 
+use super::channel::ChannelFlags;
+use super::install::{declared_package, find_declared};
 use super::terminal::Terminal;
-use super::{Cli, Global};
+use super::{Answer, Cli, Exit, Global};
 use crate::apply::{Workspace, unknown_input};
 use crate::model::{Secret, problem};
 use crate::os::Environment;
+use crate::release::Built;
 use crate::spec::manifest::template::as_text;
 use crate::spec::manifest::{self, Input, InputType};
 use crate::spec::{Declaration, Manifest, SpecFile, WheelName};
+use crate::state::{Generation, WantedPlugin};
 
 const COMMANDS: [&str; 2] = ["install", "try"];
 
@@ -22,6 +26,8 @@ pub struct InputFlags {
     /// By name, with the distribution that first declared each.
     inputs: BTreeMap<String, (String, Input)>,
     given: BTreeMap<String, Secret>,
+    /// Why a channel's inputs are not known.
+    unreachable: Option<anyhow::Error>,
 }
 
 impl InputFlags {
@@ -31,20 +37,46 @@ impl InputFlags {
         let Some(start) = words.iter().position(|word| COMMANDS.contains(&word.as_str())) else {
             return Self::default();
         };
-        let (file, mut flags) = (declared_file(env), Self::default());
+        let (terminal, mut flags, mut texts) = (Terminal::new(true, false, false), Self::default(), Vec::new());
+        let workspace = lenient_workspace(env, &terminal);
         for (before, word) in words[start..].iter().zip(&words[start + 1..]) {
-            let path = word.strip_prefix("--manifest=").or(Some(word.as_str()).filter(|_| before == "--manifest"));
-            let text = match path {
-                Some(path) => Manifest::read_text(&env.absolute(path)).ok(),
-                None => manifest_for(word, file.as_ref(), env),
+            let value_of = |flag: &str| {
+                word.strip_prefix(flag)
+                    .and_then(|rest| rest.strip_prefix('='))
+                    .or(Some(word.as_str()).filter(|_| before == flag))
             };
-            if let Some(Manifest { package, inputs, .. }) = text.and_then(|text| Manifest::parse(&text, word).ok()) {
-                for (name, input) in inputs {
-                    flags.inputs.entry(name).or_insert((package.name.to_string(), input));
-                }
+            texts.push(match (value_of("--manifest"), value_of("--release")) {
+                (Some(path), _) => Manifest::read_text(&env.absolute(path)).ok(),
+                (_, Some(folder)) => Built::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()),
+                _ => manifest_for(word, workspace.as_ref()),
+            });
+        }
+        match ChannelFlags::among(&words[start..]).look(env, &terminal) {
+            Ok(served) => {
+                texts.push(served.and_then(|(package, carried)| {
+                    carried.or_else(|| manifest_for(package.as_ref(), workspace.as_ref()))
+                }))
+            }
+            Err(error) => flags.unreachable = Some(error),
+        }
+        for Manifest { package, inputs, .. } in texts.into_iter().flatten().flat_map(|text| Manifest::parse(&text, ""))
+        {
+            for (name, input) in inputs {
+                flags.inputs.entry(name).or_insert((package.name.to_string(), input));
             }
         }
         flags
+    }
+
+    /// A flag that is unknown only because its channel was refused is no mistake of the user's.
+    pub fn exit_over(&self, error: &clap::Error) -> ! {
+        let Some(cause) = self.unreachable.as_ref().filter(|_| error.kind() == clap::error::ErrorKind::UnknownArgument)
+        else {
+            error.exit()
+        };
+        let terminal = Terminal::new(false, false, std::env::args_os().any(|word| word == "--json"));
+        terminal.answer(&Answer::refused(&terminal, cause));
+        std::process::exit(Exit::Refused as i32)
     }
 
     pub fn add_to(&self, cli: Command) -> Command {
@@ -99,7 +131,7 @@ impl InputFlags {
     /// The edits to the file for all that was given by flag, `--set` or variable. Secrets go only into `given`.
     pub fn declarations(
         &self,
-        labels: &[String],
+        plugins: &BTreeMap<String, WantedPlugin>,
         settings: &[String],
         workspace: &Workspace,
         file: &SpecFile,
@@ -110,9 +142,9 @@ impl InputFlags {
         let settings =
             settings.iter().map(|it| it.split_once('=').ok_or_else(malformed)).collect::<Result<BTreeMap<_, _>>>()?;
         let (mut unused, mut known, mut declarations) = (settings.clone(), BTreeMap::new(), Vec::new());
-        for label in labels {
+        for (label, wanted) in plugins {
             let plugin = &file.spec.plugins[label];
-            let manifest = plugin.resolve(label, file, env)?.1.map(|text| Manifest::parse(&text, label)).transpose()?;
+            let manifest = wanted.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
             let mut declaration = Declaration { label: label.clone(), ..Declaration::default() };
             for (name, input) in
                 manifest.into_iter().flat_map(|manifest| manifest.inputs).filter(|(_, input)| !input.verifies)
@@ -142,7 +174,8 @@ impl InputFlags {
             }
             declarations.push(declaration);
         }
-        unused.keys().next().map_or(Ok(declarations), |name| Err(unknown_input(&labels.join(" or "), name, &known)))
+        let labels = plugins.keys().cloned().collect::<Vec<_>>().join(" or ");
+        unused.keys().next().map_or(Ok(declarations), |name| Err(unknown_input(&labels, name, &known)))
     }
 }
 
@@ -172,22 +205,25 @@ fn arguments(name: &str, package: &str, input: &Input) -> Vec<Arg> {
     ]
 }
 
-pub fn manifest_for(word: &str, file: Option<&SpecFile>, env: &Environment) -> Option<String> {
+/// The manifest of a label, a distribution or a wheel: the one in the file, the one in use, or the built-in one.
+pub fn manifest_for(word: &str, workspace: Option<&Workspace>) -> Option<String> {
     let wheel = word.split(['#', '?']).next()?.rsplit(['/', '\\']).next().and_then(|name| WheelName::parse(name).ok());
     let name = wheel.map(|wheel| wheel.package).or_else(|| Some(word.parse::<Requirement>().ok()?.name))?;
-    let declared = || {
-        let mut resolved =
-            file?.spec.plugins.iter().filter_map(|(label, it)| Some((label, it.resolve(label, file?, env).ok()?)));
-        resolved.find(|(label, (source, _))| *label == word || source.package().is_ok_and(|it| it == name))?.1.1
+    let declared = |workspace: &Workspace| {
+        let file = workspace.file().ok()?;
+        let label = [word, name.as_ref()].into_iter().find_map(|name| find_declared(name, workspace, &file).ok())?;
+        let in_use = || Generation::current(&workspace.state).ok()?.origin.wanted.plugins.remove(&label)?.manifest;
+        let built_in = || Some(manifest::built_in_for(&declared_package(&label, workspace, &file)?)?.1.to_owned());
+        file.spec.plugins[&label].own_manifest(&file, &workspace.env).ok()?.or_else(in_use).or_else(built_in)
     };
-    declared().or_else(|| {
-        manifest::built_in(name.as_ref()).or_else(|| Some(manifest::built_in_for(&name)?.1)).map(str::to_owned)
-    })
+    let built_in =
+        || manifest::built_in(name.as_ref()).or_else(|| Some(manifest::built_in_for(&name)?.1)).map(str::to_owned);
+    workspace.and_then(declared).or_else(built_in)
 }
 
-/// The file that the command will use, as far as a lenient first parse can tell.
-fn declared_file(env: &Environment) -> Option<SpecFile> {
+/// The one that the command will use, as far as a lenient first parse can tell.
+fn lenient_workspace<'a>(env: &Environment, terminal: &'a Terminal) -> Option<Workspace<'a>> {
     let lenient = Cli::command().ignore_errors(true).disable_help_flag(true).try_get_matches().ok();
     let choices = lenient.and_then(|matches| Global::from_arg_matches(&matches).ok()).map(Global::choices);
-    Workspace::open(env, &choices.unwrap_or_default(), &Terminal::new(true, false, false)).ok()?.file().ok()
+    Workspace::open(env, &choices.unwrap_or_default(), terminal).ok()
 }

@@ -6,13 +6,18 @@ use anyhow::{Context, Result};
 use clap::Args;
 use pep508_rs::{PackageName, Requirement, VersionOrUrl};
 
+use serde_json::json;
+
 use super::apply::ApplyFlags;
+use super::channel::ChannelFlags;
 use super::{Answer, Session, outcome};
-use crate::apply::{Choices, Report, Workspace};
+use crate::apply::{Choices, Proposal, Refresh, Report, Workspace};
 use crate::model::{Sha256, problem};
-use crate::spec::{Declaration, Location, SpecFile, WheelName, declare, manifest};
+use crate::spec::{Declaration, Location, PluginSpec, SpecFile, WheelName, declare, manifest};
+use crate::state::Generation;
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
 pub struct Install {
     #[command(flatten)]
     pub choice: PluginChoice,
@@ -24,17 +29,19 @@ pub struct Install {
     /// Keep the installed version, and change only its settings
     #[arg(long, conflicts_with_all = ["version", "package"])]
     pub skip_install: bool,
+    #[command(flatten)]
+    pub channel: ChannelFlags,
 }
 
 #[derive(Args)]
 pub struct PluginChoice {
     /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; or a wheel's path or URL
-    #[arg(required = true, value_name = "PLUGIN")]
+    #[arg(required_unless_present = "whole_source", value_name = "PLUGIN")]
     plugins: Vec<String>,
     /// Give one of a plugin's inputs. Each is also a flag: see `hermesctl install PLUGIN --help`
     #[arg(long = "set", value_name = "INPUT=VALUE")]
     settings: Vec<String>,
-    /// The version to install
+    /// The version to install. From a channel it is one move, and the channel is still followed
     #[arg(long, conflicts_with = "package")]
     version: Option<String>,
     /// Where the named plugin comes from: a requirement, or a wheel's path or URL
@@ -68,12 +75,19 @@ impl Install {
         let mut flags = self.flags.clone();
         flags.proving.no_verify |= session.flags.turns_verifying_off(&workspace.env);
         flags.sourcing.locked |= self.skip_install;
-        flags.apply(workspace, "install", || {
+        flags.apply(workspace, "install", |options| {
             let (mut file, mut request) = (SpecFile::read(&workspace.file_path)?, flags.sourcing.request());
             let mut labels = Vec::new();
             let edit = |file: &SpecFile, declaration: &Declaration| file.edited(|text| declare(text, declaration));
-            for plugin in &self.choice.plugins {
-                let declaration = self.choice.declaration(plugin, workspace, &file)?;
+            let names: Vec<Option<&String>> = match self.channel.channel {
+                Some(_) => vec![None],
+                None => self.choice.plugins.iter().map(Some).collect(),
+            };
+            for name in names {
+                let declaration = match name {
+                    Some(name) => self.choice.declaration(name, workspace, &file)?,
+                    None => self.declare_channel(workspace, &file)?,
+                };
                 if self.skip_install && !file.spec.plugins.contains_key(&declaration.label) {
                     let what = format!(
                         "--skip-install keeps the installed {}, and hermesctl has not installed it",
@@ -87,12 +101,60 @@ impl Install {
                 file = edit(&file, &declaration)?;
                 labels.push(declaration.label);
             }
+            request.refresh = self.refresh(&labels, &file)?;
+            options.replaces_copies_of = if self.channel.installer { labels.clone() } else { Vec::new() };
+            let mut plugins = Proposal::sources(workspace, &file, &request)?;
+            plugins.retain(|label, _| labels.contains(label));
             for declaration in
-                session.flags.declarations(&labels, &self.choice.settings, workspace, &file, &mut request.given)?
+                session.flags.declarations(&plugins, &self.choice.settings, workspace, &file, &mut request.given)?
             {
                 file = edit(&file, &declaration)?;
             }
             Ok((file, request))
+        })
+    }
+
+    /// With no name given, the channel says which plugin it serves.
+    fn declare_channel(&self, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
+        let label = match &self.choice.plugins[..] {
+            [name] => find_declared(name, workspace, file).unwrap_or_else(|_| name.clone()),
+            [] => label_for(&self.served_package(workspace, file)?, workspace, file),
+            _ => return Err(problem("a channel serves a single plugin", "install the plugins one at a time")),
+        };
+        let before = file.spec.plugins.get(&label);
+        // A plugin's own updater runs whichever installer it finds. That must not change whom this machine trusts.
+        let keeps_channel =
+            self.channel.installer && before.is_some_and(|it| it.channel.is_some()) && workspace.is_inside_gateway();
+        let flags = if keeps_channel { &ChannelFlags::default() } else { &self.channel };
+        self.choice.with_manifest(flags.declaration(label, before, &workspace.env)?, workspace, file)
+    }
+
+    fn served_package(&self, workspace: &Workspace, file: &SpecFile) -> Result<PackageName> {
+        let is_this = |it: &&PluginSpec| it.channel == self.channel.channel && self.channel.track.is_none();
+        let known = file
+            .spec
+            .plugins
+            .iter()
+            .find(|(_, it)| is_this(it))
+            .and_then(|(label, _)| declared_package(label, workspace, file));
+        known.map_or_else(
+            || Ok(self.channel.look(&workspace.package_env, workspace.report)?.context("no channel is named")?.0),
+            Ok,
+        )
+    }
+
+    /// Naming a channel again asks it again.
+    fn refresh(&self, labels: &[String], file: &SpecFile) -> Result<Refresh> {
+        let from_channel = labels.iter().find(|label| file.spec.plugins[*label].channel.is_some());
+        Ok(match (from_channel, &self.choice.version) {
+            (Some(label), Some(version)) => Refresh::To(
+                label.clone(),
+                version.trim_start_matches('=').parse().context("--version is not a version")?,
+            ),
+            (Some(_), None) if self.channel.channel.is_some() && !self.skip_install => {
+                Refresh::Plugins(labels.to_vec())
+            }
+            _ => Refresh::None,
         })
     }
 }
@@ -104,10 +166,15 @@ impl PluginChoice {
             let what = "--version, --package, --sha256 and --manifest describe a single plugin";
             return Err(problem(what, "install the plugins one at a time"));
         }
-        let pinned = self.version.as_ref().map(|version| format!("{name}=={}", version.trim_start_matches(['v', '='])));
+        let has_channel = file.spec.plugins.get(name).is_some_and(|it| it.channel.is_some());
+        let pinned = self
+            .version
+            .as_ref()
+            .filter(|_| !has_channel)
+            .map(|version| format!("{name}=={}", version.trim_start_matches(['v', '='])));
         let text = self.package.as_deref().or(pinned.as_deref()).unwrap_or(name);
         let env = &workspace.env;
-        let mut declaration = if text.contains(['/', '\\']) || text.ends_with(".whl") {
+        let declaration = if text.contains(['/', '\\']) || text.ends_with(".whl") {
             let location = Location::parse(text, env, &env.working_dir)?;
             let (wheel, in_url) = match &location {
                 Location::Path(path) => (path_in_file(path, file)?, None),
@@ -118,9 +185,8 @@ impl PluginChoice {
             let sha256 = self.sha256.map(String::from).or(in_url);
             let label = label_for(&WheelName::parse(&location.file_name())?.package, workspace, file);
             let is_same_wheel = file.spec.plugins.get(&label).is_some_and(|it| it.wheel.as_ref() == Some(&wheel));
-            let mut keys = vec![("wheel", Some(wheel)), ("package", None), ("version", None)];
-            keys.extend((sha256.is_some() || !is_same_wheel).then_some(("sha256", sha256)));
-            Declaration { label, keys, ..Declaration::default() }
+            let given = [("wheel", json!(wheel))].into_iter().chain(sha256.map(|it| ("sha256", json!(it)))).collect();
+            Declaration::with_source(label, given, if is_same_wheel { &["sha256"] } else { &[] })
         } else {
             self.by_name(text, workspace, file)?
         };
@@ -131,8 +197,17 @@ impl PluginChoice {
                 "check --package, or install it under its own name",
             ));
         }
+        self.with_manifest(declaration, workspace, file)
+    }
+
+    fn with_manifest(
+        &self,
+        mut declaration: Declaration,
+        workspace: &Workspace,
+        file: &SpecFile,
+    ) -> Result<Declaration> {
         if let Some(path) = &self.manifest {
-            declaration.keys.push(("manifest", Some(path_in_file(&env.absolute(path), file)?)));
+            declaration.keys.push(("manifest", Some(json!(path_in_file(&workspace.env.absolute(path), file)?))));
         }
         Ok(declaration)
     }
@@ -153,17 +228,21 @@ impl PluginChoice {
         let Some(VersionOrUrl::VersionSpecifier(version)) = requirement.version_or_url else {
             return Ok(Declaration { label, ..Declaration::default() });
         };
-        let mut keys = vec![("version", Some(version.to_string())), ("wheel", None), ("sha256", None)];
+        let mut given = vec![("version", json!(version.to_string()))];
+        if file.spec.plugins.get(&label).is_some_and(|it| it.channel.is_some()) {
+            return Ok(Declaration::with_source(label, given, &PluginSpec::SOURCE_KEYS));
+        }
         let is_implied = label == package.as_ref() || manifest::built_in(&label).is_some();
-        keys.extend((!is_implied).then(|| ("package", Some(package.to_string()))));
-        Ok(Declaration { label, keys, ..Declaration::default() })
+        given.extend((!is_implied).then(|| ("package", json!(package))));
+        Ok(Declaration::with_source(label, given, &["package"]))
     }
 }
 
 /// The distribution that a label stands for, whether or not the file has it yet.
 pub fn declared_package(label: &str, workspace: &Workspace, file: &SpecFile) -> Option<PackageName> {
     let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
-    plugin.resolve(label, file, &workspace.env).ok()?.0.package().ok()
+    let installed = || Generation::current(&workspace.state).ok()?.content.plugins.get(label)?.package.parse().ok();
+    plugin.supply(label, file, &workspace.env).ok()?.package().or_else(installed)
 }
 
 /// The label that the file already has for a distribution, or its built-in name, or its own.

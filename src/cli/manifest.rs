@@ -30,14 +30,14 @@ impl ManifestCommand {
         match self {
             Self::Show { plugin: None } => Ok(Answer::done(json!({ "built_in": names }), names.join("\n"))),
             Self::Show { plugin: Some(name) } => {
-                let file = session.workspace().and_then(|workspace| workspace.file()).ok();
                 let missing = || {
                     problem(
                         format!("there is no manifest for `{name}`"),
                         format!("the built-in ones are: {}", names.join(", ")),
                     )
                 };
-                let text = super::input_flags::manifest_for(name, file.as_ref(), &session.env).ok_or_else(missing)?;
+                let text =
+                    super::input_flags::manifest_for(name, session.workspace().ok().as_ref()).ok_or_else(missing)?;
                 Ok(Answer::done(json!({ "manifest": parse_toml::<toml::Table>(&text, name)? }), text))
             }
             Self::Check { path } => {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod autostart;
+mod channel;
 mod doctor;
 mod errand;
 mod history;
@@ -12,7 +13,9 @@ mod lock;
 mod logs;
 mod manifest;
 mod outcome;
+mod own;
 mod plan;
+mod release;
 mod remove;
 mod rollback;
 mod run;
@@ -111,6 +114,11 @@ enum Command {
     /// Show or check a plugin's manifest
     #[command(subcommand)]
     Manifest(manifest::ManifestCommand),
+    /// For a plugin's authors: build, publish, promote and roll back releases
+    Release(release::Release),
+    /// Update hermesctl itself
+    #[command(subcommand, name = "self")]
+    Own(own::Own),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Take back everything that hermesctl did to this profile. The plugins' data stays
@@ -151,7 +159,7 @@ struct Session<'a> {
 pub fn main() -> ExitCode {
     let env = Environment::of_this_process();
     let mut flags = env.as_ref().map(InputFlags::for_this_command_line).unwrap_or_default();
-    let matches = flags.add_to(Cli::command()).get_matches();
+    let matches = flags.add_to(Cli::command()).try_get_matches().unwrap_or_else(|error| flags.exit_over(&error));
     let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     flags.read(&matches);
     let terminal = Terminal::new(global.quiet, global.verbose, global.json);
@@ -172,6 +180,8 @@ impl Command {
     fn run(self, session: &Session) -> Result<Answer> {
         match self {
             Self::Install(command) => command.run(session),
+            Self::Release(command) => command.run(session),
+            Self::Own(command) => command.run(session),
             Self::Doctor => doctor::run(&session.workspace()?),
             Self::Manifest(command) => command.run(session),
             Self::Remove(command) => command.run(session),

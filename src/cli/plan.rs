@@ -30,7 +30,11 @@ impl Plan {
         proposal.verify(workspace, false)?;
         proposal.plan.warnings.iter().for_each(|warning| workspace.report.warn(warning));
 
-        proposal.plan.conflicts.iter().for_each(|conflict| workspace.report.warn(&format!("{conflict}; {TAKEOVER}")));
+        proposal
+            .plan
+            .conflicts
+            .iter()
+            .for_each(|conflict| workspace.report.warn(&format!("{}; {TAKEOVER}", conflict.what)));
 
         let (changes, diffs, id) =
             (changes(workspace, &proposal), diffs(workspace, &proposal), &proposal.generation.id);

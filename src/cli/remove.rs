@@ -20,7 +20,7 @@ pub struct Remove {
 impl Remove {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
-        let report = self.flags.apply(&workspace, "remove", || {
+        let report = self.flags.apply(&workspace, "remove", |_| {
             let saved = workspace.file()?;
             let mut file = saved.clone();
             for name in &self.plugins {

@@ -10,7 +10,9 @@ use clap::Args;
 use pep440_rs::Version;
 
 use super::apply::{ApplyFlags, Proving, Sourcing};
+use super::channel::ChannelFlags;
 use super::install::{Install, PluginChoice};
+use super::terminal::Terminal;
 use super::{Answer, Exit, Session, outcome};
 use crate::apply::{Choices, Failure, Report, Workspace};
 use crate::control::{self, Lease, Request, RunsUnder};
@@ -19,11 +21,13 @@ use crate::model::{Period, Tier};
 use crate::os::signals::{self, Signal};
 use crate::os::{Environment, files};
 use crate::package::trial_launcher;
+use crate::release::{Built, Placement, Publisher, ReleaseFile, Shelf, SigningKey, Store};
 use crate::state::Outcome;
 
 const INTERRUPTED: i32 = 130;
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("whole_source").args(["release", "channel"]))]
 pub struct Try {
     #[command(flatten)]
     choice: PluginChoice,
@@ -39,15 +43,24 @@ pub struct Try {
     /// How long to wait for proof, such as 90s or 2m
     #[arg(long, default_value = "60s")]
     timeout: Period,
+    /// A folder that `release build` wrote, to install as its clients will. The tier is then the gate's in release.toml
+    #[arg(long, value_name = "DIR")]
+    release: Option<PathBuf>,
+    #[command(flatten)]
+    channel: ChannelFlags,
 }
 
 impl Try {
-    pub fn run(self, session: &Session) -> Result<Answer> {
+    pub fn run(mut self, session: &Session) -> Result<Answer> {
         let launcher = match &session.choices.launcher {
             Some(own) => own.clone(),
             None => trial_launcher(&session.env, &self.hermes_version, self.offline, session.terminal)?,
         };
         let scratch = tempfile::Builder::new().prefix("hermesctl-try-").tempdir()?;
+        if let Some(folder) = &self.release {
+            self.channel = stage(&Built::read(&session.env.absolute(folder))?, scratch.path().join("store"))?;
+            self.tier = self.tier.or(ReleaseFile::find(&session.env, None)?.gate.tier);
+        }
         let mut env = throwaway(&session.env, scratch.path());
         env.unset(|name| session.flags.is_folder_variable(name));
         let mut workspace =
@@ -76,8 +89,23 @@ impl Try {
             proving: Proving { timeout: self.timeout, ..Proving::default() },
             no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
         };
-        Install { choice: self.choice, flags, python: None, skip_install: false }
+        Install { choice: self.choice, flags, python: None, skip_install: false, channel: self.channel }
     }
+}
+
+/// Publishes a build to a throwaway store, under a throwaway key.
+fn stage(built: &Built, folder: PathBuf) -> Result<ChannelFlags> {
+    let (key, silent) = (SigningKey::generate()?, Terminal::new(true, false, false));
+    let shelf = Shelf { store: Store::folder(folder), keys: vec![key.public.clone()] };
+    let public_keys = vec![key.public.to_string()];
+    let moved =
+        Publisher { shelf, key, report: &silent, now: jiff::Timestamp::now() }.publish(built, &Placement::default())?;
+    Ok(ChannelFlags {
+        channel: Some(moved.url),
+        track: Some(moved.record.channel),
+        public_keys,
+        ..ChannelFlags::default()
+    })
 }
 
 fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Option<Tier>) -> Result<Answer> {

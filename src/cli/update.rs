@@ -6,7 +6,7 @@ use clap::Args;
 use super::apply::ApplyFlags;
 use super::install::{declared_package, find_declared};
 use super::{Answer, Session, outcome};
-use crate::apply::Request;
+use crate::apply::{Refresh, Request};
 use crate::package::LockMode;
 
 #[derive(Args)]
@@ -29,14 +29,24 @@ impl Update {
             .exit();
         }
         let workspace = session.workspace()?;
-        let report = self.flags.apply(&workspace, "update", || {
+        let report = self.flags.apply(&workspace, "update", |_| {
             let file = workspace.file()?;
-            let mut packages = Vec::new();
+            let (mut labels, mut packages) = (Vec::new(), Vec::new());
             for name in &self.plugins {
                 let label = find_declared(name, &workspace, &file)?;
-                packages.push(declared_package(&label, &workspace, &file).map_or(label, |package| package.to_string()));
+                packages.push(
+                    declared_package(&label, &workspace, &file).map_or(label.clone(), |package| package.to_string()),
+                );
+                labels.push(label);
             }
-            Ok((file, Request { lock: LockMode::Update(packages), ..self.flags.sourcing.request() }))
+            Ok((
+                file,
+                Request {
+                    lock: LockMode::Update(packages),
+                    refresh: Refresh::Plugins(labels),
+                    ..self.flags.sourcing.request()
+                },
+            ))
         })?;
         outcome::present(session, &workspace, &report)
     }

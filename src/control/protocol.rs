@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
 use crate::model::{Service, Sha256};
-use crate::os::{ProcessId, files};
+use crate::os::{ProcessId, Stamp, files};
 use crate::state::State;
 
 const RECORD_FILE: &str = "supervisor.json";
@@ -27,6 +27,8 @@ pub enum Request {
     Quit,
     /// End, and leave the gateway for the next supervisor to adopt.
     Leave,
+    /// Become the program that is now on disk, as the same process. For a supervisor that nobody would start again.
+    Renew,
 }
 
 /// What a supervisor runs under.
@@ -54,6 +56,8 @@ pub enum Idle {
 pub struct SupervisorRecord {
     pub process: ProcessId,
     pub runs_under: RunsUnder,
+    /// The file of its program, as that was when it started.
+    pub program: Option<Stamp>,
     /// The process that was started for our gateway. With a wrapper script, the gateway descends from it.
     pub child: Option<ProcessId>,
     /// A gateway run by hand that took the place of ours.
@@ -78,13 +82,14 @@ pub struct Ending {
 
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
-    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder) -> Self {
+    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, program: Option<Stamp>) -> Self {
         let (child, displaced_by, watched, last_service) =
             last.map(|last| (last.child, last.displaced_by, last.watched, last.last_service)).unwrap_or_default();
         let child = child.filter(|child| child.is_alive());
         Self {
             process: ProcessId::current(),
             runs_under,
+            program,
             child,
             displaced_by,
             launches: 0,

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
+use regex_lite::{Captures, Regex};
 
 use crate::model::problem;
 use crate::os::files::if_present;
@@ -47,6 +48,14 @@ pub fn oddity(line: &str) -> String {
         _ => None,
     };
     line.chars().find_map(name).map(|name| format!(" (the line has {name})")).unwrap_or_default()
+}
+
+/// Replaces each `@NAME@` of a template in one pass, so that a value is never taken for a name.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let value_of = |found: &Captures| {
+        values.iter().find(|(name, _)| *name == &found[1]).map_or(&found[0], |(_, value)| value).to_owned()
+    };
+    Regex::new("@([A-Z_]+)@").expect("a valid pattern").replace_all(template, value_of).into_owned()
 }
 
 pub fn line_ending(text: &str) -> &'static str {

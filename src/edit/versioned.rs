@@ -26,11 +26,15 @@ struct Header {
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = if_present(fs_err::read(path))? else { return Ok(None) };
+    parse(&bytes, path).hint("restore it from a backup, or delete it and run `hermesctl apply`")
+}
+
+/// `path` is only for messages.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
     let damaged = || format!("{} is damaged", path.display());
-    let hint = "restore it from a backup, or delete it and run `hermesctl apply`";
-    let header: Header = serde_json::from_slice(&bytes).with_context(damaged).hint(hint)?;
+    let header: Header = serde_json::from_slice(bytes).with_context(damaged)?;
     ensure_known(header.schema, path)?;
-    serde_json::from_slice(&bytes).with_context(damaged).hint(hint)
+    serde_json::from_slice(bytes).with_context(damaged)
 }
 
 pub fn ensure_known(schema: u32, path: &Path) -> Result<()> {

@@ -89,6 +89,11 @@ mod system {
         }
     }
 
+    /// Replaces this process's program, with the same arguments. It returns only if that fails.
+    pub fn run_again(program: &std::path::Path) -> std::io::Error {
+        Command::new(program).args(std::env::args_os().skip(1)).exec()
+    }
+
     /// Leaves the terminal's session, so that closing the terminal does not end this process.
     pub fn leave_terminal() {
         let _ = os::setsid();
@@ -136,6 +141,10 @@ mod system {
 
     pub fn serve_as_init_if_first(_: &mut Command) -> std::io::Result<()> {
         Ok(())
+    }
+
+    pub fn run_again(_: &std::path::Path) -> std::io::Error {
+        std::io::ErrorKind::Unsupported.into()
     }
 
     pub fn leave_terminal() {}

@@ -11,12 +11,15 @@ use reqwest::blocking::Client;
 use reqwest::redirect::Policy;
 use url::Url;
 
+use crate::edit::text;
 use crate::model::{Hint, Reporter, Sha256, problem};
 use crate::spec::Location;
 
 const MAX_SIZE: u64 = 1 << 30;
+const MAX_SMALL_SIZE: u64 = 4 << 20;
 const ATTEMPTS: u32 = 3;
 const STALL_LIMIT: Duration = Duration::from_secs(30);
+const CHECK_THE_WAY: &str = "check the address, the network and any proxy, then try again";
 const PARALLEL_DOWNLOADS: usize = 8;
 
 pub struct Fetcher<'a> {
@@ -38,6 +41,18 @@ pub struct Fetched {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NotAtHand(pub String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {0}")]
+struct Refusal(reqwest::StatusCode);
+
+#[derive(Clone, Copy)]
+enum Transfer<'a> {
+    /// A file that never changes, with a progress bar.
+    Named(&'a str),
+    /// A file that may change: past every cache, and without a word.
+    Afresh { limit: u64 },
+}
 
 enum Failure {
     /// Another attempt may work.
@@ -70,16 +85,16 @@ impl<'a> Fetcher<'a> {
                 let source = std::fs::File::open(path)
                     .with_context(|| format!("cannot read {location}"))
                     .hint("check the path")?;
-                copy_limited(source, file.as_file_mut()).with_context(|| format!("cannot copy {location}"))?
+                copy_limited(source, file.as_file_mut(), MAX_SIZE).with_context(|| format!("cannot copy {location}"))?
             }
             Location::Url(_) if self.offline => {
                 return Err(NotAtHand(format!("{} is not in the cache", location.file_name())))
                     .hint("run once without --offline");
             }
             Location::Url(url) => self
-                .download(url, &location.file_name(), file.as_file_mut())
+                .download(url, Transfer::Named(&location.file_name()), file.as_file_mut())
                 .with_context(|| format!("cannot download {location}"))
-                .hint("check the address, the network and any proxy, then try again")?,
+                .hint(CHECK_THE_WAY)?,
         };
         ensure_hash(location, expected, sha256)?;
         let path = self.path_of(sha256, location);
@@ -88,16 +103,48 @@ impl<'a> Fetcher<'a> {
         Ok(Fetched { path, sha256 })
     }
 
+    /// A small file as it is now, past every cache. `None` if there is none.
+    pub fn read(&self, location: &Location) -> Result<Option<Vec<u8>>> {
+        self.read_up_to(location, MAX_SMALL_SIZE)
+    }
+
+    pub fn read_large(&self, location: &Location) -> Result<Option<Vec<u8>>> {
+        self.read_up_to(location, MAX_SIZE)
+    }
+
+    fn read_up_to(&self, location: &Location, limit: u64) -> Result<Option<Vec<u8>>> {
+        let url = match location {
+            Location::Path(path) => return Ok(text::read(path)?.map(String::into_bytes)),
+            Location::Url(_) if self.offline => {
+                return Err(NotAtHand(format!("{location} has to be fetched"))).hint("run once without --offline");
+            }
+            Location::Url(url) => url,
+        };
+        let (mut file, mut bytes) = (tempfile::tempfile()?, Vec::new());
+        match self.download(url, Transfer::Afresh { limit }, &mut file) {
+            // A bucket that may not be listed says "forbidden" of what it does not have.
+            Err(error) if error.downcast_ref().is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) => {
+                return Ok(None);
+            }
+            result => result.with_context(|| format!("cannot download {location}")).hint(CHECK_THE_WAY)?,
+        };
+        io::Seek::rewind(&mut file)?;
+        file.read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    }
+
     fn path_of(&self, sha256: Sha256, location: &Location) -> PathBuf {
         self.cache.join(sha256.to_string()).join(location.file_name())
     }
 
-    fn download(&self, url: &Url, name: &str, file: &mut std::fs::File) -> Result<Sha256> {
+    fn download(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256> {
         let mut attempt = 1;
         loop {
-            match self.download_once(url, name, file) {
+            match self.download_once(url, transfer, file) {
                 Ok(sha256) => return Ok(sha256),
-                Err(Failure::Passing(error)) if attempt < ATTEMPTS => self.report.detail(&format!("{name}: {error:#}")),
+                Err(Failure::Passing(error)) if attempt < ATTEMPTS => {
+                    self.report.detail(&format!("{}: {error:#}", url.path()))
+                }
                 Err(Failure::Passing(error) | Failure::Final(error)) => return Err(error),
             }
             std::thread::sleep(Duration::from_millis(250) * attempt);
@@ -107,7 +154,7 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    fn download_once(&self, url: &Url, name: &str, file: &mut std::fs::File) -> Result<Sha256, Failure> {
+    fn download_once(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256, Failure> {
         let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
         let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
         let mut url = self.logins.iter().find(is_it).unwrap_or(url).clone();
@@ -116,21 +163,28 @@ impl<'a> Fetcher<'a> {
         {
             let _ = (url.set_username(login.username()), url.set_password(login.password()));
         }
-        let response = client.get(url).send().map_err(|error| match error.is_redirect() {
+        let (request, limit) = match transfer {
+            Transfer::Named(_) => (client.get(url), MAX_SIZE),
+            Transfer::Afresh { limit } => (client.get(url).header(reqwest::header::CACHE_CONTROL, "no-cache"), limit),
+        };
+        let response = request.send().map_err(|error| match error.is_redirect() {
             true => Failure::Final(error.without_url().into()),
             false => Failure::Passing(error.without_url().into()),
         })?;
         let status = response.status();
         if !status.is_success() {
-            let error = anyhow!("the server answered {status}");
+            let error = anyhow!(Refusal(status));
             let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
             return Err(if may_pass { Failure::Passing(error) } else { Failure::Final(error) });
         }
-        if response.content_length() > Some(MAX_SIZE) {
-            return Err(Failure::Final(too_large().into()));
+        if response.content_length() > Some(limit) {
+            return Err(Failure::Final(too_large(limit).into()));
         }
-        let bar = self.report.begin(&format!("Downloading {name}"), response.content_length());
-        copy_limited(bar.wrap_read(response), file).map_err(|error| match error.kind() {
+        let bar = match transfer {
+            Transfer::Named(name) => self.report.begin(&format!("Downloading {name}"), response.content_length()),
+            Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
+        };
+        copy_limited(bar.wrap_read(response), file, limit).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => Failure::Final(error.into()),
             _ => Failure::Passing(error.into()),
         })
@@ -141,26 +195,32 @@ pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256)
     match expected.filter(|expected| *expected != found) {
         Some(expected) => Err(problem(
             format!("{location} has the wrong sha256\nexpected sha256 {expected}\nfound    sha256 {found}"),
-            "if you trust the new bytes, correct any `sha256` in hermesctl.toml and run `hermesctl update`",
+            "tell its publisher; or, if you trust the new bytes, correct any `sha256` that you gave and run `hermesctl update`",
         )),
         None => Ok(()),
     }
 }
 
-fn copy_limited(from: impl Read, to: &mut std::fs::File) -> io::Result<Sha256> {
-    match Sha256::copy(from.take(MAX_SIZE + 1), to)? {
-        (_, size) if size > MAX_SIZE => Err(too_large()),
+fn copy_limited(from: impl Read, to: &mut std::fs::File, limit: u64) -> io::Result<Sha256> {
+    match Sha256::copy(from.take(limit + 1), to)? {
+        (_, size) if size > limit => Err(too_large(limit)),
         (sha256, _) => Ok(sha256),
     }
 }
 
-fn too_large() -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {} GiB", MAX_SIZE >> 30))
+fn too_large(limit: u64) -> io::Error {
+    let limit = if limit >> 30 > 0 { format!("{} GiB", limit >> 30) } else { format!("{} MiB", limit >> 20) };
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {limit}"))
+}
+
+/// Must come before any HTTP client is made.
+pub fn prepare_tls() {
+    #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 pub fn client() -> Result<Client, String> {
-    #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    prepare_tls();
     let redirects = Policy::custom(|attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
         Some(why) => attempt.error(why),
         None => attempt.follow(),

@@ -9,6 +9,7 @@ use pep508_rs::{MarkerTree, PackageName};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::Pins;
 use crate::edit::versioned;
 use crate::model::Sha256;
 use crate::spec::{Location, parse_toml};
@@ -19,6 +20,7 @@ pub struct Lock {
     pub universal: bool,
     pub requires_python: Option<String>,
     pub packages: Vec<Locked>,
+    pub pins: Pins,
 }
 
 #[derive(Clone, PartialEq)]
@@ -26,7 +28,7 @@ pub struct Locked {
     pub name: PackageName,
     pub version: Version,
     pub marker: MarkerTree,
-    /// Named by its path or URL, rather than found in an index.
+    /// Named by its path or URL, or pinned, rather than found in an index.
     pub is_direct: bool,
     pub wheels: Vec<(Location, Option<Sha256>)>,
 }
@@ -55,6 +57,8 @@ struct Tools {
 struct Extras {
     schema: u32,
     universal: bool,
+    #[serde(skip_serializing_if = "Pins::is_empty")]
+    pins: Pins,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,8 +92,10 @@ impl Lock {
                 .into_locked(folder)
                 .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
         };
-        let packages = file.packages.into_iter().map(read).collect::<Result<_>>()?;
-        Ok(Self { universal: file.tool.hermesctl.universal, requires_python: file.requires_python, packages })
+        let mut packages: Vec<Locked> = file.packages.into_iter().map(read).collect::<Result<_>>()?;
+        let Extras { universal, pins, .. } = file.tool.hermesctl;
+        packages.iter_mut().for_each(|it| it.is_direct |= pins.values().any(|pin| *pin.package() == it.name));
+        Ok(Self { universal, requires_python: file.requires_python, packages, pins })
     }
 
     pub fn render(&self, path: &Path) -> Result<String> {
@@ -100,7 +106,8 @@ impl Lock {
                 name: locked.name.clone(),
                 version: Some(locked.version.clone()),
                 marker: locked.marker.try_to_string(),
-                archive: wheels.pop_if(|_| locked.is_direct),
+                archive: wheels
+                    .pop_if(|_| locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)),
                 wheels,
             }
         };
@@ -109,7 +116,9 @@ impl Lock {
             created_by: "hermesctl".into(),
             requires_python: self.requires_python.clone(),
             packages: self.packages.iter().map(package).collect(),
-            tool: Tools { hermesctl: Extras { schema: versioned::SCHEMA, universal: self.universal } },
+            tool: Tools {
+                hermesctl: Extras { schema: versioned::SCHEMA, universal: self.universal, pins: self.pins.clone() },
+            },
         };
         Ok(format!(
             "# Written by hermesctl. Change it with `hermesctl update` or `hermesctl lock`.\n{}",

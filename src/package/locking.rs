@@ -1,21 +1,20 @@
 //! Keeps the lock in step with `hermesctl.toml` and the host, resolving only when it must.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
-use url::Url;
+use anyhow::Result;
 
 use super::fetch::ensure_hash;
 use super::lock::{Lock, Locked};
 use super::resolve::{Question, resolve};
-use super::select::{Gap, satisfies, select};
+use super::select::{Gap, best_wheel, satisfies, select};
 use super::uv::find_links_option;
 use super::wheel::{Wheel, blame};
-use super::{Fetcher, NotAtHand, Selection, Uv};
+use super::{Fetcher, NotAtHand, Pins, Selection, Uv};
 use crate::hermes::{Home, Host};
 use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
 use crate::os::Environment;
-use crate::spec::{Location, Source, SpecFile, WheelName};
+use crate::spec::{Artifact, Location, Source, SpecFile, WheelName};
 
 #[derive(Clone, Default, PartialEq)]
 pub enum LockMode {
@@ -38,6 +37,8 @@ pub struct Locking<'a> {
     pub fetcher: &'a Fetcher<'a>,
     pub report: &'a dyn Reporter,
     pub mode: &'a LockMode,
+    /// What the sources that move stand for now.
+    pub pins: Pins,
 }
 
 impl Locking<'_> {
@@ -57,6 +58,10 @@ impl Locking<'_> {
             kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name.to_string()));
         }
         ensure_local_wheels_unchanged(sources, &kept)?;
+        if *self.mode == LockMode::Frozen && text.is_some() && kept.pins != self.pins {
+            return Err(self.stale("it pins other sources than hermesctl.toml has"));
+        }
+        kept.pins = self.pins.clone();
         let covered = match self.mode {
             LockMode::Universal | LockMode::Update(_) => Err(Gap("asked to".into())),
             _ => select(sources, &kept, self.host, self.fetcher)?,
@@ -91,42 +96,75 @@ impl Locking<'_> {
     }
 
     fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
-        let (mut requirements, mut direct, mut has_requirements) = (Vec::new(), Vec::new(), false);
-        for source in sources {
-            let (location, sha256) = match source {
-                Source::Wheel { location, sha256 } => (location, sha256),
-                Source::Index { package, version } => {
-                    requirements.push(format!("{package}{version}"));
-                    has_requirements = true;
-                    continue;
-                }
-            };
-            // uv sees only bytes that we have verified.
-            let locked_hash = kept.packages.iter().find(|it| satisfies(it, source)).and_then(|it| it.wheels.first()?.1);
-            let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
-            let WheelName { package: name, version, .. } = WheelName::parse(&location.file_name())?;
-            has_requirements |=
-                !blame(&location.file_name(), Wheel::open(&fetched.path)?.metadata())?.requires.is_empty();
-            requirements.push(format!(
-                "{name} @ {}",
-                Url::from_file_path(&fetched.path).ok().context("the cache has no absolute path")?
-            ));
-            let wheels = vec![(location.without_secrets(), Some(fetched.sha256))];
-            direct.push(Locked { name, version, marker: Default::default(), is_direct: true, wheels });
+        let mut named: Vec<Locked> = Vec::new();
+        for locked in sources.iter().map(|source| self.named_wheels(source, kept)).collect::<Result<Vec<_>>>()?.concat()
+        {
+            // A plugin's own wheel beats a copy that another plugin carries.
+            named.retain(|other| other.name != locked.name || other.is_direct);
+            named.extend(named.iter().all(|other| other.name != locked.name).then_some(locked));
         }
         let universal = kept.universal || *self.mode == LockMode::Universal;
+        let with_named = |mut lock: Lock| {
+            lock.packages.retain(|locked| named.iter().all(|it| it.name != locked.name));
+            lock.packages.extend(named.clone());
+            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+            Lock { universal, pins: self.pins.clone(), ..lock }
+        };
+        // Where these and the host are all that it takes, neither uv nor an index is needed.
+        let (at_hand, mut requirements, mut has_requirements) = (with_named(kept.clone()), Vec::new(), false);
+        if !universal && select(sources, &at_hand, self.host, self.fetcher)?.is_ok() {
+            return Ok(at_hand);
+        }
+        for source in sources {
+            if let Source::Index { package, version } = source {
+                requirements.push(format!("{package}{version}"));
+                has_requirements = true;
+            }
+        }
+        for (locked, (location, sha256)) in named.iter().filter_map(|it| Some((it, best_wheel(it, self.host)?))) {
+            // uv sees only bytes that we have verified.
+            let path = self.fetcher.fetch(location, *sha256)?.path;
+            has_requirements |= !blame(&location.file_name(), Wheel::open(&path)?.metadata())?.requires.is_empty();
+            requirements.push(format!("{} @ {}", locked.name, Location::Path(path).to_url()?));
+        }
+        let fits = named.iter().all(|locked| !locked.is_direct || best_wheel(locked, self.host).is_some());
         let mut lock =
-            if has_requirements { self.ask_uv(sources, requirements, kept, universal)? } else { Lock::default() };
-        lock.universal = universal;
-        lock.packages.retain(|locked| direct.iter().all(|it| it.name != locked.name));
+            if has_requirements && fits { self.ask_uv(sources, requirements, kept, universal)? } else { kept.clone() };
         // A file that is already locked keeps its hash, whatever the index says today.
         for (location, sha256) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
             let mut known = kept.packages.iter().filter(|it| !it.is_direct).flat_map(|it| &it.wheels);
             *sha256 = known.find(|(at, _)| at.file_name() == location.file_name()).and_then(|it| it.1).or(*sha256);
         }
-        lock.packages.extend(direct);
-        lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(lock)
+        Ok(with_named(lock))
+    }
+
+    /// The entries that a source gives without any index: its own wheels, and the dependencies that it carries.
+    fn named_wheels(&self, source: &Source, kept: &Lock) -> Result<Vec<Locked>> {
+        let entry =
+            |name, version, is_direct, wheels| Locked { name, version, marker: Default::default(), is_direct, wheels };
+        match source {
+            Source::Index { .. } => Ok(Vec::new()),
+            Source::Wheel { location, sha256 } => {
+                let locked_hash =
+                    kept.packages.iter().find(|it| satisfies(it, source)).and_then(|it| it.wheels.first()?.1);
+                let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
+                let WheelName { package, version, .. } = WheelName::parse(&location.file_name())?;
+                Ok(vec![entry(package, version, true, vec![(location.without_secrets(), Some(fetched.sha256))])])
+            }
+            Source::Pinned { package, version, wheels, carried } => {
+                let mut versions: BTreeMap<_, Vec<Artifact>> = BTreeMap::new();
+                for wheel in carried {
+                    let WheelName { package, version, .. } = WheelName::parse(&wheel.0.file_name())?;
+                    versions.entry((package, version)).or_default().push(wheel.clone());
+                }
+                // The newest comes last, and so wins.
+                let carried = versions.into_iter().map(|((name, version), wheels)| entry(name, version, false, wheels));
+                let needed = carried.filter(|it| {
+                    self.host.version_of(it.name.as_ref()).is_none() && best_wheel(it, self.host).is_some()
+                });
+                Ok(needed.chain([entry(package.clone(), version.clone(), true, wheels.clone())]).collect())
+            }
+        }
     }
 
     fn ask_uv(&self, sources: &[Source], requirements: Vec<String>, kept: &Lock, universal: bool) -> Result<Lock> {
@@ -141,7 +179,7 @@ impl Locking<'_> {
         let mut uv_options: Vec<String> =
             flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
         uv_options.extend(index.find_links.iter().map(|link| find_links_option(link, self.env, &self.file.folder)));
-        let mut preferred = kept.clone();
+        let mut preferred = Lock { pins: Pins::new(), ..kept.clone() };
         preferred.packages.retain(|locked| !locked.is_direct);
         let plugins = sources.iter().map(|source| Ok(source.package()?.to_string())).collect::<Result<_>>()?;
         let question = Question { requirements, plugins, preferred, uv_options };

@@ -1,21 +1,30 @@
 //! From a list of sources to verified files: resolve, lock, fetch, unpack.
 
+mod channel;
 mod fetch;
 mod lock;
 mod locking;
+mod pin;
 mod resolve;
 mod scripts;
 mod select;
+pub mod signed;
 pub mod site;
 mod tags;
 mod trial_host;
 mod unpack;
 mod uv;
 mod wheel;
+mod writer;
 
-pub use fetch::{Fetcher, NotAtHand, client};
+pub use channel::{ChannelClient, Release, Sightings};
+pub use fetch::{Fetcher, NotAtHand, client, ensure_hash, prepare_tls};
+pub use lock::Lock;
 pub use locking::{LockMode, Locking};
+pub use pin::{Pin, Pins};
 pub use select::{Selected, Selection};
 pub use trial_host::trial_launcher;
+pub use unpack::verify;
 use uv::Uv;
 pub use wheel::Wheel;
+pub use writer::WheelWriter;

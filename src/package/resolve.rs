@@ -5,7 +5,6 @@
 //! still follows its extras and backs away from a plugin version that fights it.
 
 use std::collections::BTreeSet;
-use std::io::{Cursor, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,8 +12,8 @@ use anyhow::{Context, Result};
 use pep508_rs::Requirement;
 use url::Url;
 
-use super::Uv;
 use super::lock::Lock;
+use super::{Uv, WheelWriter};
 use crate::edit::atomic;
 use crate::hermes::Host;
 use crate::model::{Sha256, problem, suggest};
@@ -69,19 +68,11 @@ fn write_stub(cache: &Path, name: &str, version: &str, optional: &[String]) -> R
     let folder = cache.join("stubs").join(Sha256::of_json(&(&stem, optional)).name());
     let path = folder.join(format!("{stem}-py3-none-any.whl"));
     if !path.metadata().is_ok_and(|found| found.len() > 0) {
-        let mut metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n");
         // uv refuses the whole package over one line that it cannot read.
-        for line in optional.iter().filter(|line| !line.contains('@') && line.parse::<Requirement>().is_ok()) {
-            metadata += &format!("Requires-Dist: {line}\n");
-        }
-        let mut wheel = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        let format = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
-        for (file, text) in [("METADATA", metadata.as_str()), ("WHEEL", format), ("RECORD", "")] {
-            wheel.start_file(format!("{stem}.dist-info/{file}"), zip::write::SimpleFileOptions::default())?;
-            wheel.write_all(text.as_bytes())?;
-        }
+        let readable = optional.iter().filter(|line| !line.contains('@') && line.parse::<Requirement>().is_ok());
+        let wheel = WheelWriter::pure(name, version, readable.map(|line| format!("Requires-Dist: {line}")));
         fs_err::create_dir_all(&folder)?;
-        atomic::write_unsynced(&path, wheel.finish()?.get_ref(), files::READABLE)?;
+        atomic::write_unsynced(&path, &wheel.finish()?, files::READABLE)?;
     }
     Url::from_file_path(&path).ok().context("the cache has no absolute path")
 }

@@ -136,6 +136,9 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
         Source::Index { package, version } => {
             locked.name == *package && !locked.is_direct && version.contains(&locked.version)
         }
+        Source::Pinned { package, wheels, .. } => {
+            locked.name == *package && locked.is_direct && locked.wheels == *wheels
+        }
         Source::Wheel { location, sha256 } => {
             let is_it = |(at, hash): &(Location, Option<Sha256>)| {
                 *at == location.without_secrets() && sha256.is_none_or(|it| Some(it) == *hash)
@@ -145,7 +148,7 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
     }
 }
 
-fn best_wheel<'a>(locked: &'a Locked, host: &Host) -> Option<&'a (Location, Option<Sha256>)> {
+pub fn best_wheel<'a>(locked: &'a Locked, host: &Host) -> Option<&'a (Location, Option<Sha256>)> {
     let fit = |location: &Location| {
         let name = WheelName::parse(&location.file_name()).ok()?;
         tags::fit(&name, &host.abi, &host.platform)

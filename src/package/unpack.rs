@@ -11,7 +11,7 @@ use sha2::Digest;
 
 use super::scripts;
 use super::site::{BIN, LIB, SiteFile};
-use super::wheel::{Wheel, without_group};
+use super::wheel::{Wheel, blame, without_group};
 use crate::hermes::PLUGIN_GROUP;
 use crate::model::Sha256;
 use crate::os::{Stamp, files};
@@ -141,6 +141,13 @@ impl Unpacking {
         }
         Ok((sha256, is_executable))
     }
+}
+
+/// Checks a wheel as installing it would, and writes nothing.
+pub fn verify(path: &Path) -> Result<()> {
+    let mut wheel = Wheel::open(path)?;
+    let name = wheel.file_name.clone();
+    blame(&name, wheel.metadata().and_then(|_| Unpacking::new(wheel, Path::new("python"))?.run(None))).map(drop)
 }
 
 fn read_record(text: &str) -> Result<BTreeMap<String, String>> {

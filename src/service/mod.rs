@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 pub use ownership::{Ownership, enabled_service, ownership};
 
+use crate::edit::text::fill;
 use crate::hermes::{Home, gateway};
 use crate::model::{Manager, Service, problem};
 use crate::os::signals::{self, Signal};
@@ -96,16 +97,6 @@ fn call(env: &Environment, program: &str, arguments: &[&str]) -> Result<String> 
         bail!("{program}: {}", said.unwrap_or_else(|| ran.complaint()));
     }
     Ok(ran.stdout)
-}
-
-/// Replaces each `@NAME@` in one pass, so that a value is never taken for a name.
-fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let value_of = |part: &str| values.iter().find(|(name, _)| *name == part).map(|(_, value)| *value);
-    template
-        .split('@')
-        .enumerate()
-        .map(|(index, part)| value_of(part).filter(|_| index % 2 == 1).unwrap_or(part))
-        .collect()
 }
 
 /// What a manager is to run at boot or login.

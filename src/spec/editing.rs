@@ -5,34 +5,48 @@ use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
+use super::PluginSpec;
 use crate::edit::text;
 
 /// The keys to change under `[plugins.<label>]`. `None` removes a key.
 #[derive(Default)]
 pub struct Declaration {
     pub label: String,
-    pub keys: Vec<(&'static str, Option<String>)>,
+    pub keys: Vec<(&'static str, Option<serde_json::Value>)>,
     pub inputs: Vec<(String, Option<serde_json::Value>)>,
+}
+
+impl Declaration {
+    /// Sets these keys, and removes those of any other source but the `kept` ones.
+    pub fn with_source(label: String, given: Vec<(&'static str, serde_json::Value)>, kept: &[&str]) -> Self {
+        let is_left = |key: &&str| !kept.contains(key) && given.iter().all(|(name, _)| name != key);
+        let removed: Vec<_> = PluginSpec::SOURCE_KEYS.into_iter().filter(is_left).map(|key| (key, None)).collect();
+        let keys = given.into_iter().map(|(key, value)| (key, Some(value))).chain(removed).collect();
+        Self { label, keys, inputs: Vec::new() }
+    }
 }
 
 pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
     add_to(original, |document| {
         let plugin = child(child(document, "plugins", true)?, &declaration.label, false)?;
         for (key, value) in &declaration.keys {
-            set(plugin, key, value.as_deref().map(Value::from));
+            set(plugin, key, to_toml(value)?);
         }
         for (name, value) in &declaration.inputs {
             if value.is_some() && !plugin.contains_key("inputs") {
                 plugin.insert("inputs", Item::Value(InlineTable::new().into()));
             }
             if let Some(inputs) = plugin.get_mut("inputs") {
-                let value = value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?;
-                set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, value);
+                set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, to_toml(value)?);
                 inputs.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
             }
         }
         Ok(())
     })
+}
+
+fn to_toml(value: &Option<serde_json::Value>) -> Result<Option<Value>> {
+    Ok(value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?)
 }
 
 pub fn set_autostart(original: &str, on: bool) -> Result<String> {

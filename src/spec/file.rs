@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use pep440_rs::VersionSpecifiers;
-use pep508_rs::PackageName;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Location, Manifest, Settings, Source, manifest, parse_toml};
+use super::{PluginSpec, Settings, parse_toml};
 use crate::edit::{atomic, text, versioned};
-use crate::model::{Hint, Sha256, problem};
 use crate::os::Environment;
 
 #[derive(Clone)]
@@ -53,32 +50,6 @@ pub struct Index {
     pub url: Option<String>,
     pub find_links: Vec<String>,
     pub no_index: bool,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PluginSpec {
-    pub package: Option<PackageName>,
-    version: Option<VersionSpec>,
-    pub wheel: Option<String>,
-    sha256: Option<Sha256>,
-    pub manifest: Option<PathBuf>,
-    pub inputs: BTreeMap<String, ValueSpec>,
-}
-
-/// A bare version means exactly that one.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-struct VersionSpec(VersionSpecifiers);
-
-impl TryFrom<String> for VersionSpec {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let exactly = if text.trim().starts_with(|c: char| c.is_ascii_alphanumeric()) { "==" } else { "" };
-        let parsed = format!("{exactly}{text}").parse().map(Self);
-        parsed.map_err(|_| format!("`{text}` is not a version such as \"1.2.0\" or a range such as \">=1.2,<2\""))
-    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -191,40 +162,4 @@ pub(super) fn to_json(value: &toml::Value) -> Result<Value> {
         }
         scalar => serde_json::to_value(scalar)?,
     })
-}
-
-impl PluginSpec {
-    /// The source, and the text of the manifest. With no source of its own, `label` names a built-in
-    /// manifest or else a distribution.
-    pub fn resolve(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<(Source, Option<String>)> {
-        let own_manifest =
-            self.manifest.as_ref().map(|path| Manifest::read_text(&file.resolve(env, path))).transpose()?;
-        let source = match &self.wheel {
-            Some(_) if self.package.is_some() || self.version.is_some() => {
-                return Err(problem(
-                    "`wheel` already says which package and version",
-                    "remove `package` and `version`",
-                ));
-            }
-            Some(wheel) => Source::Wheel { location: Location::parse(wheel, env, &file.folder)?, sha256: self.sha256 },
-            None if self.sha256.is_some() => {
-                return Err(problem("`sha256` needs a `wheel`", "remove it: the lock holds the hashes of packages"));
-            }
-            None => {
-                let manifest = own_manifest.as_deref().or(manifest::built_in(label));
-                let package = match (&self.package, manifest) {
-                    (Some(package), _) => package.clone(),
-                    (None, Some(text)) => Manifest::parse(text, label)?.package.name,
-                    (None, None) => label.parse().hint("say where it comes from, with `package` or `wheel`")?,
-                };
-                Source::Index {
-                    package,
-                    version: self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0),
-                }
-            }
-        };
-        let built_in = || manifest::built_in_for(&source.package().ok()?).map(|(_, text)| text.to_owned());
-        let manifest = own_manifest.or_else(built_in);
-        Ok((source, manifest))
-    }
 }

@@ -1,15 +1,19 @@
 //! What people write: `hermesctl.toml` and plugin manifests.
 
+mod channel;
 mod editing;
 mod file;
 pub mod manifest;
 mod parse;
+mod plugin;
 mod settings;
 mod source;
 
+pub use channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use editing::{Declaration, declare, set_autostart, undeclare};
 pub use file::{SpecFile, ValueSpec};
 pub use manifest::Manifest;
 pub use parse::parse_toml;
+pub use plugin::{PluginSpec, Supply};
 pub use settings::Settings;
-pub use source::{Location, Source, WheelName};
+pub use source::{Artifact, Location, Source, WheelName};

@@ -18,6 +18,8 @@ pub struct Settings {
     /// How long a gateway that has beaten may be silent.
     pub stale_after: Period,
     pub check_interval: Period,
+    /// The mean time between looks at a channel that is followed.
+    pub follow_interval: Period,
     /// The longest pause between restarts, and between remedies.
     pub max_backoff: Period,
     /// A gateway that was ready and lived this long has broken any run of crashes.
@@ -42,6 +44,7 @@ impl Default for Settings {
             heartbeat_interval: Period::seconds(5),
             stale_after: Period::seconds(30),
             check_interval: Period::seconds(5),
+            follow_interval: Period::seconds(900),
             max_backoff: Period::seconds(60),
             stable_after: Period::seconds(10),
             start_timeout: Period::seconds(600),
@@ -60,7 +63,8 @@ impl Settings {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        let periods = [self.heartbeat_interval, self.check_interval, self.max_backoff, self.start_timeout];
+        let periods =
+            [self.heartbeat_interval, self.check_interval, self.follow_interval, self.max_backoff, self.start_timeout];
         if periods.iter().any(|period| period.0.as_millis() < 100)
             || [self.max_failed_starts, self.log_days].contains(&0)
             || self.log_max_mb == 0

@@ -15,9 +15,24 @@ use crate::os::{Environment, files};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
-    Index { package: PackageName, version: VersionSpecifiers },
-    Wheel { location: Location, sha256: Option<Sha256> },
+    Index {
+        package: PackageName,
+        version: VersionSpecifiers,
+    },
+    Wheel {
+        location: Location,
+        sha256: Option<Sha256>,
+    },
+    /// Known wheels of one version, and any dependencies that came with them.
+    Pinned {
+        package: PackageName,
+        version: Version,
+        wheels: Vec<Artifact>,
+        carried: Vec<Artifact>,
+    },
 }
+
+pub type Artifact = (Location, Option<Sha256>);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +55,28 @@ impl Location {
             "http" | "https" => Ok(Self::Url(url)),
             "file" => Ok(Self::Path(url.to_file_path().ok().with_context(|| format!("{url} is not a local file"))?)),
             other => bail!("cannot fetch a `{other}:` address; use https, http or a local file"),
+        }
+    }
+
+    /// `path` has forward slashes.
+    pub fn join(&self, path: &str) -> Self {
+        match self {
+            Self::Path(folder) => Self::Path(path.split('/').fold(folder.clone(), |done, part| done.join(part))),
+            Self::Url(url) => {
+                let mut url = url.clone();
+                url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path.split('/'));
+                Self::Url(url)
+            }
+        }
+    }
+
+    /// With its login and query, if it has them.
+    pub fn to_url(&self) -> Result<Url> {
+        match self {
+            Self::Path(path) => {
+                Url::from_file_path(path).ok().with_context(|| format!("{self} is not an absolute path"))
+            }
+            Self::Url(url) => Ok(url.clone()),
         }
     }
 
@@ -89,7 +126,7 @@ impl fmt::Display for Location {
 impl Source {
     pub fn package(&self) -> Result<PackageName> {
         match self {
-            Self::Index { package, .. } => Ok(package.clone()),
+            Self::Index { package, .. } | Self::Pinned { package, .. } => Ok(package.clone()),
             Self::Wheel { location, .. } => Ok(WheelName::parse(&location.file_name())?.package),
         }
     }

@@ -192,6 +192,17 @@ impl Generation {
     }
 }
 
+impl Content {
+    pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
+        let without_code = |content: &Self| {
+            let mut content = Self { runtime: String::new(), ..content.clone() };
+            content.files.retain(|_, it| it.if_taken != IfTaken::Conflict);
+            content
+        };
+        without_code(self) == without_code(other)
+    }
+}
+
 impl Placed {
     /// Programs are the same if their bytes are, wherever they came from.
     pub fn is_same(&self, other: &Self) -> bool {

@@ -7,9 +7,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, State};
+use super::{Generation, State, Wanted};
 use crate::edit::versioned;
 use crate::model::{GenerationId, Sha256};
+use crate::package::Pin;
 
 const KEPT_GENERATIONS: usize = 5;
 const FIRST_RETRY: Duration = Duration::from_secs(300);
@@ -114,10 +115,24 @@ impl History {
     }
 
     /// Once the file has been edited, a hold on something that it no longer asks for has done its work.
-    pub fn drop_answered_holds(&mut self, file: &str, asked: &BTreeMap<String, Sha256>) {
+    /// What a channel offers is not in the file, so a hold on that is answered only by `drop_passed_holds`.
+    pub fn drop_answered_holds(&mut self, file: &str, asked: &Wanted) {
+        let (parts, pins) = (asked.parts(), asked.pins());
+        let is_pinned = |hold: &Hold| {
+            hold.part.strip_prefix("plugins.").is_some_and(|label| matches!(pins.get(label), Some(Pin::Release(_))))
+        };
         if self.file_when_held != Some(Sha256::of(file)) {
-            self.holds.retain(|hold| asked.get(&hold.part) == hold.fingerprint.as_ref());
+            self.holds.retain(|hold| parts.get(&hold.part) == hold.fingerprint.as_ref() || is_pinned(hold));
         }
+    }
+
+    /// A hold on a release is over once its channel has moved on.
+    pub fn drop_passed_holds(&mut self, offered: &Wanted) {
+        let parts = offered.parts();
+        let is_followed = |hold: &Hold| {
+            hold.part.strip_prefix("plugins.").and_then(|label| offered.plugins.get(label)).is_some_and(|it| it.follows)
+        };
+        self.holds.retain(|hold| !is_followed(hold) || parts.get(&hold.part) == hold.fingerprint.as_ref());
     }
 
     /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a while,

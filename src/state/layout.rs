@@ -73,6 +73,10 @@ impl State {
         self.dir.join("secrets.json")
     }
 
+    pub fn sightings(&self) -> PathBuf {
+        self.dir.join("channels.json")
+    }
+
     pub fn autostart(&self) -> PathBuf {
         self.dir.join("autostart.json")
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Hold;
 use crate::model::Sha256;
+use crate::package::{Pin, Pins};
 use crate::spec::Source;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,10 @@ pub struct WantedPlugin {
     pub manifest: Option<String>,
     #[serde(default)]
     pub inputs: BTreeMap<String, Provided>,
+    pub pin: Option<Pin>,
+    /// Whether the supervisor follows its channel.
+    #[serde(default)]
+    pub follows: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -60,9 +65,26 @@ impl Wanted {
         }
     }
 
+    /// The same, but with the releases that `offered` has for the plugins that are followed.
+    pub fn following(&self, mut offered: Self) -> Self {
+        let mut wanted = self.clone();
+        for (label, plugin) in wanted.plugins.iter_mut().filter(|(_, plugin)| plugin.follows) {
+            if let Some(newer) = offered.plugins.remove(label).filter(|newer| newer.follows) {
+                *plugin = newer;
+            }
+        }
+        wanted
+    }
+
+    pub fn pins(&self) -> Pins {
+        self.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), plugin.pin.clone()?))).collect()
+    }
+
     /// A fingerprint for each part that can be held on its own, named as in the file.
     pub fn parts(&self) -> BTreeMap<String, Sha256> {
-        let plugins = self.plugins.iter().map(|(label, plugin)| (format!("plugins.{label}"), Sha256::of_json(plugin)));
+        // A newer record that names the same bytes is no reason to try them again.
+        let fingerprint = |plugin: &WantedPlugin| Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
+        let plugins = self.plugins.iter().map(|(label, plugin)| (format!("plugins.{label}"), fingerprint(plugin)));
         let config =
             self.config.iter().map(|(key, value)| (format!("config.{}", key.join(".")), Sha256::of_json(value)));
         let env = self.env.iter().map(|(name, provided)| (format!("env.{name}"), Sha256::of(&provided.value)));

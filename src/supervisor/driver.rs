@@ -68,7 +68,11 @@ impl<'a> Driver<'a> {
             inputs,
             machine: Machine::default(),
             epoch: Instant::now(),
-            record: SupervisorRecord::succeeding(SupervisorRecord::last(&workspace.state), runs_under),
+            record: SupervisorRecord::succeeding(
+                SupervisorRecord::last(&workspace.state),
+                runs_under,
+                Stamp::of(&workspace.env.executable),
+            ),
             published: None,
             world: World::default(),
             settings_stamp: None,
@@ -116,6 +120,7 @@ impl<'a> Driver<'a> {
             Input::Called(Call::Restart) => {}
         }
         self.feed(event);
+        let mut renews = false;
         for (path, request) in pending_requests(&self.workspace.state) {
             match request {
                 Some(Request::Start) => self.feed(Event::Start),
@@ -123,9 +128,14 @@ impl<'a> Driver<'a> {
                 Some(Request::Settle { takeover }) => self.errands.add(Errand::Settle { takeover }),
                 Some(Request::Quit) => self.feed(Event::Quit),
                 Some(Request::Leave) => self.is_done = true,
+                Some(Request::Renew) => renews = true,
                 None => {}
             }
             let _ = std::fs::remove_file(path);
+        }
+        if renews {
+            let error = signals::run_again(&self.workspace.env.executable);
+            self.log(&format!("cannot become the new hermesctl: {error}"));
         }
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
             self.errands.start_next(self.workspace, &self.inputs);

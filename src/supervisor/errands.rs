@@ -13,8 +13,10 @@ use crate::os::signals;
 pub enum Errand {
     /// Undo an apply that died, and get the current generation running and proven.
     Settle { takeover: bool },
-    /// Follow `hermesctl.toml`.
+    /// Do as `hermesctl.toml` says.
     Apply,
+    /// Ask the channels that are followed.
+    Follow,
 }
 
 #[derive(Default)]
@@ -31,7 +33,7 @@ impl Errands {
     }
 
     pub fn is_settling(&self) -> bool {
-        self.running.as_ref().or(self.waiting.first()).is_some_and(|errand| *errand != Errand::Apply)
+        self.running.as_ref().or(self.waiting.first()).is_some_and(|errand| matches!(errand, Errand::Settle { .. }))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -50,6 +52,7 @@ impl Errands {
         let mut command = workspace.home.own_command(&workspace.state.launch_env(&workspace.env), "errand");
         command.args(match errand {
             Errand::Apply => ["apply"].as_slice(),
+            Errand::Follow => &["follow"],
             Errand::Settle { takeover: false } => &["settle"],
             Errand::Settle { takeover: true } => &["settle", "--takeover"],
         });

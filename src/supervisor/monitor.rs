@@ -50,6 +50,8 @@ pub struct Monitor<'a> {
     /// What was last said of the files on disk, and of the monitor's own trouble.
     said: Vec<String>,
     retried: Option<Timestamp>,
+    /// When the channels were last due, and how many intervals are to pass until they next are.
+    following: (Duration, f64),
 }
 
 impl<'a> Monitor<'a> {
@@ -66,6 +68,7 @@ impl<'a> Monitor<'a> {
             followed: BTreeMap::new(),
             said: Vec::new(),
             retried: None,
+            following: (Duration::ZERO, jitter()),
         }
     }
 
@@ -82,6 +85,12 @@ impl<'a> Monitor<'a> {
         if self.changes.has_settled(workspace) {
             self.settings = workspace.state.settings();
             calls.extend(workspace.remembered_file().exists().then_some(Call::Errand(Errand::Apply)));
+        }
+        if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
+            self.following = (now, 0.5 + jitter());
+            let follows = Generation::current(&workspace.state)
+                .is_ok_and(|it| it.origin.wanted.plugins.values().any(|it| it.follows));
+            calls.extend(follows.then_some(Call::Errand(Errand::Follow)));
         }
         if now >= self.next_round {
             self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
@@ -186,6 +195,11 @@ fn symptoms(health: &Health, is_staged: bool) -> BTreeMap<String, Option<Symptom
         )
     });
     plugins.chain([("the gateway".to_owned(), of_gateway)]).collect()
+}
+
+/// From 0 to 1, so that a fleet which started together does not ask together.
+fn jitter() -> f64 {
+    f64::from(getrandom::u32().unwrap_or(u32::MAX / 2)) / f64::from(u32::MAX)
 }
 
 fn has_room(state: &State) -> bool {

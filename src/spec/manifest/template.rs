@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Names that every manifest can use.
-pub const WELL_KNOWN: [&str; 6] = ["hermes-home", "hermes-profile", "hermes-bin", "user-home", "site", "version"];
+pub const WELL_KNOWN: [&str; 8] =
+    ["channel", "track", "hermes-home", "hermes-profile", "hermes-bin", "user-home", "site", "version"];
 /// Keys whose strings are taken as they are.
 pub const VERBATIM: [&str; 3] = ["pattern", "when", "help"];
 /// Keys below which a string that is only `{name}` takes that value's type.

@@ -1,0 +1,138 @@
+//! Settles where each plugin's wheels come from. A source that moves stays as the lock pins it, unless it is asked again.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use pep440_rs::Version;
+use url::Url;
+
+use super::Workspace;
+use super::wanted::Reader;
+use crate::edit::text;
+use crate::model::{Sha256, problem, with_hint};
+use crate::package::signed::MANIFEST_FILE;
+use crate::package::{ChannelClient, Fetcher, Lock, LockMode, NotAtHand, Pin, Pins, Release};
+use crate::spec::{Channel, Location, PluginSpec, SpecFile, Supply, manifest};
+use crate::state::WantedPlugin;
+
+/// Which of the sources that move are asked again.
+#[derive(Clone, Default, PartialEq)]
+pub enum Refresh {
+    #[default]
+    None,
+    /// These labels, or all if there are none.
+    Plugins(Vec<String>),
+    /// This one moves to a version of its store, and stays until its channel next moves.
+    To(String, Version),
+    /// Those that the supervisor follows, and nothing else in the file is taken up.
+    Followed,
+}
+
+impl Refresh {
+    fn covers(&self, label: &str) -> bool {
+        match self {
+            Self::None | Self::Followed => false,
+            Self::Plugins(labels) => labels.is_empty() || labels.iter().any(|it| it == label),
+            Self::To(only, _) => only == label,
+        }
+    }
+}
+
+impl Reader<'_> {
+    /// The plugins, without their inputs.
+    pub fn sources(&mut self) -> Result<BTreeMap<String, WantedPlugin>> {
+        let (file, mut plugins, mut labels) = (self.file, BTreeMap::new(), BTreeMap::new());
+        let (fetcher, pins) = (self.workspace.fetcher(self.request.offline, logins(self.workspace, file)), self.pins());
+        for (label, spec) in &file.spec.plugins {
+            let plugin = self.source(label, spec, pins.get(label), &fetcher);
+            let plugin = plugin.with_context(|| self.unusable(&format!("[plugins.{label}]")))?;
+            let package = plugin.source.package()?;
+            if let Some(other) = labels.insert(package.clone(), label) {
+                return Err(problem(
+                    format!("[plugins.{other}] and [plugins.{label}] are both {package}"),
+                    "keep one of them",
+                ));
+            }
+            plugins.insert(label.clone(), plugin);
+        }
+        Ok(plugins)
+    }
+
+    /// A lock that cannot be read is reported when it is needed.
+    fn pins(&self) -> Pins {
+        let has_any = self.file.spec.plugins.values().any(PluginSpec::moves);
+        let read = || Lock::parse(&text::read(&self.file.lock_path).ok()??, &self.file.lock_path).ok();
+        has_any.then(read).flatten().map(|lock| lock.pins).unwrap_or_default()
+    }
+
+    fn source(&mut self, label: &str, spec: &PluginSpec, pin: Option<&Pin>, fetcher: &Fetcher) -> Result<WantedPlugin> {
+        let (file, env) = (self.file, &self.workspace.env);
+        let plain =
+            |source| WantedPlugin { source, manifest: None, inputs: BTreeMap::new(), pin: None, follows: false };
+        let mut plugin = match spec.supply(label, file, env)? {
+            Supply::Fixed(source) => plain(source),
+            Supply::Channel(channel) => {
+                let client = ChannelClient { channel: &channel, fetcher };
+                let release = self.release(label, &client, pin)?;
+                let (source, manifest) = (release.source(&channel), self.carried_manifest(label, &client, &release)?);
+                WantedPlugin { manifest, pin: Some(Pin::Release(release)), follows: channel.follows, ..plain(source) }
+            }
+        };
+        let package = plugin.source.package()?;
+        let built_in = || manifest::built_in_for(&package).map(|(_, text)| text.to_owned());
+        plugin.manifest = spec.own_manifest(file, env)?.or(plugin.manifest).or_else(built_in);
+        Ok(plugin)
+    }
+
+    fn release(&mut self, label: &str, client: &ChannelClient, pin: Option<&Pin>) -> Result<Release> {
+        let (channel @ Channel { follows, version, .. }, refresh) = (client.channel, &self.request.refresh);
+        let pinned = match pin {
+            Some(Pin::Release(release)) if release.answers(channel) => Some(release),
+            _ => None,
+        };
+        let is_following = *follows && *refresh == Refresh::Followed;
+        match pinned {
+            Some(release) if !is_following && !refresh.covers(label) => return Ok(release.clone()),
+            // A lock that was copied here also says how far the channel had got.
+            Some(release) => drop(self.seen.admit(channel, &release.store, release.sequence)),
+            None => self.ensure_may_pin(label)?,
+        }
+        let record = client.record(&mut self.seen)?;
+        match (pinned, refresh) {
+            (Some(release), _) if is_following && release.sequence == record.sequence => Ok(release.clone()),
+            (_, Refresh::To(only, moved)) if only == label => client.release(&record, Some(moved)),
+            _ => client.release(&record, version.as_ref()),
+        }
+    }
+
+    fn ensure_may_pin(&self, label: &str) -> Result<()> {
+        if self.request.lock != LockMode::Frozen {
+            return Ok(());
+        }
+        let what = format!("--locked needs a current lock, but it does not pin {label}");
+        Err(with_hint(NotAtHand(what).into(), "run `hermesctl lock`, or leave out --locked"))
+    }
+
+    /// The one that is in use is not fetched again.
+    fn carried_manifest(&self, label: &str, client: &ChannelClient, release: &Release) -> Result<Option<String>> {
+        let in_use = self.earlier.plugins.get(label).and_then(|plugin| plugin.manifest.clone());
+        let same = in_use.filter(|text| release.files.0.get(MANIFEST_FILE) == Some(&Sha256::of(text)));
+        same.map_or_else(|| client.manifest(release), |text| Ok(Some(text)))
+    }
+}
+
+/// The lock holds no passwords, so downloads take them from the addresses that the user gave.
+pub fn logins(workspace: &Workspace, file: &SpecFile) -> Vec<Url> {
+    const VARIABLES: [&str; 6] =
+        ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
+    let index = &file.spec.index;
+    let from_variables =
+        VARIABLES.iter().filter_map(|name| workspace.package_env.get(name)).flat_map(str::split_whitespace);
+    let addresses = index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables);
+    addresses.chain(file.spec.plugins.values().filter_map(PluginSpec::address)).flat_map(Url::parse).collect()
+}
+
+pub fn has_login(file: &SpecFile) -> bool {
+    let urls = file.spec.plugins.values().filter_map(PluginSpec::address).flat_map(Url::parse);
+    urls.map(Location::Url).any(|location| location.has_secrets())
+}

@@ -1,0 +1,25 @@
+//! What a source that moves stood for when it was last asked.
+
+use std::collections::BTreeMap;
+
+use pep508_rs::PackageName;
+use serde::{Deserialize, Serialize};
+
+use super::Release;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pin {
+    Release(Release),
+}
+
+/// By the plugin's label.
+pub type Pins = BTreeMap<String, Pin>;
+
+impl Pin {
+    pub fn package(&self) -> &PackageName {
+        match self {
+            Self::Release(release) => &release.package,
+        }
+    }
+}

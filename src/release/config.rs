@@ -1,0 +1,95 @@
+//! `release.toml`: what a plugin's author would otherwise repeat in flags.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::{Input, Platform};
+use crate::edit::{text, versioned};
+use crate::model::{Sha256, Tier, problem};
+use crate::os::Environment;
+use crate::spec::{Location, PublicKey, parse_toml};
+
+pub const FILE_NAME: &str = "release.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ReleaseFile {
+    schema: u32,
+    keys: Vec<String>,
+    pub manifest: Option<PathBuf>,
+    pub dependencies: Option<PathBuf>,
+    pub stores: BTreeMap<String, StoreSpec>,
+    pub binaries: Binaries,
+    pub hermesctl: Binaries,
+    pub gate: Gate,
+    /// Where its relative paths start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct StoreSpec {
+    pub location: String,
+    /// Where clients reach it.
+    pub url: Option<String>,
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    pub virtual_hosted: Option<bool>,
+    pub conditional_writes: Option<bool>,
+    /// What the names of its variables begin with, in place of `AWS`.
+    pub credentials: Option<String>,
+    pub branch_builds: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Binaries {
+    pub name: Option<String>,
+    pub version: Option<String>,
+    platforms: BTreeMap<Platform, Pinned>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pinned {
+    /// A path or an address, in which `{version}` is filled in.
+    from: String,
+    sha256: Option<Sha256>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gate {
+    pub tier: Option<Tier>,
+}
+
+impl ReleaseFile {
+    /// The named file, which must exist; or else the one in the working folder, which need not.
+    pub fn find(env: &Environment, named: Option<&Path>) -> Result<Self> {
+        let path = env.absolute(named.unwrap_or(Path::new(FILE_NAME)));
+        let text = text::read(&path)?;
+        if text.is_none() && named.is_some() {
+            return Err(problem(format!("there is no {}", path.display()), "`hermesctl release init` writes one"));
+        }
+        let file: Self = parse_toml(&text.unwrap_or_default(), &path.display().to_string())?;
+        versioned::ensure_known(file.schema, &path)?;
+        Ok(Self { folder: path.with_file_name(""), ..file })
+    }
+
+    pub fn keys(&self, env: &Environment) -> Result<Vec<PublicKey>> {
+        PublicKey::parse_all(&self.keys, env, &self.folder)
+            .with_context(|| format!("`keys` in {FILE_NAME} cannot be used"))
+    }
+
+    pub fn inputs(&self, binaries: &Binaries, env: &Environment) -> Result<BTreeMap<Platform, Input>> {
+        let input = |(platform, pinned): (&Platform, &Pinned)| {
+            let from = pinned.from.replace("{version}", binaries.version.as_deref().unwrap_or_default());
+            Ok((*platform, Input { location: Location::parse(&from, env, &self.folder)?, sha256: pinned.sha256 }))
+        };
+        binaries.platforms.iter().map(input).collect()
+    }
+}

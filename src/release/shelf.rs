@@ -1,0 +1,173 @@
+//! Reads a store, and believes only what the trusted keys vouch for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use pep440_rs::Version;
+use pep508_rs::PackageName;
+use serde::{Deserialize, Serialize};
+
+use super::store::Object;
+use super::{Built, Store, installers};
+use crate::edit::versioned;
+use crate::model::{Sha256, problem};
+use crate::package::signed::{Pointer, Record, SEAL_FILE, SUMS_FILE, Seal};
+use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
+
+pub(super) const IDENTITY_FILE: &str = "store.json";
+
+pub struct Shelf<'a> {
+    pub store: Store<'a>,
+    pub keys: Vec<PublicKey>,
+}
+
+/// Written once. The id keeps a record of the test store from counting in production.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub id: String,
+    pub distribution: PackageName,
+    /// The address that was last given for clients.
+    pub url: Option<String>,
+}
+
+/// A release in a store, with every byte verified.
+pub struct Stored {
+    pub built: Built,
+    pub pointer: Pointer,
+}
+
+impl Shelf<'_> {
+    pub(super) fn identity(&self) -> Result<Option<Identity>> {
+        self.store.bytes(IDENTITY_FILE)?.map(|bytes| versioned::parse(&bytes, IDENTITY_FILE.as_ref())).transpose()
+    }
+
+    pub(super) fn record(&self, channel: &str) -> Result<Option<(Record, Object)>> {
+        let Some(object) = self.store.get(&Record::file_name(channel))? else { return Ok(None) };
+        let record = Record::open(&object.bytes, channel, &self.keys)
+            .and_then(|record| self.ensure_ours(&record.store).map(|()| record));
+        Ok(Some((record.with_context(|| format!("the record of `{channel}` in {} is refused", self.store))?, object)))
+    }
+
+    pub fn records(&self) -> Result<Vec<Record>> {
+        self.channels()?
+            .iter()
+            .filter_map(|channel| self.record(channel).transpose())
+            .map(|found| Ok(found?.0))
+            .collect()
+    }
+
+    /// Only for showing.
+    pub fn unverified_records(&self) -> Result<Vec<Record>> {
+        let read = |channel: &String| {
+            let (name, first_line) = (Record::file_name(channel), |bytes: Vec<u8>| {
+                bytes.into_iter().take_while(|byte| *byte != b'\n').collect::<Vec<_>>()
+            });
+            self.store.bytes(&name)?.map(|bytes| versioned::parse(&first_line(bytes), name.as_ref())).transpose()
+        };
+        self.channels()?.iter().filter_map(|channel| read(channel).transpose()).collect()
+    }
+
+    fn channels(&self) -> Result<Vec<String>> {
+        let names = self.store.names()?.unwrap_or_default();
+        let listed = names.iter().filter_map(|name| name.strip_suffix(".record"));
+        let channels: BTreeSet<&str> = listed.chain([STABLE_TRACK, PRE_RELEASE_TRACK]).collect();
+        Ok(channels.into_iter().rev().map(str::to_owned).collect())
+    }
+
+    /// Those that were uploaded to the end, the newest first.
+    pub fn versions(&self) -> Result<Vec<Version>> {
+        let mut versions = Vec::new();
+        for name in self.store.names()?.unwrap_or_default() {
+            if let Some(Ok(version)) = name.strip_prefix('v').map(str::parse::<Version>)
+                && self.store.get(&format!("{name}/{SEAL_FILE}"))?.is_some()
+            {
+                versions.push(version);
+            }
+        }
+        versions.sort_by(|a, b| b.cmp(a));
+        Ok(versions)
+    }
+
+    pub fn release(&self, folder: &str) -> Result<Stored> {
+        let (seal, sums) = self.seal(folder)?;
+        let check = || {
+            self.installers(&seal)?;
+            Built::verified(&sums, |name| self.store.bytes(&format!("{folder}/{name}")))
+        };
+        let built = check().with_context(|| format!("{folder} in {} is damaged", self.store))?;
+        Ok(Stored {
+            built,
+            pointer: Pointer { version: seal.version, folder: folder.to_owned(), sums: Sha256::of(sums) },
+        })
+    }
+
+    /// The release that a record names.
+    pub fn release_at(&self, pointer: &Pointer) -> Result<Stored> {
+        let other = || {
+            problem(
+                format!("{} in {} has other bytes than the channel's record names", pointer.folder, self.store),
+                "publish it again",
+            )
+        };
+        Some(self.release(&pointer.folder)?).filter(|stored| stored.pointer == *pointer).ok_or_else(other)
+    }
+
+    pub(super) fn seal(&self, folder: &str) -> Result<(Seal, Vec<u8>)> {
+        let read = |name| {
+            let what = format!("{} has no complete release in {folder}", self.store);
+            self.store
+                .bytes(&format!("{folder}/{name}"))?
+                .ok_or_else(|| problem(what, "`hermesctl release status STORE` lists its versions"))
+        };
+        let (sums, signature) = (read(SUMS_FILE)?, read(SEAL_FILE)?);
+        let check = |seal: Seal| {
+            anyhow::ensure!(seal.folder == folder, "it was signed as {}", seal.folder);
+            self.ensure_ours(&seal.store).map(|()| seal)
+        };
+        let seal = Seal::open(&sums, &signature, &self.keys).and_then(check);
+        Ok((seal.with_context(|| format!("{folder}/{SUMS_FILE} in {} is refused", self.store))?, sums))
+    }
+
+    fn installers(&self, seal: &Seal) -> Result<BTreeMap<String, Vec<u8>>> {
+        let read = |(name, sha256): (&String, &Sha256)| {
+            let path = installers::archived(&seal.folder, name);
+            let bytes = self.store.bytes(&path)?.filter(|bytes| Sha256::of(bytes) == *sha256);
+            Ok((
+                name.clone(),
+                bytes.ok_or_else(|| {
+                    problem(format!("{path} is missing, or is not as it was signed"), "publish that version again")
+                })?,
+            ))
+        };
+        seal.installers.iter().map(read).collect()
+    }
+
+    /// The files at the top of the store that follow from a record. The installers are those of `latest`, once it has any.
+    pub(super) fn derived(&self, record: &Record) -> Result<BTreeMap<String, Vec<u8>>> {
+        let leads = record.channel == STABLE_TRACK
+            || (record.channel == PRE_RELEASE_TRACK && self.record(STABLE_TRACK)?.is_none());
+        let mut files = if leads { self.installers(&self.seal(&record.release.folder)?.0)? } else { BTreeMap::new() };
+        files.insert(record.channel.clone(), format!("{}\n", record.release.version).into_bytes());
+        Ok(files)
+    }
+
+    /// Checks all that a client of this channel would fetch.
+    pub fn verify(&self, record: &Record) -> Result<()> {
+        self.release_at(&record.release)?;
+        for (name, bytes) in self.derived(record)? {
+            if self.store.bytes(&name)? != Some(bytes) {
+                let what = format!("{name} in {} does not follow the record of `{}`", self.store, record.channel);
+                return Err(problem(
+                    what,
+                    "run the last publish or promotion again, or `hermesctl release rollback --version` with the channel's version",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn ensure_ours(&self, id: &str) -> Result<()> {
+        anyhow::ensure!(self.identity()?.is_some_and(|identity| identity.id == id), "it was signed for another store");
+        Ok(())
+    }
+}

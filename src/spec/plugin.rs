@@ -1,0 +1,139 @@
+//! `[plugins.<label>]` in `hermesctl.toml`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use pep440_rs::{Operator, Version, VersionSpecifiers};
+use pep508_rs::PackageName;
+use serde::Deserialize;
+
+use super::channel::KeyTexts;
+use super::{Channel, Location, Manifest, Source, SpecFile, ValueSpec, manifest};
+use crate::model::{Hint, Sha256, problem};
+use crate::os::Environment;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PluginSpec {
+    pub package: Option<PackageName>,
+    version: Option<VersionSpec>,
+    pub wheel: Option<String>,
+    sha256: Option<Sha256>,
+    pub channel: Option<String>,
+    track: Option<String>,
+    public_key: Option<KeyTexts>,
+    pub follow: Option<bool>,
+    pub manifest: Option<PathBuf>,
+    pub inputs: BTreeMap<String, ValueSpec>,
+}
+
+/// Where the file says that a plugin comes from.
+pub enum Supply {
+    Fixed(Source),
+    /// It has to be asked which wheel that is today.
+    Channel(Channel),
+}
+
+/// A bare version means exactly that one.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+struct VersionSpec(VersionSpecifiers);
+
+impl TryFrom<String> for VersionSpec {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let exactly = if text.trim().starts_with(|c: char| c.is_ascii_alphanumeric()) { "==" } else { "" };
+        let parsed = format!("{exactly}{text}").parse().map(Self);
+        parsed.map_err(|_| format!("`{text}` is not a version such as \"1.2.0\" or a range such as \">=1.2,<2\""))
+    }
+}
+
+impl VersionSpec {
+    fn exact(&self) -> Result<Version> {
+        match &self.0[..] {
+            [only] if *only.operator() == Operator::Equal => Ok(only.version().clone()),
+            _ => Err(problem(
+                "with a `channel`, `version` must be exactly one version",
+                "remove it to follow the channel",
+            )),
+        }
+    }
+}
+
+impl Supply {
+    /// `None` where only fetching it would tell.
+    pub fn package(&self) -> Option<PackageName> {
+        match self {
+            Self::Fixed(source) => source.package().ok(),
+            Self::Channel(channel) => channel.package.clone(),
+        }
+    }
+}
+
+impl PluginSpec {
+    /// The keys that say where a plugin comes from.
+    pub const SOURCE_KEYS: [&str; 8] =
+        ["package", "version", "wheel", "sha256", "channel", "track", "public-key", "follow"];
+
+    /// With no source of its own, `label` names a built-in manifest or else a distribution.
+    pub fn supply(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<Supply> {
+        self.ensure_one_source()?;
+        if let Some(wheel) = &self.wheel {
+            let location = Location::parse(wheel, env, &file.folder)?;
+            return Ok(Supply::Fixed(Source::Wheel { location, sha256: self.sha256 }));
+        }
+        if let Some(address) = &self.channel {
+            let keys = self.public_key.as_ref().map_or(&[][..], KeyTexts::all);
+            return Ok(Supply::Channel(Channel {
+                package: self.package.clone(),
+                version: self.version.as_ref().map(VersionSpec::exact).transpose()?,
+                follows: self.follow == Some(true),
+                ..Channel::new(address, self.track.as_deref(), keys, env, &file.folder)?
+            }));
+        }
+        let package = match (&self.package, self.own_manifest(file, env)?.as_deref().or(manifest::built_in(label))) {
+            (Some(package), _) => package.clone(),
+            (None, Some(text)) => Manifest::parse(text, label)?.package.name,
+            (None, None) => label
+                .parse()
+                .ok()
+                .context("that is not a distribution's name")
+                .hint("say where it comes from, with `package` or `wheel`")?,
+        };
+        let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
+        Ok(Supply::Fixed(Source::Index { package, version }))
+    }
+
+    /// Whether it has a source that the lock must pin.
+    pub fn moves(&self) -> bool {
+        self.channel.is_some()
+    }
+
+    /// Its source as it was written, which may be an address with a login.
+    pub fn address(&self) -> Option<&str> {
+        self.wheel.as_deref().or(self.channel.as_deref())
+    }
+
+    pub fn own_manifest(&self, file: &SpecFile, env: &Environment) -> Result<Option<String>> {
+        self.manifest.as_ref().map(|path| Manifest::read_text(&file.resolve(env, path))).transpose()
+    }
+
+    fn ensure_one_source(&self) -> Result<()> {
+        let names_package = self.package.is_some() || self.version.is_some();
+        let has_channel_keys = self.track.is_some() || self.public_key.is_some() || self.follow.is_some();
+        let (what, hint) = if self.wheel.is_some() && self.channel.is_some() {
+            ("it has more than one source", "keep one of `wheel` and `channel`")
+        } else if self.wheel.is_some() && names_package {
+            ("`wheel` already says which package and version", "remove `package` and `version`")
+        } else if self.sha256.is_some() && self.wheel.is_none() {
+            ("`sha256` needs a `wheel`", "remove it: the lock holds the hashes of packages")
+        } else if has_channel_keys && self.channel.is_none() {
+            ("`track`, `public-key` and `follow` need a `channel`", "add the channel's address, or remove them")
+        } else {
+            return Ok(());
+        };
+        Err(problem(what, hint))
+    }
+}

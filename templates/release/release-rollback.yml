@@ -1,0 +1,34 @@
+name: Roll back production
+
+on:
+  workflow_dispatch:
+    inputs:
+      channel:
+        description: The channel to move
+        type: choice
+        options: [latest, beta]
+        default: latest
+      version:
+        description: The version to return to; empty for the one before
+        type: string
+
+permissions:
+  contents: read
+
+jobs:
+  rollback:
+    runs-on: ubuntu-latest
+    environment: production
+    concurrency: release-store-production
+    steps:
+      - uses: actions/checkout@v4
+      # @SET_UP@
+      - name: Repoint the channel
+        env:
+          CHANNEL: ${{ inputs.channel }}
+          VERSION: ${{ inputs.version }}
+          HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
+          PRODUCTION_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
+          PRODUCTION_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
+        run: hermesctl release rollback --to production --channel "$CHANNEL" ${VERSION:+--version "$VERSION"} >>"$GITHUB_STEP_SUMMARY"

@@ -1,0 +1,49 @@
+name: Build and deploy to test
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # @SET_UP@
+      - run: uv build --wheel --out-dir "$RUNNER_TEMP/wheel"
+      - name: Build once
+        run: hermesctl release build --wheel "$RUNNER_TEMP"/wheel/*.whl --out "$RUNNER_TEMP/release" --expect-version "$GITHUB_REF_NAME"
+      - name: Prove it in a real Hermes
+        run: hermesctl try --release "$RUNNER_TEMP/release"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: release
+          path: ${{ runner.temp }}/release
+
+  deploy:
+    needs: build
+    runs-on: ubuntu-latest
+    environment: test
+    concurrency: release-store-test
+    steps:
+      - uses: actions/checkout@v4
+      # @SET_UP@
+      - uses: actions/download-artifact@v4
+        with:
+          name: release
+          path: ${{ runner.temp }}/release
+      - name: Deploy to test
+        env:
+          HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
+          TEST_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
+          TEST_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
+        run: |
+          hermesctl release publish "$RUNNER_TEMP/release" --to test --allow-older >>"$GITHUB_STEP_SUMMARY"
+          echo "::notice title=Pending promotion::$GITHUB_REF_NAME is in the test store, pending promotion. Run the workflow Promote to production to release it."
