@@ -21,7 +21,7 @@ pub use publish::{Moved, Placement, Publisher};
 pub use scaffold::scaffold;
 pub use shelf::Shelf;
 pub use store::Store;
-pub use upgrade::{OwnChannel};
+pub use upgrade::OwnChannel;
 
 /// The distribution as which hermesctl itself is released.
 const OWN_PACKAGE: &str = "hermesctl";

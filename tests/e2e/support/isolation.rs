@@ -36,6 +36,16 @@ pub fn skip(why: &str) {
     say(&format!("SKIPPED in {}: {why}", std::thread::current().name().unwrap()));
 }
 
+/// A program that `.ci/run` installs. Elsewhere, what needs it is left out if it is missing.
+pub fn tool(name: &str) -> Option<std::path::PathBuf> {
+    let found = which::which(name).ok();
+    if found.is_none() {
+        assert!(std::env::var_os("HERMESCTL_TEST_TOOLS").is_none(), "there is no {name}");
+        skip(&format!("there is no {name}"));
+    }
+    found
+}
+
 pub fn is_isolated() -> bool {
     std::env::var_os(INSIDE).is_some()
 }

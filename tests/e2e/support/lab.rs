@@ -94,7 +94,7 @@ impl Lab {
         self.put_on_path(self.dir.join("fakes"));
     }
 
-    fn put_on_path(&mut self, folder: PathBuf) {
+    pub fn put_on_path(&mut self, folder: PathBuf) {
         let folders = std::iter::once(folder).chain(std::env::split_paths(&self.env["PATH"]));
         self.env.insert("PATH", std::env::join_paths(folders).unwrap());
     }
@@ -114,10 +114,7 @@ impl Lab {
     }
 
     pub fn run(&self, args: &[&str]) -> Ran {
-        let output = self.hermesctl(args).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        println!("$ hermesctl {}\n{stderr}{stdout}", args.join(" "));
-        Ran { code: output.status.code().unwrap(), stdout, stderr }
+        Ran::of(&mut self.hermesctl(args))
     }
 
     #[track_caller]
@@ -271,6 +268,16 @@ impl Drop for Lab {
 }
 
 impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        println!(
+            "$ {}\n{stderr}{stdout}",
+            command.get_args().map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+        );
+        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stderr, self.stdout);

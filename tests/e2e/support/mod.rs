@@ -1,6 +1,7 @@
 pub mod fixtures;
 mod isolation;
 mod lab;
+mod publishing;
 mod server;
 mod standins;
 mod wheel;
@@ -10,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use fixtures::{NEWEST, OLDEST};
-pub use isolation::{is_isolated, isolated, skip};
-pub use lab::Lab;
+pub use isolation::{is_isolated, isolated, skip, tool};
+pub use lab::{Lab, Ran};
+pub use publishing::{PROGRAM, S3, platform};
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
 pub use wheel::{Wheel, notes, sha256};
