@@ -5,10 +5,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_FILE = Path(__file__).absolute()
+_IS_MODEL_PROVIDER = _FILE.parents[1].name == "model-providers"
+
 
 def _runtime() -> Any:
     """The runtime of the generation that this process loaded first, so that it never mixes two."""
-    state = Path(__file__).absolute().parents[2] / "hermesctl"
+    state = _FILE.parents[3 if _IS_MODEL_PROVIDER else 2] / "hermesctl"
     name = f"_hermesctl_{str(state.resolve()).encode(errors='replace').hex()}"
     if name not in sys.modules:
         generation = json.loads((state / "current.json").read_text(encoding="utf-8"))["generation"]
@@ -22,9 +25,20 @@ def _runtime() -> Any:
 
 def register(context: Any) -> None:
     """Hermes calls this when the file is a plugin's `__init__.py`."""
-    _runtime().register(Path(__file__).parent.name, context)
+    _runtime().register(_FILE.parent.name, context)
 
 
 def handle(event_type: str, context: Any) -> None:
     """Hermes calls this when the file is a gateway hook's `handler.py`."""
-    _runtime().beat()
+    _runtime().start()
+
+
+def __getattr__(name: str) -> Any:
+    """Hermes takes more than `register` from a memory provider's module, and from its `cli.py`."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return _runtime().exported(_FILE, name)
+
+
+if _IS_MODEL_PROVIDER:
+    register(None)

@@ -1,5 +1,6 @@
-"""Describes the Python that Hermes runs in, as JSON in the file named first. Imports nothing of Hermes."""
+"""Describes the Python that Hermes runs in, as JSON in the file named first. It starts nothing of Hermes."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import json
@@ -10,6 +11,8 @@ import sys
 import sysconfig
 from pathlib import Path
 from typing import Any
+
+GROUPS = ("hermes_agent.plugins", "hermes_agent.memory_providers")
 
 
 def packages() -> dict[str, Any]:
@@ -25,7 +28,7 @@ def packages() -> dict[str, Any]:
             {
                 "version": metadata["Version"],
                 "optional": [line for line in requires if "extra" in line.partition(";")[2]],
-                "plugins": [entry.name for entry in dist.entry_points if entry.group == "hermes_agent.plugins"],
+                "plugins": [entry.name for entry in dist.entry_points if entry.group in GROUPS],
                 "folder": str(dist.locate_file("")),
             },
         )
@@ -65,16 +68,36 @@ def hermes_code() -> Path | None:
     return Path(spec.origin).parent if spec and spec.origin else None
 
 
+def source_version(code: Path) -> str | None:
+    """A source install that manages its own environments has no version in its metadata."""
+    with contextlib.suppress(Exception):
+        return str(json.loads((code.parent / "install-stamp.json").read_bytes())["baseVersion"])
+    with contextlib.suppress(Exception):
+        return str(importlib.import_module("hermes_cli.version_info").get_version_info().base_version)
+    found = re.search(r'^__version__ = "(.+?)"', (code / "__init__.py").read_text(encoding="utf-8"), re.MULTILINE)
+    return found[1] if found else None
+
+
+def environment() -> Path | None:
+    folders = (folder for entry in sys.path if entry.endswith("site-packages") for folder in Path(entry).parents[:3])
+    return next((folder for folder in folders if (folder / "pyvenv.cfg").is_file()), None)
+
+
 def main() -> None:
-    code = hermes_code()
+    code, venv, installed = hermes_code(), environment(), packages()
+    if code and installed.get("hermes-agent", {}).get("version", "0.0.0") == "0.0.0":
+        empty = {"optional": [], "plugins": [], "folder": str(code.parent)}
+        installed["hermes-agent"] = {**installed.get("hermes-agent", empty), "version": source_version(code) or ""}
     gateway = code / "gateway.py" if code else None
     facts = {
         "abi": "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
         "platform": wheel_platform(),
         "markers": markers(),
-        "packages": packages(),
+        "packages": installed,
         "search_path": [entry for entry in sys.path if os.path.isdir(entry)],
         "code": code and str(code),
+        "environment": venv and str(venv),
+        "is_bootstrapped": sys.prefix == sys.base_prefix,
         "knows_supervisors": bool(gateway and gateway.is_file() and b"--external-supervisor" in gateway.read_bytes()),
     }
     Path(sys.argv[1]).write_text(json.dumps(facts), encoding="utf-8")

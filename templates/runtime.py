@@ -27,16 +27,19 @@ STATE = FOLDER.parents[1]
 GENERATION = json.loads((FOLDER / "generation.json").read_text(encoding="utf-8"))
 SITE = STATE / "sites" / (GENERATION["site"] or "none")
 LIB = SITE / "lib"
-TARGETS = {name: target for plugin in GENERATION["plugins"].values() for name, target in plugin["entries"].items()}
+ENTRIES = {name: entry for plugin in GENERATION["plugins"].values() for name, entry in plugin["entries"].items()}
 ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
 SLOW_SECONDS = 1.5
+ASK_AGAIN_SECONDS = 5
 RUN_MODULE = (
-    "import runpy, site, sys; site.addsitedir(sys.argv.pop(1)); "
+    "import os, runpy, site, sys; *host, ours = sys.argv.pop(1).split(os.pathsep); "
+    "sys.path += [entry for entry in host if entry not in sys.path]; site.addsitedir(ours); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
 _receipt: dict[str, Any] = {}
 _receipt_lock = threading.RLock()
+_availability: dict[str, bool] = {}
 
 
 def add_site() -> None:
@@ -67,7 +70,9 @@ def _serve_child_modules() -> None:
     def start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
         words = list(args) if isinstance(args, list | tuple) else []
         if len(words) > 2 and words[:2] == [sys.executable, "-m"] and f"{words[2]}.".startswith(prefixes):
-            args = [sys.executable, "-c", RUN_MODULE, str(LIB), *words[2:]]
+            # Where a launcher puts Hermes's packages on the path, `sys.executable` alone does not have them.
+            folders = [*(entry for entry in sys.path if entry and entry != str(LIB)), str(LIB)]
+            args = [sys.executable, "-c", RUN_MODULE, os.pathsep.join(folders), *words[2:]]
         original(self, args, *rest, **options)
 
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
@@ -92,29 +97,64 @@ def _listen_to_logs() -> None:
 
 
 def find_register(name: str) -> Callable[[Any], object]:
-    add_site()
-    module_name, _, attribute = TARGETS[name].partition(":")
-    found: Any = importlib.import_module(module_name)
-    origin = getattr(found, "__file__", None)
-    if origin and not Path(origin).is_relative_to(LIB):
-        raise ImportError(f"the module {module_name} is hidden by another of that name, {origin}")
-    for part in filter(None, attribute.split(".")):
+    target, kind = ENTRIES[name]["target"], ENTRIES[name]["kind"]
+    found = _module(name)
+    for part in filter(None, target.partition(":")[2].split(".")):
         found = getattr(found, part)
+    if kind == "model":
+        # Its import is what registers it.
+        return lambda _: found() if callable(found) else None
+    if kind == "memory" and (isinstance(found, type) or not (callable(found) or hasattr(found, "register"))):
+        return lambda context: context.register_memory_provider(_provider_class(found)())
     function: Callable[[Any], object] = getattr(found, "register", found)
     if not callable(function):
-        raise AttributeError(f"the entry point `{name} = {TARGETS[name]}` has no register() function")
+        raise AttributeError(f"the entry point `{name} = {target}` has no register() function")
     return function
 
 
+def _module(name: str, below: str = "") -> Any:
+    add_site()
+    module_name = ENTRIES[name]["target"].partition(":")[0] + below
+    module = importlib.import_module(module_name)
+    origin = getattr(module, "__file__", None)
+    # A gateway that serves several profiles has each one's folder on its path, with the same versions in them.
+    if origin and not any(folder.match("hermesctl/sites/*/lib") for folder in Path(origin).parents):
+        raise ImportError(f"the module {module_name} is hidden by another of that name, {origin}")
+    return module
+
+
+def _provider_class(found: Any) -> Any:
+    base = importlib.import_module("agent.memory_provider").MemoryProvider
+    for candidate in [found, *vars(found).values()]:
+        if isinstance(candidate, type) and issubclass(candidate, base) and candidate is not base:
+            return candidate
+    raise AttributeError("it has neither a register() function nor a memory provider's class")
+
+
+def exported(loader: Path, attribute: str) -> Any:
+    name = loader.parent.name
+    if ENTRIES.get(name, {}).get("kind") != "memory":
+        raise AttributeError(attribute)
+    return getattr(_module(name, ".cli" if loader.stem == "cli" else ""), attribute)
+
+
 def register(name: str, context: Any) -> None:
-    if name not in TARGETS:
+    if name not in ENTRIES:
         raise RuntimeError(f"{name} was installed after this process started; restart it")
-    record(name, state="loading")
+    kind = ENTRIES[name]["kind"]
+    # Hermes makes a new memory provider for each conversation, and the proof stands meanwhile.
+    if name not in _availability:
+        record(name, state="loading")
     done = threading.Event()
     threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
-    hooks = _count_hooks(context)
+    hooks, platforms = _note_calls(context, "register_hook"), _note_calls(context, "register_platform")
+    memories, models = _note_calls(context, "register_memory_provider"), _model_providers(kind)
     try:
         find_register(name)(context)
+        if (kind == "memory" and not memories) or (kind == "model" and _model_providers(kind) == models):
+            raise LookupError(f"it registered no {kind} provider")
+        if getattr(context, "_load_abandoned", False):
+            raise TimeoutError("it took longer than plugins.load_timeout_seconds, so Hermes went on without it")
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -122,22 +162,29 @@ def register(name: str, context: Any) -> None:
         # Hermes survives an ordinary error, but SystemExit would end the gateway.
         raise RuntimeError(describe(error)) from error
     else:
-        record(name, state="loaded", hooks=len(hooks))
+        if name in _availability:
+            record(name, state="loaded", is_available=_availability[name])
+        elif kind != "memory":
+            record(name, state="loaded", hooks=len(hooks), platforms=[str(it) for it in platforms])
     finally:
         done.set()
 
 
-def _count_hooks(context: Any) -> list[None]:
-    """A list that grows with each hook registered through `context`."""
-    calls: list[None] = []
-    with contextlib.suppress(AttributeError):
-        original = context.register_hook
+def _model_providers(kind: str) -> list[int]:
+    return [id(it) for it in importlib.import_module("providers").list_providers()] if kind == "model" else []
 
-        def register_hook(*args: Any, **options: Any) -> Any:
-            calls.append(None)
+
+def _note_calls(context: Any, method: str) -> list[object]:
+    """A list that grows by the first argument of each call of that method."""
+    calls: list[object] = []
+    with contextlib.suppress(AttributeError):
+        original = getattr(context, method)
+
+        def noting(*args: Any, **options: Any) -> Any:
+            calls.append(args[0] if args else options.get("name"))
             return original(*args, **options)
 
-        context.register_hook = register_hook
+        setattr(context, method, noting)
     return calls
 
 
@@ -163,7 +210,7 @@ def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
                 _write(_receipt_path(), _receipt)
 
 
-def record(name: str | None = None, **outcome: str | int) -> None:
+def record(name: str | None = None, **outcome: object) -> None:
     """Rewrites this process's receipt, with the outcome for one entry point if one is named."""
     with _receipt_lock:
         if _receipt.get("author", {}).get("pid") != os.getpid():
@@ -175,10 +222,40 @@ def record(name: str | None = None, **outcome: str | int) -> None:
         _write(_receipt_path(), _receipt)
 
 
+def start() -> None:
+    """Hermes looks for providers only on demand, so our hook asks for them, in Hermes's own way."""
+    record()
+    beat()
+    for name, entry in ENTRIES.items():
+        if entry["kind"] != "general":
+            threading.Thread(target=_look_up, args=(name,), daemon=True).start()
+
+
+def _look_up(name: str) -> None:
+    try:
+        if ENTRIES[name]["kind"] == "model":
+            importlib.import_module("providers").list_providers()
+            provider = None
+        else:
+            provider = importlib.import_module("plugins.memory").load_memory_provider(name)
+        if name not in _receipt["entries"]:
+            raise LookupError(f"Hermes did not ask for it; it may have a provider of its own called `{name}`")
+        while provider and not _note_availability(name, provider):
+            time.sleep(ASK_AGAIN_SECONDS)
+    except Exception as error:
+        record(name, state="failed", error=describe(error), traceback=traceback.format_exc())
+
+
+def _note_availability(name: str, provider: Any) -> bool:
+    is_available = bool(provider.is_available())
+    if _availability.get(name) != is_available:
+        _availability[name] = is_available
+        record(name, state="loaded", is_available=is_available)
+    return is_available
+
+
 def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
-    if count == 0:
-        record()
     path = STATE / "run" / "heartbeat.json"
     if not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, "at": time.time()}):
         # An old beat would get a healthy gateway killed as frozen.
@@ -197,6 +274,7 @@ def _receipt_path() -> Path:
 def _identity() -> dict[str, Any]:
     packages = {}
     for package in GENERATION["host_packages"]:
+        packages[package] = "0.0.0" if package == "hermes-agent" else "none"
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             packages[package] = importlib.metadata.version(package)
     start = boot = None

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::{Fault, Receipt, Subject, invoke};
 use crate::edit::{Document, select};
-use crate::hermes::gateway;
-use crate::model::Tier;
+use crate::hermes::{Kind, gateway};
+use crate::model::{Period, Tier};
 use crate::os::{Holder, ProcessId, files, holder_of};
 use crate::package;
 use crate::spec::manifest::template::{as_text, fill_late};
 use crate::spec::manifest::{Check, Field, Remedy, Test};
-use crate::state::Vault;
+use crate::state::{Plugin, Vault};
 
 const HTTP_LIMIT: Duration = Duration::from_secs(5);
 
@@ -30,6 +30,8 @@ pub struct Checked {
     pub fault: Option<Fault>,
     pub passed: Vec<String>,
     pub warnings: Vec<String>,
+    /// Whether anything was shown beyond its loading.
+    pub is_live: bool,
 }
 
 enum Miss {
@@ -42,7 +44,7 @@ enum Miss {
 impl Checker<'_> {
     /// Stops at the first failure, since later checks usually depend on earlier ones.
     pub fn run<'c>(&self, checks: impl Iterator<Item = &'c Check>) -> Checked {
-        let mut checked = Checked::default();
+        let mut checked = Checked { is_live: true, ..Checked::default() };
         for (index, check) in checks.enumerate() {
             let tree = file_of(&check.test).map(|file| Document::peek(Path::new(file))).unwrap_or_default();
             let fill = |text: &str| fill_late(text, |key| select(&tree, key).map(as_text));
@@ -50,6 +52,53 @@ impl Checker<'_> {
                 Ok(()) => checked.passed.extend(check.ok.as_deref().map(fill)),
                 Err(fault) if check.warning => checked.warnings.push(fault.error),
                 Err(fault) => return Checked { fault: Some(fault), ..checked },
+            }
+        }
+        checked
+    }
+
+    /// With no checks to go by, what Hermes itself can tell of a plugin of its kind.
+    pub fn by_kind(&self, plugin: &Plugin) -> Checked {
+        let (mut checked, record) =
+            (Checked::default(), gateway::state_of(self.subject.gateway_home, self.gateway).unwrap_or_default());
+        for (name, entry) in &plugin.entries {
+            let Some(seen) = self.receipt.entries.get(name) else { continue };
+            match entry.kind {
+                Kind::Memory if seen.is_available == Some(false) => {
+                    let error = format!("`{name}` says that it is not available, so Hermes goes without it");
+                    checked.fault = Some(Fault::certain(
+                        Tier::Live,
+                        error,
+                        "give it its settings, under [env] or with `hermes memory setup`",
+                    ));
+                }
+                Kind::Memory => {
+                    checked.passed.push("available; Hermes starts it on demand, with each conversation".into())
+                }
+                Kind::Model => {
+                    checked.passed.push("registered; Hermes uses it on demand, for a model that names it".into())
+                }
+                Kind::General => {}
+            }
+            for platform in &seen.platforms {
+                match record.platform_state(platform, self.gateway) {
+                    Some("connected") => {
+                        checked.passed.push(format!("platform {platform} connected"));
+                        checked.is_live = true;
+                    }
+                    Some(state) => {
+                        let fault = Fault::certain(
+                            Tier::Live,
+                            format!("Hermes says that its platform {platform} is `{state}`"),
+                            "check its settings, and see `hermesctl logs`",
+                        );
+                        checked.fault =
+                            Some(Fault { is_final: state == "fatal", grace: Period::half_minute().0, ..fault });
+                    }
+                    None => checked
+                        .passed
+                        .push(format!("platform {platform} registered; Hermes starts it once it is configured")),
+                }
             }
         }
         checked
@@ -81,7 +130,7 @@ impl Checker<'_> {
     }
 
     fn test(&self, test: &Test, tree: &Value) -> Result<(), Miss> {
-        let Subject { home, state, env, host, generation } = self.subject;
+        let Subject { home, gateway_home, state, env, host, generation } = self.subject;
         let ensure = |holds: bool| if holds { Ok(()) } else { Err(Miss::Failed(None)) };
         let because = |error: anyhow::Error| Miss::Failed(Some(format!("{error:#}")));
         match test {
@@ -110,7 +159,7 @@ impl Checker<'_> {
                 }
             }
             Test::Platform(name) => {
-                let record = gateway::state_of(home, self.gateway).unwrap_or_default();
+                let record = gateway::state_of(gateway_home, self.gateway).unwrap_or_default();
                 match record.platform_state(name, self.gateway) {
                     Some("connected") => Ok(()),
                     found => Err(Miss::Failed(found.map(|found| format!("Hermes says `{found}`")))),

@@ -23,13 +23,15 @@ use crate::hermes::{Home, Host, gateway};
 use crate::model::{GatewayState, PluginStatus, Tier};
 use crate::os::{Environment, ProcessId};
 use crate::spec::manifest::{OnChange, Remedy};
-use crate::state::{Generation, Plugin, State};
+use crate::state::{Generation, Plugin, State, Unfit};
 
 /// A generation, and the Hermes that should be running it.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub env: &'a Environment,
     pub home: &'a Home,
+    /// The same, unless another profile's gateway serves this one.
+    pub gateway_home: &'a Home,
     pub state: &'a State,
     pub host: &'a Host,
     pub generation: &'a Generation,
@@ -49,6 +51,7 @@ pub struct Health {
 pub struct PluginHealth {
     pub status: PluginStatus,
     pub fault: Option<Fault>,
+    pub is_set_aside: bool,
 }
 
 /// Why a plugin does not pass a tier.
@@ -98,8 +101,8 @@ impl Subject<'_> {
 
     /// For callers that ask again and again, and know that the files have not changed.
     pub fn assess_gateway(&self, on_disk: &OnDisk) -> Health {
-        let process = gateway::find(self.home);
-        let is_ready = process.is_some_and(|process| gateway::is_ready(self.home, process));
+        let process = gateway::find(self.gateway_home);
+        let is_ready = process.is_some_and(|process| gateway::is_ready(self.gateway_home, process));
         let receipt = process.and_then(|process| Receipt::of(self.state, process));
         let mismatch = process.and_then(|process| self.mismatch(process, receipt.as_ref()));
         let silence =
@@ -112,18 +115,31 @@ impl Subject<'_> {
         };
         let assess = |(label, plugin): (&String, &Plugin)| {
             let failing = |fault| Checked { fault: Some(fault), ..Checked::default() };
+            let is_unseen = |receipt: Option<&Receipt>| {
+                receipt.is_none_or(|it| plugin.entries.keys().all(|name| !it.entries.contains_key(name)))
+            };
+            if self.is_served()
+                && process.is_some()
+                && !on_disk.faults.contains_key(label)
+                && is_unseen(receipt.as_ref())
+            {
+                return (label.clone(), PluginHealth::on_demand(plugin, &self.gateway_home.profile));
+            }
             let checked = match (on_disk.faults.get(label), process.zip(receipt.as_ref()), &mismatch) {
                 (Some(fault), ..) => failing(fault.clone()),
                 (_, _, Some(why)) => failing(Fault::for_now(Tier::Loaded, why)),
                 (_, None, _) => failing(Fault::for_now(Tier::Loaded, "the gateway is not running")),
                 (_, Some((gateway, receipt)), _) => receipt.fault(plugin, is_ready).map(failing).unwrap_or_else(|| {
                     let checker = Checker { subject: self, gateway, receipt, now: Timestamp::now() };
-                    checker.run(plugin.checks.iter().filter(|check| !check.doctor_only))
+                    let mut checks = plugin.checks.iter().filter(|check| !check.doctor_only).peekable();
+                    if checks.peek().is_some() { checker.run(checks) } else { checker.by_kind(plugin) }
                 }),
             };
             (label.clone(), PluginHealth::new(plugin, checked))
         };
-        let plugins = self.generation.content.plugins.iter().map(assess).collect();
+        let unfit =
+            self.generation.origin.unfit.iter().map(|(label, unfit)| (label.clone(), PluginHealth::set_aside(unfit)));
+        let plugins = self.generation.content.plugins.iter().map(assess).chain(unfit).collect();
         Health { state, gateway: process, is_ready, mismatch, plugins }
     }
 
@@ -135,9 +151,14 @@ impl Subject<'_> {
         (checked.passed, checked.fault)
     }
 
+    fn is_served(&self) -> bool {
+        self.gateway_home != self.home
+    }
+
     fn mismatch(&self, gateway: ProcessId, receipt: Option<&Receipt>) -> Option<String> {
         let Some(receipt) = receipt else {
-            return (!self.generation.is_empty()).then(|| "the gateway has not loaded this generation".into());
+            return (!self.generation.is_empty() && !self.is_served())
+                .then(|| "the gateway has not loaded this generation".into());
         };
         if receipt.generation != self.generation.id {
             return Some(format!("the gateway runs generation {}", receipt.generation.short()));
@@ -145,10 +166,13 @@ impl Subject<'_> {
         if receipt.abi != self.host.abi {
             return Some(format!("the gateway runs on {}, and Hermes now has {}", receipt.abi, self.host.abi));
         }
-        let package_changed = receipt.packages.iter().find_map(|(package, loaded)| {
-            let now = self.host.version_of(package).unwrap_or("none");
-            (now != loaded).then(|| format!("the gateway started with {package} {loaded}, and Hermes now has {now}"))
-        });
+        // A source install may record only a placeholder for its version.
+        let package_changed =
+            receipt.packages.iter().filter(|(_, loaded)| *loaded != "0.0.0").find_map(|(package, loaded)| {
+                let now = self.host.version_of(package).unwrap_or("none");
+                (now != loaded)
+                    .then(|| format!("the gateway started with {package} {loaded}, and Hermes now has {now}"))
+            });
         package_changed.or_else(|| {
             let (_, before) =
                 SupervisorRecord::last(self.state)?.watched.filter(|(process, _)| gateway.descends_from(*process))?;
@@ -159,10 +183,9 @@ impl Subject<'_> {
 }
 
 impl PluginHealth {
-    fn new(plugin: &Plugin, Checked { fault, passed, warnings }: Checked) -> Self {
-        let has_checks = plugin.checks.iter().any(|check| !check.doctor_only);
-        let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded].into_iter().chain(has_checks.then_some(Tier::Live));
-        let detail = if has_checks { passed.join(", ") } else { "no live checks declared".into() };
+    fn new(plugin: &Plugin, Checked { fault, passed, warnings, is_live }: Checked) -> Self {
+        let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded].into_iter().chain(is_live.then_some(Tier::Live));
+        let detail = if is_live || !passed.is_empty() { passed.join(", ") } else { "no live checks declared".into() };
         let status = PluginStatus {
             version: plugin.version.clone(),
             tier: tiers.filter(|tier| fault.as_ref().is_none_or(|fault| *tier < fault.tier)).max(),
@@ -172,7 +195,26 @@ impl PluginHealth {
             warnings,
             detail: Some(detail).filter(|detail| fault.is_none() && !detail.is_empty()),
         };
-        Self { status, fault }
+        Self { status, fault, is_set_aside: false }
+    }
+
+    /// Up to 0.19, a gateway that serves several profiles loads only its own one's plugins. Later ones load the rest late.
+    fn on_demand(plugin: &Plugin, server: &str) -> Self {
+        let warning = format!(
+            "the gateway of the profile {server} serves this one, and has not loaded it; up to Hermes 0.19 it loads only what {server} has"
+        );
+        let checked =
+            Checked { passed: vec!["loaded only on demand".into()], warnings: vec![warning], ..Checked::default() };
+        let mut health = Self::new(plugin, checked);
+        health.status.tier = Some(Tier::Enabled);
+        health
+    }
+
+    fn set_aside(Unfit { version, reason, .. }: &Unfit) -> Self {
+        let hint = "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
+        let fault = Fault::certain(Tier::Installed, format!("it no longer fits this Hermes: {reason}"), hint);
+        let plugin = Plugin { version: version.clone(), ..Plugin::default() };
+        Self { is_set_aside: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
     }
 
     /// Whether there is evidence of failure, so that waiting is no use.

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{Fault, Subject, gateway_env};
 use crate::edit::{Document, Format, lookup};
-use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, ENV_FILE, rivals};
+use crate::hermes::managed::Scope;
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, rivals};
 use crate::model::{Tier, explain};
 use crate::os::Environment;
 use crate::package::site;
@@ -31,14 +32,17 @@ impl OnDisk {
         let damage = site::damage(&site, &generation.origin.selection);
         let config =
             Document::read(&subject.home.dir.join(CONFIG_FILE), Format::Yaml).map_err(|error| explain(&error).0);
+        let config =
+            config.map(|own| Scope::of(&subject.state.launch_env(subject.env), CONFIG_FILE).laid_over(own.tree));
         let variables = Document::peek(&subject.home.dir.join(ENV_FILE));
         let folders = rivals::folders(subject.home, |path| generation.content.files.contains_key(path));
         let env = gateway_env(&subject.state.launch_env(subject.env), subject.home);
         let fault = |plugin: &Plugin| {
             not_installed(subject, plugin, &damage).or_else(|| missing_program(plugin, &env)).or_else(
                 || match &config {
-                    Ok(config) => shadowed(subject, plugin, &folders)
-                        .or_else(|| plugin.entries.keys().find_map(|name| not_enabled(name, &config.tree, &variables))),
+                    Ok(config) => shadowed(subject, plugin, &folders).or_else(|| {
+                        plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, &variables))
+                    }),
                     Err(why) => Some(Fault::certain(
                         Tier::Enabled,
                         why,
@@ -63,8 +67,7 @@ fn not_installed(subject: &Subject, plugin: &Plugin, damage: &BTreeMap<String, S
     let damaged = || plugin.wheels.keys().find_map(|package| Some(format!("{package}: {}", damage.get(package)?)));
     let unmet = || selection.needs.get(&plugin.package)?.iter().find_map(|need| need.unmet(selection, host));
     let loader_changed = || {
-        let is_its =
-            |path: &&PathBuf| plugin.entries.keys().any(|name| path.starts_with(Path::new("plugins").join(name)));
+        let is_its = |path: &&PathBuf| plugin.entries.iter().any(|(name, entry)| path.starts_with(entry.folder(name)));
         let mut loaders = generation.content.files.iter().filter(|(path, _)| is_its(path));
         let found = |path: &Path| std::fs::read_to_string(subject.home.dir.join(path)).ok().map(Placed::Text);
         let (path, _) = loaders.find(|(path, it)| found(path).as_ref() != Some(&it.placed))?;
@@ -77,14 +80,14 @@ fn not_installed(subject: &Subject, plugin: &Plugin, damage: &BTreeMap<String, S
         .map(|error| Fault::certain(Tier::Installed, error, APPLY))
 }
 
-fn not_enabled(name: &str, config: &Value, variables: &Value) -> Option<Fault> {
-    let list = |key| lookup(config, key).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> Option<Fault> {
+    let enabled = lookup(config, &ENABLED_KEY).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
     let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
-    let (error, hint) = if list(&DISABLED_KEY).contains(&name.into()) {
-        (format!("`{name}` is listed in plugins.disabled"), APPLY)
-    } else if !list(&ENABLED_KEY).contains(&name.into()) {
-        (format!("`{name}` is not listed in plugins.enabled"), APPLY)
-    } else if list(&ENABLED_KEY).iter().any(|item| item.is_array() || item.is_object()) {
+    let (error, hint) = if let Some(why) = entry.switched_off(name, config) {
+        (why, "`hermesctl apply` turns it on again")
+    } else if entry.kind != Kind::General {
+        return None;
+    } else if enabled.iter().any(|item| item.is_array() || item.is_object()) {
         (
             "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all".into(),
             "take that item out of config.yaml",

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Fault;
 use crate::edit::versioned;
+use crate::hermes::{self, Kind};
 use crate::model::{GenerationId, Tier};
 use crate::os::{ProcessId, files};
 use crate::state::{Plugin, State};
@@ -45,6 +46,11 @@ pub struct Entry {
     pub traceback: Option<String>,
     #[serde(default)]
     pub hooks: u32,
+    /// The platforms that it registered.
+    #[serde(default)]
+    pub platforms: Vec<String>,
+    /// What a memory provider last said of itself.
+    pub is_available: Option<bool>,
     /// Where a slow `register` was last seen.
     pub place: Option<String>,
 }
@@ -94,20 +100,21 @@ impl Receipt {
         live.into_iter().map(|(_, receipt)| receipt).collect()
     }
 
-    /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
+    /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure. Providers
+    /// are looked up a moment later, by our hook.
     pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
-        let fault = |name: &String| match self.entries.get(name) {
+        let fault = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
             Some(Entry { state: EntryState::Loaded, .. }) => None,
             Some(Entry { state: EntryState::Failed, error, .. }) => {
                 Some(Fault { is_final: true, ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default()) })
             }
-            None if is_ready => Some(Fault::certain(
+            None if is_ready && entry.kind == Kind::General => Some(Fault::certain(
                 Tier::Loaded,
                 format!("the gateway started without loading `{name}`"),
                 "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log",
             )),
             _ => Some(Fault::for_now(Tier::Loaded, format!("the gateway has not finished loading `{name}`"))),
         };
-        plugin.entries.keys().filter_map(fault).min_by_key(|fault| !fault.is_final)
+        plugin.entries.iter().filter_map(fault).min_by_key(|fault| !fault.is_final)
     }
 }

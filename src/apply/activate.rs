@@ -1,5 +1,6 @@
 //! Gets the supervisor running, and the gateway started, restarted or stopped through it.
 
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -8,9 +9,9 @@ use jiff::Timestamp;
 use super::prove::Launch;
 use super::{Options, Workspace};
 use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
-use crate::hermes::gateway;
-use crate::model::problem;
-use crate::os::{ProcessId, Stamp, wait_for};
+use crate::hermes::{Home, gateway};
+use crate::model::{Period, problem};
+use crate::os::{ProcessId, Stamp, command, wait_for};
 use crate::service::autostart::{Autostart, Registration};
 use crate::service::{self, Ownership, Verb};
 
@@ -25,7 +26,8 @@ impl Workspace<'_> {
     pub fn is_inside_gateway(&self) -> bool {
         let is_marked = self.env.flag("_HERMES_GATEWAY") == Some(true)
             && self.env.path("HERMES_HOME").is_none_or(|it| it == self.home.dir);
-        gateway::find(&self.home).is_some_and(|gateway| is_marked || ProcessId::current().descends_from(gateway))
+        gateway::find(self.gateway_home())
+            .is_some_and(|gateway| is_marked || ProcessId::current().descends_from(gateway))
     }
 
     /// Brings autostart in line with the settings. A supervisor under the old arrangement leaves its gateway
@@ -82,6 +84,29 @@ impl Workspace<'_> {
         }
         self.sync_autostart()?;
         self.ensure_supervisor()
+    }
+
+    /// A profile that another's gateway serves has no supervisor of its own.
+    pub(super) fn keep_supervised(&self, options: &Options) -> Result<()> {
+        if self.server.is_some() { Ok(()) } else { self.supervise(options).map(drop) }
+    }
+
+    /// Restarts the gateway that serves this profile as its own profile would, which proves that one's plugins too.
+    pub(super) fn restart_shared(&self, server: &Home, takeover: bool, limit: Duration) -> Result<()> {
+        let _bar = self
+            .report
+            .begin(&format!("Restarting the gateway that serves {}", self.gateway_profiles().join(", ")), None);
+        let run = |command: &mut Command| command::run(command, gateway::stop_allowance(server) + limit * 3);
+        let was_healthy = run(&mut server.own_command(&self.env, "status"))?.succeeded();
+        let mut restart = server.own_command(&self.env, "restart");
+        restart.arg("--hermes").arg(self.host()?.launcher).args(takeover.then_some("--takeover"));
+        let ran = run(restart.arg(format!("--timeout={}", Period(limit))).arg("--quiet"))?;
+        if !ran.succeeded() && (was_healthy || gateway::find(server).is_none()) {
+            let what =
+                format!("the gateway of the profile {} did not come back healthy: {}", server.profile, ran.complaint());
+            return Err(problem(what, format!("see `hermesctl doctor --hermes-profile {}`", server.profile)));
+        }
+        Ok(())
     }
 
     /// Through the service manager if that has it, and otherwise detached.

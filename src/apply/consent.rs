@@ -38,7 +38,7 @@ pub fn obtain(workspace: &Workspace, proposal: &mut Proposal, options: &Options)
         }
         replaces = true;
     }
-    if options.takeover {
+    if options.takeover && workspace.server.is_none() {
         let running =
             if let Some(Ownership::Service(service)) = &observed.owner { Some(service.clone()) } else { None };
         let enabled =

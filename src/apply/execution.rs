@@ -120,7 +120,7 @@ impl Execution<'_> {
             .ok()
             .filter(|_| self.options.reach == Reach::Prove && generation.id != observed.base.id)?;
         let (health, required) =
-            (self.workspace.subject(&host, generation).assess(), required(generation, &observed.base, journal));
+            (self.workspace.subject(&host, generation).assess(), self.required(generation, journal));
         let mut failing = health.plugins.iter().filter(|(_, it)| it.status.tier < Some(Tier::Enabled));
         failing.find(|(label, _)| required.contains_key(*label)).map(|(label, _)| plugin_failure(label, &health))
     }
@@ -164,20 +164,33 @@ impl Execution<'_> {
         takeover: bool,
         limit: Duration,
     ) -> Verdict {
-        let Self { workspace, proposal: Proposal { observed, .. }, options, .. } = *self;
+        let Self { workspace, options, .. } = *self;
         let attempt = || {
-            let supervisor = workspace.supervise(options)?;
-            let launch =
-                (*action != GatewayAction::Keep).then(|| workspace.relaunch(&supervisor, takeover)).transpose()?;
+            let launch = match &workspace.server {
+                _ if *action == GatewayAction::Keep => workspace.keep_supervised(options).map(|()| None)?,
+                Some(server) => workspace.restart_shared(server, takeover, limit).map(|()| None)?,
+                None => Some(workspace.relaunch(&workspace.supervise(options)?, takeover)?),
+            };
             if options.reach != Reach::Prove {
                 return Ok(Verdict::Healthy);
             }
             // Moving a package aside, or back, has changed the host.
-            let (host, required) = (workspace.remembered_host()?, required(generation, &observed.base, journal));
+            let (host, required) = (workspace.remembered_host()?, self.required(generation, journal));
             Ok(Proof { workspace, subject: workspace.subject(&host, generation), launch, required: &required, limit }
                 .wait())
         };
         attempt().unwrap_or_else(|error: anyhow::Error| Verdict::Worse(Failure::from(&error)))
+    }
+
+    /// A plugin must keep its standing. One that is changed, or whose standing is not known, must at least load.
+    fn required(&self, generation: &Generation, journal: &Journal) -> Required {
+        let Proposal { observed, plan, .. } = self.proposal;
+        let tier = |(label, plugin): (&String, _)| {
+            let is_unknown = journal.standing.is_none() || observed.base.content.plugins.get(label) != Some(plugin);
+            let kept = journal.standing.as_ref().and_then(|standing| standing.get(label).copied());
+            Some((label.clone(), kept.or((is_unknown && !plan.excused.contains(label)).then_some(Tier::Loaded))?))
+        };
+        generation.content.plugins.iter().filter_map(tier).collect()
     }
 }
 
@@ -190,20 +203,14 @@ pub fn note_file(workspace: &Workspace) -> Result<()> {
 /// What each plugin has to keep up: all its checks if it is healthy, or else `loaded` if it is that.
 fn standing(health: &Health) -> Option<Required> {
     let tier = |status: &PluginStatus| {
-        if status.healthy { Some(Tier::Live) } else { status.tier.filter(|tier| *tier >= Tier::Loaded) }
+        if status.healthy && status.tier >= Some(Tier::Loaded) {
+            Some(Tier::Live)
+        } else {
+            status.tier.filter(|tier| *tier >= Tier::Loaded)
+        }
     };
     let tiers = health.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), tier(&plugin.status)?)));
     (health.state == GatewayState::Running && health.is_ready).then(|| tiers.collect())
-}
-
-/// A plugin must keep its standing. One that is changed, or whose standing is not known, must at least load.
-fn required(generation: &Generation, base: &Generation, journal: &Journal) -> Required {
-    let tier = |(label, plugin): (&String, _)| {
-        let must_load = journal.standing.is_none() || base.content.plugins.get(label) != Some(plugin);
-        let kept = journal.standing.as_ref().and_then(|standing| standing.get(label).copied());
-        Some((label.clone(), kept.or(must_load.then_some(Tier::Loaded))?))
-    };
-    generation.content.plugins.iter().filter_map(tier).collect()
 }
 
 fn stranded(first: Failure, second: &anyhow::Error) -> Ended {

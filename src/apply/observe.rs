@@ -118,7 +118,7 @@ impl Observed {
             due_steps: due_steps(home, wanted, &ledger),
             base,
             globbed,
-            owner: health.gateway.map(|gateway| service::ownership(env, home, gateway)),
+            owner: health.gateway.map(|gateway| service::ownership(env, workspace.gateway_home(), gateway)),
             is_staged: staged.is_some(),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
             current,

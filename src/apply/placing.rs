@@ -116,13 +116,13 @@ impl Planner<'_> {
     /// Gives the folders that will be empty once their contents have been moved.
     fn make_room(&self, ledger: &mut Ledger, placing: &mut Placing) -> BTreeSet<PathBuf> {
         let plugins = &self.wanted.content.plugins;
-        let (staying, returning): (Vec<_>, Vec<_>) = self
-            .observed
-            .ledger
-            .aside
-            .iter()
-            .cloned()
-            .partition(|aside| plugins.values().any(|it| it.package == aside.package));
+        let (staying, returning): (Vec<_>, Vec<_>) = self.observed.ledger.aside.iter().cloned().partition(|aside| {
+            plugins
+                .values()
+                .map(|it| &it.package)
+                .chain(self.wanted.origin.unfit.values().map(|it| &it.package))
+                .any(|it| *it == aside.package)
+        });
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
         placing.moving_back = returning.into_iter().rev().map(|it| Step::Move { from: it.to, to: it.from }).collect();
@@ -139,7 +139,7 @@ impl Planner<'_> {
                 placing.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
                 ledger.aside.push(Aside { package: plugin.package.clone(), from: from.to_owned(), to });
             };
-            let own = plugin.entries.keys().map(|name| Path::new("plugins").join(name)).filter(|folder| {
+            let own = plugin.entries.iter().map(|(name, entry)| entry.folder(name)).filter(|folder| {
                 let is_foreign = |(path, found): (&PathBuf, &Found)| {
                     matches!(found, Found::File(_) | Found::Other) && !self.is_ours(path, found)
                 };

@@ -10,8 +10,8 @@ use super::observe::Observed;
 use super::placing::Placing;
 use super::sharing::ensure_no_clash;
 use super::step::{Action, Snapshot, Step};
-use crate::edit::{lookup, versioned};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host};
+use crate::edit::{Claim, lookup, versioned};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host, Kind};
 use crate::model::{GatewayState, Hint, Tier};
 use crate::os::files;
 use crate::spec::manifest;
@@ -23,6 +23,8 @@ pub struct Plan {
     pub gateway: GatewayAction,
     /// The plugins that are new, or differ from the current generation's.
     pub changed: BTreeSet<String>,
+    /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes changed under them.
+    pub excused: BTreeSet<String>,
     pub warnings: Vec<String>,
     /// What the steps move aside, which needs the user's consent.
     pub conflicts: Vec<Conflict>,
@@ -54,6 +56,8 @@ pub struct Planner<'a> {
     pub vault: &'a Vault,
     /// The inputs that were given on the command line, as `label.input`.
     pub given: BTreeSet<String>,
+    /// With nobody asking, what the user or Hermes has switched off stays off.
+    pub is_automatic: bool,
 }
 
 impl Planner<'_> {
@@ -88,7 +92,7 @@ impl Planner<'_> {
 
         let changed: BTreeSet<String> = self.changed().map(|(label, _)| label.clone()).collect();
         warnings.extend(self.warnings(&changed));
-        Ok(Plan { steps, gateway: self.gateway(repairs_values), changed, warnings, conflicts })
+        Ok(Plan { steps, gateway: self.gateway(repairs_values), changed, excused: self.excused(), warnings, conflicts })
     }
 
     fn changed(&self) -> impl Iterator<Item = (&String, &Plugin)> {
@@ -97,6 +101,29 @@ impl Planner<'_> {
             .plugins
             .iter()
             .filter(|(label, plugin)| self.observed.base.content.plugins.get(*label) != Some(plugin))
+    }
+
+    pub(super) fn excused(&self) -> BTreeSet<String> {
+        let base = &self.observed.base;
+        let has_host_changed = base.host_change(self.host).is_some();
+        let is_excused = |(label, plugin): &(&String, &Plugin)| {
+            let own = |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
+            let is_the_same = base.content.plugins.get(*label).map(own) == Some(own(plugin))
+                || base.origin.unfit.get(*label).is_some_and(|it| it.version == plugin.version);
+            (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
+        };
+        self.wanted.content.plugins.iter().filter(is_excused).map(|(label, _)| label.clone()).collect()
+    }
+
+    /// The claims that would turn a plugin on again, where that is not ours to do.
+    fn switches_left_off(&self, label: &str) -> Vec<Claim> {
+        let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)).filter(|_| self.is_automatic)
+        else {
+            return Vec::new();
+        };
+        let entries = self.observed.current.content.plugins.get(label).into_iter().flat_map(|plugin| &plugin.entries);
+        let off = entries.filter(|(name, entry)| entry.switched_off(name, &config.tree).is_some());
+        off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
     }
 
     /// Takes back the steps that are no longer wanted, then runs those of each changed plugin.
@@ -144,8 +171,11 @@ impl Planner<'_> {
 
     fn gateway(&self, repairs_values: bool) -> GatewayAction {
         let Observed { health, current, needs_site, .. } = self.observed;
-        let unloaded =
-            health.plugins.iter().find(|(_, plugin)| plugin.has_failed() && plugin.status.tier < Some(Tier::Loaded));
+        let unloaded = health.plugins.iter().find(|(label, plugin)| {
+            plugin.has_failed()
+                && plugin.status.tier < Some(Tier::Loaded)
+                && current.content.plugins.contains_key(*label)
+        });
         GatewayAction::Restart(match (&health.mismatch, unloaded) {
             _ if health.gateway.is_none() => return GatewayAction::Start,
             _ if self.wanted.id != current.id => "the generation changes".into(),
@@ -160,6 +190,8 @@ impl Planner<'_> {
 
     fn documents(&self, ledger: &mut Ledger) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
+        let left_off: Vec<Claim> =
+            self.wanted.content.plugins.keys().flat_map(|label| self.switches_left_off(label)).collect();
         for (path, (current, mode)) in &self.observed.documents {
             let (managed, record) = (self.wanted.content.documents.get(path), self.observed.ledger.documents.get(path));
             let is_settled = current.text.is_some() && managed.is_some_and(|managed| self.is_settled(path, managed));
@@ -171,7 +203,11 @@ impl Planner<'_> {
                 continue;
             }
             let globbed = self.observed.globbed.get(path).into_iter().flatten();
-            let claims: Vec<_> = globbed.chain(managed.iter().flat_map(|it| &it.claims)).cloned().collect();
+            let claims: Vec<_> = globbed
+                .chain(managed.iter().flat_map(|it| &it.claims))
+                .filter(|it| !left_off.contains(it))
+                .cloned()
+                .collect();
             let reconciled = reconcile(current, *mode, record, &claims, managed.and_then(|it| it.mode), self.vault)
                 .with_context(|| format!("cannot edit {}", self.home.dir.join(path).display()))
                 .hint("correct that part of the file, and try again")?;
@@ -215,8 +251,13 @@ impl Planner<'_> {
     fn warnings(&self, changed: &BTreeSet<String>) -> Vec<String> {
         let entries = changed.iter().flat_map(|label| &self.wanted.content.plugins[label].entries);
         let mut warnings: Vec<String> = entries
-            .filter(|(_, target)| target.contains(':'))
-            .map(|(name, target)| format!("the entry point `{name} = {target}` names a function: hermesctl loads it, but Hermes alone would not"))
+            .filter(|(_, entry)| entry.kind == Kind::General && entry.target.contains(':'))
+            .map(|(name, entry)| {
+                format!(
+                    "the entry point `{name} = {}` names a function: hermesctl loads it, but Hermes alone would not",
+                    entry.target
+                )
+            })
             .collect();
         let config =
             self.observed.documents.get(Path::new(CONFIG_FILE)).filter(|_| !self.wanted.content.plugins.is_empty());

@@ -17,11 +17,12 @@ use crate::os::{command, files, signals};
 const SCRIPT: &str = include_str!("../../templates/preflight.py");
 
 pub fn check(workspace: &Workspace, proposal: &Proposal, limit: Duration) -> Result<()> {
-    if proposal.plan.changed.is_empty() {
+    let labels: Vec<_> = proposal.plan.changed.difference(&proposal.plan.excused).collect();
+    if labels.is_empty() {
         return Ok(());
     }
     let _bar = workspace.report.begin("Checking imports", None);
-    proposal.plan.changed.par_iter().try_for_each(|label| import(workspace, proposal, label, limit))
+    labels.par_iter().try_for_each(|label| import(workspace, proposal, label, limit))
 }
 
 fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Duration) -> Result<()> {

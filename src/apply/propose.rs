@@ -7,21 +7,22 @@ use anyhow::Result;
 use jiff::Timestamp;
 use url::Url;
 
-use super::compose::Composer;
+use super::fitting::Fitter;
+use super::managed::ensure_ours_to_edit;
 use super::observe::Observed;
-use super::payload::Payloads;
 use super::plan::Planner;
 use super::sourcing::{Refresh, has_login, logins};
 use super::step::{Snapshot, Step};
 use super::wanted::{Reader, well_known};
 use super::{GatewayAction, Plan, Workspace};
 use crate::activation::{gateway_env, missing_program};
-use crate::edit::{atomic, text};
+use crate::edit::atomic;
 use crate::hermes::Host;
-use crate::model::{Secret, Sha256, problem};
-use crate::os::{Stamp, files};
-use crate::package::{LockMode, Locking, Selection, Sightings, site};
-use crate::spec::{Location, Settings, Source, SpecFile};
+use crate::model::{Secret, problem};
+use crate::os::files;
+use crate::package::signed::MANIFEST_FILE;
+use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
+use crate::spec::{Artifact, Location, Manifest, Settings, SpecFile, Supply};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
 #[derive(Clone, Default)]
@@ -68,33 +69,16 @@ impl Proposal {
             let holds = History::load(&workspace.state)?.holds;
             wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
         }
-        let mut origin = lock(workspace, &host, file, request, wanted, &current.origin)?;
-        let logins = logins(workspace, file);
-        let fetcher = workspace.fetcher(request.offline, logins.clone());
-        let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
-        let composer = Composer {
-            home: &workspace.home,
-            host: &host,
-            selection: &origin.selection,
-            scope,
-            payloads,
-            content: Default::default(),
-        };
-        let mut content;
-        (content, origin.wheel_texts) = composer.compose(&origin.wanted)?;
-        // A newer hermesctl's own Python is no reason to restart a gateway unasked.
-        if request.is_automatic && content.differs_only_in_our_code(&current.content) {
-            content = current.content.clone();
-        }
-        let (generation, lock) = (Generation::new(content, origin), Some(file.lock_path.as_path()));
-        let given = request.given.keys().cloned().collect();
+        let generation = Fitter { workspace, host: &host, file, request, current: &current }.generation(&wanted)?;
+        let (lock, logins) = (Some(file.lock_path.as_path()), logins(workspace, file));
+        let (given, is_automatic) = (request.given.keys().cloned().collect(), request.is_automatic);
         let mut proposal = Self::new(
             workspace,
             host,
             generation,
             vault,
             current,
-            |planner| Planner { given, ..planner }.plan(lock),
+            |planner| Planner { given, is_automatic, ..planner }.plan(lock),
             lock,
         )?;
         proposal.plan.steps.splice(0..0, file_edit(workspace, file));
@@ -113,7 +97,7 @@ impl Proposal {
                 (_, Some(why)) if *is_staged || mends_mismatch => GatewayAction::Restart(why.clone()),
                 _ => GatewayAction::Keep,
             };
-            Ok(Plan { steps: planner.commands(), gateway, ..Plan::default() })
+            Ok(Plan { steps: planner.commands(), gateway, excused: planner.excused(), ..Plan::default() })
         };
         Self::new(workspace, host, current.clone(), vault, current, plan, None)
     }
@@ -137,7 +121,15 @@ impl Proposal {
     ) -> Result<Self> {
         let observed = Observed::read(workspace, &host, current, &generation, lock)?;
         let (home, given) = (&workspace.home, Default::default());
-        let plan = plan(Planner { home, host: &host, wanted: &generation, observed: &observed, vault: &vault, given })?;
+        let plan = plan(Planner {
+            home,
+            host: &host,
+            wanted: &generation,
+            observed: &observed,
+            vault: &vault,
+            given,
+            is_automatic: false,
+        })?;
         Ok(Self {
             host,
             generation,
@@ -154,7 +146,33 @@ impl Proposal {
     /// Only the lock: its new text, and the wheels for this host.
     pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, request: &Request) -> Result<Origin> {
         let wanted = Wanted { plugins: Self::sources(workspace, file, request)?, ..Wanted::default() };
-        lock(workspace, host, file, request, wanted, &Origin::default())
+        Fitter { workspace, host, file, request, current: &Generation::empty() }.lock(&wanted, &wanted, BTreeMap::new())
+    }
+
+    /// The lock, and all that applying the file would fetch. No input is read, since this machine may not be given any.
+    pub fn artifacts<'a>(
+        workspace: &Workspace<'a>,
+        host: &Host,
+        file: &SpecFile,
+        request: &Request,
+    ) -> Result<(Origin, Vec<Artifact>, Fetcher<'a>)> {
+        let origin = Self::lock_only(workspace, host, file, request)?;
+        let mut artifacts: Vec<Artifact> =
+            origin.selection.wheels.values().map(|it| (it.location.clone(), Some(it.sha256))).collect();
+        for (label, plugin) in &origin.wanted.plugins {
+            let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
+            for download in
+                manifest.iter().flat_map(|it| &it.binaries).filter_map(|it| it.platforms.get(&host.binary_platform()))
+            {
+                artifacts.push((Location::from_url(download.url.parse()?)?, Some(download.sha256)));
+            }
+            if let (Some(Pin::Release(release)), Supply::Channel(channel)) =
+                (&plugin.pin, file.spec.plugins[label].supply(label, file, &workspace.env)?)
+            {
+                artifacts.extend(release.file(&channel, MANIFEST_FILE));
+            }
+        }
+        Ok((origin, artifacts, workspace.fetcher(request.offline, logins(workspace, file))))
     }
 
     /// The plugins with their manifests, and without their inputs.
@@ -199,6 +217,7 @@ impl Proposal {
 
     /// Refuses what would only fail halfway, and checks every wheel. With `keep`, the unpacked site stays.
     pub fn verify(&self, workspace: &Workspace, keep: bool) -> Result<()> {
+        ensure_ours_to_edit(workspace, self)?;
         let fetcher = workspace.fetcher(self.offline, self.logins.clone());
         for step in &self.plan.steps {
             let path = workspace.home.dir.join(step.path().unwrap_or(Path::new("")));
@@ -242,72 +261,4 @@ fn file_edit(workspace: &Workspace, file: &SpecFile) -> Option<Step> {
         before,
         after,
     })
-}
-
-fn lock(
-    workspace: &Workspace,
-    host: &Host,
-    file: &SpecFile,
-    request: &Request,
-    wanted: Wanted,
-    last: &Origin,
-) -> Result<Origin> {
-    let sources: Vec<Source> = wanted.plugins.values().map(|plugin| plugin.source.clone()).collect();
-    let inputs = |lock: &Option<String>| {
-        let stamp = |source: &Source| match source {
-            Source::Wheel { location: Location::Path(path), .. } => Stamp::of(path),
-            _ => None,
-        };
-        let stamps: Vec<_> = sources.iter().map(stamp).collect();
-        Some(Sha256::of_json(&(
-            &sources,
-            wanted.pins(),
-            stamps,
-            lock,
-            &file.lock_path,
-            &host.packages,
-            &host.abi,
-            &host.platform,
-        )))
-    };
-    let text = text::read(&file.lock_path)?;
-    if matches!(request.lock, LockMode::Keep | LockMode::Frozen) && inputs(&text) == last.selected_from {
-        return Ok(Origin { wanted, ..last.clone() });
-    }
-    let Workspace { package_env: env, home, report, .. } = workspace;
-    let fetcher = workspace.fetcher(request.offline, logins(workspace, file));
-    let locking =
-        Locking { env, home, host, file, fetcher: &fetcher, report: *report, mode: &request.lock, pins: wanted.pins() };
-    let (lock, selection) = locking.run(&sources, text.as_deref())?;
-    if !matches!(request.lock, LockMode::Update(_)) && lock != text {
-        ensure_versions_keep_their_bytes(workspace, &selection, &wanted, last)?;
-    }
-    Ok(Origin { selected_from: inputs(&lock), wanted, lock, selection, ..Origin::default() })
-}
-
-/// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.
-fn ensure_versions_keep_their_bytes(
-    workspace: &Workspace,
-    selection: &Selection,
-    wanted: &Wanted,
-    last: &Origin,
-) -> Result<()> {
-    let proven = History::load(&workspace.state)?.proven;
-    let known = proven.iter().flat_map(|id| Generation::load(&workspace.state, id)).map(|it| it.origin.selection);
-    let known: Vec<Selection> = std::iter::once(last.selection.clone()).chain(known).collect();
-    let pinned: Vec<String> = wanted.pins().values().map(|pin| pin.package().to_string()).collect();
-    for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
-        let name = wheel.location.file_name();
-        let same_name =
-            known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
-        let hashes: Vec<Sha256> = same_name.map(|it| it.sha256).collect();
-        if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
-            let what = format!("{name} is not the same file as the one of that name and version installed before");
-            return Err(problem(
-                what,
-                "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`",
-            ));
-        }
-    }
-    Ok(())
 }

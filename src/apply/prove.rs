@@ -171,6 +171,7 @@ impl Proof<'_> {
 pub fn plugin_failure(label: &str, health: &Health) -> Failure {
     let status = &health.plugins[label].status;
     let what = match status.tier {
+        None if health.plugins[label].is_set_aside => "is set aside",
         None => "is not installed properly",
         Some(Tier::Installed) => "is not enabled",
         Some(Tier::Enabled) => "failed to load in the gateway",

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use crate::edit::{Claim, Rule};
+use crate::hermes::{Home, shared};
 use crate::model::problem;
-use crate::state::{Content, Neighbour, Vault};
+use crate::state::{Content, Generation, Neighbour, State, Vault};
 
 pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour]) -> Result<()> {
     let exclusive =
@@ -32,6 +33,27 @@ pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour
                 return Err(problem(
                     what,
                     "give both profiles the same value, or give this one a folder of its own (see `hermesctl install PLUGIN --help`)",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One process can hold only one version of a package, whichever profile asks for it.
+pub fn ensure_one_version_each(home: &Home, generation: &Generation) -> Result<()> {
+    let homes = shared::profiles(home);
+    for other in homes.iter().filter(|other| *other != home && homes.contains(home)) {
+        let theirs = Generation::current(&State::of(other))?.origin.selection.wheels;
+        for (package, ours) in &generation.origin.selection.wheels {
+            if let Some(theirs) = theirs.get(package).filter(|theirs| theirs.sha256 != ours.sha256) {
+                let what = format!(
+                    "one gateway serves the profiles {} and {}, so it cannot hold both {package} {} and {}",
+                    home.profile, other.profile, ours.version, theirs.version
+                );
+                return Err(problem(
+                    what,
+                    "give both the same version; to move them together, stage the first with --no-restart",
                 ));
             }
         }

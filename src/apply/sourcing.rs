@@ -8,11 +8,10 @@ use url::Url;
 
 use super::Workspace;
 use super::wanted::Reader;
-use crate::edit::text;
 use crate::model::{Sha256, problem, with_hint};
 use crate::package::signed::MANIFEST_FILE;
-use crate::package::{ChannelClient, Fetcher, Lock, LockMode, NotAtHand, Pin, Pins, Release};
-use crate::spec::{Channel, Location, PluginSpec, SpecFile, Supply, manifest};
+use crate::package::{ChannelClient, Fetcher, Lock, LockMode, NotAtHand, Packed, Pin, Pins, Release};
+use crate::spec::{Channel, Folder, Location, PluginSpec, SpecFile, Supply, manifest};
 use crate::state::WantedPlugin;
 
 /// Which of the sources that move are asked again.
@@ -61,7 +60,7 @@ impl Reader<'_> {
     /// A lock that cannot be read is reported when it is needed.
     fn pins(&self) -> Pins {
         let has_any = self.file.spec.plugins.values().any(PluginSpec::moves);
-        let read = || Lock::parse(&text::read(&self.file.lock_path).ok()??, &self.file.lock_path).ok();
+        let read = || Lock::parse(&self.file.lock_text().ok()??, &self.file.lock_path).ok();
         has_any.then(read).flatten().map(|lock| lock.pins).unwrap_or_default()
     }
 
@@ -76,6 +75,11 @@ impl Reader<'_> {
                 let release = self.release(label, &client, pin)?;
                 let (source, manifest) = (release.source(&channel), self.carried_manifest(label, &client, &release)?);
                 WantedPlugin { manifest, pin: Some(Pin::Release(release)), follows: channel.follows, ..plain(source) }
+            }
+            Supply::Folder(folder) => {
+                let packed = self.packed(label, &folder, pin, fetcher)?;
+                let source = packed.source(fetcher);
+                WantedPlugin { pin: Some(Pin::Folder(packed)), ..plain(source) }
             }
         };
         let package = plugin.source.package()?;
@@ -102,6 +106,47 @@ impl Reader<'_> {
             (Some(release), _) if is_following && release.sequence == record.sequence => Ok(release.clone()),
             (_, Refresh::To(only, moved)) if only == label => client.release(&record, Some(moved)),
             _ => client.release(&record, version.as_ref()),
+        }
+    }
+
+    /// A checkout under development is read at every apply, and a repository only when it must be.
+    fn packed(&self, label: &str, folder: &Folder, pin: Option<&Pin>, fetcher: &Fetcher) -> Result<Packed> {
+        let Workspace { package_env: env, home, report, .. } = self.workspace;
+        let named =
+            if let Folder::Git(repository) = folder { Folder::Git(repository.without_login()) } else { folder.clone() };
+        let locked = match pin {
+            Some(Pin::Folder(packed)) if packed.from == named && !self.request.refresh.covers(label) => Some(packed),
+            _ => None,
+        };
+        let at_hand = locked.filter(|it| it.is_at_hand(fetcher)).cloned();
+        match (folder, at_hand) {
+            (Folder::Path(path), at_hand) => {
+                let full = self.file.resolve(&self.workspace.env, path);
+                if full.starts_with(home.dir.join("plugins")) {
+                    return Err(problem(
+                        "its `path` is inside Hermes's plugins folder, where its loader must go",
+                        "move it elsewhere, and name it there",
+                    ));
+                }
+                // It came in a bundle, or is gone since.
+                at_hand.filter(|_| !full.exists()).map_or_else(|| Packed::from_path(&full, path, locked, fetcher), Ok)
+            }
+            (Folder::Git(_), Some(packed)) => Ok(packed),
+            (Folder::Git(repository), None) => {
+                let url = repository.without_login().url;
+                if locked.is_none() {
+                    self.ensure_may_pin(label)?;
+                }
+                if self.request.offline {
+                    return Err(with_hint(
+                        NotAtHand(format!("{url} has to be fetched")).into(),
+                        "run once without --offline",
+                    ));
+                }
+                let _bar = report.begin(&format!("Fetching {url}"), None);
+                Packed::from_git(repository, locked, &self.file.folder, env, fetcher)
+                    .with_context(|| format!("cannot take a plugin from {url}"))
+            }
         }
     }
 

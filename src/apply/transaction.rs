@@ -8,7 +8,10 @@ use jiff::Timestamp;
 
 use super::execution::Execution;
 use super::step::{Snapshot, Step};
-use super::{Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, garbage, preflight};
+use super::{
+    Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage,
+    preflight,
+};
 use crate::activation::Health;
 use crate::control::Lease;
 use crate::edit::versioned;
@@ -116,6 +119,15 @@ impl<'a> Transaction<'a> {
         };
         // A restart would end this command with the gateway, so it stages, and the supervisor does the rest.
         let hands_over = !is_idle && options.touches_gateway() && workspace.is_inside_gateway();
+        if !is_idle && options.touches_gateway() {
+            ensure_one_version_each(&workspace.home, &proposal.generation)?;
+        }
+        if hands_over && workspace.server.is_some() {
+            return Err(problem(
+                "this would restart the gateway that it is running in, which serves other profiles too",
+                "run it from a terminal, or add --no-restart",
+            ));
+        }
         if hands_over || options.reach == Reach::Stage {
             proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
         }
@@ -131,7 +143,7 @@ impl<'a> Transaction<'a> {
                 execution.run()?
             };
             if outcome == Outcome::Unchanged && options.touches_gateway() {
-                workspace.supervise(options)?;
+                workspace.keep_supervised(options)?;
             }
             let report = self.report(&proposal, options, outcome, failure, changes)?;
             self.record(&proposal.generation, &report, options).map(|()| report)

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::activation::Subject;
 use crate::edit::{Document, Format};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher, shared};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Reporter, Secret, is_secret_setting, problem};
 use crate::os::{Environment, files};
@@ -16,7 +16,7 @@ use crate::package::Fetcher;
 use crate::spec::{Settings, SpecFile};
 use crate::state::{Generation, State, Vault};
 
-const PASSED_ON: [&str; 11] = [
+const PASSED_ON: [&str; 12] = [
     "PATH",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -25,6 +25,7 @@ const PASSED_ON: [&str; 11] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "HERMESCTL_CACHE_DIR",
+    "HERMES_MANAGED_DIR",
     "XDG_CACHE_HOME",
     "XDG_STATE_HOME",
     "XDG_CONFIG_HOME",
@@ -46,6 +47,8 @@ pub struct Workspace<'a> {
     /// For uv and downloads. It differs from `env` in a trial, whose home is not the user's.
     pub package_env: Environment,
     pub home: Home,
+    /// The other profile whose gateway serves this one.
+    pub server: Option<Home>,
     pub state: State,
     pub file_path: PathBuf,
     pub report: &'a dyn Reporter,
@@ -80,6 +83,7 @@ impl<'a> Workspace<'a> {
         Ok(Self {
             env: env.clone(),
             package_env: env.clone(),
+            server: shared::server_of(&home),
             home,
             state,
             file_path,
@@ -87,6 +91,16 @@ impl<'a> Workspace<'a> {
             is_trial: false,
             named_launcher,
         })
+    }
+
+    pub fn gateway_home(&self) -> &Home {
+        self.server.as_ref().unwrap_or(&self.home)
+    }
+
+    /// The profiles that a restart of the gateway affects.
+    pub fn gateway_profiles(&self) -> Vec<String> {
+        let homes = Some(shared::profiles(&self.home)).filter(|homes| homes.contains(&self.home));
+        homes.unwrap_or_else(|| vec![self.home.clone()]).into_iter().map(|home| home.profile).collect()
     }
 
     pub fn host(&self) -> Result<Host> {
@@ -155,7 +169,14 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Subject<'b> {
-        Subject { env: &self.env, home: &self.home, state: &self.state, host, generation }
+        Subject {
+            env: &self.env,
+            home: &self.home,
+            gateway_home: self.gateway_home(),
+            state: &self.state,
+            host,
+            generation,
+        }
     }
 
     pub fn fetcher(&self, offline: bool, logins: Vec<Url>) -> Fetcher<'a> {

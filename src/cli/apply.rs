@@ -1,8 +1,11 @@
 //! `hermesctl apply`, and the flags that other commands share with it.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
 
+use super::bundle::Unpacked;
 use super::{Answer, Session, outcome};
 use crate::apply::{Options, Proposal, Reach, Report, Request, Transaction, Workspace};
 use crate::hermes::Host;
@@ -12,6 +15,9 @@ use crate::spec::SpecFile;
 
 #[derive(Args)]
 pub struct Apply {
+    /// An archive from `hermesctl bundle`. Its file and lock replace this profile's, and no network is used
+    #[arg(value_name = "BUNDLE", conflicts_with = "all_profiles")]
+    bundle: Option<PathBuf>,
     #[command(flatten)]
     flags: ApplyFlags,
     /// Do this for every profile that has a hermesctl.toml
@@ -55,8 +61,14 @@ pub struct Proving {
 
 impl Apply {
     pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
-        let report =
-            self.flags.apply(workspace, "apply", |_| Ok((workspace.file()?, self.flags.sourcing.request())))?;
+        let mut unpacked = None;
+        let report = self.flags.apply(workspace, "apply", |_| match &self.bundle {
+            Some(path) => Ok((
+                unpacked.insert(Unpacked::from(path, workspace)?).file.clone(),
+                Sourcing { locked: true, offline: true }.request(),
+            )),
+            None => Ok((workspace.file()?, self.flags.sourcing.request())),
+        })?;
         outcome::present(session, workspace, &report)
     }
 }

@@ -176,8 +176,10 @@ fn plugins(subject: &Subject, health: &Health, findings: &mut Findings) {
             .warnings
             .iter()
             .for_each(|warning| findings.warning(&name, warning, "see the plugin's own documentation"));
-        let Some(gateway) = health.gateway else { continue };
-        let (passed, fault) = subject.examine(&subject.generation.content.plugins[label], gateway);
+        let (Some(gateway), Some(plugin)) = (health.gateway, subject.generation.content.plugins.get(label)) else {
+            continue;
+        };
+        let (passed, fault) = subject.examine(plugin, gateway);
         passed.into_iter().for_each(|message| findings.ok(&name, message));
         fault.into_iter().for_each(|fault| findings.problem(&name, fault.error, fault.hint.unwrap_or_default()));
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use pep508_rs::{PackageName, Requirement, VersionOrUrl};
 
@@ -13,7 +13,8 @@ use super::channel::ChannelFlags;
 use super::{Answer, Session, outcome};
 use crate::apply::{Choices, Proposal, Refresh, Report, Workspace};
 use crate::model::{Sha256, problem};
-use crate::spec::{Declaration, Location, PluginSpec, SpecFile, WheelName, declare, manifest};
+use crate::os::files;
+use crate::spec::{Declaration, Location, PluginSpec, Repository, SpecFile, WheelName, declare, manifest};
 use crate::state::Generation;
 
 #[derive(Args)]
@@ -35,7 +36,8 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct PluginChoice {
-    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; or a wheel's path or URL
+    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; a wheel's path or URL;
+    /// a plugin's folder; or a Git repository, as owner/repo or by its address
     #[arg(required_unless_present = "whole_source", value_name = "PLUGIN")]
     plugins: Vec<String>,
     /// Give one of a plugin's inputs. Each is also a flag: see `hermesctl install PLUGIN --help`
@@ -50,6 +52,12 @@ pub struct PluginChoice {
     /// The hash that the wheel must have
     #[arg(long, value_name = "HASH")]
     sha256: Option<Sha256>,
+    /// The repository's branch, tag or commit [default: its main branch]
+    #[arg(long)]
+    rev: Option<String>,
+    /// The plugin's folder in the repository
+    #[arg(long, value_name = "PATH")]
+    subdirectory: Option<String>,
     /// A manifest for the plugin
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
@@ -103,8 +111,11 @@ impl Install {
             }
             request.refresh = self.refresh(&labels, &file)?;
             options.replaces_copies_of = if self.channel.installer { labels.clone() } else { Vec::new() };
-            let mut plugins = Proposal::sources(workspace, &file, &request)?;
-            plugins.retain(|label, _| labels.contains(label));
+            // A repository is not fetched twice for inputs that it cannot have.
+            let mut named = file.clone();
+            let may_have_inputs = |it: &PluginSpec| it.git.is_none() || it.manifest.is_some();
+            named.spec.plugins.retain(|label, plugin| labels.contains(label) && may_have_inputs(plugin));
+            let plugins = Proposal::sources(workspace, &named, &request)?;
             for declaration in
                 session.flags.declarations(&plugins, &self.choice.settings, workspace, &file, &mut request.given)?
             {
@@ -161,10 +172,20 @@ impl Install {
 
 impl PluginChoice {
     fn declaration(&self, name: &str, workspace: &Workspace, file: &SpecFile) -> Result<Declaration> {
-        let details = [self.sha256.is_some(), self.manifest.is_some(), self.version.is_some(), self.package.is_some()];
+        let details = [
+            self.rev.is_some(),
+            self.subdirectory.is_some(),
+            self.sha256.is_some(),
+            self.manifest.is_some(),
+            self.version.is_some(),
+            self.package.is_some(),
+        ];
         if self.plugins.len() > 1 && details.contains(&true) {
-            let what = "--version, --package, --sha256 and --manifest describe a single plugin";
+            let what = "--version, --package, --sha256, --rev, --subdirectory and --manifest describe a single plugin";
             return Err(problem(what, "install the plugins one at a time"));
+        }
+        if let Some(declaration) = self.of_folder(name, workspace, file)? {
+            return self.with_manifest(declaration, workspace, file);
         }
         let has_channel = file.spec.plugins.get(name).is_some_and(|it| it.channel.is_some());
         let pinned = self
@@ -198,6 +219,43 @@ impl PluginChoice {
             ));
         }
         self.with_manifest(declaration, workspace, file)
+    }
+
+    /// `None` if it names neither a folder nor a repository.
+    fn of_folder(&self, text: &str, workspace: &Workspace, file: &SpecFile) -> Result<Option<Declaration>> {
+        let (path, declared) = (workspace.env.absolute(text), file.spec.plugins.get(text));
+        let is_path = text.contains(['/', '\\']) || text == ".";
+        let picks = [("rev", &self.rev), ("subdirectory", &self.subdirectory)];
+        let picked: Vec<_> = picks.into_iter().filter_map(|(key, value)| Some((key, json!(value.as_ref()?)))).collect();
+        let repository = match Repository::from_argument(text) {
+            _ if text.split(['#', '?']).next().is_some_and(|it| it.ends_with(".whl")) => None,
+            _ if declared.is_some_and(|it| it.git.is_some()) => {
+                return Ok(Some(Declaration::with_source(text.to_owned(), picked, &PluginSpec::SOURCE_KEYS)));
+            }
+            _ if is_path && path.is_dir() && picked.is_empty() && !text.ends_with(".git") => {
+                let label = files::name_of(&fs_err::canonicalize(&path)?);
+                return Ok(Some(Declaration::with_source(
+                    label,
+                    vec![("path", json!(path_in_file(&path, file)?))],
+                    &[],
+                )));
+            }
+            _ if is_path && path.is_dir() => Some(Repository::new(&path_in_file(&path, file)?, None, None)?),
+            named => named.transpose()?,
+        };
+        let Some(mut repository) = repository else {
+            ensure!(picked.is_empty(), "--rev and --subdirectory go with a Git repository");
+            return Ok(None);
+        };
+        (repository.rev, repository.subdirectory) =
+            (self.rev.clone().or(repository.rev), self.subdirectory.clone().or(repository.subdirectory));
+        let keys = [
+            ("git", Some(&repository.url)),
+            ("rev", repository.rev.as_ref()),
+            ("subdirectory", repository.subdirectory.as_ref()),
+        ];
+        let given = keys.into_iter().filter_map(|(key, value)| Some((key, json!(value?)))).collect();
+        Ok(Some(Declaration::with_source(repository.name().to_owned(), given, &[])))
     }
 
     fn with_manifest(

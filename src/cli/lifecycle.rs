@@ -32,6 +32,10 @@ impl Start {
 
 pub fn stop(workspace: &Workspace) -> Result<Answer> {
     let Workspace { env, home, state, report, .. } = workspace;
+    if let Some(server) = workspace.server.as_ref().filter(|_| SupervisorRecord::live(state).is_none()) {
+        let what = format!("one gateway serves the profiles {}", workspace.gateway_profiles().join(", "));
+        return Err(problem(what, format!("to stop it for all of them, add `--hermes-profile {}`", server.profile)));
+    }
     // Waiting would keep the gateway from draining, since it is waiting for this command.
     if let Some(supervisor) = SupervisorRecord::live(state).filter(|_| workspace.is_inside_gateway()) {
         control::send(state, supervisor.process, Request::Quit)?;

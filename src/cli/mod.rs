@@ -2,10 +2,12 @@
 
 mod apply;
 mod autostart;
+mod bundle;
 mod channel;
 mod doctor;
 mod errand;
 mod history;
+mod init;
 mod input_flags;
 mod install;
 mod lifecycle;
@@ -76,6 +78,8 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a hermesctl.toml from the plugins that Hermes already has
+    Init,
     /// Add plugins to hermesctl.toml, then apply
     Install(install::Install),
     /// Take plugins out of hermesctl.toml, then apply. Their data stays
@@ -86,6 +90,8 @@ enum Command {
     Plan(plan::Plan),
     /// Write the lock file without applying it
     Lock(lock::Lock),
+    /// Write the file, its lock and every artifact into one archive, for a machine with no network
+    Bundle(bundle::Bundling),
     /// Take newer versions, then apply
     Update(update::Update),
     /// Show how far each plugin is proven in the running gateway
@@ -182,6 +188,8 @@ impl Command {
             Self::Install(command) => command.run(session),
             Self::Release(command) => command.run(session),
             Self::Own(command) => command.run(session),
+            Self::Init => init::run(&session.workspace()?),
+            Self::Bundle(command) => command.run(&session.workspace()?),
             Self::Doctor => doctor::run(&session.workspace()?),
             Self::Manifest(command) => command.run(session),
             Self::Remove(command) => command.run(session),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::apply::{Sourcing, introduce};
 use super::{Answer, Exit};
-use crate::apply::{GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs};
+use crate::apply::{GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs, ensure_one_version_each};
 
 #[derive(Args)]
 pub struct Plan {
@@ -28,6 +28,12 @@ impl Plan {
         }
         let proposal = Proposal::for_file(workspace, host, &workspace.file()?, &self.sourcing.request())?;
         proposal.verify(workspace, false)?;
+        ensure_one_version_each(&workspace.home, &proposal.generation)?;
+        let (host_change, profiles) = (proposal.current().host_change(&proposal.host), workspace.gateway_profiles());
+        host_change.iter().for_each(|line| workspace.report.say(line));
+        for (label, unfit) in &proposal.generation.origin.unfit {
+            workspace.report.warn(&format!("{label} {} is set aside: {}", unfit.version, unfit.reason));
+        }
         proposal.plan.warnings.iter().for_each(|warning| workspace.report.warn(warning));
 
         proposal
@@ -47,16 +53,20 @@ impl Plan {
                 ("restart", format!("The gateway restarts into generation {}, because {why}.", id.short()))
             }
         };
+        let affected = (action != "keep" && profiles.len() > 1)
+            .then(|| format!(" That affects the profiles {}.", profiles.join(", ")));
         let lines =
             changes.iter().map(|change| format!("{change}\n")).chain(diffs.iter().map(|diff| format!("\n{diff}\n")));
         Ok(Answer {
             exit: if self.check && pending { Exit::Attention } else { Exit::Done },
-            text: lines.chain([last_line]).collect(),
+            text: lines.chain([last_line]).chain(affected).collect(),
             json: json!({
                 "pending": pending,
                 "generation": id,
                 "gateway": action,
                 "restart": action == "restart",
+                "profiles": profiles,
+                "host_change": host_change,
                 "changes": changes,
                 "diffs": diffs,
                 "conflicts": proposal.plan.conflicts,

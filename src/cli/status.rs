@@ -15,7 +15,7 @@ use crate::model::{GatewayState, PluginStatus, Tier, explain, is_caused_by};
 use crate::package::{LockMode, NotAtHand};
 use crate::service::autostart::Registration;
 use crate::service::{self, Ownership};
-use crate::state::{Generation, History, Hold};
+use crate::state::{Generation, History, Hold, State};
 
 #[derive(Args)]
 pub struct Status {
@@ -45,6 +45,7 @@ pub struct Summary<'a> {
     pub holds: Vec<Hold>,
     /// Why `apply` has work to do, or cannot do it.
     pub pending: Option<String>,
+    pub host_change: Option<String>,
 }
 
 impl<'a> Summary<'a> {
@@ -64,8 +65,12 @@ impl<'a> Summary<'a> {
                 .filter(|_| workspace.file_path.exists() || !generation.is_empty())
                 .and_then(|host| pending(workspace, host)),
         };
-        let owner = health.gateway.map(|gateway| service::ownership(&workspace.env, &workspace.home, gateway));
-        Ok(Self { workspace, generation, health, owner, supervisor: SupervisorRecord::live(state), holds, pending })
+        let owner = health.gateway.map(|gateway| service::ownership(&workspace.env, workspace.gateway_home(), gateway));
+        let (supervisor, host_change) = (
+            SupervisorRecord::live(&State::of(workspace.gateway_home())),
+            host.and_then(|host| generation.host_change(host)),
+        );
+        Ok(Self { workspace, generation, health, owner, supervisor, holds, pending, host_change })
     }
 
     pub fn json(&self) -> Value {
@@ -85,6 +90,8 @@ impl<'a> Summary<'a> {
             "profile": self.workspace.home.profile,
             "pending_reason": self.pending,
             "mismatch": self.health.mismatch,
+            "host_change": self.host_change,
+            "served_by": self.workspace.server.as_ref().map(|home| &home.profile),
             "holds": self.holds.iter().map(hold).collect::<Vec<_>>(),
         })
     }
@@ -124,7 +131,9 @@ impl<'a> Summary<'a> {
             (Some(Ownership::Ours), None) => "without its supervisor".into(),
             _ => "started by hand".into(),
         };
-        let which = format!("(pid {}), {owner}", gateway.pid);
+        let whose =
+            self.workspace.server.as_ref().map(|home| format!(" in the profile {}", home.profile)).unwrap_or_default();
+        let which = format!("(pid {}){whose}, {owner}", gateway.pid);
         match (health.state, &health.mismatch) {
             (GatewayState::Stale, _) => {
                 (format!("frozen {which}: its heartbeat has stopped"), Some("run `hermesctl restart`"))
@@ -182,6 +191,7 @@ impl<'a> Summary<'a> {
             ));
         }
         lines.extend(self.autostart_line());
+        lines.extend(self.host_change.clone());
         lines.extend(self.pending.iter().map(|why| format!("Pending: {why}")));
         self.warnings() + &lines.join("\n")
     }

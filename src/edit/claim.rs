@@ -120,6 +120,11 @@ impl Claim {
         Ok(())
     }
 
+    pub fn holds_in(&self, tree: &Value) -> bool {
+        let mut enforced = tree.clone();
+        self.enforce(&mut enforced).is_ok() && enforced == *tree
+    }
+
     /// Puts our items where they already stand in `current`, so that nothing moves without need.
     pub fn keep_order(&self, tree: &mut Value, current: &Value) {
         if let (Rule::Add(_), Some(Value::Array(items)), Some(Value::Array(order))) =

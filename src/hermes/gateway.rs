@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{CONFIG_FILE, Home, Host};
+use super::{CONFIG_FILE, Home, Host, socket};
 use crate::edit::{Document, Format, atomic, lookup};
 use crate::model::Manager;
 use crate::os::{Environment, ProcessId, files};
@@ -32,11 +32,16 @@ pub struct Record {
     pub exit_reason: Option<String>,
     pub restart_requested: Option<bool>,
     platforms: serde_json::Value,
+    served_profiles: serde_json::Value,
 }
 
 impl Record {
     fn read(path: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+    }
+
+    fn ask(home: &Home) -> Option<Self> {
+        serde_json::from_value(socket::identify(home)?).ok()
     }
 
     pub fn is_about(&self, process: ProcessId) -> bool {
@@ -56,8 +61,9 @@ impl Record {
             .filter(|_| entry["updated_at"].as_str().and_then(|it| it.parse().ok()) >= Some(process.started_at()))
     }
 
+    /// Later versions say `degraded` for as long as a platform is down.
     pub fn is_running(&self) -> bool {
-        self.gateway_state.as_deref() == Some("running")
+        matches!(self.gateway_state.as_deref(), Some("running" | "degraded"))
     }
 
     /// Whether the gateway ended because it was told to, or because it can never work as configured.
@@ -72,15 +78,26 @@ impl Record {
 
 /// The live gateway of this home.
 pub fn find(home: &Home) -> Option<ProcessId> {
-    [PID_FILE, "gateway.lock"].into_iter().find_map(|name| {
-        let record = Record::read(&home.dir.join(name))?;
+    let live = |record: Record| {
         ProcessId::of(record.pid).filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
-    })
+    };
+    let by_file = [PID_FILE, "gateway.lock"].into_iter().find_map(|name| live(Record::read(&home.dir.join(name))?));
+    by_file.or_else(|| live(Record::ask(home)?))
+}
+
+/// The profiles that this home's live gateway says it serves.
+pub fn served_profiles(home: &Home) -> Vec<String> {
+    let record = Record::ask(home).or_else(|| state_of(home, find(home)?)).unwrap_or_default();
+    let name = |it: &serde_json::Value| Some(it.as_str().or(it["profile_id"].as_str())?.to_owned());
+    record.served_profiles.as_array().into_iter().flatten().filter_map(name).collect()
 }
 
 fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
     let words = process.command_line();
-    let is_gateway = |word: &String| word == "gateway" || word.ends_with("gateway/run.py") || word == "gateway.run";
+    // A launcher that starts itself again puts its arguments inside the code that it passes with `-c`.
+    let is_gateway = |word: &String| {
+        word == "gateway" || word.ends_with("gateway/run.py") || word == "gateway.run" || word.contains("'gateway'")
+    };
     let flag = words.windows(2).find(|pair| pair[0] == "-p" || pair[0] == "--profile").map(|pair| pair[1].as_str());
     let profile = flag.or_else(|| words.iter().find_map(|word| word.strip_prefix("--profile=")));
     words.iter().any(is_gateway) && profile.is_none_or(|profile| profile == home.profile)
@@ -95,9 +112,15 @@ pub fn is_ready(home: &Home, process: ProcessId) -> bool {
     state_of(home, process).is_some_and(|record| record.is_running())
 }
 
-/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files.
-pub fn remove_stale_pid_file(home: &Home) {
+/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files, and a gateway that
+/// serves no other profile would inherit the last one's list of them.
+pub fn clear_leftovers(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join(PID_FILE));
+    let path = home.dir.join(STATE_FILE);
+    let mut state = Document::peek(&path);
+    if state.as_object_mut().and_then(|it| it.shift_remove("served_profiles")).is_some() {
+        let _ = atomic::write_unsynced(&path, state.to_string().as_bytes(), files::PRIVATE);
+    }
 }
 
 /// Tells the gateway that the coming stop is planned. Since 0.15.1 that alone stops it.

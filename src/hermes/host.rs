@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use pep440_rs::Version;
 use pep508_rs::MarkerEnvironment;
 use serde::{Deserialize, Serialize};
 
-use super::launcher;
+use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
 use crate::model::{Sha256, problem};
 use crate::os::{Environment, Stamp, command};
@@ -34,6 +34,10 @@ pub struct Host {
     pub search_path: Vec<PathBuf>,
     /// The folder of `hermes_cli`.
     code: Option<PathBuf>,
+    /// The virtual environment that holds its packages.
+    environment: Option<PathBuf>,
+    /// Whether that was put on the path by a launcher, which picks one of several at each start.
+    is_bootstrapped: bool,
     /// Whether `gateway run` takes `--external-supervisor`.
     pub knows_supervisors: bool,
 }
@@ -58,6 +62,28 @@ pub struct Platform {
     pub arch: String,
 }
 
+/// Enough of a host to tell later that it has changed, and how.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct HostMark {
+    version: String,
+    abi: String,
+    packages: Sha256,
+    environment: Sha256,
+}
+
+impl HostMark {
+    pub fn change_to(&self, now: &Self) -> Option<String> {
+        let changes = [
+            (self.version != now.version, format!("it went from {} to {}", self.version, now.version)),
+            (self.abi != now.abi, format!("its Python went from {} to {}", self.abi, now.abi)),
+            (self.environment != now.environment, "its Python environment was rebuilt".into()),
+            (self.packages != now.packages, "its packages differ".into()),
+        ];
+        let (_, how) = changes.into_iter().find(|(differs, _)| *differs)?;
+        Some(format!("Hermes has changed since the last apply: {how}"))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Cached {
     stamps: Vec<Option<Stamp>>,
@@ -71,10 +97,15 @@ impl Host {
         let host = match versioned::read_disposable::<Cached>(&cache).filter(|it| it.stamps == it.host.stamps()) {
             Some(cached) => cached.host,
             None => {
-                let host = Self::probe(env, launcher)?;
+                let (start, host) = (SystemTime::now(), Self::probe(env, launcher)?);
                 let cached = Cached { stamps: host.stamps(), host };
-                // Without a cache the next command is slower, and no worse.
-                let _ = versioned::write_unsynced(&cache, &cached);
+                // What changed during the probe may not be in its answer. Without a cache the next command is only slower.
+                let probing = start..=SystemTime::now();
+                let was_changed =
+                    |path: &PathBuf| path.metadata().and_then(|it| it.modified()).is_ok_and(|at| probing.contains(&at));
+                if !cached.host.stamped_paths().iter().any(was_changed) {
+                    let _ = versioned::write_unsynced(&cache, &cached);
+                }
                 cached.host
             }
         };
@@ -83,31 +114,68 @@ impl Host {
     }
 
     fn probe(env: &Environment, launcher: &Path) -> Result<Self> {
-        let python = launcher::interpreter(env, launcher)?;
         let scratch = tempfile::tempdir()?;
-        let answer = scratch.path().join("host.json");
+        let [answer, source, profile] = ["host.json", "probe.py", "profile"].map(|name| scratch.path().join(name));
+        let (python, mut probe) = match launcher::interpreter(env, launcher)? {
+            Interpreter::Direct(python) => (python.clone(), script(env, &python, PROBE)),
+            // Such a launcher runs only modules that it can import, and this is the standard one that runs a file.
+            Interpreter::Bootstrapped(python) => {
+                fs_err::write(&source, PROBE)?;
+                let mut probe = env.command(launcher);
+                probe
+                    .args(["--run-module", "cProfile", "-o"])
+                    .args([profile, source])
+                    .env("HERMES_DISABLE_LAZY_INSTALLS", "1");
+                (python, probe)
+            }
+        };
         let broken = |why: String| {
             let what = format!("the Python of {} does not work: {why}", launcher.display());
             problem(what, "repair Hermes until `hermes --version` runs; it needs Python 3.11 or later")
         };
-        let ran = command::run(script(env, &python, PROBE).arg(&answer), Duration::from_secs(120))
-            .map_err(|error| broken(format!("{error:#}")))?;
+        let ran =
+            command::run(probe.arg(&answer), Duration::from_secs(120)).map_err(|error| broken(format!("{error:#}")))?;
         if !ran.succeeded() {
             return Err(broken(ran.complaint()));
         }
         let host: Self =
             serde_json::from_slice(&fs_err::read(&answer)?).context("cannot read what Hermes's Python said")?;
-        Ok(Self { launcher: launcher.to_owned(), python, ..host })
+        // The environment's own Python, where there is one, serves the programs that come with plugins too.
+        let own = host
+            .environment
+            .as_ref()
+            .filter(|_| host.is_bootstrapped)
+            .map(|venv| launcher::program_in_venv(venv, "python"));
+        Ok(Self { launcher: launcher.to_owned(), python: own.filter(|it| it.is_file()).unwrap_or(python), ..host })
     }
 
     /// Installing, removing or upgrading any package changes the folder that holds it.
     pub fn stamped_paths(&self) -> Vec<PathBuf> {
         let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
-        [&self.launcher, &self.python].into_iter().chain(&self.search_path).chain(&version_file).cloned().collect()
+        let choices = self.environment.iter().flat_map(|it| it.ancestors()).find(|it| it.ends_with("environments"));
+        let choice = choices.map(|folder| folder.with_file_name("facts.json"));
+        [&self.launcher, &self.python]
+            .into_iter()
+            .chain(&self.search_path)
+            .chain(&version_file)
+            .chain(&choice)
+            .cloned()
+            .collect()
     }
 
     pub fn stamps(&self) -> Vec<Option<Stamp>> {
         self.stamped_paths().iter().map(|path| Stamp::of(path)).collect()
+    }
+
+    pub fn mark(&self) -> HostMark {
+        let versions: Vec<_> = self.packages.iter().map(|(name, package)| (name, &package.version)).collect();
+        let made = self.environment.as_ref().and_then(|venv| Stamp::of(&venv.join("pyvenv.cfg")));
+        HostMark {
+            version: self.version().to_owned(),
+            abi: self.abi.clone(),
+            packages: Sha256::of_json(&versions),
+            environment: Sha256::of_json(&(self.python.to_string_lossy(), made)),
+        }
     }
 
     fn ensure_supported(&self) -> Result<()> {

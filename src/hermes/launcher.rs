@@ -13,6 +13,7 @@ use crate::model::problem;
 use crate::os::{Environment, command, files};
 
 const NAME_IT: &str = "name it with `--hermes PATH`, or with `launcher` under [hermes] in hermesctl.toml";
+const RUNTIME_FLAG: &str = "--print-runtime-command";
 const VENV_BIN: &str = if cfg!(windows) { "Scripts" } else { "bin" };
 
 pub fn program_in_venv(venv: &Path, name: &str) -> PathBuf {
@@ -42,8 +43,18 @@ pub fn find(env: &Environment, home: &Home, named: Option<&Path>, remembered: Op
     })
 }
 
-pub fn interpreter(env: &Environment, launcher: &Path) -> Result<PathBuf> {
-    from_script(env, launcher, 0).or_else(|| from_version_banner(env, launcher)).ok_or_else(|| {
+/// How Python is reached behind a launcher.
+pub enum Interpreter {
+    /// This one sees Hermes's packages by itself.
+    Direct(PathBuf),
+    /// This bare one sees them only after the launcher's bootstrap, which `--run-module` runs.
+    Bootstrapped(PathBuf),
+}
+
+pub fn interpreter(env: &Environment, launcher: &Path) -> Result<Interpreter> {
+    let bootstrapped = || from_runtime_command(env, launcher).map(Interpreter::Bootstrapped);
+    let by_banner = || from_version_banner(env, launcher).map(Interpreter::Direct);
+    from_script(env, launcher, 0).map(Interpreter::Direct).or_else(bootstrapped).or_else(by_banner).ok_or_else(|| {
         let hint = "pass the `hermes` inside its Python environment, such as `--hermes ~/.hermes/hermes-agent/venv/bin/hermes`";
         problem(format!("cannot tell which Python {} runs", launcher.display()), hint)
     })
@@ -58,7 +69,7 @@ fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf
     let real = script.canonicalize().ok().filter(|_| depth < 5)?;
     let mut head = Vec::new();
     std::fs::File::open(&real).ok()?.take(64 << 10).read_to_end(&mut head).ok()?;
-    let head = String::from_utf8_lossy(&head);
+    let head = Some(String::from_utf8_lossy(&head)).filter(|head| !head.contains(RUNTIME_FLAG))?;
     let folder = real.parent()?;
     let sibling = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
     let Some(shebang) = head.lines().next()?.strip_prefix("#!").map(str::trim) else {
@@ -104,12 +115,20 @@ fn programs_in_wrapper(env: &Environment, script: &str, path: &Path) -> Vec<Path
     programs
 }
 
+/// In a scratch home, since an older Hermes fills its home before it looks at its arguments.
+fn ask(env: &Environment, launcher: &Path, flag: &str) -> Option<String> {
+    let (scratch, mut command) = (tempfile::tempdir().ok()?, env.command(launcher));
+    command.arg(flag).env("HERMES_HOME", scratch.path()).env("PYTHONDONTWRITEBYTECODE", "1");
+    Some(command::run(&mut command, Duration::from_secs(60)).ok()?.stdout)
+}
+
+fn from_runtime_command(env: &Environment, launcher: &Path) -> Option<PathBuf> {
+    serde_json::from_str::<Vec<PathBuf>>(ask(env, launcher, RUNTIME_FLAG)?.lines().last()?).ok()?.into_iter().next()
+}
+
 /// The last resort, for a wrapper too clever to read: Hermes prints the folder of its code.
 fn from_version_banner(env: &Environment, launcher: &Path) -> Option<PathBuf> {
-    let scratch = tempfile::tempdir().ok()?;
-    let mut ask = env.command(launcher);
-    ask.arg("--version").env("HERMES_HOME", scratch.path()).env("PYTHONDONTWRITEBYTECODE", "1");
-    let banner = command::run(&mut ask, Duration::from_secs(60)).ok()?.stdout;
+    let banner = ask(env, launcher, "--version")?;
     let code =
         banner.lines().find_map(|line| line.strip_prefix("Project:").or(line.strip_prefix("Install directory:")))?;
     let code = Path::new(code.trim());

@@ -3,14 +3,17 @@
 pub mod gateway;
 mod home;
 mod host;
+pub mod kinds;
 pub mod launcher;
+pub mod managed;
 pub mod rivals;
+pub mod shared;
+mod socket;
 
 pub use home::Home;
-pub use host::{HERMES_PACKAGE, Host, Platform, script};
+pub use host::{HERMES_PACKAGE, Host, HostMark, Platform, script};
+pub use kinds::{Entries, Entry, Kind};
 
-/// The entry point group in which wheels declare their plugins.
-pub const PLUGIN_GROUP: &str = "hermes_agent.plugins";
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];
 pub const CONFIG_FILE: &str = "config.yaml";

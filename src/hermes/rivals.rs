@@ -1,14 +1,14 @@
 //! Other copies of a plugin, which Hermes would load in place of ours.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Home, Host};
+use super::{Entries, Home, Host};
 use crate::edit::Document;
 use crate::os::files;
 
 /// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
-pub fn packages<'a>(host: &'a Host, package: &str, entries: &BTreeMap<String, String>) -> Vec<&'a str> {
+pub fn packages<'a>(host: &'a Host, package: &str, entries: &Entries) -> Vec<&'a str> {
     let rivals = host
         .packages
         .iter()

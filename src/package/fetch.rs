@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
 use reqwest::blocking::Client;
 use reqwest::redirect::Policy;
+use tempfile::NamedTempFile;
 use url::Url;
 
 use crate::edit::text;
@@ -74,12 +75,11 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
-        let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, location), sha256 });
+        let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, &location.file_name()), sha256 });
         if let Some(cached) = cached.filter(|it| Sha256::of_file(&it.path).is_ok_and(|found| found == it.sha256)) {
             return Ok(cached);
         }
-        fs_err::create_dir_all(&self.cache).hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.cache)?;
+        let mut file = self.scratch_file()?;
         let sha256 = match location {
             Location::Path(path) => {
                 let source = std::fs::File::open(path)
@@ -97,7 +97,23 @@ impl<'a> Fetcher<'a> {
                 .hint(CHECK_THE_WAY)?,
         };
         ensure_hash(location, expected, sha256)?;
-        let path = self.path_of(sha256, location);
+        self.file_away(file, sha256, &location.file_name())
+    }
+
+    /// Puts a file that was not fetched into the cache.
+    pub fn keep(&self, name: &str, content: impl Read) -> Result<Fetched> {
+        let mut file = self.scratch_file()?;
+        let sha256 = copy_limited(content, file.as_file_mut(), MAX_SIZE)?;
+        self.file_away(file, sha256, name)
+    }
+
+    fn scratch_file(&self) -> Result<NamedTempFile> {
+        fs_err::create_dir_all(&self.cache).hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
+        Ok(NamedTempFile::new_in(&self.cache)?)
+    }
+
+    fn file_away(&self, file: NamedTempFile, sha256: Sha256, name: &str) -> Result<Fetched> {
+        let path = self.path_of(sha256, name);
         fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
         file.persist(&path)?;
         Ok(Fetched { path, sha256 })
@@ -133,8 +149,8 @@ impl<'a> Fetcher<'a> {
         Ok(Some(bytes))
     }
 
-    fn path_of(&self, sha256: Sha256, location: &Location) -> PathBuf {
-        self.cache.join(sha256.to_string()).join(location.file_name())
+    pub(super) fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
+        self.cache.join(sha256.to_string()).join(name)
     }
 
     fn download(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256> {

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::{MarkerTree, PackageName};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use url::Url;
 
-use super::Pins;
+use super::{Packed, Pin, Pins};
 use crate::edit::versioned;
 use crate::model::Sha256;
-use crate::spec::{Location, parse_toml};
+use crate::spec::{Folder, Location, parse_toml};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Lock {
@@ -67,6 +68,11 @@ struct Package {
     version: Option<Version>,
     marker: Option<String>,
     archive: Option<Artifact>,
+    /// These two are for other readers. We go by the pin.
+    #[serde(skip_deserializing)]
+    vcs: Option<serde_json::Value>,
+    #[serde(skip_deserializing)]
+    directory: Option<serde_json::Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     wheels: Vec<Artifact>,
 }
@@ -86,14 +92,15 @@ impl Lock {
         versioned::ensure_known(file.tool.hermesctl.schema, path)?;
         ensure!(file.lock_version.starts_with("1."), "{} has lock-version {}", path.display(), file.lock_version);
         let folder = path.parent().unwrap_or(path);
-        let read = |package: Package| {
+        let Extras { universal, pins, .. } = file.tool.hermesctl;
+        let read = |mut package: Package| {
             let name = package.name.clone();
+            package.version = package.version.or_else(|| Some(packed(&pins, &name)?.version.clone()));
             package
                 .into_locked(folder)
                 .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
         };
         let mut packages: Vec<Locked> = file.packages.into_iter().map(read).collect::<Result<_>>()?;
-        let Extras { universal, pins, .. } = file.tool.hermesctl;
         packages.iter_mut().for_each(|it| it.is_direct |= pins.values().any(|pin| *pin.package() == it.name));
         Ok(Self { universal, requires_python: file.requires_python, packages, pins })
     }
@@ -101,6 +108,9 @@ impl Lock {
     pub fn render(&self, path: &Path) -> Result<String> {
         let folder = path.parent().unwrap_or(path);
         let package = |locked: &Locked| {
+            if let Some(packed) = packed(&self.pins, &locked.name) {
+                return Package::of_folder(packed);
+            }
             let mut wheels: Vec<_> = locked.wheels.iter().map(|wheel| Artifact::new(wheel, folder)).collect();
             Package {
                 name: locked.name.clone(),
@@ -109,6 +119,8 @@ impl Lock {
                 archive: wheels
                     .pop_if(|_| locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)),
                 wheels,
+                vcs: None,
+                directory: None,
             }
         };
         let file = File {
@@ -127,7 +139,36 @@ impl Lock {
     }
 }
 
+fn packed<'a>(pins: &'a Pins, package: &PackageName) -> Option<&'a Packed> {
+    pins.values().find_map(|pin| match pin {
+        Pin::Folder(packed) if packed.package == *package => Some(packed),
+        _ => None,
+    })
+}
+
 impl Package {
+    /// Its wheel lies only in this machine's cache, so the lock names the folder.
+    fn of_folder(packed: &Packed) -> Self {
+        let (vcs, directory) = match &packed.from {
+            Folder::Git(it) => {
+                let place = if it.url.contains(':') { "url" } else { "path" };
+                let mut vcs = json!({ "type": "git", place: it.url, "requested-revision": it.rev, "commit-id": packed.commit, "subdirectory": it.subdirectory });
+                vcs.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+                (Some(vcs), None)
+            }
+            Folder::Path(path) => (None, Some(json!({ "path": path.to_string_lossy() }))),
+        };
+        Self {
+            name: packed.package.clone(),
+            version: None,
+            marker: None,
+            archive: None,
+            vcs,
+            directory,
+            wheels: Vec::new(),
+        }
+    }
+
     fn into_locked(self, folder: &Path) -> Result<Locked> {
         let wheel = |artifact: Artifact| {
             let location = match (artifact.path, artifact.url) {

@@ -39,27 +39,33 @@ pub struct Locking<'a> {
     pub mode: &'a LockMode,
     /// What the sources that move stand for now.
     pub pins: Pins,
+    /// The packages of plugins that are set aside. They keep their entries, and so their versions.
+    pub spared: Vec<String>,
 }
 
 impl Locking<'_> {
     /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
     pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
         if sources.is_empty() {
-            return Ok((text.filter(|_| *self.mode == LockMode::Frozen).map(str::to_owned), Selection::default()));
+            return Ok((
+                text.filter(|_| *self.mode == LockMode::Frozen || !self.spared.is_empty()).map(str::to_owned),
+                Selection::default(),
+            ));
         }
         let path = &self.file.lock_path;
         let old = text
             .map(|text| Lock::parse(text, path))
             .transpose()
             .hint("delete the lock, and `hermesctl lock` makes a new one")?;
-        let old = old.unwrap_or_default();
+        let old = self.with_packed_wheels(old.unwrap_or_default(), sources);
         let mut kept = old.clone();
+        let is_spared = |locked: &&Locked| self.spared.contains(&locked.name.to_string());
         if let LockMode::Update(names) = self.mode {
             kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name.to_string()));
         }
         ensure_local_wheels_unchanged(sources, &kept)?;
         if *self.mode == LockMode::Frozen && text.is_some() && kept.pins != self.pins {
-            return Err(self.stale("it pins other sources than hermesctl.toml has"));
+            return Err(self.stale("it pins other sources, or other files, than hermesctl.toml has"));
         }
         kept.pins = self.pins.clone();
         let covered = match self.mode {
@@ -86,8 +92,26 @@ impl Locking<'_> {
             lock.packages
                 .retain(|it| reached.contains(&it.name.to_string()) || !it.marker.evaluate(&self.host.markers, &[]));
         }
+        if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
+            lock.packages.retain(|locked| !is_spared(&locked));
+            lock.packages.extend(old.packages.iter().filter(is_spared).cloned());
+            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+        }
         self.add_missing_hashes(&mut lock)?;
         Ok((if lock == old { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
+    }
+
+    /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
+    fn with_packed_wheels(&self, mut lock: Lock, sources: &[Source]) -> Lock {
+        for source in sources {
+            if let Source::Pinned { package, wheels, .. } = source
+                && lock.pins.values().any(|pin| pin.package() == package && self.pins.values().any(|now| now == pin))
+                && let Some(locked) = lock.packages.iter_mut().find(|it| it.name == *package && it.wheels.is_empty())
+            {
+                locked.wheels.clone_from(wheels);
+            }
+        }
+        lock
     }
 
     fn stale(&self, why: &str) -> anyhow::Error {
@@ -117,7 +141,10 @@ impl Locking<'_> {
         }
         for source in sources {
             if let Source::Index { package, version } = source {
-                requirements.push(format!("{package}{version}"));
+                // Only `update` moves a plugin, even where another version would suit a changed Hermes.
+                let locked = kept.packages.iter().find(|it| satisfies(it, source) && it.marker.is_true());
+                requirements
+                    .push(locked.map_or(format!("{package}{version}"), |it| format!("{package}=={}", it.version)));
                 has_requirements = true;
             }
         }

@@ -1,7 +1,11 @@
 //! From a list of sources to verified files: resolve, lock, fetch, unpack.
 
+pub mod bundle;
 mod channel;
+mod entries;
 mod fetch;
+mod folder;
+mod git;
 mod lock;
 mod locking;
 mod pin;
@@ -18,7 +22,9 @@ mod wheel;
 mod writer;
 
 pub use channel::{ChannelClient, Release, Sightings};
+pub use entries::entries;
 pub use fetch::{Fetcher, NotAtHand, client, ensure_hash, prepare_tls};
+pub use folder::Packed;
 pub use lock::Lock;
 pub use locking::{LockMode, Locking};
 pub use pin::{Pin, Pins};

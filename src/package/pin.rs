@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
-use super::Release;
+use super::{Packed, Release};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pin {
     Release(Release),
+    Folder(Packed),
 }
 
 /// By the plugin's label.
@@ -20,6 +21,7 @@ impl Pin {
     pub fn package(&self) -> &PackageName {
         match self {
             Self::Release(release) => &release.package,
+            Self::Folder(packed) => &packed.package,
         }
     }
 }

@@ -8,10 +8,11 @@ use pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
 use serde::{Deserialize, Serialize};
 
+use super::entries::entries;
 use super::lock::{Lock, Locked};
 use super::wheel::{Wheel, blame};
 use super::{Fetcher, tags};
-use crate::hermes::{HERMES_PACKAGE, Host, PLUGIN_GROUP};
+use crate::hermes::{Entries, HERMES_PACKAGE, Host};
 use crate::model::Sha256;
 use crate::spec::{Location, Source, WheelName};
 
@@ -28,8 +29,7 @@ pub struct Selected {
     pub version: String,
     pub location: Location,
     pub sha256: Sha256,
-    /// Its Hermes entry points and their targets.
-    pub plugins: BTreeMap<String, String>,
+    pub plugins: Entries,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -107,7 +107,7 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
             if let Some(range) = metadata.requires_python.filter(|range| !range.contains(python)) {
                 return Ok(Err(Gap(format!("{package} needs Python {range}, but Hermes runs on {python}"))));
             }
-            let plugins = blame(&location.file_name(), wheel.entry_points(PLUGIN_GROUP))?;
+            let plugins = blame(&location.file_name(), entries(&mut wheel))?;
             let version = locked[&package].version.to_string();
             selection.wheels.insert(package.clone(), Selected { version, location, sha256: fetched.sha256, plugins });
             requires.insert(package, metadata.requires);

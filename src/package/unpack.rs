@@ -11,8 +11,8 @@ use sha2::Digest;
 
 use super::scripts;
 use super::site::{BIN, LIB, SiteFile};
-use super::wheel::{Wheel, blame, without_group};
-use crate::hermes::PLUGIN_GROUP;
+use super::wheel::{Wheel, blame, without_groups};
+use crate::hermes::kinds::{MEMORY_GROUP, PLUGIN_GROUP};
 use crate::model::Sha256;
 use crate::os::{Stamp, files};
 
@@ -136,7 +136,10 @@ impl Unpacking {
             ensure!(matches, "`{name}` differs from its hash in RECORD");
         }
         if is_entry_points {
-            let text = without_group(&self.wheel.text("entry_points.txt")?.unwrap_or_default(), PLUGIN_GROUP);
+            let text = without_groups(
+                &self.wheel.text("entry_points.txt")?.unwrap_or_default(),
+                &[PLUGIN_GROUP, MEMORY_GROUP],
+            );
             sha256 = Sha256::copy(text.as_bytes(), to)?.0;
         }
         Ok((sha256, is_executable))

@@ -124,9 +124,9 @@ impl Wheel {
     }
 }
 
-/// `entry_points.txt` with one group taken out.
-pub fn without_group(text: &str, group: &str) -> String {
-    lines_by_group(text).filter(|(of, _)| *of != group).map(|(_, line)| line).collect()
+/// `entry_points.txt` with these groups taken out.
+pub fn without_groups(text: &str, groups: &[&str]) -> String {
+    lines_by_group(text).filter(|(of, _)| !groups.contains(of)).map(|(_, line)| line).collect()
 }
 
 fn lines_by_group(text: &str) -> impl Iterator<Item = (&str, &str)> {

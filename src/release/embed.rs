@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::Platform;
-use crate::hermes::PLUGIN_GROUP;
 use crate::model::{Sha256, problem};
-use crate::package::{Wheel, WheelWriter};
+use crate::package::{Wheel, WheelWriter, entries};
 use crate::spec::Manifest;
 
 const CHECKSUMS_PLACE: &str = "/cli/manifest.json";
@@ -42,8 +41,8 @@ impl Embedder {
         }
         let declared = manifest.into_iter().flat_map(|it| &it.binaries).find(|binary| binary.checksums.is_some());
         let existing = base.files.keys().find(|name| name.ends_with(CHECKSUMS_PLACE)).cloned();
-        let targets = wheel.entry_points(PLUGIN_GROUP)?;
-        let mut packages = targets.values().filter_map(|target| target.split(['.', ':']).next());
+        let plugins = entries(&mut wheel)?;
+        let mut packages = plugins.values().filter_map(|entry| entry.target.split(['.', ':']).next());
         let package = packages.find(|package| base.files.keys().any(|name| name.starts_with(&format!("{package}/"))));
         let checksums = declared
             .and_then(|it| it.checksums.clone())

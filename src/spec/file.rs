@@ -23,6 +23,8 @@ pub struct SpecFile {
     /// The text as it was read, before any edit of ours.
     pub saved: Option<String>,
     pub spec: Spec,
+    /// A lock that came with the text, and stands in for the one on disk.
+    pub bundled_lock: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -103,7 +105,12 @@ impl SpecFile {
             saved: text.clone(),
             text,
             spec,
+            bundled_lock: None,
         })
+    }
+
+    pub fn lock_text(&self) -> Result<Option<String>> {
+        self.bundled_lock.clone().map_or_else(|| text::read(&self.lock_path), |text| Ok(Some(text)))
     }
 
     /// With its paths made absolute.

@@ -3,6 +3,7 @@
 mod channel;
 mod editing;
 mod file;
+mod folder;
 pub mod manifest;
 mod parse;
 mod plugin;
@@ -12,6 +13,7 @@ mod source;
 pub use channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use editing::{Declaration, declare, set_autostart, undeclare};
 pub use file::{SpecFile, ValueSpec};
+pub use folder::{Folder, Repository};
 pub use manifest::Manifest;
 pub use parse::parse_toml;
 pub use plugin::{PluginSpec, Supply};

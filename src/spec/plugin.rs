@@ -9,7 +9,7 @@ use pep508_rs::PackageName;
 use serde::Deserialize;
 
 use super::channel::KeyTexts;
-use super::{Channel, Location, Manifest, Source, SpecFile, ValueSpec, manifest};
+use super::{Channel, Folder, Location, Manifest, Repository, Source, SpecFile, ValueSpec, manifest};
 use crate::model::{Hint, Sha256, problem};
 use crate::os::Environment;
 
@@ -22,8 +22,12 @@ pub struct PluginSpec {
     sha256: Option<Sha256>,
     pub channel: Option<String>,
     track: Option<String>,
-    public_key: Option<KeyTexts>,
+    pub public_key: Option<KeyTexts>,
     pub follow: Option<bool>,
+    pub git: Option<String>,
+    rev: Option<String>,
+    subdirectory: Option<String>,
+    pub path: Option<PathBuf>,
     pub manifest: Option<PathBuf>,
     pub inputs: BTreeMap<String, ValueSpec>,
 }
@@ -33,6 +37,8 @@ pub enum Supply {
     Fixed(Source),
     /// It has to be asked which wheel that is today.
     Channel(Channel),
+    /// It has to be packed as a wheel.
+    Folder(Folder),
 }
 
 /// A bare version means exactly that one.
@@ -68,14 +74,27 @@ impl Supply {
         match self {
             Self::Fixed(source) => source.package().ok(),
             Self::Channel(channel) => channel.package.clone(),
+            Self::Folder(_) => None,
         }
     }
 }
 
 impl PluginSpec {
     /// The keys that say where a plugin comes from.
-    pub const SOURCE_KEYS: [&str; 8] =
-        ["package", "version", "wheel", "sha256", "channel", "track", "public-key", "follow"];
+    pub const SOURCE_KEYS: [&str; 12] = [
+        "package",
+        "version",
+        "wheel",
+        "sha256",
+        "channel",
+        "track",
+        "public-key",
+        "follow",
+        "git",
+        "rev",
+        "subdirectory",
+        "path",
+    ];
 
     /// With no source of its own, `label` names a built-in manifest or else a distribution.
     pub fn supply(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<Supply> {
@@ -83,6 +102,13 @@ impl PluginSpec {
         if let Some(wheel) = &self.wheel {
             let location = Location::parse(wheel, env, &file.folder)?;
             return Ok(Supply::Fixed(Source::Wheel { location, sha256: self.sha256 }));
+        }
+        if let Some(url) = &self.git {
+            let repository = Repository::new(url, self.rev.as_deref(), self.subdirectory.as_deref())?;
+            return Ok(Supply::Folder(Folder::Git(repository)));
+        }
+        if let Some(path) = &self.path {
+            return Ok(Supply::Folder(Folder::Path(path.clone())));
         }
         if let Some(address) = &self.channel {
             let keys = self.public_key.as_ref().map_or(&[][..], KeyTexts::all);
@@ -100,7 +126,7 @@ impl PluginSpec {
                 .parse()
                 .ok()
                 .context("that is not a distribution's name")
-                .hint("say where it comes from, with `package` or `wheel`")?,
+                .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
         };
         let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
         Ok(Supply::Fixed(Source::Index { package, version }))
@@ -108,12 +134,12 @@ impl PluginSpec {
 
     /// Whether it has a source that the lock must pin.
     pub fn moves(&self) -> bool {
-        self.channel.is_some()
+        self.channel.is_some() || self.git.is_some() || self.path.is_some()
     }
 
     /// Its source as it was written, which may be an address with a login.
     pub fn address(&self) -> Option<&str> {
-        self.wheel.as_deref().or(self.channel.as_deref())
+        self.wheel.as_deref().or(self.channel.as_deref()).or(self.git.as_deref())
     }
 
     pub fn own_manifest(&self, file: &SpecFile, env: &Environment) -> Result<Option<String>> {
@@ -123,8 +149,13 @@ impl PluginSpec {
     fn ensure_one_source(&self) -> Result<()> {
         let names_package = self.package.is_some() || self.version.is_some();
         let has_channel_keys = self.track.is_some() || self.public_key.is_some() || self.follow.is_some();
-        let (what, hint) = if self.wheel.is_some() && self.channel.is_some() {
-            ("it has more than one source", "keep one of `wheel` and `channel`")
+        let sources = [self.wheel.is_some(), self.channel.is_some(), self.git.is_some(), self.path.is_some()];
+        let (what, hint) = if sources.iter().filter(|is_given| **is_given).count() > 1 {
+            ("it has more than one source", "keep one of `wheel`, `channel`, `git` and `path`")
+        } else if (self.git.is_some() || self.path.is_some()) && names_package {
+            ("a folder says its own name and version", "remove `package` and `version`; `rev` picks a commit")
+        } else if (self.rev.is_some() || self.subdirectory.is_some()) && self.git.is_none() {
+            ("`rev` and `subdirectory` need `git`", "add the repository's address, or remove them")
         } else if self.wheel.is_some() && names_package {
             ("`wheel` already says which package and version", "remove `package` and `version`")
         } else if self.sha256.is_some() && self.wheel.is_none() {

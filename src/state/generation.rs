@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{State, Wanted};
 use crate::edit::{Claim, Format, atomic, versioned};
+use crate::hermes::{Entries, Host, HostMark};
 use crate::model::{GenerationId, Sha256, problem};
 use crate::os::files;
 use crate::package::Selection;
@@ -53,8 +54,8 @@ pub struct Plugin {
     pub version: String,
     /// Its own wheel and those of its dependencies.
     pub wheels: BTreeMap<String, Sha256>,
-    /// The entry points to enable, and their targets.
-    pub entries: BTreeMap<String, String>,
+    /// Those to enable.
+    pub entries: Entries,
     /// A fingerprint of its inputs.
     pub inputs: Option<Sha256>,
     pub logs: Vec<PathBuf>,
@@ -116,6 +117,17 @@ pub struct Origin {
     pub selected_from: Option<Sha256>,
     /// The small files that manifests read from wheels, by the wheel's hash and their path.
     pub wheel_texts: BTreeMap<String, String>,
+    /// The host that it was last made for.
+    pub host: Option<HostMark>,
+    /// The plugins that are wanted, and are left out because they do not fit that host.
+    pub unfit: BTreeMap<String, Unfit>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unfit {
+    pub package: String,
+    pub version: String,
+    pub reason: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -185,6 +197,11 @@ impl Generation {
 
     pub fn runtime(&self, state: &State) -> PathBuf {
         state.generation(&self.id).join(RUNTIME_FILE)
+    }
+
+    /// How the host differs from the one that this was made for.
+    pub fn host_change(&self, host: &Host) -> Option<String> {
+        self.origin.host.as_ref()?.change_to(&host.mark())
     }
 
     pub fn versions(&self) -> BTreeMap<String, String> {

@@ -8,7 +8,7 @@ mod neighbours;
 mod vault;
 mod wanted;
 
-pub use generation::{Content, Generation, IfTaken, Managed, Origin, Placed, Placement, Plugin};
+pub use generation::{Content, Generation, IfTaken, Managed, Origin, Placed, Placement, Plugin, Unfit};
 pub use history::{Event, History, Hold, Outcome};
 pub use layout::{Remembered, State};
 pub use ledger::{Aside, DocumentRecord, FileRecord, Ledger};

@@ -12,6 +12,8 @@ use crate::spec::SpecFile;
 #[derive(Default)]
 pub struct Changes {
     paths: Vec<PathBuf>,
+    /// Hermes's, as they were when it last worked. While it is being rebuilt, they show when it is back.
+    host_paths: Vec<PathBuf>,
     last_seen: Vec<Option<Stamp>>,
     /// `None` until the first time, since the files may have changed while no supervisor ran.
     handled: Option<Vec<Option<Stamp>>>,
@@ -25,20 +27,18 @@ impl Changes {
         if !is_still || self.handled.as_ref() == Some(&now) {
             return false;
         }
-        self.paths = paths(workspace);
+        let file = workspace.remembered_file();
+        let named = SpecFile::read(&file).map(|file| file.named_paths(&workspace.env)).unwrap_or_default();
+        self.paths = [vec![file, workspace.state.remembered_path()], named].concat();
+        if let Ok(host) = workspace.remembered_host() {
+            self.host_paths = host.stamped_paths();
+        }
         self.last_seen = self.stamps();
         self.handled = Some(self.last_seen.clone());
         true
     }
 
     fn stamps(&self) -> Vec<Option<Stamp>> {
-        self.paths.iter().map(|path| Stamp::of(path)).collect()
+        self.paths.iter().chain(&self.host_paths).map(|path| Stamp::of(path)).collect()
     }
-}
-
-fn paths(workspace: &Workspace) -> Vec<PathBuf> {
-    let file = workspace.remembered_file();
-    let named = SpecFile::read(&file).map(|file| file.named_paths(&workspace.env)).unwrap_or_default();
-    let host = workspace.remembered_host().map(|host| host.stamped_paths()).unwrap_or_default();
-    [vec![file, workspace.state.remembered_path()], named, host].concat()
 }

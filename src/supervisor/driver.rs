@@ -14,7 +14,7 @@ use super::spawn::spawn;
 use crate::activation::{Heartbeat, Receipt, watched};
 use crate::apply::{Journal, Workspace};
 use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
-use crate::hermes::gateway;
+use crate::hermes::{gateway, shared};
 use crate::logs::Stream;
 use crate::model::{Manager, Service, Sha256};
 use crate::os::signals::{self, Signal};
@@ -110,7 +110,13 @@ impl<'a> Driver<'a> {
             Input::Exited(status) => event = self.ended(status),
             Input::ErrandDone => self.errands.finished(),
             Input::Called(Call::Log(line)) => self.log(&line),
-            Input::Called(Call::Errand(errand)) => self.errands.add(errand),
+            Input::Called(Call::Errand(errand)) => {
+                // What kept the gateway from starting may be what has changed.
+                if errand == Errand::Apply && self.machine.has_given_up() {
+                    event = Event::Start;
+                }
+                self.errands.add(errand);
+            }
             // What the monitor saw is out of date if the gateway has been touched since.
             Input::Called(Call::Restart)
                 if self.world.is_ready && self.errands.is_idle() && !Lease::is_held(&self.workspace.state) =>
@@ -212,7 +218,9 @@ impl<'a> Driver<'a> {
             tracked.is_none() && ((is_asked && can_be_asked) || !parent.is_some_and(ProcessId::is_alive) || is_taken())
         });
         self.world.service_needs_prompting = self.service.as_ref().is_some_and(|it| it.manager == Manager::Tasks);
-        self.world.has_service = self.service.is_some() || (tracked.is_none() && self.last_owner.is_some());
+        let is_served = || shared::server_of(home).is_some();
+        self.world.has_service =
+            self.service.is_some() || (tracked.is_none() && (self.last_owner.is_some() || is_served()));
         if !matches!(event, Event::Tick) || self.world.stop_allowance.is_zero() {
             self.world.stop_allowance = gateway::stop_allowance(home);
         }

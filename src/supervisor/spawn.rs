@@ -19,7 +19,7 @@ pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + S
     if let Some(folder) = Generation::current(state).ok().and_then(|generation| generation.content.working_dir) {
         command.current_dir(folder);
     }
-    gateway::remove_stale_pid_file(home);
+    gateway::clear_leftovers(home);
     let (output, input) = std::io::pipe()?;
     command.stdout(input.try_clone()?).stderr(input);
     let mut child =

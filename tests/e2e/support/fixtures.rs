@@ -15,6 +15,8 @@ const WHEELS: &[&str] = &[
     "a2a-dm-hermes==0.1.5",
     "yoooclaw-hermes-plugin==0.10.0",
     "yoooclaw-hermes-plugin==0.11.0",
+    "mnemosyne-hermes==0.7.0",
+    "mnemosyne-hermes==0.7.1",
     "uv",
     "hermes-agent==0.13.0 --no-deps",
 ];

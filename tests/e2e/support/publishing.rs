@@ -73,9 +73,11 @@ impl Lab {
             "-s3.config=identities.json",
         ]);
         self.spawn(&mut server);
-        let put = "curl -fsS -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u id:s3cret-of-the-bucket -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
-        // Conditional writes work only some time after plain ones.
- let script = format!("{put} {S3}/acme; {put} -H 'If-None-Match: *' -d ready {S3}/acme/ready");
+        let put = "curl -fsS -m 2 -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u id:s3cret-of-the-bucket -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+        // Soon after its start it answers, and yet hangs or fails on a write.
+        let script = format!(
+            "{put} {S3}/acme; for n in 1 2 3; do {put} -H 'If-None-Match: *' -d ready {S3}/acme/ready-$$-$n || exit; done"
+        );
         wait_until("the S3 server takes files", || {
             self.command("sh").args(["-c", &script]).output().unwrap().status.success()
         });

@@ -1,0 +1,155 @@
+//! From what is wanted to a generation that fits the host. Where Hermes has changed, what no longer fits is set aside.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::compose::Composer;
+use super::payload::Payloads;
+use super::sourcing::logins;
+use super::wanted::well_known;
+use super::{Request, Workspace};
+use crate::hermes::Host;
+use crate::model::{Sha256, explain, is_caused_by, problem};
+use crate::os::Stamp;
+use crate::package::{LockMode, Locking, NotAtHand, Selection};
+use crate::spec::{Location, Source, SpecFile};
+use crate::state::{Content, Generation, History, Origin, Unfit, Wanted, WantedPlugin};
+
+type Misfits = BTreeMap<String, Unfit>;
+
+pub struct Fitter<'a> {
+    pub workspace: &'a Workspace<'a>,
+    pub host: &'a Host,
+    pub file: &'a SpecFile,
+    pub request: &'a Request,
+    pub current: &'a Generation,
+}
+
+impl Fitter<'_> {
+    pub fn generation(&self, wanted: &Wanted) -> Result<Generation> {
+        let (mut content, origin) =
+            self.compose(wanted, Misfits::new()).or_else(|error| match self.misfits(wanted) {
+                none if none.is_empty() => Err(error),
+                misfits => self.compose(wanted, misfits),
+            })?;
+        // A newer hermesctl's own Python is no reason to restart a gateway unasked.
+        if self.request.is_automatic && content.differs_only_in_our_code(&self.current.content) {
+            content = self.current.content.clone();
+        }
+        Ok(Generation::new(content, origin))
+    }
+
+    /// Tries, each alone, the plugins that the user has not touched. One that they have just asked for is refused.
+    fn misfits(&self, wanted: &Wanted) -> Misfits {
+        let Generation { content, origin, .. } = self.current;
+        let has_host_changed = self.current.host_change(self.host).is_some();
+        let misfit = |(label, plugin): (&String, &WantedPlugin)| {
+            let was_unfit = origin.unfit.get(label);
+            let installed = content.plugins.get(label).filter(|_| has_host_changed);
+            let (package, version) =
+                installed.map(|it| (&it.package, &it.version)).or(was_unfit.map(|it| (&it.package, &it.version)))?;
+            origin.wanted.plugins.get(label).filter(|earlier| *earlier == plugin)?;
+            let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
+            let error = self.compose_some(&alone, wanted, Misfits::new()).err()?;
+            // Being told to do without the network or a new lock says nothing about the plugin.
+            if is_caused_by::<NotAtHand>(&error) {
+                return Some((label.clone(), was_unfit?.clone()));
+            }
+            let reason = self.workspace.report.redact(&explain(&error).0);
+            Some((label.clone(), Unfit { package: package.clone(), version: version.clone(), reason }))
+        };
+        wanted.plugins.iter().filter_map(misfit).collect()
+    }
+
+    fn compose(&self, wanted: &Wanted, unfit: Misfits) -> Result<(Content, Origin)> {
+        let mut fitting = wanted.clone();
+        fitting.plugins.retain(|label, _| !unfit.contains_key(label));
+        self.compose_some(&fitting, wanted, unfit)
+    }
+
+    fn compose_some(&self, some: &Wanted, all: &Wanted, unfit: Misfits) -> Result<(Content, Origin)> {
+        let Self { workspace, host, file, request, current } = *self;
+        let mut origin = self.lock(some, all, unfit)?;
+        let fetcher = workspace.fetcher(request.offline, logins(workspace, file));
+        let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
+        let (home, scope) = (&workspace.home, well_known(workspace, host));
+        let composer =
+            Composer { home, host, selection: &origin.selection, scope, payloads, content: Content::default() };
+        let content;
+        (content, origin.wheel_texts) = composer.compose(some)?;
+        Ok((content, origin))
+    }
+
+    /// The lock's new text, and the wheels that `some` of the plugins need on this host.
+    pub fn lock(&self, some: &Wanted, all: &Wanted, unfit: Misfits) -> Result<Origin> {
+        let Self { workspace, host, file, request, current } = *self;
+        let sources: Vec<Source> = some.plugins.values().map(|plugin| plugin.source.clone()).collect();
+        let stamp = |source: &Source| match source {
+            Source::Wheel { location: Location::Path(path), .. } => Stamp::of(path),
+            _ => None,
+        };
+        let stamps: Vec<_> = sources.iter().map(stamp).collect();
+        let inputs = |lock: &Option<String>| {
+            Some(Sha256::of_json(&(
+                &sources,
+                all.pins(),
+                &stamps,
+                lock,
+                &file.lock_path,
+                &host.packages,
+                &host.abi,
+                &host.platform,
+            )))
+        };
+        let (text, last) = (file.lock_text()?, &current.origin);
+        let (lock, selection) = match request.lock {
+            LockMode::Keep | LockMode::Frozen if inputs(&text) == last.selected_from => {
+                (text.clone(), last.selection.clone())
+            }
+            _ => {
+                let Workspace { package_env: env, home, report, .. } = workspace;
+                let fetcher = &workspace.fetcher(request.offline, logins(workspace, file));
+                let spared = unfit.values().map(|it| it.package.clone()).collect();
+                let locking = Locking {
+                    env,
+                    home,
+                    host,
+                    file,
+                    fetcher,
+                    report: *report,
+                    mode: &request.lock,
+                    pins: all.pins(),
+                    spared,
+                };
+                locking.run(&sources, text.as_deref())?
+            }
+        };
+        if !matches!(request.lock, LockMode::Update(_)) && lock != text {
+            self.ensure_versions_keep_their_bytes(&selection, all)?;
+        }
+        let (selected_from, host) = (inputs(&lock), (*all != Wanted::default()).then(|| host.mark()));
+        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, wheel_texts: BTreeMap::new(), host, unfit })
+    }
+
+    /// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.
+    fn ensure_versions_keep_their_bytes(&self, selection: &Selection, wanted: &Wanted) -> Result<()> {
+        let state = &self.workspace.state;
+        let proven = History::load(state)?.proven;
+        let known = proven.iter().flat_map(|id| Generation::load(state, id)).map(|it| it.origin.selection);
+        let known: Vec<Selection> = std::iter::once(self.current.origin.selection.clone()).chain(known).collect();
+        let pinned: Vec<String> = wanted.pins().values().map(|pin| pin.package().to_string()).collect();
+        for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
+            let name = wheel.location.file_name();
+            let same_name =
+                known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
+            let hashes: Vec<Sha256> = same_name.map(|it| it.sha256).collect();
+            if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
+                let what = format!("{name} is not the same file as the one of that name and version installed before");
+                let hint = "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`";
+                return Err(problem(what, hint));
+            }
+        }
+        Ok(())
+    }
+}

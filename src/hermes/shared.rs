@@ -1,0 +1,36 @@
+//! One gateway that serves several profiles. It is always the default profile's.
+
+use serde_json::Value;
+
+use super::{CONFIG_FILE, ENV_FILE, Home, gateway};
+use crate::edit::{Document, lookup};
+
+/// The profiles that the default profile's gateway serves, itself first. Empty if it serves no other.
+pub fn profiles(home: &Home) -> Vec<Home> {
+    let mut homes = home.with_siblings();
+    if homes.len() == 1 {
+        return Vec::new();
+    }
+    let (default, config) = (homes[0].clone(), Document::peek(&home.root.join(CONFIG_FILE)));
+    let variable =
+        Document::peek(&home.root.join(ENV_FILE))["GATEWAY_MULTIPLEX_PROFILES"].as_str().map(str::to_lowercase);
+    let setting = variable.map(|it| ["1", "true", "yes", "on"].contains(&it.as_str())).or_else(|| {
+        lookup(&config, &["gateway", "multiplex_profiles"]).or(config.get("multiplex_profiles"))?.as_bool()
+    });
+    // Later versions serve every profile without being asked, so with no setting the gateway's own word counts.
+    let listed = if setting.is_none() { gateway::served_profiles(&default) } else { Vec::new() };
+    let is_served = |home: &Home| {
+        let opts_out = || {
+            lookup(&Document::peek(&home.dir.join(CONFIG_FILE)), &["gateway", "standalone"]) == Some(&Value::Bool(true))
+        };
+        *home == default || (setting.unwrap_or_else(|| listed.contains(&home.profile)) && !opts_out())
+    };
+    homes.retain(is_served);
+    if homes.len() > 1 { homes } else { Vec::new() }
+}
+
+/// The default profile, if its gateway serves this other one.
+pub fn server_of(home: &Home) -> Option<Home> {
+    let homes = if home.dir == home.root { Vec::new() } else { profiles(home) };
+    homes.contains(home).then(|| homes[0].clone())
+}
