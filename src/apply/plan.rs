@@ -25,6 +25,8 @@ pub struct Plan {
     pub changed: BTreeSet<String>,
     /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes changed under them.
     pub excused: BTreeSet<String>,
+    /// Whether a person's apply would turn on a plugin that this automatic one leaves off.
+    pub leaves_plugins_off: bool,
     pub warnings: Vec<String>,
     /// What the steps move aside, which needs the user's consent.
     pub conflicts: Vec<Conflict>,
@@ -92,7 +94,16 @@ impl Planner<'_> {
 
         let changed: BTreeSet<String> = self.changed().map(|(label, _)| label.clone()).collect();
         warnings.extend(self.warnings(&changed));
-        Ok(Plan { steps, gateway: self.gateway(repairs_values), changed, excused: self.excused(), warnings, conflicts })
+        let leaves_plugins_off = wanted.content.plugins.keys().any(|label| !self.switches_left_off(label).is_empty());
+        Ok(Plan {
+            steps,
+            gateway: self.gateway(repairs_values),
+            changed,
+            excused: self.excused(),
+            leaves_plugins_off,
+            warnings,
+            conflicts,
+        })
     }
 
     fn changed(&self) -> impl Iterator<Item = (&String, &Plugin)> {

@@ -170,7 +170,9 @@ impl<'a> Transaction<'a> {
         let is_explicit = proposal.settings.is_some() && !options.is_automatic;
         let takes_effect =
             proposal.has_writes() || (proposal.plan.gateway != GatewayAction::Keep && options.touches_gateway());
-        workspace.remember(&proposal.host, is_explicit && takes_effect, proposal.settings.clone())?;
+        // Another Hermes may stand in while the chosen one is being rebuilt. Only a person makes that last.
+        let chosen = (!options.is_automatic).then_some(&proposal.host);
+        workspace.remember(chosen, is_explicit && takes_effect, proposal.settings.clone())?;
         if is_explicit {
             History::update(state, |history| history.holds.clear())?;
         }

@@ -120,7 +120,7 @@ impl<'a> Workspace<'a> {
     }
 
     /// With `variables`, the gateway gets this process's `PATH`, proxies and indexes from now on.
-    pub fn remember(&self, host: &Host, variables: bool, settings: Option<Settings>) -> Result<()> {
+    pub fn remember(&self, host: Option<&Host>, variables: bool, settings: Option<Settings>) -> Result<()> {
         let is_passed_on = |name: &str| {
             PASSED_ON.contains(&name.to_uppercase().as_str()) || name.starts_with("UV_") || name.starts_with("PIP_")
         };
@@ -130,7 +130,7 @@ impl<'a> Workspace<'a> {
         env.set("PATH", std::env::join_paths(folders.filter(|it| !it.starts_with(&self.state.dir)))?);
         self.state.remember(|remembered| {
             remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
-            remembered.launcher = Some(host.launcher.clone());
+            remembered.launcher = host.map(|host| host.launcher.clone()).or(remembered.launcher.take());
             if variables {
                 let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
                 remembered.variables = kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();

@@ -58,7 +58,7 @@ fn switch(workspace: &Workspace, on: bool) -> Result<()> {
         file = file.edited(|text| set_autostart(text, on))?;
         transaction.write_plain(&file.path, file.text.clone())?;
     }
-    workspace.remember(&host, on, Some(file.settings(&workspace.env)))?;
+    workspace.remember(Some(&host), on, Some(file.settings(&workspace.env)))?;
     if on {
         workspace.autostart().forget_success()?;
     }

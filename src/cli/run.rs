@@ -36,7 +36,7 @@ impl Run {
         match runs_under {
             _ if self.detach => drop(signals::detached(again().arg("--detached")).spawn()?),
             RunsUnder::Foreground => {
-                workspace.remember(&workspace.host()?, true, None)?;
+                workspace.remember(Some(&workspace.host()?), true, None)?;
                 signals::serve_as_init_if_first(&mut again())?;
                 supervisor::run(workspace, runs_under)?;
             }

@@ -221,7 +221,7 @@ fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
         |conflicts: Vec<String>| (!conflicts.is_empty()).then(|| format!("{}; {TAKEOVER}", conflicts.join("; ")));
     match workspace.file().and_then(|file| Proposal::for_file(workspace, host.clone(), &file, &request)) {
         Ok(proposal) => blocked(proposal.plan.conflicts.iter().map(|it| it.what.clone()).collect())
-            .or(proposal.has_changes().then_some(changes)),
+            .or((proposal.has_changes() || proposal.plan.leaves_plugins_off).then_some(changes)),
         Err(error) if is_caused_by::<NotAtHand>(&error) => {
             blocked(foreseen_conflicts(workspace, host)).or(Some(changes))
         }

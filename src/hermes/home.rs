@@ -56,7 +56,10 @@ impl Home {
 
     /// Every profile of this root, the default one first.
     pub fn with_siblings(&self) -> Vec<Self> {
-        let named = files::children(&self.root.join("profiles")).into_iter().filter(|dir| dir.is_dir());
+        // A gateway that serves several profiles leaves a folder called `default` among them.
+        let named = files::children(&self.root.join("profiles"))
+            .into_iter()
+            .filter(|dir| dir.is_dir() && !dir.ends_with(DEFAULT_PROFILE));
         let named = named.map(|dir| Self { root: self.root.clone(), profile: files::name_of(&dir), dir });
         std::iter::once(Self::default_in(self.root.clone())).chain(named).collect()
     }

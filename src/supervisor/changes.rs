@@ -30,6 +30,7 @@ impl Changes {
         let file = workspace.remembered_file();
         let named = SpecFile::read(&file).map(|file| file.named_paths(&workspace.env)).unwrap_or_default();
         self.paths = [vec![file, workspace.state.remembered_path()], named].concat();
+        self.paths.extend(workspace.state.remembered().unwrap_or_default().launcher);
         if let Ok(host) = workspace.remembered_host() {
             self.host_paths = host.stamped_paths();
         }

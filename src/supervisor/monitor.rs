@@ -83,7 +83,7 @@ impl<'a> Monitor<'a> {
             return calls;
         }
         if self.changes.has_settled(workspace) {
-            self.settings = workspace.state.settings();
+            (self.settings, self.known) = (workspace.state.settings(), None);
             calls.extend(workspace.remembered_file().exists().then_some(Call::Errand(Errand::Apply)));
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {

@@ -7,6 +7,7 @@ use std::sync::Once;
 
 pub const OLDEST: &str = "0.14.0";
 pub const NEWEST: &str = "0.19.0";
+const OTHER_PYTHON: &str = "HERMESCTL_TEST_OTHER_PYTHON";
 /// What to download: each line is a requirement, then any options for pip.
 const WHEELS: &[&str] = &[
     "openwolf-hermes==0.1.0",
@@ -34,6 +35,14 @@ pub fn hermes(version: &str) -> PathBuf {
     root().join(format!("hermes-{version}"))
 }
 
+pub fn hermes_on_another_python() -> Option<PathBuf> {
+    if std::env::var_os(OTHER_PYTHON).is_none() {
+        super::skip(&format!("{OTHER_PYTHON} names no second version of Python"));
+        return None;
+    }
+    Some(hermes("other-python"))
+}
+
 pub fn wheelhouse() -> PathBuf {
     root().join("wheels")
 }
@@ -59,7 +68,11 @@ pub fn run(command: &mut Command) -> String {
 
 /// A venv as `uv` makes them, so with no pip.
 pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
-    run(uv().args(["venv", "--clear", "--no-project", "--python", ">=3.11,<3.14"]).arg(venv));
+    install_hermes_on(">=3.11,<3.14", venv, version, options);
+}
+
+fn install_hermes_on(python: &str, venv: &Path, version: &str, options: &[&str]) {
+    run(uv().args(["venv", "--clear", "--no-project", "--python", python]).arg(venv));
     run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
 }
 
@@ -80,6 +93,9 @@ pub fn ensure() {
         for version in [OLDEST, NEWEST] {
             // With its bytecode in place, a running Hermes writes nothing into its own environment.
             once(version, || install_hermes(&hermes(version), version, &["--compile-bytecode"]));
+        }
+        if let Ok(python) = std::env::var(OTHER_PYTHON) {
+            once("other-python", || install_hermes_on(&python, &hermes("other-python"), NEWEST, &[]));
         }
         for line in WHEELS {
             once(&format!("wheel {line}"), || {

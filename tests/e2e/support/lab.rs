@@ -125,9 +125,15 @@ impl Lab {
     /// Exit 1, with every file in the home as it was.
     #[track_caller]
     pub fn refused(&self, args: &[&str]) -> Ran {
-        let before = snapshot(&self.home);
+        self.refused_in("", args)
+    }
+
+    /// The same for one folder, where a gateway is writing to others.
+    #[track_caller]
+    pub fn refused_in(&self, folder: &str, args: &[&str]) -> Ran {
+        let before = snapshot(&self.home.join(folder));
         let ran = self.run(args).exits(1);
-        assert_eq!(snapshot(&self.home), before);
+        assert_eq!(snapshot(&self.home.join(folder)), before);
         ran
     }
 

@@ -54,24 +54,21 @@ impl Lab {
     pub fn start_s3(&mut self) -> bool {
         let Some(weed) = tool("weed") else { return false };
         if !is_isolated() {
-            skip("the S3 server needs a network namespace for its ports");
+            skip("the S3 server needs namespaces for its ports and sockets");
             return false;
         }
         let identities = super::json!({ "identities": [
             { "name": "author", "credentials": [{ "accessKey": "id", "secretKey": "s3cret-of-the-bucket" }], "actions": ["Admin", "Read", "Write", "List"] },
             { "name": "anonymous", "actions": ["Read"] },
         ] });
-        self.write(self.at("s3/identities.json"), identities.to_string());
-        let mut server = self.command(weed);
-        server.current_dir(self.at("s3")).stdout(Stdio::null()).stderr(Stdio::null());
-        server.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
-        server.args([
-            "-master.volumeSizeLimitMB=64",
-            "-volume.max=64",
-            "-s3",
-            "-s3.port.iceberg=0",
-            "-s3.config=identities.json",
-        ]);
+        // Its parts talk through sockets with fixed names in /tmp, so it gets a /tmp of its own.
+        let script = "mount -t tmpfs tmpfs /tmp && printf %s \"$IDENTITIES\" >/tmp/identities.json && exec ./weed server \
+            -dir=/tmp -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=64 \
+            -s3 -s3.port.iceberg=0 -s3.config=/tmp/identities.json";
+        let mut server = self.command("unshare");
+        server.args(["--mount", "sh", "-c", script]).current_dir(weed.with_file_name(""));
+        server.env("IDENTITIES", identities.to_string()).env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
+        server.stdout(Stdio::null()).stderr(Stdio::null());
         self.spawn(&mut server);
         let put = "curl -fsS -m 2 -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u id:s3cret-of-the-bucket -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
         // Soon after its start it answers, and yet hangs or fails on a write.
