@@ -66,3 +66,33 @@ pub fn reconcile(
 fn private(mode: u32) -> u32 {
     mode & !0o077
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::edit::properties::file_and_claims;
+
+    proptest! {
+        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn claims_give_the_intended_value_and_dropping_them_gives_the_bytes_back((format, text, claims) in file_and_claims()) {
+            let (vault, mode) = (Vault::default(), Some(0o644));
+            let before = Document::parse(format, Some(text.clone())).unwrap();
+            let mut intended = before.tree.clone();
+            let is_possible = vault.open_claims(&claims, format).unwrap().iter().all(|it| it.enforce(&mut intended).is_ok());
+            let applied = reconcile(&before, mode, None, &claims, None, &vault);
+            prop_assert_eq!(applied.is_ok(), is_possible);
+            if let Ok(Reconciled { after, record }) = applied {
+                claims.iter().for_each(|claim| claim.keep_order(&mut intended, &before.tree));
+                let edited = Document::parse(format, after.text).unwrap();
+                prop_assert_eq!(&edited.tree, &intended);
+                let undone = reconcile(&edited, after.mode, record.as_ref(), &[], None, &vault).unwrap().after;
+                prop_assert_eq!((undone.text, undone.mode), (Some(text), mode));
+            }
+        }
+    }
+}

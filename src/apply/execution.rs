@@ -39,7 +39,9 @@ impl Execution<'_> {
             running: Vec::new(),
         };
         let mut journal = Journal::load(&workspace.state)?.unwrap_or_else(fresh);
-        let verdict = match self.write(&mut journal) {
+        let stages = options.reach == Reach::Stage && base.id != generation.id;
+        let written = self.write(&mut journal).and_then(|()| if stages { journal.stage(workspace) } else { Ok(()) });
+        let verdict = match written {
             // A staged generation whose steps fail has failed as a whole.
             Err(error) if observed.is_staged && !proposal.has_writes() => Verdict::Worse(Failure::from(&error)),
             Err(error) => {
@@ -48,9 +50,7 @@ impl Execution<'_> {
                     Err(undoing) => Ok(stranded(Failure::from(&error), &undoing)),
                 };
             }
-            Ok(()) if options.reach == Reach::Stage && base.id != generation.id => {
-                return journal.stage(workspace).map(|()| (Outcome::Staged, None));
-            }
+            Ok(()) if stages => return Ok((Outcome::Staged, None)),
             Ok(()) if !options.touches_gateway() => return journal.commit(workspace).map(|()| (Outcome::Staged, None)),
             Ok(()) => match self.fault_on_disk(&journal) {
                 Some(failure) => {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::activation::Receipt;
+use crate::edit::atomic;
 use crate::os::files;
 use crate::state::{Generation, History, State, Vault};
 
@@ -26,6 +27,7 @@ pub fn collect(state: &State) -> Result<()> {
             fs_err::remove_dir_all(folder)?;
         }
     }
+    in_use.iter().chain([&state.dir]).for_each(|folder| atomic::remove_leftovers(folder));
     let mut vault = Vault::load(state)?;
     vault.keep_only(&kept.iter().map(|it| (&it.content, &it.origin.wanted)).collect::<Vec<_>>())?;
     vault.save(state)

@@ -1,6 +1,8 @@
 //! The undo record. It reaches the disk before the first step runs, and deleting it is what commits an apply.
 
-use anyhow::{Result, bail};
+use std::path::Path;
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
@@ -8,7 +10,7 @@ use super::prove::Required;
 use super::step::Step;
 use crate::edit::{atomic, versioned};
 use crate::model::GenerationId;
-use crate::os::files;
+use crate::os::{fail, files};
 use crate::state::State;
 
 #[derive(Serialize, Deserialize)]
@@ -34,16 +36,19 @@ impl Journal {
 
     pub(super) fn execute(&mut self, workspace: &Workspace, steps: &[Step]) -> Result<()> {
         self.running = steps.to_vec();
-        self.save(workspace)?;
+        self.save(workspace).inspect_err(|_| self.running.clear())?;
         for (index, step) in steps.iter().enumerate() {
+            fail::point("before step", step.path().unwrap_or(Path::new("")));
             step.run(workspace).inspect_err(|_| self.running.truncate(index + 1))?;
+            fail::point("after step", step.path().unwrap_or(Path::new("")));
         }
         Ok(())
     }
 
     pub(super) fn stage(&mut self, workspace: &Workspace) -> Result<()> {
+        let earlier = self.staged.len();
         self.staged.append(&mut self.running);
-        self.save(workspace)
+        self.save(workspace).inspect_err(|_| self.running = self.staged.split_off(earlier))
     }
 
     pub(super) fn commit(&mut self, workspace: &Workspace) -> Result<()> {
@@ -68,13 +73,10 @@ impl Journal {
                 let real = atomic::real_path(&workspace.home.dir.join(path)).unwrap_or_default();
                 real.parent().into_iter().for_each(atomic::remove_leftovers);
             }
+            fail::point("undo", step.path().unwrap_or(Path::new("")));
             step.undo(workspace)
         };
-        let failures: Vec<String> =
-            self.running.iter().rev().filter_map(|step| undo(step).err()).map(|it| format!("{it:#}")).collect();
-        if !failures.is_empty() {
-            bail!("{}", failures.join("\n"));
-        }
+        self.running.iter().rev().map(undo).fold(Ok(()), Result::and)?;
         self.running.clear();
         self.save(workspace)
     }
@@ -84,6 +86,7 @@ impl Journal {
         if !self.staged.is_empty() || !self.running.is_empty() {
             return versioned::write(&state.journal(), self);
         }
+        fail::point("before commit", &state.journal());
         if files::if_present(fs_err::remove_file(state.journal()))?.is_some() {
             files::sync_dir(&state.dir)?;
         }

@@ -22,6 +22,7 @@ use crate::model::{Secret, problem};
 use crate::os::files;
 use crate::package::signed::MANIFEST_FILE;
 use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
+use crate::service::Ownership;
 use crate::spec::{Artifact, Location, Manifest, Settings, SpecFile, Supply};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
@@ -90,11 +91,13 @@ impl Proposal {
     pub fn for_running(workspace: &Workspace, host: Host, restart: bool, mends_mismatch: bool) -> Result<Self> {
         let (current, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
         let plan = |planner: Planner| {
-            let Observed { health, is_staged, .. } = planner.observed;
+            let Observed { health, is_staged, owner, .. } = planner.observed;
             let gateway = match (health.gateway, &health.mismatch) {
                 (None, _) => GatewayAction::Start,
                 _ if restart => GatewayAction::Restart("asked to".into()),
-                (_, Some(why)) if *is_staged || mends_mismatch => GatewayAction::Restart(why.clone()),
+                (_, Some(why)) if *is_staged || mends_mismatch || *owner == Some(Ownership::Ours) => {
+                    GatewayAction::Restart(why.clone())
+                }
                 _ => GatewayAction::Keep,
             };
             Ok(Plan { steps: planner.commands(), gateway, excused: planner.excused(), ..Plan::default() })

@@ -17,6 +17,8 @@ use crate::spec::Location;
 use crate::spec::manifest::Invocation;
 use crate::state::Placed;
 
+const EDIT_ATTEMPTS: u32 = 5;
+
 /// Paths in the home are relative to it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "kebab-case")]
@@ -62,10 +64,12 @@ impl Snapshot {
         Ok(Self { text: text::read(path)?, mode: path.metadata().ok().as_ref().and_then(files::mode_of) })
     }
 
-    fn write(&self, path: &Path) -> Result<()> {
+    /// False if the file is no longer `old`.
+    fn write_over(&self, old: &Self, path: &Path) -> Result<bool> {
+        let is_still_old = || Self::read(path).is_ok_and(|now| now == *old);
         match &self.text {
-            Some(text) => atomic::write(path, text.as_bytes(), self.mode.unwrap_or(files::PRIVATE)),
-            None => Ok(files::remove(&atomic::real_path(path)?)?),
+            Some(text) => atomic::write_if(path, text.as_bytes(), self.mode.unwrap_or(files::PRIVATE), is_still_old),
+            None => Ok(files::remove(&atomic::real_path(path)?).map(|()| true)?),
         }
     }
 }
@@ -131,6 +135,8 @@ impl Step {
                 match (Found::at(&workspace.env, &at(path), after.as_ref()), after) {
                     // The step was never reached, and what is there is not ours to remove.
                     (Found::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
+                    // Nor does this need room on the disk.
+                    (Found::File(found @ Placed::Text(_)), _) if before.as_ref() == Some(&found) => Ok(()),
                     _ => place(workspace, &at(path), before.as_ref()),
                 }
             }
@@ -196,10 +202,26 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
 /// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise key by key.
 /// False if it was touched and has no keys to go by.
 fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> Result<bool> {
-    let now = Snapshot::read(path)?;
+    for _ in 0..EDIT_ATTEMPTS {
+        let now = Snapshot::read(path)?;
+        let Some(wanted) = edited(path, format, from, to, &now)? else { return Ok(false) };
+        if wanted == now || wanted.write_over(&now, path)? {
+            return Ok(true);
+        }
+    }
+    Err(problem(format!("another program keeps changing {}", path.display()), "try again when it has finished"))
+}
+
+fn edited(
+    path: &Path,
+    format: Option<Format>,
+    from: &Snapshot,
+    to: &Snapshot,
+    now: &Snapshot,
+) -> Result<Option<Snapshot>> {
     let text = match format {
         _ if now.text == from.text || now.text == to.text => to.text.clone(),
-        None => return Ok(false),
+        None => return Ok(None),
         Some(format) => {
             let current = Document::read(path, format)?;
             let [from, to] = [from, to].map(|snapshot| Document::parse(format, snapshot.text.clone()));
@@ -209,11 +231,7 @@ fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> 
         }
     };
     let mode = if now.mode == from.mode { to.mode.or(now.mode) } else { now.mode.or(to.mode) };
-    let wanted = Snapshot { mode: text.as_ref().and(mode), text };
-    if wanted != now {
-        wanted.write(path)?;
-    }
-    Ok(true)
+    Ok(Some(Snapshot { mode: text.as_ref().and(mode), text }))
 }
 
 fn place(workspace: &Workspace, path: &Path, content: Option<&Placed>) -> Result<()> {

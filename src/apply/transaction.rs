@@ -146,7 +146,11 @@ impl<'a> Transaction<'a> {
                 workspace.keep_supervised(options)?;
             }
             let report = self.report(&proposal, options, outcome, failure, changes)?;
-            self.record(&proposal.generation, &report, options).map(|()| report)
+            // What is done is done, and the exit code must say so.
+            if let Err(error) = self.record(&proposal.generation, &report, options) {
+                workspace.report.warn(&format!("could not add this to the history: {error:#}"));
+            }
+            Ok(report)
         };
         let result = attempt();
         if !is_idle && let Err(error) = garbage::collect(&workspace.state) {

@@ -6,39 +6,53 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::model::problem;
+use crate::os::fail;
 use crate::os::files::{self, if_present};
 
 const TEMPORARY_PREFIX: &str = ".hermesctl-tmp-";
 
 /// Writes through symlinks and keeps the owner. The content is on the disk when this returns.
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    replace(path, bytes, mode, true)
+    write_if(path, bytes, mode, || true).map(drop)
+}
+
+/// Asks `still_holds` after the slow part, at the last moment before the file is replaced. False if it says no.
+pub fn write_if(path: &Path, bytes: &[u8], mode: u32, still_holds: impl FnOnce() -> bool) -> Result<bool> {
+    replace(path, bytes, mode, true, still_holds)
 }
 
 /// The same without waiting for the disk, for files that mean nothing after a reboot or can be made again.
 pub fn write_unsynced(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    replace(path, bytes, mode, false)
+    replace(path, bytes, mode, false, || true).map(drop)
 }
 
-fn replace(path: &Path, bytes: &[u8], mode: u32, sync: bool) -> Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: u32, sync: bool, still_holds: impl FnOnce() -> bool) -> Result<bool> {
     let target = real_path(path)?;
-    let attempt = || -> io::Result<()> {
+    let attempt = || -> io::Result<bool> {
         let folder = target.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder)?;
+        let file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder)?;
         if let Some(old) = if_present(target.metadata())? {
             files::copy_owner(&old, file.as_file())?;
         }
         files::set_mode(file.as_file(), mode)?;
-        file.write_all(bytes)?;
+        file.as_file().write_all(bytes)?;
         if sync {
             file.as_file().sync_all()?;
+            fail::point("before rename", path);
+        }
+        if !still_holds() {
+            return Ok(false);
         }
         match file.persist(&target) {
             // A file mounted on its own, as in a container, cannot be renamed over.
             Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => std::fs::write(&target, bytes)?,
             other => drop(other?),
         }
-        if sync { files::sync_dir(folder) } else { Ok(()) }
+        if sync {
+            files::sync_dir(folder)?;
+            fail::point("after rename", path);
+        }
+        Ok(true)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -10,7 +10,7 @@ pub mod dotenv;
 mod json;
 mod merge;
 #[cfg(test)]
-mod properties;
+pub mod properties;
 pub mod text;
 mod upsert;
 pub mod versioned;

@@ -70,6 +70,26 @@ fn write_yaml(value: &Value, depth: usize, width: usize, dice: &mut impl FnMut()
     text
 }
 
+const ENV_LINES: &[&str] = &["K=a", "export K='b' # c", "# K=c", "", "L=\"x\nK=y\"", "KK = 1", "junk line", "K"];
+
+/// A file of any format as a person might save it, and claims on it.
+pub fn file_and_claims() -> impl Strategy<Value = (Format, String, Vec<Claim>)> {
+    let yaml = (tree(), vec(any::<u8>(), 32)).prop_map(|(tree, dice)| {
+        let mut dice = dice.into_iter().cycle();
+        (Format::Yaml, write_yaml(&tree, 0, 2, &mut || dice.next().unwrap()))
+    });
+    let json = (tree(), select(&["  ", "\t", "    ", ""][..])).prop_map(|(tree, indent)| {
+        (Format::Json, if indent.is_empty() { tree.to_string() } else { format!("{tree:#}\n").replace("  ", indent) })
+    });
+    let trees =
+        (prop_oneof![yaml, json], vec(claim(), 1..4)).prop_map(|((format, text), claims)| (format, text, claims));
+    let rule = prop_oneof![Just(Rule::Unset), select(WORDS).prop_map(|word| Rule::Set(format!("{word}.").into()))];
+    let variable = (select(&["K", "L", "NEW"][..]), rule).prop_map(|(name, rule)| Claim::new(&[name], rule));
+    let env = (Just(Format::Env), vec(select(ENV_LINES), 0..6).prop_map(|lines| lines.join("\n")), vec(variable, 1..4));
+    (prop_oneof![2 => trees, 1 => env], select(&["", "\u{feff}"][..]), select(&["\n", "\r\n"][..]))
+        .prop_map(|((format, text, claims), mark, end)| (format, format!("{mark}{}", text.replace('\n', end)), claims))
+}
+
 fn with_claims(tree: &Value, claims: &[Claim]) -> Value {
     let mut intended = tree.clone();
     claims.iter().for_each(|claim| drop(claim.enforce(&mut intended)));
@@ -98,7 +118,16 @@ proptest! {
         after.rewritten(&tree, &before).map_err(|error| TestCaseError::fail(format!("{error:#} going from {edited:?} to {text:?}")))?;
     }
 
-    #[test]
+#[test]
+    fn json_edits_keep_the_order_and_the_style(tree in tree(), claims in vec(claim(), 1..4), indent in select(&["  ", "\t", "    "][..])) {
+        let styled = |tree: &Value| format!("{tree:#}\n").replace("  ", indent).replace('\n', "\r\n");
+        let tree = with_claims(&tree, &[Claim::new(&["last"], Rule::Set(1.into()))]);
+        let (before, intended) = (Document::parse(Format::Json, Some(styled(&tree))).unwrap(), with_claims(&tree, &claims));
+        let expected = styled(if intended == tree { &tree } else { &intended });
+        prop_assert_eq!(before.rewritten(&intended, &before).unwrap().text.unwrap(), expected);
+    }
+
+        #[test]
     fn a_merge_undoes_our_change_and_keeps_anothers(tree in tree(), claims in vec(claim(), 1..4), theirs in leaf()) {
         let ours = with_claims(&tree, &claims);
         let with_theirs = |tree: &Value| with_claims(tree, &[Claim::new(&["theirs"], Rule::Set(theirs.clone()))]);
@@ -107,7 +136,7 @@ proptest! {
 
     #[test]
     fn env_edits_change_only_the_lines_of_their_key(
-        lines in vec(select(&["K=a", "export K='b' # c", "# K=c", "", "L=\"x\nK=y\"", "KK = 1", "junk line", "K"][..]), 0..6),
+        lines in vec(select(ENV_LINES), 0..6),
         value in vec(select(WORDS), 0..4).prop_map(|words| words.concat() + "."),
         is_unset: bool,
     ) {

@@ -1,6 +1,6 @@
 //! Advice that travels with an error, apart from its cause.
 
-use std::fmt;
+use std::{fmt, io};
 
 use anyhow::{Error, Result};
 
@@ -45,13 +45,20 @@ pub fn problem(what: impl Into<String>, hint: impl Into<String>) -> Error {
 /// The message with its causes, one to a line, and the advice.
 pub fn explain(error: &Error) -> (String, Option<String>) {
     let causes: Vec<String> = error.chain().map(|cause| cause.to_string().trim_end().replace('\n', "\n  ")).collect();
-    (causes.join("\n  "), hint_of(error).map(str::to_owned))
+    // Whatever was being done, this is what mends it.
+    let is_full = |cause: &io::Error| matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    let room = find_cause(error).filter(|cause| is_full(cause)).map(|_| "make room on that disk, then try again");
+    (causes.join("\n  "), room.or(hint_of(error)).map(str::to_owned))
 }
 
 pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> bool {
+    find_cause::<E>(error).is_some()
+}
+
+fn find_cause<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> Option<&E> {
     error
         .chain()
-        .any(|cause| cause.is::<E>() || cause.downcast_ref::<Hinted>().is_some_and(|hinted| hinted.error.is::<E>()))
+        .find_map(|cause| cause.downcast_ref().or_else(|| cause.downcast_ref::<Hinted>()?.error.downcast_ref()))
 }
 
 fn hint_of(error: &Error) -> Option<&str> {

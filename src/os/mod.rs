@@ -2,6 +2,7 @@
 
 pub mod command;
 mod environment;
+pub mod fail;
 pub mod files;
 mod holder;
 mod lock;

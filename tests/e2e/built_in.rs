@@ -3,21 +3,7 @@
 use crate::support::*;
 
 on_newest!(one_apply_brings_all_five_to_health_and_a_chat_turn_fires_their_hooks, |lab| {
-    let url = lab.start_standins();
-    lab.write(lab.standin(".wolf/memory.md"), "# Memory\n");
-    lab.append("config.yaml", &format!("model:\n  provider: custom\n  default: lab\n  base_url: {url}/v1\n  api_key: none\n  context_length: 128000\n"));
-    lab.env.insert("YOOOCLAW_KEY", "ock_canary_one".into());
-    lab.env.insert("AGORADIGEST_TOKEN", "bt_canary_two".into());
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    lab.declare(&format!(
-        "[supervisor]\nworking-dir = {:?}\n[plugins.openwolf]\n\
-         [plugins.yoooclaw]\ninputs = {{ api-key = {{ env = \"YOOOCLAW_KEY\" }} }}\n\
-         [plugins.psy]\ninputs = {{ actor-id = \"me@example.org\", psy-binary = {:?} }}\n\
-         [plugins.aicq]\ninputs = {{ server-url = \"{url}\", master-number = 1000000 }}\n\
-         [plugins.a2a-dm]\ninputs = {{ bot-id = \"lab-bot\", webhook = true, webhook-port = {port} }}\n",
-        lab.standin(""),
-        lab.standin("psy"),
-    ));
+    lab.declare_all_five();
     let venv = snapshot(&lab.venv());
     lab.ok(&["plan"]).never_says("canary").says("standalone YoooClaw daemon (irreversible)");
     let plugins = lab.ok(&["apply", "--json", "-v"]).never_says("canary").json()["plugins"].clone();

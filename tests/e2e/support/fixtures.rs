@@ -89,7 +89,7 @@ pub fn ensure() {
             fs::create_dir_all(uv_folder()).unwrap();
             fs::copy(tools.join("bin/uv"), uv_folder().join("uv")).unwrap();
         });
-        once("aiohttp", || drop(run(Command::new(tools.join("bin/pip")).args(["install", "--quiet", "aiohttp"]))));
+        ensure_tools(&["aiohttp"]);
         for version in [OLDEST, NEWEST] {
             // With its bytecode in place, a running Hermes writes nothing into its own environment.
             once(version, || install_hermes(&hermes(version), version, &["--compile-bytecode"]));
@@ -106,6 +106,17 @@ pub fn ensure() {
             });
         }
     });
+}
+
+/// Installs Python packages beside the tests' own pip.
+pub fn ensure_tools(packages: &[&str]) {
+    for package in packages {
+        once(package, || drop(run(Command::new(tool_program("pip")).args(["install", "--quiet", package]))));
+    }
+}
+
+pub fn tool_program(name: &str) -> PathBuf {
+    root().join("tools/bin").join(name)
 }
 
 fn once(name: &str, fetch: impl FnOnce()) {

@@ -36,6 +36,11 @@ pub fn skip(why: &str) {
     say(&format!("SKIPPED in {}: {why}", std::thread::current().name().unwrap()));
 }
 
+/// Shows what a test has measured.
+pub fn report(what: &str) {
+    say(&format!("MEASURED in {}: {what}", std::thread::current().name().unwrap()));
+}
+
 /// A program that `.ci/run` installs. Elsewhere, what needs it is left out if it is missing.
 pub fn tool(name: &str) -> Option<std::path::PathBuf> {
     let found = which::which(name).ok();
@@ -50,15 +55,21 @@ pub fn is_isolated() -> bool {
     std::env::var_os(INSIDE).is_some()
 }
 
-pub fn isolated(body: impl FnOnce()) {
+/// This program again, in namespaces of its own. `None` if it is in them already, or cannot be.
+pub fn inside_namespaces() -> Option<Command> {
     if is_isolated() {
-        return body();
+        return None;
     }
     super::fixtures::ensure();
-    let Some(flags) = *FLAGS else { return body() };
+    let mut inner = unshare((*FLAGS)?);
+    inner.arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+    Some(inner)
+}
+
+pub fn isolated(body: impl FnOnce()) {
+    let Some(mut inner) = inside_namespaces() else { return body() };
     let name = std::thread::current().name().unwrap().to_owned();
-    let mut inner = unshare(flags);
-    inner.arg(std::env::current_exe().unwrap()).args(["--exact", &name, "--include-ignored"]).env(INSIDE, "1");
+    inner.args(["--exact", &name, "--include-ignored"]);
     let output = inner.output().unwrap();
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(
@@ -66,5 +77,5 @@ pub fn isolated(body: impl FnOnce()) {
         "{}{stderr}",
         stdout.replace("test result", "inner")
     );
-    stderr.lines().filter(|line| line.starts_with("SKIPPED")).for_each(say);
+    stderr.lines().filter(|line| line.starts_with("SKIPPED") || line.starts_with("MEASURED")).for_each(say);
 }

@@ -1,5 +1,5 @@
 pub mod fixtures;
-mod isolation;
+pub mod isolation;
 mod lab;
 mod publishing;
 mod server;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use fixtures::{NEWEST, OLDEST};
-pub use isolation::{is_isolated, isolated, skip, tool};
+pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::{Lab, Ran};
 pub use publishing::{PROGRAM, S3, platform};
 pub use serde_json::{Value, json};
@@ -99,4 +99,28 @@ pub fn snapshot(root: &Path) -> BTreeMap<PathBuf, String> {
         Err(_) => (path.clone(), format!("{:o} {}", mode(&path), sha256(&std::fs::read(&path).unwrap_or_default()))),
     };
     walk(root).into_iter().map(describe).collect()
+}
+
+/// Numbers that look random, and are the same in every run.
+pub fn dice() -> impl FnMut(u64) -> u64 {
+    use proptest::prelude::Rng;
+    let mut source = proptest::test_runner::TestRng::deterministic_rng(proptest::test_runner::RngAlgorithm::ChaCha);
+    move |sides| source.next_u64() % sides
+}
+
+/// A field of a process's `status` on Linux, such as `VmRSS` in KiB.
+pub fn process_figure(pid: u64, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Runs `mount`, which is safe only in a test's own namespace. False if there is none.
+pub fn mount(options: &[&str], from: &Path, to: &Path) -> bool {
+    if is_isolated() {
+        fixtures::run(std::process::Command::new("mount").args(options).args([from, to]));
+    } else {
+        skip("mounting needs a namespace");
+    }
+    is_isolated()
 }

@@ -1,6 +1,6 @@
 //! A small HTTP server on loopback that can also misbehave.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +12,10 @@ pub enum Reply {
     CutOff(Vec<u8>),
     /// Declares this size and sends nothing.
     Declares(u64),
+    /// Sends the head, and then nothing until the client gives up.
+    Stalls,
+    /// Declares no size, and never ends.
+    Endless,
 }
 
 pub struct Server {
@@ -31,6 +35,19 @@ impl Server {
                 let head = lines.collect::<Vec<_>>().join("\n");
                 let mut requests = requests.lock().unwrap();
                 let (status, size, body) = match answer(&head, requests.len()) {
+                    Reply::Stalls => {
+                        let _ = stream
+                            .write_all(b"HTTP/1.1 200 -\r\nContent-Length: 9\r\n\r\n")
+                            .and_then(|()| stream.read(&mut [0]));
+                        requests.push(head);
+                        continue;
+                    }
+                    Reply::Endless => {
+                        let _ = stream.write_all(b"HTTP/1.1 200 -\r\n\r\n");
+                        let block = vec![0; 1 << 20];
+                        while stream.write_all(&block).is_ok() {}
+                        continue;
+                    }
                     Reply::Ok(body) => (200, body.len() as u64, body),
                     Reply::Page(text) => (200, text.len() as u64, text.into_bytes()),
                     Reply::Status(status) => (status, 0, Vec::new()),

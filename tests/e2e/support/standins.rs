@@ -9,7 +9,7 @@ impl Lab {
     pub fn start_standins(&mut self) -> String {
         let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/standins");
         let folder = self.write(self.standin("note.txt"), "a note\n").parent().unwrap().to_owned();
-        let mut servers = self.command(fixtures::root().join("tools/bin/python"));
+        let mut servers = self.command(fixtures::tool_program("python"));
         self.spawn(servers.arg(sources.join("servers.py")).current_dir(&folder));
         let port = eventually("the stand-ins listen", || {
             std::fs::read_to_string(folder.join("port")).ok().filter(|it| it.ends_with('\n'))
@@ -21,6 +21,25 @@ impl Lab {
         self.env.insert("PYTHONPATH", sources.join("redirect").into());
         self.write_script(self.standin("psy"), include_str!("../../standins/psy.sh"));
         url
+    }
+
+    /// Declares the five built-in plugins, each with a stand-in to talk to.
+    pub fn declare_all_five(&mut self) {
+        let url = self.start_standins();
+        self.write(self.standin(".wolf/memory.md"), "# Memory\n");
+        self.append("config.yaml", &format!("model:\n  provider: custom\n  default: lab\n  base_url: {url}/v1\n  api_key: none\n  context_length: 128000\n"));
+        self.env.insert("YOOOCLAW_KEY", "ock_canary_one".into());
+        self.env.insert("AGORADIGEST_TOKEN", "bt_canary_two".into());
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.declare(&format!(
+            "[supervisor]\nworking-dir = {:?}\n[plugins.openwolf]\n\
+         [plugins.yoooclaw]\ninputs = {{ api-key = {{ env = \"YOOOCLAW_KEY\" }} }}\n\
+         [plugins.psy]\ninputs = {{ actor-id = \"me@example.org\", psy-binary = {:?} }}\n\
+         [plugins.aicq]\ninputs = {{ server-url = \"{url}\", master-number = 1000000 }}\n\
+         [plugins.a2a-dm]\ninputs = {{ bot-id = \"lab-bot\", webhook = true, webhook-port = {port} }}\n",
+            self.standin(""),
+            self.standin("psy"),
+        ));
     }
 
     pub fn standin(&self, name: &str) -> PathBuf {

@@ -1,0 +1,88 @@
+//! Round after round of random change and killing. `HERMESCTL_SOAK_ROUNDS` says how many.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+#[derive(Debug)]
+struct Use {
+    memory_kib: u64,
+    descriptors: usize,
+    threads: u64,
+}
+
+/// The least of several looks, since the supervisor may be in the middle of a check.
+fn use_of(pid: u64) -> Use {
+    let least = |look: &dyn Fn() -> u64| (0..200).map(|_| look()).min().unwrap();
+    Use {
+        memory_kib: least(&|| process_figure(pid, "RssAnon")),
+        descriptors: least(&|| std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64) as usize,
+        threads: least(&|| process_figure(pid, "Threads")),
+    }
+}
+
+/// Leaves out the logs and the history, which have caps of their own, and the gateway's own files.
+fn disk_use(lab: &Lab) -> u64 {
+    let paths = [lab.home.join("hermesctl"), lab.at("cache")].map(|folder| walk(&folder)).concat();
+    let is_capped =
+        |path: &&std::path::PathBuf| path.ends_with("history.json") || path.iter().any(|part| part == "logs");
+    paths.iter().filter(|path| !is_capped(path)).flat_map(|path| path.metadata()).map(|it| it.len()).sum()
+}
+
+#[test]
+fn it_ends_healthy_and_nothing_has_grown() {
+    in_lab(OLDEST, |lab| {
+        if !cfg!(target_os = "linux") {
+            return skip("it measures through /proc");
+        }
+        let rounds = std::env::var("HERMESCTL_SOAK_ROUNDS").map_or(20, |it| it.parse().unwrap());
+        let wheels =
+            [notes("1.0", "pass"), notes("2.0", "pass"), notes("3.0", "raise OSError('no')")].map(|it| it.save(lab));
+        let apply = |lab: &Lab, wheel: usize, value: u64| {
+            let plugin = format!("[plugins.notes]\nwheel = {:?}\n", wheels[wheel]);
+            let values = format!("[config]\nvalue = {value}\n[env]\nNOTES_TOKEN = \"secret-number-{value}\"\n");
+            lab.declare(&format!("{QUICK}max-backoff = \"1s\"\n{plugin}{values}"));
+            lab.run(&["apply"]).exits(if wheel == 2 { 4 } else { 0 });
+        };
+        // This fills the five places for generations.
+        (0..5).for_each(|value| apply(lab, value % 2, 1000 + value as u64));
+        let (disk, mut roll, mut halfway) = (disk_use(lab), dice(), None);
+
+        for round in 0..rounds {
+            let gateway = lab.healthy();
+            // One supervisor lives through the second half, so that a leak in it would show.
+            match roll(if round < rounds / 2 { 4 } else { 3 }) {
+                0 | 1 => apply(lab, roll(3) as usize, round),
+                2 => {
+                    signal(gateway, Signal::KILL);
+                    lab.replaced(gateway);
+                }
+                _ => {
+                    let supervisor = lab.supervisor();
+                    signal(supervisor, Signal::KILL);
+                    wait_until("it is gone", || !is_alive(supervisor));
+                    lab.ok(&["start"]);
+                    assert_eq!(lab.gateway(), gateway);
+                }
+            }
+            if round == rounds / 2 {
+                lab.ok(&["restart"]);
+                halfway = Some(use_of(lab.supervisor()));
+            }
+        }
+
+        lab.ok(&["restart"]);
+        wait_until("only the supervisor, the gateway and its output's reader are left", || lab.processes().len() == 3);
+        let (before, after, disk_after) = (halfway.unwrap(), use_of(lab.supervisor()), disk_use(lab));
+        report(&format!("after {rounds} rounds: from {before:?} to {after:?}; disk from {disk} to {disk_after} bytes"));
+        assert!(
+            after.memory_kib <= before.memory_kib + 512
+                && after.descriptors <= before.descriptors
+                && after.threads <= before.threads
+        );
+        assert!(disk_after <= disk + disk / 4);
+        assert!(lab.read_json("hermesctl/secrets.json")["secrets"].as_object().unwrap().len() <= 6);
+        lab.ok(&["stop"]);
+        wait_until("nothing is left", || lab.processes().is_empty());
+    });
+}
