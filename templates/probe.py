@@ -30,6 +30,7 @@ def packages() -> dict[str, Any]:
                 "optional": [line for line in requires if "extra" in line.partition(";")[2]],
                 "plugins": [entry.name for entry in dist.entry_points if entry.group in GROUPS],
                 "folder": str(dist.locate_file("")),
+                "is_direct": dist.read_text("direct_url.json") is not None,
             },
         )
     return found
@@ -86,7 +87,7 @@ def environment() -> Path | None:
 def main() -> None:
     code, venv, installed = hermes_code(), environment(), packages()
     if code and installed.get("hermes-agent", {}).get("version", "0.0.0") == "0.0.0":
-        empty = {"optional": [], "plugins": [], "folder": str(code.parent)}
+        empty = {"optional": [], "plugins": [], "is_direct": True, "folder": str(code.parent)}
         installed["hermes-agent"] = {**installed.get("hermes-agent", empty), "version": source_version(code) or ""}
     gateway = code / "gateway.py" if code else None
     facts = {

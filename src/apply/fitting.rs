@@ -52,7 +52,7 @@ impl Fitter<'_> {
             origin.wanted.plugins.get(label).filter(|earlier| *earlier == plugin)?;
             let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
             let error = self.compose_some(&alone, wanted, Misfits::new()).err()?;
-            // Being told to do without the network or a new lock says nothing about the plugin.
+            // Having to do without a server or a new lock says nothing about the plugin.
             if is_caused_by::<NotAtHand>(&error) {
                 return Some((label.clone(), was_unfit?.clone()));
             }

@@ -1,16 +1,20 @@
 //! Removes the generations, sites, secrets and receipts that nothing needs any more.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 
+use super::Workspace;
 use crate::activation::Receipt;
 use crate::edit::atomic;
 use crate::os::files;
-use crate::state::{Generation, History, State, Vault};
+use crate::package::site;
+use crate::state::{Generation, History, Vault};
 
 /// Keeps the current generation, the last proven ones, and any that a live process has loaded.
-pub fn collect(state: &State) -> Result<()> {
+pub fn collect(workspace: &Workspace) -> Result<()> {
+    let state = &workspace.state;
     // Undoing a journal may pass through every generation that was staged.
     if state.journal().exists() {
         return Ok(());
@@ -24,6 +28,7 @@ pub fn collect(state: &State) -> Result<()> {
         kept.iter().flat_map(|it| it.site(state).into_iter().chain([state.generation(&it.id)])).collect();
     for folder in [state.generations(), state.sites()].iter().flat_map(|parent| files::children(parent)) {
         if !in_use.contains(&folder) {
+            keep_strays(workspace, &folder)?;
             fs_err::remove_dir_all(folder)?;
         }
     }
@@ -31,4 +36,14 @@ pub fn collect(state: &State) -> Result<()> {
     let mut vault = Vault::load(state)?;
     vault.keep_only(&kept.iter().map(|it| (&it.content, &it.origin.wanted)).collect::<Vec<_>>())?;
     vault.save(state)
+}
+
+/// What a plugin wrote into a site that is about to go is the user's data.
+pub fn keep_strays(workspace: &Workspace, site: &Path) -> Result<()> {
+    let kept = workspace.home.dir.join("plugin-leftovers").join(jiff::Timestamp::now().as_nanosecond().to_string());
+    if site::move_strays(site, &kept)? {
+        let shown = workspace.env.show(&kept);
+        workspace.report.warn(&format!("files that a plugin wrote beside an old copy of its code are kept in {shown}"));
+    }
+    Ok(())
 }

@@ -25,6 +25,8 @@ mod transaction;
 mod wanted;
 mod workspace;
 
+pub use garbage::keep_strays;
+
 pub use compose::GENERATED;
 pub use consent::TAKEOVER;
 pub use describe::{Change, changes, diffs};

@@ -11,6 +11,7 @@ use super::placing::Placing;
 use super::sharing::ensure_no_clash;
 use super::step::{Action, Snapshot, Step};
 use crate::edit::{Claim, lookup, versioned};
+use crate::hermes::kinds::is_marked_off;
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host, Kind};
 use crate::model::{GatewayState, Hint, Tier};
 use crate::os::files;
@@ -62,7 +63,7 @@ pub struct Planner<'a> {
     pub is_automatic: bool,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     /// With a `lock` path, that file gets the wanted generation's lock.
     pub fn plan(&self, lock: Option<&Path>) -> Result<Plan> {
         ensure_no_clash(&self.wanted.content, self.vault, &self.observed.neighbours)?;
@@ -132,8 +133,13 @@ impl Planner<'_> {
         else {
             return Vec::new();
         };
-        let entries = self.observed.current.content.plugins.get(label).into_iter().flat_map(|plugin| &plugin.entries);
-        let off = entries.filter(|(name, entry)| entry.switched_off(name, &config.tree).is_some());
+        let (current, entries) =
+            (&self.observed.current, |plugin: Option<&'a Plugin>| plugin.into_iter().flat_map(|it| &it.entries));
+        let off = entries(current.content.plugins.get(label))
+            .filter(|(name, it)| it.switched_off(name, &config.tree).is_some());
+        // One that was set aside has lost our own switches, so only a mark against it tells.
+        let returning = self.wanted.content.plugins.get(label).filter(|_| current.origin.unfit.contains_key(label));
+        let off = off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
         off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
     }
 

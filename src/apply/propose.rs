@@ -23,6 +23,7 @@ use crate::os::files;
 use crate::package::signed::MANIFEST_FILE;
 use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
 use crate::service::Ownership;
+use crate::spec::manifest::template::Scope;
 use crate::spec::{Artifact, Location, Manifest, Settings, SpecFile, Supply};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
@@ -164,10 +165,18 @@ impl Proposal {
             origin.selection.wheels.values().map(|it| (it.location.clone(), Some(it.sha256))).collect();
         for (label, plugin) in &origin.wanted.plugins {
             let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
+            let version = origin.selection.wheels[plugin.source.package()?.as_ref()].version.clone();
+            let scope = Scope([("version".into(), version.into())].into());
             for download in
                 manifest.iter().flat_map(|it| &it.binaries).filter_map(|it| it.platforms.get(&host.binary_platform()))
             {
-                artifacts.push((Location::from_url(download.url.parse()?)?, Some(download.sha256)));
+                let url = scope.text(&download.url).ok_or_else(|| {
+                    problem(
+                        format!("the address of a binary of {label} depends on an input"),
+                        "write it out in the manifest",
+                    )
+                })?;
+                artifacts.push((Location::from_url(url.parse()?)?, Some(download.sha256)));
             }
             if let (Some(Pin::Release(release)), Supply::Channel(channel)) =
                 (&plugin.pin, file.spec.plugins[label].supply(label, file, &workspace.env)?)
@@ -254,7 +263,7 @@ impl Proposal {
 
 /// Our own edit, against the text as it was read: what someone has saved since must not be written over.
 fn file_edit(workspace: &Workspace, file: &SpecFile) -> Option<Step> {
-    let mask = if has_login(file) { files::PRIVATE } else { u32::MAX };
+    let mask = if has_login(file) || file.bundled.is_some() { files::PRIVATE } else { u32::MAX };
     let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
     let after = Snapshot { text: file.text.clone(), mode: Some(mode.unwrap_or(files::READABLE) & mask) };
     let before = Snapshot { text: file.saved.clone(), mode };

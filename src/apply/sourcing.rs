@@ -129,7 +129,9 @@ impl Reader<'_> {
                     ));
                 }
                 // It came in a bundle, or is gone since.
-                at_hand.filter(|_| !full.exists()).map_or_else(|| Packed::from_path(&full, path, locked, fetcher), Ok)
+                at_hand
+                    .filter(|_| !full.exists())
+                    .map_or_else(|| Packed::from_path(&full, path, self.file, locked, fetcher), Ok)
             }
             (Folder::Git(_), Some(packed)) => Ok(packed),
             (Folder::Git(repository), None) => {

@@ -153,7 +153,7 @@ impl<'a> Transaction<'a> {
             Ok(report)
         };
         let result = attempt();
-        if !is_idle && let Err(error) = garbage::collect(&workspace.state) {
+        if !is_idle && let Err(error) = garbage::collect(workspace) {
             workspace.report.warn(&format!("could not tidy up: {error:#}"));
         }
         result

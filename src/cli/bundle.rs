@@ -9,12 +9,13 @@ use serde_json::json;
 
 use super::Answer;
 use super::apply::{Sourcing, introduce};
+use super::install::path_in_file;
 use crate::apply::{Proposal, Workspace};
 use crate::edit::atomic;
 use crate::model::Sha256;
 use crate::os::files;
 use crate::package::bundle::Bundle;
-use crate::spec::{Declaration, SpecFile, Supply, declare};
+use crate::spec::{Bundled, Declaration, Location, Source, SpecFile, Supply, declare, without_hermes};
 
 #[derive(Args)]
 pub struct Bundling {
@@ -30,7 +31,7 @@ impl Bundling {
         let (env, host, saved) = (&workspace.env, introduce(workspace)?, workspace.file()?);
         let (origin, artifacts, fetcher) = Proposal::artifacts(workspace, &host, &saved, &self.sourcing.request())?;
         // The other machine has none of the files that this one names.
-        let (mut file, mut manifests) = (saved.clone(), BTreeMap::new());
+        let (mut file, mut manifests) = (saved.edited(without_hermes)?, BTreeMap::new());
         for (label, plugin) in &saved.spec.plugins {
             let mut keys = Vec::new();
             if let Some(text) = plugin.own_manifest(&saved, env)? {
@@ -38,8 +39,15 @@ impl Bundling {
                 keys.push(("manifest", Some(json!(name))));
                 manifests.insert(name, text);
             }
-            if let Supply::Channel(channel) = plugin.supply(label, &saved, env)? {
-                keys.push(("public-key", Some(channel.keys.iter().map(ToString::to_string).collect())));
+            match plugin.supply(label, &saved, env)? {
+                Supply::Channel(channel) => {
+                    keys.push(("public-key", Some(channel.keys.iter().map(ToString::to_string).collect())))
+                }
+                // As the lock has it, since `~` is another folder there.
+                Supply::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
+                    keys.push(("wheel", Some(json!(path_in_file(&path, &saved)?))))
+                }
+                _ => {}
             }
             file =
                 file.edited(|text| declare(text, &Declaration { label: label.clone(), keys, inputs: Vec::new() }))?;
@@ -74,7 +82,7 @@ impl Unpacked {
         let saved = crate::edit::text::read(&workspace.file_path)?;
         let file = SpecFile {
             saved,
-            bundled_lock: bundle.lock,
+            bundled: Some(Bundled { lock: bundle.lock }),
             ..SpecFile::with_text(&workspace.file_path, Some(bundle.file))?
         };
         let earlier =

@@ -7,13 +7,14 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::apply::Proving;
-use super::{Answer, Session, outcome};
+use super::{Answer, Exit, Session, outcome};
 use crate::apply::{Options, Proposal, Reach, Refresh, Request, Transaction, Workspace};
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
 use crate::hermes::gateway;
-use crate::model::{Period, problem};
+use crate::model::{Period, is_caused_by, problem};
 use crate::os::{FileLock, wait_for};
+use crate::package::NotAtHand;
 use crate::service::{self, Ownership};
 use crate::state::{History, Outcome};
 
@@ -33,6 +34,13 @@ pub enum Errand {
 
 impl Errand {
     pub fn run(&self, session: &Session) -> Result<Answer> {
+        self.attempt(session).or_else(|error| match is_caused_by::<NotAtHand>(&error) {
+            true => Ok(Answer { exit: Exit::TryLater, ..Answer::refused(session.terminal, &error) }),
+            false => Err(error),
+        })
+    }
+
+    fn attempt(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let (host, nothing) = (workspace.host()?, Ok(Answer::done(json!({}), "")));
         // The gateway waits for a settling, which therefore must not wait long for a suspended command.

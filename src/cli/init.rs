@@ -1,5 +1,6 @@
 //! `hermesctl init`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::edit::{Document, lookup, text};
 use crate::hermes::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY, Host};
 use crate::model::problem;
 use crate::os::{command, files};
+use crate::package::is_left_out;
 use crate::spec::{Repository, manifest};
 
 const HEAD: &str = "\
@@ -42,7 +44,11 @@ pub fn run(workspace: &Workspace) -> Result<Answer> {
     }
     let plugins = workspace.home.dir.join("plugins");
     let folders = [plugins.join("model-providers"), plugins].map(|folder| files::children(&folder)).concat();
-    let found: Vec<Found> = packages(&host).chain(folders.iter().filter_map(|it| folder(workspace, it))).collect();
+    let mut found: Vec<Found> = packages(&host).chain(folders.iter().filter_map(|it| folder(workspace, it))).collect();
+    let mut labels = BTreeSet::new();
+    for plugin in found.iter_mut().filter(|it| it.obstacle.is_none()) {
+        plugin.obstacle = (!labels.insert(plugin.label.clone())).then(|| "Another plugin has its name".into());
+    }
     let config = Document::peek(&workspace.home.dir.join(CONFIG_FILE));
     let mut text = HEAD.to_owned();
     text.extend(found.iter().map(|plugin| plugin.render(&config)));
@@ -70,7 +76,7 @@ fn packages(host: &Host) -> impl Iterator<Item = Found> {
             names: package.plugins.clone(),
             keys: vec![("version", package.version.clone())],
             origin: format!("{name}, from Hermes's own Python. Without `version`, `hermesctl update` may move it"),
-            obstacle: None,
+            obstacle: package.is_direct.then(|| "It came from no index; name its wheel as `wheel`".into()),
         }
     })
 }
@@ -90,11 +96,16 @@ fn folder(workspace: &Workspace, path: &Path) -> Option<Found> {
         match (path.read_link().and_then(|_| path.canonicalize()), remote.zip(git(&["rev-parse", "HEAD"]))) {
             (Ok(target), _) => (vec![("path", target.display().to_string())], None),
             (_, Some((remote, commit))) => {
-                let has_changes =
-                    git(&["status", "--porcelain", "--untracked-files=no"]).is_some_and(|it| !it.is_empty());
+                let status = git(&["status", "--porcelain", "--ignored", "--untracked-files=all"]).unwrap_or_default();
+                let changed = status.lines().filter_map(|line| Some(line.trim_start().split_once(' ')?.1.trim()));
+                let mut own = changed.filter(|name| is_users_own(path, name));
                 (
                     vec![("git", remote.without_login().url), ("rev", commit)],
-                    has_changes.then(|| "It has changes that are not committed".into()),
+                    own.next().map(|name| {
+                        format!(
+                            "Its {name} is not as committed; copy the folder out of plugins/, and name that as `path`"
+                        )
+                    }),
                 )
             }
             _ => (vec![("path", "…".into())], Some("Copy it to a folder outside plugins/, and name that".into())),
@@ -102,6 +113,13 @@ fn folder(workspace: &Workspace, path: &Path) -> Option<Found> {
     let label = files::name_of(path);
     let names = vec![label.clone(), Document::peek(&manifest)["name"].as_str().unwrap_or_default().to_owned()];
     Some(Found { label, names, keys, obstacle, origin: format!("From {}", workspace.show(path)) })
+}
+
+/// Not a cache, nor the untouched copy of an example that Hermes's installer made.
+fn is_users_own(folder: &Path, name: &str) -> bool {
+    let [file, example] = [name, &format!("{name}.example")].map(|it| std::fs::read(folder.join(it)).ok());
+    let is_cache = !name.ends_with(".env") && Path::new(name).ancestors().any(is_left_out);
+    !is_cache && (example.is_none() || file != example)
 }
 
 impl Found {

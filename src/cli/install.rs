@@ -11,9 +11,10 @@ use serde_json::json;
 use super::apply::ApplyFlags;
 use super::channel::ChannelFlags;
 use super::{Answer, Session, outcome};
-use crate::apply::{Choices, Proposal, Refresh, Report, Workspace};
+use crate::apply::{Choices, Proposal, Refresh, Report, Request, Workspace};
 use crate::model::{Sha256, problem};
 use crate::os::files;
+use crate::package::Packed;
 use crate::spec::{Declaration, Location, PluginSpec, Repository, SpecFile, WheelName, declare, manifest};
 use crate::state::Generation;
 
@@ -93,7 +94,10 @@ impl Install {
             };
             for name in names {
                 let declaration = match name {
-                    Some(name) => self.choice.declaration(name, workspace, &file)?,
+                    Some(name) => {
+                        let declaration = self.choice.declaration(name, workspace, &file)?;
+                        with_free_label(declaration, workspace, &file, &request)?
+                    }
                     None => self.declare_channel(workspace, &file)?,
                 };
                 if self.skip_install && !file.spec.plugins.contains_key(&declaration.label) {
@@ -296,6 +300,25 @@ impl PluginChoice {
     }
 }
 
+/// Unrelated folders often share a name, such as `plugin`. Where that is taken, the plugin's own name decides.
+fn with_free_label(
+    declaration: Declaration,
+    workspace: &Workspace,
+    file: &SpecFile,
+    request: &Request,
+) -> Result<Declaration> {
+    let is_folder = declaration.keys.iter().any(|(key, value)| matches!(*key, "git" | "path") && value.is_some());
+    let Some(before) = file.spec.plugins.get(&declaration.label).filter(|_| is_folder) else { return Ok(declaration) };
+    let mut alone = file.edited(|text| declare(text, &declaration))?;
+    alone.spec.plugins.retain(|label, now| *label == declaration.label && !now.is_same_folder(before));
+    let Some((_, plugin)) = Proposal::sources(workspace, &alone, request)?.pop_first() else { return Ok(declaration) };
+    let package = plugin.source.package()?;
+    let is_free = |name: &&str| *name == declaration.label || !file.spec.plugins.contains_key(*name);
+    let own = Packed::plugin_name(&package).filter(is_free).map(str::to_owned);
+    let label = Some(label_for(&package, workspace, file)).filter(|label| file.spec.plugins.contains_key(label));
+    Ok(Declaration { label: label.or(own).unwrap_or(package.to_string()), ..declaration })
+}
+
 /// The distribution that a label stands for, whether or not the file has it yet.
 pub fn declared_package(label: &str, workspace: &Workspace, file: &SpecFile) -> Option<PackageName> {
     let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
@@ -327,7 +350,7 @@ pub fn find_declared(name: &str, workspace: &Workspace, file: &SpecFile) -> Resu
 }
 
 /// Relative if it lies below the file, so that the two can move together.
-fn path_in_file(path: &Path, file: &SpecFile) -> Result<String> {
+pub fn path_in_file(path: &Path, file: &SpecFile) -> Result<String> {
     let path = path.strip_prefix(&file.folder).map_or(path.to_owned(), |below| Path::new(".").join(below));
     Ok(path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?.to_owned())
 }

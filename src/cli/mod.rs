@@ -146,6 +146,8 @@ enum Exit {
     RolledBack = 4,
     LeftInPlace = 5,
     RollbackFailed = 6,
+    /// Only for the supervisor, from an errand.
+    TryLater = crate::supervisor::TRY_LATER as isize,
 }
 
 /// What a command has to say at its end: the same thing for programs and for people.

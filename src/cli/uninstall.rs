@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Answer;
 use super::apply::{Proving, introduce};
-use crate::apply::{Options, Proposal, Reach, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Reach, Transaction, Workspace, keep_strays};
 use crate::hermes::gateway;
 use crate::model::{Service, problem};
 use crate::os::files;
@@ -54,6 +54,7 @@ pub fn run(workspace: &Workspace) -> Result<Answer> {
         fs_err::rename(state.dir.join("aside"), &kept)?;
         report.warn(&format!("what could not be moved back is in {}", kept.display()));
     }
+    files::children(&state.sites()).iter().try_for_each(|site| keep_strays(workspace, site))?;
     // Windows deletes no file that is open.
     drop(transaction);
     fs_err::remove_dir_all(&state.dir).context("all is undone, but our own folder remains")?;

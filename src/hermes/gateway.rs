@@ -85,9 +85,9 @@ pub fn find(home: &Home) -> Option<ProcessId> {
     by_file.or_else(|| live(Record::ask(home)?))
 }
 
-/// The profiles that this home's live gateway says it serves.
-pub fn served_profiles(home: &Home) -> Vec<String> {
-    let record = Record::ask(home).or_else(|| state_of(home, find(home)?)).unwrap_or_default();
+/// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in its state.
+pub fn served_profiles(home: &Home, or_file: bool) -> Vec<String> {
+    let record = Record::ask(home).or_else(|| state_of(home, find(home).filter(|_| or_file)?)).unwrap_or_default();
     let name = |it: &serde_json::Value| Some(it.as_str().or(it["profile_id"].as_str())?.to_owned());
     record.served_profiles.as_array().into_iter().flatten().filter_map(name).collect()
 }

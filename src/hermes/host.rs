@@ -50,6 +50,8 @@ pub struct HostPackage {
     /// The names of its Hermes entry points.
     pub plugins: Vec<String>,
     pub folder: PathBuf,
+    /// Whether it was installed from a path or an address, and not by its name.
+    pub is_direct: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

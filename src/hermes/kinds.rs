@@ -117,3 +117,10 @@ impl Entry {
         })
     }
 }
+
+/// Whether the user, or an update of Hermes, has disabled it by name.
+pub fn is_marked_off(name: &str, config: &Value) -> bool {
+    let disabled = lookup(config, &DISABLED_KEY).and_then(Value::as_array);
+    disabled.is_some_and(|it| it.contains(&json!(name)))
+        || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
+}

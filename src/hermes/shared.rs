@@ -14,16 +14,21 @@ pub fn profiles(home: &Home) -> Vec<Home> {
     let (default, config) = (homes[0].clone(), Document::peek(&home.root.join(CONFIG_FILE)));
     let variable =
         Document::peek(&home.root.join(ENV_FILE))["GATEWAY_MULTIPLEX_PROFILES"].as_str().map(str::to_lowercase);
-    let setting = variable.map(|it| ["1", "true", "yes", "on"].contains(&it.as_str())).or_else(|| {
+    let is_on = |word: String| match word.trim() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    };
+    let setting = variable.and_then(is_on).or_else(|| {
         lookup(&config, &["gateway", "multiplex_profiles"]).or(config.get("multiplex_profiles"))?.as_bool()
     });
-    // Later versions serve every profile without being asked, so with no setting the gateway's own word counts.
-    let listed = if setting.is_none() { gateway::served_profiles(&default) } else { Vec::new() };
+    // Later versions serve every profile whatever the setting. Earlier ones may leave an old list in their file.
+    let listed = gateway::served_profiles(&default, setting.is_none());
     let is_served = |home: &Home| {
         let opts_out = || {
             lookup(&Document::peek(&home.dir.join(CONFIG_FILE)), &["gateway", "standalone"]) == Some(&Value::Bool(true))
         };
-        *home == default || (setting.unwrap_or_else(|| listed.contains(&home.profile)) && !opts_out())
+        *home == default || ((setting == Some(true) || listed.contains(&home.profile)) && !opts_out())
     };
     homes.retain(is_served);
     if homes.len() > 1 { homes } else { Vec::new() }

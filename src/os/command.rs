@@ -5,6 +5,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use regex_lite::Regex;
 
 use super::{ProcessId, signals, wait_for};
 
@@ -26,7 +27,9 @@ impl Finished {
     pub fn complaint(&self) -> String {
         let ending = self.status.map_or("it ran out of time".into(), |status| format!("it ended with {status}"));
         let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        format!("{ending}\n{}", last_lines(output, 6)).trim_end().to_owned()
+        // Git quotes an address with the token in it.
+        let login = Regex::new(r"://[^\s/@]+@").expect("a valid pattern");
+        login.replace_all(format!("{ending}\n{}", last_lines(output, 6)).trim_end(), "://").into_owned()
     }
 }
 

@@ -37,7 +37,8 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
         has_waited = true;
         signals::kill_tree(process);
     });
-    assert!(has_waited && !signals::wait_and_sweep(&mut child).unwrap().success());
+    // Wine gives a killed process the exit code 0, so its file is the evidence.
+    assert!(has_waited && signals::wait_and_sweep(&mut child).is_some() && !path.with_extension("outlived").exists());
     drop(lock.unwrap());
     assert!(wait_for(PATIENCE, || (holder_of(&path) == Holder::Nobody).then_some(())).is_some());
 }
@@ -55,7 +56,7 @@ fn a_process_is_known_by_its_pid_and_start_time_together() {
     signals::kill_tree(namesake);
     assert!(!namesake.is_alive() && process.is_alive() && child.try_wait().unwrap().is_none());
     signals::kill_tree(process);
-    assert!(!child.wait().unwrap().success());
+    assert!(child.wait().is_ok() && !folder.path().join("a.outlived").exists());
     drop(child);
     assert!(wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some());
 }

@@ -28,7 +28,7 @@ pub struct Fetcher<'a> {
     pub offline: bool,
     /// Addresses in full. Their user name and password also serve other files on the same server.
     logins: Vec<Url>,
-    report: &'a dyn Reporter,
+    pub(super) report: &'a dyn Reporter,
     client: OnceLock<Result<Client, String>>,
 }
 
@@ -38,7 +38,7 @@ pub struct Fetched {
     pub sha256: Sha256,
 }
 
-/// The work needs the network or a new lock, and was told to do without.
+/// The work needs a server or a new lock, and cannot have it now.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NotAtHand(pub String);
@@ -93,7 +93,7 @@ impl<'a> Fetcher<'a> {
             }
             Location::Url(url) => self
                 .download(url, Transfer::Named(&location.file_name()), file.as_file_mut())
-                .with_context(|| format!("cannot download {location}"))
+                .with_context(|| NotAtHand(format!("cannot download {location}")))
                 .hint(CHECK_THE_WAY)?,
         };
         ensure_hash(location, expected, sha256)?;
@@ -142,7 +142,7 @@ impl<'a> Fetcher<'a> {
             Err(error) if error.downcast_ref().is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) => {
                 return Ok(None);
             }
-            result => result.with_context(|| format!("cannot download {location}")).hint(CHECK_THE_WAY)?,
+            result => result.with_context(|| NotAtHand(format!("cannot download {location}"))).hint(CHECK_THE_WAY)?,
         };
         io::Seek::rewind(&mut file)?;
         file.read_to_end(&mut bytes)?;

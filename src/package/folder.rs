@@ -5,24 +5,26 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use pep440_rs::Version;
-use pep508_rs::{PackageName, Requirement, VersionOrUrl};
+use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Fetcher, WheelWriter, git};
-use crate::edit::{Document, Format, text};
-use crate::hermes::kinds::{DEPENDENCY_KEYS, MEMORY_GROUP, PLUGIN_GROUP};
-use crate::hermes::{HERMES_PACKAGE, Kind};
+use super::{Fetcher, WheelWriter, git, requirements};
+use crate::edit::{Document, Format};
+use crate::hermes::Kind;
+use crate::hermes::kinds::{MEMORY_GROUP, PLUGIN_GROUP};
 use crate::model::{Sha256, problem};
 use crate::os::{Environment, files};
 use crate::spec::manifest::template::as_text;
-use crate::spec::{Folder, Location, Repository, Source, parse_toml};
+use crate::spec::{Folder, Location, Repository, Source, SpecFile};
 
 /// The package that the folders' modules lie in.
 const NAMESPACE: &str = "hermesctl_plugins";
+const PACKAGE_PREFIX: &str = "folder-plugin-";
 const MANIFESTS: [&str; 2] = ["plugin.yaml", "plugin.yml"];
 const LEFT_OUT: [&str; 8] =
     [".git", ".env", ".DS_Store", "__pycache__", "node_modules", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
+/// Our own files may lie in a checkout. The lock holds the checkout's hash, so it cannot be part of it.
+const OUR_PREFIXES: [&str; 4] = ["pylock.", "hermesctl.toml", "hermesctl-bundle.zip", ".hermesctl-"];
 const MAX_FILES: usize = 20_000;
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -36,6 +38,8 @@ pub struct Packed {
     pub content: Sha256,
     pub package: PackageName,
     pub version: Version,
+    /// Kept apart from `content`, since Windows has no modes.
+    executables: Sha256,
     /// Names the wheel in the cache.
     wheel: Sha256,
 }
@@ -53,7 +57,7 @@ impl Packed {
         let scratch = tempfile::tempdir()?;
         let commit = git::check_out(env, &repository.address(env, base), rev, scratch.path())?;
         let folder = scratch.path().join(repository.subdirectory.as_deref().unwrap_or_default());
-        let files = Files::read(&folder, Some(scratch.path()))?;
+        let files = Files::read(&folder, Some(scratch.path()), None)?;
         let packed = files.pack(Folder::Git(repository.without_login()), Some(commit), repository.name(), fetcher)?;
         if locked.is_some_and(|it| (it.content, &it.commit) != (packed.content, &packed.commit)) {
             let hint = "if you trust what the repository has now, run `hermesctl update`";
@@ -63,12 +67,29 @@ impl Packed {
     }
 
     /// `named` is the path as the file has it.
-    pub fn from_path(folder: &Path, named: &Path, locked: Option<&Self>, fetcher: &Fetcher) -> Result<Self> {
-        let files = Files::read(folder, None)?;
-        match locked.filter(|it| it.content == files.hash() && it.is_at_hand(fetcher)) {
+    pub fn from_path(
+        folder: &Path,
+        named: &Path,
+        file: &SpecFile,
+        locked: Option<&Self>,
+        fetcher: &Fetcher,
+    ) -> Result<Self> {
+        let files = Files::read(folder, None, file.path.canonicalize().ok())?;
+        let is_same = |it: &&Self| (it.content, it.executables) == (files.hash(), files.executables());
+        match locked.filter(|it| is_same(it) && it.is_at_hand(fetcher)) {
             Some(same) => Ok(same.clone()),
             None => files.pack(Folder::Path(named.to_owned()), None, &files::name_of(folder), fetcher),
         }
+    }
+
+    /// The wheel may still differ, as it does where files have no modes.
+    pub fn has_same_files(&self, other: &Self) -> bool {
+        (&self.from, &self.commit, self.content) == (&other.from, &other.commit, other.content)
+    }
+
+    /// The name in its `plugin.yaml`, normalised.
+    pub fn plugin_name(package: &PackageName) -> Option<&str> {
+        package.as_ref().strip_prefix(PACKAGE_PREFIX)
     }
 
     pub fn is_at_hand(&self, fetcher: &Fetcher) -> bool {
@@ -85,6 +106,11 @@ impl Packed {
     }
 }
 
+pub fn is_left_out(path: &Path) -> bool {
+    let name = files::name_of(path);
+    LEFT_OUT.contains(&name.as_str()) || OUR_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
 fn file_name(package: &PackageName, version: &Version) -> String {
     format!("{}-{version}-py3-none-any.whl", package.as_dist_info_name())
 }
@@ -94,22 +120,26 @@ fn file_name(package: &PackageName, version: &Version) -> String {
 struct Files {
     by_path: BTreeMap<String, (Vec<u8>, bool)>,
     size: u64,
+    /// The real path of the file that declares it.
+    declaration: Option<PathBuf>,
 }
 
 impl Files {
     /// With a `fence`, no link may lead out of that: a stranger's repository must not get to copy the user's files.
-    fn read(folder: &Path, fence: Option<&Path>) -> Result<Self> {
+    fn read(folder: &Path, fence: Option<&Path>, declaration: Option<PathBuf>) -> Result<Self> {
         if !folder.is_dir() {
             let name = fence.and_then(|top| folder.strip_prefix(top).ok()).unwrap_or(folder);
             return Err(problem(format!("there is no folder {}", name.display()), "check the path"));
         }
-        let mut files = Self::default();
+        let mut files = Self { declaration, ..Self::default() };
         files.add(folder, "", fence.map(Path::canonicalize).transpose()?.as_deref(), &mut Vec::new())?;
         Ok(files)
     }
 
     fn add(&mut self, path: &Path, name: &str, fence: Option<&Path>, above: &mut Vec<PathBuf>) -> Result<()> {
-        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        let Some(real) = path.canonicalize().ok().filter(|it| Some(it) != self.declaration.as_ref()) else {
+            return Ok(());
+        };
         ensure!(
             fence.is_none_or(|top| real.starts_with(top) && !real.starts_with(top.join(".git"))),
             "the link `{name}` leads out of the repository"
@@ -126,7 +156,7 @@ impl Files {
             self.by_path.insert(name.to_owned(), (fs_err::read(real)?, is_executable));
         } else if !above.iter().any(|it| it.starts_with(&real)) && !real.join("pyvenv.cfg").exists() {
             above.push(real);
-            for child in files::children(path).iter().filter(|it| !LEFT_OUT.iter().any(|name| it.ends_with(name))) {
+            for child in files::children(path).iter().filter(|it| !is_left_out(it)) {
                 self.add(child, format!("{name}/{}", files::name_of(child)).trim_start_matches('/'), fence, above)?;
             }
             above.pop();
@@ -134,9 +164,23 @@ impl Files {
         Ok(())
     }
 
-    /// Modes are left out, since Windows has none.
     fn hash(&self) -> Sha256 {
         Sha256::of_json(&self.by_path.iter().map(|(name, (bytes, _))| (name, Sha256::of(bytes))).collect::<Vec<_>>())
+    }
+
+    fn executables(&self) -> Sha256 {
+        Sha256::of_json(&self.by_path.iter().filter(|(_, file)| file.1).map(|(name, _)| name).collect::<Vec<_>>())
+    }
+
+    /// Hermes's installer turns `config.yaml.example` into `config.yaml`, and plugins count on that.
+    fn with_examples_copied(mut self) -> BTreeMap<String, (Vec<u8>, bool)> {
+        let examples = self.by_path.iter().filter(|(name, _)| !name.contains('/'));
+        let copies =
+            examples.filter_map(|(name, file)| Some((name.strip_suffix(".example")?.to_owned(), file.clone())));
+        for (name, file) in copies.filter(|(name, _)| !name.is_empty()).collect::<Vec<_>>() {
+            self.by_path.entry(name).or_insert(file);
+        }
+        self.by_path
     }
 
     fn text(&self, name: &str) -> Option<String> {
@@ -150,7 +194,7 @@ impl Files {
             problem("it has no __init__.py beside its plugin.yaml, so Hermes could not load it", "tell its author")
         })?;
         let name = about["name"].as_str().unwrap_or(folder_name);
-        let package: Option<PackageName> = format!("folder-plugin-{name}").parse().ok();
+        let package: Option<PackageName> = format!("{PACKAGE_PREFIX}{name}").parse().ok();
         let package = package.filter(|_| name.starts_with(char::is_alphanumeric)).ok_or_else(|| {
             problem(
                 format!("`{name}` cannot be a plugin's name"),
@@ -159,14 +203,20 @@ impl Files {
         })?;
         let version = as_text(&about["version"]).parse().unwrap_or_else(|_| Version::new([0]));
 
-        let mut wheel = WheelWriter::pure(package.as_ref(), &version.to_string(), self.headers(&about)?.into_iter());
+        let mut wheel = WheelWriter::pure(
+            package.as_ref(),
+            &version.to_string(),
+            requirements::headers(&about, self.text("pyproject.toml"), fetcher.report)?.into_iter(),
+        );
         let is_memory = about.as_object().is_some_and(|about| Kind::is_memory_folder(about, &code));
         let (group, module) = (if is_memory { MEMORY_GROUP } else { PLUGIN_GROUP }, name.replace(['-', '.'], "_"));
         wheel.describe("entry_points.txt", format!("[{group}]\n{name} = {NAMESPACE}.{module}\n"));
-        let content = self.hash();
-        wheel.files.extend(self.by_path.into_iter().map(|(path, file)| (format!("{NAMESPACE}/{module}/{path}"), file)));
+        let (content, executables) = (self.hash(), self.executables());
+        wheel.files.extend(
+            self.with_examples_copied().into_iter().map(|(path, file)| (format!("{NAMESPACE}/{module}/{path}"), file)),
+        );
         let wheel = fetcher.keep(&file_name(&package, &version), wheel.finish()?.as_slice())?.sha256;
-        Ok(Packed { from, commit, content, package, version, wheel })
+        Ok(Packed { from, commit, content, package, version, executables, wheel })
     }
 
     fn no_manifest(&self) -> anyhow::Error {
@@ -179,28 +229,5 @@ impl Files {
             folders => format!("name the plugin's own folder, for Git with `subdirectory`: {folders}"),
         };
         problem("it has no plugin.yaml", hint)
-    }
-
-    /// What it needs, from the places where Hermes itself looks, as lines of a wheel's metadata.
-    fn headers(&self, about: &Value) -> Result<Vec<String>> {
-        let project: Value =
-            parse_toml(text::without_bom(&self.text("pyproject.toml").unwrap_or_default()), "pyproject.toml")?;
-        let lists = DEPENDENCY_KEYS.iter().map(|key| &about[key]).chain([&project["project"]["dependencies"]]);
-        let mut needs: Vec<String> = lists.filter_map(Value::as_array).flatten().map(as_text).collect();
-        needs.extend(about["requires_hermes"].as_str().map(str::trim).map(|range| {
-            format!("{HERMES_PACKAGE}{}{range}", if range.starts_with(char::is_numeric) { ">=" } else { "" })
-        }));
-        let line = |need: &String| {
-            let usable =
-                need.parse::<Requirement>().ok().filter(|it| !matches!(it.version_or_url, Some(VersionOrUrl::Url(_))));
-            let unusable = || {
-                problem(format!("its dependency `{need}` is not a name with a range of versions"), "tell its author")
-            };
-            Ok(format!("Requires-Dist: {}", usable.ok_or_else(unusable)?))
-        };
-        let python = project["project"]["requires-python"]
-            .as_str()
-            .and_then(|it| it.parse::<pep440_rs::VersionSpecifiers>().ok());
-        needs.iter().map(line).chain(python.map(|range| Ok(format!("Requires-Python: {range}")))).collect()
     }
 }

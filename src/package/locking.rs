@@ -10,7 +10,7 @@ use super::resolve::{Question, resolve};
 use super::select::{Gap, best_wheel, satisfies, select};
 use super::uv::find_links_option;
 use super::wheel::{Wheel, blame};
-use super::{Fetcher, NotAtHand, Pins, Selection, Uv};
+use super::{Fetcher, NotAtHand, Pin, Pins, Selection, Uv};
 use crate::hermes::{Home, Host};
 use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
 use crate::os::Environment;
@@ -64,7 +64,9 @@ impl Locking<'_> {
             kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name.to_string()));
         }
         ensure_local_wheels_unchanged(sources, &kept)?;
-        if *self.mode == LockMode::Frozen && text.is_some() && kept.pins != self.pins {
+        let has_same_pins = kept.pins.keys().eq(self.pins.keys())
+            && kept.pins.values().zip(self.pins.values()).all(|(then, now)| then.stands_for_the_same(now));
+        if *self.mode == LockMode::Frozen && text.is_some() && !has_same_pins {
             return Err(self.stale("it pins other sources, or other files, than hermesctl.toml has"));
         }
         kept.pins = self.pins.clone();
@@ -98,14 +100,16 @@ impl Locking<'_> {
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
         }
         self.add_missing_hashes(&mut lock)?;
-        Ok((if lock == old { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
+        let is_unchanged = lock == old || *self.mode == LockMode::Frozen;
+        Ok((if is_unchanged { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
     }
 
     /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
     fn with_packed_wheels(&self, mut lock: Lock, sources: &[Source]) -> Lock {
+        let still_stands = |pin: &Pin| self.pins.values().any(|now| now.stands_for_the_same(pin));
         for source in sources {
             if let Source::Pinned { package, wheels, .. } = source
-                && lock.pins.values().any(|pin| pin.package() == package && self.pins.values().any(|now| now == pin))
+                && lock.pins.values().any(|pin| pin.package() == package && still_stands(pin))
                 && let Some(locked) = lock.packages.iter_mut().find(|it| it.name == *package && it.wheels.is_empty())
             {
                 locked.wheels.clone_from(wheels);

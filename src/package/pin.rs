@@ -18,6 +18,13 @@ pub enum Pin {
 pub type Pins = BTreeMap<String, Pin>;
 
 impl Pin {
+    pub fn stands_for_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Folder(ours), Self::Folder(theirs)) => ours.has_same_files(theirs),
+            _ => self == other,
+        }
+    }
+
     pub fn package(&self) -> &PackageName {
         match self {
             Self::Release(release) => &release.package,

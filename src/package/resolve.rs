@@ -13,12 +13,14 @@ use pep508_rs::Requirement;
 use url::Url;
 
 use super::lock::Lock;
-use super::{Uv, WheelWriter};
+use super::{NotAtHand, Uv, WheelWriter};
 use crate::edit::atomic;
 use crate::hermes::Host;
-use crate::model::{Sha256, problem, suggest};
+use crate::model::{Sha256, problem, suggest, with_hint};
 use crate::os::{command, files};
 use crate::spec::manifest::BUILT_IN;
+
+const NO_SOLUTION: &str = "No solution found";
 
 pub struct Question {
     /// In pip's syntax.
@@ -54,7 +56,9 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
         .args(uv.find_links());
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
     if !ran.succeeded() {
-        return Err(explain(if ran.status.is_some() { ran.stderr } else { ran.complaint() }, host, is_provided));
+        let is_offline = question.uv_options.iter().any(|option| option == "--offline");
+        let complaint = if ran.status.is_some() { ran.stderr } else { ran.complaint() };
+        return Err(explain(complaint, is_offline, host, is_provided));
     }
     let mut lock = Lock::parse(&fs_err::read_to_string(&answer)?, &answer)?;
     lock.packages.retain(|locked| !is_provided(locked.name.as_ref()));
@@ -77,12 +81,12 @@ fn write_stub(cache: &Path, name: &str, version: &str, optional: &[String]) -> R
     Url::from_file_path(&path).ok().context("the cache has no absolute path")
 }
 
-fn explain(complaint: String, host: &Host, is_provided: impl Fn(&str) -> bool) -> anyhow::Error {
+fn explain(complaint: String, is_offline: bool, host: &Host, is_provided: impl Fn(&str) -> bool) -> anyhow::Error {
     let decoration = |c: char| c.is_whitespace() || "×╰─▶│├".contains(c);
     let lines = complaint
         .lines()
         .map(|line| line.trim_start_matches(decoration).trim_start_matches("error: ").trim_start_matches("cause: "));
-    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.contains("No solution found")).collect();
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.contains(NO_SOLUTION)).collect();
     let reason = lines.join("\n");
     let named: BTreeSet<&str> = reason
         .split_whitespace()
@@ -97,10 +101,11 @@ fn explain(complaint: String, host: &Host, is_provided: impl Fn(&str) -> bool) -
             .filter(|name| !name.contains("hermes"))
             .and_then(|name| suggest(name, BUILT_IN.iter().map(|(name, _)| *name)));
         let usual = "check the name and the version, and that the index can be reached; only wheels are installed";
-        return problem(
-            format!("cannot resolve the plugins\n{reason}"),
-            meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")),
-        );
+        let what = format!("cannot resolve the plugins\n{reason}");
+        // Only an index that has answered can tell that nothing fits.
+        let has_answered = complaint.contains(NO_SOLUTION) && !is_offline;
+        let error = if has_answered { anyhow::Error::msg(what) } else { NotAtHand(what).into() };
+        return with_hint(error, meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")));
     }
     problem(
         format!("a requirement does not fit this Hermes, which has {}\n{reason}", pins.join(", ")),

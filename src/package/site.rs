@@ -1,7 +1,7 @@
 //! A site is one set of wheels unpacked together, in a folder named by their hashes.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -62,6 +62,7 @@ pub fn build(
     if let (Some(staging), Some(folder)) = (staging, folder) {
         // Nothing here is synced: after a power cut the index shows what was lost, and the wheels rebuild it.
         versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
+        move_strays(folder, staging.path())?;
         files::if_present(fs_err::remove_dir_all(folder))?;
         fs_err::rename(staging.path(), folder)?;
     }
@@ -103,4 +104,26 @@ pub fn damage(folder: &Path, selection: &Selection) -> BTreeMap<String, String> 
         }
     };
     index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(fault)?))).collect()
+}
+
+/// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.
+/// False if there is nothing of the kind.
+pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
+    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return Ok(false) };
+    let ours: HashSet<PathBuf> = index.packages.into_values().flatten().map(|file| folder.join(file.0)).collect();
+    let (mut unseen, mut has_any) = (files::children(&folder.join(LIB)), false);
+    while let Some(path) = unseen.pop() {
+        if ours.contains(&path) || path.ends_with("__pycache__") {
+            continue;
+        }
+        if path.is_dir() && !path.is_symlink() {
+            unseen.extend(files::children(&path));
+            continue;
+        }
+        let kept = to.join(path.strip_prefix(folder)?);
+        files::create_private_dir(&kept.with_file_name(""))?;
+        fs_err::rename(&path, kept)?;
+        has_any = true;
+    }
+    Ok(has_any)
 }

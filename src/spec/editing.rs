@@ -55,6 +55,14 @@ pub fn set_autostart(original: &str, on: bool) -> Result<String> {
     })
 }
 
+/// `[hermes]` is true of one machine only.
+pub fn without_hermes(original: &str) -> Result<String> {
+    add_to(original, |document| {
+        document.remove("hermes");
+        Ok(())
+    })
+}
+
 fn add_to(original: &str, change: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
     let mut document: DocumentMut = text::without_bom(original).parse()?;
     // With no table above them, a file's comments count as its tail, and would end up below ours.

@@ -23,8 +23,13 @@ pub struct SpecFile {
     /// The text as it was read, before any edit of ours.
     pub saved: Option<String>,
     pub spec: Spec,
-    /// A lock that came with the text, and stands in for the one on disk.
-    pub bundled_lock: Option<String>,
+    /// Set if the text came in a bundle, whose lock stands in for the one on disk.
+    pub bundled: Option<Bundled>,
+}
+
+#[derive(Clone)]
+pub struct Bundled {
+    pub lock: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -105,12 +110,12 @@ impl SpecFile {
             saved: text.clone(),
             text,
             spec,
-            bundled_lock: None,
+            bundled: None,
         })
     }
 
     pub fn lock_text(&self) -> Result<Option<String>> {
-        self.bundled_lock.clone().map_or_else(|| text::read(&self.lock_path), |text| Ok(Some(text)))
+        self.bundled.clone().map_or_else(|| text::read(&self.lock_path), |bundled| Ok(bundled.lock))
     }
 
     /// With its paths made absolute.

@@ -137,6 +137,11 @@ impl PluginSpec {
         self.channel.is_some() || self.git.is_some() || self.path.is_some()
     }
 
+    /// Whether both name one folder, at whichever commit.
+    pub fn is_same_folder(&self, other: &Self) -> bool {
+        (&self.git, &self.subdirectory, &self.path) == (&other.git, &other.subdirectory, &other.path)
+    }
+
     /// Its source as it was written, which may be an address with a login.
     pub fn address(&self) -> Option<&str> {
         self.wheel.as_deref().or(self.channel.as_deref()).or(self.git.as_deref())

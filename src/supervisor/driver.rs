@@ -35,7 +35,7 @@ pub enum Input {
     Quit,
     Exited(Option<ExitStatus>),
     Called(Call),
-    ErrandDone,
+    ErrandDone(Option<ExitStatus>),
 }
 
 pub struct Driver<'a> {
@@ -108,7 +108,7 @@ impl<'a> Driver<'a> {
             Input::Wake => {}
             Input::Quit => event = Event::Quit,
             Input::Exited(status) => event = self.ended(status),
-            Input::ErrandDone => self.errands.finished(),
+            Input::ErrandDone(status) => self.errands.finished(status, self.epoch.elapsed()),
             Input::Called(Call::Log(line)) => self.log(&line),
             Input::Called(Call::Errand(errand)) => {
                 // What kept the gateway from starting may be what has changed.
@@ -144,7 +144,7 @@ impl<'a> Driver<'a> {
             self.log(&format!("cannot become the new hermesctl: {error}"));
         }
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
-            self.errands.start_next(self.workspace, &self.inputs);
+            self.errands.start_next(self.workspace, &self.inputs, self.epoch.elapsed());
         }
     }
 

@@ -1,13 +1,20 @@
 //! Work that the supervisor hands to a child `hermesctl`, one at a time. That keeps the supervisor small.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use super::driver::Input;
+use super::machine::Moment;
 use super::monitor::Call;
 use crate::apply::Workspace;
 use crate::os::signals;
+
+/// The exit code of an errand that could not reach a server.
+pub const TRY_LATER: i32 = 75;
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Errand {
@@ -23,6 +30,8 @@ pub enum Errand {
 pub struct Errands {
     running: Option<Errand>,
     waiting: Vec<Errand>,
+    /// When to apply again, and the pause that leads there.
+    retry: (Option<Moment>, Duration),
 }
 
 impl Errands {
@@ -40,11 +49,18 @@ impl Errands {
         self.running.is_none() && self.waiting.is_empty()
     }
 
-    pub fn finished(&mut self) {
-        self.running = None;
+    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) {
+        if self.running.take() == Some(Errand::Apply) {
+            let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            let may_pass = status.and_then(|it| it.code()) == Some(TRY_LATER);
+            self.retry = if may_pass { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
+        }
     }
 
-    pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<Input>) {
+    pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<Input>, now: Moment) {
+        if self.retry.0.take_if(|at| *at <= now).is_some() {
+            self.add(Errand::Apply);
+        }
         if self.running.is_some() || self.waiting.is_empty() {
             return;
         }
@@ -60,19 +76,15 @@ impl Errands {
         let inputs = inputs.clone();
         std::thread::spawn(move || {
             let log = |line| drop(inputs.send(Input::Called(Call::Log(line))));
-            match command.spawn() {
-                Ok(mut child) => {
-                    child
-                        .stderr
-                        .take()
-                        .into_iter()
-                        .flat_map(|it| BufReader::new(it).lines().map_while(Result::ok))
-                        .for_each(log);
-                    let _ = child.wait();
-                }
-                Err(error) => log(format!("cannot run {}: {error}", command.get_program().display())),
+            let status = command.spawn().and_then(|mut child| {
+                let lines = child.stderr.take().map(|it| BufReader::new(it).lines().map_while(Result::ok));
+                lines.into_iter().flatten().for_each(log);
+                child.wait()
+            });
+            if let Err(error) = &status {
+                log(format!("cannot run {}: {error}", command.get_program().display()));
             }
-            inputs.send(Input::ErrandDone)
+            inputs.send(Input::ErrandDone(status.ok()))
         });
     }
 }

@@ -15,6 +15,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::Result;
 use driver::{Driver, Input};
+pub use errands::TRY_LATER;
 use monitor::Monitor;
 pub use output::pump;
 

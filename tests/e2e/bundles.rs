@@ -8,8 +8,9 @@ on_newest!(a_bundle_is_all_that_another_machine_needs, |lab| {
     lab.write("notes.toml", "[package]\nname = \"acme-notes\"\n[[config]]\nkey = \"notes.depth\"\nset = 2\n");
     let wheel = notes("1.0", "import libx").requires("libx").save(lab);
     Wheel::new("libx", "1.0").file("libx.py", "").save(lab);
+    let wheel = format!("~/{}", lab.shell(&format!("cp '{wheel}' user && cd user && ls *.whl")).exits(0).stdout.trim());
     lab.declare(&format!(
-        "[index]\nfind-links = [{:?}]\n[plugins.openwolf]\n[plugins.tidy]\npath = {:?}\n[plugins.notes]\nwheel = {wheel:?}\nmanifest = \"notes.toml\"\n",
+        "[hermes]\nlauncher = \"hermes\"\n[index]\nfind-links = [{:?}]\n[plugins.openwolf]\n[plugins.tidy]\npath = {:?}\n[plugins.notes]\nwheel = {wheel:?}\nmanifest = \"notes.toml\"\n",
         lab.at("wheels"),
         lab.at("tidy"),
     ));
@@ -29,6 +30,7 @@ on_newest!(a_bundle_is_all_that_another_machine_needs, |lab| {
     let answer = other.ok(&["apply", bundle.to_str().unwrap(), "--json"]).json();
     assert!(["openwolf", "tidy", "notes"].iter().all(|label| answer["plugins"][label]["tier"] == "loaded"));
     assert_eq!(other.config()["notes"]["depth"], 2);
+    assert!(mode(other.home.join("hermesctl.toml")) == 0o600 && !other.read("hermesctl.toml").contains("launcher"));
     other.ok(&["apply", "--offline"]).says("Nothing to change");
     let replaced = walk(&other.home).into_iter().find(|it| it.to_str().unwrap().contains(".replaced-")).unwrap();
     assert_eq!(other.read(replaced), "# Mine\n");
@@ -49,10 +51,22 @@ on_newest!(init_declares_what_hermes_has_and_takeover_adopts_it, |lab| {
     lab.shell(&format!("cd tidy && {commit} && git clone -q . ../user/.hermes/plugins/tidy")).exits(0);
     lab.append("config.yaml", "plugins:\n  enabled: [openwolf, tidy, mine, gone]\n");
 
+    lab.write("plugins/tidy/settings.txt", "mine");
+    lab.ok(&["init"]).says("Its settings.txt is not as committed");
+    lab.shell("cd user/.hermes && rm hermesctl.toml plugins/tidy/settings.txt").exits(0);
+    lab.write("plugins/tidy/__pycache__/old.pyc", "");
+
     assert_eq!(lab.ok(&["init", "--json"]).json()["plugins"], json!(["openwolf", "tidy"]));
     let text = lab.read("hermesctl.toml");
     assert!(text.contains("# [plugins.mine]") && text.contains("\"gone\" is enabled too"), "{text}");
     lab.run(&["init"]).exits(1).says("already exists");
     let answer = lab.ok(&["apply", "--takeover", "--json"]).json();
     assert_eq!([&answer["plugins"]["openwolf"]["tier"], &answer["plugins"]["tidy"]["tier"]], ["loaded", "loaded"]);
+});
+
+on_newest!(init_takes_no_package_of_the_user_s_own_for_one_of_an_index, |lab| {
+    let (venv, wheel) = (lab.own_hermes(), notes("1.0", "pass").save(lab));
+    fixtures::run(fixtures::uv().args(["pip", "install", "--no-index", &wheel, "--python"]).arg(venv));
+    lab.append("config.yaml", "plugins:\n  enabled: [notes]\n");
+    lab.ok(&["init"]).says("It came from no index").says("# [plugins.acme-notes]");
 });

@@ -108,3 +108,56 @@ on_newest!(a_folder_that_hermes_could_not_load_is_refused_before_any_write, |lab
     commit(lab, "v1");
     lab.refused(&["install", "acme/notes"]).says("the link `copy` leads out of the repository");
 });
+
+on_newest!(a_checkout_that_holds_the_file_and_its_lock_comes_to_rest, |lab| {
+    write_plugin(lab, "checkout", "1.0", "pass", "");
+    lab.shell(&format!("cd checkout && '{PROGRAM}' -f mine.toml install . --no-restart")).exits(0);
+    let lock = lab.read(lab.at("checkout/pylock.mine.toml"));
+    lab.ok(&["apply", "--locked", "--no-restart"]).says("Nothing to change");
+    assert!(!walk(&lab.home.join("hermesctl/sites")).iter().any(|path| path.ends_with("mine.toml")));
+
+    // As on a system without modes: the same files in another wheel.
+    set_mode(lab.at("checkout/about.py"), 0o755);
+    lab.ok(&["apply", "--locked", "--no-restart"]).says("Staged");
+    assert_eq!(lab.read(lab.at("checkout/pylock.mine.toml")), lock);
+});
+
+on_newest!(folders_of_one_name_are_told_apart_by_the_plugins_in_them, |lab| {
+    for folder in ["ann/plugin", "bob/plugin", "fork/plugin"] {
+        write_plugin(lab, folder, "1.0", "pass", "");
+    }
+    lab.write(lab.at("bob/plugin/plugin.yaml"), "name: tidy\n");
+    for folder in ["./ann/plugin", "./bob/plugin", "./fork/plugin"] {
+        lab.ok(&["install", folder, "--no-restart"]);
+    }
+    let file: Value = toml::from_str(&lab.read("hermesctl.toml")).unwrap();
+    assert_eq!(
+        file["plugins"],
+        json!({"plugin": {"path": lab.at("fork/plugin")}, "tidy": {"path": lab.at("bob/plugin")}})
+    );
+});
+
+on_newest!(dependencies_and_examples_follow_the_rules_of_hermes_s_installer, |lab| {
+    let reads_its_settings = "open(pathlib.Path(__file__).with_name('settings.txt'))";
+    write_plugin(lab, "checkout", "1.0", reads_its_settings, "python_runtime: external\npip_dependencies: [absent]\n");
+    lab.write(lab.at("checkout/settings.txt.example"), "");
+    lab.ok(&["install", "./checkout"]);
+
+    write_plugin(lab, "checkout", "2.0", "pass", "pip_dependencies: [absent]\n");
+    lab.write(lab.at("checkout/pyproject.toml"), "[project]\ndependencies = ['libx @ https://x.example/libx.zip']\n");
+    lab.ok(&["apply", "--no-restart"]).says("libx is named by a URL, and is not installed");
+});
+
+on_newest!(what_a_plugin_wrote_beside_its_code_is_never_deleted, |lab| {
+    write_plugin(lab, "checkout", "1.0", "pathlib.Path(__file__).with_name('notes.db').write_text('mine')", "");
+    lab.ok(&["install", "./checkout"]);
+    lab.ok(&["uninstall"]).says("are kept in ~/.hermes/plugin-leftovers");
+    let kept: Vec<_> = walk(&lab.home.join("plugin-leftovers")).into_iter().filter(|it| it.is_file()).collect();
+    assert!(kept.len() == 1 && kept[0].ends_with("notes/notes.db") && lab.read(&kept[0]) == "mine", "{kept:?}");
+});
+
+on_newest!(a_token_in_a_repository_s_address_is_not_shown, |lab| {
+    let Some(_) = tool("git") else { return };
+    let address = Server::start(|_, _| Reply::Status(401)).url.replace("://", "://canary_token@") + "/notes.git";
+    lab.refused(&["install", &address]).says("could not read Password").never_says("canary_token");
+});

@@ -102,6 +102,30 @@ on_newest!(a_plugin_that_no_longer_fits_is_set_aside_until_it_fits_again, |lab| 
     lab.declare(&lab.read("hermesctl.toml").replace("auto-apply = false", "auto-apply = true"));
     pip_install(&venv, &library("2.1"));
     wait_until_settled(lab, |it| it["ok"] == true && it["plugins"]["notes"]["tier"] == "loaded");
+
+    // One that was also disabled returns disabled.
+    pip_install(&venv, &library("1.0"));
+    lab.wait_for_error("notes", "no longer fits");
+    lab.append("config.yaml", "  disabled: [notes]\n");
+    pip_install(&venv, &library("2.1"));
+    lab.wait_for_error("notes", "listed in plugins.disabled");
+});
+
+on_newest!(a_server_that_is_down_sets_no_plugin_aside_and_is_asked_again, |lab| {
+    let (venv, wheel, is_down) = (lab.own_hermes(), notes("1.0", "pass").save(lab), lab.at("down"));
+    let (bytes, name) = (std::fs::read(&wheel).unwrap(), wheel.rsplit('/').next().unwrap());
+    let server =
+        Server::start(move |_, _| if is_down.exists() { Reply::Status(503) } else { Reply::Ok(bytes.clone()) });
+    lab.declare(&format!("{QUICK}auto-apply = true\n[plugins.notes]\nwheel = \"{}/{name}\"\n", server.url));
+    lab.ok(&["apply"]);
+    lab.shell("touch down && rm -r cache/wheels").exits(0);
+    pip_install(&venv, &Wheel::new("libx", "1.0").file("libx.py", "").save(lab));
+    lab.wait_for_log("503");
+    assert_eq!(lab.status()["plugins"]["notes"]["tier"], "loaded");
+
+    lab.shell("rm down").exits(0);
+    wait_until_settled(lab, |it| it["ok"] == true);
+    assert_eq!(lab.launches(), 1);
 });
 
 on_newest!(another_python_gets_a_clear_error_and_then_wheels_that_fit, |lab| {

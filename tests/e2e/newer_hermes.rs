@@ -52,7 +52,8 @@ on_newest!(a_plugin_that_hermes_stopped_waiting_for_is_not_loaded, |lab| {
 
 on_newest!(the_control_socket_finds_a_gateway_whose_files_are_gone, |lab| {
     lab.ok(&["install", "openwolf"]);
-    let (pid, identity) = (lab.gateway(), lab.read_json("gateway.pid"));
+    let (pid, mut identity) = (lab.gateway(), lab.read_json("gateway.pid"));
+    identity["served_profiles"] = json!(["default", "work"]);
     for name in ["gateway.pid", "gateway.lock"] {
         std::fs::remove_file(lab.home.join(name)).unwrap();
     }
@@ -67,4 +68,9 @@ on_newest!(the_control_socket_finds_a_gateway_whose_files_are_gone, |lab| {
         }
     });
     assert_eq!(lab.healthy(), pid);
+
+    // Such a gateway also serves the other profiles, whatever the setting says.
+    lab.furnish("profiles/work");
+    lab.append("config.yaml", "gateway:\n  multiplex_profiles: false\n");
+    assert_eq!(lab.run(&["status", "--json", "--hermes-profile", "work"]).json()["served_by"], "default");
 });
