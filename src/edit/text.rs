@@ -37,7 +37,7 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix(BOM).unwrap_or(text)
 }
 
-/// Names a character in a faulty line that is hard to see, or looks like another.
+/// Names what pasting leaves in a faulty line, such as a character that is hard to see or looks like another.
 pub fn oddity(line: &str) -> String {
     let name = |c| match c {
         '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a no-break or wide space, which only looks like a space"),
@@ -47,7 +47,8 @@ pub fn oddity(line: &str) -> String {
         '\t' if line.starts_with('\t') => Some("a tab at its start"),
         _ => None,
     };
-    line.chars().find_map(name).map(|name| format!(" (the line has {name})")).unwrap_or_default()
+    let fence = line.starts_with("```").then_some("a Markdown fence, as when it was pasted from a chat");
+    fence.or(line.chars().find_map(name)).map(|name| format!(" (the line has {name})")).unwrap_or_default()
 }
 
 /// Replaces each `@NAME@` of a template in one pass, so that a value is never taken for a name.

@@ -6,11 +6,21 @@ use serde::de::DeserializeOwned;
 use crate::edit::text;
 use crate::model::{problem, suggest};
 
+/// Serde's words are Rust's.
+const WORDING: [(&str, &str); 5] = [
+    ("unknown field", "unknown key"),
+    ("missing field", "missing key"),
+    ("unknown variant", "unknown value"),
+    ("expected u32", "expected a whole number"),
+    ("expected u64", "expected a whole number"),
+];
+
 /// `name` says where the text came from. The faulty line is not quoted, since it may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     let text = text::without_bom(text);
     toml::from_str(text).map_err(|error| {
-        let message = error.message().trim().replace("unknown field", "unknown key");
+        let message =
+            WORDING.iter().fold(error.message().trim().to_owned(), |text, (theirs, ours)| text.replace(theirs, ours));
         let offset = error.span().map_or(0, |span| span.start);
         let line = text.lines().nth(text.get(..offset).unwrap_or(text).matches('\n').count()).unwrap_or_default();
         let what = format!("{name}, {}: {message}{}", place(text, offset), text::oddity(line));

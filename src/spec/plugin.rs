@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pep440_rs::{Operator, Version, VersionSpecifiers};
 use pep508_rs::PackageName;
 use serde::Deserialize;
@@ -128,6 +128,7 @@ impl PluginSpec {
                 .context("that is not a distribution's name")
                 .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
         };
+        ensure!(!package.as_ref().is_empty(), "the name of its package is empty");
         let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
         Ok(Supply::Fixed(Source::Index { package, version }))
     }

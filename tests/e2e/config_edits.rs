@@ -273,3 +273,26 @@ on_newest!(a_secret_under_config_is_never_shown_and_makes_the_file_private, |lab
     lab.ok(&["apply", "--no-restart"]);
     assert_eq!(mode(lab.home.join("config.yaml")), 0o600, "it has gained a secret that is not ours");
 });
+
+on_newest!(what_pasting_leaves_in_a_file_is_named, |lab| {
+    let manifest = "[package]\nname = \"openwolf-hermes\"\n[[json]]\nfile = \"a.json\"\nkey = \"a\"\nset = 1\n";
+    lab.declare("[plugins.openwolf]\nmanifest = \"a.toml\"\n");
+    lab.write("a.toml", manifest);
+    lab.write("a.json", "{}");
+    for (name, text, cause) in [
+        ("hermesctl.toml", "```toml\nschema = 1\n```\n", "a Markdown fence"),
+        ("hermesctl.toml", "schema = \"1\"\n", "expected a whole number"),
+        ("hermesctl.toml", "[plugins.a]\npackage = \"\"\n", "the name of its package is empty"),
+        ("a.toml", "[package]\nname = \"\"\n", "line 2, column 8: `name` is empty"),
+        ("config.yaml", "```yaml\na: 1\n```\n", "a Markdown fence"),
+        ("config.yaml", "a: 1\nb:\n  c:\u{a0}\"x\"  # why\n  d: 1\n", "a no-break or wide space"),
+        ("a.json", "// mine\n{}", "JSON has no comments"),
+        ("a.json", "{\"b\": NaN}", "JSON has no NaN"),
+        ("a.json", "{“b”: 1}", "curly quotes"),
+    ] {
+        let sound = lab.read(name);
+        lab.write(name, text);
+        lab.refused(&["apply", "--no-restart"]).says(name).says(cause);
+        lab.write(name, sound);
+    }
+});

@@ -75,7 +75,9 @@ impl Reader<'_> {
                 let line = self.text.lines().position(|line| line.contains(is_forbidden));
                 return anyhow!("line {}: {}", line.unwrap_or(0) + 1, error.problem());
             };
-            let odd = text::oddity(self.text.lines().nth(mark.line as usize).unwrap_or_default());
+            let first = error.context_mark().map_or(mark.line, |start| start.line);
+            let lines = self.text.lines().take(mark.line as usize + 1).skip(first as usize);
+            let odd = lines.map(text::oddity).filter(|odd| !odd.is_empty()).last().unwrap_or_default();
             match (error.context(), error.context_mark()) {
                 (Some(context), Some(start)) if start.line != mark.line => {
                     anyhow!("line {}: {context}, {} on line {}{odd}", start.line + 1, error.problem(), mark.line + 1)

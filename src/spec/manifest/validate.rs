@@ -28,6 +28,13 @@ pub fn validate(manifest: &Manifest, text: &str, name: &str) -> Result<()> {
     let declared = manifest.inputs.keys().chain(manifest.values.iter().map(|value| &value.name)).map(String::as_str);
     let validator = Validator { manifest, text, name, known: declared.chain(WELL_KNOWN).collect() };
     validator.table(document.as_table(), &mut Vec::new())?;
+    if manifest.package.name.as_ref().is_empty() {
+        return Err(validator.fault(
+            document["package"]["name"].span(),
+            "`name` is empty",
+            "give the distribution's name",
+        ));
+    }
     let span = |section: &str, index: usize| document.get(section)?.get(index)?.span();
     match faults(manifest).next() {
         Some((section, index, what)) => Err(validator.fault(span(section, index), what, "see the guide to manifests")),
