@@ -1,5 +1,6 @@
 //! Tier 4: a manifest's checks, against the live gateway.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -45,10 +46,13 @@ impl Checker<'_> {
     /// Stops at the first failure, since later checks usually depend on earlier ones.
     pub fn run<'c>(&self, checks: impl Iterator<Item = &'c Check>) -> Checked {
         let mut checked = Checked { is_live: true, ..Checked::default() };
+        // Checks of one file see the same moment of it.
+        let mut trees = BTreeMap::new();
         for (index, check) in checks.enumerate() {
-            let tree = file_of(&check.test).map(|file| Document::peek(Path::new(file))).unwrap_or_default();
-            let fill = |text: &str| fill_late(text, |key| select(&tree, key).map(as_text));
-            match self.test(&check.test, &tree).map_err(|miss| self.fault(index, check, miss, fill)) {
+            let peek = |file: &Option<&String>| file.map(|file| Document::peek(Path::new(file))).unwrap_or_default();
+            let tree = &*trees.entry(file_of(&check.test)).or_insert_with_key(peek);
+            let fill = |text: &str| fill_late(text, |key| select(tree, key).map(as_text));
+            match self.test(&check.test, tree).map_err(|miss| self.fault(index, check, miss, fill)) {
                 Ok(()) => checked.passed.extend(check.ok.as_deref().map(fill)),
                 Err(fault) if check.warning => checked.warnings.push(fault.error),
                 Err(fault) => return Checked { fault: Some(fault), ..checked },
@@ -152,7 +156,7 @@ impl Checker<'_> {
                 ensure(second >= Some(oldest))
             }
             Test::Lock { path, .. } => {
-                match holder_of(Path::new(&fill_late(path, |key| select(tree, key).map(as_text)))) {
+                match holder_of(Path::new(&fill_late(path, |key| select(tree, key).map(as_text))), self.gateway.pid) {
                     Holder::Nobody => Err(Miss::Failed(None)),
                     Holder::Pid(pid) if pid != self.gateway.pid => Err(Miss::HeldBy(pid)),
                     _ => Ok(()),

@@ -82,7 +82,7 @@ impl Composer<'_> {
             ..Plugin::default()
         };
         if let Some(text) = &wanted.manifest {
-            let (manifest, mut base) = (Manifest::parse(text, label)?, self.scope.clone());
+            let (manifest, mut base) = (Manifest::shared(text, label)?, self.scope.clone());
             base.0.insert("version".into(), json!(wheel.version));
             base.0.insert("site".into(), json!(self.site().to_string_lossy()));
             if let Some(Pin::Release(release)) = &wanted.pin {

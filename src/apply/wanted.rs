@@ -51,8 +51,8 @@ impl<'a> Reader<'a> {
             self.seal_secrets(key.last().map_or("", String::as_str), value)?;
         }
         for (label, plugin) in &mut wanted.plugins {
-            let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
-            plugin.inputs = self.inputs(label, manifest.as_ref(), scope)?;
+            let manifest = plugin.manifest.as_ref().map(|text| Manifest::shared(text, label)).transpose()?;
+            plugin.inputs = self.inputs(label, manifest.as_deref(), scope)?;
         }
         for (name, spec) in &file.spec.env {
             let provided = self.env_value(name, spec).with_context(|| self.unusable(&format!("{name} under [env]")))?;

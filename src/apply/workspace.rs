@@ -12,7 +12,7 @@ use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher, shared};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Reporter, Secret, is_secret_setting, problem};
 use crate::os::{Environment, files};
-use crate::package::Fetcher;
+use crate::package::{Fetcher, Verified};
 use crate::spec::{Settings, SpecFile};
 use crate::state::{Generation, State, Vault};
 
@@ -55,6 +55,7 @@ pub struct Workspace<'a> {
     /// A trial has its own supervisor, and must never start one that outlives it.
     pub is_trial: bool,
     named_launcher: Option<PathBuf>,
+    verified: Verified,
 }
 
 impl<'a> Workspace<'a> {
@@ -90,6 +91,7 @@ impl<'a> Workspace<'a> {
             report,
             is_trial: false,
             named_launcher,
+            verified: Verified::default(),
         })
     }
 
@@ -180,7 +182,9 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn fetcher(&self, offline: bool, logins: Vec<Url>) -> Fetcher<'a> {
-        Fetcher::new(&self.package_env.cache_dir(), offline, logins, self.report)
+        let mut fetcher = Fetcher::new(&self.package_env.cache_dir(), offline, logins, self.report);
+        fetcher.verified = self.verified.clone();
+        fetcher
     }
 
     /// Ours, and whatever in Hermes's files is named like one.

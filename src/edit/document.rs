@@ -1,5 +1,6 @@
 //! A file's text together with the tree that its real reader makes of it.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -56,7 +57,7 @@ impl Document {
         let tree = match (format, text.as_deref().map(text::without_bom)) {
             (Format::Text, text) => text.map(|text| text.trim_end_matches(['\r', '\n'])).into(),
             (_, None) => Value::Object(Map::new()),
-            (Format::Yaml, Some(text)) => yaml::read(text)?.tree,
+            (Format::Yaml, Some(text)) => yaml_tree(text)?,
             (Format::Json, Some(text)) => json::read(text)?,
             (Format::Env, Some(text)) => dotenv::read(text),
         };
@@ -87,4 +88,18 @@ impl Document {
         matches!(self.format, Format::Env | Format::Json)
             && self.text.as_deref().is_some_and(|text| text.starts_with(text::BOM))
     }
+}
+
+/// Many parts look at `config.yaml`, which is often long, so the last result is kept.
+fn yaml_tree(text: &str) -> Result<Value> {
+    thread_local!(static LAST: RefCell<Option<(String, Value)>> = const { RefCell::new(None) });
+    const SHORT: usize = 1 << 10;
+    if let Some(tree) = LAST.with_borrow(|last| Some(last.as_ref().filter(|(seen, _)| seen == text)?.1.clone())) {
+        return Ok(tree);
+    }
+    let tree = yaml::read(text)?.tree;
+    if text.len() > SHORT {
+        LAST.set(Some((text.to_owned(), tree.clone())));
+    }
+    Ok(tree)
 }

@@ -15,7 +15,7 @@ const MAX_SIZE: u64 = 4 << 20;
 /// The file's text, byte order mark included, or `None` if there is no file.
 pub fn read(path: &Path) -> Result<Option<String>> {
     let Some(file) = if_present(fs_err::File::open(path))? else { return Ok(None) };
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(8 << 10);
     file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_SIZE {
         let what = format!("{} is larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);

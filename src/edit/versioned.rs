@@ -32,8 +32,11 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 /// `path` is only for messages.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
     let damaged = || format!("{} is damaged", path.display());
-    let header: Header = serde_json::from_slice(bytes).with_context(damaged)?;
-    ensure_known(header.schema, path)?;
+    // What we wrote starts with its format, and need not be read twice.
+    if !bytes.starts_with(format!("{{\"schema\":{SCHEMA},").as_bytes()) {
+        let header: Header = serde_json::from_slice(bytes).with_context(damaged)?;
+        ensure_known(header.schema, path)?;
+    }
     serde_json::from_slice(bytes).with_context(damaged)
 }
 

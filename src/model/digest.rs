@@ -4,8 +4,8 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
 
+use ring::digest::{self, Algorithm, Digest, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -13,7 +13,7 @@ pub struct Sha256([u8; 32]);
 
 impl Sha256 {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(sha2::Sha256::digest(bytes).into())
+        Self::from_digest(digest::digest(&SHA256, bytes.as_ref()))
     }
 
     pub fn of_json(value: &impl Serialize) -> Self {
@@ -21,22 +21,12 @@ impl Sha256 {
     }
 
     /// Copies `from` into `to`, and gives the hash and the size of what passed.
-    pub fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<(Self, u64)> {
-        let mut hasher = sha2::Sha256::new();
-        let mut buffer = [0; 32 * 1024];
-        let mut size = 0;
-        loop {
-            match from.read(&mut buffer) {
-                Ok(0) => return Ok((Self(hasher.finalize().into()), size)),
-                Ok(count) => {
-                    hasher.update(&buffer[..count]);
-                    to.write_all(&buffer[..count])?;
-                    size += count as u64;
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
+    pub fn copy(from: impl Read, to: impl Write) -> io::Result<(Self, u64)> {
+        copy_hashing(&SHA256, from, to).map(|(digest, size)| (Self::from_digest(digest), size))
+    }
+
+    fn from_digest(digest: Digest) -> Self {
+        Self(digest.as_ref().try_into().expect("a SHA-256 has 32 bytes"))
     }
 
     pub fn of_file(path: &std::path::Path) -> io::Result<Self> {
@@ -50,6 +40,26 @@ impl Sha256 {
     /// The first 24 hex digits, which name things on disk.
     pub fn name(&self) -> String {
         hex::encode(&self.0[..12])
+    }
+}
+
+pub fn copy_hashing(
+    algorithm: &'static Algorithm,
+    mut from: impl Read,
+    mut to: impl Write,
+) -> io::Result<(Digest, u64)> {
+    let (mut hasher, mut buffer, mut size) = (digest::Context::new(algorithm), [0; 32 * 1024], 0);
+    loop {
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok((hasher.finish(), size)),
+            Ok(count) => {
+                hasher.update(&buffer[..count]);
+                to.write_all(&buffer[..count])?;
+                size += count as u64;
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ mod report;
 mod secret;
 mod status;
 
-pub use digest::{GenerationId, Sha256};
+pub use digest::{GenerationId, Sha256, copy_hashing};
 pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
 pub use period::Period;
 pub use report::Reporter;

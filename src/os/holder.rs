@@ -13,29 +13,34 @@ pub enum Holder {
 
 /// Never takes the lock, not even for an instant: its owner may try only once.
 #[cfg(target_os = "linux")]
-pub fn holder_of(path: &Path) -> Holder {
+pub fn holder_of(path: &Path, likely: u32) -> Holder {
+    use std::fs::{read_dir, read_to_string};
     use std::os::unix::fs::MetadataExt;
     let Ok(file) = path.metadata() else { return Holder::Nobody };
     let inode = format!(":{}", file.ino());
     let device = format!("{:02x}:{:02x}{inode}", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
-    // On btrfs and overlays the device here differs from the one in `stat`, so look among the holder's files.
-    let has_open = |pid: u32| {
-        let files = super::files::children(Path::new(&format!("/proc/{pid}/fd")));
-        files.iter().flat_map(|it| it.metadata()).any(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
+    let descriptors = |pid: u32| {
+        let all = read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        all.filter(|it| it.path().metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino())))
     };
-    let locks = std::fs::read_to_string("/proc/locks").unwrap_or_default();
-    let holder = locks.lines().find_map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, "FLOCK" | "POSIX", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => {
-            pid.parse().ok().filter(|pid| id == device || has_open(*pid))
-        }
-        _ => None,
-    });
+    let in_table = |table: String| {
+        table.lines().find_map(|row| match row.trim_start_matches("lock:").split_whitespace().collect::<Vec<_>>()[..] {
+            // On btrfs and overlays the device here differs from the one in `stat`, so look among the holder's files.
+            [_, "FLOCK" | "POSIX", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => {
+                pid.parse().ok().filter(|pid| id == device || descriptors(*pid).next().is_some())
+            }
+            _ => None,
+        })
+    };
+    // The table of all locks keeps its reader waiting for milliseconds. One process's own does not.
+    let own = descriptors(likely).map(|it| format!("/proc/{likely}/fdinfo/{}", it.file_name().display()));
+    let holder = own.chain(["/proc/locks".into()]).flat_map(read_to_string).find_map(in_table);
     holder.map_or(Holder::Nobody, Holder::Pid)
 }
 
 /// There is no table of locks to read here, so it tries for a shared lock, and asks `lsof` who has the file open.
 #[cfg(not(target_os = "linux"))]
-pub fn holder_of(path: &Path) -> Holder {
+pub fn holder_of(path: &Path, _likely: u32) -> Holder {
     if std::fs::File::open(path).ok().is_none_or(|file| file.try_lock_shared().is_ok()) {
         return Holder::Nobody;
     }

@@ -60,8 +60,14 @@ pub fn user_id() -> u32 {
 #[cfg(target_os = "linux")]
 mod system {
     use std::fs::{read, read_to_string};
+    use std::sync::LazyLock;
 
     use super::*;
+
+    static BOOT: LazyLock<u32> = LazyLock::new(|| {
+        let id = read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        id.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok()).unwrap_or(0)
+    });
 
     /// The process and its parent's pid.
     pub fn inspect(pid: u32) -> Option<(ProcessId, u32)> {
@@ -74,9 +80,7 @@ mod system {
         if matches!(field(3)?, "Z" | "X") && field(20)? == "1" {
             return None;
         }
-        let boot = read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let boot = boot.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok()).unwrap_or(0);
-        Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot }, field(4)?.parse().ok()?))
+        Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot: *BOOT }, field(4)?.parse().ok()?))
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {

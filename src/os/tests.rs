@@ -31,7 +31,9 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
     let path = folder.path().join("new folder").join("a.lock");
     let (mut child, process) = child_holding(&path);
     assert!(FileLock::try_take(&path).unwrap().is_none());
-    assert!(holder_of(&path) == Holder::Pid(process.pid) || (cfg!(windows) && holder_of(&path) != Holder::Nobody));
+    for holder in [process.pid, std::process::id()].map(|likely| holder_of(&path, likely)) {
+        assert!(holder == Holder::Pid(process.pid) || (cfg!(windows) && holder != Holder::Nobody));
+    }
     let mut has_waited = false;
     let lock = FileLock::take(&path, || {
         has_waited = true;
@@ -40,7 +42,7 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
     // Wine gives a killed process the exit code 0, so its file is the evidence.
     assert!(has_waited && signals::wait_and_sweep(&mut child).is_some() && !path.with_extension("outlived").exists());
     drop(lock.unwrap());
-    assert!(wait_for(PATIENCE, || (holder_of(&path) == Holder::Nobody).then_some(())).is_some());
+    assert!(wait_for(PATIENCE, || (holder_of(&path, process.pid) == Holder::Nobody).then_some(())).is_some());
 }
 
 #[test]

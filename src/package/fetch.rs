@@ -1,8 +1,9 @@
 //! Gets wheels into the cache, each under its sha256.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -14,6 +15,7 @@ use url::Url;
 
 use crate::edit::text;
 use crate::model::{Hint, Reporter, Sha256, problem};
+use crate::os::Stamp;
 use crate::spec::Location;
 
 const MAX_SIZE: u64 = 1 << 30;
@@ -30,7 +32,11 @@ pub struct Fetcher<'a> {
     logins: Vec<Url>,
     pub(super) report: &'a dyn Reporter,
     client: OnceLock<Result<Client, String>>,
+    pub verified: Verified,
 }
+
+/// The files in the cache whose hashes this process has checked, with their stamps then.
+pub type Verified = Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>;
 
 #[derive(Clone)]
 pub struct Fetched {
@@ -64,7 +70,14 @@ enum Failure {
 impl<'a> Fetcher<'a> {
     pub fn new(cache: &Path, offline: bool, mut logins: Vec<Url>, report: &'a dyn Reporter) -> Self {
         logins.retain(|url| Location::Url(url.clone()).has_secrets());
-        Self { cache: cache.join("wheels"), offline, logins, report, client: OnceLock::new() }
+        Self {
+            cache: cache.join("wheels"),
+            offline,
+            logins,
+            report,
+            client: OnceLock::new(),
+            verified: Verified::default(),
+        }
     }
 
     pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {
@@ -76,7 +89,7 @@ impl<'a> Fetcher<'a> {
 
     pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
         let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, &location.file_name()), sha256 });
-        if let Some(cached) = cached.filter(|it| Sha256::of_file(&it.path).is_ok_and(|found| found == it.sha256)) {
+        if let Some(cached) = cached.filter(|it| self.is_sound(it)) {
             return Ok(cached);
         }
         let mut file = self.scratch_file()?;
@@ -100,6 +113,14 @@ impl<'a> Fetcher<'a> {
         self.file_away(file, sha256, &location.file_name())
     }
 
+    fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
+        let stamp = Stamp::of(path);
+        let is_known = self.verified.lock().expect("no holder panics").get(path).is_some_and(|then| *then == stamp);
+        let is_sound = is_known || Sha256::of_file(path).is_ok_and(|found| found == *sha256);
+        self.verified.lock().expect("no holder panics").extend(is_sound.then(|| (path.clone(), stamp)));
+        is_sound
+    }
+
     /// Puts a file that was not fetched into the cache.
     pub fn keep(&self, name: &str, content: impl Read) -> Result<Fetched> {
         let mut file = self.scratch_file()?;
@@ -115,7 +136,8 @@ impl<'a> Fetcher<'a> {
     fn file_away(&self, file: NamedTempFile, sha256: Sha256, name: &str) -> Result<Fetched> {
         let path = self.path_of(sha256, name);
         fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
-        file.persist(&path)?;
+        let stamp = Stamp::from(&file.persist(&path)?.metadata()?);
+        self.verified.lock().expect("no holder panics").insert(path.clone(), Some(stamp));
         Ok(Fetched { path, sha256 })
     }
 

@@ -24,7 +24,7 @@ mod writer;
 
 pub use channel::{ChannelClient, Release, Sightings};
 pub use entries::entries;
-pub use fetch::{Fetcher, NotAtHand, client, ensure_hash, prepare_tls};
+pub use fetch::{Fetcher, NotAtHand, Verified, client, ensure_hash, prepare_tls};
 pub use folder::{Packed, is_left_out};
 pub use lock::Lock;
 pub use locking::{LockMode, Locking};

@@ -18,9 +18,10 @@ pub const LIB: &str = "lib";
 pub const BIN: &str = "bin";
 const INDEX: &str = "index.json";
 
-/// A path in the site, the hash of its content, and its stamp when that was true.
+/// A path in the site, the hash of its content, and its stamp when that was true. The hash is seldom needed, and so
+/// stays text.
 #[derive(Serialize, Deserialize)]
-pub struct SiteFile(pub String, pub Sha256, pub Stamp);
+pub struct SiteFile(pub String, pub String, pub Stamp);
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -53,8 +54,10 @@ pub fn build(
         .map(|parent| files::create_private_dir(parent).and_then(|()| tempfile::tempdir_in(parent)))
         .transpose()?;
     let target = staging.as_ref().map(|staging| staging.path());
-    let jobs: Vec<_> = selection.wheels.iter().zip(jobs).collect();
-    let unpacked = jobs.into_par_iter().with_max_len(1).map(|((package, wheel), job)| match job.run(target) {
+    let mut jobs: Vec<_> = selection.wheels.iter().zip(jobs).collect();
+    // The largest first, so that no core is left alone with it at the end.
+    jobs.sort_by_cached_key(|(_, job)| std::cmp::Reverse(job.size()));
+    let unpacked = jobs.into_iter().par_bridge().map(|((package, wheel), job)| match job.run(target) {
         Err(error) if is_our_disk(&error) => Err(error),
         result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
     });
@@ -99,11 +102,23 @@ pub fn damage(folder: &Path, selection: &Selection) -> BTreeMap<String, String> 
         let (path, shown) = (folder.join(name), name.strip_prefix("lib/").unwrap_or(name));
         match Stamp::of(&path) {
             None => Some(format!("{shown} is missing")),
-            Some(now) if now == *stamp || Sha256::of_file(&path).is_ok_and(|found| found == *sha256) => None,
+            Some(now) if now == *stamp || Sha256::of_file(&path).is_ok_and(|found| found.to_string() == *sha256) => {
+                None
+            }
             Some(_) => Some(format!("{shown} was changed")),
         }
     };
-    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(fault)?))).collect()
+    // This is the longest part of an apply with nothing to do. The supervisor calls it too, and is to have no pool.
+    let every_other = |first: usize| {
+        let of_package = |(package, files): (&String, &Vec<SiteFile>)| {
+            Some((package.clone(), files.iter().skip(first).step_by(2).find_map(fault)?))
+        };
+        index.packages.iter().filter_map(of_package).collect::<Vec<_>>()
+    };
+    std::thread::scope(|scope| {
+        let (odd, even) = (scope.spawn(|| every_other(1)), every_other(0));
+        odd.join().expect("it does not panic").into_iter().chain(even).collect()
+    })
 }
 
 /// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.

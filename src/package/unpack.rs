@@ -1,19 +1,19 @@
 //! Unpacks one wheel to the wheel specification, checking every file against `RECORD` on the way.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use sha2::Digest;
+use ring::digest::{SHA384, SHA512};
 
 use super::scripts;
 use super::site::{BIN, LIB, SiteFile};
 use super::wheel::{Wheel, blame, without_groups};
 use crate::hermes::kinds::{MEMORY_GROUP, PLUGIN_GROUP};
-use crate::model::Sha256;
+use crate::model::{Sha256, copy_hashing};
 use crate::os::{Stamp, files};
 
 pub struct Unpacking {
@@ -40,7 +40,7 @@ pub enum Content {
 impl Unpacking {
     /// Decides where each file goes. Nothing is written yet.
     pub fn new(mut wheel: Wheel, python: &Path) -> Result<Self> {
-        let mut record = read_record(&wheel.text("RECORD")?.context("it has no RECORD file")?)?;
+        let mut record = wheel.record()?;
         let names: Vec<String> =
             wheel.archive.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
         let mut items = Vec::new();
@@ -85,6 +85,10 @@ impl Unpacking {
         Ok(Self { wheel, items })
     }
 
+    pub fn size(&self) -> u128 {
+        self.wheel.archive.decompressed_size().unwrap_or(0)
+    }
+
     /// With no `site`, only verifies.
     pub fn run(mut self, site: Option<&Path>) -> Result<Vec<SiteFile>> {
         let (mut written, mut folders) = (Vec::new(), HashSet::new());
@@ -102,7 +106,7 @@ impl Unpacking {
             if is_executable || item.path.starts_with(&format!("{BIN}/")) {
                 files::set_mode(file.file(), files::EXECUTABLE)?;
             }
-            written.push(SiteFile(item.path, sha256, Stamp::from(&file.metadata()?)));
+            written.push(SiteFile(item.path, sha256.to_string(), Stamp::from(&file.metadata()?)));
         }
         Ok(written)
     }
@@ -126,8 +130,10 @@ impl Unpacking {
         if let Some((algorithm, expected)) = hash.as_deref().map(|hash| hash.split_once('=').unwrap_or((hash, ""))) {
             let found = match algorithm {
                 "sha256" => sha256.as_bytes().to_vec(),
-                "sha384" => digest::<sha2::Sha384>(self.wheel.archive.by_name(name)?)?,
-                "sha512" => digest::<sha2::Sha512>(self.wheel.archive.by_name(name)?)?,
+                "sha384" | "sha512" => {
+                    let algorithm = if algorithm == "sha384" { &SHA384 } else { &SHA512 };
+                    copy_hashing(algorithm, self.wheel.archive.by_name(name)?, io::sink())?.0.as_ref().to_vec()
+                }
                 other => bail!("RECORD hashes `{name}` with `{other}`, where sha256 or better is required"),
             };
             // Some build tools write hex where the specification asks for base64.
@@ -153,18 +159,6 @@ pub fn verify(path: &Path) -> Result<()> {
     blame(&name, wheel.metadata().and_then(|_| Unpacking::new(wheel, Path::new("python"))?.run(None))).map(drop)
 }
 
-fn read_record(text: &str) -> Result<BTreeMap<String, String>> {
-    let mut hashes = BTreeMap::new();
-    for row in csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes()).records() {
-        let row = row.context("cannot read RECORD")?;
-        if let (Some(path), Some(hash)) = (row.get(0), row.get(1).filter(|hash| !hash.is_empty())) {
-            hashes.insert(path.replace('\\', "/"), hash.to_owned());
-        }
-    }
-    hashes.retain(|path, _| !path.ends_with('/'));
-    Ok(hashes)
-}
-
 fn destination(name: &str, dist_info: &str) -> Result<String> {
     let stem = dist_info.trim_end_matches(".dist-info");
     let Some((_, data)) = name.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case(&format!("{stem}.data")))
@@ -183,12 +177,4 @@ fn destination(name: &str, dist_info: &str) -> Result<String> {
 fn starts_with(mut file: impl Read, expected: &[u8; 8]) -> bool {
     let mut head = [0; 8];
     file.read_exact(&mut head).is_ok() && head == *expected
-}
-
-fn digest<D: Digest>(mut file: impl Read) -> io::Result<Vec<u8>> {
-    let (mut hasher, mut buffer) = (D::new(), [0; 8192]);
-    while let count @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-    }
-    Ok(hasher.finalize().to_vec())
 }

@@ -6,6 +6,8 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{PackageName, Requirement};
 use zip::ZipArchive;
@@ -66,8 +68,27 @@ impl Wheel {
         self.member_text(&format!("{}/{name}", self.dist_info))
     }
 
+    /// Each file's hash, as `algorithm=digest`.
+    pub fn record(&mut self) -> Result<BTreeMap<String, String>> {
+        let (text, mut hashes) = (self.text("RECORD")?.context("it has no RECORD file")?, BTreeMap::new());
+        for row in csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes()).records() {
+            let row = row.context("cannot read RECORD")?;
+            if let (Some(path), Some(hash)) = (row.get(0), row.get(1).filter(|hash| !hash.is_empty())) {
+                hashes.insert(path.replace('\\', "/"), hash.to_owned());
+            }
+        }
+        hashes.retain(|path, _| !path.ends_with('/'));
+        Ok(hashes)
+    }
+
+    /// `RECORD`'s word is taken where it can be, since unpacking holds every file to that.
     pub fn member_hash(&mut self, name: &str) -> Result<Sha256> {
+        let decode = |hash: String| BASE64_URL_SAFE_NO_PAD.decode(hash.strip_prefix("sha256=")?).ok();
+        let recorded = self.record()?.remove(name).and_then(decode).and_then(|it| hex::encode(it).parse().ok());
         let file = self.archive.by_name(name).with_context(|| format!("it has no `{name}`"))?;
+        if let Some(sha256) = recorded {
+            return Ok(sha256);
+        }
         let size = file.size();
         Ok(Sha256::copy(file.take(size), std::io::sink())?.0)
     }

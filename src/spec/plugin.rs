@@ -121,7 +121,7 @@ impl PluginSpec {
         }
         let package = match (&self.package, self.own_manifest(file, env)?.as_deref().or(manifest::built_in(label))) {
             (Some(package), _) => package.clone(),
-            (None, Some(text)) => Manifest::parse(text, label)?.package.name,
+            (None, Some(text)) => Manifest::shared(text, label)?.package.name.clone(),
             (None, None) => label
                 .parse()
                 .ok()

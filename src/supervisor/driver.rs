@@ -1,6 +1,7 @@
 //! Feeds the state machine with events and observations, and carries out its effects.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use crate::apply::{Journal, Workspace};
 use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
 use crate::hermes::{gateway, shared};
 use crate::logs::Stream;
-use crate::model::{Manager, Service, Sha256};
+use crate::model::{GenerationId, Manager, Service, Sha256};
 use crate::os::signals::{self, Signal};
 use crate::os::{ProcessId, Stamp};
 use crate::service::{self, Ownership, Verb};
@@ -25,6 +26,8 @@ use crate::state::Generation;
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
+/// The end of our own child needs no polling.
+const SERVING_TICK: Duration = TICK.saturating_mul(2);
 /// The end of a gateway that is not our child can only be polled for.
 const STOPPING_TICK: Duration = Duration::from_millis(25);
 /// Looking for another service runs a program, except under systemd.
@@ -58,6 +61,10 @@ pub struct Driver<'a> {
     last_owner: Option<(Service, Option<ProcessId>)>,
     errands: Errands,
     settled_journal: Option<Stamp>,
+    /// Lines wait until the gateway has been seen to, since redacting them reads files.
+    unlogged: Vec<(ZonedDateTime, String)>,
+    /// The current generation's, at hand for a quick start.
+    working_dir: Option<(GenerationId, Option<PathBuf>)>,
     is_done: bool,
 }
 
@@ -84,6 +91,8 @@ impl<'a> Driver<'a> {
             last_owner: None,
             errands: Errands::default(),
             settled_journal: None,
+            unlogged: Vec::new(),
+            working_dir: None,
             is_done: false,
         }
     }
@@ -92,14 +101,17 @@ impl<'a> Driver<'a> {
         self.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
         self.handle(Input::Wake);
         while !self.is_done {
-            let (now, tick) = (
-                self.epoch.elapsed(),
-                if self.machine.is_stopping() && !self.has_child { STOPPING_TICK } else { TICK },
-            );
+            let tick = match self.has_child {
+                false if self.machine.is_stopping() => STOPPING_TICK,
+                true if self.world.is_ready => SERVING_TICK,
+                _ => TICK,
+            };
+            let now = self.epoch.elapsed();
             let pause = self.machine.deadline(now).map_or(tick, |at| at.saturating_sub(now).min(tick));
             self.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
         }
         self.log("supervisor stopped");
+        self.flush_log();
     }
 
     fn handle(&mut self, input: Input) {
@@ -139,6 +151,7 @@ impl<'a> Driver<'a> {
             }
             let _ = std::fs::remove_file(path);
         }
+        self.flush_log();
         if renews {
             let error = signals::run_again(&self.workspace.env.executable);
             self.log(&format!("cannot become the new hermesctl: {error}"));
@@ -221,7 +234,7 @@ impl<'a> Driver<'a> {
         let is_served = || shared::server_of(home).is_some();
         self.world.has_service =
             self.service.is_some() || (tracked.is_none() && (self.last_owner.is_some() || is_served()));
-        if !matches!(event, Event::Tick) || self.world.stop_allowance.is_zero() {
+        if !matches!(event, Event::Tick | Event::Ended { .. }) || self.world.stop_allowance.is_zero() {
             self.world.stop_allowance = gateway::stop_allowance(home);
         }
         let is_held = Lease::is_held(state);
@@ -264,9 +277,11 @@ impl<'a> Driver<'a> {
     fn spawn(&mut self) -> Event {
         self.record.launches += 1;
         (self.inner, self.launch) = (None, self.record.launches);
-        let (inputs, watched) = (self.inputs.clone(), self.watched());
-        match spawn(self.workspace, move |status| drop(inputs.send(Input::Exited(status)))) {
+        let (inputs, working_dir) = (self.inputs.clone(), self.working_dir());
+        match spawn(self.workspace, working_dir, move |status| drop(inputs.send(Input::Exited(status)))) {
             Ok(child) => {
+                // Python is still far from reading any of them.
+                let watched = self.watched();
                 (self.record.child, self.record.watched, self.has_child) = (Some(child), Some((child, watched)), true);
                 self.publish();
                 self.log(&format!("started the gateway (pid {})", child.pid));
@@ -287,6 +302,7 @@ impl<'a> Driver<'a> {
         };
         let Some(service) = service else { return };
         self.log(&format!("asking {service} to {} the gateway", format!("{verb:?}").to_lowercase()));
+        self.flush_log();
         self.record.launches += u64::from(verb == Verb::Restart);
         // An owner that takes no commands may be starting one with the old generation. That has no pid file yet.
         if let (None, Some((Service { manager: Manager::Other, .. }, Some(parent)))) = (process, &self.last_owner) {
@@ -322,6 +338,15 @@ impl<'a> Driver<'a> {
         self.record.last_ending = Some(Ending { launch: self.launch, how: self.workspace.report.redact(&how) });
     }
 
+    fn working_dir(&mut self) -> Option<PathBuf> {
+        let state = &self.workspace.state;
+        let id = Generation::current_id(state).ok()?;
+        if self.working_dir.as_ref().is_none_or(|(known, _)| *known != id) {
+            self.working_dir = Generation::load(state, &id).ok().map(|it| (id, it.content.working_dir));
+        }
+        self.working_dir.clone()?.1
+    }
+
     fn watched(&self) -> BTreeMap<String, Sha256> {
         Generation::current(&self.workspace.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default()
     }
@@ -345,9 +370,19 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn log(&self, line: &str) {
+    fn log(&mut self, line: &str) {
+        self.unlogged.push((ZonedDateTime::now(), line.to_owned()));
+    }
+
+    fn flush_log(&mut self) {
+        if self.unlogged.is_empty() {
+            return;
+        }
         self.workspace.report.conceal(self.workspace.known_secrets());
-        self.workspace.report.say(line);
-        let _ = self.workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), line);
+        let log = self.workspace.log(Stream::Supervisor);
+        for (at, line) in self.unlogged.drain(..) {
+            self.workspace.report.say(&line);
+            let _ = log.append(&at, &line);
+        }
     }
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -29,6 +30,8 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
 const ROUNDS_PER_INSPECTION: u32 = 12;
 
+type Known = (Vec<Option<Stamp>>, Host, Generation);
+
 /// What the monitor wants of the driver.
 pub enum Call {
     Log(String),
@@ -43,7 +46,7 @@ pub struct Monitor<'a> {
     next_round: Duration,
     rounds: u32,
     /// The host and the generation, while these stamps stay the same.
-    known: Option<(Vec<Option<Stamp>>, Host, Generation)>,
+    known: Option<Arc<Known>>,
     changes: Changes,
     healing: Healing,
     followed: BTreeMap<String, Sha256>,
@@ -103,7 +106,8 @@ impl<'a> Monitor<'a> {
 
     fn round(&mut self, now: Duration, calls: &mut Vec<Call>) -> Result<()> {
         let workspace = self.workspace;
-        let known @ (_, host, generation) = &self.take_known()?;
+        let known = self.known()?;
+        let (_, host, generation) = &*known;
         let (subject, followed) = (workspace.subject(host, generation), watched(generation, OnChange::Prove));
         if let Some(name) = first_change(&self.followed, &followed) {
             calls.push(Call::Log(format!("{name} has changed; proving the plugins again")));
@@ -115,7 +119,6 @@ impl<'a> Monitor<'a> {
             self.inspect(OnDisk::inspect(&subject), calls)?;
         }
         self.rounds = self.rounds.wrapping_add(1);
-        self.known = Some(known.clone());
         if !health.is_ready || health.state == GatewayState::Stale || Lease::is_held(&workspace.state) {
             self.healing.begin_again(now);
             return Ok(());
@@ -136,16 +139,16 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn take_known(&mut self) -> Result<(Vec<Option<Stamp>>, Host, Generation)> {
+    fn known(&mut self) -> Result<Arc<Known>> {
         let state = &self.workspace.state;
         let stamps = |host: &Host| {
             [host.stamps(), vec![Stamp::of(&state.pointer()), Stamp::of(&state.remembered_path())]].concat()
         };
-        if let Some(known) = self.known.take().filter(|(before, host, _)| *before == stamps(host)) {
+        if let Some(known) = self.known.clone().filter(|known| known.0 == stamps(&known.1)) {
             return Ok(known);
         }
         let host = self.workspace.remembered_host()?;
-        Ok((stamps(&host), host, Generation::current(state)?))
+        Ok(self.known.insert(Arc::new((stamps(&host), host, Generation::current(state)?))).clone())
     }
 
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.

@@ -1,5 +1,6 @@
 //! Starts the gateway, and learns when it ends.
 
+use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
@@ -9,14 +10,17 @@ use crate::apply::Workspace;
 use crate::hermes::gateway;
 use crate::logs::Stream;
 use crate::os::{ProcessId, signals};
-use crate::state::Generation;
 
 /// `on_exit` is called from another thread.
-pub fn spawn(workspace: &Workspace, on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static) -> Result<ProcessId> {
+pub fn spawn(
+    workspace: &Workspace,
+    working_dir: Option<PathBuf>,
+    on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
+) -> Result<ProcessId> {
     let Workspace { env, home, state, .. } = workspace;
     let host = workspace.remembered_host()?;
     let mut command = gateway::command(&state.launch_env(env), &host, home);
-    if let Some(folder) = Generation::current(state).ok().and_then(|generation| generation.content.working_dir) {
+    if let Some(folder) = working_dir {
         command.current_dir(folder);
     }
     gateway::clear_leftovers(home);

@@ -9,6 +9,7 @@ mod validate;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 pub use check::{Check, Field, OnChange, Remedy, Test, Watch};
@@ -99,6 +100,17 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// An apply asks for each manifest several times, so the built-in ones are parsed once.
+    pub fn shared(text: &str, name: &str) -> Result<Arc<Self>> {
+        static PARSED: [OnceLock<Arc<Manifest>>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
+        let slot = BUILT_IN.iter().zip(&PARSED).find(|((_, own), _)| *own == text).map(|(_, slot)| slot);
+        if let Some(parsed) = slot.and_then(OnceLock::get) {
+            return Ok(parsed.clone());
+        }
+        let parsed = Arc::new(Self::parse(text, name)?);
+        Ok(slot.map_or(&parsed, |slot| slot.get_or_init(|| parsed.clone())).clone())
+    }
+
     /// Parses, and also finds what would otherwise fail only for some inputs.
     pub fn check(text: &str, name: &str) -> Result<Self> {
         let manifest = Self::parse(text, name)?;
@@ -122,7 +134,7 @@ pub fn built_in(name: &str) -> Option<&'static str> {
 /// The name and the text of the built-in manifest for a distribution.
 pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str)> {
     let describes =
-        |(name, text): &(&str, &str)| Manifest::parse(text, name).is_ok_and(|it| it.package.name == *package);
+        |(name, text): &(&str, &str)| Manifest::shared(text, name).is_ok_and(|it| it.package.name == *package);
     BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_ref())).find(describes)
 }
 
