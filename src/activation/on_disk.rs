@@ -11,7 +11,7 @@ use crate::hermes::managed::Scope;
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, rivals};
 use crate::model::{Tier, explain};
 use crate::os::Environment;
-use crate::package::site;
+use crate::package::site::Damage;
 use crate::state::{Placed, Plugin};
 
 const APPLY: &str = "run `hermesctl apply`";
@@ -20,16 +20,18 @@ const APPLY: &str = "run `hermesctl apply`";
 pub struct OnDisk {
     /// The first fault of each plugin that has one.
     pub faults: BTreeMap<String, Fault>,
-    pub is_site_damaged: bool,
 }
 
 impl OnDisk {
     pub fn inspect(subject: &Subject) -> Self {
+        Self::given(subject, &subject.generation.damage(subject.state))
+    }
+
+    pub fn given(subject: &Subject, damage: &Damage) -> Self {
         let generation = subject.generation;
-        let Some(site) = generation.site(subject.state) else {
+        if generation.content.site.is_none() {
             return Self::default();
-        };
-        let damage = site::damage(&site, &generation.origin.selection);
+        }
         let config =
             Document::read(&subject.home.dir.join(CONFIG_FILE), Format::Yaml).map_err(|error| explain(&error).0);
         let config =
@@ -38,26 +40,24 @@ impl OnDisk {
         let folders = rivals::folders(subject.home, |path| generation.content.files.contains_key(path));
         let env = gateway_env(&subject.state.launch_env(subject.env), subject.home);
         let fault = |plugin: &Plugin| {
-            not_installed(subject, plugin, &damage).or_else(|| missing_program(plugin, &env)).or_else(
-                || match &config {
-                    Ok(config) => shadowed(subject, plugin, &folders).or_else(|| {
-                        plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, &variables))
-                    }),
-                    Err(why) => Some(Fault::certain(
-                        Tier::Enabled,
-                        why,
-                        "correct that line; until then Hermes ignores the whole file",
-                    )),
-                },
-            )
+            not_installed(subject, plugin, damage).or_else(|| missing_program(plugin, &env)).or_else(|| match &config {
+                Ok(config) => shadowed(subject, plugin, &folders).or_else(|| {
+                    plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, &variables))
+                }),
+                Err(why) => Some(Fault::certain(
+                    Tier::Enabled,
+                    why,
+                    "correct that line; until then Hermes ignores the whole file",
+                )),
+            })
         };
         let faults =
             generation.content.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), fault(plugin)?)));
-        Self { faults: faults.collect(), is_site_damaged: !damage.is_empty() }
+        Self { faults: faults.collect() }
     }
 }
 
-fn not_installed(subject: &Subject, plugin: &Plugin, damage: &BTreeMap<String, String>) -> Option<Fault> {
+fn not_installed(subject: &Subject, plugin: &Plugin, damage: &Damage) -> Option<Fault> {
     let (generation, host) = (subject.generation, subject.host);
     let selection = &generation.origin.selection;
     let other_python = || {

@@ -10,7 +10,7 @@ use super::sourcing::logins;
 use super::wanted::well_known;
 use super::{Request, Workspace};
 use crate::hermes::Host;
-use crate::model::{Sha256, explain, is_caused_by, problem};
+use crate::model::{GenerationId, Sha256, explain, is_caused_by, problem};
 use crate::os::Stamp;
 use crate::package::{LockMode, Locking, NotAtHand, Selection};
 use crate::spec::{Location, Source, SpecFile};
@@ -37,7 +37,8 @@ impl Fitter<'_> {
         if self.request.is_automatic && content.differs_only_in_our_code(&self.current.content) {
             content = self.current.content.clone();
         }
-        Ok(Generation::new(content, origin))
+        let id = if content == self.current.content { self.current.id.clone() } else { GenerationId::of(&content) };
+        Ok(Generation { id, content, origin })
     }
 
     /// Tries, each alone, the plugins that the user has not touched. One that they have just asked for is refused.
@@ -103,10 +104,9 @@ impl Fitter<'_> {
             )))
         };
         let (text, last) = (file.lock_text()?, &current.origin);
+        let before = inputs(&text);
         let (lock, selection) = match request.lock {
-            LockMode::Keep | LockMode::Frozen if inputs(&text) == last.selected_from => {
-                (text.clone(), last.selection.clone())
-            }
+            LockMode::Keep | LockMode::Frozen if before == last.selected_from => (text.clone(), last.selection.clone()),
             _ => {
                 let Workspace { package_env: env, home, report, .. } = workspace;
                 let fetcher = &workspace.fetcher(request.offline, logins(workspace, file));
@@ -128,7 +128,8 @@ impl Fitter<'_> {
         if !matches!(request.lock, LockMode::Update(_)) && lock != text {
             self.ensure_versions_keep_their_bytes(&selection, all)?;
         }
-        let (selected_from, host) = (inputs(&lock), (*all != Wanted::default()).then(|| host.mark()));
+        let selected_from = if lock == text { before } else { inputs(&lock) };
+        let host = (*all != Wanted::default()).then(|| host.mark());
         Ok(Origin { wanted: all.clone(), lock, selection, selected_from, wheel_texts: BTreeMap::new(), host, unfit })
     }
 

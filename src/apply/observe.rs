@@ -16,6 +16,7 @@ use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
 use crate::hermes::{Home, Host, rivals};
 use crate::model::{Sha256, problem};
 use crate::os::{Environment, Stamp, files};
+use crate::package::site::Damage;
 use crate::service::{self, Ownership};
 use crate::spec::{Location, manifest};
 use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
@@ -70,18 +71,14 @@ impl Observed {
     pub fn read(
         workspace: &Workspace,
         host: &Host,
-        current: Generation,
+        (current, damage): (Generation, Damage),
         wanted: &Generation,
         lock: Option<&Path>,
     ) -> Result<Self> {
         let Workspace { env, home, state, .. } = workspace;
         let subject = workspace.subject(host, &current);
-        let on_disk = OnDisk::inspect(&subject);
-        let health = subject.assess_gateway(&on_disk);
-        let needs_site = match wanted.site(state) {
-            _ if wanted.content.site == current.content.site => on_disk.is_site_damaged,
-            site => site.is_some_and(|site| !crate::package::site::damage(&site, &wanted.origin.selection).is_empty()),
-        };
+        let health = subject.assess_gateway(&OnDisk::given(&subject, &damage));
+        let damage = if wanted.content.site == current.content.site { damage } else { wanted.damage(state) };
 
         let ledger: Ledger = versioned::read(&state.ledger())?.unwrap_or_default();
         let claimed = ledger.documents.iter().map(|(path, record)| (path, record.format));
@@ -123,7 +120,7 @@ impl Observed {
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
             current,
             health,
-            needs_site,
+            needs_site: !damage.is_empty(),
             ledger,
             documents,
             files,

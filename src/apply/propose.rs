@@ -19,8 +19,9 @@ use crate::activation::{gateway_env, missing_program};
 use crate::edit::atomic;
 use crate::hermes::Host;
 use crate::model::{Secret, problem};
-use crate::os::files;
+use crate::os::{alongside, files};
 use crate::package::signed::MANIFEST_FILE;
+use crate::package::site::Damage;
 use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
 use crate::service::Ownership;
 use crate::spec::manifest::template::Scope;
@@ -57,21 +58,10 @@ impl Proposal {
     /// To make the home as `file` says. Its text may be ahead of the disk, as it is for `install`.
     pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, request: &Request) -> Result<Self> {
         let current = Generation::current(&workspace.state)?;
-        let scope = well_known(workspace, &host);
-        let mut reader = Reader::new(workspace, file, request, &current.origin.wanted)?;
-        let (seen_before, wanted) = (reader.seen.clone(), reader.read(&scope));
-        let (vault, seen) = (reader.vault, Some(reader.seen).filter(|seen| *seen != seen_before));
-        workspace.report.conceal(vault.secrets());
-        let mut wanted = wanted?;
-        if request.refresh == Refresh::Followed {
-            wanted = current.origin.wanted.following(wanted);
-            History::update(&workspace.state, |history| history.drop_passed_holds(&wanted))?;
-        }
-        if request.is_automatic {
-            let holds = History::load(&workspace.state)?.holds;
-            wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
-        }
-        let generation = Fitter { workspace, host: &host, file, request, current: &current }.generation(&wanted)?;
+        // The two take about as long, and are most of an apply with nothing to do.
+        let (damage, fitted) =
+            alongside(|| current.damage(&workspace.state), || fit(workspace, &host, file, request, &current));
+        let (generation, vault, seen) = fitted?;
         let (lock, logins) = (Some(file.lock_path.as_path()), logins(workspace, file));
         let (given, is_automatic) = (request.given.keys().cloned().collect(), request.is_automatic);
         let mut proposal = Self::new(
@@ -79,7 +69,7 @@ impl Proposal {
             host,
             generation,
             vault,
-            current,
+            (current, damage),
             |planner| Planner { given, is_automatic, ..planner }.plan(lock),
             lock,
         )?;
@@ -103,7 +93,7 @@ impl Proposal {
             };
             Ok(Plan { steps: planner.commands(), gateway, excused: planner.excused(), ..Plan::default() })
         };
-        Self::new(workspace, host, current.clone(), vault, current, plan, None)
+        Self::new(workspace, host, current.clone(), vault, with_damage(workspace, current), plan, None)
     }
 
     /// To return to a stored generation, with the lock that it had.
@@ -111,7 +101,15 @@ impl Proposal {
         let (current, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
         let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
         let lock = (generation.id != current.id && !generation.is_empty()).then_some(lock_path.as_path());
-        Self::new(workspace, host, generation, vault, current, |planner| planner.plan(lock), lock)
+        Self::new(
+            workspace,
+            host,
+            generation,
+            vault,
+            with_damage(workspace, current),
+            |planner| planner.plan(lock),
+            lock,
+        )
     }
 
     fn new(
@@ -119,7 +117,7 @@ impl Proposal {
         host: Host,
         generation: Generation,
         vault: Vault,
-        current: Generation,
+        current: (Generation, Damage),
         plan: impl FnOnce(Planner) -> Result<Plan>,
         lock: Option<&Path>,
     ) -> Result<Self> {
@@ -259,6 +257,35 @@ impl Proposal {
         let folder = self.generation.site(&workspace.state).filter(|_| keep);
         site::build(&self.generation.origin.selection, &self.host.python, &fetcher, folder.as_deref(), workspace.report)
     }
+}
+
+/// The generation that the file asks for, its secrets, and the channels' records if any is new.
+fn fit(
+    workspace: &Workspace,
+    host: &Host,
+    file: &SpecFile,
+    request: &Request,
+    current: &Generation,
+) -> Result<(Generation, Vault, Option<Sightings>)> {
+    let mut reader = Reader::new(workspace, file, request, &current.origin.wanted)?;
+    let (seen_before, wanted) = (reader.seen.clone(), reader.read(&well_known(workspace, host)));
+    let (vault, seen) = (reader.vault, Some(reader.seen).filter(|seen| *seen != seen_before));
+    workspace.report.conceal(vault.secrets());
+    let mut wanted = wanted?;
+    if request.refresh == Refresh::Followed {
+        wanted = current.origin.wanted.following(wanted);
+        History::update(&workspace.state, |history| history.drop_passed_holds(&wanted))?;
+    }
+    if request.is_automatic {
+        let holds = History::load(&workspace.state)?.holds;
+        wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
+    }
+    Ok((Fitter { workspace, host, file, request, current }.generation(&wanted)?, vault, seen))
+}
+
+fn with_damage(workspace: &Workspace, generation: Generation) -> (Generation, Damage) {
+    let damage = generation.damage(&workspace.state);
+    (generation, damage)
 }
 
 /// Our own edit, against the text as it was read: what someone has saved since must not be written over.

@@ -249,8 +249,13 @@ fn place(workspace: &Workspace, path: &Path, content: Option<&Placed>) -> Result
                 Location::Url(_) => workspace.fetcher(true, Vec::new()).fetch(source, Some(*sha256))?.path,
             };
             let bytes = fs_err::read(&source)?;
-            ensure!(Sha256::of(&bytes) == *sha256, "{} does not have its sha256", source.display());
-            atomic::write(path, &bytes, files::EXECUTABLE)
+            // It is hashed while it is on its way to the disk, and put in place only then.
+            let is_placed = std::thread::scope(|scope| {
+                let found = scope.spawn(|| Sha256::of(&bytes));
+                atomic::write_if(path, &bytes, files::EXECUTABLE, || found.join().is_ok_and(|it| it == *sha256))
+            })?;
+            ensure!(is_placed, "{} does not have its sha256", source.display());
+            Ok(())
         }
     }
 }

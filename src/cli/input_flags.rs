@@ -80,6 +80,9 @@ impl InputFlags {
     }
 
     pub fn add_to(&self, cli: Command) -> Command {
+        if self.inputs.is_empty() {
+            return cli;
+        }
         let global: Vec<String> =
             cli.get_arguments().filter_map(Arg::get_long).chain(["help"]).map(str::to_owned).collect();
         let add_all = |command: Command| {

@@ -70,6 +70,9 @@ impl Locking<'_> {
             return Err(self.stale("it pins other sources, or other files, than hermesctl.toml has"));
         }
         kept.pins = self.pins.clone();
+        if *self.mode == LockMode::Frozen {
+            self.fetch_local_wheels(&kept);
+        }
         let covered = match self.mode {
             LockMode::Universal | LockMode::Update(_) => Err(Gap("asked to".into())),
             _ => select(sources, &kept, self.host, self.fetcher)?,
@@ -116,6 +119,15 @@ impl Locking<'_> {
             }
         }
         lock
+    }
+
+    /// All at once, where selecting would take them level by level. That also reports any that is needed and fails.
+    fn fetch_local_wheels(&self, lock: &Lock) {
+        let for_host = lock.packages.iter().filter(|it| it.marker.evaluate(&self.host.markers, &[]));
+        let wheels = for_host.filter_map(|locked| best_wheel(locked, self.host));
+        let local: Vec<_> =
+            wheels.filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some()).cloned().collect();
+        let _ = self.fetcher.fetch_all(&local);
     }
 
     fn stale(&self, why: &str) -> anyhow::Error {

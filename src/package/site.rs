@@ -93,8 +93,11 @@ fn settle_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Re
     }
 }
 
-/// For each package with a file that no longer matches its hash, that file. Only files whose stamp changed are read.
-pub fn damage(folder: &Path, selection: &Selection) -> BTreeMap<String, String> {
+/// For each package with a file that no longer matches its hash, that file.
+pub type Damage = BTreeMap<String, String>;
+
+/// Only files whose stamp changed are read.
+pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
         return selection.wheels.keys().map(|package| (package.clone(), "its files are missing".to_owned())).collect();
     };
@@ -108,17 +111,7 @@ pub fn damage(folder: &Path, selection: &Selection) -> BTreeMap<String, String> 
             Some(_) => Some(format!("{shown} was changed")),
         }
     };
-    // This is the longest part of an apply with nothing to do. The supervisor calls it too, and is to have no pool.
-    let every_other = |first: usize| {
-        let of_package = |(package, files): (&String, &Vec<SiteFile>)| {
-            Some((package.clone(), files.iter().skip(first).step_by(2).find_map(fault)?))
-        };
-        index.packages.iter().filter_map(of_package).collect::<Vec<_>>()
-    };
-    std::thread::scope(|scope| {
-        let (odd, even) = (scope.spawn(|| every_other(1)), every_other(0));
-        odd.join().expect("it does not panic").into_iter().chain(even).collect()
-    })
+    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(fault)?))).collect()
 }
 
 /// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.

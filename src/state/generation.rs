@@ -12,6 +12,7 @@ use crate::hermes::{Entries, Host, HostMark};
 use crate::model::{GenerationId, Sha256, problem};
 use crate::os::files;
 use crate::package::Selection;
+use crate::package::site::{self, Damage};
 use crate::spec::Location;
 use crate::spec::manifest::{Check, Exclusive, Requirement, Step, Watch};
 
@@ -193,6 +194,10 @@ impl Generation {
 
     pub fn site(&self, state: &State) -> Option<PathBuf> {
         self.content.site.as_ref().map(|name| state.sites().join(name))
+    }
+
+    pub fn damage(&self, state: &State) -> Damage {
+        self.site(state).map(|folder| site::damage(&folder, &self.origin.selection)).unwrap_or_default()
     }
 
     pub fn runtime(&self, state: &State) -> PathBuf {
