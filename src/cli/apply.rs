@@ -55,7 +55,7 @@ pub struct Proving {
     #[arg(long)]
     pub no_verify: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s")]
+    #[arg(long, default_value = "60s", value_name = "DURATION")]
     pub timeout: Period,
 }
 

@@ -35,7 +35,7 @@ pub struct Logs {
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, true))]
     to: Option<Timestamp>,
     /// How many of the latest lines to print
-    #[arg(short = 'n', long, default_value_t = 200)]
+    #[arg(short = 'n', long, default_value_t = 200, value_name = "LINES")]
     limit: usize,
 }
 

@@ -34,14 +34,14 @@ pub struct Try {
     /// The version of Hermes to fetch
     #[arg(long, default_value = "0.19.0", value_name = "VERSION")]
     hermes_version: Version,
-    /// How far every plugin must get [default: as far as it can be proven]
-    #[arg(long)]
+    /// How far every plugin must get: installed, enabled, loaded or live [default: as far as it can be proven]
+    #[arg(long, hide_possible_values = true)]
     tier: Option<Tier>,
     /// Use only the cache and local files
     #[arg(long)]
     offline: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s")]
+    #[arg(long, default_value = "60s", value_name = "DURATION")]
     timeout: Period,
     /// A folder that `release build` wrote, to install as its clients will. The tier is then the gate's in release.toml
     #[arg(long, value_name = "DIR")]
