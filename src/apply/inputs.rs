@@ -154,9 +154,9 @@ impl Reader<'_> {
         match self.normalised(input, answer.as_ref().map_or("", Secret::expose))? {
             Some(value) => Ok(Provided { value, variable: None, is_kept: true }),
             None => {
-                let variable = input.variable.as_ref().map(|variable| format!(", in {variable}")).unwrap_or_default();
+                let variable = input.variable.as_ref().map(|variable| format!(", set {variable}")).unwrap_or_default();
                 let hint = format!(
-                    "give it with `hermesctl install {label} --{name} VALUE`{variable}, or under `inputs` in hermesctl.toml"
+                    "add `--{name} VALUE` to the command that installs it{variable}, or put it under `inputs` in hermesctl.toml"
                 );
                 Err(problem(format!("{label} needs its `{name}`: {}", input.help), hint))
             }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use pep508_rs::Requirement;
 
@@ -69,9 +70,15 @@ impl InputFlags {
     }
 
     /// A flag that is unknown only because its channel was refused is no mistake of the user's.
-    pub fn exit_over(&self, error: &clap::Error) -> ! {
-        let Some(cause) = self.unreachable.as_ref().filter(|_| error.kind() == clap::error::ErrorKind::UnknownArgument)
-        else {
+    pub fn exit_over(&self, mut error: clap::Error) -> ! {
+        // Someone who meant `--api-key` must not be led to put a secret there.
+        if error.get(ContextKind::SuggestedArg).is_some_and(|it| it.to_string() == "--public-key")
+            && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with("--pub"))
+        {
+            error.remove(ContextKind::SuggestedArg);
+            error.remove(ContextKind::Usage);
+        }
+        let Some(cause) = self.unreachable.as_ref().filter(|_| error.kind() == ErrorKind::UnknownArgument) else {
             error.exit()
         };
         let terminal = Terminal::new(false, false, std::env::args_os().any(|word| word == "--json"));

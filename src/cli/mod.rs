@@ -167,7 +167,7 @@ struct Session<'a> {
 pub fn main() -> ExitCode {
     let env = Environment::of_this_process();
     let mut flags = env.as_ref().map(InputFlags::for_this_command_line).unwrap_or_default();
-    let matches = flags.add_to(Cli::command()).try_get_matches().unwrap_or_else(|error| flags.exit_over(&error));
+    let matches = flags.add_to(Cli::command()).try_get_matches().unwrap_or_else(|error| flags.exit_over(error));
     let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     flags.read(&matches);
     let terminal = Terminal::new(global.quiet, global.verbose, global.json);

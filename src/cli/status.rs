@@ -46,6 +46,7 @@ pub struct Summary<'a> {
     /// Why `apply` has work to do, or cannot do it.
     pub pending: Option<String>,
     pub host_change: Option<String>,
+    is_staged: bool,
 }
 
 impl<'a> Summary<'a> {
@@ -58,7 +59,9 @@ impl<'a> Summary<'a> {
     ) -> Result<Self> {
         let state = &workspace.state;
         let holds = History::load(state)?.holds;
-        let pending = match Journal::load(state)? {
+        let journal = Journal::load(state)?;
+        let is_staged = journal.as_ref().is_some_and(|it| !it.is_interrupted());
+        let pending = match journal {
             Some(journal) if journal.is_interrupted() => Some("an apply is at work".into()),
             Some(_) => Some("this generation is staged; `hermesctl start` proves it or goes back".into()),
             None => host
@@ -70,7 +73,7 @@ impl<'a> Summary<'a> {
             SupervisorRecord::live(&State::of(workspace.gateway_home())),
             host.and_then(|host| generation.host_change(host)),
         );
-        Ok(Self { workspace, generation, health, owner, supervisor, holds, pending, host_change })
+        Ok(Self { workspace, generation, health, owner, supervisor, holds, pending, host_change, is_staged })
     }
 
     pub fn json(&self) -> Value {
@@ -160,7 +163,7 @@ impl<'a> Summary<'a> {
         }
         let head =
             ["PLUGIN", "VERSION", "INSTALLED", "ENABLED", "LOADED", "LIVE"].map(|name| style(name).bold().to_string());
-        let rows = self.health.plugins.iter().map(|(label, plugin)| row(label, &plugin.status));
+        let rows = self.health.plugins.iter().map(|(label, plugin)| row(label, &plugin.status, self.is_staged));
         table(&std::iter::once(head.to_vec()).chain(rows).collect::<Vec<_>>(), "  ")
     }
 
@@ -197,10 +200,12 @@ impl<'a> Summary<'a> {
     }
 }
 
-fn row(label: &str, status: &PluginStatus) -> Vec<String> {
+fn row(label: &str, status: &PluginStatus, is_staged: bool) -> Vec<String> {
     let mut cells = vec![label.to_owned(), status.version.clone()];
     let tiers = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
     let failed = tiers.into_iter().find(|tier| !status.healthy && Some(*tier) > status.tier);
+    // Nobody has tried to load it yet.
+    let failed = failed.filter(|tier| !is_staged || *tier < Tier::Loaded);
     cells.extend(tiers.map(|tier| match Some(tier) {
         tier if tier <= status.tier => style("✓").green().to_string(),
         tier if tier == failed => style("✗").red().to_string(),

@@ -108,7 +108,8 @@ fn verify(bytes: &[u8], signature: &[u8], keys: &[PublicKey]) -> Result<String> 
     let signature =
         str::from_utf8(signature).ok().and_then(|text| SignatureBox::from_string(text).ok()).ok_or_else(bad)?;
     let key = keys.iter().find(|key| key.0.keynum() == signature.keynum()).ok_or_else(|| {
-        let hint = "if the publisher has changed keys, add the new public key to those that you trust";
+        let hint =
+            "if the publisher has changed keys, trust that one too: in `public-key`, or in `keys` in release.toml";
         problem("its signature is by a key that is not trusted", hint)
     })?;
     minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, false).map_err(|_| bad())?;

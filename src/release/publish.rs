@@ -1,8 +1,6 @@
 //! Puts a release in a store, and moves a channel. The record is the commit point: the files come before it, and the
 //! marker and the installers are derived after it. Each step can be done again.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use pep440_rs::Version;
@@ -65,16 +63,7 @@ impl Publisher<'_> {
         }
         let identity = self.identity(&built.distribution, placement.base_url.as_ref().or(store.spec.url.as_ref()))?;
         let url = self.url(&identity)?;
-        let installers = Installers {
-            built,
-            folder: &pointer.folder,
-            url: &url,
-            store: &identity.id,
-            keys: &self.shelf.keys,
-            channel: &channel,
-        };
-
-        self.upload(built, &pointer, &identity, installers.render())?;
+        self.upload(built, &pointer, &identity, &channel)?;
         let earlier = before.iter().flat_map(|(record, _)| std::iter::once(&record.release).chain(&record.previous));
         let previous = earlier.filter(|it| **it != pointer).take(KEPT_POINTERS).cloned().collect();
         let Identity { id: store, distribution, .. } = identity;
@@ -97,7 +86,8 @@ impl Publisher<'_> {
         let Some((before, object)) = shelf.record(channel)? else {
             return Err(problem(format!("{store} has no release on `{channel}`"), "check the store, and --channel"));
         };
-        let url = self.url(&self.identity(&before.distribution, None)?)?;
+        let identity = self.identity(&before.distribution, None)?;
+        let url = self.url(&identity)?;
         // A rollback that was cut off after its record is finished, not followed by another.
         let marker = format!("{}\n", before.release.version).into_bytes();
         let is_unfinished = before.withdrawn.is_some() && store.bytes(channel)? != Some(marker);
@@ -113,6 +103,10 @@ impl Publisher<'_> {
             }
         };
         channel_for(&target.pointer.version, Some(channel))?;
+        // Installers from before a change of keys would refuse the record that is about to be signed.
+        if !shelf.keys_in_installers(&target.pointer.folder)?.contains(&self.key.public) {
+            self.upload(&target.built, &target.pointer, &identity, channel)?;
+        }
         let mut previous = before.previous.clone();
         if let Some(at) = previous.iter().position(|it| *it == target.pointer) {
             previous.drain(..=at);
@@ -159,8 +153,10 @@ impl Publisher<'_> {
         built: &Built,
         Pointer { folder, version, .. }: &Pointer,
         identity: &Identity,
-        installers: BTreeMap<String, String>,
+        channel: &str,
     ) -> Result<()> {
+        let (url, keys) = (&self.url(identity)?, &self.shelf.keys);
+        let installers = Installers { built, folder, url, store: &identity.id, keys, channel }.render();
         let (store, sums, claim) =
             (&self.shelf.store, built.sums().render().into_bytes(), format!("{folder}/{SUMS_FILE}"));
         if store.get(&claim)?.is_none() {

@@ -142,6 +142,14 @@ impl Shelf<'_> {
         seal.installers.iter().map(read).collect()
     }
 
+    /// Those of the trusted keys that a release's installers hand to clients.
+    pub(super) fn keys_in_installers(&self, folder: &str) -> Result<Vec<PublicKey>> {
+        let scripts = self.installers(&self.seal(folder)?.0)?;
+        let is_in_all =
+            |key: &&PublicKey| scripts.values().all(|it| String::from_utf8_lossy(it).contains(&key.to_string()));
+        Ok(self.keys.iter().filter(is_in_all).cloned().collect())
+    }
+
     /// The files at the top of the store that follow from a record. The installers are those of `latest`, once it has any.
     pub(super) fn derived(&self, record: &Record) -> Result<BTreeMap<String, Vec<u8>>> {
         let leads = record.channel == STABLE_TRACK
@@ -154,6 +162,9 @@ impl Shelf<'_> {
     /// Checks all that a client of this channel would fetch.
     pub fn verify(&self, record: &Record) -> Result<()> {
         self.release_at(&record.release)?;
+        let signed = self.store.bytes(&Record::file_name(&record.channel))?.unwrap_or_default();
+        Record::open(&signed, &record.channel, &self.keys_in_installers(&record.release.folder)?)
+            .with_context(|| format!("the installers of {} would refuse the record", record.release.folder))?;
         for (name, bytes) in self.derived(record)? {
             if self.store.bytes(&name)? != Some(bytes) {
                 let what = format!("{name} in {} does not follow the record of `{}`", self.store, record.channel);

@@ -162,5 +162,13 @@ on_newest!(a_key_is_rotated_by_trusting_both_for_a_while, |lab| {
     lab.ok(&publish);
     lab.refused(&["install", "--channel", "store", "--public-key", "key.pub"]).says("not trusted");
     lab.ok(&["install", "--channel", "store", "--public-key", "key.pub", "--public-key", "next.pub", "--no-restart"])
-        .says("2.0");
+        .says("2.0")
+        .never_says("✗");
+
+    // The installer that a rollback restores must trust the key that signs the rollback.
+    lab.ok(&["release", "rollback", "--to", "store", "--key", "next"]);
+    lab.ok(&["release", "verify", "store"]);
+    assert!(lab.read(lab.at("store/install.sh")).contains(lab.read(lab.at("next.pub")).lines().last().unwrap()));
+    lab.ok(&["install", "--channel", "store", "--public-key", "next.pub", "--no-restart"]).says("2.0 → 1.0");
+    lab.run(&["install", "openwolf", "--api-key", "x"]).exits(2).never_says("--public-key");
 });

@@ -55,11 +55,13 @@ pub fn in_lab(hermes: &'static str, body: fn(&mut Lab)) {
 pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(answer) = ask() {
             return answer;
         }
         assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // Asking may run a program, which must not starve what is waited for.
+        std::thread::sleep((asked.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_millis(500)));
     }
 }
 
