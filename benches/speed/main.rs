@@ -19,7 +19,7 @@ fn main() {
     if !isolation::is_isolated() {
         fixtures::ensure();
         fixtures::ensure_tools(&["ansible-core", "supervisor"]);
-        // Ansible needs pip beside Hermes.
+        // Ansible needs pip beside Hermes. This puts it in uv's cache while there is a network.
         fixtures::install_hermes(&fixtures::hermes("with-pip"), NEWEST, &["pip", "setuptools"]);
     }
     if let Some(mut inner) = isolation::inside_namespaces() {

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::Answer;
 use super::apply::{Sourcing, introduce};
-use super::install::path_in_file;
 use crate::apply::{Proposal, Workspace};
 use crate::edit::atomic;
 use crate::model::Sha256;
@@ -45,7 +44,7 @@ impl Bundling {
                 }
                 // As the lock has it, since `~` is another folder there.
                 Supply::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
-                    keys.push(("wheel", Some(json!(path_in_file(&path, &saved)?))))
+                    keys.push(("wheel", Some(json!(saved.path_to(&path)?))))
                 }
                 _ => {}
             }

@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use pep508_rs::Requirement;
 
 use super::channel::ChannelFlags;
-use super::install::{declared_package, find_declared};
+use super::labels::{declared_package, find_declared};
 use super::terminal::Terminal;
 use super::{Answer, Cli, Exit, Global};
 use crate::apply::{Workspace, unknown_input};

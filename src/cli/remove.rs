@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::apply::ApplyFlags;
-use super::install::find_declared;
+use super::labels::find_declared;
 use super::{Answer, Session, outcome};
 use crate::spec::undeclare;
 

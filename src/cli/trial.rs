@@ -11,7 +11,8 @@ use pep440_rs::Version;
 
 use super::apply::{ApplyFlags, Proving, Sourcing};
 use super::channel::ChannelFlags;
-use super::install::{Install, PluginChoice};
+use super::choice::PluginChoice;
+use super::install::Install;
 use super::terminal::Terminal;
 use super::{Answer, Exit, Session, outcome};
 use crate::apply::{Choices, Failure, Report, Workspace};

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::apply::ApplyFlags;
-use super::install::{declared_package, find_declared};
+use super::labels::{declared_package, find_declared};
 use super::{Answer, Session, outcome};
 use crate::apply::{Refresh, Request};
 use crate::package::LockMode;

@@ -137,6 +137,12 @@ impl SpecFile {
         named.chain([self.lock_path.clone()]).collect()
     }
 
+    /// A path as the file should have it: relative if it lies below, so that the two can move together.
+    pub fn path_to(&self, path: &Path) -> Result<String> {
+        let path = path.strip_prefix(&self.folder).map_or(path.to_owned(), |below| Path::new(".").join(below));
+        Ok(path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?.to_owned())
+    }
+
     pub fn resolve(&self, env: &Environment, path: impl AsRef<Path>) -> PathBuf {
         env.absolute_from(&self.folder, path)
     }
