@@ -17,6 +17,8 @@ if sys.argv[1:] == ["--print-runtime-command"]:
     sys.exit()
 
 environment = Path(json.loads((install / "facts.json").read_bytes())["packages"]["venv"]["environment"])
+# The real one has a Python with no packages of its own.
+sys.path[:] = [entry for entry in sys.path if not entry.endswith("-packages")]
 site.addsitedir(str(next(environment.glob("lib/*/site-packages"))))
 module = "hermes_cli.main"
 if sys.argv[1:2] == ["--run-module"]:

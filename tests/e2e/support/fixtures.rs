@@ -72,7 +72,12 @@ pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
 }
 
 fn install_hermes_on(python: &str, venv: &Path, version: &str, options: &[&str]) {
-    run(uv().args(["venv", "--clear", "--no-project", "--python", python]).arg(venv));
+    // A link on PATH may lie where the systemd tests' machine cannot see it.
+    let found = run(Command::new(uv_folder().join("uv")).args(["python", "find", "--system", "--no-project", python]));
+    run(uv()
+        .args(["venv", "--clear", "--no-project", "--python"])
+        .arg(fs::canonicalize(found.trim()).unwrap())
+        .arg(venv));
     run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
 }
 
