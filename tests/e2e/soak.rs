@@ -50,8 +50,8 @@ fn it_ends_healthy_and_nothing_has_grown() {
 
         for round in 0..rounds {
             let gateway = lab.healthy();
-            // One supervisor lives through the second half, so that a leak in it would show.
-            match roll(if round < rounds / 2 { 4 } else { 3 }) {
+            // One supervisor lives from the first quarter on, so that it is warm at halfway and a leak would show.
+            match roll(if round < rounds / 4 { 4 } else { 3 }) {
                 0 | 1 => apply(lab, roll(3) as usize, round),
                 2 => {
                     signal(gateway, Signal::KILL);
