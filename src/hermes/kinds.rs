@@ -101,7 +101,7 @@ impl Entry {
 
     /// Why this config does not turn it on.
     pub fn switched_off(&self, name: &str, config: &Value) -> Option<String> {
-        let lists = |key| lookup(config, key).and_then(Value::as_array).is_some_and(|it| it.contains(&json!(name)));
+        let lists = |key| is_listed(name, config, key);
         let chosen = lookup(config, &MEMORY_KEY).and_then(Value::as_str).unwrap_or_default();
         Some(match (self.kind, lookup(config, &["plugins", DISABLED_BY_UPDATE, name])) {
             (_, Some(note)) if lists(&DISABLED_KEY) || (self.kind == Kind::General && !lists(&ENABLED_KEY)) => {
@@ -120,7 +120,9 @@ impl Entry {
 
 /// Whether the user, or an update of Hermes, has disabled it by name.
 pub fn is_marked_off(name: &str, config: &Value) -> bool {
-    let disabled = lookup(config, &DISABLED_KEY).and_then(Value::as_array);
-    disabled.is_some_and(|it| it.contains(&json!(name)))
-        || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
+    is_listed(name, config, &DISABLED_KEY) || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
+}
+
+fn is_listed(name: &str, config: &Value, key: &[&str]) -> bool {
+    lookup(config, key).and_then(Value::as_array).is_some_and(|it| it.contains(&json!(name)))
 }

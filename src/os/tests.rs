@@ -1,7 +1,7 @@
 //! Processes, locks and paths, on whichever system this runs on. The child is this test program again.
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use super::*;
@@ -17,6 +17,11 @@ fn child_holding(lock: &Path) -> (Child, ProcessId) {
     wait_for(PATIENCE, || lock.with_extension("taken").exists().then_some(())).unwrap();
     let process = ProcessId::of(child.id()).unwrap();
     (child, process)
+}
+
+/// Wine gives a killed process the exit code 0, so there its file is the only evidence.
+fn was_killed(status: ExitStatus, lock: &Path) -> bool {
+    (cfg!(windows) || !status.success()) && !lock.with_extension("outlived").exists()
 }
 
 #[test]
@@ -39,8 +44,7 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
         has_waited = true;
         signals::kill_tree(process);
     });
-    // Wine gives a killed process the exit code 0, so its file is the evidence.
-    assert!(has_waited && signals::wait_and_sweep(&mut child).is_some() && !path.with_extension("outlived").exists());
+    assert!(has_waited && was_killed(signals::wait_and_sweep(&mut child).unwrap(), &path));
     drop(lock.unwrap());
     assert!(wait_for(PATIENCE, || (holder_of(&path, process.pid) == Holder::Nobody).then_some(())).is_some());
 }
@@ -58,7 +62,7 @@ fn a_process_is_known_by_its_pid_and_start_time_together() {
     signals::kill_tree(namesake);
     assert!(!namesake.is_alive() && process.is_alive() && child.try_wait().unwrap().is_none());
     signals::kill_tree(process);
-    assert!(child.wait().is_ok() && !folder.path().join("a.outlived").exists());
+    assert!(was_killed(child.wait().unwrap(), &folder.path().join("a.lock")));
     drop(child);
     assert!(wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some());
 }
