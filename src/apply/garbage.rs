@@ -32,7 +32,7 @@ pub fn collect(workspace: &Workspace) -> Result<()> {
             fs_err::remove_dir_all(folder)?;
         }
     }
-    in_use.iter().chain([&state.dir]).for_each(|folder| atomic::remove_leftovers(folder));
+    in_use.iter().chain([&state.dir, &state.private_dir()]).for_each(|folder| atomic::remove_leftovers(folder));
     let mut vault = Vault::load(state)?;
     vault.keep_only(&kept.iter().map(|it| (&it.content, &it.origin.wanted)).collect::<Vec<_>>())?;
     vault.save(state)

@@ -27,7 +27,17 @@ pub struct Journal {
 
 impl Journal {
     pub fn load(state: &State) -> Result<Option<Self>> {
-        versioned::read(&state.journal())
+        let Some(mut journal) = versioned::read::<Self>(&state.journal())? else { return Ok(None) };
+        // The ledger may have moved to the private folder since the journal was written.
+        let home = state.dir.parent().unwrap_or(&state.dir);
+        for step in journal.staged.iter_mut().chain(&mut journal.running) {
+            if let Step::Edit { path, .. } = step
+                && home.join(&path) == state.exposed_ledger()
+            {
+                *path = state.ledger().strip_prefix(home)?.to_owned();
+            }
+        }
+        Ok(Some(journal))
     }
 
     pub fn is_interrupted(&self) -> bool {
@@ -86,9 +96,10 @@ impl Journal {
         if !self.staged.is_empty() || !self.running.is_empty() {
             return versioned::write(&state.journal(), self);
         }
-        fail::point("before commit", &state.journal());
-        if files::if_present(fs_err::remove_file(state.journal()))?.is_some() {
-            files::sync_dir(&state.dir)?;
+        let path = state.journal();
+        fail::point("before commit", &path);
+        if files::if_present(fs_err::remove_file(&path))?.is_some() {
+            files::sync_dir(path.parent().unwrap_or(&state.dir))?;
         }
         Ok(())
     }

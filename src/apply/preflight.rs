@@ -26,7 +26,7 @@ pub fn check(workspace: &Workspace, proposal: &Proposal, limit: Duration) -> Res
 }
 
 fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Duration) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
+    let scratch = files::scratch_dir()?;
     let (home, verdict) = (scratch.path().join(".hermes"), scratch.path().join("verdict"));
     files::create_private_dir(&home)?;
     // Some plugins read their settings as they are imported.

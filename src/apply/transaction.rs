@@ -10,7 +10,7 @@ use super::execution::Execution;
 use super::step::{Snapshot, Step};
 use super::{
     Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage,
-    preflight,
+    migration, preflight,
 };
 use crate::activation::Health;
 use crate::control::Lease;
@@ -83,6 +83,7 @@ impl<'a> Transaction<'a> {
             None => Self::exclude(workspace).hint(owner)?,
         };
         undo_interrupted(workspace)?;
+        migration::move_secrets(workspace)?;
         Ok(Self { workspace, is_first_visit, _lock: lock })
     }
 
@@ -135,6 +136,9 @@ impl<'a> Transaction<'a> {
         let execution = Execution { workspace, proposal: &proposal, options, replaces_gateway, remembered };
         let attempt = || {
             let changes = self.prepare(&proposal, options)?;
+            if options.touches_gateway() && !options.is_automatic {
+                migration::replace_older_supervisor(workspace)?;
+            }
             let (outcome, failure) = if is_idle && (proposal.observed.health.is_ok() || !options.touches_gateway()) {
                 (Outcome::Unchanged, None)
             } else if hands_over {
@@ -153,6 +157,9 @@ impl<'a> Transaction<'a> {
             Ok(report)
         };
         let result = attempt();
+        if let Err(error) = migration::move_secrets(workspace) {
+            workspace.report.warn(&format!("could not move the secrets out of the reach of exports: {error:#}"));
+        }
         if !is_idle && let Err(error) = garbage::collect(workspace) {
             workspace.report.warn(&format!("could not tidy up: {error:#}"));
         }
@@ -163,6 +170,7 @@ impl<'a> Transaction<'a> {
     fn prepare(&self, proposal: &Proposal, options: &Options) -> Result<Vec<Change>> {
         let workspace @ Workspace { state, report, .. } = self.workspace;
         proposal.verify(workspace, true)?;
+        files::create_private_dir(&state.private_dir())?;
         proposal.seen.iter().try_for_each(|seen| versioned::write(&state.sightings(), seen))?;
         if proposal.generation != *proposal.current() || proposal.plan.gateway != GatewayAction::Keep {
             proposal.vault.save(state)?;
@@ -237,7 +245,8 @@ impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         let state = &self.workspace.state;
         let is_of_no_worth = |path: &PathBuf| {
-            [state.apply_lock(), state.generations(), state.sites(), state.secrets(), state.sightings()].contains(path)
+            [state.apply_lock(), state.generations(), state.sites(), state.private_root(), state.sightings()]
+                .contains(path)
         };
         if self.is_first_visit && files::children(&state.dir).iter().all(is_of_no_worth) {
             let _ = std::fs::remove_dir_all(&state.dir);

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::status::Summary;
 use super::{Answer, Exit};
 use crate::activation::{Health, Subject};
-use crate::apply::{Failure, Transaction, Workspace};
+use crate::apply::{EXPORT_ADVICE, Failure, Transaction, Workspace};
 use crate::control::RunsUnder;
 use crate::edit::atomic;
 use crate::model::Tier;
@@ -114,6 +114,9 @@ fn file(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
         (Err(error), _) => findings.failure(&name, &error),
         (_, Some(why)) => findings.warning(&name, why, "run `hermesctl apply`, which says more"),
         (Ok(file), None) => findings.ok(&name, if file.text.is_some() { "applied" } else { "not created yet" }),
+    }
+    if workspace.state.has_exposed_files() {
+        findings.warning("secrets", EXPORT_ADVICE, "run `hermesctl apply`, which keeps them out of later exports");
     }
     for hold in &summary.holds {
         findings.warning(

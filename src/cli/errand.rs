@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::apply::Proving;
 use super::{Answer, Exit, Session, outcome};
-use crate::apply::{Options, Proposal, Reach, Refresh, Request, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Reach, Refresh, Request, Transaction, Workspace, replace_older_supervisor};
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
 use crate::hermes::gateway;
@@ -93,6 +93,7 @@ impl Errand {
             workspace.sync_autostart()?;
             workspace.ensure_supervisor()?;
         }
+        replace_older_supervisor(&workspace)?;
         if report.outcome == Outcome::Unchanged { nothing } else { outcome::present(session, &workspace, &report) }
     }
 }

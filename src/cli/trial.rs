@@ -57,7 +57,7 @@ impl Try {
             Some(own) => own.clone(),
             None => trial_launcher(&session.env, &self.hermes_version, self.offline, session.terminal)?,
         };
-        let scratch = tempfile::Builder::new().prefix("hermesctl-try-").tempdir()?;
+        let scratch = files::scratch_dir_named("hermesctl-try-")?;
         if let Some(folder) = &self.release {
             self.channel = stage(&Built::read(&session.env.absolute(folder))?, scratch.path().join("store"))?;
             self.tier = self.tier.or(ReleaseFile::find(&session.env, None)?.gate.tier);

@@ -11,6 +11,7 @@ use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, files};
 use crate::state::State;
 
+const PROTOCOL: u32 = 2;
 const RECORD_FILE: &str = "supervisor.json";
 pub(super) const MAILBOX: &str = "requests";
 
@@ -55,6 +56,9 @@ pub enum Idle {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SupervisorRecord {
     pub process: ProcessId,
+    /// Which of the layouts and requests it knows. The first release wrote none.
+    #[serde(default)]
+    protocol: u32,
     pub runs_under: RunsUnder,
     /// The file of its program, as that was when it started.
     pub program: Option<Stamp>,
@@ -88,6 +92,7 @@ impl SupervisorRecord {
         let child = child.filter(|child| child.is_alive());
         Self {
             process: ProcessId::current(),
+            protocol: PROTOCOL,
             runs_under,
             program,
             child,
@@ -112,6 +117,10 @@ impl SupervisorRecord {
 
     pub fn publish(&self, state: &State) -> Result<()> {
         versioned::write_unsynced(&state.run(RECORD_FILE), self)
+    }
+
+    pub fn is_older(&self) -> bool {
+        self.protocol < PROTOCOL
     }
 
     pub fn started(&self, gateway: ProcessId) -> bool {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
 use crate::model::{Sha256, problem};
-use crate::os::{Environment, Stamp, command};
+use crate::os::{Environment, Stamp, command, files};
 
 pub const HERMES_PACKAGE: &str = "hermes-agent";
 const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
@@ -116,7 +116,7 @@ impl Host {
     }
 
     fn probe(env: &Environment, launcher: &Path) -> Result<Self> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_dir()?;
         let [answer, source, profile] = ["host.json", "probe.py", "profile"].map(|name| scratch.path().join(name));
         let (python, mut probe) = match launcher::interpreter(env, launcher)? {
             Interpreter::Direct(python) => (python.clone(), script(env, &python, PROBE)),

@@ -117,7 +117,7 @@ fn programs_in_wrapper(env: &Environment, script: &str, path: &Path) -> Vec<Path
 
 /// In a scratch home, since an older Hermes fills its home before it looks at its arguments.
 fn ask(env: &Environment, launcher: &Path, flag: &str) -> Option<String> {
-    let (scratch, mut command) = (tempfile::tempdir().ok()?, env.command(launcher));
+    let (scratch, mut command) = (files::scratch_dir().ok()?, env.command(launcher));
     command.arg(flag).env("HERMES_HOME", scratch.path()).env("PYTHONDONTWRITEBYTECODE", "1");
     Some(command::run(&mut command, Duration::from_secs(60)).ok()?.stdout)
 }

@@ -49,6 +49,18 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     created.map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
 }
 
+/// A temporary folder that other users can neither read nor write, whatever the umask.
+pub fn scratch_dir() -> io::Result<tempfile::TempDir> {
+    scratch_dir_named("hermesctl-")
+}
+
+pub fn scratch_dir_named(prefix: &str) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir()
+}
+
 pub use system::*;
 
 #[cfg(unix)]

@@ -54,7 +54,7 @@ impl Packed {
         fetcher: &Fetcher,
     ) -> Result<Self> {
         let rev = locked.and_then(|it| it.commit.as_deref()).or(repository.rev.as_deref()).unwrap_or("HEAD");
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_dir()?;
         let commit = git::check_out(env, &repository.address(env, base), rev, scratch.path())?;
         let folder = scratch.path().join(repository.subdirectory.as_deref().unwrap_or_default());
         let files = Files::read(&folder, Some(scratch.path()), None)?;

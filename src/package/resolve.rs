@@ -33,8 +33,8 @@ pub struct Question {
 }
 
 pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
-    let scratch = tempfile::tempdir()?;
-    let (folder, answer) = (scratch.path(), scratch.path().join("pylock.toml"));
+    let folder = uv.folder();
+    let answer = folder.join("pylock.toml");
     let is_provided = |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
     let mut constraints = String::new();
     for (name, package) in host.packages.iter().filter(|(name, _)| is_provided(name)) {
@@ -47,7 +47,7 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
     fs_err::write(folder.join("plugins.txt"), question.requirements.join("\n"))?;
     fs_err::write(&answer, question.preferred.render(&answer)?)?;
 
-    let mut compile = uv.command(folder);
+    let mut compile = uv.command();
     compile.args(["pip", "compile", "plugins.txt", "--constraints", "host.txt", "--output-file", "pylock.toml"]);
     compile
         .args(["--only-binary", ":all:", "--python"])

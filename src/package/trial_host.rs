@@ -29,7 +29,7 @@ pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, repor
     let python = ["python3", "python"].iter().find_map(|name| env.which(name)).unwrap_or("python3".into());
     let uv = Uv::find(env, &[], &python, offline, report)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
-    let (mut create, mut install) = (uv.command(&cache), uv.command(&cache));
+    let (mut create, mut install) = (uv.command(), uv.command());
     create.args(["venv", "--clear", "--no-project", "--python", PYTHONS]).arg(&venv);
     install
         .args(["pip", "install", &format!("{HERMES_PACKAGE}=={version}"), "--python"])

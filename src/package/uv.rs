@@ -9,7 +9,7 @@ use pep440_rs::Version;
 
 use crate::hermes::launcher::program_in_venv;
 use crate::model::{Reporter, problem};
-use crate::os::{Environment, FileLock, command};
+use crate::os::{Environment, FileLock, command, files};
 
 const OLDEST_UV: &str = "0.8.0";
 const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on PATH";
@@ -17,6 +17,7 @@ const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on 
 pub struct Uv {
     program: PathBuf,
     env: Environment,
+    folder: tempfile::TempDir,
 }
 
 impl Uv {
@@ -44,13 +45,17 @@ impl Uv {
             }
         };
         report.detail(&format!("using {}", program.display()));
-        Ok(Self { program, env: with_pip_settings(env) })
+        Ok(Self { program, env: with_pip_settings(env), folder: working_folder()? })
     }
 
-    /// Runs in `folder`, so that no project in the user's working folder has a say.
-    pub fn command(&self, folder: &Path) -> Command {
+    /// The private folder that uv runs in.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn command(&self) -> Command {
         let mut command = self.env.command(&self.program);
-        command.current_dir(folder).args(["--quiet", "--color", "never", "--no-python-downloads"]);
+        command.current_dir(self.folder()).args(["--quiet", "--color", "never", "--no-python-downloads"]);
         command.env("UV_NATIVE_TLS", "1").env("UV_SYSTEM_CERTS", "1").env("UV_NO_WRAP", "1");
         command
     }
@@ -64,6 +69,16 @@ impl Uv {
         let pip = pip.filter(|link| link.contains("://") || env.absolute(link).exists());
         uv.chain(pip).map(|link| find_links_option(link, env, &env.working_dir)).collect()
     }
+}
+
+/// uv takes its settings, the index among them, from the nearest project or `uv.toml` at or above its working folder.
+/// Anyone can write to the folder above a temporary one. So this one is a workspace's root, with empty settings, which
+/// ends both searches. The user's and the system's own `uv.toml` still count.
+fn working_folder() -> Result<tempfile::TempDir> {
+    let folder = files::scratch_dir()?;
+    fs_err::write(folder.path().join("pyproject.toml"), "[tool.uv.workspace]\nmembers = []\n")?;
+    fs_err::write(folder.path().join("uv.toml"), "")?;
+    Ok(folder)
 }
 
 pub fn find_links_option(link: &str, env: &Environment, base: &Path) -> String {

@@ -57,20 +57,8 @@ impl State {
         self.dir.join("sites")
     }
 
-    pub fn ledger(&self) -> PathBuf {
-        self.dir.join("ledger.json")
-    }
-
-    pub fn journal(&self) -> PathBuf {
-        self.dir.join("journal.json")
-    }
-
     pub fn history(&self) -> PathBuf {
         self.dir.join("history.json")
-    }
-
-    pub fn secrets(&self) -> PathBuf {
-        self.dir.join("secrets.json")
     }
 
     pub fn sightings(&self) -> PathBuf {
@@ -105,7 +93,11 @@ impl State {
     }
 
     pub fn remembered(&self) -> Result<Remembered> {
-        Ok(versioned::read(&self.remembered_path())?.unwrap_or_default())
+        let mut remembered: Remembered = versioned::read(&self.remembered_path())?.unwrap_or_default();
+        if let Some(variables) = self.private_variables()? {
+            remembered.variables = variables;
+        }
+        Ok(remembered)
     }
 
     /// The variables that the gateway starts with, before it reads `.env`.
@@ -120,6 +112,6 @@ impl State {
         let before = self.remembered()?;
         let mut after = before.clone();
         change(&mut after);
-        if after == before { Ok(()) } else { versioned::write(&self.remembered_path(), &after) }
+        if after == before { Ok(()) } else { self.write_remembered(&after) }
     }
 }

@@ -5,6 +5,7 @@ mod history;
 mod layout;
 mod ledger;
 mod neighbours;
+mod private;
 mod vault;
 mod wanted;
 

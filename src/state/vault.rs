@@ -31,6 +31,12 @@ impl Vault {
         if self.has_changed { versioned::write(&state.secrets(), self) } else { Ok(()) }
     }
 
+    /// Takes in another vault's secrets, whose tokens stay valid.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.secrets.extend(other.secrets);
+        self.has_changed = true;
+    }
+
     pub fn seal(&mut self, secret: &Secret) -> Result<String> {
         if self.salt.is_empty() {
             let mut salt = [0; 16];

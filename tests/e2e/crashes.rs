@@ -69,7 +69,7 @@ impl Upgrade {
         let (now, version) = (texts(lab), lab.ok(&["status", "--json"]).json()["plugins"]["notes"]["version"].clone());
         assert!(now == self.old || now == self.new, "{now:#?}");
         assert_eq!((version == "2.0", lab.gateways()), (now == self.new, 1));
-        assert!(!lab.has("hermesctl/journal.json"));
+        assert!(!lab.has(JOURNAL));
         if now == self.new {
             lab.ok(&["install", &self.wheels[0]]);
         }
@@ -122,7 +122,7 @@ on_newest!(killed_while_undoing_an_apply_that_died_it_still_ends_on_the_old_gene
     let upgrade = Upgrade::prepare(lab);
     lab.ok(&["stop"]);
     for point in 1.. {
-        upgrade.run(lab, "kill 1 after step hermesctl/ledger.json").says("fail point");
+        upgrade.run(lab, "kill 1 after step hermesctl/.env/package.json/ledger.json").says("fail point");
         assert_eq!(texts(lab), upgrade.new);
         let ran = Ran::of(lab.hermesctl(&["history"]).env("HERMESCTL_FAIL_AT", format!("kill {point} ")));
         upgrade.assert_whole(lab);
@@ -147,7 +147,7 @@ on_newest!(killed_at_every_point_of_a_first_install_it_leaves_the_home_as_it_was
         let mut install = lab.hermesctl(&["install", &wheel, "--no-restart"]);
         Ran::of(install.env("HERMESCTL_FAIL_AT", format!("kill {point} "))).says("fail point");
         lab.ok(&["history"]);
-        if lab.has("hermesctl/journal.json") {
+        if lab.has(JOURNAL) {
             assert!(point > 30);
             break;
         }

@@ -1,4 +1,4 @@
-//! What Hermes does after 0.19. Those versions are in no index, so stand-ins show it around the real 0.19.
+//! What Hermes does after 0.19 and cannot be made to show at will, as stand-ins around the real 0.19.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;

@@ -81,7 +81,7 @@ fn it_ends_healthy_and_nothing_has_grown() {
                 && after.threads <= before.threads
         );
         assert!(disk_after <= disk + disk / 4);
-        assert!(lab.read_json("hermesctl/secrets.json")["secrets"].as_object().unwrap().len() <= 6);
+        assert!(lab.read_json(SECRETS)["secrets"].as_object().unwrap().len() <= 6);
         lab.ok(&["stop"]);
         wait_until("nothing is left", || lab.processes().is_empty());
     });

@@ -148,7 +148,7 @@ on_newest!(as_a_containers_first_process_it_reaps_orphans_and_stops_on_sigterm, 
     container.args(["--pid", "--fork", "--mount-proc", env!("CARGO_BIN_EXE_hermesctl"), "run", "-q"]);
     let mut container = container.spawn().unwrap();
     let children = |pid: u64| fixtures::run(lab.command("ps").args(["-o", "pid=", "--ppid", &pid.to_string()]));
-    wait_until("it is proven", || lab.has("orphaned") && !lab.has("hermesctl/journal.json"));
+    wait_until("it is proven", || lab.has("orphaned") && !lab.has(JOURNAL));
     let first: u64 = children(container.id().into()).trim().parse().unwrap();
     wait_until("only the supervisor is left under it", || children(first).lines().count() == 1);
     signal(first, Signal::TERM);

@@ -7,7 +7,15 @@ use std::sync::Once;
 
 pub const OLDEST: &str = "0.14.0";
 pub const NEWEST: &str = "0.19.0";
+/// The newest, with the package that MCP servers need.
+pub const WITH_MCP: &str = "0.19.0-mcp";
+/// A third party's fork, since Hermes publishes no package after 0.19. It runs only in namespaces.
+pub const LATER: &str = "0.22.2";
+/// The same, as its installer lays it out.
+pub const LATER_INSTALLED: &str = "0.22.2-installed";
+const INSTALLER_PYTHON: &str = "HERMESCTL_TEST_INSTALLER_PYTHON";
 const OTHER_PYTHON: &str = "HERMESCTL_TEST_OTHER_PYTHON";
+const PYTHONS: &str = ">=3.11,<3.14";
 /// What to download: each line is a requirement, then any options for pip.
 const WHEELS: &[&str] = &[
     "openwolf-hermes==0.1.0",
@@ -68,17 +76,50 @@ pub fn run(command: &mut Command) -> String {
 
 /// A venv as `uv` makes them, so with no pip.
 pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
-    install_hermes_on(">=3.11,<3.14", venv, version, options);
+    install_hermes_on(PYTHONS, venv, version, options);
 }
 
 fn install_hermes_on(python: &str, venv: &Path, version: &str, options: &[&str]) {
+    create_venv(python, venv);
+    run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
+}
+
+fn create_venv(python: &str, venv: &Path) {
     // A link on PATH may lie where the systemd tests' machine cannot see it.
     let found = run(Command::new(uv_folder().join("uv")).args(["python", "find", "--system", "--no-project", python]));
     run(uv()
         .args(["venv", "--clear", "--no-project", "--python"])
         .arg(fs::canonicalize(found.trim()).unwrap())
         .arg(venv));
-    run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
+}
+
+/// Fetches a Hermes that only some tests use.
+pub fn ensure_hermes(version: &str) {
+    let folder = hermes(version);
+    let standins = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/standins");
+    let fetch = || match version {
+        WITH_MCP => install_hermes(&folder, NEWEST, &["--compile-bytecode", "hermes-agent[mcp]"]),
+        LATER => {
+            create_venv(PYTHONS, &folder);
+            let mut install = uv();
+            install.args(["pip", "install", "--no-build", "--compile-bytecode", "--python"]).arg(&folder);
+            run(install.arg("--requirements").arg(standins.join("later-hermes.txt")));
+        }
+        LATER_INSTALLED => {
+            let python = std::env::var(INSTALLER_PYTHON).expect(INSTALLER_PYTHON);
+            run(Command::new(standins.join("installer/lay-out.sh"))
+                .arg(&folder)
+                .arg(uv_folder().join("uv"))
+                .arg(python));
+        }
+        other => panic!("there is no way to fetch Hermes {other}"),
+    };
+    ensure();
+    if !is_done(version) {
+        let lock = fs::File::create(root().join(format!("{version}.lock"))).unwrap();
+        lock.lock().unwrap();
+        once(version, fetch);
+    }
 }
 
 pub fn ensure() {
@@ -125,9 +166,16 @@ pub fn tool_program(name: &str) -> PathBuf {
 }
 
 fn once(name: &str, fetch: impl FnOnce()) {
-    let marker = root().join(format!("{name}.done"));
-    if !marker.exists() {
+    if !is_done(name) {
         fetch();
-        fs::write(marker, "").unwrap();
+        fs::write(marker(name), "").unwrap();
     }
+}
+
+fn is_done(name: &str) -> bool {
+    marker(name).exists()
+}
+
+fn marker(name: &str) -> PathBuf {
+    root().join(format!("{name}.done"))
 }

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{Value, eventually, fixtures, snapshot};
+use super::{LATER, LATER_INSTALLED, NEWEST, Value, eventually, fixtures, snapshot};
 
 pub const CONFIG: &str = "# My Hermes\nmodel_catalog:\n  enabled: false  # no network\n";
 
@@ -17,6 +17,8 @@ pub struct Lab {
     /// Hermes's home.
     pub home: PathBuf,
     pub env: BTreeMap<&'static str, OsString>,
+    /// The hermesctl that is run.
+    pub program: PathBuf,
     /// A command that every other is run through.
     pub wrapper: Vec<String>,
     children: Vec<Child>,
@@ -47,7 +49,6 @@ impl Lab {
         ]);
         let fixed = [
             ("HERMESCTL_SERVICE_MANAGER", "none"),
-            ("HERMESCTL_AUTO_APPLY", "0"),
             ("PIP_NO_INDEX", "1"),
             ("HTTP_PROXY", "http://127.0.0.1:9"),
             ("HTTPS_PROXY", "http://127.0.0.1:9"),
@@ -57,17 +58,44 @@ impl Lab {
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ];
         env.extend(fixed.map(|(name, value)| (name, value.into())));
-        let lab = Self {
+        let mut lab = Self {
             version,
             home: dir.join("user/.hermes"),
             dir,
             env,
+            program: super::PROGRAM.into(),
             wrapper: Vec::new(),
             children: Vec::new(),
             _scratch: scratch,
         };
+        assert!(super::is_isolated() || !version.starts_with(LATER), "the fork of Hermes runs only in namespaces");
+        if version == LATER_INSTALLED {
+            lab.enter_installed_home();
+        }
         lab.furnish("");
         lab
+    }
+
+    /// The installer's layout has its own path written all over it. So the lab works on an overlay in that place,
+    /// which only this test's namespace sees.
+    fn enter_installed_home(&mut self) {
+        let user = fixtures::hermes(LATER_INSTALLED).join("home");
+        let layers = fixtures::hermes(LATER_INSTALLED).join("bin");
+        super::mount(&["-t", "tmpfs"], "tmpfs".as_ref(), &layers);
+        for name in ["upper", "work"] {
+            fs::create_dir(layers.join(name)).unwrap();
+        }
+        let options = format!("lowerdir={},upperdir={1}/upper,workdir={1}/work", user.display(), layers.display());
+        super::mount(&["-t", "overlay", "-o", &options], "overlay".as_ref(), &user);
+        std::os::unix::fs::symlink(&user, self.dir.join("user")).unwrap();
+        self.home = user.join(".hermes");
+        self.env.insert("HOME", user.clone().into());
+        self.put_on_path(user.join(".local/bin"));
+    }
+
+    /// For tests of what a person's own command does with a file that has been lying there for a while.
+    pub fn without_auto_apply(&mut self) {
+        self.env.insert("HERMESCTL_AUTO_APPLY", "0".into());
     }
 
     /// Makes a home, or a profile, that reaches for no network.
@@ -108,7 +136,7 @@ impl Lab {
     }
 
     pub fn hermesctl(&self, args: &[&str]) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_hermesctl"));
+        let mut command = self.command(&self.program);
         command.args(args);
         command
     }
@@ -228,7 +256,7 @@ impl Lab {
     fn read_with(&self, reader: &str, path: &str) -> Value {
         let script =
             format!("import json, sys, dotenv, yaml\npath = sys.argv[1]\nprint(json.dumps({reader}, default=repr))");
-        let mut python = self.command(self.venv().join("bin/python"));
+        let mut python = self.command(fixtures::hermes(NEWEST).join("bin/python"));
         serde_json::from_str(&fixtures::run(python.args(["-B", "-c", &script]).arg(self.home.join(path)))).unwrap()
     }
 
@@ -251,7 +279,12 @@ impl Lab {
     }
 
     pub fn gateways(&self) -> usize {
-        self.processes().iter().filter(|command| command.contains("python") && command.contains(" gateway r")).count()
+        self.processes()
+            .iter()
+            .filter(|command| {
+                command.contains("python") && (command.contains(" gateway r") || command.contains("'gateway'"))
+            })
+            .count()
     }
 }
 

@@ -10,13 +10,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use fixtures::{NEWEST, OLDEST};
+pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, WITH_MCP};
 pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::{Lab, Ran};
 pub use publishing::{PROGRAM, S3, platform};
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
 pub use wheel::{Wheel, notes, sha256};
+
+pub const JOURNAL: &str = "hermesctl/.env/package.json/journal.json";
+pub const SECRETS: &str = "hermesctl/.env/package.json/secrets.json";
 
 /// Settings under which the supervisor notices things quickly, yet not so quickly that a busy machine trips it.
 pub const QUICK: &str = "[supervisor]\nheartbeat-interval = \"500ms\"\nstale-after = \"8s\"\ncheck-interval = \"1s\"\n";
@@ -47,7 +50,46 @@ macro_rules! on_both {
     };
 }
 
+/// A test that only `.ci/run` runs: it is slow, or needs what only that script sets up.
+macro_rules! in_ci {
+    ($name:ident, $hermes:expr, $body:expr) => {
+        #[test]
+        #[ignore = "only .ci/run runs it"]
+        fn $name() {
+            in_lab($hermes, $body);
+        }
+    };
+}
+
+/// The same test against Hermes 0.22, in a plain environment and in its installer's layout.
+macro_rules! on_later {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            in_ci!(plain, LATER, $body);
+            in_ci!(installed, LATER_INSTALLED, $body);
+        }
+    };
+}
+
+/// The same test against 0.19, and in CI against 0.14 and 0.22 too.
+macro_rules! on_all {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            in_ci!(oldest, OLDEST, $body);
+            on_newest!(newest, $body);
+            in_ci!(later, LATER, $body);
+        }
+    };
+}
+
 pub fn in_lab(hermes: &'static str, body: fn(&mut Lab)) {
+    if !is_isolated() {
+        fixtures::ensure_hermes(hermes);
+    }
     isolated(|| body(&mut Lab::new(hermes)));
 }
 

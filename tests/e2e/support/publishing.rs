@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use super::lab::Ran;
-use super::{Lab, Reply, Server, Wheel, is_isolated, skip, tool, wait_until};
+use super::{JOURNAL, Lab, Reply, Server, Wheel, is_isolated, skip, tool, wait_until};
 
 pub const S3: &str = "http://127.0.0.1:8333";
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_hermesctl");
@@ -90,9 +90,7 @@ impl Lab {
     pub fn wait_for_version(&self, plugin: &str, version: &str) {
         wait_until(&format!("{plugin} {version} is healthy"), || {
             let status = self.status();
-            status["ok"] == true
-                && status["plugins"][plugin]["version"] == version
-                && !self.has("hermesctl/journal.json")
+            status["ok"] == true && status["plugins"][plugin]["version"] == version && !self.has(JOURNAL)
         });
     }
 }

@@ -1,0 +1,51 @@
+//! Brings a home that the first release manages up to date: first its supervisor, then its files.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Workspace;
+use crate::control::{self, Request, RunsUnder, SupervisorRecord};
+use crate::os::wait_for;
+
+pub const EXPORT_ADVICE: &str = "an archive that `hermes profile export` made of this profile under hermesctl 0.1 \
+    holds the keys in its .env; if you shared one, replace those keys";
+
+/// How long a supervisor may take to start its program again.
+const RENEWAL_LIMIT: Duration = Duration::from_secs(3);
+
+/// Moves the secrets out of the reach of exports, unless an older supervisor still looks for them in their old place.
+/// The caller holds the apply lock.
+pub fn move_secrets(workspace: &Workspace) -> Result<()> {
+    let state = &workspace.state;
+    if state.has_exposed_files() && older_supervisor(workspace).is_none() {
+        state.move_exposed_files()?;
+        workspace.report.warn(EXPORT_ADVICE);
+    }
+    Ok(())
+}
+
+/// Has this program take the place of an older supervisor. The gateway keeps running, and is adopted.
+pub fn replace_older_supervisor(workspace: &Workspace) -> Result<()> {
+    let Some(older) = older_supervisor(workspace) else { return Ok(()) };
+    match older.runs_under {
+        RunsUnder::Service => workspace.sync_autostart()?,
+        RunsUnder::Detached => drop(control::dismiss(&workspace.home, Request::Leave)?),
+        // Ending it would end its container. It can only start its own program again, which may be the new one.
+        RunsUnder::Foreground | RunsUnder::Trial => {
+            control::send(&workspace.state, older.process, Request::Renew)?;
+            if wait_for(RENEWAL_LIMIT, || older_supervisor(workspace).is_none().then_some(())).is_none() {
+                workspace.report.warn(&format!(
+                    "the supervisor (pid {}) runs an older hermesctl; until you start it again with this one, \
+                     no change is on probation, and `hermes profile export` carries your keys",
+                    older.process.pid
+                ));
+            }
+        }
+    }
+    workspace.ensure_supervisor().map(drop)
+}
+
+fn older_supervisor(workspace: &Workspace) -> Option<SupervisorRecord> {
+    SupervisorRecord::live(&workspace.state).filter(SupervisorRecord::is_older)
+}

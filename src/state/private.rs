@@ -1,0 +1,131 @@
+//! The folder for the state that can hold secrets, and the move into it of what the first release kept elsewhere.
+//!
+//! `hermes profile export` makes an archive for sharing. It copies a home whole, less certain names: `.env` at any
+//! depth in a named profile, and `package.json` at any depth in the default one. No single name is left out of both
+//! on every version, so the folder's path has the two. Hermes's backups and clones keep it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Remembered, State, Vault};
+use crate::edit::versioned;
+use crate::os::files;
+
+const LEDGER: &str = "ledger.json";
+const JOURNAL: &str = "journal.json";
+const SECRETS: &str = "secrets.json";
+const VARIABLES: &str = "variables.json";
+
+/// The variables that the gateway is started with. A proxy's or an index's address may hold a password.
+#[derive(Serialize, Deserialize)]
+struct Variables {
+    variables: BTreeMap<String, String>,
+}
+
+impl State {
+    /// The outermost folder that exports leave out.
+    pub fn private_root(&self) -> PathBuf {
+        self.dir.join(".env")
+    }
+
+    pub fn private_dir(&self) -> PathBuf {
+        self.private_root().join("package.json")
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.private_file(LEDGER)
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.private_file(JOURNAL)
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.private_file(SECRETS)
+    }
+
+    /// Where the first release kept the ledger.
+    pub fn exposed_ledger(&self) -> PathBuf {
+        self.dir.join(LEDGER)
+    }
+
+    /// Whether an export of this home would still carry secrets.
+    pub fn has_exposed_files(&self) -> bool {
+        [LEDGER, JOURNAL, SECRETS].iter().any(|name| self.dir.join(name).exists())
+    }
+
+    /// Moves the files of the first release's layout into the private folder. The caller holds the apply lock.
+    ///
+    /// Each file is found in either place, so a kill at any point loses nothing, and the next call finishes the move.
+    pub fn move_exposed_files(&self) -> Result<()> {
+        files::create_private_dir(&self.private_dir())?;
+        self.move_variables()?;
+        self.merge_exposed_secrets()?;
+        // The ledger goes last, since its place decides where new files are made.
+        for name in [SECRETS, JOURNAL, LEDGER] {
+            let exposed = self.dir.join(name);
+            let private = self.private_dir().join(name);
+            crate::os::fail::point("migrate", &exposed);
+            if private.exists() {
+                files::remove(&exposed)?;
+            } else {
+                files::if_present(fs_err::rename(&exposed, &private))?;
+            }
+        }
+        files::sync_dir(&self.private_dir())?;
+        Ok(files::sync_dir(&self.dir)?)
+    }
+
+    /// Writes `remembered.json`, with its variables kept apart.
+    pub(super) fn write_remembered(&self, remembered: &Remembered) -> Result<()> {
+        if self.exposed_ledger().exists() && !self.variables_path().exists() {
+            return versioned::write(&self.remembered_path(), remembered);
+        }
+        self.write_variables_apart(remembered.clone())
+    }
+
+    pub(super) fn private_variables(&self) -> Result<Option<BTreeMap<String, String>>> {
+        let stored: Option<Variables> = versioned::read(&self.variables_path())?;
+        Ok(stored.map(|stored| stored.variables))
+    }
+
+    fn move_variables(&self) -> Result<()> {
+        match self.remembered_path().exists() {
+            true => self.write_variables_apart(self.remembered()?),
+            false => Ok(()),
+        }
+    }
+
+    fn write_variables_apart(&self, mut remembered: Remembered) -> Result<()> {
+        let variables = std::mem::take(&mut remembered.variables);
+        versioned::write(&self.variables_path(), &Variables { variables })?;
+        versioned::write(&self.remembered_path(), &remembered)
+    }
+
+    /// There are two vaults if the first release was run again after the move.
+    fn merge_exposed_secrets(&self) -> Result<()> {
+        let exposed = self.dir.join(SECRETS);
+        if self.secrets() == exposed {
+            return Ok(());
+        }
+        let Some(other) = versioned::read(&exposed)? else { return Ok(()) };
+        let mut vault = Vault::load(self)?;
+        vault.absorb(other);
+        vault.save(self)
+    }
+
+    fn variables_path(&self) -> PathBuf {
+        self.private_dir().join(VARIABLES)
+    }
+
+    /// Until the move, files stay where a supervisor of the first release looks for them.
+    fn private_file(&self, name: &str) -> PathBuf {
+        let private = self.private_dir().join(name);
+        let exposed = self.dir.join(name);
+        let is_unmoved = !private.exists() && (exposed.exists() || self.exposed_ledger().exists());
+        if is_unmoved { exposed } else { private }
+    }
+}
