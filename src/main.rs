@@ -1,13 +1,13 @@
 //! hermesctl installs plugins into Hermes Agent and keeps them working.
 //!
-//! Imports point down this list, never up: cli, supervisor, apply, release, activation, service, control, state,
+//! Imports point down this list, never up: cli, supervisor, apply, release, health, service, control, state,
 //! package, spec, hermes, edit, logs, os, model.
 
-mod activation;
 mod apply;
 mod cli;
 mod control;
 mod edit;
+mod health;
 mod hermes;
 mod logs;
 mod model;

@@ -8,9 +8,11 @@ import atexit
 import contextlib
 import importlib
 import importlib.metadata
+import importlib.util
 import json
 import logging
 import os
+import signal
 import site
 import subprocess
 import sys
@@ -20,6 +22,7 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 FOLDER = Path(__file__).parent
@@ -29,6 +32,9 @@ SITE = STATE / "sites" / (GENERATION["site"] or "none")
 LIB = SITE / "lib"
 ENTRIES = {name: entry for plugin in GENERATION["plugins"].values() for name, entry in plugin["entries"].items()}
 ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
+IS_GATEWAY = "gateway" in sys.argv and not {"status", "stop", "install", "list"} & set(sys.argv)
+SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
+SHORTEST_SECRET = 4
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
 RUN_MODULE = (
@@ -40,6 +46,8 @@ RUN_MODULE = (
 _receipt: dict[str, Any] = {}
 _receipt_lock = threading.RLock()
 _availability: dict[str, bool] = {}
+_observers: list[Any] = []
+_written_sizes: dict[Path, int] = {}
 
 
 def add_site() -> None:
@@ -86,7 +94,7 @@ def _listen_to_logs() -> None:
         made = original(*args, **options)
         with contextlib.suppress(Exception):
             message = made.getMessage()
-            for text in (text for text in GENERATION["log_texts"] if text in message):
+            for text in (text for text in GENERATION["log_texts"] if text in message and _is_own_wording(made, text)):
                 with _receipt_lock:
                     if _receipt["logged"][-1:] != [text]:
                         _receipt["logged"] = [*(other for other in _receipt["logged"] if other != text), text]
@@ -94,6 +102,19 @@ def _listen_to_logs() -> None:
         return made
 
     logging.setLogRecordFactory(make_record)
+
+
+def _is_own_wording(made: logging.LogRecord, text: str) -> bool:
+    """False where the text may only be quoted, as when a chat message is logged."""
+    values = made.args.values() if isinstance(made.args, dict) else made.args or ()
+    is_quoted = any(text in str(value) for value in values if not isinstance(value, BaseException))
+    is_from_plugin = Path(made.pathname).is_relative_to(STATE / "sites")
+    if not is_quoted and (is_from_plugin or made.args):
+        return True
+    # Hermes's finished string, or a value inside a message, counts if the code that logs it spells the text out.
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    constants = (constant for frame in frames for constant in frame.f_code.co_consts)
+    return any(isinstance(constant, str) and text in constant for constant in constants)
 
 
 def find_register(name: str) -> Callable[[Any], object]:
@@ -133,7 +154,7 @@ def _provider_class(found: Any) -> Any:
 
 def exported(loader: Path, attribute: str) -> Any:
     name = loader.parent.name
-    if ENTRIES.get(name, {}).get("kind") != "memory":
+    if ENTRIES.get(name, {}).get("kind") != "memory" or name in LEFT_OUT:
         raise AttributeError(attribute)
     return getattr(_module(name, ".cli" if loader.stem == "cli" else ""), attribute)
 
@@ -141,12 +162,16 @@ def exported(loader: Path, attribute: str) -> Any:
 def register(name: str, context: Any) -> None:
     if name not in ENTRIES:
         raise RuntimeError(f"{name} was installed after this process started; restart it")
+    if name in LEFT_OUT:
+        return record(name, state="failed", error="the supervisor has left it out", is_left_out=True)
     kind = ENTRIES[name]["kind"]
     # Hermes makes a new memory provider for each conversation, and the proof stands meanwhile.
     if name not in _availability:
         record(name, state="loading")
     done = threading.Event()
     threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
+    if kind == "general":
+        _watch(name, context)
     hooks, platforms = _note_calls(context, "register_hook"), _note_calls(context, "register_platform")
     memories, models = _note_calls(context, "register_memory_provider"), _model_providers(kind)
     try:
@@ -184,6 +209,7 @@ def _note_calls(context: Any, method: str) -> list[object]:
             calls.append(args[0] if args else options.get("name"))
             return original(*args, **options)
 
+        noting.__wrapped__ = original  # type: ignore[attr-defined]
         setattr(context, method, noting)
     return calls
 
@@ -207,7 +233,7 @@ def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
             entry = _receipt["entries"][name]
             if entry["state"] == "loading" and entry.get("place") != place:
                 entry["place"] = place
-                _write(_receipt_path(), _receipt)
+                _write_receipt()
 
 
 def record(name: str | None = None, **outcome: object) -> None:
@@ -215,17 +241,115 @@ def record(name: str | None = None, **outcome: object) -> None:
     with _receipt_lock:
         if _receipt.get("author", {}).get("pid") != os.getpid():
             _receipt.update(_identity(), entries=_receipt.get("entries", {}), logged=[])
+            if name in ENTRIES and ENTRIES[name]["kind"] == "general":
+                _receipt["inherited_platforms"] = _platform_times()
             if not _receipt["is_gateway"]:
                 atexit.register(_receipt_path().unlink, missing_ok=True)
         if name:
             _receipt["entries"][name] = outcome
-        _write(_receipt_path(), _receipt)
+        _write_receipt()
+
+
+def _platform_times() -> dict[str, str] | None:
+    """Plugins load before any platform connects, so these entries in Hermes's state file are an earlier gateway's."""
+    try:
+        platforms = json.loads((Path(os.environ["HERMES_HOME"]) / "gateway_state.json").read_bytes())["platforms"]
+        return {name: str(entry["updated_at"]) for name, entry in platforms.items()}
+    except FileNotFoundError:
+        return {}
+    except Exception:
+        return None
+
+
+def _write_receipt() -> None:
+    """Errors may quote secrets, and an exported profile has the receipts in it."""
+    prose = ("error", "traceback", "detail", "reason", "fix", "last_error", "failure")
+    secrets: list[str] = []
+
+    def cleaned(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: cleaned(name, item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [cleaned(key, item) for item in value]
+        if isinstance(value, str) and key in prose:
+            secrets[:] = secrets or _secrets()
+            for secret in secrets:
+                value = value.replace(secret, "[redacted]")
+        return value
+
+    _write(_receipt_path(), cleaned("", _receipt))
+
+
+def _secrets() -> list[str]:
+    """Each known secret as it is, and as Python and JSON would quote it. The longest come first."""
+    values = [value for name, value in list(os.environ.items()) if name.upper().endswith(SECRET_ENDINGS)]
+    for folder in (STATE / ".env" / "package.json", STATE):
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            values += json.loads((folder / "secrets.json").read_bytes())["secrets"].values()
+    forms = {form for it in values for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1]) if len(it) >= SHORTEST_SECRET}
+    return sorted(forms, key=len, reverse=True)
+
+
+def _watch(name: str, context: Any) -> None:
+    """A fault in the observer costs what it would have shown, and never a plugin."""
+    with contextlib.suppress(Exception):
+        # A gateway that serves several profiles is observed only for its own.
+        home = Path(os.environ.get("HERMES_HOME") or importlib.import_module("hermes_constants").get_hermes_home())
+        if IS_GATEWAY and home.resolve() == STATE.parent.resolve():
+            _observer().watch(name, context)
+
+
+def _observer() -> Any:
+    with _receipt_lock:
+        if not _observers:
+            spec = importlib.util.spec_from_file_location(f"{__name__}_observer", FOLDER / "observer" / "__init__.py")
+            assert spec and spec.loader
+            sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            _observers.append(module.Observer(STATE, ENTRIES, _publish))
+        return _observers[0]
+
+
+def _publish(observed: dict[str, Any]) -> None:
+    """Also puts back a receipt that someone has deleted or damaged."""
+    with _receipt_lock:
+        is_intact = False
+        with contextlib.suppress(OSError):
+            is_intact = _receipt_path().stat().st_size == _written_sizes.get(_receipt_path())
+        if _receipt.get("observed") != observed or not is_intact:
+            _receipt["observed"] = observed
+            _write_receipt()
+
+
+def _note_stop_signals() -> None:
+    """Hermes's files do not tell a stop from outside from a crash. Its own handler still runs as before."""
+    previous = signal.getsignal(signal.SIGTERM)
+    if not callable(previous):
+        return
+
+    def note(number: int, frame: FrameType | None) -> None:
+        with contextlib.suppress(Exception):
+            markers = (".gateway-planned-stop.json", ".gateway-takeover.json")
+            is_planned = any((STATE.parent / marker).exists() for marker in markers)
+            if _receipt["author"]["pid"] == os.getpid():
+                noted = {"schema": 1, "author": _receipt["author"], "is_planned": is_planned}
+                _write(STATE / "run" / "signal.json", noted)
+        previous(number, frame)
+
+    signal.signal(signal.SIGTERM, note)
+    signal.siginterrupt(signal.SIGTERM, False)
 
 
 def start() -> None:
     """Hermes looks for providers only on demand, so our hook asks for them, in Hermes's own way."""
     record()
     beat()
+    try:
+        _observer().start()
+    except Exception as error:
+        _publish({"is_started": True, "survey": {"agent": [], "plugins": {}, "failure": describe(error)}})
+    with contextlib.suppress(Exception):
+        _note_stop_signals()
     for name, entry in ENTRIES.items():
         if entry["kind"] != "general":
             threading.Thread(target=_look_up, args=(name,), daemon=True).start()
@@ -257,7 +381,8 @@ def _note_availability(name: str, provider: Any) -> bool:
 def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
     path = STATE / "run" / "heartbeat.json"
-    if not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, "at": time.time()}):
+    times = {"at": time.time(), "uptime": _uptime()}
+    if not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, **times}):
         # An old beat would get a healthy gateway killed as frozen.
         with contextlib.suppress(OSError):
             path.unlink()
@@ -265,6 +390,17 @@ def beat(count: int = 0) -> None:
     with contextlib.suppress(OSError, ValueError, LookupError):
         seconds = json.loads((STATE / "remembered.json").read_bytes())["heartbeat_seconds"] or seconds
     asyncio.get_running_loop().call_later(seconds, beat, count + 1)
+
+
+def _uptime() -> float:
+    """A clock that every process on this machine shares, and that nobody can set."""
+    if sys.platform == "win32":
+        import ctypes
+
+        ticks = ctypes.WinDLL("kernel32").GetTickCount64
+        ticks.restype = ctypes.c_uint64
+        return float(ticks() / 1000)
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 def _receipt_path() -> Path:
@@ -283,8 +419,8 @@ def _identity() -> dict[str, Any]:
         boot = int(Path("/proc/sys/kernel/random/boot_id").read_bytes()[:8], 16)
     return {
         "schema": 1,
-        "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time()},
-        "is_gateway": "gateway" in sys.argv and not {"status", "stop", "install", "list"} & set(sys.argv),
+        "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time(), "uptime": _uptime()},
+        "is_gateway": IS_GATEWAY,
         "generation": FOLDER.name,
         "abi": ABI,
         "packages": packages,
@@ -298,7 +434,28 @@ def _write(path: Path, content: dict[str, Any]) -> bool:
         if FOLDER.is_dir():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
+            _written_sizes[path] = file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
         partial.replace(path)
         return True
     return False
+
+
+def _left_out() -> set[str]:
+    """The entry points that the supervisor keeps out of the gateway, since they may be what ends it."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        labels = json.loads((STATE / "stability.json").read_bytes())["left_out"] if IS_GATEWAY else []
+        return {name for label in labels for name in GENERATION["plugins"].get(label, {}).get("entries", {})}
+    return set()
+
+
+LEFT_OUT = _left_out()
+
+
+def _unlock_after_fork() -> None:
+    """The thread that may have held the lock does not exist in the child."""
+    global _receipt_lock
+    _receipt_lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -3,12 +3,13 @@
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::prove::Launch;
 use super::{Options, Workspace};
 use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
+use crate::health::{Author, Receipt};
 use crate::hermes::{Home, gateway};
 use crate::model::{Period, problem};
 use crate::os::{ProcessId, Stamp, command, wait_for};
@@ -16,6 +17,11 @@ use crate::service::autostart::{Autostart, Registration};
 use crate::service::{self, Ownership, Verb};
 
 const SERVICE_START_LIMIT: Duration = Duration::from_secs(15);
+
+/// The supervisor that started an automatic apply is gone, and such an apply starts none.
+#[derive(Debug, thiserror::Error)]
+#[error("the supervisor has ended")]
+pub struct NoSupervisor;
 
 impl Workspace<'_> {
     pub fn autostart(&self) -> Autostart<'_> {
@@ -80,7 +86,7 @@ impl Workspace<'_> {
     /// Sees to autostart, and then to a supervisor. Only a person's own command changes either.
     pub(super) fn supervise(&self, options: &Options) -> Result<SupervisorRecord> {
         if options.is_automatic {
-            return SupervisorRecord::live(&self.state).context("the supervisor has ended");
+            return Ok(SupervisorRecord::live(&self.state).ok_or(NoSupervisor)?);
         }
         self.sync_autostart()?;
         self.ensure_supervisor()
@@ -115,7 +121,7 @@ impl Workspace<'_> {
             return Ok(record);
         }
         if self.is_trial {
-            bail!("the supervisor has ended");
+            bail!(NoSupervisor);
         }
         if let Some(service) = Registration::load(&self.state).and_then(|registration| registration.service) {
             // A manager that still counts the last supervisor as running ignores the first request.
@@ -138,12 +144,14 @@ impl Workspace<'_> {
         let old = gateway::find(&self.home);
         let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
         let at = Timestamp::now();
+        let earlier: Vec<Author> = Receipt::all(&self.state).into_iter().map(|(_, receipt)| receipt.author).collect();
+        let launch = |number| Launch { supervisor: before.process, number, earlier: earlier.clone(), at };
         control::send(&self.state, before.process, Request::Restart { takeover })?;
         let limit = gateway::stop_allowance(&self.home) + Duration::from_secs(30);
         let answer = wait_for(limit, || match SupervisorRecord::live(&self.state) {
             Some(now) if now.process != before.process => Some(Err("the supervisor was replaced")),
             Some(now) if now.launches > before.launches => {
-                old.is_none_or(|old| !old.is_alive()).then_some(Ok(Launch { at, number: now.launches }))
+                old.is_none_or(|old| !old.is_alive()).then(|| Ok(launch(now.launches)))
             }
             Some(SupervisorRecord { idle: Some(Idle::Resting), .. }) | None => Some(Err("the supervisor ended")),
             Some(_) => None,
@@ -155,6 +163,13 @@ impl Workspace<'_> {
 
     /// Stops the supervisor and the gateway that is its to stop. False if neither was running.
     pub fn stop_ours(&self) -> Result<bool> {
+        if let Some(record) = SupervisorRecord::last(&self.state).filter(|record| !record.process.is_alive()) {
+            record
+                .child
+                .filter(|child| !child.is_alive())
+                .into_iter()
+                .for_each(|it| gateway::sweep_helpers(&self.home, it));
+        }
         let owner = gateway::find(&self.home).map(|process| service::ownership(&self.env, &self.home, process));
         if SupervisorRecord::live(&self.state).is_none()
             && matches!(owner, Some(Ownership::Ours | Ownership::Manual { displaced: true }))

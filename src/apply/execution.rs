@@ -1,17 +1,20 @@
-//! Runs a plan's steps, restarts and proves, and goes back if the result is worse.
+//! Runs a plan's steps, restarts and proves, and then does as the decision says: commit, go back, or wait.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::prove::{Proof, Required, Verdict, plugin_failure};
+use super::activate::NoSupervisor;
+use super::decision::{Aftermath, Decision, Interruption, Situation, Verdict, after_going_back, decide};
+use super::prove::{Proof, interruption};
 use super::sharing::ensure_no_clash;
-use super::{Failure, GatewayAction, Journal, Options, Proposal, Reach, Workspace};
-use crate::activation::Health;
+use super::{GatewayAction, Journal, Options, Proposal, Reach, Workspace, first_baseline};
 use crate::control::{self, Lease, Request, SupervisorRecord};
 use crate::edit::text;
-use crate::model::{GatewayState, PluginStatus, Sha256, Tier, problem};
+use crate::health::{Baseline, Change, Failure, Probation, Problem, regressions};
+use crate::hermes::startup::HermesBroken;
+use crate::model::{PartId, PartKind, Sha256, Tier, is_caused_by};
 use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
@@ -26,77 +29,114 @@ pub struct Execution<'a> {
     pub remembered: &'a Remembered,
 }
 
-type Ended = (Outcome, Option<Failure>);
+pub struct Ended {
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
+    /// What the result was compared with, if it is in place.
+    pub compared: Option<(Baseline, Change)>,
+}
 
-impl Execution<'_> {
+/// One start of a generation, and its proof.
+struct Attempt<'a> {
+    generation: &'a Generation,
+    action: GatewayAction,
+    takeover: bool,
+    baseline: Baseline,
+    change: Change,
+    limit: Duration,
+    asks: bool,
+    /// The change is being put back, since its failure showed without it too.
+    is_reinstating: bool,
+}
+
+impl Ended {
+    pub fn with(outcome: Outcome, failure: Option<Failure>) -> Self {
+        Self { outcome, failure, compared: None }
+    }
+}
+
+impl<'a> Execution<'a> {
     pub fn run(&self) -> Result<Ended> {
-        let Self { workspace, proposal: proposal @ Proposal { generation, observed, .. }, options, .. } = self;
-        let (base, _lease) = (&observed.base, Lease::take(&workspace.state)?);
-        let fresh = || Journal {
-            base: base.id.clone(),
-            standing: standing(&observed.health),
-            staged: Vec::new(),
-            running: Vec::new(),
+        let Self { workspace, proposal, options, .. } = *self;
+        let Proposal { generation, observed, .. } = proposal;
+        let _lease = Lease::take(&workspace.state)?;
+        let mut journal = match Journal::load(&workspace.state)? {
+            Some(staged) => staged,
+            None => Journal::new(&observed.base, first_baseline::read(workspace, proposal, options)?),
         };
-        let mut journal = Journal::load(&workspace.state)?.unwrap_or_else(fresh);
-        let stages = options.reach == Reach::Stage && base.id != generation.id;
+        let stages = options.reach == Reach::Stage && observed.base.id != generation.id;
+        let attempt = self.first_attempt(&journal);
         let written = self.write(&mut journal).and_then(|()| if stages { journal.stage(workspace) } else { Ok(()) });
-        let verdict = match written {
+        match written {
             // A staged generation whose steps fail has failed as a whole.
-            Err(error) if observed.is_staged && !proposal.has_writes() => Verdict::Worse(Failure::from(&error)),
-            Err(error) => {
-                return match journal.undo_running(workspace) {
-                    Ok(()) => Err(error),
-                    Err(undoing) => Ok(stranded(Failure::from(&error), &undoing)),
-                };
+            Err(error) if observed.is_staged && !proposal.has_writes() => {
+                self.conclude(&mut journal, &attempt, Verdict::Worse(Failure::from(&error)))
             }
-            Ok(()) if stages => return Ok((Outcome::Staged, None)),
-            Ok(()) if !options.touches_gateway() => return journal.commit(workspace).map(|()| (Outcome::Staged, None)),
-            Ok(()) => match self.fault_on_disk(&journal) {
-                Some(failure) => {
-                    return Ok(self.go_back(
-                        &mut journal,
-                        failure,
-                        observed.health.gateway.is_none() || observed.is_staged,
-                    ));
-                }
-                None => {
-                    self.activate(generation, &journal, &proposal.plan.gateway, self.replaces_gateway, options.timeout)
-                }
+            Err(error) => match journal.undo_running(workspace) {
+                Ok(()) => Err(error),
+                Err(undoing) => Ok(stranded(Failure::from(&error), Failure::from(&undoing))),
             },
-        };
-        let ended = match verdict {
-            // That is no fault of the new generation's.
-            Verdict::Worse(_) if SupervisorRecord::last(&workspace.state).is_some_and(|record| record.is_quitting) => {
-                let stopped =
-                    problem("the supervisor was stopped before the proof", "`hermesctl start` proves it, or goes back");
-                return journal.stage(workspace).map(|()| (Outcome::LeftInPlace, Some(Failure::from(&stopped))));
+            Ok(()) if stages => Ok(Ended::with(Outcome::Staged, None)),
+            Ok(()) if !options.touches_gateway() => {
+                journal.commit(workspace).map(|()| Ended::with(Outcome::Staged, None))
             }
-            Verdict::Worse(failure) if base.id != generation.id || self.replaces_gateway || self.has_moved() => {
-                return Ok(self.go_back(&mut journal, failure, true));
-            }
-            Verdict::Lacking(failure) | Verdict::Worse(failure) => (Outcome::LeftInPlace, Some(failure)),
-            Verdict::Healthy if options.reach == Reach::Prove => (Outcome::Proven, None),
-            Verdict::Healthy => (Outcome::Unverified, None),
-        };
-        journal.commit(workspace).map(|()| ended)
+            Ok(()) => match self.fault_on_disk(&attempt) {
+                Some(failure) => {
+                    let restarts = observed.health.gateway.is_none() || observed.is_staged;
+                    self.go_back(&mut journal, &attempt, failure, restarts)
+                }
+                None => self.conclude(&mut journal, &attempt, self.activate(&attempt)),
+            },
+        }
     }
 
     /// Stages, and has the supervisor do the rest.
     pub fn hand_over(&self) -> Result<Ended> {
-        let (state, takeover) = (&self.workspace.state, self.replaces_gateway);
+        let state = &self.workspace.state;
+        let takeover = self.replaces_gateway;
         let supervisor = self.workspace.supervise(self.options)?;
         let staged = Execution { options: &Options { reach: Reach::Stage, ..self.options.clone() }, ..*self }.run()?;
+        if staged.outcome != Outcome::Staged {
+            return Ok(staged);
+        }
         let request =
             if state.journal().exists() { Request::Settle { takeover } } else { Request::Restart { takeover } };
-        match staged.0 {
-            Outcome::Staged => control::send(state, supervisor.process, request).map(|()| (Outcome::HandedOver, None)),
-            _ => Ok(staged),
+        control::send(state, supervisor.process, request)?;
+        Ok(Ended::with(Outcome::HandedOver, None))
+    }
+
+    fn first_attempt(&self, journal: &Journal) -> Attempt<'a> {
+        let Proposal { generation, observed, plan, host, is_return, .. } = self.proposal;
+        let base = &observed.base;
+        let plugins = generation.content.plugins.iter();
+        let changed = plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin));
+        let change = Change {
+            changed: changed.map(|(label, _)| label.clone()).collect(),
+            excused: plan.excused.clone(),
+            only_faults: *is_return || base.host_change(host).is_some(),
+        };
+        let wants_turn = self.workspace.state.remembered().is_ok_and(|it| it.proof.ask);
+        let asks = wants_turn && base.id != generation.id && !is_return;
+        let mut baseline = journal.baseline();
+        // No turn is spent on the baseline. If this one fails, the earlier generation gets to show how it does.
+        if asks && baseline.agent.contains(&PartId::only(PartKind::Model)) {
+            baseline.agent.insert(PartId::only(PartKind::Turn));
+        }
+        Attempt {
+            generation,
+            action: plan.gateway.clone(),
+            takeover: self.replaces_gateway,
+            baseline,
+            change,
+            limit: self.options.timeout,
+            asks,
+            is_reinstating: false,
         }
     }
 
     fn write(&self, journal: &mut Journal) -> Result<()> {
-        let (Workspace { env, home, .. }, Proposal { generation, vault, plan, .. }) = (self.workspace, self.proposal);
+        let Workspace { env, home, .. } = self.workspace;
+        let Proposal { generation, vault, plan, .. } = self.proposal;
         let shared = generation.content.reaches_outside_home().then(|| Neighbours::join(env, home)).transpose()?;
         if shared.is_some() {
             ensure_no_clash(&generation.content, vault, &Neighbours::of(env, home)?)?;
@@ -104,93 +144,222 @@ impl Execution<'_> {
         journal.execute(self.workspace, &plan.steps)
     }
 
+    fn conclude(&self, journal: &mut Journal, attempt: &Attempt, verdict: Verdict) -> Result<Ended> {
+        let is_new = self.proposal.observed.base.id != attempt.generation.id;
+        let situation = Situation {
+            has_way_back: is_new || self.replaces_gateway || self.has_moved(),
+            is_proving: self.options.reach == Reach::Prove,
+        };
+        match decide(verdict, situation) {
+            Decision::Commit(outcome, failure) => {
+                self.commit(journal, attempt)?;
+                Ok(Ended { outcome, failure, compared: Some((attempt.baseline.clone(), attempt.change.clone())) })
+            }
+            Decision::GoBack(failure) => self.go_back(journal, attempt, failure, true),
+            Decision::LeaveStaged { failure, resumes } => {
+                journal.is_unfinished = resumes;
+                journal.stage(self.workspace)?;
+                Ok(Ended::with(Outcome::LeftInPlace, Some(failure)))
+            }
+        }
+    }
+
+    /// The probation begins before the commit, so that no kill can leave a new generation unwatched.
+    fn commit(&self, journal: &mut Journal, attempt: &Attempt) -> Result<()> {
+        let Workspace { state, home, .. } = self.workspace;
+        let Proposal { generation, observed, .. } = self.proposal;
+        let is_new = observed.base.id != generation.id;
+        let can_go_back = self.options.reach == Reach::Prove && !attempt.change.only_faults;
+        if is_new && can_go_back && !state.settings().probation.0.is_zero() {
+            let probation = Probation {
+                id: getrandom::u32()?.into(),
+                generation: generation.id.clone(),
+                base: observed.base.id.clone(),
+                baseline: attempt.baseline.clone(),
+                change: attempt.change.clone(),
+                settings: Probation::settings_of(home),
+            };
+            probation.begin(state)?;
+        } else if is_new && !self.proposal.is_return {
+            Probation::end(state, &generation.id)?;
+        }
+        journal.commit(self.workspace)
+    }
+
     /// Whether this command gave the gateway another Hermes or other variables.
     fn has_moved(&self) -> bool {
-        let (before, now) = (self.remembered, self.workspace.state.remembered().unwrap_or_default());
+        let before = self.remembered;
+        let now = self.workspace.state.remembered().unwrap_or_default();
         self.proposal.observed.health.is_ok()
             && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
     }
 
     /// What shows without a restart should cost no downtime.
-    fn fault_on_disk(&self, journal: &Journal) -> Option<Failure> {
-        let Proposal { generation, observed, .. } = self.proposal;
-        let host = self
-            .workspace
-            .host()
-            .ok()
-            .filter(|_| self.options.reach == Reach::Prove && generation.id != observed.base.id)?;
-        let (health, required) =
-            (self.workspace.subject(&host, generation).assess(), self.required(generation, journal));
-        let mut failing = health.plugins.iter().filter(|(_, it)| it.status.tier < Some(Tier::Enabled));
-        failing.find(|(label, _)| required.contains_key(*label)).map(|(label, _)| plugin_failure(label, &health))
+    fn fault_on_disk(&self, attempt: &Attempt) -> Option<Failure> {
+        if self.options.reach != Reach::Prove || attempt.generation.id == self.proposal.observed.base.id {
+            return None;
+        }
+        let host = self.workspace.host().ok()?;
+        let mut health = self.workspace.subject(&host, attempt.generation).assess();
+        health.plugins.retain(|_, plugin| plugin.status.tier < Some(Tier::Enabled));
+        health.agent.clear();
+        regressions(&attempt.baseline, &health, &attempt.change)
+            .into_iter()
+            .next()
+            .map(|Problem { failure, .. }| failure)
     }
 
-    fn go_back(&self, journal: &mut Journal, failure: Failure, restarts: bool) -> Ended {
-        let (workspace, Proposal { generation, observed, .. }) = (self.workspace, self.proposal);
-        let (base, reason) = (&observed.base, workspace.report.redact(&failure.message));
+    fn go_back(&self, journal: &mut Journal, attempt: &Attempt, failure: Failure, restarts: bool) -> Result<Ended> {
+        let state = &self.workspace.state;
+        let base = &self.proposal.observed.base;
+        let steps = journal.steps();
+        let holds_before = History::load(state).map(|history| history.holds);
+        let remembered = state.remembered();
         // The holds are written first, so that a crash during the undo does not lead to a retry.
-        let retry_from = failure.may_pass.then(Timestamp::now);
-        let held = History::update(&workspace.state, |history| history.hold(generation, base, &reason, retry_from));
-        let restore = |now: &mut Remembered| {
-            if self.remembered.launcher.is_some() {
-                (now.launcher, now.variables) = (self.remembered.launcher.clone(), self.remembered.variables.clone());
-            }
-        };
-        let action = if restarts { GatewayAction::Restart("to go back".into()) } else { GatewayAction::Keep };
-        if let Err(undoing) = journal
-            .undo_all(workspace)
-            .and(held)
-            .and_then(|()| note_file(workspace))
-            .and_then(|()| workspace.state.remember(restore))
-        {
-            return stranded(failure, &undoing);
+        let held = self.hold(&failure.message, failure.is_transient);
+        let undone = journal.undo_all(self.workspace).and(held).and_then(|()| note_file(self.workspace));
+        if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
+            return Ok(stranded(failure, Failure::from(&undoing)));
         }
-        match self.activate(base, journal, &action, false, self.options.timeout.max(MIN_WAY_BACK)) {
-            Verdict::Healthy | Verdict::Lacking(_) => (Outcome::RolledBack, Some(failure)),
-            // An outage that sank the new generation spoils the old one's last tier too.
-            Verdict::Worse(second) if second.may_pass => (Outcome::RolledBack, Some(failure)),
-            Verdict::Worse(second) => {
-                let what = format!("the files of generation {} are back, but {}", base.id.short(), second.message);
-                stranded(failure, &problem(what, second.hint.unwrap_or("see `hermesctl doctor`".into())))
+        let control = Attempt {
+            generation: base,
+            action: if restarts { GatewayAction::Restart("to go back".into()) } else { GatewayAction::Keep },
+            takeover: false,
+            baseline: attempt.baseline.clone(),
+            change: Change { changed: Default::default(), ..attempt.change.clone() },
+            limit: self.options.timeout.max(MIN_WAY_BACK),
+            asks: failure.is_about_turn(),
+            is_reinstating: false,
+        };
+        let back_but = |second: Failure| Failure {
+            message: format!("the files of generation {} are back, but {}", base.id.short(), second.message),
+            ..second
+        };
+        match after_going_back(&failure, self.activate(&control)) {
+            Aftermath::Reinstate if !attempt.is_reinstating => {
+                let holds = holds_before?;
+                History::update(state, |history| history.holds = holds)?;
+                self.use_launcher_of(&remembered?)?;
+                journal.reopen(self.workspace, &steps, self.current_baseline(base)?)?;
+                self.reinstate(journal, attempt)
             }
+            Aftermath::RolledBack | Aftermath::Reinstate => Ok(Ended::with(Outcome::RolledBack, Some(failure))),
+            Aftermath::NothingStarts(second) => {
+                self.hold(
+                    &format!("not proven, since no gateway starts with it or without it: {}", second.symptom),
+                    true,
+                )?;
+                Ok(stranded(failure, back_but(second)))
+            }
+            Aftermath::Stranded(second) => Ok(stranded(failure, back_but(second))),
         }
     }
 
-    fn activate(
-        &self,
-        generation: &Generation,
-        journal: &Journal,
-        action: &GatewayAction,
-        takeover: bool,
-        limit: Duration,
-    ) -> Verdict {
+    /// Proves the change again, against how the earlier generation has just done.
+    fn reinstate(&self, journal: &mut Journal, first: &Attempt) -> Result<Ended> {
+        self.workspace.report.say("The same failure shows without the change, so the change is put back");
+        let attempt = Attempt {
+            action: GatewayAction::Restart("to put the change back".into()),
+            baseline: journal.baseline(),
+            change: first.change.clone(),
+            is_reinstating: true,
+            ..*first
+        };
+        let verdict = match self.activate(&attempt) {
+            Verdict::Lacking(failure) => {
+                let message = format!("{}\nIt fails without this change too, so no plugin is blamed.", failure.message);
+                Verdict::Lacking(Failure { message, ..failure })
+            }
+            other => other,
+        };
+        self.conclude(journal, &attempt, verdict)
+    }
+
+    fn current_baseline(&self, generation: &Generation) -> Result<Baseline> {
+        let host = self.workspace.remembered_host()?;
+        Ok(Baseline::of(&generation.id, &self.workspace.subject(&host, generation).assess()))
+    }
+
+    fn hold(&self, reason: &str, is_transient: bool) -> Result<()> {
+        let Proposal { generation, observed, .. } = self.proposal;
+        let reason = self.workspace.report.redact(reason);
+        let retry_from = is_transient.then(Timestamp::now);
+        History::update(&self.workspace.state, |history| history.hold(generation, &observed.base, &reason, retry_from))
+    }
+
+    /// Gives the gateway the Hermes and the variables that `remembered` has.
+    fn use_launcher_of(&self, remembered: &Remembered) -> Result<()> {
+        self.workspace.state.remember(|now| {
+            if remembered.launcher.is_some() {
+                now.launcher.clone_from(&remembered.launcher);
+                now.variables.clone_from(&remembered.variables);
+            }
+        })
+    }
+
+    fn activate(&self, attempt: &Attempt) -> Verdict {
+        let mut verdict = self.start_and_prove(attempt);
+        // A person's command can start another supervisor, and go on.
+        if verdict == Verdict::Void(Interruption::SupervisorDied) && !self.options.is_automatic {
+            verdict = self.start_and_prove(attempt);
+        }
+        match &verdict {
+            Verdict::Worse(failure) if !failure.is_transient => {
+                self.broken_hermes(attempt).map_or(verdict, Verdict::Void)
+            }
+            _ => verdict,
+        }
+    }
+
+    /// Asked after a failure, since a plugin that imports a broken part of Hermes fails too.
+    fn broken_hermes(&self, attempt: &Attempt) -> Option<Interruption> {
+        let host = self.workspace.remembered_host().ok()?;
+        let error = self.workspace.subject(&host, attempt.generation).ensure_hermes_starts().err()?;
+        is_caused_by::<HermesBroken>(&error).then(|| Interruption::HermesBroken(Failure::from(&error)))
+    }
+
+    fn start_and_prove(&self, attempt: &Attempt) -> Verdict {
         let Self { workspace, options, .. } = *self;
-        let attempt = || {
+        let mut supervisor = None;
+        let mut run = || {
             let launch = match &workspace.server {
-                _ if *action == GatewayAction::Keep => workspace.keep_supervised(options).map(|()| None)?,
-                Some(server) => workspace.restart_shared(server, takeover, limit).map(|()| None)?,
-                None => Some(workspace.relaunch(&workspace.supervise(options)?, takeover)?),
+                _ if attempt.action == GatewayAction::Keep => workspace.keep_supervised(options).map(|()| None)?,
+                Some(server) => workspace.restart_shared(server, attempt.takeover, attempt.limit).map(|()| None)?,
+                None => {
+                    let record = supervisor.insert(workspace.supervise(options)?);
+                    if options.forgives {
+                        control::send(&workspace.state, record.process, Request::Forgive)?;
+                    }
+                    Some(workspace.relaunch(record, attempt.takeover)?)
+                }
             };
             if options.reach != Reach::Prove {
                 return Ok(Verdict::Healthy);
             }
             // Moving a package aside, or back, has changed the host.
-            let (host, required) = (workspace.remembered_host()?, self.required(generation, journal));
-            Ok(Proof { workspace, subject: workspace.subject(&host, generation), launch, required: &required, limit }
-                .wait())
+            let host = workspace.remembered_host()?;
+            let proof = Proof {
+                workspace,
+                subject: workspace.subject(&host, attempt.generation),
+                launch,
+                baseline: &attempt.baseline,
+                change: &attempt.change,
+                limit: attempt.limit,
+                asks: attempt.asks,
+                is_patient: !attempt.is_reinstating,
+            };
+            Ok(proof.wait())
         };
-        attempt().unwrap_or_else(|error: anyhow::Error| Verdict::Worse(Failure::from(&error)))
-    }
-
-    /// A plugin must keep its standing. One that is changed, or whose standing is not known, must at least load.
-    fn required(&self, generation: &Generation, journal: &Journal) -> Required {
-        let Proposal { observed, plan, .. } = self.proposal;
-        let tier = |(label, plugin): (&String, _)| {
-            let is_unknown = journal.standing.is_none() || observed.base.content.plugins.get(label) != Some(plugin);
-            let kept = journal.standing.as_ref().and_then(|standing| standing.get(label).copied());
-            Some((label.clone(), kept.or((is_unknown && !plan.excused.contains(label)).then_some(Tier::Loaded))?))
-        };
-        generation.content.plugins.iter().filter_map(tier).collect()
+        run().unwrap_or_else(|error: anyhow::Error| {
+            let last = SupervisorRecord::last(&workspace.state);
+            let interruption = match supervisor.map(|record| record.process) {
+                Some(asked) => interruption(asked, last.filter(|record| record.process == asked).as_ref()),
+                None if !is_caused_by::<NoSupervisor>(&error) => None,
+                None if last.is_some_and(|record| record.is_quitting) => Some(Interruption::Stopped("the supervisor")),
+                None => Some(Interruption::SupervisorDied),
+            };
+            interruption.map_or_else(|| Verdict::Worse(Failure::from(&error)), Verdict::Void)
+        })
     }
 }
 
@@ -200,29 +369,9 @@ pub fn note_file(workspace: &Workspace) -> Result<()> {
     History::update(&workspace.state, |history| history.file_when_held = Some(Sha256::of(text)))
 }
 
-/// What each plugin has to keep up: all its checks if it is healthy, or else `loaded` if it is that.
-fn standing(health: &Health) -> Option<Required> {
-    let tier = |status: &PluginStatus| {
-        if status.healthy && status.tier >= Some(Tier::Loaded) {
-            Some(Tier::Live)
-        } else {
-            status.tier.filter(|tier| *tier >= Tier::Loaded)
-        }
-    };
-    let tiers = health.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), tier(&plugin.status)?)));
-    (health.state == GatewayState::Running && health.is_ready).then(|| tiers.collect())
-}
-
-fn stranded(first: Failure, second: &anyhow::Error) -> Ended {
-    let second = Failure::from(second);
+fn stranded(first: Failure, second: Failure) -> Ended {
+    let message = format!("{}\nGoing back failed too: {}", first.message, second.message);
     let hint =
-        second.hint.or(Some("remove the cause, then run `hermesctl apply`, which first finishes going back".into()));
-    (
-        Outcome::RollbackFailed,
-        Some(Failure {
-            message: format!("{}\nGoing back failed too: {}", first.message, second.message),
-            hint,
-            may_pass: false,
-        }),
-    )
+        second.hint.unwrap_or("remove the cause, then run `hermesctl apply`, which first finishes going back".into());
+    Ended::with(Outcome::RollbackFailed, Some(Failure::new(message, hint)))
 }

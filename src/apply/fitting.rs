@@ -75,8 +75,15 @@ impl Fitter<'_> {
         let fetcher = workspace.fetcher(request.offline, logins(workspace, file));
         let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
         let (home, scope) = (&workspace.home, well_known(workspace, host));
-        let composer =
-            Composer { home, host, selection: &origin.selection, scope, payloads, content: Content::default() };
+        let composer = Composer {
+            home,
+            host,
+            selection: &origin.selection,
+            scope,
+            payloads,
+            content: Content::default(),
+            owners: &mut origin.owners,
+        };
         let content;
         (content, origin.wheel_texts) = composer.compose(some)?;
         Ok((content, origin))
@@ -130,7 +137,7 @@ impl Fitter<'_> {
         }
         let selected_from = if lock == text { before } else { inputs(&lock) };
         let host = (*all != Wanted::default()).then(|| host.mark());
-        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, wheel_texts: BTreeMap::new(), host, unfit })
+        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, host, unfit, ..Origin::default() })
     }
 
     /// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.

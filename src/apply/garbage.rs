@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Workspace;
-use crate::activation::Receipt;
 use crate::edit::atomic;
+use crate::health::{Probation, Receipt};
 use crate::os::files;
 use crate::package::site;
 use crate::state::{Generation, History, Vault};
 
-/// Keeps the current generation, the last proven ones, and any that a live process has loaded.
+/// Keeps the current generation, the last proven ones, those that a probation may go back to, and any that a live process has loaded.
 pub fn collect(workspace: &Workspace) -> Result<()> {
     let state = &workspace.state;
     // Undoing a journal may pass through every generation that was staged.
@@ -21,13 +21,16 @@ pub fn collect(workspace: &Workspace) -> Result<()> {
     }
     let mut ids: BTreeSet<_> = History::load(state)?.proven.into_iter().collect();
     ids.insert(Generation::current_id(state)?);
+    ids.extend(Probation::all(state)?.into_iter().map(|probation| probation.base));
+    Receipt::ensure_all_readable(state)?;
     ids.extend(Receipt::sweep(state).into_iter().map(|receipt| receipt.generation));
     let stored = ids.iter().filter(|id| state.generation(id).exists());
     let kept: Vec<Generation> = stored.map(|id| Generation::load(state, id)).collect::<Result<_>>()?;
     let in_use: BTreeSet<_> =
         kept.iter().flat_map(|it| it.site(state).into_iter().chain([state.generation(&it.id)])).collect();
     for folder in [state.generations(), state.sites()].iter().flat_map(|parent| files::children(parent)) {
-        if !in_use.contains(&folder) {
+        // File managers leave files of their own there.
+        if !in_use.contains(&folder) && folder.is_dir() {
             keep_strays(workspace, &folder)?;
             fs_err::remove_dir_all(folder)?;
         }

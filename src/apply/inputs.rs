@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::wanted::Reader;
 use crate::edit::{Document, select};
 use crate::hermes::ENV_FILE;
+use crate::hermes::kinds::is_variable_name;
 use crate::model::{Secret, problem, suggest};
 use crate::os::files;
 use crate::spec::manifest::template::{Scope, as_text};
@@ -45,12 +46,15 @@ pub fn unknown_input(label: &str, name: &str, known: &BTreeMap<String, Input>) -
 
 impl Reader<'_> {
     pub(super) fn inputs(&mut self, label: &str, manifest: Option<&Manifest>, base: &Scope) -> Result<Inputs> {
-        let (declared, none) = (&self.file.spec.plugins[label].inputs, BTreeMap::new());
+        let declared = &self.file.spec.plugins[label].inputs;
+        let none = BTreeMap::new();
         let known = manifest.map_or(&none, |manifest| &manifest.inputs);
-        if let Some(name) = declared.keys().find(|name| !known.contains_key(*name)) {
+        let may_be_known = |name: &String| known.contains_key(name) || (manifest.is_none() && is_variable_name(name));
+        if let Some(name) = declared.keys().find(|name| !may_be_known(name)) {
             return Err(unknown_input(label, name, known));
         }
-        let (Some(manifest), mut inputs) = (manifest, Inputs::new()) else { return Ok(Inputs::new()) };
+        let Some(manifest) = manifest else { return self.variables(label) };
+        let mut inputs = Inputs::new();
         let stored = || known.iter().filter(|(_, input)| !input.verifies);
         let unusable = |name: &str| format!("the input `{name}` of {label} cannot be used");
         for (name, input) in stored() {
@@ -101,9 +105,7 @@ impl Reader<'_> {
             Some(ValueSpec::Literal(value)) => Some(value.clone()),
             _ => {
                 Document::peek(&self.workspace.home.dir.join(ENV_FILE))[name].as_str().filter(|it| !it.is_empty()).and(
-                    crate::activation::gateway_env(&self.workspace.env, &self.workspace.home)
-                        .get(name)
-                        .map(str::to_owned),
+                    crate::health::gateway_env(&self.workspace.env, &self.workspace.home).get(name).map(str::to_owned),
                 )
             }
         };
@@ -135,12 +137,14 @@ impl Reader<'_> {
             !value.is_null() && *value != "" && *value != false && value.as_array().is_none_or(|it| !it.is_empty())
         };
         let was_ours = self.earlier.plugins.get(label).is_some_and(|plugin| plugin.inputs.contains_key(name));
-        let mut places = scope.items(&input.found_in)?.into_iter();
-        Ok(!was_ours
-            && places.any(|it| {
-                select(&Document::peek(Path::new(&it.file)), &it.key).is_some_and(is_filled)
-                    || self.is_declared_under_env(&it.file, &it.key)
-            }))
+        for place in scope.items(&input.found_in)?.iter().filter(|_| !was_ours) {
+            if self.is_declared_under_env(&place.file, &place.key)
+                || select(&Document::tree_of(Path::new(&place.file))?, &place.key).is_some_and(is_filled)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn is_declared_under_env(&self, file: &str, key: &str) -> bool {

@@ -1,24 +1,30 @@
 //! The undo record. It reaches the disk before the first step runs, and deleting it is what commits an apply.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Workspace;
-use super::prove::Required;
 use super::step::Step;
 use crate::edit::{atomic, versioned};
-use crate::model::GenerationId;
+use crate::health::Baseline;
+use crate::model::{GenerationId, Tier};
 use crate::os::{fail, files};
-use crate::state::State;
+use crate::state::{Generation, State};
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
     /// The generation that undoing every step returns to.
     pub base: GenerationId,
-    /// How each plugin of that generation was doing before the first step, if a gateway was there to tell.
-    pub(super) standing: Option<Required>,
+    /// How that generation was doing before the first step.
+    baseline: Option<Baseline>,
+    /// What the first release kept in its place: the tier that each plugin had to keep.
+    standing: Option<BTreeMap<String, Tier>>,
+    /// Its proof was cut short by the supervisor's death, so the next supervisor takes it up at once.
+    #[serde(default)]
+    pub is_unfinished: bool,
     /// Steps that are done, of a generation that nobody has started yet.
     pub(super) staged: Vec<Step>,
     /// Steps that may or may not be done. If nobody holds the apply lock, their apply died.
@@ -26,6 +32,17 @@ pub struct Journal {
 }
 
 impl Journal {
+    pub(super) fn new(base: &Generation, baseline: Baseline) -> Self {
+        Self {
+            base: base.id.clone(),
+            baseline: Some(baseline),
+            standing: None,
+            is_unfinished: false,
+            staged: Vec::new(),
+            running: Vec::new(),
+        }
+    }
+
     pub fn load(state: &State) -> Result<Option<Self>> {
         let Some(mut journal) = versioned::read::<Self>(&state.journal())? else { return Ok(None) };
         // The ledger may have moved to the private folder since the journal was written.
@@ -42,6 +59,26 @@ impl Journal {
 
     pub fn is_interrupted(&self) -> bool {
         !self.running.is_empty()
+    }
+
+    /// Whether it must not wait for the gateway's next start.
+    pub fn needs_settling(&self) -> bool {
+        self.is_interrupted() || self.is_unfinished
+    }
+
+    pub(super) fn baseline(&self) -> Baseline {
+        self.baseline.clone().or(self.standing.as_ref().map(Baseline::of_tiers)).unwrap_or_default()
+    }
+
+    /// All that undoing would take back.
+    pub(super) fn steps(&self) -> Vec<Step> {
+        [self.staged.as_slice(), &self.running].concat()
+    }
+
+    /// Runs steps again that were undone.
+    pub(super) fn reopen(&mut self, workspace: &Workspace, steps: &[Step], baseline: Baseline) -> Result<()> {
+        self.baseline = Some(baseline);
+        self.execute(workspace, steps).inspect_err(|_| drop(self.undo_running(workspace)))
     }
 
     pub(super) fn execute(&mut self, workspace: &Workspace, steps: &[Step]) -> Result<()> {

@@ -5,18 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::compose::GENERATED;
 use super::placing::{folder_conflict, package_conflict};
 use super::step::Snapshot;
 use super::{Journal, Workspace};
-use crate::activation::{Health, OnDisk};
 use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
+use crate::health::{Health, OnDisk, program_hash};
 use crate::hermes::{Home, Host, rivals};
-use crate::model::{Sha256, problem};
-use crate::os::{Environment, Stamp, files};
-use crate::package::site::Damage;
+use crate::model::problem;
+use crate::os::{Environment, files};
+use crate::package::site::{Damage, Flaw};
 use crate::service::{self, Ownership};
 use crate::spec::{Location, manifest};
 use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
@@ -29,8 +28,12 @@ pub struct Observed {
     pub owner: Option<Ownership>,
     /// Whether the site of the wanted generation has to be built.
     pub needs_site: bool,
+    /// Whether our own Python for the current generation has to be put back.
+    pub needs_code: bool,
     /// Whether the current generation was written and is still to be proven.
     pub is_staged: bool,
+    /// Whether that is because a supervisor died during its proof.
+    pub is_unfinished: bool,
     /// The generation that going back returns to: the current one, unless that is staged.
     pub base: Generation,
     pub ledger: Ledger,
@@ -61,6 +64,8 @@ pub enum Found {
     File(Placed),
     /// Something that we would never have written.
     Other,
+    /// With the error.
+    Unreadable(String),
 }
 
 impl Observed {
@@ -77,8 +82,18 @@ impl Observed {
     ) -> Result<Self> {
         let Workspace { env, home, state, .. } = workspace;
         let subject = workspace.subject(host, &current);
-        let health = subject.assess_gateway(&OnDisk::given(&subject, &damage));
+        let on_disk = OnDisk::given(&subject, &damage);
+        let health = subject.assess_patiently(&on_disk);
         let damage = if wanted.content.site == current.content.site { damage } else { wanted.damage(state) };
+
+        let own_flaw = on_disk.own_flaw.filter(|_| wanted.id == current.id);
+        let unreadable = damage.values().chain(&own_flaw).find_map(|flaw| match flaw {
+            Flaw::Unreadable(why) => Some(why),
+            Flaw::Damaged(_) => None,
+        });
+        unreadable
+            .or(health.unknown.as_ref().filter(|_| health.gateway.is_none()))
+            .map_or(Ok(()), |why| Err(unknown(why)))?;
 
         let ledger: Ledger = versioned::read(&state.ledger())?.unwrap_or_default();
         let claimed = ledger.documents.iter().map(|(path, record)| (path, record.format));
@@ -96,6 +111,9 @@ impl Observed {
         let placed = ledger.files.keys().chain(&ledger.created).chain(wanted.content.files.keys());
         let files: BTreeMap<_, _> =
             placed.map(|path| (path.clone(), Found::at(env, &home.dir.join(path), expected(path)))).collect();
+        if let Some(Found::Unreadable(why)) = files.values().find(|found| matches!(found, Found::Unreadable(_))) {
+            return Err(unknown(why));
+        }
         let folders = files.keys().chain(documents.keys()).flat_map(|path| path.ancestors().skip(1));
         let folders: BTreeSet<&Path> = folders.filter(|folder| !folder.as_os_str().is_empty()).collect();
         let missing_folders =
@@ -112,21 +130,30 @@ impl Observed {
             rival_folders: rivals::folders(home, |path| ledger.files.contains_key(path)),
             rival_paths: rival_paths(host, wanted)?,
             neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
-            due_steps: due_steps(home, wanted, &ledger),
+            due_steps: due_steps(home, wanted, &ledger)?,
             base,
             globbed,
             owner: health.gateway.map(|gateway| service::ownership(env, workspace.gateway_home(), gateway)),
             is_staged: staged.is_some(),
+            is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
             current,
             health,
             needs_site: !damage.is_empty(),
+            needs_code: own_flaw.is_some(),
             ledger,
             documents,
             files,
             missing_folders,
         })
     }
+}
+
+fn unknown(why: &str) -> anyhow::Error {
+    problem(
+        format!("cannot tell what is in place: {why}"),
+        "make that file readable, or delete it; nothing was changed",
+    )
 }
 
 /// A file that does not parse is left to the plugin, since a pattern names no file in particular.
@@ -179,52 +206,38 @@ fn rival_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<
 }
 
 /// A file that a step would create, and that was there before us, is someone's own.
-fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeSet<(String, String)> {
-    let steps =
-        wanted.content.plugins.iter().flat_map(|(label, plugin)| plugin.steps.iter().map(move |step| (label, step)));
-    let due = steps.filter(|(_, step)| {
-        let holds = step
-            .only_if
-            .as_ref()
-            .is_none_or(|it| select(&Document::peek(Path::new(&it.file)), &it.key) == it.equals.as_ref());
-        holds
-            && step
-                .creates
-                .as_ref()
-                .map(|path| home.dir.join(path))
-                .is_none_or(|path| !path.exists() || ledger.created.contains(&home.relative(&path)))
-    });
-    due.map(|(label, step)| (label.clone(), step.name.clone())).collect()
+fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeSet<(String, String)>> {
+    let mut due = BTreeSet::new();
+    for (label, plugin) in &wanted.content.plugins {
+        for step in &plugin.steps {
+            let holds = match &step.only_if {
+                Some(field) => select(&Document::tree_of(Path::new(&field.file))?, &field.key) == field.equals.as_ref(),
+                None => true,
+            };
+            let created = step.creates.as_ref().map(|path| home.dir.join(path));
+            if holds && created.is_none_or(|path| !path.exists() || ledger.created.contains(&home.relative(&path))) {
+                due.insert((label.clone(), step.name.clone()));
+            }
+        }
+    }
+    Ok(due)
 }
 
 impl Found {
     /// Reads the file as the kind that is `expected` there.
     pub fn at(env: &Environment, path: &Path, expected: Option<&Placed>) -> Self {
-        match (path.read_link(), expected) {
-            (Ok(target), _) => Self::File(Placed::Link(target)),
-            _ if !path.exists() && atomic::ensure_writable(path).is_err() => Self::Unwritable,
-            _ if !path.exists() => Self::Nothing,
-            (_, Some(Placed::Program { .. })) => hash_of(env, path).map_or(Self::Other, |sha256| {
-                Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })
-            }),
-            _ => text::read(path).ok().flatten().map_or(Self::Other, |text| Self::File(Placed::Text(text))),
+        if let Ok(target) = path.read_link() {
+            return Self::File(Placed::Link(target));
+        }
+        match files::if_present(fs_err::File::open(path)) {
+            Err(error) => Self::Unreadable(error.to_string()),
+            Ok(None) if atomic::ensure_writable(path).is_err() => Self::Unwritable,
+            Ok(None) => Self::Nothing,
+            Ok(Some(_)) if matches!(expected, Some(Placed::Program { .. })) => program_hash(env, path)
+                .map_or(Self::Other, |sha256| {
+                    Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })
+                }),
+            Ok(Some(_)) => text::read(path).ok().flatten().map_or(Self::Other, |text| Self::File(Placed::Text(text))),
         }
     }
-}
-
-/// Programs are large, so their hashes are cached against their stamps.
-fn hash_of(env: &Environment, path: &Path) -> Option<Sha256> {
-    #[derive(Serialize, Deserialize)]
-    struct Known {
-        stamp: Stamp,
-        sha256: Sha256,
-    }
-    let cache = env.cache_dir().join("hashes").join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
-    let stamp = Stamp::of(path)?;
-    if let Some(known) = versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp) {
-        return Some(known.sha256);
-    }
-    let sha256 = Sha256::of_file(path).ok()?;
-    let _ = versioned::write_unsynced(&cache, &Known { stamp, sha256 });
-    Some(sha256)
 }

@@ -190,6 +190,7 @@ impl<'a> Planner<'a> {
         let Observed { health, current, needs_site, .. } = self.observed;
         let unloaded = health.plugins.iter().find(|(label, plugin)| {
             plugin.has_failed()
+                && !plugin.is_left_out()
                 && plugin.status.tier < Some(Tier::Loaded)
                 && current.content.plugins.contains_key(*label)
         });

@@ -1,4 +1,5 @@
-//! Imports each changed plugin in a scratch home, which finds broken code before the gateway is touched.
+//! Finds what would keep the next gateway from working, before the running one is touched: a config that Hermes cannot
+//! read, a broken Hermes, or a changed plugin that cannot be imported.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,21 +9,33 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::step::Step;
-use super::{Proposal, Workspace};
+use super::{GatewayAction, Proposal, Workspace};
 use crate::edit::{Document, Format, atomic, dotenv, text};
 use crate::hermes::{CONFIG_FILE, ENV_FILE};
-use crate::model::problem;
+use crate::model::{GatewayState, PartKind, problem};
 use crate::os::{command, files, signals};
 
 const SCRIPT: &str = include_str!("../../templates/preflight.py");
 
 pub fn check(workspace: &Workspace, proposal: &Proposal, limit: Duration) -> Result<()> {
+    let health = &proposal.observed.health;
+    let subject = workspace.subject(&proposal.host, &proposal.generation);
+    let is_serving = health.is_ready && health.state != GatewayState::Stale;
+    if is_serving && proposal.plan.gateway != GatewayAction::Keep {
+        if let Some(config) = health.agent.iter().find(|part| part.id.kind == PartKind::Config && part.lost) {
+            let what = format!("the gateway is not restarted, since {}", config.complaint().unwrap_or_default());
+            return Err(problem(what, config.fix()));
+        }
+        subject.ensure_hermes_starts()?;
+    }
     let labels: Vec<_> = proposal.plan.changed.difference(&proposal.plan.excused).collect();
     if labels.is_empty() {
         return Ok(());
     }
     let _bar = workspace.report.begin("Checking imports", None);
-    labels.par_iter().try_for_each(|label| import(workspace, proposal, label, limit))
+    let imported = labels.par_iter().try_for_each(|label| import(workspace, proposal, label, limit));
+    // A plugin that imports a broken part of Hermes fails too.
+    imported.or_else(|error| subject.ensure_hermes_starts().and(Err(error)))
 }
 
 fn import(workspace: &Workspace, proposal: &Proposal, label: &str, limit: Duration) -> Result<()> {

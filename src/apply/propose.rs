@@ -15,8 +15,8 @@ use super::sourcing::{Refresh, has_login, logins};
 use super::step::{Snapshot, Step};
 use super::wanted::{Reader, well_known};
 use super::{GatewayAction, Plan, Workspace};
-use crate::activation::{gateway_env, missing_program};
 use crate::edit::atomic;
+use crate::health::{gateway_env, missing_program};
 use crate::hermes::Host;
 use crate::model::{Secret, problem};
 use crate::os::{alongside, files};
@@ -25,7 +25,7 @@ use crate::package::site::Damage;
 use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
 use crate::service::Ownership;
 use crate::spec::manifest::template::Scope;
-use crate::spec::{Artifact, Location, Manifest, Settings, SpecFile, Supply};
+use crate::spec::{Artifact, Location, Manifest, ProofSettings, Settings, SpecFile, Supply};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
 #[derive(Clone, Default)]
@@ -36,6 +36,8 @@ pub struct Request {
     /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's text too.
     pub given: BTreeMap<String, Secret>,
     pub may_ask: bool,
+    /// The plugins that the command names. What they lack is asked for even if they do not change.
+    pub named: Vec<String>,
     /// Started by the supervisor, with nobody watching.
     pub is_automatic: bool,
 }
@@ -44,8 +46,10 @@ pub struct Proposal {
     pub host: Host,
     pub generation: Generation,
     pub plan: Plan,
+    /// Whether it returns to a stored generation, so that losing what came since is expected.
+    pub(super) is_return: bool,
     /// `None` unless it comes from the file.
-    pub(super) settings: Option<Settings>,
+    pub(super) settings: Option<(Settings, ProofSettings)>,
     pub(super) observed: Observed,
     pub(super) vault: Vault,
     /// The channels' records that were seen, if any was asked.
@@ -74,7 +78,7 @@ impl Proposal {
             lock,
         )?;
         proposal.plan.steps.splice(0..0, file_edit(workspace, file));
-        let settings = (request.refresh != Refresh::Followed).then(|| file.settings(&workspace.env));
+        let settings = (request.refresh != Refresh::Followed).then(|| (file.settings(&workspace.env), file.spec.proof));
         Ok(Self { offline: request.offline, logins, settings, seen, ..proposal })
     }
 
@@ -86,6 +90,7 @@ impl Proposal {
             let gateway = match (health.gateway, &health.mismatch) {
                 (None, _) => GatewayAction::Start,
                 _ if restart => GatewayAction::Restart("asked to".into()),
+                _ if planner.observed.is_unfinished => GatewayAction::Restart("its proof was cut short".into()),
                 (_, Some(why)) if *is_staged || mends_mismatch || *owner == Some(Ownership::Ours) => {
                     GatewayAction::Restart(why.clone())
                 }
@@ -101,15 +106,9 @@ impl Proposal {
         let (current, vault) = (Generation::current(&workspace.state)?, Vault::load(&workspace.state)?);
         let lock_path = SpecFile::with_text(&workspace.file_path, None)?.lock_path;
         let lock = (generation.id != current.id && !generation.is_empty()).then_some(lock_path.as_path());
-        Self::new(
-            workspace,
-            host,
-            generation,
-            vault,
-            with_damage(workspace, current),
-            |planner| planner.plan(lock),
-            lock,
-        )
+        let current = with_damage(workspace, current);
+        let proposal = Self::new(workspace, host, generation, vault, current, |planner| planner.plan(lock), lock)?;
+        Ok(Self { is_return: true, ..proposal })
     }
 
     fn new(
@@ -136,6 +135,7 @@ impl Proposal {
             host,
             generation,
             plan,
+            is_return: false,
             settings: None,
             observed,
             vault,
@@ -216,8 +216,14 @@ impl Proposal {
         }
     }
 
+    /// Whether all that it would do is to put our own files back.
+    pub fn only_repairs(&self) -> bool {
+        let is_ours = |step: &Step| matches!(step, Step::Place { .. } | Step::Folder { .. });
+        self.generation.id == self.current().id && self.has_writes() && self.plan.steps.iter().all(is_ours)
+    }
+
     pub fn has_writes(&self) -> bool {
-        self.plan.steps.iter().any(|step| step.path().is_some()) || self.observed.needs_site
+        self.plan.steps.iter().any(|step| step.path().is_some()) || self.observed.needs_site || self.observed.needs_code
     }
 
     /// Whether anything is left to write or to prove, the state of the gateway aside.
@@ -269,8 +275,7 @@ fn fit(
 ) -> Result<(Generation, Vault, Option<Sightings>)> {
     let mut reader = Reader::new(workspace, file, request, &current.origin.wanted)?;
     let (seen_before, wanted) = (reader.seen.clone(), reader.read(&well_known(workspace, host)));
-    let (vault, seen) = (reader.vault, Some(reader.seen).filter(|seen| *seen != seen_before));
-    workspace.report.conceal(vault.secrets());
+    workspace.report.conceal(reader.vault.secrets());
     let mut wanted = wanted?;
     if request.refresh == Refresh::Followed {
         wanted = current.origin.wanted.following(wanted);
@@ -280,7 +285,15 @@ fn fit(
         let holds = History::load(&workspace.state)?.holds;
         wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
     }
-    Ok((Fitter { workspace, host, file, request, current }.generation(&wanted)?, vault, seen))
+    let fitter = Fitter { workspace, host, file, request, current };
+    let mut generation = fitter.generation(&wanted)?;
+    // Which variables a plugin takes shows only in its wheel.
+    reader.ensure_variables_are_known(&generation)?;
+    if reader.supply_variables(&mut wanted, &generation, current)? {
+        workspace.report.conceal(reader.vault.secrets());
+        generation = fitter.generation(&wanted)?;
+    }
+    Ok((generation, reader.vault, Some(reader.seen).filter(|seen| *seen != seen_before)))
 }
 
 fn with_damage(workspace: &Workspace, generation: Generation) -> (Generation, Damage) {

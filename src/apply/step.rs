@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use super::observe::Found;
-use crate::activation::invoke;
 use crate::edit::{Document, Format, atomic, carry, text};
+use crate::health::invoke;
 use crate::model::{Hint, Service, Sha256, problem};
 use crate::os::files;
 use crate::service::{self, Verb};

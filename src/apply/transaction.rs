@@ -6,15 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::execution::Execution;
+use super::execution::{Ended, Execution};
 use super::step::{Snapshot, Step};
 use super::{
-    Change, Failure, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage,
-    migration, preflight,
+    Change, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage, migration,
+    preflight,
 };
-use crate::activation::Health;
 use crate::control::Lease;
 use crate::edit::versioned;
+use crate::health::{Baseline, Difference, Failure, Health, differences};
 use crate::model::{Hint, problem};
 use crate::os::{FileLock, files};
 use crate::state::{Event, Generation, History, Outcome};
@@ -29,6 +29,8 @@ pub struct Options {
     pub replaces_copies_of: Vec<String>,
     /// Started by the supervisor, with nobody watching.
     pub is_automatic: bool,
+    /// Whether a start also clears the crash count and ends every quarantine, as when a person asks for one.
+    pub forgives: bool,
     pub timeout: Duration,
 }
 
@@ -51,6 +53,10 @@ pub struct Report {
     /// The generation that is now in place, and how it is doing.
     pub generation: Generation,
     pub health: Health,
+    /// What the plugins have gained and lost.
+    pub differences: Vec<Difference>,
+    /// Whether a gateway was running when the command began.
+    pub had_gateway: bool,
 }
 
 pub struct Transaction<'a> {
@@ -84,6 +90,7 @@ impl<'a> Transaction<'a> {
         };
         undo_interrupted(workspace)?;
         migration::move_secrets(workspace)?;
+        discard_damaged_reports(workspace)?;
         Ok(Self { workspace, is_first_visit, _lock: lock })
     }
 
@@ -111,7 +118,16 @@ impl<'a> Transaction<'a> {
         Ok(step.is_some())
     }
 
-    pub fn run(&self, mut proposal: Proposal, options: &Options) -> Result<Report> {
+    pub fn run(&self, proposal: Proposal, options: &Options) -> Result<Report> {
+        self.carry_out(proposal, options, true)
+    }
+
+    /// For a caller that writes the history itself.
+    pub(super) fn run_unrecorded(&self, proposal: Proposal, options: &Options) -> Result<Report> {
+        self.carry_out(proposal, options, false)
+    }
+
+    fn carry_out(&self, mut proposal: Proposal, options: &Options, is_recorded: bool) -> Result<Report> {
         let workspace = self.workspace;
         let replaces_gateway = consent::obtain(workspace, &mut proposal, options)?;
         let is_idle = match options.touches_gateway() {
@@ -139,19 +155,19 @@ impl<'a> Transaction<'a> {
             if options.touches_gateway() && !options.is_automatic {
                 migration::replace_older_supervisor(workspace)?;
             }
-            let (outcome, failure) = if is_idle && (proposal.observed.health.is_ok() || !options.touches_gateway()) {
-                (Outcome::Unchanged, None)
+            let ended = if is_idle && (proposal.observed.health.is_ok() || !options.touches_gateway()) {
+                Ended::with(Outcome::Unchanged, None)
             } else if hands_over {
                 execution.hand_over()?
             } else {
                 execution.run()?
             };
-            if outcome == Outcome::Unchanged && options.touches_gateway() {
+            if ended.outcome == Outcome::Unchanged && options.touches_gateway() {
                 workspace.keep_supervised(options)?;
             }
-            let report = self.report(&proposal, options, outcome, failure, changes)?;
+            let report = self.report(&proposal, options, ended, changes)?;
             // What is done is done, and the exit code must say so.
-            if let Err(error) = self.record(&proposal.generation, &report, options) {
+            if let Err(error) = self.record(&proposal, &report, options, is_recorded) {
                 workspace.report.warn(&format!("could not add this to the history: {error:#}"));
             }
             Ok(report)
@@ -172,7 +188,8 @@ impl<'a> Transaction<'a> {
         proposal.verify(workspace, true)?;
         files::create_private_dir(&state.private_dir())?;
         proposal.seen.iter().try_for_each(|seen| versioned::write(&state.sightings(), seen))?;
-        if proposal.generation != *proposal.current() || proposal.plan.gateway != GatewayAction::Keep {
+        let is_new = proposal.generation != *proposal.current();
+        if is_new || proposal.plan.gateway != GatewayAction::Keep || proposal.observed.needs_code {
             proposal.vault.save(state)?;
             proposal.generation.store(state)?;
         }
@@ -194,14 +211,8 @@ impl<'a> Transaction<'a> {
         Ok(changes)
     }
 
-    fn report(
-        &self,
-        proposal: &Proposal,
-        options: &Options,
-        outcome: Outcome,
-        failure: Option<Failure>,
-        changes: Vec<Change>,
-    ) -> Result<Report> {
+    fn report(&self, proposal: &Proposal, options: &Options, ended: Ended, changes: Vec<Change>) -> Result<Report> {
+        let Ended { outcome, failure, compared } = ended;
         let workspace = self.workspace;
         let (generation, health) = if outcome == Outcome::Unchanged {
             (proposal.generation.clone(), proposal.observed.health.clone())
@@ -212,10 +223,18 @@ impl<'a> Transaction<'a> {
             (generation, health)
         };
         let gateway = if options.touches_gateway() { proposal.plan.gateway.clone() } else { GatewayAction::Keep };
-        Ok(Report { outcome, changes, gateway, failure, generation, health })
+        let differences =
+            compared.map(|(baseline, change)| differences(&baseline, &health, &change)).unwrap_or_default();
+        let had_gateway = proposal.observed.health.gateway.is_some();
+        Ok(Report { outcome, changes, gateway, failure, generation, health, differences, had_gateway })
     }
 
-    fn record(&self, tried: &Generation, report: &Report, options: &Options) -> Result<()> {
+    fn record(&self, proposal: &Proposal, report: &Report, options: &Options, adds_event: bool) -> Result<()> {
+        let state = &self.workspace.state;
+        let tried = &proposal.generation;
+        if report.health.is_up() && !state.journal().exists() {
+            Baseline::store(state, &report.generation.id, &report.health)?;
+        }
         let error = report.failure.as_ref().map(|failure| self.workspace.report.redact(&failure.message));
         let is_serving =
             report.outcome == Outcome::Proven || (report.outcome == Outcome::Unchanged && report.health.is_ok());
@@ -226,7 +245,7 @@ impl<'a> Transaction<'a> {
             if is_serving && options.is_automatic {
                 history.holds.retain(|hold| hold.is_in_force(Timestamp::now()));
             }
-            if report.outcome != Outcome::Unchanged {
+            if adds_event && report.outcome != Outcome::Unchanged {
                 let (command, outcome) = (options.command.into(), report.outcome);
                 history.events.push(Event {
                     at: Timestamp::now(),
@@ -234,6 +253,7 @@ impl<'a> Transaction<'a> {
                     outcome,
                     generation: tried.id.clone(),
                     plugins: tried.versions(),
+                    changed: proposal.plan.changed.clone(),
                     error,
                 });
             }
@@ -252,6 +272,19 @@ impl Drop for Transaction<'_> {
             let _ = std::fs::remove_dir_all(&state.dir);
         }
     }
+}
+
+/// These files only say how things were, and the next proof writes them again.
+fn discard_damaged_reports(workspace: &Workspace) -> Result<()> {
+    let state = &workspace.state;
+    for path in [state.baseline(), state.probation(), state.stability()] {
+        let bytes = files::if_present(fs_err::read(&path))?;
+        if bytes.is_some_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err()) {
+            workspace.report.warn(&format!("{} is damaged, so what it said is forgotten", workspace.show(&path)));
+            files::remove(&path)?;
+        }
+    }
+    Ok(())
 }
 
 fn undo_interrupted(workspace: &Workspace) -> Result<()> {

@@ -6,14 +6,14 @@ use anyhow::Result;
 use serde_json::Value;
 use url::Url;
 
-use crate::activation::Subject;
 use crate::edit::{Document, Format};
+use crate::health::Subject;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher, shared};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Reporter, Secret, is_secret_setting, problem};
 use crate::os::{Environment, files};
 use crate::package::{Fetcher, Verified};
-use crate::spec::{Settings, SpecFile};
+use crate::spec::{ProofSettings, Settings, SpecFile};
 use crate::state::{Generation, State, Vault};
 
 const PASSED_ON: [&str; 12] = [
@@ -122,7 +122,12 @@ impl<'a> Workspace<'a> {
     }
 
     /// With `variables`, the gateway gets this process's `PATH`, proxies and indexes from now on.
-    pub fn remember(&self, host: Option<&Host>, variables: bool, settings: Option<Settings>) -> Result<()> {
+    pub fn remember(
+        &self,
+        host: Option<&Host>,
+        variables: bool,
+        settings: Option<(Settings, ProofSettings)>,
+    ) -> Result<()> {
         let is_passed_on = |name: &str| {
             PASSED_ON.contains(&name.to_uppercase().as_str()) || name.starts_with("UV_") || name.starts_with("PIP_")
         };
@@ -137,9 +142,10 @@ impl<'a> Workspace<'a> {
                 let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
                 remembered.variables = kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             }
-            if let Some(settings) = settings {
-                (remembered.heartbeat_seconds, remembered.settings) =
-                    (settings.heartbeat_interval.0.as_secs_f64(), settings);
+            if let Some((settings, proof)) = settings {
+                remembered.heartbeat_seconds = settings.heartbeat_interval.0.as_secs_f64();
+                remembered.settings = settings;
+                remembered.proof = proof;
             }
         })
     }

@@ -111,6 +111,7 @@ impl Proving {
             takeover: self.takeover,
             replaces_copies_of: Vec::new(),
             is_automatic: false,
+            forgives: false,
             timeout: self.timeout.0,
         }
     }

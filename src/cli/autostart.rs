@@ -5,8 +5,9 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Answer, Exit};
-use crate::apply::{Failure, Transaction, Workspace};
+use crate::apply::{Transaction, Workspace};
 use crate::control::SupervisorRecord;
+use crate::health::Failure;
 use crate::spec::{SpecFile, set_autostart};
 
 #[derive(Subcommand, PartialEq)]
@@ -58,7 +59,7 @@ fn switch(workspace: &Workspace, on: bool) -> Result<()> {
         file = file.edited(|text| set_autostart(text, on))?;
         transaction.write_plain(&file.path, file.text.clone())?;
     }
-    workspace.remember(Some(&host), on, Some(file.settings(&workspace.env)))?;
+    workspace.remember(Some(&host), on, Some((file.settings(&workspace.env), file.spec.proof)))?;
     if on {
         workspace.autostart().forget_success()?;
     }

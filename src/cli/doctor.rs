@@ -1,19 +1,32 @@
 //! `hermesctl doctor`: for each thing that is wrong, the cause and what mends it.
 
 use anyhow::Result;
+use clap::Args;
 use console::style;
 use serde::Serialize;
 use serde_json::json;
 
-use super::status::Summary;
+use super::summary::{Summary, UNSUPERVISED, provides_line, working_line};
 use super::{Answer, Exit};
-use crate::activation::{Health, Subject};
-use crate::apply::{EXPORT_ADVICE, Failure, Transaction, Workspace};
+use crate::apply::{EXPORT_ADVICE, Transaction, Workspace};
 use crate::control::RunsUnder;
 use crate::edit::atomic;
-use crate::model::Tier;
+use crate::health::Failure;
+use crate::health::{FaultSource, Health, Subject, Survey};
+use crate::hermes::CONFIG_FILE;
+use crate::model::{AgentPart, PartKind, Period, Tier};
 use crate::spec::SpecFile;
 use crate::state::Generation;
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also hold a one-turn conversation with the agent, which spends a few tokens
+    #[arg(long)]
+    ask: bool,
+    /// How long to wait for its answer, such as 90s or 2m
+    #[arg(long, default_value = "60s", value_name = "DURATION", requires = "ask")]
+    timeout: Period,
+}
 
 #[derive(Serialize)]
 struct Finding {
@@ -64,11 +77,17 @@ impl Findings {
     }
 }
 
-pub fn run(workspace: &Workspace) -> Result<Answer> {
-    let mut findings = Findings::default();
-    if let Err(error) = examine(workspace, &mut findings) {
-        findings.failure("setup", &error);
+impl Doctor {
+    pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
+        let mut findings = Findings::default();
+        if let Err(error) = examine(workspace, self.ask.then_some(self.timeout), &mut findings) {
+            findings.failure("setup", &error);
+        }
+        Ok(answer(&findings))
     }
+}
+
+fn answer(findings: &Findings) -> Answer {
     let line = |Finding { level, subject, message, fix }: &Finding| {
         let mark = match level {
             Level::Ok => style("✓").green(),
@@ -80,32 +99,71 @@ pub fn run(workspace: &Workspace) -> Result<Answer> {
     };
     let is_healthy = findings.0.iter().all(|finding| finding.level != Level::Problem);
     let text = findings.0.iter().map(line).collect();
-    Ok(Answer {
+    Answer {
         exit: if is_healthy { Exit::Done } else { Exit::Attention },
         json: json!({ "findings": findings.0 }),
         text,
-    })
+    }
 }
 
-fn examine(workspace: &Workspace, findings: &mut Findings) -> Result<()> {
+fn examine(workspace: &Workspace, turn_limit: Option<Period>, findings: &mut Findings) -> Result<()> {
     let host = workspace.host()?;
-    findings.ok(
-        "Hermes",
-        format!("{} at {}, profile {}", host.version(), workspace.env.show(&host.launcher), workspace.home.profile),
-    );
     Transaction::recover(workspace)?;
     let generation = Generation::current(&workspace.state)?;
     let subject = workspace.subject(&host, &generation);
-    let health = subject.assess();
+    let bar = workspace.report.begin("Asking Hermes", None);
+    let which =
+        format!("{} at {}, profile {}", host.version(), workspace.env.show(&host.launcher), workspace.home.profile);
+    let starts = subject.ensure_hermes_starts();
+    match &starts {
+        Ok(()) => findings.ok("Hermes", which),
+        Err(error) => findings.failure("Hermes", error),
+    }
+    let first_look = subject.assess();
+    if let Err(error) = subject.refresh(&first_look) {
+        findings.warning("agent", format!("what follows may be out of date: {error:#}"), "see `hermesctl logs`");
+    }
+    let turn = turn_limit.map(|limit| subject.hold_turn(&first_look, limit.0));
+    let mut health = subject.assess();
+    if health.survey == Survey::Absent && starts.is_ok() && workspace.home.dir.join(CONFIG_FILE).exists() {
+        health.agent.extend(parts_from_outside(&subject, &health));
+    }
+    drop(bar);
+
     let summary = Summary::new(workspace, &generation, &health, Some(&host))?;
     file(workspace, &summary, findings);
     match summary.gateway_finding() {
         (finding, None) => findings.ok("gateway", finding),
         (finding, Some(remedy)) => findings.problem("gateway", finding, remedy),
     }
+    if let Some(Failure { message, hint, .. }) = health.crash_loop.clone() {
+        findings.problem("gateway", message, hint.unwrap_or_default());
+    }
     supervision(workspace, &summary, findings);
+    agent(&health, turn, findings);
     plugins(&subject, &health, findings);
     Ok(())
+}
+
+/// With no observer to ask, the config and the model can still be checked. Whether a server starts cannot.
+fn parts_from_outside(subject: &Subject, health: &Health) -> Vec<AgentPart> {
+    let is_news = |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|it| it.id != part.id);
+    subject.probe_agent(None).unwrap_or_default().into_iter().filter(is_news).collect()
+}
+
+fn agent(health: &Health, turn: Option<AgentPart>, findings: &mut Findings) {
+    if let Survey::Failed(why) = &health.survey {
+        findings.warning("agent", format!("the gateway cannot say how it is: {why}"), "upgrade hermesctl");
+    }
+    for part in health.agent.iter().chain(&turn) {
+        match part.complaint() {
+            None => findings.ok("agent", working_line(part)),
+            Some(complaint) if part.lost || matches!(part.id.kind, PartKind::Turn | PartKind::Config) => {
+                findings.problem("agent", complaint, part.fix());
+            }
+            Some(complaint) => findings.warning("agent", complaint, part.fix()),
+        }
+    }
 }
 
 fn file(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
@@ -130,11 +188,16 @@ fn file(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
 fn supervision(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
     match (&summary.supervisor, &summary.owner) {
         (Some(record), _) => findings.ok("supervisor", format!("running (pid {})", record.process.pid)),
-        (None, Some(_)) => {
-            findings.warning("supervisor", "not running, so nothing is checked or mended", "run `hermesctl start`")
+        (None, _) if summary.has_lost_supervisor => {
+            findings.problem("supervisor", UNSUPERVISED, "run `hermesctl start`")
         }
+        (None, Some(_)) => findings.warning("supervisor", UNSUPERVISED, "run `hermesctl start`"),
         (None, None) => {}
     }
+    for trouble in summary.troubles() {
+        findings.warning("supervisor", trouble, "remove the cause; the supervisor keeps trying");
+    }
+    summary.probation_line().into_iter().for_each(|line| findings.ok("probation", line));
     let is_in_foreground = summary.supervisor.as_ref().is_some_and(|record| record.runs_under == RunsUnder::Foreground);
     match workspace.autostart().verify() {
         Ok(service) => findings.ok("autostart", format!("on, through {service}")),
@@ -161,7 +224,9 @@ fn plugins(subject: &Subject, health: &Health, findings: &mut Findings) {
         match &plugin.fault {
             None => findings.ok(&name, status.detail.as_deref().unwrap_or("live")),
             // The gateway's own finding already says why.
-            Some(fault) if fault.tier == Tier::Loaded && !fault.is_final => findings.ok(&name, "installed and enabled"),
+            Some(fault) if fault.tier == Tier::Loaded && !fault.is_final && fault.source != FaultSource::Unknown => {
+                findings.ok(&name, "installed and enabled")
+            }
             Some(fault) if fault.tier == Tier::Loaded && fault.hint.is_none() => {
                 findings.problem(
                     &name,
@@ -175,14 +240,12 @@ fn plugins(subject: &Subject, health: &Health, findings: &mut Findings) {
                 fault.hint.as_deref().unwrap_or("wait a minute, then try `hermesctl restart`"),
             ),
         }
-        status
-            .warnings
-            .iter()
-            .for_each(|warning| findings.warning(&name, warning, "see the plugin's own documentation"));
-        let (Some(gateway), Some(plugin)) = (health.gateway, subject.generation.content.plugins.get(label)) else {
-            continue;
-        };
-        let (passed, fault) = subject.examine(plugin, gateway);
+        if status.provides.is_some() {
+            findings.ok(&name, provides_line(plugin));
+        }
+        plugin.warnings.iter().for_each(|warning| findings.warning(&name, &warning.message, &warning.fix));
+        let Some(plugin) = subject.generation.content.plugins.get(label) else { continue };
+        let (passed, fault) = subject.examine(plugin);
         passed.into_iter().for_each(|message| findings.ok(&name, message));
         fault.into_iter().for_each(|fault| findings.problem(&name, fault.error, fault.hint.unwrap_or_default()));
     }

@@ -8,15 +8,20 @@ use serde_json::json;
 
 use super::apply::Proving;
 use super::{Answer, Exit, Session, outcome};
-use crate::apply::{Options, Proposal, Reach, Refresh, Request, Transaction, Workspace, replace_older_supervisor};
+use crate::apply::{
+    Options, Proposal, Reach, Refresh, Report, Request, Transaction, Workspace, probation, replace_older_supervisor,
+};
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
-use crate::hermes::gateway;
+use crate::health::{Failure, Probation};
+use crate::hermes::startup::HermesBroken;
+use crate::hermes::{Host, gateway};
 use crate::model::{Period, is_caused_by, problem};
-use crate::os::{FileLock, wait_for};
+use crate::os::{FileLock, Stamp, wait_for};
 use crate::package::NotAtHand;
 use crate::service::{self, Ownership};
-use crate::state::{History, Outcome};
+use crate::state::{History, Outcome, ProbationResult, Stability};
+use crate::supervisor::SETTLED_FILE;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -26,6 +31,12 @@ pub enum Errand {
     Follow,
     /// Has the supervisor run this program, if it runs another.
     HandOver,
+    GoBack {
+        probation: u64,
+    },
+    ReleaseHolds {
+        probation: u64,
+    },
     Settle {
         #[arg(long)]
         takeover: bool,
@@ -34,9 +45,11 @@ pub enum Errand {
 
 impl Errand {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        self.attempt(session).or_else(|error| match is_caused_by::<NotAtHand>(&error) {
-            true => Ok(Answer { exit: Exit::TryLater, ..Answer::refused(session.terminal, &error) }),
-            false => Err(error),
+        self.attempt(session).or_else(|error| {
+            match is_caused_by::<NotAtHand>(&error) || is_caused_by::<HermesBroken>(&error) {
+                true => Ok(Answer { exit: Exit::TryLater, ..Answer::refused(session.terminal, &error) }),
+                false => Err(error),
+            }
         })
     }
 
@@ -62,8 +75,17 @@ impl Errand {
                 Proposal::for_running(&workspace, host, false, true)?
             }
             Self::HandOver => return workspace.hand_over().and(nothing),
+            Self::ReleaseHolds { probation } => return probation::release_holds(&workspace, *probation).and(nothing),
+            Self::GoBack { probation } => {
+                options.command = "probation";
+                let report = go_back(&transaction, &workspace, &host, *probation, &options)?;
+                return report.map_or(nothing, |report| outcome::present(session, &workspace, &report));
+            }
             Self::Apply | Self::Follow => {
                 let file = workspace.file()?;
+                if !has_settled(&workspace) {
+                    return nothing;
+                }
                 // An editor that saves in place leaves the file empty for a moment.
                 let is_blank = text::without_bom(file.text.as_deref().unwrap_or_default()).trim().is_empty();
                 let follows = matches!(self, Self::Follow);
@@ -96,6 +118,28 @@ impl Errand {
         replace_older_supervisor(&workspace)?;
         if report.outcome == Outcome::Unchanged { nothing } else { outcome::present(session, &workspace, &report) }
     }
+}
+
+fn go_back(
+    transaction: &Transaction,
+    workspace: &Workspace,
+    host: &Host,
+    id: u64,
+    options: &Options,
+) -> Result<Option<Report>> {
+    let terms = Probation::all(&workspace.state)?.into_iter().find(|probation| probation.id == id);
+    let result = Stability::load(&workspace.state)?.progress_of(id).and_then(|progress| progress.result.clone());
+    let (Some(terms), Some(ProbationResult::Failed { reason, is_transient })) = (terms, result) else {
+        return Ok(None);
+    };
+    let reason = Failure { is_transient, ..Failure::new(reason, "see `hermesctl logs`") };
+    probation::go_back(transaction, workspace, host, &terms, reason, options)
+}
+
+/// False if the file was saved again after the supervisor saw it stand still. The supervisor then asks again.
+fn has_settled(workspace: &Workspace) -> bool {
+    let settled = workspace.env.get(SETTLED_FILE).and_then(|text| serde_json::from_str::<Stamp>(text).ok());
+    settled.is_none_or(|stamp| Stamp::of(&workspace.file_path) == Some(stamp))
 }
 
 /// A gateway that was stopped on purpose, or is run by hand, is not ours to start or restart unasked.

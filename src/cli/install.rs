@@ -1,5 +1,6 @@
 //! `hermesctl install`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -12,7 +13,8 @@ use super::choice::PluginChoice;
 use super::labels::{declared_package, find_declared, label_for, with_free_label};
 use super::{Answer, Session, outcome};
 use crate::apply::{Choices, Proposal, Refresh, Report, Workspace};
-use crate::model::problem;
+use crate::hermes::kinds::is_variable_name;
+use crate::model::{Secret, problem};
 use crate::spec::{Declaration, PluginSpec, SpecFile, declare};
 
 #[derive(Args)]
@@ -88,9 +90,9 @@ impl Install {
             let may_have_inputs = |it: &PluginSpec| it.git.is_none() || it.manifest.is_some();
             named.spec.plugins.retain(|label, plugin| labels.contains(label) && may_have_inputs(plugin));
             let plugins = Proposal::sources(workspace, &named, &request)?;
-            for declaration in
-                session.flags.declarations(&plugins, &self.choice.settings, workspace, &file, &mut request.given)?
-            {
+            let settings = give_variables(&self.choice.settings, &labels, &mut request.given);
+            request.named = labels;
+            for declaration in session.flags.declarations(&plugins, &settings, workspace, &file, &mut request.given)? {
                 file = edit(&file, &declaration)?;
             }
             Ok((file, request))
@@ -140,4 +142,21 @@ impl Install {
             _ => Refresh::None,
         })
     }
+}
+
+/// Takes each `--set VARIABLE=VALUE` for the plugins that are named, and gives the other settings back. Whether a
+/// plugin takes that variable shows only once its wheel is here. The value may be secret, so it is not put in the file.
+fn give_variables(settings: &[String], labels: &[String], given: &mut BTreeMap<String, Secret>) -> Vec<String> {
+    let mut others = Vec::new();
+    for setting in settings {
+        let (key, value) = setting.split_once('=').unwrap_or_default();
+        let (only, name) = key.rsplit_once('.').map_or((None, key), |(label, name)| (Some(label), name));
+        let takers: Vec<&String> = labels.iter().filter(|label| only.is_none_or(|only| only == *label)).collect();
+        if is_variable_name(name) && !takers.is_empty() {
+            given.extend(takers.into_iter().map(|label| (format!("{label}.{name}"), Secret::new(value))));
+        } else {
+            others.push(setting.clone());
+        }
+    }
+    others
 }

@@ -24,7 +24,7 @@ impl Start {
         let workspace = session.workspace()?;
         let host = introduce(&workspace)?;
         let transaction = Transaction::begin(&workspace)?;
-        let options: Options = self.proving.options(if restart { "restart" } else { "start" });
+        let options = Options { forgives: true, ..self.proving.options(if restart { "restart" } else { "start" }) };
         let report = transaction.run(Proposal::for_running(&workspace, host, restart, false)?, &options)?;
         outcome::present(session, &workspace, &report)
     }

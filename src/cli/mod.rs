@@ -23,7 +23,9 @@ mod release;
 mod remove;
 mod rollback;
 mod run;
+mod soak;
 mod status;
+mod summary;
 mod terminal;
 mod trial;
 mod uninstall;
@@ -38,7 +40,8 @@ use serde_json::{Map, Value, json};
 
 use self::input_flags::InputFlags;
 use self::terminal::Terminal;
-use crate::apply::{Choices, Failure, Workspace};
+use crate::apply::{Choices, Workspace};
+use crate::health::Failure;
 use crate::model::Reporter;
 use crate::os::Environment;
 
@@ -73,7 +76,7 @@ struct Global {
     /// Print no progress
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     quiet: bool,
-    /// Say more about what is being done
+    /// Say more about what is being done. With `status`, list what each plugin provides
     #[arg(short, long, global = true)]
     verbose: bool,
 }
@@ -99,7 +102,7 @@ enum Command {
     /// Show how far each plugin is proven in the running gateway
     Status(status::Status),
     /// Explain what is wrong, and what mends it
-    Doctor,
+    Doctor(doctor::Doctor),
     /// List what was applied, and how it went
     History,
     /// Search our logs, Hermes's and the plugins' together, redacted
@@ -194,14 +197,16 @@ impl Command {
             Self::Own(command) => command.run(session),
             Self::Init => init::run(&session.workspace()?),
             Self::Bundle(command) => command.run(&session.workspace()?),
-            Self::Doctor => doctor::run(&session.workspace()?),
+            Self::Doctor(command) => command.run(&session.workspace()?),
             Self::Manifest(command) => command.run(session),
             Self::Remove(command) => command.run(session),
             Self::Apply(command) => {
                 session.for_profiles(command.all_profiles, |workspace| command.run(session, workspace))
             }
             Self::Plan(command) => session.for_profiles(command.all_profiles, |workspace| command.run(workspace)),
-            Self::Status(command) => session.for_profiles(command.all_profiles, status::run),
+            Self::Status(command) => {
+                session.for_profiles(command.all_profiles, |workspace| status::run(workspace, session.terminal.verbose))
+            }
             Self::Lock(command) => command.run(&session.workspace()?),
             Self::Update(command) => command.run(session),
             Self::History => history::run(&session.workspace()?),

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::status::Summary;
+use super::summary::Summary;
 use super::{Answer, Exit, Session};
 use crate::apply::{GatewayAction, Report, Workspace};
+use crate::health::{Difference, ProblemSubject};
 use crate::state::Outcome;
 
 pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Result<Answer> {
@@ -27,12 +28,20 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
             ),
         ),
         Outcome::RolledBack => (Exit::RolledBack, rolled_back(report)),
-        Outcome::LeftInPlace => (Exit::LeftInPlace, "Package installed, activation failed.".into()),
+        Outcome::LeftInPlace => (Exit::LeftInPlace, left_in_place(workspace, report)),
         Outcome::RollbackFailed => (
             Exit::RollbackFailed,
             format!("Generation {id} is in place. The gateway's state is: {}.", report.health.state),
         ),
     };
+    for Difference { plugin, gained, lost } in &report.differences {
+        for (sign, verb, items) in [('+', "gained", gained), ('-', "lost", lost)] {
+            items
+                .lines()
+                .iter()
+                .for_each(|line| workspace.report.say(&format!("  {sign} {verb:<6} {line} ({plugin})")));
+        }
+    }
     match &report.failure {
         Some(failure) => session.terminal.fail(failure, Some(&line)),
         None => workspace.report.say(&line),
@@ -42,6 +51,7 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
     json["ok"] = json!(exit == Exit::Done);
     json["outcome"] = json!(report.outcome);
     json["changes"] = json!(report.changes);
+    json["differences"] = json!(report.differences);
     json["restarted"] = json!(report.gateway != GatewayAction::Keep);
     json["error"] = json!(report.failure);
     let text = if matches!(exit, Exit::Done | Exit::LeftInPlace) {
@@ -52,10 +62,20 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
     Ok(Answer { exit, json, text })
 }
 
+fn left_in_place(workspace: &Workspace, report: &Report) -> String {
+    let id = report.generation.id.short();
+    match report.failure.as_ref().and_then(|failure| failure.subject.as_ref()) {
+        Some(ProblemSubject::Plugin(_)) => "Package installed, activation failed.".into(),
+        _ if workspace.state.journal().exists() => format!("Generation {id} is staged, and not proven."),
+        _ => format!("Generation {id} is in place, and the agent is not healthy."),
+    }
+}
+
 fn rolled_back(report: &Report) -> String {
     let healthy = report.health.plugins.iter().filter(|(_, plugin)| plugin.status.healthy);
     let serving: Vec<String> = healthy.map(|(label, plugin)| format!("{label} {}", plugin.status.version)).collect();
     let state = match serving.len() {
+        0 if !report.had_gateway => "a gateway has been started without the change".into(),
         0 if report.health.plugins.is_empty() => "the gateway is serving as it was before".into(),
         0 => "the gateway is serving again".into(),
         1 => format!("{} is serving again", serving[0]),

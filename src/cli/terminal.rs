@@ -10,13 +10,13 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use super::Answer;
-use crate::apply::Failure;
+use crate::health::Failure;
 use crate::logs::Redactor;
 use crate::model::{Reporter, Secret};
 
 pub struct Terminal {
     quiet: bool,
-    verbose: bool,
+    pub verbose: bool,
     pub json: bool,
     bars: MultiProgress,
     redactor: RwLock<Redactor>,
@@ -52,7 +52,8 @@ impl Terminal {
     fn redact_json(&self, value: Value) -> Value {
         let field = |(key, value): (String, Value)| match value {
             Value::String(_)
-                if ["version", "tier", "state", "owner", "outcome", "generation"].contains(&key.as_str()) =>
+                if ["version", "tier", "state", "owner", "outcome", "generation", "kind", "cause"]
+                    .contains(&key.as_str()) =>
             {
                 (key, value)
             }
@@ -106,13 +107,17 @@ impl Reporter for Terminal {
     }
 
     fn confirm(&self, question: &str) -> bool {
+        let answer = self.ask(&format!("{question} [y/N] "));
+        answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    fn ask(&self, prompt: &str) -> Option<String> {
         let ask = || {
             let (input, output) = if cfg!(windows) { ("CONIN$", "CONOUT$") } else { ("/dev/tty", "/dev/tty") };
-            write!(File::options().write(true).open(output).ok()?, "{} [y/N] ", self.redact(question)).ok()?;
+            write!(File::options().write(true).open(output).ok()?, "{}", self.redact(prompt)).ok()?;
             BufReader::new(File::open(input).ok()?).lines().next()?.ok()
         };
-        can_prompt()
-            && self.bars.suspend(ask).is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+        can_prompt().then(|| self.bars.suspend(ask))?
     }
 
     fn ask_secret(&self, prompt: &str) -> Option<Secret> {

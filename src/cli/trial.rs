@@ -15,10 +15,11 @@ use super::choice::PluginChoice;
 use super::install::Install;
 use super::terminal::Terminal;
 use super::{Answer, Exit, Session, outcome};
-use crate::apply::{Choices, Failure, Report, Workspace};
+use crate::apply::{Choices, Report, Workspace};
 use crate::control::{self, Lease, Request, RunsUnder};
+use crate::health::Failure;
 use crate::hermes::{CONFIG_FILE, Home};
-use crate::model::{Period, Tier};
+use crate::model::{Period, Tier, problem};
 use crate::os::signals::{self, Signal};
 use crate::os::{Environment, files};
 use crate::package::trial_launcher;
@@ -44,6 +45,9 @@ pub struct Try {
     /// How long to wait for proof, such as 90s or 2m
     #[arg(long, default_value = "60s", value_name = "DURATION")]
     timeout: Period,
+    /// After the proof, watch the gateway for this long, as the supervisor's probation would. One crash fails it
+    #[arg(long, value_name = "DURATION")]
+    soak: Option<Period>,
     /// A folder that `release build` wrote, to install as its clients will. The tier is then the gate's in release.toml
     #[arg(long, value_name = "DIR")]
     release: Option<PathBuf>,
@@ -68,6 +72,19 @@ impl Try {
             Workspace::open(&env, &Choices { launcher: Some(launcher), ..Choices::default() }, session.terminal)?;
         workspace.package_env = session.env.clone();
         prepare_home(&workspace.home)?;
+        let soak = self.soak.filter(|length| !length.0.is_zero());
+        if let Some(length) = soak {
+            if self.tier.is_some_and(|tier| tier < Tier::Loaded) {
+                return Err(problem(
+                    "--soak needs a gateway, and this tier starts none",
+                    "use `--tier loaded`, or none",
+                ));
+            }
+            fs_err::write(
+                &workspace.file_path,
+                format!("[supervisor]\nprobation = \"{length}\"\ncheck-interval = \"1s\"\n"),
+            )?;
+        }
         workspace.report.say("Working in a throwaway home; your own Hermes is not touched");
         workspace.is_trial = true;
         let is_interrupted = stop_on_interrupt(workspace.home.clone(), scratch.path().to_owned())?;
@@ -76,7 +93,15 @@ impl Try {
         let _lease = Lease::take(&workspace.state)?;
         let (_, mut supervisor) = control::launch(&env, &workspace.home, RunsUnder::Trial)?;
         let tier = self.tier;
-        let report = self.into_install().install(session, &workspace);
+        let limit = self.timeout;
+        let report = self.into_install().install(session, &workspace).and_then(|report| match soak {
+            Some(length)
+                if report.health.is_up() && matches!(report.outcome, Outcome::Proven | Outcome::LeftInPlace) =>
+            {
+                super::soak::soak(&workspace, report, length, limit)
+            }
+            _ => Ok(report),
+        });
         let answer = (!is_interrupted.load(Ordering::SeqCst)).then(|| judge(session, &workspace, report?, tier));
         let _ = control::dismiss(&workspace.home, Request::Quit);
         supervisor.wait()?;
@@ -115,7 +140,9 @@ fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Opt
         hint.take_if(|hint| hint.contains("hermesctl logs"));
     }
     let reaches = |tier| report.health.plugins.values().all(|it| it.status.healthy || it.status.tier >= Some(tier));
-    if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && tier.is_some_and(reaches) {
+    let is_about_a_tier = report.failure.as_ref().is_none_or(|failure| failure.subject.is_some());
+    if matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) && is_about_a_tier && tier.is_some_and(reaches)
+    {
         report.failure = None;
         report.outcome = if report.outcome == Outcome::Staged { Outcome::Staged } else { Outcome::Proven };
     }

@@ -1,14 +1,16 @@
 //! While an apply holds the lease, the supervisor acts only when asked. It lapses when its holder dies, and soon
 //! after that is suspended.
 
+use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
-use crate::os::ProcessId;
+use crate::os::{ProcessId, uptime};
 use crate::state::State;
 
 const LEASE_FILE: &str = "lease.json";
@@ -20,25 +22,46 @@ pub struct Lease {
     _renewing: Sender<()>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Holder {
+    #[serde(flatten)]
+    process: ProcessId,
+    /// The machine's uptime in seconds. The first release wrote none, and its lease lasts while its holder lives.
+    renewed: Option<u64>,
+}
+
+impl Holder {
+    fn now() -> Self {
+        Self { process: ProcessId::current(), renewed: Some(uptime().as_secs()) }
+    }
+}
+
 impl Lease {
     /// The caller holds the apply lock. The supervisor cannot test that lock without making an apply wait.
     pub fn take(state: &State) -> Result<Self> {
         let path = state.run(LEASE_FILE);
-        versioned::write_unsynced(&path, &ProcessId::current())?;
-        let (file, (renewing, dropped)) = (std::fs::File::options().write(true).open(&path)?, mpsc::channel());
+        versioned::write_unsynced(&path, &Holder::now())?;
+        let mut file = std::fs::File::options().write(true).open(&path)?;
+        let (renewing, dropped) = mpsc::channel();
+        // In place, so that a renewal needs no room on the disk and cannot bring back a lease that has ended.
+        let mut renew = move || -> Result<()> {
+            file.rewind()?;
+            Ok(file.write_all(versioned::render(&Holder::now())?.as_bytes())?)
+        };
         std::thread::spawn(move || {
             while dropped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-                let _ = file.set_modified(SystemTime::now());
+                let _ = renew();
             }
         });
         Ok(Self { path, _renewing: renewing })
     }
 
     pub fn is_held(state: &State) -> bool {
-        let path = state.run(LEASE_FILE);
-        let is_fresh =
-            path.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().unwrap_or_default() < TERM);
-        is_fresh && versioned::read_disposable(&path).is_some_and(ProcessId::is_alive)
+        let read = || versioned::read::<Holder>(&state.run(LEASE_FILE));
+        // The first read may have met a renewal.
+        let Ok(Some(holder)) = read().or_else(|_| read()) else { return false };
+        let is_fresh = holder.renewed.is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());
+        is_fresh && holder.process.is_alive()
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Request {
     Restart { takeover: bool },
     /// Get the staged generation running, and prove it or go back.
     Settle { takeover: bool },
+    /// Forget the crashes so far, and let every plugin back in at the next start.
+    Forgive,
     /// Stop our gateway, then end.
     Quit,
     /// End, and leave the gateway for the next supervisor to adopt.
@@ -71,6 +73,15 @@ pub struct SupervisorRecord {
     pub last_ending: Option<Ending>,
     pub idle: Option<Idle>,
     pub is_quitting: bool,
+    /// It has told the gateway to stop, in order to start another. A successor must finish that.
+    #[serde(default)]
+    pub is_replacing: bool,
+    /// It is starting a gateway, and does not know its pid yet.
+    #[serde(default)]
+    pub is_spawning: bool,
+    /// What keeps it from part of its work, such as a channel that it cannot reach, by subject.
+    #[serde(default)]
+    pub troubles: BTreeMap<String, String>,
     /// The last service that was seen running the gateway. It is not to be raced at the next boot.
     pub last_service: Option<Service>,
     /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
@@ -82,6 +93,9 @@ pub struct Ending {
     /// Which of the launches it was.
     pub launch: u64,
     pub how: String,
+    /// Whether someone other than the supervisor told the gateway to stop.
+    #[serde(default)]
+    pub was_stopped: bool,
 }
 
 impl SupervisorRecord {
@@ -101,6 +115,9 @@ impl SupervisorRecord {
             last_ending: None,
             idle: None,
             is_quitting: false,
+            is_replacing: false,
+            is_spawning: false,
+            troubles: BTreeMap::new(),
             last_service,
             watched,
         }

@@ -42,9 +42,15 @@ impl Format {
 }
 
 impl Document {
-    /// The tree of a file that we only look at. Null if it cannot be read.
+    /// The tree of a file that we only look at. A file that is not there has an empty one.
+    pub fn tree_of(path: &Path) -> Result<Value> {
+        Ok(Self::read(path, Format::of(path))?.tree)
+    }
+
+    /// The same, but null if the file cannot be read. Use it only where the file's real reader would ignore such a
+    /// file too, or where no verdict and no change rests on the answer.
     pub fn peek(path: &Path) -> Value {
-        Self::read(path, Format::of(path)).map(|document| document.tree).unwrap_or_default()
+        Self::tree_of(path).unwrap_or_default()
     }
 
     pub fn read(path: &Path, format: Format) -> Result<Self> {

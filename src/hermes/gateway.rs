@@ -1,6 +1,7 @@
 //! The gateway's own files, and the command that starts it. The files outlive the process, so nothing in
 //! them counts until it is tied to a live pid and start time.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -8,18 +9,19 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CONFIG_FILE, Home, Host, socket};
 use crate::edit::{Document, Format, atomic, lookup};
 use crate::model::Manager;
-use crate::os::{Environment, ProcessId, files};
+use crate::os::{Environment, ProcessId, files, signals};
 
 /// The exit code with which a supervised gateway asks to be started again.
 const RESTART_EXIT: i32 = 75;
 const FATAL_CONFIG_EXIT: i32 = 78;
 pub const SUPERVISED_FLAG: &str = "--external-supervisor";
 const PID_FILE: &str = "gateway.pid";
+const LOCK_FILE: &str = "gateway.lock";
 const STATE_FILE: &str = "gateway_state.json";
 
 /// The shape that `gateway.pid`, `gateway.lock` and `gateway_state.json` share.
@@ -33,6 +35,35 @@ pub struct Record {
     pub restart_requested: Option<bool>,
     platforms: serde_json::Value,
     served_profiles: serde_json::Value,
+}
+
+/// What the gateway says of each platform that it has started, by name.
+pub type Platforms = BTreeMap<String, Platform>;
+
+#[derive(Clone, Deserialize)]
+pub struct Platform {
+    pub state: String,
+    pub error_message: Option<String>,
+}
+
+impl Platform {
+    pub fn is_connected(&self) -> bool {
+        self.state == "connected"
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.state == "fatal"
+    }
+
+    /// Whether the user has turned it off, or paused it.
+    pub fn is_off(&self) -> bool {
+        matches!(self.state.as_str(), "disabled" | "paused")
+    }
+
+    pub fn complaint(&self) -> String {
+        let why = self.error_message.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+        format!("Hermes says `{}`{why}", self.state)
+    }
 }
 
 impl Record {
@@ -53,12 +84,20 @@ impl Record {
         self.pid == process.pid && self.start_time.is_none_or(same_start)
     }
 
-    /// A platform's entry outlives its process, so it counts only if it was written since `process` started.
-    pub fn platform_state(&self, name: &str, process: ProcessId) -> Option<&str> {
-        let entry = &self.platforms[name];
-        entry["state"]
-            .as_str()
-            .filter(|_| entry["updated_at"].as_str().and_then(|it| it.parse().ok()) >= Some(process.started_at()))
+    /// The platforms' entries that `process` wrote. An entry outlives its gateway, and the next one inherits it.
+    /// `inherited` has the time of each entry that was there before `process` started its platforms, where that is known.
+    pub fn platforms(&self, process: ProcessId, inherited: Option<&BTreeMap<String, String>>) -> Platforms {
+        let is_its_own = |name: &str, entry: &Value| {
+            let written = entry["updated_at"].as_str();
+            match (entry["writer_pid"].as_u64(), inherited) {
+                (_, Some(inherited)) => written != inherited.get(name).map(String::as_str),
+                (Some(writer), None) => writer == u64::from(process.pid),
+                // Nothing better is known of a gateway with no general plugin of ours, or with the first release's code.
+                (None, None) => written.and_then(|time| time.parse().ok()) >= Some(process.started_at()),
+            }
+        };
+        let own = self.platforms.as_object().into_iter().flatten().filter(|(name, entry)| is_its_own(name, entry));
+        own.filter_map(|(name, entry)| Some((name.clone(), serde_json::from_value(entry.clone()).ok()?))).collect()
     }
 
     /// Later versions say `degraded` for as long as a platform is down.
@@ -66,14 +105,46 @@ impl Record {
         matches!(self.gateway_state.as_deref(), Some("running" | "degraded"))
     }
 
-    /// Whether the gateway ended because it was told to, or because it can never work as configured.
-    pub fn meant_to_end(&self, code: Option<i32>) -> bool {
-        match (code, self.gateway_state.as_deref()) {
-            (Some(RESTART_EXIT), _) => false,
-            (Some(FATAL_CONFIG_EXIT), _) | (_, Some("startup_failed")) => true,
-            (_, state) => state == Some("stopped") && self.restart_requested != Some(true),
+    /// Why the gateway ended, by its exit `code` if that is known, and by its own last word.
+    /// `is_planned` says whether a stop signal that it got had been announced, if it is known to have got one.
+    pub fn end_cause(&self, code: Option<i32>, is_planned: Option<bool>) -> EndCause {
+        let state = self.gateway_state.as_deref();
+        let wants_restart = self.restart_requested == Some(true);
+        match (code, state) {
+            (Some(FATAL_CONFIG_EXIT), _) | (_, Some("startup_failed")) => EndCause::Misconfigured,
+            (Some(RESTART_EXIT), Some("stopped")) => EndCause::Restart,
+            (_, Some("stopped")) if wants_restart => EndCause::Restart,
+            // Up to 0.15 a gateway says `stopped` after any SIGTERM, and exits 1 to be revived if nobody announced it.
+            (Some(0), Some("stopped")) => EndCause::Stopped,
+            _ if is_planned == Some(true) => EndCause::Stopped,
+            _ if is_planned == Some(false) => EndCause::Signalled,
+            (None, Some("stopped")) => EndCause::Stopped,
+            // Hermes gave up on its platforms, and wants another try.
+            (_, Some("stopped")) if self.exit_reason.is_some() => EndCause::Restart,
+            (_, Some("stopped")) => EndCause::Signalled,
+            _ => EndCause::Crashed,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndCause {
+    /// Someone told it to stop, as `hermes gateway stop` does.
+    Stopped,
+    /// It can never work as configured.
+    Misconfigured,
+    /// It asked to be started again, as after `/restart` in a chat.
+    Restart,
+    /// It got a SIGTERM that nobody had announced, as from `kill` or a service manager.
+    Signalled,
+    Crashed,
+}
+
+/// Why it cannot be told whether, or how far, a gateway runs. A file that is missing or cut short does not count,
+/// since a crash leaves those.
+pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
+    let names: &[&str] = if process.is_some() { &[STATE_FILE] } else { &[PID_FILE, LOCK_FILE] };
+    names.iter().find_map(|name| files::if_present(fs_err::read(home.dir.join(name))).err()).map(|it| it.to_string())
 }
 
 /// The live gateway of this home.
@@ -81,7 +152,7 @@ pub fn find(home: &Home) -> Option<ProcessId> {
     let live = |record: Record| {
         ProcessId::of(record.pid).filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
     };
-    let by_file = [PID_FILE, "gateway.lock"].into_iter().find_map(|name| live(Record::read(&home.dir.join(name))?));
+    let by_file = [PID_FILE, LOCK_FILE].into_iter().find_map(|name| live(Record::read(&home.dir.join(name))?));
     by_file.or_else(|| live(Record::ask(home)?))
 }
 
@@ -112,14 +183,27 @@ pub fn is_ready(home: &Home, process: ProcessId) -> bool {
     state_of(home, process).is_some_and(|record| record.is_running())
 }
 
-/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files, and a gateway that
-/// serves no other profile would inherit the last one's list of them.
+/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files. And a new gateway
+/// merges into the last one's state, so it would show that one's `running`, platforms and profiles under its own pid.
 pub fn clear_leftovers(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join(PID_FILE));
     let path = home.dir.join(STATE_FILE);
-    let mut state = Document::peek(&path);
-    if state.as_object_mut().and_then(|it| it.shift_remove("served_profiles")).is_some() {
-        let _ = atomic::write_unsynced(&path, state.to_string().as_bytes(), files::PRIVATE);
+    let Value::Object(before) = Document::peek(&path) else { return };
+    let mut state = before.clone();
+    state.shift_remove("served_profiles");
+    for (key, fresh) in [("gateway_state", json!("starting")), ("platforms", json!({})), ("exit_reason", Value::Null)] {
+        state.entry(key).and_modify(|value| *value = fresh);
+    }
+    state.entry("restart_requested").and_modify(|value| *value = false.into());
+    if state != before {
+        let _ = atomic::write_unsynced(&path, Value::from(state).to_string().as_bytes(), files::PRIVATE);
+    }
+}
+
+/// Ends the helpers that a gateway of ours left when it died with no supervisor to see it.
+pub fn sweep_helpers(home: &Home, dead: ProcessId) {
+    if dead.has_group_member_with(&format!("HERMES_HOME={}", home.dir.display())) {
+        signals::sweep_group(dead);
     }
 }
 
@@ -193,4 +277,47 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     command.env("HERMES_GATEWAY_MAX_STARTS", "0").env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
     command.env("PYTHONUNBUFFERED", "1").env_remove("_HERMES_GATEWAY").env_remove("HERMES_PROFILE");
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_to_end_has_its_cause() {
+        use EndCause::*;
+        let stopped = json!({ "gateway_state": "stopped" });
+        let running = json!({ "gateway_state": "running" });
+        let cases = [
+            (Some(0), &stopped, Some(true), Stopped),
+            (Some(0), &stopped, None, Stopped),
+            (None, &stopped, Some(true), Stopped),
+            (None, &stopped, None, Stopped),
+            (Some(1), &stopped, None, Signalled),
+            (None, &stopped, Some(false), Signalled),
+            (Some(1), &running, Some(false), Signalled),
+            (None, &running, Some(false), Signalled),
+            (Some(75), &stopped, None, Restart),
+            (None, &json!({ "gateway_state": "stopped", "restart_requested": true }), None, Restart),
+            (Some(1), &json!({ "gateway_state": "stopped", "exit_reason": "no platform" }), None, Restart),
+            (Some(78), &running, None, Misconfigured),
+            (Some(0), &json!({ "gateway_state": "startup_failed" }), None, Misconfigured),
+            (Some(75), &running, None, Crashed),
+            (Some(0), &running, None, Crashed),
+            (None, &running, None, Crashed),
+        ];
+        for (code, state, is_planned, cause) in cases {
+            let record: Record = serde_json::from_value(state.clone()).unwrap();
+            assert_eq!(record.end_cause(code, is_planned), cause, "{code:?} {state} {is_planned:?}");
+        }
+    }
+
+    #[test]
+    fn a_platforms_entry_counts_by_who_wrote_it_and_not_by_its_time() {
+        let entry = |time| json!({ "state": "connected", "updated_at": time });
+        let platforms = json!({ "old": entry("2999-01-01T00:00:00Z"), "new": entry("1999-01-01T00:00:00Z") });
+        let inherited = [("old".to_owned(), "2999-01-01T00:00:00Z".to_owned())].into();
+        let own = Record { platforms, ..Record::default() }.platforms(ProcessId::current(), Some(&inherited));
+        assert_eq!(own.keys().collect::<Vec<_>>(), ["new"]);
+    }
 }

@@ -195,6 +195,11 @@ impl Host {
         }
     }
 
+    /// The folder of `hermes_cli`.
+    pub fn code(&self) -> Option<&Path> {
+        self.code.as_deref()
+    }
+
     pub fn version(&self) -> &str {
         self.version_of(HERMES_PACKAGE).unwrap_or_default()
     }

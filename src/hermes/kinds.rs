@@ -63,7 +63,42 @@ impl Kind {
     }
 }
 
+/// A variable that a plugin's `plugin.yaml` asks for.
+#[derive(Clone, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default, alias = "password")]
+    pub secret: bool,
+}
+
+/// Whether Hermes could keep a variable of this name in `.env`, and a plugin would call one so.
+pub fn is_variable_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    name.starts_with(|c: char| c.is_ascii_uppercase()) && name.chars().all(is_allowed)
+}
+
 impl Entry {
+    pub fn required_variables(&self) -> Vec<Variable> {
+        self.variables_under("requires_env")
+    }
+
+    pub fn optional_variables(&self) -> Vec<Variable> {
+        self.variables_under("optional_env")
+    }
+
+    /// Each item is a name, or a table that has one.
+    fn variables_under(&self, key: &str) -> Vec<Variable> {
+        let variable = |item: &Value| {
+            let table = if item.is_string() { json!({ "name": item }) } else { item.clone() };
+            let only_name = || serde_json::from_value(json!({ "name": table["name"] }));
+            serde_json::from_value::<Variable>(table.clone()).or_else(|_| only_name()).ok()
+        };
+        let items = self.about.get(key).and_then(Value::as_array).into_iter().flatten();
+        items.filter_map(variable).filter(|it| is_variable_name(&it.name)).collect()
+    }
+
     /// Where its loader goes, from the home.
     pub fn folder(&self, name: &str) -> PathBuf {
         let plugins = Path::new("plugins");

@@ -9,6 +9,7 @@ pub mod managed;
 pub mod rivals;
 pub mod shared;
 mod socket;
+pub mod startup;
 
 pub use home::Home;
 pub use host::{HERMES_PACKAGE, Host, HostMark, Platform, script};
@@ -18,3 +19,6 @@ pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];
 pub const CONFIG_FILE: &str = "config.yaml";
 pub const ENV_FILE: &str = ".env";
+/// The keys of `config.yaml` that decide which model answers, and the one that lists the MCP servers.
+pub const MODEL_KEYS: [&str; 3] = ["model", "providers", "custom_providers"];
+pub const MCP_KEY: &str = "mcp_servers";

@@ -39,7 +39,7 @@ impl Redactor {
     pub fn learn(&mut self, secrets: impl IntoIterator<Item = Secret>) {
         for secret in secrets {
             let lines = secret.expose().lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
-            self.secrets.extend(lines.map(Secret::new));
+            self.secrets.extend(lines.flat_map(spellings).map(Secret::new));
         }
         // A secret that contains another must go first.
         self.secrets.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
@@ -67,6 +67,22 @@ impl Redactor {
             .replace_all(&text, |found: &Captures| if is_ours(found) { found[0].to_owned() } else { MASK.into() })
             .into_owned()
     }
+}
+
+/// A secret as it is, and as Python's `repr`, JSON and a URL would spell it.
+fn spellings(secret: &str) -> [String; 5] {
+    let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    [
+        secret.to_owned(),
+        secret.replace('\\', "\\\\").replace('\'', "\\'"),
+        json.encode_utf16().map(escape).collect(),
+        url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        json,
+    ]
 }
 
 #[cfg(test)]

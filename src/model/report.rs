@@ -14,6 +14,8 @@ pub trait Reporter: Sync {
     fn confirm(&self, question: &str) -> bool;
     /// Asks on the controlling terminal, without echo. `None` if there is no terminal or no answer.
     fn ask_secret(&self, prompt: &str) -> Option<Secret>;
+    /// Asks on the controlling terminal, with echo. `None` if there is no terminal or no answer.
+    fn ask(&self, prompt: &str) -> Option<String>;
     /// From now on these never appear in what is reported.
     fn conceal(&self, secrets: Vec<Secret>);
     /// The text without any concealed secret, for storing.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Calls, Provides, Withheld};
+
 /// How far a plugin is proven. Each tier needs those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -22,6 +24,12 @@ pub enum Tier {
     Live,
 }
 
+impl Tier {
+    pub fn below(self) -> Option<Self> {
+        [Self::Installed, Self::Enabled, Self::Loaded].into_iter().rfind(|tier| *tier < self)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GatewayState {
@@ -31,6 +39,8 @@ pub enum GatewayState {
     Stopped,
     /// Running, but not this generation on today's host.
     Mismatch,
+    /// The files that would tell cannot be read.
+    Unknown,
 }
 
 /// Who starts and stops the gateway.
@@ -73,7 +83,7 @@ impl fmt::Display for Service {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct PluginStatus {
     pub version: String,
     /// The highest tier passed.
@@ -85,6 +95,14 @@ pub struct PluginStatus {
     pub warnings: Vec<String>,
     /// What the checks found, or that there are none.
     pub detail: Option<String>,
+    /// Whether it is not healthy only because something could not be read.
+    pub unknown: bool,
+    /// `None` where the gateway has not said.
+    pub provides: Option<Provides>,
+    pub withheld: Vec<Withheld>,
+    pub calls: Vec<Calls>,
+    /// The variables that it requires and the gateway lacks.
+    pub missing_variables: Vec<String>,
 }
 
 macro_rules! display_as_json_word {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// With `HERMESCTL_FAIL_AT="kill 3 undo"`, the process dies at the third point that has `undo` in its name or path.
-/// With `pause` it stops until it is continued.
+/// With `pause` it stops until it is continued, and with `panic` the thread panics.
 #[cfg(all(unix, debug_assertions))]
 pub fn point(name: &str, path: &Path) {
     use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,6 +16,7 @@ pub fn point(name: &str, path: &Path) {
     let here = format!("{name} {}", path.display());
     if here.contains(text) && number.parse() == Ok(PASSED.fetch_add(1, Ordering::SeqCst) + 1) {
         eprintln!("fail point: {here}");
+        assert_ne!(action, "panic", "as the fail point asks");
         let _ = kill_process(getpid(), if action == "pause" { Signal::STOP } else { Signal::KILL });
     }
 }

@@ -28,6 +28,14 @@ pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
     paths
 }
 
+/// The paths in a folder, sorted, for callers to whom a folder that cannot be read is not an empty one.
+pub fn list(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+    let entries = if_present(fs_err::read_dir(folder))?.into_iter().flatten();
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
 /// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any name.
 pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
     let paths = pattern.iter().fold(vec![std::path::PathBuf::new()], |paths, part| {

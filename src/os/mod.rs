@@ -36,6 +36,18 @@ pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Optio
     }
 }
 
+/// The time on a clock that all of this machine's processes share, and that nobody can set. The runtime that we put
+/// into Hermes reads the same one.
+#[cfg(unix)]
+pub fn uptime() -> Duration {
+    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)).unwrap_or_default()
+}
+
+#[cfg(windows)]
+pub fn uptime() -> Duration {
+    Duration::from_secs(sysinfo::System::uptime().unwrap_or_default())
+}
+
 /// Runs the first on a thread of its own while the second runs on this one.
 pub fn alongside<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {

@@ -44,6 +44,12 @@ impl ProcessId {
     pub fn started_at(self) -> Timestamp {
         system::started_at(self)
     }
+
+    /// Whether a live member of the group that this process led has the variable, given as `NAME=value`.
+    /// Only Linux tells.
+    pub fn has_group_member_with(self, variable: &str) -> bool {
+        system::has_group_member_with(self.pid, variable)
+    }
 }
 
 #[cfg(unix)]
@@ -83,6 +89,19 @@ mod system {
         Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot: *BOOT }, field(4)?.parse().ok()?))
     }
 
+    pub fn has_group_member_with(group: u32, variable: &str) -> bool {
+        let is_member = |folder: &std::path::PathBuf| {
+            let stat = read_to_string(folder.join("stat")).unwrap_or_default();
+            let found = stat.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(2));
+            found == Some(&group.to_string())
+        };
+        let has_variable = |folder: std::path::PathBuf| {
+            let variables = read(folder.join("environ")).unwrap_or_default();
+            variables.split(|byte| *byte == 0).any(|found| found == variable.as_bytes())
+        };
+        crate::os::files::children("/proc".as_ref()).into_iter().filter(is_member).any(has_variable)
+    }
+
     pub fn command_line(pid: u32) -> Vec<String> {
         let bytes = read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
@@ -113,6 +132,10 @@ mod system {
         with_process(pid, ProcessRefreshKind::nothing(), |process| {
             (ProcessId { pid, start: process.start_time(), boot: 0 }, process.parent().map_or(0, Pid::as_u32))
         })
+    }
+
+    pub fn has_group_member_with(_: u32, _: &str) -> bool {
+        false
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {

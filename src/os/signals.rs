@@ -53,6 +53,17 @@ mod system {
         child.wait().ok()
     }
 
+    /// Kills what a process that led a group, and is not our child, has left in that group. While the group has
+    /// members no process can get its number. So the caller must know that the leader has only just ended, or have
+    /// recognised a member.
+    pub fn sweep_group(leader: ProcessId) {
+        let is_this_boot = leader.boot == ProcessId::current().boot;
+        let group = leader.pid.try_into().ok().and_then(Pid::from_raw);
+        if let Some(group) = group.filter(|_| is_this_boot && ProcessId::of(leader.pid).is_none()) {
+            let _ = os::kill_process_group(group, os::Signal::KILL);
+        }
+    }
+
     /// Puts the child in a group of its own, out of reach of the terminal's Ctrl-C.
     pub fn own_group(command: &mut Command) -> &mut Command {
         command.process_group(0)
@@ -117,6 +128,8 @@ mod system {
     const NO_WINDOW: u32 = 0x0800_0000;
 
     pub fn send(_: ProcessId, _: Signal) {}
+
+    pub fn sweep_group(_: ProcessId) {}
 
     pub fn kill_tree(process: ProcessId) {
         // `/T` fails as a whole where it cannot walk the tree.

@@ -156,7 +156,7 @@ impl Files {
             self.by_path.insert(name.to_owned(), (fs_err::read(real)?, is_executable));
         } else if !above.iter().any(|it| it.starts_with(&real)) && !real.join("pyvenv.cfg").exists() {
             above.push(real);
-            for child in files::children(path).iter().filter(|it| !is_left_out(it)) {
+            for child in files::list(path)?.iter().filter(|it| !is_left_out(it)) {
                 self.add(child, format!("{name}/{}", files::name_of(child)).trim_start_matches('/'), fence, above)?;
             }
             above.pop();

@@ -1,6 +1,8 @@
 //! A site is one set of wheels unpacked together, in a folder named by their hashes.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -93,25 +95,47 @@ fn settle_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Re
     }
 }
 
-/// For each package with a file that no longer matches its hash, that file.
-pub type Damage = BTreeMap<String, String>;
+/// Why a file does not count as installed.
+#[derive(Clone)]
+pub enum Flaw {
+    /// It is missing or was changed, and can be put back.
+    Damaged(String),
+    /// It may be sound. Nothing is replaced because of it.
+    Unreadable(String),
+}
+
+/// The first flaw of each package that has one.
+pub type Damage = BTreeMap<String, Flaw>;
+
+impl Flaw {
+    /// Of the file at `path`. `is_sound` is asked only if a file is there.
+    pub fn of(path: &Path, shown: &str, is_sound: impl FnOnce(&Metadata) -> io::Result<bool>) -> Option<Self> {
+        let check = |found: Metadata| Ok(found.is_file() && is_sound(&found)?);
+        match files::if_present(std::fs::metadata(path).and_then(check)) {
+            Ok(Some(true)) => None,
+            Ok(Some(false)) => Some(Self::Damaged(format!("{shown} was changed"))),
+            Ok(None) => Some(Self::Damaged(format!("{shown} is missing"))),
+            Err(error) => Some(Self::Unreadable(format!("{shown} cannot be read: {error}"))),
+        }
+    }
+}
 
 /// Only files whose stamp changed are read.
 pub fn damage(folder: &Path, selection: &Selection) -> Damage {
-    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
-        return selection.wheels.keys().map(|package| (package.clone(), "its files are missing".to_owned())).collect();
+    let all = |flaw: Flaw| selection.wheels.keys().map(|package| (package.clone(), flaw.clone())).collect();
+    let path = folder.join(INDEX);
+    let index = match files::if_present(fs_err::read(&path)) {
+        Ok(bytes) => bytes.and_then(|bytes| versioned::parse::<Index>(&bytes, &path).ok()),
+        Err(error) => return all(Flaw::Unreadable(error.to_string())),
     };
-    let fault = |SiteFile(name, sha256, stamp): &SiteFile| {
-        let (path, shown) = (folder.join(name), name.strip_prefix("lib/").unwrap_or(name));
-        match Stamp::of(&path) {
-            None => Some(format!("{shown} is missing")),
-            Some(now) if now == *stamp || Sha256::of_file(&path).is_ok_and(|found| found.to_string() == *sha256) => {
-                None
-            }
-            Some(_) => Some(format!("{shown} was changed")),
-        }
+    let Some(index) = index else { return all(Flaw::Damaged("its files are missing".into())) };
+    let flaw = |SiteFile(name, sha256, stamp): &SiteFile| {
+        let path = folder.join(name);
+        let is_sound =
+            |found: &Metadata| Ok(Stamp::from(found) == *stamp || Sha256::of_file(&path)?.to_string() == *sha256);
+        Flaw::of(&path, name.strip_prefix("lib/").unwrap_or(name), is_sound)
     };
-    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(fault)?))).collect()
+    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(flaw)?))).collect()
 }
 
 /// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.
@@ -119,13 +143,13 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
 pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
     let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return Ok(false) };
     let ours: HashSet<PathBuf> = index.packages.into_values().flatten().map(|file| folder.join(file.0)).collect();
-    let (mut unseen, mut has_any) = (files::children(&folder.join(LIB)), false);
+    let (mut unseen, mut has_any) = (files::list(&folder.join(LIB))?, false);
     while let Some(path) = unseen.pop() {
         if ours.contains(&path) || path.ends_with("__pycache__") {
             continue;
         }
         if path.is_dir() && !path.is_symlink() {
-            unseen.extend(files::children(&path));
+            unseen.extend(files::list(&path)?);
             continue;
         }
         let kept = to.join(path.strip_prefix(folder)?);

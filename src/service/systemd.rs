@@ -84,8 +84,10 @@ pub fn reach(env: &Environment, manager: Manager, started_lingering: &mut bool) 
         *started_lingering = true;
         wait_for(Duration::from_secs(5), || ask().ok());
     }
+    let without = "without systemd, have your init system or container run `hermesctl run`";
+    // The system's own manager does not depend on anyone's lingering.
     let remedy =
-        format!("{}; without systemd, have your init system or container run `hermesctl run`", linger_remedy(env));
+        if manager == Manager::SystemdUser { format!("{}; {without}", linger_remedy(env)) } else { without.into() };
     ask().context("systemd does not answer").hint(remedy)
 }
 

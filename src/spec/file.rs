@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PluginSpec, Settings, parse_toml};
+use super::{PluginSpec, ProofSettings, Settings, parse_toml};
 use crate::edit::{atomic, text, versioned};
 use crate::os::Environment;
 
@@ -39,6 +39,7 @@ pub struct Spec {
     pub hermes: HermesSpec,
     pub index: Index,
     pub supervisor: Settings,
+    pub proof: ProofSettings,
     pub plugins: BTreeMap<String, PluginSpec>,
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,

@@ -17,5 +17,5 @@ pub use folder::{Folder, Repository};
 pub use manifest::Manifest;
 pub use parse::parse_toml;
 pub use plugin::{PluginSpec, Supply};
-pub use settings::Settings;
+pub use settings::{ProofSettings, Settings};
 pub use source::{Artifact, Location, Source, WheelName};

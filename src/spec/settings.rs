@@ -1,4 +1,4 @@
-//! `[supervisor]` in `hermesctl.toml`.
+//! `[supervisor]` and `[proof]` in `hermesctl.toml`.
 
 use std::path::PathBuf;
 
@@ -28,11 +28,25 @@ pub struct Settings {
     pub start_timeout: Period,
     /// How many gateways in a row may end without ever being ready.
     pub max_failed_starts: u32,
+    /// How much running time a new generation is watched for, and may still be rolled back in. Zero turns that off.
+    pub probation: Period,
+    /// Three unasked ends within this time are a crash loop.
+    pub crash_window: Period,
+    /// How long a plugin stays in quarantine before it is first tried again. Zero turns quarantine off.
+    pub quarantine: Period,
     pub log_dir: Option<PathBuf>,
     pub log_days: u32,
     /// For each stream and day.
     pub log_max_mb: u64,
     pub redact_logs: bool,
+}
+
+/// `[proof]` in `hermesctl.toml`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProofSettings {
+    /// Whether each change is also proven by a real turn, which spends tokens.
+    pub ask: bool,
 }
 
 impl Default for Settings {
@@ -49,6 +63,9 @@ impl Default for Settings {
             stable_after: Period::seconds(10),
             start_timeout: Period::seconds(600),
             max_failed_starts: 8,
+            probation: Period::seconds(600),
+            crash_window: Period::seconds(600),
+            quarantine: Period::seconds(300),
             log_dir: None,
             log_days: 30,
             log_max_mb: 20,

@@ -19,6 +19,13 @@ use crate::spec::manifest::{Check, Exclusive, Requirement, Step, Watch};
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
 const RUNTIME_FILE: &str = "runtime.py";
+/// This release's observer, by file name.
+pub const OBSERVER: [(&str, &str); 4] = [
+    ("__init__.py", include_str!("../../templates/observer/__init__.py")),
+    ("agent.py", include_str!("../../templates/observer/agent.py")),
+    ("calls.py", include_str!("../../templates/observer/calls.py")),
+    ("provides.py", include_str!("../../templates/observer/provides.py")),
+];
 
 #[derive(Clone, PartialEq)]
 pub struct Generation {
@@ -46,6 +53,9 @@ pub struct Content {
     pub working_dir: Option<PathBuf>,
     /// The Python that loads this generation inside Hermes.
     pub runtime: String,
+    /// The Python that watches the gateway, by file name. The first release's generations have none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub observer: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -122,6 +132,8 @@ pub struct Origin {
     pub host: Option<HostMark>,
     /// The plugins that are wanted, and are left out because they do not fit that host.
     pub unfit: BTreeMap<String, Unfit>,
+    /// The plugin that each placed file belongs to.
+    pub owners: BTreeMap<PathBuf, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -173,18 +185,28 @@ impl Generation {
     /// Writes only what is not already there as it should be.
     pub fn store(&self, state: &State) -> Result<()> {
         let folder = state.generation(&self.id);
-        let texts = [
-            (RUNTIME_FILE, self.content.runtime.clone()),
-            (CONTENT_FILE, versioned::render(&self.content)?),
-            (ORIGIN_FILE, versioned::render(&self.origin)?),
-        ];
-        for (name, text) in texts {
-            if !std::fs::read(folder.join(name)).is_ok_and(|found| found == text.as_bytes()) {
-                files::create_private_dir(&folder)?;
-                atomic::write(&folder.join(name), text.as_bytes(), files::PRIVATE)?;
+        let origin = (folder.join(ORIGIN_FILE), versioned::render(&self.origin)?);
+        let content = (folder.join(CONTENT_FILE), versioned::render(&self.content)?);
+        let code = self.code(state).into_iter().map(|(path, text)| (path, text.to_owned()));
+        for (path, text) in code.chain([content, origin]) {
+            if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+                files::create_private_dir(path.parent().unwrap_or(&folder))?;
+                atomic::write(&path, text.as_bytes(), files::PRIVATE)?;
             }
         }
         Ok(())
+    }
+
+    /// Where each file of our own Python lies, and what it should hold.
+    pub fn code(&self, state: &State) -> Vec<(PathBuf, &str)> {
+        let observer = state.generation(&self.id).join("observer");
+        let modules = self.content.observer.iter().map(|(name, text)| (observer.join(name), text.as_str()));
+        modules.chain([(self.runtime(state), self.content.runtime.as_str())]).collect()
+    }
+
+    /// Whether its gateway reports what plugins provide, and can leave a plugin out.
+    pub fn is_observed(&self) -> bool {
+        !self.content.observer.is_empty()
     }
 
     /// The text of a pointer to this generation.
@@ -217,11 +239,22 @@ impl Generation {
 impl Content {
     pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
         let without_code = |content: &Self| {
-            let mut content = Self { runtime: String::new(), ..content.clone() };
+            let mut content = Self { runtime: String::new(), observer: BTreeMap::new(), ..content.clone() };
             content.files.retain(|_, it| it.if_taken != IfTaken::Conflict);
             content
         };
         without_code(self) == without_code(other)
+    }
+}
+
+impl Plugin {
+    pub fn fingerprint(&self) -> Sha256 {
+        Sha256::of_json(self)
+    }
+
+    /// The hash of its own wheel.
+    pub fn wheel(&self) -> Option<Sha256> {
+        self.wheels.get(&self.package).copied()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What happened, which generations were proven, and what must not be tried again by itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -43,6 +43,9 @@ pub struct Hold {
     /// When to try again by itself, if only a check that may pass later caused it.
     pub retry_at: Option<Timestamp>,
     attempts: u32,
+    /// The probation that placed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<u64>,
 }
 
 impl Hold {
@@ -59,6 +62,9 @@ pub struct Event {
     /// The generation that was tried.
     pub generation: GenerationId,
     pub plugins: BTreeMap<String, String>,
+    /// The plugins that it added or changed.
+    #[serde(default)]
+    pub changed: BTreeSet<String>,
     pub error: Option<String>,
 }
 
@@ -110,8 +116,29 @@ impl History {
         }
     }
 
+    /// A generation that has failed its probation is nothing to return to.
+    pub fn mark_disproven(&mut self, id: &GenerationId) {
+        self.proven.retain(|other| other != id);
+        self.trail.retain(|other| other != id);
+    }
+
     pub fn previous(&self, current: &GenerationId) -> Option<&GenerationId> {
         self.trail.iter().take_while(|id| *id != current).last()
+    }
+
+    /// The labels of the plugins in `current`, the one that changed last first.
+    pub fn by_last_change(&self, current: &Generation) -> Vec<String> {
+        let served = |event: &&Event| !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed);
+        let events: Vec<&Event> = self.events.iter().filter(served).collect();
+        let mut labels: Vec<String> = current.content.plugins.keys().cloned().collect();
+        labels.sort_by_cached_key(|label| {
+            let version = Some(&current.content.plugins[label].version);
+            let changed_at = |event: &&Event| event.changed.contains(label) || event.plugins.get(label) != version;
+            let last = events.iter().rposition(changed_at);
+            // An event with another version is the one before the change.
+            std::cmp::Reverse(last.map(|at| at + usize::from(events[at].plugins.get(label) != version)))
+        });
+        labels
     }
 
     /// Once the file has been edited, a hold on something that it no longer asks for has done its work.
@@ -143,7 +170,9 @@ impl History {
             let [bad_plugin, good_plugin] =
                 [rejected, restored].map(|it| it.content.plugins.get(part.strip_prefix("plugins.")?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
-                let (fingerprint, version) = (bad.get(part).copied(), bad_plugin.map(|plugin| plugin.version.clone()));
+                let fingerprint = bad.get(part).copied();
+                let is_running = |version: &String| good_plugin.is_some_and(|good| good.version == *version);
+                let version = bad_plugin.map(|plugin| plugin.version.clone()).filter(|version| !is_running(version));
                 let earlier = self.holds.extract_if(.., |hold| (&hold.part, hold.fingerprint) == (part, fingerprint));
                 let attempts = earlier.last().map_or(0, |hold| hold.attempts + 1);
                 let retry_at = retry_from.map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
@@ -154,6 +183,7 @@ impl History {
                     reason: reason.to_owned(),
                     retry_at,
                     attempts,
+                    probation: None,
                 });
             }
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Generation, State, Vault};
@@ -34,13 +34,12 @@ impl Neighbours {
         let read = |(dir, profile): (PathBuf, String)| {
             let name = format!("the Hermes profile `{profile}` ({})", env.show(&dir));
             let state = State::of(&Home { root: dir.clone(), dir, profile });
-            Some(Neighbour {
-                name,
-                content: Generation::current(&state).ok()?.content,
-                vault: Vault::load(&state).ok()?,
-            })
+            let unknown = || format!("cannot tell what {name} keeps outside its own folder");
+            let content = Generation::current(&state).with_context(unknown)?.content;
+            let vault = Vault::load(&state).with_context(unknown)?;
+            Ok(Neighbour { name, content, vault })
         };
-        Ok(others.filter_map(read).collect())
+        others.map(read).collect()
     }
 
     /// Lists this home. While the lock is held, no other home can take anything.

@@ -82,7 +82,7 @@ impl State {
     /// Writes `remembered.json`, with its variables kept apart.
     pub(super) fn write_remembered(&self, remembered: &Remembered) -> Result<()> {
         if self.exposed_ledger().exists() && !self.variables_path().exists() {
-            return versioned::write(&self.remembered_path(), remembered);
+            return versioned::write(&self.remembered_path(), &remembered.to_stored());
         }
         self.write_variables_apart(remembered.clone())
     }
@@ -102,7 +102,7 @@ impl State {
     fn write_variables_apart(&self, mut remembered: Remembered) -> Result<()> {
         let variables = std::mem::take(&mut remembered.variables);
         versioned::write(&self.variables_path(), &Variables { variables })?;
-        versioned::write(&self.remembered_path(), &remembered)
+        versioned::write(&self.remembered_path(), &remembered.to_stored())
     }
 
     /// There are two vaults if the first release was run again after the move.

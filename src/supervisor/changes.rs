@@ -39,6 +39,11 @@ impl Changes {
         true
     }
 
+    /// Of `hermesctl.toml`, at the last look.
+    pub fn file_stamp(&self) -> Option<Stamp> {
+        *self.last_seen.first()?
+    }
+
     fn stamps(&self) -> Vec<Option<Stamp>> {
         self.paths.iter().chain(&self.host_paths).map(|path| Stamp::of(path)).collect()
     }

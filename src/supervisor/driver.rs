@@ -1,28 +1,29 @@
 //! Feeds the state machine with events and observations, and carries out its effects.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::errands::{Errand, Errands};
-use super::machine::{Effect, Event, Machine, World};
+use super::errands::{Errand, Errands, TRY_LATER};
+use super::in_place::{InPlaceReader, StabilityFile};
+use super::machine::{Effect, End, Event, Machine, World};
 use super::monitor::Call;
 use super::spawn::spawn;
-use crate::activation::{Heartbeat, Receipt, watched};
 use crate::apply::{Journal, Workspace};
 use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
-use crate::hermes::{gateway, shared};
+use crate::health::{Heartbeat, Receipt, stop_signal_was_planned, watched};
+use crate::hermes::gateway::{self, EndCause};
+use crate::hermes::shared;
 use crate::logs::Stream;
-use crate::model::{GenerationId, Manager, Service, Sha256};
+use crate::model::{Manager, Service, Sha256};
 use crate::os::signals::{self, Signal};
 use crate::os::{ProcessId, Stamp};
 use crate::service::{self, Ownership, Verb};
 use crate::spec::manifest::OnChange;
-use crate::state::Generation;
+use crate::state::{CRASH_LOOP, Generation};
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
@@ -33,12 +34,16 @@ const STOPPING_TICK: Duration = Duration::from_millis(25);
 /// Looking for another service runs a program, except under systemd.
 const SERVICE_INTERVAL: Duration = Duration::from_secs(if cfg!(target_os = "linux") { 2 } else { 30 });
 
+const LOG_DELAY: Duration = Duration::from_millis(200);
+const LONGEST_LAST_WORDS: usize = 300;
+
 pub enum Input {
     Wake,
     Quit,
     Exited(Option<ExitStatus>),
     Called(Call),
-    ErrandDone(Option<ExitStatus>),
+    /// With the error that it printed.
+    ErrandDone(Option<ExitStatus>, String),
 }
 
 pub struct Driver<'a> {
@@ -53,6 +58,8 @@ pub struct Driver<'a> {
     /// The gateway itself, which is not the tracked process when a wrapper script lies between.
     inner: Option<ProcessId>,
     has_child: bool,
+    /// Only for picking lines from the log.
+    tracked_since: Option<Timestamp>,
     /// The launch that the tracked gateway came from.
     launch: u64,
     service: Option<Service>,
@@ -63,28 +70,34 @@ pub struct Driver<'a> {
     settled_journal: Option<Stamp>,
     /// Lines wait until the gateway has been seen to, since redacting them reads files.
     unlogged: Vec<(ZonedDateTime, String)>,
-    /// The current generation's, at hand for a quick start.
-    working_dir: Option<(GenerationId, Option<PathBuf>)>,
+    in_place: InPlaceReader,
+    stability_file: StabilityFile,
+    /// The last supervisor died while it was replacing the gateway.
+    resumes_restart: bool,
     is_done: bool,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(workspace: &'a Workspace<'a>, runs_under: RunsUnder, inputs: Sender<Input>) -> Self {
+        let last = SupervisorRecord::last(&workspace.state);
+        if let Some(dead) = last.as_ref().and_then(|last| last.child).filter(|child| !child.is_alive()) {
+            gateway::sweep_helpers(&workspace.home, dead);
+        }
+        let (stability_file, stability) = StabilityFile::open(&workspace.state);
         Self {
             workspace,
             inputs,
-            machine: Machine::default(),
+            machine: Machine::new(stability, last.as_ref().is_some_and(|last| last.is_spawning)),
+            resumes_restart: last.as_ref().is_some_and(|last| last.is_replacing),
+            stability_file,
             epoch: Instant::now(),
-            record: SupervisorRecord::succeeding(
-                SupervisorRecord::last(&workspace.state),
-                runs_under,
-                Stamp::of(&workspace.env.executable),
-            ),
+            record: SupervisorRecord::succeeding(last, runs_under, Stamp::of(&workspace.env.executable)),
             published: None,
             world: World::default(),
             settings_stamp: None,
             inner: None,
             has_child: false,
+            tracked_since: None,
             launch: 0,
             service: None,
             service_seen: None,
@@ -92,13 +105,16 @@ impl<'a> Driver<'a> {
             errands: Errands::default(),
             settled_journal: None,
             unlogged: Vec::new(),
-            working_dir: None,
+            in_place: InPlaceReader::default(),
             is_done: false,
         }
     }
 
     pub fn run(mut self, receiver: &Receiver<Input>) {
         self.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
+        if self.record.child.is_some_and(|child| self.resumes_restart || self.is_starting_another_generation(child)) {
+            self.feed(Event::Restart { takeover: false });
+        }
         self.handle(Input::Wake);
         while !self.is_done {
             let tick = match self.has_child {
@@ -114,13 +130,25 @@ impl<'a> Driver<'a> {
         self.flush_log();
     }
 
+    /// Such a gateway may hang in a plugin that has been rolled back since.
+    fn is_starting_another_generation(&self, child: ProcessId) -> bool {
+        let Workspace { home, state, .. } = self.workspace;
+        let is_its = |receipt: &Receipt| receipt.author.process().is_some_and(|author| author.descends_from(child));
+        let is_other = |receipt: &Receipt| Generation::current_id(state).is_ok_and(|id| id != receipt.generation);
+        let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
+        !is_ready && Receipt::all(state).iter().any(|(_, it)| it.is_gateway && is_its(it) && is_other(it))
+    }
+
     fn handle(&mut self, input: Input) {
         let mut event = Event::Tick;
         match input {
             Input::Wake => {}
             Input::Quit => event = Event::Quit,
             Input::Exited(status) => event = self.ended(status),
-            Input::ErrandDone(status) => self.errands.finished(status, self.epoch.elapsed()),
+            Input::ErrandDone(status, error) => event = self.errand_done(status, &error),
+            Input::Called(Call::Event(reported)) => event = reported,
+            Input::Called(Call::Trouble(trouble)) => self.note_trouble("checks", trouble),
+            Input::Called(Call::Settled(stamp)) => self.errands.settled_file = stamp,
             Input::Called(Call::Log(line)) => self.log(&line),
             Input::Called(Call::Errand(errand)) => {
                 // What kept the gateway from starting may be what has changed.
@@ -144,6 +172,7 @@ impl<'a> Driver<'a> {
                 Some(Request::Start) => self.feed(Event::Start),
                 Some(Request::Restart { takeover }) => self.feed(Event::Restart { takeover }),
                 Some(Request::Settle { takeover }) => self.errands.add(Errand::Settle { takeover }),
+                Some(Request::Forgive) => self.feed(Event::Forgive),
                 Some(Request::Quit) => self.feed(Event::Quit),
                 Some(Request::Leave) => self.is_done = true,
                 Some(Request::Renew) => renews = true,
@@ -159,6 +188,36 @@ impl<'a> Driver<'a> {
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
             self.errands.start_next(self.workspace, &self.inputs, self.epoch.elapsed());
         }
+    }
+
+    fn errand_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
+        let state = &self.workspace.state;
+        match self.errands.finished(status, self.epoch.elapsed()) {
+            Some(Errand::GoBack(probation)) => return Event::WentBack(probation),
+            Some(Errand::ReleaseHolds(_)) => self.errands.add(Errand::Apply),
+            Some(Errand::Follow) => {
+                let is_refused = matches!(status.and_then(|status| status.code()), Some(1 | TRY_LATER));
+                self.note_trouble(
+                    "following",
+                    is_refused.then(|| format!("a followed channel is not being followed: {error}")),
+                );
+            }
+            // A journal that it had to leave staged has had its try.
+            Some(Errand::Settle { .. })
+                if Journal::load(state).is_ok_and(|it| it.is_some_and(|it| !it.needs_settling())) =>
+            {
+                self.settled_journal = Stamp::of(&state.journal());
+            }
+            _ => {}
+        }
+        Event::Tick
+    }
+
+    fn note_trouble(&mut self, subject: &str, trouble: Option<String>) {
+        match trouble {
+            Some(text) => self.record.troubles.insert(subject.into(), self.workspace.redactor().hide_all(&text)),
+            None => self.record.troubles.remove(subject),
+        };
     }
 
     fn feed(&mut self, event: Event) {
@@ -196,15 +255,21 @@ impl<'a> Driver<'a> {
             self.record.watched = Some((process, self.watched()));
         }
         (self.inner, self.launch, self.last_owner) = (None, self.record.launches, None);
+        self.tracked_since = Some(process.started_at());
         Some(Event::Found(process, owner))
     }
 
     fn observe(&mut self, event: &Event) {
         let Workspace { env, home, state, .. } = self.workspace;
         let stamp = Stamp::of(&state.remembered_path());
-        if std::mem::replace(&mut self.settings_stamp, stamp) != stamp {
-            self.world.settings = state.settings();
+        if self.settings_stamp != stamp
+            && let Ok(remembered) = state.remembered()
+        {
+            self.settings_stamp = stamp;
+            self.world.settings = remembered.settings;
         }
+        self.world.is_staged = state.journal().exists();
+        self.in_place.refresh(state, &mut self.world.generation);
         let tracked = self.machine.gateway().filter(|_| !matches!(event, Event::Ended { .. }));
         if let Some((process, owner)) = tracked {
             self.inner = self.inner.or_else(|| gateway::find(home).filter(|found| found.descends_from(process)));
@@ -214,8 +279,10 @@ impl<'a> Driver<'a> {
             }
         }
         let inner = tracked.and(self.inner);
-        self.world.is_ready = inner.is_some_and(|inner| self.world.is_ready || gateway::is_ready(home, inner));
         self.world.beat = inner.and_then(|inner| Heartbeat::of(state, inner)).map(|beat| beat.count);
+        // Our hook beats only in a gateway that has started, which tells even where Hermes's state file does not.
+        let has_started = self.world.is_ready || self.world.beat.is_some();
+        self.world.is_ready = inner.is_some_and(|inner| has_started || gateway::is_ready(home, inner));
 
         if !matches!(event, Event::Tick | Event::Spawned(_))
             || self.service_seen.is_none_or(|at| at.elapsed() >= SERVICE_INTERVAL)
@@ -250,7 +317,7 @@ impl<'a> Driver<'a> {
         let (state, stamp) = (&self.workspace.state, Stamp::of(&self.workspace.state.journal()));
         let is_about_to_start = !has_gateway && self.machine.wants_gateway() && !self.world.has_service;
         let is_due =
-            || Journal::load(state).ok().flatten().is_some_and(|journal| journal.is_interrupted() || is_about_to_start);
+            || Journal::load(state).ok().flatten().is_some_and(|journal| journal.needs_settling() || is_about_to_start);
         if stamp.is_some() && stamp != self.settled_journal && self.record.runs_under != RunsUnder::Trial && is_due() {
             self.settled_journal = stamp;
             self.errands.add(Errand::Settle { takeover: false });
@@ -261,6 +328,8 @@ impl<'a> Driver<'a> {
         match effect {
             Effect::Spawn => return Some(self.spawn()),
             Effect::Stop(tracked) => {
+                // A successor must know that this stop is no wish of the user's.
+                self.publish();
                 let process = self.inner.unwrap_or(tracked);
                 let _ = gateway::announce_stop(&self.workspace.home, process, Timestamp::now());
                 signals::send(process, Signal::Stop);
@@ -268,6 +337,8 @@ impl<'a> Driver<'a> {
             }
             Effect::Kill(tracked) => signals::kill_tree(tracked),
             Effect::Delegate(verb) => self.delegate(verb),
+            Effect::GoBack(probation) => self.errands.add_first(Errand::GoBack(probation)),
+            Effect::ReleaseHolds(probation) => self.errands.add(Errand::ReleaseHolds(probation)),
             Effect::Log(line) => self.log(&line),
             Effect::Exit => self.is_done = true,
         }
@@ -277,19 +348,28 @@ impl<'a> Driver<'a> {
     fn spawn(&mut self) -> Event {
         self.record.launches += 1;
         (self.inner, self.launch) = (None, self.record.launches);
-        let (inputs, working_dir) = (self.inputs.clone(), self.working_dir());
-        match spawn(self.workspace, working_dir, move |status| drop(inputs.send(Input::Exited(status)))) {
+        self.tracked_since = Some(Timestamp::now());
+        self.record.is_spawning = true;
+        self.publish();
+        let inputs = self.inputs.clone();
+        let on_exit = move |status| drop(inputs.send(Input::Exited(status)));
+        let spawned = spawn(self.workspace, self.in_place.working_dir.clone(), on_exit);
+        self.record.is_spawning = false;
+        match spawned {
             Ok(child) => {
+                self.record.child = Some(child);
+                self.publish();
                 // Python is still far from reading any of them.
                 let watched = self.watched();
-                (self.record.child, self.record.watched, self.has_child) = (Some(child), Some((child, watched)), true);
+                self.record.watched = Some((child, watched));
+                self.has_child = true;
                 self.publish();
                 self.log(&format!("started the gateway (pid {})", child.pid));
                 Event::Spawned(child)
             }
             Err(error) => {
-                self.record_ending(format!("could not be started ({error:#})"));
-                Event::Ended { on_purpose: false, was_ready: false }
+                self.record_ending(format!("could not be started ({error:#})"), false);
+                Event::Ended { end: End::Harmless, was_ready: false }
             }
         }
     }
@@ -303,6 +383,7 @@ impl<'a> Driver<'a> {
         let Some(service) = service else { return };
         self.log(&format!("asking {service} to {} the gateway", format!("{verb:?}").to_lowercase()));
         self.flush_log();
+        self.stability_file.save(state, self.machine.stability());
         self.record.launches += u64::from(verb == Verb::Restart);
         // An owner that takes no commands may be starting one with the old generation. That has no pid file yet.
         if let (None, Some((Service { manager: Manager::Other, .. }, Some(parent)))) = (process, &self.last_owner) {
@@ -314,37 +395,58 @@ impl<'a> Driver<'a> {
         }
         if let Err(error) = service::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
             (self.launch, self.last_owner) = (self.record.launches, None);
-            self.record_ending(format!("could not be started ({error:#})"));
+            self.record_ending(format!("could not be started ({error:#})"), false);
         }
     }
 
     fn ended(&mut self, status: Option<ExitStatus>) -> Event {
-        let process = self.inner.or(self.machine.gateway().map(|(process, _)| process));
-        (self.record.child, self.has_child) = (None, false);
-        let said = process.and_then(|process| gateway::state_of(&self.workspace.home, process)).unwrap_or_default();
+        let Workspace { home, state, .. } = self.workspace;
+        let tracked = self.machine.gateway().map(|(process, owner)| (process, *owner == Ownership::Ours));
+        let is_ours = tracked.is_some_and(|(_, is_ours)| is_ours);
+        // The end of our own child sweeps its group. An adopted one's is swept here.
+        if let Some((adopted, _)) = tracked.filter(|_| is_ours && !self.has_child) {
+            signals::sweep_group(adopted);
+        }
+        let process = self.inner.or(tracked.map(|(process, _)| process));
+        self.record.child = None;
+        self.has_child = false;
+        let said = process.and_then(|process| gateway::state_of(home, process)).unwrap_or_default();
         let code = status.and_then(|status| status.code());
         let how = match (code, status) {
             (Some(code), _) => format!("exited with code {code}"),
             (None, Some(status)) => format!("was ended by {status}"),
             (None, None) => "ended".into(),
         };
-        let reason = said.exit_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        self.record_ending(how + &reason);
-        Event::Ended { on_purpose: said.meant_to_end(code), was_ready: said.is_running() }
+        let how = how + &said.exit_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let cause = said.end_cause(code, process.and_then(|process| stop_signal_was_planned(state, process)));
+        let end = match cause {
+            EndCause::Stopped | EndCause::Misconfigured => End::OnPurpose,
+            // That is how its own service manager restarts it.
+            EndCause::Signalled if !is_ours => End::Harmless,
+            EndCause::Restart => End::Harmless,
+            EndCause::Signalled | EndCause::Crashed => {
+                End::Crash(self.workspace.report.redact(&how) + &self.last_words())
+            }
+        };
+        self.record_ending(how, cause == EndCause::Stopped && !self.machine.is_stopping());
+        Event::Ended { end, was_ready: said.is_running() }
     }
 
-    fn record_ending(&mut self, how: String) {
+    /// The end of the gateway's output. It is read only in a crash loop, since that takes time.
+    fn last_words(&self) -> String {
+        let is_loop = self.machine.stability().crashes.len() + 1 >= CRASH_LOOP && !self.machine.is_stopping();
+        let Some(since) = self.tracked_since.filter(|_| is_loop) else { return String::new() };
+        // Another process writes the log, and may be a moment behind.
+        std::thread::sleep(LOG_DELAY);
+        let lines = self.workspace.log(Stream::Gateway).lines_since(since, &ZonedDateTime::now());
+        let line = lines.last().map(|line| line.trim().chars().take(LONGEST_LAST_WORDS).collect::<String>());
+        line.map(|line| format!("; its last output was: {line}")).unwrap_or_default()
+    }
+
+    fn record_ending(&mut self, how: String, was_stopped: bool) {
         self.log(&format!("the gateway {how}"));
-        self.record.last_ending = Some(Ending { launch: self.launch, how: self.workspace.report.redact(&how) });
-    }
-
-    fn working_dir(&mut self) -> Option<PathBuf> {
-        let state = &self.workspace.state;
-        let id = Generation::current_id(state).ok()?;
-        if self.working_dir.as_ref().is_none_or(|(known, _)| *known != id) {
-            self.working_dir = Generation::load(state, &id).ok().map(|it| (id, it.content.working_dir));
-        }
-        self.working_dir.clone()?.1
+        let how = self.workspace.report.redact(&how);
+        self.record.last_ending = Some(Ending { launch: self.launch, how, was_stopped });
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {
@@ -356,6 +458,8 @@ impl<'a> Driver<'a> {
         let displacer = gateway.filter(|(_, owner)| **owner == Ownership::Manual { displaced: true });
         self.record.displaced_by = displacer.map(|(process, _)| process);
         self.record.is_quitting = self.machine.is_quitting();
+        self.record.is_replacing = self.machine.is_stopping() && !self.machine.is_quitting();
+        self.stability_file.save(&self.workspace.state, self.machine.stability());
         if let Some((_, Ownership::Service(service))) = gateway {
             self.record.last_service = Some(service.clone());
         }

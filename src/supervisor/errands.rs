@@ -9,21 +9,28 @@ use super::driver::Input;
 use super::machine::Moment;
 use super::monitor::Call;
 use crate::apply::Workspace;
-use crate::os::signals;
+use crate::os::{Stamp, signals};
 
 /// The exit code of an errand that could not reach a server.
 pub const TRY_LATER: i32 = 75;
+/// Tells an errand which stamp the file had when it stood still. A file that has changed since may be half saved.
+pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Errand {
     /// Undo an apply that died, and get the current generation running and proven.
-    Settle { takeover: bool },
+    Settle {
+        takeover: bool,
+    },
     /// Do as `hermesctl.toml` says.
     Apply,
     /// Ask the channels that are followed.
     Follow,
+    /// Go back from the generation that has failed this probation.
+    GoBack(u64),
+    ReleaseHolds(u64),
 }
 
 #[derive(Default)]
@@ -32,6 +39,8 @@ pub struct Errands {
     waiting: Vec<Errand>,
     /// When to apply again, and the pause that leads there.
     retry: (Option<Moment>, Duration),
+    /// Of `hermesctl.toml`, when it was last seen to stand still.
+    pub settled_file: Option<Stamp>,
 }
 
 impl Errands {
@@ -39,6 +48,11 @@ impl Errands {
         if !self.waiting.contains(&errand) {
             self.waiting.push(errand);
         }
+    }
+
+    /// For work that must come before any apply that is waiting.
+    pub fn add_first(&mut self, errand: Errand) {
+        self.waiting.insert(0, errand);
     }
 
     pub fn is_settling(&self) -> bool {
@@ -49,12 +63,13 @@ impl Errands {
         self.running.is_none() && self.waiting.is_empty()
     }
 
-    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) {
-        if self.running.take() == Some(Errand::Apply) {
+    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<Errand> {
+        if self.running == Some(Errand::Apply) {
             let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             let may_pass = status.and_then(|it| it.code()) == Some(TRY_LATER);
             self.retry = if may_pass { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
         }
+        self.running.take()
     }
 
     pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<Input>, now: Moment) {
@@ -66,25 +81,38 @@ impl Errands {
         }
         let errand = *self.running.insert(self.waiting.remove(0));
         let mut command = workspace.home.own_command(&workspace.state.launch_env(&workspace.env), "errand");
-        command.args(match errand {
-            Errand::Apply => ["apply"].as_slice(),
-            Errand::Follow => &["follow"],
-            Errand::Settle { takeover: false } => &["settle"],
-            Errand::Settle { takeover: true } => &["settle", "--takeover"],
-        });
+        match errand {
+            Errand::Apply => command.arg("apply"),
+            Errand::Follow => command.arg("follow"),
+            Errand::Settle { takeover } => command.arg("settle").args(takeover.then_some("--takeover")),
+            Errand::GoBack(probation) => command.args(["go-back", &probation.to_string()]),
+            Errand::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
+        };
+        command.envs(self.settled_file.map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())));
         signals::own_group(command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::piped()));
         let inputs = inputs.clone();
         std::thread::spawn(move || {
             let log = |line| drop(inputs.send(Input::Called(Call::Log(line))));
+            let mut printed = Vec::new();
             let status = command.spawn().and_then(|mut child| {
                 let lines = child.stderr.take().map(|it| BufReader::new(it).lines().map_while(Result::ok));
-                lines.into_iter().flatten().for_each(log);
+                for line in lines.into_iter().flatten() {
+                    printed.push(line.clone());
+                    log(line);
+                }
                 child.wait()
             });
             if let Err(error) = &status {
                 log(format!("cannot run {}: {error}", command.get_program().display()));
             }
-            inputs.send(Input::ErrandDone(status.ok()))
+            inputs.send(Input::ErrandDone(status.ok(), error_in(&printed)))
         });
     }
+}
+
+/// The error among an errand's lines, with its causes, on one line.
+fn error_in(lines: &[String]) -> String {
+    let error =
+        lines.iter().skip_while(|line| !line.starts_with("error: ")).take_while(|line| !line.starts_with("hint: "));
+    error.map(|line| line.trim_start_matches("error: ").trim()).collect::<Vec<_>>().join(": ")
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::machine::Moment;
+use crate::health::FaultSource;
 use crate::spec::manifest::Remedy;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -11,9 +12,13 @@ const FIRST_PAUSE: Duration = Duration::from_secs(5);
 /// One plugin's failure, as the checks report it.
 #[derive(Clone, Debug)]
 pub struct Symptom {
+    /// While this stays the same it is the same failure, though its wording may vary.
+    pub source: FaultSource,
     pub error: String,
     pub grace: Duration,
     pub remedy: Remedy,
+    /// The pause between remedies doubles up to this.
+    pub longest_pause: Duration,
 }
 
 #[derive(Debug, PartialEq)]
@@ -23,7 +28,7 @@ pub enum Treatment {
 }
 
 struct Case {
-    error: String,
+    kind: Option<(FaultSource, Remedy)>,
     since: Moment,
     /// The last remedy, and the pause that must follow it.
     last_remedy: Option<(Moment, Duration)>,
@@ -36,25 +41,21 @@ pub struct Healing {
 
 impl Healing {
     /// `symptoms` has an entry for every plugin, with `None` for a healthy one.
-    pub fn step(
-        &mut self,
-        symptoms: BTreeMap<String, Option<Symptom>>,
-        longest_pause: Duration,
-        now: Moment,
-    ) -> Vec<Treatment> {
+    pub fn step(&mut self, symptoms: BTreeMap<String, Option<Symptom>>, now: Moment) -> Vec<Treatment> {
         self.cases.retain(|label, _| symptoms.contains_key(label));
         let mut treatments = Vec::new();
         for (label, symptom) in symptoms {
-            let Some(Symptom { error, grace, remedy }) = symptom else {
+            let Some(Symptom { source, error, grace, remedy, longest_pause }) = symptom else {
                 treatments
                     .extend(self.cases.remove(&label).map(|_| Treatment::Log(format!("{label} is healthy again"))));
                 continue;
             };
-            let case =
-                self.cases.entry(label.clone()).or_insert(Case { error: String::new(), since: now, last_remedy: None });
-            if case.error != error {
+            let case = self.cases.entry(label.clone()).or_insert(Case { kind: None, since: now, last_remedy: None });
+            let kind = Some((source, remedy.clone()));
+            if case.kind != kind {
                 treatments.push(Treatment::Log(format!("{label}: {error}")));
-                (case.error, case.since) = (error, now);
+                case.kind = kind;
+                case.since = now;
             }
             let is_due = now - case.since >= grace && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
             if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
@@ -79,14 +80,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn remedies_wait_for_the_grace_and_back_off_to_the_limit() {
-        let symptom = Symptom { error: "down".into(), grace: Duration::from_secs(3), remedy: Remedy::Restart };
+    fn remedies_wait_for_the_grace_and_back_off_to_the_limit_though_the_message_varies() {
         let mut healing = Healing::default();
         let mut is_treated = |second: &u64| {
-            let symptoms = BTreeMap::from([("notes".to_owned(), Some(symptom.clone()))]);
-            healing
-                .step(symptoms, Duration::from_secs(60), Duration::from_secs(*second))
-                .contains(&Treatment::Apply(Remedy::Restart))
+            let symptom = Symptom {
+                source: FaultSource::Check(0),
+                error: format!("down at {second}"),
+                grace: Duration::from_secs(3),
+                remedy: Remedy::Restart,
+                longest_pause: Duration::from_secs(60),
+            };
+            let symptoms = BTreeMap::from([("notes".to_owned(), Some(symptom))]);
+            healing.step(symptoms, Duration::from_secs(*second)).contains(&Treatment::Apply(Remedy::Restart))
         };
         assert_eq!((0..200).filter(&mut is_treated).collect::<Vec<_>>(), [3, 8, 18, 38, 78, 138, 198]);
     }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::stabiliser::{InPlace, Stabiliser};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
+use crate::state::Stability;
 
 /// A gateway that never became ready, or is frozen, has no work to drain.
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
@@ -33,9 +35,30 @@ pub enum Event {
     Found(ProcessId, Ownership),
     /// It `was_ready` by its own last word, which may be news.
     Ended {
-        on_purpose: bool,
+        end: End,
         was_ready: bool,
     },
+    /// A person asks for a fresh start, with every plugin.
+    Forgive,
+    /// The generation on this probation is worse than the one before it.
+    Worse {
+        probation: u64,
+        reason: String,
+        is_transient: bool,
+    },
+    /// The answer to `Effect::GoBack`.
+    WentBack(u64),
+}
+
+/// How a gateway ended, where the supervisor had not asked it to.
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    /// It is to stay stopped.
+    OnPurpose,
+    /// Someone asked for another, or none could be started.
+    Harmless,
+    /// With how it ended, in words.
+    Crash(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,6 +74,17 @@ pub struct World {
     /// The gateway's latest heartbeat. Only whether it changes matters.
     pub beat: Option<u64>,
     pub stop_allowance: Duration,
+    /// `None` while it cannot be read.
+    pub generation: Option<InPlace>,
+    /// That generation is written, and not yet proven.
+    pub is_staged: bool,
+}
+
+impl World {
+    /// The generation, unless an apply is still to decide about it.
+    pub fn settled_generation(&self) -> Option<&InPlace> {
+        self.generation.as_ref().filter(|_| !self.is_leased && !self.is_staged)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +94,10 @@ pub enum Effect {
     Kill(ProcessId),
     /// Through the service that owns the gateway.
     Delegate(Verb),
+    /// Return to the generation before the one that has failed this probation.
+    GoBack(u64),
+    /// Let back in what this probation held.
+    ReleaseHolds(u64),
     Log(String),
     Exit,
 }
@@ -99,6 +137,7 @@ pub struct Machine {
     next_start: Moment,
     ours_ended_at: Option<Moment>,
     last_event: Moment,
+    stabiliser: Stabiliser,
     effects: Vec<Effect>,
 }
 
@@ -126,6 +165,15 @@ impl Gateway {
 }
 
 impl Machine {
+    /// With `may_have_orphan`, the last supervisor died as it started a gateway. One that turns up soon is that one.
+    pub fn new(stability: Stability, may_have_orphan: bool) -> Self {
+        Self {
+            stabiliser: Stabiliser::new(stability),
+            ours_ended_at: may_have_orphan.then_some(Moment::ZERO),
+            ..Self::default()
+        }
+    }
+
     pub fn step(&mut self, event: Event, world: &World, now: Moment) -> Vec<Effect> {
         let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
         if let Some(gateway) = &mut self.gateway {
@@ -134,6 +182,8 @@ impl Machine {
             gateway.silence = if world.beat != gateway.beat { Duration::ZERO } else { gateway.silence + passed };
             gateway.beat = world.beat;
         }
+        let is_serving = |gateway: &Gateway| gateway.was_ready && gateway.kill_at.is_none();
+        self.stabiliser.pass_time(passed, self.gateway.as_ref().is_some_and(is_serving), world, &mut self.effects);
         match event {
             Event::Tick => {}
             Event::Start | Event::Restart { .. } if self.wish == Wish::Quit => {}
@@ -141,9 +191,14 @@ impl Machine {
             Event::Start => self.restart(false, world, now),
             Event::Restart { takeover } => self.restart(takeover, world, now),
             Event::Quit => self.wish = Wish::Quit,
-            Event::Spawned(process) => self.gateway = Some(Gateway::new(process, Ownership::Ours)),
+            Event::Spawned(process) => self.track(process, Ownership::Ours),
             Event::Found(process, owner) => self.found(process, owner, now),
-            Event::Ended { on_purpose, .. } => self.ended(on_purpose, &world.settings, now),
+            Event::Ended { end, .. } => self.ended(end, world, now),
+            Event::Forgive => self.stabiliser.forgive(),
+            Event::Worse { probation, reason, is_transient } => {
+                self.stabiliser.found_worse(probation, reason, is_transient)
+            }
+            Event::WentBack(probation) => self.stabiliser.went_back(probation),
         }
         match self.gateway.clone() {
             Some(gateway) => self.tend(&gateway, world, now),
@@ -191,22 +246,43 @@ impl Machine {
                 format!("watching the gateway (pid {}), which was started by hand", process.pid)
             }
         });
-        self.gateway = Some(Gateway::new(process, owner));
+        self.track(process, owner);
         if self.wish != Wish::Quit {
             self.wish = Wish::Run;
         }
     }
 
-    fn ended(&mut self, on_purpose: bool, settings: &Settings, now: Moment) {
+    fn track(&mut self, process: ProcessId, owner: Ownership) {
+        self.gateway = Some(Gateway::new(process, owner));
+        self.stabiliser.gateway_started();
+    }
+
+    /// A gateway with other plugins in it starts with a clean record.
+    fn count_crash(&mut self, gateway: &Gateway, how: String, world: &World) {
+        let lifetime = if gateway.was_ready { gateway.age } else { Duration::ZERO };
+        let left_out = self.stabiliser.record.left_out.clone();
+        self.stabiliser.crashed(lifetime, how, world, &mut self.effects);
+        if self.stabiliser.record.left_out.len() > left_out.len() {
+            self.crashes = self.crashes.min(1);
+            self.failed_starts = 0;
+        }
+    }
+
+    fn ended(&mut self, end: End, world: &World, now: Moment) {
+        let settings = &world.settings;
         let gateway = self.gateway.take();
         let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
         self.ours_ended_at = has(|it| it.is_ours_to_end() && it.kill_at.is_none()).then_some(now);
         if self.wish != Wish::Run {
             return;
         }
-        if on_purpose && !has(|it| it.kill_at.is_some()) {
-            self.wish = Wish::Rest;
-            return self.log("the gateway was meant to end, so it stays stopped");
+        match (end, gateway.as_ref().filter(|gateway| gateway.kill_at.is_none())) {
+            (End::OnPurpose, Some(_)) => {
+                self.wish = Wish::Rest;
+                return self.log("the gateway was meant to end, so it stays stopped");
+            }
+            (End::Crash(how), Some(gateway)) => self.count_crash(gateway, how, world),
+            _ => {}
         }
         if has(|it| it.owner != Ownership::Ours && it.kill_at.is_none())
             || has(|it| matches!(it.owner, Ownership::Service(_)))
@@ -224,6 +300,7 @@ impl Machine {
         }
         let doubled = |doublings: u32| Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0);
         let pause = self.crashes.checked_sub(1).map_or(Duration::ZERO, doubled);
+        let pause = pause.max(self.stabiliser.backoff().min(settings.max_backoff.0));
         if !pause.is_zero() {
             self.log(&format!("starting it again in {}", humantime::format_duration(pause)));
         }
@@ -260,6 +337,7 @@ impl Machine {
             } else {
                 "the gateway did not become ready in time; replacing it"
             });
+            self.count_crash(gateway, if is_frozen { "froze" } else { "hung as it started" }.into(), world);
             self.stop(Verb::Restart, true, world, now);
         } else if world.has_service && !is_service {
             self.log("Hermes's own service has been enabled; handing the gateway over to it");
@@ -301,6 +379,10 @@ impl Machine {
 
     pub fn gateway(&self) -> Option<(ProcessId, &Ownership)> {
         self.gateway.as_ref().map(|gateway| (gateway.process, &gateway.owner))
+    }
+
+    pub fn stability(&self) -> &Stability {
+        &self.stabiliser.record
     }
 
     pub fn is_stopping(&self) -> bool {

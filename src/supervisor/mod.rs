@@ -4,18 +4,21 @@ mod changes;
 mod driver;
 mod errands;
 mod healing;
+mod in_place;
 mod machine;
 mod monitor;
 mod output;
+mod probation;
 #[cfg(test)]
 mod simulation;
 mod spawn;
+mod stabiliser;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::Result;
 use driver::{Driver, Input};
-pub use errands::TRY_LATER;
+pub use errands::{SETTLED_FILE, TRY_LATER};
 use monitor::Monitor;
 pub use output::pump;
 

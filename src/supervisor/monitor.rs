@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,18 +15,25 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::errands::Errand;
 use super::healing::{Healing, Symptom, Treatment};
-use crate::activation::{Health, OnDisk, Receipt, first_change, watched};
+use super::machine::Event;
+use super::probation::ProbationJudge;
 use crate::apply::{Journal, Workspace};
 use crate::control::Lease;
 use crate::edit::atomic;
+use crate::health::{
+    Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Subject, Survey, first_change, watched,
+};
 use crate::hermes::Host;
-use crate::model::{GatewayState, Sha256, Tier};
-use crate::os::{Stamp, files};
+use crate::model::{GatewayState, PartKind, Sha256, Tier, explain};
+use crate::os::{FileLock, Stamp, fail, files};
+use crate::package::site::Flaw;
 use crate::spec::Settings;
 use crate::spec::manifest::template::fill_late;
 use crate::spec::manifest::{OnChange, Remedy};
-use crate::state::{Generation, History, State};
+use crate::state::{Generation, History, Stability, State};
 
+/// A restart that no manifest asks for, and that has not helped, is in the end tried only this often.
+const RAREST_RESTART: Duration = Duration::from_secs(3600);
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
 const ROUNDS_PER_INSPECTION: u32 = 12;
@@ -37,6 +45,12 @@ pub enum Call {
     Log(String),
     Restart,
     Errand(Errand),
+    /// For the state machine.
+    Event(Event),
+    /// Why the checks cannot be run, or `None` once they can again.
+    Trouble(Option<String>),
+    /// The stamp of `hermesctl.toml`, now that it stands still.
+    Settled(Option<Stamp>),
 }
 
 pub struct Monitor<'a> {
@@ -49,8 +63,10 @@ pub struct Monitor<'a> {
     known: Option<Arc<Known>>,
     changes: Changes,
     healing: Healing,
+    judge: ProbationJudge,
+    trouble: Option<String>,
     followed: BTreeMap<String, Sha256>,
-    /// What was last said of the files on disk, and of the monitor's own trouble.
+    /// What was last said of the files on disk.
     said: Vec<String>,
     retried: Option<Timestamp>,
     /// When the channels were last due, and how many intervals are to pass until they next are.
@@ -68,6 +84,8 @@ impl<'a> Monitor<'a> {
             known: None,
             changes: Changes::default(),
             healing: Healing::default(),
+            judge: ProbationJudge::default(),
+            trouble: None,
             followed: BTreeMap::new(),
             said: Vec::new(),
             retried: None,
@@ -79,7 +97,26 @@ impl<'a> Monitor<'a> {
         self.settings.check_interval.0.min(LOOK_INTERVAL)
     }
 
+    /// A panic costs one look. It is reported, and the checks go on.
     pub fn look(&mut self) -> Vec<Call> {
+        std::panic::catch_unwind(AssertUnwindSafe(|| self.look_once())).unwrap_or_else(|panic| {
+            let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let mut calls = Vec::new();
+            self.note_trouble(Some(format!("hermesctl has a bug: {}", why.unwrap_or("it panicked"))), &mut calls);
+            calls
+        })
+    }
+
+    fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<Call>) {
+        let trouble = why.map(|why| format!("cannot check the plugins: {why}"));
+        if self.trouble != trouble {
+            calls.extend(trouble.clone().map(Call::Log));
+            calls.push(Call::Trouble(trouble.clone()));
+            self.trouble = trouble;
+        }
+    }
+
+    fn look_once(&mut self) -> Vec<Call> {
         let (workspace, now, mut calls) = (self.workspace, self.epoch.elapsed(), Vec::new());
         if Lease::is_held(&workspace.state) {
             self.healing.begin_again(now);
@@ -87,6 +124,7 @@ impl<'a> Monitor<'a> {
         }
         if self.changes.has_settled(workspace) {
             (self.settings, self.known) = (workspace.state.settings(), None);
+            calls.push(Call::Settled(self.changes.file_stamp()));
             calls.extend(workspace.remembered_file().exists().then_some(Call::Errand(Errand::Apply)));
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
@@ -97,15 +135,15 @@ impl<'a> Monitor<'a> {
         }
         if now >= self.next_round {
             self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
-            if let Err(error) = self.round(now, &mut calls) {
-                self.say_once(vec![format!("cannot check the plugins: {error:#}")], &mut calls);
-            }
+            let trouble = self.round(now, &mut calls).err().map(|error| format!("{error:#}"));
+            self.note_trouble(trouble, &mut calls);
         }
         calls
     }
 
     fn round(&mut self, now: Duration, calls: &mut Vec<Call>) -> Result<()> {
         let workspace = self.workspace;
+        fail::point("monitor", Path::new(""));
         let known = self.known()?;
         let (_, host, generation) = &*known;
         let (subject, followed) = (workspace.subject(host, generation), watched(generation, OnChange::Prove));
@@ -119,24 +157,76 @@ impl<'a> Monitor<'a> {
             self.inspect(OnDisk::inspect(&subject), calls)?;
         }
         self.rounds = self.rounds.wrapping_add(1);
-        if !health.is_ready || health.state == GatewayState::Stale || Lease::is_held(&workspace.state) {
+        let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
+        if !health.is_ready || !is_judgeable || Lease::is_held(&workspace.state) {
             self.healing.begin_again(now);
             return Ok(());
         }
         let is_staged = Journal::load(&workspace.state)?.is_some();
-        for treatment in self.healing.step(symptoms(&health, is_staged), self.settings.max_backoff.0, now) {
+        let proven = Baseline::stored(&workspace.state)?;
+        if !is_staged && health.is_up() && health.survey != Survey::Pending {
+            calls.extend(self.judge_probation(generation, &health, now)?.map(Call::Event));
+            self.keep_baseline(generation, &health, proven.as_ref())?;
+        }
+        let symptoms = symptoms(&health, is_staged, proven.as_ref(), self.settings.max_backoff.0);
+        for treatment in self.healing.step(symptoms, now) {
             match treatment {
                 Treatment::Log(line) => calls.push(Call::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
-                // With no room on the disk, the next gateway could prove no more than this one.
-                Treatment::Apply(_) if !has_room(&workspace.state) => {
-                    calls.push(Call::Log("not now: the disk is full".into()))
-                }
-                Treatment::Apply(_) if is_staged => calls.push(Call::Errand(Errand::Settle { takeover: false })),
-                Treatment::Apply(_) => calls.push(Call::Restart),
+                Treatment::Apply(_) => match self.obstacle_to_restart(&subject, &health, calls)? {
+                    Some(why) => calls.push(Call::Log(format!("not now: {why}"))),
+                    None if is_staged => calls.push(Call::Errand(Errand::Settle { takeover: false })),
+                    None => calls.push(Call::Restart),
+                },
             }
         }
         Ok(())
+    }
+
+    fn judge_probation(&mut self, generation: &Generation, health: &Health, now: Duration) -> Result<Option<Event>> {
+        let Workspace { state, home, report, .. } = self.workspace;
+        let stability = Stability::load(state)?;
+        if stability.probation.as_ref().is_none_or(|progress| progress.result.is_some()) {
+            return Ok(None);
+        }
+        let Some(probation) = Probation::of(state, &generation.id)? else { return Ok(None) };
+        let is_edited = Probation::settings_of(home).is_none_or(|now| Some(now) != probation.settings);
+        Ok(self.judge.step(&probation, health, is_edited, now).map(|failure| Event::Worse {
+            probation: probation.id,
+            reason: report.redact(&format!("on probation, {}", failure.message)),
+            is_transient: failure.is_transient,
+        }))
+    }
+
+    /// Notes what has begun to work since the proof, so that its loss is noticed too.
+    fn keep_baseline(&self, generation: &Generation, health: &Health, proven: Option<&Baseline>) -> Result<()> {
+        let state = &self.workspace.state;
+        if proven != Some(&Baseline::updated(proven, &generation.id, health))
+            && !generation.is_empty()
+            && let Some(_lock) = FileLock::try_take(&state.apply_lock())?
+            && Generation::current_id(state)? == generation.id
+        {
+            Baseline::store(state, &generation.id, health)?;
+        }
+        Ok(())
+    }
+
+    /// Why the next gateway would do worse than the one that is running.
+    fn obstacle_to_restart(
+        &mut self,
+        subject: &Subject,
+        health: &Health,
+        calls: &mut Vec<Call>,
+    ) -> Result<Option<String>> {
+        if !has_room(subject.state) {
+            return Ok(Some("the disk is full".into()));
+        }
+        let on_disk = OnDisk::inspect(subject);
+        let in_gateway = health.agent.iter().find(|part| part.id.kind == PartKind::Config);
+        let config = on_disk.config.as_ref().or(in_gateway).and_then(|config| config.complaint());
+        let own = on_disk.own_flaw.clone().map(|(Flaw::Damaged(why) | Flaw::Unreadable(why))| why);
+        self.inspect(on_disk, calls)?;
+        Ok(config.or(own).or_else(|| Some(explain(&subject.ensure_hermes_starts().err()?).0)))
     }
 
     fn known(&mut self) -> Result<Arc<Known>> {
@@ -154,7 +244,14 @@ impl<'a> Monitor<'a> {
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
     fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<Call>) -> Result<()> {
         let state = &self.workspace.state;
-        let lines = on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
+        let mut lines: Vec<_> =
+            on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
+        let is_damaged = |fault: &Fault| fault.tier == Tier::Installed && fault.source != FaultSource::Unknown;
+        let mut needs_repair = on_disk.faults.values().any(is_damaged);
+        if let Some(Flaw::Damaged(why)) = on_disk.own_flaw {
+            lines.push(why);
+            needs_repair = true;
+        }
         let is_news = self.say_once(lines, calls);
         let due = History::load(state)?
             .holds
@@ -162,7 +259,7 @@ impl<'a> Monitor<'a> {
             .filter_map(|hold| hold.retry_at)
             .filter(|at| *at <= Timestamp::now())
             .max();
-        if (is_news && on_disk.faults.values().any(|fault| fault.tier == Tier::Installed)) || due > self.retried {
+        if (is_news && needs_repair) || due > self.retried {
             self.retried = self.retried.max(due);
             calls.push(Call::Errand(Errand::Apply));
         }
@@ -183,21 +280,41 @@ impl<'a> Monitor<'a> {
 }
 
 /// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven now.
-fn symptoms(health: &Health, is_staged: bool) -> BTreeMap<String, Option<Symptom>> {
-    let restart = |error: &str| Some(Symptom { error: error.into(), grace: LOOK_INTERVAL, remedy: Remedy::Restart });
+fn symptoms(
+    health: &Health,
+    is_staged: bool,
+    proven: Option<&Baseline>,
+    longest_pause: Duration,
+) -> BTreeMap<String, Option<Symptom>> {
+    let restart = |source, error: &str| Symptom {
+        source,
+        error: error.into(),
+        grace: LOOK_INTERVAL,
+        remedy: Remedy::Restart,
+        longest_pause: RAREST_RESTART,
+    };
     let of_gateway = match (&health.mismatch, is_staged) {
-        (Some(why), false) => restart(why),
-        (None, true) => restart("it runs a staged generation, which is still to be proven"),
+        (Some(why), false) => Some(restart(FaultSource::Tier, why)),
+        (None, true) => Some(restart(FaultSource::Tier, "it runs a staged generation, which is still to be proven")),
         _ => None,
     };
-    let plugins = health.plugins.iter().filter(|_| !is_staged && health.mismatch.is_none()).map(|(label, plugin)| {
-        let fault = plugin.fault.as_ref().filter(|fault| fault.tier == Tier::Live || fault.is_final);
-        (
-            label.clone(),
-            fault.map(|fault| Symptom { error: fault.error.clone(), grace: fault.grace, remedy: fault.remedy.clone() }),
-        )
+    let of_plugin = |label: &String, fault: &Fault| {
+        let has_loaded = proven.and_then(|it| it.plugins.get(label)).is_some_and(|it| it.tier >= Some(Tier::Loaded));
+        let has_failed_to_load = (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
+        if has_failed_to_load && has_loaded {
+            return Some(restart(fault.source, &fault.error));
+        }
+        let Fault { source, error, grace, remedy, .. } = fault.clone();
+        (fault.tier == Tier::Live || fault.is_final).then_some(Symptom { source, error, grace, remedy, longest_pause })
+    };
+    let plugins = health.plugins.iter().filter(|_| !is_staged && health.mismatch.is_none());
+    let plugins =
+        plugins.map(|(label, plugin)| (label.clone(), plugin.fault.as_ref().and_then(|it| of_plugin(label, it))));
+    let parts = health.agent.iter().map(|part| {
+        let error = part.complaint().filter(|_| part.lost);
+        (part.id.to_string(), error.map(|error| Symptom { remedy: Remedy::Wait, ..restart(FaultSource::Tier, &error) }))
     });
-    plugins.chain([("the gateway".to_owned(), of_gateway)]).collect()
+    plugins.chain(parts).chain([("the gateway".to_owned(), of_gateway)]).collect()
 }
 
 /// From 0 to 1, so that a fleet which started together does not ask together.

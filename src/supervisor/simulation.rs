@@ -1,5 +1,6 @@
 //! Drives the state machine through seeded random events, in a small model of the world, and holds its invariants.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use proptest::collection::vec;
@@ -7,10 +8,17 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::machine::{Effect, Event, Machine, World};
-use crate::model::{Manager, Service};
+use super::machine::{Effect, End, Event, Machine, World};
+use super::stabiliser::InPlace;
+use crate::model::{GenerationId, Manager, Service, Sha256};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
+
+/// The generation in place has these, the one that changed last first.
+const PLUGINS: [&str; 3] = ["notes", "relay", "tidy"];
+const PROBATION: u64 = 7;
+/// How many seconds a gateway lasts with a plugin that crashes it.
+const FUSE: u64 = 12;
 
 #[derive(Clone, Copy, Debug)]
 enum Happening {
@@ -29,6 +37,12 @@ enum Happening {
     AskStart,
     AskRestart(bool),
     SupervisorKilled,
+    /// Whether this one of the plugins crashes the gateway.
+    Crashes(usize, bool),
+    HermesCrashes(bool),
+    /// A new generation is proven, and is put on probation.
+    Upgrade,
+    Forgive,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +54,7 @@ struct Process {
     is_frozen: bool,
     hangs: bool,
     ends_on_purpose: bool,
+    left_out: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -58,6 +73,24 @@ struct Simulation {
     /// When each gateway was spawned, since the last request.
     spawns: Vec<u64>,
     stops: usize,
+    /// The plugins that crash the gateway, and the one that does so only in the generation on probation.
+    crashers: BTreeSet<&'static str>,
+    upgrade_crashes: bool,
+    hermes_crashes: bool,
+    upgrades: u64,
+    /// The effects that other processes carry out, and those of them that are still to be.
+    errands: Vec<Effect>,
+    going_back: Option<u64>,
+}
+
+fn generation(number: u64, probation: Option<u64>) -> InPlace {
+    let fingerprint = |label: &str| Sha256::of_json(&(label, if label == PLUGINS[0] { number } else { 0 }));
+    InPlace {
+        id: GenerationId::of(&number),
+        plugins: PLUGINS.map(|label| (label.to_owned(), fingerprint(label))).to_vec(),
+        can_leave_out: true,
+        probation: probation.map(|id| (id, [PLUGINS[0].to_owned()].into())),
+    }
 }
 
 fn service() -> Ownership {
@@ -68,6 +101,7 @@ impl Simulation {
     fn new() -> Self {
         let mut simulation = Self::default();
         simulation.world.stop_allowance = Duration::from_secs(20);
+        simulation.world.generation = Some(generation(0, None));
         simulation.feed(Event::Tick);
         simulation
     }
@@ -103,7 +137,8 @@ impl Simulation {
                     "at most one gateway, and no second supervisor"
                 );
                 self.spawns.push(self.now);
-                assert!(self.spawns.iter().filter(|at| self.now - **at < 60).count() <= 8, "restarts are bounded");
+                let recent = self.spawns.iter().filter(|at| self.now - **at < 60).count();
+                assert!(recent <= 8 + 2 * PLUGINS.len(), "restarts are bounded");
                 let id = self.start(Ownership::Ours);
                 self.feed(Event::Spawned(id));
             }
@@ -113,6 +148,11 @@ impl Simulation {
                 self.process.iter_mut().for_each(|process| process.ends_on_purpose = !self.ignores_stop);
             }
             Effect::Kill(_) | Effect::Delegate(_) => self.end(false),
+            Effect::GoBack(probation) => {
+                assert_eq!(self.going_back.replace(probation), None, "it goes back only once");
+                self.errands.push(effect);
+            }
+            Effect::ReleaseHolds(_) => self.errands.push(effect),
             Effect::Log(_) | Effect::Exit => {}
         }
     }
@@ -129,6 +169,7 @@ impl Simulation {
             is_frozen: false,
             hangs: self.starts_hang,
             ends_on_purpose: false,
+            left_out: self.machine.stability().left_out.clone(),
         });
         id
     }
@@ -138,7 +179,8 @@ impl Simulation {
             if process.owner == service() && !on_purpose && self.world.has_service {
                 self.service_starts_at = Some(self.now + 5);
             }
-            self.feed(Event::Ended { on_purpose, was_ready: false });
+            let end = if on_purpose { End::OnPurpose } else { End::Crash("exited with code 1".into()) };
+            self.feed(Event::Ended { end, was_ready: false });
         }
     }
 
@@ -148,13 +190,47 @@ impl Simulation {
         self.feed(Event::Found(id, owner));
     }
 
+    fn is_on_probation(&self) -> bool {
+        self.world.generation.as_ref().is_some_and(|generation| generation.probation.is_some())
+    }
+
+    fn is_doomed(&self, process: &Process) -> bool {
+        let upgraded = (self.upgrade_crashes && self.is_on_probation()).then_some(&PLUGINS[0]);
+        let has_crasher = self.crashers.iter().chain(upgraded).any(|label| !process.left_out.contains(*label));
+        process.age >= FUSE && (has_crasher || self.hermes_crashes)
+    }
+
+    /// What the errand that goes back does, and the monitor, which restarts a gateway that lacks a plugin.
+    fn help(&mut self) {
+        let is_lacking =
+            |it: &Process| !it.left_out.is_subset(&self.machine.stability().left_out) && self.healthy().is_some();
+        let is_ours = self.process.as_ref().is_some_and(|process| !matches!(process.owner, Ownership::Manual { .. }));
+        if self.world.is_leased {
+            return;
+        }
+        if is_ours && self.process.as_ref().is_some_and(is_lacking) && !self.machine.is_stopping() {
+            self.happen(Happening::AskRestart(false));
+        }
+        if let Some(probation) = self.going_back.take() {
+            self.world.generation = Some(generation(0, None));
+            self.happen(Happening::AskRestart(false));
+            self.feed(Event::WentBack(probation));
+        }
+    }
+
+    fn quarantined(&self) -> Vec<&str> {
+        self.machine.stability().quarantine.keys().map(String::as_str).collect()
+    }
+
     fn wait(&mut self, seconds: u64) {
         for _ in 0..seconds {
             self.now += 1;
+            self.help();
+            let is_doomed = self.process.as_ref().is_some_and(|process| self.is_doomed(process));
             match &mut self.process {
                 Some(process) if process.is_frozen => {}
                 Some(process) if process.ends_on_purpose => self.end(true),
-                Some(process) if self.starts_fail && process.age == 0 => self.end(false),
+                Some(process) if is_doomed || (self.starts_fail && process.age == 0) => self.end(false),
                 Some(process) => (process.age, process.beats) = (process.age + 1, process.age / 5),
                 None if self.service_starts_at.take_if(|at| *at <= self.now).is_some() => self.appear(service()),
                 None => {}
@@ -184,8 +260,23 @@ impl Simulation {
                 (self.has_consent, self.spawns) = (self.has_consent || takeover, Vec::new());
                 self.feed(if let Happening::AskStart = happening { Event::Start } else { Event::Restart { takeover } });
             }
+            Happening::Crashes(index, true) => drop(self.crashers.insert(PLUGINS[index])),
+            Happening::Crashes(index, false) => drop(self.crashers.remove(PLUGINS[index])),
+            Happening::HermesCrashes(on) => self.hermes_crashes = on,
+            Happening::Upgrade if self.going_back.is_some() => {}
+            Happening::Upgrade => {
+                self.world.generation = Some(generation(self.upgrades + 1, Some(PROBATION + self.upgrades)));
+                self.upgrades += 1;
+                self.happen(Happening::AskRestart(false));
+            }
+            Happening::Forgive => {
+                self.feed(Event::Forgive);
+                self.happen(Happening::AskRestart(false));
+            }
             Happening::SupervisorKilled => {
-                (self.machine, self.spawns) = (Machine::default(), Vec::new());
+                self.machine = Machine::new(self.machine.stability().clone(), false);
+                self.spawns.clear();
+                self.going_back = None;
                 self.feed(self.process.clone().map_or(Event::Tick, |it| Event::Found(it.id, it.owner)));
             }
         }
@@ -201,10 +292,11 @@ impl Simulation {
 
 fn happening() -> impl Strategy<Value = Happening> {
     use Happening::*;
-    let switches = [StartsFail, StartsHang, IgnoresStop, Lease, ServiceEnabled, AskRestart];
+    let switches = [StartsFail, StartsHang, IgnoresStop, Lease, ServiceEnabled, AskRestart, HermesCrashes];
     prop_oneof![
         4 => select(&[1, 1, 2, 4, 11, 40, 130][..]).prop_map(Wait),
-        4 => select(&[Sleep, Crash, Crash, Freeze, StopOnPurpose, StartByHand, AskStart, SupervisorKilled][..]),
+        4 => select(&[Sleep, Crash, Crash, Freeze, StopOnPurpose, StartByHand, AskStart, SupervisorKilled, Upgrade, Forgive][..]),
+        1 => (0..PLUGINS.len(), any::<bool>()).prop_map(|(index, on)| Crashes(index, on)),
         3 => (0..switches.len(), any::<bool>()).prop_map(move |(index, on)| switches[index](on)),
     ]
 }
@@ -217,6 +309,8 @@ proptest! {
         let mut simulation = Simulation::new();
         happenings.into_iter().for_each(|happening| simulation.happen(happening));
         (simulation.starts_fail, simulation.starts_hang, simulation.ignores_stop, simulation.world.is_leased) = (false, false, false, false);
+        simulation.crashers.clear();
+        simulation.hermes_crashes = false;
         // What is not ours to end, its user ends in the end.
         if simulation.healthy().is_none() && simulation.process.as_ref().is_some_and(|it| it.owner != Ownership::Ours && (it.hangs || it.owner != service())) {
             simulation.end(false);
@@ -227,6 +321,13 @@ proptest! {
             simulation.happen(Happening::AskStart);
             simulation.wait(10);
         }
+        // Each plugin in quarantine gets its next try within this time.
+        let is_by_hand = simulation.process.as_ref().is_some_and(|it| matches!(it.owner, Ownership::Manual { .. }));
+        for _ in (0..60).filter(|_| !is_by_hand) {
+            let is_done = simulation.quarantined().is_empty() && simulation.machine.stability().search.is_none();
+            simulation.wait(if is_done { 1 } else { 600 });
+        }
+        prop_assert!(is_by_hand || simulation.process.as_ref().is_some_and(|it| it.left_out.is_empty()), "{:?}", simulation.process);
         let settled = simulation.healthy();
         prop_assert!(settled.is_some(), "{:?}", simulation.process);
         simulation.happen(Happening::Sleep);
@@ -238,6 +339,7 @@ proptest! {
 #[test]
 fn a_gateway_that_can_never_start_is_retried_with_backoff_and_then_given_up() {
     let mut simulation = Simulation::new();
+    simulation.world.generation = None;
     simulation.starts_fail = true;
     simulation.wait(3600);
     let pauses: Vec<u64> = simulation.spawns.windows(2).map(|pair| pair[1] - pair[0] - 1).collect();
@@ -259,4 +361,97 @@ fn only_a_gateway_with_a_beat_is_replaced_for_its_silence() {
     machine.step(Event::Spawned(ProcessId { pid: 7, start: 7, boot: 0 }), &world, Duration::ZERO);
     machine.step(Event::Tick, &World { beat: Some(1), ..world.clone() }, Duration::ZERO);
     assert!((1..2000).all(|second| machine.step(Event::Tick, &world, Duration::from_secs(second)).is_empty()));
+}
+
+#[test]
+fn an_upgrade_that_crashes_goes_back_at_the_third_crash_even_across_kills_of_the_supervisor() {
+    let mut simulation = Simulation::new();
+    simulation.upgrade_crashes = true;
+    simulation.happen(Happening::Upgrade);
+    while simulation.machine.stability().restarts < 3 {
+        assert_eq!(simulation.errands, []);
+        simulation.happen(Happening::SupervisorKilled);
+        simulation.wait(1);
+    }
+    simulation.wait(2000);
+    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION)]);
+    assert!(simulation.healthy().is_some() && simulation.machine.stability().restarts == 3);
+}
+
+#[test]
+fn probation_counts_running_time_and_no_end_that_was_asked_for() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    for happening in [Happening::StopOnPurpose, Happening::AskRestart(false), Happening::Forgive].repeat(3) {
+        simulation.wait(10);
+        simulation.happen(happening);
+    }
+    simulation.happen(Happening::StopOnPurpose);
+    simulation.happen(Happening::Sleep);
+    simulation.wait(10);
+    simulation.happen(Happening::StopOnPurpose);
+    simulation.wait(3600);
+    simulation.happen(Happening::AskStart);
+    assert_eq!((simulation.errands.len(), simulation.machine.stability().restarts), (0, 0));
+
+    for happening in [Happening::Crash, Happening::Freeze, Happening::Crash] {
+        simulation.wait(60);
+        simulation.happen(happening);
+    }
+    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION)]);
+}
+
+#[test]
+fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tried_again_later_each_time() {
+    for (index, culprit) in PLUGINS.into_iter().enumerate() {
+        let mut simulation = Simulation::new();
+        simulation.happen(Happening::Upgrade);
+        simulation.wait(700);
+        simulation.happen(Happening::Crashes(index, true));
+        simulation.wait(150);
+        assert_eq!((simulation.quarantined(), simulation.errands.len()), (vec![culprit], 0));
+        assert_eq!(simulation.process.as_ref().unwrap().left_out, [culprit.to_owned()].into());
+
+        let mut crashes_at = Vec::new();
+        for minute in 0..80 {
+            let before = simulation.machine.stability().restarts;
+            simulation.wait(60);
+            crashes_at.extend((simulation.machine.stability().restarts > before).then_some(minute));
+        }
+        let pauses: Vec<u64> = crashes_at.windows(2).map(|pair| (pair[1] - pair[0]) / 5 * 5).collect();
+        assert_eq!(pauses, [10, 20, 40]);
+
+        simulation.happen(Happening::Crashes(index, false));
+        simulation.wait(6000);
+        assert!(simulation.quarantined().is_empty() && simulation.process.unwrap().left_out.is_empty());
+    }
+}
+
+#[test]
+fn two_culprits_are_both_found_and_an_upgrade_ends_only_its_own_plugins_quarantine() {
+    let mut simulation = Simulation::new();
+    simulation.crashers = ["notes", "tidy"].into();
+    simulation.wait(280);
+    assert_eq!(simulation.quarantined(), ["notes", "tidy"]);
+    simulation.crashers = ["tidy"].into();
+    simulation.happen(Happening::Upgrade);
+    simulation.wait(10);
+    assert_eq!(simulation.process.unwrap().left_out, ["tidy".to_owned()].into());
+}
+
+#[test]
+fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleared() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    simulation.hermes_crashes = true;
+    simulation.wait(1000);
+    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION), Effect::ReleaseHolds(PROBATION)]);
+    let stability = simulation.machine.stability();
+    assert!(stability.hermes_fault.is_some() && stability.left_out.is_empty() && stability.crashes.len() >= 3);
+    let [.., last_but_one, last] = simulation.spawns[..] else { unreachable!() };
+    assert!(last - last_but_one >= FUSE + 60, "a crash loop has its backoff");
+
+    simulation.happen(Happening::Upgrade);
+    simulation.wait(1000);
+    assert_eq!(simulation.errands.len(), 2, "the change is not blamed a second time");
 }

@@ -25,22 +25,27 @@ pub fn spawn(
     }
     gateway::clear_leftovers(home);
     let (output, input) = std::io::pipe()?;
+    // The reader comes first, so that a gateway never lacks one, whenever the supervisor is killed.
+    let reader = output.try_clone().and_then(|output| read_output(workspace, output));
+    match reader {
+        Ok(mut reader) => {
+            drop(output);
+            std::thread::spawn(move || reader.wait().map(drop))
+        }
+        Err(error) => {
+            let line =
+                format!("the gateway's output is not being logged, since hermesctl cannot be run again: {error}");
+            let _ = workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
+            std::thread::spawn(move || std::io::copy(&mut &output, &mut std::io::sink()).map(drop))
+        }
+    };
     command.stdout(input.try_clone()?).stderr(input);
     let mut child =
         signals::own_group(&mut command).spawn().with_context(|| format!("cannot run {}", host.launcher.display()))?;
     drop(command);
     // One that is already gone matches no identity, and its exit arrives like any other.
     let process = ProcessId::of(child.id()).unwrap_or(ProcessId { pid: child.id(), start: 0, boot: 0 });
-    let reader = output.try_clone().and_then(|output| read_output(workspace, output));
-    if let Err(error) = &reader {
-        let line = format!("the gateway's output is not being logged, since hermesctl cannot be run again: {error}");
-        let _ = workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
-        std::thread::spawn(move || std::io::copy(&mut &output, &mut std::io::sink()));
-    }
-    std::thread::spawn(move || {
-        on_exit(signals::wait_and_sweep(&mut child));
-        reader.map(|mut reader| reader.wait()).ok();
-    });
+    std::thread::spawn(move || on_exit(signals::wait_and_sweep(&mut child)));
     Ok(process)
 }
 

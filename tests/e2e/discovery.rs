@@ -101,7 +101,7 @@ on_newest!(the_home_and_the_file_are_found_as_hermes_would_and_remembered, |lab|
 
 #[test]
 fn imports_point_down_the_list_of_layers() {
-    let layers = "cli supervisor apply release activation service control state package spec hermes edit logs os model";
+    let layers = "cli supervisor apply release health service control state package spec hermes edit logs os model";
     let layers: Vec<&str> = layers.split(' ').collect();
     let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let folders = walk(&source).into_iter().filter(|path| path.is_dir() && path.parent() == Some(&source));

@@ -96,7 +96,7 @@ fn assert_keeps(promised: &Value, now: &Value, place: &str) {
     let is_loose = VOLATILE.contains(&field) || (PROSE.contains(&field) && !promised.is_object());
     match (promised, now) {
         (Value::Array(promised), Value::Array(now)) if is_loose => {
-            let keys = |items: &[Value]| items[0].as_object().map(|it| it.keys().cloned().collect::<Vec<_>>());
+            let keys = |items: &[Value]| items.first()?.as_object().map(|it| it.keys().cloned().collect::<Vec<_>>());
             let kept = keys(now).unwrap_or_default();
             assert!(keys(promised).into_iter().flatten().all(|key| kept.contains(&key)), "{place}");
         }

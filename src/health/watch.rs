@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use anyhow::Result;
+
 use crate::edit::{Document, select};
 use crate::model::Sha256;
 use crate::os::files;
 use crate::spec::manifest::OnChange;
 use crate::state::Generation;
 
-/// By a name that is fit to show.
+/// By a name that is fit to show. One whose file cannot be read is left out, since it is not known to have changed.
 pub fn watched(generation: &Generation, kind: OnChange) -> BTreeMap<String, Sha256> {
     let mut fingerprints = BTreeMap::new();
     for watch in generation.content.plugins.values().flat_map(|plugin| &plugin.watch).filter(|it| it.on_change == kind)
     {
-        let trees: Vec<_> = files::expand(Path::new(&watch.file)).iter().map(|path| Document::peek(path)).collect();
+        let paths = files::expand(Path::new(&watch.file));
+        let Ok(trees) = paths.iter().map(|path| Document::tree_of(path)).collect::<Result<Vec<_>>>() else { continue };
         let whole = [String::new()];
         for key in if watch.keys.is_empty() { &whole[..] } else { &watch.keys } {
             let mut values: Vec<_> = trees.iter().filter_map(|tree| select(tree, key)).cloned().collect();

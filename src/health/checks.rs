@@ -7,23 +7,26 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Fault, Receipt, Subject, invoke};
+use super::{Fault, FaultSource, Receipt, Subject, invoke};
 use crate::edit::{Document, select};
-use crate::hermes::{Kind, gateway};
-use crate::model::{Period, Tier};
-use crate::os::{Holder, ProcessId, files, holder_of};
+use crate::hermes::Kind;
+use crate::hermes::gateway::Platforms;
+use crate::model::{Period, Tier, explain};
+use crate::os::{Holder, ProcessId, files, holder_of, uptime};
 use crate::package;
 use crate::spec::manifest::template::{as_text, fill_late};
 use crate::spec::manifest::{Check, Field, Remedy, Test};
 use crate::state::{Plugin, Vault};
 
 const HTTP_LIMIT: Duration = Duration::from_secs(5);
+/// A plugin's clock may be this far ahead of ours, or round up by this much.
+const CLOCK_SLACK_SECONDS: f64 = 5.0;
 
 pub struct Checker<'a> {
     pub subject: &'a Subject<'a>,
     pub gateway: ProcessId,
     pub receipt: &'a Receipt,
-    pub now: Timestamp,
+    pub platforms: &'a Platforms,
 }
 
 #[derive(Default)]
@@ -49,11 +52,17 @@ impl Checker<'_> {
         // Checks of one file see the same moment of it.
         let mut trees = BTreeMap::new();
         for (index, check) in checks.enumerate() {
-            let peek = |file: &Option<&String>| file.map(|file| Document::peek(Path::new(file))).unwrap_or_default();
-            let tree = &*trees.entry(file_of(&check.test)).or_insert_with_key(peek);
-            let fill = |text: &str| fill_late(text, |key| select(tree, key).map(as_text));
-            match self.test(&check.test, tree).map_err(|miss| self.fault(index, check, miss, fill)) {
-                Ok(()) => checked.passed.extend(check.ok.as_deref().map(fill)),
+            let read = |file: &Option<&String>| file.map_or(Ok(Value::Null), |file| Document::tree_of(Path::new(file)));
+            let result = match trees.entry(file_of(&check.test)).or_insert_with_key(read) {
+                Ok(tree) => {
+                    let fill = |text: &str| fill_late(text, |key| select(tree, key).map(as_text));
+                    let tested = self.test(&check.test, tree).map_err(|miss| self.fault(index, check, miss, fill));
+                    tested.map(|()| check.ok.as_deref().map(fill))
+                }
+                Err(error) => Err(Fault::unknown(Tier::Live, explain(error).0)),
+            };
+            match result {
+                Ok(message) => checked.passed.extend(message),
                 Err(fault) if check.warning => checked.warnings.push(fault.error),
                 Err(fault) => return Checked { fault: Some(fault), ..checked },
             }
@@ -63,8 +72,7 @@ impl Checker<'_> {
 
     /// With no checks to go by, what Hermes itself can tell of a plugin of its kind.
     pub fn by_kind(&self, plugin: &Plugin) -> Checked {
-        let (mut checked, record) =
-            (Checked::default(), gateway::state_of(self.subject.gateway_home, self.gateway).unwrap_or_default());
+        let mut checked = Checked::default();
         for (name, entry) in &plugin.entries {
             let Some(seen) = self.receipt.entries.get(name) else { continue };
             match entry.kind {
@@ -85,23 +93,21 @@ impl Checker<'_> {
                 Kind::General => {}
             }
             for platform in &seen.platforms {
-                match record.platform_state(platform, self.gateway) {
-                    Some("connected") => {
+                match self.platforms.get(platform).filter(|found| !found.is_off()) {
+                    Some(found) if found.is_connected() => {
                         checked.passed.push(format!("platform {platform} connected"));
                         checked.is_live = true;
                     }
-                    Some(state) => {
-                        let fault = Fault::certain(
-                            Tier::Live,
-                            format!("Hermes says that its platform {platform} is `{state}`"),
-                            "check its settings, and see `hermesctl logs`",
-                        );
-                        checked.fault =
-                            Some(Fault { is_final: state == "fatal", grace: Period::half_minute().0, ..fault });
+                    Some(found) => {
+                        let error = format!("Hermes says that its platform {platform} is `{}`", found.state);
+                        checked.fault = Some(Fault {
+                            source: FaultSource::Platform,
+                            is_final: found.has_given_up(),
+                            grace: Period::half_minute().0,
+                            ..Fault::certain(Tier::Live, error, "check its settings, and see `hermesctl logs`")
+                        });
                     }
-                    None => checked
-                        .passed
-                        .push(format!("platform {platform} registered; Hermes starts it once it is configured")),
+                    None => checked.passed.push(format!("platform {platform} registered, and not started")),
                 }
             }
         }
@@ -130,11 +136,19 @@ impl Checker<'_> {
             }
         };
         let is_final = remedy == Remedy::Tell || cause.is_some_and(|cause| cause.fatal);
-        Fault { tier: Tier::Live, error, hint, is_final, check: index, grace: check.grace.0, remedy }
+        Fault {
+            tier: Tier::Live,
+            error,
+            hint,
+            is_final,
+            source: FaultSource::Check(index),
+            grace: check.grace.0,
+            remedy,
+        }
     }
 
     fn test(&self, test: &Test, tree: &Value) -> Result<(), Miss> {
-        let Subject { home, gateway_home, state, env, host, generation } = self.subject;
+        let Subject { home, state, env, host, generation, .. } = self.subject;
         let ensure = |holds: bool| if holds { Ok(()) } else { Err(Miss::Failed(None)) };
         let because = |error: anyhow::Error| Miss::Failed(Some(format!("{error:#}")));
         match test {
@@ -151,9 +165,8 @@ impl Checker<'_> {
                 ensure(select(tree, key).map(as_text) == Some(self.gateway.pid.to_string()))
             }
             Test::Age { key, max, .. } => {
-                let second = select(tree, key).and_then(seconds_since_1970);
-                let oldest = self.gateway.started_at().as_second().max(self.now.as_second() - max.0.as_secs() as i64);
-                ensure(second >= Some(oldest))
+                let written = select(tree, key).and_then(seconds_since_1970);
+                ensure(written.is_some_and(|written| self.clocks().any(|clock| clock.is_fresh(written, max.0))))
             }
             Test::Lock { path, .. } => {
                 match holder_of(Path::new(&fill_late(path, |key| select(tree, key).map(as_text))), self.gateway.pid) {
@@ -162,13 +175,10 @@ impl Checker<'_> {
                     _ => Ok(()),
                 }
             }
-            Test::Platform(name) => {
-                let record = gateway::state_of(gateway_home, self.gateway).unwrap_or_default();
-                match record.platform_state(name, self.gateway) {
-                    Some("connected") => Ok(()),
-                    found => Err(Miss::Failed(found.map(|found| format!("Hermes says `{found}`")))),
-                }
-            }
+            Test::Platform(name) => match self.platforms.get(name) {
+                Some(found) if found.is_connected() => Ok(()),
+                found => Err(Miss::Failed(found.map(|found| format!("Hermes says `{}`", found.state)))),
+            },
             Test::Log { good, bad } => {
                 let last = self.receipt.logged.iter().rfind(|text| good.as_ref() == Some(text) || bad.contains(text));
                 ensure(last == good.as_ref())
@@ -181,6 +191,30 @@ impl Checker<'_> {
             }
         }
     }
+
+    /// The wall clock as it is, and as it would be had nobody set it since the gateway started. A time that a plugin
+    /// has written was read from one of the two.
+    fn clocks(&self) -> impl Iterator<Item = Clock> {
+        let now = Timestamp::now().as_duration().as_secs_f64();
+        let gateway_age = now - self.gateway.started_at().as_duration().as_secs_f64();
+        let author = &self.receipt.author;
+        let unstepped = author.uptime.map(|then| author.created + uptime().as_secs_f64() - then);
+        unstepped.into_iter().chain([now]).map(move |now| Clock { now, gateway_age })
+    }
+}
+
+/// In seconds.
+struct Clock {
+    now: f64,
+    gateway_age: f64,
+}
+
+impl Clock {
+    /// Whether `written` is since the gateway started, no older than `max`, and not in the future.
+    fn is_fresh(&self, written: f64, max: Duration) -> bool {
+        let oldest = self.now - self.gateway_age.min(max.as_secs_f64());
+        (oldest.floor()..=self.now + CLOCK_SLACK_SECONDS).contains(&written)
+    }
 }
 
 fn file_of(test: &Test) -> Option<&String> {
@@ -191,11 +225,44 @@ fn file_of(test: &Test) -> Option<&String> {
     }
 }
 
-fn seconds_since_1970(time: &Value) -> Option<i64> {
-    time.as_f64().map(|seconds| seconds as i64).or_else(|| Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second()))
+/// A number may count seconds, or thousandths, millionths or billionths of them. Its size tells which.
+fn seconds_since_1970(time: &Value) -> Option<f64> {
+    const YEAR_5000: f64 = 1e11;
+    match time.as_f64().or_else(|| time.as_str()?.parse().ok()) {
+        Some(number) => [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|it| *it < YEAR_5000),
+        None => Some(time.as_str()?.parse::<Timestamp>().ok()?.as_duration().as_secs_f64()),
+    }
 }
 
 fn get(url: &str) -> anyhow::Result<()> {
     let response = package::client().map_err(anyhow::Error::msg)?.get(url).timeout(HTTP_LIMIT).send();
     response.and_then(|it| it.error_for_status()).map(drop).map_err(|error| error.without_url().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_time_is_fresh_or_stale_in_any_unit() {
+        let clock = Clock { now: 1_800_000_100.0, gateway_age: 80.0 };
+        let cases = [
+            (json!(1_800_000_090), true),
+            (json!(1_800_000_090_000_u64), true),
+            (json!(1_800_000_090_000_000_000_u64), true),
+            (json!("1800000090.5"), true),
+            (json!("2027-01-15T08:01:30Z"), true),
+            (json!(1_800_000_030), false),
+            (json!(1_800_000_030_000_u64), false),
+            (json!(1_800_003_700), false),
+            (json!("soon"), false),
+        ];
+        for (time, is_fresh) in cases {
+            let found = seconds_since_1970(&time).is_some_and(|it| clock.is_fresh(it, Duration::from_secs(60)));
+            assert_eq!(found, is_fresh, "{time}");
+        }
+        assert!(!clock.is_fresh(1_800_000_010.0, Duration::from_secs(600)), "an earlier gateway wrote it");
+    }
 }

@@ -2,27 +2,33 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use anyhow::Result;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::Fault;
+use super::observed::Observed;
+use super::{Fault, FaultSource};
 use crate::edit::versioned;
 use crate::hermes::{self, Kind};
 use crate::model::{GenerationId, Tier};
 use crate::os::{ProcessId, files};
+use crate::spec::manifest::Remedy;
 use crate::state::{Plugin, State};
 
 const FOLDER: &str = "receipts";
 
 /// The process that wrote a file.
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct Author {
     pid: u32,
     /// Only Linux tells Python these two.
     start: Option<u64>,
     boot: Option<u32>,
-    /// When it loaded the generation, in seconds since 1970.
-    pub created: f64,
+    /// When it loaded the generation: in seconds since 1970, and as the machine's uptime.
+    pub(super) created: f64,
+    pub(super) uptime: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +43,11 @@ pub struct Receipt {
     /// The awaited texts that the process has logged, the latest last.
     #[serde(default)]
     pub logged: Vec<String>,
+    /// The time of each platform's entry that an earlier gateway left in Hermes's state file.
+    pub(super) inherited_platforms: Option<BTreeMap<String, String>>,
+    /// What the observer wrote must not be able to spoil the rest.
+    #[serde(default, deserialize_with = "leniently")]
+    pub(super) observed: Option<Observed>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +64,9 @@ pub struct Entry {
     pub is_available: Option<bool>,
     /// Where a slow `register` was last seen.
     pub place: Option<String>,
+    /// The runtime did not load it, at the supervisor's wish.
+    #[serde(default)]
+    pub is_left_out: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -61,6 +75,14 @@ pub enum EntryState {
     Loading,
     Loaded,
     Failed,
+}
+
+fn leniently<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Observed>, D::Error> {
+    let failed = |error: serde_json::Error| {
+        let survey = json!({ "agent": [], "plugins": {}, "failure": format!("its report cannot be read: {error}") });
+        serde_json::from_value(json!({ "is_started": true, "survey": survey }))
+    };
+    Ok(serde_json::from_value(Value::deserialize(deserializer)?).or_else(failed).ok())
 }
 
 impl Author {
@@ -79,9 +101,20 @@ impl Author {
 }
 
 impl Receipt {
-    pub fn of(state: &State, process: ProcessId) -> Option<Self> {
+    pub fn of(state: &State, process: ProcessId) -> Result<Option<Self>> {
         let path = state.run(FOLDER).join(format!("{}.json", process.pid));
-        versioned::read_disposable::<Self>(&path).filter(|receipt| receipt.author.is(process))
+        Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
+    }
+
+    /// Fails if the receipt of a live process cannot be read, since then it is not known which generations are in use.
+    pub fn ensure_all_readable(state: &State) -> Result<()> {
+        for path in files::list(&state.run(FOLDER))? {
+            let pid = files::name_of(&path).strip_suffix(".json").and_then(|pid| pid.parse().ok());
+            if let Some(process) = pid.and_then(ProcessId::of) {
+                Self::of(state, process)?;
+            }
+        }
+        Ok(())
     }
 
     /// Those of ended processes too.
@@ -105,6 +138,12 @@ impl Receipt {
     pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
         let fault = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
             Some(Entry { state: EntryState::Loaded, .. }) => None,
+            Some(Entry { is_left_out: true, .. }) => Some(Fault {
+                source: FaultSource::LeftOut,
+                remedy: Remedy::Restart,
+                grace: Duration::ZERO,
+                ..Fault::certain(Tier::Loaded, "this gateway was started without it", "run `hermesctl restart`")
+            }),
             Some(Entry { state: EntryState::Failed, error, .. }) => {
                 Some(Fault { is_final: true, ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default()) })
             }

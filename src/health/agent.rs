@@ -1,0 +1,45 @@
+//! Puts together the agent's own parts, from the gateway's survey, Hermes's state file and the files on disk.
+
+use super::observed::Findings;
+use super::{Baseline, OnDisk, Receipt};
+use crate::hermes::gateway::Platforms;
+use crate::model::{AgentPart, PartId, PartKind, PartState};
+
+pub fn parts(
+    findings: Option<&Findings>,
+    receipt: Option<&Receipt>,
+    platforms: &Platforms,
+    on_disk: &OnDisk,
+) -> Vec<AgentPart> {
+    let mut parts = findings.map(|it| it.agent.clone()).unwrap_or_default();
+    if let Some(config) = &on_disk.config {
+        parts.retain(|part| part.id != config.id);
+        parts.insert(0, config.clone());
+    }
+    let ours: Vec<&String> = receipt.iter().flat_map(|it| it.entries.values()).flat_map(|it| &it.platforms).collect();
+    // A name with a colon is another profile's.
+    for (name, platform) in
+        platforms.iter().filter(|(name, it)| !ours.contains(name) && !name.contains(':') && !it.is_off())
+    {
+        let id = PartId { kind: PartKind::Platform, name: name.clone() };
+        parts.push(match platform.is_connected() {
+            true => AgentPart::new(id, PartState::Working, Some("connected".into())),
+            false => AgentPart {
+                is_transient: !platform.has_given_up(),
+                ..AgentPart::new(id, PartState::Failing, Some(platform.complaint()))
+            },
+        });
+    }
+    parts
+}
+
+/// Marks the parts that fail and have worked. Nothing runs as it should without the config, so that always counts.
+pub fn mark_losses(parts: &mut [AgentPart], proven: Option<&Baseline>) {
+    for part in parts {
+        let has_worked = proven.is_some_and(|baseline| baseline.agent.contains(&part.id));
+        part.lost = match part.id.kind {
+            PartKind::Config => !part.works(),
+            _ => part.state == PartState::Failing && has_worked,
+        };
+    }
+}

@@ -1,0 +1,358 @@
+//! Reads how a generation is doing in its gateway, and makes the report.
+
+use std::time::Duration;
+
+use super::checks::{Checked, Checker};
+use super::compare::lost_item;
+use super::observed::Observed;
+use super::{
+    Baseline, Failure, Fault, FaultSource, Health, Heartbeat, OnDisk, PluginHealth, Receipt, Survey, agent,
+    first_change, watched,
+};
+use crate::control::SupervisorRecord;
+use crate::hermes::gateway::{self, Platforms};
+use crate::hermes::{Home, Host};
+use crate::model::{GatewayState, Period, PluginStatus, Tier, explain};
+use crate::os::{Environment, ProcessId, wait_for};
+use crate::package::site::Flaw;
+use crate::spec::manifest::OnChange;
+use crate::state::{CRASH_LOOP, Generation, Plugin, Stability, State, Unfit};
+
+/// How long a command that only looks waits for a survey that is under way.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A generation, and the Hermes that should be running it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub env: &'a Environment,
+    pub home: &'a Home,
+    /// The same, unless another profile's gateway serves this one.
+    pub gateway_home: &'a Home,
+    pub state: &'a State,
+    pub host: &'a Host,
+    pub generation: &'a Generation,
+}
+
+/// What is known of the gateway at one moment.
+#[derive(Default)]
+struct Sighting {
+    process: Option<ProcessId>,
+    is_ready: bool,
+    receipt: Option<Receipt>,
+    platforms: Platforms,
+    mismatch: Option<String>,
+    unknown: Option<String>,
+}
+
+impl Sighting {
+    /// What the observer has found, if it is about this generation.
+    fn observed(&self) -> Option<&Observed> {
+        self.receipt.as_ref()?.observed.as_ref().filter(|_| self.mismatch.is_none())
+    }
+}
+
+impl Subject<'_> {
+    pub fn assess(&self) -> Health {
+        self.assess_patiently(&OnDisk::inspect(self))
+    }
+
+    /// Waits a moment if the gateway is in the middle of its survey.
+    pub fn assess_patiently(&self, on_disk: &OnDisk) -> Health {
+        wait_for(SURVEY_PATIENCE, || {
+            let sighting = self.sight_gateway();
+            (!sighting.is_ready || self.survey(&sighting) != Survey::Pending).then_some(())
+        });
+        self.assess_gateway(on_disk)
+    }
+
+    /// For callers that ask again and again, and know that the files have not changed.
+    pub fn assess_gateway(&self, on_disk: &OnDisk) -> Health {
+        let mut sighting = self.sight_gateway();
+        let stability = Stability::load(self.state);
+        let proven = Baseline::stored(self.state);
+        let unreadable = [stability.as_ref().err(), proven.as_ref().err()].into_iter().flatten().next();
+        let unknown = sighting.unknown.clone().or(unreadable.map(|error| explain(error).0));
+        let stability = stability.unwrap_or_default();
+        let proven = proven.unwrap_or_default();
+        let unknown = match &on_disk.own_flaw {
+            Some(Flaw::Unreadable(why)) => unknown.or(Some(why.clone())),
+            Some(Flaw::Damaged(why)) => {
+                sighting.mismatch = sighting.process.map(|_| why.clone());
+                unknown
+            }
+            None => unknown,
+        };
+
+        let mut plugins = std::collections::BTreeMap::new();
+        for (label, plugin) in &self.generation.content.plugins {
+            let mut health = self.assess_plugin(label, plugin, &sighting, on_disk, &stability);
+            let standing = proven.as_ref().and_then(|it| it.standing_in(&self.generation.id, label));
+            if let Some(fault) =
+                standing.filter(|_| health.fault.is_none()).and_then(|it| lost_item(it, &health, |_| true))
+            {
+                health.fail(fault);
+            }
+            plugins.insert(label.clone(), health);
+        }
+        let unfit = self.generation.origin.unfit.iter();
+        plugins.extend(unfit.map(|(label, unfit)| (label.clone(), PluginHealth::set_aside(unfit))));
+
+        let findings = sighting.observed().and_then(|observed| observed.survey.as_ref());
+        let own_platforms = if self.is_served() { &Platforms::new() } else { &sighting.platforms };
+        let mut parts = agent::parts(findings, sighting.receipt.as_ref(), own_platforms, on_disk);
+        agent::mark_losses(&mut parts, proven.as_ref());
+        Health {
+            state: if unknown.is_some() { GatewayState::Unknown } else { self.gateway_state(&sighting) },
+            gateway: sighting.process,
+            is_ready: sighting.is_ready,
+            crash_loop: self.crash_loop(&stability),
+            survey: self.survey(&sighting),
+            mismatch: sighting.mismatch,
+            unknown,
+            plugins,
+            agent: parts,
+        }
+    }
+
+    /// The checks that only `doctor` runs: what passed, and the first failure. They need a live gateway.
+    pub fn examine(&self, plugin: &Plugin) -> (Vec<String>, Option<Fault>) {
+        let sighting = self.sight_gateway();
+        let Some(checker) = self.checker(&sighting) else { return (Vec::new(), None) };
+        let checked = checker.run(plugin.checks.iter().filter(|check| check.doctor_only));
+        (checked.passed, checked.fault)
+    }
+
+    fn sight_gateway(&self) -> Sighting {
+        let found = gateway::find(self.gateway_home);
+        let unreadable = gateway::unreadable(self.gateway_home, found);
+        let Some(process) = found else { return Sighting { unknown: unreadable, ..Sighting::default() } };
+        let record = gateway::state_of(self.gateway_home, process).unwrap_or_default();
+        let (receipt, mismatch, unknown) = match Receipt::of(self.state, process) {
+            Ok(receipt) => {
+                let mismatch = self.mismatch(process, receipt.as_ref());
+                (receipt, mismatch, unreadable)
+            }
+            Err(error) => (None, None, Some(explain(&error).0)),
+        };
+        // For a moment a new gateway shows the last one's `running`, so where we have code inside, that has to agree.
+        let has_started = |receipt: &Receipt| {
+            let is_observed = receipt.generation == self.generation.id && self.expects_survey();
+            !is_observed || receipt.observed.as_ref().is_some_and(|observed| observed.is_started)
+        };
+        let inherited = receipt.as_ref().and_then(|it| it.inherited_platforms.as_ref()).filter(|_| !self.is_served());
+        Sighting {
+            process: Some(process),
+            is_ready: record.is_running() && receipt.as_ref().is_none_or(has_started),
+            platforms: record.platforms(process, inherited),
+            receipt,
+            mismatch,
+            unknown,
+        }
+    }
+
+    fn gateway_state(&self, sighting: &Sighting) -> GatewayState {
+        let Some(process) = sighting.process else { return GatewayState::Stopped };
+        let silence = Heartbeat::of(self.state, process).map(|beat| beat.silence());
+        if silence.is_some_and(|silence| silence >= self.state.settings().stale_after.0) {
+            GatewayState::Stale
+        } else if sighting.mismatch.is_some() && (sighting.is_ready || sighting.receipt.is_some()) {
+            GatewayState::Mismatch
+        } else {
+            GatewayState::Running
+        }
+    }
+
+    fn survey(&self, sighting: &Sighting) -> Survey {
+        if !self.expects_survey() || sighting.receipt.is_none() || sighting.mismatch.is_some() {
+            return Survey::Absent;
+        }
+        match sighting.observed().and_then(|observed| observed.survey.as_ref()) {
+            Some(findings) if findings.is_current(self.home) => {
+                findings.failure.clone().map_or(Survey::Done, Survey::Failed)
+            }
+            _ => Survey::Pending,
+        }
+    }
+
+    fn crash_loop(&self, stability: &Stability) -> Option<Failure> {
+        let crashes = stability.crashes_of(&self.generation.id);
+        let last = crashes.last().filter(|_| crashes.len() >= CRASH_LOOP)?;
+        let window = self.state.settings().crash_window;
+        let what =
+            format!("the gateway is in a crash loop: it has ended unasked {} times within {window}", crashes.len());
+        Some(match (&stability.hermes_fault, &stability.search) {
+            (Some(crash), _) => Failure::new(
+                format!("{what}\n  Hermes itself fails, with none of hermesctl's plugins in it: it {}", crash.how),
+                "see `hermesctl logs`, and check Hermes, its config and the plugins that hermesctl does not manage",
+            ),
+            (None, Some(_)) => Failure::new(
+                format!("{what}, and last {}", last.how),
+                "wait: the supervisor is leaving plugins out to find the cause",
+            ),
+            (None, None) => Failure::new(
+                format!("{what}, and last {}", last.how),
+                "find the cause with `hermesctl logs`, then run `hermesctl restart`",
+            ),
+        })
+    }
+
+    fn assess_plugin(
+        &self,
+        label: &str,
+        plugin: &Plugin,
+        sighting: &Sighting,
+        on_disk: &OnDisk,
+        stability: &Stability,
+    ) -> PluginHealth {
+        let seen = |name: &String| sighting.receipt.as_ref().is_some_and(|it| it.entries.contains_key(name));
+        let fault = on_disk.faults.get(label).cloned().or_else(|| left_out(label, plugin, stability));
+        let is_known = fault.is_none() && sighting.process.is_some() && sighting.unknown.is_none();
+        if self.is_served() && is_known && !plugin.entries.keys().any(seen) {
+            return PluginHealth::on_demand(plugin, &self.gateway_home.profile);
+        }
+        let fault = fault.or_else(|| not_loaded(sighting, plugin));
+        let checker = self.checker(sighting).filter(|_| fault.is_none());
+        let mut health = match &checker {
+            Some(checker) => {
+                let mut checks = plugin.checks.iter().filter(|check| !check.doctor_only).peekable();
+                PluginHealth::new(
+                    plugin,
+                    if checks.peek().is_some() { checker.run(checks) } else { checker.by_kind(plugin) },
+                )
+            }
+            None => PluginHealth::new(plugin, Checked { fault, ..Checked::default() }),
+        };
+        // A manifest has its own inputs, and knows where else the plugin may keep their values.
+        if self.generation.origin.wanted.plugins.get(label).is_some_and(|wanted| wanted.manifest.is_none()) {
+            let found = |name| Some(&sighting.observed()?.survey.as_ref()?.plugins.get(name)?.unset);
+            let in_gateway: Option<Vec<_>> = plugin.entries.keys().map(found).collect();
+            let unset = in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
+            unset.into_iter().flatten().for_each(|name| health.lacks_variable(label, name));
+        }
+        if let Some(observed) = checker.and(sighting.observed()) {
+            health.add_usage(plugin, observed, &sighting.platforms);
+        }
+        health
+    }
+
+    fn checker<'c>(&'c self, sighting: &'c Sighting) -> Option<Checker<'c>> {
+        let receipt = sighting.receipt.as_ref()?;
+        Some(Checker { subject: self, gateway: sighting.process?, receipt, platforms: &sighting.platforms })
+    }
+
+    fn is_served(&self) -> bool {
+        self.gateway_home != self.home
+    }
+
+    fn expects_survey(&self) -> bool {
+        self.generation.is_observed() && !self.is_served()
+    }
+
+    fn mismatch(&self, gateway: ProcessId, receipt: Option<&Receipt>) -> Option<String> {
+        let Some(receipt) = receipt else {
+            return (!self.generation.is_empty() && !self.is_served())
+                .then(|| "the gateway has not loaded this generation".into());
+        };
+        if receipt.generation != self.generation.id {
+            return Some(format!("the gateway runs generation {}", receipt.generation.short()));
+        }
+        if receipt.abi != self.host.abi {
+            return Some(format!("the gateway runs on {}, and Hermes now has {}", receipt.abi, self.host.abi));
+        }
+        // A source install may record only a placeholder for its version.
+        let package_changed =
+            receipt.packages.iter().filter(|(_, loaded)| *loaded != "0.0.0").find_map(|(package, loaded)| {
+                let now = self.host.version_of(package).unwrap_or("none");
+                (now != loaded)
+                    .then(|| format!("the gateway started with {package} {loaded}, and Hermes now has {now}"))
+            });
+        package_changed.or_else(|| {
+            let (_, before) =
+                SupervisorRecord::last(self.state)?.watched.filter(|(process, _)| gateway.descends_from(*process))?;
+            let now = watched(self.generation, OnChange::Restart);
+            Some(format!("{} has changed since the gateway started", first_change(&before, &now)?))
+        })
+    }
+}
+
+/// Tier 3.
+fn not_loaded(sighting: &Sighting, plugin: &Plugin) -> Option<Fault> {
+    match (&sighting.unknown, &sighting.mismatch, &sighting.receipt) {
+        (Some(why), ..) => Some(Fault::unknown(Tier::Loaded, why)),
+        (_, Some(why), _) => Some(Fault::for_now(Tier::Loaded, why)),
+        (_, _, None) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
+        (_, _, Some(receipt)) => receipt.fault(plugin, sighting.is_ready),
+    }
+}
+
+/// Why the supervisor keeps this plugin out of the gateway, if it does.
+fn left_out(label: &str, plugin: &Plugin, stability: &Stability) -> Option<Fault> {
+    if !stability.left_out.contains(label) {
+        return None;
+    }
+    let (error, hint) = match stability.quarantine.get(label) {
+        // The supervisor has not yet seen that the plugin has changed.
+        Some(quarantine) if quarantine.fingerprint != plugin.fingerprint() => return None,
+        Some(quarantine) => {
+            let seconds = quarantine.retry_at.unwrap_or_default().saturating_sub(stability.clock).as_secs();
+            let pause = Period::seconds(if seconds > 60 { seconds.next_multiple_of(60) } else { seconds });
+            (
+                format!(
+                    "it is in quarantine: with it the gateway kept crashing (it {}), and without it not",
+                    quarantine.how
+                ),
+                format!(
+                    "it is tried again in {pause}, or now with `hermesctl restart`; `update` or `remove` ends that"
+                ),
+            )
+        }
+        None => (
+            "it is left out for now, while the supervisor looks for what crashes the gateway".to_owned(),
+            "wait a few minutes".to_owned(),
+        ),
+    };
+    Some(Fault { source: FaultSource::LeftOut, ..Fault::certain(Tier::Loaded, error, hint) })
+}
+
+impl PluginHealth {
+    pub(super) fn new(plugin: &Plugin, Checked { fault, passed, warnings, is_live }: Checked) -> Self {
+        let detail = if is_live || !passed.is_empty() { passed.join(", ") } else { "no live checks declared".into() };
+        let status = PluginStatus {
+            version: plugin.version.clone(),
+            tier: Some(if is_live { Tier::Live } else { Tier::Loaded }),
+            healthy: true,
+            detail: Some(detail).filter(|detail| !detail.is_empty()),
+            ..PluginStatus::default()
+        };
+        let mut health = Self { status, fault: None, warnings: Vec::new(), wheel: plugin.wheel(), is_set_aside: false };
+        warnings.into_iter().for_each(|warning| health.warn(warning, "see the plugin's own documentation"));
+        fault.into_iter().for_each(|fault| health.fail(fault));
+        health
+    }
+
+    /// Up to 0.19, a gateway that serves several profiles loads only its own one's plugins. Later ones load the rest late.
+    fn on_demand(plugin: &Plugin, server: &str) -> Self {
+        let warning = format!(
+            "the gateway of the profile {server} serves this one, and has not loaded it; up to Hermes 0.19 it loads only what {server} has"
+        );
+        let checked =
+            Checked { passed: vec!["loaded only on demand".into()], warnings: vec![warning], ..Checked::default() };
+        let mut health = Self::new(plugin, checked);
+        health.status.tier = Some(Tier::Enabled);
+        health
+    }
+
+    fn set_aside(Unfit { version, reason, .. }: &Unfit) -> Self {
+        let hint = "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
+        let fault = Fault::certain(Tier::Installed, format!("it no longer fits this Hermes: {reason}"), hint);
+        let plugin = Plugin { version: version.clone(), ..Plugin::default() };
+        Self { is_set_aside: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
+    }
+
+    fn lacks_variable(&mut self, label: &str, name: &str) {
+        let name = name.escape_debug().to_string();
+        let fix = format!("run `hermesctl install {label}` on a terminal, or with {name} set in its environment");
+        self.warn(format!("it requires {name}, which is not set"), fix);
+        self.status.missing_variables.push(name);
+    }
+}

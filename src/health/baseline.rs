@@ -1,0 +1,136 @@
+//! What worked at some moment, which is all that a later report has to be compared with.
+//!
+//! It holds names and no messages, so it can be stored without a secret in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Health, PluginHealth, Survey};
+use crate::edit::versioned;
+use crate::model::{Calls, GenerationId, Item, PartId, Sha256, Tier};
+use crate::state::{Generation, History, State};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baseline {
+    /// The generation that it describes.
+    pub generation: Option<GenerationId>,
+    /// A plugin that is not here is new, or nothing is known of it.
+    pub plugins: BTreeMap<String, Standing>,
+    /// The parts of the agent that worked.
+    pub agent: BTreeSet<PartId>,
+    /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked all the same.
+    pub knows_agent: bool,
+}
+
+/// How one plugin was doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    pub tier: Option<Tier>,
+    pub was_healthy: bool,
+    pub wheel: Option<Sha256>,
+    /// `None` if the gateway had not said.
+    pub provides: Option<BTreeSet<Item>>,
+    /// Its hooks and tools that had returned, and those that had only ever raised.
+    pub returned: BTreeSet<Item>,
+    pub raised: BTreeSet<Item>,
+}
+
+impl Standing {
+    fn of(plugin: &PluginHealth) -> Self {
+        let called = |is_wanted: fn(&Calls) -> bool| {
+            plugin.status.calls.iter().filter(|calls| is_wanted(calls)).map(|calls| calls.item.clone()).collect()
+        };
+        Self {
+            tier: plugin.status.tier,
+            was_healthy: plugin.status.healthy,
+            wheel: plugin.wheel,
+            provides: plugin.status.provides.clone().map(|provides| provides.0),
+            returned: called(Calls::has_worked),
+            raised: called(Calls::has_always_raised),
+        }
+    }
+
+    /// Of a plugin of which only the tier is known. `Live` stands for healthy.
+    pub fn at(tier: Tier) -> Self {
+        Self { tier: Some(Tier::Loaded), was_healthy: tier == Tier::Live, ..Self::default() }
+    }
+
+    fn is_better_than(&self, other: &Self) -> bool {
+        (self.tier, self.was_healthy, self.provides.is_some())
+            > (other.tier, other.was_healthy, other.provides.is_some())
+    }
+}
+
+impl Baseline {
+    pub fn of(generation: &GenerationId, health: &Health) -> Self {
+        Self {
+            generation: Some(generation.clone()),
+            plugins: health.plugins.iter().map(|(label, plugin)| (label.clone(), Standing::of(plugin))).collect(),
+            agent: health.agent.iter().filter(|part| part.works()).map(|part| part.id.clone()).collect(),
+            knows_agent: health.survey == Survey::Done,
+        }
+    }
+
+    /// The tiers that the first release kept in its journal.
+    pub fn of_tiers(tiers: &BTreeMap<String, Tier>) -> Self {
+        Self {
+            plugins: tiers.iter().map(|(label, tier)| (label.clone(), Standing::at(*tier))).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// What a change to `generation` must keep up: what its gateway shows now, or else its last report.
+    pub fn before_change(state: &State, generation: &Generation, health: &Health) -> Result<Self> {
+        let stored = Self::stored(state)?.filter(|stored| stored.generation.as_ref() == Some(&generation.id));
+        if health.is_up() && (health.survey != Survey::Pending || stored.is_none()) {
+            return Ok(Self::of(&generation.id, health));
+        }
+        // The first release stored no report, but it proved a generation only if every plugin was healthy.
+        let is_proven = History::load(state)?.proven.contains(&generation.id);
+        let labels = generation.content.plugins.keys().filter(|_| is_proven);
+        Ok(stored.unwrap_or_else(|| Self::of_tiers(&labels.map(|label| (label.clone(), Tier::Live)).collect())))
+    }
+
+    /// The last report of the generation that was last in place.
+    pub fn stored(state: &State) -> Result<Option<Self>> {
+        versioned::read(&state.baseline())
+    }
+
+    /// Brings the stored report up to date with a gateway that is up. The caller holds the apply lock.
+    pub fn store(state: &State, generation: &GenerationId, health: &Health) -> Result<()> {
+        let stored = Self::stored(state).unwrap_or_default();
+        let updated = Self::updated(stored.as_ref(), generation, health);
+        if stored.as_ref() == Some(&updated) { Ok(()) } else { versioned::write(&state.baseline(), &updated) }
+    }
+
+    /// Within a generation a plugin's standing only rises, and a part of the agent stays for as long as it is
+    /// configured. Otherwise a failure would become the new normal.
+    pub fn updated(stored: Option<&Self>, generation: &GenerationId, health: &Health) -> Self {
+        let mut updated = Self::of(generation, health);
+        let Some(stored) = stored else { return updated };
+        for (label, standing) in &mut updated.plugins {
+            if let Some(earlier) = stored.standing_in(generation, label).filter(|it| !standing.is_better_than(it)) {
+                *standing = earlier.clone();
+            }
+        }
+        let is_configured = |id: &&PartId| {
+            !updated.knows_agent
+                || health
+                    .agent
+                    .iter()
+                    .any(|part| part.id.kind == id.kind && (part.id == **id || part.id.name.is_empty()))
+        };
+        let kept: Vec<PartId> = stored.agent.iter().filter(is_configured).cloned().collect();
+        updated.agent.extend(kept);
+        updated.knows_agent |= stored.knows_agent && stored.generation == updated.generation;
+        updated
+    }
+
+    pub(super) fn standing_in(&self, generation: &GenerationId, label: &str) -> Option<&Standing> {
+        self.plugins.get(label).filter(|_| self.generation.as_ref() == Some(generation))
+    }
+}

@@ -1,0 +1,174 @@
+//! The one comparison that says whether a change has made things worse. It does no I/O.
+//!
+//! `apply`, `run`, `try` and the supervisor's probation all decide by it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::baseline::Standing;
+use super::{Baseline, Failure, Fault, FaultSource, Health, PluginHealth, Problem, Survey};
+use crate::model::{AgentPart, Calls, Cause, Item, ItemKind, PartId, PartState, Period, Provides, Tier};
+use crate::spec::manifest::Remedy;
+
+/// How long something that may still be on its way can be missing before it counts as lost.
+const SETTLING: Duration = Duration::from_secs(10);
+
+/// What lies between the two reports.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    /// The plugins that are new, or differ.
+    pub changed: BTreeSet<String>,
+    /// The plugins whose failure is not the change's: they were switched off, or Hermes changed under them.
+    pub excused: BTreeSet<String>,
+    /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes or a wish to go back.
+    pub only_faults: bool,
+}
+
+/// What a plugin provides now and did not before, and the reverse.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub plugin: String,
+    pub gained: Provides,
+    pub lost: Provides,
+}
+
+impl Change {
+    /// Whether it is a reason to go back if this plugin does not load.
+    pub fn needs_loaded(&self, before: &Baseline, label: &str) -> bool {
+        let had_loaded = before.plugins.get(label).is_none_or(|standing| standing.tier >= Some(Tier::Loaded));
+        !self.excused.contains(label) && (had_loaded || self.changed.contains(label))
+    }
+}
+
+/// Each reason to go back. What was already failing is none, nor is what is only unknown.
+pub fn regressions(before: &Baseline, after: &Health, change: &Change) -> Vec<Problem> {
+    let plugins = after.plugins.iter().filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
+    let has_broken = |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
+    let parts = after.agent.iter().filter(has_broken).filter(|_| !change.only_faults);
+    plugins.chain(parts.map(|part| Problem::of_part(&AgentPart { lost: true, ..part.clone() }))).collect()
+}
+
+/// The first thing that worked, and of which it is not known now. That is no reason to go back, and no proof either.
+pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
+    let again = "run `hermesctl doctor`, which looks again";
+    if let Survey::Failed(why) = &after.survey {
+        return before
+            .knows_agent
+            .then(|| Failure::new(format!("the gateway cannot say how the agent is: {why}"), again));
+    }
+    let has_worked = |id: &PartId| before.agent.iter().any(|it| it == id || (it.kind == id.kind && id.name.is_empty()));
+    let part = after.agent.iter().find(|part| part.state == PartState::Unknown && has_worked(&part.id));
+    let item = after.plugins.iter().find_map(|(label, plugin)| {
+        let provided = before.plugins.get(label)?.provides.as_ref()?;
+        let mut withheld = plugin.status.withheld.iter();
+        Some(format!("{label}: {}", withheld.find(|it| it.cause == Cause::Unknown && provided.contains(&it.item))?))
+    });
+    part.and_then(AgentPart::complaint).or(item).map(|message| Failure::new(message, again))
+}
+
+/// For each plugin whose items are known on both sides, or which is new or gone, what differs.
+pub fn differences(before: &Baseline, after: &Health, change: &Change) -> Vec<Difference> {
+    let none = BTreeSet::new();
+    let labels: BTreeSet<&String> = before.plugins.keys().chain(after.plugins.keys()).collect();
+    let difference = |label: &String| {
+        let old = match before.plugins.get(label) {
+            Some(standing) => standing.provides.as_ref()?,
+            None => change.changed.contains(label).then_some(&none)?,
+        };
+        let new = match after.plugins.get(label) {
+            Some(plugin) => &plugin.status.provides.as_ref()?.0,
+            None => &none,
+        };
+        (old != new).then(|| Difference {
+            plugin: label.clone(),
+            gained: Provides(new - old),
+            lost: Provides(old - new),
+        })
+    };
+    labels.into_iter().filter_map(difference).collect()
+}
+
+fn plugin_regression(label: &str, plugin: &PluginHealth, before: &Baseline, change: &Change) -> Option<Problem> {
+    if change.excused.contains(label) || plugin.is_set_aside {
+        return None;
+    }
+    let standing = before.plugins.get(label);
+    let is_changed = change.changed.contains(label);
+    let Some(fault) = &plugin.fault else {
+        let mut worse = plugin.clone();
+        worse.fail(hidden_regression(standing.filter(|_| !change.only_faults)?, plugin, is_changed)?);
+        return Problem::of_plugin(label, &worse);
+    };
+    let was_healthy = standing.is_some_and(|it| it.was_healthy && it.tier >= Some(Tier::Loaded));
+    let is_worse = match fault.source {
+        FaultSource::Unknown | FaultSource::LeftOut => false,
+        FaultSource::Calls => plugin.status.calls.iter().any(|calls| has_begun_to_raise(calls, standing, is_changed)),
+        _ if fault.tier <= Tier::Loaded => change.needs_loaded(before, label),
+        _ => was_healthy,
+    };
+    is_worse.then(|| Problem::of_plugin(label, plugin))?
+}
+
+/// A plugin that did not change is blamed on the change only if the same function is known to have worked.
+fn has_begun_to_raise(calls: &Calls, standing: Option<&Standing>, is_changed: bool) -> bool {
+    let had_raised = standing.is_some_and(|it| it.raised.contains(&calls.item));
+    let had_returned = standing.is_some_and(|it| it.returned.contains(&calls.item));
+    calls.has_always_raised() && !had_raised && (is_changed || had_returned)
+}
+
+/// What makes a plugin worse than it was, though it would be healthy as a new install.
+fn hidden_regression(standing: &Standing, plugin: &PluginHealth, is_changed: bool) -> Option<Fault> {
+    let has_new_code = standing.wheel != plugin.wheel;
+    let is_registered = |item: &Item| plugin.status.withheld.iter().any(|withheld| withheld.item == *item);
+    // A changed plugin may provide other things, but not leave a chat unanswered, unless its own inputs ask for that.
+    let must_stay =
+        |item: &Item| !is_changed || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)));
+    lost_item(standing, plugin, must_stay).or_else(|| {
+        let is_lower = standing.tier == Some(Tier::Live) && plugin.status.tier == Some(Tier::Loaded);
+        let is_wished = !has_new_code || plugin.status.withheld.iter().any(|it| it.cause == Cause::SwitchedOff);
+        let error = "it was live, and now nothing shows more than that it loads";
+        let fault = Fault::certain(Tier::Live, error, "if that is meant, apply it with --no-verify");
+        (is_lower && !is_wished).then_some(Fault { is_final: false, grace: SETTLING, remedy: Remedy::Tell, ..fault })
+    })
+}
+
+/// The first item that the plugin provided and no longer does. What the user has switched off is not lost.
+pub(super) fn lost_item(
+    standing: &Standing,
+    plugin: &PluginHealth,
+    must_stay: impl Fn(&Item) -> bool,
+) -> Option<Fault> {
+    let missing = standing.provides.as_ref()?.difference(&plugin.status.provides.as_ref()?.0);
+    missing.filter(|item| must_stay(item)).find_map(|item| {
+        let Some(withheld) = plugin.status.withheld.iter().find(|withheld| withheld.item == *item) else {
+            let hint = "if that is meant, apply the change with --no-verify";
+            return Some(loss(format!("it no longer registers {item}"), hint, SETTLING, false));
+        };
+        let (grace, is_transient) = match withheld.cause {
+            Cause::SwitchedOff | Cause::Unknown => return None,
+            Cause::Disconnected => (Period::half_minute().0, true),
+            Cause::Check => (SETTLING, true),
+            // Later versions of Hermes start a platform after they call themselves ready.
+            _ if item.kind == ItemKind::Platform && withheld.cause != Cause::Failed => (SETTLING, false),
+            _ => (Duration::ZERO, false),
+        };
+        Some(loss(withheld.to_string(), &withheld.fix, grace, is_transient))
+    })
+}
+
+fn loss(error: String, hint: &str, grace: Duration, is_transient: bool) -> Fault {
+    let remedy = if is_transient { Remedy::Wait } else { Remedy::Tell };
+    Fault {
+        source: FaultSource::Loss,
+        is_final: grace.is_zero(),
+        grace,
+        remedy,
+        ..Fault::certain(Tier::Live, error, hint)
+    }
+}
+
+#[cfg(test)]
+mod tests;

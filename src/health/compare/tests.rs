@@ -1,0 +1,198 @@
+//! The comparison as a table: a report before, a report after, and the verdict.
+
+use super::*;
+use crate::health::checks::Checked;
+use crate::model::{GatewayState, GenerationId, PartKind, Sha256, Withheld};
+use crate::state::Plugin;
+
+const CHANGED: bool = true;
+const UNCHANGED: bool = false;
+const GO_BACK: bool = true;
+const KEEP: bool = false;
+
+fn item(kind: ItemKind, name: &str) -> Item {
+    Item { kind, name: name.into() }
+}
+
+fn tool() -> Item {
+    item(ItemKind::Tool, "lookup")
+}
+
+fn platform() -> Item {
+    item(ItemKind::Platform, "pager")
+}
+
+fn loaded(items: &[Item]) -> PluginHealth {
+    let mut plugin = PluginHealth::new(&Plugin::default(), Checked::default());
+    plugin.status.provides = Some(Provides(items.iter().cloned().collect()));
+    plugin
+}
+
+fn live(items: &[Item]) -> PluginHealth {
+    let mut plugin = loaded(items);
+    plugin.status.tier = Some(Tier::Live);
+    plugin
+}
+
+fn upgraded(plugin: PluginHealth) -> PluginHealth {
+    PluginHealth { wheel: Some(Sha256::of("another wheel")), ..plugin }
+}
+
+fn failing(fault: Fault) -> PluginHealth {
+    PluginHealth::new(&Plugin::default(), Checked { fault: Some(fault), ..Checked::default() })
+}
+
+fn failing_at(tier: Tier) -> PluginHealth {
+    failing(Fault::certain(tier, "no", "mend it"))
+}
+
+fn withheld(item: Item, cause: Cause) -> PluginHealth {
+    let mut plugin = loaded(&[]);
+    plugin.status.withheld.push(Withheld { item, cause, reason: "why".into(), fix: "how".into() });
+    plugin
+}
+
+fn called(calls: u64, errors: u64) -> PluginHealth {
+    let counted = Calls { item: tool(), calls, errors, errors_in_a_row: errors, last_error: None, is_outage: false };
+    let mut plugin = loaded(&[tool()]);
+    if counted.has_always_raised() {
+        plugin.fail(Fault { source: FaultSource::Calls, ..Fault::certain(Tier::Live, "raises", "mend it") });
+    }
+    plugin.status.calls.push(counted);
+    plugin
+}
+
+fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
+    Health {
+        state: GatewayState::Running,
+        gateway: None,
+        is_ready: true,
+        mismatch: None,
+        unknown: None,
+        crash_loop: None,
+        survey: Survey::Done,
+        plugins: plugin.map(|plugin| ("notes".to_owned(), plugin)).into_iter().collect(),
+        agent,
+    }
+}
+
+fn baseline(health: &Health) -> Baseline {
+    Baseline::of(&GenerationId::of(&"before"), health)
+}
+
+fn change(is_changed: bool) -> Change {
+    Change { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..Change::default() }
+}
+
+fn model(state: PartState) -> Vec<AgentPart> {
+    vec![AgentPart::new(PartId::only(PartKind::Model), state, None)]
+}
+
+#[test]
+fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
+    let left_out = || failing(Fault { source: FaultSource::LeftOut, ..Fault::certain(Tier::Loaded, "out", "wait") });
+    let cases = [
+        ("a new one loads", None, loaded(&[]), CHANGED, KEEP),
+        ("a new one does not load", None, failing_at(Tier::Loaded), CHANGED, GO_BACK),
+        ("a new one is not live", None, failing_at(Tier::Live), CHANGED, KEEP),
+        ("a new one lacks a key", None, withheld(tool(), Cause::MissingVariable), CHANGED, KEEP),
+        ("it stops loading", Some(loaded(&[])), failing_at(Tier::Loaded), UNCHANGED, GO_BACK),
+        ("it stops being live", Some(live(&[])), failing_at(Tier::Live), UNCHANGED, GO_BACK),
+        ("it was not live before either", Some(failing_at(Tier::Live)), failing_at(Tier::Live), CHANGED, KEEP),
+        ("it did not load before either", Some(failing_at(Tier::Loaded)), failing_at(Tier::Loaded), UNCHANGED, KEEP),
+        ("an upgrade still does not load", Some(failing_at(Tier::Loaded)), failing_at(Tier::Loaded), CHANGED, GO_BACK),
+        ("an upgrade is healthy at a lower tier", Some(live(&[])), upgraded(loaded(&[])), CHANGED, GO_BACK),
+        ("the user drops its manifest", Some(live(&[])), loaded(&[]), CHANGED, KEEP),
+        ("an upgrade drops its platform", Some(live(&[platform()])), upgraded(live(&[])), CHANGED, GO_BACK),
+        (
+            "its platform does not start",
+            Some(live(&[platform()])),
+            withheld(platform(), Cause::NotStarted),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "the user turns its platform off",
+            Some(live(&[platform()])),
+            withheld(platform(), Cause::SwitchedOff),
+            UNCHANGED,
+            KEEP,
+        ),
+        ("an upgrade has other tools", Some(loaded(&[tool()])), upgraded(loaded(&[])), CHANGED, KEEP),
+        (
+            "an upgrade needs a key",
+            Some(loaded(&[tool()])),
+            upgraded(withheld(tool(), Cause::MissingVariable)),
+            CHANGED,
+            KEEP,
+        ),
+        ("another takes its tool", Some(loaded(&[tool()])), withheld(tool(), Cause::Taken), UNCHANGED, GO_BACK),
+        ("a setting costs it a tool", Some(loaded(&[tool()])), loaded(&[]), UNCHANGED, GO_BACK),
+        ("the user turns its tool off", Some(loaded(&[tool()])), withheld(tool(), Cause::SwitchedOff), UNCHANGED, KEEP),
+        ("its tool cannot be asked about", Some(loaded(&[tool()])), withheld(tool(), Cause::Unknown), UNCHANGED, KEEP),
+        ("its file cannot be read", Some(live(&[])), failing(Fault::unknown(Tier::Live, "denied")), CHANGED, KEEP),
+        ("it is in quarantine", Some(live(&[])), left_out(), UNCHANGED, KEEP),
+        ("an upgrade always raises", Some(called(0, 0)), called(3, 3), CHANGED, GO_BACK),
+        ("a new one always raises", None, called(3, 3), CHANGED, GO_BACK),
+        ("an upgrade has raised twice", Some(called(0, 0)), called(2, 2), CHANGED, KEEP),
+        ("an upgrade has also worked", Some(called(0, 0)), called(9, 8), CHANGED, KEEP),
+        ("it always raised before too", Some(called(3, 3)), called(3, 3), CHANGED, KEEP),
+        ("it raises, and was never called before", Some(called(0, 0)), called(3, 3), UNCHANGED, KEEP),
+        ("it raises, and worked before", Some(called(1, 0)), called(3, 3), UNCHANGED, GO_BACK),
+    ];
+    for (name, before, after, is_changed, goes_back) in cases {
+        let found = regressions(&baseline(&report(before, vec![])), &report(Some(after), vec![]), &change(is_changed));
+        assert_eq!(!found.is_empty(), goes_back, "{name}: {found:?}");
+    }
+}
+
+#[test]
+fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_unknown() {
+    use PartState::*;
+    let cases = [
+        (model(Working), model(Working), KEEP, false),
+        (model(Working), model(Failing), GO_BACK, false),
+        (model(Working), model(Unknown), KEEP, true),
+        (model(Working), vec![], KEEP, false),
+        (model(Failing), model(Failing), KEEP, false),
+        (model(Failing), model(Unknown), KEEP, false),
+        (vec![], model(Failing), KEEP, false),
+    ];
+    for (before, after, goes_back, is_unproven) in cases {
+        let name = format!("{before:?} to {after:?}");
+        let (before, after) = (baseline(&report(None, before)), report(None, after));
+        assert_eq!(!regressions(&before, &after, &Change::default()).is_empty(), goes_back, "{name}");
+        assert_eq!(unproven(&before, &after).is_some(), is_unproven, "{name}");
+    }
+}
+
+#[test]
+fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
+    let before = baseline(&report(Some(loaded(&[tool()])), model(PartState::Working)));
+    let excused = Change { excused: ["notes".to_owned()].into(), ..Change::default() };
+    assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &excused), []);
+    let returning = Change { only_faults: true, ..Change::default() };
+    assert_eq!(regressions(&before, &report(Some(loaded(&[])), model(PartState::Failing)), &returning), []);
+    assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &returning).len(), 1);
+}
+
+#[test]
+fn differences_name_what_was_gained_and_lost() {
+    let only = |item: Item| Provides([item].into());
+    let before = baseline(&report(Some(loaded(&[tool()])), vec![]));
+    let after = report(Some(loaded(&[platform()])), vec![]);
+    let expected = Difference { plugin: "notes".into(), gained: only(platform()), lost: only(tool()) };
+    assert_eq!(differences(&before, &after, &change(CHANGED)), [expected]);
+    assert_eq!(differences(&before, &report(None, vec![]), &Change::default())[0].lost, only(tool()));
+    assert_eq!(differences(&Baseline::default(), &after, &change(UNCHANGED)), [], "it is not known what it had");
+}
+
+#[test]
+fn a_failure_never_becomes_the_stored_baseline() {
+    let id = GenerationId::of(&"before");
+    let good = baseline(&report(Some(live(&[tool()])), model(PartState::Working)));
+    let bad = report(Some(failing_at(Tier::Loaded)), model(PartState::Failing));
+    assert_eq!(Baseline::updated(Some(&good), &id, &bad), good);
+    assert_eq!(Baseline::updated(Some(&good), &GenerationId::of(&"next"), &bad).agent, good.agent);
+    assert!(Baseline::updated(Some(&good), &id, &report(None, vec![])).agent.is_empty(), "it is no longer configured");
+}

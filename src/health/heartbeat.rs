@@ -1,0 +1,47 @@
+//! The signs of life that our hook writes from the gateway's own event loop.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::receipt::Author;
+use crate::edit::versioned;
+use crate::os::{ProcessId, uptime};
+use crate::state::State;
+
+#[derive(Deserialize)]
+pub struct Heartbeat {
+    author: Author,
+    pub count: u64,
+    /// The machine's uptime in seconds.
+    uptime: Option<f64>,
+    /// Seconds since 1970, which is all that the first release's hook wrote.
+    at: f64,
+}
+
+impl Heartbeat {
+    /// A beat from an earlier process says nothing about this one, and one that cannot be read shows no silence.
+    pub fn of(state: &State, process: ProcessId) -> Option<Self> {
+        versioned::read_disposable::<Self>(&state.run("heartbeat.json")).filter(|beat| beat.author.is(process))
+    }
+
+    pub fn silence(&self) -> Duration {
+        let seconds = match self.uptime {
+            Some(then) => uptime().as_secs_f64() - then,
+            None => Timestamp::now().as_duration().as_secs_f64() - self.at,
+        };
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+    }
+}
+
+/// Whether the SIGTERM that this gateway got had been announced. `None` if it is not known to have got one.
+pub fn stop_signal_was_planned(state: &State, process: ProcessId) -> Option<bool> {
+    #[derive(Deserialize)]
+    struct Note {
+        author: Author,
+        is_planned: bool,
+    }
+    let note = versioned::read_disposable::<Note>(&state.run("signal.json"))?;
+    note.author.is(process).then_some(note.is_planned)
+}

@@ -1,0 +1,58 @@
+//! What the observer inside the gateway has found. It is part of the gateway's receipt.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use serde::Deserialize;
+
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
+use crate::model::{AgentPart, Calls, Item, Withheld};
+
+/// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every system.
+pub type FileMark = (u64, u128);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Observed {
+    /// Whether Hermes has finished starting in this very process.
+    pub is_started: bool,
+    pub survey: Option<Findings>,
+    /// By entry point.
+    pub calls: BTreeMap<String, Vec<Calls>>,
+    /// The last question that it has answered, and the last real turn.
+    pub answered: Option<u64>,
+    pub turn: Option<AgentPart>,
+}
+
+#[derive(Deserialize)]
+pub struct Findings {
+    pub agent: Vec<AgentPart>,
+    /// By entry point.
+    pub plugins: BTreeMap<String, EntryFindings>,
+    /// Of `config.yaml` and `.env`, as they were surveyed.
+    stamps: Option<[Option<FileMark>; 2]>,
+    /// Why there are no findings.
+    pub failure: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct EntryFindings {
+    pub provides: Vec<Item>,
+    /// Every platform is among these, with what would keep it from connecting.
+    pub withheld: Vec<Withheld>,
+    /// The variables that its `plugin.yaml` requires and the gateway lacks.
+    pub unset: Vec<String>,
+}
+
+impl Findings {
+    /// False for a moment after either file is saved.
+    pub fn is_current(&self, home: &Home) -> bool {
+        self.stamps.is_none_or(|stamps| stamps == [CONFIG_FILE, ENV_FILE].map(|name| mark_of(&home.dir.join(name))))
+    }
+}
+
+pub fn mark_of(path: &Path) -> Option<FileMark> {
+    let found = path.metadata().ok()?;
+    Some((found.len(), found.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
+}

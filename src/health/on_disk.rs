@@ -1,0 +1,202 @@
+//! Tiers 1 and 2, which need no gateway.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Fault, Subject, gateway_env};
+use crate::edit::{Document, Format, lookup, text, versioned};
+use crate::hermes::managed::Scope;
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, rivals};
+use crate::model::{AgentPart, PartId, PartKind, PartState, Sha256, Tier, explain};
+use crate::os::{Environment, Stamp};
+use crate::package::site::{Damage, Flaw};
+use crate::state::{IfTaken, Placed, Plugin};
+
+const APPLY: &str = "run `hermesctl apply`";
+
+#[derive(Default)]
+pub struct OnDisk {
+    /// The first fault of each plugin that has one.
+    pub faults: BTreeMap<String, Fault>,
+    /// What is wrong with our own Python in the home, which every plugin needs.
+    pub own_flaw: Option<Flaw>,
+    /// Set if `config.yaml` or `.env` does not parse or cannot be read.
+    pub config: Option<AgentPart>,
+    /// The variables that each plugin requires and the next gateway would lack.
+    pub unset: BTreeMap<String, Vec<String>>,
+}
+
+impl OnDisk {
+    pub fn inspect(subject: &Subject) -> Self {
+        Self::given(subject, &subject.generation.damage(subject.state))
+    }
+
+    pub fn given(subject: &Subject, damage: &Damage) -> Self {
+        let Subject { generation, home, .. } = subject;
+        let launch_env = subject.state.launch_env(subject.env);
+        let settings = read_settings(subject, &launch_env);
+        let own_flaw = own_flaw(subject);
+        let folders = rivals::folders(home, |path| generation.content.files.contains_key(path));
+        let env = gateway_env(&launch_env, home);
+        let not_turned_on = |plugin: &Plugin| match &settings {
+            Ok((config, variables)) => shadowed(subject, plugin, &folders).or_else(|| {
+                plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, variables))
+            }),
+            Err(part) if part.state == PartState::Unknown => Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?)),
+            Err(part) => Some(Fault::certain(Tier::Enabled, part.detail.as_ref()?, part.fix())),
+        };
+        let mut found = Self::default();
+        for (label, plugin) in &generation.content.plugins {
+            let fault = not_installed(subject, label, plugin, damage, own_flaw.as_ref())
+                .or_else(|| missing_program(plugin, &env))
+                .or_else(|| not_turned_on(plugin));
+            found.faults.extend(fault.map(|fault| (label.clone(), fault)));
+            let required = plugin.entries.values().flat_map(Entry::required_variables).map(|it| it.name);
+            found.unset.insert(label.clone(), required.filter(|name| env.get(name).is_none()).collect());
+        }
+        Self { own_flaw, config: settings.err(), ..found }
+    }
+}
+
+/// `config.yaml` as Hermes ends up with it, and `.env`.
+fn read_settings(subject: &Subject, env: &Environment) -> Result<(Value, Value), AgentPart> {
+    let part =
+        |state, error: anyhow::Error| AgentPart::new(PartId::only(PartKind::Config), state, Some(explain(&error).0));
+    let read = |name, format| {
+        let path = subject.home.dir.join(name);
+        text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
+        Ok(Document::read(&path, format).map_err(|error| part(PartState::Failing, error))?.tree)
+    };
+    let config = Scope::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
+    Ok((config, read(ENV_FILE, Format::Env)?))
+}
+
+/// The runtime, the observer and the hook.
+fn own_flaw(subject: &Subject) -> Option<Flaw> {
+    let generation = subject.generation;
+    if generation.is_empty() {
+        return None;
+    }
+    let in_state = |(path, text): (PathBuf, &str)| {
+        let shown = subject.home.relative(&path).display().to_string();
+        Flaw::of(&path, &shown, |_| Ok(std::fs::read(&path)? == text.as_bytes()))
+    };
+    let code = generation.code(subject.state).into_iter().find_map(in_state);
+    code.or_else(|| placed_flaw(subject, |path, _| path.starts_with("hooks")))
+}
+
+/// The first flaw among the placed files that `is_wanted` picks.
+fn placed_flaw(subject: &Subject, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
+    // A file that gives way to someone else's may never have been placed.
+    let files = subject.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
+    files.filter(|(path, it)| is_wanted(path, &it.placed)).find_map(|(path, it)| {
+        let full = subject.home.dir.join(path);
+        Flaw::of(&full, &subject.env.show(path), |_| match &it.placed {
+            Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
+            Placed::Program { sha256, .. } => Ok(program_hash(subject.env, &full)? == *sha256),
+            Placed::Link(_) => Ok(true),
+        })
+    })
+}
+
+/// Programs are large, so their hashes are cached against their stamps.
+pub fn program_hash(env: &Environment, path: &Path) -> io::Result<Sha256> {
+    #[derive(Serialize, Deserialize)]
+    struct Known {
+        stamp: Stamp,
+        sha256: Sha256,
+    }
+    let cache = env.cache_dir().join("hashes").join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
+    let stamp = Stamp::from(&fs_err::metadata(path)?);
+    if let Some(known) = versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp) {
+        return Ok(known.sha256);
+    }
+    let sha256 = Sha256::of_file(path)?;
+    let _ = versioned::write_unsynced(&cache, &Known { stamp, sha256 });
+    Ok(sha256)
+}
+
+fn not_installed(
+    subject: &Subject,
+    label: &str,
+    plugin: &Plugin,
+    damage: &Damage,
+    own: Option<&Flaw>,
+) -> Option<Fault> {
+    let (generation, host) = (subject.generation, subject.host);
+    let selection = &generation.origin.selection;
+    let other_python = || {
+        let why = format!("installed for {}, but Hermes now runs on {}", generation.content.abi, host.abi);
+        (generation.content.abi != host.abi).then_some(Flaw::Damaged(why))
+    };
+    let in_wheels = || {
+        plugin.wheels.keys().find_map(|package| match damage.get(package)? {
+            Flaw::Damaged(why) => Some(Flaw::Damaged(format!("{package}: {why}"))),
+            unreadable => Some(unreadable.clone()),
+        })
+    };
+    let unmet = || selection.needs.get(&plugin.package)?.iter().find_map(|need| need.unmet(selection, host));
+    let is_its = |path: &Path, placed: &Placed| {
+        let is_loader = plugin.entries.iter().any(|(name, entry)| path.starts_with(entry.folder(name)));
+        let is_program = matches!(placed, Placed::Program { .. });
+        is_loader || (is_program && generation.origin.owners.get(path).is_some_and(|owner| owner == label))
+    };
+    let flaw = other_python()
+        .or_else(in_wheels)
+        .or_else(|| unmet().map(Flaw::Damaged))
+        .or_else(|| placed_flaw(subject, is_its))
+        .or_else(|| own.cloned())?;
+    Some(match flaw {
+        Flaw::Damaged(why) => Fault::certain(Tier::Installed, why, APPLY),
+        Flaw::Unreadable(why) => Fault::unknown(Tier::Installed, why),
+    })
+}
+
+fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> Option<Fault> {
+    let enabled = lookup(config, &ENABLED_KEY).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
+    let (error, hint) = if let Some(why) = entry.switched_off(name, config) {
+        (why, "`hermesctl apply` turns it on again")
+    } else if entry.kind != Kind::General {
+        return None;
+    } else if enabled.iter().any(|item| item.is_array() || item.is_object()) {
+        (
+            "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all".into(),
+            "take that item out of config.yaml",
+        )
+    } else if variables["HERMES_SAFE_MODE"].as_str().is_some_and(is_on) {
+        ("HERMES_SAFE_MODE is on, so Hermes loads no plugin at all".into(), "take it out of .env")
+    } else {
+        return None;
+    };
+    Some(Fault::certain(Tier::Enabled, error, hint))
+}
+
+fn shadowed(subject: &Subject, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
+    let by_package = rivals::packages(subject.host, &plugin.package, &plugin.entries).first().map(|package| {
+        format!("{package} {}, installed in Hermes's own Python, shadows it", subject.host.packages[*package].version)
+    });
+    let by_folder = || {
+        let (name, folder) = folders.iter().find(|(name, _)| plugin.entries.contains_key(name))?;
+        Some(format!("the plugin in {} is also called `{name}`, and shadows it", folder.display()))
+    };
+    Some(Fault::certain(
+        Tier::Enabled,
+        by_package.or_else(by_folder)?,
+        "`hermesctl apply --takeover` moves that copy aside",
+    ))
+}
+
+/// `env` is the gateway's.
+pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Fault> {
+    let missing = plugin.requires.iter().find(|it| it.any.iter().all(|program| env.which(program).is_none()))?;
+    Some(Fault::certain(
+        Tier::Installed,
+        format!("the gateway cannot find the program `{}`", missing.any.join("` or `")),
+        &missing.hint,
+    ))
+}

@@ -1,0 +1,82 @@
+//! The terms of a new generation's probation. An apply sets them, and the supervisor watches by them.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Baseline, Change};
+use crate::edit::{Document, versioned};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
+use crate::model::{GenerationId, Sha256};
+use crate::state::{ProbationResult, Stability, State};
+
+/// Changes that follow each other quickly are each on probation, but only so many are remembered.
+const KEPT: usize = 4;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probation {
+    /// Tells this probation from another of the same generation.
+    pub id: u64,
+    pub generation: GenerationId,
+    /// The generation to go back to, and how that was doing.
+    pub base: GenerationId,
+    pub baseline: Baseline,
+    pub change: Change,
+    /// Of `config.yaml` and `.env` at the proof. What fails after an edit by hand is not the change's doing.
+    pub settings: Option<Sha256>,
+}
+
+/// The latest last. Going back from one resumes the one before it, if that had not ended.
+#[derive(Default, Serialize, Deserialize)]
+struct Probations {
+    probations: Vec<Probation>,
+}
+
+impl Probation {
+    /// The terms that `generation` is, or last was, watched by.
+    pub fn of(state: &State, generation: &GenerationId) -> Result<Option<Self>> {
+        Ok(Self::all(state)?.into_iter().rfind(|probation| probation.generation == *generation))
+    }
+
+    pub fn all(state: &State) -> Result<Vec<Self>> {
+        Ok(versioned::read::<Probations>(&state.probation())?.unwrap_or_default().probations)
+    }
+
+    /// The caller holds the apply lock.
+    pub fn begin(self, state: &State) -> Result<()> {
+        let stability = Stability::load(state).unwrap_or_default();
+        let mut probations = Self::all(state).unwrap_or_default();
+        let base = probations.iter().rposition(|earlier| earlier.generation == self.base);
+        probations.truncate(base.filter(|at| !probations[*at].is_over(&stability)).map_or(0, |at| at + 1));
+        probations.push(self);
+        probations.drain(..probations.len().saturating_sub(KEPT));
+        versioned::write(&state.probation(), &Probations { probations })
+    }
+
+    /// Takes `generation` off probation. The caller holds the apply lock.
+    pub fn end(state: &State, generation: &GenerationId) -> Result<()> {
+        let mut probations = Self::all(state).unwrap_or_default();
+        let count = probations.len();
+        probations.retain(|probation| probation.generation != *generation);
+        if probations.len() == count {
+            Ok(())
+        } else {
+            versioned::write(&state.probation(), &Probations { probations })
+        }
+    }
+
+    pub fn is_over(&self, stability: &Stability) -> bool {
+        let result = stability.progress_of(self.id).and_then(|progress| progress.result.as_ref());
+        matches!(result, Some(ProbationResult::Passed | ProbationResult::Closed))
+    }
+
+    /// `None` if either file cannot be read. Comments and the order of keys do not count.
+    pub fn settings_of(home: &Home) -> Option<Sha256> {
+        let tree = |name| {
+            let mut tree = Document::tree_of(&home.dir.join(name)).ok()?;
+            tree.sort_all_objects();
+            Some(tree)
+        };
+        // One hash of both files whole gives away no single secret.
+        Some(Sha256::of_json(&(tree(CONFIG_FILE)?, tree(ENV_FILE)?)))
+    }
+}

@@ -1,0 +1,82 @@
+//! Adds to a loaded plugin's health what the agent can use of it, and how its calls go.
+
+use super::observed::{EntryFindings, Observed};
+use super::{Fault, FaultSource, PluginHealth};
+use crate::hermes::gateway::Platforms;
+use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
+use crate::state::Plugin;
+
+impl PluginHealth {
+    pub(super) fn add_usage(&mut self, plugin: &Plugin, observed: &Observed, platforms: &Platforms) {
+        let counted = plugin.entries.keys().filter_map(|name| observed.calls.get(name));
+        self.add_calls(counted.flatten().cloned().collect());
+        let found = |name| observed.survey.as_ref()?.plugins.get(name);
+        if let Some(findings) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
+            self.add_findings(&findings, platforms, !plugin.checks.is_empty());
+        }
+    }
+
+    fn add_calls(&mut self, calls: Vec<Calls>) {
+        let hint = "see the whole error with `hermesctl logs`, and report it to the plugin's author";
+        for counted in &calls {
+            let Some(complaint) = counted.complaint() else { continue };
+            // One that has worked may be failing only for what it is given.
+            let is_broken =
+                counted.has_always_raised() || (counted.keeps_raising() && counted.item.kind == ItemKind::Hook);
+            if is_broken && self.fault.is_none() {
+                self.fail(Fault {
+                    source: FaultSource::Calls,
+                    is_final: counted.has_always_raised() && !counted.is_outage,
+                    grace: Period::half_minute().0,
+                    ..Fault::certain(Tier::Live, complaint, hint)
+                });
+            } else {
+                self.warn(complaint, hint);
+            }
+        }
+        self.status.calls = calls;
+    }
+
+    fn add_findings(&mut self, findings: &[&EntryFindings], platforms: &Platforms, has_checks: bool) {
+        let mut provides = Provides(findings.iter().flat_map(|it| &it.provides).cloned().collect());
+        for withheld in findings.iter().flat_map(|it| &it.withheld) {
+            match by_platform_state(withheld, platforms) {
+                None => drop(provides.0.insert(withheld.item.clone())),
+                Some(withheld) => self.withhold(withheld, has_checks),
+            }
+        }
+        self.status.provides = Some(provides);
+    }
+
+    fn withhold(&mut self, withheld: Withheld, has_checks: bool) {
+        match withheld.cause {
+            Cause::Failed if self.fault.is_none() => {
+                let fault = Fault::certain(Tier::Live, withheld.to_string(), &withheld.fix);
+                self.fail(Fault { source: FaultSource::Platform, ..fault });
+            }
+            // The plugin's own fault says it.
+            Cause::Failed | Cause::Disconnected if self.fault.is_some() => {}
+            // Its manifest's checks say which of its platforms have to run.
+            Cause::NotStarted | Cause::MissingVariable if has_checks && withheld.item.kind == ItemKind::Platform => {}
+            _ => self.warn(withheld.to_string(), &withheld.fix),
+        }
+        self.status.withheld.push(withheld);
+    }
+}
+
+/// What Hermes's state file says of a platform beats the observer's guess. `None` if it is connected.
+fn by_platform_state(withheld: &Withheld, platforms: &Platforms) -> Option<Withheld> {
+    let found = platforms.get(&withheld.item.name).filter(|_| withheld.item.kind == ItemKind::Platform);
+    let Some(platform) = found else { return Some(withheld.clone()) };
+    let cause = if platform.is_connected() {
+        return None;
+    } else if platform.is_off() {
+        Cause::SwitchedOff
+    } else if platform.has_given_up() {
+        Cause::Failed
+    } else {
+        Cause::Disconnected
+    };
+    let fix = "check its settings, and see `hermesctl logs`".into();
+    Some(Withheld { item: withheld.item.clone(), cause, reason: platform.complaint(), fix })
+}

@@ -1,0 +1,83 @@
+//! Choices that need to be made only once.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::State;
+use crate::edit::versioned;
+use crate::model::Service;
+use crate::os::Environment;
+use crate::spec::{ProofSettings, Settings};
+
+/// The first release refuses a setting that it does not know, and its supervisor may still be running. So those that
+/// came later are stored apart, where every release passes over the ones that it does not know.
+const LATER_SETTINGS: [&str; 3] = ["probation", "crash-window", "quarantine"];
+const LATER_KEY: &str = "later_settings";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remembered {
+    /// Relative to the home, if it is inside it.
+    pub file: Option<PathBuf>,
+    pub launcher: Option<PathBuf>,
+    /// The `PATH`, proxies and indexes that the gateway and automatic applies get, whoever started the supervisor.
+    pub variables: BTreeMap<String, String>,
+    /// As of the last apply, so that a half-typed file cannot disturb the supervisor.
+    pub settings: Settings,
+    pub proof: ProofSettings,
+    /// The heartbeat interval again, in a form that the hook can read.
+    pub heartbeat_seconds: f64,
+    /// The services that were disabled for us to take the gateway over.
+    pub taken: Vec<Service>,
+}
+
+impl Remembered {
+    fn from_stored(mut stored: Map<String, Value>) -> serde_json::Result<Self> {
+        let later = stored.remove(LATER_KEY).unwrap_or_default();
+        if let Some(Value::Object(settings)) = stored.get_mut("settings") {
+            settings.extend(LATER_SETTINGS.iter().filter_map(|key| Some((key.to_string(), later.get(key)?.clone()))));
+        }
+        serde_json::from_value(stored.into())
+    }
+
+    pub(super) fn to_stored(&self) -> Value {
+        let mut stored = json!(self);
+        for key in LATER_SETTINGS {
+            let value = stored["settings"].as_object_mut().and_then(|settings| settings.shift_remove(key));
+            stored[LATER_KEY][key] = value.unwrap_or_default();
+        }
+        stored
+    }
+}
+
+impl State {
+    pub fn remembered(&self) -> Result<Remembered> {
+        let path = self.remembered_path();
+        let stored = versioned::read(&path)?.unwrap_or_default();
+        let mut remembered =
+            Remembered::from_stored(stored).with_context(|| format!("{} is damaged", path.display()))?;
+        if let Some(variables) = self.private_variables()? {
+            remembered.variables = variables;
+        }
+        Ok(remembered)
+    }
+
+    /// The variables that the gateway starts with, before it reads `.env`.
+    pub fn launch_env(&self, env: &Environment) -> Environment {
+        let mut env = env.clone();
+        self.remembered().unwrap_or_default().variables.iter().for_each(|(name, value)| env.set(name, value));
+        env
+    }
+
+    /// Loads, changes and, only if that made a difference, saves.
+    pub fn remember(&self, change: impl FnOnce(&mut Remembered)) -> Result<()> {
+        let before = self.remembered()?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before { Ok(()) } else { self.write_remembered(&after) }
+    }
+}

@@ -1,0 +1,114 @@
+//! What the supervisor has seen of the gateway's crashes, and what it is doing about them.
+//!
+//! The supervisor decides and writes this. Commands only read it, and the runtime reads `left_out`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::edit::versioned;
+use crate::model::{GenerationId, Sha256};
+
+/// This many unasked ends fail a probation, and make a crash loop.
+pub const CRASH_LOOP: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stability {
+    /// How long supervisors have been awake in this home. The other times here are readings of it.
+    pub clock: Duration,
+    /// The generation that `crashes` and `search` are about.
+    pub generation: Option<GenerationId>,
+    /// The unasked ends within the crash window.
+    pub crashes: Vec<Crash>,
+    /// All unasked ends, ever.
+    pub restarts: u64,
+    pub probation: Option<ProbationProgress>,
+    /// The last probation that crashes failed, while they may yet turn out to have another cause.
+    pub blame: Option<Blame>,
+    pub search: Option<Search>,
+    pub quarantine: BTreeMap<String, Quarantine>,
+    /// The last crash, once the gateway is known to crash with none of our plugins in it.
+    pub hermes_fault: Option<Crash>,
+    /// The plugins that the next gateway does not load.
+    pub left_out: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Crash {
+    pub at: Duration,
+    /// How long that gateway had run.
+    pub lifetime: Duration,
+    /// Such as `exited with code 1`.
+    pub how: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProbationProgress {
+    pub id: u64,
+    /// The running time so far.
+    pub watched: Duration,
+    pub crashes: usize,
+    pub result: Option<ProbationResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProbationResult {
+    Passed,
+    /// Going back is still to be done. A transient failure may pass by itself, as when a server is down.
+    Failed {
+        reason: String,
+        is_transient: bool,
+    },
+    /// Going back has been done, or was of no use.
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blame {
+    pub probation: u64,
+    pub changed: BTreeSet<String>,
+    /// When it stands for good, unless there are crashes then.
+    pub until: Duration,
+}
+
+/// The search for the plugin that ends the gateway.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Search {
+    /// The plugins that are left out for now. If the crashes stop, the last one is the cause.
+    pub left_out: Vec<String>,
+    /// How long a gateway must last for the crashes to count as stopped.
+    pub trial: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quarantine {
+    /// Of the plugin as it was. Any change to it ends the quarantine.
+    pub fingerprint: Sha256,
+    /// How the gateway last ended with it.
+    pub how: String,
+    pub trial: Duration,
+    /// How often it has been tried again in vain.
+    pub attempts: u32,
+    /// `None` while it is being tried again.
+    pub retry_at: Option<Duration>,
+}
+
+impl Stability {
+    pub fn load(state: &State) -> Result<Self> {
+        Ok(versioned::read(&state.stability())?.unwrap_or_default())
+    }
+
+    /// The unasked ends of this generation's gateway within the crash window.
+    pub fn crashes_of(&self, generation: &GenerationId) -> &[Crash] {
+        if self.generation.as_ref() == Some(generation) { &self.crashes } else { &[] }
+    }
+
+    pub fn progress_of(&self, probation: u64) -> Option<&ProbationProgress> {
+        self.probation.as_ref().filter(|progress| progress.id == probation)
+    }
+}

@@ -1,0 +1,294 @@
+//! The part of the state machine that deals with crashes: probation, crash loops, and the quarantine of their cause.
+//! It does no I/O.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::machine::{Effect, World};
+use crate::model::{GenerationId, Period, Sha256};
+use crate::state::{Blame, CRASH_LOOP, Crash, ProbationProgress, ProbationResult, Quarantine, Search, Stability};
+
+/// A trial lasts this many times as long as the longest-lived of the gateways that crashed, and no less than the shortest.
+const TRIAL_FACTOR: u32 = 3;
+const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
+const MAX_DOUBLINGS: u32 = 6;
+
+/// The generation that a gateway would load now.
+#[derive(Clone, Debug)]
+pub struct InPlace {
+    pub id: GenerationId,
+    /// Each plugin's label and fingerprint, the one that changed last first.
+    pub plugins: Vec<(String, Sha256)>,
+    /// The first release's runtime cannot leave a plugin out.
+    pub can_leave_out: bool,
+    /// The id of its probation, and the plugins that it changed.
+    pub probation: Option<(u64, BTreeSet<String>)>,
+}
+
+#[derive(Default)]
+pub struct Stabiliser {
+    pub record: Stability,
+    /// What the running gateway was started without, and how long it has served.
+    started_without: BTreeSet<String>,
+    served: Duration,
+    is_going_back: bool,
+}
+
+impl Stabiliser {
+    pub fn new(record: Stability) -> Self {
+        Self { record, ..Self::default() }
+    }
+
+    pub fn gateway_started(&mut self) {
+        self.started_without.clone_from(&self.record.left_out);
+        self.served = Duration::ZERO;
+    }
+
+    /// `is_serving` says whether a ready gateway ran during that time.
+    pub fn pass_time(&mut self, passed: Duration, is_serving: bool, world: &World, effects: &mut Vec<Effect>) {
+        self.record.clock += passed;
+        self.forget_old_crashes(world);
+        if let Some(in_place) = world.settled_generation() {
+            self.follow(in_place);
+            if is_serving {
+                self.served += passed;
+                self.advance_probation(passed, in_place, world, effects);
+                self.end_trials(in_place, world, effects);
+                self.retry_one(in_place, effects);
+            }
+            self.go_back_if_failed(in_place, effects);
+        }
+        self.update_left_out(world);
+    }
+
+    /// Counts an unasked end. One during an apply is that apply's to judge.
+    pub fn crashed(&mut self, lifetime: Duration, how: String, world: &World, effects: &mut Vec<Effect>) {
+        let Some(in_place) = world.settled_generation() else { return };
+        let crash = Crash { at: self.record.clock, lifetime, how };
+        self.record.restarts += 1;
+        if !self.fail_retry(&crash, world, effects) {
+            self.record.crashes.push(crash.clone());
+            if let Some(fault) = &mut self.record.hermes_fault {
+                fault.at = crash.at;
+            } else if self.running_probation(in_place).is_some() {
+                self.count_against_probation(&crash, in_place, world, effects);
+            } else if self.record.search.is_some() || self.should_search(in_place, world) {
+                self.leave_out_next(crash, in_place, world, effects);
+            }
+        }
+        self.go_back_if_failed(in_place, effects);
+        self.update_left_out(world);
+    }
+
+    /// The monitor has found that the generation on this probation is worse.
+    pub fn found_worse(&mut self, id: u64, reason: String, is_transient: bool) {
+        if let Some(progress) = self.record.probation.as_mut().filter(|it| it.id == id && it.result.is_none()) {
+            progress.result = Some(ProbationResult::Failed { reason, is_transient });
+        }
+    }
+
+    /// The attempt to go back has ended, in whichever way.
+    pub fn went_back(&mut self, id: u64) {
+        self.is_going_back = false;
+        if let Some(progress) = self.record.probation.as_mut().filter(|progress| progress.id == id) {
+            progress.result = Some(ProbationResult::Closed);
+        }
+    }
+
+    /// A person asks for a fresh start. Crashes still count against a probation.
+    pub fn forgive(&mut self) {
+        let record = &mut self.record;
+        record.crashes.clear();
+        record.quarantine.clear();
+        record.left_out.clear();
+        record.search = None;
+        record.hermes_fault = None;
+    }
+
+    /// The pause that a crash loop calls for before the next start. A search goes on without one.
+    pub fn backoff(&self) -> Duration {
+        let excess = self.record.crashes.len().checked_sub(CRASH_LOOP).filter(|_| self.record.search.is_none());
+        excess.map_or(Duration::ZERO, |excess| Duration::from_secs(2 << excess.min(20)))
+    }
+
+    fn forget_old_crashes(&mut self, world: &World) {
+        let record = &mut self.record;
+        let now = record.clock;
+        let is_recent = |crash: &Crash| now.saturating_sub(crash.at) < world.settings.crash_window.0;
+        record.crashes.retain(is_recent);
+        record.hermes_fault.take_if(|crash| !is_recent(crash));
+        let is_in_doubt = record.search.is_some() || !record.crashes.is_empty();
+        record.blame.take_if(|blame| blame.until <= now && !is_in_doubt);
+    }
+
+    /// Drops what was about another generation, or about a plugin as it was.
+    fn follow(&mut self, in_place: &InPlace) {
+        let record = &mut self.record;
+        if record.generation.as_ref() != Some(&in_place.id) {
+            record.generation = Some(in_place.id.clone());
+            record.crashes.clear();
+            record.search = None;
+            record.quarantine.retain(|label, it| in_place.plugins.contains(&(label.clone(), it.fingerprint)));
+        }
+        if let Some((id, _)) = in_place.probation
+            && record.progress_of(id).is_none()
+        {
+            record.probation = Some(ProbationProgress { id, watched: Duration::ZERO, crashes: 0, result: None });
+        }
+    }
+
+    fn progress(&mut self, in_place: &InPlace) -> Option<&mut ProbationProgress> {
+        let (id, _) = in_place.probation.as_ref()?;
+        self.record.probation.as_mut().filter(|progress| progress.id == *id)
+    }
+
+    fn running_probation(&mut self, in_place: &InPlace) -> Option<&mut ProbationProgress> {
+        self.progress(in_place).filter(|progress| progress.result.is_none())
+    }
+
+    fn advance_probation(&mut self, passed: Duration, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+        let Some(progress) = self.running_probation(in_place) else { return };
+        progress.watched += passed;
+        if progress.watched >= world.settings.probation.0 {
+            progress.result = Some(ProbationResult::Passed);
+            effects.push(Effect::Log(format!("generation {} has passed its probation", in_place.id.short())));
+        }
+    }
+
+    fn count_against_probation(&mut self, crash: &Crash, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+        let Some((id, changed)) = in_place.probation.clone() else { return };
+        let Some(progress) = self.running_probation(in_place) else { return };
+        progress.crashes += 1;
+        if progress.crashes >= CRASH_LOOP {
+            let reason = format!("on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}", crash.how);
+            progress.result = Some(ProbationResult::Failed { reason, is_transient: false });
+            self.clear_blame(&changed, effects);
+            let until = self.record.clock + world.settings.crash_window.0;
+            self.record.blame = Some(Blame { probation: id, changed, until });
+        }
+    }
+
+    fn go_back_if_failed(&mut self, in_place: &InPlace, effects: &mut Vec<Effect>) {
+        let is_going_back = self.is_going_back;
+        if let Some(ProbationProgress { id, result: Some(ProbationResult::Failed { .. }), .. }) =
+            self.progress(in_place)
+            && !is_going_back
+        {
+            effects.push(Effect::GoBack(*id));
+            self.is_going_back = true;
+        }
+    }
+
+    /// The crashes that failed an earlier probation have turned out to come from `culprits`, or from Hermes if there
+    /// are none. If that probation's change had no part in them, it is let back in.
+    fn clear_blame(&mut self, culprits: &BTreeSet<String>, effects: &mut Vec<Effect>) {
+        if let Some(blame) = self.record.blame.take().filter(|blame| blame.changed.is_disjoint(culprits)) {
+            effects.push(Effect::Log("the crashes have another cause than the change that was rolled back".into()));
+            effects.push(Effect::ReleaseHolds(blame.probation));
+        }
+    }
+
+    fn should_search(&mut self, in_place: &InPlace, world: &World) -> bool {
+        let is_about_to_go_back = matches!(
+            self.progress(in_place),
+            Some(ProbationProgress { result: Some(ProbationResult::Failed { .. }), .. })
+        );
+        let can_search =
+            in_place.plugins.is_empty() || (in_place.can_leave_out && !world.settings.quarantine.0.is_zero());
+        self.record.crashes.len() >= CRASH_LOOP && can_search && !is_about_to_go_back
+    }
+
+    fn leave_out_next(&mut self, crash: Crash, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+        let mut left_out = self.record.search.take().map(|search| search.left_out).unwrap_or_default();
+        let is_suspect = |label: &&String| !left_out.contains(label) && !self.record.quarantine.contains_key(*label);
+        if let Some(next) = in_place.plugins.iter().map(|(label, _)| label).find(is_suspect) {
+            left_out.push(next.clone());
+            effects
+                .push(Effect::Log(format!("the gateway keeps crashing; starting it without {}", left_out.join(", "))));
+            self.record.search = Some(Search { left_out, trial: self.trial(world) });
+        } else {
+            let line =
+                format!("Hermes itself fails, with none of our plugins in it, so they all come back: it {}", crash.how);
+            effects.push(Effect::Log(line));
+            self.record.quarantine.clear();
+            self.record.hermes_fault = Some(crash);
+            self.clear_blame(&BTreeSet::new(), effects);
+        }
+    }
+
+    /// How long a gateway must serve for the crashes to count as stopped.
+    fn trial(&self, world: &World) -> Duration {
+        // The first gateway of a loop may have run for months before the trouble began.
+        let lifetime = self.record.crashes.iter().skip(1).map(|crash| crash.lifetime).max().unwrap_or_default();
+        (lifetime * TRIAL_FACTOR).min(world.settings.crash_window.0).max(SHORTEST_TRIAL)
+    }
+
+    /// Draws the conclusion from a gateway that has outlived its trial.
+    fn end_trials(&mut self, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+        if self.started_without != self.record.left_out {
+            return;
+        }
+        let served = self.served;
+        let has_recovered = |_: &String, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
+        for (label, _) in self.record.quarantine.extract_if(.., has_recovered) {
+            effects.push(Effect::Log(format!("{label} no longer crashes the gateway, and is out of quarantine")));
+        }
+        let Some(Search { left_out, trial }) = self.record.search.take_if(|search| served >= search.trial) else {
+            return;
+        };
+        let Some((label, fingerprint)) = in_place.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
+        else {
+            return;
+        };
+        let how = self.record.crashes.last().map_or("ended".into(), |crash| crash.how.clone());
+        let retry_at = Some(self.record.clock + world.settings.quarantine.0);
+        self.record
+            .quarantine
+            .insert(label.clone(), Quarantine { fingerprint: *fingerprint, how, trial, attempts: 0, retry_at });
+        self.record.crashes.clear();
+        effects.push(Effect::Log(format!("the crashes stopped without {label}, which is now in quarantine")));
+        self.clear_blame(&[label.clone()].into(), effects);
+    }
+
+    /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The monitor then finds
+    /// that the gateway lacks it, and has that restarted.
+    fn retry_one(&mut self, in_place: &InPlace, effects: &mut Vec<Effect>) {
+        let is_on_probation = self.running_probation(in_place).is_some();
+        let record = &mut self.record;
+        if is_on_probation || record.search.is_some() || record.quarantine.values().any(|it| it.retry_at.is_none()) {
+            return;
+        }
+        if let Some((label, due)) = record.quarantine.iter_mut().find(|(_, it)| it.retry_at <= Some(record.clock)) {
+            due.retry_at = None;
+            effects.push(Effect::Log(format!("trying {label} again")));
+        }
+    }
+
+    /// Puts back a plugin that was being tried again. False if the crash has nothing to do with one.
+    fn fail_retry(&mut self, crash: &Crash, world: &World, effects: &mut Vec<Effect>) -> bool {
+        let was_in =
+            |(label, it): &(&String, &mut Quarantine)| it.retry_at.is_none() && !self.started_without.contains(*label);
+        let Some((label, quarantine)) = self.record.quarantine.iter_mut().find(was_in) else { return false };
+        quarantine.attempts += 1;
+        let pause = world.settings.quarantine.0 * (1 << quarantine.attempts.min(MAX_DOUBLINGS));
+        quarantine.retry_at = Some(crash.at + pause);
+        quarantine.how.clone_from(&crash.how);
+        effects.push(Effect::Log(format!(
+            "{label} still crashes the gateway; it stays in quarantine for {}",
+            Period(pause)
+        )));
+        true
+    }
+
+    /// This follows the generation even during an apply, so that a plugin's new version is never left out.
+    fn update_left_out(&mut self, world: &World) {
+        let Some(in_place) = &world.generation else { return };
+        let record = &self.record;
+        let is_held = |(label, fingerprint): &&(String, Sha256)| {
+            record.quarantine.get(label).is_some_and(|it| it.fingerprint == *fingerprint && it.retry_at.is_some())
+        };
+        let quarantined = in_place.plugins.iter().filter(is_held).map(|(label, _)| label);
+        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&in_place.id));
+        self.record.left_out = quarantined.chain(search.into_iter().flat_map(|it| &it.left_out)).cloned().collect();
+    }
+}

@@ -1,0 +1,219 @@
+"""The agent's own parts, asked of Hermes's own code: its config, its model, MCP servers, and the other plugins."""
+
+import importlib
+import importlib.util
+import inspect
+import shutil
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .calls import is_outage
+
+Part = dict[str, Any]
+
+MODEL_SECONDS = 20
+PROMPT = "This is an automatic health check. Use no tool, and reply with the one word OK."
+# What Hermes records as the error of a plugin that it never tried to load.
+NOT_TRIED = ("not enabled", "disabled via config", "exclusive plugin")
+
+
+def hermes(module: str) -> Any:
+    return importlib.import_module(module)
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def within(seconds: float, function: Callable[[], Any]) -> Any:
+    """Runs a function that may hang, on a thread that is left behind if it does."""
+    outcome: dict[str, Any] = {}
+
+    def run() -> None:
+        try:
+            outcome["result"] = function()
+        except BaseException as error:
+            outcome["error"] = error
+
+    thread = threading.Thread(target=run, name="hermesctl-probe", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if thread.is_alive():
+        raise NoAnswerError(f"no answer in {seconds:g}s")
+    if "error" in outcome:
+        raise outcome.pop("error")
+    return outcome["result"]
+
+
+class NoAnswerError(Exception):
+    pass
+
+
+def _part(kind: str, state: str, detail: object = None, name: str = "", is_transient: bool = False) -> Part:
+    text = None if detail is None else " ".join(str(detail).split())[:400]
+    return {"kind": kind, "name": name, "state": state, "detail": text, "is_transient": is_transient}
+
+
+def settings() -> dict[str, Any]:
+    found: dict[str, Any] = hermes("hermes_cli.config").load_config()
+    return found
+
+
+def config(home: Path) -> Part:
+    """Later versions have a stricter reader of their own."""
+    try:
+        reader = hermes("hermes_yaml" if importlib.util.find_spec("hermes_yaml") else "yaml")
+        text = (home / "config.yaml").read_text(encoding="utf-8")
+    except FileNotFoundError:
+        return _part("config", "working")
+    except (ImportError, OSError, ValueError) as error:
+        return _part("config", "unknown", describe(error))
+    try:
+        tree = reader.safe_load(text)
+    except Exception as error:
+        # The whole message would quote the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        place = f" (line {mark.line + 1})" if mark else ""
+        problem = str(getattr(error, "problem", None) or type(error).__name__).partition(" with value")[0]
+        return _part("config", "failing", f"Hermes cannot read config.yaml{place}: {problem}")
+    if tree is not None and not isinstance(tree, dict):
+        return _part("config", "failing", "config.yaml is not a mapping of keys to values")
+    return _part("config", "working")
+
+
+def model() -> Part:
+    """Resolves the provider and its credentials as a turn would. It sends the model nothing."""
+    try:
+        resolve = hermes("hermes_cli.runtime_provider").resolve_runtime_provider
+    except (ImportError, AttributeError) as error:
+        return _part("model", "unknown", describe(error))
+    try:
+        runtime = within(MODEL_SECONDS, resolve)
+    except NoAnswerError as error:
+        return _part("model", "unknown", error, is_transient=True)
+    except Exception as error:
+        return _part("model", "failing", error, is_transient=is_outage(error))
+    provider = runtime.get("provider")
+    if not runtime.get("api_key") and not runtime.get("command"):
+        return _part("model", "failing", f"there is no key for the provider {provider}")
+    return _part("model", "working", f"{_model_name() or 'the default model'}, from the provider {provider}")
+
+
+def _model_name() -> str:
+    chosen = settings().get("model")
+    return str(chosen.get("default") or chosen.get("model") or "") if isinstance(chosen, dict) else str(chosen or "")
+
+
+def _configured_servers() -> dict[str, dict[str, Any]]:
+    servers = settings().get("mcp_servers")
+    listed = servers.items() if isinstance(servers, dict) else []
+    off = ("false", "0", "no", "off")
+    return {str(name): it for name, it in listed if isinstance(it, dict) and str(it.get("enabled")).lower() not in off}
+
+
+def _missing_program(server: dict[str, Any]) -> str | None:
+    command = str(server.get("command") or "")
+    is_missing = "url" not in server and not shutil.which(str(Path(command).expanduser()))
+    return f"there is no program `{command}`" if is_missing else None
+
+
+def mcp_servers() -> list[Part]:
+    try:
+        servers = _configured_servers()
+        if not servers:
+            return []
+        home_of_status = "tools.mcp_tool_discovery"
+        module = hermes(home_of_status if importlib.util.find_spec(home_of_status) else "tools.mcp_tool")
+        statuses = {status["name"]: status for status in module.get_mcp_status()}
+    except Exception as error:
+        return [_part("mcp", "unknown", describe(error))]
+    return [_mcp_server(name, server, statuses.get(name, {})) for name, server in servers.items()]
+
+
+def _mcp_server(name: str, server: dict[str, Any], status: dict[str, Any]) -> Part:
+    if status.get("connected") or status.get("status") == "lazy":
+        return _part("mcp", "working", f"{status.get('tools', 0)} tools", name)
+    if not importlib.util.find_spec("mcp"):
+        return _part("mcp", "failing", "Hermes's Python lacks the package `mcp`", name)
+    why = _missing_program(server) or status.get("error") or "it is not connected"
+    return _part("mcp", "failing", why, name, is_transient="url" in server or status.get("status") == "connecting")
+
+
+def startable_mcp_servers() -> list[Part]:
+    """For a process with no servers of its own: those that could start, as far as that shows without starting one."""
+    servers = _configured_servers() if importlib.util.find_spec("mcp") else {}
+    return [_part("mcp", "working", name=name) for name, server in servers.items() if not _missing_program(server)]
+
+
+def other_plugins(ours: dict[str, Any]) -> list[Part]:
+    """The plugins that the user has turned on and hermesctl does not manage."""
+    try:
+        records = hermes("hermes_cli.plugins").get_plugin_manager().list_plugins()
+        plugins = settings().get("plugins") or {}
+        enabled, disabled = (_names(plugins.get(key)) for key in ("enabled", "disabled"))
+    except Exception as error:
+        return [_part("plugin", "unknown", describe(error))]
+    parts = []
+    for record in records:
+        names = {record["name"], record.get("key")}
+        error_text = record.get("error") or ""
+        if names & enabled and not names & (disabled | ours.keys()) and not error_text.startswith(NOT_TRIED):
+            parts.append(_part("plugin", "failing" if error_text else "working", error_text or None, record["name"]))
+    known = {name for record in records for name in (record["name"], record.get("key"))}
+    absent = "plugins.enabled names it, and the gateway found no such plugin"
+    return parts + [_part("plugin", "failing", absent, name) for name in sorted(enabled - disabled - known - {*ours})]
+
+
+def _names(listed: object) -> set[str]:
+    return {name for name in listed if isinstance(name, str)} if isinstance(listed, list) else set()
+
+
+def platforms() -> list[str]:
+    """Where the agent is talked to: the gateway's platforms, or else the terminal."""
+    try:
+        configured = sys.modules["gateway.run"]._gateway_runner_ref().config.platforms
+        return [platform.value for platform, it in configured.items() if it.enabled] or ["cli"]
+    except (LookupError, AttributeError):
+        return ["cli"]
+
+
+def turn(seconds: float) -> Part:
+    """One real turn, with the tools offered and the hooks called. No tool may run, and nothing is remembered."""
+    try:
+        result = within(seconds, _converse)
+    except Exception as error:
+        is_transient = isinstance(error, NoAnswerError) or is_outage(error)
+        return _part("turn", "failing", describe(error), is_transient=is_transient)
+    if result.get("failed") or result.get("error") or not result.get("final_response"):
+        why = result.get("error") or result.get("final_response") or "the model gave no answer"
+        return _part("turn", "failing", why, is_transient=True)
+    return _part("turn", "working", "the model answered")
+
+
+def _converse() -> dict[str, Any]:
+    agent_class = hermes("run_agent").AIAgent
+    runtime = hermes("hermes_cli.runtime_provider").resolve_runtime_provider()
+    platform = platforms()[0]
+    keys = ("api_key", "base_url", "provider", "api_mode", "command", "args", "credential_pool")
+    options = {
+        **{key: runtime.get(key) for key in keys},
+        "model": _model_name(),
+        "platform": platform,
+        "enabled_toolsets": sorted(hermes("hermes_cli.tools_config")._get_platform_tools(settings(), platform)),
+        "max_iterations": 3,
+        "quiet_mode": True,
+        "skip_memory": True,
+        "skip_context_files": True,
+        "skip_background_review": True,
+    }
+    accepted = inspect.signature(agent_class).parameters
+    agent = agent_class(**{key: value for key, value in options.items() if key in accepted})
+    hermes("hermes_cli.plugins").set_thread_tool_whitelist(set(), "No tool may run in a health check.")
+    try:
+        result: dict[str, Any] = agent.run_conversation(PROMPT)
+        return result
+    finally:
+        agent.close()

@@ -1,0 +1,216 @@
+"""What one plugin gives the agent, by Hermes's own registries; and for what it registered in vain, why."""
+
+import contextlib
+import inspect
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .agent import NoAnswerError, describe, hermes, platforms, settings, within
+from .calls import PROVIDERS, Counted, Registration, Registrations
+
+CHECK_SECONDS = 10
+ASK_AUTHOR = "report this to the plugin's author"
+
+
+@dataclass
+class Withheld:
+    """Why the agent cannot use something. hermesctl knows the causes by name."""
+
+    cause: str
+    reason: str
+    fix: str
+
+
+class PlatformLog(logging.Filter):
+    """Hermes only logs why it made no adapter for a platform. This keeps the last such line for each label."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.complaints: dict[str, tuple[str, bool]] = {}
+        logging.getLogger("gateway.platform_registry").addFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        with contextlib.suppress(Exception):
+            if record.levelno >= logging.WARNING and isinstance(record.args, tuple):
+                self.complaints[str(record.args[0])] = (record.getMessage(), bool(record.exc_info))
+        return True
+
+
+def survey(
+    name: str, entry: dict[str, Any], registrations: Registrations | None, log: PlatformLog, home: Path
+) -> dict[str, Any]:
+    found: dict[str, Any] = {"provides": [], "withheld": [], "unset": _unset(_required_variables(entry))}
+    if entry["kind"] != "general":
+        found["provides"].append({"kind": "provider", "name": f"{entry['kind']}:{name}"})
+    if registrations is not None:
+        _adopt_direct_tools(entry, registrations)
+        checks: dict[int, Withheld | None] = {}
+        for made in list({(it.kind, it.name): it for it in registrations.made}.values()):
+            item = {"kind": made.kind, "name": made.name}
+            if made.kind in (*PROVIDERS, "context_engine"):
+                item = {"kind": "provider", "name": f"{made.kind}:{made.name}"}
+            try:
+                withheld = _examine(name, made, log, checks)
+            except Exception as error:
+                withheld = Withheld("unknown", describe(error), "see whether `hermesctl doctor` can tell later")
+            found["withheld" if withheld else "provides"].append({**item, **(vars(withheld) if withheld else {})})
+    with contextlib.suppress(Exception):
+        owners = _manager().get_portable_mcp_server_plugins()
+        found["provides"] += [{"kind": "mcp-server", "name": it} for it, owner in owners.items() if owner == name]
+    if (home / "plugins" / name / "dashboard" / "manifest.json").is_file():
+        found["provides"].append({"kind": "dashboard-tab", "name": name})
+    return found
+
+
+def _manager() -> Any:
+    return hermes("hermes_cli.plugins").get_plugin_manager()
+
+
+def _examine(plugin: str, made: Registration, log: PlatformLog, checks: dict[int, Withheld | None]) -> Withheld | None:
+    if made.kind == "tool":
+        return _tool(made, checks)
+    if made.kind == "platform":
+        return _platform(made.name, log)
+    if made.kind in ("hook", "middleware"):
+        valid = getattr(hermes("hermes_cli.plugins"), "VALID_HOOKS" if made.kind == "hook" else "VALID_MIDDLEWARE")
+        never = Withheld("ignored", "this Hermes never calls one of that name", f"update Hermes, or {ASK_AUTHOR}")
+        return None if made.name in valid else never
+    if made.kind in ("command", "cli-command"):
+        return _command(plugin, made)
+    if made.kind == "skill":
+        is_taken = made.name in _manager().list_plugin_skills(plugin)
+    elif made.kind == "context_engine":
+        is_taken = _manager()._context_engine is made.value
+    else:
+        is_taken = hermes(f"agent.{made.kind}_registry").get_provider(made.name) is made.value
+    return None if is_taken else Withheld("ignored", "Hermes did not take it", "see why with `hermesctl logs`")
+
+
+def _command(plugin: str, made: Registration) -> Withheld | None:
+    if made.kind == "command":
+        registered = _manager()._plugin_commands.get(made.name.lower().strip().lstrip("/").replace(" ", "-"))
+    else:
+        registered = _manager()._cli_commands.get(made.name)
+    owner = (registered or {}).get("plugin")
+    if owner == plugin:
+        return None
+    return _taken(f"the plugin {owner}" if owner else None)
+
+
+def _taken(rival: str | None) -> Withheld:
+    if rival is None:
+        return Withheld("taken", "Hermes has one of its own by that name", ASK_AUTHOR)
+    return Withheld("taken", f"{rival} has one by the same name", "keep one of the two, or ask an author to rename it")
+
+
+def _adopt_direct_tools(entry: dict[str, Any], registrations: Registrations) -> None:
+    """Finds the tools that the plugin gave to Hermes's registry itself, and not through its context."""
+    package = entry["target"].partition(":")[0]
+    package = package if package.startswith("hermesctl_plugins.") else package.partition(".")[0]
+    with contextlib.suppress(Exception):
+        for tool in hermes("tools.registry").registry._snapshot_entries():
+            module = f"{getattr(tool.handler, '__module__', '')}."
+            if type(tool.handler) is not Counted and module.startswith(f"{package}."):
+                tool.handler = registrations.count("tool", tool.name, tool.handler)
+                registrations.made.append(Registration("tool", tool.name, tool.handler))
+
+
+def _tool(made: Registration, checks: dict[int, Withheld | None]) -> Withheld | None:
+    # Hermes registers its own tools only as the first turn begins, and one of them may then take the name.
+    hermes("model_tools")
+    tool = hermes("tools.registry").registry.get_entry(made.name)
+    if tool is None:
+        return Withheld("ignored", "it is not in Hermes's registry any more", "see why with `hermesctl logs`")
+    if tool.handler is not made.value and inspect.unwrap(tool.handler) is not inspect.unwrap(made.value):
+        return _taken(_owner_of(tool))
+    if not isinstance(tool.schema, Mapping) or not callable(tool.handler):
+        return Withheld("ignored", "its schema is not a mapping, or its handler is not a function", ASK_AUTHOR)
+    switched_off = _switched_off(tool)
+    if switched_off or tool.check_fn is None:
+        return switched_off
+    if id(tool.check_fn) not in checks:
+        checks[id(tool.check_fn)] = _failed_check(tool.check_fn)
+    return checks[id(tool.check_fn)] and (_missing_variables(tool.requires_env) or checks[id(tool.check_fn)])
+
+
+def _owner_of(tool: Any) -> str | None:
+    """`None` for Hermes itself."""
+    if tool.toolset.startswith("mcp-"):
+        return f"the MCP server {tool.toolset.removeprefix('mcp-')}"
+    module = str(getattr(tool.handler, "__module__", ""))
+    if module.startswith("tools."):
+        return None
+    owners = [name for name, plugin in _manager()._plugins.items() if tool.name in plugin.tools_registered]
+    rivals = [name for name, it in Registrations.by_plugin.items() if any(m.value is tool.handler for m in it.made)]
+    return f"the plugin {(rivals or owners or [module])[0]}"
+
+
+def _switched_off(tool: Any) -> Withheld | None:
+    config = settings()
+    resolve = hermes("toolsets").resolve_toolset
+    disabled = (config.get("agent") or {}).get("disabled_toolsets") or []
+    for toolset in map(str, disabled if isinstance(disabled, list) else [disabled]):
+        if toolset == tool.toolset or (not toolset.startswith("hermes-") and tool.name in resolve(toolset)):
+            reason = f"agent.disabled_toolsets has its toolset, `{toolset}`"
+            return Withheld("switched-off", reason, "take that out of config.yaml")
+    choose = hermes("hermes_cli.tools_config")._get_platform_tools
+    enabled = {toolset for platform in platforms() for toolset in choose(config, platform)}
+    if any(tool.name in resolve(toolset) for toolset in sorted(enabled, key=lambda it: it != tool.toolset)):
+        return None
+    if tool.toolset in enabled:
+        return Withheld("ignored", f"Hermes lets no plugin add to its toolset `{tool.toolset}`", ASK_AUTHOR)
+    reason = f"its toolset `{tool.toolset}` is not turned on for {', '.join(platforms())}"
+    return Withheld("switched-off", reason, "turn it on with `hermes tools`, or list it under platform_toolsets")
+
+
+def _failed_check(check: Any) -> Withheld | None:
+    """The function is called directly. Through Hermes's cache, our answer would decide the next turn's tools."""
+    try:
+        if within(CHECK_SECONDS, check):
+            return None
+        reason = "its own check says that it is not available"
+    except NoAnswerError:
+        raise
+    except BaseException as error:
+        reason = f"its own check raised {describe(error)}"
+    return Withheld("check", reason, "see what the plugin's documentation says that it needs")
+
+
+def _required_variables(entry: dict[str, Any]) -> list[object]:
+    listed = entry["about"].get("requires_env")
+    return [it.get("name") if isinstance(it, dict) else it for it in listed] if isinstance(listed, list) else []
+
+
+def _unset(names: Any) -> list[str]:
+    """Hermes reads `.env` again for each turn, so a variable that is only there so far counts as set."""
+    stored = hermes("hermes_cli.config").get_env_value
+    return [name for name in names or [] if isinstance(name, str) and not (os.environ.get(name) or stored(name))]
+
+
+def _missing_variables(names: Any) -> Withheld | None:
+    missing = _unset(names)
+    if not missing:
+        return None
+    fix = f'add `{missing[0]} = {{ env = "{missing[0]}" }}` under [env] in hermesctl.toml, or put it in .env'
+    return Withheld("missing-variable", f"{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} not set", fix)
+
+
+def _platform(name: str, log: PlatformLog) -> Withheld | None:
+    """Why it would not be connected. Whether it is, hermesctl reads in Hermes's state file."""
+    entry = hermes("gateway.platform_registry").platform_registry.get(name)
+    if entry is None:
+        return Withheld("ignored", "Hermes did not take it", "see why with `hermesctl logs`")
+    chosen = (settings().get("platforms") or {}).get(name)
+    if isinstance(chosen, dict) and chosen.get("enabled") is False:
+        return Withheld("switched-off", f"platforms.{name}.enabled is false", "turn it on in config.yaml")
+    complaint, has_raised = log.complaints.get(entry.label, ("", False))
+    if missing := _missing_variables(entry.required_env):
+        return missing
+    if has_raised:
+        return Withheld("failed", complaint, ASK_AUTHOR)
+    reason = complaint or "Hermes did not start it: it is not configured, or its own check says that it cannot run"
+    return Withheld("not-started", reason, entry.install_hint or "configure it, as with `hermes gateway setup`")
