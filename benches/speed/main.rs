@@ -10,6 +10,8 @@ mod applying;
 #[cfg(target_os = "linux")]
 mod figures;
 #[cfg(target_os = "linux")]
+mod observing;
+#[cfg(target_os = "linux")]
 mod supervising;
 
 #[cfg(target_os = "linux")]
@@ -33,6 +35,7 @@ fn main() {
         ("revival", supervising::revival),
         ("idle", supervising::idle),
         ("downtime", supervising::downtime),
+        ("hook", observing::hook),
     ];
     for (name, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
         println!("{name}");

@@ -62,6 +62,10 @@ fn wait_until_serving(lab: &Lab) -> u64 {
 
 pub fn revival(lab: &mut Lab) {
     prepare(lab);
+    // So many kills would be a crash loop, which is met with backoff.
+    let only_restarts = lab.read("hermesctl.toml").replace("[supervisor]\n", ONLY_RESTARTS);
+    lab.declare(&only_restarts);
+    time(&mut lab.hermesctl(&["apply"]));
     let [runit, supervisord] = ["runit", "supervisord"].map(|peer| under_peer(peer).expect("install runit").0);
     let kill = |lab: &Lab| {
         let old = wait_until_serving(lab);

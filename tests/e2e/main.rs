@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod agent;
 mod auto_apply;
 mod built_in;
 mod bundles;
@@ -26,6 +27,8 @@ mod manifests;
 mod newer_hermes;
 mod own_release;
 mod ownership;
+mod probation;
+mod provides;
 mod release_build;
 mod release_store;
 mod released;
@@ -35,8 +38,12 @@ mod service_managers;
 mod shared_gateway;
 mod soak;
 mod supervision;
+mod supervisor_kills;
 mod systemd;
 mod trial;
+mod unknown;
+mod upkeep;
 mod wheels;
+mod worse;
 mod yoooclaw;
 mod yoooclaw_setup;

@@ -41,7 +41,7 @@ fn it_ends_healthy_and_nothing_has_grown() {
         let apply = |lab: &Lab, wheel: usize, value: u64| {
             let plugin = format!("[plugins.notes]\nwheel = {:?}\n", wheels[wheel]);
             let values = format!("[config]\nvalue = {value}\n[env]\nNOTES_TOKEN = \"secret-number-{value}\"\n");
-            lab.declare(&format!("{QUICK}max-backoff = \"1s\"\n{plugin}{values}"));
+            lab.declare(&format!("{ONLY_RESTARTS}check-interval = \"1s\"\nmax-backoff = \"1s\"\n{plugin}{values}"));
             lab.run(&["apply"]).exits(if wheel == 2 { 4 } else { 0 });
         };
         // This fills the five places for generations.

@@ -82,6 +82,9 @@ on_newest!(an_old_state_file_or_anothers_heartbeat_is_no_sign_of_death, |lab| {
     let mut beat = lab.read_json("hermesctl/run/heartbeat.json");
     beat["at"] = json!(0);
     lab.write("hermesctl/run/heartbeat.json", beat.to_string());
+    lab.ok(&["status"]);
+    beat["uptime"] = json!(-10_000);
+    lab.write("hermesctl/run/heartbeat.json", beat.to_string());
     lab.run(&["doctor"]).exits(3).says("frozen").says("fix: run `hermesctl restart`");
     beat["author"]["pid"] = json!(1);
     lab.write("hermesctl/run/heartbeat.json", beat.to_string());
@@ -101,7 +104,7 @@ on_both!(a_killed_supervisor_leaves_a_working_gateway_for_the_next_to_adopt, |la
     kill_supervisor();
     lab.write("later", "");
     lab.wait_for_log("tick True");
-    lab.ok(&["status"]).says("without its supervisor");
+    lab.run(&["status"]).exits(3).says("without its supervisor");
     lab.ok(&["apply"]);
     assert_eq!((lab.gateway(), &lab.status()["gateway"]["owner"]), (pid, &json!("hermesctl")));
     signal(pid, Signal::KILL);
@@ -114,6 +117,7 @@ on_both!(a_killed_supervisor_leaves_a_working_gateway_for_the_next_to_adopt, |la
 on_newest!(each_exit_code_gets_its_own_answer, |lab| {
     let body = "def end():\n    while not ((HOME / 'exit').exists() and (code := (HOME / 'exit').read_text())): time.sleep(0.05)\n\
         \x20   (HOME / 'exit').unlink(); os._exit(int(code))\nthreading.Thread(target=end, daemon=True).start()";
+    lab.declare(ONLY_RESTARTS);
     lab.ok(&["install", &notes("1.0", body).save(lab)]);
     for code in ["0", "1", "75"] {
         let pid = lab.gateway();
@@ -127,7 +131,7 @@ on_newest!(each_exit_code_gets_its_own_answer, |lab| {
 });
 
 on_newest!(a_gateway_that_can_never_start_is_reported_and_left, |lab| {
-    lab.declare("[supervisor]\nmax-failed-starts = 3\n");
+    lab.declare(&format!("{ONLY_RESTARTS}max-failed-starts = 3\n"));
     lab.ok(&["install", &notes("1.0", "if (HOME / 'broken').exists(): os._exit(9)").save(lab)]);
     lab.write("broken", "");
     signal(lab.gateway(), Signal::KILL);

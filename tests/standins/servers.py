@@ -2,7 +2,8 @@
 
 Files in the working folder steer it. While `relay-down`, `aicq-down` or `stream-down` exists, that server drops
 its clients and takes no more. `relay-send` is pushed to the relay's client once. It writes its port to `port`, and
-each key that the relay accepted to `relay-keys`.
+each key that the relay accepted to `relay-keys`. The model adds each request to `model-requests`, refuses all while
+`model-refuses` exists, and takes as many seconds to answer as `model-delay` says.
 """
 
 import asyncio
@@ -80,6 +81,12 @@ async def stream(request):
 async def model(request):
     """First it reads a file and saves a memory. Given the results, it says that it is done."""
     body = await request.json()
+    with open("model-requests", "a") as requests:
+        print(json.dumps(body), file=requests)
+    if Path("model-refuses").exists():
+        raise web.HTTPUnauthorized
+    if Path("model-delay").exists():
+        await asyncio.sleep(float(Path("model-delay").read_text()))
     message, ending = {"role": "assistant", "content": "done"}, "stop"
     if body.get("tools") and body["messages"][-1]["role"] != "tool":
         calls = {

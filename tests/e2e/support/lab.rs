@@ -181,6 +181,30 @@ impl Lab {
         eventually("all is healthy", || Some(self.status()).filter(|it| it["ok"] == true)?["gateway"]["pid"].as_u64())
     }
 
+    /// The events of `hermesctl history`, the latest last.
+    pub fn events(&self) -> Vec<Value> {
+        self.read_json("hermesctl/history.json")["events"].as_array().unwrap().clone()
+    }
+
+    /// Waits for the first event of this command with this outcome.
+    #[track_caller]
+    pub fn wait_for_event(&self, command: &str, outcome: &str) -> Value {
+        let is_wanted = |event: &Value| event["command"] == command && event["outcome"] == outcome;
+        eventually(&format!("{command} has ended as {outcome}"), || self.events().into_iter().find(is_wanted))
+    }
+
+    /// Kills a process, and waits until it has ended.
+    pub fn kill(&self, pid: u64) {
+        super::signal(pid, rustix::process::Signal::KILL);
+        super::wait_until("the killed process has ended", || !super::is_alive(pid));
+    }
+
+    /// The gateway that Hermes's own state file calls running, if it is alive.
+    pub fn serving_gateway(&self) -> Option<u64> {
+        let state: Value = serde_json::from_slice(&fs::read(self.home.join("gateway_state.json")).ok()?).ok()?;
+        state["pid"].as_u64().filter(|pid| state["gateway_state"] == "running" && super::is_alive(*pid))
+    }
+
     pub fn supervisor(&self) -> u64 {
         self.status()["supervisor"]["pid"].as_u64().unwrap()
     }

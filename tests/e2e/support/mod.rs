@@ -1,21 +1,25 @@
+mod chat;
 pub mod fixtures;
 pub mod isolation;
 mod lab;
 mod publishing;
 mod server;
 mod standins;
+mod terminal;
 mod wheel;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use chat::{pager, plugin, tool_line};
 pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, WITH_MCP};
 pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::{Lab, Ran};
 pub use publishing::{PROGRAM, S3, platform};
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
+pub use terminal::on_terminal;
 pub use wheel::{Wheel, notes, sha256};
 
 pub const JOURNAL: &str = "hermesctl/.env/package.json/journal.json";
@@ -23,6 +27,9 @@ pub const SECRETS: &str = "hermesctl/.env/package.json/secrets.json";
 
 /// Settings under which the supervisor notices things quickly, yet not so quickly that a busy machine trips it.
 pub const QUICK: &str = "[supervisor]\nheartbeat-interval = \"500ms\"\nstale-after = \"8s\"\ncheck-interval = \"1s\"\n";
+
+/// For tests that end the gateway again and again: the supervisor suspects no plugin.
+pub const ONLY_RESTARTS: &str = "[supervisor]\nprobation = \"0s\"\ncrash-window = \"0s\"\n";
 
 /// A test against the newest Hermes.
 macro_rules! on_newest {

@@ -25,9 +25,8 @@ impl Lab {
 
     /// Declares the five built-in plugins, each with a stand-in to talk to.
     pub fn declare_all_five(&mut self) {
-        let url = self.start_standins();
+        let url = self.use_scripted_model();
         self.write(self.standin(".wolf/memory.md"), "# Memory\n");
-        self.append("config.yaml", &format!("model:\n  provider: custom\n  default: lab\n  base_url: {url}/v1\n  api_key: none\n  context_length: 128000\n"));
         self.env.insert("YOOOCLAW_KEY", "ock_canary_one".into());
         self.env.insert("AGORADIGEST_TOKEN", "bt_canary_two".into());
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

@@ -1,0 +1,44 @@
+"""A chat platform for tests. A file named `inbox` in Hermes's home is a message, and answers are added to `outbox`."""
+
+import asyncio
+import os
+import uuid
+from pathlib import Path
+
+from gateway.config import Platform
+from gateway.platforms.base import BasePlatformAdapter, MessageEvent, SendResult
+
+HOME = Path(os.environ["HERMES_HOME"])
+
+
+class Pager(BasePlatformAdapter):
+    def __init__(self, config):
+        super().__init__(config, Platform("pager"))
+
+    async def connect(self, **_):
+        self.listener = asyncio.create_task(self.listen())
+        return True
+
+    async def listen(self):
+        inbox = HOME / "inbox"
+        while True:
+            await asyncio.sleep(0.05)
+            if inbox.exists() and (text := inbox.read_text()):
+                inbox.unlink()
+                source = self.build_source(chat_id=uuid.uuid4().hex, user_id="owner")
+                await self.handle_message(MessageEvent(text=text, source=source))
+
+    async def disconnect(self):
+        self.listener.cancel()
+
+    async def send(self, chat_id, content, *args, **options):
+        with (HOME / "outbox").open("a") as outbox:
+            print(content, file=outbox)
+        return SendResult(success=True)
+
+    async def get_chat_info(self, chat):
+        return {}
+
+
+def register(context, adapter=Pager, check=lambda: True):
+    context.register_platform(name="pager", label="Pager", check_fn=check, adapter_factory=adapter)
