@@ -99,7 +99,7 @@ impl Checker<'_> {
                         checked.is_live = true;
                     }
                     Some(found) => {
-                        let error = format!("Hermes says that its platform {platform} is `{}`", found.state);
+                        let error = format!("the platform `{platform}` is not connected: {}", found.complaint());
                         checked.fault = Some(Fault {
                             source: FaultSource::Platform,
                             is_final: found.has_given_up(),

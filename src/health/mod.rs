@@ -16,6 +16,8 @@ mod on_disk;
 mod probation;
 mod question;
 mod receipt;
+#[cfg(test)]
+pub mod samples;
 mod usage;
 mod watch;
 

@@ -41,7 +41,8 @@ pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
     let paths = pattern.iter().fold(vec![std::path::PathBuf::new()], |paths, part| {
         paths.into_iter().flat_map(|path| if part == "*" { children(&path) } else { vec![path.join(part)] }).collect()
     });
-    paths.into_iter().filter(|path| path.exists()).collect()
+    // A path that cannot be looked at may well exist.
+    paths.into_iter().filter(|path| !matches!(if_present(path.metadata()), Ok(None))).collect()
 }
 
 pub fn name_of(path: &Path) -> String {

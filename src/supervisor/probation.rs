@@ -65,3 +65,55 @@ fn counts(problem: &Problem, case: &Case, probation: &Probation, health: &Health
         _ => (lasted >= problem.grace).then_some(false),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::samples::{baseline, called, change, failing, failing_at, live, report};
+    use crate::health::{Fault, PluginHealth};
+    use crate::model::GenerationId;
+    use crate::os::ProcessId;
+
+    const GRACE: Duration = Duration::from_secs(30);
+
+    fn failing_check(remedy: Remedy) -> PluginHealth {
+        failing(Fault { source: FaultSource::Check(0), grace: GRACE, remedy, ..Fault::for_now(Tier::Live, "down") })
+    }
+
+    /// Looks every ten seconds, at a new gateway each minute. Gives the second at which the probation fails, and
+    /// whether that may be an outage.
+    fn verdict(plugin: PluginHealth, is_changed: bool, is_edited: bool) -> Option<(u64, bool)> {
+        let probation = Probation {
+            id: 1,
+            generation: GenerationId::of(&"after"),
+            base: GenerationId::of(&"before"),
+            baseline: baseline(&report(Some(live(&[])), vec![])),
+            change: change(is_changed),
+            settings: None,
+        };
+        let mut judge = ProbationJudge::default();
+        let mut health = report(Some(plugin), vec![]);
+        (0..600).step_by(10).find_map(|second: u64| {
+            health.gateway = Some(ProcessId { pid: second as u32 / 60, start: 0, boot: 0 });
+            let failure = judge.step(&probation, &health, is_edited, Duration::from_secs(second))?;
+            Some((second, failure.is_transient))
+        })
+    }
+
+    #[test]
+    fn a_regression_fails_a_probation_only_once_nothing_else_explains_it() {
+        let cases = [
+            ("all is well", live(&[]), true, false, None),
+            ("its tool always raises", called(3, 3), true, false, Some((0, false))),
+            ("its tool always raises, after an edit by hand", called(3, 3), true, true, Some((0, false))),
+            ("it does not load", failing_at(Tier::Loaded), true, false, Some((120, false))),
+            ("it does not load, after an edit by hand", failing_at(Tier::Loaded), true, true, None),
+            ("its server is down", failing_check(Remedy::Wait), true, false, Some((90, true))),
+            ("an unchanged plugin's server is down", failing_check(Remedy::Wait), false, false, None),
+            ("only the user can mend it", failing_check(Remedy::Tell), true, false, None),
+        ];
+        for (name, plugin, is_changed, is_edited, expected) in cases {
+            assert_eq!(verdict(plugin, is_changed, is_edited), expected, "{name}");
+        }
+    }
+}

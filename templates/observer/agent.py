@@ -211,9 +211,17 @@ def _converse() -> dict[str, Any]:
     }
     accepted = inspect.signature(agent_class).parameters
     agent = agent_class(**{key: value for key, value in options.items() if key in accepted})
-    hermes("hermes_cli.plugins").set_thread_tool_whitelist(set(), "No tool may run in a health check.")
     try:
+        # Hermes's own list of allowed tools holds for one thread only, and later versions run tools on others.
+        if not hasattr(agent, "_execute_tool_calls"):
+            raise LookupError("this Hermes has no known way to keep tools from running")
+        agent._execute_tool_calls = _refuse_tool_calls
         result: dict[str, Any] = agent.run_conversation(PROMPT)
         return result
     finally:
         agent.close()
+
+
+def _refuse_tool_calls(message: Any, messages: list[dict[str, Any]], *_: Any, **__: Any) -> None:
+    for call in message.tool_calls:
+        messages.append({"role": "tool", "tool_call_id": call.id, "content": "No tool may run in a health check."})

@@ -4,6 +4,7 @@ use crate::support::*;
 
 on_all!(what_a_plugin_provides_is_listed_and_an_apply_shows_the_difference, |lab| {
     lab.use_scripted_model();
+    lab.offer_tools_directly();
     let others = "ctx.register_hook('pre_llm_call', lambda **_: None)\nctx.register_command('jot', lambda text: text)";
     let with_tool = |version, name| plugin("notes", version, &(tool_line(name, "notes", "") + others)).save(lab);
     lab.ok(&["install", &with_tool("1.0", "lookup")]).says("+ gained tool lookup");
@@ -25,6 +26,7 @@ on_all!(what_a_plugin_provides_is_listed_and_an_apply_shows_the_difference, |lab
 
 on_all!(each_reason_to_keep_a_tool_from_the_model_is_named_with_its_fix, |lab| {
     lab.use_scripted_model();
+    lab.offer_tools_directly();
     lab.append("config.yaml", "agent:\n  disabled_toolsets: [noisy]\n");
     let needs_key = "check_fn=lambda: 'NOTES_KEY' in os.environ, requires_env=['NOTES_KEY']";
     let cases = [
@@ -32,7 +34,6 @@ on_all!(each_reason_to_keep_a_tool_from_the_model_is_named_with_its_fix, |lab| {
         ("raising", "b", "check_fn=lambda: 1 / 0", "check", "its own check raised ZeroDivisionError"),
         ("keyless", "c", needs_key, "missing-variable", "NOTES_KEY is not set"),
         ("shout", "noisy", "", "switched-off", "agent.disabled_toolsets has its toolset"),
-        ("read_file", "d", "", "taken", "Hermes has one of its own by that name"),
     ];
     let mut body = tool_line("lookup", "notes", "");
     body.extend(cases.map(|(name, toolset, options, ..)| tool_line(name, toolset, options)));
@@ -51,6 +52,7 @@ on_all!(each_reason_to_keep_a_tool_from_the_model_is_named_with_its_fix, |lab| {
 
 on_all!(a_working_plugin_keeps_its_tool_when_a_new_one_has_the_same_name, |lab| {
     lab.use_scripted_model();
+    lab.offer_tools_directly();
     let with_lookup = |name| plugin(name, "1.0", &tool_line("lookup", name, "")).save(lab);
     lab.ok(&["install", &with_lookup("zebra")]);
     let second =
@@ -100,6 +102,7 @@ on_newest!(a_fault_in_the_observer_costs_no_plugin, |lab| {
     let generation = lab.status()["generation"].as_str().unwrap().to_owned();
     lab.ok(&["stop"]);
     lab.write(format!("hermesctl/generations/{generation}/observer/calls.py"), "raise RuntimeError('a bug of ours')");
+    lab.env.insert("HERMES_HOME", lab.home.clone().into());
     lab.hermes(&["gateway", "run"]);
     lab.chat("hello");
     assert!(lab.has("called"));

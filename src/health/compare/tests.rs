@@ -1,92 +1,13 @@
 //! The comparison as a table: a report before, a report after, and the verdict.
 
 use super::*;
-use crate::health::checks::Checked;
-use crate::model::{GatewayState, GenerationId, PartKind, Sha256, Withheld};
-use crate::state::Plugin;
+use crate::health::samples::*;
+use crate::model::GenerationId;
 
 const CHANGED: bool = true;
 const UNCHANGED: bool = false;
 const GO_BACK: bool = true;
 const KEEP: bool = false;
-
-fn item(kind: ItemKind, name: &str) -> Item {
-    Item { kind, name: name.into() }
-}
-
-fn tool() -> Item {
-    item(ItemKind::Tool, "lookup")
-}
-
-fn platform() -> Item {
-    item(ItemKind::Platform, "pager")
-}
-
-fn loaded(items: &[Item]) -> PluginHealth {
-    let mut plugin = PluginHealth::new(&Plugin::default(), Checked::default());
-    plugin.status.provides = Some(Provides(items.iter().cloned().collect()));
-    plugin
-}
-
-fn live(items: &[Item]) -> PluginHealth {
-    let mut plugin = loaded(items);
-    plugin.status.tier = Some(Tier::Live);
-    plugin
-}
-
-fn upgraded(plugin: PluginHealth) -> PluginHealth {
-    PluginHealth { wheel: Some(Sha256::of("another wheel")), ..plugin }
-}
-
-fn failing(fault: Fault) -> PluginHealth {
-    PluginHealth::new(&Plugin::default(), Checked { fault: Some(fault), ..Checked::default() })
-}
-
-fn failing_at(tier: Tier) -> PluginHealth {
-    failing(Fault::certain(tier, "no", "mend it"))
-}
-
-fn withheld(item: Item, cause: Cause) -> PluginHealth {
-    let mut plugin = loaded(&[]);
-    plugin.status.withheld.push(Withheld { item, cause, reason: "why".into(), fix: "how".into() });
-    plugin
-}
-
-fn called(calls: u64, errors: u64) -> PluginHealth {
-    let counted = Calls { item: tool(), calls, errors, errors_in_a_row: errors, last_error: None, is_outage: false };
-    let mut plugin = loaded(&[tool()]);
-    if counted.has_always_raised() {
-        plugin.fail(Fault { source: FaultSource::Calls, ..Fault::certain(Tier::Live, "raises", "mend it") });
-    }
-    plugin.status.calls.push(counted);
-    plugin
-}
-
-fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
-    Health {
-        state: GatewayState::Running,
-        gateway: None,
-        is_ready: true,
-        mismatch: None,
-        unknown: None,
-        crash_loop: None,
-        survey: Survey::Done,
-        plugins: plugin.map(|plugin| ("notes".to_owned(), plugin)).into_iter().collect(),
-        agent,
-    }
-}
-
-fn baseline(health: &Health) -> Baseline {
-    Baseline::of(&GenerationId::of(&"before"), health)
-}
-
-fn change(is_changed: bool) -> Change {
-    Change { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..Change::default() }
-}
-
-fn model(state: PartState) -> Vec<AgentPart> {
-    vec![AgentPart::new(PartId::only(PartKind::Model), state, None)]
-}
 
 #[test]
 fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {

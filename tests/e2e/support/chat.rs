@@ -41,6 +41,11 @@ impl Lab {
         url
     }
 
+    /// Hermes 0.22 hides plugins' tools behind a search tool. This has it offer them to the model by name.
+    pub fn offer_tools_directly(&self) {
+        self.append("config.yaml", "tools:\n  tool_search:\n    enabled: \"off\"\n");
+    }
+
     /// Prepares the home for the plugin `pager`, and for chats through it.
     pub fn open_chat(&mut self) {
         self.use_scripted_model();

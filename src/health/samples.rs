@@ -1,0 +1,88 @@
+//! Reports for the table tests of the decisions that are made from them.
+
+use super::checks::Checked;
+use super::{Baseline, Change, Fault, FaultSource, Health, PluginHealth, Survey};
+use crate::model::{
+    AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind, PartState, Provides, Sha256,
+    Tier, Withheld,
+};
+use crate::state::Plugin;
+
+pub fn item(kind: ItemKind, name: &str) -> Item {
+    Item { kind, name: name.into() }
+}
+
+pub fn tool() -> Item {
+    item(ItemKind::Tool, "lookup")
+}
+
+pub fn platform() -> Item {
+    item(ItemKind::Platform, "pager")
+}
+
+pub fn loaded(items: &[Item]) -> PluginHealth {
+    let mut plugin = PluginHealth::new(&Plugin::default(), Checked::default());
+    plugin.status.provides = Some(Provides(items.iter().cloned().collect()));
+    plugin
+}
+
+pub fn live(items: &[Item]) -> PluginHealth {
+    let mut plugin = loaded(items);
+    plugin.status.tier = Some(Tier::Live);
+    plugin
+}
+
+pub fn upgraded(plugin: PluginHealth) -> PluginHealth {
+    PluginHealth { wheel: Some(Sha256::of("another wheel")), ..plugin }
+}
+
+pub fn failing(fault: Fault) -> PluginHealth {
+    PluginHealth::new(&Plugin::default(), Checked { fault: Some(fault), ..Checked::default() })
+}
+
+pub fn failing_at(tier: Tier) -> PluginHealth {
+    failing(Fault::certain(tier, "no", "mend it"))
+}
+
+pub fn withheld(item: Item, cause: Cause) -> PluginHealth {
+    let mut plugin = loaded(&[]);
+    plugin.status.withheld.push(Withheld { item, cause, reason: "why".into(), fix: "how".into() });
+    plugin
+}
+
+pub fn called(calls: u64, errors: u64) -> PluginHealth {
+    let counted = Calls { item: tool(), calls, errors, errors_in_a_row: errors, last_error: None, is_outage: false };
+    let mut plugin = loaded(&[tool()]);
+    if counted.has_always_raised() {
+        plugin.fail(Fault { source: FaultSource::Calls, ..Fault::certain(Tier::Live, "raises", "mend it") });
+    }
+    plugin.status.calls.push(counted);
+    plugin
+}
+
+pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
+    Health {
+        state: GatewayState::Running,
+        gateway: None,
+        is_ready: true,
+        mismatch: None,
+        unknown: None,
+        crash_loop: None,
+        survey: Survey::Done,
+        plugins: plugin.map(|plugin| ("notes".to_owned(), plugin)).into_iter().collect(),
+        agent,
+    }
+}
+
+pub fn baseline(health: &Health) -> Baseline {
+    Baseline::of(&GenerationId::of(&"before"), health)
+}
+
+pub fn change(is_changed: bool) -> Change {
+    Change { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..Change::default() }
+}
+
+pub fn model(state: PartState) -> Vec<AgentPart> {
+    vec![AgentPart::new(PartId::only(PartKind::Model), state, None)]
+}
+
