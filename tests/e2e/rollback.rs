@@ -23,7 +23,8 @@ fn upgrade_to(lab: &Lab, bad: Wheel, exit: i32, error: &str) {
     assert_eq!((&after["generation"], &after["plugins"]), (&before["generation"], &before["plugins"]));
     assert_eq!((FILES.map(|name| lab.read(name)), lab.read("notes.loaded")), (files, "1.0".into()));
     assert_eq!((&after["pending"], lab.gateways()), (&json!(true), 1));
-    assert!(!lab.read(SECRETS).contains("token-new"));
+    // An automatic apply may be trying the refused file too.
+    wait_until("the rejected secret is forgotten", || !lab.read(SECRETS).contains("token-new"));
     if exit == 4 {
         ran.says("notes 2.0 failed to load in the gateway").says("notes 1.0 is serving again");
         let held: Vec<_> =

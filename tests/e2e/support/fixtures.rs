@@ -103,7 +103,9 @@ pub fn ensure_hermes(version: &str) {
             create_venv(PYTHONS, &folder);
             let mut install = uv();
             install.args(["pip", "install", "--no-build", "--compile-bytecode", "--python"]).arg(&folder);
-            run(install.arg("--requirements").arg(standins.join("later-hermes.txt")));
+            install.arg("--requirements").arg(standins.join("later-hermes.txt"));
+            // Hermes's API server needs this, and Hermes does not depend on it.
+            run(install.arg("aiohttp"));
         }
         LATER_INSTALLED => {
             let python = std::env::var(INSTALLER_PYTHON).expect(INSTALLER_PYTHON);
