@@ -7,12 +7,12 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::prove::Launch;
-use super::{Options, Workspace};
+use super::{Options, Workspace, lock};
 use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
 use crate::health::{Author, Receipt};
 use crate::hermes::{Home, gateway};
 use crate::model::{Period, problem};
-use crate::os::{ProcessId, Stamp, command, wait_for};
+use crate::os::{ProcessId, Stamp, command, interrupt, signals, wait_for};
 use crate::service::autostart::{Autostart, Registration};
 use crate::service::{self, Ownership, Verb};
 
@@ -117,7 +117,7 @@ impl Workspace<'_> {
 
     /// Through the service manager if that has it, and otherwise detached.
     pub fn ensure_supervisor(&self) -> Result<SupervisorRecord> {
-        if let Some(record) = SupervisorRecord::live(&self.state) {
+        if let Some(record) = control::find_supervisor(&self.state) {
             return Ok(record);
         }
         if self.is_trial {
@@ -149,6 +149,7 @@ impl Workspace<'_> {
         control::send(&self.state, before.process, Request::Restart { takeover })?;
         let limit = gateway::stop_allowance(&self.home) + Duration::from_secs(30);
         let answer = wait_for(limit, || match SupervisorRecord::live(&self.state) {
+            _ if interrupt::check().is_err() => Some(Err("interrupted")),
             Some(now) if now.process != before.process => Some(Err("the supervisor was replaced")),
             Some(now) if now.launches > before.launches => {
                 old.is_none_or(|old| !old.is_alive()).then(|| Ok(launch(now.launches)))
@@ -163,22 +164,36 @@ impl Workspace<'_> {
 
     /// Stops the supervisor and the gateway that is its to stop. False if neither was running.
     pub fn stop_ours(&self) -> Result<bool> {
-        if let Some(record) = SupervisorRecord::last(&self.state).filter(|record| !record.process.is_alive()) {
-            record
-                .child
-                .filter(|child| !child.is_alive())
-                .into_iter()
-                .for_each(|it| gateway::sweep_helpers(&self.home, it));
+        let had_supervisor = self.dismiss_supervisor()?;
+        lock::end_automatic_holder(self);
+        let child = SupervisorRecord::last(&self.state).and_then(|record| record.child);
+        if let Some(dead) = child.filter(|child| !child.is_alive()) {
+            gateway::sweep_helpers(&self.home, dead);
         }
         let owner = gateway::find(&self.home).map(|process| service::ownership(&self.env, &self.home, process));
-        if SupervisorRecord::live(&self.state).is_none()
-            && matches!(owner, Some(Ownership::Ours | Ownership::Manual { displaced: true }))
-        {
+        if matches!(owner, Some(Ownership::Ours | Ownership::Manual { displaced: true })) {
             // It takes a supervisor to stop a gateway gracefully, and this one must start none.
-            let _lease = Lease::take(&self.state)?;
+            let _lease = (!Lease::is_held(&self.state)).then(|| Lease::take(&self.state)).transpose()?;
             control::launch(&self.env, &self.home, RunsUnder::Detached)?;
-            return control::dismiss(&self.home, Request::Quit);
+            return self.dismiss_supervisor();
         }
-        control::dismiss(&self.home, Request::Quit)
+        Ok(had_supervisor)
+    }
+
+    /// A supervisor that does not answer is killed, which leaves its gateway running. False if there was none.
+    fn dismiss_supervisor(&self) -> Result<bool> {
+        let Some(record) = control::find_supervisor(&self.state) else { return Ok(false) };
+        if control::dismiss(&self.home, Request::Quit).is_ok() {
+            return Ok(true);
+        }
+        self.report.warn(&format!("the supervisor (pid {}) does not answer, so it is killed", record.process.pid));
+        let service = Registration::load(&self.state).and_then(|registration| registration.service);
+        // Its manager would start it again.
+        if let Some(service) = service.filter(|_| record.runs_under == RunsUnder::Service) {
+            service::act(&self.env, &service, Verb::Stop)?;
+        }
+        signals::kill(record.process);
+        let has_ended = wait_for(SERVICE_START_LIMIT, || (!record.process.is_alive()).then_some(true));
+        has_ended.ok_or_else(|| problem("the supervisor cannot be ended", "end that process yourself"))
     }
 }

@@ -18,6 +18,8 @@ pub enum Verdict {
 pub enum Interruption {
     /// Someone stopped the supervisor or the gateway, whichever is named.
     Stopped(&'static str),
+    /// The person who ran the command has pressed Ctrl-C.
+    Cancelled,
     SupervisorDied,
     HermesBroken(Failure),
 }
@@ -61,6 +63,9 @@ pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
         Verdict::Healthy => Decision::Commit(Outcome::Unverified, None),
         Verdict::Worse(failure) if situation.has_way_back => Decision::GoBack(failure),
         Verdict::Worse(failure) | Verdict::Lacking(failure) => Decision::Commit(Outcome::LeftInPlace, Some(failure)),
+        Verdict::Void(Interruption::Cancelled) if situation.has_way_back => {
+            Decision::GoBack(Interruption::Cancelled.into_failure())
+        }
         Verdict::Void(interruption) => {
             let resumes = interruption == Interruption::SupervisorDied;
             Decision::LeaveStaged { failure: interruption.into_failure(), resumes }
@@ -87,6 +92,7 @@ impl Interruption {
         let start = "`hermesctl start` proves it, or goes back";
         match self {
             Self::Stopped(what) => Failure::new(format!("{what} was stopped before the proof"), start),
+            Self::Cancelled => Failure::new("interrupted before the proof", "run the command again when you are ready"),
             Self::SupervisorDied => Failure::new("the supervisor died before the proof", start),
             Self::HermesBroken(failure) => failure,
         }

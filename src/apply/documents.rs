@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::env_record;
 use super::step::Snapshot;
 use super::workspace::secrets_in;
 use crate::edit::{Claim, Document, Format, Rule, carry};
@@ -23,6 +24,9 @@ pub fn reconcile(
     vault: &Vault,
 ) -> Result<Reconciled> {
     let format = current.format;
+    let stored = record;
+    let record = stored.map(|stored| env_record::expand(stored, current.text.as_deref()));
+    let record = record.as_ref();
     let earlier = record.map_or_else(|| Ok(current.clone()), |record| Document::parse(format, record.base.clone()))?;
     let touched = record.filter(|record| record.written != current.text);
     let base_tree = match touched {
@@ -49,18 +53,19 @@ pub fn reconcile(
         mode.map(|mode| if is_private || wanted_mode == Some(files::PRIVATE) { private(mode) } else { mode })
     };
     if is_as_intended && new_mode == mode && !claims.is_empty() {
-        return Ok(Reconciled { after: Snapshot { text: current.text.clone(), mode }, record: record.cloned() });
+        let record = stored.cloned().map(env_record::shrink);
+        return Ok(Reconciled { after: Snapshot { text: current.text.clone(), mode }, record });
     }
 
     let mut base = if touched.is_some() { current.rewritten(&base_tree, &earlier)? } else { earlier.clone() };
     base.text = base.text.filter(|text| earlier.text.is_some() || !matches!(text.trim(), "" | "{}"));
     let is_base = intended == base.tree && !(base.is_misread() && sets_values);
     let text = if is_base { base.text.clone() } else { current.rewritten(&intended, &base)?.text };
-    let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone() };
+    let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone(), excerpt: None };
     let mode = text
         .as_ref()
         .and(new_mode.or(cfg!(unix).then_some(wanted_mode.filter(|_| !is_private).unwrap_or(files::PRIVATE))));
-    Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then_some(record) })
+    Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then(|| env_record::shrink(record)) })
 }
 
 fn private(mode: u32) -> u32 {

@@ -15,6 +15,7 @@ use crate::edit::text;
 use crate::health::{Baseline, Change, Failure, Probation, Problem, regressions};
 use crate::hermes::startup::HermesBroken;
 use crate::model::{PartId, PartKind, Sha256, Tier, is_caused_by};
+use crate::os::interrupt;
 use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
@@ -64,6 +65,7 @@ impl<'a> Execution<'a> {
             Some(staged) => staged,
             None => Journal::new(&observed.base, first_baseline::read(workspace, proposal, options)?),
         };
+        let _deferral = interrupt::defer()?;
         let stages = options.reach == Reach::Stage && observed.base.id != generation.id;
         let attempt = self.first_attempt(&journal);
         let written = self.write(&mut journal).and_then(|()| if stages { journal.stage(workspace) } else { Ok(()) });
@@ -152,7 +154,9 @@ impl<'a> Execution<'a> {
         };
         match decide(verdict, situation) {
             Decision::Commit(outcome, failure) => {
-                self.commit(journal, attempt)?;
+                if let Err(error) = self.commit(journal, attempt) {
+                    return self.go_back(journal, attempt, Failure::from(&error), true);
+                }
                 Ok(Ended { outcome, failure, compared: Some((attempt.baseline.clone(), attempt.change.clone())) })
             }
             Decision::GoBack(failure) => self.go_back(journal, attempt, failure, true),
@@ -302,6 +306,14 @@ impl<'a> Execution<'a> {
         // A person's command can start another supervisor, and go on.
         if verdict == Verdict::Void(Interruption::SupervisorDied) && !self.options.is_automatic {
             verdict = self.start_and_prove(attempt);
+        }
+        // An interrupt makes checks fail, so the verdict is worth nothing.
+        if interrupt::acknowledge() {
+            if self.options.is_automatic {
+                return Verdict::Void(Interruption::Stopped("the automatic apply"));
+            }
+            self.workspace.report.say("Going back. Another Ctrl-C leaves that to the supervisor");
+            return Verdict::Void(Interruption::Cancelled);
         }
         match &verdict {
             Verdict::Worse(failure) if !failure.is_transient => {

@@ -1,19 +1,22 @@
 //! Removes the generations, sites, secrets and receipts that nothing needs any more.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::Workspace;
+use super::{Workspace, programs};
 use crate::edit::atomic;
 use crate::health::{Probation, Receipt};
+use crate::model::{Sha256, is_caused_by};
 use crate::os::files;
-use crate::package::site;
+use crate::package::{cache, site};
 use crate::state::{Generation, History, Vault};
 
-/// Keeps the current generation, the last proven ones, those that a probation may go back to, and any that a live process has loaded.
-pub fn collect(workspace: &Workspace) -> Result<()> {
+/// Keeps the current generation, the last proven ones, those that a probation may go back to, and any that a live
+/// process has loaded. `tried` is the one that the apply was about.
+pub fn collect(workspace: &Workspace, tried: &Generation) -> Result<()> {
     let state = &workspace.state;
     // Undoing a journal may pass through every generation that was staged.
     if state.journal().exists() {
@@ -24,8 +27,17 @@ pub fn collect(workspace: &Workspace) -> Result<()> {
     ids.extend(Probation::all(state)?.into_iter().map(|probation| probation.base));
     Receipt::ensure_all_readable(state)?;
     ids.extend(Receipt::sweep(state).into_iter().map(|receipt| receipt.generation));
-    let stored = ids.iter().filter(|id| state.generation(id).exists());
-    let kept: Vec<Generation> = stored.map(|id| Generation::load(state, id)).collect::<Result<_>>()?;
+    let mut kept = Vec::new();
+    for id in ids.iter().filter(|id| state.generation(id).exists()) {
+        match Generation::load(state, id) {
+            Ok(generation) => kept.push(generation),
+            Err(error) if is_caused_by::<io::Error>(&error) => return Err(error),
+            Err(_) => {
+                workspace.report.warn(&format!("generation {} is damaged, and cannot be returned to", id.short()));
+                History::update(state, |history| history.mark_disproven(id))?;
+            }
+        }
+    }
     let in_use: BTreeSet<_> =
         kept.iter().flat_map(|it| it.site(state).into_iter().chain([state.generation(&it.id)])).collect();
     for folder in [state.generations(), state.sites()].iter().flat_map(|parent| files::children(parent)) {
@@ -36,9 +48,23 @@ pub fn collect(workspace: &Workspace) -> Result<()> {
         }
     }
     in_use.iter().chain([&state.dir, &state.private_dir()]).for_each(|folder| atomic::remove_leftovers(folder));
+    programs::keep_only(state, &kept)?;
+    let in_cache = kept.iter().flat_map(cached_files).collect();
+    // The cache is shared, and may be someone else's to change.
+    if let Err(error) =
+        cache::prune(&workspace.package_env.cache_dir(), &workspace.home.dir, in_cache, cached_files(tried))
+    {
+        workspace.report.detail(&format!("could not prune the cache: {error:#}"));
+    }
+
     let mut vault = Vault::load(state)?;
     vault.keep_only(&kept.iter().map(|it| (&it.content, &it.origin.wanted)).collect::<Vec<_>>())?;
     vault.save(state)
+}
+
+fn cached_files(generation: &Generation) -> BTreeSet<Sha256> {
+    let wheels = generation.origin.selection.wheels.values().map(|wheel| wheel.sha256);
+    wheels.chain(programs::downloads(generation)).collect()
 }
 
 /// What a plugin wrote into a site that is about to go is the user's data.

@@ -77,14 +77,15 @@ impl Reader<'_> {
     /// In order: the command line, the file, its variable, what was kept, its default.
     fn input(&mut self, label: &str, name: &str, input: &Input, base: &Scope) -> Result<Option<Provided>> {
         let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
+        let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
         let (declared, kept) = (self.file.spec.plugins[label].inputs.get(name), earlier.filter(|it| it.is_kept));
         let given = self.request.given.get(&format!("{label}.{name}")).filter(|_| input.secret);
-        let (mut variable, mut is_kept) = (None, true);
+        let (mut variable, mut command, mut is_kept) = (None, None, true);
         let text = if let Some(secret) = given {
             secret.expose().to_owned()
         } else if let Some(spec) = declared {
             let provided = self.provide(spec, false, earlier)?;
-            (variable, is_kept) = (provided.variable, false);
+            (variable, command, is_kept) = (provided.variable, provided.command, false);
             self.vault.open(&provided.value)?.expose().to_owned()
         } else if let Some(value) = self.value_of_variable(input, kept) {
             variable.clone_from(&input.variable);
@@ -95,7 +96,7 @@ impl Reader<'_> {
             is_kept = false;
             input.default.as_ref().and_then(|default| base.text(&as_text(default))).unwrap_or_default()
         };
-        Ok(self.normalised(input, &text)?.map(|value| Provided { value, variable, is_kept }))
+        Ok(self.normalised(input, &text)?.map(|value| Provided { value, variable, is_kept, command }))
     }
 
     fn value_of_variable(&self, input: &Input, kept: Option<&Provided>) -> Option<String> {
@@ -136,7 +137,8 @@ impl Reader<'_> {
         let is_filled = |value: &Value| {
             !value.is_null() && *value != "" && *value != false && value.as_array().is_none_or(|it| !it.is_empty())
         };
-        let was_ours = self.earlier.plugins.get(label).is_some_and(|plugin| plugin.inputs.contains_key(name));
+        let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
+        let was_ours = earlier.is_some_and(|earlier| self.vault.can_open(&earlier.value));
         for place in scope.items(&input.found_in)?.iter().filter(|_| !was_ours) {
             if self.is_declared_under_env(&place.file, &place.key)
                 || select(&Document::tree_of(Path::new(&place.file))?, &place.key).is_some_and(is_filled)
@@ -156,12 +158,18 @@ impl Reader<'_> {
         let answer =
             (input.secret && self.request.may_ask).then(|| self.workspace.report.ask_secret(&prompt)).flatten();
         match self.normalised(input, answer.as_ref().map_or("", Secret::expose))? {
-            Some(value) => Ok(Provided { value, variable: None, is_kept: true }),
+            Some(value) => Ok(Provided { value, variable: None, is_kept: true, command: None }),
             None => {
                 let variable = input.variable.as_ref().map(|variable| format!(", set {variable}")).unwrap_or_default();
-                let hint = format!(
-                    "add `--{name} VALUE` to the command that installs it{variable}, or put it under `inputs` in hermesctl.toml"
-                );
+                let hint = match input.secret {
+                    true => format!(
+                        "run this on a terminal to be asked{variable}, name a source for it under `inputs` in \
+                         hermesctl.toml, or add `--{name} VALUE`"
+                    ),
+                    false => format!(
+                        "add `--{name} VALUE` to the command that installs it{variable}, or put it under `inputs` in hermesctl.toml"
+                    ),
+                };
                 Err(problem(format!("{label} needs its `{name}`: {}", input.help), hint))
             }
         }

@@ -11,8 +11,8 @@ use super::step::Step;
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
 use crate::model::{GenerationId, Tier};
-use crate::os::{fail, files};
-use crate::state::{Generation, State};
+use crate::os::{fail, files, interrupt};
+use crate::state::{Generation, Ledger, State};
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
@@ -57,6 +57,35 @@ impl Journal {
         Ok(Some(journal))
     }
 
+    /// Drops the steps whose undoing would reach outside the home.
+    pub(super) fn keep_inside_home(workspace: &Workspace) -> Result<()> {
+        let Some(mut journal) = Self::load(&workspace.state)? else { return Ok(()) };
+        let ledger_path = workspace.home.relative(&workspace.state.ledger());
+        for steps in [&mut journal.staged, &mut journal.running] {
+            steps.retain(|step| step.path().is_some_and(Path::is_relative));
+            for step in steps {
+                if let Step::Edit { path, before, after, .. } = step
+                    && *path == ledger_path
+                {
+                    for text in [&mut before.text, &mut after.text].into_iter().flatten() {
+                        let mut ledger: Ledger = versioned::parse(text.as_bytes(), path)?;
+                        ledger.keep_inside_home();
+                        *text = versioned::render(&ledger)?;
+                    }
+                }
+            }
+        }
+        journal.save(workspace)
+    }
+
+    /// What the staged steps have left in this file.
+    pub(super) fn staged_text(&self, file: &Path) -> Option<String> {
+        self.staged.iter().rev().find_map(|step| match step {
+            Step::Edit { path, after, .. } if path == file => after.text.clone(),
+            _ => None,
+        })
+    }
+
     pub fn is_interrupted(&self) -> bool {
         !self.running.is_empty()
     }
@@ -86,6 +115,7 @@ impl Journal {
         self.save(workspace).inspect_err(|_| self.running.clear())?;
         for (index, step) in steps.iter().enumerate() {
             fail::point("before step", step.path().unwrap_or(Path::new("")));
+            interrupt::check().inspect_err(|_| self.running.truncate(index))?;
             step.run(workspace).inspect_err(|_| self.running.truncate(index + 1))?;
             fail::point("after step", step.path().unwrap_or(Path::new("")));
         }
@@ -115,6 +145,7 @@ impl Journal {
 
     /// Tries every step even if one fails, and keeps the record until all are undone.
     pub(super) fn undo_running(&mut self, workspace: &Workspace) -> Result<()> {
+        interrupt::acknowledge();
         let undo = |step: &Step| {
             if let Some(path) = step.path() {
                 let real = atomic::real_path(&workspace.home.dir.join(path)).unwrap_or_default();

@@ -1,17 +1,20 @@
 //! Observe, resolve, verify, plan, preflight, execute, restart, prove, and then commit or undo.
 
 mod activate;
+mod bookkeeping;
 mod compose;
 mod consent;
 mod decision;
 mod describe;
 mod documents;
+mod env_record;
 mod execution;
 mod first_baseline;
 mod fitting;
 mod garbage;
 mod inputs;
 mod journal;
+mod lock;
 mod managed;
 mod migration;
 mod observe;
@@ -20,8 +23,11 @@ mod placing;
 mod plan;
 mod preflight;
 pub mod probation;
+mod programs;
 mod propose;
 mod prove;
+pub mod restore;
+mod secret_command;
 mod sharing;
 mod sourcing;
 mod step;

@@ -18,7 +18,7 @@ use crate::os::{Environment, files};
 use crate::package::site::{Damage, Flaw};
 use crate::service::{self, Ownership};
 use crate::spec::{Location, manifest};
-use crate::state::{Generation, Ledger, Neighbour, Neighbours, Placed};
+use crate::state::{Binding, Generation, Ledger, Neighbour, Neighbours, Placed};
 
 pub struct Observed {
     pub at: Timestamp,
@@ -36,6 +36,8 @@ pub struct Observed {
     pub is_unfinished: bool,
     /// The generation that going back returns to: the current one, unless that is staged.
     pub base: Generation,
+    /// Whether `base` was made for the home that this one was copied from.
+    pub is_inherited: bool,
     pub ledger: Ledger,
     /// The claims of the wanted generation's patterns, for each file that they change or have changed.
     pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
@@ -43,6 +45,8 @@ pub struct Observed {
     pub rival_folders: Vec<(String, PathBuf)>,
     /// The files of each package in Hermes's Python that would.
     pub rival_paths: BTreeMap<String, Vec<PathBuf>>,
+    /// The other profiles that load each of those packages.
+    pub rival_users: BTreeMap<String, Vec<String>>,
     pub neighbours: Vec<Neighbour>,
     /// The plugin and the name of each step whose condition holds.
     due_steps: BTreeSet<(String, String)>,
@@ -124,13 +128,16 @@ impl Observed {
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base =
             staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
+        let rival_paths = rival_paths(host, wanted)?;
         let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
             at: Timestamp::now(),
             rival_folders: rivals::folders(home, |path| ledger.files.contains_key(path)),
-            rival_paths: rival_paths(host, wanted)?,
+            rival_users: rival_paths.keys().map(|name| (name.clone(), rivals::users(home, host, name))).collect(),
+            rival_paths,
             neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
             due_steps: due_steps(home, wanted, &ledger)?,
+            is_inherited: Binding::is_inherited(state, &base.id),
             base,
             globbed,
             owner: health.gateway.map(|gateway| service::ownership(env, workspace.gateway_home(), gateway)),
@@ -233,6 +240,13 @@ impl Found {
             Err(error) => Self::Unreadable(error.to_string()),
             Ok(None) if atomic::ensure_writable(path).is_err() => Self::Unwritable,
             Ok(None) => Self::Nothing,
+            // A backup brings a program back without its mode.
+            Ok(Some(file))
+                if matches!(expected, Some(Placed::Program { .. }))
+                    && file.metadata().is_ok_and(|found| !files::is_executable(&found)) =>
+            {
+                Self::Other
+            }
             Ok(Some(_)) if matches!(expected, Some(Placed::Program { .. })) => program_hash(env, path)
                 .map_or(Self::Other, |sha256| {
                     Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })

@@ -85,6 +85,12 @@ impl Planner<'_> {
                 .extend(is_news.then(|| format!("{} is left out: {obstacle}", self.home.dir.join(path).display())));
             return;
         }
+        let is_someones = matches!(found, Found::File(Placed::Text(_) | Placed::Program { .. }) | Found::Other)
+            && !is_there
+            && !is_ours
+            && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
+        let is_displaced = is_someones && self.displace(path, &wanted.placed, ledger, placing);
+        let before = before.filter(|_| !is_displaced);
         // A program that differs from its hash is damage, not something to give back.
         let before = before.filter(|it| is_there || is_ours || !matches!(it, Placed::Program { .. }));
         let prior = if is_ours || before.is_none() { record.and_then(|it| it.prior.clone()) } else { before.clone() };
@@ -99,6 +105,19 @@ impl Planner<'_> {
         if !is_there {
             placing.placing.push(Step::Place { path: path.to_owned(), before, after: Some(placed) });
         }
+    }
+
+    /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes. The shelf lies beside
+    /// it, so that the move is a rename and keeps the file's mode and owner. False if no plugin wants the place.
+    fn displace(&self, path: &Path, placed: &Placed, ledger: &mut Ledger, placing: &mut Placing) -> bool {
+        let program = if let Placed::Link(target) = placed { self.home.relative(target) } else { path.to_owned() };
+        let owner = self.wanted.origin.owners.get(&program).and_then(|label| self.wanted.content.plugins.get(label));
+        let Some(plugin) = owner else { return false };
+        let name = format!("{}-{}", self.observed.at.as_millisecond(), files::name_of(path));
+        let to = path.with_file_name(".hermesctl-aside").join(name);
+        placing.moving_aside.push(Step::Move { from: path.to_owned(), to: to.clone() });
+        ledger.aside.push(Aside { package: plugin.package.clone(), from: path.to_owned(), to });
+        true
     }
 
     fn is_ours(&self, path: &Path, found: &Found) -> bool {
@@ -161,9 +180,16 @@ impl Planner<'_> {
             }
             for name in rivals::packages(self.host, &plugin.package, &plugin.entries) {
                 let package = &self.host.packages[name];
-                placing
-                    .conflicts
-                    .push(Conflict { label: label.clone(), what: package_conflict(self.host, name, label) });
+                let mut what = package_conflict(self.host, name, label);
+                if let users @ [_, ..] = self.observed.rival_users[name].as_slice() {
+                    let loss = format!(
+                        "these profiles load {name} from there too, and lose it until you install it in each: {}",
+                        users.join(", ")
+                    );
+                    what = format!("{what}\n{loss}");
+                    placing.warnings.push(loss);
+                }
+                placing.conflicts.push(Conflict { label: label.clone(), what });
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
                 self.observed.rival_paths[name]
                     .iter()

@@ -145,7 +145,10 @@ impl<'a> Planner<'a> {
 
     /// Takes back the steps that are no longer wanted, then runs those of each changed plugin.
     pub(super) fn commands(&self) -> Vec<Step> {
-        let (base, state) = (&self.observed.base, State::of(self.home));
+        // The steps of an inherited generation were run for another home.
+        let nothing = Generation::empty();
+        let base = if self.observed.is_inherited { &nothing } else { &self.observed.base };
+        let state = State::of(self.home);
         let has = |generation: &Generation, label: &String, step: &manifest::Step| {
             generation
                 .content
@@ -161,7 +164,7 @@ impl<'a> Planner<'a> {
         };
         let run = |generation: &Generation, name, action, undo: Option<Action>, hint| {
             let (python, site) = (self.host.python.clone(), generation.site(&state).unwrap_or_default());
-            Step::Run { name, python, site, action: Box::new(action), undo: undo.map(Box::new), hint }
+            Step::Run { name, python, site, action: Box::new(action), undo: undo.map(Box::new), hint, may_fail: false }
         };
         let mut steps = Vec::new();
         for (label, plugin) in &base.content.plugins {
@@ -175,7 +178,8 @@ impl<'a> Planner<'a> {
                 );
             }
         }
-        for (label, plugin) in self.changed() {
+        let plugins = self.wanted.content.plugins.iter();
+        for (label, plugin) in plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin)) {
             for step in plugin.steps.iter().filter(|step| self.observed.is_due(label, step)) {
                 // Going back to a generation that has the step too must leave its effect in place.
                 let action = Action::Invoke(step.command.clone());

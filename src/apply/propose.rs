@@ -11,6 +11,7 @@ use super::fitting::Fitter;
 use super::managed::ensure_ours_to_edit;
 use super::observe::Observed;
 use super::plan::Planner;
+use super::programs;
 use super::sourcing::{Refresh, has_login, logins};
 use super::step::{Snapshot, Step};
 use super::wanted::{Reader, well_known};
@@ -40,6 +41,8 @@ pub struct Request {
     pub named: Vec<String>,
     /// Started by the supervisor, with nobody watching.
     pub is_automatic: bool,
+    /// Nothing will be applied, so no secret manager is asked.
+    pub only_looks: bool,
 }
 
 pub struct Proposal {
@@ -96,7 +99,8 @@ impl Proposal {
                 }
                 _ => GatewayAction::Keep,
             };
-            Ok(Plan { steps: planner.commands(), gateway, excused: planner.excused(), ..Plan::default() })
+            let steps = if planner.observed.is_inherited { Vec::new() } else { planner.commands() };
+            Ok(Plan { steps, gateway, excused: planner.excused(), ..Plan::default() })
         };
         Self::new(workspace, host, current.clone(), vault, with_damage(workspace, current), plan, None)
     }
@@ -200,8 +204,10 @@ impl Proposal {
 
     /// All that the file asks for, held or not.
     pub fn asked(workspace: &Workspace, host: &Host, file: &SpecFile) -> Result<Wanted> {
-        let (current, request) =
-            (Generation::current(&workspace.state)?, &Request { is_automatic: true, ..Request::default() });
+        let (current, request) = (
+            Generation::current(&workspace.state)?,
+            &Request { is_automatic: true, only_looks: true, ..Request::default() },
+        );
         Reader::new(workspace, file, request, &current.origin.wanted)?.read(&well_known(workspace, host))
     }
 
@@ -213,6 +219,15 @@ impl Proposal {
             && !self.plan.steps.iter().any(is_ours)
         {
             self.plan.steps.clear();
+        }
+    }
+
+    /// Has a manifest's command that fails give a warning, and stop nothing.
+    pub fn forgive_failing_commands(&mut self) {
+        for step in &mut self.plan.steps {
+            if let Step::Run { may_fail, .. } = step {
+                *may_fail = true;
+            }
         }
     }
 
@@ -243,6 +258,7 @@ impl Proposal {
                 _ => atomic::ensure_folder_writable(&path)?,
             }
             if let Step::Place { after: Some(Placed::Program { sha256, source: source @ Location::Url(_) }), .. } = step
+                && programs::kept(&workspace.state, *sha256).is_none()
             {
                 fetcher.fetch(source, Some(*sha256))?;
             }

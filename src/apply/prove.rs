@@ -14,7 +14,7 @@ use crate::health::{
 };
 use crate::logs::Stream;
 use crate::model::{PartState, Period, Tier};
-use crate::os::{ProcessId, wait_for};
+use crate::os::{ProcessId, interrupt, wait_for};
 use crate::spec::manifest::Test;
 
 /// The shortest pause between two runs of a check that calls a server or starts a program.
@@ -118,6 +118,9 @@ impl Proof<'_> {
     }
 
     fn judge(&self, health: &Health, timers: &mut Timers, is_out_of_time: bool) -> Option<Verdict> {
+        if interrupt::check().is_err() {
+            return Some(Verdict::Void(Interruption::Cancelled));
+        }
         if let Some(verdict) = self.judge_launch(is_out_of_time) {
             return Some(verdict);
         }

@@ -173,8 +173,9 @@ pub fn logins(workspace: &Workspace, file: &SpecFile) -> Vec<Url> {
     const VARIABLES: [&str; 6] =
         ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
     let index = &file.spec.index;
+    let names = VARIABLES.iter().chain(&["UV_FIND_LINKS", "PIP_FIND_LINKS"]);
     let from_variables =
-        VARIABLES.iter().filter_map(|name| workspace.package_env.get(name)).flat_map(str::split_whitespace);
+        names.filter_map(|name| workspace.package_env.get(name)).flat_map(|it| it.split([' ', ',', '\n']));
     let addresses = index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables);
     addresses.chain(file.spec.plugins.values().filter_map(PluginSpec::address)).flat_map(Url::parse).collect()
 }

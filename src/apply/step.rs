@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
 use super::observe::Found;
+use super::{Workspace, programs};
 use crate::edit::{Document, Format, atomic, carry, text};
 use crate::health::invoke;
 use crate::model::{Hint, Service, Sha256, problem};
@@ -41,6 +41,8 @@ pub enum Step {
         action: Box<Action>,
         undo: Option<Box<Action>>,
         hint: Option<String>,
+        #[serde(default)]
+        may_fail: bool,
     },
 }
 
@@ -102,7 +104,10 @@ impl Step {
                     "run the command again",
                 )),
             },
-            Self::Place { path, after, .. } => place(workspace, &at(path), after.as_ref()),
+            Self::Place { path, before, after } => {
+                before.iter().try_for_each(|before| programs::keep(&workspace.state, before, &at(path)))?;
+                place(workspace, &at(path), after.as_ref())
+            }
             Self::Folder { path, exists } => folder(&at(path), *exists),
             Self::Move { from, to } => {
                 if !rename(&at(from), &at(to))? {
@@ -120,6 +125,12 @@ impl Step {
                 service::act(&workspace.env, service, Verb::Disable)
                     .hint("disable it yourself, or leave out --takeover")
             }
+            Self::Run { name, python, site, action, may_fail: true, .. } => {
+                if let Err(error) = act(workspace, action, python, site) {
+                    workspace.report.warn(&format!("could not {name}: {error:#}"));
+                }
+                Ok(())
+            }
             Self::Run { name, python, site, action, hint, .. } => act(workspace, action, python, site)
                 .with_context(|| format!("cannot {name}"))
                 .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
@@ -136,7 +147,8 @@ impl Step {
                     // The step was never reached, and what is there is not ours to remove.
                     (Found::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
                     // Nor does this need room on the disk.
-                    (Found::File(found @ Placed::Text(_)), _) if before.as_ref() == Some(&found) => Ok(()),
+                    (Found::File(found), _) if before.as_ref().is_some_and(|before| before.is_same(&found)) => Ok(()),
+                    (Found::Other, _) if before.is_none() => Ok(()),
                     _ => place(workspace, &at(path), before.as_ref()),
                 }
             }
@@ -241,12 +253,17 @@ fn place(workspace: &Workspace, path: &Path, content: Option<&Placed>) -> Result
         files::remove(path)?;
     }
     match content {
+        // The first release kept the text of a script that it replaced, and not its mode.
+        Placed::Text(text) if text.starts_with("#!") => atomic::write(path, text.as_bytes(), files::EXECUTABLE),
         Placed::Text(text) => atomic::write(path, text.as_bytes(), files::READABLE),
         Placed::Link(target) => Ok(files::link(target, path)?),
         Placed::Program { sha256, source } => {
             let source = match source {
                 Location::Path(source) => workspace.home.dir.join(source),
-                Location::Url(_) => workspace.fetcher(true, Vec::new()).fetch(source, Some(*sha256))?.path,
+                Location::Url(_) => match programs::kept(&workspace.state, *sha256) {
+                    Some(kept) => kept,
+                    None => workspace.fetcher(true, Vec::new()).fetch(source, Some(*sha256))?.path,
+                },
             };
             let bytes = fs_err::read(&source)?;
             // It is hashed while it is on its way to the disk, and put in place only then.

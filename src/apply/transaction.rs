@@ -1,23 +1,23 @@
 //! Carries out a proposal under the home's lock: asks for consent, prepares, and records how it went.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::bookkeeping::Bookkeeping;
 use super::execution::{Ended, Execution};
 use super::step::{Snapshot, Step};
 use super::{
-    Change, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage, migration,
-    preflight,
+    Change, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage, lock,
+    migration, preflight, restore,
 };
-use crate::control::Lease;
 use crate::edit::versioned;
 use crate::health::{Baseline, Difference, Failure, Health, differences};
-use crate::model::{Hint, problem};
+use crate::model::{Hint, after_change, problem};
 use crate::os::{FileLock, files};
-use crate::state::{Event, Generation, History, Outcome};
+use crate::state::{Binding, Event, Generation, History, Outcome};
 
 #[derive(Clone)]
 pub struct Options {
@@ -63,6 +63,8 @@ pub struct Transaction<'a> {
     workspace: &'a Workspace<'a>,
     /// A refusal must leave a home that we had never touched without a trace.
     is_first_visit: bool,
+    /// False until the state has been mended, and again once it is deleted.
+    keeps_spares: bool,
     _lock: FileLock,
 }
 
@@ -73,40 +75,58 @@ impl Options {
 }
 
 impl<'a> Transaction<'a> {
-    /// Waits for any other apply, and undoes one that died.
+    /// Waits for any other apply, mends our state, and undoes an apply that died.
     pub fn begin(workspace: &'a Workspace<'a>) -> Result<Self> {
-        let (state, is_first_visit) = (&workspace.state, !workspace.state.dir.exists());
-        let owner = "run hermesctl as the user who owns this Hermes home";
-        let lock = match FileLock::try_take(&state.apply_lock()).hint(owner)? {
-            Some(lock) => lock,
-            // That apply may be waiting for the gateway to drain, and so for this command.
-            None if Lease::is_held(state) && workspace.is_inside_gateway() => {
-                return Err(problem(
-                    "another apply is at work, and may be about to restart this gateway",
-                    "see `hermesctl status` in a minute",
-                ));
-            }
-            None => Self::exclude(workspace).hint(owner)?,
-        };
+        Self::under(workspace, lock::take)
+    }
+
+    /// The same, but fails if the wait takes longer than `limit`.
+    pub fn begin_within(workspace: &'a Workspace<'a>, limit: Duration) -> Result<Self> {
+        Self::under(workspace, |workspace| lock::take_within(workspace, limit))
+    }
+
+    /// The same, but ends an apply that does not finish within seconds.
+    pub fn seize(workspace: &'a Workspace<'a>) -> Result<Self> {
+        Self::under(workspace, lock::seize)
+    }
+
+    fn under(workspace: &'a Workspace<'a>, take_lock: impl FnOnce(&Workspace) -> Result<FileLock>) -> Result<Self> {
+        let is_first_visit = !workspace.state.dir.exists();
+        let mut transaction = Self { workspace, is_first_visit, keeps_spares: false, _lock: take_lock(workspace)? };
+        restore::run(workspace)?;
+        transaction.keeps_spares = true;
         undo_interrupted(workspace)?;
         migration::move_secrets(workspace)?;
-        discard_damaged_reports(workspace)?;
-        Ok(Self { workspace, is_first_visit, _lock: lock })
+        Ok(transaction)
     }
 
-    /// Waits for any other apply, and keeps the next one out.
-    pub fn exclude(workspace: &Workspace) -> Result<FileLock> {
-        FileLock::take(&workspace.state.apply_lock(), || {
-            workspace.report.say("Waiting for another hermesctl to finish")
-        })
-    }
-
-    /// For commands that only look: undoes an apply that died, but waits for nobody.
+    /// For commands that only look: mends our state and undoes an apply that died, but waits for nobody.
     pub fn recover(workspace: &Workspace) -> Result<()> {
+        restore::run_if_due(workspace)?;
         if Journal::load(&workspace.state)?.is_some_and(|journal| journal.is_interrupted())
-            && let Some(_lock) = FileLock::try_take(&workspace.state.apply_lock())?
+            && let Some(_lock) = lock::try_take(workspace)?
         {
             undo_interrupted(workspace)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes our folder. The lock goes last, so that a command that is waiting for it finds a clean home.
+    pub fn delete_state(mut self) -> Result<()> {
+        self.keeps_spares = false;
+        let state = self.workspace.state.clone();
+        // The spare copies go first, or a kill here would bring the rest back.
+        files::if_present(fs_err::remove_dir_all(state.private_root()))?;
+        for path in files::list(&state.dir)?.into_iter().filter(|path| *path != state.apply_lock()) {
+            if path.is_dir() && !path.is_symlink() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) }?;
+        }
+        files::remove(&state.apply_lock())?;
+        // This fails, rightly, if another command has begun since.
+        let _ = std::fs::remove_dir(&state.dir);
+        drop(self);
+        // Windows lists a deleted file for as long as it is open.
+        if cfg!(windows) {
+            let _ = std::fs::remove_dir(&state.dir);
         }
         Ok(())
     }
@@ -172,11 +192,19 @@ impl<'a> Transaction<'a> {
             }
             Ok(report)
         };
-        let result = attempt();
+        let state = &workspace.state;
+        let marks = || [state.pointer(), state.journal()].map(|path| std::fs::read(path).ok());
+        let marks_before = marks();
+        let result: Result<Report> = attempt();
+        let result = result.map_err(|error| if marks() == marks_before { error } else { after_change(error) });
+        let settled = if result.is_ok() { Bookkeeping::commit(state) } else { Bookkeeping::undo(state) };
+        if let Err(error) = settled {
+            workspace.report.warn(&format!("could not settle the holds and settings: {error:#}"));
+        }
         if let Err(error) = migration::move_secrets(workspace) {
             workspace.report.warn(&format!("could not move the secrets out of the reach of exports: {error:#}"));
         }
-        if !is_idle && let Err(error) = garbage::collect(workspace) {
+        if !is_idle && let Err(error) = garbage::collect(workspace, &proposal.generation) {
             workspace.report.warn(&format!("could not tidy up: {error:#}"));
         }
         result
@@ -201,14 +229,36 @@ impl<'a> Transaction<'a> {
             proposal.has_writes() || (proposal.plan.gateway != GatewayAction::Keep && options.touches_gateway());
         // Another Hermes may stand in while the chosen one is being rebuilt. Only a person makes that last.
         let chosen = (!options.is_automatic).then_some(&proposal.host);
-        workspace.remember(chosen, is_explicit && takes_effect, proposal.settings.clone())?;
+        let remembered = workspace.to_remember(chosen, is_explicit && takes_effect, proposal.settings.clone())?;
         if is_explicit {
-            History::update(state, |history| history.holds.clear())?;
+            self.warn_of_returning_parts(proposal, options)?;
+        }
+        Bookkeeping::change(state, remembered, is_explicit)?;
+        if proposal.settings.is_some() {
+            Binding::claim(state, &proposal.generation.id)?;
         }
         proposal.plan.warnings.iter().for_each(|warning| report.warn(warning));
         let changes = changes(workspace, proposal);
         changes.iter().for_each(|change| report.say(&change.to_string()));
         Ok(changes)
+    }
+
+    /// Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one plugin may not.
+    fn warn_of_returning_parts(&self, proposal: &Proposal, options: &Options) -> Result<()> {
+        if matches!(options.command, "apply" | "update") {
+            return Ok(());
+        }
+        let parts = proposal.generation.origin.wanted.parts();
+        let holds = History::load(&self.workspace.state)?.holds;
+        for hold in holds.iter().filter(|hold| parts.get(&hold.part) == hold.fingerprint.as_ref()) {
+            self.workspace.report.warn(&format!(
+                "this also brings back {}, which {} still asks for. It was held: {}",
+                hold.part,
+                self.workspace.show(&self.workspace.file_path),
+                hold.reason.lines().next().unwrap_or_default()
+            ));
+        }
+        Ok(())
     }
 
     fn report(&self, proposal: &Proposal, options: &Options, ended: Ended, changes: Vec<Change>) -> Result<Report> {
@@ -264,27 +314,24 @@ impl<'a> Transaction<'a> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         let state = &self.workspace.state;
-        let is_of_no_worth = |path: &PathBuf| {
-            [state.apply_lock(), state.generations(), state.sites(), state.private_root(), state.sightings()]
-                .contains(path)
-        };
-        if self.is_first_visit && files::children(&state.dir).iter().all(is_of_no_worth) {
+        let worthless = [
+            state.apply_lock(),
+            state.generations(),
+            state.sites(),
+            state.private_root(),
+            state.sightings(),
+            state.binding(),
+            state.losses(),
+            state.spare_cache(),
+        ];
+        if self.is_first_visit && files::children(&state.dir).iter().all(|path| worthless.contains(path)) {
             let _ = std::fs::remove_dir_all(&state.dir);
+        } else if self.keeps_spares
+            && let Err(error) = restore::keep_spares(state)
+        {
+            self.workspace.report.detail(&format!("could not keep spare copies of the state: {error:#}"));
         }
     }
-}
-
-/// These files only say how things were, and the next proof writes them again.
-fn discard_damaged_reports(workspace: &Workspace) -> Result<()> {
-    let state = &workspace.state;
-    for path in [state.baseline(), state.probation(), state.stability()] {
-        let bytes = files::if_present(fs_err::read(&path))?;
-        if bytes.is_some_and(|bytes| serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_err()) {
-            workspace.report.warn(&format!("{} is damaged, so what it said is forgotten", workspace.show(&path)));
-            files::remove(&path)?;
-        }
-    }
-    Ok(())
 }
 
 fn undo_interrupted(workspace: &Workspace) -> Result<()> {
@@ -295,5 +342,5 @@ fn undo_interrupted(workspace: &Workspace) -> Result<()> {
             .context("cannot undo the apply that did not finish")
             .hint("remove the cause and try again")?;
     }
-    Ok(())
+    Bookkeeping::undo(&workspace.state)
 }

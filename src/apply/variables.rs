@@ -25,7 +25,8 @@ pub fn taken_by(plugin: &Plugin) -> BTreeSet<String> {
 impl Reader<'_> {
     /// In order: the command line, the file, what was kept.
     pub(super) fn variables(&mut self, label: &str) -> Result<Inputs> {
-        let earlier = self.earlier.plugins.get(label).map(|plugin| plugin.inputs.clone()).unwrap_or_default();
+        let mut earlier = self.earlier.plugins.get(label).map(|plugin| plugin.inputs.clone()).unwrap_or_default();
+        earlier.retain(|_, provided| self.vault.can_open(&provided.value));
         let mut inputs = Inputs::new();
         for (name, kept) in earlier.iter().filter(|(name, kept)| kept.is_kept && is_variable_name(name)) {
             // One that was taken from the environment follows it.
@@ -139,7 +140,7 @@ impl Reader<'_> {
     fn keep(&mut self, text: &str, is_secret: bool, variable: Option<&String>) -> Result<Provided> {
         anyhow::ensure!(!text.contains('\0'), "a variable's value has a NUL character");
         let value = if is_secret { self.vault.seal(&Secret::new(text))? } else { text.to_owned() };
-        Ok(Provided { value, variable: variable.cloned(), is_kept: true })
+        Ok(Provided { value, variable: variable.cloned(), is_kept: true, command: None })
     }
 
     fn given_variables(&self, label: &str) -> Vec<(String, Secret)> {

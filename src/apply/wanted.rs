@@ -102,7 +102,9 @@ impl<'a> Reader<'a> {
         is_secret: bool,
         earlier: Option<&Provided>,
     ) -> Result<Provided> {
+        let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
         let (value, variable) = match spec {
+            ValueSpec::Command(command) => return self.printed_by(command, earlier),
             ValueSpec::Literal(value) => (value.clone(), None),
             ValueSpec::File(path) => {
                 let path = self.file.resolve(&self.workspace.env, path);
@@ -125,6 +127,7 @@ impl<'a> Reader<'a> {
             value: if is_secret { self.vault.seal(&Secret::new(value))? } else { value },
             variable,
             is_kept: false,
+            command: None,
         })
     }
 

@@ -14,7 +14,7 @@ use crate::model::{Reporter, Secret, is_secret_setting, problem};
 use crate::os::{Environment, files};
 use crate::package::{Fetcher, Verified};
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, State, Vault};
+use crate::state::{FILE_NAME, Generation, Remembered, State, Vault, is_for_publishing};
 
 const PASSED_ON: [&str; 12] = [
     "PATH",
@@ -30,7 +30,6 @@ const PASSED_ON: [&str; 12] = [
     "XDG_STATE_HOME",
     "XDG_CONFIG_HOME",
 ];
-const FILE_NAME: &str = "hermesctl.toml";
 
 /// What the user chose on the command line.
 #[derive(Clone, Default)]
@@ -39,6 +38,21 @@ pub struct Choices {
     pub home: Option<PathBuf>,
     pub profile: Option<String>,
     pub file: Option<PathBuf>,
+}
+
+impl Choices {
+    /// The home, unless the file names another profile.
+    pub fn home(&self, env: &Environment) -> Result<Home> {
+        Home::find(env, self.home.as_deref(), self.profile(env))
+    }
+
+    fn profile<'a>(&'a self, env: &'a Environment) -> Option<&'a str> {
+        // The agent of the default profile means that one, whichever is active.
+        let agent_home =
+            env.path("HERMES_HOME").filter(|_| self.home.is_none() && env.flag("_HERMES_GATEWAY") == Some(true));
+        let own = agent_home.filter(|dir| !dir.with_file_name("").ends_with("profiles")).map(|_| "default");
+        self.profile.as_deref().or(env.get("HERMES_PROFILE")).or(own)
+    }
 }
 
 #[derive(Clone)]
@@ -60,12 +74,8 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn open(env: &Environment, choices: &Choices, report: &'a dyn Reporter) -> Result<Self> {
-        // The agent of the default profile means that one, whichever is active.
-        let agent_home =
-            env.path("HERMES_HOME").filter(|_| choices.home.is_none() && env.flag("_HERMES_GATEWAY") == Some(true));
-        let own = agent_home.filter(|dir| !dir.with_file_name("").ends_with("profiles")).map(|_| "default");
-        let profile = choices.profile.as_deref().or(env.get("HERMES_PROFILE")).or(own);
-        let mut home = Home::find(env, choices.home.as_deref(), profile)?;
+        let profile = choices.profile(env);
+        let mut home = choices.home(env)?;
         let file_path = match &choices.file {
             Some(file) => env.absolute(file),
             None => home.dir.join(State::of(&home).remembered()?.file.unwrap_or(FILE_NAME.into())),
@@ -81,9 +91,17 @@ impl<'a> Workspace<'a> {
             named_launcher = named_launcher.or(file.spec.hermes.launcher.as_ref().map(in_file));
         }
         let state = State::of(&home);
+        let mut env = env.clone();
+        // In a container the home may be the only place that can be written to.
+        if !files::can_fill(&env.cache_dir()) {
+            env.spare_cache = Some(state.spare_cache());
+        }
+        if !files::can_fill(&std::env::temp_dir()) && files::can_write(&home.dir) {
+            let _ = tempfile::env::override_temp_dir(&home.dir);
+        }
         Ok(Self {
-            env: env.clone(),
             package_env: env.clone(),
+            env,
             server: shared::server_of(&home),
             home,
             state,
@@ -128,31 +146,38 @@ impl<'a> Workspace<'a> {
         variables: bool,
         settings: Option<(Settings, ProofSettings)>,
     ) -> Result<()> {
-        let is_passed_on = |name: &str| {
-            PASSED_ON.contains(&name.to_uppercase().as_str()) || name.starts_with("UV_") || name.starts_with("PIP_")
-        };
+        let remembered = self.to_remember(host, variables, settings)?;
+        self.state.remember(|now| *now = remembered)
+    }
+
+    pub(super) fn to_remember(
+        &self,
+        host: Option<&Host>,
+        variables: bool,
+        settings: Option<(Settings, ProofSettings)>,
+    ) -> Result<Remembered> {
         let mut env = self.env.clone();
         // A command run by the agent has the folders of the gateway's own generation on its PATH.
         let folders = std::env::split_paths(self.env.get("PATH").unwrap_or_default());
         env.set("PATH", std::env::join_paths(folders.filter(|it| !it.starts_with(&self.state.dir)))?);
-        self.state.remember(|remembered| {
-            remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
-            remembered.launcher = host.map(|host| host.launcher.clone()).or(remembered.launcher.take());
-            if variables {
-                let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
-                remembered.variables = kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-            }
-            if let Some((settings, proof)) = settings {
-                remembered.heartbeat_seconds = settings.heartbeat_interval.0.as_secs_f64();
-                remembered.settings = settings;
-                remembered.proof = proof;
-            }
-        })
+        let mut remembered = self.state.remembered()?;
+        remembered.file = Some(self.home.relative(&self.file_path)).filter(|path| path != Path::new(FILE_NAME));
+        remembered.launcher = host.map(|host| host.launcher.clone()).or(remembered.launcher.take());
+        if variables {
+            let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
+            remembered.variables = kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        }
+        if let Some((settings, proof)) = settings {
+            remembered.heartbeat_seconds = settings.heartbeat_interval.0.as_secs_f64();
+            remembered.settings = settings;
+            remembered.proof = proof;
+        }
+        Ok(remembered)
     }
 
     /// For the supervisor, which outlives the choices that it was started with.
     pub fn remembered_file(&self) -> PathBuf {
-        self.home.dir.join(self.state.remembered().unwrap_or_default().file.unwrap_or(FILE_NAME.into()))
+        self.state.file_path()
     }
 
     pub fn remembered_host(&self) -> Result<Host> {
@@ -196,6 +221,9 @@ impl<'a> Workspace<'a> {
     /// Ours, and whatever in Hermes's files is named like one.
     pub fn known_secrets(&self) -> Vec<Secret> {
         let mut secrets = Vault::load(&self.state).map(|vault| vault.secrets()).unwrap_or_default();
+        for env in [&self.env, &self.state.launch_env(&self.env)] {
+            secrets.extend(env.variables().filter(|(name, _)| is_passed_on(name)).flat_map(secrets_in_variable));
+        }
         for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
             if let Ok(document) = Document::read(&self.home.dir.join(name), format) {
                 secrets.extend(secrets_in(&document.tree));
@@ -208,6 +236,18 @@ impl<'a> Workspace<'a> {
     pub fn show(&self, path: &Path) -> String {
         self.env.show(&self.home.relative(path))
     }
+}
+
+fn is_passed_on(name: &str) -> bool {
+    let is_about_indexes = (name.starts_with("UV_") || name.starts_with("PIP_")) && !is_for_publishing(name);
+    PASSED_ON.contains(&name.to_uppercase().as_str()) || is_about_indexes
+}
+
+/// The secrets in a variable for a proxy or an index: the whole of its value, or the passwords in its addresses.
+fn secrets_in_variable((name, value): (&str, &str)) -> Vec<Secret> {
+    let passwords = value.split([' ', ',']).filter_map(|word| Some(Url::parse(word).ok()?.password()?.to_owned()));
+    let whole = is_secret_setting(name, value).then(|| value.to_owned());
+    passwords.filter(|password| is_secret_setting("password", password)).chain(whole).map(Secret::new).collect()
 }
 
 /// The values whose keys are named like secrets.

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::bundle::Unpacked;
 use super::{Answer, Session, outcome};
-use crate::apply::{Options, Proposal, Reach, Report, Request, Transaction, Workspace};
+use crate::apply::{Options, Proposal, Reach, Report, Request, Transaction, Workspace, restore};
 use crate::hermes::Host;
 use crate::model::Period;
 use crate::package::LockMode;
@@ -83,6 +83,7 @@ impl ApplyFlags {
     ) -> Result<Report> {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
+        restore::adopt_clone(workspace, &host)?;
         let mut options = self.proving.options(command);
         let (file, request) = prepare(&mut options)?;
         if self.no_restart {

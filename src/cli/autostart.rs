@@ -8,6 +8,7 @@ use super::{Answer, Exit};
 use crate::apply::{Transaction, Workspace};
 use crate::control::SupervisorRecord;
 use crate::health::Failure;
+use crate::model::after_change;
 use crate::spec::{SpecFile, set_autostart};
 
 #[derive(Subcommand, PartialEq)]
@@ -22,6 +23,12 @@ pub enum Autostart {
 
 impl Autostart {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
+        let before = workspace.state.settings().autostart;
+        let answer = self.switch_and_verify(workspace);
+        if workspace.state.settings().autostart == before { answer } else { answer.map_err(after_change) }
+    }
+
+    fn switch_and_verify(&self, workspace: &Workspace) -> Result<Answer> {
         if *self != Self::Status {
             switch(workspace, *self == Self::Enable)?;
         }

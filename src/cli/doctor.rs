@@ -16,7 +16,7 @@ use crate::health::{FaultSource, Health, Subject, Survey};
 use crate::hermes::CONFIG_FILE;
 use crate::model::{AgentPart, PartKind, Period, Tier};
 use crate::spec::SpecFile;
-use crate::state::Generation;
+use crate::state::{Generation, Loss};
 
 #[derive(Args)]
 pub struct Doctor {
@@ -107,8 +107,8 @@ fn answer(findings: &Findings) -> Answer {
 }
 
 fn examine(workspace: &Workspace, turn_limit: Option<Period>, findings: &mut Findings) -> Result<()> {
-    let host = workspace.host()?;
     Transaction::recover(workspace)?;
+    let host = workspace.host()?;
     let generation = Generation::current(&workspace.state)?;
     let subject = workspace.subject(&host, &generation);
     let bar = workspace.report.begin("Asking Hermes", None);
@@ -175,6 +175,20 @@ fn file(workspace: &Workspace, summary: &Summary, findings: &mut Findings) {
     }
     if workspace.state.has_exposed_files() {
         findings.warning("secrets", EXPORT_ADVICE, "run `hermesctl apply`, which keeps them out of later exports");
+    }
+    let exposed = SpecFile::read(&workspace.file_path).map(|file| file.literal_secrets()).unwrap_or_default();
+    if !exposed.is_empty() {
+        findings.warning(
+            &name,
+            format!("it spells out secrets, which `hermes profile export` would carry: {}", exposed.join(", ")),
+            "use { env = ... }, { file = ... } or { command = [...] } for values, and a variable for an index's login",
+        );
+    }
+    if let Some((why, fix)) = &summary.stranded {
+        findings.problem("plugins", why, *fix);
+    }
+    for Loss { at, what, fix } in Loss::recent(&workspace.state, jiff::Timestamp::now()) {
+        findings.warning("state", format!("since {}, {what}", at.strftime("%Y-%m-%d")), fix);
     }
     for hold in &summary.holds {
         findings.warning(

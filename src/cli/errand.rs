@@ -16,8 +16,8 @@ use crate::edit::text;
 use crate::health::{Failure, Probation};
 use crate::hermes::startup::HermesBroken;
 use crate::hermes::{Host, gateway};
-use crate::model::{Period, is_caused_by, problem};
-use crate::os::{FileLock, Stamp, wait_for};
+use crate::model::{Period, is_caused_by};
+use crate::os::Stamp;
 use crate::package::NotAtHand;
 use crate::service::{self, Ownership};
 use crate::state::{History, Outcome, ProbationResult, Stability};
@@ -57,11 +57,10 @@ impl Errand {
         let workspace = session.workspace()?;
         let (host, nothing) = (workspace.host()?, Ok(Answer::done(json!({}), "")));
         // The gateway waits for a settling, which therefore must not wait long for a suspended command.
-        let is_free = || FileLock::try_take(&workspace.state.apply_lock()).transpose();
-        if matches!(self, Self::Settle { .. }) && wait_for(LOCK_PATIENCE, is_free).is_none() {
-            return Err(problem("another hermesctl has not finished", "resume it, or end it"));
-        }
-        let transaction = Transaction::begin(&workspace)?;
+        let transaction = match self {
+            Self::Settle { .. } => Transaction::begin_within(&workspace, LOCK_PATIENCE)?,
+            _ => Transaction::begin(&workspace)?,
+        };
         if SupervisorRecord::live(&workspace.state).is_none_or(|record| record.is_quitting) {
             return nothing;
         }

@@ -34,7 +34,7 @@ pub struct InputFlags {
 impl InputFlags {
     /// The flags must be known before the line can be parsed, so every word is tried as a plugin.
     pub fn for_this_command_line(env: &Environment) -> Self {
-        let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = env.words();
         let Some(start) = words.iter().position(|word| COMMANDS.contains(&word.as_str())) else {
             return Self::default();
         };
@@ -70,7 +70,7 @@ impl InputFlags {
     }
 
     /// A flag that is unknown only because its channel was refused is no mistake of the user's.
-    pub fn exit_over(&self, mut error: clap::Error) -> ! {
+    pub fn exit_over(&self, mut error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
         // Someone who meant `--api-key` must not be led to put a secret there.
         if error.get(ContextKind::SuggestedArg).is_some_and(|it| it.to_string() == "--public-key")
             && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with("--pub"))
@@ -81,7 +81,7 @@ impl InputFlags {
         let Some(cause) = self.unreachable.as_ref().filter(|_| error.kind() == ErrorKind::UnknownArgument) else {
             error.exit()
         };
-        let terminal = Terminal::new(false, false, std::env::args_os().any(|word| word == "--json"));
+        let terminal = Terminal::new(false, false, arguments.iter().any(|word| word == "--json"));
         terminal.answer(&Answer::refused(&terminal, cause));
         std::process::exit(Exit::Refused as i32)
     }
@@ -233,7 +233,7 @@ pub fn manifest_for(word: &str, workspace: Option<&Workspace>) -> Option<String>
 
 /// The one that the command will use, as far as a lenient first parse can tell.
 fn lenient_workspace<'a>(env: &Environment, terminal: &'a Terminal) -> Option<Workspace<'a>> {
-    let lenient = Cli::command().ignore_errors(true).disable_help_flag(true).try_get_matches().ok();
+    let lenient = Cli::command().ignore_errors(true).disable_help_flag(true).try_get_matches_from(&env.arguments).ok();
     let choices = lenient.and_then(|matches| Global::from_arg_matches(&matches).ok()).map(Global::choices);
     Workspace::open(env, &choices.unwrap_or_default(), terminal).ok()
 }

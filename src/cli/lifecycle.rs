@@ -9,7 +9,7 @@ use super::{Answer, Session, outcome};
 use crate::apply::{Options, Proposal, Transaction, Workspace};
 use crate::control::{self, Request, SupervisorRecord};
 use crate::hermes::gateway;
-use crate::model::problem;
+use crate::model::{after_change, problem};
 use crate::os::wait_for;
 use crate::service::{self, Ownership, Verb};
 
@@ -41,14 +41,13 @@ pub fn stop(workspace: &Workspace) -> Result<Answer> {
         control::send(state, supervisor.process, Request::Quit)?;
         return Ok(Answer::done(json!({ "state": "running", "changed": true }), "The supervisor is stopping."));
     }
-    // An apply at work would take the stop for a failure of its own.
-    let _transaction = state.dir.exists().then(|| Transaction::exclude(workspace)).transpose()?;
     let bar = report.begin("Stopping", None);
     let mut changed = workspace.stop_ours()?;
     if let Some(process) = gateway::find(home) {
         let Ownership::Service(owner) = service::ownership(env, home, process) else {
             let what = format!("the gateway (pid {}) was started by hand, so it was left running", process.pid);
-            return Err(problem(what, "stop it with Ctrl-C in its terminal, or with `hermes gateway stop`"));
+            let error = problem(what, "stop it with Ctrl-C in its terminal, or with `hermes gateway stop`");
+            return Err(if changed { after_change(error) } else { error });
         };
         service::act(env, &owner, Verb::Stop)?;
         let stopped = wait_for(gateway::stop_allowance(home), || (!process.is_alive()).then_some(true));

@@ -7,6 +7,7 @@ mod channel;
 mod choice;
 mod doctor;
 mod errand;
+mod hiding;
 mod history;
 mod init;
 mod input_flags;
@@ -18,6 +19,8 @@ mod logs;
 mod manifest;
 mod outcome;
 mod own;
+#[cfg(unix)]
+mod owner;
 mod plan;
 mod release;
 mod remove;
@@ -42,8 +45,8 @@ use self::input_flags::InputFlags;
 use self::terminal::Terminal;
 use crate::apply::{Choices, Workspace};
 use crate::health::Failure;
-use crate::model::Reporter;
-use crate::os::Environment;
+use crate::model::{AfterChange, Reporter, is_caused_by};
+use crate::os::{Environment, interrupt};
 
 /// Installs plugins into Hermes Agent and keeps them working
 #[derive(Parser)]
@@ -133,7 +136,7 @@ enum Command {
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Take back everything that hermesctl did to this profile. The plugins' data stays
-    Uninstall,
+    Uninstall(uninstall::Uninstall),
     #[command(subcommand, hide = true)]
     Errand(errand::Errand),
     /// Copy standard input to the gateway's log
@@ -171,16 +174,24 @@ struct Session<'a> {
 
 pub fn main() -> ExitCode {
     let env = Environment::of_this_process();
+    env.iter().for_each(hiding::hide_arguments);
+    let arguments = env.as_ref().map_or_else(|_| std::env::args_os().collect(), |env| env.arguments.clone());
     let mut flags = env.as_ref().map(InputFlags::for_this_command_line).unwrap_or_default();
-    let matches = flags.add_to(Cli::command()).try_get_matches().unwrap_or_else(|error| flags.exit_over(error));
+    let parsed = flags.add_to(Cli::command()).try_get_matches_from(&arguments);
+    let matches = parsed.unwrap_or_else(|error| flags.exit_over(error, &arguments));
     let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     flags.read(&matches);
     let terminal = Terminal::new(global.quiet, global.verbose, global.json);
-    let answer =
-        env.and_then(|env| command.run(&Session { env, choices: global.choices(), flags, terminal: &terminal }));
+    let answer = env.and_then(|env| {
+        let session = Session { env, choices: global.choices(), flags, terminal: &terminal };
+        command.prepare_process(&session)?;
+        command.run(&session)
+    });
     let answer = answer.unwrap_or_else(|error| Answer::refused(&terminal, &error));
     terminal.answer(&answer);
-    ExitCode::from(answer.exit as u8)
+    // An interrupt that came too late to matter does not make a success look like a failure.
+    let was_interrupted = interrupt::was_requested() && answer.exit != Exit::Done;
+    ExitCode::from(if was_interrupted { interrupt::EXIT_CODE } else { answer.exit as u8 })
 }
 
 impl Global {
@@ -190,6 +201,23 @@ impl Global {
 }
 
 impl Command {
+    /// Settles which user the process is, and what Ctrl-C does to it.
+    fn prepare_process(&self, session: &Session) -> Result<()> {
+        let needs_no_home = matches!(
+            self,
+            Self::Release(_) | Self::Own(_) | Self::Try(_) | Self::Manifest(_) | Self::Completions { .. }
+        );
+        if !needs_no_home {
+            #[cfg(unix)]
+            owner::act_as_owner(&session.env, &session.choices)?;
+        }
+        let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput);
+        if !handles_signals_itself {
+            interrupt::listen()?;
+        }
+        Ok(())
+    }
+
     fn run(self, session: &Session) -> Result<Answer> {
         match self {
             Self::Install(command) => command.run(session),
@@ -214,11 +242,11 @@ impl Command {
             Self::Start(command) => command.run(session, false),
             Self::Restart(command) => command.run(session, true),
             Self::Stop => lifecycle::stop(&session.workspace()?),
-            Self::Run(command) => command.run(&session.workspace()?),
+            Self::Run(command) => command.run(session),
             Self::Try(command) => command.run(session),
             Self::Logs(command) => command.run(session),
             Self::Autostart(command) => command.run(&session.workspace()?),
-            Self::Uninstall => uninstall::run(&session.workspace()?),
+            Self::Uninstall(command) => command.run(&session.workspace()?),
             Self::Errand(command) => command.run(session),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
@@ -288,9 +316,15 @@ impl Answer {
     }
 
     fn refused(terminal: &Terminal, error: &anyhow::Error) -> Self {
-        let failure = Failure::from(error);
+        let has_changed = is_caused_by::<AfterChange>(error);
+        // An interrupt makes programs fail, and what they then say is misleading.
+        let failure = match interrupt::was_requested() && !has_changed {
+            true => Failure { hint: None, ..Failure::new("interrupted; nothing was changed", "") },
+            false => Failure::from(error),
+        };
         terminal.fail(&failure, None);
-        Self { exit: Exit::Refused, json: json!({ "error": failure }), text: String::new() }
+        let exit = if has_changed { Exit::LeftInPlace } else { Exit::Refused };
+        Self { exit, json: json!({ "error": failure }), text: String::new() }
     }
 
     fn versioned_json(&self) -> Value {

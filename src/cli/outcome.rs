@@ -7,6 +7,7 @@ use super::summary::Summary;
 use super::{Answer, Exit, Session};
 use crate::apply::{GatewayAction, Report, Workspace};
 use crate::health::{Difference, ProblemSubject};
+use crate::model::after_change;
 use crate::state::Outcome;
 
 pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Result<Answer> {
@@ -46,7 +47,8 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
         Some(failure) => session.terminal.fail(failure, Some(&line)),
         None => workspace.report.say(&line),
     }
-    let summary = Summary::new(workspace, &report.generation, &report.health, None)?;
+    let summary = Summary::new(workspace, &report.generation, &report.health, None);
+    let summary = if report.outcome == Outcome::Unchanged { summary } else { summary.map_err(after_change) }?;
     let mut json = summary.json();
     json["ok"] = json!(exit == Exit::Done);
     json["outcome"] = json!(report.outcome);

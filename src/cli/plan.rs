@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::apply::{Sourcing, introduce};
 use super::{Answer, Exit};
-use crate::apply::{GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs, ensure_one_version_each};
+use crate::apply::{
+    GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs, ensure_one_version_each, restore,
+};
 
 #[derive(Args)]
 pub struct Plan {
@@ -23,6 +25,7 @@ pub struct Plan {
 impl Plan {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let host = introduce(workspace)?;
+        restore::run_if_due(workspace)?;
         if Journal::load(&workspace.state)?.is_some_and(|journal| journal.is_interrupted()) {
             workspace.report.warn("an apply is at work, or died; this plan starts from the files as they are now");
         }

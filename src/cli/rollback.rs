@@ -6,7 +6,7 @@ use clap::Args;
 use super::apply::{Proving, introduce};
 use super::{Answer, Session, outcome};
 use crate::apply::{Proposal, Transaction, note_file};
-use crate::model::{GenerationId, problem};
+use crate::model::{GenerationId, after_change, problem};
 use crate::state::{Generation, History};
 
 #[derive(Args)]
@@ -24,14 +24,20 @@ impl Rollback {
         let transaction = Transaction::begin(&workspace)?;
         let (history, left) = (History::load(state)?, Generation::current(state)?);
         let target = Generation::load(state, self.target(&history, &left.id)?)?;
-        let report = transaction
-            .run(Proposal::for_generation(&workspace, host, target.clone())?, &self.proving.options("rollback"))?;
-        if report.generation.id == target.id && target.id != left.id {
+        let proposal = Proposal::for_generation(&workspace, host, target.clone())?;
+        // The holds are written first, so that an automatic apply after a crash does not bring the change back.
+        History::update(state, |now| now.hold(&left, &target, "rolled back by request", None))?;
+        note_file(&workspace)?;
+        let report = transaction.run(proposal, &self.proving.options("rollback"));
+        if Generation::current_id(state).is_ok_and(|id| id == left.id) {
             History::update(state, |now| {
-                now.walk_back(&history, &target.id);
-                now.hold(&left, &target, "rolled back by request", None);
+                now.holds.clone_from(&history.holds);
+                now.file_when_held = history.file_when_held;
             })?;
-            note_file(&workspace)?;
+        }
+        let report = report?;
+        if report.generation.id == target.id && target.id != left.id {
+            History::update(state, |now| now.walk_back(&history, &target.id)).map_err(after_change)?;
             workspace.report.say(&format!(
                 "{} is as you left it; `hermesctl apply` follows it again",
                 workspace.show(&workspace.file_path)

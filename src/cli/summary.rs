@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::terminal::table;
+use crate::apply::restore::{CloneSource, orphaned_plugins};
 use crate::apply::{Journal, Proposal, Request, TAKEOVER, Workspace, foreseen_conflicts};
 use crate::control::{Idle, SupervisorRecord};
 use crate::health::{FaultSource, Health, PluginHealth, Probation, Survey};
@@ -43,6 +44,8 @@ pub struct Summary<'a> {
     pub probation: Option<OnProbation>,
     /// Whether a supervisor that should be running is not.
     pub has_lost_supervisor: bool,
+    /// Why plugins that this home has turned on cannot load, and what mends that.
+    pub stranded: Option<(String, &'static str)>,
     stability: Stability,
     is_staged: bool,
 }
@@ -84,13 +87,14 @@ impl<'a> Summary<'a> {
             pending,
             host_change: host.and_then(|host| generation.host_change(host)),
             probation: on_probation(workspace, generation, &stability),
+            stranded: host.and_then(|host| stranded(workspace, host, generation)),
             stability,
             is_staged,
         })
     }
 
     pub fn is_ok(&self) -> bool {
-        self.health.is_ok() && !self.has_lost_supervisor
+        self.health.is_ok() && !self.has_lost_supervisor && self.stranded.is_none()
     }
 
     /// What keeps the supervisor from part of its work.
@@ -129,6 +133,7 @@ impl<'a> Summary<'a> {
             "served_by": self.workspace.server.as_ref().map(|home| &home.profile),
             "holds": self.holds.iter().map(hold).collect::<Vec<_>>(),
             "unknown": self.health.unknown,
+            "stranded": self.stranded.as_ref().map(|(why, _)| why),
             "probation": self.probation,
             "agent": { "surveyed": is_surveyed, "parts": self.health.agent },
             "hermes": { "version": self.workspace.host().ok().as_ref().map(Host::version) },
@@ -262,6 +267,9 @@ impl<'a> Summary<'a> {
         if let Some(crash_loop) = &self.health.crash_loop {
             add(format!("Not healthy: {}", crash_loop.message), crash_loop.hint.as_deref());
         }
+        if let Some((why, fix)) = &self.stranded {
+            add(format!("Not healthy: {why}"), Some(fix));
+        }
         if self.has_lost_supervisor {
             add(format!("The supervisor is {UNSUPERVISED}"), Some("run `hermesctl start`"));
         }
@@ -303,6 +311,21 @@ pub fn working_line(part: &AgentPart) -> String {
     format!("{} works{}", part.id, part.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default())
 }
 
+fn stranded(workspace: &Workspace, host: &Host, generation: &Generation) -> Option<(String, &'static str)> {
+    if let Some(source) = CloneSource::of(workspace, host) {
+        let why =
+            format!("this profile is a clone of `{}`, and its plugins are not installed here", source.home.profile);
+        return Some((why, "run `hermesctl apply`"));
+    }
+    let orphans = Vec::from_iter(orphaned_plugins(&workspace.home, generation));
+    let fix = match workspace.file_path.exists() {
+        true => "run `hermesctl apply`",
+        false => "install them with `hermesctl install`, or take them out with `hermesctl uninstall`",
+    };
+    let why = format!("these plugins have lost the files that hermesctl kept for them: {}", orphans.join(", "));
+    (!orphans.is_empty()).then_some((why, fix))
+}
+
 fn on_probation(workspace: &Workspace, generation: &Generation, stability: &Stability) -> Option<OnProbation> {
     let terms = Probation::of(&workspace.state, &generation.id).ok()?.filter(|terms| !terms.is_over(stability))?;
     let progress = stability.progress_of(terms.id);
@@ -336,7 +359,8 @@ fn row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {
 
 /// Plans without the network and without resolving.
 fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
-    let request = Request { lock: LockMode::Frozen, offline: true, is_automatic: true, ..Request::default() };
+    let request =
+        Request { lock: LockMode::Frozen, offline: true, is_automatic: true, only_looks: true, ..Request::default() };
     let differs =
         format!("{} differs from what is in place; see `hermesctl plan`", workspace.show(&workspace.file_path));
     let for_new_host = "the plugins are still to be fitted to this Hermes; see `hermesctl plan`";

@@ -12,14 +12,20 @@ use crate::edit::versioned;
 use crate::hermes::{Home, gateway};
 use crate::model::problem;
 use crate::os::signals::{self, Signal};
-use crate::os::{Environment, ProcessId, wait_for};
-use crate::state::State;
+use crate::os::{Environment, ProcessId, holder_even_if_deleted, wait_for};
+use crate::state::{State, is_for_publishing};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+/// A person who wants it to stop should not wait long for a supervisor that hangs.
+const QUIT_ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// How long a supervisor may take to notice that its files were deleted or replaced, and to write them again.
+const REPUBLISH_LIMIT: Duration = Duration::from_secs(6);
 
 /// Starts a supervisor in the background. A trial's ends when the returned child is dropped or this process dies.
 pub fn launch(env: &Environment, home: &Home, runs_under: RunsUnder) -> Result<(SupervisorRecord, Child)> {
-    let mut command = home.own_command(env, "run");
+    let mut env = env.clone();
+    env.unset(is_for_publishing);
+    let mut command = home.own_command(&env, "run");
     command.current_dir(if env.user_home.is_dir() { &env.user_home } else { &home.dir });
     command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::null());
     match runs_under {
@@ -38,12 +44,25 @@ pub fn await_supervisor(state: &State, limit: Duration) -> Option<SupervisorReco
     wait_for(limit, || SupervisorRecord::live(state))
 }
 
+/// The supervisor of this home, even if someone has just deleted or replaced its files.
+pub fn find_supervisor(state: &State) -> Option<SupervisorRecord> {
+    SupervisorRecord::live(state).or_else(|| {
+        let lock = state.supervisor_lock();
+        let holder = holder_even_if_deleted(&lock, "run")?;
+        wait_for(REPUBLISH_LIMIT, || {
+            let record = SupervisorRecord::live(state);
+            (record.is_some() || !holder.is_alive()).then_some(record)
+        })?
+    })
+}
+
 /// Returns once the supervisor has taken the request up.
 pub fn send(state: &State, supervisor: ProcessId, request: Request) -> Result<()> {
     let path = state.run(MAILBOX).join(format!("{}-{}.json", Timestamp::now().as_nanosecond(), std::process::id()));
     versioned::write_unsynced(&path, &request)?;
     signals::send(supervisor, Signal::Wake);
-    wait_for(ANSWER_LIMIT, || (!path.exists() || !supervisor.is_alive()).then_some(()));
+    let limit = if request == Request::Quit { QUIT_ANSWER_LIMIT } else { ANSWER_LIMIT };
+    wait_for(limit, || (!path.exists() || !supervisor.is_alive()).then_some(()));
     match std::fs::remove_file(&path) {
         Ok(()) => Err(problem(
             format!("the supervisor (pid {}) does not answer", supervisor.pid),

@@ -13,7 +13,6 @@ use crate::edit::versioned;
 use crate::os::{ProcessId, uptime};
 use crate::state::State;
 
-const LEASE_FILE: &str = "lease.json";
 const RENEWAL: Duration = Duration::from_secs(1);
 const TERM: Duration = Duration::from_secs(15);
 
@@ -39,7 +38,7 @@ impl Holder {
 impl Lease {
     /// The caller holds the apply lock. The supervisor cannot test that lock without making an apply wait.
     pub fn take(state: &State) -> Result<Self> {
-        let path = state.run(LEASE_FILE);
+        let path = state.lease();
         versioned::write_unsynced(&path, &Holder::now())?;
         let mut file = std::fs::File::options().write(true).open(&path)?;
         let (renewing, dropped) = mpsc::channel();
@@ -57,7 +56,7 @@ impl Lease {
     }
 
     pub fn is_held(state: &State) -> bool {
-        let read = || versioned::read::<Holder>(&state.run(LEASE_FILE));
+        let read = || versioned::read::<Holder>(&state.lease());
         // The first read may have met a renewal.
         let Ok(Some(holder)) = read().or_else(|_| read()) else { return false };
         let is_fresh = holder.renewed.is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());

@@ -7,6 +7,6 @@ mod client;
 mod lease;
 mod protocol;
 
-pub use client::{await_supervisor, dismiss, launch, send};
+pub use client::{await_supervisor, dismiss, find_supervisor, launch, send};
 pub use lease::Lease;
 pub use protocol::{Ending, Idle, Request, RunsUnder, SupervisorRecord, pending_requests};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::edit::versioned;
 use crate::model::{Service, Sha256};
-use crate::os::{ProcessId, Stamp, files};
+use crate::os::{ProcessId, Stamp, files, is_locked_by};
 use crate::state::State;
 
 const PROTOCOL: u32 = 2;
@@ -123,9 +123,16 @@ impl SupervisorRecord {
         }
     }
 
-    /// The last one published, even by a supervisor that has since died.
+    /// The last one published in this home, even by a supervisor that has since died. A record that was copied from
+    /// another home does not count: a live supervisor is known by the lock that it holds.
     pub fn last(state: &State) -> Option<Self> {
-        versioned::read_disposable(&state.run(RECORD_FILE))
+        let record: Self = versioned::read_disposable(&Self::path(state))?;
+        let holds_lock = record.process.is_alive().then(|| is_locked_by(&state.supervisor_lock(), record.process.pid));
+        holds_lock.flatten().unwrap_or_else(|| !state.is_copy()).then_some(record)
+    }
+
+    pub fn path(state: &State) -> PathBuf {
+        state.run(RECORD_FILE)
     }
 
     pub fn live(state: &State) -> Option<Self> {
@@ -133,7 +140,7 @@ impl SupervisorRecord {
     }
 
     pub fn publish(&self, state: &State) -> Result<()> {
-        versioned::write_unsynced(&state.run(RECORD_FILE), self)
+        versioned::write_unsynced(&Self::path(state), self)
     }
 
     pub fn is_older(&self) -> bool {

@@ -25,6 +25,11 @@ pub fn literal(text: &str) -> String {
     text.replace("${", "${:-$}{")
 }
 
+/// The opposite of `literal`.
+pub fn from_literal(text: &str) -> String {
+    text.replace("${:-$}{", "${")
+}
+
 /// Sets the file's variables in `env`, expanded as Hermes would see them.
 pub fn load(tree: &Value, env: &mut Environment) {
     for (name, value) in tree.as_object().into_iter().flatten() {
@@ -39,6 +44,13 @@ pub fn load(tree: &Value, env: &mut Environment) {
         }
         env.set(name, expanded + rest);
     }
+}
+
+/// The lines of each entry in `text` whose key has another value in `other`, or none.
+pub fn entries_unlike(text: &str, other: &str) -> String {
+    let (ours, theirs) = (read(text), read(other));
+    let differing = entries(text).into_iter().filter(|entry| ours.get(entry.key) != theirs.get(entry.key));
+    differing.map(|entry| format!("{}\n", text[entry.lines].trim_end_matches(['\r', '\n']))).collect()
 }
 
 pub(super) fn read(text: &str) -> Value {

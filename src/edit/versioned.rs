@@ -1,13 +1,13 @@
 //! Our own JSON files. Each carries its format's version as `schema`, and is private.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::atomic;
-use crate::model::{Hint, problem};
+use crate::model::{Hint, is_caused_by, problem};
 use crate::os::files::{self, if_present};
 
 pub const SCHEMA: u32 = 1;
@@ -24,20 +24,36 @@ struct Header {
     schema: u32,
 }
 
+/// The file can be read, and does not hold what we wrote.
+#[derive(Debug, thiserror::Error)]
+#[error("{} is damaged", .path.display())]
+pub struct Damaged {
+    path: PathBuf,
+    source: serde_json::Error,
+}
+
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = if_present(fs_err::read(path))? else { return Ok(None) };
-    parse(&bytes, path).hint("restore it from a backup, or delete it and run `hermesctl apply`")
+    parse(&bytes, path).hint("run `hermesctl doctor`, which mends our files or says what is lost")
+}
+
+/// For a file that can be made again: one that is damaged counts as absent, and one that cannot be read does not.
+pub fn read_unless_damaged<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match read(path) {
+        Err(error) if is_caused_by::<Damaged>(&error) => Ok(None),
+        other => other,
+    }
 }
 
 /// `path` is only for messages.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
-    let damaged = || format!("{} is damaged", path.display());
+    let damaged = |source| Damaged { path: path.to_owned(), source };
     // What we wrote starts with its format, and need not be read twice.
     if !bytes.starts_with(format!("{{\"schema\":{SCHEMA},").as_bytes()) {
-        let header: Header = serde_json::from_slice(bytes).with_context(damaged)?;
+        let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
         ensure_known(header.schema, path)?;
     }
-    serde_json::from_slice(bytes).with_context(damaged)
+    Ok(serde_json::from_slice(bytes).map_err(damaged)?)
 }
 
 pub fn ensure_known(schema: u32, path: &Path) -> Result<()> {

@@ -12,9 +12,9 @@ use crate::edit::{Document, Format, lookup, text, versioned};
 use crate::hermes::managed::Scope;
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, rivals};
 use crate::model::{AgentPart, PartId, PartKind, PartState, Sha256, Tier, explain};
-use crate::os::{Environment, Stamp};
+use crate::os::{Environment, Stamp, files};
 use crate::package::site::{Damage, Flaw};
-use crate::state::{IfTaken, Placed, Plugin};
+use crate::state::{Binding, IfTaken, Placed, Plugin};
 
 const APPLY: &str = "run `hermesctl apply`";
 
@@ -49,9 +49,14 @@ impl OnDisk {
             Err(part) if part.state == PartState::Unknown => Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?)),
             Err(part) => Some(Fault::certain(Tier::Enabled, part.detail.as_ref()?, part.fix())),
         };
+        let is_inherited = Binding::is_inherited(subject.state, &generation.id);
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
-            let fault = not_installed(subject, label, plugin, damage, own_flaw.as_ref())
+            let fault = is_inherited
+                .then(|| {
+                    Fault::certain(Tier::Installed, "it was set up for the home that this one was copied from", APPLY)
+                })
+                .or_else(|| not_installed(subject, label, plugin, damage, own_flaw.as_ref()))
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(plugin));
             found.faults.extend(fault.map(|fault| (label.clone(), fault)));
@@ -95,9 +100,11 @@ fn placed_flaw(subject: &Subject, is_wanted: impl Fn(&Path, &Placed) -> bool) ->
     let files = subject.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
     files.filter(|(path, it)| is_wanted(path, &it.placed)).find_map(|(path, it)| {
         let full = subject.home.dir.join(path);
-        Flaw::of(&full, &subject.env.show(path), |_| match &it.placed {
+        Flaw::of(&full, &subject.env.show(path), |found| match &it.placed {
             Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
-            Placed::Program { sha256, .. } => Ok(program_hash(subject.env, &full)? == *sha256),
+            Placed::Program { sha256, .. } => {
+                Ok(files::is_executable(found) && program_hash(subject.env, &full)? == *sha256)
+            }
             Placed::Link(_) => Ok(true),
         })
     })

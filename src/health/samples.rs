@@ -85,4 +85,3 @@ pub fn change(is_changed: bool) -> Change {
 pub fn model(state: PartState) -> Vec<AgentPart> {
     vec![AgentPart::new(PartId::only(PartKind::Model), state, None)]
 }
-

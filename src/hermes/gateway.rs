@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{CONFIG_FILE, Home, Host, socket};
 use crate::edit::{Document, Format, atomic, lookup};
 use crate::model::Manager;
-use crate::os::{Environment, ProcessId, files, signals};
+use crate::os::{Environment, ProcessId, files, is_locked_by, signals};
 
 /// The exit code with which a supervised gateway asks to be started again.
 const RESTART_EXIT: i32 = 75;
@@ -171,7 +171,9 @@ fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
     };
     let flag = words.windows(2).find(|pair| pair[0] == "-p" || pair[0] == "--profile").map(|pair| pair[1].as_str());
     let profile = flag.or_else(|| words.iter().find_map(|word| word.strip_prefix("--profile=")));
-    words.iter().any(is_gateway) && profile.is_none_or(|profile| profile == home.profile)
+    // A copy of a running home has the original's pid in its files.
+    let is_another_homes = || is_locked_by(&home.dir.join(LOCK_FILE), process.pid) == Some(false);
+    words.iter().any(is_gateway) && profile.is_none_or(|profile| profile == home.profile) && !is_another_homes()
 }
 
 /// What this gateway last said of itself.

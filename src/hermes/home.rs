@@ -50,6 +50,14 @@ impl Home {
         }
     }
 
+    /// Whether or not it exists.
+    pub fn named(root: &Path, profile: &str) -> Self {
+        match profile {
+            DEFAULT_PROFILE => Self::default_in(root.to_owned()),
+            _ => Self { root: root.to_owned(), dir: root.join("profiles").join(profile), profile: profile.to_owned() },
+        }
+    }
+
     fn default_in(root: PathBuf) -> Self {
         Self { dir: root.clone(), root, profile: DEFAULT_PROFILE.into() }
     }
@@ -59,7 +67,9 @@ impl Home {
         // A gateway that serves several profiles leaves a folder called `default` among them.
         let named = files::children(&self.root.join("profiles"))
             .into_iter()
-            .filter(|dir| dir.is_dir() && !dir.ends_with(DEFAULT_PROFILE));
+            .filter(|dir| dir.is_dir() && !dir.ends_with(DEFAULT_PROFILE))
+            // Later versions keep their notes on deleted profiles in a hidden one.
+            .filter(|dir| !files::name_of(dir).starts_with('.'));
         let named = named.map(|dir| Self { root: self.root.clone(), profile: files::name_of(&dir), dir });
         std::iter::once(Self::default_in(self.root.clone())).chain(named).collect()
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use pep440_rs::Version;
-use pep508_rs::MarkerEnvironment;
+use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::launcher::{self, Interpreter};
@@ -54,7 +54,7 @@ pub struct HostPackage {
     pub is_direct: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Platform {
     /// Such as `linux_x86_64` or `win_amd64`.
     pub name: String,
@@ -113,6 +113,36 @@ impl Host {
         };
         host.ensure_supported()?;
         Ok(host)
+    }
+
+    /// Stands for a Hermes that is broken or gone, where all that is left to do is to take our own files back.
+    pub fn absent() -> Self {
+        let markers = MarkerEnvironmentBuilder {
+            implementation_name: "",
+            implementation_version: "0",
+            os_name: "",
+            platform_machine: "",
+            platform_python_implementation: "",
+            platform_release: "",
+            platform_system: "",
+            platform_version: "",
+            python_full_version: "0",
+            python_version: "0",
+            sys_platform: "",
+        };
+        Self {
+            launcher: PathBuf::new(),
+            python: PathBuf::new(),
+            abi: String::new(),
+            platform: Platform::default(),
+            markers: markers.try_into().expect("valid versions"),
+            packages: BTreeMap::new(),
+            search_path: Vec::new(),
+            code: None,
+            environment: None,
+            is_bootstrapped: false,
+            knows_supervisors: false,
+        }
     }
 
     fn probe(env: &Environment, launcher: &Path) -> Result<Self> {

@@ -15,7 +15,7 @@ pub const MEMORY_GROUP: &str = "hermes_agent.memory_providers";
 pub const CAPABILITY_GROUP: &str = "hermes_agent.plugin_capabilities";
 /// The keys of `plugin.yaml` that would have Hermes install packages by itself.
 pub const DEPENDENCY_KEYS: [&str; 2] = ["pip_dependencies", "python_dependencies"];
-const MEMORY_KEY: [&str; 2] = ["memory", "provider"];
+pub const MEMORY_KEY: [&str; 2] = ["memory", "provider"];
 const DISABLED_BY_UPDATE: &str = "disabled_by_update";
 
 /// A wheel's plugins, by the names that Hermes knows them under.

@@ -6,6 +6,7 @@ mod host;
 pub mod kinds;
 pub mod launcher;
 pub mod managed;
+pub mod removal;
 pub mod rivals;
 pub mod shared;
 mod socket;

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Entries, Home, Host};
-use crate::edit::Document;
+use serde_json::Value;
+
+use super::kinds::MEMORY_KEY;
+use super::{CONFIG_FILE, ENABLED_KEY, Entries, Home, Host};
+use crate::edit::{Document, lookup};
 use crate::os::files;
 
 /// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
@@ -14,6 +17,19 @@ pub fn packages<'a>(host: &'a Host, package: &str, entries: &Entries) -> Vec<&'a
         .iter()
         .filter(|(name, it)| *name == package || it.plugins.iter().any(|it| entries.contains_key(it)));
     rivals.map(|(name, _)| name.as_str()).collect()
+}
+
+/// The other profiles that have turned on a plugin of this package, and have no copy of their own to fall back on.
+pub fn users(home: &Home, host: &Host, package: &str) -> Vec<String> {
+    let relies_on_it = |other: &Home| {
+        let config = Document::peek(&other.dir.join(CONFIG_FILE));
+        let enabled = lookup(&config, &ENABLED_KEY).and_then(Value::as_array).into_iter().flatten();
+        let turned_on: Vec<&str> = enabled.chain(lookup(&config, &MEMORY_KEY)).filter_map(Value::as_str).collect();
+        let has_own = |name: &str| other.dir.join("plugins").join(name).exists();
+        host.packages[package].plugins.iter().any(|name| turned_on.contains(&name.as_str()) && !has_own(name))
+    };
+    let others = home.with_siblings().into_iter().filter(|other| other != home);
+    others.filter(relies_on_it).map(|other| other.profile).collect()
 }
 
 /// Directory plugins that win a name from the folder of that name: Hermes reads them in order, and the last wins.

@@ -60,6 +60,10 @@ impl DailyLog {
         Self { policy, name, redactor }
     }
 
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
     fn path(&self, now: &ZonedDateTime) -> PathBuf {
         self.policy.folder.join(format!("{}-{}.log", self.name, now.date()))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use regex_lite::{Captures, Regex};
 
 use crate::model::{Secret, Sha256};
@@ -10,6 +11,9 @@ use crate::model::{Secret, Sha256};
 const MASK: &str = "[redacted]";
 /// Masking a shorter value would shred ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
+
+/// What Python's `quote` escapes.
+const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/');
 
 /// In each pattern the first group is the part that stays.
 static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -55,6 +59,20 @@ impl Redactor {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose(), MASK))
     }
 
+    /// Where to cut a line that goes on after `start`, so that no secret is split.
+    pub fn safe_cut(&self, start: &[u8]) -> usize {
+        let longest = self.secrets.first().map_or(0, |secret| secret.expose().len());
+        let mut cut = start.len().saturating_sub(longest);
+        let begins_before = |cut: usize, secret: &Secret| {
+            let secret = secret.expose().as_bytes();
+            (cut.saturating_sub(secret.len() - 1)..cut).find(|at| start[*at..].starts_with(secret))
+        };
+        while let Some(at) = self.secrets.iter().find_map(|secret| begins_before(cut, secret)) {
+            cut = at;
+        }
+        if cut == 0 { start.len() } else { cut }
+    }
+
     /// Known secrets, and whatever looks like a token, an e-mail address, a phone number or a URL's query.
     pub fn hide_all(&self, text: &str) -> String {
         let mask = |found: &Captures| format!("{}{MASK}{}", &found[1], if found[0].ends_with('@') { "@" } else { "" });
@@ -69,8 +87,8 @@ impl Redactor {
     }
 }
 
-/// A secret as it is, and as Python's `repr`, JSON and a URL would spell it.
-fn spellings(secret: &str) -> [String; 5] {
+/// A secret as it is, and as Python's `repr` of it or of its bytes, JSON and a URL would spell it.
+fn spellings(secret: &str) -> [String; 9] {
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -81,6 +99,11 @@ fn spellings(secret: &str) -> [String; 5] {
         secret.replace('\\', "\\\\").replace('\'', "\\'"),
         json.encode_utf16().map(escape).collect(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
+        secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
+        secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
+        // An error that quotes another one's message.
+        secret.replace('\\', "\\\\\\\\"),
         json,
     ]
 }

@@ -22,6 +22,26 @@ impl std::error::Error for Hinted {
     }
 }
 
+/// An error that came after something was changed, and so must not be reported as a refusal.
+#[derive(Debug)]
+pub struct AfterChange(Error);
+
+impl fmt::Display for AfterChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the change was made, but not all that follows it")
+    }
+}
+
+impl std::error::Error for AfterChange {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.as_ref())
+    }
+}
+
+pub fn after_change(error: Error) -> Error {
+    if is_caused_by::<AfterChange>(&error) { error } else { Error::new(AfterChange(error)) }
+}
+
 pub trait Hint<T> {
     /// Says what to do next, unless the cause already does: it knows better.
     fn hint(self, hint: impl Into<String>) -> Result<T>;

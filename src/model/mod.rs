@@ -11,7 +11,7 @@ mod status;
 
 pub use agent::{AgentPart, PartId, PartKind, PartState};
 pub use digest::{GenerationId, Sha256, copy_hashing};
-pub use hint::{Hint, explain, is_caused_by, problem, suggest, with_hint};
+pub use hint::{AfterChange, Hint, after_change, explain, is_caused_by, problem, suggest, with_hint};
 pub use period::Period;
 pub use provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};
 pub use report::Reporter;

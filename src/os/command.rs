@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use regex_lite::Regex;
 
-use super::{ProcessId, signals, wait_for};
+use super::{ProcessId, interrupt, signals, wait_for};
 
 const MAX_OUTPUT: u64 = 16 << 20;
 
@@ -38,18 +38,26 @@ pub fn last_lines(text: &str, count: usize) -> String {
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
+/// Ctrl-C kills the program, and is an error.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    interrupt::check()?;
     // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     // Under a program with no console, each child would open a window.
     let command = if cfg!(windows) { signals::own_group(command) } else { command };
     let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let status = wait_for(limit, || child.try_wait().transpose()).transpose()?;
+    let mut status = None;
+    wait_for(limit, || {
+        status = child.try_wait().transpose();
+        (status.is_some() || interrupt::check().is_err()).then_some(())
+    });
+    let status = status.transpose()?;
     if status.is_none() {
         ProcessId::of(child.id()).into_iter().for_each(signals::kill_tree);
         child.wait()?;
     }
+    interrupt::check()?;
     let text = |mut file: std::fs::File| -> Result<String> {
         let mut bytes = Vec::new();
         file.rewind()?;

@@ -9,6 +9,9 @@ use anyhow::{Context, Result};
 
 use crate::model::Hint;
 
+/// Holds the arguments of a process that has been started again without them, as a JSON list.
+const HIDDEN_ARGUMENTS: &str = "HERMESCTL_HIDDEN_ARGUMENTS";
+
 #[derive(Clone)]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
@@ -16,17 +19,45 @@ pub struct Environment {
     pub user_home: PathBuf,
     /// This program.
     pub executable: PathBuf,
+    /// The command line, with the program first.
+    pub arguments: Vec<OsString>,
+    /// Whether the arguments are out of the process list.
+    pub has_hidden_arguments: bool,
+    /// Takes the place of the user's cache folder, where that cannot be written to.
+    pub spare_cache: Option<PathBuf>,
 }
 
 impl Environment {
     pub fn of_this_process() -> Result<Self> {
         let user_home = std::env::home_dir().context("cannot tell which folder is your home").hint("set HOME")?;
+        let mut variables: BTreeMap<_, _> = std::env::vars_os().map(|(name, value)| (canonical(name), value)).collect();
+        let hidden = variables.remove(OsStr::new(HIDDEN_ARGUMENTS));
+        let hidden: Option<Vec<OsString>> = hidden.and_then(|list| serde_json::from_str(list.to_str()?).ok());
         Ok(Self {
-            variables: std::env::vars_os().map(|(name, value)| (canonical(name), value)).collect(),
+            variables,
             working_dir: std::env::current_dir().unwrap_or_else(|_| user_home.clone()),
             executable: std::env::current_exe().context("cannot find the hermesctl program itself")?,
+            has_hidden_arguments: hidden.is_some(),
+            arguments: hidden.unwrap_or_else(|| std::env::args_os().collect()),
+            spare_cache: None,
             user_home,
         })
+    }
+
+    /// The arguments after the program, as text.
+    pub fn words(&self) -> Vec<String> {
+        self.arguments.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+    }
+
+    /// Starts this program again in this process and with this environment. The process list shows only `shown` of its
+    /// arguments. It returns only if that fails.
+    #[cfg(unix)]
+    pub fn run_again(&self, shown: Option<&str>) -> std::io::Error {
+        use std::os::unix::process::CommandExt;
+
+        let mut command = self.command(self.own_program());
+        command.arg0("hermesctl").args(shown).stdin(Stdio::inherit());
+        command.env(HIDDEN_ARGUMENTS, serde_json::json!(self.arguments).to_string()).exec()
     }
 
     /// The variable's value. Empty counts as unset, as it does for Hermes.
@@ -109,7 +140,7 @@ impl Environment {
     }
 
     pub fn cache_dir(&self) -> PathBuf {
-        let chosen = self.path("HERMESCTL_CACHE_DIR");
+        let chosen = self.path("HERMESCTL_CACHE_DIR").or_else(|| self.spare_cache.clone());
         chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))
     }
 

@@ -58,6 +58,25 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     created.map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
 }
 
+/// Takes away what other users may do with a file or a folder, if it is there.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    let mode = if_present(fs_err::metadata(path))?.as_ref().and_then(mode_of);
+    match mode {
+        Some(mode) if mode & 0o077 != 0 => set_mode(&File::open(path)?, mode & !0o077),
+        _ => Ok(()),
+    }
+}
+
+/// Whether the folder can be written to, or made.
+pub fn can_fill(folder: &Path) -> bool {
+    folder.ancestors().find(|it| it.exists()).is_some_and(can_write)
+}
+
+/// True too where files have no modes.
+pub fn is_executable(metadata: &Metadata) -> bool {
+    mode_of(metadata).is_none_or(|mode| mode & 0o100 != 0)
+}
+
 /// A temporary folder that other users can neither read nor write, whatever the umask.
 pub fn scratch_dir() -> io::Result<tempfile::TempDir> {
     scratch_dir_named("hermesctl-")

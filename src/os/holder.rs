@@ -51,3 +51,43 @@ pub fn holder_of(path: &Path, _likely: u32) -> Holder {
         _ => Holder::Someone,
     }
 }
+
+/// Whether the process holds this lock, and not one of the same name in another folder. It is quick enough to poll.
+/// `None` if that cannot be told.
+#[cfg(target_os = "linux")]
+pub fn is_locked_by(path: &Path, pid: u32) -> Option<bool> {
+    let name = super::files::name_of(path);
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
+    let targets = descriptors.flatten().filter_map(|descriptor| descriptor.path().read_link().ok());
+    // The kernel marks a file that someone has deleted or replaced.
+    let is_such_a_lock =
+        |target: &std::path::PathBuf| super::files::name_of(target).trim_end_matches(" (deleted)") == name;
+    let theirs: Vec<_> =
+        targets.filter(is_such_a_lock).filter_map(|it| super::FolderId::of(it.parent()?).ok()).collect();
+    let ours = super::FolderId::of(path.parent()?).ok()?;
+    (!theirs.is_empty()).then(|| theirs.contains(&ours))
+}
+
+/// Here a free lock is the only evidence.
+#[cfg(not(target_os = "linux"))]
+pub fn is_locked_by(path: &Path, _pid: u32) -> Option<bool> {
+    let file = std::fs::File::open(path).ok()?;
+    Some(file.try_lock_shared().is_err())
+}
+
+/// Another process, with this `argument`, that has the lock file open, or the file that lay there until it was deleted.
+/// Only Linux tells.
+pub fn holder_even_if_deleted(path: &Path, argument: &str) -> Option<super::ProcessId> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    let existing = path.ancestors().find(|it| it.exists())?;
+    let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
+    let is_it = |target: std::path::PathBuf| Path::new(target.to_string_lossy().trim_end_matches(" (deleted)")) == real;
+    super::ProcessId::all().into_iter().filter(|process| process.pid != std::process::id()).find(|process| {
+        // Looking at every file of every process would be slow.
+        let is_candidate = process.command_line().iter().any(|word| word == argument);
+        let descriptors = || super::files::children(format!("/proc/{}/fd", process.pid).as_ref());
+        is_candidate && descriptors().iter().flat_map(|descriptor| descriptor.read_link()).any(is_it)
+    })
+}

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::Stamp;
 
 pub struct FileLock {
-    _held: File,
+    held: File,
 }
 
 impl FileLock {
@@ -16,7 +16,7 @@ impl FileLock {
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _held: file })),
+            Ok(()) => Ok(Some(Self { held: file }).filter(|lock| lock.is_at(path))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
         }
@@ -31,11 +31,17 @@ impl FileLock {
                 on_wait.take().into_iter().for_each(|announce| announce());
                 file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
             }
-            // The last holder may have deleted the file, and a lock on a deleted file keeps nobody out.
-            if Stamp::of(path) == Some(Stamp::from(&file.metadata()?)) {
-                return Ok(Self { _held: file });
+            let lock = Self { held: file };
+            if lock.is_at(path) {
+                return Ok(lock);
             }
         }
+    }
+
+    /// False once the file has been deleted or replaced. A lock on such a file keeps nobody out.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let held = self.held.metadata().ok().map(|metadata| Stamp::from(&metadata));
+        held.is_some() && held == Stamp::of(path)
     }
 }
 

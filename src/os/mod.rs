@@ -4,18 +4,23 @@ pub mod command;
 mod environment;
 pub mod fail;
 pub mod files;
+mod folder_id;
 mod holder;
+pub mod interrupt;
 mod lock;
 pub mod process;
 pub mod signals;
 mod stamp;
 #[cfg(test)]
 mod tests;
+#[cfg(unix)]
+pub mod user;
 
 use std::time::{Duration, Instant};
 
 pub use environment::Environment;
-pub use holder::{Holder, holder_of};
+pub use folder_id::FolderId;
+pub use holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
 pub use lock::FileLock;
 pub use process::ProcessId;
 pub use stamp::Stamp;

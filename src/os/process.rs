@@ -22,6 +22,11 @@ impl ProcessId {
         Self::of(std::process::id()).expect("this process is running")
     }
 
+    /// Every process that this user can see.
+    pub fn all() -> Vec<Self> {
+        system::pids().into_iter().filter_map(Self::of).collect()
+    }
+
     pub fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
     }
@@ -89,6 +94,11 @@ mod system {
         Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot: *BOOT }, field(4)?.parse().ok()?))
     }
 
+    pub fn pids() -> Vec<u32> {
+        let folders = crate::os::files::children("/proc".as_ref());
+        folders.iter().filter_map(|folder| crate::os::files::name_of(folder).parse().ok()).collect()
+    }
+
     pub fn has_group_member_with(group: u32, variable: &str) -> bool {
         let is_member = |folder: &std::path::PathBuf| {
             let stat = read_to_string(folder.join("stat")).unwrap_or_default();
@@ -132,6 +142,12 @@ mod system {
         with_process(pid, ProcessRefreshKind::nothing(), |process| {
             (ProcessId { pid, start: process.start_time(), boot: 0 }, process.parent().map_or(0, Pid::as_u32))
         })
+    }
+
+    pub fn pids() -> Vec<u32> {
+        let Ok(mut system) = System::new() else { return Vec::new() };
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing());
+        system.processes().keys().map(|pid| pid.as_u32()).collect()
     }
 
     pub fn has_group_member_with(_: u32, _: &str) -> bool {

@@ -35,6 +35,12 @@ mod system {
         }
     }
 
+    pub fn kill(process: ProcessId) {
+        if let Some(pid) = matched(process) {
+            let _ = os::kill_process(pid, os::Signal::KILL);
+        }
+    }
+
     /// Kills the process, and its process group if it leads one.
     pub fn kill_tree(process: ProcessId) {
         if let Some(pid) = matched(process) {
@@ -131,9 +137,18 @@ mod system {
 
     pub fn sweep_group(_: ProcessId) {}
 
+    pub fn kill(process: ProcessId) {
+        taskkill(process, &["/F"]);
+    }
+
     pub fn kill_tree(process: ProcessId) {
+        taskkill(process, &["/F", "/T"]);
         // `/T` fails as a whole where it cannot walk the tree.
-        for options in [&["/F", "/T"][..], &["/F"]].into_iter().filter(|_| process.is_alive()) {
+        kill(process);
+    }
+
+    fn taskkill(process: ProcessId, options: &[&str]) {
+        if process.is_alive() {
             let mut taskkill = Command::new("taskkill");
             taskkill.args(options).args(["/PID", &process.pid.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
             let _ = own_group(&mut taskkill).status();

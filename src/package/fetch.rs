@@ -29,7 +29,7 @@ pub struct Fetcher<'a> {
     cache: PathBuf,
     pub offline: bool,
     /// Addresses in full. Their user name and password also serve other files on the same server.
-    logins: Vec<Url>,
+    logins: Mutex<Vec<Url>>,
     pub(super) report: &'a dyn Reporter,
     client: OnceLock<Result<Client, String>>,
     pub verified: Verified,
@@ -51,7 +51,7 @@ pub struct NotAtHand(pub String);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {0}")]
-struct Refusal(reqwest::StatusCode);
+pub(super) struct Refusal(reqwest::StatusCode);
 
 #[derive(Clone, Copy)]
 enum Transfer<'a> {
@@ -73,10 +73,19 @@ impl<'a> Fetcher<'a> {
         Self {
             cache: cache.join("wheels"),
             offline,
-            logins,
+            logins: Mutex::new(logins),
             report,
             client: OnceLock::new(),
             verified: Verified::default(),
+        }
+    }
+
+    /// From now on this address is used in full wherever it is named without its secrets.
+    pub(super) fn learn(&self, location: &Location) {
+        if let Location::Url(url) = location
+            && location.has_secrets()
+        {
+            self.logins.lock().expect("no holder panics").insert(0, url.clone());
         }
     }
 
@@ -195,10 +204,13 @@ impl<'a> Fetcher<'a> {
     fn download_once(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256, Failure> {
         let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
         let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
-        let mut url = self.logins.iter().find(is_it).unwrap_or(url).clone();
-        if let Some(login) =
-            self.logins.iter().find(|login| login.origin() == url.origin() && url.username().is_empty())
-        {
+        let logins = self.logins.lock().expect("no holder panics").clone();
+        let mut url = logins.iter().find(is_it).unwrap_or(url).clone();
+        if let Some(login) = logins.iter().find(|it| {
+            it.origin() == url.origin()
+                && (it.password().is_some() || !it.username().is_empty())
+                && url.username().is_empty()
+        }) {
             let _ = (url.set_username(login.username()), url.set_password(login.password()));
         }
         let (request, limit) = match transfer {

@@ -8,7 +8,7 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
-use super::{Fetcher, WheelWriter, git, requirements};
+use super::{Fetcher, WheelWriter, git, private_files, requirements};
 use crate::edit::{Document, Format};
 use crate::hermes::Kind;
 use crate::hermes::kinds::{MEMORY_GROUP, PLUGIN_GROUP};
@@ -122,6 +122,8 @@ struct Files {
     size: u64,
     /// The real path of the file that declares it.
     declaration: Option<PathBuf>,
+    /// The files that are left out because they hold its author's secrets.
+    private: Vec<String>,
 }
 
 impl Files {
@@ -137,9 +139,17 @@ impl Files {
     }
 
     fn add(&mut self, path: &Path, name: &str, fence: Option<&Path>, above: &mut Vec<PathBuf>) -> Result<()> {
-        let Some(real) = path.canonicalize().ok().filter(|it| Some(it) != self.declaration.as_ref()) else {
-            return Ok(());
+        let real = match fs_err::canonicalize(path) {
+            Ok(real) if Some(&real) != self.declaration.as_ref() => real,
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => return Err(error.into()),
+            // A link may lead nowhere, or round in a circle.
+            _ => return Ok(()),
         };
+        // What a repository has committed is public.
+        if fence.is_none() && real.is_file() && private_files::is_private(path) {
+            self.private.push(name.to_owned());
+            return Ok(());
+        }
         ensure!(
             fence.is_none_or(|top| real.starts_with(top) && !real.starts_with(top.join(".git"))),
             "the link `{name}` leads out of the repository"
@@ -188,6 +198,10 @@ impl Files {
     }
 
     fn pack(self, from: Folder, commit: Option<String>, folder_name: &str, fetcher: &Fetcher) -> Result<Packed> {
+        if !self.private.is_empty() {
+            let names = self.private.join(", ");
+            fetcher.report.warn(&format!("these look like secrets that Git ignores, and are left out: {names}"));
+        }
         let manifest = MANIFESTS.iter().find_map(|name| self.text(name)).ok_or_else(|| self.no_manifest())?;
         let about = Document::parse(Format::Yaml, Some(manifest)).context("its plugin.yaml does not parse")?.tree;
         let code = self.text("__init__.py").ok_or_else(|| {

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::fetch::ensure_hash;
+use super::fetch::{Refusal, ensure_hash};
 use super::lock::{Lock, Locked};
 use super::resolve::{Question, resolve};
 use super::select::{Gap, best_wheel, satisfies, select};
-use super::uv::find_links_option;
+use super::uv::absolute_link;
 use super::wheel::{Wheel, blame};
 use super::{Fetcher, NotAtHand, Pin, Pins, Selection, Uv};
 use crate::hermes::{Home, Host};
-use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
+use crate::model::{Hint, Reporter, Sha256, is_caused_by, problem, with_hint};
 use crate::os::Environment;
 use crate::spec::{Artifact, Location, Source, SpecFile, WheelName};
 
@@ -75,7 +75,7 @@ impl Locking<'_> {
         }
         let covered = match self.mode {
             LockMode::Universal | LockMode::Update(_) => Err(Gap("asked to".into())),
-            _ => select(sources, &kept, self.host, self.fetcher)?,
+            _ => self.select(sources, &kept)?,
         };
         let (mut lock, selection) = match covered {
             Ok(selection) => (kept, selection),
@@ -152,7 +152,7 @@ impl Locking<'_> {
         };
         // Where these and the host are all that it takes, neither uv nor an index is needed.
         let (at_hand, mut requirements, mut has_requirements) = (with_named(kept.clone()), Vec::new(), false);
-        if !universal && select(sources, &at_hand, self.host, self.fetcher)?.is_ok() {
+        if !universal && self.select(sources, &at_hand)?.is_ok() {
             return Ok(at_hand);
         }
         for source in sources {
@@ -219,13 +219,12 @@ impl Locking<'_> {
             ("--universal", universal),
             ("--refresh", matches!(self.mode, LockMode::Update(_)) && !offline),
         ];
-        let mut uv_options: Vec<String> =
-            flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
-        uv_options.extend(index.find_links.iter().map(|link| find_links_option(link, self.env, &self.file.folder)));
+        let uv_options: Vec<String> = flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
+        let find_links = index.find_links.iter().map(|link| absolute_link(link, self.env, &self.file.folder)).collect();
         let mut preferred = Lock { pins: Pins::new(), ..kept.clone() };
         preferred.packages.retain(|locked| !locked.is_direct);
         let plugins = sources.iter().map(|source| Ok(source.package()?.to_string())).collect::<Result<_>>()?;
-        let question = Question { requirements, plugins, preferred, uv_options };
+        let question = Question { requirements, plugins, preferred, find_links, uv_options };
 
         // In a variable, since the address may hold a password and arguments are public.
         let mut env = self.env.clone();
@@ -234,7 +233,29 @@ impl Locking<'_> {
         let nearby = folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
         let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
         let _bar = self.report.begin("Resolving", None);
-        resolve(&uv, self.host, &env.cache_dir(), &question)
+        let mut lock = resolve(&uv, self.host, &env.cache_dir(), &question)?;
+        // An index may sign its addresses. The signature is a secret, and soon runs out.
+        for (location, _) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+            self.fetcher.learn(location);
+            *location = location.without_secrets();
+        }
+        Ok(lock)
+    }
+
+    /// Where a server refuses an address in the lock, the index is asked to sign it again.
+    fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
+        match select(sources, lock, self.host, self.fetcher) {
+            Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
+                let from_index =
+                    lock.packages.iter().filter(|it| !it.is_direct && it.marker.evaluate(&self.host.markers, &[]));
+                let requirements: Vec<String> = from_index.map(|it| format!("{}=={}", it.name, it.version)).collect();
+                if requirements.is_empty() || self.ask_uv(sources, requirements, &Lock::default(), false).is_err() {
+                    return Err(refusal);
+                }
+                select(sources, lock, self.host, self.fetcher)
+            }
+            other => other,
+        }
     }
 
     fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {

@@ -1,6 +1,7 @@
 //! From a list of sources to verified files: resolve, lock, fetch, unpack.
 
 pub mod bundle;
+pub mod cache;
 mod channel;
 mod entries;
 mod fetch;
@@ -9,6 +10,7 @@ mod git;
 mod lock;
 mod locking;
 mod pin;
+mod private_files;
 mod requirements;
 mod resolve;
 mod scripts;

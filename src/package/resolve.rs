@@ -29,6 +29,7 @@ pub struct Question {
     pub plugins: BTreeSet<String>,
     /// Versions to keep where they still fit.
     pub preferred: Lock,
+    pub find_links: Vec<String>,
     pub uv_options: Vec<String>,
 }
 
@@ -49,11 +50,8 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
 
     let mut compile = uv.command();
     compile.args(["pip", "compile", "plugins.txt", "--constraints", "host.txt", "--output-file", "pylock.toml"]);
-    compile
-        .args(["--only-binary", ":all:", "--python"])
-        .arg(&host.python)
-        .args(&question.uv_options)
-        .args(uv.find_links());
+    compile.args(["--only-binary", ":all:", "--python"]).arg(&host.python).args(&question.uv_options);
+    uv.add_find_links(&mut compile, &question.find_links);
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
     if !ran.succeeded() {
         let is_offline = question.uv_options.iter().any(|option| option == "--offline");

@@ -25,9 +25,19 @@ const INDEX: &str = "index.json";
 #[derive(Serialize, Deserialize)]
 pub struct SiteFile(pub String, pub String, pub Stamp);
 
+/// What one wheel has put into a site.
+#[derive(Default)]
+pub struct Written {
+    pub files: Vec<SiteFile>,
+    pub executables: Vec<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Index {
     packages: BTreeMap<String, Vec<SiteFile>>,
+    /// A backup loses their modes. The first release listed none.
+    #[serde(default)]
+    executables: HashSet<String>,
 }
 
 /// `None` for no wheels at all.
@@ -63,7 +73,11 @@ pub fn build(
         Err(error) if is_our_disk(&error) => Err(error),
         result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
     });
-    let index = Index { packages: unpacked.collect::<Result<_>>()? };
+    let mut index = Index { packages: BTreeMap::new(), executables: HashSet::new() };
+    for (package, written) in unpacked.collect::<Result<Vec<(String, Written)>>>()? {
+        index.packages.insert(package, written.files);
+        index.executables.extend(written.executables);
+    }
     if let (Some(staging), Some(folder)) = (staging, folder) {
         // Nothing here is synced: after a power cut the index shows what was lost, and the wheels rebuild it.
         versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
@@ -131,11 +145,30 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let Some(index) = index else { return all(Flaw::Damaged("its files are missing".into())) };
     let flaw = |SiteFile(name, sha256, stamp): &SiteFile| {
         let path = folder.join(name);
-        let is_sound =
-            |found: &Metadata| Ok(Stamp::from(found) == *stamp || Sha256::of_file(&path)?.to_string() == *sha256);
+        let is_sound = |found: &Metadata| {
+            let is_program = || name.starts_with(&format!("{BIN}/")) || index.executables.contains(name);
+            let has_its_mode = || files::is_executable(found) || !is_program();
+            Ok(Stamp::from(found) == *stamp || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
+        };
         Flaw::of(&path, name.strip_prefix("lib/").unwrap_or(name), is_sound)
     };
-    index.packages.into_iter().filter_map(|(package, files)| Some((package, files.iter().find_map(flaw)?))).collect()
+    index.packages.iter().filter_map(|(package, files)| Some((package.clone(), files.iter().find_map(flaw)?))).collect()
+}
+
+/// Gives a copied site its modes back, and notes its files' new stamps, or every check would have to read them all.
+pub fn restamp(folder: &Path) {
+    let Some(mut index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return };
+    for SiteFile(name, sha256, stamp) in index.packages.values_mut().flatten() {
+        let path = folder.join(&name);
+        if name.starts_with(&format!("{BIN}/")) || index.executables.contains(name) {
+            let _ = std::fs::File::open(&path).and_then(|file| files::set_mode(&file, files::EXECUTABLE));
+        }
+        let found = Stamp::of(&path);
+        if Sha256::of_file(&path).is_ok_and(|hash| hash.to_string() == *sha256) {
+            *stamp = found.unwrap_or(*stamp);
+        }
+    }
+    let _ = versioned::write_unsynced(&folder.join(INDEX), &index);
 }
 
 /// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.

@@ -34,8 +34,8 @@ pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, repor
     install
         .args(["pip", "install", &format!("{HERMES_PACKAGE}=={version}"), "--python"])
         .arg(&venv)
-        .args(offline.then_some("--offline"))
-        .args(uv.find_links());
+        .args(offline.then_some("--offline"));
+    uv.add_find_links(&mut install, &[]);
     let hints = ["install Python 3.11, 3.12 or 3.13", "check the version, and that the package index can be reached"];
     for (mut step, hint) in [create, install].into_iter().zip(hints) {
         let ran = command::run(&mut step, Duration::from_secs(900))?;

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::digest::{SHA384, SHA512};
 
 use super::scripts;
-use super::site::{BIN, LIB, SiteFile};
+use super::site::{BIN, LIB, SiteFile, Written};
 use super::wheel::{Wheel, blame, without_groups};
 use crate::hermes::kinds::{MEMORY_GROUP, PLUGIN_GROUP};
 use crate::model::{Sha256, copy_hashing};
@@ -90,8 +90,8 @@ impl Unpacking {
     }
 
     /// With no `site`, only verifies.
-    pub fn run(mut self, site: Option<&Path>) -> Result<Vec<SiteFile>> {
-        let (mut written, mut folders) = (Vec::new(), HashSet::new());
+    pub fn run(mut self, site: Option<&Path>) -> Result<Written> {
+        let (mut written, mut folders) = (Written::default(), HashSet::new());
         for item in std::mem::take(&mut self.items) {
             let Some(site) = site.filter(|_| !item.is_displaced) else {
                 self.copy(&item, &mut io::sink())?;
@@ -105,8 +105,9 @@ impl Unpacking {
             let (sha256, is_executable) = self.copy(&item, &mut file)?;
             if is_executable || item.path.starts_with(&format!("{BIN}/")) {
                 files::set_mode(file.file(), files::EXECUTABLE)?;
+                written.executables.push(item.path.clone());
             }
-            written.push(SiteFile(item.path, sha256.to_string(), Stamp::from(&file.metadata()?)));
+            written.files.push(SiteFile(item.path, sha256.to_string(), Stamp::from(&file.metadata()?)));
         }
         Ok(written)
     }

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use pep440_rs::Version;
+use url::Url;
 
 use crate::hermes::launcher::program_in_venv;
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command, files};
+use crate::spec::Location;
 
 const OLDEST_UV: &str = "0.8.0";
 const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on PATH";
@@ -60,14 +62,25 @@ impl Uv {
         command
     }
 
-    /// The options for the folders and pages that the user's variables name. One such option would hide uv's own variable.
-    pub fn find_links(&self) -> Vec<String> {
+    /// Has uv look in these folders and pages, and in those that the user's variables name.
+    pub fn add_find_links(&self, command: &mut Command, named: &[String]) {
         let env = &self.env;
         let uv = env.get("UV_FIND_LINKS").into_iter().flat_map(|links| links.split(','));
         // pip passes over a folder that is not there; uv would fail.
         let pip = env.get("PIP_FIND_LINKS").unwrap_or_default().split_whitespace();
         let pip = pip.filter(|link| link.contains("://") || env.absolute(link).exists());
-        uv.chain(pip).map(|link| find_links_option(link, env, &env.working_dir)).collect()
+        let from_variables = uv.chain(pip).map(|link| absolute_link(link, env, &env.working_dir));
+        let links: Vec<String> = named.iter().cloned().chain(from_variables).collect();
+
+        let has_secrets = |link: &String| Url::parse(link).is_ok_and(|url| Location::Url(url).has_secrets());
+        if !links.iter().any(has_secrets) {
+            command.args(links.iter().map(|link| format!("--find-links={link}")));
+            return;
+        }
+        // Arguments are public. One such option would hide the variable, so all go there, where a comma separates them.
+        let as_address = |link: &String| Url::from_file_path(link).map_or_else(|()| link.clone(), String::from);
+        let addresses: Vec<String> = links.iter().map(|link| as_address(link).replace(',', "%2C")).collect();
+        command.env("UV_FIND_LINKS", addresses.join(","));
     }
 }
 
@@ -81,11 +94,8 @@ fn working_folder() -> Result<tempfile::TempDir> {
     Ok(folder)
 }
 
-pub fn find_links_option(link: &str, env: &Environment, base: &Path) -> String {
-    match link.contains("://") {
-        true => format!("--find-links={link}"),
-        false => format!("--find-links={}", env.absolute_from(base, link).display()),
-    }
+pub fn absolute_link(link: &str, env: &Environment, base: &Path) -> String {
+    if link.contains("://") { link.to_owned() } else { env.absolute_from(base, link).display().to_string() }
 }
 
 fn is_recent(env: &Environment, program: &Path) -> bool {
@@ -130,6 +140,9 @@ fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
 fn with_pip_settings(env: &Environment) -> Environment {
     let mut adapted = env.clone();
     adapted.unset(|name| matches!(name, "VIRTUAL_ENV" | "CONDA_PREFIX" | "UV_PYTHON" | "UV_SYSTEM_PYTHON"));
+    if let Some(cache) = env.spare_cache.as_ref().filter(|_| env.get("UV_CACHE_DIR").is_none()) {
+        adapted.set("UV_CACHE_DIR", cache.join("uv-cache"));
+    }
     let pairs = [
         ("PIP_INDEX_URL", ["UV_INDEX_URL", "UV_DEFAULT_INDEX"]),
         ("PIP_EXTRA_INDEX_URL", ["UV_EXTRA_INDEX_URL", "UV_INDEX"]),

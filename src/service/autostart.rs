@@ -1,6 +1,7 @@
 //! Has the system start our supervisor at boot or login, and claims that only when it will happen.
 
-use std::path::PathBuf;
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,9 @@ pub struct Registration {
     /// The program that the stable copy was made from.
     copied_from: Option<Stamp>,
     started_lingering: bool,
+    /// Where that copy lies. The first release kept it in the home.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    program: Option<PathBuf>,
 }
 
 pub struct Autostart<'a> {
@@ -32,7 +36,7 @@ pub struct Autostart<'a> {
 
 impl Registration {
     pub fn load(state: &State) -> Option<Self> {
-        versioned::read_disposable(&state.autostart())
+        versioned::read_disposable(&state.autostart()).filter(|_| !state.is_copy())
     }
 
     pub fn works(&self) -> bool {
@@ -75,9 +79,10 @@ impl Autostart<'_> {
         let service = self.service().ok_or_else(|| {
             problem("HERMESCTL_SERVICE_MANAGER names no service manager", "unset it, or run `hermesctl run` yourself")
         })?;
-        let (path, definition) = (self.definition_path(&service), self.definition(&service)?);
-        let source = if self.is_the_copy() { before.copied_from } else { Stamp::of(&env.executable) };
-        let is_copied = before.copied_from == source && self.program().exists();
+        let program = before.program.clone().unwrap_or_else(|| self.new_program(&service));
+        let (path, definition) = (self.definition_path(&service), self.definition(&service, &program)?);
+        let source = if self.is_running_from(&program) { before.copied_from } else { Stamp::of(env.own_program()) };
+        let is_copied = before.copied_from == source && program.exists();
         let is_defined =
             before.service.as_ref() == Some(&service) && std::fs::read(&path).is_ok_and(|found| found == definition);
         let is_current =
@@ -92,15 +97,17 @@ impl Autostart<'_> {
         }
         if !is_current {
             now.service = None;
+            now.program = Some(program.clone());
             versioned::write(&State::of(self.home).autostart(), now)?;
             if !is_copied {
-                self.copy_program(service.manager)?;
+                self.copy_program(service.manager, &program)?;
             }
             fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
             atomic::write(&path, &definition, files::READABLE)?;
             make_way()?;
             self.load(&service).inspect_err(|_| drop(files::remove(&path)))?;
             (now.service, now.copied_from) = (Some(service.clone()), source);
+            let _ = std::fs::remove_dir_all(self.program_in_home().with_file_name(""));
         }
         self.ensure_starts_at_boot(&service)
     }
@@ -118,12 +125,13 @@ impl Autostart<'_> {
     pub fn verify(&self) -> Result<Service> {
         let again = "run `hermesctl autostart enable`";
         let registration = Registration::load(&State::of(self.home)).unwrap_or_default();
+        let program = self.program_of(&registration);
         let Some(service) = registration.service else {
             return Err(registration
                 .problem
                 .map_or_else(|| problem("it is not registered", again), |(what, remedy)| problem(what, remedy)));
         };
-        if !self.program().exists() || !self.is_enabled(&service, true) {
+        if !program.exists() || !self.is_enabled(&service, true) {
             return Err(problem(format!("{service} has been disabled, or has lost its files"), again));
         }
         self.ensure_starts_at_boot(&service).map(|()| service)
@@ -149,12 +157,56 @@ impl Autostart<'_> {
 
     /// Takes the registration back. The caller has made sure that no supervisor runs under it.
     pub fn remove(&self) -> Result<()> {
-        let (env, state) = (self.env, State::of(self.home));
-        let Some(registration) = Registration::load(&state) else { return Ok(()) };
+        let state = State::of(self.home);
+        let Some(registration) = Registration::load(&state).or_else(|| self.unrecorded()) else { return Ok(()) };
+        // The supervisor that follows may have to run from the copy.
+        let keeps_program = self.is_running_from(&self.program_of(&registration));
+        self.unregister(&registration, keeps_program)?;
+        Ok(files::remove(&state.autostart())?)
+    }
+
+    /// For a home that is gone, and its record with it.
+    pub fn abandon(&self) -> Result<()> {
+        self.unrecorded().map_or(Ok(()), |registration| self.unregister(&registration, false))
+    }
+
+    /// Whether what is registered was meant for a home of another name.
+    pub fn is_misnamed(&self) -> bool {
+        let registered = Registration::load(&State::of(self.home)).and_then(|registration| registration.service);
+        registered.zip(self.service()).is_some_and(|(registered, own)| registered.name != own.name)
+    }
+
+    pub fn remove_if_misnamed(&self) -> Result<()> {
+        if self.is_misnamed() { self.remove() } else { Ok(()) }
+    }
+
+    /// What the manager has for this home, whatever our own record says.
+    fn unrecorded(&self) -> Option<Registration> {
+        let service = self.service()?;
+        let program = self.new_program(&service);
+        let is_ours = match service.manager {
+            Manager::Tasks => program.exists(),
+            _ => std::fs::read(self.definition_path(&service)).ok()? == self.definition(&service, &program).ok()?,
+        };
+        is_ours.then(|| Registration { service: Some(service), program: Some(program), ..Registration::default() })
+    }
+
+    fn unregister(&self, registration: &Registration, keeps_program: bool) -> Result<()> {
+        let env = self.env;
+        if !keeps_program {
+            let folder = self.program_of(registration).with_file_name("");
+            let _ = std::fs::remove_dir_all(&folder);
+            let parents = folder.ancestors().skip(1).take_while(|parent| parent.starts_with(env.state_dir()));
+            parents.for_each(|parent| drop(std::fs::remove_dir(parent)));
+        }
         if let Some(service) =
-            registration.service.or_else(|| self.service().filter(|it| self.definition_path(it).exists()))
+            registration.service.clone().or_else(|| self.service().filter(|it| self.definition_path(it).exists()))
         {
             let path = self.definition_path(&service);
+            // Taking a job from launchd ends its process, which may be this one.
+            if service.manager == Manager::Launchd {
+                files::remove(&path)?;
+            }
             match service.manager {
                 Manager::Launchd => act(env, &service, Verb::Stop),
                 Manager::Tasks => tasks::delete(env, &service.name),
@@ -171,11 +223,7 @@ impl Autostart<'_> {
         if registration.started_lingering && systemd::enabled_units(env, Manager::SystemdUser).is_empty() {
             let _ = systemd::set_linger(env, false);
         }
-        // The supervisor that follows may have to run from the copy.
-        if !self.is_the_copy() {
-            let _ = std::fs::remove_dir_all(self.program().with_file_name(""));
-        }
-        Ok(files::remove(&state.autostart())?)
+        Ok(())
     }
 
     /// One for each profile, and for each root that is not the usual one.
@@ -197,16 +245,15 @@ impl Autostart<'_> {
         }
     }
 
-    fn definition(&self, service: &Service) -> Result<Vec<u8>> {
-        let text = |path: &std::path::Path| {
-            path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()))
-        };
+    fn definition(&self, service: &Service, program: &Path) -> Result<Vec<u8>> {
+        let text =
+            |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
         let (root, profile) = (text(&self.home.root)?, &self.home.profile);
         let job = Job {
             name: service.name.clone(),
             description: format!("hermesctl, which supervises the Hermes profile {profile}"),
             words: vec![
-                text(&self.program())?,
+                text(program)?,
                 "run".into(),
                 "--service".into(),
                 format!("--hermes-home={root}"),
@@ -221,23 +268,33 @@ impl Autostart<'_> {
         }
     }
 
-    /// A copy, since the program that is running now may be in a build folder or a download.
-    fn program(&self) -> PathBuf {
-        State::of(self.home).dir.join("bin").join(format!("hermesctl{}", std::env::consts::EXE_SUFFIX))
+    /// A copy, since the program that is running now may be in a build folder or a download. It lies outside the home,
+    /// where it stays out of backups, is not in the way of a restore, and can tidy up after a home that was deleted.
+    fn new_program(&self, service: &Service) -> PathBuf {
+        let name = service.name.trim_end_matches(".service");
+        self.env.state_dir().join("bin").join(name).join(format!("hermesctl{EXE_SUFFIX}"))
     }
 
-    fn is_the_copy(&self) -> bool {
-        self.program().canonicalize().is_ok_and(|copy| self.env.executable.canonicalize().is_ok_and(|own| own == copy))
+    fn program_in_home(&self) -> PathBuf {
+        State::of(self.home).dir.join("bin").join(format!("hermesctl{EXE_SUFFIX}"))
     }
 
-    fn copy_program(&self, manager: Manager) -> Result<()> {
-        let (copy, mut bytes) = (self.program(), fs_err::read(&self.env.executable)?);
+    fn program_of(&self, registration: &Registration) -> PathBuf {
+        registration.program.clone().unwrap_or_else(|| self.program_in_home())
+    }
+
+    fn is_running_from(&self, program: &Path) -> bool {
+        program.canonicalize().is_ok_and(|copy| self.env.executable.canonicalize().is_ok_and(|own| own == copy))
+    }
+
+    fn copy_program(&self, manager: Manager, copy: &Path) -> Result<()> {
+        let mut bytes = fs_err::read(self.env.own_program())?;
         files::create_private_dir(&copy.with_file_name(""))?;
         if manager == Manager::Tasks {
             tasks::without_console(&mut bytes);
             // Windows lets a running program be renamed, but not replaced.
-            let _ = std::fs::rename(&copy, copy.with_extension("old"));
+            let _ = std::fs::rename(copy, copy.with_extension("old"));
         }
-        atomic::write(&copy, &bytes, files::EXECUTABLE)
+        atomic::write(copy, &bytes, files::EXECUTABLE)
     }
 }

@@ -1,9 +1,12 @@
 //! Adding plugins to `hermesctl.toml` and taking them out, with its comments kept.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
-use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
+use toml_edit::visit_mut::VisitMut;
+use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value};
 
 use super::PluginSpec;
 use crate::edit::text;
@@ -59,6 +62,44 @@ pub fn set_autostart(original: &str, on: bool) -> Result<String> {
 pub fn without_hermes(original: &str) -> Result<String> {
     add_to(original, |document| {
         document.remove("hermes");
+        Ok(())
+    })
+}
+
+/// The text for a file in another home. Its relative paths go on naming what they name from `folder`.
+pub fn relocated(original: &str, folder: &Path) -> Result<String> {
+    struct Anchor<'a>(&'a Path);
+
+    impl VisitMut for Anchor<'_> {
+        fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
+            const PATH_KEYS: [&str; 8] =
+                ["wheel", "path", "manifest", "channel", "git", "file", "find-links", "working-dir"];
+            match (key.get(), item.as_value_mut()) {
+                (key, Some(Value::Array(list))) if PATH_KEYS.contains(&key) => {
+                    list.iter_mut().for_each(|it| self.anchor(it))
+                }
+                (key, Some(value @ Value::String(_))) if PATH_KEYS.contains(&key) => self.anchor(value),
+                // Hermes's own settings are not paths from the file.
+                ("config", _) => {}
+                _ => self.visit_item_mut(item),
+            }
+        }
+    }
+
+    impl Anchor<'_> {
+        fn anchor(&self, value: &mut Value) {
+            let named = value.as_str().map(|path| self.0.join(path.trim_start_matches("./"))).filter(|it| it.exists());
+            if let Some(path) = named {
+                *value = path.to_string_lossy().as_ref().into();
+            }
+        }
+    }
+
+    add_to(original, |document| {
+        if let Some(hermes) = document.get_mut("hermes").and_then(Item::as_table_like_mut) {
+            hermes.remove("profile");
+        }
+        Anchor(folder).visit_table_mut(document);
         Ok(())
     })
 }

@@ -7,8 +7,10 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Location;
 use super::{PluginSpec, ProofSettings, Settings, parse_toml};
 use crate::edit::{atomic, text, versioned};
+use crate::model::{Period, is_secret_setting};
 use crate::os::Environment;
 
 #[derive(Clone)]
@@ -66,16 +68,34 @@ pub enum ValueSpec {
     Literal(String),
     Variable(String),
     File(PathBuf),
+    Command(ValueCommand),
+}
+
+/// A program that prints the value.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ValueCommand {
+    /// The program, then its arguments. No shell reads them.
+    pub command: Vec<String>,
+    #[serde(default = "Period::half_minute")]
+    pub timeout: Period,
 }
 
 impl TryFrom<toml::Value> for ValueSpec {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        const FORMS: &str = "expected a value, { env = \"VARIABLE\" } or { file = \"PATH\" }";
+        const FORMS: &str =
+            "expected a value, { env = \"VARIABLE\" }, { file = \"PATH\" } or { command = [\"PROGRAM\", ...] }";
+        const COMMAND: &str =
+            "expected { command = [\"PROGRAM\", \"ARGUMENT\", ...] }, and perhaps a `timeout` such as \"30s\"";
         match value {
             toml::Value::String(text) => Ok(Self::Literal(text)),
             toml::Value::Array(_) => Err(FORMS),
+            toml::Value::Table(table) if table.contains_key("command") => {
+                let parsed = table.try_into().ok().filter(|it: &ValueCommand| !it.command.is_empty());
+                parsed.map(Self::Command).ok_or(COMMAND)
+            }
             toml::Value::Table(table) => match table.iter().next().filter(|_| table.len() == 1) {
                 Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name.clone())),
                 Some((key, toml::Value::String(path))) if key == "file" => Ok(Self::File(path.into())),
@@ -126,6 +146,20 @@ impl SpecFile {
             *folder = self.resolve(env, &folder);
         }
         settings
+    }
+
+    /// The names of the values and the addresses that are secret, and are written out in it.
+    pub fn literal_secrets(&self) -> Vec<String> {
+        let Spec { env, plugins, index, .. } = &self.spec;
+        let values = env.iter().chain(plugins.values().flat_map(|plugin| &plugin.inputs));
+        let names = values.filter_map(|(name, value)| match value {
+            ValueSpec::Literal(text) if is_secret_setting(name, text) => Some(name.clone()),
+            _ => None,
+        });
+        let addresses = index.url.iter().chain(&index.find_links).map(String::as_str);
+        let addresses = addresses.chain(plugins.values().filter_map(PluginSpec::address));
+        let private = addresses.flat_map(str::parse).map(Location::Url).filter(Location::has_secrets);
+        names.chain(private.map(|location| location.to_string())).collect()
     }
 
     /// The other files that applying it reads.

@@ -11,8 +11,8 @@ mod settings;
 mod source;
 
 pub use channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
-pub use editing::{Declaration, declare, set_autostart, undeclare, without_hermes};
-pub use file::{Bundled, SpecFile, ValueSpec};
+pub use editing::{Declaration, declare, relocated, set_autostart, undeclare, without_hermes};
+pub use file::{Bundled, SpecFile, ValueCommand, ValueSpec};
 pub use folder::{Folder, Repository};
 pub use manifest::Manifest;
 pub use parse::parse_toml;

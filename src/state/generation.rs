@@ -144,7 +144,7 @@ pub struct Unfit {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Pointer {
+pub struct Pointer {
     generation: GenerationId,
 }
 
@@ -177,9 +177,14 @@ impl Generation {
             _ if *id == Self::empty().id => Ok(Self::empty()),
             _ => Err(problem(
                 format!("generation {} is missing from {}", id.short(), state.generations().display()),
-                format!("delete {} and run `hermesctl apply`", state.pointer().display()),
+                "run `hermesctl doctor`, which mends our files or says what is lost",
             )),
         }
+    }
+
+    /// The files of its content and of its origin.
+    pub fn files(state: &State, id: &GenerationId) -> [PathBuf; 2] {
+        [CONTENT_FILE, ORIGIN_FILE].map(|name| state.generation(id).join(name))
     }
 
     /// Writes only what is not already there as it should be.

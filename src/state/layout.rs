@@ -76,6 +76,24 @@ impl State {
         self.dir.join("apply.lock")
     }
 
+    pub fn lease(&self) -> PathBuf {
+        self.run("lease.json")
+    }
+
+    pub fn supervisor_lock(&self) -> PathBuf {
+        self.run("supervisor.lock")
+    }
+
+    /// The home that this state belongs to.
+    pub fn home_dir(&self) -> &std::path::Path {
+        self.dir.parent().unwrap_or(&self.dir)
+    }
+
+    /// For a user who can write nowhere else. Hermes leaves a folder of this name out of its backups.
+    pub fn spare_cache(&self) -> PathBuf {
+        self.dir.join(".cache")
+    }
+
     /// For what is true only while processes live.
     pub fn run(&self, name: &str) -> PathBuf {
         self.dir.join("run").join(name)

@@ -1,12 +1,14 @@
 //! What we have changed outside our own folder, and what was there before.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::Placed;
 use crate::edit::Format;
+use crate::model::Sha256;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +30,33 @@ pub struct DocumentRecord {
     pub base: Option<String>,
     pub base_mode: Option<u32>,
     pub written: Option<String>,
+    /// Set if the two texts hold only the entries in which they differ, as they do for an `.env` file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpt: Option<Excerpt>,
+}
+
+/// What it takes to get the whole of `base` back, for as long as the file is as we wrote it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// Of the whole file as it was written.
+    pub written: Sha256,
+    /// The byte ranges of that text, in order, and what `base` has in their place.
+    pub splices: Vec<(Range<usize>, String)>,
+}
+
+impl Ledger {
+    pub fn reaches_outside_home(&self) -> bool {
+        self.documents.keys().chain(self.files.keys()).any(|path| path.is_absolute())
+    }
+
+    /// Forgets all that lies outside the home. Paths inside it are relative.
+    pub fn keep_inside_home(&mut self) {
+        self.documents.retain(|path, _| path.is_relative());
+        self.files.retain(|path, _| path.is_relative());
+        self.aside.retain(|aside| aside.from.is_relative());
+        self.created.retain(|path| path.is_relative());
+        self.folders.retain(|path| path.is_relative());
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Generation, State, Vault};
+use super::{Binding, Content, Generation, State, Vault};
 use crate::edit::versioned;
 use crate::hermes::Home;
 use crate::os::{Environment, FileLock};
@@ -35,7 +35,10 @@ impl Neighbours {
             let name = format!("the Hermes profile `{profile}` ({})", env.show(&dir));
             let state = State::of(&Home { root: dir.clone(), dir, profile });
             let unknown = || format!("cannot tell what {name} keeps outside its own folder");
-            let content = Generation::current(&state).with_context(unknown)?.content;
+            let generation = Generation::current(&state).with_context(unknown)?;
+            // What a copy has inherited is the original's.
+            let is_inherited = state.is_copy() || Binding::is_inherited(&state, &generation.id);
+            let content = if is_inherited { Content::default() } else { generation.content };
             let vault = Vault::load(&state).with_context(unknown)?;
             Ok(Neighbour { name, content, vault })
         };
@@ -47,14 +50,18 @@ impl Neighbours {
         let lock = FileLock::take(&env.state_dir().join("homes.lock"), || {})?;
         let mut list = Self::load(env)?;
         if list.homes.insert(home.dir.clone(), home.profile.clone()).is_none() {
-            list.homes.retain(|dir, _| dir.exists());
+            list.homes.retain(|dir, _| dir.try_exists().unwrap_or(true));
             versioned::write(&env.state_dir().join("homes.json"), &list)?;
         }
         Ok(lock)
     }
 
+    pub fn is_listed(env: &Environment, home: &Home) -> Result<bool> {
+        Ok(Self::load(env)?.homes.contains_key(&home.dir))
+    }
+
     pub fn leave(env: &Environment, home: &Home) -> Result<()> {
-        if !Self::load(env)?.homes.contains_key(&home.dir) {
+        if !Self::is_listed(env, home)? {
             return Ok(());
         }
         let (folder, lock) = (env.state_dir(), FileLock::take(&env.state_dir().join("homes.lock"), || {})?);
@@ -70,7 +77,8 @@ impl Neighbours {
     }
 
     fn load(env: &Environment) -> Result<Self> {
-        Ok(versioned::read(&env.state_dir().join("homes.json"))?.unwrap_or_default())
+        // Each home lists itself again at its next command.
+        Ok(versioned::read_unless_damaged(&env.state_dir().join("homes.json"))?.unwrap_or_default())
     }
 }
 

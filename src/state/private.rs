@@ -5,9 +5,10 @@
 //! on every version, so the folder's path has the two. Hermes's backups and clones keep it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Remembered, State, Vault};
@@ -47,6 +48,30 @@ impl State {
         self.private_file(SECRETS)
     }
 
+    /// The settings and holds as they were before the apply that is at work.
+    pub fn bookkeeping(&self) -> PathBuf {
+        self.private_dir().join("bookkeeping.json")
+    }
+
+    pub fn spares(&self) -> PathBuf {
+        self.private_dir().join("spare")
+    }
+
+    /// Where the second copy of one of our files is kept.
+    pub fn spare_of(&self, path: &Path) -> PathBuf {
+        let generation = path.parent().filter(|folder| folder.starts_with(self.generations()));
+        let prefix = generation.map(|folder| files::name_of(folder) + "-").unwrap_or_default();
+        self.spares().join(prefix + &files::name_of(path))
+    }
+
+    /// For what must work even before a command has mended the file, such as starting and stopping the gateway.
+    pub(super) fn read_or_spare<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+        match versioned::read_unless_damaged(path)? {
+            None => versioned::read_unless_damaged(&self.spare_of(path)),
+            found => Ok(found),
+        }
+    }
+
     /// Where the first release kept the ledger.
     pub fn exposed_ledger(&self) -> PathBuf {
         self.dir.join(LEDGER)
@@ -80,7 +105,7 @@ impl State {
     }
 
     /// Writes `remembered.json`, with its variables kept apart.
-    pub(super) fn write_remembered(&self, remembered: &Remembered) -> Result<()> {
+    pub fn write_remembered(&self, remembered: &Remembered) -> Result<()> {
         if self.exposed_ledger().exists() && !self.variables_path().exists() {
             return versioned::write(&self.remembered_path(), &remembered.to_stored());
         }
@@ -88,7 +113,7 @@ impl State {
     }
 
     pub(super) fn private_variables(&self) -> Result<Option<BTreeMap<String, String>>> {
-        let stored: Option<Variables> = versioned::read(&self.variables_path())?;
+        let stored: Option<Variables> = self.read_or_spare(&self.variables_path())?;
         Ok(stored.map(|stored| stored.variables))
     }
 
@@ -111,13 +136,13 @@ impl State {
         if self.secrets() == exposed {
             return Ok(());
         }
-        let Some(other) = versioned::read(&exposed)? else { return Ok(()) };
+        let Some(other) = versioned::read_unless_damaged(&exposed)? else { return Ok(()) };
         let mut vault = Vault::load(self)?;
         vault.absorb(other);
         vault.save(self)
     }
 
-    fn variables_path(&self) -> PathBuf {
+    pub fn variables_path(&self) -> PathBuf {
         self.private_dir().join(VARIABLES)
     }
 

@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::State;
-use crate::edit::versioned;
 use crate::model::Service;
-use crate::os::Environment;
+use crate::os::{Environment, files};
 use crate::spec::{ProofSettings, Settings};
 
 /// The first release refuses a setting that it does not know, and its supervisor may still be running. So those that
 /// came later are stored apart, where every release passes over the ones that it does not know.
 const LATER_SETTINGS: [&str; 3] = ["probation", "crash-window", "quarantine"];
 const LATER_KEY: &str = "later_settings";
+pub const FILE_NAME: &str = "hermesctl.toml";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,7 +35,23 @@ pub struct Remembered {
     pub taken: Vec<Service>,
 }
 
+/// Whether this is one of uv's variables for uploading packages. Neither we nor the agent need those.
+pub fn is_for_publishing(name: &str) -> bool {
+    name.starts_with("UV_PUBLISH_")
+}
+
 impl Remembered {
+    /// Drops what a copy of a home must not share with the original.
+    pub fn leave_original(&mut self, is_same_user: bool) {
+        self.file.take_if(|file| file.is_absolute());
+        self.settings.log_dir = None;
+        self.taken.clear();
+        if !is_same_user {
+            self.launcher = None;
+            self.variables.clear();
+        }
+    }
+
     fn from_stored(mut stored: Map<String, Value>) -> serde_json::Result<Self> {
         let later = stored.remove(LATER_KEY).unwrap_or_default();
         if let Some(Value::Object(settings)) = stored.get_mut("settings") {
@@ -57,18 +73,37 @@ impl Remembered {
 impl State {
     pub fn remembered(&self) -> Result<Remembered> {
         let path = self.remembered_path();
-        let stored = versioned::read(&path)?.unwrap_or_default();
+        let stored = self.read_or_spare(&path)?.unwrap_or_default();
         let mut remembered =
             Remembered::from_stored(stored).with_context(|| format!("{} is damaged", path.display()))?;
         if let Some(variables) = self.private_variables()? {
             remembered.variables = variables;
         }
+        remembered.variables.retain(|name, _| !is_for_publishing(name));
+        if let Some(original) = self.original() {
+            let is_same_user = self.home_dir().canonicalize().is_ok_and(|dir| dir.starts_with(&original.user_home));
+            remembered.leave_original(is_same_user);
+        }
         Ok(remembered)
+    }
+
+    /// The file that the last apply followed.
+    pub fn file_path(&self) -> PathBuf {
+        self.home_dir().join(self.remembered().unwrap_or_default().file.unwrap_or(FILE_NAME.into()))
+    }
+
+    pub fn forget_remembered(&self) -> Result<()> {
+        for path in [self.remembered_path(), self.variables_path()] {
+            files::remove(&self.spare_of(&path))?;
+            files::remove(&path)?;
+        }
+        Ok(())
     }
 
     /// The variables that the gateway starts with, before it reads `.env`.
     pub fn launch_env(&self, env: &Environment) -> Environment {
         let mut env = env.clone();
+        env.unset(is_for_publishing);
         self.remembered().unwrap_or_default().variables.iter().for_each(|(name, value)| env.set(name, value));
         env
     }

@@ -79,6 +79,18 @@ impl Vault {
         Ok(claims)
     }
 
+    /// Whether every token in the text can be opened.
+    pub fn can_open(&self, text: &str) -> bool {
+        self.open(text).is_ok()
+    }
+
+    /// Takes `secret` as the meaning of `text`, if that is a single token.
+    pub fn relearn(&mut self, text: &str, secret: &Secret) {
+        if let ["", fingerprint, ""] = text.split(MARK).collect::<Vec<_>>()[..] {
+            self.secrets.entry(fingerprint.to_owned()).or_insert_with(|| secret.expose().to_owned());
+        }
+    }
+
     pub fn has_token(value: &impl Serialize) -> bool {
         serde_json::to_string(value).is_ok_and(|json| json.contains("\\u0000"))
     }

@@ -41,6 +41,9 @@ pub struct Provided {
     /// It is in no file, so it stays in force until another is given.
     #[serde(default)]
     pub is_kept: bool,
+    /// The hash of the command that printed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Sha256>,
 }
 
 impl Wanted {

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::errands::{Errand, Errands, TRY_LATER};
+use super::home_guard::{HomeGuard, Standing};
 use super::in_place::{InPlaceReader, StabilityFile};
 use super::machine::{Effect, End, Event, Machine, World};
 use super::monitor::Call;
 use super::spawn::spawn;
-use crate::apply::{Journal, Workspace};
+use crate::apply::{Journal, Workspace, restore};
 use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
 use crate::health::{Heartbeat, Receipt, stop_signal_was_planned, watched};
 use crate::hermes::gateway::{self, EndCause};
@@ -48,11 +49,13 @@ pub enum Input {
 
 pub struct Driver<'a> {
     workspace: &'a Workspace<'a>,
+    guard: HomeGuard,
     inputs: Sender<Input>,
     machine: Machine,
     epoch: Instant,
     record: SupervisorRecord,
-    published: Option<SupervisorRecord>,
+    /// The record as it was last written, and the stamp of its file then.
+    published: Option<(SupervisorRecord, Option<Stamp>)>,
     world: World,
     settings_stamp: Option<Stamp>,
     /// The gateway itself, which is not the tracked process when a wrapper script lies between.
@@ -78,7 +81,7 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(workspace: &'a Workspace<'a>, runs_under: RunsUnder, inputs: Sender<Input>) -> Self {
+    pub fn new(workspace: &'a Workspace<'a>, guard: HomeGuard, runs_under: RunsUnder, inputs: Sender<Input>) -> Self {
         let last = SupervisorRecord::last(&workspace.state);
         if let Some(dead) = last.as_ref().and_then(|last| last.child).filter(|child| !child.is_alive()) {
             gateway::sweep_helpers(&workspace.home, dead);
@@ -86,6 +89,7 @@ impl<'a> Driver<'a> {
         let (stability_file, stability) = StabilityFile::open(&workspace.state);
         Self {
             workspace,
+            guard,
             inputs,
             machine: Machine::new(stability, last.as_ref().is_some_and(|last| last.is_spawning)),
             resumes_restart: last.as_ref().is_some_and(|last| last.is_replacing),
@@ -139,7 +143,28 @@ impl<'a> Driver<'a> {
         !is_ready && Receipt::all(state).iter().any(|(_, it)| it.is_gateway && is_its(it) && is_other(it))
     }
 
+    /// Ends this process if the home is no longer ours, without writing another byte there.
+    fn ensure_home_is_ours(&mut self) {
+        let standing = self.guard.settle();
+        if standing == Standing::Gone {
+            // A gateway that was asked to stop would make its home again as it did so.
+            self.record.child.into_iter().for_each(signals::kill_tree);
+            self.errands.kill_running();
+            let has_successor = self.workspace.state.autostart().exists();
+            if !has_successor && let Err(error) = self.workspace.autostart().abandon() {
+                self.workspace.report.warn(&format!("{error:#}"));
+            }
+            self.workspace.report.say("The home is gone, so the supervisor ends");
+        }
+        if standing != Standing::Held {
+            std::process::exit(0);
+        }
+    }
+
     fn handle(&mut self, input: Input) {
+        if !matches!(input, Input::Exited(_)) {
+            self.ensure_home_is_ours();
+        }
         let mut event = Event::Tick;
         match input {
             Input::Wake => {}
@@ -346,6 +371,9 @@ impl<'a> Driver<'a> {
     }
 
     fn spawn(&mut self) -> Event {
+        if let Err(error) = restore::run_if_due(self.workspace) {
+            self.log(&format!("cannot mend our files: {error:#}"));
+        }
         self.record.launches += 1;
         (self.inner, self.launch) = (None, self.record.launches);
         self.tracked_since = Some(Timestamp::now());
@@ -400,6 +428,10 @@ impl<'a> Driver<'a> {
     }
 
     fn ended(&mut self, status: Option<ExitStatus>) -> Event {
+        if !self.machine.is_stopping() {
+            self.guard.stand_back_for_hermes();
+        }
+        self.ensure_home_is_ours();
         let Workspace { home, state, .. } = self.workspace;
         let tracked = self.machine.gateway().map(|(process, owner)| (process, *owner == Ownership::Ours));
         let is_ours = tracked.is_some_and(|(_, is_ours)| is_ours);
@@ -469,8 +501,12 @@ impl<'a> Driver<'a> {
             None if self.record.child.is_none() => Some(Idle::Waiting),
             _ => None,
         };
-        if self.published.as_ref() != Some(&self.record) && self.record.publish(&self.workspace.state).is_ok() {
-            self.published = Some(self.record.clone());
+        // Restoring a backup writes an old record over ours.
+        let stamp = || Stamp::of(&SupervisorRecord::path(&self.workspace.state));
+        let is_published =
+            self.published.as_ref().is_some_and(|(record, then)| *record == self.record && *then == stamp());
+        if !is_published && self.record.publish(&self.workspace.state).is_ok() {
+            self.published = Some((self.record.clone(), stamp()));
         }
     }
 

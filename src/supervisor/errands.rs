@@ -9,7 +9,7 @@ use super::driver::Input;
 use super::machine::Moment;
 use super::monitor::Call;
 use crate::apply::Workspace;
-use crate::os::{Stamp, signals};
+use crate::os::{ProcessId, Stamp, signals};
 
 /// The exit code of an errand that could not reach a server.
 pub const TRY_LATER: i32 = 75;
@@ -36,6 +36,8 @@ pub enum Errand {
 #[derive(Default)]
 pub struct Errands {
     running: Option<Errand>,
+    /// The process of the last one that was started.
+    process: Option<ProcessId>,
     waiting: Vec<Errand>,
     /// When to apply again, and the pause that leads there.
     retry: (Option<Moment>, Duration),
@@ -53,6 +55,10 @@ impl Errands {
     /// For work that must come before any apply that is waiting.
     pub fn add_first(&mut self, errand: Errand) {
         self.waiting.insert(0, errand);
+    }
+
+    pub fn kill_running(&self) {
+        self.process.into_iter().for_each(signals::kill_tree);
     }
 
     pub fn is_settling(&self) -> bool {
@@ -90,11 +96,13 @@ impl Errands {
         };
         command.envs(self.settled_file.map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())));
         signals::own_group(command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::piped()));
+        let child = command.spawn();
+        self.process = child.as_ref().ok().and_then(|child| ProcessId::of(child.id()));
         let inputs = inputs.clone();
         std::thread::spawn(move || {
             let log = |line| drop(inputs.send(Input::Called(Call::Log(line))));
             let mut printed = Vec::new();
-            let status = command.spawn().and_then(|mut child| {
+            let status = child.and_then(|mut child| {
                 let lines = child.stderr.take().map(|it| BufReader::new(it).lines().map_while(Result::ok));
                 for line in lines.into_iter().flatten() {
                     printed.push(line.clone());

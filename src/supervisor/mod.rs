@@ -4,6 +4,7 @@ mod changes;
 mod driver;
 mod errands;
 mod healing;
+mod home_guard;
 mod in_place;
 mod machine;
 mod monitor;
@@ -19,18 +20,22 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use anyhow::Result;
 use driver::{Driver, Input};
 pub use errands::{SETTLED_FILE, TRY_LATER};
+use home_guard::HomeGuard;
 use monitor::Monitor;
 pub use output::pump;
 
-use crate::apply::Workspace;
-use crate::control::{RunsUnder, SupervisorRecord, pending_requests};
+use crate::apply::{Workspace, restore};
+use crate::control::{self, RunsUnder, SupervisorRecord, pending_requests};
 use crate::model::problem;
-use crate::os::FileLock;
+use crate::os::ProcessId;
 use crate::os::signals::{self, Signal};
 
 pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
     let state = &workspace.state;
-    let Some(_lock) = FileLock::try_take(&state.run("supervisor.lock"))? else {
+    // A supervisor whose files were deleted takes its lock again in a moment.
+    let is_taken = control::find_supervisor(state).is_some_and(|record| record.process != ProcessId::current());
+    let guard = if is_taken { None } else { HomeGuard::take(&workspace.home)? };
+    let Some(guard) = guard else {
         // To a service manager, failing would mean "try again".
         if runs_under == RunsUnder::Service {
             return Ok(());
@@ -41,6 +46,9 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
             "stop it first with `hermesctl stop`",
         ));
     };
+    if let Err(error) = restore::run_if_due(workspace) {
+        workspace.report.warn(&format!("{error:#}"));
+    }
     pending_requests(state).into_iter().try_for_each(|(stale, _)| fs_err::remove_file(stale))?;
     let (inputs, receiver) = mpsc::channel();
     let sender = inputs.clone();
@@ -60,7 +68,7 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
                 monitor.look().into_iter().for_each(|call| drop(calls.send(Input::Called(call))));
             }
         });
-        Driver::new(workspace, runs_under, inputs).run(&receiver);
+        Driver::new(workspace, guard, runs_under, inputs).run(&receiver);
     });
     Ok(())
 }

@@ -17,7 +17,7 @@ use super::errands::Errand;
 use super::healing::{Healing, Symptom, Treatment};
 use super::machine::Event;
 use super::probation::ProbationJudge;
-use crate::apply::{Journal, Workspace};
+use crate::apply::{Journal, Workspace, restore};
 use crate::control::Lease;
 use crate::edit::atomic;
 use crate::health::{
@@ -65,6 +65,8 @@ pub struct Monitor<'a> {
     healing: Healing,
     judge: ProbationJudge,
     trouble: Option<String>,
+    /// The stamps of our own files at the last round, and when they were last found sound.
+    own_files: (Vec<Option<Stamp>>, Vec<Option<Stamp>>),
     followed: BTreeMap<String, Sha256>,
     /// What was last said of the files on disk.
     said: Vec<String>,
@@ -86,6 +88,7 @@ impl<'a> Monitor<'a> {
             healing: Healing::default(),
             judge: ProbationJudge::default(),
             trouble: None,
+            own_files: Default::default(),
             followed: BTreeMap::new(),
             said: Vec::new(),
             retried: None,
@@ -116,10 +119,26 @@ impl<'a> Monitor<'a> {
         }
     }
 
+    /// Only once they stand still, since a home that is being deleted or restored looks damaged too.
+    fn mend_own_files(&mut self) -> Result<()> {
+        let stamps: Vec<_> = restore::essential_files(&self.workspace.state).iter().map(|it| Stamp::of(it)).collect();
+        let (last, sound) = &mut self.own_files;
+        if stamps == *last && stamps != *sound {
+            restore::run_if_due(self.workspace)?;
+            sound.clone_from(&stamps);
+        }
+        *last = stamps;
+        Ok(())
+    }
+
     fn look_once(&mut self) -> Vec<Call> {
         let (workspace, now, mut calls) = (self.workspace, self.epoch.elapsed(), Vec::new());
         if Lease::is_held(&workspace.state) {
             self.healing.begin_again(now);
+            return calls;
+        }
+        // The home is being deleted, or someone has deleted our folder. The driver sees to both.
+        if !workspace.state.supervisor_lock().exists() {
             return calls;
         }
         if self.changes.has_settled(workspace) {
@@ -135,7 +154,11 @@ impl<'a> Monitor<'a> {
         }
         if now >= self.next_round {
             self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
-            let trouble = self.round(now, &mut calls).err().map(|error| format!("{error:#}"));
+            let trouble = self
+                .mend_own_files()
+                .and_then(|()| self.round(now, &mut calls))
+                .err()
+                .map(|error| format!("{error:#}"));
             self.note_trouble(trouble, &mut calls);
         }
         calls

@@ -17,12 +17,20 @@ pub fn pump(workspace: &Workspace, mut output: impl BufRead) {
     let sources = [state.secrets(), state.remembered_path(), home.dir.join(ENV_FILE), home.dir.join(CONFIG_FILE)];
     let stamps = || sources.each_ref().map(|path| Stamp::of(path));
     let (mut known, mut log, mut line) = (stamps(), workspace.log(Stream::Gateway), Vec::new());
-    while output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).is_ok_and(|size| size > 0) {
+    while let Ok(size @ 1..) = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
         // A gateway lives for months, and secrets and settings change under it.
         if stamps() != known {
             (known, log) = (stamps(), workspace.log(Stream::Gateway));
         }
+        let goes_on = size as u64 == LONGEST_LINE && !line.ends_with(b"\n");
+        let cut = if goes_on { log.redactor().safe_cut(&line) } else { line.len() };
+        let whole: Vec<u8> = line.drain(..cut).collect();
+        // Writing would make a deleted home again.
+        if home.dir.exists() {
+            let _ = log.append(&ZonedDateTime::now(), &String::from_utf8_lossy(&whole));
+        }
+    }
+    if !line.is_empty() && home.dir.exists() {
         let _ = log.append(&ZonedDateTime::now(), &String::from_utf8_lossy(&line));
-        line.clear();
     }
 }

@@ -31,7 +31,7 @@ fn upgrade_to(lab: &Lab, bad: Wheel, exit: i32, error: &str) {
             after["holds"].as_array().unwrap().iter().map(|hold| hold["part"].as_str().unwrap()).collect();
         assert_eq!(held, ["config.plugins.notes.folder", "env.NOTES_TOKEN", "plugins.notes"]);
     } else {
-        assert_eq!(after["gateway"], before["gateway"], "preflight costs no downtime");
+        assert_eq!(after["gateway"]["pid"], before["gateway"]["pid"], "preflight costs no downtime");
     }
 }
 

@@ -1,0 +1,130 @@
+//! Ties our state to the home that it lies in, and cuts a copy's ties to the original.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::report_loss;
+use crate::apply::{Journal, Workspace};
+use crate::control::SupervisorRecord;
+use crate::edit::versioned;
+use crate::health::Receipt;
+use crate::hermes::gateway;
+use crate::model::GenerationId;
+use crate::os::files;
+use crate::package::site;
+use crate::state::{Binding, Generation, History, Ledger, Neighbours, Relation, Remembered};
+
+pub fn is_due(workspace: &Workspace) -> bool {
+    workspace.state.is_copy() || (!workspace.state.binding().exists() && is_another_users(workspace))
+}
+
+pub fn bind(workspace: &Workspace) -> Result<()> {
+    let Workspace { env, home, state, .. } = workspace;
+    let stored = Binding::load(state)?;
+    let mut binding = Binding::of(&home.dir, &env.user_home)?;
+    binding.inherited.extend(stored.iter().flat_map(|stored| stored.inherited.clone()));
+    match stored.as_ref().map(|stored| (stored, stored.relation_to(&home.dir))) {
+        Some((_, Relation::Same)) => {}
+        Some((stored, Relation::Moved)) if stored.dir.exists() => {}
+        Some((_, Relation::Moved)) => {
+            if let Err(error) = workspace.autostart().remove_if_misnamed() {
+                workspace.report.warn(&format!("the autostart under this home's old name remains: {error:#}"));
+            }
+        }
+        Some((original, Relation::Copy)) => binding.inherited.extend(leave_original(workspace, Some(&original.dir))?),
+        None if is_another_users(workspace) => binding.inherited.extend(leave_original(workspace, None)?),
+        None if workspace.autostart().is_misnamed() => files::remove(&state.autostart())?,
+        None => {}
+    }
+    // This comes last, so that after a kill the next command does all of the above again.
+    if stored.as_ref() != Some(&binding) {
+        binding.save(state)?;
+    }
+    let reaches_outside =
+        || versioned::read_disposable::<Ledger>(&state.ledger()).is_some_and(|it| it.reaches_outside_home());
+    if stored.is_some() && !Neighbours::is_listed(env, home)? && reaches_outside() {
+        Neighbours::join(env, home)?;
+    }
+    Ok(())
+}
+
+/// The first release did not note its home. But it listed each home that owned anything outside itself.
+fn is_another_users(Workspace { env, home, state, .. }: &Workspace) -> bool {
+    let Some(ledger) = versioned::read_disposable::<Ledger>(&state.ledger()) else { return false };
+    let mut outside = ledger.documents.keys().chain(ledger.files.keys()).filter(|path| path.is_absolute());
+    let is_in_another_folder =
+        outside.clone().next().is_some() && !outside.any(|path| path.starts_with(&env.user_home));
+    is_in_another_folder && Neighbours::is_listed(env, home).is_ok_and(|is_listed| !is_listed)
+}
+
+/// Gives the generations that are of no use here. `original` is `None` if it is only known to be another user's.
+fn leave_original(workspace: &Workspace, original: Option<&Path>) -> Result<Vec<GenerationId>> {
+    let Workspace { home, state, report, .. } = workspace;
+    let from = original.map(|dir| format!(" of {}", dir.display())).unwrap_or_default();
+    report.say(&format!("This home is a copy{from}, and from now on is managed on its own"));
+
+    if SupervisorRecord::live(state).is_none() {
+        files::remove(&SupervisorRecord::path(state))?;
+    }
+    let own_gateway = gateway::find(home);
+    for (path, receipt) in Receipt::all(state) {
+        if own_gateway.is_none() || receipt.author.process() != own_gateway {
+            files::remove(&path)?;
+        }
+    }
+    for path in [state.autostart(), state.lease(), state.bookkeeping(), state.probation(), state.stability()] {
+        files::remove(&path)?;
+    }
+    forget_outside_paths(workspace)?;
+    forget_choices(workspace, original.is_some())?;
+    files::children(&state.sites()).iter().for_each(|folder| site::restamp(folder));
+
+    let stored = files::children(&state.generations());
+    let ids = stored.iter().filter_map(|folder| serde_json::from_value(files::name_of(folder).into()).ok());
+    let generations = ids.filter_map(|id| Generation::load(state, &id).ok());
+    let inherited: Vec<_> = generations.filter(|it| is_tied_to(it, original)).map(|it| it.id).collect();
+    History::update(state, |history| inherited.iter().for_each(|id| history.mark_disproven(id)))?;
+    Ok(inherited)
+}
+
+/// From now on nothing outside the home is ours to change or to give back.
+pub fn forget_outside_paths(workspace: &Workspace) -> Result<()> {
+    let state = &workspace.state;
+    Journal::keep_inside_home(workspace)?;
+    if let Some(mut ledger) = versioned::read::<Ledger>(&state.ledger())? {
+        ledger.keep_inside_home();
+        versioned::write(&state.ledger(), &ledger)?;
+    }
+    Ok(())
+}
+
+fn forget_choices(workspace: &Workspace, knows_original: bool) -> Result<()> {
+    let state = &workspace.state;
+    let Some(stored) = versioned::read::<serde_json::Value>(&state.remembered_path())? else { return Ok(()) };
+    // Where the original is known, reading has already left out what is the original's.
+    let mut remembered: Remembered = state.remembered()?;
+    remembered.leave_original(knows_original);
+    state.write_remembered(&remembered)?;
+    match stored["file"].as_str().filter(|file| Path::new(file).is_absolute()) {
+        Some(file) => {
+            let what = format!("the original follows {file}, and this copy does not");
+            report_loss(workspace, &what, "to share that file, name it once with `hermesctl apply -f`")
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether running or undoing the generation could touch the original's files.
+fn is_tied_to(generation: &Generation, original: Option<&Path>) -> bool {
+    let content = &generation.content;
+    let names_original = |dir: &Path| {
+        let quoted = serde_json::json!(dir.to_string_lossy()).to_string();
+        let parts = serde_json::json!([&content.plugins, &content.documents, &content.globbed, &content.files]);
+        parts.to_string().contains(quoted.trim_matches('"'))
+    };
+    content.reaches_outside_home()
+        || content.globbed.iter().any(|(pattern, _)| pattern.is_absolute())
+        || content.plugins.values().any(|plugin| !plugin.steps.is_empty())
+        || original.is_none_or(names_original)
+}

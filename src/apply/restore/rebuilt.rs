@@ -1,0 +1,166 @@
+//! Makes up for files of ours that have no spare copy, from what is still in the home.
+//!
+//! Where in doubt a value counts as the user's, and so stays where it is.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{orphans, report_loss};
+use crate::apply::Workspace;
+use crate::edit::{Claim, Document, Format, Rule, atomic, dotenv, lookup, versioned};
+use crate::hermes::kinds::MEMORY_KEY;
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY};
+use crate::model::{GenerationId, Secret};
+use crate::os::files;
+use crate::state::{Binding, DocumentRecord, FileRecord, Generation, History, Ledger, Placed, State, Vault};
+
+pub fn is_due(workspace: &Workspace) -> bool {
+    has_lost_generation(&workspace.state) || has_lost_ledger(workspace) || has_lost_secrets(&workspace.state)
+}
+
+pub fn rebuild(workspace: &Workspace) -> Result<()> {
+    if has_lost_generation(&workspace.state) {
+        rebuild_pointer(workspace)?;
+    }
+    if has_lost_ledger(workspace) {
+        rebuild_ledger(workspace)?;
+    }
+    if has_lost_secrets(&workspace.state) {
+        rebuild_secrets(workspace)?;
+    }
+    Ok(())
+}
+
+fn is_missing(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
+fn has_lost_generation(state: &State) -> bool {
+    match Generation::current_id(state) {
+        _ if state.journal().exists() => false,
+        Ok(_) if is_missing(&state.pointer()) => {
+            History::load(state).is_ok_and(|history| !history.proven.is_empty()) && state.ledger().exists()
+        }
+        Ok(id) => Generation::files(state, &id).iter().any(|path| is_missing(path)) && id != Generation::empty().id,
+        Err(_) => false,
+    }
+}
+
+fn has_lost_ledger(Workspace { home, state, .. }: &Workspace) -> bool {
+    is_missing(&state.ledger()) && !state.journal().exists() && !orphans::generated_files(home).is_empty()
+}
+
+fn has_lost_secrets(state: &State) -> bool {
+    is_missing(&state.secrets()) && Generation::current(state).is_ok_and(|it| Vault::has_token(&it.origin.wanted))
+}
+
+/// Points at the last proven generation that is whole.
+fn rebuild_pointer(workspace: &Workspace) -> Result<()> {
+    let state = &workspace.state;
+    let proven = History::load(state)?.proven;
+    let whole = proven.iter().rev().find_map(|id| Generation::load(state, id).ok()).unwrap_or_else(Generation::empty);
+    let lost: Vec<&GenerationId> = proven.iter().rev().take_while(|id| **id != whole.id).collect();
+    let had_pointer = state.pointer().exists();
+    atomic::write(&state.pointer(), whole.pointer()?.as_bytes(), files::PRIVATE)?;
+    if lost.is_empty() && !had_pointer {
+        return Ok(());
+    }
+    History::update(state, |history| lost.iter().for_each(|id| history.mark_disproven(id)))?;
+    // The next apply would take a value that was given once out of its file.
+    leave_values_to_user(workspace, |_| true)?;
+    report_loss(
+        workspace,
+        "the current generation is lost; its settings stay in their files, and count as yours",
+        "run `hermesctl apply`, and give any input again that it asks for",
+    )
+}
+
+fn rebuild_ledger(workspace: &Workspace) -> Result<()> {
+    let Workspace { home, state, .. } = workspace;
+    let mut ledger = Ledger::default();
+    let generation = Generation::current(state)?;
+    for (path, placement) in generation.content.files {
+        if path.is_relative() || !Binding::is_inherited(state, &generation.id) {
+            ledger.files.insert(path, FileRecord { placed: placement.placed, prior: None });
+        }
+    }
+    for (path, text) in orphans::generated_files(home) {
+        ledger.folders.extend(path.parent().map(ToOwned::to_owned));
+        ledger.files.insert(path, FileRecord { placed: Placed::Text(text), prior: None });
+    }
+    ledger.documents.extend(config_record(workspace).ok().map(|record| (CONFIG_FILE.into(), record)));
+    versioned::write(&state.ledger(), &ledger)?;
+    report_loss(
+        workspace,
+        "it is no longer known what your files held before hermesctl changed them",
+        "removing a plugin turns it off, and leaves its settings for you to take out",
+    )
+}
+
+/// Only the lines that turn our loaders on are certain to be ours.
+fn config_record(workspace: &Workspace) -> Result<DocumentRecord> {
+    let path = workspace.home.dir.join(CONFIG_FILE);
+    let current = Document::read(&path, Format::Yaml)?;
+    let mut without = current.tree.clone();
+    for name in orphans::loader_names(&workspace.home) {
+        Claim::new(&ENABLED_KEY, Rule::Remove(json!(name))).enforce(&mut without)?;
+        if lookup(&without, &MEMORY_KEY) == Some(&json!(name)) {
+            Claim::new(&MEMORY_KEY, Rule::Unset).enforce(&mut without)?;
+        }
+    }
+    Ok(DocumentRecord {
+        format: Format::Yaml,
+        base: current.rewritten(&without, &current)?.text,
+        base_mode: path.metadata().ok().as_ref().and_then(files::mode_of),
+        written: current.text,
+        excerpt: None,
+    })
+}
+
+/// A secret that was written to a file as it is can be read back from there.
+fn rebuild_secrets(workspace: &Workspace) -> Result<()> {
+    let Workspace { home, state, .. } = workspace;
+    let generation = Generation::current(state)?;
+    let is_inherited = Binding::is_inherited(state, &generation.id);
+    let mut vault = Vault::default();
+    for (path, managed) in generation.content.documents.iter().filter(|(path, _)| path.is_relative() || !is_inherited) {
+        let Ok(document) = Document::read(&home.dir.join(path), managed.format) else { continue };
+        for claim in &managed.claims {
+            if let Rule::Set(token) = &claim.rule
+                && let Some(token) = token.as_str()
+                && let Some(found) = lookup(&document.tree, &claim.key).and_then(|value| value.as_str())
+            {
+                let secret = if managed.format == Format::Env { dotenv::from_literal(found) } else { found.to_owned() };
+                vault.relearn(token, &Secret::new(secret));
+            }
+        }
+    }
+    versioned::write(&state.secrets(), &vault)?;
+
+    let wanted = &generation.origin.wanted;
+    let inputs = wanted.plugins.values().flat_map(|plugin| &plugin.inputs).chain(&wanted.env);
+    let lost: Vec<&str> = inputs.filter(|(_, it)| !vault.can_open(&it.value)).map(|(name, _)| name.as_str()).collect();
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let documents = &generation.content.documents;
+    leave_values_to_user(workspace, |path| {
+        documents.get(path).is_some_and(|it| vault.open_claims(&it.claims, it.format).is_err())
+    })?;
+    let what = format!("the stored values of these secrets are lost: {}", lost.join(", "));
+    report_loss(workspace, &what, "give them again with `hermesctl install PLUGIN`, or through their variables")
+}
+
+/// Makes what these files hold now what they go back to.
+fn leave_values_to_user(workspace: &Workspace, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
+    let path = workspace.state.ledger();
+    let Some(mut ledger) = versioned::read::<Ledger>(&path)? else { return Ok(()) };
+    let had_config = ledger.documents.contains_key(Path::new(CONFIG_FILE));
+    ledger.documents.retain(|path, _| !is_affected(path));
+    if had_config && let Ok(record) = config_record(workspace) {
+        ledger.documents.entry(CONFIG_FILE.into()).or_insert(record);
+    }
+    versioned::write(&path, &ledger)
+}

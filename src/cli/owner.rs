@@ -1,0 +1,84 @@
+//! Makes sure that a home is worked on by the user who owns it. Files that anyone else wrote would lock that user out.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::hiding::{command_among, may_hold_secret};
+use crate::apply::Choices;
+use crate::hermes::Home;
+use crate::model::problem;
+use crate::os::process::user_id;
+use crate::os::user::{User, owner_of};
+use crate::os::{Environment, files};
+use crate::state::State;
+
+const ROOT: u32 = 0;
+
+/// Root becomes the owner and starts the command again. Any other stranger is refused.
+pub fn act_as_owner(env: &Environment, choices: &Choices) -> Result<()> {
+    // A home that cannot be found is reported by the command itself.
+    let home = choices.home(env).or_else(|_| Home::find(env, choices.home.as_deref(), Some("default")));
+    let Ok(home) = home else { return Ok(()) };
+    let state = State::of(&home).dir;
+    // Our own folder says who has been managing the home, which may be mounted from a machine with other accounts.
+    let Some(owned) = [&state, &home.dir, &home.root].into_iter().find(|folder| folder.exists()) else { return Ok(()) };
+    if owner_of(owned) == Some(user_id()) {
+        return Ok(());
+    }
+    let Some(owner) = User::owning(owned, env) else { return Ok(()) };
+
+    let is_shared_volume = *owned != state && owner.id == ROOT && files::can_write(owned);
+    if is_shared_volume || (user_id() == ROOT && !owner.can_reach(&home.dir)) {
+        return Ok(());
+    }
+    if user_id() == ROOT && owner.assume().is_ok() {
+        return Err(environment_of(&owner, env, &home).run_again(command_among(&env.words())).into());
+    }
+    Err(refusal(env, &home, owned, &owner))
+}
+
+/// Leaves out what belongs to root's own login.
+fn environment_of(owner: &User, env: &Environment, home: &Home) -> Environment {
+    let mut theirs = env.clone();
+    let keeps_home = home.dir.starts_with(&env.user_home) || owner_of(&env.user_home) == Some(owner.id);
+    let user_home = if keeps_home { &env.user_home } else { owner.home.as_ref().unwrap_or(&home.root) };
+    theirs.unset(|name| {
+        ["XDG_", "SUDO_", "DBUS_", "SSH_"].iter().any(|prefix| name.starts_with(prefix))
+            || matches!(name, "USER" | "LOGNAME" | "MAIL")
+    });
+    theirs.set("HOME", user_home);
+    theirs.set("HERMES_HOME", &home.dir);
+    if let Some(name) = &owner.name {
+        theirs.set("USER", name);
+        theirs.set("LOGNAME", name);
+    }
+    let runtime = Path::new("/run/user").join(owner.id.to_string());
+    if runtime.is_dir() {
+        theirs.set("XDG_RUNTIME_DIR", runtime);
+    }
+    let folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
+    if let Ok(path) = std::env::join_paths(std::iter::once(user_home.join(".local/bin")).chain(folders)) {
+        theirs.set("PATH", path);
+    }
+    theirs
+}
+
+fn refusal(env: &Environment, home: &Home, owned: &Path, owner: &User) -> anyhow::Error {
+    let quoted = |word: &str| shlex::try_quote(word).map(String::from).unwrap_or_default();
+    let name = owner.name.clone().unwrap_or_else(|| format!("#{}", owner.id));
+    let words = env.words();
+    let arguments = match may_hold_secret(&words) {
+        true => format!("{} ...", command_among(&words).unwrap_or_default()),
+        false => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+    };
+    let home_path = quoted(&home.dir.to_string_lossy());
+    let as_owner = format!("sudo -H -u {} HERMES_HOME={home_path} hermesctl", quoted(&name));
+    let hint = match owner_of(&home.dir) == Some(user_id()) {
+        true => {
+            format!("run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`", user_id())
+        }
+        false => format!("run it as that user: {as_owner} {arguments}"),
+    };
+    problem(format!("{} belongs to the user {name}", owned.display()), hint)
+}
