@@ -36,7 +36,7 @@ fn assert_autostart_works(lab: &Lab) {
 
     lab.ok(&["autostart", "disable"]);
     lab.ok(&["apply"]);
-    assert!(!lab.has("hermesctl/bin") && lab.read("hermesctl.toml").contains("autostart = false"));
+    assert!(!lab.has("../.local/state/hermesctl/bin") && lab.read("hermesctl.toml").contains("autostart = false"));
     lab.ok(&["autostart", "enable"]).says("Autostart is on");
     assert_eq!((job_pid(), lab.gateway()), (json!(lab.supervisor()), gateway));
 
@@ -73,9 +73,41 @@ on_newest!(a_launchd_agent_is_a_valid_plist_that_runs_the_supervisor, |lab| {
     lab.ok(&["install", "openwolf"]).says("+ autostart");
     let plist =
         parse(lab, "plistlib.load(open(sys.argv[1], 'rb'))", &walk(&lab.home.join("../Library/LaunchAgents"))[1]);
-    assert_eq!(plist["ProgramArguments"][0], lab.home.join("hermesctl/bin/hermesctl").to_str().unwrap());
+    let program = std::path::Path::new(plist["ProgramArguments"][0].as_str().unwrap());
+    assert!(program.starts_with(lab.at("user/.local/state/hermesctl/bin")) && program.exists());
     assert_eq!((&plist["RunAtLoad"], &plist["KeepAlive"]), (&json!(true), &json!({"SuccessfulExit": false})));
     assert_autostart_works(lab);
+});
+
+on_newest!(autostart_stays_with_the_original_follows_a_rename_and_goes_with_a_deleted_profile, |lab| {
+    use_manager(lab, "launchd", "launchctl");
+    let agents = |lab: &Lab| {
+        let paths = walk(&lab.at("user/Library/LaunchAgents"));
+        paths.iter().skip(1).map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    lab.manage("alpha", "");
+    lab.run_hermes(&["profile", "create", "twin", "--clone-all", "--clone-from", "alpha"]).exits(0);
+    lab.run_in("twin", &["autostart", "status"]).exits(3);
+    lab.run_in("twin", &["uninstall"]).exits(0);
+    lab.run_in("alpha", &["status"]).exits(0);
+    assert_eq!(agents(lab), ["hermesctl-alpha"]);
+
+    lab.run_in("alpha", &["stop"]).exits(0);
+    lab.run_hermes(&["profile", "rename", "alpha", "beta"]).exits(0);
+    lab.run_in("beta", &["apply"]).exits(0);
+    assert_eq!(agents(lab), ["hermesctl-beta"]);
+    lab.run_hermes(&["profile", "delete", "beta", "--yes"]).exits(0);
+    wait_until("nothing is left", || lab.processes().is_empty());
+    assert!(agents(lab).is_empty() && !lab.has("profiles/beta") && !lab.has("../.local/state/hermesctl/bin"));
+
+    // With no supervisor there to see it, the job finds out at the next login.
+    lab.manage("gamma", "");
+    lab.run_in("gamma", &["stop"]).exits(0);
+    lab.run_hermes(&["profile", "delete", "gamma", "--yes"]).exits(0);
+    let plist = lab.at("user/Library/LaunchAgents/hermesctl-gamma.plist");
+    fixtures::run(lab.command("launchctl").args(["bootstrap", "gui/0"]).arg(plist));
+    wait_until("it has taken itself away", || agents(lab).is_empty() && lab.processes().is_empty());
+    assert!(!lab.has("profiles/gamma"));
 });
 
 on_newest!(a_registration_cut_off_between_two_launchctl_calls_is_finished_by_the_next_run, |lab| {

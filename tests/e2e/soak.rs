@@ -36,23 +36,24 @@ fn it_ends_healthy_and_nothing_has_grown() {
             return skip("it measures through /proc");
         }
         let rounds = std::env::var("HERMESCTL_SOAK_ROUNDS").map_or(20, |it| it.parse().unwrap());
-        let wheels =
-            [notes("1.0", "pass"), notes("2.0", "pass"), notes("3.0", "raise OSError('no')")].map(|it| it.save(lab));
-        let apply = |lab: &Lab, wheel: usize, value: u64| {
-            let plugin = format!("[plugins.notes]\nwheel = {:?}\n", wheels[wheel]);
+        // Each wheel is new, and large enough for one that stayed behind to show.
+        let apply = |lab: &Lab, fails: bool, value: u64| {
+            let ballast: String = (0..800).map(|line| sha256(format!("{value} {line}").as_bytes())).collect();
+            let wheel = notes(&format!("1.{value}"), if fails { "raise OSError('no')" } else { "pass" });
+            let plugin = format!("[plugins.notes]\nwheel = {:?}\n", wheel.file("acme_notes/data", &ballast).save(lab));
             let values = format!("[config]\nvalue = {value}\n[env]\nNOTES_TOKEN = \"secret-number-{value}\"\n");
             lab.declare(&format!("{ONLY_RESTARTS}check-interval = \"1s\"\nmax-backoff = \"1s\"\n{plugin}{values}"));
-            lab.run(&["apply"]).exits(if wheel == 2 { 4 } else { 0 });
+            lab.run(&["apply"]).exits(if fails { 4 } else { 0 });
         };
-        // This fills the five places for generations.
-        (0..5).for_each(|value| apply(lab, value % 2, 1000 + value as u64));
+        // This fills the places for generations, and those for wheels that are no longer used.
+        (0..7).for_each(|value| apply(lab, false, 1_000_000 + value));
         let (disk, mut roll, mut halfway) = (disk_use(lab), dice(), None);
 
         for round in 0..rounds {
             let gateway = lab.healthy();
             // One supervisor lives from the first quarter on, so that it is warm at halfway and a leak would show.
             match roll(if round < rounds / 4 { 4 } else { 3 }) {
-                0 | 1 => apply(lab, roll(3) as usize, round),
+                0 | 1 => apply(lab, roll(3) == 2, round),
                 2 => {
                     signal(gateway, Signal::KILL);
                     lab.replaced(gateway);
@@ -80,7 +81,7 @@ fn it_ends_healthy_and_nothing_has_grown() {
                 && after.descriptors <= before.descriptors
                 && after.threads <= before.threads
         );
-        assert!(disk_after <= disk + disk / 4);
+        assert!(disk_after <= disk + disk / 10);
         assert!(lab.read_json(SECRETS)["secrets"].as_object().unwrap().len() <= 6);
         lab.ok(&["stop"]);
         wait_until("nothing is left", || lab.processes().is_empty());

@@ -2,6 +2,7 @@ mod chat;
 pub mod fixtures;
 pub mod isolation;
 mod lab;
+pub mod managed_home;
 mod publishing;
 mod server;
 mod standins;
@@ -122,6 +123,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn is_alive(pid: u64) -> bool {
     let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
     ps.status.success() && !ps.stdout.trim_ascii().starts_with(b"Z")
+}
+
+pub fn is_paused(pid: u64) -> bool {
+    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    ps.stdout.trim_ascii().starts_with(b"T")
 }
 
 pub fn signal(pid: u64, signal: rustix::process::Signal) {

@@ -14,6 +14,8 @@ pub enum Reply {
     Declares(u64),
     /// Sends the head, and then nothing until the client gives up.
     Stalls,
+    /// Sends a byte now and then, for ever.
+    Drips,
     /// Declares no size, and never ends.
     Endless,
 }
@@ -40,6 +42,16 @@ impl Server {
                             .write_all(b"HTTP/1.1 200 -\r\nContent-Length: 9\r\n\r\n")
                             .and_then(|()| stream.read(&mut [0]));
                         requests.push(head);
+                        continue;
+                    }
+                    Reply::Drips => {
+                        requests.push(head);
+                        let _ = stream.write_all(b"HTTP/1.1 200 -\r\n\r\n");
+                        std::thread::spawn(move || {
+                            while stream.write_all(b"x").is_ok() {
+                                std::thread::sleep(std::time::Duration::from_millis(200));
+                            }
+                        });
                         continue;
                     }
                     Reply::Endless => {
