@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::prove::Launch;
 use super::{Options, Workspace, lock};
-use crate::control::{self, Idle, Lease, Request, RunsUnder, SupervisorRecord};
+use crate::control::{self, Idle, Lease, RunsUnder, SupervisorRecord, SupervisorRequest};
 use crate::health::{Author, Receipt};
 use crate::hermes::{Home, gateway};
 use crate::model::{Period, problem};
@@ -41,7 +41,9 @@ impl Workspace<'_> {
     pub fn sync_autostart(&self) -> Result<()> {
         let before = Registration::load(&self.state);
         let leave_if = |leaves: fn(RunsUnder) -> bool| match SupervisorRecord::live(&self.state) {
-            Some(record) if leaves(record.runs_under) => control::dismiss(&self.home, Request::Leave).map(drop),
+            Some(record) if leaves(record.runs_under) => {
+                control::dismiss(&self.home, SupervisorRequest::Leave).map(drop)
+            }
             _ => Ok(()),
         };
         if self.is_trial || !self.state.settings().autostart {
@@ -67,10 +69,10 @@ impl Workspace<'_> {
         match old.runs_under {
             RunsUnder::Service => self.sync_autostart()?,
             _ if old.program == Stamp::of(&self.env.executable) => {}
-            RunsUnder::Detached if cfg!(windows) => drop(control::dismiss(&self.home, Request::Leave)?),
+            RunsUnder::Detached if cfg!(windows) => drop(control::dismiss(&self.home, SupervisorRequest::Leave)?),
             // It keeps its process, and so its terminal, its container and its variables.
             _ => {
-                control::send(&self.state, old.process, Request::Renew)?;
+                control::send(&self.state, old.process, SupervisorRequest::Renew)?;
                 wait_for(SERVICE_START_LIMIT, || {
                     SupervisorRecord::live(&self.state).filter(|now| now.program != old.program)
                 })
@@ -146,7 +148,7 @@ impl Workspace<'_> {
         let at = Timestamp::now();
         let earlier: Vec<Author> = Receipt::all(&self.state).into_iter().map(|(_, receipt)| receipt.author).collect();
         let launch = |number| Launch { supervisor: before.process, number, earlier: earlier.clone(), at };
-        control::send(&self.state, before.process, Request::Restart { takeover })?;
+        control::send(&self.state, before.process, SupervisorRequest::Restart { takeover })?;
         let limit = gateway::stop_allowance(&self.home) + Duration::from_secs(30);
         let answer = wait_for(limit, || match SupervisorRecord::live(&self.state) {
             _ if interrupt::check().is_err() => Some(Err("interrupted")),
@@ -183,7 +185,7 @@ impl Workspace<'_> {
     /// A supervisor that does not answer is killed, which leaves its gateway running. False if there was none.
     fn dismiss_supervisor(&self) -> Result<bool> {
         let Some(record) = control::find_supervisor(&self.state) else { return Ok(false) };
-        if control::dismiss(&self.home, Request::Quit).is_ok() {
+        if control::dismiss(&self.home, SupervisorRequest::Quit).is_ok() {
             return Ok(true);
         }
         self.report.warn(&format!("the supervisor (pid {}) does not answer, so it is killed", record.process.pid));

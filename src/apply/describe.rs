@@ -6,14 +6,14 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::step::{Snapshot, Step, is_on_shelf};
+use super::step::{Snapshot, Step, is_in_aside_folder};
 use super::{Proposal, Workspace};
 use crate::edit::{Document, Format};
 use crate::model::looks_secret;
 
 #[derive(Serialize)]
-pub struct Change {
-    pub action: Action,
+pub struct PlannedChange {
+    pub action: ChangeKind,
     /// A package, or a path.
     pub subject: String,
     pub detail: String,
@@ -21,14 +21,14 @@ pub struct Change {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum ChangeKind {
     Add,
     Change,
     Remove,
     Run,
 }
 
-impl Action {
+impl ChangeKind {
     fn between<T>(before: &Option<T>, after: &Option<T>) -> Self {
         match (before, after) {
             (None, _) => Self::Add,
@@ -47,7 +47,7 @@ impl Action {
     }
 }
 
-impl std::fmt::Display for Change {
+impl std::fmt::Display for PlannedChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         // A version belongs beside its package; other details line up.
         let width = if self.detail.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { 13 };
@@ -55,32 +55,32 @@ impl std::fmt::Display for Change {
     }
 }
 
-pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<Change> {
+pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<PlannedChange> {
     let mut changes = packages(proposal);
     for step in visible_steps(workspace, proposal) {
         let mut add =
-            |action, path: &Path, detail| changes.push(Change { action, subject: workspace.show(path), detail });
+            |action, path: &Path, detail| changes.push(PlannedChange { action, subject: workspace.show(path), detail });
         match step {
             Step::Edit { path, format: Some(format @ (Format::Yaml | Format::Env | Format::Json)), before, after } => {
-                keys(*format, before, after).into_iter().for_each(|detail| add(Action::Change, path, detail));
+                keys(*format, before, after).into_iter().for_each(|detail| add(ChangeKind::Change, path, detail));
             }
             Step::Edit { path, before, after, .. } => {
-                add(Action::between(&before.text, &after.text), path, String::new())
+                add(ChangeKind::between(&before.text, &after.text), path, String::new())
             }
             Step::Place { path, .. } if proposal.generation.id == proposal.current().id => {
-                add(Action::Change, path, "restored".into())
+                add(ChangeKind::Change, path, "restored".into())
             }
             // Loaders come and go with their packages.
             Step::Place { path, .. } if path.starts_with("plugins") || path.starts_with("hooks") => {}
-            Step::Place { path, before, after } => add(Action::between(before, after), path, String::new()),
-            Step::Move { from, to } if is_on_shelf(from) => add(Action::Add, to, "moved back".into()),
-            Step::Move { from, .. } => add(Action::Remove, from, "moved aside".into()),
+            Step::Place { path, before, after } => add(ChangeKind::between(before, after), path, String::new()),
+            Step::Move { from, to } if is_in_aside_folder(from) => add(ChangeKind::Add, to, "moved back".into()),
+            Step::Move { from, .. } => add(ChangeKind::Remove, from, "moved aside".into()),
             Step::Run { name, undo, .. } => {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };
-                changes.push(Change { action: Action::Run, subject: name.clone(), detail: detail.into() });
+                changes.push(PlannedChange { action: ChangeKind::Run, subject: name.clone(), detail: detail.into() });
             }
-            Step::Disown { service } => changes.push(Change {
-                action: Action::Remove,
+            Step::Disown { service } => changes.push(PlannedChange {
+                action: ChangeKind::Remove,
                 subject: service.to_string(),
                 detail: "disabled; `hermesctl uninstall` gives it back".into(),
             }),
@@ -97,7 +97,7 @@ fn visible_steps<'a>(workspace: &Workspace, proposal: &'a Proposal) -> impl Iter
     })
 }
 
-fn packages(proposal: &Proposal) -> Vec<Change> {
+fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
     let (before, after) = (&proposal.current().content.plugins, &proposal.generation.content.plugins);
     let labels: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let describe = |label| {
@@ -119,7 +119,7 @@ fn packages(proposal: &Proposal) -> Vec<Change> {
             }
             (_, new) => format!("{}{with}, verified", new?.version),
         };
-        Some(Change { action: Action::between(&old, &new), subject: new.or(old)?.package.clone(), detail })
+        Some(PlannedChange { action: ChangeKind::between(&old, &new), subject: new.or(old)?.package.clone(), detail })
     };
     labels.into_iter().filter_map(describe).collect()
 }
@@ -162,7 +162,7 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
     } else {
         lines.push(match new.filter(|_| shows_values) {
             Some(value) => format!("{key} = {value}"),
-            None => format!("{} {key}", Action::between(&old, &new).sign()),
+            None => format!("{} {key}", ChangeKind::between(&old, &new).sign()),
         });
     }
 }

@@ -9,10 +9,10 @@ use super::activate::NoSupervisor;
 use super::decision::{Aftermath, Decision, Interruption, Situation, Verdict, after_going_back, decide};
 use super::prove::{Proof, interruption};
 use super::sharing::ensure_no_clash;
-use super::{GatewayAction, Journal, Options, Proposal, Reach, Workspace, first_baseline};
-use crate::control::{self, Lease, Request, SupervisorRecord};
+use super::{GatewayAction, Journal, Mode, Options, Proposal, Workspace, first_baseline};
+use crate::control::{self, Lease, SupervisorRecord, SupervisorRequest};
 use crate::edit::text;
-use crate::health::{Baseline, Change, Failure, Probation, Problem, regressions};
+use crate::health::{Baseline, ChangeScope, Failure, Probation, Problem, regressions};
 use crate::hermes::startup::HermesBroken;
 use crate::model::{PartId, PartKind, Sha256, Tier, is_caused_by};
 use crate::os::interrupt;
@@ -34,7 +34,7 @@ pub struct Ended {
     pub outcome: Outcome,
     pub failure: Option<Failure>,
     /// What the result was compared with, if it is in place.
-    pub compared: Option<(Baseline, Change)>,
+    pub compared: Option<(Baseline, ChangeScope)>,
 }
 
 /// One start of a generation, and its proof.
@@ -43,7 +43,7 @@ struct Attempt<'a> {
     action: GatewayAction,
     takeover: bool,
     baseline: Baseline,
-    change: Change,
+    change: ChangeScope,
     limit: Duration,
     asks: bool,
     /// The change is being put back, since its failure showed without it too.
@@ -66,7 +66,7 @@ impl<'a> Execution<'a> {
             None => Journal::new(&observed.base, first_baseline::read(workspace, proposal, options)?),
         };
         let _deferral = interrupt::defer()?;
-        let stages = options.reach == Reach::Stage && observed.base.id != generation.id;
+        let stages = options.reach == Mode::Stage && observed.base.id != generation.id;
         let attempt = self.first_attempt(&journal);
         let written = self.write(&mut journal).and_then(|()| if stages { journal.stage(workspace) } else { Ok(()) });
         match written {
@@ -97,12 +97,15 @@ impl<'a> Execution<'a> {
         let state = &self.workspace.state;
         let takeover = self.replaces_gateway;
         let supervisor = self.workspace.supervise(self.options)?;
-        let staged = Execution { options: &Options { reach: Reach::Stage, ..self.options.clone() }, ..*self }.run()?;
+        let staged = Execution { options: &Options { reach: Mode::Stage, ..self.options.clone() }, ..*self }.run()?;
         if staged.outcome != Outcome::Staged {
             return Ok(staged);
         }
-        let request =
-            if state.journal().exists() { Request::Settle { takeover } } else { Request::Restart { takeover } };
+        let request = if state.journal().exists() {
+            SupervisorRequest::Settle { takeover }
+        } else {
+            SupervisorRequest::Restart { takeover }
+        };
         control::send(state, supervisor.process, request)?;
         Ok(Ended::with(Outcome::HandedOver, None))
     }
@@ -112,7 +115,7 @@ impl<'a> Execution<'a> {
         let base = &observed.base;
         let plugins = generation.content.plugins.iter();
         let changed = plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin));
-        let change = Change {
+        let change = ChangeScope {
             changed: changed.map(|(label, _)| label.clone()).collect(),
             excused: plan.excused.clone(),
             only_faults: *is_return || base.host_change(host).is_some(),
@@ -150,7 +153,7 @@ impl<'a> Execution<'a> {
         let is_new = self.proposal.observed.base.id != attempt.generation.id;
         let situation = Situation {
             has_way_back: is_new || self.replaces_gateway || self.has_moved(),
-            is_proving: self.options.reach == Reach::Prove,
+            is_proving: self.options.reach == Mode::Prove,
         };
         match decide(verdict, situation) {
             Decision::Commit(outcome, failure) => {
@@ -173,7 +176,7 @@ impl<'a> Execution<'a> {
         let Workspace { state, home, .. } = self.workspace;
         let Proposal { generation, observed, .. } = self.proposal;
         let is_new = observed.base.id != generation.id;
-        let can_go_back = self.options.reach == Reach::Prove && !attempt.change.only_faults;
+        let can_go_back = self.options.reach == Mode::Prove && !attempt.change.only_faults;
         if is_new && can_go_back && !state.settings().probation.0.is_zero() {
             let probation = Probation {
                 id: getrandom::u32()?.into(),
@@ -200,7 +203,7 @@ impl<'a> Execution<'a> {
 
     /// What shows without a restart should cost no downtime.
     fn fault_on_disk(&self, attempt: &Attempt) -> Option<Failure> {
-        if self.options.reach != Reach::Prove || attempt.generation.id == self.proposal.observed.base.id {
+        if self.options.reach != Mode::Prove || attempt.generation.id == self.proposal.observed.base.id {
             return None;
         }
         let host = self.workspace.host().ok()?;
@@ -230,7 +233,7 @@ impl<'a> Execution<'a> {
             action: if restarts { GatewayAction::Restart("to go back".into()) } else { GatewayAction::Keep },
             takeover: false,
             baseline: attempt.baseline.clone(),
-            change: Change { changed: Default::default(), ..attempt.change.clone() },
+            change: ChangeScope { changed: Default::default(), ..attempt.change.clone() },
             limit: self.options.timeout.max(MIN_WAY_BACK),
             asks: failure.is_about_turn(),
             is_reinstating: false,
@@ -340,12 +343,12 @@ impl<'a> Execution<'a> {
                 None => {
                     let record = supervisor.insert(workspace.supervise(options)?);
                     if options.forgives {
-                        control::send(&workspace.state, record.process, Request::Forgive)?;
+                        control::send(&workspace.state, record.process, SupervisorRequest::Forgive)?;
                     }
                     Some(workspace.relaunch(record, attempt.takeover)?)
                 }
             };
-            if options.reach != Reach::Prove {
+            if options.reach != Mode::Prove {
                 return Ok(Verdict::Healthy);
             }
             // Moving a package aside, or back, has changed the host.

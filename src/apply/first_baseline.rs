@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::step::Step;
-use super::{Options, Proposal, Reach, Workspace};
+use super::{Mode, Options, Proposal, Workspace};
 use crate::edit::{Document, Format};
 use crate::health::Baseline;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, MCP_KEY, MODEL_KEYS};
@@ -15,7 +15,7 @@ use crate::model::{AgentPart, PartKind};
 pub fn read(workspace: &Workspace, proposal: &Proposal, options: &Options) -> Result<Baseline> {
     let observed = &proposal.observed;
     let mut baseline = Baseline::before_change(&workspace.state, &observed.base, &observed.health)?;
-    if !baseline.knows_agent && options.reach == Reach::Prove && !proposal.is_return {
+    if !baseline.knows_agent && options.reach == Mode::Prove && !proposal.is_return {
         baseline.agent.extend(parts_at_stake(workspace, proposal).into_iter().map(|part| part.id));
     }
     Ok(baseline)

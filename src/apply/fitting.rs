@@ -8,31 +8,32 @@ use super::compose::Composer;
 use super::payload::Payloads;
 use super::sourcing::logins;
 use super::wanted::well_known;
-use super::{Request, Workspace};
+use super::{ApplyRequest, Workspace};
 use crate::hermes::Host;
 use crate::model::{GenerationId, Sha256, explain, is_caused_by, problem};
 use crate::os::Stamp;
-use crate::package::{LockMode, Locking, NotAtHand, Selection};
+use crate::package::{LockMode, LockUpdater, Selection, Unavailable};
 use crate::spec::{Location, Source, SpecFile};
-use crate::state::{Content, Generation, History, Origin, Unfit, Wanted, WantedPlugin};
+use crate::state::{Content, Generation, History, Incompatible, Origin, Wanted, WantedPlugin};
 
-type Misfits = BTreeMap<String, Unfit>;
+type IncompatiblePlugins = BTreeMap<String, Incompatible>;
 
-pub struct Fitter<'a> {
+pub struct GenerationBuilder<'a> {
     pub workspace: &'a Workspace<'a>,
     pub host: &'a Host,
     pub file: &'a SpecFile,
-    pub request: &'a Request,
+    pub request: &'a ApplyRequest,
     pub current: &'a Generation,
 }
 
-impl Fitter<'_> {
+impl GenerationBuilder<'_> {
     pub fn generation(&self, wanted: &Wanted) -> Result<Generation> {
-        let (mut content, origin) =
-            self.compose(wanted, Misfits::new()).or_else(|error| match self.misfits(wanted) {
+        let (mut content, origin) = self.compose(wanted, IncompatiblePlugins::new()).or_else(|error| {
+            match self.incompatible_plugins(wanted) {
                 none if none.is_empty() => Err(error),
-                misfits => self.compose(wanted, misfits),
-            })?;
+                incompatible_plugins => self.compose(wanted, incompatible_plugins),
+            }
+        })?;
         // A newer hermesctl's own Python is no reason to restart a gateway unasked.
         if self.request.is_automatic && content.differs_only_in_our_code(&self.current.content) {
             content = self.current.content.clone();
@@ -42,36 +43,42 @@ impl Fitter<'_> {
     }
 
     /// Tries, each alone, the plugins that the user has not touched. One that they have just asked for is refused.
-    fn misfits(&self, wanted: &Wanted) -> Misfits {
+    fn incompatible_plugins(&self, wanted: &Wanted) -> IncompatiblePlugins {
         let Generation { content, origin, .. } = self.current;
         let has_host_changed = self.current.host_change(self.host).is_some();
-        let misfit = |(label, plugin): (&String, &WantedPlugin)| {
-            let was_unfit = origin.unfit.get(label);
+        let why_incompatible = |(label, plugin): (&String, &WantedPlugin)| {
+            let was_incompatible = origin.incompatible.get(label);
             let installed = content.plugins.get(label).filter(|_| has_host_changed);
-            let (package, version) =
-                installed.map(|it| (&it.package, &it.version)).or(was_unfit.map(|it| (&it.package, &it.version)))?;
+            let (package, version) = installed
+                .map(|it| (&it.package, &it.version))
+                .or(was_incompatible.map(|it| (&it.package, &it.version)))?;
             origin.wanted.plugins.get(label).filter(|earlier| *earlier == plugin)?;
             let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
-            let error = self.compose_some(&alone, wanted, Misfits::new()).err()?;
+            let error = self.compose_some(&alone, wanted, IncompatiblePlugins::new()).err()?;
             // Having to do without a server or a new lock says nothing about the plugin.
-            if is_caused_by::<NotAtHand>(&error) {
-                return Some((label.clone(), was_unfit?.clone()));
+            if is_caused_by::<Unavailable>(&error) {
+                return Some((label.clone(), was_incompatible?.clone()));
             }
             let reason = self.workspace.report.redact(&explain(&error).0);
-            Some((label.clone(), Unfit { package: package.clone(), version: version.clone(), reason }))
+            Some((label.clone(), Incompatible { package: package.clone(), version: version.clone(), reason }))
         };
-        wanted.plugins.iter().filter_map(misfit).collect()
+        wanted.plugins.iter().filter_map(why_incompatible).collect()
     }
 
-    fn compose(&self, wanted: &Wanted, unfit: Misfits) -> Result<(Content, Origin)> {
+    fn compose(&self, wanted: &Wanted, incompatible: IncompatiblePlugins) -> Result<(Content, Origin)> {
         let mut fitting = wanted.clone();
-        fitting.plugins.retain(|label, _| !unfit.contains_key(label));
-        self.compose_some(&fitting, wanted, unfit)
+        fitting.plugins.retain(|label, _| !incompatible.contains_key(label));
+        self.compose_some(&fitting, wanted, incompatible)
     }
 
-    fn compose_some(&self, some: &Wanted, all: &Wanted, unfit: Misfits) -> Result<(Content, Origin)> {
+    fn compose_some(
+        &self,
+        some: &Wanted,
+        all: &Wanted,
+        incompatible: IncompatiblePlugins,
+    ) -> Result<(Content, Origin)> {
         let Self { workspace, host, file, request, current } = *self;
-        let mut origin = self.lock(some, all, unfit)?;
+        let mut origin = self.lock(some, all, incompatible)?;
         let fetcher = workspace.fetcher(request.offline, logins(workspace, file));
         let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
         let (home, scope) = (&workspace.home, well_known(workspace, host));
@@ -90,7 +97,7 @@ impl Fitter<'_> {
     }
 
     /// The lock's new text, and the wheels that `some` of the plugins need on this host.
-    pub fn lock(&self, some: &Wanted, all: &Wanted, unfit: Misfits) -> Result<Origin> {
+    pub fn lock(&self, some: &Wanted, all: &Wanted, incompatible: IncompatiblePlugins) -> Result<Origin> {
         let Self { workspace, host, file, request, current } = *self;
         let sources: Vec<Source> = some.plugins.values().map(|plugin| plugin.source.clone()).collect();
         let stamp = |source: &Source| match source {
@@ -117,8 +124,8 @@ impl Fitter<'_> {
             _ => {
                 let Workspace { package_env: env, home, report, .. } = workspace;
                 let fetcher = &workspace.fetcher(request.offline, logins(workspace, file));
-                let spared = unfit.values().map(|it| it.package.clone()).collect();
-                let locking = Locking {
+                let spared = incompatible.values().map(|it| it.package.clone()).collect();
+                let locking = LockUpdater {
                     env,
                     home,
                     host,
@@ -137,7 +144,7 @@ impl Fitter<'_> {
         }
         let selected_from = if lock == text { before } else { inputs(&lock) };
         let host = (*all != Wanted::default()).then(|| host.mark());
-        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, host, unfit, ..Origin::default() })
+        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, host, incompatible, ..Origin::default() })
     }
 
     /// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.

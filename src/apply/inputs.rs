@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use super::wanted::Reader;
+use super::wanted::SpecReader;
 use crate::edit::{Document, select};
 use crate::hermes::ENV_FILE;
 use crate::hermes::kinds::is_variable_name;
@@ -44,7 +44,7 @@ pub fn unknown_input(label: &str, name: &str, known: &BTreeMap<String, Input>) -
     problem(format!("{label} has no input `{name}`"), hint)
 }
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     pub(super) fn inputs(&mut self, label: &str, manifest: Option<&Manifest>, base: &Scope) -> Result<Inputs> {
         let declared = &self.file.spec.plugins[label].inputs;
         let none = BTreeMap::new();

@@ -31,7 +31,7 @@ const COMMANDS: [&str; 13] = [
 const PATIENCE: Duration = Duration::from_secs(5);
 const AS_OWNER: &str = "run hermesctl as the user who owns this Hermes home";
 
-struct Holder {
+struct LockHolder {
     process: Option<ProcessId>,
     command: Option<&'static str>,
 }
@@ -41,7 +41,7 @@ pub fn take(workspace: &Workspace) -> Result<FileLock> {
     if let Some(lock) = try_take(workspace)? {
         return Ok(lock);
     }
-    let holder = Holder::of(workspace);
+    let holder = LockHolder::of(workspace);
     // That apply may be waiting for the gateway to drain, and so for this command.
     if Lease::is_held(&workspace.state) && workspace.is_inside_gateway() {
         return Err(problem(
@@ -55,8 +55,9 @@ pub fn take(workspace: &Workspace) -> Result<FileLock> {
 
 /// Waits no longer than `limit`.
 pub fn take_within(workspace: &Workspace, limit: Duration) -> Result<FileLock> {
-    wait_for(limit, || try_take(workspace).transpose())
-        .unwrap_or_else(|| Err(problem(format!("{} has not finished", Holder::of(workspace)), "resume it, or end it")))
+    wait_for(limit, || try_take(workspace).transpose()).unwrap_or_else(|| {
+        Err(problem(format!("{} has not finished", LockHolder::of(workspace)), "resume it, or end it"))
+    })
 }
 
 /// Ends a holder that does not finish within seconds. The journal undoes whatever that leaves half done.
@@ -64,20 +65,20 @@ pub fn seize(workspace: &Workspace) -> Result<FileLock> {
     if let Some(lock) = try_take(workspace)? {
         return Ok(lock);
     }
-    let holder = Holder::of(workspace);
+    let holder = LockHolder::of(workspace);
     if !holder.is_automatic() {
         workspace.report.say(&format!("Waiting for {holder} to finish"));
         if let Ok(lock) = take_within(workspace, PATIENCE) {
             return Ok(lock);
         }
     }
-    Holder::of(workspace).end(workspace);
+    LockHolder::of(workspace).end(workspace);
     take_within(workspace, PATIENCE)
 }
 
 /// An automatic apply may be in a download that never ends.
 pub fn end_automatic_holder(workspace: &Workspace) {
-    let holder = Holder::of(workspace);
+    let holder = LockHolder::of(workspace);
     if holder.is_automatic() {
         holder.end(workspace);
     }
@@ -87,7 +88,7 @@ pub fn try_take(workspace: &Workspace) -> Result<Option<FileLock>> {
     FileLock::try_take(&workspace.state.apply_lock()).hint(AS_OWNER)
 }
 
-impl Holder {
+impl LockHolder {
     fn of(workspace: &Workspace) -> Self {
         let process = match holder_of(&workspace.state.apply_lock(), std::process::id()) {
             os::Holder::Pid(pid) if pid != std::process::id() => ProcessId::of(pid),
@@ -115,7 +116,7 @@ impl Holder {
     }
 }
 
-impl fmt::Display for Holder {
+impl fmt::Display for LockHolder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.command {
             Some("errand") => f.write_str("an automatic apply")?,

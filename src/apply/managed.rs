@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::step::Step;
 use super::{Proposal, Workspace, changes};
 use crate::edit::Rule;
-use crate::hermes::managed::{Scope, manager};
+use crate::hermes::managed::{ManagedConfig, manager};
 use crate::hermes::{CONFIG_FILE, ENV_FILE};
 use crate::model::problem;
 
@@ -27,7 +27,7 @@ pub fn ensure_ours_to_edit(workspace: &Workspace, proposal: &Proposal) -> Result
             ));
         }
         let Some(managed) = proposal.generation.content.documents.get(Path::new(name)) else { continue };
-        let scope = Scope::of(env, name);
+        let scope = ManagedConfig::of(env, name);
         if let Some(claim) =
             proposal.vault.open_claims(&managed.claims, managed.format)?.iter().find(|it| scope.overrules(it))
         {

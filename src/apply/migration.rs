@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Workspace;
-use crate::control::{self, Request, RunsUnder, SupervisorRecord};
+use crate::control::{self, RunsUnder, SupervisorRecord, SupervisorRequest};
 use crate::os::wait_for;
 
 pub const EXPORT_ADVICE: &str = "an archive that `hermes profile export` made of this profile under hermesctl 0.1 \
@@ -30,10 +30,10 @@ pub fn replace_older_supervisor(workspace: &Workspace) -> Result<()> {
     let Some(older) = older_supervisor(workspace) else { return Ok(()) };
     match older.runs_under {
         RunsUnder::Service => workspace.sync_autostart()?,
-        RunsUnder::Detached => drop(control::dismiss(&workspace.home, Request::Leave)?),
+        RunsUnder::Detached => drop(control::dismiss(&workspace.home, SupervisorRequest::Leave)?),
         // Ending it would end its container. It can only start its own program again, which may be the new one.
         RunsUnder::Foreground | RunsUnder::Trial => {
-            control::send(&workspace.state, older.process, Request::Renew)?;
+            control::send(&workspace.state, older.process, SupervisorRequest::Renew)?;
             if wait_for(RENEWAL_LIMIT, || older_supervisor(workspace).is_none().then_some(())).is_none() {
                 workspace.report.warn(&format!(
                     "the supervisor (pid {}) runs an older hermesctl; until you start it again with this one, \

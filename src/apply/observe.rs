@@ -12,7 +12,7 @@ use super::step::Snapshot;
 use super::{Journal, Workspace};
 use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
 use crate::health::{Health, OnDisk, program_hash};
-use crate::hermes::{Home, Host, rivals};
+use crate::hermes::{Home, Host, shadowing};
 use crate::model::problem;
 use crate::os::{Environment, files};
 use crate::package::site::{Damage, Flaw};
@@ -42,18 +42,18 @@ pub struct Observed {
     /// The claims of the wanted generation's patterns, for each file that they change or have changed.
     pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
     /// The plugin's name and the folder of each directory plugin that would shadow a loader.
-    pub rival_folders: Vec<(String, PathBuf)>,
+    pub shadowing_folders: Vec<(String, PathBuf)>,
     /// The files of each package in Hermes's Python that would.
-    pub rival_paths: BTreeMap<String, Vec<PathBuf>>,
+    pub shadowing_paths: BTreeMap<String, Vec<PathBuf>>,
     /// The other profiles that load each of those packages.
-    pub rival_users: BTreeMap<String, Vec<String>>,
+    pub shadowing_users: BTreeMap<String, Vec<String>>,
     pub neighbours: Vec<Neighbour>,
     /// The plugin and the name of each step whose condition holds.
     due_steps: BTreeSet<(String, String)>,
     /// Each shared file that we have claimed or want to, and its mode.
     pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
     /// What is at each path that we own or want to own.
-    pub files: BTreeMap<PathBuf, Found>,
+    pub files: BTreeMap<PathBuf, FoundFile>,
     /// The folders above those paths that do not exist.
     pub missing_folders: BTreeSet<PathBuf>,
     /// The files that are replaced whole: ours, and the lock.
@@ -61,7 +61,7 @@ pub struct Observed {
 }
 
 #[derive(PartialEq)]
-pub enum Found {
+pub enum FoundFile {
     Nothing,
     /// Nothing, and nothing can be put there.
     Unwritable,
@@ -73,7 +73,7 @@ pub enum Found {
 }
 
 impl Observed {
-    pub fn is_due(&self, label: &str, step: &manifest::Step) -> bool {
+    pub fn is_due(&self, label: &str, step: &manifest::SetupStep) -> bool {
         self.due_steps.contains(&(label.to_owned(), step.name.clone()))
     }
 
@@ -114,8 +114,9 @@ impl Observed {
             |path| wanted.content.files.get(path).map(|it| &it.placed).or(ledger.files.get(path).map(|it| &it.placed));
         let placed = ledger.files.keys().chain(&ledger.created).chain(wanted.content.files.keys());
         let files: BTreeMap<_, _> =
-            placed.map(|path| (path.clone(), Found::at(env, &home.dir.join(path), expected(path)))).collect();
-        if let Some(Found::Unreadable(why)) = files.values().find(|found| matches!(found, Found::Unreadable(_))) {
+            placed.map(|path| (path.clone(), FoundFile::at(env, &home.dir.join(path), expected(path)))).collect();
+        if let Some(FoundFile::Unreadable(why)) = files.values().find(|found| matches!(found, FoundFile::Unreadable(_)))
+        {
             return Err(unknown(why));
         }
         let folders = files.keys().chain(documents.keys()).flat_map(|path| path.ancestors().skip(1));
@@ -128,13 +129,16 @@ impl Observed {
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base =
             staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
-        let rival_paths = rival_paths(host, wanted)?;
+        let shadowing_paths = shadowing_paths(host, wanted)?;
         let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
             at: Timestamp::now(),
-            rival_folders: rivals::folders(home, |path| ledger.files.contains_key(path)),
-            rival_users: rival_paths.keys().map(|name| (name.clone(), rivals::users(home, host, name))).collect(),
-            rival_paths,
+            shadowing_folders: shadowing::folders(home, |path| ledger.files.contains_key(path)),
+            shadowing_users: shadowing_paths
+                .keys()
+                .map(|name| (name.clone(), shadowing::users(home, host, name)))
+                .collect(),
+            shadowing_paths,
             neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
             due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
@@ -187,7 +191,7 @@ pub fn foreseen_conflicts(workspace: &Workspace, host: &Host) -> Vec<String> {
     let mut conflicts = Vec::new();
     for (label, plugin) in &file.spec.plugins {
         let package =
-            plugin.supply(label, &file, &workspace.env).ok().and_then(|it| it.package()).map(|it| it.to_string());
+            plugin.source(label, &file, &workspace.env).ok().and_then(|it| it.package()).map(|it| it.to_string());
         conflicts
             .extend(package.filter(|it| host.packages.contains_key(it)).map(|it| package_conflict(host, &it, label)));
         let folder = workspace.home.dir.join("plugins").join(label);
@@ -197,10 +201,10 @@ pub fn foreseen_conflicts(workspace: &Workspace, host: &Host) -> Vec<String> {
     conflicts
 }
 
-fn rival_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<PathBuf>>> {
     let names =
-        wanted.content.plugins.values().flat_map(|plugin| rivals::packages(host, &plugin.package, &plugin.entries));
-    let paths = |name: &str| match rivals::paths_of(host, name) {
+        wanted.content.plugins.values().flat_map(|plugin| shadowing::packages(host, &plugin.package, &plugin.entries));
+    let paths = |name: &str| match shadowing::paths_of(host, name) {
         paths if paths.is_empty() => {
             let what = format!(
                 "{name} is installed in Hermes's own Python, where it shadows a plugin, and lists no files to move"
@@ -230,7 +234,7 @@ fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeS
     Ok(due)
 }
 
-impl Found {
+impl FoundFile {
     /// Reads the file as the kind that is `expected` there.
     pub fn at(env: &Environment, path: &Path, expected: Option<&Placed>) -> Self {
         if let Ok(target) = path.read_link() {

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::compose::GENERATED;
-use super::observe::Found;
+use super::observe::FoundFile;
 use super::plan::{Conflict, Planner};
 use super::step::Step;
-use crate::hermes::{Host, rivals};
+use crate::hermes::{Host, shadowing};
 use crate::os::files;
-use crate::state::{Aside, FileRecord, IfTaken, Ledger, Placed};
+use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed};
 
 #[derive(Default)]
-pub struct Placing {
+pub struct FilePlan {
     pub moving_aside: Vec<Step>,
     pub removing: Vec<Step>,
     pub placing: Vec<Step>,
@@ -23,11 +23,11 @@ pub struct Placing {
 }
 
 impl Planner<'_> {
-    pub(super) fn placing(&self, ledger: &mut Ledger) -> Placing {
-        let mut placing = Placing::default();
+    pub(super) fn placing(&self, ledger: &mut Ledger) -> FilePlan {
+        let mut placing = FilePlan::default();
         let vacated = self.make_room(ledger, &mut placing);
         for (path, found) in &self.observed.files {
-            let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &Found::Nothing } else { found };
+            let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &FoundFile::Nothing } else { found };
             self.place(path, found, ledger, &mut placing);
         }
         self.created_files(ledger, &mut placing);
@@ -35,13 +35,13 @@ impl Planner<'_> {
     }
 
     /// A file that a step made goes when no step wants it any more.
-    fn created_files(&self, ledger: &mut Ledger, placing: &mut Placing) {
+    fn created_files(&self, ledger: &mut Ledger, placing: &mut FilePlan) {
         for (label, plugin) in &self.wanted.content.plugins {
             let due = plugin.steps.iter().filter(|step| self.observed.is_due(label, step));
             ledger.created.extend(due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))));
         }
         for path in self.observed.ledger.created.difference(&ledger.created) {
-            if let Found::File(placed) = &self.observed.files[path] {
+            if let FoundFile::File(placed) = &self.observed.files[path] {
                 placing.removing.push(Step::Place { path: path.clone(), before: Some(placed.clone()), after: None });
                 placing
                     .removing
@@ -50,12 +50,12 @@ impl Planner<'_> {
         }
     }
 
-    fn place(&self, path: &Path, found: &Found, ledger: &mut Ledger, placing: &mut Placing) {
+    fn place(&self, path: &Path, found: &FoundFile, ledger: &mut Ledger, placing: &mut FilePlan) {
         let (wanted, record) = (self.wanted.content.files.get(path), self.observed.ledger.files.get(path));
         let is_ours = self.is_ours(path, found);
         let before = match (found, record) {
-            (Found::File(placed), Some(record)) if placed.is_same(&record.placed) => Some(record.placed.clone()),
-            (Found::File(placed), _) => Some(placed.clone()),
+            (FoundFile::File(placed), Some(record)) if placed.is_same(&record.placed) => Some(record.placed.clone()),
+            (FoundFile::File(placed), _) => Some(placed.clone()),
             _ => None,
         };
         let Some(wanted) = wanted else {
@@ -74,8 +74,8 @@ impl Planner<'_> {
         let is_there = before.as_ref().is_some_and(|before| before.is_same(&wanted.placed));
         let obstacle = match found {
             _ if is_there || wanted.if_taken != IfTaken::Skip => None,
-            Found::Unwritable => Some("its folder cannot be written to"),
-            Found::File(_) | Found::Other if !is_ours => Some("something else is already there"),
+            FoundFile::Unwritable => Some("its folder cannot be written to"),
+            FoundFile::File(_) | FoundFile::Other if !is_ours => Some("something else is already there"),
             _ => None,
         };
         if let Some(obstacle) = obstacle {
@@ -85,7 +85,7 @@ impl Planner<'_> {
                 .extend(is_news.then(|| format!("{} is left out: {obstacle}", self.home.dir.join(path).display())));
             return;
         }
-        let is_someones = matches!(found, Found::File(Placed::Text(_) | Placed::Program { .. }) | Found::Other)
+        let is_someones = matches!(found, FoundFile::File(Placed::Text(_) | Placed::Program { .. }) | FoundFile::Other)
             && !is_there
             && !is_ours
             && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
@@ -109,37 +109,39 @@ impl Planner<'_> {
 
     /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes. The shelf lies beside
     /// it, so that the move is a rename and keeps the file's mode and owner. False if no plugin wants the place.
-    fn displace(&self, path: &Path, placed: &Placed, ledger: &mut Ledger, placing: &mut Placing) -> bool {
+    fn displace(&self, path: &Path, placed: &Placed, ledger: &mut Ledger, placing: &mut FilePlan) -> bool {
         let program = if let Placed::Link(target) = placed { self.home.relative(target) } else { path.to_owned() };
         let owner = self.wanted.origin.owners.get(&program).and_then(|label| self.wanted.content.plugins.get(label));
         let Some(plugin) = owner else { return false };
         let name = format!("{}-{}", self.observed.at.as_millisecond(), files::name_of(path));
         let to = path.with_file_name(".hermesctl-aside").join(name);
         placing.moving_aside.push(Step::Move { from: path.to_owned(), to: to.clone() });
-        ledger.aside.push(Aside { package: plugin.package.clone(), from: path.to_owned(), to });
+        ledger.aside.push(MovedAside { package: plugin.package.clone(), from: path.to_owned(), to });
         true
     }
 
-    fn is_ours(&self, path: &Path, found: &Found) -> bool {
+    fn is_ours(&self, path: &Path, found: &FoundFile) -> bool {
         let record = self.observed.ledger.files.get(path);
         match found {
             // An empty file is what a power cut can leave.
-            Found::File(Placed::Text(text)) if text.starts_with(GENERATED) || (text.is_empty() && record.is_some()) => {
+            FoundFile::File(Placed::Text(text))
+                if text.starts_with(GENERATED) || (text.is_empty() && record.is_some()) =>
+            {
                 true
             }
-            Found::File(placed) => record.is_some_and(|record| placed.is_same(&record.placed)),
+            FoundFile::File(placed) => record.is_some_and(|record| placed.is_same(&record.placed)),
             _ => false,
         }
     }
 
     /// Gives the folders that will be empty once their contents have been moved.
-    fn make_room(&self, ledger: &mut Ledger, placing: &mut Placing) -> BTreeSet<PathBuf> {
+    fn make_room(&self, ledger: &mut Ledger, placing: &mut FilePlan) -> BTreeSet<PathBuf> {
         let plugins = &self.wanted.content.plugins;
         let (staying, returning): (Vec<_>, Vec<_>) = self.observed.ledger.aside.iter().cloned().partition(|aside| {
             plugins
                 .values()
                 .map(|it| &it.package)
-                .chain(self.wanted.origin.unfit.values().map(|it| &it.package))
+                .chain(self.wanted.origin.incompatible.values().map(|it| &it.package))
                 .any(|it| *it == aside.package)
         });
         ledger.aside = staying;
@@ -156,21 +158,21 @@ impl Planner<'_> {
                     files::name_of(from)
                 ));
                 placing.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
-                ledger.aside.push(Aside { package: plugin.package.clone(), from: from.to_owned(), to });
+                ledger.aside.push(MovedAside { package: plugin.package.clone(), from: from.to_owned(), to });
             };
             let own = plugin.entries.iter().map(|(name, entry)| entry.folder(name)).filter(|folder| {
-                let is_foreign = |(path, found): (&PathBuf, &Found)| {
-                    matches!(found, Found::File(_) | Found::Other) && !self.is_ours(path, found)
+                let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
+                    matches!(found, FoundFile::File(_) | FoundFile::Other) && !self.is_ours(path, found)
                 };
                 self.observed.files.iter().filter(|(path, _)| path.starts_with(folder)).any(is_foreign)
             });
-            let rivals = self
+            let shadowing = self
                 .observed
-                .rival_folders
+                .shadowing_folders
                 .iter()
                 .filter(|(name, _)| plugin.entries.contains_key(name))
                 .map(|(_, it)| it.clone());
-            for folder in own.chain(rivals) {
+            for folder in own.chain(shadowing) {
                 placing.conflicts.push(Conflict {
                     label: label.clone(),
                     what: folder_conflict(&self.home.dir.join(&folder), label),
@@ -178,10 +180,10 @@ impl Planner<'_> {
                 set_aside(&folder, &Path::new("hermesctl").join("aside"));
                 vacated.insert(folder);
             }
-            for name in rivals::packages(self.host, &plugin.package, &plugin.entries) {
+            for name in shadowing::packages(self.host, &plugin.package, &plugin.entries) {
                 let package = &self.host.packages[name];
                 let mut what = package_conflict(self.host, name, label);
-                if let users @ [_, ..] = self.observed.rival_users[name].as_slice() {
+                if let users @ [_, ..] = self.observed.shadowing_users[name].as_slice() {
                     let loss = format!(
                         "these profiles load {name} from there too, and lose it until you install it in each: {}",
                         users.join(", ")
@@ -191,7 +193,7 @@ impl Planner<'_> {
                 }
                 placing.conflicts.push(Conflict { label: label.clone(), what });
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
-                self.observed.rival_paths[name]
+                self.observed.shadowing_paths[name]
                     .iter()
                     .for_each(|path| set_aside(path, &package.folder.join(".hermesctl-aside")));
             }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
 use super::documents::reconcile;
 use super::observe::Observed;
-use super::placing::Placing;
+use super::placing::FilePlan;
 use super::sharing::ensure_no_clash;
-use super::step::{Action, Snapshot, Step};
+use super::step::{Snapshot, Step, StepCommand};
 use crate::edit::{Claim, lookup, versioned};
 use crate::hermes::kinds::is_marked_off;
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Home, Host, Kind};
@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
             Step::replace(path.clone(), &observed.plain[&path], text, mode)
         };
         let mut ledger = Ledger::default();
-        let Placing { moving_aside, removing, placing, moving_back, conflicts, mut warnings } =
+        let FilePlan { moving_aside, removing, placing, moving_back, conflicts, mut warnings } =
             self.placing(&mut ledger);
         let editing = self.documents(&mut ledger)?;
         let (making, unmaking) = self.folders(&mut ledger, placing.iter().chain(&editing).filter_map(Step::path));
@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
         let is_excused = |(label, plugin): &(&String, &Plugin)| {
             let own = |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
             let is_the_same = base.content.plugins.get(*label).map(own) == Some(own(plugin))
-                || base.origin.unfit.get(*label).is_some_and(|it| it.version == plugin.version);
+                || base.origin.incompatible.get(*label).is_some_and(|it| it.version == plugin.version);
             (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
         };
         self.wanted.content.plugins.iter().filter(is_excused).map(|(label, _)| label.clone()).collect()
@@ -138,7 +138,8 @@ impl<'a> Planner<'a> {
         let off = entries(current.content.plugins.get(label))
             .filter(|(name, it)| it.switched_off(name, &config.tree).is_some());
         // One that was set aside has lost our own switches, so only a mark against it tells.
-        let returning = self.wanted.content.plugins.get(label).filter(|_| current.origin.unfit.contains_key(label));
+        let returning =
+            self.wanted.content.plugins.get(label).filter(|_| current.origin.incompatible.contains_key(label));
         let off = off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
         off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
     }
@@ -149,31 +150,31 @@ impl<'a> Planner<'a> {
         let nothing = Generation::empty();
         let base = if self.observed.is_inherited { &nothing } else { &self.observed.base };
         let state = State::of(self.home);
-        let has = |generation: &Generation, label: &String, step: &manifest::Step| {
+        let has = |generation: &Generation, label: &String, step: &manifest::SetupStep| {
             generation
                 .content
                 .plugins
                 .get(label)
                 .is_some_and(|plugin| plugin.steps.iter().any(|it| it.name == step.name))
         };
-        let undo_of = |step: &manifest::Step| {
+        let undo_of = |step: &manifest::SetupStep| {
             step.undo
                 .clone()
-                .map(Action::Invoke)
-                .or(step.creates.clone().map(|it| Action::Delete(self.home.dir.join(it))))
+                .map(StepCommand::Invoke)
+                .or(step.creates.clone().map(|it| StepCommand::Delete(self.home.dir.join(it))))
         };
-        let run = |generation: &Generation, name, action, undo: Option<Action>, hint| {
+        let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| {
             let (python, site) = (self.host.python.clone(), generation.site(&state).unwrap_or_default());
             Step::Run { name, python, site, action: Box::new(action), undo: undo.map(Box::new), hint, may_fail: false }
         };
         let mut steps = Vec::new();
         for (label, plugin) in &base.content.plugins {
             for step in plugin.steps.iter().rev().filter(|step| !has(self.wanted, label, step)) {
-                let redo = Some(Action::Invoke(step.command.clone()));
+                let redo = Some(StepCommand::Invoke(step.command.clone()));
                 steps.extend(
                     step.undo
                         .clone()
-                        .map(Action::Invoke)
+                        .map(StepCommand::Invoke)
                         .map(|undo| run(base, format!("undo the step to {}", step.name), undo, redo, None)),
                 );
             }
@@ -182,7 +183,7 @@ impl<'a> Planner<'a> {
         for (label, plugin) in plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin)) {
             for step in plugin.steps.iter().filter(|step| self.observed.is_due(label, step)) {
                 // Going back to a generation that has the step too must leave its effect in place.
-                let action = Action::Invoke(step.command.clone());
+                let action = StepCommand::Invoke(step.command.clone());
                 let undo = undo_of(step).map(|undo| if has(base, label, step) { action.clone() } else { undo });
                 steps.push(run(self.wanted, step.name.clone(), action, undo, step.hint.clone()));
             }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Options, Proposal, Report, Transaction, Workspace, note_file};
-use crate::health::{Change, Failure, Probation, regressions};
+use super::{ApplyReport, Options, Proposal, Transaction, Workspace, note_file};
+use crate::health::{ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::state::{Event, Generation, History, Outcome};
+use crate::state::{Generation, History, HistoryEvent, Outcome};
 
 /// `reason` is the supervisor's. `None` if going back is of no use, or is no longer called for.
 pub fn go_back(
@@ -16,7 +16,7 @@ pub fn go_back(
     probation: &Probation,
     reason: Failure,
     options: &Options,
-) -> Result<Option<Report>> {
+) -> Result<Option<ApplyReport>> {
     let state = &workspace.state;
     let failed = Generation::current(state)?;
     let base = Generation::load(state, &probation.base)?;
@@ -44,7 +44,7 @@ pub fn go_back(
     };
     let mut report = switch_to(&base).inspect_err(|_| drop(release_holds(workspace, probation.id)))?;
 
-    let without = regressions(&probation.baseline, &report.health, &Change::default());
+    let without = regressions(&probation.baseline, &report.health, &ChangeScope::default());
     let fails_without_it = shown.is_some_and(|first| without.iter().any(|second| first.is_same_as(&second.failure)));
     if report.generation.id != base.id || fails_without_it {
         workspace.report.say("The generation before it does no better, so no plugin is blamed");
@@ -53,7 +53,7 @@ pub fn go_back(
     }
     History::update(state, |history| {
         history.mark_disproven(&failed.id);
-        history.events.push(Event {
+        history.events.push(HistoryEvent {
             at: Timestamp::now(),
             command: options.command.into(),
             outcome: Outcome::RolledBack,

@@ -7,30 +7,29 @@ use anyhow::Result;
 use jiff::Timestamp;
 use url::Url;
 
-use super::fitting::Fitter;
+use super::fitting::GenerationBuilder;
 use super::managed::ensure_ours_to_edit;
 use super::observe::Observed;
 use super::plan::Planner;
-use super::programs;
 use super::sourcing::{Refresh, has_login, logins};
 use super::step::{Snapshot, Step};
-use super::wanted::{Reader, well_known};
-use super::{GatewayAction, Plan, Workspace};
+use super::wanted::{SpecReader, well_known};
+use super::{GatewayAction, Plan, Workspace, programs};
 use crate::edit::atomic;
 use crate::health::{gateway_env, missing_program};
 use crate::hermes::Host;
 use crate::model::{Secret, problem};
 use crate::os::{alongside, files};
 use crate::package::signed::MANIFEST_FILE;
-use crate::package::site::Damage;
-use crate::package::{Fetcher, LockMode, Pin, Sightings, site};
+use crate::package::site::{self, Damage};
+use crate::package::{Fetcher, LockMode, Pin, SeenRecords};
 use crate::service::Ownership;
 use crate::spec::manifest::template::Scope;
-use crate::spec::{Artifact, Location, Manifest, ProofSettings, Settings, SpecFile, Supply};
+use crate::spec::{Artifact, DeclaredSource, Location, Manifest, ProofSettings, Settings, SpecFile};
 use crate::state::{Generation, History, Origin, Placed, Vault, Wanted, WantedPlugin};
 
 #[derive(Clone, Default)]
-pub struct Request {
+pub struct ApplyRequest {
     pub lock: LockMode,
     pub offline: bool,
     pub refresh: Refresh,
@@ -56,14 +55,14 @@ pub struct Proposal {
     pub(super) observed: Observed,
     pub(super) vault: Vault,
     /// The channels' records that were seen, if any was asked.
-    pub(super) seen: Option<Sightings>,
+    pub(super) seen: Option<SeenRecords>,
     offline: bool,
     logins: Vec<Url>,
 }
 
 impl Proposal {
     /// To make the home as `file` says. Its text may be ahead of the disk, as it is for `install`.
-    pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, request: &Request) -> Result<Self> {
+    pub fn for_file(workspace: &Workspace, host: Host, file: &SpecFile, request: &ApplyRequest) -> Result<Self> {
         let current = Generation::current(&workspace.state)?;
         // The two take about as long, and are most of an apply with nothing to do.
         let (damage, fitted) =
@@ -150,9 +149,13 @@ impl Proposal {
     }
 
     /// Only the lock: its new text, and the wheels for this host.
-    pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, request: &Request) -> Result<Origin> {
+    pub fn lock_only(workspace: &Workspace, host: &Host, file: &SpecFile, request: &ApplyRequest) -> Result<Origin> {
         let wanted = Wanted { plugins: Self::sources(workspace, file, request)?, ..Wanted::default() };
-        Fitter { workspace, host, file, request, current: &Generation::empty() }.lock(&wanted, &wanted, BTreeMap::new())
+        GenerationBuilder { workspace, host, file, request, current: &Generation::empty() }.lock(
+            &wanted,
+            &wanted,
+            BTreeMap::new(),
+        )
     }
 
     /// The lock, and all that applying the file would fetch. No input is read, since this machine may not be given any.
@@ -160,7 +163,7 @@ impl Proposal {
         workspace: &Workspace<'a>,
         host: &Host,
         file: &SpecFile,
-        request: &Request,
+        request: &ApplyRequest,
     ) -> Result<(Origin, Vec<Artifact>, Fetcher<'a>)> {
         let origin = Self::lock_only(workspace, host, file, request)?;
         let mut artifacts: Vec<Artifact> =
@@ -180,8 +183,8 @@ impl Proposal {
                 })?;
                 artifacts.push((Location::from_url(url.parse()?)?, Some(download.sha256)));
             }
-            if let (Some(Pin::Release(release)), Supply::Channel(channel)) =
-                (&plugin.pin, file.spec.plugins[label].supply(label, file, &workspace.env)?)
+            if let (Some(Pin::Release(release)), DeclaredSource::Channel(channel)) =
+                (&plugin.pin, file.spec.plugins[label].source(label, file, &workspace.env)?)
             {
                 artifacts.extend(release.file(&channel, MANIFEST_FILE));
             }
@@ -193,9 +196,9 @@ impl Proposal {
     pub fn sources(
         workspace: &Workspace,
         file: &SpecFile,
-        request: &Request,
+        request: &ApplyRequest,
     ) -> Result<BTreeMap<String, WantedPlugin>> {
-        Reader::new(workspace, file, request, &Generation::current(&workspace.state)?.origin.wanted)?.sources()
+        SpecReader::new(workspace, file, request, &Generation::current(&workspace.state)?.origin.wanted)?.sources()
     }
 
     pub fn current(&self) -> &Generation {
@@ -206,9 +209,9 @@ impl Proposal {
     pub fn asked(workspace: &Workspace, host: &Host, file: &SpecFile) -> Result<Wanted> {
         let (current, request) = (
             Generation::current(&workspace.state)?,
-            &Request { is_automatic: true, only_looks: true, ..Request::default() },
+            &ApplyRequest { is_automatic: true, only_looks: true, ..ApplyRequest::default() },
         );
-        Reader::new(workspace, file, request, &current.origin.wanted)?.read(&well_known(workspace, host))
+        SpecReader::new(workspace, file, request, &current.origin.wanted)?.read(&well_known(workspace, host))
     }
 
     /// A value that someone changed by hand is theirs until they ask for an apply, or we would fight them.
@@ -286,10 +289,10 @@ fn fit(
     workspace: &Workspace,
     host: &Host,
     file: &SpecFile,
-    request: &Request,
+    request: &ApplyRequest,
     current: &Generation,
-) -> Result<(Generation, Vault, Option<Sightings>)> {
-    let mut reader = Reader::new(workspace, file, request, &current.origin.wanted)?;
+) -> Result<(Generation, Vault, Option<SeenRecords>)> {
+    let mut reader = SpecReader::new(workspace, file, request, &current.origin.wanted)?;
     let (seen_before, wanted) = (reader.seen.clone(), reader.read(&well_known(workspace, host)));
     workspace.report.conceal(reader.vault.secrets());
     let mut wanted = wanted?;
@@ -301,7 +304,7 @@ fn fit(
         let holds = History::load(&workspace.state)?.holds;
         wanted.work_around(holds.iter().filter(|hold| hold.is_in_force(Timestamp::now())), &current.origin.wanted);
     }
-    let fitter = Fitter { workspace, host, file, request, current };
+    let fitter = GenerationBuilder { workspace, host, file, request, current };
     let mut generation = fitter.generation(&wanted)?;
     // Which variables a plugin takes shows only in its wheel.
     reader.ensure_variables_are_known(&generation)?;

@@ -9,8 +9,8 @@ use super::Workspace;
 use super::decision::{Interruption, Verdict};
 use crate::control::{Ending, SupervisorRecord};
 use crate::health::{
-    Author, Baseline, Change, EntryState, Failure, FaultSource, Health, OnDisk, Problem, ProblemSubject, Receipt,
-    Subject, Survey, regressions, unproven,
+    Assessor, Author, Baseline, ChangeScope, EntryState, Failure, FaultSource, Health, OnDisk, Problem, ProblemSubject,
+    Receipt, Survey, regressions, unproven,
 };
 use crate::logs::Stream;
 use crate::model::{PartState, Period, Tier};
@@ -38,10 +38,10 @@ pub struct Launch {
 
 pub struct Proof<'a> {
     pub workspace: &'a Workspace<'a>,
-    pub subject: Subject<'a>,
+    pub subject: Assessor<'a>,
     pub launch: Option<Launch>,
     pub baseline: &'a Baseline,
-    pub change: &'a Change,
+    pub change: &'a ChangeScope,
     pub limit: Duration,
     /// Whether to hold a real turn too.
     pub asks: bool,

@@ -2,9 +2,9 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 
-use super::wanted::Reader;
+use super::wanted::SpecReader;
 use crate::edit::text;
 use crate::model::{Hint, Secret, Sha256};
 use crate::os::{command, interrupt, signals};
@@ -14,7 +14,7 @@ use crate::state::Provided;
 /// Stands for a value that nobody has fetched yet, where it only matters that it is new.
 const NOT_FETCHED: &str = "not fetched yet";
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     /// A secret manager may ask for a fingerprint or a password. So one that has answered is asked again only by a
     /// person's own command.
     pub(super) fn printed_by(&mut self, source: &ValueCommand, earlier: Option<&Provided>) -> Result<Provided> {

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use url::Url;
 
 use super::Workspace;
-use super::wanted::Reader;
+use super::wanted::SpecReader;
 use crate::model::{Sha256, problem, with_hint};
 use crate::package::signed::MANIFEST_FILE;
-use crate::package::{ChannelClient, Fetcher, Lock, LockMode, NotAtHand, Packed, Pin, Pins, Release};
-use crate::spec::{Channel, Folder, Location, PluginSpec, SpecFile, Supply, manifest};
+use crate::package::{ChannelClient, Fetcher, Lock, LockMode, Packed, Pin, Pins, Release, Unavailable};
+use crate::spec::{Channel, DeclaredSource, Folder, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
 
 /// Which of the sources that move are asked again.
@@ -37,7 +37,7 @@ impl Refresh {
     }
 }
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     /// The plugins, without their inputs.
     pub fn sources(&mut self) -> Result<BTreeMap<String, WantedPlugin>> {
         let (file, mut plugins, mut labels) = (self.file, BTreeMap::new(), BTreeMap::new());
@@ -68,15 +68,15 @@ impl Reader<'_> {
         let (file, env) = (self.file, &self.workspace.env);
         let plain =
             |source| WantedPlugin { source, manifest: None, inputs: BTreeMap::new(), pin: None, follows: false };
-        let mut plugin = match spec.supply(label, file, env)? {
-            Supply::Fixed(source) => plain(source),
-            Supply::Channel(channel) => {
+        let mut plugin = match spec.source(label, file, env)? {
+            DeclaredSource::Fixed(source) => plain(source),
+            DeclaredSource::Channel(channel) => {
                 let client = ChannelClient { channel: &channel, fetcher };
                 let release = self.release(label, &client, pin)?;
                 let (source, manifest) = (release.source(&channel), self.carried_manifest(label, &client, &release)?);
                 WantedPlugin { manifest, pin: Some(Pin::Release(release)), follows: channel.follows, ..plain(source) }
             }
-            Supply::Folder(folder) => {
+            DeclaredSource::Folder(folder) => {
                 let packed = self.packed(label, &folder, pin, fetcher)?;
                 let source = packed.source(fetcher);
                 WantedPlugin { pin: Some(Pin::Folder(packed)), ..plain(source) }
@@ -118,9 +118,9 @@ impl Reader<'_> {
             Some(Pin::Folder(packed)) if packed.from == named && !self.request.refresh.covers(label) => Some(packed),
             _ => None,
         };
-        let at_hand = locked.filter(|it| it.is_at_hand(fetcher)).cloned();
-        match (folder, at_hand) {
-            (Folder::Path(path), at_hand) => {
+        let cached = locked.filter(|it| it.is_cached(fetcher)).cloned();
+        match (folder, cached) {
+            (Folder::Path(path), cached) => {
                 let full = self.file.resolve(&self.workspace.env, path);
                 if full.starts_with(home.dir.join("plugins")) {
                     return Err(problem(
@@ -129,7 +129,7 @@ impl Reader<'_> {
                     ));
                 }
                 // It came in a bundle, or is gone since.
-                at_hand
+                cached
                     .filter(|_| !full.exists())
                     .map_or_else(|| Packed::from_path(&full, path, self.file, locked, fetcher), Ok)
             }
@@ -141,7 +141,7 @@ impl Reader<'_> {
                 }
                 if self.request.offline {
                     return Err(with_hint(
-                        NotAtHand(format!("{url} has to be fetched")).into(),
+                        Unavailable(format!("{url} has to be fetched")).into(),
                         "run once without --offline",
                     ));
                 }
@@ -157,7 +157,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let what = format!("--locked needs a current lock, but it does not pin {label}");
-        Err(with_hint(NotAtHand(what).into(), "run `hermesctl lock`, or leave out --locked"))
+        Err(with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked"))
     }
 
     /// The one that is in use is not fetched again.

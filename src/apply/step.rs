@@ -3,10 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::observe::Found;
+use super::observe::FoundFile;
 use super::{Workspace, programs};
 use crate::edit::{Document, Format, atomic, carry, text};
 use crate::health::invoke;
@@ -38,8 +38,8 @@ pub enum Step {
         name: String,
         python: PathBuf,
         site: PathBuf,
-        action: Box<Action>,
-        undo: Option<Box<Action>>,
+        action: Box<StepCommand>,
+        undo: Option<Box<StepCommand>>,
         hint: Option<String>,
         #[serde(default)]
         may_fail: bool,
@@ -48,7 +48,7 @@ pub enum Step {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum StepCommand {
     Invoke(Invocation),
     /// Deletes a file, and its folder if that is then empty.
     Delete(PathBuf),
@@ -113,7 +113,7 @@ impl Step {
                 if !rename(&at(from), &at(to))? {
                     let what =
                         format!("{} stays where it is, because {} is taken", at(from).display(), at(to).display());
-                    ensure!(is_on_shelf(from), what);
+                    ensure!(is_in_aside_folder(from), what);
                     workspace.report.warn(&what);
                 }
                 Ok(())
@@ -143,12 +143,14 @@ impl Step {
         match self {
             Self::Edit { path, format, before, after } => edit(&at(path), *format, after, before).map(drop),
             Self::Place { path, before, after } => {
-                match (Found::at(&workspace.env, &at(path), after.as_ref()), after) {
+                match (FoundFile::at(&workspace.env, &at(path), after.as_ref()), after) {
                     // The step was never reached, and what is there is not ours to remove.
-                    (Found::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
+                    (FoundFile::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
                     // Nor does this need room on the disk.
-                    (Found::File(found), _) if before.as_ref().is_some_and(|before| before.is_same(&found)) => Ok(()),
-                    (Found::Other, _) if before.is_none() => Ok(()),
+                    (FoundFile::File(found), _) if before.as_ref().is_some_and(|before| before.is_same(&found)) => {
+                        Ok(())
+                    }
+                    (FoundFile::Other, _) if before.is_none() => Ok(()),
                     _ => place(workspace, &at(path), before.as_ref()),
                 }
             }
@@ -171,10 +173,10 @@ impl Step {
     }
 }
 
-fn act(workspace: &Workspace, action: &Action, python: &Path, site: &Path) -> Result<()> {
+fn act(workspace: &Workspace, action: &StepCommand, python: &Path, site: &Path) -> Result<()> {
     match action {
-        Action::Invoke(command) => invoke(command, &workspace.env, &workspace.home, python, site),
-        Action::Delete(path) => {
+        StepCommand::Invoke(command) => invoke(command, &workspace.env, &workspace.home, python, site),
+        StepCommand::Delete(path) => {
             files::remove(path)?;
             let _ = path.parent().map(std::fs::remove_dir);
             Ok(())
@@ -182,7 +184,7 @@ fn act(workspace: &Workspace, action: &Action, python: &Path, site: &Path) -> Re
     }
 }
 
-pub fn is_on_shelf(path: &Path) -> bool {
+pub fn is_in_aside_folder(path: &Path) -> bool {
     path.parent().is_some_and(|shelf| files::name_of(shelf).ends_with("aside"))
 }
 
@@ -194,7 +196,7 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
     // Our own folder may linger in the place, with strays in it. They join the folder that returns.
     let strays: Vec<_> = files::children(to).into_iter().filter(|it| !it.ends_with("__pycache__")).collect();
     let joined = |stray: &PathBuf| from.join(files::name_of(stray));
-    if is_on_shelf(from)
+    if is_in_aside_folder(from)
         && from.is_dir()
         && !to.is_symlink()
         && strays.iter().all(|stray| joined(stray).symlink_metadata().is_err())
@@ -207,7 +209,7 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
     }
     fs_err::create_dir_all(to.parent().unwrap_or(to))?;
     fs_err::rename(from, to)?;
-    let _ = from.parent().filter(|_| is_on_shelf(from)).map(std::fs::remove_dir);
+    let _ = from.parent().filter(|_| is_in_aside_folder(from)).map(std::fs::remove_dir);
     Ok(true)
 }
 

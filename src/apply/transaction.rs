@@ -3,27 +3,27 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::bookkeeping::Bookkeeping;
 use super::execution::{Ended, Execution};
 use super::step::{Snapshot, Step};
 use super::{
-    Change, GatewayAction, Journal, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage, lock,
-    migration, preflight, restore,
+    GatewayAction, Journal, PlannedChange, Proposal, Workspace, changes, consent, ensure_one_version_each, garbage,
+    lock, migration, preflight, restore,
 };
 use crate::edit::versioned;
 use crate::health::{Baseline, Difference, Failure, Health, differences};
 use crate::model::{Hint, after_change, problem};
 use crate::os::{FileLock, files};
-use crate::state::{Binding, Event, Generation, History, Outcome};
+use crate::state::{Binding, Generation, History, HistoryEvent, Outcome};
 
 #[derive(Clone)]
 pub struct Options {
     /// The command's name, for the history.
     pub command: &'static str,
-    pub reach: Reach,
+    pub reach: Mode,
     pub takeover: bool,
     /// The plugins whose other copies may be moved aside even without `takeover`.
     pub replaces_copies_of: Vec<String>,
@@ -36,7 +36,7 @@ pub struct Options {
 
 /// How far to go.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum Mode {
     /// Write the files for good, and leave the gateway alone.
     Write,
     /// Write them, for whoever next starts the gateway to prove or revert.
@@ -45,9 +45,9 @@ pub enum Reach {
     Prove,
 }
 
-pub struct Report {
+pub struct ApplyReport {
     pub outcome: Outcome,
-    pub changes: Vec<Change>,
+    pub changes: Vec<PlannedChange>,
     pub gateway: GatewayAction,
     pub failure: Option<Failure>,
     /// The generation that is now in place, and how it is doing.
@@ -70,7 +70,7 @@ pub struct Transaction<'a> {
 
 impl Options {
     pub(super) fn touches_gateway(&self) -> bool {
-        matches!(self.reach, Reach::Restart | Reach::Prove)
+        matches!(self.reach, Mode::Restart | Mode::Prove)
     }
 }
 
@@ -138,16 +138,16 @@ impl<'a> Transaction<'a> {
         Ok(step.is_some())
     }
 
-    pub fn run(&self, proposal: Proposal, options: &Options) -> Result<Report> {
+    pub fn run(&self, proposal: Proposal, options: &Options) -> Result<ApplyReport> {
         self.carry_out(proposal, options, true)
     }
 
     /// For a caller that writes the history itself.
-    pub(super) fn run_unrecorded(&self, proposal: Proposal, options: &Options) -> Result<Report> {
+    pub(super) fn run_unrecorded(&self, proposal: Proposal, options: &Options) -> Result<ApplyReport> {
         self.carry_out(proposal, options, false)
     }
 
-    fn carry_out(&self, mut proposal: Proposal, options: &Options, is_recorded: bool) -> Result<Report> {
+    fn carry_out(&self, mut proposal: Proposal, options: &Options, is_recorded: bool) -> Result<ApplyReport> {
         let workspace = self.workspace;
         let replaces_gateway = consent::obtain(workspace, &mut proposal, options)?;
         let is_idle = match options.touches_gateway() {
@@ -165,7 +165,7 @@ impl<'a> Transaction<'a> {
                 "run it from a terminal, or add --no-restart",
             ));
         }
-        if hands_over || options.reach == Reach::Stage {
+        if hands_over || options.reach == Mode::Stage {
             proposal.plan.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
         }
         let remembered = &workspace.state.remembered()?;
@@ -195,7 +195,7 @@ impl<'a> Transaction<'a> {
         let state = &workspace.state;
         let marks = || [state.pointer(), state.journal()].map(|path| std::fs::read(path).ok());
         let marks_before = marks();
-        let result: Result<Report> = attempt();
+        let result: Result<ApplyReport> = attempt();
         let result = result.map_err(|error| if marks() == marks_before { error } else { after_change(error) });
         let settled = if result.is_ok() { Bookkeeping::commit(state) } else { Bookkeeping::undo(state) };
         if let Err(error) = settled {
@@ -211,11 +211,11 @@ impl<'a> Transaction<'a> {
     }
 
     /// All that can be done, and can go wrong, without touching anything of the user's.
-    fn prepare(&self, proposal: &Proposal, options: &Options) -> Result<Vec<Change>> {
+    fn prepare(&self, proposal: &Proposal, options: &Options) -> Result<Vec<PlannedChange>> {
         let workspace @ Workspace { state, report, .. } = self.workspace;
         proposal.verify(workspace, true)?;
         files::create_private_dir(&state.private_dir())?;
-        proposal.seen.iter().try_for_each(|seen| versioned::write(&state.sightings(), seen))?;
+        proposal.seen.iter().try_for_each(|seen| versioned::write(&state.seen_records(), seen))?;
         let is_new = proposal.generation != *proposal.current();
         if is_new || proposal.plan.gateway != GatewayAction::Keep || proposal.observed.needs_code {
             proposal.vault.save(state)?;
@@ -261,7 +261,13 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    fn report(&self, proposal: &Proposal, options: &Options, ended: Ended, changes: Vec<Change>) -> Result<Report> {
+    fn report(
+        &self,
+        proposal: &Proposal,
+        options: &Options,
+        ended: Ended,
+        changes: Vec<PlannedChange>,
+    ) -> Result<ApplyReport> {
         let Ended { outcome, failure, compared } = ended;
         let workspace = self.workspace;
         let (generation, health) = if outcome == Outcome::Unchanged {
@@ -276,10 +282,10 @@ impl<'a> Transaction<'a> {
         let differences =
             compared.map(|(baseline, change)| differences(&baseline, &health, &change)).unwrap_or_default();
         let had_gateway = proposal.observed.health.gateway.is_some();
-        Ok(Report { outcome, changes, gateway, failure, generation, health, differences, had_gateway })
+        Ok(ApplyReport { outcome, changes, gateway, failure, generation, health, differences, had_gateway })
     }
 
-    fn record(&self, proposal: &Proposal, report: &Report, options: &Options, adds_event: bool) -> Result<()> {
+    fn record(&self, proposal: &Proposal, report: &ApplyReport, options: &Options, adds_event: bool) -> Result<()> {
         let state = &self.workspace.state;
         let tried = &proposal.generation;
         if report.health.is_up() && !state.journal().exists() {
@@ -297,7 +303,7 @@ impl<'a> Transaction<'a> {
             }
             if adds_event && report.outcome != Outcome::Unchanged {
                 let (command, outcome) = (options.command.into(), report.outcome);
-                history.events.push(Event {
+                history.events.push(HistoryEvent {
                     at: Timestamp::now(),
                     command,
                     outcome,
@@ -319,7 +325,7 @@ impl Drop for Transaction<'_> {
             state.generations(),
             state.sites(),
             state.private_root(),
-            state.sightings(),
+            state.seen_records(),
             state.binding(),
             state.losses(),
             state.spare_cache(),

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
 use super::inputs::Inputs;
-use super::wanted::Reader;
+use super::wanted::SpecReader;
 use crate::edit::Document;
 use crate::hermes::kinds::{Variable, is_variable_name};
 use crate::hermes::{ENV_FILE, Entry};
@@ -22,7 +22,7 @@ pub fn taken_by(plugin: &Plugin) -> BTreeSet<String> {
     plugin.entries.values().flat_map(of_entry).map(|variable| variable.name).collect()
 }
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     /// In order: the command line, the file, what was kept.
     pub(super) fn variables(&mut self, label: &str) -> Result<Inputs> {
         let mut earlier = self.earlier.plugins.get(label).map(|plugin| plugin.inputs.clone()).unwrap_or_default();

@@ -1,25 +1,25 @@
 //! Reads the files and variables that `hermesctl.toml` points to.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Request, Workspace};
+use super::{ApplyRequest, Workspace};
 use crate::edit::{text, versioned};
 use crate::hermes::Host;
 use crate::model::{Hint, Secret, is_secret_setting, looks_secret, problem};
-use crate::package::Sightings;
+use crate::package::SeenRecords;
 use crate::spec::manifest::template::Scope;
 use crate::spec::{Manifest, SpecFile, ValueSpec};
 use crate::state::{Provided, Vault, Wanted};
 
-pub struct Reader<'a> {
+pub struct SpecReader<'a> {
     pub workspace: &'a Workspace<'a>,
     pub file: &'a SpecFile,
-    pub request: &'a Request,
+    pub request: &'a ApplyRequest,
     /// What the current generation was made from, for values that were given only once.
     pub earlier: &'a Wanted,
     pub vault: Vault,
-    pub seen: Sightings,
+    pub seen: SeenRecords,
 }
 
 /// The names that every manifest has before its wheel is known.
@@ -31,15 +31,15 @@ pub fn well_known(workspace: &Workspace, host: &Host) -> Scope {
     Scope(folders.into_iter().chain([("hermes-profile".into(), json!(home.profile))]).collect())
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SpecReader<'a> {
     pub fn new(
         workspace: &'a Workspace,
         file: &'a SpecFile,
-        request: &'a Request,
+        request: &'a ApplyRequest,
         earlier: &'a Wanted,
     ) -> Result<Self> {
         let (vault, seen) =
-            (Vault::load(&workspace.state)?, versioned::read(&workspace.state.sightings())?.unwrap_or_default());
+            (Vault::load(&workspace.state)?, versioned::read(&workspace.state.seen_records())?.unwrap_or_default());
         Ok(Self { workspace, file, request, earlier, vault, seen })
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::edit::{Document, Format};
-use crate::health::Subject;
+use crate::health::Assessor;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, launcher, shared};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Reporter, Secret, is_secret_setting, problem};
@@ -33,14 +33,14 @@ const PASSED_ON: [&str; 12] = [
 
 /// What the user chose on the command line.
 #[derive(Clone, Default)]
-pub struct Choices {
+pub struct ProfileChoice {
     pub launcher: Option<PathBuf>,
     pub home: Option<PathBuf>,
     pub profile: Option<String>,
     pub file: Option<PathBuf>,
 }
 
-impl Choices {
+impl ProfileChoice {
     /// The home, unless the file names another profile.
     pub fn home(&self, env: &Environment) -> Result<Home> {
         Home::find(env, self.home.as_deref(), self.profile(env))
@@ -73,7 +73,7 @@ pub struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    pub fn open(env: &Environment, choices: &Choices, report: &'a dyn Reporter) -> Result<Self> {
+    pub fn open(env: &Environment, choices: &ProfileChoice, report: &'a dyn Reporter) -> Result<Self> {
         let profile = choices.profile(env);
         let mut home = choices.home(env)?;
         let file_path = match &choices.file {
@@ -201,8 +201,8 @@ impl<'a> Workspace<'a> {
         DailyLog::new(self.state.log_policy(), stream, self.redactor())
     }
 
-    pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Subject<'b> {
-        Subject {
+    pub fn subject<'b>(&'b self, host: &'b Host, generation: &'b Generation) -> Assessor<'b> {
+        Assessor {
             env: &self.env,
             home: &self.home,
             gateway_home: self.gateway_home(),

@@ -7,14 +7,14 @@ use clap::Args;
 
 use super::bundle::Unpacked;
 use super::{Answer, Session, outcome};
-use crate::apply::{Options, Proposal, Reach, Report, Request, Transaction, Workspace, restore};
+use crate::apply::{ApplyReport, ApplyRequest, Mode, Options, Proposal, Transaction, Workspace, restore};
 use crate::hermes::Host;
 use crate::model::Period;
 use crate::package::LockMode;
 use crate::spec::SpecFile;
 
 #[derive(Args)]
-pub struct Apply {
+pub struct ApplyArgs {
     /// An archive from `hermesctl bundle`. Its file and lock replace this profile's, and no network is used
     #[arg(value_name = "BUNDLE", conflicts_with = "all_profiles")]
     bundle: Option<PathBuf>,
@@ -28,16 +28,16 @@ pub struct Apply {
 #[derive(Args, Clone, Default)]
 pub struct ApplyFlags {
     #[command(flatten)]
-    pub sourcing: Sourcing,
+    pub sourcing: SourceFlags,
     /// Only write the files. Whoever next starts the gateway proves them or goes back
     #[arg(long)]
     pub no_restart: bool,
     #[command(flatten)]
-    pub proving: Proving,
+    pub proving: ProofFlags,
 }
 
 #[derive(Args, Clone, Default)]
-pub struct Sourcing {
+pub struct SourceFlags {
     /// Refuse if the lock file would have to change
     #[arg(long)]
     pub locked: bool,
@@ -47,7 +47,7 @@ pub struct Sourcing {
 }
 
 #[derive(Args, Clone, Default)]
-pub struct Proving {
+pub struct ProofFlags {
     /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be undone
     #[arg(long)]
     pub takeover: bool,
@@ -59,13 +59,13 @@ pub struct Proving {
     pub timeout: Period,
 }
 
-impl Apply {
+impl ApplyArgs {
     pub fn run(&self, session: &Session, workspace: &Workspace) -> Result<Answer> {
         let mut unpacked = None;
         let report = self.flags.apply(workspace, "apply", |_| match &self.bundle {
             Some(path) => Ok((
                 unpacked.insert(Unpacked::from(path, workspace)?).file.clone(),
-                Sourcing { locked: true, offline: true }.request(),
+                SourceFlags { locked: true, offline: true }.request(),
             )),
             None => Ok((workspace.file()?, self.flags.sourcing.request())),
         })?;
@@ -79,33 +79,34 @@ impl ApplyFlags {
         &self,
         workspace: &Workspace,
         command: &'static str,
-        prepare: impl FnOnce(&mut Options) -> Result<(SpecFile, Request)>,
-    ) -> Result<Report> {
+        prepare: impl FnOnce(&mut Options) -> Result<(SpecFile, ApplyRequest)>,
+    ) -> Result<ApplyReport> {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
         restore::adopt_clone(workspace, &host)?;
         let mut options = self.proving.options(command);
         let (file, request) = prepare(&mut options)?;
         if self.no_restart {
-            options.reach = Reach::Stage;
+            options.reach = Mode::Stage;
         }
-        transaction.run(Proposal::for_file(workspace, host, &file, &Request { may_ask: true, ..request })?, &options)
+        transaction
+            .run(Proposal::for_file(workspace, host, &file, &ApplyRequest { may_ask: true, ..request })?, &options)
     }
 }
 
-impl Sourcing {
-    pub fn request(&self) -> Request {
-        Request {
+impl SourceFlags {
+    pub fn request(&self) -> ApplyRequest {
+        ApplyRequest {
             lock: if self.locked { LockMode::Frozen } else { LockMode::Keep },
             offline: self.offline,
-            ..Request::default()
+            ..ApplyRequest::default()
         }
     }
 }
 
-impl Proving {
+impl ProofFlags {
     pub fn options(&self, command: &'static str) -> Options {
-        let reach = if self.no_verify { Reach::Restart } else { Reach::Prove };
+        let reach = if self.no_verify { Mode::Restart } else { Mode::Prove };
         Options {
             command,
             reach,

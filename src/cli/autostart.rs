@@ -12,7 +12,7 @@ use crate::model::after_change;
 use crate::spec::{SpecFile, set_autostart};
 
 #[derive(Subcommand, PartialEq)]
-pub enum Autostart {
+pub enum AutostartCommand {
     /// Start the supervisor now, and at every boot or login
     Enable,
     /// Stop doing so. What is running keeps running
@@ -21,7 +21,7 @@ pub enum Autostart {
     Status,
 }
 
-impl Autostart {
+impl AutostartCommand {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let before = workspace.state.settings().autostart;
         let answer = self.switch_and_verify(workspace);

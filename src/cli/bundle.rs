@@ -8,24 +8,24 @@ use clap::Args;
 use serde_json::json;
 
 use super::Answer;
-use super::apply::{Sourcing, introduce};
+use super::apply::{SourceFlags, introduce};
 use crate::apply::{Proposal, Workspace};
 use crate::edit::atomic;
 use crate::model::Sha256;
 use crate::os::files;
 use crate::package::bundle::Bundle;
-use crate::spec::{Bundled, Declaration, Location, Source, SpecFile, Supply, declare, without_hermes};
+use crate::spec::{Bundled, Declaration, DeclaredSource, Location, Source, SpecFile, declare, without_hermes};
 
 #[derive(Args)]
-pub struct Bundling {
+pub struct BundleArgs {
     /// The archive to write
     #[arg(long, short, value_name = "FILE", default_value = "hermesctl-bundle.zip")]
     out: PathBuf,
     #[command(flatten)]
-    sourcing: Sourcing,
+    sourcing: SourceFlags,
 }
 
-impl Bundling {
+impl BundleArgs {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let (env, host, saved) = (&workspace.env, introduce(workspace)?, workspace.file()?);
         let (origin, artifacts, fetcher) = Proposal::artifacts(workspace, &host, &saved, &self.sourcing.request())?;
@@ -38,12 +38,12 @@ impl Bundling {
                 keys.push(("manifest", Some(json!(name))));
                 manifests.insert(name, text);
             }
-            match plugin.supply(label, &saved, env)? {
-                Supply::Channel(channel) => {
+            match plugin.source(label, &saved, env)? {
+                DeclaredSource::Channel(channel) => {
                     keys.push(("public-key", Some(channel.keys.iter().map(ToString::to_string).collect())))
                 }
                 // As the lock has it, since `~` is another folder there.
-                Supply::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
+                DeclaredSource::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
                     keys.push(("wheel", Some(json!(saved.path_to(&path)?))))
                 }
                 _ => {}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::model::Reporter;
 use crate::os::Environment;
-use crate::package::{ChannelClient, Fetcher, Sightings};
+use crate::package::{ChannelClient, Fetcher, SeenRecords};
 use crate::spec::{Channel, Declaration, Location, PluginSpec};
 
 #[derive(Args, Clone, Default)]
@@ -59,7 +59,7 @@ impl ChannelFlags {
         let Some(channel) = self.parse(env)? else { return Ok(None) };
         let fetcher = Fetcher::new(&env.cache_dir(), false, channel.base.to_url().into_iter().collect(), report);
         let client = ChannelClient { channel: &channel, fetcher: &fetcher };
-        let release = client.release(&client.record(&mut Sightings::default())?, None)?;
+        let release = client.release(&client.record(&mut SeenRecords::default())?, None)?;
         Ok(Some((release.package.clone(), client.manifest(&release)?)))
     }
 

@@ -11,15 +11,14 @@ use super::{Answer, Exit};
 use crate::apply::{EXPORT_ADVICE, Transaction, Workspace};
 use crate::control::RunsUnder;
 use crate::edit::atomic;
-use crate::health::Failure;
-use crate::health::{FaultSource, Health, Subject, Survey};
+use crate::health::{Assessor, Failure, FaultSource, Health, Survey};
 use crate::hermes::CONFIG_FILE;
 use crate::model::{AgentPart, PartKind, Period, Tier};
 use crate::spec::SpecFile;
 use crate::state::{Generation, Loss};
 
 #[derive(Args)]
-pub struct Doctor {
+pub struct DoctorArgs {
     /// Also hold a one-turn conversation with the agent, which spends a few tokens
     #[arg(long)]
     ask: bool,
@@ -77,7 +76,7 @@ impl Findings {
     }
 }
 
-impl Doctor {
+impl DoctorArgs {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let mut findings = Findings::default();
         if let Err(error) = examine(workspace, self.ask.then_some(self.timeout), &mut findings) {
@@ -146,7 +145,7 @@ fn examine(workspace: &Workspace, turn_limit: Option<Period>, findings: &mut Fin
 }
 
 /// With no observer to ask, the config and the model can still be checked. Whether a server starts cannot.
-fn parts_from_outside(subject: &Subject, health: &Health) -> Vec<AgentPart> {
+fn parts_from_outside(subject: &Assessor, health: &Health) -> Vec<AgentPart> {
     let is_news = |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|it| it.id != part.id);
     subject.probe_agent(None).unwrap_or_default().into_iter().filter(is_news).collect()
 }
@@ -232,7 +231,7 @@ fn supervision(workspace: &Workspace, summary: &Summary, findings: &mut Findings
     }
 }
 
-fn plugins(subject: &Subject, health: &Health, findings: &mut Findings) {
+fn plugins(subject: &Assessor, health: &Health, findings: &mut Findings) {
     for (label, plugin) in &health.plugins {
         let (name, status) = (format!("{label} {}", plugin.status.version), &plugin.status);
         match &plugin.fault {

@@ -7,12 +7,12 @@ use serde_json::json;
 use super::Answer;
 use super::terminal::table;
 use crate::apply::{Transaction, Workspace};
-use crate::state::{Event, Generation, History};
+use crate::state::{Generation, History, HistoryEvent};
 
 pub fn run(workspace: &Workspace) -> Result<Answer> {
     Transaction::recover(workspace)?;
     let (history, current) = (History::load(&workspace.state)?, Generation::current_id(&workspace.state)?);
-    let row = |event: &Event| {
+    let row = |event: &HistoryEvent| {
         let mark = if event.generation == current {
             "*"
         } else if history.proven.contains(&event.generation) {

@@ -26,7 +26,7 @@ schema = 1
 const EXAMPLE: &str = "\n# No plugins were found. `hermesctl install PLUGIN` adds one, or write it here:\n# [plugins.NAME]\n# version = \">=1.0\"\n";
 
 /// A plugin that Hermes has.
-struct Found {
+struct ExistingPlugin {
     label: String,
     /// The names under which the config may turn it on.
     names: Vec<String>,
@@ -44,7 +44,8 @@ pub fn run(workspace: &Workspace) -> Result<Answer> {
     }
     let plugins = workspace.home.dir.join("plugins");
     let folders = [plugins.join("model-providers"), plugins].map(|folder| files::children(&folder)).concat();
-    let mut found: Vec<Found> = packages(&host).chain(folders.iter().filter_map(|it| folder(workspace, it))).collect();
+    let mut found: Vec<ExistingPlugin> =
+        packages(&host).chain(folders.iter().filter_map(|it| folder(workspace, it))).collect();
     let mut labels = BTreeSet::new();
     for plugin in found.iter_mut().filter(|it| it.obstacle.is_none()) {
         plugin.obstacle = (!labels.insert(plugin.label.clone())).then(|| "Another plugin has its name".into());
@@ -68,10 +69,10 @@ fn listed<'a>(config: &'a Value, key: &[&str]) -> impl Iterator<Item = &'a str> 
     lookup(config, key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 
-fn packages(host: &Host) -> impl Iterator<Item = Found> {
+fn packages(host: &Host) -> impl Iterator<Item = ExistingPlugin> {
     host.packages.iter().filter(|(_, package)| !package.plugins.is_empty()).map(|(name, package)| {
         let built_in = name.parse().ok().and_then(|name| manifest::built_in_for(&name));
-        Found {
+        ExistingPlugin {
             label: built_in.map_or(name.clone(), |(label, _)| label.to_owned()),
             names: package.plugins.clone(),
             keys: vec![("version", package.version.clone())],
@@ -81,7 +82,7 @@ fn packages(host: &Host) -> impl Iterator<Item = Found> {
     })
 }
 
-fn folder(workspace: &Workspace, path: &Path) -> Option<Found> {
+fn folder(workspace: &Workspace, path: &Path) -> Option<ExistingPlugin> {
     let manifest = ["plugin.yaml", "plugin.yml"].map(|name| path.join(name)).into_iter().find(|it| it.exists())?;
     text::read(&manifest).ok()?.filter(|text| !text.starts_with(GENERATED))?;
     let git = |arguments: &[&str]| {
@@ -112,7 +113,7 @@ fn folder(workspace: &Workspace, path: &Path) -> Option<Found> {
         };
     let label = files::name_of(path);
     let names = vec![label.clone(), Document::peek(&manifest)["name"].as_str().unwrap_or_default().to_owned()];
-    Some(Found { label, names, keys, obstacle, origin: format!("From {}", workspace.show(path)) })
+    Some(ExistingPlugin { label, names, keys, obstacle, origin: format!("From {}", workspace.show(path)) })
 }
 
 /// Not a cache, nor the untouched copy of an example that Hermes's installer made.
@@ -122,7 +123,7 @@ fn is_users_own(folder: &Path, name: &str) -> bool {
     !is_cache && (example.is_none() || file != example)
 }
 
-impl Found {
+impl ExistingPlugin {
     /// What is not in use, or cannot be taken over yet, is written as a comment.
     fn render(&self, config: &Value) -> String {
         let has = |name: &str| self.names.iter().any(|it| it == name);

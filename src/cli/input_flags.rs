@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
 use pep508_rs::Requirement;
@@ -14,7 +14,7 @@ use super::{Answer, Cli, Exit, Global};
 use crate::apply::{Workspace, unknown_input};
 use crate::model::{Secret, problem};
 use crate::os::Environment;
-use crate::release::Built;
+use crate::release::BuiltRelease;
 use crate::spec::manifest::template::as_text;
 use crate::spec::manifest::{self, Input, InputType};
 use crate::spec::{Declaration, Manifest, SpecFile, WheelName};
@@ -48,7 +48,7 @@ impl InputFlags {
             };
             texts.push(match (value_of("--manifest"), value_of("--release")) {
                 (Some(path), _) => Manifest::read_text(&env.absolute(path)).ok(),
-                (_, Some(folder)) => Built::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()),
+                (_, Some(folder)) => BuiltRelease::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()),
                 _ => manifest_for(word, workspace.as_ref()),
             });
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use clap::Args;
 use pep508_rs::PackageName;
 
@@ -12,14 +12,14 @@ use super::channel::ChannelFlags;
 use super::choice::PluginChoice;
 use super::labels::{declared_package, find_declared, label_for, with_free_label};
 use super::{Answer, Session, outcome};
-use crate::apply::{Choices, Proposal, Refresh, Report, Workspace};
+use crate::apply::{ApplyReport, ProfileChoice, Proposal, Refresh, Workspace};
 use crate::hermes::kinds::is_variable_name;
 use crate::model::{Secret, problem};
 use crate::spec::{Declaration, PluginSpec, SpecFile, declare};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
-pub struct Install {
+pub struct InstallArgs {
     #[command(flatten)]
     pub choice: PluginChoice,
     #[command(flatten)]
@@ -34,7 +34,7 @@ pub struct Install {
     pub channel: ChannelFlags,
 }
 
-impl Install {
+impl InstallArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let beside_python = self.python.as_ref().map(|python| {
             let python = python
@@ -43,14 +43,14 @@ impl Install {
                 .unwrap_or_else(|| session.env.absolute(python));
             python.with_file_name(format!("hermes{}", std::env::consts::EXE_SUFFIX))
         });
-        let workspace = session.open(&Choices {
+        let workspace = session.open(&ProfileChoice {
             launcher: session.choices.launcher.clone().or(beside_python),
             ..session.choices.clone()
         })?;
         outcome::present(session, &workspace, &self.install(session, &workspace)?)
     }
 
-    pub fn install(&self, session: &Session, workspace: &Workspace) -> Result<Report> {
+    pub fn install(&self, session: &Session, workspace: &Workspace) -> Result<ApplyReport> {
         let mut flags = self.flags.clone();
         flags.proving.no_verify |= session.flags.turns_verifying_off(&workspace.env);
         flags.sourcing.locked |= self.skip_install;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use pep508_rs::PackageName;
 
-use crate::apply::{Proposal, Request, Workspace};
+use crate::apply::{ApplyRequest, Proposal, Workspace};
 use crate::model::problem;
 use crate::package::Packed;
 use crate::spec::{Declaration, SpecFile, declare, manifest};
@@ -14,7 +14,7 @@ pub fn with_free_label(
     declaration: Declaration,
     workspace: &Workspace,
     file: &SpecFile,
-    request: &Request,
+    request: &ApplyRequest,
 ) -> Result<Declaration> {
     let is_folder = declaration.keys.iter().any(|(key, value)| matches!(*key, "git" | "path") && value.is_some());
     let Some(before) = file.spec.plugins.get(&declaration.label).filter(|_| is_folder) else { return Ok(declaration) };
@@ -32,7 +32,7 @@ pub fn with_free_label(
 pub fn declared_package(label: &str, workspace: &Workspace, file: &SpecFile) -> Option<PackageName> {
     let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
     let installed = || Generation::current(&workspace.state).ok()?.content.plugins.get(label)?.package.parse().ok();
-    plugin.supply(label, file, &workspace.env).ok()?.package().or_else(installed)
+    plugin.source(label, file, &workspace.env).ok()?.package().or_else(installed)
 }
 
 /// The label that the file already has for a distribution, or its built-in name, or its own.

@@ -4,22 +4,22 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::apply::{Proving, introduce};
+use super::apply::{ProofFlags, introduce};
 use super::{Answer, Session, outcome};
 use crate::apply::{Options, Proposal, Transaction, Workspace};
-use crate::control::{self, Request, SupervisorRecord};
+use crate::control::{self, SupervisorRecord, SupervisorRequest};
 use crate::hermes::gateway;
 use crate::model::{after_change, problem};
 use crate::os::wait_for;
 use crate::service::{self, Ownership, Verb};
 
 #[derive(Args)]
-pub struct Start {
+pub struct StartArgs {
     #[command(flatten)]
-    proving: Proving,
+    proving: ProofFlags,
 }
 
-impl Start {
+impl StartArgs {
     pub fn run(&self, session: &Session, restart: bool) -> Result<Answer> {
         let workspace = session.workspace()?;
         let host = introduce(&workspace)?;
@@ -38,7 +38,7 @@ pub fn stop(workspace: &Workspace) -> Result<Answer> {
     }
     // Waiting would keep the gateway from draining, since it is waiting for this command.
     if let Some(supervisor) = SupervisorRecord::live(state).filter(|_| workspace.is_inside_gateway()) {
-        control::send(state, supervisor.process, Request::Quit)?;
+        control::send(state, supervisor.process, SupervisorRequest::Quit)?;
         return Ok(Answer::done(json!({ "state": "running", "changed": true }), "The supervisor is stopping."));
     }
     let bar = report.begin("Stopping", None);

@@ -7,11 +7,11 @@ use serde_json::{Map, json};
 use super::Answer;
 use super::apply::introduce;
 use super::terminal::table;
-use crate::apply::{Proposal, Request, Transaction, Workspace};
+use crate::apply::{ApplyRequest, Proposal, Transaction, Workspace};
 use crate::package::LockMode;
 
 #[derive(Args)]
-pub struct Lock {
+pub struct LockArgs {
     /// Lock for every platform, not only for this machine's
     #[arg(long)]
     universal: bool,
@@ -20,15 +20,15 @@ pub struct Lock {
     offline: bool,
 }
 
-impl Lock {
+impl LockArgs {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let host = introduce(workspace)?;
         let transaction = Transaction::begin(workspace)?;
         let file = workspace.file()?;
-        let request = Request {
+        let request = ApplyRequest {
             lock: if self.universal { LockMode::Universal } else { LockMode::Keep },
             offline: self.offline,
-            ..Request::default()
+            ..ApplyRequest::default()
         };
         let origin = Proposal::lock_only(workspace, &host, &file, &request)?;
         let changed = transaction.write_plain(&file.lock_path, origin.lock)?;

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{Answer, Session};
 use crate::apply::Workspace;
-use crate::logs::{Line, Query, Search};
+use crate::logs::{Line, LogSearch, Query};
 use crate::model::Period;
 use crate::os::files;
 use crate::state::Generation;
@@ -21,7 +21,7 @@ use crate::state::Generation;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
-pub struct Logs {
+pub struct LogsArgs {
     /// Keep printing new lines
     #[arg(short = 'F', long, conflicts_with = "to")]
     follow: bool,
@@ -39,11 +39,11 @@ pub struct Logs {
     limit: usize,
 }
 
-impl Logs {
+impl LogsArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let query = Query { keyword: self.keyword, from: self.from, to: self.to, zone: TimeZone::system() };
-        let mut search = Search::new(query, workspace.redactor());
+        let mut search = LogSearch::new(query, workspace.redactor());
         let mut lines = search.read(&sources(&workspace), self.limit);
         if !self.follow {
             if lines.is_empty() {

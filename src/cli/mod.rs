@@ -6,12 +6,12 @@ mod bundle;
 mod channel;
 mod choice;
 mod doctor;
-mod errand;
 mod hiding;
 mod history;
 mod init;
 mod input_flags;
 mod install;
+mod job;
 mod labels;
 mod lifecycle;
 mod lock;
@@ -43,7 +43,7 @@ use serde_json::{Map, Value, json};
 
 use self::input_flags::InputFlags;
 use self::terminal::Terminal;
-use crate::apply::{Choices, Workspace};
+use crate::apply::{ProfileChoice, Workspace};
 use crate::health::Failure;
 use crate::model::{AfterChange, Reporter, is_caused_by};
 use crate::os::{Environment, interrupt};
@@ -89,56 +89,57 @@ enum Command {
     /// Write a hermesctl.toml from the plugins that Hermes already has
     Init,
     /// Add plugins to hermesctl.toml, then apply
-    Install(install::Install),
+    Install(install::InstallArgs),
     /// Take plugins out of hermesctl.toml, then apply. Their data stays
-    Remove(remove::Remove),
+    Remove(remove::RemoveArgs),
     /// Make Hermes as hermesctl.toml says, prove it, and go back if that is worse
-    Apply(apply::Apply),
+    Apply(apply::ApplyArgs),
     /// Show what apply would do, and change nothing
-    Plan(plan::Plan),
+    Plan(plan::PlanArgs),
     /// Write the lock file without applying it
-    Lock(lock::Lock),
+    Lock(lock::LockArgs),
     /// Write the file, its lock and every artifact into one archive, for a machine with no network
-    Bundle(bundle::Bundling),
+    Bundle(bundle::BundleArgs),
     /// Take newer versions, then apply
-    Update(update::Update),
+    Update(update::UpdateArgs),
     /// Show how far each plugin is proven in the running gateway
-    Status(status::Status),
+    Status(status::StatusArgs),
     /// Explain what is wrong, and what mends it
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     /// List what was applied, and how it went
     History,
     /// Search our logs, Hermes's and the plugins' together, redacted
-    Logs(logs::Logs),
+    Logs(logs::LogsArgs),
     /// Return to the previous proven generation, or to a named one
-    Rollback(rollback::Rollback),
+    Rollback(rollback::RollbackArgs),
     /// Start the supervisor and the gateway in the background
-    Start(lifecycle::Start),
+    Start(lifecycle::StartArgs),
     /// Stop the gateway and the supervisor
     Stop,
     /// Restart the gateway, and prove the plugins again
-    Restart(lifecycle::Start),
+    Restart(lifecycle::StartArgs),
     /// Run the supervisor in the foreground
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Start the supervisor at boot or login, or stop doing so
     #[command(subcommand)]
-    Autostart(autostart::Autostart),
+    Autostart(autostart::AutostartCommand),
     /// Install and prove plugins in a throwaway Hermes
-    Try(trial::Try),
+    Try(trial::TryArgs),
     /// Show or check a plugin's manifest
     #[command(subcommand)]
     Manifest(manifest::ManifestCommand),
     /// For a plugin's authors: build, publish, promote and roll back releases
-    Release(release::Release),
+    Release(release::ReleaseArgs),
     /// Update hermesctl itself
     #[command(subcommand, name = "self")]
-    Own(own::Own),
+    Own(own::SelfCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Take back everything that hermesctl did to this profile. The plugins' data stays
-    Uninstall(uninstall::Uninstall),
-    #[command(subcommand, hide = true)]
-    Errand(errand::Errand),
+    Uninstall(uninstall::UninstallArgs),
+    // Supervisors of the first release call it by this name.
+    #[command(subcommand, hide = true, name = "errand")]
+    Job(job::JobCommand),
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
     PumpOutput,
@@ -154,7 +155,7 @@ enum Exit {
     RolledBack = 4,
     LeftInPlace = 5,
     RollbackFailed = 6,
-    /// Only for the supervisor, from an errand.
+    /// Only for the supervisor, from a job.
     TryLater = crate::supervisor::TRY_LATER as isize,
 }
 
@@ -167,7 +168,7 @@ struct Answer {
 
 struct Session<'a> {
     env: Environment,
-    choices: Choices,
+    choices: ProfileChoice,
     flags: InputFlags,
     terminal: &'a Terminal,
 }
@@ -195,8 +196,8 @@ pub fn main() -> ExitCode {
 }
 
 impl Global {
-    fn choices(self) -> Choices {
-        Choices { launcher: self.hermes, home: self.hermes_home, profile: self.hermes_profile, file: self.file }
+    fn choices(self) -> ProfileChoice {
+        ProfileChoice { launcher: self.hermes, home: self.hermes_home, profile: self.hermes_profile, file: self.file }
     }
 }
 
@@ -247,7 +248,7 @@ impl Command {
             Self::Logs(command) => command.run(session),
             Self::Autostart(command) => command.run(&session.workspace()?),
             Self::Uninstall(command) => command.run(&session.workspace()?),
-            Self::Errand(command) => command.run(session),
+            Self::Job(command) => command.run(session),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "hermesctl", &mut script);
@@ -267,7 +268,7 @@ impl Session<'_> {
         self.open(&self.choices)
     }
 
-    fn open(&self, choices: &Choices) -> Result<Workspace<'_>> {
+    fn open(&self, choices: &ProfileChoice) -> Result<Workspace<'_>> {
         let workspace = Workspace::open(&self.env, choices, self.terminal)?;
         self.terminal.conceal(workspace.known_secrets());
         Ok(workspace)
@@ -281,7 +282,7 @@ impl Session<'_> {
         }
         let (mut exit, mut profiles, mut texts) = (Exit::Done, Map::new(), Vec::new());
         for home in first.home.with_siblings() {
-            let workspace = self.open(&Choices {
+            let workspace = self.open(&ProfileChoice {
                 home: Some(home.root),
                 profile: Some(home.profile.clone()),
                 ..self.choices.clone()

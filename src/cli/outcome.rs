@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::summary::Summary;
 use super::{Answer, Exit, Session};
-use crate::apply::{GatewayAction, Report, Workspace};
+use crate::apply::{ApplyReport, GatewayAction, Workspace};
 use crate::health::{Difference, ProblemSubject};
 use crate::model::after_change;
 use crate::state::Outcome;
 
-pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Result<Answer> {
+pub fn present(session: &Session, workspace: &Workspace, report: &ApplyReport) -> Result<Answer> {
     let id = report.generation.id.short();
     let gateway = match report.gateway {
         GatewayAction::Keep => format!("The gateway already runs generation {id}"),
@@ -64,7 +64,7 @@ pub fn present(session: &Session, workspace: &Workspace, report: &Report) -> Res
     Ok(Answer { exit, json, text })
 }
 
-fn left_in_place(workspace: &Workspace, report: &Report) -> String {
+fn left_in_place(workspace: &Workspace, report: &ApplyReport) -> String {
     let id = report.generation.id.short();
     match report.failure.as_ref().and_then(|failure| failure.subject.as_ref()) {
         Some(ProblemSubject::Plugin(_)) => "Package installed, activation failed.".into(),
@@ -73,7 +73,7 @@ fn left_in_place(workspace: &Workspace, report: &Report) -> String {
     }
 }
 
-fn rolled_back(report: &Report) -> String {
+fn rolled_back(report: &ApplyReport) -> String {
     let healthy = report.health.plugins.iter().filter(|(_, plugin)| plugin.status.healthy);
     let serving: Vec<String> = healthy.map(|(label, plugin)| format!("{label} {}", plugin.status.version)).collect();
     let state = match serving.len() {

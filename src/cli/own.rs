@@ -17,14 +17,14 @@ use crate::release::OwnChannel;
 use crate::state::State;
 
 #[derive(Subcommand)]
-pub enum Own {
+pub enum SelfCommand {
     /// Replace hermesctl with its channel's signed release. Gateways keep running
-    Update(Update),
+    Update(SelfUpdateArgs),
 }
 
 #[derive(Args)]
 #[command(args_override_self = true)]
-pub struct Update {
+pub struct SelfUpdateArgs {
     /// The store that hermesctl comes from (remembered)
     #[arg(long, value_name = "URL")]
     channel: Option<String>,
@@ -42,7 +42,7 @@ pub struct Update {
     check: bool,
 }
 
-impl Own {
+impl SelfCommand {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let (Self::Update(update), env, own) = (self, &session.env, env!("CARGO_PKG_VERSION"));
         let mut channel = OwnChannel::load(env)?;

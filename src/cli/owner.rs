@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::hiding::{command_among, may_hold_secret};
-use crate::apply::Choices;
+use crate::apply::ProfileChoice;
 use crate::hermes::Home;
 use crate::model::problem;
 use crate::os::process::user_id;
@@ -16,7 +16,7 @@ use crate::state::State;
 const ROOT: u32 = 0;
 
 /// Root becomes the owner and starts the command again. Any other stranger is refused.
-pub fn act_as_owner(env: &Environment, choices: &Choices) -> Result<()> {
+pub fn act_as_owner(env: &Environment, choices: &ProfileChoice) -> Result<()> {
     // A home that cannot be found is reported by the command itself.
     let home = choices.home(env).or_else(|_| Home::find(env, choices.home.as_deref(), Some("default")));
     let Ok(home) = home else { return Ok(()) };

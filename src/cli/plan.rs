@@ -4,25 +4,25 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::apply::{Sourcing, introduce};
+use super::apply::{SourceFlags, introduce};
 use super::{Answer, Exit};
 use crate::apply::{
     GatewayAction, Journal, Proposal, TAKEOVER, Workspace, changes, diffs, ensure_one_version_each, restore,
 };
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     /// Exit with 3 if apply has anything to do
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    sourcing: Sourcing,
+    sourcing: SourceFlags,
     /// Do this for every profile that has a hermesctl.toml
     #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
     pub all_profiles: bool,
 }
 
-impl Plan {
+impl PlanArgs {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let host = introduce(workspace)?;
         restore::run_if_due(workspace)?;
@@ -34,8 +34,8 @@ impl Plan {
         ensure_one_version_each(&workspace.home, &proposal.generation)?;
         let (host_change, profiles) = (proposal.current().host_change(&proposal.host), workspace.gateway_profiles());
         host_change.iter().for_each(|line| workspace.report.say(line));
-        for (label, unfit) in &proposal.generation.origin.unfit {
-            workspace.report.warn(&format!("{label} {} is set aside: {}", unfit.version, unfit.reason));
+        for (label, incompatible) in &proposal.generation.origin.incompatible {
+            workspace.report.warn(&format!("{label} {} is set aside: {}", incompatible.version, incompatible.reason));
         }
         proposal.plan.warnings.iter().for_each(|warning| workspace.report.warn(warning));
 

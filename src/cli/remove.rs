@@ -9,7 +9,7 @@ use super::{Answer, Session, outcome};
 use crate::spec::undeclare;
 
 #[derive(Args)]
-pub struct Remove {
+pub struct RemoveArgs {
     /// A plugin's name in hermesctl.toml, or its distribution
     #[arg(required = true, value_name = "PLUGIN")]
     plugins: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Remove {
     flags: ApplyFlags,
 }
 
-impl Remove {
+impl RemoveArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let report = self.flags.apply(&workspace, "remove", |_| {

@@ -3,21 +3,21 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::apply::{Proving, introduce};
+use super::apply::{ProofFlags, introduce};
 use super::{Answer, Session, outcome};
 use crate::apply::{Proposal, Transaction, note_file};
 use crate::model::{GenerationId, after_change, problem};
 use crate::state::{Generation, History};
 
 #[derive(Args)]
-pub struct Rollback {
+pub struct RollbackArgs {
     /// A generation from `hermesctl history`, or its first digits [default: the previous proven one]
     generation: Option<String>,
     #[command(flatten)]
-    proving: Proving,
+    proving: ProofFlags,
 }
 
-impl Rollback {
+impl RollbackArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let workspace = session.workspace()?;
         let (state, host) = (&workspace.state, introduce(&workspace)?);

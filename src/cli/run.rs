@@ -14,7 +14,7 @@ use crate::supervisor;
 
 #[derive(Args)]
 #[group(multiple = false)]
-pub struct Run {
+pub struct RunArgs {
     /// Start a detached supervisor and end, so that it is nobody's child
     #[arg(long, hide = true)]
     detach: bool,
@@ -26,7 +26,7 @@ pub struct Run {
     trial: bool,
 }
 
-impl Run {
+impl RunArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         if self.service && tidy_up_after_deleted_home(session)? {
             return Ok(Answer::done(json!({ "state": "stopped" }), "The home is gone, and so is its autostart now."));

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
-use super::apply::Proving;
-use crate::apply::{Report, Transaction, Workspace, probation};
+use super::apply::ProofFlags;
+use crate::apply::{ApplyReport, Transaction, Workspace, probation};
 use crate::control::SupervisorRecord;
 use crate::health::{Failure, Probation};
 use crate::model::Period;
@@ -16,7 +16,7 @@ use crate::state::{Outcome, ProbationResult, Stability};
 ///
 /// It is stricter than the supervisor in two ways, since a gate is short and has no outages to ride out: one crash
 /// fails it, and so does a plugin that was healthy at the proof and is not at the end.
-pub fn soak(workspace: &Workspace, proven: Report, length: Period, limit: Period) -> Result<Report> {
+pub fn soak(workspace: &Workspace, proven: ApplyReport, length: Period, limit: Period) -> Result<ApplyReport> {
     let state = &workspace.state;
     let terms = Probation::of(state, &proven.generation.id)?.context("the generation is not on probation")?;
     let bar = workspace.report.begin(&format!("Soaking for {length}"), None);
@@ -43,15 +43,15 @@ pub fn soak(workspace: &Workspace, proven: Report, length: Period, limit: Period
     let why = match (ended, newly_failing) {
         (Some(Ok(())), None) => {
             workspace.report.say(&format!("It has lasted for {length}"));
-            return Ok(Report { health, ..proven });
+            return Ok(ApplyReport { health, ..proven });
         }
         (Some(Err(why)), _) => why,
         (Some(Ok(())), Some(problem)) => problem.failure.message,
         (None, _) => "the gateway did not keep running".into(),
     };
     let failure = Failure { hint: None, ..Failure::new(format!("it failed its soak: {why}"), "") };
-    let options = Proving { timeout: limit, ..Proving::default() }.options("probation");
+    let options = ProofFlags { timeout: limit, ..ProofFlags::default() }.options("probation");
     let gone_back =
         probation::go_back(&Transaction::begin(workspace)?, workspace, &host, &terms, failure.clone(), &options)?;
-    Ok(gone_back.unwrap_or(Report { outcome: Outcome::LeftInPlace, failure: Some(failure), health, ..proven }))
+    Ok(gone_back.unwrap_or(ApplyReport { outcome: Outcome::LeftInPlace, failure: Some(failure), health, ..proven }))
 }

@@ -9,7 +9,7 @@ use crate::apply::{Transaction, Workspace};
 use crate::state::Generation;
 
 #[derive(Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// Do this for every profile that has a hermesctl.toml
     #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
     pub all_profiles: bool,

@@ -8,12 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::terminal::table;
 use crate::apply::restore::{CloneSource, orphaned_plugins};
-use crate::apply::{Journal, Proposal, Request, TAKEOVER, Workspace, foreseen_conflicts};
+use crate::apply::{ApplyRequest, Journal, Proposal, TAKEOVER, Workspace, foreseen_conflicts};
 use crate::control::{Idle, SupervisorRecord};
 use crate::health::{FaultSource, Health, PluginHealth, Probation, Survey};
 use crate::hermes::Host;
 use crate::model::{AgentPart, GatewayState, PartKind, Period, Provides, Tier, explain, is_caused_by};
-use crate::package::{LockMode, NotAtHand};
+use crate::package::{LockMode, Unavailable};
 use crate::service::autostart::Registration;
 use crate::service::{self, Ownership};
 use crate::spec::SpecFile;
@@ -359,8 +359,13 @@ fn row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {
 
 /// Plans without the network and without resolving.
 fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
-    let request =
-        Request { lock: LockMode::Frozen, offline: true, is_automatic: true, only_looks: true, ..Request::default() };
+    let request = ApplyRequest {
+        lock: LockMode::Frozen,
+        offline: true,
+        is_automatic: true,
+        only_looks: true,
+        ..ApplyRequest::default()
+    };
     let differs =
         format!("{} differs from what is in place; see `hermesctl plan`", workspace.show(&workspace.file_path));
     let for_new_host = "the plugins are still to be fitted to this Hermes; see `hermesctl plan`";
@@ -379,7 +384,7 @@ fn pending(workspace: &Workspace, host: &Host) -> Option<String> {
         }
         Ok(proposal) => blocked(proposal.plan.conflicts.iter().map(|it| it.what.clone()).collect())
             .or((proposal.has_changes() || proposal.plan.leaves_plugins_off).then_some(changes)),
-        Err(error) if is_caused_by::<NotAtHand>(&error) => {
+        Err(error) if is_caused_by::<Unavailable>(&error) => {
             blocked(foreseen_conflicts(workspace, host)).or(Some(changes))
         }
         Err(error) => Some(format!("cannot apply: {}", explain(&error).0)),

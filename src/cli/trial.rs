@@ -9,28 +9,28 @@ use anyhow::Result;
 use clap::Args;
 use pep440_rs::Version;
 
-use super::apply::{ApplyFlags, Proving, Sourcing};
+use super::apply::{ApplyFlags, ProofFlags, SourceFlags};
 use super::channel::ChannelFlags;
 use super::choice::PluginChoice;
-use super::install::Install;
+use super::install::InstallArgs;
 use super::terminal::Terminal;
 use super::{Answer, Exit, Session, outcome};
-use crate::apply::{Choices, Report, Workspace};
-use crate::control::{self, Lease, Request, RunsUnder};
+use crate::apply::{ApplyReport, ProfileChoice, Workspace};
+use crate::control::{self, Lease, RunsUnder, SupervisorRequest};
 use crate::health::Failure;
 use crate::hermes::{CONFIG_FILE, Home};
 use crate::model::{Period, Tier, problem};
 use crate::os::signals::{self, Signal};
 use crate::os::{Environment, files};
 use crate::package::trial_launcher;
-use crate::release::{Built, Placement, Publisher, ReleaseFile, Shelf, SigningKey, Store};
+use crate::release::{BuiltRelease, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store};
 use crate::state::Outcome;
 
 const INTERRUPTED: i32 = 130;
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").args(["release", "channel"]))]
-pub struct Try {
+pub struct TryArgs {
     #[command(flatten)]
     choice: PluginChoice,
     /// The version of Hermes to fetch
@@ -55,7 +55,7 @@ pub struct Try {
     channel: ChannelFlags,
 }
 
-impl Try {
+impl TryArgs {
     pub fn run(mut self, session: &Session) -> Result<Answer> {
         let launcher = match &session.choices.launcher {
             Some(own) => own.clone(),
@@ -63,13 +63,16 @@ impl Try {
         };
         let scratch = files::scratch_dir_named("hermesctl-try-")?;
         if let Some(folder) = &self.release {
-            self.channel = stage(&Built::read(&session.env.absolute(folder))?, scratch.path().join("store"))?;
+            self.channel = stage(&BuiltRelease::read(&session.env.absolute(folder))?, scratch.path().join("store"))?;
             self.tier = self.tier.or(ReleaseFile::find(&session.env, None)?.gate.tier);
         }
         let mut env = throwaway(&session.env, scratch.path());
         env.unset(|name| session.flags.is_folder_variable(name));
-        let mut workspace =
-            Workspace::open(&env, &Choices { launcher: Some(launcher), ..Choices::default() }, session.terminal)?;
+        let mut workspace = Workspace::open(
+            &env,
+            &ProfileChoice { launcher: Some(launcher), ..ProfileChoice::default() },
+            session.terminal,
+        )?;
         workspace.package_env = session.env.clone();
         prepare_home(&workspace.home)?;
         let soak = self.soak.filter(|length| !length.0.is_zero());
@@ -103,29 +106,29 @@ impl Try {
             _ => Ok(report),
         });
         let answer = (!is_interrupted.load(Ordering::SeqCst)).then(|| judge(session, &workspace, report?, tier));
-        let _ = control::dismiss(&workspace.home, Request::Quit);
+        let _ = control::dismiss(&workspace.home, SupervisorRequest::Quit);
         supervisor.wait()?;
         scratch.close()?;
         answer.unwrap_or_else(|| std::process::exit(INTERRUPTED))
     }
 
-    fn into_install(self) -> Install {
+    fn into_install(self) -> InstallArgs {
         let flags = ApplyFlags {
-            sourcing: Sourcing { offline: self.offline, ..Sourcing::default() },
-            proving: Proving { timeout: self.timeout, ..Proving::default() },
+            sourcing: SourceFlags { offline: self.offline, ..SourceFlags::default() },
+            proving: ProofFlags { timeout: self.timeout, ..ProofFlags::default() },
             no_restart: self.tier.is_some_and(|tier| tier < Tier::Loaded),
         };
-        Install { choice: self.choice, flags, python: None, skip_install: false, channel: self.channel }
+        InstallArgs { choice: self.choice, flags, python: None, skip_install: false, channel: self.channel }
     }
 }
 
 /// Publishes a build to a throwaway store, under a throwaway key.
-fn stage(built: &Built, folder: PathBuf) -> Result<ChannelFlags> {
+fn stage(built: &BuiltRelease, folder: PathBuf) -> Result<ChannelFlags> {
     let (key, silent) = (SigningKey::generate()?, Terminal::new(true, false, false));
-    let shelf = Shelf { store: Store::folder(folder), keys: vec![key.public.clone()] };
+    let signed_store = SignedStore { store: Store::folder(folder), keys: vec![key.public.clone()] };
     let public_keys = vec![key.public.to_string()];
-    let moved =
-        Publisher { shelf, key, report: &silent, now: jiff::Timestamp::now() }.publish(built, &Placement::default())?;
+    let moved = Publisher { signed_store, key, report: &silent, now: jiff::Timestamp::now() }
+        .publish(built, &PublishOptions::default())?;
     Ok(ChannelFlags {
         channel: Some(moved.url),
         track: Some(moved.record.channel),
@@ -134,7 +137,7 @@ fn stage(built: &Built, folder: PathBuf) -> Result<ChannelFlags> {
     })
 }
 
-fn judge(session: &Session, workspace: &Workspace, mut report: Report, tier: Option<Tier>) -> Result<Answer> {
+fn judge(session: &Session, workspace: &Workspace, mut report: ApplyReport, tier: Option<Tier>) -> Result<Answer> {
     // The logs are about to be deleted.
     if let Some(Failure { hint, .. }) = &mut report.failure {
         hint.take_if(|hint| hint.contains("hermesctl logs"));
@@ -181,7 +184,7 @@ fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
     signals::listen(move |signal| {
         if signal == Signal::Stop {
             flag.store(true, Ordering::SeqCst);
-            let _ = control::dismiss(&home, Request::Quit);
+            let _ = control::dismiss(&home, SupervisorRequest::Quit);
             std::thread::sleep(Duration::from_secs(1));
             let _ = std::fs::remove_dir_all(&scratch);
             std::process::exit(INTERRUPTED);

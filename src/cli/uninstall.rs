@@ -1,12 +1,12 @@
 //! `hermesctl uninstall`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::json;
 
 use super::Answer;
-use super::apply::{Proving, introduce};
-use crate::apply::{Options, Proposal, Reach, Transaction, Workspace, keep_strays, restore};
+use super::apply::{ProofFlags, introduce};
+use crate::apply::{Mode, Options, Proposal, Transaction, Workspace, keep_strays, restore};
 use crate::control;
 use crate::hermes::{Host, gateway};
 use crate::model::{Service, after_change, problem};
@@ -15,13 +15,13 @@ use crate::service::{self, Ownership, Verb};
 use crate::state::{Generation, Neighbours, Vault};
 
 #[derive(Args)]
-pub struct Uninstall {
+pub struct UninstallArgs {
     /// Do not ask before deleting a secret that only hermesctl holds
     #[arg(short, long)]
     yes: bool,
 }
 
-impl Uninstall {
+impl UninstallArgs {
     pub fn run(&self, workspace: &Workspace) -> Result<Answer> {
         let Workspace { env, home, state, report, .. } = workspace;
         let has_loaders = || !restore::orphaned_plugins(home, &Generation::empty()).is_empty();
@@ -74,7 +74,7 @@ fn take_back(workspace: &Workspace, transaction: Transaction, host: Host) -> Res
     let mut proposal = Proposal::for_generation(workspace, host, Generation::empty())?;
     proposal.forgive_failing_commands();
     let emptied =
-        transaction.run(proposal, &Options { reach: Reach::Write, ..Proving::default().options("uninstall") })?;
+        transaction.run(proposal, &Options { reach: Mode::Write, ..ProofFlags::default().options("uninstall") })?;
     if let Some(failure) = emptied.failure {
         return Err(problem(failure.message, failure.hint.unwrap_or_default()));
     }

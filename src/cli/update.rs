@@ -6,12 +6,12 @@ use clap::Args;
 use super::apply::ApplyFlags;
 use super::labels::{declared_package, find_declared};
 use super::{Answer, Session, outcome};
-use crate::apply::{Refresh, Request};
+use crate::apply::{ApplyRequest, Refresh};
 use crate::package::LockMode;
 
 #[derive(Args)]
 #[command(mut_arg("locked", |arg| arg.hide(true)))]
-pub struct Update {
+pub struct UpdateArgs {
     /// The plugins to update [default: all, and their dependencies]
     #[arg(value_name = "PLUGIN")]
     plugins: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Update {
     flags: ApplyFlags,
 }
 
-impl Update {
+impl UpdateArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         if self.flags.sourcing.locked {
             clap::Error::raw(
@@ -41,7 +41,7 @@ impl Update {
             }
             Ok((
                 file,
-                Request {
+                ApplyRequest {
                     lock: LockMode::Update(packages),
                     refresh: Refresh::Plugins(labels),
                     ..self.flags.sourcing.request()

@@ -3,11 +3,11 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use super::protocol::MAILBOX;
-use super::{Request, RunsUnder, SupervisorRecord};
+use super::{RunsUnder, SupervisorRecord, SupervisorRequest};
 use crate::edit::versioned;
 use crate::hermes::{Home, gateway};
 use crate::model::problem;
@@ -57,11 +57,11 @@ pub fn find_supervisor(state: &State) -> Option<SupervisorRecord> {
 }
 
 /// Returns once the supervisor has taken the request up.
-pub fn send(state: &State, supervisor: ProcessId, request: Request) -> Result<()> {
+pub fn send(state: &State, supervisor: ProcessId, request: SupervisorRequest) -> Result<()> {
     let path = state.run(MAILBOX).join(format!("{}-{}.json", Timestamp::now().as_nanosecond(), std::process::id()));
     versioned::write_unsynced(&path, &request)?;
     signals::send(supervisor, Signal::Wake);
-    let limit = if request == Request::Quit { QUIT_ANSWER_LIMIT } else { ANSWER_LIMIT };
+    let limit = if request == SupervisorRequest::Quit { QUIT_ANSWER_LIMIT } else { ANSWER_LIMIT };
     wait_for(limit, || (!path.exists() || !supervisor.is_alive()).then_some(()));
     match std::fs::remove_file(&path) {
         Ok(()) => Err(problem(
@@ -73,7 +73,7 @@ pub fn send(state: &State, supervisor: ProcessId, request: Request) -> Result<()
 }
 
 /// Asks the supervisor to `Quit` or to `Leave`, and waits until it has. False if there was none.
-pub fn dismiss(home: &Home, request: Request) -> Result<bool> {
+pub fn dismiss(home: &Home, request: SupervisorRequest) -> Result<bool> {
     let state = State::of(home);
     let Some(SupervisorRecord { process, .. }) = SupervisorRecord::live(&state) else { return Ok(false) };
     let sent = send(&state, process, request);

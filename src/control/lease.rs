@@ -22,14 +22,14 @@ pub struct Lease {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Holder {
+struct LeaseHolder {
     #[serde(flatten)]
     process: ProcessId,
     /// The machine's uptime in seconds. The first release wrote none, and its lease lasts while its holder lives.
     renewed: Option<u64>,
 }
 
-impl Holder {
+impl LeaseHolder {
     fn now() -> Self {
         Self { process: ProcessId::current(), renewed: Some(uptime().as_secs()) }
     }
@@ -39,13 +39,13 @@ impl Lease {
     /// The caller holds the apply lock. The supervisor cannot test that lock without making an apply wait.
     pub fn take(state: &State) -> Result<Self> {
         let path = state.lease();
-        versioned::write_unsynced(&path, &Holder::now())?;
+        versioned::write_unsynced(&path, &LeaseHolder::now())?;
         let mut file = std::fs::File::options().write(true).open(&path)?;
         let (renewing, dropped) = mpsc::channel();
         // In place, so that a renewal needs no room on the disk and cannot bring back a lease that has ended.
         let mut renew = move || -> Result<()> {
             file.rewind()?;
-            Ok(file.write_all(versioned::render(&Holder::now())?.as_bytes())?)
+            Ok(file.write_all(versioned::render(&LeaseHolder::now())?.as_bytes())?)
         };
         std::thread::spawn(move || {
             while dropped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
@@ -56,7 +56,7 @@ impl Lease {
     }
 
     pub fn is_held(state: &State) -> bool {
-        let read = || versioned::read::<Holder>(&state.lease());
+        let read = || versioned::read::<LeaseHolder>(&state.lease());
         // The first read may have met a renewal.
         let Ok(Some(holder)) = read().or_else(|_| read()) else { return false };
         let is_fresh = holder.renewed.is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());

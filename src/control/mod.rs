@@ -7,6 +7,6 @@ mod client;
 mod lease;
 mod protocol;
 
-pub use client::{await_supervisor, dismiss, find_supervisor, launch, send};
-pub use lease::Lease;
-pub use protocol::{Ending, Idle, Request, RunsUnder, SupervisorRecord, pending_requests};
+pub use self::client::{await_supervisor, dismiss, find_supervisor, launch, send};
+pub use self::lease::Lease;
+pub use self::protocol::{Ending, Idle, RunsUnder, SupervisorRecord, SupervisorRequest, pending_requests};

@@ -17,7 +17,7 @@ pub(super) const MAILBOX: &str = "requests";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "lowercase")]
-pub enum Request {
+pub enum SupervisorRequest {
     /// Start the gateway now, unless one is running.
     Start,
     /// With `takeover`, a gateway that is not ours is replaced by one that is.
@@ -153,7 +153,7 @@ impl SupervisorRecord {
 }
 
 /// Oldest first. The supervisor answers a request by deleting its file.
-pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<Request>)> {
+pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
     let paths =
         files::children(&state.run(MAILBOX)).into_iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
     paths.map(|path| (path.clone(), versioned::read_disposable(&path))).collect()

@@ -1,6 +1,6 @@
 //! The facts that we keep true in someone else's file.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

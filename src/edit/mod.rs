@@ -16,7 +16,8 @@ mod upsert;
 pub mod versioned;
 mod yaml;
 
-pub use claim::{Claim, Rule, lookup, select};
-pub use document::{Document, Format};
-pub use merge::carry;
-pub use upsert::Upsert;
+pub use self::claim::{Claim, Rule, lookup, select};
+pub use self::document::{Document, Format};
+pub use self::merge::carry;
+pub use self::text::fill;
+pub use self::upsert::Upsert;

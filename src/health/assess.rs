@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::checks::{Checked, Checker};
 use super::compare::lost_item;
-use super::observed::Observed;
+use super::observed::ObserverReport;
 use super::{
     Baseline, Failure, Fault, FaultSource, Health, Heartbeat, OnDisk, PluginHealth, Receipt, Survey, agent,
     first_change, watched,
@@ -16,14 +16,14 @@ use crate::model::{GatewayState, Period, PluginStatus, Tier, explain};
 use crate::os::{Environment, ProcessId, wait_for};
 use crate::package::site::Flaw;
 use crate::spec::manifest::OnChange;
-use crate::state::{CRASH_LOOP, Generation, Plugin, Stability, State, Unfit};
+use crate::state::{CRASH_LOOP, Generation, Incompatible, Plugin, Stability, State};
 
 /// How long a command that only looks waits for a survey that is under way.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A generation, and the Hermes that should be running it.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct Assessor<'a> {
     pub env: &'a Environment,
     pub home: &'a Home,
     /// The same, unless another profile's gateway serves this one.
@@ -35,7 +35,7 @@ pub struct Subject<'a> {
 
 /// What is known of the gateway at one moment.
 #[derive(Default)]
-struct Sighting {
+struct GatewaySnapshot {
     process: Option<ProcessId>,
     is_ready: bool,
     receipt: Option<Receipt>,
@@ -44,14 +44,14 @@ struct Sighting {
     unknown: Option<String>,
 }
 
-impl Sighting {
+impl GatewaySnapshot {
     /// What the observer has found, if it is about this generation.
-    fn observed(&self) -> Option<&Observed> {
+    fn observed(&self) -> Option<&ObserverReport> {
         self.receipt.as_ref()?.observed.as_ref().filter(|_| self.mismatch.is_none())
     }
 }
 
-impl Subject<'_> {
+impl Assessor<'_> {
     pub fn assess(&self) -> Health {
         self.assess_patiently(&OnDisk::inspect(self))
     }
@@ -59,25 +59,25 @@ impl Subject<'_> {
     /// Waits a moment if the gateway is in the middle of its survey.
     pub fn assess_patiently(&self, on_disk: &OnDisk) -> Health {
         wait_for(SURVEY_PATIENCE, || {
-            let sighting = self.sight_gateway();
-            (!sighting.is_ready || self.survey(&sighting) != Survey::Pending).then_some(())
+            let snapshot = self.snapshot_gateway();
+            (!snapshot.is_ready || self.survey(&snapshot) != Survey::Pending).then_some(())
         });
         self.assess_gateway(on_disk)
     }
 
     /// For callers that ask again and again, and know that the files have not changed.
     pub fn assess_gateway(&self, on_disk: &OnDisk) -> Health {
-        let mut sighting = self.sight_gateway();
+        let mut snapshot = self.snapshot_gateway();
         let stability = Stability::load(self.state);
         let proven = Baseline::stored(self.state);
         let unreadable = [stability.as_ref().err(), proven.as_ref().err()].into_iter().flatten().next();
-        let unknown = sighting.unknown.clone().or(unreadable.map(|error| explain(error).0));
+        let unknown = snapshot.unknown.clone().or(unreadable.map(|error| explain(error).0));
         let stability = stability.unwrap_or_default();
         let proven = proven.unwrap_or_default();
         let unknown = match &on_disk.own_flaw {
             Some(Flaw::Unreadable(why)) => unknown.or(Some(why.clone())),
             Some(Flaw::Damaged(why)) => {
-                sighting.mismatch = sighting.process.map(|_| why.clone());
+                snapshot.mismatch = snapshot.process.map(|_| why.clone());
                 unknown
             }
             None => unknown,
@@ -85,7 +85,7 @@ impl Subject<'_> {
 
         let mut plugins = std::collections::BTreeMap::new();
         for (label, plugin) in &self.generation.content.plugins {
-            let mut health = self.assess_plugin(label, plugin, &sighting, on_disk, &stability);
+            let mut health = self.assess_plugin(label, plugin, &snapshot, on_disk, &stability);
             let standing = proven.as_ref().and_then(|it| it.standing_in(&self.generation.id, label));
             if let Some(fault) =
                 standing.filter(|_| health.fault.is_none()).and_then(|it| lost_item(it, &health, |_| true))
@@ -94,20 +94,22 @@ impl Subject<'_> {
             }
             plugins.insert(label.clone(), health);
         }
-        let unfit = self.generation.origin.unfit.iter();
-        plugins.extend(unfit.map(|(label, unfit)| (label.clone(), PluginHealth::set_aside(unfit))));
+        let incompatible = self.generation.origin.incompatible.iter();
+        plugins.extend(
+            incompatible.map(|(label, incompatible)| (label.clone(), PluginHealth::incompatible(incompatible))),
+        );
 
-        let findings = sighting.observed().and_then(|observed| observed.survey.as_ref());
-        let own_platforms = if self.is_served() { &Platforms::new() } else { &sighting.platforms };
-        let mut parts = agent::parts(findings, sighting.receipt.as_ref(), own_platforms, on_disk);
+        let findings = snapshot.observed().and_then(|observed| observed.survey.as_ref());
+        let own_platforms = if self.is_served() { &Platforms::new() } else { &snapshot.platforms };
+        let mut parts = agent::parts(findings, snapshot.receipt.as_ref(), own_platforms, on_disk);
         agent::mark_losses(&mut parts, proven.as_ref());
         Health {
-            state: if unknown.is_some() { GatewayState::Unknown } else { self.gateway_state(&sighting) },
-            gateway: sighting.process,
-            is_ready: sighting.is_ready,
+            state: if unknown.is_some() { GatewayState::Unknown } else { self.gateway_state(&snapshot) },
+            gateway: snapshot.process,
+            is_ready: snapshot.is_ready,
             crash_loop: self.crash_loop(&stability),
-            survey: self.survey(&sighting),
-            mismatch: sighting.mismatch,
+            survey: self.survey(&snapshot),
+            mismatch: snapshot.mismatch,
             unknown,
             plugins,
             agent: parts,
@@ -116,16 +118,16 @@ impl Subject<'_> {
 
     /// The checks that only `doctor` runs: what passed, and the first failure. They need a live gateway.
     pub fn examine(&self, plugin: &Plugin) -> (Vec<String>, Option<Fault>) {
-        let sighting = self.sight_gateway();
-        let Some(checker) = self.checker(&sighting) else { return (Vec::new(), None) };
+        let snapshot = self.snapshot_gateway();
+        let Some(checker) = self.checker(&snapshot) else { return (Vec::new(), None) };
         let checked = checker.run(plugin.checks.iter().filter(|check| check.doctor_only));
         (checked.passed, checked.fault)
     }
 
-    fn sight_gateway(&self) -> Sighting {
+    fn snapshot_gateway(&self) -> GatewaySnapshot {
         let found = gateway::find(self.gateway_home);
         let unreadable = gateway::unreadable(self.gateway_home, found);
-        let Some(process) = found else { return Sighting { unknown: unreadable, ..Sighting::default() } };
+        let Some(process) = found else { return GatewaySnapshot { unknown: unreadable, ..GatewaySnapshot::default() } };
         let record = gateway::state_of(self.gateway_home, process).unwrap_or_default();
         let (receipt, mismatch, unknown) = match Receipt::of(self.state, process) {
             Ok(receipt) => {
@@ -140,7 +142,7 @@ impl Subject<'_> {
             !is_observed || receipt.observed.as_ref().is_some_and(|observed| observed.is_started)
         };
         let inherited = receipt.as_ref().and_then(|it| it.inherited_platforms.as_ref()).filter(|_| !self.is_served());
-        Sighting {
+        GatewaySnapshot {
             process: Some(process),
             is_ready: record.is_running() && receipt.as_ref().is_none_or(has_started),
             platforms: record.platforms(process, inherited),
@@ -150,23 +152,23 @@ impl Subject<'_> {
         }
     }
 
-    fn gateway_state(&self, sighting: &Sighting) -> GatewayState {
-        let Some(process) = sighting.process else { return GatewayState::Stopped };
+    fn gateway_state(&self, snapshot: &GatewaySnapshot) -> GatewayState {
+        let Some(process) = snapshot.process else { return GatewayState::Stopped };
         let silence = Heartbeat::of(self.state, process).map(|beat| beat.silence());
         if silence.is_some_and(|silence| silence >= self.state.settings().stale_after.0) {
             GatewayState::Stale
-        } else if sighting.mismatch.is_some() && (sighting.is_ready || sighting.receipt.is_some()) {
+        } else if snapshot.mismatch.is_some() && (snapshot.is_ready || snapshot.receipt.is_some()) {
             GatewayState::Mismatch
         } else {
             GatewayState::Running
         }
     }
 
-    fn survey(&self, sighting: &Sighting) -> Survey {
-        if !self.expects_survey() || sighting.receipt.is_none() || sighting.mismatch.is_some() {
+    fn survey(&self, snapshot: &GatewaySnapshot) -> Survey {
+        if !self.expects_survey() || snapshot.receipt.is_none() || snapshot.mismatch.is_some() {
             return Survey::Absent;
         }
-        match sighting.observed().and_then(|observed| observed.survey.as_ref()) {
+        match snapshot.observed().and_then(|observed| observed.survey.as_ref()) {
             Some(findings) if findings.is_current(self.home) => {
                 findings.failure.clone().map_or(Survey::Done, Survey::Failed)
             }
@@ -200,18 +202,18 @@ impl Subject<'_> {
         &self,
         label: &str,
         plugin: &Plugin,
-        sighting: &Sighting,
+        snapshot: &GatewaySnapshot,
         on_disk: &OnDisk,
         stability: &Stability,
     ) -> PluginHealth {
-        let seen = |name: &String| sighting.receipt.as_ref().is_some_and(|it| it.entries.contains_key(name));
+        let seen = |name: &String| snapshot.receipt.as_ref().is_some_and(|it| it.entries.contains_key(name));
         let fault = on_disk.faults.get(label).cloned().or_else(|| left_out(label, plugin, stability));
-        let is_known = fault.is_none() && sighting.process.is_some() && sighting.unknown.is_none();
+        let is_known = fault.is_none() && snapshot.process.is_some() && snapshot.unknown.is_none();
         if self.is_served() && is_known && !plugin.entries.keys().any(seen) {
             return PluginHealth::on_demand(plugin, &self.gateway_home.profile);
         }
-        let fault = fault.or_else(|| not_loaded(sighting, plugin));
-        let checker = self.checker(sighting).filter(|_| fault.is_none());
+        let fault = fault.or_else(|| not_loaded(snapshot, plugin));
+        let checker = self.checker(snapshot).filter(|_| fault.is_none());
         let mut health = match &checker {
             Some(checker) => {
                 let mut checks = plugin.checks.iter().filter(|check| !check.doctor_only).peekable();
@@ -224,20 +226,20 @@ impl Subject<'_> {
         };
         // A manifest has its own inputs, and knows where else the plugin may keep their values.
         if self.generation.origin.wanted.plugins.get(label).is_some_and(|wanted| wanted.manifest.is_none()) {
-            let found = |name| Some(&sighting.observed()?.survey.as_ref()?.plugins.get(name)?.unset);
+            let found = |name| Some(&snapshot.observed()?.survey.as_ref()?.plugins.get(name)?.unset);
             let in_gateway: Option<Vec<_>> = plugin.entries.keys().map(found).collect();
             let unset = in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
             unset.into_iter().flatten().for_each(|name| health.lacks_variable(label, name));
         }
-        if let Some(observed) = checker.and(sighting.observed()) {
-            health.add_usage(plugin, observed, &sighting.platforms);
+        if let Some(observed) = checker.and(snapshot.observed()) {
+            health.add_usage(plugin, observed, &snapshot.platforms);
         }
         health
     }
 
-    fn checker<'c>(&'c self, sighting: &'c Sighting) -> Option<Checker<'c>> {
-        let receipt = sighting.receipt.as_ref()?;
-        Some(Checker { subject: self, gateway: sighting.process?, receipt, platforms: &sighting.platforms })
+    fn checker<'c>(&'c self, snapshot: &'c GatewaySnapshot) -> Option<Checker<'c>> {
+        let receipt = snapshot.receipt.as_ref()?;
+        Some(Checker { subject: self, gateway: snapshot.process?, receipt, platforms: &snapshot.platforms })
     }
 
     fn is_served(&self) -> bool {
@@ -276,12 +278,12 @@ impl Subject<'_> {
 }
 
 /// Tier 3.
-fn not_loaded(sighting: &Sighting, plugin: &Plugin) -> Option<Fault> {
-    match (&sighting.unknown, &sighting.mismatch, &sighting.receipt) {
+fn not_loaded(snapshot: &GatewaySnapshot, plugin: &Plugin) -> Option<Fault> {
+    match (&snapshot.unknown, &snapshot.mismatch, &snapshot.receipt) {
         (Some(why), ..) => Some(Fault::unknown(Tier::Loaded, why)),
         (_, Some(why), _) => Some(Fault::for_now(Tier::Loaded, why)),
         (_, _, None) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
-        (_, _, Some(receipt)) => receipt.fault(plugin, sighting.is_ready),
+        (_, _, Some(receipt)) => receipt.fault(plugin, snapshot.is_ready),
     }
 }
 
@@ -324,7 +326,8 @@ impl PluginHealth {
             detail: Some(detail).filter(|detail| !detail.is_empty()),
             ..PluginStatus::default()
         };
-        let mut health = Self { status, fault: None, warnings: Vec::new(), wheel: plugin.wheel(), is_set_aside: false };
+        let mut health =
+            Self { status, fault: None, warnings: Vec::new(), wheel: plugin.wheel(), is_incompatible: false };
         warnings.into_iter().for_each(|warning| health.warn(warning, "see the plugin's own documentation"));
         fault.into_iter().for_each(|fault| health.fail(fault));
         health
@@ -342,11 +345,11 @@ impl PluginHealth {
         health
     }
 
-    fn set_aside(Unfit { version, reason, .. }: &Unfit) -> Self {
+    fn incompatible(Incompatible { version, reason, .. }: &Incompatible) -> Self {
         let hint = "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
         let fault = Fault::certain(Tier::Installed, format!("it no longer fits this Hermes: {reason}"), hint);
         let plugin = Plugin { version: version.clone(), ..Plugin::default() };
-        Self { is_set_aside: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
+        Self { is_incompatible: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
     }
 
     fn lacks_variable(&mut self, label: &str, name: &str) {

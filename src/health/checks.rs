@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Fault, FaultSource, Receipt, Subject, invoke};
+use super::{Assessor, Fault, FaultSource, Receipt, invoke};
 use crate::edit::{Document, select};
 use crate::hermes::Kind;
 use crate::hermes::gateway::Platforms;
@@ -23,7 +24,7 @@ const HTTP_LIMIT: Duration = Duration::from_secs(5);
 const CLOCK_SLACK_SECONDS: f64 = 5.0;
 
 pub struct Checker<'a> {
-    pub subject: &'a Subject<'a>,
+    pub subject: &'a Assessor<'a>,
     pub gateway: ProcessId,
     pub receipt: &'a Receipt,
     pub platforms: &'a Platforms,
@@ -148,7 +149,7 @@ impl Checker<'_> {
     }
 
     fn test(&self, test: &Test, tree: &Value) -> Result<(), Miss> {
-        let Subject { home, state, env, host, generation, .. } = self.subject;
+        let Assessor { home, state, env, host, generation, .. } = self.subject;
         let ensure = |holds: bool| if holds { Ok(()) } else { Err(Miss::Failed(None)) };
         let because = |error: anyhow::Error| Miss::Failed(Some(format!("{error:#}")));
         match test {

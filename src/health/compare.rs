@@ -18,7 +18,7 @@ const SETTLING: Duration = Duration::from_secs(10);
 /// What lies between the two reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Change {
+pub struct ChangeScope {
     /// The plugins that are new, or differ.
     pub changed: BTreeSet<String>,
     /// The plugins whose failure is not the change's: they were switched off, or Hermes changed under them.
@@ -35,7 +35,7 @@ pub struct Difference {
     pub lost: Provides,
 }
 
-impl Change {
+impl ChangeScope {
     /// Whether it is a reason to go back if this plugin does not load.
     pub fn needs_loaded(&self, before: &Baseline, label: &str) -> bool {
         let had_loaded = before.plugins.get(label).is_none_or(|standing| standing.tier >= Some(Tier::Loaded));
@@ -44,7 +44,7 @@ impl Change {
 }
 
 /// Each reason to go back. What was already failing is none, nor is what is only unknown.
-pub fn regressions(before: &Baseline, after: &Health, change: &Change) -> Vec<Problem> {
+pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Problem> {
     let plugins = after.plugins.iter().filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
     let has_broken = |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
     let parts = after.agent.iter().filter(has_broken).filter(|_| !change.only_faults);
@@ -70,7 +70,7 @@ pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
 }
 
 /// For each plugin whose items are known on both sides, or which is new or gone, what differs.
-pub fn differences(before: &Baseline, after: &Health, change: &Change) -> Vec<Difference> {
+pub fn differences(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Difference> {
     let none = BTreeSet::new();
     let labels: BTreeSet<&String> = before.plugins.keys().chain(after.plugins.keys()).collect();
     let difference = |label: &String| {
@@ -91,8 +91,8 @@ pub fn differences(before: &Baseline, after: &Health, change: &Change) -> Vec<Di
     labels.into_iter().filter_map(difference).collect()
 }
 
-fn plugin_regression(label: &str, plugin: &PluginHealth, before: &Baseline, change: &Change) -> Option<Problem> {
-    if change.excused.contains(label) || plugin.is_set_aside {
+fn plugin_regression(label: &str, plugin: &PluginHealth, before: &Baseline, change: &ChangeScope) -> Option<Problem> {
+    if change.excused.contains(label) || plugin.is_incompatible {
         return None;
     }
     let standing = before.plugins.get(label);

@@ -19,14 +19,14 @@ pub struct Failure {
     pub is_transient: bool,
     /// What it is about, unless that is the gateway as a whole or the command itself.
     #[serde(skip)]
-    pub subject: Option<Subject>,
+    pub subject: Option<ProblemSubject>,
     /// The error itself, without the versions and the output around it, for comparing two failures.
     #[serde(skip)]
     pub symptom: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum ProblemSubject {
     Plugin(String),
     Agent(PartId),
 }
@@ -34,7 +34,7 @@ pub enum Subject {
 /// A failure of a plugin or of a part of the agent, which counts once it has lasted for its grace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    pub subject: Subject,
+    pub subject: ProblemSubject,
     pub source: FaultSource,
     /// Zero where there is evidence.
     pub grace: Duration,
@@ -60,7 +60,7 @@ impl Failure {
     }
 
     pub fn is_about_turn(&self) -> bool {
-        matches!(&self.subject, Some(Subject::Agent(part)) if part.kind == PartKind::Turn)
+        matches!(&self.subject, Some(ProblemSubject::Agent(part)) if part.kind == PartKind::Turn)
     }
 }
 
@@ -73,13 +73,13 @@ impl Problem {
             (FaultSource::LeftOut, _) => "is left out of the gateway",
             (FaultSource::Calls, _) => "is loaded, but does not work",
             (FaultSource::Loss, _) => "has lost something that worked",
-            (_, None) if plugin.is_set_aside => "is set aside",
+            (_, None) if plugin.is_incompatible => "is set aside",
             (_, None) => "is not installed properly",
             (_, Some(Tier::Installed)) => "is not enabled",
             (_, Some(Tier::Enabled)) => "failed to load in the gateway",
             (_, Some(Tier::Loaded | Tier::Live)) => "is loaded, but not live",
         };
-        let subject = Subject::Plugin(label.to_owned());
+        let subject = ProblemSubject::Plugin(label.to_owned());
         let failure = Failure {
             message: format!("{label} {} {what}\n  {}", plugin.status.version, fault.error),
             hint: fault.hint.clone(),
@@ -92,7 +92,7 @@ impl Problem {
     }
 
     pub fn of_part(part: &AgentPart) -> Self {
-        let subject = Subject::Agent(part.id.clone());
+        let subject = ProblemSubject::Agent(part.id.clone());
         let failure = Failure {
             is_transient: part.is_transient,
             subject: Some(subject.clone()),
@@ -105,7 +105,7 @@ impl Problem {
     }
 
     /// What tells it from other problems while its wording varies.
-    pub fn key(&self) -> (Subject, FaultSource) {
+    pub fn key(&self) -> (ProblemSubject, FaultSource) {
         (self.subject.clone(), self.source)
     }
 }

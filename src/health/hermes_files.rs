@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::Subject;
+use super::Assessor;
 use super::observed::mark_of;
 use crate::edit::versioned;
 use crate::hermes::startup;
@@ -17,7 +17,7 @@ struct Listing {
     files: Vec<(PathBuf, u64, u128)>,
 }
 
-impl Subject<'_> {
+impl Assessor<'_> {
     /// The last gateway that ran has shown that, for as long as none of the files that it imported has changed.
     /// Otherwise it takes seconds to find out.
     pub fn ensure_hermes_starts(&self) -> Result<()> {

@@ -23,18 +23,17 @@ mod watch;
 
 use std::collections::BTreeMap;
 
-pub use assess::Subject;
-pub use baseline::Baseline;
-pub use compare::{Change, Difference, differences, regressions, unproven};
-pub use failure::{Failure, Problem, Subject as ProblemSubject};
-pub use fault::{Fault, FaultSource};
-pub use heartbeat::{Heartbeat, stop_signal_was_planned};
-pub use invoke::{gateway_env, invoke};
-pub use on_disk::{OnDisk, missing_program, program_hash};
-pub use probation::Probation;
-pub use receipt::{Author, EntryState, Receipt};
-pub use watch::{first_change, watched};
-
+pub use self::assess::Assessor;
+pub use self::baseline::Baseline;
+pub use self::compare::{ChangeScope, Difference, differences, regressions, unproven};
+pub use self::failure::{Failure, Problem, ProblemSubject};
+pub use self::fault::{Fault, FaultSource};
+pub use self::heartbeat::{Heartbeat, stop_signal_was_planned};
+pub use self::invoke::{gateway_env, invoke};
+pub use self::on_disk::{OnDisk, missing_program, program_hash};
+pub use self::probation::Probation;
+pub use self::receipt::{Author, EntryState, Receipt};
+pub use self::watch::{first_change, watched};
 use crate::model::{AgentPart, GatewayState, PluginStatus, Sha256};
 use crate::os::ProcessId;
 
@@ -74,7 +73,7 @@ pub struct PluginHealth {
     pub warnings: Vec<Warning>,
     /// The hash of its own wheel.
     pub wheel: Option<Sha256>,
-    pub is_set_aside: bool,
+    pub is_incompatible: bool,
 }
 
 /// Something that is amiss without making a plugin unhealthy.

@@ -14,7 +14,7 @@ pub type FileMark = (u64, u128);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Observed {
+pub struct ObserverReport {
     /// Whether Hermes has finished starting in this very process.
     pub is_started: bool,
     pub survey: Option<Findings>,

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Fault, Subject, gateway_env};
+use super::{Assessor, Fault, gateway_env};
 use crate::edit::{Document, Format, lookup, text, versioned};
-use crate::hermes::managed::Scope;
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, rivals};
+use crate::hermes::managed::ManagedConfig;
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, shadowing};
 use crate::model::{AgentPart, PartId, PartKind, PartState, Sha256, Tier, explain};
 use crate::os::{Environment, Stamp, files};
 use crate::package::site::{Damage, Flaw};
@@ -31,16 +32,16 @@ pub struct OnDisk {
 }
 
 impl OnDisk {
-    pub fn inspect(subject: &Subject) -> Self {
+    pub fn inspect(subject: &Assessor) -> Self {
         Self::given(subject, &subject.generation.damage(subject.state))
     }
 
-    pub fn given(subject: &Subject, damage: &Damage) -> Self {
-        let Subject { generation, home, .. } = subject;
+    pub fn given(subject: &Assessor, damage: &Damage) -> Self {
+        let Assessor { generation, home, .. } = subject;
         let launch_env = subject.state.launch_env(subject.env);
         let settings = read_settings(subject, &launch_env);
         let own_flaw = own_flaw(subject);
-        let folders = rivals::folders(home, |path| generation.content.files.contains_key(path));
+        let folders = shadowing::folders(home, |path| generation.content.files.contains_key(path));
         let env = gateway_env(&launch_env, home);
         let not_turned_on = |plugin: &Plugin| match &settings {
             Ok((config, variables)) => shadowed(subject, plugin, &folders).or_else(|| {
@@ -68,7 +69,7 @@ impl OnDisk {
 }
 
 /// `config.yaml` as Hermes ends up with it, and `.env`.
-fn read_settings(subject: &Subject, env: &Environment) -> Result<(Value, Value), AgentPart> {
+fn read_settings(subject: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
     let part =
         |state, error: anyhow::Error| AgentPart::new(PartId::only(PartKind::Config), state, Some(explain(&error).0));
     let read = |name, format| {
@@ -76,12 +77,12 @@ fn read_settings(subject: &Subject, env: &Environment) -> Result<(Value, Value),
         text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
         Ok(Document::read(&path, format).map_err(|error| part(PartState::Failing, error))?.tree)
     };
-    let config = Scope::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
+    let config = ManagedConfig::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
     Ok((config, read(ENV_FILE, Format::Env)?))
 }
 
 /// The runtime, the observer and the hook.
-fn own_flaw(subject: &Subject) -> Option<Flaw> {
+fn own_flaw(subject: &Assessor) -> Option<Flaw> {
     let generation = subject.generation;
     if generation.is_empty() {
         return None;
@@ -95,7 +96,7 @@ fn own_flaw(subject: &Subject) -> Option<Flaw> {
 }
 
 /// The first flaw among the placed files that `is_wanted` picks.
-fn placed_flaw(subject: &Subject, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
+fn placed_flaw(subject: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
     // A file that gives way to someone else's may never have been placed.
     let files = subject.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
     files.filter(|(path, it)| is_wanted(path, &it.placed)).find_map(|(path, it)| {
@@ -128,7 +129,7 @@ pub fn program_hash(env: &Environment, path: &Path) -> io::Result<Sha256> {
 }
 
 fn not_installed(
-    subject: &Subject,
+    subject: &Assessor,
     label: &str,
     plugin: &Plugin,
     damage: &Damage,
@@ -183,8 +184,8 @@ fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> 
     Some(Fault::certain(Tier::Enabled, error, hint))
 }
 
-fn shadowed(subject: &Subject, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
-    let by_package = rivals::packages(subject.host, &plugin.package, &plugin.entries).first().map(|package| {
+fn shadowed(subject: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
+    let by_package = shadowing::packages(subject.host, &plugin.package, &plugin.entries).first().map(|package| {
         format!("{package} {}, installed in Hermes's own Python, shadows it", subject.host.packages[*package].version)
     });
     let by_folder = || {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Change};
+use super::{Baseline, ChangeScope};
 use crate::edit::{Document, versioned};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{GenerationId, Sha256};
@@ -20,7 +20,7 @@ pub struct Probation {
     /// The generation to go back to, and how that was doing.
     pub base: GenerationId,
     pub baseline: Baseline,
-    pub change: Change,
+    pub change: ChangeScope,
     /// Of `config.yaml` and `.env` at the proof. What fails after an edit by hand is not the change's doing.
     pub settings: Option<Sha256>,
 }

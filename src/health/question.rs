@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
-use super::{Health, Receipt, Subject, Survey, gateway_env};
+use super::{Assessor, Health, Receipt, Survey, gateway_env};
 use crate::edit::versioned;
 use crate::model::{AgentPart, PartId, PartKind, PartState};
 use crate::os::{ProcessId, command, files, signals, wait_for};
@@ -15,7 +15,7 @@ const PROBE: &str = include_str!("../../templates/probe_agent.py");
 /// A survey waits for plugins' own checks, and for the model's provider.
 const SURVEY_LIMIT: Duration = Duration::from_secs(45);
 
-impl Subject<'_> {
+impl Assessor<'_> {
     /// Has the gateway look again at what it reports, where it can.
     pub fn refresh(&self, health: &Health) -> Result<()> {
         match observed_gateway(health) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::observed::Observed;
+use super::observed::ObserverReport;
 use super::{Fault, FaultSource};
 use crate::edit::versioned;
 use crate::hermes::{self, Kind};
@@ -39,7 +39,7 @@ pub struct Receipt {
     pub abi: String,
     /// The versions of the host's packages when the process loaded the generation.
     pub packages: BTreeMap<String, String>,
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, ReceiptEntry>,
     /// The awaited texts that the process has logged, the latest last.
     #[serde(default)]
     pub logged: Vec<String>,
@@ -47,11 +47,11 @@ pub struct Receipt {
     pub(super) inherited_platforms: Option<BTreeMap<String, String>>,
     /// What the observer wrote must not be able to spoil the rest.
     #[serde(default, deserialize_with = "leniently")]
-    pub(super) observed: Option<Observed>,
+    pub(super) observed: Option<ObserverReport>,
 }
 
 #[derive(Deserialize)]
-pub struct Entry {
+pub struct ReceiptEntry {
     pub state: EntryState,
     pub error: Option<String>,
     pub traceback: Option<String>,
@@ -77,7 +77,7 @@ pub enum EntryState {
     Failed,
 }
 
-fn leniently<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Observed>, D::Error> {
+fn leniently<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<ObserverReport>, D::Error> {
     let failed = |error: serde_json::Error| {
         let survey = json!({ "agent": [], "plugins": {}, "failure": format!("its report cannot be read: {error}") });
         serde_json::from_value(json!({ "is_started": true, "survey": survey }))
@@ -137,14 +137,14 @@ impl Receipt {
     /// are looked up a moment later, by our hook.
     pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
         let fault = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
-            Some(Entry { state: EntryState::Loaded, .. }) => None,
-            Some(Entry { is_left_out: true, .. }) => Some(Fault {
+            Some(ReceiptEntry { state: EntryState::Loaded, .. }) => None,
+            Some(ReceiptEntry { is_left_out: true, .. }) => Some(Fault {
                 source: FaultSource::LeftOut,
                 remedy: Remedy::Restart,
                 grace: Duration::ZERO,
                 ..Fault::certain(Tier::Loaded, "this gateway was started without it", "run `hermesctl restart`")
             }),
-            Some(Entry { state: EntryState::Failed, error, .. }) => {
+            Some(ReceiptEntry { state: EntryState::Failed, error, .. }) => {
                 Some(Fault { is_final: true, ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default()) })
             }
             None if is_ready && entry.kind == Kind::General => Some(Fault::certain(

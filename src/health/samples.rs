@@ -1,7 +1,7 @@
 //! Reports for the table tests of the decisions that are made from them.
 
 use super::checks::Checked;
-use super::{Baseline, Change, Fault, FaultSource, Health, PluginHealth, Survey};
+use super::{Baseline, ChangeScope, Fault, FaultSource, Health, PluginHealth, Survey};
 use crate::model::{
     AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind, PartState, Provides, Sha256,
     Tier, Withheld,
@@ -78,8 +78,8 @@ pub fn baseline(health: &Health) -> Baseline {
     Baseline::of(&GenerationId::of(&"before"), health)
 }
 
-pub fn change(is_changed: bool) -> Change {
-    Change { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..Change::default() }
+pub fn change(is_changed: bool) -> ChangeScope {
+    ChangeScope { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..ChangeScope::default() }
 }
 
 pub fn model(state: PartState) -> Vec<AgentPart> {

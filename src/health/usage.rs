@@ -1,13 +1,13 @@
 //! Adds to a loaded plugin's health what the agent can use of it, and how its calls go.
 
-use super::observed::{EntryFindings, Observed};
+use super::observed::{EntryFindings, ObserverReport};
 use super::{Fault, FaultSource, PluginHealth};
 use crate::hermes::gateway::Platforms;
 use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
 impl PluginHealth {
-    pub(super) fn add_usage(&mut self, plugin: &Plugin, observed: &Observed, platforms: &Platforms) {
+    pub(super) fn add_usage(&mut self, plugin: &Plugin, observed: &ObserverReport, platforms: &Platforms) {
         let counted = plugin.entries.keys().filter_map(|name| observed.calls.get(name));
         self.add_calls(counted.flatten().cloned().collect());
         let found = |name| observed.survey.as_ref()?.plugins.get(name);

@@ -27,7 +27,7 @@ const STATE_FILE: &str = "gateway_state.json";
 /// The shape that `gateway.pid`, `gateway.lock` and `gateway_state.json` share.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct GatewayRecord {
     pub pid: u32,
     start_time: Option<f64>,
     pub gateway_state: Option<String>,
@@ -38,15 +38,15 @@ pub struct Record {
 }
 
 /// What the gateway says of each platform that it has started, by name.
-pub type Platforms = BTreeMap<String, Platform>;
+pub type Platforms = BTreeMap<String, PlatformState>;
 
 #[derive(Clone, Deserialize)]
-pub struct Platform {
+pub struct PlatformState {
     pub state: String,
     pub error_message: Option<String>,
 }
 
-impl Platform {
+impl PlatformState {
     pub fn is_connected(&self) -> bool {
         self.state == "connected"
     }
@@ -66,7 +66,7 @@ impl Platform {
     }
 }
 
-impl Record {
+impl GatewayRecord {
     fn read(path: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(path).ok()?).ok()
     }
@@ -149,16 +149,17 @@ pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
 
 /// The live gateway of this home.
 pub fn find(home: &Home) -> Option<ProcessId> {
-    let live = |record: Record| {
+    let live = |record: GatewayRecord| {
         ProcessId::of(record.pid).filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
     };
-    let by_file = [PID_FILE, LOCK_FILE].into_iter().find_map(|name| live(Record::read(&home.dir.join(name))?));
-    by_file.or_else(|| live(Record::ask(home)?))
+    let by_file = [PID_FILE, LOCK_FILE].into_iter().find_map(|name| live(GatewayRecord::read(&home.dir.join(name))?));
+    by_file.or_else(|| live(GatewayRecord::ask(home)?))
 }
 
 /// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in its state.
 pub fn served_profiles(home: &Home, or_file: bool) -> Vec<String> {
-    let record = Record::ask(home).or_else(|| state_of(home, find(home).filter(|_| or_file)?)).unwrap_or_default();
+    let record =
+        GatewayRecord::ask(home).or_else(|| state_of(home, find(home).filter(|_| or_file)?)).unwrap_or_default();
     let name = |it: &serde_json::Value| Some(it.as_str().or(it["profile_id"].as_str())?.to_owned());
     record.served_profiles.as_array().into_iter().flatten().filter_map(name).collect()
 }
@@ -177,8 +178,8 @@ fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
 }
 
 /// What this gateway last said of itself.
-pub fn state_of(home: &Home, process: ProcessId) -> Option<Record> {
-    Record::read(&home.dir.join(STATE_FILE)).filter(|record| record.is_about(process))
+pub fn state_of(home: &Home, process: ProcessId) -> Option<GatewayRecord> {
+    GatewayRecord::read(&home.dir.join(STATE_FILE)).filter(|record| record.is_about(process))
 }
 
 pub fn is_ready(home: &Home, process: ProcessId) -> bool {
@@ -211,7 +212,7 @@ pub fn sweep_helpers(home: &Home, dead: ProcessId) {
 
 /// Tells the gateway that the coming stop is planned. Since 0.15.1 that alone stops it.
 pub fn announce_stop(home: &Home, process: ProcessId, now: Timestamp) -> Result<()> {
-    let recorded = Record::read(&home.dir.join(PID_FILE)).filter(|record| record.is_about(process));
+    let recorded = GatewayRecord::read(&home.dir.join(PID_FILE)).filter(|record| record.is_about(process));
     let marker = json!({
         "target_pid": process.pid,
         "target_start_time": recorded.and_then(|record| record.start_time).map(|start| start as u64),
@@ -309,7 +310,7 @@ mod tests {
             (None, &running, None, Crashed),
         ];
         for (code, state, is_planned, cause) in cases {
-            let record: Record = serde_json::from_value(state.clone()).unwrap();
+            let record: GatewayRecord = serde_json::from_value(state.clone()).unwrap();
             assert_eq!(record.end_cause(code, is_planned), cause, "{code:?} {state} {is_planned:?}");
         }
     }
@@ -319,7 +320,8 @@ mod tests {
         let entry = |time| json!({ "state": "connected", "updated_at": time });
         let platforms = json!({ "old": entry("2999-01-01T00:00:00Z"), "new": entry("1999-01-01T00:00:00Z") });
         let inherited = [("old".to_owned(), "2999-01-01T00:00:00Z".to_owned())].into();
-        let own = Record { platforms, ..Record::default() }.platforms(ProcessId::current(), Some(&inherited));
+        let own =
+            GatewayRecord { platforms, ..GatewayRecord::default() }.platforms(ProcessId::current(), Some(&inherited));
         assert_eq!(own.keys().collect::<Vec<_>>(), ["new"]);
     }
 }

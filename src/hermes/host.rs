@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct Host {
     pub python: PathBuf,
     /// Such as `cp311`.
     pub abi: String,
-    pub platform: Platform,
+    pub platform: HostPlatform,
     pub markers: MarkerEnvironment,
     /// By normalised name.
     pub packages: BTreeMap<String, HostPackage>,
@@ -55,7 +55,7 @@ pub struct HostPackage {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Platform {
+pub struct HostPlatform {
     /// Such as `linux_x86_64` or `win_amd64`.
     pub name: String,
     /// `manylinux`, `musllinux` or `macosx`, whose tags carry a version.
@@ -134,7 +134,7 @@ impl Host {
             launcher: PathBuf::new(),
             python: PathBuf::new(),
             abi: String::new(),
-            platform: Platform::default(),
+            platform: HostPlatform::default(),
             markers: markers.try_into().expect("valid versions"),
             packages: BTreeMap::new(),
             search_path: Vec::new(),

@@ -19,12 +19,12 @@ pub fn manager(env: &Environment, home: &Home) -> Option<String> {
 }
 
 /// An administrator's `config.yaml` or `.env`, whose values beat the user's.
-pub struct Scope {
+pub struct ManagedConfig {
     pub path: PathBuf,
     tree: Value,
 }
 
-impl Scope {
+impl ManagedConfig {
     pub fn of(env: &Environment, file: &str) -> Self {
         let path = env.path("HERMES_MANAGED_DIR").unwrap_or_else(|| Path::new("/etc/hermes").into()).join(file);
         Self { tree: Document::peek(&path), path }

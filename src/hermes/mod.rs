@@ -7,14 +7,14 @@ pub mod kinds;
 pub mod launcher;
 pub mod managed;
 pub mod removal;
-pub mod rivals;
+pub mod shadowing;
 pub mod shared;
 mod socket;
 pub mod startup;
 
-pub use home::Home;
-pub use host::{HERMES_PACKAGE, Host, HostMark, Platform, script};
-pub use kinds::{Entries, Entry, Kind};
+pub use self::home::Home;
+pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, script};
+pub use self::kinds::{Entries, Entry, Kind};
 
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];

@@ -4,6 +4,6 @@ mod daily;
 mod redact;
 mod search;
 
-pub use daily::{DailyLog, LogPolicy, Stream};
-pub use redact::Redactor;
-pub use search::{Line, Query, Search};
+pub use self::daily::{DailyLog, LogPolicy, Stream};
+pub use self::redact::Redactor;
+pub use self::search::{Line, LogSearch, Query};

@@ -32,14 +32,14 @@ pub struct Line {
 }
 
 /// Remembers how far it has read, so that reading again gives only what is new.
-pub struct Search {
+pub struct LogSearch {
     query: Query,
     redactor: Redactor,
     /// By each file's first line, which stays the same when rotation renames it.
     read_to: BTreeMap<(String, Vec<u8>), (u64, Timestamp)>,
 }
 
-impl Search {
+impl LogSearch {
     pub fn new(mut query: Query, redactor: Redactor) -> Self {
         query.keyword = query.keyword.map(|keyword| keyword.to_lowercase());
         Self { query, redactor, read_to: BTreeMap::new() }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
 
+use anyhow::Result;
 use ring::digest::{self, Algorithm, Digest, SHA256};
 use serde::{Deserialize, Serialize};
 

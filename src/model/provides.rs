@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 /// A hook or a tool that has raised at each of this many calls, and never worked, is broken.

@@ -4,7 +4,7 @@ use std::io::{Read, Seek};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use regex_lite::Regex;
 
 use super::{ProcessId, interrupt, signals, wait_for};

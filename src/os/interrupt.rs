@@ -3,8 +3,11 @@
 //! A command that has changed nothing ends at once, together with its children. One that is in the middle of a change
 //! holds a [`Deferral`], and goes back first. A second request always ends it.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
+
+use anyhow::Result;
 
 use super::signals::{self, Signal};
 

@@ -18,12 +18,12 @@ pub mod user;
 
 use std::time::{Duration, Instant};
 
-pub use environment::Environment;
-pub use folder_id::FolderId;
-pub use holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
-pub use lock::FileLock;
-pub use process::ProcessId;
-pub use stamp::Stamp;
+pub use self::environment::Environment;
+pub use self::folder_id::FolderId;
+pub use self::holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
+pub use self::lock::FileLock;
+pub use self::process::ProcessId;
+pub use self::stamp::Stamp;
 
 /// Asks until there is an answer or `limit` has passed: often at first, then every 50 ms.
 pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Fetcher;
-use super::signed::{DEPENDENCY_FOLDER, MANIFEST_FILE, Record, SEAL_FILE, SUMS_FILE, Seal, Sums, version_folder};
+use super::signed::{
+    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, SEAL_FILE, SUMS_FILE, Seal, Sums, version_folder,
+};
 use crate::model::{Hint, Sha256, problem};
 use crate::spec::{Artifact, Channel, Manifest, PRE_RELEASE_TRACK, Source, WheelName};
 
@@ -30,7 +32,7 @@ pub struct Release {
 
 /// The newest record that was seen at each address.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sightings {
+pub struct SeenRecords {
     channels: BTreeMap<String, Sighting>,
 }
 
@@ -40,7 +42,7 @@ struct Sighting {
     sequence: u64,
 }
 
-impl Sightings {
+impl SeenRecords {
     /// Refuses a record that is older than one seen before, or is from another store. A store's identity in the
     /// address overrules the one that was seen first.
     pub fn admit(&mut self, channel: &Channel, store: &str, sequence: u64) -> Result<()> {
@@ -70,21 +72,21 @@ pub struct ChannelClient<'a> {
 }
 
 impl ChannelClient<'_> {
-    pub fn record(&self, seen: &mut Sightings) -> Result<Record> {
+    pub fn record(&self, seen: &mut SeenRecords) -> Result<ChannelRecord> {
         let Channel { base, track, keys, package, .. } = self.channel;
-        let Some(bytes) = self.fetcher.read(&base.join(&Record::file_name(track)))? else {
+        let Some(bytes) = self.fetcher.read(&base.join(&ChannelRecord::file_name(track)))? else {
             let hint = format!("check the address; pre-releases are on the track `{PRE_RELEASE_TRACK}`");
             return Err(problem(format!("{base} has no signed release on the track `{track}`"), hint));
         };
-        let check = |record: Record| {
+        let check = |record: ChannelRecord| {
             ensure!(package.as_ref().is_none_or(|it| *it == record.distribution), "it serves {}", record.distribution);
             seen.admit(self.channel, &record.store, record.sequence).map(|()| record)
         };
-        Record::open(&bytes, track, keys).and_then(check).with_context(|| self.refused())
+        ChannelRecord::open(&bytes, track, keys).and_then(check).with_context(|| self.refused())
     }
 
     /// The release that the record points at, or the store's `version`.
-    pub fn release(&self, record: &Record, version: Option<&Version>) -> Result<Release> {
+    pub fn release(&self, record: &ChannelRecord, version: Option<&Version>) -> Result<Release> {
         let other = version.filter(|version| **version != record.release.version);
         let folder = other.map_or(record.release.folder.clone(), version_folder);
         let version = other.unwrap_or(&record.release.version).clone();

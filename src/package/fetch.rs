@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use rayon::prelude::*;
 use reqwest::blocking::Client;
 use reqwest::redirect::Policy;
@@ -47,7 +47,7 @@ pub struct Fetched {
 /// The work needs a server or a new lock, and cannot have it now.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NotAtHand(pub String);
+pub struct Unavailable(pub String);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {0}")]
@@ -110,12 +110,12 @@ impl<'a> Fetcher<'a> {
                 copy_limited(source, file.as_file_mut(), MAX_SIZE).with_context(|| format!("cannot copy {location}"))?
             }
             Location::Url(_) if self.offline => {
-                return Err(NotAtHand(format!("{} is not in the cache", location.file_name())))
+                return Err(Unavailable(format!("{} is not in the cache", location.file_name())))
                     .hint("run once without --offline");
             }
             Location::Url(url) => self
                 .download(url, Transfer::Named(&location.file_name()), file.as_file_mut())
-                .with_context(|| NotAtHand(format!("cannot download {location}")))
+                .with_context(|| Unavailable(format!("cannot download {location}")))
                 .hint(CHECK_THE_WAY)?,
         };
         ensure_hash(location, expected, sha256)?;
@@ -163,7 +163,7 @@ impl<'a> Fetcher<'a> {
         let url = match location {
             Location::Path(path) => return Ok(text::read(path)?.map(String::into_bytes)),
             Location::Url(_) if self.offline => {
-                return Err(NotAtHand(format!("{location} has to be fetched"))).hint("run once without --offline");
+                return Err(Unavailable(format!("{location} has to be fetched"))).hint("run once without --offline");
             }
             Location::Url(url) => url,
         };
@@ -173,7 +173,7 @@ impl<'a> Fetcher<'a> {
             Err(error) if error.downcast_ref().is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) => {
                 return Ok(None);
             }
-            result => result.with_context(|| NotAtHand(format!("cannot download {location}"))).hint(CHECK_THE_WAY)?,
+            result => result.with_context(|| Unavailable(format!("cannot download {location}"))).hint(CHECK_THE_WAY)?,
         };
         io::Seek::rewind(&mut file)?;
         file.read_to_end(&mut bytes)?;
@@ -224,8 +224,8 @@ impl<'a> Fetcher<'a> {
         let status = response.status();
         if !status.is_success() {
             let error = anyhow!(Refusal(status));
-            let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-            return Err(if may_pass { Failure::Passing(error) } else { Failure::Final(error) });
+            let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+            return Err(if is_transient { Failure::Passing(error) } else { Failure::Final(error) });
         }
         if response.content_length() > Some(limit) {
             return Err(Failure::Final(too_large(limit).into()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
@@ -76,7 +76,7 @@ impl Packed {
     ) -> Result<Self> {
         let files = Files::read(folder, None, file.path.canonicalize().ok())?;
         let is_same = |it: &&Self| (it.content, it.executables) == (files.hash(), files.executables());
-        match locked.filter(|it| is_same(it) && it.is_at_hand(fetcher)) {
+        match locked.filter(|it| is_same(it) && it.is_cached(fetcher)) {
             Some(same) => Ok(same.clone()),
             None => files.pack(Folder::Path(named.to_owned()), None, &files::name_of(folder), fetcher),
         }
@@ -92,7 +92,7 @@ impl Packed {
         package.as_ref().strip_prefix(PACKAGE_PREFIX)
     }
 
-    pub fn is_at_hand(&self, fetcher: &Fetcher) -> bool {
+    pub fn is_cached(&self, fetcher: &Fetcher) -> bool {
         self.cached(fetcher).exists()
     }
 

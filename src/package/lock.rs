@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::{MarkerTree, PackageName};
 use serde::{Deserialize, Serialize};

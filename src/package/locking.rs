@@ -8,9 +8,9 @@ use super::fetch::{Refusal, ensure_hash};
 use super::lock::{Lock, Locked};
 use super::resolve::{Question, resolve};
 use super::select::{Gap, best_wheel, satisfies, select};
-use super::uv::absolute_link;
+use super::uv::{Uv, absolute_link};
 use super::wheel::{Wheel, blame};
-use super::{Fetcher, NotAtHand, Pin, Pins, Selection, Uv};
+use super::{Fetcher, Pin, Pins, Selection, Unavailable};
 use crate::hermes::{Home, Host};
 use crate::model::{Hint, Reporter, Sha256, is_caused_by, problem, with_hint};
 use crate::os::Environment;
@@ -29,7 +29,7 @@ pub enum LockMode {
     Universal,
 }
 
-pub struct Locking<'a> {
+pub struct LockUpdater<'a> {
     pub env: &'a Environment,
     pub home: &'a Home,
     pub host: &'a Host,
@@ -43,7 +43,7 @@ pub struct Locking<'a> {
     pub spared: Vec<String>,
 }
 
-impl Locking<'_> {
+impl LockUpdater<'_> {
     /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
     pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
         if sources.is_empty() {
@@ -132,7 +132,7 @@ impl Locking<'_> {
 
     fn stale(&self, why: &str) -> anyhow::Error {
         let what = format!("--locked needs a current lock at {}, but {why}", self.file.lock_path.display());
-        with_hint(NotAtHand(what).into(), "run `hermesctl lock`, or leave out --locked")
+        with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked")
     }
 
     fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
@@ -151,9 +151,9 @@ impl Locking<'_> {
             Lock { universal, pins: self.pins.clone(), ..lock }
         };
         // Where these and the host are all that it takes, neither uv nor an index is needed.
-        let (at_hand, mut requirements, mut has_requirements) = (with_named(kept.clone()), Vec::new(), false);
-        if !universal && self.select(sources, &at_hand)?.is_ok() {
-            return Ok(at_hand);
+        let (cached, mut requirements, mut has_requirements) = (with_named(kept.clone()), Vec::new(), false);
+        if !universal && self.select(sources, &cached)?.is_ok() {
+            return Ok(cached);
         }
         for source in sources {
             if let Source::Index { package, version } = source {

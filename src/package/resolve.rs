@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep508_rs::Requirement;
 use url::Url;
 
 use super::lock::Lock;
-use super::{NotAtHand, Uv, WheelWriter};
+use super::uv::Uv;
+use super::{Unavailable, WheelWriter};
 use crate::edit::atomic;
 use crate::hermes::Host;
 use crate::model::{Sha256, problem, suggest, with_hint};
@@ -102,7 +103,7 @@ fn explain(complaint: String, is_offline: bool, host: &Host, is_provided: impl F
         let what = format!("cannot resolve the plugins\n{reason}");
         // Only an index that has answered can tell that nothing fits.
         let has_answered = complaint.contains(NO_SOLUTION) && !is_offline;
-        let error = if has_answered { anyhow::Error::msg(what) } else { NotAtHand(what).into() };
+        let error = if has_answered { anyhow::Error::msg(what) } else { Unavailable(what).into() };
         return with_hint(error, meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")));
     }
     problem(

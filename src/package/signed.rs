@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use minisign::SignatureBox;
 use pep440_rs::Version;
@@ -22,14 +22,14 @@ pub const DEPENDENCY_FOLDER: &str = "dependencies/";
 
 /// Where a channel points. It is one line of JSON with its signature below, so that one write commits both.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct ChannelRecord {
     pub distribution: PackageName,
     pub store: String,
     pub channel: String,
     #[serde(flatten)]
-    pub release: Pointer,
+    pub release: ReleasePointer,
     /// Where it pointed before, the latest first, less what was rolled back.
-    pub previous: Vec<Pointer>,
+    pub previous: Vec<ReleasePointer>,
     /// The version that this record rolled back from.
     pub withdrawn: Option<Version>,
     pub sequence: u64,
@@ -37,7 +37,7 @@ pub struct Record {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Pointer {
+pub struct ReleasePointer {
     pub version: Version,
     pub folder: String,
     /// The hash of the folder's `SHA256SUMS`.
@@ -63,7 +63,7 @@ pub fn version_folder(version: &Version) -> String {
     format!("v{version}")
 }
 
-impl Record {
+impl ChannelRecord {
     pub fn file_name(channel: &str) -> String {
         format!("{channel}.record")
     }

@@ -1,10 +1,10 @@
 //! Which wheels run on a host, and which of them fits best.
 
-use crate::hermes::Platform;
+use crate::hermes::HostPlatform;
 use crate::spec::WheelName;
 
 /// `None` if the wheel cannot run there. A greater value is a closer fit.
-pub fn fit(wheel: &WheelName, abi: &str, platform: &Platform) -> Option<impl Ord + use<>> {
+pub fn fit(wheel: &WheelName, abi: &str, platform: &HostPlatform) -> Option<impl Ord + use<>> {
     let [pythons, abis, platforms] = &wheel.tags;
     let pairs = pythons.split('.').flat_map(|python| abis.split('.').map(move |tag| (python, tag)));
     let python = pairs.filter_map(|(python, tag)| python_fit(python, tag, abi)).max()?;
@@ -23,7 +23,7 @@ fn python_fit(python: &str, abi: &str, host_abi: &str) -> Option<(u8, u32)> {
     }
 }
 
-fn platform_fit(tag: &str, host: &Platform) -> Option<(u8, (u32, u32))> {
+fn platform_fit(tag: &str, host: &HostPlatform) -> Option<(u8, (u32, u32))> {
     if tag == "any" || tag == host.name {
         return Some((u8::from(tag != "any"), (0, 0)));
     }
@@ -45,7 +45,8 @@ mod tests {
     use super::*;
 
     fn best<'a>(host: (&str, &str, (u32, u32), &str), tags: &[&'a str]) -> Option<&'a str> {
-        let platform = Platform { name: host.0.into(), family: host.1.into(), version: host.2, arch: host.3.into() };
+        let platform =
+            HostPlatform { name: host.0.into(), family: host.1.into(), version: host.2, arch: host.3.into() };
         let fits = |tags: &&'a str| {
             Some((fit(&WheelName::parse(&format!("a-1-{tags}.whl")).unwrap(), "cp311", &platform)?, *tags))
         };
@@ -66,7 +67,7 @@ mod tests {
             assert_eq!(best(linux, &ranked), Some(ranked[0]));
             ranked.remove(0);
         }
-        let unfit = [
+        let incompatible = [
             "cp312-cp312-manylinux_2_17_x86_64",
             "cp310-cp310-manylinux_2_17_x86_64",
             "cp312-abi3-manylinux_2_17_x86_64",
@@ -76,7 +77,7 @@ mod tests {
             "py3-none-win_amd64",
             "py2-none-any",
         ];
-        assert_eq!(best(linux, &unfit), None);
+        assert_eq!(best(linux, &incompatible), None);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use pep440_rs::Version;
 
-use super::Uv;
+use super::uv::Uv;
 use crate::hermes::HERMES_PACKAGE;
 use crate::hermes::launcher::program_in_venv;
 use crate::model::{Reporter, problem};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::digest::{SHA384, SHA512};
@@ -18,19 +18,19 @@ use crate::os::{Stamp, files};
 
 pub struct Unpacking {
     wheel: Wheel,
-    pub items: Vec<Item>,
+    pub items: Vec<Member>,
 }
 
-pub struct Item {
+pub struct Member {
     /// Inside the site, with forward slashes.
     pub path: String,
-    pub content: Content,
+    pub content: MemberContent,
     /// Verified, but not written, because another wheel supplies this path.
     pub is_displaced: bool,
 }
 
 #[derive(PartialEq)]
-pub enum Content {
+pub enum MemberContent {
     /// A member of the archive, and its hash as `RECORD` gives it.
     Member { name: String, hash: Option<String> },
     /// A program that we generate.
@@ -44,7 +44,7 @@ impl Unpacking {
         let names: Vec<String> =
             wheel.archive.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
         let mut items = Vec::new();
-        let mut add = |path, content| items.push(Item { path, content, is_displaced: false });
+        let mut add = |path, content| items.push(Member { path, content, is_displaced: false });
         for name in names {
             let is_inside = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
             let has_drive = name.get(1..2) == Some(":") || (cfg!(windows) && name.contains(':'));
@@ -67,10 +67,10 @@ impl Unpacking {
             {
                 path = format!("scripts/{script}");
                 for (name, text) in scripts::for_file(&script, &path, python) {
-                    add(format!("{BIN}/{name}"), Content::Script(text));
+                    add(format!("{BIN}/{name}"), MemberContent::Script(text));
                 }
             }
-            add(path, Content::Member { name, hash });
+            add(path, MemberContent::Member { name, hash });
         }
         if let Some(name) = record.keys().next() {
             bail!("RECORD lists `{name}`, which the wheel does not have");
@@ -79,7 +79,7 @@ impl Unpacking {
             [wheel.entry_points("console_scripts")?, wheel.entry_points("gui_scripts")?].iter().flatten()
         {
             for (name, text) in scripts::for_entry_point(script, target, python) {
-                add(format!("{BIN}/{name}"), Content::Script(text));
+                add(format!("{BIN}/{name}"), MemberContent::Script(text));
             }
         }
         Ok(Self { wheel, items })
@@ -113,10 +113,10 @@ impl Unpacking {
     }
 
     /// The hash of what was written, and whether the wheel marks it executable.
-    fn copy(&mut self, item: &Item, to: &mut dyn Write) -> Result<(Sha256, bool)> {
+    fn copy(&mut self, item: &Member, to: &mut dyn Write) -> Result<(Sha256, bool)> {
         let (name, hash) = match &item.content {
-            Content::Script(text) => return Ok((Sha256::copy(text.as_bytes(), to)?.0, true)),
-            Content::Member { name, hash } => (name, hash),
+            MemberContent::Script(text) => return Ok((Sha256::copy(text.as_bytes(), to)?.0, true)),
+            MemberContent::Member { name, hash } => (name, hash),
         };
         // An entry point in our folder would displace the loader when Hermes looks for plugins again.
         let is_entry_points = name.strip_prefix(&self.wheel.dist_info) == Some("/entry_points.txt");

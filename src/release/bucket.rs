@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path as Key;
 use object_store::{
@@ -11,7 +11,7 @@ use object_store::{
 use url::Url;
 
 use super::config::StoreSpec;
-use super::store::{Condition, Object};
+use super::store::{Object, WriteCondition};
 use crate::model::{Secret, problem};
 use crate::os::Environment;
 
@@ -137,11 +137,13 @@ impl Bucket {
     }
 
     /// False if the condition does not hold.
-    pub fn put(&self, name: &str, bytes: &[u8], condition: Condition) -> Result<bool> {
+    pub fn put(&self, name: &str, bytes: &[u8], condition: WriteCondition) -> Result<bool> {
         let mode = match condition {
-            Condition::Still(None) => PutMode::Create,
-            Condition::Still(Some(old)) => PutMode::Update(UpdateVersion { e_tag: old.tag.clone(), version: None }),
-            Condition::Any => PutMode::Overwrite,
+            WriteCondition::Still(None) => PutMode::Create,
+            WriteCondition::Still(Some(old)) => {
+                PutMode::Update(UpdateVersion { e_tag: old.tag.clone(), version: None })
+            }
+            WriteCondition::Any => PutMode::Overwrite,
         };
         // Only what lies directly in a release's folder, or among its dependencies, never changes.
         let is_fixed = name.contains('/') && !name.contains("/installer/") && !name.ends_with(".minisig");

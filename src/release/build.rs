@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
-use super::Platform;
+use super::TargetPlatform;
 use super::embed::Embedder;
 use crate::edit::{text, versioned};
 use crate::model::{Hint, Sha256, problem};
@@ -19,7 +19,7 @@ use crate::spec::{Location, Manifest, WheelName, manifest};
 
 const INDEX_FILE: &str = "cli-wheel-index.json";
 
-pub struct Input {
+pub struct BuildInput {
     pub location: Location,
     pub sha256: Option<Sha256>,
 }
@@ -27,10 +27,10 @@ pub struct Input {
 pub struct Build<'a> {
     /// One wheel, or one for each platform.
     pub wheels: Vec<PathBuf>,
-    pub binaries: BTreeMap<Platform, Input>,
+    pub binaries: BTreeMap<TargetPlatform, BuildInput>,
     pub binary_name: Option<String>,
     pub binary_version: Option<String>,
-    pub hermesctl: BTreeMap<Platform, Input>,
+    pub hermesctl: BTreeMap<TargetPlatform, BuildInput>,
     pub manifest: Option<PathBuf>,
     /// A lock, or a folder of wheels.
     pub dependencies: Option<PathBuf>,
@@ -38,7 +38,7 @@ pub struct Build<'a> {
     pub fetcher: &'a Fetcher<'a>,
 }
 
-pub struct Built {
+pub struct BuiltRelease {
     pub distribution: PackageName,
     pub version: Version,
     /// All but `SHA256SUMS`, by path.
@@ -64,7 +64,7 @@ struct IndexedWheel {
 }
 
 impl Build<'_> {
-    pub fn run(&self) -> Result<Built> {
+    pub fn run(&self) -> Result<BuiltRelease> {
         let names =
             self.wheels.iter().map(|path| package::verify(path).and_then(|()| WheelName::parse(&files::name_of(path))));
         let names = names.collect::<Result<Vec<_>>>()?;
@@ -109,7 +109,7 @@ impl Build<'_> {
                 !name.starts_with(SUMS_FILE) && !name.ends_with(".whl") && files.insert(name.clone(), bytes).is_none();
             ensure!(is_free, "a release cannot have `{name}` as an attachment");
         }
-        let built = Built { distribution, version, files };
+        let built = BuiltRelease { distribution, version, files };
         Sums::parse(built.sums().render().as_bytes()).map(|_| built)
     }
 
@@ -144,7 +144,7 @@ impl Build<'_> {
             .collect()
     }
 
-    fn read(&self, Input { location, sha256 }: &Input) -> Result<Vec<u8>> {
+    fn read(&self, BuildInput { location, sha256 }: &BuildInput) -> Result<Vec<u8>> {
         if matches!(location, Location::Url(_)) && sha256.is_none() {
             return Err(problem(
                 format!("{location} has no sha256"),
@@ -167,7 +167,9 @@ impl Build<'_> {
                 let runs = python.contains("py3") && !python.starts_with("pp")
                     || abi == "abi3"
                     || (is_recent && !abi.ends_with('t'));
-                package != *own && runs && platform.split('.').any(|tag| Platform::all().any(|ours| ours.takes(tag)))
+                package != *own
+                    && runs
+                    && platform.split('.').any(|tag| TargetPlatform::all().any(|ours| ours.takes(tag)))
             })
         };
         if path.is_dir() {
@@ -196,12 +198,12 @@ fn named(path: &Path) -> Result<(String, Vec<u8>)> {
 impl IndexedWheel {
     fn new(name: &str, bytes: &[u8]) -> Result<Self> {
         let [.., tag] = WheelName::parse(name)?.tags;
-        let platform = Platform::all().find(|platform| platform.wheel_tag() == tag).map_or(tag, String::from);
+        let platform = TargetPlatform::all().find(|platform| platform.wheel_tag() == tag).map_or(tag, String::from);
         Ok(Self { platform, file: name.to_owned(), sha256: Sha256::of(bytes), size: bytes.len() })
     }
 }
 
-impl Built {
+impl BuiltRelease {
     pub fn sums(&self) -> Sums {
         Sums(self.files.iter().map(|(name, bytes)| (name.clone(), Sha256::of(bytes))).collect())
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde::Deserialize;
 
-use super::{Input, Platform};
+use super::{BuildInput, TargetPlatform};
 use crate::edit::{text, versioned};
 use crate::model::{Sha256, Tier, problem};
 use crate::os::Environment;
@@ -50,7 +50,7 @@ pub struct StoreSpec {
 pub struct Binaries {
     pub name: Option<String>,
     pub version: Option<String>,
-    platforms: BTreeMap<Platform, Pinned>,
+    platforms: BTreeMap<TargetPlatform, Pinned>,
 }
 
 #[derive(Deserialize)]
@@ -85,10 +85,10 @@ impl ReleaseFile {
             .with_context(|| format!("`keys` in {FILE_NAME} cannot be used"))
     }
 
-    pub fn inputs(&self, binaries: &Binaries, env: &Environment) -> Result<BTreeMap<Platform, Input>> {
-        let input = |(platform, pinned): (&Platform, &Pinned)| {
+    pub fn inputs(&self, binaries: &Binaries, env: &Environment) -> Result<BTreeMap<TargetPlatform, BuildInput>> {
+        let input = |(platform, pinned): (&TargetPlatform, &Pinned)| {
             let from = pinned.from.replace("{version}", binaries.version.as_deref().unwrap_or_default());
-            Ok((*platform, Input { location: Location::parse(&from, env, &self.folder)?, sha256: pinned.sha256 }))
+            Ok((*platform, BuildInput { location: Location::parse(&from, env, &self.folder)?, sha256: pinned.sha256 }))
         };
         binaries.platforms.iter().map(input).collect()
     }

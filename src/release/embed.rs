@@ -3,10 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
-use super::Platform;
+use super::TargetPlatform;
 use crate::model::{Sha256, problem};
 use crate::package::{Wheel, WheelWriter, entries};
 use crate::spec::Manifest;
@@ -58,7 +58,7 @@ impl Embedder {
         let old_path = old["artifacts"].as_object().and_then(|it| it.values().next()?["path"].as_str());
         let known_name = old_path.or(declared.map(|it| it.path.as_str())).and_then(|path| path.rsplit('/').next());
         let folders: Vec<String> =
-            Platform::all().map(|platform| beside(&checksums, &format!("bin/{platform}/"))).collect();
+            TargetPlatform::all().map(|platform| beside(&checksums, &format!("bin/{platform}/"))).collect();
         base.files.retain(|name, _| !folders.iter().any(|folder| name.starts_with(folder)));
         Ok(Self {
             known_name: known_name.map(|name| name.trim_end_matches(".exe").to_owned()),
@@ -77,7 +77,7 @@ impl Embedder {
     /// The file name and the bytes.
     pub fn wheel(
         &self,
-        platform: Platform,
+        platform: TargetPlatform,
         name: &str,
         version: &str,
         executable: Vec<u8>,

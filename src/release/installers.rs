@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Built, OWN_PACKAGE, Platform};
+use super::{BuiltRelease, OWN_PACKAGE, TargetPlatform};
 use crate::edit::text::fill;
 use crate::model::Sha256;
 use crate::spec::{PublicKey, STABLE_TRACK};
@@ -11,7 +11,7 @@ const SHELL: &str = include_str!("../../templates/install.sh");
 const POWERSHELL: &str = include_str!("../../templates/install.ps1");
 
 pub struct Installers<'a> {
-    pub built: &'a Built,
+    pub built: &'a BuiltRelease,
     pub folder: &'a str,
     pub url: &'a str,
     pub store: &'a str,
@@ -25,10 +25,10 @@ pub fn archived(folder: &str, name: &str) -> String {
 
 impl Installers<'_> {
     pub fn render(&self) -> BTreeMap<String, String> {
-        let hash = |platform: Platform| {
+        let hash = |platform: TargetPlatform| {
             Some(format!("{platform}={}", Sha256::of(self.built.files.get(&platform.carried_hermesctl())?)))
         };
-        let hashes = Platform::all().filter_map(hash).collect::<Vec<_>>().join(" ");
+        let hashes = TargetPlatform::all().filter_map(hash).collect::<Vec<_>>().join(" ");
         let render = |template: &str, quote: fn(&str) -> String, separator: &str| {
             let words: Vec<String> = self.arguments().iter().map(|word| quote(word)).collect();
             let (folder, hashes) = (quote(&format!("{}/{}", self.url, self.folder)), quote(&hashes));

@@ -9,19 +9,19 @@ mod keys;
 mod platform;
 mod publish;
 mod scaffold;
-mod shelf;
+mod signed_store;
 mod store;
 mod upgrade;
 
-pub use build::{Build, Built, Input};
-pub use config::ReleaseFile;
-pub use keys::{KEY_VARIABLE, PASSWORD_VARIABLE, SigningKey};
-pub use platform::Platform;
-pub use publish::{Moved, Placement, Publisher};
-pub use scaffold::scaffold;
-pub use shelf::Shelf;
-pub use store::Store;
-pub use upgrade::OwnChannel;
+pub use self::build::{Build, BuildInput, BuiltRelease};
+pub use self::config::ReleaseFile;
+pub use self::keys::{KEY_VARIABLE, PASSWORD_VARIABLE, SigningKey};
+pub use self::platform::TargetPlatform;
+pub use self::publish::{ChannelMove, PublishOptions, Publisher};
+pub use self::scaffold::scaffold;
+pub use self::signed_store::SignedStore;
+pub use self::store::Store;
+pub use self::upgrade::{OwnChannel, Upgrade};
 
 /// The distribution as which hermesctl itself is released.
 const OWN_PACKAGE: &str = "hermesctl";

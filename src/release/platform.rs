@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 /// Each name, and the tag of its wheels.
@@ -16,9 +17,9 @@ const KNOWN: [(&str, &str); 5] = [
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct Platform(usize);
+pub struct TargetPlatform(usize);
 
-impl Platform {
+impl TargetPlatform {
     pub fn all() -> impl Iterator<Item = Self> {
         (0..KNOWN.len()).map(Self)
     }
@@ -55,7 +56,7 @@ impl Platform {
     }
 }
 
-impl FromStr for Platform {
+impl FromStr for TargetPlatform {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -64,7 +65,7 @@ impl FromStr for Platform {
     }
 }
 
-impl TryFrom<String> for Platform {
+impl TryFrom<String> for TargetPlatform {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -72,13 +73,13 @@ impl TryFrom<String> for Platform {
     }
 }
 
-impl From<Platform> for String {
-    fn from(platform: Platform) -> Self {
+impl From<TargetPlatform> for String {
+    fn from(platform: TargetPlatform) -> Self {
         platform.to_string()
     }
 }
 
-impl fmt::Display for Platform {
+impl fmt::Display for TargetPlatform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(KNOWN[self.0].0)
     }

@@ -7,25 +7,25 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 
 use super::installers::{self, Installers};
-use super::shelf::{IDENTITY_FILE, Identity};
-use super::store::{Condition, Object};
-use super::{Built, Shelf, SigningKey};
+use super::signed_store::{IDENTITY_FILE, Identity};
+use super::store::{Object, WriteCondition};
+use super::{BuiltRelease, SignedStore, SigningKey};
 use crate::edit::versioned;
 use crate::model::{Reporter, Sha256, problem};
-use crate::package::signed::{Pointer, Record, SEAL_FILE, SUMS_FILE, Seal, version_folder};
+use crate::package::signed::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, version_folder};
 use crate::spec::{PRE_RELEASE_TRACK, STABLE_TRACK};
 
 const KEPT_POINTERS: usize = 20;
 
 pub struct Publisher<'a> {
-    pub shelf: Shelf<'a>,
+    pub signed_store: SignedStore<'a>,
     pub key: SigningKey,
     pub report: &'a dyn Reporter,
     pub now: Timestamp,
 }
 
 #[derive(Default)]
-pub struct Placement {
+pub struct PublishOptions {
     pub channel: Option<String>,
     pub base_url: Option<String>,
     /// Goes to a folder named by its bytes, and leaves its version free.
@@ -33,16 +33,16 @@ pub struct Placement {
     pub allows_older: bool,
 }
 
-pub struct Moved {
-    pub record: Record,
+pub struct ChannelMove {
+    pub record: ChannelRecord,
     /// Where the channel pointed before.
-    pub from: Option<Pointer>,
+    pub from: Option<ReleasePointer>,
     pub url: String,
 }
 
 impl Publisher<'_> {
-    pub fn publish(&self, built: &Built, placement: &Placement) -> Result<Moved> {
-        let (store, version, sums) = (&self.shelf.store, &built.version, Sha256::of(built.sums().render()));
+    pub fn publish(&self, built: &BuiltRelease, placement: &PublishOptions) -> Result<ChannelMove> {
+        let (store, version, sums) = (&self.signed_store.store, &built.version, Sha256::of(built.sums().render()));
         let channel = channel_for(version, placement.channel.as_deref())?;
         let folder = match placement.is_branch_build {
             true if store.spec.branch_builds == Some(false) => {
@@ -51,7 +51,8 @@ impl Publisher<'_> {
             true => format!("builds/{version}-{}", &sums.name()[..12]),
             false => version_folder(version),
         };
-        let (pointer, before) = (Pointer { version: version.clone(), folder, sums }, self.shelf.record(&channel)?);
+        let (pointer, before) =
+            (ReleasePointer { version: version.clone(), folder, sums }, self.signed_store.record(&channel)?);
         let serving = before.as_ref().map(|(record, _)| &record.release);
         if let Some(newer) = serving.filter(|it| it.version > *version && it.folder == version_folder(&it.version))
             && !placement.is_branch_build
@@ -67,7 +68,7 @@ impl Publisher<'_> {
         let earlier = before.iter().flat_map(|(record, _)| std::iter::once(&record.release).chain(&record.previous));
         let previous = earlier.filter(|it| **it != pointer).take(KEPT_POINTERS).cloned().collect();
         let Identity { id: store, distribution, .. } = identity;
-        let record = Record {
+        let record = ChannelRecord {
             distribution,
             store,
             channel,
@@ -81,9 +82,9 @@ impl Publisher<'_> {
     }
 
     /// To the release before the current one, or to a named version.
-    pub fn roll_back(&self, channel: &str, version: Option<&Version>) -> Result<Moved> {
-        let (shelf, store) = (&self.shelf, &self.shelf.store);
-        let Some((before, object)) = shelf.record(channel)? else {
+    pub fn roll_back(&self, channel: &str, version: Option<&Version>) -> Result<ChannelMove> {
+        let (signed_store, store) = (&self.signed_store, &self.signed_store.store);
+        let Some((before, object)) = signed_store.record(channel)? else {
             return Err(problem(format!("{store} has no release on `{channel}`"), "check the store, and --channel"));
         };
         let identity = self.identity(&before.distribution, None)?;
@@ -92,9 +93,9 @@ impl Publisher<'_> {
         let marker = format!("{}\n", before.release.version).into_bytes();
         let is_unfinished = before.withdrawn.is_some() && store.bytes(channel)? != Some(marker);
         let target = match (version, before.previous.first()) {
-            (Some(version), _) => shelf.release(&version_folder(version))?,
-            (None, _) if is_unfinished => shelf.release_at(&before.release)?,
-            (None, Some(pointer)) => shelf.release_at(pointer)?,
+            (Some(version), _) => signed_store.release(&version_folder(version))?,
+            (None, _) if is_unfinished => signed_store.release_at(&before.release)?,
+            (None, Some(pointer)) => signed_store.release_at(pointer)?,
             (None, None) => {
                 return Err(problem(
                     format!("`{channel}` in {store} has no earlier release"),
@@ -104,14 +105,14 @@ impl Publisher<'_> {
         };
         channel_for(&target.pointer.version, Some(channel))?;
         // Installers from before a change of keys would refuse the record that is about to be signed.
-        if !shelf.keys_in_installers(&target.pointer.folder)?.contains(&self.key.public) {
+        if !signed_store.keys_in_installers(&target.pointer.folder)?.contains(&self.key.public) {
             self.upload(&target.built, &target.pointer, &identity, channel)?;
         }
         let mut previous = before.previous.clone();
         if let Some(at) = previous.iter().position(|it| *it == target.pointer) {
             previous.drain(..=at);
         }
-        let record = Record {
+        let record = ChannelRecord {
             release: target.pointer,
             previous,
             withdrawn: Some(before.release.version.clone()),
@@ -122,45 +123,46 @@ impl Publisher<'_> {
     }
 
     fn identity(&self, distribution: &PackageName, url: Option<&String>) -> Result<Identity> {
-        let store = &self.shelf.store;
+        let store = &self.signed_store.store;
         let mut id = [0; 8];
         getrandom::fill(&mut id).map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
         let fresh = Identity { id: hex::encode(id), distribution: distribution.clone(), url: url.cloned() };
-        if self.shelf.identity()?.is_none()
-            && store.put(IDENTITY_FILE, versioned::render(&fresh)?.as_bytes(), Condition::Still(None))?
+        if self.signed_store.identity()?.is_none()
+            && store.put(IDENTITY_FILE, versioned::render(&fresh)?.as_bytes(), WriteCondition::Still(None))?
         {
             return Ok(fresh);
         }
-        let mut identity = self.shelf.identity()?.ok_or_else(|| anyhow!("{store} has lost its {IDENTITY_FILE}"))?;
+        let mut identity =
+            self.signed_store.identity()?.ok_or_else(|| anyhow!("{store} has lost its {IDENTITY_FILE}"))?;
         if identity.distribution != *distribution {
             let what = format!("{store} holds the releases of {}, not of {distribution}", identity.distribution);
             return Err(problem(what, "give each distribution a folder or a prefix of its own"));
         }
         if url.is_some() && identity.url.as_ref() != url {
             identity.url = url.cloned();
-            store.put(IDENTITY_FILE, versioned::render(&identity)?.as_bytes(), Condition::Any)?;
+            store.put(IDENTITY_FILE, versioned::render(&identity)?.as_bytes(), WriteCondition::Any)?;
         }
         Ok(identity)
     }
 
     fn url(&self, identity: &Identity) -> Result<String> {
-        Ok(identity.url.clone().map_or_else(|| self.shelf.store.own_url(), Ok)?.trim_end_matches('/').to_owned())
+        Ok(identity.url.clone().map_or_else(|| self.signed_store.store.own_url(), Ok)?.trim_end_matches('/').to_owned())
     }
 
     /// `SHA256SUMS` goes first and claims the folder for these bytes. Its signature goes last and says that all is there.
     fn upload(
         &self,
-        built: &Built,
-        Pointer { folder, version, .. }: &Pointer,
+        built: &BuiltRelease,
+        ReleasePointer { folder, version, .. }: &ReleasePointer,
         identity: &Identity,
         channel: &str,
     ) -> Result<()> {
-        let (url, keys) = (&self.url(identity)?, &self.shelf.keys);
+        let (url, keys) = (&self.url(identity)?, &self.signed_store.keys);
         let installers = Installers { built, folder, url, store: &identity.id, keys, channel }.render();
         let (store, sums, claim) =
-            (&self.shelf.store, built.sums().render().into_bytes(), format!("{folder}/{SUMS_FILE}"));
+            (&self.signed_store.store, built.sums().render().into_bytes(), format!("{folder}/{SUMS_FILE}"));
         if store.get(&claim)?.is_none() {
-            store.put(&claim, &sums, Condition::Still(None))?;
+            store.put(&claim, &sums, WriteCondition::Still(None))?;
         }
         if store.bytes(&claim)?.as_ref() != Some(&sums) {
             let what = format!("{store} already has {} {version}, with other bytes", built.distribution);
@@ -194,13 +196,13 @@ impl Publisher<'_> {
 
     /// Uploads it unless it is there, and reads it back.
     fn ensure_stored(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let store = &self.shelf.store;
+        let store = &self.signed_store.store;
         let is_there = || anyhow::Ok(store.bytes(name)?.as_deref() == Some(bytes));
         if is_there()? {
             return Ok(());
         }
         let _bar = self.report.begin(&format!("Uploading {name}"), None);
-        store.put(name, bytes, Condition::Any)?;
+        store.put(name, bytes, WriteCondition::Any)?;
         // Signatures of the same thing differ, so a racing publisher's will do.
         if is_there()? || name.ends_with(SEAL_FILE) {
             return Ok(());
@@ -211,26 +213,31 @@ impl Publisher<'_> {
         ))
     }
 
-    fn commit(&self, mut record: Record, before: Option<(Record, Object)>, url: String) -> Result<Moved> {
-        let (store, from) = (&self.shelf.store, before.as_ref().map(|(old, _)| old.release.clone()));
+    fn commit(
+        &self,
+        mut record: ChannelRecord,
+        before: Option<(ChannelRecord, Object)>,
+        url: String,
+    ) -> Result<ChannelMove> {
+        let (store, from) = (&self.signed_store.store, before.as_ref().map(|(old, _)| old.release.clone()));
         let (old, object) = before.unzip();
         let is_signed_by_us = |object: &Object| {
-            Record::open(&object.bytes, &record.channel, std::slice::from_ref(&self.key.public)).is_ok()
+            ChannelRecord::open(&object.bytes, &record.channel, std::slice::from_ref(&self.key.public)).is_ok()
         };
         match old {
             Some(old) if old.release == record.release && object.as_ref().is_some_and(is_signed_by_us) => record = old,
             old => {
-                self.shelf.seal(&record.release.folder)?;
+                self.signed_store.seal(&record.release.folder)?;
                 record.sequence = old.map_or(1, |old| old.sequence + 1);
                 let line = versioned::render(&record)?;
                 let comment = format!("{} {} {}", record.distribution, record.channel, record.release.version);
                 let signed = line.clone() + &self.key.sign(line.as_bytes(), &comment)?;
                 // A write that was repeated after a lost answer fails its condition, though it has won.
                 if !store.put(
-                    &Record::file_name(&record.channel),
+                    &ChannelRecord::file_name(&record.channel),
                     signed.as_bytes(),
-                    Condition::Still(object.as_ref()),
-                )? && self.shelf.record(&record.channel)?.is_none_or(|(now, _)| now != record)
+                    WriteCondition::Still(object.as_ref()),
+                )? && self.signed_store.record(&record.channel)?.is_none_or(|(now, _)| now != record)
                 {
                     let what = format!("another release moved `{}` in {store} first, and stands", record.channel);
                     return Err(problem(
@@ -241,18 +248,20 @@ impl Publisher<'_> {
             }
         }
         self.derive(&record.channel)?;
-        Ok(Moved { record, from, url })
+        Ok(ChannelMove { record, from, url })
     }
 
     /// The marker goes last. If the record has moved meanwhile, what was written is stale, and is written again.
     fn derive(&self, channel: &str) -> Result<()> {
         let mut done = None;
-        while let Some((record, _)) = self.shelf.record(channel)?.filter(|(record, _)| Some(record.sequence) != done) {
+        while let Some((record, _)) =
+            self.signed_store.record(channel)?.filter(|(record, _)| Some(record.sequence) != done)
+        {
             let (markers, installers): (Vec<_>, Vec<_>) =
-                self.shelf.derived(&record)?.into_iter().partition(|(name, _)| name == channel);
+                self.signed_store.derived(&record)?.into_iter().partition(|(name, _)| name == channel);
             let written =
                 installers.iter().chain(&markers).try_for_each(|(name, bytes)| self.ensure_stored(name, bytes));
-            if self.shelf.record(channel)?.is_some_and(|(now, _)| now.sequence == record.sequence) {
+            if self.signed_store.record(channel)?.is_some_and(|(now, _)| now.sequence == record.sequence) {
                 written?;
             }
             done = Some(record.sequence);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
 use super::ReleaseFile;
 use super::bucket::{Address, Bucket, Credentials};
@@ -32,7 +32,7 @@ pub struct Object {
 }
 
 #[derive(Clone, Copy)]
-pub enum Condition<'a> {
+pub enum WriteCondition<'a> {
     Any,
     /// It is still as it was read, or still absent.
     Still(Option<&'a Object>),
@@ -111,10 +111,10 @@ impl<'a> Store<'a> {
     }
 
     /// False if the condition does not hold.
-    pub fn put(&self, name: &str, bytes: &[u8], condition: Condition) -> Result<bool> {
+    pub fn put(&self, name: &str, bytes: &[u8], condition: WriteCondition) -> Result<bool> {
         let holds = || match condition {
-            Condition::Any => anyhow::Ok(true),
-            Condition::Still(old) => Ok(self.bytes(name)?.as_ref() == old.map(|old| &old.bytes)),
+            WriteCondition::Any => anyhow::Ok(true),
+            WriteCondition::Still(old) => Ok(self.bytes(name)?.as_ref() == old.map(|old| &old.bytes)),
         };
         let write = || match &self.backend {
             Backend::Folder(folder) => {
@@ -125,9 +125,9 @@ impl<'a> Store<'a> {
             }
             Backend::Bucket(bucket) if bucket.address.has_conditional_writes => bucket.put(name, bytes, condition),
             // Looking before and after is all that such a store allows.
-            Backend::Bucket(bucket) => {
-                Ok(holds()? && bucket.put(name, bytes, Condition::Any)? && self.bytes(name)?.as_deref() == Some(bytes))
-            }
+            Backend::Bucket(bucket) => Ok(holds()?
+                && bucket.put(name, bytes, WriteCondition::Any)?
+                && self.bytes(name)?.as_deref() == Some(bytes)),
             Backend::Web(..) => anyhow::bail!("it is a web address"),
         };
         write()

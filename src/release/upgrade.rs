@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{OWN_PACKAGE, Platform};
+use super::{OWN_PACKAGE, TargetPlatform};
 use crate::edit::{atomic, versioned};
 use crate::model::{Hint, Sha256, problem};
 use crate::os::{Environment, command, files};
-use crate::package::{ChannelClient, Fetcher, Release, Sightings};
+use crate::package::{ChannelClient, Fetcher, Release, SeenRecords};
 use crate::spec::Channel;
 
 /// Where hermesctl comes from. It is remembered once a record from there has been verified.
@@ -21,7 +21,7 @@ pub struct OwnChannel {
     pub address: Option<String>,
     pub track: Option<String>,
     pub keys: Vec<String>,
-    seen: Sightings,
+    seen: SeenRecords,
 }
 
 pub struct Upgrade<'a> {
@@ -61,7 +61,7 @@ impl OwnChannel {
         if self != Self::load(env)? {
             versioned::write(&Self::path(env), &self)?;
         }
-        let listed = Platform::of_this_program()
+        let listed = TargetPlatform::of_this_program()
             .and_then(|platform| release.files.0.get(&platform.carried_hermesctl()).copied());
         let is_this = release.version == own || listed == Some(Sha256::of_file(&env.executable)?);
         let is_wanted = release.version > own || version.is_some() || record.withdrawn == Some(own);
@@ -79,7 +79,7 @@ impl Upgrade<'_> {
             ));
         }
         atomic::ensure_folder_writable(own)?;
-        let archive = Platform::of_this_program().and_then(|platform| {
+        let archive = TargetPlatform::of_this_program().and_then(|platform| {
             release.file(&self.channel, &format!("{OWN_PACKAGE}-{}-{platform}.tar.gz", release.version))
         });
         let (location, sha256) = archive.ok_or_else(|| {

@@ -3,10 +3,10 @@
 use std::env::consts::EXE_SUFFIX;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Verb, act, launchd, manager, systemd, tasks};
+use super::{ServiceDefinition, Verb, act, launchd, manager, systemd, tasks};
 use crate::edit::{atomic, versioned};
 use crate::hermes::Home;
 use crate::model::{Hint, Manager, Service, Sha256, explain, problem};
@@ -249,7 +249,7 @@ impl Autostart<'_> {
         let text =
             |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
         let (root, profile) = (text(&self.home.root)?, &self.home.profile);
-        let job = Job {
+        let job = ServiceDefinition {
             name: service.name.clone(),
             description: format!("hermesctl, which supervises the Hermes profile {profile}"),
             words: vec![

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use html_escape::encode_text as escape;
 
-use super::{Job, Verb, call, fill};
+use super::{ServiceDefinition, Verb, call};
+use crate::edit::fill;
 use crate::model::Hint;
 use crate::os::{Environment, process, wait_for};
 
@@ -72,7 +73,7 @@ pub fn load(env: &Environment, label: &str, definition: &Path) -> Result<()> {
     launchctl(env, &["bootstrap", &desktop(), &definition.to_string_lossy()]).map(drop)
 }
 
-pub fn render(job: &Job) -> String {
+pub fn render(job: &ServiceDefinition) -> String {
     let words: String = job.words.iter().map(|word| format!("<string>{}</string>", escape(word))).collect();
     let variables: String = job
         .variables

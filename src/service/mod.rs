@@ -10,10 +10,9 @@ mod tasks;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-pub use ownership::{Ownership, enabled_service, ownership};
+use anyhow::{Context as _, Result, bail};
 
-use crate::edit::text::fill;
+pub use self::ownership::{Ownership, enabled_service, ownership};
 use crate::hermes::{Home, gateway};
 use crate::model::{Manager, Service, problem};
 use crate::os::signals::{self, Signal};
@@ -100,7 +99,7 @@ fn call(env: &Environment, program: &str, arguments: &[&str]) -> Result<String> 
 }
 
 /// What a manager is to run at boot or login.
-struct Job {
+struct ServiceDefinition {
     name: String,
     description: String,
     /// The program, then its arguments.

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 
-use super::{Job, Verb, call, fill};
+use super::{ServiceDefinition, Verb, call};
+use crate::edit::fill;
 use crate::model::{Hint, Manager, Service};
 use crate::os::{Environment, files, process, wait_for};
 
@@ -106,7 +107,7 @@ pub fn linger_remedy(env: &Environment) -> String {
     format!("run `sudo loginctl enable-linger {user}`, then `hermesctl autostart enable`")
 }
 
-pub fn render(job: &Job, manager: Manager) -> String {
+pub fn render(job: &ServiceDefinition, manager: Manager) -> String {
     let quote = |text: &str| {
         format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('%', "%%"))
     };

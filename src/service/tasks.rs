@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use html_escape::encode_text as escape;
 
-use super::{Job, Verb, call, fill};
+use super::{ServiceDefinition, Verb, call};
+use crate::edit::fill;
 use crate::model::problem;
 use crate::os::Environment;
 
@@ -44,7 +45,7 @@ pub fn delete(env: &Environment, name: &str) -> Result<()> {
 }
 
 /// In UTF-16, which is what `schtasks` reads.
-pub fn render(job: &Job, env: &Environment) -> Result<Vec<u8>> {
+pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
     // The scheduler expands `%NAME%` and has no escape for it. Any other percent sign is safe.
     let between = job
         .words

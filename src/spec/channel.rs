@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde::Serialize;
 use toml_edit::ser::ValueSerializer;
 use toml_edit::visit_mut::VisitMut;

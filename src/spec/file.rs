@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Location;
-use super::{PluginSpec, ProofSettings, Settings, parse_toml};
+use super::{Location, PluginSpec, ProofSettings, Settings, parse_toml};
 use crate::edit::{atomic, text, versioned};
 use crate::model::{Period, is_secret_setting};
 use crate::os::Environment;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::{Operator, Version, VersionSpecifiers};
 use pep508_rs::PackageName;
 use serde::Deserialize;
@@ -33,7 +33,7 @@ pub struct PluginSpec {
 }
 
 /// Where the file says that a plugin comes from.
-pub enum Supply {
+pub enum DeclaredSource {
     Fixed(Source),
     /// It has to be asked which wheel that is today.
     Channel(Channel),
@@ -68,7 +68,7 @@ impl VersionSpec {
     }
 }
 
-impl Supply {
+impl DeclaredSource {
     /// `None` where only fetching it would tell.
     pub fn package(&self) -> Option<PackageName> {
         match self {
@@ -97,22 +97,22 @@ impl PluginSpec {
     ];
 
     /// With no source of its own, `label` names a built-in manifest or else a distribution.
-    pub fn supply(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<Supply> {
+    pub fn source(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<DeclaredSource> {
         self.ensure_one_source()?;
         if let Some(wheel) = &self.wheel {
             let location = Location::parse(wheel, env, &file.folder)?;
-            return Ok(Supply::Fixed(Source::Wheel { location, sha256: self.sha256 }));
+            return Ok(DeclaredSource::Fixed(Source::Wheel { location, sha256: self.sha256 }));
         }
         if let Some(url) = &self.git {
             let repository = Repository::new(url, self.rev.as_deref(), self.subdirectory.as_deref())?;
-            return Ok(Supply::Folder(Folder::Git(repository)));
+            return Ok(DeclaredSource::Folder(Folder::Git(repository)));
         }
         if let Some(path) = &self.path {
-            return Ok(Supply::Folder(Folder::Path(path.clone())));
+            return Ok(DeclaredSource::Folder(Folder::Path(path.clone())));
         }
         if let Some(address) = &self.channel {
             let keys = self.public_key.as_ref().map_or(&[][..], KeyTexts::all);
-            return Ok(Supply::Channel(Channel {
+            return Ok(DeclaredSource::Channel(Channel {
                 package: self.package.clone(),
                 version: self.version.as_ref().map(VersionSpec::exact).transpose()?,
                 follows: self.follow == Some(true),
@@ -130,7 +130,7 @@ impl PluginSpec {
         };
         ensure!(!package.as_ref().is_empty(), "the name of its package is empty");
         let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
-        Ok(Supply::Fixed(Source::Index { package, version }))
+        Ok(DeclaredSource::Fixed(Source::Index { package, version }))
     }
 
     /// Whether it has a source that the lock must pin.

@@ -14,7 +14,7 @@ use crate::os::files;
 use crate::package::Selection;
 use crate::package::site::{self, Damage};
 use crate::spec::Location;
-use crate::spec::manifest::{Check, Exclusive, Requirement, Step, Watch};
+use crate::spec::manifest::{Check, Exclusive, RequiredProgram, SetupStep, Watch};
 
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
@@ -71,8 +71,8 @@ pub struct Plugin {
     pub inputs: Option<Sha256>,
     pub logs: Vec<PathBuf>,
     pub exclusive: Vec<Exclusive>,
-    pub requires: Vec<Requirement>,
-    pub steps: Vec<Step>,
+    pub requires: Vec<RequiredProgram>,
+    pub steps: Vec<SetupStep>,
     pub watch: Vec<Watch>,
     pub checks: Vec<Check>,
 }
@@ -131,13 +131,14 @@ pub struct Origin {
     /// The host that it was last made for.
     pub host: Option<HostMark>,
     /// The plugins that are wanted, and are left out because they do not fit that host.
-    pub unfit: BTreeMap<String, Unfit>,
+    #[serde(rename = "unfit")]
+    pub incompatible: BTreeMap<String, Incompatible>,
     /// The plugin that each placed file belongs to.
     pub owners: BTreeMap<PathBuf, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Unfit {
+pub struct Incompatible {
     pub package: String,
     pub version: String,
     pub reason: String,

@@ -27,7 +27,7 @@ pub struct History {
     pub holds: Vec<Hold>,
     /// The hash of `hermesctl.toml` when the holds were placed.
     pub file_when_held: Option<Sha256>,
-    pub events: Vec<Event>,
+    pub events: Vec<HistoryEvent>,
 }
 
 /// One rejected part of `hermesctl.toml`.
@@ -55,7 +55,7 @@ impl Hold {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Event {
+pub struct HistoryEvent {
     pub at: Timestamp,
     pub command: String,
     pub outcome: Outcome,
@@ -128,12 +128,13 @@ impl History {
 
     /// The labels of the plugins in `current`, the one that changed last first.
     pub fn by_last_change(&self, current: &Generation) -> Vec<String> {
-        let served = |event: &&Event| !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed);
-        let events: Vec<&Event> = self.events.iter().filter(served).collect();
+        let served = |event: &&HistoryEvent| !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed);
+        let events: Vec<&HistoryEvent> = self.events.iter().filter(served).collect();
         let mut labels: Vec<String> = current.content.plugins.keys().cloned().collect();
         labels.sort_by_cached_key(|label| {
             let version = Some(&current.content.plugins[label].version);
-            let changed_at = |event: &&Event| event.changed.contains(label) || event.plugins.get(label) != version;
+            let changed_at =
+                |event: &&HistoryEvent| event.changed.contains(label) || event.plugins.get(label) != version;
             let last = events.iter().rposition(changed_at);
             // An event with another version is the one before the change.
             std::cmp::Reverse(last.map(|at| at + usize::from(events[at].plugins.get(label) != version)))

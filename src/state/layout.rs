@@ -38,7 +38,7 @@ impl State {
         self.dir.join("history.json")
     }
 
-    pub fn sightings(&self) -> PathBuf {
+    pub fn seen_records(&self) -> PathBuf {
         self.dir.join("channels.json")
     }
 

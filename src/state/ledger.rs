@@ -15,7 +15,7 @@ use crate::model::Sha256;
 pub struct Ledger {
     pub documents: BTreeMap<PathBuf, DocumentRecord>,
     pub files: BTreeMap<PathBuf, FileRecord>,
-    pub aside: Vec<Aside>,
+    pub aside: Vec<MovedAside>,
     /// Files that manifests' steps made for us.
     pub created: BTreeSet<PathBuf>,
     /// Folders that we made, to be removed when they are empty again.
@@ -68,7 +68,7 @@ pub struct FileRecord {
 
 /// Something of another installer's that we moved out of a plugin's way. It returns when the plugin goes.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Aside {
+pub struct MovedAside {
     /// The plugin's distribution.
     pub package: String,
     pub from: PathBuf,

@@ -13,16 +13,18 @@ mod stability;
 mod vault;
 mod wanted;
 
-pub use binding::{Binding, Relation};
-pub use generation::{
-    Content, Generation, IfTaken, Managed, OBSERVER, Origin, Placed, Placement, Plugin, Pointer, Unfit,
+pub use self::binding::{Binding, Relation};
+pub use self::generation::{
+    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin, Pointer,
 };
-pub use history::{Event, History, Hold, Outcome};
-pub use layout::State;
-pub use ledger::{Aside, DocumentRecord, Excerpt, FileRecord, Ledger};
-pub use losses::Loss;
-pub use neighbours::{Neighbour, Neighbours};
-pub use remembered::{FILE_NAME, Remembered, is_for_publishing};
-pub use stability::{Blame, CRASH_LOOP, Crash, ProbationProgress, ProbationResult, Quarantine, Search, Stability};
-pub use vault::Vault;
-pub use wanted::{Provided, Wanted, WantedPlugin};
+pub use self::history::{History, HistoryEvent, Hold, Outcome};
+pub use self::layout::State;
+pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
+pub use self::losses::Loss;
+pub use self::neighbours::{Neighbour, Neighbours};
+pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
+pub use self::stability::{
+    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
+};
+pub use self::vault::Vault;
+pub use self::wanted::{Provided, Wanted, WantedPlugin};

@@ -29,7 +29,7 @@ pub struct Stability {
     pub probation: Option<ProbationProgress>,
     /// The last probation that crashes failed, while they may yet turn out to have another cause.
     pub blame: Option<Blame>,
-    pub search: Option<Search>,
+    pub search: Option<CulpritSearch>,
     pub quarantine: BTreeMap<String, Quarantine>,
     /// The last crash, once the gateway is known to crash with none of our plugins in it.
     pub hermes_fault: Option<Crash>,
@@ -78,7 +78,7 @@ pub struct Blame {
 
 /// The search for the plugin that ends the gateway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Search {
+pub struct CulpritSearch {
     /// The plugins that are left out for now. If the crashes stop, the last one is the cause.
     pub left_out: Vec<String>,
     /// How long a gateway must last for the crashes to count as stopped.

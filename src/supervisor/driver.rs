@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::errands::{Errand, Errands, TRY_LATER};
-use super::home_guard::{HomeGuard, Standing};
-use super::in_place::{InPlaceReader, StabilityFile};
+use super::generation_reader::{GenerationReader, StabilityFile};
+use super::home_guard::{HomeGuard, HomeStatus};
+use super::jobs::{Job, JobQueue, TRY_LATER};
 use super::machine::{Effect, End, Event, Machine, World};
-use super::monitor::Call;
+use super::monitor::MonitorEvent;
 use super::spawn::spawn;
 use crate::apply::{Journal, Workspace, restore};
-use crate::control::{Ending, Idle, Lease, Request, RunsUnder, SupervisorRecord, pending_requests};
+use crate::control::{Ending, Idle, Lease, RunsUnder, SupervisorRecord, SupervisorRequest, pending_requests};
 use crate::health::{Heartbeat, Receipt, stop_signal_was_planned, watched};
 use crate::hermes::gateway::{self, EndCause};
 use crate::hermes::shared;
@@ -38,19 +38,19 @@ const SERVICE_INTERVAL: Duration = Duration::from_secs(if cfg!(target_os = "linu
 const LOG_DELAY: Duration = Duration::from_millis(200);
 const LONGEST_LAST_WORDS: usize = 300;
 
-pub enum Input {
+pub enum DriverInput {
     Wake,
     Quit,
     Exited(Option<ExitStatus>),
-    Called(Call),
+    Called(MonitorEvent),
     /// With the error that it printed.
-    ErrandDone(Option<ExitStatus>, String),
+    JobDone(Option<ExitStatus>, String),
 }
 
 pub struct Driver<'a> {
     workspace: &'a Workspace<'a>,
     guard: HomeGuard,
-    inputs: Sender<Input>,
+    inputs: Sender<DriverInput>,
     machine: Machine,
     epoch: Instant,
     record: SupervisorRecord,
@@ -69,11 +69,11 @@ pub struct Driver<'a> {
     service_seen: Option<Instant>,
     /// The service that owned the last gateway, and the process that was its parent.
     last_owner: Option<(Service, Option<ProcessId>)>,
-    errands: Errands,
+    jobs: JobQueue,
     settled_journal: Option<Stamp>,
     /// Lines wait until the gateway has been seen to, since redacting them reads files.
     unlogged: Vec<(ZonedDateTime, String)>,
-    in_place: InPlaceReader,
+    generation_reader: GenerationReader,
     stability_file: StabilityFile,
     /// The last supervisor died while it was replacing the gateway.
     resumes_restart: bool,
@@ -81,7 +81,12 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(workspace: &'a Workspace<'a>, guard: HomeGuard, runs_under: RunsUnder, inputs: Sender<Input>) -> Self {
+    pub fn new(
+        workspace: &'a Workspace<'a>,
+        guard: HomeGuard,
+        runs_under: RunsUnder,
+        inputs: Sender<DriverInput>,
+    ) -> Self {
         let last = SupervisorRecord::last(&workspace.state);
         if let Some(dead) = last.as_ref().and_then(|last| last.child).filter(|child| !child.is_alive()) {
             gateway::sweep_helpers(&workspace.home, dead);
@@ -106,20 +111,20 @@ impl<'a> Driver<'a> {
             service: None,
             service_seen: None,
             last_owner: None,
-            errands: Errands::default(),
+            jobs: JobQueue::default(),
             settled_journal: None,
             unlogged: Vec::new(),
-            in_place: InPlaceReader::default(),
+            generation_reader: GenerationReader::default(),
             is_done: false,
         }
     }
 
-    pub fn run(mut self, receiver: &Receiver<Input>) {
+    pub fn run(mut self, receiver: &Receiver<DriverInput>) {
         self.log(&format!("supervisor {} started (pid {})", env!("CARGO_PKG_VERSION"), std::process::id()));
         if self.record.child.is_some_and(|child| self.resumes_restart || self.is_starting_another_generation(child)) {
             self.feed(Event::Restart { takeover: false });
         }
-        self.handle(Input::Wake);
+        self.handle(DriverInput::Wake);
         while !self.is_done {
             let tick = match self.has_child {
                 false if self.machine.is_stopping() => STOPPING_TICK,
@@ -128,7 +133,7 @@ impl<'a> Driver<'a> {
             };
             let now = self.epoch.elapsed();
             let pause = self.machine.deadline(now).map_or(tick, |at| at.saturating_sub(now).min(tick));
-            self.handle(receiver.recv_timeout(pause).unwrap_or(Input::Wake));
+            self.handle(receiver.recv_timeout(pause).unwrap_or(DriverInput::Wake));
         }
         self.log("supervisor stopped");
         self.flush_log();
@@ -146,61 +151,61 @@ impl<'a> Driver<'a> {
     /// Ends this process if the home is no longer ours, without writing another byte there.
     fn ensure_home_is_ours(&mut self) {
         let standing = self.guard.settle();
-        if standing == Standing::Gone {
+        if standing == HomeStatus::Gone {
             // A gateway that was asked to stop would make its home again as it did so.
             self.record.child.into_iter().for_each(signals::kill_tree);
-            self.errands.kill_running();
+            self.jobs.kill_running();
             let has_successor = self.workspace.state.autostart().exists();
             if !has_successor && let Err(error) = self.workspace.autostart().abandon() {
                 self.workspace.report.warn(&format!("{error:#}"));
             }
             self.workspace.report.say("The home is gone, so the supervisor ends");
         }
-        if standing != Standing::Held {
+        if standing != HomeStatus::Held {
             std::process::exit(0);
         }
     }
 
-    fn handle(&mut self, input: Input) {
-        if !matches!(input, Input::Exited(_)) {
+    fn handle(&mut self, input: DriverInput) {
+        if !matches!(input, DriverInput::Exited(_)) {
             self.ensure_home_is_ours();
         }
         let mut event = Event::Tick;
         match input {
-            Input::Wake => {}
-            Input::Quit => event = Event::Quit,
-            Input::Exited(status) => event = self.ended(status),
-            Input::ErrandDone(status, error) => event = self.errand_done(status, &error),
-            Input::Called(Call::Event(reported)) => event = reported,
-            Input::Called(Call::Trouble(trouble)) => self.note_trouble("checks", trouble),
-            Input::Called(Call::Settled(stamp)) => self.errands.settled_file = stamp,
-            Input::Called(Call::Log(line)) => self.log(&line),
-            Input::Called(Call::Errand(errand)) => {
+            DriverInput::Wake => {}
+            DriverInput::Quit => event = Event::Quit,
+            DriverInput::Exited(status) => event = self.ended(status),
+            DriverInput::JobDone(status, error) => event = self.job_done(status, &error),
+            DriverInput::Called(MonitorEvent::Event(reported)) => event = reported,
+            DriverInput::Called(MonitorEvent::Trouble(trouble)) => self.note_trouble("checks", trouble),
+            DriverInput::Called(MonitorEvent::Settled(stamp)) => self.jobs.settled_file = stamp,
+            DriverInput::Called(MonitorEvent::Log(line)) => self.log(&line),
+            DriverInput::Called(MonitorEvent::Job(job)) => {
                 // What kept the gateway from starting may be what has changed.
-                if errand == Errand::Apply && self.machine.has_given_up() {
+                if job == Job::Apply && self.machine.has_given_up() {
                     event = Event::Start;
                 }
-                self.errands.add(errand);
+                self.jobs.add(job);
             }
             // What the monitor saw is out of date if the gateway has been touched since.
-            Input::Called(Call::Restart)
-                if self.world.is_ready && self.errands.is_idle() && !Lease::is_held(&self.workspace.state) =>
+            DriverInput::Called(MonitorEvent::Restart)
+                if self.world.is_ready && self.jobs.is_idle() && !Lease::is_held(&self.workspace.state) =>
             {
                 event = Event::Restart { takeover: false };
             }
-            Input::Called(Call::Restart) => {}
+            DriverInput::Called(MonitorEvent::Restart) => {}
         }
         self.feed(event);
         let mut renews = false;
         for (path, request) in pending_requests(&self.workspace.state) {
             match request {
-                Some(Request::Start) => self.feed(Event::Start),
-                Some(Request::Restart { takeover }) => self.feed(Event::Restart { takeover }),
-                Some(Request::Settle { takeover }) => self.errands.add(Errand::Settle { takeover }),
-                Some(Request::Forgive) => self.feed(Event::Forgive),
-                Some(Request::Quit) => self.feed(Event::Quit),
-                Some(Request::Leave) => self.is_done = true,
-                Some(Request::Renew) => renews = true,
+                Some(SupervisorRequest::Start) => self.feed(Event::Start),
+                Some(SupervisorRequest::Restart { takeover }) => self.feed(Event::Restart { takeover }),
+                Some(SupervisorRequest::Settle { takeover }) => self.jobs.add(Job::Settle { takeover }),
+                Some(SupervisorRequest::Forgive) => self.feed(Event::Forgive),
+                Some(SupervisorRequest::Quit) => self.feed(Event::Quit),
+                Some(SupervisorRequest::Leave) => self.is_done = true,
+                Some(SupervisorRequest::Renew) => renews = true,
                 None => {}
             }
             let _ = std::fs::remove_file(path);
@@ -211,16 +216,16 @@ impl<'a> Driver<'a> {
             self.log(&format!("cannot become the new hermesctl: {error}"));
         }
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
-            self.errands.start_next(self.workspace, &self.inputs, self.epoch.elapsed());
+            self.jobs.start_next(self.workspace, &self.inputs, self.epoch.elapsed());
         }
     }
 
-    fn errand_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
+    fn job_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
         let state = &self.workspace.state;
-        match self.errands.finished(status, self.epoch.elapsed()) {
-            Some(Errand::GoBack(probation)) => return Event::WentBack(probation),
-            Some(Errand::ReleaseHolds(_)) => self.errands.add(Errand::Apply),
-            Some(Errand::Follow) => {
+        match self.jobs.finished(status, self.epoch.elapsed()) {
+            Some(Job::GoBack(probation)) => return Event::WentBack(probation),
+            Some(Job::ReleaseHolds(_)) => self.jobs.add(Job::Apply),
+            Some(Job::Follow) => {
                 let is_refused = matches!(status.and_then(|status| status.code()), Some(1 | TRY_LATER));
                 self.note_trouble(
                     "following",
@@ -228,7 +233,7 @@ impl<'a> Driver<'a> {
                 );
             }
             // A journal that it had to leave staged has had its try.
-            Some(Errand::Settle { .. })
+            Some(Job::Settle { .. })
                 if Journal::load(state).is_ok_and(|it| it.is_some_and(|it| !it.needs_settling())) =>
             {
                 self.settled_journal = Stamp::of(&state.journal());
@@ -294,7 +299,7 @@ impl<'a> Driver<'a> {
             self.world.settings = remembered.settings;
         }
         self.world.is_staged = state.journal().exists();
-        self.in_place.refresh(state, &mut self.world.generation);
+        self.generation_reader.refresh(state, &mut self.world.generation);
         let tracked = self.machine.gateway().filter(|_| !matches!(event, Event::Ended { .. }));
         if let Some((process, owner)) = tracked {
             self.inner = self.inner.or_else(|| gateway::find(home).filter(|found| found.descends_from(process)));
@@ -333,7 +338,7 @@ impl<'a> Driver<'a> {
         if !is_held {
             self.settle_journal(tracked.is_some());
         }
-        self.world.is_leased = is_held || self.errands.is_settling();
+        self.world.is_leased = is_held || self.jobs.is_settling();
     }
 
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway starts with it.
@@ -345,7 +350,7 @@ impl<'a> Driver<'a> {
             || Journal::load(state).ok().flatten().is_some_and(|journal| journal.needs_settling() || is_about_to_start);
         if stamp.is_some() && stamp != self.settled_journal && self.record.runs_under != RunsUnder::Trial && is_due() {
             self.settled_journal = stamp;
-            self.errands.add(Errand::Settle { takeover: false });
+            self.jobs.add(Job::Settle { takeover: false });
         }
     }
 
@@ -362,8 +367,8 @@ impl<'a> Driver<'a> {
             }
             Effect::Kill(tracked) => signals::kill_tree(tracked),
             Effect::Delegate(verb) => self.delegate(verb),
-            Effect::GoBack(probation) => self.errands.add_first(Errand::GoBack(probation)),
-            Effect::ReleaseHolds(probation) => self.errands.add(Errand::ReleaseHolds(probation)),
+            Effect::GoBack(probation) => self.jobs.add_first(Job::GoBack(probation)),
+            Effect::ReleaseHolds(probation) => self.jobs.add(Job::ReleaseHolds(probation)),
             Effect::Log(line) => self.log(&line),
             Effect::Exit => self.is_done = true,
         }
@@ -380,8 +385,8 @@ impl<'a> Driver<'a> {
         self.record.is_spawning = true;
         self.publish();
         let inputs = self.inputs.clone();
-        let on_exit = move |status| drop(inputs.send(Input::Exited(status)));
-        let spawned = spawn(self.workspace, self.in_place.working_dir.clone(), on_exit);
+        let on_exit = move |status| drop(inputs.send(DriverInput::Exited(status)));
+        let spawned = spawn(self.workspace, self.generation_reader.working_dir.clone(), on_exit);
         self.record.is_spawning = false;
         match spawned {
             Ok(child) => {

@@ -21,7 +21,7 @@ pub struct HomeGuard {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum HomeStatus {
     Held,
     /// Our files are missing, and it is too early to say why. Nothing may be written.
     Unsure,
@@ -39,34 +39,34 @@ impl HomeGuard {
     }
 
     /// Takes the lock again if someone has deleted or replaced its file.
-    pub fn check(&mut self) -> Standing {
+    pub fn check(&mut self) -> HomeStatus {
         let path = State::of(&self.home).supervisor_lock();
         if self.lock.is_at(&path) {
             self.lost_lock_at = None;
-            return Standing::Held;
+            return HomeStatus::Held;
         }
         match files::if_present(FolderId::of(&self.home.dir)) {
             Ok(Some(id)) if id == self.id => {}
-            Ok(_) => return Standing::Gone,
+            Ok(_) => return HomeStatus::Gone,
             // A file system that does not answer has deleted nothing.
-            Err(_) => return Standing::Held,
+            Err(_) => return HomeStatus::Held,
         }
         let has_settled = self.lost_lock_at.get_or_insert_with(Instant::now).elapsed() >= SETTLING_TIME;
         if !has_settled || removal::is_under_way(&self.home) {
-            return Standing::Unsure;
+            return HomeStatus::Unsure;
         }
         match FileLock::try_take(&path) {
             Ok(Some(lock)) => self.lock = lock,
-            Ok(None) => return Standing::Displaced,
+            Ok(None) => return HomeStatus::Displaced,
             Err(_) => {}
         }
-        Standing::Held
+        HomeStatus::Held
     }
 
     /// Waits until it is clear whether the home is still ours.
-    pub fn settle(&mut self) -> Standing {
-        let known = wait_for(LONGEST_REMOVAL, || Some(self.check()).filter(|standing| *standing != Standing::Unsure));
-        known.unwrap_or(Standing::Held)
+    pub fn settle(&mut self) -> HomeStatus {
+        let known = wait_for(LONGEST_REMOVAL, || Some(self.check()).filter(|standing| *standing != HomeStatus::Unsure));
+        known.unwrap_or(HomeStatus::Held)
     }
 
     /// Hermes stops a gateway before it deletes or renames its home. One that we started again would be in its way.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::stabiliser::{InPlace, Stabiliser};
+use super::stabiliser::{CurrentGeneration, Stabiliser};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
@@ -75,14 +75,14 @@ pub struct World {
     pub beat: Option<u64>,
     pub stop_allowance: Duration,
     /// `None` while it cannot be read.
-    pub generation: Option<InPlace>,
+    pub generation: Option<CurrentGeneration>,
     /// That generation is written, and not yet proven.
     pub is_staged: bool,
 }
 
 impl World {
     /// The generation, unless an apply is still to decide about it.
-    pub fn settled_generation(&self) -> Option<&InPlace> {
+    pub fn settled_generation(&self) -> Option<&CurrentGeneration> {
         self.generation.as_ref().filter(|_| !self.is_leased && !self.is_staged)
     }
 }

@@ -2,14 +2,14 @@
 
 mod changes;
 mod driver;
-mod errands;
-mod healing;
+mod generation_reader;
 mod home_guard;
-mod in_place;
+mod jobs;
 mod machine;
 mod monitor;
 mod output;
 mod probation;
+mod remedies;
 #[cfg(test)]
 mod simulation;
 mod spawn;
@@ -18,12 +18,12 @@ mod stabiliser;
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::Result;
-use driver::{Driver, Input};
-pub use errands::{SETTLED_FILE, TRY_LATER};
-use home_guard::HomeGuard;
-use monitor::Monitor;
-pub use output::pump;
 
+use self::driver::{Driver, DriverInput};
+use self::home_guard::HomeGuard;
+pub use self::jobs::{SETTLED_FILE, TRY_LATER};
+use self::monitor::Monitor;
+pub use self::output::pump;
 use crate::apply::{Workspace, restore};
 use crate::control::{self, RunsUnder, SupervisorRecord, pending_requests};
 use crate::model::problem;
@@ -52,11 +52,13 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
     pending_requests(state).into_iter().try_for_each(|(stale, _)| fs_err::remove_file(stale))?;
     let (inputs, receiver) = mpsc::channel();
     let sender = inputs.clone();
-    signals::listen(move |signal| drop(sender.send(if signal == Signal::Wake { Input::Wake } else { Input::Quit })))?;
+    signals::listen(move |signal| {
+        drop(sender.send(if signal == Signal::Wake { DriverInput::Wake } else { DriverInput::Quit }))
+    })?;
     if runs_under == RunsUnder::Trial {
         let sender = inputs.clone();
         std::thread::spawn(move || {
-            (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(Input::Quit))
+            (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(DriverInput::Quit))
         });
     }
     std::thread::scope(|scope| {
@@ -65,7 +67,7 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
         scope.spawn(move || {
             let mut monitor = Monitor::new(workspace);
             while stopped.recv_timeout(monitor.pause()) == Err(RecvTimeoutError::Timeout) {
-                monitor.look().into_iter().for_each(|call| drop(calls.send(Input::Called(call))));
+                monitor.look().into_iter().for_each(|call| drop(calls.send(DriverInput::Called(call))));
             }
         });
         Driver::new(workspace, guard, runs_under, inputs).run(&receiver);

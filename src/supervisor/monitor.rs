@@ -13,15 +13,15 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
 use super::changes::Changes;
-use super::errands::Errand;
-use super::healing::{Healing, Symptom, Treatment};
+use super::jobs::Job;
 use super::machine::Event;
 use super::probation::ProbationJudge;
+use super::remedies::{Remedies, Symptom, Treatment};
 use crate::apply::{Journal, Workspace, restore};
 use crate::control::Lease;
 use crate::edit::atomic;
 use crate::health::{
-    Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Subject, Survey, first_change, watched,
+    Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey, first_change, watched,
 };
 use crate::hermes::Host;
 use crate::model::{GatewayState, PartKind, Sha256, Tier, explain};
@@ -41,10 +41,10 @@ const ROUNDS_PER_INSPECTION: u32 = 12;
 type Known = (Vec<Option<Stamp>>, Host, Generation);
 
 /// What the monitor wants of the driver.
-pub enum Call {
+pub enum MonitorEvent {
     Log(String),
     Restart,
-    Errand(Errand),
+    Job(Job),
     /// For the state machine.
     Event(Event),
     /// Why the checks cannot be run, or `None` once they can again.
@@ -62,7 +62,7 @@ pub struct Monitor<'a> {
     /// The host and the generation, while these stamps stay the same.
     known: Option<Arc<Known>>,
     changes: Changes,
-    healing: Healing,
+    remedies: Remedies,
     judge: ProbationJudge,
     trouble: Option<String>,
     /// The stamps of our own files at the last round, and when they were last found sound.
@@ -85,7 +85,7 @@ impl<'a> Monitor<'a> {
             rounds: 0,
             known: None,
             changes: Changes::default(),
-            healing: Healing::default(),
+            remedies: Remedies::default(),
             judge: ProbationJudge::default(),
             trouble: None,
             own_files: Default::default(),
@@ -101,7 +101,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// A panic costs one look. It is reported, and the checks go on.
-    pub fn look(&mut self) -> Vec<Call> {
+    pub fn look(&mut self) -> Vec<MonitorEvent> {
         std::panic::catch_unwind(AssertUnwindSafe(|| self.look_once())).unwrap_or_else(|panic| {
             let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             let mut calls = Vec::new();
@@ -110,11 +110,11 @@ impl<'a> Monitor<'a> {
         })
     }
 
-    fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<Call>) {
+    fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<MonitorEvent>) {
         let trouble = why.map(|why| format!("cannot check the plugins: {why}"));
         if self.trouble != trouble {
-            calls.extend(trouble.clone().map(Call::Log));
-            calls.push(Call::Trouble(trouble.clone()));
+            calls.extend(trouble.clone().map(MonitorEvent::Log));
+            calls.push(MonitorEvent::Trouble(trouble.clone()));
             self.trouble = trouble;
         }
     }
@@ -131,10 +131,10 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn look_once(&mut self) -> Vec<Call> {
+    fn look_once(&mut self) -> Vec<MonitorEvent> {
         let (workspace, now, mut calls) = (self.workspace, self.epoch.elapsed(), Vec::new());
         if Lease::is_held(&workspace.state) {
-            self.healing.begin_again(now);
+            self.remedies.begin_again(now);
             return calls;
         }
         // The home is being deleted, or someone has deleted our folder. The driver sees to both.
@@ -143,14 +143,14 @@ impl<'a> Monitor<'a> {
         }
         if self.changes.has_settled(workspace) {
             (self.settings, self.known) = (workspace.state.settings(), None);
-            calls.push(Call::Settled(self.changes.file_stamp()));
-            calls.extend(workspace.remembered_file().exists().then_some(Call::Errand(Errand::Apply)));
+            calls.push(MonitorEvent::Settled(self.changes.file_stamp()));
+            calls.extend(workspace.remembered_file().exists().then_some(MonitorEvent::Job(Job::Apply)));
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
             let follows = Generation::current(&workspace.state)
                 .is_ok_and(|it| it.origin.wanted.plugins.values().any(|it| it.follows));
-            calls.extend(follows.then_some(Call::Errand(Errand::Follow)));
+            calls.extend(follows.then_some(MonitorEvent::Job(Job::Follow)));
         }
         if now >= self.next_round {
             self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
@@ -164,15 +164,15 @@ impl<'a> Monitor<'a> {
         calls
     }
 
-    fn round(&mut self, now: Duration, calls: &mut Vec<Call>) -> Result<()> {
+    fn round(&mut self, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
         let workspace = self.workspace;
         fail::point("monitor", Path::new(""));
         let known = self.known()?;
         let (_, host, generation) = &*known;
         let (subject, followed) = (workspace.subject(host, generation), watched(generation, OnChange::Prove));
         if let Some(name) = first_change(&self.followed, &followed) {
-            calls.push(Call::Log(format!("{name} has changed; proving the plugins again")));
-            self.healing.begin_again(now);
+            calls.push(MonitorEvent::Log(format!("{name} has changed; proving the plugins again")));
+            self.remedies.begin_again(now);
         }
         self.followed = followed;
         let health = subject.assess_gateway(&OnDisk::default());
@@ -182,24 +182,24 @@ impl<'a> Monitor<'a> {
         self.rounds = self.rounds.wrapping_add(1);
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
         if !health.is_ready || !is_judgeable || Lease::is_held(&workspace.state) {
-            self.healing.begin_again(now);
+            self.remedies.begin_again(now);
             return Ok(());
         }
         let is_staged = Journal::load(&workspace.state)?.is_some();
         let proven = Baseline::stored(&workspace.state)?;
         if !is_staged && health.is_up() && health.survey != Survey::Pending {
-            calls.extend(self.judge_probation(generation, &health, now)?.map(Call::Event));
+            calls.extend(self.judge_probation(generation, &health, now)?.map(MonitorEvent::Event));
             self.keep_baseline(generation, &health, proven.as_ref())?;
         }
         let symptoms = symptoms(&health, is_staged, proven.as_ref(), self.settings.max_backoff.0);
-        for treatment in self.healing.step(symptoms, now) {
+        for treatment in self.remedies.step(symptoms, now) {
             match treatment {
-                Treatment::Log(line) => calls.push(Call::Log(line)),
+                Treatment::Log(line) => calls.push(MonitorEvent::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
                 Treatment::Apply(_) => match self.obstacle_to_restart(&subject, &health, calls)? {
-                    Some(why) => calls.push(Call::Log(format!("not now: {why}"))),
-                    None if is_staged => calls.push(Call::Errand(Errand::Settle { takeover: false })),
-                    None => calls.push(Call::Restart),
+                    Some(why) => calls.push(MonitorEvent::Log(format!("not now: {why}"))),
+                    None if is_staged => calls.push(MonitorEvent::Job(Job::Settle { takeover: false })),
+                    None => calls.push(MonitorEvent::Restart),
                 },
             }
         }
@@ -237,9 +237,9 @@ impl<'a> Monitor<'a> {
     /// Why the next gateway would do worse than the one that is running.
     fn obstacle_to_restart(
         &mut self,
-        subject: &Subject,
+        subject: &Assessor,
         health: &Health,
-        calls: &mut Vec<Call>,
+        calls: &mut Vec<MonitorEvent>,
     ) -> Result<Option<String>> {
         if !has_room(subject.state) {
             return Ok(Some("the disk is full".into()));
@@ -265,7 +265,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
-    fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<Call>) -> Result<()> {
+    fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
         let state = &self.workspace.state;
         let mut lines: Vec<_> =
             on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
@@ -284,7 +284,7 @@ impl<'a> Monitor<'a> {
             .max();
         if (is_news && needs_repair) || due > self.retried {
             self.retried = self.retried.max(due);
-            calls.push(Call::Errand(Errand::Apply));
+            calls.push(MonitorEvent::Job(Job::Apply));
         }
         state.log_policy().prune(ZonedDateTime::now().date());
         // An apply reads the receipts of gateways that have died.
@@ -294,9 +294,9 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn say_once(&mut self, lines: Vec<String>, calls: &mut Vec<Call>) -> bool {
+    fn say_once(&mut self, lines: Vec<String>, calls: &mut Vec<MonitorEvent>) -> bool {
         let before = calls.len();
-        calls.extend(lines.iter().filter(|line| !self.said.contains(line)).cloned().map(Call::Log));
+        calls.extend(lines.iter().filter(|line| !self.said.contains(line)).cloned().map(MonitorEvent::Log));
         self.said = lines;
         calls.len() > before
     }

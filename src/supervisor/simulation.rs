@@ -7,12 +7,16 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
 
 use super::machine::{Effect, End, Event, Machine, World};
-use super::stabiliser::InPlace;
+use super::stabiliser::CurrentGeneration;
+use crate::control::Lease;
 use crate::model::{GenerationId, Manager, Service, Sha256};
 use crate::os::ProcessId;
+use crate::release::Upgrade;
 use crate::service::{Ownership, Verb};
+use crate::state::Crash;
 
 /// The generation in place has these, the one that changed last first.
 const PLUGINS: [&str; 3] = ["notes", "relay", "tidy"];
@@ -79,13 +83,13 @@ struct Simulation {
     hermes_crashes: bool,
     upgrades: u64,
     /// The effects that other processes carry out, and those of them that are still to be.
-    errands: Vec<Effect>,
+    jobs: Vec<Effect>,
     going_back: Option<u64>,
 }
 
-fn generation(number: u64, probation: Option<u64>) -> InPlace {
+fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
     let fingerprint = |label: &str| Sha256::of_json(&(label, if label == PLUGINS[0] { number } else { 0 }));
-    InPlace {
+    CurrentGeneration {
         id: GenerationId::of(&number),
         plugins: PLUGINS.map(|label| (label.to_owned(), fingerprint(label))).to_vec(),
         can_leave_out: true,
@@ -150,9 +154,9 @@ impl Simulation {
             Effect::Kill(_) | Effect::Delegate(_) => self.end(false),
             Effect::GoBack(probation) => {
                 assert_eq!(self.going_back.replace(probation), None, "it goes back only once");
-                self.errands.push(effect);
+                self.jobs.push(effect);
             }
-            Effect::ReleaseHolds(_) => self.errands.push(effect),
+            Effect::ReleaseHolds(_) => self.jobs.push(effect),
             Effect::Log(_) | Effect::Exit => {}
         }
     }
@@ -200,7 +204,7 @@ impl Simulation {
         process.age >= FUSE && (has_crasher || self.hermes_crashes)
     }
 
-    /// What the errand that goes back does, and the monitor, which restarts a gateway that lacks a plugin.
+    /// What the job that goes back does, and the monitor, which restarts a gateway that lacks a plugin.
     fn help(&mut self) {
         let is_lacking =
             |it: &Process| !it.left_out.is_subset(&self.machine.stability().left_out) && self.healthy().is_some();
@@ -369,12 +373,12 @@ fn an_upgrade_that_crashes_goes_back_at_the_third_crash_even_across_kills_of_the
     simulation.upgrade_crashes = true;
     simulation.happen(Happening::Upgrade);
     while simulation.machine.stability().restarts < 3 {
-        assert_eq!(simulation.errands, []);
+        assert_eq!(simulation.jobs, []);
         simulation.happen(Happening::SupervisorKilled);
         simulation.wait(1);
     }
     simulation.wait(2000);
-    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION)]);
+    assert_eq!(simulation.jobs, [Effect::GoBack(PROBATION)]);
     assert!(simulation.healthy().is_some() && simulation.machine.stability().restarts == 3);
 }
 
@@ -392,13 +396,13 @@ fn probation_counts_running_time_and_no_end_that_was_asked_for() {
     simulation.happen(Happening::StopOnPurpose);
     simulation.wait(3600);
     simulation.happen(Happening::AskStart);
-    assert_eq!((simulation.errands.len(), simulation.machine.stability().restarts), (0, 0));
+    assert_eq!((simulation.jobs.len(), simulation.machine.stability().restarts), (0, 0));
 
     for happening in [Happening::Crash, Happening::Freeze, Happening::Crash] {
         simulation.wait(60);
         simulation.happen(happening);
     }
-    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION)]);
+    assert_eq!(simulation.jobs, [Effect::GoBack(PROBATION)]);
 }
 
 #[test]
@@ -409,7 +413,7 @@ fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tr
         simulation.wait(700);
         simulation.happen(Happening::Crashes(index, true));
         simulation.wait(150);
-        assert_eq!((simulation.quarantined(), simulation.errands.len()), (vec![culprit], 0));
+        assert_eq!((simulation.quarantined(), simulation.jobs.len()), (vec![culprit], 0));
         assert_eq!(simulation.process.as_ref().unwrap().left_out, [culprit.to_owned()].into());
 
         let mut crashes_at = Vec::new();
@@ -445,7 +449,7 @@ fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleare
     simulation.happen(Happening::Upgrade);
     simulation.hermes_crashes = true;
     simulation.wait(1000);
-    assert_eq!(simulation.errands, [Effect::GoBack(PROBATION), Effect::ReleaseHolds(PROBATION)]);
+    assert_eq!(simulation.jobs, [Effect::GoBack(PROBATION), Effect::ReleaseHolds(PROBATION)]);
     let stability = simulation.machine.stability();
     assert!(stability.hermes_fault.is_some() && stability.left_out.is_empty() && stability.crashes.len() >= 3);
     let [.., last_but_one, last] = simulation.spawns[..] else { unreachable!() };
@@ -453,5 +457,5 @@ fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleare
 
     simulation.happen(Happening::Upgrade);
     simulation.wait(1000);
-    assert_eq!(simulation.errands.len(), 2, "the change is not blamed a second time");
+    assert_eq!(simulation.jobs.len(), 2, "the change is not blamed a second time");
 }

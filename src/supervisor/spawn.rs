@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use jiff::ZonedDateTime;
 
 use crate::apply::Workspace;

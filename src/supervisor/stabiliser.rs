@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::machine::{Effect, World};
 use crate::model::{GenerationId, Period, Sha256};
-use crate::state::{Blame, CRASH_LOOP, Crash, ProbationProgress, ProbationResult, Quarantine, Search, Stability};
+use crate::state::{
+    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
+};
 
 /// A trial lasts this many times as long as the longest-lived of the gateways that crashed, and no less than the shortest.
 const TRIAL_FACTOR: u32 = 3;
@@ -15,7 +17,7 @@ const MAX_DOUBLINGS: u32 = 6;
 
 /// The generation that a gateway would load now.
 #[derive(Clone, Debug)]
-pub struct InPlace {
+pub struct CurrentGeneration {
     pub id: GenerationId,
     /// Each plugin's label and fingerprint, the one that changed last first.
     pub plugins: Vec<(String, Sha256)>,
@@ -48,35 +50,35 @@ impl Stabiliser {
     pub fn pass_time(&mut self, passed: Duration, is_serving: bool, world: &World, effects: &mut Vec<Effect>) {
         self.record.clock += passed;
         self.forget_old_crashes(world);
-        if let Some(in_place) = world.settled_generation() {
-            self.follow(in_place);
+        if let Some(generation_reader) = world.settled_generation() {
+            self.follow(generation_reader);
             if is_serving {
                 self.served += passed;
-                self.advance_probation(passed, in_place, world, effects);
-                self.end_trials(in_place, world, effects);
-                self.retry_one(in_place, effects);
+                self.advance_probation(passed, generation_reader, world, effects);
+                self.end_trials(generation_reader, world, effects);
+                self.retry_one(generation_reader, effects);
             }
-            self.go_back_if_failed(in_place, effects);
+            self.go_back_if_failed(generation_reader, effects);
         }
         self.update_left_out(world);
     }
 
     /// Counts an unasked end. One during an apply is that apply's to judge.
     pub fn crashed(&mut self, lifetime: Duration, how: String, world: &World, effects: &mut Vec<Effect>) {
-        let Some(in_place) = world.settled_generation() else { return };
+        let Some(generation_reader) = world.settled_generation() else { return };
         let crash = Crash { at: self.record.clock, lifetime, how };
         self.record.restarts += 1;
         if !self.fail_retry(&crash, world, effects) {
             self.record.crashes.push(crash.clone());
             if let Some(fault) = &mut self.record.hermes_fault {
                 fault.at = crash.at;
-            } else if self.running_probation(in_place).is_some() {
-                self.count_against_probation(&crash, in_place, world, effects);
-            } else if self.record.search.is_some() || self.should_search(in_place, world) {
-                self.leave_out_next(crash, in_place, world, effects);
+            } else if self.running_probation(generation_reader).is_some() {
+                self.count_against_probation(&crash, generation_reader, world, effects);
+            } else if self.record.search.is_some() || self.should_search(generation_reader, world) {
+                self.leave_out_next(crash, generation_reader, world, effects);
             }
         }
-        self.go_back_if_failed(in_place, effects);
+        self.go_back_if_failed(generation_reader, effects);
         self.update_left_out(world);
     }
 
@@ -122,42 +124,54 @@ impl Stabiliser {
     }
 
     /// Drops what was about another generation, or about a plugin as it was.
-    fn follow(&mut self, in_place: &InPlace) {
+    fn follow(&mut self, generation_reader: &CurrentGeneration) {
         let record = &mut self.record;
-        if record.generation.as_ref() != Some(&in_place.id) {
-            record.generation = Some(in_place.id.clone());
+        if record.generation.as_ref() != Some(&generation_reader.id) {
+            record.generation = Some(generation_reader.id.clone());
             record.crashes.clear();
             record.search = None;
-            record.quarantine.retain(|label, it| in_place.plugins.contains(&(label.clone(), it.fingerprint)));
+            record.quarantine.retain(|label, it| generation_reader.plugins.contains(&(label.clone(), it.fingerprint)));
         }
-        if let Some((id, _)) = in_place.probation
+        if let Some((id, _)) = generation_reader.probation
             && record.progress_of(id).is_none()
         {
             record.probation = Some(ProbationProgress { id, watched: Duration::ZERO, crashes: 0, result: None });
         }
     }
 
-    fn progress(&mut self, in_place: &InPlace) -> Option<&mut ProbationProgress> {
-        let (id, _) = in_place.probation.as_ref()?;
+    fn progress(&mut self, generation_reader: &CurrentGeneration) -> Option<&mut ProbationProgress> {
+        let (id, _) = generation_reader.probation.as_ref()?;
         self.record.probation.as_mut().filter(|progress| progress.id == *id)
     }
 
-    fn running_probation(&mut self, in_place: &InPlace) -> Option<&mut ProbationProgress> {
-        self.progress(in_place).filter(|progress| progress.result.is_none())
+    fn running_probation(&mut self, generation_reader: &CurrentGeneration) -> Option<&mut ProbationProgress> {
+        self.progress(generation_reader).filter(|progress| progress.result.is_none())
     }
 
-    fn advance_probation(&mut self, passed: Duration, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
-        let Some(progress) = self.running_probation(in_place) else { return };
+    fn advance_probation(
+        &mut self,
+        passed: Duration,
+        generation_reader: &CurrentGeneration,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Some(progress) = self.running_probation(generation_reader) else { return };
         progress.watched += passed;
         if progress.watched >= world.settings.probation.0 {
             progress.result = Some(ProbationResult::Passed);
-            effects.push(Effect::Log(format!("generation {} has passed its probation", in_place.id.short())));
+            effects.push(Effect::Log(format!("generation {} has passed its probation", generation_reader.id.short())));
         }
     }
 
-    fn count_against_probation(&mut self, crash: &Crash, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
-        let Some((id, changed)) = in_place.probation.clone() else { return };
-        let Some(progress) = self.running_probation(in_place) else { return };
+    fn count_against_probation(
+        &mut self,
+        crash: &Crash,
+        generation_reader: &CurrentGeneration,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Some((id, changed)) = generation_reader.probation.clone() else { return };
+        let Some(progress) = self.running_probation(generation_reader) else { return };
         progress.crashes += 1;
         if progress.crashes >= CRASH_LOOP {
             let reason = format!("on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}", crash.how);
@@ -168,10 +182,10 @@ impl Stabiliser {
         }
     }
 
-    fn go_back_if_failed(&mut self, in_place: &InPlace, effects: &mut Vec<Effect>) {
+    fn go_back_if_failed(&mut self, generation_reader: &CurrentGeneration, effects: &mut Vec<Effect>) {
         let is_going_back = self.is_going_back;
         if let Some(ProbationProgress { id, result: Some(ProbationResult::Failed { .. }), .. }) =
-            self.progress(in_place)
+            self.progress(generation_reader)
             && !is_going_back
         {
             effects.push(Effect::GoBack(*id));
@@ -188,24 +202,30 @@ impl Stabiliser {
         }
     }
 
-    fn should_search(&mut self, in_place: &InPlace, world: &World) -> bool {
+    fn should_search(&mut self, generation_reader: &CurrentGeneration, world: &World) -> bool {
         let is_about_to_go_back = matches!(
-            self.progress(in_place),
+            self.progress(generation_reader),
             Some(ProbationProgress { result: Some(ProbationResult::Failed { .. }), .. })
         );
-        let can_search =
-            in_place.plugins.is_empty() || (in_place.can_leave_out && !world.settings.quarantine.0.is_zero());
+        let can_search = generation_reader.plugins.is_empty()
+            || (generation_reader.can_leave_out && !world.settings.quarantine.0.is_zero());
         self.record.crashes.len() >= CRASH_LOOP && can_search && !is_about_to_go_back
     }
 
-    fn leave_out_next(&mut self, crash: Crash, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+    fn leave_out_next(
+        &mut self,
+        crash: Crash,
+        generation_reader: &CurrentGeneration,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
         let mut left_out = self.record.search.take().map(|search| search.left_out).unwrap_or_default();
         let is_suspect = |label: &&String| !left_out.contains(label) && !self.record.quarantine.contains_key(*label);
-        if let Some(next) = in_place.plugins.iter().map(|(label, _)| label).find(is_suspect) {
+        if let Some(next) = generation_reader.plugins.iter().map(|(label, _)| label).find(is_suspect) {
             left_out.push(next.clone());
             effects
                 .push(Effect::Log(format!("the gateway keeps crashing; starting it without {}", left_out.join(", "))));
-            self.record.search = Some(Search { left_out, trial: self.trial(world) });
+            self.record.search = Some(CulpritSearch { left_out, trial: self.trial(world) });
         } else {
             let line =
                 format!("Hermes itself fails, with none of our plugins in it, so they all come back: it {}", crash.how);
@@ -224,7 +244,7 @@ impl Stabiliser {
     }
 
     /// Draws the conclusion from a gateway that has outlived its trial.
-    fn end_trials(&mut self, in_place: &InPlace, world: &World, effects: &mut Vec<Effect>) {
+    fn end_trials(&mut self, generation_reader: &CurrentGeneration, world: &World, effects: &mut Vec<Effect>) {
         if self.started_without != self.record.left_out {
             return;
         }
@@ -233,10 +253,12 @@ impl Stabiliser {
         for (label, _) in self.record.quarantine.extract_if(.., has_recovered) {
             effects.push(Effect::Log(format!("{label} no longer crashes the gateway, and is out of quarantine")));
         }
-        let Some(Search { left_out, trial }) = self.record.search.take_if(|search| served >= search.trial) else {
+        let Some(CulpritSearch { left_out, trial }) = self.record.search.take_if(|search| served >= search.trial)
+        else {
             return;
         };
-        let Some((label, fingerprint)) = in_place.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
+        let Some((label, fingerprint)) =
+            generation_reader.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
         else {
             return;
         };
@@ -252,8 +274,8 @@ impl Stabiliser {
 
     /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The monitor then finds
     /// that the gateway lacks it, and has that restarted.
-    fn retry_one(&mut self, in_place: &InPlace, effects: &mut Vec<Effect>) {
-        let is_on_probation = self.running_probation(in_place).is_some();
+    fn retry_one(&mut self, generation_reader: &CurrentGeneration, effects: &mut Vec<Effect>) {
+        let is_on_probation = self.running_probation(generation_reader).is_some();
         let record = &mut self.record;
         if is_on_probation || record.search.is_some() || record.quarantine.values().any(|it| it.retry_at.is_none()) {
             return;
@@ -282,13 +304,13 @@ impl Stabiliser {
 
     /// This follows the generation even during an apply, so that a plugin's new version is never left out.
     fn update_left_out(&mut self, world: &World) {
-        let Some(in_place) = &world.generation else { return };
+        let Some(generation_reader) = &world.generation else { return };
         let record = &self.record;
         let is_held = |(label, fingerprint): &&(String, Sha256)| {
             record.quarantine.get(label).is_some_and(|it| it.fingerprint == *fingerprint && it.retry_at.is_some())
         };
-        let quarantined = in_place.plugins.iter().filter(is_held).map(|(label, _)| label);
-        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&in_place.id));
+        let quarantined = generation_reader.plugins.iter().filter(is_held).map(|(label, _)| label);
+        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&generation_reader.id));
         self.record.left_out = quarantined.chain(search.into_iter().flat_map(|it| &it.left_out)).cloned().collect();
     }
 }

@@ -163,12 +163,16 @@ on_newest!(programs_come_back_with_no_cache_and_no_server_and_so_do_the_files_th
         _ => Reply::Status(404),
     });
     let declare = |version: &str, body: &str| {
-        let download = format!("url = \"{}/{version}\", sha256 = \"{}\"", server.url, sha256(program(version).as_bytes()));
+        let download =
+            format!("url = \"{}/{version}\", sha256 = \"{}\"", server.url, sha256(program(version).as_bytes()));
         let binary = "path = \"{user-home}/bin/tool\"\nshims = [\"{user-home}/bin/shim\"]";
         let platforms = ["linux-x64", "linux-arm64", "darwin-x64", "darwin-arm64"];
         let platforms = platforms.map(|name| format!("platforms.{name} = {{ {download} }}\n")).concat();
         lab.write("notes.toml", format!("[package]\nname = \"acme-notes\"\n[[binaries]]\n{binary}\n{platforms}"));
-        lab.declare(&format!("[plugins.notes]\nwheel = {:?}\nmanifest = \"notes.toml\"\n", notes(version, body).save(lab)));
+        lab.declare(&format!(
+            "[plugins.notes]\nwheel = {:?}\nmanifest = \"notes.toml\"\n",
+            notes(version, body).save(lab)
+        ));
     };
     set_mode(lab.write("../bin/tool", [0x7f, 0xff, 0, 1]), 0o750);
     set_mode(lab.write("../bin/shim", "echo mine\n"), 0o711);

@@ -8,7 +8,8 @@ use crate::support::*;
 fn interrupt(lab: &Lab, args: &[&str]) -> String {
     let (log, pid_file) = (lab.at("interrupted.log"), lab.at("child.pid"));
     let mut command = lab.hermesctl(args).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
-    let child: u64 = eventually("its child is at work", || std::fs::read_to_string(&pid_file).ok()?.trim().parse().ok());
+    let child: u64 =
+        eventually("its child is at work", || std::fs::read_to_string(&pid_file).ok()?.trim().parse().ok());
     signal(command.id().into(), Signal::INT);
     assert_eq!(command.wait().unwrap().code(), Some(130), "{}", lab.read(&log));
     wait_until("the child has ended", || !is_alive(child));
@@ -34,7 +35,9 @@ on_newest!(it_ends_the_children_and_goes_back, |lab| {
     // The undo finds out whether the step's own child is still there.
     let step = format!("sleep 600 & echo $! > '{}'; wait", pid_file.display());
     let undo = format!("ps -o stat= -p $(cat '{}') | grep -v Z > seen-by-undo", pid_file.display());
-    let steps = format!("[[steps]]\nname = \"wait\"\ncommand.run = [\"sh\", \"-c\", {step:?}]\nundo.run = [\"sh\", \"-c\", {undo:?}]\n");
+    let steps = format!(
+        "[[steps]]\nname = \"wait\"\ncommand.run = [\"sh\", \"-c\", {step:?}]\nundo.run = [\"sh\", \"-c\", {undo:?}]\n"
+    );
     let manifest = lab.write("notes.toml", format!("[package]\nname = \"acme-notes\"\n{steps}"));
     interrupt(lab, &["install", &notes("3.0", "pass").save(lab), "--manifest", manifest.to_str().unwrap()]);
     assert_is_back();

@@ -11,7 +11,7 @@ use crate::edit::atomic;
 use crate::edit::versioned::{self, Damaged};
 use crate::model::is_caused_by;
 use crate::os::files;
-use crate::package::Sightings;
+use crate::package::SeenRecords;
 use crate::state::{Binding, Content, Generation, History, Ledger, Origin, Pointer, State, Vault};
 
 /// One of our files.
@@ -70,7 +70,7 @@ fn items(state: &State) -> Vec<Item> {
         ),
         Item::essential::<History>(state.history())
             .or_lose("the history, the holds and the generations to roll back to are lost", APPLY),
-        Item::essential::<Sightings>(state.sightings())
+        Item::essential::<SeenRecords>(state.seen_records())
             .or_lose("it is forgotten which releases the channels have offered", "run `hermesctl update`"),
         Item::without_spare::<IgnoredAny>(state.baseline()),
         Item::without_spare::<IgnoredAny>(state.probation()),

@@ -3,26 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::json;
 
-use super::{Answer, Project};
+use super::Project;
+use crate::cli::Answer;
 use crate::model::{Reporter, Sha256, problem};
 use crate::package::Fetcher;
 use crate::package::signed::Sums;
-use crate::release::{self, Input, Platform};
+use crate::release::{self, BuildInput, TargetPlatform};
 use crate::spec::Location;
 
 #[derive(Args)]
-pub struct Build {
+pub struct BuildArgs {
     /// The plugin's wheel. Give several if you build one for each platform yourself
     #[arg(long = "wheel", required = true, num_args = 1.., value_name = "WHEEL")]
     wheels: Vec<PathBuf>,
     /// A native binary to embed: a file or a URL, which may end in #sha256=HASH. The platforms are darwin-arm64,
     /// darwin-x64, linux-arm64, linux-x64 and win32-x64
     #[arg(long = "binary", value_name = "PLATFORM=FILE", value_parser = platform_and_file)]
-    binaries: Vec<(Platform, String)>,
+    binaries: Vec<(TargetPlatform, String)>,
     /// The binaries' name in the wheels [default: as the wheel or the manifest has it, or the file's]
     #[arg(long, value_name = "NAME")]
     binary_name: Option<String>,
@@ -34,7 +35,7 @@ pub struct Build {
     checksums: Option<PathBuf>,
     /// A hermesctl binary for the installers to fetch
     #[arg(long, value_name = "PLATFORM=FILE", value_parser = platform_and_file)]
-    hermesctl: Vec<(Platform, String)>,
+    hermesctl: Vec<(TargetPlatform, String)>,
     /// The plugin's manifest, to carry
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
@@ -52,12 +53,12 @@ pub struct Build {
     out: PathBuf,
 }
 
-fn platform_and_file(text: &str) -> Result<(Platform, String), String> {
+fn platform_and_file(text: &str) -> Result<(TargetPlatform, String), String> {
     let (platform, file) = text.split_once('=').ok_or("give PLATFORM=FILE, such as linux-x64=./tool")?;
     Ok((platform.parse()?, file.to_owned()))
 }
 
-impl Build {
+impl BuildArgs {
     pub(super) fn run(&self, project @ Project { session, file, .. }: &Project) -> Result<Answer> {
         let (env, report) = (&session.env, session.terminal);
         let chosen = |flag: &Option<PathBuf>, setting: &Option<PathBuf>| {
@@ -98,7 +99,7 @@ impl Build {
         Ok(Answer::done(json, names.collect::<String>()))
     }
 
-    fn pin_to_checksums(&self, project: &Project, binaries: &mut BTreeMap<Platform, Input>) -> Result<()> {
+    fn pin_to_checksums(&self, project: &Project, binaries: &mut BTreeMap<TargetPlatform, BuildInput>) -> Result<()> {
         let Some(path) = &self.checksums else { return Ok(()) };
         let sums = Sums::parse(&fs_err::read(project.session.env.absolute(path))?)
             .with_context(|| format!("cannot read {}", path.display()))?;
@@ -118,14 +119,14 @@ impl Build {
 /// A flag beats the file.
 fn overlaid(
     project: &Project,
-    mut inputs: BTreeMap<Platform, Input>,
-    flags: &[(Platform, String)],
-) -> Result<BTreeMap<Platform, Input>> {
+    mut inputs: BTreeMap<TargetPlatform, BuildInput>,
+    flags: &[(TargetPlatform, String)],
+) -> Result<BTreeMap<TargetPlatform, BuildInput>> {
     let env = &project.session.env;
     for (platform, text) in flags {
         let (from, hash) = text.split_once("#sha256=").map_or((text.as_str(), None), |(from, hash)| (from, Some(hash)));
         let sha256 = hash.map(str::parse::<Sha256>).transpose().map_err(anyhow::Error::msg)?;
-        inputs.insert(*platform, Input { location: Location::parse(from, env, &env.working_dir)?, sha256 });
+        inputs.insert(*platform, BuildInput { location: Location::parse(from, env, &env.working_dir)?, sha256 });
     }
     Ok(inputs)
 }

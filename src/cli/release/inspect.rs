@@ -5,14 +5,15 @@ use clap::Args;
 use pep440_rs::Version;
 use serde_json::{Map, json};
 
-use super::{Answer, Project};
+use super::Project;
+use crate::cli::Answer;
 use crate::cli::terminal::table;
 use crate::model::problem;
-use crate::package::signed::{Record, version_folder};
-use crate::release::{Shelf, SigningKey, Store};
+use crate::package::signed::{ChannelRecord, version_folder};
+use crate::release::{SignedStore, SigningKey, Store};
 
 #[derive(Args)]
-pub struct Inspect {
+pub struct StoreArgs {
     /// A folder, s3://bucket/prefix, a public address, or a name from release.toml
     #[arg(value_name = "STORE", required_unless_present = "to")]
     store: Option<String>,
@@ -25,9 +26,9 @@ pub struct Inspect {
 }
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyArgs {
     #[command(flatten)]
-    inspect: Inspect,
+    inspect: StoreArgs,
     /// Check this version, in place of those that the channels point at
     #[arg(long)]
     version: Option<Version>,
@@ -36,8 +37,8 @@ pub struct Verify {
     out: Option<std::path::PathBuf>,
 }
 
-impl Inspect {
-    fn shelf<'a>(&self, Project { session, file, keys, .. }: &Project<'a>) -> Result<Shelf<'a>> {
+impl StoreArgs {
+    fn signed_store<'a>(&self, Project { session, file, keys, .. }: &Project<'a>) -> Result<SignedStore<'a>> {
         let (env, mut keys) = (&session.env, keys.clone());
         keys.extend(
             self.key
@@ -47,16 +48,18 @@ impl Inspect {
                 .map(|key| key.public),
         );
         let name = self.store.as_deref().or(self.to.as_deref()).unwrap_or_default();
-        Ok(Shelf { store: Store::open(name, file, env, session.terminal, false)?, keys })
+        Ok(SignedStore { store: Store::open(name, file, env, session.terminal, false)?, keys })
     }
 
     pub(super) fn status(&self, project: &Project) -> Result<Answer> {
-        let shelf = self.shelf(project)?;
-        let is_verified = !shelf.keys.is_empty();
-        let (records, versions) =
-            (if is_verified { shelf.records()? } else { shelf.unverified_records()? }, shelf.versions()?);
-        let previous = |record: &Record| record.previous.first().map(|it| it.version.to_string());
-        let row = |it: &Record| {
+        let signed_store = self.signed_store(project)?;
+        let is_verified = !signed_store.keys.is_empty();
+        let (records, versions) = (
+            if is_verified { signed_store.records()? } else { signed_store.unverified_records()? },
+            signed_store.versions()?,
+        );
+        let previous = |record: &ChannelRecord| record.previous.first().map(|it| it.version.to_string());
+        let row = |it: &ChannelRecord| {
             let (version, at) = (it.release.version.to_string(), it.at.strftime("%Y-%m-%d %H:%M UTC").to_string());
             vec![
                 it.channel.clone(),
@@ -72,18 +75,18 @@ impl Inspect {
             Some(first) => format!(
                 "{} in {}\n{}",
                 first.distribution,
-                shelf.store,
+                signed_store.store,
                 table(&[vec![head], records.iter().map(row).collect()].concat(), "  ")
             ),
-            None => format!("Nothing has been published to {}.\n", shelf.store),
+            None => format!("Nothing has been published to {}.\n", signed_store.store),
         };
         let listed: Vec<String> = versions.iter().map(ToString::to_string).collect();
         text.extend((!listed.is_empty()).then(|| format!("Versions: {}\n", listed.join(", "))));
         text.extend(
             (!is_verified && !records.is_empty()).then_some("No signature was checked; give --public-key for that."),
         );
-        let channel = |it: &Record| {
-            let Record { release, sequence, at, .. } = it;
+        let channel = |it: &ChannelRecord| {
+            let ChannelRecord { release, sequence, at, .. } = it;
             (
                 it.channel.clone(),
                 json!({ "version": release.version, "folder": release.folder, "previous": previous(it), "sequence": sequence, "at": at }),
@@ -98,10 +101,10 @@ impl Inspect {
     }
 }
 
-impl Verify {
+impl VerifyArgs {
     pub(super) fn run(&self, project: &Project) -> Result<Answer> {
-        let shelf = self.inspect.shelf(project)?;
-        if shelf.keys.is_empty() {
+        let signed_store = self.inspect.signed_store(project)?;
+        if signed_store.keys.is_empty() {
             return Err(problem(
                 "there is no key to verify with",
                 "give --public-key KEY.pub, or list `keys` in release.toml",
@@ -109,24 +112,27 @@ impl Verify {
         }
         let folders = match &self.version {
             Some(version) => {
-                let stored = shelf.release(&version_folder(version))?;
+                let stored = signed_store.release(&version_folder(version))?;
                 self.out.iter().try_for_each(|folder| stored.built.write(&project.session.env.absolute(folder)))?;
                 vec![stored.pointer.folder]
             }
-            None => shelf
+            None => signed_store
                 .records()?
                 .into_iter()
-                .map(|it| shelf.verify(&it).map(|()| it.release.folder))
+                .map(|it| signed_store.verify(&it).map(|()| it.release.folder))
                 .collect::<Result<_>>()?,
         };
         if folders.is_empty() {
             return Err(problem(
-                format!("nothing has been published to {}", shelf.store),
+                format!("nothing has been published to {}", signed_store.store),
                 "check the store's name or address",
             ));
         }
-        let text =
-            format!("Every signature and byte of {} in {} is as it was published.", folders.join(" and "), shelf.store);
+        let text = format!(
+            "Every signature and byte of {} in {} is as it was published.",
+            folders.join(" and "),
+            signed_store.store
+        );
         Ok(Answer::done(json!({ "verified": folders }), text))
     }
 }

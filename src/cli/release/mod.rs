@@ -16,7 +16,7 @@ use crate::release::{KEY_VARIABLE, PASSWORD_VARIABLE, ReleaseFile, SigningKey, s
 use crate::spec::PublicKey;
 
 #[derive(Args)]
-pub struct Release {
+pub struct ReleaseArgs {
     #[command(subcommand)]
     command: Command,
     /// The release settings [default: release.toml, if there is one]
@@ -48,17 +48,17 @@ enum Command {
         password: bool,
     },
     /// Turn a wheel and native binaries into the files of a release
-    Build(build::Build),
+    Build(build::BuildArgs),
     /// Upload a build, sign it, and point its channel at it
-    Publish(moving::Publish),
+    Publish(moving::PublishArgs),
     /// Copy a version's very bytes to another store, and point its channel there at it
-    Promote(moving::Promote),
+    Promote(moving::PromoteArgs),
     /// Point a channel at the release before, or at a named version
-    Rollback(moving::Rollback),
+    Rollback(moving::ChannelRollbackArgs),
     /// Show where a store's channels point, and its versions
-    Status(inspect::Inspect),
+    Status(inspect::StoreArgs),
     /// Check every signature and byte that a store's clients would fetch
-    Verify(inspect::Verify),
+    Verify(inspect::VerifyArgs),
 }
 
 /// The settings, and the keys that they and the flags trust.
@@ -70,7 +70,7 @@ struct Project<'a> {
     lists_keys: bool,
 }
 
-impl Release {
+impl ReleaseArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let env = &session.env;
         let (file, given) = (

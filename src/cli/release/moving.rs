@@ -8,28 +8,29 @@ use jiff::Timestamp;
 use pep440_rs::Version;
 use serde_json::json;
 
-use super::{Answer, Project};
+use super::Project;
+use crate::cli::Answer;
 use crate::model::{Reporter, problem};
 use crate::package::signed::version_folder;
-use crate::release::{Built, Moved, Placement, Publisher, Shelf, SigningKey, Store};
+use crate::release::{BuiltRelease, ChannelMove, PublishOptions, Publisher, SignedStore, SigningKey, Store};
 use crate::spec::{STABLE_TRACK, track_name};
 
 #[derive(Args)]
-pub struct Publish {
+pub struct PublishArgs {
     /// The folder that `release build` wrote
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
-    placing: Placing,
+    placing: ChannelOptions,
     /// A branch build: it goes to a folder of its own, and does not use up its version
     #[arg(long)]
     branch: bool,
 }
 
 #[derive(Args)]
-pub struct Promote {
+pub struct PromoteArgs {
     /// The version to promote
     version: Version,
     /// The store that has it. Its public address will do
@@ -38,11 +39,11 @@ pub struct Promote {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
-    placing: Placing,
+    placing: ChannelOptions,
 }
 
 #[derive(Args)]
-pub struct Rollback {
+pub struct ChannelRollbackArgs {
     #[command(flatten)]
     target: Target,
     /// The channel to move
@@ -64,7 +65,7 @@ struct Target {
 }
 
 #[derive(Args)]
-struct Placing {
+struct ChannelOptions {
     /// The address that installers use; the store remembers it [default: the store's own]
     #[arg(long, value_name = "URL")]
     base_url: Option<url::Url>,
@@ -88,37 +89,39 @@ impl Target {
             keys.push(key.public.clone());
         }
         let store = Store::open(&self.to, file, env, report, true)?;
-        Ok(Publisher { shelf: Shelf { store, keys }, key, report, now: Timestamp::now() })
+        Ok(Publisher { signed_store: SignedStore { store, keys }, key, report, now: Timestamp::now() })
     }
 }
 
-impl Placing {
-    fn placement(&self, is_branch_build: bool) -> Placement {
+impl ChannelOptions {
+    fn placement(&self, is_branch_build: bool) -> PublishOptions {
         let base_url = self.base_url.as_ref().map(ToString::to_string);
-        Placement { channel: self.channel.clone(), base_url, is_branch_build, allows_older: self.allow_older }
+        PublishOptions { channel: self.channel.clone(), base_url, is_branch_build, allows_older: self.allow_older }
     }
 }
 
-impl Publish {
+impl PublishArgs {
     pub(super) fn run(&self, project: &Project) -> Result<Answer> {
         let (built, publisher) =
-            (Built::read(&project.session.env.absolute(&self.folder))?, self.target.publisher(project)?);
+            (BuiltRelease::read(&project.session.env.absolute(&self.folder))?, self.target.publisher(project)?);
         Ok(present(&publisher, &publisher.publish(&built, &self.placing.placement(self.branch))?, Vec::new()))
     }
 }
 
-impl Promote {
+impl PromoteArgs {
     pub(super) fn run(&self, project: &Project) -> Result<Answer> {
         let publisher = self.target.publisher(project)?;
         let store = Store::open(&self.from, &project.file, &project.session.env, publisher.report, false)?;
         let bar = project.session.terminal.begin(&format!("Verifying {} in {store}", self.version), None);
-        let built = Shelf { store, keys: publisher.shelf.keys.clone() }.release(&version_folder(&self.version))?.built;
+        let built = SignedStore { store, keys: publisher.signed_store.keys.clone() }
+            .release(&version_folder(&self.version))?
+            .built;
         drop(bar);
         Ok(present(&publisher, &publisher.publish(&built, &self.placing.placement(false))?, Vec::new()))
     }
 }
 
-impl Rollback {
+impl ChannelRollbackArgs {
     pub(super) fn run(&self, project: &Project) -> Result<Answer> {
         let publisher = self.target.publisher(project)?;
         let moved = publisher.roll_back(&self.channel, self.version.as_ref())?;
@@ -135,7 +138,11 @@ impl Rollback {
     }
 }
 
-fn present(publisher: &Publisher, Moved { record, from, url }: &Moved, out_of_reach: Vec<String>) -> Answer {
+fn present(
+    publisher: &Publisher,
+    ChannelMove { record, from, url }: &ChannelMove,
+    out_of_reach: Vec<String>,
+) -> Answer {
     let (release, changed) = (&record.release, from.as_ref() != Some(&record.release));
     let story = match from {
         _ if !changed => format!("already points at {}", release.version),
@@ -144,7 +151,7 @@ fn present(publisher: &Publisher, Moved { record, from, url }: &Moved, out_of_re
     };
     let mut text = format!(
         "{}: `{}` in {} {story} ({})\n",
-        record.distribution, record.channel, publisher.shelf.store, release.folder
+        record.distribution, record.channel, publisher.signed_store.store, release.folder
     );
     let installer = match record.channel.as_str() {
         STABLE_TRACK => format!("{url}/install.sh"),

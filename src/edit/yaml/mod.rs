@@ -4,5 +4,5 @@ mod read;
 mod scalar;
 mod write;
 
-pub use read::read;
-pub use write::rewrite;
+pub use self::read::read;
+pub use self::write::rewrite;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Map, Value};
 use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
 

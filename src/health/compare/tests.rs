@@ -82,7 +82,7 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
     for (before, after, goes_back, is_unproven) in cases {
         let name = format!("{before:?} to {after:?}");
         let (before, after) = (baseline(&report(None, before)), report(None, after));
-        assert_eq!(!regressions(&before, &after, &Change::default()).is_empty(), goes_back, "{name}");
+        assert_eq!(!regressions(&before, &after, &ChangeScope::default()).is_empty(), goes_back, "{name}");
         assert_eq!(unproven(&before, &after).is_some(), is_unproven, "{name}");
     }
 }
@@ -90,9 +90,9 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
 #[test]
 fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
     let before = baseline(&report(Some(loaded(&[tool()])), model(PartState::Working)));
-    let excused = Change { excused: ["notes".to_owned()].into(), ..Change::default() };
+    let excused = ChangeScope { excused: ["notes".to_owned()].into(), ..ChangeScope::default() };
     assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &excused), []);
-    let returning = Change { only_faults: true, ..Change::default() };
+    let returning = ChangeScope { only_faults: true, ..ChangeScope::default() };
     assert_eq!(regressions(&before, &report(Some(loaded(&[])), model(PartState::Failing)), &returning), []);
     assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &returning).len(), 1);
 }
@@ -104,7 +104,7 @@ fn differences_name_what_was_gained_and_lost() {
     let after = report(Some(loaded(&[platform()])), vec![]);
     let expected = Difference { plugin: "notes".into(), gained: only(platform()), lost: only(tool()) };
     assert_eq!(differences(&before, &after, &change(CHANGED)), [expected]);
-    assert_eq!(differences(&before, &report(None, vec![]), &Change::default())[0].lost, only(tool()));
+    assert_eq!(differences(&before, &report(None, vec![]), &ChangeScope::default())[0].lost, only(tool()));
     assert_eq!(differences(&Baseline::default(), &after, &change(UNCHANGED)), [], "it is not known what it had");
 }
 

@@ -23,7 +23,7 @@ pub struct Check {
     pub remedy: Remedy,
     /// Better explanations of a failure. The one whose text the gateway logged last is used.
     #[serde(default)]
-    pub causes: Vec<Cause>,
+    pub causes: Vec<CheckCause>,
     /// Its failure is shown, but the plugin stays live.
     #[serde(default)]
     pub warning: bool,
@@ -79,7 +79,7 @@ pub struct Field {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Cause {
+pub struct CheckCause {
     pub log: String,
     pub message: String,
     pub hint: Option<String>,

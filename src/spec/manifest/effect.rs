@@ -57,7 +57,7 @@ impl Edit {
 /// A text file, with its `text` given here or taken `from` a path in the wheel.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct File {
+pub struct ManifestFile {
     pub path: String,
     pub text: Option<String>,
     pub from: Option<String>,
@@ -112,7 +112,7 @@ pub struct Exclusive {
 /// An outside program, of which any one will do.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Requirement {
+pub struct RequiredProgram {
     pub any: Vec<String>,
     pub hint: String,
     #[serde(default, skip_serializing_if = "Condition::is_empty")]
@@ -122,7 +122,7 @@ pub struct Requirement {
 /// A command that runs before the gateway starts with a new or changed plugin.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Step {
+pub struct SetupStep {
     pub name: String,
     pub command: Invocation,
     /// Run only if this JSON field has the value that it `equals`.

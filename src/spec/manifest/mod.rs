@@ -12,14 +12,15 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-pub use check::{Check, Field, OnChange, Remedy, Test, Watch};
-pub use effect::{Binary, Edit, Exclusive, File, Invocation, Link, Requirement, Step};
-pub use input::{Input, InputType};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
-use template::Condition;
 
+pub use self::check::{Check, Field, OnChange, Remedy, Test, Watch};
+pub use self::effect::{Binary, Edit, Exclusive, Invocation, RequiredProgram, SetupStep};
+use self::effect::{Link, ManifestFile};
+pub use self::input::{Input, InputType};
+use self::template::Condition;
 use super::parse_toml;
 use crate::edit::{text, versioned};
 use crate::model::problem;
@@ -44,7 +45,7 @@ pub struct Manifest {
     #[serde(default)]
     pub json: Vec<Edit>,
     #[serde(default)]
-    pub files: Vec<File>,
+    pub files: Vec<ManifestFile>,
     #[serde(default)]
     pub binaries: Vec<Binary>,
     #[serde(default)]
@@ -52,9 +53,9 @@ pub struct Manifest {
     #[serde(default)]
     pub exclusive: Vec<Exclusive>,
     #[serde(default)]
-    pub requires: Vec<Requirement>,
+    pub requires: Vec<RequiredProgram>,
     #[serde(default)]
-    pub steps: Vec<Step>,
+    pub steps: Vec<SetupStep>,
     #[serde(default)]
     pub watch: Vec<Watch>,
     #[serde(default)]

@@ -35,11 +35,11 @@ struct Case {
 }
 
 #[derive(Default)]
-pub struct Healing {
+pub struct Remedies {
     cases: BTreeMap<String, Case>,
 }
 
-impl Healing {
+impl Remedies {
     /// `symptoms` has an entry for every plugin, with `None` for a healthy one.
     pub fn step(&mut self, symptoms: BTreeMap<String, Option<Symptom>>, now: Moment) -> Vec<Treatment> {
         self.cases.retain(|label, _| symptoms.contains_key(label));
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn remedies_wait_for_the_grace_and_back_off_to_the_limit_though_the_message_varies() {
-        let mut healing = Healing::default();
+        let mut remedies = Remedies::default();
         let mut is_treated = |second: &u64| {
             let symptom = Symptom {
                 source: FaultSource::Check(0),
@@ -91,7 +91,7 @@ mod tests {
                 longest_pause: Duration::from_secs(60),
             };
             let symptoms = BTreeMap::from([("notes".to_owned(), Some(symptom))]);
-            healing.step(symptoms, Duration::from_secs(*second)).contains(&Treatment::Apply(Remedy::Restart))
+            remedies.step(symptoms, Duration::from_secs(*second)).contains(&Treatment::Apply(Remedy::Restart))
         };
         assert_eq!((0..200).filter(&mut is_treated).collect::<Vec<_>>(), [3, 8, 18, 38, 78, 138, 198]);
     }

@@ -12,11 +12,11 @@ use crate::os::files;
 
 /// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
 pub fn packages<'a>(host: &'a Host, package: &str, entries: &Entries) -> Vec<&'a str> {
-    let rivals = host
+    let shadowing = host
         .packages
         .iter()
         .filter(|(name, it)| *name == package || it.plugins.iter().any(|it| entries.contains_key(it)));
-    rivals.map(|(name, _)| name.as_str()).collect()
+    shadowing.map(|(name, _)| name.as_str()).collect()
 }
 
 /// The other profiles that have turned on a plugin of this package, and have no copy of their own to fall back on.

@@ -5,21 +5,23 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::driver::Input;
+use anyhow::Result;
+
+use super::driver::DriverInput;
 use super::machine::Moment;
-use super::monitor::Call;
+use super::monitor::MonitorEvent;
 use crate::apply::Workspace;
 use crate::os::{ProcessId, Stamp, signals};
 
-/// The exit code of an errand that could not reach a server.
+/// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
-/// Tells an errand which stamp the file had when it stood still. A file that has changed since may be half saved.
+/// Tells a job which stamp the file had when it stood still. A file that has changed since may be half saved.
 pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Errand {
+pub enum Job {
     /// Undo an apply that died, and get the current generation running and proven.
     Settle {
         takeover: bool,
@@ -34,27 +36,27 @@ pub enum Errand {
 }
 
 #[derive(Default)]
-pub struct Errands {
-    running: Option<Errand>,
+pub struct JobQueue {
+    running: Option<Job>,
     /// The process of the last one that was started.
     process: Option<ProcessId>,
-    waiting: Vec<Errand>,
+    waiting: Vec<Job>,
     /// When to apply again, and the pause that leads there.
     retry: (Option<Moment>, Duration),
     /// Of `hermesctl.toml`, when it was last seen to stand still.
     pub settled_file: Option<Stamp>,
 }
 
-impl Errands {
-    pub fn add(&mut self, errand: Errand) {
-        if !self.waiting.contains(&errand) {
-            self.waiting.push(errand);
+impl JobQueue {
+    pub fn add(&mut self, job: Job) {
+        if !self.waiting.contains(&job) {
+            self.waiting.push(job);
         }
     }
 
     /// For work that must come before any apply that is waiting.
-    pub fn add_first(&mut self, errand: Errand) {
-        self.waiting.insert(0, errand);
+    pub fn add_first(&mut self, job: Job) {
+        self.waiting.insert(0, job);
     }
 
     pub fn kill_running(&self) {
@@ -62,37 +64,37 @@ impl Errands {
     }
 
     pub fn is_settling(&self) -> bool {
-        self.running.as_ref().or(self.waiting.first()).is_some_and(|errand| matches!(errand, Errand::Settle { .. }))
+        self.running.as_ref().or(self.waiting.first()).is_some_and(|job| matches!(job, Job::Settle { .. }))
     }
 
     pub fn is_idle(&self) -> bool {
         self.running.is_none() && self.waiting.is_empty()
     }
 
-    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<Errand> {
-        if self.running == Some(Errand::Apply) {
+    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<Job> {
+        if self.running == Some(Job::Apply) {
             let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            let may_pass = status.and_then(|it| it.code()) == Some(TRY_LATER);
-            self.retry = if may_pass { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
+            let is_transient = status.and_then(|it| it.code()) == Some(TRY_LATER);
+            self.retry = if is_transient { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
         }
         self.running.take()
     }
 
-    pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<Input>, now: Moment) {
+    pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<DriverInput>, now: Moment) {
         if self.retry.0.take_if(|at| *at <= now).is_some() {
-            self.add(Errand::Apply);
+            self.add(Job::Apply);
         }
         if self.running.is_some() || self.waiting.is_empty() {
             return;
         }
-        let errand = *self.running.insert(self.waiting.remove(0));
+        let job = *self.running.insert(self.waiting.remove(0));
         let mut command = workspace.home.own_command(&workspace.state.launch_env(&workspace.env), "errand");
-        match errand {
-            Errand::Apply => command.arg("apply"),
-            Errand::Follow => command.arg("follow"),
-            Errand::Settle { takeover } => command.arg("settle").args(takeover.then_some("--takeover")),
-            Errand::GoBack(probation) => command.args(["go-back", &probation.to_string()]),
-            Errand::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
+        match job {
+            Job::Apply => command.arg("apply"),
+            Job::Follow => command.arg("follow"),
+            Job::Settle { takeover } => command.arg("settle").args(takeover.then_some("--takeover")),
+            Job::GoBack(probation) => command.args(["go-back", &probation.to_string()]),
+            Job::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
         };
         command.envs(self.settled_file.map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())));
         signals::own_group(command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::piped()));
@@ -100,7 +102,7 @@ impl Errands {
         self.process = child.as_ref().ok().and_then(|child| ProcessId::of(child.id()));
         let inputs = inputs.clone();
         std::thread::spawn(move || {
-            let log = |line| drop(inputs.send(Input::Called(Call::Log(line))));
+            let log = |line| drop(inputs.send(DriverInput::Called(MonitorEvent::Log(line))));
             let mut printed = Vec::new();
             let status = child.and_then(|mut child| {
                 let lines = child.stderr.take().map(|it| BufReader::new(it).lines().map_while(Result::ok));
@@ -113,12 +115,12 @@ impl Errands {
             if let Err(error) = &status {
                 log(format!("cannot run {}: {error}", command.get_program().display()));
             }
-            inputs.send(Input::ErrandDone(status.ok(), error_in(&printed)))
+            inputs.send(DriverInput::JobDone(status.ok(), error_in(&printed)))
         });
     }
 }
 
-/// The error among an errand's lines, with its causes, on one line.
+/// The error among a job's lines, with its causes, on one line.
 fn error_in(lines: &[String]) -> String {
     let error =
         lines.iter().skip_while(|line| !line.starts_with("error: ")).take_while(|line| !line.starts_with("hint: "));

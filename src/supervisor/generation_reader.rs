@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::stabiliser::InPlace;
+use super::stabiliser::CurrentGeneration;
 use crate::edit::versioned;
 use crate::health::Probation;
 use crate::os::Stamp;
@@ -15,22 +15,22 @@ use crate::state::{Generation, History, Stability, State};
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct InPlaceReader {
+pub struct GenerationReader {
     stamps: Option<[Option<Stamp>; 3]>,
     /// At hand for a quick start.
     pub working_dir: Option<PathBuf>,
 }
 
-impl InPlaceReader {
+impl GenerationReader {
     /// Reads it again only if a file has changed, or could not be read the last time.
-    pub fn refresh(&mut self, state: &State, known: &mut Option<InPlace>) {
+    pub fn refresh(&mut self, state: &State, known: &mut Option<CurrentGeneration>) {
         let stamps = Some([state.pointer(), state.probation(), state.history()].map(|path| Stamp::of(&path)));
         if std::mem::replace(&mut self.stamps, stamps) != stamps || known.is_none() {
             *known = self.read(state).ok();
         }
     }
 
-    fn read(&mut self, state: &State) -> Result<InPlace> {
+    fn read(&mut self, state: &State) -> Result<CurrentGeneration> {
         let generation = Generation::current(state)?;
         self.working_dir.clone_from(&generation.content.working_dir);
         let labels = History::load(state).unwrap_or_default().by_last_change(&generation);
@@ -38,7 +38,7 @@ impl InPlaceReader {
             let fingerprint = generation.content.plugins[&label].fingerprint();
             (label, fingerprint)
         };
-        Ok(InPlace {
+        Ok(CurrentGeneration {
             plugins: labels.into_iter().map(with_fingerprint).collect(),
             can_leave_out: generation.is_observed(),
             probation: Probation::of(state, &generation.id)?.map(|probation| (probation.id, probation.change.changed)),

@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
 use super::store::Object;
-use super::{Built, Store, installers};
+use super::{BuiltRelease, Store, installers};
 use crate::edit::versioned;
 use crate::model::{Sha256, problem};
-use crate::package::signed::{Pointer, Record, SEAL_FILE, SUMS_FILE, Seal};
+use crate::package::signed::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal};
 use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
 
 pub(super) const IDENTITY_FILE: &str = "store.json";
 
-pub struct Shelf<'a> {
+pub struct SignedStore<'a> {
     pub store: Store<'a>,
     pub keys: Vec<PublicKey>,
 }
@@ -32,23 +32,23 @@ pub(super) struct Identity {
 
 /// A release in a store, with every byte verified.
 pub struct Stored {
-    pub built: Built,
-    pub pointer: Pointer,
+    pub built: BuiltRelease,
+    pub pointer: ReleasePointer,
 }
 
-impl Shelf<'_> {
+impl SignedStore<'_> {
     pub(super) fn identity(&self) -> Result<Option<Identity>> {
         self.store.bytes(IDENTITY_FILE)?.map(|bytes| versioned::parse(&bytes, IDENTITY_FILE.as_ref())).transpose()
     }
 
-    pub(super) fn record(&self, channel: &str) -> Result<Option<(Record, Object)>> {
-        let Some(object) = self.store.get(&Record::file_name(channel))? else { return Ok(None) };
-        let record = Record::open(&object.bytes, channel, &self.keys)
+    pub(super) fn record(&self, channel: &str) -> Result<Option<(ChannelRecord, Object)>> {
+        let Some(object) = self.store.get(&ChannelRecord::file_name(channel))? else { return Ok(None) };
+        let record = ChannelRecord::open(&object.bytes, channel, &self.keys)
             .and_then(|record| self.ensure_ours(&record.store).map(|()| record));
         Ok(Some((record.with_context(|| format!("the record of `{channel}` in {} is refused", self.store))?, object)))
     }
 
-    pub fn records(&self) -> Result<Vec<Record>> {
+    pub fn records(&self) -> Result<Vec<ChannelRecord>> {
         self.channels()?
             .iter()
             .filter_map(|channel| self.record(channel).transpose())
@@ -57,9 +57,9 @@ impl Shelf<'_> {
     }
 
     /// Only for showing.
-    pub fn unverified_records(&self) -> Result<Vec<Record>> {
+    pub fn unverified_records(&self) -> Result<Vec<ChannelRecord>> {
         let read = |channel: &String| {
-            let (name, first_line) = (Record::file_name(channel), |bytes: Vec<u8>| {
+            let (name, first_line) = (ChannelRecord::file_name(channel), |bytes: Vec<u8>| {
                 bytes.into_iter().take_while(|byte| *byte != b'\n').collect::<Vec<_>>()
             });
             self.store.bytes(&name)?.map(|bytes| versioned::parse(&first_line(bytes), name.as_ref())).transpose()
@@ -92,17 +92,17 @@ impl Shelf<'_> {
         let (seal, sums) = self.seal(folder)?;
         let check = || {
             self.installers(&seal)?;
-            Built::verified(&sums, |name| self.store.bytes(&format!("{folder}/{name}")))
+            BuiltRelease::verified(&sums, |name| self.store.bytes(&format!("{folder}/{name}")))
         };
         let built = check().with_context(|| format!("{folder} in {} is damaged", self.store))?;
         Ok(Stored {
             built,
-            pointer: Pointer { version: seal.version, folder: folder.to_owned(), sums: Sha256::of(sums) },
+            pointer: ReleasePointer { version: seal.version, folder: folder.to_owned(), sums: Sha256::of(sums) },
         })
     }
 
     /// The release that a record names.
-    pub fn release_at(&self, pointer: &Pointer) -> Result<Stored> {
+    pub fn release_at(&self, pointer: &ReleasePointer) -> Result<Stored> {
         let other = || {
             problem(
                 format!("{} in {} has other bytes than the channel's record names", pointer.folder, self.store),
@@ -151,7 +151,7 @@ impl Shelf<'_> {
     }
 
     /// The files at the top of the store that follow from a record. The installers are those of `latest`, once it has any.
-    pub(super) fn derived(&self, record: &Record) -> Result<BTreeMap<String, Vec<u8>>> {
+    pub(super) fn derived(&self, record: &ChannelRecord) -> Result<BTreeMap<String, Vec<u8>>> {
         let leads = record.channel == STABLE_TRACK
             || (record.channel == PRE_RELEASE_TRACK && self.record(STABLE_TRACK)?.is_none());
         let mut files = if leads { self.installers(&self.seal(&record.release.folder)?.0)? } else { BTreeMap::new() };
@@ -160,10 +160,10 @@ impl Shelf<'_> {
     }
 
     /// Checks all that a client of this channel would fetch.
-    pub fn verify(&self, record: &Record) -> Result<()> {
+    pub fn verify(&self, record: &ChannelRecord) -> Result<()> {
         self.release_at(&record.release)?;
-        let signed = self.store.bytes(&Record::file_name(&record.channel))?.unwrap_or_default();
-        Record::open(&signed, &record.channel, &self.keys_in_installers(&record.release.folder)?)
+        let signed = self.store.bytes(&ChannelRecord::file_name(&record.channel))?.unwrap_or_default();
+        ChannelRecord::open(&signed, &record.channel, &self.keys_in_installers(&record.release.folder)?)
             .with_context(|| format!("the installers of {} would refuse the record", record.release.folder))?;
         for (name, bytes) in self.derived(record)? {
             if self.store.bytes(&name)? != Some(bytes) {

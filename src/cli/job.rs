@@ -1,4 +1,4 @@
-//! `hermesctl errand`: what the supervisor runs by itself. Whatever is printed goes to its log.
+//! `hermesctl job`: what the supervisor runs by itself. Whatever is printed goes to its log.
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::apply::Proving;
+use super::apply::ProofFlags;
 use super::{Answer, Exit, Session, outcome};
 use crate::apply::{
-    Options, Proposal, Reach, Refresh, Report, Request, Transaction, Workspace, probation, replace_older_supervisor,
+    ApplyReport, ApplyRequest, Mode, Options, Proposal, Refresh, Transaction, Workspace, probation,
+    replace_older_supervisor,
 };
 use crate::control::{Idle, RunsUnder, SupervisorRecord};
 use crate::edit::text;
@@ -18,7 +19,7 @@ use crate::hermes::startup::HermesBroken;
 use crate::hermes::{Host, gateway};
 use crate::model::{Period, is_caused_by};
 use crate::os::Stamp;
-use crate::package::NotAtHand;
+use crate::package::Unavailable;
 use crate::service::{self, Ownership};
 use crate::state::{History, Outcome, ProbationResult, Stability};
 use crate::supervisor::SETTLED_FILE;
@@ -26,7 +27,7 @@ use crate::supervisor::SETTLED_FILE;
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Subcommand)]
-pub enum Errand {
+pub enum JobCommand {
     Apply,
     Follow,
     /// Has the supervisor run this program, if it runs another.
@@ -43,10 +44,10 @@ pub enum Errand {
     },
 }
 
-impl Errand {
+impl JobCommand {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         self.attempt(session).or_else(|error| {
-            match is_caused_by::<NotAtHand>(&error) || is_caused_by::<HermesBroken>(&error) {
+            match is_caused_by::<Unavailable>(&error) || is_caused_by::<HermesBroken>(&error) {
                 true => Ok(Answer { exit: Exit::TryLater, ..Answer::refused(session.terminal, &error) }),
                 false => Err(error),
             }
@@ -66,7 +67,7 @@ impl Errand {
         }
         let mut options = Options {
             is_automatic: true,
-            ..Proving { timeout: Period::minute(), ..Proving::default() }.options("auto-apply")
+            ..ProofFlags { timeout: Period::minute(), ..ProofFlags::default() }.options("auto-apply")
         };
         let proposal = match self {
             Self::Settle { takeover } => {
@@ -94,14 +95,14 @@ impl Errand {
                 let (text, asked) =
                     (file.text.as_deref().unwrap_or_default(), Proposal::asked(&workspace, &host, &file)?);
                 History::update(&workspace.state, |history| history.drop_answered_holds(text, &asked))?;
-                let mut request = Request { is_automatic: true, ..Request::default() };
+                let mut request = ApplyRequest { is_automatic: true, ..ApplyRequest::default() };
                 if follows {
                     (options.command, request.refresh) = ("follow", Refresh::Followed);
                 }
                 let mut proposal = Proposal::for_file(&workspace, host, &file, &request)?;
                 proposal.leave_hand_edits();
                 if !proposal.has_writes() || !may_restart(&workspace) {
-                    options.reach = Reach::Stage;
+                    options.reach = Mode::Stage;
                 }
                 proposal
             }
@@ -125,7 +126,7 @@ fn go_back(
     host: &Host,
     id: u64,
     options: &Options,
-) -> Result<Option<Report>> {
+) -> Result<Option<ApplyReport>> {
     let terms = Probation::all(&workspace.state)?.into_iter().find(|probation| probation.id == id);
     let result = Stability::load(&workspace.state)?.progress_of(id).and_then(|progress| progress.result.clone());
     let (Some(terms), Some(ProbationResult::Failed { reason, is_transient })) = (terms, result) else {
