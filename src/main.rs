@@ -1,18 +1,20 @@
 //! hermesctl installs plugins into Hermes Agent and keeps them working.
 //!
-//! Imports point down this list, never up: cli, supervisor, apply, release, health, service, control, state,
-//! package, spec, hermes, edit, logs, os, model.
+//! Each folder is a layer, and imports point down this list: cli, ops, supervisor, apply, release, lifecycle, health,
+//! service, profile, state, package, spec, hermes, edit, logs, os, model. `docs/contributing.md` is the guided tour.
 
 mod apply;
 mod cli;
-mod control;
 mod edit;
 mod health;
 mod hermes;
+mod lifecycle;
 mod logs;
 mod model;
+mod ops;
 mod os;
 mod package;
+mod profile;
 mod release;
 mod service;
 mod spec;

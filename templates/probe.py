@@ -22,6 +22,8 @@ def packages() -> dict[str, Any]:
         if not metadata or "Name" not in metadata or "Version" not in metadata:
             continue
         name = re.sub(r"[-_.]+", "-", metadata["Name"]).lower()
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name):
+            continue
         requires = metadata.get_all("Requires-Dist") or []
         found.setdefault(
             name,

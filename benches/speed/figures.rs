@@ -15,7 +15,9 @@ pub fn compare(rounds: usize, contenders: &mut [Contender]) {
     }
     samples.iter_mut().for_each(|it| it.sort_by(f64::total_cmp));
     for ((name, _), these) in contenders.iter().zip(&samples) {
-        let (median, least, most) = (these[rounds / 2], these[0], these[rounds - 1]);
+        let median = these[rounds / 2];
+        let least = these[0];
+        let most = these[rounds - 1];
         println!(
             "  {name:<28} {median:9.1} ms  ({least:.1} to {most:.1})  ratio {:.3}",
             samples[0][rounds / 2] / median

@@ -151,7 +151,8 @@ pub fn downtime(lab: &mut Lab) {
             .spawn()
             .unwrap()
     };
-    let (mut next, mut child) = (wheels.iter().cycle().skip(1), start());
+    let mut next = wheels.iter().cycle().skip(1);
+    let mut child = start();
     let mut upgrade = || gap(lab, |_| _ = time(&mut lab.hermesctl(&["install", next.next().unwrap()])));
     let mut stop_and_start = || {
         gap(&bare, |old| {

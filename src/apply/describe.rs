@@ -6,11 +6,13 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::step::{Snapshot, Step, is_in_aside_folder};
-use super::{Proposal, Workspace};
+use super::journal::{Snapshot, Step, is_in_aside_folder};
+use super::proposal::Proposal;
 use crate::edit::{Document, Format};
-use crate::model::looks_secret;
+use crate::model::{Label, looks_secret};
+use crate::profile::{Context, Profile};
 
+/// One line of a plan.
 #[derive(Serialize)]
 pub struct PlannedChange {
     pub action: ChangeKind,
@@ -55,19 +57,33 @@ impl std::fmt::Display for PlannedChange {
     }
 }
 
-pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<PlannedChange> {
+/// Tells the user what the plan does, and gives that list.
+pub fn announce(context: &Context, proposal: &Proposal) -> Vec<PlannedChange> {
+    for warning in &proposal.plan.warnings {
+        context.report.warn(warning);
+    }
+    let changes = planned_changes(&context.profile, proposal);
+    for change in &changes {
+        context.report.say(&change.to_string());
+    }
+    changes
+}
+
+pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedChange> {
     let mut changes = packages(proposal);
-    for step in visible_steps(workspace, proposal) {
+    for step in visible_steps(profile, proposal) {
         let mut add =
-            |action, path: &Path, detail| changes.push(PlannedChange { action, subject: workspace.show(path), detail });
+            |action, path: &Path, detail| changes.push(PlannedChange { action, subject: profile.show(path), detail });
         match step {
             Step::Edit { path, format: Some(format @ (Format::Yaml | Format::Env | Format::Json)), before, after } => {
-                keys(*format, before, after).into_iter().for_each(|detail| add(ChangeKind::Change, path, detail));
+                for detail in keys(*format, before, after) {
+                    add(ChangeKind::Change, path, detail);
+                }
             }
             Step::Edit { path, before, after, .. } => {
                 add(ChangeKind::between(&before.text, &after.text), path, String::new())
             }
-            Step::Place { path, .. } if proposal.generation.id == proposal.current().id => {
+            Step::Place { path, .. } if proposal.desired.generation.id == proposal.current().id => {
                 add(ChangeKind::Change, path, "restored".into())
             }
             // Loaders come and go with their packages.
@@ -90,18 +106,20 @@ pub fn changes(workspace: &Workspace, proposal: &Proposal) -> Vec<PlannedChange>
     changes
 }
 
-fn visible_steps<'a>(workspace: &Workspace, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
-    let state = workspace.home.relative(&workspace.state.dir);
+fn visible_steps<'a>(profile: &Profile, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
+    let state = profile.home.relative(&profile.state.dir);
     proposal.plan.steps.iter().filter(move |step| {
         matches!(step, Step::Move { .. }) || !step.path().is_some_and(|path| path.starts_with(&state))
     })
 }
 
 fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
-    let (before, after) = (&proposal.current().content.plugins, &proposal.generation.content.plugins);
-    let labels: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let before = &proposal.current().content.plugins;
+    let after = &proposal.desired.generation.content.plugins;
+    let labels: BTreeSet<&Label> = before.keys().chain(after.keys()).collect();
     let describe = |label| {
-        let (old, new) = (before.get(label), after.get(label));
+        let old = before.get(label);
+        let new = after.get(label);
         let with = match new.map_or(0, |new| new.wheels.len() - 1) {
             0 => String::new(),
             1 => " and 1 dependency".into(),
@@ -119,7 +137,11 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
             }
             (_, new) => format!("{}{with}, verified", new?.version),
         };
-        Some(PlannedChange { action: ChangeKind::between(&old, &new), subject: new.or(old)?.package.clone(), detail })
+        Some(PlannedChange {
+            action: ChangeKind::between(&old, &new),
+            subject: new.or(old)?.package.to_string(),
+            detail,
+        })
     };
     labels.into_iter().filter_map(describe).collect()
 }
@@ -157,7 +179,9 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
         });
         for (sign, these, those) in [("+", &new, &old), ("-", &old, &new)] {
             let items: Vec<&str> = these.iter().filter(|item| !those.contains(item)).copied().collect();
-            lines.extend((!items.is_empty()).then(|| format!("{key} {sign} {}", items.join(", "))));
+            if !items.is_empty() {
+                lines.push(format!("{key} {sign} {}", items.join(", ")));
+            }
         }
     } else {
         lines.push(match new.filter(|_| shows_values) {
@@ -168,14 +192,14 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
 }
 
 /// A unified diff of each YAML file that changes, with no lines around the change: they may hold secrets.
-pub fn diffs(workspace: &Workspace, proposal: &Proposal) -> Vec<String> {
+pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
     let diff = |step: &Step| {
         let Step::Edit { path, format: Some(Format::Yaml), before, after } = step else { return None };
         let [old, new] = [before, after].map(|it| it.text.as_deref().unwrap_or_default());
-        let name = workspace.show(path);
+        let name = profile.show(path);
         (old != new).then(|| {
             similar::TextDiff::from_lines(old, new).unified_diff().context_radius(0).header(&name, &name).to_string()
         })
     };
-    visible_steps(workspace, proposal).filter_map(diff).collect()
+    visible_steps(profile, proposal).filter_map(diff).collect()
 }

@@ -1,53 +1,103 @@
-//! Observe, resolve, verify, plan, preflight, execute, restart, prove, and then commit or undo.
+//! One apply, from what the user wants to a gateway that has proven it.
+//!
+//! | Stage | Where | What it does |
+//! |---|---|---|
+//! | Desire | `desired` | Reads the file, resolves and locks, and composes the generation that is wanted |
+//! | Observe | `observe` | Reads the home and the gateway as they are |
+//! | Plan | `plan` | A pure function from those two to a list of steps |
+//! | Guard | `guards` | Asks for consent, and refuses what would only fail halfway |
+//! | Execute | `execute` | Runs the steps under the `journal`, restarts, proves, and commits or goes back |
+//!
+//! A [`Transaction`] holds the home's lock around all of it.
 
-mod activate;
-mod bookkeeping;
-mod compose;
-mod consent;
-mod decision;
+mod conflict;
 mod describe;
-mod documents;
-mod env_record;
-mod execution;
-mod first_baseline;
-mod fitting;
-mod garbage;
-mod inputs;
+mod desired;
+mod execute;
+mod found;
+mod guards;
 mod journal;
-mod lock;
-mod managed;
-mod migration;
 mod observe;
-mod payload;
-mod placing;
 mod plan;
-mod preflight;
-pub mod probation;
-mod programs;
-mod propose;
-mod prove;
+mod proposal;
+mod request;
 pub mod restore;
-mod secret_command;
-mod sharing;
-mod sourcing;
-mod step;
 mod transaction;
-mod variables;
-mod wanted;
-mod workspace;
 
-pub use self::compose::GENERATED;
-pub use self::consent::TAKEOVER;
-pub use self::describe::{PlannedChange, changes, diffs};
-pub use self::execution::note_file;
-pub use self::garbage::keep_strays;
-pub use self::inputs::unknown_input;
+use anyhow::Result;
+
+pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
+use self::describe::announce;
+pub use self::describe::{PlannedChange, diffs, planned_changes};
+use self::desired::Desired;
+pub use self::desired::{artifacts_of, asked_by_file, lock_only, logins, plugin_sources, unknown_input};
+use self::execute::Checkpoint;
+pub use self::execute::{ApplyReport, keep_strays, note_file};
+use self::guards::Unpack;
+pub use self::guards::ensure_one_version_each;
 pub use self::journal::Journal;
-pub use self::migration::{EXPORT_ADVICE, replace_older_supervisor};
-pub use self::observe::foreseen_conflicts;
-pub use self::plan::{GatewayAction, Plan};
-pub use self::propose::{ApplyRequest, Proposal};
-pub use self::sharing::ensure_one_version_each;
-pub use self::sourcing::Refresh;
-pub use self::transaction::{ApplyReport, Mode, Options, Transaction};
-pub use self::workspace::{ProfileChoice, Workspace};
+use self::observe::Observed;
+pub use self::plan::GatewayAction;
+use self::plan::make_plan;
+use self::proposal::Proposal;
+pub use self::request::{ApplyRequest, Consent, Mode, Refresh, RestartPolicy, Target};
+pub use self::restore::{CloneSource, adopt_clone, forget_outside_paths, orphaned_plugins, run_if_due};
+pub use self::transaction::Transaction;
+use crate::hermes::Host;
+use crate::os::alongside;
+use crate::profile::Context;
+use crate::state::Generation;
+
+/// Works out what an apply would do. It changes nothing in the home.
+pub fn propose(context: &Context, host: Host, target: Target, request: &ApplyRequest) -> Result<Proposal> {
+    let profile = &context.profile;
+    let current = Generation::current(&profile.state)?;
+    // These two take about as long, and are most of an apply with nothing to do.
+    let (damage, desired) =
+        alongside(|| current.damage(&profile.state), || Desired::resolve(context, host, target, request, &current));
+    let desired = desired?;
+    let observed = Observed::read(profile, &desired, current, damage, &request.consent)?;
+    let plan = make_plan(&profile.home, &desired, &observed, request, &request.consent)?;
+    tracing::trace!("generation {} takes {} steps", desired.generation.id.short(), plan.steps.len());
+    Ok(Proposal { desired, observed, plan })
+}
+
+/// Proposes, and makes every check that can be made without keeping anything.
+pub fn preview(context: &Context, host: Host, target: Target, request: &ApplyRequest) -> Result<Proposal> {
+    let proposal = propose(context, host, target, request)?;
+    guards::verify(context, &proposal, Unpack::Discard)?;
+    Ok(proposal)
+}
+
+/// Makes the home as `target` says. An error means that nothing was changed, unless it is an `AfterChange`.
+pub fn apply(transaction: &Transaction, host: Host, target: Target, request: &ApplyRequest) -> Result<ApplyReport> {
+    let context = transaction.context;
+    let mut proposal = propose(context, host, target, request)?;
+
+    let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;
+    if consent != request.consent {
+        proposal.plan = make_plan(&context.profile.home, &proposal.desired, &proposal.observed, request, &consent)?;
+    }
+    guards::ensure_restart_is_possible(&context.profile, &proposal)?;
+
+    let checkpoint = Checkpoint::take(&context.profile.state)?;
+    let result = carry_out(context, &proposal, request, &checkpoint);
+    execute::tidy_up(context, &proposal, &checkpoint, result)
+}
+
+fn carry_out(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    checkpoint: &Checkpoint,
+) -> Result<ApplyReport> {
+    // Nothing of the user's is touched until all of these have passed.
+    guards::verify(context, proposal, Unpack::Keep)?;
+    execute::store_generation(&context.profile.state, proposal)?;
+    guards::check_imports(context, proposal, request.timeout)?;
+
+    execute::remember_choices(context, proposal, request)?;
+    let changes = announce(context, proposal);
+    let ended = execute::run_and_prove(context, proposal, request, checkpoint)?;
+    execute::record(context, proposal, request, ended, changes)
+}

@@ -6,26 +6,36 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::compose::GENERATED;
-use super::placing::{folder_conflict, package_conflict};
-use super::step::Snapshot;
-use super::{Journal, Workspace};
-use crate::edit::{Claim, Document, Format, atomic, select, text, versioned};
-use crate::health::{Health, OnDisk, program_hash};
+use super::desired::Desired;
+use super::found::FoundFile;
+use super::journal::{Journal, Snapshot};
+use super::request::Consent;
+use crate::edit::{Claim, Document, Format, select, versioned};
+use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::{Home, Host, shadowing};
-use crate::model::problem;
-use crate::os::{Environment, files};
-use crate::package::site::{Damage, Flaw};
+use crate::model::{Label, PackageName, Service, problem};
+use crate::os::files;
+use crate::package::{Damage, Flaw};
+use crate::profile::Profile;
 use crate::service::{self, Ownership};
-use crate::spec::{Location, manifest};
-use crate::state::{Binding, Generation, Ledger, Neighbour, Neighbours, Placed};
+use crate::spec::manifest;
+use crate::state::{Binding, Generation, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord};
 
+/// The home and its gateway as they are, as far as the plan depends on them.
 pub struct Observed {
     pub at: Timestamp,
     pub current: Generation,
     /// Of the current generation.
     pub health: Health,
     pub owner: Option<Ownership>,
+    /// The service that would start the next gateway. It is looked for only under `--takeover`.
+    pub enabled_service: Option<Service>,
+    /// Whether another profile's gateway serves this one.
+    pub is_served: bool,
+    /// Whether this command runs inside the gateway, so that a restart would end it.
+    pub is_inside_gateway: bool,
+    /// Whether there is no gateway, and no supervisor that wants one.
+    pub is_stopped_on_purpose: bool,
     /// Whether the site of the wanted generation has to be built.
     pub needs_site: bool,
     /// Whether our own Python for the current generation has to be put back.
@@ -44,12 +54,12 @@ pub struct Observed {
     /// The plugin's name and the folder of each directory plugin that would shadow a loader.
     pub shadowing_folders: Vec<(String, PathBuf)>,
     /// The files of each package in Hermes's Python that would.
-    pub shadowing_paths: BTreeMap<String, Vec<PathBuf>>,
+    pub shadowing_paths: BTreeMap<PackageName, Vec<PathBuf>>,
     /// The other profiles that load each of those packages.
-    pub shadowing_users: BTreeMap<String, Vec<String>>,
+    pub shadowing_users: BTreeMap<PackageName, Vec<String>>,
     pub neighbours: Vec<Neighbour>,
     /// The plugin and the name of each step whose condition holds.
-    due_steps: BTreeSet<(String, String)>,
+    pub due_steps: BTreeSet<(Label, String)>,
     /// Each shared file that we have claimed or want to, and its mode.
     pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
     /// What is at each path that we own or want to own.
@@ -60,34 +70,25 @@ pub struct Observed {
     pub plain: BTreeMap<PathBuf, Snapshot>,
 }
 
-#[derive(PartialEq)]
-pub enum FoundFile {
-    Nothing,
-    /// Nothing, and nothing can be put there.
-    Unwritable,
-    File(Placed),
-    /// Something that we would never have written.
-    Other,
-    /// With the error.
-    Unreadable(String),
-}
-
 impl Observed {
-    pub fn is_due(&self, label: &str, step: &manifest::SetupStep) -> bool {
+    pub fn is_due(&self, label: &Label, step: &manifest::SetupStep) -> bool {
         self.due_steps.contains(&(label.to_owned(), step.name.clone()))
     }
 
+    /// `damage` is that of the current generation's site.
     pub fn read(
-        workspace: &Workspace,
-        host: &Host,
-        (current, damage): (Generation, Damage),
-        wanted: &Generation,
-        lock: Option<&Path>,
+        profile: &Profile,
+        desired: &Desired,
+        current: Generation,
+        damage: Damage,
+        consent: &Consent,
     ) -> Result<Self> {
-        let Workspace { env, home, state, .. } = workspace;
-        let subject = workspace.subject(host, &current);
-        let on_disk = OnDisk::given(&subject, &damage);
-        let health = subject.assess_patiently(&on_disk);
+        let Profile { env, home, state, .. } = profile;
+        let host = &desired.host;
+        let wanted = &desired.generation;
+        let assessor = Assessor::new(profile, host, &current);
+        let on_disk = OnDisk::given(&assessor, &damage);
+        let health = assessor.assess_patiently(&on_disk);
         let damage = if wanted.content.site == current.content.site { damage } else { wanted.damage(state) };
 
         let own_flaw = on_disk.own_flaw.filter(|_| wanted.id == current.id);
@@ -124,8 +125,9 @@ impl Observed {
         let missing_folders =
             folders.into_iter().filter(|folder| !home.dir.join(folder).exists()).map(Path::to_owned).collect();
 
-        let (ledger_path, pointer) = (state.ledger(), state.pointer());
-        let plain = lock.into_iter().chain([ledger_path.as_path(), pointer.as_path()]);
+        let ledger_path = state.ledger();
+        let pointer = state.pointer();
+        let plain = desired.lock_path.as_deref().into_iter().chain([ledger_path.as_path(), pointer.as_path()]);
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base =
             staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
@@ -133,6 +135,11 @@ impl Observed {
         let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
             at: Timestamp::now(),
+            enabled_service: consent.takeover.then(|| service::enabled_service(env, home)).flatten(),
+            is_served: profile.server.is_some(),
+            is_inside_gateway: profile.is_inside_gateway(),
+            is_stopped_on_purpose: health.gateway.is_none()
+                && SupervisorRecord::live(state).is_none_or(|record| record.idle == Some(Idle::Resting)),
             shadowing_folders: shadowing::folders(home, |path| ledger.files.contains_key(path)),
             shadowing_users: shadowing_paths
                 .keys()
@@ -144,7 +151,7 @@ impl Observed {
             is_inherited: Binding::is_inherited(state, &base.id),
             base,
             globbed,
-            owner: health.gateway.map(|gateway| service::ownership(env, workspace.gateway_home(), gateway)),
+            owner: health.gateway.map(|gateway| service::ownership(env, profile.gateway_home(), gateway)),
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
@@ -185,26 +192,10 @@ fn globbed_claims(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeMap
     claims
 }
 
-/// The conflicts that show from the declared names alone, before any wheel has been fetched.
-pub fn foreseen_conflicts(workspace: &Workspace, host: &Host) -> Vec<String> {
-    let Ok(file) = workspace.file() else { return Vec::new() };
-    let mut conflicts = Vec::new();
-    for (label, plugin) in &file.spec.plugins {
-        let package =
-            plugin.source(label, &file, &workspace.env).ok().and_then(|it| it.package()).map(|it| it.to_string());
-        conflicts
-            .extend(package.filter(|it| host.packages.contains_key(it)).map(|it| package_conflict(host, &it, label)));
-        let folder = workspace.home.dir.join("plugins").join(label);
-        let manifest = text::read(&folder.join("plugin.yaml")).ok().flatten();
-        conflicts.extend(manifest.filter(|text| !text.starts_with(GENERATED)).map(|_| folder_conflict(&folder, label)));
-    }
-    conflicts
-}
-
-fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<PackageName, Vec<PathBuf>>> {
     let names =
         wanted.content.plugins.values().flat_map(|plugin| shadowing::packages(host, &plugin.package, &plugin.entries));
-    let paths = |name: &str| match shadowing::paths_of(host, name) {
+    let paths = |name: &PackageName| match shadowing::paths_of(host, name) {
         paths if paths.is_empty() => {
             let what = format!(
                 "{name} is installed in Hermes's own Python, where it shadows a plugin, and lists no files to move"
@@ -217,7 +208,7 @@ fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<String, 
 }
 
 /// A file that a step would create, and that was there before us, is someone's own.
-fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeSet<(String, String)>> {
+fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeSet<(Label, String)>> {
     let mut due = BTreeSet::new();
     for (label, plugin) in &wanted.content.plugins {
         for step in &plugin.steps {
@@ -232,30 +223,4 @@ fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeS
         }
     }
     Ok(due)
-}
-
-impl FoundFile {
-    /// Reads the file as the kind that is `expected` there.
-    pub fn at(env: &Environment, path: &Path, expected: Option<&Placed>) -> Self {
-        if let Ok(target) = path.read_link() {
-            return Self::File(Placed::Link(target));
-        }
-        match files::if_present(fs_err::File::open(path)) {
-            Err(error) => Self::Unreadable(error.to_string()),
-            Ok(None) if atomic::ensure_writable(path).is_err() => Self::Unwritable,
-            Ok(None) => Self::Nothing,
-            // A backup brings a program back without its mode.
-            Ok(Some(file))
-                if matches!(expected, Some(Placed::Program { .. }))
-                    && file.metadata().is_ok_and(|found| !files::is_executable(&found)) =>
-            {
-                Self::Other
-            }
-            Ok(Some(_)) if matches!(expected, Some(Placed::Program { .. })) => program_hash(env, path)
-                .map_or(Self::Other, |sha256| {
-                    Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })
-                }),
-            Ok(Some(_)) => text::read(path).ok().flatten().map_or(Self::Other, |text| Self::File(Placed::Text(text))),
-        }
-    }
 }

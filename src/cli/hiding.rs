@@ -8,18 +8,18 @@ use crate::os::Environment;
 const TAKES_INPUTS: [&str; 2] = ["install", "try"];
 
 /// Returns only where there is nothing to hide, or no way to hide it. Windows has none.
-pub fn hide_arguments(env: &Environment) {
+pub fn hide_arguments(env: &Environment, cli: fn() -> clap::Command) {
     let words = env.words();
     if !env.has_hidden_arguments && may_hold_secret(&words) {
+        let command = command_among(&words, cli);
         #[cfg(unix)]
-        let _ = env.run_again(command_among(&words));
+        let _ = env.run_again(command);
     }
 }
 
 /// The name of the command, which is safe to show.
-#[cfg(unix)]
-pub fn command_among(words: &[String]) -> Option<&str> {
-    let cli = <super::Cli as clap::CommandFactory>::command();
+pub fn command_among(words: &[String], cli: fn() -> clap::Command) -> Option<&str> {
+    let cli = cli();
     words.iter().map(String::as_str).find(|word| cli.find_subcommand(word).is_some())
 }
 

@@ -1,27 +1,22 @@
 //! Turns the inputs of the manifests named on the command line into flags of `install` and `try`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches};
-use pep508_rs::Requirement;
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::channel::ChannelFlags;
-use super::labels::{declared_package, find_declared};
-use super::terminal::Terminal;
-use super::{Answer, Cli, Exit, Global};
-use crate::apply::{Workspace, unknown_input};
-use crate::model::{Secret, problem};
+use super::output::{Exit, Terminal};
+use crate::model::{Secret, Silent};
+use crate::ops::{ChannelChoice, manifest_for};
 use crate::os::Environment;
+use crate::profile::{Profile, ProfileChoice};
 use crate::release::BuiltRelease;
-use crate::spec::manifest::template::as_text;
-use crate::spec::manifest::{self, Input, InputType};
-use crate::spec::{Declaration, Manifest, SpecFile, WheelName};
-use crate::state::{Generation, WantedPlugin};
+use crate::spec::{Input, InputType, Manifest, as_text};
 
 const COMMANDS: [&str; 2] = ["install", "try"];
 
+/// The flags that plugins add to the command line, and the values that were given for them.
 #[derive(Default)]
 pub struct InputFlags {
     /// By name, with the distribution that first declared each.
@@ -34,34 +29,27 @@ pub struct InputFlags {
 impl InputFlags {
     /// The flags must be known before the line can be parsed, so every word is tried as a plugin.
     pub fn for_this_command_line(env: &Environment) -> Self {
+        let mut flags = Self::default();
         let words = env.words();
-        let Some(start) = words.iter().position(|word| COMMANDS.contains(&word.as_str())) else {
-            return Self::default();
-        };
-        let (terminal, mut flags, mut texts) = (Terminal::new(true, false, false), Self::default(), Vec::new());
-        let workspace = lenient_workspace(env, &terminal);
-        for (before, word) in words[start..].iter().zip(&words[start + 1..]) {
-            let value_of = |flag: &str| {
-                word.strip_prefix(flag)
-                    .and_then(|rest| rest.strip_prefix('='))
-                    .or(Some(word.as_str()).filter(|_| before == flag))
-            };
-            texts.push(match (value_of("--manifest"), value_of("--release")) {
-                (Some(path), _) => Manifest::read_text(&env.absolute(path)).ok(),
-                (_, Some(folder)) => BuiltRelease::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()),
-                _ => manifest_for(word, workspace.as_ref()),
-            });
+        let Some(start) = words.iter().position(|word| COMMANDS.contains(&word.as_str())) else { return flags };
+        let profile = profile_among(env, &words);
+        let words = &words[start + 1..];
+
+        let mut texts: Vec<String> = words.iter().filter_map(|word| manifest_for(word, profile.as_ref())).collect();
+        for path in values_of(&["--manifest"], words) {
+            texts.extend(Manifest::read_text(&env.absolute(path)).ok());
         }
-        match ChannelFlags::among(&words[start..]).look(env, &terminal) {
-            Ok(served) => {
-                texts.push(served.and_then(|(package, carried)| {
-                    carried.or_else(|| manifest_for(package.as_ref(), workspace.as_ref()))
-                }))
+        for folder in values_of(&["--release"], words) {
+            texts.extend(BuiltRelease::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()));
+        }
+        match channel_among(words).offer(env, &Silent) {
+            Ok(Some(offer)) => {
+                texts.extend(offer.manifest.or_else(|| manifest_for(offer.package.as_str(), profile.as_ref())))
             }
+            Ok(None) => {}
             Err(error) => flags.unreachable = Some(error),
         }
-        for Manifest { package, inputs, .. } in texts.into_iter().flatten().flat_map(|text| Manifest::parse(&text, ""))
-        {
+        for Manifest { package, inputs, .. } in texts.iter().flat_map(|text| Manifest::parse(text, "")) {
             for (name, input) in inputs {
                 flags.inputs.entry(name).or_insert((package.name.to_string(), input));
             }
@@ -78,42 +66,43 @@ impl InputFlags {
             error.remove(ContextKind::SuggestedArg);
             error.remove(ContextKind::Usage);
         }
-        let Some(cause) = self.unreachable.as_ref().filter(|_| error.kind() == ErrorKind::UnknownArgument) else {
-            error.exit()
-        };
+        let (Some(cause), ErrorKind::UnknownArgument) = (&self.unreachable, error.kind()) else { error.exit() };
         let terminal = Terminal::new(false, false, arguments.iter().any(|word| word == "--json"));
-        terminal.answer(&Answer::refused(&terminal, cause));
+        terminal.answer(&terminal.refuse(cause));
         std::process::exit(Exit::Refused as i32)
     }
 
-    pub fn add_to(&self, cli: Command) -> Command {
+    pub fn add_to(&self, mut cli: Command) -> Command {
         if self.inputs.is_empty() {
             return cli;
         }
-        let global: Vec<String> =
-            cli.get_arguments().filter_map(Arg::get_long).chain(["help"]).map(str::to_owned).collect();
-        let add_all = |command: Command| {
-            self.inputs.iter().flat_map(|(name, (package, input))| arguments(name, package, input)).fold(
-                command,
-                |command, argument| {
-                    // An input that is named like one of our own flags is still reached with --set.
-                    let names = |arg: &Arg| {
-                        arg.get_long_and_visible_aliases()
-                            .unwrap_or_default()
-                            .into_iter()
-                            .map(str::to_owned)
-                            .collect::<Vec<_>>()
-                    };
-                    let taken: Vec<String> = command.get_arguments().flat_map(names).chain(global.clone()).collect();
-                    if names(&argument).iter().any(|name| taken.contains(name)) {
-                        command
-                    } else {
-                        command.arg(argument)
-                    }
-                },
-            )
-        };
-        COMMANDS.iter().fold(cli.clone(), |cli, name| cli.mut_subcommand(name, add_all))
+        let mut global: Vec<String> = cli.get_arguments().flat_map(long_names).collect();
+        global.push("help".into());
+        for name in COMMANDS {
+            cli = cli.mut_subcommand(name, |command| self.add_to_command(command, &global));
+        }
+        cli
+    }
+
+    /// An input that is named like one of our own flags gets no flag, and is still reached with `--set`.
+    fn add_to_command(&self, mut command: Command, global: &[String]) -> Command {
+        for argument in self.inputs.iter().flat_map(|(name, (package, input))| arguments(name, package, input)) {
+            let taken: Vec<String> = command.get_arguments().flat_map(long_names).collect();
+            if !long_names(&argument).iter().any(|name| taken.contains(name) || global.contains(name)) {
+                command = command.arg(argument);
+            }
+        }
+        command
+    }
+
+    pub fn given(&self) -> BTreeMap<String, Secret> {
+        self.given.clone()
+    }
+
+    /// The variables through which the plugins are told their folders.
+    pub fn folder_variables(&self) -> Vec<String> {
+        let folders = self.inputs.values().filter(|(_, input)| input.kind == InputType::Folder);
+        folders.filter_map(|(_, input)| input.variable.clone()).collect()
     }
 
     pub fn read(&mut self, matches: &ArgMatches) {
@@ -125,67 +114,11 @@ impl InputFlags {
         }
     }
 
-    pub fn is_folder_variable(&self, name: &str) -> bool {
-        self.inputs
-            .values()
-            .any(|(_, input)| input.kind == InputType::Folder && input.variable.as_deref() == Some(name))
-    }
-
     pub fn turns_verifying_off(&self, env: &Environment) -> bool {
         self.inputs.iter().filter(|(_, (_, input))| input.verifies).any(|(name, (_, input))| {
             let text = self.given.get(name).map(Secret::expose).or_else(|| env.get(input.variable.as_ref()?));
             text.is_some_and(|text| input.kind.parse(text).is_ok_and(|value| value == false))
         })
-    }
-
-    /// The edits to the file for all that was given by flag, `--set` or variable. Secrets go only into `given`.
-    pub fn declarations(
-        &self,
-        plugins: &BTreeMap<String, WantedPlugin>,
-        settings: &[String],
-        workspace: &Workspace,
-        file: &SpecFile,
-        given: &mut BTreeMap<String, Secret>,
-    ) -> Result<Vec<Declaration>> {
-        let env = &workspace.env;
-        let malformed = || problem("--set needs INPUT=VALUE", "for example `--set folder=notes`");
-        let settings =
-            settings.iter().map(|it| it.split_once('=').ok_or_else(malformed)).collect::<Result<BTreeMap<_, _>>>()?;
-        let (mut unused, mut known, mut declarations) = (settings.clone(), BTreeMap::new(), Vec::new());
-        for (label, wanted) in plugins {
-            let plugin = &file.spec.plugins[label];
-            let manifest = wanted.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
-            let mut declaration = Declaration { label: label.clone(), ..Declaration::default() };
-            for (name, input) in
-                manifest.into_iter().flat_map(|manifest| manifest.inputs).filter(|(_, input)| !input.verifies)
-            {
-                let keys = [format!("{label}.{name}"), name.clone()];
-                unused.retain(|key, _| !keys.iter().any(|it| it == key));
-                let explicit = keys
-                    .iter()
-                    .find_map(|key| settings.get(key.as_str()).copied())
-                    .or(self.given.get(&name).map(Secret::expose));
-                // A variable does not displace the file's own way to a secret, and folders have their own order.
-                let yields = input.kind == InputType::Folder || (input.secret && plugin.inputs.contains_key(&name));
-                if let Some(text) = explicit.or_else(|| env.get(input.variable.as_ref().filter(|_| !yields)?)) {
-                    let stored = if input.kind.is_path(text) {
-                        env.absolute(text).display().to_string()
-                    } else {
-                        text.to_owned()
-                    };
-                    let value = (!input.secret && !text.is_empty()).then(|| input.kind.parse(&stored)).transpose();
-                    declaration.inputs.push((
-                        name.clone(),
-                        value.with_context(|| format!("the input `{name}` of {label} cannot be used"))?,
-                    ));
-                    given.insert(keys[0].clone(), Secret::new(text));
-                }
-                known.insert(name, input);
-            }
-            declarations.push(declaration);
-        }
-        let labels = plugins.keys().cloned().collect::<Vec<_>>().join(" or ");
-        unused.keys().next().map_or(Ok(declarations), |name| Err(unknown_input(&labels, name, &known)))
     }
 }
 
@@ -215,25 +148,41 @@ fn arguments(name: &str, package: &str, input: &Input) -> Vec<Arg> {
     ]
 }
 
-/// The manifest of a label, a distribution or a wheel: the one in the file, the one in use, or the built-in one.
-pub fn manifest_for(word: &str, workspace: Option<&Workspace>) -> Option<String> {
-    let wheel = word.split(['#', '?']).next()?.rsplit(['/', '\\']).next().and_then(|name| WheelName::parse(name).ok());
-    let name = wheel.map(|wheel| wheel.package).or_else(|| Some(word.parse::<Requirement>().ok()?.name))?;
-    let declared = |workspace: &Workspace| {
-        let file = workspace.file().ok()?;
-        let label = [word, name.as_ref()].into_iter().find_map(|name| find_declared(name, workspace, &file).ok())?;
-        let in_use = || Generation::current(&workspace.state).ok()?.origin.wanted.plugins.remove(&label)?.manifest;
-        let built_in = || Some(manifest::built_in_for(&declared_package(&label, workspace, &file)?)?.1.to_owned());
-        file.spec.plugins[&label].own_manifest(&file, &workspace.env).ok()?.or_else(in_use).or_else(built_in)
-    };
-    let built_in =
-        || manifest::built_in(name.as_ref()).or_else(|| Some(manifest::built_in_for(&name)?.1)).map(str::to_owned);
-    workspace.and_then(declared).or_else(built_in)
+fn long_names(argument: &Arg) -> Vec<String> {
+    let names = argument.get_long_and_visible_aliases().unwrap_or_default();
+    names.into_iter().map(str::to_owned).collect()
 }
 
-/// The one that the command will use, as far as a lenient first parse can tell.
-fn lenient_workspace<'a>(env: &Environment, terminal: &'a Terminal) -> Option<Workspace<'a>> {
-    let lenient = Cli::command().ignore_errors(true).disable_help_flag(true).try_get_matches_from(&env.arguments).ok();
-    let choices = lenient.and_then(|matches| Global::from_arg_matches(&matches).ok()).map(Global::choices);
-    Workspace::open(env, &choices.unwrap_or_default(), terminal).ok()
+/// The profile that the command will use, as far as it can be told from a command line that has not been parsed.
+fn profile_among(env: &Environment, words: &[String]) -> Option<Profile> {
+    let choice = ProfileChoice {
+        launcher: None,
+        home: values_of(&["--hermes-home"], words).pop().map(PathBuf::from),
+        profile: values_of(&["--hermes-profile"], words).pop(),
+        file: values_of(&["--file", "-f"], words).pop().map(PathBuf::from),
+    };
+    Profile::open(env, &choice).ok()
+}
+
+/// The channel, as far as it can be told from a command line that has not been parsed.
+fn channel_among(words: &[String]) -> ChannelChoice {
+    ChannelChoice {
+        address: values_of(&["--channel", "--oss-base-url"], words).pop(),
+        track: values_of(&["--track"], words).pop(),
+        public_keys: values_of(&["--public-key"], words),
+        ..ChannelChoice::default()
+    }
+}
+
+/// The values of a flag with one of these names, whether written as `--flag value` or as `--flag=value`.
+fn values_of(names: &[&str], words: &[String]) -> Vec<String> {
+    let mut values = Vec::new();
+    for (index, word) in words.iter().enumerate() {
+        match word.split_once('=') {
+            Some((name, value)) if names.contains(&name) => values.push(value.to_owned()),
+            _ if names.contains(&word.as_str()) => values.extend(words.get(index + 1).cloned()),
+            _ => {}
+        }
+    }
+    values
 }

@@ -5,20 +5,18 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::hiding::{command_among, may_hold_secret};
-use crate::apply::ProfileChoice;
 use crate::hermes::Home;
 use crate::model::problem;
-use crate::os::process::user_id;
-use crate::os::user::{User, owner_of};
-use crate::os::{Environment, files};
+use crate::os::{Environment, User, files, owner_of, user_id};
+use crate::profile::ProfileChoice;
 use crate::state::State;
 
 const ROOT: u32 = 0;
 
 /// Root becomes the owner and starts the command again. Any other stranger is refused.
-pub fn act_as_owner(env: &Environment, choices: &ProfileChoice) -> Result<()> {
+pub fn act_as_owner(env: &Environment, choice: &ProfileChoice, cli: fn() -> clap::Command) -> Result<()> {
     // A home that cannot be found is reported by the command itself.
-    let home = choices.home(env).or_else(|_| Home::find(env, choices.home.as_deref(), Some("default")));
+    let home = choice.home(env).or_else(|_| Home::find(env, choice.home.as_deref(), Some("default")));
     let Ok(home) = home else { return Ok(()) };
     let state = State::of(&home).dir;
     // Our own folder says who has been managing the home, which may be mounted from a machine with other accounts.
@@ -32,10 +30,12 @@ pub fn act_as_owner(env: &Environment, choices: &ProfileChoice) -> Result<()> {
     if is_shared_volume || (user_id() == ROOT && !owner.can_reach(&home.dir)) {
         return Ok(());
     }
+    let words = env.words();
+    let command = command_among(&words, cli);
     if user_id() == ROOT && owner.assume().is_ok() {
-        return Err(environment_of(&owner, env, &home).run_again(command_among(&env.words())).into());
+        return Err(environment_of(&owner, env, &home).run_again(command).into());
     }
-    Err(refusal(env, &home, owned, &owner))
+    Err(refusal(env, &home, owned, &owner, command))
 }
 
 /// Leaves out what belongs to root's own login.
@@ -64,21 +64,21 @@ fn environment_of(owner: &User, env: &Environment, home: &Home) -> Environment {
     theirs
 }
 
-fn refusal(env: &Environment, home: &Home, owned: &Path, owner: &User) -> anyhow::Error {
+fn refusal(env: &Environment, home: &Home, owned: &Path, owner: &User, command: Option<&str>) -> anyhow::Error {
     let quoted = |word: &str| shlex::try_quote(word).map(String::from).unwrap_or_default();
     let name = owner.name.clone().unwrap_or_else(|| format!("#{}", owner.id));
     let words = env.words();
-    let arguments = match may_hold_secret(&words) {
-        true => format!("{} ...", command_among(&words).unwrap_or_default()),
-        false => words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "),
+    let arguments = if may_hold_secret(&words) {
+        format!("{} ...", command.unwrap_or_default())
+    } else {
+        words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
     };
     let home_path = quoted(&home.dir.to_string_lossy());
     let as_owner = format!("sudo -H -u {} HERMES_HOME={home_path} hermesctl", quoted(&name));
-    let hint = match owner_of(&home.dir) == Some(user_id()) {
-        true => {
-            format!("run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`", user_id())
-        }
-        false => format!("run it as that user: {as_owner} {arguments}"),
+    let hint = if owner_of(&home.dir) == Some(user_id()) {
+        format!("run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`", user_id())
+    } else {
+        format!("run it as that user: {as_owner} {arguments}")
     };
     problem(format!("{} belongs to the user {name}", owned.display()), hint)
 }

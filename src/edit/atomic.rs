@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use crate::model::problem;
-use crate::os::fail;
-use crate::os::files::{self, if_present};
+use crate::os::{fail, files, if_present};
 
 const TEMPORARY_PREFIX: &str = ".hermesctl-tmp-";
 

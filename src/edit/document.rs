@@ -76,8 +76,8 @@ impl Document {
         if *tree == self.tree && !self.is_misread() {
             return Ok(self.clone());
         }
-        let (text, earlier_text) =
-            (self.text.as_deref().unwrap_or_default(), earlier.text.as_deref().unwrap_or_default());
+        let text = self.text.as_deref().unwrap_or_default();
+        let earlier_text = earlier.text.as_deref().unwrap_or_default();
         let text = match self.format {
             Format::Yaml => yaml::rewrite(text, tree, earlier_text)?,
             Format::Json => json::rewrite(text, tree)?,

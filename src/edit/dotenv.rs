@@ -48,7 +48,8 @@ pub fn load(tree: &Value, env: &mut Environment) {
 
 /// The lines of each entry in `text` whose key has another value in `other`, or none.
 pub fn entries_unlike(text: &str, other: &str) -> String {
-    let (ours, theirs) = (read(text), read(other));
+    let ours = read(text);
+    let theirs = read(other);
     let differing = entries(text).into_iter().filter(|entry| ours.get(entry.key) != theirs.get(entry.key));
     differing.map(|entry| format!("{}\n", text[entry.lines].trim_end_matches(['\r', '\n']))).collect()
 }
@@ -59,13 +60,15 @@ pub(super) fn read(text: &str) -> Value {
 
 pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
     let (text, earlier) = (text::without_bom(text), text::without_bom(earlier));
-    let (present, earlier_entries) = (entries(text), entries(earlier));
+    let present = entries(text);
+    let earlier_entries = entries(earlier);
     let wanted = tree.as_object().cloned().unwrap_or_else(Map::new);
     let as_earlier = |key: &str, value: &Value| {
         earlier_entries.iter().rfind(|entry| entry.key == key).filter(|entry| entry.value.as_deref() == value.as_str())
     };
     let current = read(text);
-    let (mut edited, mut done) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut done = 0;
     for entry in &present {
         // Of duplicates the last one counts, so that is the one to change.
         let counts =
@@ -166,7 +169,8 @@ impl<'a> Cursor<'a> {
         if key.is_empty() {
             return None;
         }
-        let (mut value, mut spelling) = (None, self.at..self.at);
+        let mut value = None;
+        let mut spelling = self.at..self.at;
         self.blanks();
         if self.eat("=") {
             self.blanks();

@@ -10,7 +10,7 @@ pub mod dotenv;
 mod json;
 mod merge;
 #[cfg(test)]
-pub mod properties;
+mod properties;
 pub mod text;
 mod upsert;
 pub mod versioned;
@@ -19,5 +19,8 @@ mod yaml;
 pub use self::claim::{Claim, Rule, lookup, select};
 pub use self::document::{Document, Format};
 pub use self::merge::carry;
+#[cfg(test)]
+pub use self::properties::file_and_claims;
 pub use self::text::fill;
 pub use self::upsert::Upsert;
+pub use self::versioned::Damaged;

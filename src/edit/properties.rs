@@ -6,7 +6,9 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::{Claim, Document, Format, Rule, carry};
+use super::claim::{Claim, Rule};
+use super::document::{Document, Format};
+use super::merge::carry;
 
 const KEYS: &[&str] = &["a", "b", "plugins", "on", "k y", "名"];
 const WORDS: &[&str] =
@@ -92,7 +94,9 @@ pub fn file_and_claims() -> impl Strategy<Value = (Format, String, Vec<Claim>)> 
 
 fn with_claims(tree: &Value, claims: &[Claim]) -> Value {
     let mut intended = tree.clone();
-    claims.iter().for_each(|claim| drop(claim.enforce(&mut intended)));
+    for claim in claims.iter() {
+        let _ = claim.enforce(&mut intended);
+    }
     intended
 }
 
@@ -122,7 +126,8 @@ proptest! {
     fn json_edits_keep_the_order_and_the_style(tree in tree(), claims in vec(claim(), 1..4), indent in select(&["  ", "\t", "    "][..])) {
         let styled = |tree: &Value| format!("{tree:#}\n").replace("  ", indent).replace('\n', "\r\n");
         let tree = with_claims(&tree, &[Claim::new(&["last"], Rule::Set(1.into()))]);
-        let (before, intended) = (Document::parse(Format::Json, Some(styled(&tree))).unwrap(), with_claims(&tree, &claims));
+let before = Document::parse(Format::Json, Some(styled(&tree))).unwrap();
+let intended = with_claims(&tree, &claims);
         let expected = styled(if intended == tree { &tree } else { &intended });
         prop_assert_eq!(before.rewritten(&intended, &before).unwrap().text.unwrap(), expected);
     }
@@ -152,11 +157,15 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_refused_or_edited_rightly(scraps in vec(select(SCRAPS), 0..12), format in select(&[Format::Yaml, Format::Env][..])) {
+    fn an_edit_of_any_text_reads_back_as_intended(scraps in vec(select(SCRAPS), 0..12), format in select(&[Format::Yaml, Format::Env][..])) {
         let start = if format == Format::Yaml { "k: " } else { "k=" };
-        if let Ok(before) = Document::parse(format, Some(format!("{start}{}", scraps.concat()))) {
-            let intended = with_claims(&before.tree, &[Claim::new(&["new"], Rule::Set("value".into()))]);
-            prop_assert!(before.rewritten(&intended, &before).map_or(true, |after| after.tree == intended));
+        let Ok(before) = Document::parse(format, Some(format!("{start}{}", scraps.concat()))) else { return Ok(()) };
+        let intended = with_claims(&before.tree, &[Claim::new(&["new"], Rule::Set("value".into()))]);
+        match before.rewritten(&intended, &before) {
+            // The text is parsed afresh, so that this does not rest on the editor's own check.
+            Ok(after) => prop_assert_eq!(Document::parse(format, after.text).unwrap().tree, intended),
+            // Only YAML has forms that cannot be edited in place.
+            Err(error) => prop_assert!(format == Format::Yaml, "{error:#}"),
         }
     }
 }

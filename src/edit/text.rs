@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex_lite::{Captures, Regex};
 
 use crate::model::problem;
-use crate::os::files::if_present;
+use crate::os::if_present;
 
 pub const BOM: &str = "\u{feff}";
 const MAX_SIZE: u64 = 4 << 20;

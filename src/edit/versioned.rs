@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::atomic;
 use crate::model::{Hint, is_caused_by, problem};
-use crate::os::files::{self, if_present};
+use crate::os::{files, if_present};
 
 pub const SCHEMA: u32 = 1;
 

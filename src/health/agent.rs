@@ -1,8 +1,10 @@
 //! Puts together the agent's own parts, from the gateway's survey, Hermes's state file and the files on disk.
 
+use super::baseline::Baseline;
 use super::observed::Findings;
-use super::{Baseline, OnDisk, Receipt};
-use crate::hermes::gateway::Platforms;
+use super::on_disk::OnDisk;
+use super::receipt::Receipt;
+use crate::hermes::Platforms;
 use crate::model::{AgentPart, PartId, PartKind, PartState};
 
 pub fn parts(
@@ -22,12 +24,13 @@ pub fn parts(
         platforms.iter().filter(|(name, it)| !ours.contains(name) && !name.contains(':') && !it.is_off())
     {
         let id = PartId { kind: PartKind::Platform, name: name.clone() };
-        parts.push(match platform.is_connected() {
-            true => AgentPart::new(id, PartState::Working, Some("connected".into())),
-            false => AgentPart {
+        parts.push(if platform.is_connected() {
+            AgentPart::new(id, PartState::Working, Some("connected".into()))
+        } else {
+            AgentPart {
                 is_transient: !platform.has_given_up(),
                 ..AgentPart::new(id, PartState::Failing, Some(platform.complaint()))
-            },
+            }
         });
     }
     parts

@@ -2,36 +2,28 @@
 
 use std::time::Duration;
 
+use super::agent;
+use super::assessor::Assessor;
+use super::baseline::Baseline;
 use super::checks::{Checked, Checker};
 use super::compare::lost_item;
+use super::failure::Failure;
+use super::fault::{Fault, FaultSource};
+use super::heartbeat::Heartbeat;
 use super::observed::ObserverReport;
-use super::{
-    Baseline, Failure, Fault, FaultSource, Health, Heartbeat, OnDisk, PluginHealth, Receipt, Survey, agent,
-    first_change, watched,
-};
-use crate::control::SupervisorRecord;
-use crate::hermes::gateway::{self, Platforms};
-use crate::hermes::{Home, Host};
-use crate::model::{GatewayState, Period, PluginStatus, Tier, explain};
-use crate::os::{Environment, ProcessId, wait_for};
-use crate::package::site::Flaw;
-use crate::spec::manifest::OnChange;
-use crate::state::{CRASH_LOOP, Generation, Incompatible, Plugin, Stability, State};
+use super::on_disk::OnDisk;
+use super::receipt::Receipt;
+use super::report::{Health, PluginHealth, Survey};
+use super::watch::{first_change, watched};
+use crate::hermes::{Platforms, gateway};
+use crate::model::{GatewayState, Label, Period, PluginStatus, Tier, explain};
+use crate::os::{ProcessId, wait_for};
+use crate::package::Flaw;
+use crate::spec::OnChange;
+use crate::state::{CRASH_LOOP, Incompatible, Plugin, Stability, SupervisorRecord};
 
 /// How long a command that only looks waits for a survey that is under way.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
-
-/// A generation, and the Hermes that should be running it.
-#[derive(Clone, Copy)]
-pub struct Assessor<'a> {
-    pub env: &'a Environment,
-    pub home: &'a Home,
-    /// The same, unless another profile's gateway serves this one.
-    pub gateway_home: &'a Home,
-    pub state: &'a State,
-    pub host: &'a Host,
-    pub generation: &'a Generation,
-}
 
 /// What is known of the gateway at one moment.
 #[derive(Default)]
@@ -200,7 +192,7 @@ impl Assessor<'_> {
 
     fn assess_plugin(
         &self,
-        label: &str,
+        label: &Label,
         plugin: &Plugin,
         snapshot: &GatewaySnapshot,
         on_disk: &OnDisk,
@@ -229,7 +221,9 @@ impl Assessor<'_> {
             let found = |name| Some(&snapshot.observed()?.survey.as_ref()?.plugins.get(name)?.unset);
             let in_gateway: Option<Vec<_>> = plugin.entries.keys().map(found).collect();
             let unset = in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
-            unset.into_iter().flatten().for_each(|name| health.lacks_variable(label, name));
+            for name in unset.into_iter().flatten() {
+                health.lacks_variable(label, name);
+            }
         }
         if let Some(observed) = checker.and(snapshot.observed()) {
             health.add_usage(plugin, observed, &snapshot.platforms);
@@ -239,7 +233,7 @@ impl Assessor<'_> {
 
     fn checker<'c>(&'c self, snapshot: &'c GatewaySnapshot) -> Option<Checker<'c>> {
         let receipt = snapshot.receipt.as_ref()?;
-        Some(Checker { subject: self, gateway: snapshot.process?, receipt, platforms: &snapshot.platforms })
+        Some(Checker { assessor: self, gateway: snapshot.process?, receipt, platforms: &snapshot.platforms })
     }
 
     fn is_served(&self) -> bool {
@@ -257,6 +251,10 @@ impl Assessor<'_> {
         };
         if receipt.generation != self.generation.id {
             return Some(format!("the gateway runs generation {}", receipt.generation.short()));
+        }
+        let has_started = receipt.observed.as_ref().is_some_and(|observed| observed.is_started);
+        if has_started && gateway::has_foreign_state(self.gateway_home, gateway) {
+            return Some("its state file has been replaced, as by a restore".into());
         }
         if receipt.abi != self.host.abi {
             return Some(format!("the gateway runs on {}, and Hermes now has {}", receipt.abi, self.host.abi));
@@ -288,7 +286,7 @@ fn not_loaded(snapshot: &GatewaySnapshot, plugin: &Plugin) -> Option<Fault> {
 }
 
 /// Why the supervisor keeps this plugin out of the gateway, if it does.
-fn left_out(label: &str, plugin: &Plugin, stability: &Stability) -> Option<Fault> {
+fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Fault> {
     if !stability.left_out.contains(label) {
         return None;
     }
@@ -328,8 +326,12 @@ impl PluginHealth {
         };
         let mut health =
             Self { status, fault: None, warnings: Vec::new(), wheel: plugin.wheel(), is_incompatible: false };
-        warnings.into_iter().for_each(|warning| health.warn(warning, "see the plugin's own documentation"));
-        fault.into_iter().for_each(|fault| health.fail(fault));
+        for warning in warnings {
+            health.warn(warning, "see the plugin's own documentation");
+        }
+        if let Some(fault) = fault {
+            health.fail(fault);
+        }
         health
     }
 
@@ -352,7 +354,7 @@ impl PluginHealth {
         Self { is_incompatible: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
     }
 
-    fn lacks_variable(&mut self, label: &str, name: &str) {
+    fn lacks_variable(&mut self, label: &Label, name: &str) {
         let name = name.escape_debug().to_string();
         let fix = format!("run `hermesctl install {label}` on a terminal, or with {name} set in its environment");
         self.warn(format!("it requires {name}, which is not set"), fix);

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Health, PluginHealth, Survey};
+use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
-use crate::model::{Calls, GenerationId, Item, PartId, Sha256, Tier};
+use crate::model::{Calls, GenerationId, Item, Label, PartId, Sha256, Tier};
 use crate::state::{Generation, History, State};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Baseline {
     /// The generation that it describes.
     pub generation: Option<GenerationId>,
     /// A plugin that is not here is new, or nothing is known of it.
-    pub plugins: BTreeMap<String, Standing>,
+    pub plugins: BTreeMap<Label, Standing>,
     /// The parts of the agent that worked.
     pub agent: BTreeSet<PartId>,
     /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked all the same.
@@ -76,7 +76,7 @@ impl Baseline {
     }
 
     /// The tiers that the first release kept in its journal.
-    pub fn of_tiers(tiers: &BTreeMap<String, Tier>) -> Self {
+    pub fn of_tiers(tiers: &BTreeMap<Label, Tier>) -> Self {
         Self {
             plugins: tiers.iter().map(|(label, tier)| (label.clone(), Standing::at(*tier))).collect(),
             ..Self::default()
@@ -130,7 +130,7 @@ impl Baseline {
         updated
     }
 
-    pub(super) fn standing_in(&self, generation: &GenerationId, label: &str) -> Option<&Standing> {
+    pub(super) fn standing_in(&self, generation: &GenerationId, label: &Label) -> Option<&Standing> {
         self.plugins.get(label).filter(|_| self.generation.as_ref() == Some(generation))
     }
 }

@@ -8,15 +8,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Assessor, Fault, FaultSource, Receipt, invoke};
+use super::assessor::Assessor;
+use super::fault::{Fault, FaultSource};
+use super::invoke::invoke;
+use super::receipt::Receipt;
 use crate::edit::{Document, select};
-use crate::hermes::Kind;
-use crate::hermes::gateway::Platforms;
+use crate::hermes::{Kind, Platforms};
 use crate::model::{Period, Tier, explain};
 use crate::os::{Holder, ProcessId, files, holder_of, uptime};
 use crate::package;
-use crate::spec::manifest::template::{as_text, fill_late};
-use crate::spec::manifest::{Check, Field, Remedy, Test};
+use crate::spec::{Check, Field, Remedy, Test, as_text, fill_late};
 use crate::state::{Plugin, Vault};
 
 const HTTP_LIMIT: Duration = Duration::from_secs(5);
@@ -24,7 +25,7 @@ const HTTP_LIMIT: Duration = Duration::from_secs(5);
 const CLOCK_SLACK_SECONDS: f64 = 5.0;
 
 pub struct Checker<'a> {
-    pub subject: &'a Assessor<'a>,
+    pub assessor: &'a Assessor<'a>,
     pub gateway: ProcessId,
     pub receipt: &'a Receipt,
     pub platforms: &'a Platforms,
@@ -149,7 +150,7 @@ impl Checker<'_> {
     }
 
     fn test(&self, test: &Test, tree: &Value) -> Result<(), Miss> {
-        let Assessor { home, state, env, host, generation, .. } = self.subject;
+        let Assessor { home, state, env, host, generation, .. } = self.assessor;
         let ensure = |holds: bool| if holds { Ok(()) } else { Err(Miss::Failed(None)) };
         let because = |error: anyhow::Error| Miss::Failed(Some(format!("{error:#}")));
         match test {

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::Standing;
-use super::{Baseline, Failure, Fault, FaultSource, Health, PluginHealth, Problem, Survey};
-use crate::model::{AgentPart, Calls, Cause, Item, ItemKind, PartId, PartState, Period, Provides, Tier};
-use crate::spec::manifest::Remedy;
+use super::baseline::{Baseline, Standing};
+use super::failure::Failure;
+use super::fault::{Fault, FaultSource};
+use super::report::{Health, PluginHealth, Problem, Survey};
+use crate::model::{AgentPart, Calls, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier};
+use crate::spec::Remedy;
 
 /// How long something that may still be on its way can be missing before it counts as lost.
 const SETTLING: Duration = Duration::from_secs(10);
@@ -20,9 +22,9 @@ const SETTLING: Duration = Duration::from_secs(10);
 #[serde(default)]
 pub struct ChangeScope {
     /// The plugins that are new, or differ.
-    pub changed: BTreeSet<String>,
+    pub changed: BTreeSet<Label>,
     /// The plugins whose failure is not the change's: they were switched off, or Hermes changed under them.
-    pub excused: BTreeSet<String>,
+    pub excused: BTreeSet<Label>,
     /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes or a wish to go back.
     pub only_faults: bool,
 }
@@ -30,14 +32,14 @@ pub struct ChangeScope {
 /// What a plugin provides now and did not before, and the reverse.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Difference {
-    pub plugin: String,
+    pub plugin: Label,
     pub gained: Provides,
     pub lost: Provides,
 }
 
 impl ChangeScope {
     /// Whether it is a reason to go back if this plugin does not load.
-    pub fn needs_loaded(&self, before: &Baseline, label: &str) -> bool {
+    pub fn needs_loaded(&self, before: &Baseline, label: &Label) -> bool {
         let had_loaded = before.plugins.get(label).is_none_or(|standing| standing.tier >= Some(Tier::Loaded));
         !self.excused.contains(label) && (had_loaded || self.changed.contains(label))
     }
@@ -72,8 +74,8 @@ pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
 /// For each plugin whose items are known on both sides, or which is new or gone, what differs.
 pub fn differences(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Difference> {
     let none = BTreeSet::new();
-    let labels: BTreeSet<&String> = before.plugins.keys().chain(after.plugins.keys()).collect();
-    let difference = |label: &String| {
+    let labels: BTreeSet<&Label> = before.plugins.keys().chain(after.plugins.keys()).collect();
+    let difference = |label: &Label| {
         let old = match before.plugins.get(label) {
             Some(standing) => standing.provides.as_ref()?,
             None => change.changed.contains(label).then_some(&none)?,
@@ -91,7 +93,7 @@ pub fn differences(before: &Baseline, after: &Health, change: &ChangeScope) -> V
     labels.into_iter().filter_map(difference).collect()
 }
 
-fn plugin_regression(label: &str, plugin: &PluginHealth, before: &Baseline, change: &ChangeScope) -> Option<Problem> {
+fn plugin_regression(label: &Label, plugin: &PluginHealth, before: &Baseline, change: &ChangeScope) -> Option<Problem> {
     if change.excused.contains(label) || plugin.is_incompatible {
         return None;
     }

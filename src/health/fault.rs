@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::Tier;
-use crate::spec::manifest::Remedy;
+use crate::spec::Remedy;
 
 #[derive(Clone)]
 pub struct Fault {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::Assessor;
+use super::assessor::Assessor;
 use super::observed::mark_of;
 use crate::edit::versioned;
 use crate::hermes::startup;

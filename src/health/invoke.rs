@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::edit::{Document, dotenv, select};
 use crate::hermes::{ENV_FILE, Home};
 use crate::os::{Environment, command, signals};
-use crate::package::site;
-use crate::spec::manifest::Invocation;
+use crate::package::{BIN_FOLDER, LIB_FOLDER};
+use crate::spec::Invocation;
 use crate::state::{State, Vault};
 
 const RUN_MODULE: &str = include_str!("../../templates/run_module.py");
@@ -26,7 +26,7 @@ pub fn invoke(invocation: &Invocation, env: &Environment, home: &Home, python: &
     let vault = Vault::load(&State::of(home))?;
     let mut env = gateway_env(env, home);
     let path = std::env::split_paths(env.get("PATH").unwrap_or_default()).collect::<Vec<_>>();
-    env.set("PATH", std::env::join_paths([site.join(site::BIN)].into_iter().chain(path))?);
+    env.set("PATH", std::env::join_paths([site.join(BIN_FOLDER)].into_iter().chain(path))?);
     env.set("PYTHONDONTWRITEBYTECODE", "1");
     for (name, value) in &invocation.env {
         env.set(name, vault.open(value)?.expose());
@@ -35,7 +35,7 @@ pub fn invoke(invocation: &Invocation, env: &Environment, home: &Home, python: &
     let mut command = match program.as_str() {
         "-m" => {
             let mut command = crate::hermes::script(&env, python, RUN_MODULE);
-            command.arg(site.join(site::LIB));
+            command.arg(site.join(LIB_FOLDER));
             command
         }
         _ => env.command(env.which(program).with_context(|| format!("there is no program `{program}`"))?),

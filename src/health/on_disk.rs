@@ -8,13 +8,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Assessor, Fault, gateway_env};
-use crate::edit::{Document, Format, lookup, text, versioned};
-use crate::hermes::managed::ManagedConfig;
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Kind, shadowing};
-use crate::model::{AgentPart, PartId, PartKind, PartState, Sha256, Tier, explain};
+use super::assessor::Assessor;
+use super::fault::Fault;
+use super::invoke::gateway_env;
+use crate::edit::{Document, Format, text, versioned};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, shadowing, why_no_plugin_loads};
+use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
 use crate::os::{Environment, Stamp, files};
-use crate::package::site::{Damage, Flaw};
+use crate::package::{Damage, Flaw};
 use crate::state::{Binding, IfTaken, Placed, Plugin};
 
 const APPLY: &str = "run `hermesctl apply`";
@@ -22,42 +23,42 @@ const APPLY: &str = "run `hermesctl apply`";
 #[derive(Default)]
 pub struct OnDisk {
     /// The first fault of each plugin that has one.
-    pub faults: BTreeMap<String, Fault>,
+    pub faults: BTreeMap<Label, Fault>,
     /// What is wrong with our own Python in the home, which every plugin needs.
     pub own_flaw: Option<Flaw>,
     /// Set if `config.yaml` or `.env` does not parse or cannot be read.
     pub config: Option<AgentPart>,
     /// The variables that each plugin requires and the next gateway would lack.
-    pub unset: BTreeMap<String, Vec<String>>,
+    pub unset: BTreeMap<Label, Vec<String>>,
 }
 
 impl OnDisk {
-    pub fn inspect(subject: &Assessor) -> Self {
-        Self::given(subject, &subject.generation.damage(subject.state))
+    pub fn inspect(assessor: &Assessor) -> Self {
+        Self::given(assessor, &assessor.generation.damage(assessor.state))
     }
 
-    pub fn given(subject: &Assessor, damage: &Damage) -> Self {
-        let Assessor { generation, home, .. } = subject;
-        let launch_env = subject.state.launch_env(subject.env);
-        let settings = read_settings(subject, &launch_env);
-        let own_flaw = own_flaw(subject);
+    pub fn given(assessor: &Assessor, damage: &Damage) -> Self {
+        let Assessor { generation, home, .. } = assessor;
+        let launch_env = assessor.state.launch_env(assessor.env);
+        let settings = read_settings(assessor, &launch_env);
+        let own_flaw = own_flaw(assessor);
         let folders = shadowing::folders(home, |path| generation.content.files.contains_key(path));
         let env = gateway_env(&launch_env, home);
         let not_turned_on = |plugin: &Plugin| match &settings {
-            Ok((config, variables)) => shadowed(subject, plugin, &folders).or_else(|| {
+            Ok((config, variables)) => shadowed(assessor, plugin, &folders).or_else(|| {
                 plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, variables))
             }),
             Err(part) if part.state == PartState::Unknown => Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?)),
             Err(part) => Some(Fault::certain(Tier::Enabled, part.detail.as_ref()?, part.fix())),
         };
-        let is_inherited = Binding::is_inherited(subject.state, &generation.id);
+        let is_inherited = Binding::is_inherited(assessor.state, &generation.id);
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
             let fault = is_inherited
                 .then(|| {
                     Fault::certain(Tier::Installed, "it was set up for the home that this one was copied from", APPLY)
                 })
-                .or_else(|| not_installed(subject, label, plugin, damage, own_flaw.as_ref()))
+                .or_else(|| not_installed(assessor, label, plugin, damage, own_flaw.as_ref()))
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(plugin));
             found.faults.extend(fault.map(|fault| (label.clone(), fault)));
@@ -69,11 +70,11 @@ impl OnDisk {
 }
 
 /// `config.yaml` as Hermes ends up with it, and `.env`.
-fn read_settings(subject: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
+fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
     let part =
         |state, error: anyhow::Error| AgentPart::new(PartId::only(PartKind::Config), state, Some(explain(&error).0));
     let read = |name, format| {
-        let path = subject.home.dir.join(name);
+        let path = assessor.home.dir.join(name);
         text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
         Ok(Document::read(&path, format).map_err(|error| part(PartState::Failing, error))?.tree)
     };
@@ -82,29 +83,29 @@ fn read_settings(subject: &Assessor, env: &Environment) -> Result<(Value, Value)
 }
 
 /// The runtime, the observer and the hook.
-fn own_flaw(subject: &Assessor) -> Option<Flaw> {
-    let generation = subject.generation;
+fn own_flaw(assessor: &Assessor) -> Option<Flaw> {
+    let generation = assessor.generation;
     if generation.is_empty() {
         return None;
     }
     let in_state = |(path, text): (PathBuf, &str)| {
-        let shown = subject.home.relative(&path).display().to_string();
+        let shown = assessor.home.relative(&path).display().to_string();
         Flaw::of(&path, &shown, |_| Ok(std::fs::read(&path)? == text.as_bytes()))
     };
-    let code = generation.code(subject.state).into_iter().find_map(in_state);
-    code.or_else(|| placed_flaw(subject, |path, _| path.starts_with("hooks")))
+    let code = generation.code(assessor.state).into_iter().find_map(in_state);
+    code.or_else(|| placed_flaw(assessor, |path, _| path.starts_with("hooks")))
 }
 
 /// The first flaw among the placed files that `is_wanted` picks.
-fn placed_flaw(subject: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
+fn placed_flaw(assessor: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
     // A file that gives way to someone else's may never have been placed.
-    let files = subject.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
+    let files = assessor.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
     files.filter(|(path, it)| is_wanted(path, &it.placed)).find_map(|(path, it)| {
-        let full = subject.home.dir.join(path);
-        Flaw::of(&full, &subject.env.show(path), |found| match &it.placed {
+        let full = assessor.home.dir.join(path);
+        Flaw::of(&full, &assessor.env.show(path), |found| match &it.placed {
             Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
             Placed::Program { sha256, .. } => {
-                Ok(files::is_executable(found) && program_hash(subject.env, &full)? == *sha256)
+                Ok(files::is_executable(found) && program_hash(assessor.env, &full)? == *sha256)
             }
             Placed::Link(_) => Ok(true),
         })
@@ -129,13 +130,14 @@ pub fn program_hash(env: &Environment, path: &Path) -> io::Result<Sha256> {
 }
 
 fn not_installed(
-    subject: &Assessor,
-    label: &str,
+    assessor: &Assessor,
+    label: &Label,
     plugin: &Plugin,
     damage: &Damage,
     own: Option<&Flaw>,
 ) -> Option<Fault> {
-    let (generation, host) = (subject.generation, subject.host);
+    let generation = assessor.generation;
+    let host = assessor.host;
     let selection = &generation.origin.selection;
     let other_python = || {
         let why = format!("installed for {}, but Hermes now runs on {}", generation.content.abi, host.abi);
@@ -156,7 +158,7 @@ fn not_installed(
     let flaw = other_python()
         .or_else(in_wheels)
         .or_else(|| unmet().map(Flaw::Damaged))
-        .or_else(|| placed_flaw(subject, is_its))
+        .or_else(|| placed_flaw(assessor, is_its))
         .or_else(|| own.cloned())?;
     Some(match flaw {
         Flaw::Damaged(why) => Fault::certain(Tier::Installed, why, APPLY),
@@ -165,28 +167,19 @@ fn not_installed(
 }
 
 fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> Option<Fault> {
-    let enabled = lookup(config, &ENABLED_KEY).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
-    let (error, hint) = if let Some(why) = entry.switched_off(name, config) {
-        (why, "`hermesctl apply` turns it on again")
-    } else if entry.kind != Kind::General {
+    if let Some(why) = entry.switched_off(name, config) {
+        return Some(Fault::certain(Tier::Enabled, why, "`hermesctl apply` turns it on again"));
+    }
+    if entry.kind != Kind::General {
         return None;
-    } else if enabled.iter().any(|item| item.is_array() || item.is_object()) {
-        (
-            "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all".into(),
-            "take that item out of config.yaml",
-        )
-    } else if variables["HERMES_SAFE_MODE"].as_str().is_some_and(is_on) {
-        ("HERMES_SAFE_MODE is on, so Hermes loads no plugin at all".into(), "take it out of .env")
-    } else {
-        return None;
-    };
-    Some(Fault::certain(Tier::Enabled, error, hint))
+    }
+    let (why, hint) = why_no_plugin_loads(config, variables)?;
+    Some(Fault::certain(Tier::Enabled, why, hint))
 }
 
-fn shadowed(subject: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
-    let by_package = shadowing::packages(subject.host, &plugin.package, &plugin.entries).first().map(|package| {
-        format!("{package} {}, installed in Hermes's own Python, shadows it", subject.host.packages[*package].version)
+fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
+    let by_package = shadowing::packages(assessor.host, &plugin.package, &plugin.entries).first().map(|package| {
+        format!("{package} {}, installed in Hermes's own Python, shadows it", assessor.host.packages[*package].version)
     });
     let by_folder = || {
         let (name, folder) = folders.iter().find(|(name, _)| plugin.entries.contains_key(name))?;

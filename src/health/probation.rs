@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, ChangeScope};
+use super::baseline::Baseline;
+use super::compare::ChangeScope;
 use crate::edit::{Document, versioned};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{GenerationId, Sha256};

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
-use super::{Assessor, Health, Receipt, Survey, gateway_env};
+use super::assessor::Assessor;
+use super::invoke::gateway_env;
+use super::receipt::Receipt;
+use super::report::{Health, Survey};
 use crate::edit::versioned;
 use crate::model::{AgentPart, PartId, PartKind, PartState};
 use crate::os::{ProcessId, command, files, signals, wait_for};

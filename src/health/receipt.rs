@@ -8,13 +8,13 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::fault::{Fault, FaultSource};
 use super::observed::ObserverReport;
-use super::{Fault, FaultSource};
 use crate::edit::versioned;
 use crate::hermes::{self, Kind};
 use crate::model::{GenerationId, Tier};
 use crate::os::{ProcessId, files};
-use crate::spec::manifest::Remedy;
+use crate::spec::Remedy;
 use crate::state::{Plugin, State};
 
 const FOLDER: &str = "receipts";
@@ -129,7 +129,9 @@ impl Receipt {
     pub fn sweep(state: &State) -> Vec<Self> {
         let (live, ended): (Vec<_>, Vec<_>) =
             Self::all(state).into_iter().partition(|(_, it)| it.author.process().is_some());
-        ended.iter().for_each(|(path, _)| drop(std::fs::remove_file(path)));
+        for (path, _) in ended.iter() {
+            let _ = std::fs::remove_file(path);
+        }
         live.into_iter().map(|(_, receipt)| receipt).collect()
     }
 

@@ -1,7 +1,10 @@
 //! Reports for the table tests of the decisions that are made from them.
 
+use super::baseline::Baseline;
 use super::checks::Checked;
-use super::{Baseline, ChangeScope, Fault, FaultSource, Health, PluginHealth, Survey};
+use super::compare::ChangeScope;
+use super::fault::{Fault, FaultSource};
+use super::report::{Health, PluginHealth, Survey};
 use crate::model::{
     AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind, PartState, Provides, Sha256,
     Tier, Withheld,
@@ -69,7 +72,7 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
         unknown: None,
         crash_loop: None,
         survey: Survey::Done,
-        plugins: plugin.map(|plugin| ("notes".to_owned(), plugin)).into_iter().collect(),
+        plugins: plugin.map(|plugin| ("notes".into(), plugin)).into_iter().collect(),
         agent,
     }
 }
@@ -79,7 +82,7 @@ pub fn baseline(health: &Health) -> Baseline {
 }
 
 pub fn change(is_changed: bool) -> ChangeScope {
-    ChangeScope { changed: is_changed.then(|| "notes".to_owned()).into_iter().collect(), ..ChangeScope::default() }
+    ChangeScope { changed: is_changed.then(|| "notes".into()).into_iter().collect(), ..ChangeScope::default() }
 }
 
 pub fn model(state: PartState) -> Vec<AgentPart> {

@@ -1,8 +1,9 @@
 //! Adds to a loaded plugin's health what the agent can use of it, and how its calls go.
 
+use super::fault::{Fault, FaultSource};
 use super::observed::{EntryFindings, ObserverReport};
-use super::{Fault, FaultSource, PluginHealth};
-use crate::hermes::gateway::Platforms;
+use super::report::PluginHealth;
+use crate::hermes::Platforms;
 use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::edit::{Document, select};
 use crate::model::Sha256;
 use crate::os::files;
-use crate::spec::manifest::OnChange;
+use crate::spec::OnChange;
 use crate::state::Generation;
 
 /// By a name that is fit to show. One whose file cannot be read is left out, since it is not known to have changed.
@@ -22,7 +22,9 @@ pub fn watched(generation: &Generation, kind: OnChange) -> BTreeMap<String, Sha2
         for key in if watch.keys.is_empty() { &whole[..] } else { &watch.keys } {
             let mut values: Vec<_> = trees.iter().filter_map(|tree| select(tree, key)).cloned().collect();
             // Hermes reorders keys when it saves.
-            values.iter_mut().for_each(serde_json::Value::sort_all_objects);
+            for it in values.iter_mut() {
+                serde_json::Value::sort_all_objects(it);
+            }
             let name = if key.is_empty() { watch.file.clone() } else { format!("{key} in {}", watch.file) };
             fingerprints.insert(name, Sha256::of_json(&values));
         }

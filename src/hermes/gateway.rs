@@ -11,9 +11,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CONFIG_FILE, Home, Host, socket};
+use super::home::{GATEWAY_MARK, Home};
+use super::host::Host;
+use super::{CONFIG_FILE, socket};
 use crate::edit::{Document, Format, atomic, lookup};
-use crate::model::Manager;
 use crate::os::{Environment, ProcessId, files, is_locked_by, signals};
 
 /// The exit code with which a supervised gateway asks to be started again.
@@ -77,9 +78,12 @@ impl GatewayRecord {
 
     pub fn is_about(&self, process: ProcessId) -> bool {
         // Away from Linux, Hermes records hundredths of a second.
-        let same_start = |start: f64| match cfg!(target_os = "linux") {
-            true => start == process.start as f64,
-            false => (start / 100.0 - process.start as f64).abs() < 2.0,
+        let same_start = |start: f64| {
+            if cfg!(target_os = "linux") {
+                start == process.start as f64
+            } else {
+                (start / 100.0 - process.start as f64).abs() < 2.0
+            }
         };
         self.pid == process.pid && self.start_time.is_none_or(same_start)
     }
@@ -182,6 +186,11 @@ pub fn state_of(home: &Home, process: ProcessId) -> Option<GatewayRecord> {
     GatewayRecord::read(&home.dir.join(STATE_FILE)).filter(|record| record.is_about(process))
 }
 
+/// Whether the state file is another gateway's. `hermes import` restores one over a running gateway's.
+pub fn has_foreign_state(home: &Home, process: ProcessId) -> bool {
+    GatewayRecord::read(&home.dir.join(STATE_FILE)).is_some_and(|record| !record.is_about(process))
+}
+
 pub fn is_ready(home: &Home, process: ProcessId) -> bool {
     state_of(home, process).is_some_and(|record| record.is_running())
 }
@@ -235,32 +244,6 @@ pub fn release_start_brake(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join("gateway-starts.log"));
 }
 
-/// What `hermes gateway install` calls its service.
-pub fn service_name(home: &Home, manager: Manager) -> String {
-    let suffix = |mark| if home.dir == home.root { String::new() } else { format!("{mark}{}", home.profile) };
-    match manager {
-        Manager::Launchd => format!("ai.hermes.gateway{}", suffix('-')),
-        Manager::Tasks => format!("Hermes_Gateway{}", suffix('_')),
-        _ => format!("hermes-gateway{}.service", suffix('-')),
-    }
-}
-
-/// Services of different roots share a name, so only the `HERMES_HOME` in a unit or a plist tells them apart.
-pub fn is_service_for(home: &Home, env: &Environment, definition: &str) -> bool {
-    let Some((_, rest)) = definition.split_once("HERMES_HOME") else { return home.root == Home::usual_root(env) };
-    let named = match rest.strip_prefix('=') {
-        Some(rest) => rest.lines().next().unwrap_or_default().trim_end().trim_matches('"').into(),
-        None => html_escape::decode_html_entities(
-            rest.split("<string>").nth(1).unwrap_or_default().split('<').next().unwrap_or_default(),
-        ),
-    };
-    let is_home = |named: &str| {
-        Path::new(named) == home.dir
-            || Path::new(named).canonicalize().is_ok_and(|it| home.dir.canonicalize().is_ok_and(|dir| dir == it))
-    };
-    is_home(&named) || is_home(&named.replace("%%", "%").replace("%h", &env.user_home.to_string_lossy()))
-}
-
 pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     let mut command = env.command(&host.launcher);
     command.env("HERMES_HOME", &home.dir);
@@ -278,7 +261,7 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     }
     // Hermes's brake on frequent starts would stall a rollback.
     command.env("HERMES_GATEWAY_MAX_STARTS", "0").env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
-    command.env("PYTHONUNBUFFERED", "1").env_remove("_HERMES_GATEWAY").env_remove("HERMES_PROFILE");
+    command.env("PYTHONUNBUFFERED", "1").env_remove(GATEWAY_MARK).env_remove("HERMES_PROFILE");
     command
 }
 

@@ -9,7 +9,7 @@ use crate::edit::text;
 use crate::model::problem;
 use crate::os::{Environment, files};
 
-const DEFAULT_PROFILE: &str = "default";
+pub const DEFAULT_PROFILE: &str = "default";
 
 #[derive(Clone, PartialEq)]
 pub struct Home {
@@ -86,3 +86,6 @@ impl Home {
         path.strip_prefix(&self.dir).unwrap_or(path).to_owned()
     }
 }
+
+/// A gateway sets this for all of its children.
+pub const GATEWAY_MARK: &str = "_HERMES_GATEWAY";

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
-use crate::model::{Sha256, problem};
+use crate::model::{PackageName, Sha256, problem};
 use crate::os::{Environment, Stamp, command, files};
 
 pub const HERMES_PACKAGE: &str = "hermes-agent";
@@ -30,7 +30,7 @@ pub struct Host {
     pub platform: HostPlatform,
     pub markers: MarkerEnvironment,
     /// By normalised name.
-    pub packages: BTreeMap<String, HostPackage>,
+    pub packages: BTreeMap<PackageName, HostPackage>,
     pub search_path: Vec<PathBuf>,
     /// The folder of `hermes_cli`.
     code: Option<PathBuf>,
@@ -99,7 +99,8 @@ impl Host {
         let host = match versioned::read_disposable::<Cached>(&cache).filter(|it| it.stamps == it.host.stamps()) {
             Some(cached) => cached.host,
             None => {
-                let (start, host) = (SystemTime::now(), Self::probe(env, launcher)?);
+                let start = SystemTime::now();
+                let host = Self::probe(env, launcher)?;
                 let cached = Cached { stamps: host.stamps(), host };
                 // What changed during the probe may not be in its answer. Without a cache the next command is only slower.
                 let probing = start..=SystemTime::now();

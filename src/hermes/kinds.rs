@@ -116,7 +116,9 @@ impl Entry {
         let mut keys = json!({ "name": name, "version": version, "description": format!("{package}, installed by hermesctl"), "kind": kind });
         let is_ours =
             |key: &str| ["name", "version", "kind", "dependencies"].contains(&key) || DEPENDENCY_KEYS.contains(&key);
-        self.about.iter().filter(|(key, _)| !is_ours(key)).for_each(|(key, value)| keys[key] = value.clone());
+        for (key, value) in self.about.iter().filter(|(key, _)| !is_ours(key)) {
+            keys[key] = value.clone();
+        }
         keys.as_object().into_iter().flatten().map(|(key, value)| format!("{}: {value}\n", json!(key))).collect()
     }
 

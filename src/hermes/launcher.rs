@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use regex_lite::{Captures, Regex};
 
-use super::Home;
+use super::home::Home;
 use crate::model::problem;
 use crate::os::{Environment, command, files};
 
@@ -117,7 +117,8 @@ fn programs_in_wrapper(env: &Environment, script: &str, path: &Path) -> Vec<Path
 
 /// In a scratch home, since an older Hermes fills its home before it looks at its arguments.
 fn ask(env: &Environment, launcher: &Path, flag: &str) -> Option<String> {
-    let (scratch, mut command) = (files::scratch_dir().ok()?, env.command(launcher));
+    let scratch = files::scratch_dir().ok()?;
+    let mut command = env.command(launcher);
     command.arg(flag).env("HERMES_HOME", scratch.path()).env("PYTHONDONTWRITEBYTECODE", "1");
     Some(command::run(&mut command, Duration::from_secs(60)).ok()?.stdout)
 }
@@ -134,4 +135,11 @@ fn from_version_banner(env: &Environment, launcher: &Path) -> Option<PathBuf> {
     let code = Path::new(code.trim());
     let venvs = [code.join("venv"), code.join(".venv")].into_iter().chain(code.ancestors().map(Path::to_owned));
     venvs.filter(|venv| venv.join("pyvenv.cfg").is_file()).map(|venv| program_in_venv(&venv, "python")).next()
+}
+
+/// The launcher that pip installs beside a Python, which is named by its path or found on `PATH`.
+pub fn beside_python(env: &Environment, python: &Path) -> PathBuf {
+    let on_path = python.to_str().and_then(|name| env.which(name));
+    let python = on_path.unwrap_or_else(|| env.absolute(python));
+    python.with_file_name(format!("hermes{}", std::env::consts::EXE_SUFFIX))
 }

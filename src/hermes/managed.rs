@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Home;
+use super::home::Home;
 use crate::edit::{Claim, Document, lookup};
 use crate::os::Environment;
 
@@ -40,7 +40,9 @@ impl ManagedConfig {
         fn lay(top: &Value, below: &mut Value) {
             match (top, below) {
                 (Value::Object(top), Value::Object(below)) => {
-                    top.iter().for_each(|(key, value)| lay(value, below.entry(key).or_insert(Value::Null)));
+                    for (key, value) in top.iter() {
+                        lay(value, below.entry(key).or_insert(Value::Null));
+                    }
                 }
                 (_, below) => *below = top.clone(),
             }

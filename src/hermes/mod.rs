@@ -1,20 +1,36 @@
 //! Everything that we know about Hermes: how to find it, where it keeps its files, and how its gateway runs.
 
+pub mod agent;
+pub mod config;
 pub mod gateway;
+mod gateway_service;
 mod home;
 mod host;
-pub mod kinds;
+mod kinds;
 pub mod launcher;
-pub mod managed;
+mod managed;
+mod plugin_folders;
 pub mod removal;
 pub mod shadowing;
 pub mod shared;
 mod socket;
 pub mod startup;
+mod throwaway;
 
-pub use self::home::Home;
+pub use self::config::why_no_plugin_loads;
+pub use self::gateway::{EndCause, Platforms};
+pub use self::gateway_service::{is_service_for, service_name};
+pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
 pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, script};
-pub use self::kinds::{Entries, Entry, Kind};
+pub use self::kinds::{
+    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, MEMORY_KEY, PLUGIN_GROUP, Variable,
+    is_marked_off, is_variable_name,
+};
+pub use self::launcher::program_in_venv;
+pub use self::managed::{ManagedConfig, manager};
+pub use self::plugin_folders::{PluginFolder, hand_installed_folders};
+pub use self::startup::HermesBroken;
+pub use self::throwaway::{create_throwaway_home, turn_off_downloads};
 
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];

@@ -1,6 +1,6 @@
 //! Hermes's commands that take a home away.
 
-use super::Home;
+use super::home::Home;
 use crate::os::{ProcessId, files};
 
 /// Whether one of them is running for this home. They leave no mark until they are done.
@@ -16,9 +16,12 @@ fn takes_away(arguments: &[String], profile: &str) -> bool {
         return false;
     }
     // A launcher that starts itself again puts its arguments, quoted, inside the code that it passes with `-c`.
-    let words = arguments.iter().flat_map(|argument| match argument.contains("hermes_cli.main") {
-        true => argument.split('\'').skip(1).step_by(2).collect(),
-        false => vec![argument.as_str()],
+    let words = arguments.iter().flat_map(|argument| {
+        if argument.contains("hermes_cli.main") {
+            argument.split('\'').skip(1).step_by(2).collect()
+        } else {
+            vec![argument.as_str()]
+        }
     });
     let words: Vec<&str> = words.filter(|word| !word.starts_with('-')).collect();
     let is_about_profile =

@@ -5,18 +5,19 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::kinds::MEMORY_KEY;
-use super::{CONFIG_FILE, ENABLED_KEY, Entries, Home, Host};
+use super::home::Home;
+use super::host::{Host, HostPackage};
+use super::kinds::{Entries, MEMORY_KEY};
+use super::{CONFIG_FILE, ENABLED_KEY};
 use crate::edit::{Document, lookup};
+use crate::model::PackageName;
 use crate::os::files;
 
 /// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
-pub fn packages<'a>(host: &'a Host, package: &str, entries: &Entries) -> Vec<&'a str> {
-    let shadowing = host
-        .packages
-        .iter()
-        .filter(|(name, it)| *name == package || it.plugins.iter().any(|it| entries.contains_key(it)));
-    shadowing.map(|(name, _)| name.as_str()).collect()
+pub fn packages<'a>(host: &'a Host, package: &PackageName, entries: &Entries) -> Vec<&'a PackageName> {
+    let offers_an_entry = |installed: &HostPackage| installed.plugins.iter().any(|name| entries.contains_key(name));
+    let shadowing = host.packages.iter().filter(|(name, installed)| *name == package || offers_an_entry(installed));
+    shadowing.map(|(name, _)| name).collect()
 }
 
 /// The other profiles that have turned on a plugin of this package, and have no copy of their own to fall back on.
@@ -76,13 +77,12 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
 
 fn is_wholly_owned(path: &Path, owned: &BTreeSet<PathBuf>) -> bool {
     let is_metadata = path.extension().is_some_and(|it| it == "dist-info");
-    match path.is_dir() {
-        true => {
-            is_metadata
-                || path.ends_with("__pycache__")
-                || files::children(path).iter().all(|child| is_wholly_owned(child, owned))
-        }
-        false => owned.contains(path),
+    if path.is_dir() {
+        is_metadata
+            || path.ends_with("__pycache__")
+            || files::children(path).iter().all(|child| is_wholly_owned(child, owned))
+    } else {
+        owned.contains(path)
     }
 }
 

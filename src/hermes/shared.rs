@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{CONFIG_FILE, ENV_FILE, Home, gateway};
+use super::home::Home;
+use super::{CONFIG_FILE, ENV_FILE, gateway};
 use crate::edit::{Document, lookup};
 
 /// The profiles that the default profile's gateway serves, itself first. Empty if it serves no other.
@@ -11,7 +12,8 @@ pub fn profiles(home: &Home) -> Vec<Home> {
     if homes.len() == 1 {
         return Vec::new();
     }
-    let (default, config) = (homes[0].clone(), Document::peek(&home.root.join(CONFIG_FILE)));
+    let default = homes[0].clone();
+    let config = Document::peek(&home.root.join(CONFIG_FILE));
     let variable =
         Document::peek(&home.root.join(ENV_FILE))["GATEWAY_MULTIPLEX_PROFILES"].as_str().map(str::to_lowercase);
     let is_on = |word: String| match word.trim() {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Home;
+use super::home::Home;
 
 #[cfg(unix)]
 pub fn identify(home: &Home) -> Option<Value> {

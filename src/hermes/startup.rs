@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Host;
+use super::host::Host;
 use crate::model::with_hint;
 use crate::os::{Environment, command, files, signals};
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::civil::Date;
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::Redactor;
+use super::redact::Redactor;
 use crate::os::files;
 
 #[derive(Clone, Copy)]
@@ -113,7 +113,9 @@ mod tests {
         for day in ["2026-01-01", "2026-01-02"] {
             log.append(&at(day), "hello").unwrap();
         }
-        (0..100).for_each(|count| log.append(&at("2026-01-31"), &format!("line {count}")).unwrap());
+        for count in 0..100 {
+            log.append(&at("2026-01-31"), &format!("line {count}")).unwrap();
+        }
         let paths = files::children(folder.path());
         let names =
             ["backup-2020-01-01.log", "gateway-2026-01-02.log", "gateway-2026-01-31.log", "gateway-2026-01-31.log.1"];

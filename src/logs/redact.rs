@@ -88,7 +88,7 @@ impl Redactor {
 }
 
 /// A secret as it is, and as Python's `repr` of it or of its bytes, JSON and a URL would spell it.
-fn spellings(secret: &str) -> [String; 9] {
+fn spellings(secret: &str) -> [String; 10] {
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -102,6 +102,8 @@ fn spellings(secret: &str) -> [String; 9] {
         percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
         secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
         secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
+        // Hermes drops the other characters from a key in `.env`.
+        secret.chars().filter(char::is_ascii).collect(),
         // An error that quotes another one's message.
         secret.replace('\\', "\\\\\\\\"),
         json,
@@ -138,7 +140,8 @@ mod tests {
 
     #[test]
     fn ordinary_lines_and_our_own_hashes_are_left() {
-        let (mut redactor, ours) = (Redactor::default(), Sha256::of("a wheel"));
+        let mut redactor = Redactor::default();
+        let ours = Sha256::of("a wheel");
         redactor.spare([ours]);
         let text = format!(
             "2026-12-25T16:24:17.123+08:00 pid 4312 at 1798215857 on 127.0.0.1:8644 generation 9f2c51d0a4e7b3861c05d2ef \

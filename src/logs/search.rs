@@ -10,7 +10,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::Redactor;
+use super::redact::Redactor;
 
 const LONGEST_LINE: u64 = 64 << 10;
 /// How much of a file's start tells it from the one that has replaced it.
@@ -56,20 +56,25 @@ impl LogSearch {
             *seen.entry((line.time, line.text.clone())).or_insert_with(|| line.source.clone()) == line.source
         });
         lines.drain(..lines.len().saturating_sub(limit));
-        lines.iter_mut().for_each(|line| line.text = self.redactor.hide_all(&line.text));
+        for line in lines.iter_mut() {
+            line.text = self.redactor.hide_all(&line.text);
+        }
         lines
     }
 
     fn read_file(&mut self, source: &str, path: &Path, limit: usize) -> std::io::Result<VecDeque<Line>> {
-        let (mut file, mut head) = (BufReader::new(File::open(path)?), Vec::new());
+        let mut file = BufReader::new(File::open(path)?);
+        let mut head = Vec::new();
         file.by_ref().take(HEAD).read_until(b'\n', &mut head)?;
-        let (key, metadata) = ((source.to_owned(), head), file.get_ref().metadata()?);
+        let key = (source.to_owned(), head);
+        let metadata = file.get_ref().metadata()?;
         let written = metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default();
         let known = self.read_to.get(&key).copied().filter(|(offset, _)| *offset <= metadata.len());
         // A line with no time, such as one of a traceback, has that of the line before it.
         let (mut offset, mut time) = known.unwrap_or((0, written));
         file.seek(SeekFrom::Start(offset))?;
-        let (mut found, mut bytes) = (VecDeque::new(), Vec::new());
+        let mut found = VecDeque::new();
+        let mut bytes = Vec::new();
         while let size @ 1.. = file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? as u64 {
             if known.is_some() && size < LONGEST_LINE && !bytes.ends_with(b"\n") {
                 break;

@@ -49,7 +49,9 @@ pub fn copy_hashing(
     mut from: impl Read,
     mut to: impl Write,
 ) -> io::Result<(Digest, u64)> {
-    let (mut hasher, mut buffer, mut size) = (digest::Context::new(algorithm), [0; 32 * 1024], 0);
+    let mut hasher = digest::Context::new(algorithm);
+    let mut buffer = [0; 32 * 1024];
+    let mut size = 0;
     loop {
         match from.read(&mut buffer) {
             Ok(0) => return Ok((hasher.finish(), size)),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Calls, Provides, Withheld};
+use super::provides::{Calls, Provides, Withheld};
 
 /// How far a plugin is proven. Each tier needs those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use regex_lite::Regex;
 
-use super::{ProcessId, interrupt, signals, wait_for};
+use super::process::ProcessId;
+use super::{interrupt, signals, wait_for};
 
 const MAX_OUTPUT: u64 = 16 << 20;
 
@@ -42,7 +43,8 @@ pub fn last_lines(text: &str, count: usize) -> String {
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     interrupt::check()?;
     // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let stdout = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
     command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     // Under a program with no console, each child would open a window.
     let command = if cfg!(windows) { signals::own_group(command) } else { command };
@@ -54,7 +56,9 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     });
     let status = status.transpose()?;
     if status.is_none() {
-        ProcessId::of(child.id()).into_iter().for_each(signals::kill_tree);
+        if let Some(it) = ProcessId::of(child.id()) {
+            signals::kill_tree(it);
+        }
         child.wait()?;
     }
     interrupt::check()?;

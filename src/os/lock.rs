@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use super::Stamp;
+use super::stamp::Stamp;
 
 pub struct FileLock {
     held: File,
@@ -28,7 +28,9 @@ impl FileLock {
         loop {
             let file = open(path)?;
             if file.try_lock().is_err() {
-                on_wait.take().into_iter().for_each(|announce| announce());
+                if let Some(announce) = on_wait.take() {
+                    announce();
+                }
                 file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
             }
             let lock = Self { held: file };

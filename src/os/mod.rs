@@ -14,16 +14,22 @@ mod stamp;
 #[cfg(test)]
 mod tests;
 #[cfg(unix)]
-pub mod user;
+mod user;
 
 use std::time::{Duration, Instant};
 
 pub use self::environment::Environment;
+pub use self::files::{PRIVATE, READABLE, if_present};
 pub use self::folder_id::FolderId;
 pub use self::holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
 pub use self::lock::FileLock;
 pub use self::process::ProcessId;
+#[cfg(unix)]
+pub use self::process::user_id;
+pub use self::signals::Signal;
 pub use self::stamp::Stamp;
+#[cfg(unix)]
+pub use self::user::{User, owner_of};
 
 /// Asks until there is an answer or `limit` has passed: often at first, then every 50 ms.
 pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
@@ -56,7 +62,8 @@ pub fn uptime() -> Duration {
 /// Runs the first on a thread of its own while the second runs on this one.
 pub fn alongside<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
+        let first = scope.spawn(first);
+        let second = second();
         (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })
 }

@@ -132,7 +132,8 @@ mod system {
     use super::*;
 
     fn with_process<T>(pid: u32, wanted: ProcessRefreshKind, read: impl FnOnce(&Process) -> T) -> Option<T> {
-        let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+        let mut system = System::new().ok()?;
+        let pid = Pid::from_u32(pid);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
         system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie).map(read)
     }

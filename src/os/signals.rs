@@ -2,7 +2,7 @@
 
 use std::process::{Child, Command, ExitStatus};
 
-use super::ProcessId;
+use super::process::ProcessId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -52,7 +52,8 @@ mod system {
     /// Waits for a child that leads a group, and kills what it leaves there. Until the child is reaped its pid,
     /// and so the group's, cannot pass to anyone else.
     pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
-        let (pid, options) = (Pid::from_child(child), os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT);
+        let pid = Pid::from_child(child);
+        let options = os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT;
         if rustix::io::retry_on_intr(|| os::waitid(os::WaitId::Pid(pid), options)).is_ok() {
             let _ = os::kill_process_group(pid, os::Signal::KILL);
         }
@@ -82,7 +83,9 @@ mod system {
         let has_terminal = std::io::stderr().is_terminal();
         let is_wake = move |number| number == SIGUSR1 || (number == SIGHUP && !has_terminal);
         std::thread::spawn(move || {
-            signals.forever().for_each(|number| handle(if is_wake(number) { Signal::Wake } else { Signal::Stop }));
+            for number in signals.forever() {
+                handle(if is_wake(number) { Signal::Wake } else { Signal::Stop });
+            }
         });
         Ok(())
     }

@@ -82,7 +82,8 @@ fn a_command_gives_its_output_or_is_ended_at_its_limit() {
 #[test]
 fn paths_start_at_the_home_or_the_base_and_patterns_expand() {
     let folder = tempfile::tempdir().unwrap();
-    let (home, base) = (folder.path().join("ann 100%"), folder.path().join("base"));
+    let home = folder.path().join("ann 100%");
+    let base = folder.path().join("base");
     let env = Environment::of_this_process().unwrap().with_user_home(&home);
     assert_eq!(env.absolute_from(&base, "~/a/./b"), home.join("a").join("b"));
     assert_eq!(env.absolute_from(&base, "./~a"), base.join("~a"));
@@ -91,7 +92,9 @@ fn paths_start_at_the_home_or_the_base_and_patterns_expand() {
     assert!(env.state_dir().starts_with(&home));
 
     let wanted = base.join("[x]").join("c.json");
-    ["[x]", "y"].iter().for_each(|name| files::create_private_dir(&base.join(name)).unwrap());
+    for name in ["[x]", "y"].iter() {
+        files::create_private_dir(&base.join(name)).unwrap();
+    }
     std::fs::write(&wanted, "").unwrap();
     assert_eq!(files::expand(&base.join("*/c.json")), [wanted]);
 }

@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Environment, command};
+use super::command;
+use super::environment::Environment;
 
 /// The account that owns a file. In a container it may have a number and nothing else.
 pub struct User {

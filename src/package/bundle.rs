@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 
-use super::{Fetcher, ensure_hash};
+use super::source::{Fetcher, ensure_hash};
 use crate::edit::versioned;
 use crate::model::{Hint, Sha256};
 use crate::spec::{Artifact, Location};
@@ -53,7 +53,8 @@ impl Bundle {
     pub fn unpack(path: &Path, fetcher: &Fetcher) -> Result<Self> {
         let file = BufReader::new(fs_err::File::open(path).hint("check the path")?);
         let unpack = || {
-            let (mut archive, mut index) = (zip::ZipArchive::new(file)?, Vec::new());
+            let mut archive = zip::ZipArchive::new(file)?;
+            let mut index = Vec::new();
             archive
                 .by_name(INDEX)
                 .with_context(|| format!("it has no {INDEX}"))?

@@ -9,32 +9,18 @@ use anyhow::{Context as _, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::unpack::Unpacking;
-use super::wheel::{Wheel, blame};
-use super::{Fetcher, Selection, scripts};
+use super::lock::Selection;
+use super::source::Fetcher;
+use super::wheel::{BIN_FOLDER, LIB_FOLDER, SiteFile, Unpacking, Wheel, Written, blame, scripts};
 use crate::edit::versioned;
-use crate::model::{Reporter, Sha256};
+use crate::model::{PackageName, Reporter, Sha256};
 use crate::os::{Stamp, files};
 
-pub const LIB: &str = "lib";
-pub const BIN: &str = "bin";
 const INDEX: &str = "index.json";
-
-/// A path in the site, the hash of its content, and its stamp when that was true. The hash is seldom needed, and so
-/// stays text.
-#[derive(Serialize, Deserialize)]
-pub struct SiteFile(pub String, pub String, pub Stamp);
-
-/// What one wheel has put into a site.
-#[derive(Default)]
-pub struct Written {
-    pub files: Vec<SiteFile>,
-    pub executables: Vec<String>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Index {
-    packages: BTreeMap<String, Vec<SiteFile>>,
+    packages: BTreeMap<PackageName, Vec<SiteFile>>,
     /// A backup loses their modes. The first release listed none.
     #[serde(default)]
     executables: HashSet<String>,
@@ -74,7 +60,7 @@ pub fn build(
         result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
     });
     let mut index = Index { packages: BTreeMap::new(), executables: HashSet::new() };
-    for (package, written) in unpacked.collect::<Result<Vec<(String, Written)>>>()? {
+    for (package, written) in unpacked.collect::<Result<Vec<(PackageName, Written)>>>()? {
         index.packages.insert(package, written.files);
         index.executables.extend(written.executables);
     }
@@ -119,7 +105,7 @@ pub enum Flaw {
 }
 
 /// The first flaw of each package that has one.
-pub type Damage = BTreeMap<String, Flaw>;
+pub type Damage = BTreeMap<PackageName, Flaw>;
 
 impl Flaw {
     /// Of the file at `path`. `is_sound` is asked only if a file is there.
@@ -146,7 +132,7 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let flaw = |SiteFile(name, sha256, stamp): &SiteFile| {
         let path = folder.join(name);
         let is_sound = |found: &Metadata| {
-            let is_program = || name.starts_with(&format!("{BIN}/")) || index.executables.contains(name);
+            let is_program = || name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name);
             let has_its_mode = || files::is_executable(found) || !is_program();
             Ok(Stamp::from(found) == *stamp || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
         };
@@ -160,7 +146,7 @@ pub fn restamp(folder: &Path) {
     let Some(mut index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return };
     for SiteFile(name, sha256, stamp) in index.packages.values_mut().flatten() {
         let path = folder.join(&name);
-        if name.starts_with(&format!("{BIN}/")) || index.executables.contains(name) {
+        if name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name) {
             let _ = std::fs::File::open(&path).and_then(|file| files::set_mode(&file, files::EXECUTABLE));
         }
         let found = Stamp::of(&path);
@@ -176,7 +162,8 @@ pub fn restamp(folder: &Path) {
 pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
     let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return Ok(false) };
     let ours: HashSet<PathBuf> = index.packages.into_values().flatten().map(|file| folder.join(file.0)).collect();
-    let (mut unseen, mut has_any) = (files::list(&folder.join(LIB))?, false);
+    let mut unseen = files::list(&folder.join(LIB_FOLDER))?;
+    let mut has_any = false;
     while let Some(path) = unseen.pop() {
         if ours.contains(&path) || path.ends_with("__pycache__") {
             continue;

@@ -6,9 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use pep440_rs::Version;
 
-use super::uv::Uv;
-use crate::hermes::HERMES_PACKAGE;
-use crate::hermes::launcher::program_in_venv;
+use super::lock::Uv;
+use crate::hermes::{HERMES_PACKAGE, program_in_venv};
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command};
 
@@ -17,9 +16,11 @@ const PYTHONS: &str = ">=3.11,<3.14";
 
 /// The launcher of that version of Hermes, which is fetched if it is not there yet.
 pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, report: &dyn Reporter) -> Result<PathBuf> {
-    let (cache, name) = (env.cache_dir().join("hermes"), version.to_string());
+    let cache = env.cache_dir().join("hermes");
+    let name = version.to_string();
     let venv = cache.join(&name);
-    let (launcher, marker) = (program_in_venv(&venv, "hermes"), venv.join("complete"));
+    let launcher = program_in_venv(&venv, "hermes");
+    let marker = venv.join("complete");
     let _lock = FileLock::take(&cache.join(format!("{name}.lock")), || {
         report.say("Waiting for another hermesctl to fetch Hermes")
     })?;
@@ -29,7 +30,8 @@ pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, repor
     let python = ["python3", "python"].iter().find_map(|name| env.which(name)).unwrap_or("python3".into());
     let uv = Uv::find(env, &[], &python, offline, report)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
-    let (mut create, mut install) = (uv.command(), uv.command());
+    let mut create = uv.command();
+    let mut install = uv.command();
     create.args(["venv", "--clear", "--no-project", "--python", PYTHONS]).arg(&venv);
     install
         .args(["pip", "install", &format!("{HERMES_PACKAGE}=={version}"), "--python"])

@@ -11,7 +11,7 @@ use object_store::{
 use url::Url;
 
 use super::config::StoreSpec;
-use super::store::{Object, WriteCondition};
+use super::object::{Object, WriteCondition};
 use crate::model::{Secret, problem};
 use crate::os::Environment;
 

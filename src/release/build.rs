@@ -5,16 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
-use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
-use super::TargetPlatform;
 use super::embed::Embedder;
+use super::platform::TargetPlatform;
 use crate::edit::{text, versioned};
-use crate::model::{Hint, Sha256, problem};
+use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::os::files;
-use crate::package::signed::{DEPENDENCY_FOLDER, MANIFEST_FILE, SUMS_FILE, Sums};
-use crate::package::{self, Fetcher, Lock};
+use crate::package::{self, DEPENDENCY_FOLDER, Fetcher, Lock, MANIFEST_FILE, SUMS_FILE, Sums};
 use crate::spec::{Location, Manifest, WheelName, manifest};
 
 const INDEX_FILE: &str = "cli-wheel-index.json";
@@ -256,7 +254,9 @@ impl BuiltRelease {
                 "give --out a folder of its own",
             ));
         }
-        earlier.keys().try_for_each(|name| files::remove(&folder.join(name)))?;
+        for name in earlier.keys() {
+            files::remove(&folder.join(name))?;
+        }
         for (name, bytes) in &self.files {
             fs_err::create_dir_all(folder.join(name).with_file_name(""))?;
             fs_err::write(folder.join(name), bytes)?;

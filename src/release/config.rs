@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
 
-use super::{BuildInput, TargetPlatform};
+use super::build::BuildInput;
+use super::platform::TargetPlatform;
 use crate::edit::{text, versioned};
 use crate::model::{Sha256, Tier, problem};
 use crate::os::Environment;

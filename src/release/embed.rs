@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
-use super::TargetPlatform;
+use super::platform::TargetPlatform;
 use crate::model::{Sha256, problem};
 use crate::package::{Wheel, WheelWriter, entries};
 use crate::spec::Manifest;
@@ -30,7 +30,8 @@ impl Embedder {
         let mut wheel = Wheel::open(path)?;
         let mut base = WheelWriter::new(wheel.dist_info.clone());
         for index in 0..wheel.archive.len() {
-            let (mut member, mut bytes) = (wheel.archive.by_index(index)?, Vec::new());
+            let mut member = wheel.archive.by_index(index)?;
+            let mut bytes = Vec::new();
             if !member.is_dir() {
                 member.read_to_end(&mut bytes)?;
                 base.files.insert(
@@ -82,7 +83,8 @@ impl Embedder {
         version: &str,
         executable: Vec<u8>,
     ) -> Result<(String, Vec<u8>)> {
-        let (mut wheel, path) = (self.base.clone(), format!("bin/{platform}/{}", platform.program(name)));
+        let mut wheel = self.base.clone();
+        let path = format!("bin/{platform}/{}", platform.program(name));
         let list = json!({ "cliVersion": version, "artifacts": { platform.to_string(): { "path": path, "sha256": Sha256::of(&executable) } } });
         wheel.files.insert(self.checksums.clone(), (format!("{list:#}\n").into_bytes(), false));
         wheel.files.insert(beside(&self.checksums, &path), (executable, true));

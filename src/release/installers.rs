@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{BuiltRelease, OWN_PACKAGE, TargetPlatform};
-use crate::edit::text::fill;
+use super::OWN_PACKAGE;
+use super::build::BuiltRelease;
+use super::platform::TargetPlatform;
+use crate::edit::fill;
 use crate::model::Sha256;
 use crate::spec::{PublicKey, STABLE_TRACK};
 
@@ -31,7 +33,8 @@ impl Installers<'_> {
         let hashes = TargetPlatform::all().filter_map(hash).collect::<Vec<_>>().join(" ");
         let render = |template: &str, quote: fn(&str) -> String, separator: &str| {
             let words: Vec<String> = self.arguments().iter().map(|word| quote(word)).collect();
-            let (folder, hashes) = (quote(&format!("{}/{}", self.url, self.folder)), quote(&hashes));
+            let folder = quote(&format!("{}/{}", self.url, self.folder));
+            let hashes = quote(&hashes);
             let name = self.built.distribution.as_ref();
             fill(
                 template,

@@ -6,6 +6,7 @@ mod config;
 mod embed;
 mod installers;
 mod keys;
+mod object;
 mod platform;
 mod publish;
 mod scaffold;
@@ -21,7 +22,7 @@ pub use self::publish::{ChannelMove, PublishOptions, Publisher};
 pub use self::scaffold::scaffold;
 pub use self::signed_store::SignedStore;
 pub use self::store::Store;
-pub use self::upgrade::{OwnChannel, Upgrade};
+pub use self::upgrade::OwnChannel;
 
 /// The distribution as which hermesctl itself is released.
 const OWN_PACKAGE: &str = "hermesctl";

@@ -4,15 +4,15 @@
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use pep440_rs::Version;
-use pep508_rs::PackageName;
 
+use super::build::BuiltRelease;
 use super::installers::{self, Installers};
-use super::signed_store::{IDENTITY_FILE, Identity};
-use super::store::{Object, WriteCondition};
-use super::{BuiltRelease, SignedStore, SigningKey};
+use super::keys::SigningKey;
+use super::object::{Object, WriteCondition};
+use super::signed_store::{IDENTITY_FILE, Identity, SignedStore};
 use crate::edit::versioned;
-use crate::model::{Reporter, Sha256, problem};
-use crate::package::signed::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, version_folder};
+use crate::model::{PackageName, Reporter, Sha256, problem};
+use crate::package::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, version_folder};
 use crate::spec::{PRE_RELEASE_TRACK, STABLE_TRACK};
 
 const KEPT_POINTERS: usize = 20;
@@ -42,7 +42,9 @@ pub struct ChannelMove {
 
 impl Publisher<'_> {
     pub fn publish(&self, built: &BuiltRelease, placement: &PublishOptions) -> Result<ChannelMove> {
-        let (store, version, sums) = (&self.signed_store.store, &built.version, Sha256::of(built.sums().render()));
+        let store = &self.signed_store.store;
+        let version = &built.version;
+        let sums = Sha256::of(built.sums().render());
         let channel = channel_for(version, placement.channel.as_deref())?;
         let folder = match placement.is_branch_build {
             true if store.spec.branch_builds == Some(false) => {
@@ -51,8 +53,8 @@ impl Publisher<'_> {
             true => format!("builds/{version}-{}", &sums.name()[..12]),
             false => version_folder(version),
         };
-        let (pointer, before) =
-            (ReleasePointer { version: version.clone(), folder, sums }, self.signed_store.record(&channel)?);
+        let pointer = ReleasePointer { version: version.clone(), folder, sums };
+        let before = self.signed_store.record(&channel)?;
         let serving = before.as_ref().map(|(record, _)| &record.release);
         if let Some(newer) = serving.filter(|it| it.version > *version && it.folder == version_folder(&it.version))
             && !placement.is_branch_build
@@ -83,7 +85,8 @@ impl Publisher<'_> {
 
     /// To the release before the current one, or to a named version.
     pub fn roll_back(&self, channel: &str, version: Option<&Version>) -> Result<ChannelMove> {
-        let (signed_store, store) = (&self.signed_store, &self.signed_store.store);
+        let signed_store = &self.signed_store;
+        let store = &self.signed_store.store;
         let Some((before, object)) = signed_store.record(channel)? else {
             return Err(problem(format!("{store} has no release on `{channel}`"), "check the store, and --channel"));
         };
@@ -157,10 +160,12 @@ impl Publisher<'_> {
         identity: &Identity,
         channel: &str,
     ) -> Result<()> {
-        let (url, keys) = (&self.url(identity)?, &self.signed_store.keys);
+        let url = &self.url(identity)?;
+        let keys = &self.signed_store.keys;
         let installers = Installers { built, folder, url, store: &identity.id, keys, channel }.render();
-        let (store, sums, claim) =
-            (&self.signed_store.store, built.sums().render().into_bytes(), format!("{folder}/{SUMS_FILE}"));
+        let store = &self.signed_store.store;
+        let sums = built.sums().render().into_bytes();
+        let claim = format!("{folder}/{SUMS_FILE}");
         if store.get(&claim)?.is_none() {
             store.put(&claim, &sums, WriteCondition::Still(None))?;
         }
@@ -219,7 +224,8 @@ impl Publisher<'_> {
         before: Option<(ChannelRecord, Object)>,
         url: String,
     ) -> Result<ChannelMove> {
-        let (store, from) = (&self.signed_store.store, before.as_ref().map(|(old, _)| old.release.clone()));
+        let store = &self.signed_store.store;
+        let from = before.as_ref().map(|(old, _)| old.release.clone());
         let (old, object) = before.unzip();
         let is_signed_by_us = |object: &Object| {
             ChannelRecord::open(&object.bytes, &record.channel, std::slice::from_ref(&self.key.public)).is_ok()

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::config::FILE_NAME;
-use crate::edit::text::fill;
+use crate::edit::fill;
 use crate::spec::PublicKey;
 
 const CONFIG: &str = include_str!("../../templates/release/release.toml");

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context as _, Result};
 use pep440_rs::Version;
-use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 
-use super::store::Object;
-use super::{BuiltRelease, Store, installers};
+use super::build::BuiltRelease;
+use super::installers;
+use super::object::Object;
+use super::store::Store;
 use crate::edit::versioned;
-use crate::model::{Sha256, problem};
-use crate::package::signed::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal};
+use crate::model::{PackageName, Sha256, problem};
+use crate::package::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal};
 use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
 
 pub(super) const IDENTITY_FILE: &str = "store.json";
@@ -59,9 +60,8 @@ impl SignedStore<'_> {
     /// Only for showing.
     pub fn unverified_records(&self) -> Result<Vec<ChannelRecord>> {
         let read = |channel: &String| {
-            let (name, first_line) = (ChannelRecord::file_name(channel), |bytes: Vec<u8>| {
-                bytes.into_iter().take_while(|byte| *byte != b'\n').collect::<Vec<_>>()
-            });
+            let name = ChannelRecord::file_name(channel);
+            let first_line = |bytes: Vec<u8>| bytes.into_iter().take_while(|byte| *byte != b'\n').collect::<Vec<_>>();
             self.store.bytes(&name)?.map(|bytes| versioned::parse(&first_line(bytes), name.as_ref())).transpose()
         };
         self.channels()?.iter().filter_map(|channel| read(channel).transpose()).collect()
@@ -119,7 +119,8 @@ impl SignedStore<'_> {
                 .bytes(&format!("{folder}/{name}"))?
                 .ok_or_else(|| problem(what, "`hermesctl release status STORE` lists its versions"))
         };
-        let (sums, signature) = (read(SUMS_FILE)?, read(SEAL_FILE)?);
+        let sums = read(SUMS_FILE)?;
+        let signature = read(SEAL_FILE)?;
         let check = |seal: Seal| {
             anyhow::ensure!(seal.folder == folder, "it was signed as {}", seal.folder);
             self.ensure_ours(&seal.store).map(|()| seal)

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 
-use super::ReleaseFile;
 use super::bucket::{Address, Bucket, Credentials};
-use super::config::{FILE_NAME, StoreSpec};
+use super::config::{FILE_NAME, ReleaseFile, StoreSpec};
+use super::object::{Object, WriteCondition};
 use crate::edit::atomic;
 use crate::model::{Hint, Reporter, problem};
 use crate::os::{Environment, FileLock, files};
@@ -24,18 +24,6 @@ enum Backend<'a> {
     Folder(PathBuf),
     Bucket(Box<Bucket>),
     Web(Location, Fetcher<'a>),
-}
-
-pub struct Object {
-    pub bytes: Vec<u8>,
-    pub tag: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum WriteCondition<'a> {
-    Any,
-    /// It is still as it was read, or still absent.
-    Still(Option<&'a Object>),
 }
 
 impl<'a> Store<'a> {

@@ -7,7 +7,8 @@ use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{OWN_PACKAGE, TargetPlatform};
+use super::OWN_PACKAGE;
+use super::platform::TargetPlatform;
 use crate::edit::{atomic, versioned};
 use crate::model::{Hint, Sha256, problem};
 use crate::os::{Environment, command, files};
@@ -55,7 +56,8 @@ impl OwnChannel {
         channel.package = Some(OWN_PACKAGE.parse()?);
         let client = ChannelClient { channel: &channel, fetcher };
         let record = client.record(&mut self.seen)?;
-        let (release, own) = (client.release(&record, version)?, env!("CARGO_PKG_VERSION").parse::<Version>()?);
+        let release = client.release(&record, version)?;
+        let own = env!("CARGO_PKG_VERSION").parse::<Version>()?;
         self.address = Some(format!("{}#store={}", channel.base.to_url()?, record.store));
         self.keys = channel.keys.iter().map(ToString::to_string).collect();
         if self != Self::load(env)? {

@@ -1,17 +1,15 @@
 //! launchd agents, on macOS.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use html_escape::encode_text as escape;
+use serde::Serialize;
 
-use super::{ServiceDefinition, Verb, call};
-use crate::edit::fill;
+use super::common::{ServiceDefinition, Verb, call};
 use crate::model::Hint;
 use crate::os::{Environment, process, wait_for};
-
-const AGENT: &str = include_str!("../../templates/supervisor.plist");
 
 pub fn definition(env: &Environment, label: &str) -> PathBuf {
     env.user_home.join("Library/LaunchAgents").join(format!("{label}.plist"))
@@ -73,12 +71,38 @@ pub fn load(env: &Environment, label: &str, definition: &Path) -> Result<()> {
     launchctl(env, &["bootstrap", &desktop(), &definition.to_string_lossy()]).map(drop)
 }
 
-pub fn render(job: &ServiceDefinition) -> String {
-    let words: String = job.words.iter().map(|word| format!("<string>{}</string>", escape(word))).collect();
-    let variables: String = job
-        .variables
-        .iter()
-        .map(|(name, value)| format!("<key>{name}</key><string>{}</string>", escape(value)))
-        .collect();
-    fill(AGENT, &[("NAME", &escape(&job.name)), ("WORDS", &words), ("VARIABLES", &variables)])
+/// The keys of a launchd agent's property list.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Agent<'a> {
+    label: &'a str,
+    program_arguments: &'a [String],
+    environment_variables: BTreeMap<&'static str, String>,
+    run_at_load: bool,
+    keep_alive: KeepAlive,
+    abandon_process_group: bool,
+    /// In seconds.
+    exit_time_out: u32,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct KeepAlive {
+    successful_exit: bool,
+}
+
+pub fn render(job: &ServiceDefinition) -> Result<Vec<u8>> {
+    let agent = Agent {
+        label: &job.name,
+        program_arguments: &job.words,
+        environment_variables: job.variables.iter().cloned().collect(),
+        run_at_load: true,
+        // `hermesctl stop` ends the supervisor with 0, and it then stays stopped.
+        keep_alive: KeepAlive { successful_exit: false },
+        abandon_process_group: true,
+        exit_time_out: 300,
+    };
+    let mut bytes = Vec::new();
+    plist::to_writer_xml(&mut bytes, &agent)?;
+    Ok(bytes)
 }

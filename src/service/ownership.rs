@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::{launchd, manager, systemd, tasks};
-use crate::control::SupervisorRecord;
-use crate::hermes::{Home, gateway};
+use super::managers::manager;
+use super::{launchd, systemd, tasks};
+use crate::hermes::{Home, gateway, is_service_for, service_name};
 use crate::model::{Manager, Owner, Service};
 use crate::os::{Environment, ProcessId, files};
-use crate::state::State;
+use crate::state::{State, SupervisorRecord};
 
 /// Programs that start their child again when it ends.
 const SUPERVISORS: [&str; 6] = ["s6-supervise", "runsv", "supervisord", "supervise", "process-compose", "PM2"];
@@ -68,10 +68,9 @@ pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
 }
 
 fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
-    let named = |manager| Service { manager, name: gateway::service_name(home, manager) };
-    let is_for_home = |definition: &Path| {
-        std::fs::read_to_string(definition).is_ok_and(|text| gateway::is_service_for(home, env, &text))
-    };
+    let named = |manager| Service { manager, name: service_name(home, manager) };
+    let is_for_home =
+        |definition: &Path| std::fs::read_to_string(definition).is_ok_and(|text| is_service_for(home, env, &text));
     match manager(env) {
         None | Some(Manager::Other) => Vec::new(),
         // A task does not say which home it is for, and every root gives its task the same name.

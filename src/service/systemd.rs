@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::{ServiceDefinition, Verb, call};
+use super::common::{ServiceDefinition, Verb, call};
 use crate::edit::fill;
 use crate::model::{Hint, Manager, Service};
 use crate::os::{Environment, files, process, wait_for};
@@ -113,7 +113,8 @@ pub fn render(job: &ServiceDefinition, manager: Manager) -> String {
     };
     let words: Vec<String> = job.words.iter().map(|word| quote(word).replace('$', "$$")).collect();
     let variables: Vec<String> = job.variables.iter().map(|(name, value)| quote(&format!("{name}={value}"))).collect();
-    let (description, target) = (job.description.replace('%', "%%"), target(manager));
+    let description = job.description.replace('%', "%%");
+    let target = target(manager);
     fill(
         UNIT,
         &[

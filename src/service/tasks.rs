@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use html_escape::encode_text as escape;
 
-use super::{ServiceDefinition, Verb, call};
+use super::common::{ServiceDefinition, Verb, call};
 use crate::edit::fill;
 use crate::model::problem;
 use crate::os::Environment;

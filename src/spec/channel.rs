@@ -5,12 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use pep440_rs::Version;
-use pep508_rs::PackageName;
 use serde::Deserialize;
 
-use super::Location;
+use super::source::Location;
 use crate::edit::text;
-use crate::model::{Hint, problem};
+use crate::model::{Hint, PackageName, problem};
 use crate::os::Environment;
 
 pub const STABLE_TRACK: &str = "latest";
@@ -68,11 +67,10 @@ impl Channel {
 pub fn track_name(text: &str) -> Result<String, String> {
     let is_word =
         text.starts_with(|c: char| c.is_ascii_lowercase()) && text.chars().all(|c| c.is_ascii_lowercase() || c == '-');
-    match is_word && text != "builds" {
-        true => Ok(text.to_owned()),
-        false => {
-            Err(format!("`{text}` is not a channel's name, which is lower-case letters and dashes, such as latest"))
-        }
+    if is_word && text != "builds" {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("`{text}` is not a channel's name, which is lower-case letters and dashes, such as latest"))
     }
 }
 

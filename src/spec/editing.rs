@@ -8,32 +8,17 @@ use toml_edit::ser::ValueSerializer;
 use toml_edit::visit_mut::VisitMut;
 use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value};
 
-use super::PluginSpec;
+use super::declaration::Declaration;
 use crate::edit::text;
-
-/// The keys to change under `[plugins.<label>]`. `None` removes a key.
-#[derive(Default)]
-pub struct Declaration {
-    pub label: String,
-    pub keys: Vec<(&'static str, Option<serde_json::Value>)>,
-    pub inputs: Vec<(String, Option<serde_json::Value>)>,
-}
-
-impl Declaration {
-    /// Sets these keys, and removes those of any other source but the `kept` ones.
-    pub fn with_source(label: String, given: Vec<(&'static str, serde_json::Value)>, kept: &[&str]) -> Self {
-        let is_left = |key: &&str| !kept.contains(key) && given.iter().all(|(name, _)| name != key);
-        let removed: Vec<_> = PluginSpec::SOURCE_KEYS.into_iter().filter(is_left).map(|key| (key, None)).collect();
-        let keys = given.into_iter().map(|(key, value)| (key, Some(value))).chain(removed).collect();
-        Self { label, keys, inputs: Vec::new() }
-    }
-}
 
 pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
     add_to(original, |document| {
         let plugin = child(child(document, "plugins", true)?, &declaration.label, false)?;
-        for (key, value) in &declaration.keys {
-            set(plugin, key, to_toml(value)?);
+        for (key, value) in declaration.source.key_changes() {
+            set(plugin, key, to_toml(&value)?);
+        }
+        if let Some(manifest) = &declaration.manifest {
+            set(plugin, "manifest", Some(manifest.into()));
         }
         for (name, value) in &declaration.inputs {
             if value.is_some() && !plugin.contains_key("inputs") {
@@ -41,7 +26,9 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
             }
             if let Some(inputs) = plugin.get_mut("inputs") {
                 set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, to_toml(value)?);
-                inputs.as_inline_table_mut().into_iter().for_each(InlineTable::fmt);
+                if let Some(it) = inputs.as_inline_table_mut() {
+                    InlineTable::fmt(it);
+                }
             }
         }
         Ok(())

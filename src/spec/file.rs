@@ -7,9 +7,13 @@ use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Location, PluginSpec, ProofSettings, Settings, parse_toml};
+use super::parse::parse_toml;
+use super::plugin::PluginSpec;
+use super::settings::{ProofSettings, Settings};
+use super::source::Location;
+use super::value::ValueSpec;
 use crate::edit::{atomic, text, versioned};
-use crate::model::{Period, is_secret_setting};
+use crate::model::{Label, is_secret_setting};
 use crate::os::Environment;
 
 #[derive(Clone)]
@@ -41,7 +45,7 @@ pub struct Spec {
     pub index: Index,
     pub supervisor: Settings,
     pub proof: ProofSettings,
-    pub plugins: BTreeMap<String, PluginSpec>,
+    pub plugins: BTreeMap<Label, PluginSpec>,
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,
 }
@@ -59,50 +63,6 @@ pub struct Index {
     pub url: Option<String>,
     pub find_links: Vec<String>,
     pub no_index: bool,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub enum ValueSpec {
-    Literal(String),
-    Variable(String),
-    File(PathBuf),
-    Command(ValueCommand),
-}
-
-/// A program that prints the value.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ValueCommand {
-    /// The program, then its arguments. No shell reads them.
-    pub command: Vec<String>,
-    #[serde(default = "Period::half_minute")]
-    pub timeout: Period,
-}
-
-impl TryFrom<toml::Value> for ValueSpec {
-    type Error = &'static str;
-
-    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        const FORMS: &str =
-            "expected a value, { env = \"VARIABLE\" }, { file = \"PATH\" } or { command = [\"PROGRAM\", ...] }";
-        const COMMAND: &str =
-            "expected { command = [\"PROGRAM\", \"ARGUMENT\", ...] }, and perhaps a `timeout` such as \"30s\"";
-        match value {
-            toml::Value::String(text) => Ok(Self::Literal(text)),
-            toml::Value::Array(_) => Err(FORMS),
-            toml::Value::Table(table) if table.contains_key("command") => {
-                let parsed = table.try_into().ok().filter(|it: &ValueCommand| !it.command.is_empty());
-                parsed.map(Self::Command).ok_or(COMMAND)
-            }
-            toml::Value::Table(table) => match table.iter().next().filter(|_| table.len() == 1) {
-                Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name.clone())),
-                Some((key, toml::Value::String(path))) if key == "file" => Ok(Self::File(path.into())),
-                _ => Err(FORMS),
-            },
-            other => Ok(Self::Literal(other.to_string())),
-        }
-    }
 }
 
 impl SpecFile {

@@ -61,7 +61,8 @@ impl Repository {
             it.starts_with(char::is_alphanumeric) && it.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
         };
         let mut parts = address.splitn(3, '/');
-        let (owner, name) = (parts.next().filter(is_name)?, parts.next().filter(is_name)?);
+        let owner = parts.next().filter(is_name)?;
+        let name = parts.next().filter(is_name)?;
         Some(Self::new(&format!("https://github.com/{owner}/{name}.git"), rev, parts.next()))
     }
 

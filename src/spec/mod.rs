@@ -1,6 +1,7 @@
 //! What people write: `hermesctl.toml` and plugin manifests.
 
 mod channel;
+mod declaration;
 mod editing;
 mod file;
 mod folder;
@@ -9,13 +10,19 @@ mod parse;
 mod plugin;
 mod settings;
 mod source;
+mod value;
 
 pub use self::channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
-pub use self::editing::{Declaration, declare, relocated, set_autostart, undeclare, without_hermes};
-pub use self::file::{Bundled, SpecFile, ValueCommand, ValueSpec};
+pub use self::declaration::{Adjustment, ChannelEdit, Declaration, SourceEdit};
+pub use self::editing::{declare, relocated, set_autostart, undeclare, without_hermes};
+pub use self::file::{Bundled, SpecFile};
 pub use self::folder::{Folder, Repository};
-pub use self::manifest::Manifest;
+pub use self::manifest::{
+    BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation, Manifest, OnChange,
+    Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
+};
 pub use self::parse::parse_toml;
 pub use self::plugin::{DeclaredSource, PluginSpec};
 pub use self::settings::{ProofSettings, Settings};
 pub use self::source::{Artifact, Location, Source, WheelName};
+pub use self::value::{ValueCommand, ValueSpec};

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use pep440_rs::{Operator, Version, VersionSpecifiers};
-use pep508_rs::PackageName;
 use serde::Deserialize;
 
-use super::channel::KeyTexts;
-use super::{Channel, Folder, Location, Manifest, Repository, Source, SpecFile, ValueSpec, manifest};
-use crate::model::{Hint, Sha256, problem};
+use super::channel::{Channel, KeyTexts};
+use super::file::SpecFile;
+use super::folder::{Folder, Repository};
+use super::manifest::{self, Manifest};
+use super::source::{Location, Source};
+use super::value::ValueSpec;
+use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::os::Environment;
 
 #[derive(Clone, Default, Deserialize)]
@@ -128,7 +131,7 @@ impl PluginSpec {
                 .context("that is not a distribution's name")
                 .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
         };
-        ensure!(!package.as_ref().is_empty(), "the name of its package is empty");
+        ensure!(!package.as_str().is_empty(), "the name of its package is empty");
         let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
         Ok(DeclaredSource::Fixed(Source::Index { package, version }))
     }

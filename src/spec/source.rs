@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use pep440_rs::{Version, VersionSpecifiers};
-use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::model::{Sha256, problem};
+use crate::model::{PackageName, Sha256, problem};
 use crate::os::{Environment, files};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

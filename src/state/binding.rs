@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::layout::State;
 use crate::edit::versioned;
 use crate::model::GenerationId;
 use crate::os::FolderId;

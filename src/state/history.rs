@@ -7,9 +7,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Generation, State, Wanted};
+use super::generation::Generation;
+use super::hold::Hold;
+use super::layout::State;
+use super::wanted::Wanted;
 use crate::edit::versioned;
-use crate::model::{GenerationId, Sha256};
+use crate::model::{GenerationId, Label, Sha256};
 use crate::package::Pin;
 
 const KEPT_GENERATIONS: usize = 5;
@@ -30,30 +33,6 @@ pub struct History {
     pub events: Vec<HistoryEvent>,
 }
 
-/// One rejected part of `hermesctl.toml`.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    /// Such as `plugins.notes` or `env.NOTES_TOKEN`.
-    pub part: String,
-    /// The rejected value. `None` if it was the part's removal that was rejected.
-    pub fingerprint: Option<Sha256>,
-    /// The rejected version, for a plugin.
-    pub version: Option<String>,
-    pub reason: String,
-    /// When to try again by itself, if only a check that may pass later caused it.
-    pub retry_at: Option<Timestamp>,
-    attempts: u32,
-    /// The probation that placed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub probation: Option<u64>,
-}
-
-impl Hold {
-    pub fn is_in_force(&self, now: Timestamp) -> bool {
-        self.retry_at.is_none_or(|at| now < at)
-    }
-}
-
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEvent {
     pub at: Timestamp,
@@ -61,10 +40,10 @@ pub struct HistoryEvent {
     pub outcome: Outcome,
     /// The generation that was tried.
     pub generation: GenerationId,
-    pub plugins: BTreeMap<String, String>,
+    pub plugins: BTreeMap<Label, String>,
     /// The plugins that it added or changed.
     #[serde(default)]
-    pub changed: BTreeSet<String>,
+    pub changed: BTreeSet<Label>,
     pub error: Option<String>,
 }
 
@@ -127,10 +106,10 @@ impl History {
     }
 
     /// The labels of the plugins in `current`, the one that changed last first.
-    pub fn by_last_change(&self, current: &Generation) -> Vec<String> {
+    pub fn by_last_change(&self, current: &Generation) -> Vec<Label> {
         let served = |event: &&HistoryEvent| !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed);
         let events: Vec<&HistoryEvent> = self.events.iter().filter(served).collect();
-        let mut labels: Vec<String> = current.content.plugins.keys().cloned().collect();
+        let mut labels: Vec<Label> = current.content.plugins.keys().cloned().collect();
         labels.sort_by_cached_key(|label| {
             let version = Some(&current.content.plugins[label].version);
             let changed_at =
@@ -145,31 +124,30 @@ impl History {
     /// Once the file has been edited, a hold on something that it no longer asks for has done its work.
     /// What a channel offers is not in the file, so a hold on that is answered only by `drop_passed_holds`.
     pub fn drop_answered_holds(&mut self, file: &str, asked: &Wanted) {
-        let (parts, pins) = (asked.parts(), asked.pins());
-        let is_pinned = |hold: &Hold| {
-            hold.part.strip_prefix("plugins.").is_some_and(|label| matches!(pins.get(label), Some(Pin::Release(_))))
-        };
+        let parts = asked.parts();
+        let pins = asked.pins();
+        let is_pinned =
+            |hold: &Hold| hold.part.label().is_some_and(|label| matches!(pins.get(label), Some(Pin::Release(_))));
         if self.file_when_held != Some(Sha256::of(file)) {
-            self.holds.retain(|hold| parts.get(&hold.part) == hold.fingerprint.as_ref() || is_pinned(hold));
+            self.holds.retain(|hold| hold.covers(&parts) || is_pinned(hold));
         }
     }
 
     /// A hold on a release is over once its channel has moved on.
     pub fn drop_passed_holds(&mut self, offered: &Wanted) {
         let parts = offered.parts();
-        let is_followed = |hold: &Hold| {
-            hold.part.strip_prefix("plugins.").and_then(|label| offered.plugins.get(label)).is_some_and(|it| it.follows)
-        };
-        self.holds.retain(|hold| !is_followed(hold) || parts.get(&hold.part) == hold.fingerprint.as_ref());
+        let is_followed =
+            |hold: &Hold| hold.part.label().and_then(|label| offered.plugins.get(label)).is_some_and(|it| it.follows);
+        self.holds.retain(|hold| !is_followed(hold) || hold.covers(&parts));
     }
 
     /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a while,
     /// which doubles each time.
     pub fn hold(&mut self, rejected: &Generation, restored: &Generation, reason: &str, retry_from: Option<Timestamp>) {
-        let (bad, good) = (rejected.origin.wanted.parts(), restored.origin.wanted.parts());
+        let bad = rejected.origin.wanted.parts();
+        let good = restored.origin.wanted.parts();
         for part in bad.keys().chain(good.keys()) {
-            let [bad_plugin, good_plugin] =
-                [rejected, restored].map(|it| it.content.plugins.get(part.strip_prefix("plugins.")?));
+            let [bad_plugin, good_plugin] = [rejected, restored].map(|it| it.content.plugins.get(part.label()?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
                 let fingerprint = bad.get(part).copied();
                 let is_running = |version: &String| good_plugin.is_some_and(|good| good.version == *version);
@@ -197,7 +175,9 @@ mod tests {
 
     #[test]
     fn a_hold_that_a_passing_fault_caused_lapses_later_each_time() {
-        let (mut rejected, mut history, now) = (Generation::empty(), History::default(), Timestamp::default());
+        let mut rejected = Generation::empty();
+        let mut history = History::default();
+        let now = Timestamp::default();
         rejected.origin.wanted.config.push((vec!["a".into()], 1.into()));
         let mut minutes = |retry_from| {
             history.hold(&rejected, &Generation::empty(), "down", retry_from);
@@ -212,7 +192,9 @@ mod tests {
     fn rollback_never_returns_to_what_it_left() {
         let [a, b, c, d] = ["a", "b", "c", "d"].map(|name| GenerationId::of(&name));
         let mut history = History::default();
-        [&a, &b, &c].into_iter().for_each(|id| history.mark_proven(id));
+        for id in [&a, &b, &c] {
+            history.mark_proven(id);
+        }
         assert_eq!(history.previous(&c), Some(&b));
         let before = history.clone();
         history.mark_proven(&b);

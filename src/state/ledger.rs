@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Placed;
+use super::generation::Placed;
 use crate::edit::Format;
-use crate::model::Sha256;
+use crate::model::{PackageName, Sha256};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -70,7 +70,7 @@ pub struct FileRecord {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct MovedAside {
     /// The plugin's distribution.
-    pub package: String,
+    pub package: PackageName,
     pub from: PathBuf,
     pub to: PathBuf,
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::layout::State;
 use crate::edit::versioned;
 
 const SHOWN_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);

@@ -3,6 +3,7 @@
 mod binding;
 mod generation;
 mod history;
+mod hold;
 mod layout;
 mod ledger;
 mod losses;
@@ -10,14 +11,17 @@ mod neighbours;
 mod private;
 mod remembered;
 mod stability;
+mod supervisor;
 mod vault;
 mod wanted;
 
 pub use self::binding::{Binding, Relation};
 pub use self::generation::{
-    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin, Pointer,
+    Content, GENERATED, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin,
+    Pointer,
 };
-pub use self::history::{History, HistoryEvent, Hold, Outcome};
+pub use self::history::{History, HistoryEvent, Outcome};
+pub use self::hold::{Hold, HoldPart};
 pub use self::layout::State;
 pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 pub use self::losses::Loss;
@@ -26,5 +30,6 @@ pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
     Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
 };
+pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};
 pub use self::vault::Vault;
 pub use self::wanted::{Provided, Wanted, WantedPlugin};

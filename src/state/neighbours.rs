@@ -9,7 +9,10 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, Content, Generation, State, Vault};
+use super::binding::Binding;
+use super::generation::{Content, Generation};
+use super::layout::State;
+use super::vault::Vault;
 use crate::edit::versioned;
 use crate::hermes::Home;
 use crate::os::{Environment, FileLock};
@@ -64,12 +67,15 @@ impl Neighbours {
         if !Self::is_listed(env, home)? {
             return Ok(());
         }
-        let (folder, lock) = (env.state_dir(), FileLock::take(&env.state_dir().join("homes.lock"), || {})?);
+        let folder = env.state_dir();
+        let lock = FileLock::take(&env.state_dir().join("homes.lock"), || {})?;
         let mut list = Self::load(env)?;
         list.homes.remove(&home.dir);
         versioned::write(&folder.join("homes.json"), &list)?;
         if list.homes.is_empty() {
-            ["homes.json", "homes.lock"].iter().for_each(|name| drop(std::fs::remove_file(folder.join(name))));
+            for name in ["homes.json", "homes.lock"].iter() {
+                let _ = std::fs::remove_file(folder.join(name));
+            }
             drop(lock);
             let _ = std::fs::remove_dir(folder);
         }

@@ -11,7 +11,9 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Remembered, State, Vault};
+use super::layout::State;
+use super::remembered::Remembered;
+use super::vault::Vault;
 use crate::edit::versioned;
 use crate::os::files;
 
@@ -118,10 +120,7 @@ impl State {
     }
 
     fn move_variables(&self) -> Result<()> {
-        match self.remembered_path().exists() {
-            true => self.write_variables_apart(self.remembered()?),
-            false => Ok(()),
-        }
+        if self.remembered_path().exists() { self.write_variables_apart(self.remembered()?) } else { Ok(()) }
     }
 
     fn write_variables_apart(&self, mut remembered: Remembered) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::State;
+use super::layout::State;
 use crate::model::Service;
 use crate::os::{Environment, files};
 use crate::spec::{ProofSettings, Settings};
@@ -104,7 +104,9 @@ impl State {
     pub fn launch_env(&self, env: &Environment) -> Environment {
         let mut env = env.clone();
         env.unset(is_for_publishing);
-        self.remembered().unwrap_or_default().variables.iter().for_each(|(name, value)| env.set(name, value));
+        for (name, value) in self.remembered().unwrap_or_default().variables.iter() {
+            env.set(name, value);
+        }
         env
     }
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::layout::State;
 use crate::edit::versioned;
-use crate::model::{GenerationId, Sha256};
+use crate::model::{GenerationId, Label, Sha256};
 
 /// This many unasked ends fail a probation, and make a crash loop.
 pub const CRASH_LOOP: usize = 3;
@@ -30,11 +30,11 @@ pub struct Stability {
     /// The last probation that crashes failed, while they may yet turn out to have another cause.
     pub blame: Option<Blame>,
     pub search: Option<CulpritSearch>,
-    pub quarantine: BTreeMap<String, Quarantine>,
+    pub quarantine: BTreeMap<Label, Quarantine>,
     /// The last crash, once the gateway is known to crash with none of our plugins in it.
     pub hermes_fault: Option<Crash>,
     /// The plugins that the next gateway does not load.
-    pub left_out: BTreeSet<String>,
+    pub left_out: BTreeSet<Label>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ pub enum ProbationResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blame {
     pub probation: u64,
-    pub changed: BTreeSet<String>,
+    pub changed: BTreeSet<Label>,
     /// When it stands for good, unless there are crashes then.
     pub until: Duration,
 }
@@ -80,7 +80,7 @@ pub struct Blame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CulpritSearch {
     /// The plugins that are left out for now. If the crashes stop, the last one is the cause.
-    pub left_out: Vec<String>,
+    pub left_out: Vec<Label>,
     /// How long a gateway must last for the crashes to count as stopped.
     pub trial: Duration,
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::State;
+use super::layout::State;
 use crate::edit::{Claim, Format, dotenv, versioned};
 use crate::model::{Secret, Sha256, problem};
 
@@ -72,10 +72,9 @@ impl Vault {
     pub fn open_claims(&self, claims: &[Claim], format: Format) -> Result<Vec<Claim>> {
         let escape = if format == Format::Env { dotenv::literal } else { str::to_owned };
         let mut claims = claims.to_vec();
-        claims
-            .iter_mut()
-            .flat_map(|claim| claim.rule.values_mut())
-            .try_for_each(|value| self.open_in(value, escape))?;
+        for value in claims.iter_mut().flat_map(|claim| claim.rule.values_mut()) {
+            self.open_in(value, escape)?;
+        }
         Ok(claims)
     }
 
@@ -101,7 +100,8 @@ impl Vault {
 
     /// Forgets each secret whose token is nowhere in `users`.
     pub fn keep_only(&mut self, users: &impl Serialize) -> Result<()> {
-        let (json, before) = (serde_json::to_string(users)?, self.secrets.len());
+        let json = serde_json::to_string(users)?;
+        let before = self.secrets.len();
         self.secrets.retain(|fingerprint, _| json.contains(fingerprint));
         self.has_changed |= self.secrets.len() != before;
         Ok(())

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Hold;
-use crate::model::Sha256;
+use super::hold::{Hold, HoldPart};
+use crate::model::{Label, Sha256};
 use crate::package::{Pin, Pins};
 use crate::spec::Source;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Wanted {
-    pub plugins: BTreeMap<String, WantedPlugin>,
+    pub plugins: BTreeMap<Label, WantedPlugin>,
     pub config: Vec<(Vec<String>, Value)>,
     pub env: BTreeMap<String, Provided>,
     pub working_dir: Option<PathBuf>,
@@ -49,21 +49,23 @@ pub struct Provided {
 impl Wanted {
     /// Puts back, as `serving` has it, each part that is held.
     pub fn work_around<'a>(&mut self, holds: impl Iterator<Item = &'a Hold>, serving: &Self) {
-        fn restore<T: Clone>(ours: &mut BTreeMap<String, T>, serving: &BTreeMap<String, T>, name: &str) {
-            ours.remove(name);
-            ours.extend(serving.get(name).map(|value| (name.to_owned(), value.clone())));
+        fn restore<K: Ord + Clone, V: Clone>(ours: &mut BTreeMap<K, V>, serving: &BTreeMap<K, V>, key: &K) {
+            match serving.get(key) {
+                Some(value) => ours.insert(key.clone(), value.clone()),
+                None => ours.remove(key),
+            };
         }
         let parts = self.parts();
-        for hold in holds.filter(|hold| parts.get(&hold.part) == hold.fingerprint.as_ref()) {
-            match hold.part.split_once('.').unwrap_or_default() {
-                ("plugins", label) => restore(&mut self.plugins, &serving.plugins, label),
-                ("env", name) => restore(&mut self.env, &serving.env, name),
-                ("config", name) => {
-                    self.config.retain(|(key, _)| key.join(".") != name);
-                    self.config.extend(serving.config.iter().filter(|(key, _)| key.join(".") == name).cloned());
+        for hold in holds.filter(|hold| hold.covers(&parts)) {
+            match &hold.part {
+                HoldPart::Plugin(label) => restore(&mut self.plugins, &serving.plugins, label),
+                HoldPart::Variable(name) => restore(&mut self.env, &serving.env, name),
+                HoldPart::Config(name) => {
+                    self.config.retain(|(key, _)| key.join(".") != *name);
+                    self.config.extend(serving.config.iter().filter(|(key, _)| key.join(".") == *name).cloned());
                     self.config.sort_by(|a, b| a.0.cmp(&b.0));
                 }
-                _ => self.working_dir.clone_from(&serving.working_dir),
+                HoldPart::WorkingDir => self.working_dir.clone_from(&serving.working_dir),
             }
         }
     }
@@ -83,16 +85,23 @@ impl Wanted {
         self.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), plugin.pin.clone()?))).collect()
     }
 
-    /// A fingerprint for each part that can be held on its own, named as in the file.
-    pub fn parts(&self) -> BTreeMap<String, Sha256> {
-        // A newer record that names the same bytes is no reason to try them again.
-        let fingerprint = |plugin: &WantedPlugin| Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
-        let plugins = self.plugins.iter().map(|(label, plugin)| (format!("plugins.{label}"), fingerprint(plugin)));
-        let config =
-            self.config.iter().map(|(key, value)| (format!("config.{}", key.join(".")), Sha256::of_json(value)));
-        let env = self.env.iter().map(|(name, provided)| (format!("env.{name}"), Sha256::of(&provided.value)));
-        let working_dir =
-            self.working_dir.iter().map(|dir| ("supervisor.working-dir".to_owned(), Sha256::of_json(dir)));
-        plugins.chain(config).chain(env).chain(working_dir).collect()
+    /// A fingerprint for each part that can be held on its own.
+    pub fn parts(&self) -> BTreeMap<HoldPart, Sha256> {
+        let mut parts = BTreeMap::new();
+        for (label, plugin) in &self.plugins {
+            // The pin is left out: a newer record that names the same bytes is no reason to try them again.
+            let fingerprint = Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
+            parts.insert(HoldPart::Plugin(label.clone()), fingerprint);
+        }
+        for (key, value) in &self.config {
+            parts.insert(HoldPart::Config(key.join(".")), Sha256::of_json(value));
+        }
+        for (name, provided) in &self.env {
+            parts.insert(HoldPart::Variable(name.clone()), Sha256::of(&provided.value));
+        }
+        if let Some(folder) = &self.working_dir {
+            parts.insert(HoldPart::WorkingDir, Sha256::of_json(folder));
+        }
+        parts
     }
 }

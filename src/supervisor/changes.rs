@@ -5,8 +5,8 @@
 
 use std::path::PathBuf;
 
-use crate::apply::Workspace;
 use crate::os::Stamp;
+use crate::profile::Context;
 use crate::spec::SpecFile;
 
 #[derive(Default)]
@@ -21,17 +21,17 @@ pub struct Changes {
 
 impl Changes {
     /// True once for each change, when the files have then stood still since the last look.
-    pub fn has_settled(&mut self, workspace: &Workspace) -> bool {
+    pub fn has_settled(&mut self, context: &Context) -> bool {
         let now = self.stamps();
         let is_still = std::mem::replace(&mut self.last_seen, now.clone()) == now;
         if !is_still || self.handled.as_ref() == Some(&now) {
             return false;
         }
-        let file = workspace.remembered_file();
-        let named = SpecFile::read(&file).map(|file| file.named_paths(&workspace.env)).unwrap_or_default();
-        self.paths = [vec![file, workspace.state.remembered_path()], named].concat();
-        self.paths.extend(workspace.state.remembered().unwrap_or_default().launcher);
-        if let Ok(host) = workspace.remembered_host() {
+        let file = context.profile.state.file_path();
+        let named = SpecFile::read(&file).map(|file| file.named_paths(&context.profile.env)).unwrap_or_default();
+        self.paths = [vec![file, context.profile.state.remembered_path()], named].concat();
+        self.paths.extend(context.profile.state.remembered().unwrap_or_default().launcher);
+        if let Ok(host) = context.profile.remembered_host() {
             self.host_paths = host.stamped_paths();
         }
         self.last_seen = self.stamps();

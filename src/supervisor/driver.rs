@@ -7,24 +7,24 @@ use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 
+use super::events::{DriverInput, Job, MonitorEvent};
 use super::generation_reader::{GenerationReader, StabilityFile};
 use super::home_guard::{HomeGuard, HomeStatus};
-use super::jobs::{Job, JobQueue, TRY_LATER};
-use super::machine::{Effect, End, Event, Machine, World};
-use super::monitor::MonitorEvent;
+use super::jobs::{JobQueue, TRY_LATER};
+use super::machine::Machine;
 use super::spawn::spawn;
-use crate::apply::{Journal, Workspace, restore};
-use crate::control::{Ending, Idle, Lease, RunsUnder, SupervisorRecord, SupervisorRequest, pending_requests};
+use super::world::{Effect, End, Event, World};
+use crate::apply::{Journal, restore};
 use crate::health::{Heartbeat, Receipt, stop_signal_was_planned, watched};
-use crate::hermes::gateway::{self, EndCause};
-use crate::hermes::shared;
+use crate::hermes::{EndCause, gateway, service_name, shared};
+use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::Stream;
 use crate::model::{Manager, Service, Sha256};
-use crate::os::signals::{self, Signal};
-use crate::os::{ProcessId, Stamp};
-use crate::service::{self, Ownership, Verb};
-use crate::spec::manifest::OnChange;
-use crate::state::{CRASH_LOOP, Generation};
+use crate::os::{ProcessId, Signal, Stamp, signals};
+use crate::profile::{Context, Profile};
+use crate::service::{self, Ownership, Verb, managers};
+use crate::spec::OnChange;
+use crate::state::{CRASH_LOOP, Ending, Generation, Idle, RunsUnder, SupervisorRecord};
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
@@ -38,17 +38,8 @@ const SERVICE_INTERVAL: Duration = Duration::from_secs(if cfg!(target_os = "linu
 const LOG_DELAY: Duration = Duration::from_millis(200);
 const LONGEST_LAST_WORDS: usize = 300;
 
-pub enum DriverInput {
-    Wake,
-    Quit,
-    Exited(Option<ExitStatus>),
-    Called(MonitorEvent),
-    /// With the error that it printed.
-    JobDone(Option<ExitStatus>, String),
-}
-
 pub struct Driver<'a> {
-    workspace: &'a Workspace<'a>,
+    context: &'a Context<'a>,
     guard: HomeGuard,
     inputs: Sender<DriverInput>,
     machine: Machine,
@@ -81,26 +72,21 @@ pub struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(
-        workspace: &'a Workspace<'a>,
-        guard: HomeGuard,
-        runs_under: RunsUnder,
-        inputs: Sender<DriverInput>,
-    ) -> Self {
-        let last = SupervisorRecord::last(&workspace.state);
+    pub fn new(context: &'a Context<'a>, guard: HomeGuard, runs_under: RunsUnder, inputs: Sender<DriverInput>) -> Self {
+        let last = SupervisorRecord::last(&context.profile.state);
         if let Some(dead) = last.as_ref().and_then(|last| last.child).filter(|child| !child.is_alive()) {
-            gateway::sweep_helpers(&workspace.home, dead);
+            gateway::sweep_helpers(&context.profile.home, dead);
         }
-        let (stability_file, stability) = StabilityFile::open(&workspace.state);
+        let (stability_file, stability) = StabilityFile::open(&context.profile.state);
         Self {
-            workspace,
+            context,
             guard,
             inputs,
             machine: Machine::new(stability, last.as_ref().is_some_and(|last| last.is_spawning)),
             resumes_restart: last.as_ref().is_some_and(|last| last.is_replacing),
             stability_file,
             epoch: Instant::now(),
-            record: SupervisorRecord::succeeding(last, runs_under, Stamp::of(&workspace.env.executable)),
+            record: SupervisorRecord::succeeding(last, runs_under, Stamp::of(&context.profile.env.executable)),
             published: None,
             world: World::default(),
             settings_stamp: None,
@@ -141,7 +127,7 @@ impl<'a> Driver<'a> {
 
     /// Such a gateway may hang in a plugin that has been rolled back since.
     fn is_starting_another_generation(&self, child: ProcessId) -> bool {
-        let Workspace { home, state, .. } = self.workspace;
+        let Profile { home, state, .. } = &self.context.profile;
         let is_its = |receipt: &Receipt| receipt.author.process().is_some_and(|author| author.descends_from(child));
         let is_other = |receipt: &Receipt| Generation::current_id(state).is_ok_and(|id| id != receipt.generation);
         let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
@@ -153,13 +139,15 @@ impl<'a> Driver<'a> {
         let standing = self.guard.settle();
         if standing == HomeStatus::Gone {
             // A gateway that was asked to stop would make its home again as it did so.
-            self.record.child.into_iter().for_each(signals::kill_tree);
-            self.jobs.kill_running();
-            let has_successor = self.workspace.state.autostart().exists();
-            if !has_successor && let Err(error) = self.workspace.autostart().abandon() {
-                self.workspace.report.warn(&format!("{error:#}"));
+            if let Some(it) = self.record.child {
+                signals::kill_tree(it);
             }
-            self.workspace.report.say("The home is gone, so the supervisor ends");
+            self.jobs.kill_running();
+            let has_successor = self.context.profile.state.autostart().exists();
+            if !has_successor && let Err(error) = Autostart::of(&self.context.profile).abandon() {
+                self.context.report.warn(&format!("{error:#}"));
+            }
+            self.context.report.say("The home is gone, so the supervisor ends");
         }
         if standing != HomeStatus::Held {
             std::process::exit(0);
@@ -189,7 +177,7 @@ impl<'a> Driver<'a> {
             }
             // What the monitor saw is out of date if the gateway has been touched since.
             DriverInput::Called(MonitorEvent::Restart)
-                if self.world.is_ready && self.jobs.is_idle() && !Lease::is_held(&self.workspace.state) =>
+                if self.world.is_ready && self.jobs.is_idle() && !Lease::is_held(&self.context.profile.state) =>
             {
                 event = Event::Restart { takeover: false };
             }
@@ -197,7 +185,7 @@ impl<'a> Driver<'a> {
         }
         self.feed(event);
         let mut renews = false;
-        for (path, request) in pending_requests(&self.workspace.state) {
+        for (path, request) in pending_requests(&self.context.profile.state) {
             match request {
                 Some(SupervisorRequest::Start) => self.feed(Event::Start),
                 Some(SupervisorRequest::Restart { takeover }) => self.feed(Event::Restart { takeover }),
@@ -212,16 +200,16 @@ impl<'a> Driver<'a> {
         }
         self.flush_log();
         if renews {
-            let error = signals::run_again(&self.workspace.env.executable);
+            let error = signals::run_again(&self.context.profile.env.executable);
             self.log(&format!("cannot become the new hermesctl: {error}"));
         }
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
-            self.jobs.start_next(self.workspace, &self.inputs, self.epoch.elapsed());
+            self.jobs.start_next(self.context, &self.inputs, self.epoch.elapsed());
         }
     }
 
     fn job_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
-        let state = &self.workspace.state;
+        let state = &self.context.profile.state;
         match self.jobs.finished(status, self.epoch.elapsed()) {
             Some(Job::GoBack(probation)) => return Event::WentBack(probation),
             Some(Job::ReleaseHolds(_)) => self.jobs.add(Job::Apply),
@@ -245,7 +233,7 @@ impl<'a> Driver<'a> {
 
     fn note_trouble(&mut self, subject: &str, trouble: Option<String>) {
         match trouble {
-            Some(text) => self.record.troubles.insert(subject.into(), self.workspace.redactor().hide_all(&text)),
+            Some(text) => self.record.troubles.insert(subject.into(), self.context.profile.redactor().hide_all(&text)),
             None => self.record.troubles.remove(subject),
         };
     }
@@ -254,7 +242,9 @@ impl<'a> Driver<'a> {
         // The machine learns of a gateway that has come or gone before it decides anything.
         let mut events = VecDeque::from([event]);
         if !matches!(events[0], Event::Ended { .. }) {
-            self.notice().into_iter().for_each(|noticed| events.push_front(noticed));
+            if let Some(noticed) = self.notice() {
+                events.push_front(noticed);
+            }
         }
         while let Some(event) = events.pop_front() {
             let is_ending = matches!(event, Event::Ended { .. });
@@ -262,14 +252,16 @@ impl<'a> Driver<'a> {
             for effect in self.machine.step(event, &self.world, self.epoch.elapsed()) {
                 // A gateway that replaced the last one may be up already.
                 let rival = (effect == Effect::Spawn && is_ending).then(|| self.notice()).flatten();
-                rival.or_else(|| self.act(effect)).into_iter().for_each(|answer| events.push_front(answer));
+                if let Some(answer) = rival.or_else(|| self.act(effect)) {
+                    events.push_front(answer);
+                }
             }
         }
         self.publish();
     }
 
     fn notice(&mut self) -> Option<Event> {
-        let Workspace { env, home, .. } = self.workspace;
+        let Profile { env, home, .. } = &self.context.profile;
         if let Some((process, _)) = self.machine.gateway() {
             return (!self.has_child && !process.is_alive()).then(|| self.ended(None));
         }
@@ -279,18 +271,20 @@ impl<'a> Driver<'a> {
         let owner = if child.is_some() {
             Ownership::Ours
         } else {
-            service::ownership(&self.workspace.state.launch_env(env), home, process)
+            service::ownership(&self.context.profile.state.launch_env(env), home, process)
         };
         if self.record.watched.as_ref().is_none_or(|(known, _)| *known != process) {
             self.record.watched = Some((process, self.watched()));
         }
-        (self.inner, self.launch, self.last_owner) = (None, self.record.launches, None);
+        self.inner = None;
+        self.launch = self.record.launches;
+        self.last_owner = None;
         self.tracked_since = Some(process.started_at());
         Some(Event::Found(process, owner))
     }
 
     fn observe(&mut self, event: &Event) {
-        let Workspace { env, home, state, .. } = self.workspace;
+        let Profile { env, home, state, .. } = &self.context.profile;
         let stamp = Stamp::of(&state.remembered_path());
         if self.settings_stamp != stamp
             && let Ok(remembered) = state.remembered()
@@ -317,13 +311,13 @@ impl<'a> Driver<'a> {
         if !matches!(event, Event::Tick | Event::Spawned(_))
             || self.service_seen.is_none_or(|at| at.elapsed() >= SERVICE_INTERVAL)
         {
-            (self.service, self.service_seen) =
-                (service::enabled_service(&state.launch_env(env), home), Some(Instant::now()));
+            self.service = service::enabled_service(&state.launch_env(env), home);
+            self.service_seen = Some(Instant::now());
         }
         // An owner that cannot be asked whether it will start the next gateway is presumed to, while it lives.
         let is_asked = matches!(event, Event::Start | Event::Restart { .. });
         self.last_owner.take_if(|(owner, parent)| {
-            let can_be_asked = owner.name == gateway::service_name(home, owner.manager);
+            let can_be_asked = owner.name == service_name(home, owner.manager);
             let is_taken = || state.remembered().is_ok_and(|it| it.taken.contains(owner));
             tracked.is_none() && ((is_asked && can_be_asked) || !parent.is_some_and(ProcessId::is_alive) || is_taken())
         });
@@ -344,7 +338,8 @@ impl<'a> Driver<'a> {
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway starts with it.
     /// Each journal gets one try, so that one which cannot be settled does not keep the gateway down.
     fn settle_journal(&mut self, has_gateway: bool) {
-        let (state, stamp) = (&self.workspace.state, Stamp::of(&self.workspace.state.journal()));
+        let state = &self.context.profile.state;
+        let stamp = Stamp::of(&self.context.profile.state.journal());
         let is_about_to_start = !has_gateway && self.machine.wants_gateway() && !self.world.has_service;
         let is_due =
             || Journal::load(state).ok().flatten().is_some_and(|journal| journal.needs_settling() || is_about_to_start);
@@ -361,7 +356,7 @@ impl<'a> Driver<'a> {
                 // A successor must know that this stop is no wish of the user's.
                 self.publish();
                 let process = self.inner.unwrap_or(tracked);
-                let _ = gateway::announce_stop(&self.workspace.home, process, Timestamp::now());
+                let _ = gateway::announce_stop(&self.context.profile.home, process, Timestamp::now());
                 signals::send(process, Signal::Stop);
                 self.log(&format!("stopping the gateway (pid {})", process.pid));
             }
@@ -376,17 +371,18 @@ impl<'a> Driver<'a> {
     }
 
     fn spawn(&mut self) -> Event {
-        if let Err(error) = restore::run_if_due(self.workspace) {
+        if let Err(error) = restore::run_if_due(self.context) {
             self.log(&format!("cannot mend our files: {error:#}"));
         }
         self.record.launches += 1;
-        (self.inner, self.launch) = (None, self.record.launches);
+        self.inner = None;
+        self.launch = self.record.launches;
         self.tracked_since = Some(Timestamp::now());
         self.record.is_spawning = true;
         self.publish();
         let inputs = self.inputs.clone();
         let on_exit = move |status| drop(inputs.send(DriverInput::Exited(status)));
-        let spawned = spawn(self.workspace, self.generation_reader.working_dir.clone(), on_exit);
+        let spawned = spawn(&self.context.profile, self.generation_reader.working_dir.clone(), on_exit);
         self.record.is_spawning = false;
         match spawned {
             Ok(child) => {
@@ -408,7 +404,7 @@ impl<'a> Driver<'a> {
     }
 
     fn delegate(&mut self, verb: Verb) {
-        let Workspace { env, home, state, .. } = self.workspace;
+        let Profile { env, home, state, .. } = &self.context.profile;
         let (process, service) = match self.machine.gateway() {
             Some((process, Ownership::Service(service))) => (Some(process), Some(service.clone())),
             _ => (None, self.service.clone().or(self.last_owner.clone().map(|(owner, _)| owner))),
@@ -424,10 +420,13 @@ impl<'a> Driver<'a> {
                 .into_iter()
                 .filter(|(_, it)| it.is_gateway)
                 .filter_map(|(_, it)| it.author.process());
-            starting.filter(|it| it.descends_from(*parent)).for_each(signals::kill_tree);
+            for it in starting.filter(|it| it.descends_from(*parent)) {
+                signals::kill_tree(it);
+            }
         }
-        if let Err(error) = service::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
-            (self.launch, self.last_owner) = (self.record.launches, None);
+        if let Err(error) = managers::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
+            self.launch = self.record.launches;
+            self.last_owner = None;
             self.record_ending(format!("could not be started ({error:#})"), false);
         }
     }
@@ -437,7 +436,7 @@ impl<'a> Driver<'a> {
             self.guard.stand_back_for_hermes();
         }
         self.ensure_home_is_ours();
-        let Workspace { home, state, .. } = self.workspace;
+        let Profile { home, state, .. } = &self.context.profile;
         let tracked = self.machine.gateway().map(|(process, owner)| (process, *owner == Ownership::Ours));
         let is_ours = tracked.is_some_and(|(_, is_ours)| is_ours);
         // The end of our own child sweeps its group. An adopted one's is swept here.
@@ -462,7 +461,7 @@ impl<'a> Driver<'a> {
             EndCause::Signalled if !is_ours => End::Harmless,
             EndCause::Restart => End::Harmless,
             EndCause::Signalled | EndCause::Crashed => {
-                End::Crash(self.workspace.report.redact(&how) + &self.last_words())
+                End::Crash(self.context.report.redact(&how) + &self.last_words())
             }
         };
         self.record_ending(how, cause == EndCause::Stopped && !self.machine.is_stopping());
@@ -475,19 +474,19 @@ impl<'a> Driver<'a> {
         let Some(since) = self.tracked_since.filter(|_| is_loop) else { return String::new() };
         // Another process writes the log, and may be a moment behind.
         std::thread::sleep(LOG_DELAY);
-        let lines = self.workspace.log(Stream::Gateway).lines_since(since, &ZonedDateTime::now());
+        let lines = self.context.profile.log(Stream::Gateway).lines_since(since, &ZonedDateTime::now());
         let line = lines.last().map(|line| line.trim().chars().take(LONGEST_LAST_WORDS).collect::<String>());
         line.map(|line| format!("; its last output was: {line}")).unwrap_or_default()
     }
 
     fn record_ending(&mut self, how: String, was_stopped: bool) {
         self.log(&format!("the gateway {how}"));
-        let how = self.workspace.report.redact(&how);
+        let how = self.context.report.redact(&how);
         self.record.last_ending = Some(Ending { launch: self.launch, how, was_stopped });
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {
-        Generation::current(&self.workspace.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default()
+        Generation::current(&self.context.profile.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default()
     }
 
     fn publish(&mut self) {
@@ -496,7 +495,7 @@ impl<'a> Driver<'a> {
         self.record.displaced_by = displacer.map(|(process, _)| process);
         self.record.is_quitting = self.machine.is_quitting();
         self.record.is_replacing = self.machine.is_stopping() && !self.machine.is_quitting();
-        self.stability_file.save(&self.workspace.state, self.machine.stability());
+        self.stability_file.save(&self.context.profile.state, self.machine.stability());
         if let Some((_, Ownership::Service(service))) = gateway {
             self.record.last_service = Some(service.clone());
         }
@@ -507,10 +506,10 @@ impl<'a> Driver<'a> {
             _ => None,
         };
         // Restoring a backup writes an old record over ours.
-        let stamp = || Stamp::of(&SupervisorRecord::path(&self.workspace.state));
+        let stamp = || Stamp::of(&SupervisorRecord::path(&self.context.profile.state));
         let is_published =
             self.published.as_ref().is_some_and(|(record, then)| *record == self.record && *then == stamp());
-        if !is_published && self.record.publish(&self.workspace.state).is_ok() {
+        if !is_published && self.record.publish(&self.context.profile.state).is_ok() {
             self.published = Some((self.record.clone(), stamp()));
         }
     }
@@ -523,10 +522,10 @@ impl<'a> Driver<'a> {
         if self.unlogged.is_empty() {
             return;
         }
-        self.workspace.report.conceal(self.workspace.known_secrets());
-        let log = self.workspace.log(Stream::Supervisor);
+        self.context.report.conceal(self.context.profile.known_secrets());
+        let log = self.context.profile.log(Stream::Supervisor);
         for (at, line) in self.unlogged.drain(..) {
-            self.workspace.report.say(&line);
+            self.context.report.say(&line);
             let _ = log.append(&at, &line);
         }
     }

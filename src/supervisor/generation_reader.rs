@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::stabiliser::CurrentGeneration;
+use super::world::CurrentGeneration;
 use crate::edit::versioned;
 use crate::health::Probation;
+use crate::model::Label;
 use crate::os::Stamp;
 use crate::state::{Generation, History, Stability, State};
 
@@ -34,7 +35,7 @@ impl GenerationReader {
         let generation = Generation::current(state)?;
         self.working_dir.clone_from(&generation.content.working_dir);
         let labels = History::load(state).unwrap_or_default().by_last_change(&generation);
-        let with_fingerprint = |label: String| {
+        let with_fingerprint = |label: Label| {
             let fingerprint = generation.content.plugins[&label].fingerprint();
             (label, fingerprint)
         };

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::driver::DriverInput;
-use super::machine::Moment;
-use super::monitor::MonitorEvent;
-use crate::apply::Workspace;
+use super::events::{DriverInput, Job, MonitorEvent};
+use super::world::Moment;
+use crate::hermes::GATEWAY_MARK;
 use crate::os::{ProcessId, Stamp, signals};
+use crate::profile::Context;
 
 /// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
@@ -19,21 +19,6 @@ pub const TRY_LATER: i32 = 75;
 pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Job {
-    /// Undo an apply that died, and get the current generation running and proven.
-    Settle {
-        takeover: bool,
-    },
-    /// Do as `hermesctl.toml` says.
-    Apply,
-    /// Ask the channels that are followed.
-    Follow,
-    /// Go back from the generation that has failed this probation.
-    GoBack(u64),
-    ReleaseHolds(u64),
-}
 
 #[derive(Default)]
 pub struct JobQueue {
@@ -60,7 +45,9 @@ impl JobQueue {
     }
 
     pub fn kill_running(&self) {
-        self.process.into_iter().for_each(signals::kill_tree);
+        if let Some(it) = self.process {
+            signals::kill_tree(it);
+        }
     }
 
     pub fn is_settling(&self) -> bool {
@@ -80,7 +67,7 @@ impl JobQueue {
         self.running.take()
     }
 
-    pub fn start_next(&mut self, workspace: &Workspace, inputs: &Sender<DriverInput>, now: Moment) {
+    pub fn start_next(&mut self, context: &Context, inputs: &Sender<DriverInput>, now: Moment) {
         if self.retry.0.take_if(|at| *at <= now).is_some() {
             self.add(Job::Apply);
         }
@@ -88,7 +75,8 @@ impl JobQueue {
             return;
         }
         let job = *self.running.insert(self.waiting.remove(0));
-        let mut command = workspace.home.own_command(&workspace.state.launch_env(&workspace.env), "errand");
+        let mut command =
+            context.profile.home.own_command(&context.profile.state.launch_env(&context.profile.env), "errand");
         match job {
             Job::Apply => command.arg("apply"),
             Job::Follow => command.arg("follow"),
@@ -97,7 +85,7 @@ impl JobQueue {
             Job::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
         };
         command.envs(self.settled_file.map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())));
-        signals::own_group(command.env_remove("_HERMES_GATEWAY").stdout(Stdio::null()).stderr(Stdio::piped()));
+        signals::own_group(command.env_remove(GATEWAY_MARK).stdout(Stdio::null()).stderr(Stdio::piped()));
         let child = command.spawn();
         self.process = child.as_ref().ok().and_then(|child| ProcessId::of(child.id()));
         let inputs = inputs.clone();

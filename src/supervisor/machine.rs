@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::stabiliser::{CurrentGeneration, Stabiliser};
+use super::stabiliser::Stabiliser;
+use super::world::{Effect, End, Event, Moment, World};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
@@ -16,91 +17,6 @@ const HAND_OVER: Duration = Duration::from_secs(8);
 const DISPLACEMENT: Duration = Duration::from_secs(60);
 /// A longer gap between events means that the machine slept, and does not count as the gateway's silence.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
-
-/// Time on a clock that only goes forward.
-pub type Moment = Duration;
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    Tick,
-    Start,
-    /// With `takeover`, a gateway that is not ours is replaced by one that is.
-    Restart {
-        takeover: bool,
-    },
-    Quit,
-    /// The answer to `Effect::Spawn`, unless that is `Ended`.
-    Spawned(ProcessId),
-    /// A live gateway that the machine does not know yet.
-    Found(ProcessId, Ownership),
-    /// It `was_ready` by its own last word, which may be news.
-    Ended {
-        end: End,
-        was_ready: bool,
-    },
-    /// A person asks for a fresh start, with every plugin.
-    Forgive,
-    /// The generation on this probation is worse than the one before it.
-    Worse {
-        probation: u64,
-        reason: String,
-        is_transient: bool,
-    },
-    /// The answer to `Effect::GoBack`.
-    WentBack(u64),
-}
-
-/// How a gateway ended, where the supervisor had not asked it to.
-#[derive(Clone, Debug, PartialEq)]
-pub enum End {
-    /// It is to stay stopped.
-    OnPurpose,
-    /// Someone asked for another, or none could be started.
-    Harmless,
-    /// With how it ended, in words.
-    Crash(String),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct World {
-    pub settings: Settings,
-    /// An apply is at work, or has work to finish.
-    pub is_leased: bool,
-    /// Another service would start this home's gateway.
-    pub has_service: bool,
-    /// That service does not start a gateway again by itself. Where one does, a gap means that its user stopped it.
-    pub service_needs_prompting: bool,
-    pub is_ready: bool,
-    /// The gateway's latest heartbeat. Only whether it changes matters.
-    pub beat: Option<u64>,
-    pub stop_allowance: Duration,
-    /// `None` while it cannot be read.
-    pub generation: Option<CurrentGeneration>,
-    /// That generation is written, and not yet proven.
-    pub is_staged: bool,
-}
-
-impl World {
-    /// The generation, unless an apply is still to decide about it.
-    pub fn settled_generation(&self) -> Option<&CurrentGeneration> {
-        self.generation.as_ref().filter(|_| !self.is_leased && !self.is_staged)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    Spawn,
-    Stop(ProcessId),
-    Kill(ProcessId),
-    /// Through the service that owns the gateway.
-    Delegate(Verb),
-    /// Return to the generation before the one that has failed this probation.
-    GoBack(u64),
-    /// Let back in what this probation held.
-    ReleaseHolds(u64),
-    Log(String),
-    Exit,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Wish {
@@ -217,7 +133,9 @@ impl Machine {
             Some(Gateway { owner: Ownership::Service(_), .. }) if !takeover || world.has_service => Wish::Run,
             _ => Wish::RunNow,
         };
-        (self.wish, self.crashes, self.failed_starts) = (wish, 0, 0);
+        self.wish = wish;
+        self.crashes = 0;
+        self.failed_starts = 0;
         self.stop(if wish == Wish::Run { Verb::Restart } else { Verb::Stop }, false, world, now);
     }
 
@@ -304,7 +222,8 @@ impl Machine {
         if !pause.is_zero() {
             self.log(&format!("starting it again in {}", humantime::format_duration(pause)));
         }
-        (self.crashes, self.next_start) = (self.crashes.saturating_add(1), now + pause);
+        self.crashes = self.crashes.saturating_add(1);
+        self.next_start = now + pause;
     }
 
     fn tend(&mut self, gateway: &Gateway, world: &World, now: Moment) {

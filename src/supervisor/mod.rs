@@ -2,6 +2,7 @@
 
 mod changes;
 mod driver;
+mod events;
 mod generation_reader;
 mod home_guard;
 mod jobs;
@@ -14,27 +15,30 @@ mod remedies;
 mod simulation;
 mod spawn;
 mod stabiliser;
+mod world;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 
 use anyhow::Result;
 
-use self::driver::{Driver, DriverInput};
+use self::driver::Driver;
+use self::events::DriverInput;
 use self::home_guard::HomeGuard;
 pub use self::jobs::{SETTLED_FILE, TRY_LATER};
 use self::monitor::Monitor;
 pub use self::output::pump;
-use crate::apply::{Workspace, restore};
-use crate::control::{self, RunsUnder, SupervisorRecord, pending_requests};
+use crate::apply::restore;
+use crate::lifecycle::{client, pending_requests};
 use crate::model::problem;
-use crate::os::ProcessId;
-use crate::os::signals::{self, Signal};
+use crate::os::{ProcessId, Signal, signals};
+use crate::profile::Context;
+use crate::state::{RunsUnder, SupervisorRecord};
 
-pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
-    let state = &workspace.state;
+pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
+    let state = &context.profile.state;
     // A supervisor whose files were deleted takes its lock again in a moment.
-    let is_taken = control::find_supervisor(state).is_some_and(|record| record.process != ProcessId::current());
-    let guard = if is_taken { None } else { HomeGuard::take(&workspace.home)? };
+    let is_taken = client::find_supervisor(state).is_some_and(|record| record.process != ProcessId::current());
+    let guard = if is_taken { None } else { HomeGuard::take(&context.profile.home)? };
     let Some(guard) = guard else {
         // To a service manager, failing would mean "try again".
         if runs_under == RunsUnder::Service {
@@ -46,10 +50,12 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
             "stop it first with `hermesctl stop`",
         ));
     };
-    if let Err(error) = restore::run_if_due(workspace) {
-        workspace.report.warn(&format!("{error:#}"));
+    if let Err(error) = restore::run_if_due(context) {
+        context.report.warn(&format!("{error:#}"));
     }
-    pending_requests(state).into_iter().try_for_each(|(stale, _)| fs_err::remove_file(stale))?;
+    for (stale, _) in pending_requests(state) {
+        fs_err::remove_file(stale)?;
+    }
     let (inputs, receiver) = mpsc::channel();
     let sender = inputs.clone();
     signals::listen(move |signal| {
@@ -65,12 +71,14 @@ pub fn run(workspace: &Workspace, runs_under: RunsUnder) -> Result<()> {
         let (_running, stopped) = mpsc::channel::<()>();
         let calls = inputs.clone();
         scope.spawn(move || {
-            let mut monitor = Monitor::new(workspace);
+            let mut monitor = Monitor::new(context);
             while stopped.recv_timeout(monitor.pause()) == Err(RecvTimeoutError::Timeout) {
-                monitor.look().into_iter().for_each(|call| drop(calls.send(DriverInput::Called(call))));
+                for call in monitor.look() {
+                    let _ = calls.send(DriverInput::Called(call));
+                }
             }
         });
-        Driver::new(workspace, guard, runs_under, inputs).run(&receiver);
+        Driver::new(context, guard, runs_under, inputs).run(&receiver);
     });
     Ok(())
 }

@@ -13,23 +13,22 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
 use super::changes::Changes;
-use super::jobs::Job;
-use super::machine::Event;
+use super::events::{Job, MonitorEvent};
 use super::probation::ProbationJudge;
-use super::remedies::{Remedies, Symptom, Treatment};
-use crate::apply::{Journal, Workspace, restore};
-use crate::control::Lease;
+use super::remedies::{CheckSubject, Remedies, Symptom, Treatment};
+use super::world::Event;
+use crate::apply::{Journal, restore};
 use crate::edit::atomic;
 use crate::health::{
     Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey, first_change, watched,
 };
 use crate::hermes::Host;
-use crate::model::{GatewayState, PartKind, Sha256, Tier, explain};
+use crate::lifecycle::Lease;
+use crate::model::{GatewayState, Label, PartKind, Sha256, Tier, explain};
 use crate::os::{FileLock, Stamp, fail, files};
-use crate::package::site::Flaw;
-use crate::spec::Settings;
-use crate::spec::manifest::template::fill_late;
-use crate::spec::manifest::{OnChange, Remedy};
+use crate::package::Flaw;
+use crate::profile::{Context, Profile};
+use crate::spec::{OnChange, Remedy, Settings, fill_late};
 use crate::state::{Generation, History, Stability, State};
 
 /// A restart that no manifest asks for, and that has not helped, is in the end tried only this often.
@@ -40,21 +39,8 @@ const ROUNDS_PER_INSPECTION: u32 = 12;
 
 type Known = (Vec<Option<Stamp>>, Host, Generation);
 
-/// What the monitor wants of the driver.
-pub enum MonitorEvent {
-    Log(String),
-    Restart,
-    Job(Job),
-    /// For the state machine.
-    Event(Event),
-    /// Why the checks cannot be run, or `None` once they can again.
-    Trouble(Option<String>),
-    /// The stamp of `hermesctl.toml`, now that it stands still.
-    Settled(Option<Stamp>),
-}
-
 pub struct Monitor<'a> {
-    workspace: &'a Workspace<'a>,
+    context: &'a Context<'a>,
     epoch: Instant,
     settings: Settings,
     next_round: Duration,
@@ -76,11 +62,11 @@ pub struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(workspace: &'a Workspace<'a>) -> Self {
+    pub fn new(context: &'a Context<'a>) -> Self {
         Self {
-            workspace,
+            context,
             epoch: Instant::now(),
-            settings: workspace.state.settings(),
+            settings: context.profile.state.settings(),
             next_round: Duration::ZERO,
             rounds: 0,
             known: None,
@@ -121,10 +107,11 @@ impl<'a> Monitor<'a> {
 
     /// Only once they stand still, since a home that is being deleted or restored looks damaged too.
     fn mend_own_files(&mut self) -> Result<()> {
-        let stamps: Vec<_> = restore::essential_files(&self.workspace.state).iter().map(|it| Stamp::of(it)).collect();
+        let stamps: Vec<_> =
+            restore::essential_files(&self.context.profile.state).iter().map(|it| Stamp::of(it)).collect();
         let (last, sound) = &mut self.own_files;
         if stamps == *last && stamps != *sound {
-            restore::run_if_due(self.workspace)?;
+            restore::run_if_due(self.context)?;
             sound.clone_from(&stamps);
         }
         *last = stamps;
@@ -132,25 +119,32 @@ impl<'a> Monitor<'a> {
     }
 
     fn look_once(&mut self) -> Vec<MonitorEvent> {
-        let (workspace, now, mut calls) = (self.workspace, self.epoch.elapsed(), Vec::new());
-        if Lease::is_held(&workspace.state) {
+        let context = self.context;
+        let now = self.epoch.elapsed();
+        let mut calls = Vec::new();
+        if Lease::is_held(&context.profile.state) {
             self.remedies.begin_again(now);
             return calls;
         }
         // The home is being deleted, or someone has deleted our folder. The driver sees to both.
-        if !workspace.state.supervisor_lock().exists() {
+        if !context.profile.state.supervisor_lock().exists() {
             return calls;
         }
-        if self.changes.has_settled(workspace) {
-            (self.settings, self.known) = (workspace.state.settings(), None);
+        if self.changes.has_settled(context) {
+            self.settings = context.profile.state.settings();
+            self.known = None;
             calls.push(MonitorEvent::Settled(self.changes.file_stamp()));
-            calls.extend(workspace.remembered_file().exists().then_some(MonitorEvent::Job(Job::Apply)));
+            if context.profile.state.file_path().exists() {
+                calls.push(MonitorEvent::Job(Job::Apply));
+            }
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
-            let follows = Generation::current(&workspace.state)
+            let follows = Generation::current(&context.profile.state)
                 .is_ok_and(|it| it.origin.wanted.plugins.values().any(|it| it.follows));
-            calls.extend(follows.then_some(MonitorEvent::Job(Job::Follow)));
+            if follows {
+                calls.push(MonitorEvent::Job(Job::Follow));
+            }
         }
         if now >= self.next_round {
             self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
@@ -165,28 +159,29 @@ impl<'a> Monitor<'a> {
     }
 
     fn round(&mut self, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
-        let workspace = self.workspace;
+        let context = self.context;
         fail::point("monitor", Path::new(""));
         let known = self.known()?;
         let (_, host, generation) = &*known;
-        let (subject, followed) = (workspace.subject(host, generation), watched(generation, OnChange::Prove));
+        let assessor = Assessor::new(&context.profile, host, generation);
+        let followed = watched(generation, OnChange::Prove);
         if let Some(name) = first_change(&self.followed, &followed) {
             calls.push(MonitorEvent::Log(format!("{name} has changed; proving the plugins again")));
             self.remedies.begin_again(now);
         }
         self.followed = followed;
-        let health = subject.assess_gateway(&OnDisk::default());
+        let health = assessor.assess_gateway(&OnDisk::default());
         if self.rounds.is_multiple_of(ROUNDS_PER_INSPECTION) {
-            self.inspect(OnDisk::inspect(&subject), calls)?;
+            self.inspect(OnDisk::inspect(&assessor), calls)?;
         }
         self.rounds = self.rounds.wrapping_add(1);
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
-        if !health.is_ready || !is_judgeable || Lease::is_held(&workspace.state) {
+        if !health.is_ready || !is_judgeable || Lease::is_held(&context.profile.state) {
             self.remedies.begin_again(now);
             return Ok(());
         }
-        let is_staged = Journal::load(&workspace.state)?.is_some();
-        let proven = Baseline::stored(&workspace.state)?;
+        let is_staged = Journal::load(&context.profile.state)?.is_some();
+        let proven = Baseline::stored(&context.profile.state)?;
         if !is_staged && health.is_up() && health.survey != Survey::Pending {
             calls.extend(self.judge_probation(generation, &health, now)?.map(MonitorEvent::Event));
             self.keep_baseline(generation, &health, proven.as_ref())?;
@@ -196,7 +191,7 @@ impl<'a> Monitor<'a> {
             match treatment {
                 Treatment::Log(line) => calls.push(MonitorEvent::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
-                Treatment::Apply(_) => match self.obstacle_to_restart(&subject, &health, calls)? {
+                Treatment::Apply(_) => match self.obstacle_to_restart(&assessor, &health, calls)? {
                     Some(why) => calls.push(MonitorEvent::Log(format!("not now: {why}"))),
                     None if is_staged => calls.push(MonitorEvent::Job(Job::Settle { takeover: false })),
                     None => calls.push(MonitorEvent::Restart),
@@ -207,7 +202,8 @@ impl<'a> Monitor<'a> {
     }
 
     fn judge_probation(&mut self, generation: &Generation, health: &Health, now: Duration) -> Result<Option<Event>> {
-        let Workspace { state, home, report, .. } = self.workspace;
+        let Profile { state, home, .. } = &self.context.profile;
+        let report = self.context.report;
         let stability = Stability::load(state)?;
         if stability.probation.as_ref().is_none_or(|progress| progress.result.is_some()) {
             return Ok(None);
@@ -223,7 +219,7 @@ impl<'a> Monitor<'a> {
 
     /// Notes what has begun to work since the proof, so that its loss is noticed too.
     fn keep_baseline(&self, generation: &Generation, health: &Health, proven: Option<&Baseline>) -> Result<()> {
-        let state = &self.workspace.state;
+        let state = &self.context.profile.state;
         if proven != Some(&Baseline::updated(proven, &generation.id, health))
             && !generation.is_empty()
             && let Some(_lock) = FileLock::try_take(&state.apply_lock())?
@@ -237,36 +233,36 @@ impl<'a> Monitor<'a> {
     /// Why the next gateway would do worse than the one that is running.
     fn obstacle_to_restart(
         &mut self,
-        subject: &Assessor,
+        assessor: &Assessor,
         health: &Health,
         calls: &mut Vec<MonitorEvent>,
     ) -> Result<Option<String>> {
-        if !has_room(subject.state) {
+        if !has_room(assessor.state) {
             return Ok(Some("the disk is full".into()));
         }
-        let on_disk = OnDisk::inspect(subject);
+        let on_disk = OnDisk::inspect(assessor);
         let in_gateway = health.agent.iter().find(|part| part.id.kind == PartKind::Config);
         let config = on_disk.config.as_ref().or(in_gateway).and_then(|config| config.complaint());
         let own = on_disk.own_flaw.clone().map(|(Flaw::Damaged(why) | Flaw::Unreadable(why))| why);
         self.inspect(on_disk, calls)?;
-        Ok(config.or(own).or_else(|| Some(explain(&subject.ensure_hermes_starts().err()?).0)))
+        Ok(config.or(own).or_else(|| Some(explain(&assessor.ensure_hermes_starts().err()?).0)))
     }
 
     fn known(&mut self) -> Result<Arc<Known>> {
-        let state = &self.workspace.state;
+        let state = &self.context.profile.state;
         let stamps = |host: &Host| {
             [host.stamps(), vec![Stamp::of(&state.pointer()), Stamp::of(&state.remembered_path())]].concat()
         };
         if let Some(known) = self.known.clone().filter(|known| known.0 == stamps(&known.1)) {
             return Ok(known);
         }
-        let host = self.workspace.remembered_host()?;
+        let host = self.context.profile.remembered_host()?;
         Ok(self.known.insert(Arc::new((stamps(&host), host, Generation::current(state)?))).clone())
     }
 
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
     fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
-        let state = &self.workspace.state;
+        let state = &self.context.profile.state;
         let mut lines: Vec<_> =
             on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
         let is_damaged = |fault: &Fault| fault.tier == Tier::Installed && fault.source != FaultSource::Unknown;
@@ -308,7 +304,7 @@ fn symptoms(
     is_staged: bool,
     proven: Option<&Baseline>,
     longest_pause: Duration,
-) -> BTreeMap<String, Option<Symptom>> {
+) -> BTreeMap<CheckSubject, Option<Symptom>> {
     let restart = |source, error: &str| Symptom {
         source,
         error: error.into(),
@@ -321,7 +317,7 @@ fn symptoms(
         (None, true) => Some(restart(FaultSource::Tier, "it runs a staged generation, which is still to be proven")),
         _ => None,
     };
-    let of_plugin = |label: &String, fault: &Fault| {
+    let of_plugin = |label: &Label, fault: &Fault| {
         let has_loaded = proven.and_then(|it| it.plugins.get(label)).is_some_and(|it| it.tier >= Some(Tier::Loaded));
         let has_failed_to_load = (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
         if has_failed_to_load && has_loaded {
@@ -330,14 +326,19 @@ fn symptoms(
         let Fault { source, error, grace, remedy, .. } = fault.clone();
         (fault.tier == Tier::Live || fault.is_final).then_some(Symptom { source, error, grace, remedy, longest_pause })
     };
-    let plugins = health.plugins.iter().filter(|_| !is_staged && health.mismatch.is_none());
-    let plugins =
-        plugins.map(|(label, plugin)| (label.clone(), plugin.fault.as_ref().and_then(|it| of_plugin(label, it))));
-    let parts = health.agent.iter().map(|part| {
-        let error = part.complaint().filter(|_| part.lost);
-        (part.id.to_string(), error.map(|error| Symptom { remedy: Remedy::Wait, ..restart(FaultSource::Tier, &error) }))
-    });
-    plugins.chain(parts).chain([("the gateway".to_owned(), of_gateway)]).collect()
+    let mut symptoms = BTreeMap::from([(CheckSubject::Gateway, of_gateway)]);
+    if !is_staged && health.mismatch.is_none() {
+        for (label, plugin) in &health.plugins {
+            let symptom = plugin.fault.as_ref().and_then(|fault| of_plugin(label, fault));
+            symptoms.insert(CheckSubject::Plugin(label.clone()), symptom);
+        }
+    }
+    for part in &health.agent {
+        let error = if part.lost { part.complaint() } else { None };
+        let symptom = error.map(|error| Symptom { remedy: Remedy::Wait, ..restart(FaultSource::Tier, &error) });
+        symptoms.insert(CheckSubject::Agent(part.id.clone()), symptom);
+    }
+    symptoms
 }
 
 /// From 0 to 1, so that a fleet which started together does not ask together.

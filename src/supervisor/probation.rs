@@ -5,10 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::machine::Moment;
+use super::world::Moment;
 use crate::health::{Failure, FaultSource, Health, Probation, Problem, ProblemSubject, regressions};
 use crate::model::Tier;
-use crate::spec::manifest::Remedy;
+use crate::spec::Remedy;
 
 /// A plugin that fails to load is tried again, so it takes this many gateways to judge it.
 const LOADS_TO_JUDGE: usize = 3;
@@ -69,8 +69,7 @@ fn counts(problem: &Problem, case: &Case, probation: &Probation, health: &Health
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::health::samples::{baseline, called, change, failing, failing_at, live, report};
-    use crate::health::{Fault, PluginHealth};
+    use crate::health::{Fault, PluginHealth, baseline, called, change, failing, failing_at, live, report};
     use crate::model::GenerationId;
     use crate::os::ProcessId;
 

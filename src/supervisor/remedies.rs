@@ -1,15 +1,35 @@
 //! Decides when a failing check gets its remedy. It does no I/O.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
-use super::machine::Moment;
+use super::world::Moment;
 use crate::health::FaultSource;
-use crate::spec::manifest::Remedy;
+use crate::model::{Label, PartId};
+use crate::spec::Remedy;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
-/// One plugin's failure, as the checks report it.
+/// What a failing check is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CheckSubject {
+    Gateway,
+    Plugin(Label),
+    Agent(PartId),
+}
+
+impl fmt::Display for CheckSubject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gateway => f.write_str("the gateway"),
+            Self::Plugin(label) => label.fmt(f),
+            Self::Agent(part) => part.fmt(f),
+        }
+    }
+}
+
+/// One failure, as the checks report it.
 #[derive(Clone, Debug)]
 pub struct Symptom {
     /// While this stays the same it is the same failure, though its wording may vary.
@@ -36,34 +56,35 @@ struct Case {
 
 #[derive(Default)]
 pub struct Remedies {
-    cases: BTreeMap<String, Case>,
+    cases: BTreeMap<CheckSubject, Case>,
 }
 
 impl Remedies {
-    /// `symptoms` has an entry for every plugin, with `None` for a healthy one.
-    pub fn step(&mut self, symptoms: BTreeMap<String, Option<Symptom>>, now: Moment) -> Vec<Treatment> {
-        self.cases.retain(|label, _| symptoms.contains_key(label));
+    /// `symptoms` has an entry for every subject, with `None` for a healthy one.
+    pub fn step(&mut self, symptoms: BTreeMap<CheckSubject, Option<Symptom>>, now: Moment) -> Vec<Treatment> {
+        self.cases.retain(|subject, _| symptoms.contains_key(subject));
         let mut treatments = Vec::new();
-        for (label, symptom) in symptoms {
+        for (subject, symptom) in symptoms {
             let Some(Symptom { source, error, grace, remedy, longest_pause }) = symptom else {
                 treatments
-                    .extend(self.cases.remove(&label).map(|_| Treatment::Log(format!("{label} is healthy again"))));
+                    .extend(self.cases.remove(&subject).map(|_| Treatment::Log(format!("{subject} is healthy again"))));
                 continue;
             };
-            let case = self.cases.entry(label.clone()).or_insert(Case { kind: None, since: now, last_remedy: None });
+            let case = self.cases.entry(subject.clone()).or_insert(Case { kind: None, since: now, last_remedy: None });
             let kind = Some((source, remedy.clone()));
             if case.kind != kind {
-                treatments.push(Treatment::Log(format!("{label}: {error}")));
+                treatments.push(Treatment::Log(format!("{subject}: {error}")));
                 case.kind = kind;
                 case.since = now;
             }
             let is_due = now - case.since >= grace && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
             if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
                 let pause = case.last_remedy.map_or(FIRST_PAUSE, |(_, pause)| pause * 2).min(longest_pause);
-                (case.last_remedy, case.since) = (Some((now, pause)), now);
+                case.last_remedy = Some((now, pause));
+                case.since = now;
                 let what =
                     if remedy == Remedy::Restart { "restarting the gateway" } else { "asking the plugin to recover" };
-                treatments.extend([Treatment::Log(format!("{label}: {what}")), Treatment::Apply(remedy)]);
+                treatments.extend([Treatment::Log(format!("{subject}: {what}")), Treatment::Apply(remedy)]);
             }
         }
         treatments
@@ -71,7 +92,9 @@ impl Remedies {
 
     /// Something that the plugins follow has changed, so each gets its whole grace again.
     pub fn begin_again(&mut self, now: Moment) {
-        self.cases.values_mut().for_each(|case| case.since = now);
+        for case in self.cases.values_mut() {
+            case.since = now;
+        }
     }
 }
 
@@ -90,7 +113,7 @@ mod tests {
                 remedy: Remedy::Restart,
                 longest_pause: Duration::from_secs(60),
             };
-            let symptoms = BTreeMap::from([("notes".to_owned(), Some(symptom))]);
+            let symptoms = BTreeMap::from([(CheckSubject::Plugin("notes".into()), Some(symptom))]);
             remedies.step(symptoms, Duration::from_secs(*second)).contains(&Treatment::Apply(Remedy::Restart))
         };
         assert_eq!((0..200).filter(&mut is_treated).collect::<Vec<_>>(), [3, 8, 18, 38, 78, 138, 198]);

@@ -7,16 +7,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::Value;
 
-use super::machine::{Effect, End, Event, Machine, World};
-use super::stabiliser::CurrentGeneration;
-use crate::control::Lease;
-use crate::model::{GenerationId, Manager, Service, Sha256};
+use super::machine::Machine;
+use super::world::{CurrentGeneration, Effect, End, Event, World};
+use crate::model::{GenerationId, Label, Manager, Service, Sha256};
 use crate::os::ProcessId;
-use crate::release::Upgrade;
 use crate::service::{Ownership, Verb};
-use crate::state::Crash;
 
 /// The generation in place has these, the one that changed last first.
 const PLUGINS: [&str; 3] = ["notes", "relay", "tidy"];
@@ -58,7 +54,7 @@ struct Process {
     is_frozen: bool,
     hangs: bool,
     ends_on_purpose: bool,
-    left_out: BTreeSet<String>,
+    left_out: BTreeSet<Label>,
 }
 
 #[derive(Default)]
@@ -91,9 +87,9 @@ fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
     let fingerprint = |label: &str| Sha256::of_json(&(label, if label == PLUGINS[0] { number } else { 0 }));
     CurrentGeneration {
         id: GenerationId::of(&number),
-        plugins: PLUGINS.map(|label| (label.to_owned(), fingerprint(label))).to_vec(),
+        plugins: PLUGINS.map(|label| (label.into(), fingerprint(label))).to_vec(),
         can_leave_out: true,
-        probation: probation.map(|id| (id, [PLUGINS[0].to_owned()].into())),
+        probation: probation.map(|id| (id, [PLUGINS[0].into()].into())),
     }
 }
 
@@ -149,7 +145,9 @@ impl Simulation {
             Effect::Stop(_) | Effect::Delegate(Verb::Stop | Verb::Restart) => {
                 self.stops += 1;
                 self.service_starts_at = (effect == Effect::Delegate(Verb::Restart)).then_some(self.now + 1);
-                self.process.iter_mut().for_each(|process| process.ends_on_purpose = !self.ignores_stop);
+                if let Some(process) = &mut self.process {
+                    process.ends_on_purpose = !self.ignores_stop;
+                }
             }
             Effect::Kill(_) | Effect::Delegate(_) => self.end(false),
             Effect::GoBack(probation) => {
@@ -223,7 +221,7 @@ impl Simulation {
     }
 
     fn quarantined(&self) -> Vec<&str> {
-        self.machine.stability().quarantine.keys().map(String::as_str).collect()
+        self.machine.stability().quarantine.keys().map(Label::as_str).collect()
     }
 
     fn wait(&mut self, seconds: u64) {
@@ -261,7 +259,8 @@ impl Simulation {
             Happening::ServiceEnabled(on) => self.world.has_service = on,
             Happening::AskStart | Happening::AskRestart(_) => {
                 let takeover = matches!(happening, Happening::AskRestart(true));
-                (self.has_consent, self.spawns) = (self.has_consent || takeover, Vec::new());
+                self.has_consent = self.has_consent || takeover;
+                self.spawns = Vec::new();
                 self.feed(if let Happening::AskStart = happening { Event::Start } else { Event::Restart { takeover } });
             }
             Happening::Crashes(index, true) => drop(self.crashers.insert(PLUGINS[index])),
@@ -311,8 +310,13 @@ proptest! {
     #[test]
     fn invariants_hold_and_it_converges_once_faults_stop(happenings in vec(happening(), 0..60)) {
         let mut simulation = Simulation::new();
-        happenings.into_iter().for_each(|happening| simulation.happen(happening));
-        (simulation.starts_fail, simulation.starts_hang, simulation.ignores_stop, simulation.world.is_leased) = (false, false, false, false);
+        for happening in happenings {
+simulation.happen(happening);
+}
+simulation.starts_fail = false;
+simulation.starts_hang = false;
+simulation.ignores_stop = false;
+simulation.world.is_leased = false;
         simulation.crashers.clear();
         simulation.hermes_crashes = false;
         // What is not ours to end, its user ends in the end.
@@ -361,7 +365,8 @@ fn only_a_gateway_with_a_beat_is_replaced_for_its_silence() {
     simulation.wait(10);
     assert_eq!((simulation.stops, simulation.spawns.len(), simulation.healthy().is_some()), (1, 2, true));
 
-    let (mut machine, world) = (Machine::default(), World { is_ready: true, ..World::default() });
+    let mut machine = Machine::default();
+    let world = World { is_ready: true, ..World::default() };
     machine.step(Event::Spawned(ProcessId { pid: 7, start: 7, boot: 0 }), &world, Duration::ZERO);
     machine.step(Event::Tick, &World { beat: Some(1), ..world.clone() }, Duration::ZERO);
     assert!((1..2000).all(|second| machine.step(Event::Tick, &world, Duration::from_secs(second)).is_empty()));
@@ -414,13 +419,15 @@ fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tr
         simulation.happen(Happening::Crashes(index, true));
         simulation.wait(150);
         assert_eq!((simulation.quarantined(), simulation.jobs.len()), (vec![culprit], 0));
-        assert_eq!(simulation.process.as_ref().unwrap().left_out, [culprit.to_owned()].into());
+        assert_eq!(simulation.process.as_ref().unwrap().left_out, [culprit.into()].into());
 
         let mut crashes_at = Vec::new();
         for minute in 0..80 {
             let before = simulation.machine.stability().restarts;
             simulation.wait(60);
-            crashes_at.extend((simulation.machine.stability().restarts > before).then_some(minute));
+            if simulation.machine.stability().restarts > before {
+                crashes_at.push(minute);
+            }
         }
         let pauses: Vec<u64> = crashes_at.windows(2).map(|pair| (pair[1] - pair[0]) / 5 * 5).collect();
         assert_eq!(pauses, [10, 20, 40]);
@@ -440,7 +447,7 @@ fn two_culprits_are_both_found_and_an_upgrade_ends_only_its_own_plugins_quaranti
     simulation.crashers = ["tidy"].into();
     simulation.happen(Happening::Upgrade);
     simulation.wait(10);
-    assert_eq!(simulation.process.unwrap().left_out, ["tidy".to_owned()].into());
+    assert_eq!(simulation.process.unwrap().left_out, ["tidy".into()].into());
 }
 
 #[test]

@@ -6,19 +6,19 @@ use std::process::{Child, ExitStatus, Stdio};
 use anyhow::{Context as _, Result};
 use jiff::ZonedDateTime;
 
-use crate::apply::Workspace;
 use crate::hermes::gateway;
 use crate::logs::Stream;
 use crate::os::{ProcessId, signals};
+use crate::profile::Profile;
 
 /// `on_exit` is called from another thread.
 pub fn spawn(
-    workspace: &Workspace,
+    profile: &Profile,
     working_dir: Option<PathBuf>,
     on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
 ) -> Result<ProcessId> {
-    let Workspace { env, home, state, .. } = workspace;
-    let host = workspace.remembered_host()?;
+    let Profile { env, home, state, .. } = profile;
+    let host = profile.remembered_host()?;
     let mut command = gateway::command(&state.launch_env(env), &host, home);
     if let Some(folder) = working_dir {
         command.current_dir(folder);
@@ -26,7 +26,7 @@ pub fn spawn(
     gateway::clear_leftovers(home);
     let (output, input) = std::io::pipe()?;
     // The reader comes first, so that a gateway never lacks one, whenever the supervisor is killed.
-    let reader = output.try_clone().and_then(|output| read_output(workspace, output));
+    let reader = output.try_clone().and_then(|output| read_output(profile, output));
     match reader {
         Ok(mut reader) => {
             drop(output);
@@ -35,7 +35,7 @@ pub fn spawn(
         Err(error) => {
             let line =
                 format!("the gateway's output is not being logged, since hermesctl cannot be run again: {error}");
-            let _ = workspace.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
+            let _ = profile.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
             std::thread::spawn(move || std::io::copy(&mut &output, &mut std::io::sink()).map(drop))
         }
     };
@@ -50,7 +50,7 @@ pub fn spawn(
 }
 
 /// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway would raise.
-fn read_output(workspace: &Workspace, output: std::io::PipeReader) -> std::io::Result<Child> {
-    let mut command = workspace.home.own_command(&workspace.env, "pump-output");
+fn read_output(profile: &Profile, output: std::io::PipeReader) -> std::io::Result<Child> {
+    let mut command = profile.home.own_command(&profile.env, "pump-output");
     signals::own_group(command.stdin(output).stdout(Stdio::null()).stderr(Stdio::null())).spawn()
 }

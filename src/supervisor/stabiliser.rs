@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::machine::{Effect, World};
-use crate::model::{GenerationId, Period, Sha256};
+use super::world::{CurrentGeneration, Effect, World};
+use crate::model::{Label, Period, Sha256};
 use crate::state::{
     Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
 };
@@ -15,23 +15,11 @@ const TRIAL_FACTOR: u32 = 3;
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
 
-/// The generation that a gateway would load now.
-#[derive(Clone, Debug)]
-pub struct CurrentGeneration {
-    pub id: GenerationId,
-    /// Each plugin's label and fingerprint, the one that changed last first.
-    pub plugins: Vec<(String, Sha256)>,
-    /// The first release's runtime cannot leave a plugin out.
-    pub can_leave_out: bool,
-    /// The id of its probation, and the plugins that it changed.
-    pub probation: Option<(u64, BTreeSet<String>)>,
-}
-
 #[derive(Default)]
 pub struct Stabiliser {
     pub record: Stability,
     /// What the running gateway was started without, and how long it has served.
-    started_without: BTreeSet<String>,
+    started_without: BTreeSet<Label>,
     served: Duration,
     is_going_back: bool,
 }
@@ -50,35 +38,35 @@ impl Stabiliser {
     pub fn pass_time(&mut self, passed: Duration, is_serving: bool, world: &World, effects: &mut Vec<Effect>) {
         self.record.clock += passed;
         self.forget_old_crashes(world);
-        if let Some(generation_reader) = world.settled_generation() {
-            self.follow(generation_reader);
+        if let Some(generation) = world.settled_generation() {
+            self.follow(generation);
             if is_serving {
                 self.served += passed;
-                self.advance_probation(passed, generation_reader, world, effects);
-                self.end_trials(generation_reader, world, effects);
-                self.retry_one(generation_reader, effects);
+                self.advance_probation(passed, generation, world, effects);
+                self.end_trials(generation, world, effects);
+                self.retry_one(generation, effects);
             }
-            self.go_back_if_failed(generation_reader, effects);
+            self.go_back_if_failed(generation, effects);
         }
         self.update_left_out(world);
     }
 
     /// Counts an unasked end. One during an apply is that apply's to judge.
     pub fn crashed(&mut self, lifetime: Duration, how: String, world: &World, effects: &mut Vec<Effect>) {
-        let Some(generation_reader) = world.settled_generation() else { return };
+        let Some(generation) = world.settled_generation() else { return };
         let crash = Crash { at: self.record.clock, lifetime, how };
         self.record.restarts += 1;
         if !self.fail_retry(&crash, world, effects) {
             self.record.crashes.push(crash.clone());
             if let Some(fault) = &mut self.record.hermes_fault {
                 fault.at = crash.at;
-            } else if self.running_probation(generation_reader).is_some() {
-                self.count_against_probation(&crash, generation_reader, world, effects);
-            } else if self.record.search.is_some() || self.should_search(generation_reader, world) {
-                self.leave_out_next(crash, generation_reader, world, effects);
+            } else if self.running_probation(generation).is_some() {
+                self.count_against_probation(&crash, generation, world, effects);
+            } else if self.record.search.is_some() || self.should_search(generation, world) {
+                self.leave_out_next(crash, generation, world, effects);
             }
         }
-        self.go_back_if_failed(generation_reader, effects);
+        self.go_back_if_failed(generation, effects);
         self.update_left_out(world);
     }
 
@@ -124,54 +112,54 @@ impl Stabiliser {
     }
 
     /// Drops what was about another generation, or about a plugin as it was.
-    fn follow(&mut self, generation_reader: &CurrentGeneration) {
+    fn follow(&mut self, generation: &CurrentGeneration) {
         let record = &mut self.record;
-        if record.generation.as_ref() != Some(&generation_reader.id) {
-            record.generation = Some(generation_reader.id.clone());
+        if record.generation.as_ref() != Some(&generation.id) {
+            record.generation = Some(generation.id.clone());
             record.crashes.clear();
             record.search = None;
-            record.quarantine.retain(|label, it| generation_reader.plugins.contains(&(label.clone(), it.fingerprint)));
+            record.quarantine.retain(|label, it| generation.plugins.contains(&(label.clone(), it.fingerprint)));
         }
-        if let Some((id, _)) = generation_reader.probation
+        if let Some((id, _)) = generation.probation
             && record.progress_of(id).is_none()
         {
             record.probation = Some(ProbationProgress { id, watched: Duration::ZERO, crashes: 0, result: None });
         }
     }
 
-    fn progress(&mut self, generation_reader: &CurrentGeneration) -> Option<&mut ProbationProgress> {
-        let (id, _) = generation_reader.probation.as_ref()?;
+    fn progress(&mut self, generation: &CurrentGeneration) -> Option<&mut ProbationProgress> {
+        let (id, _) = generation.probation.as_ref()?;
         self.record.probation.as_mut().filter(|progress| progress.id == *id)
     }
 
-    fn running_probation(&mut self, generation_reader: &CurrentGeneration) -> Option<&mut ProbationProgress> {
-        self.progress(generation_reader).filter(|progress| progress.result.is_none())
+    fn running_probation(&mut self, generation: &CurrentGeneration) -> Option<&mut ProbationProgress> {
+        self.progress(generation).filter(|progress| progress.result.is_none())
     }
 
     fn advance_probation(
         &mut self,
         passed: Duration,
-        generation_reader: &CurrentGeneration,
+        generation: &CurrentGeneration,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some(progress) = self.running_probation(generation_reader) else { return };
+        let Some(progress) = self.running_probation(generation) else { return };
         progress.watched += passed;
         if progress.watched >= world.settings.probation.0 {
             progress.result = Some(ProbationResult::Passed);
-            effects.push(Effect::Log(format!("generation {} has passed its probation", generation_reader.id.short())));
+            effects.push(Effect::Log(format!("generation {} has passed its probation", generation.id.short())));
         }
     }
 
     fn count_against_probation(
         &mut self,
         crash: &Crash,
-        generation_reader: &CurrentGeneration,
+        generation: &CurrentGeneration,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some((id, changed)) = generation_reader.probation.clone() else { return };
-        let Some(progress) = self.running_probation(generation_reader) else { return };
+        let Some((id, changed)) = generation.probation.clone() else { return };
+        let Some(progress) = self.running_probation(generation) else { return };
         progress.crashes += 1;
         if progress.crashes >= CRASH_LOOP {
             let reason = format!("on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}", crash.how);
@@ -182,10 +170,10 @@ impl Stabiliser {
         }
     }
 
-    fn go_back_if_failed(&mut self, generation_reader: &CurrentGeneration, effects: &mut Vec<Effect>) {
+    fn go_back_if_failed(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
         let is_going_back = self.is_going_back;
         if let Some(ProbationProgress { id, result: Some(ProbationResult::Failed { .. }), .. }) =
-            self.progress(generation_reader)
+            self.progress(generation)
             && !is_going_back
         {
             effects.push(Effect::GoBack(*id));
@@ -195,33 +183,33 @@ impl Stabiliser {
 
     /// The crashes that failed an earlier probation have turned out to come from `culprits`, or from Hermes if there
     /// are none. If that probation's change had no part in them, it is let back in.
-    fn clear_blame(&mut self, culprits: &BTreeSet<String>, effects: &mut Vec<Effect>) {
+    fn clear_blame(&mut self, culprits: &BTreeSet<Label>, effects: &mut Vec<Effect>) {
         if let Some(blame) = self.record.blame.take().filter(|blame| blame.changed.is_disjoint(culprits)) {
             effects.push(Effect::Log("the crashes have another cause than the change that was rolled back".into()));
             effects.push(Effect::ReleaseHolds(blame.probation));
         }
     }
 
-    fn should_search(&mut self, generation_reader: &CurrentGeneration, world: &World) -> bool {
+    fn should_search(&mut self, generation: &CurrentGeneration, world: &World) -> bool {
         let is_about_to_go_back = matches!(
-            self.progress(generation_reader),
+            self.progress(generation),
             Some(ProbationProgress { result: Some(ProbationResult::Failed { .. }), .. })
         );
-        let can_search = generation_reader.plugins.is_empty()
-            || (generation_reader.can_leave_out && !world.settings.quarantine.0.is_zero());
+        let can_search =
+            generation.plugins.is_empty() || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
         self.record.crashes.len() >= CRASH_LOOP && can_search && !is_about_to_go_back
     }
 
     fn leave_out_next(
         &mut self,
         crash: Crash,
-        generation_reader: &CurrentGeneration,
+        generation: &CurrentGeneration,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
         let mut left_out = self.record.search.take().map(|search| search.left_out).unwrap_or_default();
-        let is_suspect = |label: &&String| !left_out.contains(label) && !self.record.quarantine.contains_key(*label);
-        if let Some(next) = generation_reader.plugins.iter().map(|(label, _)| label).find(is_suspect) {
+        let is_suspect = |label: &&Label| !left_out.contains(label) && !self.record.quarantine.contains_key(*label);
+        if let Some(next) = generation.plugins.iter().map(|(label, _)| label).find(is_suspect) {
             left_out.push(next.clone());
             effects
                 .push(Effect::Log(format!("the gateway keeps crashing; starting it without {}", left_out.join(", "))));
@@ -244,12 +232,12 @@ impl Stabiliser {
     }
 
     /// Draws the conclusion from a gateway that has outlived its trial.
-    fn end_trials(&mut self, generation_reader: &CurrentGeneration, world: &World, effects: &mut Vec<Effect>) {
+    fn end_trials(&mut self, generation: &CurrentGeneration, world: &World, effects: &mut Vec<Effect>) {
         if self.started_without != self.record.left_out {
             return;
         }
         let served = self.served;
-        let has_recovered = |_: &String, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
+        let has_recovered = |_: &Label, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
         for (label, _) in self.record.quarantine.extract_if(.., has_recovered) {
             effects.push(Effect::Log(format!("{label} no longer crashes the gateway, and is out of quarantine")));
         }
@@ -257,8 +245,7 @@ impl Stabiliser {
         else {
             return;
         };
-        let Some((label, fingerprint)) =
-            generation_reader.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
+        let Some((label, fingerprint)) = generation.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
         else {
             return;
         };
@@ -274,8 +261,8 @@ impl Stabiliser {
 
     /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The monitor then finds
     /// that the gateway lacks it, and has that restarted.
-    fn retry_one(&mut self, generation_reader: &CurrentGeneration, effects: &mut Vec<Effect>) {
-        let is_on_probation = self.running_probation(generation_reader).is_some();
+    fn retry_one(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
+        let is_on_probation = self.running_probation(generation).is_some();
         let record = &mut self.record;
         if is_on_probation || record.search.is_some() || record.quarantine.values().any(|it| it.retry_at.is_none()) {
             return;
@@ -289,7 +276,7 @@ impl Stabiliser {
     /// Puts back a plugin that was being tried again. False if the crash has nothing to do with one.
     fn fail_retry(&mut self, crash: &Crash, world: &World, effects: &mut Vec<Effect>) -> bool {
         let was_in =
-            |(label, it): &(&String, &mut Quarantine)| it.retry_at.is_none() && !self.started_without.contains(*label);
+            |(label, it): &(&Label, &mut Quarantine)| it.retry_at.is_none() && !self.started_without.contains(*label);
         let Some((label, quarantine)) = self.record.quarantine.iter_mut().find(was_in) else { return false };
         quarantine.attempts += 1;
         let pause = world.settings.quarantine.0 * (1 << quarantine.attempts.min(MAX_DOUBLINGS));
@@ -304,13 +291,13 @@ impl Stabiliser {
 
     /// This follows the generation even during an apply, so that a plugin's new version is never left out.
     fn update_left_out(&mut self, world: &World) {
-        let Some(generation_reader) = &world.generation else { return };
+        let Some(generation) = &world.generation else { return };
         let record = &self.record;
-        let is_held = |(label, fingerprint): &&(String, Sha256)| {
+        let is_held = |(label, fingerprint): &&(Label, Sha256)| {
             record.quarantine.get(label).is_some_and(|it| it.fingerprint == *fingerprint && it.retry_at.is_some())
         };
-        let quarantined = generation_reader.plugins.iter().filter(is_held).map(|(label, _)| label);
-        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&generation_reader.id));
+        let quarantined = generation.plugins.iter().filter(is_held).map(|(label, _)| label);
+        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&generation.id));
         self.record.left_out = quarantined.chain(search.into_iter().flat_map(|it| &it.left_out)).cloned().collect();
     }
 }

@@ -143,8 +143,8 @@ on_newest!(a_hand_edit_and_a_stopped_gateway_are_respected, |lab| {
 on_newest!(a_supervisor_stopped_during_a_proof_stays_stopped_and_holds_nothing, |lab| {
     lab.declare(&file(lab, &notes("1.0", "pass"), ""));
     lab.ok(&["apply"]);
-    let (supervisor, slow) =
-        (lab.supervisor(), "if not (HOME / 'slow').exists(): (HOME / 'slow').touch(); time.sleep(3600)");
+    let supervisor = lab.supervisor();
+    let slow = "if not (HOME / 'slow').exists(): (HOME / 'slow').touch(); time.sleep(3600)";
     lab.declare(&file(lab, &notes("2.0", slow), ""));
     wait_until("the new version is loading", || lab.has("slow"));
     signal(supervisor, Signal::TERM);

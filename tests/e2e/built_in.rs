@@ -42,7 +42,8 @@ on_newest!(one_apply_brings_all_five_to_health_and_a_chat_turn_fires_their_hooks
 
 on_both!(psy_needs_an_actor_and_its_program_and_is_not_live_without_hooks, |lab| {
     lab.start_standins();
-    let (program, config) = (lab.standin("psy").display().to_string(), lab.read("config.yaml"));
+    let program = lab.standin("psy").display().to_string();
+    let config = lab.read("config.yaml");
     lab.refused(&["install", "psy"]).says("psy needs its `actor-id`").says("--allow-anonymous");
     lab.refused(&["install", "psy", "--allow-anonymous", "--psy-binary", "./absent"]).says("cannot find the program");
     lab.ok(&["install", "psy", "--allow-anonymous", "--psy-binary", &program]);

@@ -65,7 +65,8 @@ on_newest!(init_declares_what_hermes_has_and_takeover_adopts_it, |lab| {
 });
 
 on_newest!(init_takes_no_package_of_the_user_s_own_for_one_of_an_index, |lab| {
-    let (venv, wheel) = (lab.own_hermes(), notes("1.0", "pass").save(lab));
+    let venv = lab.own_hermes();
+    let wheel = notes("1.0", "pass").save(lab);
     fixtures::run(fixtures::uv().args(["pip", "install", "--no-index", &wheel, "--python"]).arg(venv));
     lab.append("config.yaml", "plugins:\n  enabled: [notes]\n");
     lab.ok(&["init"]).says("It came from no index").says("# [plugins.acme-notes]");

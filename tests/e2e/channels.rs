@@ -62,7 +62,8 @@ on_newest!(altered_bytes_a_bad_signature_and_a_replay_are_refused_and_the_runnin
     let url = lab.serve("store").url;
     lab.run(&["install", "--channel", &url]).exits(2).says("--public-key");
     lab.ok(&["install", "--oss-base-url", &url, "--public-key", "key.pub"]);
-    let (pid, newest) = (lab.gateway(), notes("3.0", "pass"));
+    let pid = lab.gateway();
+    let newest = notes("3.0", "pass");
     lab.publish(&newest, "store");
     lab.publish(&notes("9.0", "pass"), "test");
     lab.publish(&notes("9.0b1", "pass"), "store");

@@ -238,7 +238,8 @@ on_newest!(placeholders_are_never_expanded_and_others_secrets_never_shown, |lab|
 });
 
 on_newest!(link_mode_and_owner_survive_apply_and_rollback, |lab| {
-    let (link, original) = (lab.home.join("config.yaml"), lab.read("config.yaml"));
+    let link = lab.home.join("config.yaml");
+    let original = lab.read("config.yaml");
     let real = lab.write("../dots/h.yaml", &original);
     std::fs::remove_file(&link).unwrap();
     std::os::unix::fs::symlink("../dots/h.yaml", &link).unwrap();

@@ -82,7 +82,8 @@ on_all!(a_deleted_profile_stays_gone_and_a_renamed_one_works, |lab| {
 on_all!(a_backup_is_restored_for_another_user_and_over_the_running_original, |lab| {
     lab.manage("default", &format!("{INSIDE}{OUTSIDE}"));
     let archive = lab.at("backup.zip").display().to_string();
-    let (original, own_home) = (lab.home.clone(), lab.env["HOME"].clone());
+    let original = lab.home.clone();
+    let own_home = lab.env["HOME"].clone();
     let outside = lab.home.join(OUTSIDE_FILE);
     for state in ["running", "stopped"] {
         lab.run_hermes(&["backup", "-o", &archive]).exits(0);
@@ -122,7 +123,8 @@ on_all!(a_backup_is_restored_for_another_user_and_over_the_running_original, |la
 on_newest!(a_copy_made_during_an_apply_undoes_nothing_of_the_originals, |lab| {
     lab.without_auto_apply();
     lab.manage("default", &format!("{INSIDE}{OUTSIDE}"));
-    let (gateway, supervisor) = (lab.gateway(), lab.supervisor());
+    let gateway = lab.gateway();
+    let supervisor = lab.supervisor();
     lab.ok(&["install", "notes", "--token", "canary-second", "--no-restart"]);
     let copy = lab.at("user/copy");
     fixtures::run(lab.command("cp").arg("-a").arg(&lab.home).arg(&copy));

@@ -66,7 +66,8 @@ impl Upgrade {
     fn recover(&self, lab: &Lab, command: &str) -> bool {
         self.assert_whole(lab);
         lab.ok(&[command]);
-        let (now, version) = (texts(lab), lab.ok(&["status", "--json"]).json()["plugins"]["notes"]["version"].clone());
+        let now = texts(lab);
+        let version = lab.ok(&["status", "--json"]).json()["plugins"]["notes"]["version"].clone();
         assert!(now == self.old || now == self.new, "{now:#?}");
         assert_eq!((version == "2.0", lab.gateways()), (now == self.new, 1));
         assert!(!lab.has(JOURNAL));
@@ -86,7 +87,8 @@ fn assert_no_leftovers(lab: &Lab) {
 #[test]
 fn killed_at_every_point_it_ends_on_the_old_or_the_new_generation() {
     in_lab(OLDEST, |lab| {
-        let (upgrade, mut ends) = (Upgrade::prepare(lab), Vec::new());
+        let upgrade = Upgrade::prepare(lab);
+        let mut ends = Vec::new();
         for point in 1.. {
             let ran = upgrade.run(lab, &format!("kill {point} "));
             if ran.code == 0 {
@@ -142,7 +144,8 @@ on_newest!(killed_at_every_point_of_a_first_install_it_leaves_the_home_as_it_was
         files.retain(|path, _| !path.starts_with(lab.home.join("hermesctl")));
         files
     };
-    let (before, wheel) = (own(lab), notes("1.0", "pass").save(lab));
+    let before = own(lab);
+    let wheel = notes("1.0", "pass").save(lab);
     for point in 1.. {
         let mut install = lab.hermesctl(&["install", &wheel, "--no-restart"]);
         Ran::of(install.env("HERMESCTL_FAIL_AT", format!("kill {point} "))).says("fail point");
@@ -161,7 +164,9 @@ on_newest!(killed_at_every_point_of_a_first_install_it_leaves_the_home_as_it_was
 #[test]
 fn killed_at_random_moments_it_ends_on_the_old_or_the_new_generation() {
     in_lab(OLDEST, |lab| {
-        let (upgrade, start, mut roll) = (Upgrade::prepare(lab), Instant::now(), dice());
+        let upgrade = Upgrade::prepare(lab);
+        let start = Instant::now();
+        let mut roll = dice();
         upgrade.run(lab, "").exits(0);
         let whole = start.elapsed();
         assert!(upgrade.recover(lab, "apply"));

@@ -138,7 +138,7 @@ on_newest!(a_refused_install_leaves_the_holds_and_settings, |lab| {
     lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
     lab.ok(&["install", &notes("2.0", "pass").save(lab)]);
     lab.ok(&["rollback"]);
-    let step = "[package]\nname = \"acme-other\"\n[[steps]]\nname = \"fail\"\ncommand.run = [\"false\"]\n";
+    let step = "[package]\nname = \"other\"\n[[steps]]\nname = \"fail\"\ncommand.run = [\"false\"]\n";
     let (other, manifest) = (plugin("other", "1.0", "pass").save(lab), lab.write("other.toml", step));
     let look = |lab: &Lab| (lab.status()["holds"].clone(), lab.read(format!("{PRIVATE}/variables.json")));
     let before = look(lab);

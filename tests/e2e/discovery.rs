@@ -3,7 +3,8 @@
 use crate::support::*;
 
 on_both!(every_kind_of_launcher_leads_to_its_python_and_never_to_a_decoy, |lab| {
-    let (venv, dir) = (lab.venv(), lab.dir.clone());
+    let venv = lab.venv();
+    let dir = lab.dir.clone();
     for name in ["python", "python3", "pip"] {
         lab.write_script(
             dir.join("decoy/bin").join(name),
@@ -63,7 +64,8 @@ on_newest!(an_old_hermes_is_refused_before_any_change, |lab| {
 on_both!(profiles_are_separate_and_may_hold_different_versions, |lab| {
     lab.furnish("profiles/work");
     lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
-    let (pid, config) = (lab.gateway(), lab.read("config.yaml"));
+    let pid = lab.gateway();
+    let config = lab.read("config.yaml");
     lab.ok(&["install", &notes("2.0", "pass").save(lab), "--hermes-profile", "work"]).says("profile work");
     assert_eq!((lab.read("notes.loaded").as_str(), lab.read("profiles/work/notes.loaded").as_str()), ("1.0", "2.0"));
     assert_eq!((lab.gateway(), lab.read("config.yaml")), (pid, config));

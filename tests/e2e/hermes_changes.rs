@@ -36,7 +36,8 @@ fn an_upgrade_and_then_a_rebuilt_environment_need_no_command() {
         let library = |version| Wheel::new("libx", version).file("libx.py", "");
         library("1.0").save(lab);
         lab.ok(&["apply"]);
-        let (first, supervisor) = (lab.gateway(), lab.supervisor());
+        let first = lab.gateway();
+        let supervisor = lab.supervisor();
         assert_eq!(lab.read("hermes"), OLDEST);
         library("2.0").save(lab);
 
@@ -112,8 +113,11 @@ on_newest!(a_plugin_that_no_longer_fits_is_set_aside_until_it_fits_again, |lab| 
 });
 
 on_newest!(a_server_that_is_down_sets_no_plugin_aside_and_is_asked_again, |lab| {
-    let (venv, wheel, is_down) = (lab.own_hermes(), notes("1.0", "pass").save(lab), lab.at("down"));
-    let (bytes, name) = (std::fs::read(&wheel).unwrap(), wheel.rsplit('/').next().unwrap());
+    let venv = lab.own_hermes();
+    let wheel = notes("1.0", "pass").save(lab);
+    let is_down = lab.at("down");
+    let bytes = std::fs::read(&wheel).unwrap();
+    let name = wheel.rsplit('/').next().unwrap();
     let server =
         Server::start(move |_, _| if is_down.exists() { Reply::Status(503) } else { Reply::Ok(bytes.clone()) });
     lab.declare(&format!("{QUICK}auto-apply = true\n[plugins.notes]\nwheel = \"{}/{name}\"\n", server.url));

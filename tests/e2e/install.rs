@@ -30,7 +30,8 @@ on_both!(openwolf_loads_and_only_a_managed_change_restarts, |lab| {
     assert!(lab.read("logs/agent.log").contains("[openwolf] Hermes plugin registered"));
     assert_eq!(mode(lab.home.join("hermesctl")), 0o700);
 
-    let (pid, written) = (lab.gateway(), write_times(lab));
+    let pid = lab.gateway();
+    let written = write_times(lab);
     lab.ok(&["apply"]).says("Nothing to change");
     lab.ok(&["plan", "--check"]).says("Nothing to change");
     assert_eq!(write_times(lab), written);

@@ -20,7 +20,8 @@ fn publish(lab: &Lab, wheel: &str, url: &str) {
 on_newest!(a_script_that_is_cut_off_or_gets_another_binary_does_nothing, |lab| {
     lab.keygen();
     publish(lab, &notes("1.0", "pass").save(lab), &lab.serve("store").url);
-    let (before, script) = (snapshot(&lab.at("user")), lab.read(lab.at("store/install.sh")));
+    let before = snapshot(&lab.at("user"));
+    let script = lab.read(lab.at("store/install.sh"));
     for length in (0..script.trim_end().len()).step_by(37).chain([script.trim_end().len() - 1]) {
         lab.command("sh").args(["-c", &script[..length]]).output().unwrap();
     }
@@ -35,7 +36,8 @@ on_newest!(a_script_that_is_cut_off_or_gets_another_binary_does_nothing, |lab| {
 
 on_newest!(the_installer_takes_over_its_own_plugin_and_updates_when_run_again, |lab| {
     lab.keygen();
-    let (venv, url) = (lab.own_hermes(), lab.serve("store").url);
+    let venv = lab.own_hermes();
+    let url = lab.serve("store").url;
     fixtures::run(
         fixtures::uv().args(["pip", "install", "--offline", &notes("0.1", "pass").save(lab), "--python"]).arg(venv),
     );

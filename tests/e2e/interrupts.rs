@@ -6,7 +6,8 @@ use crate::support::*;
 
 /// Interrupts the command once the child that it has started has written its pid, and gives what it printed.
 fn interrupt(lab: &Lab, args: &[&str]) -> String {
-    let (log, pid_file) = (lab.at("interrupted.log"), lab.at("child.pid"));
+    let log = lab.at("interrupted.log");
+    let pid_file = lab.at("child.pid");
     let mut command = lab.hermesctl(args).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
     let child: u64 =
         eventually("its child is at work", || std::fs::read_to_string(&pid_file).ok()?.trim().parse().ok());

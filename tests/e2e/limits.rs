@@ -11,7 +11,8 @@ fn cap_memory(lab: &mut Lab) {
 
 on_newest!(files_that_are_too_large_too_deep_or_expand_too_far, |lab| {
     cap_memory(lab);
-    let (large, deep) = ("# padding\n".repeat(500_000), "[".repeat(100_000));
+    let large = "# padding\n".repeat(500_000);
+    let deep = "[".repeat(100_000);
     let level = |n: usize| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n}, ").repeat(9));
     let bomb = format!("a0: &a0 [x]\n{}", (0..12).map(level).collect::<String>());
     lab.write(
@@ -72,7 +73,8 @@ on_newest!(wheels_with_too_many_files_or_too_much_in_them, |lab| {
 on_newest!(a_server_that_never_ends_is_cut_off_and_one_that_stalls_is_tried_again, |lab| {
     cap_memory(lab);
     let wheel = notes("1.0", "pass");
-    let (bytes, name) = (wheel.bytes(), wheel.file_name());
+    let bytes = wheel.bytes();
+    let name = wheel.file_name();
     let server = Server::start(move |head, earlier| match earlier {
         _ if head.contains("/endless/") => Reply::Endless,
         0 => Reply::Stalls,

@@ -92,7 +92,8 @@ on_newest!(a_version_cannot_change_its_bytes_unasked, |lab| {
 
 on_newest!(an_index_with_a_password_and_no_hashes_is_locked_with_hashes_and_no_password, |lab| {
     let wheel = notes("1.0", "pass");
-    let (bytes, page) = (wheel.bytes(), format!("<a href=\"/files/{0}\">{0}</a>", wheel.file_name()));
+    let bytes = wheel.bytes();
+    let page = format!("<a href=\"/files/{0}\">{0}</a>", wheel.file_name());
     let server = Server::start(move |head, _| match head {
         _ if !head.contains("Basic bWU6aHVudGVyMjI=") => Reply::Status(401),
         _ if head.contains("/files/") => Reply::Ok(bytes.clone()),

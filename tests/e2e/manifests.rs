@@ -119,7 +119,8 @@ on_newest!(binaries_and_files_are_verified_installed_and_taken_away, |lab| {
             [[files]]\npath = \"skills/notes/SKILL.md\"\nfrom = \"acme_notes/SKILL.md\"\n";
         declare(lab, &wheel, &format!("[[binaries]]\npath = \"{{user-home}}/tools/outer\"\n{downloads}{rest}"));
     };
-    let (right, wrong) = (sha256(program.as_bytes()), "0".repeat(64));
+    let right = sha256(program.as_bytes());
+    let wrong = "0".repeat(64);
     with(&wrong, &right);
     lab.refused(&["apply"]).says("/tool has the wrong sha256");
     with(&right, &wrong);

@@ -15,7 +15,8 @@ fn switch_environment(lab: &Lab, name: &str) -> PathBuf {
 
 on_newest!(a_launcher_that_picks_its_own_environment_is_followed, |lab| {
     let first = switch_environment(lab, "first");
-    let (python, install) = (first.join("bin/python").canonicalize().unwrap(), lab.home.join("installs/main"));
+    let python = first.join("bin/python").canonicalize().unwrap();
+    let install = lab.home.join("installs/main");
     let words =
         [python.to_str().unwrap(), "-I", "-c", include_str!("../standins/launcher.py"), install.to_str().unwrap()];
     lab.fake_program("hermes", &format!("exec {} \"$@\"", shlex::try_join(words).unwrap()));
@@ -52,7 +53,8 @@ on_newest!(a_plugin_that_hermes_stopped_waiting_for_is_not_loaded, |lab| {
 
 on_newest!(the_control_socket_finds_a_gateway_whose_files_are_gone, |lab| {
     lab.ok(&["install", "openwolf"]);
-    let (pid, mut identity) = (lab.gateway(), lab.read_json("gateway.pid"));
+    let pid = lab.gateway();
+    let mut identity = lab.read_json("gateway.pid");
     identity["served_profiles"] = json!(["default", "work"]);
     for name in ["gateway.pid", "gateway.lock"] {
         std::fs::remove_file(lab.home.join(name)).unwrap();

@@ -4,7 +4,8 @@ use crate::support::*;
 
 /// Packs a program as that version, and gives the folder.
 fn package(lab: &Lab, version: &str, program: &str) -> String {
-    let (mut python, out) = (lab.command(lab.venv().join("bin/python")), format!("out-{version}"));
+    let mut python = lab.command(lab.venv().join("bin/python"));
+    let out = format!("out-{version}");
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dist/package.py")).arg(format!("{}={program}", platform()));
     fixtures::run(python.args(["--out", &out, "--version", version, "--hermesctl", PROGRAM]));
     out
@@ -40,7 +41,8 @@ on_newest!(self_update_takes_only_what_is_signed_and_keeps_the_gateway, |lab| {
     lab.shell(&format!("curl -fsSL {url}/install.sh | sh")).exits(0).says("up to date");
     let own = |words: &str| lab.shell(&format!("~/.local/bin/hermesctl {words}"));
     own("install openwolf").exits(0);
-    let (gateway, old) = (lab.gateway(), std::fs::read(PROGRAM).unwrap());
+    let gateway = lab.gateway();
+    let old = std::fs::read(PROGRAM).unwrap();
 
     // Bytes after its end make another program that runs the same.
     let new = [&old[..], b"newer"].concat();

@@ -84,7 +84,8 @@ on_newest!(another_profiles_pid_in_our_files_gets_no_signal, |lab| {
     lab.furnish("profiles/work");
     lab.ok(&["install", "openwolf", "--hermes-profile", "work"]);
     lab.ok(&["install", "openwolf"]);
-    let (home, work) = (lab.gateway(), lab.read_json("profiles/work/gateway.pid"));
+    let home = lab.gateway();
+    let work = lab.read_json("profiles/work/gateway.pid");
     lab.write("gateway.pid", work.to_string());
     assert_eq!(lab.gateway(), home);
     lab.ok(&["restart"]);

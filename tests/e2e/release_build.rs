@@ -16,7 +16,8 @@ const PLATFORMS: [(&str, &str); 5] = [
 fn members(wheel: &Path) -> std::collections::BTreeMap<String, Vec<u8>> {
     let mut archive = zip::ZipArchive::new(std::fs::File::open(wheel).unwrap()).unwrap();
     let read = |index| {
-        let (mut member, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
+        let mut member = archive.by_index(index).unwrap();
+        let mut bytes = Vec::new();
         member.read_to_end(&mut bytes).unwrap();
         (member.name().unwrap().into_owned(), bytes)
     };

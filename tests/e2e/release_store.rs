@@ -83,7 +83,8 @@ on_both_stores!(a_promotion_that_is_killed_leaves_a_whole_release_and_can_be_run
     lab.publish(&notes("1.0", "pass"), production);
     // It is killed as it announces its first upload, then its second, and so on to the marker.
     for uploads in 1..=8 {
-        let (old, new) = (channel(lab, production, "latest")["version"].clone(), format!("2.{uploads}"));
+        let old = channel(lab, production, "latest")["version"].clone();
+        let new = format!("2.{uploads}");
         lab.publish(&notes(&new, "pass"), test);
         let promote = ["promote", &new, "--from", test, "--to", production];
         let mut child = lab

@@ -241,7 +241,8 @@ in_ci!(a_supervisor_of_the_first_release_is_replaced_and_its_gateway_kept_up, NE
     lab.env.insert("GIVEN", TOKEN.into());
     lab.declare("[plugins.openwolf]\n[env]\nNOTES_TOKEN = { env = \"GIVEN\" }\n");
     lab.ok(&["apply"]);
-    let (supervisor, gateway) = (lab.supervisor(), lab.gateway());
+    let supervisor = lab.supervisor();
+    let gateway = lab.gateway();
 
     lab.program = PROGRAM.into();
     lab.ok(&["start"]).says("replace those keys");

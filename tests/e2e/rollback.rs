@@ -14,7 +14,8 @@ fn declare(lab: &Lab, wheel: &Wheel, setting: &str) {
 fn upgrade_to(lab: &Lab, bad: Wheel, exit: i32, error: &str) {
     declare(lab, &notes("1.0", "pass"), "old");
     lab.ok(&["apply"]);
-    let (files, before) = (FILES.map(|name| lab.read(name)), lab.status());
+    let files = FILES.map(|name| lab.read(name));
+    let before = lab.status();
     declare(lab, &bad, "new");
     let timeout = if error.contains("hangs") || error.contains("did not finish") { "12s" } else { "10m" };
     let ran = lab.run(&["apply", "--timeout", timeout]).exits(exit).says(error);
@@ -191,8 +192,10 @@ on_newest!(the_next_command_undoes_an_apply_that_died, |lab| {
 });
 
 on_newest!(a_save_of_the_file_during_an_apply_is_never_written_over, |lab| {
-    let (file, wheel) = (lab.home.join("hermesctl.toml"), notes("1.0", "pass"));
-    let (name, saves) = (wheel.file_name(), file.clone());
+    let file = lab.home.join("hermesctl.toml");
+    let wheel = notes("1.0", "pass");
+    let name = wheel.file_name();
+    let saves = file.clone();
     let server = Server::start(move |_, earlier| {
         std::fs::write(&saves, std::fs::read_to_string(&saves).unwrap() + &format!("# save {earlier}\n")).unwrap();
         Reply::Ok(wheel.bytes())

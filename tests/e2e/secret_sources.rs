@@ -76,7 +76,8 @@ on_newest!(a_command_gives_a_secret_and_a_failure_keeps_the_last_good_one, |lab|
 on_newest!(an_indexs_login_and_signatures_reach_no_argument_and_no_lock, |lab| {
     lab.without_auto_apply();
     let wheel = notes("1.0", "pass");
-    let (name, bytes) = (wheel.file_name(), wheel.bytes());
+    let name = wheel.file_name();
+    let bytes = wheel.bytes();
     let signature = Arc::new(AtomicUsize::new(1));
     let valid = signature.clone();
     let server = Server::start(move |head, _| {

@@ -30,7 +30,8 @@ fn assert_autostart_works(lab: &Lab) {
     let name = lab.ok(&["autostart", "status", "--json"]).json()["service"]["name"].as_str().unwrap().to_owned();
     let job_pid = || lab.read_json(format!("../service-manager/{name}.json"))["pid"].clone();
     assert_eq!((job_pid(), &lab.status()["autostart"]), (json!(lab.supervisor()), &json!(true)));
-    let (gateway, calls) = (lab.gateway(), lab.read("../service-manager/calls").matches(&name).count());
+    let gateway = lab.gateway();
+    let calls = lab.read("../service-manager/calls").matches(&name).count();
     lab.ok(&["apply"]);
     assert_eq!(lab.read("../service-manager/calls").matches(&name).count(), calls);
 

@@ -19,7 +19,8 @@ on_newest!(a_served_profile_gets_no_second_gateway_and_no_second_version, |lab| 
     lab.write("profiles/work/hermesctl.toml", format!("[plugins.notes]\nwheel = {first:?}\n"));
     at_work(&["plan"]).exits(0).says("That affects the profiles default, work.");
     at_work(&["apply"]).exits(0).says("loaded only on demand");
-    let (new, status) = (lab.replaced(old), at_work(&["status", "--json"]).exits(0).json());
+    let new = lab.replaced(old);
+    let status = at_work(&["status", "--json"]).exits(0).json();
     assert_eq!([&status["served_by"], &status["gateway"]["pid"]], [&json!("default"), &json!(new)]);
     assert!(lab.read("profiles/work/config.yaml").contains("notes") && !lab.has("profiles/work/gateway.pid"));
     at_work(&["apply"]).exits(0).says("Nothing to change");

@@ -47,7 +47,9 @@ fn it_ends_healthy_and_nothing_has_grown() {
         };
         // This fills the places for generations, and those for wheels that are no longer used.
         (0..7).for_each(|value| apply(lab, false, 1_000_000 + value));
-        let (disk, mut roll, mut halfway) = (disk_use(lab), dice(), None);
+        let disk = disk_use(lab);
+        let mut roll = dice();
+        let mut halfway = None;
 
         for round in 0..rounds {
             let gateway = lab.healthy();
@@ -74,7 +76,9 @@ fn it_ends_healthy_and_nothing_has_grown() {
 
         lab.ok(&["restart"]);
         wait_until("only the supervisor, the gateway and its output's reader are left", || lab.processes().len() == 3);
-        let (before, after, disk_after) = (halfway.unwrap(), use_of(lab.supervisor()), disk_use(lab));
+        let before = halfway.unwrap();
+        let after = use_of(lab.supervisor());
+        let disk_after = disk_use(lab);
         report(&format!("after {rounds} rounds: from {before:?} to {after:?}; disk from {disk} to {disk_after} bytes"));
         assert!(
             after.memory_kib <= before.memory_kib + 512

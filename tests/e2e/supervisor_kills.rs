@@ -38,7 +38,8 @@ fn kill_repeatedly(lab: &mut Lab, part: u64) {
     wait_until("the apply has begun", || has_begun(lab));
     let began = Instant::now();
     wait_until("the second version serves", || serves(lab, "0.2") && !has_begun(lab));
-    let (span, mut longest) = (began.elapsed(), Duration::ZERO);
+    let span = began.elapsed();
+    let mut longest = Duration::ZERO;
 
     for round in 1..=KILLS_PER_TEST {
         let version = format!("{round}.0");

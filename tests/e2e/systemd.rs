@@ -103,7 +103,8 @@ fn under_systemd(uid: u32, prepare: fn(&mut Lab), body: fn(&mut Lab, &mut Machin
     }
     fixtures::ensure();
     // Hermes writes no unit for a home in a temporary folder.
-    let (mut lab, scratch) = (Lab::inside(Path::new("/var/cache"), NEWEST), tempfile::tempdir().unwrap());
+    let mut lab = Lab::inside(Path::new("/var/cache"), NEWEST);
+    let scratch = tempfile::tempdir().unwrap();
     lab.env.remove("HERMESCTL_SERVICE_MANAGER");
     lab.env.extend([("USER", "u".into()), ("XDG_RUNTIME_DIR", "/run/user/1000".into())]);
     lab.write(".env", "TIRITH_ENABLED=false\nHERMES_DISABLE_LAZY_INSTALLS=1\nAWS_EC2_METADATA_DISABLED=true\n");
@@ -146,7 +147,8 @@ fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
             lab.healthy();
             assert_eq!(lab.status()["plugins"]["openwolf"]["tier"], "loaded");
         }
-        let (gateway, supervisor) = (lab.gateway(), lab.supervisor());
+        let gateway = lab.gateway();
+        let supervisor = lab.supervisor();
         machine.as_root(&["kill", "-KILL", &supervisor.to_string()]);
         wait_until("systemd has started another", || {
             lab.status()["supervisor"]["pid"].as_u64().is_some_and(|pid| pid != supervisor)

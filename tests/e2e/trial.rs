@@ -34,7 +34,8 @@ on_both!(it_fetches_hermes_proves_the_plugin_and_leaves_nothing, |lab| {
 
 on_newest!(it_fails_as_apply_does_unless_the_tier_asks_for_less, |lab| {
     prepare(lab);
-    let (hermes, user) = (lab.venv().join("bin/hermes"), snapshot(&lab.dir.join("user")));
+    let hermes = lab.venv().join("bin/hermes");
+    let user = snapshot(&lab.dir.join("user"));
     let bad = notes("1.0", "(pathlib.Path.home() / 'litter').touch()\nraise OSError('no')").save(lab);
     lab.run(&["try", &bad, "--hermes", hermes.to_str().unwrap()]).exits(4).says("OSError: no");
     lab.ok(&["try", &bad, "--hermes", hermes.to_str().unwrap(), "--tier", "enabled"]);
@@ -44,7 +45,8 @@ on_newest!(it_fails_as_apply_does_unless_the_tier_asks_for_less, |lab| {
 
 on_newest!(it_cleans_up_when_interrupted_and_its_processes_end_when_it_is_killed, |lab| {
     prepare(lab);
-    let (hermes, marker) = (lab.venv().join("bin/hermes"), lab.dir.join("hanging"));
+    let hermes = lab.venv().join("bin/hermes");
+    let marker = lab.dir.join("hanging");
     let slow = notes("1.0", &format!("pathlib.Path({marker:?}).touch()\ntime.sleep(3600)")).save(lab);
     for way in [Signal::INT, Signal::KILL] {
         let pid = lab.spawn(&mut lab.hermesctl(&["try", &slow, "-q", "--hermes", hermes.to_str().unwrap()]));

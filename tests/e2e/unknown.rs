@@ -6,7 +6,8 @@ use crate::support::*;
 
 /// Runs `body` while reading the file fails, even for root: a link to itself stands in its place.
 fn while_unreadable(path: &Path, body: impl FnOnce()) {
-    let (aside, link) = (path.with_extension("aside"), path.with_extension("link"));
+    let aside = path.with_extension("aside");
+    let link = path.with_extension("link");
     std::fs::hard_link(path, &aside).unwrap();
     std::os::unix::fs::symlink(path, &link).unwrap();
     std::fs::rename(link, path).unwrap();

@@ -8,7 +8,8 @@ on_newest!(a_broken_config_does_not_cost_the_running_gateway, |lab| {
     lab.start_standins();
     lab.declare(QUICK);
     lab.ok(&["install", "psy", "--allow-anonymous", "--psy-binary", lab.standin("psy").to_str().unwrap()]);
-    let (gateway, config) = (lab.gateway(), lab.read("config.yaml"));
+    let gateway = lab.gateway();
+    let config = lab.read("config.yaml");
     lab.append("config.yaml", "display:\n  skin: [oops\n");
     lab.run(&["status"]).exits(3).says("config.yaml");
     lab.run(&["restart"]).exits(1).says("config.yaml");
@@ -44,7 +45,8 @@ on_newest!(the_helpers_of_an_adopted_gateway_end_with_it, |lab| {
     let body = "import subprocess\n(HOME / 'helper').write_text(str(subprocess.Popen(['sleep', '3600']).pid))";
     lab.ok(&["install", &notes("1.0", body).save(lab)]);
     for is_adopted in [true, false] {
-        let (gateway, helper) = (lab.healthy(), lab.read("helper").parse().unwrap());
+        let gateway = lab.healthy();
+        let helper = lab.read("helper").parse().unwrap();
         lab.kill(lab.supervisor());
         if is_adopted {
             lab.ok(&["start"]);

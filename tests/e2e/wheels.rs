@@ -100,7 +100,8 @@ on_both!(wheels_are_unpacked_to_the_specification, |lab| {
 
 on_newest!(downloads_are_retried_bounded_and_cached, |lab| {
     let wheel = notes("1.0", "pass");
-    let (bytes, name) = (wheel.bytes(), wheel.file_name());
+    let bytes = wheel.bytes();
+    let name = wheel.file_name();
     let server = Server::start(move |head, earlier| match earlier {
         _ if head.contains("/missing/") => Reply::Status(404),
         _ if head.contains("/huge/") => Reply::Declares(2 << 30),

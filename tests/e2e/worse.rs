@@ -15,7 +15,8 @@ on_all!(an_upgrade_that_silences_the_chat_goes_back, |lab| {
 
 in_ci!(a_dead_gateways_last_word_proves_nothing, LATER, |lab| {
     lab.ok(&["install", "openwolf"]);
-    let (supervisor, gateway) = (lab.supervisor(), lab.gateway());
+    let supervisor = lab.supervisor();
+    let gateway = lab.gateway();
     lab.kill(supervisor);
     lab.kill(gateway);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -70,7 +71,8 @@ on_newest!(an_outage_during_an_upgrade_blames_no_plugin, |lab| {
     lab.declare("[supervisor]\ncheck-interval = \"1h\"\n");
     lab.ok(&["install", &notes("1.0", "pass").save(lab), "--manifest", manifest.to_str().unwrap()]);
 
-    let (began, earlier) = (std::time::Instant::now(), server.request_count());
+    let began = std::time::Instant::now();
+    let earlier = server.request_count();
     let upgrade = notes("2.0", "(HOME / 'down').touch()").save(lab);
     lab.run(&["install", &upgrade]).exits(5).says("no plugin is blamed");
     let requests = (server.request_count() - earlier) as u64;

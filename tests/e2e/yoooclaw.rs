@@ -136,7 +136,8 @@ on_newest!(the_profile_input_switches_the_relay_and_the_plugins_own_switch_stand
     assert_eq!((lab.healthy(), lab.read("hermesctl.toml")), (pid, file));
 
     lab.ok(&["install", "yoooclaw", "--set", "profile=development"]);
-    let (pid, components) = (lab.gateway(), lab.read_json(SNAPSHOT)["components"].clone());
+    let pid = lab.gateway();
+    let components = lab.read_json(SNAPSHOT)["components"].clone();
     assert_eq!([&components["profile"], &components["relayEnv"]], ["development"; 2]);
 
     fixtures::run(lab.command("hermes").args(["yoooclaw", "env", "test"]));

@@ -35,7 +35,8 @@ on_newest!(the_key_is_merged_without_losing_any_other, |lab| {
         set_mode(lab.write(CREDENTIALS, before.to_string()), 0o644);
         lab.ok(&STAGE).never_says("ock_");
         let mut expected = before.clone();
-        (expected["apiKeys"], expected["apiKey"]) = (keys, json!("ock_new"));
+        expected["apiKeys"] = keys;
+        expected["apiKey"] = json!("ock_new");
         assert_eq!((lab.read_json(CREDENTIALS), mode(lab.home.join(CREDENTIALS))), (expected, 0o600));
         assert!(!lab.read("hermesctl.toml").contains("ock_"));
         lab.ok(&["remove", "yoooclaw", "--no-restart"]);
@@ -105,7 +106,8 @@ on_both!(tools_only_is_healthy_and_the_scripts_other_flags_work, |lab| {
     lab.refused(&["install", "yoooclaw"]).says("needs its `api-key`").says("YOOOCLAW_API_KEY");
     lab.refused(&["install", "yoooclaw", "--skip-install"]).says("has not installed it");
     lab.refused(&["install", "yoooclaw", "--package", "openwolf-hermes"]).says("not a package of yoooclaw");
-    let (python, wheel) = (lab.venv().join("bin/python"), wheel());
+    let python = lab.venv().join("bin/python");
+    let wheel = wheel();
     lab.ok(&[
         "install",
         "yoooclaw",

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::apply::Workspace;
 use crate::edit::{Document, atomic};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, Kind};
 use crate::os::files;
+use crate::profile::{Context, Profile};
 use crate::spec::{SpecFile, relocated};
 use crate::state::{Binding, Generation, State, Vault};
 
@@ -20,8 +20,8 @@ pub struct CloneSource {
 impl CloneSource {
     /// Hermes keeps no record of a clone. So the source is a profile whose every managed value stands here too, in a
     /// home that has neither a file of its own nor those plugins.
-    pub fn of(workspace: &Workspace, host: &Host) -> Option<Self> {
-        let Workspace { home, state, file_path, .. } = workspace;
+    pub fn of(profile: &Profile, host: &Host) -> Option<Self> {
+        let Profile { home, state, file_path, .. } = profile;
         if file_path.exists() || state.pointer().exists() {
             return None;
         }
@@ -59,17 +59,18 @@ impl CloneSource {
 }
 
 /// Copies the rest, as `--clone-all` would have. The caller holds the apply lock.
-pub fn adopt_clone(workspace: &Workspace, host: &Host) -> Result<()> {
-    let Some(source) = CloneSource::of(workspace, host) else { return Ok(()) };
-    let Workspace { env, state, report, .. } = workspace;
+pub fn adopt_clone(context: &Context, host: &Host) -> Result<()> {
+    let Some(source) = CloneSource::of(&context.profile, host) else { return Ok(()) };
+    let Profile { env, state, .. } = &context.profile;
+    let report = context.report;
     let theirs = State::of(&source.home);
     let file = SpecFile::read(&theirs.file_path())?;
     let Some(text) = &file.text else { return Ok(()) };
-    let own = SpecFile::with_text(&workspace.file_path, Some(relocated(text, &file.folder)?))?;
+    let own = SpecFile::with_text(&context.profile.file_path, Some(relocated(text, &file.folder)?))?;
     report.say(&format!(
         "This profile is a clone of `{}`, so it takes that one's {}",
         source.home.profile,
-        files::name_of(&workspace.file_path)
+        files::name_of(&context.profile.file_path)
     ));
 
     Binding::of(&source.home.dir, &env.user_home)?.save(state)?;
@@ -88,5 +89,5 @@ pub fn adopt_clone(workspace: &Workspace, host: &Host) -> Result<()> {
     let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of).unwrap_or(files::PRIVATE);
     atomic::write(&own.path, own.text.unwrap_or_default().as_bytes(), mode)?;
     atomic::write(&state.pointer(), source.generation.pointer()?.as_bytes(), files::PRIVATE)?;
-    super::run(workspace)
+    super::run(context)
 }

@@ -4,23 +4,24 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::report_loss;
-use crate::apply::{Journal, Workspace};
-use crate::control::SupervisorRecord;
+use super::loss::report_loss;
+use crate::apply::journal::Journal;
 use crate::edit::versioned;
 use crate::health::Receipt;
 use crate::hermes::gateway;
+use crate::lifecycle::Autostart;
 use crate::model::GenerationId;
 use crate::os::files;
 use crate::package::site;
-use crate::state::{Binding, Generation, History, Ledger, Neighbours, Relation, Remembered};
+use crate::profile::{Context, Profile};
+use crate::state::{Binding, Generation, History, Ledger, Neighbours, Relation, Remembered, SupervisorRecord};
 
-pub fn is_due(workspace: &Workspace) -> bool {
-    workspace.state.is_copy() || (!workspace.state.binding().exists() && is_another_users(workspace))
+pub fn is_due(profile: &Profile) -> bool {
+    profile.state.is_copy() || (!profile.state.binding().exists() && is_another_users(profile))
 }
 
-pub fn bind(workspace: &Workspace) -> Result<()> {
-    let Workspace { env, home, state, .. } = workspace;
+pub fn bind(context: &Context) -> Result<()> {
+    let Profile { env, home, state, .. } = &context.profile;
     let stored = Binding::load(state)?;
     let mut binding = Binding::of(&home.dir, &env.user_home)?;
     binding.inherited.extend(stored.iter().flat_map(|stored| stored.inherited.clone()));
@@ -28,13 +29,13 @@ pub fn bind(workspace: &Workspace) -> Result<()> {
         Some((_, Relation::Same)) => {}
         Some((stored, Relation::Moved)) if stored.dir.exists() => {}
         Some((_, Relation::Moved)) => {
-            if let Err(error) = workspace.autostart().remove_if_misnamed() {
-                workspace.report.warn(&format!("the autostart under this home's old name remains: {error:#}"));
+            if let Err(error) = Autostart::of(&context.profile).remove_if_misnamed() {
+                context.report.warn(&format!("the autostart under this home's old name remains: {error:#}"));
             }
         }
-        Some((original, Relation::Copy)) => binding.inherited.extend(leave_original(workspace, Some(&original.dir))?),
-        None if is_another_users(workspace) => binding.inherited.extend(leave_original(workspace, None)?),
-        None if workspace.autostart().is_misnamed() => files::remove(&state.autostart())?,
+        Some((original, Relation::Copy)) => binding.inherited.extend(leave_original(context, Some(&original.dir))?),
+        None if is_another_users(&context.profile) => binding.inherited.extend(leave_original(context, None)?),
+        None if Autostart::of(&context.profile).is_misnamed() => files::remove(&state.autostart())?,
         None => {}
     }
     // This comes last, so that after a kill the next command does all of the above again.
@@ -50,7 +51,8 @@ pub fn bind(workspace: &Workspace) -> Result<()> {
 }
 
 /// The first release did not note its home. But it listed each home that owned anything outside itself.
-fn is_another_users(Workspace { env, home, state, .. }: &Workspace) -> bool {
+fn is_another_users(profile: &Profile) -> bool {
+    let Profile { env, home, state, .. } = profile;
     let Some(ledger) = versioned::read_disposable::<Ledger>(&state.ledger()) else { return false };
     let mut outside = ledger.documents.keys().chain(ledger.files.keys()).filter(|path| path.is_absolute());
     let is_in_another_folder =
@@ -59,8 +61,9 @@ fn is_another_users(Workspace { env, home, state, .. }: &Workspace) -> bool {
 }
 
 /// Gives the generations that are of no use here. `original` is `None` if it is only known to be another user's.
-fn leave_original(workspace: &Workspace, original: Option<&Path>) -> Result<Vec<GenerationId>> {
-    let Workspace { home, state, report, .. } = workspace;
+fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<GenerationId>> {
+    let Profile { home, state, .. } = &context.profile;
+    let report = context.report;
     let from = original.map(|dir| format!(" of {}", dir.display())).unwrap_or_default();
     report.say(&format!("This home is a copy{from}, and from now on is managed on its own"));
 
@@ -76,9 +79,11 @@ fn leave_original(workspace: &Workspace, original: Option<&Path>) -> Result<Vec<
     for path in [state.autostart(), state.lease(), state.bookkeeping(), state.probation(), state.stability()] {
         files::remove(&path)?;
     }
-    forget_outside_paths(workspace)?;
-    forget_choices(workspace, original.is_some())?;
-    files::children(&state.sites()).iter().for_each(|folder| site::restamp(folder));
+    forget_outside_paths(context)?;
+    forget_choices(context, original.is_some())?;
+    for folder in files::children(&state.sites()).iter() {
+        site::restamp(folder);
+    }
 
     let stored = files::children(&state.generations());
     let ids = stored.iter().filter_map(|folder| serde_json::from_value(files::name_of(folder).into()).ok());
@@ -89,9 +94,9 @@ fn leave_original(workspace: &Workspace, original: Option<&Path>) -> Result<Vec<
 }
 
 /// From now on nothing outside the home is ours to change or to give back.
-pub fn forget_outside_paths(workspace: &Workspace) -> Result<()> {
-    let state = &workspace.state;
-    Journal::keep_inside_home(workspace)?;
+pub fn forget_outside_paths(context: &Context) -> Result<()> {
+    let state = &context.profile.state;
+    Journal::keep_inside_home(context)?;
     if let Some(mut ledger) = versioned::read::<Ledger>(&state.ledger())? {
         ledger.keep_inside_home();
         versioned::write(&state.ledger(), &ledger)?;
@@ -99,8 +104,8 @@ pub fn forget_outside_paths(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-fn forget_choices(workspace: &Workspace, knows_original: bool) -> Result<()> {
-    let state = &workspace.state;
+fn forget_choices(context: &Context, knows_original: bool) -> Result<()> {
+    let state = &context.profile.state;
     let Some(stored) = versioned::read::<serde_json::Value>(&state.remembered_path())? else { return Ok(()) };
     // Where the original is known, reading has already left out what is the original's.
     let mut remembered: Remembered = state.remembered()?;
@@ -109,7 +114,7 @@ fn forget_choices(workspace: &Workspace, knows_original: bool) -> Result<()> {
     match stored["file"].as_str().filter(|file| Path::new(file).is_absolute()) {
         Some(file) => {
             let what = format!("the original follows {file}, and this copy does not");
-            report_loss(workspace, &what, "to share that file, name it once with `hermesctl apply -f`")
+            report_loss(context, &what, "to share that file, name it once with `hermesctl apply -f`")
         }
         None => Ok(()),
     }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::report_loss;
-use crate::apply::{Journal, Workspace};
-use crate::edit::atomic;
-use crate::edit::versioned::{self, Damaged};
+use super::loss::report_loss;
+use crate::apply::journal::Journal;
+use crate::edit::{Damaged, atomic, versioned};
 use crate::model::is_caused_by;
 use crate::os::files;
 use crate::package::SeenRecords;
+use crate::profile::Context;
 use crate::state::{Binding, Content, Generation, History, Ledger, Origin, Pointer, State, Vault};
 
 /// One of our files.
@@ -95,27 +95,27 @@ pub fn is_due(state: &State) -> bool {
     items(state).iter().chain(&generation_items(state)).any(|item| item.needs_mending(state))
 }
 
-pub fn mend(workspace: &Workspace) -> Result<()> {
-    let state = &workspace.state;
+pub fn mend(context: &Context) -> Result<()> {
+    let state = &context.profile.state;
     // Which generation is the current one is known only once the pointer is sound.
     for list in [items, generation_items] {
         for item in list(state).iter().filter(|item| item.needs_mending(state)) {
-            mend_item(workspace, item)?;
+            mend_item(context, item)?;
         }
     }
     Ok(())
 }
 
-fn mend_item(workspace: &Workspace, item: &Item) -> Result<()> {
-    let state = &workspace.state;
-    let name = workspace.show(&item.path);
+fn mend_item(context: &Context, item: &Item) -> Result<()> {
+    let state = &context.profile.state;
+    let name = context.profile.show(&item.path);
     let staged =
-        Journal::load(state).ok().flatten().and_then(|it| it.staged_text(&workspace.home.relative(&item.path)));
+        Journal::load(state).ok().flatten().and_then(|it| it.staged_text(&context.profile.home.relative(&item.path)));
     let spare = staged.map(String::into_bytes).or(files::if_present(fs_err::read(state.spare_of(&item.path)))?);
     if let Some(bytes) = spare.filter(|bytes| !(item.is_damaged)(bytes)) {
         files::create_private_dir(&item.path.with_file_name(""))?;
         atomic::write(&item.path, &bytes, files::PRIVATE)?;
-        workspace.report.warn(&format!("{name} was damaged or deleted, and is back from its spare copy"));
+        context.report.warn(&format!("{name} was damaged or deleted, and is back from its spare copy"));
         return Ok(());
     }
 
@@ -124,8 +124,8 @@ fn mend_item(workspace: &Workspace, item: &Item) -> Result<()> {
     files::create_private_dir(&kept.with_file_name(""))?;
     files::if_present(fs_err::rename(&item.path, kept))?;
     files::remove(&state.spare_of(&item.path))?;
-    workspace.report.warn(&format!("{name} is damaged, so what it said is forgotten"));
-    item.loss.map_or(Ok(()), |(what, fix)| report_loss(workspace, what, fix))
+    context.report.warn(&format!("{name} is damaged, so what it said is forgotten"));
+    item.loss.map_or(Ok(()), |(what, fix)| report_loss(context, what, fix))
 }
 
 /// Brings the spare copies up to date. The caller holds the apply lock.

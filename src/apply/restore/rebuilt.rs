@@ -7,28 +7,28 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{orphans, report_loss};
-use crate::apply::Workspace;
+use super::loss::report_loss;
+use super::orphans;
 use crate::edit::{Claim, Document, Format, Rule, atomic, dotenv, lookup, versioned};
-use crate::hermes::kinds::MEMORY_KEY;
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, MEMORY_KEY};
 use crate::model::{GenerationId, Secret};
 use crate::os::files;
+use crate::profile::{Context, Profile};
 use crate::state::{Binding, DocumentRecord, FileRecord, Generation, History, Ledger, Placed, State, Vault};
 
-pub fn is_due(workspace: &Workspace) -> bool {
-    has_lost_generation(&workspace.state) || has_lost_ledger(workspace) || has_lost_secrets(&workspace.state)
+pub fn is_due(profile: &Profile) -> bool {
+    has_lost_generation(&profile.state) || has_lost_ledger(profile) || has_lost_secrets(&profile.state)
 }
 
-pub fn rebuild(workspace: &Workspace) -> Result<()> {
-    if has_lost_generation(&workspace.state) {
-        rebuild_pointer(workspace)?;
+pub fn rebuild(context: &Context) -> Result<()> {
+    if has_lost_generation(&context.profile.state) {
+        rebuild_pointer(context)?;
     }
-    if has_lost_ledger(workspace) {
-        rebuild_ledger(workspace)?;
+    if has_lost_ledger(&context.profile) {
+        rebuild_ledger(context)?;
     }
-    if has_lost_secrets(&workspace.state) {
-        rebuild_secrets(workspace)?;
+    if has_lost_secrets(&context.profile.state) {
+        rebuild_secrets(context)?;
     }
     Ok(())
 }
@@ -48,7 +48,8 @@ fn has_lost_generation(state: &State) -> bool {
     }
 }
 
-fn has_lost_ledger(Workspace { home, state, .. }: &Workspace) -> bool {
+fn has_lost_ledger(profile: &Profile) -> bool {
+    let Profile { home, state, .. } = profile;
     is_missing(&state.ledger()) && !state.journal().exists() && !orphans::generated_files(home).is_empty()
 }
 
@@ -57,8 +58,8 @@ fn has_lost_secrets(state: &State) -> bool {
 }
 
 /// Points at the last proven generation that is whole.
-fn rebuild_pointer(workspace: &Workspace) -> Result<()> {
-    let state = &workspace.state;
+fn rebuild_pointer(context: &Context) -> Result<()> {
+    let state = &context.profile.state;
     let proven = History::load(state)?.proven;
     let whole = proven.iter().rev().find_map(|id| Generation::load(state, id).ok()).unwrap_or_else(Generation::empty);
     let lost: Vec<&GenerationId> = proven.iter().rev().take_while(|id| **id != whole.id).collect();
@@ -69,16 +70,16 @@ fn rebuild_pointer(workspace: &Workspace) -> Result<()> {
     }
     History::update(state, |history| lost.iter().for_each(|id| history.mark_disproven(id)))?;
     // The next apply would take a value that was given once out of its file.
-    leave_values_to_user(workspace, |_| true)?;
+    leave_values_to_user(&context.profile, |_| true)?;
     report_loss(
-        workspace,
+        context,
         "the current generation is lost; its settings stay in their files, and count as yours",
         "run `hermesctl apply`, and give any input again that it asks for",
     )
 }
 
-fn rebuild_ledger(workspace: &Workspace) -> Result<()> {
-    let Workspace { home, state, .. } = workspace;
+fn rebuild_ledger(context: &Context) -> Result<()> {
+    let Profile { home, state, .. } = &context.profile;
     let mut ledger = Ledger::default();
     let generation = Generation::current(state)?;
     for (path, placement) in generation.content.files {
@@ -90,21 +91,21 @@ fn rebuild_ledger(workspace: &Workspace) -> Result<()> {
         ledger.folders.extend(path.parent().map(ToOwned::to_owned));
         ledger.files.insert(path, FileRecord { placed: Placed::Text(text), prior: None });
     }
-    ledger.documents.extend(config_record(workspace).ok().map(|record| (CONFIG_FILE.into(), record)));
+    ledger.documents.extend(config_record(&context.profile).ok().map(|record| (CONFIG_FILE.into(), record)));
     versioned::write(&state.ledger(), &ledger)?;
     report_loss(
-        workspace,
+        context,
         "it is no longer known what your files held before hermesctl changed them",
         "removing a plugin turns it off, and leaves its settings for you to take out",
     )
 }
 
 /// Only the lines that turn our loaders on are certain to be ours.
-fn config_record(workspace: &Workspace) -> Result<DocumentRecord> {
-    let path = workspace.home.dir.join(CONFIG_FILE);
+fn config_record(profile: &Profile) -> Result<DocumentRecord> {
+    let path = profile.home.dir.join(CONFIG_FILE);
     let current = Document::read(&path, Format::Yaml)?;
     let mut without = current.tree.clone();
-    for name in orphans::loader_names(&workspace.home) {
+    for name in orphans::loader_names(&profile.home) {
         Claim::new(&ENABLED_KEY, Rule::Remove(json!(name))).enforce(&mut without)?;
         if lookup(&without, &MEMORY_KEY) == Some(&json!(name)) {
             Claim::new(&MEMORY_KEY, Rule::Unset).enforce(&mut without)?;
@@ -120,8 +121,8 @@ fn config_record(workspace: &Workspace) -> Result<DocumentRecord> {
 }
 
 /// A secret that was written to a file as it is can be read back from there.
-fn rebuild_secrets(workspace: &Workspace) -> Result<()> {
-    let Workspace { home, state, .. } = workspace;
+fn rebuild_secrets(context: &Context) -> Result<()> {
+    let Profile { home, state, .. } = &context.profile;
     let generation = Generation::current(state)?;
     let is_inherited = Binding::is_inherited(state, &generation.id);
     let mut vault = Vault::default();
@@ -146,20 +147,20 @@ fn rebuild_secrets(workspace: &Workspace) -> Result<()> {
         return Ok(());
     }
     let documents = &generation.content.documents;
-    leave_values_to_user(workspace, |path| {
+    leave_values_to_user(&context.profile, |path| {
         documents.get(path).is_some_and(|it| vault.open_claims(&it.claims, it.format).is_err())
     })?;
     let what = format!("the stored values of these secrets are lost: {}", lost.join(", "));
-    report_loss(workspace, &what, "give them again with `hermesctl install PLUGIN`, or through their variables")
+    report_loss(context, &what, "give them again with `hermesctl install PLUGIN`, or through their variables")
 }
 
 /// Makes what these files hold now what they go back to.
-fn leave_values_to_user(workspace: &Workspace, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
-    let path = workspace.state.ledger();
+fn leave_values_to_user(profile: &Profile, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
+    let path = profile.state.ledger();
     let Some(mut ledger) = versioned::read::<Ledger>(&path)? else { return Ok(()) };
     let had_config = ledger.documents.contains_key(Path::new(CONFIG_FILE));
     ledger.documents.retain(|path, _| !is_affected(path));
-    if had_config && let Ok(record) = config_record(workspace) {
+    if had_config && let Ok(record) = config_record(profile) {
         ledger.documents.entry(CONFIG_FILE.into()).or_insert(record);
     }
     versioned::write(&path, &ledger)

@@ -88,7 +88,8 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, event: Event, depth: usize) -> Result<Value> {
-        let (line, before) = (event.start_mark.line + 1, self.size);
+        let line = event.start_mark.line + 1;
+        let before = self.size;
         if depth > MAX_DEPTH {
             bail!("line {line}: nested deeper than the limit of {MAX_DEPTH} levels");
         }
@@ -165,7 +166,8 @@ impl Reader<'_> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Value> {
-        let (mut inherited, mut own) = (Map::new(), Map::new());
+        let mut inherited = Map::new();
+        let mut own = Map::new();
         loop {
             let event = self.next()?;
             let line = event.start_mark.line + 1;

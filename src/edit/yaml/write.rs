@@ -8,7 +8,8 @@ use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
 
 use super::read::{Parsed, read};
 use super::scalar::{self, OPAQUE};
-use crate::edit::{lookup, text};
+use crate::edit::claim::lookup;
+use crate::edit::text;
 use crate::model::problem;
 
 type Tree = Map<String, Value>;
@@ -21,7 +22,8 @@ struct Editor {
 }
 
 pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
-    let (bare, earlier) = (text::without_bom(text), text::without_bom(earlier));
+    let bare = text::without_bom(text);
+    let earlier = text::without_bom(earlier);
     let Parsed { tree: current, shared } = read(bare)?;
     let file = YamlFile::from_str(bare).map_err(|error| anyhow!("its layout is beyond the editor: {error}"))?;
     let mut editor = Editor {

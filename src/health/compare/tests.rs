@@ -81,7 +81,8 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
     ];
     for (before, after, goes_back, is_unproven) in cases {
         let name = format!("{before:?} to {after:?}");
-        let (before, after) = (baseline(&report(None, before)), report(None, after));
+        let before = baseline(&report(None, before));
+        let after = report(None, after);
         assert_eq!(!regressions(&before, &after, &ChangeScope::default()).is_empty(), goes_back, "{name}");
         assert_eq!(unproven(&before, &after).is_some(), is_unproven, "{name}");
     }
@@ -90,7 +91,7 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
 #[test]
 fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
     let before = baseline(&report(Some(loaded(&[tool()])), model(PartState::Working)));
-    let excused = ChangeScope { excused: ["notes".to_owned()].into(), ..ChangeScope::default() };
+    let excused = ChangeScope { excused: ["notes".into()].into(), ..ChangeScope::default() };
     assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &excused), []);
     let returning = ChangeScope { only_faults: true, ..ChangeScope::default() };
     assert_eq!(regressions(&before, &report(Some(loaded(&[])), model(PartState::Failing)), &returning), []);

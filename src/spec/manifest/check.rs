@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Invocation;
+use super::reference::{Field, Invocation};
 use super::template::Condition;
 use crate::model::Period;
 
@@ -65,16 +65,6 @@ pub enum Test {
     /// A GET of this address succeeds.
     Http(String),
     Command(Invocation),
-}
-
-/// A place in a JSON, YAML or `.env` file, as `a.b`, or `a.list[name=value].b` to pick an item.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Field {
-    pub file: String,
-    #[serde(default)]
-    pub key: String,
-    pub equals: Option<Value>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

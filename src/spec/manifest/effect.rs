@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Field;
+use super::reference::{Field, Invocation};
 use super::template::Condition;
 use crate::edit::{Rule, Upsert};
-use crate::model::{Period, Sha256};
+use crate::model::Sha256;
 
 /// One key of `config.yaml`, `.env` or a JSON file, and exactly one rule for it.
 #[derive(Serialize, Deserialize)]
@@ -134,18 +134,4 @@ pub struct SetupStep {
     pub hint: Option<String>,
     #[serde(default, skip_serializing_if = "Condition::is_empty")]
     when: Condition,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Invocation {
-    /// Never given to a shell. If the first word is `-m`, Hermes's Python runs that module of the plugin.
-    pub run: Vec<String>,
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-    #[serde(default = "Period::minute")]
-    pub timeout: Period,
-    /// Fields that its output, as JSON, must have. It must exit with 0 in any case.
-    #[serde(default)]
-    pub expect: BTreeMap<String, Value>,
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Field;
+use super::reference::Field;
 use super::template::Condition;
 use crate::model::problem;
 

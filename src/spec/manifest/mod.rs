@@ -3,96 +3,29 @@
 
 mod check;
 mod effect;
+mod format;
 mod input;
-pub mod template;
+mod reference;
+mod template;
 mod validate;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use pep440_rs::Version;
-use pep508_rs::PackageName;
-use serde::{Deserialize, Serialize};
 
-pub use self::check::{Check, Field, OnChange, Remedy, Test, Watch};
-pub use self::effect::{Binary, Edit, Exclusive, Invocation, RequiredProgram, SetupStep};
-use self::effect::{Link, ManifestFile};
+pub use self::check::{Check, OnChange, Remedy, Test, Watch};
+pub use self::effect::{Binary, Edit, Exclusive, RequiredProgram, SetupStep};
+pub use self::format::{EntryPoint, Manifest};
 pub use self::input::{Input, InputType};
-use self::template::Condition;
-use super::parse_toml;
+pub use self::reference::{Field, Invocation};
+pub use self::template::{Scope, as_text, fill_late};
+use super::parse::parse_toml;
 use crate::edit::{text, versioned};
-use crate::model::problem;
+use crate::model::{PackageName, problem};
 
 /// The name and the text of each file in `manifests/`.
 pub const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/manifests.rs"));
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Manifest {
-    #[serde(default)]
-    schema: u32,
-    pub package: Package,
-    #[serde(default)]
-    pub inputs: BTreeMap<String, Input>,
-    #[serde(default)]
-    pub values: Vec<NamedValue>,
-    #[serde(default)]
-    pub config: Vec<Edit>,
-    #[serde(default)]
-    pub env: Vec<Edit>,
-    #[serde(default)]
-    pub json: Vec<Edit>,
-    #[serde(default)]
-    pub files: Vec<ManifestFile>,
-    #[serde(default)]
-    pub binaries: Vec<Binary>,
-    #[serde(default)]
-    pub links: Vec<Link>,
-    #[serde(default)]
-    pub exclusive: Vec<Exclusive>,
-    #[serde(default)]
-    pub requires: Vec<RequiredProgram>,
-    #[serde(default)]
-    pub steps: Vec<SetupStep>,
-    #[serde(default)]
-    pub watch: Vec<Watch>,
-    #[serde(default)]
-    pub checks: Vec<Check>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Package {
-    pub name: PackageName,
-    pub min_hermes: Option<Version>,
-    /// The entry points to enable; by default, all that the wheel has.
-    pub entry_points: Option<Vec<EntryPoint>>,
-    /// Modules that the plugin runs as `sys.executable -m`.
-    #[serde(default)]
-    pub child_modules: Vec<String>,
-    /// Folders of its own log files.
-    #[serde(default)]
-    pub logs: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected a name, or { name = \"...\", when = \"...\" }")]
-pub enum EntryPoint {
-    Always(String),
-    Conditional { name: String, when: Condition },
-}
-
-/// A name for templates. Of several with one name, the first whose condition holds counts.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NamedValue {
-    pub name: String,
-    pub value: String,
-    #[serde(default)]
-    when: Condition,
-}
 
 impl Manifest {
     pub fn parse(text: &str, name: &str) -> Result<Self> {
@@ -136,7 +69,7 @@ pub fn built_in(name: &str) -> Option<&'static str> {
 pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str)> {
     let describes =
         |(name, text): &(&str, &str)| Manifest::shared(text, name).is_ok_and(|it| it.package.name == *package);
-    BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_ref())).find(describes)
+    BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_str())).find(describes)
 }
 
 #[cfg(test)]

@@ -115,7 +115,8 @@ impl Scope {
     pub fn fill<T: Serialize + DeserializeOwned>(&self, items: &[T]) -> Result<Vec<(T, BTreeSet<String>)>> {
         let mut filled = Vec::new();
         for item in items {
-            let (mut item, mut used) = (serde_json::to_value(item)?, BTreeSet::new());
+            let mut item = serde_json::to_value(item)?;
+            let mut used = BTreeSet::new();
             let when = item.as_object_mut().and_then(|item| item.shift_remove("when"));
             let when = Condition(when.map(serde_json::from_value).transpose()?.unwrap_or_default());
             used.extend(when.0.iter().map(|term| split_term(term).0.to_owned()));

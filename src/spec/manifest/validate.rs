@@ -6,8 +6,11 @@ use anyhow::Result;
 use serde_json::Value as Json;
 use toml_edit::{Document, Item, TableLike, Value};
 
+use super::check::Test;
+use super::effect::Edit;
+use super::format::Manifest;
+use super::input::InputType;
 use super::template::{Piece, VERBATIM, WELL_KNOWN, as_text, pieces, split_term};
-use super::{Edit, InputType, Manifest, Test};
 use crate::edit::Rule;
 use crate::model::{problem, suggest};
 use crate::spec::parse::place;
@@ -28,7 +31,7 @@ pub fn validate(manifest: &Manifest, text: &str, name: &str) -> Result<()> {
     let declared = manifest.inputs.keys().chain(manifest.values.iter().map(|value| &value.name)).map(String::as_str);
     let validator = Validator { manifest, text, name, known: declared.chain(WELL_KNOWN).collect() };
     validator.table(document.as_table(), &mut Vec::new())?;
-    if manifest.package.name.as_ref().is_empty() {
+    if manifest.package.name.as_str().is_empty() {
         return Err(validator.fault(
             document["package"]["name"].span(),
             "`name` is empty",

@@ -71,7 +71,8 @@ pub fn isolated(body: impl FnOnce()) {
     let name = std::thread::current().name().unwrap().to_owned();
     inner.args(["--exact", &name, "--include-ignored"]);
     let output = inner.output().unwrap();
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(
         output.status.success() && stdout.contains(" 1 passed"),
         "{}{stderr}",

@@ -295,7 +295,8 @@ impl Lab {
     /// The live processes that have this lab in their arguments or variables.
     pub fn processes(&self) -> Vec<String> {
         let list = |options| fixtures::run(Command::new("ps").args([options, "-o", "pid=,command="]));
-        let (with_variables, plain) = (list("axeww"), list("axww"));
+        let with_variables = list("axeww");
+        let plain = list("axww");
         let pid = |line: &str| line.split_whitespace().next().map(str::to_owned);
         let pids: Vec<_> =
             with_variables.lines().filter(|line| line.contains(self.dir.to_str().unwrap())).map(pid).collect();

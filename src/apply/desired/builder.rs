@@ -1,0 +1,176 @@
+//! From what is wanted to a generation that fits the host. Where Hermes has changed, an incompatible plugin is left out.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::compose::Composer;
+use super::payload::Payloads;
+use super::reader::well_known;
+use super::sources::logins;
+use crate::apply::request::ApplyRequest;
+use crate::hermes::Host;
+use crate::model::{GenerationId, Label, PackageName, Sha256, explain, is_caused_by, problem};
+use crate::os::Stamp;
+use crate::package::{LockMode, LockUpdater, Selection, Unavailable};
+use crate::profile::Context;
+use crate::spec::{Location, Source, SpecFile};
+use crate::state::{Content, Generation, History, Incompatible, Origin, Wanted, WantedPlugin};
+
+type IncompatiblePlugins = BTreeMap<Label, Incompatible>;
+
+/// Locks the wanted plugins and composes them into a generation.
+pub struct GenerationBuilder<'a> {
+    pub context: &'a Context<'a>,
+    pub host: &'a Host,
+    pub file: &'a SpecFile,
+    pub request: &'a ApplyRequest,
+    pub current: &'a Generation,
+}
+
+impl GenerationBuilder<'_> {
+    pub fn generation(&self, wanted: &Wanted) -> Result<Generation> {
+        let (mut content, origin) = self.compose(wanted, IncompatiblePlugins::new()).or_else(|error| {
+            match self.incompatible_plugins(wanted) {
+                none if none.is_empty() => Err(error),
+                incompatible_plugins => self.compose(wanted, incompatible_plugins),
+            }
+        })?;
+        // A newer hermesctl's own Python is no reason to restart a gateway unasked.
+        if !self.request.initiator.is_person() && content.differs_only_in_our_code(&self.current.content) {
+            content = self.current.content.clone();
+        }
+        let id = if content == self.current.content { self.current.id.clone() } else { GenerationId::of(&content) };
+        Ok(Generation { id, content, origin })
+    }
+
+    /// Tries, each alone, the plugins that the user has not touched. One that they have just asked for is refused.
+    fn incompatible_plugins(&self, wanted: &Wanted) -> IncompatiblePlugins {
+        let Generation { content, origin, .. } = self.current;
+        let has_host_changed = self.current.host_change(self.host).is_some();
+        let why_incompatible = |(label, plugin): (&Label, &WantedPlugin)| {
+            let was_incompatible = origin.incompatible.get(label);
+            let installed = content.plugins.get(label).filter(|_| has_host_changed);
+            let (package, version) = installed
+                .map(|it| (&it.package, &it.version))
+                .or(was_incompatible.map(|it| (&it.package, &it.version)))?;
+            origin.wanted.plugins.get(label).filter(|earlier| *earlier == plugin)?;
+            let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
+            let error = self.compose_some(&alone, wanted, IncompatiblePlugins::new()).err()?;
+            // Having to do without a server or a new lock says nothing about the plugin.
+            if is_caused_by::<Unavailable>(&error) {
+                return Some((label.clone(), was_incompatible?.clone()));
+            }
+            let reason = self.context.report.redact(&explain(&error).0);
+            Some((label.clone(), Incompatible { package: package.clone(), version: version.clone(), reason }))
+        };
+        wanted.plugins.iter().filter_map(why_incompatible).collect()
+    }
+
+    fn compose(&self, wanted: &Wanted, incompatible: IncompatiblePlugins) -> Result<(Content, Origin)> {
+        let mut compatible = wanted.clone();
+        compatible.plugins.retain(|label, _| !incompatible.contains_key(label));
+        self.compose_some(&compatible, wanted, incompatible)
+    }
+
+    fn compose_some(
+        &self,
+        some: &Wanted,
+        all: &Wanted,
+        incompatible: IncompatiblePlugins,
+    ) -> Result<(Content, Origin)> {
+        let Self { context, host, file, request, current } = *self;
+        let mut origin = self.lock(some, all, incompatible)?;
+        let fetcher = context.fetcher(request.offline, logins(context, file));
+        let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
+        let home = &context.profile.home;
+        let scope = well_known(&context.profile, host);
+        let composer = Composer {
+            home,
+            host,
+            selection: &origin.selection,
+            scope,
+            payloads,
+            content: Content::default(),
+            owners: &mut origin.owners,
+        };
+        let content;
+        (content, origin.wheel_texts) = composer.compose(some)?;
+        Ok((content, origin))
+    }
+
+    /// The lock's new text, and the wheels that `some` of the plugins need on this host.
+    pub fn lock(&self, some: &Wanted, all: &Wanted, incompatible: IncompatiblePlugins) -> Result<Origin> {
+        let Self { context, host, file, request, current } = *self;
+        let sources: Vec<Source> = some.plugins.values().map(|plugin| plugin.source.clone()).collect();
+        let stamp = |source: &Source| match source {
+            Source::Wheel { location: Location::Path(path), .. } => Stamp::of(path),
+            _ => None,
+        };
+        let stamps: Vec<_> = sources.iter().map(stamp).collect();
+        let inputs = |lock: &Option<String>| {
+            Some(Sha256::of_json(&(
+                &sources,
+                all.pins(),
+                &stamps,
+                lock,
+                &file.lock_path,
+                &host.packages,
+                &host.abi,
+                &host.platform,
+            )))
+        };
+        let text = file.lock_text()?;
+        let last = &current.origin;
+        let before = inputs(&text);
+        let (lock, selection) = match request.lock {
+            LockMode::Keep | LockMode::Frozen if before == last.selected_from => (text.clone(), last.selection.clone()),
+            _ => {
+                let home = &context.profile.home;
+                let env = &context.package_env;
+                let report = context.report;
+                let fetcher = &context.fetcher(request.offline, logins(context, file));
+                let spared = incompatible.values().map(|it| it.package.clone()).collect();
+                let updater = LockUpdater {
+                    env,
+                    home,
+                    host,
+                    file,
+                    fetcher,
+                    report,
+                    mode: &request.lock,
+                    pins: all.pins(),
+                    spared,
+                };
+                updater.run(&sources, text.as_deref())?
+            }
+        };
+        if !matches!(request.lock, LockMode::Update(_)) && lock != text {
+            self.ensure_versions_keep_their_bytes(&selection, all)?;
+        }
+        let selected_from = if lock == text { before } else { inputs(&lock) };
+        let host = (*all != Wanted::default()).then(|| host.mark());
+        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, host, incompatible, ..Origin::default() })
+    }
+
+    /// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.
+    fn ensure_versions_keep_their_bytes(&self, selection: &Selection, wanted: &Wanted) -> Result<()> {
+        let state = &self.context.profile.state;
+        let proven = History::load(state)?.proven;
+        let known = proven.iter().flat_map(|id| Generation::load(state, id)).map(|it| it.origin.selection);
+        let known: Vec<Selection> = std::iter::once(self.current.origin.selection.clone()).chain(known).collect();
+        let pinned: Vec<PackageName> = wanted.pins().values().map(|pin| pin.package().clone()).collect();
+        for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
+            let name = wheel.location.file_name();
+            let same_name =
+                known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
+            let hashes: Vec<Sha256> = same_name.map(|it| it.sha256).collect();
+            if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
+                let what = format!("{name} is not the same file as the one of that name and version installed before");
+                let hint = "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`";
+                return Err(problem(what, hint));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! The generation that an apply is to arrive at, with all that it takes to get there.
+
+mod builder;
+mod compose;
+mod inputs;
+mod partial;
+mod payload;
+mod reader;
+mod secret_command;
+mod sources;
+mod variables;
+mod wanted;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use url::Url;
+
+use self::builder::GenerationBuilder;
+pub use self::inputs::unknown_input;
+pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
+use self::reader::{SpecReader, well_known};
+use self::sources::has_login;
+pub use self::sources::logins;
+use self::wanted::read_wanted;
+use super::journal::{Snapshot, Step};
+use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
+use crate::hermes::{Home, Host};
+use crate::os::files;
+use crate::package::{Fetcher, SeenRecords};
+use crate::profile::Context;
+use crate::spec::{ProofSettings, Settings, SpecFile};
+use crate::state::{Generation, History, State, Vault, Wanted};
+
+/// The wanted side of an apply.
+pub struct Desired {
+    pub host: Host,
+    pub generation: Generation,
+    /// It has the generation's secrets, which may not be on the disk yet.
+    pub vault: Vault,
+    pub goal: Goal,
+    /// The file that gets the generation's lock.
+    pub lock_path: Option<PathBuf>,
+    /// The edit that `install` or `remove` makes to `hermesctl.toml`.
+    pub file_edit: Option<Step>,
+    /// `None` unless the whole of the file is taken up.
+    pub settings: Option<(Settings, ProofSettings)>,
+    /// The channels' records, if a newer one was seen.
+    pub seen: Option<SeenRecords>,
+    offline: bool,
+    logins: Vec<Url>,
+}
+
+/// Which kind of [`Target`] the generation came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    FollowFile,
+    Run(RestartPolicy),
+    Return,
+    Uninstall,
+}
+
+impl Desired {
+    pub fn resolve(
+        context: &Context,
+        host: Host,
+        target: Target,
+        request: &ApplyRequest,
+        current: &Generation,
+    ) -> Result<Self> {
+        let profile = &context.profile;
+        let (generation, goal) = match target {
+            Target::File(file) => return Self::from_file(context, host, file, request, current),
+            Target::Running(policy) => (current.clone(), Goal::Run(policy)),
+            Target::Stored(generation) => (generation.clone(), Goal::Return),
+            Target::Nothing => (Generation::empty(), Goal::Uninstall),
+        };
+        let mut desired = Self::stored(host, generation, Vault::load(&profile.state)?, goal);
+        if desired.generation.id != current.id && !desired.generation.is_empty() {
+            desired.lock_path = Some(SpecFile::with_text(&profile.file_path, None)?.lock_path);
+        }
+        Ok(desired)
+    }
+
+    /// A generation that needs no file and no network.
+    pub fn stored(host: Host, generation: Generation, vault: Vault, goal: Goal) -> Self {
+        Self {
+            host,
+            generation,
+            vault,
+            goal,
+            lock_path: None,
+            file_edit: None,
+            settings: None,
+            seen: None,
+            offline: true,
+            logins: Vec::new(),
+        }
+    }
+
+    /// Whether it goes back to an earlier state, so that losing what came since is expected.
+    pub fn is_return(&self) -> bool {
+        matches!(self.goal, Goal::Return | Goal::Uninstall)
+    }
+
+    pub fn fetcher<'a>(&self, context: &Context<'a>) -> Fetcher<'a> {
+        context.fetcher(self.offline, self.logins.clone())
+    }
+
+    fn from_file(
+        context: &Context,
+        host: Host,
+        file: &SpecFile,
+        request: &ApplyRequest,
+        current: &Generation,
+    ) -> Result<Self> {
+        let profile = &context.profile;
+        let mut reader = SpecReader::new(context, file, request, &current.origin.wanted)?;
+        let seen_before = reader.seen.clone();
+        let wanted = read_wanted(&mut reader, &well_known(profile, &host));
+        // An error may quote a secret that has only just been read.
+        context.report.conceal(reader.vault.secrets());
+        let mut wanted = apply_holds(&profile.state, wanted?, request, current)?;
+
+        let builder = GenerationBuilder { context, host: &host, file, request, current };
+        let mut generation = builder.generation(&wanted)?;
+        // Which variables a plugin takes shows only in its wheel.
+        reader.ensure_variables_are_known(&generation)?;
+        if reader.supply_variables(&mut wanted, &generation, current)? {
+            context.report.conceal(reader.vault.secrets());
+            generation = builder.generation(&wanted)?;
+        }
+
+        let takes_whole_file = request.refresh != Refresh::Followed;
+        Ok(Self {
+            host,
+            generation,
+            goal: Goal::FollowFile,
+            lock_path: Some(file.lock_path.clone()),
+            file_edit: file_edit(&profile.home, file),
+            settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
+            seen: (reader.seen != seen_before).then_some(reader.seen),
+            vault: reader.vault,
+            offline: request.offline,
+            logins: logins(context, file),
+        })
+    }
+}
+
+/// With nobody watching, a part of the file that was rejected before stays as it is in the current generation.
+fn apply_holds(state: &State, mut wanted: Wanted, request: &ApplyRequest, current: &Generation) -> Result<Wanted> {
+    if request.refresh == Refresh::Followed {
+        wanted = current.origin.wanted.following(wanted);
+        History::update(state, |history| history.drop_passed_holds(&wanted))?;
+    }
+    if !request.initiator.is_person() {
+        let holds = History::load(state)?.holds;
+        let in_force = holds.iter().filter(|hold| hold.is_in_force(Timestamp::now()));
+        wanted.work_around(in_force, &current.origin.wanted);
+    }
+    Ok(wanted)
+}
+
+/// The edit is against the text as it was read, so that what someone has saved since is not written over.
+fn file_edit(home: &Home, file: &SpecFile) -> Option<Step> {
+    if file.text == file.saved {
+        return None;
+    }
+    let mask = if has_login(file) || file.bundled.is_some() { files::PRIVATE } else { u32::MAX };
+    let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
+    Some(Step::Edit {
+        path: home.relative(&file.path),
+        format: None,
+        before: Snapshot { text: file.saved.clone(), mode },
+        after: Snapshot { text: file.text.clone(), mode: Some(mode.unwrap_or(files::READABLE) & mask) },
+    })
+}

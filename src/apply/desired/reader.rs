@@ -1,0 +1,118 @@
+//! Reads the files and variables that `hermesctl.toml` points to.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::json;
+
+use super::secret_command;
+use crate::apply::request::ApplyRequest;
+use crate::edit::{text, versioned};
+use crate::hermes::Host;
+use crate::model::{Hint, Initiator, Secret, Sha256, problem};
+use crate::os::interrupt;
+use crate::package::SeenRecords;
+use crate::profile::{Context, Profile};
+use crate::spec::{Scope, SpecFile, ValueCommand, ValueSpec};
+use crate::state::{Provided, Vault, Wanted};
+
+/// Stands for a value that nobody has fetched yet, where it only matters that it is new.
+const NOT_FETCHED: &str = "not fetched yet";
+
+/// Reads the values that `hermesctl.toml` points to, and seals the secret ones in its vault.
+pub struct SpecReader<'a> {
+    pub context: &'a Context<'a>,
+    pub file: &'a SpecFile,
+    pub request: &'a ApplyRequest,
+    /// What the current generation was made from, for values that were given only once.
+    pub earlier: &'a Wanted,
+    pub vault: Vault,
+    pub seen: SeenRecords,
+}
+
+/// The names that every manifest has before its wheel is known.
+pub fn well_known(profile: &Profile, host: &Host) -> Scope {
+    let Profile { env, home, is_trial, .. } = profile;
+    let commands = if *is_trial { env.user_home.join("bin") } else { host.command_folder(env) };
+    let folders = [("hermes-home", &home.dir), ("hermes-bin", &commands), ("user-home", &env.user_home)];
+    let folders = folders.map(|(name, path)| (name.to_owned(), json!(path.to_string_lossy())));
+    Scope(folders.into_iter().chain([("hermes-profile".into(), json!(home.profile))]).collect())
+}
+
+impl<'a> SpecReader<'a> {
+    pub fn new(
+        context: &'a Context,
+        file: &'a SpecFile,
+        request: &'a ApplyRequest,
+        earlier: &'a Wanted,
+    ) -> Result<Self> {
+        let vault = Vault::load(&context.profile.state)?;
+        let seen = versioned::read(&context.profile.state.seen_records())?.unwrap_or_default();
+        Ok(Self { context, file, request, earlier, vault, seen })
+    }
+
+    pub fn provide(&mut self, spec: &ValueSpec, is_secret: bool, earlier: Option<&Provided>) -> Result<Provided> {
+        let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
+        let (value, variable) = match spec {
+            ValueSpec::Command(command) => return self.printed_by(command, earlier),
+            ValueSpec::Literal(value) => (value.clone(), None),
+            ValueSpec::File(path) => {
+                let path = self.file.resolve(&self.context.profile.env, path);
+                let text = text::read(&path)?
+                    .with_context(|| format!("there is no file {}", path.display()))
+                    .hint("check the path")?;
+                (text::without_bom(&text).trim_end_matches(['\r', '\n']).to_owned(), None)
+            }
+            ValueSpec::Variable(name) => {
+                let earlier = earlier.filter(|it| it.variable.as_ref() == Some(name));
+                let unset = || {
+                    problem(format!("the variable {name} is not set"), "set it for one apply; its value is then kept")
+                };
+                let Some(value) = self.variable(name, earlier) else { return earlier.cloned().ok_or_else(unset) };
+                (value.to_owned(), Some(name.clone()))
+            }
+        };
+        ensure!(!value.contains('\0'), "its value has a NUL character");
+        Ok(Provided {
+            value: if is_secret { self.vault.seal(&Secret::new(value))? } else { value },
+            variable,
+            is_kept: false,
+            command: None,
+        })
+    }
+
+    /// A secret manager may ask for a fingerprint or a password. So one that has answered is asked again only by a
+    /// person's own command.
+    fn printed_by(&mut self, source: &ValueCommand, earlier: Option<&Provided>) -> Result<Provided> {
+        let command = Some(Sha256::of_json(&source.command));
+        let last_good = earlier.filter(|earlier| earlier.command == command);
+        let printed = match last_good {
+            Some(last_good) if !self.request.initiator.is_person() => return Ok(last_good.clone()),
+            None if self.request.initiator == Initiator::Status => Ok(Secret::new(NOT_FETCHED)),
+            _ => secret_command::run(source, &self.context.profile.env, self.file),
+        };
+        interrupt::check()?;
+        match (printed, last_good) {
+            (Ok(secret), _) => {
+                Ok(Provided { value: self.vault.seal(&secret)?, variable: None, is_kept: false, command })
+            }
+            (Err(error), Some(last_good)) => {
+                self.context.report.warn(&format!("{error:#}\n  the last good value stays in force"));
+                Ok(last_good.clone())
+            }
+            (Err(error), None) => Err(error).hint("check that the command prints the value when you run it yourself"),
+        }
+    }
+
+    /// The supervisor's environment may be months old, so an automatic apply prefers what was kept.
+    pub fn variable(&self, name: &str, kept: Option<&Provided>) -> Option<&str> {
+        self.context.profile.env.get(name).filter(|_| kept.is_none() || self.request.initiator.is_person())
+    }
+
+    pub fn unusable(&self, part: &str) -> String {
+        format!("{part} in {} cannot be used", self.context.profile.env.show(&self.file.path))
+    }
+}
+
+/// A plugin's inputs, by name.
+pub type Inputs = BTreeMap<String, Provided>;

@@ -1,0 +1,176 @@
+//! Settles where each plugin's wheels come from. A source that moves stays as the lock pins it, unless it is asked again.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use url::Url;
+
+use super::reader::SpecReader;
+use crate::apply::request::Refresh;
+use crate::model::{Label, Sha256, problem, with_hint};
+use crate::package::{ChannelClient, Fetcher, Lock, LockMode, MANIFEST_FILE, Packed, Pin, Pins, Release, Unavailable};
+use crate::profile::Context;
+use crate::spec::{Channel, DeclaredSource, Folder, Location, PluginSpec, SpecFile, manifest};
+use crate::state::WantedPlugin;
+
+impl SpecReader<'_> {
+    /// The plugins, without their inputs.
+    pub fn sources(&mut self) -> Result<BTreeMap<Label, WantedPlugin>> {
+        let file = self.file;
+        let mut plugins = BTreeMap::new();
+        let mut labels = BTreeMap::new();
+        let fetcher = self.context.fetcher(self.request.offline, logins(self.context, file));
+        let pins = self.pins();
+        for (label, spec) in &file.spec.plugins {
+            let plugin = self.source(label, spec, pins.get(label), &fetcher);
+            let plugin = plugin.with_context(|| self.unusable(&format!("[plugins.{label}]")))?;
+            let package = plugin.source.package()?;
+            if let Some(other) = labels.insert(package.clone(), label) {
+                return Err(problem(
+                    format!("[plugins.{other}] and [plugins.{label}] are both {package}"),
+                    "keep one of them",
+                ));
+            }
+            plugins.insert(label.clone(), plugin);
+        }
+        Ok(plugins)
+    }
+
+    /// A lock that cannot be read is reported when it is needed.
+    fn pins(&self) -> Pins {
+        let has_any = self.file.spec.plugins.values().any(PluginSpec::moves);
+        let read = || Lock::parse(&self.file.lock_text().ok()??, &self.file.lock_path).ok();
+        has_any.then(read).flatten().map(|lock| lock.pins).unwrap_or_default()
+    }
+
+    fn source(
+        &mut self,
+        label: &Label,
+        spec: &PluginSpec,
+        pin: Option<&Pin>,
+        fetcher: &Fetcher,
+    ) -> Result<WantedPlugin> {
+        let file = self.file;
+        let env = &self.context.profile.env;
+        let plain =
+            |source| WantedPlugin { source, manifest: None, inputs: BTreeMap::new(), pin: None, follows: false };
+        let mut plugin = match spec.source(label, file, env)? {
+            DeclaredSource::Fixed(source) => plain(source),
+            DeclaredSource::Channel(channel) => {
+                let client = ChannelClient { channel: &channel, fetcher };
+                let release = self.release(label, &client, pin)?;
+                let source = release.source(&channel);
+                let manifest = self.carried_manifest(label, &client, &release)?;
+                WantedPlugin { manifest, pin: Some(Pin::Release(release)), follows: channel.follows, ..plain(source) }
+            }
+            DeclaredSource::Folder(folder) => {
+                let packed = self.packed(label, &folder, pin, fetcher)?;
+                let source = packed.source(fetcher);
+                WantedPlugin { pin: Some(Pin::Folder(packed)), ..plain(source) }
+            }
+        };
+        let package = plugin.source.package()?;
+        let built_in = || manifest::built_in_for(&package).map(|(_, text)| text.to_owned());
+        plugin.manifest = spec.own_manifest(file, env)?.or(plugin.manifest).or_else(built_in);
+        Ok(plugin)
+    }
+
+    fn release(&mut self, label: &Label, client: &ChannelClient, pin: Option<&Pin>) -> Result<Release> {
+        let channel @ Channel { follows, version, .. } = client.channel;
+        let refresh = &self.request.refresh;
+        let pinned = match pin {
+            Some(Pin::Release(release)) if release.answers(channel) => Some(release),
+            _ => None,
+        };
+        let is_following = *follows && *refresh == Refresh::Followed;
+        match pinned {
+            Some(release) if !is_following && !refresh.covers(label) => return Ok(release.clone()),
+            // A lock that was copied here also says how far the channel had got.
+            Some(release) => drop(self.seen.admit(channel, &release.store, release.sequence)),
+            None => self.ensure_may_pin(label)?,
+        }
+        let record = client.record(&mut self.seen)?;
+        match (pinned, refresh) {
+            (Some(release), _) if is_following && release.sequence == record.sequence => Ok(release.clone()),
+            (_, Refresh::To(only, moved)) if only == label => client.release(&record, Some(moved)),
+            _ => client.release(&record, version.as_ref()),
+        }
+    }
+
+    /// A checkout under development is read at every apply, and a repository only when it must be.
+    fn packed(&self, label: &Label, folder: &Folder, pin: Option<&Pin>, fetcher: &Fetcher) -> Result<Packed> {
+        let home = &self.context.profile.home;
+        let env = &self.context.package_env;
+        let report = self.context.report;
+        let named =
+            if let Folder::Git(repository) = folder { Folder::Git(repository.without_login()) } else { folder.clone() };
+        let locked = match pin {
+            Some(Pin::Folder(packed)) if packed.from == named && !self.request.refresh.covers(label) => Some(packed),
+            _ => None,
+        };
+        let cached = locked.filter(|it| it.is_cached(fetcher)).cloned();
+        match (folder, cached) {
+            (Folder::Path(path), cached) => {
+                let full = self.file.resolve(&self.context.profile.env, path);
+                if full.starts_with(home.dir.join("plugins")) {
+                    return Err(problem(
+                        "its `path` is inside Hermes's plugins folder, where its loader must go",
+                        "move it elsewhere, and name it there",
+                    ));
+                }
+                // It came in a bundle, or is gone since.
+                cached
+                    .filter(|_| !full.exists())
+                    .map_or_else(|| Packed::from_path(&full, path, self.file, locked, fetcher), Ok)
+            }
+            (Folder::Git(_), Some(packed)) => Ok(packed),
+            (Folder::Git(repository), None) => {
+                let url = repository.without_login().url;
+                if locked.is_none() {
+                    self.ensure_may_pin(label)?;
+                }
+                if self.request.offline {
+                    return Err(with_hint(
+                        Unavailable(format!("{url} has to be fetched")).into(),
+                        "run once without --offline",
+                    ));
+                }
+                let _bar = report.begin(&format!("Fetching {url}"), None);
+                Packed::from_git(repository, locked, &self.file.folder, env, fetcher)
+                    .with_context(|| format!("cannot take a plugin from {url}"))
+            }
+        }
+    }
+
+    fn ensure_may_pin(&self, label: &Label) -> Result<()> {
+        if self.request.lock != LockMode::Frozen {
+            return Ok(());
+        }
+        let what = format!("--locked needs a current lock, but it does not pin {label}");
+        Err(with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked"))
+    }
+
+    /// The one that is in use is not fetched again.
+    fn carried_manifest(&self, label: &Label, client: &ChannelClient, release: &Release) -> Result<Option<String>> {
+        let in_use = self.earlier.plugins.get(label).and_then(|plugin| plugin.manifest.clone());
+        let same = in_use.filter(|text| release.files.0.get(MANIFEST_FILE) == Some(&Sha256::of(text)));
+        same.map_or_else(|| client.manifest(release), |text| Ok(Some(text)))
+    }
+}
+
+/// The lock holds no passwords, so downloads take them from the addresses that the user gave.
+pub fn logins(context: &Context, file: &SpecFile) -> Vec<Url> {
+    const VARIABLES: [&str; 6] =
+        ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
+    let index = &file.spec.index;
+    let names = VARIABLES.iter().chain(&["UV_FIND_LINKS", "PIP_FIND_LINKS"]);
+    let from_variables =
+        names.filter_map(|name| context.package_env.get(name)).flat_map(|it| it.split([' ', ',', '\n']));
+    let addresses = index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables);
+    addresses.chain(file.spec.plugins.values().filter_map(PluginSpec::address)).flat_map(Url::parse).collect()
+}
+
+pub fn has_login(file: &SpecFile) -> bool {
+    let urls = file.spec.plugins.values().filter_map(PluginSpec::address).flat_map(Url::parse);
+    urls.map(Location::Url).any(|location| location.has_secrets())
+}

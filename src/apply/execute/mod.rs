@@ -1,0 +1,224 @@
+//! Carries a plan out, and records how it went.
+//!
+//! `execution` runs the steps and restarts the gateway, `prove` waits for the proof, and `decision` says whether to
+//! commit or to go back.
+
+mod decision;
+mod execution;
+mod first_baseline;
+mod garbage;
+mod prove;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+pub use self::execution::note_file;
+use self::execution::{Ended, Execution};
+pub use self::garbage::keep_strays;
+use super::describe::PlannedChange;
+use super::journal::Bookkeeping;
+use super::plan::GatewayAction;
+use super::proposal::Proposal;
+use super::request::ApplyRequest;
+use crate::edit::versioned;
+use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences};
+use crate::lifecycle::{Supervision, migration};
+use crate::model::after_change;
+use crate::os::files;
+use crate::profile::{Context, ToRemember};
+use crate::state::{Binding, Generation, History, HistoryEvent, Outcome, Remembered, State};
+
+/// What an apply has done.
+pub struct ApplyReport {
+    pub outcome: Outcome,
+    pub changes: Vec<PlannedChange>,
+    pub gateway: GatewayAction,
+    pub failure: Option<Failure>,
+    /// The generation that is now in place.
+    pub generation: Generation,
+    pub health: Health,
+    /// What the plugins have gained and lost.
+    pub differences: Vec<Difference>,
+    /// Whether a gateway was running when the command began.
+    pub had_gateway: bool,
+}
+
+/// Our state as it was before the apply changed any of it.
+pub struct Checkpoint {
+    remembered: Remembered,
+    pointer_and_journal: [Option<Vec<u8>>; 2],
+}
+
+impl Checkpoint {
+    pub fn take(state: &State) -> Result<Self> {
+        Ok(Self { remembered: state.remembered()?, pointer_and_journal: pointer_and_journal(state) })
+    }
+}
+
+fn pointer_and_journal(state: &State) -> [Option<Vec<u8>>; 2] {
+    [state.pointer(), state.journal()].map(|path| std::fs::read(path).ok())
+}
+
+/// Puts the generation and its secrets into our own folder, where nothing uses them yet.
+pub fn store_generation(state: &State, proposal: &Proposal) -> Result<()> {
+    let desired = &proposal.desired;
+    files::create_private_dir(&state.private_dir())?;
+    if let Some(seen) = &desired.seen {
+        versioned::write(&state.seen_records(), seen)?;
+    }
+    let is_new = desired.generation != *proposal.current();
+    if is_new || proposal.plan.gateway != GatewayAction::Keep || proposal.observed.needs_code {
+        desired.vault.save(state)?;
+        desired.generation.store(state)?;
+    }
+    Ok(())
+}
+
+/// Remembers the launcher and the settings. A person who has the file followed also releases every hold.
+pub fn remember_choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<()> {
+    let Proposal { desired, plan, .. } = proposal;
+    let state = &context.profile.state;
+    let is_explicit = desired.settings.is_some() && request.initiator.is_person();
+    let takes_effect = plan.has_writes || (plan.gateway != GatewayAction::Keep && plan.mode.touches_gateway());
+    let choices = ToRemember {
+        // Another Hermes may stand in while the chosen one is being rebuilt. Only a person makes that last.
+        host: request.initiator.is_person().then_some(&desired.host),
+        variables: is_explicit && takes_effect,
+        settings: desired.settings.clone(),
+    };
+    // Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one plugin may not.
+    if is_explicit && !matches!(request.command, "apply" | "update") {
+        warn_of_returning_parts(context, &desired.generation)?;
+    }
+    Bookkeeping::change(state, choices.merged(&context.profile)?, is_explicit)?;
+    if desired.settings.is_some() {
+        Binding::claim(state, &desired.generation.id)?;
+    }
+    Ok(())
+}
+
+fn warn_of_returning_parts(context: &Context, generation: &Generation) -> Result<()> {
+    let profile = &context.profile;
+    let parts = generation.origin.wanted.parts();
+    for hold in History::load(&profile.state)?.holds {
+        if hold.covers(&parts) {
+            context.report.warn(&format!(
+                "this also brings back {}, which {} still asks for. It was held: {}",
+                hold.part,
+                profile.show(&profile.file_path),
+                hold.reason.lines().next().unwrap_or_default()
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn run_and_prove(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    checkpoint: &Checkpoint,
+) -> Result<Ended> {
+    let plan = &proposal.plan;
+    let touches_gateway = plan.mode.touches_gateway();
+    if touches_gateway && request.initiator.is_person() {
+        migration::replace_older_supervisor(context)?;
+    }
+    let execution = Execution { context, proposal, request, mode: plan.mode, remembered: &checkpoint.remembered };
+    if plan.is_idle && (proposal.observed.health.is_ok() || !touches_gateway) {
+        if touches_gateway {
+            Supervision::new(context).keep_supervised(request.initiator)?;
+        }
+        return Ok(Ended::with(Outcome::Unchanged, None));
+    }
+    if plan.hands_over { execution.hand_over() } else { execution.run() }
+}
+
+/// Looks at the result, and adds it to the history.
+pub fn record(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    ended: Ended,
+    changes: Vec<PlannedChange>,
+) -> Result<ApplyReport> {
+    let Proposal { desired, observed, plan } = proposal;
+    let profile = &context.profile;
+    let is_unchanged = ended.outcome == Outcome::Unchanged;
+    let generation = if is_unchanged { desired.generation.clone() } else { Generation::current(&profile.state)? };
+    let health = if is_unchanged {
+        observed.health.clone()
+    } else {
+        let host = profile.host().unwrap_or_else(|_| desired.host.clone());
+        Assessor::new(profile, &host, &generation).assess()
+    };
+    let compared = ended.compared.map(|(baseline, scope)| differences(&baseline, &health, &scope));
+    let report = ApplyReport {
+        outcome: ended.outcome,
+        changes,
+        gateway: if plan.mode.touches_gateway() { plan.gateway.clone() } else { GatewayAction::Keep },
+        failure: ended.failure,
+        generation,
+        health,
+        differences: compared.unwrap_or_default(),
+        had_gateway: observed.health.gateway.is_some(),
+    };
+    // What is done is done, and the exit code must say so.
+    if let Err(error) = add_to_history(context, proposal, request, &report) {
+        context.report.warn(&format!("could not add this to the history: {error:#}"));
+    }
+    Ok(report)
+}
+
+fn add_to_history(context: &Context, proposal: &Proposal, request: &ApplyRequest, report: &ApplyReport) -> Result<()> {
+    let state = &context.profile.state;
+    let tried = &proposal.desired.generation;
+    let is_committed = !state.journal().exists();
+    if report.health.is_up() && is_committed {
+        Baseline::store(state, &report.generation.id, &report.health)?;
+    }
+    let is_unchanged = report.outcome == Outcome::Unchanged;
+    let is_serving = report.outcome == Outcome::Proven || (is_unchanged && report.health.is_ok());
+    History::update(state, |history| {
+        if is_serving && is_committed && history.proven.last() != Some(&tried.id) {
+            history.mark_proven(&tried.id);
+        }
+        if is_serving && !request.initiator.is_person() {
+            history.holds.retain(|hold| hold.is_in_force(Timestamp::now()));
+        }
+        if request.adds_event && !is_unchanged {
+            history.events.push(HistoryEvent {
+                at: Timestamp::now(),
+                command: request.command.into(),
+                outcome: report.outcome,
+                generation: tried.id.clone(),
+                plugins: tried.versions(),
+                changed: proposal.plan.changed.clone(),
+                error: report.failure.as_ref().map(|failure| context.report.redact(&failure.message)),
+            });
+        }
+    })
+}
+
+/// Runs however the apply ended. It marks an error that came after a change, so that it is not taken for a refusal.
+pub fn tidy_up(
+    context: &Context,
+    proposal: &Proposal,
+    checkpoint: &Checkpoint,
+    result: Result<ApplyReport>,
+) -> Result<ApplyReport> {
+    let state = &context.profile.state;
+    let warn_on_error = |what: &str, done: Result<()>| {
+        if let Err(error) = done {
+            context.report.warn(&format!("could not {what}: {error:#}"));
+        }
+    };
+    let has_changed = pointer_and_journal(state) != checkpoint.pointer_and_journal;
+    let settled = if result.is_ok() { Bookkeeping::commit(state) } else { Bookkeeping::undo(state) };
+    warn_on_error("settle the holds and settings", settled);
+    warn_on_error("move the secrets out of the reach of exports", migration::move_secrets(context));
+    if !proposal.plan.is_idle {
+        warn_on_error("tidy up", garbage::collect(context, &proposal.desired.generation));
+    }
+    if has_changed { result.map_err(after_change) } else { result }
+}

@@ -1,0 +1,95 @@
+//! Refuses an apply before it has changed anything.
+
+mod consent;
+mod managed;
+mod preflight;
+mod sharing;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use self::consent::obtain_consent;
+use self::managed::ensure_ours_to_edit;
+pub use self::preflight::check_imports;
+pub use self::sharing::{ensure_no_clash, ensure_one_version_each};
+use super::journal::{Step, programs};
+use super::plan::GatewayAction;
+use super::proposal::Proposal;
+use crate::edit::atomic;
+use crate::health::{gateway_env, missing_program};
+use crate::model::problem;
+use crate::package::{Fetcher, site};
+use crate::profile::{Context, Profile};
+use crate::spec::Location;
+use crate::state::Placed;
+
+/// What becomes of the wheels once they have been unpacked and checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unpack {
+    Keep,
+    Discard,
+}
+
+/// Refuses what would only fail halfway, and checks every wheel and program against its hash.
+pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<()> {
+    let profile = &context.profile;
+    let desired = &proposal.desired;
+    let fetcher = desired.fetcher(context);
+    ensure_ours_to_edit(profile, proposal)?;
+    for step in &proposal.plan.steps {
+        ensure_step_can_run(profile, step, &fetcher)?;
+    }
+    ensure_required_programs_exist(profile, proposal)?;
+    if !proposal.observed.needs_site {
+        return Ok(());
+    }
+    let folder = if unpack == Unpack::Keep { desired.generation.site(&profile.state) } else { None };
+    site::build(&desired.generation.origin.selection, &desired.host.python, &fetcher, folder.as_deref(), context.report)
+}
+
+/// Refuses a restart that the other profiles of a shared gateway could not live with.
+pub fn ensure_restart_is_possible(profile: &Profile, proposal: &Proposal) -> Result<()> {
+    let plan = &proposal.plan;
+    if !plan.is_idle && plan.mode.touches_gateway() {
+        ensure_one_version_each(&profile.home, &proposal.desired.generation)?;
+    }
+    if plan.hands_over && profile.server.is_some() {
+        return Err(problem(
+            "this would restart the gateway that it is running in, which serves other profiles too",
+            "run it from a terminal, or add --no-restart",
+        ));
+    }
+    Ok(())
+}
+
+fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Result<()> {
+    let path = profile.home.dir.join(step.path().unwrap_or(Path::new("")));
+    match step {
+        Step::Edit { .. } => atomic::ensure_writable(&path)?,
+        Step::Folder { exists: false, .. } | Step::Run { .. } | Step::Disown { .. } => {}
+        _ => atomic::ensure_folder_writable(&path)?,
+    }
+    if let Step::Place { after: Some(Placed::Program { sha256, source: source @ Location::Url(_) }), .. } = step
+        && programs::kept(&profile.state, *sha256).is_none()
+    {
+        fetcher.fetch(source, Some(*sha256))?;
+    }
+    Ok(())
+}
+
+/// The gateway may be about to get this command's `PATH`, which can lack what its own has.
+fn ensure_required_programs_exist(profile: &Profile, proposal: &Proposal) -> Result<()> {
+    let plan = &proposal.plan;
+    let env_now = gateway_env(&profile.state.launch_env(&profile.env), &profile.home);
+    let moves_path = proposal.desired.settings.is_some() && (plan.has_writes || plan.gateway != GatewayAction::Keep);
+    let env_next = if moves_path { &gateway_env(&profile.env, &profile.home) } else { &env_now };
+    for (label, plugin) in &proposal.desired.generation.content.plugins {
+        let Some(fault) = missing_program(plugin, env_next) else { continue };
+        let works_now = missing_program(plugin, &env_now).is_none();
+        if plan.changed.contains(label) || works_now {
+            return Err(problem(format!("{label} cannot work: {}", fault.error), fault.hint.unwrap_or_default()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Finds what would keep the next gateway from working, before the running one is touched: a config that Hermes cannot
+//! read, a broken Hermes, or a changed plugin that cannot be imported.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde_json::json;
+
+use crate::apply::journal::Step;
+use crate::apply::plan::GatewayAction;
+use crate::apply::proposal::Proposal;
+use crate::edit::{Document, Format, atomic, dotenv, text};
+use crate::health::Assessor;
+use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::model::{GatewayState, Label, PartKind, problem};
+use crate::os::{command, files, signals};
+use crate::profile::{Context, Profile};
+
+const SCRIPT: &str = include_str!("../../../templates/preflight.py");
+
+pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) -> Result<()> {
+    if !proposal.plan.mode.touches_gateway() {
+        return Ok(());
+    }
+    let health = &proposal.observed.health;
+    let assessor = Assessor::new(&context.profile, &proposal.desired.host, &proposal.desired.generation);
+    let is_serving = health.is_ready && health.state != GatewayState::Stale;
+    if is_serving && proposal.plan.gateway != GatewayAction::Keep {
+        if let Some(config) = health.agent.iter().find(|part| part.id.kind == PartKind::Config && part.lost) {
+            let what = format!("the gateway is not restarted, since {}", config.complaint().unwrap_or_default());
+            return Err(problem(what, config.fix()));
+        }
+        assessor.ensure_hermes_starts()?;
+    }
+    let labels: Vec<_> = proposal.plan.changed.difference(&proposal.plan.excused).collect();
+    if labels.is_empty() {
+        return Ok(());
+    }
+    let _bar = context.report.begin("Checking imports", None);
+    let imported = labels.par_iter().try_for_each(|label| import(&context.profile, proposal, label, limit));
+    // A plugin that imports a broken part of Hermes fails too.
+    imported.or_else(|error| assessor.ensure_hermes_starts().and(Err(error)))
+}
+
+fn import(profile: &Profile, proposal: &Proposal, label: &Label, limit: Duration) -> Result<()> {
+    let scratch = files::scratch_dir()?;
+    let home = scratch.path().join(".hermes");
+    let verdict = scratch.path().join("verdict");
+    files::create_private_dir(&home)?;
+    // Some plugins read their settings as they are imported.
+    let config = planned_text(profile, proposal, CONFIG_FILE).unwrap_or_default();
+    atomic::write_unsynced(&home.join(CONFIG_FILE), config.as_bytes(), files::PRIVATE)?;
+    let mut env = profile.env.clone();
+    dotenv::load(&Document::parse(Format::Env, planned_text(profile, proposal, ENV_FILE))?.tree, &mut env);
+    let mut env = env.with_user_home(scratch.path());
+    env.set("HERMES_HOME", &home);
+    env.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
+
+    let plugin = &proposal.desired.generation.content.plugins[label];
+    let job = json!({
+        "runtime": proposal.desired.generation.runtime(&profile.state),
+        "entries": plugin.entries.keys().collect::<Vec<_>>(),
+        "search_path": proposal.desired.host.search_path,
+        "verdict": verdict,
+        "is_shadowed": !proposal.plan.conflicts.is_empty(),
+    });
+    let mut python = proposal.desired.host.script(&env, SCRIPT);
+    let ran = command::run(signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())), limit)?;
+    let why = match text::read(&verdict)? {
+        Some(error) if error.is_empty() => return Ok(()),
+        Some(error) => error,
+        None if ran.status.is_none() => format!("the import did not finish in {}", humantime::format_duration(limit)),
+        None => format!("the import ended the process: {}", ran.complaint()),
+    };
+    let what = format!("{label} {} cannot be imported\n{why}", plugin.version);
+    Err(problem(what, "nothing was changed; choose another version, or report this to the plugin's author"))
+}
+
+fn planned_text(profile: &Profile, proposal: &Proposal, name: &str) -> Option<String> {
+    match proposal.plan.steps.iter().find(|step| step.path() == Some(Path::new(name))) {
+        Some(Step::Edit { after, .. }) => after.text.clone(),
+        _ => text::read(&profile.home.dir.join(name)).ok()?,
+    }
+}

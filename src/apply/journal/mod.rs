@@ -1,0 +1,183 @@
+//! The undo record. It reaches the disk before the first step runs, and deleting it is what commits an apply.
+
+mod bookkeeping;
+pub mod effects;
+pub mod programs;
+mod step;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::bookkeeping::Bookkeeping;
+pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
+use crate::edit::{atomic, versioned};
+use crate::health::Baseline;
+use crate::model::{GenerationId, Label, Tier};
+use crate::os::{fail, files, interrupt};
+use crate::profile::Context;
+use crate::state::{Generation, Ledger, State};
+
+/// The steps of the apply that is not yet committed.
+#[derive(Serialize, Deserialize)]
+pub struct Journal {
+    /// The generation that undoing every step returns to.
+    pub base: GenerationId,
+    /// How that generation was doing before the first step.
+    baseline: Option<Baseline>,
+    /// What the first release kept in its place: the tier that each plugin had to keep.
+    standing: Option<BTreeMap<Label, Tier>>,
+    /// Its proof was cut short by the supervisor's death, so the next supervisor takes it up at once.
+    #[serde(default)]
+    pub is_unfinished: bool,
+    /// Steps that are done, of a generation that nobody has started yet.
+    pub staged: Vec<Step>,
+    /// Steps that may or may not be done. If nobody holds the apply lock, their apply died.
+    pub running: Vec<Step>,
+}
+
+impl Journal {
+    pub fn new(base: &Generation, baseline: Baseline) -> Self {
+        Self {
+            base: base.id.clone(),
+            baseline: Some(baseline),
+            standing: None,
+            is_unfinished: false,
+            staged: Vec::new(),
+            running: Vec::new(),
+        }
+    }
+
+    pub fn load(state: &State) -> Result<Option<Self>> {
+        let Some(mut journal) = versioned::read::<Self>(&state.journal())? else { return Ok(None) };
+        // The ledger may have moved to the private folder since the journal was written.
+        let home = state.dir.parent().unwrap_or(&state.dir);
+        for step in journal.staged.iter_mut().chain(&mut journal.running) {
+            if let Step::Edit { path, .. } = step
+                && home.join(&path) == state.exposed_ledger()
+            {
+                *path = state.ledger().strip_prefix(home)?.to_owned();
+            }
+        }
+        Ok(Some(journal))
+    }
+
+    /// Drops the steps whose undoing would reach outside the home.
+    pub fn keep_inside_home(context: &Context) -> Result<()> {
+        let Some(mut journal) = Self::load(&context.profile.state)? else { return Ok(()) };
+        let ledger_path = context.profile.home.relative(&context.profile.state.ledger());
+        for steps in [&mut journal.staged, &mut journal.running] {
+            steps.retain(|step| step.path().is_some_and(Path::is_relative));
+            for step in steps {
+                if let Step::Edit { path, before, after, .. } = step
+                    && *path == ledger_path
+                {
+                    for text in [&mut before.text, &mut after.text].into_iter().flatten() {
+                        let mut ledger: Ledger = versioned::parse(text.as_bytes(), path)?;
+                        ledger.keep_inside_home();
+                        *text = versioned::render(&ledger)?;
+                    }
+                }
+            }
+        }
+        journal.save(context)
+    }
+
+    /// What the staged steps have left in this file.
+    pub fn staged_text(&self, file: &Path) -> Option<String> {
+        self.staged.iter().rev().find_map(|step| match step {
+            Step::Edit { path, after, .. } if path == file => after.text.clone(),
+            _ => None,
+        })
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Whether it must not wait for the gateway's next start.
+    pub fn needs_settling(&self) -> bool {
+        self.is_interrupted() || self.is_unfinished
+    }
+
+    pub fn baseline(&self) -> Baseline {
+        self.baseline.clone().or(self.standing.as_ref().map(Baseline::of_tiers)).unwrap_or_default()
+    }
+
+    /// All that undoing would take back.
+    pub fn steps(&self) -> Vec<Step> {
+        [self.staged.as_slice(), &self.running].concat()
+    }
+
+    /// Runs steps again that were undone.
+    pub fn reopen(&mut self, context: &Context, steps: &[Step], baseline: Baseline) -> Result<()> {
+        self.baseline = Some(baseline);
+        self.execute(context, steps).inspect_err(|_| drop(self.undo_running(context)))
+    }
+
+    pub fn execute(&mut self, context: &Context, steps: &[Step]) -> Result<()> {
+        self.running = steps.to_vec();
+        self.save(context).inspect_err(|_| self.running.clear())?;
+        for (index, step) in steps.iter().enumerate() {
+            fail::point("before step", step.path().unwrap_or(Path::new("")));
+            interrupt::check().inspect_err(|_| self.running.truncate(index))?;
+            effects::run(step, context).inspect_err(|_| self.running.truncate(index + 1))?;
+            fail::point("after step", step.path().unwrap_or(Path::new("")));
+        }
+        Ok(())
+    }
+
+    pub fn stage(&mut self, context: &Context) -> Result<()> {
+        let earlier = self.staged.len();
+        self.staged.append(&mut self.running);
+        self.save(context).inspect_err(|_| self.running = self.staged.split_off(earlier))
+    }
+
+    pub fn commit(&mut self, context: &Context) -> Result<()> {
+        self.staged.clear();
+        self.running.clear();
+        self.save(context)
+    }
+
+    pub fn undo_all(&mut self, context: &Context) -> Result<()> {
+        if !self.staged.is_empty() {
+            self.staged.append(&mut self.running);
+            std::mem::swap(&mut self.staged, &mut self.running);
+            self.save(context)?;
+        }
+        self.undo_running(context)
+    }
+
+    /// Tries every step even if one fails, and keeps the record until all are undone.
+    pub fn undo_running(&mut self, context: &Context) -> Result<()> {
+        interrupt::acknowledge();
+        let undo = |step: &Step| {
+            if let Some(path) = step.path() {
+                let real = atomic::real_path(&context.profile.home.dir.join(path)).unwrap_or_default();
+                if let Some(it) = real.parent() {
+                    atomic::remove_leftovers(it);
+                }
+            }
+            fail::point("undo", step.path().unwrap_or(Path::new("")));
+            effects::undo(step, context)
+        };
+        self.running.iter().rev().map(undo).fold(Ok(()), Result::and)?;
+        self.running.clear();
+        self.save(context)
+    }
+
+    fn save(&self, context: &Context) -> Result<()> {
+        let state = &context.profile.state;
+        if !self.staged.is_empty() || !self.running.is_empty() {
+            return versioned::write(&state.journal(), self);
+        }
+        let path = state.journal();
+        fail::point("before commit", &path);
+        if files::if_present(fs_err::remove_file(&path))?.is_some() {
+            files::sync_dir(path.parent().unwrap_or(&state.dir))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! The closed set of changes that an apply makes. A step holds both sides, so it is its own undo record, and
+//! doing or undoing it twice is harmless.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::edit::{Format, text};
+use crate::model::Service;
+use crate::os::files;
+use crate::spec::Invocation;
+use crate::state::Placed;
+
+/// Paths in the home are relative to it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "kebab-case")]
+pub enum Step {
+    /// Changes a text file. With a `format`, others' changes to the file are merged.
+    Edit { path: PathBuf, format: Option<Format>, before: Snapshot, after: Snapshot },
+    /// Puts one of our files in place, or removes it.
+    Place { path: PathBuf, before: Option<Placed>, after: Option<Placed> },
+    /// Creates a folder, or removes it if it is empty.
+    Folder { path: PathBuf, exists: bool },
+    /// Renames a file or a folder, to or from the folder where other copies of a plugin are kept.
+    Move { from: PathBuf, to: PathBuf },
+    /// Keeps another service from starting the gateway.
+    Disown { service: Service },
+    /// Runs a manifest's command, or takes its effect back.
+    Run {
+        name: String,
+        python: PathBuf,
+        site: PathBuf,
+        action: Box<StepCommand>,
+        undo: Option<Box<StepCommand>>,
+        hint: Option<String>,
+        #[serde(default)]
+        may_fail: bool,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepCommand {
+    Invoke(Invocation),
+    /// Deletes a file, and its folder if that is then empty.
+    Delete(PathBuf),
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// `None` for no file.
+    pub text: Option<String>,
+    pub mode: Option<u32>,
+}
+
+impl Snapshot {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { text: text::read(path)?, mode: path.metadata().ok().as_ref().and_then(files::mode_of) })
+    }
+}
+
+impl Step {
+    /// Replaces the text of a file, if it differs. A new file gets `mode`.
+    pub fn replace(path: PathBuf, before: &Snapshot, text: Option<String>, mode: u32) -> Option<Self> {
+        let after = Snapshot { mode: text.as_ref().and(before.mode.or(Some(mode))), text };
+        (after.text != before.text).then(|| Self::Edit { path, format: None, before: before.clone(), after })
+    }
+
+    /// The path that it changes.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Edit { path, .. }
+            | Self::Place { path, .. }
+            | Self::Folder { path, .. }
+            | Self::Move { from: path, .. } => Some(path),
+            Self::Run { .. } | Self::Disown { .. } => None,
+        }
+    }
+}
+
+pub fn is_in_aside_folder(path: &Path) -> bool {
+    path.parent().is_some_and(|aside_folder| files::name_of(aside_folder).ends_with("aside"))
+}

@@ -1,0 +1,203 @@
+//! Plans the files that are ours as a whole, and moves what is in their way.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::planner::Planner;
+use crate::apply::conflict::{Conflict, folder_conflict, package_conflict};
+use crate::apply::found::FoundFile;
+use crate::apply::journal::Step;
+use crate::hermes::shadowing;
+use crate::os::files;
+use crate::state::{FileRecord, GENERATED, IfTaken, Ledger, MovedAside, Placed};
+
+/// The steps for whole files, in the groups in which they run.
+#[derive(Default)]
+pub struct FilePlan {
+    pub moving_aside: Vec<Step>,
+    pub removing: Vec<Step>,
+    pub placing: Vec<Step>,
+    pub moving_back: Vec<Step>,
+    /// What stands in the way, and may be moved only with the user's consent.
+    pub conflicts: Vec<Conflict>,
+    pub warnings: Vec<String>,
+}
+
+impl Planner<'_> {
+    pub fn plan_files(&self, ledger: &mut Ledger) -> FilePlan {
+        let mut plan = FilePlan::default();
+        let vacated = self.make_room(ledger, &mut plan);
+        for (path, found) in &self.observed.files {
+            let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &FoundFile::Nothing } else { found };
+            self.place(path, found, ledger, &mut plan);
+        }
+        self.created_files(ledger, &mut plan);
+        plan
+    }
+
+    /// A file that a step made goes when no step wants it any more.
+    fn created_files(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
+        for (label, plugin) in &self.wanted.content.plugins {
+            let due = plugin.steps.iter().filter(|step| self.observed.is_due(label, step));
+            ledger.created.extend(due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))));
+        }
+        for path in self.observed.ledger.created.difference(&ledger.created) {
+            if let FoundFile::File(placed) = &self.observed.files[path] {
+                plan.removing.push(Step::Place { path: path.clone(), before: Some(placed.clone()), after: None });
+                plan.removing
+                    .extend(path.parent().map(|folder| Step::Folder { path: folder.to_owned(), exists: false }));
+            }
+        }
+    }
+
+    fn place(&self, path: &Path, found: &FoundFile, ledger: &mut Ledger, plan: &mut FilePlan) {
+        let wanted = self.wanted.content.files.get(path);
+        let record = self.observed.ledger.files.get(path);
+        let is_ours = self.is_ours(path, found);
+        let before = match (found, record) {
+            (FoundFile::File(placed), Some(record)) if placed.is_same(&record.placed) => Some(record.placed.clone()),
+            (FoundFile::File(placed), _) => Some(placed.clone()),
+            _ => None,
+        };
+        let Some(wanted) = wanted else {
+            let after = record.and_then(|record| record.prior.clone());
+            let is_shared = self.observed.neighbours.iter().any(|it| {
+                it.content
+                    .files
+                    .get(path)
+                    .is_some_and(|it| Some(&it.placed).zip(before.as_ref()).is_some_and(|(a, b)| a.is_same(b)))
+            });
+            if is_ours && before != after && !(is_shared && path.is_absolute()) {
+                plan.removing.push(Step::Place { path: path.to_owned(), before, after });
+            }
+            return;
+        };
+        let is_there = before.as_ref().is_some_and(|before| before.is_same(&wanted.placed));
+        let obstacle = match found {
+            _ if is_there || wanted.if_taken != IfTaken::Skip => None,
+            FoundFile::Unwritable => Some("its folder cannot be written to"),
+            FoundFile::File(_) | FoundFile::Other if !is_ours => Some("something else is already there"),
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            let is_news = self.wanted.id != self.observed.current.id;
+            if is_news {
+                plan.warnings.push(format!("{} is left out: {obstacle}", self.home.dir.join(path).display()));
+            }
+            return;
+        }
+        let is_someones = matches!(found, FoundFile::File(Placed::Text(_) | Placed::Program { .. }) | FoundFile::Other)
+            && !is_there
+            && !is_ours
+            && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
+        let is_displaced = is_someones && self.displace(path, &wanted.placed, ledger, plan);
+        let before = before.filter(|_| !is_displaced);
+        // A program that differs from its hash is damage, not something to give back.
+        let before = before.filter(|it| is_there || is_ours || !matches!(it, Placed::Program { .. }));
+        let prior = if is_ours || before.is_none() { record.and_then(|it| it.prior.clone()) } else { before.clone() };
+        let placed = wanted.placed.clone();
+        ledger.files.insert(
+            path.to_owned(),
+            FileRecord {
+                prior: prior.map(|it| if it.is_same(&placed) { placed.clone() } else { it }),
+                placed: placed.clone(),
+            },
+        );
+        if !is_there {
+            plan.placing.push(Step::Place { path: path.to_owned(), before, after: Some(placed) });
+        }
+    }
+
+    /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes. Its new folder lies beside
+    /// it, so that the move is a rename and keeps the file's mode and owner. False if no plugin wants the place.
+    fn displace(&self, path: &Path, placed: &Placed, ledger: &mut Ledger, plan: &mut FilePlan) -> bool {
+        let program = if let Placed::Link(target) = placed { self.home.relative(target) } else { path.to_owned() };
+        let owner = self.wanted.origin.owners.get(&program).and_then(|label| self.wanted.content.plugins.get(label));
+        let Some(plugin) = owner else { return false };
+        let name = format!("{}-{}", self.observed.at.as_millisecond(), files::name_of(path));
+        let to = path.with_file_name(".hermesctl-aside").join(name);
+        plan.moving_aside.push(Step::Move { from: path.to_owned(), to: to.clone() });
+        ledger.aside.push(MovedAside { package: plugin.package.clone(), from: path.to_owned(), to });
+        true
+    }
+
+    fn is_ours(&self, path: &Path, found: &FoundFile) -> bool {
+        let record = self.observed.ledger.files.get(path);
+        match found {
+            // An empty file is what a power cut can leave.
+            FoundFile::File(Placed::Text(text))
+                if text.starts_with(GENERATED) || (text.is_empty() && record.is_some()) =>
+            {
+                true
+            }
+            FoundFile::File(placed) => record.is_some_and(|record| placed.is_same(&record.placed)),
+            _ => false,
+        }
+    }
+
+    /// Gives the folders that will be empty once their contents have been moved.
+    fn make_room(&self, ledger: &mut Ledger, plan: &mut FilePlan) -> BTreeSet<PathBuf> {
+        let plugins = &self.wanted.content.plugins;
+        let (staying, returning): (Vec<_>, Vec<_>) = self.observed.ledger.aside.iter().cloned().partition(|aside| {
+            plugins
+                .values()
+                .map(|it| &it.package)
+                .chain(self.wanted.origin.incompatible.values().map(|it| &it.package))
+                .any(|it| *it == aside.package)
+        });
+        ledger.aside = staying;
+        // Of several copies that were moved from one place, the latest returns.
+        plan.moving_back = returning.into_iter().rev().map(|it| Step::Move { from: it.to, to: it.from }).collect();
+
+        let mut vacated = BTreeSet::new();
+        for (label, plugin) in plugins {
+            let is_allowed = self.consent.takeover || self.consent.copies_of.contains(label);
+            let mut move_aside = |from: &Path, aside_folder: &Path| {
+                let to = aside_folder.join(format!(
+                    "{}-{}-{}",
+                    self.observed.at.as_millisecond(),
+                    ledger.aside.len(),
+                    files::name_of(from)
+                ));
+                plan.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
+                ledger.aside.push(MovedAside { package: plugin.package.clone(), from: from.to_owned(), to });
+            };
+            let own = plugin.entries.iter().map(|(name, entry)| entry.folder(name)).filter(|folder| {
+                let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
+                    matches!(found, FoundFile::File(_) | FoundFile::Other) && !self.is_ours(path, found)
+                };
+                self.observed.files.iter().filter(|(path, _)| path.starts_with(folder)).any(is_foreign)
+            });
+            let shadowing = self
+                .observed
+                .shadowing_folders
+                .iter()
+                .filter(|(name, _)| plugin.entries.contains_key(name))
+                .map(|(_, it)| it.clone());
+            for folder in own.chain(shadowing) {
+                plan.conflicts
+                    .push(Conflict { what: folder_conflict(&self.home.dir.join(&folder), label), is_allowed });
+                move_aside(&folder, &Path::new("hermesctl").join("aside"));
+                vacated.insert(folder);
+            }
+            for name in shadowing::packages(self.host, &plugin.package, &plugin.entries) {
+                let package = &self.host.packages[name];
+                let mut what = package_conflict(self.host, name, label);
+                if let users @ [_, ..] = self.observed.shadowing_users[name].as_slice() {
+                    let loss = format!(
+                        "these profiles load {name} from there too, and lose it until you install it in each: {}",
+                        users.join(", ")
+                    );
+                    what = format!("{what}\n{loss}");
+                    plan.warnings.push(loss);
+                }
+                plan.conflicts.push(Conflict { what, is_allowed });
+                // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
+                for path in self.observed.shadowing_paths[name].iter() {
+                    move_aside(path, &package.folder.join(".hermesctl-aside"));
+                }
+            }
+        }
+        vacated
+    }
+}

@@ -1,0 +1,211 @@
+//! From the desired and the observed state to a list of steps. Nothing here reads or writes.
+//!
+//! A plan is not changed once it is made, so `hermesctl plan` shows exactly what `apply` runs.
+
+mod commands;
+mod documents;
+mod env_record;
+mod files;
+mod folders;
+mod gateway;
+mod planner;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::commands::command_steps;
+use self::documents::document_steps;
+use self::folders::folder_steps;
+pub use self::gateway::GatewayAction;
+use self::gateway::Takeover;
+use self::planner::Planner;
+use super::conflict::Conflict;
+use super::desired::{Desired, Goal};
+use super::guards::ensure_no_clash;
+use super::journal::Step;
+use super::observe::Observed;
+use super::request::{ApplyRequest, Consent, Mode, RestartPolicy};
+use crate::edit::versioned;
+use crate::hermes::{CONFIG_FILE, Home, config};
+use crate::model::Label;
+use crate::os::{PRIVATE, ProcessId, READABLE};
+use crate::service::Ownership;
+use crate::state::{Ledger, State};
+
+/// What an apply will do.
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// The request's, unless an automatic apply has to stop at staging.
+    pub mode: Mode,
+    pub gateway: GatewayAction,
+    /// Whether a gateway that is not ours is replaced by one that is.
+    pub replaces_gateway: bool,
+    /// A gateway that is run by hand, which the plan may not restart without the user's consent.
+    pub blocked_by: Option<ProcessId>,
+    /// Whether any file changes, ours included.
+    pub has_writes: bool,
+    /// Whether there is nothing to do in this mode.
+    pub is_idle: bool,
+    /// A restart would end this command with the gateway. So it only stages, and the supervisor does the rest.
+    pub hands_over: bool,
+    /// The plugins that are new, or differ from the base generation's.
+    pub changed: BTreeSet<Label>,
+    /// The plugins whose failure would be no reason to go back.
+    pub excused: BTreeSet<Label>,
+    /// Whether a person's apply would turn on a plugin that this one leaves off.
+    pub leaves_plugins_off: bool,
+    pub warnings: Vec<String>,
+    /// The other copies of plugins that the steps move aside.
+    pub conflicts: Vec<Conflict>,
+}
+
+/// The part of a plan that does not depend on the mode.
+#[derive(Default)]
+struct Work {
+    steps: Vec<Step>,
+    gateway: GatewayAction,
+    changed: BTreeSet<Label>,
+    warnings: Vec<String>,
+    conflicts: Vec<Conflict>,
+}
+
+pub fn make_plan(
+    home: &Home,
+    desired: &Desired,
+    observed: &Observed,
+    request: &ApplyRequest,
+    consent: &Consent,
+) -> Result<Plan> {
+    let planner = Planner {
+        home,
+        host: &desired.host,
+        wanted: &desired.generation,
+        observed,
+        vault: &desired.vault,
+        goal: desired.goal,
+        request,
+        consent,
+    };
+    let mut work = match desired.goal {
+        Goal::Run(policy) => work_for_running(&planner, policy),
+        _ => work_for_writing(&planner, desired)?,
+    };
+    if planner.is_automatic_apply() && only_reverts_hand_edits(&planner, &work.steps) {
+        work.steps.clear();
+    }
+    let has_writes = work.steps.iter().any(|step| step.path().is_some()) || observed.needs_site || observed.needs_code;
+    let mode = mode_of(&planner, has_writes);
+
+    let takeover =
+        if mode.touches_gateway() { gateway::takeover(observed, consent, &work.gateway) } else { Takeover::default() };
+    work.steps.extend(takeover.steps);
+    work.warnings.extend(takeover.warnings);
+    if takeover.replaces_gateway && work.gateway == GatewayAction::Keep {
+        work.gateway = GatewayAction::Restart("it is being taken over".into());
+    }
+
+    let has_gateway_work = mode.touches_gateway() && (work.gateway != GatewayAction::Keep || observed.is_staged);
+    let is_idle = !has_writes && !has_gateway_work;
+    let hands_over = !is_idle && mode.touches_gateway() && observed.is_inside_gateway;
+    if hands_over || mode == Mode::Stage {
+        // Whoever starts the staged generation runs these.
+        work.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
+    }
+
+    let mut labels = desired.generation.content.plugins.keys();
+    Ok(Plan {
+        steps: work.steps,
+        mode,
+        gateway: work.gateway,
+        replaces_gateway: takeover.replaces_gateway,
+        blocked_by: takeover.blocked_by,
+        has_writes,
+        is_idle,
+        hands_over,
+        changed: work.changed,
+        excused: planner.excused(),
+        leaves_plugins_off: labels.any(|label| !planner.switches_left_off(label).is_empty()),
+        warnings: work.warnings,
+        conflicts: work.conflicts,
+    })
+}
+
+/// An automatic apply does not start a gateway that was stopped on purpose, or restart one that is run by hand.
+fn mode_of(planner: &Planner, has_writes: bool) -> Mode {
+    let observed = planner.observed;
+    let is_run_by_hand = observed.owner == Some(Ownership::Manual { displaced: false });
+    let may_restart = has_writes && !is_run_by_hand && !observed.is_stopped_on_purpose;
+    if planner.is_automatic_apply() && !may_restart { Mode::Stage } else { planner.request.mode }
+}
+
+/// A value that someone changed by hand is theirs until they ask for an apply, or we would fight them.
+fn only_reverts_hand_edits(planner: &Planner, steps: &[Step]) -> bool {
+    let current = &planner.observed.current;
+    let is_unchanged = planner.wanted.id == current.id && planner.wanted.origin.lock == current.origin.lock;
+    is_unchanged && !steps.iter().any(|step| matches!(step, Step::Place { .. } | Step::Move { .. }))
+}
+
+fn work_for_running(planner: &Planner, policy: RestartPolicy) -> Work {
+    Work {
+        steps: if planner.observed.is_inherited { Vec::new() } else { command_steps(planner) },
+        gateway: gateway::action_for_running(planner.observed, policy),
+        ..Work::default()
+    }
+}
+
+fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
+    let Planner { wanted, observed, home, .. } = *planner;
+    ensure_no_clash(&wanted.content, planner.vault, &observed.neighbours)?;
+    let mut ledger = Ledger::default();
+    let file_plan = planner.plan_files(&mut ledger);
+    let edits = document_steps(planner, &mut ledger)?;
+    let written = file_plan.placing.iter().chain(&edits).filter_map(Step::path);
+    let (new_folders, spare_folders) = folder_steps(planner, &mut ledger, written);
+    let changes_text = |step: &Step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text);
+    let repairs_values = !file_plan.moving_aside.is_empty() || edits.iter().any(changes_text);
+
+    let state = State::of(home);
+    let replace = |path: &Path, text: Option<String>, mode: u32| {
+        let path = home.relative(path);
+        Step::replace(path.clone(), &observed.plain[&path], text, mode)
+    };
+    // In this order a gateway that starts midway never finds a loader without its generation.
+    let mut steps = Vec::from_iter(desired.file_edit.clone());
+    steps.extend(file_plan.moving_aside);
+    steps.extend(command_steps(planner));
+    if let Some(path) = &desired.lock_path {
+        steps.extend(replace(path, wanted.origin.lock.clone(), READABLE));
+    }
+    steps.extend(file_plan.removing);
+    if wanted.id != observed.current.id {
+        steps.extend(replace(&state.pointer(), Some(wanted.pointer()?), PRIVATE));
+    }
+    steps.extend([new_folders, file_plan.placing, edits, spare_folders, file_plan.moving_back].concat());
+    if ledger != observed.ledger {
+        steps.extend(replace(&state.ledger(), Some(versioned::render(&ledger)?), PRIVATE));
+    }
+
+    let changed: BTreeSet<Label> = planner.changed().map(|(label, _)| label.clone()).collect();
+    Ok(Work {
+        steps,
+        gateway: gateway::action_after_writing(planner, repairs_values),
+        warnings: [file_plan.warnings, warnings_about_hermes(planner, &changed)].concat(),
+        changed,
+        conflicts: file_plan.conflicts,
+    })
+}
+
+fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<String> {
+    let plugins = &planner.wanted.content.plugins;
+    let entries = changed.iter().flat_map(|label| &plugins[label].entries);
+    let mut warnings: Vec<String> =
+        entries.filter_map(|(name, entry)| config::entry_point_warning(name, entry)).collect();
+    if let Some((document, _)) = planner.observed.documents.get(Path::new(CONFIG_FILE))
+        && !plugins.is_empty()
+    {
+        warnings.extend(config::enabling_warning(&document.tree));
+    }
+    warnings
+}

@@ -1,0 +1,71 @@
+//! What the planner is given, and the questions that several of its parts ask.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::apply::desired::Goal;
+use crate::apply::observe::Observed;
+use crate::apply::request::{ApplyRequest, Consent};
+use crate::edit::Claim;
+use crate::hermes::{CONFIG_FILE, Home, Host, is_marked_off};
+use crate::model::{Initiator, Label};
+use crate::state::{Generation, Plugin, Vault};
+
+/// The inputs that all parts of the planner share.
+pub struct Planner<'a> {
+    pub home: &'a Home,
+    pub host: &'a Host,
+    pub wanted: &'a Generation,
+    pub observed: &'a Observed,
+    pub vault: &'a Vault,
+    pub goal: Goal,
+    pub request: &'a ApplyRequest,
+    pub consent: &'a Consent,
+}
+
+impl<'a> Planner<'a> {
+    /// The plugins that are new, or differ from the base generation's.
+    pub fn changed(&self) -> impl Iterator<Item = (&Label, &Plugin)> {
+        self.wanted
+            .content
+            .plugins
+            .iter()
+            .filter(|(label, plugin)| self.observed.base.content.plugins.get(*label) != Some(plugin))
+    }
+
+    /// Whether the supervisor is following the file, with nobody watching.
+    pub fn is_automatic_apply(&self) -> bool {
+        self.goal == Goal::FollowFile && self.request.initiator == Initiator::Supervisor
+    }
+
+    /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes changed under them.
+    pub fn excused(&self) -> BTreeSet<Label> {
+        let base = &self.observed.base;
+        let has_host_changed = base.host_change(self.host).is_some();
+        let is_excused = |(label, plugin): &(&Label, &Plugin)| {
+            let own = |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
+            let is_the_same = base.content.plugins.get(*label).map(own) == Some(own(plugin))
+                || base.origin.incompatible.get(*label).is_some_and(|it| it.version == plugin.version);
+            (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
+        };
+        self.wanted.content.plugins.iter().filter(is_excused).map(|(label, _)| label.clone()).collect()
+    }
+
+    /// The claims that would turn a plugin on again, where that is not ours to do.
+    pub fn switches_left_off(&self, label: &Label) -> Vec<Claim> {
+        // With nobody asking, what the user or Hermes has switched off stays off.
+        if self.goal != Goal::FollowFile || self.request.initiator.is_person() {
+            return Vec::new();
+        }
+        let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)) else { return Vec::new() };
+        let current = &self.observed.current;
+        let entries = |plugin: Option<&'a Plugin>| plugin.into_iter().flat_map(|plugin| &plugin.entries);
+        let off = entries(current.content.plugins.get(label))
+            .filter(|(name, it)| it.switched_off(name, &config.tree).is_some());
+        // An incompatible plugin has lost our own switches, so only a mark against it tells.
+        let returning =
+            self.wanted.content.plugins.get(label).filter(|_| current.origin.incompatible.contains_key(label));
+        let off = off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
+        off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
+    }
+}

@@ -1,0 +1,32 @@
+//! All that is known about an apply before it changes anything.
+
+use super::desired::Desired;
+use super::journal::Step;
+use super::observe::Observed;
+use super::plan::Plan;
+use crate::state::Generation;
+
+/// What is wanted, what is there, and the plan that leads from the one to the other.
+pub struct Proposal {
+    pub desired: Desired,
+    pub observed: Observed,
+    pub plan: Plan,
+}
+
+impl Proposal {
+    pub fn current(&self) -> &Generation {
+        &self.observed.current
+    }
+
+    /// Whether anything is left to write or to prove, the state of the gateway aside.
+    pub fn has_changes(&self) -> bool {
+        self.plan.has_writes || self.observed.is_staged
+    }
+
+    /// Whether all that it would do is to put our own files back.
+    pub fn only_repairs(&self) -> bool {
+        let is_ours = |step: &Step| matches!(step, Step::Place { .. } | Step::Folder { .. });
+        let keeps_generation = self.desired.generation.id == self.current().id;
+        keeps_generation && self.plan.has_writes && self.plan.steps.iter().all(is_ours)
+    }
+}

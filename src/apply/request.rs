@@ -1,0 +1,136 @@
+//! What a command asks of an apply.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use pep440_rs::Version;
+
+use crate::model::{Initiator, Label, Period, Secret};
+use crate::package::LockMode;
+use crate::spec::SpecFile;
+use crate::state::Generation;
+
+/// Which of the sources that move are asked again.
+#[derive(Clone, Default, PartialEq)]
+pub enum Refresh {
+    #[default]
+    None,
+    /// These labels, or all if there are none.
+    Plugins(Vec<Label>),
+    /// This one moves to a version of its store, and stays until its channel next moves.
+    To(Label, Version),
+    /// Those that the supervisor follows, and nothing else in the file is taken up.
+    Followed,
+}
+
+impl Refresh {
+    pub fn covers(&self, label: &Label) -> bool {
+        match self {
+            Self::None | Self::Followed => false,
+            Self::Plugins(labels) => labels.is_empty() || labels.contains(label),
+            Self::To(only, _) => only == label,
+        }
+    }
+}
+
+/// The generation to arrive at.
+pub enum Target<'a> {
+    /// The one that this file describes. Its text may be ahead of the disk, as it is for `install`.
+    File(&'a SpecFile),
+    /// The current one as it stands, with nothing repaired.
+    Running(RestartPolicy),
+    /// An earlier one, with the lock that it had.
+    Stored(&'a Generation),
+    /// None at all, for `uninstall`.
+    Nothing,
+}
+
+/// When to restart a gateway whose generation does not change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RestartPolicy {
+    Always,
+    /// If it does not run the generation on today's Hermes.
+    OnMismatch,
+    /// The same, but only if the gateway is ours or the generation is staged.
+    OnOwnMismatch,
+}
+
+/// How far an apply goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Write the files for good, and leave the gateway alone.
+    Write,
+    /// Write them, for whoever next starts the gateway to prove or revert.
+    Stage,
+    /// Restart the gateway too, and wait for no proof.
+    Restart,
+    Prove,
+}
+
+impl Mode {
+    pub fn touches_gateway(self) -> bool {
+        matches!(self, Self::Restart | Self::Prove)
+    }
+}
+
+/// What the user allows an apply to take from others.
+#[derive(Clone, Default, PartialEq)]
+pub struct Consent {
+    /// `--takeover`: other copies of plugins, a gateway that is run by hand, and the services that run one.
+    pub takeover: bool,
+    /// The plugins whose other copies may be moved aside in any case.
+    pub copies_of: Vec<Label>,
+    /// A yes at the prompt about a gateway that is run by hand.
+    pub manual_gateway: bool,
+}
+
+/// How an apply is to be done.
+#[derive(Clone)]
+pub struct ApplyRequest {
+    /// The command's name, for the history.
+    pub command: &'static str,
+    pub initiator: Initiator,
+    pub mode: Mode,
+    pub consent: Consent,
+    /// How long to wait for proof.
+    pub timeout: Duration,
+    pub lock: LockMode,
+    pub offline: bool,
+    pub refresh: Refresh,
+    /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's text too.
+    pub given: BTreeMap<String, Secret>,
+    /// Whether a missing input may be asked for on the terminal.
+    pub may_ask: bool,
+    /// The plugins that the command names. What they lack is asked for even if they do not change.
+    pub named: Vec<Label>,
+    /// Whether a start also clears the crash count and ends every quarantine.
+    pub forgives: bool,
+    /// False for a caller that writes the history's event itself.
+    pub adds_event: bool,
+}
+
+impl ApplyRequest {
+    /// A person's request for a proven apply.
+    pub fn new(command: &'static str) -> Self {
+        Self {
+            command,
+            initiator: Initiator::Person,
+            mode: Mode::Prove,
+            consent: Consent::default(),
+            timeout: Period::minute().0,
+            lock: LockMode::Keep,
+            offline: false,
+            refresh: Refresh::None,
+            given: BTreeMap::new(),
+            may_ask: false,
+            named: Vec::new(),
+            forgives: false,
+            adds_event: true,
+        }
+    }
+
+    /// The supervisor's request for a proven apply.
+    pub fn automatic(command: &'static str) -> Self {
+        Self { initiator: Initiator::Supervisor, ..Self::new(command) }
+    }
+}

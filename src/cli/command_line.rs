@@ -1,0 +1,149 @@
+//! The list of commands, and which code runs each.
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use serde::Serialize;
+
+use super::commands::{
+    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InstallArgs, JobCommand, LockArgs, LogsArgs, ManifestCommand,
+    PlanArgs, ReleaseArgs, RemoveArgs, RollbackArgs, RunArgs, SelfCommand, StartArgs, StatusArgs, TryArgs,
+    UninstallArgs, UpdateArgs, run_history, run_init, run_pump, run_stop,
+};
+use super::flags::GlobalFlags;
+use super::output::Answer;
+use super::session::Session;
+use crate::os::interrupt;
+
+/// Installs plugins into Hermes Agent and keeps them working
+#[derive(Parser)]
+#[command(version, after_help = "To see it work without touching your own Hermes: hermesctl try openwolf")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: GlobalFlags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a hermesctl.toml from the plugins that Hermes already has
+    Init,
+    /// Add plugins to hermesctl.toml, then apply
+    Install(InstallArgs),
+    /// Take plugins out of hermesctl.toml, then apply. Their data stays
+    Remove(RemoveArgs),
+    /// Make Hermes as hermesctl.toml says, prove it, and go back if that is worse
+    Apply(ApplyArgs),
+    /// Show what apply would do, and change nothing
+    Plan(PlanArgs),
+    /// Write the lock file without applying it
+    Lock(LockArgs),
+    /// Write the file, its lock and every artifact into one archive, for a machine with no network
+    Bundle(BundleArgs),
+    /// Take newer versions, then apply
+    Update(UpdateArgs),
+    /// Show how far each plugin is proven in the running gateway
+    Status(StatusArgs),
+    /// Explain what is wrong, and what mends it
+    Doctor(DoctorArgs),
+    /// List what was applied, and how it went
+    History,
+    /// Search our logs, Hermes's and the plugins' together, redacted
+    Logs(LogsArgs),
+    /// Return to the previous proven generation, or to a named one
+    Rollback(RollbackArgs),
+    /// Start the supervisor and the gateway in the background
+    Start(StartArgs),
+    /// Stop the gateway and the supervisor
+    Stop,
+    /// Restart the gateway, and prove the plugins again
+    Restart(StartArgs),
+    /// Run the supervisor in the foreground
+    Run(RunArgs),
+    /// Start the supervisor at boot or login, or stop doing so
+    #[command(subcommand)]
+    Autostart(AutostartCommand),
+    /// Install and prove plugins in a throwaway Hermes
+    Try(TryArgs),
+    /// Show or check a plugin's manifest
+    #[command(subcommand)]
+    Manifest(ManifestCommand),
+    /// For a plugin's authors: build, publish, promote and roll back releases
+    Release(ReleaseArgs),
+    /// Update hermesctl itself
+    #[command(subcommand, name = "self")]
+    SelfUpdate(SelfCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Take back everything that hermesctl did to this profile. The plugins' data stays
+    Uninstall(UninstallArgs),
+    // Supervisors of the first release call it by this name.
+    #[command(subcommand, hide = true, name = "errand")]
+    Job(JobCommand),
+    /// Copy standard input to the gateway's log
+    #[command(hide = true)]
+    PumpOutput,
+}
+
+#[derive(Serialize)]
+struct CompletionsJson<'a> {
+    script: &'a str,
+}
+
+impl Command {
+    pub fn run(self, session: &Session) -> Result<Answer> {
+        self.prepare_process(session)?;
+        match self {
+            Self::Init => run_init(session),
+            Self::Install(args) => args.run(session),
+            Self::Remove(args) => args.run(session),
+            Self::Apply(args) => args.run(session),
+            Self::Plan(args) => args.run(session),
+            Self::Lock(args) => args.run(session),
+            Self::Bundle(args) => args.run(session),
+            Self::Update(args) => args.run(session),
+            Self::Status(args) => args.run(session),
+            Self::Doctor(args) => args.run(session),
+            Self::History => run_history(session),
+            Self::Logs(args) => args.run(session),
+            Self::Rollback(args) => args.run(session),
+            Self::Start(args) => args.start(session),
+            Self::Stop => run_stop(session),
+            Self::Restart(args) => args.restart(session),
+            Self::Run(args) => args.run(session),
+            Self::Autostart(command) => command.run(session),
+            Self::Try(args) => args.run(session),
+            Self::Manifest(command) => command.run(session),
+            Self::Release(args) => args.run(session),
+            Self::SelfUpdate(command) => command.run(session),
+            Self::Completions { shell } => completions(shell),
+            Self::Uninstall(args) => args.run(session),
+            Self::Job(command) => command.run(session),
+            Self::PumpOutput => run_pump(session),
+        }
+    }
+
+    /// Settles which user the process is, and what Ctrl-C does to it.
+    fn prepare_process(&self, session: &Session) -> Result<()> {
+        let needs_no_home = matches!(
+            self,
+            Self::Release(_) | Self::SelfUpdate(_) | Self::Try(_) | Self::Manifest(_) | Self::Completions { .. }
+        );
+        if !needs_no_home {
+            #[cfg(unix)]
+            super::owner::act_as_owner(&session.env, &session.choice, Cli::command)?;
+        }
+        let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput);
+        if !handles_signals_itself {
+            interrupt::listen()?;
+        }
+        Ok(())
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Answer> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "hermesctl", &mut script);
+    let script = String::from_utf8(script)?;
+    Ok(Answer::done(&CompletionsJson { script: &script }, &script))
+}

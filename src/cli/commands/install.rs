@@ -1,0 +1,89 @@
+//! `hermesctl init`, `install` and `uninstall`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use crate::apply::PlannedChange;
+use crate::cli::flags::{ApplyFlags, ChannelFlags, PluginFlags};
+use crate::cli::output::{Answer, outcome_answer};
+use crate::cli::session::Session;
+use crate::hermes::launcher;
+use crate::model::{Label, Reporter, Service};
+use crate::ops::{install_plugins, uninstall_all, write_first_file};
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
+pub struct InstallArgs {
+    #[command(flatten)]
+    plugins: PluginFlags,
+    #[command(flatten)]
+    flags: ApplyFlags,
+    /// Hermes's Python, as another way to say which Hermes
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
+    /// Keep the installed version, and change only its settings
+    #[arg(long, conflicts_with_all = ["version", "package"])]
+    skip_install: bool,
+    #[command(flatten)]
+    channel: ChannelFlags,
+}
+
+#[derive(Args)]
+pub struct UninstallArgs {
+    /// Do not ask before deleting a secret that only hermesctl holds
+    #[arg(short, long)]
+    yes: bool,
+}
+
+#[derive(Serialize)]
+struct InitJson {
+    path: String,
+    plugins: Vec<Label>,
+}
+
+#[derive(Default, Serialize)]
+struct UninstallJson {
+    changed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<PlannedChange>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    given_back: Option<Vec<Service>>,
+}
+
+pub fn run_init(session: &Session) -> Result<Answer> {
+    let file = write_first_file(&session.context()?)?;
+    session.terminal.say(&format!("Wrote {}:", session.env.show(&file.path)));
+    let json = InitJson { path: file.path.display().to_string(), plugins: file.spec.plugins.into_keys().collect() };
+    Ok(Answer::done(&json, file.text.unwrap_or_default()))
+}
+
+impl InstallArgs {
+    pub fn run(mut self, session: &Session) -> Result<Answer> {
+        let mut choice = session.choice.clone();
+        if choice.launcher.is_none()
+            && let Some(python) = &self.python
+        {
+            choice.launcher = Some(launcher::beside_python(&session.env, python));
+        }
+        let context = session.open(&choice)?;
+        self.flags.proving.no_verify |= session.input_flags.turns_verifying_off(&session.env);
+        self.flags.sourcing.locked |= self.skip_install;
+        let mut installation = self.plugins.installation(self.channel, session.input_flags.given());
+        installation.keeps_version = self.skip_install;
+        let report = install_plugins(&context, &installation, self.flags.request("install"))?;
+        outcome_answer(session.terminal, &context, &report)
+    }
+}
+
+impl UninstallArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let Some(undone) = uninstall_all(&session.context()?, self.yes)? else {
+            return Ok(Answer::done(&UninstallJson::default(), "hermesctl has nothing in this Hermes."));
+        };
+        let json = UninstallJson { changed: true, changes: Some(undone.changes), given_back: Some(undone.given_back) };
+        Ok(Answer::done(&json, ""))
+    }
+}

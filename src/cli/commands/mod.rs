@@ -1,0 +1,25 @@
+//! The arguments of each command, and the call to its operation.
+
+mod apply;
+mod install;
+mod job;
+mod logs;
+mod manifest;
+mod plan;
+mod release;
+mod self_update;
+mod status;
+mod supervisor;
+mod trial;
+
+pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
+pub use self::install::{InstallArgs, UninstallArgs, run_init};
+pub use self::job::{JobCommand, run_pump};
+pub use self::logs::LogsArgs;
+pub use self::manifest::ManifestCommand;
+pub use self::plan::{BundleArgs, LockArgs, PlanArgs};
+pub use self::release::ReleaseArgs;
+pub use self::self_update::SelfCommand;
+pub use self::status::{DoctorArgs, StatusArgs, run_history};
+pub use self::supervisor::{AutostartCommand, RunArgs, StartArgs, run_stop};
+pub use self::trial::TryArgs;

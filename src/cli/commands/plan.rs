@@ -1,0 +1,90 @@
+//! `hermesctl plan`, `lock` and `bundle`, which apply nothing.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use crate::apply::ApplyRequest;
+use crate::cli::flags::SourceFlags;
+use crate::cli::output::{Answer, lock_answer, plan_answer};
+use crate::cli::session::Session;
+use crate::model::Reporter;
+use crate::ops::{WrittenBundle, show_plan, write_bundle, write_lock};
+use crate::package::LockMode;
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// Exit with 3 if apply has anything to do
+    #[arg(long)]
+    check: bool,
+    /// Show what `apply --takeover` would do
+    #[arg(long)]
+    takeover: bool,
+    #[command(flatten)]
+    sourcing: SourceFlags,
+    /// Do this for every profile that has a hermesctl.toml
+    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    all_profiles: bool,
+}
+
+#[derive(Args)]
+pub struct LockArgs {
+    /// Lock for every platform, not only for this machine's
+    #[arg(long)]
+    universal: bool,
+    /// Use only the cache and local files
+    #[arg(long)]
+    offline: bool,
+}
+
+#[derive(Args)]
+pub struct BundleArgs {
+    /// The archive to write
+    #[arg(long, short, value_name = "FILE", default_value = "hermesctl-bundle.zip")]
+    out: PathBuf,
+    #[command(flatten)]
+    sourcing: SourceFlags,
+}
+
+#[derive(Serialize)]
+struct BundleJson {
+    path: String,
+    artifacts: Vec<String>,
+}
+
+impl PlanArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let mut request = self.sourcing.restrict(ApplyRequest::new("plan"));
+        request.consent.takeover = self.takeover;
+        session.for_profiles(self.all_profiles, |context| Ok(plan_answer(&show_plan(context, &request)?, self.check)))
+    }
+}
+
+impl LockArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let request = ApplyRequest {
+            lock: if self.universal { LockMode::Universal } else { LockMode::Keep },
+            offline: self.offline,
+            ..ApplyRequest::new("lock")
+        };
+        let lock = write_lock(&session.context()?, &request)?;
+        let verb = if lock.has_changed { "Wrote" } else { "No change to" };
+        session.terminal.say(&format!("{verb} {}", session.env.show(&lock.path)));
+        Ok(lock_answer(&lock))
+    }
+}
+
+impl BundleArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let path = session.env.absolute(&self.out);
+        let request = self.sourcing.restrict(ApplyRequest::new("bundle"));
+        let WrittenBundle { host, artifacts } = write_bundle(&session.context()?, &path, &request)?;
+        let shown = self.out.display();
+        let mut text: String = artifacts.iter().map(|name| format!("  {name}\n")).collect();
+        text += &format!("Wrote {shown}, for Hermes {} on {} with {}.\n", host.version(), host.platform.name, host.abi);
+        text += &format!("There, run: hermesctl apply {shown}");
+        Ok(Answer::done(&BundleJson { path: path.display().to_string(), artifacts }, text))
+    }
+}

@@ -1,0 +1,56 @@
+//! `hermesctl status`, `doctor` and `history`.
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::apply::Transaction;
+use crate::cli::output::{Answer, doctor_answer, history_answer, status_answer};
+use crate::cli::session::Session;
+use crate::health::Assessor;
+use crate::model::Period;
+use crate::ops::{Summary, diagnose};
+use crate::state::{Generation, History};
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Do this for every profile that has a hermesctl.toml
+    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    all_profiles: bool,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Also hold a one-turn conversation with the agent, which spends a few tokens
+    #[arg(long)]
+    ask: bool,
+    /// How long to wait for its answer, such as 90s or 2m
+    #[arg(long, default_value = "60s", value_name = "DURATION", requires = "ask")]
+    timeout: Period,
+}
+
+impl StatusArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        session.for_profiles(self.all_profiles, |context| {
+            let host = context.profile.host()?;
+            Transaction::recover(context)?;
+            let generation = Generation::current(&context.profile.state)?;
+            let health = Assessor::new(&context.profile, &host, &generation).assess();
+            let summary = Summary::new(context, &generation, &health, Some(&host))?;
+            Ok(status_answer(&summary, &host, session.terminal.verbose))
+        })
+    }
+}
+
+impl DoctorArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let findings = diagnose(&session.context()?, self.ask.then_some(self.timeout));
+        Ok(doctor_answer(&findings))
+    }
+}
+
+pub fn run_history(session: &Session) -> Result<Answer> {
+    let context = session.context()?;
+    Transaction::recover(&context)?;
+    let state = &context.profile.state;
+    Ok(history_answer(&History::load(state)?, &Generation::current_id(state)?))
+}

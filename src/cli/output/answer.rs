@@ -1,0 +1,74 @@
+//! What a command has to say at its end, and its exit code.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::supervisor::TRY_LATER;
+
+/// The version of the JSON answers.
+const SCHEMA: u32 = 1;
+
+/// Exit codes. Code 2, for usage, is clap's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// Nothing was changed.
+    Refused = 1,
+    /// Changes are pending, or something is not healthy.
+    Attention = 3,
+    RolledBack = 4,
+    LeftInPlace = 5,
+    RollbackFailed = 6,
+    /// Only for the supervisor, from a job.
+    TryLater = TRY_LATER as isize,
+}
+
+/// The same result twice: as JSON for programs, and as text for people.
+pub struct Answer {
+    pub exit: Exit,
+    body: Value,
+    pub text: String,
+}
+
+/// The fields that every JSON answer begins with.
+#[derive(Serialize)]
+struct Envelope<'a> {
+    schema: u32,
+    ok: bool,
+    #[serde(flatten)]
+    body: &'a Value,
+}
+
+#[derive(Serialize)]
+struct NoFields {}
+
+impl Exit {
+    pub fn attention_unless(is_well: bool) -> Self {
+        if is_well { Self::Done } else { Self::Attention }
+    }
+
+    /// Any failure is worse than a call for attention.
+    pub fn worse_of(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |exit| (!matches!(exit, Self::Done | Self::Attention), *exit as u8))
+    }
+}
+
+impl Answer {
+    /// `body` is a struct, whose fields become the answer's.
+    pub fn new(exit: Exit, body: &impl Serialize, text: impl Into<String>) -> Self {
+        let body = serde_json::to_value(body).expect("an answer holds only text, numbers and flags");
+        Self { exit, body, text: text.into() }
+    }
+
+    pub fn done(body: &impl Serialize, text: impl Into<String>) -> Self {
+        Self::new(Exit::Done, body, text)
+    }
+
+    pub fn empty() -> Self {
+        Self::done(&NoFields {}, "")
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::json!(Envelope { schema: SCHEMA, ok: self.exit == Exit::Done, body: &self.body })
+    }
+}

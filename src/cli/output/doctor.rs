@@ -1,0 +1,29 @@
+//! The answer of `doctor`.
+
+use console::style;
+use serde::Serialize;
+
+use super::answer::{Answer, Exit};
+use crate::ops::{Finding, Level};
+
+#[derive(Serialize)]
+struct DoctorJson<'a> {
+    findings: &'a [Finding],
+}
+
+pub fn doctor_answer(findings: &[Finding]) -> Answer {
+    let mut text = String::new();
+    for Finding { level, subject, message, fix } in findings {
+        let mark = match level {
+            Level::Ok => style("✓").green(),
+            Level::Warning => style("!").yellow(),
+            Level::Problem => style("✗").red(),
+        };
+        text += &format!("{mark} {subject}: {}\n", message.replace('\n', "\n    "));
+        if let Some(fix) = fix {
+            text += &format!("    fix: {fix}\n");
+        }
+    }
+    let is_healthy = findings.iter().all(|finding| finding.level != Level::Problem);
+    Answer::new(Exit::attention_unless(is_healthy), &DoctorJson { findings }, text)
+}

@@ -1,0 +1,23 @@
+//! What commands print: text for people, and typed JSON answers for programs.
+
+mod answer;
+mod diagnostics;
+mod doctor;
+mod history;
+mod outcome;
+mod plan;
+mod release;
+mod status;
+mod status_json;
+mod table;
+mod terminal;
+
+pub use self::answer::{Answer, Exit};
+pub use self::diagnostics::show_diagnostics;
+pub use self::doctor::doctor_answer;
+pub use self::history::history_answer;
+pub use self::outcome::outcome_answer;
+pub use self::plan::{lock_answer, plan_answer};
+pub use self::release::{channel_move_answer, store_answer};
+pub use self::status::status_answer;
+pub use self::terminal::Terminal;

@@ -1,0 +1,115 @@
+//! Tells how an apply ended.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::answer::{Answer, Exit};
+use super::status::{plugin_table, warning_lines};
+use super::status_json::StatusJson;
+use super::terminal::Terminal;
+use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
+use crate::health::{Difference, Failure, ProblemSubject};
+use crate::model::{Reporter, after_change};
+use crate::ops::Summary;
+use crate::profile::Context;
+use crate::state::{Outcome, State};
+
+/// The answer of every command that applies.
+#[derive(Serialize)]
+struct OutcomeJson<'a> {
+    #[serde(flatten)]
+    status: StatusJson<'a>,
+    outcome: Outcome,
+    changes: &'a [PlannedChange],
+    differences: &'a [Difference],
+    restarted: bool,
+    error: Option<&'a Failure>,
+}
+
+pub fn outcome_answer(terminal: &Terminal, context: &Context, report: &ApplyReport) -> Result<Answer> {
+    for Difference { plugin, gained, lost } in &report.differences {
+        for line in gained.lines() {
+            terminal.say(&format!("  + gained {line} ({plugin})"));
+        }
+        for line in lost.lines() {
+            terminal.say(&format!("  - lost   {line} ({plugin})"));
+        }
+    }
+    let headline = headline(&context.profile.state, report);
+    match &report.failure {
+        Some(failure) => terminal.fail(failure, Some(&headline)),
+        None => terminal.say(&headline),
+    }
+
+    let summary = match Summary::new(context, &report.generation, &report.health, None) {
+        Err(error) if report.outcome != Outcome::Unchanged => return Err(after_change(error)),
+        summary => summary?,
+    };
+    let exit = match report.outcome {
+        Outcome::Unchanged | Outcome::Proven | Outcome::Unverified | Outcome::Staged | Outcome::HandedOver => {
+            Exit::Done
+        }
+        Outcome::RolledBack => Exit::RolledBack,
+        Outcome::LeftInPlace => Exit::LeftInPlace,
+        Outcome::RollbackFailed => Exit::RollbackFailed,
+    };
+    let text = match exit {
+        Exit::Done | Exit::LeftInPlace => plugin_table(&summary) + &warning_lines(&summary),
+        _ => String::new(),
+    };
+    let json = OutcomeJson {
+        status: StatusJson::of(&summary),
+        outcome: report.outcome,
+        changes: &report.changes,
+        differences: &report.differences,
+        restarted: report.gateway != GatewayAction::Keep,
+        error: report.failure.as_ref(),
+    };
+    Ok(Answer::new(exit, &json, text))
+}
+
+fn headline(state: &State, report: &ApplyReport) -> String {
+    let id = report.generation.id.short();
+    let gateway = match report.gateway {
+        GatewayAction::Keep => format!("The gateway already runs generation {id}"),
+        GatewayAction::Start => format!("Gateway started with generation {id}"),
+        GatewayAction::Restart(_) => format!("Gateway restarted into generation {id}"),
+    };
+    match report.outcome {
+        Outcome::Unchanged => format!("Nothing to change; generation {id} is in place"),
+        Outcome::Proven => gateway,
+        Outcome::Unverified => format!("{gateway}, not verified"),
+        Outcome::Staged => format!("Staged generation {id}; `hermesctl start` proves it or goes back"),
+        Outcome::HandedOver => format!(
+            "The supervisor is restarting this gateway into generation {id}, and goes back if that fails; \
+             see `hermesctl history` afterwards"
+        ),
+        Outcome::RolledBack => rolled_back(report),
+        Outcome::LeftInPlace => left_in_place(state, report),
+        Outcome::RollbackFailed => {
+            format!("Generation {id} is in place. The gateway's state is: {}.", report.health.state)
+        }
+    }
+}
+
+fn left_in_place(state: &State, report: &ApplyReport) -> String {
+    let id = report.generation.id.short();
+    match report.failure.as_ref().and_then(|failure| failure.subject.as_ref()) {
+        Some(ProblemSubject::Plugin(_)) => "Package installed, activation failed.".into(),
+        _ if state.journal().exists() => format!("Generation {id} is staged, and not proven."),
+        _ => format!("Generation {id} is in place, and the agent is not healthy."),
+    }
+}
+
+fn rolled_back(report: &ApplyReport) -> String {
+    let healthy = report.health.plugins.iter().filter(|(_, plugin)| plugin.status.healthy);
+    let serving: Vec<String> = healthy.map(|(label, plugin)| format!("{label} {}", plugin.status.version)).collect();
+    let state = match serving.len() {
+        0 if !report.had_gateway => "a gateway has been started without the change".into(),
+        0 if report.health.plugins.is_empty() => "the gateway is serving as it was before".into(),
+        0 => "the gateway is serving again".into(),
+        1 => format!("{} is serving again", serving[0]),
+        _ => format!("{} are serving again", serving.join(", ")),
+    };
+    format!("Rolled back to generation {}; {state}.", report.generation.id.short())
+}

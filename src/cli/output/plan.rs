@@ -1,0 +1,87 @@
+//! The answers of `plan` and `lock`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::answer::{Answer, Exit};
+use super::table::table;
+use crate::apply::{Conflict, GatewayAction, PlannedChange};
+use crate::model::{GenerationId, PackageName, Sha256};
+use crate::ops::{Preview, WrittenLock};
+
+#[derive(Serialize)]
+struct PlanJson<'a> {
+    pending: bool,
+    generation: &'a GenerationId,
+    gateway: &'static str,
+    restart: bool,
+    profiles: &'a [String],
+    host_change: Option<&'a str>,
+    changes: &'a [PlannedChange],
+    diffs: &'a [String],
+    conflicts: &'a [Conflict],
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct LockJson<'a> {
+    path: String,
+    changed: bool,
+    packages: BTreeMap<&'a PackageName, LockedPackageJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct LockedPackageJson<'a> {
+    version: &'a str,
+    sha256: Sha256,
+}
+
+/// With `is_check`, pending changes are a call for attention.
+pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
+    let mut text = String::new();
+    for change in &preview.changes {
+        text += &format!("{change}\n");
+    }
+    for diff in &preview.diffs {
+        text += &format!("\n{diff}\n");
+    }
+    let id = preview.generation.short();
+    text += &match &preview.gateway {
+        GatewayAction::Keep if preview.is_pending => "The gateway keeps running.".into(),
+        GatewayAction::Keep => "Nothing to change.".into(),
+        GatewayAction::Start => format!("The gateway starts with generation {id}."),
+        GatewayAction::Restart(why) => format!("The gateway restarts into generation {id}, because {why}."),
+    };
+    if preview.gateway != GatewayAction::Keep && preview.profiles.len() > 1 {
+        text += &format!(" That affects the profiles {}.", preview.profiles.join(", "));
+    }
+    let json = PlanJson {
+        pending: preview.is_pending,
+        generation: &preview.generation,
+        gateway: match preview.gateway {
+            GatewayAction::Keep => "keep",
+            GatewayAction::Start => "start",
+            GatewayAction::Restart(_) => "restart",
+        },
+        restart: matches!(preview.gateway, GatewayAction::Restart(_)),
+        profiles: &preview.profiles,
+        host_change: preview.host_change.as_deref(),
+        changes: &preview.changes,
+        diffs: &preview.diffs,
+        conflicts: &preview.conflicts,
+        warnings: &preview.warnings,
+    };
+    Answer::new(Exit::attention_unless(!is_check || !preview.is_pending), &json, text)
+}
+
+pub fn lock_answer(lock: &WrittenLock) -> Answer {
+    let mut packages = BTreeMap::new();
+    let mut rows = Vec::new();
+    for (name, wheel) in &lock.selection.wheels {
+        packages.insert(name, LockedPackageJson { version: &wheel.version, sha256: wheel.sha256 });
+        rows.push(vec![name.to_string(), wheel.version.clone()]);
+    }
+    let json = LockJson { path: lock.path.display().to_string(), changed: lock.has_changed, packages };
+    Answer::done(&json, table(&rows, "  "))
+}

@@ -1,0 +1,168 @@
+//! The text of `status`, whose table also ends an apply.
+
+use console::style;
+
+use super::answer::{Answer, Exit};
+use super::status_json::StatusJson;
+use super::table::table;
+use crate::health::{FaultSource, Health, PluginHealth, Survey};
+use crate::hermes::Host;
+use crate::lifecycle::Registration;
+use crate::model::{PartKind, Tier};
+use crate::ops::{GatewayFinding, Summary, UNSUPERVISED, provides_line, working_line};
+use crate::service::Ownership;
+use crate::state::Hold;
+
+/// With `is_verbose`, it lists what each plugin provides.
+pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer {
+    let profile = &summary.profile.home.profile;
+    let mut text =
+        format!("Hermes {}, profile {profile}, generation {}\n", host.version(), summary.generation.id.short());
+    let gateway = GatewayFinding::of(summary);
+    text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
+    text += &plugin_table(summary);
+    if is_verbose {
+        text += &details(summary.health);
+    }
+    text += &warning_lines(summary);
+    text += &health_notes(summary);
+    text += &other_notes(summary);
+    Answer::new(Exit::attention_unless(summary.is_ok()), &StatusJson::of(summary), text)
+}
+
+pub fn plugin_table(summary: &Summary) -> String {
+    if summary.health.plugins.is_empty() {
+        return "hermesctl manages no plugins here.\n".into();
+    }
+    let head = ["PLUGIN", "VERSION", "INSTALLED", "ENABLED", "LOADED", "LIVE"];
+    let mut rows = vec![head.map(|name| style(name).bold().to_string()).to_vec()];
+    for (label, plugin) in &summary.health.plugins {
+        rows.push(plugin_row(label, plugin, summary.is_staged));
+    }
+    table(&rows, "  ")
+}
+
+/// What is amiss without being unhealthy.
+pub fn warning_lines(summary: &Summary) -> String {
+    let health = summary.health;
+    let mut text = String::new();
+    for (label, plugin) in &health.plugins {
+        for warning in &plugin.warnings {
+            text += &format!("{label}: {}\n  fix: {}\n", warning.message, warning.fix);
+        }
+    }
+    for part in health.agent.iter().filter(|part| !part.lost) {
+        // A throwaway home is not meant to have a model.
+        let is_expected = summary.profile.is_trial && part.id.kind == PartKind::Model;
+        if !is_expected && let Some(complaint) = part.complaint() {
+            text += &format!("Agent: {complaint}\n  fix: {}\n", part.fix());
+        }
+    }
+    if let Survey::Failed(why) = &health.survey {
+        text += &format!("Agent: the gateway cannot say how it is, or what the plugins provide: {why}\n");
+    }
+    text
+}
+
+fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {
+    const TIERS: [Tier; 4] = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
+    let status = &plugin.status;
+    let is_unknown = plugin.fault.as_ref().is_some_and(|fault| fault.source == FaultSource::Unknown);
+    let first_unreached = TIERS.into_iter().find(|tier| Some(*tier) > status.tier);
+    let mut cells = vec![label.to_owned(), status.version.clone()];
+    for tier in TIERS {
+        // Nobody has tried to load a staged plugin yet.
+        let was_tried = !is_staged || tier < Tier::Loaded;
+        let has_failed = !status.healthy && was_tried && Some(tier) == first_unreached;
+        let mark = if Some(tier) <= status.tier {
+            style("✓").green()
+        } else if has_failed && is_unknown {
+            style("?").yellow()
+        } else if has_failed {
+            style("✗").red()
+        } else {
+            style("-")
+        };
+        cells.push(match &status.detail {
+            Some(detail) if tier == Tier::Live => format!("{mark} {detail}"),
+            _ => mark.to_string(),
+        });
+    }
+    cells
+}
+
+/// What each plugin provides, how its calls go, and each part of the agent that works.
+fn details(health: &Health) -> String {
+    let mut text = String::new();
+    for (label, plugin) in &health.plugins {
+        text += &format!("{label} {}\n", provides_line(plugin));
+        for calls in plugin.status.calls.iter().filter(|calls| calls.calls > 0) {
+            text += &format!("  {}: {} calls, {} raised\n", calls.item, calls.calls, calls.errors);
+        }
+    }
+    for part in health.agent.iter().filter(|part| part.works()) {
+        text += &format!("Agent: {}\n", working_line(part));
+    }
+    text
+}
+
+/// Why the profile is not healthy.
+fn health_notes(summary: &Summary) -> String {
+    let health = summary.health;
+    let mut text = String::new();
+    if let Some(crash_loop) = &health.crash_loop {
+        text += &with_hint_line(format!("Not healthy: {}", crash_loop.message), crash_loop.hint.as_deref());
+    }
+    if let Some(stranded) = &summary.stranded {
+        text += &with_hint_line(format!("Not healthy: {}", stranded.why), Some(stranded.fix));
+    }
+    if summary.has_lost_supervisor {
+        text += &with_hint_line(format!("The supervisor is {UNSUPERVISED}"), Some("run `hermesctl start`"));
+    }
+    for (label, plugin) in &health.plugins {
+        // Where a plugin only waits for the gateway, the gateway's own line says why.
+        let is_own_fault = plugin.has_failed() || plugin.status.tier != Some(Tier::Enabled);
+        if is_own_fault && let Some(error) = &plugin.status.error {
+            text += &with_hint_line(format!("{label}: {error}"), plugin.status.hint.as_deref());
+        }
+    }
+    for part in health.agent.iter().filter(|part| part.lost) {
+        text += &with_hint_line(format!("Agent: {}", part.complaint().unwrap_or_default()), Some(part.fix()));
+    }
+    text
+}
+
+/// What is going on, whether or not the profile is healthy.
+fn other_notes(summary: &Summary) -> String {
+    let mut text = String::new();
+    for trouble in summary.troubles() {
+        text += &format!("Supervisor: {trouble}\n");
+    }
+    if let Some(line) = summary.probation_line() {
+        text += &format!("On probation {line}\n");
+    }
+    for Hold { part, version, reason, .. } in &summary.holds {
+        let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        text += &format!("Held until the next apply or update: {part}{version}\n  {}\n", reason.replace('\n', "\n  "));
+    }
+    if summary.owner == Some(Ownership::Ours)
+        && let Some(Registration { problem: Some((why, _)), .. }) = Registration::load(&summary.profile.state)
+        && let Some(why) = why.lines().next()
+    {
+        text += &format!("It will not come back after a reboot: {why}; see `hermesctl doctor`\n");
+    }
+    if let Some(change) = &summary.host_change {
+        text += &format!("{change}\n");
+    }
+    if let Some(why) = &summary.pending {
+        text += &format!("Pending: {why}\n");
+    }
+    text
+}
+
+fn with_hint_line(message: String, hint: Option<&str>) -> String {
+    match hint {
+        Some(hint) => format!("{message}\n  hint: {hint}\n"),
+        None => format!("{message}\n"),
+    }
+}

@@ -1,0 +1,129 @@
+//! The JSON of `status`, which is also part of every apply's answer. `docs/commands.md` describes its fields.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::health::{Failure, Survey};
+use crate::lifecycle::Registration;
+use crate::model::{AgentPart, GatewayState, GenerationId, Label, Owner, PluginStatus, Service};
+use crate::ops::{OnProbation, Summary};
+use crate::service::Ownership;
+use crate::state::{Hold, HoldPart};
+
+/// The answer of `status --json`.
+#[derive(Serialize)]
+pub struct StatusJson<'a> {
+    state: GatewayState,
+    generation: &'a GenerationId,
+    pending: bool,
+    gateway: GatewayJson<'a>,
+    supervisor: SupervisorJson<'a>,
+    plugins: BTreeMap<&'a Label, &'a PluginStatus>,
+    autostart: bool,
+    profile: &'a str,
+    pending_reason: Option<&'a str>,
+    mismatch: Option<&'a str>,
+    host_change: Option<&'a str>,
+    served_by: Option<&'a str>,
+    holds: Vec<HoldJson<'a>>,
+    unknown: Option<&'a str>,
+    stranded: Option<&'a str>,
+    probation: Option<&'a OnProbation>,
+    agent: AgentJson<'a>,
+    hermes: VersionJson,
+    hermesctl: VersionJson,
+}
+
+#[derive(Serialize)]
+struct GatewayJson<'a> {
+    pid: Option<u32>,
+    owner: Option<Owner>,
+    service: Option<&'a Service>,
+    ready: bool,
+    /// In seconds.
+    uptime: Option<i64>,
+    restarts: u64,
+    crash_loop: Option<&'a Failure>,
+}
+
+#[derive(Serialize)]
+struct SupervisorJson<'a> {
+    pid: Option<u32>,
+    troubles: Vec<&'a String>,
+}
+
+#[derive(Serialize)]
+struct HoldJson<'a> {
+    part: &'a HoldPart,
+    version: Option<&'a str>,
+    reason: &'a str,
+    retry_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+struct AgentJson<'a> {
+    surveyed: bool,
+    parts: &'a [AgentPart],
+}
+
+#[derive(Serialize)]
+struct VersionJson {
+    version: Option<String>,
+}
+
+impl<'a> StatusJson<'a> {
+    pub fn of(summary: &'a Summary) -> Self {
+        let Summary { profile, health, .. } = *summary;
+        Self {
+            state: health.state,
+            generation: &summary.generation.id,
+            pending: summary.pending.is_some() || !summary.holds.is_empty(),
+            gateway: GatewayJson::of(summary),
+            supervisor: SupervisorJson {
+                pid: summary.supervisor.as_ref().map(|record| record.process.pid),
+                troubles: summary.troubles(),
+            },
+            plugins: health.plugins.iter().map(|(label, plugin)| (label, &plugin.status)).collect(),
+            autostart: Registration::load(&profile.state).is_some_and(|registration| registration.works()),
+            profile: &profile.home.profile,
+            pending_reason: summary.pending.as_deref(),
+            mismatch: health.mismatch.as_deref(),
+            host_change: summary.host_change.as_deref(),
+            served_by: profile.server.as_ref().map(|home| home.profile.as_str()),
+            holds: summary.holds.iter().map(HoldJson::of).collect(),
+            unknown: health.unknown.as_deref(),
+            stranded: summary.stranded.as_ref().map(|stranded| stranded.why.as_str()),
+            probation: summary.probation.as_ref(),
+            agent: AgentJson { surveyed: health.survey == Survey::Done, parts: &health.agent },
+            hermes: VersionJson { version: profile.host().ok().map(|host| host.version().to_string()) },
+            hermesctl: VersionJson { version: Some(env!("CARGO_PKG_VERSION").into()) },
+        }
+    }
+}
+
+impl<'a> GatewayJson<'a> {
+    fn of(summary: &'a Summary) -> Self {
+        let health = summary.health;
+        let service = match &summary.owner {
+            Some(Ownership::Service(service)) => Some(service),
+            _ => None,
+        };
+        Self {
+            pid: health.gateway.map(|gateway| gateway.pid),
+            owner: summary.owner.as_ref().map(Ownership::owner),
+            service,
+            ready: health.is_ready,
+            uptime: health.gateway.map(|gateway| Timestamp::now().duration_since(gateway.started_at()).as_secs()),
+            restarts: summary.stability.restarts,
+            crash_loop: health.crash_loop.as_ref(),
+        }
+    }
+}
+
+impl<'a> HoldJson<'a> {
+    fn of(hold: &'a Hold) -> Self {
+        Self { part: &hold.part, version: hold.version.as_deref(), reason: &hold.reason, retry_at: hold.retry_at }
+    }
+}

@@ -1,0 +1,161 @@
+//! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to stderr.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::sync::RwLock;
+use std::time::Duration;
+
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::answer::{Answer, Exit};
+use crate::health::Failure;
+use crate::logs::Redactor;
+use crate::model::{AfterChange, Reporter, Secret, is_caused_by};
+use crate::os::interrupt;
+
+/// The user's terminal, or whatever takes our output in its place.
+pub struct Terminal {
+    quiet: bool,
+    pub verbose: bool,
+    pub json: bool,
+    bars: MultiProgress,
+    redactor: RwLock<Redactor>,
+}
+
+#[derive(Serialize)]
+struct ErrorJson {
+    error: Failure,
+}
+
+impl Terminal {
+    pub fn new(quiet: bool, verbose: bool, json: bool) -> Self {
+        Self { quiet, verbose, json, bars: MultiProgress::new(), redactor: RwLock::default() }
+    }
+
+    /// The error, then what became of it, then what to do.
+    pub fn fail(&self, failure: &Failure, consequence: Option<&str>) {
+        self.line(&format!("{} {}", style("error:").for_stderr().red().bold(), failure.message));
+        if let Some(line) = consequence {
+            self.line(line);
+        }
+        if let Some(hint) = &failure.hint {
+            self.line(&format!("{} {hint}", style("hint:").for_stderr().cyan().bold()));
+        }
+    }
+
+    /// Shows an error that has ended a command, and gives that command's answer.
+    pub fn refuse(&self, error: &anyhow::Error) -> Answer {
+        let has_changed = is_caused_by::<AfterChange>(error);
+        // An interrupt makes programs fail, and what they then say is misleading.
+        let failure = if interrupt::was_requested() && !has_changed {
+            Failure::without_hint("interrupted; nothing was changed")
+        } else {
+            Failure::from(error)
+        };
+        self.fail(&failure, None);
+        let exit = if has_changed { Exit::LeftInPlace } else { Exit::Refused };
+        Answer::new(exit, &ErrorJson { error: failure }, "")
+    }
+
+    pub fn answer(&self, answer: &Answer) {
+        let text = if self.json {
+            format!("{:#}", self.redact_json(answer.json()))
+        } else {
+            self.redact(answer.text.trim_end())
+        };
+        // A reader that has gone, as after `| head`, is no error.
+        if !text.is_empty() {
+            let _ = writeln!(std::io::stdout(), "{text}");
+        }
+    }
+
+    /// Only prose is redacted: a secret that happens to equal a version or a tier must not spoil that field.
+    fn redact_json(&self, value: Value) -> Value {
+        let field = |(key, value): (String, Value)| match value {
+            Value::String(_)
+                if ["version", "tier", "state", "owner", "outcome", "generation", "kind", "cause"]
+                    .contains(&key.as_str()) =>
+            {
+                (key, value)
+            }
+            _ => (key, self.redact_json(value)),
+        };
+        match value {
+            Value::String(text) => self.redact(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),
+            Value::Object(map) => Value::Object(map.into_iter().map(field).collect()),
+            other => other,
+        }
+    }
+
+    /// Writes to stderr, above any progress bar.
+    pub(super) fn line(&self, line: &str) {
+        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{}", self.redact(line)));
+    }
+}
+
+impl Reporter for Terminal {
+    fn say(&self, line: &str) {
+        if !self.quiet {
+            self.line(line);
+        }
+    }
+
+    fn warn(&self, line: &str) {
+        self.line(&format!("{} {line}", style("warning:").for_stderr().yellow().bold()));
+    }
+
+    fn begin(&self, what: &str, bytes: Option<u64>) -> ProgressBar {
+        if self.quiet || self.bars.is_hidden() {
+            self.say(what);
+            return ProgressBar::hidden();
+        }
+        let template = if bytes.is_some() { "{bar:24} {bytes:>10} {wide_msg}" } else { "{spinner} {msg} ({elapsed})" };
+        let look = ProgressStyle::with_template(template).expect("a valid template");
+        let bar = ProgressBar::no_length()
+            .with_style(look)
+            .with_message(what.to_owned())
+            .with_finish(ProgressFinish::AndClear);
+        let bar = self.bars.add(bar);
+        if let Some(bytes) = bytes {
+            bar.set_length(bytes);
+        }
+        bar.enable_steady_tick(Duration::from_millis(100));
+        bar
+    }
+
+    fn confirm(&self, question: &str) -> bool {
+        let answer = self.ask(&format!("{question} [y/N] "));
+        answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    fn ask(&self, prompt: &str) -> Option<String> {
+        let ask = || {
+            let (input, output) = if cfg!(windows) { ("CONIN$", "CONOUT$") } else { ("/dev/tty", "/dev/tty") };
+            write!(File::options().write(true).open(output).ok()?, "{}", self.redact(prompt)).ok()?;
+            BufReader::new(File::open(input).ok()?).lines().next()?.ok()
+        };
+        can_prompt().then(|| self.bars.suspend(ask))?
+    }
+
+    fn ask_secret(&self, prompt: &str) -> Option<Secret> {
+        can_prompt().then(|| self.bars.suspend(|| rpassword::prompt_password(prompt)).ok().map(Secret::new))?
+    }
+
+    fn conceal(&self, secrets: Vec<Secret>) {
+        self.redactor.write().expect("no writer panics").learn(secrets);
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.redactor.read().expect("no writer panics").hide_secrets(text)
+    }
+}
+
+/// Under `curl | bash` standard input is the script, but the user still sees our output. A script that captures
+/// all output may have a controlling terminal too, and nobody looking at it.
+fn can_prompt() -> bool {
+    std::io::stderr().is_terminal() || std::io::stdout().is_terminal() || std::io::stdin().is_terminal()
+}

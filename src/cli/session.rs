@@ -1,0 +1,67 @@
+//! What every command is given.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::input_flags::InputFlags;
+use super::output::{Answer, Exit, Terminal};
+use crate::hermes::Home;
+use crate::model::Reporter;
+use crate::os::Environment;
+use crate::profile::{Context, Profile, ProfileChoice};
+
+/// The environment, the global flags and the terminal of this run of the program.
+pub struct Session<'a> {
+    pub env: Environment,
+    pub choice: ProfileChoice,
+    pub input_flags: InputFlags,
+    pub terminal: &'a Terminal,
+}
+
+/// The answer of a command with `--all-profiles`.
+#[derive(Serialize)]
+struct ProfilesJson {
+    /// Each profile's own answer, by its name.
+    profiles: Map<String, Value>,
+}
+
+impl Session<'_> {
+    /// Opens the profile that the global flags choose.
+    pub fn context(&self) -> Result<Context<'_>> {
+        self.open(&self.choice)
+    }
+
+    pub fn open(&self, choice: &ProfileChoice) -> Result<Context<'_>> {
+        let profile = Profile::open(&self.env, choice)?;
+        self.terminal.conceal(profile.known_secrets());
+        Ok(Context::new(profile, self.terminal))
+    }
+
+    /// With `all`, runs the command for each profile that has a file, and ends as the worst of them did.
+    pub fn for_profiles(&self, all: bool, run: impl Fn(&Context) -> Result<Answer>) -> Result<Answer> {
+        let chosen = self.context()?;
+        if !all {
+            return run(&chosen);
+        }
+        let mut exit = Exit::Done;
+        let mut profiles = Map::new();
+        let mut texts = Vec::new();
+        for Home { root, profile: name, .. } in chosen.profile.home.with_siblings() {
+            let context =
+                self.open(&ProfileChoice { home: Some(root), profile: Some(name.clone()), ..self.choice.clone() });
+            if context.as_ref().is_ok_and(|context| !context.profile.file_path.exists()) {
+                continue;
+            }
+            let result = context.and_then(|context| run(&context));
+            let answer = result.unwrap_or_else(|error| self.terminal.refuse(&error.context(format!("profile {name}"))));
+            exit = exit.worse_of(answer.exit);
+            texts.push(format!("[{name}]\n{}", answer.text.trim_end()));
+            profiles.insert(name, answer.json());
+        }
+        if profiles.is_empty() {
+            texts.push("No profile has a hermesctl.toml.".into());
+        }
+        Ok(Answer::new(exit, &ProfilesJson { profiles }, texts.join("\n\n")))
+    }
+}

@@ -1,0 +1,19 @@
+//! Starting, stopping and talking to the supervisor, and having the system start it at boot.
+//!
+//! Commands reach the supervisor through a folder of request files inside our private state, with a signal to wake it.
+//! Only the owner can open that folder. It works alike on every system, and unlike a socket it has no limit on the
+//! length of its path.
+
+pub mod apply_lock;
+mod autostart;
+pub mod client;
+mod lease;
+pub mod migration;
+mod protocol;
+mod supervision;
+
+pub use self::autostart::{Autostart, Registration};
+pub use self::lease::Lease;
+pub use self::migration::{EXPORT_ADVICE, replace_older_supervisor};
+pub use self::protocol::{SupervisorRequest, pending_requests};
+pub use self::supervision::{Launch, NoSupervisor, Supervision};

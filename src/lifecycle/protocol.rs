@@ -1,0 +1,37 @@
+//! What commands can ask of the supervisor.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::edit::versioned;
+use crate::os::files;
+use crate::state::State;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "lowercase")]
+pub enum SupervisorRequest {
+    /// Start the gateway now, unless one is running.
+    Start,
+    /// With `takeover`, a gateway that is not ours is replaced by one that is.
+    Restart { takeover: bool },
+    /// Get the staged generation running, and prove it or go back.
+    Settle { takeover: bool },
+    /// Forget the crashes so far, and let every plugin back in at the next start.
+    Forgive,
+    /// Stop our gateway, then end.
+    Quit,
+    /// End, and leave the gateway for the next supervisor to adopt.
+    Leave,
+    /// Become the program that is now on disk, as the same process. For a supervisor that nobody would start again.
+    Renew,
+}
+
+pub const MAILBOX: &str = "requests";
+
+/// Oldest first. The supervisor answers a request by deleting its file.
+pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
+    let paths =
+        files::children(&state.run(MAILBOX)).into_iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
+    paths.map(|path| (path.clone(), versioned::read_disposable(&path))).collect()
+}

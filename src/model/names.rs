@@ -1,0 +1,108 @@
+//! The two names that a plugin has: its label in `hermesctl.toml`, and the name of its Python distribution.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// What the user calls a plugin: the `notes` of `[plugins.notes]`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Label(String);
+
+/// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is `acme-notes`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PackageName(pep508_rs::PackageName);
+
+impl Label {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Label {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl From<String> for Label {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl Deref for Label {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl Borrow<str> for Label {
+    fn borrow(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl PackageName {
+    pub fn as_str(&self) -> &str {
+        self.0.as_ref()
+    }
+
+    /// The name as it is written in the names of wheels and of `.dist-info` folders.
+    pub fn with_underscores(&self) -> String {
+        self.0.as_dist_info_name().into_owned()
+    }
+}
+
+/// The empty name, for a record that is about no package in particular.
+impl Default for PackageName {
+    fn default() -> Self {
+        "".parse().expect("the empty name parses")
+    }
+}
+
+impl FromStr for PackageName {
+    type Err = pep508_rs::InvalidNameError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<pep508_rs::PackageName> for PackageName {
+    fn from(name: pep508_rs::PackageName) -> Self {
+        Self(name)
+    }
+}
+
+impl Deref for PackageName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl Borrow<str> for PackageName {
+    fn borrow(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl fmt::Display for PackageName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

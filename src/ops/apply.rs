@@ -1,0 +1,77 @@
+//! `apply`, `remove` and `update`: a person has the home follow `hermesctl.toml`.
+//!
+//! The supervisor's automatic apply is in `auto_apply`.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::bundle::Unpacked;
+use super::labels::{declared_package, find_declared};
+use crate::apply::{ApplyReport, ApplyRequest, Refresh, Target, Transaction, adopt_clone, apply};
+use crate::package::LockMode;
+use crate::profile::Context;
+use crate::spec::{SpecFile, undeclare};
+
+/// Applies the file as it is.
+pub fn apply_file(context: &Context, request: ApplyRequest) -> Result<ApplyReport> {
+    follow_file(context, request, |_| context.profile.file())
+}
+
+/// Replaces the file and its lock with a bundle's, and applies them without the network.
+pub fn apply_bundle(context: &Context, path: &Path, request: ApplyRequest) -> Result<ApplyReport> {
+    let request = ApplyRequest { lock: LockMode::Frozen, offline: true, ..request };
+    // The unpacked files must outlive the apply.
+    let mut unpacked = None;
+    follow_file(context, request, |_| {
+        let bundle = unpacked.insert(Unpacked::from(path, context)?);
+        Ok(bundle.file.clone())
+    })
+}
+
+/// Takes plugins out of the file, then applies it.
+pub fn remove_plugins(context: &Context, names: &[String], request: ApplyRequest) -> Result<ApplyReport> {
+    follow_file(context, request, |_| {
+        let saved = context.profile.file()?;
+        let mut file = saved.clone();
+        for name in names {
+            let label = find_declared(name, &context.profile, &saved)?;
+            file = file.edited(|text| undeclare(text, &label))?;
+        }
+        Ok(file)
+    })
+}
+
+/// Takes newer versions of the named plugins, or of everything if none is named.
+pub fn update_plugins(context: &Context, names: &[String], request: ApplyRequest) -> Result<ApplyReport> {
+    let profile = &context.profile;
+    follow_file(context, request, |request| {
+        let file = profile.file()?;
+        let mut labels = Vec::new();
+        let mut packages = Vec::new();
+        for name in names {
+            let label = find_declared(name, profile, &file)?;
+            // A plugin that was never fetched has no package yet. An empty list would mean every package.
+            packages.push(declared_package(&label, profile, &file).unwrap_or_default());
+            labels.push(label);
+        }
+        request.lock = LockMode::Update(packages);
+        request.refresh = Refresh::Plugins(labels);
+        Ok(file)
+    })
+}
+
+/// Applies the file that `prepare` gives. It runs under the home's lock, so that two commands cannot lose each
+/// other's edits, and it may add to the request.
+pub fn follow_file(
+    context: &Context,
+    mut request: ApplyRequest,
+    prepare: impl FnOnce(&mut ApplyRequest) -> Result<SpecFile>,
+) -> Result<ApplyReport> {
+    let host = context.find_host()?;
+    let transaction = Transaction::begin(context)?;
+    adopt_clone(context, &host)?;
+    let file = prepare(&mut request)?;
+    request.may_ask = true;
+    apply(&transaction, host, Target::File(&file), &request)
+}

@@ -1,0 +1,112 @@
+//! `bundle`, and the file that `apply` takes from one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::apply::{ApplyRequest, artifacts_of, lock_only, logins};
+use crate::edit::{atomic, text};
+use crate::hermes::Host;
+use crate::model::Sha256;
+use crate::os::{Environment, files};
+use crate::package::Bundle;
+use crate::profile::Context;
+use crate::spec::{
+    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile, declare, without_hermes,
+};
+
+/// The result of `bundle`.
+pub struct WrittenBundle {
+    /// The Hermes that it suits.
+    pub host: Host,
+    /// The names of the files that it carries.
+    pub artifacts: Vec<String>,
+}
+
+/// A bundle's `hermesctl.toml`. What was put beside it is removed again, unless that file stays in place.
+pub struct Unpacked {
+    pub file: SpecFile,
+    added: Vec<PathBuf>,
+}
+
+pub fn write_bundle(context: &Context, path: &Path, request: &ApplyRequest) -> Result<WrittenBundle> {
+    let env = &context.profile.env;
+    let host = context.find_host()?;
+    let file = context.profile.file()?;
+    let origin = lock_only(context, &host, &file, request)?;
+    let artifacts = artifacts_of(&origin, &host, &file, env)?;
+    let fetcher = context.fetcher(request.offline, logins(context, &file));
+    let bundle = Bundle { lock: origin.lock, ..portable(&file, env)? };
+    let written = bundle.write(path, &artifacts, &fetcher)?;
+    Ok(WrittenBundle { host, artifacts: written.artifacts.into_values().collect() })
+}
+
+/// The other machine has none of the files that this one names, so the bundle carries or spells out each.
+fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
+    let mut file = saved.edited(without_hermes)?;
+    let mut manifests = BTreeMap::new();
+    for (label, plugin) in &saved.spec.plugins {
+        let mut adjustment = Adjustment::default();
+        match plugin.source(label, saved, env)? {
+            DeclaredSource::Channel(channel) => {
+                adjustment.public_keys = Some(channel.keys.iter().map(ToString::to_string).collect());
+            }
+            // The path is written as the lock has it, since `~` is another folder there.
+            DeclaredSource::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
+                adjustment.wheel = Some(saved.path_to(&path)?);
+            }
+            _ => {}
+        }
+        let mut declaration = Declaration::new(label.clone(), SourceEdit::Adjust(adjustment));
+        if let Some(text) = plugin.own_manifest(saved, env)? {
+            let name = format!("hermesctl-manifest-{}.toml", short_hash(&text));
+            declaration.manifest = Some(name.clone());
+            manifests.insert(name, text);
+        }
+        file = file.edited(|text| declare(text, &declaration))?;
+    }
+    Ok(Bundle { file: file.text.unwrap_or_default(), lock: None, manifests, artifacts: BTreeMap::new() })
+}
+
+fn short_hash(text: &str) -> String {
+    Sha256::of(text).name()[..8].to_owned()
+}
+
+impl Unpacked {
+    pub fn from(path: &Path, context: &Context) -> Result<Self> {
+        let profile = &context.profile;
+        let bundle = Bundle::unpack(&profile.env.absolute(path), &context.fetcher(true, Vec::new()))?;
+        let file = SpecFile {
+            saved: text::read(&profile.file_path)?,
+            bundled: Some(Bundled { lock: bundle.lock }),
+            ..SpecFile::with_text(&profile.file_path, Some(bundle.file))?
+        };
+        let mut beside = bundle.manifests;
+        if let Some(earlier) = &file.saved
+            && file.saved != file.text
+        {
+            let name = format!("{}.replaced-{}", files::name_of(&file.path), short_hash(earlier));
+            beside.insert(name, earlier.clone());
+        }
+        let mut unpacked = Self { file, added: Vec::new() };
+        for (name, text) in beside {
+            let path = unpacked.file.folder.join(name);
+            if !path.exists() {
+                atomic::write(&path, text.as_bytes(), files::PRIVATE)?;
+                unpacked.added.push(path);
+            }
+        }
+        Ok(unpacked)
+    }
+}
+
+impl Drop for Unpacked {
+    fn drop(&mut self) {
+        if std::fs::read_to_string(&self.file.path).ok() != self.file.text {
+            for path in &self.added {
+                let _ = files::remove(path);
+            }
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! `doctor`: for each thing that is wrong, the cause and what mends it.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::status::{GatewayFinding, Summary, UNSUPERVISED, provides_line, working_line};
+use crate::apply::Transaction;
+use crate::edit::atomic;
+use crate::health::{Assessor, Failure, FaultSource, Health, Survey};
+use crate::hermes::CONFIG_FILE;
+use crate::lifecycle::{Autostart, EXPORT_ADVICE};
+use crate::model::{AgentPart, PartKind, Period, Tier};
+use crate::profile::Context;
+use crate::spec::SpecFile;
+use crate::state::{Generation, Loss, RunsUnder};
+
+/// One line of the doctor's report.
+#[derive(Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub subject: String,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+/// How serious a finding is.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// Worth knowing, though all is healthy now.
+    Warning,
+    Problem,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn ok(&mut self, subject: &str, message: impl Into<String>) {
+        self.0.push(Finding { level: Level::Ok, subject: subject.into(), message: message.into(), fix: None });
+    }
+
+    fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Finding {
+            level: Level::Warning,
+            subject: subject.into(),
+            message: message.into(),
+            fix: Some(fix.into()),
+        });
+    }
+
+    fn problem(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
+        self.0.push(Finding {
+            level: Level::Problem,
+            subject: subject.into(),
+            message: message.into(),
+            fix: Some(fix.into()),
+        });
+    }
+
+    fn failure(&mut self, subject: &str, error: &anyhow::Error) {
+        let Failure { message, hint, .. } = error.into();
+        self.problem(subject, message, hint.unwrap_or("remove the cause, then run `hermesctl apply`".into()));
+    }
+}
+
+/// With `turn_limit`, it also holds a real turn with the agent, and waits that long for the answer.
+pub fn diagnose(context: &Context, turn_limit: Option<Period>) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    if let Err(error) = examine(context, turn_limit, &mut findings) {
+        findings.failure("setup", &error);
+    }
+    findings.0
+}
+
+fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Findings) -> Result<()> {
+    Transaction::recover(context)?;
+    let host = context.profile.host()?;
+    let generation = Generation::current(&context.profile.state)?;
+    let assessor = Assessor::new(&context.profile, &host, &generation);
+    let bar = context.report.begin("Asking Hermes", None);
+    let which = format!(
+        "{} at {}, profile {}",
+        host.version(),
+        context.profile.env.show(&host.launcher),
+        context.profile.home.profile
+    );
+    let starts = assessor.ensure_hermes_starts();
+    match &starts {
+        Ok(()) => findings.ok("Hermes", which),
+        Err(error) => findings.failure("Hermes", error),
+    }
+    let first_look = assessor.assess();
+    if let Err(error) = assessor.refresh(&first_look) {
+        findings.warning("agent", format!("what follows may be out of date: {error:#}"), "see `hermesctl logs`");
+    }
+    let turn = turn_limit.map(|limit| assessor.hold_turn(&first_look, limit.0));
+    let mut health = assessor.assess();
+    if health.survey == Survey::Absent && starts.is_ok() && context.profile.home.dir.join(CONFIG_FILE).exists() {
+        health.agent.extend(parts_from_outside(&assessor, &health));
+    }
+    drop(bar);
+
+    let summary = Summary::new(context, &generation, &health, Some(&host))?;
+    check_file(&summary, findings);
+    let gateway = GatewayFinding::of(&summary);
+    match gateway.remedy {
+        None => findings.ok("gateway", gateway.state),
+        Some(remedy) => findings.problem("gateway", gateway.state, remedy),
+    }
+    if let Some(Failure { message, hint, .. }) = health.crash_loop.clone() {
+        findings.problem("gateway", message, hint.unwrap_or_default());
+    }
+    check_supervision(&summary, findings);
+    check_agent(&health, turn, findings);
+    check_plugins(&assessor, &health, findings);
+    Ok(())
+}
+
+/// With no observer to ask, the config and the model can still be checked. Whether a server starts cannot.
+fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<AgentPart> {
+    let is_news = |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|it| it.id != part.id);
+    assessor.probe_agent(None).unwrap_or_default().into_iter().filter(is_news).collect()
+}
+
+fn check_agent(health: &Health, turn: Option<AgentPart>, findings: &mut Findings) {
+    if let Survey::Failed(why) = &health.survey {
+        findings.warning("agent", format!("the gateway cannot say how it is: {why}"), "upgrade hermesctl");
+    }
+    for part in health.agent.iter().chain(&turn) {
+        match part.complaint() {
+            None => findings.ok("agent", working_line(part)),
+            Some(complaint) if part.lost || matches!(part.id.kind, PartKind::Turn | PartKind::Config) => {
+                findings.problem("agent", complaint, part.fix());
+            }
+            Some(complaint) => findings.warning("agent", complaint, part.fix()),
+        }
+    }
+}
+
+fn check_file(summary: &Summary, findings: &mut Findings) {
+    let profile = summary.profile;
+    let name = profile.show(&profile.file_path);
+    match (SpecFile::read(&profile.file_path), &summary.pending) {
+        (Err(error), _) => findings.failure(&name, &error),
+        (_, Some(why)) => findings.warning(&name, why, "run `hermesctl apply`, which says more"),
+        (Ok(file), None) => findings.ok(&name, if file.text.is_some() { "applied" } else { "not created yet" }),
+    }
+    if profile.state.has_exposed_files() {
+        findings.warning("secrets", EXPORT_ADVICE, "run `hermesctl apply`, which keeps them out of later exports");
+    }
+    let exposed = SpecFile::read(&profile.file_path).map(|file| file.literal_secrets()).unwrap_or_default();
+    if !exposed.is_empty() {
+        findings.warning(
+            &name,
+            format!("it spells out secrets, which `hermes profile export` would carry: {}", exposed.join(", ")),
+            "use { env = ... }, { file = ... } or { command = [...] } for values, and a variable for an index's login",
+        );
+    }
+    if let Some(stranded) = &summary.stranded {
+        findings.problem("plugins", &stranded.why, stranded.fix);
+    }
+    for Loss { at, what, fix } in Loss::recent(&profile.state, jiff::Timestamp::now()) {
+        findings.warning("state", format!("since {}, {what}", at.strftime("%Y-%m-%d")), fix);
+    }
+    for hold in &summary.holds {
+        findings.warning(
+            &name,
+            format!("{} is held: {}", hold.part, hold.reason),
+            "change it in the file, or try it again with `hermesctl apply`",
+        );
+    }
+}
+
+fn check_supervision(summary: &Summary, findings: &mut Findings) {
+    let profile = summary.profile;
+    match (&summary.supervisor, &summary.owner) {
+        (Some(record), _) => findings.ok("supervisor", format!("running (pid {})", record.process.pid)),
+        (None, _) if summary.has_lost_supervisor => {
+            findings.problem("supervisor", UNSUPERVISED, "run `hermesctl start`")
+        }
+        (None, Some(_)) => findings.warning("supervisor", UNSUPERVISED, "run `hermesctl start`"),
+        (None, None) => {}
+    }
+    for trouble in summary.troubles() {
+        findings.warning("supervisor", trouble, "remove the cause; the supervisor keeps trying");
+    }
+    if let Some(line) = summary.probation_line() {
+        findings.ok("probation", line);
+    }
+    let is_in_foreground = summary.supervisor.as_ref().is_some_and(|record| record.runs_under == RunsUnder::Foreground);
+    match Autostart::of(profile).verify() {
+        Ok(service) => findings.ok("autostart", format!("on, through {service}")),
+        Err(_) if !profile.state.settings().autostart => findings.ok("autostart", "off, as the file asks"),
+        Err(_) if is_in_foreground => findings.ok("autostart", "left to whatever runs `hermesctl run`"),
+        Err(error) => {
+            let Failure { message, hint, .. } = (&error).into();
+            findings.warning(
+                "autostart",
+                format!("the supervisor will not come back after a reboot: {message}"),
+                hint.unwrap_or_default(),
+            );
+        }
+    }
+    let folder = profile.state.log_policy().folder;
+    if let Err(error) = atomic::ensure_folder_writable(&folder.join("a log")) {
+        findings.warning("logs", format!("{error}"), "make the folder writable, or choose another log-dir");
+    }
+}
+
+fn check_plugins(assessor: &Assessor, health: &Health, findings: &mut Findings) {
+    for (label, plugin) in &health.plugins {
+        let name = format!("{label} {}", plugin.status.version);
+        let status = &plugin.status;
+        match &plugin.fault {
+            None => findings.ok(&name, status.detail.as_deref().unwrap_or("live")),
+            // The gateway's own finding already says why.
+            Some(fault) if fault.tier == Tier::Loaded && !fault.is_final && fault.source != FaultSource::Unknown => {
+                findings.ok(&name, "installed and enabled")
+            }
+            Some(fault) if fault.tier == Tier::Loaded && fault.hint.is_none() => {
+                findings.problem(
+                    &name,
+                    &fault.error,
+                    "mend that and run `hermesctl restart`, or go back with `hermesctl rollback`",
+                );
+            }
+            Some(fault) => findings.problem(
+                &name,
+                &fault.error,
+                fault.hint.as_deref().unwrap_or("wait a minute, then try `hermesctl restart`"),
+            ),
+        }
+        if status.provides.is_some() {
+            findings.ok(&name, provides_line(plugin));
+        }
+        for warning in &plugin.warnings {
+            findings.warning(&name, &warning.message, &warning.fix);
+        }
+        let Some(plugin) = assessor.generation.content.plugins.get(label) else { continue };
+        let (passed, fault) = assessor.examine(plugin);
+        for message in passed {
+            findings.ok(&name, message);
+        }
+        if let Some(fault) = fault {
+            findings.problem(&name, fault.error, fault.hint.unwrap_or_default());
+        }
+    }
+}

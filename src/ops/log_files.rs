@@ -1,0 +1,37 @@
+//! Which files `logs` reads: ours, the plugins' and Hermes's.
+
+use std::path::{Path, PathBuf};
+
+use crate::os::files;
+use crate::profile::Profile;
+use crate::state::Generation;
+
+/// Each log file, with a name for where it comes from.
+pub fn log_files(profile: &Profile) -> Vec<(String, PathBuf)> {
+    let mut sources = Vec::new();
+    for (path, _) in profile.state.log_policy().files() {
+        sources.push((name_up_to('-', &path), path));
+    }
+    let plugins = Generation::current(&profile.state).map(|generation| generation.content.plugins);
+    for (label, plugin) in plugins.unwrap_or_default() {
+        for path in plugin.logs.iter().flat_map(|folder| logs_in(folder)) {
+            sources.push((label.to_string(), path));
+        }
+    }
+    for path in logs_in(&profile.home.dir.join("logs")) {
+        if sources.iter().all(|(_, known)| *known != path) {
+            sources.push((format!("hermes/{}", name_up_to('.', &path)), path));
+        }
+    }
+    sources
+}
+
+fn logs_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths = files::children(folder);
+    paths.retain(|path| files::name_of(path).contains(".log"));
+    paths
+}
+
+fn name_up_to(end: char, path: &Path) -> String {
+    files::name_of(path).split(end).next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,43 @@
+//! What each command decides. `cli` parses the arguments for these operations, and shows their results.
+
+mod apply;
+mod auto_apply;
+mod autostart;
+mod bundle;
+mod doctor;
+mod init;
+mod install;
+mod jobs;
+mod labels;
+mod log_files;
+mod plan;
+mod probation;
+mod release;
+mod rollback;
+mod run;
+mod self_update;
+mod soak;
+mod start_stop;
+mod status;
+mod trial;
+mod uninstall;
+
+pub use self::apply::{apply_bundle, apply_file, remove_plugins, update_plugins};
+pub use self::auto_apply::Trigger;
+pub use self::autostart::{AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home};
+pub use self::bundle::{WrittenBundle, write_bundle};
+pub use self::doctor::{Finding, Level, diagnose};
+pub use self::init::write_first_file;
+pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
+pub use self::jobs::{JobOrder, is_worth_retrying, run_job};
+pub use self::labels::manifest_for;
+pub use self::log_files::log_files;
+pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
+pub use self::release::{ReleaseProject, verify_store};
+pub use self::rollback::roll_back;
+pub use self::run::{become_supervisor, detach_supervisor};
+pub use self::self_update::{SelfUpdate, update_self};
+pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
+pub use self::status::{GatewayFinding, OnProbation, Summary, UNSUPERVISED, provides_line, working_line};
+pub use self::trial::{Trial, run_trial};
+pub use self::uninstall::uninstall_all;

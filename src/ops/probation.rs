@@ -1,0 +1,82 @@
+//! Goes back from a generation that has failed its probation.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
+use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
+use crate::hermes::Host;
+use crate::state::{Generation, History, HistoryEvent, Outcome, State};
+
+/// `reason` is the supervisor's. `None` if going back is of no use, or is no longer called for.
+pub fn go_back(
+    transaction: &Transaction,
+    host: &Host,
+    probation: &Probation,
+    reason: Failure,
+    request: ApplyRequest,
+) -> Result<Option<ApplyReport>> {
+    let context = transaction.context;
+    let state = &context.profile.state;
+    let failed = Generation::current(state)?;
+    let base = Generation::load(state, &probation.base)?;
+    if failed.id != probation.generation || state.journal().exists() || base.host_change(host).is_some() {
+        return Ok(None);
+    }
+    let assessor = Assessor::new(&context.profile, host, &failed);
+    assessor.ensure_hermes_starts()?;
+    let problems = regressions(&probation.baseline, &assessor.assess(), &probation.change);
+    let mut failures = problems.into_iter().map(|problem| problem.failure);
+    let still_shown = failures.find(|failure| failure.is_transient == reason.is_transient);
+    if reason.is_transient && still_shown.is_none() {
+        return Ok(None);
+    }
+
+    // The holds are written first, so that an automatic apply after a crash here does not bring the change back.
+    let message = context.report.redact(&reason.message);
+    History::update(state, |history| {
+        history.hold(&failed, &base, &message, reason.is_transient.then(Timestamp::now));
+        for hold in history.holds.iter_mut().filter(|hold| hold.reason == message) {
+            hold.probation = Some(probation.id);
+        }
+    })?;
+    note_file(&context.profile)?;
+    let request = ApplyRequest { adds_event: false, ..request };
+    let switch_to = |generation: &Generation| apply(transaction, host.clone(), Target::Stored(generation), &request);
+    let mut report = switch_to(&base).inspect_err(|_| {
+        let _ = release_holds(state, probation.id);
+    })?;
+
+    let has_gone_back = report.generation.id == base.id;
+    let remaining = regressions(&probation.baseline, &report.health, &ChangeScope::default());
+    let fails_without_it =
+        still_shown.is_some_and(|first| remaining.iter().any(|second| first.is_same_as(&second.failure)));
+    if !has_gone_back || fails_without_it {
+        context.report.say("The generation before it does no better, so no plugin is blamed");
+        release_holds(state, probation.id)?;
+        if has_gone_back {
+            switch_to(&failed)?;
+        }
+        return Ok(None);
+    }
+    History::update(state, |history| {
+        history.mark_disproven(&failed.id);
+        history.events.push(HistoryEvent {
+            at: Timestamp::now(),
+            command: request.command.into(),
+            outcome: Outcome::RolledBack,
+            generation: failed.id.clone(),
+            plugins: failed.versions(),
+            changed: probation.change.changed.clone(),
+            error: Some(message),
+        });
+    })?;
+    report.outcome = Outcome::RolledBack;
+    report.failure = Some(reason);
+    Ok(Some(report))
+}
+
+/// Lets automatic applies bring back what this probation held.
+pub fn release_holds(state: &State, probation: u64) -> Result<()> {
+    History::update(state, |history| history.holds.retain(|hold| hold.probation != Some(probation)))
+}

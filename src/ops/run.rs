@@ -1,0 +1,27 @@
+//! `run`: becomes the supervisor.
+
+use anyhow::Result;
+
+use crate::os::signals;
+use crate::profile::{Context, Profile, ToRemember};
+use crate::state::RunsUnder;
+
+/// Returns when the supervisor ends.
+pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()> {
+    let profile = &context.profile;
+    if runs_under == RunsUnder::Foreground {
+        ToRemember { host: Some(&profile.host()?), variables: true, settings: None }.save(profile)?;
+        signals::serve_as_init_if_first(&mut profile.home.own_command(&profile.env, "run"))?;
+    } else {
+        signals::leave_terminal();
+        let _ = std::env::set_current_dir(&profile.env.user_home);
+    }
+    crate::supervisor::run(context, runs_under)
+}
+
+/// Starts a supervisor and leaves it. Once this process has ended, that one is nobody's child.
+pub fn detach_supervisor(profile: &Profile) -> Result<()> {
+    let mut command = profile.home.own_command(&profile.env, "run");
+    signals::detached(command.arg("--detached")).spawn()?;
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! `self update`: replaces this program, and has the running supervisors take the new one up.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use pep440_rs::Version;
+
+use crate::hermes::{DEFAULT_PROFILE, Home};
+use crate::model::Reporter;
+use crate::os::{Environment, command};
+use crate::package::Fetcher;
+use crate::release::OwnChannel;
+use crate::state::{State, SupervisorRecord};
+
+const HAND_OVER_LIMIT: Duration = Duration::from_secs(600);
+
+/// All that `self update` is asked for. What it leaves out is as the last update had it.
+pub struct SelfUpdate {
+    pub address: Option<String>,
+    pub public_keys: Vec<String>,
+    pub track: Option<String>,
+    pub version: Option<Version>,
+    pub only_checks: bool,
+}
+
+/// Gives the version that the channel offers in place of this one, if any.
+pub fn update_self(
+    env: &Environment,
+    report: &dyn Reporter,
+    root: Option<&Path>,
+    update: SelfUpdate,
+) -> Result<Option<Version>> {
+    let mut channel = OwnChannel::load(env)?;
+    channel.address = update.address.or(channel.address);
+    channel.track = update.track.or(channel.track);
+    if !update.public_keys.is_empty() {
+        channel.keys = update.public_keys;
+    }
+    let fetcher = Fetcher::new(&env.cache_dir(), false, Vec::new(), report);
+    let upgrade = channel.consult(env, &fetcher, update.version.as_ref())?;
+    if !update.only_checks {
+        if let Some(release) = &upgrade.offer {
+            upgrade.install(release)?;
+        }
+        // An installer may have put this program in place a moment ago, so this is done even when nothing was fetched.
+        hand_over_supervisors(env, report, root);
+    }
+    Ok(upgrade.offer.as_ref().map(|release| release.version.clone()))
+}
+
+/// The program on disk does it, since it is the one that knows what a supervisor needs now.
+fn hand_over_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&Path>) {
+    let Ok(default) = Home::find(env, root, Some(DEFAULT_PROFILE)) else { return };
+    for home in default.with_siblings() {
+        if SupervisorRecord::live(&State::of(&home)).is_none() {
+            continue;
+        }
+        let why = match command::run(home.own_command(env, "errand").arg("hand-over"), HAND_OVER_LIMIT) {
+            Ok(ran) if ran.succeeded() => {
+                for line in ran.stderr.lines() {
+                    report.say(line);
+                }
+                continue;
+            }
+            Ok(ran) => ran.complaint(),
+            Err(error) => format!("{error:#}"),
+        };
+        report.warn(&format!("the supervisor of the profile {} was not handed over: {why}", home.profile));
+    }
+}

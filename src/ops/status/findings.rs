@@ -1,0 +1,96 @@
+//! The sentences about the gateway, the plugins and the agent that `status` and `doctor` share.
+
+use super::Summary;
+use crate::health::{PluginHealth, Survey};
+use crate::model::{AgentPart, GatewayState, Provides};
+use crate::os::ProcessId;
+use crate::service::Ownership;
+use crate::state::Idle;
+
+pub const UNSUPERVISED: &str = "not running, so nothing is checked, restarted or applied by itself";
+
+const START: &str = "run `hermesctl start`";
+const WAIT: &str = "wait a moment; if it stays so, see `hermesctl logs`";
+
+/// How the gateway is.
+pub struct GatewayFinding {
+    /// It follows the word "Gateway".
+    pub state: String,
+    /// What to do. `None` if all is well.
+    pub remedy: Option<&'static str>,
+}
+
+impl GatewayFinding {
+    pub fn of(summary: &Summary) -> Self {
+        if let Some(why) = &summary.health.unknown {
+            return Self::amiss(format!("in an unknown state: {why}"), "make that file readable, or delete it");
+        }
+        match summary.health.gateway {
+            Some(gateway) => Self::of_running(summary, gateway),
+            None => Self::of_stopped(summary),
+        }
+    }
+
+    fn amiss(state: impl Into<String>, remedy: &'static str) -> Self {
+        Self { state: state.into(), remedy: Some(remedy) }
+    }
+
+    fn of_stopped(summary: &Summary) -> Self {
+        let Some(supervisor) = &summary.supervisor else {
+            if summary.generation.is_empty() {
+                return Self::amiss("stopped", "`hermesctl install PLUGIN` adds a plugin and starts it");
+            }
+            return Self::amiss("stopped", START);
+        };
+        let ending = supervisor.last_ending.as_ref().map(|ending| format!(": it {}", ending.how)).unwrap_or_default();
+        match supervisor.idle {
+            None => Self::amiss("being started", WAIT),
+            Some(Idle::Waiting) => {
+                Self::amiss(format!("stopped{ending}"), "wait for its next start, or run `hermesctl start`")
+            }
+            Some(Idle::Resting) => Self::amiss(format!("stopped on purpose{ending}"), START),
+            Some(Idle::GivenUp) => Self::amiss(
+                format!("cannot start, and is no longer being tried{ending}"),
+                "find the cause with `hermesctl logs`, then run `hermesctl start`",
+            ),
+        }
+    }
+
+    fn of_running(summary: &Summary, gateway: ProcessId) -> Self {
+        let health = summary.health;
+        let owner = match (&summary.owner, &summary.supervisor) {
+            (Some(Ownership::Service(service)), _) => format!("run by {service}"),
+            (Some(Ownership::Ours), Some(record)) => format!("supervised by hermesctl (pid {})", record.process.pid),
+            (Some(Ownership::Ours), None) => "without its supervisor".into(),
+            _ => "started by hand".into(),
+        };
+        let whose =
+            summary.profile.server.as_ref().map(|home| format!(" in the profile {}", home.profile)).unwrap_or_default();
+        let which = format!("(pid {}){whose}, {owner}", gateway.pid);
+        match (health.state, &health.mismatch) {
+            (GatewayState::Stale, _) => {
+                Self::amiss(format!("frozen {which}: its heartbeat has stopped"), "run `hermesctl restart`")
+            }
+            (GatewayState::Mismatch, Some(why)) => {
+                Self::amiss(format!("running {which}, but {why}"), "run `hermesctl apply`")
+            }
+            _ if !health.is_ready => Self::amiss(format!("running {which}, but not ready yet"), WAIT),
+            _ if health.survey == Survey::Pending => {
+                Self::amiss(format!("running {which}, but has not reported on its plugins yet"), WAIT)
+            }
+            _ => Self { state: format!("running {which}"), remedy: None },
+        }
+    }
+}
+
+pub fn provides_line(plugin: &PluginHealth) -> String {
+    match plugin.status.provides.as_ref().map(Provides::lines) {
+        None => "provides: not known, since the gateway has not said".into(),
+        Some(lines) if lines.is_empty() => "provides nothing that Hermes lists".into(),
+        Some(lines) => format!("provides {}", lines.join("; ")),
+    }
+}
+
+pub fn working_line(part: &AgentPart) -> String {
+    format!("{} works{}", part.id, part.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default())
+}

@@ -1,0 +1,207 @@
+//! The lock file, in PEP 751 form.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use pep440_rs::Version;
+use pep508_rs::MarkerTree;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use url::Url;
+
+use crate::edit::versioned;
+use crate::model::{PackageName, Sha256};
+use crate::package::source::{Packed, Pin, Pins};
+use crate::spec::{Folder, Location, parse_toml};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Lock {
+    /// Whether it was resolved for every platform.
+    pub universal: bool,
+    pub requires_python: Option<String>,
+    pub packages: Vec<Locked>,
+    pub pins: Pins,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Locked {
+    pub name: PackageName,
+    pub version: Version,
+    pub marker: MarkerTree,
+    /// Named by its path or URL, or pinned, rather than found in an index.
+    pub is_direct: bool,
+    pub wheels: Vec<(Location, Option<Sha256>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct File {
+    lock_version: String,
+    #[serde(default)]
+    created_by: String,
+    requires_python: Option<String>,
+    #[serde(default)]
+    packages: Vec<Package>,
+    #[serde(default)]
+    tool: Tools,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Tools {
+    hermesctl: Extras,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Extras {
+    schema: u32,
+    universal: bool,
+    #[serde(skip_serializing_if = "Pins::is_empty")]
+    pins: Pins,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Package {
+    name: PackageName,
+    version: Option<Version>,
+    marker: Option<String>,
+    archive: Option<Artifact>,
+    /// These two are for other readers. We go by the pin.
+    #[serde(skip_deserializing)]
+    vcs: Option<serde_json::Value>,
+    #[serde(skip_deserializing)]
+    directory: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    wheels: Vec<Artifact>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Artifact {
+    url: Option<Url>,
+    path: Option<PathBuf>,
+    #[serde(default)]
+    hashes: BTreeMap<String, String>,
+}
+
+impl Lock {
+    /// `path` is where the text lies, which is where its relative paths start.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
+        let file: File = parse_toml(text, &path.display().to_string())?;
+        versioned::ensure_known(file.tool.hermesctl.schema, path)?;
+        ensure!(file.lock_version.starts_with("1."), "{} has lock-version {}", path.display(), file.lock_version);
+        let folder = path.parent().unwrap_or(path);
+        let Extras { universal, pins, .. } = file.tool.hermesctl;
+        let read = |mut package: Package| {
+            let name = package.name.clone();
+            package.version = package.version.or_else(|| Some(packed(&pins, &name)?.version.clone()));
+            package
+                .into_locked(folder)
+                .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
+        };
+        let mut packages: Vec<Locked> = file.packages.into_iter().map(read).collect::<Result<_>>()?;
+        for it in packages.iter_mut() {
+            it.is_direct |= pins.values().any(|pin| *pin.package() == it.name);
+        }
+        Ok(Self { universal, requires_python: file.requires_python, packages, pins })
+    }
+
+    pub fn render(&self, path: &Path) -> Result<String> {
+        let folder = path.parent().unwrap_or(path);
+        let package = |locked: &Locked| {
+            if let Some(packed) = packed(&self.pins, &locked.name) {
+                return Package::of_folder(packed);
+            }
+            let mut wheels: Vec<_> = locked.wheels.iter().map(|wheel| Artifact::new(wheel, folder)).collect();
+            Package {
+                name: locked.name.clone(),
+                version: Some(locked.version.clone()),
+                marker: locked.marker.try_to_string(),
+                archive: wheels
+                    .pop_if(|_| locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)),
+                wheels,
+                vcs: None,
+                directory: None,
+            }
+        };
+        let file = File {
+            lock_version: "1.0".into(),
+            created_by: "hermesctl".into(),
+            requires_python: self.requires_python.clone(),
+            packages: self.packages.iter().map(package).collect(),
+            tool: Tools {
+                hermesctl: Extras { schema: versioned::SCHEMA, universal: self.universal, pins: self.pins.clone() },
+            },
+        };
+        Ok(format!(
+            "# Written by hermesctl. Change it with `hermesctl update` or `hermesctl lock`.\n{}",
+            toml::to_string(&file)?
+        ))
+    }
+}
+
+fn packed<'a>(pins: &'a Pins, package: &PackageName) -> Option<&'a Packed> {
+    pins.values().find_map(|pin| match pin {
+        Pin::Folder(packed) if packed.package == *package => Some(packed),
+        _ => None,
+    })
+}
+
+impl Package {
+    /// Its wheel lies only in this machine's cache, so the lock names the folder.
+    fn of_folder(packed: &Packed) -> Self {
+        let (vcs, directory) = match &packed.from {
+            Folder::Git(it) => {
+                let place = if it.url.contains(':') { "url" } else { "path" };
+                let mut vcs = json!({ "type": "git", place: it.url, "requested-revision": it.rev, "commit-id": packed.commit, "subdirectory": it.subdirectory });
+                if let Some(keys) = vcs.as_object_mut() {
+                    keys.retain(|_, value| !value.is_null());
+                }
+                (Some(vcs), None)
+            }
+            Folder::Path(path) => (None, Some(json!({ "path": path.to_string_lossy() }))),
+        };
+        Self {
+            name: packed.package.clone(),
+            version: None,
+            marker: None,
+            archive: None,
+            vcs,
+            directory,
+            wheels: Vec::new(),
+        }
+    }
+
+    fn into_locked(self, folder: &Path) -> Result<Locked> {
+        let wheel = |artifact: Artifact| {
+            let location = match (artifact.path, artifact.url) {
+                (Some(path), _) => Location::Path(folder.join(path)),
+                (None, url) => Location::from_url(url.context("a wheel has neither a url nor a path")?)?,
+            };
+            let sha256 =
+                artifact.hashes.get("sha256").map(|hash| hash.parse()).transpose().map_err(anyhow::Error::msg)?;
+            anyhow::Ok((location, sha256))
+        };
+        Ok(Locked {
+            name: self.name,
+            version: self.version.context("it has no version")?,
+            marker: self.marker.map(|marker| marker.parse()).transpose()?.unwrap_or_default(),
+            is_direct: self.archive.is_some(),
+            wheels: self.archive.into_iter().chain(self.wheels).map(wheel).collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Artifact {
+    fn new((location, sha256): &(Location, Option<Sha256>), folder: &Path) -> Self {
+        let hashes = sha256.iter().map(|hash| ("sha256".to_owned(), hash.to_string())).collect();
+        match location.without_login() {
+            Location::Url(url) => Self { url: Some(url), path: None, hashes },
+            // A wheel that the file names by a relative path moves with the file, and so with the lock.
+            Location::Path(path) => {
+                Self { url: None, path: Some(path.strip_prefix(folder).unwrap_or(&path).into()), hashes }
+            }
+        }
+    }
+}

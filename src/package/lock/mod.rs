@@ -1,0 +1,12 @@
+//! The lock: its file, and how it is kept in step with `hermesctl.toml` and with Hermes.
+
+mod file;
+mod resolve;
+mod select;
+mod updater;
+mod uv;
+
+pub use self::file::Lock;
+pub use self::select::{Selected, Selection};
+pub use self::updater::{LockMode, LockUpdater};
+pub use self::uv::Uv;

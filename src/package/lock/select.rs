@@ -1,0 +1,164 @@
+//! Follows the plugins' requirements through a lock and a host. It finds the wheels to install, and is also the
+//! test of whether the lock still covers what is asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use pep440_rs::{Version, VersionSpecifiers};
+use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
+use serde::{Deserialize, Serialize};
+
+use super::file::{Lock, Locked};
+use crate::hermes::{Entries, HERMES_PACKAGE, Host};
+use crate::model::{PackageName, Sha256};
+use crate::package::source::Fetcher;
+use crate::package::wheel::{Wheel, blame, entries, tags};
+use crate::spec::{Location, Source, WheelName};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    /// By package name.
+    pub wheels: BTreeMap<PackageName, Selected>,
+    /// Everything that each plugin requires, directly or not, by the plugin's package name.
+    pub needs: BTreeMap<PackageName, Vec<Need>>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selected {
+    pub version: String,
+    pub location: Location,
+    pub sha256: Sha256,
+    pub plugins: Entries,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Need {
+    /// The package that asks.
+    pub by: PackageName,
+    pub package: PackageName,
+    pub version: VersionSpecifiers,
+}
+
+/// Why a lock does not cover what is asked.
+pub struct Gap(pub String);
+
+impl Need {
+    /// Why it does not hold. The host's copy of a package is the one that gets imported.
+    pub fn unmet(&self, selection: &Selection, host: &Host) -> Option<String> {
+        let Self { by, package, version } = self;
+        let ours = selection.wheels.get(package).map(|wheel| wheel.version.as_str());
+        let (holder, found) = match host.version_of(package).filter(|_| !selection.needs.contains_key(package)) {
+            Some(found) if package.as_str() == HERMES_PACKAGE => ("Hermes is", Some(found)),
+            Some(found) => ("Hermes has", Some(found)),
+            None => ("the lock has", ours),
+        };
+        match found {
+            None => Some(format!("{by} needs {package}{version}, which neither Hermes nor the lock has")),
+            Some(found) if found.parse::<Version>().is_ok_and(|found| !version.contains(&found)) => {
+                Some(format!("{by} needs {package}{version}, but {holder} {package} {found}"))
+            }
+            Some(_) => None,
+        }
+    }
+}
+
+pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -> Result<Result<Selection, Gap>> {
+    let applicable = lock.packages.iter().filter(|locked| locked.marker.evaluate(&host.markers, &[]));
+    let locked: BTreeMap<PackageName, &Locked> = applicable.map(|locked| (locked.name.clone(), locked)).collect();
+    let mut selection = Selection::default();
+    // Each entry is a plugin, a package that it reaches, and the extras that are asked of that package.
+    let mut frontier: Vec<(PackageName, PackageName, Vec<ExtraName>)> = Vec::new();
+    for source in sources {
+        let package = source.package()?;
+        if !locked.get(&package).is_some_and(|locked| satisfies(locked, source)) {
+            return Ok(Err(Gap(format!("it has no {package} that fits hermesctl.toml"))));
+        }
+        selection.needs.insert(package.clone(), Vec::new());
+        frontier.push((package.clone(), package, Vec::new()));
+    }
+    let mut requires: BTreeMap<PackageName, Vec<Requirement>> = BTreeMap::new();
+    let mut seen: BTreeSet<_> = frontier.iter().cloned().collect();
+    while !frontier.is_empty() {
+        let mut wanted = BTreeMap::new();
+        for (_, package, _) in &frontier {
+            match (host.packages.get(package).filter(|_| !selection.needs.contains_key(package)), locked.get(package)) {
+                _ if requires.contains_key(package) => {}
+                (Some(provided), _) => {
+                    requires.insert(package.clone(), provided.optional.iter().flat_map(|line| line.parse()).collect());
+                }
+                (None, Some(locked)) => match best_wheel(locked, host) {
+                    Some(wheel) => drop(wanted.insert(package.clone(), wheel.clone())),
+                    None => {
+                        return Ok(Err(Gap(format!(
+                            "{package} has no wheel for {} on {}",
+                            host.abi, host.platform.name
+                        ))));
+                    }
+                },
+                (None, None) => {}
+            }
+        }
+        let fetched = fetcher.fetch_all(&wanted.values().cloned().collect::<Vec<_>>())?;
+        for ((package, (location, _)), fetched) in wanted.into_iter().zip(fetched) {
+            let mut wheel = Wheel::open(&fetched.path)?;
+            let metadata = blame(&location.file_name(), wheel.metadata())?;
+            let python = &host.markers.python_full_version().version;
+            if let Some(range) = metadata.requires_python.filter(|range| !range.contains(python)) {
+                return Ok(Err(Gap(format!("{package} needs Python {range}, but Hermes runs on {python}"))));
+            }
+            let plugins = blame(&location.file_name(), entries(&mut wheel))?;
+            let version = locked[&package].version.to_string();
+            selection.wheels.insert(package.clone(), Selected { version, location, sha256: fetched.sha256, plugins });
+            requires.insert(package, metadata.requires);
+        }
+        for (plugin, by, extras) in std::mem::take(&mut frontier) {
+            for requirement in
+                requires.get(&by).into_iter().flatten().filter(|it| it.marker.evaluate(&host.markers, &extras))
+            {
+                let version = match &requirement.version_or_url {
+                    Some(VersionOrUrl::VersionSpecifier(range)) => range.clone(),
+                    _ => VersionSpecifiers::empty(),
+                };
+                let package = PackageName::from(requirement.name.clone());
+                let next = (plugin.clone(), package.clone(), requirement.extras.clone());
+                selection.needs.entry(plugin.clone()).or_default().push(Need { by: by.clone(), package, version });
+                if seen.insert(next.clone()) {
+                    frontier.push(next);
+                }
+            }
+        }
+    }
+    let unmet = selection.needs.values().flatten().find_map(|need| need.unmet(&selection, host));
+    Ok(unmet.map_or(Ok(selection), |why| Err(Gap(why))))
+}
+
+pub fn satisfies(locked: &Locked, source: &Source) -> bool {
+    match source {
+        Source::Index { package, version } => {
+            locked.name == *package && !locked.is_direct && version.contains(&locked.version)
+        }
+        Source::Pinned { package, wheels, .. } => {
+            locked.name == *package && locked.is_direct && locked.wheels == *wheels
+        }
+        Source::Wheel { location, sha256 } => {
+            let is_it = |(at, hash): &(Location, Option<Sha256>)| {
+                *at == location.without_secrets() && sha256.is_none_or(|it| Some(it) == *hash)
+            };
+            locked.is_direct && locked.wheels.iter().any(is_it)
+        }
+    }
+}
+
+pub fn best_wheel<'a>(locked: &'a Locked, host: &Host) -> Option<&'a (Location, Option<Sha256>)> {
+    let fit = |location: &Location| {
+        let name = WheelName::parse(&location.file_name()).ok()?;
+        tags::fit(&name, &host.abi, &host.platform)
+            .filter(|_| name.package == locked.name && name.version == locked.version)
+    };
+    locked
+        .wheels
+        .iter()
+        .filter_map(|wheel| Some((fit(&wheel.0)?, wheel)))
+        .max_by(|a, b| a.0.cmp(&b.0))
+        .map(|(_, wheel)| wheel)
+}

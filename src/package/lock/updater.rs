@@ -1,0 +1,290 @@
+//! Keeps the lock in step with `hermesctl.toml` and the host, resolving only when it must.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use tracing::debug;
+
+use super::file::{Lock, Locked};
+use super::resolve::{Question, resolve};
+use super::select::{Gap, Selection, best_wheel, satisfies, select};
+use super::uv::{Uv, absolute_link};
+use crate::hermes::{Home, Host};
+use crate::model::{Hint, PackageName, Reporter, Sha256, is_caused_by, problem, with_hint};
+use crate::os::Environment;
+use crate::package::source::{Fetcher, Pin, Pins, Refusal, Unavailable, ensure_hash};
+use crate::package::wheel::{Wheel, blame};
+use crate::spec::{Artifact, Location, Source, SpecFile, WheelName};
+
+#[derive(Clone, Default, PartialEq)]
+pub enum LockMode {
+    /// Change the lock only if it no longer covers the file or the host.
+    #[default]
+    Keep,
+    /// Refuse to change it.
+    Frozen,
+    /// Take newer versions of these packages, or of all if there are none.
+    Update(Vec<PackageName>),
+    /// Resolve for every platform.
+    Universal,
+}
+
+pub struct LockUpdater<'a> {
+    pub env: &'a Environment,
+    pub home: &'a Home,
+    pub host: &'a Host,
+    pub file: &'a SpecFile,
+    pub fetcher: &'a Fetcher<'a>,
+    pub report: &'a dyn Reporter,
+    pub mode: &'a LockMode,
+    /// What the sources that move stand for now.
+    pub pins: Pins,
+    /// The packages of plugins that no longer fit this Hermes. They keep their entries, and so their versions.
+    pub spared: Vec<PackageName>,
+}
+
+impl LockUpdater<'_> {
+    /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
+    pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
+        if sources.is_empty() {
+            return Ok((
+                text.filter(|_| *self.mode == LockMode::Frozen || !self.spared.is_empty()).map(str::to_owned),
+                Selection::default(),
+            ));
+        }
+        let path = &self.file.lock_path;
+        let old = text
+            .map(|text| Lock::parse(text, path))
+            .transpose()
+            .hint("delete the lock, and `hermesctl lock` makes a new one")?;
+        let old = self.with_packed_wheels(old.unwrap_or_default(), sources);
+        let mut kept = old.clone();
+        let is_spared = |locked: &&Locked| self.spared.contains(&locked.name);
+        if let LockMode::Update(names) = self.mode {
+            kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name));
+        }
+        ensure_local_wheels_unchanged(sources, &kept)?;
+        let has_same_pins = kept.pins.keys().eq(self.pins.keys())
+            && kept.pins.values().zip(self.pins.values()).all(|(then, now)| then.stands_for_the_same(now));
+        if *self.mode == LockMode::Frozen && text.is_some() && !has_same_pins {
+            return Err(self.stale("it pins other sources, or other files, than hermesctl.toml has"));
+        }
+        kept.pins = self.pins.clone();
+        if *self.mode == LockMode::Frozen {
+            self.fetch_local_wheels(&kept);
+        }
+        let covered = match self.mode {
+            LockMode::Universal | LockMode::Update(_) => Err(Gap("asked to".into())),
+            _ => self.select(sources, &kept)?,
+        };
+        let (mut lock, selection) = match covered {
+            Ok(selection) => (kept, selection),
+            Err(Gap(why)) if *self.mode == LockMode::Frozen => {
+                return Err(self.stale(if text.is_some() { &why } else { "there is none" }));
+            }
+            Err(Gap(why)) => {
+                debug!("resolving: {why}");
+                let lock = self.resolve(sources, &kept)?;
+                match select(sources, &lock, self.host, self.fetcher)? {
+                    Ok(selection) => (lock, selection),
+                    Err(Gap(why)) => return Err(problem(why, "choose a version of the plugin that fits this Hermes")),
+                }
+            }
+        };
+        let reached: BTreeSet<&PackageName> =
+            selection.needs.values().flatten().map(|need| &need.package).chain(selection.needs.keys()).collect();
+        if *self.mode != LockMode::Frozen {
+            lock.packages.retain(|it| reached.contains(&it.name) || !it.marker.evaluate(&self.host.markers, &[]));
+        }
+        if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
+            lock.packages.retain(|locked| !is_spared(&locked));
+            lock.packages.extend(old.packages.iter().filter(is_spared).cloned());
+            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        self.add_missing_hashes(&mut lock)?;
+        let is_unchanged = lock == old || *self.mode == LockMode::Frozen;
+        Ok((if is_unchanged { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
+    }
+
+    /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
+    fn with_packed_wheels(&self, mut lock: Lock, sources: &[Source]) -> Lock {
+        let still_stands = |pin: &Pin| self.pins.values().any(|now| now.stands_for_the_same(pin));
+        for source in sources {
+            if let Source::Pinned { package, wheels, .. } = source
+                && lock.pins.values().any(|pin| pin.package() == package && still_stands(pin))
+                && let Some(locked) = lock.packages.iter_mut().find(|it| it.name == *package && it.wheels.is_empty())
+            {
+                locked.wheels.clone_from(wheels);
+            }
+        }
+        lock
+    }
+
+    /// All at once, where selecting would take them level by level. That also reports any that is needed and fails.
+    fn fetch_local_wheels(&self, lock: &Lock) {
+        let for_host = lock.packages.iter().filter(|it| it.marker.evaluate(&self.host.markers, &[]));
+        let wheels = for_host.filter_map(|locked| best_wheel(locked, self.host));
+        let local: Vec<_> =
+            wheels.filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some()).cloned().collect();
+        let _ = self.fetcher.fetch_all(&local);
+    }
+
+    fn stale(&self, why: &str) -> anyhow::Error {
+        let what = format!("--locked needs a current lock at {}, but {why}", self.file.lock_path.display());
+        with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked")
+    }
+
+    fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
+        let mut named: Vec<Locked> = Vec::new();
+        for locked in sources.iter().map(|source| self.named_wheels(source, kept)).collect::<Result<Vec<_>>>()?.concat()
+        {
+            // A plugin's own wheel beats a copy that another plugin carries.
+            named.retain(|other| other.name != locked.name || other.is_direct);
+            if named.iter().all(|other| other.name != locked.name) {
+                named.push(locked);
+            }
+        }
+        let universal = kept.universal || *self.mode == LockMode::Universal;
+        let with_named = |mut lock: Lock| {
+            lock.packages.retain(|locked| named.iter().all(|it| it.name != locked.name));
+            lock.packages.extend(named.clone());
+            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+            Lock { universal, pins: self.pins.clone(), ..lock }
+        };
+        // Where these and the host are all that it takes, neither uv nor an index is needed.
+        let cached = with_named(kept.clone());
+        let mut requirements = Vec::new();
+        let mut has_requirements = false;
+        if !universal && self.select(sources, &cached)?.is_ok() {
+            return Ok(cached);
+        }
+        for source in sources {
+            if let Source::Index { package, version } = source {
+                // Only `update` moves a plugin, even where another version would suit a changed Hermes.
+                let locked = kept.packages.iter().find(|it| satisfies(it, source) && it.marker.is_true());
+                requirements
+                    .push(locked.map_or(format!("{package}{version}"), |it| format!("{package}=={}", it.version)));
+                has_requirements = true;
+            }
+        }
+        for (locked, (location, sha256)) in named.iter().filter_map(|it| Some((it, best_wheel(it, self.host)?))) {
+            // uv sees only bytes that we have verified.
+            let path = self.fetcher.fetch(location, *sha256)?.path;
+            has_requirements |= !blame(&location.file_name(), Wheel::open(&path)?.metadata())?.requires.is_empty();
+            requirements.push(format!("{} @ {}", locked.name, Location::Path(path).to_url()?));
+        }
+        let fits = named.iter().all(|locked| !locked.is_direct || best_wheel(locked, self.host).is_some());
+        let mut lock =
+            if has_requirements && fits { self.ask_uv(sources, requirements, kept, universal)? } else { kept.clone() };
+        // A file that is already locked keeps its hash, whatever the index says today.
+        for (location, sha256) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+            let mut known = kept.packages.iter().filter(|it| !it.is_direct).flat_map(|it| &it.wheels);
+            *sha256 = known.find(|(at, _)| at.file_name() == location.file_name()).and_then(|it| it.1).or(*sha256);
+        }
+        Ok(with_named(lock))
+    }
+
+    /// The entries that a source gives without any index: its own wheels, and the dependencies that it carries.
+    fn named_wheels(&self, source: &Source, kept: &Lock) -> Result<Vec<Locked>> {
+        let entry =
+            |name, version, is_direct, wheels| Locked { name, version, marker: Default::default(), is_direct, wheels };
+        match source {
+            Source::Index { .. } => Ok(Vec::new()),
+            Source::Wheel { location, sha256 } => {
+                let locked_hash =
+                    kept.packages.iter().find(|it| satisfies(it, source)).and_then(|it| it.wheels.first()?.1);
+                let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
+                let WheelName { package, version, .. } = WheelName::parse(&location.file_name())?;
+                Ok(vec![entry(package, version, true, vec![(location.without_secrets(), Some(fetched.sha256))])])
+            }
+            Source::Pinned { package, version, wheels, carried } => {
+                let mut versions: BTreeMap<_, Vec<Artifact>> = BTreeMap::new();
+                for wheel in carried {
+                    let WheelName { package, version, .. } = WheelName::parse(&wheel.0.file_name())?;
+                    versions.entry((package, version)).or_default().push(wheel.clone());
+                }
+                // The newest comes last, and so wins.
+                let carried = versions.into_iter().map(|((name, version), wheels)| entry(name, version, false, wheels));
+                let needed = carried.filter(|it| {
+                    self.host.version_of(it.name.as_str()).is_none() && best_wheel(it, self.host).is_some()
+                });
+                Ok(needed.chain([entry(package.clone(), version.clone(), true, wheels.clone())]).collect())
+            }
+        }
+    }
+
+    fn ask_uv(&self, sources: &[Source], requirements: Vec<String>, kept: &Lock, universal: bool) -> Result<Lock> {
+        let index = &self.file.spec.index;
+        let offline = self.fetcher.offline;
+        let is_on = |name| self.env.flag(name) == Some(true);
+        let flags = [
+            ("--no-index", index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX")),
+            ("--offline", offline),
+            ("--universal", universal),
+            ("--refresh", matches!(self.mode, LockMode::Update(_)) && !offline),
+        ];
+        let uv_options: Vec<String> = flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
+        let find_links = index.find_links.iter().map(|link| absolute_link(link, self.env, &self.file.folder)).collect();
+        let mut preferred = Lock { pins: Pins::new(), ..kept.clone() };
+        preferred.packages.retain(|locked| !locked.is_direct);
+        let plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
+        let question = Question { requirements, plugins, preferred, find_links, uv_options };
+
+        // In a variable, since the address may hold a password and arguments are public.
+        let mut env = self.env.clone();
+        if let Some(url) = &index.url {
+            env.set("UV_DEFAULT_INDEX", url);
+        }
+        let folders = [self.home.dir.join("bin"), self.home.root.join("bin"), self.host.python.with_file_name("")];
+        let nearby = folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
+        let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
+        let _bar = self.report.begin("Resolving", None);
+        let mut lock = resolve(&uv, self.host, &env.cache_dir(), &question)?;
+        // An index may sign its addresses. The signature is a secret, and soon runs out.
+        for (location, _) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+            self.fetcher.learn(location);
+            *location = location.without_secrets();
+        }
+        Ok(lock)
+    }
+
+    /// Where a server refuses an address in the lock, the index is asked to sign it again.
+    fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
+        match select(sources, lock, self.host, self.fetcher) {
+            Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
+                let from_index =
+                    lock.packages.iter().filter(|it| !it.is_direct && it.marker.evaluate(&self.host.markers, &[]));
+                let requirements: Vec<String> = from_index.map(|it| format!("{}=={}", it.name, it.version)).collect();
+                if requirements.is_empty() || self.ask_uv(sources, requirements, &Lock::default(), false).is_err() {
+                    return Err(refusal);
+                }
+                select(sources, lock, self.host, self.fetcher)
+            }
+            other => other,
+        }
+    }
+
+    fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {
+        for (location, sha256) in lock.packages.iter_mut().flat_map(|it| &mut it.wheels).filter(|it| it.1.is_none()) {
+            if *self.mode == LockMode::Frozen {
+                return Err(self.stale(&format!("{} has no sha256 there", location.file_name())));
+            }
+            *sha256 = Some(self.fetcher.fetch(location, None)?.sha256);
+        }
+        Ok(())
+    }
+}
+
+/// The cache would serve the locked bytes, and leave the user believing that the file they see is installed.
+fn ensure_local_wheels_unchanged(sources: &[Source], lock: &Lock) -> Result<()> {
+    for source in sources {
+        if let Source::Wheel { location: location @ Location::Path(path), sha256 } = source
+            && let Some(expected) =
+                sha256.or_else(|| lock.packages.iter().find(|it| satisfies(it, source))?.wheels.first()?.1)
+            && let Ok(found) = Sha256::of_file(path)
+        {
+            ensure_hash(location, Some(expected), found)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,307 @@
+//! Gets wheels into the cache, each under its sha256.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use rayon::prelude::*;
+use reqwest::blocking::Client;
+use reqwest::redirect::Policy;
+use tempfile::NamedTempFile;
+use tracing::debug;
+use url::Url;
+
+use crate::edit::text;
+use crate::model::{Hint, Reporter, Sha256, problem};
+use crate::os::Stamp;
+use crate::spec::Location;
+
+const MAX_SIZE: u64 = 1 << 30;
+const MAX_SMALL_SIZE: u64 = 4 << 20;
+const ATTEMPTS: u32 = 3;
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+const CHECK_THE_WAY: &str = "check the address, the network and any proxy, then try again";
+const PARALLEL_DOWNLOADS: usize = 8;
+
+pub struct Fetcher<'a> {
+    cache: PathBuf,
+    pub offline: bool,
+    /// Addresses in full. Their user name and password also serve other files on the same server.
+    logins: Mutex<Vec<Url>>,
+    pub report: &'a dyn Reporter,
+    client: OnceLock<Result<Client, String>>,
+    pub verified: Verified,
+}
+
+/// The files in the cache whose hashes this process has checked, with their stamps then.
+pub type Verified = Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>;
+
+#[derive(Clone)]
+pub struct Fetched {
+    pub path: PathBuf,
+    pub sha256: Sha256,
+}
+
+/// The work needs a server or a new lock, and cannot have it now.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {0}")]
+pub struct Refusal(reqwest::StatusCode);
+
+#[derive(Clone, Copy)]
+enum Transfer<'a> {
+    /// A file that never changes, with a progress bar.
+    Named(&'a str),
+    /// A file that may change: past every cache, and without a word.
+    Afresh { limit: u64 },
+}
+
+enum Failure {
+    /// Another attempt may work.
+    Passing(anyhow::Error),
+    Final(anyhow::Error),
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(cache: &Path, offline: bool, mut logins: Vec<Url>, report: &'a dyn Reporter) -> Self {
+        logins.retain(|url| Location::Url(url.clone()).has_secrets());
+        Self {
+            cache: cache.join("wheels"),
+            offline,
+            logins: Mutex::new(logins),
+            report,
+            client: OnceLock::new(),
+            verified: Verified::default(),
+        }
+    }
+
+    /// From now on this address is used in full wherever it is named without its secrets.
+    pub fn learn(&self, location: &Location) {
+        if let Location::Url(url) = location
+            && location.has_secrets()
+        {
+            self.logins.lock().expect("no holder panics").insert(0, url.clone());
+        }
+    }
+
+    pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(wanted.len().clamp(1, PARALLEL_DOWNLOADS)).build()?;
+        pool.install(|| {
+            wanted.par_iter().with_max_len(1).map(|(location, sha256)| self.fetch(location, *sha256)).collect()
+        })
+    }
+
+    pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
+        let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, &location.file_name()), sha256 });
+        if let Some(cached) = cached.filter(|it| self.is_sound(it)) {
+            return Ok(cached);
+        }
+        let mut file = self.scratch_file()?;
+        let sha256 = match location {
+            Location::Path(path) => {
+                let source = std::fs::File::open(path)
+                    .with_context(|| format!("cannot read {location}"))
+                    .hint("check the path")?;
+                copy_limited(source, file.as_file_mut(), MAX_SIZE).with_context(|| format!("cannot copy {location}"))?
+            }
+            Location::Url(_) if self.offline => {
+                return Err(Unavailable(format!("{} is not in the cache", location.file_name())))
+                    .hint("run once without --offline");
+            }
+            Location::Url(url) => self
+                .download(url, Transfer::Named(&location.file_name()), file.as_file_mut())
+                .with_context(|| Unavailable(format!("cannot download {location}")))
+                .hint(CHECK_THE_WAY)?,
+        };
+        ensure_hash(location, expected, sha256)?;
+        self.file_away(file, sha256, &location.file_name())
+    }
+
+    fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
+        let stamp = Stamp::of(path);
+        let is_known = self.verified.lock().expect("no holder panics").get(path).is_some_and(|then| *then == stamp);
+        let is_sound = is_known || Sha256::of_file(path).is_ok_and(|found| found == *sha256);
+        if is_sound {
+            self.verified.lock().expect("no holder panics").insert(path.clone(), stamp);
+        }
+        is_sound
+    }
+
+    /// Puts a file that was not fetched into the cache.
+    pub fn keep(&self, name: &str, content: impl Read) -> Result<Fetched> {
+        let mut file = self.scratch_file()?;
+        let sha256 = copy_limited(content, file.as_file_mut(), MAX_SIZE)?;
+        self.file_away(file, sha256, name)
+    }
+
+    fn scratch_file(&self) -> Result<NamedTempFile> {
+        fs_err::create_dir_all(&self.cache).hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
+        Ok(NamedTempFile::new_in(&self.cache)?)
+    }
+
+    fn file_away(&self, file: NamedTempFile, sha256: Sha256, name: &str) -> Result<Fetched> {
+        let path = self.path_of(sha256, name);
+        fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
+        let stamp = Stamp::from(&file.persist(&path)?.metadata()?);
+        self.verified.lock().expect("no holder panics").insert(path.clone(), Some(stamp));
+        Ok(Fetched { path, sha256 })
+    }
+
+    /// A small file as it is now, past every cache. `None` if there is none.
+    pub fn read(&self, location: &Location) -> Result<Option<Vec<u8>>> {
+        self.read_up_to(location, MAX_SMALL_SIZE)
+    }
+
+    pub fn read_large(&self, location: &Location) -> Result<Option<Vec<u8>>> {
+        self.read_up_to(location, MAX_SIZE)
+    }
+
+    fn read_up_to(&self, location: &Location, limit: u64) -> Result<Option<Vec<u8>>> {
+        let url = match location {
+            Location::Path(path) => return Ok(text::read(path)?.map(String::into_bytes)),
+            Location::Url(_) if self.offline => {
+                return Err(Unavailable(format!("{location} has to be fetched"))).hint("run once without --offline");
+            }
+            Location::Url(url) => url,
+        };
+        let mut file = tempfile::tempfile()?;
+        let mut bytes = Vec::new();
+        match self.download(url, Transfer::Afresh { limit }, &mut file) {
+            // A bucket that may not be listed says "forbidden" of what it does not have.
+            Err(error) if error.downcast_ref().is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) => {
+                return Ok(None);
+            }
+            result => result.with_context(|| Unavailable(format!("cannot download {location}"))).hint(CHECK_THE_WAY)?,
+        };
+        io::Seek::rewind(&mut file)?;
+        file.read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    pub fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
+        self.cache.join(sha256.to_string()).join(name)
+    }
+
+    fn download(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256> {
+        let mut attempt = 1;
+        loop {
+            match self.download_once(url, transfer, file) {
+                Ok(sha256) => return Ok(sha256),
+                Err(Failure::Passing(error)) if attempt < ATTEMPTS => {
+                    debug!("{}: {error:#}", url.path())
+                }
+                Err(Failure::Passing(error) | Failure::Final(error)) => return Err(error),
+            }
+            std::thread::sleep(Duration::from_millis(250) * attempt);
+            file.set_len(0)?;
+            io::Seek::rewind(file)?;
+            attempt += 1;
+        }
+    }
+
+    fn download_once(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256, Failure> {
+        let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
+        let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
+        let logins = self.logins.lock().expect("no holder panics").clone();
+        let mut url = logins.iter().find(is_it).unwrap_or(url).clone();
+        if let Some(login) = logins.iter().find(|it| {
+            it.origin() == url.origin()
+                && (it.password().is_some() || !it.username().is_empty())
+                && url.username().is_empty()
+        }) {
+            let _ = (url.set_username(login.username()), url.set_password(login.password()));
+        }
+        let (request, limit) = match transfer {
+            Transfer::Named(_) => (client.get(url), MAX_SIZE),
+            Transfer::Afresh { limit } => (client.get(url).header(reqwest::header::CACHE_CONTROL, "no-cache"), limit),
+        };
+        let response = request.send().map_err(|error| {
+            if error.is_redirect() {
+                Failure::Final(error.without_url().into())
+            } else {
+                Failure::Passing(error.without_url().into())
+            }
+        })?;
+        let status = response.status();
+        if !status.is_success() {
+            let error = anyhow!(Refusal(status));
+            let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+            return Err(if is_transient { Failure::Passing(error) } else { Failure::Final(error) });
+        }
+        if response.content_length() > Some(limit) {
+            return Err(Failure::Final(too_large(limit).into()));
+        }
+        let bar = match transfer {
+            Transfer::Named(name) => self.report.begin(&format!("Downloading {name}"), response.content_length()),
+            Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
+        };
+        copy_limited(bar.wrap_read(response), file, limit).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => Failure::Final(error.into()),
+            _ => Failure::Passing(error.into()),
+        })
+    }
+}
+
+pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256) -> Result<()> {
+    match expected.filter(|expected| *expected != found) {
+        Some(expected) => Err(problem(
+            format!("{location} has the wrong sha256\nexpected sha256 {expected}\nfound    sha256 {found}"),
+            "tell its publisher; or, if you trust the new bytes, correct any `sha256` that you gave and run `hermesctl update`",
+        )),
+        None => Ok(()),
+    }
+}
+
+fn copy_limited(from: impl Read, to: &mut std::fs::File, limit: u64) -> io::Result<Sha256> {
+    match Sha256::copy(from.take(limit + 1), to)? {
+        (_, size) if size > limit => Err(too_large(limit)),
+        (sha256, _) => Ok(sha256),
+    }
+}
+
+fn too_large(limit: u64) -> io::Error {
+    let limit = if limit >> 30 > 0 { format!("{} GiB", limit >> 30) } else { format!("{} MiB", limit >> 20) };
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {limit}"))
+}
+
+/// Must come before any HTTP client is made.
+pub fn prepare_tls() {
+    #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn client() -> Result<Client, String> {
+    prepare_tls();
+    let redirects = Policy::custom(|attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
+        Some(why) => attempt.error(why),
+        None => attempt.follow(),
+    });
+    let builder = Client::builder().user_agent(concat!("hermesctl/", env!("CARGO_PKG_VERSION")));
+    builder.redirect(redirects).timeout(STALL_LIMIT).build().map_err(|error| format!("{:#}", anyhow!(error)))
+}
+
+fn refuse_redirect(previous: &[Url], next: &Url) -> Option<&'static str> {
+    if next.scheme() != "https" && previous.iter().any(|url| url.scheme() == "https") {
+        return Some("it redirects from HTTPS down to HTTP");
+    }
+    (previous.len() > 10).then_some("it redirects more than 10 times")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn redirects_never_leave_https_or_go_on_for_ever() {
+        let [plain, secure] = ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
+        assert!(refuse_redirect(&[plain.clone(), secure.clone()], &plain).is_some());
+        assert!(refuse_redirect(&vec![secure.clone(); 11], &secure).is_some());
+        assert!(refuse_redirect(&[plain], &secure).is_none());
+    }
+}

@@ -1,0 +1,19 @@
+//! Where wheels come from: downloads and their cache, release channels, Git repositories and folders.
+
+pub mod cache;
+mod channel;
+mod fetch;
+mod folder;
+mod git;
+mod pin;
+mod private_files;
+mod requirements;
+mod signed;
+
+pub use self::channel::{ChannelClient, Release, SeenRecords};
+pub use self::fetch::{Fetcher, Refusal, Unavailable, Verified, client, ensure_hash, prepare_tls};
+pub use self::folder::{Packed, is_left_out};
+pub use self::pin::{Pin, Pins};
+pub use self::signed::{
+    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, Sums, version_folder,
+};

@@ -1,0 +1,13 @@
+//! The wheel format: reading, checking, unpacking and writing.
+
+mod archive;
+mod entries;
+pub mod scripts;
+pub mod tags;
+mod unpack;
+mod writer;
+
+pub use self::archive::{Wheel, blame};
+pub use self::entries::entries;
+pub use self::unpack::{BIN_FOLDER, LIB_FOLDER, SiteFile, Unpacking, Written, verify};
+pub use self::writer::WheelWriter;

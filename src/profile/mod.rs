@@ -1,0 +1,16 @@
+//! One Hermes profile, as a command sees it.
+//!
+//! [`Profile`] is the data: which home, file and Hermes. [`Context`] adds what acting on it needs: a way to report to
+//! the user, and a way to download.
+
+mod choice;
+mod context;
+mod data;
+mod remembering;
+mod secrets;
+
+pub use self::choice::ProfileChoice;
+pub use self::context::Context;
+pub use self::data::Profile;
+pub use self::remembering::ToRemember;
+pub use self::secrets::secrets_in;

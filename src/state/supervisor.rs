@@ -1,0 +1,133 @@
+//! What the supervisor publishes about itself.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::layout::State;
+use crate::edit::versioned;
+use crate::model::{Service, Sha256};
+use crate::os::{ProcessId, Stamp, is_locked_by};
+
+const PROTOCOL: u32 = 2;
+const RECORD_FILE: &str = "supervisor.json";
+
+/// What a supervisor runs under.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunsUnder {
+    Foreground,
+    Detached,
+    Service,
+    /// `hermesctl try`. It ends when its standard input closes.
+    Trial,
+}
+
+/// Why there is no gateway.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Idle {
+    Waiting,
+    /// It was meant to end.
+    Resting,
+    GivenUp,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SupervisorRecord {
+    pub process: ProcessId,
+    /// Which of the layouts and requests it knows. The first release wrote none.
+    #[serde(default)]
+    protocol: u32,
+    pub runs_under: RunsUnder,
+    /// The file of its program, as that was when it started.
+    pub program: Option<Stamp>,
+    /// The process that was started for our gateway. With a wrapper script, the gateway descends from it.
+    pub child: Option<ProcessId>,
+    /// A gateway run by hand that took the place of ours.
+    pub displaced_by: Option<ProcessId>,
+    /// How many times this supervisor has tried to start a gateway, or to have one started.
+    pub launches: u64,
+    pub last_ending: Option<Ending>,
+    pub idle: Option<Idle>,
+    pub is_quitting: bool,
+    /// It has told the gateway to stop, in order to start another. A successor must finish that.
+    #[serde(default)]
+    pub is_replacing: bool,
+    /// It is starting a gateway, and does not know its pid yet.
+    #[serde(default)]
+    pub is_spawning: bool,
+    /// What keeps it from part of its work, such as a channel that it cannot reach, by subject.
+    #[serde(default)]
+    pub troubles: BTreeMap<String, String>,
+    /// The last service that was seen running the gateway. It is not to be raced at the next boot.
+    pub last_service: Option<Service>,
+    /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
+    pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// Which of the launches it was.
+    pub launch: u64,
+    pub how: String,
+    /// Whether someone other than the supervisor told the gateway to stop.
+    #[serde(default)]
+    pub was_stopped: bool,
+}
+
+impl SupervisorRecord {
+    /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
+    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, program: Option<Stamp>) -> Self {
+        let (child, displaced_by, watched, last_service) =
+            last.map(|last| (last.child, last.displaced_by, last.watched, last.last_service)).unwrap_or_default();
+        let child = child.filter(|child| child.is_alive());
+        Self {
+            process: ProcessId::current(),
+            protocol: PROTOCOL,
+            runs_under,
+            program,
+            child,
+            displaced_by,
+            launches: 0,
+            last_ending: None,
+            idle: None,
+            is_quitting: false,
+            is_replacing: false,
+            is_spawning: false,
+            troubles: BTreeMap::new(),
+            last_service,
+            watched,
+        }
+    }
+
+    /// The last one published in this home, even by a supervisor that has since died. A record that was copied from
+    /// another home does not count: a live supervisor is known by the lock that it holds.
+    pub fn last(state: &State) -> Option<Self> {
+        let record: Self = versioned::read_disposable(&Self::path(state))?;
+        let holds_lock = record.process.is_alive().then(|| is_locked_by(&state.supervisor_lock(), record.process.pid));
+        holds_lock.flatten().unwrap_or_else(|| !state.is_copy()).then_some(record)
+    }
+
+    pub fn path(state: &State) -> PathBuf {
+        state.run(RECORD_FILE)
+    }
+
+    pub fn live(state: &State) -> Option<Self> {
+        Self::last(state).filter(|record| record.process.is_alive())
+    }
+
+    pub fn publish(&self, state: &State) -> Result<()> {
+        versioned::write_unsynced(&Self::path(state), self)
+    }
+
+    pub fn is_older(&self) -> bool {
+        self.protocol < PROTOCOL
+    }
+
+    pub fn started(&self, gateway: ProcessId) -> bool {
+        self.child.is_some_and(|child| gateway.descends_from(child))
+    }
+}

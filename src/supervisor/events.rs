@@ -1,0 +1,44 @@
+//! What the driver is told by the monitor, by jobs and by signals.
+
+use std::process::ExitStatus;
+
+use super::world::Event;
+use crate::os::Stamp;
+
+pub enum DriverInput {
+    Wake,
+    Quit,
+    Exited(Option<ExitStatus>),
+    Called(MonitorEvent),
+    /// With the error that it printed.
+    JobDone(Option<ExitStatus>, String),
+}
+
+/// What the monitor wants of the driver.
+pub enum MonitorEvent {
+    Log(String),
+    Restart,
+    Job(Job),
+    /// For the state machine.
+    Event(Event),
+    /// Why the checks cannot be run, or `None` once they can again.
+    Trouble(Option<String>),
+    /// The stamp of `hermesctl.toml`, now that it stands still.
+    Settled(Option<Stamp>),
+}
+
+/// Work that the supervisor hands to a child `hermesctl`. `ops::jobs` does it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Job {
+    /// Undo an apply that died, and get the current generation running and proven.
+    Settle {
+        takeover: bool,
+    },
+    /// Do as `hermesctl.toml` says.
+    Apply,
+    /// Ask the channels that are followed.
+    Follow,
+    /// Go back from the generation that has failed this probation.
+    GoBack(u64),
+    ReleaseHolds(u64),
+}
