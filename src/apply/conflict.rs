@@ -5,10 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::edit::text;
-use crate::hermes::Host;
+use crate::hermes::{GENERATED, Host};
 use crate::model::{Label, PackageName};
 use crate::profile::Profile;
-use crate::state::GENERATED;
 
 pub fn folder_conflict(folder: &Path, label: &Label) -> String {
     format!("{} holds a copy of {label} that hermesctl did not put there", folder.display())
@@ -23,7 +22,7 @@ pub fn foreseen_conflicts(profile: &Profile, host: &Host) -> Vec<String> {
     let Ok(file) = profile.file() else { return Vec::new() };
     let mut conflicts = Vec::new();
     for (label, plugin) in &file.spec.plugins {
-        let package = plugin.source(label, &file, &profile.env).ok().and_then(|source| source.package());
+        let package = plugin.source(label, &file.folder, &profile.env).ok().and_then(|source| source.package());
         if let Some(package) = package
             && host.packages.contains_key(&package)
         {

@@ -21,6 +21,7 @@ pub struct PlannedChange {
     pub detail: String,
 }
 
+/// What a line of a plan does to its subject.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
@@ -147,8 +148,9 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
 }
 
 fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
-    let [old, new] =
-        [before, after].map(|it| Document::parse(format, it.text.clone()).map(|it| it.tree).unwrap_or_default());
+    let [old, new] = [before, after].map(|snapshot| {
+        Document::parse(format, snapshot.text.clone()).map(|document| document.tree).unwrap_or_default()
+    });
     let mut lines = Vec::new();
     compare("", Some(&old), Some(&new), format == Format::Yaml, &mut lines);
     if let (Some(old), Some(new)) = (before.mode, after.mode)
@@ -184,9 +186,9 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
             }
         }
     } else {
-        lines.push(match new.filter(|_| shows_values) {
-            Some(value) => format!("{key} = {value}"),
-            None => format!("{} {key}", ChangeKind::between(&old, &new).sign()),
+        lines.push(match new {
+            Some(value) if shows_values => format!("{key} = {value}"),
+            _ => format!("{} {key}", ChangeKind::between(&old, &new).sign()),
         });
     }
 }
@@ -195,7 +197,7 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
 pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
     let diff = |step: &Step| {
         let Step::Edit { path, format: Some(Format::Yaml), before, after } = step else { return None };
-        let [old, new] = [before, after].map(|it| it.text.as_deref().unwrap_or_default());
+        let [old, new] = [before, after].map(|snapshot| snapshot.text.as_deref().unwrap_or_default());
         let name = profile.show(path);
         (old != new).then(|| {
             similar::TextDiff::from_lines(old, new).unified_diff().context_radius(0).header(&name, &name).to_string()

@@ -91,19 +91,24 @@ impl Observed {
         let health = assessor.assess_patiently(&on_disk);
         let damage = if wanted.content.site == current.content.site { damage } else { wanted.damage(state) };
 
-        let own_flaw = on_disk.own_flaw.filter(|_| wanted.id == current.id);
+        let own_flaw = if wanted.id == current.id { on_disk.own_flaw } else { None };
         let unreadable = damage.values().chain(&own_flaw).find_map(|flaw| match flaw {
             Flaw::Unreadable(why) => Some(why),
             Flaw::Damaged(_) => None,
         });
-        unreadable
-            .or(health.unknown.as_ref().filter(|_| health.gateway.is_none()))
-            .map_or(Ok(()), |why| Err(unknown(why)))?;
+        if let Some(why) = unreadable {
+            return Err(unknown(why));
+        }
+        if health.gateway.is_none()
+            && let Some(why) = &health.unknown
+        {
+            return Err(unknown(why));
+        }
 
         let ledger: Ledger = versioned::read(&state.ledger())?.unwrap_or_default();
         let claimed = ledger.documents.iter().map(|(path, record)| (path, record.format));
         let formats: BTreeMap<_, _> =
-            claimed.chain(wanted.content.documents.iter().map(|(path, it)| (path, it.format))).collect();
+            claimed.chain(wanted.content.documents.iter().map(|(path, managed)| (path, managed.format))).collect();
         let globbed = globbed_claims(home, wanted, &ledger);
         let mut documents = BTreeMap::new();
         for (path, format) in formats.into_iter().chain(globbed.keys().map(|path| (path, Format::Json))) {
@@ -111,8 +116,14 @@ impl Observed {
             let mode = full.metadata().ok().as_ref().and_then(files::mode_of);
             documents.insert(path.clone(), (Document::read(&full, format)?, mode));
         }
-        let expected =
-            |path| wanted.content.files.get(path).map(|it| &it.placed).or(ledger.files.get(path).map(|it| &it.placed));
+        let expected = |path| {
+            wanted
+                .content
+                .files
+                .get(path)
+                .map(|placement| &placement.placed)
+                .or(ledger.files.get(path).map(|record| &record.placed))
+        };
         let placed = ledger.files.keys().chain(&ledger.created).chain(wanted.content.files.keys());
         let files: BTreeMap<_, _> =
             placed.map(|path| (path.clone(), FoundFile::at(env, &home.dir.join(path), expected(path)))).collect();

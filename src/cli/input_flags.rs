@@ -60,8 +60,8 @@ impl InputFlags {
     /// A flag that is unknown only because its channel was refused is no mistake of the user's.
     pub fn exit_over(&self, mut error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
         // Someone who meant `--api-key` must not be led to put a secret there.
-        if error.get(ContextKind::SuggestedArg).is_some_and(|it| it.to_string() == "--public-key")
-            && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with("--pub"))
+        if error.get(ContextKind::SuggestedArg).is_some_and(|suggested| suggested.to_string() == "--public-key")
+            && error.get(ContextKind::InvalidArg).is_some_and(|invalid| !invalid.to_string().starts_with("--pub"))
         {
             error.remove(ContextKind::SuggestedArg);
             error.remove(ContextKind::Usage);
@@ -127,7 +127,7 @@ fn arguments(name: &str, package: &str, input: &Input) -> Vec<Arg> {
     let default = input
         .default
         .as_ref()
-        .map(|it| as_text(it).replace("{user-home}", "~").replace("{hermes-bin}", "beside hermes"));
+        .map(|default| as_text(default).replace("{user-home}", "~").replace("{hermes-bin}", "beside hermes"));
     let choices = Some(input.choices.join(", ")).filter(|choices| !choices.is_empty());
     for (what, value) in [("choices", choices), ("default", default), ("env", input.variable.clone())] {
         help.extend(value.map(|value| format!(" [{what}: {value}]")));

@@ -80,7 +80,7 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
 /// Refuses a path at which nothing can be created, renamed or removed.
 pub fn ensure_folder_writable(path: &Path) -> Result<()> {
     let folder = path.ancestors().skip(1).find(|folder| folder.exists());
-    let is_marked = |folder: &Path| cfg!(unix) && folder.metadata().is_ok_and(|it| it.permissions().readonly());
+    let is_marked = |folder: &Path| cfg!(unix) && folder.metadata().is_ok_and(|found| found.permissions().readonly());
     folder
         .filter(|folder| is_marked(folder) || !files::can_write(folder))
         .map_or(Ok(()), |folder| Err(read_only(path, folder)))

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::upsert::Upsert;
 
+/// One key of a shared file, and what must be true of it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(Debug))]
 pub struct Claim {
@@ -14,6 +15,7 @@ pub struct Claim {
     pub rule: Rule,
 }
 
+/// What a claim demands of its key.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(test, derive(Debug))]
@@ -44,9 +46,9 @@ pub fn select<'a>(tree: &'a Value, path: &str) -> Option<&'a Value> {
         match (node, part.split_once('=')) {
             (Value::Array(items), Some((name, text))) => {
                 let parsed = text.parse::<Value>().ok();
-                items
-                    .iter()
-                    .find(|item| item[name] == text || item.get(name).is_some_and(|it| Some(it) == parsed.as_ref()))
+                items.iter().find(|item| {
+                    item[name] == text || item.get(name).is_some_and(|found| Some(found) == parsed.as_ref())
+                })
             }
             (Value::Array(items), None) => items.get(part.parse::<usize>().ok()?),
             _ => node.get(part),

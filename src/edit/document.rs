@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::{dotenv, json, text, yaml};
 use crate::model::Hint;
 
+/// The syntax of a file that we edit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
@@ -22,6 +23,7 @@ pub enum Format {
     Text,
 }
 
+/// A file's text, and the values in it.
 #[derive(Clone)]
 pub struct Document {
     pub format: Format,
@@ -32,7 +34,7 @@ pub struct Document {
 
 impl Format {
     pub fn of(path: &Path) -> Self {
-        match path.extension().and_then(|it| it.to_str()) {
+        match path.extension().and_then(|extension| extension.to_str()) {
             Some("json") => Self::Json,
             Some("yaml" | "yml") => Self::Yaml,
             _ if path.to_string_lossy().ends_with(".env") => Self::Env,

@@ -228,7 +228,11 @@ fn unescape(body: &str, quote: char) -> String {
     let mut chars = body.chars().peekable();
     let mut value = String::new();
     while let Some(c) = chars.next() {
-        match chars.peek().filter(|_| c == '\\').and_then(|next| codes.find(*next)) {
+        let escape = match chars.peek() {
+            Some(next) if c == '\\' => codes.find(*next),
+            _ => None,
+        };
+        match escape {
             Some(index) => {
                 chars.next();
                 value.push_str(&meanings[index..=index]);

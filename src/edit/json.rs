@@ -31,7 +31,7 @@ fn explain(text: &str, error: &serde_json::Error) -> anyhow::Error {
 pub fn rewrite(original: &str, tree: &Value) -> Result<String> {
     let indent = original.lines().nth(1).map(|line| &line[..line.len() - line.trim_start().len()]);
     let mut bytes = Vec::new();
-    let style = PrettyFormatter::with_indent(indent.filter(|it| !it.is_empty()).unwrap_or("  ").as_bytes());
+    let style = PrettyFormatter::with_indent(indent.filter(|indent| !indent.is_empty()).unwrap_or("  ").as_bytes());
     tree.serialize(&mut Serializer::with_formatter(&mut bytes, style))?;
     // Python's reader refuses a byte order mark.
     Ok(text::styled_like(text::without_bom(original), &(String::from_utf8(bytes)? + "\n")))

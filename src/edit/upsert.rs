@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// Finds our item in a list of objects, or adds it, and sets its fields.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(test, derive(Debug))]
@@ -41,7 +42,8 @@ impl Upsert {
             Value::Null => Vec::new(),
             _ => bail!("it is not a list"),
         };
-        if let Some(Keep { from, into, with }) = self.keep.as_ref().filter(|_| items.is_empty())
+        if let Some(Keep { from, into, with }) = &self.keep
+            && items.is_empty()
             && let Some(old) =
                 from.iter().map(|key| &parent[key]).find(|old| old.as_str().is_some_and(|old| !old.is_empty()))
             && self.set.get(into) != Some(old)

@@ -13,15 +13,16 @@ pub fn parts(
     platforms: &Platforms,
     on_disk: &OnDisk,
 ) -> Vec<AgentPart> {
-    let mut parts = findings.map(|it| it.agent.clone()).unwrap_or_default();
+    let mut parts = findings.map(|findings| findings.agent.clone()).unwrap_or_default();
     if let Some(config) = &on_disk.config {
         parts.retain(|part| part.id != config.id);
         parts.insert(0, config.clone());
     }
-    let ours: Vec<&String> = receipt.iter().flat_map(|it| it.entries.values()).flat_map(|it| &it.platforms).collect();
+    let ours: Vec<&String> =
+        receipt.iter().flat_map(|receipt| receipt.entries.values()).flat_map(|entry| &entry.platforms).collect();
     // A name with a colon is another profile's.
     for (name, platform) in
-        platforms.iter().filter(|(name, it)| !ours.contains(name) && !name.contains(':') && !it.is_off())
+        platforms.iter().filter(|(name, platform)| !ours.contains(name) && !name.contains(':') && !platform.is_off())
     {
         let id = PartId { kind: PartKind::Platform, name: name.clone() };
         parts.push(if platform.is_connected() {

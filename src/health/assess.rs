@@ -39,7 +39,10 @@ struct GatewaySnapshot {
 impl GatewaySnapshot {
     /// What the observer has found, if it is about this generation.
     fn observed(&self) -> Option<&ObserverReport> {
-        self.receipt.as_ref()?.observed.as_ref().filter(|_| self.mismatch.is_none())
+        if self.mismatch.is_some() {
+            return None;
+        }
+        self.receipt.as_ref()?.observed.as_ref()
     }
 }
 
@@ -78,9 +81,10 @@ impl Assessor<'_> {
         let mut plugins = std::collections::BTreeMap::new();
         for (label, plugin) in &self.generation.content.plugins {
             let mut health = self.assess_plugin(label, plugin, &snapshot, on_disk, &stability);
-            let standing = proven.as_ref().and_then(|it| it.standing_in(&self.generation.id, label));
-            if let Some(fault) =
-                standing.filter(|_| health.fault.is_none()).and_then(|it| lost_item(it, &health, |_| true))
+            let standing = proven.as_ref().and_then(|proven| proven.standing_in(&self.generation.id, label));
+            if health.fault.is_none()
+                && let Some(standing) = standing
+                && let Some(fault) = lost_item(standing, &health, |_| true)
             {
                 health.fail(fault);
             }
@@ -133,7 +137,10 @@ impl Assessor<'_> {
             let is_observed = receipt.generation == self.generation.id && self.expects_survey();
             !is_observed || receipt.observed.as_ref().is_some_and(|observed| observed.is_started)
         };
-        let inherited = receipt.as_ref().and_then(|it| it.inherited_platforms.as_ref()).filter(|_| !self.is_served());
+        let inherited = match &receipt {
+            Some(receipt) if !self.is_served() => receipt.inherited_platforms.as_ref(),
+            _ => None,
+        };
         GatewaySnapshot {
             process: Some(process),
             is_ready: record.is_running() && receipt.as_ref().is_none_or(has_started),
@@ -170,7 +177,10 @@ impl Assessor<'_> {
 
     fn crash_loop(&self, stability: &Stability) -> Option<Failure> {
         let crashes = stability.crashes_of(&self.generation.id);
-        let last = crashes.last().filter(|_| crashes.len() >= CRASH_LOOP)?;
+        if crashes.len() < CRASH_LOOP {
+            return None;
+        }
+        let last = crashes.last()?;
         let window = self.state.settings().crash_window;
         let what =
             format!("the gateway is in a crash loop: it has ended unasked {} times within {window}", crashes.len());
@@ -198,14 +208,14 @@ impl Assessor<'_> {
         on_disk: &OnDisk,
         stability: &Stability,
     ) -> PluginHealth {
-        let seen = |name: &String| snapshot.receipt.as_ref().is_some_and(|it| it.entries.contains_key(name));
+        let seen = |name: &String| snapshot.receipt.as_ref().is_some_and(|receipt| receipt.entries.contains_key(name));
         let fault = on_disk.faults.get(label).cloned().or_else(|| left_out(label, plugin, stability));
         let is_known = fault.is_none() && snapshot.process.is_some() && snapshot.unknown.is_none();
         if self.is_served() && is_known && !plugin.entries.keys().any(seen) {
             return PluginHealth::on_demand(plugin, &self.gateway_home.profile);
         }
         let fault = fault.or_else(|| not_loaded(snapshot, plugin));
-        let checker = self.checker(snapshot).filter(|_| fault.is_none());
+        let checker = if fault.is_none() { self.checker(snapshot) } else { None };
         let mut health = match &checker {
             Some(checker) => {
                 let mut checks = plugin.checks.iter().filter(|check| !check.doctor_only).peekable();

@@ -12,6 +12,7 @@ use crate::edit::versioned;
 use crate::model::{Calls, GenerationId, Item, Label, PartId, Sha256, Tier};
 use crate::state::{Generation, History, State};
 
+/// What worked before a change: each plugin's standing, and the parts of the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Baseline {
@@ -91,7 +92,7 @@ impl Baseline {
         }
         // The first release stored no report, but it proved a generation only if every plugin was healthy.
         let is_proven = History::load(state)?.proven.contains(&generation.id);
-        let labels = generation.content.plugins.keys().filter(|_| is_proven);
+        let labels = if is_proven { generation.content.plugins.keys() } else { Default::default() };
         Ok(stored.unwrap_or_else(|| Self::of_tiers(&labels.map(|label| (label.clone(), Tier::Live)).collect())))
     }
 
@@ -113,7 +114,9 @@ impl Baseline {
         let mut updated = Self::of(generation, health);
         let Some(stored) = stored else { return updated };
         for (label, standing) in &mut updated.plugins {
-            if let Some(earlier) = stored.standing_in(generation, label).filter(|it| !standing.is_better_than(it)) {
+            if let Some(earlier) =
+                stored.standing_in(generation, label).filter(|earlier| !standing.is_better_than(earlier))
+            {
                 *standing = earlier.clone();
             }
         }
@@ -131,6 +134,9 @@ impl Baseline {
     }
 
     pub(super) fn standing_in(&self, generation: &GenerationId, label: &Label) -> Option<&Standing> {
-        self.plugins.get(label).filter(|_| self.generation.as_ref() == Some(generation))
+        if self.generation.as_ref() != Some(generation) {
+            return None;
+        }
+        self.plugins.get(label)
     }
 }

@@ -24,6 +24,7 @@ const HTTP_LIMIT: Duration = Duration::from_secs(5);
 /// A plugin's clock may be this far ahead of ours, or round up by this much.
 const CLOCK_SLACK_SECONDS: f64 = 5.0;
 
+/// Runs manifests' checks against one gateway.
 pub struct Checker<'a> {
     pub assessor: &'a Assessor<'a>,
     pub gateway: ProcessId,
@@ -31,6 +32,7 @@ pub struct Checker<'a> {
     pub platforms: &'a Platforms,
 }
 
+/// The result of one plugin's checks.
 #[derive(Default)]
 pub struct Checked {
     pub fault: Option<Fault>,
@@ -231,14 +233,14 @@ fn file_of(test: &Test) -> Option<&String> {
 fn seconds_since_1970(time: &Value) -> Option<f64> {
     const YEAR_5000: f64 = 1e11;
     match time.as_f64().or_else(|| time.as_str()?.parse().ok()) {
-        Some(number) => [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|it| *it < YEAR_5000),
+        Some(number) => [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|seconds| *seconds < YEAR_5000),
         None => Some(time.as_str()?.parse::<Timestamp>().ok()?.as_duration().as_secs_f64()),
     }
 }
 
 fn get(url: &str) -> anyhow::Result<()> {
     let response = package::client().map_err(anyhow::Error::msg)?.get(url).timeout(HTTP_LIMIT).send();
-    response.and_then(|it| it.error_for_status()).map(drop).map_err(|error| error.without_url().into())
+    response.and_then(|response| response.error_for_status()).map(drop).map_err(|error| error.without_url().into())
 }
 
 #[cfg(test)]

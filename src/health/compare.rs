@@ -49,7 +49,7 @@ impl ChangeScope {
 pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Problem> {
     let plugins = after.plugins.iter().filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
     let has_broken = |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
-    let parts = after.agent.iter().filter(has_broken).filter(|_| !change.only_faults);
+    let parts = after.agent.iter().filter(|part| !change.only_faults && has_broken(part));
     plugins.chain(parts.map(|part| Problem::of_part(&AgentPart { lost: true, ..part.clone() }))).collect()
 }
 
@@ -61,12 +61,16 @@ pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
             .knows_agent
             .then(|| Failure::new(format!("the gateway cannot say how the agent is: {why}"), again));
     }
-    let has_worked = |id: &PartId| before.agent.iter().any(|it| it == id || (it.kind == id.kind && id.name.is_empty()));
+    let has_worked =
+        |id: &PartId| before.agent.iter().any(|known| known == id || (known.kind == id.kind && id.name.is_empty()));
     let part = after.agent.iter().find(|part| part.state == PartState::Unknown && has_worked(&part.id));
     let item = after.plugins.iter().find_map(|(label, plugin)| {
         let provided = before.plugins.get(label)?.provides.as_ref()?;
         let mut withheld = plugin.status.withheld.iter();
-        Some(format!("{label}: {}", withheld.find(|it| it.cause == Cause::Unknown && provided.contains(&it.item))?))
+        Some(format!(
+            "{label}: {}",
+            withheld.find(|withheld| withheld.cause == Cause::Unknown && provided.contains(&withheld.item))?
+        ))
     });
     part.and_then(AgentPart::complaint).or(item).map(|message| Failure::new(message, again))
 }
@@ -101,10 +105,13 @@ fn plugin_regression(label: &Label, plugin: &PluginHealth, before: &Baseline, ch
     let is_changed = change.changed.contains(label);
     let Some(fault) = &plugin.fault else {
         let mut worse = plugin.clone();
-        worse.fail(hidden_regression(standing.filter(|_| !change.only_faults)?, plugin, is_changed)?);
+        if change.only_faults {
+            return None;
+        }
+        worse.fail(hidden_regression(standing?, plugin, is_changed)?);
         return Problem::of_plugin(label, &worse);
     };
-    let was_healthy = standing.is_some_and(|it| it.was_healthy && it.tier >= Some(Tier::Loaded));
+    let was_healthy = standing.is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
     let is_worse = match fault.source {
         FaultSource::Unknown | FaultSource::LeftOut => false,
         FaultSource::Calls => plugin.status.calls.iter().any(|calls| has_begun_to_raise(calls, standing, is_changed)),
@@ -116,8 +123,8 @@ fn plugin_regression(label: &Label, plugin: &PluginHealth, before: &Baseline, ch
 
 /// A plugin that did not change is blamed on the change only if the same function is known to have worked.
 fn has_begun_to_raise(calls: &Calls, standing: Option<&Standing>, is_changed: bool) -> bool {
-    let had_raised = standing.is_some_and(|it| it.raised.contains(&calls.item));
-    let had_returned = standing.is_some_and(|it| it.returned.contains(&calls.item));
+    let had_raised = standing.is_some_and(|standing| standing.raised.contains(&calls.item));
+    let had_returned = standing.is_some_and(|standing| standing.returned.contains(&calls.item));
     calls.has_always_raised() && !had_raised && (is_changed || had_returned)
 }
 
@@ -130,7 +137,8 @@ fn hidden_regression(standing: &Standing, plugin: &PluginHealth, is_changed: boo
         |item: &Item| !is_changed || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)));
     lost_item(standing, plugin, must_stay).or_else(|| {
         let is_lower = standing.tier == Some(Tier::Live) && plugin.status.tier == Some(Tier::Loaded);
-        let is_wished = !has_new_code || plugin.status.withheld.iter().any(|it| it.cause == Cause::SwitchedOff);
+        let is_wished =
+            !has_new_code || plugin.status.withheld.iter().any(|withheld| withheld.cause == Cause::SwitchedOff);
         let error = "it was live, and now nothing shows more than that it loads";
         let fault = Fault::certain(Tier::Live, error, "if that is meant, apply it with --no-verify");
         (is_lower && !is_wished).then_some(Fault { is_final: false, grace: SETTLING, remedy: Remedy::Tell, ..fault })

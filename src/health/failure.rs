@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::model::{Label, PartId, PartKind, explain};
 
+/// One thing that is wrong. It is the `error` of a JSON answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Failure {
     pub message: String,
@@ -19,6 +20,7 @@ pub struct Failure {
     pub symptom: String,
 }
 
+/// What a failure is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProblemSubject {
     Plugin(Label),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::model::Tier;
 use crate::spec::Remedy;
 
+/// The first thing that keeps a plugin from being healthy, and what to do about it.
 #[derive(Clone)]
 pub struct Fault {
     pub tier: Tier,

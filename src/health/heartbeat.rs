@@ -10,6 +10,7 @@ use crate::edit::versioned;
 use crate::os::{ProcessId, uptime};
 use crate::state::State;
 
+/// The latest sign of life of one gateway.
 #[derive(Deserialize)]
 pub struct Heartbeat {
     author: Author,

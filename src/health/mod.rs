@@ -19,7 +19,7 @@ mod question;
 mod receipt;
 mod report;
 #[cfg(test)]
-mod samples;
+pub mod samples;
 mod usage;
 mod watch;
 

@@ -12,6 +12,7 @@ use crate::model::{AgentPart, Calls, Item, Withheld};
 /// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every system.
 pub type FileMark = (u64, u128);
 
+/// All that the observer has written.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ObserverReport {
@@ -25,6 +26,7 @@ pub struct ObserverReport {
     pub turn: Option<AgentPart>,
 }
 
+/// One survey of the agent and the plugins.
 #[derive(Deserialize)]
 pub struct Findings {
     pub agent: Vec<AgentPart>,
@@ -36,6 +38,7 @@ pub struct Findings {
     pub failure: Option<String>,
 }
 
+/// What a survey found of one entry point.
 #[derive(Deserialize)]
 pub struct EntryFindings {
     pub provides: Vec<Item>,

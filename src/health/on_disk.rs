@@ -20,6 +20,7 @@ use crate::state::{Binding, IfTaken, Placed, Plugin};
 
 const APPLY: &str = "run `hermesctl apply`";
 
+/// What the files say about a generation, whether or not a gateway runs.
 #[derive(Default)]
 pub struct OnDisk {
     /// The first fault of each plugin that has one.
@@ -62,7 +63,7 @@ impl OnDisk {
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(plugin));
             found.faults.extend(fault.map(|fault| (label.clone(), fault)));
-            let required = plugin.entries.values().flat_map(Entry::required_variables).map(|it| it.name);
+            let required = plugin.entries.values().flat_map(Entry::required_variables).map(|variable| variable.name);
             found.unset.insert(label.clone(), required.filter(|name| env.get(name).is_none()).collect());
         }
         Self { own_flaw, config: settings.err(), ..found }
@@ -99,10 +100,10 @@ fn own_flaw(assessor: &Assessor) -> Option<Flaw> {
 /// The first flaw among the placed files that `is_wanted` picks.
 fn placed_flaw(assessor: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
     // A file that gives way to someone else's may never have been placed.
-    let files = assessor.generation.content.files.iter().filter(|(_, it)| it.if_taken != IfTaken::Skip);
-    files.filter(|(path, it)| is_wanted(path, &it.placed)).find_map(|(path, it)| {
+    let files = assessor.generation.content.files.iter().filter(|(_, placement)| placement.if_taken != IfTaken::Skip);
+    files.filter(|(path, placement)| is_wanted(path, &placement.placed)).find_map(|(path, placement)| {
         let full = assessor.home.dir.join(path);
-        Flaw::of(&full, &assessor.env.show(path), |found| match &it.placed {
+        Flaw::of(&full, &assessor.env.show(path), |found| match &placement.placed {
             Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
             Placed::Program { sha256, .. } => {
                 Ok(files::is_executable(found) && program_hash(assessor.env, &full)? == *sha256)
@@ -194,7 +195,8 @@ fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)])
 
 /// `env` is the gateway's.
 pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Fault> {
-    let missing = plugin.requires.iter().find(|it| it.any.iter().all(|program| env.which(program).is_none()))?;
+    let missing =
+        plugin.requires.iter().find(|required| required.any.iter().all(|program| env.which(program).is_none()))?;
     Some(Fault::certain(
         Tier::Installed,
         format!("the gateway cannot find the program `{}`", missing.any.join("` or `")),

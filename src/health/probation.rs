@@ -13,6 +13,7 @@ use crate::state::{ProbationResult, Stability, State};
 /// Changes that follow each other quickly are each on probation, but only so many are remembered.
 const KEPT: usize = 4;
 
+/// What a new generation is compared with while it is watched, and where a rollback would lead.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probation {
     /// Tells this probation from another of the same generation.

@@ -82,5 +82,6 @@ impl Assessor<'_> {
 }
 
 fn observed_gateway(health: &Health) -> Option<ProcessId> {
-    health.gateway.filter(|_| health.is_up() && matches!(health.survey, Survey::Done | Survey::Pending))
+    let is_observed = matches!(health.survey, Survey::Done | Survey::Pending);
+    if health.is_up() && is_observed { health.gateway } else { None }
 }

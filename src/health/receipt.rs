@@ -31,6 +31,7 @@ pub struct Author {
     pub(super) uptime: Option<f64>,
 }
 
+/// One process's own account of the generation and the plugins that it has loaded.
 #[derive(Deserialize)]
 pub struct Receipt {
     pub author: Author,
@@ -50,6 +51,7 @@ pub struct Receipt {
     pub(super) observed: Option<ObserverReport>,
 }
 
+/// How the loading of one entry point went.
 #[derive(Deserialize)]
 pub struct ReceiptEntry {
     pub state: EntryState,
@@ -69,6 +71,7 @@ pub struct ReceiptEntry {
     pub is_left_out: bool,
 }
 
+/// How far an entry point's `register` has got.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryState {
@@ -121,14 +124,14 @@ impl Receipt {
     pub fn all(state: &State) -> Vec<(PathBuf, Self)> {
         let paths = files::children(&state.run(FOLDER))
             .into_iter()
-            .filter(|path| path.extension().is_some_and(|it| it == "json"));
+            .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
         paths.filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?))).collect()
     }
 
     /// Deletes those of ended processes, and gives the rest.
     pub fn sweep(state: &State) -> Vec<Self> {
         let (live, ended): (Vec<_>, Vec<_>) =
-            Self::all(state).into_iter().partition(|(_, it)| it.author.process().is_some());
+            Self::all(state).into_iter().partition(|(_, receipt)| receipt.author.process().is_some());
         for (path, _) in ended.iter() {
             let _ = std::fs::remove_file(path);
         }

@@ -54,6 +54,7 @@ pub enum Survey {
     Failed(String),
 }
 
+/// The report on one plugin.
 #[derive(Clone)]
 pub struct PluginHealth {
     pub status: PluginStatus,

@@ -39,8 +39,8 @@ impl PluginHealth {
     }
 
     fn add_findings(&mut self, findings: &[&EntryFindings], platforms: &Platforms, has_checks: bool) {
-        let mut provides = Provides(findings.iter().flat_map(|it| &it.provides).cloned().collect());
-        for withheld in findings.iter().flat_map(|it| &it.withheld) {
+        let mut provides = Provides(findings.iter().flat_map(|finding| &finding.provides).cloned().collect());
+        for withheld in findings.iter().flat_map(|finding| &finding.withheld) {
             match by_platform_state(withheld, platforms) {
                 None => drop(provides.0.insert(withheld.item.clone())),
                 Some(withheld) => self.withhold(withheld, has_checks),
@@ -67,7 +67,10 @@ impl PluginHealth {
 
 /// What Hermes's state file says of a platform beats the observer's guess. `None` if it is connected.
 fn by_platform_state(withheld: &Withheld, platforms: &Platforms) -> Option<Withheld> {
-    let found = platforms.get(&withheld.item.name).filter(|_| withheld.item.kind == ItemKind::Platform);
+    let found = match withheld.item.kind {
+        ItemKind::Platform => platforms.get(&withheld.item.name),
+        _ => None,
+    };
     let Some(platform) = found else { return Some(withheld.clone()) };
     let cause = if platform.is_connected() {
         return None;

@@ -41,6 +41,7 @@ pub struct GatewayRecord {
 /// What the gateway says of each platform that it has started, by name.
 pub type Platforms = BTreeMap<String, PlatformState>;
 
+/// One chat platform, in Hermes's own words.
 #[derive(Clone, Deserialize)]
 pub struct PlatformState {
     pub state: String,
@@ -131,6 +132,7 @@ impl GatewayRecord {
     }
 }
 
+/// Why a gateway has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EndCause {
     /// Someone told it to stop, as `hermes gateway stop` does.
@@ -148,7 +150,10 @@ pub enum EndCause {
 /// since a crash leaves those.
 pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
     let names: &[&str] = if process.is_some() { &[STATE_FILE] } else { &[PID_FILE, LOCK_FILE] };
-    names.iter().find_map(|name| files::if_present(fs_err::read(home.dir.join(name))).err()).map(|it| it.to_string())
+    names
+        .iter()
+        .find_map(|name| files::if_present(fs_err::read(home.dir.join(name))).err())
+        .map(|error| error.to_string())
 }
 
 /// The live gateway of this home.
@@ -162,9 +167,12 @@ pub fn find(home: &Home) -> Option<ProcessId> {
 
 /// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in its state.
 pub fn served_profiles(home: &Home, or_file: bool) -> Vec<String> {
-    let record =
-        GatewayRecord::ask(home).or_else(|| state_of(home, find(home).filter(|_| or_file)?)).unwrap_or_default();
-    let name = |it: &serde_json::Value| Some(it.as_str().or(it["profile_id"].as_str())?.to_owned());
+    let record = match GatewayRecord::ask(home) {
+        None if or_file => find(home).and_then(|process| state_of(home, process)),
+        answer => answer,
+    };
+    let record = record.unwrap_or_default();
+    let name = |profile: &serde_json::Value| Some(profile.as_str().or(profile["profile_id"].as_str())?.to_owned());
     record.served_profiles.as_array().into_iter().flatten().filter_map(name).collect()
 }
 

@@ -11,6 +11,7 @@ use crate::os::{Environment, files};
 
 pub const DEFAULT_PROFILE: &str = "default";
 
+/// The folder of one Hermes profile, and the root that holds all profiles.
 #[derive(Clone, PartialEq)]
 pub struct Home {
     pub root: PathBuf,

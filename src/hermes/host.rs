@@ -19,6 +19,7 @@ pub const HERMES_PACKAGE: &str = "hermes-agent";
 const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
 const PROBE: &str = include_str!("../../templates/probe.py");
 
+/// One installation of Hermes: its launcher, its Python and the packages in that.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Host {
     #[serde(default)]
@@ -42,6 +43,7 @@ pub struct Host {
     pub knows_supervisors: bool,
 }
 
+/// A distribution that is installed in Hermes's Python.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HostPackage {
     pub version: String,
@@ -54,6 +56,7 @@ pub struct HostPackage {
     pub is_direct: bool,
 }
 
+/// The system that Hermes's Python was built for, as wheels' tags name it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HostPlatform {
     /// Such as `linux_x86_64` or `win_amd64`.
@@ -96,22 +99,24 @@ impl Host {
     pub fn observe(env: &Environment, launcher: &Path) -> Result<Self> {
         let key = Sha256::of_json(&(launcher.to_string_lossy(), PROBE)).name();
         let cache = env.cache_dir().join("hosts").join(format!("{key}.json"));
-        let host = match versioned::read_disposable::<Cached>(&cache).filter(|it| it.stamps == it.host.stamps()) {
-            Some(cached) => cached.host,
-            None => {
-                let start = SystemTime::now();
-                let host = Self::probe(env, launcher)?;
-                let cached = Cached { stamps: host.stamps(), host };
-                // What changed during the probe may not be in its answer. Without a cache the next command is only slower.
-                let probing = start..=SystemTime::now();
-                let was_changed =
-                    |path: &PathBuf| path.metadata().and_then(|it| it.modified()).is_ok_and(|at| probing.contains(&at));
-                if !cached.host.stamped_paths().iter().any(was_changed) {
-                    let _ = versioned::write_unsynced(&cache, &cached);
+        let host =
+            match versioned::read_disposable::<Cached>(&cache).filter(|cached| cached.stamps == cached.host.stamps()) {
+                Some(cached) => cached.host,
+                None => {
+                    let start = SystemTime::now();
+                    let host = Self::probe(env, launcher)?;
+                    let cached = Cached { stamps: host.stamps(), host };
+                    // What changed during the probe may not be in its answer. Without a cache the next command is only slower.
+                    let probing = start..=SystemTime::now();
+                    let was_changed = |path: &PathBuf| {
+                        path.metadata().and_then(|found| found.modified()).is_ok_and(|at| probing.contains(&at))
+                    };
+                    if !cached.host.stamped_paths().iter().any(was_changed) {
+                        let _ = versioned::write_unsynced(&cache, &cached);
+                    }
+                    cached.host
                 }
-                cached.host
-            }
-        };
+            };
         host.ensure_supported()?;
         Ok(host)
     }
@@ -174,18 +179,22 @@ impl Host {
         let host: Self =
             serde_json::from_slice(&fs_err::read(&answer)?).context("cannot read what Hermes's Python said")?;
         // The environment's own Python, where there is one, serves the programs that come with plugins too.
-        let own = host
-            .environment
-            .as_ref()
-            .filter(|_| host.is_bootstrapped)
-            .map(|venv| launcher::program_in_venv(venv, "python"));
-        Ok(Self { launcher: launcher.to_owned(), python: own.filter(|it| it.is_file()).unwrap_or(python), ..host })
+        let own = match &host.environment {
+            Some(venv) if host.is_bootstrapped => Some(launcher::program_in_venv(venv, "python")),
+            _ => None,
+        };
+        Ok(Self {
+            launcher: launcher.to_owned(),
+            python: own.filter(|python| python.is_file()).unwrap_or(python),
+            ..host
+        })
     }
 
     /// Installing, removing or upgrading any package changes the folder that holds it.
     pub fn stamped_paths(&self) -> Vec<PathBuf> {
         let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
-        let choices = self.environment.iter().flat_map(|it| it.ancestors()).find(|it| it.ends_with("environments"));
+        let choices =
+            self.environment.iter().flat_map(|venv| venv.ancestors()).find(|folder| folder.ends_with("environments"));
         let choice = choices.map(|folder| folder.with_file_name("facts.json"));
         [&self.launcher, &self.python]
             .into_iter()

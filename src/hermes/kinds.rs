@@ -21,6 +21,7 @@ const DISABLED_BY_UPDATE: &str = "disabled_by_update";
 /// A wheel's plugins, by the names that Hermes knows them under.
 pub type Entries = BTreeMap<String, Entry>;
 
+/// One entry point of a wheel, which Hermes counts as one plugin.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// `module` or `module:attribute`.
@@ -32,6 +33,7 @@ pub struct Entry {
     pub has_commands: bool,
 }
 
+/// How Hermes finds a plugin and turns it on.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -96,7 +98,7 @@ impl Entry {
             serde_json::from_value::<Variable>(table.clone()).or_else(|_| only_name()).ok()
         };
         let items = self.about.get(key).and_then(Value::as_array).into_iter().flatten();
-        items.filter_map(variable).filter(|it| is_variable_name(&it.name)).collect()
+        items.filter_map(variable).filter(|variable| is_variable_name(&variable.name)).collect()
     }
 
     /// Where its loader goes, from the home.
@@ -161,5 +163,5 @@ pub fn is_marked_off(name: &str, config: &Value) -> bool {
 }
 
 fn is_listed(name: &str, config: &Value, key: &[&str]) -> bool {
-    lookup(config, key).and_then(Value::as_array).is_some_and(|it| it.contains(&json!(name)))
+    lookup(config, key).and_then(Value::as_array).is_some_and(|list| list.contains(&json!(name)))
 }

@@ -23,7 +23,10 @@ pub fn program_in_venv(venv: &Path, name: &str) -> PathBuf {
 /// The launcher as it is named: where a symlink leads may change with the next update.
 pub fn find(env: &Environment, home: &Home, named: Option<&Path>, remembered: Option<&Path>) -> Result<PathBuf> {
     if let Some(named) = named {
-        let on_path = named.to_str().filter(|_| named.components().count() == 1).and_then(|name| env.which(name));
+        let on_path = match named.to_str() {
+            Some(name) if named.components().count() == 1 => env.which(name),
+            _ => None,
+        };
         let path = on_path.unwrap_or_else(|| env.absolute(named));
         return if path.is_file() {
             Ok(path)
@@ -66,7 +69,11 @@ fn is_python(path: &Path) -> bool {
 }
 
 fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf> {
-    let real = script.canonicalize().ok().filter(|_| depth < 5)?;
+    const MOST_WRAPPERS: usize = 5;
+    if depth >= MOST_WRAPPERS {
+        return None;
+    }
+    let real = script.canonicalize().ok()?;
     let mut head = Vec::new();
     std::fs::File::open(&real).ok()?.take(64 << 10).read_to_end(&mut head).ok()?;
     let head = Some(String::from_utf8_lossy(&head)).filter(|head| !head.contains(RUNTIME_FLAG))?;

@@ -28,7 +28,7 @@ pub use self::kinds::{
 };
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
-pub use self::plugin_folders::{PluginFolder, hand_installed_folders};
+pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};
 pub use self::startup::HermesBroken;
 pub use self::throwaway::{create_throwaway_home, turn_off_downloads};
 

@@ -56,15 +56,16 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
     let record = files::children(folder)
         .into_iter()
         .find(is_its)
-        .and_then(|it| std::fs::read(it.join("RECORD")).ok())
+        .and_then(|folder| std::fs::read(folder.join("RECORD")).ok())
         .unwrap_or_default();
     let mut rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(record.as_slice());
     let owned: BTreeSet<PathBuf> =
         rows.records().flatten().filter_map(|row| Some(normalise(&folder.join(row.get(0)?)))).collect();
     let widest = |file: &PathBuf| {
-        let mut above: Vec<&Path> = file.ancestors().take_while(|it| it.starts_with(folder) && it != folder).collect();
-        above.retain(|it| !it.ends_with("__pycache__"));
-        above.into_iter().rfind(|it| is_wholly_owned(it, &owned)).unwrap_or(file).to_owned()
+        let mut above: Vec<&Path> =
+            file.ancestors().take_while(|ancestor| ancestor.starts_with(folder) && ancestor != folder).collect();
+        above.retain(|ancestor| !ancestor.ends_with("__pycache__"));
+        above.into_iter().rfind(|ancestor| is_wholly_owned(ancestor, &owned)).unwrap_or(file).to_owned()
     };
     let mut paths: Vec<PathBuf> = Vec::new();
     for file in owned.iter().filter(|file| file.is_file() || file.is_symlink()) {
@@ -76,7 +77,7 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
 }
 
 fn is_wholly_owned(path: &Path, owned: &BTreeSet<PathBuf>) -> bool {
-    let is_metadata = path.extension().is_some_and(|it| it == "dist-info");
+    let is_metadata = path.extension().is_some_and(|extension| extension == "dist-info");
     if path.is_dir() {
         is_metadata
             || path.ends_with("__pycache__")

@@ -12,6 +12,7 @@ const SCRIPT: &str = include_str!("../../templates/import_hermes.py");
 const IMPORT_FAILED: i32 = 3;
 const LIMIT: Duration = Duration::from_secs(120);
 
+/// Hermes cannot be imported, so no plugin is to blame for a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("Hermes itself cannot start, whatever the plugins: {0}")]
 pub struct HermesBroken(String);

@@ -104,7 +104,7 @@ impl LockHolder {
 
     /// Only a hermesctl is ended. Anything else that holds the lock is the user's own doing.
     fn end(&self, context: &Context) {
-        let Some(process) = self.process.filter(|_| self.command.is_some()) else { return };
+        let (Some(process), Some(_)) = (self.process, &self.command) else { return };
         context.report.say(&format!("Interrupting {self}"));
         let has_ended = || wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some();
         signals::send(process, Signal::Stop);

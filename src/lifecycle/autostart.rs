@@ -38,7 +38,9 @@ pub struct Autostart<'a> {
 
 impl Registration {
     pub fn load(state: &State) -> Option<Self> {
-        versioned::read_disposable(&state.autostart()).filter(|_| !state.is_copy())
+        let registration = versioned::read_disposable(&state.autostart())?;
+        // A copy of a home must not act on the original's service.
+        if state.is_copy() { None } else { Some(registration) }
     }
 
     pub fn works(&self) -> bool {
@@ -71,8 +73,12 @@ impl<'a> Autostart<'a> {
     /// Makes the next `ensure` start from the beginning.
     pub fn forget_success(&self) -> Result<()> {
         let state = State::of(self.home);
-        let stale = Registration::load(&state).filter(|_| self.verify().is_err());
-        stale.map_or(Ok(()), |it| versioned::write(&state.autostart(), &Registration { service: None, ..it }))
+        if let Some(stale) = Registration::load(&state)
+            && self.verify().is_err()
+        {
+            versioned::write(&state.autostart(), &Registration { service: None, ..stale })?;
+        }
+        Ok(())
     }
 
     fn register(
@@ -209,8 +215,10 @@ impl<'a> Autostart<'a> {
                 let _ = std::fs::remove_dir(parent);
             }
         }
-        if let Some(service) =
-            registration.service.clone().or_else(|| self.service().filter(|it| self.definition_path(it).exists()))
+        if let Some(service) = registration
+            .service
+            .clone()
+            .or_else(|| self.service().filter(|service| self.definition_path(service).exists()))
         {
             let path = self.definition_path(&service);
             // Taking a job from launchd ends its process, which may be this one.

@@ -16,6 +16,7 @@ use crate::state::State;
 const RENEWAL: Duration = Duration::from_secs(1);
 const TERM: Duration = Duration::from_secs(15);
 
+/// An apply's claim on the gateway. Dropping it gives the gateway back to the supervisor.
 pub struct Lease {
     path: PathBuf,
     _renewing: Sender<()>,

@@ -8,6 +8,7 @@ use crate::edit::versioned;
 use crate::os::files;
 use crate::state::State;
 
+/// One file in the supervisor's mailbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "lowercase")]
 pub enum SupervisorRequest {
@@ -31,7 +32,8 @@ pub const MAILBOX: &str = "requests";
 
 /// Oldest first. The supervisor answers a request by deleting its file.
 pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
-    let paths =
-        files::children(&state.run(MAILBOX)).into_iter().filter(|path| path.extension().is_some_and(|it| it == "json"));
+    let paths = files::children(&state.run(MAILBOX))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
     paths.map(|path| (path.clone(), versioned::read_disposable(&path))).collect()
 }

@@ -213,7 +213,9 @@ impl<'a> Supervision<'a> {
         self.report.warn(&format!("the supervisor (pid {}) does not answer, so it is killed", record.process.pid));
         let service = Registration::load(&self.profile.state).and_then(|registration| registration.service);
         // Its manager would start it again.
-        if let Some(service) = service.filter(|_| record.runs_under == RunsUnder::Service) {
+        if let Some(service) = service
+            && record.runs_under == RunsUnder::Service
+        {
             managers::act(&self.profile.env, &service, Verb::Stop)?;
         }
         signals::kill(record.process);

@@ -9,12 +9,14 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::redact::Redactor;
 use crate::os::files;
 
+/// Whose lines a log holds.
 #[derive(Clone, Copy)]
 pub enum Stream {
     Supervisor,
     Gateway,
 }
 
+/// Where logs go, and how much of them is kept.
 #[derive(Clone)]
 pub struct LogPolicy {
     pub folder: PathBuf,
@@ -25,6 +27,7 @@ pub struct LogPolicy {
     pub redacts: bool,
 }
 
+/// Appends redacted lines to today's file of one stream.
 pub struct DailyLog {
     policy: LogPolicy,
     name: &'static str,

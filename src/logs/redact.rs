@@ -33,6 +33,7 @@ static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 static LONG_HEX: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(sha256\W{1,3})?([0-9a-fA-F]{32,})").expect("a valid pattern"));
 
+/// Replaces the secrets that it has been told, and text that looks like one.
 #[derive(Clone, Default)]
 pub struct Redactor {
     secrets: Vec<Secret>,

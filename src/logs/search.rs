@@ -16,6 +16,7 @@ const LONGEST_LINE: u64 = 64 << 10;
 /// How much of a file's start tells it from the one that has replaced it.
 const HEAD: u64 = 256;
 
+/// Which lines `logs` shows.
 pub struct Query {
     pub keyword: Option<String>,
     pub from: Option<Timestamp>,
@@ -24,6 +25,7 @@ pub struct Query {
     pub zone: TimeZone,
 }
 
+/// One line of any log.
 #[derive(PartialEq, Serialize)]
 pub struct Line {
     pub time: Timestamp,
@@ -110,7 +112,11 @@ impl LogSearch {
 /// Takes `2026-12-25T16:24:17.123+01:00` or `2026-12-25 16:24:17,123` off the front.
 fn split_time<'a>(line: &'a str, zone: &TimeZone) -> Option<(Timestamp, &'a str)> {
     const TO_SECONDS: usize = "2026-12-25 16:24:17".len();
-    let end = TO_SECONDS + line.get(TO_SECONDS..).filter(|_| line.starts_with('2'))?.find(char::is_whitespace)?;
-    let local = || line[..end].parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok().map(|it| it.timestamp());
+    if !line.starts_with('2') {
+        return None;
+    }
+    let end = TO_SECONDS + line.get(TO_SECONDS..)?.find(char::is_whitespace)?;
+    let local =
+        || line[..end].parse::<DateTime>().ok()?.to_zoned_datetime(zone.clone()).ok().map(|zoned| zoned.timestamp());
     Some((line[..end].parse().ok().or_else(local)?, line[end..].strip_prefix(' ').unwrap_or_default()))
 }

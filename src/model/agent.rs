@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// What sort of thing a part of the agent is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PartKind {
@@ -18,6 +19,7 @@ pub enum PartKind {
     Turn,
 }
 
+/// Names one part of the agent, such as one MCP server.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PartId {
     pub kind: PartKind,
@@ -25,6 +27,7 @@ pub struct PartId {
     pub name: String,
 }
 
+/// Whether a part works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PartState {
@@ -33,6 +36,7 @@ pub enum PartState {
     Unknown,
 }
 
+/// One part of the agent, and how it is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentPart {
     #[serde(flatten)]

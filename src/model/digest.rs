@@ -8,6 +8,7 @@ use anyhow::Result;
 use ring::digest::{self, Algorithm, Digest, SHA256};
 use serde::{Deserialize, Serialize};
 
+/// A SHA-256 hash. It is stored and shown in hex.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Sha256([u8; 32]);

@@ -42,6 +42,7 @@ pub fn after_change(error: Error) -> Error {
     if is_caused_by::<AfterChange>(&error) { error } else { Error::new(AfterChange(error)) }
 }
 
+/// Adds advice to the error of a `Result`.
 pub trait Hint<T> {
     /// Says what to do next, unless the cause already does: it knows better.
     fn hint(self, hint: impl Into<String>) -> Result<T>;

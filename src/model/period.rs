@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
+/// A `Duration` that is parsed and shown as people write one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "serde_json::Value", into = "String")]
 pub struct Period(pub Duration);
@@ -32,7 +33,10 @@ impl FromStr for Period {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).ok();
-        parsed.filter(|it| *it <= LONGEST).map(Self).ok_or_else(|| format!("`{text}` is not a time such as 30s or 2m"))
+        parsed
+            .filter(|duration| *duration <= LONGEST)
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a time such as 30s or 2m"))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 /// A hook or a tool that has raised at each of this many calls, and never worked, is broken.
 const CALLS_TO_JUDGE: u64 = 3;
 
+/// What sort of thing a plugin provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ItemKind {
@@ -45,6 +46,7 @@ pub struct Withheld {
     pub fix: String,
 }
 
+/// Why Hermes keeps something that a plugin registered from the agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {

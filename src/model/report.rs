@@ -2,6 +2,7 @@
 
 use super::secret::Secret;
 
+/// The way to the user. The terminal implements it, so that lower layers print nothing themselves.
 pub trait Reporter: Sync {
     /// A line of the story, such as a step taken.
     fn say(&self, line: &str);

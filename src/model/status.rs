@@ -30,6 +30,7 @@ impl Tier {
     }
 }
 
+/// The `state` of `status --json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GatewayState {
@@ -59,6 +60,7 @@ pub struct Service {
     pub name: String,
 }
 
+/// A service manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Manager {
@@ -83,6 +85,7 @@ impl fmt::Display for Service {
     }
 }
 
+/// One plugin in `status --json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct PluginStatus {
     pub version: String,

@@ -48,7 +48,7 @@ fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
     let mut manifests = BTreeMap::new();
     for (label, plugin) in &saved.spec.plugins {
         let mut adjustment = Adjustment::default();
-        match plugin.source(label, saved, env)? {
+        match plugin.source(label, &saved.folder, env)? {
             DeclaredSource::Channel(channel) => {
                 adjustment.public_keys = Some(channel.keys.iter().map(ToString::to_string).collect());
             }
@@ -59,7 +59,7 @@ fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
             _ => {}
         }
         let mut declaration = Declaration::new(label.clone(), SourceEdit::Adjust(adjustment));
-        if let Some(text) = plugin.own_manifest(saved, env)? {
+        if let Some(text) = plugin.own_manifest(&saved.folder, env)? {
             let name = format!("hermesctl-manifest-{}.toml", short_hash(&text));
             declaration.manifest = Some(name.clone());
             manifests.insert(name, text);

@@ -120,7 +120,8 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
 
 /// With no observer to ask, the config and the model can still be checked. Whether a server starts cannot.
 fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<AgentPart> {
-    let is_news = |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|it| it.id != part.id);
+    let is_news =
+        |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|known| known.id != part.id);
     assessor.probe_agent(None).unwrap_or_default().into_iter().filter(is_news).collect()
 }
 

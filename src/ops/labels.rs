@@ -40,7 +40,7 @@ pub fn with_free_label(
 /// The distribution that a label stands for, whether or not the file has it yet.
 pub fn declared_package(label: &str, profile: &Profile, file: &SpecFile) -> Option<PackageName> {
     let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
-    let source = plugin.source(label, file, &profile.env).ok()?;
+    let source = plugin.source(label, &file.folder, &profile.env).ok()?;
     source.package().or_else(|| {
         let installed = Generation::current(&profile.state).ok()?.content.plugins.remove(label)?;
         Some(installed.package)
@@ -95,7 +95,7 @@ fn declared_manifest(word: &str, package: &PackageName, profile: &Profile) -> Op
     let file = profile.file().ok()?;
     let label =
         find_declared(word, profile, &file).or_else(|_| find_declared(package.as_str(), profile, &file)).ok()?;
-    let own = file.spec.plugins[&label].own_manifest(&file, &profile.env).ok()?;
+    let own = file.spec.plugins[&label].own_manifest(&file.folder, &profile.env).ok()?;
     let in_use = || Generation::current(&profile.state).ok()?.origin.wanted.plugins.remove(&label)?.manifest;
     let built_in = || {
         let (_, text) = manifest::built_in_for(&declared_package(&label, profile, &file)?)?;

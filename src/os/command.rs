@@ -12,6 +12,7 @@ use super::{interrupt, signals, wait_for};
 
 const MAX_OUTPUT: u64 = 16 << 20;
 
+/// How a program ended, and what it printed.
 pub struct Finished {
     /// `None` if it ran out of time and was killed.
     pub status: Option<ExitStatus>,
@@ -56,8 +57,8 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     });
     let status = status.transpose()?;
     if status.is_none() {
-        if let Some(it) = ProcessId::of(child.id()) {
-            signals::kill_tree(it);
+        if let Some(process) = ProcessId::of(child.id()) {
+            signals::kill_tree(process);
         }
         child.wait()?;
     }

@@ -12,6 +12,7 @@ use crate::model::Hint;
 /// Holds the arguments of a process that has been started again without them, as a JSON list.
 const HIDDEN_ARGUMENTS: &str = "HERMESCTL_HIDDEN_ARGUMENTS";
 
+/// What the process was started with. Passing it in lets a trial or a test use another.
 #[derive(Clone)]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,

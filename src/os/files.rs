@@ -69,7 +69,7 @@ pub fn make_private(path: &Path) -> io::Result<()> {
 
 /// Whether the folder can be written to, or made.
 pub fn can_fill(folder: &Path) -> bool {
-    folder.ancestors().find(|it| it.exists()).is_some_and(can_write)
+    folder.ancestors().find(|ancestor| ancestor.exists()).is_some_and(can_write)
 }
 
 /// True too where files have no modes.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+/// What the kernel says about a lock on a file.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Holder {
     Nobody,
@@ -21,7 +22,9 @@ pub fn holder_of(path: &Path, likely: u32) -> Holder {
     let device = format!("{:02x}:{:02x}{inode}", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
     let descriptors = |pid: u32| {
         let all = read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-        all.filter(|it| it.path().metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino())))
+        all.filter(|descriptor| {
+            descriptor.path().metadata().is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
+        })
     };
     let in_table = |table: String| {
         table.lines().find_map(|row| match row.trim_start_matches("lock:").split_whitespace().collect::<Vec<_>>()[..] {
@@ -33,7 +36,8 @@ pub fn holder_of(path: &Path, likely: u32) -> Holder {
         })
     };
     // The table of all locks keeps its reader waiting for milliseconds. One process's own does not.
-    let own = descriptors(likely).map(|it| format!("/proc/{likely}/fdinfo/{}", it.file_name().display()));
+    let own =
+        descriptors(likely).map(|descriptor| format!("/proc/{likely}/fdinfo/{}", descriptor.file_name().display()));
     let holder = own.chain(["/proc/locks".into()]).flat_map(read_to_string).find_map(in_table);
     holder.map_or(Holder::Nobody, Holder::Pid)
 }
@@ -46,7 +50,7 @@ pub fn holder_of(path: &Path, _likely: u32) -> Holder {
     }
     let mut lsof = std::process::Command::new("/usr/sbin/lsof");
     let listed = super::command::run(lsof.arg("-t").arg(path), std::time::Duration::from_secs(5));
-    match listed.map(|it| it.stdout.lines().flat_map(str::parse).collect::<Vec<u32>>()).as_deref() {
+    match listed.map(|ran| ran.stdout.lines().flat_map(str::parse).collect::<Vec<u32>>()).as_deref() {
         Ok([pid]) => Holder::Pid(*pid),
         _ => Holder::Someone,
     }
@@ -63,7 +67,7 @@ pub fn is_locked_by(path: &Path, pid: u32) -> Option<bool> {
     let is_such_a_lock =
         |target: &std::path::PathBuf| super::files::name_of(target).trim_end_matches(" (deleted)") == name;
     let theirs: Vec<_> =
-        targets.filter(is_such_a_lock).filter_map(|it| super::FolderId::of(it.parent()?).ok()).collect();
+        targets.filter(is_such_a_lock).filter_map(|target| super::FolderId::of(target.parent()?).ok()).collect();
     let ours = super::FolderId::of(path.parent()?).ok()?;
     (!theirs.is_empty()).then(|| theirs.contains(&ours))
 }
@@ -81,7 +85,7 @@ pub fn holder_even_if_deleted(path: &Path, argument: &str) -> Option<super::Proc
     if !cfg!(target_os = "linux") {
         return None;
     }
-    let existing = path.ancestors().find(|it| it.exists())?;
+    let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
     let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
     let is_it = |target: std::path::PathBuf| Path::new(target.to_string_lossy().trim_end_matches(" (deleted)")) == real;
     super::ProcessId::all().into_iter().filter(|process| process.pid != std::process::id()).find(|process| {

@@ -20,6 +20,7 @@ static WAS_REQUESTED: AtomicBool = AtomicBool::new(false);
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 static DEFERRALS: AtomicUsize = AtomicUsize::new(0);
 
+/// The error of work that was cut short by a request to end.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 
 use super::stamp::Stamp;
 
+/// A lock that is held until this value is dropped.
 pub struct FileLock {
     held: File,
 }

@@ -4,6 +4,7 @@ use std::process::{Child, Command, ExitStatus};
 
 use super::process::ProcessId;
 
+/// The signals that we send and listen for, on every system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     /// Asks the process to end.
@@ -25,7 +26,10 @@ mod system {
     use super::*;
 
     fn matched(process: ProcessId) -> Option<Pid> {
-        Pid::from_raw(process.pid.try_into().ok()?).filter(|_| process.is_alive())
+        if !process.is_alive() {
+            return None;
+        }
+        Pid::from_raw(process.pid.try_into().ok()?)
     }
 
     pub fn send(process: ProcessId, signal: Signal) {
@@ -66,7 +70,10 @@ mod system {
     pub fn sweep_group(leader: ProcessId) {
         let is_this_boot = leader.boot == ProcessId::current().boot;
         let group = leader.pid.try_into().ok().and_then(Pid::from_raw);
-        if let Some(group) = group.filter(|_| is_this_boot && ProcessId::of(leader.pid).is_none()) {
+        if let Some(group) = group
+            && is_this_boot
+            && ProcessId::of(leader.pid).is_none()
+        {
             let _ = os::kill_process_group(group, os::Signal::KILL);
         }
     }

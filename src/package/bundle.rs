@@ -16,6 +16,7 @@ use crate::spec::{Artifact, Location};
 const INDEX: &str = "bundle.json";
 const MAX_INDEX_SIZE: u64 = 32 << 20;
 
+/// The contents of a bundle, apart from the artifacts' bytes.
 #[derive(Serialize, Deserialize)]
 pub struct Bundle {
     /// The text of `hermesctl.toml`.

@@ -45,7 +45,8 @@ pub fn build(
         let wheel = Wheel::open(path)?;
         blame(&wheel.file_name.clone(), Unpacking::new(wheel, python))
     };
-    let mut jobs = fetcher.fetch_all(&wanted)?.par_iter().map(|it| prepare(&it.path)).collect::<Result<Vec<_>>>()?;
+    let mut jobs =
+        fetcher.fetch_all(&wanted)?.par_iter().map(|fetched| prepare(&fetched.path)).collect::<Result<Vec<_>>>()?;
     settle_clashes(selection, &mut jobs, report);
     let parent = folder.map(|folder| folder.parent().context("a site needs a folder")).transpose()?;
     let staging = parent

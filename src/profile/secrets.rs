@@ -33,7 +33,9 @@ impl Profile {
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
         redactor.learn(self.known_secrets());
-        for plugin in Generation::current(&self.state).into_iter().flat_map(|it| it.content.plugins.into_values()) {
+        for plugin in
+            Generation::current(&self.state).into_iter().flat_map(|generation| generation.content.plugins.into_values())
+        {
             let watched = plugin.watch.iter().flat_map(|watch| files::expand(Path::new(&watch.file)));
             redactor.learn(watched.flat_map(|path| secrets_in(&Document::peek(&path))));
             redactor.spare(plugin.wheels.into_values());

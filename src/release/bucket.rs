@@ -27,12 +27,14 @@ pub struct Address {
     pub has_conditional_writes: bool,
 }
 
+/// The login to a bucket.
 pub struct Credentials {
     id: String,
     secret: Secret,
     token: Option<Secret>,
 }
 
+/// Reads and writes the objects under one prefix.
 pub struct Bucket {
     pub address: Address,
     client: AmazonS3,
@@ -74,7 +76,7 @@ impl Address {
         Ok(Self {
             name: name.to_owned(),
             prefix: prefix.trim_matches('/').to_owned(),
-            region: region.or_else(|| in_host().filter(|_| is_aliyun)).unwrap_or("us-east-1".into()),
+            region: region.or_else(|| if is_aliyun { in_host() } else { None }).unwrap_or("us-east-1".into()),
             endpoint,
             has_conditional_writes: spec.conditional_writes.unwrap_or(!is_aliyun),
         })

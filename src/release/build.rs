@@ -17,11 +17,13 @@ use crate::spec::{Location, Manifest, WheelName, manifest};
 
 const INDEX_FILE: &str = "cli-wheel-index.json";
 
+/// A binary to put into a release.
 pub struct BuildInput {
     pub location: Location,
     pub sha256: Option<Sha256>,
 }
 
+/// All that `release build` is asked for.
 pub struct Build<'a> {
     /// One wheel, or one for each platform.
     pub wheels: Vec<PathBuf>,
@@ -36,6 +38,7 @@ pub struct Build<'a> {
     pub fetcher: &'a Fetcher<'a>,
 }
 
+/// The files of one version, ready to be published.
 pub struct BuiltRelease {
     pub distribution: PackageName,
     pub version: Version,
@@ -67,7 +70,7 @@ impl Build<'_> {
             self.wheels.iter().map(|path| package::verify(path).and_then(|()| WheelName::parse(&files::name_of(path))));
         let names = names.collect::<Result<Vec<_>>>()?;
         let WheelName { package: distribution, version, .. } = names.first().context("no wheel was given")?.clone();
-        if let Some(other) = names.iter().find(|it| (&it.package, &it.version) != (&distribution, &version)) {
+        if let Some(other) = names.iter().find(|name| (&name.package, &name.version) != (&distribution, &version)) {
             let what = format!("the wheels are of {distribution} {version} and of {} {}", other.package, other.version);
             return Err(problem(
                 what,
@@ -77,7 +80,7 @@ impl Build<'_> {
         let own_manifest = self.manifest.as_deref().map(Manifest::read_text).transpose()?;
         let text = own_manifest.as_deref().or(manifest::built_in_for(&distribution).map(|(_, text)| text));
         let manifest = text.map(|text| Manifest::parse(text, MANIFEST_FILE)).transpose()?;
-        if let Some(other) = manifest.as_ref().filter(|it| it.package.name != distribution) {
+        if let Some(other) = manifest.as_ref().filter(|manifest| manifest.package.name != distribution) {
             return Err(problem(
                 format!("the manifest describes {}, not {distribution}", other.package.name),
                 "check --manifest",
@@ -150,7 +153,10 @@ impl Build<'_> {
             ));
         }
         // The cache would hide a local file that has changed.
-        let cached = sha256.filter(|_| matches!(location, Location::Url(_)));
+        let cached = match location {
+            Location::Url(_) => *sha256,
+            Location::Path(_) => None,
+        };
         let fetched = self.fetcher.fetch(location, cached)?;
         package::ensure_hash(location, *sha256, fetched.sha256)?;
         Ok(fs_err::read(fetched.path)?)
@@ -243,7 +249,8 @@ impl BuiltRelease {
 
     /// Replaces an earlier build in the folder, and nothing else.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let earlier = fs_err::read(folder.join(SUMS_FILE)).ok().filter(|_| folder.join(INDEX_FILE).exists());
+        let is_a_build = folder.join(INDEX_FILE).exists();
+        let earlier = if is_a_build { fs_err::read(folder.join(SUMS_FILE)).ok() } else { None };
         let earlier = earlier.and_then(|bytes| Sums::parse(&bytes).ok()).unwrap_or_default().0;
         let is_foreign = |(name, bytes): &(&String, &Vec<u8>)| {
             !earlier.contains_key(*name) && std::fs::read(folder.join(name)).is_ok_and(|found| found != **bytes)

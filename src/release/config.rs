@@ -15,6 +15,7 @@ use crate::spec::{Location, PublicKey, parse_toml};
 
 pub const FILE_NAME: &str = "release.toml";
 
+/// The parsed `release.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ReleaseFile {
@@ -31,6 +32,7 @@ pub struct ReleaseFile {
     pub folder: PathBuf,
 }
 
+/// One named store in it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct StoreSpec {
@@ -46,6 +48,7 @@ pub struct StoreSpec {
     pub branch_builds: Option<bool>,
 }
 
+/// A binary for each platform.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Binaries {
@@ -62,6 +65,7 @@ struct Pinned {
     sha256: Option<Sha256>,
 }
 
+/// What `try --release` demands of a build.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {

@@ -13,6 +13,7 @@ use crate::spec::Manifest;
 
 const CHECKSUMS_PLACE: &str = "/cli/manifest.json";
 
+/// Puts a platform's executable into a copy of a wheel.
 pub struct Embedder {
     /// The wheel without any executable that it had.
     base: WheelWriter,
@@ -40,15 +41,16 @@ impl Embedder {
                 );
             }
         }
-        let declared = manifest.into_iter().flat_map(|it| &it.binaries).find(|binary| binary.checksums.is_some());
+        let declared =
+            manifest.into_iter().flat_map(|manifest| &manifest.binaries).find(|binary| binary.checksums.is_some());
         let existing = base.files.keys().find(|name| name.ends_with(CHECKSUMS_PLACE)).cloned();
         let plugins = entries(&mut wheel)?;
         let mut packages = plugins.values().filter_map(|entry| entry.target.split(['.', ':']).next());
         let package = packages.find(|package| base.files.keys().any(|name| name.starts_with(&format!("{package}/"))));
         let checksums = declared
-            .and_then(|it| it.checksums.clone())
+            .and_then(|binary| binary.checksums.clone())
             .or(existing)
-            .or(package.map(|it| format!("{it}{CHECKSUMS_PLACE}")));
+            .or(package.map(|folder| format!("{folder}{CHECKSUMS_PLACE}")));
         let checksums = checksums.ok_or_else(|| {
             let what = format!("{} has no package folder to put an executable in", wheel.file_name);
             problem(what, "name the place with `checksums` under [[binaries]] in the plugin's manifest")
@@ -56,8 +58,9 @@ impl Embedder {
 
         let old: Value =
             base.files.get(&checksums).and_then(|(bytes, _)| serde_json::from_slice(bytes).ok()).unwrap_or_default();
-        let old_path = old["artifacts"].as_object().and_then(|it| it.values().next()?["path"].as_str());
-        let known_name = old_path.or(declared.map(|it| it.path.as_str())).and_then(|path| path.rsplit('/').next());
+        let old_path = old["artifacts"].as_object().and_then(|artifacts| artifacts.values().next()?["path"].as_str());
+        let known_name =
+            old_path.or(declared.map(|binary| binary.path.as_str())).and_then(|path| path.rsplit('/').next());
         let folders: Vec<String> =
             TargetPlatform::all().map(|platform| beside(&checksums, &format!("bin/{platform}/"))).collect();
         base.files.retain(|name, _| !folders.iter().any(|folder| name.starts_with(folder)));

@@ -12,6 +12,7 @@ use crate::spec::{PublicKey, STABLE_TRACK};
 const SHELL: &str = include_str!("../../templates/install.sh");
 const POWERSHELL: &str = include_str!("../../templates/install.ps1");
 
+/// What the installer scripts are filled in with.
 pub struct Installers<'a> {
     pub built: &'a BuiltRelease,
     pub folder: &'a str,
@@ -56,7 +57,9 @@ impl Installers<'_> {
         let mut words: Vec<String> = command.iter().map(|word| word.to_string()).collect();
         words.extend(["--channel".into(), format!("{}#store={}", self.url, self.store)]);
         words.extend(self.keys.iter().flat_map(|key| ["--public-key".into(), key.to_string()]));
-        words.extend(["--track", self.channel].map(String::from).into_iter().filter(|_| self.channel != STABLE_TRACK));
+        if self.channel != STABLE_TRACK {
+            words.extend(["--track", self.channel].map(String::from));
+        }
         words
     }
 }

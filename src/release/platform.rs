@@ -15,6 +15,7 @@ const KNOWN: [(&str, &str); 5] = [
     ("win32-x64", "win_amd64"),
 ];
 
+/// A system and a processor, such as `linux-x64`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct TargetPlatform(usize);
@@ -43,7 +44,9 @@ impl TargetPlatform {
             "linux-x64" => (&["manylinux", "musllinux", "linux"], &["x86_64"]),
             _ => (&["win"], &["amd64"]),
         };
-        tag == "any" || (systems.iter().any(|it| tag.starts_with(it)) && processors.iter().any(|it| tag.ends_with(it)))
+        tag == "any"
+            || (systems.iter().any(|system| tag.starts_with(system))
+                && processors.iter().any(|processor| tag.ends_with(processor)))
     }
 
     pub fn program(self, name: &str) -> String {

@@ -17,6 +17,7 @@ use crate::spec::{PRE_RELEASE_TRACK, STABLE_TRACK};
 
 const KEPT_POINTERS: usize = 20;
 
+/// A store, and the key that signs what goes into it.
 pub struct Publisher<'a> {
     pub signed_store: SignedStore<'a>,
     pub key: SigningKey,
@@ -24,6 +25,7 @@ pub struct Publisher<'a> {
     pub now: Timestamp,
 }
 
+/// Where in a store a release goes.
 #[derive(Default)]
 pub struct PublishOptions {
     pub channel: Option<String>,
@@ -33,6 +35,7 @@ pub struct PublishOptions {
     pub allows_older: bool,
 }
 
+/// What a publication or a rollback did to a channel.
 pub struct ChannelMove {
     pub record: ChannelRecord,
     /// Where the channel pointed before.
@@ -56,7 +59,8 @@ impl Publisher<'_> {
         let pointer = ReleasePointer { version: version.clone(), folder, sums };
         let before = self.signed_store.record(&channel)?;
         let serving = before.as_ref().map(|(record, _)| &record.release);
-        if let Some(newer) = serving.filter(|it| it.version > *version && it.folder == version_folder(&it.version))
+        if let Some(newer) =
+            serving.filter(|release| release.version > *version && release.folder == version_folder(&release.version))
             && !placement.is_branch_build
             && !placement.allows_older
         {
@@ -68,7 +72,7 @@ impl Publisher<'_> {
         let url = self.url(&identity)?;
         self.upload(built, &pointer, &identity, &channel)?;
         let earlier = before.iter().flat_map(|(record, _)| std::iter::once(&record.release).chain(&record.previous));
-        let previous = earlier.filter(|it| **it != pointer).take(KEPT_POINTERS).cloned().collect();
+        let previous = earlier.filter(|release| **release != pointer).take(KEPT_POINTERS).cloned().collect();
         let Identity { id: store, distribution, .. } = identity;
         let record = ChannelRecord {
             distribution,
@@ -112,7 +116,7 @@ impl Publisher<'_> {
             self.upload(&target.built, &target.pointer, &identity, channel)?;
         }
         let mut previous = before.previous.clone();
-        if let Some(at) = previous.iter().position(|it| *it == target.pointer) {
+        if let Some(at) = previous.iter().position(|release| *release == target.pointer) {
             previous.drain(..=at);
         }
         let record = ChannelRecord {
@@ -191,7 +195,7 @@ impl Publisher<'_> {
         };
         let signature = format!("{folder}/{SEAL_FILE}");
         let is_sealed = |bytes: Vec<u8>| {
-            Seal::open(&sums, &bytes, std::slice::from_ref(&self.key.public)).is_ok_and(|it| it == seal)
+            Seal::open(&sums, &bytes, std::slice::from_ref(&self.key.public)).is_ok_and(|found| found == seal)
         };
         if !store.bytes(&signature)?.is_some_and(is_sealed) {
             self.ensure_stored(&signature, self.key.sign(&sums, versioned::render(&seal)?.trim_end())?.as_bytes())?;

@@ -17,6 +17,7 @@ use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
 
 pub(super) const IDENTITY_FILE: &str = "store.json";
 
+/// A store, and the keys that its files must be signed by.
 pub struct SignedStore<'a> {
     pub store: Store<'a>,
     pub keys: Vec<PublicKey>,
@@ -146,8 +147,9 @@ impl SignedStore<'_> {
     /// Those of the trusted keys that a release's installers hand to clients.
     pub(super) fn keys_in_installers(&self, folder: &str) -> Result<Vec<PublicKey>> {
         let scripts = self.installers(&self.seal(folder)?.0)?;
-        let is_in_all =
-            |key: &&PublicKey| scripts.values().all(|it| String::from_utf8_lossy(it).contains(&key.to_string()));
+        let is_in_all = |key: &&PublicKey| {
+            scripts.values().all(|script| String::from_utf8_lossy(script).contains(&key.to_string()))
+        };
         Ok(self.keys.iter().filter(is_in_all).cloned().collect())
     }
 

@@ -14,6 +14,7 @@ use crate::os::{Environment, FileLock, files};
 use crate::package::Fetcher;
 use crate::spec::Location;
 
+/// Reads and writes a store's files by name.
 pub struct Store<'a> {
     name: String,
     pub spec: StoreSpec,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,7 @@ pub struct OwnChannel {
     seen: SeenRecords,
 }
 
+/// What hermesctl's own channel offers.
 pub struct Upgrade<'a> {
     pub env: &'a Environment,
     pub fetcher: &'a Fetcher<'a>,
@@ -94,20 +95,12 @@ impl Upgrade<'_> {
         // Beside the program, so that the last step is a rename.
         let scratch = tempfile::Builder::new().prefix(".hermesctl-update-").tempdir_in(own.with_file_name(""))?;
         let name = format!("{OWN_PACKAGE}{}", std::env::consts::EXE_SUFFIX);
-        self_update::Extract::from_source(&archive)
-            .extract_file(scratch.path(), &name)
-            .with_context(|| format!("cannot unpack {location}"))?;
         let new = scratch.path().join(name);
+        extract(&archive, &new).with_context(|| format!("cannot unpack {location}"))?;
         self.ensure_it_runs(&new)
             .context("the new hermesctl does not run here")
             .hint("nothing was changed; tell its publisher")?;
-        let mut replacing = self_update::Move::from_source(&new);
-        // Windows lets a running program be renamed, but not replaced.
-        if cfg!(windows) {
-            let _ = std::fs::remove_file(own.with_extension("old"));
-            replacing.replace_using_temp(own.with_extension("old"));
-        }
-        replacing.to_dest(own).with_context(|| format!("cannot replace {}", own.display()))
+        replace_program(&new, own).with_context(|| format!("cannot replace {}", own.display()))
     }
 
     fn ensure_it_runs(&self, program: &Path) -> Result<()> {
@@ -118,4 +111,30 @@ impl Upgrade<'_> {
         anyhow::ensure!(ran.succeeded() && ran.stdout.starts_with(OWN_PACKAGE), "{}", ran.complaint());
         Ok(())
     }
+}
+
+/// Writes the archive's file of that name to `path`.
+fn extract(archive: &Path, path: &Path) -> Result<()> {
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(fs_err::File::open(archive)?));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        if entry.path()?.file_name() == path.file_name() {
+            std::io::copy(&mut entry, &mut fs_err::File::create(path)?)?;
+            return Ok(());
+        }
+    }
+    bail!("it has no {}", files::name_of(path))
+}
+
+fn replace_program(new: &Path, own: &Path) -> std::io::Result<()> {
+    if !cfg!(windows) {
+        return fs_err::rename(new, own);
+    }
+    // Windows lets a running program be renamed, but not replaced.
+    let old = own.with_extension("old");
+    let _ = std::fs::remove_file(&old);
+    fs_err::rename(own, &old)?;
+    fs_err::rename(new, own).inspect_err(|_| {
+        let _ = std::fs::rename(&old, own);
+    })
 }

@@ -49,8 +49,8 @@ pub fn act_on_gateway(
 ) -> Result<()> {
     // Hermes sleeps before starting if it has started often, and these starts are not a storm.
     gateway::release_start_brake(home);
-    if let Some(process) =
-        process.filter(|_| verb == Verb::Stop || (verb == Verb::Restart && service.manager == Manager::Tasks))
+    if let Some(process) = process
+        && (verb == Verb::Stop || (verb == Verb::Restart && service.manager == Manager::Tasks))
     {
         gateway::announce_stop(home, process, jiff::Timestamp::now())?;
         // Ending a task kills it outright, so let the marker stop it first.

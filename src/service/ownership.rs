@@ -12,6 +12,7 @@ use crate::state::{State, SupervisorRecord};
 /// Programs that start their child again when it ends.
 const SUPERVISORS: [&str; 6] = ["s6-supervise", "runsv", "supervisord", "supervise", "process-compose", "PM2"];
 
+/// Who starts and stops a gateway.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ownership {
     Ours,
@@ -79,7 +80,7 @@ fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
         }
         Some(Manager::Launchd) => [named(Manager::Launchd)]
             .into_iter()
-            .filter(|it| is_for_home(&launchd::definition(env, &it.name)))
+            .filter(|service| is_for_home(&launchd::definition(env, &service.name)))
             .collect(),
         Some(Manager::SystemdUser | Manager::SystemdSystem) => {
             let units = [Manager::SystemdUser, Manager::SystemdSystem].map(named).into_iter();
@@ -97,6 +98,10 @@ fn other_supervisor(process: ProcessId) -> Option<Service> {
         parent.command_line().iter().take(2).map(|word| files::name_of(Path::new(word))).collect();
     let known = SUPERVISORS.iter().find(|name| programs.iter().any(|program| program.split(' ').next() == Some(name)));
     let is_told = parent.pid != 1 && process.command_line().iter().any(|word| word == gateway::SUPERVISED_FLAG);
-    let name = known.map(|name| name.to_string()).or_else(|| programs.first().filter(|_| is_told).cloned())?;
+    let name = match known {
+        Some(name) => name.to_string(),
+        None if is_told => programs.first()?.clone(),
+        None => return None,
+    };
     Some(Service { manager: Manager::Other, name: format!("{name} (pid {})", parent.pid) })
 }

@@ -31,7 +31,7 @@ fn target(manager: Manager) -> &'static str {
 pub fn enabled_units(env: &Environment, manager: Manager) -> Vec<String> {
     files::children(&folder(env, manager).join(format!("{}.wants", target(manager))))
         .iter()
-        .map(|it| files::name_of(it))
+        .map(|path| files::name_of(path))
         .collect()
 }
 
@@ -94,7 +94,7 @@ pub fn reach(env: &Environment, manager: Manager, started_lingering: &mut bool) 
 
 pub fn lingers(env: &Environment) -> bool {
     call(env, "loginctl", &["show-user", &process::user_id().to_string(), "--property=Linger"])
-        .is_ok_and(|it| it.contains("yes"))
+        .is_ok_and(|answer| answer.contains("yes"))
 }
 
 pub fn set_linger(env: &Environment, on: bool) -> Result<()> {

@@ -83,7 +83,10 @@ pub fn without_console(program: &mut [u8]) {
     const GUI_SUBSYSTEM: u8 = 2;
     const HEADER_POINTER: usize = 0x3c;
     const SUBSYSTEM_IN_HEADER: usize = 0x5c;
-    let pointer = program.get(HEADER_POINTER..).and_then(<[u8]>::first_chunk).filter(|_| program.starts_with(b"MZ"));
+    if !program.starts_with(b"MZ") {
+        return;
+    }
+    let pointer = program.get(HEADER_POINTER..).and_then(<[u8]>::first_chunk);
     if let Some(field) = pointer
         .map(|bytes| u32::from_le_bytes(*bytes) as usize)
         .and_then(|at| program.get_mut(at + SUBSYSTEM_IN_HEADER))

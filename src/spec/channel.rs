@@ -15,6 +15,7 @@ use crate::os::Environment;
 pub const STABLE_TRACK: &str = "latest";
 pub const PRE_RELEASE_TRACK: &str = "beta";
 
+/// A publisher's store, one track in it, and the keys that sign it.
 #[derive(Clone)]
 pub struct Channel {
     pub base: Location,
@@ -30,9 +31,11 @@ pub struct Channel {
     pub follows: bool,
 }
 
+/// A minisign public key.
 #[derive(Clone)]
 pub struct PublicKey(pub minisign::PublicKey);
 
+/// The value of `public-key`: one key, or a list.
 #[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "expected a key, or a list of keys")]
 pub enum KeyTexts {

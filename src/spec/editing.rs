@@ -26,8 +26,8 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
             }
             if let Some(inputs) = plugin.get_mut("inputs") {
                 set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, to_toml(value)?);
-                if let Some(it) = inputs.as_inline_table_mut() {
-                    InlineTable::fmt(it);
+                if let Some(inline) = inputs.as_inline_table_mut() {
+                    InlineTable::fmt(inline);
                 }
             }
         }
@@ -63,7 +63,7 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
                 ["wheel", "path", "manifest", "channel", "git", "file", "find-links", "working-dir"];
             match (key.get(), item.as_value_mut()) {
                 (key, Some(Value::Array(list))) if PATH_KEYS.contains(&key) => {
-                    list.iter_mut().for_each(|it| self.anchor(it))
+                    list.iter_mut().for_each(|value| self.anchor(value))
                 }
                 (key, Some(value @ Value::String(_))) if PATH_KEYS.contains(&key) => self.anchor(value),
                 // Hermes's own settings are not paths from the file.
@@ -75,7 +75,8 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
 
     impl Anchor<'_> {
         fn anchor(&self, value: &mut Value) {
-            let named = value.as_str().map(|path| self.0.join(path.trim_start_matches("./"))).filter(|it| it.exists());
+            let named =
+                value.as_str().map(|path| self.0.join(path.trim_start_matches("./"))).filter(|path| path.exists());
             if let Some(path) = named {
                 *value = path.to_string_lossy().as_ref().into();
             }
@@ -105,7 +106,9 @@ pub fn undeclare(original: &str, label: &str) -> Result<String> {
     let removed = child(document.as_table_mut(), "plugins", true)?.remove(label);
     // The comments above a table belong to it, but are often about the file, so they move down.
     let above = |table: &Table| table.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
-    if let Some(Item::Table(table)) = removed.filter(|item| item.as_table().is_some_and(|it| above(it).contains('#'))) {
+    if let Some(Item::Table(table)) =
+        removed.filter(|item| item.as_table().is_some_and(|table| above(table).contains('#')))
+    {
         let mut later = Vec::new();
         headers(document.as_table(), &mut Vec::new(), &mut later);
         match later.into_iter().filter(|(at, _)| Some(*at) > table.position()).min() {
@@ -125,7 +128,11 @@ pub fn undeclare(original: &str, label: &str) -> Result<String> {
 fn headers(table: &Table, key: &mut Vec<String>, found: &mut Vec<(isize, Vec<String>)>) {
     for (name, inner) in table.iter().filter_map(|(name, item)| Some((name, item.as_table()?))) {
         key.push(name.to_owned());
-        found.extend(inner.position().filter(|_| !inner.is_implicit()).map(|at| (at, key.clone())));
+        if !inner.is_implicit()
+            && let Some(position) = inner.position()
+        {
+            found.push((position, key.clone()));
+        }
         headers(inner, key, found);
         key.pop();
     }

@@ -16,6 +16,7 @@ use crate::edit::{atomic, text, versioned};
 use crate::model::{Label, is_secret_setting};
 use crate::os::Environment;
 
+/// The file's place, its text and what that says.
 #[derive(Clone)]
 pub struct SpecFile {
     /// As it was named.
@@ -32,11 +33,13 @@ pub struct SpecFile {
     pub bundled: Option<Bundled>,
 }
 
+/// What a bundle brings besides the file's text.
 #[derive(Clone)]
 pub struct Bundled {
     pub lock: Option<String>,
 }
 
+/// The parsed `hermesctl.toml`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
@@ -50,6 +53,7 @@ pub struct Spec {
     pub env: BTreeMap<String, ValueSpec>,
 }
 
+/// `[hermes]`: which Hermes and which profile the file is for.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct HermesSpec {
@@ -57,6 +61,7 @@ pub struct HermesSpec {
     pub profile: Option<String>,
 }
 
+/// `[index]`: where packages are looked for.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Index {

@@ -9,6 +9,7 @@ use url::Url;
 use crate::model::problem;
 use crate::os::Environment;
 
+/// Where a plugin's folder is.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Folder {
@@ -17,6 +18,7 @@ pub enum Folder {
     Path(PathBuf),
 }
 
+/// A Git repository, and the revision and the folder to take from it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Repository {
     pub url: String,
@@ -28,8 +30,8 @@ pub struct Repository {
 impl Repository {
     pub fn new(url: &str, rev: Option<&str>, subdirectory: Option<&str>) -> Result<Self> {
         let subdirectory = subdirectory
-            .map(|it| it.trim_end_matches('/').trim_start_matches("./"))
-            .filter(|it| !matches!(*it, "" | "."));
+            .map(|path| path.trim_end_matches('/').trim_start_matches("./"))
+            .filter(|path| !matches!(*path, "" | "."));
         if !Path::new(subdirectory.unwrap_or_default()).components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(problem(
                 "`subdirectory` leaves the repository",
@@ -57,8 +59,8 @@ impl Repository {
         if address.contains("://") || address.starts_with("git@") || address.ends_with(".git") {
             return Some(Self::new(address, rev, None));
         }
-        let is_name = |it: &&str| {
-            it.starts_with(char::is_alphanumeric) && it.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        let is_name = |part: &&str| {
+            part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
         };
         let mut parts = address.splitn(3, '/');
         let owner = parts.next().filter(is_name)?;

@@ -25,7 +25,11 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
         let line = text.lines().nth(text.get(..offset).unwrap_or(text).matches('\n').count()).unwrap_or_default();
         let what = format!("{name}, {}: {message}{}", place(text, offset), text::oddity(line));
         let mut quoted = message.split('`').skip(1).step_by(2);
-        match quoted.next().filter(|_| message.starts_with("unknown")).and_then(|typed| suggest(typed, quoted)) {
+        let meant = match quoted.next() {
+            Some(typed) if message.starts_with("unknown") => suggest(typed, quoted),
+            _ => None,
+        };
+        match meant {
             Some(meant) => problem(what, format!("did you mean `{meant}`?")),
             None => problem(what, "correct that line and try again"),
         }

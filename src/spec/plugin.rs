@@ -1,14 +1,13 @@
 //! `[plugins.<label>]` in `hermesctl.toml`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use pep440_rs::{Operator, Version, VersionSpecifiers};
 use serde::Deserialize;
 
 use super::channel::{Channel, KeyTexts};
-use super::file::SpecFile;
 use super::folder::{Folder, Repository};
 use super::manifest::{self, Manifest};
 use super::source::{Location, Source};
@@ -16,6 +15,7 @@ use super::value::ValueSpec;
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::os::Environment;
 
+/// One plugin's table, as it was written. `source` says what its keys amount to.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PluginSpec {
@@ -99,11 +99,12 @@ impl PluginSpec {
         "path",
     ];
 
-    /// With no source of its own, `label` names a built-in manifest or else a distribution.
-    pub fn source(&self, label: &str, file: &SpecFile, env: &Environment) -> Result<DeclaredSource> {
+    /// With no source of its own, `label` names a built-in manifest or else a distribution. Relative paths start
+    /// at `folder`.
+    pub fn source(&self, label: &str, folder: &Path, env: &Environment) -> Result<DeclaredSource> {
         self.ensure_one_source()?;
         if let Some(wheel) = &self.wheel {
-            let location = Location::parse(wheel, env, &file.folder)?;
+            let location = Location::parse(wheel, env, folder)?;
             return Ok(DeclaredSource::Fixed(Source::Wheel { location, sha256: self.sha256 }));
         }
         if let Some(url) = &self.git {
@@ -119,10 +120,10 @@ impl PluginSpec {
                 package: self.package.clone(),
                 version: self.version.as_ref().map(VersionSpec::exact).transpose()?,
                 follows: self.follow == Some(true),
-                ..Channel::new(address, self.track.as_deref(), keys, env, &file.folder)?
+                ..Channel::new(address, self.track.as_deref(), keys, env, folder)?
             }));
         }
-        let package = match (&self.package, self.own_manifest(file, env)?.as_deref().or(manifest::built_in(label))) {
+        let package = match (&self.package, self.own_manifest(folder, env)?.as_deref().or(manifest::built_in(label))) {
             (Some(package), _) => package.clone(),
             (None, Some(text)) => Manifest::shared(text, label)?.package.name.clone(),
             (None, None) => label
@@ -132,7 +133,7 @@ impl PluginSpec {
                 .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
         };
         ensure!(!package.as_str().is_empty(), "the name of its package is empty");
-        let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |it| it.0);
+        let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |spec| spec.0);
         Ok(DeclaredSource::Fixed(Source::Index { package, version }))
     }
 
@@ -151,8 +152,8 @@ impl PluginSpec {
         self.wheel.as_deref().or(self.channel.as_deref()).or(self.git.as_deref())
     }
 
-    pub fn own_manifest(&self, file: &SpecFile, env: &Environment) -> Result<Option<String>> {
-        self.manifest.as_ref().map(|path| Manifest::read_text(&file.resolve(env, path))).transpose()
+    pub fn own_manifest(&self, folder: &Path, env: &Environment) -> Result<Option<String>> {
+        self.manifest.as_ref().map(|path| Manifest::read_text(&env.absolute_from(folder, path))).transpose()
     }
 
     fn ensure_one_source(&self) -> Result<()> {

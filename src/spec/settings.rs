@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Period, problem};
 use crate::os::Environment;
 
+/// `[supervisor]` in `hermesctl.toml`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {

@@ -11,6 +11,7 @@ use url::Url;
 use crate::model::{PackageName, Sha256, problem};
 use crate::os::{Environment, files};
 
+/// Where a plugin's wheel comes from, once channels and folders have been looked at.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
@@ -33,6 +34,7 @@ pub enum Source {
 
 pub type Artifact = (Location, Option<Sha256>);
 
+/// A file on this machine or on the web.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Location {
@@ -143,8 +145,10 @@ pub struct WheelName {
 impl WheelName {
     pub fn parse(name: &str) -> Result<Self> {
         let parse = || {
-            let parts: Vec<&str> =
-                name.strip_suffix(".whl").filter(|_| !name.contains(['/', '\\']))?.split('-').collect();
+            if name.contains(['/', '\\']) {
+                return None;
+            }
+            let parts: Vec<&str> = name.strip_suffix(".whl")?.split('-').collect();
             let ([package, version, python, abi, platform] | [package, version, _, python, abi, platform]) = parts[..]
             else {
                 return None;

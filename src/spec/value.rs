@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::model::Period;
 
+/// A value, or the way to get it.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub enum ValueSpec {
@@ -27,10 +28,10 @@ impl TryFrom<toml::Value> for ValueSpec {
             toml::Value::String(text) => Ok(Self::Literal(text)),
             toml::Value::Array(_) => Err(FORMS),
             toml::Value::Table(table) if table.contains_key("command") => {
-                let parsed = table.try_into().ok().filter(|it: &ValueCommand| !it.command.is_empty());
+                let parsed = table.try_into().ok().filter(|command: &ValueCommand| !command.command.is_empty());
                 parsed.map(Self::Command).ok_or(COMMAND)
             }
-            toml::Value::Table(table) => match table.iter().next().filter(|_| table.len() == 1) {
+            toml::Value::Table(table) => match only_entry(&table) {
                 Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name.clone())),
                 Some((key, toml::Value::String(path))) if key == "file" => Ok(Self::File(path.into())),
                 _ => Err(FORMS),
@@ -48,4 +49,8 @@ pub struct ValueCommand {
     pub command: Vec<String>,
     #[serde(default = "Period::half_minute")]
     pub timeout: Period,
+}
+
+fn only_entry(table: &toml::Table) -> Option<(&String, &toml::Value)> {
+    if table.len() == 1 { table.iter().next() } else { None }
 }

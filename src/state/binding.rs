@@ -11,6 +11,7 @@ use crate::edit::versioned;
 use crate::model::GenerationId;
 use crate::os::FolderId;
 
+/// The home that our state belongs to.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     /// The home, with its links resolved.

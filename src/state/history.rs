@@ -20,6 +20,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(300);
 const MAX_DOUBLINGS: u32 = 6;
 const KEPT_EVENTS: usize = 200;
 
+/// The events, the proven generations and the holds of one home.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct History {
@@ -33,6 +34,7 @@ pub struct History {
     pub events: Vec<HistoryEvent>,
 }
 
+/// One line of `hermesctl history`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEvent {
     pub at: Timestamp,
@@ -47,6 +49,7 @@ pub struct HistoryEvent {
     pub error: Option<String>,
 }
 
+/// How an apply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
@@ -136,8 +139,9 @@ impl History {
     /// A hold on a release is over once its channel has moved on.
     pub fn drop_passed_holds(&mut self, offered: &Wanted) {
         let parts = offered.parts();
-        let is_followed =
-            |hold: &Hold| hold.part.label().and_then(|label| offered.plugins.get(label)).is_some_and(|it| it.follows);
+        let is_followed = |hold: &Hold| {
+            hold.part.label().and_then(|label| offered.plugins.get(label)).is_some_and(|plugin| plugin.follows)
+        };
         self.holds.retain(|hold| !is_followed(hold) || hold.covers(&parts));
     }
 
@@ -147,7 +151,8 @@ impl History {
         let bad = rejected.origin.wanted.parts();
         let good = restored.origin.wanted.parts();
         for part in bad.keys().chain(good.keys()) {
-            let [bad_plugin, good_plugin] = [rejected, restored].map(|it| it.content.plugins.get(part.label()?));
+            let [bad_plugin, good_plugin] =
+                [rejected, restored].map(|generation| generation.content.plugins.get(part.label()?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
                 let fingerprint = bad.get(part).copied();
                 let is_running = |version: &String| good_plugin.is_some_and(|good| good.version == *version);

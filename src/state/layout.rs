@@ -7,6 +7,7 @@ use crate::logs::LogPolicy;
 use crate::model::GenerationId;
 use crate::spec::Settings;
 
+/// Our folder in a home.
 #[derive(Clone)]
 pub struct State {
     pub dir: PathBuf,

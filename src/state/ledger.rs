@@ -10,6 +10,7 @@ use super::generation::Placed;
 use crate::edit::Format;
 use crate::model::{PackageName, Sha256};
 
+/// The record that lets `remove` and `uninstall` give every file back as it was.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ledger {
@@ -59,6 +60,7 @@ impl Ledger {
     }
 }
 
+/// A whole file that we placed, and what it replaced.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileRecord {
     pub placed: Placed,

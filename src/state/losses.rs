@@ -11,6 +11,7 @@ use crate::edit::versioned;
 
 const SHOWN_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+/// One thing that damage has cost, and what the user can do about it.
 #[derive(Serialize, Deserialize)]
 pub struct Loss {
     pub at: Timestamp,

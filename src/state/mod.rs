@@ -17,8 +17,7 @@ mod wanted;
 
 pub use self::binding::{Binding, Relation};
 pub use self::generation::{
-    Content, GENERATED, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin,
-    Pointer,
+    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Outcome};
 pub use self::hold::{Hold, HoldPart};

@@ -17,12 +17,14 @@ use crate::edit::versioned;
 use crate::hermes::Home;
 use crate::os::{Environment, FileLock};
 
+/// The list of those homes, which all of a user's profiles share.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Neighbours {
     /// Each home's folder and profile.
     homes: BTreeMap<PathBuf, String>,
 }
 
+/// What one other home owns.
 pub struct Neighbour {
     /// For messages.
     pub name: String,
@@ -91,6 +93,6 @@ impl Neighbours {
 impl Content {
     pub fn reaches_outside_home(&self) -> bool {
         self.documents.keys().chain(self.files.keys()).any(|path| path.is_absolute())
-            || self.plugins.values().any(|it| !it.exclusive.is_empty())
+            || self.plugins.values().any(|plugin| !plugin.exclusive.is_empty())
     }
 }

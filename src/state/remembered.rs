@@ -18,6 +18,7 @@ const LATER_SETTINGS: [&str; 3] = ["probation", "crash-window", "quarantine"];
 const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
 
+/// The launcher, the file and the settings of the last apply.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Remembered {

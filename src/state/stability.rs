@@ -15,6 +15,7 @@ use crate::model::{GenerationId, Label, Sha256};
 /// This many unasked ends fail a probation, and make a crash loop.
 pub const CRASH_LOOP: usize = 3;
 
+/// The supervisor's memory of crashes. It outlives the supervisor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stability {
@@ -37,6 +38,7 @@ pub struct Stability {
     pub left_out: BTreeSet<Label>,
 }
 
+/// One unasked end of the gateway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crash {
     pub at: Duration,
@@ -46,6 +48,7 @@ pub struct Crash {
     pub how: String,
 }
 
+/// How far the current probation has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbationProgress {
     pub id: u64,
@@ -55,6 +58,7 @@ pub struct ProbationProgress {
     pub result: Option<ProbationResult>,
 }
 
+/// How a probation ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProbationResult {
@@ -68,6 +72,7 @@ pub enum ProbationResult {
     Closed,
 }
 
+/// The plugins that a failed probation has blamed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blame {
     pub probation: u64,
@@ -85,6 +90,7 @@ pub struct CulpritSearch {
     pub trial: Duration,
 }
 
+/// One plugin that is kept out of the gateway, and when it is tried again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quarantine {
     /// Of the plugin as it was. Any change to it ends the quarantine.

@@ -35,6 +35,7 @@ pub enum Idle {
     GivenUp,
 }
 
+/// The supervisor's account of itself and its gateway, for commands to read.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SupervisorRecord {
     pub process: ProcessId,
@@ -68,6 +69,7 @@ pub struct SupervisorRecord {
     pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
 }
 
+/// How the last gateway ended.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     /// Which of the launches it was.

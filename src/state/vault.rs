@@ -14,6 +14,7 @@ use crate::model::{Secret, Sha256, problem};
 /// Stands at both ends of a token. Text from users is refused if it has one.
 const MARK: char = '\0';
 
+/// The secrets of one home, by their tokens.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Vault {
     salt: String,

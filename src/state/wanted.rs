@@ -11,6 +11,7 @@ use crate::model::{Label, Sha256};
 use crate::package::{Pin, Pins};
 use crate::spec::Source;
 
+/// All that the file asks for.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Wanted {
@@ -20,6 +21,7 @@ pub struct Wanted {
     pub working_dir: Option<PathBuf>,
 }
 
+/// One plugin that the file asks for.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct WantedPlugin {
     pub source: Source,
@@ -32,6 +34,7 @@ pub struct WantedPlugin {
     pub follows: bool,
 }
 
+/// The value of an input or a variable, and where it came from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provided {
     /// The text, or the vault's token for it.

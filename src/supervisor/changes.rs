@@ -9,6 +9,7 @@ use crate::os::Stamp;
 use crate::profile::Context;
 use crate::spec::SpecFile;
 
+/// The files that are watched, and their stamps at the last look.
 #[derive(Default)]
 pub struct Changes {
     paths: Vec<PathBuf>,

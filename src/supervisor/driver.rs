@@ -38,6 +38,7 @@ const SERVICE_INTERVAL: Duration = Duration::from_secs(if cfg!(target_os = "linu
 const LOG_DELAY: Duration = Duration::from_millis(200);
 const LONGEST_LAST_WORDS: usize = 300;
 
+/// The supervisor's main loop.
 pub struct Driver<'a> {
     context: &'a Context<'a>,
     guard: HomeGuard,
@@ -131,7 +132,8 @@ impl<'a> Driver<'a> {
         let is_its = |receipt: &Receipt| receipt.author.process().is_some_and(|author| author.descends_from(child));
         let is_other = |receipt: &Receipt| Generation::current_id(state).is_ok_and(|id| id != receipt.generation);
         let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
-        !is_ready && Receipt::all(state).iter().any(|(_, it)| it.is_gateway && is_its(it) && is_other(it))
+        !is_ready
+            && Receipt::all(state).iter().any(|(_, receipt)| receipt.is_gateway && is_its(receipt) && is_other(receipt))
     }
 
     /// Ends this process if the home is no longer ours, without writing another byte there.
@@ -139,8 +141,8 @@ impl<'a> Driver<'a> {
         let standing = self.guard.settle();
         if standing == HomeStatus::Gone {
             // A gateway that was asked to stop would make its home again as it did so.
-            if let Some(it) = self.record.child {
-                signals::kill_tree(it);
+            if let Some(child) = self.record.child {
+                signals::kill_tree(child);
             }
             self.jobs.kill_running();
             let has_successor = self.context.profile.state.autostart().exists();
@@ -222,7 +224,7 @@ impl<'a> Driver<'a> {
             }
             // A journal that it had to leave staged has had its try.
             Some(Job::Settle { .. })
-                if Journal::load(state).is_ok_and(|it| it.is_some_and(|it| !it.needs_settling())) =>
+                if Journal::load(state).is_ok_and(|other| other.is_some_and(|journal| !journal.needs_settling())) =>
             {
                 self.settled_journal = Stamp::of(&state.journal());
             }
@@ -294,7 +296,7 @@ impl<'a> Driver<'a> {
         }
         self.world.is_staged = state.journal().exists();
         self.generation_reader.refresh(state, &mut self.world.generation);
-        let tracked = self.machine.gateway().filter(|_| !matches!(event, Event::Ended { .. }));
+        let tracked = if matches!(event, Event::Ended { .. }) { None } else { self.machine.gateway() };
         if let Some((process, owner)) = tracked {
             self.inner = self.inner.or_else(|| gateway::find(home).filter(|found| found.descends_from(process)));
             if let Ownership::Service(service) = owner {
@@ -318,10 +320,11 @@ impl<'a> Driver<'a> {
         let is_asked = matches!(event, Event::Start | Event::Restart { .. });
         self.last_owner.take_if(|(owner, parent)| {
             let can_be_asked = owner.name == service_name(home, owner.manager);
-            let is_taken = || state.remembered().is_ok_and(|it| it.taken.contains(owner));
+            let is_taken = || state.remembered().is_ok_and(|remembered| remembered.taken.contains(owner));
             tracked.is_none() && ((is_asked && can_be_asked) || !parent.is_some_and(ProcessId::is_alive) || is_taken())
         });
-        self.world.service_needs_prompting = self.service.as_ref().is_some_and(|it| it.manager == Manager::Tasks);
+        self.world.service_needs_prompting =
+            self.service.as_ref().is_some_and(|service| service.manager == Manager::Tasks);
         let is_served = || shared::server_of(home).is_some();
         self.world.has_service =
             self.service.is_some() || (tracked.is_none() && (self.last_owner.is_some() || is_served()));
@@ -418,10 +421,10 @@ impl<'a> Driver<'a> {
         if let (None, Some((Service { manager: Manager::Other, .. }, Some(parent)))) = (process, &self.last_owner) {
             let starting = Receipt::all(state)
                 .into_iter()
-                .filter(|(_, it)| it.is_gateway)
-                .filter_map(|(_, it)| it.author.process());
-            for it in starting.filter(|it| it.descends_from(*parent)) {
-                signals::kill_tree(it);
+                .filter(|(_, receipt)| receipt.is_gateway)
+                .filter_map(|(_, receipt)| receipt.author.process());
+            for other in starting.filter(|process| process.descends_from(*parent)) {
+                signals::kill_tree(other);
             }
         }
         if let Err(error) = managers::act_on_gateway(&state.launch_env(env), home, &service, process, verb) {
@@ -440,7 +443,10 @@ impl<'a> Driver<'a> {
         let tracked = self.machine.gateway().map(|(process, owner)| (process, *owner == Ownership::Ours));
         let is_ours = tracked.is_some_and(|(_, is_ours)| is_ours);
         // The end of our own child sweeps its group. An adopted one's is swept here.
-        if let Some((adopted, _)) = tracked.filter(|_| is_ours && !self.has_child) {
+        if let Some((adopted, _)) = tracked
+            && is_ours
+            && !self.has_child
+        {
             signals::sweep_group(adopted);
         }
         let process = self.inner.or(tracked.map(|(process, _)| process));
@@ -471,7 +477,10 @@ impl<'a> Driver<'a> {
     /// The end of the gateway's output. It is read only in a crash loop, since that takes time.
     fn last_words(&self) -> String {
         let is_loop = self.machine.stability().crashes.len() + 1 >= CRASH_LOOP && !self.machine.is_stopping();
-        let Some(since) = self.tracked_since.filter(|_| is_loop) else { return String::new() };
+        if !is_loop {
+            return String::new();
+        }
+        let Some(since) = self.tracked_since else { return String::new() };
         // Another process writes the log, and may be a moment behind.
         std::thread::sleep(LOG_DELAY);
         let lines = self.context.profile.log(Stream::Gateway).lines_since(since, &ZonedDateTime::now());
@@ -486,7 +495,9 @@ impl<'a> Driver<'a> {
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {
-        Generation::current(&self.context.profile.state).map(|it| watched(&it, OnChange::Restart)).unwrap_or_default()
+        Generation::current(&self.context.profile.state)
+            .map(|generation| watched(&generation, OnChange::Restart))
+            .unwrap_or_default()
     }
 
     fn publish(&mut self) {

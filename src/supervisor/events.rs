@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 use super::world::Event;
 use crate::os::Stamp;
 
+/// One message to the main loop.
 pub enum DriverInput {
     Wake,
     Quit,

@@ -15,6 +15,7 @@ use crate::state::{Generation, History, Stability, State};
 /// While only time passes, the record is written this often. So a kill of the supervisor loses no more than this.
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Keeps the machine's view of the current generation up to date.
 #[derive(Default)]
 pub struct GenerationReader {
     stamps: Option<[Option<Stamp>; 3]>,

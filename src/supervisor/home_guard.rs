@@ -13,6 +13,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// Hermes gives a gateway ten seconds to stop, and a large home takes a while to delete.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
 
+/// The supervisor's hold on its home.
 pub struct HomeGuard {
     home: Home,
     id: FolderId,
@@ -20,6 +21,7 @@ pub struct HomeGuard {
     lost_lock_at: Option<Instant>,
 }
 
+/// Whether the supervisor still has its home.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HomeStatus {
     Held,

@@ -20,6 +20,7 @@ pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
+/// The job that is running, and those that wait.
 #[derive(Default)]
 pub struct JobQueue {
     running: Option<Job>,
@@ -45,8 +46,8 @@ impl JobQueue {
     }
 
     pub fn kill_running(&self) {
-        if let Some(it) = self.process {
-            signals::kill_tree(it);
+        if let Some(process) = self.process {
+            signals::kill_tree(process);
         }
     }
 
@@ -61,7 +62,7 @@ impl JobQueue {
     pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<Job> {
         if self.running == Some(Job::Apply) {
             let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            let is_transient = status.and_then(|it| it.code()) == Some(TRY_LATER);
+            let is_transient = status.and_then(|status| status.code()) == Some(TRY_LATER);
             self.retry = if is_transient { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
         }
         self.running.take()
@@ -93,7 +94,7 @@ impl JobQueue {
             let log = |line| drop(inputs.send(DriverInput::Called(MonitorEvent::Log(line))));
             let mut printed = Vec::new();
             let status = child.and_then(|mut child| {
-                let lines = child.stderr.take().map(|it| BufReader::new(it).lines().map_while(Result::ok));
+                let lines = child.stderr.take().map(|stderr| BufReader::new(stderr).lines().map_while(Result::ok));
                 for line in lines.into_iter().flatten() {
                     printed.push(line.clone());
                     log(line);

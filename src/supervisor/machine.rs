@@ -44,6 +44,7 @@ struct Gateway {
     kill_at: Option<Moment>,
 }
 
+/// Decides when a gateway is started, stopped or killed.
 #[derive(Default)]
 pub struct Machine {
     wish: Wish,
@@ -190,7 +191,7 @@ impl Machine {
         let settings = &world.settings;
         let gateway = self.gateway.take();
         let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
-        self.ours_ended_at = has(|it| it.is_ours_to_end() && it.kill_at.is_none()).then_some(now);
+        self.ours_ended_at = has(|tracked| tracked.is_ours_to_end() && tracked.kill_at.is_none()).then_some(now);
         if self.wish != Wish::Run {
             return;
         }
@@ -202,18 +203,18 @@ impl Machine {
             (End::Crash(how), Some(gateway)) => self.count_crash(gateway, how, world),
             _ => {}
         }
-        if has(|it| it.owner != Ownership::Ours && it.kill_at.is_none())
-            || has(|it| matches!(it.owner, Ownership::Service(_)))
+        if has(|tracked| tracked.owner != Ownership::Ours && tracked.kill_at.is_none())
+            || has(|tracked| matches!(tracked.owner, Ownership::Service(_)))
         {
             self.next_start = now + HAND_OVER;
             return;
         }
-        self.failed_starts = if has(|it| it.was_ready) { 0 } else { self.failed_starts + 1 };
+        self.failed_starts = if has(|tracked| tracked.was_ready) { 0 } else { self.failed_starts + 1 };
         if self.failed_starts >= settings.max_failed_starts {
             self.wish = Wish::GiveUp;
             return self.log(&format!("the gateway failed to start {} times in a row; giving up", self.failed_starts));
         }
-        if gateway.is_some_and(|it| it.was_ready && it.age >= settings.stable_after.0) {
+        if gateway.is_some_and(|tracked| tracked.was_ready && tracked.age >= settings.stable_after.0) {
             self.crashes = 0;
         }
         let doubled = |doublings: u32| Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0);
@@ -282,7 +283,10 @@ impl Machine {
             Wish::Run | Wish::Rest | Wish::GiveUp => return,
         };
         if self.wish != Wish::Quit {
-            (self.wish, self.ours_ended_at) = (Wish::Run, self.ours_ended_at.filter(|_| self.wish == Wish::Run));
+            if self.wish != Wish::Run {
+                self.ours_ended_at = None;
+            }
+            self.wish = Wish::Run;
         }
         self.effects.push(effect);
     }

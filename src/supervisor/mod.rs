@@ -44,7 +44,8 @@ pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
         if runs_under == RunsUnder::Service {
             return Ok(());
         }
-        let pid = SupervisorRecord::live(state).map(|it| format!(" (pid {})", it.process.pid)).unwrap_or_default();
+        let pid =
+            SupervisorRecord::live(state).map(|record| format!(" (pid {})", record.process.pid)).unwrap_or_default();
         return Err(problem(
             format!("a supervisor is already running for this home{pid}"),
             "stop it first with `hermesctl stop`",

@@ -39,6 +39,7 @@ const ROUNDS_PER_INSPECTION: u32 = 12;
 
 type Known = (Vec<Option<Stamp>>, Host, Generation);
 
+/// The supervisor's second thread.
 pub struct Monitor<'a> {
     context: &'a Context<'a>,
     epoch: Instant,
@@ -108,7 +109,7 @@ impl<'a> Monitor<'a> {
     /// Only once they stand still, since a home that is being deleted or restored looks damaged too.
     fn mend_own_files(&mut self) -> Result<()> {
         let stamps: Vec<_> =
-            restore::essential_files(&self.context.profile.state).iter().map(|it| Stamp::of(it)).collect();
+            restore::essential_files(&self.context.profile.state).iter().map(|path| Stamp::of(path)).collect();
         let (last, sound) = &mut self.own_files;
         if stamps == *last && stamps != *sound {
             restore::run_if_due(self.context)?;
@@ -141,7 +142,7 @@ impl<'a> Monitor<'a> {
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
             let follows = Generation::current(&context.profile.state)
-                .is_ok_and(|it| it.origin.wanted.plugins.values().any(|it| it.follows));
+                .is_ok_and(|generation| generation.origin.wanted.plugins.values().any(|plugin| plugin.follows));
             if follows {
                 calls.push(MonitorEvent::Job(Job::Follow));
             }
@@ -318,7 +319,9 @@ fn symptoms(
         _ => None,
     };
     let of_plugin = |label: &Label, fault: &Fault| {
-        let has_loaded = proven.and_then(|it| it.plugins.get(label)).is_some_and(|it| it.tier >= Some(Tier::Loaded));
+        let has_loaded = proven
+            .and_then(|proven| proven.plugins.get(label))
+            .is_some_and(|standing| standing.tier >= Some(Tier::Loaded));
         let has_failed_to_load = (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
         if has_failed_to_load && has_loaded {
             return Some(restart(fault.source, &fault.error));

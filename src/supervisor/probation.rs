@@ -15,6 +15,7 @@ const LOADS_TO_JUDGE: usize = 3;
 /// What may be an outage gets this long beyond its grace. Then the earlier generation gets to show whether it is one.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
+/// Remembers how long each problem has lasted during a probation.
 #[derive(Default)]
 pub struct ProbationJudge {
     probation: u64,

@@ -41,6 +41,7 @@ pub struct Symptom {
     pub longest_pause: Duration,
 }
 
+/// What the monitor is to do about a symptom.
 #[derive(Debug, PartialEq)]
 pub enum Treatment {
     Log(String),
@@ -54,6 +55,7 @@ struct Case {
     last_remedy: Option<(Moment, Duration)>,
 }
 
+/// The failing checks, and when each last got its remedy.
 #[derive(Default)]
 pub struct Remedies {
     cases: BTreeMap<CheckSubject, Case>,

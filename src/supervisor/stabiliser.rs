@@ -15,6 +15,7 @@ const TRIAL_FACTOR: u32 = 3;
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
 
+/// Counts crashes, and decides which plugins the next gateway goes without.
 #[derive(Default)]
 pub struct Stabiliser {
     pub record: Stability,
@@ -72,7 +73,9 @@ impl Stabiliser {
 
     /// The monitor has found that the generation on this probation is worse.
     pub fn found_worse(&mut self, id: u64, reason: String, is_transient: bool) {
-        if let Some(progress) = self.record.probation.as_mut().filter(|it| it.id == id && it.result.is_none()) {
+        if let Some(progress) =
+            self.record.probation.as_mut().filter(|progress| progress.id == id && progress.result.is_none())
+        {
             progress.result = Some(ProbationResult::Failed { reason, is_transient });
         }
     }
@@ -97,7 +100,10 @@ impl Stabiliser {
 
     /// The pause that a crash loop calls for before the next start. A search goes on without one.
     pub fn backoff(&self) -> Duration {
-        let excess = self.record.crashes.len().checked_sub(CRASH_LOOP).filter(|_| self.record.search.is_none());
+        let excess = match self.record.search {
+            None => self.record.crashes.len().checked_sub(CRASH_LOOP),
+            Some(_) => None,
+        };
         excess.map_or(Duration::ZERO, |excess| Duration::from_secs(2 << excess.min(20)))
     }
 
@@ -118,7 +124,7 @@ impl Stabiliser {
             record.generation = Some(generation.id.clone());
             record.crashes.clear();
             record.search = None;
-            record.quarantine.retain(|label, it| generation.plugins.contains(&(label.clone(), it.fingerprint)));
+            record.quarantine.retain(|label, entry| generation.plugins.contains(&(label.clone(), entry.fingerprint)));
         }
         if let Some((id, _)) = generation.probation
             && record.progress_of(id).is_none()
@@ -264,10 +270,14 @@ impl Stabiliser {
     fn retry_one(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
         let is_on_probation = self.running_probation(generation).is_some();
         let record = &mut self.record;
-        if is_on_probation || record.search.is_some() || record.quarantine.values().any(|it| it.retry_at.is_none()) {
+        if is_on_probation
+            || record.search.is_some()
+            || record.quarantine.values().any(|entry| entry.retry_at.is_none())
+        {
             return;
         }
-        if let Some((label, due)) = record.quarantine.iter_mut().find(|(_, it)| it.retry_at <= Some(record.clock)) {
+        if let Some((label, due)) = record.quarantine.iter_mut().find(|(_, entry)| entry.retry_at <= Some(record.clock))
+        {
             due.retry_at = None;
             effects.push(Effect::Log(format!("trying {label} again")));
         }
@@ -275,8 +285,9 @@ impl Stabiliser {
 
     /// Puts back a plugin that was being tried again. False if the crash has nothing to do with one.
     fn fail_retry(&mut self, crash: &Crash, world: &World, effects: &mut Vec<Effect>) -> bool {
-        let was_in =
-            |(label, it): &(&Label, &mut Quarantine)| it.retry_at.is_none() && !self.started_without.contains(*label);
+        let was_in = |(label, entry): &(&Label, &mut Quarantine)| {
+            entry.retry_at.is_none() && !self.started_without.contains(*label)
+        };
         let Some((label, quarantine)) = self.record.quarantine.iter_mut().find(was_in) else { return false };
         quarantine.attempts += 1;
         let pause = world.settings.quarantine.0 * (1 << quarantine.attempts.min(MAX_DOUBLINGS));
@@ -294,10 +305,15 @@ impl Stabiliser {
         let Some(generation) = &world.generation else { return };
         let record = &self.record;
         let is_held = |(label, fingerprint): &&(Label, Sha256)| {
-            record.quarantine.get(label).is_some_and(|it| it.fingerprint == *fingerprint && it.retry_at.is_some())
+            record
+                .quarantine
+                .get(label)
+                .is_some_and(|entry| entry.fingerprint == *fingerprint && entry.retry_at.is_some())
         };
         let quarantined = generation.plugins.iter().filter(is_held).map(|(label, _)| label);
-        let search = record.search.as_ref().filter(|_| record.generation.as_ref() == Some(&generation.id));
-        self.record.left_out = quarantined.chain(search.into_iter().flat_map(|it| &it.left_out)).cloned().collect();
+        let is_same_generation = record.generation.as_ref() == Some(&generation.id);
+        let search = if is_same_generation { record.search.as_ref() } else { None };
+        self.record.left_out =
+            quarantined.chain(search.into_iter().flat_map(|search| &search.left_out)).cloned().collect();
     }
 }

@@ -11,6 +11,7 @@ use crate::spec::Settings;
 /// Time on a clock that only goes forward.
 pub type Moment = Duration;
 
+/// Something that has happened.
 #[derive(Clone, Debug)]
 pub enum Event {
     Tick,
@@ -52,6 +53,7 @@ pub enum End {
     Crash(String),
 }
 
+/// What the driver has observed just before an event.
 #[derive(Clone, Debug, Default)]
 pub struct World {
     pub settings: Settings,
@@ -74,10 +76,14 @@ pub struct World {
 impl World {
     /// The generation, unless an apply is still to decide about it.
     pub fn settled_generation(&self) -> Option<&CurrentGeneration> {
-        self.generation.as_ref().filter(|_| !self.is_leased && !self.is_staged)
+        if self.is_leased || self.is_staged {
+            return None;
+        }
+        self.generation.as_ref()
     }
 }
 
+/// Something that the driver is to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Spawn,

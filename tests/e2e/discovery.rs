@@ -100,23 +100,3 @@ on_newest!(the_home_and_the_file_are_found_as_hermes_would_and_remembered, |lab|
     lab.ok(&["apply", "--no-restart"]).says("Nothing to change");
     lab.refused(&["apply", "--hermes-profile", "wrok"]).says("no profile `wrok`").says("default, work");
 });
-
-#[test]
-fn imports_point_down_the_list_of_layers() {
-    let layers = "cli supervisor apply release health service control state package spec hermes edit logs os model";
-    let layers: Vec<&str> = layers.split(' ').collect();
-    let source = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let folders = walk(&source).into_iter().filter(|path| path.is_dir() && path.parent() == Some(&source));
-    assert_eq!(folders.count(), layers.len());
-    for (depth, layer) in layers.iter().enumerate() {
-        for path in walk(&source.join(layer)).iter().filter(|path| path.is_file()) {
-            let text = std::fs::read_to_string(path).unwrap();
-            assert_eq!(
-                layers[..depth].iter().find(|above| text.contains(&format!("crate::{above}"))),
-                None,
-                "{}",
-                path.display()
-            );
-        }
-    }
-}

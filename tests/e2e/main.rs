@@ -9,6 +9,7 @@ mod auto_apply;
 mod built_in;
 mod bundles;
 mod channels;
+mod commands;
 mod config_edits;
 mod copies;
 mod crashes;

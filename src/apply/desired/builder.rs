@@ -50,11 +50,13 @@ impl GenerationBuilder<'_> {
         let has_host_changed = self.current.host_change(self.host).is_some();
         let why_incompatible = |(label, plugin): (&Label, &WantedPlugin)| {
             let was_incompatible = origin.incompatible.get(label);
-            let installed = content.plugins.get(label).filter(|_| has_host_changed);
+            let installed = if has_host_changed { content.plugins.get(label) } else { None };
             let (package, version) = installed
-                .map(|it| (&it.package, &it.version))
-                .or(was_incompatible.map(|it| (&it.package, &it.version)))?;
-            origin.wanted.plugins.get(label).filter(|earlier| *earlier == plugin)?;
+                .map(|plugin| (&plugin.package, &plugin.version))
+                .or(was_incompatible.map(|entry| (&entry.package, &entry.version)))?;
+            if origin.wanted.plugins.get(label) != Some(plugin) {
+                return None;
+            }
             let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
             let error = self.compose_some(&alone, wanted, IncompatiblePlugins::new()).err()?;
             // Having to do without a server or a new lock says nothing about the plugin.
@@ -130,7 +132,7 @@ impl GenerationBuilder<'_> {
                 let env = &context.package_env;
                 let report = context.report;
                 let fetcher = &context.fetcher(request.offline, logins(context, file));
-                let spared = incompatible.values().map(|it| it.package.clone()).collect();
+                let spared = incompatible.values().map(|entry| entry.package.clone()).collect();
                 let updater = LockUpdater {
                     env,
                     home,
@@ -157,14 +159,17 @@ impl GenerationBuilder<'_> {
     fn ensure_versions_keep_their_bytes(&self, selection: &Selection, wanted: &Wanted) -> Result<()> {
         let state = &self.context.profile.state;
         let proven = History::load(state)?.proven;
-        let known = proven.iter().flat_map(|id| Generation::load(state, id)).map(|it| it.origin.selection);
+        let known =
+            proven.iter().flat_map(|id| Generation::load(state, id)).map(|generation| generation.origin.selection);
         let known: Vec<Selection> = std::iter::once(self.current.origin.selection.clone()).chain(known).collect();
         let pinned: Vec<PackageName> = wanted.pins().values().map(|pin| pin.package().clone()).collect();
         for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
             let name = wheel.location.file_name();
-            let same_name =
-                known.iter().filter_map(|it| it.wheels.get(package)).filter(|it| it.location.file_name() == name);
-            let hashes: Vec<Sha256> = same_name.map(|it| it.sha256).collect();
+            let same_name = known
+                .iter()
+                .filter_map(|selection| selection.wheels.get(package))
+                .filter(|known_wheel| known_wheel.location.file_name() == name);
+            let hashes: Vec<Sha256> = same_name.map(|known_wheel| known_wheel.sha256).collect();
             if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
                 let what = format!("{name} is not the same file as the one of that name and version installed before");
                 let hint = "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`";

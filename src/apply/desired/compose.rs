@@ -11,13 +11,11 @@ use super::inputs::scope_of;
 use super::payload::Payloads;
 use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP};
 use crate::model::{Label, Sha256, problem};
 use crate::package::{LIB_FOLDER, Pin, Selected, Selection, site};
 use crate::spec::{Edit, EntryPoint, Manifest, Scope, as_text};
-use crate::state::{
-    Content, GENERATED, IfTaken, Managed, OBSERVER, Placed, Placement, Plugin, State, Wanted, WantedPlugin,
-};
+use crate::state::{Content, IfTaken, Managed, OBSERVER, Placed, Placement, Plugin, State, Wanted, WantedPlugin};
 
 const LOADER: &str = include_str!("../../../templates/loader.py");
 /// Hermes takes a folder for a memory provider only if its code has this word.
@@ -283,7 +281,7 @@ impl Composer<'_> {
         set_once: BTreeSet<String>,
     ) -> Result<()> {
         ensure!(
-            ![CONFIG_FILE, ENV_FILE].iter().any(|it| path == Path::new(it)),
+            ![CONFIG_FILE, ENV_FILE].iter().any(|own| path == Path::new(own)),
             "use [[config]] or [[env]] to change {}",
             path.display()
         );

@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::reader::{Inputs, SpecReader};
 use crate::edit::{Document, select};
+use crate::health::gateway_env;
 use crate::hermes::{ENV_FILE, is_variable_name};
 use crate::model::{Label, Secret, problem, suggest};
 use crate::os::files;
+use crate::profile::Profile;
 use crate::spec::{Input, InputType, Manifest, Scope, ValueSpec, as_text};
 use crate::state::Provided;
 
@@ -74,12 +76,14 @@ impl SpecReader<'_> {
         let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
         let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
         let declared = self.file.spec.plugins[label].inputs.get(name);
-        let kept = earlier.filter(|it| it.is_kept);
-        let given = self.request.given.get(&format!("{label}.{name}")).filter(|_| input.secret);
+        let kept = earlier.filter(|provided| provided.is_kept);
+        let given = self.request.given.get(&format!("{label}.{name}"));
         let mut variable = None;
         let mut command = None;
         let mut is_kept = true;
-        let text = if let Some(secret) = given {
+        let text = if input.secret
+            && let Some(secret) = given
+        {
             secret.expose().to_owned()
         } else if let Some(spec) = declared {
             let provided = self.provide(spec, false, earlier)?;
@@ -101,22 +105,28 @@ impl SpecReader<'_> {
 
     fn value_of_variable(&self, input: &Input, kept: Option<&Provided>) -> Option<String> {
         let name = input.variable.as_ref()?;
-        // A folder must be the one that the gateway sees, and there `.env` beats the environment.
-        let in_gateway = || match self.file.spec.env.get(name) {
-            Some(ValueSpec::Literal(value)) => Some(value.clone()),
-            _ => Document::peek(&self.context.profile.home.dir.join(ENV_FILE))[name]
-                .as_str()
-                .filter(|it| !it.is_empty())
-                .and(
-                    crate::health::gateway_env(&self.context.profile.env, &self.context.profile.home)
-                        .get(name)
-                        .map(str::to_owned),
-                ),
-        };
+        if input.kind == InputType::Folder
+            && let Some(value) = self.value_in_gateway(name)
+        {
+            return Some(value);
+        }
         // A variable that lingers in a shell must not overrule a value that was given by flag since.
-        let in_shell =
-            || self.variable(name, kept).filter(|_| kept.is_none_or(|kept| kept.variable.is_some())).map(str::to_owned);
-        (input.kind == InputType::Folder).then(in_gateway).flatten().or_else(in_shell)
+        if kept.is_some_and(|kept| kept.variable.is_none()) {
+            return None;
+        }
+        self.variable(name, kept).map(str::to_owned)
+    }
+
+    /// A folder must be the one that the gateway sees, and there `.env` beats the environment.
+    fn value_in_gateway(&self, name: &str) -> Option<String> {
+        if let Some(ValueSpec::Literal(value)) = self.file.spec.env.get(name) {
+            return Some(value.clone());
+        }
+        let Profile { env, home, .. } = &self.context.profile;
+        if Document::peek(&home.dir.join(ENV_FILE))[name].as_str()?.is_empty() {
+            return None;
+        }
+        gateway_env(env, home).get(name).map(str::to_owned)
     }
 
     /// `None` if it is empty.
@@ -138,11 +148,17 @@ impl SpecReader<'_> {
     /// A value that we put there ourselves does not count, since it leaves with the input.
     fn plugin_has_it(&self, label: &Label, name: &str, input: &Input, scope: &Scope) -> Result<bool> {
         let is_filled = |value: &Value| {
-            !value.is_null() && *value != "" && *value != false && value.as_array().is_none_or(|it| !it.is_empty())
+            !value.is_null()
+                && *value != ""
+                && *value != false
+                && value.as_array().is_none_or(|items| !items.is_empty())
         };
         let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
         let was_ours = earlier.is_some_and(|earlier| self.vault.can_open(&earlier.value));
-        for place in scope.items(&input.found_in)?.iter().filter(|_| !was_ours) {
+        if was_ours {
+            return Ok(false);
+        }
+        for place in scope.items(&input.found_in)? {
             if self.is_declared_under_env(&place.file, &place.key)
                 || select(&Document::tree_of(Path::new(&place.file))?, &place.key).is_some_and(is_filled)
             {
@@ -181,9 +197,9 @@ impl SpecReader<'_> {
 
 fn ensure_among_choices(input: &Input, value: &str, scope: &Scope) -> Result<()> {
     let folder = input.choices_from.as_ref().and_then(|folder| scope.text(folder));
-    let existing = folder.iter().flat_map(|folder| files::children(Path::new(folder))).filter(|it| it.is_dir());
+    let existing = folder.iter().flat_map(|folder| files::children(Path::new(folder))).filter(|child| child.is_dir());
     let mut choices = input.choices.clone();
-    choices.extend(existing.map(|it| files::name_of(&it)).filter(|name| !input.choices.contains(name)));
+    choices.extend(existing.map(|child| files::name_of(&child)).filter(|name| !input.choices.contains(name)));
     if (input.choices.is_empty() && folder.is_none()) || input.secret || choices.iter().any(|choice| choice == value) {
         return Ok(());
     }

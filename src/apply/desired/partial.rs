@@ -57,7 +57,7 @@ pub fn artifacts_of(origin: &Origin, host: &Host, file: &SpecFile, env: &Environ
             };
             artifacts.push((Location::from_url(url.parse()?)?, Some(download.sha256)));
         }
-        let source = file.spec.plugins[label].source(label, file, env)?;
+        let source = file.spec.plugins[label].source(label, &file.folder, env)?;
         if let (Some(Pin::Release(release)), DeclaredSource::Channel(channel)) = (&plugin.pin, source) {
             artifacts.extend(release.file(&channel, MANIFEST_FILE));
         }

@@ -11,6 +11,7 @@ use crate::package::{Fetcher, Selected, Wheel};
 use crate::spec::{Binary, Location, fill_late};
 use crate::state::Placed;
 
+/// Reads the files that manifests name inside wheels, and remembers what it has read.
 pub struct Payloads<'a> {
     pub fetcher: &'a Fetcher<'a>,
     /// What the current generation read, which spares an apply with nothing to do from opening a wheel.

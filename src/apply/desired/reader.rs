@@ -64,7 +64,7 @@ impl<'a> SpecReader<'a> {
                 (text::without_bom(&text).trim_end_matches(['\r', '\n']).to_owned(), None)
             }
             ValueSpec::Variable(name) => {
-                let earlier = earlier.filter(|it| it.variable.as_ref() == Some(name));
+                let earlier = earlier.filter(|provided| provided.variable.as_ref() == Some(name));
                 let unset = || {
                     problem(format!("the variable {name} is not set"), "set it for one apply; its value is then kept")
                 };
@@ -106,7 +106,10 @@ impl<'a> SpecReader<'a> {
 
     /// The supervisor's environment may be months old, so an automatic apply prefers what was kept.
     pub fn variable(&self, name: &str, kept: Option<&Provided>) -> Option<&str> {
-        self.context.profile.env.get(name).filter(|_| kept.is_none() || self.request.initiator.is_person())
+        if kept.is_some() && !self.request.initiator.is_person() {
+            return None;
+        }
+        self.context.profile.env.get(name)
     }
 
     pub fn unusable(&self, part: &str) -> String {

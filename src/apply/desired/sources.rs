@@ -54,7 +54,7 @@ impl SpecReader<'_> {
         let env = &self.context.profile.env;
         let plain =
             |source| WantedPlugin { source, manifest: None, inputs: BTreeMap::new(), pin: None, follows: false };
-        let mut plugin = match spec.source(label, file, env)? {
+        let mut plugin = match spec.source(label, &file.folder, env)? {
             DeclaredSource::Fixed(source) => plain(source),
             DeclaredSource::Channel(channel) => {
                 let client = ChannelClient { channel: &channel, fetcher };
@@ -71,7 +71,7 @@ impl SpecReader<'_> {
         };
         let package = plugin.source.package()?;
         let built_in = || manifest::built_in_for(&package).map(|(_, text)| text.to_owned());
-        plugin.manifest = spec.own_manifest(file, env)?.or(plugin.manifest).or_else(built_in);
+        plugin.manifest = spec.own_manifest(&file.folder, env)?.or(plugin.manifest).or_else(built_in);
         Ok(plugin)
     }
 
@@ -108,7 +108,7 @@ impl SpecReader<'_> {
             Some(Pin::Folder(packed)) if packed.from == named && !self.request.refresh.covers(label) => Some(packed),
             _ => None,
         };
-        let cached = locked.filter(|it| it.is_cached(fetcher)).cloned();
+        let cached = locked.filter(|packed| packed.is_cached(fetcher)).cloned();
         match (folder, cached) {
             (Folder::Path(path), cached) => {
                 let full = self.file.resolve(&self.context.profile.env, path);
@@ -118,10 +118,11 @@ impl SpecReader<'_> {
                         "move it elsewhere, and name it there",
                     ));
                 }
-                // It came in a bundle, or is gone since.
-                cached
-                    .filter(|_| !full.exists())
-                    .map_or_else(|| Packed::from_path(&full, path, self.file, locked, fetcher), Ok)
+                match cached {
+                    // The folder came in a bundle, or is gone since.
+                    Some(packed) if !full.exists() => Ok(packed),
+                    _ => Packed::from_path(&full, path, self.file, locked, fetcher),
+                }
             }
             (Folder::Git(_), Some(packed)) => Ok(packed),
             (Folder::Git(repository), None) => {
@@ -165,7 +166,7 @@ pub fn logins(context: &Context, file: &SpecFile) -> Vec<Url> {
     let index = &file.spec.index;
     let names = VARIABLES.iter().chain(&["UV_FIND_LINKS", "PIP_FIND_LINKS"]);
     let from_variables =
-        names.filter_map(|name| context.package_env.get(name)).flat_map(|it| it.split([' ', ',', '\n']));
+        names.filter_map(|name| context.package_env.get(name)).flat_map(|list| list.split([' ', ',', '\n']));
     let addresses = index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables);
     addresses.chain(file.spec.plugins.values().filter_map(PluginSpec::address)).flat_map(Url::parse).collect()
 }

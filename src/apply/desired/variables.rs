@@ -58,15 +58,19 @@ impl SpecReader<'_> {
         let taken = |label: &Label| if has_no_manifest(label) { taken_by(&plugins[label]) } else { BTreeSet::new() };
         for label in plugins.keys() {
             let known = taken(label);
-            let declared = self.file.spec.plugins.get(label).into_iter().flat_map(|spec| spec.inputs.keys().cloned());
-            let declared = declared.filter(|_| has_no_manifest(label));
+            let declared: Vec<String> = match self.file.spec.plugins.get(label) {
+                Some(spec) if has_no_manifest(label) => spec.inputs.keys().cloned().collect(),
+                _ => Vec::new(),
+            };
             // With several plugins on the command line, a variable is meant for those that take it.
             let is_anothers = |name: &String| {
                 self.request.named.iter().any(|other| plugins.contains_key(other) && taken(other).contains(name))
             };
             let given = self.given_variables(label).into_iter().map(|(name, _)| name).filter(|name| !is_anothers(name));
-            if let Some(name) =
-                declared.chain(given).find(|name| !known.contains(name) && self.request.initiator.is_person())
+            if let Some(name) = declared
+                .into_iter()
+                .chain(given)
+                .find(|name| !known.contains(name) && self.request.initiator.is_person())
             {
                 let hint = match suggest(&name, known.iter().map(String::as_str)) {
                     Some(meant) => format!("did you mean `{meant}`?"),
@@ -100,7 +104,10 @@ impl SpecReader<'_> {
                     continue;
                 }
                 let Some(provided) = self.obtain(label, &variable)? else { continue };
-                wanted.plugins.entry(label.clone()).and_modify(|it| drop(it.inputs.insert(variable.name, provided)));
+                wanted
+                    .plugins
+                    .entry(label.clone())
+                    .and_modify(|wanted_plugin| drop(wanted_plugin.inputs.insert(variable.name, provided)));
                 has_changed = true;
             }
         }

@@ -14,6 +14,7 @@ pub enum Verdict {
     Void(Interruption),
 }
 
+/// Why a proof ended without a result.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Interruption {
     /// Someone stopped the supervisor or the gateway, whichever is named.
@@ -24,6 +25,7 @@ pub enum Interruption {
     HermesBroken(Failure),
 }
 
+/// What the decision needs to know besides the verdict.
 #[derive(Clone, Copy)]
 pub struct Situation {
     /// Whether undoing would change anything that the gateway runs with.
@@ -32,6 +34,7 @@ pub struct Situation {
     pub is_proving: bool,
 }
 
+/// What an apply does once its proof has ended.
 #[derive(Debug, PartialEq)]
 pub enum Decision {
     Commit(Outcome, Option<Failure>),

@@ -130,7 +130,7 @@ impl<'a> Execution<'a> {
             excused: plan.excused.clone(),
             only_faults: is_return || base.host_change(host).is_some(),
         };
-        let wants_turn = self.context.profile.state.remembered().is_ok_and(|it| it.proof.ask);
+        let wants_turn = self.context.profile.state.remembered().is_ok_and(|remembered| remembered.proof.ask);
         let asks = wants_turn && base.id != generation.id && !is_return;
         let mut baseline = journal.baseline();
         // No turn is spent on the baseline. If this one fails, the earlier generation gets to show how it does.

@@ -46,9 +46,9 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<AgentPart> {
 /// The file's tree before and after the plan. Both are null if the plan leaves it alone.
 fn edit_of(proposal: &Proposal, name: &str, format: Format) -> [Value; 2] {
     match proposal.plan.steps.iter().find(|step| step.path() == Some(Path::new(name))) {
-        Some(Step::Edit { before, after, .. }) => {
-            [before, after].map(|it| Document::parse(format, it.text.clone()).map(|it| it.tree).unwrap_or_default())
-        }
+        Some(Step::Edit { before, after, .. }) => [before, after].map(|snapshot| {
+            Document::parse(format, snapshot.text.clone()).map(|document| document.tree).unwrap_or_default()
+        }),
         _ => Default::default(),
     }
 }

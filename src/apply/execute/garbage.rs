@@ -40,8 +40,10 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
             }
         }
     }
-    let in_use: BTreeSet<_> =
-        kept.iter().flat_map(|it| it.site(state).into_iter().chain([state.generation(&it.id)])).collect();
+    let in_use: BTreeSet<_> = kept
+        .iter()
+        .flat_map(|generation| generation.site(state).into_iter().chain([state.generation(&generation.id)]))
+        .collect();
     for folder in [state.generations(), state.sites()].iter().flat_map(|parent| files::children(parent)) {
         // File managers leave files of their own there.
         if !in_use.contains(&folder) && folder.is_dir() {
@@ -62,7 +64,9 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     }
 
     let mut vault = Vault::load(state)?;
-    vault.keep_only(&kept.iter().map(|it| (&it.content, &it.origin.wanted)).collect::<Vec<_>>())?;
+    vault.keep_only(
+        &kept.iter().map(|generation| (&generation.content, &generation.origin.wanted)).collect::<Vec<_>>(),
+    )?;
     vault.save(state)
 }
 

@@ -66,12 +66,15 @@ impl Proof<'_> {
     fn watch(&self, on_disk: &OnDisk) -> Verdict {
         let _bar = self.context.report.begin("Waiting for the gateway", None);
         let mut checks = self.assessor.generation.content.plugins.values().flat_map(|plugin| &plugin.checks);
-        let is_costly = checks.any(|it| !it.doctor_only && matches!(it.test, Test::Http(_) | Test::Command(_)));
+        let is_costly =
+            checks.any(|check| !check.doctor_only && matches!(check.test, Test::Http(_) | Test::Command(_)));
         let mut timers = Timers::default();
         let mut look = |is_out_of_time| {
             let health = self.assessor.assess_gateway(on_disk);
             let verdict = self.judge(&health, &mut timers, is_out_of_time);
-            if verdict.is_none() && is_costly && health.plugins.values().any(|it| it.status.tier >= Some(Tier::Loaded))
+            if verdict.is_none()
+                && is_costly
+                && health.plugins.values().any(|plugin| plugin.status.tier >= Some(Tier::Loaded))
             {
                 std::thread::sleep(COSTLY_CHECK_PAUSE);
             }
@@ -129,8 +132,11 @@ impl Proof<'_> {
         }
         let limit = Period(self.limit);
         if !is_up {
-            let why = health.mismatch.as_deref().filter(|_| health.is_ready);
-            let what = format!("{} in {limit}", why.unwrap_or("the gateway did not become ready"));
+            let why = match &health.mismatch {
+                Some(why) if health.is_ready => why,
+                _ => "the gateway did not become ready",
+            };
+            let what = format!("{why} in {limit}");
             return is_out_of_time.then(|| Verdict::Worse(self.gateway_failure(&what)));
         }
         let problems = health.problems();
@@ -175,15 +181,18 @@ impl Proof<'_> {
     ) -> Option<Failure> {
         let generation = self.assessor.generation;
         let receipts = Receipt::all(self.assessor.state).into_iter().map(|(_, receipt)| receipt);
-        let is_new =
-            |it: &Receipt| it.is_gateway && it.generation == generation.id && !launch.earlier.contains(&it.author);
+        let is_new = |receipt: &Receipt| {
+            receipt.is_gateway && receipt.generation == generation.id && !launch.earlier.contains(&receipt.author)
+        };
         let receipts: Vec<Receipt> = receipts.filter(is_new).collect();
-        let mut entries = receipts.iter().flat_map(|it| it.entries.iter().map(|entry| (&it.author, entry)));
+        let mut entries =
+            receipts.iter().flat_map(|receipt| receipt.entries.iter().map(|entry| (&receipt.author, entry)));
         entries.find_map(|(author, (name, entry))| {
             // Nobody reports the end of a gateway that a service started. Ours is reported in a moment, with more to say.
             let has_ended_unseen = author.process().is_none() && !is_ours;
             let how = ending.map(|ending| ending.how.as_str()).or(has_ended_unseen.then_some("ended"));
-            let (label, plugin) = generation.content.plugins.iter().find(|(_, it)| it.entries.contains_key(name))?;
+            let (label, plugin) =
+                generation.content.plugins.iter().find(|(_, plugin)| plugin.entries.contains_key(name))?;
             let place = entry.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
             let must_load = self.change.needs_loaded(self.baseline, label) && !entry.is_left_out;
             let (symptom, output) = match (entry.state, how) {

@@ -16,10 +16,12 @@ pub fn ensure_ours_to_edit(profile: &Profile, proposal: &Proposal) -> Result<()>
     let env = &profile.env;
     for name in [CONFIG_FILE, ENV_FILE] {
         let is_edited = |step: &Step| step.path() == Some(Path::new(name));
-        if let Some(manager) = manager(env, &profile.home).filter(|_| proposal.plan.steps.iter().any(is_edited)) {
+        if let Some(manager) = manager(env, &profile.home)
+            && proposal.plan.steps.iter().any(is_edited)
+        {
             let needed = planned_changes(profile, proposal)
                 .into_iter()
-                .filter(|it| [CONFIG_FILE, ENV_FILE].contains(&it.subject.as_str()));
+                .filter(|change| [CONFIG_FILE, ENV_FILE].contains(&change.subject.as_str()));
             let needed: String = needed.map(|change| format!("\n{change}")).collect();
             let what = format!("{manager} manages this Hermes's config, so it is not ours to edit. It needs:{needed}");
             return Err(problem(
@@ -29,8 +31,12 @@ pub fn ensure_ours_to_edit(profile: &Profile, proposal: &Proposal) -> Result<()>
         }
         let Some(managed) = proposal.desired.generation.content.documents.get(Path::new(name)) else { continue };
         let scope = ManagedConfig::of(env, name);
-        if let Some(claim) =
-            proposal.desired.vault.open_claims(&managed.claims, managed.format)?.iter().find(|it| scope.overrules(it))
+        if let Some(claim) = proposal
+            .desired
+            .vault
+            .open_claims(&managed.claims, managed.format)?
+            .iter()
+            .find(|claim| scope.overrules(claim))
         {
             let key = claim.key.join(".");
             let path = scope.path.display();

@@ -13,7 +13,7 @@ pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour
     let ours = exclusive(content);
     for neighbour in neighbours {
         if let Some(taken) =
-            ours.iter().find(|it| exclusive(&neighbour.content).iter().any(|theirs| theirs.path == it.path))
+            ours.iter().find(|claimed| exclusive(&neighbour.content).iter().any(|theirs| theirs.path == claimed.path))
         {
             return Err(problem(format!("{} already has {}", neighbour.name, taken.what), &taken.hint));
         }
@@ -22,7 +22,7 @@ pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour
             let theirs = neighbour.vault.open_claims(&theirs.claims, theirs.format)?;
             let clashes = |claim: &Claim| {
                 !matches!(claim.rule, Rule::Add(_))
-                    && theirs.iter().any(|it| it.key == claim.key && it.rule != claim.rule)
+                    && theirs.iter().any(|other| other.key == claim.key && other.rule != claim.rule)
             };
             if vault.open_claims(&managed.claims, managed.format)?.iter().any(clashes) {
                 let what = format!(

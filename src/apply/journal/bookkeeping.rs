@@ -8,6 +8,7 @@ use crate::model::GenerationId;
 use crate::os::files;
 use crate::state::{Generation, History, Hold, Remembered, State};
 
+/// The settings and holds as they were before the apply that is at work.
 #[derive(Serialize, Deserialize)]
 pub struct Bookkeeping {
     /// The generation that was in place.
@@ -39,7 +40,9 @@ impl Bookkeeping {
     /// Puts both back, unless the apply got as far as to leave another generation in place.
     pub fn undo(state: &State) -> Result<()> {
         let before = versioned::read_disposable::<Self>(&state.bookkeeping());
-        if let Some(before) = before.filter(|it| Generation::current_id(state).is_ok_and(|id| id == it.generation)) {
+        if let Some(before) =
+            before.filter(|before| Generation::current_id(state).is_ok_and(|id| id == before.generation))
+        {
             if before.remembered == Remembered::default() {
                 state.forget_remembered()?
             } else {

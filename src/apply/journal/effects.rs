@@ -47,10 +47,9 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             Ok(())
         }
         Step::Disown { service } => {
-            context
-                .profile
-                .state
-                .remember(|it| it.taken.extend((!it.taken.contains(service)).then(|| service.clone())))?;
+            context.profile.state.remember(|remembered| {
+                remembered.taken.extend((!remembered.taken.contains(service)).then(|| service.clone()))
+            })?;
             managers::act(&context.profile.env, service, Verb::Disable)
                 .hint("disable it yourself, or leave out --takeover")
         }
@@ -87,7 +86,7 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
             if let Err(error) = managers::act(&context.profile.env, service, Verb::Enable) {
                 context.report.warn(&format!("{error:#}"));
             }
-            context.profile.state.remember(|it| it.taken.retain(|taken| taken != service))
+            context.profile.state.remember(|remembered| remembered.taken.retain(|taken| taken != service))
         }
         // A plugin's own undo must not be able to block the way back for good.
         Step::Run { name, python, site, undo, .. } => {
@@ -116,7 +115,7 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
         return Ok(true);
     }
     // Our own folder may linger in the place, with strays in it. They join the folder that returns.
-    let strays: Vec<_> = files::children(to).into_iter().filter(|it| !it.ends_with("__pycache__")).collect();
+    let strays: Vec<_> = files::children(to).into_iter().filter(|child| !child.ends_with("__pycache__")).collect();
     let joined = |stray: &PathBuf| from.join(files::name_of(stray));
     if is_in_aside_folder(from)
         && from.is_dir()
@@ -133,7 +132,11 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
     }
     fs_err::create_dir_all(to.parent().unwrap_or(to))?;
     fs_err::rename(from, to)?;
-    let _ = from.parent().filter(|_| is_in_aside_folder(from)).map(std::fs::remove_dir);
+    if is_in_aside_folder(from)
+        && let Some(aside) = from.parent()
+    {
+        let _ = std::fs::remove_dir(aside);
+    }
     Ok(true)
 }
 
@@ -196,7 +199,7 @@ fn place(context: &Context, path: &Path, content: Option<&Placed>) -> Result<()>
             // It is hashed while it is on its way to the disk, and put in place only then.
             let is_placed = std::thread::scope(|scope| {
                 let found = scope.spawn(|| Sha256::of(&bytes));
-                atomic::write_if(path, &bytes, files::EXECUTABLE, || found.join().is_ok_and(|it| it == *sha256))
+                atomic::write_if(path, &bytes, files::EXECUTABLE, || found.join().is_ok_and(|found| found == *sha256))
             })?;
             ensure!(is_placed, "{} does not have its sha256", source.display());
             Ok(())

@@ -156,8 +156,8 @@ impl Journal {
         let undo = |step: &Step| {
             if let Some(path) = step.path() {
                 let real = atomic::real_path(&context.profile.home.dir.join(path)).unwrap_or_default();
-                if let Some(it) = real.parent() {
-                    atomic::remove_leftovers(it);
+                if let Some(folder) = real.parent() {
+                    atomic::remove_leftovers(folder);
                 }
             }
             fail::point("undo", step.path().unwrap_or(Path::new("")));

@@ -39,6 +39,7 @@ pub enum Step {
     },
 }
 
+/// What a `Run` step does, or what takes it back.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepCommand {
@@ -47,6 +48,7 @@ pub enum StepCommand {
     Delete(PathBuf),
 }
 
+/// A text file at one moment.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     /// `None` for no file.

@@ -16,13 +16,17 @@ pub fn command_steps(planner: &Planner) -> Vec<Step> {
     // No plugin may stand in the way of an uninstall.
     let may_fail = planner.goal == Goal::Uninstall;
     let has = |generation: &Generation, label: &Label, step: &manifest::SetupStep| {
-        generation.content.plugins.get(label).is_some_and(|plugin| plugin.steps.iter().any(|it| it.name == step.name))
+        generation
+            .content
+            .plugins
+            .get(label)
+            .is_some_and(|plugin| plugin.steps.iter().any(|other| other.name == step.name))
     };
     let undo_of = |step: &manifest::SetupStep| {
         step.undo
             .clone()
             .map(StepCommand::Invoke)
-            .or(step.creates.clone().map(|it| StepCommand::Delete(planner.home.dir.join(it))))
+            .or(step.creates.clone().map(|path| StepCommand::Delete(planner.home.dir.join(path))))
     };
     let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| {
         let python = planner.host.python.clone();

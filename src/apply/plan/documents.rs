@@ -24,20 +24,23 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
         let is_settled = current.text.is_some() && managed.is_some_and(|managed| is_settled(planner, path, managed));
         let is_handed_over = managed.is_none()
             && path.is_absolute()
-            && planner.observed.neighbours.iter().any(|it| it.content.documents.contains_key(path));
+            && planner.observed.neighbours.iter().any(|neighbour| neighbour.content.documents.contains_key(path));
         if is_settled || is_handed_over {
-            ledger.documents.extend(record.filter(|_| is_settled).map(|record| (path.clone(), record.clone())));
+            if is_settled && let Some(record) = record {
+                ledger.documents.insert(path.clone(), record.clone());
+            }
             continue;
         }
         let globbed = planner.observed.globbed.get(path).into_iter().flatten();
         let claims: Vec<_> = globbed
-            .chain(managed.iter().flat_map(|it| &it.claims))
-            .filter(|it| !left_off.contains(it))
+            .chain(managed.iter().flat_map(|managed| &managed.claims))
+            .filter(|claim| !left_off.contains(claim))
             .cloned()
             .collect();
-        let reconciled = reconcile(current, *mode, record, &claims, managed.and_then(|it| it.mode), planner.vault)
-            .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
-            .hint("correct that part of the file, and try again")?;
+        let reconciled =
+            reconcile(current, *mode, record, &claims, managed.and_then(|managed| managed.mode), planner.vault)
+                .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
+                .hint("correct that part of the file, and try again")?;
         ledger.documents.extend(reconciled.record.map(|record| (path.clone(), record)));
         let before = Snapshot { text: current.text.clone(), mode: *mode };
         if before != reconciled.after {
@@ -60,6 +63,7 @@ fn is_settled(planner: &Planner, path: &Path, managed: &Managed) -> bool {
         && managed.set_once.iter().all(|input| !planner.request.given.contains_key(input))
 }
 
+/// What one shared file should hold, and the ledger's record of that.
 pub struct Reconciled {
     pub after: Snapshot,
     /// `None` once nothing in the file is ours.
@@ -96,7 +100,7 @@ pub fn reconcile(
     let is_as_intended = intended == current.tree && !(current.is_misread() && sets_values);
     // The mode that we tightened is given back only to a file that has gained no secret since.
     let has_new_secret =
-        touched.is_some() && secrets_in(&base_tree).iter().any(|it| !secrets_in(&earlier.tree).contains(it));
+        touched.is_some() && secrets_in(&base_tree).iter().any(|secret| !secrets_in(&earlier.tree).contains(secret));
     let base_mode = record.map_or(mode, |record| {
         if mode == record.base_mode.map(private) && !has_new_secret { record.base_mode } else { mode }
     });
@@ -117,9 +121,11 @@ pub fn reconcile(
     let is_base = intended == base.tree && !(base.is_misread() && sets_values);
     let text = if is_base { base.text.clone() } else { current.rewritten(&intended, &base)?.text };
     let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone(), excerpt: None };
-    let mode = text
-        .as_ref()
-        .and(new_mode.or(cfg!(unix).then_some(wanted_mode.filter(|_| !is_private).unwrap_or(files::PRIVATE))));
+    let mode_if_new = match wanted_mode {
+        Some(mode) if !is_private => mode,
+        _ => files::PRIVATE,
+    };
+    let mode = if text.is_some() && cfg!(unix) { Some(new_mode.unwrap_or(mode_if_new)) } else { None };
     Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then(|| env_record::shrink(record)) })
 }
 

@@ -47,7 +47,11 @@ fn splices(from: &str, to: &str) -> Vec<(Range<usize>, String)> {
     let offset = |index: usize| old[..index].iter().map(|piece| piece.len()).sum();
     let diff = TextDiff::configure().diff_slices(&old, &new);
     let changes = diff.ops().iter().filter(|change| change.tag() != DiffTag::Equal);
-    changes.map(|it| (offset(it.old_range().start)..offset(it.old_range().end), new[it.new_range()].concat())).collect()
+    changes
+        .map(|change| {
+            (offset(change.old_range().start)..offset(change.old_range().end), new[change.new_range()].concat())
+        })
+        .collect()
 }
 
 fn pieces(whole: &str) -> Vec<&str> {

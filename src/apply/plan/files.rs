@@ -7,9 +7,9 @@ use super::planner::Planner;
 use crate::apply::conflict::{Conflict, folder_conflict, package_conflict};
 use crate::apply::found::FoundFile;
 use crate::apply::journal::Step;
-use crate::hermes::shadowing;
+use crate::hermes::{GENERATED, shadowing};
 use crate::os::files;
-use crate::state::{FileRecord, GENERATED, IfTaken, Ledger, MovedAside, Placed};
+use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed};
 
 /// The steps for whole files, in the groups in which they run.
 #[derive(Default)]
@@ -61,11 +61,10 @@ impl Planner<'_> {
         };
         let Some(wanted) = wanted else {
             let after = record.and_then(|record| record.prior.clone());
-            let is_shared = self.observed.neighbours.iter().any(|it| {
-                it.content
-                    .files
-                    .get(path)
-                    .is_some_and(|it| Some(&it.placed).zip(before.as_ref()).is_some_and(|(a, b)| a.is_same(b)))
+            let is_shared = self.observed.neighbours.iter().any(|neighbour| {
+                neighbour.content.files.get(path).is_some_and(|placement| {
+                    Some(&placement.placed).zip(before.as_ref()).is_some_and(|(a, b)| a.is_same(b))
+                })
             });
             if is_ours && before != after && !(is_shared && path.is_absolute()) {
                 plan.removing.push(Step::Place { path: path.to_owned(), before, after });
@@ -91,15 +90,16 @@ impl Planner<'_> {
             && !is_ours
             && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
         let is_displaced = is_someones && self.displace(path, &wanted.placed, ledger, plan);
-        let before = before.filter(|_| !is_displaced);
+        let before = if is_displaced { None } else { before };
         // A program that differs from its hash is damage, not something to give back.
-        let before = before.filter(|it| is_there || is_ours || !matches!(it, Placed::Program { .. }));
-        let prior = if is_ours || before.is_none() { record.and_then(|it| it.prior.clone()) } else { before.clone() };
+        let before = before.filter(|placed| is_there || is_ours || !matches!(placed, Placed::Program { .. }));
+        let prior =
+            if is_ours || before.is_none() { record.and_then(|record| record.prior.clone()) } else { before.clone() };
         let placed = wanted.placed.clone();
         ledger.files.insert(
             path.to_owned(),
             FileRecord {
-                prior: prior.map(|it| if it.is_same(&placed) { placed.clone() } else { it }),
+                prior: prior.map(|prior| if prior.is_same(&placed) { placed.clone() } else { prior }),
                 placed: placed.clone(),
             },
         );
@@ -141,13 +141,14 @@ impl Planner<'_> {
         let (staying, returning): (Vec<_>, Vec<_>) = self.observed.ledger.aside.iter().cloned().partition(|aside| {
             plugins
                 .values()
-                .map(|it| &it.package)
-                .chain(self.wanted.origin.incompatible.values().map(|it| &it.package))
-                .any(|it| *it == aside.package)
+                .map(|plugin| &plugin.package)
+                .chain(self.wanted.origin.incompatible.values().map(|entry| &entry.package))
+                .any(|package| *package == aside.package)
         });
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
-        plan.moving_back = returning.into_iter().rev().map(|it| Step::Move { from: it.to, to: it.from }).collect();
+        plan.moving_back =
+            returning.into_iter().rev().map(|aside| Step::Move { from: aside.to, to: aside.from }).collect();
 
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
@@ -173,7 +174,7 @@ impl Planner<'_> {
                 .shadowing_folders
                 .iter()
                 .filter(|(name, _)| plugin.entries.contains_key(name))
-                .map(|(_, it)| it.clone());
+                .map(|(_, folder)| folder.clone());
             for folder in own.chain(shadowing) {
                 plan.conflicts
                     .push(Conflict { what: folder_conflict(&self.home.dir.join(&folder), label), is_allowed });

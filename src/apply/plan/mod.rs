@@ -9,6 +9,8 @@ mod files;
 mod folders;
 mod gateway;
 mod planner;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::path::Path;

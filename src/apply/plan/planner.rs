@@ -45,7 +45,7 @@ impl<'a> Planner<'a> {
         let is_excused = |(label, plugin): &(&Label, &Plugin)| {
             let own = |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
             let is_the_same = base.content.plugins.get(*label).map(own) == Some(own(plugin))
-                || base.origin.incompatible.get(*label).is_some_and(|it| it.version == plugin.version);
+                || base.origin.incompatible.get(*label).is_some_and(|entry| entry.version == plugin.version);
             (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
         };
         self.wanted.content.plugins.iter().filter(is_excused).map(|(label, _)| label.clone()).collect()
@@ -61,10 +61,10 @@ impl<'a> Planner<'a> {
         let current = &self.observed.current;
         let entries = |plugin: Option<&'a Plugin>| plugin.into_iter().flat_map(|plugin| &plugin.entries);
         let off = entries(current.content.plugins.get(label))
-            .filter(|(name, it)| it.switched_off(name, &config.tree).is_some());
+            .filter(|(name, entry)| entry.switched_off(name, &config.tree).is_some());
         // An incompatible plugin has lost our own switches, so only a mark against it tells.
-        let returning =
-            self.wanted.content.plugins.get(label).filter(|_| current.origin.incompatible.contains_key(label));
+        let was_incompatible = current.origin.incompatible.contains_key(label);
+        let returning = if was_incompatible { self.wanted.content.plugins.get(label) } else { None };
         let off = off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
         off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
     }

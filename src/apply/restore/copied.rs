@@ -43,7 +43,7 @@ pub fn bind(context: &Context) -> Result<()> {
         binding.save(state)?;
     }
     let reaches_outside =
-        || versioned::read_disposable::<Ledger>(&state.ledger()).is_some_and(|it| it.reaches_outside_home());
+        || versioned::read_disposable::<Ledger>(&state.ledger()).is_some_and(|ledger| ledger.reaches_outside_home());
     if stored.is_some() && !Neighbours::is_listed(env, home)? && reaches_outside() {
         Neighbours::join(env, home)?;
     }
@@ -88,7 +88,8 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
     let stored = files::children(&state.generations());
     let ids = stored.iter().filter_map(|folder| serde_json::from_value(files::name_of(folder).into()).ok());
     let generations = ids.filter_map(|id| Generation::load(state, &id).ok());
-    let inherited: Vec<_> = generations.filter(|it| is_tied_to(it, original)).map(|it| it.id).collect();
+    let inherited: Vec<_> =
+        generations.filter(|generation| is_tied_to(generation, original)).map(|generation| generation.id).collect();
     History::update(state, |history| inherited.iter().for_each(|id| history.mark_disproven(id)))?;
     Ok(inherited)
 }

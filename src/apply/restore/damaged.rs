@@ -26,8 +26,9 @@ struct Item {
 impl Item {
     fn essential<T: DeserializeOwned>(path: PathBuf) -> Self {
         // A file from a later release is not damaged.
-        let is_damaged =
-            |bytes: &[u8]| versioned::parse::<T>(bytes, Path::new("")).is_err_and(|it| is_caused_by::<Damaged>(&it));
+        let is_damaged = |bytes: &[u8]| {
+            versioned::parse::<T>(bytes, Path::new("")).is_err_and(|error| is_caused_by::<Damaged>(&error))
+        };
         Self { path, is_damaged, has_spare: true, loss: None }
     }
 
@@ -109,8 +110,10 @@ pub fn mend(context: &Context) -> Result<()> {
 fn mend_item(context: &Context, item: &Item) -> Result<()> {
     let state = &context.profile.state;
     let name = context.profile.show(&item.path);
-    let staged =
-        Journal::load(state).ok().flatten().and_then(|it| it.staged_text(&context.profile.home.relative(&item.path)));
+    let staged = Journal::load(state)
+        .ok()
+        .flatten()
+        .and_then(|journal| journal.staged_text(&context.profile.home.relative(&item.path)));
     let spare = staged.map(String::into_bytes).or(files::if_present(fs_err::read(state.spare_of(&item.path)))?);
     if let Some(bytes) = spare.filter(|bytes| !(item.is_damaged)(bytes)) {
         files::create_private_dir(&item.path.with_file_name(""))?;

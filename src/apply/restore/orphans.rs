@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::edit::text;
-use crate::hermes::Home;
+use crate::hermes::{GENERATED, Home};
 use crate::os::files;
-use crate::state::{GENERATED, Generation, State};
+use crate::state::{Generation, State};
 
 const FOLDERS: [&str; 3] = ["plugins/*", "plugins/model-providers/*", "hooks/hermesctl"];
 const NAMES: [&str; 5] = ["__init__.py", "plugin.yaml", "cli.py", "handler.py", "HOOK.yaml"];

@@ -54,7 +54,8 @@ fn has_lost_ledger(profile: &Profile) -> bool {
 }
 
 fn has_lost_secrets(state: &State) -> bool {
-    is_missing(&state.secrets()) && Generation::current(state).is_ok_and(|it| Vault::has_token(&it.origin.wanted))
+    is_missing(&state.secrets())
+        && Generation::current(state).is_ok_and(|generation| Vault::has_token(&generation.origin.wanted))
 }
 
 /// Points at the last proven generation that is whole.
@@ -142,13 +143,14 @@ fn rebuild_secrets(context: &Context) -> Result<()> {
 
     let wanted = &generation.origin.wanted;
     let inputs = wanted.plugins.values().flat_map(|plugin| &plugin.inputs).chain(&wanted.env);
-    let lost: Vec<&str> = inputs.filter(|(_, it)| !vault.can_open(&it.value)).map(|(name, _)| name.as_str()).collect();
+    let lost: Vec<&str> =
+        inputs.filter(|(_, provided)| !vault.can_open(&provided.value)).map(|(name, _)| name.as_str()).collect();
     if lost.is_empty() {
         return Ok(());
     }
     let documents = &generation.content.documents;
     leave_values_to_user(&context.profile, |path| {
-        documents.get(path).is_some_and(|it| vault.open_claims(&it.claims, it.format).is_err())
+        documents.get(path).is_some_and(|managed| vault.open_claims(&managed.claims, managed.format).is_err())
     })?;
     let what = format!("the stored values of these secrets are lost: {}", lost.join(", "));
     report_loss(context, &what, "give them again with `hermesctl install PLUGIN`, or through their variables")

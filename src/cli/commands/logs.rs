@@ -77,7 +77,7 @@ fn show(Line { time, source, text }: &Line) -> String {
 }
 
 fn moment(text: &str, is_end: bool) -> Result<Timestamp, String> {
-    let local = |time: DateTime| time.to_zoned_datetime(TimeZone::system()).ok().map(|it| it.timestamp());
+    let local = |time: DateTime| time.to_zoned_datetime(TimeZone::system()).ok().map(|zoned| zoned.timestamp());
     let day = || text.parse::<Date>().ok().filter(|day| day.to_string() == text);
     let ago = || Timestamp::now().checked_sub(SignedDuration::try_from(text.parse::<Period>().ok()?.0).ok()?).ok();
     let found = match day() {

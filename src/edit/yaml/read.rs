@@ -15,6 +15,7 @@ const MAX_NODES: usize = 500_000;
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
 const STANDARD_TAG: &str = "tag:yaml.org,2002:";
 
+/// The result of reading YAML.
 pub struct Parsed {
     pub tree: Value,
     /// Keys whose value is an alias, or an anchor that one uses, and their lines: an edit there would spread.

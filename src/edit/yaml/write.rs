@@ -93,7 +93,8 @@ impl Editor {
     }
 
     fn set(&self, node: &Mapping, key: &str, value: &Value) -> Result<()> {
-        let as_earlier = self.earlier_root.clone().filter(|_| self.is_as_earlier(value)).and_then(|root| {
+        let earlier_root = if self.is_as_earlier(value) { self.earlier_root.clone() } else { None };
+        let as_earlier = earlier_root.and_then(|root| {
             let (last, parents) = self.key.split_last()?;
             let parent = parents.iter().try_fold(root, |map, part| last_value(&map, part)?.as_mapping().cloned())?;
             last_value(&parent, last).filter(|old| !old.to_string().contains(['&', '*']))

@@ -15,6 +15,7 @@ use crate::model::{PackageName, Sha256};
 use crate::package::source::{Packed, Pin, Pins};
 use crate::spec::{Folder, Location, parse_toml};
 
+/// The exact version and the hashes of every package.
 #[derive(Clone, Default, PartialEq)]
 pub struct Lock {
     /// Whether it was resolved for every platform.
@@ -24,6 +25,7 @@ pub struct Lock {
     pub pins: Pins,
 }
 
+/// One package in the lock.
 #[derive(Clone, PartialEq)]
 pub struct Locked {
     pub name: PackageName,
@@ -101,8 +103,8 @@ impl Lock {
                 .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
         };
         let mut packages: Vec<Locked> = file.packages.into_iter().map(read).collect::<Result<_>>()?;
-        for it in packages.iter_mut() {
-            it.is_direct |= pins.values().any(|pin| *pin.package() == it.name);
+        for locked in packages.iter_mut() {
+            locked.is_direct |= pins.values().any(|pin| *pin.package() == locked.name);
         }
         Ok(Self { universal, requires_python: file.requires_python, packages, pins })
     }

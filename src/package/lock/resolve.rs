@@ -24,6 +24,7 @@ use crate::spec::BUILT_IN;
 
 const NO_SOLUTION: &str = "No solution found";
 
+/// What uv is asked to resolve.
 pub struct Question {
     /// In pip's syntax.
     pub requirements: Vec<String>,

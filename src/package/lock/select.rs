@@ -15,6 +15,7 @@ use crate::package::source::Fetcher;
 use crate::package::wheel::{Wheel, blame, entries, tags};
 use crate::spec::{Location, Source, WheelName};
 
+/// The wheels that this host needs, out of all that the lock has.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     /// By package name.
@@ -23,6 +24,7 @@ pub struct Selection {
     pub needs: BTreeMap<PackageName, Vec<Need>>,
 }
 
+/// The wheel that is installed for one package.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Selected {
     pub version: String,
@@ -31,6 +33,7 @@ pub struct Selected {
     pub plugins: Entries,
 }
 
+/// One requirement of a plugin or of a dependency.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Need {
     /// The package that asks.
@@ -47,10 +50,11 @@ impl Need {
     pub fn unmet(&self, selection: &Selection, host: &Host) -> Option<String> {
         let Self { by, package, version } = self;
         let ours = selection.wheels.get(package).map(|wheel| wheel.version.as_str());
-        let (holder, found) = match host.version_of(package).filter(|_| !selection.needs.contains_key(package)) {
-            Some(found) if package.as_str() == HERMES_PACKAGE => ("Hermes is", Some(found)),
-            Some(found) => ("Hermes has", Some(found)),
-            None => ("the lock has", ours),
+        let is_plugin = selection.needs.contains_key(package);
+        let (holder, found) = match host.version_of(package) {
+            Some(found) if !is_plugin && package.as_str() == HERMES_PACKAGE => ("Hermes is", Some(found)),
+            Some(found) if !is_plugin => ("Hermes has", Some(found)),
+            _ => ("the lock has", ours),
         };
         match found {
             None => Some(format!("{by} needs {package}{version}, which neither Hermes nor the lock has")),
@@ -81,7 +85,9 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
     while !frontier.is_empty() {
         let mut wanted = BTreeMap::new();
         for (_, package, _) in &frontier {
-            match (host.packages.get(package).filter(|_| !selection.needs.contains_key(package)), locked.get(package)) {
+            let is_plugin = selection.needs.contains_key(package);
+            let provided = if is_plugin { None } else { host.packages.get(package) };
+            match (provided, locked.get(package)) {
                 _ if requires.contains_key(package) => {}
                 (Some(provided), _) => {
                     requires.insert(package.clone(), provided.optional.iter().flat_map(|line| line.parse()).collect());
@@ -112,8 +118,11 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
             requires.insert(package, metadata.requires);
         }
         for (plugin, by, extras) in std::mem::take(&mut frontier) {
-            for requirement in
-                requires.get(&by).into_iter().flatten().filter(|it| it.marker.evaluate(&host.markers, &extras))
+            for requirement in requires
+                .get(&by)
+                .into_iter()
+                .flatten()
+                .filter(|requirement| requirement.marker.evaluate(&host.markers, &extras))
             {
                 let version = match &requirement.version_or_url {
                     Some(VersionOrUrl::VersionSpecifier(range)) => range.clone(),
@@ -142,7 +151,7 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
         }
         Source::Wheel { location, sha256 } => {
             let is_it = |(at, hash): &(Location, Option<Sha256>)| {
-                *at == location.without_secrets() && sha256.is_none_or(|it| Some(it) == *hash)
+                *at == location.without_secrets() && sha256.is_none_or(|expected| Some(expected) == *hash)
             };
             locked.is_direct && locked.wheels.iter().any(is_it)
         }
@@ -152,8 +161,10 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
 pub fn best_wheel<'a>(locked: &'a Locked, host: &Host) -> Option<&'a (Location, Option<Sha256>)> {
     let fit = |location: &Location| {
         let name = WheelName::parse(&location.file_name()).ok()?;
+        if name.package != locked.name || name.version != locked.version {
+            return None;
+        }
         tags::fit(&name, &host.abi, &host.platform)
-            .filter(|_| name.package == locked.name && name.version == locked.version)
     };
     locked
         .wheels

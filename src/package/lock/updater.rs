@@ -16,6 +16,7 @@ use crate::package::source::{Fetcher, Pin, Pins, Refusal, Unavailable, ensure_ha
 use crate::package::wheel::{Wheel, blame};
 use crate::spec::{Artifact, Location, Source, SpecFile, WheelName};
 
+/// How freely an apply may change the lock.
 #[derive(Clone, Default, PartialEq)]
 pub enum LockMode {
     /// Change the lock only if it no longer covers the file or the host.
@@ -29,6 +30,7 @@ pub enum LockMode {
     Universal,
 }
 
+/// Works out the lock for one apply.
 pub struct LockUpdater<'a> {
     pub env: &'a Environment,
     pub home: &'a Home,
@@ -47,10 +49,9 @@ impl LockUpdater<'_> {
     /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
     pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
         if sources.is_empty() {
-            return Ok((
-                text.filter(|_| *self.mode == LockMode::Frozen || !self.spared.is_empty()).map(str::to_owned),
-                Selection::default(),
-            ));
+            let keeps_lock = *self.mode == LockMode::Frozen || !self.spared.is_empty();
+            let text = if keeps_lock { text.map(str::to_owned) } else { None };
+            return Ok((text, Selection::default()));
         }
         let path = &self.file.lock_path;
         let old = text
@@ -94,7 +95,8 @@ impl LockUpdater<'_> {
         let reached: BTreeSet<&PackageName> =
             selection.needs.values().flatten().map(|need| &need.package).chain(selection.needs.keys()).collect();
         if *self.mode != LockMode::Frozen {
-            lock.packages.retain(|it| reached.contains(&it.name) || !it.marker.evaluate(&self.host.markers, &[]));
+            lock.packages
+                .retain(|locked| reached.contains(&locked.name) || !locked.marker.evaluate(&self.host.markers, &[]));
         }
         if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
             lock.packages.retain(|locked| !is_spared(&locked));
@@ -112,7 +114,8 @@ impl LockUpdater<'_> {
         for source in sources {
             if let Source::Pinned { package, wheels, .. } = source
                 && lock.pins.values().any(|pin| pin.package() == package && still_stands(pin))
-                && let Some(locked) = lock.packages.iter_mut().find(|it| it.name == *package && it.wheels.is_empty())
+                && let Some(locked) =
+                    lock.packages.iter_mut().find(|locked| locked.name == *package && locked.wheels.is_empty())
             {
                 locked.wheels.clone_from(wheels);
             }
@@ -122,7 +125,7 @@ impl LockUpdater<'_> {
 
     /// All at once, where selecting would take them level by level. That also reports any that is needed and fails.
     fn fetch_local_wheels(&self, lock: &Lock) {
-        let for_host = lock.packages.iter().filter(|it| it.marker.evaluate(&self.host.markers, &[]));
+        let for_host = lock.packages.iter().filter(|locked| locked.marker.evaluate(&self.host.markers, &[]));
         let wheels = for_host.filter_map(|locked| best_wheel(locked, self.host));
         let local: Vec<_> =
             wheels.filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some()).cloned().collect();
@@ -146,7 +149,7 @@ impl LockUpdater<'_> {
         }
         let universal = kept.universal || *self.mode == LockMode::Universal;
         let with_named = |mut lock: Lock| {
-            lock.packages.retain(|locked| named.iter().all(|it| it.name != locked.name));
+            lock.packages.retain(|locked| named.iter().all(|other| other.name != locked.name));
             lock.packages.extend(named.clone());
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
             Lock { universal, pins: self.pins.clone(), ..lock }
@@ -161,13 +164,16 @@ impl LockUpdater<'_> {
         for source in sources {
             if let Source::Index { package, version } = source {
                 // Only `update` moves a plugin, even where another version would suit a changed Hermes.
-                let locked = kept.packages.iter().find(|it| satisfies(it, source) && it.marker.is_true());
-                requirements
-                    .push(locked.map_or(format!("{package}{version}"), |it| format!("{package}=={}", it.version)));
+                let locked = kept.packages.iter().find(|locked| satisfies(locked, source) && locked.marker.is_true());
+                requirements.push(
+                    locked.map_or(format!("{package}{version}"), |locked| format!("{package}=={}", locked.version)),
+                );
                 has_requirements = true;
             }
         }
-        for (locked, (location, sha256)) in named.iter().filter_map(|it| Some((it, best_wheel(it, self.host)?))) {
+        for (locked, (location, sha256)) in
+            named.iter().filter_map(|locked| Some((locked, best_wheel(locked, self.host)?)))
+        {
             // uv sees only bytes that we have verified.
             let path = self.fetcher.fetch(location, *sha256)?.path;
             has_requirements |= !blame(&location.file_name(), Wheel::open(&path)?.metadata())?.requires.is_empty();
@@ -178,8 +184,11 @@ impl LockUpdater<'_> {
             if has_requirements && fits { self.ask_uv(sources, requirements, kept, universal)? } else { kept.clone() };
         // A file that is already locked keeps its hash, whatever the index says today.
         for (location, sha256) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
-            let mut known = kept.packages.iter().filter(|it| !it.is_direct).flat_map(|it| &it.wheels);
-            *sha256 = known.find(|(at, _)| at.file_name() == location.file_name()).and_then(|it| it.1).or(*sha256);
+            let mut known = kept.packages.iter().filter(|locked| !locked.is_direct).flat_map(|locked| &locked.wheels);
+            *sha256 = known
+                .find(|(at, _)| at.file_name() == location.file_name())
+                .and_then(|known_wheel| known_wheel.1)
+                .or(*sha256);
         }
         Ok(with_named(lock))
     }
@@ -191,8 +200,11 @@ impl LockUpdater<'_> {
         match source {
             Source::Index { .. } => Ok(Vec::new()),
             Source::Wheel { location, sha256 } => {
-                let locked_hash =
-                    kept.packages.iter().find(|it| satisfies(it, source)).and_then(|it| it.wheels.first()?.1);
+                let locked_hash = kept
+                    .packages
+                    .iter()
+                    .find(|locked| satisfies(locked, source))
+                    .and_then(|locked| locked.wheels.first()?.1);
                 let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
                 let WheelName { package, version, .. } = WheelName::parse(&location.file_name())?;
                 Ok(vec![entry(package, version, true, vec![(location.without_secrets(), Some(fetched.sha256))])])
@@ -205,8 +217,8 @@ impl LockUpdater<'_> {
                 }
                 // The newest comes last, and so wins.
                 let carried = versions.into_iter().map(|((name, version), wheels)| entry(name, version, false, wheels));
-                let needed = carried.filter(|it| {
-                    self.host.version_of(it.name.as_str()).is_none() && best_wheel(it, self.host).is_some()
+                let needed = carried.filter(|locked| {
+                    self.host.version_of(locked.name.as_str()).is_none() && best_wheel(locked, self.host).is_some()
                 });
                 Ok(needed.chain([entry(package.clone(), version.clone(), true, wheels.clone())]).collect())
             }
@@ -252,9 +264,12 @@ impl LockUpdater<'_> {
     fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
         match select(sources, lock, self.host, self.fetcher) {
             Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
-                let from_index =
-                    lock.packages.iter().filter(|it| !it.is_direct && it.marker.evaluate(&self.host.markers, &[]));
-                let requirements: Vec<String> = from_index.map(|it| format!("{}=={}", it.name, it.version)).collect();
+                let from_index = lock
+                    .packages
+                    .iter()
+                    .filter(|locked| !locked.is_direct && locked.marker.evaluate(&self.host.markers, &[]));
+                let requirements: Vec<String> =
+                    from_index.map(|locked| format!("{}=={}", locked.name, locked.version)).collect();
                 if requirements.is_empty() || self.ask_uv(sources, requirements, &Lock::default(), false).is_err() {
                     return Err(refusal);
                 }
@@ -265,7 +280,9 @@ impl LockUpdater<'_> {
     }
 
     fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {
-        for (location, sha256) in lock.packages.iter_mut().flat_map(|it| &mut it.wheels).filter(|it| it.1.is_none()) {
+        for (location, sha256) in
+            lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels).filter(|wheel| wheel.1.is_none())
+        {
             if *self.mode == LockMode::Frozen {
                 return Err(self.stale(&format!("{} has no sha256 there", location.file_name())));
             }
@@ -280,7 +297,7 @@ fn ensure_local_wheels_unchanged(sources: &[Source], lock: &Lock) -> Result<()> 
     for source in sources {
         if let Source::Wheel { location: location @ Location::Path(path), sha256 } = source
             && let Some(expected) =
-                sha256.or_else(|| lock.packages.iter().find(|it| satisfies(it, source))?.wheels.first()?.1)
+                sha256.or_else(|| lock.packages.iter().find(|locked| satisfies(locked, source))?.wheels.first()?.1)
             && let Ok(found) = Sha256::of_file(path)
         {
             ensure_hash(location, Some(expected), found)?;

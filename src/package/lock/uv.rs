@@ -17,6 +17,7 @@ use crate::spec::Location;
 const OLDEST_UV: &str = "0.8.0";
 const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on PATH";
 
+/// A uv program, set up for one command's resolving.
 pub struct Uv {
     program: PathBuf,
     env: Environment,
@@ -141,7 +142,9 @@ fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
 fn with_pip_settings(env: &Environment) -> Environment {
     let mut adapted = env.clone();
     adapted.unset(|name| matches!(name, "VIRTUAL_ENV" | "CONDA_PREFIX" | "UV_PYTHON" | "UV_SYSTEM_PYTHON"));
-    if let Some(cache) = env.spare_cache.as_ref().filter(|_| env.get("UV_CACHE_DIR").is_none()) {
+    if let Some(cache) = &env.spare_cache
+        && env.get("UV_CACHE_DIR").is_none()
+    {
         adapted.set("UV_CACHE_DIR", cache.join("uv-cache"));
     }
     let pairs = [
@@ -149,7 +152,9 @@ fn with_pip_settings(env: &Environment) -> Environment {
         ("PIP_EXTRA_INDEX_URL", ["UV_EXTRA_INDEX_URL", "UV_INDEX"]),
     ];
     for (pip, uv) in pairs {
-        if let Some(value) = env.get(pip).filter(|_| uv.iter().all(|name| env.get(name).is_none())) {
+        if let Some(value) = env.get(pip)
+            && uv.iter().all(|name| env.get(name).is_none())
+        {
             adapted.set(uv[0], value);
         }
     }

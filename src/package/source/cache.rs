@@ -52,7 +52,9 @@ pub fn prune(cache: &Path, home: &Path, needed: BTreeSet<Sha256>, tried: BTreeSe
     versioned::write_unsynced(&path, &own)?;
 
     let mut listed = BTreeSet::new();
-    for path in files::list(&listings)?.iter().filter(|path| path.extension().is_some_and(|it| it == "json")) {
+    for path in
+        files::list(&listings)?.iter().filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+    {
         match versioned::read_unless_damaged::<Listing>(path)? {
             Some(listing) if listing.home.try_exists().unwrap_or(true) => listed.extend(listing.files()),
             _ => files::remove(path)?,
@@ -60,8 +62,8 @@ pub fn prune(cache: &Path, home: &Path, needed: BTreeSet<Sha256>, tried: BTreeSe
     }
     for path in files::list(&cache.join("wheels"))? {
         let sha256: Option<Sha256> = files::name_of(&path).parse().ok();
-        let is_listed = sha256.is_some_and(|it| listed.contains(&it));
-        if !is_listed && (sha256.is_some_and(|it| dropped.contains(&it)) || is_old(&path)) {
+        let is_listed = sha256.is_some_and(|hash| listed.contains(&hash));
+        if !is_listed && (sha256.is_some_and(|hash| dropped.contains(&hash)) || is_old(&path)) {
             remove(&path);
         }
     }

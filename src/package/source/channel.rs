@@ -47,13 +47,13 @@ impl SeenRecords {
     pub fn admit(&mut self, channel: &Channel, store: &str, sequence: u64) -> Result<()> {
         let key = format!("{} {}", channel.base, channel.track);
         let before = self.channels.get(&key);
-        if let Some(known) = channel.store.as_ref().or(before.map(|it| &it.store)).filter(|known| *known != store) {
+        if let Some(known) = channel.store.as_ref().or(before.map(|seen| &seen.store)).filter(|known| *known != store) {
             let hint = format!(
                 "if the publisher has started afresh, run its installer again, or end the address in #store={store}"
             );
             return Err(problem(format!("its record was signed for another store ({store}, not {known})"), hint));
         }
-        if let Some(newer) = before.filter(|it| it.store == store && it.sequence > sequence) {
+        if let Some(newer) = before.filter(|seen| seen.store == store && seen.sequence > sequence) {
             let what = format!(
                 "its record is a replay: it has the sequence number {sequence}, and {} was seen before",
                 newer.sequence
@@ -65,6 +65,7 @@ impl SeenRecords {
     }
 }
 
+/// Asks one channel what it serves.
 pub struct ChannelClient<'a> {
     pub channel: &'a Channel,
     pub fetcher: &'a Fetcher<'a>,
@@ -78,7 +79,11 @@ impl ChannelClient<'_> {
             return Err(problem(format!("{base} has no signed release on the track `{track}`"), hint));
         };
         let check = |record: ChannelRecord| {
-            ensure!(package.as_ref().is_none_or(|it| *it == record.distribution), "it serves {}", record.distribution);
+            ensure!(
+                package.as_ref().is_none_or(|package| *package == record.distribution),
+                "it serves {}",
+                record.distribution
+            );
             seen.admit(self.channel, &record.store, record.sequence).map(|()| record)
         };
         ChannelRecord::open(&bytes, track, keys).and_then(check).with_context(|| self.refused())
@@ -137,9 +142,9 @@ impl Release {
     pub fn answers(&self, channel: &Channel) -> bool {
         channel.base.without_secrets().to_url().is_ok_and(|url| url == self.channel)
             && self.track == channel.track
-            && channel.store.as_ref().is_none_or(|it| *it == self.store)
-            && channel.package.as_ref().is_none_or(|it| *it == self.package)
-            && channel.version.as_ref().is_none_or(|it| *it == self.version)
+            && channel.store.as_ref().is_none_or(|store| *store == self.store)
+            && channel.package.as_ref().is_none_or(|package| *package == self.package)
+            && channel.version.as_ref().is_none_or(|version| *version == self.version)
     }
 
     pub fn file(&self, channel: &Channel, name: &str) -> Option<Artifact> {
@@ -148,11 +153,10 @@ impl Release {
 
     pub fn source(&self, channel: &Channel) -> Source {
         let wheels_in = |folder: &str| {
-            let names = self
-                .files
-                .0
-                .keys()
-                .filter(|name| name.strip_prefix(folder).is_some_and(|it| WheelName::parse(it).is_ok()));
+            let names =
+                self.files.0.keys().filter(|name| {
+                    name.strip_prefix(folder).is_some_and(|file_name| WheelName::parse(file_name).is_ok())
+                });
             let files = names.filter_map(|name| self.file(channel, name));
             files.map(|(location, sha256)| (location.without_secrets(), sha256)).collect()
         };

@@ -26,6 +26,7 @@ const STALL_LIMIT: Duration = Duration::from_secs(30);
 const CHECK_THE_WAY: &str = "check the address, the network and any proxy, then try again";
 const PARALLEL_DOWNLOADS: usize = 8;
 
+/// Downloads or copies files into the cache, and verifies them.
 pub struct Fetcher<'a> {
     cache: PathBuf,
     pub offline: bool,
@@ -39,6 +40,7 @@ pub struct Fetcher<'a> {
 /// The files in the cache whose hashes this process has checked, with their stamps then.
 pub type Verified = Arc<Mutex<HashMap<PathBuf, Option<Stamp>>>>;
 
+/// A verified file in the cache.
 #[derive(Clone)]
 pub struct Fetched {
     pub path: PathBuf,
@@ -50,6 +52,7 @@ pub struct Fetched {
 #[error("{0}")]
 pub struct Unavailable(pub String);
 
+/// A server has refused a request, so asking again in the same way is no use.
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {0}")]
 pub struct Refusal(reqwest::StatusCode);
@@ -99,7 +102,7 @@ impl<'a> Fetcher<'a> {
 
     pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
         let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, &location.file_name()), sha256 });
-        if let Some(cached) = cached.filter(|it| self.is_sound(it)) {
+        if let Some(cached) = cached.filter(|cached| self.is_sound(cached)) {
             return Ok(cached);
         }
         let mut file = self.scratch_file()?;
@@ -210,9 +213,9 @@ impl<'a> Fetcher<'a> {
         let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
         let logins = self.logins.lock().expect("no holder panics").clone();
         let mut url = logins.iter().find(is_it).unwrap_or(url).clone();
-        if let Some(login) = logins.iter().find(|it| {
-            it.origin() == url.origin()
-                && (it.password().is_some() || !it.username().is_empty())
+        if let Some(login) = logins.iter().find(|login| {
+            login.origin() == url.origin()
+                && (login.password().is_some() || !login.username().is_empty())
                 && url.username().is_empty()
         }) {
             let _ = (url.set_username(login.username()), url.set_password(login.password()));

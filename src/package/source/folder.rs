@@ -54,13 +54,13 @@ impl Packed {
         env: &Environment,
         fetcher: &Fetcher,
     ) -> Result<Self> {
-        let rev = locked.and_then(|it| it.commit.as_deref()).or(repository.rev.as_deref()).unwrap_or("HEAD");
+        let rev = locked.and_then(|packed| packed.commit.as_deref()).or(repository.rev.as_deref()).unwrap_or("HEAD");
         let scratch = files::scratch_dir()?;
         let commit = git::check_out(env, &repository.address(env, base), rev, scratch.path())?;
         let folder = scratch.path().join(repository.subdirectory.as_deref().unwrap_or_default());
         let files = Files::read(&folder, Some(scratch.path()), None)?;
         let packed = files.pack(Folder::Git(repository.without_login()), Some(commit), repository.name(), fetcher)?;
-        if locked.is_some_and(|it| (it.content, &it.commit) != (packed.content, &packed.commit)) {
+        if locked.is_some_and(|other| (other.content, &other.commit) != (packed.content, &packed.commit)) {
             let hint = "if you trust what the repository has now, run `hermesctl update`";
             return Err(problem(format!("the files of {rev} differ from their hash in the lock"), hint));
         }
@@ -76,8 +76,8 @@ impl Packed {
         fetcher: &Fetcher,
     ) -> Result<Self> {
         let files = Files::read(folder, None, file.path.canonicalize().ok())?;
-        let is_same = |it: &&Self| (it.content, it.executables) == (files.hash(), files.executables());
-        match locked.filter(|it| is_same(it) && it.is_cached(fetcher)) {
+        let is_same = |packed: &&Self| (packed.content, packed.executables) == (files.hash(), files.executables());
+        match locked.filter(|packed| is_same(packed) && packed.is_cached(fetcher)) {
             Some(same) => Ok(same.clone()),
             None => files.pack(Folder::Path(named.to_owned()), None, &files::name_of(folder), fetcher),
         }
@@ -224,13 +224,13 @@ impl Files {
             problem("it has no __init__.py beside its plugin.yaml, so Hermes could not load it", "tell its author")
         })?;
         let name = about["name"].as_str().unwrap_or(folder_name);
-        let package: Option<PackageName> = format!("{PACKAGE_PREFIX}{name}").parse().ok();
-        let package = package.filter(|_| name.starts_with(char::is_alphanumeric)).ok_or_else(|| {
-            problem(
-                format!("`{name}` cannot be a plugin's name"),
-                "use ASCII letters, digits, dashes and underscores in plugin.yaml",
-            )
-        })?;
+        let package = match format!("{PACKAGE_PREFIX}{name}").parse::<PackageName>() {
+            Ok(package) if name.starts_with(char::is_alphanumeric) => package,
+            _ => {
+                let hint = "use ASCII letters, digits, dashes and underscores in plugin.yaml";
+                return Err(problem(format!("`{name}` cannot be a plugin's name"), hint));
+            }
+        };
         let version = as_text(&about["version"]).parse().unwrap_or_else(|_| Version::new([0]));
 
         let mut wheel = WheelWriter::pure(

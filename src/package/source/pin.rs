@@ -8,6 +8,7 @@ use super::channel::Release;
 use super::folder::Packed;
 use crate::model::{Label, PackageName};
 
+/// The lock's record of which release or commit a plugin is at.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pin {

@@ -12,8 +12,10 @@ use crate::spec::{as_text, parse_toml};
 /// As lines of a wheel's metadata. `about` is its `plugin.yaml`.
 pub fn headers(about: &Value, pyproject: Option<String>, report: &dyn Reporter) -> Result<Vec<String>> {
     // Such a plugin has a Python of its own, and its packages are for that one.
-    let is_external = about["python_runtime"].as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case("external"));
-    let pyproject: Value = parse_toml(&pyproject.filter(|_| !is_external).unwrap_or_default(), "pyproject.toml")?;
+    let is_external =
+        about["python_runtime"].as_str().is_some_and(|runtime| runtime.trim().eq_ignore_ascii_case("external"));
+    let pyproject = if is_external { None } else { pyproject };
+    let pyproject: Value = parse_toml(&pyproject.unwrap_or_default(), "pyproject.toml")?;
     let project = &pyproject["project"];
     let lists = match project.get("dependencies") {
         _ if is_external => Vec::new(),
@@ -36,7 +38,7 @@ pub fn headers(about: &Value, pyproject: Option<String>, report: &dyn Reporter) 
             _ => lines.push(format!("Requires-Dist: {requirement}")),
         }
     }
-    let python = project["requires-python"].as_str().and_then(|it| it.parse::<VersionSpecifiers>().ok());
+    let python = project["requires-python"].as_str().and_then(|range| range.parse::<VersionSpecifiers>().ok());
     lines.extend(python.map(|range| format!("Requires-Python: {range}")));
     Ok(lines)
 }

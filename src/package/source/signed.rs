@@ -35,6 +35,7 @@ pub struct ChannelRecord {
     pub at: Timestamp,
 }
 
+/// Names one release in a store.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ReleasePointer {
     pub version: Version,

@@ -21,6 +21,7 @@ const MAX_METADATA_SIZE: u64 = 32 << 20;
 const MAX_FILES: usize = 100_000;
 const MAX_UNPACKED_SIZE: u128 = 4 << 30;
 
+/// An open wheel.
 pub struct Wheel {
     pub file_name: String,
     pub archive: ZipArchive<BufReader<File>>,
@@ -29,6 +30,7 @@ pub struct Wheel {
     name: WheelName,
 }
 
+/// What a wheel requires.
 pub struct Metadata {
     pub requires_python: Option<VersionSpecifiers>,
     pub requires: Vec<Requirement>,
@@ -86,7 +88,7 @@ impl Wheel {
     /// `RECORD`'s word is taken where it can be, since unpacking holds every file to that.
     pub fn member_hash(&mut self, name: &str) -> Result<Sha256> {
         let decode = |hash: String| BASE64_URL_SAFE_NO_PAD.decode(hash.strip_prefix("sha256=")?).ok();
-        let recorded = self.record()?.remove(name).and_then(decode).and_then(|it| hex::encode(it).parse().ok());
+        let recorded = self.record()?.remove(name).and_then(decode).and_then(|digest| hex::encode(digest).parse().ok());
         let file = self.archive.by_name(name).with_context(|| format!("it has no `{name}`"))?;
         if let Some(sha256) = recorded {
             return Ok(sha256);
@@ -112,8 +114,8 @@ impl Wheel {
         let package = headers(&text, "Name")?.pop().unwrap_or_default();
         let version = headers(&text, "Version")?.pop().unwrap_or_default();
         ensure!(
-            package.parse::<PackageName>().is_ok_and(|it| it == self.name.package)
-                && version.parse::<Version>().is_ok_and(|it| it == self.name.version),
+            package.parse::<PackageName>().is_ok_and(|parsed| parsed == self.name.package)
+                && version.parse::<Version>().is_ok_and(|parsed| parsed == self.name.version),
             "its METADATA describes {package} {version}, unlike its file name"
         );
         let requirement =

@@ -19,8 +19,9 @@ pub fn entries(wheel: &mut Wheel) -> Result<Entries> {
             };
             let code = first_of(["/__init__.py", ".py"])?.unwrap_or_default();
             let manifest = Document::parse(Format::Yaml, first_of(["/plugin.yaml", "/plugin.yml"])?);
-            let mut about = manifest.map(|it| plain_keys(it.tree)).unwrap_or_default();
-            let own: Vec<&str> = capabilities.keys().filter_map(|it| it.strip_prefix(&format!("{name}."))).collect();
+            let mut about = manifest.map(|document| plain_keys(document.tree)).unwrap_or_default();
+            let own: Vec<&str> =
+                capabilities.keys().filter_map(|capability| capability.strip_prefix(&format!("{name}."))).collect();
             if !own.is_empty() {
                 about.insert("capabilities".to_owned(), json!(own));
             }

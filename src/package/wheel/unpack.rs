@@ -16,11 +16,13 @@ use crate::hermes::{MEMORY_GROUP, PLUGIN_GROUP};
 use crate::model::{Sha256, copy_hashing};
 use crate::os::{Stamp, files};
 
+/// One wheel, with the list of files that it will put into a site.
 pub struct Unpacking {
     wheel: Wheel,
     pub items: Vec<Member>,
 }
 
+/// One file on its way into a site.
 pub struct Member {
     /// Inside the site, with forward slashes.
     pub path: String,
@@ -29,6 +31,7 @@ pub struct Member {
     pub is_displaced: bool,
 }
 
+/// Where a member's bytes come from.
 #[derive(PartialEq)]
 pub enum MemberContent {
     /// A member of the archive, and its hash as `RECORD` gives it.
@@ -94,7 +97,8 @@ impl Unpacking {
         let mut written = Written::default();
         let mut folders = HashSet::new();
         for item in std::mem::take(&mut self.items) {
-            let Some(site) = site.filter(|_| !item.is_displaced) else {
+            let site = if item.is_displaced { None } else { site };
+            let Some(site) = site else {
                 self.copy(&item, &mut io::sink())?;
                 continue;
             };

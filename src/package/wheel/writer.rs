@@ -11,6 +11,7 @@ use zip::write::SimpleFileOptions;
 use crate::model::Sha256;
 use crate::os::files;
 
+/// A wheel that is being put together in memory.
 #[derive(Clone)]
 pub struct WheelWriter {
     dist_info: String,

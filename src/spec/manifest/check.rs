@@ -7,6 +7,7 @@ use super::reference::{Field, Invocation};
 use super::template::Condition;
 use crate::model::Period;
 
+/// One `[[checks]]` table: a test, and what to do when it fails.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Check {
@@ -34,6 +35,7 @@ pub struct Check {
     when: Condition,
 }
 
+/// What a check looks at.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Test {
@@ -67,6 +69,7 @@ pub enum Test {
     Command(Invocation),
 }
 
+/// A known reason for a check to fail.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CheckCause {
@@ -79,6 +82,7 @@ pub struct CheckCause {
     pub remedy: Option<Remedy>,
 }
 
+/// What the supervisor does about a check that keeps failing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "lowercase")]
 pub enum Remedy {
@@ -94,6 +98,7 @@ pub enum Remedy {
     },
 }
 
+/// Values in a file that a plugin reads at run time.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Watch {
@@ -107,6 +112,7 @@ pub struct Watch {
     when: Condition,
 }
 
+/// What follows when a watched value changes.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnChange {

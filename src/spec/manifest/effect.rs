@@ -50,7 +50,10 @@ impl Edit {
             self.rewrite.clone().map(|Rewrite { pattern, to }| Rule::Rewrite { pattern, to }),
         ];
         let mut given = rules.into_iter().flatten();
-        given.next().filter(|_| given.next().is_none())
+        match (given.next(), given.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     }
 }
 
@@ -66,6 +69,7 @@ pub struct ManifestFile {
     when: Condition,
 }
 
+/// A native program that a plugin needs.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binary {
@@ -81,6 +85,7 @@ pub struct Binary {
     when: Condition,
 }
 
+/// Where one platform's binary is fetched from.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Download {

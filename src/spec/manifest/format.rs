@@ -11,6 +11,7 @@ use super::input::Input;
 use super::template::Condition;
 use crate::model::PackageName;
 
+/// What a plugin needs, and what proves it live. `docs/manifests.md` describes the format.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
@@ -45,6 +46,7 @@ pub struct Manifest {
     pub checks: Vec<Check>,
 }
 
+/// `[package]`: the distribution that a manifest describes.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Package {
@@ -60,6 +62,7 @@ pub struct Package {
     pub logs: Vec<String>,
 }
 
+/// An entry point to turn on, always or under a condition.
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a name, or { name = \"...\", when = \"...\" }")]
 pub enum EntryPoint {

@@ -8,6 +8,7 @@ use super::reference::Field;
 use super::template::Condition;
 use crate::model::problem;
 
+/// One value that the user can give a plugin.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Input {
@@ -33,6 +34,7 @@ pub struct Input {
     pub verifies: bool,
 }
 
+/// How an input's text is read.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum InputType {

@@ -67,8 +67,9 @@ pub fn built_in(name: &str) -> Option<&'static str> {
 
 /// The name and the text of the built-in manifest for a distribution.
 pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str)> {
-    let describes =
-        |(name, text): &(&str, &str)| Manifest::shared(text, name).is_ok_and(|it| it.package.name == *package);
+    let describes = |(name, text): &(&str, &str)| {
+        Manifest::shared(text, name).is_ok_and(|manifest| manifest.package.name == *package)
+    };
     BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_str())).find(describes)
 }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::model::Period;
 
+/// A command that a manifest has us run.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Invocation {

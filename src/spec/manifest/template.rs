@@ -54,6 +54,7 @@ pub fn split_term(term: &str) -> (&str, bool, Option<&str>) {
     }
 }
 
+/// One stretch of a template: plain text, or a name in braces.
 pub enum Piece<'a> {
     Text(&'a str),
     Name(&'a str),
@@ -134,8 +135,11 @@ impl Scope {
     fn fill_value(&self, value: &mut Value, is_typed: bool, used: &mut BTreeSet<String>) -> Option<()> {
         match value {
             Value::String(text) => {
-                let whole =
-                    text.strip_prefix('{').and_then(|rest| self.0.get(rest.strip_suffix('}')?)).filter(|_| is_typed);
+                let name = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+                let whole = match name {
+                    Some(name) if is_typed => self.0.get(name),
+                    _ => None,
+                };
                 let filled = self.fill_text(text, used)?;
                 *value = whole.cloned().unwrap_or(filled.into());
             }

@@ -67,20 +67,21 @@ fn faults(manifest: &Manifest) -> impl Iterator<Item = (&'static str, usize, &'s
     let no_command = "`run` needs a program, or `-m` and a module";
     let is_empty = |run: &[String]| run.is_empty() || run == ["-m"];
     let sections = [
-        each("config", &manifest.config, |it| edit(it, "config")),
-        each("env", &manifest.env, |it| edit(it, "env")),
-        each("json", &manifest.json, |it| edit(it, "json")),
-        each("files", &manifest.files, |it| {
-            (it.text.is_some() == it.from.is_some()).then_some("give either `text` or `from`")
+        each("config", &manifest.config, |entry| edit(entry, "config")),
+        each("env", &manifest.env, |entry| edit(entry, "env")),
+        each("json", &manifest.json, |entry| edit(entry, "json")),
+        each("files", &manifest.files, |file| {
+            (file.text.is_some() == file.from.is_some()).then_some("give either `text` or `from`")
         }),
-        each("binaries", &manifest.binaries, |it| {
-            (it.checksums.is_some() != it.platforms.is_empty()).then_some("give either `checksums` or `platforms`")
+        each("binaries", &manifest.binaries, |binary| {
+            (binary.checksums.is_some() != binary.platforms.is_empty())
+                .then_some("give either `checksums` or `platforms`")
         }),
-        each("requires", &manifest.requires, |it| it.any.is_empty().then_some("`any` needs a program")),
-        each("steps", &manifest.steps, |it| {
-            it.undo.iter().chain([&it.command]).any(|it| is_empty(&it.run)).then_some(no_command)
+        each("requires", &manifest.requires, |required| required.any.is_empty().then_some("`any` needs a program")),
+        each("steps", &manifest.steps, |step| {
+            step.undo.iter().chain([&step.command]).any(|invocation| is_empty(&invocation.run)).then_some(no_command)
         }),
-        each("checks", &manifest.checks, |it| match &it.test {
+        each("checks", &manifest.checks, |check| match &check.test {
             Test::Json(field) if field.equals.is_none() => Some("a json test needs `equals`"),
             Test::Log { good: None, bad } if bad.is_empty() => Some("a log test needs `good` or `bad`"),
             Test::Command(command) if is_empty(&command.run) => Some(no_command),

@@ -31,8 +31,9 @@ fn say(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
-/// Says what a test had to leave out on this machine.
+/// Says what a test had to leave out on this machine. Under `.ci/run`, which installs all that is needed, it fails.
 pub fn skip(why: &str) {
+    assert!(std::env::var_os("HERMESCTL_TEST_NO_SKIPS").is_none(), "it would be skipped: {why}");
     say(&format!("SKIPPED in {}: {why}", std::thread::current().name().unwrap()));
 }
 
@@ -45,7 +46,6 @@ pub fn report(what: &str) {
 pub fn tool(name: &str) -> Option<std::path::PathBuf> {
     let found = which::which(name).ok();
     if found.is_none() {
-        assert!(std::env::var_os("HERMESCTL_TEST_TOOLS").is_none(), "there is no {name}");
         skip(&format!("there is no {name}"));
     }
     found

@@ -87,7 +87,7 @@ impl BuildArgs {
             fetcher: &Fetcher::new(&env.cache_dir(), false, Vec::new(), report),
         };
         let built = build.run()?;
-        if let Some(expected) = self.expect_version.as_ref().filter(|it| **it != built.version) {
+        if let Some(expected) = self.expect_version.as_ref().filter(|expected| **expected != built.version) {
             return Err(problem(
                 format!("the wheel is of version {}, not {expected}", built.version),
                 "make the tag and the project's version agree",
