@@ -26,7 +26,7 @@ def main() -> None:
         Path(job["verdict"]).write_text(runtime["describe"](error), encoding="utf-8", errors="replace")
         status = 1
     # Bytecode is off, to leave Hermes's environment alone, so warm what we loaded from our own folder.
-    for module in list(sys.modules.values()):
+    for module in sys.modules.copy().values():
         origin = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(origin, str) and Path(origin).is_relative_to(runtime["LIB"]):
             compileall.compile_file(origin, quiet=2)

@@ -58,7 +58,7 @@ def add_site() -> None:
         raise RuntimeError(f"installed for {GENERATION['abi']}, but Hermes now runs on {ABI}; run `hermesctl apply`")
     site.addsitedir(str(LIB))
     # An old-style namespace package works out its folders once, and Hermes may have imported it already.
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         folder = LIB.joinpath(*name.split("."))
         if {"extend_path", "__path__"} <= getattr(module, "__dict__", {}).keys() and folder.is_dir():
             module.__path__ = [*module.__path__, str(folder)]

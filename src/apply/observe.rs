@@ -13,8 +13,9 @@ use super::request::Consent;
 use crate::edit::{Claim, Document, Format, select, versioned};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::{Home, Host, shadowing};
+use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
-use crate::os::files;
+use crate::os::{ProcessId, files};
 use crate::package::{Damage, Flaw};
 use crate::profile::Profile;
 use crate::service::{self, Ownership};
@@ -162,7 +163,7 @@ impl Observed {
             is_inherited: Binding::is_inherited(state, &base.id),
             base,
             globbed,
-            owner: health.gateway.map(|gateway| service::ownership(env, profile.gateway_home(), gateway)),
+            owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
             plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
@@ -175,6 +176,15 @@ impl Observed {
             files,
             missing_folders,
         })
+    }
+}
+
+fn owner_of(profile: &Profile, gateway: ProcessId) -> Ownership {
+    let look = || service::ownership(&profile.env, profile.gateway_home(), gateway);
+    match look() {
+        // A restored backup hides our supervisor until that has written its record again.
+        Ownership::Manual { .. } if client::find_supervisor(&profile.state).is_some() => look(),
+        owner => owner,
     }
 }
 

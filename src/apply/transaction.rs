@@ -40,8 +40,11 @@ impl<'a> Transaction<'a> {
     }
 
     fn under(context: &'a Context<'a>, take_lock: impl FnOnce(&Context) -> Result<FileLock>) -> Result<Self> {
-        let is_first_visit = !context.profile.state.dir.exists();
-        let mut transaction = Self { context, is_first_visit, keeps_spares: false, _lock: take_lock(context)? };
+        let state = &context.profile.state;
+        let lock = take_lock(context)?;
+        // An `uninstall` may have emptied our folder during the wait for the lock.
+        let is_first_visit = files::children(&state.dir) == [state.apply_lock()];
+        let mut transaction = Self { context, is_first_visit, keeps_spares: false, _lock: lock };
         restore::run(context)?;
         transaction.keeps_spares = true;
         undo_interrupted(context)?;

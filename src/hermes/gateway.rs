@@ -210,7 +210,9 @@ pub fn clear_leftovers(home: &Home) {
     let path = home.dir.join(STATE_FILE);
     let Value::Object(before) = Document::peek(&path) else { return };
     let mut state = before.clone();
-    state.shift_remove("served_profiles");
+    for key in ["served_profiles", "pid", "start_time"] {
+        state.shift_remove(key);
+    }
     for (key, fresh) in [("gateway_state", json!("starting")), ("platforms", json!({})), ("exit_reason", Value::Null)] {
         state.entry(key).and_modify(|value| *value = fresh);
     }

@@ -83,6 +83,10 @@ pub fn end_automatic_holder(context: &Context) {
     }
 }
 
+pub fn is_held_by(profile: &Profile, process: ProcessId) -> bool {
+    LockHolder::of(profile).process == Some(process)
+}
+
 pub fn try_take(profile: &Profile) -> Result<Option<FileLock>> {
     FileLock::try_take(&profile.state.apply_lock()).hint(AS_OWNER)
 }

@@ -44,7 +44,10 @@ impl Redactor {
     pub fn learn(&mut self, secrets: impl IntoIterator<Item = Secret>) {
         for secret in secrets {
             let lines = secret.expose().lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
-            self.secrets.extend(lines.flat_map(spellings).map(Secret::new));
+            // Hermes drops the characters outside ASCII from a key in `.env`.
+            let forms = lines.flat_map(|line| [line.to_owned(), line.chars().filter(char::is_ascii).collect()]);
+            let forms = forms.filter(|form| form.len() >= SHORTEST_SECRET);
+            self.secrets.extend(forms.flat_map(|form| spellings(&form)).map(Secret::new));
         }
         // A secret that contains another must go first.
         self.secrets.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
@@ -89,7 +92,7 @@ impl Redactor {
 }
 
 /// A secret as it is, and as Python's `repr` of it or of its bytes, JSON and a URL would spell it.
-fn spellings(secret: &str) -> [String; 10] {
+fn spellings(secret: &str) -> [String; 9] {
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -103,8 +106,6 @@ fn spellings(secret: &str) -> [String; 10] {
         percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
         secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
         secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
-        // Hermes drops the other characters from a key in `.env`.
-        secret.chars().filter(char::is_ascii).collect(),
         // An error that quotes another one's message.
         secret.replace('\\', "\\\\\\\\"),
         json,
@@ -137,6 +138,13 @@ mod tests {
             assert_eq!(hidden, expected.replace('#', MASK));
             assert_eq!(redactor.hide_all(&hidden), hidden, "`logs` redacts a second time");
         }
+    }
+
+    #[test]
+    fn a_secret_that_hermes_has_stripped_to_ascii_is_hidden_in_every_spelling() {
+        let mut redactor = Redactor::default();
+        redactor.learn([Secret::new("pä ss'word"), Secret::new("密码密码")]);
+        assert_eq!(redactor.hide_secrets("p ss'word p+ss%27word p ss\\'word"), [MASK; 3].join(" "));
     }
 
     #[test]

@@ -90,7 +90,8 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
     rescue_users_files(context)?;
     transaction.delete_state().context("all is undone, but our own folder remains")?;
     let file = profile.show(&profile.file_path);
-    context.report.say(&format!("Uninstalled. {file}, its lock and the plugins' data are kept. {next_step}"));
+    let message = format!("Uninstalled. {file}, its lock and the plugins' data are kept. {next_step}");
+    context.report.say(message.trim_end());
     Ok(Uninstalled { changes: emptied.changes, given_back })
 }
 

@@ -122,8 +122,19 @@ impl<'a> Driver<'a> {
             let pause = self.machine.deadline(now).map_or(tick, |at| at.saturating_sub(now).min(tick));
             self.handle(receiver.recv_timeout(pause).unwrap_or(DriverInput::Wake));
         }
+        if self.machine.is_quitting() {
+            self.jobs.dismiss_waiter(&self.context.profile);
+        }
         self.log("supervisor stopped");
         self.flush_log();
+    }
+
+    /// Any command undoes an apply that died, but not every command then restarts the gateway.
+    fn is_stuck_in_an_undone_generation(&self) -> bool {
+        let is_left_to_us = !self.world.is_ready && !self.world.is_leased && !self.machine.is_stopping();
+        is_left_to_us
+            && !self.context.profile.state.journal().exists()
+            && self.record.child.is_some_and(|child| child.is_alive() && self.is_starting_another_generation(child))
     }
 
     /// Such a gateway may hang in a plugin that has been rolled back since.
@@ -186,6 +197,9 @@ impl<'a> Driver<'a> {
             DriverInput::Called(MonitorEvent::Restart) => {}
         }
         self.feed(event);
+        if self.is_stuck_in_an_undone_generation() {
+            self.feed(Event::Restart { takeover: false });
+        }
         let mut renews = false;
         for (path, request) in pending_requests(&self.context.profile.state) {
             match request {

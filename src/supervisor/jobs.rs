@@ -10,13 +10,15 @@ use anyhow::Result;
 use super::events::{DriverInput, Job, MonitorEvent};
 use super::world::Moment;
 use crate::hermes::GATEWAY_MARK;
-use crate::os::{ProcessId, Stamp, signals};
-use crate::profile::Context;
+use crate::lifecycle::apply_lock;
+use crate::os::{ProcessId, Stamp, signals, wait_for};
+use crate::profile::{Context, Profile};
 
 /// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
 /// Tells a job which stamp the file had when it stood still. A file that has changed since may be half saved.
 pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
+const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
@@ -48,6 +50,15 @@ impl JobQueue {
     pub fn kill_running(&self) {
         if let Some(process) = self.process {
             signals::kill_tree(process);
+        }
+    }
+
+    /// Ends a job that has not got the apply lock yet. It would otherwise act after a `stop` or an `uninstall`.
+    pub fn dismiss_waiter(&self, profile: &Profile) {
+        let Some(process) = self.process.filter(|process| process.is_alive()) else { return };
+        if !apply_lock::is_held_by(profile, process) {
+            signals::kill_tree(process);
+            wait_for(DISMISSAL_LIMIT, || (!process.is_alive()).then_some(()));
         }
     }
 

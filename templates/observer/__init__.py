@@ -127,7 +127,7 @@ class Observer:
         """While none of these files changes, Hermes would start again as it did this time."""
         standard_library = os.path.dirname(os.__file__)
         files = []
-        for module in list(sys.modules.values()):
+        for module in sys.modules.copy().values():
             with contextlib.suppress(Exception):
                 path = object.__getattribute__(module, "__dict__")["__file__"]
                 is_standard = path.startswith(standard_library) and "site-packages" not in path

@@ -38,6 +38,7 @@ impl<'a> Transcript<'a> {
         let unstable = [
             (r"\b[0-9a-f]{64}\b", "[sha256]"),
             (r"\b([0-9a-f]{24}|[0-9a-f]{8})\b", "[generation]"),
+            (r"on \w+ with cp\d+", "on [platform] with [python]"),
             (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?", "[time]"),
         ];
         for (pattern, mark) in unstable {

@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use crate::support::managed_home::INSIDE;
 use crate::support::*;
 
 const ODD_ROOT: &str = "it's \"100%\" <&> $HOME";
@@ -86,7 +87,7 @@ on_newest!(autostart_stays_with_the_original_follows_a_rename_and_goes_with_a_de
         let paths = walk(&lab.at("user/Library/LaunchAgents"));
         paths.iter().skip(1).map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
-    lab.manage("alpha", "");
+    lab.manage("alpha", INSIDE);
     lab.run_hermes(&["profile", "create", "twin", "--clone-all", "--clone-from", "alpha"]).exits(0);
     lab.run_in("twin", &["autostart", "status"]).exits(3);
     lab.run_in("twin", &["uninstall"]).exits(0);
@@ -102,7 +103,7 @@ on_newest!(autostart_stays_with_the_original_follows_a_rename_and_goes_with_a_de
     assert!(agents(lab).is_empty() && !lab.has("profiles/beta") && !lab.has("../.local/state/hermesctl/bin"));
 
     // With no supervisor there to see it, the job finds out at the next login.
-    lab.manage("gamma", "");
+    lab.manage("gamma", INSIDE);
     lab.run_in("gamma", &["stop"]).exits(0);
     lab.run_hermes(&["profile", "delete", "gamma", "--yes"]).exits(0);
     let plist = lab.at("user/Library/LaunchAgents/hermesctl-gamma.plist");

@@ -37,6 +37,11 @@ fn is_missing(path: &Path) -> bool {
     matches!(path.try_exists(), Ok(false))
 }
 
+/// A file with a spare copy is not lost, even if it was deleted after the others were put back.
+fn is_lost(state: &State, path: &Path) -> bool {
+    is_missing(path) && is_missing(&state.spare_of(path))
+}
+
 fn has_lost_generation(state: &State) -> bool {
     match Generation::current_id(state) {
         _ if state.journal().exists() => false,
@@ -50,11 +55,11 @@ fn has_lost_generation(state: &State) -> bool {
 
 fn has_lost_ledger(profile: &Profile) -> bool {
     let Profile { home, state, .. } = profile;
-    is_missing(&state.ledger()) && !state.journal().exists() && !orphans::generated_files(home).is_empty()
+    is_lost(state, &state.ledger()) && !state.journal().exists() && !orphans::generated_files(home).is_empty()
 }
 
 fn has_lost_secrets(state: &State) -> bool {
-    is_missing(&state.secrets())
+    is_lost(state, &state.secrets())
         && Generation::current(state).is_ok_and(|generation| Vault::has_token(&generation.origin.wanted))
 }
 
