@@ -9,10 +9,16 @@ fn main() -> io::Result<()> {
     let mut rows = Vec::new();
     for item in fs::read_dir(variable("CARGO_MANIFEST_DIR").join("manifests"))? {
         let path = item?.path();
-        if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".toml")) {
+        if let Some(name) = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".toml"))
+        {
             rows.push(format!("({name:?}, include_str!({path:?}))"));
         }
     }
     rows.sort();
-    fs::write(variable("OUT_DIR").join("manifests.rs"), format!("[{}]", rows.join(", ")))
+    fs::write(
+        variable("OUT_DIR").join("manifests.rs"),
+        format!("[{}]", rows.join(", ")),
+    )
 }

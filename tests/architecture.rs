@@ -1,4 +1,5 @@
-//! Reads every path that the source imports or spells out, and holds the layout in `docs/architecture.md`.
+//! Reads every path that the source imports or spells out, and holds the layout in
+//! `docs/architecture.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -68,7 +69,8 @@ impl Source {
         if ident != "self" {
             path.push(ident.to_string());
         }
-        self.imports.insert(name.unwrap_or(path.last().unwrap().clone()), path.clone());
+        self.imports
+            .insert(name.unwrap_or(path.last().unwrap().clone()), path.clone());
         if !is_reexport {
             self.paths.insert(path);
         }
@@ -77,7 +79,11 @@ impl Source {
 
 impl Visit<'_> for Source {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
-        self.add_import(Vec::new(), &item.tree, matches!(item.vis, syn::Visibility::Public(_)));
+        self.add_import(
+            Vec::new(),
+            &item.tree,
+            matches!(item.vis, syn::Visibility::Public(_)),
+        );
     }
 
     fn visit_item_mod(&mut self, item: &syn::ItemMod) {
@@ -90,7 +96,12 @@ impl Visit<'_> for Source {
 
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
-            self.paths.insert(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+            self.paths.insert(
+                path.segments
+                    .iter()
+                    .map(|segment| segment.ident.to_string())
+                    .collect(),
+            );
         }
         syn::visit::visit_path(self, path);
     }
@@ -104,17 +115,27 @@ impl Crate {
             let path = entry.unwrap().into_path();
             if path.is_file() && !path.ends_with("tests.rs") {
                 let relative = path.strip_prefix(&root).unwrap().with_extension("");
-                let parts = relative.iter().map(|part| part.to_str().unwrap().to_owned());
-                let module = parts.filter(|part| part != "mod" && part != "main").collect();
-                sources.insert(module, Source::parse(&std::fs::read_to_string(path).unwrap()));
+                let parts = relative
+                    .iter()
+                    .map(|part| part.to_str().unwrap().to_owned());
+                let module = parts
+                    .filter(|part| part != "mod" && part != "main")
+                    .collect();
+                sources.insert(
+                    module,
+                    Source::parse(&std::fs::read_to_string(path).unwrap()),
+                );
             }
         }
         Self(sources)
     }
 
-    /// The file that defines what `path` names in `module`, through any re-exports. `None` for another crate's.
+    /// The file that defines what `path` names in `module`, through any re-exports. `None` for
+    /// another crate's.
     fn definer(&self, module: &Module, path: &[String]) -> Option<Module> {
-        let Some((first, rest)) = path.split_first() else { return Some(module.clone()) };
+        let Some((first, rest)) = path.split_first() else {
+            return Some(module.clone());
+        };
         let child = [module.as_slice(), std::slice::from_ref(first)].concat();
         match first.as_str() {
             "crate" => self.definer(&Vec::new(), rest),
@@ -133,26 +154,46 @@ impl Crate {
 
     fn dependencies(&self) -> BTreeMap<&Module, BTreeSet<Module>> {
         let of = |module: &Module, source: &Source| {
-            let definers = source.paths.iter().filter_map(|path| self.definer(module, path));
+            let definers = source
+                .paths
+                .iter()
+                .filter_map(|path| self.definer(module, path));
             definers.filter(|other| other != module).collect()
         };
-        self.0.iter().map(|(module, source)| (module, of(module, source))).collect()
+        self.0
+            .iter()
+            .map(|(module, source)| (module, of(module, source)))
+            .collect()
     }
 
     fn upward_imports(&self) -> Vec<String> {
-        let depth =
-            |module: &Module| LAYERS.iter().position(|layer| module.first().is_some_and(|first| first == layer));
+        let depth = |module: &Module| {
+            LAYERS
+                .iter()
+                .position(|layer| module.first().is_some_and(|first| first == layer))
+        };
         let mut found = Vec::new();
         for (module, dependencies) in self.dependencies() {
-            assert!(module.is_empty() || depth(module).is_some(), "{module:?} is in no layer");
-            for other in dependencies.iter().filter(|other| depth(other) < depth(module)) {
-                found.push(format!("{} imports {}", module.join("::"), other.join("::")));
+            assert!(
+                module.is_empty() || depth(module).is_some(),
+                "{module:?} is in no layer"
+            );
+            for other in dependencies
+                .iter()
+                .filter(|other| depth(other) < depth(module))
+            {
+                found.push(format!(
+                    "{} imports {}",
+                    module.join("::"),
+                    other.join("::")
+                ));
             }
         }
         found
     }
 
-    /// What is left after taking away, again and again, each file that imports nothing or that nothing imports.
+    /// What is left after taking away, again and again, each file that imports nothing or that
+    /// nothing imports.
     fn files_in_circles(&self) -> Vec<String> {
         let mut left = self.dependencies();
         loop {
@@ -183,11 +224,19 @@ fn a_circle_and_an_upward_import_are_found_through_a_reexport() {
     let files = [
         ("", ""),
         ("apply", "pub use self::plan::Plan;"),
-        ("apply::plan", "use crate::state::{self}; fn read() { state::load(); }"),
+        (
+            "apply::plan",
+            "use crate::state::{self}; fn read() { state::load(); }",
+        ),
         ("state", "fn load() -> crate::apply::Plan {}"),
     ];
     let module = |path: &str| path.split_terminator("::").map(String::from).collect();
-    let sample = Crate(files.into_iter().map(|(path, text)| (module(path), Source::parse(text))).collect());
+    let sample = Crate(
+        files
+            .into_iter()
+            .map(|(path, text)| (module(path), Source::parse(text)))
+            .collect(),
+    );
     assert_eq!(sample.upward_imports(), ["state imports apply::plan"]);
     assert_eq!(sample.files_in_circles(), ["apply::plan", "state"]);
 }

@@ -9,14 +9,20 @@ use crate::support::*;
 /// The files of the lock's wheels that this Hermes installs.
 fn locked_wheels(lab: &Lab) -> Vec<String> {
     let id = lab.read_json("hermesctl/current.json")["generation"].clone();
-    let origin = lab.read_json(format!("hermesctl/generations/{}/origin.json", id.as_str().unwrap()));
+    let origin = lab.read_json(format!(
+        "hermesctl/generations/{}/origin.json",
+        id.as_str().unwrap()
+    ));
     let wheels = origin["selection"]["wheels"].as_object().unwrap().iter();
-    wheels.map(|(name, wheel)| format!("{name}=={}", wheel["version"].as_str().unwrap())).collect()
+    wheels
+        .map(|(name, wheel)| format!("{name}=={}", wheel["version"].as_str().unwrap()))
+        .collect()
 }
 
 fn uv_install(lab: &Lab) -> Command {
     let mut uv = lab.command(fixtures::uv_folder().join("uv"));
-    uv.args(["pip", "install", "--no-index", "--python"]).arg(lab.at("peer/bin/python"));
+    uv.args(["pip", "install", "--no-index", "--python"])
+        .arg(lab.at("peer/bin/python"));
     uv
 }
 
@@ -30,27 +36,48 @@ pub fn unchanged(lab: &mut Lab) {
 
     let line = |key| json!({"lineinfile": {"path": lab.at("peer.env"), "line": format!("{key}=1"), "create": true}});
     let packages = json!({"pip": {"name": plugins, "virtualenv": lab.at("peer")}});
-    let tasks =
-        [packages, line("A"), line("B"), line("C"), json!({"copy": {"dest": lab.at("peer.yaml"), "content": "a: 1"}})];
+    let tasks = [
+        packages,
+        line("A"),
+        line("B"),
+        line("C"),
+        json!({"copy": {"dest": lab.at("peer.yaml"), "content": "a: 1"}}),
+    ];
     let play = json!([{"hosts": "localhost", "connection": "local", "gather_facts": false, "tasks": tasks}]);
     let mut ansible = lab.command(fixtures::tool_program("ansible-playbook"));
-    ansible.arg(lab.write(lab.at("play.yml"), play.to_string())).env("LC_ALL", "C.UTF-8");
+    ansible
+        .arg(lab.write(lab.at("play.yml"), play.to_string()))
+        .env("LC_ALL", "C.UTF-8");
 
     let mut apply = || time(&mut lab.hermesctl(&["apply"]));
     compare(
         101,
-        &mut [("hermesctl apply", &mut apply), ("uv pip install", &mut || time(uv_install(lab).args(&plugins)))],
+        &mut [
+            ("hermesctl apply", &mut apply),
+            ("uv pip install", &mut || {
+                time(uv_install(lab).args(&plugins))
+            }),
+        ],
     );
-    compare(3, &mut [("hermesctl apply", &mut apply), ("ansible-playbook", &mut || time(&mut ansible))]);
+    compare(
+        3,
+        &mut [
+            ("hermesctl apply", &mut apply),
+            ("ansible-playbook", &mut || time(&mut ansible)),
+        ],
+    );
     assert_eq!(lab.launches(), 1);
 }
 
 /// Keeps only the file, the lock, and what is known of the host. No wheel stays in the cache.
 fn empty_the_home(lab: &Lab) {
     let kept = ["hermesctl.toml", "pylock.hermesctl.toml"].map(|name| (name, lab.read(name)));
-    [lab.at("user"), lab.at("cache/wheels"), lab.at("target")].iter().for_each(|it| drop(std::fs::remove_dir_all(it)));
+    [lab.at("user"), lab.at("cache/wheels"), lab.at("target")]
+        .iter()
+        .for_each(|it| drop(std::fs::remove_dir_all(it)));
     lab.furnish("");
-    kept.iter().for_each(|(name, text)| drop(lab.write(name, text)));
+    kept.iter()
+        .for_each(|(name, text)| drop(lab.write(name, text)));
     rustix::fs::sync();
 }
 
@@ -69,9 +96,19 @@ pub fn fresh(lab: &mut Lab) {
     println!("  {} wheels", wheels.len());
     let mut uv = || {
         empty_the_home(lab);
-        time(uv_install(lab).args(["--no-cache", "--no-deps", "--target", "target"]).args(&wheels))
+        time(
+            uv_install(lab)
+                .args(["--no-cache", "--no-deps", "--target", "target"])
+                .args(&wheels),
+        )
     };
-    compare(21, &mut [("hermesctl apply", &mut || stage(lab)), ("uv pip install", &mut uv)]);
+    compare(
+        21,
+        &mut [
+            ("hermesctl apply", &mut || stage(lab)),
+            ("uv pip install", &mut uv),
+        ],
+    );
 }
 
 /// Each plugin has three libraries of its own, and each wheel has 20 modules of 4 kB.
@@ -80,15 +117,23 @@ fn lab_with(plugins: usize) -> Lab {
     let filled = |name: &str| {
         let text = |n| {
             (0..55)
-                .map(|line| format!("A{line} = '{}'\n", sha256(format!("{name}{n}{line}").as_bytes())))
+                .map(|line| {
+                    format!(
+                        "A{line} = '{}'\n",
+                        sha256(format!("{name}{n}{line}").as_bytes())
+                    )
+                })
                 .collect::<String>()
         };
-        (0..20).fold(Wheel::new(name, "1.0"), |wheel, n| wheel.file(&format!("{name}/m{n}.py"), &text(n)))
+        (0..20).fold(Wheel::new(name, "1.0"), |wheel, n| {
+            wheel.file(&format!("{name}/m{n}.py"), &text(n))
+        })
     };
     let mut file = format!("[index]\nfind-links = [{:?}]\n", lab.at("wheels"));
     for name in (0..plugins).map(|n| format!("plugin{n}")) {
-        let mut wheel =
-            filled(&name).plugin(&name, &name).file(&format!("{name}/__init__.py"), "def register(ctx): pass");
+        let mut wheel = filled(&name)
+            .plugin(&name, &name)
+            .file(&format!("{name}/__init__.py"), "def register(ctx): pass");
         for library in ["a", "b", "c"].map(|end| format!("{name}{end}")) {
             filled(&library).save(&lab);
             wheel = wheel.requires(&library);
@@ -102,19 +147,43 @@ fn lab_with(plugins: usize) -> Lab {
 }
 
 fn peak_kib(lab: &Lab, words: &[&str]) -> f64 {
-    time(lab.command("/usr/bin/time").args(["-f", "%M", "-o", "peak", PROGRAM]).args(words));
-    std::fs::read_to_string(lab.at("peak")).unwrap().trim().parse().unwrap()
+    time(
+        lab.command("/usr/bin/time")
+            .args(["-f", "%M", "-o", "peak", PROGRAM])
+            .args(words),
+    );
+    std::fs::read_to_string(lab.at("peak"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 pub fn scale(_: &mut Lab) {
     let labs @ [large, small] = &[lab_with(50), lab_with(5)];
-    let memory =
-        |[large, small]: [f64; 2]| println!("  peak memory {large} and {small} KiB, ratio {:.2}", large / small);
-    compare(11, &mut [("fresh, 50 plugins", &mut || stage(large)), ("fresh, 5 plugins", &mut || stage(small))]);
+    let memory = |[large, small]: [f64; 2]| {
+        println!(
+            "  peak memory {large} and {small} KiB, ratio {:.2}",
+            large / small
+        )
+    };
+    compare(
+        11,
+        &mut [
+            ("fresh, 50 plugins", &mut || stage(large)),
+            ("fresh, 5 plugins", &mut || stage(small)),
+        ],
+    );
     labs.iter().for_each(empty_the_home);
     memory(labs.each_ref().map(|lab| peak_kib(lab, &STAGE)));
 
     let apply = |lab: &Lab| time(&mut lab.hermesctl(&["apply"]));
-    compare(31, &mut [("unchanged, 50 plugins", &mut || apply(large)), ("unchanged, 5 plugins", &mut || apply(small))]);
+    compare(
+        31,
+        &mut [
+            ("unchanged, 50 plugins", &mut || apply(large)),
+            ("unchanged, 5 plugins", &mut || apply(small)),
+        ],
+    );
     memory(labs.each_ref().map(|lab| peak_kib(lab, &["apply"])));
 }

@@ -41,7 +41,10 @@ pub fn time(command: &mut Command) -> Duration {
 pub fn moment(mut holds: impl FnMut() -> bool) -> Instant {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "it never happened"
+        );
         std::thread::sleep(Duration::from_micros(200));
     }
     Instant::now()

@@ -1,4 +1,5 @@
-//! Measures hermesctl beside its peers, in one run, on a real Hermes. Name some of the parts to run only those.
+//! Measures hermesctl beside its peers, in one run, on a real Hermes. Name some of the parts to run
+//! only those.
 
 #[cfg(target_os = "linux")]
 #[allow(unused, reason = "the tests use the rest")]
@@ -22,12 +23,26 @@ fn main() {
         fixtures::ensure();
         fixtures::ensure_tools(&["ansible-core", "supervisor"]);
         // Ansible needs pip beside Hermes. This puts it in uv's cache while there is a network.
-        fixtures::install_hermes(&fixtures::hermes("with-pip"), NEWEST, &["pip", "setuptools"]);
+        fixtures::install_hermes(
+            &fixtures::hermes("with-pip"),
+            NEWEST,
+            &["pip", "setuptools"],
+        );
     }
     if let Some(mut inner) = isolation::inside_namespaces() {
-        std::process::exit(inner.args(std::env::args().skip(1)).status().unwrap().code().unwrap_or(1));
+        std::process::exit(
+            inner
+                .args(std::env::args().skip(1))
+                .status()
+                .unwrap()
+                .code()
+                .unwrap_or(1),
+        );
     }
-    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let chosen: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let parts = [
         ("unchanged", applying::unchanged as fn(&mut Lab)),
         ("fresh", applying::fresh),
@@ -37,7 +52,10 @@ fn main() {
         ("downtime", supervising::downtime),
         ("hook", observing::hook),
     ];
-    for (name, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
+    for (name, part) in parts
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
         println!("{name}");
         part(&mut Lab::new(NEWEST));
     }

@@ -3,7 +3,8 @@
 use crate::figures::time;
 use crate::support::*;
 
-/// Times, in the gateway, the function that Hermes calls and the plugin's own function, taking turns.
+/// Times, in the gateway, the function that Hermes calls and the plugin's own function, taking
+/// turns.
 const MEASURES: &str = "import json, statistics, timeit\nfrom hermes_cli.plugins import get_plugin_manager\n\
     def hook(**_): pass\nctx.register_hook('on_session_start', hook)\n\
     counted = get_plugin_manager()._hooks['on_session_start'][-1]\nassert counted is not hook\n\
@@ -13,6 +14,10 @@ const MEASURES: &str = "import json, statistics, timeit\nfrom hermes_cli.plugins
 
 pub fn hook(lab: &mut Lab) {
     time(&mut lab.hermesctl(&["install", &notes("1.0", MEASURES).save(lab)]));
-    let [counted, bare]: [f64; 2] = serde_json::from_value(lab.read_json("microseconds.json")).unwrap();
-    println!("  a counted call takes {counted:.2} µs and a bare one {bare:.2} µs: {:.2} µs are added", counted - bare);
+    let [counted, bare]: [f64; 2] =
+        serde_json::from_value(lab.read_json("microseconds.json")).unwrap();
+    println!(
+        "  a counted call takes {counted:.2} µs and a bare one {bare:.2} µs: {:.2} µs are added",
+        counted - bare
+    );
 }

@@ -1,4 +1,5 @@
-//! The supervisor, beside runit, supervisord, and a bare stop and start. Each runs a real gateway with all five plugins.
+//! The supervisor, beside runit, supervisord, and a bare stop and start. Each runs a real gateway
+//! with all five plugins.
 
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
@@ -11,12 +12,17 @@ use crate::support::*;
 /// Longer than any of the supervisors takes for a quick crash.
 const STABLE: Duration = Duration::from_secs(11);
 
-/// The five plugins, proven and then stopped, with a `hermes` that first notes its pid in `started`.
+/// The five plugins, proven and then stopped, with a `hermes` that first notes its pid in
+/// `started`.
 fn prepare(lab: &mut Lab) {
     lab.declare_all_five();
     lab.fake_program(
         "hermes",
-        &format!("echo $$ >'{}'\nexec '{}/bin/hermes' \"$@\"", lab.at("started").display(), lab.venv().display()),
+        &format!(
+            "echo $$ >'{}'\nexec '{}/bin/hermes' \"$@\"",
+            lab.at("started").display(),
+            lab.venv().display()
+        ),
     );
     time(&mut lab.hermesctl(&["apply"]));
 }
@@ -28,15 +34,22 @@ fn under_peer(peer: &str) -> Option<(Lab, u64)> {
     lab.env.insert("HERMES_GATEWAY_MAX_STARTS", "0".into());
     let mut command = if peer == "runit" {
         let mut runsv = lab.command(tool("runsv")?);
-        let script = std::fs::read_to_string(lab.at("fakes/hermes")).unwrap().replace("\"$@\"", "gateway run");
-        runsv.arg(lab.write_script(lab.at("service/run"), &script).parent().unwrap());
+        let script = std::fs::read_to_string(lab.at("fakes/hermes"))
+            .unwrap()
+            .replace("\"$@\"", "gateway run");
+        runsv.arg(
+            lab.write_script(lab.at("service/run"), &script)
+                .parent()
+                .unwrap(),
+        );
         runsv
     } else {
         let program = "[program:gateway]\ncommand=hermes gateway run\nautorestart=true\n";
         let mut supervisord = lab.command(fixtures::tool_program("supervisord"));
-        supervisord
-            .arg("-c")
-            .arg(lab.write(lab.at("supervisord.conf"), format!("[supervisord]\nnodaemon=true\n{program}")));
+        supervisord.arg("-c").arg(lab.write(
+            lab.at("supervisord.conf"),
+            format!("[supervisord]\nnodaemon=true\n{program}"),
+        ));
         supervisord
     };
     let old = started(&lab);
@@ -46,7 +59,11 @@ fn under_peer(peer: &str) -> Option<(Lab, u64)> {
 }
 
 fn started(lab: &Lab) -> Option<u64> {
-    std::fs::read_to_string(lab.at("started")).ok()?.trim().parse().ok()
+    std::fs::read_to_string(lab.at("started"))
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }
 
 fn is_serving(lab: &Lab, pid: u64) -> bool {
@@ -57,16 +74,21 @@ fn is_serving(lab: &Lab, pid: u64) -> bool {
 }
 
 fn wait_until_serving(lab: &Lab) -> u64 {
-    eventually("the gateway serves", || started(lab).filter(|pid| is_serving(lab, *pid)))
+    eventually("the gateway serves", || {
+        started(lab).filter(|pid| is_serving(lab, *pid))
+    })
 }
 
 pub fn revival(lab: &mut Lab) {
     prepare(lab);
     // So many kills would be a crash loop, which is met with backoff.
-    let only_restarts = lab.read("hermesctl.toml").replace("[supervisor]\n", ONLY_RESTARTS);
+    let only_restarts = lab
+        .read("hermesctl.toml")
+        .replace("[supervisor]\n", ONLY_RESTARTS);
     lab.declare(&only_restarts);
     time(&mut lab.hermesctl(&["apply"]));
-    let [runit, supervisord] = ["runit", "supervisord"].map(|peer| under_peer(peer).expect("install runit").0);
+    let [runit, supervisord] =
+        ["runit", "supervisord"].map(|peer| under_peer(peer).expect("install runit").0);
     let kill = |lab: &Lab| {
         let old = wait_until_serving(lab);
         // With three taking turns, each has been up for longer than that.
@@ -90,21 +112,39 @@ pub fn revival(lab: &mut Lab) {
 /// Of all its threads, and of the children that it has waited for.
 fn processor_time(pid: u64) -> Duration {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let threads =
-        std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|it| read(it.unwrap().path().join("schedstat")));
-    let own: u64 = threads.filter_map(|it| it.split(' ').next()?.parse::<u64>().ok()).sum();
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .unwrap()
+        .map(|it| read(it.unwrap().path().join("schedstat")));
+    let own: u64 = threads
+        .filter_map(|it| it.split(' ').next()?.parse::<u64>().ok())
+        .sum();
     let stat = read(format!("/proc/{pid}/stat").into());
-    let ticks: u64 =
-        stat.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2).map(|it| it.parse::<u64>().unwrap()).sum();
-    Duration::from_nanos(own) + Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
+    let ticks: u64 = stat
+        .rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .skip(13)
+        .take(2)
+        .map(|it| it.parse::<u64>().unwrap())
+        .sum();
+    Duration::from_nanos(own)
+        + Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
 pub fn idle(lab: &mut Lab) {
     const SPAN: Duration = Duration::from_secs(120);
     prepare(lab);
     let (_peer, supervisord) = under_peer("supervisord").unwrap();
-    let find =
-        |word: &str| lab.processes().iter().find(|it| it.contains(word))?.split_whitespace().next()?.parse().ok();
+    let find = |word: &str| {
+        lab.processes()
+            .iter()
+            .find(|it| it.contains(word))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
     let processes = [
         ("hermesctl", find("--detached").unwrap()),
         ("its output reader", find("pump-output").unwrap()),
@@ -115,13 +155,17 @@ pub fn idle(lab: &mut Lab) {
     std::thread::sleep(SPAN);
     for ((name, pid), before) in processes.into_iter().zip(before) {
         let share = (processor_time(pid) - before).div_duration_f64(SPAN) * 100.0;
-        let [resident, own] = ["VmRSS", "RssAnon"].map(|field| process_figure(pid, field) as f64 / 1024.0);
-        println!("  {name:<28} {resident:.1} MiB resident, {own:.1} of it anonymous; {share:.3}% of a core");
+        let [resident, own] =
+            ["VmRSS", "RssAnon"].map(|field| process_figure(pid, field) as f64 / 1024.0);
+        println!(
+            "  {name:<28} {resident:.1} MiB resident, {own:.1} of it anonymous; {share:.3}% of a core"
+        );
     }
     time(&mut lab.hermesctl(&["status"]));
 }
 
-/// From the moment at which the old gateway no longer says that it is running, until a new one does.
+/// From the moment at which the old gateway no longer says that it is running, until a new one
+/// does.
 fn gap(lab: &Lab, replace: impl FnOnce(u64) + Send) -> Duration {
     let old = wait_until_serving(lab);
     std::thread::sleep(Duration::from_secs(3));
@@ -153,7 +197,11 @@ pub fn downtime(lab: &mut Lab) {
     };
     let mut next = wheels.iter().cycle().skip(1);
     let mut child = start();
-    let mut upgrade = || gap(lab, |_| _ = time(&mut lab.hermesctl(&["install", next.next().unwrap()])));
+    let mut upgrade = || {
+        gap(lab, |_| {
+            _ = time(&mut lab.hermesctl(&["install", next.next().unwrap()]))
+        })
+    };
     let mut stop_and_start = || {
         gap(&bare, |old| {
             signal(old, Signal::TERM);
@@ -161,6 +209,12 @@ pub fn downtime(lab: &mut Lab) {
             child = start();
         })
     };
-    compare(9, &mut [("hermesctl install", &mut upgrade), ("a bare stop and start", &mut stop_and_start)]);
+    compare(
+        9,
+        &mut [
+            ("hermesctl install", &mut upgrade),
+            ("a bare stop and start", &mut stop_and_start),
+        ],
+    );
     child.kill().and_then(|()| child.wait()).unwrap();
 }

@@ -53,8 +53,20 @@ impl ChangeKind {
 impl std::fmt::Display for PlannedChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         // A version belongs beside its package; other details line up.
-        let width = if self.detail.starts_with(|c: char| c.is_ascii_digit()) { 0 } else { 13 };
-        f.write_str(format!("  {} {:<width$} {}", self.action.sign(), self.subject, self.detail).trim_end())
+        let width = if self.detail.starts_with(|c: char| c.is_ascii_digit()) {
+            0
+        } else {
+            13
+        };
+        f.write_str(
+            format!(
+                "  {} {:<width$} {}",
+                self.action.sign(),
+                self.subject,
+                self.detail
+            )
+            .trim_end(),
+        )
     }
 }
 
@@ -73,28 +85,56 @@ pub fn announce(context: &Context, proposal: &Proposal) -> Vec<PlannedChange> {
 pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedChange> {
     let mut changes = packages(proposal);
     for step in visible_steps(profile, proposal) {
-        let mut add =
-            |action, path: &Path, detail| changes.push(PlannedChange { action, subject: profile.show(path), detail });
+        let mut add = |action, path: &Path, detail| {
+            changes.push(PlannedChange {
+                action,
+                subject: profile.show(path),
+                detail,
+            })
+        };
         match step {
-            Step::Edit { path, format: Some(format @ (Format::Yaml | Format::Env | Format::Json)), before, after } => {
+            Step::Edit {
+                path,
+                format: Some(format @ (Format::Yaml | Format::Env | Format::Json)),
+                before,
+                after,
+            } => {
                 for detail in keys(*format, before, after) {
                     add(ChangeKind::Change, path, detail);
                 }
             }
-            Step::Edit { path, before, after, .. } => {
-                add(ChangeKind::between(&before.text, &after.text), path, String::new())
-            }
+            Step::Edit {
+                path,
+                before,
+                after,
+                ..
+            } => add(
+                ChangeKind::between(&before.text, &after.text),
+                path,
+                String::new(),
+            ),
             Step::Place { path, .. } if proposal.desired.generation.id == proposal.current().id => {
                 add(ChangeKind::Change, path, "restored".into())
             }
             // Loaders come and go with their packages.
-            Step::Place { path, .. } if path.starts_with("plugins") || path.starts_with("hooks") => {}
-            Step::Place { path, before, after } => add(ChangeKind::between(before, after), path, String::new()),
-            Step::Move { from, to } if is_in_aside_folder(from) => add(ChangeKind::Add, to, "moved back".into()),
+            Step::Place { path, .. }
+                if path.starts_with("plugins") || path.starts_with("hooks") => {}
+            Step::Place {
+                path,
+                before,
+                after,
+            } => add(ChangeKind::between(before, after), path, String::new()),
+            Step::Move { from, to } if is_in_aside_folder(from) => {
+                add(ChangeKind::Add, to, "moved back".into())
+            }
             Step::Move { from, .. } => add(ChangeKind::Remove, from, "moved aside".into()),
             Step::Run { name, undo, .. } => {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };
-                changes.push(PlannedChange { action: ChangeKind::Run, subject: name.clone(), detail: detail.into() });
+                changes.push(PlannedChange {
+                    action: ChangeKind::Run,
+                    subject: name.clone(),
+                    detail: detail.into(),
+                });
             }
             Step::Disown { service } => changes.push(PlannedChange {
                 action: ChangeKind::Remove,
@@ -110,7 +150,8 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
 fn visible_steps<'a>(profile: &Profile, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
     let state = profile.home.relative(&profile.state.dir);
     proposal.plan.steps.iter().filter(move |step| {
-        matches!(step, Step::Move { .. }) || !step.path().is_some_and(|path| path.starts_with(&state))
+        matches!(step, Step::Move { .. })
+            || !step.path().is_some_and(|path| path.starts_with(&state))
     })
 }
 
@@ -132,7 +173,8 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
                 format!("{} → {}{with}, verified", old.version, new.version)
             }
             (Some(old), Some(new))
-                if old.wheels == new.wheels && (!proposal.observed.needs_site || before != after) =>
+                if old.wheels == new.wheels
+                    && (!proposal.observed.needs_site || before != after) =>
             {
                 return None;
             }
@@ -149,10 +191,18 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
 
 fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
     let [old, new] = [before, after].map(|snapshot| {
-        Document::parse(format, snapshot.text.clone()).map(|document| document.tree).unwrap_or_default()
+        Document::parse(format, snapshot.text.clone())
+            .map(|document| document.tree)
+            .unwrap_or_default()
     });
     let mut lines = Vec::new();
-    compare("", Some(&old), Some(&new), format == Format::Yaml, &mut lines);
+    compare(
+        "",
+        Some(&old),
+        Some(&new),
+        format == Format::Yaml,
+        &mut lines,
+    );
     if let (Some(old), Some(new)) = (before.mode, after.mode)
         && old != new
     {
@@ -164,23 +214,56 @@ fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
     lines
 }
 
-fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bool, lines: &mut Vec<String>) {
-    let all_are = |kind: fn(&Value) -> bool| [old, new].iter().flatten().all(|value| value.is_null() || kind(value));
+fn compare(
+    key: &str,
+    old: Option<&Value>,
+    new: Option<&Value>,
+    shows_values: bool,
+    lines: &mut Vec<String>,
+) {
+    let all_are = |kind: fn(&Value) -> bool| {
+        [old, new]
+            .iter()
+            .flatten()
+            .all(|value| value.is_null() || kind(value))
+    };
     let shows_values = shows_values && !looks_secret(key);
     if old == new {
     } else if all_are(Value::is_object) {
-        let names = [new, old].into_iter().flatten().filter_map(Value::as_object).flat_map(|map| map.keys());
+        let names = [new, old]
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object)
+            .flat_map(|map| map.keys());
         for name in names.collect::<BTreeSet<_>>() {
             let [old, new] = [old, new].map(|map| map?.get(name));
-            compare(format!("{key}.{name}").trim_start_matches('.'), old, new, shows_values, lines);
+            compare(
+                format!("{key}.{name}").trim_start_matches('.'),
+                old,
+                new,
+                shows_values,
+                lines,
+            );
         }
-    } else if all_are(|value| value.as_array().is_some_and(|items| items.iter().all(Value::is_string))) && shows_values
+    } else if all_are(|value| {
+        value
+            .as_array()
+            .is_some_and(|items| items.iter().all(Value::is_string))
+    }) && shows_values
     {
         let [old, new] = [old, new].map(|list| {
-            list.and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>()
+            list.and_then(Value::as_array)
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
         });
         for (sign, these, those) in [("+", &new, &old), ("-", &old, &new)] {
-            let items: Vec<&str> = these.iter().filter(|item| !those.contains(item)).copied().collect();
+            let items: Vec<&str> = these
+                .iter()
+                .filter(|item| !those.contains(item))
+                .copied()
+                .collect();
             if !items.is_empty() {
                 lines.push(format!("{key} {sign} {}", items.join(", ")));
             }
@@ -193,14 +276,28 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, shows_values: bo
     }
 }
 
-/// A unified diff of each YAML file that changes, with no lines around the change: they may hold secrets.
+/// A unified diff of each YAML file that changes, with no lines around the change: they may hold
+/// secrets.
 pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
     let diff = |step: &Step| {
-        let Step::Edit { path, format: Some(Format::Yaml), before, after } = step else { return None };
-        let [old, new] = [before, after].map(|snapshot| snapshot.text.as_deref().unwrap_or_default());
+        let Step::Edit {
+            path,
+            format: Some(Format::Yaml),
+            before,
+            after,
+        } = step
+        else {
+            return None;
+        };
+        let [old, new] =
+            [before, after].map(|snapshot| snapshot.text.as_deref().unwrap_or_default());
         let name = profile.show(path);
         (old != new).then(|| {
-            similar::TextDiff::from_lines(old, new).unified_diff().context_radius(0).header(&name, &name).to_string()
+            similar::TextDiff::from_lines(old, new)
+                .unified_diff()
+                .context_radius(0)
+                .header(&name, &name)
+                .to_string()
         })
     };
     visible_steps(profile, proposal).filter_map(diff).collect()

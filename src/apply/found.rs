@@ -34,15 +34,24 @@ impl FoundFile {
             // A backup brings a program back without its mode.
             Ok(Some(file))
                 if matches!(expected, Some(Placed::Program { .. }))
-                    && file.metadata().is_ok_and(|found| !files::is_executable(&found)) =>
+                    && file
+                        .metadata()
+                        .is_ok_and(|found| !files::is_executable(&found)) =>
             {
                 Self::Other
             }
-            Ok(Some(_)) if matches!(expected, Some(Placed::Program { .. })) => program_hash(env, path)
-                .map_or(Self::Other, |sha256| {
-                    Self::File(Placed::Program { sha256, source: Location::Path(path.to_owned()) })
-                }),
-            Ok(Some(_)) => text::read(path).ok().flatten().map_or(Self::Other, |text| Self::File(Placed::Text(text))),
+            Ok(Some(_)) if matches!(expected, Some(Placed::Program { .. })) => {
+                program_hash(env, path).map_or(Self::Other, |sha256| {
+                    Self::File(Placed::Program {
+                        sha256,
+                        source: Location::Path(path.to_owned()),
+                    })
+                })
+            }
+            Ok(Some(_)) => text::read(path)
+                .ok()
+                .flatten()
+                .map_or(Self::Other, |text| Self::File(Placed::Text(text))),
         }
     }
 }

@@ -30,7 +30,9 @@ pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
 use self::describe::announce;
 pub use self::describe::{PlannedChange, diffs, planned_changes};
 use self::desired::Desired;
-pub use self::desired::{artifacts_of, asked_by_file, lock_only, logins, plugin_sources, unknown_input};
+pub use self::desired::{
+    artifacts_of, asked_by_file, lock_only, logins, plugin_sources, unknown_input,
+};
 use self::execute::Checkpoint;
 pub use self::execute::{ApplyReport, keep_strays, note_file};
 use self::guards::Unpack;
@@ -41,7 +43,9 @@ pub use self::plan::GatewayAction;
 use self::plan::make_plan;
 use self::proposal::Proposal;
 pub use self::request::{ApplyRequest, Consent, Mode, Refresh, RestartPolicy, Target};
-pub use self::restore::{CloneSource, adopt_clone, forget_outside_paths, orphaned_plugins, run_if_due};
+pub use self::restore::{
+    CloneSource, adopt_clone, forget_outside_paths, orphaned_plugins, run_if_due,
+};
 pub use self::transaction::Transaction;
 use crate::hermes::Host;
 use crate::os::alongside;
@@ -49,34 +53,72 @@ use crate::profile::Context;
 use crate::state::Generation;
 
 /// Works out what an apply would do. It changes nothing in the home.
-pub fn propose(context: &Context, host: Host, target: Target, request: &ApplyRequest) -> Result<Proposal> {
+pub fn propose(
+    context: &Context,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<Proposal> {
     let profile = &context.profile;
     let current = Generation::current(&profile.state)?;
     // These two take about as long, and are most of an apply with nothing to do.
-    let (damage, desired) =
-        alongside(|| current.damage(&profile.state), || Desired::resolve(context, host, target, request, &current));
+    let (damage, desired) = alongside(
+        || current.damage(&profile.state),
+        || Desired::resolve(context, host, target, request, &current),
+    );
     let desired = desired?;
     let observed = Observed::read(profile, &desired, current, damage, &request.consent)?;
-    let plan = make_plan(&profile.home, &desired, &observed, request, &request.consent)?;
-    tracing::trace!("generation {} takes {} steps", desired.generation.id.short(), plan.steps.len());
-    Ok(Proposal { desired, observed, plan })
+    let plan = make_plan(
+        &profile.home,
+        &desired,
+        &observed,
+        request,
+        &request.consent,
+    )?;
+    tracing::trace!(
+        "generation {} takes {} steps",
+        desired.generation.id.short(),
+        plan.steps.len()
+    );
+    Ok(Proposal {
+        desired,
+        observed,
+        plan,
+    })
 }
 
 /// Proposes, and makes every check that can be made without keeping anything.
-pub fn preview(context: &Context, host: Host, target: Target, request: &ApplyRequest) -> Result<Proposal> {
+pub fn preview(
+    context: &Context,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<Proposal> {
     let proposal = propose(context, host, target, request)?;
     guards::verify(context, &proposal, Unpack::Discard)?;
     Ok(proposal)
 }
 
-/// Makes the home as `target` says. An error means that nothing was changed, unless it is an `AfterChange`.
-pub fn apply(transaction: &Transaction, host: Host, target: Target, request: &ApplyRequest) -> Result<ApplyReport> {
+/// Makes the home as `target` says. An error means that nothing was changed, unless it is an
+/// `AfterChange`.
+pub fn apply(
+    transaction: &Transaction,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<ApplyReport> {
     let context = transaction.context;
     let mut proposal = propose(context, host, target, request)?;
 
     let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;
     if consent != request.consent {
-        proposal.plan = make_plan(&context.profile.home, &proposal.desired, &proposal.observed, request, &consent)?;
+        proposal.plan = make_plan(
+            &context.profile.home,
+            &proposal.desired,
+            &proposal.observed,
+            request,
+            &consent,
+        )?;
     }
     guards::ensure_restart_is_possible(&context.profile, &proposal)?;
 

@@ -50,7 +50,8 @@ pub struct Observed {
     /// Whether `base` was made for the home that this one was copied from.
     pub is_inherited: bool,
     pub ledger: Ledger,
-    /// The claims of the wanted generation's patterns, for each file that they change or have changed.
+    /// The claims of the wanted generation's patterns, for each file that they change or have
+    /// changed.
     pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
     /// The plugin's name and the folder of each directory plugin that would shadow a loader.
     pub shadowing_folders: Vec<(String, PathBuf)>,
@@ -73,7 +74,8 @@ pub struct Observed {
 
 impl Observed {
     pub fn is_due(&self, label: &Label, step: &manifest::SetupStep) -> bool {
-        self.due_steps.contains(&(label.to_owned(), step.name.clone()))
+        self.due_steps
+            .contains(&(label.to_owned(), step.name.clone()))
     }
 
     /// `damage` is that of the current generation's site.
@@ -84,19 +86,32 @@ impl Observed {
         damage: Damage,
         consent: &Consent,
     ) -> Result<Self> {
-        let Profile { env, home, state, .. } = profile;
+        let Profile {
+            env, home, state, ..
+        } = profile;
         let host = &desired.host;
         let wanted = &desired.generation;
         let assessor = Assessor::new(profile, host, &current);
         let on_disk = OnDisk::given(&assessor, &damage);
         let health = assessor.assess_patiently(&on_disk);
-        let damage = if wanted.content.site == current.content.site { damage } else { wanted.damage(state) };
+        let damage = if wanted.content.site == current.content.site {
+            damage
+        } else {
+            wanted.damage(state)
+        };
 
-        let own_flaw = if wanted.id == current.id { on_disk.own_flaw } else { None };
-        let unreadable = damage.values().chain(&own_flaw).find_map(|flaw| match flaw {
-            Flaw::Unreadable(why) => Some(why),
-            Flaw::Damaged(_) => None,
-        });
+        let own_flaw = if wanted.id == current.id {
+            on_disk.own_flaw
+        } else {
+            None
+        };
+        let unreadable = damage
+            .values()
+            .chain(&own_flaw)
+            .find_map(|flaw| match flaw {
+                Flaw::Unreadable(why) => Some(why),
+                Flaw::Damaged(_) => None,
+            });
         if let Some(why) = unreadable {
             return Err(unknown(why));
         }
@@ -107,12 +122,25 @@ impl Observed {
         }
 
         let ledger: Ledger = versioned::read(&state.ledger())?.unwrap_or_default();
-        let claimed = ledger.documents.iter().map(|(path, record)| (path, record.format));
-        let formats: BTreeMap<_, _> =
-            claimed.chain(wanted.content.documents.iter().map(|(path, managed)| (path, managed.format))).collect();
+        let claimed = ledger
+            .documents
+            .iter()
+            .map(|(path, record)| (path, record.format));
+        let formats: BTreeMap<_, _> = claimed
+            .chain(
+                wanted
+                    .content
+                    .documents
+                    .iter()
+                    .map(|(path, managed)| (path, managed.format)),
+            )
+            .collect();
         let globbed = globbed_claims(home, wanted, &ledger);
         let mut documents = BTreeMap::new();
-        for (path, format) in formats.into_iter().chain(globbed.keys().map(|path| (path, Format::Json))) {
+        for (path, format) in formats
+            .into_iter()
+            .chain(globbed.keys().map(|path| (path, Format::Json)))
+        {
             let full = home.dir.join(path);
             let mode = full.metadata().ok().as_ref().and_then(files::mode_of);
             documents.insert(path.clone(), (Document::read(&full, format)?, mode));
@@ -125,40 +153,75 @@ impl Observed {
                 .map(|placement| &placement.placed)
                 .or(ledger.files.get(path).map(|record| &record.placed))
         };
-        let placed = ledger.files.keys().chain(&ledger.created).chain(wanted.content.files.keys());
-        let files: BTreeMap<_, _> =
-            placed.map(|path| (path.clone(), FoundFile::at(env, &home.dir.join(path), expected(path)))).collect();
-        if let Some(FoundFile::Unreadable(why)) = files.values().find(|found| matches!(found, FoundFile::Unreadable(_)))
+        let placed = ledger
+            .files
+            .keys()
+            .chain(&ledger.created)
+            .chain(wanted.content.files.keys());
+        let files: BTreeMap<_, _> = placed
+            .map(|path| {
+                (
+                    path.clone(),
+                    FoundFile::at(env, &home.dir.join(path), expected(path)),
+                )
+            })
+            .collect();
+        if let Some(FoundFile::Unreadable(why)) = files
+            .values()
+            .find(|found| matches!(found, FoundFile::Unreadable(_)))
         {
             return Err(unknown(why));
         }
-        let folders = files.keys().chain(documents.keys()).flat_map(|path| path.ancestors().skip(1));
-        let folders: BTreeSet<&Path> = folders.filter(|folder| !folder.as_os_str().is_empty()).collect();
-        let missing_folders =
-            folders.into_iter().filter(|folder| !home.dir.join(folder).exists()).map(Path::to_owned).collect();
+        let folders = files
+            .keys()
+            .chain(documents.keys())
+            .flat_map(|path| path.ancestors().skip(1));
+        let folders: BTreeSet<&Path> = folders
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .collect();
+        let missing_folders = folders
+            .into_iter()
+            .filter(|folder| !home.dir.join(folder).exists())
+            .map(Path::to_owned)
+            .collect();
 
         let ledger_path = state.ledger();
         let pointer = state.pointer();
-        let plain = desired.lock_path.as_deref().into_iter().chain([ledger_path.as_path(), pointer.as_path()]);
+        let plain = desired
+            .lock_path
+            .as_deref()
+            .into_iter()
+            .chain([ledger_path.as_path(), pointer.as_path()]);
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
-        let base =
-            staged.as_ref().map_or_else(|| Ok(current.clone()), |journal| Generation::load(state, &journal.base))?;
+        let base = staged.as_ref().map_or_else(
+            || Ok(current.clone()),
+            |journal| Generation::load(state, &journal.base),
+        )?;
         let shadowing_paths = shadowing_paths(host, wanted)?;
-        let is_shared = wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
+        let is_shared =
+            wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         Ok(Self {
             at: Timestamp::now(),
-            enabled_service: consent.takeover.then(|| service::enabled_service(env, home)).flatten(),
+            enabled_service: consent
+                .takeover
+                .then(|| service::enabled_service(env, home))
+                .flatten(),
             is_served: profile.server.is_some(),
             is_inside_gateway: profile.is_inside_gateway(),
             is_stopped_on_purpose: health.gateway.is_none()
-                && SupervisorRecord::live(state).is_none_or(|record| record.idle == Some(Idle::Resting)),
+                && SupervisorRecord::live(state)
+                    .is_none_or(|record| record.idle == Some(Idle::Resting)),
             shadowing_folders: shadowing::folders(home, |path| ledger.files.contains_key(path)),
             shadowing_users: shadowing_paths
                 .keys()
                 .map(|name| (name.clone(), shadowing::users(home, host, name)))
                 .collect(),
             shadowing_paths,
-            neighbours: if is_shared { Neighbours::of(env, home)? } else { Vec::new() },
+            neighbours: if is_shared {
+                Neighbours::of(env, home)?
+            } else {
+                Vec::new()
+            },
             due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
             base,
@@ -166,7 +229,9 @@ impl Observed {
             owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
-            plain: plain.map(|path| Ok((home.relative(path), Snapshot::read(path)?))).collect::<Result<_>>()?,
+            plain: plain
+                .map(|path| Ok((home.relative(path), Snapshot::read(path)?)))
+                .collect::<Result<_>>()?,
             current,
             health,
             needs_site: !damage.is_empty(),
@@ -196,32 +261,50 @@ fn unknown(why: &str) -> anyhow::Error {
 }
 
 /// A file that does not parse is left to the plugin, since a pattern names no file in particular.
-fn globbed_claims(home: &Home, wanted: &Generation, ledger: &Ledger) -> BTreeMap<PathBuf, Vec<Claim>> {
+fn globbed_claims(
+    home: &Home,
+    wanted: &Generation,
+    ledger: &Ledger,
+) -> BTreeMap<PathBuf, Vec<Claim>> {
     let mut claims: BTreeMap<PathBuf, Vec<Claim>> = BTreeMap::new();
     for (pattern, claim) in &wanted.content.globbed {
         for path in files::expand(&home.dir.join(pattern)) {
-            claims.entry(home.relative(&path)).or_default().push(claim.clone());
+            claims
+                .entry(home.relative(&path))
+                .or_default()
+                .push(claim.clone());
         }
     }
     claims.retain(|path, claims| {
         let before = Document::peek(&home.dir.join(path));
         let mut after = before.clone();
-        let changes_it =
-            before.is_object() && claims.iter().all(|claim| claim.enforce(&mut after).is_ok()) && after != before;
+        let changes_it = before.is_object()
+            && claims.iter().all(|claim| claim.enforce(&mut after).is_ok())
+            && after != before;
         changes_it || ledger.documents.contains_key(path)
     });
     claims
 }
 
-fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<PackageName, Vec<PathBuf>>> {
-    let names =
-        wanted.content.plugins.values().flat_map(|plugin| shadowing::packages(host, &plugin.package, &plugin.entries));
+fn shadowing_paths(
+    host: &Host,
+    wanted: &Generation,
+) -> Result<BTreeMap<PackageName, Vec<PathBuf>>> {
+    let names = wanted
+        .content
+        .plugins
+        .values()
+        .flat_map(|plugin| shadowing::packages(host, &plugin.package, &plugin.entries));
     let paths = |name: &PackageName| match shadowing::paths_of(host, name) {
         paths if paths.is_empty() => {
             let what = format!(
-                "{name} is installed in Hermes's own Python, where it shadows a plugin, and lists no files to move"
+                "{name} is installed in Hermes's own Python, where it shadows a plugin, \
+                 and lists no files to move"
             );
-            Err(problem(what, "uninstall that copy with the tool that installed it"))
+            Err(problem(
+                what,
+                "uninstall that copy with the tool that installed it",
+            ))
         }
         paths => Ok((name.to_owned(), paths)),
     };
@@ -229,16 +312,27 @@ fn shadowing_paths(host: &Host, wanted: &Generation) -> Result<BTreeMap<PackageN
 }
 
 /// A file that a step would create, and that was there before us, is someone's own.
-fn due_steps(home: &Home, wanted: &Generation, ledger: &Ledger) -> Result<BTreeSet<(Label, String)>> {
+fn due_steps(
+    home: &Home,
+    wanted: &Generation,
+    ledger: &Ledger,
+) -> Result<BTreeSet<(Label, String)>> {
     let mut due = BTreeSet::new();
     for (label, plugin) in &wanted.content.plugins {
         for step in &plugin.steps {
             let holds = match &step.only_if {
-                Some(field) => select(&Document::tree_of(Path::new(&field.file))?, &field.key) == field.equals.as_ref(),
+                Some(field) => {
+                    select(&Document::tree_of(Path::new(&field.file))?, &field.key)
+                        == field.equals.as_ref()
+                }
                 None => true,
             };
             let created = step.creates.as_ref().map(|path| home.dir.join(path));
-            if holds && created.is_none_or(|path| !path.exists() || ledger.created.contains(&home.relative(&path))) {
+            if holds
+                && created.is_none_or(|path| {
+                    !path.exists() || ledger.created.contains(&home.relative(&path))
+                })
+            {
                 due.insert((label.clone(), step.name.clone()));
             }
         }

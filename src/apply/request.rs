@@ -76,7 +76,8 @@ impl Mode {
 /// What the user allows an apply to take from others.
 #[derive(Clone, Default, PartialEq)]
 pub struct Consent {
-    /// `--takeover`: other copies of plugins, a gateway that is run by hand, and the services that run one.
+    /// `--takeover`: other copies of plugins, a gateway that is run by hand, and the services
+    /// that run one.
     pub takeover: bool,
     /// The plugins whose other copies may be moved aside in any case.
     pub copies_of: Vec<Label>,
@@ -97,7 +98,8 @@ pub struct ApplyRequest {
     pub lock: LockMode,
     pub offline: bool,
     pub refresh: Refresh,
-    /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's text too.
+    /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's
+    /// text too.
     pub given: BTreeMap<String, Secret>,
     /// Whether a missing input may be asked for on the terminal.
     pub may_ask: bool,
@@ -131,6 +133,9 @@ impl ApplyRequest {
 
     /// The supervisor's request for a proven apply.
     pub fn automatic(command: &'static str) -> Self {
-        Self { initiator: Initiator::Supervisor, ..Self::new(command) }
+        Self {
+            initiator: Initiator::Supervisor,
+            ..Self::new(command)
+        }
     }
 }

@@ -39,12 +39,20 @@ impl<'a> Transaction<'a> {
         Self::under(context, apply_lock::seize)
     }
 
-    fn under(context: &'a Context<'a>, take_lock: impl FnOnce(&Context) -> Result<FileLock>) -> Result<Self> {
+    fn under(
+        context: &'a Context<'a>,
+        take_lock: impl FnOnce(&Context) -> Result<FileLock>,
+    ) -> Result<Self> {
         let state = &context.profile.state;
         let lock = take_lock(context)?;
         // An `uninstall` may have emptied our folder during the wait for the lock.
         let is_first_visit = files::children(&state.dir) == [state.apply_lock()];
-        let mut transaction = Self { context, is_first_visit, keeps_spares: false, _lock: lock };
+        let mut transaction = Self {
+            context,
+            is_first_visit,
+            keeps_spares: false,
+            _lock: lock,
+        };
         restore::run(context)?;
         transaction.keeps_spares = true;
         undo_interrupted(context)?;
@@ -52,7 +60,8 @@ impl<'a> Transaction<'a> {
         Ok(transaction)
     }
 
-    /// For commands that only look: mends our state and undoes an apply that died, but waits for nobody.
+    /// For commands that only look: mends our state and undoes an apply that died, but waits for
+    /// nobody.
     pub fn recover(context: &Context) -> Result<()> {
         restore::run_if_due(context)?;
         if Journal::load(&context.profile.state)?.is_some_and(|journal| journal.is_interrupted())
@@ -63,14 +72,22 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Deletes our folder. The lock goes last, so that a command that is waiting for it finds a clean home.
+    /// Deletes our folder. The lock goes last, so that a command that is waiting for it finds a
+    /// clean home.
     pub fn delete_state(mut self) -> Result<()> {
         self.keeps_spares = false;
         let state = self.context.profile.state.clone();
         // The spare copies go first, or a kill here would bring the rest back.
         files::if_present(fs_err::remove_dir_all(state.private_root()))?;
-        for path in files::list(&state.dir)?.into_iter().filter(|path| *path != state.apply_lock()) {
-            if path.is_dir() && !path.is_symlink() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) }?;
+        for path in files::list(&state.dir)?
+            .into_iter()
+            .filter(|path| *path != state.apply_lock())
+        {
+            if path.is_dir() && !path.is_symlink() {
+                fs_err::remove_dir_all(path)
+            } else {
+                fs_err::remove_file(path)
+            }?;
         }
         files::remove(&state.apply_lock())?;
         // This fails, rightly, if another command has begun since.
@@ -85,7 +102,12 @@ impl<'a> Transaction<'a> {
 
     /// Replaces the lock file or `hermesctl.toml`, and says whether that changed it.
     pub fn write_plain(&self, path: &Path, text: Option<String>) -> Result<bool> {
-        let step = Step::replace(path.to_owned(), &Snapshot::read(path)?, text, files::READABLE);
+        let step = Step::replace(
+            path.to_owned(),
+            &Snapshot::read(path)?,
+            text,
+            files::READABLE,
+        );
         if let Some(step) = &step {
             effects::run(step, self.context)?;
         }
@@ -106,7 +128,11 @@ impl Drop for Transaction<'_> {
             state.losses(),
             state.spare_cache(),
         ];
-        if self.is_first_visit && files::children(&state.dir).iter().all(|path| worthless.contains(path)) {
+        if self.is_first_visit
+            && files::children(&state.dir)
+                .iter()
+                .all(|path| worthless.contains(path))
+        {
             let _ = std::fs::remove_dir_all(&state.dir);
         } else if self.keeps_spares
             && let Err(error) = restore::keep_spares(state)
@@ -117,8 +143,12 @@ impl Drop for Transaction<'_> {
 }
 
 fn undo_interrupted(context: &Context) -> Result<()> {
-    if let Some(mut journal) = Journal::load(&context.profile.state)?.filter(Journal::is_interrupted) {
-        context.report.warn("an earlier apply did not finish; undoing it");
+    if let Some(mut journal) =
+        Journal::load(&context.profile.state)?.filter(Journal::is_interrupted)
+    {
+        context
+            .report
+            .warn("an earlier apply did not finish; undoing it");
         journal
             .undo_running(context)
             .context("cannot undo the apply that did not finish")

@@ -5,9 +5,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InstallArgs, JobCommand, LockArgs, LogsArgs, ManifestCommand,
-    PlanArgs, ReleaseArgs, RemoveArgs, RollbackArgs, RunArgs, SelfCommand, StartArgs, StatusArgs, TryArgs,
-    UninstallArgs, UpdateArgs, run_history, run_init, run_pump, run_stop,
+    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InstallArgs, JobCommand, LockArgs,
+    LogsArgs, ManifestCommand, PlanArgs, ReleaseArgs, RemoveArgs, RollbackArgs, RunArgs,
+    SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history, run_init,
+    run_pump, run_stop,
 };
 use super::flags::GlobalFlags;
 use super::output::Answer;
@@ -16,7 +17,10 @@ use crate::os::interrupt;
 
 /// Installs plugins into Hermes Agent and keeps them working
 #[derive(Parser)]
-#[command(version, after_help = "To see it work without touching your own Hermes: hermesctl try openwolf")]
+#[command(
+    version,
+    after_help = "To see it work without touching your own Hermes: hermesctl try openwolf"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -127,7 +131,11 @@ impl Command {
     fn prepare_process(&self, session: &Session) -> Result<()> {
         let needs_no_home = matches!(
             self,
-            Self::Release(_) | Self::SelfUpdate(_) | Self::Try(_) | Self::Manifest(_) | Self::Completions { .. }
+            Self::Release(_)
+                | Self::SelfUpdate(_)
+                | Self::Try(_)
+                | Self::Manifest(_)
+                | Self::Completions { .. }
         );
         if !needs_no_home {
             #[cfg(unix)]

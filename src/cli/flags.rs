@@ -1,6 +1,7 @@
 //! The flags that several commands share.
 //!
-//! The structs here have plain comments, since clap would show a doc comment as the help of the command.
+//! The structs here have plain comments, since clap would show a doc comment as the help of the
+//! command.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -65,7 +66,8 @@ pub struct SourceFlags {
 // How the gateway is restarted and proven.
 #[derive(Args, Clone, Default)]
 pub struct ProofFlags {
-    /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be undone
+    /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be
+    /// undone
     #[arg(long)]
     pub takeover: bool,
     /// Do not wait for proof, and so never go back
@@ -79,8 +81,8 @@ pub struct ProofFlags {
 // The plugins that `install` and `try` are given.
 #[derive(Args)]
 pub struct PluginFlags {
-    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; a wheel's path or URL;
-    /// a plugin's folder; or a Git repository, as owner/repo or by its address
+    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; a wheel's path or
+    /// URL; a plugin's folder; or a Git repository, as owner/repo or by its address
     #[arg(required_unless_present = "whole_source", value_name = "PLUGIN")]
     pub plugins: Vec<String>,
     /// Give one of a plugin's inputs. Each is also a flag: see `hermesctl install PLUGIN --help`
@@ -132,14 +134,20 @@ pub struct ChannelFlags {
     /// Move only on `hermesctl update`
     #[arg(long, requires = "channel")]
     pub no_follow: bool,
-    /// Run by a rendered installer: follow unless told not to, and move an old copy of this plugin aside
+    /// Run by a rendered installer: follow unless told not to, and move an old copy of this plugin
+    /// aside
     #[arg(long, hide = true, requires = "channel")]
     pub installer: bool,
 }
 
 impl GlobalFlags {
     pub fn profile_choice(self) -> ProfileChoice {
-        ProfileChoice { launcher: self.hermes, home: self.hermes_home, profile: self.hermes_profile, file: self.file }
+        ProfileChoice {
+            launcher: self.hermes,
+            home: self.hermes_home,
+            profile: self.hermes_profile,
+            file: self.file,
+        }
     }
 }
 
@@ -155,16 +163,31 @@ impl ApplyFlags {
 
 impl SourceFlags {
     pub fn restrict(&self, request: ApplyRequest) -> ApplyRequest {
-        let lock = if self.locked { LockMode::Frozen } else { LockMode::Keep };
-        ApplyRequest { lock, offline: self.offline, ..request }
+        let lock = if self.locked {
+            LockMode::Frozen
+        } else {
+            LockMode::Keep
+        };
+        ApplyRequest {
+            lock,
+            offline: self.offline,
+            ..request
+        }
     }
 }
 
 impl ProofFlags {
     pub fn request(&self, command: &'static str) -> ApplyRequest {
         ApplyRequest {
-            mode: if self.no_verify { Mode::Restart } else { Mode::Prove },
-            consent: Consent { takeover: self.takeover, ..Consent::default() },
+            mode: if self.no_verify {
+                Mode::Restart
+            } else {
+                Mode::Prove
+            },
+            consent: Consent {
+                takeover: self.takeover,
+                ..Consent::default()
+            },
             timeout: self.timeout.0,
             ..ApplyRequest::new(command)
         }
@@ -173,7 +196,11 @@ impl ProofFlags {
 
 impl PluginFlags {
     /// `inputs` are those that were given by flags of their own.
-    pub fn installation(self, channel: ChannelFlags, inputs: BTreeMap<String, Secret>) -> Installation {
+    pub fn installation(
+        self,
+        channel: ChannelFlags,
+        inputs: BTreeMap<String, Secret>,
+    ) -> Installation {
         Installation {
             plugins: PluginChoice {
                 names: self.plugins,
@@ -185,7 +212,10 @@ impl PluginFlags {
                 manifest: self.manifest,
             },
             channel: channel.choice(),
-            inputs: GivenInputs { settings: self.settings, flags: inputs },
+            inputs: GivenInputs {
+                settings: self.settings,
+                flags: inputs,
+            },
             keeps_version: false,
         }
     }

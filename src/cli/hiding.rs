@@ -1,6 +1,7 @@
 //! Takes arguments that may hold a secret out of the process list.
 //!
-//! Every user of the machine can read that list, and Hermes writes it to a log when its gateway stops.
+//! Every user of the machine can read that list, and Hermes writes it to a log when its gateway
+//! stops.
 
 use crate::os::Environment;
 
@@ -20,13 +21,23 @@ pub fn hide_arguments(env: &Environment, cli: fn() -> clap::Command) {
 /// The name of the command, which is safe to show.
 pub fn command_among(words: &[String], cli: fn() -> clap::Command) -> Option<&str> {
     let cli = cli();
-    words.iter().map(String::as_str).find(|word| cli.find_subcommand(word).is_some())
+    words
+        .iter()
+        .map(String::as_str)
+        .find(|word| cli.find_subcommand(word).is_some())
 }
 
 pub fn may_hold_secret(words: &[String]) -> bool {
-    let takes_inputs = words.iter().any(|word| TAKES_INPUTS.contains(&word.as_str()));
-    let is_private_address = |word: &str| word.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
-    words.iter().any(|word| (takes_inputs && word.starts_with("--")) || is_private_address(word))
+    let takes_inputs = words
+        .iter()
+        .any(|word| TAKES_INPUTS.contains(&word.as_str()));
+    let is_private_address = |word: &str| {
+        word.split_once("://")
+            .is_some_and(|(_, rest)| rest.contains(['@', '?']))
+    };
+    words
+        .iter()
+        .any(|word| (takes_inputs && word.starts_with("--")) || is_private_address(word))
 }
 
 #[cfg(test)]

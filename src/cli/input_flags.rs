@@ -31,27 +31,47 @@ impl InputFlags {
     pub fn for_this_command_line(env: &Environment) -> Self {
         let mut flags = Self::default();
         let words = env.words();
-        let Some(start) = words.iter().position(|word| COMMANDS.contains(&word.as_str())) else { return flags };
+        let Some(start) = words
+            .iter()
+            .position(|word| COMMANDS.contains(&word.as_str()))
+        else {
+            return flags;
+        };
         let profile = profile_among(env, &words);
         let words = &words[start + 1..];
 
-        let mut texts: Vec<String> = words.iter().filter_map(|word| manifest_for(word, profile.as_ref())).collect();
+        let mut texts: Vec<String> = words
+            .iter()
+            .filter_map(|word| manifest_for(word, profile.as_ref()))
+            .collect();
         for path in values_of(&["--manifest"], words) {
             texts.extend(Manifest::read_text(&env.absolute(path)).ok());
         }
         for folder in values_of(&["--release"], words) {
-            texts.extend(BuiltRelease::read(&env.absolute(folder)).ok().and_then(|built| built.manifest()));
+            texts.extend(
+                BuiltRelease::read(&env.absolute(folder))
+                    .ok()
+                    .and_then(|built| built.manifest()),
+            );
         }
         match channel_among(words).offer(env, &Silent) {
-            Ok(Some(offer)) => {
-                texts.extend(offer.manifest.or_else(|| manifest_for(offer.package.as_str(), profile.as_ref())))
-            }
+            Ok(Some(offer)) => texts.extend(
+                offer
+                    .manifest
+                    .or_else(|| manifest_for(offer.package.as_str(), profile.as_ref())),
+            ),
             Ok(None) => {}
             Err(error) => flags.unreachable = Some(error),
         }
-        for Manifest { package, inputs, .. } in texts.iter().flat_map(|text| Manifest::parse(text, "")) {
+        for Manifest {
+            package, inputs, ..
+        } in texts.iter().flat_map(|text| Manifest::parse(text, ""))
+        {
             for (name, input) in inputs {
-                flags.inputs.entry(name).or_insert((package.name.to_string(), input));
+                flags
+                    .inputs
+                    .entry(name)
+                    .or_insert((package.name.to_string(), input));
             }
         }
         flags
@@ -60,13 +80,19 @@ impl InputFlags {
     /// A flag that is unknown only because its channel was refused is no mistake of the user's.
     pub fn exit_over(&self, mut error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
         // Someone who meant `--api-key` must not be led to put a secret there.
-        if error.get(ContextKind::SuggestedArg).is_some_and(|suggested| suggested.to_string() == "--public-key")
-            && error.get(ContextKind::InvalidArg).is_some_and(|invalid| !invalid.to_string().starts_with("--pub"))
+        if error
+            .get(ContextKind::SuggestedArg)
+            .is_some_and(|suggested| suggested.to_string() == "--public-key")
+            && error
+                .get(ContextKind::InvalidArg)
+                .is_some_and(|invalid| !invalid.to_string().starts_with("--pub"))
         {
             error.remove(ContextKind::SuggestedArg);
             error.remove(ContextKind::Usage);
         }
-        let (Some(cause), ErrorKind::UnknownArgument) = (&self.unreachable, error.kind()) else { error.exit() };
+        let (Some(cause), ErrorKind::UnknownArgument) = (&self.unreachable, error.kind()) else {
+            error.exit()
+        };
         let terminal = Terminal::new(false, false, arguments.iter().any(|word| word == "--json"));
         terminal.answer(&terminal.refuse(cause));
         std::process::exit(Exit::Refused as i32)
@@ -84,11 +110,19 @@ impl InputFlags {
         cli
     }
 
-    /// An input that is named like one of our own flags gets no flag, and is still reached with `--set`.
+    /// An input that is named like one of our own flags gets no flag, and is still reached with
+    /// `--set`.
     fn add_to_command(&self, mut command: Command, global: &[String]) -> Command {
-        for argument in self.inputs.iter().flat_map(|(name, (package, input))| arguments(name, package, input)) {
+        for argument in self
+            .inputs
+            .iter()
+            .flat_map(|(name, (package, input))| arguments(name, package, input))
+        {
             let taken: Vec<String> = command.get_arguments().flat_map(long_names).collect();
-            if !long_names(&argument).iter().any(|name| taken.contains(name) || global.contains(name)) {
+            if !long_names(&argument)
+                .iter()
+                .any(|name| taken.contains(name) || global.contains(name))
+            {
                 command = command.arg(argument);
             }
         }
@@ -101,35 +135,55 @@ impl InputFlags {
 
     /// The variables through which the plugins are told their folders.
     pub fn folder_variables(&self) -> Vec<String> {
-        let folders = self.inputs.values().filter(|(_, input)| input.kind == InputType::Folder);
-        folders.filter_map(|(_, input)| input.variable.clone()).collect()
+        let folders = self
+            .inputs
+            .values()
+            .filter(|(_, input)| input.kind == InputType::Folder);
+        folders
+            .filter_map(|(_, input)| input.variable.clone())
+            .collect()
     }
 
     pub fn read(&mut self, matches: &ArgMatches) {
-        let Some((_, matches)) = matches.subcommand() else { return };
+        let Some((_, matches)) = matches.subcommand() else {
+            return;
+        };
         for name in self.inputs.keys() {
             let value = |id: String| matches.try_get_one::<String>(&id).ok().flatten();
             let found = value(format!("not {name}")).or(value(format!("input {name}")));
-            self.given.extend(found.map(|value| (name.clone(), Secret::new(value))));
+            self.given
+                .extend(found.map(|value| (name.clone(), Secret::new(value))));
         }
     }
 
     pub fn turns_verifying_off(&self, env: &Environment) -> bool {
-        self.inputs.iter().filter(|(_, (_, input))| input.verifies).any(|(name, (_, input))| {
-            let text = self.given.get(name).map(Secret::expose).or_else(|| env.get(input.variable.as_ref()?));
-            text.is_some_and(|text| input.kind.parse(text).is_ok_and(|value| value == false))
-        })
+        self.inputs
+            .iter()
+            .filter(|(_, (_, input))| input.verifies)
+            .any(|(name, (_, input))| {
+                let text = self
+                    .given
+                    .get(name)
+                    .map(Secret::expose)
+                    .or_else(|| env.get(input.variable.as_ref()?));
+                text.is_some_and(|text| input.kind.parse(text).is_ok_and(|value| value == false))
+            })
     }
 }
 
 fn arguments(name: &str, package: &str, input: &Input) -> Vec<Arg> {
     let mut help = input.help.clone();
-    let default = input
-        .default
-        .as_ref()
-        .map(|default| as_text(default).replace("{user-home}", "~").replace("{hermes-bin}", "beside hermes"));
+    let default = input.default.as_ref().map(|default| {
+        as_text(default)
+            .replace("{user-home}", "~")
+            .replace("{hermes-bin}", "beside hermes")
+    });
     let choices = Some(input.choices.join(", ")).filter(|choices| !choices.is_empty());
-    for (what, value) in [("choices", choices), ("default", default), ("env", input.variable.clone())] {
+    for (what, value) in [
+        ("choices", choices),
+        ("default", default),
+        ("env", input.variable.clone()),
+    ] {
         help.extend(value.map(|value| format!(" [{what}: {value}]")));
     }
     let flag = |id: &str, prefix: &str| {
@@ -139,9 +193,18 @@ fn arguments(name: &str, package: &str, input: &Input) -> Vec<Arg> {
         argument.visible_aliases(input.flag.iter().map(|flag| format!("{prefix}{flag}")))
     };
     if input.kind != InputType::Boolean {
-        return vec![flag("input", "").value_name(if input.secret { "SECRET" } else { "VALUE" }).help(help)];
+        return vec![
+            flag("input", "")
+                .value_name(if input.secret { "SECRET" } else { "VALUE" })
+                .help(help),
+        ];
     }
-    let switch = |argument: Arg, value| argument.action(ArgAction::Set).num_args(0).default_missing_value(value);
+    let switch = |argument: Arg, value| {
+        argument
+            .action(ArgAction::Set)
+            .num_args(0)
+            .default_missing_value(value)
+    };
     vec![
         switch(flag("input", ""), "true").help(help),
         switch(flag("not", "no-"), "false").help(format!("The opposite of --{name}")),
@@ -153,11 +216,14 @@ fn long_names(argument: &Arg) -> Vec<String> {
     names.into_iter().map(str::to_owned).collect()
 }
 
-/// The profile that the command will use, as far as it can be told from a command line that has not been parsed.
+/// The profile that the command will use, as far as it can be told from a command line that has not
+/// been parsed.
 fn profile_among(env: &Environment, words: &[String]) -> Option<Profile> {
     let choice = ProfileChoice {
         launcher: None,
-        home: values_of(&["--hermes-home"], words).pop().map(PathBuf::from),
+        home: values_of(&["--hermes-home"], words)
+            .pop()
+            .map(PathBuf::from),
         profile: values_of(&["--hermes-profile"], words).pop(),
         file: values_of(&["--file", "-f"], words).pop().map(PathBuf::from),
     };
@@ -174,7 +240,8 @@ fn channel_among(words: &[String]) -> ChannelChoice {
     }
 }
 
-/// The values of a flag with one of these names, whether written as `--flag value` or as `--flag=value`.
+/// The values of a flag with one of these names, whether written as `--flag value` or as
+/// `--flag=value`.
 fn values_of(names: &[&str], words: &[String]) -> Vec<String> {
     let mut values = Vec::new();
     for (index, word) in words.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Arguments and output. What a command decides is in `ops`.
 //!
-//! `command_line` lists the commands, `commands` has the arguments of each, and `output` has what they print.
+//! `command_line` lists the commands, `commands` has the arguments of each, and `output` has what
+//! they print.
 
 mod command_line;
 mod commands;
@@ -33,15 +34,23 @@ pub fn main() -> ExitCode {
         arguments = env.arguments.clone();
         input_flags = InputFlags::for_this_command_line(env);
     }
-    let parsed = input_flags.add_to(Cli::command()).try_get_matches_from(&arguments);
+    let parsed = input_flags
+        .add_to(Cli::command())
+        .try_get_matches_from(&arguments);
     let matches = parsed.unwrap_or_else(|error| input_flags.exit_over(error, &arguments));
-    let Cli { command, global } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Cli { command, global } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     input_flags.read(&matches);
 
     let terminal = Arc::new(Terminal::new(global.quiet, global.verbose, global.json));
     let result = env.and_then(|env| {
         show_diagnostics(&terminal, &env);
-        command.run(&Session { env, choice: global.profile_choice(), input_flags, terminal: &terminal })
+        command.run(&Session {
+            env,
+            choice: global.profile_choice(),
+            input_flags,
+            terminal: &terminal,
+        })
     });
     let answer = result.unwrap_or_else(|error| terminal.refuse(&error));
     terminal.answer(&answer);

@@ -1,4 +1,5 @@
-//! Makes sure that a home is worked on by the user who owns it. Files that anyone else wrote would lock that user out.
+//! Makes sure that a home is worked on by the user who owns it. Files that anyone else wrote would
+//! lock that user out.
 
 use std::path::Path;
 
@@ -14,17 +15,31 @@ use crate::state::State;
 const ROOT: u32 = 0;
 
 /// Root becomes the owner and starts the command again. Any other stranger is refused.
-pub fn act_as_owner(env: &Environment, choice: &ProfileChoice, cli: fn() -> clap::Command) -> Result<()> {
+pub fn act_as_owner(
+    env: &Environment,
+    choice: &ProfileChoice,
+    cli: fn() -> clap::Command,
+) -> Result<()> {
     // A home that cannot be found is reported by the command itself.
-    let home = choice.home(env).or_else(|_| Home::find(env, choice.home.as_deref(), Some("default")));
+    let home = choice
+        .home(env)
+        .or_else(|_| Home::find(env, choice.home.as_deref(), Some("default")));
     let Ok(home) = home else { return Ok(()) };
     let state = State::of(&home).dir;
-    // Our own folder says who has been managing the home, which may be mounted from a machine with other accounts.
-    let Some(owned) = [&state, &home.dir, &home.root].into_iter().find(|folder| folder.exists()) else { return Ok(()) };
+    // Our own folder says who has been managing the home, which may be mounted from a machine with
+    // other accounts.
+    let Some(owned) = [&state, &home.dir, &home.root]
+        .into_iter()
+        .find(|folder| folder.exists())
+    else {
+        return Ok(());
+    };
     if owner_of(owned) == Some(user_id()) {
         return Ok(());
     }
-    let Some(owner) = User::owning(owned, env) else { return Ok(()) };
+    let Some(owner) = User::owning(owned, env) else {
+        return Ok(());
+    };
 
     let is_shared_volume = *owned != state && owner.id == ROOT && files::can_write(owned);
     if is_shared_volume || (user_id() == ROOT && !owner.can_reach(&home.dir)) {
@@ -41,10 +56,17 @@ pub fn act_as_owner(env: &Environment, choice: &ProfileChoice, cli: fn() -> clap
 /// Leaves out what belongs to root's own login.
 fn environment_of(owner: &User, env: &Environment, home: &Home) -> Environment {
     let mut theirs = env.clone();
-    let keeps_home = home.dir.starts_with(&env.user_home) || owner_of(&env.user_home) == Some(owner.id);
-    let user_home = if keeps_home { &env.user_home } else { owner.home.as_ref().unwrap_or(&home.root) };
+    let keeps_home =
+        home.dir.starts_with(&env.user_home) || owner_of(&env.user_home) == Some(owner.id);
+    let user_home = if keeps_home {
+        &env.user_home
+    } else {
+        owner.home.as_ref().unwrap_or(&home.root)
+    };
     theirs.unset(|name| {
-        ["XDG_", "SUDO_", "DBUS_", "SSH_"].iter().any(|prefix| name.starts_with(prefix))
+        ["XDG_", "SUDO_", "DBUS_", "SSH_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
             || matches!(name, "USER" | "LOGNAME" | "MAIL")
     });
     theirs.set("HOME", user_home);
@@ -58,27 +80,51 @@ fn environment_of(owner: &User, env: &Environment, home: &Home) -> Environment {
         theirs.set("XDG_RUNTIME_DIR", runtime);
     }
     let folders = std::env::split_paths(env.get("PATH").unwrap_or_default());
-    if let Ok(path) = std::env::join_paths(std::iter::once(user_home.join(".local/bin")).chain(folders)) {
+    if let Ok(path) =
+        std::env::join_paths(std::iter::once(user_home.join(".local/bin")).chain(folders))
+    {
         theirs.set("PATH", path);
     }
     theirs
 }
 
-fn refusal(env: &Environment, home: &Home, owned: &Path, owner: &User, command: Option<&str>) -> anyhow::Error {
+fn refusal(
+    env: &Environment,
+    home: &Home,
+    owned: &Path,
+    owner: &User,
+    command: Option<&str>,
+) -> anyhow::Error {
     let quoted = |word: &str| shlex::try_quote(word).map(String::from).unwrap_or_default();
-    let name = owner.name.clone().unwrap_or_else(|| format!("#{}", owner.id));
+    let name = owner
+        .name
+        .clone()
+        .unwrap_or_else(|| format!("#{}", owner.id));
     let words = env.words();
     let arguments = if may_hold_secret(&words) {
         format!("{} ...", command.unwrap_or_default())
     } else {
-        words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+        words
+            .iter()
+            .map(|word| quoted(word))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     let home_path = quoted(&home.dir.to_string_lossy());
-    let as_owner = format!("sudo -H -u {} HERMES_HOME={home_path} hermesctl", quoted(&name));
+    let as_owner = format!(
+        "sudo -H -u {} HERMES_HOME={home_path} hermesctl",
+        quoted(&name)
+    );
     let hint = if owner_of(&home.dir) == Some(user_id()) {
-        format!("run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`", user_id())
+        format!(
+            "run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`",
+            user_id()
+        )
     } else {
         format!("run it as that user: {as_owner} {arguments}")
     };
-    problem(format!("{} belongs to the user {name}", owned.display()), hint)
+    problem(
+        format!("{} belongs to the user {name}", owned.display()),
+        hint,
+    )
 }

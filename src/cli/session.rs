@@ -38,8 +38,13 @@ impl Session<'_> {
         Ok(Context::new(profile, self.terminal))
     }
 
-    /// With `all`, runs the command for each profile that has a file, and ends as the worst of them did.
-    pub fn for_profiles(&self, all: bool, run: impl Fn(&Context) -> Result<Answer>) -> Result<Answer> {
+    /// With `all`, runs the command for each profile that has a file, and ends as the worst of them
+    /// did.
+    pub fn for_profiles(
+        &self,
+        all: bool,
+        run: impl Fn(&Context) -> Result<Answer>,
+    ) -> Result<Answer> {
         let chosen = self.context()?;
         if !all {
             return run(&chosen);
@@ -47,14 +52,28 @@ impl Session<'_> {
         let mut exit = Exit::Done;
         let mut profiles = Map::new();
         let mut texts = Vec::new();
-        for Home { root, profile: name, .. } in chosen.profile.home.with_siblings() {
-            let context =
-                self.open(&ProfileChoice { home: Some(root), profile: Some(name.clone()), ..self.choice.clone() });
-            if context.as_ref().is_ok_and(|context| !context.profile.file_path.exists()) {
+        for Home {
+            root,
+            profile: name,
+            ..
+        } in chosen.profile.home.with_siblings()
+        {
+            let context = self.open(&ProfileChoice {
+                home: Some(root),
+                profile: Some(name.clone()),
+                ..self.choice.clone()
+            });
+            if context
+                .as_ref()
+                .is_ok_and(|context| !context.profile.file_path.exists())
+            {
                 continue;
             }
             let result = context.and_then(|context| run(&context));
-            let answer = result.unwrap_or_else(|error| self.terminal.refuse(&error.context(format!("profile {name}"))));
+            let answer = result.unwrap_or_else(|error| {
+                self.terminal
+                    .refuse(&error.context(format!("profile {name}")))
+            });
             exit = exit.worse_of(answer.exit);
             texts.push(format!("[{name}]\n{}", answer.text.trim_end()));
             profiles.insert(name, answer.json());
@@ -62,6 +81,10 @@ impl Session<'_> {
         if profiles.is_empty() {
             texts.push("No profile has a hermesctl.toml.".into());
         }
-        Ok(Answer::new(exit, &ProfilesJson { profiles }, texts.join("\n\n")))
+        Ok(Answer::new(
+            exit,
+            &ProfilesJson { profiles },
+            texts.join("\n\n"),
+        ))
     }
 }

@@ -1,4 +1,5 @@
-//! Replacing a file so that a reader, or a power cut, finds the old content or the new and nothing between.
+//! Replacing a file so that a reader, or a power cut, finds the old content or the new and nothing
+//! between.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,21 +16,36 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     write_if(path, bytes, mode, || true).map(drop)
 }
 
-/// Asks `still_holds` after the slow part, at the last moment before the file is replaced. False if it says no.
-pub fn write_if(path: &Path, bytes: &[u8], mode: u32, still_holds: impl FnOnce() -> bool) -> Result<bool> {
+/// Asks `still_holds` after the slow part, at the last moment before the file is replaced. False if
+/// it says no.
+pub fn write_if(
+    path: &Path,
+    bytes: &[u8],
+    mode: u32,
+    still_holds: impl FnOnce() -> bool,
+) -> Result<bool> {
     replace(path, bytes, mode, true, still_holds)
 }
 
-/// The same without waiting for the disk, for files that mean nothing after a reboot or can be made again.
+/// The same without waiting for the disk, for files that mean nothing after a reboot or can be made
+/// again.
 pub fn write_unsynced(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace(path, bytes, mode, false, || true).map(drop)
 }
 
-fn replace(path: &Path, bytes: &[u8], mode: u32, sync: bool, still_holds: impl FnOnce() -> bool) -> Result<bool> {
+fn replace(
+    path: &Path,
+    bytes: &[u8],
+    mode: u32,
+    sync: bool,
+    still_holds: impl FnOnce() -> bool,
+) -> Result<bool> {
     let target = real_path(path)?;
     let attempt = || -> io::Result<bool> {
         let folder = target.parent().unwrap_or(Path::new("."));
-        let file = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).tempfile_in(folder)?;
+        let file = tempfile::Builder::new()
+            .prefix(TEMPORARY_PREFIX)
+            .tempfile_in(folder)?;
         if let Some(old) = if_present(target.metadata())? {
             files::copy_owner(&old, file.as_file())?;
         }
@@ -44,7 +60,9 @@ fn replace(path: &Path, bytes: &[u8], mode: u32, sync: bool, still_holds: impl F
         }
         match file.persist(&target) {
             // A file mounted on its own, as in a container, cannot be renamed over.
-            Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => std::fs::write(&target, bytes)?,
+            Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => {
+                std::fs::write(&target, bytes)?
+            }
             other => drop(other?),
         }
         if sync {
@@ -71,7 +89,10 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
 /// Refuses a file that is marked read-only, though a rename, or root, could replace it anyway.
 pub fn ensure_writable(path: &Path) -> Result<()> {
     let real = real_path(path)?;
-    if real.metadata().is_ok_and(|found| found.permissions().readonly() || !files::can_write(&real)) {
+    if real
+        .metadata()
+        .is_ok_and(|found| found.permissions().readonly() || !files::can_write(&real))
+    {
         return Err(read_only(path, &real));
     }
     ensure_folder_writable(&real)
@@ -80,20 +101,35 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
 /// Refuses a path at which nothing can be created, renamed or removed.
 pub fn ensure_folder_writable(path: &Path) -> Result<()> {
     let folder = path.ancestors().skip(1).find(|folder| folder.exists());
-    let is_marked = |folder: &Path| cfg!(unix) && folder.metadata().is_ok_and(|found| found.permissions().readonly());
+    let is_marked = |folder: &Path| {
+        cfg!(unix)
+            && folder
+                .metadata()
+                .is_ok_and(|found| found.permissions().readonly())
+    };
     folder
         .filter(|folder| is_marked(folder) || !files::can_write(folder))
         .map_or(Ok(()), |folder| Err(read_only(path, folder)))
 }
 
 fn read_only(path: &Path, blocked: &Path) -> anyhow::Error {
-    let what = format!("cannot change {}: {} is read-only", path.display(), blocked.display());
-    problem(what, "make it writable, or run hermesctl as the user who owns it")
+    let what = format!(
+        "cannot change {}: {} is read-only",
+        path.display(),
+        blocked.display()
+    );
+    problem(
+        what,
+        "make it writable, or run hermesctl as the user who owns it",
+    )
 }
 
 /// Removes what a killed write left in `folder`.
 pub fn remove_leftovers(folder: &Path) {
-    for path in files::children(folder).iter().filter(|path| files::name_of(path).starts_with(TEMPORARY_PREFIX)) {
+    for path in files::children(folder)
+        .iter()
+        .filter(|path| files::name_of(path).starts_with(TEMPORARY_PREFIX))
+    {
         let _ = std::fs::remove_file(path);
     }
 }
@@ -117,6 +153,11 @@ mod tests {
         let mut permissions = path.metadata().unwrap().permissions();
         permissions.set_readonly(true);
         std::fs::set_permissions(&path, permissions).unwrap();
-        assert!(ensure_writable(&path).unwrap_err().to_string().contains("read-only"));
+        assert!(
+            ensure_writable(&path)
+                .unwrap_err()
+                .to_string()
+                .contains("read-only")
+        );
     }
 }

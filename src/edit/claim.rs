@@ -37,23 +37,27 @@ pub enum Rule {
 }
 
 pub fn lookup<'a>(tree: &'a Value, key: &[impl AsRef<str>]) -> Option<&'a Value> {
-    key.iter().try_fold(tree, |node, part| node.get(part.as_ref()))
+    key.iter()
+        .try_fold(tree, |node, part| node.get(part.as_ref()))
 }
 
 /// Follows `a.b`, where `list[name=value]` picks an item. An empty path is the whole tree.
 pub fn select<'a>(tree: &'a Value, path: &str) -> Option<&'a Value> {
-    path.split(['.', '[', ']']).filter(|part| !part.is_empty()).try_fold(tree, |node, part| {
-        match (node, part.split_once('=')) {
+    path.split(['.', '[', ']'])
+        .filter(|part| !part.is_empty())
+        .try_fold(tree, |node, part| match (node, part.split_once('=')) {
             (Value::Array(items), Some((name, text))) => {
                 let parsed = text.parse::<Value>().ok();
                 items.iter().find(|item| {
-                    item[name] == text || item.get(name).is_some_and(|found| Some(found) == parsed.as_ref())
+                    item[name] == text
+                        || item
+                            .get(name)
+                            .is_some_and(|found| Some(found) == parsed.as_ref())
                 })
             }
             (Value::Array(items), None) => items.get(part.parse::<usize>().ok()?),
             _ => node.get(part),
-        }
-    })
+        })
 }
 
 fn lookup_mut<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> {
@@ -63,7 +67,9 @@ fn lookup_mut<'a>(tree: &'a mut Value, key: &[String]) -> Option<&'a mut Value> 
 impl Rule {
     pub fn values_mut(&mut self) -> Vec<&mut Value> {
         match self {
-            Self::Set(value) | Self::Default(value) | Self::Add(value) | Self::Remove(value) => vec![value],
+            Self::Set(value) | Self::Default(value) | Self::Add(value) | Self::Remove(value) => {
+                vec![value]
+            }
             Self::Upsert(upsert) => upsert.values_mut(),
             Self::Unset | Self::Rewrite { .. } => Vec::new(),
         }
@@ -72,7 +78,10 @@ impl Rule {
 
 impl Claim {
     pub fn new(key: &[impl AsRef<str>], rule: Rule) -> Self {
-        Self { key: key.iter().map(|part| part.as_ref().to_owned()).collect(), rule }
+        Self {
+            key: key.iter().map(|part| part.as_ref().to_owned()).collect(),
+            rule,
+        }
     }
 
     pub fn enforce(&self, tree: &mut Value) -> Result<()> {
@@ -84,7 +93,9 @@ impl Claim {
                 }
             }
             Rule::Upsert(upsert) => {
-                let parent = lookup(tree, &self.key[..self.key.len().saturating_sub(1)]).cloned().unwrap_or_default();
+                let parent = lookup(tree, &self.key[..self.key.len().saturating_sub(1)])
+                    .cloned()
+                    .unwrap_or_default();
                 let slot = self.slot(tree)?;
                 *slot = upsert
                     .applied(slot, &parent)
@@ -129,12 +140,18 @@ impl Claim {
 
     /// Puts our items where they already stand in `current`, so that nothing moves without need.
     pub fn keep_order(&self, tree: &mut Value, current: &Value) {
-        if let (Rule::Add(_), Some(Value::Array(items)), Some(Value::Array(order))) =
-            (&self.rule, lookup_mut(tree, &self.key), lookup(current, &self.key))
-        {
+        if let (Rule::Add(_), Some(Value::Array(items)), Some(Value::Array(order))) = (
+            &self.rule,
+            lookup_mut(tree, &self.key),
+            lookup(current, &self.key),
+        ) {
             let mut rest = std::mem::take(items);
             for item in order {
-                items.extend(rest.iter().position(|other| other == item).map(|at| rest.remove(at)));
+                items.extend(
+                    rest.iter()
+                        .position(|other| other == item)
+                        .map(|at| rest.remove(at)),
+                );
             }
             items.append(&mut rest);
         }
@@ -148,7 +165,11 @@ impl Claim {
                 *node = Value::Object(Map::new());
             }
             let Value::Object(map) = node else {
-                bail!("cannot set `{}`, because `{}` is not a mapping", self.key.join("."), self.key[..depth].join("."))
+                bail!(
+                    "cannot set `{}`, because `{}` is not a mapping",
+                    self.key.join("."),
+                    self.key[..depth].join(".")
+                )
             };
             node = map.entry(part).or_insert(Value::Null);
         }
@@ -156,7 +177,8 @@ impl Claim {
     }
 }
 
-/// The list that was meant, where people wrote `a`, `"a, b"`, `'["a", "b"]'` or `{a: true}` for one.
+/// The list that was meant, where people wrote `a`, `"a, b"`, `'["a", "b"]'` or `{a: true}` for
+/// one.
 pub(super) fn as_list(value: &Value) -> Vec<Value> {
     match value {
         Value::Array(items) => items.clone(),
@@ -166,9 +188,11 @@ pub(super) fn as_list(value: &Value) -> Vec<Value> {
             .filter(|name| !name.is_empty())
             .map(Value::from)
             .collect(),
-        Value::Object(map) => {
-            map.iter().filter(|(_, on)| **on != false).map(|(name, _)| name.as_str().into()).collect()
-        }
+        Value::Object(map) => map
+            .iter()
+            .filter(|(_, on)| **on != false)
+            .map(|(name, _)| name.as_str().into())
+            .collect(),
         _ => Vec::new(),
     }
 }

@@ -49,8 +49,8 @@ impl Document {
         Ok(Self::read(path, Format::of(path))?.tree)
     }
 
-    /// The same, but null if the file cannot be read. Use it only where the file's real reader would ignore such a
-    /// file too, or where no verdict and no change rests on the answer.
+    /// The same, but null if the file cannot be read. Use it only where the file's real reader
+    /// would ignore such a file too, or where no verdict and no change rests on the answer.
     pub fn peek(path: &Path) -> Value {
         Self::tree_of(path).unwrap_or_default()
     }
@@ -58,7 +58,10 @@ impl Document {
     pub fn read(path: &Path, format: Format) -> Result<Self> {
         Self::parse(format, text::read(path)?)
             .with_context(|| format!("{} does not parse", path.display()))
-            .hint("correct that line and try again; hermesctl never overwrites a file that it cannot read")
+            .hint(
+                "correct that line and try again; hermesctl never overwrites a file that it \
+                cannot read",
+            )
     }
 
     pub fn parse(format: Format, text: Option<String>) -> Result<Self> {
@@ -83,18 +86,28 @@ impl Document {
         let text = match self.format {
             Format::Yaml => yaml::rewrite(text, tree, earlier_text)?,
             Format::Json => json::rewrite(text, tree)?,
-            Format::Text => return Self::parse(self.format, tree.as_str().map(|text| format!("{text}\n"))),
+            Format::Text => {
+                return Self::parse(self.format, tree.as_str().map(|text| format!("{text}\n")));
+            }
             Format::Env => dotenv::rewrite(text, tree, earlier_text)?,
         };
-        let result = Self::parse(self.format, Some(text)).context("the edited text would not parse")?;
-        ensure!(result.tree == *tree, "the edited text would not hold exactly the intended values");
+        let result =
+            Self::parse(self.format, Some(text)).context("the edited text would not parse")?;
+        ensure!(
+            result.tree == *tree,
+            "the edited text would not hold exactly the intended values"
+        );
         Ok(result)
     }
 
-    /// Hermes takes the byte order mark of an `.env` for part of the first key, and Python refuses one in JSON.
+    /// Hermes takes the byte order mark of an `.env` for part of the first key, and Python refuses
+    /// one in JSON.
     pub fn is_misread(&self) -> bool {
         matches!(self.format, Format::Env | Format::Json)
-            && self.text.as_deref().is_some_and(|text| text.starts_with(text::BOM))
+            && self
+                .text
+                .as_deref()
+                .is_some_and(|text| text.starts_with(text::BOM))
     }
 }
 
@@ -102,7 +115,9 @@ impl Document {
 fn yaml_tree(text: &str) -> Result<Value> {
     thread_local!(static LAST: RefCell<Option<(String, Value)>> = const { RefCell::new(None) });
     const SHORT: usize = 1 << 10;
-    if let Some(tree) = LAST.with_borrow(|last| Some(last.as_ref().filter(|(seen, _)| seen == text)?.1.clone())) {
+    if let Some(tree) =
+        LAST.with_borrow(|last| Some(last.as_ref().filter(|(seen, _)| seen == text)?.1.clone()))
+    {
         return Ok(tree);
     }
     let tree = yaml::read(text)?.tree;

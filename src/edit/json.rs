@@ -1,4 +1,5 @@
-//! JSON files. They have no comments, so keeping the order of keys and the style of the file is all there is to it.
+//! JSON files. They have no comments, so keeping the order of keys and the style of the file is all
+//! there is to it.
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
@@ -18,21 +19,39 @@ pub fn read(text: &str) -> Result<Value> {
 }
 
 fn explain(text: &str, error: &serde_json::Error) -> anyhow::Error {
-    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let line = text
+        .lines()
+        .nth(error.line().saturating_sub(1))
+        .unwrap_or_default();
+    let rest = line
+        .get(error.column().saturating_sub(1)..)
+        .unwrap_or_default();
     let cause = match rest {
         _ if rest.starts_with(['/', '#']) => " (JSON has no comments)".into(),
-        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => " (JSON has no NaN or Infinity)".into(),
+        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+            " (JSON has no NaN or Infinity)".into()
+        }
         _ => text::oddity(line),
     };
     anyhow!("{error}{cause}")
 }
 
 pub fn rewrite(original: &str, tree: &Value) -> Result<String> {
-    let indent = original.lines().nth(1).map(|line| &line[..line.len() - line.trim_start().len()]);
+    let indent = original
+        .lines()
+        .nth(1)
+        .map(|line| &line[..line.len() - line.trim_start().len()]);
     let mut bytes = Vec::new();
-    let style = PrettyFormatter::with_indent(indent.filter(|indent| !indent.is_empty()).unwrap_or("  ").as_bytes());
+    let style = PrettyFormatter::with_indent(
+        indent
+            .filter(|indent| !indent.is_empty())
+            .unwrap_or("  ")
+            .as_bytes(),
+    );
     tree.serialize(&mut Serializer::with_formatter(&mut bytes, style))?;
     // Python's reader refuses a byte order mark.
-    Ok(text::styled_like(text::without_bom(original), &(String::from_utf8(bytes)? + "\n")))
+    Ok(text::styled_like(
+        text::without_bom(original),
+        &(String::from_utf8(bytes)? + "\n"),
+    ))
 }

@@ -17,18 +17,22 @@ fn merge(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) -> Opti
         return to.cloned();
     }
     let is_vacant = |value: Option<&Value>| value.is_none_or(Value::is_null);
-    let all_are =
-        |kind: fn(&Value) -> bool| [from, to].iter().all(|value| is_vacant(*value) || value.is_some_and(kind));
-    let (is_empty, merged) = if all_are(Value::is_object) && (is_vacant(onto) || onto.is_some_and(Value::is_object)) {
-        let map = merge_maps(from, to, onto);
-        (map.is_empty(), Value::Object(map))
-    } else if all_are(Value::is_array) {
-        let items = |value: Option<&Value>| value.map(as_list).unwrap_or_default();
-        let list = merge_lists(&items(from), &items(to), items(onto));
-        (list.is_empty(), Value::Array(list))
-    } else {
-        return to.cloned();
+    let all_are = |kind: fn(&Value) -> bool| {
+        [from, to]
+            .iter()
+            .all(|value| is_vacant(*value) || value.is_some_and(kind))
     };
+    let (is_empty, merged) =
+        if all_are(Value::is_object) && (is_vacant(onto) || onto.is_some_and(Value::is_object)) {
+            let map = merge_maps(from, to, onto);
+            (map.is_empty(), Value::Object(map))
+        } else if all_are(Value::is_array) {
+            let items = |value: Option<&Value>| value.map(as_list).unwrap_or_default();
+            let list = merge_lists(&items(from), &items(to), items(onto));
+            (list.is_empty(), Value::Array(list))
+        } else {
+            return to.cloned();
+        };
     // An empty container that only the carried change would bring about is not wanted.
     match (is_empty, is_vacant(to), is_vacant(onto)) {
         (true, true, _) => to.cloned(),
@@ -37,7 +41,11 @@ fn merge(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) -> Opti
     }
 }
 
-fn merge_maps(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) -> Map<String, Value> {
+fn merge_maps(
+    from: Option<&Value>,
+    to: Option<&Value>,
+    onto: Option<&Value>,
+) -> Map<String, Value> {
     let [from, to, onto] = [from, to, onto].map(|value| value.and_then(Value::as_object));
     let mut merged = onto.cloned().unwrap_or_default();
     for key in to.into_iter().chain(from).flat_map(Map::keys) {
@@ -52,8 +60,16 @@ fn merge_maps(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) ->
 
 fn merge_lists(from: &[Value], to: &[Value], mut onto: Vec<Value>) -> Vec<Value> {
     // Objects are edited where they stand, and we only ever add ours at the end.
-    if from.len() == to.len() && from.iter().chain(to).all(Value::is_object) && onto.len() <= from.len() {
-        for (index, (from, to)) in from.iter().zip(to).enumerate().filter(|(_, (from, to))| from != to) {
+    if from.len() == to.len()
+        && from.iter().chain(to).all(Value::is_object)
+        && onto.len() <= from.len()
+    {
+        for (index, (from, to)) in from
+            .iter()
+            .zip(to)
+            .enumerate()
+            .filter(|(_, (from, to))| from != to)
+        {
             match onto.get_mut(index) {
                 Some(item) => *item = carry(from, to, item),
                 None => onto.push(to.clone()),
@@ -63,12 +79,17 @@ fn merge_lists(from: &[Value], to: &[Value], mut onto: Vec<Value>) -> Vec<Value>
     }
     // An object whose flags we changed is still the one with those names.
     let is_same = |a: &Value, b: &Value| match (a.as_object(), b.as_object()) {
-        (Some(a), Some(b)) if a.values().any(Value::is_string) => {
-            a.iter().all(|(key, value)| !value.is_string() || b.get(key) == Some(value))
-        }
+        (Some(a), Some(b)) if a.values().any(Value::is_string) => a
+            .iter()
+            .all(|(key, value)| !value.is_string() || b.get(key) == Some(value)),
         _ => a == b,
     };
-    onto.retain(|item| to.contains(item) || !from.iter().any(|gone| !to.contains(gone) && is_same(item, gone)));
+    onto.retain(|item| {
+        to.contains(item)
+            || !from
+                .iter()
+                .any(|gone| !to.contains(gone) && is_same(item, gone))
+    });
     for item in to {
         if !from.contains(item) && !onto.contains(item) {
             onto.push(item.clone());

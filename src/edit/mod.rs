@@ -1,7 +1,8 @@
 //! Changing our keys in files that belong to someone else, and writing files safely.
 //!
-//! Every format is read into one kind of tree. Claims and merges work on trees alone; a format only has to
-//! turn its text into a tree, and to rewrite its text, as little as it can, so that it holds a given tree.
+//! Every format is read into one kind of tree. Claims and merges work on trees alone; a format only
+//! has to turn its text into a tree, and to rewrite its text, as little as it can, so that it holds
+//! a given tree.
 
 pub mod atomic;
 mod claim;

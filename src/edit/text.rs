@@ -14,11 +14,17 @@ const MAX_SIZE: u64 = 4 << 20;
 
 /// The file's text, byte order mark included, or `None` if there is no file.
 pub fn read(path: &Path) -> Result<Option<String>> {
-    let Some(file) = if_present(fs_err::File::open(path))? else { return Ok(None) };
+    let Some(file) = if_present(fs_err::File::open(path))? else {
+        return Ok(None);
+    };
     let mut bytes = Vec::with_capacity(8 << 10);
     file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_SIZE {
-        let what = format!("{} is larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);
+        let what = format!(
+            "{} is larger than the limit of {} MiB",
+            path.display(),
+            MAX_SIZE >> 20
+        );
         return Err(problem(what, "check that it is the right file"));
     }
     let line = |before: &[u8]| before.iter().filter(|byte| **byte == b'\n').count() + 1;
@@ -30,33 +36,51 @@ pub fn read(path: &Path) -> Result<Option<String>> {
         Err(error) => line(&error.as_bytes()[..error.utf8_error().valid_up_to()]),
     };
     let what = format!("{} is not UTF-8 text (line {bad_line})", path.display());
-    Err(problem(what, "save it as UTF-8, not as UTF-16 (\"Unicode\") or Latin-1"))
+    Err(problem(
+        what,
+        "save it as UTF-8, not as UTF-16 (\"Unicode\") or Latin-1",
+    ))
 }
 
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix(BOM).unwrap_or(text)
 }
 
-/// Names what pasting leaves in a faulty line, such as a character that is hard to see or looks like another.
+/// Names what pasting leaves in a faulty line, such as a character that is hard to see or looks
+/// like another.
 pub fn oddity(line: &str) -> String {
     let name = |c| match c {
-        '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a no-break or wide space, which only looks like a space"),
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => {
+            Some("a no-break or wide space, which only looks like a space")
+        }
         '\u{200b}' | '\u{feff}' => Some("an invisible character"),
         '“' | '”' | '‘' | '’' => Some("curly quotes, where straight ones are needed"),
         '\r' => Some("a carriage return with no line feed"),
         '\t' if line.starts_with('\t') => Some("a tab at its start"),
         _ => None,
     };
-    let fence = line.starts_with("```").then_some("a Markdown fence, as when it was pasted from a chat");
-    fence.or(line.chars().find_map(name)).map(|name| format!(" (the line has {name})")).unwrap_or_default()
+    let fence = line
+        .starts_with("```")
+        .then_some("a Markdown fence, as when it was pasted from a chat");
+    fence
+        .or(line.chars().find_map(name))
+        .map(|name| format!(" (the line has {name})"))
+        .unwrap_or_default()
 }
 
 /// Replaces each `@NAME@` of a template in one pass, so that a value is never taken for a name.
 pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let value_of = |found: &Captures| {
-        values.iter().find(|(name, _)| *name == &found[1]).map_or(&found[0], |(_, value)| value).to_owned()
+        values
+            .iter()
+            .find(|(name, _)| *name == &found[1])
+            .map_or(&found[0], |(_, value)| value)
+            .to_owned()
     };
-    Regex::new("@([A-Z_]+)@").expect("a valid pattern").replace_all(template, value_of).into_owned()
+    Regex::new("@([A-Z_]+)@")
+        .expect("a valid pattern")
+        .replace_all(template, value_of)
+        .into_owned()
 }
 
 pub fn line_ending(text: &str) -> &'static str {
@@ -66,5 +90,10 @@ pub fn line_ending(text: &str) -> &'static str {
 /// Gives `edited` the byte order mark and the line ends of `original`.
 pub fn styled_like(original: &str, edited: &str) -> String {
     let bom = if original.starts_with(BOM) { BOM } else { "" };
-    format!("{bom}{}", without_bom(edited).replace("\r\n", "\n").replace('\n', line_ending(original)))
+    format!(
+        "{bom}{}",
+        without_bom(edited)
+            .replace("\r\n", "\n")
+            .replace('\n', line_ending(original))
+    )
 }

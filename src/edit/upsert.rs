@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 #[serde(deny_unknown_fields)]
 #[cfg_attr(test, derive(Debug))]
 pub struct Upsert {
-    /// Sets of fields, tried in order, that pick the item. If none does, the last starts a new item.
+    /// Sets of fields, tried in order, that pick the item. If none does, the last starts a new
+    /// item.
     #[serde(rename = "match")]
     candidates: Vec<Map<String, Value>>,
     set: Map<String, Value>,
@@ -32,7 +33,11 @@ struct Keep {
 
 impl Upsert {
     pub(super) fn values_mut(&mut self) -> Vec<&mut Value> {
-        self.candidates.iter_mut().chain([&mut self.set, &mut self.others]).flat_map(Map::values_mut).collect()
+        self.candidates
+            .iter_mut()
+            .chain([&mut self.set, &mut self.others])
+            .flat_map(Map::values_mut)
+            .collect()
     }
 
     /// `parent` is the object that has, or will have, the list.
@@ -44,25 +49,44 @@ impl Upsert {
         };
         if let Some(Keep { from, into, with }) = &self.keep
             && items.is_empty()
-            && let Some(old) =
-                from.iter().map(|key| &parent[key]).find(|old| old.as_str().is_some_and(|old| !old.is_empty()))
+            && let Some(old) = from
+                .iter()
+                .map(|key| &parent[key])
+                .find(|old| old.as_str().is_some_and(|old| !old.is_empty()))
             && self.set.get(into) != Some(old)
         {
-            items.push(with.clone().into_iter().chain([(into.clone(), old.clone())]).collect());
+            items.push(
+                with.clone()
+                    .into_iter()
+                    .chain([(into.clone(), old.clone())])
+                    .collect(),
+            );
         }
         // A field that is missing counts as empty.
         let fits = |item: &Value, fields: &Map<_, _>| {
             item.is_object()
-                && fields.iter().all(|(key, value): (&String, &Value)| item.get(key).unwrap_or(&"".into()) == value)
+                && fields.iter().all(|(key, value): (&String, &Value)| {
+                    item.get(key).unwrap_or(&"".into()) == value
+                })
         };
-        let found = self.candidates.iter().find_map(|fields| items.iter().position(|item| fits(item, fields)));
+        let found = self
+            .candidates
+            .iter()
+            .find_map(|fields| items.iter().position(|item| fits(item, fields)));
         let chosen = found.unwrap_or_else(|| {
             items.push(self.candidates.last().cloned().unwrap_or_default().into());
             items.len() - 1
         });
         for (index, item) in items.iter_mut().enumerate() {
             if let Value::Object(item) = item {
-                item.extend(if index == chosen { &self.set } else { &self.others }.clone());
+                item.extend(
+                    if index == chosen {
+                        &self.set
+                    } else {
+                        &self.others
+                    }
+                    .clone(),
+                );
             }
         }
         Ok(items)

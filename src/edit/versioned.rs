@@ -33,11 +33,14 @@ pub struct Damaged {
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(bytes) = if_present(fs_err::read(path))? else { return Ok(None) };
+    let Some(bytes) = if_present(fs_err::read(path))? else {
+        return Ok(None);
+    };
     parse(&bytes, path).hint("run `hermesctl doctor`, which mends our files or says what is lost")
 }
 
-/// For a file that can be made again: one that is damaged counts as absent, and one that cannot be read does not.
+/// For a file that can be made again: one that is damaged counts as absent, and one that cannot be
+/// read does not.
 pub fn read_unless_damaged<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     match read(path) {
         Err(error) if is_caused_by::<Damaged>(&error) => Ok(None),
@@ -47,7 +50,10 @@ pub fn read_unless_damaged<T: DeserializeOwned>(path: &Path) -> Result<Option<T>
 
 /// `path` is only for messages.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
-    let damaged = |source| Damaged { path: path.to_owned(), source };
+    let damaged = |source| Damaged {
+        path: path.to_owned(),
+        source,
+    };
     // What we wrote starts with its format, and need not be read twice.
     if !bytes.starts_with(format!("{{\"schema\":{SCHEMA},").as_bytes()) {
         let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -58,14 +64,20 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
 
 pub fn ensure_known(schema: u32, path: &Path) -> Result<()> {
     if schema > SCHEMA {
-        let what = format!("{} has format {schema}, and this hermesctl reads up to {SCHEMA}", path.display());
+        let what = format!(
+            "{} has format {schema}, and this hermesctl reads up to {SCHEMA}",
+            path.display()
+        );
         return Err(problem(what, "upgrade hermesctl"));
     }
     Ok(())
 }
 
 pub fn render<T: Serialize>(content: &T) -> Result<String> {
-    Ok(serde_json::to_string(&Envelope { schema: SCHEMA, content })? + "\n")
+    Ok(serde_json::to_string(&Envelope {
+        schema: SCHEMA,
+        content,
+    })? + "\n")
 }
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
@@ -85,5 +97,7 @@ pub fn read_disposable<T: DeserializeOwned>(path: &Path) -> Option<T> {
 }
 
 fn create_parent(path: &Path) -> Result<()> {
-    Ok(files::create_private_dir(path.parent().context("a file needs a folder")?)?)
+    Ok(files::create_private_dir(
+        path.parent().context("a file needs a folder")?,
+    )?)
 }

@@ -1,4 +1,5 @@
-//! Puts together the agent's own parts, from the gateway's survey, Hermes's state file and the files on disk.
+//! Puts together the agent's own parts, from the gateway's survey, Hermes's state file and the
+//! files on disk.
 
 use super::baseline::Baseline;
 use super::observed::Findings;
@@ -13,18 +14,26 @@ pub fn parts(
     platforms: &Platforms,
     on_disk: &OnDisk,
 ) -> Vec<AgentPart> {
-    let mut parts = findings.map(|findings| findings.agent.clone()).unwrap_or_default();
+    let mut parts = findings
+        .map(|findings| findings.agent.clone())
+        .unwrap_or_default();
     if let Some(config) = &on_disk.config {
         parts.retain(|part| part.id != config.id);
         parts.insert(0, config.clone());
     }
-    let ours: Vec<&String> =
-        receipt.iter().flat_map(|receipt| receipt.entries.values()).flat_map(|entry| &entry.platforms).collect();
+    let ours: Vec<&String> = receipt
+        .iter()
+        .flat_map(|receipt| receipt.entries.values())
+        .flat_map(|entry| &entry.platforms)
+        .collect();
     // A name with a colon is another profile's.
-    for (name, platform) in
-        platforms.iter().filter(|(name, platform)| !ours.contains(name) && !name.contains(':') && !platform.is_off())
-    {
-        let id = PartId { kind: PartKind::Platform, name: name.clone() };
+    for (name, platform) in platforms.iter().filter(|(name, platform)| {
+        !ours.contains(name) && !name.contains(':') && !platform.is_off()
+    }) {
+        let id = PartId {
+            kind: PartKind::Platform,
+            name: name.clone(),
+        };
         parts.push(if platform.is_connected() {
             AgentPart::new(id, PartState::Working, Some("connected".into()))
         } else {
@@ -37,7 +46,8 @@ pub fn parts(
     parts
 }
 
-/// Marks the parts that fail and have worked. Nothing runs as it should without the config, so that always counts.
+/// Marks the parts that fail and have worked. Nothing runs as it should without the config, so that
+/// always counts.
 pub fn mark_losses(parts: &mut [AgentPart], proven: Option<&Baseline>) {
     for part in parts {
         let has_worked = proven.is_some_and(|baseline| baseline.agent.contains(&part.id));

@@ -65,8 +65,14 @@ impl Assessor<'_> {
         let mut snapshot = self.snapshot_gateway();
         let stability = Stability::load(self.state);
         let proven = Baseline::stored(self.state);
-        let unreadable = [stability.as_ref().err(), proven.as_ref().err()].into_iter().flatten().next();
-        let unknown = snapshot.unknown.clone().or(unreadable.map(|error| explain(error).0));
+        let unreadable = [stability.as_ref().err(), proven.as_ref().err()]
+            .into_iter()
+            .flatten()
+            .next();
+        let unknown = snapshot
+            .unknown
+            .clone()
+            .or(unreadable.map(|error| explain(error).0));
         let stability = stability.unwrap_or_default();
         let proven = proven.unwrap_or_default();
         let unknown = match &on_disk.own_flaw {
@@ -81,7 +87,9 @@ impl Assessor<'_> {
         let mut plugins = std::collections::BTreeMap::new();
         for (label, plugin) in &self.generation.content.plugins {
             let mut health = self.assess_plugin(label, plugin, &snapshot, on_disk, &stability);
-            let standing = proven.as_ref().and_then(|proven| proven.standing_in(&self.generation.id, label));
+            let standing = proven
+                .as_ref()
+                .and_then(|proven| proven.standing_in(&self.generation.id, label));
             if health.fault.is_none()
                 && let Some(standing) = standing
                 && let Some(fault) = lost_item(standing, &health, |_| true)
@@ -91,16 +99,26 @@ impl Assessor<'_> {
             plugins.insert(label.clone(), health);
         }
         let incompatible = self.generation.origin.incompatible.iter();
-        plugins.extend(
-            incompatible.map(|(label, incompatible)| (label.clone(), PluginHealth::incompatible(incompatible))),
-        );
+        plugins.extend(incompatible.map(|(label, incompatible)| {
+            (label.clone(), PluginHealth::incompatible(incompatible))
+        }));
 
-        let findings = snapshot.observed().and_then(|observed| observed.survey.as_ref());
-        let own_platforms = if self.is_served() { &Platforms::new() } else { &snapshot.platforms };
+        let findings = snapshot
+            .observed()
+            .and_then(|observed| observed.survey.as_ref());
+        let own_platforms = if self.is_served() {
+            &Platforms::new()
+        } else {
+            &snapshot.platforms
+        };
         let mut parts = agent::parts(findings, snapshot.receipt.as_ref(), own_platforms, on_disk);
         agent::mark_losses(&mut parts, proven.as_ref());
         Health {
-            state: if unknown.is_some() { GatewayState::Unknown } else { self.gateway_state(&snapshot) },
+            state: if unknown.is_some() {
+                GatewayState::Unknown
+            } else {
+                self.gateway_state(&snapshot)
+            },
             gateway: snapshot.process,
             is_ready: snapshot.is_ready,
             crash_loop: self.crash_loop(&stability),
@@ -112,10 +130,13 @@ impl Assessor<'_> {
         }
     }
 
-    /// The checks that only `doctor` runs: what passed, and the first failure. They need a live gateway.
+    /// The checks that only `doctor` runs: what passed, and the first failure. They need a live
+    /// gateway.
     pub fn examine(&self, plugin: &Plugin) -> (Vec<String>, Option<Fault>) {
         let snapshot = self.snapshot_gateway();
-        let Some(checker) = self.checker(&snapshot) else { return (Vec::new(), None) };
+        let Some(checker) = self.checker(&snapshot) else {
+            return (Vec::new(), None);
+        };
         let checked = checker.run(plugin.checks.iter().filter(|check| check.doctor_only));
         (checked.passed, checked.fault)
     }
@@ -123,7 +144,12 @@ impl Assessor<'_> {
     fn snapshot_gateway(&self) -> GatewaySnapshot {
         let found = gateway::find(self.gateway_home);
         let unreadable = gateway::unreadable(self.gateway_home, found);
-        let Some(process) = found else { return GatewaySnapshot { unknown: unreadable, ..GatewaySnapshot::default() } };
+        let Some(process) = found else {
+            return GatewaySnapshot {
+                unknown: unreadable,
+                ..GatewaySnapshot::default()
+            };
+        };
         let record = gateway::state_of(self.gateway_home, process).unwrap_or_default();
         let (receipt, mismatch, unknown) = match Receipt::of(self.state, process) {
             Ok(receipt) => {
@@ -132,10 +158,15 @@ impl Assessor<'_> {
             }
             Err(error) => (None, None, Some(explain(&error).0)),
         };
-        // For a moment a new gateway shows the last one's `running`, so where we have code inside, that has to agree.
+        // For a moment a new gateway shows the last one's `running`, so where we have code inside,
+        // that has to agree.
         let has_started = |receipt: &Receipt| {
             let is_observed = receipt.generation == self.generation.id && self.expects_survey();
-            !is_observed || receipt.observed.as_ref().is_some_and(|observed| observed.is_started)
+            !is_observed
+                || receipt
+                    .observed
+                    .as_ref()
+                    .is_some_and(|observed| observed.is_started)
         };
         let inherited = match &receipt {
             Some(receipt) if !self.is_served() => receipt.inherited_platforms.as_ref(),
@@ -152,7 +183,9 @@ impl Assessor<'_> {
     }
 
     fn gateway_state(&self, snapshot: &GatewaySnapshot) -> GatewayState {
-        let Some(process) = snapshot.process else { return GatewayState::Stopped };
+        let Some(process) = snapshot.process else {
+            return GatewayState::Stopped;
+        };
         let silence = Heartbeat::of(self.state, process).map(|beat| beat.silence());
         if silence.is_some_and(|silence| silence >= self.state.settings().stale_after.0) {
             GatewayState::Stale
@@ -167,10 +200,14 @@ impl Assessor<'_> {
         if !self.expects_survey() || snapshot.receipt.is_none() || snapshot.mismatch.is_some() {
             return Survey::Absent;
         }
-        match snapshot.observed().and_then(|observed| observed.survey.as_ref()) {
-            Some(findings) if findings.is_current(self.home) => {
-                findings.failure.clone().map_or(Survey::Done, Survey::Failed)
-            }
+        match snapshot
+            .observed()
+            .and_then(|observed| observed.survey.as_ref())
+        {
+            Some(findings) if findings.is_current(self.home) => findings
+                .failure
+                .clone()
+                .map_or(Survey::Done, Survey::Failed),
             _ => Survey::Pending,
         }
     }
@@ -182,12 +219,18 @@ impl Assessor<'_> {
         }
         let last = crashes.last()?;
         let window = self.state.settings().crash_window;
-        let what =
-            format!("the gateway is in a crash loop: it has ended unasked {} times within {window}", crashes.len());
+        let what = format!(
+            "the gateway is in a crash loop: it has ended unasked {} times within {window}",
+            crashes.len()
+        );
         Some(match (&stability.hermes_fault, &stability.search) {
             (Some(crash), _) => Failure::new(
-                format!("{what}\n  Hermes itself fails, with none of hermesctl's plugins in it: it {}", crash.how),
-                "see `hermesctl logs`, and check Hermes, its config and the plugins that hermesctl does not manage",
+                format!(
+                    "{what}\n  Hermes itself fails, with none of hermesctl's plugins in it: it {}",
+                    crash.how
+                ),
+                "see `hermesctl logs`, and check Hermes, its config and the plugins \
+                 that hermesctl does not manage",
             ),
             (None, Some(_)) => Failure::new(
                 format!("{what}, and last {}", last.how),
@@ -208,29 +251,74 @@ impl Assessor<'_> {
         on_disk: &OnDisk,
         stability: &Stability,
     ) -> PluginHealth {
-        let seen = |name: &String| snapshot.receipt.as_ref().is_some_and(|receipt| receipt.entries.contains_key(name));
-        let fault = on_disk.faults.get(label).cloned().or_else(|| left_out(label, plugin, stability));
+        let seen = |name: &String| {
+            snapshot
+                .receipt
+                .as_ref()
+                .is_some_and(|receipt| receipt.entries.contains_key(name))
+        };
+        let fault = on_disk
+            .faults
+            .get(label)
+            .cloned()
+            .or_else(|| left_out(label, plugin, stability));
         let is_known = fault.is_none() && snapshot.process.is_some() && snapshot.unknown.is_none();
         if self.is_served() && is_known && !plugin.entries.keys().any(seen) {
             return PluginHealth::on_demand(plugin, &self.gateway_home.profile);
         }
         let fault = fault.or_else(|| not_loaded(snapshot, plugin));
-        let checker = if fault.is_none() { self.checker(snapshot) } else { None };
+        let checker = if fault.is_none() {
+            self.checker(snapshot)
+        } else {
+            None
+        };
         let mut health = match &checker {
             Some(checker) => {
-                let mut checks = plugin.checks.iter().filter(|check| !check.doctor_only).peekable();
+                let mut checks = plugin
+                    .checks
+                    .iter()
+                    .filter(|check| !check.doctor_only)
+                    .peekable();
                 PluginHealth::new(
                     plugin,
-                    if checks.peek().is_some() { checker.run(checks) } else { checker.by_kind(plugin) },
+                    if checks.peek().is_some() {
+                        checker.run(checks)
+                    } else {
+                        checker.by_kind(plugin)
+                    },
                 )
             }
-            None => PluginHealth::new(plugin, Checked { fault, ..Checked::default() }),
+            None => PluginHealth::new(
+                plugin,
+                Checked {
+                    fault,
+                    ..Checked::default()
+                },
+            ),
         };
         // A manifest has its own inputs, and knows where else the plugin may keep their values.
-        if self.generation.origin.wanted.plugins.get(label).is_some_and(|wanted| wanted.manifest.is_none()) {
-            let found = |name| Some(&snapshot.observed()?.survey.as_ref()?.plugins.get(name)?.unset);
+        if self
+            .generation
+            .origin
+            .wanted
+            .plugins
+            .get(label)
+            .is_some_and(|wanted| wanted.manifest.is_none())
+        {
+            let found = |name| {
+                Some(
+                    &snapshot
+                        .observed()?
+                        .survey
+                        .as_ref()?
+                        .plugins
+                        .get(name)?
+                        .unset,
+                )
+            };
             let in_gateway: Option<Vec<_>> = plugin.entries.keys().map(found).collect();
-            let unset = in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
+            let unset =
+                in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
             for name in unset.into_iter().flatten() {
                 health.lacks_variable(label, name);
             }
@@ -243,7 +331,12 @@ impl Assessor<'_> {
 
     fn checker<'c>(&'c self, snapshot: &'c GatewaySnapshot) -> Option<Checker<'c>> {
         let receipt = snapshot.receipt.as_ref()?;
-        Some(Checker { assessor: self, gateway: snapshot.process?, receipt, platforms: &snapshot.platforms })
+        Some(Checker {
+            assessor: self,
+            gateway: snapshot.process?,
+            receipt,
+            platforms: &snapshot.platforms,
+        })
     }
 
     fn is_served(&self) -> bool {
@@ -260,27 +353,44 @@ impl Assessor<'_> {
                 .then(|| "the gateway has not loaded this generation".into());
         };
         if receipt.generation != self.generation.id {
-            return Some(format!("the gateway runs generation {}", receipt.generation.short()));
+            return Some(format!(
+                "the gateway runs generation {}",
+                receipt.generation.short()
+            ));
         }
-        let has_started = receipt.observed.as_ref().is_some_and(|observed| observed.is_started);
+        let has_started = receipt
+            .observed
+            .as_ref()
+            .is_some_and(|observed| observed.is_started);
         if has_started && gateway::has_foreign_state(self.gateway_home, gateway) {
             return Some("its state file has been replaced, as by a restore".into());
         }
         if receipt.abi != self.host.abi {
-            return Some(format!("the gateway runs on {}, and Hermes now has {}", receipt.abi, self.host.abi));
+            return Some(format!(
+                "the gateway runs on {}, and Hermes now has {}",
+                receipt.abi, self.host.abi
+            ));
         }
         // A source install may record only a placeholder for its version.
-        let package_changed =
-            receipt.packages.iter().filter(|(_, loaded)| *loaded != "0.0.0").find_map(|(package, loaded)| {
+        let package_changed = receipt
+            .packages
+            .iter()
+            .filter(|(_, loaded)| *loaded != "0.0.0")
+            .find_map(|(package, loaded)| {
                 let now = self.host.version_of(package).unwrap_or("none");
-                (now != loaded)
-                    .then(|| format!("the gateway started with {package} {loaded}, and Hermes now has {now}"))
+                (now != loaded).then(|| {
+                    format!("the gateway started with {package} {loaded}, and Hermes now has {now}")
+                })
             });
         package_changed.or_else(|| {
-            let (_, before) =
-                SupervisorRecord::last(self.state)?.watched.filter(|(process, _)| gateway.descends_from(*process))?;
+            let (_, before) = SupervisorRecord::last(self.state)?
+                .watched
+                .filter(|(process, _)| gateway.descends_from(*process))?;
             let now = watched(self.generation, OnChange::Restart);
-            Some(format!("{} has changed since the gateway started", first_change(&before, &now)?))
+            Some(format!(
+                "{} has changed since the gateway started",
+                first_change(&before, &now)?
+            ))
         })
     }
 }
@@ -304,29 +414,55 @@ fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Fau
         // The supervisor has not yet seen that the plugin has changed.
         Some(quarantine) if quarantine.fingerprint != plugin.fingerprint() => return None,
         Some(quarantine) => {
-            let seconds = quarantine.retry_at.unwrap_or_default().saturating_sub(stability.clock).as_secs();
-            let pause = Period::seconds(if seconds > 60 { seconds.next_multiple_of(60) } else { seconds });
+            let seconds = quarantine
+                .retry_at
+                .unwrap_or_default()
+                .saturating_sub(stability.clock)
+                .as_secs();
+            let pause = Period::seconds(if seconds > 60 {
+                seconds.next_multiple_of(60)
+            } else {
+                seconds
+            });
             (
                 format!(
-                    "it is in quarantine: with it the gateway kept crashing (it {}), and without it not",
+                    "it is in quarantine: with it the gateway kept crashing (it {}), \
+                     and without it not",
                     quarantine.how
                 ),
                 format!(
-                    "it is tried again in {pause}, or now with `hermesctl restart`; `update` or `remove` ends that"
+                    "it is tried again in {pause}, or now with `hermesctl restart`; \
+                     `update` or `remove` ends that"
                 ),
             )
         }
         None => (
-            "it is left out for now, while the supervisor looks for what crashes the gateway".to_owned(),
+            "it is left out for now, while the supervisor looks for what crashes the gateway"
+                .to_owned(),
             "wait a few minutes".to_owned(),
         ),
     };
-    Some(Fault { source: FaultSource::LeftOut, ..Fault::certain(Tier::Loaded, error, hint) })
+    Some(Fault {
+        source: FaultSource::LeftOut,
+        ..Fault::certain(Tier::Loaded, error, hint)
+    })
 }
 
 impl PluginHealth {
-    pub(super) fn new(plugin: &Plugin, Checked { fault, passed, warnings, is_live }: Checked) -> Self {
-        let detail = if is_live || !passed.is_empty() { passed.join(", ") } else { "no live checks declared".into() };
+    pub(super) fn new(
+        plugin: &Plugin,
+        Checked {
+            fault,
+            passed,
+            warnings,
+            is_live,
+        }: Checked,
+    ) -> Self {
+        let detail = if is_live || !passed.is_empty() {
+            passed.join(", ")
+        } else {
+            "no live checks declared".into()
+        };
         let status = PluginStatus {
             version: plugin.version.clone(),
             tier: Some(if is_live { Tier::Live } else { Tier::Loaded }),
@@ -334,8 +470,13 @@ impl PluginHealth {
             detail: Some(detail).filter(|detail| !detail.is_empty()),
             ..PluginStatus::default()
         };
-        let mut health =
-            Self { status, fault: None, warnings: Vec::new(), wheel: plugin.wheel(), is_incompatible: false };
+        let mut health = Self {
+            status,
+            fault: None,
+            warnings: Vec::new(),
+            wheel: plugin.wheel(),
+            is_incompatible: false,
+        };
         for warning in warnings {
             health.warn(warning, "see the plugin's own documentation");
         }
@@ -345,28 +486,56 @@ impl PluginHealth {
         health
     }
 
-    /// Up to 0.19, a gateway that serves several profiles loads only its own one's plugins. Later ones load the rest late.
+    /// Up to 0.19, a gateway that serves several profiles loads only its own one's plugins. Later
+    /// ones load the rest late.
     fn on_demand(plugin: &Plugin, server: &str) -> Self {
         let warning = format!(
-            "the gateway of the profile {server} serves this one, and has not loaded it; up to Hermes 0.19 it loads only what {server} has"
+            "the gateway of the profile {server} serves this one, and has not loaded \
+             it; up to Hermes 0.19 it loads only what {server} has"
         );
-        let checked =
-            Checked { passed: vec!["loaded only on demand".into()], warnings: vec![warning], ..Checked::default() };
+        let checked = Checked {
+            passed: vec!["loaded only on demand".into()],
+            warnings: vec![warning],
+            ..Checked::default()
+        };
         let mut health = Self::new(plugin, checked);
         health.status.tier = Some(Tier::Enabled);
         health
     }
 
-    fn incompatible(Incompatible { version, reason, .. }: &Incompatible) -> Self {
-        let hint = "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
-        let fault = Fault::certain(Tier::Installed, format!("it no longer fits this Hermes: {reason}"), hint);
-        let plugin = Plugin { version: version.clone(), ..Plugin::default() };
-        Self { is_incompatible: true, ..Self::new(&plugin, Checked { fault: Some(fault), ..Checked::default() }) }
+    fn incompatible(
+        Incompatible {
+            version, reason, ..
+        }: &Incompatible,
+    ) -> Self {
+        let hint =
+            "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
+        let fault = Fault::certain(
+            Tier::Installed,
+            format!("it no longer fits this Hermes: {reason}"),
+            hint,
+        );
+        let plugin = Plugin {
+            version: version.clone(),
+            ..Plugin::default()
+        };
+        Self {
+            is_incompatible: true,
+            ..Self::new(
+                &plugin,
+                Checked {
+                    fault: Some(fault),
+                    ..Checked::default()
+                },
+            )
+        }
     }
 
     fn lacks_variable(&mut self, label: &Label, name: &str) {
         let name = name.escape_debug().to_string();
-        let fix = format!("run `hermesctl install {label}` on a terminal, or with {name} set in its environment");
+        let fix = format!(
+            "run `hermesctl install {label}` on a terminal, or with {name} set in its environment"
+        );
         self.warn(format!("it requires {name}, which is not set"), fix);
         self.status.missing_variables.push(name);
     }

@@ -5,7 +5,8 @@ use crate::os::Environment;
 use crate::profile::Profile;
 use crate::state::{Generation, State};
 
-/// Assesses a generation against the Hermes that should be running it. `assess` has the main entry point.
+/// Assesses a generation against the Hermes that should be running it. `assess` has the main entry
+/// point.
 #[derive(Clone, Copy)]
 pub struct Assessor<'a> {
     pub env: &'a Environment,

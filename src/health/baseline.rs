@@ -22,7 +22,8 @@ pub struct Baseline {
     pub plugins: BTreeMap<Label, Standing>,
     /// The parts of the agent that worked.
     pub agent: BTreeSet<PartId>,
-    /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked all the same.
+    /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked
+    /// all the same.
     pub knows_agent: bool,
 }
 
@@ -43,7 +44,13 @@ pub struct Standing {
 impl Standing {
     fn of(plugin: &PluginHealth) -> Self {
         let called = |is_wanted: fn(&Calls) -> bool| {
-            plugin.status.calls.iter().filter(|calls| is_wanted(calls)).map(|calls| calls.item.clone()).collect()
+            plugin
+                .status
+                .calls
+                .iter()
+                .filter(|calls| is_wanted(calls))
+                .map(|calls| calls.item.clone())
+                .collect()
         };
         Self {
             tier: plugin.status.tier,
@@ -57,7 +64,11 @@ impl Standing {
 
     /// Of a plugin of which only the tier is known. `Live` stands for healthy.
     pub fn at(tier: Tier) -> Self {
-        Self { tier: Some(Tier::Loaded), was_healthy: tier == Tier::Live, ..Self::default() }
+        Self {
+            tier: Some(Tier::Loaded),
+            was_healthy: tier == Tier::Live,
+            ..Self::default()
+        }
     }
 
     fn is_better_than(&self, other: &Self) -> bool {
@@ -70,8 +81,17 @@ impl Baseline {
     pub fn of(generation: &GenerationId, health: &Health) -> Self {
         Self {
             generation: Some(generation.clone()),
-            plugins: health.plugins.iter().map(|(label, plugin)| (label.clone(), Standing::of(plugin))).collect(),
-            agent: health.agent.iter().filter(|part| part.works()).map(|part| part.id.clone()).collect(),
+            plugins: health
+                .plugins
+                .iter()
+                .map(|(label, plugin)| (label.clone(), Standing::of(plugin)))
+                .collect(),
+            agent: health
+                .agent
+                .iter()
+                .filter(|part| part.works())
+                .map(|part| part.id.clone())
+                .collect(),
             knows_agent: health.survey == Survey::Done,
         }
     }
@@ -79,21 +99,33 @@ impl Baseline {
     /// The tiers that the first release kept in its journal.
     pub fn of_tiers(tiers: &BTreeMap<Label, Tier>) -> Self {
         Self {
-            plugins: tiers.iter().map(|(label, tier)| (label.clone(), Standing::at(*tier))).collect(),
+            plugins: tiers
+                .iter()
+                .map(|(label, tier)| (label.clone(), Standing::at(*tier)))
+                .collect(),
             ..Self::default()
         }
     }
 
-    /// What a change to `generation` must keep up: what its gateway shows now, or else its last report.
+    /// What a change to `generation` must keep up: what its gateway shows now, or else its last
+    /// report.
     pub fn before_change(state: &State, generation: &Generation, health: &Health) -> Result<Self> {
-        let stored = Self::stored(state)?.filter(|stored| stored.generation.as_ref() == Some(&generation.id));
+        let stored = Self::stored(state)?
+            .filter(|stored| stored.generation.as_ref() == Some(&generation.id));
         if health.is_up() && (health.survey != Survey::Pending || stored.is_none()) {
             return Ok(Self::of(&generation.id, health));
         }
-        // The first release stored no report, but it proved a generation only if every plugin was healthy.
+        // The first release stored no report, but it proved a generation only if every plugin was
+        // healthy.
         let is_proven = History::load(state)?.proven.contains(&generation.id);
-        let labels = if is_proven { generation.content.plugins.keys() } else { Default::default() };
-        Ok(stored.unwrap_or_else(|| Self::of_tiers(&labels.map(|label| (label.clone(), Tier::Live)).collect())))
+        let labels = if is_proven {
+            generation.content.plugins.keys()
+        } else {
+            Default::default()
+        };
+        Ok(stored.unwrap_or_else(|| {
+            Self::of_tiers(&labels.map(|label| (label.clone(), Tier::Live)).collect())
+        }))
     }
 
     /// The last report of the generation that was last in place.
@@ -101,31 +133,36 @@ impl Baseline {
         versioned::read(&state.baseline())
     }
 
-    /// Brings the stored report up to date with a gateway that is up. The caller holds the apply lock.
+    /// Brings the stored report up to date with a gateway that is up. The caller holds the apply
+    /// lock.
     pub fn store(state: &State, generation: &GenerationId, health: &Health) -> Result<()> {
         let stored = Self::stored(state).unwrap_or_default();
         let updated = Self::updated(stored.as_ref(), generation, health);
-        if stored.as_ref() == Some(&updated) { Ok(()) } else { versioned::write(&state.baseline(), &updated) }
+        if stored.as_ref() == Some(&updated) {
+            Ok(())
+        } else {
+            versioned::write(&state.baseline(), &updated)
+        }
     }
 
-    /// Within a generation a plugin's standing only rises, and a part of the agent stays for as long as it is
-    /// configured. Otherwise a failure would become the new normal.
+    /// Within a generation a plugin's standing only rises, and a part of the agent stays for as
+    /// long as it is configured. Otherwise a failure would become the new normal.
     pub fn updated(stored: Option<&Self>, generation: &GenerationId, health: &Health) -> Self {
         let mut updated = Self::of(generation, health);
         let Some(stored) = stored else { return updated };
         for (label, standing) in &mut updated.plugins {
-            if let Some(earlier) =
-                stored.standing_in(generation, label).filter(|earlier| !standing.is_better_than(earlier))
+            if let Some(earlier) = stored
+                .standing_in(generation, label)
+                .filter(|earlier| !standing.is_better_than(earlier))
             {
                 *standing = earlier.clone();
             }
         }
         let is_configured = |id: &&PartId| {
             !updated.knows_agent
-                || health
-                    .agent
-                    .iter()
-                    .any(|part| part.id.kind == id.kind && (part.id == **id || part.id.name.is_empty()))
+                || health.agent.iter().any(|part| {
+                    part.id.kind == id.kind && (part.id == **id || part.id.name.is_empty())
+                })
         };
         let kept: Vec<PartId> = stored.agent.iter().filter(is_configured).cloned().collect();
         updated.agent.extend(kept);
@@ -133,7 +170,11 @@ impl Baseline {
         updated
     }
 
-    pub(super) fn standing_in(&self, generation: &GenerationId, label: &Label) -> Option<&Standing> {
+    pub(super) fn standing_in(
+        &self,
+        generation: &GenerationId,
+        label: &Label,
+    ) -> Option<&Standing> {
         if self.generation.as_ref() != Some(generation) {
             return None;
         }

@@ -52,15 +52,22 @@ enum Miss {
 impl Checker<'_> {
     /// Stops at the first failure, since later checks usually depend on earlier ones.
     pub fn run<'c>(&self, checks: impl Iterator<Item = &'c Check>) -> Checked {
-        let mut checked = Checked { is_live: true, ..Checked::default() };
+        let mut checked = Checked {
+            is_live: true,
+            ..Checked::default()
+        };
         // Checks of one file see the same moment of it.
         let mut trees = BTreeMap::new();
         for (index, check) in checks.enumerate() {
-            let read = |file: &Option<&String>| file.map_or(Ok(Value::Null), |file| Document::tree_of(Path::new(file)));
+            let read = |file: &Option<&String>| {
+                file.map_or(Ok(Value::Null), |file| Document::tree_of(Path::new(file)))
+            };
             let result = match trees.entry(file_of(&check.test)).or_insert_with_key(read) {
                 Ok(tree) => {
                     let fill = |text: &str| fill_late(text, |key| select(tree, key).map(as_text));
-                    let tested = self.test(&check.test, tree).map_err(|miss| self.fault(index, check, miss, fill));
+                    let tested = self
+                        .test(&check.test, tree)
+                        .map_err(|miss| self.fault(index, check, miss, fill));
                     tested.map(|()| check.ok.as_deref().map(fill))
                 }
                 Err(error) => Err(Fault::unknown(Tier::Live, explain(error).0)),
@@ -68,7 +75,12 @@ impl Checker<'_> {
             match result {
                 Ok(message) => checked.passed.extend(message),
                 Err(fault) if check.warning => checked.warnings.push(fault.error),
-                Err(fault) => return Checked { fault: Some(fault), ..checked },
+                Err(fault) => {
+                    return Checked {
+                        fault: Some(fault),
+                        ..checked
+                    };
+                }
             }
         }
         checked
@@ -78,60 +90,98 @@ impl Checker<'_> {
     pub fn by_kind(&self, plugin: &Plugin) -> Checked {
         let mut checked = Checked::default();
         for (name, entry) in &plugin.entries {
-            let Some(seen) = self.receipt.entries.get(name) else { continue };
+            let Some(seen) = self.receipt.entries.get(name) else {
+                continue;
+            };
             match entry.kind {
                 Kind::Memory if seen.is_available == Some(false) => {
-                    let error = format!("`{name}` says that it is not available, so Hermes goes without it");
+                    let error = format!(
+                        "`{name}` says that it is not available, so Hermes goes without it"
+                    );
                     checked.fault = Some(Fault::certain(
                         Tier::Live,
                         error,
                         "give it its settings, under [env] or with `hermes memory setup`",
                     ));
                 }
-                Kind::Memory => {
-                    checked.passed.push("available; Hermes starts it on demand, with each conversation".into())
-                }
-                Kind::Model => {
-                    checked.passed.push("registered; Hermes uses it on demand, for a model that names it".into())
-                }
+                Kind::Memory => checked
+                    .passed
+                    .push("available; Hermes starts it on demand, with each conversation".into()),
+                Kind::Model => checked
+                    .passed
+                    .push("registered; Hermes uses it on demand, for a model that names it".into()),
                 Kind::General => {}
             }
             for platform in &seen.platforms {
                 match self.platforms.get(platform).filter(|found| !found.is_off()) {
                     Some(found) if found.is_connected() => {
-                        checked.passed.push(format!("platform {platform} connected"));
+                        checked
+                            .passed
+                            .push(format!("platform {platform} connected"));
                         checked.is_live = true;
                     }
                     Some(found) => {
-                        let error = format!("the platform `{platform}` is not connected: {}", found.complaint());
+                        let error = format!(
+                            "the platform `{platform}` is not connected: {}",
+                            found.complaint()
+                        );
                         checked.fault = Some(Fault {
                             source: FaultSource::Platform,
                             is_final: found.has_given_up(),
                             grace: Period::half_minute().0,
-                            ..Fault::certain(Tier::Live, error, "check its settings, and see `hermesctl logs`")
+                            ..Fault::certain(
+                                Tier::Live,
+                                error,
+                                "check its settings, and see `hermesctl logs`",
+                            )
                         });
                     }
-                    None => checked.passed.push(format!("platform {platform} registered, and not started")),
+                    None => checked
+                        .passed
+                        .push(format!("platform {platform} registered, and not started")),
                 }
             }
         }
         checked
     }
 
-    fn fault(&self, index: usize, check: &Check, miss: Miss, fill: impl Fn(&str) -> String) -> Fault {
-        let cause =
-            self.receipt.logged.iter().rev().find_map(|text| check.causes.iter().find(|cause| cause.log == *text));
+    fn fault(
+        &self,
+        index: usize,
+        check: &Check,
+        miss: Miss,
+        fill: impl Fn(&str) -> String,
+    ) -> Fault {
+        let cause = self
+            .receipt
+            .logged
+            .iter()
+            .rev()
+            .find_map(|text| check.causes.iter().find(|cause| cause.log == *text));
         let message = fill(cause.map_or(&check.message, |cause| &cause.message));
-        let remedy = cause.and_then(|cause| cause.remedy.clone()).unwrap_or_else(|| check.remedy.clone());
-        let hint = cause.and_then(|cause| cause.hint.as_deref()).or(check.hint.as_deref()).map(&fill);
+        let remedy = cause
+            .and_then(|cause| cause.remedy.clone())
+            .unwrap_or_else(|| check.remedy.clone());
+        let hint = cause
+            .and_then(|cause| cause.hint.as_deref())
+            .or(check.hint.as_deref())
+            .map(&fill);
         let (error, remedy, hint) = match miss {
             Miss::Failed(None) => (message, remedy, hint),
             Miss::Failed(Some(detail)) => (format!("{message}: {detail}"), remedy, hint),
             Miss::HeldBy(pid) => {
-                let words = ProcessId::of(pid).map(ProcessId::command_line).unwrap_or_default();
-                let program = words.first().map(|program| files::name_of(Path::new(program))).unwrap_or_default();
-                let heals =
-                    if matches!(remedy, Remedy::Wait | Remedy::Tell) { "" } else { "; the supervisor does the rest" };
+                let words = ProcessId::of(pid)
+                    .map(ProcessId::command_line)
+                    .unwrap_or_default();
+                let program = words
+                    .first()
+                    .map(|program| files::name_of(Path::new(program)))
+                    .unwrap_or_default();
+                let heals = if matches!(remedy, Remedy::Wait | Remedy::Tell) {
+                    ""
+                } else {
+                    "; the supervisor does the rest"
+                };
                 (
                     format!("{message}: another process holds it, pid {pid} ({program})"),
                     Remedy::Tell,
@@ -152,8 +202,21 @@ impl Checker<'_> {
     }
 
     fn test(&self, test: &Test, tree: &Value) -> Result<(), Miss> {
-        let Assessor { home, state, env, host, generation, .. } = self.assessor;
-        let ensure = |holds: bool| if holds { Ok(()) } else { Err(Miss::Failed(None)) };
+        let Assessor {
+            home,
+            state,
+            env,
+            host,
+            generation,
+            ..
+        } = self.assessor;
+        let ensure = |holds: bool| {
+            if holds {
+                Ok(())
+            } else {
+                Err(Miss::Failed(None))
+            }
+        };
         let because = |error: anyhow::Error| Miss::Failed(Some(format!("{error:#}")));
         match test {
             Test::Json(Field { key, equals, .. }) => {
@@ -170,10 +233,15 @@ impl Checker<'_> {
             }
             Test::Age { key, max, .. } => {
                 let written = select(tree, key).and_then(seconds_since_1970);
-                ensure(written.is_some_and(|written| self.clocks().any(|clock| clock.is_fresh(written, max.0))))
+                ensure(written.is_some_and(|written| {
+                    self.clocks().any(|clock| clock.is_fresh(written, max.0))
+                }))
             }
             Test::Lock { path, .. } => {
-                match holder_of(Path::new(&fill_late(path, |key| select(tree, key).map(as_text))), self.gateway.pid) {
+                match holder_of(
+                    Path::new(&fill_late(path, |key| select(tree, key).map(as_text))),
+                    self.gateway.pid,
+                ) {
                     Holder::Nobody => Err(Miss::Failed(None)),
                     Holder::Pid(pid) if pid != self.gateway.pid => Err(Miss::HeldBy(pid)),
                     _ => Ok(()),
@@ -181,14 +249,27 @@ impl Checker<'_> {
             }
             Test::Platform(name) => match self.platforms.get(name) {
                 Some(found) if found.is_connected() => Ok(()),
-                found => Err(Miss::Failed(found.map(|found| format!("Hermes says `{}`", found.state)))),
+                found => Err(Miss::Failed(
+                    found.map(|found| format!("Hermes says `{}`", found.state)),
+                )),
             },
             Test::Log { good, bad } => {
-                let last = self.receipt.logged.iter().rfind(|text| good.as_ref() == Some(text) || bad.contains(text));
+                let last = self
+                    .receipt
+                    .logged
+                    .iter()
+                    .rfind(|text| good.as_ref() == Some(text) || bad.contains(text));
                 ensure(last == good.as_ref())
             }
-            Test::Hooks(entry) => ensure(self.receipt.entries.get(entry).is_some_and(|entry| entry.hooks > 0)),
-            Test::Http(url) => Vault::load(state).and_then(|vault| get(vault.open(url)?.expose())).map_err(because),
+            Test::Hooks(entry) => ensure(
+                self.receipt
+                    .entries
+                    .get(entry)
+                    .is_some_and(|entry| entry.hooks > 0),
+            ),
+            Test::Http(url) => Vault::load(state)
+                .and_then(|vault| get(vault.open(url)?.expose()))
+                .map_err(because),
             Test::Command(command) => {
                 let site = generation.site(state).unwrap_or_default();
                 invoke(command, &state.launch_env(env), home, &host.python, &site).map_err(because)
@@ -196,14 +277,19 @@ impl Checker<'_> {
         }
     }
 
-    /// The wall clock as it is, and as it would be had nobody set it since the gateway started. A time that a plugin
-    /// has written was read from one of the two.
+    /// The wall clock as it is, and as it would be had nobody set it since the gateway started. A
+    /// time that a plugin has written was read from one of the two.
     fn clocks(&self) -> impl Iterator<Item = Clock> {
         let now = Timestamp::now().as_duration().as_secs_f64();
         let gateway_age = now - self.gateway.started_at().as_duration().as_secs_f64();
         let author = &self.receipt.author;
-        let unstepped = author.uptime.map(|then| author.created + uptime().as_secs_f64() - then);
-        unstepped.into_iter().chain([now]).map(move |now| Clock { now, gateway_age })
+        let unstepped = author
+            .uptime
+            .map(|then| author.created + uptime().as_secs_f64() - then);
+        unstepped
+            .into_iter()
+            .chain([now])
+            .map(move |now| Clock { now, gateway_age })
     }
 }
 
@@ -223,24 +309,43 @@ impl Clock {
 
 fn file_of(test: &Test) -> Option<&String> {
     match test {
-        Test::Json(Field { file, .. }) | Test::Pid(Field { file, .. }) | Test::Age { file, .. } => Some(file),
+        Test::Json(Field { file, .. }) | Test::Pid(Field { file, .. }) | Test::Age { file, .. } => {
+            Some(file)
+        }
         Test::Lock { file, .. } => file.as_ref(),
         _ => None,
     }
 }
 
-/// A number may count seconds, or thousandths, millionths or billionths of them. Its size tells which.
+/// A number may count seconds, or thousandths, millionths or billionths of them. Its size tells
+/// which.
 fn seconds_since_1970(time: &Value) -> Option<f64> {
     const YEAR_5000: f64 = 1e11;
     match time.as_f64().or_else(|| time.as_str()?.parse().ok()) {
-        Some(number) => [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| number / unit).find(|seconds| *seconds < YEAR_5000),
-        None => Some(time.as_str()?.parse::<Timestamp>().ok()?.as_duration().as_secs_f64()),
+        Some(number) => [1.0, 1e3, 1e6, 1e9]
+            .into_iter()
+            .map(|unit| number / unit)
+            .find(|seconds| *seconds < YEAR_5000),
+        None => Some(
+            time.as_str()?
+                .parse::<Timestamp>()
+                .ok()?
+                .as_duration()
+                .as_secs_f64(),
+        ),
     }
 }
 
 fn get(url: &str) -> anyhow::Result<()> {
-    let response = package::client().map_err(anyhow::Error::msg)?.get(url).timeout(HTTP_LIMIT).send();
-    response.and_then(|response| response.error_for_status()).map(drop).map_err(|error| error.without_url().into())
+    let response = package::client()
+        .map_err(anyhow::Error::msg)?
+        .get(url)
+        .timeout(HTTP_LIMIT)
+        .send();
+    response
+        .and_then(|response| response.error_for_status())
+        .map(drop)
+        .map_err(|error| error.without_url().into())
 }
 
 #[cfg(test)]
@@ -251,7 +356,10 @@ mod tests {
 
     #[test]
     fn a_time_is_fresh_or_stale_in_any_unit() {
-        let clock = Clock { now: 1_800_000_100.0, gateway_age: 80.0 };
+        let clock = Clock {
+            now: 1_800_000_100.0,
+            gateway_age: 80.0,
+        };
         let cases = [
             (json!(1_800_000_090), true),
             (json!(1_800_000_090_000_u64), true),
@@ -264,9 +372,13 @@ mod tests {
             (json!("soon"), false),
         ];
         for (time, is_fresh) in cases {
-            let found = seconds_since_1970(&time).is_some_and(|it| clock.is_fresh(it, Duration::from_secs(60)));
+            let found = seconds_since_1970(&time)
+                .is_some_and(|it| clock.is_fresh(it, Duration::from_secs(60)));
             assert_eq!(found, is_fresh, "{time}");
         }
-        assert!(!clock.is_fresh(1_800_000_010.0, Duration::from_secs(600)), "an earlier gateway wrote it");
+        assert!(
+            !clock.is_fresh(1_800_000_010.0, Duration::from_secs(600)),
+            "an earlier gateway wrote it"
+        );
     }
 }

@@ -11,7 +11,9 @@ use super::baseline::{Baseline, Standing};
 use super::failure::Failure;
 use super::fault::{Fault, FaultSource};
 use super::report::{Health, PluginHealth, Problem, Survey};
-use crate::model::{AgentPart, Calls, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier};
+use crate::model::{
+    AgentPart, Calls, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier,
+};
 use crate::spec::Remedy;
 
 /// How long something that may still be on its way can be missing before it counts as lost.
@@ -23,9 +25,11 @@ const SETTLING: Duration = Duration::from_secs(10);
 pub struct ChangeScope {
     /// The plugins that are new, or differ.
     pub changed: BTreeSet<Label>,
-    /// The plugins whose failure is not the change's: they were switched off, or Hermes changed under them.
+    /// The plugins whose failure is not the change's: they were switched off, or Hermes changed
+    /// under them.
     pub excused: BTreeSet<Label>,
-    /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes or a wish to go back.
+    /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes
+    /// or a wish to go back.
     pub only_faults: bool,
 }
 
@@ -40,39 +44,71 @@ pub struct Difference {
 impl ChangeScope {
     /// Whether it is a reason to go back if this plugin does not load.
     pub fn needs_loaded(&self, before: &Baseline, label: &Label) -> bool {
-        let had_loaded = before.plugins.get(label).is_none_or(|standing| standing.tier >= Some(Tier::Loaded));
+        let had_loaded = before
+            .plugins
+            .get(label)
+            .is_none_or(|standing| standing.tier >= Some(Tier::Loaded));
         !self.excused.contains(label) && (had_loaded || self.changed.contains(label))
     }
 }
 
 /// Each reason to go back. What was already failing is none, nor is what is only unknown.
 pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Problem> {
-    let plugins = after.plugins.iter().filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
-    let has_broken = |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
-    let parts = after.agent.iter().filter(|part| !change.only_faults && has_broken(part));
-    plugins.chain(parts.map(|part| Problem::of_part(&AgentPart { lost: true, ..part.clone() }))).collect()
+    let plugins = after
+        .plugins
+        .iter()
+        .filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
+    let has_broken =
+        |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
+    let parts = after
+        .agent
+        .iter()
+        .filter(|part| !change.only_faults && has_broken(part));
+    plugins
+        .chain(parts.map(|part| {
+            Problem::of_part(&AgentPart {
+                lost: true,
+                ..part.clone()
+            })
+        }))
+        .collect()
 }
 
-/// The first thing that worked, and of which it is not known now. That is no reason to go back, and no proof either.
+/// The first thing that worked, and of which it is not known now. That is no reason to go back, and
+/// no proof either.
 pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
     let again = "run `hermesctl doctor`, which looks again";
     if let Survey::Failed(why) = &after.survey {
-        return before
-            .knows_agent
-            .then(|| Failure::new(format!("the gateway cannot say how the agent is: {why}"), again));
+        return before.knows_agent.then(|| {
+            Failure::new(
+                format!("the gateway cannot say how the agent is: {why}"),
+                again,
+            )
+        });
     }
-    let has_worked =
-        |id: &PartId| before.agent.iter().any(|known| known == id || (known.kind == id.kind && id.name.is_empty()));
-    let part = after.agent.iter().find(|part| part.state == PartState::Unknown && has_worked(&part.id));
+    let has_worked = |id: &PartId| {
+        before
+            .agent
+            .iter()
+            .any(|known| known == id || (known.kind == id.kind && id.name.is_empty()))
+    };
+    let part = after
+        .agent
+        .iter()
+        .find(|part| part.state == PartState::Unknown && has_worked(&part.id));
     let item = after.plugins.iter().find_map(|(label, plugin)| {
         let provided = before.plugins.get(label)?.provides.as_ref()?;
         let mut withheld = plugin.status.withheld.iter();
         Some(format!(
             "{label}: {}",
-            withheld.find(|withheld| withheld.cause == Cause::Unknown && provided.contains(&withheld.item))?
+            withheld
+                .find(|withheld| withheld.cause == Cause::Unknown
+                    && provided.contains(&withheld.item))?
         ))
     });
-    part.and_then(AgentPart::complaint).or(item).map(|message| Failure::new(message, again))
+    part.and_then(AgentPart::complaint)
+        .or(item)
+        .map(|message| Failure::new(message, again))
 }
 
 /// For each plugin whose items are known on both sides, or which is new or gone, what differs.
@@ -97,7 +133,12 @@ pub fn differences(before: &Baseline, after: &Health, change: &ChangeScope) -> V
     labels.into_iter().filter_map(difference).collect()
 }
 
-fn plugin_regression(label: &Label, plugin: &PluginHealth, before: &Baseline, change: &ChangeScope) -> Option<Problem> {
+fn plugin_regression(
+    label: &Label,
+    plugin: &PluginHealth,
+    before: &Baseline,
+    change: &ChangeScope,
+) -> Option<Problem> {
     if change.excused.contains(label) || plugin.is_incompatible {
         return None;
     }
@@ -111,17 +152,23 @@ fn plugin_regression(label: &Label, plugin: &PluginHealth, before: &Baseline, ch
         worse.fail(hidden_regression(standing?, plugin, is_changed)?);
         return Problem::of_plugin(label, &worse);
     };
-    let was_healthy = standing.is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
+    let was_healthy = standing
+        .is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
     let is_worse = match fault.source {
         FaultSource::Unknown | FaultSource::LeftOut => false,
-        FaultSource::Calls => plugin.status.calls.iter().any(|calls| has_begun_to_raise(calls, standing, is_changed)),
+        FaultSource::Calls => plugin
+            .status
+            .calls
+            .iter()
+            .any(|calls| has_begun_to_raise(calls, standing, is_changed)),
         _ if fault.tier <= Tier::Loaded => change.needs_loaded(before, label),
         _ => was_healthy,
     };
     is_worse.then(|| Problem::of_plugin(label, plugin))?
 }
 
-/// A plugin that did not change is blamed on the change only if the same function is known to have worked.
+/// A plugin that did not change is blamed on the change only if the same function is known to have
+/// worked.
 fn has_begun_to_raise(calls: &Calls, standing: Option<&Standing>, is_changed: bool) -> bool {
     let had_raised = standing.is_some_and(|standing| standing.raised.contains(&calls.item));
     let had_returned = standing.is_some_and(|standing| standing.returned.contains(&calls.item));
@@ -129,48 +176,99 @@ fn has_begun_to_raise(calls: &Calls, standing: Option<&Standing>, is_changed: bo
 }
 
 /// What makes a plugin worse than it was, though it would be healthy as a new install.
-fn hidden_regression(standing: &Standing, plugin: &PluginHealth, is_changed: bool) -> Option<Fault> {
+fn hidden_regression(
+    standing: &Standing,
+    plugin: &PluginHealth,
+    is_changed: bool,
+) -> Option<Fault> {
     let has_new_code = standing.wheel != plugin.wheel;
-    let is_registered = |item: &Item| plugin.status.withheld.iter().any(|withheld| withheld.item == *item);
-    // A changed plugin may provide other things, but not leave a chat unanswered, unless its own inputs ask for that.
-    let must_stay =
-        |item: &Item| !is_changed || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)));
+    let is_registered = |item: &Item| {
+        plugin
+            .status
+            .withheld
+            .iter()
+            .any(|withheld| withheld.item == *item)
+    };
+    // A changed plugin may provide other things, but not leave a chat unanswered, unless its own
+    // inputs ask for that.
+    let must_stay = |item: &Item| {
+        !is_changed || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)))
+    };
     lost_item(standing, plugin, must_stay).or_else(|| {
-        let is_lower = standing.tier == Some(Tier::Live) && plugin.status.tier == Some(Tier::Loaded);
-        let is_wished =
-            !has_new_code || plugin.status.withheld.iter().any(|withheld| withheld.cause == Cause::SwitchedOff);
+        let is_lower =
+            standing.tier == Some(Tier::Live) && plugin.status.tier == Some(Tier::Loaded);
+        let is_wished = !has_new_code
+            || plugin
+                .status
+                .withheld
+                .iter()
+                .any(|withheld| withheld.cause == Cause::SwitchedOff);
         let error = "it was live, and now nothing shows more than that it loads";
-        let fault = Fault::certain(Tier::Live, error, "if that is meant, apply it with --no-verify");
-        (is_lower && !is_wished).then_some(Fault { is_final: false, grace: SETTLING, remedy: Remedy::Tell, ..fault })
+        let fault = Fault::certain(
+            Tier::Live,
+            error,
+            "if that is meant, apply it with --no-verify",
+        );
+        (is_lower && !is_wished).then_some(Fault {
+            is_final: false,
+            grace: SETTLING,
+            remedy: Remedy::Tell,
+            ..fault
+        })
     })
 }
 
-/// The first item that the plugin provided and no longer does. What the user has switched off is not lost.
+/// The first item that the plugin provided and no longer does. What the user has switched off is
+/// not lost.
 pub(super) fn lost_item(
     standing: &Standing,
     plugin: &PluginHealth,
     must_stay: impl Fn(&Item) -> bool,
 ) -> Option<Fault> {
-    let missing = standing.provides.as_ref()?.difference(&plugin.status.provides.as_ref()?.0);
+    let missing = standing
+        .provides
+        .as_ref()?
+        .difference(&plugin.status.provides.as_ref()?.0);
     missing.filter(|item| must_stay(item)).find_map(|item| {
-        let Some(withheld) = plugin.status.withheld.iter().find(|withheld| withheld.item == *item) else {
+        let Some(withheld) = plugin
+            .status
+            .withheld
+            .iter()
+            .find(|withheld| withheld.item == *item)
+        else {
             let hint = "if that is meant, apply the change with --no-verify";
-            return Some(loss(format!("it no longer registers {item}"), hint, SETTLING, false));
+            return Some(loss(
+                format!("it no longer registers {item}"),
+                hint,
+                SETTLING,
+                false,
+            ));
         };
         let (grace, is_transient) = match withheld.cause {
             Cause::SwitchedOff | Cause::Unknown => return None,
             Cause::Disconnected => (Period::half_minute().0, true),
             Cause::Check => (SETTLING, true),
             // Later versions of Hermes start a platform after they call themselves ready.
-            _ if item.kind == ItemKind::Platform && withheld.cause != Cause::Failed => (SETTLING, false),
+            _ if item.kind == ItemKind::Platform && withheld.cause != Cause::Failed => {
+                (SETTLING, false)
+            }
             _ => (Duration::ZERO, false),
         };
-        Some(loss(withheld.to_string(), &withheld.fix, grace, is_transient))
+        Some(loss(
+            withheld.to_string(),
+            &withheld.fix,
+            grace,
+            is_transient,
+        ))
     })
 }
 
 fn loss(error: String, hint: &str, grace: Duration, is_transient: bool) -> Fault {
-    let remedy = if is_transient { Remedy::Wait } else { Remedy::Tell };
+    let remedy = if is_transient {
+        Remedy::Wait
+    } else {
+        Remedy::Tell
+    };
     Fault {
         source: FaultSource::Loss,
         is_final: grace.is_zero(),

@@ -30,23 +30,38 @@ pub enum ProblemSubject {
 impl From<&anyhow::Error> for Failure {
     fn from(error: &anyhow::Error) -> Self {
         let (message, hint) = explain(error);
-        Self { symptom: message.clone(), message, hint, ..Self::default() }
+        Self {
+            symptom: message.clone(),
+            message,
+            hint,
+            ..Self::default()
+        }
     }
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
         let message = message.into();
-        Self { symptom: message.clone(), message, hint: Some(hint.into()), ..Self::default() }
+        Self {
+            symptom: message.clone(),
+            message,
+            hint: Some(hint.into()),
+            ..Self::default()
+        }
     }
 
     pub fn without_hint(message: impl Into<String>) -> Self {
-        Self { hint: None, ..Self::new(message, "") }
+        Self {
+            hint: None,
+            ..Self::new(message, "")
+        }
     }
 
-    /// Whether `other` shows that this one has another cause than the change. One outage has many wordings.
+    /// Whether `other` shows that this one has another cause than the change. One outage has many
+    /// wordings.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.is_transient && other.is_transient) || (self.subject == other.subject && self.symptom == other.symptom)
+        (self.is_transient && other.is_transient)
+            || (self.subject == other.subject && self.symptom == other.symptom)
     }
 
     pub fn is_about_turn(&self) -> bool {

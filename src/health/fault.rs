@@ -52,17 +52,27 @@ impl Fault {
     }
 
     pub fn certain(tier: Tier, error: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), is_final: true, ..Self::for_now(tier, error) }
+        Self {
+            hint: Some(hint.into()),
+            is_final: true,
+            ..Self::for_now(tier, error)
+        }
     }
 
     /// `why` names what could not be read.
     pub fn unknown(tier: Tier, why: impl AsRef<str>) -> Self {
         Self {
             source: FaultSource::Unknown,
-            hint: Some("make that file readable again; until then hermesctl changes nothing because of it".into()),
+            hint: Some(
+                "make that file readable again; until then hermesctl changes nothing because of it"
+                    .into(),
+            ),
             // A file may be caught while it is being written.
             grace: Duration::from_secs(5),
-            ..Self::for_now(tier, format!("it is not known whether it is {tier}: {}", why.as_ref()))
+            ..Self::for_now(
+                tier,
+                format!("it is not known whether it is {tier}: {}", why.as_ref()),
+            )
         }
     }
 

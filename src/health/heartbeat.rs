@@ -22,9 +22,11 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// A beat from an earlier process says nothing about this one, and one that cannot be read shows no silence.
+    /// A beat from an earlier process says nothing about this one, and one that cannot be read
+    /// shows no silence.
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
-        versioned::read_disposable::<Self>(&state.run("heartbeat.json")).filter(|beat| beat.author.is(process))
+        versioned::read_disposable::<Self>(&state.run("heartbeat.json"))
+            .filter(|beat| beat.author.is(process))
     }
 
     pub fn silence(&self) -> Duration {
@@ -36,7 +38,8 @@ impl Heartbeat {
     }
 }
 
-/// Whether the SIGTERM that this gateway got had been announced. `None` if it is not known to have got one.
+/// Whether the SIGTERM that this gateway got had been announced. `None` if it is not known to have
+/// got one.
 pub fn stop_signal_was_planned(state: &State, process: ProcessId) -> Option<bool> {
     #[derive(Deserialize)]
     struct Note {

@@ -18,15 +18,19 @@ struct Listing {
 }
 
 impl Assessor<'_> {
-    /// The last gateway that ran has shown that, for as long as none of the files that it imported has changed.
-    /// Otherwise it takes seconds to find out.
+    /// The last gateway that ran has shown that, for as long as none of the files that it imported
+    /// has changed. Otherwise it takes seconds to find out.
     pub fn ensure_hermes_starts(&self) -> Result<()> {
         let state = State::of(self.gateway_home);
         let listing = versioned::read_disposable::<Listing>(&state.run("hermes-files.json"));
         let is_unchanged = |Listing { files }: Listing| {
-            let is_of_this_host =
-                files.iter().any(|(path, ..)| self.host.code().is_some_and(|code| path.starts_with(code)));
-            is_of_this_host && files.iter().all(|(path, size, written)| mark_of(path) == Some((*size, *written)))
+            let is_of_this_host = files
+                .iter()
+                .any(|(path, ..)| self.host.code().is_some_and(|code| path.starts_with(code)));
+            is_of_this_host
+                && files
+                    .iter()
+                    .all(|(path, size, written)| mark_of(path) == Some((*size, *written)))
         };
         if listing.is_some_and(is_unchanged) {
             return Ok(());

@@ -1,5 +1,5 @@
-//! What "healthy" means: how far each plugin is proven, what it gives the agent, whether the agent works, and whether
-//! all that is worse than it was.
+//! What "healthy" means: how far each plugin is proven, what it gives the agent, whether the agent
+//! works, and whether all that is worse than it was.
 
 mod agent;
 mod assess;

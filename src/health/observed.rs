@@ -9,7 +9,8 @@ use serde::Deserialize;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{AgentPart, Calls, Item, Withheld};
 
-/// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every system.
+/// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every
+/// system.
 pub type FileMark = (u64, u128);
 
 /// All that the observer has written.
@@ -51,11 +52,21 @@ pub struct EntryFindings {
 impl Findings {
     /// False for a moment after either file is saved.
     pub fn is_current(&self, home: &Home) -> bool {
-        self.stamps.is_none_or(|stamps| stamps == [CONFIG_FILE, ENV_FILE].map(|name| mark_of(&home.dir.join(name))))
+        self.stamps.is_none_or(|stamps| {
+            stamps == [CONFIG_FILE, ENV_FILE].map(|name| mark_of(&home.dir.join(name)))
+        })
     }
 }
 
 pub fn mark_of(path: &Path) -> Option<FileMark> {
     let found = path.metadata().ok()?;
-    Some((found.len(), found.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos()))
+    Some((
+        found.len(),
+        found
+            .modified()
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .ok()?
+            .as_nanos(),
+    ))
 }

@@ -12,7 +12,9 @@ use super::assessor::Assessor;
 use super::fault::Fault;
 use super::invoke::gateway_env;
 use crate::edit::{Document, Format, text, versioned};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, shadowing, why_no_plugin_loads};
+use crate::hermes::{
+    CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, shadowing, why_no_plugin_loads,
+};
 use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
 use crate::os::{Environment, Stamp, files};
 use crate::package::{Damage, Flaw};
@@ -39,7 +41,9 @@ impl OnDisk {
     }
 
     pub fn given(assessor: &Assessor, damage: &Damage) -> Self {
-        let Assessor { generation, home, .. } = assessor;
+        let Assessor {
+            generation, home, ..
+        } = assessor;
         let launch_env = assessor.state.launch_env(assessor.env);
         let settings = read_settings(assessor, &launch_env);
         let own_flaw = own_flaw(assessor);
@@ -47,37 +51,70 @@ impl OnDisk {
         let env = gateway_env(&launch_env, home);
         let not_turned_on = |plugin: &Plugin| match &settings {
             Ok((config, variables)) => shadowed(assessor, plugin, &folders).or_else(|| {
-                plugin.entries.iter().find_map(|(name, entry)| not_enabled(name, entry, config, variables))
+                plugin
+                    .entries
+                    .iter()
+                    .find_map(|(name, entry)| not_enabled(name, entry, config, variables))
             }),
-            Err(part) if part.state == PartState::Unknown => Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?)),
-            Err(part) => Some(Fault::certain(Tier::Enabled, part.detail.as_ref()?, part.fix())),
+            Err(part) if part.state == PartState::Unknown => {
+                Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?))
+            }
+            Err(part) => Some(Fault::certain(
+                Tier::Enabled,
+                part.detail.as_ref()?,
+                part.fix(),
+            )),
         };
         let is_inherited = Binding::is_inherited(assessor.state, &generation.id);
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
             let fault = is_inherited
                 .then(|| {
-                    Fault::certain(Tier::Installed, "it was set up for the home that this one was copied from", APPLY)
+                    Fault::certain(
+                        Tier::Installed,
+                        "it was set up for the home that this one was copied from",
+                        APPLY,
+                    )
                 })
                 .or_else(|| not_installed(assessor, label, plugin, damage, own_flaw.as_ref()))
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(plugin));
-            found.faults.extend(fault.map(|fault| (label.clone(), fault)));
-            let required = plugin.entries.values().flat_map(Entry::required_variables).map(|variable| variable.name);
-            found.unset.insert(label.clone(), required.filter(|name| env.get(name).is_none()).collect());
+            found
+                .faults
+                .extend(fault.map(|fault| (label.clone(), fault)));
+            let required = plugin
+                .entries
+                .values()
+                .flat_map(Entry::required_variables)
+                .map(|variable| variable.name);
+            found.unset.insert(
+                label.clone(),
+                required.filter(|name| env.get(name).is_none()).collect(),
+            );
         }
-        Self { own_flaw, config: settings.err(), ..found }
+        Self {
+            own_flaw,
+            config: settings.err(),
+            ..found
+        }
     }
 }
 
 /// `config.yaml` as Hermes ends up with it, and `.env`.
 fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
-    let part =
-        |state, error: anyhow::Error| AgentPart::new(PartId::only(PartKind::Config), state, Some(explain(&error).0));
+    let part = |state, error: anyhow::Error| {
+        AgentPart::new(
+            PartId::only(PartKind::Config),
+            state,
+            Some(explain(&error).0),
+        )
+    };
     let read = |name, format| {
         let path = assessor.home.dir.join(name);
         text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
-        Ok(Document::read(&path, format).map_err(|error| part(PartState::Failing, error))?.tree)
+        Ok(Document::read(&path, format)
+            .map_err(|error| part(PartState::Failing, error))?
+            .tree)
     };
     let config = ManagedConfig::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
     Ok((config, read(ENV_FILE, Format::Env)?))
@@ -91,26 +128,39 @@ fn own_flaw(assessor: &Assessor) -> Option<Flaw> {
     }
     let in_state = |(path, text): (PathBuf, &str)| {
         let shown = assessor.home.relative(&path).display().to_string();
-        Flaw::of(&path, &shown, |_| Ok(std::fs::read(&path)? == text.as_bytes()))
+        Flaw::of(&path, &shown, |_| {
+            Ok(std::fs::read(&path)? == text.as_bytes())
+        })
     };
-    let code = generation.code(assessor.state).into_iter().find_map(in_state);
+    let code = generation
+        .code(assessor.state)
+        .into_iter()
+        .find_map(in_state);
     code.or_else(|| placed_flaw(assessor, |path, _| path.starts_with("hooks")))
 }
 
 /// The first flaw among the placed files that `is_wanted` picks.
 fn placed_flaw(assessor: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) -> Option<Flaw> {
     // A file that gives way to someone else's may never have been placed.
-    let files = assessor.generation.content.files.iter().filter(|(_, placement)| placement.if_taken != IfTaken::Skip);
-    files.filter(|(path, placement)| is_wanted(path, &placement.placed)).find_map(|(path, placement)| {
-        let full = assessor.home.dir.join(path);
-        Flaw::of(&full, &assessor.env.show(path), |found| match &placement.placed {
-            Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
-            Placed::Program { sha256, .. } => {
-                Ok(files::is_executable(found) && program_hash(assessor.env, &full)? == *sha256)
-            }
-            Placed::Link(_) => Ok(true),
+    let files = assessor
+        .generation
+        .content
+        .files
+        .iter()
+        .filter(|(_, placement)| placement.if_taken != IfTaken::Skip);
+    files
+        .filter(|(path, placement)| is_wanted(path, &placement.placed))
+        .find_map(|(path, placement)| {
+            let full = assessor.home.dir.join(path);
+            Flaw::of(&full, &assessor.env.show(path), |found| {
+                match &placement.placed {
+                    Placed::Text(text) => Ok(std::fs::read(&full)? == text.as_bytes()),
+                    Placed::Program { sha256, .. } => Ok(files::is_executable(found)
+                        && program_hash(assessor.env, &full)? == *sha256),
+                    Placed::Link(_) => Ok(true),
+                }
+            })
         })
-    })
 }
 
 /// Programs are large, so their hashes are cached against their stamps.
@@ -120,9 +170,14 @@ pub fn program_hash(env: &Environment, path: &Path) -> io::Result<Sha256> {
         stamp: Stamp,
         sha256: Sha256,
     }
-    let cache = env.cache_dir().join("hashes").join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
+    let cache = env
+        .cache_dir()
+        .join("hashes")
+        .join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
     let stamp = Stamp::from(&fs_err::metadata(path)?);
-    if let Some(known) = versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp) {
+    if let Some(known) =
+        versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp)
+    {
         return Ok(known.sha256);
     }
     let sha256 = Sha256::of_file(path)?;
@@ -141,20 +196,41 @@ fn not_installed(
     let host = assessor.host;
     let selection = &generation.origin.selection;
     let other_python = || {
-        let why = format!("installed for {}, but Hermes now runs on {}", generation.content.abi, host.abi);
+        let why = format!(
+            "installed for {}, but Hermes now runs on {}",
+            generation.content.abi, host.abi
+        );
         (generation.content.abi != host.abi).then_some(Flaw::Damaged(why))
     };
     let in_wheels = || {
-        plugin.wheels.keys().find_map(|package| match damage.get(package)? {
-            Flaw::Damaged(why) => Some(Flaw::Damaged(format!("{package}: {why}"))),
-            unreadable => Some(unreadable.clone()),
-        })
+        plugin
+            .wheels
+            .keys()
+            .find_map(|package| match damage.get(package)? {
+                Flaw::Damaged(why) => Some(Flaw::Damaged(format!("{package}: {why}"))),
+                unreadable => Some(unreadable.clone()),
+            })
     };
-    let unmet = || selection.needs.get(&plugin.package)?.iter().find_map(|need| need.unmet(selection, host));
+    let unmet = || {
+        selection
+            .needs
+            .get(&plugin.package)?
+            .iter()
+            .find_map(|need| need.unmet(selection, host))
+    };
     let is_its = |path: &Path, placed: &Placed| {
-        let is_loader = plugin.entries.iter().any(|(name, entry)| path.starts_with(entry.folder(name)));
+        let is_loader = plugin
+            .entries
+            .iter()
+            .any(|(name, entry)| path.starts_with(entry.folder(name)));
         let is_program = matches!(placed, Placed::Program { .. });
-        is_loader || (is_program && generation.origin.owners.get(path).is_some_and(|owner| owner == label))
+        is_loader
+            || (is_program
+                && generation
+                    .origin
+                    .owners
+                    .get(path)
+                    .is_some_and(|owner| owner == label))
     };
     let flaw = other_python()
         .or_else(in_wheels)
@@ -169,7 +245,11 @@ fn not_installed(
 
 fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> Option<Fault> {
     if let Some(why) = entry.switched_off(name, config) {
-        return Some(Fault::certain(Tier::Enabled, why, "`hermesctl apply` turns it on again"));
+        return Some(Fault::certain(
+            Tier::Enabled,
+            why,
+            "`hermesctl apply` turns it on again",
+        ));
     }
     if entry.kind != Kind::General {
         return None;
@@ -179,12 +259,22 @@ fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> 
 }
 
 fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
-    let by_package = shadowing::packages(assessor.host, &plugin.package, &plugin.entries).first().map(|package| {
-        format!("{package} {}, installed in Hermes's own Python, shadows it", assessor.host.packages[*package].version)
-    });
+    let by_package = shadowing::packages(assessor.host, &plugin.package, &plugin.entries)
+        .first()
+        .map(|package| {
+            format!(
+                "{package} {}, installed in Hermes's own Python, shadows it",
+                assessor.host.packages[*package].version
+            )
+        });
     let by_folder = || {
-        let (name, folder) = folders.iter().find(|(name, _)| plugin.entries.contains_key(name))?;
-        Some(format!("the plugin in {} is also called `{name}`, and shadows it", folder.display()))
+        let (name, folder) = folders
+            .iter()
+            .find(|(name, _)| plugin.entries.contains_key(name))?;
+        Some(format!(
+            "the plugin in {} is also called `{name}`, and shadows it",
+            folder.display()
+        ))
     };
     Some(Fault::certain(
         Tier::Enabled,
@@ -195,11 +285,18 @@ fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)])
 
 /// `env` is the gateway's.
 pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Fault> {
-    let missing =
-        plugin.requires.iter().find(|required| required.any.iter().all(|program| env.which(program).is_none()))?;
+    let missing = plugin.requires.iter().find(|required| {
+        required
+            .any
+            .iter()
+            .all(|program| env.which(program).is_none())
+    })?;
     Some(Fault::certain(
         Tier::Installed,
-        format!("the gateway cannot find the program `{}`", missing.any.join("` or `")),
+        format!(
+            "the gateway cannot find the program `{}`",
+            missing.any.join("` or `")
+        ),
         &missing.hint,
     ))
 }

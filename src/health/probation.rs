@@ -1,4 +1,5 @@
-//! The terms of a new generation's probation. An apply sets them, and the supervisor watches by them.
+//! The terms of a new generation's probation. An apply sets them, and the supervisor watches by
+//! them.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,8 @@ pub struct Probation {
     pub base: GenerationId,
     pub baseline: Baseline,
     pub change: ChangeScope,
-    /// Of `config.yaml` and `.env` at the proof. What fails after an edit by hand is not the change's doing.
+    /// Of `config.yaml` and `.env` at the proof. What fails after an edit by hand is not the
+    /// change's doing.
     pub settings: Option<Sha256>,
 }
 
@@ -36,19 +38,28 @@ struct Probations {
 impl Probation {
     /// The terms that `generation` is, or last was, watched by.
     pub fn of(state: &State, generation: &GenerationId) -> Result<Option<Self>> {
-        Ok(Self::all(state)?.into_iter().rfind(|probation| probation.generation == *generation))
+        Ok(Self::all(state)?
+            .into_iter()
+            .rfind(|probation| probation.generation == *generation))
     }
 
     pub fn all(state: &State) -> Result<Vec<Self>> {
-        Ok(versioned::read::<Probations>(&state.probation())?.unwrap_or_default().probations)
+        Ok(versioned::read::<Probations>(&state.probation())?
+            .unwrap_or_default()
+            .probations)
     }
 
     /// The caller holds the apply lock.
     pub fn begin(self, state: &State) -> Result<()> {
         let stability = Stability::load(state).unwrap_or_default();
         let mut probations = Self::all(state).unwrap_or_default();
-        let base = probations.iter().rposition(|earlier| earlier.generation == self.base);
-        probations.truncate(base.filter(|at| !probations[*at].is_over(&stability)).map_or(0, |at| at + 1));
+        let base = probations
+            .iter()
+            .rposition(|earlier| earlier.generation == self.base);
+        probations.truncate(
+            base.filter(|at| !probations[*at].is_over(&stability))
+                .map_or(0, |at| at + 1),
+        );
         probations.push(self);
         probations.drain(..probations.len().saturating_sub(KEPT));
         versioned::write(&state.probation(), &Probations { probations })
@@ -67,8 +78,13 @@ impl Probation {
     }
 
     pub fn is_over(&self, stability: &Stability) -> bool {
-        let result = stability.progress_of(self.id).and_then(|progress| progress.result.as_ref());
-        matches!(result, Some(ProbationResult::Passed | ProbationResult::Closed))
+        let result = stability
+            .progress_of(self.id)
+            .and_then(|progress| progress.result.as_ref());
+        matches!(
+            result,
+            Some(ProbationResult::Passed | ProbationResult::Closed)
+        )
     }
 
     /// `None` if either file cannot be read. Comments and the order of keys do not count.

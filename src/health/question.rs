@@ -27,18 +27,24 @@ impl Assessor<'_> {
         }
     }
 
-    /// Holds a one-turn conversation: in the gateway if that has our observer, and otherwise in a process of its own.
+    /// Holds a one-turn conversation: in the gateway if that has our observer, and otherwise in a
+    /// process of its own.
     pub fn hold_turn(&self, health: &Health, limit: Duration) -> AgentPart {
         let turn = PartId::only(PartKind::Turn);
         let answer = match observed_gateway(health) {
             Some(gateway) => self.ask_gateway(gateway, Some(limit)),
-            None => self.probe_agent(Some(limit)).map(|parts| parts.into_iter().find(|part| part.id == turn)),
+            None => self
+                .probe_agent(Some(limit))
+                .map(|parts| parts.into_iter().find(|part| part.id == turn)),
         };
         let part = answer.and_then(|part| part.context("Hermes gave no answer"));
-        part.unwrap_or_else(|error| AgentPart::new(turn, PartState::Unknown, Some(format!("{error:#}"))))
+        part.unwrap_or_else(|error| {
+            AgentPart::new(turn, PartState::Unknown, Some(format!("{error:#}")))
+        })
     }
 
-    /// The config and the model as a new Hermes process finds them, and the MCP servers that it could start.
+    /// The config and the model as a new Hermes process finds them, and the MCP servers that it
+    /// could start.
     pub fn probe_agent(&self, turn_limit: Option<Duration>) -> Result<Vec<AgentPart>> {
         let scratch = files::scratch_dir()?;
         let package = scratch.path().join("hermesctl_observer");
@@ -57,7 +63,10 @@ impl Assessor<'_> {
         let env = gateway_env(&self.state.launch_env(self.env), self.home);
         let mut python = self.host.script(&env, PROBE);
         python.arg(job.to_string()).current_dir(scratch.path());
-        let ran = command::run(signals::own_group(&mut python), SURVEY_LIMIT + turn_limit.unwrap_or_default())?;
+        let ran = command::run(
+            signals::own_group(&mut python),
+            SURVEY_LIMIT + turn_limit.unwrap_or_default(),
+        )?;
         if !ran.succeeded() {
             bail!("Hermes could not be asked: {}", ran.complaint());
         }
@@ -65,14 +74,26 @@ impl Assessor<'_> {
     }
 
     /// With a `turn_limit`, gives the outcome of a real turn.
-    fn ask_gateway(&self, gateway: ProcessId, turn_limit: Option<Duration>) -> Result<Option<AgentPart>> {
+    fn ask_gateway(
+        &self,
+        gateway: ProcessId,
+        turn_limit: Option<Duration>,
+    ) -> Result<Option<AgentPart>> {
         let id = u64::from(getrandom::u32()?);
         let seconds = turn_limit.unwrap_or_default();
-        let question = json!({ "id": id, "pid": gateway.pid, "wants_turn": turn_limit.is_some(), "seconds": seconds.as_secs_f64() });
+        let question = json!({
+            "id": id,
+            "pid": gateway.pid,
+            "wants_turn": turn_limit.is_some(),
+            "seconds": seconds.as_secs_f64(),
+        });
         let path = self.state.run("question.json");
         versioned::write_unsynced(&path, &question)?;
         let answer = wait_for(SURVEY_LIMIT + seconds, || {
-            let observed = Receipt::of(self.state, gateway).ok().flatten().and_then(|receipt| receipt.observed);
+            let observed = Receipt::of(self.state, gateway)
+                .ok()
+                .flatten()
+                .and_then(|receipt| receipt.observed);
             let answer = observed.filter(|observed| observed.answered == Some(id));
             (answer.is_some() || !gateway.is_alive()).then_some(answer)
         });
@@ -83,5 +104,9 @@ impl Assessor<'_> {
 
 fn observed_gateway(health: &Health) -> Option<ProcessId> {
     let is_observed = matches!(health.survey, Survey::Done | Survey::Pending);
-    if health.is_up() && is_observed { health.gateway } else { None }
+    if health.is_up() && is_observed {
+        health.gateway
+    } else {
+        None
+    }
 }

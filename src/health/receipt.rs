@@ -80,12 +80,20 @@ pub enum EntryState {
     Failed,
 }
 
-fn leniently<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<ObserverReport>, D::Error> {
+fn leniently<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<ObserverReport>, D::Error> {
     let failed = |error: serde_json::Error| {
-        let survey = json!({ "agent": [], "plugins": {}, "failure": format!("its report cannot be read: {error}") });
+        let survey = json!({
+            "agent": [],
+            "plugins": {},
+            "failure": format!("its report cannot be read: {error}"),
+        });
         serde_json::from_value(json!({ "is_started": true, "survey": survey }))
     };
-    Ok(serde_json::from_value(Value::deserialize(deserializer)?).or_else(failed).ok())
+    Ok(serde_json::from_value(Value::deserialize(deserializer)?)
+        .or_else(failed)
+        .ok())
 }
 
 impl Author {
@@ -109,10 +117,13 @@ impl Receipt {
         Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
     }
 
-    /// Fails if the receipt of a live process cannot be read, since then it is not known which generations are in use.
+    /// Fails if the receipt of a live process cannot be read, since then it is not known which
+    /// generations are in use.
     pub fn ensure_all_readable(state: &State) -> Result<()> {
         for path in files::list(&state.run(FOLDER))? {
-            let pid = files::name_of(&path).strip_suffix(".json").and_then(|pid| pid.parse().ok());
+            let pid = files::name_of(&path)
+                .strip_suffix(".json")
+                .and_then(|pid| pid.parse().ok());
             if let Some(process) = pid.and_then(ProcessId::of) {
                 Self::of(state, process)?;
             }
@@ -124,41 +135,68 @@ impl Receipt {
     pub fn all(state: &State) -> Vec<(PathBuf, Self)> {
         let paths = files::children(&state.run(FOLDER))
             .into_iter()
-            .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
-        paths.filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?))).collect()
+            .filter(|path| {
+                path.extension()
+                    .is_some_and(|extension| extension == "json")
+            });
+        paths
+            .filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?)))
+            .collect()
     }
 
     /// Deletes those of ended processes, and gives the rest.
     pub fn sweep(state: &State) -> Vec<Self> {
-        let (live, ended): (Vec<_>, Vec<_>) =
-            Self::all(state).into_iter().partition(|(_, receipt)| receipt.author.process().is_some());
+        let (live, ended): (Vec<_>, Vec<_>) = Self::all(state)
+            .into_iter()
+            .partition(|(_, receipt)| receipt.author.process().is_some());
         for (path, _) in ended.iter() {
             let _ = std::fs::remove_file(path);
         }
         live.into_iter().map(|(_, receipt)| receipt).collect()
     }
 
-    /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure. Providers
-    /// are looked up a moment later, by our hook.
+    /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
+    /// Providers are looked up a moment later, by our hook.
     pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
         let fault = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
-            Some(ReceiptEntry { state: EntryState::Loaded, .. }) => None,
-            Some(ReceiptEntry { is_left_out: true, .. }) => Some(Fault {
+            Some(ReceiptEntry {
+                state: EntryState::Loaded,
+                ..
+            }) => None,
+            Some(ReceiptEntry {
+                is_left_out: true, ..
+            }) => Some(Fault {
                 source: FaultSource::LeftOut,
                 remedy: Remedy::Restart,
                 grace: Duration::ZERO,
-                ..Fault::certain(Tier::Loaded, "this gateway was started without it", "run `hermesctl restart`")
+                ..Fault::certain(
+                    Tier::Loaded,
+                    "this gateway was started without it",
+                    "run `hermesctl restart`",
+                )
             }),
-            Some(ReceiptEntry { state: EntryState::Failed, error, .. }) => {
-                Some(Fault { is_final: true, ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default()) })
-            }
+            Some(ReceiptEntry {
+                state: EntryState::Failed,
+                error,
+                ..
+            }) => Some(Fault {
+                is_final: true,
+                ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default())
+            }),
             None if is_ready && entry.kind == Kind::General => Some(Fault::certain(
                 Tier::Loaded,
                 format!("the gateway started without loading `{name}`"),
                 "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log",
             )),
-            _ => Some(Fault::for_now(Tier::Loaded, format!("the gateway has not finished loading `{name}`"))),
+            _ => Some(Fault::for_now(
+                Tier::Loaded,
+                format!("the gateway has not finished loading `{name}`"),
+            )),
         };
-        plugin.entries.iter().filter_map(fault).min_by_key(|fault| !fault.is_final)
+        plugin
+            .entries
+            .iter()
+            .filter_map(fault)
+            .min_by_key(|fault| !fault.is_final)
     }
 }

@@ -8,7 +8,8 @@ use super::fault::{Fault, FaultSource};
 use crate::model::{AgentPart, GatewayState, Label, PartKind, PluginStatus, Sha256, Tier};
 use crate::os::ProcessId;
 
-/// One report on a generation in its gateway. It is plain data, so that decisions about it can be pure.
+/// One report on a generation in its gateway. It is plain data, so that decisions about it can be
+/// pure.
 #[derive(Clone)]
 pub struct Health {
     pub state: GatewayState,
@@ -27,7 +28,10 @@ pub struct Health {
 
 impl Health {
     pub fn is_ok(&self) -> bool {
-        self.is_up() && self.survey != Survey::Pending && self.crash_loop.is_none() && self.problems().is_empty()
+        self.is_up()
+            && self.survey != Survey::Pending
+            && self.crash_loop.is_none()
+            && self.problems().is_empty()
     }
 
     /// Whether a gateway is serving this generation.
@@ -37,8 +41,18 @@ impl Health {
 
     /// Each plugin that is not healthy, and each part of the agent that no longer works.
     pub fn problems(&self) -> Vec<Problem> {
-        let plugins = self.plugins.iter().filter_map(|(label, plugin)| Problem::of_plugin(label, plugin));
-        plugins.chain(self.agent.iter().filter(|part| part.lost).map(Problem::of_part)).collect()
+        let plugins = self
+            .plugins
+            .iter()
+            .filter_map(|(label, plugin)| Problem::of_plugin(label, plugin));
+        plugins
+            .chain(
+                self.agent
+                    .iter()
+                    .filter(|part| part.lost)
+                    .map(Problem::of_part),
+            )
+            .collect()
     }
 }
 
@@ -73,7 +87,9 @@ impl PluginHealth {
 
     /// Whether the supervisor keeps it out of the gateway.
     pub fn is_left_out(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| fault.source == FaultSource::LeftOut)
+        self.fault
+            .as_ref()
+            .is_some_and(|fault| fault.source == FaultSource::LeftOut)
     }
 
     /// Makes it unhealthy, at the tier below the fault's.
@@ -88,7 +104,10 @@ impl PluginHealth {
     }
 
     pub(super) fn warn(&mut self, message: impl Into<String>, fix: impl Into<String>) {
-        let warning = Warning { message: message.into(), fix: fix.into() };
+        let warning = Warning {
+            message: message.into(),
+            fix: fix.into(),
+        };
         self.status.warnings.push(warning.message.clone());
         self.warnings.push(warning);
     }
@@ -131,14 +150,26 @@ impl Problem {
         };
         let subject = ProblemSubject::Plugin(label.to_owned());
         let failure = Failure {
-            message: format!("{label} {} {what}\n  {}", plugin.status.version, fault.error),
+            message: format!(
+                "{label} {} {what}\n  {}",
+                plugin.status.version, fault.error
+            ),
             hint: fault.hint.clone(),
             is_transient: fault.is_transient(),
             subject: Some(subject.clone()),
             symptom: fault.error.clone(),
         };
-        let grace = if fault.is_final { Duration::ZERO } else { fault.grace };
-        Some(Self { subject, source: fault.source, grace, failure })
+        let grace = if fault.is_final {
+            Duration::ZERO
+        } else {
+            fault.grace
+        };
+        Some(Self {
+            subject,
+            source: fault.source,
+            grace,
+            failure,
+        })
     }
 
     pub fn of_part(part: &AgentPart) -> Self {
@@ -149,9 +180,19 @@ impl Problem {
             symptom: part.detail.clone().unwrap_or_default(),
             ..Failure::new(part.complaint().unwrap_or_default(), part.fix())
         };
-        let may_connect = part.is_transient && matches!(part.id.kind, PartKind::Platform | PartKind::Mcp);
-        let grace = if may_connect { CONNECTING_GRACE } else { Duration::ZERO };
-        Self { subject, source: FaultSource::Tier, grace, failure }
+        let may_connect =
+            part.is_transient && matches!(part.id.kind, PartKind::Platform | PartKind::Mcp);
+        let grace = if may_connect {
+            CONNECTING_GRACE
+        } else {
+            Duration::ZERO
+        };
+        Self {
+            subject,
+            source: FaultSource::Tier,
+            grace,
+            failure,
+        }
     }
 
     /// What tells it from other problems while its wording varies.

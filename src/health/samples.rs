@@ -6,13 +6,16 @@ use super::compare::ChangeScope;
 use super::fault::{Fault, FaultSource};
 use super::report::{Health, PluginHealth, Survey};
 use crate::model::{
-    AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind, PartState, Provides, Sha256,
-    Tier, Withheld,
+    AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind,
+    PartState, Provides, Sha256, Tier, Withheld,
 };
 use crate::state::Plugin;
 
 pub fn item(kind: ItemKind, name: &str) -> Item {
-    Item { kind, name: name.into() }
+    Item {
+        kind,
+        name: name.into(),
+    }
 }
 
 pub fn tool() -> Item {
@@ -36,11 +39,20 @@ pub fn live(items: &[Item]) -> PluginHealth {
 }
 
 pub fn upgraded(plugin: PluginHealth) -> PluginHealth {
-    PluginHealth { wheel: Some(Sha256::of("another wheel")), ..plugin }
+    PluginHealth {
+        wheel: Some(Sha256::of("another wheel")),
+        ..plugin
+    }
 }
 
 pub fn failing(fault: Fault) -> PluginHealth {
-    PluginHealth::new(&Plugin::default(), Checked { fault: Some(fault), ..Checked::default() })
+    PluginHealth::new(
+        &Plugin::default(),
+        Checked {
+            fault: Some(fault),
+            ..Checked::default()
+        },
+    )
 }
 
 pub fn failing_at(tier: Tier) -> PluginHealth {
@@ -49,15 +61,30 @@ pub fn failing_at(tier: Tier) -> PluginHealth {
 
 pub fn withheld(item: Item, cause: Cause) -> PluginHealth {
     let mut plugin = loaded(&[]);
-    plugin.status.withheld.push(Withheld { item, cause, reason: "why".into(), fix: "how".into() });
+    plugin.status.withheld.push(Withheld {
+        item,
+        cause,
+        reason: "why".into(),
+        fix: "how".into(),
+    });
     plugin
 }
 
 pub fn called(calls: u64, errors: u64) -> PluginHealth {
-    let counted = Calls { item: tool(), calls, errors, errors_in_a_row: errors, last_error: None, is_outage: false };
+    let counted = Calls {
+        item: tool(),
+        calls,
+        errors,
+        errors_in_a_row: errors,
+        last_error: None,
+        is_outage: false,
+    };
     let mut plugin = loaded(&[tool()]);
     if counted.has_always_raised() {
-        plugin.fail(Fault { source: FaultSource::Calls, ..Fault::certain(Tier::Live, "raises", "mend it") });
+        plugin.fail(Fault {
+            source: FaultSource::Calls,
+            ..Fault::certain(Tier::Live, "raises", "mend it")
+        });
     }
     plugin.status.calls.push(counted);
     plugin
@@ -72,7 +99,10 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
         unknown: None,
         crash_loop: None,
         survey: Survey::Done,
-        plugins: plugin.map(|plugin| ("notes".into(), plugin)).into_iter().collect(),
+        plugins: plugin
+            .map(|plugin| ("notes".into(), plugin))
+            .into_iter()
+            .collect(),
         agent,
     }
 }
@@ -82,7 +112,10 @@ pub fn baseline(health: &Health) -> Baseline {
 }
 
 pub fn change(is_changed: bool) -> ChangeScope {
-    ChangeScope { changed: is_changed.then(|| "notes".into()).into_iter().collect(), ..ChangeScope::default() }
+    ChangeScope {
+        changed: is_changed.then(|| "notes".into()).into_iter().collect(),
+        ..ChangeScope::default()
+    }
 }
 
 pub fn model(state: PartState) -> Vec<AgentPart> {

@@ -8,8 +8,16 @@ use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
 impl PluginHealth {
-    pub(super) fn add_usage(&mut self, plugin: &Plugin, observed: &ObserverReport, platforms: &Platforms) {
-        let counted = plugin.entries.keys().filter_map(|name| observed.calls.get(name));
+    pub(super) fn add_usage(
+        &mut self,
+        plugin: &Plugin,
+        observed: &ObserverReport,
+        platforms: &Platforms,
+    ) {
+        let counted = plugin
+            .entries
+            .keys()
+            .filter_map(|name| observed.calls.get(name));
         self.add_calls(counted.flatten().cloned().collect());
         let found = |name| observed.survey.as_ref()?.plugins.get(name);
         if let Some(findings) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
@@ -18,12 +26,15 @@ impl PluginHealth {
     }
 
     fn add_calls(&mut self, calls: Vec<Calls>) {
-        let hint = "see the whole error with `hermesctl logs`, and report it to the plugin's author";
+        let hint =
+            "see the whole error with `hermesctl logs`, and report it to the plugin's author";
         for counted in &calls {
-            let Some(complaint) = counted.complaint() else { continue };
+            let Some(complaint) = counted.complaint() else {
+                continue;
+            };
             // One that has worked may be failing only for what it is given.
-            let is_broken =
-                counted.has_always_raised() || (counted.keeps_raising() && counted.item.kind == ItemKind::Hook);
+            let is_broken = counted.has_always_raised()
+                || (counted.keeps_raising() && counted.item.kind == ItemKind::Hook);
             if is_broken && self.fault.is_none() {
                 self.fail(Fault {
                     source: FaultSource::Calls,
@@ -38,8 +49,19 @@ impl PluginHealth {
         self.status.calls = calls;
     }
 
-    fn add_findings(&mut self, findings: &[&EntryFindings], platforms: &Platforms, has_checks: bool) {
-        let mut provides = Provides(findings.iter().flat_map(|finding| &finding.provides).cloned().collect());
+    fn add_findings(
+        &mut self,
+        findings: &[&EntryFindings],
+        platforms: &Platforms,
+        has_checks: bool,
+    ) {
+        let mut provides = Provides(
+            findings
+                .iter()
+                .flat_map(|finding| &finding.provides)
+                .cloned()
+                .collect(),
+        );
         for withheld in findings.iter().flat_map(|finding| &finding.withheld) {
             match by_platform_state(withheld, platforms) {
                 None => drop(provides.0.insert(withheld.item.clone())),
@@ -53,25 +75,32 @@ impl PluginHealth {
         match withheld.cause {
             Cause::Failed if self.fault.is_none() => {
                 let fault = Fault::certain(Tier::Live, withheld.to_string(), &withheld.fix);
-                self.fail(Fault { source: FaultSource::Platform, ..fault });
+                self.fail(Fault {
+                    source: FaultSource::Platform,
+                    ..fault
+                });
             }
             // The plugin's own fault says it.
             Cause::Failed | Cause::Disconnected if self.fault.is_some() => {}
             // Its manifest's checks say which of its platforms have to run.
-            Cause::NotStarted | Cause::MissingVariable if has_checks && withheld.item.kind == ItemKind::Platform => {}
+            Cause::NotStarted | Cause::MissingVariable
+                if has_checks && withheld.item.kind == ItemKind::Platform => {}
             _ => self.warn(withheld.to_string(), &withheld.fix),
         }
         self.status.withheld.push(withheld);
     }
 }
 
-/// What Hermes's state file says of a platform beats the observer's guess. `None` if it is connected.
+/// What Hermes's state file says of a platform beats the observer's guess. `None` if it is
+/// connected.
 fn by_platform_state(withheld: &Withheld, platforms: &Platforms) -> Option<Withheld> {
     let found = match withheld.item.kind {
         ItemKind::Platform => platforms.get(&withheld.item.name),
         _ => None,
     };
-    let Some(platform) = found else { return Some(withheld.clone()) };
+    let Some(platform) = found else {
+        return Some(withheld.clone());
+    };
     let cause = if platform.is_connected() {
         return None;
     } else if platform.is_off() {
@@ -82,5 +111,10 @@ fn by_platform_state(withheld: &Withheld, platforms: &Platforms) -> Option<Withh
         Cause::Disconnected
     };
     let fix = "check its settings, and see `hermesctl logs`".into();
-    Some(Withheld { item: withheld.item.clone(), cause, reason: platform.complaint(), fix })
+    Some(Withheld {
+        item: withheld.item.clone(),
+        cause,
+        reason: platform.complaint(),
+        fix,
+    })
 }

@@ -14,7 +14,9 @@ pub fn is_default_profiles(env: &Environment) -> bool {
 
 /// Whether it runs inside the gateway of `gateway_home`, on behalf of `home`.
 pub fn is_inside_gateway(env: &Environment, home: &Home, gateway_home: &Home) -> bool {
-    let Some(gateway) = gateway::find(gateway_home) else { return false };
+    let Some(gateway) = gateway::find(gateway_home) else {
+        return false;
+    };
     let is_for_home = env.path("HERMES_HOME").is_none_or(|dir| dir == home.dir);
     (is_marked(env) && is_for_home) || ProcessId::current().descends_from(gateway)
 }

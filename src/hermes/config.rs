@@ -8,27 +8,46 @@ use crate::edit::lookup;
 
 /// The names in a list such as `plugins.enabled`.
 pub fn listed<'a>(config: &'a Value, key: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
-    lookup(config, key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    lookup(config, key)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
-/// Whether the config turns on the plugin that goes by these names. A model provider needs no switch.
+/// Whether the config turns on the plugin that goes by these names. A model provider needs no
+/// switch.
 pub fn is_turned_on(config: &Value, names: &[String], is_model_provider: bool) -> bool {
     let is_its = |name: &str| names.iter().any(|known| known == name);
-    let is_memory = lookup(config, &MEMORY_KEY).and_then(Value::as_str).is_some_and(is_its);
+    let is_memory = lookup(config, &MEMORY_KEY)
+        .and_then(Value::as_str)
+        .is_some_and(is_its);
     let is_enabled = is_model_provider || is_memory || listed(config, &ENABLED_KEY).any(is_its);
     is_enabled && !listed(config, &DISABLED_KEY).any(is_its)
 }
 
-/// Why Hermes loads no general plugin at all, and what mends that. `variables` is the tree of `.env`.
-pub fn why_no_plugin_loads(config: &Value, variables: &Value) -> Option<(&'static str, &'static str)> {
-    let mut enabled = lookup(config, &ENABLED_KEY).and_then(Value::as_array).into_iter().flatten();
+/// Why Hermes loads no general plugin at all, and what mends that. `variables` is the tree of
+/// `.env`.
+pub fn why_no_plugin_loads(
+    config: &Value,
+    variables: &Value,
+) -> Option<(&'static str, &'static str)> {
+    let mut enabled = lookup(config, &ENABLED_KEY)
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten();
     if enabled.any(|item| item.is_array() || item.is_object()) {
-        let why = "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all";
+        let why =
+            "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all";
         return Some((why, "take that item out of config.yaml"));
     }
-    let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
+    let is_on =
+        |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
     if variables["HERMES_SAFE_MODE"].as_str().is_some_and(is_on) {
-        return Some(("HERMES_SAFE_MODE is on, so Hermes loads no plugin at all", "take it out of .env"));
+        return Some((
+            "HERMES_SAFE_MODE is on, so Hermes loads no plugin at all",
+            "take it out of .env",
+        ));
     }
     None
 }
@@ -41,9 +60,16 @@ pub fn enabling_warning(config: &Value) -> Option<String> {
             "plugins.enabled is {enabled}, not a list, so Hermes loads no plugin; this repair also turns on any that \
              it names"
         )),
-        None if config["_config_version"].as_u64().is_some_and(|version| version < FIRST_VERSION_WITH_THE_KEY) => Some(
-            "this config is older than plugins.enabled; once that key exists, Hermes loads only the plugins listed there".into(),
-        ),
+        None if config["_config_version"]
+            .as_u64()
+            .is_some_and(|version| version < FIRST_VERSION_WITH_THE_KEY) =>
+        {
+            Some(
+                "this config is older than plugins.enabled; once that key exists, Hermes \
+             loads only the plugins listed there"
+                    .into(),
+            )
+        }
         _ => None,
     }
 }
@@ -52,6 +78,9 @@ pub fn entry_point_warning(name: &str, entry: &Entry) -> Option<String> {
     let target = &entry.target;
     let names_function = entry.kind == Kind::General && target.contains(':');
     names_function.then(|| {
-        format!("the entry point `{name} = {target}` names a function: hermesctl loads it, but Hermes alone would not")
+        format!(
+            "the entry point `{name} = {target}` names a function: hermesctl loads it, but \
+            Hermes alone would not"
+        )
     })
 }

@@ -1,5 +1,5 @@
-//! The gateway's own files, and the command that starts it. The files outlive the process, so nothing in
-//! them counts until it is tied to a live pid and start time.
+//! The gateway's own files, and the command that starts it. The files outlive the process, so
+//! nothing in them counts until it is tied to a live pid and start time.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -63,7 +63,11 @@ impl PlatformState {
     }
 
     pub fn complaint(&self) -> String {
-        let why = self.error_message.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+        let why = self
+            .error_message
+            .as_ref()
+            .map(|why| format!(" ({why})"))
+            .unwrap_or_default();
         format!("Hermes says `{}`{why}", self.state)
     }
 }
@@ -89,20 +93,36 @@ impl GatewayRecord {
         self.pid == process.pid && self.start_time.is_none_or(same_start)
     }
 
-    /// The platforms' entries that `process` wrote. An entry outlives its gateway, and the next one inherits it.
-    /// `inherited` has the time of each entry that was there before `process` started its platforms, where that is known.
-    pub fn platforms(&self, process: ProcessId, inherited: Option<&BTreeMap<String, String>>) -> Platforms {
+    /// The platforms' entries that `process` wrote. An entry outlives its gateway, and the next one
+    /// inherits it. `inherited` has the time of each entry that was there before `process` started
+    /// its platforms, where that is known.
+    pub fn platforms(
+        &self,
+        process: ProcessId,
+        inherited: Option<&BTreeMap<String, String>>,
+    ) -> Platforms {
         let is_its_own = |name: &str, entry: &Value| {
             let written = entry["updated_at"].as_str();
             match (entry["writer_pid"].as_u64(), inherited) {
                 (_, Some(inherited)) => written != inherited.get(name).map(String::as_str),
                 (Some(writer), None) => writer == u64::from(process.pid),
-                // Nothing better is known of a gateway with no general plugin of ours, or with the first release's code.
-                (None, None) => written.and_then(|time| time.parse().ok()) >= Some(process.started_at()),
+                // Nothing better is known of a gateway with no general plugin of ours, or with the
+                // first release's code.
+                (None, None) => {
+                    written.and_then(|time| time.parse().ok()) >= Some(process.started_at())
+                }
             }
         };
-        let own = self.platforms.as_object().into_iter().flatten().filter(|(name, entry)| is_its_own(name, entry));
-        own.filter_map(|(name, entry)| Some((name.clone(), serde_json::from_value(entry.clone()).ok()?))).collect()
+        let own = self
+            .platforms
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, entry)| is_its_own(name, entry));
+        own.filter_map(|(name, entry)| {
+            Some((name.clone(), serde_json::from_value(entry.clone()).ok()?))
+        })
+        .collect()
     }
 
     /// Later versions say `degraded` for as long as a platform is down.
@@ -111,7 +131,8 @@ impl GatewayRecord {
     }
 
     /// Why the gateway ended, by its exit `code` if that is known, and by its own last word.
-    /// `is_planned` says whether a stop signal that it got had been announced, if it is known to have got one.
+    /// `is_planned` says whether a stop signal that it got had been announced, if it is known to
+    /// have got one.
     pub fn end_cause(&self, code: Option<i32>, is_planned: Option<bool>) -> EndCause {
         let state = self.gateway_state.as_deref();
         let wants_restart = self.restart_requested == Some(true);
@@ -119,7 +140,8 @@ impl GatewayRecord {
             (Some(FATAL_CONFIG_EXIT), _) | (_, Some("startup_failed")) => EndCause::Misconfigured,
             (Some(RESTART_EXIT), Some("stopped")) => EndCause::Restart,
             (_, Some("stopped")) if wants_restart => EndCause::Restart,
-            // Up to 0.15 a gateway says `stopped` after any SIGTERM, and exits 1 to be revived if nobody announced it.
+            // Up to 0.15 a gateway says `stopped` after any SIGTERM, and exits 1 to be revived if
+            // nobody announced it.
             (Some(0), Some("stopped")) => EndCause::Stopped,
             _ if is_planned == Some(true) => EndCause::Stopped,
             _ if is_planned == Some(false) => EndCause::Signalled,
@@ -146,10 +168,14 @@ pub enum EndCause {
     Crashed,
 }
 
-/// Why it cannot be told whether, or how far, a gateway runs. A file that is missing or cut short does not count,
-/// since a crash leaves those.
+/// Why it cannot be told whether, or how far, a gateway runs. A file that is missing or cut short
+/// does not count, since a crash leaves those.
 pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
-    let names: &[&str] = if process.is_some() { &[STATE_FILE] } else { &[PID_FILE, LOCK_FILE] };
+    let names: &[&str] = if process.is_some() {
+        &[STATE_FILE]
+    } else {
+        &[PID_FILE, LOCK_FILE]
+    };
     names
         .iter()
         .find_map(|name| files::if_present(fs_err::read(home.dir.join(name))).err())
@@ -159,34 +185,64 @@ pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
 /// The live gateway of this home.
 pub fn find(home: &Home) -> Option<ProcessId> {
     let live = |record: GatewayRecord| {
-        ProcessId::of(record.pid).filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
+        ProcessId::of(record.pid)
+            .filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
     };
-    let by_file = [PID_FILE, LOCK_FILE].into_iter().find_map(|name| live(GatewayRecord::read(&home.dir.join(name))?));
+    let by_file = [PID_FILE, LOCK_FILE]
+        .into_iter()
+        .find_map(|name| live(GatewayRecord::read(&home.dir.join(name))?));
     by_file.or_else(|| live(GatewayRecord::ask(home)?))
 }
 
-/// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in its state.
+/// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in
+/// its state.
 pub fn served_profiles(home: &Home, or_file: bool) -> Vec<String> {
     let record = match GatewayRecord::ask(home) {
         None if or_file => find(home).and_then(|process| state_of(home, process)),
         answer => answer,
     };
     let record = record.unwrap_or_default();
-    let name = |profile: &serde_json::Value| Some(profile.as_str().or(profile["profile_id"].as_str())?.to_owned());
-    record.served_profiles.as_array().into_iter().flatten().filter_map(name).collect()
+    let name = |profile: &serde_json::Value| {
+        Some(
+            profile
+                .as_str()
+                .or(profile["profile_id"].as_str())?
+                .to_owned(),
+        )
+    };
+    record
+        .served_profiles
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(name)
+        .collect()
 }
 
 fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
     let words = process.command_line();
-    // A launcher that starts itself again puts its arguments inside the code that it passes with `-c`.
+    // A launcher that starts itself again puts its arguments inside the code that it passes with
+    // `-c`.
     let is_gateway = |word: &String| {
-        word == "gateway" || word.ends_with("gateway/run.py") || word == "gateway.run" || word.contains("'gateway'")
+        word == "gateway"
+            || word.ends_with("gateway/run.py")
+            || word == "gateway.run"
+            || word.contains("'gateway'")
     };
-    let flag = words.windows(2).find(|pair| pair[0] == "-p" || pair[0] == "--profile").map(|pair| pair[1].as_str());
-    let profile = flag.or_else(|| words.iter().find_map(|word| word.strip_prefix("--profile=")));
+    let flag = words
+        .windows(2)
+        .find(|pair| pair[0] == "-p" || pair[0] == "--profile")
+        .map(|pair| pair[1].as_str());
+    let profile = flag.or_else(|| {
+        words
+            .iter()
+            .find_map(|word| word.strip_prefix("--profile="))
+    });
     // A copy of a running home has the original's pid in its files.
     let is_another_homes = || is_locked_by(&home.dir.join(LOCK_FILE), process.pid) == Some(false);
-    words.iter().any(is_gateway) && profile.is_none_or(|profile| profile == home.profile) && !is_another_homes()
+    words.iter().any(is_gateway)
+        && profile.is_none_or(|profile| profile == home.profile)
+        && !is_another_homes()
 }
 
 /// What this gateway last said of itself.
@@ -194,7 +250,8 @@ pub fn state_of(home: &Home, process: ProcessId) -> Option<GatewayRecord> {
     GatewayRecord::read(&home.dir.join(STATE_FILE)).filter(|record| record.is_about(process))
 }
 
-/// Whether the state file is another gateway's. `hermes import` restores one over a running gateway's.
+/// Whether the state file is another gateway's. `hermes import` restores one over a running
+/// gateway's.
 pub fn has_foreign_state(home: &Home, process: ProcessId) -> bool {
     GatewayRecord::read(&home.dir.join(STATE_FILE)).is_some_and(|record| !record.is_about(process))
 }
@@ -203,22 +260,35 @@ pub fn is_ready(home: &Home, process: ProcessId) -> bool {
     state_of(home, process).is_some_and(|record| record.is_running())
 }
 
-/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files. And a new gateway
-/// merges into the last one's state, so it would show that one's `running`, platforms and profiles under its own pid.
+/// Call only when no gateway is alive. Old Hermes refuses to start over some leftover pid files.
+/// And a new gateway merges into the last one's state, so it would show that one's `running`,
+/// platforms and profiles under its own pid.
 pub fn clear_leftovers(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join(PID_FILE));
     let path = home.dir.join(STATE_FILE);
-    let Value::Object(before) = Document::peek(&path) else { return };
+    let Value::Object(before) = Document::peek(&path) else {
+        return;
+    };
     let mut state = before.clone();
     for key in ["served_profiles", "pid", "start_time"] {
         state.shift_remove(key);
     }
-    for (key, fresh) in [("gateway_state", json!("starting")), ("platforms", json!({})), ("exit_reason", Value::Null)] {
+    for (key, fresh) in [
+        ("gateway_state", json!("starting")),
+        ("platforms", json!({})),
+        ("exit_reason", Value::Null),
+    ] {
         state.entry(key).and_modify(|value| *value = fresh);
     }
-    state.entry("restart_requested").and_modify(|value| *value = false.into());
+    state
+        .entry("restart_requested")
+        .and_modify(|value| *value = false.into());
     if state != before {
-        let _ = atomic::write_unsynced(&path, Value::from(state).to_string().as_bytes(), files::PRIVATE);
+        let _ = atomic::write_unsynced(
+            &path,
+            Value::from(state).to_string().as_bytes(),
+            files::PRIVATE,
+        );
     }
 }
 
@@ -231,25 +301,33 @@ pub fn sweep_helpers(home: &Home, dead: ProcessId) {
 
 /// Tells the gateway that the coming stop is planned. Since 0.15.1 that alone stops it.
 pub fn announce_stop(home: &Home, process: ProcessId, now: Timestamp) -> Result<()> {
-    let recorded = GatewayRecord::read(&home.dir.join(PID_FILE)).filter(|record| record.is_about(process));
+    let recorded =
+        GatewayRecord::read(&home.dir.join(PID_FILE)).filter(|record| record.is_about(process));
     let marker = json!({
         "target_pid": process.pid,
         "target_start_time": recorded.and_then(|record| record.start_time).map(|start| start as u64),
         "stopper_pid": std::process::id(),
         "written_at": now.strftime("%Y-%m-%dT%H:%M:%S%.6f+00:00").to_string(),
     });
-    atomic::write_unsynced(&home.dir.join(".gateway-planned-stop.json"), marker.to_string().as_bytes(), files::PRIVATE)
+    atomic::write_unsynced(
+        &home.dir.join(".gateway-planned-stop.json"),
+        marker.to_string().as_bytes(),
+        files::PRIVATE,
+    )
 }
 
-/// How long a stopping gateway may take: the time it lets running agents finish, and a margin to shut down.
+/// How long a stopping gateway may take: the time it lets running agents finish, and a margin to
+/// shut down.
 pub fn stop_allowance(home: &Home) -> Duration {
     const LONGEST_DEFAULT_DRAIN: f64 = 180.0;
     let config = Document::read(&home.dir.join(CONFIG_FILE), Format::Yaml).ok();
-    let drain = config.and_then(|config| lookup(&config.tree, &["agent", "restart_drain_timeout"])?.as_f64());
+    let drain = config
+        .and_then(|config| lookup(&config.tree, &["agent", "restart_drain_timeout"])?.as_f64());
     Duration::from_secs_f64(drain.unwrap_or(LONGEST_DEFAULT_DRAIN).clamp(0.0, 86_400.0) + 15.0)
 }
 
-/// Forgets the recent starts, after five of which Hermes sleeps for up to five minutes before the next.
+/// Forgets the recent starts, after five of which Hermes sleeps for up to five minutes before the
+/// next.
 pub fn release_start_brake(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join("gateway-starts.log"));
 }
@@ -257,7 +335,8 @@ pub fn release_start_brake(home: &Home) {
 pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
     let mut command = env.command(&host.launcher);
     command.env("HERMES_HOME", &home.dir);
-    // Only the flag overrides `active_profile`, but it moves a custom home below the usual root to that root.
+    // Only the flag overrides `active_profile`, but it moves a custom home below the usual root to
+    // that root.
     let usual = Home::usual_root(env);
     if home.root == usual || !home.root.starts_with(&usual) {
         command.args(["--profile", &home.profile]);
@@ -270,8 +349,13 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
         command.env("INVOCATION_ID", "hermesctl");
     }
     // Hermes's brake on frequent starts would stall a rollback.
-    command.env("HERMES_GATEWAY_MAX_STARTS", "0").env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
-    command.env("PYTHONUNBUFFERED", "1").env_remove(GATEWAY_MARK).env_remove("HERMES_PROFILE");
+    command
+        .env("HERMES_GATEWAY_MAX_STARTS", "0")
+        .env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
+    command
+        .env("PYTHONUNBUFFERED", "1")
+        .env_remove(GATEWAY_MARK)
+        .env_remove("HERMES_PROFILE");
     command
 }
 
@@ -294,27 +378,50 @@ mod tests {
             (Some(1), &running, Some(false), Signalled),
             (None, &running, Some(false), Signalled),
             (Some(75), &stopped, None, Restart),
-            (None, &json!({ "gateway_state": "stopped", "restart_requested": true }), None, Restart),
-            (Some(1), &json!({ "gateway_state": "stopped", "exit_reason": "no platform" }), None, Restart),
+            (
+                None,
+                &json!({ "gateway_state": "stopped", "restart_requested": true }),
+                None,
+                Restart,
+            ),
+            (
+                Some(1),
+                &json!({ "gateway_state": "stopped", "exit_reason": "no platform" }),
+                None,
+                Restart,
+            ),
             (Some(78), &running, None, Misconfigured),
-            (Some(0), &json!({ "gateway_state": "startup_failed" }), None, Misconfigured),
+            (
+                Some(0),
+                &json!({ "gateway_state": "startup_failed" }),
+                None,
+                Misconfigured,
+            ),
             (Some(75), &running, None, Crashed),
             (Some(0), &running, None, Crashed),
             (None, &running, None, Crashed),
         ];
         for (code, state, is_planned, cause) in cases {
             let record: GatewayRecord = serde_json::from_value(state.clone()).unwrap();
-            assert_eq!(record.end_cause(code, is_planned), cause, "{code:?} {state} {is_planned:?}");
+            assert_eq!(
+                record.end_cause(code, is_planned),
+                cause,
+                "{code:?} {state} {is_planned:?}"
+            );
         }
     }
 
     #[test]
     fn a_platforms_entry_counts_by_who_wrote_it_and_not_by_its_time() {
         let entry = |time| json!({ "state": "connected", "updated_at": time });
-        let platforms = json!({ "old": entry("2999-01-01T00:00:00Z"), "new": entry("1999-01-01T00:00:00Z") });
+        let platforms =
+            json!({ "old": entry("2999-01-01T00:00:00Z"), "new": entry("1999-01-01T00:00:00Z") });
         let inherited = [("old".to_owned(), "2999-01-01T00:00:00Z".to_owned())].into();
-        let own =
-            GatewayRecord { platforms, ..GatewayRecord::default() }.platforms(ProcessId::current(), Some(&inherited));
+        let own = GatewayRecord {
+            platforms,
+            ..GatewayRecord::default()
+        }
+        .platforms(ProcessId::current(), Some(&inherited));
         assert_eq!(own.keys().collect::<Vec<_>>(), ["new"]);
     }
 }

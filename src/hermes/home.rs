@@ -21,27 +21,48 @@ pub struct Home {
 }
 
 impl Home {
-    /// Hermes's own order: a named profile, a home inside `profiles`, the root's `active_profile`, the root.
+    /// Hermes's own order: a named profile, a home inside `profiles`, the root's `active_profile`,
+    /// the root.
     pub fn find(env: &Environment, chosen: Option<&Path>, profile: Option<&str>) -> Result<Self> {
-        let start = chosen.map(|dir| env.absolute(dir)).or_else(|| env.path("HERMES_HOME"));
+        let start = chosen
+            .map(|dir| env.absolute(dir))
+            .or_else(|| env.path("HERMES_HOME"));
         let start = start.unwrap_or_else(|| Self::usual_root(env));
-        let (root, implied) = match start.parent().filter(|parent| parent.ends_with("profiles")).and_then(Path::parent)
+        let (root, implied) = match start
+            .parent()
+            .filter(|parent| parent.ends_with("profiles"))
+            .and_then(Path::parent)
         {
             Some(root) => (root.to_owned(), Some(files::name_of(&start))),
             None => (start, None),
         };
         let profile = match profile.map(str::to_lowercase).or(implied) {
             Some(profile) => profile,
-            None => text::without_bom(&text::read(&root.join("active_profile"))?.unwrap_or_default()).trim().to_owned(),
+            None => {
+                text::without_bom(&text::read(&root.join("active_profile"))?.unwrap_or_default())
+                    .trim()
+                    .to_owned()
+            }
         };
         if profile.is_empty() || profile == DEFAULT_PROFILE {
             return Ok(Self::default_in(root));
         }
         let known = Self::default_in(root).with_siblings();
-        let names = known.iter().map(|home| home.profile.as_str()).collect::<Vec<_>>().join(", ");
-        let what = format!("Hermes has no profile `{profile}` in {}", env.show(&known[0].root));
-        let hint = format!("choose one of: {names}; or create it with `hermes profile create {profile}`");
-        known.into_iter().find(|home| home.profile == profile).ok_or_else(|| problem(what, hint))
+        let names = known
+            .iter()
+            .map(|home| home.profile.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let what = format!(
+            "Hermes has no profile `{profile}` in {}",
+            env.show(&known[0].root)
+        );
+        let hint =
+            format!("choose one of: {names}; or create it with `hermes profile create {profile}`");
+        known
+            .into_iter()
+            .find(|home| home.profile == profile)
+            .ok_or_else(|| problem(what, hint))
     }
 
     pub fn usual_root(env: &Environment) -> PathBuf {
@@ -55,12 +76,20 @@ impl Home {
     pub fn named(root: &Path, profile: &str) -> Self {
         match profile {
             DEFAULT_PROFILE => Self::default_in(root.to_owned()),
-            _ => Self { root: root.to_owned(), dir: root.join("profiles").join(profile), profile: profile.to_owned() },
+            _ => Self {
+                root: root.to_owned(),
+                dir: root.join("profiles").join(profile),
+                profile: profile.to_owned(),
+            },
         }
     }
 
     fn default_in(root: PathBuf) -> Self {
-        Self { dir: root.clone(), root, profile: DEFAULT_PROFILE.into() }
+        Self {
+            dir: root.clone(),
+            root,
+            profile: DEFAULT_PROFILE.into(),
+        }
     }
 
     /// Every profile of this root, the default one first.
@@ -71,18 +100,27 @@ impl Home {
             .filter(|dir| dir.is_dir() && !dir.ends_with(DEFAULT_PROFILE))
             // Later versions keep their notes on deleted profiles in a hidden one.
             .filter(|dir| !files::name_of(dir).starts_with('.'));
-        let named = named.map(|dir| Self { root: self.root.clone(), profile: files::name_of(&dir), dir });
-        std::iter::once(Self::default_in(self.root.clone())).chain(named).collect()
+        let named = named.map(|dir| Self {
+            root: self.root.clone(),
+            profile: files::name_of(&dir),
+            dir,
+        });
+        std::iter::once(Self::default_in(self.root.clone()))
+            .chain(named)
+            .collect()
     }
 
     /// A hermesctl command that is pinned to this home.
     pub fn own_command(&self, env: &Environment, name: &str) -> Command {
         let mut command = env.command(env.own_program());
-        command.args([name, "--hermes-profile", &self.profile, "--hermes-home"]).arg(&self.root);
+        command
+            .args([name, "--hermes-profile", &self.profile, "--hermes-home"])
+            .arg(&self.root);
         command
     }
 
-    /// A path inside the home loses that prefix, so that stored paths survive a move or a clone of the home.
+    /// A path inside the home loses that prefix, so that stored paths survive a move or a clone of
+    /// the home.
     pub fn relative(&self, path: &Path) -> PathBuf {
         path.strip_prefix(&self.dir).unwrap_or(path).to_owned()
     }

@@ -1,4 +1,5 @@
-//! What is installed in Hermes's Python. The answer is cached, so that most commands start no Python.
+//! What is installed in Hermes's Python. The answer is cached, so that most commands start no
+//! Python.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,9 +80,18 @@ pub struct HostMark {
 impl HostMark {
     pub fn change_to(&self, now: &Self) -> Option<String> {
         let changes = [
-            (self.version != now.version, format!("it went from {} to {}", self.version, now.version)),
-            (self.abi != now.abi, format!("its Python went from {} to {}", self.abi, now.abi)),
-            (self.environment != now.environment, "its Python environment was rebuilt".into()),
+            (
+                self.version != now.version,
+                format!("it went from {} to {}", self.version, now.version),
+            ),
+            (
+                self.abi != now.abi,
+                format!("its Python went from {} to {}", self.abi, now.abi),
+            ),
+            (
+                self.environment != now.environment,
+                "its Python environment was rebuilt".into(),
+            ),
             (self.packages != now.packages, "its packages differ".into()),
         ];
         let (_, how) = changes.into_iter().find(|(differs, _)| *differs)?;
@@ -99,29 +109,37 @@ impl Host {
     pub fn observe(env: &Environment, launcher: &Path) -> Result<Self> {
         let key = Sha256::of_json(&(launcher.to_string_lossy(), PROBE)).name();
         let cache = env.cache_dir().join("hosts").join(format!("{key}.json"));
-        let host =
-            match versioned::read_disposable::<Cached>(&cache).filter(|cached| cached.stamps == cached.host.stamps()) {
-                Some(cached) => cached.host,
-                None => {
-                    let start = SystemTime::now();
-                    let host = Self::probe(env, launcher)?;
-                    let cached = Cached { stamps: host.stamps(), host };
-                    // What changed during the probe may not be in its answer. Without a cache the next command is only slower.
-                    let probing = start..=SystemTime::now();
-                    let was_changed = |path: &PathBuf| {
-                        path.metadata().and_then(|found| found.modified()).is_ok_and(|at| probing.contains(&at))
-                    };
-                    if !cached.host.stamped_paths().iter().any(was_changed) {
-                        let _ = versioned::write_unsynced(&cache, &cached);
-                    }
-                    cached.host
+        let host = match versioned::read_disposable::<Cached>(&cache)
+            .filter(|cached| cached.stamps == cached.host.stamps())
+        {
+            Some(cached) => cached.host,
+            None => {
+                let start = SystemTime::now();
+                let host = Self::probe(env, launcher)?;
+                let cached = Cached {
+                    stamps: host.stamps(),
+                    host,
+                };
+                // What changed during the probe may not be in its answer. Without a cache the next
+                // command is only slower.
+                let probing = start..=SystemTime::now();
+                let was_changed = |path: &PathBuf| {
+                    path.metadata()
+                        .and_then(|found| found.modified())
+                        .is_ok_and(|at| probing.contains(&at))
+                };
+                if !cached.host.stamped_paths().iter().any(was_changed) {
+                    let _ = versioned::write_unsynced(&cache, &cached);
                 }
-            };
+                cached.host
+            }
+        };
         host.ensure_supported()?;
         Ok(host)
     }
 
-    /// Stands for a Hermes that is broken or gone, where all that is left to do is to take our own files back.
+    /// Stands for a Hermes that is broken or gone, where all that is left to do is to take our own
+    /// files back.
     pub fn absent() -> Self {
         let markers = MarkerEnvironmentBuilder {
             implementation_name: "",
@@ -153,10 +171,12 @@ impl Host {
 
     fn probe(env: &Environment, launcher: &Path) -> Result<Self> {
         let scratch = files::scratch_dir()?;
-        let [answer, source, profile] = ["host.json", "probe.py", "profile"].map(|name| scratch.path().join(name));
+        let [answer, source, profile] =
+            ["host.json", "probe.py", "profile"].map(|name| scratch.path().join(name));
         let (python, mut probe) = match launcher::interpreter(env, launcher)? {
             Interpreter::Direct(python) => (python.clone(), script(env, &python, PROBE)),
-            // Such a launcher runs only modules that it can import, and this is the standard one that runs a file.
+            // Such a launcher runs only modules that it can import, and this is the standard one
+            // that runs a file.
             Interpreter::Bootstrapped(python) => {
                 fs_err::write(&source, PROBE)?;
                 let mut probe = env.command(launcher);
@@ -169,16 +189,20 @@ impl Host {
         };
         let broken = |why: String| {
             let what = format!("the Python of {} does not work: {why}", launcher.display());
-            problem(what, "repair Hermes until `hermes --version` runs; it needs Python 3.11 or later")
+            problem(
+                what,
+                "repair Hermes until `hermes --version` runs; it needs Python 3.11 or later",
+            )
         };
-        let ran =
-            command::run(probe.arg(&answer), Duration::from_secs(120)).map_err(|error| broken(format!("{error:#}")))?;
+        let ran = command::run(probe.arg(&answer), Duration::from_secs(120))
+            .map_err(|error| broken(format!("{error:#}")))?;
         if !ran.succeeded() {
             return Err(broken(ran.complaint()));
         }
-        let host: Self =
-            serde_json::from_slice(&fs_err::read(&answer)?).context("cannot read what Hermes's Python said")?;
-        // The environment's own Python, where there is one, serves the programs that come with plugins too.
+        let host: Self = serde_json::from_slice(&fs_err::read(&answer)?)
+            .context("cannot read what Hermes's Python said")?;
+        // The environment's own Python, where there is one, serves the programs that come with
+        // plugins too.
         let own = match &host.environment {
             Some(venv) if host.is_bootstrapped => Some(launcher::program_in_venv(venv, "python")),
             _ => None,
@@ -193,8 +217,11 @@ impl Host {
     /// Installing, removing or upgrading any package changes the folder that holds it.
     pub fn stamped_paths(&self) -> Vec<PathBuf> {
         let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
-        let choices =
-            self.environment.iter().flat_map(|venv| venv.ancestors()).find(|folder| folder.ends_with("environments"));
+        let choices = self
+            .environment
+            .iter()
+            .flat_map(|venv| venv.ancestors())
+            .find(|folder| folder.ends_with("environments"));
         let choice = choices.map(|folder| folder.with_file_name("facts.json"));
         [&self.launcher, &self.python]
             .into_iter()
@@ -206,12 +233,22 @@ impl Host {
     }
 
     pub fn stamps(&self) -> Vec<Option<Stamp>> {
-        self.stamped_paths().iter().map(|path| Stamp::of(path)).collect()
+        self.stamped_paths()
+            .iter()
+            .map(|path| Stamp::of(path))
+            .collect()
     }
 
     pub fn mark(&self) -> HostMark {
-        let versions: Vec<_> = self.packages.iter().map(|(name, package)| (name, &package.version)).collect();
-        let made = self.environment.as_ref().and_then(|venv| Stamp::of(&venv.join("pyvenv.cfg")));
+        let versions: Vec<_> = self
+            .packages
+            .iter()
+            .map(|(name, package)| (name, &package.version))
+            .collect();
+        let made = self
+            .environment
+            .as_ref()
+            .and_then(|venv| Stamp::of(&venv.join("pyvenv.cfg")));
         HostMark {
             version: self.version().to_owned(),
             abi: self.abi.clone(),
@@ -229,7 +266,11 @@ impl Host {
                 "upgrade Hermes with `hermes update`, then try again",
             )),
             Err(_) => Err(problem(
-                format!("{} runs {}, which has no Hermes installed", self.launcher.display(), self.python.display()),
+                format!(
+                    "{} runs {}, which has no Hermes installed",
+                    self.launcher.display(),
+                    self.python.display()
+                ),
                 "name the real `hermes` command with `--hermes PATH`",
             )),
         }
@@ -245,15 +286,21 @@ impl Host {
     }
 
     pub fn version_of(&self, package: &str) -> Option<&str> {
-        self.packages.get(package).map(|package| package.version.as_str())
+        self.packages
+            .get(package)
+            .map(|package| package.version.as_str())
     }
 
-    /// The folder for commands: the one that has `hermes`, unless that is inside its Python environment.
+    /// The folder for commands: the one that has `hermes`, unless that is inside its Python
+    /// environment.
     pub fn command_folder(&self, env: &Environment) -> PathBuf {
-        let beside = self
-            .launcher
-            .parent()
-            .filter(|folder| !folder.canonicalize().unwrap_or_default().with_file_name("pyvenv.cfg").exists());
+        let beside = self.launcher.parent().filter(|folder| {
+            !folder
+                .canonicalize()
+                .unwrap_or_default()
+                .with_file_name("pyvenv.cfg")
+                .exists()
+        });
         beside.map_or_else(|| env.user_home.join(".local").join("bin"), Path::to_owned)
     }
 
@@ -272,7 +319,8 @@ impl Host {
     }
 }
 
-/// Runs Python source without the caller's `PYTHON*` variables or folder, and without writing bytecode.
+/// Runs Python source without the caller's `PYTHON*` variables or folder, and without writing
+/// bytecode.
 pub fn script(env: &Environment, python: &Path, source: &str) -> Command {
     let mut command = env.command(python);
     command.args(["-E", "-P", "-B", "-X", "utf8", "-c", source]);

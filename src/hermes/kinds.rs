@@ -52,16 +52,22 @@ impl Kind {
             Some("exclusive" | "memory") => Self::Memory,
             Some("model-provider") => Self::Model,
             // That call raises anywhere but in the scan for memory providers.
-            None | Some("standalone") if code.contains(".register_memory_provider(") => Self::Memory,
-            None if code.contains("register_provider(") && code.contains("ProviderProfile") => Self::Model,
+            None | Some("standalone") if code.contains(".register_memory_provider(") => {
+                Self::Memory
+            }
+            None if code.contains("register_provider(") && code.contains("ProviderProfile") => {
+                Self::Model
+            }
             _ => Self::General,
         }
     }
 
-    /// Hermes's own guess about a folder, which its authors rely on. It would be wrong about some wheels.
+    /// Hermes's own guess about a folder, which its authors rely on. It would be wrong about some
+    /// wheels.
     pub fn is_memory_folder(about: &Map<String, Value>, code: &str) -> bool {
         let head = &code[..code.floor_char_boundary(8192)];
-        !about.contains_key("kind") && (head.contains("register_memory_provider") || head.contains("MemoryProvider"))
+        !about.contains_key("kind")
+            && (head.contains("register_memory_provider") || head.contains("MemoryProvider"))
     }
 }
 
@@ -93,21 +99,40 @@ impl Entry {
     /// Each item is a name, or a table that has one.
     fn variables_under(&self, key: &str) -> Vec<Variable> {
         let variable = |item: &Value| {
-            let table = if item.is_string() { json!({ "name": item }) } else { item.clone() };
+            let table = if item.is_string() {
+                json!({ "name": item })
+            } else {
+                item.clone()
+            };
             let only_name = || serde_json::from_value(json!({ "name": table["name"] }));
-            serde_json::from_value::<Variable>(table.clone()).or_else(|_| only_name()).ok()
+            serde_json::from_value::<Variable>(table.clone())
+                .or_else(|_| only_name())
+                .ok()
         };
-        let items = self.about.get(key).and_then(Value::as_array).into_iter().flatten();
-        items.filter_map(variable).filter(|variable| is_variable_name(&variable.name)).collect()
+        let items = self
+            .about
+            .get(key)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        items
+            .filter_map(variable)
+            .filter(|variable| is_variable_name(&variable.name))
+            .collect()
     }
 
     /// Where its loader goes, from the home.
     pub fn folder(&self, name: &str) -> PathBuf {
         let plugins = Path::new("plugins");
-        if self.kind == Kind::Model { plugins.join("model-providers").join(name) } else { plugins.join(name) }
+        if self.kind == Kind::Model {
+            plugins.join("model-providers").join(name)
+        } else {
+            plugins.join(name)
+        }
     }
 
-    /// Its loader's `plugin.yaml`. The kind is explicit, so that Hermes guesses none from the words in the loader.
+    /// Its loader's `plugin.yaml`. The kind is explicit, so that Hermes guesses none from the words
+    /// in the loader.
     pub fn loader_manifest(&self, name: &str, package: &str, version: &str) -> String {
         let kind = match (self.kind, self.about.get("kind").and_then(Value::as_str)) {
             (Kind::Memory, _) => "exclusive",
@@ -115,13 +140,24 @@ impl Entry {
             (Kind::General, Some(own @ ("platform" | "backend"))) => own,
             (Kind::General, _) => "standalone",
         };
-        let mut keys = json!({ "name": name, "version": version, "description": format!("{package}, installed by hermesctl"), "kind": kind });
-        let is_ours =
-            |key: &str| ["name", "version", "kind", "dependencies"].contains(&key) || DEPENDENCY_KEYS.contains(&key);
+        let mut keys = json!({
+            "name": name,
+            "version": version,
+            "description": format!("{package}, installed by hermesctl"),
+            "kind": kind,
+        });
+        let is_ours = |key: &str| {
+            ["name", "version", "kind", "dependencies"].contains(&key)
+                || DEPENDENCY_KEYS.contains(&key)
+        };
         for (key, value) in self.about.iter().filter(|(key, _)| !is_ours(key)) {
             keys[key] = value.clone();
         }
-        keys.as_object().into_iter().flatten().map(|(key, value)| format!("{}: {value}\n", json!(key))).collect()
+        keys.as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| format!("{}: {value}\n", json!(key)))
+            .collect()
     }
 
     /// What `config.yaml` must say for Hermes to use it.
@@ -141,27 +177,44 @@ impl Entry {
     /// Why this config does not turn it on.
     pub fn switched_off(&self, name: &str, config: &Value) -> Option<String> {
         let lists = |key| is_listed(name, config, key);
-        let chosen = lookup(config, &MEMORY_KEY).and_then(Value::as_str).unwrap_or_default();
-        Some(match (self.kind, lookup(config, &["plugins", DISABLED_BY_UPDATE, name])) {
-            (_, Some(note)) if lists(&DISABLED_KEY) || (self.kind == Kind::General && !lists(&ENABLED_KEY)) => {
-                format!(
-                    "an update of Hermes disabled `{name}`: {}",
-                    note["reason"].as_str().unwrap_or("it gave no reason")
-                )
-            }
-            _ if lists(&DISABLED_KEY) => format!("`{name}` is listed in plugins.disabled"),
-            (Kind::General, _) if !lists(&ENABLED_KEY) => format!("`{name}` is not listed in plugins.enabled"),
-            (Kind::Memory, _) if chosen != name => format!("memory.provider is `{chosen}`, not `{name}`"),
-            _ => return None,
-        })
+        let chosen = lookup(config, &MEMORY_KEY)
+            .and_then(Value::as_str)
+            .unwrap_or_default();
+        Some(
+            match (
+                self.kind,
+                lookup(config, &["plugins", DISABLED_BY_UPDATE, name]),
+            ) {
+                (_, Some(note))
+                    if lists(&DISABLED_KEY)
+                        || (self.kind == Kind::General && !lists(&ENABLED_KEY)) =>
+                {
+                    format!(
+                        "an update of Hermes disabled `{name}`: {}",
+                        note["reason"].as_str().unwrap_or("it gave no reason")
+                    )
+                }
+                _ if lists(&DISABLED_KEY) => format!("`{name}` is listed in plugins.disabled"),
+                (Kind::General, _) if !lists(&ENABLED_KEY) => {
+                    format!("`{name}` is not listed in plugins.enabled")
+                }
+                (Kind::Memory, _) if chosen != name => {
+                    format!("memory.provider is `{chosen}`, not `{name}`")
+                }
+                _ => return None,
+            },
+        )
     }
 }
 
 /// Whether the user, or an update of Hermes, has disabled it by name.
 pub fn is_marked_off(name: &str, config: &Value) -> bool {
-    is_listed(name, config, &DISABLED_KEY) || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
+    is_listed(name, config, &DISABLED_KEY)
+        || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
 }
 
 fn is_listed(name: &str, config: &Value, key: &[&str]) -> bool {
-    lookup(config, key).and_then(Value::as_array).is_some_and(|list| list.contains(&json!(name)))
+    lookup(config, key)
+        .and_then(Value::as_array)
+        .is_some_and(|list| list.contains(&json!(name)))
 }

@@ -12,7 +12,9 @@ use crate::os::Environment;
 pub fn manager(env: &Environment, home: &Home) -> Option<String> {
     match env.get("HERMES_MANAGED").map(str::to_lowercase).as_deref() {
         // Homebrew owns the program, and leaves the config to its user.
-        None | Some("brew" | "homebrew") => home.dir.join(".managed").exists().then(|| "Nix".into()),
+        None | Some("brew" | "homebrew") => {
+            home.dir.join(".managed").exists().then(|| "Nix".into())
+        }
         Some("1" | "true" | "yes" | "nix" | "nixos") => Some("Nix".into()),
         Some(other) => Some(other.to_owned()),
     }
@@ -26,8 +28,14 @@ pub struct ManagedConfig {
 
 impl ManagedConfig {
     pub fn of(env: &Environment, file: &str) -> Self {
-        let path = env.path("HERMES_MANAGED_DIR").unwrap_or_else(|| Path::new("/etc/hermes").into()).join(file);
-        Self { tree: Document::peek(&path), path }
+        let path = env
+            .path("HERMES_MANAGED_DIR")
+            .unwrap_or_else(|| Path::new("/etc/hermes").into())
+            .join(file);
+        Self {
+            tree: Document::peek(&path),
+            path,
+        }
     }
 
     /// Whether it has a value of its own there, and one that the claim is not content with.

@@ -1,4 +1,5 @@
-//! Everything that we know about Hermes: how to find it, where it keeps its files, and how its gateway runs.
+//! Everything that we know about Hermes: how to find it, where it keeps its files, and how its
+//! gateway runs.
 
 pub mod agent;
 pub mod config;
@@ -23,8 +24,8 @@ pub use self::gateway_service::{is_service_for, service_name};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
 pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, script};
 pub use self::kinds::{
-    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, MEMORY_KEY, PLUGIN_GROUP, Variable,
-    is_marked_off, is_variable_name,
+    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, MEMORY_KEY,
+    PLUGIN_GROUP, Variable, is_marked_off, is_variable_name,
 };
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
@@ -36,6 +37,7 @@ pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];
 pub const CONFIG_FILE: &str = "config.yaml";
 pub const ENV_FILE: &str = ".env";
-/// The keys of `config.yaml` that decide which model answers, and the one that lists the MCP servers.
+/// The keys of `config.yaml` that decide which model answers, and the one that lists the MCP
+/// servers.
 pub const MODEL_KEYS: [&str; 3] = ["model", "providers", "custom_providers"];
 pub const MCP_KEY: &str = "mcp_servers";

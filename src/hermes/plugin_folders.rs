@@ -24,7 +24,11 @@ pub fn hand_installed_folders(home: &Home) -> Vec<PluginFolder> {
     for (parent, is_model_provider) in [(plugins.join("model-providers"), true), (plugins, false)] {
         for path in files::children(&parent) {
             if let Some(declared_name) = declared_name(&path) {
-                found.push(PluginFolder { path, declared_name, is_model_provider });
+                found.push(PluginFolder {
+                    path,
+                    declared_name,
+                    is_model_provider,
+                });
             }
         }
     }
@@ -33,10 +37,17 @@ pub fn hand_installed_folders(home: &Home) -> Vec<PluginFolder> {
 
 /// `None` if the folder has no manifest, or one that we wrote.
 fn declared_name(folder: &Path) -> Option<String> {
-    let manifest =
-        ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name)).find(|path| path.exists())?;
+    let manifest = ["plugin.yaml", "plugin.yml"]
+        .into_iter()
+        .map(|name| folder.join(name))
+        .find(|path| path.exists())?;
     if text::read(&manifest).ok()??.starts_with(GENERATED) {
         return None;
     }
-    Some(Document::peek(&manifest)["name"].as_str().unwrap_or_default().to_owned())
+    Some(
+        Document::peek(&manifest)["name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned(),
+    )
 }

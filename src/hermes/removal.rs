@@ -5,17 +5,23 @@ use crate::os::{ProcessId, files};
 
 /// Whether one of them is running for this home. They leave no mark until they are done.
 pub fn is_under_way(home: &Home) -> bool {
-    ProcessId::all().into_iter().any(|process| takes_away(&process.command_line(), &home.profile))
+    ProcessId::all()
+        .into_iter()
+        .any(|process| takes_away(&process.command_line(), &home.profile))
 }
 
 fn takes_away(arguments: &[String], profile: &str) -> bool {
     let is_hermes = |word: &String| {
-        matches!(files::name_of(word.as_ref()).as_str(), "hermes" | "hermes.exe") || word.contains("hermes_cli.main")
+        matches!(
+            files::name_of(word.as_ref()).as_str(),
+            "hermes" | "hermes.exe"
+        ) || word.contains("hermes_cli.main")
     };
     if !arguments.iter().take(8).any(is_hermes) {
         return false;
     }
-    // A launcher that starts itself again puts its arguments, quoted, inside the code that it passes with `-c`.
+    // A launcher that starts itself again puts its arguments, quoted, inside the code that it
+    // passes with `-c`.
     let words = arguments.iter().flat_map(|argument| {
         if argument.contains("hermes_cli.main") {
             argument.split('\'').skip(1).step_by(2).collect()
@@ -24,9 +30,13 @@ fn takes_away(arguments: &[String], profile: &str) -> bool {
         }
     });
     let words: Vec<&str> = words.filter(|word| !word.starts_with('-')).collect();
-    let is_about_profile =
-        |three: &[&str]| matches!(three, ["profile", "delete" | "rename", name] if name.eq_ignore_ascii_case(profile));
-    let has_subject = ["plugins", "skills", "gateway", "mcp", "gui"].iter().any(|subject| words.contains(subject));
+    let is_about_profile = |three: &[&str]| match three {
+        ["profile", "delete" | "rename", name] => name.eq_ignore_ascii_case(profile),
+        _ => false,
+    };
+    let has_subject = ["plugins", "skills", "gateway", "mcp", "gui"]
+        .iter()
+        .any(|subject| words.contains(subject));
     words.windows(3).any(is_about_profile) || (words.last() == Some(&"uninstall") && !has_subject)
 }
 
@@ -40,7 +50,10 @@ mod tests {
             ("python /bin/hermes profile delete work --yes", true),
             ("hermes profile delete -y Work", true),
             ("python -m hermes_cli.main profile rename work play", true),
-            ("python -c sys.argv=['hermes','profile','delete','work'];run('hermes_cli.main')", true),
+            (
+                "python -c sys.argv=['hermes','profile','delete','work'];run('hermes_cli.main')",
+                true,
+            ),
             ("hermes uninstall --full", true),
             ("hermes profile rename play work", false),
             ("hermes profile export work", false),

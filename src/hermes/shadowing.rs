@@ -14,34 +14,70 @@ use crate::model::PackageName;
 use crate::os::files;
 
 /// The packages in Hermes's own Python that are `package`, or offer one of its entry points.
-pub fn packages<'a>(host: &'a Host, package: &PackageName, entries: &Entries) -> Vec<&'a PackageName> {
-    let offers_an_entry = |installed: &HostPackage| installed.plugins.iter().any(|name| entries.contains_key(name));
-    let shadowing = host.packages.iter().filter(|(name, installed)| *name == package || offers_an_entry(installed));
+pub fn packages<'a>(
+    host: &'a Host,
+    package: &PackageName,
+    entries: &Entries,
+) -> Vec<&'a PackageName> {
+    let offers_an_entry = |installed: &HostPackage| {
+        installed
+            .plugins
+            .iter()
+            .any(|name| entries.contains_key(name))
+    };
+    let shadowing = host
+        .packages
+        .iter()
+        .filter(|(name, installed)| *name == package || offers_an_entry(installed));
     shadowing.map(|(name, _)| name).collect()
 }
 
-/// The other profiles that have turned on a plugin of this package, and have no copy of their own to fall back on.
+/// The other profiles that have turned on a plugin of this package, and have no copy of their own
+/// to fall back on.
 pub fn users(home: &Home, host: &Host, package: &str) -> Vec<String> {
     let relies_on_it = |other: &Home| {
         let config = Document::peek(&other.dir.join(CONFIG_FILE));
-        let enabled = lookup(&config, &ENABLED_KEY).and_then(Value::as_array).into_iter().flatten();
-        let turned_on: Vec<&str> = enabled.chain(lookup(&config, &MEMORY_KEY)).filter_map(Value::as_str).collect();
+        let enabled = lookup(&config, &ENABLED_KEY)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        let turned_on: Vec<&str> = enabled
+            .chain(lookup(&config, &MEMORY_KEY))
+            .filter_map(Value::as_str)
+            .collect();
         let has_own = |name: &str| other.dir.join("plugins").join(name).exists();
-        host.packages[package].plugins.iter().any(|name| turned_on.contains(&name.as_str()) && !has_own(name))
+        host.packages[package]
+            .plugins
+            .iter()
+            .any(|name| turned_on.contains(&name.as_str()) && !has_own(name))
     };
-    let others = home.with_siblings().into_iter().filter(|other| other != home);
-    others.filter(relies_on_it).map(|other| other.profile).collect()
+    let others = home
+        .with_siblings()
+        .into_iter()
+        .filter(|other| other != home);
+    others
+        .filter(relies_on_it)
+        .map(|other| other.profile)
+        .collect()
 }
 
-/// Directory plugins that win a name from the folder of that name: Hermes reads them in order, and the last wins.
+/// Directory plugins that win a name from the folder of that name: Hermes reads them in order, and
+/// the last wins.
 pub fn folders(home: &Home, is_ours: impl Fn(&Path) -> bool) -> Vec<(String, PathBuf)> {
     let named = |folder: PathBuf| {
-        let mut manifests = ["plugin.yaml", "plugin.yml"].into_iter().map(|name| folder.join(name));
-        let path = manifests.find(|path| path.exists()).filter(|path| !is_ours(&home.relative(path)))?;
+        let mut manifests = ["plugin.yaml", "plugin.yml"]
+            .into_iter()
+            .map(|name| folder.join(name));
+        let path = manifests
+            .find(|path| path.exists())
+            .filter(|path| !is_ours(&home.relative(path)))?;
         let name = Document::peek(&path)["name"].as_str()?.to_owned();
         (files::name_of(&folder) > name).then(|| (name, home.relative(&folder)))
     };
-    files::children(&home.dir.join("plugins")).into_iter().filter_map(named).collect()
+    files::children(&home.dir.join("plugins"))
+        .into_iter()
+        .filter_map(named)
+        .collect()
 }
 
 /// The fewest files and folders that hold all of an installed package and nothing of any other.
@@ -50,7 +86,9 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
     let folder = &host.packages[package].folder;
     let is_its = |path: &PathBuf| {
         let name = files::name_of(path);
-        let stem = name.strip_suffix(".dist-info").and_then(|stem| stem.rsplit_once('-'));
+        let stem = name
+            .strip_suffix(".dist-info")
+            .and_then(|stem| stem.rsplit_once('-'));
         stem.is_some_and(|(name, _)| name.to_lowercase().replace(['_', '.'], "-") == package)
     };
     let record = files::children(folder)
@@ -58,17 +96,32 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
         .find(is_its)
         .and_then(|folder| std::fs::read(folder.join("RECORD")).ok())
         .unwrap_or_default();
-    let mut rows = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(record.as_slice());
-    let owned: BTreeSet<PathBuf> =
-        rows.records().flatten().filter_map(|row| Some(normalise(&folder.join(row.get(0)?)))).collect();
+    let mut rows = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(record.as_slice());
+    let owned: BTreeSet<PathBuf> = rows
+        .records()
+        .flatten()
+        .filter_map(|row| Some(normalise(&folder.join(row.get(0)?))))
+        .collect();
     let widest = |file: &PathBuf| {
-        let mut above: Vec<&Path> =
-            file.ancestors().take_while(|ancestor| ancestor.starts_with(folder) && ancestor != folder).collect();
+        let mut above: Vec<&Path> = file
+            .ancestors()
+            .take_while(|ancestor| ancestor.starts_with(folder) && ancestor != folder)
+            .collect();
         above.retain(|ancestor| !ancestor.ends_with("__pycache__"));
-        above.into_iter().rfind(|ancestor| is_wholly_owned(ancestor, &owned)).unwrap_or(file).to_owned()
+        above
+            .into_iter()
+            .rfind(|ancestor| is_wholly_owned(ancestor, &owned))
+            .unwrap_or(file)
+            .to_owned()
     };
     let mut paths: Vec<PathBuf> = Vec::new();
-    for file in owned.iter().filter(|file| file.is_file() || file.is_symlink()) {
+    for file in owned
+        .iter()
+        .filter(|file| file.is_file() || file.is_symlink())
+    {
         if !paths.iter().any(|path| file.starts_with(path)) {
             paths.push(widest(file));
         }
@@ -77,11 +130,15 @@ pub fn paths_of(host: &Host, package: &str) -> Vec<PathBuf> {
 }
 
 fn is_wholly_owned(path: &Path, owned: &BTreeSet<PathBuf>) -> bool {
-    let is_metadata = path.extension().is_some_and(|extension| extension == "dist-info");
+    let is_metadata = path
+        .extension()
+        .is_some_and(|extension| extension == "dist-info");
     if path.is_dir() {
         is_metadata
             || path.ends_with("__pycache__")
-            || files::children(path).iter().all(|child| is_wholly_owned(child, owned))
+            || files::children(path)
+                .iter()
+                .all(|child| is_wholly_owned(child, owned))
     } else {
         owned.contains(path)
     }

@@ -17,7 +17,8 @@ const LIMIT: Duration = Duration::from_secs(120);
 #[error("Hermes itself cannot start, whatever the plugins: {0}")]
 pub struct HermesBroken(String);
 
-/// Imports Hermes in a scratch home. An import that only runs out of time shows nothing, and so passes.
+/// Imports Hermes in a scratch home. An import that only runs out of time shows nothing, and so
+/// passes.
 pub fn ensure_importable(env: &Environment, host: &Host) -> Result<()> {
     let scratch = files::scratch_dir()?;
     let mut env = env.with_user_home(scratch.path());

@@ -10,7 +10,8 @@ use crate::model::{Hint, problem};
 use crate::os::{self, FileLock, ProcessId, Signal, holder_of, signals, wait_for};
 use crate::profile::{Context, Profile};
 
-/// The commands that take the lock. Nothing else of a holder's arguments is shown, since they may hold a secret.
+/// The commands that take the lock. Nothing else of a holder's arguments is shown, since they may
+/// hold a secret.
 const COMMANDS: [&str; 13] = [
     "install",
     "remove",
@@ -48,25 +49,35 @@ pub fn take(context: &Context) -> Result<FileLock> {
             "see `hermesctl status` in a minute",
         ));
     }
-    let announce = || context.report.say(&format!("Waiting for {holder} to finish"));
+    let announce = || {
+        context
+            .report
+            .say(&format!("Waiting for {holder} to finish"))
+    };
     FileLock::take(&context.profile.state.apply_lock(), announce).hint(AS_OWNER)
 }
 
 /// Waits no longer than `limit`.
 pub fn take_within(context: &Context, limit: Duration) -> Result<FileLock> {
     wait_for(limit, || try_take(&context.profile).transpose()).unwrap_or_else(|| {
-        Err(problem(format!("{} has not finished", LockHolder::of(&context.profile)), "resume it, or end it"))
+        Err(problem(
+            format!("{} has not finished", LockHolder::of(&context.profile)),
+            "resume it, or end it",
+        ))
     })
 }
 
-/// Ends a holder that does not finish within seconds. The journal undoes whatever that leaves half done.
+/// Ends a holder that does not finish within seconds. The journal undoes whatever that leaves half
+/// done.
 pub fn seize(context: &Context) -> Result<FileLock> {
     if let Some(lock) = try_take(&context.profile)? {
         return Ok(lock);
     }
     let holder = LockHolder::of(&context.profile);
     if !holder.is_automatic() {
-        context.report.say(&format!("Waiting for {holder} to finish"));
+        context
+            .report
+            .say(&format!("Waiting for {holder} to finish"));
         if let Ok(lock) = take_within(context, PATIENCE) {
             return Ok(lock);
         }
@@ -98,7 +109,10 @@ impl LockHolder {
             _ => None,
         };
         let words = process.map(ProcessId::command_line).unwrap_or_default();
-        let command = words.iter().skip(1).find_map(|word| COMMANDS.into_iter().find(|command| command == word));
+        let command = words
+            .iter()
+            .skip(1)
+            .find_map(|word| COMMANDS.into_iter().find(|command| command == word));
         Self { process, command }
     }
 
@@ -108,7 +122,9 @@ impl LockHolder {
 
     /// Only a hermesctl is ended. Anything else that holds the lock is the user's own doing.
     fn end(&self, context: &Context) {
-        let (Some(process), Some(_)) = (self.process, &self.command) else { return };
+        let (Some(process), Some(_)) = (self.process, &self.command) else {
+            return;
+        };
         context.report.say(&format!("Interrupting {self}"));
         let has_ended = || wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some();
         signals::send(process, Signal::Stop);
@@ -126,6 +142,7 @@ impl fmt::Display for LockHolder {
             Some(command) => write!(f, "`hermesctl {command}`")?,
             None => f.write_str("another hermesctl")?,
         }
-        self.process.map_or(Ok(()), |process| write!(f, " (pid {})", process.pid))
+        self.process
+            .map_or(Ok(()), |process| write!(f, " (pid {})", process.pid))
     }
 }

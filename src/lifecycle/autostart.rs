@@ -14,7 +14,8 @@ use crate::profile::Profile;
 use crate::service::{ServiceDefinition, Verb, launchd, manager, managers, systemd, tasks};
 use crate::state::State;
 
-/// What was last done about autostart. It is written last, so a registration that was cut short is done again.
+/// What was last done about autostart. It is written last, so a registration that was cut short is
+/// done again.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Registration {
@@ -40,7 +41,11 @@ impl Registration {
     pub fn load(state: &State) -> Option<Self> {
         let registration = versioned::read_disposable(&state.autostart())?;
         // A copy of a home must not act on the original's service.
-        if state.is_copy() { None } else { Some(registration) }
+        if state.is_copy() {
+            None
+        } else {
+            Some(registration)
+        }
     }
 
     pub fn works(&self) -> bool {
@@ -50,7 +55,10 @@ impl Registration {
 
 impl<'a> Autostart<'a> {
     pub fn of(profile: &'a Profile) -> Self {
-        Self { env: &profile.env, home: &profile.home }
+        Self {
+            env: &profile.env,
+            home: &profile.home,
+        }
     }
 
     /// Registers, or brings the registration up to date. When it already is, no program is run.
@@ -58,11 +66,16 @@ impl<'a> Autostart<'a> {
     pub fn ensure(&self, make_way: impl FnOnce() -> Result<()>) -> Result<Registration> {
         let state = State::of(self.home);
         let before = Registration::load(&state).unwrap_or_default();
-        let mut now = Registration { problem: None, ..before.clone() };
+        let mut now = Registration {
+            problem: None,
+            ..before.clone()
+        };
         if let Err(error) = self.register(&before, &mut now, make_way) {
             let (what, remedy) = explain(&error);
-            now.problem =
-                Some((what, remedy.unwrap_or("remove the cause, then run `hermesctl autostart enable`".into())));
+            now.problem = Some((
+                what,
+                remedy.unwrap_or("remove the cause, then run `hermesctl autostart enable`".into()),
+            ));
         }
         if Registration::load(&state).as_ref() != Some(&now) {
             versioned::write(&state.autostart(), &now)?;
@@ -76,7 +89,13 @@ impl<'a> Autostart<'a> {
         if let Some(stale) = Registration::load(&state)
             && self.verify().is_err()
         {
-            versioned::write(&state.autostart(), &Registration { service: None, ..stale })?;
+            versioned::write(
+                &state.autostart(),
+                &Registration {
+                    service: None,
+                    ..stale
+                },
+            )?;
         }
         Ok(())
     }
@@ -89,17 +108,28 @@ impl<'a> Autostart<'a> {
     ) -> Result<()> {
         let env = self.env;
         let service = self.service().ok_or_else(|| {
-            problem("HERMESCTL_SERVICE_MANAGER names no service manager", "unset it, or run `hermesctl run` yourself")
+            problem(
+                "HERMESCTL_SERVICE_MANAGER names no service manager",
+                "unset it, or run `hermesctl run` yourself",
+            )
         })?;
-        let program = before.program.clone().unwrap_or_else(|| self.new_program(&service));
+        let program = before
+            .program
+            .clone()
+            .unwrap_or_else(|| self.new_program(&service));
         let path = self.definition_path(&service);
         let definition = self.definition(&service, &program)?;
-        let source = if self.is_running_from(&program) { before.copied_from } else { Stamp::of(env.own_program()) };
+        let source = if self.is_running_from(&program) {
+            before.copied_from
+        } else {
+            Stamp::of(env.own_program())
+        };
         let is_copied = before.copied_from == source && program.exists();
-        let is_defined =
-            before.service.as_ref() == Some(&service) && std::fs::read(&path).is_ok_and(|found| found == definition);
-        let is_current =
-            is_copied && is_defined && (service.manager == Manager::Tasks || self.is_enabled(&service, false));
+        let is_defined = before.service.as_ref() == Some(&service)
+            && std::fs::read(&path).is_ok_and(|found| found == definition);
+        let is_current = is_copied
+            && is_defined
+            && (service.manager == Manager::Tasks || self.is_enabled(&service, false));
         if is_current && before.works() {
             return Ok(());
         }
@@ -118,7 +148,8 @@ impl<'a> Autostart<'a> {
             fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
             atomic::write(&path, &definition, files::READABLE)?;
             make_way()?;
-            self.load(&service).inspect_err(|_| drop(files::remove(&path)))?;
+            self.load(&service)
+                .inspect_err(|_| drop(files::remove(&path)))?;
             now.service = Some(service.clone());
             now.copied_from = source;
             let _ = std::fs::remove_dir_all(self.program_in_home().with_file_name(""));
@@ -128,8 +159,12 @@ impl<'a> Autostart<'a> {
 
     fn load(&self, service: &Service) -> Result<()> {
         match service.manager {
-            Manager::Launchd => launchd::load(self.env, &service.name, &self.definition_path(service)),
-            Manager::Tasks => tasks::create(self.env, &service.name, &self.definition_path(service)),
+            Manager::Launchd => {
+                launchd::load(self.env, &service.name, &self.definition_path(service))
+            }
+            Manager::Tasks => {
+                tasks::create(self.env, &service.name, &self.definition_path(service))
+            }
             manager => systemd::systemctl(self.env, manager, &["daemon-reload"])
                 .and_then(|_| managers::act(self.env, service, Verb::Enable)),
         }
@@ -141,12 +176,16 @@ impl<'a> Autostart<'a> {
         let registration = Registration::load(&State::of(self.home)).unwrap_or_default();
         let program = self.program_of(&registration);
         let Some(service) = registration.service else {
-            return Err(registration
-                .problem
-                .map_or_else(|| problem("it is not registered", again), |(what, remedy)| problem(what, remedy)));
+            return Err(registration.problem.map_or_else(
+                || problem("it is not registered", again),
+                |(what, remedy)| problem(what, remedy),
+            ));
         };
         if !program.exists() || !self.is_enabled(&service, true) {
-            return Err(problem(format!("{service} has been disabled, or has lost its files"), again));
+            return Err(problem(
+                format!("{service} has been disabled, or has lost its files"),
+                again,
+            ));
         }
         self.ensure_starts_at_boot(&service).map(|()| service)
     }
@@ -172,7 +211,9 @@ impl<'a> Autostart<'a> {
     /// Takes the registration back. The caller has made sure that no supervisor runs under it.
     pub fn remove(&self) -> Result<()> {
         let state = State::of(self.home);
-        let Some(registration) = Registration::load(&state).or_else(|| self.unrecorded()) else { return Ok(()) };
+        let Some(registration) = Registration::load(&state).or_else(|| self.unrecorded()) else {
+            return Ok(());
+        };
         // The supervisor that follows may have to run from the copy.
         let keeps_program = self.is_running_from(&self.program_of(&registration));
         self.unregister(&registration, keeps_program)?;
@@ -181,17 +222,25 @@ impl<'a> Autostart<'a> {
 
     /// For a home that is gone, and its record with it.
     pub fn abandon(&self) -> Result<()> {
-        self.unrecorded().map_or(Ok(()), |registration| self.unregister(&registration, false))
+        self.unrecorded()
+            .map_or(Ok(()), |registration| self.unregister(&registration, false))
     }
 
     /// Whether what is registered was meant for a home of another name.
     pub fn is_misnamed(&self) -> bool {
-        let registered = Registration::load(&State::of(self.home)).and_then(|registration| registration.service);
-        registered.zip(self.service()).is_some_and(|(registered, own)| registered.name != own.name)
+        let registered =
+            Registration::load(&State::of(self.home)).and_then(|registration| registration.service);
+        registered
+            .zip(self.service())
+            .is_some_and(|(registered, own)| registered.name != own.name)
     }
 
     pub fn remove_if_misnamed(&self) -> Result<()> {
-        if self.is_misnamed() { self.remove() } else { Ok(()) }
+        if self.is_misnamed() {
+            self.remove()
+        } else {
+            Ok(())
+        }
     }
 
     /// What the manager has for this home, whatever our own record says.
@@ -200,9 +249,16 @@ impl<'a> Autostart<'a> {
         let program = self.new_program(&service);
         let is_ours = match service.manager {
             Manager::Tasks => program.exists(),
-            _ => std::fs::read(self.definition_path(&service)).ok()? == self.definition(&service, &program).ok()?,
+            _ => {
+                std::fs::read(self.definition_path(&service)).ok()?
+                    == self.definition(&service, &program).ok()?
+            }
         };
-        is_ours.then(|| Registration { service: Some(service), program: Some(program), ..Registration::default() })
+        is_ours.then(|| Registration {
+            service: Some(service),
+            program: Some(program),
+            ..Registration::default()
+        })
     }
 
     fn unregister(&self, registration: &Registration, keeps_program: bool) -> Result<()> {
@@ -210,16 +266,18 @@ impl<'a> Autostart<'a> {
         if !keeps_program {
             let folder = self.program_of(registration).with_file_name("");
             let _ = std::fs::remove_dir_all(&folder);
-            let parents = folder.ancestors().skip(1).take_while(|parent| parent.starts_with(env.state_dir()));
+            let parents = folder
+                .ancestors()
+                .skip(1)
+                .take_while(|parent| parent.starts_with(env.state_dir()));
             for parent in parents {
                 let _ = std::fs::remove_dir(parent);
             }
         }
-        if let Some(service) = registration
-            .service
-            .clone()
-            .or_else(|| self.service().filter(|service| self.definition_path(service).exists()))
-        {
+        if let Some(service) = registration.service.clone().or_else(|| {
+            self.service()
+                .filter(|service| self.definition_path(service).exists())
+        }) {
             let path = self.definition_path(&service);
             // Taking a job from launchd ends its process, which may be this one.
             if service.manager == Manager::Launchd {
@@ -228,17 +286,24 @@ impl<'a> Autostart<'a> {
             match service.manager {
                 Manager::Launchd => managers::act(env, &service, Verb::Stop),
                 Manager::Tasks => tasks::delete(env, &service.name),
-                _ if self.is_enabled(&service, false) => managers::act(env, &service, Verb::Disable),
+                _ if self.is_enabled(&service, false) => {
+                    managers::act(env, &service, Verb::Disable)
+                }
                 _ => Ok(()),
             }
             .hint("try again from an ordinary login")?;
             files::remove(&path)?;
-            if matches!(service.manager, Manager::SystemdUser | Manager::SystemdSystem) {
+            if matches!(
+                service.manager,
+                Manager::SystemdUser | Manager::SystemdSystem
+            ) {
                 let _ = systemd::systemctl(env, service.manager, &["daemon-reload"]);
             }
         }
         // Other units may have come to rely on it.
-        if registration.started_lingering && systemd::enabled_units(env, Manager::SystemdUser).is_empty() {
+        if registration.started_lingering
+            && systemd::enabled_units(env, Manager::SystemdUser).is_empty()
+        {
             let _ = systemd::set_linger(env, false);
         }
         Ok(())
@@ -248,11 +313,17 @@ impl<'a> Autostart<'a> {
     fn service(&self) -> Option<Service> {
         let mut name = format!("hermesctl-{}", self.home.profile);
         if self.home.root != Home::usual_root(self.env) {
-            name += &format!("-{}", &Sha256::of(self.home.root.as_os_str().as_encoded_bytes()).name()[..8]);
+            name += &format!(
+                "-{}",
+                &Sha256::of(self.home.root.as_os_str().as_encoded_bytes()).name()[..8]
+            );
         }
         let manager = manager(self.env)?;
         let is_unit = matches!(manager, Manager::SystemdUser | Manager::SystemdSystem);
-        Some(Service { manager, name: if is_unit { name + ".service" } else { name } })
+        Some(Service {
+            manager,
+            name: if is_unit { name + ".service" } else { name },
+        })
     }
 
     fn definition_path(&self, service: &Service) -> PathBuf {
@@ -264,8 +335,11 @@ impl<'a> Autostart<'a> {
     }
 
     fn definition(&self, service: &Service, program: &Path) -> Result<Vec<u8>> {
-        let text =
-            |path: &Path| path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()));
+        let text = |path: &Path| {
+            path.to_str()
+                .map(str::to_owned)
+                .with_context(|| format!("{} is not UTF-8", path.display()))
+        };
         let root = text(&self.home.root)?;
         let profile = &self.home.profile;
         let job = ServiceDefinition {
@@ -287,23 +361,39 @@ impl<'a> Autostart<'a> {
         }
     }
 
-    /// A copy, since the program that is running now may be in a build folder or a download. It lies outside the home,
-    /// where it stays out of backups, is not in the way of a restore, and can tidy up after a home that was deleted.
+    /// A copy, since the program that is running now may be in a build folder or a download. It
+    /// lies outside the home, where it stays out of backups, is not in the way of a restore, and
+    /// can tidy up after a home that was deleted.
     fn new_program(&self, service: &Service) -> PathBuf {
         let name = service.name.trim_end_matches(".service");
-        self.env.state_dir().join("bin").join(name).join(format!("hermesctl{EXE_SUFFIX}"))
+        self.env
+            .state_dir()
+            .join("bin")
+            .join(name)
+            .join(format!("hermesctl{EXE_SUFFIX}"))
     }
 
     fn program_in_home(&self) -> PathBuf {
-        State::of(self.home).dir.join("bin").join(format!("hermesctl{EXE_SUFFIX}"))
+        State::of(self.home)
+            .dir
+            .join("bin")
+            .join(format!("hermesctl{EXE_SUFFIX}"))
     }
 
     fn program_of(&self, registration: &Registration) -> PathBuf {
-        registration.program.clone().unwrap_or_else(|| self.program_in_home())
+        registration
+            .program
+            .clone()
+            .unwrap_or_else(|| self.program_in_home())
     }
 
     fn is_running_from(&self, program: &Path) -> bool {
-        program.canonicalize().is_ok_and(|copy| self.env.executable.canonicalize().is_ok_and(|own| own == copy))
+        program.canonicalize().is_ok_and(|copy| {
+            self.env
+                .executable
+                .canonicalize()
+                .is_ok_and(|own| own == copy)
+        })
     }
 
     fn copy_program(&self, manager: Manager, copy: &Path) -> Result<()> {

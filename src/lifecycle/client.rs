@@ -16,26 +16,49 @@ use crate::state::{RunsUnder, State, SupervisorRecord, is_for_publishing};
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 /// A person who wants it to stop should not wait long for a supervisor that hangs.
 const QUIT_ANSWER_LIMIT: Duration = Duration::from_secs(5);
-/// How long a supervisor may take to notice that its files were deleted or replaced, and to write them again.
+/// How long a supervisor may take to notice that its files were deleted or replaced, and to write
+/// them again.
 const REPUBLISH_LIMIT: Duration = Duration::from_secs(6);
 
-/// Starts a supervisor in the background. A trial's ends when the returned child is dropped or this process dies.
-pub fn launch(env: &Environment, home: &Home, runs_under: RunsUnder) -> Result<(SupervisorRecord, Child)> {
+/// Starts a supervisor in the background. A trial's ends when the returned child is dropped or this
+/// process dies.
+pub fn launch(
+    env: &Environment,
+    home: &Home,
+    runs_under: RunsUnder,
+) -> Result<(SupervisorRecord, Child)> {
     let mut env = env.clone();
     env.unset(is_for_publishing);
     let mut command = home.own_command(&env, "run");
-    command.current_dir(if env.user_home.is_dir() { &env.user_home } else { &home.dir });
-    command.env_remove(GATEWAY_MARK).stdout(Stdio::null()).stderr(Stdio::null());
+    command.current_dir(if env.user_home.is_dir() {
+        &env.user_home
+    } else {
+        &home.dir
+    });
+    command
+        .env_remove(GATEWAY_MARK)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     match runs_under {
         RunsUnder::Trial => command.arg("--trial").stdin(Stdio::piped()),
         _ => command.arg("--detach"),
     };
-    let mut child = signals::detached(&mut command).spawn().context("cannot start the supervisor")?;
+    let mut child = signals::detached(&mut command)
+        .spawn()
+        .context("cannot start the supervisor")?;
     if runs_under != RunsUnder::Trial {
         child.wait()?;
     }
     let record = await_supervisor(&State::of(home), ANSWER_LIMIT);
-    Ok((record.ok_or_else(|| problem("the supervisor did not start", "run `hermesctl run` to see why"))?, child))
+    Ok((
+        record.ok_or_else(|| {
+            problem(
+                "the supervisor did not start",
+                "run `hermesctl run` to see why",
+            )
+        })?,
+        child,
+    ))
 }
 
 pub fn await_supervisor(state: &State, limit: Duration) -> Option<SupervisorRecord> {
@@ -56,11 +79,21 @@ pub fn find_supervisor(state: &State) -> Option<SupervisorRecord> {
 
 /// Returns once the supervisor has taken the request up.
 pub fn send(state: &State, supervisor: ProcessId, request: SupervisorRequest) -> Result<()> {
-    let path = state.run(MAILBOX).join(format!("{}-{}.json", Timestamp::now().as_nanosecond(), std::process::id()));
+    let path = state.run(MAILBOX).join(format!(
+        "{}-{}.json",
+        Timestamp::now().as_nanosecond(),
+        std::process::id()
+    ));
     versioned::write_unsynced(&path, &request)?;
     signals::send(supervisor, Signal::Wake);
-    let limit = if request == SupervisorRequest::Quit { QUIT_ANSWER_LIMIT } else { ANSWER_LIMIT };
-    wait_for(limit, || (!path.exists() || !supervisor.is_alive()).then_some(()));
+    let limit = if request == SupervisorRequest::Quit {
+        QUIT_ANSWER_LIMIT
+    } else {
+        ANSWER_LIMIT
+    };
+    wait_for(limit, || {
+        (!path.exists() || !supervisor.is_alive()).then_some(())
+    });
     match std::fs::remove_file(&path) {
         Ok(()) => Err(problem(
             format!("the supervisor (pid {}) does not answer", supervisor.pid),
@@ -73,11 +106,20 @@ pub fn send(state: &State, supervisor: ProcessId, request: SupervisorRequest) ->
 /// Asks the supervisor to `Quit` or to `Leave`, and waits until it has. False if there was none.
 pub fn dismiss(home: &Home, request: SupervisorRequest) -> Result<bool> {
     let state = State::of(home);
-    let Some(SupervisorRecord { process, .. }) = SupervisorRecord::live(&state) else { return Ok(false) };
+    let Some(SupervisorRecord { process, .. }) = SupervisorRecord::live(&state) else {
+        return Ok(false);
+    };
     let sent = send(&state, process, request);
-    let limit = if sent.is_ok() { gateway::stop_allowance(home) + ANSWER_LIMIT } else { Duration::ZERO };
+    let limit = if sent.is_ok() {
+        gateway::stop_allowance(home) + ANSWER_LIMIT
+    } else {
+        Duration::ZERO
+    };
     let ended = wait_for(limit, || (!process.is_alive()).then_some(true));
     ended.ok_or_else(|| {
-        problem(format!("the supervisor (pid {}) did not stop", process.pid), "end that process yourself")
+        problem(
+            format!("the supervisor (pid {}) did not stop", process.pid),
+            "end that process yourself",
+        )
     })
 }

@@ -1,5 +1,5 @@
-//! While an apply holds the lease, the supervisor acts only when asked. It lapses when its holder dies, and soon
-//! after that is suspended.
+//! While an apply holds the lease, the supervisor acts only when asked. It lapses when its holder
+//! dies, and soon after that is suspended.
 
 use std::io::{Seek, Write};
 use std::path::PathBuf;
@@ -26,24 +26,30 @@ pub struct Lease {
 struct LeaseHolder {
     #[serde(flatten)]
     process: ProcessId,
-    /// The machine's uptime in seconds. The first release wrote none, and its lease lasts while its holder lives.
+    /// The machine's uptime in seconds. The first release wrote none, and its lease lasts while its
+    /// holder lives.
     renewed: Option<u64>,
 }
 
 impl LeaseHolder {
     fn now() -> Self {
-        Self { process: ProcessId::current(), renewed: Some(uptime().as_secs()) }
+        Self {
+            process: ProcessId::current(),
+            renewed: Some(uptime().as_secs()),
+        }
     }
 }
 
 impl Lease {
-    /// The caller holds the apply lock. The supervisor cannot test that lock without making an apply wait.
+    /// The caller holds the apply lock. The supervisor cannot test that lock without making an
+    /// apply wait.
     pub fn take(state: &State) -> Result<Self> {
         let path = state.lease();
         versioned::write_unsynced(&path, &LeaseHolder::now())?;
         let mut file = std::fs::File::options().write(true).open(&path)?;
         let (renewing, dropped) = mpsc::channel();
-        // In place, so that a renewal needs no room on the disk and cannot bring back a lease that has ended.
+        // In place, so that a renewal needs no room on the disk and cannot bring back a lease that
+        // has ended.
         let mut renew = move || -> Result<()> {
             file.rewind()?;
             Ok(file.write_all(versioned::render(&LeaseHolder::now())?.as_bytes())?)
@@ -53,14 +59,21 @@ impl Lease {
                 let _ = renew();
             }
         });
-        Ok(Self { path, _renewing: renewing })
+        Ok(Self {
+            path,
+            _renewing: renewing,
+        })
     }
 
     pub fn is_held(state: &State) -> bool {
         let read = || versioned::read::<LeaseHolder>(&state.lease());
         // The first read may have met a renewal.
-        let Ok(Some(holder)) = read().or_else(|_| read()) else { return false };
-        let is_fresh = holder.renewed.is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());
+        let Ok(Some(holder)) = read().or_else(|_| read()) else {
+            return false;
+        };
+        let is_fresh = holder
+            .renewed
+            .is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());
         is_fresh && holder.process.is_alive()
     }
 }

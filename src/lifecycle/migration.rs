@@ -17,8 +17,8 @@ pub const EXPORT_ADVICE: &str = "an archive that `hermes profile export` made of
 /// How long a supervisor may take to start its program again.
 const RENEWAL_LIMIT: Duration = Duration::from_secs(3);
 
-/// Moves the secrets out of the reach of exports, unless an older supervisor still looks for them in their old place.
-/// The caller holds the apply lock.
+/// Moves the secrets out of the reach of exports, unless an older supervisor still looks for them
+/// in their old place. The caller holds the apply lock.
 pub fn move_secrets(context: &Context) -> Result<()> {
     let state = &context.profile.state;
     if state.has_exposed_files() && older_supervisor(&context.profile).is_none() {
@@ -28,16 +28,31 @@ pub fn move_secrets(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Has this program take the place of an older supervisor. The gateway keeps running, and is adopted.
+/// Has this program take the place of an older supervisor. The gateway keeps running, and is
+/// adopted.
 pub fn replace_older_supervisor(context: &Context) -> Result<()> {
-    let Some(older) = older_supervisor(&context.profile) else { return Ok(()) };
+    let Some(older) = older_supervisor(&context.profile) else {
+        return Ok(());
+    };
     match older.runs_under {
         RunsUnder::Service => Supervision::new(context).sync_autostart()?,
-        RunsUnder::Detached => drop(client::dismiss(&context.profile.home, SupervisorRequest::Leave)?),
-        // Ending it would end its container. It can only start its own program again, which may be the new one.
+        RunsUnder::Detached => drop(client::dismiss(
+            &context.profile.home,
+            SupervisorRequest::Leave,
+        )?),
+        // Ending it would end its container. It can only start its own program again, which may be
+        // the new one.
         RunsUnder::Foreground | RunsUnder::Trial => {
-            client::send(&context.profile.state, older.process, SupervisorRequest::Renew)?;
-            if wait_for(RENEWAL_LIMIT, || older_supervisor(&context.profile).is_none().then_some(())).is_none() {
+            client::send(
+                &context.profile.state,
+                older.process,
+                SupervisorRequest::Renew,
+            )?;
+            if wait_for(RENEWAL_LIMIT, || {
+                older_supervisor(&context.profile).is_none().then_some(())
+            })
+            .is_none()
+            {
                 context.report.warn(&format!(
                     "the supervisor (pid {}) runs an older hermesctl; until you start it again with this one, \
                      no change is on probation, and `hermes profile export` carries your keys",

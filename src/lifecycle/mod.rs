@@ -1,8 +1,8 @@
 //! Starting, stopping and talking to the supervisor, and having the system start it at boot.
 //!
-//! Commands reach the supervisor through a folder of request files inside our private state, with a signal to wake it.
-//! Only the owner can open that folder. It works alike on every system, and unlike a socket it has no limit on the
-//! length of its path.
+//! Commands reach the supervisor through a folder of request files inside our private state, with a
+//! signal to wake it. Only the owner can open that folder. It works alike on every system, and
+//! unlike a socket it has no limit on the length of its path.
 
 pub mod apply_lock;
 mod autostart;

@@ -24,7 +24,8 @@ pub enum SupervisorRequest {
     Quit,
     /// End, and leave the gateway for the next supervisor to adopt.
     Leave,
-    /// Become the program that is now on disk, as the same process. For a supervisor that nobody would start again.
+    /// Become the program that is now on disk, as the same process. For a supervisor that nobody
+    /// would start again.
     Renew,
 }
 
@@ -34,6 +35,11 @@ pub const MAILBOX: &str = "requests";
 pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
     let paths = files::children(&state.run(MAILBOX))
         .into_iter()
-        .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
-    paths.map(|path| (path.clone(), versioned::read_disposable(&path))).collect()
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "json")
+        });
+    paths
+        .map(|path| (path.clone(), versioned::read_disposable(&path)))
+        .collect()
 }

@@ -39,15 +39,28 @@ impl LogPolicy {
     pub fn files(&self) -> Vec<(PathBuf, Date)> {
         let dated = |path: PathBuf| {
             let name = files::name_of(&path);
-            let rest = name.strip_prefix("supervisor-").or(name.strip_prefix("gateway-"))?;
-            Some((path, rest.strip_suffix(".log").or(rest.strip_suffix(".log.1"))?.parse().ok()?))
+            let rest = name
+                .strip_prefix("supervisor-")
+                .or(name.strip_prefix("gateway-"))?;
+            Some((
+                path,
+                rest.strip_suffix(".log")
+                    .or(rest.strip_suffix(".log.1"))?
+                    .parse()
+                    .ok()?,
+            ))
         };
-        files::children(&self.folder).into_iter().filter_map(dated).collect()
+        files::children(&self.folder)
+            .into_iter()
+            .filter_map(dated)
+            .collect()
     }
 
     pub fn prune(&self, today: Date) {
-        for (path, _) in
-            self.files().iter().filter(|(_, day)| today.duration_since(*day).as_hours() / 24 >= self.days.into())
+        for (path, _) in self
+            .files()
+            .iter()
+            .filter(|(_, day)| today.duration_since(*day).as_hours() / 24 >= self.days.into())
         {
             let _ = std::fs::remove_file(path);
         }
@@ -60,7 +73,11 @@ impl DailyLog {
             Stream::Supervisor => "supervisor",
             Stream::Gateway => "gateway",
         };
-        Self { policy, name, redactor }
+        Self {
+            policy,
+            name,
+            redactor,
+        }
     }
 
     pub fn redactor(&self) -> &Redactor {
@@ -68,14 +85,24 @@ impl DailyLog {
     }
 
     fn path(&self, now: &ZonedDateTime) -> PathBuf {
-        self.policy.folder.join(format!("{}-{}.log", self.name, now.date()))
+        self.policy
+            .folder
+            .join(format!("{}-{}.log", self.name, now.date()))
     }
 
-    /// A file that reaches half of the cap replaces the day's older half, so the latest lines are the ones kept.
+    /// A file that reaches half of the cap replaces the day's older half, so the latest lines are
+    /// the ones kept.
     pub fn append(&self, now: &ZonedDateTime, text: &str) -> io::Result<()> {
-        let text = if self.policy.redacts { self.redactor.hide_all(text) } else { self.redactor.hide_secrets(text) };
+        let text = if self.policy.redacts {
+            self.redactor.hide_all(text)
+        } else {
+            self.redactor.hide_secrets(text)
+        };
         let time = now.strftime("%Y-%m-%dT%H:%M:%S%.3f%:z");
-        let lines: String = text.lines().map(|line| format!("{time} {line}\n")).collect();
+        let lines: String = text
+            .lines()
+            .map(|line| format!("{time} {line}\n"))
+            .collect();
         let path = self.path(now);
         match path.metadata() {
             Ok(found) if found.len() + lines.len() as u64 <= self.policy.max_bytes / 2 => {}
@@ -85,7 +112,10 @@ impl DailyLog {
                 self.policy.prune(now.date());
             }
         }
-        let mut file = std::fs::File::options().create(true).append(true).open(path)?;
+        let mut file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(path)?;
         files::set_mode(&file, files::PRIVATE)?;
         file.write_all(lines.as_bytes())
     }
@@ -109,21 +139,52 @@ mod tests {
     #[test]
     fn files_are_daily_capped_and_pruned_and_others_files_are_left() {
         let folder = tempfile::tempdir().unwrap();
-        let policy = LogPolicy { folder: folder.path().into(), days: 30, max_bytes: 1000, redacts: true };
+        let policy = LogPolicy {
+            folder: folder.path().into(),
+            days: 30,
+            max_bytes: 1000,
+            redacts: true,
+        };
         let log = DailyLog::new(policy, Stream::Gateway, Redactor::default());
         std::fs::write(folder.path().join("backup-2020-01-01.log"), "").unwrap();
-        let at = |day: &str| format!("{day}T12:00:00+00:00[+00:00]").parse::<ZonedDateTime>().unwrap();
+        let at = |day: &str| {
+            format!("{day}T12:00:00+00:00[+00:00]")
+                .parse::<ZonedDateTime>()
+                .unwrap()
+        };
         for day in ["2026-01-01", "2026-01-02"] {
             log.append(&at(day), "hello").unwrap();
         }
         for count in 0..100 {
-            log.append(&at("2026-01-31"), &format!("line {count}")).unwrap();
+            log.append(&at("2026-01-31"), &format!("line {count}"))
+                .unwrap();
         }
         let paths = files::children(folder.path());
-        let names =
-            ["backup-2020-01-01.log", "gateway-2026-01-02.log", "gateway-2026-01-31.log", "gateway-2026-01-31.log.1"];
-        assert_eq!(paths.iter().map(|path| files::name_of(path)).collect::<Vec<_>>(), names);
-        assert!(paths[2..].iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 1000);
-        assert_eq!(log.lines_since(Timestamp::default(), &at("2026-01-31")).pop().unwrap(), "line 99");
+        let names = [
+            "backup-2020-01-01.log",
+            "gateway-2026-01-02.log",
+            "gateway-2026-01-31.log",
+            "gateway-2026-01-31.log.1",
+        ];
+        assert_eq!(
+            paths
+                .iter()
+                .map(|path| files::name_of(path))
+                .collect::<Vec<_>>(),
+            names
+        );
+        assert!(
+            paths[2..]
+                .iter()
+                .map(|path| path.metadata().unwrap().len())
+                .sum::<u64>()
+                <= 1000
+        );
+        assert_eq!(
+            log.lines_since(Timestamp::default(), &at("2026-01-31"))
+                .pop()
+                .unwrap(),
+            "line 99"
+        );
     }
 }

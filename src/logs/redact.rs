@@ -13,7 +13,12 @@ const MASK: &str = "[redacted]";
 const SHORTEST_SECRET: usize = 4;
 
 /// What Python's `quote` escapes.
-const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/');
+const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'/');
 
 /// In each pattern the first group is the part that stays.
 static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -28,7 +33,10 @@ static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(^|[^\w:.+])\+\d(?:[ ().-]{0,2}\d){7,14}\b",
         r"(^|[^\w.-])(?:1[3-9]\d{9}|(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-.]\d{4})\b",
     ];
-    patterns.iter().map(|pattern| Regex::new(pattern).expect("a valid pattern")).collect()
+    patterns
+        .iter()
+        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+        .collect()
 });
 static LONG_HEX: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(sha256\W{1,3})?([0-9a-fA-F]{32,})").expect("a valid pattern"));
@@ -43,14 +51,25 @@ pub struct Redactor {
 impl Redactor {
     pub fn learn(&mut self, secrets: impl IntoIterator<Item = Secret>) {
         for secret in secrets {
-            let lines = secret.expose().lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET);
+            let lines = secret
+                .expose()
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= SHORTEST_SECRET);
             // Hermes drops the characters outside ASCII from a key in `.env`.
-            let forms = lines.flat_map(|line| [line.to_owned(), line.chars().filter(char::is_ascii).collect()]);
+            let forms = lines.flat_map(|line| {
+                [
+                    line.to_owned(),
+                    line.chars().filter(char::is_ascii).collect(),
+                ]
+            });
             let forms = forms.filter(|form| form.len() >= SHORTEST_SECRET);
-            self.secrets.extend(forms.flat_map(|form| spellings(&form)).map(Secret::new));
+            self.secrets
+                .extend(forms.flat_map(|form| spellings(&form)).map(Secret::new));
         }
         // A secret that contains another must go first.
-        self.secrets.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
+        self.secrets
+            .sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
         self.secrets.dedup();
     }
 
@@ -60,33 +79,61 @@ impl Redactor {
     }
 
     pub fn hide_secrets(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose(), MASK))
+        self.secrets.iter().fold(text.to_owned(), |text, secret| {
+            text.replace(secret.expose(), MASK)
+        })
     }
 
     /// Where to cut a line that goes on after `start`, so that no secret is split.
     pub fn safe_cut(&self, start: &[u8]) -> usize {
-        let longest = self.secrets.first().map_or(0, |secret| secret.expose().len());
+        let longest = self
+            .secrets
+            .first()
+            .map_or(0, |secret| secret.expose().len());
         let mut cut = start.len().saturating_sub(longest);
         let begins_before = |cut: usize, secret: &Secret| {
             let secret = secret.expose().as_bytes();
             (cut.saturating_sub(secret.len() - 1)..cut).find(|at| start[*at..].starts_with(secret))
         };
-        while let Some(at) = self.secrets.iter().find_map(|secret| begins_before(cut, secret)) {
+        while let Some(at) = self
+            .secrets
+            .iter()
+            .find_map(|secret| begins_before(cut, secret))
+        {
             cut = at;
         }
         if cut == 0 { start.len() } else { cut }
     }
 
-    /// Known secrets, and whatever looks like a token, an e-mail address, a phone number or a URL's query.
+    /// Known secrets, and whatever looks like a token, an e-mail address, a phone number or a URL's
+    /// query.
     pub fn hide_all(&self, text: &str) -> String {
-        let mask = |found: &Captures| format!("{}{MASK}{}", &found[1], if found[0].ends_with('@') { "@" } else { "" });
-        let text =
-            PRIVATE.iter().fold(self.hide_secrets(text), |text, pattern| pattern.replace_all(&text, mask).into_owned());
+        let mask = |found: &Captures| {
+            format!(
+                "{}{MASK}{}",
+                &found[1],
+                if found[0].ends_with('@') { "@" } else { "" }
+            )
+        };
+        let text = PRIVATE
+            .iter()
+            .fold(self.hide_secrets(text), |text, pattern| {
+                pattern.replace_all(&text, mask).into_owned()
+            });
         let is_ours = |found: &Captures| {
-            found.get(1).is_some() || found[2].parse().is_ok_and(|hash| self.own_hashes.contains(&hash))
+            found.get(1).is_some()
+                || found[2]
+                    .parse()
+                    .is_ok_and(|hash| self.own_hashes.contains(&hash))
         };
         LONG_HEX
-            .replace_all(&text, |found: &Captures| if is_ours(found) { found[0].to_owned() } else { MASK.into() })
+            .replace_all(&text, |found: &Captures| {
+                if is_ours(found) {
+                    found[0].to_owned()
+                } else {
+                    MASK.into()
+                }
+            })
             .into_owned()
     }
 }
@@ -104,8 +151,17 @@ fn spellings(secret: &str) -> [String; 9] {
         json.encode_utf16().map(escape).collect(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
         percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
-        secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\""),
-        secret.as_bytes().escape_ascii().to_string().replace("\\\"", "\"").replace("\\'", "'"),
+        secret
+            .as_bytes()
+            .escape_ascii()
+            .to_string()
+            .replace("\\\"", "\""),
+        secret
+            .as_bytes()
+            .escape_ascii()
+            .to_string()
+            .replace("\\\"", "\"")
+            .replace("\\'", "'"),
         // An error that quotes another one's message.
         secret.replace('\\', "\\\\\\\\"),
         json,
@@ -122,13 +178,25 @@ mod tests {
         redactor.learn([Secret::new("ock_known"), Secret::new("ock_known_longer")]);
         let cases = [
             ("key ock_known_longer, ock_known", "key #, #"),
-            ("Authorization: Bearer abc.DEF-123==", "Authorization: Bearer #"),
-            ("jwt eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln_-x end", "jwt # end"),
+            (
+                "Authorization: Bearer abc.DEF-123==",
+                "Authorization: Bearer #",
+            ),
+            (
+                "jwt eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln_-x end",
+                "jwt # end",
+            ),
             ("id tok_0123456789abcdef0123456789abcdef", "id tok_#"),
             ("from ann.lee+x@mail.example.org.", "from #."),
-            ("call +44 20 7946 0958, +15555550123 or (555) 555-0123", "call #, # or #"),
+            (
+                "call +44 20 7946 0958, +15555550123 or (555) 555-0123",
+                "call #, # or #",
+            ),
             ("手机13812345678。", "手机#。"),
-            ("wss://relay.example/ws?apiKey=abc&x=1 closed", "wss://relay.example/ws?# closed"),
+            (
+                "wss://relay.example/ws?apiKey=abc&x=1 closed",
+                "wss://relay.example/ws?# closed",
+            ),
             ("\"GET /hook?code=77 HTTP/1.1\"", "\"GET /hook?# HTTP/1.1\""),
             ("via http://me:pw@proxy:3128/", "via http://#@proxy:3128/"),
             ("{\"password\": \"hunter22\"}", "{\"password\": \"#\"}"),
@@ -136,7 +204,11 @@ mod tests {
         for (text, expected) in cases {
             let hidden = redactor.hide_all(text);
             assert_eq!(hidden, expected.replace('#', MASK));
-            assert_eq!(redactor.hide_all(&hidden), hidden, "`logs` redacts a second time");
+            assert_eq!(
+                redactor.hide_all(&hidden),
+                hidden,
+                "`logs` redacts a second time"
+            );
         }
     }
 
@@ -144,7 +216,10 @@ mod tests {
     fn a_secret_that_hermes_has_stripped_to_ascii_is_hidden_in_every_spelling() {
         let mut redactor = Redactor::default();
         redactor.learn([Secret::new("pä ss'word"), Secret::new("密码密码")]);
-        assert_eq!(redactor.hide_secrets("p ss'word p+ss%27word p ss\\'word"), [MASK; 3].join(" "));
+        assert_eq!(
+            redactor.hide_secrets("p ss'word p+ss%27word p ss\\'word"),
+            [MASK; 3].join(" ")
+        );
     }
 
     #[test]

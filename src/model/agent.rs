@@ -46,14 +46,18 @@ pub struct AgentPart {
     /// Whether it may come right by itself, as when a server is down.
     #[serde(default, skip_serializing)]
     pub is_transient: bool,
-    /// It is failing, and has worked before. That makes the agent unhealthy; what never worked is only a warning.
+    /// It is failing, and has worked before. That makes the agent unhealthy; what never worked is
+    /// only a warning.
     #[serde(default)]
     pub lost: bool,
 }
 
 impl PartId {
     pub fn only(kind: PartKind) -> Self {
-        Self { kind, name: String::new() }
+        Self {
+            kind,
+            name: String::new(),
+        }
     }
 }
 
@@ -75,7 +79,13 @@ impl fmt::Display for PartId {
 
 impl AgentPart {
     pub fn new(id: PartId, state: PartState, detail: Option<String>) -> Self {
-        Self { id, state, detail, is_transient: false, lost: false }
+        Self {
+            id,
+            state,
+            detail,
+            is_transient: false,
+            lost: false,
+        }
     }
 
     pub fn works(&self) -> bool {
@@ -87,7 +97,9 @@ impl AgentPart {
         let detail = self.detail.as_deref().unwrap_or("Hermes gives no reason");
         match self.state {
             PartState::Working => None,
-            PartState::Failing if self.lost => Some(format!("{} no longer works: {detail}", self.id)),
+            PartState::Failing if self.lost => {
+                Some(format!("{} no longer works: {detail}", self.id))
+            }
             PartState::Failing => Some(format!("{} does not work: {detail}", self.id)),
             PartState::Unknown => Some(format!("{} could not be checked: {detail}", self.id)),
         }
@@ -97,9 +109,15 @@ impl AgentPart {
         match (self.state, self.id.kind) {
             (PartState::Unknown, _) => "remove the cause, then run `hermesctl doctor`",
             (_, PartKind::Config) => "correct it; until then Hermes ignores the whole file",
-            (_, PartKind::Model) => "check `model` in config.yaml and its key, or choose one with `hermes model`",
-            (_, PartKind::Mcp) => "check it under mcp_servers in config.yaml, then run `hermesctl restart`",
-            (_, PartKind::Plugin) => "mend it and run `hermesctl restart`, or take it out of plugins.enabled",
+            (_, PartKind::Model) => {
+                "check `model` in config.yaml and its key, or choose one with `hermes model`"
+            }
+            (_, PartKind::Mcp) => {
+                "check it under mcp_servers in config.yaml, then run `hermesctl restart`"
+            }
+            (_, PartKind::Plugin) => {
+                "mend it and run `hermesctl restart`, or take it out of plugins.enabled"
+            }
             (_, PartKind::Platform) => "check its settings, and see `hermesctl logs`",
             (_, PartKind::Turn) => "check the model's key and address, and see `hermesctl logs`",
         }

@@ -39,7 +39,11 @@ impl std::error::Error for AfterChange {
 }
 
 pub fn after_change(error: Error) -> Error {
-    if is_caused_by::<AfterChange>(&error) { error } else { Error::new(AfterChange(error)) }
+    if is_caused_by::<AfterChange>(&error) {
+        error
+    } else {
+        Error::new(AfterChange(error))
+    }
 }
 
 /// Adds advice to the error of a `Result`.
@@ -55,7 +59,14 @@ impl<T, E: Into<Error>> Hint<T> for Result<T, E> {
 }
 
 pub fn with_hint(error: Error, hint: impl Into<String>) -> Error {
-    if hint_of(&error).is_some() { error } else { Error::new(Hinted { error, hint: hint.into() }) }
+    if hint_of(&error).is_some() {
+        error
+    } else {
+        Error::new(Hinted {
+            error,
+            hint: hint.into(),
+        })
+    }
 }
 
 /// An error that says what failed and what to do next.
@@ -65,11 +76,24 @@ pub fn problem(what: impl Into<String>, hint: impl Into<String>) -> Error {
 
 /// The message with its causes, one to a line, and the advice.
 pub fn explain(error: &Error) -> (String, Option<String>) {
-    let causes: Vec<String> = error.chain().map(|cause| cause.to_string().trim_end().replace('\n', "\n  ")).collect();
+    let causes: Vec<String> = error
+        .chain()
+        .map(|cause| cause.to_string().trim_end().replace('\n', "\n  "))
+        .collect();
     // Whatever was being done, this is what mends it.
-    let is_full = |cause: &io::Error| matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-    let room = find_cause(error).filter(|cause| is_full(cause)).map(|_| "make room on that disk, then try again");
-    (causes.join("\n  "), room.or(hint_of(error)).map(str::to_owned))
+    let is_full = |cause: &io::Error| {
+        matches!(
+            cause.kind(),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+        )
+    };
+    let room = find_cause(error)
+        .filter(|cause| is_full(cause))
+        .map(|_| "make room on that disk, then try again");
+    (
+        causes.join("\n  "),
+        room.or(hint_of(error)).map(str::to_owned),
+    )
 }
 
 pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> bool {
@@ -77,13 +101,18 @@ pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error)
 }
 
 fn find_cause<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> Option<&E> {
-    error
-        .chain()
-        .find_map(|cause| cause.downcast_ref().or_else(|| cause.downcast_ref::<Hinted>()?.error.downcast_ref()))
+    error.chain().find_map(|cause| {
+        cause
+            .downcast_ref()
+            .or_else(|| cause.downcast_ref::<Hinted>()?.error.downcast_ref())
+    })
 }
 
 fn hint_of(error: &Error) -> Option<&str> {
-    error.chain().find_map(|cause| cause.downcast_ref::<Hinted>()).map(|hinted| hinted.hint.as_str())
+    error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<Hinted>())
+        .map(|hinted| hinted.hint.as_str())
 }
 
 /// The known name that `typed` most likely meant.

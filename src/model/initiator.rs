@@ -6,7 +6,8 @@ pub enum Initiator {
     Person,
     /// An automatic apply.
     Supervisor,
-    /// `status` and `doctor`, which ask what an automatic apply would be given. They ask no secret manager.
+    /// `status` and `doctor`, which ask what an automatic apply would be given. They ask no secret
+    /// manager.
     Status,
 }
 

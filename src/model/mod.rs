@@ -13,7 +13,9 @@ mod status;
 
 pub use self::agent::{AgentPart, PartId, PartKind, PartState};
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
-pub use self::hint::{AfterChange, Hint, after_change, explain, is_caused_by, problem, suggest, with_hint};
+pub use self::hint::{
+    AfterChange, Hint, after_change, explain, is_caused_by, problem, suggest, with_hint,
+};
 pub use self::initiator::Initiator;
 pub use self::names::{Label, PackageName};
 pub use self::period::Period;

@@ -1,4 +1,5 @@
-//! The two names that a plugin has: its label in `hermesctl.toml`, and the name of its Python distribution.
+//! The two names that a plugin has: its label in `hermesctl.toml`, and the name of its Python
+//! distribution.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Label(String);
 
-/// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is `acme-notes`.
+/// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is
+/// `acme-notes`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct PackageName(pep508_rs::PackageName);

@@ -32,7 +32,11 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).ok();
+        let parsed = text
+            .parse()
+            .map(Duration::from_secs)
+            .or_else(|_| humantime::parse_duration(text))
+            .ok();
         parsed
             .filter(|duration| *duration <= LONGEST)
             .map(Self)
@@ -44,7 +48,9 @@ impl TryFrom<serde_json::Value> for Period {
     type Error = String;
 
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+        value
+            .as_str()
+            .map_or_else(|| value.to_string().parse(), str::parse)
     }
 }
 

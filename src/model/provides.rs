@@ -116,21 +116,38 @@ impl ItemKind {
 
 impl fmt::Display for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the {} `{}`", self.kind.names().0, self.name.escape_debug())
+        write!(
+            f,
+            "the {} `{}`",
+            self.kind.names().0,
+            self.name.escape_debug()
+        )
     }
 }
 
 impl Provides {
     fn names_of(&self, kind: ItemKind) -> Vec<&str> {
-        self.0.iter().filter(|item| item.kind == kind).map(|item| item.name.as_str()).collect()
+        self.0
+            .iter()
+            .filter(|item| item.kind == kind)
+            .map(|item| item.name.as_str())
+            .collect()
     }
 
     /// A line for each kind that it has, such as `tools: lookup, page`.
     pub fn lines(&self) -> Vec<String> {
         let line = |kind: ItemKind| {
-            let names: Vec<String> = self.names_of(kind).iter().map(|name| name.escape_debug().to_string()).collect();
+            let names: Vec<String> = self
+                .names_of(kind)
+                .iter()
+                .map(|name| name.escape_debug().to_string())
+                .collect();
             let noun = kind.names().0;
-            let plural = if names.len() == 1 || kind == ItemKind::Middleware { "" } else { "s" };
+            let plural = if names.len() == 1 || kind == ItemKind::Middleware {
+                ""
+            } else {
+                "s"
+            };
             (!names.is_empty()).then(|| format!("{noun}{plural} {}", names.join(", ")))
         };
         ItemKind::ALL.into_iter().filter_map(line).collect()
@@ -146,7 +163,9 @@ impl Serialize for Provides {
 impl fmt::Display for Withheld {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.cause, self.item.kind) {
-            (Cause::Unknown, _) => write!(f, "it is not known whether the agent can use {}", self.item)?,
+            (Cause::Unknown, _) => {
+                write!(f, "it is not known whether the agent can use {}", self.item)?
+            }
             (_, ItemKind::Tool) => write!(f, "{} does not reach the model", self.item)?,
             (_, ItemKind::Platform) => write!(f, "{} is not connected", self.item)?,
             _ => write!(f, "{} is not in use", self.item)?,
@@ -182,6 +201,10 @@ impl Calls {
             (count, false) => format!("each of its {count} calls"),
             (count, true) => format!("its last {count} calls"),
         };
-        Some(format!("{} raised at {how_often}: {}", self.item, self.last_error.as_deref().unwrap_or("an error")))
+        Some(format!(
+            "{} raised at {how_often}: {}",
+            self.item,
+            self.last_error.as_deref().unwrap_or("an error")
+        ))
     }
 }

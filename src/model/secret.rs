@@ -19,7 +19,16 @@ pub fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
     last_word == "key"
-        || ["apikey", "token", "secret", "password", "passwd", "passphrase"].iter().any(|end| last_word.ends_with(end))
+        || [
+            "apikey",
+            "token",
+            "secret",
+            "password",
+            "passwd",
+            "passphrase",
+        ]
+        .iter()
+        .any(|end| last_word.ends_with(end))
 }
 
 /// A short value under such a name is more likely a setting, such as `record_key: ctrl+b`.

@@ -1,4 +1,5 @@
-//! The words that describe a gateway and its plugins. Their JSON spellings are part of the interface.
+//! The words that describe a gateway and its plugins. Their JSON spellings are part of the
+//! interface.
 
 use std::fmt;
 
@@ -7,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::provides::{Calls, Provides, Withheld};
 
 /// How far a plugin is proven. Each tier needs those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Tier {
     /// Its files match their hashes and its requirements hold
@@ -26,7 +29,9 @@ pub enum Tier {
 
 impl Tier {
     pub fn below(self) -> Option<Self> {
-        [Self::Installed, Self::Enabled, Self::Loaded].into_iter().rfind(|tier| *tier < self)
+        [Self::Installed, Self::Enabled, Self::Loaded]
+            .into_iter()
+            .rfind(|tier| *tier < self)
     }
 }
 

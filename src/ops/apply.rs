@@ -20,7 +20,11 @@ pub fn apply_file(context: &Context, request: ApplyRequest) -> Result<ApplyRepor
 
 /// Replaces the file and its lock with a bundle's, and applies them without the network.
 pub fn apply_bundle(context: &Context, path: &Path, request: ApplyRequest) -> Result<ApplyReport> {
-    let request = ApplyRequest { lock: LockMode::Frozen, offline: true, ..request };
+    let request = ApplyRequest {
+        lock: LockMode::Frozen,
+        offline: true,
+        ..request
+    };
     // The unpacked files must outlive the apply.
     let mut unpacked = None;
     follow_file(context, request, |_| {
@@ -30,7 +34,11 @@ pub fn apply_bundle(context: &Context, path: &Path, request: ApplyRequest) -> Re
 }
 
 /// Takes plugins out of the file, then applies it.
-pub fn remove_plugins(context: &Context, names: &[String], request: ApplyRequest) -> Result<ApplyReport> {
+pub fn remove_plugins(
+    context: &Context,
+    names: &[String],
+    request: ApplyRequest,
+) -> Result<ApplyReport> {
     follow_file(context, request, |_| {
         let saved = context.profile.file()?;
         let mut file = saved.clone();
@@ -43,7 +51,11 @@ pub fn remove_plugins(context: &Context, names: &[String], request: ApplyRequest
 }
 
 /// Takes newer versions of the named plugins, or of everything if none is named.
-pub fn update_plugins(context: &Context, names: &[String], request: ApplyRequest) -> Result<ApplyReport> {
+pub fn update_plugins(
+    context: &Context,
+    names: &[String],
+    request: ApplyRequest,
+) -> Result<ApplyReport> {
     let profile = &context.profile;
     follow_file(context, request, |request| {
         let file = profile.file()?;
@@ -51,7 +63,8 @@ pub fn update_plugins(context: &Context, names: &[String], request: ApplyRequest
         let mut packages = Vec::new();
         for name in names {
             let label = find_declared(name, profile, &file)?;
-            // A plugin that was never fetched has no package yet. An empty list would mean every package.
+            // A plugin that was never fetched has no package yet. An empty list would mean every
+            // package.
             packages.push(declared_package(&label, profile, &file).unwrap_or_default());
             labels.push(label);
         }
@@ -61,8 +74,8 @@ pub fn update_plugins(context: &Context, names: &[String], request: ApplyRequest
     })
 }
 
-/// Applies the file that `prepare` gives. It runs under the home's lock, so that two commands cannot lose each
-/// other's edits, and it may add to the request.
+/// Applies the file that `prepare` gives. It runs under the home's lock, so that two commands
+/// cannot lose each other's edits, and it may add to the request.
 pub fn follow_file(
     context: &Context,
     mut request: ApplyRequest,

@@ -37,7 +37,11 @@ pub fn switch_autostart(context: &Context, on: bool) -> Result<AutostartState> {
         AutostartState::Broken(error) if on => Err(error.context("autostart will not work")),
         now => Ok(now),
     });
-    if state.settings().autostart == was_on { result } else { result.map_err(after_change) }
+    if state.settings().autostart == was_on {
+        result
+    } else {
+        result.map_err(after_change)
+    }
 }
 
 /// The choice goes into the file, or the next apply would undo it.
@@ -51,7 +55,12 @@ fn switch(context: &Context, on: bool) -> Result<()> {
         transaction.write_plain(&file.path, file.text.clone())?;
     }
     let settings = Some((file.settings(&profile.env), file.spec.proof));
-    ToRemember { host: Some(&host), variables: on, settings }.save(profile)?;
+    ToRemember {
+        host: Some(&host),
+        variables: on,
+        settings,
+    }
+    .save(profile)?;
 
     let autostart = Autostart::of(profile);
     if on {
@@ -66,17 +75,24 @@ fn switch(context: &Context, on: bool) -> Result<()> {
     Ok(())
 }
 
-/// A home may be deleted or renamed while its supervisor is stopped. Its autostart is then removed. False if the
-/// home is there.
+/// A home may be deleted or renamed while its supervisor is stopped. Its autostart is then removed.
+/// False if the home is there.
 pub fn tidy_up_after_deleted_home(env: &Environment, choice: &ProfileChoice) -> Result<bool> {
-    let (Some(root), Some(profile)) = (&choice.home, &choice.profile) else { return Ok(false) };
+    let (Some(root), Some(profile)) = (&choice.home, &choice.profile) else {
+        return Ok(false);
+    };
     let home = Home::named(root, profile);
     if is_there(&home)? {
         return Ok(false);
     }
-    // A root of the user's own choosing may lie on a disk that is not mounted yet, and the manager tries again.
+    // A root of the user's own choosing may lie on a disk that is not mounted yet, and the manager
+    // tries again.
     let can_tell = *root == Home::usual_root(env) || is_there(&Home::named(root, DEFAULT_PROFILE))?;
-    ensure!(can_tell, "there is no Hermes home at {}", home.dir.display());
+    ensure!(
+        can_tell,
+        "there is no Hermes home at {}",
+        home.dir.display()
+    );
     Autostart { env, home: &home }.abandon()?;
     Ok(true)
 }

@@ -13,7 +13,8 @@ use crate::os::{Environment, files};
 use crate::package::Bundle;
 use crate::profile::Context;
 use crate::spec::{
-    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile, declare, without_hermes,
+    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
+    declare, without_hermes,
 };
 
 /// The result of `bundle`.
@@ -24,25 +25,37 @@ pub struct WrittenBundle {
     pub artifacts: Vec<String>,
 }
 
-/// A bundle's `hermesctl.toml`. What was put beside it is removed again, unless that file stays in place.
+/// A bundle's `hermesctl.toml`. What was put beside it is removed again, unless that file stays in
+/// place.
 pub struct Unpacked {
     pub file: SpecFile,
     added: Vec<PathBuf>,
 }
 
-pub fn write_bundle(context: &Context, path: &Path, request: &ApplyRequest) -> Result<WrittenBundle> {
+pub fn write_bundle(
+    context: &Context,
+    path: &Path,
+    request: &ApplyRequest,
+) -> Result<WrittenBundle> {
     let env = &context.profile.env;
     let host = context.find_host()?;
     let file = context.profile.file()?;
     let origin = lock_only(context, &host, &file, request)?;
     let artifacts = artifacts_of(&origin, &host, &file, env)?;
     let fetcher = context.fetcher(request.offline, logins(context, &file));
-    let bundle = Bundle { lock: origin.lock, ..portable(&file, env)? };
+    let bundle = Bundle {
+        lock: origin.lock,
+        ..portable(&file, env)?
+    };
     let written = bundle.write(path, &artifacts, &fetcher)?;
-    Ok(WrittenBundle { host, artifacts: written.artifacts.into_values().collect() })
+    Ok(WrittenBundle {
+        host,
+        artifacts: written.artifacts.into_values().collect(),
+    })
 }
 
-/// The other machine has none of the files that this one names, so the bundle carries or spells out each.
+/// The other machine has none of the files that this one names, so the bundle carries or spells out
+/// each.
 fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
     let mut file = saved.edited(without_hermes)?;
     let mut manifests = BTreeMap::new();
@@ -50,10 +63,14 @@ fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
         let mut adjustment = Adjustment::default();
         match plugin.source(label, &saved.folder, env)? {
             DeclaredSource::Channel(channel) => {
-                adjustment.public_keys = Some(channel.keys.iter().map(ToString::to_string).collect());
+                adjustment.public_keys =
+                    Some(channel.keys.iter().map(ToString::to_string).collect());
             }
             // The path is written as the lock has it, since `~` is another folder there.
-            DeclaredSource::Fixed(Source::Wheel { location: Location::Path(path), .. }) => {
+            DeclaredSource::Fixed(Source::Wheel {
+                location: Location::Path(path),
+                ..
+            }) => {
                 adjustment.wheel = Some(saved.path_to(&path)?);
             }
             _ => {}
@@ -66,7 +83,12 @@ fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
         }
         file = file.edited(|text| declare(text, &declaration))?;
     }
-    Ok(Bundle { file: file.text.unwrap_or_default(), lock: None, manifests, artifacts: BTreeMap::new() })
+    Ok(Bundle {
+        file: file.text.unwrap_or_default(),
+        lock: None,
+        manifests,
+        artifacts: BTreeMap::new(),
+    })
 }
 
 fn short_hash(text: &str) -> String {
@@ -76,7 +98,10 @@ fn short_hash(text: &str) -> String {
 impl Unpacked {
     pub fn from(path: &Path, context: &Context) -> Result<Self> {
         let profile = &context.profile;
-        let bundle = Bundle::unpack(&profile.env.absolute(path), &context.fetcher(true, Vec::new()))?;
+        let bundle = Bundle::unpack(
+            &profile.env.absolute(path),
+            &context.fetcher(true, Vec::new()),
+        )?;
         let file = SpecFile {
             saved: text::read(&profile.file_path)?,
             bundled: Some(Bundled { lock: bundle.lock }),
@@ -86,10 +111,17 @@ impl Unpacked {
         if let Some(earlier) = &file.saved
             && file.saved != file.text
         {
-            let name = format!("{}.replaced-{}", files::name_of(&file.path), short_hash(earlier));
+            let name = format!(
+                "{}.replaced-{}",
+                files::name_of(&file.path),
+                short_hash(earlier)
+            );
             beside.insert(name, earlier.clone());
         }
-        let mut unpacked = Self { file, added: Vec::new() };
+        let mut unpacked = Self {
+            file,
+            added: Vec::new(),
+        };
         for (name, text) in beside {
             let path = unpacked.file.folder.join(name);
             if !path.exists() {

@@ -38,7 +38,12 @@ struct Findings(Vec<Finding>);
 
 impl Findings {
     fn ok(&mut self, subject: &str, message: impl Into<String>) {
-        self.0.push(Finding { level: Level::Ok, subject: subject.into(), message: message.into(), fix: None });
+        self.0.push(Finding {
+            level: Level::Ok,
+            subject: subject.into(),
+            message: message.into(),
+            fix: None,
+        });
     }
 
     fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
@@ -61,7 +66,11 @@ impl Findings {
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
         let Failure { message, hint, .. } = error.into();
-        self.problem(subject, message, hint.unwrap_or("remove the cause, then run `hermesctl apply`".into()));
+        self.problem(
+            subject,
+            message,
+            hint.unwrap_or("remove the cause, then run `hermesctl apply`".into()),
+        );
     }
 }
 
@@ -93,11 +102,18 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
     }
     let first_look = assessor.assess();
     if let Err(error) = assessor.refresh(&first_look) {
-        findings.warning("agent", format!("what follows may be out of date: {error:#}"), "see `hermesctl logs`");
+        findings.warning(
+            "agent",
+            format!("what follows may be out of date: {error:#}"),
+            "see `hermesctl logs`",
+        );
     }
     let turn = turn_limit.map(|limit| assessor.hold_turn(&first_look, limit.0));
     let mut health = assessor.assess();
-    if health.survey == Survey::Absent && starts.is_ok() && context.profile.home.dir.join(CONFIG_FILE).exists() {
+    if health.survey == Survey::Absent
+        && starts.is_ok()
+        && context.profile.home.dir.join(CONFIG_FILE).exists()
+    {
         health.agent.extend(parts_from_outside(&assessor, &health));
     }
     drop(bar);
@@ -118,21 +134,34 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
     Ok(())
 }
 
-/// With no observer to ask, the config and the model can still be checked. Whether a server starts cannot.
+/// With no observer to ask, the config and the model can still be checked. Whether a server starts
+/// cannot.
 fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<AgentPart> {
-    let is_news =
-        |part: &AgentPart| part.id.kind != PartKind::Mcp && health.agent.iter().all(|known| known.id != part.id);
-    assessor.probe_agent(None).unwrap_or_default().into_iter().filter(is_news).collect()
+    let is_news = |part: &AgentPart| {
+        part.id.kind != PartKind::Mcp && health.agent.iter().all(|known| known.id != part.id)
+    };
+    assessor
+        .probe_agent(None)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(is_news)
+        .collect()
 }
 
 fn check_agent(health: &Health, turn: Option<AgentPart>, findings: &mut Findings) {
     if let Survey::Failed(why) = &health.survey {
-        findings.warning("agent", format!("the gateway cannot say how it is: {why}"), "upgrade hermesctl");
+        findings.warning(
+            "agent",
+            format!("the gateway cannot say how it is: {why}"),
+            "upgrade hermesctl",
+        );
     }
     for part in health.agent.iter().chain(&turn) {
         match part.complaint() {
             None => findings.ok("agent", working_line(part)),
-            Some(complaint) if part.lost || matches!(part.id.kind, PartKind::Turn | PartKind::Config) => {
+            Some(complaint)
+                if part.lost || matches!(part.id.kind, PartKind::Turn | PartKind::Config) =>
+            {
                 findings.problem("agent", complaint, part.fix());
             }
             Some(complaint) => findings.warning("agent", complaint, part.fix()),
@@ -146,24 +175,45 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
     match (SpecFile::read(&profile.file_path), &summary.pending) {
         (Err(error), _) => findings.failure(&name, &error),
         (_, Some(why)) => findings.warning(&name, why, "run `hermesctl apply`, which says more"),
-        (Ok(file), None) => findings.ok(&name, if file.text.is_some() { "applied" } else { "not created yet" }),
+        (Ok(file), None) => findings.ok(
+            &name,
+            if file.text.is_some() {
+                "applied"
+            } else {
+                "not created yet"
+            },
+        ),
     }
     if profile.state.has_exposed_files() {
-        findings.warning("secrets", EXPORT_ADVICE, "run `hermesctl apply`, which keeps them out of later exports");
+        findings.warning(
+            "secrets",
+            EXPORT_ADVICE,
+            "run `hermesctl apply`, which keeps them out of later exports",
+        );
     }
-    let exposed = SpecFile::read(&profile.file_path).map(|file| file.literal_secrets()).unwrap_or_default();
+    let exposed = SpecFile::read(&profile.file_path)
+        .map(|file| file.literal_secrets())
+        .unwrap_or_default();
     if !exposed.is_empty() {
         findings.warning(
             &name,
-            format!("it spells out secrets, which `hermes profile export` would carry: {}", exposed.join(", ")),
-            "use { env = ... }, { file = ... } or { command = [...] } for values, and a variable for an index's login",
+            format!(
+                "it spells out secrets, which `hermes profile export` would carry: {}",
+                exposed.join(", ")
+            ),
+            "use { env = ... }, { file = ... } or { command = [...] } for values, and a \
+             variable for an index's login",
         );
     }
     if let Some(stranded) = &summary.stranded {
         findings.problem("plugins", &stranded.why, stranded.fix);
     }
     for Loss { at, what, fix } in Loss::recent(&profile.state, jiff::Timestamp::now()) {
-        findings.warning("state", format!("since {}, {what}", at.strftime("%Y-%m-%d")), fix);
+        findings.warning(
+            "state",
+            format!("since {}, {what}", at.strftime("%Y-%m-%d")),
+            fix,
+        );
     }
     for hold in &summary.holds {
         findings.warning(
@@ -177,7 +227,10 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
 fn check_supervision(summary: &Summary, findings: &mut Findings) {
     let profile = summary.profile;
     match (&summary.supervisor, &summary.owner) {
-        (Some(record), _) => findings.ok("supervisor", format!("running (pid {})", record.process.pid)),
+        (Some(record), _) => findings.ok(
+            "supervisor",
+            format!("running (pid {})", record.process.pid),
+        ),
         (None, _) if summary.has_lost_supervisor => {
             findings.problem("supervisor", UNSUPERVISED, "run `hermesctl start`")
         }
@@ -185,16 +238,27 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
         (None, None) => {}
     }
     for trouble in summary.troubles() {
-        findings.warning("supervisor", trouble, "remove the cause; the supervisor keeps trying");
+        findings.warning(
+            "supervisor",
+            trouble,
+            "remove the cause; the supervisor keeps trying",
+        );
     }
     if let Some(line) = summary.probation_line() {
         findings.ok("probation", line);
     }
-    let is_in_foreground = summary.supervisor.as_ref().is_some_and(|record| record.runs_under == RunsUnder::Foreground);
+    let is_in_foreground = summary
+        .supervisor
+        .as_ref()
+        .is_some_and(|record| record.runs_under == RunsUnder::Foreground);
     match Autostart::of(profile).verify() {
         Ok(service) => findings.ok("autostart", format!("on, through {service}")),
-        Err(_) if !profile.state.settings().autostart => findings.ok("autostart", "off, as the file asks"),
-        Err(_) if is_in_foreground => findings.ok("autostart", "left to whatever runs `hermesctl run`"),
+        Err(_) if !profile.state.settings().autostart => {
+            findings.ok("autostart", "off, as the file asks")
+        }
+        Err(_) if is_in_foreground => {
+            findings.ok("autostart", "left to whatever runs `hermesctl run`")
+        }
         Err(error) => {
             let Failure { message, hint, .. } = (&error).into();
             findings.warning(
@@ -206,7 +270,11 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
     }
     let folder = profile.state.log_policy().folder;
     if let Err(error) = atomic::ensure_folder_writable(&folder.join("a log")) {
-        findings.warning("logs", format!("{error}"), "make the folder writable, or choose another log-dir");
+        findings.warning(
+            "logs",
+            format!("{error}"),
+            "make the folder writable, or choose another log-dir",
+        );
     }
 }
 
@@ -217,7 +285,11 @@ fn check_plugins(assessor: &Assessor, health: &Health, findings: &mut Findings) 
         match &plugin.fault {
             None => findings.ok(&name, status.detail.as_deref().unwrap_or("live")),
             // The gateway's own finding already says why.
-            Some(fault) if fault.tier == Tier::Loaded && !fault.is_final && fault.source != FaultSource::Unknown => {
+            Some(fault)
+                if fault.tier == Tier::Loaded
+                    && !fault.is_final
+                    && fault.source != FaultSource::Unknown =>
+            {
                 findings.ok(&name, "installed and enabled")
             }
             Some(fault) if fault.tier == Tier::Loaded && fault.hint.is_none() => {
@@ -230,7 +302,10 @@ fn check_plugins(assessor: &Assessor, health: &Health, findings: &mut Findings) 
             Some(fault) => findings.problem(
                 &name,
                 &fault.error,
-                fault.hint.as_deref().unwrap_or("wait a minute, then try `hermesctl restart`"),
+                fault
+                    .hint
+                    .as_deref()
+                    .unwrap_or("wait a minute, then try `hermesctl restart`"),
             ),
         }
         if status.provides.is_some() {
@@ -239,7 +314,9 @@ fn check_plugins(assessor: &Assessor, health: &Health, findings: &mut Findings) 
         for warning in &plugin.warnings {
             findings.warning(&name, &warning.message, &warning.fix);
         }
-        let Some(plugin) = assessor.generation.content.plugins.get(label) else { continue };
+        let Some(plugin) = assessor.generation.content.plugins.get(label) else {
+            continue;
+        };
         let (passed, fault) = assessor.examine(plugin);
         for message in passed {
             findings.ok(&name, message);

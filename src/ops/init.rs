@@ -22,7 +22,8 @@ const HEAD: &str = "\
 # `hermesctl apply --takeover` does it: the copies that are there now are moved aside, and can be moved back.
 schema = 1
 ";
-const EXAMPLE: &str = "\n# No plugins were found. `hermesctl install PLUGIN` adds one, or write it here:\n# [plugins.NAME]\n# version = \">=1.0\"\n";
+const EXAMPLE: &str = "\n# No plugins were found. `hermesctl install PLUGIN` adds one, or write \
+    it here:\n# [plugins.NAME]\n# version = \">=1.0\"\n";
 
 /// A plugin that Hermes has.
 struct ExistingPlugin {
@@ -45,7 +46,10 @@ pub fn write_first_file(context: &Context) -> Result<SpecFile> {
     let transaction = Transaction::begin(context)?;
     if profile.file_path.symlink_metadata().is_ok() {
         let shown = profile.env.show(&profile.file_path);
-        return Err(problem(format!("{shown} already exists"), "edit it, or name another file with -f"));
+        return Err(problem(
+            format!("{shown} already exists"),
+            "edit it, or name another file with -f",
+        ));
     }
     let config = Document::peek(&profile.home.dir.join(CONFIG_FILE));
     let text = render_file(&existing_plugins(profile, &host), &config);
@@ -73,8 +77,14 @@ fn render_file(plugins: &[ExistingPlugin], config: &Value) -> String {
         text += &plugin.render(config);
     }
     for name in config::listed(config, &ENABLED_KEY) {
-        if !plugins.iter().flat_map(|plugin| &plugin.names).any(|known| known == name) {
-            text += &format!("\n# {name:?} is enabled too. It comes with Hermes, or is no longer installed.\n");
+        if !plugins
+            .iter()
+            .flat_map(|plugin| &plugin.names)
+            .any(|known| known == name)
+        {
+            text += &format!(
+                "\n# {name:?} is enabled too. It comes with Hermes, or is no longer installed.\n"
+            );
         }
     }
     if plugins.is_empty() {
@@ -85,15 +95,24 @@ fn render_file(plugins: &[ExistingPlugin], config: &Value) -> String {
 
 fn packages(host: &Host) -> Vec<ExistingPlugin> {
     let mut found = Vec::new();
-    for (name, package) in host.packages.iter().filter(|(_, package)| !package.plugins.is_empty()) {
+    for (name, package) in host
+        .packages
+        .iter()
+        .filter(|(_, package)| !package.plugins.is_empty())
+    {
         let label = manifest::built_in_for(name).map_or(name.as_str(), |(label, _)| label);
         found.push(ExistingPlugin {
             label: label.to_owned(),
             names: package.plugins.clone(),
             is_model_provider: false,
             keys: vec![("version", package.version.clone())],
-            origin: format!("{name}, from Hermes's own Python. Without `version`, `hermesctl update` may move it"),
-            obstacle: package.is_direct.then(|| "It came from no index; name its wheel as `wheel`".into()),
+            origin: format!(
+                "{name}, from Hermes's own Python. Without `version`, `hermesctl \
+                update` may move it"
+            ),
+            obstacle: package
+                .is_direct
+                .then(|| "It came from no index; name its wheel as `wheel`".into()),
         });
     }
     found
@@ -113,10 +132,18 @@ fn from_folder(profile: &Profile, folder: PluginFolder) -> ExistingPlugin {
     if let Ok(target) = path.read_link().and_then(|_| path.canonicalize()) {
         plugin.keys = vec![("path", target.display().to_string())];
     } else if let Some(checkout) = Checkout::read(&profile.env, path) {
-        plugin.keys = vec![("git", checkout.remote.without_login().url), ("rev", checkout.commit)];
-        if let Some(name) = checkout.changed.iter().find(|name| is_users_own(path, name)) {
+        plugin.keys = vec![
+            ("git", checkout.remote.without_login().url),
+            ("rev", checkout.commit),
+        ];
+        if let Some(name) = checkout
+            .changed
+            .iter()
+            .find(|name| is_users_own(path, name))
+        {
             plugin.obstacle = Some(format!(
-                "Its {name} is not as committed; copy the folder out of plugins/, and name that as `path`"
+                "Its {name} is not as committed; copy the folder out of plugins/, and \
+                 name that as `path`"
             ));
         }
     } else {
@@ -141,19 +168,36 @@ impl Checkout {
         }
         let git = |arguments: &[&str]| {
             let mut command = env.command(env.which("git")?);
-            let ran = command::run(command.arg("-C").arg(path).args(arguments), Duration::from_secs(30)).ok()?;
+            let ran = command::run(
+                command.arg("-C").arg(path).args(arguments),
+                Duration::from_secs(30),
+            )
+            .ok()?;
             ran.succeeded().then(|| ran.stdout.trim().to_owned())
         };
         let remote = Repository::new(&git(&["config", "remote.origin.url"])?, None, None).ok()?;
         let commit = git(&["rev-parse", "HEAD"])?;
-        let status = git(&["status", "--porcelain", "--ignored", "--untracked-files=all"]).unwrap_or_default();
-        let entries = status.lines().filter_map(|line| line.trim_start().split_once(' '));
+        let status = git(&[
+            "status",
+            "--porcelain",
+            "--ignored",
+            "--untracked-files=all",
+        ])
+        .unwrap_or_default();
+        let entries = status
+            .lines()
+            .filter_map(|line| line.trim_start().split_once(' '));
         let changed = entries.map(|(_, name)| name.trim().to_owned()).collect();
-        Some(Self { remote, commit, changed })
+        Some(Self {
+            remote,
+            commit,
+            changed,
+        })
     }
 }
 
-/// Whether a file is neither a cache, nor the untouched copy of an example that Hermes's installer made.
+/// Whether a file is neither a cache, nor the untouched copy of an example that Hermes's installer
+/// made.
 fn is_users_own(folder: &Path, name: &str) -> bool {
     let content = std::fs::read(folder.join(name)).ok();
     let example = std::fs::read(folder.join(format!("{name}.example"))).ok();
@@ -165,7 +209,10 @@ impl ExistingPlugin {
     /// What is not in use, or cannot be taken over yet, is written as a comment.
     fn render(&self, config: &Value) -> String {
         let is_on = config::is_turned_on(config, &self.names, self.is_model_provider);
-        let why_not = self.obstacle.as_deref().or((!is_on).then_some("It is not enabled"));
+        let why_not = self
+            .obstacle
+            .as_deref()
+            .or((!is_on).then_some("It is not enabled"));
         let mut note = format!("{}.", self.origin);
         if let Some(why) = why_not {
             note += &format!(" {why}.");

@@ -1,4 +1,5 @@
-//! The jobs that the supervisor starts, each as a process of its own. Whatever they print goes to its log.
+//! The jobs that the supervisor starts, each as a process of its own. Whatever they print goes to
+//! its log.
 
 use std::time::Duration;
 
@@ -52,11 +53,17 @@ pub fn run_job(context: &Context, order: JobOrder) -> Result<Option<ApplyReport>
     let report = match order {
         JobOrder::AutoApply(trigger) => auto_apply(&transaction, host, trigger)?,
         JobOrder::Settle { takeover } => Some(settle(&transaction, host, takeover)?),
-        JobOrder::GoBack { probation } => return go_back_after_probation(&transaction, &host, probation),
-        JobOrder::ReleaseHolds { probation } => return release_holds(state, probation).map(|()| None),
+        JobOrder::GoBack { probation } => {
+            return go_back_after_probation(&transaction, &host, probation);
+        }
+        JobOrder::ReleaseHolds { probation } => {
+            return release_holds(state, probation).map(|()| None);
+        }
         JobOrder::HandOver => return Supervision::new(context).hand_over().map(|()| None),
     };
-    let Some(report) = report else { return Ok(None) };
+    let Some(report) = report else {
+        return Ok(None);
+    };
     if state.settings().autostart != had_autostart {
         follow_autostart_setting(context)?;
     }
@@ -72,18 +79,47 @@ pub fn is_worth_retrying(error: &anyhow::Error) -> bool {
 fn settle(transaction: &Transaction, host: Host, takeover: bool) -> Result<ApplyReport> {
     let mut request = ApplyRequest::automatic("start");
     request.consent.takeover = takeover;
-    apply(transaction, host, Target::Running(RestartPolicy::OnOwnMismatch), &request)
+    apply(
+        transaction,
+        host,
+        Target::Running(RestartPolicy::OnOwnMismatch),
+        &request,
+    )
 }
 
-fn go_back_after_probation(transaction: &Transaction, host: &Host, id: u64) -> Result<Option<ApplyReport>> {
+fn go_back_after_probation(
+    transaction: &Transaction,
+    host: &Host,
+    id: u64,
+) -> Result<Option<ApplyReport>> {
     let state = &transaction.context.profile.state;
-    let probation = Probation::all(state)?.into_iter().find(|probation| probation.id == id);
-    let result = Stability::load(state)?.progress_of(id).and_then(|progress| progress.result.clone());
-    let (Some(probation), Some(ProbationResult::Failed { reason, is_transient })) = (probation, result) else {
+    let probation = Probation::all(state)?
+        .into_iter()
+        .find(|probation| probation.id == id);
+    let result = Stability::load(state)?
+        .progress_of(id)
+        .and_then(|progress| progress.result.clone());
+    let (
+        Some(probation),
+        Some(ProbationResult::Failed {
+            reason,
+            is_transient,
+        }),
+    ) = (probation, result)
+    else {
         return Ok(None);
     };
-    let reason = Failure { is_transient, ..Failure::new(reason, "see `hermesctl logs`") };
-    go_back(transaction, host, &probation, reason, ApplyRequest::automatic("probation"))
+    let reason = Failure {
+        is_transient,
+        ..Failure::new(reason, "see `hermesctl logs`")
+    };
+    go_back(
+        transaction,
+        host,
+        &probation,
+        reason,
+        ApplyRequest::automatic("probation"),
+    )
 }
 
 /// A supervisor in the foreground is left to whoever runs it.

@@ -10,7 +10,8 @@ use crate::profile::{Context, Profile};
 use crate::spec::{Declaration, SourceEdit, SpecFile, WheelName, declare, manifest};
 use crate::state::Generation;
 
-/// Unrelated folders often share a name, such as `plugin`. Where that is taken, the plugin's own name decides.
+/// Unrelated folders often share a name, such as `plugin`. Where that is taken, the plugin's own
+/// name decides.
 pub fn with_free_label(
     declaration: Declaration,
     context: &Context,
@@ -24,17 +25,31 @@ pub fn with_free_label(
     }
     let before = &declared[&declaration.label];
     let mut alone = file.edited(|text| declare(text, &declaration))?;
-    alone.spec.plugins.retain(|label, now| *label == declaration.label && !now.is_same_folder(before));
-    let Some((_, plugin)) = plugin_sources(context, &alone, request)?.pop_first() else { return Ok(declaration) };
+    alone
+        .spec
+        .plugins
+        .retain(|label, now| *label == declaration.label && !now.is_same_folder(before));
+    let Some((_, plugin)) = plugin_sources(context, &alone, request)?.pop_first() else {
+        return Ok(declaration);
+    };
 
     let package = plugin.source.package()?;
     let known_label = label_for(&package, &context.profile, file);
     if declared.contains_key(&known_label) {
-        return Ok(Declaration { label: known_label, ..declaration });
+        return Ok(Declaration {
+            label: known_label,
+            ..declaration
+        });
     }
-    let is_free = |name: &&str| *name == declaration.label.as_str() || !declared.contains_key(*name);
-    let label = Packed::plugin_name(&package).filter(is_free).unwrap_or(package.as_str());
-    Ok(Declaration { label: label.into(), ..declaration })
+    let is_free =
+        |name: &&str| *name == declaration.label.as_str() || !declared.contains_key(*name);
+    let label = Packed::plugin_name(&package)
+        .filter(is_free)
+        .unwrap_or(package.as_str());
+    Ok(Declaration {
+        label: label.into(),
+        ..declaration
+    })
 }
 
 /// The distribution that a label stands for, whether or not the file has it yet.
@@ -42,14 +57,19 @@ pub fn declared_package(label: &str, profile: &Profile, file: &SpecFile) -> Opti
     let plugin = file.spec.plugins.get(label).cloned().unwrap_or_default();
     let source = plugin.source(label, &file.folder, &profile.env).ok()?;
     source.package().or_else(|| {
-        let installed = Generation::current(&profile.state).ok()?.content.plugins.remove(label)?;
+        let installed = Generation::current(&profile.state)
+            .ok()?
+            .content
+            .plugins
+            .remove(label)?;
         Some(installed.package)
     })
 }
 
 /// The label that the file already has for a distribution, or its built-in name, or its own.
 pub fn label_for(package: &PackageName, profile: &Profile, file: &SpecFile) -> Label {
-    let stands_for_it = |label: &&Label| declared_package(label, profile, file).as_ref() == Some(package);
+    let stands_for_it =
+        |label: &&Label| declared_package(label, profile, file).as_ref() == Some(package);
     if let Some(label) = file.spec.plugins.keys().find(stands_for_it) {
         return label.clone();
     }
@@ -72,12 +92,19 @@ pub fn find_declared(name: &str, profile: &Profile, file: &SpecFile) -> Result<L
         }
     }
     let labels: Vec<&str> = declared.keys().map(Label::as_str).collect();
-    let hint =
-        if labels.is_empty() { "it declares no plugins".into() } else { format!("it declares: {}", labels.join(", ")) };
-    Err(problem(format!("{} has no plugin `{name}`", profile.env.show(&file.path)), hint))
+    let hint = if labels.is_empty() {
+        "it declares no plugins".into()
+    } else {
+        format!("it declares: {}", labels.join(", "))
+    };
+    Err(problem(
+        format!("{} has no plugin `{name}`", profile.env.show(&file.path)),
+        hint,
+    ))
 }
 
-/// The manifest of a label, a distribution or a wheel: the one in the file, the one in use, or the built-in one.
+/// The manifest of a label, a distribution or a wheel: the one in the file, the one in use, or the
+/// built-in one.
 pub fn manifest_for(word: &str, profile: Option<&Profile>) -> Option<String> {
     let file_name = word.split(['#', '?']).next()?.rsplit(['/', '\\']).next()?;
     let package: PackageName = match WheelName::parse(file_name) {
@@ -88,15 +115,28 @@ pub fn manifest_for(word: &str, profile: Option<&Profile>) -> Option<String> {
         return Some(text);
     }
     let by_package = manifest::built_in_for(&package).map(|(_, text)| text);
-    manifest::built_in(package.as_str()).or(by_package).map(str::to_owned)
+    manifest::built_in(package.as_str())
+        .or(by_package)
+        .map(str::to_owned)
 }
 
 fn declared_manifest(word: &str, package: &PackageName, profile: &Profile) -> Option<String> {
     let file = profile.file().ok()?;
-    let label =
-        find_declared(word, profile, &file).or_else(|_| find_declared(package.as_str(), profile, &file)).ok()?;
-    let own = file.spec.plugins[&label].own_manifest(&file.folder, &profile.env).ok()?;
-    let in_use = || Generation::current(&profile.state).ok()?.origin.wanted.plugins.remove(&label)?.manifest;
+    let label = find_declared(word, profile, &file)
+        .or_else(|_| find_declared(package.as_str(), profile, &file))
+        .ok()?;
+    let own = file.spec.plugins[&label]
+        .own_manifest(&file.folder, &profile.env)
+        .ok()?;
+    let in_use = || {
+        Generation::current(&profile.state)
+            .ok()?
+            .origin
+            .wanted
+            .plugins
+            .remove(&label)?
+            .manifest
+    };
     let built_in = || {
         let (_, text) = manifest::built_in_for(&declared_package(&label, profile, &file)?)?;
         Some(text.to_owned())

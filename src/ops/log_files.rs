@@ -33,5 +33,9 @@ fn logs_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn name_up_to(end: char, path: &Path) -> String {
-    files::name_of(path).split(end).next().unwrap_or_default().to_owned()
+    files::name_of(path)
+        .split(end)
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }

@@ -1,4 +1,5 @@
-//! What each command decides. `cli` parses the arguments for these operations, and shows their results.
+//! What each command decides. `cli` parses the arguments for these operations, and shows their
+//! results.
 
 mod apply;
 mod auto_apply;
@@ -24,7 +25,9 @@ mod uninstall;
 
 pub use self::apply::{apply_bundle, apply_file, remove_plugins, update_plugins};
 pub use self::auto_apply::Trigger;
-pub use self::autostart::{AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home};
+pub use self::autostart::{
+    AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
+};
 pub use self::bundle::{WrittenBundle, write_bundle};
 pub use self::doctor::{Finding, Level, diagnose};
 pub use self::init::write_first_file;
@@ -38,6 +41,8 @@ pub use self::rollback::roll_back;
 pub use self::run::{become_supervisor, detach_supervisor};
 pub use self::self_update::{SelfUpdate, update_self};
 pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
-pub use self::status::{GatewayFinding, OnProbation, Summary, UNSUPERVISED, provides_line, working_line};
+pub use self::status::{
+    GatewayFinding, OnProbation, Summary, UNSUPERVISED, provides_line, working_line,
+};
 pub use self::trial::{Trial, run_trial};
 pub use self::uninstall::uninstall_all;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::apply::{
-    ApplyRequest, Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Target, Transaction, diffs,
-    ensure_one_version_each, lock_only, planned_changes, preview, run_if_due,
+    ApplyRequest, Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Target,
+    Transaction, diffs, ensure_one_version_each, lock_only, planned_changes, preview, run_if_due,
 };
 use crate::model::GenerationId;
 use crate::package::Selection;
@@ -42,7 +42,8 @@ pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
     let host = context.find_host()?;
     run_if_due(context)?;
     if Journal::load(&profile.state)?.is_some_and(|journal| journal.is_interrupted()) {
-        report.warn("an apply is at work, or died; this plan starts from the files as they are now");
+        report
+            .warn("an apply is at work, or died; this plan starts from the files as they are now");
     }
     let proposal = preview(context, host, Target::File(&profile.file()?), request)?;
     let generation = &proposal.desired.generation;
@@ -53,12 +54,20 @@ pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
         report.say(line);
     }
     for (label, incompatible) in &generation.origin.incompatible {
-        report.warn(&format!("{label} {} is set aside: {}", incompatible.version, incompatible.reason));
+        report.warn(&format!(
+            "{label} {} is set aside: {}",
+            incompatible.version, incompatible.reason
+        ));
     }
     for warning in &proposal.plan.warnings {
         report.warn(warning);
     }
-    for conflict in proposal.plan.conflicts.iter().filter(|conflict| !conflict.is_allowed) {
+    for conflict in proposal
+        .plan
+        .conflicts
+        .iter()
+        .filter(|conflict| !conflict.is_allowed)
+    {
         report.warn(&format!("{}; {TAKEOVER_HINT}", conflict.what));
     }
     Ok(Preview {
@@ -80,5 +89,9 @@ pub fn write_lock(context: &Context, request: &ApplyRequest) -> Result<WrittenLo
     let file = context.profile.file()?;
     let origin = lock_only(context, &host, &file, request)?;
     let has_changed = transaction.write_plain(&file.lock_path, origin.lock)?;
-    Ok(WrittenLock { path: file.lock_path, has_changed, selection: origin.selection })
+    Ok(WrittenLock {
+        path: file.lock_path,
+        has_changed,
+        selection: origin.selection,
+    })
 }

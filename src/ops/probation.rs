@@ -20,7 +20,10 @@ pub fn go_back(
     let state = &context.profile.state;
     let failed = Generation::current(state)?;
     let base = Generation::load(state, &probation.base)?;
-    if failed.id != probation.generation || state.journal().exists() || base.host_change(host).is_some() {
+    if failed.id != probation.generation
+        || state.journal().exists()
+        || base.host_change(host).is_some()
+    {
         return Ok(None);
     }
     let assessor = Assessor::new(&context.profile, host, &failed);
@@ -32,27 +35,52 @@ pub fn go_back(
         return Ok(None);
     }
 
-    // The holds are written first, so that an automatic apply after a crash here does not bring the change back.
+    // The holds are written first, so that an automatic apply after a crash here does not bring the
+    // change back.
     let message = context.report.redact(&reason.message);
     History::update(state, |history| {
-        history.hold(&failed, &base, &message, reason.is_transient.then(Timestamp::now));
-        for hold in history.holds.iter_mut().filter(|hold| hold.reason == message) {
+        history.hold(
+            &failed,
+            &base,
+            &message,
+            reason.is_transient.then(Timestamp::now),
+        );
+        for hold in history
+            .holds
+            .iter_mut()
+            .filter(|hold| hold.reason == message)
+        {
             hold.probation = Some(probation.id);
         }
     })?;
     note_file(&context.profile)?;
-    let request = ApplyRequest { adds_event: false, ..request };
-    let switch_to = |generation: &Generation| apply(transaction, host.clone(), Target::Stored(generation), &request);
+    let request = ApplyRequest {
+        adds_event: false,
+        ..request
+    };
+    let switch_to = |generation: &Generation| {
+        apply(
+            transaction,
+            host.clone(),
+            Target::Stored(generation),
+            &request,
+        )
+    };
     let mut report = switch_to(&base).inspect_err(|_| {
         let _ = release_holds(state, probation.id);
     })?;
 
     let has_gone_back = report.generation.id == base.id;
     let remaining = regressions(&probation.baseline, &report.health, &ChangeScope::default());
-    let fails_without_it =
-        still_shown.is_some_and(|first| remaining.iter().any(|second| first.is_same_as(&second.failure)));
+    let fails_without_it = still_shown.is_some_and(|first| {
+        remaining
+            .iter()
+            .any(|second| first.is_same_as(&second.failure))
+    });
     if !has_gone_back || fails_without_it {
-        context.report.say("The generation before it does no better, so no plugin is blamed");
+        context
+            .report
+            .say("The generation before it does no better, so no plugin is blamed");
         release_holds(state, probation.id)?;
         if has_gone_back {
             switch_to(&failed)?;
@@ -78,5 +106,9 @@ pub fn go_back(
 
 /// Lets automatic applies bring back what this probation held.
 pub fn release_holds(state: &State, probation: u64) -> Result<()> {
-    History::update(state, |history| history.holds.retain(|hold| hold.probation != Some(probation)))
+    History::update(state, |history| {
+        history
+            .holds
+            .retain(|hold| hold.probation != Some(probation))
+    })
 }

@@ -1,4 +1,5 @@
-//! What the `release` commands share: the project's settings, the keys that it trusts, and its stores.
+//! What the `release` commands share: the project's settings, the keys that it trusts, and its
+//! stores.
 
 use std::path::Path;
 
@@ -9,7 +10,9 @@ use pep440_rs::Version;
 use crate::model::{Reporter, problem};
 use crate::os::Environment;
 use crate::package::version_folder;
-use crate::release::{ChannelMove, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store};
+use crate::release::{
+    ChannelMove, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
+};
 use crate::spec::PublicKey;
 
 /// A plugin author's project.
@@ -39,7 +42,13 @@ impl<'a> ReleaseProject<'a> {
                 keys.push(key);
             }
         }
-        Ok(Self { env, report, file, keys, lists_keys })
+        Ok(Self {
+            env,
+            report,
+            file,
+            keys,
+            lists_keys,
+        })
     }
 
     /// A store to read. The public half of the secret key at `key` is trusted too.
@@ -48,7 +57,10 @@ impl<'a> ReleaseProject<'a> {
         if key.is_some() {
             keys.push(SigningKey::load(self.env, key, self.report)?.public);
         }
-        Ok(SignedStore { store: Store::open(store, &self.file, self.env, self.report, false)?, keys })
+        Ok(SignedStore {
+            store: Store::open(store, &self.file, self.env, self.report, false)?,
+            keys,
+        })
     }
 
     /// A store to write to. It refuses a key that the project's clients would not trust.
@@ -58,12 +70,20 @@ impl<'a> ReleaseProject<'a> {
         if !keys.contains(&key.public) {
             if self.lists_keys {
                 let hint = format!("sign with one of those, or add \"{}\" to them", key.public);
-                return Err(problem("the key is not among the `keys` in release.toml", hint));
+                return Err(problem(
+                    "the key is not among the `keys` in release.toml",
+                    hint,
+                ));
             }
             keys.push(key.public.clone());
         }
         let store = Store::open(store, &self.file, self.env, self.report, true)?;
-        Ok(Publisher { signed_store: SignedStore { store, keys }, key, report: self.report, now: Timestamp::now() })
+        Ok(Publisher {
+            signed_store: SignedStore { store, keys },
+            key,
+            report: self.report,
+            now: Timestamp::now(),
+        })
     }
 
     /// Verifies a version in the store `from`, and publishes those very bytes.
@@ -75,17 +95,26 @@ impl<'a> ReleaseProject<'a> {
         options: &PublishOptions,
     ) -> Result<ChannelMove> {
         let store = Store::open(from, &self.file, self.env, self.report, false)?;
-        let bar = self.report.begin(&format!("Verifying {version} in {store}"), None);
-        let source = SignedStore { store, keys: publisher.signed_store.keys.clone() };
+        let bar = self
+            .report
+            .begin(&format!("Verifying {version} in {store}"), None);
+        let source = SignedStore {
+            store,
+            keys: publisher.signed_store.keys.clone(),
+        };
         let built = source.release(&version_folder(version))?.built;
         drop(bar);
         publisher.publish(&built, options)
     }
 }
 
-/// Checks one version, or else all that the channels point at, and gives the folders that were checked. That
-/// version's files are saved in `out`.
-pub fn verify_store(signed_store: &SignedStore, version: Option<&Version>, out: Option<&Path>) -> Result<Vec<String>> {
+/// Checks one version, or else all that the channels point at, and gives the folders that were
+/// checked. That version's files are saved in `out`.
+pub fn verify_store(
+    signed_store: &SignedStore,
+    version: Option<&Version>,
+    out: Option<&Path>,
+) -> Result<Vec<String>> {
     if signed_store.keys.is_empty() {
         return Err(problem(
             "there is no key to verify with",

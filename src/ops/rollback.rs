@@ -1,6 +1,7 @@
 //! `rollback`: a person returns to an earlier generation.
 //!
-//! An apply that goes back by itself decides that in `apply/execute/decision.rs`, and a probation in `ops/probation.rs`.
+//! An apply that goes back by itself decides that in `apply/execute/decision.rs`, and a probation
+//! in `ops/probation.rs`.
 
 use anyhow::Result;
 
@@ -10,7 +11,11 @@ use crate::profile::Context;
 use crate::state::{Generation, History};
 
 /// `digits` begin the generation's name. Without them it is the previous proven one.
-pub fn roll_back(context: &Context, digits: Option<&str>, request: &ApplyRequest) -> Result<ApplyReport> {
+pub fn roll_back(
+    context: &Context,
+    digits: Option<&str>,
+    request: &ApplyRequest,
+) -> Result<ApplyReport> {
     let profile = &context.profile;
     let state = &profile.state;
     let host = context.find_host()?;
@@ -19,8 +24,11 @@ pub fn roll_back(context: &Context, digits: Option<&str>, request: &ApplyRequest
     let left = Generation::current(state)?;
     let target = Generation::load(state, choose_target(&before, &left.id, digits)?)?;
 
-    // The holds are written first, so that an automatic apply after a crash does not bring the change back.
-    History::update(state, |history| history.hold(&left, &target, "rolled back by request", None))?;
+    // The holds are written first, so that an automatic apply after a crash does not bring the
+    // change back.
+    History::update(state, |history| {
+        history.hold(&left, &target, "rolled back by request", None)
+    })?;
     note_file(profile)?;
     let result = apply(&transaction, host, Target::Stored(&target), request);
     if Generation::current_id(state).is_ok_and(|id| id == left.id) {
@@ -31,24 +39,45 @@ pub fn roll_back(context: &Context, digits: Option<&str>, request: &ApplyRequest
     }
     let report = result?;
     if report.generation.id == target.id && target.id != left.id {
-        History::update(state, |history| history.walk_back(&before, &target.id)).map_err(after_change)?;
+        History::update(state, |history| history.walk_back(&before, &target.id))
+            .map_err(after_change)?;
         let file = profile.show(&profile.file_path);
-        context.report.say(&format!("{file} is as you left it; `hermesctl apply` follows it again"));
+        context.report.say(&format!(
+            "{file} is as you left it; `hermesctl apply` follows it again"
+        ));
     }
     Ok(report)
 }
 
-fn choose_target<'a>(history: &'a History, current: &GenerationId, digits: Option<&str>) -> Result<&'a GenerationId> {
+fn choose_target<'a>(
+    history: &'a History,
+    current: &GenerationId,
+    digits: Option<&str>,
+) -> Result<&'a GenerationId> {
     let Some(digits) = digits else {
         return history.previous(current).ok_or_else(|| {
-            problem("there is no earlier proven generation", "to take a plugin out, use `hermesctl remove PLUGIN`")
+            problem(
+                "there is no earlier proven generation",
+                "to take a plugin out, use `hermesctl remove PLUGIN`",
+            )
         });
     };
-    let matching: Vec<_> = history.proven.iter().filter(|id| id.as_str().starts_with(digits)).collect();
+    let matching: Vec<_> = history
+        .proven
+        .iter()
+        .filter(|id| id.as_str().starts_with(digits))
+        .collect();
     if let [only] = matching[..] {
         return Ok(only);
     }
     let kept: Vec<&str> = history.proven.iter().map(GenerationId::short).collect();
-    let hint = if kept.is_empty() { "none is kept yet".into() } else { format!("choose one of: {}", kept.join(", ")) };
-    Err(problem(format!("`{digits}` does not name one proven generation that is kept"), hint))
+    let hint = if kept.is_empty() {
+        "none is kept yet".into()
+    } else {
+        format!("choose one of: {}", kept.join(", "))
+    };
+    Err(problem(
+        format!("`{digits}` does not name one proven generation that is kept"),
+        hint,
+    ))
 }

@@ -10,7 +10,12 @@ use crate::state::RunsUnder;
 pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()> {
     let profile = &context.profile;
     if runs_under == RunsUnder::Foreground {
-        ToRemember { host: Some(&profile.host()?), variables: true, settings: None }.save(profile)?;
+        ToRemember {
+            host: Some(&profile.host()?),
+            variables: true,
+            settings: None,
+        }
+        .save(profile)?;
         signals::serve_as_init_if_first(&mut profile.home.own_command(&profile.env, "run"))?;
     } else {
         signals::leave_terminal();

@@ -43,20 +43,29 @@ pub fn update_self(
         if let Some(release) = &upgrade.offer {
             upgrade.install(release)?;
         }
-        // An installer may have put this program in place a moment ago, so this is done even when nothing was fetched.
+        // An installer may have put this program in place a moment ago, so this is done even when
+        // nothing was fetched.
         hand_over_supervisors(env, report, root);
     }
-    Ok(upgrade.offer.as_ref().map(|release| release.version.clone()))
+    Ok(upgrade
+        .offer
+        .as_ref()
+        .map(|release| release.version.clone()))
 }
 
 /// The program on disk does it, since it is the one that knows what a supervisor needs now.
 fn hand_over_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&Path>) {
-    let Ok(default) = Home::find(env, root, Some(DEFAULT_PROFILE)) else { return };
+    let Ok(default) = Home::find(env, root, Some(DEFAULT_PROFILE)) else {
+        return;
+    };
     for home in default.with_siblings() {
         if SupervisorRecord::live(&State::of(&home)).is_none() {
             continue;
         }
-        let why = match command::run(home.own_command(env, "errand").arg("hand-over"), HAND_OVER_LIMIT) {
+        let why = match command::run(
+            home.own_command(env, "errand").arg("hand-over"),
+            HAND_OVER_LIMIT,
+        ) {
             Ok(ran) if ran.succeeded() => {
                 for line in ran.stderr.lines() {
                     report.say(line);
@@ -66,6 +75,9 @@ fn hand_over_supervisors(env: &Environment, report: &dyn Reporter, root: Option<
             Ok(ran) => ran.complaint(),
             Err(error) => format!("{error:#}"),
         };
-        report.warn(&format!("the supervisor of the profile {} was not handed over: {why}", home.profile));
+        report.warn(&format!(
+            "the supervisor of the profile {} was not handed over: {why}",
+            home.profile
+        ));
     }
 }

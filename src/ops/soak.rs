@@ -12,13 +12,21 @@ use crate::os::wait_for;
 use crate::profile::Context;
 use crate::state::{Outcome, ProbationResult, Stability, SupervisorRecord};
 
-/// Gives `proven` back as it is now if the generation lasts, and otherwise the report of going back.
+/// Gives `proven` back as it is now if the generation lasts, and otherwise the report of going
+/// back.
 ///
-/// It is stricter than the supervisor in two ways, since a gate is short and has no outages to ride out: one crash
-/// fails it, and so does a plugin that was healthy at the proof and is not at the end.
-pub fn soak(context: &Context, proven: ApplyReport, length: Period, limit: Period) -> Result<ApplyReport> {
+/// It is stricter than the supervisor in two ways, since a gate is short and has no outages to ride
+/// out: one crash fails it, and so does a plugin that was healthy at the proof and is not at the
+/// end.
+pub fn soak(
+    context: &Context,
+    proven: ApplyReport,
+    length: Period,
+    limit: Period,
+) -> Result<ApplyReport> {
     let state = &context.profile.state;
-    let terms = Probation::of(state, &proven.generation.id)?.context("the generation is not on probation")?;
+    let terms = Probation::of(state, &proven.generation.id)?
+        .context("the generation is not on probation")?;
     let bar = context.report.begin(&format!("Soaking for {length}"), None);
     let ended = wait_for(length.0.saturating_add(limit.0), || {
         std::thread::sleep(Duration::from_millis(200));
@@ -26,11 +34,16 @@ pub fn soak(context: &Context, proven: ApplyReport, length: Period, limit: Perio
             return Some(Err("the supervisor ended".to_owned()));
         }
         let stability = Stability::load(state).ok()?;
-        match (&stability.progress_of(terms.id)?.result, stability.crashes.last()) {
+        match (
+            &stability.progress_of(terms.id)?.result,
+            stability.crashes.last(),
+        ) {
             (Some(ProbationResult::Failed { reason, .. }), _) => Some(Err(reason.clone())),
-            (_, Some(crash)) => {
-                Some(Err(format!("after {}, the gateway {}", Period::seconds(crash.lifetime.as_secs()), crash.how)))
-            }
+            (_, Some(crash)) => Some(Err(format!(
+                "after {}, the gateway {}",
+                Period::seconds(crash.lifetime.as_secs()),
+                crash.how
+            ))),
             (Some(_), None) => Some(Ok(())),
             (None, None) => None,
         }
@@ -38,8 +51,17 @@ pub fn soak(context: &Context, proven: ApplyReport, length: Period, limit: Perio
     drop(bar);
     let host = context.profile.host()?;
     let health = Assessor::new(&context.profile, &host, &proven.generation).assess();
-    let was_well = |key: &_| proven.health.problems().iter().all(|earlier| earlier.key() != *key);
-    let newly_failing = health.problems().into_iter().find(|problem| was_well(&problem.key()));
+    let was_well = |key: &_| {
+        proven
+            .health
+            .problems()
+            .iter()
+            .all(|earlier| earlier.key() != *key)
+    };
+    let newly_failing = health
+        .problems()
+        .into_iter()
+        .find(|problem| was_well(&problem.key()));
     let why = match (ended, newly_failing) {
         (Some(Ok(())), None) => {
             context.report.say(&format!("It has lasted for {length}"));
@@ -50,7 +72,21 @@ pub fn soak(context: &Context, proven: ApplyReport, length: Period, limit: Perio
         (None, _) => "the gateway did not keep running".into(),
     };
     let failure = Failure::without_hint(format!("it failed its soak: {why}"));
-    let request = ApplyRequest { timeout: limit.0, ..ApplyRequest::new("probation") };
-    let gone_back = go_back(&Transaction::begin(context)?, &host, &terms, failure.clone(), request)?;
-    Ok(gone_back.unwrap_or(ApplyReport { outcome: Outcome::LeftInPlace, failure: Some(failure), health, ..proven }))
+    let request = ApplyRequest {
+        timeout: limit.0,
+        ..ApplyRequest::new("probation")
+    };
+    let gone_back = go_back(
+        &Transaction::begin(context)?,
+        &host,
+        &terms,
+        failure.clone(),
+        request,
+    )?;
+    Ok(gone_back.unwrap_or(ApplyReport {
+        outcome: Outcome::LeftInPlace,
+        failure: Some(failure),
+        health,
+        ..proven
+    }))
 }

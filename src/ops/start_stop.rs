@@ -22,22 +22,40 @@ pub enum Stopped {
 }
 
 /// Runs the current generation as it stands, and proves it.
-pub fn start_gateway(context: &Context, policy: RestartPolicy, request: ApplyRequest) -> Result<ApplyReport> {
+pub fn start_gateway(
+    context: &Context,
+    policy: RestartPolicy,
+    request: ApplyRequest,
+) -> Result<ApplyReport> {
     let host = context.find_host()?;
     let transaction = Transaction::begin(context)?;
-    let request = ApplyRequest { forgives: true, ..request };
+    let request = ApplyRequest {
+        forgives: true,
+        ..request
+    };
     apply(&transaction, host, Target::Running(policy), &request)
 }
 
 pub fn stop_gateway(context: &Context) -> Result<Stopped> {
     let profile = &context.profile;
-    let Profile { env, home, state, .. } = profile;
+    let Profile {
+        env, home, state, ..
+    } = profile;
     let supervisor = SupervisorRecord::live(state);
     if let Some(server) = &profile.server
         && supervisor.is_none()
     {
-        let what = format!("one gateway serves the profiles {}", profile.gateway_profiles().join(", "));
-        return Err(problem(what, format!("to stop it for all of them, add `--hermes-profile {}`", server.profile)));
+        let what = format!(
+            "one gateway serves the profiles {}",
+            profile.gateway_profiles().join(", ")
+        );
+        return Err(problem(
+            what,
+            format!(
+                "to stop it for all of them, add `--hermes-profile {}`",
+                server.profile
+            ),
+        ));
     }
     // Waiting would keep the gateway from draining, since it is waiting for this command.
     if let Some(supervisor) = supervisor
@@ -50,14 +68,35 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
     let _bar = context.report.begin("Stopping", None);
     let has_stopped_ours = Supervision::new(context).stop_ours()?;
     let Some(process) = gateway::find(home) else {
-        return Ok(if has_stopped_ours { Stopped::Now } else { Stopped::Already });
+        return Ok(if has_stopped_ours {
+            Stopped::Now
+        } else {
+            Stopped::Already
+        });
     };
     let Ownership::Service(owner) = service::ownership(env, home, process) else {
-        let what = format!("the gateway (pid {}) was started by hand, so it was left running", process.pid);
-        let error = problem(what, "stop it with Ctrl-C in its terminal, or with `hermes gateway stop`");
-        return Err(if has_stopped_ours { after_change(error) } else { error });
+        let what = format!(
+            "the gateway (pid {}) was started by hand, so it was left running",
+            process.pid
+        );
+        let error = problem(
+            what,
+            "stop it with Ctrl-C in its terminal, or with `hermes gateway stop`",
+        );
+        return Err(if has_stopped_ours {
+            after_change(error)
+        } else {
+            error
+        });
     };
     managers::act(env, &owner, Verb::Stop)?;
-    let stopped = wait_for(gateway::stop_allowance(home), || (!process.is_alive()).then_some(Stopped::Now));
-    stopped.ok_or_else(|| problem(format!("{owner} did not stop the gateway"), "stop it with that service's own tools"))
+    let stopped = wait_for(gateway::stop_allowance(home), || {
+        (!process.is_alive()).then_some(Stopped::Now)
+    });
+    stopped.ok_or_else(|| {
+        problem(
+            format!("{owner} did not stop the gateway"),
+            "stop it with that service's own tools",
+        )
+    })
 }

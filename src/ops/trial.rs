@@ -19,7 +19,9 @@ use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, Signal, files, interrupt, signals};
 use crate::package::trial_launcher;
 use crate::profile::{Context, Profile, ProfileChoice};
-use crate::release::{BuiltRelease, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store};
+use crate::release::{
+    BuiltRelease, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
+};
 use crate::state::{Outcome, RunsUnder};
 
 /// All that `try` is asked for.
@@ -59,12 +61,18 @@ pub fn run_trial<T>(
     let scratch = files::scratch_dir_named("hermesctl-try-")?;
     if let Some(folder) = &trial.release {
         let built = BuiltRelease::read(&env.absolute(folder))?;
-        trial.installation.channel = publish_to_scratch_store(&built, scratch.path().join("store"))?;
+        trial.installation.channel =
+            publish_to_scratch_store(&built, scratch.path().join("store"))?;
         trial.tier = trial.tier.or(ReleaseFile::find(env, None)?.gate.tier);
     }
     let scratch_env = throwaway_env(env, scratch.path(), &trial.folder_variables);
-    let mut profile =
-        Profile::open(&scratch_env, &ProfileChoice { launcher: Some(launcher), ..ProfileChoice::default() })?;
+    let mut profile = Profile::open(
+        &scratch_env,
+        &ProfileChoice {
+            launcher: Some(launcher),
+            ..ProfileChoice::default()
+        },
+    )?;
     profile.is_trial = true;
     let mut context = Context::new(profile, report);
     context.package_env = env.clone();
@@ -100,9 +108,14 @@ impl Trial {
 
     /// A soak is a probation of that length.
     fn prepare_soak(&self, profile: &Profile) -> Result<()> {
-        let Some(length) = self.soak_length() else { return Ok(()) };
+        let Some(length) = self.soak_length() else {
+            return Ok(());
+        };
         if !self.needs_gateway() {
-            return Err(problem("--soak needs a gateway, and this tier starts none", "use `--tier loaded`, or none"));
+            return Err(problem(
+                "--soak needs a gateway, and this tier starts none",
+                "use `--tier loaded`, or none",
+            ));
         }
         let settings = format!("[supervisor]\nprobation = \"{length}\"\ncheck-interval = \"1s\"\n");
         Ok(fs_err::write(&profile.file_path, settings)?)
@@ -114,9 +127,12 @@ impl Trial {
             request.mode = Mode::Stage;
         }
         let report = install_plugins(context, &self.installation, request)?;
-        let is_serving = report.health.is_up() && matches!(report.outcome, Outcome::Proven | Outcome::LeftInPlace);
+        let is_serving = report.health.is_up()
+            && matches!(report.outcome, Outcome::Proven | Outcome::LeftInPlace);
         match self.soak_length() {
-            Some(length) if is_serving => soak(context, report, length, Period(self.request.timeout)),
+            Some(length) if is_serving => {
+                soak(context, report, length, Period(self.request.timeout))
+            }
             _ => Ok(report),
         }
     }
@@ -128,25 +144,47 @@ fn judge(mut report: ApplyReport, tier: Option<Tier>) -> TrialResult {
     if let Some(Failure { hint, .. }) = &mut report.failure {
         hint.take_if(|hint| hint.contains("hermesctl logs"));
     }
-    let Some(tier) = tier else { return TrialResult { report, reaches_tier: true } };
+    let Some(tier) = tier else {
+        return TrialResult {
+            report,
+            reaches_tier: true,
+        };
+    };
     let mut statuses = report.health.plugins.values().map(|plugin| &plugin.status);
     let reaches_tier = statuses.all(|status| status.healthy || status.tier >= Some(tier));
-    let is_about_a_tier = report.failure.as_ref().is_none_or(|failure| failure.subject.is_some());
-    if reaches_tier && is_about_a_tier && matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace) {
+    let is_about_a_tier = report
+        .failure
+        .as_ref()
+        .is_none_or(|failure| failure.subject.is_some());
+    if reaches_tier
+        && is_about_a_tier
+        && matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace)
+    {
         report.failure = None;
         if report.outcome == Outcome::LeftInPlace {
             report.outcome = Outcome::Proven;
         }
     }
-    TrialResult { report, reaches_tier }
+    TrialResult {
+        report,
+        reaches_tier,
+    }
 }
 
 /// Publishes a build to a throwaway store, under a throwaway key.
 fn publish_to_scratch_store(built: &BuiltRelease, folder: PathBuf) -> Result<ChannelChoice> {
     let key = SigningKey::generate()?;
     let public_keys = vec![key.public.to_string()];
-    let signed_store = SignedStore { store: Store::folder(folder), keys: vec![key.public.clone()] };
-    let publisher = Publisher { signed_store, key, report: &Silent, now: Timestamp::now() };
+    let signed_store = SignedStore {
+        store: Store::folder(folder),
+        keys: vec![key.public.clone()],
+    };
+    let publisher = Publisher {
+        signed_store,
+        key,
+        report: &Silent,
+        now: Timestamp::now(),
+    };
     let moved = publisher.publish(built, &PublishOptions::default())?;
     Ok(ChannelChoice {
         address: Some(moved.url),
@@ -166,7 +204,8 @@ fn throwaway_env(env: &Environment, user_home: &Path, folder_variables: &[String
     throwaway
 }
 
-/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait is cut short.
+/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait
+/// is cut short.
 fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
     let is_interrupted = Arc::new(AtomicBool::new(false));
     let flag = is_interrupted.clone();

@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use crate::apply::{
-    ApplyRequest, Mode, PlannedChange, Target, Transaction, apply, forget_outside_paths, keep_strays, orphaned_plugins,
-    preview,
+    ApplyRequest, Mode, PlannedChange, Target, Transaction, apply, forget_outside_paths,
+    keep_strays, orphaned_plugins, preview,
 };
 use crate::hermes::{Host, gateway};
 use crate::lifecycle::{Autostart, Supervision, client};
@@ -22,18 +22,26 @@ pub struct Uninstalled {
     pub given_back: Vec<Service>,
 }
 
-/// `None` if the profile has nothing of ours. `is_confirmed` answers the question about secrets in advance.
+/// `None` if the profile has nothing of ours. `is_confirmed` answers the question about secrets in
+/// advance.
 pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uninstalled>> {
-    let Profile { env, home, state, .. } = &context.profile;
+    let Profile {
+        env, home, state, ..
+    } = &context.profile;
     let has_loaders = || !orphaned_plugins(home, &Generation::empty()).is_empty();
     if !state.dir.exists() && !has_loaders() && client::find_supervisor(state).is_none() {
         return Ok(None);
     }
     if context.profile.is_inside_gateway() {
-        return Err(problem("this would stop the gateway that it is running in", "run it from a terminal"));
+        return Err(problem(
+            "this would stop the gateway that it is running in",
+            "run it from a terminal",
+        ));
     }
     let host = context.find_host().unwrap_or_else(|error| {
-        context.report.warn(&format!("{error:#}\n  so the plugins' own steps cannot be undone"));
+        context.report.warn(&format!(
+            "{error:#}\n  so the plugins' own steps cannot be undone"
+        ));
         Host::absent()
     });
     let transaction = Transaction::seize(context)?;
@@ -42,29 +50,56 @@ pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uni
     }
     let reaches_outside = Generation::current(state)?.content.reaches_outside_home();
     if reaches_outside && let Err(error) = Neighbours::of(env, home) {
-        context.report.warn(&format!("{error:#}\n  so the files outside this home stay as they are"));
+        context.report.warn(&format!(
+            "{error:#}\n  so the files outside this home stay as they are"
+        ));
         forget_outside_paths(context)?;
     }
-    // It is planned twice: here to refuse before anything stops, and later for the files as the gateway left them.
-    let request = ApplyRequest { mode: Mode::Write, ..ApplyRequest::new("uninstall") };
+    // It is planned twice: here to refuse before anything stops, and later for the files as the
+    // gateway left them.
+    let request = ApplyRequest {
+        mode: Mode::Write,
+        ..ApplyRequest::new("uninstall")
+    };
     preview(context, host.clone(), Target::Nothing, &request)?;
-    take_back(transaction, host, &request).map(Some).map_err(after_change)
+    take_back(transaction, host, &request)
+        .map(Some)
+        .map_err(after_change)
 }
 
-/// A secret that was given at a prompt or by a flag is in no file of the user's. With no terminal, nobody is asked.
+/// A secret that was given at a prompt or by a flag is in no file of the user's. With no terminal,
+/// nobody is asked.
 fn confirm_loss_of_secrets(context: &Context) -> Result<()> {
     let mut names = Vec::new();
-    for (label, plugin) in Generation::current(&context.profile.state)?.origin.wanted.plugins {
-        let given_once = plugin.inputs.into_iter().filter(|(_, input)| input.is_kept && Vault::has_token(&input.value));
+    for (label, plugin) in Generation::current(&context.profile.state)?
+        .origin
+        .wanted
+        .plugins
+    {
+        let given_once = plugin
+            .inputs
+            .into_iter()
+            .filter(|(_, input)| input.is_kept && Vault::has_token(&input.value));
         names.extend(given_once.map(|(name, _)| format!("{label}'s {name}")));
     }
     if names.is_empty() {
         return Ok(());
     }
-    let question = format!("This deletes {}, which you would have to give again. Go on? [y/N] ", names.join(", "));
-    match context.report.ask(&question).map(|answer| answer.trim().to_lowercase()).as_deref() {
+    let question = format!(
+        "This deletes {}, which you would have to give again. Go on? [y/N] ",
+        names.join(", ")
+    );
+    match context
+        .report
+        .ask(&question)
+        .map(|answer| answer.trim().to_lowercase())
+        .as_deref()
+    {
         None | Some("y" | "yes") => Ok(()),
-        Some(_) => Err(problem("nothing was uninstalled", "`hermesctl stop` stops the gateway and deletes nothing")),
+        Some(_) => Err(problem(
+            "nothing was uninstalled",
+            "`hermesctl stop` stops the gateway and deletes nothing",
+        )),
     }
 }
 
@@ -81,33 +116,48 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
         give_back(context, service);
     }
     Autostart::of(profile).remove()?;
-    let next_step = if given_back.is_empty() { release_gateway(profile, had_gateway)? } else { "" };
+    let next_step = if given_back.is_empty() {
+        release_gateway(profile, had_gateway)?
+    } else {
+        ""
+    };
 
     Neighbours::leave(&profile.env, &profile.home)?;
     for (path, _) in profile.state.log_policy().files() {
         files::remove(&path)?;
     }
     rescue_users_files(context)?;
-    transaction.delete_state().context("all is undone, but our own folder remains")?;
+    transaction
+        .delete_state()
+        .context("all is undone, but our own folder remains")?;
     let file = profile.show(&profile.file_path);
-    let message = format!("Uninstalled. {file}, its lock and the plugins' data are kept. {next_step}");
+    let message =
+        format!("Uninstalled. {file}, its lock and the plugins' data are kept. {next_step}");
     context.report.say(message.trim_end());
-    Ok(Uninstalled { changes: emptied.changes, given_back })
+    Ok(Uninstalled {
+        changes: emptied.changes,
+        given_back,
+    })
 }
 
 /// Restarts a gateway that a service runs, and says what the user has to know about any other.
 fn release_gateway(profile: &Profile, had_gateway: bool) -> Result<&'static str> {
     let Profile { env, home, .. } = profile;
     let process = gateway::find(home);
-    Ok(match process.map(|process| service::ownership(env, home, process)) {
-        Some(Ownership::Service(owner)) => {
-            managers::act_on_gateway(env, home, &owner, process, Verb::Restart)?;
-            "The gateway is restarting without the plugins."
-        }
-        Some(_) => "Restart your gateway, which still has the plugins loaded.",
-        None if had_gateway => "The gateway is stopped; `hermes gateway run` or `hermes gateway install` starts it.",
-        None => "",
-    })
+    Ok(
+        match process.map(|process| service::ownership(env, home, process)) {
+            Some(Ownership::Service(owner)) => {
+                managers::act_on_gateway(env, home, &owner, process, Verb::Restart)?;
+                "The gateway is restarting without the plugins."
+            }
+            Some(_) => "Restart your gateway, which still has the plugins loaded.",
+            None if had_gateway => {
+                "The gateway is stopped; `hermes gateway run` or `hermes gateway \
+                 install` starts it."
+            }
+            None => "",
+        },
+    )
 }
 
 /// Moves out of our folder whatever in it is not ours.
@@ -115,9 +165,14 @@ fn rescue_users_files(context: &Context) -> Result<()> {
     let Profile { home, state, .. } = &context.profile;
     let aside = state.dir.join("aside");
     if !files::children(&aside).is_empty() {
-        let kept = home.dir.join(format!("moved-aside-{}", Timestamp::now().as_second()));
+        let kept = home
+            .dir
+            .join(format!("moved-aside-{}", Timestamp::now().as_second()));
         fs_err::rename(aside, &kept)?;
-        context.report.warn(&format!("what could not be moved back is in {}", kept.display()));
+        context.report.warn(&format!(
+            "what could not be moved back is in {}",
+            kept.display()
+        ));
     }
     for site in files::children(&state.sites()) {
         keep_strays(context, &site)?;
@@ -127,9 +182,12 @@ fn rescue_users_files(context: &Context) -> Result<()> {
 
 fn give_back(context: &Context, service: &Service) {
     let env = &context.profile.env;
-    let result = managers::act(env, service, Verb::Enable).and_then(|()| managers::act(env, service, Verb::Start));
+    let result = managers::act(env, service, Verb::Enable)
+        .and_then(|()| managers::act(env, service, Verb::Start));
     match result {
-        Ok(()) => context.report.say(&format!("  + {service} runs the gateway again")),
+        Ok(()) => context
+            .report
+            .say(&format!("  + {service} runs the gateway again")),
         Err(error) => context.report.warn(&format!("{error:#}")),
     }
 }

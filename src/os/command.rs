@@ -27,16 +27,30 @@ impl Finished {
 
     /// How it ended, then the last lines that it printed.
     pub fn complaint(&self) -> String {
-        let ending = self.status.map_or("it ran out of time".into(), |status| format!("it ended with {status}"));
-        let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let ending = self.status.map_or("it ran out of time".into(), |status| {
+            format!("it ended with {status}")
+        });
+        let output = if self.stderr.trim().is_empty() {
+            &self.stdout
+        } else {
+            &self.stderr
+        };
         // Git quotes an address with the token in it.
         let login = Regex::new(r"://[^\s/@]+@").expect("a valid pattern");
-        login.replace_all(format!("{ending}\n{}", last_lines(output, 6)).trim_end(), "://").into_owned()
+        login
+            .replace_all(
+                format!("{ending}\n{}", last_lines(output, 6)).trim_end(),
+                "://",
+            )
+            .into_owned()
     }
 }
 
 pub fn last_lines(text: &str, count: usize) -> String {
-    let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
@@ -46,10 +60,18 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
     let stdout = tempfile::tempfile()?;
     let stderr = tempfile::tempfile()?;
-    command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    command
+        .stdout(stdout.try_clone()?)
+        .stderr(stderr.try_clone()?);
     // Under a program with no console, each child would open a window.
-    let command = if cfg!(windows) { signals::own_group(command) } else { command };
-    let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let command = if cfg!(windows) {
+        signals::own_group(command)
+    } else {
+        command
+    };
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let mut status = None;
     wait_for(limit, || {
         status = child.try_wait().transpose();
@@ -69,5 +91,9 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
         file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
-    Ok(Finished { status, stdout: text(stdout)?, stderr: text(stderr)? })
+    Ok(Finished {
+        status,
+        stdout: text(stdout)?,
+        stderr: text(stderr)?,
+    })
 }

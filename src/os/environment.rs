@@ -1,4 +1,5 @@
-//! The variables and folders that a command runs with. `main` reads them once; everything else is handed them.
+//! The variables and folders that a command runs with. `main` reads them once; everything else is
+//! handed them.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -30,14 +31,20 @@ pub struct Environment {
 
 impl Environment {
     pub fn of_this_process() -> Result<Self> {
-        let user_home = std::env::home_dir().context("cannot tell which folder is your home").hint("set HOME")?;
-        let mut variables: BTreeMap<_, _> = std::env::vars_os().map(|(name, value)| (canonical(name), value)).collect();
+        let user_home = std::env::home_dir()
+            .context("cannot tell which folder is your home")
+            .hint("set HOME")?;
+        let mut variables: BTreeMap<_, _> = std::env::vars_os()
+            .map(|(name, value)| (canonical(name), value))
+            .collect();
         let hidden = variables.remove(OsStr::new(HIDDEN_ARGUMENTS));
-        let hidden: Option<Vec<OsString>> = hidden.and_then(|list| serde_json::from_str(list.to_str()?).ok());
+        let hidden: Option<Vec<OsString>> =
+            hidden.and_then(|list| serde_json::from_str(list.to_str()?).ok());
         Ok(Self {
             variables,
             working_dir: std::env::current_dir().unwrap_or_else(|_| user_home.clone()),
-            executable: std::env::current_exe().context("cannot find the hermesctl program itself")?,
+            executable: std::env::current_exe()
+                .context("cannot find the hermesctl program itself")?,
             has_hidden_arguments: hidden.is_some(),
             arguments: hidden.unwrap_or_else(|| std::env::args_os().collect()),
             spare_cache: None,
@@ -47,32 +54,50 @@ impl Environment {
 
     /// The arguments after the program, as text.
     pub fn words(&self) -> Vec<String> {
-        self.arguments.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect()
+        self.arguments
+            .iter()
+            .skip(1)
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect()
     }
 
-    /// Starts this program again in this process and with this environment. The process list shows only `shown` of its
-    /// arguments. It returns only if that fails.
+    /// Starts this program again in this process and with this environment. The process list shows
+    /// only `shown` of its arguments. It returns only if that fails.
     #[cfg(unix)]
     pub fn run_again(&self, shown: Option<&str>) -> std::io::Error {
         use std::os::unix::process::CommandExt;
 
         let mut command = self.command(self.own_program());
-        command.arg0("hermesctl").args(shown).stdin(Stdio::inherit());
-        command.env(HIDDEN_ARGUMENTS, serde_json::json!(self.arguments).to_string()).exec()
+        command
+            .arg0("hermesctl")
+            .args(shown)
+            .stdin(Stdio::inherit());
+        command
+            .env(
+                HIDDEN_ARGUMENTS,
+                serde_json::json!(self.arguments).to_string(),
+            )
+            .exec()
     }
 
     /// The variable's value. Empty counts as unset, as it does for Hermes.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.variables.get(&canonical(name))?.to_str().filter(|value| !value.is_empty())
+        self.variables
+            .get(&canonical(name))?
+            .to_str()
+            .filter(|value| !value.is_empty())
     }
 
     /// `None` if the variable is not set.
     pub fn flag(&self, name: &str) -> Option<bool> {
-        self.get(name).map(|value| !["0", "false", "no", "off"].contains(&value.to_lowercase().as_str()))
+        self.get(name)
+            .map(|value| !["0", "false", "no", "off"].contains(&value.to_lowercase().as_str()))
     }
 
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.variables.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+        self.variables
+            .iter()
+            .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
     }
 
     pub fn path(&self, name: &str) -> Option<PathBuf> {
@@ -84,7 +109,8 @@ impl Environment {
     }
 
     pub fn unset(&mut self, unwanted: impl Fn(&str) -> bool) {
-        self.variables.retain(|name, _| !unwanted(&name.to_string_lossy()));
+        self.variables
+            .retain(|name, _| !unwanted(&name.to_string_lossy()));
     }
 
     /// The same environment, in which every per-user folder lies under `home`.
@@ -108,14 +134,21 @@ impl Environment {
     /// Expands `~` and starts a relative path at `base`. Symlinks stay as they are named.
     pub fn absolute_from(&self, base: &Path, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        let joined = path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.user_home.join(rest));
-        joined.components().filter(|part| *part != Component::CurDir).collect()
+        let joined = path
+            .strip_prefix("~")
+            .map_or_else(|_| base.join(path), |rest| self.user_home.join(rest));
+        joined
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .collect()
     }
 
     /// The path as people would write it, with `~` for their home.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.user_home) {
-            Ok(rest) if self.user_home.parent().is_some() => Path::new("~").join(rest).display().to_string(),
+            Ok(rest) if self.user_home.parent().is_some() => {
+                Path::new("~").join(rest).display().to_string()
+            }
             _ => path.display().to_string(),
         }
     }
@@ -127,11 +160,15 @@ impl Environment {
     /// A command that sees exactly this environment, and no standard input.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(&self.variables).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.variables)
+            .stdin(Stdio::null());
         command
     }
 
-    /// A supervisor outlives the download or the build folder that it was started from. Linux still has the program.
+    /// A supervisor outlives the download or the build folder that it was started from. Linux still
+    /// has the program.
     pub fn own_program(&self) -> &Path {
         if cfg!(target_os = "linux") && !self.executable.exists() {
             Path::new("/proc/self/exe")
@@ -141,7 +178,9 @@ impl Environment {
     }
 
     pub fn cache_dir(&self) -> PathBuf {
-        let chosen = self.path("HERMESCTL_CACHE_DIR").or_else(|| self.spare_cache.clone());
+        let chosen = self
+            .path("HERMESCTL_CACHE_DIR")
+            .or_else(|| self.spare_cache.clone());
         chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))
     }
 
@@ -160,5 +199,9 @@ impl Environment {
 
 /// Windows ignores the case of variable names.
 fn canonical(name: impl Into<OsString>) -> OsString {
-    if cfg!(windows) { name.into().to_ascii_uppercase() } else { name.into() }
+    if cfg!(windows) {
+        name.into().to_ascii_uppercase()
+    } else {
+        name.into()
+    }
 }

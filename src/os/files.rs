@@ -11,7 +11,14 @@ pub const EXECUTABLE: u32 = 0o755;
 /// Turns "not found" into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -23,30 +30,56 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// The paths in a folder, sorted. A folder that cannot be read has none.
 pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
-    let mut paths: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|item| item.path()).collect();
+    let mut paths: Vec<_> = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|item| item.path())
+        .collect();
     paths.sort();
     paths
 }
 
-/// The paths in a folder, sorted, for callers to whom a folder that cannot be read is not an empty one.
+/// The paths in a folder, sorted, for callers to whom a folder that cannot be read is not an empty
+/// one.
 pub fn list(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
     let entries = if_present(fs_err::read_dir(folder))?.into_iter().flatten();
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
 
-/// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any name.
+/// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any
+/// name.
 pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
-    let paths = pattern.iter().fold(vec![std::path::PathBuf::new()], |paths, part| {
-        paths.into_iter().flat_map(|path| if part == "*" { children(&path) } else { vec![path.join(part)] }).collect()
-    });
+    let paths = pattern
+        .iter()
+        .fold(vec![std::path::PathBuf::new()], |paths, part| {
+            paths
+                .into_iter()
+                .flat_map(|path| {
+                    if part == "*" {
+                        children(&path)
+                    } else {
+                        vec![path.join(part)]
+                    }
+                })
+                .collect()
+        });
     // A path that cannot be looked at may well exist.
-    paths.into_iter().filter(|path| !matches!(if_present(path.metadata()), Ok(None))).collect()
+    paths
+        .into_iter()
+        .filter(|path| !matches!(if_present(path.metadata()), Ok(None)))
+        .collect()
 }
 
 pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Creates the folder and any missing parents, for this user alone.
@@ -55,12 +88,19 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
     let created = builder.recursive(true).create(path);
-    created.map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
+    created.map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot create {}: {error}", path.display()),
+        )
+    })
 }
 
 /// Takes away what other users may do with a file or a folder, if it is there.
 pub fn make_private(path: &Path) -> io::Result<()> {
-    let mode = if_present(fs_err::metadata(path))?.as_ref().and_then(mode_of);
+    let mode = if_present(fs_err::metadata(path))?
+        .as_ref()
+        .and_then(mode_of);
     match mode {
         Some(mode) if mode & 0o077 != 0 => set_mode(&File::open(path)?, mode & !0o077),
         _ => Ok(()),
@@ -69,7 +109,10 @@ pub fn make_private(path: &Path) -> io::Result<()> {
 
 /// Whether the folder can be written to, or made.
 pub fn can_fill(folder: &Path) -> bool {
-    folder.ancestors().find(|ancestor| ancestor.exists()).is_some_and(can_write)
+    folder
+        .ancestors()
+        .find(|ancestor| ancestor.exists())
+        .is_some_and(can_write)
 }
 
 /// True too where files have no modes.
@@ -148,7 +191,8 @@ mod system {
     }
 
     pub fn can_write(path: &Path) -> bool {
-        path.metadata().is_ok_and(|metadata| metadata.is_dir() || !metadata.permissions().readonly())
+        path.metadata()
+            .is_ok_and(|metadata| metadata.is_dir() || !metadata.permissions().readonly())
     }
 
     pub fn sync_dir(_: &Path) -> io::Result<()> {

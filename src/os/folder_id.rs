@@ -22,7 +22,13 @@ impl FolderId {
         let inode = Some(std::os::unix::fs::MetadataExt::ino(&metadata));
         #[cfg(windows)]
         let inode = None;
-        let age = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Ok(Self { inode, born: age.map(|age| age.as_nanos() as u64) })
+        let age = metadata
+            .created()
+            .ok()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Ok(Self {
+            inode,
+            born: age.map(|age| age.as_nanos() as u64),
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Who holds a lock on a file. The text in a lock file outlives its holder, so only the kernel is believed.
+//! Who holds a lock on a file. The text in a lock file outlives its holder, so only the kernel is
+//! believed.
 
 use std::path::Path;
 
@@ -17,57 +18,97 @@ pub enum Holder {
 pub fn holder_of(path: &Path, likely: u32) -> Holder {
     use std::fs::{read_dir, read_to_string};
     use std::os::unix::fs::MetadataExt;
-    let Ok(file) = path.metadata() else { return Holder::Nobody };
+    let Ok(file) = path.metadata() else {
+        return Holder::Nobody;
+    };
     let inode = format!(":{}", file.ino());
-    let device = format!("{:02x}:{:02x}{inode}", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
+    let device = format!(
+        "{:02x}:{:02x}{inode}",
+        rustix::fs::major(file.dev()),
+        rustix::fs::minor(file.dev())
+    );
     let descriptors = |pid: u32| {
-        let all = read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        let all = read_dir(format!("/proc/{pid}/fd"))
+            .into_iter()
+            .flatten()
+            .flatten();
         all.filter(|descriptor| {
-            descriptor.path().metadata().is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
+            descriptor
+                .path()
+                .metadata()
+                .is_ok_and(|found| (found.dev(), found.ino()) == (file.dev(), file.ino()))
         })
     };
     let in_table = |table: String| {
-        table.lines().find_map(|row| match row.trim_start_matches("lock:").split_whitespace().collect::<Vec<_>>()[..] {
-            // On btrfs and overlays the device here differs from the one in `stat`, so look among the holder's files.
-            [_, "FLOCK" | "POSIX", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => {
-                pid.parse().ok().filter(|pid| id == device || descriptors(*pid).next().is_some())
+        table.lines().find_map(|row| {
+            match row
+                .trim_start_matches("lock:")
+                .split_whitespace()
+                .collect::<Vec<_>>()[..]
+            {
+                // On btrfs and overlays the device here differs from the one in `stat`, so look
+                // among the holder's files.
+                [_, "FLOCK" | "POSIX", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid
+                    .parse()
+                    .ok()
+                    .filter(|pid| id == device || descriptors(*pid).next().is_some()),
+                _ => None,
             }
-            _ => None,
         })
     };
     // The table of all locks keeps its reader waiting for milliseconds. One process's own does not.
-    let own =
-        descriptors(likely).map(|descriptor| format!("/proc/{likely}/fdinfo/{}", descriptor.file_name().display()));
-    let holder = own.chain(["/proc/locks".into()]).flat_map(read_to_string).find_map(in_table);
+    let own = descriptors(likely)
+        .map(|descriptor| format!("/proc/{likely}/fdinfo/{}", descriptor.file_name().display()));
+    let holder = own
+        .chain(["/proc/locks".into()])
+        .flat_map(read_to_string)
+        .find_map(in_table);
     holder.map_or(Holder::Nobody, Holder::Pid)
 }
 
-/// There is no table of locks to read here, so it tries for a shared lock, and asks `lsof` who has the file open.
+/// There is no table of locks to read here, so it tries for a shared lock, and asks `lsof` who has
+/// the file open.
 #[cfg(not(target_os = "linux"))]
 pub fn holder_of(path: &Path, _likely: u32) -> Holder {
-    if std::fs::File::open(path).ok().is_none_or(|file| file.try_lock_shared().is_ok()) {
+    if std::fs::File::open(path)
+        .ok()
+        .is_none_or(|file| file.try_lock_shared().is_ok())
+    {
         return Holder::Nobody;
     }
     let mut lsof = std::process::Command::new("/usr/sbin/lsof");
     let listed = super::command::run(lsof.arg("-t").arg(path), std::time::Duration::from_secs(5));
-    match listed.map(|ran| ran.stdout.lines().flat_map(str::parse).collect::<Vec<u32>>()).as_deref() {
+    match listed
+        .map(|ran| {
+            ran.stdout
+                .lines()
+                .flat_map(str::parse)
+                .collect::<Vec<u32>>()
+        })
+        .as_deref()
+    {
         Ok([pid]) => Holder::Pid(*pid),
         _ => Holder::Someone,
     }
 }
 
-/// Whether the process holds this lock, and not one of the same name in another folder. It is quick enough to poll.
-/// `None` if that cannot be told.
+/// Whether the process holds this lock, and not one of the same name in another folder. It is quick
+/// enough to poll. `None` if that cannot be told.
 #[cfg(target_os = "linux")]
 pub fn is_locked_by(path: &Path, pid: u32) -> Option<bool> {
     let name = super::files::name_of(path);
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?;
-    let targets = descriptors.flatten().filter_map(|descriptor| descriptor.path().read_link().ok());
+    let targets = descriptors
+        .flatten()
+        .filter_map(|descriptor| descriptor.path().read_link().ok());
     // The kernel marks a file that someone has deleted or replaced.
-    let is_such_a_lock =
-        |target: &std::path::PathBuf| super::files::name_of(target).trim_end_matches(" (deleted)") == name;
-    let theirs: Vec<_> =
-        targets.filter(is_such_a_lock).filter_map(|target| super::FolderId::of(target.parent()?).ok()).collect();
+    let is_such_a_lock = |target: &std::path::PathBuf| {
+        super::files::name_of(target).trim_end_matches(" (deleted)") == name
+    };
+    let theirs: Vec<_> = targets
+        .filter(is_such_a_lock)
+        .filter_map(|target| super::FolderId::of(target.parent()?).ok())
+        .collect();
     let ours = super::FolderId::of(path.parent()?).ok()?;
     (!theirs.is_empty()).then(|| theirs.contains(&ours))
 }
@@ -79,19 +120,32 @@ pub fn is_locked_by(path: &Path, _pid: u32) -> Option<bool> {
     Some(file.try_lock_shared().is_err())
 }
 
-/// Another process, with this `argument`, that has the lock file open, or the file that lay there until it was deleted.
-/// Only Linux tells.
+/// Another process, with this `argument`, that has the lock file open, or the file that lay there
+/// until it was deleted. Only Linux tells.
 pub fn holder_even_if_deleted(path: &Path, argument: &str) -> Option<super::ProcessId> {
     if !cfg!(target_os = "linux") {
         return None;
     }
     let existing = path.ancestors().find(|ancestor| ancestor.exists())?;
-    let real = existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?);
-    let is_it = |target: std::path::PathBuf| Path::new(target.to_string_lossy().trim_end_matches(" (deleted)")) == real;
-    super::ProcessId::all().into_iter().filter(|process| process.pid != std::process::id()).find(|process| {
-        // Looking at every file of every process would be slow.
-        let is_candidate = process.command_line().iter().any(|word| word == argument);
-        let descriptors = || super::files::children(format!("/proc/{}/fd", process.pid).as_ref());
-        is_candidate && descriptors().iter().flat_map(|descriptor| descriptor.read_link()).any(is_it)
-    })
+    let real = existing
+        .canonicalize()
+        .ok()?
+        .join(path.strip_prefix(existing).ok()?);
+    let is_it = |target: std::path::PathBuf| {
+        Path::new(target.to_string_lossy().trim_end_matches(" (deleted)")) == real
+    };
+    super::ProcessId::all()
+        .into_iter()
+        .filter(|process| process.pid != std::process::id())
+        .find(|process| {
+            // Looking at every file of every process would be slow.
+            let is_candidate = process.command_line().iter().any(|word| word == argument);
+            let descriptors =
+                || super::files::children(format!("/proc/{}/fd", process.pid).as_ref());
+            is_candidate
+                && descriptors()
+                    .iter()
+                    .flat_map(|descriptor| descriptor.read_link())
+                    .any(is_it)
+        })
 }

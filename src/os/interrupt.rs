@@ -1,7 +1,7 @@
 //! Ctrl-C, and other requests to end, during a command.
 //!
-//! A command that has changed nothing ends at once, together with its children. One that is in the middle of a change
-//! holds a [`Deferral`], and goes back first. A second request always ends it.
+//! A command that has changed nothing ends at once, together with its children. One that is in the
+//! middle of a change holds a [`Deferral`], and goes back first. A second request always ends it.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -54,10 +54,15 @@ pub fn defer() -> Result<Deferral, Interrupted> {
 
 /// Fails while a request is waiting to be acted on.
 pub fn check() -> Result<(), Interrupted> {
-    if IS_PENDING.load(SeqCst) { Err(Interrupted) } else { Ok(()) }
+    if IS_PENDING.load(SeqCst) {
+        Err(Interrupted)
+    } else {
+        Ok(())
+    }
 }
 
-/// Takes a waiting request up, so that programs can be run again on the way back. Says whether there was one.
+/// Takes a waiting request up, so that programs can be run again on the way back. Says whether
+/// there was one.
 pub fn acknowledge() -> bool {
     IS_PENDING.swap(false, SeqCst)
 }

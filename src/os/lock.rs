@@ -19,7 +19,9 @@ impl FileLock {
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { held: file }).filter(|lock| lock.is_at(path))),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+            }
         }
     }
 
@@ -32,7 +34,8 @@ impl FileLock {
                 if let Some(announce) = on_wait.take() {
                     announce();
                 }
-                file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+                file.lock()
+                    .with_context(|| format!("cannot lock {}", path.display()))?;
             }
             let lock = Self { held: file };
             if lock.is_at(path) {
@@ -43,12 +46,21 @@ impl FileLock {
 
     /// False once the file has been deleted or replaced. A lock on such a file keeps nobody out.
     pub fn is_at(&self, path: &Path) -> bool {
-        let held = self.held.metadata().ok().map(|metadata| Stamp::from(&metadata));
+        let held = self
+            .held
+            .metadata()
+            .ok()
+            .map(|metadata| Stamp::from(&metadata));
         held.is_some() && held == Stamp::of(path)
     }
 }
 
 fn open(path: &Path) -> Result<File> {
     super::files::create_private_dir(path.parent().context("a lock needs a folder")?)?;
-    Ok(fs_err::File::options().create(true).truncate(false).write(true).open(path)?.into())
+    Ok(fs_err::File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .open(path)?
+        .into())
 }

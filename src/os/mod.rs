@@ -47,11 +47,14 @@ pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Optio
     }
 }
 
-/// The time on a clock that all of this machine's processes share, and that nobody can set. The runtime that we put
-/// into Hermes reads the same one.
+/// The time on a clock that all of this machine's processes share, and that nobody can set. The
+/// runtime that we put into Hermes reads the same one.
 #[cfg(unix)]
 pub fn uptime() -> Duration {
-    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)).unwrap_or_default()
+    Duration::try_from(rustix::time::clock_gettime(
+        rustix::time::ClockId::Monotonic,
+    ))
+    .unwrap_or_default()
 }
 
 #[cfg(windows)]
@@ -60,10 +63,18 @@ pub fn uptime() -> Duration {
 }
 
 /// Runs the first on a thread of its own while the second runs on this one.
-pub fn alongside<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+pub fn alongside<A: Send, B>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
     std::thread::scope(|scope| {
         let first = scope.spawn(first);
         let second = second();
-        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+        (
+            first
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            second,
+        )
     })
 }

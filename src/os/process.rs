@@ -34,9 +34,11 @@ impl ProcessId {
 
     /// Whether this is `ancestor`, or was started by it through any number of steps.
     pub fn descends_from(self, ancestor: Self) -> bool {
-        std::iter::successors(system::inspect(self.pid), |(_, parent)| system::inspect(*parent))
-            .take(64)
-            .any(|(id, _)| id == ancestor)
+        std::iter::successors(system::inspect(self.pid), |(_, parent)| {
+            system::inspect(*parent)
+        })
+        .take(64)
+        .any(|(id, _)| id == ancestor)
     }
 
     pub fn parent(self) -> Option<Self> {
@@ -51,8 +53,8 @@ impl ProcessId {
         system::started_at(self)
     }
 
-    /// Whether a live member of the group that this process led has the variable, given as `NAME=value`.
-    /// Only Linux tells.
+    /// Whether a live member of the group that this process led has the variable, given as
+    /// `NAME=value`. Only Linux tells.
     pub fn has_group_member_with(self, variable: &str) -> bool {
         system::has_group_member_with(self.pid, variable)
     }
@@ -78,7 +80,9 @@ mod system {
 
     static BOOT: LazyLock<u32> = LazyLock::new(|| {
         let id = read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        id.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok()).unwrap_or(0)
+        id.get(..8)
+            .and_then(|digits| u32::from_str_radix(digits, 16).ok())
+            .unwrap_or(0)
     });
 
     /// The process and its parent's pid.
@@ -92,30 +96,50 @@ mod system {
         if matches!(field(3)?, "Z" | "X") && field(20)? == "1" {
             return None;
         }
-        Some((ProcessId { pid, start: field(22)?.parse().ok()?, boot: *BOOT }, field(4)?.parse().ok()?))
+        Some((
+            ProcessId {
+                pid,
+                start: field(22)?.parse().ok()?,
+                boot: *BOOT,
+            },
+            field(4)?.parse().ok()?,
+        ))
     }
 
     pub fn pids() -> Vec<u32> {
         let folders = crate::os::files::children("/proc".as_ref());
-        folders.iter().filter_map(|folder| crate::os::files::name_of(folder).parse().ok()).collect()
+        folders
+            .iter()
+            .filter_map(|folder| crate::os::files::name_of(folder).parse().ok())
+            .collect()
     }
 
     pub fn has_group_member_with(group: u32, variable: &str) -> bool {
         let is_member = |folder: &std::path::PathBuf| {
             let stat = read_to_string(folder.join("stat")).unwrap_or_default();
-            let found = stat.rsplit_once(')').and_then(|(_, fields)| fields.split_whitespace().nth(2));
+            let found = stat
+                .rsplit_once(')')
+                .and_then(|(_, fields)| fields.split_whitespace().nth(2));
             found == Some(&group.to_string())
         };
         let has_variable = |folder: std::path::PathBuf| {
             let variables = read(folder.join("environ")).unwrap_or_default();
-            variables.split(|byte| *byte == 0).any(|found| found == variable.as_bytes())
+            variables
+                .split(|byte| *byte == 0)
+                .any(|found| found == variable.as_bytes())
         };
-        crate::os::files::children("/proc".as_ref()).into_iter().filter(is_member).any(has_variable)
+        crate::os::files::children("/proc".as_ref())
+            .into_iter()
+            .filter(is_member)
+            .any(has_variable)
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {
         let bytes = read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).split_terminator('\0').map(str::to_owned).collect()
+        String::from_utf8_lossy(&bytes)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn started_at(process: ProcessId) -> Timestamp {
@@ -128,27 +152,49 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+    use sysinfo::{
+        Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind,
+    };
 
     use super::*;
 
-    fn with_process<T>(pid: u32, wanted: ProcessRefreshKind, read: impl FnOnce(&Process) -> T) -> Option<T> {
+    fn with_process<T>(
+        pid: u32,
+        wanted: ProcessRefreshKind,
+        read: impl FnOnce(&Process) -> T,
+    ) -> Option<T> {
         let mut system = System::new().ok()?;
         let pid = Pid::from_u32(pid);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
-        system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie).map(read)
+        system
+            .process(pid)
+            .filter(|process| process.status() != ProcessStatus::Zombie)
+            .map(read)
     }
 
     /// The process and its parent's pid.
     pub fn inspect(pid: u32) -> Option<(ProcessId, u32)> {
         with_process(pid, ProcessRefreshKind::nothing(), |process| {
-            (ProcessId { pid, start: process.start_time(), boot: 0 }, process.parent().map_or(0, Pid::as_u32))
+            (
+                ProcessId {
+                    pid,
+                    start: process.start_time(),
+                    boot: 0,
+                },
+                process.parent().map_or(0, Pid::as_u32),
+            )
         })
     }
 
     pub fn pids() -> Vec<u32> {
-        let Ok(mut system) = System::new() else { return Vec::new() };
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing());
+        let Ok(mut system) = System::new() else {
+            return Vec::new();
+        };
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::All,
+            true,
+            ProcessRefreshKind::nothing(),
+        );
         system.processes().keys().map(|pid| pid.as_u32()).collect()
     }
 
@@ -157,8 +203,19 @@ mod system {
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {
-        let words = |process: &Process| process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        with_process(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), words).unwrap_or_default()
+        let words = |process: &Process| {
+            process
+                .cmd()
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect()
+        };
+        with_process(
+            pid,
+            ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always),
+            words,
+        )
+        .unwrap_or_default()
     }
 
     pub fn started_at(process: ProcessId) -> Timestamp {

@@ -1,4 +1,5 @@
-//! Sending and receiving signals. Nothing is sent to a process whose pid and start time do not both match.
+//! Sending and receiving signals. Nothing is sent to a process whose pid and start time do not both
+//! match.
 
 use std::process::{Child, Command, ExitStatus};
 
@@ -33,7 +34,11 @@ mod system {
     }
 
     pub fn send(process: ProcessId, signal: Signal) {
-        let signal = if signal == Signal::Stop { os::Signal::TERM } else { os::Signal::USR1 };
+        let signal = if signal == Signal::Stop {
+            os::Signal::TERM
+        } else {
+            os::Signal::USR1
+        };
         if let Some(pid) = matched(process) {
             let _ = os::kill_process(pid, signal);
         }
@@ -53,8 +58,8 @@ mod system {
         }
     }
 
-    /// Waits for a child that leads a group, and kills what it leaves there. Until the child is reaped its pid,
-    /// and so the group's, cannot pass to anyone else.
+    /// Waits for a child that leads a group, and kills what it leaves there. Until the child is
+    /// reaped its pid, and so the group's, cannot pass to anyone else.
     pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
         let pid = Pid::from_child(child);
         let options = os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT;
@@ -64,9 +69,9 @@ mod system {
         child.wait().ok()
     }
 
-    /// Kills what a process that led a group, and is not our child, has left in that group. While the group has
-    /// members no process can get its number. So the caller must know that the leader has only just ended, or have
-    /// recognised a member.
+    /// Kills what a process that led a group, and is not our child, has left in that group. While
+    /// the group has members no process can get its number. So the caller must know that the leader
+    /// has only just ended, or have recognised a member.
     pub fn sweep_group(leader: ProcessId) {
         let is_this_boot = leader.boot == ProcessId::current().boot;
         let group = leader.pid.try_into().ok().and_then(Pid::from_raw);
@@ -91,25 +96,33 @@ mod system {
         let is_wake = move |number| number == SIGUSR1 || (number == SIGHUP && !has_terminal);
         std::thread::spawn(move || {
             for number in signals.forever() {
-                handle(if is_wake(number) { Signal::Wake } else { Signal::Stop });
+                handle(if is_wake(number) {
+                    Signal::Wake
+                } else {
+                    Signal::Stop
+                });
             }
         });
         Ok(())
     }
 
-    /// A container's first process inherits every orphan, and must reap them. So that this does not get in the
-    /// way of waiting for children, it runs `command` as its one child, passes signals on, and ends as that does.
+    /// A container's first process inherits every orphan, and must reap them. So that this does not
+    /// get in the way of waiting for children, it runs `command` as its one child, passes signals
+    /// on, and ends as that does.
     pub fn serve_as_init_if_first(command: &mut Command) -> std::io::Result<()> {
         if std::process::id() != 1 {
             return Ok(());
         }
         let child = Pid::from_child(&own_group(command).spawn()?);
         listen(move |signal| {
-            ProcessId::of(child.as_raw_nonzero().get() as u32).into_iter().for_each(|child| send(child, signal))
+            ProcessId::of(child.as_raw_nonzero().get() as u32)
+                .into_iter()
+                .for_each(|child| send(child, signal))
         })?;
         loop {
             if let Some((_, status)) =
-                rustix::io::retry_on_intr(|| os::wait(os::WaitOptions::empty()))?.filter(|(pid, _)| *pid == child)
+                rustix::io::retry_on_intr(|| os::wait(os::WaitOptions::empty()))?
+                    .filter(|(pid, _)| *pid == child)
             {
                 std::process::exit(status.exit_status().unwrap_or(1));
             }
@@ -118,7 +131,9 @@ mod system {
 
     /// Replaces this process's program, with the same arguments. It returns only if that fails.
     pub fn run_again(program: &std::path::Path) -> std::io::Error {
-        Command::new(program).args(std::env::args_os().skip(1)).exec()
+        Command::new(program)
+            .args(std::env::args_os().skip(1))
+            .exec()
     }
 
     /// Leaves the terminal's session, so that closing the terminal does not end this process.
@@ -160,7 +175,11 @@ mod system {
     fn taskkill(process: ProcessId, options: &[&str]) {
         if process.is_alive() {
             let mut taskkill = Command::new("taskkill");
-            taskkill.args(options).args(["/PID", &process.pid.to_string()]).stdout(Stdio::null()).stderr(Stdio::null());
+            taskkill
+                .args(options)
+                .args(["/PID", &process.pid.to_string()])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             let _ = own_group(&mut taskkill).status();
         }
     }

@@ -12,7 +12,9 @@ pub struct Stamp(u64, i64, i64);
 impl Stamp {
     /// Follows symlinks. `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
-        std::fs::metadata(path).ok().map(|metadata| Self::from(&metadata))
+        std::fs::metadata(path)
+            .ok()
+            .map(|metadata| Self::from(&metadata))
     }
 }
 
@@ -20,14 +22,23 @@ impl From<&Metadata> for Stamp {
     #[cfg(unix)]
     fn from(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
-        let nanos = |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        let nanos =
+            |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
         let written = nanos(metadata.mtime(), metadata.mtime_nsec());
-        Self(metadata.len(), written, nanos(metadata.ctime(), metadata.ctime_nsec()))
+        Self(
+            metadata.len(),
+            written,
+            nanos(metadata.ctime(), metadata.ctime_nsec()),
+        )
     }
 
     #[cfg(windows)]
     fn from(metadata: &Metadata) -> Self {
         use std::os::windows::fs::MetadataExt;
-        Self(metadata.len(), metadata.last_write_time() as i64, metadata.creation_time() as i64)
+        Self(
+            metadata.len(),
+            metadata.last_write_time() as i64,
+            metadata.creation_time() as i64,
+        )
     }
 }

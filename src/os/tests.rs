@@ -1,4 +1,5 @@
-//! Processes, locks and paths, on whichever system this runs on. The child is this test program again.
+//! Processes, locks and paths, on whichever system this runs on. The child is this test program
+//! again.
 
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -12,9 +13,19 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Starts a child that takes the lock and then stays.
 fn child_holding(lock: &Path) -> (Child, ProcessId) {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", "os::tests::a_lock_keeps_others_out_until_its_holder_is_killed"]).env(LOCK_VARIABLE, lock);
-    let child = signals::own_group(command.stdout(Stdio::null())).spawn().unwrap();
-    wait_for(PATIENCE, || lock.with_extension("taken").exists().then_some(())).unwrap();
+    command
+        .args([
+            "--exact",
+            "os::tests::a_lock_keeps_others_out_until_its_holder_is_killed",
+        ])
+        .env(LOCK_VARIABLE, lock);
+    let child = signals::own_group(command.stdout(Stdio::null()))
+        .spawn()
+        .unwrap();
+    wait_for(PATIENCE, || {
+        lock.with_extension("taken").exists().then_some(())
+    })
+    .unwrap();
     let process = ProcessId::of(child.id()).unwrap();
     (child, process)
 }
@@ -46,23 +57,41 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
     });
     assert!(has_waited && was_killed(signals::wait_and_sweep(&mut child).unwrap(), &path));
     drop(lock.unwrap());
-    assert!(wait_for(PATIENCE, || (holder_of(&path, process.pid) == Holder::Nobody).then_some(())).is_some());
+    assert!(
+        wait_for(PATIENCE, || (holder_of(&path, process.pid)
+            == Holder::Nobody)
+            .then_some(()))
+        .is_some()
+    );
 }
 
 #[test]
 fn a_process_is_known_by_its_pid_and_start_time_together() {
     let folder = tempfile::tempdir().unwrap();
     let (mut child, process) = child_holding(&folder.path().join("a.lock"));
-    assert!(process.descends_from(ProcessId::current()) && !ProcessId::current().descends_from(process));
+    assert!(
+        process.descends_from(ProcessId::current()) && !ProcessId::current().descends_from(process)
+    );
     assert!(process.command_line().iter().any(|word| word == "--exact"));
-    assert!(jiff::Timestamp::now().duration_since(process.started_at()).unsigned_abs() < PATIENCE);
+    assert!(
+        jiff::Timestamp::now()
+            .duration_since(process.started_at())
+            .unsigned_abs()
+            < PATIENCE
+    );
 
-    let namesake = ProcessId { start: process.start - 1, ..process };
+    let namesake = ProcessId {
+        start: process.start - 1,
+        ..process
+    };
     signals::send(namesake, signals::Signal::Stop);
     signals::kill_tree(namesake);
     assert!(!namesake.is_alive() && process.is_alive() && child.try_wait().unwrap().is_none());
     signals::kill_tree(process);
-    assert!(was_killed(child.wait().unwrap(), &folder.path().join("a.lock")));
+    assert!(was_killed(
+        child.wait().unwrap(),
+        &folder.path().join("a.lock")
+    ));
     drop(child);
     assert!(wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some());
 }
@@ -74,8 +103,14 @@ fn a_command_gives_its_output_or_is_ended_at_its_limit() {
     assert!(listed.succeeded() && listed.stdout.contains("os::tests"));
     let folder = tempfile::tempdir().unwrap();
     let mut slow = this();
-    slow.arg("a_lock_keeps_others_out").env(LOCK_VARIABLE, folder.path().join("a.lock"));
-    assert!(command::run(&mut slow, Duration::from_millis(200)).unwrap().status.is_none());
+    slow.arg("a_lock_keeps_others_out")
+        .env(LOCK_VARIABLE, folder.path().join("a.lock"));
+    assert!(
+        command::run(&mut slow, Duration::from_millis(200))
+            .unwrap()
+            .status
+            .is_none()
+    );
     assert!(!folder.path().join("a.outlived").exists());
 }
 
@@ -84,11 +119,19 @@ fn paths_start_at_the_home_or_the_base_and_patterns_expand() {
     let folder = tempfile::tempdir().unwrap();
     let home = folder.path().join("ann 100%");
     let base = folder.path().join("base");
-    let env = Environment::of_this_process().unwrap().with_user_home(&home);
-    assert_eq!(env.absolute_from(&base, "~/a/./b"), home.join("a").join("b"));
+    let env = Environment::of_this_process()
+        .unwrap()
+        .with_user_home(&home);
+    assert_eq!(
+        env.absolute_from(&base, "~/a/./b"),
+        home.join("a").join("b")
+    );
     assert_eq!(env.absolute_from(&base, "./~a"), base.join("~a"));
     assert_eq!(env.absolute_from(&base, &home), home);
-    assert_eq!(env.show(&home.join("a")), Path::new("~").join("a").display().to_string());
+    assert_eq!(
+        env.show(&home.join("a")),
+        Path::new("~").join("a").display().to_string()
+    );
     assert!(env.state_dir().starts_with(&home));
 
     let wanted = base.join("[x]").join("c.json");

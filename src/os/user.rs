@@ -35,7 +35,11 @@ impl User {
         Some(Self {
             id: file.uid(),
             name: ask("id", "-un"),
-            home: entry.split(':').nth(5).map(PathBuf::from).filter(|home| home.is_dir()),
+            home: entry
+                .split(':')
+                .nth(5)
+                .map(PathBuf::from)
+                .filter(|home| home.is_dir()),
             groups: groups.split_whitespace().flat_map(str::parse).collect(),
         })
     }
@@ -46,10 +50,14 @@ impl User {
             let is_member = self.groups.contains(&folder.gid());
             folder.uid() == self.id || folder.mode() & if is_member { 0o010 } else { 0o001 } != 0
         };
-        path.ancestors().skip(1).flat_map(Path::metadata).all(lets_through)
+        path.ancestors()
+            .skip(1)
+            .flat_map(Path::metadata)
+            .all(lets_through)
     }
 
-    /// Gives up root's rights for this user's. That holds for one thread, so the caller must run the program again.
+    /// Gives up root's rights for this user's. That holds for one thread, so the caller must run
+    /// the program again.
     #[cfg(target_os = "linux")]
     pub fn assume(&self) -> std::io::Result<()> {
         use rustix::process::{Gid, Uid};

@@ -1,4 +1,5 @@
-//! One archive with a file, its lock and every artifact, for a machine with no network. It is a plain zip.
+//! One archive with a file, its lock and every artifact, for a machine with no network. It is a
+//! plain zip.
 
 use std::collections::BTreeMap;
 use std::io::{BufReader, Read, Write};
@@ -38,8 +39,15 @@ impl Bundle {
             .last_modified_time(zip::DateTime::default());
         let mut archive = zip::ZipWriter::new(scratch.as_file());
         for ((location, _), fetched) in wanted.iter().zip(fetcher.fetch_all(wanted)?) {
-            if self.artifacts.insert(fetched.sha256, location.file_name()).is_none() {
-                archive.start_file(format!("{}/{}", fetched.sha256, location.file_name()), options)?;
+            if self
+                .artifacts
+                .insert(fetched.sha256, location.file_name())
+                .is_none()
+            {
+                archive.start_file(
+                    format!("{}/{}", fetched.sha256, location.file_name()),
+                    options,
+                )?;
                 std::io::copy(&mut fs_err::File::open(fetched.path)?, &mut archive)?;
             }
         }

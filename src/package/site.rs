@@ -28,11 +28,16 @@ struct Index {
 
 /// `None` for no wheels at all.
 pub fn name(selection: &Selection, python: &Path) -> Option<String> {
-    let hashes: Vec<Sha256> = selection.wheels.values().map(|wheel| wheel.sha256).collect();
+    let hashes: Vec<Sha256> = selection
+        .wheels
+        .values()
+        .map(|wheel| wheel.sha256)
+        .collect();
     (!hashes.is_empty()).then(|| Sha256::of_json(&(hashes, scripts::identity(python))).name())
 }
 
-/// Verifies every wheel and, given a `folder`, unpacks them into it. The folder appears whole or not at all.
+/// Verifies every wheel and, given a `folder`, unpacks them into it. The folder appears whole or
+/// not at all.
 pub fn build(
     selection: &Selection,
     python: &Path,
@@ -40,15 +45,24 @@ pub fn build(
     folder: Option<&Path>,
     report: &dyn Reporter,
 ) -> Result<()> {
-    let wanted: Vec<_> = selection.wheels.values().map(|wheel| (wheel.location.clone(), Some(wheel.sha256))).collect();
+    let wanted: Vec<_> = selection
+        .wheels
+        .values()
+        .map(|wheel| (wheel.location.clone(), Some(wheel.sha256)))
+        .collect();
     let prepare = |path: &Path| {
         let wheel = Wheel::open(path)?;
         blame(&wheel.file_name.clone(), Unpacking::new(wheel, python))
     };
-    let mut jobs =
-        fetcher.fetch_all(&wanted)?.par_iter().map(|fetched| prepare(&fetched.path)).collect::<Result<Vec<_>>>()?;
+    let mut jobs = fetcher
+        .fetch_all(&wanted)?
+        .par_iter()
+        .map(|fetched| prepare(&fetched.path))
+        .collect::<Result<Vec<_>>>()?;
     settle_clashes(selection, &mut jobs, report);
-    let parent = folder.map(|folder| folder.parent().context("a site needs a folder")).transpose()?;
+    let parent = folder
+        .map(|folder| folder.parent().context("a site needs a folder"))
+        .transpose()?;
     let staging = parent
         .map(|parent| files::create_private_dir(parent).and_then(|()| tempfile::tempdir_in(parent)))
         .transpose()?;
@@ -56,17 +70,24 @@ pub fn build(
     let mut jobs: Vec<_> = selection.wheels.iter().zip(jobs).collect();
     // The largest first, so that no core is left alone with it at the end.
     jobs.sort_by_cached_key(|(_, job)| std::cmp::Reverse(job.size()));
-    let unpacked = jobs.into_iter().par_bridge().map(|((package, wheel), job)| match job.run(target) {
-        Err(error) if is_our_disk(&error) => Err(error),
-        result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
-    });
-    let mut index = Index { packages: BTreeMap::new(), executables: HashSet::new() };
+    let unpacked = jobs
+        .into_iter()
+        .par_bridge()
+        .map(|((package, wheel), job)| match job.run(target) {
+            Err(error) if is_our_disk(&error) => Err(error),
+            result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
+        });
+    let mut index = Index {
+        packages: BTreeMap::new(),
+        executables: HashSet::new(),
+    };
     for (package, written) in unpacked.collect::<Result<Vec<(PackageName, Written)>>>()? {
         index.packages.insert(package, written.files);
         index.executables.extend(written.executables);
     }
     if let (Some(staging), Some(folder)) = (staging, folder) {
-        // Nothing here is synced: after a power cut the index shows what was lost, and the wheels rebuild it.
+        // Nothing here is synced: after a power cut the index shows what was lost, and the wheels
+        // rebuild it.
         versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
         move_strays(folder, staging.path())?;
         files::if_present(fs_err::remove_dir_all(folder))?;
@@ -77,20 +98,30 @@ pub fn build(
 
 fn is_our_disk(error: &anyhow::Error) -> bool {
     use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-    matches!(kind, Some(StorageFull | QuotaExceeded | ReadOnlyFilesystem | PermissionDenied))
+    let kind = error
+        .downcast_ref::<std::io::Error>()
+        .map(std::io::Error::kind);
+    matches!(
+        kind,
+        Some(StorageFull | QuotaExceeded | ReadOnlyFilesystem | PermissionDenied)
+    )
 }
 
-/// Where wheels supply the same path the first by name wins, so that the result does not depend on timing.
+/// Where wheels supply the same path the first by name wins, so that the result does not depend on
+/// timing.
 fn settle_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Reporter) {
     let mut first = HashMap::new();
     for (package, job) in selection.wheels.keys().zip(jobs) {
         for item in &mut job.items {
-            let (winner, content) = *first.entry(item.path.as_str()).or_insert((package, &item.content));
+            let (winner, content) = *first
+                .entry(item.path.as_str())
+                .or_insert((package, &item.content));
             item.is_displaced = winner != package;
             if *content != item.content && item.path.ends_with(".py") {
-                report
-                    .warn(&format!("{winner} and {package} both supply {}; the one from {winner} is used", item.path));
+                report.warn(&format!(
+                    "{winner} and {package} both supply {}; the one from {winner} is used",
+                    item.path
+                ));
             }
         }
     }
@@ -110,7 +141,11 @@ pub type Damage = BTreeMap<PackageName, Flaw>;
 
 impl Flaw {
     /// Of the file at `path`. `is_sound` is asked only if a file is there.
-    pub fn of(path: &Path, shown: &str, is_sound: impl FnOnce(&Metadata) -> io::Result<bool>) -> Option<Self> {
+    pub fn of(
+        path: &Path,
+        shown: &str,
+        is_sound: impl FnOnce(&Metadata) -> io::Result<bool>,
+    ) -> Option<Self> {
         let check = |found: Metadata| Ok(found.is_file() && is_sound(&found)?);
         match files::if_present(std::fs::metadata(path).and_then(check)) {
             Ok(Some(true)) => None,
@@ -123,32 +158,50 @@ impl Flaw {
 
 /// Only files whose stamp changed are read.
 pub fn damage(folder: &Path, selection: &Selection) -> Damage {
-    let all = |flaw: Flaw| selection.wheels.keys().map(|package| (package.clone(), flaw.clone())).collect();
+    let all = |flaw: Flaw| {
+        selection
+            .wheels
+            .keys()
+            .map(|package| (package.clone(), flaw.clone()))
+            .collect()
+    };
     let path = folder.join(INDEX);
     let index = match files::if_present(fs_err::read(&path)) {
         Ok(bytes) => bytes.and_then(|bytes| versioned::parse::<Index>(&bytes, &path).ok()),
         Err(error) => return all(Flaw::Unreadable(error.to_string())),
     };
-    let Some(index) = index else { return all(Flaw::Damaged("its files are missing".into())) };
+    let Some(index) = index else {
+        return all(Flaw::Damaged("its files are missing".into()));
+    };
     let flaw = |SiteFile(name, sha256, stamp): &SiteFile| {
         let path = folder.join(name);
         let is_sound = |found: &Metadata| {
-            let is_program = || name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name);
+            let is_program =
+                || name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name);
             let has_its_mode = || files::is_executable(found) || !is_program();
-            Ok(Stamp::from(found) == *stamp || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
+            Ok(Stamp::from(found) == *stamp
+                || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
         };
         Flaw::of(&path, name.strip_prefix("lib/").unwrap_or(name), is_sound)
     };
-    index.packages.iter().filter_map(|(package, files)| Some((package.clone(), files.iter().find_map(flaw)?))).collect()
+    index
+        .packages
+        .iter()
+        .filter_map(|(package, files)| Some((package.clone(), files.iter().find_map(flaw)?)))
+        .collect()
 }
 
-/// Gives a copied site its modes back, and notes its files' new stamps, or every check would have to read them all.
+/// Gives a copied site its modes back, and notes its files' new stamps, or every check would have
+/// to read them all.
 pub fn restamp(folder: &Path) {
-    let Some(mut index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return };
+    let Some(mut index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
+        return;
+    };
     for SiteFile(name, sha256, stamp) in index.packages.values_mut().flatten() {
         let path = folder.join(&name);
         if name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name) {
-            let _ = std::fs::File::open(&path).and_then(|file| files::set_mode(&file, files::EXECUTABLE));
+            let _ = std::fs::File::open(&path)
+                .and_then(|file| files::set_mode(&file, files::EXECUTABLE));
         }
         let found = Stamp::of(&path);
         if Sha256::of_file(&path).is_ok_and(|hash| hash.to_string() == *sha256) {
@@ -158,11 +211,18 @@ pub fn restamp(folder: &Path) {
     let _ = versioned::write_unsynced(&folder.join(INDEX), &index);
 }
 
-/// Moves what plugins have written beside their own code, bytecode aside, to the same paths under `to`.
-/// False if there is nothing of the kind.
+/// Moves what plugins have written beside their own code, bytecode aside, to the same paths under
+/// `to`. False if there is nothing of the kind.
 pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
-    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else { return Ok(false) };
-    let ours: HashSet<PathBuf> = index.packages.into_values().flatten().map(|file| folder.join(file.0)).collect();
+    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
+        return Ok(false);
+    };
+    let ours: HashSet<PathBuf> = index
+        .packages
+        .into_values()
+        .flatten()
+        .map(|file| folder.join(file.0))
+        .collect();
     let mut unseen = files::list(&folder.join(LIB_FOLDER))?;
     let mut has_any = false;
     while let Some(path) = unseen.pop() {

@@ -15,7 +15,12 @@ use crate::os::{Environment, FileLock, command};
 const PYTHONS: &str = ">=3.11,<3.14";
 
 /// The launcher of that version of Hermes, which is fetched if it is not there yet.
-pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, report: &dyn Reporter) -> Result<PathBuf> {
+pub fn trial_launcher(
+    env: &Environment,
+    version: &Version,
+    offline: bool,
+    report: &dyn Reporter,
+) -> Result<PathBuf> {
     let cache = env.cache_dir().join("hermes");
     let name = version.to_string();
     let venv = cache.join(&name);
@@ -27,22 +32,38 @@ pub fn trial_launcher(env: &Environment, version: &Version, offline: bool, repor
     if marker.exists() && program_in_venv(&venv, "python").exists() {
         return Ok(launcher);
     }
-    let python = ["python3", "python"].iter().find_map(|name| env.which(name)).unwrap_or("python3".into());
+    let python = ["python3", "python"]
+        .iter()
+        .find_map(|name| env.which(name))
+        .unwrap_or("python3".into());
     let uv = Uv::find(env, &[], &python, offline, report)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
     let mut create = uv.command();
     let mut install = uv.command();
-    create.args(["venv", "--clear", "--no-project", "--python", PYTHONS]).arg(&venv);
+    create
+        .args(["venv", "--clear", "--no-project", "--python", PYTHONS])
+        .arg(&venv);
     install
-        .args(["pip", "install", &format!("{HERMES_PACKAGE}=={version}"), "--python"])
+        .args([
+            "pip",
+            "install",
+            &format!("{HERMES_PACKAGE}=={version}"),
+            "--python",
+        ])
         .arg(&venv)
         .args(offline.then_some("--offline"));
     uv.add_find_links(&mut install, &[]);
-    let hints = ["install Python 3.11, 3.12 or 3.13", "check the version, and that the package index can be reached"];
+    let hints = [
+        "install Python 3.11, 3.12 or 3.13",
+        "check the version, and that the package index can be reached",
+    ];
     for (mut step, hint) in [create, install].into_iter().zip(hints) {
         let ran = command::run(&mut step, Duration::from_secs(900))?;
         if !ran.succeeded() {
-            return Err(problem(format!("cannot fetch Hermes {version}: {}", ran.complaint()), hint));
+            return Err(problem(
+                format!("cannot fetch Hermes {version}: {}", ran.complaint()),
+                hint,
+            ));
         }
     }
     fs_err::write(marker, "")?;

@@ -11,7 +11,8 @@ use crate::os::{Environment, files};
 use crate::spec::SpecFile;
 use crate::state::{FILE_NAME, State};
 
-/// One Hermes profile: where its files lie, and the environment that the command was given. It holds no services.
+/// One Hermes profile: where its files lie, and the environment that the command was given. It
+/// holds no services.
 #[derive(Clone)]
 pub struct Profile {
     pub env: Environment,
@@ -31,7 +32,12 @@ impl Profile {
         let mut home = choice.home(env)?;
         let file_path = match &choice.file {
             Some(file) => env.absolute(file),
-            None => home.dir.join(State::of(&home).remembered()?.file.unwrap_or(FILE_NAME.into())),
+            None => home.dir.join(
+                State::of(&home)
+                    .remembered()?
+                    .file
+                    .unwrap_or(FILE_NAME.into()),
+            ),
         };
         let mut named_launcher = choice.launcher.clone();
         // A file that does not parse is reported by the commands that need it.
@@ -39,8 +45,13 @@ impl Profile {
             if let (None, Some(profile)) = (choice.profile(env), &file.spec.hermes.profile) {
                 home = Home::find(env, Some(&home.root), Some(profile))?;
             }
-            let in_file =
-                |path: &PathBuf| if path == Path::new("hermes") { path.clone() } else { file.resolve(env, path) };
+            let in_file = |path: &PathBuf| {
+                if path == Path::new("hermes") {
+                    path.clone()
+                } else {
+                    file.resolve(env, path)
+                }
+            };
             named_launcher = named_launcher.or(file.spec.hermes.launcher.as_ref().map(in_file));
         }
 
@@ -54,7 +65,15 @@ impl Profile {
             let _ = tempfile::env::override_temp_dir(&home.dir);
         }
         let server = shared::server_of(&home);
-        Ok(Self { env, home, server, state, file_path, is_trial: false, named_launcher })
+        Ok(Self {
+            env,
+            home,
+            server,
+            state,
+            file_path,
+            is_trial: false,
+            named_launcher,
+        })
     }
 
     /// The home whose gateway serves this profile.
@@ -79,7 +98,12 @@ impl Profile {
     /// The Hermes that this command is meant for.
     pub fn host(&self) -> Result<Host> {
         let remembered = self.state.remembered()?.launcher;
-        let launcher = launcher::find(&self.env, &self.home, self.named_launcher.as_deref(), remembered.as_deref())?;
+        let launcher = launcher::find(
+            &self.env,
+            &self.home,
+            self.named_launcher.as_deref(),
+            remembered.as_deref(),
+        )?;
         Host::observe(&self.env, &launcher)
     }
 
@@ -91,12 +115,16 @@ impl Profile {
         Host::observe(&env, &launcher)
     }
 
-    /// The file, which must exist: a missing one is more likely a slip than a wish to remove everything.
+    /// The file, which must exist: a missing one is more likely a slip than a wish to remove
+    /// everything.
     pub fn file(&self) -> Result<SpecFile> {
         let file = SpecFile::read(&self.file_path)?;
         if file.text.is_none() {
             let what = format!("there is no {}", self.env.show(&self.file_path));
-            return Err(problem(what, "`hermesctl install PLUGIN` creates it, or name another file with -f"));
+            return Err(problem(
+                what,
+                "`hermesctl install PLUGIN` creates it, or name another file with -f",
+            ));
         }
         Ok(file)
     }

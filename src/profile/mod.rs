@@ -1,7 +1,7 @@
 //! One Hermes profile, as a command sees it.
 //!
-//! [`Profile`] is the data: which home, file and Hermes. [`Context`] adds what acting on it needs: a way to report to
-//! the user, and a way to download.
+//! [`Profile`] is the data: which home, file and Hermes. [`Context`] adds what acting on it needs:
+//! a way to report to the user, and a way to download.
 
 mod choice;
 mod context;

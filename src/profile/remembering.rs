@@ -26,7 +26,8 @@ const PASSED_ON: [&str; 12] = [
 ];
 
 pub fn is_passed_on(name: &str) -> bool {
-    let is_about_indexes = (name.starts_with("UV_") || name.starts_with("PIP_")) && !is_for_publishing(name);
+    let is_about_indexes =
+        (name.starts_with("UV_") || name.starts_with("PIP_")) && !is_for_publishing(name);
     PASSED_ON.contains(&name.to_uppercase().as_str()) || is_about_indexes
 }
 
@@ -69,7 +70,14 @@ fn passed_on_variables(profile: &Profile) -> Result<BTreeMap<String, String>> {
     // A command run by the agent has the folders of the gateway's own generation on its PATH.
     let folders = std::env::split_paths(profile.env.get("PATH").unwrap_or_default());
     let mut env = profile.env.clone();
-    env.set("PATH", std::env::join_paths(folders.filter(|folder| !folder.starts_with(&profile.state.dir)))?);
-    let kept = env.variables().filter(|(name, value)| is_passed_on(name) && !value.is_empty());
-    Ok(kept.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    env.set(
+        "PATH",
+        std::env::join_paths(folders.filter(|folder| !folder.starts_with(&profile.state.dir)))?,
+    );
+    let kept = env
+        .variables()
+        .filter(|(name, value)| is_passed_on(name) && !value.is_empty());
+    Ok(kept
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect())
 }

@@ -17,9 +17,15 @@ use crate::state::{Generation, Vault};
 impl Profile {
     /// Ours, and whatever in Hermes's files is named like one.
     pub fn known_secrets(&self) -> Vec<Secret> {
-        let mut secrets = Vault::load(&self.state).map(|vault| vault.secrets()).unwrap_or_default();
+        let mut secrets = Vault::load(&self.state)
+            .map(|vault| vault.secrets())
+            .unwrap_or_default();
         for env in [&self.env, &self.state.launch_env(&self.env)] {
-            secrets.extend(env.variables().filter(|(name, _)| is_passed_on(name)).flat_map(secrets_in_variable));
+            secrets.extend(
+                env.variables()
+                    .filter(|(name, _)| is_passed_on(name))
+                    .flat_map(secrets_in_variable),
+            );
         }
         for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
             if let Ok(document) = Document::read(&self.home.dir.join(name), format) {
@@ -33,10 +39,14 @@ impl Profile {
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
         redactor.learn(self.known_secrets());
-        for plugin in
-            Generation::current(&self.state).into_iter().flat_map(|generation| generation.content.plugins.into_values())
+        for plugin in Generation::current(&self.state)
+            .into_iter()
+            .flat_map(|generation| generation.content.plugins.into_values())
         {
-            let watched = plugin.watch.iter().flat_map(|watch| files::expand(Path::new(&watch.file)));
+            let watched = plugin
+                .watch
+                .iter()
+                .flat_map(|watch| files::expand(Path::new(&watch.file)));
             redactor.learn(watched.flat_map(|path| secrets_in(&Document::peek(&path))));
             redactor.spare(plugin.wheels.into_values());
         }
@@ -61,9 +71,16 @@ pub fn secrets_in(tree: &Value) -> Vec<Secret> {
     }
 }
 
-/// The secrets in a variable for a proxy or an index: the whole of its value, or the passwords in its addresses.
+/// The secrets in a variable for a proxy or an index: the whole of its value, or the passwords in
+/// its addresses.
 fn secrets_in_variable((name, value): (&str, &str)) -> Vec<Secret> {
-    let passwords = value.split([' ', ',']).filter_map(|word| Some(Url::parse(word).ok()?.password()?.to_owned()));
+    let passwords = value
+        .split([' ', ','])
+        .filter_map(|word| Some(Url::parse(word).ok()?.password()?.to_owned()));
     let whole = is_secret_setting(name, value).then(|| value.to_owned());
-    passwords.filter(|password| is_secret_setting("password", password)).chain(whole).map(Secret::new).collect()
+    passwords
+        .filter(|password| is_secret_setting("password", password))
+        .chain(whole)
+        .map(Secret::new)
+        .collect()
 }

@@ -6,7 +6,8 @@ use anyhow::{Context as _, Result};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path as Key;
 use object_store::{
-    Attribute, Attributes, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, RetryConfig, UpdateVersion,
+    Attribute, Attributes, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+    RetryConfig, UpdateVersion,
 };
 use url::Url;
 
@@ -45,15 +46,26 @@ impl Address {
     /// `path` is what follows `s3://`.
     pub fn new(path: &str, spec: &StoreSpec, env: &Environment) -> Result<Self> {
         let (name, prefix) = path.split_once('/').unwrap_or((path, ""));
-        let first_of = |names: &[&str]| names.iter().find_map(|name| env.get(name)).map(str::to_owned);
-        let server =
-            spec.endpoint.clone().or_else(|| first_of(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]));
-        let region = spec.region.clone().or_else(|| first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]));
+        let first_of = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| env.get(name))
+                .map(str::to_owned)
+        };
+        let server = spec
+            .endpoint
+            .clone()
+            .or_else(|| first_of(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]));
+        let region = spec
+            .region
+            .clone()
+            .or_else(|| first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]));
         Self::decide(name, prefix, server, region, spec)
             .with_context(|| format!("the endpoint of s3://{path} is not valid"))
     }
 
-    /// Aliyun OSS takes the bucket only as part of the host's name, and refuses a conditional write.
+    /// Aliyun OSS takes the bucket only as part of the host's name, and refuses a conditional
+    /// write.
     fn decide(
         name: &str,
         prefix: &str,
@@ -62,28 +74,54 @@ impl Address {
         spec: &StoreSpec,
     ) -> Result<Self> {
         let is_amazon = server.is_none();
-        let server = server.unwrap_or_else(|| format!("s3.{}.amazonaws.com", region.as_deref().unwrap_or("us-east-1")));
-        let mut endpoint = Url::parse(&if server.contains("://") { server } else { format!("https://{server}") })?;
+        let server = server.unwrap_or_else(|| {
+            format!(
+                "s3.{}.amazonaws.com",
+                region.as_deref().unwrap_or("us-east-1")
+            )
+        });
+        let mut endpoint = Url::parse(&if server.contains("://") {
+            server
+        } else {
+            format!("https://{server}")
+        })?;
         let host = endpoint.host_str().context("it names no host")?.to_owned();
         let is_aliyun = host.ends_with(".aliyuncs.com");
-        if !spec.virtual_hosted.unwrap_or(is_aliyun || (is_amazon && !name.contains('.'))) {
+        if !spec
+            .virtual_hosted
+            .unwrap_or(is_aliyun || (is_amazon && !name.contains('.')))
+        {
             endpoint.set_path(&format!("{}/{name}", endpoint.path().trim_end_matches('/')));
         } else if !host.starts_with(&format!("{name}.")) {
             endpoint.set_host(Some(&format!("{name}.{host}")))?;
         }
-        let in_host =
-            || Some(host.split('.').rev().nth(2)?.strip_prefix("oss-")?.trim_end_matches("-internal").to_owned());
+        let in_host = || {
+            Some(
+                host.split('.')
+                    .rev()
+                    .nth(2)?
+                    .strip_prefix("oss-")?
+                    .trim_end_matches("-internal")
+                    .to_owned(),
+            )
+        };
         Ok(Self {
             name: name.to_owned(),
             prefix: prefix.trim_matches('/').to_owned(),
-            region: region.or_else(|| if is_aliyun { in_host() } else { None }).unwrap_or("us-east-1".into()),
+            region: region
+                .or_else(|| if is_aliyun { in_host() } else { None })
+                .unwrap_or("us-east-1".into()),
             endpoint,
             has_conditional_writes: spec.conditional_writes.unwrap_or(!is_aliyun),
         })
     }
 
     pub fn public_url(&self) -> String {
-        format!("{}/{}", self.endpoint.as_str().trim_end_matches('/'), self.prefix)
+        format!(
+            "{}/{}",
+            self.endpoint.as_str().trim_end_matches('/'),
+            self.prefix
+        )
     }
 }
 
@@ -93,9 +131,11 @@ impl Credentials {
         let [id, secret, token] = ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"]
             .map(|end| format!("{}_{end}", spec.credentials.as_deref().unwrap_or("AWS")));
         match (env.get(&id), env.get(&secret)) {
-            (Some(id), Some(secret)) => {
-                Ok(Self { id: id.into(), secret: Secret::new(secret), token: env.get(&token).map(Secret::new) })
-            }
+            (Some(id), Some(secret)) => Ok(Self {
+                id: id.into(),
+                secret: Secret::new(secret),
+                token: env.get(&token).map(Secret::new),
+            }),
             _ => Err(problem(
                 format!("there are no credentials for {}", spec.location),
                 format!("set {id} and {secret}"),
@@ -107,8 +147,9 @@ impl Credentials {
 impl Bucket {
     pub fn open(address: Address, credentials: &Credentials) -> Result<Self> {
         crate::package::prepare_tls();
-        let options =
-            ClientOptions::new().with_allow_http(address.endpoint.scheme() == "http").with_timeout(TRANSFER_LIMIT);
+        let options = ClientOptions::new()
+            .with_allow_http(address.endpoint.scheme() == "http")
+            .with_timeout(TRANSFER_LIMIT);
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name(&address.name)
             .with_region(&address.region)
@@ -118,20 +159,30 @@ impl Bucket {
             .with_access_key_id(&credentials.id)
             .with_secret_access_key(credentials.secret.expose())
             .with_client_options(options)
-            .with_retry(RetryConfig { max_retries: 3, ..RetryConfig::default() });
+            .with_retry(RetryConfig {
+                max_retries: 3,
+                ..RetryConfig::default()
+            });
         if let Some(token) = &credentials.token {
             builder = builder.with_token(token.expose());
         }
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { address, client: builder.build()?, runtime })
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        Ok(Self {
+            address,
+            client: builder.build()?,
+            runtime,
+        })
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Object>> {
         self.runtime.block_on(async {
             match self.client.get(&self.key(name)?).await {
-                Ok(found) => {
-                    Ok(Some(Object { tag: found.meta.e_tag.clone(), bytes: found.bytes().await.map_err(flat)?.into() }))
-                }
+                Ok(found) => Ok(Some(Object {
+                    tag: found.meta.e_tag.clone(),
+                    bytes: found.bytes().await.map_err(flat)?.into(),
+                })),
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
                 Err(error) => Err(flat(error)),
             }
@@ -142,27 +193,57 @@ impl Bucket {
     pub fn put(&self, name: &str, bytes: &[u8], condition: WriteCondition) -> Result<bool> {
         let mode = match condition {
             WriteCondition::Still(None) => PutMode::Create,
-            WriteCondition::Still(Some(old)) => {
-                PutMode::Update(UpdateVersion { e_tag: old.tag.clone(), version: None })
-            }
+            WriteCondition::Still(Some(old)) => PutMode::Update(UpdateVersion {
+                e_tag: old.tag.clone(),
+                version: None,
+            }),
             WriteCondition::Any => PutMode::Overwrite,
         };
         // Only what lies directly in a release's folder, or among its dependencies, never changes.
-        let is_fixed = name.contains('/') && !name.contains("/installer/") && !name.ends_with(".minisig");
-        let kind = if str::from_utf8(bytes).is_ok() { "text/plain; charset=utf-8" } else { "application/octet-stream" };
-        let caching = if is_fixed { "public, max-age=31536000, immutable" } else { "no-cache" };
-        let attributes = Attributes::from_iter([(Attribute::ContentType, kind), (Attribute::CacheControl, caching)]);
-        let options = PutOptions { mode, attributes, ..PutOptions::default() };
-        match self.runtime.block_on(self.client.put_opts(&self.key(name)?, bytes.to_vec().into(), options)) {
+        let is_fixed =
+            name.contains('/') && !name.contains("/installer/") && !name.ends_with(".minisig");
+        let kind = if str::from_utf8(bytes).is_ok() {
+            "text/plain; charset=utf-8"
+        } else {
+            "application/octet-stream"
+        };
+        let caching = if is_fixed {
+            "public, max-age=31536000, immutable"
+        } else {
+            "no-cache"
+        };
+        let attributes = Attributes::from_iter([
+            (Attribute::ContentType, kind),
+            (Attribute::CacheControl, caching),
+        ]);
+        let options = PutOptions {
+            mode,
+            attributes,
+            ..PutOptions::default()
+        };
+        match self.runtime.block_on(self.client.put_opts(
+            &self.key(name)?,
+            bytes.to_vec().into(),
+            options,
+        )) {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
+            Err(
+                object_store::Error::AlreadyExists { .. }
+                | object_store::Error::Precondition { .. },
+            ) => Ok(false),
             Err(error) => Err(flat(error)),
         }
     }
 
     pub fn names(&self) -> Result<Vec<String>> {
-        let listed = self.runtime.block_on(self.client.list_with_delimiter(Some(&self.key("")?))).map_err(flat)?;
-        let keys = listed.common_prefixes.iter().chain(listed.objects.iter().map(|object| &object.location));
+        let listed = self
+            .runtime
+            .block_on(self.client.list_with_delimiter(Some(&self.key("")?)))
+            .map_err(flat)?;
+        let keys = listed
+            .common_prefixes
+            .iter()
+            .chain(listed.objects.iter().map(|object| &object.location));
         Ok(keys.filter_map(Key::filename).map(str::to_owned).collect())
     }
 
@@ -181,22 +262,50 @@ mod tests {
     use super::*;
 
     fn address(server: Option<&str>, spec: &StoreSpec) -> (String, String, bool) {
-        let address = Address::decide("acme", "notes/", server.map(Into::into), None, spec).unwrap();
-        (address.public_url(), address.region, address.has_conditional_writes)
+        let address =
+            Address::decide("acme", "notes/", server.map(Into::into), None, spec).unwrap();
+        (
+            address.public_url(),
+            address.region,
+            address.has_conditional_writes,
+        )
     }
 
     #[test]
     fn each_server_is_addressed_in_its_own_style() {
         let usual = StoreSpec::default();
-        let aliyun = ("https://acme.oss-cn-hangzhou.aliyuncs.com/notes".into(), "cn-hangzhou".into(), false);
-        assert_eq!(address(Some("oss-cn-hangzhou.aliyuncs.com"), &usual), aliyun);
-        assert_eq!(address(Some("https://acme.oss-cn-hangzhou.aliyuncs.com/"), &usual), aliyun);
-        assert_eq!(address(None, &usual).0, "https://acme.s3.us-east-1.amazonaws.com/notes");
+        let aliyun = (
+            "https://acme.oss-cn-hangzhou.aliyuncs.com/notes".into(),
+            "cn-hangzhou".into(),
+            false,
+        );
+        assert_eq!(
+            address(Some("oss-cn-hangzhou.aliyuncs.com"), &usual),
+            aliyun
+        );
+        assert_eq!(
+            address(Some("https://acme.oss-cn-hangzhou.aliyuncs.com/"), &usual),
+            aliyun
+        );
+        assert_eq!(
+            address(None, &usual).0,
+            "https://acme.s3.us-east-1.amazonaws.com/notes"
+        );
         assert_eq!(
             address(Some("http://127.0.0.1:9000"), &usual),
-            ("http://127.0.0.1:9000/acme/notes".into(), "us-east-1".into(), true)
+            (
+                "http://127.0.0.1:9000/acme/notes".into(),
+                "us-east-1".into(),
+                true
+            )
         );
-        let hosted = StoreSpec { virtual_hosted: Some(true), ..usual };
-        assert_eq!(address(Some("https://s3.example"), &hosted).0, "https://acme.s3.example/notes");
+        let hosted = StoreSpec {
+            virtual_hosted: Some(true),
+            ..usual
+        };
+        assert_eq!(
+            address(Some("https://s3.example"), &hosted).0,
+            "https://acme.s3.example/notes"
+        );
     }
 }

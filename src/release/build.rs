@@ -1,4 +1,5 @@
-//! Gathers the files of one version. They are the same in every store, and the same from the same inputs.
+//! Gathers the files of one version. They are the same in every store, and the same from the same
+//! inputs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -66,35 +67,72 @@ struct IndexedWheel {
 
 impl Build<'_> {
     pub fn run(&self) -> Result<BuiltRelease> {
-        let names =
-            self.wheels.iter().map(|path| package::verify(path).and_then(|()| WheelName::parse(&files::name_of(path))));
+        let names = self.wheels.iter().map(|path| {
+            package::verify(path).and_then(|()| WheelName::parse(&files::name_of(path)))
+        });
         let names = names.collect::<Result<Vec<_>>>()?;
-        let WheelName { package: distribution, version, .. } = names.first().context("no wheel was given")?.clone();
-        if let Some(other) = names.iter().find(|name| (&name.package, &name.version) != (&distribution, &version)) {
-            let what = format!("the wheels are of {distribution} {version} and of {} {}", other.package, other.version);
+        let WheelName {
+            package: distribution,
+            version,
+            ..
+        } = names.first().context("no wheel was given")?.clone();
+        if let Some(other) = names
+            .iter()
+            .find(|name| (&name.package, &name.version) != (&distribution, &version))
+        {
+            let what = format!(
+                "the wheels are of {distribution} {version} and of {} {}",
+                other.package, other.version
+            );
             return Err(problem(
                 what,
                 "a release is one version of one distribution; other wheels go in --dependencies",
             ));
         }
-        let own_manifest = self.manifest.as_deref().map(Manifest::read_text).transpose()?;
-        let text = own_manifest.as_deref().or(manifest::built_in_for(&distribution).map(|(_, text)| text));
-        let manifest = text.map(|text| Manifest::parse(text, MANIFEST_FILE)).transpose()?;
-        if let Some(other) = manifest.as_ref().filter(|manifest| manifest.package.name != distribution) {
+        let own_manifest = self
+            .manifest
+            .as_deref()
+            .map(Manifest::read_text)
+            .transpose()?;
+        let text = own_manifest
+            .as_deref()
+            .or(manifest::built_in_for(&distribution).map(|(_, text)| text));
+        let manifest = text
+            .map(|text| Manifest::parse(text, MANIFEST_FILE))
+            .transpose()?;
+        if let Some(other) = manifest
+            .as_ref()
+            .filter(|manifest| manifest.package.name != distribution)
+        {
             return Err(problem(
-                format!("the manifest describes {}, not {distribution}", other.package.name),
+                format!(
+                    "the manifest describes {}, not {distribution}",
+                    other.package.name
+                ),
                 "check --manifest",
             ));
         }
 
-        let cli_version =
-            (!self.binaries.is_empty()).then(|| self.binary_version.clone().unwrap_or(version.to_string()));
+        let cli_version = (!self.binaries.is_empty())
+            .then(|| self.binary_version.clone().unwrap_or(version.to_string()));
         let mut files = match &cli_version {
             Some(cli_version) => self.platform_wheels(manifest.as_ref(), cli_version)?,
-            None => self.wheels.iter().map(|path| named(path)).collect::<Result<_>>()?,
+            None => self
+                .wheels
+                .iter()
+                .map(|path| named(path))
+                .collect::<Result<_>>()?,
         };
-        let wheels = files.iter().map(|(name, bytes)| IndexedWheel::new(name, bytes)).collect::<Result<_>>()?;
-        let index = Index { distribution: distribution.clone(), version: version.clone(), cli_version, wheels };
+        let wheels = files
+            .iter()
+            .map(|(name, bytes)| IndexedWheel::new(name, bytes))
+            .collect::<Result<_>>()?;
+        let index = Index {
+            distribution: distribution.clone(),
+            version: version.clone(),
+            cli_version,
+            wheels,
+        };
         files.insert(INDEX_FILE.into(), versioned::render(&index)?.into_bytes());
         files.extend(own_manifest.map(|text| (MANIFEST_FILE.to_owned(), text.into_bytes())));
         for (platform, input) in &self.hermesctl {
@@ -102,19 +140,31 @@ impl Build<'_> {
         }
         for path in self.dependency_wheels(&distribution)? {
             package::verify(&path)?;
-            files.insert(format!("{DEPENDENCY_FOLDER}{}", files::name_of(&path)), fs_err::read(&path)?);
+            files.insert(
+                format!("{DEPENDENCY_FOLDER}{}", files::name_of(&path)),
+                fs_err::read(&path)?,
+            );
         }
         for path in &self.attachments {
             let (name, bytes) = named(path)?;
-            let is_free =
-                !name.starts_with(SUMS_FILE) && !name.ends_with(".whl") && files.insert(name.clone(), bytes).is_none();
+            let is_free = !name.starts_with(SUMS_FILE)
+                && !name.ends_with(".whl")
+                && files.insert(name.clone(), bytes).is_none();
             ensure!(is_free, "a release cannot have `{name}` as an attachment");
         }
-        let built = BuiltRelease { distribution, version, files };
+        let built = BuiltRelease {
+            distribution,
+            version,
+            files,
+        };
         Sums::parse(built.sums().render().as_bytes()).map(|_| built)
     }
 
-    fn platform_wheels(&self, manifest: Option<&Manifest>, version: &str) -> Result<BTreeMap<String, Vec<u8>>> {
+    fn platform_wheels(
+        &self,
+        manifest: Option<&Manifest>,
+        version: &str,
+    ) -> Result<BTreeMap<String, Vec<u8>>> {
         let embedder = Embedder::new(&self.wheels[0], manifest)?;
         if self.wheels.len() > 1 || embedder.is_compiled() {
             return Err(problem(
@@ -133,8 +183,14 @@ impl Build<'_> {
                     .to_owned(),
             )
         };
-        let name = self.binary_name.clone().or(embedder.known_name.clone()).or_else(from_file).unwrap_or_default();
-        let is_plain = |text: &str| text.starts_with(char::is_alphanumeric) && !text.contains(['/', '\\']);
+        let name = self
+            .binary_name
+            .clone()
+            .or(embedder.known_name.clone())
+            .or_else(from_file)
+            .unwrap_or_default();
+        let is_plain =
+            |text: &str| text.starts_with(char::is_alphanumeric) && !text.contains(['/', '\\']);
         ensure!(
             is_plain(&name) && is_plain(version),
             "`{name}` and `{version}` cannot be a program's name and version"
@@ -149,7 +205,8 @@ impl Build<'_> {
         if matches!(location, Location::Url(_)) && sha256.is_none() {
             return Err(problem(
                 format!("{location} has no sha256"),
-                "a download must be pinned: end it in #sha256=HASH, or give `sha256` in release.toml",
+                "a download must be pinned: end it in #sha256=HASH, or give `sha256` in \
+                 release.toml",
             ));
         }
         // The cache would hide a local file that has changed.
@@ -164,34 +221,62 @@ impl Build<'_> {
 
     /// Of a lock's wheels, those that some Hermes on one of our platforms could use.
     fn dependency_wheels(&self, own: &PackageName) -> Result<Vec<PathBuf>> {
-        let Some(path) = &self.dependencies else { return Ok(Vec::new()) };
+        let Some(path) = &self.dependencies else {
+            return Ok(Vec::new());
+        };
         let is_useful = |file: &str| {
-            WheelName::parse(file).is_ok_and(|WheelName { package, tags: [python, abi, platform], .. }| {
-                let is_recent = python.strip_prefix("cp3").and_then(|minor| minor.parse::<u32>().ok()) >= Some(11);
-                let runs = python.contains("py3") && !python.starts_with("pp")
-                    || abi == "abi3"
-                    || (is_recent && !abi.ends_with('t'));
-                package != *own
-                    && runs
-                    && platform.split('.').any(|tag| TargetPlatform::all().any(|ours| ours.takes(tag)))
-            })
+            WheelName::parse(file).is_ok_and(
+                |WheelName {
+                     package,
+                     tags: [python, abi, platform],
+                     ..
+                 }| {
+                    let is_recent = python
+                        .strip_prefix("cp3")
+                        .and_then(|minor| minor.parse::<u32>().ok())
+                        >= Some(11);
+                    let runs = python.contains("py3") && !python.starts_with("pp")
+                        || abi == "abi3"
+                        || (is_recent && !abi.ends_with('t'));
+                    package != *own
+                        && runs
+                        && platform
+                            .split('.')
+                            .any(|tag| TargetPlatform::all().any(|ours| ours.takes(tag)))
+                },
+            )
         };
         if path.is_dir() {
-            return Ok(files::children(path).into_iter().filter(|path| is_useful(&files::name_of(path))).collect());
+            return Ok(files::children(path)
+                .into_iter()
+                .filter(|path| is_useful(&files::name_of(path)))
+                .collect());
         }
         let text = text::read(path)?
             .with_context(|| format!("there is no {}", path.display()))
             .hint("name a lock in PEP 751 form, or a folder of wheels")?;
-        let mut wanted: Vec<_> =
-            Lock::parse(&text, path)?.packages.into_iter().flat_map(|locked| locked.wheels).collect();
+        let mut wanted: Vec<_> = Lock::parse(&text, path)?
+            .packages
+            .into_iter()
+            .flat_map(|locked| locked.wheels)
+            .collect();
         wanted.retain(|(location, _)| is_useful(&location.file_name()));
         if let Some((unhashed, _)) = wanted.iter().find(|(_, sha256)| sha256.is_none()) {
             return Err(problem(
-                format!("{} has no sha256 for {}", path.display(), unhashed.file_name()),
+                format!(
+                    "{} has no sha256 for {}",
+                    path.display(),
+                    unhashed.file_name()
+                ),
                 "lock again, with hashes",
             ));
         }
-        Ok(self.fetcher.fetch_all(&wanted)?.into_iter().map(|fetched| fetched.path).collect())
+        Ok(self
+            .fetcher
+            .fetch_all(&wanted)?
+            .into_iter()
+            .map(|fetched| fetched.path)
+            .collect())
     }
 }
 
@@ -202,37 +287,72 @@ fn named(path: &Path) -> Result<(String, Vec<u8>)> {
 impl IndexedWheel {
     fn new(name: &str, bytes: &[u8]) -> Result<Self> {
         let [.., tag] = WheelName::parse(name)?.tags;
-        let platform = TargetPlatform::all().find(|platform| platform.wheel_tag() == tag).map_or(tag, String::from);
-        Ok(Self { platform, file: name.to_owned(), sha256: Sha256::of(bytes), size: bytes.len() })
+        let platform = TargetPlatform::all()
+            .find(|platform| platform.wheel_tag() == tag)
+            .map_or(tag, String::from);
+        Ok(Self {
+            platform,
+            file: name.to_owned(),
+            sha256: Sha256::of(bytes),
+            size: bytes.len(),
+        })
     }
 }
 
 impl BuiltRelease {
     pub fn sums(&self) -> Sums {
-        Sums(self.files.iter().map(|(name, bytes)| (name.clone(), Sha256::of(bytes))).collect())
+        Sums(
+            self.files
+                .iter()
+                .map(|(name, bytes)| (name.clone(), Sha256::of(bytes)))
+                .collect(),
+        )
     }
 
     /// The manifest that its clients will use.
     pub fn manifest(&self) -> Option<String> {
-        let carried = self.files.get(MANIFEST_FILE).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let carried = self
+            .files
+            .get(MANIFEST_FILE)
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         carried.or_else(|| Some(manifest::built_in_for(&self.distribution)?.1.to_owned()))
     }
 
     /// Reads each file that `sums` lists, and checks it.
-    pub(super) fn verified(sums: &[u8], read: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Self> {
+    pub(super) fn verified(
+        sums: &[u8],
+        read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Self> {
         let checked = |(name, sha256): (String, Sha256)| match read(&name)? {
             Some(bytes) if Sha256::of(&bytes) == sha256 => Ok((name, bytes)),
             Some(_) => Err(problem(
                 format!("{name} differs from its sha256 in {SUMS_FILE}"),
                 "publish the original build again",
             )),
-            None => Err(problem(format!("{name} is missing"), "publish the original build again")),
+            None => Err(problem(
+                format!("{name} is missing"),
+                "publish the original build again",
+            )),
         };
         let listed = Sums::parse(sums).with_context(|| format!("cannot read {SUMS_FILE}"))?;
-        let files = listed.0.into_iter().map(checked).collect::<Result<BTreeMap<_, _>>>()?;
-        let index = files.get(INDEX_FILE).with_context(|| format!("{SUMS_FILE} does not list {INDEX_FILE}"))?;
-        let Index { distribution, version, .. } = versioned::parse(index, INDEX_FILE.as_ref())?;
-        Ok(Self { distribution, version, files })
+        let files = listed
+            .0
+            .into_iter()
+            .map(checked)
+            .collect::<Result<BTreeMap<_, _>>>()?;
+        let index = files
+            .get(INDEX_FILE)
+            .with_context(|| format!("{SUMS_FILE} does not list {INDEX_FILE}"))?;
+        let Index {
+            distribution,
+            version,
+            ..
+        } = versioned::parse(index, INDEX_FILE.as_ref())?;
+        Ok(Self {
+            distribution,
+            version,
+            files,
+        })
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -250,10 +370,18 @@ impl BuiltRelease {
     /// Replaces an earlier build in the folder, and nothing else.
     pub fn write(&self, folder: &Path) -> Result<()> {
         let is_a_build = folder.join(INDEX_FILE).exists();
-        let earlier = if is_a_build { fs_err::read(folder.join(SUMS_FILE)).ok() } else { None };
-        let earlier = earlier.and_then(|bytes| Sums::parse(&bytes).ok()).unwrap_or_default().0;
+        let earlier = if is_a_build {
+            fs_err::read(folder.join(SUMS_FILE)).ok()
+        } else {
+            None
+        };
+        let earlier = earlier
+            .and_then(|bytes| Sums::parse(&bytes).ok())
+            .unwrap_or_default()
+            .0;
         let is_foreign = |(name, bytes): &(&String, &Vec<u8>)| {
-            !earlier.contains_key(*name) && std::fs::read(folder.join(name)).is_ok_and(|found| found != **bytes)
+            !earlier.contains_key(*name)
+                && std::fs::read(folder.join(name)).is_ok_and(|found| found != **bytes)
         };
         if let Some((name, _)) = self.files.iter().find(is_foreign) {
             return Err(problem(

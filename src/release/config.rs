@@ -78,11 +78,17 @@ impl ReleaseFile {
         let path = env.absolute(named.unwrap_or(Path::new(FILE_NAME)));
         let text = text::read(&path)?;
         if text.is_none() && named.is_some() {
-            return Err(problem(format!("there is no {}", path.display()), "`hermesctl release init` writes one"));
+            return Err(problem(
+                format!("there is no {}", path.display()),
+                "`hermesctl release init` writes one",
+            ));
         }
         let file: Self = parse_toml(&text.unwrap_or_default(), &path.display().to_string())?;
         versioned::ensure_known(file.schema, &path)?;
-        Ok(Self { folder: path.with_file_name(""), ..file })
+        Ok(Self {
+            folder: path.with_file_name(""),
+            ..file
+        })
     }
 
     pub fn keys(&self, env: &Environment) -> Result<Vec<PublicKey>> {
@@ -90,10 +96,22 @@ impl ReleaseFile {
             .with_context(|| format!("`keys` in {FILE_NAME} cannot be used"))
     }
 
-    pub fn inputs(&self, binaries: &Binaries, env: &Environment) -> Result<BTreeMap<TargetPlatform, BuildInput>> {
+    pub fn inputs(
+        &self,
+        binaries: &Binaries,
+        env: &Environment,
+    ) -> Result<BTreeMap<TargetPlatform, BuildInput>> {
         let input = |(platform, pinned): (&TargetPlatform, &Pinned)| {
-            let from = pinned.from.replace("{version}", binaries.version.as_deref().unwrap_or_default());
-            Ok((*platform, BuildInput { location: Location::parse(&from, env, &self.folder)?, sha256: pinned.sha256 }))
+            let from = pinned
+                .from
+                .replace("{version}", binaries.version.as_deref().unwrap_or_default());
+            Ok((
+                *platform,
+                BuildInput {
+                    location: Location::parse(&from, env, &self.folder)?,
+                    sha256: pinned.sha256,
+                },
+            ))
         };
         binaries.platforms.iter().map(input).collect()
     }

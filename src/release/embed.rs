@@ -37,36 +37,70 @@ impl Embedder {
                 member.read_to_end(&mut bytes)?;
                 base.files.insert(
                     member.name()?.into_owned(),
-                    (bytes, member.unix_mode().is_some_and(|mode| mode & 0o111 != 0)),
+                    (
+                        bytes,
+                        member.unix_mode().is_some_and(|mode| mode & 0o111 != 0),
+                    ),
                 );
             }
         }
-        let declared =
-            manifest.into_iter().flat_map(|manifest| &manifest.binaries).find(|binary| binary.checksums.is_some());
-        let existing = base.files.keys().find(|name| name.ends_with(CHECKSUMS_PLACE)).cloned();
+        let declared = manifest
+            .into_iter()
+            .flat_map(|manifest| &manifest.binaries)
+            .find(|binary| binary.checksums.is_some());
+        let existing = base
+            .files
+            .keys()
+            .find(|name| name.ends_with(CHECKSUMS_PLACE))
+            .cloned();
         let plugins = entries(&mut wheel)?;
-        let mut packages = plugins.values().filter_map(|entry| entry.target.split(['.', ':']).next());
-        let package = packages.find(|package| base.files.keys().any(|name| name.starts_with(&format!("{package}/"))));
+        let mut packages = plugins
+            .values()
+            .filter_map(|entry| entry.target.split(['.', ':']).next());
+        let package = packages.find(|package| {
+            base.files
+                .keys()
+                .any(|name| name.starts_with(&format!("{package}/")))
+        });
         let checksums = declared
             .and_then(|binary| binary.checksums.clone())
             .or(existing)
             .or(package.map(|folder| format!("{folder}{CHECKSUMS_PLACE}")));
         let checksums = checksums.ok_or_else(|| {
-            let what = format!("{} has no package folder to put an executable in", wheel.file_name);
-            problem(what, "name the place with `checksums` under [[binaries]] in the plugin's manifest")
+            let what = format!(
+                "{} has no package folder to put an executable in",
+                wheel.file_name
+            );
+            problem(
+                what,
+                "name the place with `checksums` under [[binaries]] in the plugin's manifest",
+            )
         })?;
 
-        let old: Value =
-            base.files.get(&checksums).and_then(|(bytes, _)| serde_json::from_slice(bytes).ok()).unwrap_or_default();
-        let old_path = old["artifacts"].as_object().and_then(|artifacts| artifacts.values().next()?["path"].as_str());
-        let known_name =
-            old_path.or(declared.map(|binary| binary.path.as_str())).and_then(|path| path.rsplit('/').next());
-        let folders: Vec<String> =
-            TargetPlatform::all().map(|platform| beside(&checksums, &format!("bin/{platform}/"))).collect();
-        base.files.retain(|name, _| !folders.iter().any(|folder| name.starts_with(folder)));
+        let old: Value = base
+            .files
+            .get(&checksums)
+            .and_then(|(bytes, _)| serde_json::from_slice(bytes).ok())
+            .unwrap_or_default();
+        let old_path = old["artifacts"]
+            .as_object()
+            .and_then(|artifacts| artifacts.values().next()?["path"].as_str());
+        let known_name = old_path
+            .or(declared.map(|binary| binary.path.as_str()))
+            .and_then(|path| path.rsplit('/').next());
+        let folders: Vec<String> = TargetPlatform::all()
+            .map(|platform| beside(&checksums, &format!("bin/{platform}/")))
+            .collect();
+        base.files
+            .retain(|name, _| !folders.iter().any(|folder| name.starts_with(folder)));
         Ok(Self {
             known_name: known_name.map(|name| name.trim_end_matches(".exe").to_owned()),
-            stem: wheel.file_name.rsplit_once('-').context("a wheel's name has tags")?.0.to_owned(),
+            stem: wheel
+                .file_name
+                .rsplit_once('-')
+                .context("a wheel's name has tags")?
+                .0
+                .to_owned(),
             format: wheel.text("WHEEL")?.unwrap_or_default(),
             base,
             checksums,
@@ -88,22 +122,42 @@ impl Embedder {
     ) -> Result<(String, Vec<u8>)> {
         let mut wheel = self.base.clone();
         let path = format!("bin/{platform}/{}", platform.program(name));
-        let list = json!({ "cliVersion": version, "artifacts": { platform.to_string(): { "path": path, "sha256": Sha256::of(&executable) } } });
-        wheel.files.insert(self.checksums.clone(), (format!("{list:#}\n").into_bytes(), false));
-        wheel.files.insert(beside(&self.checksums, &path), (executable, true));
+        let list = json!({
+            "cliVersion": version,
+            "artifacts": { platform.to_string(): { "path": path, "sha256": Sha256::of(&executable) } },
+        });
+        wheel.files.insert(
+            self.checksums.clone(),
+            (format!("{list:#}\n").into_bytes(), false),
+        );
+        wheel
+            .files
+            .insert(beside(&self.checksums, &path), (executable, true));
 
         let is_kept = |line: &&str| {
-            !line.is_empty() && !["tag:", "root-is-purelib:"].iter().any(|key| line.to_lowercase().starts_with(key))
+            !line.is_empty()
+                && !["tag:", "root-is-purelib:"]
+                    .iter()
+                    .any(|key| line.to_lowercase().starts_with(key))
         };
         let pythons = self.stem.rsplit('-').nth(1).unwrap_or_default().split('.');
         let tags = pythons.map(|python| format!("Tag: {python}-none-{}", platform.wheel_tag()));
-        let lines =
-            self.format.lines().filter(is_kept).chain(["Root-Is-Purelib: false"]).map(str::to_owned).chain(tags);
+        let lines = self
+            .format
+            .lines()
+            .filter(is_kept)
+            .chain(["Root-Is-Purelib: false"])
+            .map(str::to_owned)
+            .chain(tags);
         wheel.describe("WHEEL", lines.map(|line| line + "\n").collect());
-        Ok((format!("{}-{}.whl", self.stem, platform.wheel_tag()), wheel.finish()?))
+        Ok((
+            format!("{}-{}.whl", self.stem, platform.wheel_tag()),
+            wheel.finish()?,
+        ))
     }
 }
 
 fn beside(file: &str, path: &str) -> String {
-    file.rsplit_once('/').map_or(path.to_owned(), |(folder, _)| format!("{folder}/{path}"))
+    file.rsplit_once('/')
+        .map_or(path.to_owned(), |(folder, _)| format!("{folder}/{path}"))
 }

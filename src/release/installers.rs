@@ -29,9 +29,15 @@ pub fn archived(folder: &str, name: &str) -> String {
 impl Installers<'_> {
     pub fn render(&self) -> BTreeMap<String, String> {
         let hash = |platform: TargetPlatform| {
-            Some(format!("{platform}={}", Sha256::of(self.built.files.get(&platform.carried_hermesctl())?)))
+            Some(format!(
+                "{platform}={}",
+                Sha256::of(self.built.files.get(&platform.carried_hermesctl())?)
+            ))
         };
-        let hashes = TargetPlatform::all().filter_map(hash).collect::<Vec<_>>().join(" ");
+        let hashes = TargetPlatform::all()
+            .filter_map(hash)
+            .collect::<Vec<_>>()
+            .join(" ");
         let render = |template: &str, quote: fn(&str) -> String, separator: &str| {
             let words: Vec<String> = self.arguments().iter().map(|word| quote(word)).collect();
             let folder = quote(&format!("{}/{}", self.url, self.folder));
@@ -39,12 +45,20 @@ impl Installers<'_> {
             let name = self.built.distribution.as_ref();
             fill(
                 template,
-                &[("NAME", name), ("FOLDER", &folder), ("HASHES", &hashes), ("ARGUMENTS", &words.join(separator))],
+                &[
+                    ("NAME", name),
+                    ("FOLDER", &folder),
+                    ("HASHES", &hashes),
+                    ("ARGUMENTS", &words.join(separator)),
+                ],
             )
         };
         BTreeMap::from([
             ("install.sh".into(), render(SHELL, for_shell, " ")),
-            ("install.ps1".into(), render(POWERSHELL, for_powershell, ", ")),
+            (
+                "install.ps1".into(),
+                render(POWERSHELL, for_powershell, ", "),
+            ),
         ])
     }
 
@@ -55,8 +69,15 @@ impl Installers<'_> {
             _ => &["install", "--installer"],
         };
         let mut words: Vec<String> = command.iter().map(|word| word.to_string()).collect();
-        words.extend(["--channel".into(), format!("{}#store={}", self.url, self.store)]);
-        words.extend(self.keys.iter().flat_map(|key| ["--public-key".into(), key.to_string()]));
+        words.extend([
+            "--channel".into(),
+            format!("{}#store={}", self.url, self.store),
+        ]);
+        words.extend(
+            self.keys
+                .iter()
+                .flat_map(|key| ["--public-key".into(), key.to_string()]),
+        );
         if self.channel != STABLE_TRACK {
             words.extend(["--track", self.channel].map(String::from));
         }
@@ -70,7 +91,9 @@ fn for_shell(text: &str) -> String {
 
 /// PowerShell takes curly quotes for straight ones.
 fn for_powershell(text: &str) -> String {
-    let doubled: String =
-        text.chars().flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 })).collect();
+    let doubled: String = text
+        .chars()
+        .flat_map(|c| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 }))
+        .collect();
     format!("'{doubled}'")
 }

@@ -1,4 +1,5 @@
-//! For a plugin's authors: build once, publish, promote the same bytes, and roll back. hermesctl ships the same way.
+//! For a plugin's authors: build once, publish, promote the same bytes, and roll back. hermesctl
+//! ships the same way.
 
 mod bucket;
 mod build;

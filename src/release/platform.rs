@@ -28,7 +28,12 @@ impl TargetPlatform {
     pub fn of_this_program() -> Option<Self> {
         use std::env::consts::{ARCH, OS};
         let system = OS.replace("macos", "darwin").replace("windows", "win32");
-        format!("{system}-{}", ARCH.replace("x86_64", "x64").replace("aarch64", "arm64")).parse().ok()
+        format!(
+            "{system}-{}",
+            ARCH.replace("x86_64", "x64").replace("aarch64", "arm64")
+        )
+        .parse()
+        .ok()
     }
 
     pub fn wheel_tag(self) -> &'static str {
@@ -50,7 +55,14 @@ impl TargetPlatform {
     }
 
     pub fn program(self, name: &str) -> String {
-        format!("{name}{}", if self.to_string().starts_with("win32") { ".exe" } else { "" })
+        format!(
+            "{name}{}",
+            if self.to_string().starts_with("win32") {
+                ".exe"
+            } else {
+                ""
+            }
+        )
     }
 
     /// The name under which a release carries hermesctl for its installers.
@@ -63,8 +75,17 @@ impl FromStr for TargetPlatform {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || format!("`{text}` is not one of the platforms {}", KNOWN.map(|(name, _)| name).join(", "));
-        KNOWN.iter().position(|(name, _)| *name == text).map(Self).ok_or_else(unknown)
+        let unknown = || {
+            format!(
+                "`{text}` is not one of the platforms {}",
+                KNOWN.map(|(name, _)| name).join(", ")
+            )
+        };
+        KNOWN
+            .iter()
+            .position(|(name, _)| *name == text)
+            .map(Self)
+            .ok_or_else(unknown)
     }
 }
 

@@ -11,17 +11,37 @@ use crate::spec::PublicKey;
 const CONFIG: &str = include_str!("../../templates/release/release.toml");
 const SET_UP: &str = include_str!("../../templates/release/set-up.txt");
 const WORKFLOWS: [(&str, &str); 4] = [
-    ("release-test.yml", include_str!("../../templates/release/release-test.yml")),
-    ("release-tag.yml", include_str!("../../templates/release/release-tag.yml")),
-    ("release-promote.yml", include_str!("../../templates/release/release-promote.yml")),
-    ("release-rollback.yml", include_str!("../../templates/release/release-rollback.yml")),
+    (
+        "release-test.yml",
+        include_str!("../../templates/release/release-test.yml"),
+    ),
+    (
+        "release-tag.yml",
+        include_str!("../../templates/release/release-tag.yml"),
+    ),
+    (
+        "release-promote.yml",
+        include_str!("../../templates/release/release-promote.yml"),
+    ),
+    (
+        "release-rollback.yml",
+        include_str!("../../templates/release/release-rollback.yml"),
+    ),
 ];
 
 /// Each file's path, and whether it was written. One that is already there stays, unless `force`.
 pub fn scaffold(folder: &Path, keys: &[PublicKey], force: bool) -> Result<Vec<(String, bool)>> {
-    let keys = keys.iter().map(|key| format!("\"{key}\"")).collect::<Vec<_>>().join(", ");
-    let workflows =
-        WORKFLOWS.map(|(name, text)| (format!(".github/workflows/{name}"), text.replace("      # @SET_UP@\n", SET_UP)));
+    let keys = keys
+        .iter()
+        .map(|key| format!("\"{key}\""))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let workflows = WORKFLOWS.map(|(name, text)| {
+        (
+            format!(".github/workflows/{name}"),
+            text.replace("      # @SET_UP@\n", SET_UP),
+        )
+    });
     let write = |(name, text): (String, String)| {
         let path = folder.join(&name);
         // The settings are the author's work, so not even `force` replaces them.
@@ -32,5 +52,9 @@ pub fn scaffold(folder: &Path, keys: &[PublicKey], force: bool) -> Result<Vec<(S
         }
         Ok((name, writes))
     };
-    [(FILE_NAME.to_owned(), fill(CONFIG, &[("KEYS", &keys)]))].into_iter().chain(workflows).map(write).collect()
+    [(FILE_NAME.to_owned(), fill(CONFIG, &[("KEYS", &keys)]))]
+        .into_iter()
+        .chain(workflows)
+        .map(write)
+        .collect()
 }

@@ -40,14 +40,24 @@ pub struct Stored {
 
 impl SignedStore<'_> {
     pub(super) fn identity(&self) -> Result<Option<Identity>> {
-        self.store.bytes(IDENTITY_FILE)?.map(|bytes| versioned::parse(&bytes, IDENTITY_FILE.as_ref())).transpose()
+        self.store
+            .bytes(IDENTITY_FILE)?
+            .map(|bytes| versioned::parse(&bytes, IDENTITY_FILE.as_ref()))
+            .transpose()
     }
 
     pub(super) fn record(&self, channel: &str) -> Result<Option<(ChannelRecord, Object)>> {
-        let Some(object) = self.store.get(&ChannelRecord::file_name(channel))? else { return Ok(None) };
+        let Some(object) = self.store.get(&ChannelRecord::file_name(channel))? else {
+            return Ok(None);
+        };
         let record = ChannelRecord::open(&object.bytes, channel, &self.keys)
             .and_then(|record| self.ensure_ours(&record.store).map(|()| record));
-        Ok(Some((record.with_context(|| format!("the record of `{channel}` in {} is refused", self.store))?, object)))
+        Ok(Some((
+            record.with_context(|| {
+                format!("the record of `{channel}` in {} is refused", self.store)
+            })?,
+            object,
+        )))
     }
 
     pub fn records(&self) -> Result<Vec<ChannelRecord>> {
@@ -62,10 +72,21 @@ impl SignedStore<'_> {
     pub fn unverified_records(&self) -> Result<Vec<ChannelRecord>> {
         let read = |channel: &String| {
             let name = ChannelRecord::file_name(channel);
-            let first_line = |bytes: Vec<u8>| bytes.into_iter().take_while(|byte| *byte != b'\n').collect::<Vec<_>>();
-            self.store.bytes(&name)?.map(|bytes| versioned::parse(&first_line(bytes), name.as_ref())).transpose()
+            let first_line = |bytes: Vec<u8>| {
+                bytes
+                    .into_iter()
+                    .take_while(|byte| *byte != b'\n')
+                    .collect::<Vec<_>>()
+            };
+            self.store
+                .bytes(&name)?
+                .map(|bytes| versioned::parse(&first_line(bytes), name.as_ref()))
+                .transpose()
         };
-        self.channels()?.iter().filter_map(|channel| read(channel).transpose()).collect()
+        self.channels()?
+            .iter()
+            .filter_map(|channel| read(channel).transpose())
+            .collect()
     }
 
     fn channels(&self) -> Result<Vec<String>> {
@@ -98,7 +119,11 @@ impl SignedStore<'_> {
         let built = check().with_context(|| format!("{folder} in {} is damaged", self.store))?;
         Ok(Stored {
             built,
-            pointer: ReleasePointer { version: seal.version, folder: folder.to_owned(), sums: Sha256::of(sums) },
+            pointer: ReleasePointer {
+                version: seal.version,
+                folder: folder.to_owned(),
+                sums: Sha256::of(sums),
+            },
         })
     }
 
@@ -106,11 +131,16 @@ impl SignedStore<'_> {
     pub fn release_at(&self, pointer: &ReleasePointer) -> Result<Stored> {
         let other = || {
             problem(
-                format!("{} in {} has other bytes than the channel's record names", pointer.folder, self.store),
+                format!(
+                    "{} in {} has other bytes than the channel's record names",
+                    pointer.folder, self.store
+                ),
                 "publish it again",
             )
         };
-        Some(self.release(&pointer.folder)?).filter(|stored| stored.pointer == *pointer).ok_or_else(other)
+        Some(self.release(&pointer.folder)?)
+            .filter(|stored| stored.pointer == *pointer)
+            .ok_or_else(other)
     }
 
     pub(super) fn seal(&self, folder: &str) -> Result<(Seal, Vec<u8>)> {
@@ -127,17 +157,26 @@ impl SignedStore<'_> {
             self.ensure_ours(&seal.store).map(|()| seal)
         };
         let seal = Seal::open(&sums, &signature, &self.keys).and_then(check);
-        Ok((seal.with_context(|| format!("{folder}/{SUMS_FILE} in {} is refused", self.store))?, sums))
+        Ok((
+            seal.with_context(|| format!("{folder}/{SUMS_FILE} in {} is refused", self.store))?,
+            sums,
+        ))
     }
 
     fn installers(&self, seal: &Seal) -> Result<BTreeMap<String, Vec<u8>>> {
         let read = |(name, sha256): (&String, &Sha256)| {
             let path = installers::archived(&seal.folder, name);
-            let bytes = self.store.bytes(&path)?.filter(|bytes| Sha256::of(bytes) == *sha256);
+            let bytes = self
+                .store
+                .bytes(&path)?
+                .filter(|bytes| Sha256::of(bytes) == *sha256);
             Ok((
                 name.clone(),
                 bytes.ok_or_else(|| {
-                    problem(format!("{path} is missing, or is not as it was signed"), "publish that version again")
+                    problem(
+                        format!("{path} is missing, or is not as it was signed"),
+                        "publish that version again",
+                    )
                 })?,
             ))
         };
@@ -148,32 +187,58 @@ impl SignedStore<'_> {
     pub(super) fn keys_in_installers(&self, folder: &str) -> Result<Vec<PublicKey>> {
         let scripts = self.installers(&self.seal(folder)?.0)?;
         let is_in_all = |key: &&PublicKey| {
-            scripts.values().all(|script| String::from_utf8_lossy(script).contains(&key.to_string()))
+            scripts
+                .values()
+                .all(|script| String::from_utf8_lossy(script).contains(&key.to_string()))
         };
         Ok(self.keys.iter().filter(is_in_all).cloned().collect())
     }
 
-    /// The files at the top of the store that follow from a record. The installers are those of `latest`, once it has any.
+    /// The files at the top of the store that follow from a record. The installers are those of
+    /// `latest`, once it has any.
     pub(super) fn derived(&self, record: &ChannelRecord) -> Result<BTreeMap<String, Vec<u8>>> {
         let leads = record.channel == STABLE_TRACK
             || (record.channel == PRE_RELEASE_TRACK && self.record(STABLE_TRACK)?.is_none());
-        let mut files = if leads { self.installers(&self.seal(&record.release.folder)?.0)? } else { BTreeMap::new() };
-        files.insert(record.channel.clone(), format!("{}\n", record.release.version).into_bytes());
+        let mut files = if leads {
+            self.installers(&self.seal(&record.release.folder)?.0)?
+        } else {
+            BTreeMap::new()
+        };
+        files.insert(
+            record.channel.clone(),
+            format!("{}\n", record.release.version).into_bytes(),
+        );
         Ok(files)
     }
 
     /// Checks all that a client of this channel would fetch.
     pub fn verify(&self, record: &ChannelRecord) -> Result<()> {
         self.release_at(&record.release)?;
-        let signed = self.store.bytes(&ChannelRecord::file_name(&record.channel))?.unwrap_or_default();
-        ChannelRecord::open(&signed, &record.channel, &self.keys_in_installers(&record.release.folder)?)
-            .with_context(|| format!("the installers of {} would refuse the record", record.release.folder))?;
+        let signed = self
+            .store
+            .bytes(&ChannelRecord::file_name(&record.channel))?
+            .unwrap_or_default();
+        ChannelRecord::open(
+            &signed,
+            &record.channel,
+            &self.keys_in_installers(&record.release.folder)?,
+        )
+        .with_context(|| {
+            format!(
+                "the installers of {} would refuse the record",
+                record.release.folder
+            )
+        })?;
         for (name, bytes) in self.derived(record)? {
             if self.store.bytes(&name)? != Some(bytes) {
-                let what = format!("{name} in {} does not follow the record of `{}`", self.store, record.channel);
+                let what = format!(
+                    "{name} in {} does not follow the record of `{}`",
+                    self.store, record.channel
+                );
                 return Err(problem(
                     what,
-                    "run the last publish or promotion again, or `hermesctl release rollback --version` with the channel's version",
+                    "run the last publish or promotion again, or `hermesctl release \
+                     rollback --version` with the channel's version",
                 ));
             }
         }
@@ -181,7 +246,10 @@ impl SignedStore<'_> {
     }
 
     fn ensure_ours(&self, id: &str) -> Result<()> {
-        anyhow::ensure!(self.identity()?.is_some_and(|identity| identity.id == id), "it was signed for another store");
+        anyhow::ensure!(
+            self.identity()?.is_some_and(|identity| identity.id == id),
+            "it was signed for another store"
+        );
         Ok(())
     }
 }

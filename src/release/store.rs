@@ -47,29 +47,61 @@ impl<'a> Store<'a> {
             Some(spec) => (spec.clone(), &file.folder),
             None if is_bare_word && !file.stores.is_empty() => {
                 let names: Vec<&str> = file.stores.keys().map(String::as_str).collect();
-                let hint = format!("it has: {}; for a new folder, write ./{text}", names.join(", "));
+                let hint = format!(
+                    "it has: {}; for a new folder, write ./{text}",
+                    names.join(", ")
+                );
                 return Err(problem(format!("{FILE_NAME} has no store `{text}`"), hint));
             }
-            None => (StoreSpec { location: text.to_owned(), ..StoreSpec::default() }, &env.working_dir),
+            None => (
+                StoreSpec {
+                    location: text.to_owned(),
+                    ..StoreSpec::default()
+                },
+                &env.working_dir,
+            ),
         };
         let at = |address: &str| match Location::parse(address, env, base)? {
             Location::Path(folder) => Ok(Backend::Folder(folder)),
-            _ if writes => Err(problem("a web address cannot be written to", "name a folder or s3://bucket/prefix")),
-            web => Ok(Backend::Web(web, Fetcher::new(&env.cache_dir(), false, Vec::new(), report))),
+            _ if writes => Err(problem(
+                "a web address cannot be written to",
+                "name a folder or s3://bucket/prefix",
+            )),
+            web => Ok(Backend::Web(
+                web,
+                Fetcher::new(&env.cache_dir(), false, Vec::new(), report),
+            )),
         };
-        let backend = match (spec.location.strip_prefix("s3://"), Credentials::find(&spec, env), &spec.url) {
+        let backend = match (
+            spec.location.strip_prefix("s3://"),
+            Credentials::find(&spec, env),
+            &spec.url,
+        ) {
             (None, ..) => at(&spec.location)?,
             (Some(_), Err(_), Some(url)) if !writes => at(url)?,
-            (Some(path), credentials, _) => {
-                Backend::Bucket(Box::new(Bucket::open(Address::new(path, &spec, env)?, &credentials?)?))
-            }
+            (Some(path), credentials, _) => Backend::Bucket(Box::new(Bucket::open(
+                Address::new(path, &spec, env)?,
+                &credentials?,
+            )?)),
         };
-        let name = if let Backend::Web(web, _) = &backend { web.to_string() } else { text.to_owned() };
-        Ok(Self { name, spec, backend })
+        let name = if let Backend::Web(web, _) = &backend {
+            web.to_string()
+        } else {
+            text.to_owned()
+        };
+        Ok(Self {
+            name,
+            spec,
+            backend,
+        })
     }
 
     pub fn folder(path: PathBuf) -> Self {
-        Self { name: path.display().to_string(), spec: StoreSpec::default(), backend: Backend::Folder(path) }
+        Self {
+            name: path.display().to_string(),
+            spec: StoreSpec::default(),
+            backend: Backend::Folder(path),
+        }
     }
 
     /// Where clients would reach it with nothing in between.
@@ -84,9 +116,9 @@ impl<'a> Store<'a> {
     pub fn get(&self, name: &str) -> Result<Option<Object>> {
         let untagged = |bytes: Option<Vec<u8>>| bytes.map(|bytes| Object { bytes, tag: None });
         let found = match &self.backend {
-            Backend::Folder(folder) => {
-                files::if_present(fs_err::read(folder.join(name))).map(untagged).map_err(Into::into)
-            }
+            Backend::Folder(folder) => files::if_present(fs_err::read(folder.join(name)))
+                .map(untagged)
+                .map_err(Into::into),
             Backend::Bucket(bucket) => bucket.get(name),
             Backend::Web(base, fetcher) => fetcher.read_large(&base.join(name)).map(untagged),
         };
@@ -103,7 +135,9 @@ impl<'a> Store<'a> {
     pub fn put(&self, name: &str, bytes: &[u8], condition: WriteCondition) -> Result<bool> {
         let holds = || match condition {
             WriteCondition::Any => anyhow::Ok(true),
-            WriteCondition::Still(old) => Ok(self.bytes(name)?.as_ref() == old.map(|old| &old.bytes)),
+            WriteCondition::Still(old) => {
+                Ok(self.bytes(name)?.as_ref() == old.map(|old| &old.bytes))
+            }
         };
         let write = || match &self.backend {
             Backend::Folder(folder) => {
@@ -112,7 +146,9 @@ impl<'a> Store<'a> {
                 let _lock = FileLock::take(&folder.join(".lock"), || {})?;
                 Ok(holds()? && atomic::write(&path, bytes, files::READABLE).map(|()| true)?)
             }
-            Backend::Bucket(bucket) if bucket.address.has_conditional_writes => bucket.put(name, bytes, condition),
+            Backend::Bucket(bucket) if bucket.address.has_conditional_writes => {
+                bucket.put(name, bytes, condition)
+            }
             // Looking before and after is all that such a store allows.
             Backend::Bucket(bucket) => Ok(holds()?
                 && bucket.put(name, bytes, WriteCondition::Any)?
@@ -127,8 +163,17 @@ impl<'a> Store<'a> {
     /// The files and folders at its top. `None` if it cannot be listed.
     pub fn names(&self) -> Result<Option<Vec<String>>> {
         Ok(match &self.backend {
-            Backend::Folder(folder) => Some(files::children(folder).iter().map(|path| files::name_of(path)).collect()),
-            Backend::Bucket(bucket) => Some(bucket.names().with_context(|| format!("cannot list {self}"))?),
+            Backend::Folder(folder) => Some(
+                files::children(folder)
+                    .iter()
+                    .map(|path| files::name_of(path))
+                    .collect(),
+            ),
+            Backend::Bucket(bucket) => Some(
+                bucket
+                    .names()
+                    .with_context(|| format!("cannot list {self}"))?,
+            ),
             Backend::Web(..) => None,
         })
     }

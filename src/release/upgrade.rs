@@ -50,12 +50,24 @@ impl OwnChannel {
         fetcher: &'a Fetcher<'a>,
         version: Option<&Version>,
     ) -> Result<Upgrade<'a>> {
-        let hint = "give --channel URL and --public-key KEY once; or upgrade it the way that you installed it";
-        let address =
-            self.address.as_deref().ok_or_else(|| problem("this hermesctl knows no channel to update from", hint))?;
-        let mut channel = Channel::new(address, self.track.as_deref(), &self.keys, env, &env.working_dir)?;
+        let hint = "give --channel URL and --public-key KEY once; or upgrade it the way that \
+            you installed it";
+        let address = self
+            .address
+            .as_deref()
+            .ok_or_else(|| problem("this hermesctl knows no channel to update from", hint))?;
+        let mut channel = Channel::new(
+            address,
+            self.track.as_deref(),
+            &self.keys,
+            env,
+            &env.working_dir,
+        )?;
         channel.package = Some(OWN_PACKAGE.parse()?);
-        let client = ChannelClient { channel: &channel, fetcher };
+        let client = ChannelClient {
+            channel: &channel,
+            fetcher,
+        };
         let record = client.record(&mut self.seen)?;
         let release = client.release(&record, version)?;
         let own = env!("CARGO_PKG_VERSION").parse::<Version>()?;
@@ -68,14 +80,23 @@ impl OwnChannel {
             .and_then(|platform| release.files.0.get(&platform.carried_hermesctl()).copied());
         let is_this = release.version == own || listed == Some(Sha256::of_file(&env.executable)?);
         let is_wanted = release.version > own || version.is_some() || record.withdrawn == Some(own);
-        Ok(Upgrade { env, fetcher, channel, offer: (!is_this && is_wanted).then_some(release) })
+        Ok(Upgrade {
+            env,
+            fetcher,
+            channel,
+            offer: (!is_this && is_wanted).then_some(release),
+        })
     }
 }
 
 impl Upgrade<'_> {
     pub fn install(&self, release: &Release) -> Result<()> {
         let own = &self.env.executable;
-        if own.ancestors().nth(2).is_some_and(|venv| venv.join("pyvenv.cfg").exists()) {
+        if own
+            .ancestors()
+            .nth(2)
+            .is_some_and(|venv| venv.join("pyvenv.cfg").exists())
+        {
             return Err(problem(
                 "this hermesctl was installed from its wheel",
                 "upgrade it with the tool that installed it, such as `uv tool upgrade hermesctl`",
@@ -83,17 +104,25 @@ impl Upgrade<'_> {
         }
         atomic::ensure_folder_writable(own)?;
         let archive = TargetPlatform::of_this_program().and_then(|platform| {
-            release.file(&self.channel, &format!("{OWN_PACKAGE}-{}-{platform}.tar.gz", release.version))
+            release.file(
+                &self.channel,
+                &format!("{OWN_PACKAGE}-{}-{platform}.tar.gz", release.version),
+            )
         });
         let (location, sha256) = archive.ok_or_else(|| {
             problem(
-                format!("the signed list of hermesctl {} has no archive for this platform", release.version),
+                format!(
+                    "the signed list of hermesctl {} has no archive for this platform",
+                    release.version
+                ),
                 "nothing without a hash is installed; tell its publisher",
             )
         })?;
         let archive = self.fetcher.fetch(&location, sha256)?.path;
         // Beside the program, so that the last step is a rename.
-        let scratch = tempfile::Builder::new().prefix(".hermesctl-update-").tempdir_in(own.with_file_name(""))?;
+        let scratch = tempfile::Builder::new()
+            .prefix(".hermesctl-update-")
+            .tempdir_in(own.with_file_name(""))?;
         let name = format!("{OWN_PACKAGE}{}", std::env::consts::EXE_SUFFIX);
         let new = scratch.path().join(name);
         extract(&archive, &new).with_context(|| format!("cannot unpack {location}"))?;
@@ -104,11 +133,21 @@ impl Upgrade<'_> {
     }
 
     fn ensure_it_runs(&self, program: &Path) -> Result<()> {
-        let file = std::fs::File::options().write(cfg!(windows)).read(true).open(program)?;
+        let file = std::fs::File::options()
+            .write(cfg!(windows))
+            .read(true)
+            .open(program)?;
         files::set_mode(&file, files::EXECUTABLE).and_then(|()| file.sync_all())?;
         drop(file);
-        let ran = command::run(self.env.command(program).arg("--version"), Duration::from_secs(30))?;
-        anyhow::ensure!(ran.succeeded() && ran.stdout.starts_with(OWN_PACKAGE), "{}", ran.complaint());
+        let ran = command::run(
+            self.env.command(program).arg("--version"),
+            Duration::from_secs(30),
+        )?;
+        anyhow::ensure!(
+            ran.succeeded() && ran.stdout.starts_with(OWN_PACKAGE),
+            "{}",
+            ran.complaint()
+        );
         Ok(())
     }
 }

@@ -20,7 +20,9 @@ pub enum Verb {
 
 /// Runs a manager's command, and gives its output.
 pub fn call(env: &Environment, program: &str, arguments: &[&str]) -> Result<String> {
-    let path = env.which(program).with_context(|| format!("there is no {program}"))?;
+    let path = env
+        .which(program)
+        .with_context(|| format!("there is no {program}"))?;
     let ran = command::run(env.command(path).args(arguments), Duration::from_secs(30))?;
     if !ran.succeeded() {
         let said = Some(command::last_lines(&ran.stderr, 2)).filter(|said| !said.is_empty());

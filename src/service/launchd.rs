@@ -12,7 +12,9 @@ use crate::model::Hint;
 use crate::os::{Environment, process, wait_for};
 
 pub fn definition(env: &Environment, label: &str) -> PathBuf {
-    env.user_home.join("Library/LaunchAgents").join(format!("{label}.plist"))
+    env.user_home
+        .join("Library/LaunchAgents")
+        .join(format!("{label}.plist"))
 }
 
 fn launchctl(env: &Environment, arguments: &[&str]) -> Result<String> {
@@ -23,21 +25,31 @@ fn desktop() -> String {
     format!("gui/{}", process::user_id())
 }
 
-/// The job's full name and its description, if it is loaded. Over SSH, Hermes loads its own outside the desktop.
+/// The job's full name and its description, if it is loaded. Over SSH, Hermes loads its own outside
+/// the desktop.
 fn loaded(env: &Environment, label: &str) -> Option<(String, String)> {
-    let targets = [desktop(), format!("user/{}", process::user_id())].map(|domain| format!("{domain}/{label}"));
-    targets.into_iter().find_map(|target| Some((target.clone(), launchctl(env, &["print", &target]).ok()?)))
+    let targets = [desktop(), format!("user/{}", process::user_id())]
+        .map(|domain| format!("{domain}/{label}"));
+    targets
+        .into_iter()
+        .find_map(|target| Some((target.clone(), launchctl(env, &["print", &target]).ok()?)))
 }
 
 pub fn is_enabled(env: &Environment, label: &str) -> bool {
-    let says_disabled =
-        |line: &str| line.contains(&format!("\"{label}\"")) && (line.ends_with("disabled") || line.ends_with("true"));
+    let says_disabled = |line: &str| {
+        line.contains(&format!("\"{label}\""))
+            && (line.ends_with("disabled") || line.ends_with("true"))
+    };
     definition(env, label).exists()
-        && !launchctl(env, &["print-disabled", &desktop()]).is_ok_and(|list| list.lines().any(says_disabled))
+        && !launchctl(env, &["print-disabled", &desktop()])
+            .is_ok_and(|list| list.lines().any(says_disabled))
 }
 
 pub fn main_pid(env: &Environment, label: &str) -> Option<u32> {
-    loaded(env, label)?.1.lines().find_map(|line| line.trim().strip_prefix("pid = ")?.parse().ok())
+    loaded(env, label)?
+        .1
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("pid = ")?.parse().ok())
 }
 
 pub fn act(env: &Environment, label: &str, verb: Verb) -> Result<()> {
@@ -45,9 +57,14 @@ pub fn act(env: &Environment, label: &str, verb: Verb) -> Result<()> {
     match (verb, loaded(env, label).map(|(target, _)| target)) {
         (Verb::Enable, _) => launchctl(env, &["enable", &in_desktop]),
         (Verb::Disable, target) => launchctl(env, &["disable", &target.unwrap_or(in_desktop)]),
-        (Verb::Start | Verb::Restart, None) => {
-            launchctl(env, &["bootstrap", &desktop(), &definition(env, label).to_string_lossy()])
-        }
+        (Verb::Start | Verb::Restart, None) => launchctl(
+            env,
+            &[
+                "bootstrap",
+                &desktop(),
+                &definition(env, label).to_string_lossy(),
+            ],
+        ),
         (Verb::Start, Some(target)) => launchctl(env, &["kickstart", &target]),
         (Verb::Restart, Some(target)) => launchctl(env, &["kickstart", "-k", &target]),
         // A job that is only signalled would be kept alive.
@@ -59,16 +76,25 @@ pub fn act(env: &Environment, label: &str, verb: Verb) -> Result<()> {
 }
 
 pub fn reach(env: &Environment) -> Result<()> {
-    let asked = launchctl(env, &["print", &desktop()]).context("launchd has no desktop session for you");
-    asked.map(drop).hint("log in at the Mac's own screen, then run `hermesctl autostart enable`")
+    let asked =
+        launchctl(env, &["print", &desktop()]).context("launchd has no desktop session for you");
+    asked
+        .map(drop)
+        .hint("log in at the Mac's own screen, then run `hermesctl autostart enable`")
 }
 
 /// launchd reads a definition only when it loads the job, and unloading finishes in the background.
 pub fn load(env: &Environment, label: &str, definition: &Path) -> Result<()> {
     act(env, label, Verb::Stop)?;
-    wait_for(Duration::from_secs(10), || loaded(env, label).is_none().then_some(()));
+    wait_for(Duration::from_secs(10), || {
+        loaded(env, label).is_none().then_some(())
+    });
     act(env, label, Verb::Enable)?;
-    launchctl(env, &["bootstrap", &desktop(), &definition.to_string_lossy()]).map(drop)
+    launchctl(
+        env,
+        &["bootstrap", &desktop(), &definition.to_string_lossy()],
+    )
+    .map(drop)
 }
 
 /// The keys of a launchd agent's property list.
@@ -98,7 +124,9 @@ pub fn render(job: &ServiceDefinition) -> Result<Vec<u8>> {
         environment_variables: job.variables.iter().cloned().collect(),
         run_at_load: true,
         // `hermesctl stop` ends the supervisor with 0, and it then stays stopped.
-        keep_alive: KeepAlive { successful_exit: false },
+        keep_alive: KeepAlive {
+            successful_exit: false,
+        },
         abandon_process_group: true,
         exit_time_out: 300,
     };

@@ -33,13 +33,16 @@ pub fn act(env: &Environment, service: &Service, verb: Verb) -> Result<()> {
         Manager::SystemdUser | Manager::SystemdSystem => systemd::act(env, service, verb),
         Manager::Launchd => launchd::act(env, &service.name, verb),
         Manager::Tasks => tasks::act(env, &service.name, verb),
-        Manager::Other => Err(problem("it takes no commands from us", "do that with its own tools")),
+        Manager::Other => Err(problem(
+            "it takes no commands from us",
+            "do that with its own tools",
+        )),
     };
     done.with_context(|| format!("cannot {} {service}", format!("{verb:?}").to_lowercase()))
 }
 
-/// Acts on a gateway through its owner. Where that takes no commands from us, a signal has the same effect:
-/// a supervised gateway ends when it is asked to restart, and its owner starts it again.
+/// Acts on a gateway through its owner. Where that takes no commands from us, a signal has the same
+/// effect: a supervised gateway ends when it is asked to restart, and its owner starts it again.
 pub fn act_on_gateway(
     env: &Environment,
     home: &Home,
@@ -55,11 +58,15 @@ pub fn act_on_gateway(
         gateway::announce_stop(home, process, jiff::Timestamp::now())?;
         // Ending a task kills it outright, so let the marker stop it first.
         if service.manager == Manager::Tasks {
-            crate::os::wait_for(Duration::from_secs(15), || (!process.is_alive()).then_some(()));
+            crate::os::wait_for(Duration::from_secs(15), || {
+                (!process.is_alive()).then_some(())
+            });
         }
     }
     match (act(env, service, verb), process, verb) {
-        (Err(_), Some(process), Verb::Restart) if cfg!(unix) => signals::send(process, Signal::Wake),
+        (Err(_), Some(process), Verb::Restart) if cfg!(unix) => {
+            signals::send(process, Signal::Wake)
+        }
         (_, None, Verb::Restart) if service.manager == Manager::Other => {}
         (_, Some(process), Verb::Kill) => signals::kill_tree(process),
         (result, ..) => result?,

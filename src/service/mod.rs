@@ -1,6 +1,7 @@
 //! Service managers: who owns the gateway, and starting our supervisor at boot.
 //!
-//! Every manager is driven through its own command, so each compiles, and can be tested, on any system.
+//! Every manager is driven through its own command, so each compiles, and can be tested, on any
+//! system.
 
 mod common;
 pub mod launchd;

@@ -10,14 +10,22 @@ use crate::os::{Environment, ProcessId, files};
 use crate::state::{State, SupervisorRecord};
 
 /// Programs that start their child again when it ends.
-const SUPERVISORS: [&str; 6] = ["s6-supervise", "runsv", "supervisord", "supervise", "process-compose", "PM2"];
+const SUPERVISORS: [&str; 6] = [
+    "s6-supervise",
+    "runsv",
+    "supervisord",
+    "supervise",
+    "process-compose",
+    "PM2",
+];
 
 /// Who starts and stops a gateway.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ownership {
     Ours,
     Service(Service),
-    /// Run by hand. One that `displaced` ours, as `hermes gateway restart` does, may be replaced unasked.
+    /// Run by hand. One that `displaced` ours, as `hermes gateway restart` does, may be replaced
+    /// unasked.
     Manual {
         displaced: bool,
     },
@@ -35,73 +43,126 @@ impl Ownership {
 
 pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownership {
     let record = SupervisorRecord::last(&State::of(home));
-    if record.as_ref().is_some_and(|record| record.started(process)) {
+    if record
+        .as_ref()
+        .is_some_and(|record| record.started(process))
+    {
         return Ownership::Ours;
     }
-    let is_its_process = |pid: Option<u32>| pid.and_then(ProcessId::of).is_some_and(|main| process.descends_from(main));
+    let is_its_process = |pid: Option<u32>| {
+        pid.and_then(ProcessId::of)
+            .is_some_and(|main| process.descends_from(main))
+    };
     let runs_it = |service: &Service| match service.manager {
         Manager::Launchd => is_its_process(launchd::main_pid(env, &service.name)),
         // The scheduler does not say which process is a task's.
         Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
         _ => is_its_process(systemd::main_pid(env, service)),
     };
-    // Any unit will do, but only if the gateway is its main process: a terminal's server is a unit too.
+    // Any unit will do, but only if the gateway is its main process: a terminal's server is a unit
+    // too.
     let own_unit = || {
         manager(env)
             .and(systemd::unit_around(process.pid))
             .filter(|unit| systemd::main_pid(env, unit) == Some(process.pid))
     };
-    match hermes_services(env, home).into_iter().find(runs_it).or_else(own_unit).or_else(|| other_supervisor(process)) {
+    match hermes_services(env, home)
+        .into_iter()
+        .find(runs_it)
+        .or_else(own_unit)
+        .or_else(|| other_supervisor(process))
+    {
         Some(service) => Ownership::Service(service),
-        None => Ownership::Manual { displaced: record.is_some_and(|record| record.displaced_by == Some(process)) },
+        None => Ownership::Manual {
+            displaced: record.is_some_and(|record| record.displaced_by == Some(process)),
+        },
     }
 }
 
-/// Hermes's own service, or a unit that ran the gateway before, if it is enabled, whether or not a gateway runs now.
+/// Hermes's own service, or a unit that ran the gateway before, if it is enabled, whether or not a
+/// gateway runs now.
 pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
-    let is_unit = |service: &Service| matches!(service.manager, Manager::SystemdUser | Manager::SystemdSystem);
-    let seen = SupervisorRecord::last(&State::of(home)).and_then(|record| record.last_service).filter(is_unit);
-    hermes_services(env, home).into_iter().chain(seen).find(|service| match service.manager {
-        Manager::Launchd => launchd::is_enabled(env, &service.name),
-        Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
-        manager => systemd::enabled_units(env, manager).contains(&service.name),
-    })
+    let is_unit = |service: &Service| {
+        matches!(
+            service.manager,
+            Manager::SystemdUser | Manager::SystemdSystem
+        )
+    };
+    let seen = SupervisorRecord::last(&State::of(home))
+        .and_then(|record| record.last_service)
+        .filter(is_unit);
+    hermes_services(env, home)
+        .into_iter()
+        .chain(seen)
+        .find(|service| match service.manager {
+            Manager::Launchd => launchd::is_enabled(env, &service.name),
+            Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
+            manager => systemd::enabled_units(env, manager).contains(&service.name),
+        })
 }
 
 fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
-    let named = |manager| Service { manager, name: service_name(home, manager) };
-    let is_for_home =
-        |definition: &Path| std::fs::read_to_string(definition).is_ok_and(|text| is_service_for(home, env, &text));
+    let named = |manager| Service {
+        manager,
+        name: service_name(home, manager),
+    };
+    let is_for_home = |definition: &Path| {
+        std::fs::read_to_string(definition).is_ok_and(|text| is_service_for(home, env, &text))
+    };
     match manager(env) {
         None | Some(Manager::Other) => Vec::new(),
         // A task does not say which home it is for, and every root gives its task the same name.
-        Some(Manager::Tasks) => {
-            (home.root == Home::usual_root(env)).then(|| named(Manager::Tasks)).into_iter().collect()
-        }
+        Some(Manager::Tasks) => (home.root == Home::usual_root(env))
+            .then(|| named(Manager::Tasks))
+            .into_iter()
+            .collect(),
         Some(Manager::Launchd) => [named(Manager::Launchd)]
             .into_iter()
             .filter(|service| is_for_home(&launchd::definition(env, &service.name)))
             .collect(),
         Some(Manager::SystemdUser | Manager::SystemdSystem) => {
-            let units = [Manager::SystemdUser, Manager::SystemdSystem].map(named).into_iter();
-            units.filter(|unit| is_for_home(&systemd::folder(env, unit.manager).join(&unit.name))).collect()
+            let units = [Manager::SystemdUser, Manager::SystemdSystem]
+                .map(named)
+                .into_iter();
+            units
+                .filter(|unit| is_for_home(&systemd::folder(env, unit.manager).join(&unit.name)))
+                .collect()
         }
     }
 }
 
-/// A container's own process, the child of a known supervisor, or one that was told that it has a supervisor.
+/// A container's own process, the child of a known supervisor, or one that was told that it has a
+/// supervisor.
 fn other_supervisor(process: ProcessId) -> Option<Service> {
     let Some(parent) = process.parent() else {
-        return (process.pid == 1).then(|| Service { manager: Manager::Other, name: "the container".into() });
+        return (process.pid == 1).then(|| Service {
+            manager: Manager::Other,
+            name: "the container".into(),
+        });
     };
-    let programs: Vec<String> =
-        parent.command_line().iter().take(2).map(|word| files::name_of(Path::new(word))).collect();
-    let known = SUPERVISORS.iter().find(|name| programs.iter().any(|program| program.split(' ').next() == Some(name)));
-    let is_told = parent.pid != 1 && process.command_line().iter().any(|word| word == gateway::SUPERVISED_FLAG);
+    let programs: Vec<String> = parent
+        .command_line()
+        .iter()
+        .take(2)
+        .map(|word| files::name_of(Path::new(word)))
+        .collect();
+    let known = SUPERVISORS.iter().find(|name| {
+        programs
+            .iter()
+            .any(|program| program.split(' ').next() == Some(name))
+    });
+    let is_told = parent.pid != 1
+        && process
+            .command_line()
+            .iter()
+            .any(|word| word == gateway::SUPERVISED_FLAG);
     let name = match known {
         Some(name) => name.to_string(),
         None if is_told => programs.first()?.clone(),
         None => return None,
     };
-    Some(Service { manager: Manager::Other, name: format!("{name} (pid {})", parent.pid) })
+    Some(Service {
+        manager: Manager::Other,
+        name: format!("{name} (pid {})", parent.pid),
+    })
 }

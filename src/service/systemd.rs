@@ -19,12 +19,19 @@ pub fn is_for_root() -> bool {
 pub fn folder(env: &Environment, manager: Manager) -> PathBuf {
     match manager {
         Manager::SystemdSystem => "/etc/systemd/system".into(),
-        _ => env.path("XDG_CONFIG_HOME").unwrap_or(env.user_home.join(".config")).join("systemd/user"),
+        _ => env
+            .path("XDG_CONFIG_HOME")
+            .unwrap_or(env.user_home.join(".config"))
+            .join("systemd/user"),
     }
 }
 
 fn target(manager: Manager) -> &'static str {
-    if manager == Manager::SystemdSystem { "multi-user.target" } else { "default.target" }
+    if manager == Manager::SystemdSystem {
+        "multi-user.target"
+    } else {
+        "default.target"
+    }
 }
 
 /// Reads the links that `enable` makes, which is quick and needs no bus.
@@ -37,12 +44,19 @@ pub fn enabled_units(env: &Environment, manager: Manager) -> Vec<String> {
 
 pub fn systemctl(env: &Environment, manager: Manager, arguments: &[&str]) -> Result<String> {
     if manager == Manager::SystemdSystem {
-        return call(env, "systemctl", &[&["--no-ask-password"], arguments].concat());
+        return call(
+            env,
+            "systemctl",
+            &[&["--no-ask-password"], arguments].concat(),
+        );
     }
     // `su` and cron leave this unset, though the user's manager may be running.
     let mut env = env.clone();
     if env.get("XDG_RUNTIME_DIR").is_none() {
-        env.set("XDG_RUNTIME_DIR", format!("/run/user/{}", process::user_id()));
+        env.set(
+            "XDG_RUNTIME_DIR",
+            format!("/run/user/{}", process::user_id()),
+        );
     }
     call(&env, "systemctl", &[&["--user"], arguments].concat())
 }
@@ -63,7 +77,12 @@ pub fn act(env: &Environment, Service { manager, name }: &Service, verb: Verb) -
 }
 
 pub fn main_pid(env: &Environment, service: &Service) -> Option<u32> {
-    let shown = systemctl(env, service.manager, &["show", "--property=MainPID", &service.name]).ok()?;
+    let shown = systemctl(
+        env,
+        service.manager,
+        &["show", "--property=MainPID", &service.name],
+    )
+    .ok()?;
     shown.trim().trim_start_matches("MainPID=").parse().ok()
 }
 
@@ -71,48 +90,96 @@ pub fn main_pid(env: &Environment, service: &Service) -> Option<u32> {
 pub fn unit_around(pid: u32) -> Option<Service> {
     let groups = std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
     let path = groups.lines().find(|line| line.ends_with(".service"))?;
-    let manager = if path.contains("/user@") { Manager::SystemdUser } else { Manager::SystemdSystem };
-    Some(Service { manager, name: path.rsplit('/').next()?.to_owned() })
+    let manager = if path.contains("/user@") {
+        Manager::SystemdUser
+    } else {
+        Manager::SystemdSystem
+    };
+    Some(Service {
+        manager,
+        name: path.rsplit('/').next()?.to_owned(),
+    })
 }
 
-/// Fails, with the remedy, unless the manager answers. Lingering is what starts a user's manager without a login.
+/// Fails, with the remedy, unless the manager answers. Lingering is what starts a user's manager
+/// without a login.
 pub fn reach(env: &Environment, manager: Manager, started_lingering: &mut bool) -> Result<()> {
     let ask = || systemctl(env, manager, &["show-environment"]).map(drop);
     if env.which("systemctl").is_none() {
         return ask().hint("have your init system, or your container, run `hermesctl run`");
     }
-    if manager == Manager::SystemdUser && !lingers(env) && set_linger(env, true).is_ok() && lingers(env) {
+    if manager == Manager::SystemdUser
+        && !lingers(env)
+        && set_linger(env, true).is_ok()
+        && lingers(env)
+    {
         *started_lingering = true;
         wait_for(Duration::from_secs(5), || ask().ok());
     }
     let without = "without systemd, have your init system or container run `hermesctl run`";
     // The system's own manager does not depend on anyone's lingering.
-    let remedy =
-        if manager == Manager::SystemdUser { format!("{}; {without}", linger_remedy(env)) } else { without.into() };
+    let remedy = if manager == Manager::SystemdUser {
+        format!("{}; {without}", linger_remedy(env))
+    } else {
+        without.into()
+    };
     ask().context("systemd does not answer").hint(remedy)
 }
 
 pub fn lingers(env: &Environment) -> bool {
-    call(env, "loginctl", &["show-user", &process::user_id().to_string(), "--property=Linger"])
-        .is_ok_and(|answer| answer.contains("yes"))
+    call(
+        env,
+        "loginctl",
+        &[
+            "show-user",
+            &process::user_id().to_string(),
+            "--property=Linger",
+        ],
+    )
+    .is_ok_and(|answer| answer.contains("yes"))
 }
 
 pub fn set_linger(env: &Environment, on: bool) -> Result<()> {
-    let verb = if on { "enable-linger" } else { "disable-linger" };
-    call(env, "loginctl", &["--no-ask-password", verb, &process::user_id().to_string()]).map(drop)
+    let verb = if on {
+        "enable-linger"
+    } else {
+        "disable-linger"
+    };
+    call(
+        env,
+        "loginctl",
+        &["--no-ask-password", verb, &process::user_id().to_string()],
+    )
+    .map(drop)
 }
 
 pub fn linger_remedy(env: &Environment) -> String {
-    let user = env.get("USER").map_or_else(|| process::user_id().to_string(), str::to_owned);
+    let user = env
+        .get("USER")
+        .map_or_else(|| process::user_id().to_string(), str::to_owned);
     format!("run `sudo loginctl enable-linger {user}`, then `hermesctl autostart enable`")
 }
 
 pub fn render(job: &ServiceDefinition, manager: Manager) -> String {
     let quote = |text: &str| {
-        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('%', "%%"))
+        format!(
+            "\"{}\"",
+            text.replace('\\', "\\\\")
+                .replace('"', "\\\"")
+                .replace('\n', "\\n")
+                .replace('%', "%%")
+        )
     };
-    let words: Vec<String> = job.words.iter().map(|word| quote(word).replace('$', "$$")).collect();
-    let variables: Vec<String> = job.variables.iter().map(|(name, value)| quote(&format!("{name}={value}"))).collect();
+    let words: Vec<String> = job
+        .words
+        .iter()
+        .map(|word| quote(word).replace('$', "$$"))
+        .collect();
+    let variables: Vec<String> = job
+        .variables
+        .iter()
+        .map(|(name, value)| quote(&format!("{name}={value}")))
+        .collect();
     let description = job.description.replace('%', "%%");
     let target = target(manager);
     fill(

@@ -18,8 +18,12 @@ fn schtasks(env: &Environment, verb: &str, name: &str, options: &[&str]) -> Resu
 
 /// `None` if there is no such task. The XML is read, since all other output is translated.
 pub fn is_enabled(env: &Environment, name: &str) -> Option<bool> {
-    let xml = schtasks(env, "/Query", name, &["/XML"]).ok()?.replace('\0', "");
-    let settings = xml.split_once("<Settings>").and_then(|(_, rest)| rest.split_once("</Settings>"));
+    let xml = schtasks(env, "/Query", name, &["/XML"])
+        .ok()?
+        .replace('\0', "");
+    let settings = xml
+        .split_once("<Settings>")
+        .and_then(|(_, rest)| rest.split_once("</Settings>"));
     Some(!settings.is_some_and(|(settings, _)| settings.contains("<Enabled>false</Enabled>")))
 }
 
@@ -37,20 +41,29 @@ pub fn act(env: &Environment, name: &str, verb: Verb) -> Result<()> {
 }
 
 pub fn create(env: &Environment, name: &str, definition: &Path) -> Result<()> {
-    schtasks(env, "/Create", name, &["/XML", &definition.to_string_lossy(), "/F"]).map(drop)
+    schtasks(
+        env,
+        "/Create",
+        name,
+        &["/XML", &definition.to_string_lossy(), "/F"],
+    )
+    .map(drop)
 }
 
 pub fn delete(env: &Environment, name: &str) -> Result<()> {
-    is_enabled(env, name).map_or(Ok(()), |_| schtasks(env, "/Delete", name, &["/F"]).map(drop))
+    is_enabled(env, name).map_or(Ok(()), |_| {
+        schtasks(env, "/Delete", name, &["/F"]).map(drop)
+    })
 }
 
 /// In UTF-16, which is what `schtasks` reads.
 pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
     // The scheduler expands `%NAME%` and has no escape for it. Any other percent sign is safe.
-    let between = job
-        .words
-        .iter()
-        .flat_map(|word| word.rsplit_once('%').into_iter().flat_map(|(head, _)| head.split('%').skip(1)));
+    let between = job.words.iter().flat_map(|word| {
+        word.rsplit_once('%')
+            .into_iter()
+            .flat_map(|(head, _)| head.split('%').skip(1))
+    });
     if let Some(name) = between.into_iter().find(|name| env.get(name).is_some()) {
         return Err(problem(
             format!("Task Scheduler would expand the %{name}% in the path of this home"),
@@ -58,7 +71,9 @@ pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
         ));
     }
     let user = env.get("USERNAME").context("USERNAME is not set")?;
-    let user = env.get("USERDOMAIN").map_or(user.to_owned(), |domain| format!("{domain}\\{user}"));
+    let user = env
+        .get("USERDOMAIN")
+        .map_or(user.to_owned(), |domain| format!("{domain}\\{user}"));
     let arguments: Vec<String> = job.words[1..].iter().map(|word| quote(word)).collect();
     let values = [
         ("DESCRIPTION", &job.description),
@@ -67,18 +82,37 @@ pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
         ("ARGUMENTS", &arguments.join(" ")),
     ];
     let values = values.map(|(name, value)| (name, escape(value).into_owned()));
-    let xml = fill(TASK, &values.each_ref().map(|(name, value)| (*name, value.as_str())));
-    Ok(format!("\u{feff}{xml}").encode_utf16().flat_map(u16::to_le_bytes).collect())
+    let xml = fill(
+        TASK,
+        &values
+            .each_ref()
+            .map(|(name, value)| (*name, value.as_str())),
+    );
+    Ok(format!("\u{feff}{xml}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect())
 }
 
 /// Backslashes count double only before a quote.
 fn quote(word: &str) -> String {
-    let doubled = |part: &str| format!("{part}{}", "\\".repeat(part.len() - part.trim_end_matches('\\').len()));
-    format!("\"{}\"", word.split('"').map(doubled).collect::<Vec<_>>().join("\\\""))
+    let doubled = |part: &str| {
+        format!(
+            "{part}{}",
+            "\\".repeat(part.len() - part.trim_end_matches('\\').len())
+        )
+    };
+    format!(
+        "\"{}\"",
+        word.split('"')
+            .map(doubled)
+            .collect::<Vec<_>>()
+            .join("\\\"")
+    )
 }
 
-/// Marks a Windows program as one that has no console, as `pythonw` is. A wrapper would hide its exit code, and
-/// a console can be closed under it at logon.
+/// Marks a Windows program as one that has no console, as `pythonw` is. A wrapper would hide its
+/// exit code, and a console can be closed under it at logon.
 pub fn without_console(program: &mut [u8]) {
     const GUI_SUBSYSTEM: u8 = 2;
     const HEADER_POINTER: usize = 0x3c;
@@ -109,7 +143,14 @@ mod tests {
         let original = std::fs::read(std::env::current_exe().unwrap()).unwrap();
         let mut changed = original.clone();
         super::without_console(&mut changed);
-        assert_eq!(original.iter().zip(&changed).filter(|(a, b)| a != b).collect::<Vec<_>>(), [(&3, &2)]);
+        assert_eq!(
+            original
+                .iter()
+                .zip(&changed)
+                .filter(|(a, b)| a != b)
+                .collect::<Vec<_>>(),
+            [(&3, &2)]
+        );
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("quiet.exe"), changed).unwrap();
         assert!(

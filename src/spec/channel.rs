@@ -45,15 +45,22 @@ pub enum KeyTexts {
 
 impl Channel {
     /// Relative paths, of the store or of a key, start at `folder`.
-    pub fn new(address: &str, track: Option<&str>, keys: &[String], env: &Environment, folder: &Path) -> Result<Self> {
+    pub fn new(
+        address: &str,
+        track: Option<&str>,
+        keys: &[String],
+        env: &Environment,
+        folder: &Path,
+    ) -> Result<Self> {
         if keys.is_empty() {
             return Err(problem(
                 "a channel needs a `public-key`",
                 "ask its publisher for one; nothing unsigned is installed",
             ));
         }
-        let (base, store) =
-            address.split_once("#store=").map_or((address, None), |(base, id)| (base, Some(id.to_owned())));
+        let (base, store) = address
+            .split_once("#store=")
+            .map_or((address, None), |(base, id)| (base, Some(id.to_owned())));
         Ok(Self {
             base: Location::parse(base.trim_end_matches('/'), env, folder)?,
             store,
@@ -68,12 +75,15 @@ impl Channel {
 
 /// A track's name is also a file's, beside the folders of the versions.
 pub fn track_name(text: &str) -> Result<String, String> {
-    let is_word =
-        text.starts_with(|c: char| c.is_ascii_lowercase()) && text.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    let is_word = text.starts_with(|c: char| c.is_ascii_lowercase())
+        && text.chars().all(|c| c.is_ascii_lowercase() || c == '-');
     if is_word && text != "builds" {
         Ok(text.to_owned())
     } else {
-        Err(format!("`{text}` is not a channel's name, which is lower-case letters and dashes, such as latest"))
+        Err(format!(
+            "`{text}` is not a channel's name, which is lower-case letters and dashes, \
+             such as latest"
+        ))
     }
 }
 
@@ -83,10 +93,14 @@ impl PublicKey {
         let decode = |text: &str| {
             let line = text::without_bom(text).trim().lines().last()?.trim();
             // A secret key begins alike, and is longer.
-            minisign::PublicKey::from_base64(line).ok().filter(|key| key.to_base64() == line).map(Self)
+            minisign::PublicKey::from_base64(line)
+                .ok()
+                .filter(|key| key.to_base64() == line)
+                .map(Self)
         };
         let parse = |text: &String| {
-            let key = decode(text).or_else(|| decode(&text::read(&env.absolute_from(folder, text)).ok()??));
+            let key = decode(text)
+                .or_else(|| decode(&text::read(&env.absolute_from(folder, text)).ok()??));
             key.context("a public key is neither a minisign public key nor a file that holds one")
         };
         texts

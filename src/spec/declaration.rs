@@ -46,7 +46,8 @@ pub struct ChannelEdit {
     pub public_keys: Vec<String>,
     pub track: Option<String>,
     pub follow: Option<bool>,
-    /// Whether the table had a channel before. Its track, version and `follow` then stay unless they are given.
+    /// Whether the table had a channel before. Its track, version and `follow` then stay unless
+    /// they are given.
     pub keeps_choices: bool,
 }
 
@@ -62,7 +63,11 @@ pub struct Adjustment {
 
 impl Declaration {
     pub fn new(label: Label, source: SourceEdit) -> Self {
-        Self { label, source, ..Self::default() }
+        Self {
+            label,
+            source,
+            ..Self::default()
+        }
     }
 }
 
@@ -88,8 +93,12 @@ impl SourceEdit {
     fn given_keys(&self) -> Vec<(&'static str, Value)> {
         match self {
             Self::Keep => Vec::new(),
-            Self::Index { version, package } => vec![("version", json!(version)), ("package", json!(package))],
-            Self::Wheel { location, sha256, .. } => vec![("wheel", json!(location)), ("sha256", json!(sha256))],
+            Self::Index { version, package } => {
+                vec![("version", json!(version)), ("package", json!(package))]
+            }
+            Self::Wheel {
+                location, sha256, ..
+            } => vec![("wheel", json!(location)), ("sha256", json!(sha256))],
             Self::Git(repository) => vec![
                 ("git", json!(repository.url)),
                 ("rev", json!(repository.rev)),
@@ -122,8 +131,13 @@ impl SourceEdit {
         match self {
             Self::Keep | Self::Adjust(_) => &PluginSpec::SOURCE_KEYS,
             Self::Index { .. } => &["package"],
-            Self::Wheel { keeps_hash: true, .. } => &["sha256"],
-            Self::Channel(ChannelEdit { keeps_choices: true, .. }) => &["track", "follow", "version", "package"],
+            Self::Wheel {
+                keeps_hash: true, ..
+            } => &["sha256"],
+            Self::Channel(ChannelEdit {
+                keeps_choices: true,
+                ..
+            }) => &["track", "follow", "version", "package"],
             _ => &[],
         }
     }

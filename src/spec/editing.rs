@@ -25,7 +25,13 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
                 plugin.insert("inputs", Item::Value(InlineTable::new().into()));
             }
             if let Some(inputs) = plugin.get_mut("inputs") {
-                set(inputs.as_table_like_mut().context("`inputs` is not a table")?, name, to_toml(value)?);
+                set(
+                    inputs
+                        .as_table_like_mut()
+                        .context("`inputs` is not a table")?,
+                    name,
+                    to_toml(value)?,
+                );
                 if let Some(inline) = inputs.as_inline_table_mut() {
                     InlineTable::fmt(inline);
                 }
@@ -36,7 +42,10 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
 }
 
 fn to_toml(value: &Option<serde_json::Value>) -> Result<Option<Value>> {
-    Ok(value.as_ref().map(|value| value.serialize(ValueSerializer::new())).transpose()?)
+    Ok(value
+        .as_ref()
+        .map(|value| value.serialize(ValueSerializer::new()))
+        .transpose()?)
 }
 
 pub fn set_autostart(original: &str, on: bool) -> Result<String> {
@@ -53,19 +62,30 @@ pub fn without_hermes(original: &str) -> Result<String> {
     })
 }
 
-/// The text for a file in another home. Its relative paths go on naming what they name from `folder`.
+/// The text for a file in another home. Its relative paths go on naming what they name from
+/// `folder`.
 pub fn relocated(original: &str, folder: &Path) -> Result<String> {
     struct Anchor<'a>(&'a Path);
 
     impl VisitMut for Anchor<'_> {
         fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
-            const PATH_KEYS: [&str; 8] =
-                ["wheel", "path", "manifest", "channel", "git", "file", "find-links", "working-dir"];
+            const PATH_KEYS: [&str; 8] = [
+                "wheel",
+                "path",
+                "manifest",
+                "channel",
+                "git",
+                "file",
+                "find-links",
+                "working-dir",
+            ];
             match (key.get(), item.as_value_mut()) {
                 (key, Some(Value::Array(list))) if PATH_KEYS.contains(&key) => {
                     list.iter_mut().for_each(|value| self.anchor(value))
                 }
-                (key, Some(value @ Value::String(_))) if PATH_KEYS.contains(&key) => self.anchor(value),
+                (key, Some(value @ Value::String(_))) if PATH_KEYS.contains(&key) => {
+                    self.anchor(value)
+                }
                 // Hermes's own settings are not paths from the file.
                 ("config", _) => {}
                 _ => self.visit_item_mut(item),
@@ -75,8 +95,10 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
 
     impl Anchor<'_> {
         fn anchor(&self, value: &mut Value) {
-            let named =
-                value.as_str().map(|path| self.0.join(path.trim_start_matches("./"))).filter(|path| path.exists());
+            let named = value
+                .as_str()
+                .map(|path| self.0.join(path.trim_start_matches("./")))
+                .filter(|path| path.exists());
             if let Some(path) = named {
                 *value = path.to_string_lossy().as_ref().into();
             }
@@ -95,30 +117,56 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
 fn add_to(original: &str, change: impl FnOnce(&mut Table) -> Result<()>) -> Result<String> {
     let mut document: DocumentMut = text::without_bom(original).parse()?;
     // With no table above them, a file's comments count as its tail, and would end up below ours.
-    let head = if document.is_empty() { std::mem::take(&mut document).to_string() } else { String::new() };
+    let head = if document.is_empty() {
+        std::mem::take(&mut document).to_string()
+    } else {
+        String::new()
+    };
     change(document.as_table_mut())?;
-    let gap = if head.is_empty() || head.ends_with('\n') { "" } else { "\n" };
-    Ok(text::styled_like(original, &format!("{head}{gap}{document}")))
+    let gap = if head.is_empty() || head.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
+    Ok(text::styled_like(
+        original,
+        &format!("{head}{gap}{document}"),
+    ))
 }
 
 pub fn undeclare(original: &str, label: &str) -> Result<String> {
     let mut document: DocumentMut = text::without_bom(original).parse()?;
     let removed = child(document.as_table_mut(), "plugins", true)?.remove(label);
     // The comments above a table belong to it, but are often about the file, so they move down.
-    let above = |table: &Table| table.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default().to_owned();
-    if let Some(Item::Table(table)) =
-        removed.filter(|item| item.as_table().is_some_and(|table| above(table).contains('#')))
-    {
+    let above = |table: &Table| {
+        table
+            .decor()
+            .prefix()
+            .and_then(|raw| raw.as_str())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    if let Some(Item::Table(table)) = removed.filter(|item| {
+        item.as_table()
+            .is_some_and(|table| above(table).contains('#'))
+    }) {
         let mut later = Vec::new();
         headers(document.as_table(), &mut Vec::new(), &mut later);
-        match later.into_iter().filter(|(at, _)| Some(*at) > table.position()).min() {
+        match later
+            .into_iter()
+            .filter(|(at, _)| Some(*at) > table.position())
+            .min()
+        {
             Some((_, key)) => {
-                let next = key.iter().fold(document.as_item_mut(), |item, part| &mut item[part]);
+                let next = key
+                    .iter()
+                    .fold(document.as_item_mut(), |item, part| &mut item[part]);
                 let next = next.as_table_mut().context("expected a table")?;
                 let prefix = above(&table) + &above(next);
                 next.decor_mut().set_prefix(prefix);
             }
-            None => document.set_trailing(above(&table) + document.trailing().as_str().unwrap_or_default()),
+            None => document
+                .set_trailing(above(&table) + document.trailing().as_str().unwrap_or_default()),
         }
     }
     Ok(text::styled_like(original, &document.to_string()))
@@ -126,7 +174,10 @@ pub fn undeclare(original: &str, label: &str) -> Result<String> {
 
 /// Collects the position and key of each `[header]`.
 fn headers(table: &Table, key: &mut Vec<String>, found: &mut Vec<(isize, Vec<String>)>) {
-    for (name, inner) in table.iter().filter_map(|(name, item)| Some((name, item.as_table()?))) {
+    for (name, inner) in table
+        .iter()
+        .filter_map(|(name, item)| Some((name, item.as_table()?)))
+    {
         key.push(name.to_owned());
         if !inner.is_implicit()
             && let Some(position) = inner.position()
@@ -138,13 +189,20 @@ fn headers(table: &Table, key: &mut Vec<String>, found: &mut Vec<(isize, Vec<Str
     }
 }
 
-fn child<'a>(parent: &'a mut dyn TableLike, key: &str, implicit: bool) -> Result<&'a mut dyn TableLike> {
+fn child<'a>(
+    parent: &'a mut dyn TableLike,
+    key: &str,
+    implicit: bool,
+) -> Result<&'a mut dyn TableLike> {
     if !parent.contains_key(key) {
         let mut table = Table::new();
         table.set_implicit(implicit);
         parent.insert(key, Item::Table(table));
     }
-    parent.get_mut(key).and_then(Item::as_table_like_mut).with_context(|| format!("`{key}` is not a table"))
+    parent
+        .get_mut(key)
+        .and_then(Item::as_table_like_mut)
+        .with_context(|| format!("`{key}` is not a table"))
 }
 
 fn set(table: &mut dyn TableLike, key: &str, value: Option<Value>) {

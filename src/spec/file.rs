@@ -77,17 +77,29 @@ impl SpecFile {
 
     pub fn edited(&self, edit: impl FnOnce(&str) -> Result<String>) -> Result<Self> {
         let text = edit(self.text.as_deref().unwrap_or_default())?;
-        Ok(Self { saved: self.saved.clone(), ..Self::with_text(&self.path, Some(text))? })
+        Ok(Self {
+            saved: self.saved.clone(),
+            ..Self::with_text(&self.path, Some(text))?
+        })
     }
 
     pub fn with_text(path: &Path, text: Option<String>) -> Result<Self> {
-        let spec: Spec = parse_toml(text.as_deref().unwrap_or_default(), &path.display().to_string())?;
+        let spec: Spec = parse_toml(
+            text.as_deref().unwrap_or_default(),
+            &path.display().to_string(),
+        )?;
         versioned::ensure_known(spec.schema, path)?;
-        spec.supervisor.validate().with_context(|| format!("{} cannot be used", path.display()))?;
+        spec.supervisor
+            .validate()
+            .with_context(|| format!("{} cannot be used", path.display()))?;
         let real = atomic::real_path(path)?;
         let folder = real.parent().context("the file has no folder")?.to_owned();
         // PEP 751 allows no dot in the middle of the name.
-        let stem = real.file_stem().unwrap_or_default().to_string_lossy().replace('.', "-");
+        let stem = real
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace('.', "-");
         Ok(Self {
             path: path.to_owned(),
             lock_path: folder.join(format!("pylock.{stem}.toml")),
@@ -100,13 +112,18 @@ impl SpecFile {
     }
 
     pub fn lock_text(&self) -> Result<Option<String>> {
-        self.bundled.clone().map_or_else(|| text::read(&self.lock_path), |bundled| Ok(bundled.lock))
+        self.bundled
+            .clone()
+            .map_or_else(|| text::read(&self.lock_path), |bundled| Ok(bundled.lock))
     }
 
     /// With its paths made absolute.
     pub fn settings(&self, env: &Environment) -> Settings {
         let mut settings = self.spec.supervisor.clone();
-        for folder in [&mut settings.working_dir, &mut settings.log_dir].into_iter().flatten() {
+        for folder in [&mut settings.working_dir, &mut settings.log_dir]
+            .into_iter()
+            .flatten()
+        {
             *folder = self.resolve(env, &folder);
         }
         settings
@@ -114,32 +131,65 @@ impl SpecFile {
 
     /// The names of the values and the addresses that are secret, and are written out in it.
     pub fn literal_secrets(&self) -> Vec<String> {
-        let Spec { env, plugins, index, .. } = &self.spec;
-        let values = env.iter().chain(plugins.values().flat_map(|plugin| &plugin.inputs));
+        let Spec {
+            env,
+            plugins,
+            index,
+            ..
+        } = &self.spec;
+        let values = env
+            .iter()
+            .chain(plugins.values().flat_map(|plugin| &plugin.inputs));
         let names = values.filter_map(|(name, value)| match value {
             ValueSpec::Literal(text) if is_secret_setting(name, text) => Some(name.clone()),
             _ => None,
         });
-        let addresses = index.url.iter().chain(&index.find_links).map(String::as_str);
+        let addresses = index
+            .url
+            .iter()
+            .chain(&index.find_links)
+            .map(String::as_str);
         let addresses = addresses.chain(plugins.values().filter_map(PluginSpec::address));
-        let private = addresses.flat_map(str::parse).map(Location::Url).filter(Location::has_secrets);
-        names.chain(private.map(|location| location.to_string())).collect()
+        let private = addresses
+            .flat_map(str::parse)
+            .map(Location::Url)
+            .filter(Location::has_secrets);
+        names
+            .chain(private.map(|location| location.to_string()))
+            .collect()
     }
 
     /// The other files that applying it reads.
     pub fn named_paths(&self, env: &Environment) -> Vec<PathBuf> {
         let plugins = self.spec.plugins.values();
-        let values = self.spec.env.values().chain(plugins.clone().flat_map(|plugin| plugin.inputs.values()));
-        let files = values.filter_map(|value| if let ValueSpec::File(path) = value { Some(path) } else { None });
-        let named =
-            files.chain(plugins.filter_map(|plugin| plugin.manifest.as_ref())).map(|path| self.resolve(env, path));
+        let values = self
+            .spec
+            .env
+            .values()
+            .chain(plugins.clone().flat_map(|plugin| plugin.inputs.values()));
+        let files = values.filter_map(|value| {
+            if let ValueSpec::File(path) = value {
+                Some(path)
+            } else {
+                None
+            }
+        });
+        let named = files
+            .chain(plugins.filter_map(|plugin| plugin.manifest.as_ref()))
+            .map(|path| self.resolve(env, path));
         named.chain([self.lock_path.clone()]).collect()
     }
 
-    /// A path as the file should have it: relative if it lies below, so that the two can move together.
+    /// A path as the file should have it: relative if it lies below, so that the two can move
+    /// together.
     pub fn path_to(&self, path: &Path) -> Result<String> {
-        let path = path.strip_prefix(&self.folder).map_or(path.to_owned(), |below| Path::new(".").join(below));
-        Ok(path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?.to_owned())
+        let path = path
+            .strip_prefix(&self.folder)
+            .map_or(path.to_owned(), |below| Path::new(".").join(below));
+        Ok(path
+            .to_str()
+            .with_context(|| format!("the path {} is not UTF-8", path.display()))?
+            .to_owned())
     }
 
     pub fn resolve(&self, env: &Environment, path: impl AsRef<Path>) -> PathBuf {
@@ -150,14 +200,19 @@ impl SpecFile {
 impl Spec {
     /// `[config]` as keys and their values. A list is one value.
     pub fn config_leaves(&self) -> Result<Vec<(Vec<String>, Value)>> {
-        fn walk(table: &toml::Table, prefix: &[String], leaves: &mut Vec<(Vec<String>, Value)>) -> Result<()> {
+        fn walk(
+            table: &toml::Table,
+            prefix: &[String],
+            leaves: &mut Vec<(Vec<String>, Value)>,
+        ) -> Result<()> {
             for (name, value) in table {
                 let key = [prefix, std::slice::from_ref(name)].concat();
                 match value {
                     toml::Value::Table(inner) => walk(inner, &key, leaves)?,
-                    leaf => {
-                        leaves.push((key.clone(), to_json(leaf).with_context(|| format!("config.{}", key.join(".")))?))
-                    }
+                    leaf => leaves.push((
+                        key.clone(),
+                        to_json(leaf).with_context(|| format!("config.{}", key.join(".")))?,
+                    )),
                 }
             }
             Ok(())
@@ -172,11 +227,16 @@ impl Spec {
 pub(super) fn to_json(value: &toml::Value) -> Result<Value> {
     Ok(match value {
         toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Float(number) if !number.is_finite() => bail!("`{number}` is not a value that can be set"),
-        toml::Value::Array(items) => items.iter().map(to_json).collect::<Result<_>>()?,
-        toml::Value::Table(table) => {
-            Value::Object(table.iter().map(|(key, value)| Ok((key.clone(), to_json(value)?))).collect::<Result<_>>()?)
+        toml::Value::Float(number) if !number.is_finite() => {
+            bail!("`{number}` is not a value that can be set")
         }
+        toml::Value::Array(items) => items.iter().map(to_json).collect::<Result<_>>()?,
+        toml::Value::Table(table) => Value::Object(
+            table
+                .iter()
+                .map(|(key, value)| Ok((key.clone(), to_json(value)?)))
+                .collect::<Result<_>>()?,
+        ),
         scalar => serde_json::to_value(scalar)?,
     })
 }

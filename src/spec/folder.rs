@@ -32,13 +32,18 @@ impl Repository {
         let subdirectory = subdirectory
             .map(|path| path.trim_end_matches('/').trim_start_matches("./"))
             .filter(|path| !matches!(*path, "" | "."));
-        if !Path::new(subdirectory.unwrap_or_default()).components().all(|part| matches!(part, Component::Normal(_))) {
+        if !Path::new(subdirectory.unwrap_or_default())
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+        {
             return Err(problem(
                 "`subdirectory` leaves the repository",
                 "give a path from its top, such as plugins/notes",
             ));
         }
-        if rev.is_some_and(|rev| rev.is_empty() || rev.starts_with(['-', '+']) || rev.contains([':', ' ', '*'])) {
+        if rev.is_some_and(|rev| {
+            rev.is_empty() || rev.starts_with(['-', '+']) || rev.contains([':', ' ', '*'])
+        }) {
             return Err(problem(
                 "`rev` is not a branch, a tag or a commit",
                 "give one, or leave it out for the main branch",
@@ -51,40 +56,74 @@ impl Repository {
         })
     }
 
-    /// What `install` takes: `owner/repo[/folder]` on GitHub, or any address of Git's. Either may end in `@rev`.
+    /// What `install` takes: `owner/repo[/folder]` on GitHub, or any address of Git's. Either may
+    /// end in `@rev`.
     pub fn from_argument(text: &str) -> Option<Result<Self>> {
-        let is_rev = |(address, _): &(&str, &str)| address.rsplit("://").next().is_some_and(|path| path.contains('/'));
-        let (address, rev) =
-            text.rsplit_once('@').filter(is_rev).map_or((text, None), |(address, rev)| (address, Some(rev)));
+        let is_rev = |(address, _): &(&str, &str)| {
+            address
+                .rsplit("://")
+                .next()
+                .is_some_and(|path| path.contains('/'))
+        };
+        let (address, rev) = text
+            .rsplit_once('@')
+            .filter(is_rev)
+            .map_or((text, None), |(address, rev)| (address, Some(rev)));
         if address.contains("://") || address.starts_with("git@") || address.ends_with(".git") {
             return Some(Self::new(address, rev, None));
         }
         let is_name = |part: &&str| {
-            part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+            part.starts_with(char::is_alphanumeric)
+                && part
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_.".contains(c))
         };
         let mut parts = address.splitn(3, '/');
         let owner = parts.next().filter(is_name)?;
         let name = parts.next().filter(is_name)?;
-        Some(Self::new(&format!("https://github.com/{owner}/{name}.git"), rev, parts.next()))
+        Some(Self::new(
+            &format!("https://github.com/{owner}/{name}.git"),
+            rev,
+            parts.next(),
+        ))
     }
 
-    /// As it may be shown, or written in a lock. The user of an SSH address is no secret, and is needed.
+    /// As it may be shown, or written in a lock. The user of an SSH address is no secret, and is
+    /// needed.
     pub fn without_login(&self) -> Self {
-        let Some(mut url) = Url::parse(&self.url).ok().filter(|url| url.scheme().starts_with("http")) else {
+        let Some(mut url) = Url::parse(&self.url)
+            .ok()
+            .filter(|url| url.scheme().starts_with("http"))
+        else {
             return self.clone();
         };
         let _ = (url.set_username(""), url.set_password(None));
-        Self { url: url.into(), ..self.clone() }
+        Self {
+            url: url.into(),
+            ..self.clone()
+        }
     }
 
     /// A repository on this machine is named from `base`.
     pub fn address(&self, env: &Environment, base: &Path) -> String {
-        if self.url.contains(':') { self.url.clone() } else { env.absolute_from(base, &self.url).display().to_string() }
+        if self.url.contains(':') {
+            self.url.clone()
+        } else {
+            env.absolute_from(base, &self.url).display().to_string()
+        }
     }
 
     pub fn name(&self) -> &str {
-        let path = self.subdirectory.as_ref().unwrap_or(&self.url).trim_end_matches('/');
-        path.trim_end_matches(".git").trim_end_matches('/').rsplit(['/', ':', '\\']).next().unwrap_or_default()
+        let path = self
+            .subdirectory
+            .as_ref()
+            .unwrap_or(&self.url)
+            .trim_end_matches('/');
+        path.trim_end_matches(".git")
+            .trim_end_matches('/')
+            .rsplit(['/', ':', '\\'])
+            .next()
+            .unwrap_or_default()
     }
 }
 
@@ -96,19 +135,40 @@ mod tests {
     fn each_way_to_name_a_repository_is_understood() {
         let read = |text| {
             let it = Repository::from_argument(text)?.unwrap().without_login();
-            Some(format!("{} {:?} {:?} {}", it.url, it.rev, it.subdirectory, it.name()).replace('"', ""))
+            Some(
+                format!(
+                    "{} {:?} {:?} {}",
+                    it.url,
+                    it.rev,
+                    it.subdirectory,
+                    it.name()
+                )
+                .replace('"', ""),
+            )
         };
-        assert_eq!(read("acme/notes").unwrap(), "https://github.com/acme/notes.git None None notes");
+        assert_eq!(
+            read("acme/notes").unwrap(),
+            "https://github.com/acme/notes.git None None notes"
+        );
         assert_eq!(
             read("acme/all/plugins/a@fix/it").unwrap(),
             "https://github.com/acme/all.git Some(fix/it) Some(plugins/a) a"
         );
-        assert_eq!(read("git@git.example:acme/notes.git").unwrap(), "git@git.example:acme/notes.git None None notes");
+        assert_eq!(
+            read("git@git.example:acme/notes.git").unwrap(),
+            "git@git.example:acme/notes.git None None notes"
+        );
         assert_eq!(
             read("git+https://me:pw@git.example/notes@v1").unwrap(),
             "https://git.example/notes Some(v1) None notes"
         );
-        assert_eq!(read("https://me:pw@git.example/notes").unwrap(), "https://git.example/notes None None notes");
-        assert_eq!([read("notes"), read("./notes"), read("/srv/notes")], [None, None, None]);
+        assert_eq!(
+            read("https://me:pw@git.example/notes").unwrap(),
+            "https://git.example/notes None None notes"
+        );
+        assert_eq!(
+            [read("notes"), read("./notes"), read("/srv/notes")],
+            [None, None, None]
+        );
     }
 }

@@ -18,8 +18,8 @@ pub use self::editing::{declare, relocated, set_autostart, undeclare, without_he
 pub use self::file::{Bundled, SpecFile};
 pub use self::folder::{Folder, Repository};
 pub use self::manifest::{
-    BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation, Manifest, OnChange,
-    Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
+    BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation,
+    Manifest, OnChange, Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
 };
 pub use self::parse::parse_toml;
 pub use self::plugin::{DeclaredSource, PluginSpec};

@@ -19,11 +19,21 @@ const WORDING: [(&str, &str); 5] = [
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     let text = text::without_bom(text);
     toml::from_str(text).map_err(|error| {
-        let message =
-            WORDING.iter().fold(error.message().trim().to_owned(), |text, (theirs, ours)| text.replace(theirs, ours));
+        let message = WORDING
+            .iter()
+            .fold(error.message().trim().to_owned(), |text, (theirs, ours)| {
+                text.replace(theirs, ours)
+            });
         let offset = error.span().map_or(0, |span| span.start);
-        let line = text.lines().nth(text.get(..offset).unwrap_or(text).matches('\n').count()).unwrap_or_default();
-        let what = format!("{name}, {}: {message}{}", place(text, offset), text::oddity(line));
+        let line = text
+            .lines()
+            .nth(text.get(..offset).unwrap_or(text).matches('\n').count())
+            .unwrap_or_default();
+        let what = format!(
+            "{name}, {}: {message}{}",
+            place(text, offset),
+            text::oddity(line)
+        );
         let mut quoted = message.split('`').skip(1).step_by(2);
         let meant = match quoted.next() {
             Some(typed) if message.starts_with("unknown") => suggest(typed, quoted),
@@ -39,6 +49,12 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
 /// The line and column of a byte offset.
 pub(super) fn place(text: &str, offset: usize) -> String {
     let before = text.get(..offset).unwrap_or(text);
-    let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+    let column = before
+        .rsplit('\n')
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .count()
+        + 1;
     format!("line {}, column {column}", before.matches('\n').count() + 1)
 }

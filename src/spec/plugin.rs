@@ -53,9 +53,15 @@ impl TryFrom<String> for VersionSpec {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let exactly = if text.trim().starts_with(|c: char| c.is_ascii_alphanumeric()) { "==" } else { "" };
+        let exactly = if text.trim().starts_with(|c: char| c.is_ascii_alphanumeric()) {
+            "=="
+        } else {
+            ""
+        };
         let parsed = format!("{exactly}{text}").parse().map(Self);
-        parsed.map_err(|_| format!("`{text}` is not a version such as \"1.2.0\" or a range such as \">=1.2,<2\""))
+        parsed.map_err(|_| {
+            format!("`{text}` is not a version such as \"1.2.0\" or a range such as \">=1.2,<2\"")
+        })
     }
 }
 
@@ -99,16 +105,20 @@ impl PluginSpec {
         "path",
     ];
 
-    /// With no source of its own, `label` names a built-in manifest or else a distribution. Relative paths start
-    /// at `folder`.
+    /// With no source of its own, `label` names a built-in manifest or else a distribution.
+    /// Relative paths start at `folder`.
     pub fn source(&self, label: &str, folder: &Path, env: &Environment) -> Result<DeclaredSource> {
         self.ensure_one_source()?;
         if let Some(wheel) = &self.wheel {
             let location = Location::parse(wheel, env, folder)?;
-            return Ok(DeclaredSource::Fixed(Source::Wheel { location, sha256: self.sha256 }));
+            return Ok(DeclaredSource::Fixed(Source::Wheel {
+                location,
+                sha256: self.sha256,
+            }));
         }
         if let Some(url) = &self.git {
-            let repository = Repository::new(url, self.rev.as_deref(), self.subdirectory.as_deref())?;
+            let repository =
+                Repository::new(url, self.rev.as_deref(), self.subdirectory.as_deref())?;
             return Ok(DeclaredSource::Folder(Folder::Git(repository)));
         }
         if let Some(path) = &self.path {
@@ -123,7 +133,12 @@ impl PluginSpec {
                 ..Channel::new(address, self.track.as_deref(), keys, env, folder)?
             }));
         }
-        let package = match (&self.package, self.own_manifest(folder, env)?.as_deref().or(manifest::built_in(label))) {
+        let package = match (
+            &self.package,
+            self.own_manifest(folder, env)?
+                .as_deref()
+                .or(manifest::built_in(label)),
+        ) {
             (Some(package), _) => package.clone(),
             (None, Some(text)) => Manifest::shared(text, label)?.package.name.clone(),
             (None, None) => label
@@ -132,8 +147,14 @@ impl PluginSpec {
                 .context("that is not a distribution's name")
                 .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
         };
-        ensure!(!package.as_str().is_empty(), "the name of its package is empty");
-        let version = self.version.clone().map_or_else(VersionSpecifiers::empty, |spec| spec.0);
+        ensure!(
+            !package.as_str().is_empty(),
+            "the name of its package is empty"
+        );
+        let version = self
+            .version
+            .clone()
+            .map_or_else(VersionSpecifiers::empty, |spec| spec.0);
         Ok(DeclaredSource::Fixed(Source::Index { package, version }))
     }
 
@@ -144,34 +165,65 @@ impl PluginSpec {
 
     /// Whether both name one folder, at whichever commit.
     pub fn is_same_folder(&self, other: &Self) -> bool {
-        (&self.git, &self.subdirectory, &self.path) == (&other.git, &other.subdirectory, &other.path)
+        (&self.git, &self.subdirectory, &self.path)
+            == (&other.git, &other.subdirectory, &other.path)
     }
 
     /// Its source as it was written, which may be an address with a login.
     pub fn address(&self) -> Option<&str> {
-        self.wheel.as_deref().or(self.channel.as_deref()).or(self.git.as_deref())
+        self.wheel
+            .as_deref()
+            .or(self.channel.as_deref())
+            .or(self.git.as_deref())
     }
 
     pub fn own_manifest(&self, folder: &Path, env: &Environment) -> Result<Option<String>> {
-        self.manifest.as_ref().map(|path| Manifest::read_text(&env.absolute_from(folder, path))).transpose()
+        self.manifest
+            .as_ref()
+            .map(|path| Manifest::read_text(&env.absolute_from(folder, path)))
+            .transpose()
     }
 
     fn ensure_one_source(&self) -> Result<()> {
         let names_package = self.package.is_some() || self.version.is_some();
-        let has_channel_keys = self.track.is_some() || self.public_key.is_some() || self.follow.is_some();
-        let sources = [self.wheel.is_some(), self.channel.is_some(), self.git.is_some(), self.path.is_some()];
+        let has_channel_keys =
+            self.track.is_some() || self.public_key.is_some() || self.follow.is_some();
+        let sources = [
+            self.wheel.is_some(),
+            self.channel.is_some(),
+            self.git.is_some(),
+            self.path.is_some(),
+        ];
         let (what, hint) = if sources.iter().filter(|is_given| **is_given).count() > 1 {
-            ("it has more than one source", "keep one of `wheel`, `channel`, `git` and `path`")
+            (
+                "it has more than one source",
+                "keep one of `wheel`, `channel`, `git` and `path`",
+            )
         } else if (self.git.is_some() || self.path.is_some()) && names_package {
-            ("a folder says its own name and version", "remove `package` and `version`; `rev` picks a commit")
+            (
+                "a folder says its own name and version",
+                "remove `package` and `version`; `rev` picks a commit",
+            )
         } else if (self.rev.is_some() || self.subdirectory.is_some()) && self.git.is_none() {
-            ("`rev` and `subdirectory` need `git`", "add the repository's address, or remove them")
+            (
+                "`rev` and `subdirectory` need `git`",
+                "add the repository's address, or remove them",
+            )
         } else if self.wheel.is_some() && names_package {
-            ("`wheel` already says which package and version", "remove `package` and `version`")
+            (
+                "`wheel` already says which package and version",
+                "remove `package` and `version`",
+            )
         } else if self.sha256.is_some() && self.wheel.is_none() {
-            ("`sha256` needs a `wheel`", "remove it: the lock holds the hashes of packages")
+            (
+                "`sha256` needs a `wheel`",
+                "remove it: the lock holds the hashes of packages",
+            )
         } else if has_channel_keys && self.channel.is_none() {
-            ("`track`, `public-key` and `follow` need a `channel`", "add the channel's address, or remove them")
+            (
+                "`track`, `public-key` and `follow` need a `channel`",
+                "add the channel's address, or remove them",
+            )
         } else {
             return Ok(());
         };

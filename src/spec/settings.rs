@@ -29,11 +29,13 @@ pub struct Settings {
     pub start_timeout: Period,
     /// How many gateways in a row may end without ever being ready.
     pub max_failed_starts: u32,
-    /// How much running time a new generation is watched for, and may still be rolled back in. Zero turns that off.
+    /// How much running time a new generation is watched for, and may still be rolled back in. Zero
+    /// turns that off.
     pub probation: Period,
     /// Three unasked ends within this time are a crash loop.
     pub crash_window: Period,
-    /// How long a plugin stays in quarantine before it is first tried again. Zero turns quarantine off.
+    /// How long a plugin stays in quarantine before it is first tried again. Zero turns quarantine
+    /// off.
     pub quarantine: Period,
     pub log_dir: Option<PathBuf>,
     pub log_days: u32,
@@ -77,12 +79,18 @@ impl Default for Settings {
 
 impl Settings {
     pub fn applies_by_itself(&self, env: &Environment) -> bool {
-        self.auto_apply.unwrap_or_else(|| env.flag("HERMESCTL_AUTO_APPLY") != Some(false))
+        self.auto_apply
+            .unwrap_or_else(|| env.flag("HERMESCTL_AUTO_APPLY") != Some(false))
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        let periods =
-            [self.heartbeat_interval, self.check_interval, self.follow_interval, self.max_backoff, self.start_timeout];
+        let periods = [
+            self.heartbeat_interval,
+            self.check_interval,
+            self.follow_interval,
+            self.max_backoff,
+            self.start_timeout,
+        ];
         if periods.iter().any(|period| period.0.as_millis() < 100)
             || [self.max_failed_starts, self.log_days].contains(&0)
             || self.log_max_mb == 0
@@ -93,10 +101,16 @@ impl Settings {
             ));
         }
         if self.stale_after.0 < self.heartbeat_interval.0 * 2 {
-            let what = format!("a stale-after of {} would take a healthy gateway for frozen", self.stale_after);
+            let what = format!(
+                "a stale-after of {} would take a healthy gateway for frozen",
+                self.stale_after
+            );
             return Err(problem(
                 what,
-                format!("make it at least twice the heartbeat-interval, which is {}", self.heartbeat_interval),
+                format!(
+                    "make it at least twice the heartbeat-interval, which is {}",
+                    self.heartbeat_interval
+                ),
             ));
         }
         Ok(())

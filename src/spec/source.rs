@@ -54,7 +54,11 @@ impl Location {
     pub fn from_url(url: Url) -> Result<Self> {
         match url.scheme() {
             "http" | "https" => Ok(Self::Url(url)),
-            "file" => Ok(Self::Path(url.to_file_path().ok().with_context(|| format!("{url} is not a local file"))?)),
+            "file" => Ok(Self::Path(
+                url.to_file_path()
+                    .ok()
+                    .with_context(|| format!("{url} is not a local file"))?,
+            )),
             other => bail!("cannot fetch a `{other}:` address; use https, http or a local file"),
         }
     }
@@ -62,10 +66,16 @@ impl Location {
     /// `path` has forward slashes.
     pub fn join(&self, path: &str) -> Self {
         match self {
-            Self::Path(folder) => Self::Path(path.split('/').fold(folder.clone(), |done, part| done.join(part))),
+            Self::Path(folder) => Self::Path(
+                path.split('/')
+                    .fold(folder.clone(), |done, part| done.join(part)),
+            ),
             Self::Url(url) => {
                 let mut url = url.clone();
-                url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path.split('/'));
+                url.path_segments_mut()
+                    .expect("an HTTP address has a path")
+                    .pop_if_empty()
+                    .extend(path.split('/'));
                 Self::Url(url)
             }
         }
@@ -74,9 +84,9 @@ impl Location {
     /// With its login and query, if it has them.
     pub fn to_url(&self) -> Result<Url> {
         match self {
-            Self::Path(path) => {
-                Url::from_file_path(path).ok().with_context(|| format!("{self} is not an absolute path"))
-            }
+            Self::Path(path) => Url::from_file_path(path)
+                .ok()
+                .with_context(|| format!("{self} is not an absolute path")),
             Self::Url(url) => Ok(url.clone()),
         }
     }
@@ -86,14 +96,18 @@ impl Location {
             Self::Path(path) => files::name_of(path),
             Self::Url(url) => {
                 let name = url.path().rsplit('/').next().unwrap_or_default();
-                percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned()
+                percent_encoding::percent_decode_str(name)
+                    .decode_utf8_lossy()
+                    .into_owned()
             }
         }
     }
 
     /// As it may be written in a lock: with no user name or password.
     pub fn without_login(&self) -> Self {
-        let Self::Url(url) = self else { return self.clone() };
+        let Self::Url(url) = self else {
+            return self.clone();
+        };
         let mut url = url.clone();
         let _ = (url.set_username(""), url.set_password(None));
         url.set_fragment(None);
@@ -101,7 +115,8 @@ impl Location {
     }
 
     pub fn has_secrets(&self) -> bool {
-        matches!(self, Self::Url(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some())
+        let Self::Url(url) = self else { return false };
+        !url.username().is_empty() || url.password().is_some() || url.query().is_some()
     }
 
     /// Without its query either, for an address that `hermesctl.toml` has in full.
@@ -149,7 +164,8 @@ impl WheelName {
                 return None;
             }
             let parts: Vec<&str> = name.strip_suffix(".whl")?.split('-').collect();
-            let ([package, version, python, abi, platform] | [package, version, _, python, abi, platform]) = parts[..]
+            let ([package, version, python, abi, platform]
+            | [package, version, _, python, abi, platform]) = parts[..]
             else {
                 return None;
             };

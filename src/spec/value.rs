@@ -20,20 +20,27 @@ impl TryFrom<toml::Value> for ValueSpec {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        const FORMS: &str =
-            "expected a value, { env = \"VARIABLE\" }, { file = \"PATH\" } or { command = [\"PROGRAM\", ...] }";
-        const COMMAND: &str =
-            "expected { command = [\"PROGRAM\", \"ARGUMENT\", ...] }, and perhaps a `timeout` such as \"30s\"";
+        const FORMS: &str = "expected a value, { env = \"VARIABLE\" }, { file = \"PATH\" } or { \
+            command = [\"PROGRAM\", ...] }";
+        const COMMAND: &str = "expected { command = [\"PROGRAM\", \"ARGUMENT\", ...] }, and \
+            perhaps a `timeout` such as \"30s\"";
         match value {
             toml::Value::String(text) => Ok(Self::Literal(text)),
             toml::Value::Array(_) => Err(FORMS),
             toml::Value::Table(table) if table.contains_key("command") => {
-                let parsed = table.try_into().ok().filter(|command: &ValueCommand| !command.command.is_empty());
+                let parsed = table
+                    .try_into()
+                    .ok()
+                    .filter(|command: &ValueCommand| !command.command.is_empty());
                 parsed.map(Self::Command).ok_or(COMMAND)
             }
             toml::Value::Table(table) => match only_entry(&table) {
-                Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name.clone())),
-                Some((key, toml::Value::String(path))) if key == "file" => Ok(Self::File(path.into())),
+                Some((key, toml::Value::String(name))) if key == "env" => {
+                    Ok(Self::Variable(name.clone()))
+                }
+                Some((key, toml::Value::String(path))) if key == "file" => {
+                    Ok(Self::File(path.into()))
+                }
                 _ => Err(FORMS),
             },
             other => Ok(Self::Literal(other.to_string())),
@@ -52,5 +59,9 @@ pub struct ValueCommand {
 }
 
 fn only_entry(table: &toml::Table) -> Option<(&String, &toml::Value)> {
-    if table.len() == 1 { table.iter().next() } else { None }
+    if table.len() == 1 {
+        table.iter().next()
+    } else {
+        None
+    }
 }

@@ -39,7 +39,9 @@ impl Binding {
         Ok(Self {
             dir: fs_err::canonicalize(home)?,
             id: FolderId::of(home)?,
-            user_home: user_home.canonicalize().unwrap_or_else(|_| user_home.to_owned()),
+            user_home: user_home
+                .canonicalize()
+                .unwrap_or_else(|_| user_home.to_owned()),
             inherited: BTreeSet::new(),
         })
     }
@@ -64,13 +66,22 @@ impl Binding {
     }
 
     pub fn is_inherited(state: &State, generation: &GenerationId) -> bool {
-        Self::load(state).ok().flatten().is_some_and(|binding| binding.inherited.contains(generation))
+        Self::load(state)
+            .ok()
+            .flatten()
+            .is_some_and(|binding| binding.inherited.contains(generation))
     }
 
     /// Notes that this home's own file has led to the generation, which is therefore its own.
     pub fn claim(state: &State, generation: &GenerationId) -> Result<()> {
-        let Some(mut binding) = Self::load(state)? else { return Ok(()) };
-        if binding.inherited.remove(generation) { binding.save(state) } else { Ok(()) }
+        let Some(mut binding) = Self::load(state)? else {
+            return Ok(());
+        };
+        if binding.inherited.remove(generation) {
+            binding.save(state)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -81,7 +92,9 @@ impl State {
 
     /// The original's binding, if this is a copy in which no command has yet cut the ties to it.
     pub fn original(&self) -> Option<Binding> {
-        Binding::load(self).ok()?.filter(|binding| binding.relation_to(self.home_dir()) == Relation::Copy)
+        Binding::load(self)
+            .ok()?
+            .filter(|binding| binding.relation_to(self.home_dir()) == Relation::Copy)
     }
 
     pub fn is_copy(&self) -> bool {
@@ -96,7 +109,8 @@ mod tests {
     #[test]
     fn a_renamed_home_is_told_from_a_copy() {
         let scratch = tempfile::tempdir().unwrap();
-        let [home, renamed, other, link] = ["home", "renamed", "other", "link"].map(|name| scratch.path().join(name));
+        let [home, renamed, other, link] =
+            ["home", "renamed", "other", "link"].map(|name| scratch.path().join(name));
         std::fs::create_dir(&home).unwrap();
         std::fs::create_dir(&other).unwrap();
         std::os::unix::fs::symlink(&home, &link).unwrap();

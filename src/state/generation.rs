@@ -21,13 +21,26 @@ const RUNTIME_FILE: &str = "runtime.py";
 
 /// This release's observer, by file name.
 pub const OBSERVER: [(&str, &str); 4] = [
-    ("__init__.py", include_str!("../../templates/observer/__init__.py")),
-    ("agent.py", include_str!("../../templates/observer/agent.py")),
-    ("calls.py", include_str!("../../templates/observer/calls.py")),
-    ("provides.py", include_str!("../../templates/observer/provides.py")),
+    (
+        "__init__.py",
+        include_str!("../../templates/observer/__init__.py"),
+    ),
+    (
+        "agent.py",
+        include_str!("../../templates/observer/agent.py"),
+    ),
+    (
+        "calls.py",
+        include_str!("../../templates/observer/calls.py"),
+    ),
+    (
+        "provides.py",
+        include_str!("../../templates/observer/provides.py"),
+    ),
 ];
 
-/// One complete set of plugins, files and managed values. An apply moves a home from one to the next.
+/// One complete set of plugins, files and managed values. An apply moves a home from one to the
+/// next.
 #[derive(Clone, PartialEq)]
 pub struct Generation {
     pub id: GenerationId,
@@ -35,7 +48,8 @@ pub struct Generation {
     pub origin: Origin,
 }
 
-/// The part that is hashed. Secrets appear in it only as the vault's tokens; paths in the home are relative.
+/// The part that is hashed. Secrets appear in it only as the vault's tokens; paths in the home are
+/// relative.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Content {
@@ -45,7 +59,8 @@ pub struct Content {
     pub host_packages: BTreeSet<PackageName>,
     pub plugins: BTreeMap<Label, Plugin>,
     pub documents: BTreeMap<PathBuf, Managed>,
-    /// Claims on each JSON file that a pattern matches. They are matched late, since files come and go.
+    /// Claims on each JSON file that a pattern matches. They are matched late, since files come and
+    /// go.
     pub globbed: Vec<(PathBuf, Claim)>,
     pub files: BTreeMap<PathBuf, Placement>,
     pub child_modules: BTreeSet<String>,
@@ -54,7 +69,8 @@ pub struct Content {
     pub working_dir: Option<PathBuf>,
     /// The Python that loads this generation inside Hermes.
     pub runtime: String,
-    /// The Python that watches the gateway, by file name. The first release's generations have none.
+    /// The Python that watches the gateway, by file name. The first release's generations have
+    /// none.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub observer: BTreeMap<String, String>,
 }
@@ -85,8 +101,8 @@ pub struct Managed {
     pub format: Format,
     pub claims: Vec<Claim>,
     pub mode: Option<u32>,
-    /// The set-once inputs, as `label.input`, that every claim here comes from. If there are any, the file is
-    /// left alone until the claims change or one of these is given again.
+    /// The set-once inputs, as `label.input`, that every claim here comes from. If there are any,
+    /// the file is left alone until the claims change or one of these is given again.
     pub set_once: BTreeSet<String>,
 }
 
@@ -127,7 +143,8 @@ pub struct Origin {
     pub wanted: Wanted,
     pub lock: Option<String>,
     pub selection: Selection,
-    /// The hash of all that `selection` depends on. While it is the same, no wheel needs to be opened.
+    /// The hash of all that `selection` depends on. While it is the same, no wheel needs to be
+    /// opened.
     pub selected_from: Option<Sha256>,
     /// The small files that manifests read from wheels, by the wheel's hash and their path.
     pub wheel_texts: BTreeMap<String, String>,
@@ -156,7 +173,11 @@ pub struct Pointer {
 
 impl Generation {
     pub fn new(content: Content, origin: Origin) -> Self {
-        Self { id: GenerationId::of(&content), content, origin }
+        Self {
+            id: GenerationId::of(&content),
+            content,
+            origin,
+        }
     }
 
     /// What a home has before the first apply and after the last remove.
@@ -169,7 +190,8 @@ impl Generation {
     }
 
     pub fn current_id(state: &State) -> Result<GenerationId> {
-        Ok(versioned::read::<Pointer>(&state.pointer())?.map_or_else(|| Self::empty().id, |pointer| pointer.generation))
+        Ok(versioned::read::<Pointer>(&state.pointer())?
+            .map_or_else(|| Self::empty().id, |pointer| pointer.generation))
     }
 
     pub fn current(state: &State) -> Result<Self> {
@@ -178,11 +200,22 @@ impl Generation {
 
     pub fn load(state: &State, id: &GenerationId) -> Result<Self> {
         let folder = state.generation(id);
-        match (versioned::read(&folder.join(CONTENT_FILE))?, versioned::read(&folder.join(ORIGIN_FILE))?) {
-            (Some(content), Some(origin)) => Ok(Self { id: id.clone(), content, origin }),
+        match (
+            versioned::read(&folder.join(CONTENT_FILE))?,
+            versioned::read(&folder.join(ORIGIN_FILE))?,
+        ) {
+            (Some(content), Some(origin)) => Ok(Self {
+                id: id.clone(),
+                content,
+                origin,
+            }),
             _ if *id == Self::empty().id => Ok(Self::empty()),
             _ => Err(problem(
-                format!("generation {} is missing from {}", id.short(), state.generations().display()),
+                format!(
+                    "generation {} is missing from {}",
+                    id.short(),
+                    state.generations().display()
+                ),
                 "run `hermesctl doctor`, which mends our files or says what is lost",
             )),
         }
@@ -198,7 +231,10 @@ impl Generation {
         let folder = state.generation(&self.id);
         let origin = (folder.join(ORIGIN_FILE), versioned::render(&self.origin)?);
         let content = (folder.join(CONTENT_FILE), versioned::render(&self.content)?);
-        let code = self.code(state).into_iter().map(|(path, text)| (path, text.to_owned()));
+        let code = self
+            .code(state)
+            .into_iter()
+            .map(|(path, text)| (path, text.to_owned()));
         for (path, text) in code.chain([content, origin]) {
             if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
                 files::create_private_dir(path.parent().unwrap_or(&folder))?;
@@ -211,8 +247,14 @@ impl Generation {
     /// Where each file of our own Python lies, and what it should hold.
     pub fn code(&self, state: &State) -> Vec<(PathBuf, &str)> {
         let observer = state.generation(&self.id).join("observer");
-        let modules = self.content.observer.iter().map(|(name, text)| (observer.join(name), text.as_str()));
-        modules.chain([(self.runtime(state), self.content.runtime.as_str())]).collect()
+        let modules = self
+            .content
+            .observer
+            .iter()
+            .map(|(name, text)| (observer.join(name), text.as_str()));
+        modules
+            .chain([(self.runtime(state), self.content.runtime.as_str())])
+            .collect()
     }
 
     /// Whether its gateway reports what plugins provide, and can leave a plugin out.
@@ -222,15 +264,22 @@ impl Generation {
 
     /// The text of a pointer to this generation.
     pub fn pointer(&self) -> Result<String> {
-        versioned::render(&Pointer { generation: self.id.clone() })
+        versioned::render(&Pointer {
+            generation: self.id.clone(),
+        })
     }
 
     pub fn site(&self, state: &State) -> Option<PathBuf> {
-        self.content.site.as_ref().map(|name| state.sites().join(name))
+        self.content
+            .site
+            .as_ref()
+            .map(|name| state.sites().join(name))
     }
 
     pub fn damage(&self, state: &State) -> Damage {
-        self.site(state).map(|folder| site::damage(&folder, &self.origin.selection)).unwrap_or_default()
+        self.site(state)
+            .map(|folder| site::damage(&folder, &self.origin.selection))
+            .unwrap_or_default()
     }
 
     pub fn runtime(&self, state: &State) -> PathBuf {
@@ -243,15 +292,25 @@ impl Generation {
     }
 
     pub fn versions(&self) -> BTreeMap<Label, String> {
-        self.content.plugins.iter().map(|(label, plugin)| (label.clone(), plugin.version.clone())).collect()
+        self.content
+            .plugins
+            .iter()
+            .map(|(label, plugin)| (label.clone(), plugin.version.clone()))
+            .collect()
     }
 }
 
 impl Content {
     pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
         let without_code = |content: &Self| {
-            let mut content = Self { runtime: String::new(), observer: BTreeMap::new(), ..content.clone() };
-            content.files.retain(|_, placement| placement.if_taken != IfTaken::Conflict);
+            let mut content = Self {
+                runtime: String::new(),
+                observer: BTreeMap::new(),
+                ..content.clone()
+            };
+            content
+                .files
+                .retain(|_, placement| placement.if_taken != IfTaken::Conflict);
             content
         };
         without_code(self) == without_code(other)
@@ -273,7 +332,9 @@ impl Placed {
     /// Programs are the same if their bytes are, wherever they came from.
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Program { sha256: ours, .. }, Self::Program { sha256: theirs, .. }) => ours == theirs,
+            (Self::Program { sha256: ours, .. }, Self::Program { sha256: theirs, .. }) => {
+                ours == theirs
+            }
             _ => self == other,
         }
     }

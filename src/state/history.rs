@@ -78,8 +78,14 @@ impl History {
         let before = Self::load(state)?;
         let mut after = before.clone();
         change(&mut after);
-        after.events.drain(..after.events.len().saturating_sub(KEPT_EVENTS));
-        if after == before { Ok(()) } else { versioned::write(&state.history(), &after) }
+        after
+            .events
+            .drain(..after.events.len().saturating_sub(KEPT_EVENTS));
+        if after == before {
+            Ok(())
+        } else {
+            versioned::write(&state.history(), &after)
+        }
     }
 
     pub fn mark_proven(&mut self, id: &GenerationId) {
@@ -87,11 +93,13 @@ impl History {
             list.retain(|other| other != id);
             list.push(id.clone());
         }
-        self.proven.drain(..self.proven.len().saturating_sub(KEPT_GENERATIONS));
+        self.proven
+            .drain(..self.proven.len().saturating_sub(KEPT_GENERATIONS));
         self.trail.retain(|id| self.proven.contains(id));
     }
 
-    /// Drops from the trail whatever came after `id` in `before`, the history as it was before the rollback.
+    /// Drops from the trail whatever came after `id` in `before`, the history as it was before the
+    /// rollback.
     pub fn walk_back(&mut self, before: &Self, id: &GenerationId) {
         if let Some(at) = before.trail.iter().position(|other| other == id) {
             self.trail = before.trail[..=at].to_vec();
@@ -110,29 +118,39 @@ impl History {
 
     /// The labels of the plugins in `current`, the one that changed last first.
     pub fn by_last_change(&self, current: &Generation) -> Vec<Label> {
-        let served = |event: &&HistoryEvent| !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed);
+        let served = |event: &&HistoryEvent| {
+            !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed)
+        };
         let events: Vec<&HistoryEvent> = self.events.iter().filter(served).collect();
         let mut labels: Vec<Label> = current.content.plugins.keys().cloned().collect();
         labels.sort_by_cached_key(|label| {
             let version = Some(&current.content.plugins[label].version);
-            let changed_at =
-                |event: &&HistoryEvent| event.changed.contains(label) || event.plugins.get(label) != version;
+            let changed_at = |event: &&HistoryEvent| {
+                event.changed.contains(label) || event.plugins.get(label) != version
+            };
             let last = events.iter().rposition(changed_at);
             // An event with another version is the one before the change.
-            std::cmp::Reverse(last.map(|at| at + usize::from(events[at].plugins.get(label) != version)))
+            std::cmp::Reverse(
+                last.map(|at| at + usize::from(events[at].plugins.get(label) != version)),
+            )
         });
         labels
     }
 
-    /// Once the file has been edited, a hold on something that it no longer asks for has done its work.
-    /// What a channel offers is not in the file, so a hold on that is answered only by `drop_passed_holds`.
+    /// Once the file has been edited, a hold on something that it no longer asks for has done its
+    /// work. What a channel offers is not in the file, so a hold on that is answered only by
+    /// `drop_passed_holds`.
     pub fn drop_answered_holds(&mut self, file: &str, asked: &Wanted) {
         let parts = asked.parts();
         let pins = asked.pins();
-        let is_pinned =
-            |hold: &Hold| hold.part.label().is_some_and(|label| matches!(pins.get(label), Some(Pin::Release(_))));
+        let is_pinned = |hold: &Hold| {
+            hold.part
+                .label()
+                .is_some_and(|label| matches!(pins.get(label), Some(Pin::Release(_))))
+        };
         if self.file_when_held != Some(Sha256::of(file)) {
-            self.holds.retain(|hold| hold.covers(&parts) || is_pinned(hold));
+            self.holds
+                .retain(|hold| hold.covers(&parts) || is_pinned(hold));
         }
     }
 
@@ -140,26 +158,42 @@ impl History {
     pub fn drop_passed_holds(&mut self, offered: &Wanted) {
         let parts = offered.parts();
         let is_followed = |hold: &Hold| {
-            hold.part.label().and_then(|label| offered.plugins.get(label)).is_some_and(|plugin| plugin.follows)
+            hold.part
+                .label()
+                .and_then(|label| offered.plugins.get(label))
+                .is_some_and(|plugin| plugin.follows)
         };
-        self.holds.retain(|hold| !is_followed(hold) || hold.covers(&parts));
+        self.holds
+            .retain(|hold| !is_followed(hold) || hold.covers(&parts));
     }
 
-    /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a while,
-    /// which doubles each time.
-    pub fn hold(&mut self, rejected: &Generation, restored: &Generation, reason: &str, retry_from: Option<Timestamp>) {
+    /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a
+    /// while, which doubles each time.
+    pub fn hold(
+        &mut self,
+        rejected: &Generation,
+        restored: &Generation,
+        reason: &str,
+        retry_from: Option<Timestamp>,
+    ) {
         let bad = rejected.origin.wanted.parts();
         let good = restored.origin.wanted.parts();
         for part in bad.keys().chain(good.keys()) {
-            let [bad_plugin, good_plugin] =
-                [rejected, restored].map(|generation| generation.content.plugins.get(part.label()?));
+            let [bad_plugin, good_plugin] = [rejected, restored]
+                .map(|generation| generation.content.plugins.get(part.label()?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
                 let fingerprint = bad.get(part).copied();
-                let is_running = |version: &String| good_plugin.is_some_and(|good| good.version == *version);
-                let version = bad_plugin.map(|plugin| plugin.version.clone()).filter(|version| !is_running(version));
-                let earlier = self.holds.extract_if(.., |hold| (&hold.part, hold.fingerprint) == (part, fingerprint));
+                let is_running =
+                    |version: &String| good_plugin.is_some_and(|good| good.version == *version);
+                let version = bad_plugin
+                    .map(|plugin| plugin.version.clone())
+                    .filter(|version| !is_running(version));
+                let earlier = self.holds.extract_if(.., |hold| {
+                    (&hold.part, hold.fingerprint) == (part, fingerprint)
+                });
                 let attempts = earlier.last().map_or(0, |hold| hold.attempts + 1);
-                let retry_at = retry_from.map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
+                let retry_at =
+                    retry_from.map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
                 self.holds.push(Hold {
                     part: part.clone(),
                     fingerprint,
@@ -183,13 +217,20 @@ mod tests {
         let mut rejected = Generation::empty();
         let mut history = History::default();
         let now = Timestamp::default();
-        rejected.origin.wanted.config.push((vec!["a".into()], 1.into()));
+        rejected
+            .origin
+            .wanted
+            .config
+            .push((vec!["a".into()], 1.into()));
         let mut minutes = |retry_from| {
             history.hold(&rejected, &Generation::empty(), "down", retry_from);
             assert!(history.holds.len() == 1 && history.holds[0].is_in_force(now));
             history.holds[0].retry_at.map(|at| at.as_second() / 60)
         };
-        assert_eq!([(); 8].map(|()| minutes(Some(now)).unwrap()), [5, 10, 20, 40, 80, 160, 320, 320]);
+        assert_eq!(
+            [(); 8].map(|()| minutes(Some(now)).unwrap()),
+            [5, 10, 20, 40, 80, 160, 320, 320]
+        );
         assert_eq!(minutes(None), None);
     }
 

@@ -25,8 +25,8 @@ pub struct Hold {
     pub probation: Option<u64>,
 }
 
-/// A part of the file that can be held on its own. It is stored and shown as the file names it, such as
-/// `plugins.notes` or `env.NOTES_TOKEN`.
+/// A part of the file that can be held on its own. It is stored and shown as the file names it,
+/// such as `plugins.notes` or `env.NOTES_TOKEN`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum HoldPart {

@@ -15,7 +15,9 @@ pub struct State {
 
 impl State {
     pub fn of(home: &Home) -> Self {
-        Self { dir: home.dir.join("hermesctl") }
+        Self {
+            dir: home.dir.join("hermesctl"),
+        }
     }
 
     /// Names the generation that a starting process loads.
@@ -68,9 +70,20 @@ impl State {
     }
 
     pub fn log_policy(&self) -> LogPolicy {
-        let Settings { log_dir, log_days, log_max_mb, redact_logs, .. } = self.settings();
+        let Settings {
+            log_dir,
+            log_days,
+            log_max_mb,
+            redact_logs,
+            ..
+        } = self.settings();
         let folder = log_dir.unwrap_or_else(|| self.dir.join("logs"));
-        LogPolicy { folder, days: log_days, max_bytes: log_max_mb.saturating_mul(1_000_000), redacts: redact_logs }
+        LogPolicy {
+            folder,
+            days: log_days,
+            max_bytes: log_max_mb.saturating_mul(1_000_000),
+            redacts: redact_logs,
+        }
     }
 
     pub fn apply_lock(&self) -> PathBuf {
@@ -90,7 +103,8 @@ impl State {
         self.dir.parent().unwrap_or(&self.dir)
     }
 
-    /// For a user who can write nowhere else. Hermes leaves a folder of this name out of its backups.
+    /// For a user who can write nowhere else. Hermes leaves a folder of this name out of its
+    /// backups.
     pub fn spare_cache(&self) -> PathBuf {
         self.dir.join(".cache")
     }

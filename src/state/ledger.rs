@@ -23,7 +23,8 @@ pub struct Ledger {
     pub folders: BTreeSet<PathBuf>,
 }
 
-/// Whatever differs between `written` and the file today is someone else's doing, and belongs in `base` too.
+/// Whatever differs between `written` and the file today is someone else's doing, and belongs in
+/// `base` too.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct DocumentRecord {
     pub format: Format,
@@ -31,7 +32,8 @@ pub struct DocumentRecord {
     pub base: Option<String>,
     pub base_mode: Option<u32>,
     pub written: Option<String>,
-    /// Set if the two texts hold only the entries in which they differ, as they do for an `.env` file.
+    /// Set if the two texts hold only the entries in which they differ, as they do for an `.env`
+    /// file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<Excerpt>,
 }
@@ -47,7 +49,10 @@ pub struct Excerpt {
 
 impl Ledger {
     pub fn reaches_outside_home(&self) -> bool {
-        self.documents.keys().chain(self.files.keys()).any(|path| path.is_absolute())
+        self.documents
+            .keys()
+            .chain(self.files.keys())
+            .any(|path| path.is_absolute())
     }
 
     /// Forgets all that lies outside the home. Paths inside it are relative.
@@ -68,7 +73,8 @@ pub struct FileRecord {
     pub prior: Option<Placed>,
 }
 
-/// Something of another installer's that we moved out of a plugin's way. It returns when the plugin goes.
+/// Something of another installer's that we moved out of a plugin's way. It returns when the plugin
+/// goes.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct MovedAside {
     /// The plugin's distribution.

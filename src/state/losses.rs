@@ -27,7 +27,11 @@ struct Losses {
 impl Loss {
     pub fn recent(state: &State, now: Timestamp) -> Vec<Self> {
         let stored: Losses = versioned::read_disposable(&state.losses()).unwrap_or_default();
-        stored.losses.into_iter().filter(|loss| now.duration_since(loss.at) < SHOWN_FOR).collect()
+        stored
+            .losses
+            .into_iter()
+            .filter(|loss| now.duration_since(loss.at) < SHOWN_FOR)
+            .collect()
     }
 
     pub fn record(self, state: &State) -> Result<()> {

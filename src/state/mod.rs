@@ -17,7 +17,8 @@ mod wanted;
 
 pub use self::binding::{Binding, Relation};
 pub use self::generation::{
-    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement, Plugin, Pointer,
+    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement,
+    Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Outcome};
 pub use self::hold::{Hold, HoldPart};
@@ -27,7 +28,8 @@ pub use self::losses::Loss;
 pub use self::neighbours::{Neighbour, Neighbours};
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
-    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
+    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,
+    Stability,
 };
 pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};
 pub use self::vault::Vault;

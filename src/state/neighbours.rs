@@ -1,7 +1,7 @@
 //! The user's other homes that own paths outside themselves.
 //!
-//! The list in the user's state folder only says where to look. What a home owns is read from its own current
-//! generation, so it cannot go stale.
+//! The list in the user's state folder only says where to look. What a home owns is read from its
+//! own current generation, so it cannot go stale.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,17 +35,32 @@ pub struct Neighbour {
 impl Neighbours {
     pub fn of(env: &Environment, home: &Home) -> Result<Vec<Neighbour>> {
         let own = home.dir.canonicalize().ok();
-        let others = Self::load(env)?.homes.into_iter().filter(|(dir, _)| dir.canonicalize().ok() != own);
+        let others = Self::load(env)?
+            .homes
+            .into_iter()
+            .filter(|(dir, _)| dir.canonicalize().ok() != own);
         let read = |(dir, profile): (PathBuf, String)| {
             let name = format!("the Hermes profile `{profile}` ({})", env.show(&dir));
-            let state = State::of(&Home { root: dir.clone(), dir, profile });
+            let state = State::of(&Home {
+                root: dir.clone(),
+                dir,
+                profile,
+            });
             let unknown = || format!("cannot tell what {name} keeps outside its own folder");
             let generation = Generation::current(&state).with_context(unknown)?;
             // What a copy has inherited is the original's.
             let is_inherited = state.is_copy() || Binding::is_inherited(&state, &generation.id);
-            let content = if is_inherited { Content::default() } else { generation.content };
+            let content = if is_inherited {
+                Content::default()
+            } else {
+                generation.content
+            };
             let vault = Vault::load(&state).with_context(unknown)?;
-            Ok(Neighbour { name, content, vault })
+            Ok(Neighbour {
+                name,
+                content,
+                vault,
+            })
         };
         others.map(read).collect()
     }
@@ -54,7 +69,11 @@ impl Neighbours {
     pub fn join(env: &Environment, home: &Home) -> Result<FileLock> {
         let lock = FileLock::take(&env.state_dir().join("homes.lock"), || {})?;
         let mut list = Self::load(env)?;
-        if list.homes.insert(home.dir.clone(), home.profile.clone()).is_none() {
+        if list
+            .homes
+            .insert(home.dir.clone(), home.profile.clone())
+            .is_none()
+        {
             list.homes.retain(|dir, _| dir.try_exists().unwrap_or(true));
             versioned::write(&env.state_dir().join("homes.json"), &list)?;
         }
@@ -86,13 +105,22 @@ impl Neighbours {
 
     fn load(env: &Environment) -> Result<Self> {
         // Each home lists itself again at its next command.
-        Ok(versioned::read_unless_damaged(&env.state_dir().join("homes.json"))?.unwrap_or_default())
+        Ok(
+            versioned::read_unless_damaged(&env.state_dir().join("homes.json"))?
+                .unwrap_or_default(),
+        )
     }
 }
 
 impl Content {
     pub fn reaches_outside_home(&self) -> bool {
-        self.documents.keys().chain(self.files.keys()).any(|path| path.is_absolute())
-            || self.plugins.values().any(|plugin| !plugin.exclusive.is_empty())
+        self.documents
+            .keys()
+            .chain(self.files.keys())
+            .any(|path| path.is_absolute())
+            || self
+                .plugins
+                .values()
+                .any(|plugin| !plugin.exclusive.is_empty())
     }
 }

@@ -1,8 +1,10 @@
-//! The folder for the state that can hold secrets, and the move into it of what the first release kept elsewhere.
+//! The folder for the state that can hold secrets, and the move into it of what the first release
+//! kept elsewhere.
 //!
-//! `hermes profile export` makes an archive for sharing. It copies a home whole, less certain names: `.env` at any
-//! depth in a named profile, and `package.json` at any depth in the default one. No single name is left out of both
-//! on every version, so the folder's path has the two. Hermes's backups and clones keep it.
+//! `hermes profile export` makes an archive for sharing. It copies a home whole, less certain
+//! names: `.env` at any depth in a named profile, and `package.json` at any depth in the default
+//! one. No single name is left out of both on every version, so the folder's path has the two.
+//! Hermes's backups and clones keep it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,7 +24,8 @@ const JOURNAL: &str = "journal.json";
 const SECRETS: &str = "secrets.json";
 const VARIABLES: &str = "variables.json";
 
-/// The variables that the gateway is started with. A proxy's or an index's address may hold a password.
+/// The variables that the gateway is started with. A proxy's or an index's address may hold a
+/// password.
 #[derive(Serialize, Deserialize)]
 struct Variables {
     variables: BTreeMap<String, String>,
@@ -61,12 +64,17 @@ impl State {
 
     /// Where the second copy of one of our files is kept.
     pub fn spare_of(&self, path: &Path) -> PathBuf {
-        let generation = path.parent().filter(|folder| folder.starts_with(self.generations()));
-        let prefix = generation.map(|folder| files::name_of(folder) + "-").unwrap_or_default();
+        let generation = path
+            .parent()
+            .filter(|folder| folder.starts_with(self.generations()));
+        let prefix = generation
+            .map(|folder| files::name_of(folder) + "-")
+            .unwrap_or_default();
         self.spares().join(prefix + &files::name_of(path))
     }
 
-    /// For what must work even before a command has mended the file, such as starting and stopping the gateway.
+    /// For what must work even before a command has mended the file, such as starting and stopping
+    /// the gateway.
     pub(super) fn read_or_spare<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         match versioned::read_unless_damaged(path)? {
             None => versioned::read_unless_damaged(&self.spare_of(path)),
@@ -81,12 +89,16 @@ impl State {
 
     /// Whether an export of this home would still carry secrets.
     pub fn has_exposed_files(&self) -> bool {
-        [LEDGER, JOURNAL, SECRETS].iter().any(|name| self.dir.join(name).exists())
+        [LEDGER, JOURNAL, SECRETS]
+            .iter()
+            .any(|name| self.dir.join(name).exists())
     }
 
-    /// Moves the files of the first release's layout into the private folder. The caller holds the apply lock.
+    /// Moves the files of the first release's layout into the private folder. The caller holds the
+    /// apply lock.
     ///
-    /// Each file is found in either place, so a kill at any point loses nothing, and the next call finishes the move.
+    /// Each file is found in either place, so a kill at any point loses nothing, and the next call
+    /// finishes the move.
     pub fn move_exposed_files(&self) -> Result<()> {
         files::create_private_dir(&self.private_dir())?;
         self.move_variables()?;
@@ -120,7 +132,11 @@ impl State {
     }
 
     fn move_variables(&self) -> Result<()> {
-        if self.remembered_path().exists() { self.write_variables_apart(self.remembered()?) } else { Ok(()) }
+        if self.remembered_path().exists() {
+            self.write_variables_apart(self.remembered()?)
+        } else {
+            Ok(())
+        }
     }
 
     fn write_variables_apart(&self, mut remembered: Remembered) -> Result<()> {
@@ -135,7 +151,9 @@ impl State {
         if self.secrets() == exposed {
             return Ok(());
         }
-        let Some(other) = versioned::read_unless_damaged(&exposed)? else { return Ok(()) };
+        let Some(other) = versioned::read_unless_damaged(&exposed)? else {
+            return Ok(());
+        };
         let mut vault = Vault::load(self)?;
         vault.absorb(other);
         vault.save(self)

@@ -12,8 +12,9 @@ use crate::model::Service;
 use crate::os::{Environment, files};
 use crate::spec::{ProofSettings, Settings};
 
-/// The first release refuses a setting that it does not know, and its supervisor may still be running. So those that
-/// came later are stored apart, where every release passes over the ones that it does not know.
+/// The first release refuses a setting that it does not know, and its supervisor may still be
+/// running. So those that came later are stored apart, where every release passes over the ones
+/// that it does not know.
 const LATER_SETTINGS: [&str; 3] = ["probation", "crash-window", "quarantine"];
 const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
@@ -25,7 +26,8 @@ pub struct Remembered {
     /// Relative to the home, if it is inside it.
     pub file: Option<PathBuf>,
     pub launcher: Option<PathBuf>,
-    /// The `PATH`, proxies and indexes that the gateway and automatic applies get, whoever started the supervisor.
+    /// The `PATH`, proxies and indexes that the gateway and automatic applies get, whoever started
+    /// the supervisor.
     pub variables: BTreeMap<String, String>,
     /// As of the last apply, so that a half-typed file cannot disturb the supervisor.
     pub settings: Settings,
@@ -36,7 +38,8 @@ pub struct Remembered {
     pub taken: Vec<Service>,
 }
 
-/// Whether this is one of uv's variables for uploading packages. Neither we nor the agent need those.
+/// Whether this is one of uv's variables for uploading packages. Neither we nor the agent need
+/// those.
 pub fn is_for_publishing(name: &str) -> bool {
     name.starts_with("UV_PUBLISH_")
 }
@@ -56,7 +59,11 @@ impl Remembered {
     fn from_stored(mut stored: Map<String, Value>) -> serde_json::Result<Self> {
         let later = stored.remove(LATER_KEY).unwrap_or_default();
         if let Some(Value::Object(settings)) = stored.get_mut("settings") {
-            settings.extend(LATER_SETTINGS.iter().filter_map(|key| Some((key.to_string(), later.get(key)?.clone()))));
+            settings.extend(
+                LATER_SETTINGS
+                    .iter()
+                    .filter_map(|key| Some((key.to_string(), later.get(key)?.clone()))),
+            );
         }
         serde_json::from_value(stored.into())
     }
@@ -64,7 +71,9 @@ impl Remembered {
     pub(super) fn to_stored(&self) -> Value {
         let mut stored = json!(self);
         for key in LATER_SETTINGS {
-            let value = stored["settings"].as_object_mut().and_then(|settings| settings.shift_remove(key));
+            let value = stored["settings"]
+                .as_object_mut()
+                .and_then(|settings| settings.shift_remove(key));
             stored[LATER_KEY][key] = value.unwrap_or_default();
         }
         stored
@@ -75,14 +84,19 @@ impl State {
     pub fn remembered(&self) -> Result<Remembered> {
         let path = self.remembered_path();
         let stored = self.read_or_spare(&path)?.unwrap_or_default();
-        let mut remembered =
-            Remembered::from_stored(stored).with_context(|| format!("{} is damaged", path.display()))?;
+        let mut remembered = Remembered::from_stored(stored)
+            .with_context(|| format!("{} is damaged", path.display()))?;
         if let Some(variables) = self.private_variables()? {
             remembered.variables = variables;
         }
-        remembered.variables.retain(|name, _| !is_for_publishing(name));
+        remembered
+            .variables
+            .retain(|name, _| !is_for_publishing(name));
         if let Some(original) = self.original() {
-            let is_same_user = self.home_dir().canonicalize().is_ok_and(|dir| dir.starts_with(&original.user_home));
+            let is_same_user = self
+                .home_dir()
+                .canonicalize()
+                .is_ok_and(|dir| dir.starts_with(&original.user_home));
             remembered.leave_original(is_same_user);
         }
         Ok(remembered)
@@ -90,7 +104,12 @@ impl State {
 
     /// The file that the last apply followed.
     pub fn file_path(&self) -> PathBuf {
-        self.home_dir().join(self.remembered().unwrap_or_default().file.unwrap_or(FILE_NAME.into()))
+        self.home_dir().join(
+            self.remembered()
+                .unwrap_or_default()
+                .file
+                .unwrap_or(FILE_NAME.into()),
+        )
     }
 
     pub fn forget_remembered(&self) -> Result<()> {
@@ -116,6 +135,10 @@ impl State {
         let before = self.remembered()?;
         let mut after = before.clone();
         change(&mut after);
-        if after == before { Ok(()) } else { self.write_remembered(&after) }
+        if after == before {
+            Ok(())
+        } else {
+            self.write_remembered(&after)
+        }
     }
 }

@@ -63,7 +63,8 @@ pub struct ProbationProgress {
 #[serde(rename_all = "kebab-case")]
 pub enum ProbationResult {
     Passed,
-    /// Going back is still to be done. A transient failure may pass by itself, as when a server is down.
+    /// Going back is still to be done. A transient failure may pass by itself, as when a server is
+    /// down.
     Failed {
         reason: String,
         is_transient: bool,
@@ -111,10 +112,16 @@ impl Stability {
 
     /// The unasked ends of this generation's gateway within the crash window.
     pub fn crashes_of(&self, generation: &GenerationId) -> &[Crash] {
-        if self.generation.as_ref() == Some(generation) { &self.crashes } else { &[] }
+        if self.generation.as_ref() == Some(generation) {
+            &self.crashes
+        } else {
+            &[]
+        }
     }
 
     pub fn progress_of(&self, probation: u64) -> Option<&ProbationProgress> {
-        self.probation.as_ref().filter(|progress| progress.id == probation)
+        self.probation
+            .as_ref()
+            .filter(|progress| progress.id == probation)
     }
 }

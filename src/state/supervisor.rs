@@ -45,7 +45,8 @@ pub struct SupervisorRecord {
     pub runs_under: RunsUnder,
     /// The file of its program, as that was when it started.
     pub program: Option<Stamp>,
-    /// The process that was started for our gateway. With a wrapper script, the gateway descends from it.
+    /// The process that was started for our gateway. With a wrapper script, the gateway descends
+    /// from it.
     pub child: Option<ProcessId>,
     /// A gateway run by hand that took the place of ours.
     pub displaced_by: Option<ProcessId>,
@@ -65,7 +66,8 @@ pub struct SupervisorRecord {
     pub troubles: BTreeMap<String, String>,
     /// The last service that was seen running the gateway. It is not to be raced at the next boot.
     pub last_service: Option<Service>,
-    /// The watched run-time inputs as they were when this process, the gateway or its wrapper, started.
+    /// The watched run-time inputs as they were when this process, the gateway or its wrapper,
+    /// started.
     pub watched: Option<(ProcessId, BTreeMap<String, Sha256>)>,
 }
 
@@ -83,8 +85,16 @@ pub struct Ending {
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
     pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, program: Option<Stamp>) -> Self {
-        let (child, displaced_by, watched, last_service) =
-            last.map(|last| (last.child, last.displaced_by, last.watched, last.last_service)).unwrap_or_default();
+        let (child, displaced_by, watched, last_service) = last
+            .map(|last| {
+                (
+                    last.child,
+                    last.displaced_by,
+                    last.watched,
+                    last.last_service,
+                )
+            })
+            .unwrap_or_default();
         let child = child.filter(|child| child.is_alive());
         Self {
             process: ProcessId::current(),
@@ -105,12 +115,19 @@ impl SupervisorRecord {
         }
     }
 
-    /// The last one published in this home, even by a supervisor that has since died. A record that was copied from
-    /// another home does not count: a live supervisor is known by the lock that it holds.
+    /// The last one published in this home, even by a supervisor that has since died. A record that
+    /// was copied from another home does not count: a live supervisor is known by the lock that it
+    /// holds.
     pub fn last(state: &State) -> Option<Self> {
         let record: Self = versioned::read_disposable(&Self::path(state))?;
-        let holds_lock = record.process.is_alive().then(|| is_locked_by(&state.supervisor_lock(), record.process.pid));
-        holds_lock.flatten().unwrap_or_else(|| !state.is_copy()).then_some(record)
+        let holds_lock = record
+            .process
+            .is_alive()
+            .then(|| is_locked_by(&state.supervisor_lock(), record.process.pid));
+        holds_lock
+            .flatten()
+            .unwrap_or_else(|| !state.is_copy())
+            .then_some(record)
     }
 
     pub fn path(state: &State) -> PathBuf {

@@ -1,5 +1,6 @@
-//! Keeps secrets, and hands out tokens that stand for them. A token is a salted fingerprint, so generations,
-//! plans and hashes can hold tokens freely; the secret comes back only when a file is written.
+//! Keeps secrets, and hands out tokens that stand for them. A token is a salted fingerprint, so
+//! generations, plans and hashes can hold tokens freely; the secret comes back only when a file is
+//! written.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +30,11 @@ impl Vault {
     }
 
     pub fn save(&self, state: &State) -> Result<()> {
-        if self.has_changed { versioned::write(&state.secrets(), self) } else { Ok(()) }
+        if self.has_changed {
+            versioned::write(&state.secrets(), self)
+        } else {
+            Ok(())
+        }
     }
 
     /// Takes in another vault's secrets, whose tokens stay valid.
@@ -41,29 +46,51 @@ impl Vault {
     pub fn seal(&mut self, secret: &Secret) -> Result<String> {
         if self.salt.is_empty() {
             let mut salt = [0; 16];
-            getrandom::fill(&mut salt).map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
+            getrandom::fill(&mut salt)
+                .map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
             self.salt = hex::encode(salt);
         }
         let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
-        self.has_changed |= self.secrets.insert(fingerprint.clone(), secret.expose().to_owned()).is_none();
+        self.has_changed |= self
+            .secrets
+            .insert(fingerprint.clone(), secret.expose().to_owned())
+            .is_none();
         Ok(format!("{MARK}{fingerprint}{MARK}"))
     }
 
     /// The text with each token replaced by its secret.
     pub fn open(&self, text: &str) -> Result<Secret> {
-        let lost = || problem("a stored secret is missing", "give it again, as you did when you first installed");
-        let piece = |(index, piece)| {
-            if index % 2 == 0 { Ok(piece) } else { self.secrets.get(piece).map(String::as_str).ok_or_else(lost) }
+        let lost = || {
+            problem(
+                "a stored secret is missing",
+                "give it again, as you did when you first installed",
+            )
         };
-        Ok(Secret::new(text.split(MARK).enumerate().map(piece).collect::<Result<String>>()?))
+        let piece = |(index, piece)| {
+            if index % 2 == 0 {
+                Ok(piece)
+            } else {
+                self.secrets.get(piece).map(String::as_str).ok_or_else(lost)
+            }
+        };
+        Ok(Secret::new(
+            text.split(MARK)
+                .enumerate()
+                .map(piece)
+                .collect::<Result<String>>()?,
+        ))
     }
 
     /// Opens every string in `value`, and passes each through `escape`.
     pub fn open_in(&self, value: &mut Value, escape: fn(&str) -> String) -> Result<()> {
         match value {
             Value::String(text) => *text = escape(self.open(text)?.expose()),
-            Value::Array(items) => items.iter_mut().try_for_each(|item| self.open_in(item, escape))?,
-            Value::Object(map) => map.values_mut().try_for_each(|item| self.open_in(item, escape))?,
+            Value::Array(items) => items
+                .iter_mut()
+                .try_for_each(|item| self.open_in(item, escape))?,
+            Value::Object(map) => map
+                .values_mut()
+                .try_for_each(|item| self.open_in(item, escape))?,
             _ => {}
         }
         Ok(())
@@ -71,7 +98,11 @@ impl Vault {
 
     /// The claims as they are to be enforced in a file of this format.
     pub fn open_claims(&self, claims: &[Claim], format: Format) -> Result<Vec<Claim>> {
-        let escape = if format == Format::Env { dotenv::literal } else { str::to_owned };
+        let escape = if format == Format::Env {
+            dotenv::literal
+        } else {
+            str::to_owned
+        };
         let mut claims = claims.to_vec();
         for value in claims.iter_mut().flat_map(|claim| claim.rule.values_mut()) {
             self.open_in(value, escape)?;
@@ -87,7 +118,9 @@ impl Vault {
     /// Takes `secret` as the meaning of `text`, if that is a single token.
     pub fn relearn(&mut self, text: &str, secret: &Secret) {
         if let ["", fingerprint, ""] = text.split(MARK).collect::<Vec<_>>()[..] {
-            self.secrets.entry(fingerprint.to_owned()).or_insert_with(|| secret.expose().to_owned());
+            self.secrets
+                .entry(fingerprint.to_owned())
+                .or_insert_with(|| secret.expose().to_owned());
         }
     }
 
@@ -103,7 +136,8 @@ impl Vault {
     pub fn keep_only(&mut self, users: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(users)?;
         let before = self.secrets.len();
-        self.secrets.retain(|fingerprint, _| json.contains(fingerprint));
+        self.secrets
+            .retain(|fingerprint, _| json.contains(fingerprint));
         self.has_changed |= self.secrets.len() != before;
         Ok(())
     }

@@ -52,7 +52,11 @@ pub struct Provided {
 impl Wanted {
     /// Puts back, as `serving` has it, each part that is held.
     pub fn work_around<'a>(&mut self, holds: impl Iterator<Item = &'a Hold>, serving: &Self) {
-        fn restore<K: Ord + Clone, V: Clone>(ours: &mut BTreeMap<K, V>, serving: &BTreeMap<K, V>, key: &K) {
+        fn restore<K: Ord + Clone, V: Clone>(
+            ours: &mut BTreeMap<K, V>,
+            serving: &BTreeMap<K, V>,
+            key: &K,
+        ) {
             match serving.get(key) {
                 Some(value) => ours.insert(key.clone(), value.clone()),
                 None => ours.remove(key),
@@ -65,7 +69,13 @@ impl Wanted {
                 HoldPart::Variable(name) => restore(&mut self.env, &serving.env, name),
                 HoldPart::Config(name) => {
                     self.config.retain(|(key, _)| key.join(".") != *name);
-                    self.config.extend(serving.config.iter().filter(|(key, _)| key.join(".") == *name).cloned());
+                    self.config.extend(
+                        serving
+                            .config
+                            .iter()
+                            .filter(|(key, _)| key.join(".") == *name)
+                            .cloned(),
+                    );
                     self.config.sort_by(|a, b| a.0.cmp(&b.0));
                 }
                 HoldPart::WorkingDir => self.working_dir.clone_from(&serving.working_dir),
@@ -76,7 +86,11 @@ impl Wanted {
     /// The same, but with the releases that `offered` has for the plugins that are followed.
     pub fn following(&self, mut offered: Self) -> Self {
         let mut wanted = self.clone();
-        for (label, plugin) in wanted.plugins.iter_mut().filter(|(_, plugin)| plugin.follows) {
+        for (label, plugin) in wanted
+            .plugins
+            .iter_mut()
+            .filter(|(_, plugin)| plugin.follows)
+        {
             if let Some(newer) = offered.plugins.remove(label).filter(|newer| newer.follows) {
                 *plugin = newer;
             }
@@ -85,14 +99,18 @@ impl Wanted {
     }
 
     pub fn pins(&self) -> Pins {
-        self.plugins.iter().filter_map(|(label, plugin)| Some((label.clone(), plugin.pin.clone()?))).collect()
+        self.plugins
+            .iter()
+            .filter_map(|(label, plugin)| Some((label.clone(), plugin.pin.clone()?)))
+            .collect()
     }
 
     /// A fingerprint for each part that can be held on its own.
     pub fn parts(&self) -> BTreeMap<HoldPart, Sha256> {
         let mut parts = BTreeMap::new();
         for (label, plugin) in &self.plugins {
-            // The pin is left out: a newer record that names the same bytes is no reason to try them again.
+            // The pin is left out: a newer record that names the same bytes is no reason to try
+            // them again.
             let fingerprint = Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
             parts.insert(HoldPart::Plugin(label.clone()), fingerprint);
         }
@@ -100,7 +118,10 @@ impl Wanted {
             parts.insert(HoldPart::Config(key.join(".")), Sha256::of_json(value));
         }
         for (name, provided) in &self.env {
-            parts.insert(HoldPart::Variable(name.clone()), Sha256::of(&provided.value));
+            parts.insert(
+                HoldPart::Variable(name.clone()),
+                Sha256::of(&provided.value),
+            );
         }
         if let Some(folder) = &self.working_dir {
             parts.insert(HoldPart::WorkingDir, Sha256::of_json(folder));

@@ -1,7 +1,7 @@
 //! Notices when `hermesctl.toml`, a file that it names, or Hermes itself has changed.
 //!
-//! It compares stamps once a second. That follows symlinks and renames, works on every file system, and unlike
-//! a notification cannot be lost.
+//! It compares stamps once a second. That follows symlinks and renames, works on every file system,
+//! and unlike a notification cannot be lost.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,8 @@ use crate::spec::SpecFile;
 #[derive(Default)]
 pub struct Changes {
     paths: Vec<PathBuf>,
-    /// Hermes's, as they were when it last worked. While it is being rebuilt, they show when it is back.
+    /// Hermes's, as they were when it last worked. While it is being rebuilt, they show when it is
+    /// back.
     host_paths: Vec<PathBuf>,
     last_seen: Vec<Option<Stamp>>,
     /// `None` until the first time, since the files may have changed while no supervisor ran.
@@ -29,9 +30,18 @@ impl Changes {
             return false;
         }
         let file = context.profile.state.file_path();
-        let named = SpecFile::read(&file).map(|file| file.named_paths(&context.profile.env)).unwrap_or_default();
+        let named = SpecFile::read(&file)
+            .map(|file| file.named_paths(&context.profile.env))
+            .unwrap_or_default();
         self.paths = [vec![file, context.profile.state.remembered_path()], named].concat();
-        self.paths.extend(context.profile.state.remembered().unwrap_or_default().launcher);
+        self.paths.extend(
+            context
+                .profile
+                .state
+                .remembered()
+                .unwrap_or_default()
+                .launcher,
+        );
         if let Ok(host) = context.profile.remembered_host() {
             self.host_paths = host.stamped_paths();
         }
@@ -46,6 +56,10 @@ impl Changes {
     }
 
     fn stamps(&self) -> Vec<Option<Stamp>> {
-        self.paths.iter().chain(&self.host_paths).map(|path| Stamp::of(path)).collect()
+        self.paths
+            .iter()
+            .chain(&self.host_paths)
+            .map(|path| Stamp::of(path))
+            .collect()
     }
 }

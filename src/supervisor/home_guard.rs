@@ -8,7 +8,8 @@ use crate::hermes::{Home, removal};
 use crate::os::{FileLock, FolderId, files, wait_for};
 use crate::state::State;
 
-/// A file that is missing for this long has been deleted, and is not the first of a home that is being deleted.
+/// A file that is missing for this long has been deleted, and is not the first of a home that is
+/// being deleted.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// Hermes gives a gateway ten seconds to stop, and a large home takes a while to delete.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
@@ -36,8 +37,15 @@ pub enum HomeStatus {
 impl HomeGuard {
     /// `None` if another supervisor holds the lock.
     pub fn take(home: &Home) -> Result<Option<Self>> {
-        let Some(lock) = FileLock::try_take(&State::of(home).supervisor_lock())? else { return Ok(None) };
-        Ok(Some(Self { home: home.clone(), id: FolderId::of(&home.dir)?, lock, lost_lock_at: None }))
+        let Some(lock) = FileLock::try_take(&State::of(home).supervisor_lock())? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            home: home.clone(),
+            id: FolderId::of(&home.dir)?,
+            lock,
+            lost_lock_at: None,
+        }))
     }
 
     /// Takes the lock again if someone has deleted or replaced its file.
@@ -53,7 +61,8 @@ impl HomeGuard {
             // A file system that does not answer has deleted nothing.
             Err(_) => return HomeStatus::Held,
         }
-        let has_settled = self.lost_lock_at.get_or_insert_with(Instant::now).elapsed() >= SETTLING_TIME;
+        let has_settled =
+            self.lost_lock_at.get_or_insert_with(Instant::now).elapsed() >= SETTLING_TIME;
         if !has_settled || removal::is_under_way(&self.home) {
             return HomeStatus::Unsure;
         }
@@ -67,12 +76,17 @@ impl HomeGuard {
 
     /// Waits until it is clear whether the home is still ours.
     pub fn settle(&mut self) -> HomeStatus {
-        let known = wait_for(LONGEST_REMOVAL, || Some(self.check()).filter(|standing| *standing != HomeStatus::Unsure));
+        let known = wait_for(LONGEST_REMOVAL, || {
+            Some(self.check()).filter(|standing| *standing != HomeStatus::Unsure)
+        });
         known.unwrap_or(HomeStatus::Held)
     }
 
-    /// Hermes stops a gateway before it deletes or renames its home. One that we started again would be in its way.
+    /// Hermes stops a gateway before it deletes or renames its home. One that we started again
+    /// would be in its way.
     pub fn stand_back_for_hermes(&self) {
-        wait_for(LONGEST_REMOVAL, || (!removal::is_under_way(&self.home)).then_some(()));
+        wait_for(LONGEST_REMOVAL, || {
+            (!removal::is_under_way(&self.home)).then_some(())
+        });
     }
 }

@@ -1,4 +1,5 @@
-//! Work that the supervisor hands to a child `hermesctl`, one at a time. That keeps the supervisor small.
+//! Work that the supervisor hands to a child `hermesctl`, one at a time. That keeps the supervisor
+//! small.
 
 use std::io::{BufRead, BufReader};
 use std::process::{ExitStatus, Stdio};
@@ -16,7 +17,8 @@ use crate::profile::{Context, Profile};
 
 /// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
-/// Tells a job which stamp the file had when it stood still. A file that has changed since may be half saved.
+/// Tells a job which stamp the file had when it stood still. A file that has changed since may be
+/// half saved.
 pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
 const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -53,9 +55,12 @@ impl JobQueue {
         }
     }
 
-    /// Ends a job that has not got the apply lock yet. It would otherwise act after a `stop` or an `uninstall`.
+    /// Ends a job that has not got the apply lock yet. It would otherwise act after a `stop` or an
+    /// `uninstall`.
     pub fn dismiss_waiter(&self, profile: &Profile) {
-        let Some(process) = self.process.filter(|process| process.is_alive()) else { return };
+        let Some(process) = self.process.filter(|process| process.is_alive()) else {
+            return;
+        };
         if !apply_lock::is_held_by(profile, process) {
             signals::kill_tree(process);
             wait_for(DISMISSAL_LIMIT, || (!process.is_alive()).then_some(()));
@@ -63,7 +68,10 @@ impl JobQueue {
     }
 
     pub fn is_settling(&self) -> bool {
-        self.running.as_ref().or(self.waiting.first()).is_some_and(|job| matches!(job, Job::Settle { .. }))
+        self.running
+            .as_ref()
+            .or(self.waiting.first())
+            .is_some_and(|job| matches!(job, Job::Settle { .. }))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -74,7 +82,11 @@ impl JobQueue {
         if self.running == Some(Job::Apply) {
             let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             let is_transient = status.and_then(|status| status.code()) == Some(TRY_LATER);
-            self.retry = if is_transient { (Some(now + pause), pause) } else { (None, Duration::ZERO) };
+            self.retry = if is_transient {
+                (Some(now + pause), pause)
+            } else {
+                (None, Duration::ZERO)
+            };
         }
         self.running.take()
     }
@@ -87,25 +99,43 @@ impl JobQueue {
             return;
         }
         let job = *self.running.insert(self.waiting.remove(0));
-        let mut command =
-            context.profile.home.own_command(&context.profile.state.launch_env(&context.profile.env), "errand");
+        let mut command = context.profile.home.own_command(
+            &context.profile.state.launch_env(&context.profile.env),
+            "errand",
+        );
         match job {
             Job::Apply => command.arg("apply"),
             Job::Follow => command.arg("follow"),
-            Job::Settle { takeover } => command.arg("settle").args(takeover.then_some("--takeover")),
+            Job::Settle { takeover } => {
+                command.arg("settle").args(takeover.then_some("--takeover"))
+            }
             Job::GoBack(probation) => command.args(["go-back", &probation.to_string()]),
             Job::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
         };
-        command.envs(self.settled_file.map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())));
-        signals::own_group(command.env_remove(GATEWAY_MARK).stdout(Stdio::null()).stderr(Stdio::piped()));
+        command.envs(
+            self.settled_file
+                .map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())),
+        );
+        signals::own_group(
+            command
+                .env_remove(GATEWAY_MARK)
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped()),
+        );
         let child = command.spawn();
-        self.process = child.as_ref().ok().and_then(|child| ProcessId::of(child.id()));
+        self.process = child
+            .as_ref()
+            .ok()
+            .and_then(|child| ProcessId::of(child.id()));
         let inputs = inputs.clone();
         std::thread::spawn(move || {
             let log = |line| drop(inputs.send(DriverInput::Called(MonitorEvent::Log(line))));
             let mut printed = Vec::new();
             let status = child.and_then(|mut child| {
-                let lines = child.stderr.take().map(|stderr| BufReader::new(stderr).lines().map_while(Result::ok));
+                let lines = child
+                    .stderr
+                    .take()
+                    .map(|stderr| BufReader::new(stderr).lines().map_while(Result::ok));
                 for line in lines.into_iter().flatten() {
                     printed.push(line.clone());
                     log(line);
@@ -113,7 +143,10 @@ impl JobQueue {
                 child.wait()
             });
             if let Err(error) = &status {
-                log(format!("cannot run {}: {error}", command.get_program().display()));
+                log(format!(
+                    "cannot run {}: {error}",
+                    command.get_program().display()
+                ));
             }
             inputs.send(DriverInput::JobDone(status.ok(), error_in(&printed)))
         });
@@ -122,7 +155,12 @@ impl JobQueue {
 
 /// The error among a job's lines, with its causes, on one line.
 fn error_in(lines: &[String]) -> String {
-    let error =
-        lines.iter().skip_while(|line| !line.starts_with("error: ")).take_while(|line| !line.starts_with("hint: "));
-    error.map(|line| line.trim_start_matches("error: ").trim()).collect::<Vec<_>>().join(": ")
+    let error = lines
+        .iter()
+        .skip_while(|line| !line.starts_with("error: "))
+        .take_while(|line| !line.starts_with("hint: "));
+    error
+        .map(|line| line.trim_start_matches("error: ").trim())
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -1,4 +1,5 @@
-//! The supervisor's decisions. It does no I/O: an event, what was observed and the time go in; effects come out.
+//! The supervisor's decisions. It does no I/O: an event, what was observed and the time go in;
+//! effects come out.
 
 use std::time::Duration;
 
@@ -11,11 +12,13 @@ use crate::state::Stability;
 
 /// A gateway that never became ready, or is frozen, has no work to drain.
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
-/// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show itself.
+/// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show
+/// itself.
 const HAND_OVER: Duration = Duration::from_secs(8);
 /// A gateway that appears this soon after ours ended has displaced it.
 const DISPLACEMENT: Duration = Duration::from_secs(60);
-/// A longer gap between events means that the machine slept, and does not count as the gateway's silence.
+/// A longer gap between events means that the machine slept, and does not count as the gateway's
+/// silence.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -72,7 +75,10 @@ impl Gateway {
     }
 
     fn is_ours_to_end(&self) -> bool {
-        matches!(self.owner, Ownership::Ours | Ownership::Manual { displaced: true })
+        matches!(
+            self.owner,
+            Ownership::Ours | Ownership::Manual { displaced: true }
+        )
     }
 
     /// One with no beat at all may simply have no hook, or no room on the disk.
@@ -82,7 +88,8 @@ impl Gateway {
 }
 
 impl Machine {
-    /// With `may_have_orphan`, the last supervisor died as it started a gateway. One that turns up soon is that one.
+    /// With `may_have_orphan`, the last supervisor died as it started a gateway. One that turns up
+    /// soon is that one.
     pub fn new(stability: Stability, may_have_orphan: bool) -> Self {
         Self {
             stabiliser: Stabiliser::new(stability),
@@ -94,17 +101,37 @@ impl Machine {
     pub fn step(&mut self, event: Event, world: &World, now: Moment) -> Vec<Effect> {
         let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
         if let Some(gateway) = &mut self.gateway {
-            gateway.was_ready |= world.is_ready || matches!(event, Event::Ended { was_ready: true, .. });
+            gateway.was_ready |= world.is_ready
+                || matches!(
+                    event,
+                    Event::Ended {
+                        was_ready: true,
+                        ..
+                    }
+                );
             gateway.age += passed;
-            gateway.silence = if world.beat != gateway.beat { Duration::ZERO } else { gateway.silence + passed };
+            gateway.silence = if world.beat != gateway.beat {
+                Duration::ZERO
+            } else {
+                gateway.silence + passed
+            };
             gateway.beat = world.beat;
         }
         let is_serving = |gateway: &Gateway| gateway.was_ready && gateway.kill_at.is_none();
-        self.stabiliser.pass_time(passed, self.gateway.as_ref().is_some_and(is_serving), world, &mut self.effects);
+        self.stabiliser.pass_time(
+            passed,
+            self.gateway.as_ref().is_some_and(is_serving),
+            world,
+            &mut self.effects,
+        );
         match event {
             Event::Tick => {}
             Event::Start | Event::Restart { .. } if self.wish == Wish::Quit => {}
-            Event::Start if self.gateway.as_ref().is_some_and(|gateway| gateway.kill_at.is_none()) => {}
+            Event::Start
+                if self
+                    .gateway
+                    .as_ref()
+                    .is_some_and(|gateway| gateway.kill_at.is_none()) => {}
             Event::Start => self.restart(false, world, now),
             Event::Restart { takeover } => self.restart(takeover, world, now),
             Event::Quit => self.wish = Wish::Quit,
@@ -112,9 +139,11 @@ impl Machine {
             Event::Found(process, owner) => self.found(process, owner, now),
             Event::Ended { end, .. } => self.ended(end, world, now),
             Event::Forgive => self.stabiliser.forgive(),
-            Event::Worse { probation, reason, is_transient } => {
-                self.stabiliser.found_worse(probation, reason, is_transient)
-            }
+            Event::Worse {
+                probation,
+                reason,
+                is_transient,
+            } => self.stabiliser.found_worse(probation, reason, is_transient),
             Event::WentBack(probation) => self.stabiliser.went_back(probation),
         }
         match self.gateway.clone() {
@@ -126,43 +155,79 @@ impl Machine {
 
     fn restart(&mut self, takeover: bool, world: &World, now: Moment) {
         let wish = match &self.gateway {
-            Some(gateway @ Gateway { owner: Ownership::Manual { .. }, .. })
-                if !takeover && !gateway.is_ours_to_end() =>
-            {
+            Some(
+                gateway @ Gateway {
+                    owner: Ownership::Manual { .. },
+                    ..
+                },
+            ) if !takeover && !gateway.is_ours_to_end() => {
                 return self.log("the gateway was started by hand, so it is not restarted");
             }
-            Some(Gateway { owner: Ownership::Service(_), .. }) if !takeover || world.has_service => Wish::Run,
+            Some(Gateway {
+                owner: Ownership::Service(_),
+                ..
+            }) if !takeover || world.has_service => Wish::Run,
             _ => Wish::RunNow,
         };
         self.wish = wish;
         self.crashes = 0;
         self.failed_starts = 0;
-        self.stop(if wish == Wish::Run { Verb::Restart } else { Verb::Stop }, false, world, now);
+        self.stop(
+            if wish == Wish::Run {
+                Verb::Restart
+            } else {
+                Verb::Stop
+            },
+            false,
+            world,
+            now,
+        );
     }
 
     /// `verb` is what to ask of a service, if one owns the gateway.
     fn stop(&mut self, verb: Verb, is_stuck: bool, world: &World, now: Moment) {
-        let Some(gateway) = self.gateway.as_mut().filter(|gateway| gateway.kill_at.is_none()) else { return };
+        let Some(gateway) = self
+            .gateway
+            .as_mut()
+            .filter(|gateway| gateway.kill_at.is_none())
+        else {
+            return;
+        };
         let has_work = gateway.was_ready && !is_stuck && !gateway.is_frozen(&world.settings);
-        gateway.kill_at = Some(now + if has_work { world.stop_allowance } else { SHORT_ALLOWANCE });
-        self.effects.push(if let Ownership::Service(_) = gateway.owner {
-            Effect::Delegate(verb)
-        } else {
-            Effect::Stop(gateway.process)
-        });
+        gateway.kill_at = Some(
+            now + if has_work {
+                world.stop_allowance
+            } else {
+                SHORT_ALLOWANCE
+            },
+        );
+        self.effects
+            .push(if let Ownership::Service(_) = gateway.owner {
+                Effect::Delegate(verb)
+            } else {
+                Effect::Stop(gateway.process)
+            });
     }
 
     fn found(&mut self, process: ProcessId, mut owner: Ownership, now: Moment) {
         if let Ownership::Manual { displaced } = &mut owner {
-            *displaced |= self.ours_ended_at.is_some_and(|at| now - at <= DISPLACEMENT);
+            *displaced |= self
+                .ours_ended_at
+                .is_some_and(|at| now - at <= DISPLACEMENT);
         }
         self.log(&match &owner {
             Ownership::Ours => format!("adopted the gateway (pid {})", process.pid),
             Ownership::Service(service) => {
-                format!("watching the gateway (pid {}), which belongs to {service}", process.pid)
+                format!(
+                    "watching the gateway (pid {}), which belongs to {service}",
+                    process.pid
+                )
             }
             Ownership::Manual { .. } => {
-                format!("watching the gateway (pid {}), which was started by hand", process.pid)
+                format!(
+                    "watching the gateway (pid {}), which was started by hand",
+                    process.pid
+                )
             }
         });
         self.track(process, owner);
@@ -178,9 +243,14 @@ impl Machine {
 
     /// A gateway with other plugins in it starts with a clean record.
     fn count_crash(&mut self, gateway: &Gateway, how: String, world: &World) {
-        let lifetime = if gateway.was_ready { gateway.age } else { Duration::ZERO };
+        let lifetime = if gateway.was_ready {
+            gateway.age
+        } else {
+            Duration::ZERO
+        };
         let left_out = self.stabiliser.record.left_out.clone();
-        self.stabiliser.crashed(lifetime, how, world, &mut self.effects);
+        self.stabiliser
+            .crashed(lifetime, how, world, &mut self.effects);
         if self.stabiliser.record.left_out.len() > left_out.len() {
             self.crashes = self.crashes.min(1);
             self.failed_starts = 0;
@@ -191,11 +261,15 @@ impl Machine {
         let settings = &world.settings;
         let gateway = self.gateway.take();
         let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
-        self.ours_ended_at = has(|tracked| tracked.is_ours_to_end() && tracked.kill_at.is_none()).then_some(now);
+        self.ours_ended_at =
+            has(|tracked| tracked.is_ours_to_end() && tracked.kill_at.is_none()).then_some(now);
         if self.wish != Wish::Run {
             return;
         }
-        match (end, gateway.as_ref().filter(|gateway| gateway.kill_at.is_none())) {
+        match (
+            end,
+            gateway.as_ref().filter(|gateway| gateway.kill_at.is_none()),
+        ) {
             (End::OnPurpose, Some(_)) => {
                 self.wish = Wish::Rest;
                 return self.log("the gateway was meant to end, so it stays stopped");
@@ -209,19 +283,33 @@ impl Machine {
             self.next_start = now + HAND_OVER;
             return;
         }
-        self.failed_starts = if has(|tracked| tracked.was_ready) { 0 } else { self.failed_starts + 1 };
+        self.failed_starts = if has(|tracked| tracked.was_ready) {
+            0
+        } else {
+            self.failed_starts + 1
+        };
         if self.failed_starts >= settings.max_failed_starts {
             self.wish = Wish::GiveUp;
-            return self.log(&format!("the gateway failed to start {} times in a row; giving up", self.failed_starts));
+            return self.log(&format!(
+                "the gateway failed to start {} times in a row; giving up",
+                self.failed_starts
+            ));
         }
-        if gateway.is_some_and(|tracked| tracked.was_ready && tracked.age >= settings.stable_after.0) {
+        if gateway
+            .is_some_and(|tracked| tracked.was_ready && tracked.age >= settings.stable_after.0)
+        {
             self.crashes = 0;
         }
-        let doubled = |doublings: u32| Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0);
+        let doubled = |doublings: u32| {
+            Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0)
+        };
         let pause = self.crashes.checked_sub(1).map_or(Duration::ZERO, doubled);
         let pause = pause.max(self.stabiliser.backoff().min(settings.max_backoff.0));
         if !pause.is_zero() {
-            self.log(&format!("starting it again in {}", humantime::format_duration(pause)));
+            self.log(&format!(
+                "starting it again in {}",
+                humantime::format_duration(pause)
+            ));
         }
         self.crashes = self.crashes.saturating_add(1);
         self.next_start = now + pause;
@@ -231,9 +319,17 @@ impl Machine {
         let is_service = matches!(gateway.owner, Ownership::Service(_));
         let is_frozen = gateway.is_frozen(&world.settings);
         if let Some(kill_at) = gateway.kill_at {
-            let kill_at = if is_frozen { kill_at.min(now + SHORT_ALLOWANCE) } else { kill_at };
+            let kill_at = if is_frozen {
+                kill_at.min(now + SHORT_ALLOWANCE)
+            } else {
+                kill_at
+            };
             self.gateway = Some(Gateway {
-                kill_at: Some(if now >= kill_at { now + SHORT_ALLOWANCE } else { kill_at }),
+                kill_at: Some(if now >= kill_at {
+                    now + SHORT_ALLOWANCE
+                } else {
+                    kill_at
+                }),
                 ..gateway.clone()
             });
             if now >= kill_at {
@@ -251,13 +347,24 @@ impl Machine {
                 self.effects.push(Effect::Exit)
             }
         } else if world.is_leased || !(gateway.is_ours_to_end() || is_service) {
-        } else if is_frozen || (!gateway.was_ready && !is_service && gateway.age >= world.settings.start_timeout.0) {
+        } else if is_frozen
+            || (!gateway.was_ready && !is_service && gateway.age >= world.settings.start_timeout.0)
+        {
             self.log(if is_frozen {
                 "the gateway is frozen; replacing it"
             } else {
                 "the gateway did not become ready in time; replacing it"
             });
-            self.count_crash(gateway, if is_frozen { "froze" } else { "hung as it started" }.into(), world);
+            self.count_crash(
+                gateway,
+                if is_frozen {
+                    "froze"
+                } else {
+                    "hung as it started"
+                }
+                .into(),
+                world,
+            );
             self.stop(Verb::Restart, true, world, now);
         } else if world.has_service && !is_service {
             self.log("Hermes's own service has been enabled; handing the gateway over to it");
@@ -270,7 +377,9 @@ impl Machine {
             Wish::Quit => Effect::Exit,
             Wish::RunNow if world.has_service => Effect::Delegate(Verb::Restart),
             Wish::RunNow => Effect::Spawn,
-            Wish::Run if !world.has_service && !world.is_leased && now >= self.next_start => Effect::Spawn,
+            Wish::Run if !world.has_service && !world.is_leased && now >= self.next_start => {
+                Effect::Spawn
+            }
             Wish::Run
                 if world.service_needs_prompting
                     && !world.is_leased
@@ -297,11 +406,17 @@ impl Machine {
 
     /// When something is due even if nothing happens.
     pub fn deadline(&self, now: Moment) -> Option<Moment> {
-        self.gateway.as_ref().map_or(Some(self.next_start).filter(|at| *at > now), |gateway| gateway.kill_at)
+        self.gateway
+            .as_ref()
+            .map_or(Some(self.next_start).filter(|at| *at > now), |gateway| {
+                gateway.kill_at
+            })
     }
 
     pub fn gateway(&self) -> Option<(ProcessId, &Ownership)> {
-        self.gateway.as_ref().map(|gateway| (gateway.process, &gateway.owner))
+        self.gateway
+            .as_ref()
+            .map(|gateway| (gateway.process, &gateway.owner))
     }
 
     pub fn stability(&self) -> &Stability {
@@ -309,7 +424,9 @@ impl Machine {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.gateway.as_ref().is_some_and(|gateway| gateway.kill_at.is_some())
+        self.gateway
+            .as_ref()
+            .is_some_and(|gateway| gateway.kill_at.is_some())
     }
 
     /// Whether it would have a gateway running if it could.

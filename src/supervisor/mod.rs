@@ -37,15 +37,21 @@ use crate::state::{RunsUnder, SupervisorRecord};
 pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
     let state = &context.profile.state;
     // A supervisor whose files were deleted takes its lock again in a moment.
-    let is_taken = client::find_supervisor(state).is_some_and(|record| record.process != ProcessId::current());
-    let guard = if is_taken { None } else { HomeGuard::take(&context.profile.home)? };
+    let is_taken =
+        client::find_supervisor(state).is_some_and(|record| record.process != ProcessId::current());
+    let guard = if is_taken {
+        None
+    } else {
+        HomeGuard::take(&context.profile.home)?
+    };
     let Some(guard) = guard else {
         // To a service manager, failing would mean "try again".
         if runs_under == RunsUnder::Service {
             return Ok(());
         }
-        let pid =
-            SupervisorRecord::live(state).map(|record| format!(" (pid {})", record.process.pid)).unwrap_or_default();
+        let pid = SupervisorRecord::live(state)
+            .map(|record| format!(" (pid {})", record.process.pid))
+            .unwrap_or_default();
         return Err(problem(
             format!("a supervisor is already running for this home{pid}"),
             "stop it first with `hermesctl stop`",
@@ -60,12 +66,19 @@ pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
     let (inputs, receiver) = mpsc::channel();
     let sender = inputs.clone();
     signals::listen(move |signal| {
-        drop(sender.send(if signal == Signal::Wake { DriverInput::Wake } else { DriverInput::Quit }))
+        drop(sender.send(if signal == Signal::Wake {
+            DriverInput::Wake
+        } else {
+            DriverInput::Quit
+        }))
     })?;
     if runs_under == RunsUnder::Trial {
         let sender = inputs.clone();
         std::thread::spawn(move || {
-            (std::io::copy(&mut std::io::stdin(), &mut std::io::sink()), sender.send(DriverInput::Quit))
+            (
+                std::io::copy(&mut std::io::stdin(), &mut std::io::sink()),
+                sender.send(DriverInput::Quit),
+            )
         });
     }
     std::thread::scope(|scope| {

@@ -1,5 +1,5 @@
-//! Repeats the checks, carries out their remedies, and looks for changes. It has a thread of its own, so that a
-//! slow check delays no restart.
+//! Repeats the checks, carries out their remedies, and looks for changes. It has a thread of its
+//! own, so that a slow check delays no restart.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -20,7 +20,8 @@ use super::world::Event;
 use crate::apply::{Journal, restore};
 use crate::edit::atomic;
 use crate::health::{
-    Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey, first_change, watched,
+    Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey,
+    first_change, watched,
 };
 use crate::hermes::Host;
 use crate::lifecycle::Lease;
@@ -31,7 +32,8 @@ use crate::profile::{Context, Profile};
 use crate::spec::{OnChange, Remedy, Settings, fill_late};
 use crate::state::{Generation, History, Stability, State};
 
-/// A restart that no manifest asks for, and that has not helped, is in the end tried only this often.
+/// A restart that no manifest asks for, and that has not helped, is in the end tried only this
+/// often.
 const RAREST_RESTART: Duration = Duration::from_secs(3600);
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
@@ -90,9 +92,18 @@ impl<'a> Monitor<'a> {
     /// A panic costs one look. It is reported, and the checks go on.
     pub fn look(&mut self) -> Vec<MonitorEvent> {
         std::panic::catch_unwind(AssertUnwindSafe(|| self.look_once())).unwrap_or_else(|panic| {
-            let why = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let why = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied());
             let mut calls = Vec::new();
-            self.note_trouble(Some(format!("hermesctl has a bug: {}", why.unwrap_or("it panicked"))), &mut calls);
+            self.note_trouble(
+                Some(format!(
+                    "hermesctl has a bug: {}",
+                    why.unwrap_or("it panicked")
+                )),
+                &mut calls,
+            );
             calls
         })
     }
@@ -106,10 +117,13 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Only once they stand still, since a home that is being deleted or restored looks damaged too.
+    /// Only once they stand still, since a home that is being deleted or restored looks damaged
+    /// too.
     fn mend_own_files(&mut self) -> Result<()> {
-        let stamps: Vec<_> =
-            restore::essential_files(&self.context.profile.state).iter().map(|path| Stamp::of(path)).collect();
+        let stamps: Vec<_> = restore::essential_files(&self.context.profile.state)
+            .iter()
+            .map(|path| Stamp::of(path))
+            .collect();
         let (last, sound) = &mut self.own_files;
         if stamps == *last && stamps != *sound {
             restore::run_if_due(self.context)?;
@@ -141,14 +155,25 @@ impl<'a> Monitor<'a> {
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
-            let follows = Generation::current(&context.profile.state)
-                .is_ok_and(|generation| generation.origin.wanted.plugins.values().any(|plugin| plugin.follows));
+            let follows = Generation::current(&context.profile.state).is_ok_and(|generation| {
+                generation
+                    .origin
+                    .wanted
+                    .plugins
+                    .values()
+                    .any(|plugin| plugin.follows)
+            });
             if follows {
                 calls.push(MonitorEvent::Job(Job::Follow));
             }
         }
         if now >= self.next_round {
-            self.next_round = now + self.settings.check_interval.0.saturating_sub(Duration::from_millis(50));
+            self.next_round = now
+                + self
+                    .settings
+                    .check_interval
+                    .0
+                    .saturating_sub(Duration::from_millis(50));
             let trouble = self
                 .mend_own_files()
                 .and_then(|()| self.round(now, &mut calls))
@@ -167,7 +192,9 @@ impl<'a> Monitor<'a> {
         let assessor = Assessor::new(&context.profile, host, generation);
         let followed = watched(generation, OnChange::Prove);
         if let Some(name) = first_change(&self.followed, &followed) {
-            calls.push(MonitorEvent::Log(format!("{name} has changed; proving the plugins again")));
+            calls.push(MonitorEvent::Log(format!(
+                "{name} has changed; proving the plugins again"
+            )));
             self.remedies.begin_again(now);
         }
         self.followed = followed;
@@ -184,17 +211,29 @@ impl<'a> Monitor<'a> {
         let is_staged = Journal::load(&context.profile.state)?.is_some();
         let proven = Baseline::stored(&context.profile.state)?;
         if !is_staged && health.is_up() && health.survey != Survey::Pending {
-            calls.extend(self.judge_probation(generation, &health, now)?.map(MonitorEvent::Event));
+            calls.extend(
+                self.judge_probation(generation, &health, now)?
+                    .map(MonitorEvent::Event),
+            );
             self.keep_baseline(generation, &health, proven.as_ref())?;
         }
-        let symptoms = symptoms(&health, is_staged, proven.as_ref(), self.settings.max_backoff.0);
+        let symptoms = symptoms(
+            &health,
+            is_staged,
+            proven.as_ref(),
+            self.settings.max_backoff.0,
+        );
         for treatment in self.remedies.step(symptoms, now) {
             match treatment {
                 Treatment::Log(line) => calls.push(MonitorEvent::Log(line)),
-                Treatment::Apply(Remedy::Write { path, json }) => write_control_file(Path::new(&path), &json)?,
+                Treatment::Apply(Remedy::Write { path, json }) => {
+                    write_control_file(Path::new(&path), &json)?
+                }
                 Treatment::Apply(_) => match self.obstacle_to_restart(&assessor, &health, calls)? {
                     Some(why) => calls.push(MonitorEvent::Log(format!("not now: {why}"))),
-                    None if is_staged => calls.push(MonitorEvent::Job(Job::Settle { takeover: false })),
+                    None if is_staged => {
+                        calls.push(MonitorEvent::Job(Job::Settle { takeover: false }))
+                    }
                     None => calls.push(MonitorEvent::Restart),
                 },
             }
@@ -202,24 +241,44 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn judge_probation(&mut self, generation: &Generation, health: &Health, now: Duration) -> Result<Option<Event>> {
+    fn judge_probation(
+        &mut self,
+        generation: &Generation,
+        health: &Health,
+        now: Duration,
+    ) -> Result<Option<Event>> {
         let Profile { state, home, .. } = &self.context.profile;
         let report = self.context.report;
         let stability = Stability::load(state)?;
-        if stability.probation.as_ref().is_none_or(|progress| progress.result.is_some()) {
+        if stability
+            .probation
+            .as_ref()
+            .is_none_or(|progress| progress.result.is_some())
+        {
             return Ok(None);
         }
-        let Some(probation) = Probation::of(state, &generation.id)? else { return Ok(None) };
-        let is_edited = Probation::settings_of(home).is_none_or(|now| Some(now) != probation.settings);
-        Ok(self.judge.step(&probation, health, is_edited, now).map(|failure| Event::Worse {
-            probation: probation.id,
-            reason: report.redact(&format!("on probation, {}", failure.message)),
-            is_transient: failure.is_transient,
-        }))
+        let Some(probation) = Probation::of(state, &generation.id)? else {
+            return Ok(None);
+        };
+        let is_edited =
+            Probation::settings_of(home).is_none_or(|now| Some(now) != probation.settings);
+        Ok(self
+            .judge
+            .step(&probation, health, is_edited, now)
+            .map(|failure| Event::Worse {
+                probation: probation.id,
+                reason: report.redact(&format!("on probation, {}", failure.message)),
+                is_transient: failure.is_transient,
+            }))
     }
 
     /// Notes what has begun to work since the proof, so that its loss is noticed too.
-    fn keep_baseline(&self, generation: &Generation, health: &Health, proven: Option<&Baseline>) -> Result<()> {
+    fn keep_baseline(
+        &self,
+        generation: &Generation,
+        health: &Health,
+        proven: Option<&Baseline>,
+    ) -> Result<()> {
         let state = &self.context.profile.state;
         if proven != Some(&Baseline::updated(proven, &generation.id, health))
             && !generation.is_empty()
@@ -242,31 +301,61 @@ impl<'a> Monitor<'a> {
             return Ok(Some("the disk is full".into()));
         }
         let on_disk = OnDisk::inspect(assessor);
-        let in_gateway = health.agent.iter().find(|part| part.id.kind == PartKind::Config);
-        let config = on_disk.config.as_ref().or(in_gateway).and_then(|config| config.complaint());
-        let own = on_disk.own_flaw.clone().map(|(Flaw::Damaged(why) | Flaw::Unreadable(why))| why);
+        let in_gateway = health
+            .agent
+            .iter()
+            .find(|part| part.id.kind == PartKind::Config);
+        let config = on_disk
+            .config
+            .as_ref()
+            .or(in_gateway)
+            .and_then(|config| config.complaint());
+        let own = on_disk
+            .own_flaw
+            .clone()
+            .map(|(Flaw::Damaged(why) | Flaw::Unreadable(why))| why);
         self.inspect(on_disk, calls)?;
-        Ok(config.or(own).or_else(|| Some(explain(&assessor.ensure_hermes_starts().err()?).0)))
+        Ok(config
+            .or(own)
+            .or_else(|| Some(explain(&assessor.ensure_hermes_starts().err()?).0)))
     }
 
     fn known(&mut self) -> Result<Arc<Known>> {
         let state = &self.context.profile.state;
         let stamps = |host: &Host| {
-            [host.stamps(), vec![Stamp::of(&state.pointer()), Stamp::of(&state.remembered_path())]].concat()
+            [
+                host.stamps(),
+                vec![
+                    Stamp::of(&state.pointer()),
+                    Stamp::of(&state.remembered_path()),
+                ],
+            ]
+            .concat()
         };
-        if let Some(known) = self.known.clone().filter(|known| known.0 == stamps(&known.1)) {
+        if let Some(known) = self
+            .known
+            .clone()
+            .filter(|known| known.0 == stamps(&known.1))
+        {
             return Ok(known);
         }
         let host = self.context.profile.remembered_host()?;
-        Ok(self.known.insert(Arc::new((stamps(&host), host, Generation::current(state)?))).clone())
+        Ok(self
+            .known
+            .insert(Arc::new((stamps(&host), host, Generation::current(state)?)))
+            .clone())
     }
 
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
     fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
         let state = &self.context.profile.state;
-        let mut lines: Vec<_> =
-            on_disk.faults.iter().map(|(label, fault)| format!("{label}: {}", fault.error)).collect();
-        let is_damaged = |fault: &Fault| fault.tier == Tier::Installed && fault.source != FaultSource::Unknown;
+        let mut lines: Vec<_> = on_disk
+            .faults
+            .iter()
+            .map(|(label, fault)| format!("{label}: {}", fault.error))
+            .collect();
+        let is_damaged =
+            |fault: &Fault| fault.tier == Tier::Installed && fault.source != FaultSource::Unknown;
         let mut needs_repair = on_disk.faults.values().any(is_damaged);
         if let Some(Flaw::Damaged(why)) = on_disk.own_flaw {
             lines.push(why);
@@ -293,13 +382,20 @@ impl<'a> Monitor<'a> {
 
     fn say_once(&mut self, lines: Vec<String>, calls: &mut Vec<MonitorEvent>) -> bool {
         let before = calls.len();
-        calls.extend(lines.iter().filter(|line| !self.said.contains(line)).cloned().map(MonitorEvent::Log));
+        calls.extend(
+            lines
+                .iter()
+                .filter(|line| !self.said.contains(line))
+                .cloned()
+                .map(MonitorEvent::Log),
+        );
         self.said = lines;
         calls.len() > before
     }
 }
 
-/// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven now.
+/// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven
+/// now.
 fn symptoms(
     health: &Health,
     is_staged: bool,
@@ -315,30 +411,52 @@ fn symptoms(
     };
     let of_gateway = match (&health.mismatch, is_staged) {
         (Some(why), false) => Some(restart(FaultSource::Tier, why)),
-        (None, true) => Some(restart(FaultSource::Tier, "it runs a staged generation, which is still to be proven")),
+        (None, true) => Some(restart(
+            FaultSource::Tier,
+            "it runs a staged generation, which is still to be proven",
+        )),
         _ => None,
     };
     let of_plugin = |label: &Label, fault: &Fault| {
         let has_loaded = proven
             .and_then(|proven| proven.plugins.get(label))
             .is_some_and(|standing| standing.tier >= Some(Tier::Loaded));
-        let has_failed_to_load = (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
+        let has_failed_to_load =
+            (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
         if has_failed_to_load && has_loaded {
             return Some(restart(fault.source, &fault.error));
         }
-        let Fault { source, error, grace, remedy, .. } = fault.clone();
-        (fault.tier == Tier::Live || fault.is_final).then_some(Symptom { source, error, grace, remedy, longest_pause })
+        let Fault {
+            source,
+            error,
+            grace,
+            remedy,
+            ..
+        } = fault.clone();
+        (fault.tier == Tier::Live || fault.is_final).then_some(Symptom {
+            source,
+            error,
+            grace,
+            remedy,
+            longest_pause,
+        })
     };
     let mut symptoms = BTreeMap::from([(CheckSubject::Gateway, of_gateway)]);
     if !is_staged && health.mismatch.is_none() {
         for (label, plugin) in &health.plugins {
-            let symptom = plugin.fault.as_ref().and_then(|fault| of_plugin(label, fault));
+            let symptom = plugin
+                .fault
+                .as_ref()
+                .and_then(|fault| of_plugin(label, fault));
             symptoms.insert(CheckSubject::Plugin(label.clone()), symptom);
         }
     }
     for part in &health.agent {
         let error = if part.lost { part.complaint() } else { None };
-        let symptom = error.map(|error| Symptom { remedy: Remedy::Wait, ..restart(FaultSource::Tier, &error) });
+        let symptom = error.map(|error| Symptom {
+            remedy: Remedy::Wait,
+            ..restart(FaultSource::Tier, &error)
+        });
         symptoms.insert(CheckSubject::Agent(part.id.clone()), symptom);
     }
     symptoms
@@ -350,12 +468,15 @@ fn jitter() -> f64 {
 }
 
 fn has_room(state: &State) -> bool {
-    tempfile::tempfile_in(state.run("")).and_then(|mut file| file.write_all(b"room")).is_ok()
+    tempfile::tempfile_in(state.run(""))
+        .and_then(|mut file| file.write_all(b"room"))
+        .is_ok()
 }
 
 fn write_control_file(path: &Path, json: &Value) -> Result<()> {
-    let text =
-        fill_late(&json.to_string(), |name| (name == "now").then(|| Timestamp::now().as_millisecond().to_string()));
+    let text = fill_late(&json.to_string(), |name| {
+        (name == "now").then(|| Timestamp::now().as_millisecond().to_string())
+    });
     files::create_private_dir(path.parent().unwrap_or(path))?;
     atomic::write_unsynced(path, text.as_bytes(), files::PRIVATE)
 }

@@ -14,19 +14,32 @@ const LONGEST_LINE: u64 = 64 << 10;
 /// Reads to the end whatever happens to the log, since a gateway whose output has no reader breaks.
 pub fn pump(profile: &Profile, mut output: impl BufRead) {
     let Profile { home, state, .. } = profile;
-    let sources = [state.secrets(), state.remembered_path(), home.dir.join(ENV_FILE), home.dir.join(CONFIG_FILE)];
+    let sources = [
+        state.secrets(),
+        state.remembered_path(),
+        home.dir.join(ENV_FILE),
+        home.dir.join(CONFIG_FILE),
+    ];
     let stamps = || sources.each_ref().map(|path| Stamp::of(path));
     let mut known = stamps();
     let mut log = profile.log(Stream::Gateway);
     let mut line = Vec::new();
-    while let Ok(size @ 1..) = output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line) {
+    while let Ok(size @ 1..) = output
+        .by_ref()
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+    {
         // A gateway lives for months, and secrets and settings change under it.
         if stamps() != known {
             known = stamps();
             log = profile.log(Stream::Gateway);
         }
         let goes_on = size as u64 == LONGEST_LINE && !line.ends_with(b"\n");
-        let cut = if goes_on { log.redactor().safe_cut(&line) } else { line.len() };
+        let cut = if goes_on {
+            log.redactor().safe_cut(&line)
+        } else {
+            line.len()
+        };
         let whole: Vec<u8> = line.drain(..cut).collect();
         // Writing would make a deleted home again.
         if home.dir.exists() {

@@ -63,30 +63,59 @@ pub struct Remedies {
 
 impl Remedies {
     /// `symptoms` has an entry for every subject, with `None` for a healthy one.
-    pub fn step(&mut self, symptoms: BTreeMap<CheckSubject, Option<Symptom>>, now: Moment) -> Vec<Treatment> {
-        self.cases.retain(|subject, _| symptoms.contains_key(subject));
+    pub fn step(
+        &mut self,
+        symptoms: BTreeMap<CheckSubject, Option<Symptom>>,
+        now: Moment,
+    ) -> Vec<Treatment> {
+        self.cases
+            .retain(|subject, _| symptoms.contains_key(subject));
         let mut treatments = Vec::new();
         for (subject, symptom) in symptoms {
-            let Some(Symptom { source, error, grace, remedy, longest_pause }) = symptom else {
-                treatments
-                    .extend(self.cases.remove(&subject).map(|_| Treatment::Log(format!("{subject} is healthy again"))));
+            let Some(Symptom {
+                source,
+                error,
+                grace,
+                remedy,
+                longest_pause,
+            }) = symptom
+            else {
+                treatments.extend(
+                    self.cases
+                        .remove(&subject)
+                        .map(|_| Treatment::Log(format!("{subject} is healthy again"))),
+                );
                 continue;
             };
-            let case = self.cases.entry(subject.clone()).or_insert(Case { kind: None, since: now, last_remedy: None });
+            let case = self.cases.entry(subject.clone()).or_insert(Case {
+                kind: None,
+                since: now,
+                last_remedy: None,
+            });
             let kind = Some((source, remedy.clone()));
             if case.kind != kind {
                 treatments.push(Treatment::Log(format!("{subject}: {error}")));
                 case.kind = kind;
                 case.since = now;
             }
-            let is_due = now - case.since >= grace && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
+            let is_due = now - case.since >= grace
+                && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
             if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
-                let pause = case.last_remedy.map_or(FIRST_PAUSE, |(_, pause)| pause * 2).min(longest_pause);
+                let pause = case
+                    .last_remedy
+                    .map_or(FIRST_PAUSE, |(_, pause)| pause * 2)
+                    .min(longest_pause);
                 case.last_remedy = Some((now, pause));
                 case.since = now;
-                let what =
-                    if remedy == Remedy::Restart { "restarting the gateway" } else { "asking the plugin to recover" };
-                treatments.extend([Treatment::Log(format!("{subject}: {what}")), Treatment::Apply(remedy)]);
+                let what = if remedy == Remedy::Restart {
+                    "restarting the gateway"
+                } else {
+                    "asking the plugin to recover"
+                };
+                treatments.extend([
+                    Treatment::Log(format!("{subject}: {what}")),
+                    Treatment::Apply(remedy),
+                ]);
             }
         }
         treatments
@@ -116,8 +145,13 @@ mod tests {
                 longest_pause: Duration::from_secs(60),
             };
             let symptoms = BTreeMap::from([(CheckSubject::Plugin("notes".into()), Some(symptom))]);
-            remedies.step(symptoms, Duration::from_secs(*second)).contains(&Treatment::Apply(Remedy::Restart))
+            remedies
+                .step(symptoms, Duration::from_secs(*second))
+                .contains(&Treatment::Apply(Remedy::Restart))
         };
-        assert_eq!((0..200).filter(&mut is_treated).collect::<Vec<_>>(), [3, 8, 18, 38, 78, 138, 198]);
+        assert_eq!(
+            (0..200).filter(&mut is_treated).collect::<Vec<_>>(),
+            [3, 8, 18, 38, 78, 138, 198]
+        );
     }
 }

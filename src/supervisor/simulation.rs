@@ -1,4 +1,5 @@
-//! Drives the state machine through seeded random events, in a small model of the world, and holds its invariants.
+//! Drives the state machine through seeded random events, in a small model of the world, and holds
+//! its invariants.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -73,7 +74,8 @@ struct Simulation {
     /// When each gateway was spawned, since the last request.
     spawns: Vec<u64>,
     stops: usize,
-    /// The plugins that crash the gateway, and the one that does so only in the generation on probation.
+    /// The plugins that crash the gateway, and the one that does so only in the generation on
+    /// probation.
     crashers: BTreeSet<&'static str>,
     upgrade_crashes: bool,
     hermes_crashes: bool,
@@ -84,17 +86,23 @@ struct Simulation {
 }
 
 fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
-    let fingerprint = |label: &str| Sha256::of_json(&(label, if label == PLUGINS[0] { number } else { 0 }));
+    let fingerprint =
+        |label: &str| Sha256::of_json(&(label, if label == PLUGINS[0] { number } else { 0 }));
     CurrentGeneration {
         id: GenerationId::of(&number),
-        plugins: PLUGINS.map(|label| (label.into(), fingerprint(label))).to_vec(),
+        plugins: PLUGINS
+            .map(|label| (label.into(), fingerprint(label)))
+            .to_vec(),
         can_leave_out: true,
         probation: probation.map(|id| (id, [PLUGINS[0].into()].into())),
     }
 }
 
 fn service() -> Ownership {
-    Ownership::Service(Service { manager: Manager::SystemdUser, name: "hermes".into() })
+    Ownership::Service(Service {
+        manager: Manager::SystemdUser,
+        name: "hermes".into(),
+    })
 }
 
 impl Simulation {
@@ -107,11 +115,22 @@ impl Simulation {
     }
 
     fn feed(&mut self, event: Event) {
-        let known = self.process.as_ref().filter(|it| self.machine.gateway().is_some_and(|(id, _)| id == it.id));
+        let known = self
+            .process
+            .as_ref()
+            .filter(|it| self.machine.gateway().is_some_and(|(id, _)| id == it.id));
         let ready = known.filter(|it| it.age >= 2 && !it.hangs);
-        let world = World { is_ready: ready.is_some(), beat: ready.map(|it| it.beats), ..self.world.clone() };
-        let is_asked = matches!(event, Event::Start | Event::Restart { .. }) || self.machine.is_stopping();
-        for effect in self.machine.step(event, &world, Duration::from_secs(self.now)) {
+        let world = World {
+            is_ready: ready.is_some(),
+            beat: ready.map(|it| it.beats),
+            ..self.world.clone()
+        };
+        let is_asked =
+            matches!(event, Event::Start | Event::Restart { .. }) || self.machine.is_stopping();
+        for effect in self
+            .machine
+            .step(event, &world, Duration::from_secs(self.now))
+        {
             assert!(
                 is_asked || !self.world.is_leased || matches!(effect, Effect::Log(_)),
                 "acted under a lease: {effect:?}"
@@ -122,9 +141,15 @@ impl Simulation {
 
     fn act(&mut self, effect: Effect) {
         if let Effect::Stop(id) | Effect::Kill(id) = effect {
-            let process = self.process.as_ref().filter(|it| it.id == id).expect("no signal without identity");
-            let is_ours =
-                matches!(self.machine.gateway(), Some((_, Ownership::Ours | Ownership::Manual { displaced: true })));
+            let process = self
+                .process
+                .as_ref()
+                .filter(|it| it.id == id)
+                .expect("no signal without identity");
+            let is_ours = matches!(
+                self.machine.gateway(),
+                Some((_, Ownership::Ours | Ownership::Manual { displaced: true }))
+            );
             assert!(
                 process.owner != service() && (is_ours || self.has_consent),
                 "signalled a gateway that is not ours"
@@ -144,14 +169,19 @@ impl Simulation {
             }
             Effect::Stop(_) | Effect::Delegate(Verb::Stop | Verb::Restart) => {
                 self.stops += 1;
-                self.service_starts_at = (effect == Effect::Delegate(Verb::Restart)).then_some(self.now + 1);
+                self.service_starts_at =
+                    (effect == Effect::Delegate(Verb::Restart)).then_some(self.now + 1);
                 if let Some(process) = &mut self.process {
                     process.ends_on_purpose = !self.ignores_stop;
                 }
             }
             Effect::Kill(_) | Effect::Delegate(_) => self.end(false),
             Effect::GoBack(probation) => {
-                assert_eq!(self.going_back.replace(probation), None, "it goes back only once");
+                assert_eq!(
+                    self.going_back.replace(probation),
+                    None,
+                    "it goes back only once"
+                );
                 self.jobs.push(effect);
             }
             Effect::ReleaseHolds(_) => self.jobs.push(effect),
@@ -162,7 +192,11 @@ impl Simulation {
     fn start(&mut self, owner: Ownership) -> ProcessId {
         // Pids repeat, and only the start time tells the processes apart.
         self.pids += 1;
-        let id = ProcessId { pid: 100 + self.pids % 3, start: self.pids.into(), boot: 0 };
+        let id = ProcessId {
+            pid: 100 + self.pids % 3,
+            start: self.pids.into(),
+            boot: 0,
+        };
         self.process = Some(Process {
             id,
             owner,
@@ -181,8 +215,15 @@ impl Simulation {
             if process.owner == service() && !on_purpose && self.world.has_service {
                 self.service_starts_at = Some(self.now + 5);
             }
-            let end = if on_purpose { End::OnPurpose } else { End::Crash("exited with code 1".into()) };
-            self.feed(Event::Ended { end, was_ready: false });
+            let end = if on_purpose {
+                End::OnPurpose
+            } else {
+                End::Crash("exited with code 1".into())
+            };
+            self.feed(Event::Ended {
+                end,
+                was_ready: false,
+            });
         }
     }
 
@@ -193,20 +234,32 @@ impl Simulation {
     }
 
     fn is_on_probation(&self) -> bool {
-        self.world.generation.as_ref().is_some_and(|generation| generation.probation.is_some())
+        self.world
+            .generation
+            .as_ref()
+            .is_some_and(|generation| generation.probation.is_some())
     }
 
     fn is_doomed(&self, process: &Process) -> bool {
         let upgraded = (self.upgrade_crashes && self.is_on_probation()).then_some(&PLUGINS[0]);
-        let has_crasher = self.crashers.iter().chain(upgraded).any(|label| !process.left_out.contains(*label));
+        let has_crasher = self
+            .crashers
+            .iter()
+            .chain(upgraded)
+            .any(|label| !process.left_out.contains(*label));
         process.age >= FUSE && (has_crasher || self.hermes_crashes)
     }
 
-    /// What the job that goes back does, and the monitor, which restarts a gateway that lacks a plugin.
+    /// What the job that goes back does, and the monitor, which restarts a gateway that lacks a
+    /// plugin.
     fn help(&mut self) {
-        let is_lacking =
-            |it: &Process| !it.left_out.is_subset(&self.machine.stability().left_out) && self.healthy().is_some();
-        let is_ours = self.process.as_ref().is_some_and(|process| !matches!(process.owner, Ownership::Manual { .. }));
+        let is_lacking = |it: &Process| {
+            !it.left_out.is_subset(&self.machine.stability().left_out) && self.healthy().is_some()
+        };
+        let is_ours = self
+            .process
+            .as_ref()
+            .is_some_and(|process| !matches!(process.owner, Ownership::Manual { .. }));
         if self.world.is_leased {
             return;
         }
@@ -221,20 +274,36 @@ impl Simulation {
     }
 
     fn quarantined(&self) -> Vec<&str> {
-        self.machine.stability().quarantine.keys().map(Label::as_str).collect()
+        self.machine
+            .stability()
+            .quarantine
+            .keys()
+            .map(Label::as_str)
+            .collect()
     }
 
     fn wait(&mut self, seconds: u64) {
         for _ in 0..seconds {
             self.now += 1;
             self.help();
-            let is_doomed = self.process.as_ref().is_some_and(|process| self.is_doomed(process));
+            let is_doomed = self
+                .process
+                .as_ref()
+                .is_some_and(|process| self.is_doomed(process));
             match &mut self.process {
                 Some(process) if process.is_frozen => {}
                 Some(process) if process.ends_on_purpose => self.end(true),
-                Some(process) if is_doomed || (self.starts_fail && process.age == 0) => self.end(false),
+                Some(process) if is_doomed || (self.starts_fail && process.age == 0) => {
+                    self.end(false)
+                }
                 Some(process) => (process.age, process.beats) = (process.age + 1, process.age / 5),
-                None if self.service_starts_at.take_if(|at| *at <= self.now).is_some() => self.appear(service()),
+                None if self
+                    .service_starts_at
+                    .take_if(|at| *at <= self.now)
+                    .is_some() =>
+                {
+                    self.appear(service())
+                }
                 None => {}
             }
             self.feed(Event::Tick);
@@ -246,11 +315,15 @@ impl Simulation {
             Happening::Wait(seconds) => self.wait(seconds),
             Happening::Sleep => self.now += 3600,
             Happening::Crash => self.end(false),
-            Happening::Freeze => {
-                self.process.iter_mut().filter(|it| it.age > 2 && !it.hangs).for_each(|it| it.is_frozen = true)
-            }
+            Happening::Freeze => self
+                .process
+                .iter_mut()
+                .filter(|it| it.age > 2 && !it.hangs)
+                .for_each(|it| it.is_frozen = true),
             Happening::StopOnPurpose => self.end(true),
-            Happening::StartByHand if self.process.is_none() => self.appear(Ownership::Manual { displaced: false }),
+            Happening::StartByHand if self.process.is_none() => {
+                self.appear(Ownership::Manual { displaced: false })
+            }
             Happening::StartByHand => {}
             Happening::StartsFail(on) => self.starts_fail = on,
             Happening::StartsHang(on) => self.starts_hang = on,
@@ -261,14 +334,21 @@ impl Simulation {
                 let takeover = matches!(happening, Happening::AskRestart(true));
                 self.has_consent = self.has_consent || takeover;
                 self.spawns = Vec::new();
-                self.feed(if let Happening::AskStart = happening { Event::Start } else { Event::Restart { takeover } });
+                self.feed(if let Happening::AskStart = happening {
+                    Event::Start
+                } else {
+                    Event::Restart { takeover }
+                });
             }
             Happening::Crashes(index, true) => drop(self.crashers.insert(PLUGINS[index])),
             Happening::Crashes(index, false) => drop(self.crashers.remove(PLUGINS[index])),
             Happening::HermesCrashes(on) => self.hermes_crashes = on,
             Happening::Upgrade if self.going_back.is_some() => {}
             Happening::Upgrade => {
-                self.world.generation = Some(generation(self.upgrades + 1, Some(PROBATION + self.upgrades)));
+                self.world.generation = Some(generation(
+                    self.upgrades + 1,
+                    Some(PROBATION + self.upgrades),
+                ));
                 self.upgrades += 1;
                 self.happen(Happening::AskRestart(false));
             }
@@ -280,7 +360,11 @@ impl Simulation {
                 self.machine = Machine::new(self.machine.stability().clone(), false);
                 self.spawns.clear();
                 self.going_back = None;
-                self.feed(self.process.clone().map_or(Event::Tick, |it| Event::Found(it.id, it.owner)));
+                self.feed(
+                    self.process
+                        .clone()
+                        .map_or(Event::Tick, |it| Event::Found(it.id, it.owner)),
+                );
             }
         }
     }
@@ -295,32 +379,52 @@ impl Simulation {
 
 fn happening() -> impl Strategy<Value = Happening> {
     use Happening::*;
-    let switches = [StartsFail, StartsHang, IgnoresStop, Lease, ServiceEnabled, AskRestart, HermesCrashes];
+    let switches = [
+        StartsFail,
+        StartsHang,
+        IgnoresStop,
+        Lease,
+        ServiceEnabled,
+        AskRestart,
+        HermesCrashes,
+    ];
     prop_oneof![
         4 => select(&[1, 1, 2, 4, 11, 40, 130][..]).prop_map(Wait),
-        4 => select(&[Sleep, Crash, Crash, Freeze, StopOnPurpose, StartByHand, AskStart, SupervisorKilled, Upgrade, Forgive][..]),
+        4 => select(&[
+            Sleep, Crash, Crash, Freeze, StopOnPurpose, StartByHand, AskStart, SupervisorKilled,
+            Upgrade, Forgive,
+        ][..]),
         1 => (0..PLUGINS.len(), any::<bool>()).prop_map(|(index, on)| Crashes(index, on)),
         3 => (0..switches.len(), any::<bool>()).prop_map(move |(index, on)| switches[index](on)),
     ]
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
     fn invariants_hold_and_it_converges_once_faults_stop(happenings in vec(happening(), 0..60)) {
         let mut simulation = Simulation::new();
         for happening in happenings {
-simulation.happen(happening);
-}
-simulation.starts_fail = false;
-simulation.starts_hang = false;
-simulation.ignores_stop = false;
-simulation.world.is_leased = false;
+            simulation.happen(happening);
+        }
+        simulation.starts_fail = false;
+        simulation.starts_hang = false;
+        simulation.ignores_stop = false;
+        simulation.world.is_leased = false;
         simulation.crashers.clear();
         simulation.hermes_crashes = false;
         // What is not ours to end, its user ends in the end.
-        if simulation.healthy().is_none() && simulation.process.as_ref().is_some_and(|it| it.owner != Ownership::Ours && (it.hangs || it.owner != service())) {
+        if simulation.healthy().is_none()
+            && simulation.process.as_ref().is_some_and(|process| {
+                process.owner != Ownership::Ours && (process.hangs || process.owner != service())
+            })
+        {
             simulation.end(false);
         }
         simulation.wait(700);
@@ -330,12 +434,24 @@ simulation.world.is_leased = false;
             simulation.wait(10);
         }
         // Each plugin in quarantine gets its next try within this time.
-        let is_by_hand = simulation.process.as_ref().is_some_and(|it| matches!(it.owner, Ownership::Manual { .. }));
+        let is_by_hand = simulation
+            .process
+            .as_ref()
+            .is_some_and(|process| matches!(process.owner, Ownership::Manual { .. }));
         for _ in (0..60).filter(|_| !is_by_hand) {
-            let is_done = simulation.quarantined().is_empty() && simulation.machine.stability().search.is_none();
+            let is_done = simulation.quarantined().is_empty()
+                && simulation.machine.stability().search.is_none();
             simulation.wait(if is_done { 1 } else { 600 });
         }
-        prop_assert!(is_by_hand || simulation.process.as_ref().is_some_and(|it| it.left_out.is_empty()), "{:?}", simulation.process);
+        prop_assert!(
+            is_by_hand
+                || simulation
+                    .process
+                    .as_ref()
+                    .is_some_and(|process| process.left_out.is_empty()),
+            "{:?}",
+            simulation.process
+        );
         let settled = simulation.healthy();
         prop_assert!(settled.is_some(), "{:?}", simulation.process);
         simulation.happen(Happening::Sleep);
@@ -350,7 +466,11 @@ fn a_gateway_that_can_never_start_is_retried_with_backoff_and_then_given_up() {
     simulation.world.generation = None;
     simulation.starts_fail = true;
     simulation.wait(3600);
-    let pauses: Vec<u64> = simulation.spawns.windows(2).map(|pair| pair[1] - pair[0] - 1).collect();
+    let pauses: Vec<u64> = simulation
+        .spawns
+        .windows(2)
+        .map(|pair| pair[1] - pair[0] - 1)
+        .collect();
     assert_eq!(pauses, [0, 1, 2, 4, 8, 16, 32]);
     assert!(simulation.machine.has_given_up());
 }
@@ -363,13 +483,42 @@ fn only_a_gateway_with_a_beat_is_replaced_for_its_silence() {
     simulation.wait(29);
     assert_eq!(simulation.stops, 0);
     simulation.wait(10);
-    assert_eq!((simulation.stops, simulation.spawns.len(), simulation.healthy().is_some()), (1, 2, true));
+    assert_eq!(
+        (
+            simulation.stops,
+            simulation.spawns.len(),
+            simulation.healthy().is_some()
+        ),
+        (1, 2, true)
+    );
 
     let mut machine = Machine::default();
-    let world = World { is_ready: true, ..World::default() };
-    machine.step(Event::Spawned(ProcessId { pid: 7, start: 7, boot: 0 }), &world, Duration::ZERO);
-    machine.step(Event::Tick, &World { beat: Some(1), ..world.clone() }, Duration::ZERO);
-    assert!((1..2000).all(|second| machine.step(Event::Tick, &world, Duration::from_secs(second)).is_empty()));
+    let world = World {
+        is_ready: true,
+        ..World::default()
+    };
+    machine.step(
+        Event::Spawned(ProcessId {
+            pid: 7,
+            start: 7,
+            boot: 0,
+        }),
+        &world,
+        Duration::ZERO,
+    );
+    machine.step(
+        Event::Tick,
+        &World {
+            beat: Some(1),
+            ..world.clone()
+        },
+        Duration::ZERO,
+    );
+    assert!((1..2000).all(|second| {
+        machine
+            .step(Event::Tick, &world, Duration::from_secs(second))
+            .is_empty()
+    }));
 }
 
 #[test]
@@ -391,7 +540,13 @@ fn an_upgrade_that_crashes_goes_back_at_the_third_crash_even_across_kills_of_the
 fn probation_counts_running_time_and_no_end_that_was_asked_for() {
     let mut simulation = Simulation::new();
     simulation.happen(Happening::Upgrade);
-    for happening in [Happening::StopOnPurpose, Happening::AskRestart(false), Happening::Forgive].repeat(3) {
+    for happening in [
+        Happening::StopOnPurpose,
+        Happening::AskRestart(false),
+        Happening::Forgive,
+    ]
+    .repeat(3)
+    {
         simulation.wait(10);
         simulation.happen(happening);
     }
@@ -401,7 +556,13 @@ fn probation_counts_running_time_and_no_end_that_was_asked_for() {
     simulation.happen(Happening::StopOnPurpose);
     simulation.wait(3600);
     simulation.happen(Happening::AskStart);
-    assert_eq!((simulation.jobs.len(), simulation.machine.stability().restarts), (0, 0));
+    assert_eq!(
+        (
+            simulation.jobs.len(),
+            simulation.machine.stability().restarts
+        ),
+        (0, 0)
+    );
 
     for happening in [Happening::Crash, Happening::Freeze, Happening::Crash] {
         simulation.wait(60);
@@ -411,15 +572,22 @@ fn probation_counts_running_time_and_no_end_that_was_asked_for() {
 }
 
 #[test]
-fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tried_again_later_each_time() {
+fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tried_again_later_each_time()
+ {
     for (index, culprit) in PLUGINS.into_iter().enumerate() {
         let mut simulation = Simulation::new();
         simulation.happen(Happening::Upgrade);
         simulation.wait(700);
         simulation.happen(Happening::Crashes(index, true));
         simulation.wait(150);
-        assert_eq!((simulation.quarantined(), simulation.jobs.len()), (vec![culprit], 0));
-        assert_eq!(simulation.process.as_ref().unwrap().left_out, [culprit.into()].into());
+        assert_eq!(
+            (simulation.quarantined(), simulation.jobs.len()),
+            (vec![culprit], 0)
+        );
+        assert_eq!(
+            simulation.process.as_ref().unwrap().left_out,
+            [culprit.into()].into()
+        );
 
         let mut crashes_at = Vec::new();
         for minute in 0..80 {
@@ -429,12 +597,17 @@ fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tr
                 crashes_at.push(minute);
             }
         }
-        let pauses: Vec<u64> = crashes_at.windows(2).map(|pair| (pair[1] - pair[0]) / 5 * 5).collect();
+        let pauses: Vec<u64> = crashes_at
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]) / 5 * 5)
+            .collect();
         assert_eq!(pauses, [10, 20, 40]);
 
         simulation.happen(Happening::Crashes(index, false));
         simulation.wait(6000);
-        assert!(simulation.quarantined().is_empty() && simulation.process.unwrap().left_out.is_empty());
+        assert!(
+            simulation.quarantined().is_empty() && simulation.process.unwrap().left_out.is_empty()
+        );
     }
 }
 
@@ -456,13 +629,29 @@ fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleare
     simulation.happen(Happening::Upgrade);
     simulation.hermes_crashes = true;
     simulation.wait(1000);
-    assert_eq!(simulation.jobs, [Effect::GoBack(PROBATION), Effect::ReleaseHolds(PROBATION)]);
+    assert_eq!(
+        simulation.jobs,
+        [Effect::GoBack(PROBATION), Effect::ReleaseHolds(PROBATION)]
+    );
     let stability = simulation.machine.stability();
-    assert!(stability.hermes_fault.is_some() && stability.left_out.is_empty() && stability.crashes.len() >= 3);
-    let [.., last_but_one, last] = simulation.spawns[..] else { unreachable!() };
-    assert!(last - last_but_one >= FUSE + 60, "a crash loop has its backoff");
+    assert!(
+        stability.hermes_fault.is_some()
+            && stability.left_out.is_empty()
+            && stability.crashes.len() >= 3
+    );
+    let [.., last_but_one, last] = simulation.spawns[..] else {
+        unreachable!()
+    };
+    assert!(
+        last - last_but_one >= FUSE + 60,
+        "a crash loop has its backoff"
+    );
 
     simulation.happen(Happening::Upgrade);
     simulation.wait(1000);
-    assert_eq!(simulation.jobs.len(), 2, "the change is not blamed a second time");
+    assert_eq!(
+        simulation.jobs.len(),
+        2,
+        "the change is not blamed a second time"
+    );
 }

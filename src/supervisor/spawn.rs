@@ -17,7 +17,9 @@ pub fn spawn(
     working_dir: Option<PathBuf>,
     on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
 ) -> Result<ProcessId> {
-    let Profile { env, home, state, .. } = profile;
+    let Profile {
+        env, home, state, ..
+    } = profile;
     let host = profile.remembered_host()?;
     let mut command = gateway::command(&state.launch_env(env), &host, home);
     if let Some(folder) = working_dir {
@@ -26,31 +28,49 @@ pub fn spawn(
     gateway::clear_leftovers(home);
     let (output, input) = std::io::pipe()?;
     // The reader comes first, so that a gateway never lacks one, whenever the supervisor is killed.
-    let reader = output.try_clone().and_then(|output| read_output(profile, output));
+    let reader = output
+        .try_clone()
+        .and_then(|output| read_output(profile, output));
     match reader {
         Ok(mut reader) => {
             drop(output);
             std::thread::spawn(move || reader.wait().map(drop))
         }
         Err(error) => {
-            let line =
-                format!("the gateway's output is not being logged, since hermesctl cannot be run again: {error}");
-            let _ = profile.log(Stream::Supervisor).append(&ZonedDateTime::now(), &line);
+            let line = format!(
+                "the gateway's output is not being logged, since hermesctl cannot be \
+                 run again: {error}"
+            );
+            let _ = profile
+                .log(Stream::Supervisor)
+                .append(&ZonedDateTime::now(), &line);
             std::thread::spawn(move || std::io::copy(&mut &output, &mut std::io::sink()).map(drop))
         }
     };
     command.stdout(input.try_clone()?).stderr(input);
-    let mut child =
-        signals::own_group(&mut command).spawn().with_context(|| format!("cannot run {}", host.launcher.display()))?;
+    let mut child = signals::own_group(&mut command)
+        .spawn()
+        .with_context(|| format!("cannot run {}", host.launcher.display()))?;
     drop(command);
     // One that is already gone matches no identity, and its exit arrives like any other.
-    let process = ProcessId::of(child.id()).unwrap_or(ProcessId { pid: child.id(), start: 0, boot: 0 });
+    let process = ProcessId::of(child.id()).unwrap_or(ProcessId {
+        pid: child.id(),
+        start: 0,
+        boot: 0,
+    });
     std::thread::spawn(move || on_exit(signals::wait_and_sweep(&mut child)));
     Ok(process)
 }
 
-/// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway would raise.
+/// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway
+/// would raise.
 fn read_output(profile: &Profile, output: std::io::PipeReader) -> std::io::Result<Child> {
     let mut command = profile.home.own_command(&profile.env, "pump-output");
-    signals::own_group(command.stdin(output).stdout(Stdio::null()).stderr(Stdio::null())).spawn()
+    signals::own_group(
+        command
+            .stdin(output)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null()),
+    )
+    .spawn()
 }

@@ -1,5 +1,5 @@
-//! The part of the state machine that deals with crashes: probation, crash loops, and the quarantine of their cause.
-//! It does no I/O.
+//! The part of the state machine that deals with crashes: probation, crash loops, and the
+//! quarantine of their cause. It does no I/O.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,10 +7,12 @@ use std::time::Duration;
 use super::world::{CurrentGeneration, Effect, World};
 use crate::model::{Label, Period, Sha256};
 use crate::state::{
-    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine, Stability,
+    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,
+    Stability,
 };
 
-/// A trial lasts this many times as long as the longest-lived of the gateways that crashed, and no less than the shortest.
+/// A trial lasts this many times as long as the longest-lived of the gateways that crashed, and no
+/// less than the shortest.
 const TRIAL_FACTOR: u32 = 3;
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
@@ -27,7 +29,10 @@ pub struct Stabiliser {
 
 impl Stabiliser {
     pub fn new(record: Stability) -> Self {
-        Self { record, ..Self::default() }
+        Self {
+            record,
+            ..Self::default()
+        }
     }
 
     pub fn gateway_started(&mut self) {
@@ -36,7 +41,13 @@ impl Stabiliser {
     }
 
     /// `is_serving` says whether a ready gateway ran during that time.
-    pub fn pass_time(&mut self, passed: Duration, is_serving: bool, world: &World, effects: &mut Vec<Effect>) {
+    pub fn pass_time(
+        &mut self,
+        passed: Duration,
+        is_serving: bool,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
         self.record.clock += passed;
         self.forget_old_crashes(world);
         if let Some(generation) = world.settled_generation() {
@@ -53,9 +64,21 @@ impl Stabiliser {
     }
 
     /// Counts an unasked end. One during an apply is that apply's to judge.
-    pub fn crashed(&mut self, lifetime: Duration, how: String, world: &World, effects: &mut Vec<Effect>) {
-        let Some(generation) = world.settled_generation() else { return };
-        let crash = Crash { at: self.record.clock, lifetime, how };
+    pub fn crashed(
+        &mut self,
+        lifetime: Duration,
+        how: String,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
+        let Some(generation) = world.settled_generation() else {
+            return;
+        };
+        let crash = Crash {
+            at: self.record.clock,
+            lifetime,
+            how,
+        };
         self.record.restarts += 1;
         if !self.fail_retry(&crash, world, effects) {
             self.record.crashes.push(crash.clone());
@@ -73,17 +96,28 @@ impl Stabiliser {
 
     /// The monitor has found that the generation on this probation is worse.
     pub fn found_worse(&mut self, id: u64, reason: String, is_transient: bool) {
-        if let Some(progress) =
-            self.record.probation.as_mut().filter(|progress| progress.id == id && progress.result.is_none())
+        if let Some(progress) = self
+            .record
+            .probation
+            .as_mut()
+            .filter(|progress| progress.id == id && progress.result.is_none())
         {
-            progress.result = Some(ProbationResult::Failed { reason, is_transient });
+            progress.result = Some(ProbationResult::Failed {
+                reason,
+                is_transient,
+            });
         }
     }
 
     /// The attempt to go back has ended, in whichever way.
     pub fn went_back(&mut self, id: u64) {
         self.is_going_back = false;
-        if let Some(progress) = self.record.probation.as_mut().filter(|progress| progress.id == id) {
+        if let Some(progress) = self
+            .record
+            .probation
+            .as_mut()
+            .filter(|progress| progress.id == id)
+        {
             progress.result = Some(ProbationResult::Closed);
         }
     }
@@ -104,17 +138,22 @@ impl Stabiliser {
             None => self.record.crashes.len().checked_sub(CRASH_LOOP),
             Some(_) => None,
         };
-        excess.map_or(Duration::ZERO, |excess| Duration::from_secs(2 << excess.min(20)))
+        excess.map_or(Duration::ZERO, |excess| {
+            Duration::from_secs(2 << excess.min(20))
+        })
     }
 
     fn forget_old_crashes(&mut self, world: &World) {
         let record = &mut self.record;
         let now = record.clock;
-        let is_recent = |crash: &Crash| now.saturating_sub(crash.at) < world.settings.crash_window.0;
+        let is_recent =
+            |crash: &Crash| now.saturating_sub(crash.at) < world.settings.crash_window.0;
         record.crashes.retain(is_recent);
         record.hermes_fault.take_if(|crash| !is_recent(crash));
         let is_in_doubt = record.search.is_some() || !record.crashes.is_empty();
-        record.blame.take_if(|blame| blame.until <= now && !is_in_doubt);
+        record
+            .blame
+            .take_if(|blame| blame.until <= now && !is_in_doubt);
     }
 
     /// Drops what was about another generation, or about a plugin as it was.
@@ -124,22 +163,38 @@ impl Stabiliser {
             record.generation = Some(generation.id.clone());
             record.crashes.clear();
             record.search = None;
-            record.quarantine.retain(|label, entry| generation.plugins.contains(&(label.clone(), entry.fingerprint)));
+            record.quarantine.retain(|label, entry| {
+                generation
+                    .plugins
+                    .contains(&(label.clone(), entry.fingerprint))
+            });
         }
         if let Some((id, _)) = generation.probation
             && record.progress_of(id).is_none()
         {
-            record.probation = Some(ProbationProgress { id, watched: Duration::ZERO, crashes: 0, result: None });
+            record.probation = Some(ProbationProgress {
+                id,
+                watched: Duration::ZERO,
+                crashes: 0,
+                result: None,
+            });
         }
     }
 
     fn progress(&mut self, generation: &CurrentGeneration) -> Option<&mut ProbationProgress> {
         let (id, _) = generation.probation.as_ref()?;
-        self.record.probation.as_mut().filter(|progress| progress.id == *id)
+        self.record
+            .probation
+            .as_mut()
+            .filter(|progress| progress.id == *id)
     }
 
-    fn running_probation(&mut self, generation: &CurrentGeneration) -> Option<&mut ProbationProgress> {
-        self.progress(generation).filter(|progress| progress.result.is_none())
+    fn running_probation(
+        &mut self,
+        generation: &CurrentGeneration,
+    ) -> Option<&mut ProbationProgress> {
+        self.progress(generation)
+            .filter(|progress| progress.result.is_none())
     }
 
     fn advance_probation(
@@ -149,11 +204,16 @@ impl Stabiliser {
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some(progress) = self.running_probation(generation) else { return };
+        let Some(progress) = self.running_probation(generation) else {
+            return;
+        };
         progress.watched += passed;
         if progress.watched >= world.settings.probation.0 {
             progress.result = Some(ProbationResult::Passed);
-            effects.push(Effect::Log(format!("generation {} has passed its probation", generation.id.short())));
+            effects.push(Effect::Log(format!(
+                "generation {} has passed its probation",
+                generation.id.short()
+            )));
         }
     }
 
@@ -164,22 +224,39 @@ impl Stabiliser {
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some((id, changed)) = generation.probation.clone() else { return };
-        let Some(progress) = self.running_probation(generation) else { return };
+        let Some((id, changed)) = generation.probation.clone() else {
+            return;
+        };
+        let Some(progress) = self.running_probation(generation) else {
+            return;
+        };
         progress.crashes += 1;
         if progress.crashes >= CRASH_LOOP {
-            let reason = format!("on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}", crash.how);
-            progress.result = Some(ProbationResult::Failed { reason, is_transient: false });
+            let reason = format!(
+                "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
+                crash.how
+            );
+            progress.result = Some(ProbationResult::Failed {
+                reason,
+                is_transient: false,
+            });
             self.clear_blame(&changed, effects);
             let until = self.record.clock + world.settings.crash_window.0;
-            self.record.blame = Some(Blame { probation: id, changed, until });
+            self.record.blame = Some(Blame {
+                probation: id,
+                changed,
+                until,
+            });
         }
     }
 
     fn go_back_if_failed(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
         let is_going_back = self.is_going_back;
-        if let Some(ProbationProgress { id, result: Some(ProbationResult::Failed { .. }), .. }) =
-            self.progress(generation)
+        if let Some(ProbationProgress {
+            id,
+            result: Some(ProbationResult::Failed { .. }),
+            ..
+        }) = self.progress(generation)
             && !is_going_back
         {
             effects.push(Effect::GoBack(*id));
@@ -187,11 +264,19 @@ impl Stabiliser {
         }
     }
 
-    /// The crashes that failed an earlier probation have turned out to come from `culprits`, or from Hermes if there
-    /// are none. If that probation's change had no part in them, it is let back in.
+    /// The crashes that failed an earlier probation have turned out to come from `culprits`, or
+    /// from Hermes if there are none. If that probation's change had no part in them, it is let
+    /// back in.
     fn clear_blame(&mut self, culprits: &BTreeSet<Label>, effects: &mut Vec<Effect>) {
-        if let Some(blame) = self.record.blame.take().filter(|blame| blame.changed.is_disjoint(culprits)) {
-            effects.push(Effect::Log("the crashes have another cause than the change that was rolled back".into()));
+        if let Some(blame) = self
+            .record
+            .blame
+            .take()
+            .filter(|blame| blame.changed.is_disjoint(culprits))
+        {
+            effects.push(Effect::Log(
+                "the crashes have another cause than the change that was rolled back".into(),
+            ));
             effects.push(Effect::ReleaseHolds(blame.probation));
         }
     }
@@ -199,10 +284,13 @@ impl Stabiliser {
     fn should_search(&mut self, generation: &CurrentGeneration, world: &World) -> bool {
         let is_about_to_go_back = matches!(
             self.progress(generation),
-            Some(ProbationProgress { result: Some(ProbationResult::Failed { .. }), .. })
+            Some(ProbationProgress {
+                result: Some(ProbationResult::Failed { .. }),
+                ..
+            })
         );
-        let can_search =
-            generation.plugins.is_empty() || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
+        let can_search = generation.plugins.is_empty()
+            || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
         self.record.crashes.len() >= CRASH_LOOP && can_search && !is_about_to_go_back
     }
 
@@ -213,16 +301,35 @@ impl Stabiliser {
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let mut left_out = self.record.search.take().map(|search| search.left_out).unwrap_or_default();
-        let is_suspect = |label: &&Label| !left_out.contains(label) && !self.record.quarantine.contains_key(*label);
-        if let Some(next) = generation.plugins.iter().map(|(label, _)| label).find(is_suspect) {
+        let mut left_out = self
+            .record
+            .search
+            .take()
+            .map(|search| search.left_out)
+            .unwrap_or_default();
+        let is_suspect = |label: &&Label| {
+            !left_out.contains(label) && !self.record.quarantine.contains_key(*label)
+        };
+        if let Some(next) = generation
+            .plugins
+            .iter()
+            .map(|(label, _)| label)
+            .find(is_suspect)
+        {
             left_out.push(next.clone());
-            effects
-                .push(Effect::Log(format!("the gateway keeps crashing; starting it without {}", left_out.join(", "))));
-            self.record.search = Some(CulpritSearch { left_out, trial: self.trial(world) });
+            effects.push(Effect::Log(format!(
+                "the gateway keeps crashing; starting it without {}",
+                left_out.join(", ")
+            )));
+            self.record.search = Some(CulpritSearch {
+                left_out,
+                trial: self.trial(world),
+            });
         } else {
-            let line =
-                format!("Hermes itself fails, with none of our plugins in it, so they all come back: it {}", crash.how);
+            let line = format!(
+                "Hermes itself fails, with none of our plugins in it, so they all come back: it {}",
+                crash.how
+            );
             effects.push(Effect::Log(line));
             self.record.quarantine.clear();
             self.record.hermes_fault = Some(crash);
@@ -233,62 +340,105 @@ impl Stabiliser {
     /// How long a gateway must serve for the crashes to count as stopped.
     fn trial(&self, world: &World) -> Duration {
         // The first gateway of a loop may have run for months before the trouble began.
-        let lifetime = self.record.crashes.iter().skip(1).map(|crash| crash.lifetime).max().unwrap_or_default();
-        (lifetime * TRIAL_FACTOR).min(world.settings.crash_window.0).max(SHORTEST_TRIAL)
+        let lifetime = self
+            .record
+            .crashes
+            .iter()
+            .skip(1)
+            .map(|crash| crash.lifetime)
+            .max()
+            .unwrap_or_default();
+        (lifetime * TRIAL_FACTOR)
+            .min(world.settings.crash_window.0)
+            .max(SHORTEST_TRIAL)
     }
 
     /// Draws the conclusion from a gateway that has outlived its trial.
-    fn end_trials(&mut self, generation: &CurrentGeneration, world: &World, effects: &mut Vec<Effect>) {
+    fn end_trials(
+        &mut self,
+        generation: &CurrentGeneration,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
         if self.started_without != self.record.left_out {
             return;
         }
         let served = self.served;
-        let has_recovered = |_: &Label, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
+        let has_recovered =
+            |_: &Label, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
         for (label, _) in self.record.quarantine.extract_if(.., has_recovered) {
-            effects.push(Effect::Log(format!("{label} no longer crashes the gateway, and is out of quarantine")));
+            effects.push(Effect::Log(format!(
+                "{label} no longer crashes the gateway, and is out of quarantine"
+            )));
         }
-        let Some(CulpritSearch { left_out, trial }) = self.record.search.take_if(|search| served >= search.trial)
+        let Some(CulpritSearch { left_out, trial }) =
+            self.record.search.take_if(|search| served >= search.trial)
         else {
             return;
         };
-        let Some((label, fingerprint)) = generation.plugins.iter().find(|(label, _)| left_out.last() == Some(label))
+        let Some((label, fingerprint)) = generation
+            .plugins
+            .iter()
+            .find(|(label, _)| left_out.last() == Some(label))
         else {
             return;
         };
-        let how = self.record.crashes.last().map_or("ended".into(), |crash| crash.how.clone());
+        let how = self
+            .record
+            .crashes
+            .last()
+            .map_or("ended".into(), |crash| crash.how.clone());
         let retry_at = Some(self.record.clock + world.settings.quarantine.0);
-        self.record
-            .quarantine
-            .insert(label.clone(), Quarantine { fingerprint: *fingerprint, how, trial, attempts: 0, retry_at });
+        self.record.quarantine.insert(
+            label.clone(),
+            Quarantine {
+                fingerprint: *fingerprint,
+                how,
+                trial,
+                attempts: 0,
+                retry_at,
+            },
+        );
         self.record.crashes.clear();
-        effects.push(Effect::Log(format!("the crashes stopped without {label}, which is now in quarantine")));
+        effects.push(Effect::Log(format!(
+            "the crashes stopped without {label}, which is now in quarantine"
+        )));
         self.clear_blame(&[label.clone()].into(), effects);
     }
 
-    /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The monitor then finds
-    /// that the gateway lacks it, and has that restarted.
+    /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The
+    /// monitor then finds that the gateway lacks it, and has that restarted.
     fn retry_one(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
         let is_on_probation = self.running_probation(generation).is_some();
         let record = &mut self.record;
         if is_on_probation
             || record.search.is_some()
-            || record.quarantine.values().any(|entry| entry.retry_at.is_none())
+            || record
+                .quarantine
+                .values()
+                .any(|entry| entry.retry_at.is_none())
         {
             return;
         }
-        if let Some((label, due)) = record.quarantine.iter_mut().find(|(_, entry)| entry.retry_at <= Some(record.clock))
+        if let Some((label, due)) = record
+            .quarantine
+            .iter_mut()
+            .find(|(_, entry)| entry.retry_at <= Some(record.clock))
         {
             due.retry_at = None;
             effects.push(Effect::Log(format!("trying {label} again")));
         }
     }
 
-    /// Puts back a plugin that was being tried again. False if the crash has nothing to do with one.
+    /// Puts back a plugin that was being tried again. False if the crash has nothing to do with
+    /// one.
     fn fail_retry(&mut self, crash: &Crash, world: &World, effects: &mut Vec<Effect>) -> bool {
         let was_in = |(label, entry): &(&Label, &mut Quarantine)| {
             entry.retry_at.is_none() && !self.started_without.contains(*label)
         };
-        let Some((label, quarantine)) = self.record.quarantine.iter_mut().find(was_in) else { return false };
+        let Some((label, quarantine)) = self.record.quarantine.iter_mut().find(was_in) else {
+            return false;
+        };
         quarantine.attempts += 1;
         let pause = world.settings.quarantine.0 * (1 << quarantine.attempts.min(MAX_DOUBLINGS));
         quarantine.retry_at = Some(crash.at + pause);
@@ -300,9 +450,12 @@ impl Stabiliser {
         true
     }
 
-    /// This follows the generation even during an apply, so that a plugin's new version is never left out.
+    /// This follows the generation even during an apply, so that a plugin's new version is never
+    /// left out.
     fn update_left_out(&mut self, world: &World) {
-        let Some(generation) = &world.generation else { return };
+        let Some(generation) = &world.generation else {
+            return;
+        };
         let record = &self.record;
         let is_held = |(label, fingerprint): &&(Label, Sha256)| {
             record
@@ -310,10 +463,20 @@ impl Stabiliser {
                 .get(label)
                 .is_some_and(|entry| entry.fingerprint == *fingerprint && entry.retry_at.is_some())
         };
-        let quarantined = generation.plugins.iter().filter(is_held).map(|(label, _)| label);
+        let quarantined = generation
+            .plugins
+            .iter()
+            .filter(is_held)
+            .map(|(label, _)| label);
         let is_same_generation = record.generation.as_ref() == Some(&generation.id);
-        let search = if is_same_generation { record.search.as_ref() } else { None };
-        self.record.left_out =
-            quarantined.chain(search.into_iter().flat_map(|search| &search.left_out)).cloned().collect();
+        let search = if is_same_generation {
+            record.search.as_ref()
+        } else {
+            None
+        };
+        self.record.left_out = quarantined
+            .chain(search.into_iter().flat_map(|search| &search.left_out))
+            .cloned()
+            .collect();
     }
 }

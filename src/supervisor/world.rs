@@ -61,7 +61,8 @@ pub struct World {
     pub is_leased: bool,
     /// Another service would start this home's gateway.
     pub has_service: bool,
-    /// That service does not start a gateway again by itself. Where one does, a gap means that its user stopped it.
+    /// That service does not start a gateway again by itself. Where one does, a gap means that its
+    /// user stopped it.
     pub service_needs_prompting: bool,
     pub is_ready: bool,
     /// The gateway's latest heartbeat. Only whether it changes matters.

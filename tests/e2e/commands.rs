@@ -1,6 +1,8 @@
-//! Whole transcripts of commands that start no gateway, held against the files in `tests/snapshots`.
+//! Whole transcripts of commands that start no gateway, held against the files in
+//! `tests/snapshots`.
 //!
-//! After a change of wording, `UPDATE_EXPECT=1 cargo test --test e2e commands::` rewrites those files.
+//! After a change of wording, `UPDATE_EXPECT=1 cargo test --test e2e commands::` rewrites those
+//! files.
 
 use regex_lite::Regex;
 
@@ -14,7 +16,10 @@ struct Transcript<'a> {
 
 impl<'a> Transcript<'a> {
     fn new(lab: &'a Lab) -> Self {
-        Self { lab, text: String::new() }
+        Self {
+            lab,
+            text: String::new(),
+        }
     }
 
     /// `WHEEL` in the line stands for the wheel of that version of `notes`, as in `WHEEL1.0`.
@@ -24,7 +29,9 @@ impl<'a> Transcript<'a> {
             None => word.to_owned(),
         };
         let words: Vec<String> = line.split(' ').map(expand).collect();
-        let ran = self.lab.run(&words.iter().map(String::as_str).collect::<Vec<_>>());
+        let ran = self
+            .lab
+            .run(&words.iter().map(String::as_str).collect::<Vec<_>>());
         self.text += &format!("$ hermesctl {line}\n");
         for line in ran.stderr.lines() {
             self.text += &format!("2> {line}\n");
@@ -42,7 +49,10 @@ impl<'a> Transcript<'a> {
             (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?", "[time]"),
         ];
         for (pattern, mark) in unstable {
-            text = Regex::new(pattern).unwrap().replace_all(&text, mark).into_owned();
+            text = Regex::new(pattern)
+                .unwrap()
+                .replace_all(&text, mark)
+                .into_owned();
         }
         let path = format!("{}/tests/snapshots/{name}.txt", env!("CARGO_MANIFEST_DIR"));
         expect_test::expect_file![path].assert_eq(&text);
@@ -57,13 +67,26 @@ fn assert_transcript(lab: &Lab, name: &str, lines: &[&str]) {
     transcript.matches(name);
 }
 
-on_newest!(help, |lab| assert_transcript(lab, "help", &["--help", "apply --help", "plan --help"]));
+on_newest!(help, |lab| assert_transcript(
+    lab,
+    "help",
+    &["--help", "apply --help", "plan --help"]
+));
 
 on_newest!(an_unmanaged_home, |lab| {
     assert_transcript(
         lab,
         "unmanaged",
-        &["status", "history", "apply", "rollback", "stop", "uninstall", "init", "init"],
+        &[
+            "status",
+            "history",
+            "apply",
+            "rollback",
+            "stop",
+            "uninstall",
+            "init",
+            "init",
+        ],
     );
 });
 
@@ -83,18 +106,32 @@ on_newest!(a_plugin_is_staged_upgraded_and_removed, |lab| {
 
 on_newest!(a_plan_shows_changes_and_a_diff, |lab| {
     lab.declare("[plugins.openwolf]\n[config]\ndisplay.compact = true\n[env]\nNOTES_TOKEN = \"never-shown\"\n");
-    assert_transcript(lab, "plan", &["plan --locked", "plan", "lock", "lock", "bundle"]);
+    assert_transcript(
+        lab,
+        "plan",
+        &["plan --locked", "plan", "lock", "lock", "bundle"],
+    );
 });
 
 on_newest!(a_plan_shows_what_a_takeover_would_do, |lab| {
     lab.write("plugins/openwolf/plugin.yaml", "name: openwolf\n");
     lab.declare("[plugins.openwolf]\n");
-    assert_transcript(lab, "takeover", &["plan", "plan --takeover", "apply --no-restart"]);
+    assert_transcript(
+        lab,
+        "takeover",
+        &["plan", "plan --takeover", "apply --no-restart"],
+    );
 });
 
 on_newest!(json_answers, |lab| {
     lab.declare("[plugins.openwolf]\n");
-    let lines = ["plan --json", "lock --json", "apply --no-restart --json", "history --json", "remove x --json"];
+    let lines = [
+        "plan --json",
+        "lock --json",
+        "apply --no-restart --json",
+        "history --json",
+        "remove x --json",
+    ];
     assert_transcript(lab, "json", &lines);
 });
 
@@ -111,9 +148,12 @@ on_newest!(mistakes_in_the_file_and_on_the_command_line, |lab| {
         transcript.run("plan");
     }
     lab.declare("");
-    for line in
-        ["install openwolf --set folder", "install a b --version 1", "status --hermes-profile wrok", "update --locked"]
-    {
+    for line in [
+        "install openwolf --set folder",
+        "install a b --version 1",
+        "status --hermes-profile wrok",
+        "update --locked",
+    ] {
         transcript.run(line);
     }
     transcript.matches("mistakes");
@@ -123,21 +163,44 @@ on_newest!(diagnostics_are_filtered_and_redacted, |lab| {
     lab.write(".env", format!("ODD_TOKEN={}\n", "hermes-0.19.0/bin"));
     lab.declare("[plugins.openwolf]\n");
     lab.ok(&["plan"]).never_says("launcher");
-    lab.ok(&["plan", "-v"]).says("launcher").says("[redacted]/hermes").never_says("steps");
-    lab.env.insert("HERMESCTL_LOG", "hermesctl::apply=trace".into());
-    lab.ok(&["plan"]).says("TRACE hermesctl::apply: generation").never_says("launcher");
+    lab.ok(&["plan", "-v"])
+        .says("launcher")
+        .says("[redacted]/hermes")
+        .never_says("steps");
+    lab.env
+        .insert("HERMESCTL_LOG", "hermesctl::apply=trace".into());
+    lab.ok(&["plan"])
+        .says("TRACE hermesctl::apply: generation")
+        .never_says("launcher");
     lab.env.insert("HERMESCTL_LOG", "hermesctl=loud".into());
     lab.ok(&["plan"]).says("HERMESCTL_LOG is ignored");
 });
 
-on_newest!(a_plugins_flags_are_known_wherever_the_profile_is_named, |lab| {
-    lab.furnish("profiles/work");
-    lab.write("profiles/work/notes.toml", "[package]\nname = \"acme-notes\"\n[inputs.colour]\n");
-    let wheel = notes("1.0", "pass").save(lab);
-    lab.write(
-        "profiles/work/hermesctl.toml",
-        format!("[plugins.notes]\nwheel = {wheel:?}\nmanifest = \"notes.toml\"\n"),
-    );
-    lab.ok(&["install", "notes", "--colour", "red", "--no-restart", "--hermes-profile", "work"]);
-    assert!(lab.read("profiles/work/hermesctl.toml").contains("colour = \"red\""));
-});
+on_newest!(
+    a_plugins_flags_are_known_wherever_the_profile_is_named,
+    |lab| {
+        lab.furnish("profiles/work");
+        lab.write(
+            "profiles/work/notes.toml",
+            "[package]\nname = \"acme-notes\"\n[inputs.colour]\n",
+        );
+        let wheel = notes("1.0", "pass").save(lab);
+        lab.write(
+            "profiles/work/hermesctl.toml",
+            format!("[plugins.notes]\nwheel = {wheel:?}\nmanifest = \"notes.toml\"\n"),
+        );
+        lab.ok(&[
+            "install",
+            "notes",
+            "--colour",
+            "red",
+            "--no-restart",
+            "--hermes-profile",
+            "work",
+        ]);
+        assert!(
+            lab.read("profiles/work/hermesctl.toml")
+                .contains("colour = \"red\"")
+        );
+    }
+);

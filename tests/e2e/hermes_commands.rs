@@ -1,4 +1,5 @@
-//! Each command in `hermes --help`, against a managed home. `copies` has those that copy or remove one.
+//! Each command in `hermes --help`, against a managed home. `copies` has those that copy or remove
+//! one.
 
 use std::collections::BTreeSet;
 
@@ -54,7 +55,8 @@ const USES: &[&str] = &[
 ];
 /// Tested elsewhere in this suite.
 const ELSEWHERE: &[&str] = &["chat", "import", "update"];
-/// These need a person, a browser, an account or another program, or have nothing to do with a home.
+/// These need a person, a browser, an account or another program, or have nothing to do with a
+/// home.
 const LEFT_OUT: &[&str] = &[
     "acp",
     "browser",
@@ -94,32 +96,57 @@ const LEFT_OUT: &[&str] = &[
 
 fn commands_of(lab: &Lab) -> BTreeSet<String> {
     let help = lab.run_hermes(&["--help"]).exits(0).stdout;
-    let names = help.lines().filter_map(|line| line.strip_prefix("    ")?.split(' ').next());
+    let names = help
+        .lines()
+        .filter_map(|line| line.strip_prefix("    ")?.split(' ').next());
     // The examples at the end are indented too.
-    let is_command = |name: &&str| name.starts_with(|first: char| first.is_ascii_lowercase()) && *name != "hermes";
+    let is_command = |name: &&str| {
+        name.starts_with(|first: char| first.is_ascii_lowercase()) && *name != "hermes"
+    };
     names.filter(is_command).map(str::to_owned).collect()
 }
 
 fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
     let commands = commands_of(lab);
     let name_of = |line: &&'static str| line.split(' ').next().unwrap();
-    let known: Vec<&str> = USES.iter().map(name_of).chain([ELSEWHERE, LEFT_OUT].concat()).collect();
-    let unknown: Vec<_> = commands.iter().filter(|command| !known.contains(&command.as_str())).collect();
-    assert!(commands.len() > 30 && unknown.is_empty(), "nobody has looked at {unknown:?}");
+    let known: Vec<&str> = USES
+        .iter()
+        .map(name_of)
+        .chain([ELSEWHERE, LEFT_OUT].concat())
+        .collect();
+    let unknown: Vec<_> = commands
+        .iter()
+        .filter(|command| !known.contains(&command.as_str()))
+        .collect();
+    assert!(
+        commands.len() > 30 && unknown.is_empty(),
+        "nobody has looked at {unknown:?}"
+    );
 
     // The control has the same plugin, installed by hand.
     let control = lab.at("control/.hermes");
     lab.furnish(control.to_str().unwrap());
     lab.write(control.join("plugins/notes/plugin.yaml"), "name: notes\n");
-    lab.write(control.join("plugins/notes/__init__.py"), "def register(ctx): pass\n");
+    lab.write(
+        control.join("plugins/notes/__init__.py"),
+        "def register(ctx): pass\n",
+    );
     lab.manage("default", INSIDE);
     for state in ["running", "stopped"] {
         let gateway = lab.gateway_in(&lab.home);
         for line in USES.iter().filter(|line| commands.contains(name_of(line))) {
             let words: Vec<&str> = line.split(' ').collect();
-            let ran = lab.run_hermes(&words).never_says("canary given").never_says("canary-replaced");
+            let ran = lab
+                .run_hermes(&words)
+                .never_says("canary given")
+                .never_says("canary-replaced");
             if ran.code != 0 {
-                Ran::of(lab.command("hermes").args(&words).env("HOME", lab.at("control"))).exits(ran.code);
+                Ran::of(
+                    lab.command("hermes")
+                        .args(&words)
+                        .env("HOME", lab.at("control")),
+                )
+                .exits(ran.code);
             }
         }
         assert_eq!(lab.gateway_in(&lab.home), gateway);
@@ -136,10 +163,14 @@ in_ci!(newest, NEWEST, each_command_works_as_in_a_home_of_its_own);
 in_ci!(later, LATER, each_command_works_as_in_a_home_of_its_own);
 
 // It deletes Hermes's own code too, so it gets a Hermes of its own.
-in_ci!(a_full_uninstall_of_hermes_leaves_no_process_and_no_home, NEWEST, |lab| {
-    lab.own_hermes();
-    lab.manage("default", INSIDE);
-    lab.run_hermes(&["uninstall", "--full", "--yes"]).exits(0);
-    wait_until("nothing is left", || lab.processes().is_empty());
-    assert!(!lab.home.exists());
-});
+in_ci!(
+    a_full_uninstall_of_hermes_leaves_no_process_and_no_home,
+    NEWEST,
+    |lab| {
+        lab.own_hermes();
+        lab.manage("default", INSIDE);
+        lab.run_hermes(&["uninstall", "--full", "--yes"]).exits(0);
+        wait_until("nothing is left", || lab.processes().is_empty());
+        assert!(!lab.home.exists());
+    }
+);

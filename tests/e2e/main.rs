@@ -1,4 +1,5 @@
-//! The real binary against real Hermes and real wheels. `support::fixtures` fetches them on the first run.
+//! The real binary against real Hermes and real wheels. `support::fixtures` fetches them on the
+//! first run.
 #![cfg(unix)]
 
 #[macro_use]

@@ -6,68 +6,92 @@ use crate::support::*;
 fn package(lab: &Lab, version: &str, program: &str) -> String {
     let mut python = lab.command(lab.venv().join("bin/python"));
     let out = format!("out-{version}");
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dist/package.py")).arg(format!("{}={program}", platform()));
+    python
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dist/package.py"))
+        .arg(format!("{}={program}", platform()));
     fixtures::run(python.args(["--out", &out, "--version", version, "--hermesctl", PROGRAM]));
     out
 }
 
-on_newest!(from_its_archive_and_from_its_wheel_it_does_the_main_job, |lab| {
-    let out = package(lab, env!("CARGO_PKG_VERSION"), PROGRAM);
-    lab.shell(&format!("mkdir unpacked && tar -xzf {out}/*.tar.gz -C unpacked")).exits(0);
-    lab.shell(&format!("uv tool install --offline --python \"$(command -v python)\" {out}/*.whl")).exits(0);
-    for program in ["unpacked/hermesctl", "~/.local/bin/hermesctl"] {
-        lab.shell(&format!("{program} try openwolf --hermes hermes")).exits(0).says("Gateway started");
+on_newest!(
+    from_its_archive_and_from_its_wheel_it_does_the_main_job,
+    |lab| {
+        let out = package(lab, env!("CARGO_PKG_VERSION"), PROGRAM);
+        lab.shell(&format!(
+            "mkdir unpacked && tar -xzf {out}/*.tar.gz -C unpacked"
+        ))
+        .exits(0);
+        lab.shell(&format!(
+            "uv tool install --offline --python \"$(command -v python)\" {out}/*.whl"
+        ))
+        .exits(0);
+        for program in ["unpacked/hermesctl", "~/.local/bin/hermesctl"] {
+            lab.shell(&format!("{program} try openwolf --hermes hermes"))
+                .exits(0)
+                .says("Gateway started");
+        }
     }
-});
+);
 
-on_newest!(self_update_takes_only_what_is_signed_and_keeps_the_gateway, |lab| {
-    lab.keygen();
-    let url = lab.serve("store").url;
-    let ship = |version: &str, program: &str| {
-        lab.ok(&[
-            "release",
-            "publish",
-            &package(lab, version, program),
-            "--to",
-            "./store",
-            "--key",
-            "key",
-            "--base-url",
-            &url,
-        ]);
-    };
-    lab.run(&["self", "update"]).exits(1).says("knows no channel");
-    ship(env!("CARGO_PKG_VERSION"), PROGRAM);
-    lab.shell(&format!("curl -fsSL {url}/install.sh | sh")).exits(0).says("up to date");
-    let own = |words: &str| lab.shell(&format!("~/.local/bin/hermesctl {words}"));
-    own("install openwolf").exits(0);
-    let gateway = lab.gateway();
-    let old = std::fs::read(PROGRAM).unwrap();
+on_newest!(
+    self_update_takes_only_what_is_signed_and_keeps_the_gateway,
+    |lab| {
+        lab.keygen();
+        let url = lab.serve("store").url;
+        let ship = |version: &str, program: &str| {
+            lab.ok(&[
+                "release",
+                "publish",
+                &package(lab, version, program),
+                "--to",
+                "./store",
+                "--key",
+                "key",
+                "--base-url",
+                &url,
+            ]);
+        };
+        lab.run(&["self", "update"])
+            .exits(1)
+            .says("knows no channel");
+        ship(env!("CARGO_PKG_VERSION"), PROGRAM);
+        lab.shell(&format!("curl -fsSL {url}/install.sh | sh"))
+            .exits(0)
+            .says("up to date");
+        let own = |words: &str| lab.shell(&format!("~/.local/bin/hermesctl {words}"));
+        own("install openwolf").exits(0);
+        let gateway = lab.gateway();
+        let old = std::fs::read(PROGRAM).unwrap();
 
-    // Bytes after its end make another program that runs the same.
-    let new = [&old[..], b"newer"].concat();
-    ship("99.0", lab.write(lab.at("newer"), &new).to_str().unwrap());
-    own("self update --check").exits(3).says("99.0 is available");
-    let archive = format!("v99.0/hermesctl-99.0-{}.tar.gz", platform());
-    for (name, complaint) in [
-        ("latest.record", "bad signature"),
-        ("v99.0/SHA256SUMS", "not the file that was signed"),
-        (&archive, "wrong sha256"),
-    ] {
-        let path = lab.at("store").join(name);
-        let sound = std::fs::read(&path).unwrap();
-        lab.write(&path, [b" ", &sound[..]].concat());
-        own("self update").exits(1).says(complaint);
-        lab.write(&path, sound);
+        // Bytes after its end make another program that runs the same.
+        let new = [&old[..], b"newer"].concat();
+        ship("99.0", lab.write(lab.at("newer"), &new).to_str().unwrap());
+        own("self update --check")
+            .exits(3)
+            .says("99.0 is available");
+        let archive = format!("v99.0/hermesctl-99.0-{}.tar.gz", platform());
+        for (name, complaint) in [
+            ("latest.record", "bad signature"),
+            ("v99.0/SHA256SUMS", "not the file that was signed"),
+            (&archive, "wrong sha256"),
+        ] {
+            let path = lab.at("store").join(name);
+            let sound = std::fs::read(&path).unwrap();
+            lab.write(&path, [b" ", &sound[..]].concat());
+            own("self update").exits(1).says(complaint);
+            lab.write(&path, sound);
+        }
+        let installed = || std::fs::read(lab.at("user/.local/bin/hermesctl")).unwrap();
+        assert!(installed() == old);
+
+        own("self update")
+            .exits(0)
+            .says("now runs the new hermesctl");
+        assert!(installed() == new && lab.healthy() == gateway);
+        if cfg!(target_os = "linux") {
+            assert!(std::fs::read(format!("/proc/{}/exe", lab.supervisor())).unwrap() == new);
+        }
+        signal(gateway, rustix::process::Signal::KILL);
+        lab.replaced(gateway);
     }
-    let installed = || std::fs::read(lab.at("user/.local/bin/hermesctl")).unwrap();
-    assert!(installed() == old);
-
-    own("self update").exits(0).says("now runs the new hermesctl");
-    assert!(installed() == new && lab.healthy() == gateway);
-    if cfg!(target_os = "linux") {
-        assert!(std::fs::read(format!("/proc/{}/exe", lab.supervisor())).unwrap() == new);
-    }
-    signal(gateway, rustix::process::Signal::KILL);
-    lab.replaced(gateway);
-});
+);

@@ -19,10 +19,14 @@ struct Machine {
 impl Machine {
     fn boot(&mut self, lab: &mut Lab, uid: u32) {
         let python = fixtures::run(
-            Command::new(lab.venv().join("bin/python")).args(["-c", "import sys; print(sys.base_prefix)"]),
+            Command::new(lab.venv().join("bin/python"))
+                .args(["-c", "import sys; print(sys.base_prefix)"]),
         );
         let binary = Path::new(env!("CARGO_BIN_EXE_hermesctl")).parent().unwrap();
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/standins/boot-systemd.sh"));
+        let mut script = Command::new(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/standins/boot-systemd.sh"
+        ));
         script.arg(&self.root).arg(lab.dir.join("user")).args([
             fixtures::root().as_path(),
             binary,
@@ -33,19 +37,39 @@ impl Machine {
         self.script = Some(script.stdin(Stdio::null()).spawn().unwrap());
         self.init = eventually("systemd runs", || {
             let parent = std::fs::read_to_string(self.root.with_extension("pid")).ok()?;
-            let child = Command::new("pgrep").args(["-x", "systemd", "-P", parent.trim()]).output().ok()?.stdout;
+            let child = Command::new("pgrep")
+                .args(["-x", "systemd", "-P", parent.trim()])
+                .output()
+                .ok()?
+                .stdout;
             Some(String::from_utf8(child).ok()?.trim().to_owned()).filter(|pid| !pid.is_empty())
         });
-        wait_until("it has booted", || self.as_root(&["systemctl", "is-system-running"]) == "running");
-        let user =
-            ["/usr/bin/setpriv".into(), format!("--reuid={uid}"), format!("--regid={uid}"), "--clear-groups".into()];
+        wait_until("it has booted", || {
+            self.as_root(&["systemctl", "is-system-running"]) == "running"
+        });
+        let user = [
+            "/usr/bin/setpriv".into(),
+            format!("--reuid={uid}"),
+            format!("--regid={uid}"),
+            "--clear-groups".into(),
+        ];
         lab.wrapper = self.entry().into_iter().chain(user).collect();
     }
 
     fn entry(&self) -> Vec<String> {
-        ["/usr/bin/nsenter", "--target", &self.init, "--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup"]
-            .map(String::from)
-            .to_vec()
+        [
+            "/usr/bin/nsenter",
+            "--target",
+            &self.init,
+            "--mount",
+            "--pid",
+            "--net",
+            "--uts",
+            "--ipc",
+            "--cgroup",
+        ]
+        .map(String::from)
+        .to_vec()
     }
 
     fn as_root(&self, words: &[&str]) -> String {
@@ -56,12 +80,17 @@ impl Machine {
             .env_clear()
             .env("PATH", "/usr/bin:/usr/sbin")
             .output();
-        String::from_utf8(output.unwrap().stdout).unwrap().trim().to_owned()
+        String::from_utf8(output.unwrap().stdout)
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     fn end(&mut self, signal: &str) {
         if let Some(mut script) = self.script.take() {
-            let _ = Command::new("bash").args(["-c", "kill -s \"$0\" \"$1\"", signal, &self.init]).status();
+            let _ = Command::new("bash")
+                .args(["-c", "kill -s \"$0\" \"$1\"", signal, &self.init])
+                .status();
             script.wait().unwrap();
         }
     }
@@ -78,8 +107,13 @@ impl Machine {
     }
 
     fn wait_for_another(&self, lab: &Lab, old: u64) -> u64 {
-        let new = eventually("another gateway is healthy", || Some(lab.healthy()).filter(|new| *new != old));
-        assert_eq!(self.as_root(&["pgrep", "--count", "--full", "python.* gateway run"]), "1");
+        let new = eventually("another gateway is healthy", || {
+            Some(lab.healthy()).filter(|new| *new != old)
+        });
+        assert_eq!(
+            self.as_root(&["pgrep", "--count", "--full", "python.* gateway run"]),
+            "1"
+        );
         new
     }
 }
@@ -91,24 +125,45 @@ impl Drop for Machine {
 }
 
 fn under_systemd(uid: u32, prepare: fn(&mut Lab), body: fn(&mut Lab, &mut Machine)) {
-    let has_cgroup2 = std::fs::read_to_string("/proc/mounts").is_ok_and(|mounts| mounts.contains(" cgroup2 rw"));
-    let has_packages =
-        ["/usr/lib/systemd/systemd", "/usr/lib/systemd/user/dbus.socket"].iter().all(|it| Path::new(it).exists());
+    let has_cgroup2 =
+        std::fs::read_to_string("/proc/mounts").is_ok_and(|mounts| mounts.contains(" cgroup2 rw"));
+    let has_packages = [
+        "/usr/lib/systemd/systemd",
+        "/usr/lib/systemd/user/dbus.socket",
+    ]
+    .iter()
+    .all(|it| Path::new(it).exists());
     if !(rustix::process::getuid().is_root() && has_cgroup2 && has_packages) {
-        return skip("booting systemd needs root, cgroup2, and systemd with dbus-user-session and libpam-systemd");
+        return skip(
+            "booting systemd needs root, cgroup2, and systemd with dbus-user-session and libpam-systemd",
+        );
     }
     fixtures::ensure();
     // Hermes writes no unit for a home in a temporary folder.
     let mut lab = Lab::inside(Path::new("/var/cache"), NEWEST);
     let scratch = tempfile::tempdir().unwrap();
     lab.env.remove("HERMESCTL_SERVICE_MANAGER");
-    lab.env.extend([("USER", "u".into()), ("XDG_RUNTIME_DIR", "/run/user/1000".into())]);
-    lab.write(".env", "TIRITH_ENABLED=false\nHERMES_DISABLE_LAZY_INSTALLS=1\nAWS_EC2_METADATA_DISABLED=true\n");
+    lab.env.extend([
+        ("USER", "u".into()),
+        ("XDG_RUNTIME_DIR", "/run/user/1000".into()),
+    ]);
+    lab.write(
+        ".env",
+        "TIRITH_ENABLED=false\nHERMES_DISABLE_LAZY_INSTALLS=1\nAWS_EC2_METADATA_DISABLED=true\n",
+    );
     lab.declare(QUICK);
     prepare(&mut lab);
-    fixtures::run(Command::new("chown").args(["-R", &format!("{uid}:{uid}")]).arg(&lab.dir));
-    let mut machine =
-        Machine { root: scratch.path().join("root"), script: None, init: String::new(), _scratch: scratch };
+    fixtures::run(
+        Command::new("chown")
+            .args(["-R", &format!("{uid}:{uid}")])
+            .arg(&lab.dir),
+    );
+    let mut machine = Machine {
+        root: scratch.path().join("root"),
+        script: None,
+        init: String::new(),
+        _scratch: scratch,
+    };
     machine.boot(&mut lab, uid);
     body(&mut lab, &mut machine);
     // The lab stops its processes through the machine, so that must still be there.
@@ -131,14 +186,23 @@ fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
         lab.home = root;
     };
     under_systemd(1000, odd_home, |lab, machine| {
-        lab.ok(&["install", "openwolf"]).says("sudo loginctl enable-linger u");
+        lab.ok(&["install", "openwolf"])
+            .says("sudo loginctl enable-linger u");
         let gateway = lab.gateway();
         linger(machine);
         lab.ok(&["autostart", "enable"]).says("systemd user unit");
-        assert!(machine.unit_of(lab.supervisor()).starts_with("hermesctl-default-") && lab.gateway() == gateway);
+        assert!(
+            machine
+                .unit_of(lab.supervisor())
+                .starts_with("hermesctl-default-")
+                && lab.gateway() == gateway
+        );
         for way in [SHUT_DOWN, POWER_CUT] {
             machine.end(way);
-            assert_eq!(lab.read_json("gateway_state.json")["gateway_state"] == "stopped", way == SHUT_DOWN);
+            assert_eq!(
+                lab.read_json("gateway_state.json")["gateway_state"] == "stopped",
+                way == SHUT_DOWN
+            );
             machine.boot(lab, 1000);
             lab.healthy();
             assert_eq!(lab.status()["plugins"]["openwolf"]["tier"], "loaded");
@@ -147,11 +211,17 @@ fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
         let supervisor = lab.supervisor();
         machine.as_root(&["kill", "-KILL", &supervisor.to_string()]);
         wait_until("systemd has started another", || {
-            lab.status()["supervisor"]["pid"].as_u64().is_some_and(|pid| pid != supervisor)
+            lab.status()["supervisor"]["pid"]
+                .as_u64()
+                .is_some_and(|pid| pid != supervisor)
         });
         assert_eq!(lab.healthy(), gateway);
         lab.ok(&["uninstall"]);
-        assert!(walk(&lab.dir.join("user/.config")).iter().all(|path| !path.to_str().unwrap().ends_with(".service")));
+        assert!(
+            walk(&lab.dir.join("user/.config"))
+                .iter()
+                .all(|path| !path.to_str().unwrap().ends_with(".service"))
+        );
     });
 }
 
@@ -168,24 +238,35 @@ fn hermess_own_unit_is_watched_restarted_through_taken_over_and_given_back() {
             let ours = lab.gateway();
             fixtures::run(lab.command("hermes").args(["gateway", "install"]));
             let mut pid = machine.wait_for_another(lab, ours);
-            lab.ok(&["status"]).says(&format!("run by the systemd user unit {UNIT}"));
+            lab.ok(&["status"])
+                .says(&format!("run by the systemd user unit {UNIT}"));
 
-            lab.run(&["install", &bad]).exits(4).says("while `notes` was loading");
+            lab.run(&["install", &bad])
+                .exits(4)
+                .says("while `notes` was loading");
             pid = machine.wait_for_another(lab, pid);
             lab.ok(&["restart"]);
             pid = machine.wait_for_another(lab, pid);
-            wait_until("it beats", || lab.read_json("hermesctl/run/heartbeat.json")["count"].as_u64() > Some(4));
+            wait_until("it beats", || {
+                lab.read_json("hermesctl/run/heartbeat.json")["count"].as_u64() > Some(4)
+            });
             machine.as_root(&["kill", "-STOP", &pid.to_string()]);
             pid = machine.wait_for_another(lab, pid);
             assert_eq!(machine.unit_of(pid), UNIT);
             assert_eq!(
-                lab.ok(&["logs", "--keyword", "started the gateway"]).stdout.lines().count(),
+                lab.ok(&["logs", "--keyword", "started the gateway"])
+                    .stdout
+                    .lines()
+                    .count(),
                 1,
                 "it was never rivalled"
             );
 
             lab.ok(&["apply", "--takeover"]);
-            assert_eq!(machine.unit_of(machine.wait_for_another(lab, pid)), "hermesctl-default.service");
+            assert_eq!(
+                machine.unit_of(machine.wait_for_another(lab, pid)),
+                "hermesctl-default.service"
+            );
             machine.end(SHUT_DOWN);
             machine.boot(lab, 1000);
             pid = lab.healthy();
@@ -202,7 +283,8 @@ fn root_gets_a_system_unit() {
         0,
         |_| {},
         |lab, machine| {
-            lab.ok(&["install", "openwolf"]).says("the systemd unit hermesctl-default.service");
+            lab.ok(&["install", "openwolf"])
+                .says("the systemd unit hermesctl-default.service");
             machine.end(POWER_CUT);
             machine.boot(lab, 0);
             assert_eq!(machine.unit_of(lab.healthy()), "hermesctl-default.service");

@@ -1,4 +1,5 @@
-//! From what is wanted to a generation that fits the host. Where Hermes has changed, an incompatible plugin is left out.
+//! From what is wanted to a generation that fits the host. Where Hermes has changed, an
+//! incompatible plugin is left out.
 
 use std::collections::BTreeMap;
 
@@ -30,48 +31,83 @@ pub struct GenerationBuilder<'a> {
 
 impl GenerationBuilder<'_> {
     pub fn generation(&self, wanted: &Wanted) -> Result<Generation> {
-        let (mut content, origin) = self.compose(wanted, IncompatiblePlugins::new()).or_else(|error| {
-            match self.incompatible_plugins(wanted) {
-                none if none.is_empty() => Err(error),
-                incompatible_plugins => self.compose(wanted, incompatible_plugins),
-            }
-        })?;
+        let (mut content, origin) =
+            self.compose(wanted, IncompatiblePlugins::new())
+                .or_else(|error| match self.incompatible_plugins(wanted) {
+                    none if none.is_empty() => Err(error),
+                    incompatible_plugins => self.compose(wanted, incompatible_plugins),
+                })?;
         // A newer hermesctl's own Python is no reason to restart a gateway unasked.
-        if !self.request.initiator.is_person() && content.differs_only_in_our_code(&self.current.content) {
+        if !self.request.initiator.is_person()
+            && content.differs_only_in_our_code(&self.current.content)
+        {
             content = self.current.content.clone();
         }
-        let id = if content == self.current.content { self.current.id.clone() } else { GenerationId::of(&content) };
-        Ok(Generation { id, content, origin })
+        let id = if content == self.current.content {
+            self.current.id.clone()
+        } else {
+            GenerationId::of(&content)
+        };
+        Ok(Generation {
+            id,
+            content,
+            origin,
+        })
     }
 
-    /// Tries, each alone, the plugins that the user has not touched. One that they have just asked for is refused.
+    /// Tries, each alone, the plugins that the user has not touched. One that they have just asked
+    /// for is refused.
     fn incompatible_plugins(&self, wanted: &Wanted) -> IncompatiblePlugins {
-        let Generation { content, origin, .. } = self.current;
+        let Generation {
+            content, origin, ..
+        } = self.current;
         let has_host_changed = self.current.host_change(self.host).is_some();
         let why_incompatible = |(label, plugin): (&Label, &WantedPlugin)| {
             let was_incompatible = origin.incompatible.get(label);
-            let installed = if has_host_changed { content.plugins.get(label) } else { None };
+            let installed = if has_host_changed {
+                content.plugins.get(label)
+            } else {
+                None
+            };
             let (package, version) = installed
                 .map(|plugin| (&plugin.package, &plugin.version))
                 .or(was_incompatible.map(|entry| (&entry.package, &entry.version)))?;
             if origin.wanted.plugins.get(label) != Some(plugin) {
                 return None;
             }
-            let alone = Wanted { plugins: [(label.clone(), plugin.clone())].into(), ..Wanted::default() };
-            let error = self.compose_some(&alone, wanted, IncompatiblePlugins::new()).err()?;
+            let alone = Wanted {
+                plugins: [(label.clone(), plugin.clone())].into(),
+                ..Wanted::default()
+            };
+            let error = self
+                .compose_some(&alone, wanted, IncompatiblePlugins::new())
+                .err()?;
             // Having to do without a server or a new lock says nothing about the plugin.
             if is_caused_by::<Unavailable>(&error) {
                 return Some((label.clone(), was_incompatible?.clone()));
             }
             let reason = self.context.report.redact(&explain(&error).0);
-            Some((label.clone(), Incompatible { package: package.clone(), version: version.clone(), reason }))
+            Some((
+                label.clone(),
+                Incompatible {
+                    package: package.clone(),
+                    version: version.clone(),
+                    reason,
+                },
+            ))
         };
         wanted.plugins.iter().filter_map(why_incompatible).collect()
     }
 
-    fn compose(&self, wanted: &Wanted, incompatible: IncompatiblePlugins) -> Result<(Content, Origin)> {
+    fn compose(
+        &self,
+        wanted: &Wanted,
+        incompatible: IncompatiblePlugins,
+    ) -> Result<(Content, Origin)> {
         let mut compatible = wanted.clone();
-        compatible.plugins.retain(|label, _| !incompatible.contains_key(label));
+        compatible
+            .plugins
+            .retain(|label, _| !incompatible.contains_key(label));
         self.compose_some(&compatible, wanted, incompatible)
     }
 
@@ -81,10 +117,20 @@ impl GenerationBuilder<'_> {
         all: &Wanted,
         incompatible: IncompatiblePlugins,
     ) -> Result<(Content, Origin)> {
-        let Self { context, host, file, request, current } = *self;
+        let Self {
+            context,
+            host,
+            file,
+            request,
+            current,
+        } = *self;
         let mut origin = self.lock(some, all, incompatible)?;
         let fetcher = context.fetcher(request.offline, logins(context, file));
-        let payloads = &mut Payloads { fetcher: &fetcher, known: &current.origin.wheel_texts, used: BTreeMap::new() };
+        let payloads = &mut Payloads {
+            fetcher: &fetcher,
+            known: &current.origin.wheel_texts,
+            used: BTreeMap::new(),
+        };
         let home = &context.profile.home;
         let scope = well_known(&context.profile, host);
         let composer = Composer {
@@ -102,11 +148,29 @@ impl GenerationBuilder<'_> {
     }
 
     /// The lock's new text, and the wheels that `some` of the plugins need on this host.
-    pub fn lock(&self, some: &Wanted, all: &Wanted, incompatible: IncompatiblePlugins) -> Result<Origin> {
-        let Self { context, host, file, request, current } = *self;
-        let sources: Vec<Source> = some.plugins.values().map(|plugin| plugin.source.clone()).collect();
+    pub fn lock(
+        &self,
+        some: &Wanted,
+        all: &Wanted,
+        incompatible: IncompatiblePlugins,
+    ) -> Result<Origin> {
+        let Self {
+            context,
+            host,
+            file,
+            request,
+            current,
+        } = *self;
+        let sources: Vec<Source> = some
+            .plugins
+            .values()
+            .map(|plugin| plugin.source.clone())
+            .collect();
         let stamp = |source: &Source| match source {
-            Source::Wheel { location: Location::Path(path), .. } => Stamp::of(path),
+            Source::Wheel {
+                location: Location::Path(path),
+                ..
+            } => Stamp::of(path),
             _ => None,
         };
         let stamps: Vec<_> = sources.iter().map(stamp).collect();
@@ -126,13 +190,18 @@ impl GenerationBuilder<'_> {
         let last = &current.origin;
         let before = inputs(&text);
         let (lock, selection) = match request.lock {
-            LockMode::Keep | LockMode::Frozen if before == last.selected_from => (text.clone(), last.selection.clone()),
+            LockMode::Keep | LockMode::Frozen if before == last.selected_from => {
+                (text.clone(), last.selection.clone())
+            }
             _ => {
                 let home = &context.profile.home;
                 let env = &context.package_env;
                 let report = context.report;
                 let fetcher = &context.fetcher(request.offline, logins(context, file));
-                let spared = incompatible.values().map(|entry| entry.package.clone()).collect();
+                let spared = incompatible
+                    .values()
+                    .map(|entry| entry.package.clone())
+                    .collect();
                 let updater = LockUpdater {
                     env,
                     home,
@@ -152,18 +221,43 @@ impl GenerationBuilder<'_> {
         }
         let selected_from = if lock == text { before } else { inputs(&lock) };
         let host = (*all != Wanted::default()).then(|| host.mark());
-        Ok(Origin { wanted: all.clone(), lock, selection, selected_from, host, incompatible, ..Origin::default() })
+        Ok(Origin {
+            wanted: all.clone(),
+            lock,
+            selection,
+            selected_from,
+            host,
+            incompatible,
+            ..Origin::default()
+        })
     }
 
-    /// A pinned source vouches for its own bytes: a branch build keeps its version from push to push.
-    fn ensure_versions_keep_their_bytes(&self, selection: &Selection, wanted: &Wanted) -> Result<()> {
+    /// A pinned source vouches for its own bytes: a branch build keeps its version from push to
+    /// push.
+    fn ensure_versions_keep_their_bytes(
+        &self,
+        selection: &Selection,
+        wanted: &Wanted,
+    ) -> Result<()> {
         let state = &self.context.profile.state;
         let proven = History::load(state)?.proven;
-        let known =
-            proven.iter().flat_map(|id| Generation::load(state, id)).map(|generation| generation.origin.selection);
-        let known: Vec<Selection> = std::iter::once(self.current.origin.selection.clone()).chain(known).collect();
-        let pinned: Vec<PackageName> = wanted.pins().values().map(|pin| pin.package().clone()).collect();
-        for (package, wheel) in selection.wheels.iter().filter(|(package, _)| !pinned.contains(package)) {
+        let known = proven
+            .iter()
+            .flat_map(|id| Generation::load(state, id))
+            .map(|generation| generation.origin.selection);
+        let known: Vec<Selection> = std::iter::once(self.current.origin.selection.clone())
+            .chain(known)
+            .collect();
+        let pinned: Vec<PackageName> = wanted
+            .pins()
+            .values()
+            .map(|pin| pin.package().clone())
+            .collect();
+        for (package, wheel) in selection
+            .wheels
+            .iter()
+            .filter(|(package, _)| !pinned.contains(package))
+        {
             let name = wheel.location.file_name();
             let same_name = known
                 .iter()
@@ -171,8 +265,12 @@ impl GenerationBuilder<'_> {
                 .filter(|known_wheel| known_wheel.location.file_name() == name);
             let hashes: Vec<Sha256> = same_name.map(|known_wheel| known_wheel.sha256).collect();
             if !hashes.is_empty() && !hashes.contains(&wheel.sha256) {
-                let what = format!("{name} is not the same file as the one of that name and version installed before");
-                let hint = "give the new build a new version; or, if you trust it, name it in hermesctl.toml and run `hermesctl update`";
+                let what = format!(
+                    "{name} is not the same file as the one of that name and version \
+                     installed before"
+                );
+                let hint = "give the new build a new version; or, if you trust it, name it in \
+                    hermesctl.toml and run `hermesctl update`";
                 return Err(problem(what, hint));
             }
         }

@@ -1,4 +1,5 @@
-//! Works out a generation's content from what is wanted, the manifests, and the wheels that were selected.
+//! Works out a generation's content from what is wanted, the manifests, and the wheels that were
+//! selected.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -11,11 +12,15 @@ use super::inputs::scope_of;
 use super::payload::Payloads;
 use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP};
+use crate::hermes::{
+    CONFIG_FILE, ENABLED_KEY, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP,
+};
 use crate::model::{Label, Sha256, problem};
 use crate::package::{LIB_FOLDER, Pin, Selected, Selection, site};
 use crate::spec::{Edit, EntryPoint, Manifest, Scope, as_text};
-use crate::state::{Content, IfTaken, Managed, OBSERVER, Placed, Placement, Plugin, State, Wanted, WantedPlugin};
+use crate::state::{
+    Content, IfTaken, Managed, OBSERVER, Placed, Placement, Plugin, State, Wanted, WantedPlugin,
+};
 
 const LOADER: &str = include_str!("../../../templates/loader.py");
 /// Hermes takes a folder for a memory provider only if its code has this word.
@@ -40,7 +45,12 @@ impl Composer<'_> {
         if *wanted == Wanted::default() {
             return Ok(Default::default());
         }
-        let needed = self.selection.needs.values().flatten().map(|need| need.package.clone());
+        let needed = self
+            .selection
+            .needs
+            .values()
+            .flatten()
+            .map(|need| need.package.clone());
         let provided = needed.filter(|name| !self.selection.wheels.contains_key(name));
         self.content = Content {
             site: site::name(self.selection, &self.host.python),
@@ -48,7 +58,9 @@ impl Composer<'_> {
             host_packages: provided.chain([HERMES_PACKAGE.parse()?]).collect(),
             working_dir: wanted.working_dir.clone(),
             runtime: RUNTIME.into(),
-            observer: OBSERVER.map(|(name, text)| (name.to_owned(), text.to_owned())).into(),
+            observer: OBSERVER
+                .map(|(name, text)| (name.to_owned(), text.to_owned()))
+                .into(),
             ..Content::default()
         };
         let hook = "name: hermesctl\nevents: [\"gateway:startup\"]\n";
@@ -63,7 +75,10 @@ impl Composer<'_> {
             self.claim(CONFIG_FILE, Claim::new(key, Rule::Set(value.clone())));
         }
         for (name, provided) in &wanted.env {
-            self.claim(ENV_FILE, Claim::new(&[name], Rule::Set(provided.value.clone().into())));
+            self.claim(
+                ENV_FILE,
+                Claim::new(&[name], Rule::Set(provided.value.clone().into())),
+            );
         }
         self.loaders()?;
         Ok((self.content, std::mem::take(&mut self.payloads.used)))
@@ -72,8 +87,13 @@ impl Composer<'_> {
     fn plugin(&mut self, label: &Label, wanted: &WantedPlugin) -> Result<()> {
         let package = wanted.source.package()?;
         let wheel = &self.selection.wheels[&package];
-        let names = self.selection.needs[&package].iter().map(|need| &need.package).chain([&package]);
-        let wheels = names.filter_map(|name| Some((name.clone(), self.selection.wheels.get(name)?.sha256))).collect();
+        let names = self.selection.needs[&package]
+            .iter()
+            .map(|need| &need.package)
+            .chain([&package]);
+        let wheels = names
+            .filter_map(|name| Some((name.clone(), self.selection.wheels.get(name)?.sha256)))
+            .collect();
         let mut plugin = Plugin {
             version: wheel.version.clone(),
             package,
@@ -85,13 +105,18 @@ impl Composer<'_> {
             let manifest = Manifest::shared(text, label)?;
             let mut base = self.scope.clone();
             base.0.insert("version".into(), json!(wheel.version));
-            base.0.insert("site".into(), json!(self.site().to_string_lossy()));
+            base.0
+                .insert("site".into(), json!(self.site().to_string_lossy()));
             if let Some(Pin::Release(release)) = &wanted.pin {
                 base.0.insert("channel".into(), json!(release.channel));
                 base.0.insert("track".into(), json!(release.track));
             }
             let scope = scope_of(&base, &manifest, &wanted.inputs)?;
-            let values: Vec<_> = wanted.inputs.iter().map(|(name, provided)| (name, &provided.value)).collect();
+            let values: Vec<_> = wanted
+                .inputs
+                .iter()
+                .map(|(name, provided)| (name, &provided.value))
+                .collect();
             plugin.inputs = Some(Sha256::of_json(&values));
             self.describe_plugin(label, &manifest, &scope, &mut plugin)?;
             self.effects(label, &manifest, &scope, wheel)
@@ -113,10 +138,18 @@ impl Composer<'_> {
     /// With no manifest, a plugin's inputs are variables. One that it no longer takes is left out.
     fn variables(&mut self, wanted: &WantedPlugin, plugin: &mut Plugin) {
         let taken = taken_by(plugin);
-        let inputs = wanted.inputs.iter().filter(|(name, _)| taken.contains(*name));
-        let values: Vec<_> = inputs.map(|(name, provided)| (name, &provided.value)).collect();
+        let inputs = wanted
+            .inputs
+            .iter()
+            .filter(|(name, _)| taken.contains(*name));
+        let values: Vec<_> = inputs
+            .map(|(name, provided)| (name, &provided.value))
+            .collect();
         for (name, value) in &values {
-            self.claim(ENV_FILE, Claim::new(&[name], Rule::Set(value.as_str().into())));
+            self.claim(
+                ENV_FILE,
+                Claim::new(&[name], Rule::Set(value.as_str().into())),
+            );
         }
         plugin.inputs = (!values.is_empty()).then(|| Sha256::of_json(&values));
     }
@@ -132,47 +165,88 @@ impl Composer<'_> {
         let about = &manifest.package;
         let hermes = self.host.version();
         if about.name != plugin.package {
-            let what = format!("the manifest of {label} describes {}, not {}", about.name, plugin.package);
-            return Err(problem(what, "use the manifest that belongs to this package"));
+            let what = format!(
+                "the manifest of {label} describes {}, not {}",
+                about.name, plugin.package
+            );
+            return Err(problem(
+                what,
+                "use the manifest that belongs to this package",
+            ));
         }
-        if let Some(oldest) =
-            about.min_hermes.as_ref().filter(|oldest| hermes.parse().is_ok_and(|now: Version| now < **oldest))
+        if let Some(oldest) = about
+            .min_hermes
+            .as_ref()
+            .filter(|oldest| hermes.parse().is_ok_and(|now: Version| now < **oldest))
         {
             return Err(problem(
                 format!("{label} needs Hermes {oldest} or later, and this is {hermes}"),
                 "upgrade it with `hermes update`",
             ));
         }
-        let mut offered = about.entry_points.as_ref().map(|_| std::mem::take(&mut plugin.entries)).unwrap_or_default();
+        let mut offered = about
+            .entry_points
+            .as_ref()
+            .map(|_| std::mem::take(&mut plugin.entries))
+            .unwrap_or_default();
         for entry in about.entry_points.iter().flatten() {
             let name = match entry {
                 EntryPoint::Conditional { name, when } if !scope.holds(when) => {
-                    self.claim(CONFIG_FILE, Claim::new(&ENABLED_KEY, Rule::Remove(json!(name))));
+                    self.claim(
+                        CONFIG_FILE,
+                        Claim::new(&ENABLED_KEY, Rule::Remove(json!(name))),
+                    );
                     continue;
                 }
                 EntryPoint::Always(name) | EntryPoint::Conditional { name, .. } => name,
             };
-            let what =
-                format!("{} {} has no entry point `{name}`, which its manifest names", plugin.package, plugin.version);
-            let found =
-                offered.remove(name).ok_or_else(|| problem(what, "choose a version that the manifest describes"))?;
+            let what = format!(
+                "{} {} has no entry point `{name}`, which its manifest names",
+                plugin.package, plugin.version
+            );
+            let found = offered
+                .remove(name)
+                .ok_or_else(|| problem(what, "choose a version that the manifest describes"))?;
             plugin.entries.insert(name.clone(), found);
         }
-        plugin.logs = about.logs.iter().filter_map(|folder| Some(self.home.dir.join(scope.text(folder)?))).collect();
+        plugin.logs = about
+            .logs
+            .iter()
+            .filter_map(|folder| Some(self.home.dir.join(scope.text(folder)?)))
+            .collect();
         plugin.exclusive = scope.items(&manifest.exclusive)?;
         plugin.requires = scope.items(&manifest.requires)?;
         plugin.steps = scope.items(&manifest.steps)?;
         plugin.watch = scope.items(&manifest.watch)?;
         plugin.checks = scope.items(&manifest.checks)?;
-        self.content.log_texts.extend(plugin.checks.iter().flat_map(|check| check.log_texts()).cloned());
-        self.content.child_modules.extend(about.child_modules.iter().cloned());
+        self.content.log_texts.extend(
+            plugin
+                .checks
+                .iter()
+                .flat_map(|check| check.log_texts())
+                .cloned(),
+        );
+        self.content
+            .child_modules
+            .extend(about.child_modules.iter().cloned());
         Ok(())
     }
 
     /// The part of the manifest that changes files.
-    fn effects(&mut self, label: &Label, manifest: &Manifest, scope: &Scope, wheel: &Selected) -> Result<()> {
+    fn effects(
+        &mut self,
+        label: &Label,
+        manifest: &Manifest,
+        scope: &Scope,
+        wheel: &Selected,
+    ) -> Result<()> {
         let set_once = |used: BTreeSet<String>| -> BTreeSet<String> {
-            let names = used.into_iter().filter(|name| manifest.inputs.get(name).is_some_and(|input| input.set_once));
+            let names = used.into_iter().filter(|name| {
+                manifest
+                    .inputs
+                    .get(name)
+                    .is_some_and(|input| input.set_once)
+            });
             names.map(|name| format!("{label}.{name}")).collect()
         };
         for edit in scope.items(&manifest.config)? {
@@ -187,30 +261,62 @@ impl Composer<'_> {
         }
         for (edit, used) in scope.fill(&manifest.json)? {
             let path = self.path(edit.file.as_deref().unwrap_or_default());
-            if path.iter().any(|part| part == "*") || matches!(edit.rule(), Some(Rule::Rewrite { .. })) {
+            if path.iter().any(|part| part == "*")
+                || matches!(edit.rule(), Some(Rule::Rewrite { .. }))
+            {
                 self.content.globbed.push((path, claim_of(&edit)?))
             } else {
-                self.claim_in(path, Format::Json, claim_of(&edit)?, edit.mode, set_once(used))?
+                self.claim_in(
+                    path,
+                    Format::Json,
+                    claim_of(&edit)?,
+                    edit.mode,
+                    set_once(used),
+                )?
             }
         }
         for (file, used) in scope.fill(&manifest.files)? {
-            let text =
-                file.from.map_or(Ok(file.text.unwrap_or_default()), |member| self.payloads.text(wheel, &member))?;
-            let claim = Claim { key: Vec::new(), rule: Rule::Set(Value::from(text.trim_end_matches(['\r', '\n']))) };
-            self.claim_in(self.path(&file.path), Format::Text, claim, file.mode, set_once(used))?;
+            let text = file
+                .from
+                .map_or(Ok(file.text.unwrap_or_default()), |member| {
+                    self.payloads.text(wheel, &member)
+                })?;
+            let claim = Claim {
+                key: Vec::new(),
+                rule: Rule::Set(Value::from(text.trim_end_matches(['\r', '\n']))),
+            };
+            self.claim_in(
+                self.path(&file.path),
+                Format::Text,
+                claim,
+                file.mode,
+                set_once(used),
+            )?;
         }
         for binary in scope.items(&manifest.binaries)? {
             let library = self.home.relative(&self.site()).join(LIB_FOLDER);
-            let (path, placed) = self.payloads.binary(&binary, wheel, &library, &self.host.binary_platform())?;
+            let (path, placed) =
+                self.payloads
+                    .binary(&binary, wheel, &library, &self.host.binary_platform())?;
             let path = self.path(&path);
             for shim in &binary.shims {
                 self.link(shim, &self.home.dir.join(&path), IfTaken::Replace);
             }
             self.owners.insert(path.clone(), label.to_owned());
-            self.content.files.insert(path, Placement { placed, if_taken: IfTaken::Replace });
+            self.content.files.insert(
+                path,
+                Placement {
+                    placed,
+                    if_taken: IfTaken::Replace,
+                },
+            );
         }
         for link in scope.items(&manifest.links)? {
-            self.link(&link.path, &self.home.dir.join(self.path(&link.to)), IfTaken::Skip);
+            self.link(
+                &link.path,
+                &self.home.dir.join(self.path(&link.to)),
+                IfTaken::Skip,
+            );
         }
         Ok(())
     }
@@ -220,23 +326,38 @@ impl Composer<'_> {
         let mut memory = None;
         for (label, plugin) in self.content.plugins.clone() {
             for (name, entry) in &plugin.entries {
-                if let Some(other) = owners.insert(name.to_lowercase().replace('-', "_"), label.clone()) {
+                if let Some(other) =
+                    owners.insert(name.to_lowercase().replace('-', "_"), label.clone())
+                {
                     return Err(problem(
                         format!("{other} and {label} both have a plugin called `{name}`"),
                         "keep one of them",
                     ));
                 }
-                if let Some(other) = (entry.kind == Kind::Memory).then(|| memory.replace(label.clone())).flatten() {
+                if let Some(other) = (entry.kind == Kind::Memory)
+                    .then(|| memory.replace(label.clone()))
+                    .flatten()
+                {
                     return Err(problem(
-                        format!("{other} and {label} are both memory providers, and Hermes uses only one"),
+                        format!(
+                            "{other} and {label} are both memory providers, and Hermes \
+                             uses only one"
+                        ),
                         "keep one of them",
                     ));
                 }
                 let folder = entry.folder(name);
-                let mark = if entry.kind == Kind::Memory { MEMORY_MARK } else { "" };
+                let mark = if entry.kind == Kind::Memory {
+                    MEMORY_MARK
+                } else {
+                    ""
+                };
                 let manifest = entry.loader_manifest(name, &plugin.package, &plugin.version);
                 self.place_code(folder.join("__init__.py"), format!("{LOADER}{mark}"));
-                self.place_code(folder.join("plugin.yaml"), format!("{GENERATED}\n{manifest}"));
+                self.place_code(
+                    folder.join("plugin.yaml"),
+                    format!("{GENERATED}\n{manifest}"),
+                );
                 if entry.has_commands {
                     self.place_code(folder.join("cli.py"), LOADER.into());
                 }
@@ -249,7 +370,13 @@ impl Composer<'_> {
     }
 
     fn place_code(&mut self, path: PathBuf, text: String) {
-        self.content.files.insert(path, Placement { placed: Placed::Text(text), if_taken: IfTaken::Conflict });
+        self.content.files.insert(
+            path,
+            Placement {
+                placed: Placed::Text(text),
+                if_taken: IfTaken::Conflict,
+            },
+        );
     }
 
     /// Symlinks need a privilege on Windows, so a batch file stands in.
@@ -257,19 +384,33 @@ impl Composer<'_> {
         let (path, placed) = if cfg!(windows) {
             (
                 format!("{path}.cmd"),
-                Placed::Text(format!("@echo off\r\n\"{}\" %*\r\n", target.to_string_lossy().replace('%', "%%"))),
+                Placed::Text(format!(
+                    "@echo off\r\n\"{}\" %*\r\n",
+                    target.to_string_lossy().replace('%', "%%")
+                )),
             )
         } else {
             (path.to_owned(), Placed::Link(target.to_owned()))
         };
-        self.content.files.insert(self.path(&path), Placement { placed, if_taken });
+        self.content
+            .files
+            .insert(self.path(&path), Placement { placed, if_taken });
     }
 
     /// A claim on one of Hermes's own two files.
     fn claim(&mut self, file: &str, claim: Claim) {
-        let fresh =
-            Managed { format: Format::of(Path::new(file)), claims: Vec::new(), mode: None, set_once: BTreeSet::new() };
-        self.content.documents.entry(file.into()).or_insert(fresh).claims.push(claim);
+        let fresh = Managed {
+            format: Format::of(Path::new(file)),
+            claims: Vec::new(),
+            mode: None,
+            set_once: BTreeSet::new(),
+        };
+        self.content
+            .documents
+            .entry(file.into())
+            .or_insert(fresh)
+            .claims
+            .push(claim);
     }
 
     fn claim_in(
@@ -281,7 +422,9 @@ impl Composer<'_> {
         set_once: BTreeSet<String>,
     ) -> Result<()> {
         ensure!(
-            ![CONFIG_FILE, ENV_FILE].iter().any(|own| path == Path::new(own)),
+            ![CONFIG_FILE, ENV_FILE]
+                .iter()
+                .any(|own| path == Path::new(own)),
             "use [[config]] or [[env]] to change {}",
             path.display()
         );
@@ -291,7 +434,10 @@ impl Composer<'_> {
             mode,
             set_once: set_once.clone(),
         });
-        ensure!(managed.format == format, "one file cannot be both JSON and text");
+        ensure!(
+            managed.format == format,
+            "one file cannot be both JSON and text"
+        );
         if set_once.is_empty() || managed.set_once.is_empty() {
             managed.set_once.clear()
         } else {
@@ -304,14 +450,20 @@ impl Composer<'_> {
 
     /// A relative path in a manifest starts at the home.
     fn path(&self, text: &str) -> PathBuf {
-        self.home.relative(&Path::new(text).components().collect::<PathBuf>())
+        self.home
+            .relative(&Path::new(text).components().collect::<PathBuf>())
     }
 
     fn site(&self) -> PathBuf {
-        State::of(self.home).sites().join(self.content.site.as_deref().unwrap_or_default())
+        State::of(self.home)
+            .sites()
+            .join(self.content.site.as_deref().unwrap_or_default())
     }
 }
 
 fn claim_of(edit: &Edit) -> Result<Claim> {
-    Ok(Claim::new(&edit.key.split('.').collect::<Vec<_>>(), edit.rule().context("an edit needs exactly one rule")?))
+    Ok(Claim::new(
+        &edit.key.split('.').collect::<Vec<_>>(),
+        edit.rule().context("an edit needs exactly one rule")?,
+    ))
 }

@@ -20,7 +20,11 @@ use crate::state::Provided;
 pub fn scope_of(base: &Scope, manifest: &Manifest, inputs: &Inputs) -> Result<Scope> {
     let mut scope = base.clone();
     for (name, provided) in inputs {
-        let kind = manifest.inputs.get(name).map(|input| input.kind).unwrap_or_default();
+        let kind = manifest
+            .inputs
+            .get(name)
+            .map(|input| input.kind)
+            .unwrap_or_default();
         scope.0.insert(name.clone(), kind.parse(&provided.value)?);
     }
     for value in &manifest.values {
@@ -42,27 +46,42 @@ pub fn unknown_input(label: &str, name: &str, known: &BTreeMap<String, Input>) -
 }
 
 impl SpecReader<'_> {
-    pub fn inputs(&mut self, label: &Label, manifest: Option<&Manifest>, base: &Scope) -> Result<Inputs> {
+    pub fn inputs(
+        &mut self,
+        label: &Label,
+        manifest: Option<&Manifest>,
+        base: &Scope,
+    ) -> Result<Inputs> {
         let declared = &self.file.spec.plugins[label].inputs;
         let none = BTreeMap::new();
         let known = manifest.map_or(&none, |manifest| &manifest.inputs);
-        let may_be_known = |name: &String| known.contains_key(name) || (manifest.is_none() && is_variable_name(name));
+        let may_be_known = |name: &String| {
+            known.contains_key(name) || (manifest.is_none() && is_variable_name(name))
+        };
         if let Some(name) = declared.keys().find(|name| !may_be_known(name)) {
             return Err(unknown_input(label, name, known));
         }
-        let Some(manifest) = manifest else { return self.variables(label) };
+        let Some(manifest) = manifest else {
+            return self.variables(label);
+        };
         let mut inputs = Inputs::new();
         let stored = || known.iter().filter(|(_, input)| !input.verifies);
         let unusable = |name: &str| format!("the input `{name}` of {label} cannot be used");
         for (name, input) in stored() {
-            let provided = self.input(label, name, input, base).with_context(|| unusable(name))?;
+            let provided = self
+                .input(label, name, input, base)
+                .with_context(|| unusable(name))?;
             inputs.extend(provided.map(|provided| (name.clone(), provided)));
         }
         let scope = scope_of(base, manifest, &inputs)?;
         for (name, input) in stored() {
             if let Some(provided) = inputs.get(name) {
-                ensure_among_choices(input, &provided.value, &scope).with_context(|| unusable(name))?;
-            } else if input.required.as_ref().is_some_and(|when| scope.holds(when))
+                ensure_among_choices(input, &provided.value, &scope)
+                    .with_context(|| unusable(name))?;
+            } else if input
+                .required
+                .as_ref()
+                .is_some_and(|when| scope.holds(when))
                 && !self.plugin_has_it(label, name, input, &scope)?
             {
                 inputs.insert(name.clone(), self.ask(label, name, input)?);
@@ -72,8 +91,18 @@ impl SpecReader<'_> {
     }
 
     /// In order: the command line, the file, its variable, what was kept, its default.
-    fn input(&mut self, label: &Label, name: &str, input: &Input, base: &Scope) -> Result<Option<Provided>> {
-        let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
+    fn input(
+        &mut self,
+        label: &Label,
+        name: &str,
+        input: &Input,
+        base: &Scope,
+    ) -> Result<Option<Provided>> {
+        let earlier = self
+            .earlier
+            .plugins
+            .get(label)
+            .and_then(|plugin| plugin.inputs.get(name));
         let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
         let declared = self.file.spec.plugins[label].inputs.get(name);
         let kept = earlier.filter(|provided| provided.is_kept);
@@ -98,9 +127,18 @@ impl SpecReader<'_> {
             return Ok(Some(kept.clone()));
         } else {
             is_kept = false;
-            input.default.as_ref().and_then(|default| base.text(&as_text(default))).unwrap_or_default()
+            input
+                .default
+                .as_ref()
+                .and_then(|default| base.text(&as_text(default)))
+                .unwrap_or_default()
         };
-        Ok(self.normalised(input, &text)?.map(|value| Provided { value, variable, is_kept, command }))
+        Ok(self.normalised(input, &text)?.map(|value| Provided {
+            value,
+            variable,
+            is_kept,
+            command,
+        }))
     }
 
     fn value_of_variable(&self, input: &Input, kept: Option<&Provided>) -> Option<String> {
@@ -110,7 +148,8 @@ impl SpecReader<'_> {
         {
             return Some(value);
         }
-        // A variable that lingers in a shell must not overrule a value that was given by flag since.
+        // A variable that lingers in a shell must not overrule a value that was given by flag
+        // since.
         if kept.is_some_and(|kept| kept.variable.is_none()) {
             return None;
         }
@@ -123,7 +162,10 @@ impl SpecReader<'_> {
             return Some(value.clone());
         }
         let Profile { env, home, .. } = &self.context.profile;
-        if Document::peek(&home.dir.join(ENV_FILE))[name].as_str()?.is_empty() {
+        if Document::peek(&home.dir.join(ENV_FILE))[name]
+            .as_str()?
+            .is_empty()
+        {
             return None;
         }
         gateway_env(env, home).get(name).map(str::to_owned)
@@ -140,27 +182,42 @@ impl SpecReader<'_> {
         Ok(Some(match text {
             "" => return Ok(None),
             _ if input.secret => self.vault.seal(&Secret::new(text))?,
-            _ if input.kind.is_path(text) => self.file.resolve(&self.context.profile.env, text).display().to_string(),
+            _ if input.kind.is_path(text) => self
+                .file
+                .resolve(&self.context.profile.env, text)
+                .display()
+                .to_string(),
             _ => as_text(&input.kind.parse(text)?),
         }))
     }
 
     /// A value that we put there ourselves does not count, since it leaves with the input.
-    fn plugin_has_it(&self, label: &Label, name: &str, input: &Input, scope: &Scope) -> Result<bool> {
+    fn plugin_has_it(
+        &self,
+        label: &Label,
+        name: &str,
+        input: &Input,
+        scope: &Scope,
+    ) -> Result<bool> {
         let is_filled = |value: &Value| {
             !value.is_null()
                 && *value != ""
                 && *value != false
                 && value.as_array().is_none_or(|items| !items.is_empty())
         };
-        let earlier = self.earlier.plugins.get(label).and_then(|plugin| plugin.inputs.get(name));
+        let earlier = self
+            .earlier
+            .plugins
+            .get(label)
+            .and_then(|plugin| plugin.inputs.get(name));
         let was_ours = earlier.is_some_and(|earlier| self.vault.can_open(&earlier.value));
         if was_ours {
             return Ok(false);
         }
         for place in scope.items(&input.found_in)? {
             if self.is_declared_under_env(&place.file, &place.key)
-                || select(&Document::tree_of(Path::new(&place.file))?, &place.key).is_some_and(is_filled)
+                || select(&Document::tree_of(Path::new(&place.file))?, &place.key)
+                    .is_some_and(is_filled)
             {
                 return Ok(true);
             }
@@ -169,16 +226,28 @@ impl SpecReader<'_> {
     }
 
     fn is_declared_under_env(&self, file: &str, key: &str) -> bool {
-        Path::new(file) == self.context.profile.home.dir.join(ENV_FILE) && self.file.spec.env.contains_key(key)
+        Path::new(file) == self.context.profile.home.dir.join(ENV_FILE)
+            && self.file.spec.env.contains_key(key)
     }
 
     fn ask(&mut self, label: &Label, name: &str, input: &Input) -> Result<Provided> {
         let prompt = format!("{label} {name} ({}): ", input.help);
-        let answer = (input.secret && self.request.may_ask).then(|| self.context.report.ask_secret(&prompt)).flatten();
+        let answer = (input.secret && self.request.may_ask)
+            .then(|| self.context.report.ask_secret(&prompt))
+            .flatten();
         match self.normalised(input, answer.as_ref().map_or("", Secret::expose))? {
-            Some(value) => Ok(Provided { value, variable: None, is_kept: true, command: None }),
+            Some(value) => Ok(Provided {
+                value,
+                variable: None,
+                is_kept: true,
+                command: None,
+            }),
             None => {
-                let variable = input.variable.as_ref().map(|variable| format!(", set {variable}")).unwrap_or_default();
+                let variable = input
+                    .variable
+                    .as_ref()
+                    .map(|variable| format!(", set {variable}"))
+                    .unwrap_or_default();
                 let hint = if input.secret {
                     format!(
                         "run this on a terminal to be asked{variable}, name a source for it under `inputs` in \
@@ -186,22 +255,42 @@ impl SpecReader<'_> {
                     )
                 } else {
                     format!(
-                        "add `--{name} VALUE` to the command that installs it{variable}, or put it under `inputs` in hermesctl.toml"
+                        "add `--{name} VALUE` to the command that installs \
+                         it{variable}, or put it under `inputs` in hermesctl.toml"
                     )
                 };
-                Err(problem(format!("{label} needs its `{name}`: {}", input.help), hint))
+                Err(problem(
+                    format!("{label} needs its `{name}`: {}", input.help),
+                    hint,
+                ))
             }
         }
     }
 }
 
 fn ensure_among_choices(input: &Input, value: &str, scope: &Scope) -> Result<()> {
-    let folder = input.choices_from.as_ref().and_then(|folder| scope.text(folder));
-    let existing = folder.iter().flat_map(|folder| files::children(Path::new(folder))).filter(|child| child.is_dir());
+    let folder = input
+        .choices_from
+        .as_ref()
+        .and_then(|folder| scope.text(folder));
+    let existing = folder
+        .iter()
+        .flat_map(|folder| files::children(Path::new(folder)))
+        .filter(|child| child.is_dir());
     let mut choices = input.choices.clone();
-    choices.extend(existing.map(|child| files::name_of(&child)).filter(|name| !input.choices.contains(name)));
-    if (input.choices.is_empty() && folder.is_none()) || input.secret || choices.iter().any(|choice| choice == value) {
+    choices.extend(
+        existing
+            .map(|child| files::name_of(&child))
+            .filter(|name| !input.choices.contains(name)),
+    );
+    if (input.choices.is_empty() && folder.is_none())
+        || input.secret
+        || choices.iter().any(|choice| choice == value)
+    {
         return Ok(());
     }
-    Err(problem(format!("`{value}` is not known"), format!("choose one of: {}", choices.join(", "))))
+    Err(problem(
+        format!("`{value}` is not known"),
+        format!("choose one of: {}", choices.join(", ")),
+    ))
 }

@@ -123,7 +123,13 @@ impl Desired {
         context.report.conceal(reader.vault.secrets());
         let mut wanted = apply_holds(&profile.state, wanted?, request, current)?;
 
-        let builder = GenerationBuilder { context, host: &host, file, request, current };
+        let builder = GenerationBuilder {
+            context,
+            host: &host,
+            file,
+            request,
+            current,
+        };
         let mut generation = builder.generation(&wanted)?;
         // Which variables a plugin takes shows only in its wheel.
         reader.ensure_variables_are_known(&generation)?;
@@ -148,31 +154,50 @@ impl Desired {
     }
 }
 
-/// With nobody watching, a part of the file that was rejected before stays as it is in the current generation.
-fn apply_holds(state: &State, mut wanted: Wanted, request: &ApplyRequest, current: &Generation) -> Result<Wanted> {
+/// With nobody watching, a part of the file that was rejected before stays as it is in the current
+/// generation.
+fn apply_holds(
+    state: &State,
+    mut wanted: Wanted,
+    request: &ApplyRequest,
+    current: &Generation,
+) -> Result<Wanted> {
     if request.refresh == Refresh::Followed {
         wanted = current.origin.wanted.following(wanted);
         History::update(state, |history| history.drop_passed_holds(&wanted))?;
     }
     if !request.initiator.is_person() {
         let holds = History::load(state)?.holds;
-        let in_force = holds.iter().filter(|hold| hold.is_in_force(Timestamp::now()));
+        let in_force = holds
+            .iter()
+            .filter(|hold| hold.is_in_force(Timestamp::now()));
         wanted.work_around(in_force, &current.origin.wanted);
     }
     Ok(wanted)
 }
 
-/// The edit is against the text as it was read, so that what someone has saved since is not written over.
+/// The edit is against the text as it was read, so that what someone has saved since is not written
+/// over.
 fn file_edit(home: &Home, file: &SpecFile) -> Option<Step> {
     if file.text == file.saved {
         return None;
     }
-    let mask = if has_login(file) || file.bundled.is_some() { files::PRIVATE } else { u32::MAX };
+    let mask = if has_login(file) || file.bundled.is_some() {
+        files::PRIVATE
+    } else {
+        u32::MAX
+    };
     let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
     Some(Step::Edit {
         path: home.relative(&file.path),
         format: None,
-        before: Snapshot { text: file.saved.clone(), mode },
-        after: Snapshot { text: file.text.clone(), mode: Some(mode.unwrap_or(files::READABLE) & mask) },
+        before: Snapshot {
+            text: file.saved.clone(),
+            mode,
+        },
+        after: Snapshot {
+            text: file.text.clone(),
+            mode: Some(mode.unwrap_or(files::READABLE) & mask),
+        },
     })
 }

@@ -29,28 +29,60 @@ pub fn plugin_sources(
 /// All that the file asks for, held or not.
 pub fn asked_by_file(context: &Context, host: &Host, file: &SpecFile) -> Result<Wanted> {
     let current = Generation::current(&context.profile.state)?;
-    let request = ApplyRequest { initiator: Initiator::Status, ..ApplyRequest::new("status") };
+    let request = ApplyRequest {
+        initiator: Initiator::Status,
+        ..ApplyRequest::new("status")
+    };
     let mut reader = SpecReader::new(context, file, &request, &current.origin.wanted)?;
     read_wanted(&mut reader, &well_known(&context.profile, host))
 }
 
-/// The lock's new text, and the wheels for this host. No input is read, since this machine may not be given any.
-pub fn lock_only(context: &Context, host: &Host, file: &SpecFile, request: &ApplyRequest) -> Result<Origin> {
-    let wanted = Wanted { plugins: plugin_sources(context, file, request)?, ..Wanted::default() };
-    let builder = GenerationBuilder { context, host, file, request, current: &Generation::empty() };
+/// The lock's new text, and the wheels for this host. No input is read, since this machine may not
+/// be given any.
+pub fn lock_only(
+    context: &Context,
+    host: &Host,
+    file: &SpecFile,
+    request: &ApplyRequest,
+) -> Result<Origin> {
+    let wanted = Wanted {
+        plugins: plugin_sources(context, file, request)?,
+        ..Wanted::default()
+    };
+    let builder = GenerationBuilder {
+        context,
+        host,
+        file,
+        request,
+        current: &Generation::empty(),
+    };
     builder.lock(&wanted, &wanted, BTreeMap::new())
 }
 
 /// All that applying the file would fetch, given its lock.
-pub fn artifacts_of(origin: &Origin, host: &Host, file: &SpecFile, env: &Environment) -> Result<Vec<Artifact>> {
+pub fn artifacts_of(
+    origin: &Origin,
+    host: &Host,
+    file: &SpecFile,
+    env: &Environment,
+) -> Result<Vec<Artifact>> {
     let wheels = origin.selection.wheels.values();
-    let mut artifacts: Vec<Artifact> = wheels.map(|wheel| (wheel.location.clone(), Some(wheel.sha256))).collect();
+    let mut artifacts: Vec<Artifact> = wheels
+        .map(|wheel| (wheel.location.clone(), Some(wheel.sha256)))
+        .collect();
     for (label, plugin) in &origin.wanted.plugins {
-        let manifest = plugin.manifest.as_ref().map(|text| Manifest::parse(text, label)).transpose()?;
-        let version = origin.selection.wheels[&plugin.source.package()?].version.clone();
+        let manifest = plugin
+            .manifest
+            .as_ref()
+            .map(|text| Manifest::parse(text, label))
+            .transpose()?;
+        let version = origin.selection.wheels[&plugin.source.package()?]
+            .version
+            .clone();
         let scope = Scope([("version".into(), version.into())].into());
         let binaries = manifest.iter().flat_map(|manifest| &manifest.binaries);
-        for download in binaries.filter_map(|binary| binary.platforms.get(&host.binary_platform())) {
+        for download in binaries.filter_map(|binary| binary.platforms.get(&host.binary_platform()))
+        {
             let Some(url) = scope.text(&download.url) else {
                 let what = format!("the address of a binary of {label} depends on an input");
                 return Err(problem(what, "write it out in the manifest"));
@@ -58,7 +90,9 @@ pub fn artifacts_of(origin: &Origin, host: &Host, file: &SpecFile, env: &Environ
             artifacts.push((Location::from_url(url.parse()?)?, Some(download.sha256)));
         }
         let source = file.spec.plugins[label].source(label, &file.folder, env)?;
-        if let (Some(Pin::Release(release)), DeclaredSource::Channel(channel)) = (&plugin.pin, source) {
+        if let (Some(Pin::Release(release)), DeclaredSource::Channel(channel)) =
+            (&plugin.pin, source)
+        {
             artifacts.extend(release.file(&channel, MANIFEST_FILE));
         }
     }

@@ -14,7 +14,8 @@ use crate::state::Placed;
 /// Reads the files that manifests name inside wheels, and remembers what it has read.
 pub struct Payloads<'a> {
     pub fetcher: &'a Fetcher<'a>,
-    /// What the current generation read, which spares an apply with nothing to do from opening a wheel.
+    /// What the current generation read, which spares an apply with nothing to do from opening a
+    /// wheel.
     pub known: &'a BTreeMap<String, String>,
     pub used: BTreeMap<String, String>,
 }
@@ -36,7 +37,9 @@ struct Artifact {
 impl Payloads<'_> {
     pub fn text(&mut self, wheel: &Selected, member: &str) -> Result<String> {
         self.read(wheel, member, |wheel| {
-            wheel.member_text(member)?.with_context(|| format!("its wheel has no `{member}`"))
+            wheel
+                .member_text(member)?
+                .with_context(|| format!("its wheel has no `{member}`"))
         })
     }
 
@@ -48,20 +51,38 @@ impl Payloads<'_> {
         library: &Path,
         platform: &str,
     ) -> Result<(String, Placed)> {
-        let none =
-            || problem(format!("it has no binary for {platform}"), "check that the plugin supports this platform");
+        let none = || {
+            problem(
+                format!("it has no binary for {platform}"),
+                "check that the plugin supports this platform",
+            )
+        };
         let suffix = std::env::consts::EXE_SUFFIX;
         let Some(list) = &binary.checksums else {
             let download = binary.platforms.get(platform).ok_or_else(none)?;
-            let source = Location::from_url(download.url.parse().context("a binary's url is not valid")?)?;
-            return Ok((format!("{}{suffix}", binary.path), Placed::Program { sha256: download.sha256, source }));
+            let source = Location::from_url(
+                download
+                    .url
+                    .parse()
+                    .context("a binary's url is not valid")?,
+            )?;
+            return Ok((
+                format!("{}{suffix}", binary.path),
+                Placed::Program {
+                    sha256: download.sha256,
+                    source,
+                },
+            ));
         };
-        let checksums: Checksums =
-            serde_json::from_str(&self.text(wheel, list)?).with_context(|| format!("cannot read `{list}`"))?;
+        let checksums: Checksums = serde_json::from_str(&self.text(wheel, list)?)
+            .with_context(|| format!("cannot read `{list}`"))?;
         let Artifact { path, sha256 } = checksums.artifacts.get(platform).ok_or_else(none)?;
-        let member = list.rsplit_once('/').map_or(path.clone(), |(folder, _)| format!("{folder}/{path}"));
-        let found =
-            self.read(wheel, &format!("{member} sha256"), |wheel| Ok(wheel.member_hash(&member)?.to_string()))?;
+        let member = list
+            .rsplit_once('/')
+            .map_or(path.clone(), |(folder, _)| format!("{folder}/{path}"));
+        let found = self.read(wheel, &format!("{member} sha256"), |wheel| {
+            Ok(wheel.member_hash(&member)?.to_string())
+        })?;
         if found != sha256.to_string() {
             return Err(problem(
                 format!("`{member}` differs from its hash in `{list}`"),
@@ -69,9 +90,20 @@ impl Payloads<'_> {
             ));
         }
         let version = &checksums.version;
-        ensure!(!version.contains(['/', '\\']) && !version.starts_with('.'), "`{list}` gives the version `{version}`");
-        let path = fill_late(&binary.path, |name| (name == "version").then(|| version.clone()));
-        Ok((path + suffix, Placed::Program { sha256: *sha256, source: Location::Path(library.join(member)) }))
+        ensure!(
+            !version.contains(['/', '\\']) && !version.starts_with('.'),
+            "`{list}` gives the version `{version}`"
+        );
+        let path = fill_late(&binary.path, |name| {
+            (name == "version").then(|| version.clone())
+        });
+        Ok((
+            path + suffix,
+            Placed::Program {
+                sha256: *sha256,
+                source: Location::Path(library.join(member)),
+            },
+        ))
     }
 
     fn read(
@@ -85,7 +117,8 @@ impl Payloads<'_> {
             Some(text) => text.clone(),
             None => {
                 let fetched = self.fetcher.fetch(&wheel.location, Some(wheel.sha256))?;
-                read(&mut Wheel::open(&fetched.path)?).hint("choose a version that the manifest describes")?
+                read(&mut Wheel::open(&fetched.path)?)
+                    .hint("choose a version that the manifest describes")?
             }
         };
         self.used.insert(key, text.clone());

@@ -32,11 +32,29 @@ pub struct SpecReader<'a> {
 
 /// The names that every manifest has before its wheel is known.
 pub fn well_known(profile: &Profile, host: &Host) -> Scope {
-    let Profile { env, home, is_trial, .. } = profile;
-    let commands = if *is_trial { env.user_home.join("bin") } else { host.command_folder(env) };
-    let folders = [("hermes-home", &home.dir), ("hermes-bin", &commands), ("user-home", &env.user_home)];
+    let Profile {
+        env,
+        home,
+        is_trial,
+        ..
+    } = profile;
+    let commands = if *is_trial {
+        env.user_home.join("bin")
+    } else {
+        host.command_folder(env)
+    };
+    let folders = [
+        ("hermes-home", &home.dir),
+        ("hermes-bin", &commands),
+        ("user-home", &env.user_home),
+    ];
     let folders = folders.map(|(name, path)| (name.to_owned(), json!(path.to_string_lossy())));
-    Scope(folders.into_iter().chain([("hermes-profile".into(), json!(home.profile))]).collect())
+    Scope(
+        folders
+            .into_iter()
+            .chain([("hermes-profile".into(), json!(home.profile))])
+            .collect(),
+    )
 }
 
 impl<'a> SpecReader<'a> {
@@ -48,10 +66,22 @@ impl<'a> SpecReader<'a> {
     ) -> Result<Self> {
         let vault = Vault::load(&context.profile.state)?;
         let seen = versioned::read(&context.profile.state.seen_records())?.unwrap_or_default();
-        Ok(Self { context, file, request, earlier, vault, seen })
+        Ok(Self {
+            context,
+            file,
+            request,
+            earlier,
+            vault,
+            seen,
+        })
     }
 
-    pub fn provide(&mut self, spec: &ValueSpec, is_secret: bool, earlier: Option<&Provided>) -> Result<Provided> {
+    pub fn provide(
+        &mut self,
+        spec: &ValueSpec,
+        is_secret: bool,
+        earlier: Option<&Provided>,
+    ) -> Result<Provided> {
         let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
         let (value, variable) = match spec {
             ValueSpec::Command(command) => return self.printed_by(command, earlier),
@@ -61,29 +91,47 @@ impl<'a> SpecReader<'a> {
                 let text = text::read(&path)?
                     .with_context(|| format!("there is no file {}", path.display()))
                     .hint("check the path")?;
-                (text::without_bom(&text).trim_end_matches(['\r', '\n']).to_owned(), None)
+                (
+                    text::without_bom(&text)
+                        .trim_end_matches(['\r', '\n'])
+                        .to_owned(),
+                    None,
+                )
             }
             ValueSpec::Variable(name) => {
                 let earlier = earlier.filter(|provided| provided.variable.as_ref() == Some(name));
                 let unset = || {
-                    problem(format!("the variable {name} is not set"), "set it for one apply; its value is then kept")
+                    problem(
+                        format!("the variable {name} is not set"),
+                        "set it for one apply; its value is then kept",
+                    )
                 };
-                let Some(value) = self.variable(name, earlier) else { return earlier.cloned().ok_or_else(unset) };
+                let Some(value) = self.variable(name, earlier) else {
+                    return earlier.cloned().ok_or_else(unset);
+                };
                 (value.to_owned(), Some(name.clone()))
             }
         };
         ensure!(!value.contains('\0'), "its value has a NUL character");
         Ok(Provided {
-            value: if is_secret { self.vault.seal(&Secret::new(value))? } else { value },
+            value: if is_secret {
+                self.vault.seal(&Secret::new(value))?
+            } else {
+                value
+            },
             variable,
             is_kept: false,
             command: None,
         })
     }
 
-    /// A secret manager may ask for a fingerprint or a password. So one that has answered is asked again only by a
-    /// person's own command.
-    fn printed_by(&mut self, source: &ValueCommand, earlier: Option<&Provided>) -> Result<Provided> {
+    /// A secret manager may ask for a fingerprint or a password. So one that has answered is asked
+    /// again only by a person's own command.
+    fn printed_by(
+        &mut self,
+        source: &ValueCommand,
+        earlier: Option<&Provided>,
+    ) -> Result<Provided> {
         let command = Some(Sha256::of_json(&source.command));
         let last_good = earlier.filter(|earlier| earlier.command == command);
         let printed = match last_good {
@@ -93,14 +141,21 @@ impl<'a> SpecReader<'a> {
         };
         interrupt::check()?;
         match (printed, last_good) {
-            (Ok(secret), _) => {
-                Ok(Provided { value: self.vault.seal(&secret)?, variable: None, is_kept: false, command })
-            }
+            (Ok(secret), _) => Ok(Provided {
+                value: self.vault.seal(&secret)?,
+                variable: None,
+                is_kept: false,
+                command,
+            }),
             (Err(error), Some(last_good)) => {
-                self.context.report.warn(&format!("{error:#}\n  the last good value stays in force"));
+                self.context
+                    .report
+                    .warn(&format!("{error:#}\n  the last good value stays in force"));
                 Ok(last_good.clone())
             }
-            (Err(error), None) => Err(error).hint("check that the command prints the value when you run it yourself"),
+            (Err(error), None) => {
+                Err(error).hint("check that the command prints the value when you run it yourself")
+            }
         }
     }
 
@@ -113,7 +168,10 @@ impl<'a> SpecReader<'a> {
     }
 
     pub fn unusable(&self, part: &str) -> String {
-        format!("{part} in {} cannot be used", self.context.profile.env.show(&self.file.path))
+        format!(
+            "{part} in {} cannot be used",
+            self.context.profile.env.show(&self.file.path)
+        )
     }
 }
 

@@ -10,15 +10,20 @@ use crate::os::{Environment, command, signals};
 use crate::spec::{SpecFile, ValueCommand};
 
 pub fn run(source: &ValueCommand, env: &Environment, file: &SpecFile) -> Result<Secret> {
-    let (name, arguments) = source.command.split_first().context("the command is empty")?;
+    let (name, arguments) = source
+        .command
+        .split_first()
+        .context("the command is empty")?;
     let program = if name.contains(['/', '\\']) {
         file.resolve(env, name)
     } else {
-        env.which(name).with_context(|| format!("there is no program `{name}`"))?
+        env.which(name)
+            .with_context(|| format!("there is no program `{name}`"))?
     };
     let mut program = env.command(program);
     program.args(arguments).current_dir(&file.folder);
-    // Only the terminal's own group may prompt there. A group of its own lets us end all that it has started.
+    // Only the terminal's own group may prompt there. A group of its own lets us end all that it
+    // has started.
     if !std::io::stderr().is_terminal() {
         signals::own_group(&mut program);
     }
@@ -26,7 +31,11 @@ pub fn run(source: &ValueCommand, env: &Environment, file: &SpecFile) -> Result<
 
     // Its standard output may hold part of the secret, and so is never shown.
     let said = command::last_lines(&ran.stderr, 2);
-    let said = if said.is_empty() { said } else { format!(": {said}") };
+    let said = if said.is_empty() {
+        said
+    } else {
+        format!(": {said}")
+    };
     let value = text::without_bom(&ran.stdout).trim_end_matches(['\r', '\n']);
     match ran.status {
         None => bail!("`{name}` did not finish in {}{said}", source.timeout),

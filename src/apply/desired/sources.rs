@@ -1,4 +1,5 @@
-//! Settles where each plugin's wheels come from. A source that moves stays as the lock pins it, unless it is asked again.
+//! Settles where each plugin's wheels come from. A source that moves stays as the lock pins it,
+//! unless it is asked again.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,9 @@ use url::Url;
 use super::reader::SpecReader;
 use crate::apply::request::Refresh;
 use crate::model::{Label, Sha256, problem, with_hint};
-use crate::package::{ChannelClient, Fetcher, Lock, LockMode, MANIFEST_FILE, Packed, Pin, Pins, Release, Unavailable};
+use crate::package::{
+    ChannelClient, Fetcher, Lock, LockMode, MANIFEST_FILE, Packed, Pin, Pins, Release, Unavailable,
+};
 use crate::profile::Context;
 use crate::spec::{Channel, DeclaredSource, Folder, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
@@ -19,7 +22,9 @@ impl SpecReader<'_> {
         let file = self.file;
         let mut plugins = BTreeMap::new();
         let mut labels = BTreeMap::new();
-        let fetcher = self.context.fetcher(self.request.offline, logins(self.context, file));
+        let fetcher = self
+            .context
+            .fetcher(self.request.offline, logins(self.context, file));
         let pins = self.pins();
         for (label, spec) in &file.spec.plugins {
             let plugin = self.source(label, spec, pins.get(label), &fetcher);
@@ -40,7 +45,11 @@ impl SpecReader<'_> {
     fn pins(&self) -> Pins {
         let has_any = self.file.spec.plugins.values().any(PluginSpec::moves);
         let read = || Lock::parse(&self.file.lock_text().ok()??, &self.file.lock_path).ok();
-        has_any.then(read).flatten().map(|lock| lock.pins).unwrap_or_default()
+        has_any
+            .then(read)
+            .flatten()
+            .map(|lock| lock.pins)
+            .unwrap_or_default()
     }
 
     fn source(
@@ -52,31 +61,57 @@ impl SpecReader<'_> {
     ) -> Result<WantedPlugin> {
         let file = self.file;
         let env = &self.context.profile.env;
-        let plain =
-            |source| WantedPlugin { source, manifest: None, inputs: BTreeMap::new(), pin: None, follows: false };
+        let plain = |source| WantedPlugin {
+            source,
+            manifest: None,
+            inputs: BTreeMap::new(),
+            pin: None,
+            follows: false,
+        };
         let mut plugin = match spec.source(label, &file.folder, env)? {
             DeclaredSource::Fixed(source) => plain(source),
             DeclaredSource::Channel(channel) => {
-                let client = ChannelClient { channel: &channel, fetcher };
+                let client = ChannelClient {
+                    channel: &channel,
+                    fetcher,
+                };
                 let release = self.release(label, &client, pin)?;
                 let source = release.source(&channel);
                 let manifest = self.carried_manifest(label, &client, &release)?;
-                WantedPlugin { manifest, pin: Some(Pin::Release(release)), follows: channel.follows, ..plain(source) }
+                WantedPlugin {
+                    manifest,
+                    pin: Some(Pin::Release(release)),
+                    follows: channel.follows,
+                    ..plain(source)
+                }
             }
             DeclaredSource::Folder(folder) => {
                 let packed = self.packed(label, &folder, pin, fetcher)?;
                 let source = packed.source(fetcher);
-                WantedPlugin { pin: Some(Pin::Folder(packed)), ..plain(source) }
+                WantedPlugin {
+                    pin: Some(Pin::Folder(packed)),
+                    ..plain(source)
+                }
             }
         };
         let package = plugin.source.package()?;
         let built_in = || manifest::built_in_for(&package).map(|(_, text)| text.to_owned());
-        plugin.manifest = spec.own_manifest(&file.folder, env)?.or(plugin.manifest).or_else(built_in);
+        plugin.manifest = spec
+            .own_manifest(&file.folder, env)?
+            .or(plugin.manifest)
+            .or_else(built_in);
         Ok(plugin)
     }
 
-    fn release(&mut self, label: &Label, client: &ChannelClient, pin: Option<&Pin>) -> Result<Release> {
-        let channel @ Channel { follows, version, .. } = client.channel;
+    fn release(
+        &mut self,
+        label: &Label,
+        client: &ChannelClient,
+        pin: Option<&Pin>,
+    ) -> Result<Release> {
+        let channel @ Channel {
+            follows, version, ..
+        } = client.channel;
         let refresh = &self.request.refresh;
         let pinned = match pin {
             Some(Pin::Release(release)) if release.answers(channel) => Some(release),
@@ -91,21 +126,36 @@ impl SpecReader<'_> {
         }
         let record = client.record(&mut self.seen)?;
         match (pinned, refresh) {
-            (Some(release), _) if is_following && release.sequence == record.sequence => Ok(release.clone()),
+            (Some(release), _) if is_following && release.sequence == record.sequence => {
+                Ok(release.clone())
+            }
             (_, Refresh::To(only, moved)) if only == label => client.release(&record, Some(moved)),
             _ => client.release(&record, version.as_ref()),
         }
     }
 
     /// A checkout under development is read at every apply, and a repository only when it must be.
-    fn packed(&self, label: &Label, folder: &Folder, pin: Option<&Pin>, fetcher: &Fetcher) -> Result<Packed> {
+    fn packed(
+        &self,
+        label: &Label,
+        folder: &Folder,
+        pin: Option<&Pin>,
+        fetcher: &Fetcher,
+    ) -> Result<Packed> {
         let home = &self.context.profile.home;
         let env = &self.context.package_env;
         let report = self.context.report;
-        let named =
-            if let Folder::Git(repository) = folder { Folder::Git(repository.without_login()) } else { folder.clone() };
+        let named = if let Folder::Git(repository) = folder {
+            Folder::Git(repository.without_login())
+        } else {
+            folder.clone()
+        };
         let locked = match pin {
-            Some(Pin::Folder(packed)) if packed.from == named && !self.request.refresh.covers(label) => Some(packed),
+            Some(Pin::Folder(packed))
+                if packed.from == named && !self.request.refresh.covers(label) =>
+            {
+                Some(packed)
+            }
             _ => None,
         };
         let cached = locked.filter(|packed| packed.is_cached(fetcher)).cloned();
@@ -148,30 +198,64 @@ impl SpecReader<'_> {
             return Ok(());
         }
         let what = format!("--locked needs a current lock, but it does not pin {label}");
-        Err(with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked"))
+        Err(with_hint(
+            Unavailable(what).into(),
+            "run `hermesctl lock`, or leave out --locked",
+        ))
     }
 
     /// The one that is in use is not fetched again.
-    fn carried_manifest(&self, label: &Label, client: &ChannelClient, release: &Release) -> Result<Option<String>> {
-        let in_use = self.earlier.plugins.get(label).and_then(|plugin| plugin.manifest.clone());
-        let same = in_use.filter(|text| release.files.0.get(MANIFEST_FILE) == Some(&Sha256::of(text)));
+    fn carried_manifest(
+        &self,
+        label: &Label,
+        client: &ChannelClient,
+        release: &Release,
+    ) -> Result<Option<String>> {
+        let in_use = self
+            .earlier
+            .plugins
+            .get(label)
+            .and_then(|plugin| plugin.manifest.clone());
+        let same =
+            in_use.filter(|text| release.files.0.get(MANIFEST_FILE) == Some(&Sha256::of(text)));
         same.map_or_else(|| client.manifest(release), |text| Ok(Some(text)))
     }
 }
 
 /// The lock holds no passwords, so downloads take them from the addresses that the user gave.
 pub fn logins(context: &Context, file: &SpecFile) -> Vec<Url> {
-    const VARIABLES: [&str; 6] =
-        ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
+    const VARIABLES: [&str; 6] = [
+        "UV_DEFAULT_INDEX",
+        "UV_INDEX",
+        "UV_INDEX_URL",
+        "UV_EXTRA_INDEX_URL",
+        "PIP_INDEX_URL",
+        "PIP_EXTRA_INDEX_URL",
+    ];
     let index = &file.spec.index;
     let names = VARIABLES.iter().chain(&["UV_FIND_LINKS", "PIP_FIND_LINKS"]);
-    let from_variables =
-        names.filter_map(|name| context.package_env.get(name)).flat_map(|list| list.split([' ', ',', '\n']));
-    let addresses = index.url.iter().chain(&index.find_links).map(String::as_str).chain(from_variables);
-    addresses.chain(file.spec.plugins.values().filter_map(PluginSpec::address)).flat_map(Url::parse).collect()
+    let from_variables = names
+        .filter_map(|name| context.package_env.get(name))
+        .flat_map(|list| list.split([' ', ',', '\n']));
+    let addresses = index
+        .url
+        .iter()
+        .chain(&index.find_links)
+        .map(String::as_str)
+        .chain(from_variables);
+    addresses
+        .chain(file.spec.plugins.values().filter_map(PluginSpec::address))
+        .flat_map(Url::parse)
+        .collect()
 }
 
 pub fn has_login(file: &SpecFile) -> bool {
-    let urls = file.spec.plugins.values().filter_map(PluginSpec::address).flat_map(Url::parse);
-    urls.map(Location::Url).any(|location| location.has_secrets())
+    let urls = file
+        .spec
+        .plugins
+        .values()
+        .filter_map(PluginSpec::address)
+        .flat_map(Url::parse);
+    urls.map(Location::Url)
+        .any(|location| location.has_secrets())
 }

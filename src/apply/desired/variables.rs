@@ -12,34 +12,64 @@ use crate::spec::ValueSpec;
 use crate::state::{Generation, Plugin, Provided, Wanted};
 
 /// Every process has its own value of these, so none is ever written down for a plugin.
-const AMBIENT: [&str; 6] = ["HOME", "PATH", "USER", "LANG", "HERMES_HOME", "HERMES_PROFILE"];
+const AMBIENT: [&str; 6] = [
+    "HOME",
+    "PATH",
+    "USER",
+    "LANG",
+    "HERMES_HOME",
+    "HERMES_PROFILE",
+];
 
 /// The names of all the variables that a plugin takes.
 pub fn taken_by(plugin: &Plugin) -> BTreeSet<String> {
-    let of_entry = |entry: &Entry| [entry.required_variables(), entry.optional_variables()].concat();
-    plugin.entries.values().flat_map(of_entry).map(|variable| variable.name).collect()
+    let of_entry =
+        |entry: &Entry| [entry.required_variables(), entry.optional_variables()].concat();
+    plugin
+        .entries
+        .values()
+        .flat_map(of_entry)
+        .map(|variable| variable.name)
+        .collect()
 }
 
 impl SpecReader<'_> {
     /// In order: the command line, the file, what was kept.
     pub fn variables(&mut self, label: &Label) -> Result<Inputs> {
-        let mut earlier = self.earlier.plugins.get(label).map(|plugin| plugin.inputs.clone()).unwrap_or_default();
+        let mut earlier = self
+            .earlier
+            .plugins
+            .get(label)
+            .map(|plugin| plugin.inputs.clone())
+            .unwrap_or_default();
         earlier.retain(|_, provided| self.vault.can_open(&provided.value));
         let mut inputs = Inputs::new();
-        for (name, kept) in earlier.iter().filter(|(name, kept)| kept.is_kept && is_variable_name(name)) {
+        for (name, kept) in earlier
+            .iter()
+            .filter(|(name, kept)| kept.is_kept && is_variable_name(name))
+        {
             // One that was taken from the environment follows it.
             let provided = match &kept.variable {
-                Some(variable) => self.provide(&ValueSpec::Variable(variable.clone()), true, Some(kept))?,
+                Some(variable) => {
+                    self.provide(&ValueSpec::Variable(variable.clone()), true, Some(kept))?
+                }
                 None => kept.clone(),
             };
-            inputs.insert(name.clone(), Provided { is_kept: true, ..provided });
+            inputs.insert(
+                name.clone(),
+                Provided {
+                    is_kept: true,
+                    ..provided
+                },
+            );
         }
         for (name, spec) in &self.file.spec.plugins[label].inputs {
             let is_secret = looks_secret(name) || !matches!(spec, ValueSpec::Literal(_));
             let provided = self.provide(spec, is_secret, earlier.get(name));
             inputs.insert(
                 name.clone(),
-                provided.with_context(|| format!("the input `{name}` of {label} cannot be used"))?,
+                provided
+                    .with_context(|| format!("the input `{name}` of {label} cannot be used"))?,
             );
         }
         for (name, value) in self.given_variables(label) {
@@ -53,9 +83,16 @@ impl SpecReader<'_> {
 
     /// Refuses a name that was given or declared, and that no plugin takes.
     pub fn ensure_variables_are_known(&self, generation: &Generation) -> Result<()> {
-        let has_no_manifest = |label: &Label| generation.origin.wanted.plugins[label].manifest.is_none();
+        let has_no_manifest =
+            |label: &Label| generation.origin.wanted.plugins[label].manifest.is_none();
         let plugins = &generation.content.plugins;
-        let taken = |label: &Label| if has_no_manifest(label) { taken_by(&plugins[label]) } else { BTreeSet::new() };
+        let taken = |label: &Label| {
+            if has_no_manifest(label) {
+                taken_by(&plugins[label])
+            } else {
+                BTreeSet::new()
+            }
+        };
         for label in plugins.keys() {
             let known = taken(label);
             let declared: Vec<String> = match self.file.spec.plugins.get(label) {
@@ -64,9 +101,16 @@ impl SpecReader<'_> {
             };
             // With several plugins on the command line, a variable is meant for those that take it.
             let is_anothers = |name: &String| {
-                self.request.named.iter().any(|other| plugins.contains_key(other) && taken(other).contains(name))
+                self.request
+                    .named
+                    .iter()
+                    .any(|other| plugins.contains_key(other) && taken(other).contains(name))
             };
-            let given = self.given_variables(label).into_iter().map(|(name, _)| name).filter(|name| !is_anothers(name));
+            let given = self
+                .given_variables(label)
+                .into_iter()
+                .map(|(name, _)| name)
+                .filter(|name| !is_anothers(name));
             if let Some(name) = declared
                 .into_iter()
                 .chain(given)
@@ -74,8 +118,12 @@ impl SpecReader<'_> {
             {
                 let hint = match suggest(&name, known.iter().map(String::as_str)) {
                     Some(meant) => format!("did you mean `{meant}`?"),
-                    None if !has_no_manifest(label) => format!("`hermesctl install {label} --help` lists its inputs"),
-                    None if known.is_empty() => "it takes none; use [config] or [env] for its settings".into(),
+                    None if !has_no_manifest(label) => {
+                        format!("`hermesctl install {label} --help` lists its inputs")
+                    }
+                    None if known.is_empty() => {
+                        "it takes none; use [config] or [env] for its settings".into()
+                    }
                     None => format!("it takes: {}", Vec::from_iter(known).join(", ")),
                 };
                 return Err(problem(format!("{label} has no input `{name}`"), hint));
@@ -84,8 +132,9 @@ impl SpecReader<'_> {
         Ok(())
     }
 
-    /// Finds values for the required variables that new, upgraded and named plugins lack: in this command's
-    /// environment, or by asking. One that stays without is only named later. Says whether `wanted` has changed.
+    /// Finds values for the required variables that new, upgraded and named plugins lack: in this
+    /// command's environment, or by asking. One that stays without is only named later. Says
+    /// whether `wanted` has changed.
     pub fn supply_variables(
         &mut self,
         wanted: &mut Wanted,
@@ -94,8 +143,13 @@ impl SpecReader<'_> {
     ) -> Result<bool> {
         let mut has_changed = false;
         for (label, plugin) in &generation.content.plugins {
-            let is_new = current.content.plugins.get(label).is_none_or(|old| old.wheel() != plugin.wheel());
-            let is_due = self.request.initiator.is_person() && (is_new || self.request.named.contains(label));
+            let is_new = current
+                .content
+                .plugins
+                .get(label)
+                .is_none_or(|old| old.wheel() != plugin.wheel());
+            let is_due = self.request.initiator.is_person()
+                && (is_new || self.request.named.contains(label));
             if !is_due || wanted.plugins[label].manifest.is_some() {
                 continue;
             }
@@ -103,11 +157,15 @@ impl SpecReader<'_> {
                 if self.is_settled(label, &variable.name, wanted)? {
                     continue;
                 }
-                let Some(provided) = self.obtain(label, &variable)? else { continue };
+                let Some(provided) = self.obtain(label, &variable)? else {
+                    continue;
+                };
                 wanted
                     .plugins
                     .entry(label.clone())
-                    .and_modify(|wanted_plugin| drop(wanted_plugin.inputs.insert(variable.name, provided)));
+                    .and_modify(|wanted_plugin| {
+                        drop(wanted_plugin.inputs.insert(variable.name, provided))
+                    });
                 has_changed = true;
             }
         }
@@ -120,24 +178,43 @@ impl SpecReader<'_> {
         Ok(stored[name].as_str().is_some_and(|value| !value.is_empty())
             || AMBIENT.contains(&name)
             || wanted.env.contains_key(name)
-            || wanted.plugins.values().any(|plugin| plugin.inputs.contains_key(name))
+            || wanted
+                .plugins
+                .values()
+                .any(|plugin| plugin.inputs.contains_key(name))
             || self.request.given.contains_key(&format!("{label}.{name}")))
     }
 
     fn obtain(&mut self, label: &Label, variable: &Variable) -> Result<Option<Provided>> {
-        let Variable { name, description, secret } = variable;
+        let Variable {
+            name,
+            description,
+            secret,
+        } = variable;
         if let Some(value) = self.context.profile.env.get(name) {
             return self.keep(value, true, Some(name)).map(Some);
         }
         if !self.request.may_ask {
             return Ok(None);
         }
-        let description: String = description.chars().filter(|c| !c.is_control()).take(200).collect();
-        let about = if description.is_empty() { String::new() } else { format!(" ({description})") };
+        let description: String = description
+            .chars()
+            .filter(|c| !c.is_control())
+            .take(200)
+            .collect();
+        let about = if description.is_empty() {
+            String::new()
+        } else {
+            format!(" ({description})")
+        };
         let prompt = format!("{label} requires {name}{about}. Its value, or Enter to skip: ");
         let is_secret = *secret || looks_secret(name);
         let report = self.context.report;
-        let answer = if is_secret { report.ask_secret(&prompt) } else { report.ask(&prompt).map(Secret::new) };
+        let answer = if is_secret {
+            report.ask_secret(&prompt)
+        } else {
+            report.ask(&prompt).map(Secret::new)
+        };
         match answer.as_ref().map_or("", |answer| answer.expose().trim()) {
             "" => Ok(None),
             text => self.keep(text, is_secret, None).map(Some),
@@ -145,14 +222,29 @@ impl SpecReader<'_> {
     }
 
     fn keep(&mut self, text: &str, is_secret: bool, variable: Option<&String>) -> Result<Provided> {
-        anyhow::ensure!(!text.contains('\0'), "a variable's value has a NUL character");
-        let value = if is_secret { self.vault.seal(&Secret::new(text))? } else { text.to_owned() };
-        Ok(Provided { value, variable: variable.cloned(), is_kept: true, command: None })
+        anyhow::ensure!(
+            !text.contains('\0'),
+            "a variable's value has a NUL character"
+        );
+        let value = if is_secret {
+            self.vault.seal(&Secret::new(text))?
+        } else {
+            text.to_owned()
+        };
+        Ok(Provided {
+            value,
+            variable: variable.cloned(),
+            is_kept: true,
+            command: None,
+        })
     }
 
     fn given_variables(&self, label: &Label) -> Vec<(String, Secret)> {
         let named = |(key, value): (&String, &Secret)| {
-            let name = key.strip_prefix(label.as_str())?.strip_prefix('.').filter(|name| is_variable_name(name))?;
+            let name = key
+                .strip_prefix(label.as_str())?
+                .strip_prefix('.')
+                .filter(|name| is_variable_name(name))?;
             Some((name.to_owned(), value.clone()))
         };
         self.request.given.iter().filter_map(named).collect()

@@ -65,13 +65,18 @@ pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
         Verdict::Healthy if situation.is_proving => Decision::Commit(Outcome::Proven, None),
         Verdict::Healthy => Decision::Commit(Outcome::Unverified, None),
         Verdict::Worse(failure) if situation.has_way_back => Decision::GoBack(failure),
-        Verdict::Worse(failure) | Verdict::Lacking(failure) => Decision::Commit(Outcome::LeftInPlace, Some(failure)),
+        Verdict::Worse(failure) | Verdict::Lacking(failure) => {
+            Decision::Commit(Outcome::LeftInPlace, Some(failure))
+        }
         Verdict::Void(Interruption::Cancelled) if situation.has_way_back => {
             Decision::GoBack(Interruption::Cancelled.into_failure())
         }
         Verdict::Void(interruption) => {
             let resumes = interruption == Interruption::SupervisorDied;
-            Decision::LeaveStaged { failure: interruption.into_failure(), resumes }
+            Decision::LeaveStaged {
+                failure: interruption.into_failure(),
+                resumes,
+            }
         }
     }
 }
@@ -80,7 +85,9 @@ pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
 pub fn after_going_back(first: &Failure, control: Verdict) -> Aftermath {
     match control {
         Verdict::Healthy | Verdict::Lacking(_) => Aftermath::RolledBack,
-        Verdict::Worse(second) if first.is_same_as(&second) && first.subject.is_some() => Aftermath::Reinstate,
+        Verdict::Worse(second) if first.is_same_as(&second) && first.subject.is_some() => {
+            Aftermath::Reinstate
+        }
         Verdict::Worse(second) if first.is_same_as(&second) => Aftermath::NothingStarts(second),
         // An outage may spoil the earlier generation's last tier, whatever sank the new one.
         Verdict::Worse(second) if second.is_transient => Aftermath::RolledBack,
@@ -94,8 +101,13 @@ impl Interruption {
     fn into_failure(self) -> Failure {
         let start = "`hermesctl start` proves it, or goes back";
         match self {
-            Self::Stopped(what) => Failure::new(format!("{what} was stopped before the proof"), start),
-            Self::Cancelled => Failure::new("interrupted before the proof", "run the command again when you are ready"),
+            Self::Stopped(what) => {
+                Failure::new(format!("{what} was stopped before the proof"), start)
+            }
+            Self::Cancelled => Failure::new(
+                "interrupted before the proof",
+                "run the command again when you are ready",
+            ),
             Self::SupervisorDied => Failure::new("the supervisor died before the proof", start),
             Self::HermesBroken(failure) => failure,
         }
@@ -112,11 +124,17 @@ mod tests {
     }
 
     fn of_plugin(label: &str, symptom: &str) -> Failure {
-        Failure { subject: Some(ProblemSubject::Plugin(label.into())), ..of_gateway(symptom) }
+        Failure {
+            subject: Some(ProblemSubject::Plugin(label.into())),
+            ..of_gateway(symptom)
+        }
     }
 
     fn outage(label: &str, symptom: &str) -> Failure {
-        Failure { is_transient: true, ..of_plugin(label, symptom) }
+        Failure {
+            is_transient: true,
+            ..of_plugin(label, symptom)
+        }
     }
 
     #[test]
@@ -124,29 +142,83 @@ mod tests {
         let failure = || of_plugin("notes", "no");
         let left = || Decision::Commit(Outcome::LeftInPlace, Some(failure()));
         let cases = [
-            (Verdict::Healthy, true, true, Decision::Commit(Outcome::Proven, None)),
-            (Verdict::Healthy, false, true, Decision::Commit(Outcome::Proven, None)),
-            (Verdict::Healthy, true, false, Decision::Commit(Outcome::Unverified, None)),
+            (
+                Verdict::Healthy,
+                true,
+                true,
+                Decision::Commit(Outcome::Proven, None),
+            ),
+            (
+                Verdict::Healthy,
+                false,
+                true,
+                Decision::Commit(Outcome::Proven, None),
+            ),
+            (
+                Verdict::Healthy,
+                true,
+                false,
+                Decision::Commit(Outcome::Unverified, None),
+            ),
             (Verdict::Lacking(failure()), true, true, left()),
             (Verdict::Worse(failure()), false, true, left()),
-            (Verdict::Worse(failure()), true, true, Decision::GoBack(failure())),
-            (Verdict::Worse(failure()), true, false, Decision::GoBack(failure())),
+            (
+                Verdict::Worse(failure()),
+                true,
+                true,
+                Decision::GoBack(failure()),
+            ),
+            (
+                Verdict::Worse(failure()),
+                true,
+                false,
+                Decision::GoBack(failure()),
+            ),
         ];
         for (verdict, has_way_back, is_proving, decision) in cases {
-            assert_eq!(decide(verdict, Situation { has_way_back, is_proving }), decision);
+            assert_eq!(
+                decide(
+                    verdict,
+                    Situation {
+                        has_way_back,
+                        is_proving
+                    }
+                ),
+                decision
+            );
         }
     }
 
     #[test]
     fn an_interrupted_proof_blames_nothing_and_only_a_death_resumes_it() {
         let cases = [
-            (Interruption::Stopped("the gateway"), "the gateway was stopped before the proof", false),
-            (Interruption::SupervisorDied, "the supervisor died before the proof", true),
-            (Interruption::HermesBroken(of_gateway("bad import")), "bad import", false),
+            (
+                Interruption::Stopped("the gateway"),
+                "the gateway was stopped before the proof",
+                false,
+            ),
+            (
+                Interruption::SupervisorDied,
+                "the supervisor died before the proof",
+                true,
+            ),
+            (
+                Interruption::HermesBroken(of_gateway("bad import")),
+                "bad import",
+                false,
+            ),
         ];
         for (interruption, message, is_resumed) in cases {
-            let decision = decide(Verdict::Void(interruption), Situation { has_way_back: true, is_proving: true });
-            let Decision::LeaveStaged { failure, resumes } = decision else { panic!("{decision:?}") };
+            let decision = decide(
+                Verdict::Void(interruption),
+                Situation {
+                    has_way_back: true,
+                    is_proving: true,
+                },
+            );
+            let Decision::LeaveStaged { failure, resumes } = decision else {
+                panic!("{decision:?}")
+            };
             assert_eq!((failure.message.as_str(), resumes), (message, is_resumed));
         }
     }
@@ -160,14 +232,38 @@ mod tests {
             (raises(), Verdict::Healthy, RolledBack),
             (outage("notes", "down"), Verdict::Healthy, RolledBack),
             (raises(), Verdict::Lacking(raises()), RolledBack),
-            (raises(), Verdict::Worse(outage("relay", "down")), RolledBack),
+            (
+                raises(),
+                Verdict::Worse(outage("relay", "down")),
+                RolledBack,
+            ),
             (raises(), Verdict::Worse(raises()), Reinstate),
-            (outage("notes", "refused"), Verdict::Worse(outage("notes", "timed out")), Reinstate),
+            (
+                outage("notes", "refused"),
+                Verdict::Worse(outage("notes", "timed out")),
+                Reinstate,
+            ),
             (exits(), Verdict::Worse(exits()), NothingStarts(exits())),
-            (raises(), Verdict::Void(Interruption::HermesBroken(exits())), NothingStarts(exits())),
-            (raises(), Verdict::Worse(of_plugin("notes", "other")), Stranded(of_plugin("notes", "other"))),
-            (raises(), Verdict::Worse(of_plugin("tidy", "raises")), Stranded(of_plugin("tidy", "raises"))),
-            (outage("notes", "down"), Verdict::Worse(exits()), Stranded(exits())),
+            (
+                raises(),
+                Verdict::Void(Interruption::HermesBroken(exits())),
+                NothingStarts(exits()),
+            ),
+            (
+                raises(),
+                Verdict::Worse(of_plugin("notes", "other")),
+                Stranded(of_plugin("notes", "other")),
+            ),
+            (
+                raises(),
+                Verdict::Worse(of_plugin("tidy", "raises")),
+                Stranded(of_plugin("tidy", "raises")),
+            ),
+            (
+                outage("notes", "down"),
+                Verdict::Worse(exits()),
+                Stranded(exits()),
+            ),
         ];
         for (first, control, aftermath) in cases {
             assert_eq!(after_going_back(&first, control), aftermath);

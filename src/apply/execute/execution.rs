@@ -1,11 +1,14 @@
-//! Runs a plan's steps, restarts and proves, and then does as the decision says: commit, go back, or wait.
+//! Runs a plan's steps, restarts and proves, and then does as the decision says: commit, go back,
+//! or wait.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::decision::{Aftermath, Decision, Interruption, Situation, Verdict, after_going_back, decide};
+use super::decision::{
+    Aftermath, Decision, Interruption, Situation, Verdict, after_going_back, decide,
+};
 use super::first_baseline;
 use super::prove::{Proof, interruption};
 use crate::apply::guards::ensure_no_clash;
@@ -58,37 +61,54 @@ struct Attempt<'a> {
 
 impl Ended {
     pub fn with(outcome: Outcome, failure: Option<Failure>) -> Self {
-        Self { outcome, failure, compared: None }
+        Self {
+            outcome,
+            failure,
+            compared: None,
+        }
     }
 }
 
 impl<'a> Execution<'a> {
     pub fn run(&self) -> Result<Ended> {
-        let Self { context, proposal, .. } = *self;
+        let Self {
+            context, proposal, ..
+        } = *self;
         let observed = &proposal.observed;
         let generation = &proposal.desired.generation;
         let _lease = Lease::take(&context.profile.state)?;
         let mut journal = match Journal::load(&context.profile.state)? {
             Some(staged) => staged,
-            None => Journal::new(&observed.base, first_baseline::read(context, proposal, self.mode)?),
+            None => Journal::new(
+                &observed.base,
+                first_baseline::read(context, proposal, self.mode)?,
+            ),
         };
         let _deferral = interrupt::defer()?;
         let stages = self.mode == Mode::Stage && observed.base.id != generation.id;
         let attempt = self.first_attempt(&journal);
-        let written = self.write(&mut journal).and_then(|()| if stages { journal.stage(context) } else { Ok(()) });
+        let written = self.write(&mut journal).and_then(|()| {
+            if stages {
+                journal.stage(context)
+            } else {
+                Ok(())
+            }
+        });
         match written {
             // A staged generation whose steps fail has failed as a whole.
-            Err(error) if observed.is_staged && !proposal.plan.has_writes => {
-                self.conclude(&mut journal, &attempt, Verdict::Worse(Failure::from(&error)))
-            }
+            Err(error) if observed.is_staged && !proposal.plan.has_writes => self.conclude(
+                &mut journal,
+                &attempt,
+                Verdict::Worse(Failure::from(&error)),
+            ),
             Err(error) => match journal.undo_running(context) {
                 Ok(()) => Err(error),
                 Err(undoing) => Ok(stranded(Failure::from(&error), Failure::from(&undoing))),
             },
             Ok(()) if stages => Ok(Ended::with(Outcome::Staged, None)),
-            Ok(()) if !self.mode.touches_gateway() => {
-                journal.commit(context).map(|()| Ended::with(Outcome::Staged, None))
-            }
+            Ok(()) if !self.mode.touches_gateway() => journal
+                .commit(context)
+                .map(|()| Ended::with(Outcome::Staged, None)),
             Ok(()) => match self.fault_on_disk(&attempt) {
                 Some(failure) => {
                     let restarts = observed.health.gateway.is_none() || observed.is_staged;
@@ -104,7 +124,11 @@ impl<'a> Execution<'a> {
         let state = &self.context.profile.state;
         let takeover = self.proposal.plan.replaces_gateway;
         let supervisor = Supervision::new(self.context).supervise(self.request.initiator)?;
-        let staged = Execution { mode: Mode::Stage, ..*self }.run()?;
+        let staged = Execution {
+            mode: Mode::Stage,
+            ..*self
+        }
+        .run()?;
         if staged.outcome != Outcome::Staged {
             return Ok(staged);
         }
@@ -124,16 +148,23 @@ impl<'a> Execution<'a> {
         let is_return = self.proposal.desired.is_return();
         let base = &observed.base;
         let plugins = generation.content.plugins.iter();
-        let changed = plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin));
+        let changed =
+            plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin));
         let change = ChangeScope {
             changed: changed.map(|(label, _)| label.clone()).collect(),
             excused: plan.excused.clone(),
             only_faults: is_return || base.host_change(host).is_some(),
         };
-        let wants_turn = self.context.profile.state.remembered().is_ok_and(|remembered| remembered.proof.ask);
+        let wants_turn = self
+            .context
+            .profile
+            .state
+            .remembered()
+            .is_ok_and(|remembered| remembered.proof.ask);
         let asks = wants_turn && base.id != generation.id && !is_return;
         let mut baseline = journal.baseline();
-        // No turn is spent on the baseline. If this one fails, the earlier generation gets to show how it does.
+        // No turn is spent on the baseline. If this one fails, the earlier generation gets to show
+        // how it does.
         if asks && baseline.agent.contains(&PartId::only(PartKind::Model)) {
             baseline.agent.insert(PartId::only(PartKind::Turn));
         }
@@ -154,14 +185,23 @@ impl<'a> Execution<'a> {
         let plan = &self.proposal.plan;
         let generation = &self.proposal.desired.generation;
         let vault = &self.proposal.desired.vault;
-        let shared = generation.content.reaches_outside_home().then(|| Neighbours::join(env, home)).transpose()?;
+        let shared = generation
+            .content
+            .reaches_outside_home()
+            .then(|| Neighbours::join(env, home))
+            .transpose()?;
         if shared.is_some() {
             ensure_no_clash(&generation.content, vault, &Neighbours::of(env, home)?)?;
         }
         journal.execute(self.context, &plan.steps)
     }
 
-    fn conclude(&self, journal: &mut Journal, attempt: &Attempt, verdict: Verdict) -> Result<Ended> {
+    fn conclude(
+        &self,
+        journal: &mut Journal,
+        attempt: &Attempt,
+        verdict: Verdict,
+    ) -> Result<Ended> {
         let is_new = self.proposal.observed.base.id != attempt.generation.id;
         let situation = Situation {
             has_way_back: is_new || self.proposal.plan.replaces_gateway || self.has_moved(),
@@ -172,7 +212,11 @@ impl<'a> Execution<'a> {
                 if let Err(error) = self.commit(journal, attempt) {
                     return self.go_back(journal, attempt, Failure::from(&error), true);
                 }
-                Ok(Ended { outcome, failure, compared: Some((attempt.baseline.clone(), attempt.change.clone())) })
+                Ok(Ended {
+                    outcome,
+                    failure,
+                    compared: Some((attempt.baseline.clone(), attempt.change.clone())),
+                })
             }
             Decision::GoBack(failure) => self.go_back(journal, attempt, failure, true),
             Decision::LeaveStaged { failure, resumes } => {
@@ -183,7 +227,8 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// The probation begins before the commit, so that no kill can leave a new generation unwatched.
+    /// The probation begins before the commit, so that no kill can leave a new generation
+    /// unwatched.
     fn commit(&self, journal: &mut Journal, attempt: &Attempt) -> Result<()> {
         let Profile { state, home, .. } = &self.context.profile;
         let observed = &self.proposal.observed;
@@ -221,7 +266,9 @@ impl<'a> Execution<'a> {
         }
         let host = self.context.profile.host().ok()?;
         let mut health = Assessor::new(&self.context.profile, &host, attempt.generation).assess();
-        health.plugins.retain(|_, plugin| plugin.status.tier < Some(Tier::Enabled));
+        health
+            .plugins
+            .retain(|_, plugin| plugin.status.tier < Some(Tier::Enabled));
         health.agent.clear();
         regressions(&attempt.baseline, &health, &attempt.change)
             .into_iter()
@@ -229,7 +276,13 @@ impl<'a> Execution<'a> {
             .map(|Problem { failure, .. }| failure)
     }
 
-    fn go_back(&self, journal: &mut Journal, attempt: &Attempt, failure: Failure, restarts: bool) -> Result<Ended> {
+    fn go_back(
+        &self,
+        journal: &mut Journal,
+        attempt: &Attempt,
+        failure: Failure,
+        restarts: bool,
+    ) -> Result<Ended> {
         let state = &self.context.profile.state;
         let base = &self.proposal.observed.base;
         let steps = journal.steps();
@@ -237,22 +290,36 @@ impl<'a> Execution<'a> {
         let remembered = state.remembered();
         // The holds are written first, so that a crash during the undo does not lead to a retry.
         let held = self.hold(&failure.message, failure.is_transient);
-        let undone = journal.undo_all(self.context).and(held).and_then(|()| note_file(&self.context.profile));
+        let undone = journal
+            .undo_all(self.context)
+            .and(held)
+            .and_then(|()| note_file(&self.context.profile));
         if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
             return Ok(stranded(failure, Failure::from(&undoing)));
         }
         let control = Attempt {
             generation: base,
-            action: if restarts { GatewayAction::Restart("to go back".into()) } else { GatewayAction::Keep },
+            action: if restarts {
+                GatewayAction::Restart("to go back".into())
+            } else {
+                GatewayAction::Keep
+            },
             takeover: false,
             baseline: attempt.baseline.clone(),
-            change: ChangeScope { changed: Default::default(), ..attempt.change.clone() },
+            change: ChangeScope {
+                changed: Default::default(),
+                ..attempt.change.clone()
+            },
             limit: self.request.timeout.max(MIN_WAY_BACK),
             asks: failure.is_about_turn(),
             is_reinstating: false,
         };
         let back_but = |second: Failure| Failure {
-            message: format!("the files of generation {} are back, but {}", base.id.short(), second.message),
+            message: format!(
+                "the files of generation {} are back, but {}",
+                base.id.short(),
+                second.message
+            ),
             ..second
         };
         match after_going_back(&failure, self.activate(&control)) {
@@ -263,10 +330,15 @@ impl<'a> Execution<'a> {
                 journal.reopen(self.context, &steps, self.current_baseline(base)?)?;
                 self.reinstate(journal, attempt)
             }
-            Aftermath::RolledBack | Aftermath::Reinstate => Ok(Ended::with(Outcome::RolledBack, Some(failure))),
+            Aftermath::RolledBack | Aftermath::Reinstate => {
+                Ok(Ended::with(Outcome::RolledBack, Some(failure)))
+            }
             Aftermath::NothingStarts(second) => {
                 self.hold(
-                    &format!("not proven, since no gateway starts with it or without it: {}", second.symptom),
+                    &format!(
+                        "not proven, since no gateway starts with it or without it: {}",
+                        second.symptom
+                    ),
                     true,
                 )?;
                 Ok(stranded(failure, back_but(second)))
@@ -277,7 +349,9 @@ impl<'a> Execution<'a> {
 
     /// Proves the change again, against how the earlier generation has just done.
     fn reinstate(&self, journal: &mut Journal, first: &Attempt) -> Result<Ended> {
-        self.context.report.say("The same failure shows without the change, so the change is put back");
+        self.context
+            .report
+            .say("The same failure shows without the change, so the change is put back");
         let attempt = Attempt {
             action: GatewayAction::Restart("to put the change back".into()),
             baseline: journal.baseline(),
@@ -287,7 +361,10 @@ impl<'a> Execution<'a> {
         };
         let verdict = match self.activate(&attempt) {
             Verdict::Lacking(failure) => {
-                let message = format!("{}\nIt fails without this change too, so no plugin is blamed.", failure.message);
+                let message = format!(
+                    "{}\nIt fails without this change too, so no plugin is blamed.",
+                    failure.message
+                );
                 Verdict::Lacking(Failure { message, ..failure })
             }
             other => other,
@@ -297,7 +374,10 @@ impl<'a> Execution<'a> {
 
     fn current_baseline(&self, generation: &Generation) -> Result<Baseline> {
         let host = self.context.profile.remembered_host()?;
-        Ok(Baseline::of(&generation.id, &Assessor::new(&self.context.profile, &host, generation).assess()))
+        Ok(Baseline::of(
+            &generation.id,
+            &Assessor::new(&self.context.profile, &host, generation).assess(),
+        ))
     }
 
     fn hold(&self, reason: &str, is_transient: bool) -> Result<()> {
@@ -323,7 +403,9 @@ impl<'a> Execution<'a> {
     fn activate(&self, attempt: &Attempt) -> Verdict {
         let mut verdict = self.start_and_prove(attempt);
         // A person's command can start another supervisor, and go on.
-        if verdict == Verdict::Void(Interruption::SupervisorDied) && self.request.initiator.is_person() {
+        if verdict == Verdict::Void(Interruption::SupervisorDied)
+            && self.request.initiator.is_person()
+        {
             verdict = self.start_and_prove(attempt);
         }
         // An interrupt makes checks fail, so the verdict is worth nothing.
@@ -331,7 +413,9 @@ impl<'a> Execution<'a> {
             if !self.request.initiator.is_person() {
                 return Verdict::Void(Interruption::Stopped("the automatic apply"));
             }
-            self.context.report.say("Going back. Another Ctrl-C leaves that to the supervisor");
+            self.context
+                .report
+                .say("Going back. Another Ctrl-C leaves that to the supervisor");
             return Verdict::Void(Interruption::Cancelled);
         }
         match &verdict {
@@ -345,25 +429,35 @@ impl<'a> Execution<'a> {
     /// Asked after a failure, since a plugin that imports a broken part of Hermes fails too.
     fn broken_hermes(&self, attempt: &Attempt) -> Option<Interruption> {
         let host = self.context.profile.remembered_host().ok()?;
-        let error = Assessor::new(&self.context.profile, &host, attempt.generation).ensure_hermes_starts().err()?;
-        is_caused_by::<HermesBroken>(&error).then(|| Interruption::HermesBroken(Failure::from(&error)))
+        let error = Assessor::new(&self.context.profile, &host, attempt.generation)
+            .ensure_hermes_starts()
+            .err()?;
+        is_caused_by::<HermesBroken>(&error)
+            .then(|| Interruption::HermesBroken(Failure::from(&error)))
     }
 
     fn start_and_prove(&self, attempt: &Attempt) -> Verdict {
-        let Self { context, request, .. } = *self;
+        let Self {
+            context, request, ..
+        } = *self;
         let mut supervisor = None;
         let mut run = || {
             let launch = match &context.profile.server {
-                _ if attempt.action == GatewayAction::Keep => {
-                    Supervision::new(context).keep_supervised(request.initiator).map(|()| None)?
-                }
-                Some(server) => {
-                    Supervision::new(context).restart_shared(server, attempt.takeover, attempt.limit).map(|()| None)?
-                }
+                _ if attempt.action == GatewayAction::Keep => Supervision::new(context)
+                    .keep_supervised(request.initiator)
+                    .map(|()| None)?,
+                Some(server) => Supervision::new(context)
+                    .restart_shared(server, attempt.takeover, attempt.limit)
+                    .map(|()| None)?,
                 None => {
-                    let record = supervisor.insert(Supervision::new(context).supervise(request.initiator)?);
+                    let record =
+                        supervisor.insert(Supervision::new(context).supervise(request.initiator)?);
                     if request.forgives {
-                        client::send(&context.profile.state, record.process, SupervisorRequest::Forgive)?;
+                        client::send(
+                            &context.profile.state,
+                            record.process,
+                            SupervisorRequest::Forgive,
+                        )?;
                     }
                     Some(Supervision::new(context).relaunch(record, attempt.takeover)?)
                 }
@@ -388,9 +482,14 @@ impl<'a> Execution<'a> {
         run().unwrap_or_else(|error: anyhow::Error| {
             let last = SupervisorRecord::last(&context.profile.state);
             let interruption = match supervisor.map(|record| record.process) {
-                Some(asked) => interruption(asked, last.filter(|record| record.process == asked).as_ref()),
+                Some(asked) => interruption(
+                    asked,
+                    last.filter(|record| record.process == asked).as_ref(),
+                ),
                 None if !is_caused_by::<NoSupervisor>(&error) => None,
-                None if last.is_some_and(|record| record.is_quitting) => Some(Interruption::Stopped("the supervisor")),
+                None if last.is_some_and(|record| record.is_quitting) => {
+                    Some(Interruption::Stopped("the supervisor"))
+                }
                 None => Some(Interruption::SupervisorDied),
             };
             interruption.map_or_else(|| Verdict::Worse(Failure::from(&error)), Verdict::Void)
@@ -400,13 +499,22 @@ impl<'a> Execution<'a> {
 
 /// Notes the file as it stands when holds are placed, so that a later edit can be told from it.
 pub fn note_file(profile: &Profile) -> Result<()> {
-    let text = text::read(&profile.file_path).ok().flatten().unwrap_or_default();
-    History::update(&profile.state, |history| history.file_when_held = Some(Sha256::of(text)))
+    let text = text::read(&profile.file_path)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    History::update(&profile.state, |history| {
+        history.file_when_held = Some(Sha256::of(text))
+    })
 }
 
 fn stranded(first: Failure, second: Failure) -> Ended {
-    let message = format!("{}\nGoing back failed too: {}", first.message, second.message);
-    let hint =
-        second.hint.unwrap_or("remove the cause, then run `hermesctl apply`, which first finishes going back".into());
+    let message = format!(
+        "{}\nGoing back failed too: {}",
+        first.message, second.message
+    );
+    let hint = second.hint.unwrap_or(
+        "remove the cause, then run `hermesctl apply`, which first finishes going back".into(),
+    );
     Ended::with(Outcome::RollbackFailed, Some(Failure::new(message, hint)))
 }

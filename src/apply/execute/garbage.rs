@@ -16,8 +16,8 @@ use crate::package::{cache, site};
 use crate::profile::Context;
 use crate::state::{Generation, History, Vault};
 
-/// Keeps the current generation, the last proven ones, those that a probation may go back to, and any that a live
-/// process has loaded. `tried` is the one that the apply was about.
+/// Keeps the current generation, the last proven ones, those that a probation may go back to, and
+/// any that a live process has loaded. `tried` is the one that the apply was about.
 pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     let state = &context.profile.state;
     // Undoing a journal may pass through every generation that was staged.
@@ -26,25 +26,44 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     }
     let mut ids: BTreeSet<_> = History::load(state)?.proven.into_iter().collect();
     ids.insert(Generation::current_id(state)?);
-    ids.extend(Probation::all(state)?.into_iter().map(|probation| probation.base));
+    ids.extend(
+        Probation::all(state)?
+            .into_iter()
+            .map(|probation| probation.base),
+    );
     Receipt::ensure_all_readable(state)?;
-    ids.extend(Receipt::sweep(state).into_iter().map(|receipt| receipt.generation));
+    ids.extend(
+        Receipt::sweep(state)
+            .into_iter()
+            .map(|receipt| receipt.generation),
+    );
     let mut kept = Vec::new();
     for id in ids.iter().filter(|id| state.generation(id).exists()) {
         match Generation::load(state, id) {
             Ok(generation) => kept.push(generation),
             Err(error) if is_caused_by::<io::Error>(&error) => return Err(error),
             Err(_) => {
-                context.report.warn(&format!("generation {} is damaged, and cannot be returned to", id.short()));
+                context.report.warn(&format!(
+                    "generation {} is damaged, and cannot be returned to",
+                    id.short()
+                ));
                 History::update(state, |history| history.mark_disproven(id))?;
             }
         }
     }
     let in_use: BTreeSet<_> = kept
         .iter()
-        .flat_map(|generation| generation.site(state).into_iter().chain([state.generation(&generation.id)]))
+        .flat_map(|generation| {
+            generation
+                .site(state)
+                .into_iter()
+                .chain([state.generation(&generation.id)])
+        })
         .collect();
-    for folder in [state.generations(), state.sites()].iter().flat_map(|parent| files::children(parent)) {
+    for folder in [state.generations(), state.sites()]
+        .iter()
+        .flat_map(|parent| files::children(parent))
+    {
         // File managers leave files of their own there.
         if !in_use.contains(&folder) && folder.is_dir() {
             keep_strays(context, &folder)?;
@@ -57,31 +76,48 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     programs::keep_only(state, &kept)?;
     let in_cache = kept.iter().flat_map(cached_files).collect();
     // The cache is shared, and may be someone else's to change.
-    if let Err(error) =
-        cache::prune(&context.package_env.cache_dir(), &context.profile.home.dir, in_cache, cached_files(tried))
-    {
+    if let Err(error) = cache::prune(
+        &context.package_env.cache_dir(),
+        &context.profile.home.dir,
+        in_cache,
+        cached_files(tried),
+    ) {
         debug!("could not prune the cache: {error:#}");
     }
 
     let mut vault = Vault::load(state)?;
     vault.keep_only(
-        &kept.iter().map(|generation| (&generation.content, &generation.origin.wanted)).collect::<Vec<_>>(),
+        &kept
+            .iter()
+            .map(|generation| (&generation.content, &generation.origin.wanted))
+            .collect::<Vec<_>>(),
     )?;
     vault.save(state)
 }
 
 fn cached_files(generation: &Generation) -> BTreeSet<Sha256> {
-    let wheels = generation.origin.selection.wheels.values().map(|wheel| wheel.sha256);
+    let wheels = generation
+        .origin
+        .selection
+        .wheels
+        .values()
+        .map(|wheel| wheel.sha256);
     wheels.chain(programs::downloads(generation)).collect()
 }
 
 /// What a plugin wrote into a site that is about to go is the user's data.
 pub fn keep_strays(context: &Context, site: &Path) -> Result<()> {
-    let kept =
-        context.profile.home.dir.join("plugin-leftovers").join(jiff::Timestamp::now().as_nanosecond().to_string());
+    let kept = context
+        .profile
+        .home
+        .dir
+        .join("plugin-leftovers")
+        .join(jiff::Timestamp::now().as_nanosecond().to_string());
     if site::move_strays(site, &kept)? {
         let shown = context.profile.env.show(&kept);
-        context.report.warn(&format!("files that a plugin wrote beside an old copy of its code are kept in {shown}"));
+        context.report.warn(&format!(
+            "files that a plugin wrote beside an old copy of its code are kept in {shown}"
+        ));
     }
     Ok(())
 }

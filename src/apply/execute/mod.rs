@@ -1,7 +1,7 @@
 //! Carries a plan out, and records how it went.
 //!
-//! `execution` runs the steps and restarts the gateway, `prove` waits for the proof, and `decision` says whether to
-//! commit or to go back.
+//! `execution` runs the steps and restarts the gateway, `prove` waits for the proof, and `decision`
+//! says whether to commit or to go back.
 
 mod decision;
 mod execution;
@@ -51,7 +51,10 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn take(state: &State) -> Result<Self> {
-        Ok(Self { remembered: state.remembered()?, pointer_and_journal: pointer_and_journal(state) })
+        Ok(Self {
+            remembered: state.remembered()?,
+            pointer_and_journal: pointer_and_journal(state),
+        })
     }
 }
 
@@ -74,19 +77,27 @@ pub fn store_generation(state: &State, proposal: &Proposal) -> Result<()> {
     Ok(())
 }
 
-/// Remembers the launcher and the settings. A person who has the file followed also releases every hold.
-pub fn remember_choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<()> {
+/// Remembers the launcher and the settings. A person who has the file followed also releases every
+/// hold.
+pub fn remember_choices(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+) -> Result<()> {
     let Proposal { desired, plan, .. } = proposal;
     let state = &context.profile.state;
     let is_explicit = desired.settings.is_some() && request.initiator.is_person();
-    let takes_effect = plan.has_writes || (plan.gateway != GatewayAction::Keep && plan.mode.touches_gateway());
+    let takes_effect =
+        plan.has_writes || (plan.gateway != GatewayAction::Keep && plan.mode.touches_gateway());
     let choices = ToRemember {
-        // Another Hermes may stand in while the chosen one is being rebuilt. Only a person makes that last.
+        // Another Hermes may stand in while the chosen one is being rebuilt. Only a person makes
+        // that last.
         host: request.initiator.is_person().then_some(&desired.host),
         variables: is_explicit && takes_effect,
         settings: desired.settings.clone(),
     };
-    // Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one plugin may not.
+    // Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one
+    // plugin may not.
     if is_explicit && !matches!(request.command, "apply" | "update") {
         warn_of_returning_parts(context, &desired.generation)?;
     }
@@ -124,14 +135,24 @@ pub fn run_and_prove(
     if touches_gateway && request.initiator.is_person() {
         migration::replace_older_supervisor(context)?;
     }
-    let execution = Execution { context, proposal, request, mode: plan.mode, remembered: &checkpoint.remembered };
+    let execution = Execution {
+        context,
+        proposal,
+        request,
+        mode: plan.mode,
+        remembered: &checkpoint.remembered,
+    };
     if plan.is_idle && (proposal.observed.health.is_ok() || !touches_gateway) {
         if touches_gateway {
             Supervision::new(context).keep_supervised(request.initiator)?;
         }
         return Ok(Ended::with(Outcome::Unchanged, None));
     }
-    if plan.hands_over { execution.hand_over() } else { execution.run() }
+    if plan.hands_over {
+        execution.hand_over()
+    } else {
+        execution.run()
+    }
 }
 
 /// Looks at the result, and adds it to the history.
@@ -142,21 +163,35 @@ pub fn record(
     ended: Ended,
     changes: Vec<PlannedChange>,
 ) -> Result<ApplyReport> {
-    let Proposal { desired, observed, plan } = proposal;
+    let Proposal {
+        desired,
+        observed,
+        plan,
+    } = proposal;
     let profile = &context.profile;
     let is_unchanged = ended.outcome == Outcome::Unchanged;
-    let generation = if is_unchanged { desired.generation.clone() } else { Generation::current(&profile.state)? };
+    let generation = if is_unchanged {
+        desired.generation.clone()
+    } else {
+        Generation::current(&profile.state)?
+    };
     let health = if is_unchanged {
         observed.health.clone()
     } else {
         let host = profile.host().unwrap_or_else(|_| desired.host.clone());
         Assessor::new(profile, &host, &generation).assess()
     };
-    let compared = ended.compared.map(|(baseline, scope)| differences(&baseline, &health, &scope));
+    let compared = ended
+        .compared
+        .map(|(baseline, scope)| differences(&baseline, &health, &scope));
     let report = ApplyReport {
         outcome: ended.outcome,
         changes,
-        gateway: if plan.mode.touches_gateway() { plan.gateway.clone() } else { GatewayAction::Keep },
+        gateway: if plan.mode.touches_gateway() {
+            plan.gateway.clone()
+        } else {
+            GatewayAction::Keep
+        },
         failure: ended.failure,
         generation,
         health,
@@ -165,12 +200,19 @@ pub fn record(
     };
     // What is done is done, and the exit code must say so.
     if let Err(error) = add_to_history(context, proposal, request, &report) {
-        context.report.warn(&format!("could not add this to the history: {error:#}"));
+        context
+            .report
+            .warn(&format!("could not add this to the history: {error:#}"));
     }
     Ok(report)
 }
 
-fn add_to_history(context: &Context, proposal: &Proposal, request: &ApplyRequest, report: &ApplyReport) -> Result<()> {
+fn add_to_history(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    report: &ApplyReport,
+) -> Result<()> {
     let state = &context.profile.state;
     let tried = &proposal.desired.generation;
     let is_committed = !state.journal().exists();
@@ -184,7 +226,9 @@ fn add_to_history(context: &Context, proposal: &Proposal, request: &ApplyRequest
             history.mark_proven(&tried.id);
         }
         if is_serving && !request.initiator.is_person() {
-            history.holds.retain(|hold| hold.is_in_force(Timestamp::now()));
+            history
+                .holds
+                .retain(|hold| hold.is_in_force(Timestamp::now()));
         }
         if request.adds_event && !is_unchanged {
             history.events.push(HistoryEvent {
@@ -194,13 +238,17 @@ fn add_to_history(context: &Context, proposal: &Proposal, request: &ApplyRequest
                 generation: tried.id.clone(),
                 plugins: tried.versions(),
                 changed: proposal.plan.changed.clone(),
-                error: report.failure.as_ref().map(|failure| context.report.redact(&failure.message)),
+                error: report
+                    .failure
+                    .as_ref()
+                    .map(|failure| context.report.redact(&failure.message)),
             });
         }
     })
 }
 
-/// Runs however the apply ended. It marks an error that came after a change, so that it is not taken for a refusal.
+/// Runs however the apply ended. It marks an error that came after a change, so that it is not
+/// taken for a refusal.
 pub fn tidy_up(
     context: &Context,
     proposal: &Proposal,
@@ -214,11 +262,25 @@ pub fn tidy_up(
         }
     };
     let has_changed = pointer_and_journal(state) != checkpoint.pointer_and_journal;
-    let settled = if result.is_ok() { Bookkeeping::commit(state) } else { Bookkeeping::undo(state) };
+    let settled = if result.is_ok() {
+        Bookkeeping::commit(state)
+    } else {
+        Bookkeeping::undo(state)
+    };
     warn_on_error("settle the holds and settings", settled);
-    warn_on_error("move the secrets out of the reach of exports", migration::move_secrets(context));
+    warn_on_error(
+        "move the secrets out of the reach of exports",
+        migration::move_secrets(context),
+    );
     if !proposal.plan.is_idle {
-        warn_on_error("tidy up", garbage::collect(context, &proposal.desired.generation));
+        warn_on_error(
+            "tidy up",
+            garbage::collect(context, &proposal.desired.generation),
+        );
     }
-    if has_changed { result.map_err(after_change) } else { result }
+    if has_changed {
+        result.map_err(after_change)
+    } else {
+        result
+    }
 }

@@ -1,4 +1,5 @@
-//! Waits for the gateway to prove a generation. It gives up at once on evidence, and at the limit without it.
+//! Waits for the gateway to prove a generation. It gives up at once on evidence, and at the limit
+//! without it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -7,8 +8,8 @@ use jiff::ZonedDateTime;
 
 use super::decision::{Interruption, Verdict};
 use crate::health::{
-    Assessor, Baseline, ChangeScope, EntryState, Failure, FaultSource, Health, OnDisk, Problem, ProblemSubject,
-    Receipt, Survey, regressions, unproven,
+    Assessor, Baseline, ChangeScope, EntryState, Failure, FaultSource, Health, OnDisk, Problem,
+    ProblemSubject, Receipt, Survey, regressions, unproven,
 };
 use crate::lifecycle::Launch;
 use crate::logs::Stream;
@@ -48,7 +49,12 @@ struct Timers {
 
 impl Timers {
     fn is_overdue(&mut self, problem: &Problem, health: &Health) -> bool {
-        let mut waited = || self.problems.entry(problem.key()).or_insert_with(Instant::now).elapsed();
+        let mut waited = || {
+            self.problems
+                .entry(problem.key())
+                .or_insert_with(Instant::now)
+                .elapsed()
+        };
         problem.grace.is_zero() || (health.is_ready && waited() >= problem.grace)
     }
 }
@@ -58,34 +64,51 @@ impl Proof<'_> {
         let on_disk = OnDisk::inspect(&self.assessor);
         let verdict = self.watch(&on_disk);
         match verdict {
-            Verdict::Healthy | Verdict::Lacking(_) if self.asks => self.converse(&on_disk).unwrap_or(verdict),
+            Verdict::Healthy | Verdict::Lacking(_) if self.asks => {
+                self.converse(&on_disk).unwrap_or(verdict)
+            }
             _ => verdict,
         }
     }
 
     fn watch(&self, on_disk: &OnDisk) -> Verdict {
         let _bar = self.context.report.begin("Waiting for the gateway", None);
-        let mut checks = self.assessor.generation.content.plugins.values().flat_map(|plugin| &plugin.checks);
-        let is_costly =
-            checks.any(|check| !check.doctor_only && matches!(check.test, Test::Http(_) | Test::Command(_)));
+        let mut checks = self
+            .assessor
+            .generation
+            .content
+            .plugins
+            .values()
+            .flat_map(|plugin| &plugin.checks);
+        let is_costly = checks.any(|check| {
+            !check.doctor_only && matches!(check.test, Test::Http(_) | Test::Command(_))
+        });
         let mut timers = Timers::default();
         let mut look = |is_out_of_time| {
             let health = self.assessor.assess_gateway(on_disk);
             let verdict = self.judge(&health, &mut timers, is_out_of_time);
             if verdict.is_none()
                 && is_costly
-                && health.plugins.values().any(|plugin| plugin.status.tier >= Some(Tier::Loaded))
+                && health
+                    .plugins
+                    .values()
+                    .any(|plugin| plugin.status.tier >= Some(Tier::Loaded))
             {
                 std::thread::sleep(COSTLY_CHECK_PAUSE);
             }
             verdict
         };
-        wait_for(self.limit, || look(false)).or_else(|| look(true)).expect("there is always a verdict at the limit")
+        wait_for(self.limit, || look(false))
+            .or_else(|| look(true))
+            .expect("there is always a verdict at the limit")
     }
 
     /// The verdict of a real turn, unless that went well.
     fn converse(&self, on_disk: &OnDisk) -> Option<Verdict> {
-        let _bar = self.context.report.begin("Holding a turn with the agent", None);
+        let _bar = self
+            .context
+            .report
+            .begin("Holding a turn with the agent", None);
         let mut health = self.assessor.assess_gateway(on_disk);
         for _ in 0..MOST_TURNS {
             let turn = self.assessor.hold_turn(&health, self.limit);
@@ -95,14 +118,23 @@ impl Proof<'_> {
             }
             health.agent.push(turn.clone());
             let is_evident = |problem: &Problem| problem.grace.is_zero();
-            if let Some(problem) = regressions(self.baseline, &health, self.change).into_iter().find(is_evident) {
+            if let Some(problem) = regressions(self.baseline, &health, self.change)
+                .into_iter()
+                .find(is_evident)
+            {
                 return Some(Verdict::Worse(problem.failure));
             }
             if turn.state != PartState::Working {
                 return Some(Verdict::Lacking(Problem::of_part(&turn).failure));
             }
-            let changed = health.plugins.iter().filter(|(label, _)| self.change.changed.contains(*label));
-            if !changed.flat_map(|(_, plugin)| &plugin.status.calls).any(|calls| calls.is_in_doubt()) {
+            let changed = health
+                .plugins
+                .iter()
+                .filter(|(label, _)| self.change.changed.contains(*label));
+            if !changed
+                .flat_map(|(_, plugin)| &plugin.status.calls)
+                .any(|calls| calls.is_in_doubt())
+            {
                 break;
             }
         }
@@ -118,16 +150,27 @@ impl Proof<'_> {
             return Some(verdict);
         }
         if let Some(why) = &health.unknown {
-            let is_overdue = timers.unknown.get_or_insert_with(Instant::now).elapsed() >= UNKNOWN_GRACE;
-            let failure = Failure::new(format!("the gateway cannot be proven: {why}"), "see `hermesctl doctor`");
+            let is_overdue =
+                timers.unknown.get_or_insert_with(Instant::now).elapsed() >= UNKNOWN_GRACE;
+            let failure = Failure::new(
+                format!("the gateway cannot be proven: {why}"),
+                "see `hermesctl doctor`",
+            );
             return (is_overdue || is_out_of_time).then_some(Verdict::Lacking(failure));
         }
         let is_up = health.is_up();
-        let mut is_settled = |problem: &Problem| timers.is_overdue(problem, health) || (is_out_of_time && is_up);
+        let mut is_settled =
+            |problem: &Problem| timers.is_overdue(problem, health) || (is_out_of_time && is_up);
         let regressions = regressions(self.baseline, health, self.change);
         // Every timer must start now, so each problem is asked about.
-        let settled: Vec<&Problem> = regressions.iter().filter(|problem| is_settled(problem)).collect();
-        if let Some(problem) = settled.iter().min_by_key(|problem| problem.failure.is_transient) {
+        let settled: Vec<&Problem> = regressions
+            .iter()
+            .filter(|problem| is_settled(problem))
+            .collect();
+        if let Some(problem) = settled
+            .iter()
+            .min_by_key(|problem| problem.failure.is_transient)
+        {
             return Some(Verdict::Worse(problem.failure.clone()));
         }
         let limit = Period(self.limit);
@@ -141,33 +184,54 @@ impl Proof<'_> {
         }
         let problems = health.problems();
         let is_old_news = |problem: &Problem| !self.is_patient && problem.failure.is_transient;
-        let unsettled = problems.iter().filter(|problem| !is_settled(problem) && !is_old_news(problem)).count();
+        let unsettled = problems
+            .iter()
+            .filter(|problem| !is_settled(problem) && !is_old_news(problem))
+            .count();
         if health.survey == Survey::Pending {
-            let failure =
-                Failure::new(format!("the gateway did not report on its plugins in {limit}"), "see `hermesctl logs`");
+            let failure = Failure::new(
+                format!("the gateway did not report on its plugins in {limit}"),
+                "see `hermesctl logs`",
+            );
             return is_out_of_time.then_some(Verdict::Lacking(failure));
         }
         if unsettled > 0 || !regressions.is_empty() {
             return None;
         }
-        let failure = health.crash_loop.clone().or(problems.into_iter().next().map(|problem| problem.failure));
-        Some(failure.or_else(|| unproven(self.baseline, health)).map_or(Verdict::Healthy, Verdict::Lacking))
+        let failure = health
+            .crash_loop
+            .clone()
+            .or(problems.into_iter().next().map(|problem| problem.failure));
+        Some(
+            failure
+                .or_else(|| unproven(self.baseline, health))
+                .map_or(Verdict::Healthy, Verdict::Lacking),
+        )
     }
 
     /// What the supervisor and the receipts say of the start that we asked for.
     fn judge_launch(&self, is_out_of_time: bool) -> Option<Verdict> {
         let launch = self.launch.as_ref()?;
-        let record = SupervisorRecord::last(self.assessor.state).filter(|record| record.process == launch.supervisor);
+        let record = SupervisorRecord::last(self.assessor.state)
+            .filter(|record| record.process == launch.supervisor);
         if let Some(interruption) = interruption(launch.supervisor, record.as_ref()) {
             return Some(Verdict::Void(interruption));
         }
         let is_ours = record.as_ref().is_some_and(|record| record.child.is_some());
-        let ending = record.and_then(|record| record.last_ending).filter(|ending| ending.launch >= launch.number);
+        let ending = record
+            .and_then(|record| record.last_ending)
+            .filter(|ending| ending.launch >= launch.number);
         if ending.as_ref().is_some_and(|ending| ending.was_stopped) {
             return Some(Verdict::Void(Interruption::Stopped("the gateway")));
         }
-        let in_receipts = self.failure_in_receipts(launch, ending.as_ref(), is_ours, is_out_of_time);
-        let ended = || Some(self.gateway_failure(&format!("the gateway {} as it started", ending.as_ref()?.how)));
+        let in_receipts =
+            self.failure_in_receipts(launch, ending.as_ref(), is_ours, is_out_of_time);
+        let ended = || {
+            Some(self.gateway_failure(&format!(
+                "the gateway {} as it started",
+                ending.as_ref()?.how
+            )))
+        };
         in_receipts.or_else(ended).map(Verdict::Worse)
     }
 
@@ -180,46 +244,82 @@ impl Proof<'_> {
         is_out_of_time: bool,
     ) -> Option<Failure> {
         let generation = self.assessor.generation;
-        let receipts = Receipt::all(self.assessor.state).into_iter().map(|(_, receipt)| receipt);
+        let receipts = Receipt::all(self.assessor.state)
+            .into_iter()
+            .map(|(_, receipt)| receipt);
         let is_new = |receipt: &Receipt| {
-            receipt.is_gateway && receipt.generation == generation.id && !launch.earlier.contains(&receipt.author)
+            receipt.is_gateway
+                && receipt.generation == generation.id
+                && !launch.earlier.contains(&receipt.author)
         };
         let receipts: Vec<Receipt> = receipts.filter(is_new).collect();
-        let mut entries =
-            receipts.iter().flat_map(|receipt| receipt.entries.iter().map(|entry| (&receipt.author, entry)));
+        let mut entries = receipts
+            .iter()
+            .flat_map(|receipt| receipt.entries.iter().map(|entry| (&receipt.author, entry)));
         entries.find_map(|(author, (name, entry))| {
-            // Nobody reports the end of a gateway that a service started. Ours is reported in a moment, with more to say.
+            // Nobody reports the end of a gateway that a service started. Ours is reported in a
+            // moment, with more to say.
             let has_ended_unseen = author.process().is_none() && !is_ours;
-            let how = ending.map(|ending| ending.how.as_str()).or(has_ended_unseen.then_some("ended"));
-            let (label, plugin) =
-                generation.content.plugins.iter().find(|(_, plugin)| plugin.entries.contains_key(name))?;
-            let place = entry.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+            let how = ending
+                .map(|ending| ending.how.as_str())
+                .or(has_ended_unseen.then_some("ended"));
+            let (label, plugin) = generation
+                .content
+                .plugins
+                .iter()
+                .find(|(_, plugin)| plugin.entries.contains_key(name))?;
+            let place = entry
+                .place
+                .as_ref()
+                .map(|place| format!(" ({place})"))
+                .unwrap_or_default();
             let must_load = self.change.needs_loaded(self.baseline, label) && !entry.is_left_out;
             let (symptom, output) = match (entry.state, how) {
                 (EntryState::Failed, _) if must_load => (entry.error.clone()?, String::new()),
-                (EntryState::Loading, Some(how)) => {
-                    (format!("the gateway {how} while `{name}` was loading{place}"), self.last_output())
-                }
-                (EntryState::Loading, None) if is_out_of_time => {
-                    (format!("it hangs: still loading after {}{place}", Period(self.limit)), String::new())
-                }
+                (EntryState::Loading, Some(how)) => (
+                    format!("the gateway {how} while `{name}` was loading{place}"),
+                    self.last_output(),
+                ),
+                (EntryState::Loading, None) if is_out_of_time => (
+                    format!(
+                        "it hangs: still loading after {}{place}",
+                        Period(self.limit)
+                    ),
+                    String::new(),
+                ),
                 _ => return None,
             };
             Some(Failure {
-                message: format!("{label} {} failed to load in the gateway\n  {symptom}{output}", plugin.version),
-                hint: entry.traceback.as_ref().and_then(|traceback| self.keep_traceback(label, traceback)),
+                message: format!(
+                    "{label} {} failed to load in the gateway\n  {symptom}{output}",
+                    plugin.version
+                ),
+                hint: entry
+                    .traceback
+                    .as_ref()
+                    .and_then(|traceback| self.keep_traceback(label, traceback)),
                 is_transient: false,
                 // A plugin that takes the gateway with it leaves nothing to put back.
-                subject: (entry.state == EntryState::Failed).then(|| ProblemSubject::Plugin(label.clone())),
+                subject: (entry.state == EntryState::Failed)
+                    .then(|| ProblemSubject::Plugin(label.clone())),
                 symptom,
             })
         })
     }
 
     fn keep_traceback(&self, label: &Label, traceback: &str) -> Option<String> {
-        let lines: Vec<String> = traceback.lines().map(|line| format!("{label}: {line}")).collect();
-        self.context.profile.log(Stream::Supervisor).append(&ZonedDateTime::now(), &lines.join("\n")).ok()?;
-        Some(format!("see the whole traceback with `hermesctl logs --keyword {label}`"))
+        let lines: Vec<String> = traceback
+            .lines()
+            .map(|line| format!("{label}: {line}"))
+            .collect();
+        self.context
+            .profile
+            .log(Stream::Supervisor)
+            .append(&ZonedDateTime::now(), &lines.join("\n"))
+            .ok()?;
+        Some(format!(
+            "see the whole traceback with `hermesctl logs --keyword {label}`"
+        ))
     }
 
     fn gateway_failure(&self, what: &str) -> Failure {
@@ -231,14 +331,24 @@ impl Proof<'_> {
 
     fn last_output(&self) -> String {
         let log = self.context.profile.log(Stream::Gateway);
-        let lines = self.launch.as_ref().map(|launch| log.lines_since(launch.at, &ZonedDateTime::now()));
+        let lines = self
+            .launch
+            .as_ref()
+            .map(|launch| log.lines_since(launch.at, &ZonedDateTime::now()));
         let lines = lines.unwrap_or_default();
-        lines[lines.len().saturating_sub(6)..].iter().map(|line| format!("\n  | {line}")).collect()
+        lines[lines.len().saturating_sub(6)..]
+            .iter()
+            .map(|line| format!("\n  | {line}"))
+            .collect()
     }
 }
 
-/// Whether the `supervisor` that an apply works through has left it. `record` is that one's own last record.
-pub fn interruption(supervisor: ProcessId, record: Option<&SupervisorRecord>) -> Option<Interruption> {
+/// Whether the `supervisor` that an apply works through has left it. `record` is that one's own
+/// last record.
+pub fn interruption(
+    supervisor: ProcessId,
+    record: Option<&SupervisorRecord>,
+) -> Option<Interruption> {
     if record.is_some_and(|record| record.is_quitting) {
         Some(Interruption::Stopped("the supervisor"))
     } else {

@@ -23,13 +23,24 @@ pub fn ensure_ours_to_edit(profile: &Profile, proposal: &Proposal) -> Result<()>
                 .into_iter()
                 .filter(|change| [CONFIG_FILE, ENV_FILE].contains(&change.subject.as_str()));
             let needed: String = needed.map(|change| format!("\n{change}")).collect();
-            let what = format!("{manager} manages this Hermes's config, so it is not ours to edit. It needs:{needed}");
+            let what = format!(
+                "{manager} manages this Hermes's config, so it is not ours to edit. It \
+                 needs:{needed}"
+            );
             return Err(problem(
                 what,
                 format!("make these changes in your {manager} configuration, then run this again"),
             ));
         }
-        let Some(managed) = proposal.desired.generation.content.documents.get(Path::new(name)) else { continue };
+        let Some(managed) = proposal
+            .desired
+            .generation
+            .content
+            .documents
+            .get(Path::new(name))
+        else {
+            continue;
+        };
         let scope = ManagedConfig::of(env, name);
         if let Some(claim) = proposal
             .desired

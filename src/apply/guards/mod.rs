@@ -44,8 +44,18 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     if !proposal.observed.needs_site {
         return Ok(());
     }
-    let folder = if unpack == Unpack::Keep { desired.generation.site(&profile.state) } else { None };
-    site::build(&desired.generation.origin.selection, &desired.host.python, &fetcher, folder.as_deref(), context.report)
+    let folder = if unpack == Unpack::Keep {
+        desired.generation.site(&profile.state)
+    } else {
+        None
+    };
+    site::build(
+        &desired.generation.origin.selection,
+        &desired.host.python,
+        &fetcher,
+        folder.as_deref(),
+        context.report,
+    )
 }
 
 /// Refuses a restart that the other profiles of a shared gateway could not live with.
@@ -70,7 +80,14 @@ fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Res
         Step::Folder { exists: false, .. } | Step::Run { .. } | Step::Disown { .. } => {}
         _ => atomic::ensure_folder_writable(&path)?,
     }
-    if let Step::Place { after: Some(Placed::Program { sha256, source: source @ Location::Url(_) }), .. } = step
+    if let Step::Place {
+        after:
+            Some(Placed::Program {
+                sha256,
+                source: source @ Location::Url(_),
+            }),
+        ..
+    } = step
         && programs::kept(&profile.state, *sha256).is_none()
     {
         fetcher.fetch(source, Some(*sha256))?;
@@ -82,13 +99,23 @@ fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Res
 fn ensure_required_programs_exist(profile: &Profile, proposal: &Proposal) -> Result<()> {
     let plan = &proposal.plan;
     let env_now = gateway_env(&profile.state.launch_env(&profile.env), &profile.home);
-    let moves_path = proposal.desired.settings.is_some() && (plan.has_writes || plan.gateway != GatewayAction::Keep);
-    let env_next = if moves_path { &gateway_env(&profile.env, &profile.home) } else { &env_now };
+    let moves_path = proposal.desired.settings.is_some()
+        && (plan.has_writes || plan.gateway != GatewayAction::Keep);
+    let env_next = if moves_path {
+        &gateway_env(&profile.env, &profile.home)
+    } else {
+        &env_now
+    };
     for (label, plugin) in &proposal.desired.generation.content.plugins {
-        let Some(fault) = missing_program(plugin, env_next) else { continue };
+        let Some(fault) = missing_program(plugin, env_next) else {
+            continue;
+        };
         let works_now = missing_program(plugin, &env_now).is_none();
         if plan.changed.contains(label) || works_now {
-            return Err(problem(format!("{label} cannot work: {}", fault.error), fault.hint.unwrap_or_default()));
+            return Err(problem(
+                format!("{label} cannot work: {}", fault.error),
+                fault.hint.unwrap_or_default(),
+            ));
         }
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! Finds what would keep the next gateway from working, before the running one is touched: a config that Hermes cannot
-//! read, a broken Hermes, or a changed plugin that cannot be imported.
+//! Finds what would keep the next gateway from working, before the running one is touched: a config
+//! that Hermes cannot read, a broken Hermes, or a changed plugin that cannot be imported.
 
 use std::path::Path;
 use std::time::Duration;
@@ -25,21 +25,38 @@ pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) ->
         return Ok(());
     }
     let health = &proposal.observed.health;
-    let assessor = Assessor::new(&context.profile, &proposal.desired.host, &proposal.desired.generation);
+    let assessor = Assessor::new(
+        &context.profile,
+        &proposal.desired.host,
+        &proposal.desired.generation,
+    );
     let is_serving = health.is_ready && health.state != GatewayState::Stale;
     if is_serving && proposal.plan.gateway != GatewayAction::Keep {
-        if let Some(config) = health.agent.iter().find(|part| part.id.kind == PartKind::Config && part.lost) {
-            let what = format!("the gateway is not restarted, since {}", config.complaint().unwrap_or_default());
+        if let Some(config) = health
+            .agent
+            .iter()
+            .find(|part| part.id.kind == PartKind::Config && part.lost)
+        {
+            let what = format!(
+                "the gateway is not restarted, since {}",
+                config.complaint().unwrap_or_default()
+            );
             return Err(problem(what, config.fix()));
         }
         assessor.ensure_hermes_starts()?;
     }
-    let labels: Vec<_> = proposal.plan.changed.difference(&proposal.plan.excused).collect();
+    let labels: Vec<_> = proposal
+        .plan
+        .changed
+        .difference(&proposal.plan.excused)
+        .collect();
     if labels.is_empty() {
         return Ok(());
     }
     let _bar = context.report.begin("Checking imports", None);
-    let imported = labels.par_iter().try_for_each(|label| import(&context.profile, proposal, label, limit));
+    let imported = labels
+        .par_iter()
+        .try_for_each(|label| import(&context.profile, proposal, label, limit));
     // A plugin that imports a broken part of Hermes fails too.
     imported.or_else(|error| assessor.ensure_hermes_starts().and(Err(error)))
 }
@@ -53,7 +70,10 @@ fn import(profile: &Profile, proposal: &Proposal, label: &Label, limit: Duration
     let config = planned_text(profile, proposal, CONFIG_FILE).unwrap_or_default();
     atomic::write_unsynced(&home.join(CONFIG_FILE), config.as_bytes(), files::PRIVATE)?;
     let mut env = profile.env.clone();
-    dotenv::load(&Document::parse(Format::Env, planned_text(profile, proposal, ENV_FILE))?.tree, &mut env);
+    dotenv::load(
+        &Document::parse(Format::Env, planned_text(profile, proposal, ENV_FILE))?.tree,
+        &mut env,
+    );
     let mut env = env.with_user_home(scratch.path());
     env.set("HERMES_HOME", &home);
     env.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
@@ -67,19 +87,33 @@ fn import(profile: &Profile, proposal: &Proposal, label: &Label, limit: Duration
         "is_shadowed": !proposal.plan.conflicts.is_empty(),
     });
     let mut python = proposal.desired.host.script(&env, SCRIPT);
-    let ran = command::run(signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())), limit)?;
+    let ran = command::run(
+        signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())),
+        limit,
+    )?;
     let why = match text::read(&verdict)? {
         Some(error) if error.is_empty() => return Ok(()),
         Some(error) => error,
-        None if ran.status.is_none() => format!("the import did not finish in {}", humantime::format_duration(limit)),
+        None if ran.status.is_none() => format!(
+            "the import did not finish in {}",
+            humantime::format_duration(limit)
+        ),
         None => format!("the import ended the process: {}", ran.complaint()),
     };
     let what = format!("{label} {} cannot be imported\n{why}", plugin.version);
-    Err(problem(what, "nothing was changed; choose another version, or report this to the plugin's author"))
+    Err(problem(
+        what,
+        "nothing was changed; choose another version, or report this to the plugin's author",
+    ))
 }
 
 fn planned_text(profile: &Profile, proposal: &Proposal, name: &str) -> Option<String> {
-    match proposal.plan.steps.iter().find(|step| step.path() == Some(Path::new(name))) {
+    match proposal
+        .plan
+        .steps
+        .iter()
+        .find(|step| step.path() == Some(Path::new(name)))
+    {
         Some(Step::Edit { after, .. }) => after.text.clone(),
         _ => text::read(&profile.home.dir.join(name)).ok()?,
     }

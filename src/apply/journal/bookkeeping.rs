@@ -1,4 +1,5 @@
-//! The undo record for what an apply changes before its first step: the remembered settings, and the holds.
+//! The undo record for what an apply changes before its first step: the remembered settings, and
+//! the holds.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -18,19 +19,26 @@ pub struct Bookkeeping {
 }
 
 impl Bookkeeping {
-    /// Writes `remembered`, and with `releases_holds` drops every hold. The record reaches the disk first.
+    /// Writes `remembered`, and with `releases_holds` drops every hold. The record reaches the disk
+    /// first.
     pub fn change(state: &State, remembered: Remembered, releases_holds: bool) -> Result<()> {
         let before = Self {
             generation: Generation::current_id(state)?,
             remembered: state.remembered()?,
-            holds: if releases_holds { History::load(state)?.holds } else { Vec::new() },
+            holds: if releases_holds {
+                History::load(state)?.holds
+            } else {
+                Vec::new()
+            },
         };
         if before.remembered == remembered && before.holds.is_empty() {
             return Ok(());
         }
         versioned::write(&state.bookkeeping(), &before)?;
         state.remember(|now| *now = remembered)?;
-        History::update(state, |history| history.holds.retain(|hold| !before.holds.contains(hold)))
+        History::update(state, |history| {
+            history.holds.retain(|hold| !before.holds.contains(hold))
+        })
     }
 
     pub fn commit(state: &State) -> Result<()> {
@@ -40,8 +48,8 @@ impl Bookkeeping {
     /// Puts both back, unless the apply got as far as to leave another generation in place.
     pub fn undo(state: &State) -> Result<()> {
         let before = versioned::read_disposable::<Self>(&state.bookkeeping());
-        if let Some(before) =
-            before.filter(|before| Generation::current_id(state).is_ok_and(|id| id == before.generation))
+        if let Some(before) = before
+            .filter(|before| Generation::current_id(state).is_ok_and(|id| id == before.generation))
         {
             if before.remembered == Remembered::default() {
                 state.forget_remembered()?
@@ -50,7 +58,9 @@ impl Bookkeeping {
             }
             History::update(state, |history| {
                 let newer = std::mem::replace(&mut history.holds, before.holds);
-                history.holds.retain(|hold| newer.iter().all(|other| other.part != hold.part));
+                history
+                    .holds
+                    .retain(|hold| newer.iter().all(|other| other.part != hold.part));
                 history.holds.extend(newer);
             })?;
         }

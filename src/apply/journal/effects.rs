@@ -21,7 +21,12 @@ const EDIT_ATTEMPTS: u32 = 5;
 pub fn run(step: &Step, context: &Context) -> Result<()> {
     let at = |path: &Path| context.profile.home.dir.join(path);
     match step {
-        Step::Edit { path, format, before, after } => {
+        Step::Edit {
+            path,
+            format,
+            before,
+            after,
+        } => {
             if edit(&at(path), *format, before, after)? {
                 Ok(())
             } else {
@@ -31,7 +36,11 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
                 ))
             }
         }
-        Step::Place { path, before, after } => {
+        Step::Place {
+            path,
+            before,
+            after,
+        } => {
             for before in before.iter() {
                 programs::keep(&context.profile.state, before, &at(path))?;
             }
@@ -40,7 +49,11 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
         Step::Folder { path, exists } => folder(&at(path), *exists),
         Step::Move { from, to } => {
             if !rename(&at(from), &at(to))? {
-                let what = format!("{} stays where it is, because {} is taken", at(from).display(), at(to).display());
+                let what = format!(
+                    "{} stays where it is, because {} is taken",
+                    at(from).display(),
+                    at(to).display()
+                );
                 ensure!(is_in_aside_folder(from), what);
                 context.report.warn(&what);
             }
@@ -48,18 +61,34 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
         }
         Step::Disown { service } => {
             context.profile.state.remember(|remembered| {
-                remembered.taken.extend((!remembered.taken.contains(service)).then(|| service.clone()))
+                remembered
+                    .taken
+                    .extend((!remembered.taken.contains(service)).then(|| service.clone()))
             })?;
             managers::act(&context.profile.env, service, Verb::Disable)
                 .hint("disable it yourself, or leave out --takeover")
         }
-        Step::Run { name, python, site, action, may_fail: true, .. } => {
+        Step::Run {
+            name,
+            python,
+            site,
+            action,
+            may_fail: true,
+            ..
+        } => {
             if let Err(error) = act(&context.profile, action, python, site) {
                 context.report.warn(&format!("could not {name}: {error:#}"));
             }
             Ok(())
         }
-        Step::Run { name, python, site, action, hint, .. } => act(&context.profile, action, python, site)
+        Step::Run {
+            name,
+            python,
+            site,
+            action,
+            hint,
+            ..
+        } => act(&context.profile, action, python, site)
             .with_context(|| format!("cannot {name}"))
             .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
     }
@@ -69,13 +98,33 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
 pub fn undo(step: &Step, context: &Context) -> Result<()> {
     let at = |path: &Path| context.profile.home.dir.join(path);
     match step {
-        Step::Edit { path, format, before, after } => edit(&at(path), *format, after, before).map(drop),
-        Step::Place { path, before, after } => {
-            match (FoundFile::at(&context.profile.env, &at(path), after.as_ref()), after) {
+        Step::Edit {
+            path,
+            format,
+            before,
+            after,
+        } => edit(&at(path), *format, after, before).map(drop),
+        Step::Place {
+            path,
+            before,
+            after,
+        } => {
+            match (
+                FoundFile::at(&context.profile.env, &at(path), after.as_ref()),
+                after,
+            ) {
                 // The step was never reached, and what is there is not ours to remove.
-                (FoundFile::File(found), Some(after)) if before.is_none() && !found.is_same(after) => Ok(()),
+                (FoundFile::File(found), Some(after))
+                    if before.is_none() && !found.is_same(after) =>
+                {
+                    Ok(())
+                }
                 // Nor does this need room on the disk.
-                (FoundFile::File(found), _) if before.as_ref().is_some_and(|before| before.is_same(&found)) => Ok(()),
+                (FoundFile::File(found), _)
+                    if before.as_ref().is_some_and(|before| before.is_same(&found)) =>
+                {
+                    Ok(())
+                }
                 (FoundFile::Other, _) if before.is_none() => Ok(()),
                 _ => place(context, &at(path), before.as_ref()),
             }
@@ -86,12 +135,26 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
             if let Err(error) = managers::act(&context.profile.env, service, Verb::Enable) {
                 context.report.warn(&format!("{error:#}"));
             }
-            context.profile.state.remember(|remembered| remembered.taken.retain(|taken| taken != service))
+            context
+                .profile
+                .state
+                .remember(|remembered| remembered.taken.retain(|taken| taken != service))
         }
         // A plugin's own undo must not be able to block the way back for good.
-        Step::Run { name, python, site, undo, .. } => {
-            if let Some(Err(error)) = undo.as_ref().map(|undo| act(&context.profile, undo, python, site)) {
-                context.report.warn(&format!("could not undo the step to {name}: {error:#}"));
+        Step::Run {
+            name,
+            python,
+            site,
+            undo,
+            ..
+        } => {
+            if let Some(Err(error)) = undo
+                .as_ref()
+                .map(|undo| act(&context.profile, undo, python, site))
+            {
+                context
+                    .report
+                    .warn(&format!("could not undo the step to {name}: {error:#}"));
             }
             Ok(())
         }
@@ -115,12 +178,17 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
         return Ok(true);
     }
     // Our own folder may linger in the place, with strays in it. They join the folder that returns.
-    let strays: Vec<_> = files::children(to).into_iter().filter(|child| !child.ends_with("__pycache__")).collect();
+    let strays: Vec<_> = files::children(to)
+        .into_iter()
+        .filter(|child| !child.ends_with("__pycache__"))
+        .collect();
     let joined = |stray: &PathBuf| from.join(files::name_of(stray));
     if is_in_aside_folder(from)
         && from.is_dir()
         && !to.is_symlink()
-        && strays.iter().all(|stray| joined(stray).symlink_metadata().is_err())
+        && strays
+            .iter()
+            .all(|stray| joined(stray).symlink_metadata().is_err())
     {
         for stray in strays.iter() {
             fs_err::rename(stray, joined(stray))?;
@@ -140,17 +208,22 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
     Ok(true)
 }
 
-/// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise key by key.
-/// False if it was touched and has no keys to go by.
+/// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise
+/// key by key. False if it was touched and has no keys to go by.
 fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> Result<bool> {
     for _ in 0..EDIT_ATTEMPTS {
         let now = Snapshot::read(path)?;
-        let Some(wanted) = edited(path, format, from, to, &now)? else { return Ok(false) };
+        let Some(wanted) = edited(path, format, from, to, &now)? else {
+            return Ok(false);
+        };
         if wanted == now || write_over(&wanted, &now, path)? {
             return Ok(true);
         }
     }
-    Err(problem(format!("another program keeps changing {}", path.display()), "try again when it has finished"))
+    Err(problem(
+        format!("another program keeps changing {}", path.display()),
+        "try again when it has finished",
+    ))
 }
 
 fn edited(
@@ -165,26 +238,40 @@ fn edited(
         None => return Ok(None),
         Some(format) => {
             let current = Document::read(path, format)?;
-            let [from, to] = [from, to].map(|snapshot| Document::parse(format, snapshot.text.clone()));
+            let [from, to] =
+                [from, to].map(|snapshot| Document::parse(format, snapshot.text.clone()));
             let from = from?;
             let to = to?;
             let merged = current.rewritten(&carry(&from.tree, &to.tree, &current.tree), &to);
-            merged.with_context(|| format!("cannot edit {}", path.display()))?.text
+            merged
+                .with_context(|| format!("cannot edit {}", path.display()))?
+                .text
         }
     };
-    let mode = if now.mode == from.mode { to.mode.or(now.mode) } else { now.mode.or(to.mode) };
-    Ok(Some(Snapshot { mode: text.as_ref().and(mode), text }))
+    let mode = if now.mode == from.mode {
+        to.mode.or(now.mode)
+    } else {
+        now.mode.or(to.mode)
+    };
+    Ok(Some(Snapshot {
+        mode: text.as_ref().and(mode),
+        text,
+    }))
 }
 
 fn place(context: &Context, path: &Path, content: Option<&Placed>) -> Result<()> {
-    let Some(content) = content else { return Ok(files::remove(path)?) };
+    let Some(content) = content else {
+        return Ok(files::remove(path)?);
+    };
     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
     if path.is_symlink() || matches!(content, Placed::Link(_)) {
         files::remove(path)?;
     }
     match content {
         // The first release kept the text of a script that it replaced, and not its mode.
-        Placed::Text(text) if text.starts_with("#!") => atomic::write(path, text.as_bytes(), files::EXECUTABLE),
+        Placed::Text(text) if text.starts_with("#!") => {
+            atomic::write(path, text.as_bytes(), files::EXECUTABLE)
+        }
         Placed::Text(text) => atomic::write(path, text.as_bytes(), files::READABLE),
         Placed::Link(target) => Ok(files::link(target, path)?),
         Placed::Program { sha256, source } => {
@@ -192,14 +279,21 @@ fn place(context: &Context, path: &Path, content: Option<&Placed>) -> Result<()>
                 Location::Path(source) => context.profile.home.dir.join(source),
                 Location::Url(_) => match programs::kept(&context.profile.state, *sha256) {
                     Some(kept) => kept,
-                    None => context.fetcher(true, Vec::new()).fetch(source, Some(*sha256))?.path,
+                    None => {
+                        context
+                            .fetcher(true, Vec::new())
+                            .fetch(source, Some(*sha256))?
+                            .path
+                    }
                 },
             };
             let bytes = fs_err::read(&source)?;
             // It is hashed while it is on its way to the disk, and put in place only then.
             let is_placed = std::thread::scope(|scope| {
                 let found = scope.spawn(|| Sha256::of(&bytes));
-                atomic::write_if(path, &bytes, files::EXECUTABLE, || found.join().is_ok_and(|found| found == *sha256))
+                atomic::write_if(path, &bytes, files::EXECUTABLE, || {
+                    found.join().is_ok_and(|found| found == *sha256)
+                })
             })?;
             ensure!(is_placed, "{} does not have its sha256", source.display());
             Ok(())
@@ -222,7 +316,12 @@ fn folder(path: &Path, exists: bool) -> Result<()> {
 fn write_over(new: &Snapshot, old: &Snapshot, path: &Path) -> Result<bool> {
     let is_still_old = || Snapshot::read(path).is_ok_and(|now| now == *old);
     match &new.text {
-        Some(text) => atomic::write_if(path, text.as_bytes(), new.mode.unwrap_or(files::PRIVATE), is_still_old),
+        Some(text) => atomic::write_if(
+            path,
+            text.as_bytes(),
+            new.mode.unwrap_or(files::PRIVATE),
+            is_still_old,
+        ),
         None => Ok(files::remove(&atomic::real_path(path)?).map(|()| true)?),
     }
 }

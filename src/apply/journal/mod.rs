@@ -1,4 +1,5 @@
-//! The undo record. It reaches the disk before the first step runs, and deleting it is what commits an apply.
+//! The undo record. It reaches the disk before the first step runs, and deleting it is what commits
+//! an apply.
 
 mod bookkeeping;
 pub mod effects;
@@ -29,7 +30,8 @@ pub struct Journal {
     baseline: Option<Baseline>,
     /// What the first release kept in its place: the tier that each plugin had to keep.
     standing: Option<BTreeMap<Label, Tier>>,
-    /// Its proof was cut short by the supervisor's death, so the next supervisor takes it up at once.
+    /// Its proof was cut short by the supervisor's death, so the next supervisor takes it up at
+    /// once.
     #[serde(default)]
     pub is_unfinished: bool,
     /// Steps that are done, of a generation that nobody has started yet.
@@ -51,7 +53,9 @@ impl Journal {
     }
 
     pub fn load(state: &State) -> Result<Option<Self>> {
-        let Some(mut journal) = versioned::read::<Self>(&state.journal())? else { return Ok(None) };
+        let Some(mut journal) = versioned::read::<Self>(&state.journal())? else {
+            return Ok(None);
+        };
         // The ledger may have moved to the private folder since the journal was written.
         let home = state.dir.parent().unwrap_or(&state.dir);
         for step in journal.staged.iter_mut().chain(&mut journal.running) {
@@ -66,12 +70,22 @@ impl Journal {
 
     /// Drops the steps whose undoing would reach outside the home.
     pub fn keep_inside_home(context: &Context) -> Result<()> {
-        let Some(mut journal) = Self::load(&context.profile.state)? else { return Ok(()) };
-        let ledger_path = context.profile.home.relative(&context.profile.state.ledger());
+        let Some(mut journal) = Self::load(&context.profile.state)? else {
+            return Ok(());
+        };
+        let ledger_path = context
+            .profile
+            .home
+            .relative(&context.profile.state.ledger());
         for steps in [&mut journal.staged, &mut journal.running] {
             steps.retain(|step| step.path().is_some_and(Path::is_relative));
             for step in steps {
-                if let Step::Edit { path, before, after, .. } = step
+                if let Step::Edit {
+                    path,
+                    before,
+                    after,
+                    ..
+                } = step
                     && *path == ledger_path
                 {
                     for text in [&mut before.text, &mut after.text].into_iter().flatten() {
@@ -103,7 +117,10 @@ impl Journal {
     }
 
     pub fn baseline(&self) -> Baseline {
-        self.baseline.clone().or(self.standing.as_ref().map(Baseline::of_tiers)).unwrap_or_default()
+        self.baseline
+            .clone()
+            .or(self.standing.as_ref().map(Baseline::of_tiers))
+            .unwrap_or_default()
     }
 
     /// All that undoing would take back.
@@ -114,7 +131,8 @@ impl Journal {
     /// Runs steps again that were undone.
     pub fn reopen(&mut self, context: &Context, steps: &[Step], baseline: Baseline) -> Result<()> {
         self.baseline = Some(baseline);
-        self.execute(context, steps).inspect_err(|_| drop(self.undo_running(context)))
+        self.execute(context, steps)
+            .inspect_err(|_| drop(self.undo_running(context)))
     }
 
     pub fn execute(&mut self, context: &Context, steps: &[Step]) -> Result<()> {
@@ -132,7 +150,8 @@ impl Journal {
     pub fn stage(&mut self, context: &Context) -> Result<()> {
         let earlier = self.staged.len();
         self.staged.append(&mut self.running);
-        self.save(context).inspect_err(|_| self.running = self.staged.split_off(earlier))
+        self.save(context)
+            .inspect_err(|_| self.running = self.staged.split_off(earlier))
     }
 
     pub fn commit(&mut self, context: &Context) -> Result<()> {
@@ -155,7 +174,8 @@ impl Journal {
         interrupt::acknowledge();
         let undo = |step: &Step| {
             if let Some(path) = step.path() {
-                let real = atomic::real_path(&context.profile.home.dir.join(path)).unwrap_or_default();
+                let real =
+                    atomic::real_path(&context.profile.home.dir.join(path)).unwrap_or_default();
                 if let Some(folder) = real.parent() {
                     atomic::remove_leftovers(folder);
                 }
@@ -163,7 +183,11 @@ impl Journal {
             fail::point("undo", step.path().unwrap_or(Path::new("")));
             effects::undo(step, context)
         };
-        self.running.iter().rev().map(undo).fold(Ok(()), Result::and)?;
+        self.running
+            .iter()
+            .rev()
+            .map(undo)
+            .fold(Ok(()), Result::and)?;
         self.running.clear();
         self.save(context)
     }

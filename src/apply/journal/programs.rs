@@ -1,5 +1,5 @@
-//! Copies of the downloaded programs that kept generations use, so that going back needs neither the cache nor the
-//! network. A program that comes in a wheel is in its site.
+//! Copies of the downloaded programs that kept generations use, so that going back needs neither
+//! the cache nor the network. A program that comes in a wheel is in its site.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,27 @@ use crate::state::{Generation, Placed, State};
 
 pub fn kept(state: &State, sha256: Sha256) -> Option<PathBuf> {
     let path = folder(state).join(sha256.name());
-    Sha256::of_file(&path).is_ok_and(|found| found == sha256).then_some(path)
+    Sha256::of_file(&path)
+        .is_ok_and(|found| found == sha256)
+        .then_some(path)
 }
 
-/// Copies the file at `path`, which is about to be replaced, if it is the downloaded program that `placed` describes.
+/// Copies the file at `path`, which is about to be replaced, if it is the downloaded program that
+/// `placed` describes.
 pub fn keep(state: &State, placed: &Placed, path: &Path) -> Result<()> {
-    let Placed::Program { sha256, source: Location::Url(_) } = placed else { return Ok(()) };
+    let Placed::Program {
+        sha256,
+        source: Location::Url(_),
+    } = placed
+    else {
+        return Ok(());
+    };
     if kept(state, *sha256).is_some() {
         return Ok(());
     }
-    let Some(bytes) = files::if_present(fs_err::read(path))?.filter(|bytes| Sha256::of(bytes) == *sha256) else {
+    let Some(bytes) =
+        files::if_present(fs_err::read(path))?.filter(|bytes| Sha256::of(bytes) == *sha256)
+    else {
         return Ok(());
     };
     files::create_private_dir(&folder(state))?;
@@ -31,17 +42,30 @@ pub fn keep(state: &State, placed: &Placed, path: &Path) -> Result<()> {
 }
 
 pub fn keep_only(state: &State, generations: &[Generation]) -> Result<()> {
-    let names: BTreeSet<String> = generations.iter().flat_map(downloads).map(|sha256| sha256.name()).collect();
-    let mut unused = files::children(&folder(state)).into_iter().filter(|path| !names.contains(&files::name_of(path)));
+    let names: BTreeSet<String> = generations
+        .iter()
+        .flat_map(downloads)
+        .map(|sha256| sha256.name())
+        .collect();
+    let mut unused = files::children(&folder(state))
+        .into_iter()
+        .filter(|path| !names.contains(&files::name_of(path)));
     Ok(unused.try_for_each(|path| files::remove(&path))?)
 }
 
 /// The hashes of the programs that the generation downloads.
 pub fn downloads(generation: &Generation) -> impl Iterator<Item = Sha256> {
-    generation.content.files.values().filter_map(|placement| match placement.placed {
-        Placed::Program { sha256, source: Location::Url(_) } => Some(sha256),
-        _ => None,
-    })
+    generation
+        .content
+        .files
+        .values()
+        .filter_map(|placement| match placement.placed {
+            Placed::Program {
+                sha256,
+                source: Location::Url(_),
+            } => Some(sha256),
+            _ => None,
+        })
 }
 
 fn folder(state: &State) -> PathBuf {

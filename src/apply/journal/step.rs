@@ -1,5 +1,5 @@
-//! The closed set of changes that an apply makes. A step holds both sides, so it is its own undo record, and
-//! doing or undoing it twice is harmless.
+//! The closed set of changes that an apply makes. A step holds both sides, so it is its own undo
+//! record, and doing or undoing it twice is harmless.
 
 use std::path::{Path, PathBuf};
 
@@ -17,9 +17,18 @@ use crate::state::Placed;
 #[serde(tag = "step", rename_all = "kebab-case")]
 pub enum Step {
     /// Changes a text file. With a `format`, others' changes to the file are merged.
-    Edit { path: PathBuf, format: Option<Format>, before: Snapshot, after: Snapshot },
+    Edit {
+        path: PathBuf,
+        format: Option<Format>,
+        before: Snapshot,
+        after: Snapshot,
+    },
     /// Puts one of our files in place, or removes it.
-    Place { path: PathBuf, before: Option<Placed>, after: Option<Placed> },
+    Place {
+        path: PathBuf,
+        before: Option<Placed>,
+        after: Option<Placed>,
+    },
     /// Creates a folder, or removes it if it is empty.
     Folder { path: PathBuf, exists: bool },
     /// Renames a file or a folder, to or from the folder where other copies of a plugin are kept.
@@ -58,15 +67,31 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { text: text::read(path)?, mode: path.metadata().ok().as_ref().and_then(files::mode_of) })
+        Ok(Self {
+            text: text::read(path)?,
+            mode: path.metadata().ok().as_ref().and_then(files::mode_of),
+        })
     }
 }
 
 impl Step {
     /// Replaces the text of a file, if it differs. A new file gets `mode`.
-    pub fn replace(path: PathBuf, before: &Snapshot, text: Option<String>, mode: u32) -> Option<Self> {
-        let after = Snapshot { mode: text.as_ref().and(before.mode.or(Some(mode))), text };
-        (after.text != before.text).then(|| Self::Edit { path, format: None, before: before.clone(), after })
+    pub fn replace(
+        path: PathBuf,
+        before: &Snapshot,
+        text: Option<String>,
+        mode: u32,
+    ) -> Option<Self> {
+        let after = Snapshot {
+            mode: text.as_ref().and(before.mode.or(Some(mode))),
+            text,
+        };
+        (after.text != before.text).then(|| Self::Edit {
+            path,
+            format: None,
+            before: before.clone(),
+            after,
+        })
     }
 
     /// The path that it changes.
@@ -82,5 +107,6 @@ impl Step {
 }
 
 pub fn is_in_aside_folder(path: &Path) -> bool {
-    path.parent().is_some_and(|aside_folder| files::name_of(aside_folder).ends_with("aside"))
+    path.parent()
+        .is_some_and(|aside_folder| files::name_of(aside_folder).ends_with("aside"))
 }

@@ -1,4 +1,5 @@
-//! Decides what a shared file should hold: the file as it would be without us, with our claims on top.
+//! Decides what a shared file should hold: the file as it would be without us, with our claims on
+//! top.
 
 use std::path::Path;
 
@@ -16,15 +17,25 @@ use crate::state::{DocumentRecord, Ledger, Managed, Vault};
 /// The edits to the files that we share with others. Each file's record goes into `ledger`.
 pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
-    let left_off: Vec<Claim> =
-        planner.wanted.content.plugins.keys().flat_map(|label| planner.switches_left_off(label)).collect();
+    let left_off: Vec<Claim> = planner
+        .wanted
+        .content
+        .plugins
+        .keys()
+        .flat_map(|label| planner.switches_left_off(label))
+        .collect();
     for (path, (current, mode)) in &planner.observed.documents {
         let managed = planner.wanted.content.documents.get(path);
         let record = planner.observed.ledger.documents.get(path);
-        let is_settled = current.text.is_some() && managed.is_some_and(|managed| is_settled(planner, path, managed));
+        let is_settled = current.text.is_some()
+            && managed.is_some_and(|managed| is_settled(planner, path, managed));
         let is_handed_over = managed.is_none()
             && path.is_absolute()
-            && planner.observed.neighbours.iter().any(|neighbour| neighbour.content.documents.contains_key(path));
+            && planner
+                .observed
+                .neighbours
+                .iter()
+                .any(|neighbour| neighbour.content.documents.contains_key(path));
         if is_settled || is_handed_over {
             if is_settled && let Some(record) = record {
                 ledger.documents.insert(path.clone(), record.clone());
@@ -37,12 +48,23 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
             .filter(|claim| !left_off.contains(claim))
             .cloned()
             .collect();
-        let reconciled =
-            reconcile(current, *mode, record, &claims, managed.and_then(|managed| managed.mode), planner.vault)
-                .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
-                .hint("correct that part of the file, and try again")?;
-        ledger.documents.extend(reconciled.record.map(|record| (path.clone(), record)));
-        let before = Snapshot { text: current.text.clone(), mode: *mode };
+        let reconciled = reconcile(
+            current,
+            *mode,
+            record,
+            &claims,
+            managed.and_then(|managed| managed.mode),
+            planner.vault,
+        )
+        .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
+        .hint("correct that part of the file, and try again")?;
+        ledger
+            .documents
+            .extend(reconciled.record.map(|record| (path.clone(), record)));
+        let before = Snapshot {
+            text: current.text.clone(),
+            mode: *mode,
+        };
         if before != reconciled.after {
             steps.push(Step::Edit {
                 path: path.clone(),
@@ -60,7 +82,10 @@ fn is_settled(planner: &Planner, path: &Path, managed: &Managed) -> bool {
     let is_unchanged = planner.observed.current.content.documents.get(path) == Some(managed);
     is_unchanged
         && !managed.set_once.is_empty()
-        && managed.set_once.iter().all(|input| !planner.request.given.contains_key(input))
+        && managed
+            .set_once
+            .iter()
+            .all(|input| !planner.request.given.contains_key(input))
 }
 
 /// What one shared file should hold, and the ledger's record of that.
@@ -82,10 +107,17 @@ pub fn reconcile(
     let stored = record;
     let record = stored.map(|stored| env_record::expand(stored, current.text.as_deref()));
     let record = record.as_ref();
-    let earlier = record.map_or_else(|| Ok(current.clone()), |record| Document::parse(format, record.base.clone()))?;
+    let earlier = record.map_or_else(
+        || Ok(current.clone()),
+        |record| Document::parse(format, record.base.clone()),
+    )?;
     let touched = record.filter(|record| record.written != current.text);
     let base_tree = match touched {
-        Some(record) => carry(&Document::parse(format, record.written.clone())?.tree, &current.tree, &earlier.tree),
+        Some(record) => carry(
+            &Document::parse(format, record.written.clone())?.tree,
+            &current.tree,
+            &earlier.tree,
+        ),
         None => earlier.tree.clone(),
     };
     let mut intended = base_tree.clone();
@@ -96,37 +128,83 @@ pub fn reconcile(
         claim.keep_order(&mut intended, &current.tree);
     }
 
-    let sets_values = claims.iter().any(|claim| matches!(claim.rule, Rule::Set(_)));
+    let sets_values = claims
+        .iter()
+        .any(|claim| matches!(claim.rule, Rule::Set(_)));
     let is_as_intended = intended == current.tree && !(current.is_misread() && sets_values);
     // The mode that we tightened is given back only to a file that has gained no secret since.
-    let has_new_secret =
-        touched.is_some() && secrets_in(&base_tree).iter().any(|secret| !secrets_in(&earlier.tree).contains(secret));
+    let has_new_secret = touched.is_some()
+        && secrets_in(&base_tree)
+            .iter()
+            .any(|secret| !secrets_in(&earlier.tree).contains(secret));
     let base_mode = record.map_or(mode, |record| {
-        if mode == record.base_mode.map(private) && !has_new_secret { record.base_mode } else { mode }
+        if mode == record.base_mode.map(private) && !has_new_secret {
+            record.base_mode
+        } else {
+            mode
+        }
     });
     let is_private = Vault::has_token(&claims)
-        || (format == Format::Env && !is_as_intended && sets_values && !secrets_in(&intended).is_empty());
+        || (format == Format::Env
+            && !is_as_intended
+            && sets_values
+            && !secrets_in(&intended).is_empty());
     let new_mode = if claims.is_empty() {
         base_mode
     } else {
-        mode.map(|mode| if is_private || wanted_mode == Some(files::PRIVATE) { private(mode) } else { mode })
+        mode.map(|mode| {
+            if is_private || wanted_mode == Some(files::PRIVATE) {
+                private(mode)
+            } else {
+                mode
+            }
+        })
     };
     if is_as_intended && new_mode == mode && !claims.is_empty() {
         let record = stored.cloned().map(env_record::shrink);
-        return Ok(Reconciled { after: Snapshot { text: current.text.clone(), mode }, record });
+        return Ok(Reconciled {
+            after: Snapshot {
+                text: current.text.clone(),
+                mode,
+            },
+            record,
+        });
     }
 
-    let mut base = if touched.is_some() { current.rewritten(&base_tree, &earlier)? } else { earlier.clone() };
-    base.text = base.text.filter(|text| earlier.text.is_some() || !matches!(text.trim(), "" | "{}"));
+    let mut base = if touched.is_some() {
+        current.rewritten(&base_tree, &earlier)?
+    } else {
+        earlier.clone()
+    };
+    base.text = base
+        .text
+        .filter(|text| earlier.text.is_some() || !matches!(text.trim(), "" | "{}"));
     let is_base = intended == base.tree && !(base.is_misread() && sets_values);
-    let text = if is_base { base.text.clone() } else { current.rewritten(&intended, &base)?.text };
-    let record = DocumentRecord { format, base: base.text, base_mode, written: text.clone(), excerpt: None };
+    let text = if is_base {
+        base.text.clone()
+    } else {
+        current.rewritten(&intended, &base)?.text
+    };
+    let record = DocumentRecord {
+        format,
+        base: base.text,
+        base_mode,
+        written: text.clone(),
+        excerpt: None,
+    };
     let mode_if_new = match wanted_mode {
         Some(mode) if !is_private => mode,
         _ => files::PRIVATE,
     };
-    let mode = if text.is_some() && cfg!(unix) { Some(new_mode.unwrap_or(mode_if_new)) } else { None };
-    Ok(Reconciled { after: Snapshot { text, mode }, record: (!claims.is_empty()).then(|| env_record::shrink(record)) })
+    let mode = if text.is_some() && cfg!(unix) {
+        Some(new_mode.unwrap_or(mode_if_new))
+    } else {
+        None
+    };
+    Ok(Reconciled {
+        after: Snapshot { text, mode },
+        record: (!claims.is_empty()).then(|| env_record::shrink(record)),
+    })
 }
 
 fn private(mode: u32) -> u32 {
@@ -142,26 +220,39 @@ mod tests {
     use crate::edit::file_and_claims;
 
     proptest! {
-            #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
-            #[test]
-            fn claims_give_the_intended_value_and_dropping_them_gives_the_bytes_back((format, text, claims) in file_and_claims()) {
-    let vault = Vault::default();
-    let mode = Some(0o644);
-                let before = Document::parse(format, Some(text.clone())).unwrap();
-                let mut intended = before.tree.clone();
-                let is_possible = vault.open_claims(&claims, format).unwrap().iter().all(|it| it.enforce(&mut intended).is_ok());
-                let applied = reconcile(&before, mode, None, &claims, None, &vault);
-                prop_assert_eq!(applied.is_ok(), is_possible);
-                if let Ok(Reconciled { after, record }) = applied {
-                    for claim in claims.iter() {
-    claim.keep_order(&mut intended, &before.tree);
-    }
-                    let edited = Document::parse(format, after.text).unwrap();
-                    prop_assert_eq!(&edited.tree, &intended);
-                    let undone = reconcile(&edited, after.mode, record.as_ref(), &[], None, &vault).unwrap().after;
-                    prop_assert_eq!((undone.text, undone.mode), (Some(text), mode));
+        #[test]
+        fn claims_give_the_intended_value_and_dropping_them_gives_the_bytes_back(
+            (format, text, claims) in file_and_claims(),
+        ) {
+            let vault = Vault::default();
+            let mode = Some(0o644);
+            let before = Document::parse(format, Some(text.clone())).unwrap();
+            let mut intended = before.tree.clone();
+            let is_possible = vault
+                .open_claims(&claims, format)
+                .unwrap()
+                .iter()
+                .all(|claim| claim.enforce(&mut intended).is_ok());
+            let applied = reconcile(&before, mode, None, &claims, None, &vault);
+            prop_assert_eq!(applied.is_ok(), is_possible);
+            if let Ok(Reconciled { after, record }) = applied {
+                for claim in claims.iter() {
+                    claim.keep_order(&mut intended, &before.tree);
                 }
+                let edited = Document::parse(format, after.text).unwrap();
+                prop_assert_eq!(&edited.tree, &intended);
+                let undone = reconcile(&edited, after.mode, record.as_ref(), &[], None, &vault)
+                    .unwrap()
+                    .after;
+                prop_assert_eq!((undone.text, undone.mode), (Some(text), mode));
             }
         }
+    }
 }

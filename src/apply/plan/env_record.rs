@@ -1,4 +1,5 @@
-//! Keeps the user's other keys out of the ledger: of an `.env` file it holds only the entries that we changed.
+//! Keeps the user's other keys out of the ledger: of an `.env` file it holds only the entries that
+//! we changed.
 
 use std::ops::Range;
 
@@ -15,17 +16,22 @@ pub fn shrink(record: DocumentRecord) -> DocumentRecord {
     }
     let base = record.base.as_deref().unwrap_or_default();
     let written = record.written.as_deref().unwrap_or_default();
-    let differing = |of: &str, other: &str| dotenv::entries_unlike(text::without_bom(of), text::without_bom(other));
+    let differing = |of: &str, other: &str| {
+        dotenv::entries_unlike(text::without_bom(of), text::without_bom(other))
+    };
     DocumentRecord {
-        excerpt: Some(Excerpt { written: Sha256::of(written), splices: splices(written, base) }),
+        excerpt: Some(Excerpt {
+            written: Sha256::of(written),
+            splices: splices(written, base),
+        }),
         base: record.base.as_ref().map(|_| differing(base, written)),
         written: record.written.as_ref().map(|_| differing(written, base)),
         ..record
     }
 }
 
-/// The whole record, if the file is still as we wrote it. Otherwise the excerpt has to do: all that it lacks then
-/// counts as someone else's addition, which is what it is.
+/// The whole record, if the file is still as we wrote it. Otherwise the excerpt has to do: all that
+/// it lacks then counts as someone else's addition, which is what it is.
 pub fn expand(record: &DocumentRecord, current: Option<&str>) -> DocumentRecord {
     let whole = |excerpt: &Excerpt| {
         let written = current.filter(|text| Sha256::of(text) == excerpt.written)?;
@@ -35,21 +41,36 @@ pub fn expand(record: &DocumentRecord, current: Option<&str>) -> DocumentRecord 
             base.replace_range(range.clone(), text);
         }
         let base = record.base.as_ref().map(|_| base);
-        Some(DocumentRecord { base, written: Some(written.to_owned()), excerpt: None, ..record.clone() })
+        Some(DocumentRecord {
+            base,
+            written: Some(written.to_owned()),
+            excerpt: None,
+            ..record.clone()
+        })
     };
-    record.excerpt.as_ref().and_then(whole).unwrap_or_else(|| record.clone())
+    record
+        .excerpt
+        .as_ref()
+        .and_then(whole)
+        .unwrap_or_else(|| record.clone())
 }
 
-/// What turns `from` into `to`. Line ends and a byte order mark count as lines of their own, so that a change to one of
-/// those does not bring the entry beside it along.
+/// What turns `from` into `to`. Line ends and a byte order mark count as lines of their own, so
+/// that a change to one of those does not bring the entry beside it along.
 fn splices(from: &str, to: &str) -> Vec<(Range<usize>, String)> {
     let [old, new] = [from, to].map(pieces);
     let offset = |index: usize| old[..index].iter().map(|piece| piece.len()).sum();
     let diff = TextDiff::configure().diff_slices(&old, &new);
-    let changes = diff.ops().iter().filter(|change| change.tag() != DiffTag::Equal);
+    let changes = diff
+        .ops()
+        .iter()
+        .filter(|change| change.tag() != DiffTag::Equal);
     changes
         .map(|change| {
-            (offset(change.old_range().start)..offset(change.old_range().end), new[change.new_range()].concat())
+            (
+                offset(change.old_range().start)..offset(change.old_range().end),
+                new[change.new_range()].concat(),
+            )
         })
         .collect()
 }
@@ -72,19 +93,45 @@ mod tests {
     fn other_keys_are_left_out_and_the_bytes_come_back() {
         let cases = [
             (Some("MINE=canary\nA=old\n"), "MINE=canary\nA=new\n"),
-            (Some("A=old\r\nMINE=canary"), "A=new\r\nMINE=canary\r\nB=1\r\n"),
-            (Some("\u{feff}MINE=canary\n# canary too\n"), "MINE=canary\n# canary too\nA=new\n"),
-            (Some("GONE=old\nMINE=\"canary\ncanary\"\n"), "MINE=\"canary\ncanary\"\n"),
-            (Some("A=1\n\n\nMINE=canary\n\nB=2\n"), "\n\nMINE=canary\n\nC=3\nD=4\n"),
+            (
+                Some("A=old\r\nMINE=canary"),
+                "A=new\r\nMINE=canary\r\nB=1\r\n",
+            ),
+            (
+                Some("\u{feff}MINE=canary\n# canary too\n"),
+                "MINE=canary\n# canary too\nA=new\n",
+            ),
+            (
+                Some("GONE=old\nMINE=\"canary\ncanary\"\n"),
+                "MINE=\"canary\ncanary\"\n",
+            ),
+            (
+                Some("A=1\n\n\nMINE=canary\n\nB=2\n"),
+                "\n\nMINE=canary\n\nC=3\nD=4\n",
+            ),
             (None, "A=new\n"),
         ];
         for (base, written) in cases {
             let base = base.map(str::to_owned);
             let written = Some(written.to_owned());
-            let whole = DocumentRecord { format: Format::Env, base, base_mode: None, written, excerpt: None };
+            let whole = DocumentRecord {
+                format: Format::Env,
+                base,
+                base_mode: None,
+                written,
+                excerpt: None,
+            };
             let stored = shrink(whole.clone());
-            assert!(!serde_json::to_string(&stored).unwrap().contains("canary"), "{:?}", whole.written);
-            assert!(expand(&stored, whole.written.as_deref()) == whole, "{:?}", whole.written);
+            assert!(
+                !serde_json::to_string(&stored).unwrap().contains("canary"),
+                "{:?}",
+                whole.written
+            );
+            assert!(
+                expand(&stored, whole.written.as_deref()) == whole,
+                "{:?}",
+                whole.written
+            );
             assert!(expand(&stored, Some("OTHER=1\n")) == stored);
         }
     }

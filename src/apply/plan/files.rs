@@ -28,7 +28,11 @@ impl Planner<'_> {
         let mut plan = FilePlan::default();
         let vacated = self.make_room(ledger, &mut plan);
         for (path, found) in &self.observed.files {
-            let found = if vacated.iter().any(|folder| path.starts_with(folder)) { &FoundFile::Nothing } else { found };
+            let found = if vacated.iter().any(|folder| path.starts_with(folder)) {
+                &FoundFile::Nothing
+            } else {
+                found
+            };
             self.place(path, found, ledger, &mut plan);
         }
         self.created_files(ledger, &mut plan);
@@ -38,14 +42,26 @@ impl Planner<'_> {
     /// A file that a step made goes when no step wants it any more.
     fn created_files(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
         for (label, plugin) in &self.wanted.content.plugins {
-            let due = plugin.steps.iter().filter(|step| self.observed.is_due(label, step));
-            ledger.created.extend(due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))));
+            let due = plugin
+                .steps
+                .iter()
+                .filter(|step| self.observed.is_due(label, step));
+            ledger.created.extend(
+                due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))),
+            );
         }
         for path in self.observed.ledger.created.difference(&ledger.created) {
             if let FoundFile::File(placed) = &self.observed.files[path] {
-                plan.removing.push(Step::Place { path: path.clone(), before: Some(placed.clone()), after: None });
+                plan.removing.push(Step::Place {
+                    path: path.clone(),
+                    before: Some(placed.clone()),
+                    after: None,
+                });
                 plan.removing
-                    .extend(path.parent().map(|folder| Step::Folder { path: folder.to_owned(), exists: false }));
+                    .extend(path.parent().map(|folder| Step::Folder {
+                        path: folder.to_owned(),
+                        exists: false,
+                    }));
             }
         }
     }
@@ -55,7 +71,9 @@ impl Planner<'_> {
         let record = self.observed.ledger.files.get(path);
         let is_ours = self.is_ours(path, found);
         let before = match (found, record) {
-            (FoundFile::File(placed), Some(record)) if placed.is_same(&record.placed) => Some(record.placed.clone()),
+            (FoundFile::File(placed), Some(record)) if placed.is_same(&record.placed) => {
+                Some(record.placed.clone())
+            }
             (FoundFile::File(placed), _) => Some(placed.clone()),
             _ => None,
         };
@@ -63,61 +81,117 @@ impl Planner<'_> {
             let after = record.and_then(|record| record.prior.clone());
             let is_shared = self.observed.neighbours.iter().any(|neighbour| {
                 neighbour.content.files.get(path).is_some_and(|placement| {
-                    Some(&placement.placed).zip(before.as_ref()).is_some_and(|(a, b)| a.is_same(b))
+                    Some(&placement.placed)
+                        .zip(before.as_ref())
+                        .is_some_and(|(a, b)| a.is_same(b))
                 })
             });
             if is_ours && before != after && !(is_shared && path.is_absolute()) {
-                plan.removing.push(Step::Place { path: path.to_owned(), before, after });
+                plan.removing.push(Step::Place {
+                    path: path.to_owned(),
+                    before,
+                    after,
+                });
             }
             return;
         };
-        let is_there = before.as_ref().is_some_and(|before| before.is_same(&wanted.placed));
+        let is_there = before
+            .as_ref()
+            .is_some_and(|before| before.is_same(&wanted.placed));
         let obstacle = match found {
             _ if is_there || wanted.if_taken != IfTaken::Skip => None,
             FoundFile::Unwritable => Some("its folder cannot be written to"),
-            FoundFile::File(_) | FoundFile::Other if !is_ours => Some("something else is already there"),
+            FoundFile::File(_) | FoundFile::Other if !is_ours => {
+                Some("something else is already there")
+            }
             _ => None,
         };
         if let Some(obstacle) = obstacle {
             let is_news = self.wanted.id != self.observed.current.id;
             if is_news {
-                plan.warnings.push(format!("{} is left out: {obstacle}", self.home.dir.join(path).display()));
+                plan.warnings.push(format!(
+                    "{} is left out: {obstacle}",
+                    self.home.dir.join(path).display()
+                ));
             }
             return;
         }
-        let is_someones = matches!(found, FoundFile::File(Placed::Text(_) | Placed::Program { .. }) | FoundFile::Other)
-            && !is_there
+        let is_someones = matches!(
+            found,
+            FoundFile::File(Placed::Text(_) | Placed::Program { .. }) | FoundFile::Other
+        ) && !is_there
             && !is_ours
             && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
         let is_displaced = is_someones && self.displace(path, &wanted.placed, ledger, plan);
         let before = if is_displaced { None } else { before };
         // A program that differs from its hash is damage, not something to give back.
-        let before = before.filter(|placed| is_there || is_ours || !matches!(placed, Placed::Program { .. }));
-        let prior =
-            if is_ours || before.is_none() { record.and_then(|record| record.prior.clone()) } else { before.clone() };
+        let before = before
+            .filter(|placed| is_there || is_ours || !matches!(placed, Placed::Program { .. }));
+        let prior = if is_ours || before.is_none() {
+            record.and_then(|record| record.prior.clone())
+        } else {
+            before.clone()
+        };
         let placed = wanted.placed.clone();
         ledger.files.insert(
             path.to_owned(),
             FileRecord {
-                prior: prior.map(|prior| if prior.is_same(&placed) { placed.clone() } else { prior }),
+                prior: prior.map(|prior| {
+                    if prior.is_same(&placed) {
+                        placed.clone()
+                    } else {
+                        prior
+                    }
+                }),
                 placed: placed.clone(),
             },
         );
         if !is_there {
-            plan.placing.push(Step::Place { path: path.to_owned(), before, after: Some(placed) });
+            plan.placing.push(Step::Place {
+                path: path.to_owned(),
+                before,
+                after: Some(placed),
+            });
         }
     }
 
-    /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes. Its new folder lies beside
-    /// it, so that the move is a rename and keeps the file's mode and owner. False if no plugin wants the place.
-    fn displace(&self, path: &Path, placed: &Placed, ledger: &mut Ledger, plan: &mut FilePlan) -> bool {
-        let program = if let Placed::Link(target) = placed { self.home.relative(target) } else { path.to_owned() };
-        let owner = self.wanted.origin.owners.get(&program).and_then(|label| self.wanted.content.plugins.get(label));
+    /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes.
+    /// Its new folder lies beside it, so that the move is a rename and keeps the file's mode and
+    /// owner. False if no plugin wants the place.
+    fn displace(
+        &self,
+        path: &Path,
+        placed: &Placed,
+        ledger: &mut Ledger,
+        plan: &mut FilePlan,
+    ) -> bool {
+        let program = if let Placed::Link(target) = placed {
+            self.home.relative(target)
+        } else {
+            path.to_owned()
+        };
+        let owner = self
+            .wanted
+            .origin
+            .owners
+            .get(&program)
+            .and_then(|label| self.wanted.content.plugins.get(label));
         let Some(plugin) = owner else { return false };
-        let name = format!("{}-{}", self.observed.at.as_millisecond(), files::name_of(path));
+        let name = format!(
+            "{}-{}",
+            self.observed.at.as_millisecond(),
+            files::name_of(path)
+        );
         let to = path.with_file_name(".hermesctl-aside").join(name);
-        plan.moving_aside.push(Step::Move { from: path.to_owned(), to: to.clone() });
-        ledger.aside.push(MovedAside { package: plugin.package.clone(), from: path.to_owned(), to });
+        plan.moving_aside.push(Step::Move {
+            from: path.to_owned(),
+            to: to.clone(),
+        });
+        ledger.aside.push(MovedAside {
+            package: plugin.package.clone(),
+            from: path.to_owned(),
+            to,
+        });
         true
     }
 
@@ -138,17 +212,35 @@ impl Planner<'_> {
     /// Gives the folders that will be empty once their contents have been moved.
     fn make_room(&self, ledger: &mut Ledger, plan: &mut FilePlan) -> BTreeSet<PathBuf> {
         let plugins = &self.wanted.content.plugins;
-        let (staying, returning): (Vec<_>, Vec<_>) = self.observed.ledger.aside.iter().cloned().partition(|aside| {
-            plugins
-                .values()
-                .map(|plugin| &plugin.package)
-                .chain(self.wanted.origin.incompatible.values().map(|entry| &entry.package))
-                .any(|package| *package == aside.package)
-        });
+        let (staying, returning): (Vec<_>, Vec<_>) = self
+            .observed
+            .ledger
+            .aside
+            .iter()
+            .cloned()
+            .partition(|aside| {
+                plugins
+                    .values()
+                    .map(|plugin| &plugin.package)
+                    .chain(
+                        self.wanted
+                            .origin
+                            .incompatible
+                            .values()
+                            .map(|entry| &entry.package),
+                    )
+                    .any(|package| *package == aside.package)
+            });
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
-        plan.moving_back =
-            returning.into_iter().rev().map(|aside| Step::Move { from: aside.to, to: aside.from }).collect();
+        plan.moving_back = returning
+            .into_iter()
+            .rev()
+            .map(|aside| Step::Move {
+                from: aside.to,
+                to: aside.from,
+            })
+            .collect();
 
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
@@ -160,15 +252,31 @@ impl Planner<'_> {
                     ledger.aside.len(),
                     files::name_of(from)
                 ));
-                plan.moving_aside.push(Step::Move { from: from.to_owned(), to: to.clone() });
-                ledger.aside.push(MovedAside { package: plugin.package.clone(), from: from.to_owned(), to });
+                plan.moving_aside.push(Step::Move {
+                    from: from.to_owned(),
+                    to: to.clone(),
+                });
+                ledger.aside.push(MovedAside {
+                    package: plugin.package.clone(),
+                    from: from.to_owned(),
+                    to,
+                });
             };
-            let own = plugin.entries.iter().map(|(name, entry)| entry.folder(name)).filter(|folder| {
-                let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
-                    matches!(found, FoundFile::File(_) | FoundFile::Other) && !self.is_ours(path, found)
-                };
-                self.observed.files.iter().filter(|(path, _)| path.starts_with(folder)).any(is_foreign)
-            });
+            let own = plugin
+                .entries
+                .iter()
+                .map(|(name, entry)| entry.folder(name))
+                .filter(|folder| {
+                    let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
+                        matches!(found, FoundFile::File(_) | FoundFile::Other)
+                            && !self.is_ours(path, found)
+                    };
+                    self.observed
+                        .files
+                        .iter()
+                        .filter(|(path, _)| path.starts_with(folder))
+                        .any(is_foreign)
+                });
             let shadowing = self
                 .observed
                 .shadowing_folders
@@ -176,8 +284,10 @@ impl Planner<'_> {
                 .filter(|(name, _)| plugin.entries.contains_key(name))
                 .map(|(_, folder)| folder.clone());
             for folder in own.chain(shadowing) {
-                plan.conflicts
-                    .push(Conflict { what: folder_conflict(&self.home.dir.join(&folder), label), is_allowed });
+                plan.conflicts.push(Conflict {
+                    what: folder_conflict(&self.home.dir.join(&folder), label),
+                    is_allowed,
+                });
                 move_aside(&folder, &Path::new("hermesctl").join("aside"));
                 vacated.insert(folder);
             }
@@ -186,14 +296,16 @@ impl Planner<'_> {
                 let mut what = package_conflict(self.host, name, label);
                 if let users @ [_, ..] = self.observed.shadowing_users[name].as_slice() {
                     let loss = format!(
-                        "these profiles load {name} from there too, and lose it until you install it in each: {}",
+                        "these profiles load {name} from there too, and lose it until \
+                         you install it in each: {}",
                         users.join(", ")
                     );
                     what = format!("{what}\n{loss}");
                     plan.warnings.push(loss);
                 }
                 plan.conflicts.push(Conflict { what, is_allowed });
-                // Beside the packages, so that moving is a rename, and a rebuilt environment takes the old copy with it.
+                // Beside the packages, so that moving is a rename, and a rebuilt environment takes
+                // the old copy with it.
                 for path in self.observed.shadowing_paths[name].iter() {
                     move_aside(path, &package.folder.join(".hermesctl-aside"));
                 }

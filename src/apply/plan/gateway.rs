@@ -29,9 +29,15 @@ pub struct Takeover {
     pub warnings: Vec<String>,
 }
 
-/// For a plan that writes the generation's files. `repairs_values` says whether it sets a managed value back.
+/// For a plan that writes the generation's files. `repairs_values` says whether it sets a managed
+/// value back.
 pub fn action_after_writing(planner: &Planner, repairs_values: bool) -> GatewayAction {
-    let Observed { health, current, needs_site, .. } = planner.observed;
+    let Observed {
+        health,
+        current,
+        needs_site,
+        ..
+    } = planner.observed;
     let unloaded = health.plugins.iter().find(|(label, plugin)| {
         plugin.has_failed()
             && !plugin.is_left_out()
@@ -52,8 +58,9 @@ pub fn action_after_writing(planner: &Planner, repairs_values: bool) -> GatewayA
 
 /// For a plan that runs the current generation as it stands.
 pub fn action_for_running(observed: &Observed, policy: RestartPolicy) -> GatewayAction {
-    let mends_mismatch =
-        policy == RestartPolicy::OnMismatch || observed.is_staged || observed.owner == Some(Ownership::Ours);
+    let mends_mismatch = policy == RestartPolicy::OnMismatch
+        || observed.is_staged
+        || observed.owner == Some(Ownership::Ours);
     match &observed.health.mismatch {
         _ if observed.health.gateway.is_none() => GatewayAction::Start,
         _ if policy == RestartPolicy::Always => GatewayAction::Restart("asked to".into()),
@@ -81,12 +88,19 @@ pub fn takeover(observed: &Observed, consent: &Consent, action: &GatewayAction) 
         Some(Ownership::Service(service)) => Some(service),
         _ => None,
     };
-    let enabled = observed.enabled_service.as_ref().filter(|enabled| Some(*enabled) != running);
+    let enabled = observed
+        .enabled_service
+        .as_ref()
+        .filter(|enabled| Some(*enabled) != running);
     for service in running.into_iter().chain(enabled) {
         if service.manager == Manager::Other {
-            takeover.warnings.push(format!("{service} cannot be turned off from here, so it keeps the gateway"));
+            takeover.warnings.push(format!(
+                "{service} cannot be turned off from here, so it keeps the gateway"
+            ));
         } else {
-            takeover.steps.push(Step::Disown { service: service.clone() });
+            takeover.steps.push(Step::Disown {
+                service: service.clone(),
+            });
             takeover.replaces_gateway = true;
         }
     }

@@ -50,7 +50,8 @@ pub struct Plan {
     pub has_writes: bool,
     /// Whether there is nothing to do in this mode.
     pub is_idle: bool,
-    /// A restart would end this command with the gateway. So it only stages, and the supervisor does the rest.
+    /// A restart would end this command with the gateway. So it only stages, and the supervisor
+    /// does the rest.
     pub hands_over: bool,
     /// The plugins that are new, or differ from the base generation's.
     pub changed: BTreeSet<Label>,
@@ -97,23 +98,30 @@ pub fn make_plan(
     if planner.is_automatic_apply() && only_reverts_hand_edits(&planner, &work.steps) {
         work.steps.clear();
     }
-    let has_writes = work.steps.iter().any(|step| step.path().is_some()) || observed.needs_site || observed.needs_code;
+    let has_writes = work.steps.iter().any(|step| step.path().is_some())
+        || observed.needs_site
+        || observed.needs_code;
     let mode = mode_of(&planner, has_writes);
 
-    let takeover =
-        if mode.touches_gateway() { gateway::takeover(observed, consent, &work.gateway) } else { Takeover::default() };
+    let takeover = if mode.touches_gateway() {
+        gateway::takeover(observed, consent, &work.gateway)
+    } else {
+        Takeover::default()
+    };
     work.steps.extend(takeover.steps);
     work.warnings.extend(takeover.warnings);
     if takeover.replaces_gateway && work.gateway == GatewayAction::Keep {
         work.gateway = GatewayAction::Restart("it is being taken over".into());
     }
 
-    let has_gateway_work = mode.touches_gateway() && (work.gateway != GatewayAction::Keep || observed.is_staged);
+    let has_gateway_work =
+        mode.touches_gateway() && (work.gateway != GatewayAction::Keep || observed.is_staged);
     let is_idle = !has_writes && !has_gateway_work;
     let hands_over = !is_idle && mode.touches_gateway() && observed.is_inside_gateway;
     if hands_over || mode == Mode::Stage {
         // Whoever starts the staged generation runs these.
-        work.steps.retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
+        work.steps
+            .retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
     }
 
     let mut labels = desired.generation.content.plugins.keys();
@@ -134,38 +142,62 @@ pub fn make_plan(
     })
 }
 
-/// An automatic apply does not start a gateway that was stopped on purpose, or restart one that is run by hand.
+/// An automatic apply does not start a gateway that was stopped on purpose, or restart one that is
+/// run by hand.
 fn mode_of(planner: &Planner, has_writes: bool) -> Mode {
     let observed = planner.observed;
     let is_run_by_hand = observed.owner == Some(Ownership::Manual { displaced: false });
     let may_restart = has_writes && !is_run_by_hand && !observed.is_stopped_on_purpose;
-    if planner.is_automatic_apply() && !may_restart { Mode::Stage } else { planner.request.mode }
+    if planner.is_automatic_apply() && !may_restart {
+        Mode::Stage
+    } else {
+        planner.request.mode
+    }
 }
 
-/// A value that someone changed by hand is theirs until they ask for an apply, or we would fight them.
+/// A value that someone changed by hand is theirs until they ask for an apply, or we would fight
+/// them.
 fn only_reverts_hand_edits(planner: &Planner, steps: &[Step]) -> bool {
     let current = &planner.observed.current;
-    let is_unchanged = planner.wanted.id == current.id && planner.wanted.origin.lock == current.origin.lock;
-    is_unchanged && !steps.iter().any(|step| matches!(step, Step::Place { .. } | Step::Move { .. }))
+    let is_unchanged =
+        planner.wanted.id == current.id && planner.wanted.origin.lock == current.origin.lock;
+    is_unchanged
+        && !steps
+            .iter()
+            .any(|step| matches!(step, Step::Place { .. } | Step::Move { .. }))
 }
 
 fn work_for_running(planner: &Planner, policy: RestartPolicy) -> Work {
     Work {
-        steps: if planner.observed.is_inherited { Vec::new() } else { command_steps(planner) },
+        steps: if planner.observed.is_inherited {
+            Vec::new()
+        } else {
+            command_steps(planner)
+        },
         gateway: gateway::action_for_running(planner.observed, policy),
         ..Work::default()
     }
 }
 
 fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
-    let Planner { wanted, observed, home, .. } = *planner;
+    let Planner {
+        wanted,
+        observed,
+        home,
+        ..
+    } = *planner;
     ensure_no_clash(&wanted.content, planner.vault, &observed.neighbours)?;
     let mut ledger = Ledger::default();
     let file_plan = planner.plan_files(&mut ledger);
     let edits = document_steps(planner, &mut ledger)?;
-    let written = file_plan.placing.iter().chain(&edits).filter_map(Step::path);
+    let written = file_plan
+        .placing
+        .iter()
+        .chain(&edits)
+        .filter_map(Step::path);
     let (new_folders, spare_folders) = folder_steps(planner, &mut ledger, written);
-    let changes_text = |step: &Step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text);
+    let changes_text =
+        |step: &Step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text);
     let repairs_values = !file_plan.moving_aside.is_empty() || edits.iter().any(changes_text);
 
     let state = State::of(home);
@@ -184,9 +216,22 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     if wanted.id != observed.current.id {
         steps.extend(replace(&state.pointer(), Some(wanted.pointer()?), PRIVATE));
     }
-    steps.extend([new_folders, file_plan.placing, edits, spare_folders, file_plan.moving_back].concat());
+    steps.extend(
+        [
+            new_folders,
+            file_plan.placing,
+            edits,
+            spare_folders,
+            file_plan.moving_back,
+        ]
+        .concat(),
+    );
     if ledger != observed.ledger {
-        steps.extend(replace(&state.ledger(), Some(versioned::render(&ledger)?), PRIVATE));
+        steps.extend(replace(
+            &state.ledger(),
+            Some(versioned::render(&ledger)?),
+            PRIVATE,
+        ));
     }
 
     let changed: BTreeSet<Label> = planner.changed().map(|(label, _)| label.clone()).collect();
@@ -202,8 +247,9 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
 fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<String> {
     let plugins = &planner.wanted.content.plugins;
     let entries = changed.iter().flat_map(|label| &plugins[label].entries);
-    let mut warnings: Vec<String> =
-        entries.filter_map(|(name, entry)| config::entry_point_warning(name, entry)).collect();
+    let mut warnings: Vec<String> = entries
+        .filter_map(|(name, entry)| config::entry_point_warning(name, entry))
+        .collect();
     if let Some((document, _)) = planner.observed.documents.get(Path::new(CONFIG_FILE))
         && !plugins.is_empty()
     {

@@ -30,7 +30,9 @@ impl<'a> Planner<'a> {
             .content
             .plugins
             .iter()
-            .filter(|(label, plugin)| self.observed.base.content.plugins.get(*label) != Some(plugin))
+            .filter(|(label, plugin)| {
+                self.observed.base.content.plugins.get(*label) != Some(plugin)
+            })
     }
 
     /// Whether the supervisor is following the file, with nobody watching.
@@ -38,17 +40,29 @@ impl<'a> Planner<'a> {
         self.goal == Goal::FollowFile && self.request.initiator == Initiator::Supervisor
     }
 
-    /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes changed under them.
+    /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes
+    /// changed under them.
     pub fn excused(&self) -> BTreeSet<Label> {
         let base = &self.observed.base;
         let has_host_changed = base.host_change(self.host).is_some();
         let is_excused = |(label, plugin): &(&Label, &Plugin)| {
-            let own = |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
+            let own =
+                |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);
             let is_the_same = base.content.plugins.get(*label).map(own) == Some(own(plugin))
-                || base.origin.incompatible.get(*label).is_some_and(|entry| entry.version == plugin.version);
+                || base
+                    .origin
+                    .incompatible
+                    .get(*label)
+                    .is_some_and(|entry| entry.version == plugin.version);
             (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
         };
-        self.wanted.content.plugins.iter().filter(is_excused).map(|(label, _)| label.clone()).collect()
+        self.wanted
+            .content
+            .plugins
+            .iter()
+            .filter(is_excused)
+            .map(|(label, _)| label.clone())
+            .collect()
     }
 
     /// The claims that would turn a plugin on again, where that is not ours to do.
@@ -57,15 +71,25 @@ impl<'a> Planner<'a> {
         if self.goal != Goal::FollowFile || self.request.initiator.is_person() {
             return Vec::new();
         }
-        let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)) else { return Vec::new() };
+        let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)) else {
+            return Vec::new();
+        };
         let current = &self.observed.current;
-        let entries = |plugin: Option<&'a Plugin>| plugin.into_iter().flat_map(|plugin| &plugin.entries);
+        let entries =
+            |plugin: Option<&'a Plugin>| plugin.into_iter().flat_map(|plugin| &plugin.entries);
         let off = entries(current.content.plugins.get(label))
             .filter(|(name, entry)| entry.switched_off(name, &config.tree).is_some());
         // An incompatible plugin has lost our own switches, so only a mark against it tells.
         let was_incompatible = current.origin.incompatible.contains_key(label);
-        let returning = if was_incompatible { self.wanted.content.plugins.get(label) } else { None };
-        let off = off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
-        off.flat_map(|(name, entry)| entry.switches(name)).filter(|claim| !claim.holds_in(&config.tree)).collect()
+        let returning = if was_incompatible {
+            self.wanted.content.plugins.get(label)
+        } else {
+            None
+        };
+        let off =
+            off.chain(entries(returning).filter(|(name, _)| is_marked_off(name, &config.tree)));
+        off.flat_map(|(name, entry)| entry.switches(name))
+            .filter(|claim| !claim.holds_in(&config.tree))
+            .collect()
     }
 }

@@ -19,7 +19,9 @@ use crate::hermes::{CONFIG_FILE, Entry, GENERATED, Home, Host, Kind};
 use crate::model::{GatewayState, Manager, Service};
 use crate::os::{ProcessId, files};
 use crate::service::Ownership;
-use crate::state::{Content, Generation, IfTaken, Ledger, Managed, Origin, Placed, Placement, Plugin, State, Vault};
+use crate::state::{
+    Content, Generation, IfTaken, Ledger, Managed, Origin, Placed, Placement, Plugin, State, Vault,
+};
 
 const CONFIG: &str = "# Mine\nmodel: x\n";
 const LOADER: &str = "plugins/notes/__init__.py";
@@ -39,11 +41,27 @@ fn home() -> Home {
 }
 
 fn generation(version: &str) -> Generation {
-    let entry = Entry { target: "notes".into(), kind: Kind::General, about: Default::default(), has_commands: false };
-    let managed =
-        Managed { format: Format::Yaml, claims: entry.switches("notes"), mode: None, set_once: BTreeSet::new() };
-    let loader = Placement { placed: Placed::Text(GENERATED.into()), if_taken: IfTaken::Conflict };
-    let plugin = Plugin { version: version.into(), entries: [("notes".into(), entry)].into(), ..Plugin::default() };
+    let entry = Entry {
+        target: "notes".into(),
+        kind: Kind::General,
+        about: Default::default(),
+        has_commands: false,
+    };
+    let managed = Managed {
+        format: Format::Yaml,
+        claims: entry.switches("notes"),
+        mode: None,
+        set_once: BTreeSet::new(),
+    };
+    let loader = Placement {
+        placed: Placed::Text(GENERATED.into()),
+        if_taken: IfTaken::Conflict,
+    };
+    let plugin = Plugin {
+        version: version.into(),
+        entries: [("notes".into(), entry)].into(),
+        ..Plugin::default()
+    };
     let content = Content {
         plugins: [("notes".into(), plugin)].into(),
         documents: [(CONFIG_FILE.into(), managed)].into(),
@@ -57,11 +75,15 @@ impl Case {
     /// A first install into a home with a config of its own.
     fn first_install() -> Self {
         let state = State::of(&home());
-        let plain = [state.pointer(), state.ledger()].map(|path| (home().relative(&path), Snapshot::default()));
+        let plain = [state.pointer(), state.ledger()]
+            .map(|path| (home().relative(&path), Snapshot::default()));
         let observed = Observed {
             at: Timestamp::UNIX_EPOCH,
             current: Generation::empty(),
-            health: Health { gateway: Some(ProcessId::current()), ..samples::report(None, Vec::new()) },
+            health: Health {
+                gateway: Some(ProcessId::current()),
+                ..samples::report(None, Vec::new())
+            },
             owner: Some(Ownership::Ours),
             enabled_service: None,
             is_served: false,
@@ -85,8 +107,17 @@ impl Case {
             missing_folders: BTreeSet::new(),
             plain: plain.into(),
         };
-        let desired = Desired::stored(Host::absent(), generation("1.0"), Vault::default(), Goal::FollowFile);
-        let mut case = Self { desired, observed, request: ApplyRequest::new("apply") };
+        let desired = Desired::stored(
+            Host::absent(),
+            generation("1.0"),
+            Vault::default(),
+            Goal::FollowFile,
+        );
+        let mut case = Self {
+            desired,
+            observed,
+            request: ApplyRequest::new("apply"),
+        };
         case.set_config(CONFIG);
         case
     }
@@ -100,10 +131,13 @@ impl Case {
                     case.set_config(&after.text.unwrap())
                 }
                 Step::Edit { path, after, .. } if path.ends_with("ledger.json") => {
-                    case.observed.ledger = versioned::parse(after.text.unwrap().as_bytes(), &path).unwrap();
+                    case.observed.ledger =
+                        versioned::parse(after.text.unwrap().as_bytes(), &path).unwrap();
                 }
                 Step::Place { path, after, .. } => {
-                    case.observed.files.insert(path, FoundFile::File(after.unwrap()));
+                    case.observed
+                        .files
+                        .insert(path, FoundFile::File(after.unwrap()));
                 }
                 _ => {}
             }
@@ -115,7 +149,9 @@ impl Case {
 
     fn set_config(&mut self, text: &str) {
         let document = Document::parse(Format::Yaml, Some(text.into())).unwrap();
-        self.observed.documents.insert(CONFIG_FILE.into(), (document, Some(0o644)));
+        self.observed
+            .documents
+            .insert(CONFIG_FILE.into(), (document, Some(0o644)));
     }
 
     fn upgrade(&mut self) {
@@ -133,7 +169,14 @@ impl Case {
     }
 
     fn plan(&self) -> Plan {
-        make_plan(&home(), &self.desired, &self.observed, &self.request, &self.request.consent).unwrap()
+        make_plan(
+            &home(),
+            &self.desired,
+            &self.observed,
+            &self.request,
+            &self.request.consent,
+        )
+        .unwrap()
     }
 }
 
@@ -144,7 +187,11 @@ fn plan_after(change: Change) -> Plan {
 }
 
 fn file_names(plan: &Plan) -> Vec<String> {
-    plan.steps.iter().filter_map(Step::path).map(files::name_of).collect()
+    plan.steps
+        .iter()
+        .filter_map(Step::path)
+        .map(files::name_of)
+        .collect()
 }
 
 fn config_after(plan: &Plan) -> Option<String> {
@@ -157,10 +204,16 @@ fn config_after(plan: &Plan) -> Option<String> {
 #[test]
 fn the_pointer_comes_before_the_loader_and_the_loader_before_its_switch() {
     let plan = Case::first_install().plan();
-    assert_eq!(file_names(&plan), ["current.json", "__init__.py", "config.yaml", "ledger.json"]);
+    assert_eq!(
+        file_names(&plan),
+        ["current.json", "__init__.py", "config.yaml", "ledger.json"]
+    );
     let config = config_after(&plan).unwrap();
     assert!(config.starts_with(CONFIG));
-    assert_eq!(Document::parse(Format::Yaml, Some(config)).unwrap().tree["plugins"]["enabled"], json!(["notes"]));
+    assert_eq!(
+        Document::parse(Format::Yaml, Some(config)).unwrap().tree["plugins"]["enabled"],
+        json!(["notes"])
+    );
 }
 
 #[test]
@@ -176,22 +229,44 @@ fn the_gateway_restarts_only_for_a_reason() {
         (|_| {}, GatewayAction::Keep),
         (Case::upgrade, restart("the generation changes")),
         (Case::stop_gateway, GatewayAction::Start),
-        (|case| case.observed.health.state = GatewayState::Stale, restart("it is frozen")),
-        (|case| case.observed.needs_site = true, restart("files of a plugin are being restored")),
-        (|case| case.set_config(CONFIG), restart("a managed value is being restored")),
-        (|case| case.observed.health.mismatch = Some("why".into()), restart("why")),
-        (|case| case.desired.goal = Goal::Run(RestartPolicy::Always), restart("asked to")),
+        (
+            |case| case.observed.health.state = GatewayState::Stale,
+            restart("it is frozen"),
+        ),
+        (
+            |case| case.observed.needs_site = true,
+            restart("files of a plugin are being restored"),
+        ),
+        (
+            |case| case.set_config(CONFIG),
+            restart("a managed value is being restored"),
+        ),
+        (
+            |case| case.observed.health.mismatch = Some("why".into()),
+            restart("why"),
+        ),
+        (
+            |case| case.desired.goal = Goal::Run(RestartPolicy::Always),
+            restart("asked to"),
+        ),
     ];
     for (row, (change, expected)) in table.into_iter().enumerate() {
         let plan = plan_after(change);
-        assert_eq!((plan.is_idle, plan.gateway), (row == 0, expected), "row {row}");
+        assert_eq!(
+            (plan.is_idle, plan.gateway),
+            (row == 0, expected),
+            "row {row}"
+        );
     }
 }
 
 #[test]
 fn an_automatic_apply_stages_where_the_gateway_is_not_ours_to_start() {
-    let table: [(Change, Mode); 3] =
-        [(|_| {}, Mode::Prove), (Case::stop_gateway, Mode::Stage), (Case::run_gateway_by_hand, Mode::Stage)];
+    let table: [(Change, Mode); 3] = [
+        (|_| {}, Mode::Prove),
+        (Case::stop_gateway, Mode::Stage),
+        (Case::run_gateway_by_hand, Mode::Stage),
+    ];
     for (row, (change, expected)) in table.into_iter().enumerate() {
         let mut case = Case::installed();
         case.upgrade();
@@ -218,9 +293,15 @@ fn a_gateway_that_is_run_by_hand_is_replaced_only_with_consent() {
     let table: [(Change, [bool; 2]); 5] = [
         (|_| {}, [true, false]),
         (|case| case.request.consent.takeover = true, [false, true]),
-        (|case| case.request.consent.manual_gateway = true, [false, true]),
+        (
+            |case| case.request.consent.manual_gateway = true,
+            [false, true],
+        ),
         (|case| case.request.mode = Mode::Stage, [false, false]),
-        (|case| case.desired.generation = generation("1.0"), [false, false]),
+        (
+            |case| case.desired.generation = generation("1.0"),
+            [false, false],
+        ),
     ];
     for (row, (change, expected)) in table.into_iter().enumerate() {
         let mut case = Case::installed();
@@ -228,14 +309,21 @@ fn a_gateway_that_is_run_by_hand_is_replaced_only_with_consent() {
         case.run_gateway_by_hand();
         change(&mut case);
         let plan = case.plan();
-        assert_eq!([plan.blocked_by.is_some(), plan.replaces_gateway], expected, "row {row}");
+        assert_eq!(
+            [plan.blocked_by.is_some(), plan.replaces_gateway],
+            expected,
+            "row {row}"
+        );
     }
 }
 
 #[test]
 fn takeover_turns_another_service_off_as_a_step_of_the_plan() {
     let mut case = Case::installed();
-    let service = Service { manager: Manager::SystemdUser, name: "hermes-gateway.service".into() };
+    let service = Service {
+        manager: Manager::SystemdUser,
+        name: "hermes-gateway.service".into(),
+    };
     case.observed.owner = Some(Ownership::Service(service));
     assert!(case.plan().is_idle);
     case.request.consent.takeover = true;
@@ -248,16 +336,28 @@ fn another_copy_is_moved_aside_first_and_needs_consent() {
     let table: [(Change, bool); 3] = [
         (|_| {}, false),
         (|case| case.request.consent.takeover = true, true),
-        (|case| case.request.consent.copies_of = vec!["notes".into()], true),
+        (
+            |case| case.request.consent.copies_of = vec!["notes".into()],
+            true,
+        ),
     ];
     for (row, (change, is_allowed)) in table.into_iter().enumerate() {
         let mut case = Case::first_install();
-        case.observed.files.insert(PathBuf::from(LOADER), FoundFile::File(Placed::Text("theirs".into())));
+        case.observed.files.insert(
+            PathBuf::from(LOADER),
+            FoundFile::File(Placed::Text("theirs".into())),
+        );
         change(&mut case);
         let plan = case.plan();
-        assert!(matches!(&plan.steps[0], Step::Move { from, .. } if from == Path::new("plugins/notes")), "row {row}");
+        assert!(
+            matches!(&plan.steps[0], Step::Move { from, .. } if from == Path::new("plugins/notes")),
+            "row {row}"
+        );
         assert_eq!(
-            plan.conflicts.iter().map(|conflict| conflict.is_allowed).collect::<Vec<_>>(),
+            plan.conflicts
+                .iter()
+                .map(|conflict| conflict.is_allowed)
+                .collect::<Vec<_>>(),
             [is_allowed],
             "row {row}"
         );

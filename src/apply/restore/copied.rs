@@ -14,27 +14,42 @@ use crate::model::GenerationId;
 use crate::os::files;
 use crate::package::site;
 use crate::profile::{Context, Profile};
-use crate::state::{Binding, Generation, History, Ledger, Neighbours, Relation, Remembered, SupervisorRecord};
+use crate::state::{
+    Binding, Generation, History, Ledger, Neighbours, Relation, Remembered, SupervisorRecord,
+};
 
 pub fn is_due(profile: &Profile) -> bool {
     profile.state.is_copy() || (!profile.state.binding().exists() && is_another_users(profile))
 }
 
 pub fn bind(context: &Context) -> Result<()> {
-    let Profile { env, home, state, .. } = &context.profile;
+    let Profile {
+        env, home, state, ..
+    } = &context.profile;
     let stored = Binding::load(state)?;
     let mut binding = Binding::of(&home.dir, &env.user_home)?;
-    binding.inherited.extend(stored.iter().flat_map(|stored| stored.inherited.clone()));
-    match stored.as_ref().map(|stored| (stored, stored.relation_to(&home.dir))) {
+    binding
+        .inherited
+        .extend(stored.iter().flat_map(|stored| stored.inherited.clone()));
+    match stored
+        .as_ref()
+        .map(|stored| (stored, stored.relation_to(&home.dir)))
+    {
         Some((_, Relation::Same)) => {}
         Some((stored, Relation::Moved)) if stored.dir.exists() => {}
         Some((_, Relation::Moved)) => {
             if let Err(error) = Autostart::of(&context.profile).remove_if_misnamed() {
-                context.report.warn(&format!("the autostart under this home's old name remains: {error:#}"));
+                context.report.warn(&format!(
+                    "the autostart under this home's old name remains: {error:#}"
+                ));
             }
         }
-        Some((original, Relation::Copy)) => binding.inherited.extend(leave_original(context, Some(&original.dir))?),
-        None if is_another_users(&context.profile) => binding.inherited.extend(leave_original(context, None)?),
+        Some((original, Relation::Copy)) => binding
+            .inherited
+            .extend(leave_original(context, Some(&original.dir))?),
+        None if is_another_users(&context.profile) => {
+            binding.inherited.extend(leave_original(context, None)?)
+        }
         None if Autostart::of(&context.profile).is_misnamed() => files::remove(&state.autostart())?,
         None => {}
     }
@@ -42,30 +57,46 @@ pub fn bind(context: &Context) -> Result<()> {
     if stored.as_ref() != Some(&binding) {
         binding.save(state)?;
     }
-    let reaches_outside =
-        || versioned::read_disposable::<Ledger>(&state.ledger()).is_some_and(|ledger| ledger.reaches_outside_home());
+    let reaches_outside = || {
+        versioned::read_disposable::<Ledger>(&state.ledger())
+            .is_some_and(|ledger| ledger.reaches_outside_home())
+    };
     if stored.is_some() && !Neighbours::is_listed(env, home)? && reaches_outside() {
         Neighbours::join(env, home)?;
     }
     Ok(())
 }
 
-/// The first release did not note its home. But it listed each home that owned anything outside itself.
+/// The first release did not note its home. But it listed each home that owned anything outside
+/// itself.
 fn is_another_users(profile: &Profile) -> bool {
-    let Profile { env, home, state, .. } = profile;
-    let Some(ledger) = versioned::read_disposable::<Ledger>(&state.ledger()) else { return false };
-    let mut outside = ledger.documents.keys().chain(ledger.files.keys()).filter(|path| path.is_absolute());
+    let Profile {
+        env, home, state, ..
+    } = profile;
+    let Some(ledger) = versioned::read_disposable::<Ledger>(&state.ledger()) else {
+        return false;
+    };
+    let mut outside = ledger
+        .documents
+        .keys()
+        .chain(ledger.files.keys())
+        .filter(|path| path.is_absolute());
     let is_in_another_folder =
         outside.clone().next().is_some() && !outside.any(|path| path.starts_with(&env.user_home));
     is_in_another_folder && Neighbours::is_listed(env, home).is_ok_and(|is_listed| !is_listed)
 }
 
-/// Gives the generations that are of no use here. `original` is `None` if it is only known to be another user's.
+/// Gives the generations that are of no use here. `original` is `None` if it is only known to be
+/// another user's.
 fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<GenerationId>> {
     let Profile { home, state, .. } = &context.profile;
     let report = context.report;
-    let from = original.map(|dir| format!(" of {}", dir.display())).unwrap_or_default();
-    report.say(&format!("This home is a copy{from}, and from now on is managed on its own"));
+    let from = original
+        .map(|dir| format!(" of {}", dir.display()))
+        .unwrap_or_default();
+    report.say(&format!(
+        "This home is a copy{from}, and from now on is managed on its own"
+    ));
 
     if SupervisorRecord::live(state).is_none() {
         files::remove(&SupervisorRecord::path(state))?;
@@ -76,7 +107,13 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
             files::remove(&path)?;
         }
     }
-    for path in [state.autostart(), state.lease(), state.bookkeeping(), state.probation(), state.stability()] {
+    for path in [
+        state.autostart(),
+        state.lease(),
+        state.bookkeeping(),
+        state.probation(),
+        state.stability(),
+    ] {
         files::remove(&path)?;
     }
     forget_outside_paths(context)?;
@@ -86,11 +123,17 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
     }
 
     let stored = files::children(&state.generations());
-    let ids = stored.iter().filter_map(|folder| serde_json::from_value(files::name_of(folder).into()).ok());
+    let ids = stored
+        .iter()
+        .filter_map(|folder| serde_json::from_value(files::name_of(folder).into()).ok());
     let generations = ids.filter_map(|id| Generation::load(state, &id).ok());
-    let inherited: Vec<_> =
-        generations.filter(|generation| is_tied_to(generation, original)).map(|generation| generation.id).collect();
-    History::update(state, |history| inherited.iter().for_each(|id| history.mark_disproven(id)))?;
+    let inherited: Vec<_> = generations
+        .filter(|generation| is_tied_to(generation, original))
+        .map(|generation| generation.id)
+        .collect();
+    History::update(state, |history| {
+        inherited.iter().for_each(|id| history.mark_disproven(id))
+    })?;
     Ok(inherited)
 }
 
@@ -107,15 +150,24 @@ pub fn forget_outside_paths(context: &Context) -> Result<()> {
 
 fn forget_choices(context: &Context, knows_original: bool) -> Result<()> {
     let state = &context.profile.state;
-    let Some(stored) = versioned::read::<serde_json::Value>(&state.remembered_path())? else { return Ok(()) };
+    let Some(stored) = versioned::read::<serde_json::Value>(&state.remembered_path())? else {
+        return Ok(());
+    };
     // Where the original is known, reading has already left out what is the original's.
     let mut remembered: Remembered = state.remembered()?;
     remembered.leave_original(knows_original);
     state.write_remembered(&remembered)?;
-    match stored["file"].as_str().filter(|file| Path::new(file).is_absolute()) {
+    match stored["file"]
+        .as_str()
+        .filter(|file| Path::new(file).is_absolute())
+    {
         Some(file) => {
             let what = format!("the original follows {file}, and this copy does not");
-            report_loss(context, &what, "to share that file, name it once with `hermesctl apply -f`")
+            report_loss(
+                context,
+                &what,
+                "to share that file, name it once with `hermesctl apply -f`",
+            )
         }
         None => Ok(()),
     }
@@ -126,11 +178,22 @@ fn is_tied_to(generation: &Generation, original: Option<&Path>) -> bool {
     let content = &generation.content;
     let names_original = |dir: &Path| {
         let quoted = serde_json::json!(dir.to_string_lossy()).to_string();
-        let parts = serde_json::json!([&content.plugins, &content.documents, &content.globbed, &content.files]);
+        let parts = serde_json::json!([
+            &content.plugins,
+            &content.documents,
+            &content.globbed,
+            &content.files
+        ]);
         parts.to_string().contains(quoted.trim_matches('"'))
     };
     content.reaches_outside_home()
-        || content.globbed.iter().any(|(pattern, _)| pattern.is_absolute())
-        || content.plugins.values().any(|plugin| !plugin.steps.is_empty())
+        || content
+            .globbed
+            .iter()
+            .any(|(pattern, _)| pattern.is_absolute())
+        || content
+            .plugins
+            .values()
+            .any(|plugin| !plugin.steps.is_empty())
         || original.is_none_or(names_original)
 }

@@ -19,7 +19,8 @@ struct Item {
     path: PathBuf,
     is_damaged: fn(&[u8]) -> bool,
     has_spare: bool,
-    /// What is gone if it cannot be put back, and what to do then. `None` where a later stage says that.
+    /// What is gone if it cannot be put back, and what to do then. `None` where a later stage says
+    /// that.
     loss: Option<(&'static str, &'static str)>,
 }
 
@@ -27,24 +28,38 @@ impl Item {
     fn essential<T: DeserializeOwned>(path: PathBuf) -> Self {
         // A file from a later release is not damaged.
         let is_damaged = |bytes: &[u8]| {
-            versioned::parse::<T>(bytes, Path::new("")).is_err_and(|error| is_caused_by::<Damaged>(&error))
+            versioned::parse::<T>(bytes, Path::new(""))
+                .is_err_and(|error| is_caused_by::<Damaged>(&error))
         };
-        Self { path, is_damaged, has_spare: true, loss: None }
+        Self {
+            path,
+            is_damaged,
+            has_spare: true,
+            loss: None,
+        }
     }
 
     fn without_spare<T: DeserializeOwned>(path: PathBuf) -> Self {
-        Self { has_spare: false, ..Self::essential::<T>(path) }
+        Self {
+            has_spare: false,
+            ..Self::essential::<T>(path)
+        }
     }
 
     fn or_lose(self, what: &'static str, fix: &'static str) -> Self {
-        Self { loss: Some((what, fix)), ..self }
+        Self {
+            loss: Some((what, fix)),
+            ..self
+        }
     }
 
     /// A file that cannot be read is left alone. During an apply, one may rightly be missing.
     fn needs_mending(&self, state: &State) -> bool {
         match files::if_present(std::fs::read(&self.path)) {
             Ok(Some(bytes)) => (self.is_damaged)(&bytes),
-            Ok(None) => self.has_spare && state.spare_of(&self.path).exists() && !self.is_in_journal(state),
+            Ok(None) => {
+                self.has_spare && state.spare_of(&self.path).exists() && !self.is_in_journal(state)
+            }
             Err(_) => false,
         }
     }
@@ -58,21 +73,29 @@ const APPLY: &str = "run `hermesctl apply`";
 
 fn items(state: &State) -> Vec<Item> {
     vec![
-        Item::without_spare::<Journal>(state.journal()).or_lose("the way back from an unfinished apply is lost", APPLY),
+        Item::without_spare::<Journal>(state.journal())
+            .or_lose("the way back from an unfinished apply is lost", APPLY),
         Item::essential::<Binding>(state.binding()),
         Item::essential::<Pointer>(state.pointer()),
         Item::essential::<Ledger>(state.ledger()),
         Item::essential::<Vault>(state.secrets()),
-        Item::essential::<IgnoredAny>(state.variables_path())
-            .or_lose("the gateway's PATH and proxies are forgotten", "run `hermesctl apply` from your usual shell"),
+        Item::essential::<IgnoredAny>(state.variables_path()).or_lose(
+            "the gateway's PATH and proxies are forgotten",
+            "run `hermesctl apply` from your usual shell",
+        ),
         Item::essential::<IgnoredAny>(state.remembered_path()).or_lose(
-            "the settings of the last apply are forgotten, and so is any service that was taken over",
+            "the settings of the last apply are forgotten, and so is any service that \
+             was taken over",
             "run `hermesctl apply`, with -f and --hermes if you used them",
         ),
-        Item::essential::<History>(state.history())
-            .or_lose("the history, the holds and the generations to roll back to are lost", APPLY),
-        Item::essential::<SeenRecords>(state.seen_records())
-            .or_lose("it is forgotten which releases the channels have offered", "run `hermesctl update`"),
+        Item::essential::<History>(state.history()).or_lose(
+            "the history, the holds and the generations to roll back to are lost",
+            APPLY,
+        ),
+        Item::essential::<SeenRecords>(state.seen_records()).or_lose(
+            "it is forgotten which releases the channels have offered",
+            "run `hermesctl update`",
+        ),
         Item::without_spare::<IgnoredAny>(state.baseline()),
         Item::without_spare::<IgnoredAny>(state.probation()),
         Item::without_spare::<IgnoredAny>(state.stability()),
@@ -81,19 +104,29 @@ fn items(state: &State) -> Vec<Item> {
 
 /// Inputs that were given only once are named nowhere else.
 fn generation_items(state: &State) -> Vec<Item> {
-    let Ok(id) = Generation::current_id(state) else { return Vec::new() };
+    let Ok(id) = Generation::current_id(state) else {
+        return Vec::new();
+    };
     let [content, origin] = Generation::files(state, &id);
-    vec![Item::essential::<Content>(content), Item::essential::<Origin>(origin)]
+    vec![
+        Item::essential::<Content>(content),
+        Item::essential::<Origin>(origin),
+    ]
 }
 
 /// The files whose loss would stop the supervisor's work.
 pub fn essential_files(state: &State) -> Vec<PathBuf> {
     let all = items(state).into_iter().chain(generation_items(state));
-    all.filter(|item| item.has_spare).map(|item| item.path).collect()
+    all.filter(|item| item.has_spare)
+        .map(|item| item.path)
+        .collect()
 }
 
 pub fn is_due(state: &State) -> bool {
-    items(state).iter().chain(&generation_items(state)).any(|item| item.needs_mending(state))
+    items(state)
+        .iter()
+        .chain(&generation_items(state))
+        .any(|item| item.needs_mending(state))
 }
 
 pub fn mend(context: &Context) -> Result<()> {
@@ -114,33 +147,49 @@ fn mend_item(context: &Context, item: &Item) -> Result<()> {
         .ok()
         .flatten()
         .and_then(|journal| journal.staged_text(&context.profile.home.relative(&item.path)));
-    let spare = staged.map(String::into_bytes).or(files::if_present(fs_err::read(state.spare_of(&item.path)))?);
+    let spare = staged
+        .map(String::into_bytes)
+        .or(files::if_present(fs_err::read(state.spare_of(&item.path)))?);
     if let Some(bytes) = spare.filter(|bytes| !(item.is_damaged)(bytes)) {
         files::create_private_dir(&item.path.with_file_name(""))?;
         atomic::write(&item.path, &bytes, files::PRIVATE)?;
-        context.report.warn(&format!("{name} was damaged or deleted, and is back from its spare copy"));
+        context.report.warn(&format!(
+            "{name} was damaged or deleted, and is back from its spare copy"
+        ));
         return Ok(());
     }
 
     // Someone may still be able to read a value out of it.
-    let kept = state.private_dir().join("damaged").join(files::name_of(&item.path));
+    let kept = state
+        .private_dir()
+        .join("damaged")
+        .join(files::name_of(&item.path));
     files::create_private_dir(&kept.with_file_name(""))?;
     files::if_present(fs_err::rename(&item.path, kept))?;
     files::remove(&state.spare_of(&item.path))?;
-    context.report.warn(&format!("{name} is damaged, so what it said is forgotten"));
-    item.loss.map_or(Ok(()), |(what, fix)| report_loss(context, what, fix))
+    context
+        .report
+        .warn(&format!("{name} is damaged, so what it said is forgotten"));
+    item.loss
+        .map_or(Ok(()), |(what, fix)| report_loss(context, what, fix))
 }
 
 /// Brings the spare copies up to date. The caller holds the apply lock.
 pub fn keep_spares(state: &State) -> Result<()> {
     let mut in_use = Vec::new();
-    for item in items(state).into_iter().chain(generation_items(state)).filter(|item| item.has_spare) {
+    for item in items(state)
+        .into_iter()
+        .chain(generation_items(state))
+        .filter(|item| item.has_spare)
+    {
         let spare = state.spare_of(&item.path);
         if item.is_in_journal(state) {
             in_use.push(spare);
             continue;
         }
-        let Some(bytes) = files::if_present(fs_err::read(&item.path))? else { continue };
+        let Some(bytes) = files::if_present(fs_err::read(&item.path))? else {
+            continue;
+        };
         if !std::fs::read(&spare).is_ok_and(|kept| kept == bytes) && !(item.is_damaged)(&bytes) {
             files::create_private_dir(&state.spares())?;
             // The original is on the disk already, so a power cut cannot take both.
@@ -148,6 +197,8 @@ pub fn keep_spares(state: &State) -> Result<()> {
         }
         in_use.push(spare);
     }
-    let mut outdated = files::children(&state.spares()).into_iter().filter(|spare| !in_use.contains(spare));
+    let mut outdated = files::children(&state.spares())
+        .into_iter()
+        .filter(|spare| !in_use.contains(spare));
     Ok(outdated.try_for_each(|spare| files::remove(&spare))?)
 }

@@ -9,5 +9,10 @@ use crate::state::Loss;
 /// Says now what is gone for good, and leaves it for `doctor` to say again.
 pub fn report_loss(context: &Context, what: &str, fix: &str) -> Result<()> {
     context.report.warn(&format!("{what}; {fix}"));
-    Loss { at: Timestamp::now(), what: what.to_owned(), fix: fix.to_owned() }.record(&context.profile.state)
+    Loss {
+        at: Timestamp::now(),
+        what: what.to_owned(),
+        fix: fix.to_owned(),
+    }
+    .record(&context.profile.state)
 }

@@ -29,7 +29,11 @@ pub(super) fn run(context: &Context) -> Result<()> {
 /// For those who wait for nobody. Whoever holds the lock has done this already, or is about to.
 pub fn run_if_due(context: &Context) -> Result<()> {
     let state = &context.profile.state;
-    let is_due = || copied::is_due(&context.profile) || damaged::is_due(state) || rebuilt::is_due(&context.profile);
+    let is_due = || {
+        copied::is_due(&context.profile)
+            || damaged::is_due(state)
+            || rebuilt::is_due(&context.profile)
+    };
     if !state.dir.exists() || !files::can_write(&state.dir) {
         return Ok(());
     }

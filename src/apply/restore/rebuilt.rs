@@ -14,10 +14,14 @@ use crate::hermes::{CONFIG_FILE, ENABLED_KEY, MEMORY_KEY};
 use crate::model::{GenerationId, Secret};
 use crate::os::files;
 use crate::profile::{Context, Profile};
-use crate::state::{Binding, DocumentRecord, FileRecord, Generation, History, Ledger, Placed, State, Vault};
+use crate::state::{
+    Binding, DocumentRecord, FileRecord, Generation, History, Ledger, Placed, State, Vault,
+};
 
 pub fn is_due(profile: &Profile) -> bool {
-    has_lost_generation(&profile.state) || has_lost_ledger(profile) || has_lost_secrets(&profile.state)
+    has_lost_generation(&profile.state)
+        || has_lost_ledger(profile)
+        || has_lost_secrets(&profile.state)
 }
 
 pub fn rebuild(context: &Context) -> Result<()> {
@@ -46,35 +50,58 @@ fn has_lost_generation(state: &State) -> bool {
     match Generation::current_id(state) {
         _ if state.journal().exists() => false,
         Ok(_) if is_missing(&state.pointer()) => {
-            History::load(state).is_ok_and(|history| !history.proven.is_empty()) && state.ledger().exists()
+            History::load(state).is_ok_and(|history| !history.proven.is_empty())
+                && state.ledger().exists()
         }
-        Ok(id) => Generation::files(state, &id).iter().any(|path| is_missing(path)) && id != Generation::empty().id,
+        Ok(id) => {
+            Generation::files(state, &id)
+                .iter()
+                .any(|path| is_missing(path))
+                && id != Generation::empty().id
+        }
         Err(_) => false,
     }
 }
 
 fn has_lost_ledger(profile: &Profile) -> bool {
     let Profile { home, state, .. } = profile;
-    is_lost(state, &state.ledger()) && !state.journal().exists() && !orphans::generated_files(home).is_empty()
+    is_lost(state, &state.ledger())
+        && !state.journal().exists()
+        && !orphans::generated_files(home).is_empty()
 }
 
 fn has_lost_secrets(state: &State) -> bool {
     is_lost(state, &state.secrets())
-        && Generation::current(state).is_ok_and(|generation| Vault::has_token(&generation.origin.wanted))
+        && Generation::current(state)
+            .is_ok_and(|generation| Vault::has_token(&generation.origin.wanted))
 }
 
 /// Points at the last proven generation that is whole.
 fn rebuild_pointer(context: &Context) -> Result<()> {
     let state = &context.profile.state;
     let proven = History::load(state)?.proven;
-    let whole = proven.iter().rev().find_map(|id| Generation::load(state, id).ok()).unwrap_or_else(Generation::empty);
-    let lost: Vec<&GenerationId> = proven.iter().rev().take_while(|id| **id != whole.id).collect();
+    let whole = proven
+        .iter()
+        .rev()
+        .find_map(|id| Generation::load(state, id).ok())
+        .unwrap_or_else(Generation::empty);
+    let lost: Vec<&GenerationId> = proven
+        .iter()
+        .rev()
+        .take_while(|id| **id != whole.id)
+        .collect();
     let had_pointer = state.pointer().exists();
-    atomic::write(&state.pointer(), whole.pointer()?.as_bytes(), files::PRIVATE)?;
+    atomic::write(
+        &state.pointer(),
+        whole.pointer()?.as_bytes(),
+        files::PRIVATE,
+    )?;
     if lost.is_empty() && !had_pointer {
         return Ok(());
     }
-    History::update(state, |history| lost.iter().for_each(|id| history.mark_disproven(id)))?;
+    History::update(state, |history| {
+        lost.iter().for_each(|id| history.mark_disproven(id))
+    })?;
     // The next apply would take a value that was given once out of its file.
     leave_values_to_user(&context.profile, |_| true)?;
     report_loss(
@@ -90,14 +117,30 @@ fn rebuild_ledger(context: &Context) -> Result<()> {
     let generation = Generation::current(state)?;
     for (path, placement) in generation.content.files {
         if path.is_relative() || !Binding::is_inherited(state, &generation.id) {
-            ledger.files.insert(path, FileRecord { placed: placement.placed, prior: None });
+            ledger.files.insert(
+                path,
+                FileRecord {
+                    placed: placement.placed,
+                    prior: None,
+                },
+            );
         }
     }
     for (path, text) in orphans::generated_files(home) {
         ledger.folders.extend(path.parent().map(ToOwned::to_owned));
-        ledger.files.insert(path, FileRecord { placed: Placed::Text(text), prior: None });
+        ledger.files.insert(
+            path,
+            FileRecord {
+                placed: Placed::Text(text),
+                prior: None,
+            },
+        );
     }
-    ledger.documents.extend(config_record(&context.profile).ok().map(|record| (CONFIG_FILE.into(), record)));
+    ledger.documents.extend(
+        config_record(&context.profile)
+            .ok()
+            .map(|record| (CONFIG_FILE.into(), record)),
+    );
     versioned::write(&state.ledger(), &ledger)?;
     report_loss(
         context,
@@ -132,14 +175,26 @@ fn rebuild_secrets(context: &Context) -> Result<()> {
     let generation = Generation::current(state)?;
     let is_inherited = Binding::is_inherited(state, &generation.id);
     let mut vault = Vault::default();
-    for (path, managed) in generation.content.documents.iter().filter(|(path, _)| path.is_relative() || !is_inherited) {
-        let Ok(document) = Document::read(&home.dir.join(path), managed.format) else { continue };
+    for (path, managed) in generation
+        .content
+        .documents
+        .iter()
+        .filter(|(path, _)| path.is_relative() || !is_inherited)
+    {
+        let Ok(document) = Document::read(&home.dir.join(path), managed.format) else {
+            continue;
+        };
         for claim in &managed.claims {
             if let Rule::Set(token) = &claim.rule
                 && let Some(token) = token.as_str()
-                && let Some(found) = lookup(&document.tree, &claim.key).and_then(|value| value.as_str())
+                && let Some(found) =
+                    lookup(&document.tree, &claim.key).and_then(|value| value.as_str())
             {
-                let secret = if managed.format == Format::Env { dotenv::from_literal(found) } else { found.to_owned() };
+                let secret = if managed.format == Format::Env {
+                    dotenv::from_literal(found)
+                } else {
+                    found.to_owned()
+                };
                 vault.relearn(token, &Secret::new(secret));
             }
         }
@@ -147,24 +202,41 @@ fn rebuild_secrets(context: &Context) -> Result<()> {
     versioned::write(&state.secrets(), &vault)?;
 
     let wanted = &generation.origin.wanted;
-    let inputs = wanted.plugins.values().flat_map(|plugin| &plugin.inputs).chain(&wanted.env);
-    let lost: Vec<&str> =
-        inputs.filter(|(_, provided)| !vault.can_open(&provided.value)).map(|(name, _)| name.as_str()).collect();
+    let inputs = wanted
+        .plugins
+        .values()
+        .flat_map(|plugin| &plugin.inputs)
+        .chain(&wanted.env);
+    let lost: Vec<&str> = inputs
+        .filter(|(_, provided)| !vault.can_open(&provided.value))
+        .map(|(name, _)| name.as_str())
+        .collect();
     if lost.is_empty() {
         return Ok(());
     }
     let documents = &generation.content.documents;
     leave_values_to_user(&context.profile, |path| {
-        documents.get(path).is_some_and(|managed| vault.open_claims(&managed.claims, managed.format).is_err())
+        documents
+            .get(path)
+            .is_some_and(|managed| vault.open_claims(&managed.claims, managed.format).is_err())
     })?;
-    let what = format!("the stored values of these secrets are lost: {}", lost.join(", "));
-    report_loss(context, &what, "give them again with `hermesctl install PLUGIN`, or through their variables")
+    let what = format!(
+        "the stored values of these secrets are lost: {}",
+        lost.join(", ")
+    );
+    report_loss(
+        context,
+        &what,
+        "give them again with `hermesctl install PLUGIN`, or through their variables",
+    )
 }
 
 /// Makes what these files hold now what they go back to.
 fn leave_values_to_user(profile: &Profile, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
     let path = profile.state.ledger();
-    let Some(mut ledger) = versioned::read::<Ledger>(&path)? else { return Ok(()) };
+    let Some(mut ledger) = versioned::read::<Ledger>(&path)? else {
+        return Ok(());
+    };
     let had_config = ledger.documents.contains_key(Path::new(CONFIG_FILE));
     ledger.documents.retain(|path, _| !is_affected(path));
     if had_config && let Ok(record) = config_record(profile) {

@@ -12,7 +12,8 @@ use crate::ops::{apply_bundle, apply_file, remove_plugins, roll_back, update_plu
 
 #[derive(Args)]
 pub struct ApplyArgs {
-    /// An archive from `hermesctl bundle`. Its file and lock replace this profile's, and no network is used
+    /// An archive from `hermesctl bundle`. Its file and lock replace this profile's, and no network
+    /// is used
     #[arg(value_name = "BUNDLE", conflicts_with = "all_profiles")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
@@ -43,7 +44,8 @@ pub struct UpdateArgs {
 
 #[derive(Args)]
 pub struct RollbackArgs {
-    /// A generation from `hermesctl history`, or its first digits [default: the previous proven one]
+    /// A generation from `hermesctl history`, or its first digits [default: the previous proven
+    /// one]
     generation: Option<String>,
     #[command(flatten)]
     proving: ProofFlags,
@@ -85,7 +87,11 @@ impl UpdateArgs {
 impl RollbackArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
-        let report = roll_back(&context, self.generation.as_deref(), &self.proving.request("rollback"))?;
+        let report = roll_back(
+            &context,
+            self.generation.as_deref(),
+            &self.proving.request("rollback"),
+        )?;
         outcome_answer(session.terminal, &context, &report)
     }
 }

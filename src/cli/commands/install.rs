@@ -55,8 +55,13 @@ struct UninstallJson {
 
 pub fn run_init(session: &Session) -> Result<Answer> {
     let file = write_first_file(&session.context()?)?;
-    session.terminal.say(&format!("Wrote {}:", session.env.show(&file.path)));
-    let json = InitJson { path: file.path.display().to_string(), plugins: file.spec.plugins.into_keys().collect() };
+    session
+        .terminal
+        .say(&format!("Wrote {}:", session.env.show(&file.path)));
+    let json = InitJson {
+        path: file.path.display().to_string(),
+        plugins: file.spec.plugins.into_keys().collect(),
+    };
     Ok(Answer::done(&json, file.text.unwrap_or_default()))
 }
 
@@ -71,7 +76,9 @@ impl InstallArgs {
         let context = session.open(&choice)?;
         self.flags.proving.no_verify |= session.input_flags.turns_verifying_off(&session.env);
         self.flags.sourcing.locked |= self.skip_install;
-        let mut installation = self.plugins.installation(self.channel, session.input_flags.given());
+        let mut installation = self
+            .plugins
+            .installation(self.channel, session.input_flags.given());
         installation.keeps_version = self.skip_install;
         let report = install_plugins(&context, &installation, self.flags.request("install"))?;
         outcome_answer(session.terminal, &context, &report)
@@ -81,9 +88,16 @@ impl InstallArgs {
 impl UninstallArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let Some(undone) = uninstall_all(&session.context()?, self.yes)? else {
-            return Ok(Answer::done(&UninstallJson::default(), "hermesctl has nothing in this Hermes."));
+            return Ok(Answer::done(
+                &UninstallJson::default(),
+                "hermesctl has nothing in this Hermes.",
+            ));
         };
-        let json = UninstallJson { changed: true, changes: Some(undone.changes), given_back: Some(undone.given_back) };
+        let json = UninstallJson {
+            changed: true,
+            changes: Some(undone.changes),
+            given_back: Some(undone.given_back),
+        };
         Ok(Answer::done(&json, ""))
     }
 }

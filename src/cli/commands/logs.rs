@@ -46,7 +46,12 @@ struct LogsJson<'a> {
 impl LogsArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
-        let query = Query { keyword: self.keyword, from: self.from, to: self.to, zone: TimeZone::system() };
+        let query = Query {
+            keyword: self.keyword,
+            from: self.from,
+            to: self.to,
+            zone: TimeZone::system(),
+        };
         let mut search = LogSearch::new(query, context.profile.redactor());
         let mut lines = search.read(&log_files(&context.profile), self.limit);
         if !self.follow {
@@ -59,7 +64,15 @@ impl LogsArgs {
             ));
         }
         let print = |line: &Line| {
-            writeln!(std::io::stdout(), "{}", if session.terminal.json { json!(line).to_string() } else { show(line) })
+            writeln!(
+                std::io::stdout(),
+                "{}",
+                if session.terminal.json {
+                    json!(line).to_string()
+                } else {
+                    show(line)
+                }
+            )
         };
         while lines.iter().try_for_each(print).is_ok() {
             std::thread::sleep(FOLLOW_INTERVAL);
@@ -70,19 +83,52 @@ impl LogsArgs {
 }
 
 fn show(Line { time, source, text }: &Line) -> String {
-    let time = time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S");
+    let time = time
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S");
     // Others wrote these lines, and must not get to steer the terminal.
-    let text: String = console::strip_ansi_codes(text).chars().filter(|c| !c.is_control() || *c == '\t').collect();
-    format!("{} {:<13} {text}", console::style(time).dim(), console::style(source).cyan())
+    let text: String = console::strip_ansi_codes(text)
+        .chars()
+        .filter(|c| !c.is_control() || *c == '\t')
+        .collect();
+    format!(
+        "{} {:<13} {text}",
+        console::style(time).dim(),
+        console::style(source).cyan()
+    )
 }
 
 fn moment(text: &str, is_end: bool) -> Result<Timestamp, String> {
-    let local = |time: DateTime| time.to_zoned_datetime(TimeZone::system()).ok().map(|zoned| zoned.timestamp());
-    let day = || text.parse::<Date>().ok().filter(|day| day.to_string() == text);
-    let ago = || Timestamp::now().checked_sub(SignedDuration::try_from(text.parse::<Period>().ok()?.0).ok()?).ok();
-    let found = match day() {
-        Some(day) => local(if is_end { day.at(23, 59, 59, 999_999_999) } else { day.into() }),
-        None => text.parse().ok().or_else(|| local(text.parse().ok()?)).or_else(ago),
+    let local = |time: DateTime| {
+        time.to_zoned_datetime(TimeZone::system())
+            .ok()
+            .map(|zoned| zoned.timestamp())
     };
-    found.ok_or("give a date such as 2026-12-25, a time such as \"2026-12-25 16:00\", or a while ago such as 2h".into())
+    let day = || {
+        text.parse::<Date>()
+            .ok()
+            .filter(|day| day.to_string() == text)
+    };
+    let ago = || {
+        Timestamp::now()
+            .checked_sub(SignedDuration::try_from(text.parse::<Period>().ok()?.0).ok()?)
+            .ok()
+    };
+    let found = match day() {
+        Some(day) => local(if is_end {
+            day.at(23, 59, 59, 999_999_999)
+        } else {
+            day.into()
+        }),
+        None => text
+            .parse()
+            .ok()
+            .or_else(|| local(text.parse().ok()?))
+            .or_else(ago),
+    };
+    found.ok_or(
+        "give a date such as 2026-12-25, a time such as \"2026-12-25 16:00\", or a \
+        while ago such as 2h"
+            .into(),
+    )
 }

@@ -56,14 +56,24 @@ impl ManifestCommand {
 fn show(session: &Session, plugin: Option<&str>) -> Result<Answer> {
     let built_in: Vec<&str> = manifest::BUILT_IN.iter().map(|(name, _)| *name).collect();
     let Some(name) = plugin else {
-        return Ok(Answer::done(&BuiltInJson { built_in: &built_in }, built_in.join("\n")));
+        return Ok(Answer::done(
+            &BuiltInJson {
+                built_in: &built_in,
+            },
+            built_in.join("\n"),
+        ));
     };
     let profile = session.context().ok().map(|context| context.profile);
     let Some(text) = manifest_for(name, profile.as_ref()) else {
         let hint = format!("the built-in ones are: {}", built_in.join(", "));
         return Err(problem(format!("there is no manifest for `{name}`"), hint));
     };
-    Ok(Answer::done(&ManifestJson { manifest: parse_toml(&text, name)? }, text))
+    Ok(Answer::done(
+        &ManifestJson {
+            manifest: parse_toml(&text, name)?,
+        },
+        text,
+    ))
 }
 
 fn check(env: &Environment, path: &Path) -> Result<Answer> {
@@ -73,9 +83,14 @@ fn check(env: &Environment, path: &Path) -> Result<Answer> {
     };
     let shown = path.display().to_string();
     let manifest = Manifest::check(&text, &shown)?;
-    let json =
-        CheckJson { package: manifest.package.name, inputs: manifest.inputs.len(), checks: manifest.checks.len() };
-    let text =
-        format!("{shown} is a valid manifest for {} (inputs: {}, checks: {})", json.package, json.inputs, json.checks);
+    let json = CheckJson {
+        package: manifest.package.name,
+        inputs: manifest.inputs.len(),
+        checks: manifest.checks.len(),
+    };
+    let text = format!(
+        "{shown} is a valid manifest for {} (inputs: {}, checks: {})",
+        json.package, json.inputs, json.checks
+    );
     Ok(Answer::done(&json, text))
 }

@@ -42,7 +42,12 @@ pub struct LockArgs {
 #[derive(Args)]
 pub struct BundleArgs {
     /// The archive to write
-    #[arg(long, short, value_name = "FILE", default_value = "hermesctl-bundle.zip")]
+    #[arg(
+        long,
+        short,
+        value_name = "FILE",
+        default_value = "hermesctl-bundle.zip"
+    )]
     out: PathBuf,
     #[command(flatten)]
     sourcing: SourceFlags,
@@ -58,20 +63,32 @@ impl PlanArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let mut request = self.sourcing.restrict(ApplyRequest::new("plan"));
         request.consent.takeover = self.takeover;
-        session.for_profiles(self.all_profiles, |context| Ok(plan_answer(&show_plan(context, &request)?, self.check)))
+        session.for_profiles(self.all_profiles, |context| {
+            Ok(plan_answer(&show_plan(context, &request)?, self.check))
+        })
     }
 }
 
 impl LockArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let request = ApplyRequest {
-            lock: if self.universal { LockMode::Universal } else { LockMode::Keep },
+            lock: if self.universal {
+                LockMode::Universal
+            } else {
+                LockMode::Keep
+            },
             offline: self.offline,
             ..ApplyRequest::new("lock")
         };
         let lock = write_lock(&session.context()?, &request)?;
-        let verb = if lock.has_changed { "Wrote" } else { "No change to" };
-        session.terminal.say(&format!("{verb} {}", session.env.show(&lock.path)));
+        let verb = if lock.has_changed {
+            "Wrote"
+        } else {
+            "No change to"
+        };
+        session
+            .terminal
+            .say(&format!("{verb} {}", session.env.show(&lock.path)));
         Ok(lock_answer(&lock))
     }
 }
@@ -83,8 +100,19 @@ impl BundleArgs {
         let WrittenBundle { host, artifacts } = write_bundle(&session.context()?, &path, &request)?;
         let shown = self.out.display();
         let mut text: String = artifacts.iter().map(|name| format!("  {name}\n")).collect();
-        text += &format!("Wrote {shown}, for Hermes {} on {} with {}.\n", host.version(), host.platform.name, host.abi);
+        text += &format!(
+            "Wrote {shown}, for Hermes {} on {} with {}.\n",
+            host.version(),
+            host.platform.name,
+            host.abi
+        );
         text += &format!("There, run: hermesctl apply {shown}");
-        Ok(Answer::done(&BundleJson { path: path.display().to_string(), artifacts }, text))
+        Ok(Answer::done(
+            &BundleJson {
+                path: path.display().to_string(),
+                artifacts,
+            },
+            text,
+        ))
     }
 }

@@ -52,15 +52,26 @@ impl SelfCommand {
             version: args.version,
             only_checks: args.check,
         };
-        let offered = update_self(&session.env, session.terminal, session.choice.home.as_deref(), update)?;
+        let offered = update_self(
+            &session.env,
+            session.terminal,
+            session.choice.home.as_deref(),
+            update,
+        )?;
         let own = env!("CARGO_PKG_VERSION");
         let text = match &offered {
             None => format!("hermesctl {own} is up to date."),
-            Some(version) if args.check => format!("hermesctl {version} is available; this is {own}."),
+            Some(version) if args.check => {
+                format!("hermesctl {version} is available; this is {own}.")
+            }
             Some(version) => format!("Updated hermesctl from {own} to {version}."),
         };
         let is_behind = offered.is_some() && args.check;
-        let json = SelfUpdateJson { version: own, changed: offered.is_some() && !args.check, offered };
+        let json = SelfUpdateJson {
+            version: own,
+            changed: offered.is_some() && !args.check,
+            offered,
+        };
         Ok(Answer::new(Exit::attention_unless(!is_behind), &json, text))
     }
 }

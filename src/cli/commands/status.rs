@@ -52,5 +52,8 @@ pub fn run_history(session: &Session) -> Result<Answer> {
     let context = session.context()?;
     Transaction::recover(&context)?;
     let state = &context.profile.state;
-    Ok(history_answer(&History::load(state)?, &Generation::current_id(state)?))
+    Ok(history_answer(
+        &History::load(state)?,
+        &Generation::current_id(state)?,
+    ))
 }

@@ -11,8 +11,8 @@ use crate::cli::session::Session;
 use crate::health::Failure;
 use crate::model::{GatewayState, Reporter, Service};
 use crate::ops::{
-    AutostartState, Stopped, autostart_state, become_supervisor, detach_supervisor, start_gateway, stop_gateway,
-    switch_autostart, tidy_up_after_deleted_home,
+    AutostartState, Stopped, autostart_state, become_supervisor, detach_supervisor, start_gateway,
+    stop_gateway, switch_autostart, tidy_up_after_deleted_home,
 };
 use crate::state::RunsUnder;
 
@@ -74,7 +74,12 @@ impl StartArgs {
         self.run(session, "restart", RestartPolicy::Always)
     }
 
-    fn run(&self, session: &Session, command: &'static str, policy: RestartPolicy) -> Result<Answer> {
+    fn run(
+        &self,
+        session: &Session,
+        command: &'static str,
+        policy: RestartPolicy,
+    ) -> Result<Answer> {
         let context = session.context()?;
         let report = start_gateway(&context, policy, self.proving.request(command))?;
         outcome_answer(session.terminal, &context, &report)
@@ -85,20 +90,38 @@ pub fn run_stop(session: &Session) -> Result<Answer> {
     let stopped = stop_gateway(&session.context()?)?;
     if stopped == Stopped::Soon {
         return Ok(Answer::done(
-            &StopJson { state: GatewayState::Running, changed: true },
+            &StopJson {
+                state: GatewayState::Running,
+                changed: true,
+            },
             "The supervisor is stopping.",
         ));
     }
     let changed = stopped == Stopped::Now;
-    session.terminal.say(if changed { "Stopped the gateway and the supervisor" } else { "Nothing was running" });
-    Ok(Answer::done(&StopJson { state: GatewayState::Stopped, changed }, ""))
+    session.terminal.say(if changed {
+        "Stopped the gateway and the supervisor"
+    } else {
+        "Nothing was running"
+    });
+    Ok(Answer::done(
+        &StopJson {
+            state: GatewayState::Stopped,
+            changed,
+        },
+        "",
+    ))
 }
 
 impl RunArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let json = RunJson { state: GatewayState::Stopped };
+        let json = RunJson {
+            state: GatewayState::Stopped,
+        };
         if self.service && tidy_up_after_deleted_home(&session.env, &session.choice)? {
-            return Ok(Answer::done(&json, "The home is gone, and so is its autostart now."));
+            return Ok(Answer::done(
+                &json,
+                "The home is gone, and so is its autostart now.",
+            ));
         }
         let context = session.context()?;
         if self.detach {
@@ -134,13 +157,27 @@ impl AutostartCommand {
             AutostartState::Off => Answer::done(&AutostartJson::default(), "Autostart is off."),
             AutostartState::On(service) => {
                 let text = format!("Autostart is on, through {service}.");
-                Answer::done(&AutostartJson { enabled: true, service: Some(service), error: None }, text)
+                Answer::done(
+                    &AutostartJson {
+                        enabled: true,
+                        service: Some(service),
+                        error: None,
+                    },
+                    text,
+                )
             }
             AutostartState::Broken(error) => {
                 let failure = Failure::from(&error);
                 let hint = failure.hint.as_deref().unwrap_or_default();
                 let text = format!("Autostart will not work: {}\nhint: {hint}", failure.message);
-                Answer::new(Exit::Attention, &AutostartJson { error: Some(failure), ..AutostartJson::default() }, text)
+                Answer::new(
+                    Exit::Attention,
+                    &AutostartJson {
+                        error: Some(failure),
+                        ..AutostartJson::default()
+                    },
+                    text,
+                )
             }
         })
     }

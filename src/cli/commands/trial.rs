@@ -21,7 +21,8 @@ pub struct TryArgs {
     /// The version of Hermes to fetch
     #[arg(long, default_value = "0.19.0", value_name = "VERSION")]
     hermes_version: Version,
-    /// How far every plugin must get: installed, enabled, loaded or live [default: as far as it can be proven]
+    /// How far every plugin must get: installed, enabled, loaded or live [default: as far as it can
+    /// be proven]
     #[arg(long, hide_possible_values = true)]
     tier: Option<Tier>,
     /// Use only the cache and local files
@@ -30,10 +31,12 @@ pub struct TryArgs {
     /// How long to wait for proof, such as 90s or 2m
     #[arg(long, default_value = "60s", value_name = "DURATION")]
     timeout: Period,
-    /// After the proof, watch the gateway for this long, as the supervisor's probation would. One crash fails it
+    /// After the proof, watch the gateway for this long, as the supervisor's probation would. One
+    /// crash fails it
     #[arg(long, value_name = "DURATION")]
     soak: Option<Period>,
-    /// A folder that `release build` wrote, to install as its clients will. The tier is then the gate's in release.toml
+    /// A folder that `release build` wrote, to install as its clients will. The tier is then the
+    /// gate's in release.toml
     #[arg(long, value_name = "DIR")]
     release: Option<PathBuf>,
     #[command(flatten)]
@@ -50,7 +53,10 @@ impl TryArgs {
         };
         let trial = Trial {
             installation: self.plugins.installation(self.channel, input_flags.given()),
-            request: ApplyRequest { offline: self.offline, ..proving.request("install") },
+            request: ApplyRequest {
+                offline: self.offline,
+                ..proving.request("install")
+            },
             launcher: session.choice.launcher.clone(),
             hermes_version: self.hermes_version,
             tier: self.tier,

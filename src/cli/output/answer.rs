@@ -49,15 +49,22 @@ impl Exit {
 
     /// Any failure is worse than a call for attention.
     pub fn worse_of(self, other: Self) -> Self {
-        std::cmp::max_by_key(self, other, |exit| (!matches!(exit, Self::Done | Self::Attention), *exit as u8))
+        std::cmp::max_by_key(self, other, |exit| {
+            (!matches!(exit, Self::Done | Self::Attention), *exit as u8)
+        })
     }
 }
 
 impl Answer {
     /// `body` is a struct, whose fields become the answer's.
     pub fn new(exit: Exit, body: &impl Serialize, text: impl Into<String>) -> Self {
-        let body = serde_json::to_value(body).expect("an answer holds only text, numbers and flags");
-        Self { exit, body, text: text.into() }
+        let body =
+            serde_json::to_value(body).expect("an answer holds only text, numbers and flags");
+        Self {
+            exit,
+            body,
+            text: text.into(),
+        }
     }
 
     pub fn done(body: &impl Serialize, text: impl Into<String>) -> Self {
@@ -69,6 +76,10 @@ impl Answer {
     }
 
     pub fn json(&self) -> Value {
-        serde_json::json!(Envelope { schema: SCHEMA, ok: self.exit == Exit::Done, body: &self.body })
+        serde_json::json!(Envelope {
+            schema: SCHEMA,
+            ok: self.exit == Exit::Done,
+            body: &self.body
+        })
     }
 }

@@ -21,7 +21,9 @@ pub fn show_diagnostics(terminal: &Arc<Terminal>, env: &Environment) {
     let filter = env.get(FILTER_VARIABLE);
     let targets = match filter.map(str::parse::<Targets>) {
         Some(Ok(targets)) => targets,
-        Some(Err(error)) => return terminal.warn(&format!("{FILTER_VARIABLE} is ignored: {error}")),
+        Some(Err(error)) => {
+            return terminal.warn(&format!("{FILTER_VARIABLE} is ignored: {error}"));
+        }
         None if terminal.verbose => Targets::new().with_default(Level::DEBUG),
         None => return,
     };
@@ -33,14 +35,23 @@ pub fn show_diagnostics(terminal: &Arc<Terminal>, env: &Environment) {
         .with_level(filter.is_some())
         .with_target(filter.is_some())
         .with_writer(move || RedactingWriter(terminal.clone()));
-    tracing_subscriber::registry().with(targets).with(only_ours).with(lines).init();
+    tracing_subscriber::registry()
+        .with(targets)
+        .with(only_ours)
+        .with(lines)
+        .init();
 }
 
 impl io::Write for RedactingWriter {
     /// The formatter writes each event whole, so no secret is split between two calls.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(bytes);
-        self.0.line(&console::style(text.trim_end()).for_stderr().dim().to_string());
+        self.0.line(
+            &console::style(text.trim_end())
+                .for_stderr()
+                .dim()
+                .to_string(),
+        );
         Ok(bytes.len())
     }
 

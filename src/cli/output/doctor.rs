@@ -13,7 +13,13 @@ struct DoctorJson<'a> {
 
 pub fn doctor_answer(findings: &[Finding]) -> Answer {
     let mut text = String::new();
-    for Finding { level, subject, message, fix } in findings {
+    for Finding {
+        level,
+        subject,
+        message,
+        fix,
+    } in findings
+    {
         let mark = match level {
             Level::Ok => style("✓").green(),
             Level::Warning => style("!").yellow(),
@@ -24,6 +30,12 @@ pub fn doctor_answer(findings: &[Finding]) -> Answer {
             text += &format!("    fix: {fix}\n");
         }
     }
-    let is_healthy = findings.iter().all(|finding| finding.level != Level::Problem);
-    Answer::new(Exit::attention_unless(is_healthy), &DoctorJson { findings }, text)
+    let is_healthy = findings
+        .iter()
+        .all(|finding| finding.level != Level::Problem);
+    Answer::new(
+        Exit::attention_unless(is_healthy),
+        &DoctorJson { findings },
+        text,
+    )
 }

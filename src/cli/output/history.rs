@@ -17,11 +17,19 @@ struct HistoryJson<'a> {
 }
 
 pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
-    let json = HistoryJson { generation: current, proven: &history.proven, events: &history.events };
+    let json = HistoryJson {
+        generation: current,
+        proven: &history.proven,
+        events: &history.events,
+    };
     if history.events.is_empty() {
         return Answer::done(&json, "Nothing has been applied yet.");
     }
-    let mut rows = vec![["WHEN", "COMMAND", "GENERATION", "OUTCOME", "PLUGINS"].map(String::from).to_vec()];
+    let mut rows = vec![
+        ["WHEN", "COMMAND", "GENERATION", "OUTCOME", "PLUGINS"]
+            .map(String::from)
+            .to_vec(),
+    ];
     for event in &history.events {
         let mark = if event.generation == *current {
             '*'
@@ -32,20 +40,34 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
         };
         rows.push(event_row(event, mark));
     }
-    Answer::done(&json, table(&rows, "") + "* in place now   + kept, for `hermesctl rollback GENERATION`")
+    Answer::done(
+        &json,
+        table(&rows, "") + "* in place now   + kept, for `hermesctl rollback GENERATION`",
+    )
 }
 
 fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
-    let plugins: Vec<String> = event.plugins.iter().map(|(label, version)| format!("{label} {version}")).collect();
+    let plugins: Vec<String> = event
+        .plugins
+        .iter()
+        .map(|(label, version)| format!("{label} {version}"))
+        .collect();
     let mut details = plugins.join(", ");
     for line in event.error.iter().flat_map(|error| error.lines().take(2)) {
         details += &format!(": {}", line.trim());
     }
     vec![
-        event.at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string(),
+        event
+            .at
+            .to_zoned_datetime(TimeZone::system())
+            .strftime("%Y-%m-%d %H:%M:%S")
+            .to_string(),
         event.command.clone(),
         format!("{}{mark}", event.generation.short()),
-        json!(event.outcome).as_str().unwrap_or_default().replace('-', " "),
+        json!(event.outcome)
+            .as_str()
+            .unwrap_or_default()
+            .replace('-', " "),
         details,
     ]
 }

@@ -26,8 +26,17 @@ struct OutcomeJson<'a> {
     error: Option<&'a Failure>,
 }
 
-pub fn outcome_answer(terminal: &Terminal, context: &Context, report: &ApplyReport) -> Result<Answer> {
-    for Difference { plugin, gained, lost } in &report.differences {
+pub fn outcome_answer(
+    terminal: &Terminal,
+    context: &Context,
+    report: &ApplyReport,
+) -> Result<Answer> {
+    for Difference {
+        plugin,
+        gained,
+        lost,
+    } in &report.differences
+    {
         for line in gained.lines() {
             terminal.say(&format!("  + gained {line} ({plugin})"));
         }
@@ -46,9 +55,11 @@ pub fn outcome_answer(terminal: &Terminal, context: &Context, report: &ApplyRepo
         summary => summary?,
     };
     let exit = match report.outcome {
-        Outcome::Unchanged | Outcome::Proven | Outcome::Unverified | Outcome::Staged | Outcome::HandedOver => {
-            Exit::Done
-        }
+        Outcome::Unchanged
+        | Outcome::Proven
+        | Outcome::Unverified
+        | Outcome::Staged
+        | Outcome::HandedOver => Exit::Done,
         Outcome::RolledBack => Exit::RolledBack,
         Outcome::LeftInPlace => Exit::LeftInPlace,
         Outcome::RollbackFailed => Exit::RollbackFailed,
@@ -79,7 +90,9 @@ fn headline(state: &State, report: &ApplyReport) -> String {
         Outcome::Unchanged => format!("Nothing to change; generation {id} is in place"),
         Outcome::Proven => gateway,
         Outcome::Unverified => format!("{gateway}, not verified"),
-        Outcome::Staged => format!("Staged generation {id}; `hermesctl start` proves it or goes back"),
+        Outcome::Staged => {
+            format!("Staged generation {id}; `hermesctl start` proves it or goes back")
+        }
         Outcome::HandedOver => format!(
             "The supervisor is restarting this gateway into generation {id}, and goes back if that fails; \
              see `hermesctl history` afterwards"
@@ -87,14 +100,21 @@ fn headline(state: &State, report: &ApplyReport) -> String {
         Outcome::RolledBack => rolled_back(report),
         Outcome::LeftInPlace => left_in_place(state, report),
         Outcome::RollbackFailed => {
-            format!("Generation {id} is in place. The gateway's state is: {}.", report.health.state)
+            format!(
+                "Generation {id} is in place. The gateway's state is: {}.",
+                report.health.state
+            )
         }
     }
 }
 
 fn left_in_place(state: &State, report: &ApplyReport) -> String {
     let id = report.generation.id.short();
-    match report.failure.as_ref().and_then(|failure| failure.subject.as_ref()) {
+    match report
+        .failure
+        .as_ref()
+        .and_then(|failure| failure.subject.as_ref())
+    {
         Some(ProblemSubject::Plugin(_)) => "Package installed, activation failed.".into(),
         _ if state.journal().exists() => format!("Generation {id} is staged, and not proven."),
         _ => format!("Generation {id} is in place, and the agent is not healthy."),
@@ -102,8 +122,14 @@ fn left_in_place(state: &State, report: &ApplyReport) -> String {
 }
 
 fn rolled_back(report: &ApplyReport) -> String {
-    let healthy = report.health.plugins.iter().filter(|(_, plugin)| plugin.status.healthy);
-    let serving: Vec<String> = healthy.map(|(label, plugin)| format!("{label} {}", plugin.status.version)).collect();
+    let healthy = report
+        .health
+        .plugins
+        .iter()
+        .filter(|(_, plugin)| plugin.status.healthy);
+    let serving: Vec<String> = healthy
+        .map(|(label, plugin)| format!("{label} {}", plugin.status.version))
+        .collect();
     let state = match serving.len() {
         0 if !report.had_gateway => "a gateway has been started without the change".into(),
         0 if report.health.plugins.is_empty() => "the gateway is serving as it was before".into(),
@@ -111,5 +137,8 @@ fn rolled_back(report: &ApplyReport) -> String {
         1 => format!("{} is serving again", serving[0]),
         _ => format!("{} are serving again", serving.join(", ")),
     };
-    format!("Rolled back to generation {}; {state}.", report.generation.id.short())
+    format!(
+        "Rolled back to generation {}; {state}.",
+        report.generation.id.short()
+    )
 }

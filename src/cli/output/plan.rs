@@ -51,10 +51,15 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
         GatewayAction::Keep if preview.is_pending => "The gateway keeps running.".into(),
         GatewayAction::Keep => "Nothing to change.".into(),
         GatewayAction::Start => format!("The gateway starts with generation {id}."),
-        GatewayAction::Restart(why) => format!("The gateway restarts into generation {id}, because {why}."),
+        GatewayAction::Restart(why) => {
+            format!("The gateway restarts into generation {id}, because {why}.")
+        }
     };
     if preview.gateway != GatewayAction::Keep && preview.profiles.len() > 1 {
-        text += &format!(" That affects the profiles {}.", preview.profiles.join(", "));
+        text += &format!(
+            " That affects the profiles {}.",
+            preview.profiles.join(", ")
+        );
     }
     let json = PlanJson {
         pending: preview.is_pending,
@@ -72,16 +77,30 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
         conflicts: &preview.conflicts,
         warnings: &preview.warnings,
     };
-    Answer::new(Exit::attention_unless(!is_check || !preview.is_pending), &json, text)
+    Answer::new(
+        Exit::attention_unless(!is_check || !preview.is_pending),
+        &json,
+        text,
+    )
 }
 
 pub fn lock_answer(lock: &WrittenLock) -> Answer {
     let mut packages = BTreeMap::new();
     let mut rows = Vec::new();
     for (name, wheel) in &lock.selection.wheels {
-        packages.insert(name, LockedPackageJson { version: &wheel.version, sha256: wheel.sha256 });
+        packages.insert(
+            name,
+            LockedPackageJson {
+                version: &wheel.version,
+                sha256: wheel.sha256,
+            },
+        );
         rows.push(vec![name.to_string(), wheel.version.clone()]);
     }
-    let json = LockJson { path: lock.path.display().to_string(), changed: lock.has_changed, packages };
+    let json = LockJson {
+        path: lock.path.display().to_string(),
+        changed: lock.has_changed,
+        packages,
+    };
     Answer::done(&json, table(&rows, "  "))
 }

@@ -58,7 +58,10 @@ pub fn channel_move_answer(store: &Store, moved: &ChannelMove, out_of_reach: &[S
         STABLE_TRACK => format!("{url}/install.sh"),
         _ => format!("{url}/{}/installer/install.sh", release.folder),
     };
-    let mut text = format!("{}: `{}` in {store} {story} ({})\n", record.distribution, record.channel, release.folder);
+    let mut text = format!(
+        "{}: `{}` in {store} {story} ({})\n",
+        record.distribution, record.channel, release.folder
+    );
     if out_of_reach.is_empty() {
         text += &format!("To install it: curl -fsSL {installer} | sh");
     } else {
@@ -79,10 +82,29 @@ pub fn channel_move_answer(store: &Store, moved: &ChannelMove, out_of_reach: &[S
     Answer::done(&json, text)
 }
 
-pub fn store_answer(store: &Store, records: &[ChannelRecord], versions: &[Version], is_verified: bool) -> Answer {
-    let mut rows = vec![["CHANNEL", "VERSION", "FOLDER", "PREVIOUS", "SEQUENCE", "SINCE"].map(String::from).to_vec()];
+pub fn store_answer(
+    store: &Store,
+    records: &[ChannelRecord],
+    versions: &[Version],
+    is_verified: bool,
+) -> Answer {
+    let mut rows = vec![
+        [
+            "CHANNEL", "VERSION", "FOLDER", "PREVIOUS", "SEQUENCE", "SINCE",
+        ]
+        .map(String::from)
+        .to_vec(),
+    ];
     let mut channels = BTreeMap::new();
-    for ChannelRecord { channel, release, previous, sequence, at, .. } in records {
+    for ChannelRecord {
+        channel,
+        release,
+        previous,
+        sequence,
+        at,
+        ..
+    } in records
+    {
         let previous = previous.first().map(|release| &release.version);
         rows.push(vec![
             channel.clone(),
@@ -92,8 +114,13 @@ pub fn store_answer(store: &Store, records: &[ChannelRecord], versions: &[Versio
             sequence.to_string(),
             at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         ]);
-        let json =
-            ChannelJson { version: &release.version, folder: &release.folder, previous, sequence: *sequence, at: *at };
+        let json = ChannelJson {
+            version: &release.version,
+            folder: &release.folder,
+            previous,
+            sequence: *sequence,
+            at: *at,
+        };
         channels.insert(channel.as_str(), json);
     }
     let distribution = records.first().map(|record| &record.distribution);
@@ -108,5 +135,13 @@ pub fn store_answer(store: &Store, records: &[ChannelRecord], versions: &[Versio
     if !is_verified && !records.is_empty() {
         text += "No signature was checked; give --public-key for that.";
     }
-    Answer::done(&StoreJson { distribution, channels, versions, verified: is_verified }, text)
+    Answer::done(
+        &StoreJson {
+            distribution,
+            channels,
+            versions,
+            verified: is_verified,
+        },
+        text,
+    )
 }

@@ -16,8 +16,11 @@ use crate::state::Hold;
 /// With `is_verbose`, it lists what each plugin provides.
 pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer {
     let profile = &summary.profile.home.profile;
-    let mut text =
-        format!("Hermes {}, profile {profile}, generation {}\n", host.version(), summary.generation.id.short());
+    let mut text = format!(
+        "Hermes {}, profile {profile}, generation {}\n",
+        host.version(),
+        summary.generation.id.short()
+    );
     let gateway = GatewayFinding::of(summary);
     text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
     text += &plugin_table(summary);
@@ -27,14 +30,25 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     text += &warning_lines(summary);
     text += &health_notes(summary);
     text += &other_notes(summary);
-    Answer::new(Exit::attention_unless(summary.is_ok()), &StatusJson::of(summary), text)
+    Answer::new(
+        Exit::attention_unless(summary.is_ok()),
+        &StatusJson::of(summary),
+        text,
+    )
 }
 
 pub fn plugin_table(summary: &Summary) -> String {
     if summary.health.plugins.is_empty() {
         return "hermesctl manages no plugins here.\n".into();
     }
-    let head = ["PLUGIN", "VERSION", "INSTALLED", "ENABLED", "LOADED", "LIVE"];
+    let head = [
+        "PLUGIN",
+        "VERSION",
+        "INSTALLED",
+        "ENABLED",
+        "LOADED",
+        "LIVE",
+    ];
     let mut rows = vec![head.map(|name| style(name).bold().to_string()).to_vec()];
     for (label, plugin) in &summary.health.plugins {
         rows.push(plugin_row(label, plugin, summary.is_staged));
@@ -59,7 +73,9 @@ pub fn warning_lines(summary: &Summary) -> String {
         }
     }
     if let Survey::Failed(why) = &health.survey {
-        text += &format!("Agent: the gateway cannot say how it is, or what the plugins provide: {why}\n");
+        text += &format!(
+            "Agent: the gateway cannot say how it is, or what the plugins provide: {why}\n"
+        );
     }
     text
 }
@@ -67,7 +83,10 @@ pub fn warning_lines(summary: &Summary) -> String {
 fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {
     const TIERS: [Tier; 4] = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
     let status = &plugin.status;
-    let is_unknown = plugin.fault.as_ref().is_some_and(|fault| fault.source == FaultSource::Unknown);
+    let is_unknown = plugin
+        .fault
+        .as_ref()
+        .is_some_and(|fault| fault.source == FaultSource::Unknown);
     let first_unreached = TIERS.into_iter().find(|tier| Some(*tier) > status.tier);
     let mut cells = vec![label.to_owned(), status.version.clone()];
     for tier in TIERS {
@@ -97,7 +116,10 @@ fn details(health: &Health) -> String {
     for (label, plugin) in &health.plugins {
         text += &format!("{label} {}\n", provides_line(plugin));
         for calls in plugin.status.calls.iter().filter(|calls| calls.calls > 0) {
-            text += &format!("  {}: {} calls, {} raised\n", calls.item, calls.calls, calls.errors);
+            text += &format!(
+                "  {}: {} calls, {} raised\n",
+                calls.item, calls.calls, calls.errors
+            );
         }
     }
     for part in health.agent.iter().filter(|part| part.works()) {
@@ -111,13 +133,19 @@ fn health_notes(summary: &Summary) -> String {
     let health = summary.health;
     let mut text = String::new();
     if let Some(crash_loop) = &health.crash_loop {
-        text += &with_hint_line(format!("Not healthy: {}", crash_loop.message), crash_loop.hint.as_deref());
+        text += &with_hint_line(
+            format!("Not healthy: {}", crash_loop.message),
+            crash_loop.hint.as_deref(),
+        );
     }
     if let Some(stranded) = &summary.stranded {
         text += &with_hint_line(format!("Not healthy: {}", stranded.why), Some(stranded.fix));
     }
     if summary.has_lost_supervisor {
-        text += &with_hint_line(format!("The supervisor is {UNSUPERVISED}"), Some("run `hermesctl start`"));
+        text += &with_hint_line(
+            format!("The supervisor is {UNSUPERVISED}"),
+            Some("run `hermesctl start`"),
+        );
     }
     for (label, plugin) in &health.plugins {
         // Where a plugin only waits for the gateway, the gateway's own line says why.
@@ -127,7 +155,10 @@ fn health_notes(summary: &Summary) -> String {
         }
     }
     for part in health.agent.iter().filter(|part| part.lost) {
-        text += &with_hint_line(format!("Agent: {}", part.complaint().unwrap_or_default()), Some(part.fix()));
+        text += &with_hint_line(
+            format!("Agent: {}", part.complaint().unwrap_or_default()),
+            Some(part.fix()),
+        );
     }
     text
 }
@@ -141,12 +172,27 @@ fn other_notes(summary: &Summary) -> String {
     if let Some(line) = summary.probation_line() {
         text += &format!("On probation {line}\n");
     }
-    for Hold { part, version, reason, .. } in &summary.holds {
-        let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        text += &format!("Held until the next apply or update: {part}{version}\n  {}\n", reason.replace('\n', "\n  "));
+    for Hold {
+        part,
+        version,
+        reason,
+        ..
+    } in &summary.holds
+    {
+        let version = version
+            .as_ref()
+            .map(|version| format!(" {version}"))
+            .unwrap_or_default();
+        text += &format!(
+            "Held until the next apply or update: {part}{version}\n  {}\n",
+            reason.replace('\n', "\n  ")
+        );
     }
     if summary.owner == Some(Ownership::Ours)
-        && let Some(Registration { problem: Some((why, _)), .. }) = Registration::load(&summary.profile.state)
+        && let Some(Registration {
+            problem: Some((why, _)),
+            ..
+        }) = Registration::load(&summary.profile.state)
         && let Some(why) = why.lines().next()
     {
         text += &format!("It will not come back after a reboot: {why}; see `hermesctl doctor`\n");

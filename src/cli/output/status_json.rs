@@ -1,4 +1,5 @@
-//! The JSON of `status`, which is also part of every apply's answer. `docs/commands.md` describes its fields.
+//! The JSON of `status`, which is also part of every apply's answer. `docs/commands.md` describes
+//! its fields.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +76,9 @@ struct VersionJson {
 
 impl<'a> StatusJson<'a> {
     pub fn of(summary: &'a Summary) -> Self {
-        let Summary { profile, health, .. } = *summary;
+        let Summary {
+            profile, health, ..
+        } = *summary;
         Self {
             state: health.state,
             generation: &summary.generation.id,
@@ -85,8 +88,13 @@ impl<'a> StatusJson<'a> {
                 pid: summary.supervisor.as_ref().map(|record| record.process.pid),
                 troubles: summary.troubles(),
             },
-            plugins: health.plugins.iter().map(|(label, plugin)| (label, &plugin.status)).collect(),
-            autostart: Registration::load(&profile.state).is_some_and(|registration| registration.works()),
+            plugins: health
+                .plugins
+                .iter()
+                .map(|(label, plugin)| (label, &plugin.status))
+                .collect(),
+            autostart: Registration::load(&profile.state)
+                .is_some_and(|registration| registration.works()),
             profile: &profile.home.profile,
             pending_reason: summary.pending.as_deref(),
             mismatch: health.mismatch.as_deref(),
@@ -94,11 +102,21 @@ impl<'a> StatusJson<'a> {
             served_by: profile.server.as_ref().map(|home| home.profile.as_str()),
             holds: summary.holds.iter().map(HoldJson::of).collect(),
             unknown: health.unknown.as_deref(),
-            stranded: summary.stranded.as_ref().map(|stranded| stranded.why.as_str()),
+            stranded: summary
+                .stranded
+                .as_ref()
+                .map(|stranded| stranded.why.as_str()),
             probation: summary.probation.as_ref(),
-            agent: AgentJson { surveyed: health.survey == Survey::Done, parts: &health.agent },
-            hermes: VersionJson { version: profile.host().ok().map(|host| host.version().to_string()) },
-            hermesctl: VersionJson { version: Some(env!("CARGO_PKG_VERSION").into()) },
+            agent: AgentJson {
+                surveyed: health.survey == Survey::Done,
+                parts: &health.agent,
+            },
+            hermes: VersionJson {
+                version: profile.host().ok().map(|host| host.version().to_string()),
+            },
+            hermesctl: VersionJson {
+                version: Some(env!("CARGO_PKG_VERSION").into()),
+            },
         }
     }
 }
@@ -115,7 +133,11 @@ impl<'a> GatewayJson<'a> {
             owner: summary.owner.as_ref().map(Ownership::owner),
             service,
             ready: health.is_ready,
-            uptime: health.gateway.map(|gateway| Timestamp::now().duration_since(gateway.started_at()).as_secs()),
+            uptime: health.gateway.map(|gateway| {
+                Timestamp::now()
+                    .duration_since(gateway.started_at())
+                    .as_secs()
+            }),
             restarts: summary.stability.restarts,
             crash_loop: health.crash_loop.as_ref(),
         }
@@ -124,6 +146,11 @@ impl<'a> GatewayJson<'a> {
 
 impl<'a> HoldJson<'a> {
     fn of(hold: &'a Hold) -> Self {
-        Self { part: &hold.part, version: hold.version.as_deref(), reason: &hold.reason, retry_at: hold.retry_at }
+        Self {
+            part: &hold.part,
+            version: hold.version.as_deref(),
+            reason: &hold.reason,
+            retry_at: hold.retry_at,
+        }
     }
 }

@@ -6,13 +6,21 @@ use console::{Alignment, measure_text_width, pad_str};
 pub fn table(rows: &[Vec<String>], margin: &str) -> String {
     let width_of = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
-        cells.map(|cell| measure_text_width(cell)).max().unwrap_or(0)
+        cells
+            .map(|cell| measure_text_width(cell))
+            .max()
+            .unwrap_or(0)
     };
     let mut text = String::new();
     for row in rows {
-        let padded =
-            row.iter().enumerate().map(|(column, cell)| pad_str(cell, width_of(column), Alignment::Left, None));
-        text += &format!("{margin}{}\n", padded.collect::<Vec<_>>().join("  ").trim_end());
+        let padded = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| pad_str(cell, width_of(column), Alignment::Left, None));
+        text += &format!(
+            "{margin}{}\n",
+            padded.collect::<Vec<_>>().join("  ").trim_end()
+        );
     }
     text
 }

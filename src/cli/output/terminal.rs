@@ -1,4 +1,5 @@
-//! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to stderr.
+//! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to
+//! stderr.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
@@ -32,17 +33,30 @@ struct ErrorJson {
 
 impl Terminal {
     pub fn new(quiet: bool, verbose: bool, json: bool) -> Self {
-        Self { quiet, verbose, json, bars: MultiProgress::new(), redactor: RwLock::default() }
+        Self {
+            quiet,
+            verbose,
+            json,
+            bars: MultiProgress::new(),
+            redactor: RwLock::default(),
+        }
     }
 
     /// The error, then what became of it, then what to do.
     pub fn fail(&self, failure: &Failure, consequence: Option<&str>) {
-        self.line(&format!("{} {}", style("error:").for_stderr().red().bold(), failure.message));
+        self.line(&format!(
+            "{} {}",
+            style("error:").for_stderr().red().bold(),
+            failure.message
+        ));
         if let Some(line) = consequence {
             self.line(line);
         }
         if let Some(hint) = &failure.hint {
-            self.line(&format!("{} {hint}", style("hint:").for_stderr().cyan().bold()));
+            self.line(&format!(
+                "{} {hint}",
+                style("hint:").for_stderr().cyan().bold()
+            ));
         }
     }
 
@@ -56,7 +70,11 @@ impl Terminal {
             Failure::from(error)
         };
         self.fail(&failure, None);
-        let exit = if has_changed { Exit::LeftInPlace } else { Exit::Refused };
+        let exit = if has_changed {
+            Exit::LeftInPlace
+        } else {
+            Exit::Refused
+        };
         Answer::new(exit, &ErrorJson { error: failure }, "")
     }
 
@@ -72,12 +90,22 @@ impl Terminal {
         }
     }
 
-    /// Only prose is redacted: a secret that happens to equal a version or a tier must not spoil that field.
+    /// Only prose is redacted: a secret that happens to equal a version or a tier must not spoil
+    /// that field.
     fn redact_json(&self, value: Value) -> Value {
         let field = |(key, value): (String, Value)| match value {
             Value::String(_)
-                if ["version", "tier", "state", "owner", "outcome", "generation", "kind", "cause"]
-                    .contains(&key.as_str()) =>
+                if [
+                    "version",
+                    "tier",
+                    "state",
+                    "owner",
+                    "outcome",
+                    "generation",
+                    "kind",
+                    "cause",
+                ]
+                .contains(&key.as_str()) =>
             {
                 (key, value)
             }
@@ -85,7 +113,10 @@ impl Terminal {
         };
         match value {
             Value::String(text) => self.redact(&text).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),
+            Value::Array(items) => items
+                .into_iter()
+                .map(|item| self.redact_json(item))
+                .collect(),
             Value::Object(map) => Value::Object(map.into_iter().map(field).collect()),
             other => other,
         }
@@ -93,7 +124,9 @@ impl Terminal {
 
     /// Writes to stderr, above any progress bar.
     pub(super) fn line(&self, line: &str) {
-        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{}", self.redact(line)));
+        let _ = self
+            .bars
+            .suspend(|| writeln!(std::io::stderr(), "{}", self.redact(line)));
     }
 }
 
@@ -105,7 +138,10 @@ impl Reporter for Terminal {
     }
 
     fn warn(&self, line: &str) {
-        self.line(&format!("{} {line}", style("warning:").for_stderr().yellow().bold()));
+        self.line(&format!(
+            "{} {line}",
+            style("warning:").for_stderr().yellow().bold()
+        ));
     }
 
     fn begin(&self, what: &str, bytes: Option<u64>) -> ProgressBar {
@@ -113,7 +149,11 @@ impl Reporter for Terminal {
             self.say(what);
             return ProgressBar::hidden();
         }
-        let template = if bytes.is_some() { "{bar:24} {bytes:>10} {wide_msg}" } else { "{spinner} {msg} ({elapsed})" };
+        let template = if bytes.is_some() {
+            "{bar:24} {bytes:>10} {wide_msg}"
+        } else {
+            "{spinner} {msg} ({elapsed})"
+        };
         let look = ProgressStyle::with_template(template).expect("a valid template");
         let bar = ProgressBar::no_length()
             .with_style(look)
@@ -134,28 +174,50 @@ impl Reporter for Terminal {
 
     fn ask(&self, prompt: &str) -> Option<String> {
         let ask = || {
-            let (input, output) = if cfg!(windows) { ("CONIN$", "CONOUT$") } else { ("/dev/tty", "/dev/tty") };
-            write!(File::options().write(true).open(output).ok()?, "{}", self.redact(prompt)).ok()?;
+            let (input, output) = if cfg!(windows) {
+                ("CONIN$", "CONOUT$")
+            } else {
+                ("/dev/tty", "/dev/tty")
+            };
+            write!(
+                File::options().write(true).open(output).ok()?,
+                "{}",
+                self.redact(prompt)
+            )
+            .ok()?;
             BufReader::new(File::open(input).ok()?).lines().next()?.ok()
         };
         can_prompt().then(|| self.bars.suspend(ask))?
     }
 
     fn ask_secret(&self, prompt: &str) -> Option<Secret> {
-        can_prompt().then(|| self.bars.suspend(|| rpassword::prompt_password(prompt)).ok().map(Secret::new))?
+        can_prompt().then(|| {
+            self.bars
+                .suspend(|| rpassword::prompt_password(prompt))
+                .ok()
+                .map(Secret::new)
+        })?
     }
 
     fn conceal(&self, secrets: Vec<Secret>) {
-        self.redactor.write().expect("no writer panics").learn(secrets);
+        self.redactor
+            .write()
+            .expect("no writer panics")
+            .learn(secrets);
     }
 
     fn redact(&self, text: &str) -> String {
-        self.redactor.read().expect("no writer panics").hide_secrets(text)
+        self.redactor
+            .read()
+            .expect("no writer panics")
+            .hide_secrets(text)
     }
 }
 
-/// Under `curl | bash` standard input is the script, but the user still sees our output. A script that captures
-/// all output may have a controlling terminal too, and nobody looking at it.
+/// Under `curl | bash` standard input is the script, but the user still sees our output. A script
+/// that captures all output may have a controlling terminal too, and nobody looking at it.
 fn can_prompt() -> bool {
-    std::io::stderr().is_terminal() || std::io::stdout().is_terminal() || std::io::stdin().is_terminal()
+    std::io::stderr().is_terminal()
+        || std::io::stdout().is_terminal()
+        || std::io::stdin().is_terminal()
 }

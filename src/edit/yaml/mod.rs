@@ -1,4 +1,5 @@
-//! `config.yaml`. One parser edits it and another, a port of the one Hermes uses, says what it means.
+//! `config.yaml`. One parser edits it and another, a port of the one Hermes uses, says what it
+//! means.
 
 mod read;
 mod scalar;

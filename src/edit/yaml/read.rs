@@ -1,4 +1,5 @@
-//! YAML text to a tree, as PyYAML's safe loader builds it: the last duplicate wins, and `<<` merges.
+//! YAML text to a tree, as PyYAML's safe loader builds it: the last duplicate wins, and `<<`
+//! merges.
 
 use std::collections::HashMap;
 
@@ -18,7 +19,8 @@ const STANDARD_TAG: &str = "tag:yaml.org,2002:";
 /// The result of reading YAML.
 pub struct Parsed {
     pub tree: Value,
-    /// Keys whose value is an alias, or an anchor that one uses, and their lines: an edit there would spread.
+    /// Keys whose value is an alias, or an anchor that one uses, and their lines: an edit there
+    /// would spread.
     pub shared: Vec<(Vec<String>, u64)>,
 }
 
@@ -46,44 +48,85 @@ struct Reader<'a> {
 
 pub fn read(text: &str) -> Result<Parsed> {
     // The parser panics on a block scalar whose last line has no end, so every text gets one.
-    let ended = if text.ends_with(['\n', '\r']) { text.to_owned() } else { format!("{text}\n") };
+    let ended = if text.ends_with(['\n', '\r']) {
+        text.to_owned()
+    } else {
+        format!("{text}\n")
+    };
     let mut parser = Parser::new();
     parser.set_input(ended.as_bytes());
-    let mut reader =
-        Reader { parser, text, anchors: HashMap::new(), shared: Vec::new(), key: Vec::new(), size: Size::default() };
+    let mut reader = Reader {
+        parser,
+        text,
+        anchors: HashMap::new(),
+        shared: Vec::new(),
+        key: Vec::new(),
+        size: Size::default(),
+    };
     let mut root = None;
     loop {
         let event = reader.next()?;
         let line = event.start_mark.line + 1;
         match event.data {
             EventData::StreamEnd => break,
-            EventData::DocumentStart { .. } if root.is_some() => bail!("line {line}: a second document begins"),
-            EventData::StreamStart { .. } | EventData::DocumentStart { .. } | EventData::DocumentEnd { .. } => {}
+            EventData::DocumentStart { .. } if root.is_some() => {
+                bail!("line {line}: a second document begins")
+            }
+            EventData::StreamStart { .. }
+            | EventData::DocumentStart { .. }
+            | EventData::DocumentEnd { .. } => {}
             _ => match reader.node(event, 0)? {
                 value @ (Value::Object(_) | Value::Null) => root = Some(value),
                 _ => bail!("line {line}: the top level must be `key: value` lines"),
             },
         }
     }
-    Ok(Parsed { tree: root.filter(Value::is_object).unwrap_or_else(|| Map::new().into()), shared: reader.shared })
+    Ok(Parsed {
+        tree: root
+            .filter(Value::is_object)
+            .unwrap_or_else(|| Map::new().into()),
+        shared: reader.shared,
+    })
 }
 
 impl Reader<'_> {
     fn next(&mut self) -> Result<Event> {
         self.parser.parse().map_err(|error| {
             let Some(mark) = error.problem_mark() else {
-                let is_forbidden = |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
-                let line = self.text.lines().position(|line| line.contains(is_forbidden));
+                let is_forbidden =
+                    |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{fffe}' | '\u{ffff}');
+                let line = self
+                    .text
+                    .lines()
+                    .position(|line| line.contains(is_forbidden));
                 return anyhow!("line {}: {}", line.unwrap_or(0) + 1, error.problem());
             };
             let first = error.context_mark().map_or(mark.line, |start| start.line);
-            let lines = self.text.lines().take(mark.line as usize + 1).skip(first as usize);
-            let odd = lines.map(text::oddity).filter(|odd| !odd.is_empty()).last().unwrap_or_default();
+            let lines = self
+                .text
+                .lines()
+                .take(mark.line as usize + 1)
+                .skip(first as usize);
+            let odd = lines
+                .map(text::oddity)
+                .filter(|odd| !odd.is_empty())
+                .last()
+                .unwrap_or_default();
             match (error.context(), error.context_mark()) {
                 (Some(context), Some(start)) if start.line != mark.line => {
-                    anyhow!("line {}: {context}, {} on line {}{odd}", start.line + 1, error.problem(), mark.line + 1)
+                    anyhow!(
+                        "line {}: {context}, {} on line {}{odd}",
+                        start.line + 1,
+                        error.problem(),
+                        mark.line + 1
+                    )
                 }
-                _ => anyhow!("line {}, column {}: {}{odd}", mark.line + 1, mark.column + 1, error.problem()),
+                _ => anyhow!(
+                    "line {}, column {}: {}{odd}",
+                    mark.line + 1,
+                    mark.column + 1,
+                    error.problem()
+                ),
             }
         })
     }
@@ -98,24 +141,46 @@ impl Reader<'_> {
         | EventData::SequenceStart { tag: Some(tag), .. }
         | EventData::MappingStart { tag: Some(tag), .. } = &event.data
             && tag != "!"
-            && tag.strip_prefix(STANDARD_TAG).is_none_or(|name| name.starts_with("python/"))
+            && tag
+                .strip_prefix(STANDARD_TAG)
+                .is_none_or(|name| name.starts_with("python/"))
         {
             bail!("line {line}: Hermes cannot read the tag `{tag}`");
         }
         let (anchor, value) = match event.data {
             EventData::Alias { anchor } => return self.alias(&anchor, line),
-            EventData::Scalar { anchor, tag, mut value, style, .. } => {
+            EventData::Scalar {
+                anchor,
+                tag,
+                mut value,
+                style,
+                ..
+            } => {
                 let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
                 let took_added_end = event.end_mark.index as usize > self.text.len();
-                if is_block && took_added_end && !self.text.ends_with(' ') && value.ends_with('\n') {
+                if is_block && took_added_end && !self.text.ends_with(' ') && value.ends_with('\n')
+                {
                     value.pop();
                 }
-                self.grow(Size { nodes: 1, bytes: value.len() }, line)?;
-                let value = match tag.as_deref().and_then(|tag| tag.strip_prefix(STANDARD_TAG)) {
+                self.grow(
+                    Size {
+                        nodes: 1,
+                        bytes: value.len(),
+                    },
+                    line,
+                )?;
+                let value = match tag
+                    .as_deref()
+                    .and_then(|tag| tag.strip_prefix(STANDARD_TAG))
+                {
                     Some("str") => value.into(),
-                    Some(name) => scalar::opaque(&format!("!!{name} {}", scalar::spell_string(&value))),
+                    Some(name) => {
+                        scalar::opaque(&format!("!!{name} {}", scalar::spell_string(&value)))
+                    }
                     None if style != ScalarStyle::Plain => value.into(),
-                    None if value == "=" => bail!("line {line}: Hermes cannot read a bare `=`; put it in quotes"),
+                    None if value == "=" => {
+                        bail!("line {line}: Hermes cannot read a bare `=`; put it in quotes")
+                    }
                     None => scalar::resolve(&value),
                 };
                 (anchor, value)
@@ -124,12 +189,29 @@ impl Reader<'_> {
             EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth)?),
             _ => bail!("line {line}: expected a value"),
         };
-        self.grow(Size { nodes: usize::from(value.is_array() || value.is_object()), bytes: 0 }, line)?;
+        self.grow(
+            Size {
+                nodes: usize::from(value.is_array() || value.is_object()),
+                bytes: 0,
+            },
+            line,
+        )?;
         if let Some(name) = anchor {
-            let size = Size { nodes: self.size.nodes - before.nodes, bytes: self.size.bytes - before.bytes };
+            let size = Size {
+                nodes: self.size.nodes - before.nodes,
+                bytes: self.size.bytes - before.bytes,
+            };
             if self
                 .anchors
-                .insert(name.clone(), Anchor { value: value.clone(), key: self.key.clone(), line, size })
+                .insert(
+                    name.clone(),
+                    Anchor {
+                        value: value.clone(),
+                        key: self.key.clone(),
+                        line,
+                        size,
+                    },
+                )
                 .is_some()
             {
                 bail!("line {line}: the anchor `&{name}` is defined twice");
@@ -139,17 +221,24 @@ impl Reader<'_> {
     }
 
     fn alias(&mut self, name: &str, line: u64) -> Result<Value> {
-        let Some(anchor) = self.anchors.get(name) else { bail!("line {line}: `*{name}` names no earlier anchor") };
-        self.shared.extend([(anchor.key.clone(), anchor.line), (self.key.clone(), line)]);
+        let Some(anchor) = self.anchors.get(name) else {
+            bail!("line {line}: `*{name}` names no earlier anchor")
+        };
+        self.shared
+            .extend([(anchor.key.clone(), anchor.line), (self.key.clone(), line)]);
         self.grow(anchor.size, line)?;
         Ok(self.anchors[name].value.clone())
     }
 
     fn grow(&mut self, by: Size, line: u64) -> Result<()> {
-        self.size = Size { nodes: self.size.nodes + by.nodes, bytes: self.size.bytes + by.bytes };
+        self.size = Size {
+            nodes: self.size.nodes + by.nodes,
+            bytes: self.size.bytes + by.bytes,
+        };
         if self.size.nodes > MAX_NODES || self.size.bytes > MAX_EXPANDED_BYTES {
             bail!(
-                "line {line}: with aliases expanded it passes the limit of {MAX_NODES} values or {} MiB",
+                "line {line}: with aliases expanded it passes the limit of {MAX_NODES} \
+                 values or {} MiB",
                 MAX_EXPANDED_BYTES >> 20
             );
         }
@@ -160,7 +249,10 @@ impl Reader<'_> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                Event { data: EventData::SequenceEnd, .. } => return Ok(items.into()),
+                Event {
+                    data: EventData::SequenceEnd,
+                    ..
+                } => return Ok(items.into()),
                 event => items.push(self.node(event, depth + 1)?),
             }
         }
@@ -174,7 +266,9 @@ impl Reader<'_> {
             let line = event.start_mark.line + 1;
             let is_merge = match &event.data {
                 EventData::MappingEnd => break,
-                EventData::Scalar { value, style, .. } => value == "<<" && *style == ScalarStyle::Plain,
+                EventData::Scalar { value, style, .. } => {
+                    value == "<<" && *style == ScalarStyle::Plain
+                }
                 EventData::Alias { .. } => false,
                 _ => bail!("line {line}: a key must be a scalar; put it in quotes"),
             };
@@ -191,9 +285,15 @@ impl Reader<'_> {
                 own.insert(key, value);
                 continue;
             }
-            let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
+            let sources = if let Value::Array(sources) = value {
+                sources
+            } else {
+                vec![value]
+            };
             for source in sources.into_iter().rev() {
-                let Value::Object(source) = source else { bail!("line {line}: `<<` needs a mapping") };
+                let Value::Object(source) = source else {
+                    bail!("line {line}: `<<` needs a mapping")
+                };
                 inherited.extend(source);
             }
         }

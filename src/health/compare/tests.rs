@@ -11,20 +11,91 @@ const KEEP: bool = false;
 
 #[test]
 fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
-    let left_out = || failing(Fault { source: FaultSource::LeftOut, ..Fault::certain(Tier::Loaded, "out", "wait") });
+    let left_out = || {
+        failing(Fault {
+            source: FaultSource::LeftOut,
+            ..Fault::certain(Tier::Loaded, "out", "wait")
+        })
+    };
     let cases = [
         ("a new one loads", None, loaded(&[]), CHANGED, KEEP),
-        ("a new one does not load", None, failing_at(Tier::Loaded), CHANGED, GO_BACK),
-        ("a new one is not live", None, failing_at(Tier::Live), CHANGED, KEEP),
-        ("a new one lacks a key", None, withheld(tool(), Cause::MissingVariable), CHANGED, KEEP),
-        ("it stops loading", Some(loaded(&[])), failing_at(Tier::Loaded), UNCHANGED, GO_BACK),
-        ("it stops being live", Some(live(&[])), failing_at(Tier::Live), UNCHANGED, GO_BACK),
-        ("it was not live before either", Some(failing_at(Tier::Live)), failing_at(Tier::Live), CHANGED, KEEP),
-        ("it did not load before either", Some(failing_at(Tier::Loaded)), failing_at(Tier::Loaded), UNCHANGED, KEEP),
-        ("an upgrade still does not load", Some(failing_at(Tier::Loaded)), failing_at(Tier::Loaded), CHANGED, GO_BACK),
-        ("an upgrade is healthy at a lower tier", Some(live(&[])), upgraded(loaded(&[])), CHANGED, GO_BACK),
-        ("the user drops its manifest", Some(live(&[])), loaded(&[]), CHANGED, KEEP),
-        ("an upgrade drops its platform", Some(live(&[platform()])), upgraded(live(&[])), CHANGED, GO_BACK),
+        (
+            "a new one does not load",
+            None,
+            failing_at(Tier::Loaded),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "a new one is not live",
+            None,
+            failing_at(Tier::Live),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "a new one lacks a key",
+            None,
+            withheld(tool(), Cause::MissingVariable),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "it stops loading",
+            Some(loaded(&[])),
+            failing_at(Tier::Loaded),
+            UNCHANGED,
+            GO_BACK,
+        ),
+        (
+            "it stops being live",
+            Some(live(&[])),
+            failing_at(Tier::Live),
+            UNCHANGED,
+            GO_BACK,
+        ),
+        (
+            "it was not live before either",
+            Some(failing_at(Tier::Live)),
+            failing_at(Tier::Live),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "it did not load before either",
+            Some(failing_at(Tier::Loaded)),
+            failing_at(Tier::Loaded),
+            UNCHANGED,
+            KEEP,
+        ),
+        (
+            "an upgrade still does not load",
+            Some(failing_at(Tier::Loaded)),
+            failing_at(Tier::Loaded),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "an upgrade is healthy at a lower tier",
+            Some(live(&[])),
+            upgraded(loaded(&[])),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "the user drops its manifest",
+            Some(live(&[])),
+            loaded(&[]),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "an upgrade drops its platform",
+            Some(live(&[platform()])),
+            upgraded(live(&[])),
+            CHANGED,
+            GO_BACK,
+        ),
         (
             "its platform does not start",
             Some(live(&[platform()])),
@@ -39,7 +110,13 @@ fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
             UNCHANGED,
             KEEP,
         ),
-        ("an upgrade has other tools", Some(loaded(&[tool()])), upgraded(loaded(&[])), CHANGED, KEEP),
+        (
+            "an upgrade has other tools",
+            Some(loaded(&[tool()])),
+            upgraded(loaded(&[])),
+            CHANGED,
+            KEEP,
+        ),
         (
             "an upgrade needs a key",
             Some(loaded(&[tool()])),
@@ -47,22 +124,104 @@ fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
             CHANGED,
             KEEP,
         ),
-        ("another takes its tool", Some(loaded(&[tool()])), withheld(tool(), Cause::Taken), UNCHANGED, GO_BACK),
-        ("a setting costs it a tool", Some(loaded(&[tool()])), loaded(&[]), UNCHANGED, GO_BACK),
-        ("the user turns its tool off", Some(loaded(&[tool()])), withheld(tool(), Cause::SwitchedOff), UNCHANGED, KEEP),
-        ("its tool cannot be asked about", Some(loaded(&[tool()])), withheld(tool(), Cause::Unknown), UNCHANGED, KEEP),
-        ("its file cannot be read", Some(live(&[])), failing(Fault::unknown(Tier::Live, "denied")), CHANGED, KEEP),
-        ("it is in quarantine", Some(live(&[])), left_out(), UNCHANGED, KEEP),
-        ("an upgrade always raises", Some(called(0, 0)), called(3, 3), CHANGED, GO_BACK),
-        ("a new one always raises", None, called(3, 3), CHANGED, GO_BACK),
-        ("an upgrade has raised twice", Some(called(0, 0)), called(2, 2), CHANGED, KEEP),
-        ("an upgrade has also worked", Some(called(0, 0)), called(9, 8), CHANGED, KEEP),
-        ("it always raised before too", Some(called(3, 3)), called(3, 3), CHANGED, KEEP),
-        ("it raises, and was never called before", Some(called(0, 0)), called(3, 3), UNCHANGED, KEEP),
-        ("it raises, and worked before", Some(called(1, 0)), called(3, 3), UNCHANGED, GO_BACK),
+        (
+            "another takes its tool",
+            Some(loaded(&[tool()])),
+            withheld(tool(), Cause::Taken),
+            UNCHANGED,
+            GO_BACK,
+        ),
+        (
+            "a setting costs it a tool",
+            Some(loaded(&[tool()])),
+            loaded(&[]),
+            UNCHANGED,
+            GO_BACK,
+        ),
+        (
+            "the user turns its tool off",
+            Some(loaded(&[tool()])),
+            withheld(tool(), Cause::SwitchedOff),
+            UNCHANGED,
+            KEEP,
+        ),
+        (
+            "its tool cannot be asked about",
+            Some(loaded(&[tool()])),
+            withheld(tool(), Cause::Unknown),
+            UNCHANGED,
+            KEEP,
+        ),
+        (
+            "its file cannot be read",
+            Some(live(&[])),
+            failing(Fault::unknown(Tier::Live, "denied")),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "it is in quarantine",
+            Some(live(&[])),
+            left_out(),
+            UNCHANGED,
+            KEEP,
+        ),
+        (
+            "an upgrade always raises",
+            Some(called(0, 0)),
+            called(3, 3),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "a new one always raises",
+            None,
+            called(3, 3),
+            CHANGED,
+            GO_BACK,
+        ),
+        (
+            "an upgrade has raised twice",
+            Some(called(0, 0)),
+            called(2, 2),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "an upgrade has also worked",
+            Some(called(0, 0)),
+            called(9, 8),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "it always raised before too",
+            Some(called(3, 3)),
+            called(3, 3),
+            CHANGED,
+            KEEP,
+        ),
+        (
+            "it raises, and was never called before",
+            Some(called(0, 0)),
+            called(3, 3),
+            UNCHANGED,
+            KEEP,
+        ),
+        (
+            "it raises, and worked before",
+            Some(called(1, 0)),
+            called(3, 3),
+            UNCHANGED,
+            GO_BACK,
+        ),
     ];
     for (name, before, after, is_changed, goes_back) in cases {
-        let found = regressions(&baseline(&report(before, vec![])), &report(Some(after), vec![]), &change(is_changed));
+        let found = regressions(
+            &baseline(&report(before, vec![])),
+            &report(Some(after), vec![]),
+            &change(is_changed),
+        );
         assert_eq!(!found.is_empty(), goes_back, "{name}: {found:?}");
     }
 }
@@ -83,7 +242,11 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
         let name = format!("{before:?} to {after:?}");
         let before = baseline(&report(None, before));
         let after = report(None, after);
-        assert_eq!(!regressions(&before, &after, &ChangeScope::default()).is_empty(), goes_back, "{name}");
+        assert_eq!(
+            !regressions(&before, &after, &ChangeScope::default()).is_empty(),
+            goes_back,
+            "{name}"
+        );
         assert_eq!(unproven(&before, &after).is_some(), is_unproven, "{name}");
     }
 }
@@ -91,11 +254,39 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
 #[test]
 fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
     let before = baseline(&report(Some(loaded(&[tool()])), model(PartState::Working)));
-    let excused = ChangeScope { excused: ["notes".into()].into(), ..ChangeScope::default() };
-    assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &excused), []);
-    let returning = ChangeScope { only_faults: true, ..ChangeScope::default() };
-    assert_eq!(regressions(&before, &report(Some(loaded(&[])), model(PartState::Failing)), &returning), []);
-    assert_eq!(regressions(&before, &report(Some(failing_at(Tier::Loaded)), vec![]), &returning).len(), 1);
+    let excused = ChangeScope {
+        excused: ["notes".into()].into(),
+        ..ChangeScope::default()
+    };
+    assert_eq!(
+        regressions(
+            &before,
+            &report(Some(failing_at(Tier::Loaded)), vec![]),
+            &excused
+        ),
+        []
+    );
+    let returning = ChangeScope {
+        only_faults: true,
+        ..ChangeScope::default()
+    };
+    assert_eq!(
+        regressions(
+            &before,
+            &report(Some(loaded(&[])), model(PartState::Failing)),
+            &returning
+        ),
+        []
+    );
+    assert_eq!(
+        regressions(
+            &before,
+            &report(Some(failing_at(Tier::Loaded)), vec![]),
+            &returning
+        )
+        .len(),
+        1
+    );
 }
 
 #[test]
@@ -103,10 +294,21 @@ fn differences_name_what_was_gained_and_lost() {
     let only = |item: Item| Provides([item].into());
     let before = baseline(&report(Some(loaded(&[tool()])), vec![]));
     let after = report(Some(loaded(&[platform()])), vec![]);
-    let expected = Difference { plugin: "notes".into(), gained: only(platform()), lost: only(tool()) };
+    let expected = Difference {
+        plugin: "notes".into(),
+        gained: only(platform()),
+        lost: only(tool()),
+    };
     assert_eq!(differences(&before, &after, &change(CHANGED)), [expected]);
-    assert_eq!(differences(&before, &report(None, vec![]), &ChangeScope::default())[0].lost, only(tool()));
-    assert_eq!(differences(&Baseline::default(), &after, &change(UNCHANGED)), [], "it is not known what it had");
+    assert_eq!(
+        differences(&before, &report(None, vec![]), &ChangeScope::default())[0].lost,
+        only(tool())
+    );
+    assert_eq!(
+        differences(&Baseline::default(), &after, &change(UNCHANGED)),
+        [],
+        "it is not known what it had"
+    );
 }
 
 #[test]
@@ -115,6 +317,14 @@ fn a_failure_never_becomes_the_stored_baseline() {
     let good = baseline(&report(Some(live(&[tool()])), model(PartState::Working)));
     let bad = report(Some(failing_at(Tier::Loaded)), model(PartState::Failing));
     assert_eq!(Baseline::updated(Some(&good), &id, &bad), good);
-    assert_eq!(Baseline::updated(Some(&good), &GenerationId::of(&"next"), &bad).agent, good.agent);
-    assert!(Baseline::updated(Some(&good), &id, &report(None, vec![])).agent.is_empty(), "it is no longer configured");
+    assert_eq!(
+        Baseline::updated(Some(&good), &GenerationId::of(&"next"), &bad).agent,
+        good.agent
+    );
+    assert!(
+        Baseline::updated(Some(&good), &id, &report(None, vec![]))
+            .agent
+            .is_empty(),
+        "it is no longer configured"
+    );
 }

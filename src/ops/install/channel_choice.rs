@@ -16,7 +16,8 @@ pub struct ChannelChoice {
     pub track: Option<String>,
     /// `None` if the user has not said.
     pub follow: Option<bool>,
-    /// A publisher's installer follows unless it is told not to, and moves an old copy of its plugin aside.
+    /// A publisher's installer follows unless it is told not to, and moves an old copy of its
+    /// plugin aside.
     pub is_from_installer: bool,
 }
 
@@ -30,18 +31,33 @@ pub struct ChannelOffer {
 impl ChannelChoice {
     /// Asks the channel. `None` if none is named.
     pub fn offer(&self, env: &Environment, report: &dyn Reporter) -> Result<Option<ChannelOffer>> {
-        let Some(channel) = self.parse(env)? else { return Ok(None) };
+        let Some(channel) = self.parse(env)? else {
+            return Ok(None);
+        };
         let logins = Vec::from_iter(channel.base.to_url().ok());
         let fetcher = Fetcher::new(&env.cache_dir(), false, logins, report);
-        let client = ChannelClient { channel: &channel, fetcher: &fetcher };
+        let client = ChannelClient {
+            channel: &channel,
+            fetcher: &fetcher,
+        };
         let record = client.record(&mut SeenRecords::default())?;
         let release = client.release(&record, None)?;
-        Ok(Some(ChannelOffer { manifest: client.manifest(&release)?, package: release.package }))
+        Ok(Some(ChannelOffer {
+            manifest: client.manifest(&release)?,
+            package: release.package,
+        }))
     }
 
-    /// `before` is what the file has for the plugin. A choice made there stays, unless a flag says otherwise.
-    pub(super) fn source_edit(&self, before: Option<&PluginSpec>, env: &Environment) -> Result<SourceEdit> {
-        let Some(channel) = self.parse(env)? else { return Ok(SourceEdit::Keep) };
+    /// `before` is what the file has for the plugin. A choice made there stays, unless a flag says
+    /// otherwise.
+    pub(super) fn source_edit(
+        &self,
+        before: Option<&PluginSpec>,
+        env: &Environment,
+    ) -> Result<SourceEdit> {
+        let Some(channel) = self.parse(env)? else {
+            return Ok(SourceEdit::Keep);
+        };
         let mut address = match &channel.base {
             Location::Url(url) => url.to_string(),
             Location::Path(_) => channel.base.to_string(),
@@ -61,7 +77,16 @@ impl ChannelChoice {
     }
 
     fn parse(&self, env: &Environment) -> Result<Option<Channel>> {
-        let Some(address) = &self.address else { return Ok(None) };
-        Channel::new(address, self.track.as_deref(), &self.public_keys, env, &env.working_dir).map(Some)
+        let Some(address) = &self.address else {
+            return Ok(None);
+        };
+        Channel::new(
+            address,
+            self.track.as_deref(),
+            &self.public_keys,
+            env,
+            &env.working_dir,
+        )
+        .map(Some)
     }
 }

@@ -22,8 +22,8 @@ pub struct GivenInputs {
 }
 
 impl GivenInputs {
-    /// The edits to the file for all that was given by flag, `--set` or variable. Every value also goes into the
-    /// request, and a secret goes only there.
+    /// The edits to the file for all that was given by flag, `--set` or variable. Every value also
+    /// goes into the request, and a secret goes only there.
     pub(super) fn declarations(
         &self,
         plugins: &BTreeMap<Label, WantedPlugin>,
@@ -41,7 +41,10 @@ impl GivenInputs {
                 let full_name = format!("{label}.{name}");
                 unused.remove(full_name.as_str());
                 unused.remove(name.as_str());
-                let setting = settings.get(full_name.as_str()).or(settings.get(name.as_str())).copied();
+                let setting = settings
+                    .get(full_name.as_str())
+                    .or(settings.get(name.as_str()))
+                    .copied();
                 let flag = self.flags.get(&name).map(Secret::expose);
                 let is_in_file = file.spec.plugins[label].inputs.contains_key(&name);
                 if let Some(text) = setting.or(flag).or(from_variable(&input, is_in_file, env)) {
@@ -61,26 +64,35 @@ impl GivenInputs {
         Ok(declarations)
     }
 
-    /// Puts each `--set VARIABLE=VALUE` into the request, and gives the other settings. Whether a plugin takes that
-    /// variable shows only once its wheel is here. The value may be secret, so it is not put in the file.
+    /// Puts each `--set VARIABLE=VALUE` into the request, and gives the other settings. Whether a
+    /// plugin takes that variable shows only once its wheel is here. The value may be secret, so it
+    /// is not put in the file.
     fn settings_but_variables(&self, request: &mut ApplyRequest) -> Result<BTreeMap<&str, &str>> {
         let mut others = BTreeMap::new();
         for setting in &self.settings {
             let Some((key, value)) = setting.split_once('=') else {
-                return Err(problem("--set needs INPUT=VALUE", "for example `--set folder=notes`"));
+                return Err(problem(
+                    "--set needs INPUT=VALUE",
+                    "for example `--set folder=notes`",
+                ));
             };
             let (only, name) = match key.rsplit_once('.') {
                 Some((label, name)) => (Some(label), name),
                 None => (None, key),
             };
-            let takers: Vec<&Label> =
-                request.named.iter().filter(|label| only.is_none_or(|only| only == label.as_str())).collect();
+            let takers: Vec<&Label> = request
+                .named
+                .iter()
+                .filter(|label| only.is_none_or(|only| only == label.as_str()))
+                .collect();
             if !is_variable_name(name) || takers.is_empty() {
                 others.insert(key, value);
                 continue;
             }
             for label in takers {
-                request.given.insert(format!("{label}.{name}"), Secret::new(value));
+                request
+                    .given
+                    .insert(format!("{label}.{name}"), Secret::new(value));
             }
         }
         Ok(others)
@@ -89,13 +101,16 @@ impl GivenInputs {
 
 /// The manifest's inputs, without the switch that only says whether to verify.
 fn inputs_of(label: &str, plugin: &WantedPlugin) -> Result<BTreeMap<String, Input>> {
-    let Some(text) = &plugin.manifest else { return Ok(BTreeMap::new()) };
+    let Some(text) = &plugin.manifest else {
+        return Ok(BTreeMap::new());
+    };
     let mut inputs = Manifest::parse(text, label)?.inputs;
     inputs.retain(|_, input| !input.verifies);
     Ok(inputs)
 }
 
-/// A variable does not displace the file's own way to a secret, and folders have an order of their own.
+/// A variable does not displace the file's own way to a secret, and folders have an order of their
+/// own.
 fn from_variable<'a>(input: &Input, is_in_file: bool, env: &'a Environment) -> Option<&'a str> {
     if input.kind == InputType::Folder || (input.secret && is_in_file) {
         return None;
@@ -109,7 +124,10 @@ fn value_for_file(input: &Input, text: &str, env: &Environment) -> Result<Option
         return Ok(None);
     }
     if input.kind.is_path(text) {
-        return input.kind.parse(&env.absolute(text).display().to_string()).map(Some);
+        return input
+            .kind
+            .parse(&env.absolute(text).display().to_string())
+            .map(Some);
     }
     input.kind.parse(text).map(Some)
 }

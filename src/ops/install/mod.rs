@@ -26,7 +26,11 @@ pub struct Installation {
     pub keeps_version: bool,
 }
 
-pub fn install_plugins(context: &Context, installation: &Installation, request: ApplyRequest) -> Result<ApplyReport> {
+pub fn install_plugins(
+    context: &Context,
+    installation: &Installation,
+    request: ApplyRequest,
+) -> Result<ApplyReport> {
     follow_file(context, request, |request| {
         let mut file = SpecFile::read(&context.profile.file_path)?;
         let labels = installation.declare_sources(context, &mut file, request)?;
@@ -42,7 +46,12 @@ pub fn install_plugins(context: &Context, installation: &Installation, request: 
 
 impl Installation {
     /// Adds each plugin to the file's text, and gives their labels.
-    fn declare_sources(&self, context: &Context, file: &mut SpecFile, request: &ApplyRequest) -> Result<Vec<Label>> {
+    fn declare_sources(
+        &self,
+        context: &Context,
+        file: &mut SpecFile,
+        request: &ApplyRequest,
+    ) -> Result<Vec<Label>> {
         if self.channel.address.is_some() {
             let declaration = self.channel_declaration(context, file)?;
             return Ok(vec![self.add(file, declaration)?]);
@@ -60,7 +69,9 @@ impl Installation {
         let label = &declaration.label;
         if self.keeps_version && !file.spec.plugins.contains_key(label) {
             return Err(problem(
-                format!("--skip-install keeps the installed {label}, and hermesctl has not installed it"),
+                format!(
+                    "--skip-install keeps the installed {label}, and hermesctl has not installed it"
+                ),
                 "leave the flag out; with --takeover, a copy that pip installed is replaced",
             ));
         }
@@ -68,14 +79,27 @@ impl Installation {
         Ok(declaration.label)
     }
 
-    /// Adds the inputs of the plugins that the request names. Secrets go into the request, and not into the file.
-    fn declare_inputs(&self, context: &Context, file: &mut SpecFile, request: &mut ApplyRequest) -> Result<()> {
+    /// Adds the inputs of the plugins that the request names. Secrets go into the request, and not
+    /// into the file.
+    fn declare_inputs(
+        &self,
+        context: &Context,
+        file: &mut SpecFile,
+        request: &mut ApplyRequest,
+    ) -> Result<()> {
         // A repository is not fetched twice for inputs that it cannot have.
-        let may_have_inputs = |plugin: &PluginSpec| plugin.git.is_none() || plugin.manifest.is_some();
+        let may_have_inputs =
+            |plugin: &PluginSpec| plugin.git.is_none() || plugin.manifest.is_some();
         let mut named = file.clone();
-        named.spec.plugins.retain(|label, plugin| request.named.contains(label) && may_have_inputs(plugin));
+        named
+            .spec
+            .plugins
+            .retain(|label, plugin| request.named.contains(label) && may_have_inputs(plugin));
         let plugins = plugin_sources(context, &named, request)?;
-        for declaration in self.inputs.declarations(&plugins, &context.profile.env, file, request)? {
+        for declaration in
+            self.inputs
+                .declarations(&plugins, &context.profile.env, file, request)?
+        {
             *file = file.edited(|text| declare(text, &declaration))?;
         }
         Ok(())
@@ -85,25 +109,40 @@ impl Installation {
     fn channel_declaration(&self, context: &Context, file: &SpecFile) -> Result<Declaration> {
         let profile = &context.profile;
         let label = match &self.plugins.names[..] {
-            [name] => find_declared(name, profile, file).unwrap_or_else(|_| Label::from(name.as_str())),
+            [name] => {
+                find_declared(name, profile, file).unwrap_or_else(|_| Label::from(name.as_str()))
+            }
             [] => label_for(&self.served_package(context, file)?, profile, file),
-            _ => return Err(problem("a channel serves a single plugin", "install the plugins one at a time")),
+            _ => {
+                return Err(problem(
+                    "a channel serves a single plugin",
+                    "install the plugins one at a time",
+                ));
+            }
         };
         let before = file.spec.plugins.get(&label);
         let has_channel = before.is_some_and(|plugin| plugin.channel.is_some());
-        // A plugin's own updater runs whichever installer it finds. That must not change whom this machine trusts.
-        let source = if self.channel.is_from_installer && has_channel && profile.is_inside_gateway() {
+        // A plugin's own updater runs whichever installer it finds. That must not change whom this
+        // machine trusts.
+        let source = if self.channel.is_from_installer && has_channel && profile.is_inside_gateway()
+        {
             SourceEdit::Keep
         } else {
             self.channel.source_edit(before, &profile.env)?
         };
-        self.plugins.with_manifest(Declaration::new(label, source), profile, file)
+        self.plugins
+            .with_manifest(Declaration::new(label, source), profile, file)
     }
 
     fn served_package(&self, context: &Context, file: &SpecFile) -> Result<PackageName> {
-        let is_this_channel =
-            |plugin: &PluginSpec| plugin.channel == self.channel.address && self.channel.track.is_none();
-        if let Some((label, _)) = file.spec.plugins.iter().find(|(_, plugin)| is_this_channel(plugin))
+        let is_this_channel = |plugin: &PluginSpec| {
+            plugin.channel == self.channel.address && self.channel.track.is_none()
+        };
+        if let Some((label, _)) = file
+            .spec
+            .plugins
+            .iter()
+            .find(|(_, plugin)| is_this_channel(plugin))
             && let Some(package) = declared_package(label, &context.profile, file)
         {
             return Ok(package);
@@ -114,11 +153,17 @@ impl Installation {
 
     /// Naming a channel again asks it again.
     fn refresh(&self, labels: &[Label], file: &SpecFile) -> Result<Refresh> {
-        let Some(label) = labels.iter().find(|label| file.spec.plugins[*label].channel.is_some()) else {
+        let Some(label) = labels
+            .iter()
+            .find(|label| file.spec.plugins[*label].channel.is_some())
+        else {
             return Ok(Refresh::None);
         };
         if let Some(version) = &self.plugins.version {
-            let version = version.trim_start_matches('=').parse().context("--version is not a version")?;
+            let version = version
+                .trim_start_matches('=')
+                .parse()
+                .context("--version is not a version")?;
             return Ok(Refresh::To(label.clone(), version));
         }
         if self.channel.address.is_some() && !self.keeps_version {

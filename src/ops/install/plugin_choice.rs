@@ -1,4 +1,5 @@
-//! Tells which kind of source an argument of `install` or `try` names: a folder, a repository, a wheel or a package.
+//! Tells which kind of source an argument of `install` or `try` names: a folder, a repository, a
+//! wheel or a package.
 
 use std::path::PathBuf;
 
@@ -9,7 +10,9 @@ use crate::model::{Label, Sha256, problem};
 use crate::ops::labels::{declared_package, label_for};
 use crate::os::files;
 use crate::profile::Profile;
-use crate::spec::{Adjustment, Declaration, Location, Repository, SourceEdit, SpecFile, WheelName, manifest};
+use crate::spec::{
+    Adjustment, Declaration, Location, Repository, SourceEdit, SpecFile, WheelName, manifest,
+};
 
 /// The plugins on the command line, and the flags that describe a single one.
 #[derive(Clone, Default)]
@@ -26,9 +29,15 @@ pub struct PluginChoice {
 
 impl PluginChoice {
     /// The edit to the file for one of the names.
-    pub(super) fn declaration(&self, name: &str, profile: &Profile, file: &SpecFile) -> Result<Declaration> {
+    pub(super) fn declaration(
+        &self,
+        name: &str,
+        profile: &Profile,
+        file: &SpecFile,
+    ) -> Result<Declaration> {
         if self.names.len() > 1 && self.has_details() {
-            let what = "--version, --package, --sha256, --rev, --subdirectory and --manifest describe a single plugin";
+            let what = "--version, --package, --sha256, --rev, --subdirectory and --manifest \
+                describe a single plugin";
             return Err(problem(what, "install the plugins one at a time"));
         }
         let declaration = match self.as_folder(name, profile, file)? {
@@ -63,42 +72,75 @@ impl PluginChoice {
     }
 
     /// `None` if the text names neither a folder nor a repository.
-    fn as_folder(&self, text: &str, profile: &Profile, file: &SpecFile) -> Result<Option<Declaration>> {
-        let is_wheel = text.split(['#', '?']).next().is_some_and(|path| path.ends_with(".whl"));
-        let is_declared_repository = file.spec.plugins.get(text).is_some_and(|plugin| plugin.git.is_some());
+    fn as_folder(
+        &self,
+        text: &str,
+        profile: &Profile,
+        file: &SpecFile,
+    ) -> Result<Option<Declaration>> {
+        let is_wheel = text
+            .split(['#', '?'])
+            .next()
+            .is_some_and(|path| path.ends_with(".whl"));
+        let is_declared_repository = file
+            .spec
+            .plugins
+            .get(text)
+            .is_some_and(|plugin| plugin.git.is_some());
         let path = profile.env.absolute(text);
         let is_local = (text.contains(['/', '\\']) || text == ".") && path.is_dir();
 
         let repository = if is_wheel {
             None
         } else if is_declared_repository {
-            let adjustment =
-                Adjustment { rev: self.rev.clone(), subdirectory: self.subdirectory.clone(), ..Adjustment::default() };
-            return Ok(Some(Declaration::new(text.into(), SourceEdit::Adjust(adjustment))));
+            let adjustment = Adjustment {
+                rev: self.rev.clone(),
+                subdirectory: self.subdirectory.clone(),
+                ..Adjustment::default()
+            };
+            return Ok(Some(Declaration::new(
+                text.into(),
+                SourceEdit::Adjust(adjustment),
+            )));
         } else if is_local && !self.picks_from_repository() && !text.ends_with(".git") {
             let label = Label::from(files::name_of(&fs_err::canonicalize(&path)?));
-            return Ok(Some(Declaration::new(label, SourceEdit::Path(file.path_to(&path)?))));
+            return Ok(Some(Declaration::new(
+                label,
+                SourceEdit::Path(file.path_to(&path)?),
+            )));
         } else if is_local {
             Some(Repository::new(&file.path_to(&path)?, None, None)?)
         } else {
             Repository::from_argument(text).transpose()?
         };
         let Some(mut repository) = repository else {
-            ensure!(!self.picks_from_repository(), "--rev and --subdirectory go with a Git repository");
+            ensure!(
+                !self.picks_from_repository(),
+                "--rev and --subdirectory go with a Git repository"
+            );
             return Ok(None);
         };
         repository.rev = self.rev.clone().or(repository.rev);
         repository.subdirectory = self.subdirectory.clone().or(repository.subdirectory);
-        Ok(Some(Declaration::new(repository.name().into(), SourceEdit::Git(repository))))
+        Ok(Some(Declaration::new(
+            repository.name().into(),
+            SourceEdit::Git(repository),
+        )))
     }
 
     /// A wheel, or a distribution on an index.
     fn as_package(&self, name: &str, profile: &Profile, file: &SpecFile) -> Result<Declaration> {
         // From a channel, `--version` is one move, and is not written into the file.
-        let has_channel = file.spec.plugins.get(name).is_some_and(|plugin| plugin.channel.is_some());
+        let has_channel = file
+            .spec
+            .plugins
+            .get(name)
+            .is_some_and(|plugin| plugin.channel.is_some());
         let text = match (&self.package, &self.version) {
             (Some(package), _) => package.clone(),
-            (None, Some(version)) if !has_channel => format!("{name}=={}", version.trim_start_matches(['v', '='])),
+            (None, Some(version)) if !has_channel => {
+                format!("{name}=={}", version.trim_start_matches(['v', '=']))
+            }
             _ => name.to_owned(),
         };
         let declaration = if text.contains(['/', '\\']) || text.ends_with(".whl") {
@@ -124,39 +166,79 @@ impl PluginChoice {
         let location = match &parsed {
             Location::Path(path) => file.path_to(path)?,
             Location::Url(url) => {
-                let hash_in_url = url.fragment().and_then(|fragment| fragment.strip_prefix("sha256="));
+                let hash_in_url = url
+                    .fragment()
+                    .and_then(|fragment| fragment.strip_prefix("sha256="));
                 sha256 = sha256.or(hash_in_url.map(str::to_owned));
                 text.to_owned()
             }
         };
-        let label = label_for(&WheelName::parse(&parsed.file_name())?.package, profile, file);
-        let keeps_hash = file.spec.plugins.get(&label).is_some_and(|plugin| plugin.wheel.as_ref() == Some(&location));
-        Ok(Declaration::new(label, SourceEdit::Wheel { location, sha256, keeps_hash }))
+        let label = label_for(
+            &WheelName::parse(&parsed.file_name())?.package,
+            profile,
+            file,
+        );
+        let keeps_hash = file
+            .spec
+            .plugins
+            .get(&label)
+            .is_some_and(|plugin| plugin.wheel.as_ref() == Some(&location));
+        Ok(Declaration::new(
+            label,
+            SourceEdit::Wheel {
+                location,
+                sha256,
+                keeps_hash,
+            },
+        ))
     }
 
-    fn as_requirement(&self, text: &str, profile: &Profile, file: &SpecFile) -> Result<Declaration> {
+    fn as_requirement(
+        &self,
+        text: &str,
+        profile: &Profile,
+        file: &SpecFile,
+    ) -> Result<Declaration> {
         if file.spec.plugins.contains_key(text) && self.sha256.is_none() {
             return Ok(Declaration::new(text.into(), SourceEdit::Keep));
         }
         let requirement = match text.parse::<Requirement>() {
-            Ok(parsed) if parsed.extras.is_empty() && parsed.marker.is_true() && self.sha256.is_none() => parsed,
+            Ok(parsed)
+                if parsed.extras.is_empty() && parsed.marker.is_true() && self.sha256.is_none() =>
+            {
+                parsed
+            }
             _ => {
-                let hint = "give NAME, NAME==VERSION, or a wheel's path or URL; --sha256 goes with a wheel";
+                let hint = "give NAME, NAME==VERSION, or a wheel's path or URL; --sha256 goes \
+                    with a wheel";
                 return Err(problem(format!("cannot install `{text}`"), hint));
             }
         };
-        let package = declared_package(requirement.name.as_ref(), profile, file).unwrap_or(requirement.name.into());
+        let package = declared_package(requirement.name.as_ref(), profile, file)
+            .unwrap_or(requirement.name.into());
         let label = label_for(&package, profile, file);
         let Some(VersionOrUrl::VersionSpecifier(version)) = requirement.version_or_url else {
             return Ok(Declaration::new(label, SourceEdit::Keep));
         };
         let version = version.to_string();
-        if file.spec.plugins.get(&label).is_some_and(|plugin| plugin.channel.is_some()) {
-            let adjustment = Adjustment { version: Some(version), ..Adjustment::default() };
+        if file
+            .spec
+            .plugins
+            .get(&label)
+            .is_some_and(|plugin| plugin.channel.is_some())
+        {
+            let adjustment = Adjustment {
+                version: Some(version),
+                ..Adjustment::default()
+            };
             return Ok(Declaration::new(label, SourceEdit::Adjust(adjustment)));
         }
-        let label_says_package = label.as_str() == package.as_str() || manifest::built_in(&label).is_some();
+        let label_says_package =
+            label.as_str() == package.as_str() || manifest::built_in(&label).is_some();
         let package = (!label_says_package).then_some(package);
-        Ok(Declaration::new(label, SourceEdit::Index { version, package }))
+        Ok(Declaration::new(
+            label,
+            SourceEdit::Index { version, package },
+        ))
     }
 }

@@ -23,7 +23,10 @@ pub struct GatewayFinding {
 impl GatewayFinding {
     pub fn of(summary: &Summary) -> Self {
         if let Some(why) = &summary.health.unknown {
-            return Self::amiss(format!("in an unknown state: {why}"), "make that file readable, or delete it");
+            return Self::amiss(
+                format!("in an unknown state: {why}"),
+                "make that file readable, or delete it",
+            );
         }
         match summary.health.gateway {
             Some(gateway) => Self::of_running(summary, gateway),
@@ -32,22 +35,33 @@ impl GatewayFinding {
     }
 
     fn amiss(state: impl Into<String>, remedy: &'static str) -> Self {
-        Self { state: state.into(), remedy: Some(remedy) }
+        Self {
+            state: state.into(),
+            remedy: Some(remedy),
+        }
     }
 
     fn of_stopped(summary: &Summary) -> Self {
         let Some(supervisor) = &summary.supervisor else {
             if summary.generation.is_empty() {
-                return Self::amiss("stopped", "`hermesctl install PLUGIN` adds a plugin and starts it");
+                return Self::amiss(
+                    "stopped",
+                    "`hermesctl install PLUGIN` adds a plugin and starts it",
+                );
             }
             return Self::amiss("stopped", START);
         };
-        let ending = supervisor.last_ending.as_ref().map(|ending| format!(": it {}", ending.how)).unwrap_or_default();
+        let ending = supervisor
+            .last_ending
+            .as_ref()
+            .map(|ending| format!(": it {}", ending.how))
+            .unwrap_or_default();
         match supervisor.idle {
             None => Self::amiss("being started", WAIT),
-            Some(Idle::Waiting) => {
-                Self::amiss(format!("stopped{ending}"), "wait for its next start, or run `hermesctl start`")
-            }
+            Some(Idle::Waiting) => Self::amiss(
+                format!("stopped{ending}"),
+                "wait for its next start, or run `hermesctl start`",
+            ),
             Some(Idle::Resting) => Self::amiss(format!("stopped on purpose{ending}"), START),
             Some(Idle::GivenUp) => Self::amiss(
                 format!("cannot start, and is no longer being tried{ending}"),
@@ -60,25 +74,39 @@ impl GatewayFinding {
         let health = summary.health;
         let owner = match (&summary.owner, &summary.supervisor) {
             (Some(Ownership::Service(service)), _) => format!("run by {service}"),
-            (Some(Ownership::Ours), Some(record)) => format!("supervised by hermesctl (pid {})", record.process.pid),
+            (Some(Ownership::Ours), Some(record)) => {
+                format!("supervised by hermesctl (pid {})", record.process.pid)
+            }
             (Some(Ownership::Ours), None) => "without its supervisor".into(),
             _ => "started by hand".into(),
         };
-        let whose =
-            summary.profile.server.as_ref().map(|home| format!(" in the profile {}", home.profile)).unwrap_or_default();
+        let whose = summary
+            .profile
+            .server
+            .as_ref()
+            .map(|home| format!(" in the profile {}", home.profile))
+            .unwrap_or_default();
         let which = format!("(pid {}){whose}, {owner}", gateway.pid);
         match (health.state, &health.mismatch) {
-            (GatewayState::Stale, _) => {
-                Self::amiss(format!("frozen {which}: its heartbeat has stopped"), "run `hermesctl restart`")
+            (GatewayState::Stale, _) => Self::amiss(
+                format!("frozen {which}: its heartbeat has stopped"),
+                "run `hermesctl restart`",
+            ),
+            (GatewayState::Mismatch, Some(why)) => Self::amiss(
+                format!("running {which}, but {why}"),
+                "run `hermesctl apply`",
+            ),
+            _ if !health.is_ready => {
+                Self::amiss(format!("running {which}, but not ready yet"), WAIT)
             }
-            (GatewayState::Mismatch, Some(why)) => {
-                Self::amiss(format!("running {which}, but {why}"), "run `hermesctl apply`")
-            }
-            _ if !health.is_ready => Self::amiss(format!("running {which}, but not ready yet"), WAIT),
-            _ if health.survey == Survey::Pending => {
-                Self::amiss(format!("running {which}, but has not reported on its plugins yet"), WAIT)
-            }
-            _ => Self { state: format!("running {which}"), remedy: None },
+            _ if health.survey == Survey::Pending => Self::amiss(
+                format!("running {which}, but has not reported on its plugins yet"),
+                WAIT,
+            ),
+            _ => Self {
+                state: format!("running {which}"),
+                remedy: None,
+            },
         }
     }
 }
@@ -92,5 +120,12 @@ pub fn provides_line(plugin: &PluginHealth) -> String {
 }
 
 pub fn working_line(part: &AgentPart) -> String {
-    format!("{} works{}", part.id, part.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default())
+    format!(
+        "{} works{}",
+        part.id,
+        part.detail
+            .as_ref()
+            .map(|detail| format!(": {detail}"))
+            .unwrap_or_default()
+    )
 }

@@ -63,28 +63,39 @@ impl<'a> Summary<'a> {
         let state = &profile.state;
         let holds = History::load(state)?.holds;
         let journal = Journal::load(state)?;
-        let is_staged = journal.as_ref().is_some_and(|journal| !journal.is_interrupted());
+        let is_staged = journal
+            .as_ref()
+            .is_some_and(|journal| !journal.is_interrupted());
         let is_managed = profile.file_path.exists() || !generation.is_empty();
         let pending = match (journal, host) {
-            _ if is_staged => Some("this generation is staged; `hermesctl start` proves it or goes back".into()),
+            _ if is_staged => {
+                Some("this generation is staged; `hermesctl start` proves it or goes back".into())
+            }
             (Some(_), _) => Some("an apply is at work".into()),
             (None, Some(host)) if is_managed => why_pending(context, host),
             (None, _) => None,
         };
 
-        let owner = health.gateway.map(|gateway| service::ownership(&profile.env, profile.gateway_home(), gateway));
+        let owner = health
+            .gateway
+            .map(|gateway| service::ownership(&profile.env, profile.gateway_home(), gateway));
         let last = SupervisorRecord::last(&State::of(profile.gateway_home()));
         let supervisor = last.clone().filter(|record| record.process.is_alive());
-        // After a `stop`, or in another boot, a gateway that someone else runs has no supervisor to lose.
+        // After a `stop`, or in another boot, a gateway that someone else runs has no supervisor to
+        // lose.
         let was_supervised = last.is_some_and(|record| {
-            !record.is_quitting && health.gateway.is_some_and(|gateway| gateway.boot == record.process.boot)
+            !record.is_quitting
+                && health
+                    .gateway
+                    .is_some_and(|gateway| gateway.boot == record.process.boot)
         });
         let stability = Stability::load(state).unwrap_or_default();
         Ok(Self {
             profile,
             generation,
             health,
-            has_lost_supervisor: supervisor.is_none() && (was_supervised || owner == Some(Ownership::Ours)),
+            has_lost_supervisor: supervisor.is_none()
+                && (was_supervised || owner == Some(Ownership::Ours)),
             owner,
             supervisor,
             holds,
@@ -103,32 +114,51 @@ impl<'a> Summary<'a> {
 
     /// What keeps the supervisor from part of its work.
     pub fn troubles(&self) -> Vec<&String> {
-        self.supervisor.iter().flat_map(|record| record.troubles.values()).collect()
+        self.supervisor
+            .iter()
+            .flat_map(|record| record.troubles.values())
+            .collect()
     }
 
     pub fn probation_line(&self) -> Option<String> {
-        let OnProbation { remaining, crashes, .. } = self.probation.as_ref()?;
-        let remaining = Period::seconds(if *remaining > 60 { remaining.next_multiple_of(60) } else { *remaining });
+        let OnProbation {
+            remaining, crashes, ..
+        } = self.probation.as_ref()?;
+        let remaining = Period::seconds(if *remaining > 60 {
+            remaining.next_multiple_of(60)
+        } else {
+            *remaining
+        });
         let so_far = match crashes {
             0 => String::new(),
             1 => "; the gateway has crashed once so far".into(),
             _ => format!("; the gateway has crashed {crashes} times so far"),
         };
-        Some(format!("for {remaining} more of running time, in which it may still go back by itself{so_far}"))
+        Some(format!(
+            "for {remaining} more of running time, in which it may still go back by itself{so_far}"
+        ))
     }
 }
 
 fn stranded(profile: &Profile, host: &Host, generation: &Generation) -> Option<Stranded> {
     if let Some(source) = CloneSource::of(profile, host) {
-        let why =
-            format!("this profile is a clone of `{}`, and its plugins are not installed here", source.home.profile);
-        return Some(Stranded { why, fix: "run `hermesctl apply`" });
+        let why = format!(
+            "this profile is a clone of `{}`, and its plugins are not installed here",
+            source.home.profile
+        );
+        return Some(Stranded {
+            why,
+            fix: "run `hermesctl apply`",
+        });
     }
     let orphans = Vec::from_iter(orphaned_plugins(&profile.home, generation));
     if orphans.is_empty() {
         return None;
     }
-    let why = format!("these plugins have lost the files that hermesctl kept for them: {}", orphans.join(", "));
+    let why = format!(
+        "these plugins have lost the files that hermesctl kept for them: {}",
+        orphans.join(", ")
+    );
     let fix = if profile.file_path.exists() {
         "run `hermesctl apply`"
     } else {
@@ -137,16 +167,27 @@ fn stranded(profile: &Profile, host: &Host, generation: &Generation) -> Option<S
     Some(Stranded { why, fix })
 }
 
-fn on_probation(state: &State, generation: &Generation, stability: &Stability) -> Option<OnProbation> {
+fn on_probation(
+    state: &State,
+    generation: &Generation,
+    stability: &Stability,
+) -> Option<OnProbation> {
     let probation = Probation::of(state, &generation.id).ok()??;
     if probation.is_over(stability) {
         return None;
     }
     let progress = stability.progress_of(probation.id);
-    let watched = progress.map(|progress| progress.watched).unwrap_or_default();
+    let watched = progress
+        .map(|progress| progress.watched)
+        .unwrap_or_default();
     Some(OnProbation {
         base: probation.base,
-        remaining: state.settings().probation.0.saturating_sub(watched).as_secs(),
+        remaining: state
+            .settings()
+            .probation
+            .0
+            .saturating_sub(watched)
+            .as_secs(),
         crashes: progress.map_or(0, |progress| progress.crashes),
     })
 }

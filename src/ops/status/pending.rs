@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
-use crate::apply::{ApplyRequest, TAKEOVER_HINT, Target, asked_by_file, foreseen_conflicts, propose};
+use crate::apply::{
+    ApplyRequest, TAKEOVER_HINT, Target, asked_by_file, foreseen_conflicts, propose,
+};
 use crate::hermes::Host;
 use crate::model::{Initiator, explain, is_caused_by};
 use crate::package::{LockMode, Unavailable};
@@ -17,12 +19,16 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
         initiator: Initiator::Status,
         ..ApplyRequest::new("status")
     };
-    let proposal =
-        context.profile.file().and_then(|file| propose(context, host.clone(), Target::File(&file), &request));
+    let proposal = context
+        .profile
+        .file()
+        .and_then(|file| propose(context, host.clone(), Target::File(&file), &request));
     let conflicts = match proposal {
         Ok(proposal) if proposal.only_repairs() => {
             return Some(
-                "files that hermesctl placed are missing or were changed; `hermesctl apply` puts them back".into(),
+                "files that hermesctl placed are missing or were changed; `hermesctl \
+                 apply` puts them back"
+                    .into(),
             );
         }
         Ok(proposal) => {
@@ -30,19 +36,28 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
             if plan.conflicts.is_empty() && !proposal.has_changes() && !plan.leaves_plugins_off {
                 return None;
             }
-            plan.conflicts.iter().map(|conflict| conflict.what.clone()).collect()
+            plan.conflicts
+                .iter()
+                .map(|conflict| conflict.what.clone())
+                .collect()
         }
-        Err(error) if is_caused_by::<Unavailable>(&error) => foreseen_conflicts(&context.profile, host),
+        Err(error) if is_caused_by::<Unavailable>(&error) => {
+            foreseen_conflicts(&context.profile, host)
+        }
         Err(error) => return Some(format!("cannot apply: {}", explain(&error).0)),
     };
     if !conflicts.is_empty() {
         return Some(format!("{}; {TAKEOVER_HINT}", conflicts.join("; ")));
     }
     if has_only_hermes_changed(context, host).unwrap_or(false) {
-        return Some("the plugins are still to be fitted to this Hermes; see `hermesctl plan`".into());
+        return Some(
+            "the plugins are still to be fitted to this Hermes; see `hermesctl plan`".into(),
+        );
     }
     let file = context.profile.show(&context.profile.file_path);
-    Some(format!("{file} differs from what is in place; see `hermesctl plan`"))
+    Some(format!(
+        "{file} differs from what is in place; see `hermesctl plan`"
+    ))
 }
 
 fn has_only_hermes_changed(context: &Context, host: &Host) -> Result<bool> {

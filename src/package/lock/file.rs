@@ -92,21 +92,36 @@ impl Lock {
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let file: File = parse_toml(text, &path.display().to_string())?;
         versioned::ensure_known(file.tool.hermesctl.schema, path)?;
-        ensure!(file.lock_version.starts_with("1."), "{} has lock-version {}", path.display(), file.lock_version);
+        ensure!(
+            file.lock_version.starts_with("1."),
+            "{} has lock-version {}",
+            path.display(),
+            file.lock_version
+        );
         let folder = path.parent().unwrap_or(path);
-        let Extras { universal, pins, .. } = file.tool.hermesctl;
+        let Extras {
+            universal, pins, ..
+        } = file.tool.hermesctl;
         let read = |mut package: Package| {
             let name = package.name.clone();
-            package.version = package.version.or_else(|| Some(packed(&pins, &name)?.version.clone()));
+            package.version = package
+                .version
+                .or_else(|| Some(packed(&pins, &name)?.version.clone()));
             package
                 .into_locked(folder)
                 .with_context(|| format!("{}: the entry for {name} is not usable", path.display()))
         };
-        let mut packages: Vec<Locked> = file.packages.into_iter().map(read).collect::<Result<_>>()?;
+        let mut packages: Vec<Locked> =
+            file.packages.into_iter().map(read).collect::<Result<_>>()?;
         for locked in packages.iter_mut() {
             locked.is_direct |= pins.values().any(|pin| *pin.package() == locked.name);
         }
-        Ok(Self { universal, requires_python: file.requires_python, packages, pins })
+        Ok(Self {
+            universal,
+            requires_python: file.requires_python,
+            packages,
+            pins,
+        })
     }
 
     pub fn render(&self, path: &Path) -> Result<String> {
@@ -115,13 +130,18 @@ impl Lock {
             if let Some(packed) = packed(&self.pins, &locked.name) {
                 return Package::of_folder(packed);
             }
-            let mut wheels: Vec<_> = locked.wheels.iter().map(|wheel| Artifact::new(wheel, folder)).collect();
+            let mut wheels: Vec<_> = locked
+                .wheels
+                .iter()
+                .map(|wheel| Artifact::new(wheel, folder))
+                .collect();
             Package {
                 name: locked.name.clone(),
                 version: Some(locked.version.clone()),
                 marker: locked.marker.try_to_string(),
-                archive: wheels
-                    .pop_if(|_| locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)),
+                archive: wheels.pop_if(|_| {
+                    locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)
+                }),
                 wheels,
                 vcs: None,
                 directory: None,
@@ -133,7 +153,11 @@ impl Lock {
             requires_python: self.requires_python.clone(),
             packages: self.packages.iter().map(package).collect(),
             tool: Tools {
-                hermesctl: Extras { schema: versioned::SCHEMA, universal: self.universal, pins: self.pins.clone() },
+                hermesctl: Extras {
+                    schema: versioned::SCHEMA,
+                    universal: self.universal,
+                    pins: self.pins.clone(),
+                },
             },
         };
         Ok(format!(
@@ -156,7 +180,13 @@ impl Package {
         let (vcs, directory) = match &packed.from {
             Folder::Git(it) => {
                 let place = if it.url.contains(':') { "url" } else { "path" };
-                let mut vcs = json!({ "type": "git", place: it.url, "requested-revision": it.rev, "commit-id": packed.commit, "subdirectory": it.subdirectory });
+                let mut vcs = json!({
+                    "type": "git",
+                    place: it.url,
+                    "requested-revision": it.rev,
+                    "commit-id": packed.commit,
+                    "subdirectory": it.subdirectory,
+                });
                 if let Some(keys) = vcs.as_object_mut() {
                     keys.retain(|_, value| !value.is_null());
                 }
@@ -179,31 +209,56 @@ impl Package {
         let wheel = |artifact: Artifact| {
             let location = match (artifact.path, artifact.url) {
                 (Some(path), _) => Location::Path(folder.join(path)),
-                (None, url) => Location::from_url(url.context("a wheel has neither a url nor a path")?)?,
+                (None, url) => {
+                    Location::from_url(url.context("a wheel has neither a url nor a path")?)?
+                }
             };
-            let sha256 =
-                artifact.hashes.get("sha256").map(|hash| hash.parse()).transpose().map_err(anyhow::Error::msg)?;
+            let sha256 = artifact
+                .hashes
+                .get("sha256")
+                .map(|hash| hash.parse())
+                .transpose()
+                .map_err(anyhow::Error::msg)?;
             anyhow::Ok((location, sha256))
         };
         Ok(Locked {
             name: self.name,
             version: self.version.context("it has no version")?,
-            marker: self.marker.map(|marker| marker.parse()).transpose()?.unwrap_or_default(),
+            marker: self
+                .marker
+                .map(|marker| marker.parse())
+                .transpose()?
+                .unwrap_or_default(),
             is_direct: self.archive.is_some(),
-            wheels: self.archive.into_iter().chain(self.wheels).map(wheel).collect::<Result<_>>()?,
+            wheels: self
+                .archive
+                .into_iter()
+                .chain(self.wheels)
+                .map(wheel)
+                .collect::<Result<_>>()?,
         })
     }
 }
 
 impl Artifact {
     fn new((location, sha256): &(Location, Option<Sha256>), folder: &Path) -> Self {
-        let hashes = sha256.iter().map(|hash| ("sha256".to_owned(), hash.to_string())).collect();
+        let hashes = sha256
+            .iter()
+            .map(|hash| ("sha256".to_owned(), hash.to_string()))
+            .collect();
         match location.without_login() {
-            Location::Url(url) => Self { url: Some(url), path: None, hashes },
-            // A wheel that the file names by a relative path moves with the file, and so with the lock.
-            Location::Path(path) => {
-                Self { url: None, path: Some(path.strip_prefix(folder).unwrap_or(&path).into()), hashes }
-            }
+            Location::Url(url) => Self {
+                url: Some(url),
+                path: None,
+                hashes,
+            },
+            // A wheel that the file names by a relative path moves with the file, and so with the
+            // lock.
+            Location::Path(path) => Self {
+                url: None,
+                path: Some(path.strip_prefix(folder).unwrap_or(&path).into()),
+                hashes,
+            },
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Asks uv for versions that fit together and fit the host.
 //!
-//! Each package that the host has is shown to uv as an empty local wheel of that version, and is its only
-//! candidate. So uv never moves it or looks it up, which matters for Hermes itself and for offline folders, yet
-//! still follows its extras and backs away from a plugin version that fights it.
+//! Each package that the host has is shown to uv as an empty local wheel of that version, and is
+//! its only candidate. So uv never moves it or looks it up, which matters for Hermes itself and for
+//! offline folders, yet still follows its extras and backs away from a plugin version that fights
+//! it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -39,7 +40,8 @@ pub struct Question {
 pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
     let folder = uv.folder();
     let answer = folder.join("pylock.toml");
-    let is_provided = |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
+    let is_provided =
+        |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
     let mut constraints = String::new();
     for (name, package) in host.packages.iter().filter(|(name, _)| is_provided(name)) {
         if let Ok(version) = package.version.parse::<pep440_rs::Version>() {
@@ -52,17 +54,36 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
     fs_err::write(&answer, question.preferred.render(&answer)?)?;
 
     let mut compile = uv.command();
-    compile.args(["pip", "compile", "plugins.txt", "--constraints", "host.txt", "--output-file", "pylock.toml"]);
-    compile.args(["--only-binary", ":all:", "--python"]).arg(&host.python).args(&question.uv_options);
+    compile.args([
+        "pip",
+        "compile",
+        "plugins.txt",
+        "--constraints",
+        "host.txt",
+        "--output-file",
+        "pylock.toml",
+    ]);
+    compile
+        .args(["--only-binary", ":all:", "--python"])
+        .arg(&host.python)
+        .args(&question.uv_options);
     uv.add_find_links(&mut compile, &question.find_links);
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
     if !ran.succeeded() {
-        let is_offline = question.uv_options.iter().any(|option| option == "--offline");
-        let complaint = if ran.status.is_some() { ran.stderr } else { ran.complaint() };
+        let is_offline = question
+            .uv_options
+            .iter()
+            .any(|option| option == "--offline");
+        let complaint = if ran.status.is_some() {
+            ran.stderr
+        } else {
+            ran.complaint()
+        };
         return Err(explain(complaint, is_offline, host, is_provided));
     }
     let mut lock = Lock::parse(&fs_err::read_to_string(&answer)?, &answer)?;
-    lock.packages.retain(|locked| !is_provided(locked.name.as_str()));
+    lock.packages
+        .retain(|locked| !is_provided(locked.name.as_str()));
     lock.requires_python = Some(format!(">={}", host.markers.python_version().version));
     Ok(lock)
 }
@@ -70,46 +91,81 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
 /// Stubs keep their path from run to run, or uv's own cache would grow with each one.
 fn write_stub(cache: &Path, name: &str, version: &str, optional: &[String]) -> Result<Url> {
     let stem = format!("{}-{version}", name.replace('-', "_"));
-    let folder = cache.join("stubs").join(Sha256::of_json(&(&stem, optional)).name());
+    let folder = cache
+        .join("stubs")
+        .join(Sha256::of_json(&(&stem, optional)).name());
     let path = folder.join(format!("{stem}-py3-none-any.whl"));
     if !path.metadata().is_ok_and(|found| found.len() > 0) {
         // uv refuses the whole package over one line that it cannot read.
-        let readable = optional.iter().filter(|line| !line.contains('@') && line.parse::<Requirement>().is_ok());
-        let wheel = WheelWriter::pure(name, version, readable.map(|line| format!("Requires-Dist: {line}")));
+        let readable = optional
+            .iter()
+            .filter(|line| !line.contains('@') && line.parse::<Requirement>().is_ok());
+        let wheel = WheelWriter::pure(
+            name,
+            version,
+            readable.map(|line| format!("Requires-Dist: {line}")),
+        );
         fs_err::create_dir_all(&folder)?;
         atomic::write_unsynced(&path, &wheel.finish()?, files::READABLE)?;
     }
-    Url::from_file_path(&path).ok().context("the cache has no absolute path")
+    Url::from_file_path(&path)
+        .ok()
+        .context("the cache has no absolute path")
 }
 
-fn explain(complaint: String, is_offline: bool, host: &Host, is_provided: impl Fn(&str) -> bool) -> anyhow::Error {
+fn explain(
+    complaint: String,
+    is_offline: bool,
+    host: &Host,
+    is_provided: impl Fn(&str) -> bool,
+) -> anyhow::Error {
     let decoration = |c: char| c.is_whitespace() || "×╰─▶│├".contains(c);
-    let lines = complaint
-        .lines()
-        .map(|line| line.trim_start_matches(decoration).trim_start_matches("error: ").trim_start_matches("cause: "));
-    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.contains(NO_SOLUTION)).collect();
+    let lines = complaint.lines().map(|line| {
+        line.trim_start_matches(decoration)
+            .trim_start_matches("error: ")
+            .trim_start_matches("cause: ")
+    });
+    let lines: Vec<&str> = lines
+        .filter(|line| !line.is_empty() && !line.contains(NO_SOLUTION))
+        .collect();
     let reason = lines.join("\n");
     let named: BTreeSet<&str> = reason
         .split_whitespace()
         .filter_map(|word| Some(&word[..word.find(['<', '>', '=', '!', '~', '[', '{'])?]))
         .filter(|name| is_provided(name))
         .collect();
-    let pins: Vec<String> =
-        named.iter().map(|name| format!("{name} {}", host.version_of(name).unwrap_or_default())).collect();
+    let pins: Vec<String> = named
+        .iter()
+        .map(|name| format!("{name} {}", host.version_of(name).unwrap_or_default()))
+        .collect();
     if pins.is_empty() {
-        let unknown = reason.split_once(" was not found").and_then(|(head, _)| head.rsplit(' ').next());
+        let unknown = reason
+            .split_once(" was not found")
+            .and_then(|(head, _)| head.rsplit(' ').next());
         let meant = unknown
             .filter(|name| !name.contains("hermes"))
             .and_then(|name| suggest(name, BUILT_IN.iter().map(|(name, _)| *name)));
-        let usual = "check the name and the version, and that the index can be reached; only wheels are installed";
+        let usual = "check the name and the version, and that the index can be reached; only \
+            wheels are installed";
         let what = format!("cannot resolve the plugins\n{reason}");
         // Only an index that has answered can tell that nothing fits.
         let has_answered = complaint.contains(NO_SOLUTION) && !is_offline;
-        let error = if has_answered { anyhow::Error::msg(what) } else { Unavailable(what).into() };
-        return with_hint(error, meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")));
+        let error = if has_answered {
+            anyhow::Error::msg(what)
+        } else {
+            Unavailable(what).into()
+        };
+        return with_hint(
+            error,
+            meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")),
+        );
     }
     problem(
-        format!("a requirement does not fit this Hermes, which has {}\n{reason}", pins.join(", ")),
-        "choose a version of the plugin that fits, or update Hermes; hermesctl never changes Hermes's own packages",
+        format!(
+            "a requirement does not fit this Hermes, which has {}\n{reason}",
+            pins.join(", ")
+        ),
+        "choose a version of the plugin that fits, or update Hermes; hermesctl never \
+         changes Hermes's own packages",
     )
 }

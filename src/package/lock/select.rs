@@ -1,5 +1,5 @@
-//! Follows the plugins' requirements through a lock and a host. It finds the wheels to install, and is also the
-//! test of whether the lock still covers what is asked.
+//! Follows the plugins' requirements through a lock and a host. It finds the wheels to install, and
+//! is also the test of whether the lock still covers what is asked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,34 +48,67 @@ pub struct Gap(pub String);
 impl Need {
     /// Why it does not hold. The host's copy of a package is the one that gets imported.
     pub fn unmet(&self, selection: &Selection, host: &Host) -> Option<String> {
-        let Self { by, package, version } = self;
-        let ours = selection.wheels.get(package).map(|wheel| wheel.version.as_str());
+        let Self {
+            by,
+            package,
+            version,
+        } = self;
+        let ours = selection
+            .wheels
+            .get(package)
+            .map(|wheel| wheel.version.as_str());
         let is_plugin = selection.needs.contains_key(package);
         let (holder, found) = match host.version_of(package) {
-            Some(found) if !is_plugin && package.as_str() == HERMES_PACKAGE => ("Hermes is", Some(found)),
+            Some(found) if !is_plugin && package.as_str() == HERMES_PACKAGE => {
+                ("Hermes is", Some(found))
+            }
             Some(found) if !is_plugin => ("Hermes has", Some(found)),
             _ => ("the lock has", ours),
         };
         match found {
-            None => Some(format!("{by} needs {package}{version}, which neither Hermes nor the lock has")),
-            Some(found) if found.parse::<Version>().is_ok_and(|found| !version.contains(&found)) => {
-                Some(format!("{by} needs {package}{version}, but {holder} {package} {found}"))
+            None => Some(format!(
+                "{by} needs {package}{version}, which neither Hermes nor the lock has"
+            )),
+            Some(found)
+                if found
+                    .parse::<Version>()
+                    .is_ok_and(|found| !version.contains(&found)) =>
+            {
+                Some(format!(
+                    "{by} needs {package}{version}, but {holder} {package} {found}"
+                ))
             }
             Some(_) => None,
         }
     }
 }
 
-pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -> Result<Result<Selection, Gap>> {
-    let applicable = lock.packages.iter().filter(|locked| locked.marker.evaluate(&host.markers, &[]));
-    let locked: BTreeMap<PackageName, &Locked> = applicable.map(|locked| (locked.name.clone(), locked)).collect();
+pub fn select(
+    sources: &[Source],
+    lock: &Lock,
+    host: &Host,
+    fetcher: &Fetcher,
+) -> Result<Result<Selection, Gap>> {
+    let applicable = lock
+        .packages
+        .iter()
+        .filter(|locked| locked.marker.evaluate(&host.markers, &[]));
+    let locked: BTreeMap<PackageName, &Locked> = applicable
+        .map(|locked| (locked.name.clone(), locked))
+        .collect();
     let mut selection = Selection::default();
-    // Each entry is a plugin, a package that it reaches, and the extras that are asked of that package.
+    // Each entry is a plugin, a package that it reaches, and the extras that are asked of that
+    // package.
     let mut frontier: Vec<(PackageName, PackageName, Vec<ExtraName>)> = Vec::new();
     for source in sources {
         let package = source.package()?;
-        if !locked.get(&package).is_some_and(|locked| satisfies(locked, source)) {
-            return Ok(Err(Gap(format!("it has no {package} that fits hermesctl.toml"))));
+        if !locked
+            .get(&package)
+            .is_some_and(|locked| satisfies(locked, source))
+        {
+            return Ok(Err(Gap(format!(
+                "it has no {package} that fits hermesctl.toml"
+            ))));
         }
         selection.needs.insert(package.clone(), Vec::new());
         frontier.push((package.clone(), package, Vec::new()));
@@ -86,11 +119,22 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
         let mut wanted = BTreeMap::new();
         for (_, package, _) in &frontier {
             let is_plugin = selection.needs.contains_key(package);
-            let provided = if is_plugin { None } else { host.packages.get(package) };
+            let provided = if is_plugin {
+                None
+            } else {
+                host.packages.get(package)
+            };
             match (provided, locked.get(package)) {
                 _ if requires.contains_key(package) => {}
                 (Some(provided), _) => {
-                    requires.insert(package.clone(), provided.optional.iter().flat_map(|line| line.parse()).collect());
+                    requires.insert(
+                        package.clone(),
+                        provided
+                            .optional
+                            .iter()
+                            .flat_map(|line| line.parse())
+                            .collect(),
+                    );
                 }
                 (None, Some(locked)) => match best_wheel(locked, host) {
                     Some(wheel) => drop(wanted.insert(package.clone(), wheel.clone())),
@@ -109,12 +153,25 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
             let mut wheel = Wheel::open(&fetched.path)?;
             let metadata = blame(&location.file_name(), wheel.metadata())?;
             let python = &host.markers.python_full_version().version;
-            if let Some(range) = metadata.requires_python.filter(|range| !range.contains(python)) {
-                return Ok(Err(Gap(format!("{package} needs Python {range}, but Hermes runs on {python}"))));
+            if let Some(range) = metadata
+                .requires_python
+                .filter(|range| !range.contains(python))
+            {
+                return Ok(Err(Gap(format!(
+                    "{package} needs Python {range}, but Hermes runs on {python}"
+                ))));
             }
             let plugins = blame(&location.file_name(), entries(&mut wheel))?;
             let version = locked[&package].version.to_string();
-            selection.wheels.insert(package.clone(), Selected { version, location, sha256: fetched.sha256, plugins });
+            selection.wheels.insert(
+                package.clone(),
+                Selected {
+                    version,
+                    location,
+                    sha256: fetched.sha256,
+                    plugins,
+                },
+            );
             requires.insert(package, metadata.requires);
         }
         for (plugin, by, extras) in std::mem::take(&mut frontier) {
@@ -130,14 +187,26 @@ pub fn select(sources: &[Source], lock: &Lock, host: &Host, fetcher: &Fetcher) -
                 };
                 let package = PackageName::from(requirement.name.clone());
                 let next = (plugin.clone(), package.clone(), requirement.extras.clone());
-                selection.needs.entry(plugin.clone()).or_default().push(Need { by: by.clone(), package, version });
+                selection
+                    .needs
+                    .entry(plugin.clone())
+                    .or_default()
+                    .push(Need {
+                        by: by.clone(),
+                        package,
+                        version,
+                    });
                 if seen.insert(next.clone()) {
                     frontier.push(next);
                 }
             }
         }
     }
-    let unmet = selection.needs.values().flatten().find_map(|need| need.unmet(&selection, host));
+    let unmet = selection
+        .needs
+        .values()
+        .flatten()
+        .find_map(|need| need.unmet(&selection, host));
     Ok(unmet.map_or(Ok(selection), |why| Err(Gap(why))))
 }
 
@@ -146,12 +215,13 @@ pub fn satisfies(locked: &Locked, source: &Source) -> bool {
         Source::Index { package, version } => {
             locked.name == *package && !locked.is_direct && version.contains(&locked.version)
         }
-        Source::Pinned { package, wheels, .. } => {
-            locked.name == *package && locked.is_direct && locked.wheels == *wheels
-        }
+        Source::Pinned {
+            package, wheels, ..
+        } => locked.name == *package && locked.is_direct && locked.wheels == *wheels,
         Source::Wheel { location, sha256 } => {
             let is_it = |(at, hash): &(Location, Option<Sha256>)| {
-                *at == location.without_secrets() && sha256.is_none_or(|expected| Some(expected) == *hash)
+                *at == location.without_secrets()
+                    && sha256.is_none_or(|expected| Some(expected) == *hash)
             };
             locked.is_direct && locked.wheels.iter().any(is_it)
         }

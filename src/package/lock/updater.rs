@@ -41,16 +41,26 @@ pub struct LockUpdater<'a> {
     pub mode: &'a LockMode,
     /// What the sources that move stand for now.
     pub pins: Pins,
-    /// The packages of plugins that no longer fit this Hermes. They keep their entries, and so their versions.
+    /// The packages of plugins that no longer fit this Hermes. They keep their entries, and so
+    /// their versions.
     pub spared: Vec<PackageName>,
 }
 
 impl LockUpdater<'_> {
-    /// The text that the lock should have, and the wheels for this host. With no plugins there is no lock.
-    pub fn run(&self, sources: &[Source], text: Option<&str>) -> Result<(Option<String>, Selection)> {
+    /// The text that the lock should have, and the wheels for this host. With no plugins there is
+    /// no lock.
+    pub fn run(
+        &self,
+        sources: &[Source],
+        text: Option<&str>,
+    ) -> Result<(Option<String>, Selection)> {
         if sources.is_empty() {
             let keeps_lock = *self.mode == LockMode::Frozen || !self.spared.is_empty();
-            let text = if keeps_lock { text.map(str::to_owned) } else { None };
+            let text = if keeps_lock {
+                text.map(str::to_owned)
+            } else {
+                None
+            };
             return Ok((text, Selection::default()));
         }
         let path = &self.file.lock_path;
@@ -62,13 +72,20 @@ impl LockUpdater<'_> {
         let mut kept = old.clone();
         let is_spared = |locked: &&Locked| self.spared.contains(&locked.name);
         if let LockMode::Update(names) = self.mode {
-            kept.packages.retain(|locked| !names.is_empty() && !names.contains(&locked.name));
+            kept.packages
+                .retain(|locked| !names.is_empty() && !names.contains(&locked.name));
         }
         ensure_local_wheels_unchanged(sources, &kept)?;
         let has_same_pins = kept.pins.keys().eq(self.pins.keys())
-            && kept.pins.values().zip(self.pins.values()).all(|(then, now)| then.stands_for_the_same(now));
+            && kept
+                .pins
+                .values()
+                .zip(self.pins.values())
+                .all(|(then, now)| then.stands_for_the_same(now));
         if *self.mode == LockMode::Frozen && text.is_some() && !has_same_pins {
-            return Err(self.stale("it pins other sources, or other files, than hermesctl.toml has"));
+            return Err(
+                self.stale("it pins other sources, or other files, than hermesctl.toml has")
+            );
         }
         kept.pins = self.pins.clone();
         if *self.mode == LockMode::Frozen {
@@ -81,41 +98,71 @@ impl LockUpdater<'_> {
         let (mut lock, selection) = match covered {
             Ok(selection) => (kept, selection),
             Err(Gap(why)) if *self.mode == LockMode::Frozen => {
-                return Err(self.stale(if text.is_some() { &why } else { "there is none" }));
+                return Err(self.stale(if text.is_some() {
+                    &why
+                } else {
+                    "there is none"
+                }));
             }
             Err(Gap(why)) => {
                 debug!("resolving: {why}");
                 let lock = self.resolve(sources, &kept)?;
                 match select(sources, &lock, self.host, self.fetcher)? {
                     Ok(selection) => (lock, selection),
-                    Err(Gap(why)) => return Err(problem(why, "choose a version of the plugin that fits this Hermes")),
+                    Err(Gap(why)) => {
+                        return Err(problem(
+                            why,
+                            "choose a version of the plugin that fits this Hermes",
+                        ));
+                    }
                 }
             }
         };
-        let reached: BTreeSet<&PackageName> =
-            selection.needs.values().flatten().map(|need| &need.package).chain(selection.needs.keys()).collect();
+        let reached: BTreeSet<&PackageName> = selection
+            .needs
+            .values()
+            .flatten()
+            .map(|need| &need.package)
+            .chain(selection.needs.keys())
+            .collect();
         if *self.mode != LockMode::Frozen {
-            lock.packages
-                .retain(|locked| reached.contains(&locked.name) || !locked.marker.evaluate(&self.host.markers, &[]));
+            lock.packages.retain(|locked| {
+                reached.contains(&locked.name) || !locked.marker.evaluate(&self.host.markers, &[])
+            });
         }
         if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
             lock.packages.retain(|locked| !is_spared(&locked));
-            lock.packages.extend(old.packages.iter().filter(is_spared).cloned());
+            lock.packages
+                .extend(old.packages.iter().filter(is_spared).cloned());
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
         }
         self.add_missing_hashes(&mut lock)?;
         let is_unchanged = lock == old || *self.mode == LockMode::Frozen;
-        Ok((if is_unchanged { text.map(str::to_owned) } else { Some(lock.render(path)?) }, selection))
+        Ok((
+            if is_unchanged {
+                text.map(str::to_owned)
+            } else {
+                Some(lock.render(path)?)
+            },
+            selection,
+        ))
     }
 
     /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
     fn with_packed_wheels(&self, mut lock: Lock, sources: &[Source]) -> Lock {
         let still_stands = |pin: &Pin| self.pins.values().any(|now| now.stands_for_the_same(pin));
         for source in sources {
-            if let Source::Pinned { package, wheels, .. } = source
-                && lock.pins.values().any(|pin| pin.package() == package && still_stands(pin))
-                && let Some(locked) =
-                    lock.packages.iter_mut().find(|locked| locked.name == *package && locked.wheels.is_empty())
+            if let Source::Pinned {
+                package, wheels, ..
+            } = source
+                && lock
+                    .pins
+                    .values()
+                    .any(|pin| pin.package() == package && still_stands(pin))
+                && let Some(locked) = lock
+                    .packages
+                    .iter_mut()
+                    .find(|locked| locked.name == *package && locked.wheels.is_empty())
             {
                 locked.wheels.clone_from(wheels);
             }
@@ -123,23 +170,39 @@ impl LockUpdater<'_> {
         lock
     }
 
-    /// All at once, where selecting would take them level by level. That also reports any that is needed and fails.
+    /// All at once, where selecting would take them level by level. That also reports any that is
+    /// needed and fails.
     fn fetch_local_wheels(&self, lock: &Lock) {
-        let for_host = lock.packages.iter().filter(|locked| locked.marker.evaluate(&self.host.markers, &[]));
+        let for_host = lock
+            .packages
+            .iter()
+            .filter(|locked| locked.marker.evaluate(&self.host.markers, &[]));
         let wheels = for_host.filter_map(|locked| best_wheel(locked, self.host));
-        let local: Vec<_> =
-            wheels.filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some()).cloned().collect();
+        let local: Vec<_> = wheels
+            .filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some())
+            .cloned()
+            .collect();
         let _ = self.fetcher.fetch_all(&local);
     }
 
     fn stale(&self, why: &str) -> anyhow::Error {
-        let what = format!("--locked needs a current lock at {}, but {why}", self.file.lock_path.display());
-        with_hint(Unavailable(what).into(), "run `hermesctl lock`, or leave out --locked")
+        let what = format!(
+            "--locked needs a current lock at {}, but {why}",
+            self.file.lock_path.display()
+        );
+        with_hint(
+            Unavailable(what).into(),
+            "run `hermesctl lock`, or leave out --locked",
+        )
     }
 
     fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
         let mut named: Vec<Locked> = Vec::new();
-        for locked in sources.iter().map(|source| self.named_wheels(source, kept)).collect::<Result<Vec<_>>>()?.concat()
+        for locked in sources
+            .iter()
+            .map(|source| self.named_wheels(source, kept))
+            .collect::<Result<Vec<_>>>()?
+            .concat()
         {
             // A plugin's own wheel beats a copy that another plugin carries.
             named.retain(|other| other.name != locked.name || other.is_direct);
@@ -149,10 +212,15 @@ impl LockUpdater<'_> {
         }
         let universal = kept.universal || *self.mode == LockMode::Universal;
         let with_named = |mut lock: Lock| {
-            lock.packages.retain(|locked| named.iter().all(|other| other.name != locked.name));
+            lock.packages
+                .retain(|locked| named.iter().all(|other| other.name != locked.name));
             lock.packages.extend(named.clone());
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
-            Lock { universal, pins: self.pins.clone(), ..lock }
+            Lock {
+                universal,
+                pins: self.pins.clone(),
+                ..lock
+            }
         };
         // Where these and the host are all that it takes, neither uv nor an index is needed.
         let cached = with_named(kept.clone());
@@ -163,28 +231,52 @@ impl LockUpdater<'_> {
         }
         for source in sources {
             if let Source::Index { package, version } = source {
-                // Only `update` moves a plugin, even where another version would suit a changed Hermes.
-                let locked = kept.packages.iter().find(|locked| satisfies(locked, source) && locked.marker.is_true());
-                requirements.push(
-                    locked.map_or(format!("{package}{version}"), |locked| format!("{package}=={}", locked.version)),
-                );
+                // Only `update` moves a plugin, even where another version would suit a changed
+                // Hermes.
+                let locked = kept
+                    .packages
+                    .iter()
+                    .find(|locked| satisfies(locked, source) && locked.marker.is_true());
+                requirements.push(locked.map_or(format!("{package}{version}"), |locked| {
+                    format!("{package}=={}", locked.version)
+                }));
                 has_requirements = true;
             }
         }
-        for (locked, (location, sha256)) in
-            named.iter().filter_map(|locked| Some((locked, best_wheel(locked, self.host)?)))
+        for (locked, (location, sha256)) in named
+            .iter()
+            .filter_map(|locked| Some((locked, best_wheel(locked, self.host)?)))
         {
             // uv sees only bytes that we have verified.
             let path = self.fetcher.fetch(location, *sha256)?.path;
-            has_requirements |= !blame(&location.file_name(), Wheel::open(&path)?.metadata())?.requires.is_empty();
-            requirements.push(format!("{} @ {}", locked.name, Location::Path(path).to_url()?));
+            has_requirements |= !blame(&location.file_name(), Wheel::open(&path)?.metadata())?
+                .requires
+                .is_empty();
+            requirements.push(format!(
+                "{} @ {}",
+                locked.name,
+                Location::Path(path).to_url()?
+            ));
         }
-        let fits = named.iter().all(|locked| !locked.is_direct || best_wheel(locked, self.host).is_some());
-        let mut lock =
-            if has_requirements && fits { self.ask_uv(sources, requirements, kept, universal)? } else { kept.clone() };
+        let fits = named
+            .iter()
+            .all(|locked| !locked.is_direct || best_wheel(locked, self.host).is_some());
+        let mut lock = if has_requirements && fits {
+            self.ask_uv(sources, requirements, kept, universal)?
+        } else {
+            kept.clone()
+        };
         // A file that is already locked keeps its hash, whatever the index says today.
-        for (location, sha256) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
-            let mut known = kept.packages.iter().filter(|locked| !locked.is_direct).flat_map(|locked| &locked.wheels);
+        for (location, sha256) in lock
+            .packages
+            .iter_mut()
+            .flat_map(|locked| &mut locked.wheels)
+        {
+            let mut known = kept
+                .packages
+                .iter()
+                .filter(|locked| !locked.is_direct)
+                .flat_map(|locked| &locked.wheels);
             *sha256 = known
                 .find(|(at, _)| at.file_name() == location.file_name())
                 .and_then(|known_wheel| known_wheel.1)
@@ -193,10 +285,16 @@ impl LockUpdater<'_> {
         Ok(with_named(lock))
     }
 
-    /// The entries that a source gives without any index: its own wheels, and the dependencies that it carries.
+    /// The entries that a source gives without any index: its own wheels, and the dependencies that
+    /// it carries.
     fn named_wheels(&self, source: &Source, kept: &Lock) -> Result<Vec<Locked>> {
-        let entry =
-            |name, version, is_direct, wheels| Locked { name, version, marker: Default::default(), is_direct, wheels };
+        let entry = |name, version, is_direct, wheels| Locked {
+            name,
+            version,
+            marker: Default::default(),
+            is_direct,
+            wheels,
+        };
         match source {
             Source::Index { .. } => Ok(Vec::new()),
             Source::Wheel { location, sha256 } => {
@@ -206,54 +304,119 @@ impl LockUpdater<'_> {
                     .find(|locked| satisfies(locked, source))
                     .and_then(|locked| locked.wheels.first()?.1);
                 let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
-                let WheelName { package, version, .. } = WheelName::parse(&location.file_name())?;
-                Ok(vec![entry(package, version, true, vec![(location.without_secrets(), Some(fetched.sha256))])])
+                let WheelName {
+                    package, version, ..
+                } = WheelName::parse(&location.file_name())?;
+                Ok(vec![entry(
+                    package,
+                    version,
+                    true,
+                    vec![(location.without_secrets(), Some(fetched.sha256))],
+                )])
             }
-            Source::Pinned { package, version, wheels, carried } => {
+            Source::Pinned {
+                package,
+                version,
+                wheels,
+                carried,
+            } => {
                 let mut versions: BTreeMap<_, Vec<Artifact>> = BTreeMap::new();
                 for wheel in carried {
-                    let WheelName { package, version, .. } = WheelName::parse(&wheel.0.file_name())?;
-                    versions.entry((package, version)).or_default().push(wheel.clone());
+                    let WheelName {
+                        package, version, ..
+                    } = WheelName::parse(&wheel.0.file_name())?;
+                    versions
+                        .entry((package, version))
+                        .or_default()
+                        .push(wheel.clone());
                 }
                 // The newest comes last, and so wins.
-                let carried = versions.into_iter().map(|((name, version), wheels)| entry(name, version, false, wheels));
+                let carried = versions
+                    .into_iter()
+                    .map(|((name, version), wheels)| entry(name, version, false, wheels));
                 let needed = carried.filter(|locked| {
-                    self.host.version_of(locked.name.as_str()).is_none() && best_wheel(locked, self.host).is_some()
+                    self.host.version_of(locked.name.as_str()).is_none()
+                        && best_wheel(locked, self.host).is_some()
                 });
-                Ok(needed.chain([entry(package.clone(), version.clone(), true, wheels.clone())]).collect())
+                Ok(needed
+                    .chain([entry(
+                        package.clone(),
+                        version.clone(),
+                        true,
+                        wheels.clone(),
+                    )])
+                    .collect())
             }
         }
     }
 
-    fn ask_uv(&self, sources: &[Source], requirements: Vec<String>, kept: &Lock, universal: bool) -> Result<Lock> {
+    fn ask_uv(
+        &self,
+        sources: &[Source],
+        requirements: Vec<String>,
+        kept: &Lock,
+        universal: bool,
+    ) -> Result<Lock> {
         let index = &self.file.spec.index;
         let offline = self.fetcher.offline;
         let is_on = |name| self.env.flag(name) == Some(true);
         let flags = [
-            ("--no-index", index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX")),
+            (
+                "--no-index",
+                index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX"),
+            ),
             ("--offline", offline),
             ("--universal", universal),
-            ("--refresh", matches!(self.mode, LockMode::Update(_)) && !offline),
+            (
+                "--refresh",
+                matches!(self.mode, LockMode::Update(_)) && !offline,
+            ),
         ];
-        let uv_options: Vec<String> = flags.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_string()).collect();
-        let find_links = index.find_links.iter().map(|link| absolute_link(link, self.env, &self.file.folder)).collect();
-        let mut preferred = Lock { pins: Pins::new(), ..kept.clone() };
+        let uv_options: Vec<String> = flags
+            .iter()
+            .filter(|(_, on)| *on)
+            .map(|(flag, _)| flag.to_string())
+            .collect();
+        let find_links = index
+            .find_links
+            .iter()
+            .map(|link| absolute_link(link, self.env, &self.file.folder))
+            .collect();
+        let mut preferred = Lock {
+            pins: Pins::new(),
+            ..kept.clone()
+        };
         preferred.packages.retain(|locked| !locked.is_direct);
         let plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
-        let question = Question { requirements, plugins, preferred, find_links, uv_options };
+        let question = Question {
+            requirements,
+            plugins,
+            preferred,
+            find_links,
+            uv_options,
+        };
 
         // In a variable, since the address may hold a password and arguments are public.
         let mut env = self.env.clone();
         if let Some(url) = &index.url {
             env.set("UV_DEFAULT_INDEX", url);
         }
-        let folders = [self.home.dir.join("bin"), self.home.root.join("bin"), self.host.python.with_file_name("")];
-        let nearby = folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
+        let folders = [
+            self.home.dir.join("bin"),
+            self.home.root.join("bin"),
+            self.host.python.with_file_name(""),
+        ];
+        let nearby =
+            folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
         let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
         let _bar = self.report.begin("Resolving", None);
         let mut lock = resolve(&uv, self.host, &env.cache_dir(), &question)?;
         // An index may sign its addresses. The signature is a secret, and soon runs out.
-        for (location, _) in lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels) {
+        for (location, _) in lock
+            .packages
+            .iter_mut()
+            .flat_map(|locked| &mut locked.wheels)
+        {
             self.fetcher.learn(location);
             *location = location.without_secrets();
         }
@@ -264,13 +427,17 @@ impl LockUpdater<'_> {
     fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
         match select(sources, lock, self.host, self.fetcher) {
             Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
-                let from_index = lock
-                    .packages
-                    .iter()
-                    .filter(|locked| !locked.is_direct && locked.marker.evaluate(&self.host.markers, &[]));
-                let requirements: Vec<String> =
-                    from_index.map(|locked| format!("{}=={}", locked.name, locked.version)).collect();
-                if requirements.is_empty() || self.ask_uv(sources, requirements, &Lock::default(), false).is_err() {
+                let from_index = lock.packages.iter().filter(|locked| {
+                    !locked.is_direct && locked.marker.evaluate(&self.host.markers, &[])
+                });
+                let requirements: Vec<String> = from_index
+                    .map(|locked| format!("{}=={}", locked.name, locked.version))
+                    .collect();
+                if requirements.is_empty()
+                    || self
+                        .ask_uv(sources, requirements, &Lock::default(), false)
+                        .is_err()
+                {
                     return Err(refusal);
                 }
                 select(sources, lock, self.host, self.fetcher)
@@ -280,8 +447,11 @@ impl LockUpdater<'_> {
     }
 
     fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {
-        for (location, sha256) in
-            lock.packages.iter_mut().flat_map(|locked| &mut locked.wheels).filter(|wheel| wheel.1.is_none())
+        for (location, sha256) in lock
+            .packages
+            .iter_mut()
+            .flat_map(|locked| &mut locked.wheels)
+            .filter(|wheel| wheel.1.is_none())
         {
             if *self.mode == LockMode::Frozen {
                 return Err(self.stale(&format!("{} has no sha256 there", location.file_name())));
@@ -292,12 +462,22 @@ impl LockUpdater<'_> {
     }
 }
 
-/// The cache would serve the locked bytes, and leave the user believing that the file they see is installed.
+/// The cache would serve the locked bytes, and leave the user believing that the file they see is
+/// installed.
 fn ensure_local_wheels_unchanged(sources: &[Source], lock: &Lock) -> Result<()> {
     for source in sources {
-        if let Source::Wheel { location: location @ Location::Path(path), sha256 } = source
-            && let Some(expected) =
-                sha256.or_else(|| lock.packages.iter().find(|locked| satisfies(locked, source))?.wheels.first()?.1)
+        if let Source::Wheel {
+            location: location @ Location::Path(path),
+            sha256,
+        } = source
+            && let Some(expected) = sha256.or_else(|| {
+                lock.packages
+                    .iter()
+                    .find(|locked| satisfies(locked, source))?
+                    .wheels
+                    .first()?
+                    .1
+            })
             && let Ok(found) = Sha256::of_file(path)
         {
             ensure_hash(location, Some(expected), found)?;

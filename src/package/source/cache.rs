@@ -1,4 +1,5 @@
-//! Keeps the download cache bounded. All of a user's homes share it, so each lists there what it needs.
+//! Keeps the download cache bounded. All of a user's homes share it, so each lists there what it
+//! needs.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,9 +12,11 @@ use crate::edit::versioned;
 use crate::model::Sha256;
 use crate::os::files;
 
-/// A file that a home has just stopped using is often wanted again, as when a failed upgrade is retried.
+/// A file that a home has just stopped using is often wanted again, as when a failed upgrade is
+/// retried.
 const KEPT_BATCHES: usize = 2;
-/// For what no home has listed: `lock` and `plan` fetch files for an apply that may come days later.
+/// For what no home has listed: `lock` and `plan` fetch files for an apply that may come days
+/// later.
 const UNLISTED_LIFE: Duration = Duration::from_secs(30 * 86_400);
 /// These hold answers that can be worked out again.
 const DERIVED: [&str; 3] = ["stubs", "hosts", "hashes"];
@@ -35,28 +38,44 @@ impl Listing {
         if !batch.is_empty() && self.retired.last() != Some(&batch) {
             self.retired.push(batch);
         }
-        self.retired.drain(..self.retired.len().saturating_sub(KEPT_BATCHES)).flatten().collect()
+        self.retired
+            .drain(..self.retired.len().saturating_sub(KEPT_BATCHES))
+            .flatten()
+            .collect()
     }
 
     fn files(self) -> impl Iterator<Item = Sha256> {
-        self.needed.into_iter().chain(self.retired.into_iter().flatten())
+        self.needed
+            .into_iter()
+            .chain(self.retired.into_iter().flatten())
     }
 }
 
 /// `tried` are the files of the apply that has just ended, however it went.
-pub fn prune(cache: &Path, home: &Path, needed: BTreeSet<Sha256>, tried: BTreeSet<Sha256>) -> Result<()> {
+pub fn prune(
+    cache: &Path,
+    home: &Path,
+    needed: BTreeSet<Sha256>,
+    tried: BTreeSet<Sha256>,
+) -> Result<()> {
     let listings = cache.join("homes");
     let path = listings.join(Sha256::of(home.as_os_str().as_encoded_bytes()).name() + ".json");
-    let mut own = Listing { home: home.to_owned(), ..versioned::read_disposable(&path).unwrap_or_default() };
+    let mut own = Listing {
+        home: home.to_owned(),
+        ..versioned::read_disposable(&path).unwrap_or_default()
+    };
     let dropped = own.advance(needed, tried);
     versioned::write_unsynced(&path, &own)?;
 
     let mut listed = BTreeSet::new();
-    for path in
-        files::list(&listings)?.iter().filter(|path| path.extension().is_some_and(|extension| extension == "json"))
-    {
+    for path in files::list(&listings)?.iter().filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "json")
+    }) {
         match versioned::read_unless_damaged::<Listing>(path)? {
-            Some(listing) if listing.home.try_exists().unwrap_or(true) => listed.extend(listing.files()),
+            Some(listing) if listing.home.try_exists().unwrap_or(true) => {
+                listed.extend(listing.files())
+            }
             _ => files::remove(path)?,
         }
     }
@@ -67,7 +86,9 @@ pub fn prune(cache: &Path, home: &Path, needed: BTreeSet<Sha256>, tried: BTreeSe
             remove(&path);
         }
     }
-    let derived = DERIVED.iter().flat_map(|name| files::children(&cache.join(name)));
+    let derived = DERIVED
+        .iter()
+        .flat_map(|name| files::children(&cache.join(name)));
     for path in derived.filter(|path| is_old(path)) {
         remove(&path);
     }
@@ -75,13 +96,19 @@ pub fn prune(cache: &Path, home: &Path, needed: BTreeSet<Sha256>, tried: BTreeSe
 }
 
 fn is_old(path: &Path) -> bool {
-    let written = path.symlink_metadata().and_then(|metadata| metadata.modified());
+    let written = path
+        .symlink_metadata()
+        .and_then(|metadata| metadata.modified());
     written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > UNLISTED_LIFE))
 }
 
 /// Another home's apply may be pruning too.
 fn remove(path: &Path) {
-    let _ = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+    let _ = if path.is_dir() {
+        std::fs::remove_dir_all(path)
+    } else {
+        std::fs::remove_file(path)
+    };
 }
 
 #[cfg(all(test, unix))]
@@ -91,14 +118,18 @@ mod tests {
     #[test]
     fn only_what_no_home_needs_is_removed() {
         let scratch = tempfile::tempdir().unwrap();
-        let [cache, first, second] = ["cache", "first", "second"].map(|name| scratch.path().join(name));
+        let [cache, first, second] =
+            ["cache", "first", "second"].map(|name| scratch.path().join(name));
         let hash = |number: u8| Sha256::of([number]);
         let folder = |number| cache.join("wheels").join(hash(number).to_string());
         for path in (0..10).map(folder).chain([first.clone(), second.clone()]) {
             std::fs::create_dir_all(path).unwrap();
         }
         for old in [0, 9] {
-            std::fs::File::open(folder(old)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+            std::fs::File::open(folder(old))
+                .unwrap()
+                .set_modified(std::time::UNIX_EPOCH)
+                .unwrap();
         }
 
         prune(&cache, &second, [hash(0), hash(1)].into(), [].into()).unwrap();

@@ -1,4 +1,5 @@
-//! The client of a release channel. It believes only what is signed, and never an older record than it has seen.
+//! The client of a release channel. It believes only what is signed, and never an older record than
+//! it has seen.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +10,14 @@ use url::Url;
 
 use super::fetch::Fetcher;
 use super::signed::{
-    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, SEAL_FILE, SUMS_FILE, Seal, Sums, version_folder,
+    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, SEAL_FILE, SUMS_FILE, Seal, Sums,
+    version_folder,
 };
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::spec::{Artifact, Channel, Manifest, PRE_RELEASE_TRACK, Source, WheelName};
 
-/// One release of a channel, verified. The lock keeps it, so that only `update` and following ask again.
+/// One release of a channel, verified. The lock keeps it, so that only `update` and following ask
+/// again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     /// The store's address, with no login.
@@ -42,25 +45,44 @@ struct Sighting {
 }
 
 impl SeenRecords {
-    /// Refuses a record that is older than one seen before, or is from another store. A store's identity in the
-    /// address overrules the one that was seen first.
+    /// Refuses a record that is older than one seen before, or is from another store. A store's
+    /// identity in the address overrules the one that was seen first.
     pub fn admit(&mut self, channel: &Channel, store: &str, sequence: u64) -> Result<()> {
         let key = format!("{} {}", channel.base, channel.track);
         let before = self.channels.get(&key);
-        if let Some(known) = channel.store.as_ref().or(before.map(|seen| &seen.store)).filter(|known| *known != store) {
+        if let Some(known) = channel
+            .store
+            .as_ref()
+            .or(before.map(|seen| &seen.store))
+            .filter(|known| *known != store)
+        {
             let hint = format!(
-                "if the publisher has started afresh, run its installer again, or end the address in #store={store}"
+                "if the publisher has started afresh, run its installer again, or end \
+                 the address in #store={store}"
             );
-            return Err(problem(format!("its record was signed for another store ({store}, not {known})"), hint));
+            return Err(problem(
+                format!("its record was signed for another store ({store}, not {known})"),
+                hint,
+            ));
         }
         if let Some(newer) = before.filter(|seen| seen.store == store && seen.sequence > sequence) {
             let what = format!(
-                "its record is a replay: it has the sequence number {sequence}, and {} was seen before",
+                "its record is a replay: it has the sequence number {sequence}, and {} \
+                 was seen before",
                 newer.sequence
             );
-            return Err(problem(what, "a cache may be serving an old copy; if that lasts, tell the publisher"));
+            return Err(problem(
+                what,
+                "a cache may be serving an old copy; if that lasts, tell the publisher",
+            ));
         }
-        self.channels.insert(key, Sighting { store: store.to_owned(), sequence });
+        self.channels.insert(
+            key,
+            Sighting {
+                store: store.to_owned(),
+                sequence,
+            },
+        );
         Ok(())
     }
 }
@@ -73,20 +95,38 @@ pub struct ChannelClient<'a> {
 
 impl ChannelClient<'_> {
     pub fn record(&self, seen: &mut SeenRecords) -> Result<ChannelRecord> {
-        let Channel { base, track, keys, package, .. } = self.channel;
-        let Some(bytes) = self.fetcher.read(&base.join(&ChannelRecord::file_name(track)))? else {
-            let hint = format!("check the address; pre-releases are on the track `{PRE_RELEASE_TRACK}`");
-            return Err(problem(format!("{base} has no signed release on the track `{track}`"), hint));
+        let Channel {
+            base,
+            track,
+            keys,
+            package,
+            ..
+        } = self.channel;
+        let Some(bytes) = self
+            .fetcher
+            .read(&base.join(&ChannelRecord::file_name(track)))?
+        else {
+            let hint =
+                format!("check the address; pre-releases are on the track `{PRE_RELEASE_TRACK}`");
+            return Err(problem(
+                format!("{base} has no signed release on the track `{track}`"),
+                hint,
+            ));
         };
         let check = |record: ChannelRecord| {
             ensure!(
-                package.as_ref().is_none_or(|package| *package == record.distribution),
+                package
+                    .as_ref()
+                    .is_none_or(|package| *package == record.distribution),
                 "it serves {}",
                 record.distribution
             );
-            seen.admit(self.channel, &record.store, record.sequence).map(|()| record)
+            seen.admit(self.channel, &record.store, record.sequence)
+                .map(|()| record)
         };
-        ChannelRecord::open(&bytes, track, keys).and_then(check).with_context(|| self.refused())
+        ChannelRecord::open(&bytes, track, keys)
+            .and_then(check)
+            .with_context(|| self.refused())
     }
 
     /// The release that the record points at, or the store's `version`.
@@ -95,20 +135,30 @@ impl ChannelClient<'_> {
         let folder = other.map_or(record.release.folder.clone(), version_folder);
         let version = other.unwrap_or(&record.release.version).clone();
         let read = |name: &str| {
-            let missing = || problem(format!("{} has no version {version}", self.channel.base), "check the version");
-            self.fetcher.read(&self.channel.base.join(&folder).join(name))?.ok_or_else(missing)
+            let missing = || {
+                problem(
+                    format!("{} has no version {version}", self.channel.base),
+                    "check the version",
+                )
+            };
+            self.fetcher
+                .read(&self.channel.base.join(&folder).join(name))?
+                .ok_or_else(missing)
         };
         let sums = read(SUMS_FILE)?;
         let is_vouched_for = match other {
             None => Sha256::of(&sums) == record.release.sums,
             Some(_) => {
-                let seal = Seal::open(&sums, &read(SEAL_FILE)?, &self.channel.keys).with_context(|| self.refused())?;
+                let seal = Seal::open(&sums, &read(SEAL_FILE)?, &self.channel.keys)
+                    .with_context(|| self.refused())?;
                 (&seal.store, &seal.folder) == (&record.store, &folder)
             }
         };
         if !is_vouched_for {
-            let altered =
-                problem(format!("{folder}/{SUMS_FILE} is not the file that was signed"), "tell its publisher");
+            let altered = problem(
+                format!("{folder}/{SUMS_FILE} is not the file that was signed"),
+                "tell its publisher",
+            );
             return Err(altered.context(self.refused()));
         }
         Ok(Release {
@@ -127,38 +177,64 @@ impl ChannelClient<'_> {
     pub fn manifest(&self, release: &Release) -> Result<Option<String>> {
         let read = |(location, sha256): Artifact| {
             let text = fs_err::read_to_string(self.fetcher.fetch(&location, sha256)?.path)?;
-            Manifest::check(&text, &location.to_string()).hint("upgrade hermesctl, or tell the publisher").map(|_| text)
+            Manifest::check(&text, &location.to_string())
+                .hint("upgrade hermesctl, or tell the publisher")
+                .map(|_| text)
         };
-        release.file(self.channel, MANIFEST_FILE).map(read).transpose()
+        release
+            .file(self.channel, MANIFEST_FILE)
+            .map(read)
+            .transpose()
     }
 
     fn refused(&self) -> String {
-        format!("the channel {} ({}) is refused", self.channel.base, self.channel.track)
+        format!(
+            "the channel {} ({}) is refused",
+            self.channel.base, self.channel.track
+        )
     }
 }
 
 impl Release {
     /// Whether this can still stand for what the file asks.
     pub fn answers(&self, channel: &Channel) -> bool {
-        channel.base.without_secrets().to_url().is_ok_and(|url| url == self.channel)
+        channel
+            .base
+            .without_secrets()
+            .to_url()
+            .is_ok_and(|url| url == self.channel)
             && self.track == channel.track
-            && channel.store.as_ref().is_none_or(|store| *store == self.store)
-            && channel.package.as_ref().is_none_or(|package| *package == self.package)
-            && channel.version.as_ref().is_none_or(|version| *version == self.version)
+            && channel
+                .store
+                .as_ref()
+                .is_none_or(|store| *store == self.store)
+            && channel
+                .package
+                .as_ref()
+                .is_none_or(|package| *package == self.package)
+            && channel
+                .version
+                .as_ref()
+                .is_none_or(|version| *version == self.version)
     }
 
     pub fn file(&self, channel: &Channel, name: &str) -> Option<Artifact> {
-        Some((channel.base.without_login().join(&self.folder).join(name), Some(*self.files.0.get(name)?)))
+        Some((
+            channel.base.without_login().join(&self.folder).join(name),
+            Some(*self.files.0.get(name)?),
+        ))
     }
 
     pub fn source(&self, channel: &Channel) -> Source {
         let wheels_in = |folder: &str| {
-            let names =
-                self.files.0.keys().filter(|name| {
-                    name.strip_prefix(folder).is_some_and(|file_name| WheelName::parse(file_name).is_ok())
-                });
+            let names = self.files.0.keys().filter(|name| {
+                name.strip_prefix(folder)
+                    .is_some_and(|file_name| WheelName::parse(file_name).is_ok())
+            });
             let files = names.filter_map(|name| self.file(channel, name));
-            files.map(|(location, sha256)| (location.without_secrets(), sha256)).collect()
+            files
+                .map(|(location, sha256)| (location.without_secrets(), sha256))
+                .collect()
         };
         Source::Pinned {
             package: self.package.clone(),

@@ -72,7 +72,12 @@ enum Failure {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(cache: &Path, offline: bool, mut logins: Vec<Url>, report: &'a dyn Reporter) -> Self {
+    pub fn new(
+        cache: &Path,
+        offline: bool,
+        mut logins: Vec<Url>,
+        report: &'a dyn Reporter,
+    ) -> Self {
         logins.retain(|url| Location::Url(url.clone()).has_secrets());
         Self {
             cache: cache.join("wheels"),
@@ -89,19 +94,31 @@ impl<'a> Fetcher<'a> {
         if let Location::Url(url) = location
             && location.has_secrets()
         {
-            self.logins.lock().expect("no holder panics").insert(0, url.clone());
+            self.logins
+                .lock()
+                .expect("no holder panics")
+                .insert(0, url.clone());
         }
     }
 
     pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(wanted.len().clamp(1, PARALLEL_DOWNLOADS)).build()?;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(wanted.len().clamp(1, PARALLEL_DOWNLOADS))
+            .build()?;
         pool.install(|| {
-            wanted.par_iter().with_max_len(1).map(|(location, sha256)| self.fetch(location, *sha256)).collect()
+            wanted
+                .par_iter()
+                .with_max_len(1)
+                .map(|(location, sha256)| self.fetch(location, *sha256))
+                .collect()
         })
     }
 
     pub fn fetch(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
-        let cached = expected.map(|sha256| Fetched { path: self.path_of(sha256, &location.file_name()), sha256 });
+        let cached = expected.map(|sha256| Fetched {
+            path: self.path_of(sha256, &location.file_name()),
+            sha256,
+        });
         if let Some(cached) = cached.filter(|cached| self.is_sound(cached)) {
             return Ok(cached);
         }
@@ -111,14 +128,22 @@ impl<'a> Fetcher<'a> {
                 let source = std::fs::File::open(path)
                     .with_context(|| format!("cannot read {location}"))
                     .hint("check the path")?;
-                copy_limited(source, file.as_file_mut(), MAX_SIZE).with_context(|| format!("cannot copy {location}"))?
+                copy_limited(source, file.as_file_mut(), MAX_SIZE)
+                    .with_context(|| format!("cannot copy {location}"))?
             }
             Location::Url(_) if self.offline => {
-                return Err(Unavailable(format!("{} is not in the cache", location.file_name())))
-                    .hint("run once without --offline");
+                return Err(Unavailable(format!(
+                    "{} is not in the cache",
+                    location.file_name()
+                )))
+                .hint("run once without --offline");
             }
             Location::Url(url) => self
-                .download(url, Transfer::Named(&location.file_name()), file.as_file_mut())
+                .download(
+                    url,
+                    Transfer::Named(&location.file_name()),
+                    file.as_file_mut(),
+                )
                 .with_context(|| Unavailable(format!("cannot download {location}")))
                 .hint(CHECK_THE_WAY)?,
         };
@@ -128,10 +153,18 @@ impl<'a> Fetcher<'a> {
 
     fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
         let stamp = Stamp::of(path);
-        let is_known = self.verified.lock().expect("no holder panics").get(path).is_some_and(|then| *then == stamp);
+        let is_known = self
+            .verified
+            .lock()
+            .expect("no holder panics")
+            .get(path)
+            .is_some_and(|then| *then == stamp);
         let is_sound = is_known || Sha256::of_file(path).is_ok_and(|found| found == *sha256);
         if is_sound {
-            self.verified.lock().expect("no holder panics").insert(path.clone(), stamp);
+            self.verified
+                .lock()
+                .expect("no holder panics")
+                .insert(path.clone(), stamp);
         }
         is_sound
     }
@@ -144,7 +177,8 @@ impl<'a> Fetcher<'a> {
     }
 
     fn scratch_file(&self) -> Result<NamedTempFile> {
-        fs_err::create_dir_all(&self.cache).hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
+        fs_err::create_dir_all(&self.cache)
+            .hint("set HERMESCTL_CACHE_DIR to a folder that you can write to")?;
         Ok(NamedTempFile::new_in(&self.cache)?)
     }
 
@@ -152,7 +186,10 @@ impl<'a> Fetcher<'a> {
         let path = self.path_of(sha256, name);
         fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
         let stamp = Stamp::from(&file.persist(&path)?.metadata()?);
-        self.verified.lock().expect("no holder panics").insert(path.clone(), Some(stamp));
+        self.verified
+            .lock()
+            .expect("no holder panics")
+            .insert(path.clone(), Some(stamp));
         Ok(Fetched { path, sha256 })
     }
 
@@ -169,7 +206,8 @@ impl<'a> Fetcher<'a> {
         let url = match location {
             Location::Path(path) => return Ok(text::read(path)?.map(String::into_bytes)),
             Location::Url(_) if self.offline => {
-                return Err(Unavailable(format!("{location} has to be fetched"))).hint("run once without --offline");
+                return Err(Unavailable(format!("{location} has to be fetched")))
+                    .hint("run once without --offline");
             }
             Location::Url(url) => url,
         };
@@ -177,10 +215,16 @@ impl<'a> Fetcher<'a> {
         let mut bytes = Vec::new();
         match self.download(url, Transfer::Afresh { limit }, &mut file) {
             // A bucket that may not be listed says "forbidden" of what it does not have.
-            Err(error) if error.downcast_ref().is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) => {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|Refusal(status)| matches!(status.as_u16(), 403 | 404)) =>
+            {
                 return Ok(None);
             }
-            result => result.with_context(|| Unavailable(format!("cannot download {location}"))).hint(CHECK_THE_WAY)?,
+            result => result
+                .with_context(|| Unavailable(format!("cannot download {location}")))
+                .hint(CHECK_THE_WAY)?,
         };
         io::Seek::rewind(&mut file)?;
         file.read_to_end(&mut bytes)?;
@@ -208,9 +252,20 @@ impl<'a> Fetcher<'a> {
         }
     }
 
-    fn download_once(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256, Failure> {
-        let client = self.client.get_or_init(client).as_ref().map_err(|why| Failure::Final(anyhow!("{why}")))?;
-        let is_it = |full: &&Url| Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone());
+    fn download_once(
+        &self,
+        url: &Url,
+        transfer: Transfer,
+        file: &mut std::fs::File,
+    ) -> Result<Sha256, Failure> {
+        let client = self
+            .client
+            .get_or_init(client)
+            .as_ref()
+            .map_err(|why| Failure::Final(anyhow!("{why}")))?;
+        let is_it = |full: &&Url| {
+            Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone())
+        };
         let logins = self.logins.lock().expect("no holder panics").clone();
         let mut url = logins.iter().find(is_it).unwrap_or(url).clone();
         if let Some(login) = logins.iter().find(|login| {
@@ -218,11 +273,19 @@ impl<'a> Fetcher<'a> {
                 && (login.password().is_some() || !login.username().is_empty())
                 && url.username().is_empty()
         }) {
-            let _ = (url.set_username(login.username()), url.set_password(login.password()));
+            let _ = (
+                url.set_username(login.username()),
+                url.set_password(login.password()),
+            );
         }
         let (request, limit) = match transfer {
             Transfer::Named(_) => (client.get(url), MAX_SIZE),
-            Transfer::Afresh { limit } => (client.get(url).header(reqwest::header::CACHE_CONTROL, "no-cache"), limit),
+            Transfer::Afresh { limit } => (
+                client
+                    .get(url)
+                    .header(reqwest::header::CACHE_CONTROL, "no-cache"),
+                limit,
+            ),
         };
         let response = request.send().map_err(|error| {
             if error.is_redirect() {
@@ -235,17 +298,25 @@ impl<'a> Fetcher<'a> {
         if !status.is_success() {
             let error = anyhow!(Refusal(status));
             let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-            return Err(if is_transient { Failure::Passing(error) } else { Failure::Final(error) });
+            return Err(if is_transient {
+                Failure::Passing(error)
+            } else {
+                Failure::Final(error)
+            });
         }
         if response.content_length() > Some(limit) {
             return Err(Failure::Final(too_large(limit).into()));
         }
         let bar = match transfer {
-            Transfer::Named(name) => self.report.begin(&format!("Downloading {name}"), response.content_length()),
+            Transfer::Named(name) => self
+                .report
+                .begin(&format!("Downloading {name}"), response.content_length()),
             Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
         };
         copy_limited(bar.wrap_read(response), file, limit).map_err(|error| match error.kind() {
-            io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => Failure::Final(error.into()),
+            io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => {
+                Failure::Final(error.into())
+            }
             _ => Failure::Passing(error.into()),
         })
     }
@@ -254,8 +325,12 @@ impl<'a> Fetcher<'a> {
 pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256) -> Result<()> {
     match expected.filter(|expected| *expected != found) {
         Some(expected) => Err(problem(
-            format!("{location} has the wrong sha256\nexpected sha256 {expected}\nfound    sha256 {found}"),
-            "tell its publisher; or, if you trust the new bytes, correct any `sha256` that you gave and run `hermesctl update`",
+            format!(
+                "{location} has the wrong sha256\nexpected sha256 \
+                 {expected}\nfound    sha256 {found}"
+            ),
+            "tell its publisher; or, if you trust the new bytes, correct any `sha256` \
+             that you gave and run `hermesctl update`",
         )),
         None => Ok(()),
     }
@@ -269,24 +344,41 @@ fn copy_limited(from: impl Read, to: &mut std::fs::File, limit: u64) -> io::Resu
 }
 
 fn too_large(limit: u64) -> io::Error {
-    let limit = if limit >> 30 > 0 { format!("{} GiB", limit >> 30) } else { format!("{} MiB", limit >> 20) };
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {limit}"))
+    let limit = if limit >> 30 > 0 {
+        format!("{} GiB", limit >> 30)
+    } else {
+        format!("{} MiB", limit >> 20)
+    };
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        format!("it is larger than the limit of {limit}"),
+    )
 }
 
 /// Must come before any HTTP client is made.
 pub fn prepare_tls() {
-    #[expect(deprecated, reason = "ring builds for every target with no more than a C compiler")]
+    #[expect(
+        deprecated,
+        reason = "ring builds for every target with no more than a C compiler"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 pub fn client() -> Result<Client, String> {
     prepare_tls();
-    let redirects = Policy::custom(|attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
-        Some(why) => attempt.error(why),
-        None => attempt.follow(),
-    });
+    let redirects =
+        Policy::custom(
+            |attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
+                Some(why) => attempt.error(why),
+                None => attempt.follow(),
+            },
+        );
     let builder = Client::builder().user_agent(concat!("hermesctl/", env!("CARGO_PKG_VERSION")));
-    builder.redirect(redirects).timeout(STALL_LIMIT).build().map_err(|error| format!("{:#}", anyhow!(error)))
+    builder
+        .redirect(redirects)
+        .timeout(STALL_LIMIT)
+        .build()
+        .map_err(|error| format!("{:#}", anyhow!(error)))
 }
 
 fn refuse_redirect(previous: &[Url], next: &Url) -> Option<&'static str> {
@@ -302,7 +394,8 @@ mod tests {
 
     #[test]
     fn redirects_never_leave_https_or_go_on_for_ever() {
-        let [plain, secure] = ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
+        let [plain, secure] =
+            ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
         assert!(refuse_redirect(&[plain.clone(), secure.clone()], &plain).is_some());
         assert!(refuse_redirect(&vec![secure.clone(); 11], &secure).is_some());
         assert!(refuse_redirect(&[plain], &secure).is_none());

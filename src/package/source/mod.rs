@@ -1,4 +1,5 @@
-//! Where wheels come from: downloads and their cache, release channels, Git repositories and folders.
+//! Where wheels come from: downloads and their cache, release channels, Git repositories and
+//! folders.
 
 pub mod cache;
 mod channel;
@@ -15,5 +16,6 @@ pub use self::fetch::{Fetcher, Refusal, Unavailable, Verified, client, ensure_ha
 pub use self::folder::{Packed, is_left_out};
 pub use self::pin::{Pin, Pins};
 pub use self::signed::{
-    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, Sums, version_folder,
+    ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal,
+    Sums, version_folder,
 };

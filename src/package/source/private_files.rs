@@ -1,4 +1,5 @@
-//! Finds the files in a plugin's folder that hold its author's own secrets, so that they reach no wheel or bundle.
+//! Finds the files in a plugin's folder that hold its author's own secrets, so that they reach no
+//! wheel or bundle.
 
 use std::path::Path;
 
@@ -8,11 +9,19 @@ use crate::os::files;
 
 const EXAMPLE_ENDINGS: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 const ENDINGS: [&str; 5] = [".env", ".pem", ".key", ".p12", ".pfx"];
-const WORDS: [&str; 7] = [".env.", "secret", "credential", "token", "password", "id_rsa", "id_ed25519"];
+const WORDS: [&str; 7] = [
+    ".env.",
+    "secret",
+    "credential",
+    "token",
+    "password",
+    "id_rsa",
+    "id_ed25519",
+];
 const CODE_ENDINGS: [&str; 5] = [".py", ".so", ".pyd", ".js", ".ts"];
 
-/// Whether it is named like a secret's file, and Git ignores it. Other ignored files stay in, since a plugin may need
-/// what its build has made.
+/// Whether it is named like a secret's file, and Git ignores it. Other ignored files stay in, since
+/// a plugin may need what its build has made.
 pub fn is_private(path: &Path) -> bool {
     is_named_like_secret(&files::name_of(path)) && is_ignored_by_git(path)
 }
@@ -21,8 +30,12 @@ fn is_named_like_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let is_settings_file = name.starts_with('.') && name.ends_with("rc");
-    let is_suspect = is_settings_file || ends_with(&ENDINGS) || WORDS.iter().any(|word| name.contains(word));
-    is_suspect && !name.contains("tokenizer") && !ends_with(&EXAMPLE_ENDINGS) && !ends_with(&CODE_ENDINGS)
+    let is_suspect =
+        is_settings_file || ends_with(&ENDINGS) || WORDS.iter().any(|word| name.contains(word));
+    is_suspect
+        && !name.contains("tokenizer")
+        && !ends_with(&EXAMPLE_ENDINGS)
+        && !ends_with(&CODE_ENDINGS)
 }
 
 /// The nearest rule wins, up to the top of the repository.
@@ -49,8 +62,11 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let folder = scratch.path().join("plugin");
         std::fs::create_dir_all(scratch.path().join(".git")).unwrap();
-        std::fs::write(scratch.path().join(".gitignore"), ".env*\n*.json\n*.py\ndist/\n.npmrc\n!tokens.json\n")
-            .unwrap();
+        std::fs::write(
+            scratch.path().join(".gitignore"),
+            ".env*\n*.json\n*.py\ndist/\n.npmrc\n!tokens.json\n",
+        )
+        .unwrap();
         let cases = [
             (".env.local", true),
             ("credentials.json", true),

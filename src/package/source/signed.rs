@@ -19,7 +19,8 @@ pub const SEAL_FILE: &str = "SHA256SUMS.minisig";
 pub const MANIFEST_FILE: &str = "manifest.toml";
 pub const DEPENDENCY_FOLDER: &str = "dependencies/";
 
-/// Where a channel points. It is one line of JSON with its signature below, so that one write commits both.
+/// Where a channel points. It is one line of JSON with its signature below, so that one write
+/// commits both.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChannelRecord {
     pub distribution: PackageName,
@@ -44,7 +45,8 @@ pub struct ReleasePointer {
     pub sums: Sha256,
 }
 
-/// The trusted comment in the signature of `SHA256SUMS`: what is particular to this store's copy of a release.
+/// The trusted comment in the signature of `SHA256SUMS`: what is particular to this store's copy of
+/// a release.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Seal {
     pub distribution: PackageName,
@@ -69,10 +71,19 @@ impl ChannelRecord {
     }
 
     pub fn open(bytes: &[u8], channel: &str, keys: &[PublicKey]) -> Result<Self> {
-        let (line, signature) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n').map_or(0, |at| at + 1));
+        let (line, signature) = bytes.split_at(
+            bytes
+                .iter()
+                .position(|byte| *byte == b'\n')
+                .map_or(0, |at| at + 1),
+        );
         verify(line, signature, keys)?;
         let record: Self = versioned::parse(line, Path::new(&Self::file_name(channel)))?;
-        ensure!(record.channel == channel, "it was signed for the channel `{}`", record.channel);
+        ensure!(
+            record.channel == channel,
+            "it was signed for the channel `{}`",
+            record.channel
+        );
         ensure_inside(&record.release.folder)?;
         Ok(record)
     }
@@ -80,7 +91,10 @@ impl ChannelRecord {
 
 impl Seal {
     pub fn open(sums: &[u8], signature: &[u8], keys: &[PublicKey]) -> Result<Self> {
-        versioned::parse(verify(sums, signature, keys)?.as_bytes(), Path::new(SEAL_FILE))
+        versioned::parse(
+            verify(sums, signature, keys)?.as_bytes(),
+            Path::new(SEAL_FILE),
+        )
     }
 }
 
@@ -93,31 +107,55 @@ impl Sums {
             ensure_inside(name)?;
             Ok((name.to_owned(), hash.parse().ok().with_context(malformed)?))
         };
-        let lines = text::without_bom(str::from_utf8(bytes)?).lines().enumerate();
-        lines.filter(|(_, line)| !line.trim().is_empty()).map(row).collect::<Result<_>>().map(Self)
+        let lines = text::without_bom(str::from_utf8(bytes)?)
+            .lines()
+            .enumerate();
+        lines
+            .filter(|(_, line)| !line.trim().is_empty())
+            .map(row)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn render(&self) -> String {
-        self.0.iter().map(|(name, hash)| format!("{hash}  {name}\n")).collect()
+        self.0
+            .iter()
+            .map(|(name, hash)| format!("{hash}  {name}\n"))
+            .collect()
     }
 }
 
 /// Gives the signature's trusted comment.
 fn verify(bytes: &[u8], signature: &[u8], keys: &[PublicKey]) -> Result<String> {
-    let bad = || problem("it has a bad signature: it was changed after it was signed", "tell its publisher");
-    let signature =
-        str::from_utf8(signature).ok().and_then(|text| SignatureBox::from_string(text).ok()).ok_or_else(bad)?;
-    let key = keys.iter().find(|key| key.0.keynum() == signature.keynum()).ok_or_else(|| {
-        let hint =
-            "if the publisher has changed keys, trust that one too: in `public-key`, or in `keys` in release.toml";
-        problem("its signature is by a key that is not trusted", hint)
-    })?;
-    minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, false).map_err(|_| bad())?;
+    let bad = || {
+        problem(
+            "it has a bad signature: it was changed after it was signed",
+            "tell its publisher",
+        )
+    };
+    let signature = str::from_utf8(signature)
+        .ok()
+        .and_then(|text| SignatureBox::from_string(text).ok())
+        .ok_or_else(bad)?;
+    let key = keys
+        .iter()
+        .find(|key| key.0.keynum() == signature.keynum())
+        .ok_or_else(|| {
+            let hint = "if the publisher has changed keys, trust that one too: in `public-key`, or \
+             in `keys` in release.toml";
+            problem("its signature is by a key that is not trusted", hint)
+        })?;
+    minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, false)
+        .map_err(|_| bad())?;
     signature.trusted_comment().map_err(|_| bad())
 }
 
 fn ensure_inside(path: &str) -> Result<()> {
-    let is_name = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);
-    ensure!(path.split('/').all(is_name), "the path `{path}` leaves its folder");
+    let is_name =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);
+    ensure!(
+        path.split('/').all(is_name),
+        "the path `{path}` leaves its folder"
+    );
     Ok(())
 }

@@ -48,21 +48,40 @@ impl Wheel {
         let file_name = files::name_of(path);
         let name = WheelName::parse(&file_name)?;
         let file = BufReader::new(File::from(fs_err::File::open(path)?));
-        let opened = ZipArchive::new(file).context("it is cut short, or not a zip archive").and_then(|archive| {
-            ensure!(archive.len() <= MAX_FILES, "it has more than the limit of {MAX_FILES} files");
-            let size = archive.decompressed_size().unwrap_or(0);
-            ensure!(size <= MAX_UNPACKED_SIZE, "it unpacks to more than the limit of {} GiB", MAX_UNPACKED_SIZE >> 30);
-            ensure!(!archive.has_duplicate_names(), "it has two files of the same name");
-            let mut folders = archive.file_names().flatten().filter_map(|path| {
-                let folder = path.strip_suffix(".dist-info/METADATA").filter(|folder| !folder.contains('/'))?;
-                Some(format!("{folder}.dist-info"))
+        let opened = ZipArchive::new(file)
+            .context("it is cut short, or not a zip archive")
+            .and_then(|archive| {
+                ensure!(
+                    archive.len() <= MAX_FILES,
+                    "it has more than the limit of {MAX_FILES} files"
+                );
+                let size = archive.decompressed_size().unwrap_or(0);
+                ensure!(
+                    size <= MAX_UNPACKED_SIZE,
+                    "it unpacks to more than the limit of {} GiB",
+                    MAX_UNPACKED_SIZE >> 30
+                );
+                ensure!(
+                    !archive.has_duplicate_names(),
+                    "it has two files of the same name"
+                );
+                let mut folders = archive.file_names().flatten().filter_map(|path| {
+                    let folder = path
+                        .strip_suffix(".dist-info/METADATA")
+                        .filter(|folder| !folder.contains('/'))?;
+                    Some(format!("{folder}.dist-info"))
+                });
+                let (Some(dist_info), None) = (folders.next(), folders.next()) else {
+                    bail!("it needs exactly one .dist-info folder with a METADATA file")
+                };
+                drop(folders);
+                Ok(Self {
+                    file_name: file_name.clone(),
+                    archive,
+                    dist_info,
+                    name,
+                })
             });
-            let (Some(dist_info), None) = (folders.next(), folders.next()) else {
-                bail!("it needs exactly one .dist-info folder with a METADATA file")
-            };
-            drop(folders);
-            Ok(Self { file_name: file_name.clone(), archive, dist_info, name })
-        });
         blame(&file_name, opened)
     }
 
@@ -75,9 +94,16 @@ impl Wheel {
     pub fn record(&mut self) -> Result<BTreeMap<String, String>> {
         let text = self.text("RECORD")?.context("it has no RECORD file")?;
         let mut hashes = BTreeMap::new();
-        for row in csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes()).records() {
+        for row in csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes())
+            .records()
+        {
             let row = row.context("cannot read RECORD")?;
-            if let (Some(path), Some(hash)) = (row.get(0), row.get(1).filter(|hash| !hash.is_empty())) {
+            if let (Some(path), Some(hash)) =
+                (row.get(0), row.get(1).filter(|hash| !hash.is_empty()))
+            {
                 hashes.insert(path.replace('\\', "/"), hash.to_owned());
             }
         }
@@ -87,9 +113,20 @@ impl Wheel {
 
     /// `RECORD`'s word is taken where it can be, since unpacking holds every file to that.
     pub fn member_hash(&mut self, name: &str) -> Result<Sha256> {
-        let decode = |hash: String| BASE64_URL_SAFE_NO_PAD.decode(hash.strip_prefix("sha256=")?).ok();
-        let recorded = self.record()?.remove(name).and_then(decode).and_then(|digest| hex::encode(digest).parse().ok());
-        let file = self.archive.by_name(name).with_context(|| format!("it has no `{name}`"))?;
+        let decode = |hash: String| {
+            BASE64_URL_SAFE_NO_PAD
+                .decode(hash.strip_prefix("sha256=")?)
+                .ok()
+        };
+        let recorded = self
+            .record()?
+            .remove(name)
+            .and_then(decode)
+            .and_then(|digest| hex::encode(digest).parse().ok());
+        let file = self
+            .archive
+            .by_name(name)
+            .with_context(|| format!("it has no `{name}`"))?;
         if let Some(sha256) = recorded {
             return Ok(sha256);
         }
@@ -98,47 +135,77 @@ impl Wheel {
     }
 
     pub fn member_text(&mut self, name: &str) -> Result<Option<String>> {
-        let Some(index) = self.archive.index_for_name(name) else { return Ok(None) };
+        let Some(index) = self.archive.index_for_name(name) else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
         let file = self.archive.by_index(index)?;
-        ensure!(file.size() <= MAX_METADATA_SIZE, "{name} is larger than the limit of {} MiB", MAX_METADATA_SIZE >> 20);
-        file.take(MAX_METADATA_SIZE).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        ensure!(
+            file.size() <= MAX_METADATA_SIZE,
+            "{name} is larger than the limit of {} MiB",
+            MAX_METADATA_SIZE >> 20
+        );
+        file.take(MAX_METADATA_SIZE)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
         Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn metadata(&mut self) -> Result<Metadata> {
         let format = self.text("WHEEL")?.context("it has no WHEEL file")?;
         let format = headers(&format, "Wheel-Version")?.pop().unwrap_or_default();
-        ensure!(format.starts_with("1."), "its Wheel-Version is `{format}`, and only 1.x is known");
+        ensure!(
+            format.starts_with("1."),
+            "its Wheel-Version is `{format}`, and only 1.x is known"
+        );
         let text = self.text("METADATA")?.unwrap_or_default();
         let package = headers(&text, "Name")?.pop().unwrap_or_default();
         let version = headers(&text, "Version")?.pop().unwrap_or_default();
         ensure!(
-            package.parse::<PackageName>().is_ok_and(|parsed| parsed == self.name.package)
-                && version.parse::<Version>().is_ok_and(|parsed| parsed == self.name.version),
+            package
+                .parse::<PackageName>()
+                .is_ok_and(|parsed| parsed == self.name.package)
+                && version
+                    .parse::<Version>()
+                    .is_ok_and(|parsed| parsed == self.name.version),
             "its METADATA describes {package} {version}, unlike its file name"
         );
-        let requirement =
-            |line: &String| line.parse().ok().with_context(|| format!("cannot read its requirement `{line}`"));
+        let requirement = |line: &String| {
+            line.parse()
+                .ok()
+                .with_context(|| format!("cannot read its requirement `{line}`"))
+        };
         Ok(Metadata {
-            requires_python: headers(&text, "Requires-Python")?.pop().and_then(|range| range.parse().ok()),
-            requires: headers(&text, "Requires-Dist")?.iter().map(requirement).collect::<Result<_>>()?,
+            requires_python: headers(&text, "Requires-Python")?
+                .pop()
+                .and_then(|range| range.parse().ok()),
+            requires: headers(&text, "Requires-Dist")?
+                .iter()
+                .map(requirement)
+                .collect::<Result<_>>()?,
         })
     }
 
     /// The names in one group of entry points, and their targets as `module` or `module:attribute`.
     pub fn entry_points(&mut self, group: &str) -> Result<BTreeMap<String, String>> {
         let text = self.text("entry_points.txt")?.unwrap_or_default();
-        let lines =
-            lines_by_group(&text).filter(|(of, line)| *of == group && !line.trim_start().starts_with(['#', ';']));
+        let lines = lines_by_group(&text)
+            .filter(|(of, line)| *of == group && !line.trim_start().starts_with(['#', ';']));
         let mut entries = BTreeMap::new();
         for (name, target) in lines.filter_map(|(_, line)| line.split_once('=')) {
             let name = name.trim();
-            let target: String = target.split('[').next().unwrap_or_default().split_whitespace().collect();
+            let target: String = target
+                .split('[')
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect();
             // The name becomes a file name, and the target goes into generated Python.
             let is_made_of = |text: &str, marks: &str| {
                 text.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-                    && text.chars().all(|c| c.is_alphanumeric() || marks.contains(c))
+                    && text
+                        .chars()
+                        .all(|c| c.is_alphanumeric() || marks.contains(c))
             };
             ensure!(
                 is_made_of(name, "_-.+") && is_made_of(&target, "_.:"),
@@ -152,18 +219,31 @@ impl Wheel {
 
 /// `entry_points.txt` with these groups taken out.
 pub fn without_groups(text: &str, groups: &[&str]) -> String {
-    lines_by_group(text).filter(|(of, _)| !groups.contains(of)).map(|(_, line)| line).collect()
+    lines_by_group(text)
+        .filter(|(of, _)| !groups.contains(of))
+        .map(|(_, line)| line)
+        .collect()
 }
 
 fn lines_by_group(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split_inclusive('\n').scan("", |group, line| {
-        *group = line.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).map_or(*group, str::trim);
+        *group = line
+            .trim()
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .map_or(*group, str::trim);
         Some((*group, line))
     })
 }
 
-/// Every value of one header. `METADATA` and `WHEEL` are written as e-mail messages are, so a value may be folded.
+/// Every value of one header. `METADATA` and `WHEEL` are written as e-mail messages are, so a value
+/// may be folded.
 fn headers(text: &str, name: &str) -> Result<Vec<String>> {
-    let (headers, _) = mailparse::parse_headers(text.as_bytes()).context("its metadata cannot be read")?;
-    Ok(headers.get_all_values(name).iter().map(|value| value.trim().to_owned()).collect())
+    let (headers, _) =
+        mailparse::parse_headers(text.as_bytes()).context("its metadata cannot be read")?;
+    Ok(headers
+        .get_all_values(name)
+        .iter()
+        .map(|value| value.trim().to_owned())
+        .collect())
 }

@@ -22,15 +22,29 @@ pub fn identity(python: &Path) -> impl serde::Serialize {
 }
 
 fn launcher(name: &str, kind: &str, target: &str, python: &Path) -> Vec<(String, String)> {
-    let body = format!("{TEMPLATE}\n\nif __name__ == \"__main__\":\n    run({}, {})\n", json!(kind), json!(target));
+    let body = format!(
+        "{TEMPLATE}\n\nif __name__ == \"__main__\":\n    run({}, {})\n",
+        json!(kind),
+        json!(target)
+    );
     let python = python.to_string_lossy();
     if cfg!(windows) {
-        let batch = format!("@\"{}\" \"%~dp0{name}-script.py\" %*\r\n", python.replace('%', "%%"));
-        return vec![(format!("{name}.cmd"), batch), (format!("{name}-script.py"), body)];
+        let batch = format!(
+            "@\"{}\" \"%~dp0{name}-script.py\" %*\r\n",
+            python.replace('%', "%%")
+        );
+        return vec![
+            (format!("{name}.cmd"), batch),
+            (format!("{name}-script.py"), body),
+        ];
     }
-    // A shebang cannot hold a space or a long path. To the shell line 2 is a command; to Python, a string.
-    let quoted = python
-        .chars()
-        .fold(String::new(), |text, c| text + if "\"$`\\".contains(c) { "\\" } else { "" } + &c.to_string());
-    vec![(name.to_owned(), format!("#!/bin/sh\n'''exec' \"{quoted}\" \"$0\" \"$@\"\n' '''\n{body}"))]
+    // A shebang cannot hold a space or a long path. To the shell line 2 is a command; to Python, a
+    // string.
+    let quoted = python.chars().fold(String::new(), |text, c| {
+        text + if "\"$`\\".contains(c) { "\\" } else { "" } + &c.to_string()
+    });
+    vec![(
+        name.to_owned(),
+        format!("#!/bin/sh\n'''exec' \"{quoted}\" \"$0\" \"$@\"\n' '''\n{body}"),
+    )]
 }

@@ -44,15 +44,29 @@ impl Unpacking {
     /// Decides where each file goes. Nothing is written yet.
     pub fn new(mut wheel: Wheel, python: &Path) -> Result<Self> {
         let mut record = wheel.record()?;
-        let names: Vec<String> =
-            wheel.archive.file_names().map(|name| Ok(name?.into_owned())).collect::<Result<_>>()?;
+        let names: Vec<String> = wheel
+            .archive
+            .file_names()
+            .map(|name| Ok(name?.into_owned()))
+            .collect::<Result<_>>()?;
         let mut items = Vec::new();
-        let mut add = |path, content| items.push(Member { path, content, is_displaced: false });
+        let mut add = |path, content| {
+            items.push(Member {
+                path,
+                content,
+                is_displaced: false,
+            })
+        };
         for name in names {
-            let is_inside = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
+            let is_inside =
+                |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
             let has_drive = name.get(1..2) == Some(":") || (cfg!(windows) && name.contains(':'));
             ensure!(
-                name.strip_suffix('/').unwrap_or(&name).split('/').all(is_inside) && !has_drive,
+                name.strip_suffix('/')
+                    .unwrap_or(&name)
+                    .split('/')
+                    .all(is_inside)
+                    && !has_drive,
                 "the path `{name}` leaves its folder"
             );
             if name.ends_with('/') {
@@ -60,12 +74,20 @@ impl Unpacking {
             }
             let in_dist_info = name.strip_prefix(&wheel.dist_info);
             let hash = match record.remove(&name) {
-                _ if matches!(in_dist_info, Some("/RECORD" | "/RECORD.jws" | "/RECORD.p7s")) => None,
+                _ if matches!(
+                    in_dist_info,
+                    Some("/RECORD" | "/RECORD.jws" | "/RECORD.p7s")
+                ) =>
+                {
+                    None
+                }
                 Some(hash) => Some(hash),
                 None => bail!("`{name}` has no hash in RECORD"),
             };
             let mut path = destination(&name, &wheel.dist_info)?;
-            if let Some(script) = path.strip_prefix(&format!("{BIN_FOLDER}/")).map(str::to_owned)
+            if let Some(script) = path
+                .strip_prefix(&format!("{BIN_FOLDER}/"))
+                .map(str::to_owned)
                 && starts_with(wheel.archive.by_name(&name)?, b"#!python")
             {
                 path = format!("scripts/{script}");
@@ -78,8 +100,12 @@ impl Unpacking {
         if let Some(name) = record.keys().next() {
             bail!("RECORD lists `{name}`, which the wheel does not have");
         }
-        for (script, target) in
-            [wheel.entry_points("console_scripts")?, wheel.entry_points("gui_scripts")?].iter().flatten()
+        for (script, target) in [
+            wheel.entry_points("console_scripts")?,
+            wheel.entry_points("gui_scripts")?,
+        ]
+        .iter()
+        .flatten()
         {
             for (name, text) in scripts::for_entry_point(script, target, python) {
                 add(format!("{BIN_FOLDER}/{name}"), MemberContent::Script(text));
@@ -103,7 +129,10 @@ impl Unpacking {
                 continue;
             };
             let path = site.join(&item.path);
-            if let Some(folder) = path.parent().filter(|folder| folders.insert(folder.to_path_buf())) {
+            if let Some(folder) = path
+                .parent()
+                .filter(|folder| folders.insert(folder.to_path_buf()))
+            {
                 fs_err::create_dir_all(folder)?;
             }
             let mut file = fs_err::File::create(&path)?;
@@ -112,7 +141,11 @@ impl Unpacking {
                 files::set_mode(file.file(), files::EXECUTABLE)?;
                 written.executables.push(item.path.clone());
             }
-            written.files.push(SiteFile(item.path, sha256.to_string(), Stamp::from(&file.metadata()?)));
+            written.files.push(SiteFile(
+                item.path,
+                sha256.to_string(),
+                Stamp::from(&file.metadata()?),
+            ));
         }
         Ok(written)
     }
@@ -123,7 +156,8 @@ impl Unpacking {
             MemberContent::Script(text) => return Ok((Sha256::copy(text.as_bytes(), to)?.0, true)),
             MemberContent::Member { name, hash } => (name, hash),
         };
-        // An entry point in our folder would displace the loader when Hermes looks for plugins again.
+        // An entry point in our folder would displace the loader when Hermes looks for plugins
+        // again.
         let is_entry_points = name.strip_prefix(&self.wheel.dist_info) == Some("/entry_points.txt");
         let member = self.wheel.archive.by_name(name)?;
         let size = member.size();
@@ -134,15 +168,30 @@ impl Unpacking {
             Sha256::copy(member.take(size + 1), &mut *to)
         };
         let (mut sha256, copied) = copied.with_context(|| format!("cannot unpack `{name}`"))?;
-        ensure!(copied == size, "`{name}` is not the size that the archive declares");
-        if let Some((algorithm, expected)) = hash.as_deref().map(|hash| hash.split_once('=').unwrap_or((hash, ""))) {
+        ensure!(
+            copied == size,
+            "`{name}` is not the size that the archive declares"
+        );
+        if let Some((algorithm, expected)) = hash
+            .as_deref()
+            .map(|hash| hash.split_once('=').unwrap_or((hash, "")))
+        {
             let found = match algorithm {
                 "sha256" => sha256.as_bytes().to_vec(),
                 "sha384" | "sha512" => {
-                    let algorithm = if algorithm == "sha384" { &SHA384 } else { &SHA512 };
-                    copy_hashing(algorithm, self.wheel.archive.by_name(name)?, io::sink())?.0.as_ref().to_vec()
+                    let algorithm = if algorithm == "sha384" {
+                        &SHA384
+                    } else {
+                        &SHA512
+                    };
+                    copy_hashing(algorithm, self.wheel.archive.by_name(name)?, io::sink())?
+                        .0
+                        .as_ref()
+                        .to_vec()
                 }
-                other => bail!("RECORD hashes `{name}` with `{other}`, where sha256 or better is required"),
+                other => bail!(
+                    "RECORD hashes `{name}` with `{other}`, where sha256 or better is required"
+                ),
             };
             // Some build tools write hex where the specification asks for base64.
             let matches = BASE64_URL_SAFE_NO_PAD.encode(&found) == expected.trim_end_matches('=')
@@ -164,12 +213,20 @@ impl Unpacking {
 pub fn verify(path: &Path) -> Result<()> {
     let mut wheel = Wheel::open(path)?;
     let name = wheel.file_name.clone();
-    blame(&name, wheel.metadata().and_then(|_| Unpacking::new(wheel, Path::new("python"))?.run(None))).map(drop)
+    blame(
+        &name,
+        wheel
+            .metadata()
+            .and_then(|_| Unpacking::new(wheel, Path::new("python"))?.run(None)),
+    )
+    .map(drop)
 }
 
 fn destination(name: &str, dist_info: &str) -> Result<String> {
     let stem = dist_info.trim_end_matches(".dist-info");
-    let Some((_, data)) = name.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case(&format!("{stem}.data")))
+    let Some((_, data)) = name
+        .split_once('/')
+        .filter(|(top, _)| top.eq_ignore_ascii_case(&format!("{stem}.data")))
     else {
         return Ok(format!("{LIB_FOLDER}/{name}"));
     };
@@ -194,8 +251,8 @@ pub struct Written {
     pub executables: Vec<String>,
 }
 
-/// A path in the site, the hash of its content, and its stamp when that was true. The hash is seldom needed, and so
-/// stays text.
+/// A path in the site, the hash of its content, and its stamp when that was true. The hash is
+/// seldom needed, and so stays text.
 #[derive(Serialize, Deserialize)]
 pub struct SiteFile(pub String, pub String, pub Stamp);
 

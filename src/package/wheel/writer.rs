@@ -21,21 +21,33 @@ pub struct WheelWriter {
 
 impl WheelWriter {
     pub fn new(dist_info: String) -> Self {
-        Self { dist_info, files: BTreeMap::new() }
+        Self {
+            dist_info,
+            files: BTreeMap::new(),
+        }
     }
 
     /// A pure wheel with nothing in it yet. `headers` are more lines for its `METADATA`.
     pub fn pure(name: &str, version: &str, headers: impl Iterator<Item = String>) -> Self {
         let mut wheel = Self::new(format!("{}-{version}.dist-info", name.replace('-', "_")));
         let headers: String = headers.map(|line| line + "\n").collect();
-        wheel.describe("METADATA", format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{headers}"));
-        wheel.describe("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".into());
+        wheel.describe(
+            "METADATA",
+            format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{headers}"),
+        );
+        wheel.describe(
+            "WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".into(),
+        );
         wheel
     }
 
     /// Sets a file in the `.dist-info` folder.
     pub fn describe(&mut self, name: &str, text: String) {
-        self.files.insert(format!("{}/{name}", self.dist_info), (text.into_bytes(), false));
+        self.files.insert(
+            format!("{}/{name}", self.dist_info),
+            (text.into_bytes(), false),
+        );
     }
 
     pub fn finish(mut self) -> Result<Vec<u8>> {
@@ -43,21 +55,32 @@ impl WheelWriter {
         self.files.retain(|name, _| !name.starts_with(&record_path));
         let mut record = csv::Writer::from_writer(Vec::new());
         for (name, (bytes, _)) in &self.files {
-            let hash = format!("sha256={}", BASE64_URL_SAFE_NO_PAD.encode(Sha256::of(bytes).as_bytes()));
+            let hash = format!(
+                "sha256={}",
+                BASE64_URL_SAFE_NO_PAD.encode(Sha256::of(bytes).as_bytes())
+            );
             record.write_record([name, &hash, &bytes.len().to_string()])?;
         }
         record.write_record([&record_path, "", ""])?;
-        self.files.insert(record_path, (record.into_inner()?, false));
+        self.files
+            .insert(record_path, (record.into_inner()?, false));
 
-        let (metadata, code): (Vec<_>, Vec<_>) =
-            self.files.iter().partition(|(name, _)| name.starts_with(&self.dist_info));
-        let options =
-            SimpleFileOptions::default().last_modified_time(zip::DateTime::default()).system(zip::System::Unix);
+        let (metadata, code): (Vec<_>, Vec<_>) = self
+            .files
+            .iter()
+            .partition(|(name, _)| name.starts_with(&self.dist_info));
+        let options = SimpleFileOptions::default()
+            .last_modified_time(zip::DateTime::default())
+            .system(zip::System::Unix);
         let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, (bytes, is_executable)) in code.into_iter().chain(metadata) {
             archive.start_file(
                 name,
-                options.unix_permissions(if *is_executable { files::EXECUTABLE } else { files::READABLE }),
+                options.unix_permissions(if *is_executable {
+                    files::EXECUTABLE
+                } else {
+                    files::READABLE
+                }),
             )?;
             archive.write_all(bytes)?;
         }

@@ -128,6 +128,7 @@ impl Check {
             Test::Log { good, bad } => good.iter().chain(bad).collect(),
             _ => Vec::new(),
         };
-        own.into_iter().chain(self.causes.iter().map(|cause| &cause.log))
+        own.into_iter()
+            .chain(self.causes.iter().map(|cause| &cause.log))
     }
 }

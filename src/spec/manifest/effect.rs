@@ -46,8 +46,12 @@ impl Edit {
             self.unset.then_some(Rule::Unset),
             self.add.clone().map(Rule::Add),
             self.remove.clone().map(Rule::Remove),
-            self.upsert.clone().map(|upsert| Rule::Upsert(Box::new(upsert))),
-            self.rewrite.clone().map(|Rewrite { pattern, to }| Rule::Rewrite { pattern, to }),
+            self.upsert
+                .clone()
+                .map(|upsert| Rule::Upsert(Box::new(upsert))),
+            self.rewrite
+                .clone()
+                .map(|Rewrite { pattern, to }| Rule::Rewrite { pattern, to }),
         ];
         let mut given = rules.into_iter().flatten();
         match (given.next(), given.next()) {

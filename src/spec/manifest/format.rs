@@ -64,7 +64,11 @@ pub struct Package {
 
 /// An entry point to turn on, always or under a condition.
 #[derive(Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected a name, or { name = \"...\", when = \"...\" }")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a name, or { name = \"...\", when = \"...\" }"
+)]
 pub enum EntryPoint {
     Always(String),
     Conditional { name: String, when: Condition },

@@ -54,10 +54,14 @@ impl InputType {
         match (self, text.to_lowercase().as_str()) {
             (Self::Boolean, "1" | "true" | "yes" | "on") => Ok(true.into()),
             (Self::Boolean, "0" | "false" | "no" | "off") => Ok(false.into()),
-            (Self::Boolean, _) => Err(problem("it is neither true nor false", "give true or false")),
-            (Self::Integer, _) => {
-                text.parse::<i64>().map(Value::from).map_err(|_| problem("it is not a whole number", "give digits"))
-            }
+            (Self::Boolean, _) => Err(problem(
+                "it is neither true nor false",
+                "give true or false",
+            )),
+            (Self::Integer, _) => text
+                .parse::<i64>()
+                .map(Value::from)
+                .map_err(|_| problem("it is not a whole number", "give digits")),
             _ => Ok(text.into()),
         }
     }

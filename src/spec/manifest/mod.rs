@@ -1,5 +1,5 @@
-//! What a plugin needs, as data. The same types hold a manifest as written and, once its templates are filled
-//! in, the plugin's part of a generation.
+//! What a plugin needs, as data. The same types hold a manifest as written and, once its templates
+//! are filled in, the plugin's part of a generation.
 
 mod check;
 mod effect;
@@ -36,13 +36,20 @@ impl Manifest {
 
     /// An apply asks for each manifest several times, so the built-in ones are parsed once.
     pub fn shared(text: &str, name: &str) -> Result<Arc<Self>> {
-        static PARSED: [OnceLock<Arc<Manifest>>; BUILT_IN.len()] = [const { OnceLock::new() }; BUILT_IN.len()];
-        let slot = BUILT_IN.iter().zip(&PARSED).find(|((_, own), _)| *own == text).map(|(_, slot)| slot);
+        static PARSED: [OnceLock<Arc<Manifest>>; BUILT_IN.len()] =
+            [const { OnceLock::new() }; BUILT_IN.len()];
+        let slot = BUILT_IN
+            .iter()
+            .zip(&PARSED)
+            .find(|((_, own), _)| *own == text)
+            .map(|(_, slot)| slot);
         if let Some(parsed) = slot.and_then(OnceLock::get) {
             return Ok(parsed.clone());
         }
         let parsed = Arc::new(Self::parse(text, name)?);
-        Ok(slot.map_or(&parsed, |slot| slot.get_or_init(|| parsed.clone())).clone())
+        Ok(slot
+            .map_or(&parsed, |slot| slot.get_or_init(|| parsed.clone()))
+            .clone())
     }
 
     /// Parses, and also finds what would otherwise fail only for some inputs.
@@ -54,7 +61,12 @@ impl Manifest {
 
     /// The text of a manifest file, once it is known to be valid.
     pub fn read_text(path: &Path) -> Result<String> {
-        let missing = || problem(format!("there is no manifest at {}", path.display()), "check the path");
+        let missing = || {
+            problem(
+                format!("there is no manifest at {}", path.display()),
+                "check the path",
+            )
+        };
         let text = text::read(path)?.ok_or_else(missing)?;
         Self::check(&text, &path.display().to_string())?;
         Ok(text)
@@ -62,7 +74,10 @@ impl Manifest {
 }
 
 pub fn built_in(name: &str) -> Option<&'static str> {
-    BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
+    BUILT_IN
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|(_, text)| *text)
 }
 
 /// The name and the text of the built-in manifest for a distribution.
@@ -70,7 +85,11 @@ pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str
     let describes = |(name, text): &(&str, &str)| {
         Manifest::shared(text, name).is_ok_and(|manifest| manifest.package.name == *package)
     };
-    BUILT_IN.iter().copied().filter(|(_, text)| text.contains(package.as_str())).find(describes)
+    BUILT_IN
+        .iter()
+        .copied()
+        .filter(|(_, text)| text.contains(package.as_str()))
+        .find(describes)
 }
 
 #[cfg(test)]

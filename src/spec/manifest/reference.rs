@@ -11,7 +11,8 @@ use crate::model::Period;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Invocation {
-    /// Never given to a shell. If the first word is `-m`, Hermes's Python runs that module of the plugin.
+    /// Never given to a shell. If the first word is `-m`, Hermes's Python runs that module of the
+    /// plugin.
     pub run: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,

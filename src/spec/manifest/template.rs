@@ -1,4 +1,5 @@
-//! `{name}` in a manifest's strings, and the conditions in `when`. There is nothing else to the language.
+//! `{name}` in a manifest's strings, and the conditions in `when`. There is nothing else to the
+//! language.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,12 +9,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Names that every manifest can use.
-pub const WELL_KNOWN: [&str; 8] =
-    ["channel", "track", "hermes-home", "hermes-profile", "hermes-bin", "user-home", "site", "version"];
+pub const WELL_KNOWN: [&str; 8] = [
+    "channel",
+    "track",
+    "hermes-home",
+    "hermes-profile",
+    "hermes-bin",
+    "user-home",
+    "site",
+    "version",
+];
 /// Keys whose strings are taken as they are.
 pub const VERBATIM: [&str; 3] = ["pattern", "when", "help"];
 /// Keys below which a string that is only `{name}` takes that value's type.
-const TYPED: [&str; 8] = ["set", "default", "add", "remove", "upsert", "equals", "expect", "json"];
+const TYPED: [&str; 8] = [
+    "set", "default", "add", "remove", "upsert", "equals", "expect", "json",
+];
 
 /// Terms that must all hold: `name`, `!name`, `name=value` or `name!=value`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,7 +32,11 @@ const TYPED: [&str; 8] = ["set", "default", "add", "remove", "upsert", "equals",
 pub struct Condition(Vec<String>);
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a condition such as \"app\", \"!app\" or \"profile=test\", or a list of them")]
+#[serde(
+    untagged,
+    expecting = "expected a condition such as \"app\", \"!app\" or \"profile=test\", or a list \
+        of them"
+)]
 enum Terms {
     Constant(bool),
     One(String),
@@ -49,8 +64,16 @@ impl Condition {
 /// The name that a term is about, whether it is negated, and the text that it is compared with.
 pub fn split_term(term: &str) -> (&str, bool, Option<&str>) {
     match term.split_once('=') {
-        Some((name, text)) => (name.trim_end_matches('!').trim(), name.ends_with('!'), Some(text.trim())),
-        None => (term.trim_start_matches('!').trim(), term.starts_with('!'), None),
+        Some((name, text)) => (
+            name.trim_end_matches('!').trim(),
+            name.ends_with('!'),
+            Some(text.trim()),
+        ),
+        None => (
+            term.trim_start_matches('!').trim(),
+            term.starts_with('!'),
+            None,
+        ),
     }
 }
 
@@ -64,8 +87,12 @@ pub enum Piece<'a> {
 pub fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     while let Some((before, rest)) = text.split_once('{') {
-        let is_name =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let is_name = |name: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
         let (piece, after) = match rest.split_once('}') {
             Some((name, after)) if is_name(name) => (Piece::Name(name), after),
             _ => (Piece::Text("{"), rest.strip_prefix('{').unwrap_or(rest)),
@@ -88,7 +115,9 @@ pub fn fill_late(text: &str, value_of: impl Fn(&str) -> Option<String>) -> Strin
 }
 
 pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The values of the names that are set.
@@ -111,15 +140,24 @@ impl Scope {
         self.fill_text(template, &mut BTreeSet::new())
     }
 
-    /// Each item, filled in, with the names that it used. An item is left out if its `when` does not hold or it
-    /// uses a name that is not set.
-    pub fn fill<T: Serialize + DeserializeOwned>(&self, items: &[T]) -> Result<Vec<(T, BTreeSet<String>)>> {
+    /// Each item, filled in, with the names that it used. An item is left out if its `when` does
+    /// not hold or it uses a name that is not set.
+    pub fn fill<T: Serialize + DeserializeOwned>(
+        &self,
+        items: &[T],
+    ) -> Result<Vec<(T, BTreeSet<String>)>> {
         let mut filled = Vec::new();
         for item in items {
             let mut item = serde_json::to_value(item)?;
             let mut used = BTreeSet::new();
-            let when = item.as_object_mut().and_then(|item| item.shift_remove("when"));
-            let when = Condition(when.map(serde_json::from_value).transpose()?.unwrap_or_default());
+            let when = item
+                .as_object_mut()
+                .and_then(|item| item.shift_remove("when"));
+            let when = Condition(
+                when.map(serde_json::from_value)
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
             used.extend(when.0.iter().map(|term| split_term(term).0.to_owned()));
             if self.holds(&when) && self.fill_value(&mut item, false, &mut used).is_some() {
                 filled.push((serde_json::from_value(item)?, used));
@@ -129,13 +167,24 @@ impl Scope {
     }
 
     pub fn items<T: Serialize + DeserializeOwned>(&self, items: &[T]) -> Result<Vec<T>> {
-        Ok(self.fill(items)?.into_iter().map(|(item, _)| item).collect())
+        Ok(self
+            .fill(items)?
+            .into_iter()
+            .map(|(item, _)| item)
+            .collect())
     }
 
-    fn fill_value(&self, value: &mut Value, is_typed: bool, used: &mut BTreeSet<String>) -> Option<()> {
+    fn fill_value(
+        &self,
+        value: &mut Value,
+        is_typed: bool,
+        used: &mut BTreeSet<String>,
+    ) -> Option<()> {
         match value {
             Value::String(text) => {
-                let name = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+                let name = text
+                    .strip_prefix('{')
+                    .and_then(|rest| rest.strip_suffix('}'));
                 let whole = match name {
                     Some(name) if is_typed => self.0.get(name),
                     _ => None,
@@ -143,9 +192,14 @@ impl Scope {
                 let filled = self.fill_text(text, used)?;
                 *value = whole.cloned().unwrap_or(filled.into());
             }
-            Value::Array(items) => items.iter_mut().try_for_each(|item| self.fill_value(item, is_typed, used))?,
+            Value::Array(items) => items
+                .iter_mut()
+                .try_for_each(|item| self.fill_value(item, is_typed, used))?,
             Value::Object(map) => {
-                for (key, inner) in map.iter_mut().filter(|(key, _)| is_typed || !VERBATIM.contains(&key.as_str())) {
+                for (key, inner) in map
+                    .iter_mut()
+                    .filter(|(key, _)| is_typed || !VERBATIM.contains(&key.as_str()))
+                {
                     self.fill_value(inner, is_typed || TYPED.contains(&key.as_str()), used)?;
                 }
             }

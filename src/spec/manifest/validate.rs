@@ -15,9 +15,11 @@ use crate::edit::Rule;
 use crate::model::{problem, suggest};
 use crate::spec::parse::place;
 
-/// A secret may go into a file or a command, but not into a path or a message, where it would be seen.
-const MAY_HOLD_SECRETS: [&str; 10] =
-    ["set", "default", "add", "remove", "upsert", "text", "command", "undo", "http", "equals"];
+/// A secret may go into a file or a command, but not into a path or a message, where it would be
+/// seen.
+const MAY_HOLD_SECRETS: [&str; 10] = [
+    "set", "default", "add", "remove", "upsert", "text", "command", "undo", "http", "equals",
+];
 
 struct Validator<'a> {
     manifest: &'a Manifest,
@@ -28,8 +30,17 @@ struct Validator<'a> {
 
 pub fn validate(manifest: &Manifest, text: &str, name: &str) -> Result<()> {
     let document = Document::parse(text)?;
-    let declared = manifest.inputs.keys().chain(manifest.values.iter().map(|value| &value.name)).map(String::as_str);
-    let validator = Validator { manifest, text, name, known: declared.chain(WELL_KNOWN).collect() };
+    let declared = manifest
+        .inputs
+        .keys()
+        .chain(manifest.values.iter().map(|value| &value.name))
+        .map(String::as_str);
+    let validator = Validator {
+        manifest,
+        text,
+        name,
+        known: declared.chain(WELL_KNOWN).collect(),
+    };
     validator.table(document.as_table(), &mut Vec::new())?;
     if manifest.package.name.as_str().is_empty() {
         return Err(validator.fault(
@@ -40,7 +51,9 @@ pub fn validate(manifest: &Manifest, text: &str, name: &str) -> Result<()> {
     }
     let span = |section: &str, index: usize| document.get(section)?.get(index)?.span();
     match faults(manifest).next() {
-        Some((section, index, what)) => Err(validator.fault(span(section, index), what, "see the guide to manifests")),
+        Some((section, index, what)) => {
+            Err(validator.fault(span(section, index), what, "see the guide to manifests"))
+        }
         None => validator.inputs(&document),
     }
 }
@@ -52,16 +65,24 @@ fn faults(manifest: &Manifest) -> impl Iterator<Item = (&'static str, usize, &'s
         items: &[T],
         fault: impl Fn(&T) -> Option<&'static str>,
     ) -> Vec<(&'static str, usize, &'static str)> {
-        items.iter().enumerate().filter_map(|(index, item)| Some((section, index, fault(item)?))).collect()
+        items
+            .iter()
+            .enumerate()
+            .filter_map(|(index, item)| Some((section, index, fault(item)?)))
+            .collect()
     }
     let edit = |edit: &Edit, section: &str| match edit.rule() {
         None => Some("give exactly one of set, default, unset, add, remove, upsert and rewrite"),
-        _ if edit.file.is_some() != (section == "json") => Some("`file` is for [[json]], which needs it"),
+        _ if edit.file.is_some() != (section == "json") => {
+            Some("`file` is for [[json]], which needs it")
+        }
         _ if edit.key.split('.').any(str::is_empty) => Some("`key` has an empty part"),
         Some(Rule::Rewrite { pattern, .. }) if regex_lite::Regex::new(&pattern).is_err() => {
             Some("`pattern` is not a regular expression")
         }
-        Some(Rule::Add(_) | Rule::Remove(_) | Rule::Upsert(_)) if section == "env" => Some("a variable is not a list"),
+        Some(Rule::Add(_) | Rule::Remove(_) | Rule::Upsert(_)) if section == "env" => {
+            Some("a variable is not a list")
+        }
         _ => None,
     };
     let no_command = "`run` needs a program, or `-m` and a module";
@@ -77,13 +98,21 @@ fn faults(manifest: &Manifest) -> impl Iterator<Item = (&'static str, usize, &'s
             (binary.checksums.is_some() != binary.platforms.is_empty())
                 .then_some("give either `checksums` or `platforms`")
         }),
-        each("requires", &manifest.requires, |required| required.any.is_empty().then_some("`any` needs a program")),
+        each("requires", &manifest.requires, |required| {
+            required.any.is_empty().then_some("`any` needs a program")
+        }),
         each("steps", &manifest.steps, |step| {
-            step.undo.iter().chain([&step.command]).any(|invocation| is_empty(&invocation.run)).then_some(no_command)
+            step.undo
+                .iter()
+                .chain([&step.command])
+                .any(|invocation| is_empty(&invocation.run))
+                .then_some(no_command)
         }),
         each("checks", &manifest.checks, |check| match &check.test {
             Test::Json(field) if field.equals.is_none() => Some("a json test needs `equals`"),
-            Test::Log { good: None, bad } if bad.is_empty() => Some("a log test needs `good` or `bad`"),
+            Test::Log { good: None, bad } if bad.is_empty() => {
+                Some("a log test needs `good` or `bad`")
+            }
             Test::Command(command) if is_empty(&command.run) => Some(no_command),
             _ => None,
         }),
@@ -96,10 +125,14 @@ impl<'a> Validator<'a> {
         for (name, input) in &self.manifest.inputs {
             let is_flag = |name: &str| {
                 name.starts_with(|c: char| c.is_ascii_lowercase())
-                    && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+                    && name
+                        .chars()
+                        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
             };
-            let default =
-                input.default.as_ref().filter(|default| !matches!(default, Json::String(text) if text.contains('{')));
+            let default = input
+                .default
+                .as_ref()
+                .filter(|default| !matches!(default, Json::String(text) if text.contains('{')));
             let what = if !is_flag(name) || !input.flag.as_deref().is_none_or(is_flag) {
                 "an input's name and flag are lower-case letters, digits and dashes"
             } else if WELL_KNOWN.contains(&name.as_str()) {
@@ -113,7 +146,9 @@ impl<'a> Validator<'a> {
             } else {
                 continue;
             };
-            let span = document["inputs"].as_table_like().and_then(|inputs| inputs.key(name)?.span());
+            let span = document["inputs"]
+                .as_table_like()
+                .and_then(|inputs| inputs.key(name)?.span());
             return Err(self.fault(span, what, "see the guide to manifests"));
         }
         Ok(())
@@ -125,7 +160,9 @@ impl<'a> Validator<'a> {
             match item {
                 Item::Value(value) => self.value(value, keys)?,
                 Item::Table(inner) => self.table(inner, keys)?,
-                Item::ArrayOfTables(tables) => tables.iter().try_for_each(|inner| self.table(inner, keys))?,
+                Item::ArrayOfTables(tables) => tables
+                    .iter()
+                    .try_for_each(|inner| self.table(inner, keys))?,
                 Item::None => {}
             }
             keys.pop();
@@ -142,17 +179,34 @@ impl<'a> Validator<'a> {
             Value::String(text) if !VERBATIM.contains(&key) => (text.value(), false),
             _ => return Ok(()),
         };
-        let in_braces =
-            pieces(text).into_iter().filter_map(|piece| if let Piece::Name(name) = piece { Some(name) } else { None });
+        let in_braces = pieces(text).into_iter().filter_map(|piece| {
+            if let Piece::Name(name) = piece {
+                Some(name)
+            } else {
+                None
+            }
+        });
         for name in in_braces.chain(is_condition.then(|| split_term(text).0)) {
             if !self.known.contains(&name) {
-                let meant = suggest(name, self.known.iter().copied()).map(|meant| format!("did you mean `{meant}`?"));
-                let hint = meant
-                    .unwrap_or_else(|| format!("declare it under [inputs], or use one of: {}", self.known.join(", ")));
+                let meant = suggest(name, self.known.iter().copied())
+                    .map(|meant| format!("did you mean `{meant}`?"));
+                let hint = meant.unwrap_or_else(|| {
+                    format!(
+                        "declare it under [inputs], or use one of: {}",
+                        self.known.join(", ")
+                    )
+                });
                 return Err(self.fault(value.span(), &format!("unknown name `{name}`"), &hint));
             }
-            let is_secret = self.manifest.inputs.get(name).is_some_and(|input| input.secret);
-            if is_secret && !is_condition && !keys[1..].iter().any(|key| MAY_HOLD_SECRETS.contains(key)) {
+            let is_secret = self
+                .manifest
+                .inputs
+                .get(name)
+                .is_some_and(|input| input.secret);
+            if is_secret
+                && !is_condition
+                && !keys[1..].iter().any(|key| MAY_HOLD_SECRETS.contains(key))
+            {
                 return Err(self.fault(
                     value.span(),
                     &format!("the secret `{name}` would be shown here"),
@@ -164,6 +218,13 @@ impl<'a> Validator<'a> {
     }
 
     fn fault(&self, span: Option<Range<usize>>, what: &str, hint: &str) -> anyhow::Error {
-        problem(format!("{}, {}: {what}", self.name, place(self.text, span.map_or(0, |span| span.start))), hint)
+        problem(
+            format!(
+                "{}, {}: {what}",
+                self.name,
+                place(self.text, span.map_or(0, |span| span.start))
+            ),
+            hint,
+        )
     }
 }

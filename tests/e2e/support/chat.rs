@@ -4,14 +4,20 @@ use super::{Lab, Value, Wheel, wait_until};
 
 /// The plugin `pager`. `arguments` go to the `register` of `tests/standins/pager.py`.
 pub fn pager(version: &str, arguments: &str) -> Wheel {
-    let code = format!("def register(ctx):\n    from . import platform\n    platform.register(ctx, {arguments})\n");
+    let code = format!(
+        "def register(ctx):\n    from . import platform\n    platform.register(ctx, {arguments})\n"
+    );
     Wheel::new("acme-pager", version)
         .plugin("pager", "acme_pager")
         .file("acme_pager/__init__.py", &code)
-        .file("acme_pager/platform.py", include_str!("../../standins/pager.py"))
+        .file(
+            "acme_pager/platform.py",
+            include_str!("../../standins/pager.py"),
+        )
 }
 
-/// A line for the body of a `register`, which gives the agent a tool. `options` are further keyword arguments.
+/// A line for the body of a `register`, which gives the agent a tool. `options` are further keyword
+/// arguments.
 pub fn tool_line(name: &str, toolset: &str, options: &str) -> String {
     let schema = format!(
         "{{'name': '{name}', 'description': __name__, 'parameters': {{'type': 'object', 'properties': {{}}}}}}"
@@ -29,21 +35,31 @@ pub fn plugin(name: &str, version: &str, body: &str) -> Wheel {
          def register(ctx):\n    {}\n",
         body.replace('\n', "\n    ")
     );
-    Wheel::new(name, version).plugin(name, name).file(&format!("{name}/__init__.py"), &code)
+    Wheel::new(name, version)
+        .plugin(name, name)
+        .file(&format!("{name}/__init__.py"), &code)
 }
 
 impl Lab {
     /// Starts the stand-ins, makes the scripted model the agent's, and gives their address.
     pub fn use_scripted_model(&mut self) -> String {
         let url = self.start_standins();
-        let model = format!("provider: custom\n  default: lab\n  base_url: {url}/v1\n  api_key: none");
-        self.append("config.yaml", &format!("model:\n  {model}\n  context_length: 128000\n"));
+        let model =
+            format!("provider: custom\n  default: lab\n  base_url: {url}/v1\n  api_key: none");
+        self.append(
+            "config.yaml",
+            &format!("model:\n  {model}\n  context_length: 128000\n"),
+        );
         url
     }
 
-    /// Hermes 0.22 hides plugins' tools behind a search tool. This has it offer them to the model by name.
+    /// Hermes 0.22 hides plugins' tools behind a search tool. This has it offer them to the model
+    /// by name.
     pub fn offer_tools_directly(&self) {
-        self.append("config.yaml", "tools:\n  tool_search:\n    enabled: \"off\"\n");
+        self.append(
+            "config.yaml",
+            "tools:\n  tool_search:\n    enabled: \"off\"\n",
+        );
     }
 
     /// Prepares the home for the plugin `pager`, and for chats through it.
@@ -73,13 +89,23 @@ impl Lab {
 
     pub fn model_requests(&self) -> Vec<Value> {
         let lines = std::fs::read_to_string(self.standin("model-requests")).unwrap_or_default();
-        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        lines
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
-    /// The description of a tool in the last request that offered the model any. `None` if it was not among them.
+    /// The description of a tool in the last request that offered the model any. `None` if it was
+    /// not among them.
     pub fn offered_tool(&self, name: &str) -> Option<String> {
-        let request = self.model_requests().into_iter().rfind(|request| request["tools"].is_array())?;
-        let tool = request["tools"].as_array()?.iter().find(|tool| tool["function"]["name"] == name)?;
+        let request = self
+            .model_requests()
+            .into_iter()
+            .rfind(|request| request["tools"].is_array())?;
+        let tool = request["tools"]
+            .as_array()?
+            .iter()
+            .find(|tool| tool["function"]["name"] == name)?;
         tool["function"]["description"].as_str().map(str::to_owned)
     }
 }

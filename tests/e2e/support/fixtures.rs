@@ -62,15 +62,24 @@ pub fn uv_cache() -> PathBuf {
 
 pub fn uv() -> Command {
     let mut command = Command::new(uv_folder().join("uv"));
-    command.args(["--quiet", "--no-python-downloads"]).env("UV_CACHE_DIR", uv_cache()).env_remove("VIRTUAL_ENV");
+    command
+        .args(["--quiet", "--no-python-downloads"])
+        .env("UV_CACHE_DIR", uv_cache())
+        .env_remove("VIRTUAL_ENV");
     command
 }
 
 #[track_caller]
 pub fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{stdout}{stderr}"
+    );
     stdout
 }
 
@@ -81,12 +90,26 @@ pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
 
 fn install_hermes_on(python: &str, venv: &Path, version: &str, options: &[&str]) {
     create_venv(python, venv);
-    run(uv().args(["pip", "install", &format!("hermes-agent=={version}"), "--python"]).arg(venv).args(options));
+    run(uv()
+        .args([
+            "pip",
+            "install",
+            &format!("hermes-agent=={version}"),
+            "--python",
+        ])
+        .arg(venv)
+        .args(options));
 }
 
 fn create_venv(python: &str, venv: &Path) {
     // A link on PATH may lie where the systemd tests' machine cannot see it.
-    let found = run(Command::new(uv_folder().join("uv")).args(["python", "find", "--system", "--no-project", python]));
+    let found = run(Command::new(uv_folder().join("uv")).args([
+        "python",
+        "find",
+        "--system",
+        "--no-project",
+        python,
+    ]));
     run(uv()
         .args(["venv", "--clear", "--no-project", "--python"])
         .arg(fs::canonicalize(found.trim()).unwrap())
@@ -98,12 +121,26 @@ pub fn ensure_hermes(version: &str) {
     let folder = hermes(version);
     let standins = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/standins");
     let fetch = || match version {
-        WITH_MCP => install_hermes(&folder, NEWEST, &["--compile-bytecode", "hermes-agent[mcp]"]),
+        WITH_MCP => install_hermes(
+            &folder,
+            NEWEST,
+            &["--compile-bytecode", "hermes-agent[mcp]"],
+        ),
         LATER => {
             create_venv(PYTHONS, &folder);
             let mut install = uv();
-            install.args(["pip", "install", "--no-build", "--compile-bytecode", "--python"]).arg(&folder);
-            install.arg("--requirements").arg(standins.join("later-hermes.txt"));
+            install
+                .args([
+                    "pip",
+                    "install",
+                    "--no-build",
+                    "--compile-bytecode",
+                    "--python",
+                ])
+                .arg(&folder);
+            install
+                .arg("--requirements")
+                .arg(standins.join("later-hermes.txt"));
             // Hermes's API server needs this, and Hermes does not depend on it.
             run(install.arg("aiohttp"));
         }
@@ -132,7 +169,9 @@ pub fn ensure() {
         lock.lock().unwrap();
         let tools = root().join("tools");
         once("uv", || {
-            run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&tools));
+            run(Command::new("python3")
+                .args(["-m", "venv", "--clear"])
+                .arg(&tools));
             run(Command::new(tools.join("bin/pip")).args(["install", "--quiet", "uv"]));
             fs::create_dir_all(uv_folder()).unwrap();
             fs::copy(tools.join("bin/uv"), uv_folder().join("uv")).unwrap();
@@ -140,16 +179,21 @@ pub fn ensure() {
         ensure_tools(&["aiohttp"]);
         for version in [OLDEST, NEWEST] {
             // With its bytecode in place, a running Hermes writes nothing into its own environment.
-            once(version, || install_hermes(&hermes(version), version, &["--compile-bytecode"]));
+            once(version, || {
+                install_hermes(&hermes(version), version, &["--compile-bytecode"])
+            });
         }
         if let Ok(python) = std::env::var(OTHER_PYTHON) {
-            once("other-python", || install_hermes_on(&python, &hermes("other-python"), NEWEST, &[]));
+            once("other-python", || {
+                install_hermes_on(&python, &hermes("other-python"), NEWEST, &[])
+            });
         }
         for line in WHEELS {
             once(&format!("wheel {line}"), || {
                 let mut pip = Command::new(tools.join("bin/pip"));
                 pip.arg("--python").arg(hermes(NEWEST).join("bin/python"));
-                pip.args(["download", "--quiet", "--only-binary", ":all:"]).args(line.split(' '));
+                pip.args(["download", "--quiet", "--only-binary", ":all:"])
+                    .args(line.split(' '));
                 run(pip.arg("--dest").arg(wheelhouse()));
             });
         }
@@ -159,7 +203,11 @@ pub fn ensure() {
 /// Installs Python packages beside the tests' own pip.
 pub fn ensure_tools(packages: &[&str]) {
     for package in packages {
-        once(package, || drop(run(Command::new(tool_program("pip")).args(["install", "--quiet", package]))));
+        once(package, || {
+            drop(run(
+                Command::new(tool_program("pip")).args(["install", "--quiet", package])
+            ))
+        });
     }
 }
 

@@ -37,9 +37,17 @@ impl Lab {
     }
 
     pub fn inside(parent: &Path, version: &'static str) -> Self {
-        let scratch = tempfile::Builder::new().prefix("lab ").tempdir_in(parent).unwrap();
+        let scratch = tempfile::Builder::new()
+            .prefix("lab ")
+            .tempdir_in(parent)
+            .unwrap();
         let dir = scratch.path().canonicalize().unwrap();
-        let folders = [fixtures::hermes(version).join("bin"), fixtures::uv_folder(), "/usr/bin".into(), "/bin".into()];
+        let folders = [
+            fixtures::hermes(version).join("bin"),
+            fixtures::uv_folder(),
+            "/usr/bin".into(),
+            "/bin".into(),
+        ];
         let mut env: BTreeMap<_, OsString> = BTreeMap::from([
             ("HOME", dir.join("user").into()),
             ("PATH", std::env::join_paths(folders).unwrap()),
@@ -68,7 +76,10 @@ impl Lab {
             children: Vec::new(),
             _scratch: scratch,
         };
-        assert!(super::is_isolated() || !version.starts_with(LATER), "the fork of Hermes runs only in namespaces");
+        assert!(
+            super::is_isolated() || !version.starts_with(LATER),
+            "the fork of Hermes runs only in namespaces"
+        );
         if version == LATER_INSTALLED {
             lab.enter_installed_home();
         }
@@ -76,8 +87,8 @@ impl Lab {
         lab
     }
 
-    /// The installer's layout has its own path written all over it. So the lab works on an overlay in that place,
-    /// which only this test's namespace sees.
+    /// The installer's layout has its own path written all over it. So the lab works on an overlay
+    /// in that place, which only this test's namespace sees.
     fn enter_installed_home(&mut self) {
         let user = fixtures::hermes(LATER_INSTALLED).join("home");
         let layers = fixtures::hermes(LATER_INSTALLED).join("bin");
@@ -85,15 +96,24 @@ impl Lab {
         for name in ["upper", "work"] {
             fs::create_dir(layers.join(name)).unwrap();
         }
-        let options = format!("lowerdir={},upperdir={1}/upper,workdir={1}/work", user.display(), layers.display());
-        super::mount(&["-t", "overlay", "-o", &options], "overlay".as_ref(), &user);
+        let options = format!(
+            "lowerdir={},upperdir={1}/upper,workdir={1}/work",
+            user.display(),
+            layers.display()
+        );
+        super::mount(
+            &["-t", "overlay", "-o", &options],
+            "overlay".as_ref(),
+            &user,
+        );
         std::os::unix::fs::symlink(&user, self.dir.join("user")).unwrap();
         self.home = user.join(".hermes");
         self.env.insert("HOME", user.clone().into());
         self.put_on_path(user.join(".local/bin"));
     }
 
-    /// For tests of what a person's own command does with a file that has been lying there for a while.
+    /// For tests of what a person's own command does with a file that has been lying there for a
+    /// while.
     pub fn without_auto_apply(&mut self) {
         self.env.insert("HERMESCTL_AUTO_APPLY", "0".into());
     }
@@ -108,7 +128,8 @@ impl Lab {
         fixtures::hermes(self.version)
     }
 
-    /// Installs a Hermes that the test may change, puts it first on `PATH`, and gives its environment.
+    /// Installs a Hermes that the test may change, puts it first on `PATH`, and gives its
+    /// environment.
     pub fn own_hermes(&mut self) -> PathBuf {
         let venv = self.dir.join("own");
         fixtures::install_hermes(&venv, self.version, &["--offline"]);
@@ -118,20 +139,32 @@ impl Lab {
 
     /// Puts a shell script of that name first on `PATH`.
     pub fn fake_program(&mut self, name: &str, body: &str) {
-        self.write_script(self.dir.join("fakes").join(name), &format!("#!/bin/sh\n{body}\n"));
+        self.write_script(
+            self.dir.join("fakes").join(name),
+            &format!("#!/bin/sh\n{body}\n"),
+        );
         self.put_on_path(self.dir.join("fakes"));
     }
 
     pub fn put_on_path(&mut self, folder: PathBuf) {
         let folders = std::iter::once(folder).chain(std::env::split_paths(&self.env["PATH"]));
-        self.env.insert("PATH", std::env::join_paths(folders).unwrap());
+        self.env
+            .insert("PATH", std::env::join_paths(folders).unwrap());
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut words = self.wrapper.iter().map(OsStr::new).chain([program.as_ref()]);
+        let mut words = self
+            .wrapper
+            .iter()
+            .map(OsStr::new)
+            .chain([program.as_ref()]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words);
-        command.env_clear().envs(&self.env).current_dir(&self.dir).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(&self.dir)
+            .stdin(Stdio::null());
         command
     }
 
@@ -178,19 +211,26 @@ impl Lab {
     /// The gateway's pid, once all is healthy.
     #[track_caller]
     pub fn healthy(&self) -> u64 {
-        eventually("all is healthy", || Some(self.status()).filter(|it| it["ok"] == true)?["gateway"]["pid"].as_u64())
+        eventually("all is healthy", || {
+            Some(self.status()).filter(|it| it["ok"] == true)?["gateway"]["pid"].as_u64()
+        })
     }
 
     /// The events of `hermesctl history`, the latest last.
     pub fn events(&self) -> Vec<Value> {
-        self.read_json("hermesctl/history.json")["events"].as_array().unwrap().clone()
+        self.read_json("hermesctl/history.json")["events"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// Waits for the first event of this command with this outcome.
     #[track_caller]
     pub fn wait_for_event(&self, command: &str, outcome: &str) -> Value {
         let is_wanted = |event: &Value| event["command"] == command && event["outcome"] == outcome;
-        eventually(&format!("{command} has ended as {outcome}"), || self.events().into_iter().find(is_wanted))
+        eventually(&format!("{command} has ended as {outcome}"), || {
+            self.events().into_iter().find(is_wanted)
+        })
     }
 
     /// Kills a process, and waits until it has ended.
@@ -201,8 +241,11 @@ impl Lab {
 
     /// The gateway that Hermes's own state file calls running, if it is alive.
     pub fn serving_gateway(&self) -> Option<u64> {
-        let state: Value = serde_json::from_slice(&fs::read(self.home.join("gateway_state.json")).ok()?).ok()?;
-        state["pid"].as_u64().filter(|pid| state["gateway_state"] == "running" && super::is_alive(*pid))
+        let state: Value =
+            serde_json::from_slice(&fs::read(self.home.join("gateway_state.json")).ok()?).ok()?;
+        state["pid"]
+            .as_u64()
+            .filter(|pid| state["gateway_state"] == "running" && super::is_alive(*pid))
     }
 
     pub fn supervisor(&self) -> u64 {
@@ -222,13 +265,20 @@ impl Lab {
     pub fn wait_for_log(&self, text: &str) {
         let has_it = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|log| log.contains(text));
         super::wait_until(&format!("our log says `{text}`"), || {
-            super::walk(&self.home.join("hermesctl/logs")).iter().any(has_it)
+            super::walk(&self.home.join("hermesctl/logs"))
+                .iter()
+                .any(has_it)
         });
     }
 
     /// Runs `hermes` by hand, and gives its pid.
     pub fn hermes(&mut self, args: &[&str]) -> u64 {
-        self.spawn(self.command("hermes").args(args).stdout(Stdio::null()).stderr(Stdio::null()))
+        self.spawn(
+            self.command("hermes")
+                .args(args)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null()),
+        )
     }
 
     pub fn gateway(&self) -> u64 {
@@ -237,7 +287,9 @@ impl Lab {
 
     /// How many gateways the supervisor has started.
     pub fn launches(&self) -> u64 {
-        self.read_json("hermesctl/run/supervisor.json")["launches"].as_u64().unwrap()
+        self.read_json("hermesctl/run/supervisor.json")["launches"]
+            .as_u64()
+            .unwrap()
     }
 
     /// Paths start at Hermes's home.
@@ -278,14 +330,21 @@ impl Lab {
 
     /// A file as Hermes's own reader sees it. What JSON cannot hold comes as its `repr`.
     fn read_with(&self, reader: &str, path: &str) -> Value {
-        let script =
-            format!("import json, sys, dotenv, yaml\npath = sys.argv[1]\nprint(json.dumps({reader}, default=repr))");
+        let script = format!(
+            "import json, sys, dotenv, yaml\npath = sys.argv[1]\nprint(json.dumps({reader}, default=repr))"
+        );
         let mut python = self.command(fixtures::hermes(NEWEST).join("bin/python"));
-        serde_json::from_str(&fixtures::run(python.args(["-B", "-c", &script]).arg(self.home.join(path)))).unwrap()
+        serde_json::from_str(&fixtures::run(
+            python.args(["-B", "-c", &script]).arg(self.home.join(path)),
+        ))
+        .unwrap()
     }
 
     pub fn config(&self) -> Value {
-        self.read_with("yaml.safe_load(open(path, encoding='utf-8')) or {}", "config.yaml")
+        self.read_with(
+            "yaml.safe_load(open(path, encoding='utf-8')) or {}",
+            "config.yaml",
+        )
     }
 
     pub fn dotenv(&self) -> Value {
@@ -294,20 +353,29 @@ impl Lab {
 
     /// The live processes that have this lab in their arguments or variables.
     pub fn processes(&self) -> Vec<String> {
-        let list = |options| fixtures::run(Command::new("ps").args([options, "-o", "pid=,command="]));
+        let list =
+            |options| fixtures::run(Command::new("ps").args([options, "-o", "pid=,command="]));
         let with_variables = list("axeww");
         let plain = list("axww");
         let pid = |line: &str| line.split_whitespace().next().map(str::to_owned);
-        let pids: Vec<_> =
-            with_variables.lines().filter(|line| line.contains(self.dir.to_str().unwrap())).map(pid).collect();
-        plain.lines().filter(|line| pids.contains(&pid(line))).map(str::to_owned).collect()
+        let pids: Vec<_> = with_variables
+            .lines()
+            .filter(|line| line.contains(self.dir.to_str().unwrap()))
+            .map(pid)
+            .collect();
+        plain
+            .lines()
+            .filter(|line| pids.contains(&pid(line)))
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn gateways(&self) -> usize {
         self.processes()
             .iter()
             .filter(|command| {
-                command.contains("python") && (command.contains(" gateway r") || command.contains("'gateway'"))
+                command.contains("python")
+                    && (command.contains(" gateway r") || command.contains("'gateway'"))
             })
             .count()
     }
@@ -315,14 +383,30 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let profiles = fs::read_dir(self.home.join("profiles")).into_iter().flatten().map(|it| it.unwrap().path());
+        let profiles = fs::read_dir(self.home.join("profiles"))
+            .into_iter()
+            .flatten()
+            .map(|it| it.unwrap().path());
         for home in profiles.chain([self.home.clone()]) {
-            for log in super::walk(&home.join("hermesctl/logs")).iter().filter(|_| std::thread::panicking()) {
-                println!("--- {}\n{}", log.display(), fs::read_to_string(log).unwrap_or_default());
+            for log in super::walk(&home.join("hermesctl/logs"))
+                .iter()
+                .filter(|_| std::thread::panicking())
+            {
+                println!(
+                    "--- {}\n{}",
+                    log.display(),
+                    fs::read_to_string(log).unwrap_or_default()
+                );
             }
             if home.join("hermesctl/run").exists() {
-                let profile = if home == self.home { "default" } else { home.file_name().unwrap().to_str().unwrap() };
-                let _ = self.hermesctl(&["stop", "--hermes-profile", profile]).output();
+                let profile = if home == self.home {
+                    "default"
+                } else {
+                    home.file_name().unwrap().to_str().unwrap()
+                };
+                let _ = self
+                    .hermesctl(&["stop", "--hermes-profile", profile])
+                    .output();
             }
         }
         for child in &mut self.children {
@@ -334,12 +418,21 @@ impl Drop for Lab {
 impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         println!(
             "$ {}\n{stderr}{stdout}",
-            command.get_args().map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+            command
+                .get_args()
+                .map(OsStr::to_string_lossy)
+                .collect::<Vec<_>>()
+                .join(" ")
         );
-        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]

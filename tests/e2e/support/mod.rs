@@ -26,8 +26,10 @@ pub use wheel::{Wheel, notes, sha256};
 pub const JOURNAL: &str = "hermesctl/.env/package.json/journal.json";
 pub const SECRETS: &str = "hermesctl/.env/package.json/secrets.json";
 
-/// Settings under which the supervisor notices things quickly, yet not so quickly that a busy machine trips it.
-pub const QUICK: &str = "[supervisor]\nheartbeat-interval = \"500ms\"\nstale-after = \"8s\"\ncheck-interval = \"1s\"\n";
+/// Settings under which the supervisor notices things quickly, yet not so quickly that a busy
+/// machine trips it.
+pub const QUICK: &str =
+    "[supervisor]\nheartbeat-interval = \"500ms\"\nstale-after = \"8s\"\ncheck-interval = \"1s\"\n";
 
 /// For tests that end the gateway again and again: the supervisor suspects no plugin.
 pub const ONLY_RESTARTS: &str = "[supervisor]\nprobation = \"0s\"\ncrash-window = \"0s\"\n";
@@ -109,9 +111,14 @@ pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = ask() {
             return answer;
         }
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         // Asking may run a program, which must not starve what is waited for.
-        std::thread::sleep((asked.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_millis(500)));
+        std::thread::sleep(
+            (asked.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_millis(500)),
+        );
     }
 }
 
@@ -121,21 +128,29 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 pub fn is_alive(pid: u64) -> bool {
-    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    let ps = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap();
     ps.status.success() && !ps.stdout.trim_ascii().starts_with(b"Z")
 }
 
 pub fn is_paused(pid: u64) -> bool {
-    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    let ps = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap();
     ps.stdout.trim_ascii().starts_with(b"T")
 }
 
 pub fn signal(pid: u64, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
 }
 
 pub fn mode(path: impl AsRef<Path>) -> u32 {
-    std::os::unix::fs::PermissionsExt::mode(&path.as_ref().metadata().unwrap().permissions()) & 0o7777
+    std::os::unix::fs::PermissionsExt::mode(&path.as_ref().metadata().unwrap().permissions())
+        & 0o7777
 }
 
 pub fn set_mode(path: impl AsRef<Path>, mode: u32) {
@@ -144,16 +159,31 @@ pub fn set_mode(path: impl AsRef<Path>, mode: u32) {
 
 /// Every path at or below `root`, without following links.
 pub fn walk(root: &Path) -> Vec<PathBuf> {
-    let children = std::fs::read_dir(root).into_iter().flatten().filter(|_| !root.is_symlink());
+    let children = std::fs::read_dir(root)
+        .into_iter()
+        .flatten()
+        .filter(|_| !root.is_symlink());
     let below = children.flat_map(|child| walk(&child.unwrap().path()));
-    root.symlink_metadata().ok().map(|_| root.to_owned()).into_iter().chain(below).collect()
+    root.symlink_metadata()
+        .ok()
+        .map(|_| root.to_owned())
+        .into_iter()
+        .chain(below)
+        .collect()
 }
 
 /// The mode and the hash of everything at or below `root`.
 pub fn snapshot(root: &Path) -> BTreeMap<PathBuf, String> {
     let describe = |path: PathBuf| match path.read_link() {
         Ok(target) => (path, format!("-> {}", target.display())),
-        Err(_) => (path.clone(), format!("{:o} {}", mode(&path), sha256(&std::fs::read(&path).unwrap_or_default()))),
+        Err(_) => (
+            path.clone(),
+            format!(
+                "{:o} {}",
+                mode(&path),
+                sha256(&std::fs::read(&path).unwrap_or_default())
+            ),
+        ),
     };
     walk(root).into_iter().map(describe).collect()
 }
@@ -161,21 +191,30 @@ pub fn snapshot(root: &Path) -> BTreeMap<PathBuf, String> {
 /// Numbers that look random, and are the same in every run.
 pub fn dice() -> impl FnMut(u64) -> u64 {
     use proptest::prelude::Rng;
-    let mut source = proptest::test_runner::TestRng::deterministic_rng(proptest::test_runner::RngAlgorithm::ChaCha);
+    let mut source = proptest::test_runner::TestRng::deterministic_rng(
+        proptest::test_runner::RngAlgorithm::ChaCha,
+    );
     move |sides| source.next_u64() % sides
 }
 
 /// A field of a process's `status` on Linux, such as `VmRSS` in KiB.
 pub fn process_figure(pid: u64, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+        .unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
 /// Runs `mount`, which is safe only in a test's own namespace. False if there is none.
 pub fn mount(options: &[&str], from: &Path, to: &Path) -> bool {
     if is_isolated() {
-        fixtures::run(std::process::Command::new("mount").args(options).args([from, to]));
+        fixtures::run(
+            std::process::Command::new("mount")
+                .args(options)
+                .args([from, to]),
+        );
     } else {
         skip("mounting needs a namespace");
     }

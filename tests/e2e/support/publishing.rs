@@ -1,4 +1,5 @@
-//! A plugin's author: keys, builds, and stores in folders, behind a web server, or on a real S3 server.
+//! A plugin's author: keys, builds, and stores in folders, behind a web server, or on a real S3
+//! server.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -11,7 +12,9 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_hermesctl");
 
 /// This machine's, as releases name it.
 pub fn platform() -> String {
-    let arch = std::env::consts::ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
+    let arch = std::env::consts::ARCH
+        .replace("x86_64", "x64")
+        .replace("aarch64", "arm64");
     format!("{}-{arch}", std::env::consts::OS.replace("macos", "darwin"))
 }
 
@@ -24,12 +27,31 @@ impl Lab {
     /// Builds a release, and gives its folder.
     pub fn build(&self, wheel: &Wheel, flags: &[&str]) -> String {
         let out = format!("build-{}", &super::sha256(&wheel.bytes())[..8]);
-        self.ok(&[&["release", "build", "--wheel", &wheel.save(self), "--out", &out], flags].concat());
+        self.ok(&[
+            &[
+                "release",
+                "build",
+                "--wheel",
+                &wheel.save(self),
+                "--out",
+                &out,
+            ],
+            flags,
+        ]
+        .concat());
         out
     }
 
     pub fn publish(&self, wheel: &Wheel, store: &str) -> Ran {
-        self.ok(&["release", "publish", &self.build(wheel, &[]), "--to", store, "--key", "key"])
+        self.ok(&[
+            "release",
+            "publish",
+            &self.build(wheel, &[]),
+            "--to",
+            store,
+            "--key",
+            "key",
+        ])
     }
 
     /// Serves a folder of the lab's, as it is at each request.
@@ -52,7 +74,9 @@ impl Lab {
 
     /// Starts seaweedfs with the bucket `acme`, which anyone may read. False if it cannot run here.
     pub fn start_s3(&mut self) -> bool {
-        let Some(weed) = tool("weed") else { return false };
+        let Some(weed) = tool("weed") else {
+            return false;
+        };
         if !is_isolated() {
             skip("the S3 server needs namespaces for its ports and sockets");
             return false;
@@ -66,8 +90,12 @@ impl Lab {
             -dir=/tmp -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64 -volume.max=64 \
             -s3 -s3.port.iceberg=0 -s3.config=/tmp/identities.json";
         let mut server = self.command("unshare");
-        server.args(["--mount", "sh", "-c", script]).current_dir(weed.with_file_name(""));
-        server.env("IDENTITIES", identities.to_string()).env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
+        server
+            .args(["--mount", "sh", "-c", script])
+            .current_dir(weed.with_file_name(""));
+        server
+            .env("IDENTITIES", identities.to_string())
+            .env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         server.stdout(Stdio::null()).stderr(Stdio::null());
         self.spawn(&mut server);
         let put = "curl -fsS -m 2 -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u id:s3cret-of-the-bucket -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
@@ -76,11 +104,18 @@ impl Lab {
             "{put} {S3}/acme; for n in 1 2 3; do {put} -H 'If-None-Match: *' -d ready {S3}/acme/ready-$$-$n || exit; done"
         );
         wait_until("the S3 server takes files", || {
-            self.command("sh").args(["-c", &script]).output().unwrap().status.success()
+            self.command("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap()
+                .status
+                .success()
         });
-        for (name, value) in
-            [("AWS_ENDPOINT_URL", S3), ("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "s3cret-of-the-bucket")]
-        {
+        for (name, value) in [
+            ("AWS_ENDPOINT_URL", S3),
+            ("AWS_ACCESS_KEY_ID", "id"),
+            ("AWS_SECRET_ACCESS_KEY", "s3cret-of-the-bucket"),
+        ] {
             self.env.insert(name, value.into());
         }
         true
@@ -90,7 +125,9 @@ impl Lab {
     pub fn wait_for_version(&self, plugin: &str, version: &str) {
         wait_until(&format!("{plugin} {version} is healthy"), || {
             let status = self.status();
-            status["ok"] == true && status["plugins"][plugin]["version"] == version && !self.has(JOURNAL)
+            status["ok"] == true
+                && status["plugins"][plugin]["version"] == version
+                && !self.has(JOURNAL)
         });
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{Lab, fixtures};
 
-/// Runs hermesctl on a terminal whose standard input is not that terminal, and types `answer` at the `prompt`.
+/// Runs hermesctl on a terminal whose standard input is not that terminal, and types `answer` at
+/// the `prompt`.
 pub fn on_terminal(lab: &Lab, args: &[&str], prompt: &str, answer: &str) -> String {
     let script = "import os, pty, sys, termios, time\n\
         prompt, answer, *command = sys.argv[1:]\n\
@@ -19,6 +20,15 @@ pub fn on_terminal(lab: &Lab, args: &[&str], prompt: &str, answer: &str) -> Stri
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
     let mut python = lab.command(lab.venv().join("bin/python"));
     fixtures::run(
-        python.env("TERM", "xterm").args(["-c", script, prompt, answer, env!("CARGO_BIN_EXE_hermesctl")]).args(args),
+        python
+            .env("TERM", "xterm")
+            .args([
+                "-c",
+                script,
+                prompt,
+                answer,
+                env!("CARGO_BIN_EXE_hermesctl"),
+            ])
+            .args(args),
     )
 }

@@ -21,7 +21,8 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(sha2::Sha256::digest(bytes))
 }
 
-/// The plugin `notes`. Its `register` runs `body`, then writes its version to `notes.loaded` in the home.
+/// The plugin `notes`. Its `register` runs `body`, then writes its version to `notes.loaded` in the
+/// home.
 pub fn notes(version: &str, body: &str) -> Wheel {
     let code = format!(
         "import os, pathlib, sys, threading, time\n\
@@ -29,7 +30,9 @@ pub fn notes(version: &str, body: &str) -> Wheel {
          def register(ctx):\n    {}\n    (HOME / 'notes.loaded').write_text('{version}')\n",
         body.replace('\n', "\n    ")
     );
-    Wheel::new("acme-notes", version).plugin("notes", "acme_notes").file("acme_notes/__init__.py", &code)
+    Wheel::new("acme-notes", version)
+        .plugin("notes", "acme_notes")
+        .file("acme_notes/__init__.py", &code)
 }
 
 impl Wheel {
@@ -72,7 +75,8 @@ impl Wheel {
 
     pub fn file_recorded_as(mut self, name: &str, content: &str, recorded: Option<&str>) -> Self {
         self.files.retain(|(other, ..)| other != name);
-        self.files.push((name.into(), content.into(), recorded.map(Into::into)));
+        self.files
+            .push((name.into(), content.into(), recorded.map(Into::into)));
         self
     }
 
@@ -82,17 +86,28 @@ impl Wheel {
 
     pub fn bytes(&self) -> Vec<u8> {
         let info = |name| format!("{}.dist-info/{name}", self.stem);
-        let format = format!("Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {}\n", self.tags);
-        let whole = self.clone().file(&info("METADATA"), &self.metadata).file(&info("WHEEL"), &format);
+        let format = format!(
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {}\n",
+            self.tags
+        );
+        let whole = self
+            .clone()
+            .file(&info("METADATA"), &self.metadata)
+            .file(&info("WHEEL"), &format);
         let whole = whole.file(&info("entry_points.txt"), &self.entry_points);
         let row = |(name, _, recorded): &(String, String, Option<String>)| {
-            let hash = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(sha2::Sha256::digest(recorded.as_ref()?));
-            Some(format!("{name},sha256={hash},{}\n", recorded.as_ref()?.len()))
+            let hash = base64::prelude::BASE64_URL_SAFE_NO_PAD
+                .encode(sha2::Sha256::digest(recorded.as_ref()?));
+            Some(format!(
+                "{name},sha256={hash},{}\n",
+                recorded.as_ref()?.len()
+            ))
         };
         let record = whole.files.iter().filter_map(row).collect::<String>() + &info("RECORD,,\n");
         let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
         for (name, content, _) in whole.file(&info("RECORD"), &record).files {
-            zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+            zip.start_file(name, zip::write::SimpleFileOptions::default())
+                .unwrap();
             zip.write_all(content.as_bytes()).unwrap();
         }
         zip.finish().unwrap().into_inner()
@@ -100,6 +115,9 @@ impl Wheel {
 
     /// Saves it in the lab's `wheels` folder, and gives its path.
     pub fn save(&self, lab: &Lab) -> String {
-        lab.write(lab.dir.join("wheels").join(self.file_name()), self.bytes()).to_str().unwrap().to_owned()
+        lab.write(lab.dir.join("wheels").join(self.file_name()), self.bytes())
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 }

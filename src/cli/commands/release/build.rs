@@ -19,11 +19,12 @@ pub struct BuildArgs {
     /// The plugin's wheel. Give several if you build one for each platform yourself
     #[arg(long = "wheel", required = true, num_args = 1.., value_name = "WHEEL")]
     wheels: Vec<PathBuf>,
-    /// A native binary to embed: a file or a URL, which may end in #sha256=HASH. The platforms are darwin-arm64,
-    /// darwin-x64, linux-arm64, linux-x64 and win32-x64
+    /// A native binary to embed: a file or a URL, which may end in #sha256=HASH. The platforms are
+    /// darwin-arm64, darwin-x64, linux-arm64, linux-x64 and win32-x64
     #[arg(long = "binary", value_name = "PLATFORM=FILE", value_parser = platform_and_file)]
     binaries: Vec<(TargetPlatform, String)>,
-    /// The binaries' name in the wheels [default: as the wheel or the manifest has it, or the file's]
+    /// The binaries' name in the wheels [default: as the wheel or the manifest has it, or the
+    /// file's]
     #[arg(long, value_name = "NAME")]
     binary_name: Option<String>,
     /// The binaries' own version [default: the wheel's]
@@ -61,17 +62,24 @@ struct BuildJson<'a> {
 }
 
 fn platform_and_file(text: &str) -> Result<(TargetPlatform, String), String> {
-    let (platform, file) = text.split_once('=').ok_or("give PLATFORM=FILE, such as linux-x64=./tool")?;
+    let (platform, file) = text
+        .split_once('=')
+        .ok_or("give PLATFORM=FILE, such as linux-x64=./tool")?;
     Ok((platform.parse()?, file.to_owned()))
 }
 
 impl BuildArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
-        let ReleaseProject { env, report, ref file, .. } = *project;
+        let ReleaseProject {
+            env,
+            report,
+            ref file,
+            ..
+        } = *project;
         let chosen = |flag: &Option<PathBuf>, setting: &Option<PathBuf>| {
-            flag.as_ref()
-                .map(|path| env.absolute(path))
-                .or(setting.as_ref().map(|path| env.absolute_from(&file.folder, path)))
+            flag.as_ref().map(|path| env.absolute(path)).or(setting
+                .as_ref()
+                .map(|path| env.absolute_from(&file.folder, path)))
         };
         let mut binaries = overlaid(project, file.inputs(&file.binaries, env)?, &self.binaries)?;
         self.pin_to_checksums(project, &mut binaries)?;
@@ -79,15 +87,26 @@ impl BuildArgs {
             wheels: self.wheels.iter().map(|path| env.absolute(path)).collect(),
             binaries,
             binary_name: self.binary_name.clone().or(file.binaries.name.clone()),
-            binary_version: self.binary_version.clone().or(file.binaries.version.clone()),
+            binary_version: self
+                .binary_version
+                .clone()
+                .or(file.binaries.version.clone()),
             hermesctl: overlaid(project, file.inputs(&file.hermesctl, env)?, &self.hermesctl)?,
             manifest: chosen(&self.manifest, &file.manifest),
             dependencies: chosen(&self.dependencies, &file.dependencies),
-            attachments: self.attachments.iter().map(|path| env.absolute(path)).collect(),
+            attachments: self
+                .attachments
+                .iter()
+                .map(|path| env.absolute(path))
+                .collect(),
             fetcher: &Fetcher::new(&env.cache_dir(), false, Vec::new(), report),
         };
         let built = build.run()?;
-        if let Some(expected) = self.expect_version.as_ref().filter(|expected| **expected != built.version) {
+        if let Some(expected) = self
+            .expect_version
+            .as_ref()
+            .filter(|expected| **expected != built.version)
+        {
             return Err(problem(
                 format!("the wheel is of version {}, not {expected}", built.version),
                 "make the tag and the project's version agree",
@@ -96,11 +115,21 @@ impl BuildArgs {
         built.write(&env.absolute(&self.out))?;
         if build.hermesctl.is_empty() {
             report.warn(
-                "this release carries no hermesctl binaries, so its installers need one on PATH; --hermesctl adds them",
+                "this release carries no hermesctl binaries, so its installers need one \
+                 on PATH; --hermesctl adds them",
             );
         }
-        report.say(&format!("Built {} {} in {}", built.distribution, built.version, self.out.display()));
-        let text: String = built.files.keys().map(|name| format!("  {name}\n")).collect();
+        report.say(&format!(
+            "Built {} {} in {}",
+            built.distribution,
+            built.version,
+            self.out.display()
+        ));
+        let text: String = built
+            .files
+            .keys()
+            .map(|name| format!("  {name}\n"))
+            .collect();
         let json = BuildJson {
             distribution: &built.distribution,
             version: &built.version,
@@ -115,16 +144,26 @@ impl BuildArgs {
         project: &ReleaseProject,
         binaries: &mut BTreeMap<TargetPlatform, BuildInput>,
     ) -> Result<()> {
-        let Some(path) = &self.checksums else { return Ok(()) };
+        let Some(path) = &self.checksums else {
+            return Ok(());
+        };
         let sums = Sums::parse(&fs_err::read(project.env.absolute(path))?)
             .with_context(|| format!("cannot read {}", path.display()))?;
         for input in binaries.values_mut().filter(|input| input.sha256.is_none()) {
             let name = input.location.file_name();
-            let listed = sums
-                .0
-                .iter()
-                .find(|(path, _)| input.location.to_string().replace('\\', "/").ends_with(&format!("/{path}")));
-            let unlisted = || problem(format!("{} has no line for {name}", path.display()), "add its hash there");
+            let listed = sums.0.iter().find(|(path, _)| {
+                input
+                    .location
+                    .to_string()
+                    .replace('\\', "/")
+                    .ends_with(&format!("/{path}"))
+            });
+            let unlisted = || {
+                problem(
+                    format!("{} has no line for {name}", path.display()),
+                    "add its hash there",
+                )
+            };
             input.sha256 = Some(*listed.ok_or_else(unlisted)?.1);
         }
         Ok(())
@@ -139,9 +178,20 @@ fn overlaid(
 ) -> Result<BTreeMap<TargetPlatform, BuildInput>> {
     let env = project.env;
     for (platform, text) in flags {
-        let (from, hash) = text.split_once("#sha256=").map_or((text.as_str(), None), |(from, hash)| (from, Some(hash)));
-        let sha256 = hash.map(str::parse::<Sha256>).transpose().map_err(anyhow::Error::msg)?;
-        inputs.insert(*platform, BuildInput { location: Location::parse(from, env, &env.working_dir)?, sha256 });
+        let (from, hash) = text
+            .split_once("#sha256=")
+            .map_or((text.as_str(), None), |(from, hash)| (from, Some(hash)));
+        let sha256 = hash
+            .map(str::parse::<Sha256>)
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        inputs.insert(
+            *platform,
+            BuildInput {
+                location: Location::parse(from, env, &env.working_dir)?,
+                sha256,
+            },
+        );
     }
     Ok(inputs)
 }

@@ -17,7 +17,12 @@ pub struct StoreArgs {
     #[arg(value_name = "STORE", required_unless_present = "to")]
     store: Option<String>,
     /// The store, named as for the other commands
-    #[arg(long, visible_alias = "from", value_name = "STORE", conflicts_with = "store")]
+    #[arg(
+        long,
+        visible_alias = "from",
+        value_name = "STORE",
+        conflicts_with = "store"
+    )]
     to: Option<String>,
     /// Trust the public half of this secret key
     #[arg(long)]
@@ -45,12 +50,25 @@ impl StoreArgs {
     pub fn status(&self, project: &ReleaseProject) -> Result<Answer> {
         let signed_store = self.open(project)?;
         let is_verified = !signed_store.keys.is_empty();
-        let records = if is_verified { signed_store.records()? } else { signed_store.unverified_records()? };
-        Ok(store_answer(&signed_store.store, &records, &signed_store.versions()?, is_verified))
+        let records = if is_verified {
+            signed_store.records()?
+        } else {
+            signed_store.unverified_records()?
+        };
+        Ok(store_answer(
+            &signed_store.store,
+            &records,
+            &signed_store.versions()?,
+            is_verified,
+        ))
     }
 
     fn open<'a>(&self, project: &ReleaseProject<'a>) -> Result<SignedStore<'a>> {
-        let name = self.store.as_deref().or(self.to.as_deref()).unwrap_or_default();
+        let name = self
+            .store
+            .as_deref()
+            .or(self.to.as_deref())
+            .unwrap_or_default();
         project.reader(name, self.key.as_deref())
     }
 }

@@ -66,7 +66,12 @@ enum ReleaseCommand {
 
 impl ReleaseArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let project = ReleaseProject::open(&session.env, session.terminal, self.config.as_deref(), &self.public_keys)?;
+        let project = ReleaseProject::open(
+            &session.env,
+            session.terminal,
+            self.config.as_deref(),
+            &self.public_keys,
+        )?;
         match &self.command {
             ReleaseCommand::Init { folder, force } => run_release_init(&project, folder, *force),
             ReleaseCommand::Keygen { out, password } => run_keygen(&project, out, *password),

@@ -76,7 +76,12 @@ struct MoveFlags {
 impl MoveFlags {
     fn options(&self, is_branch_build: bool) -> PublishOptions {
         let base_url = self.base_url.as_ref().map(ToString::to_string);
-        PublishOptions { channel: self.channel.clone(), base_url, is_branch_build, allows_older: self.allow_older }
+        PublishOptions {
+            channel: self.channel.clone(),
+            base_url,
+            is_branch_build,
+            allows_older: self.allow_older,
+        }
     }
 }
 
@@ -91,15 +96,28 @@ impl PublishArgs {
         let built = BuiltRelease::read(&project.env.absolute(&self.folder))?;
         let publisher = self.destination.publisher(project)?;
         let moved = publisher.publish(&built, &self.channel.options(self.branch))?;
-        Ok(channel_move_answer(&publisher.signed_store.store, &moved, &[]))
+        Ok(channel_move_answer(
+            &publisher.signed_store.store,
+            &moved,
+            &[],
+        ))
     }
 }
 
 impl PromoteArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
         let publisher = self.destination.publisher(project)?;
-        let moved = project.promote(&self.version, &self.from, &publisher, &self.channel.options(false))?;
-        Ok(channel_move_answer(&publisher.signed_store.store, &moved, &[]))
+        let moved = project.promote(
+            &self.version,
+            &self.from,
+            &publisher,
+            &self.channel.options(false),
+        )?;
+        Ok(channel_move_answer(
+            &publisher.signed_store.store,
+            &moved,
+            &[],
+        ))
     }
 }
 
@@ -110,12 +128,19 @@ impl ChannelRollbackArgs {
         let mut out_of_reach = Vec::new();
         if let Some(version) = &moved.record.withdrawn {
             let distribution = &moved.record.distribution;
-            out_of_reach
-                .push(format!("a copy of {distribution} {version} on a package index such as PyPI: yank it there"));
+            out_of_reach.push(format!(
+                "a copy of {distribution} {version} on a package index such as PyPI: yank it there"
+            ));
             out_of_reach.push(
-                "machines that do not follow the channel, until they run `hermesctl update` or the installer".into(),
+                "machines that do not follow the channel, until they run `hermesctl \
+                 update` or the installer"
+                    .into(),
             );
         }
-        Ok(channel_move_answer(&publisher.signed_store.store, &moved, &out_of_reach))
+        Ok(channel_move_answer(
+            &publisher.signed_store.store,
+            &moved,
+            &out_of_reach,
+        ))
     }
 }

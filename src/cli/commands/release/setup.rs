@@ -35,12 +35,17 @@ pub fn run_release_init(project: &ReleaseProject, folder: &Path, force: bool) ->
             json.kept.push(name);
         }
     }
-    text += "Next: fill in release.toml. Its comments list the environments and secrets that the workflows need.";
+    text += "Next: fill in release.toml. Its comments list the environments and secrets that \
+        the workflows need.";
     Ok(Answer::done(&json, text))
 }
 
 pub fn run_keygen(project: &ReleaseProject, out: &Path, has_password: bool) -> Result<Answer> {
-    let password = if has_password { Some(new_password(project)?) } else { None };
+    let password = if has_password {
+        Some(new_password(project)?)
+    } else {
+        None
+    };
     let secret_file = project.env.absolute(out);
     let (key, public_file) = SigningKey::create(&secret_file, password)?;
     let shown = out.display();

@@ -1,0 +1,357 @@
+//! Feeds the state machine with events and observations, and carries out its effects.
+
+mod effects;
+mod ending;
+mod observe;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::process::ExitStatus;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::events::{DriverInput, Job, MonitorEvent};
+use super::generation_reader::{GenerationReader, StabilityFile};
+use super::home_guard::{HomeGuard, HomeStatus};
+use super::jobs::{JobQueue, TRY_LATER};
+use super::machine::Machine;
+use super::world::{Effect, Event, World};
+use crate::apply::Journal;
+use crate::health::watched;
+use crate::hermes::gateway;
+use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
+use crate::logs::Stream;
+use crate::model::{Service, Sha256};
+use crate::os::{ProcessId, Stamp, signals};
+use crate::profile::Context;
+use crate::service::Ownership;
+use crate::spec::OnChange;
+use crate::state::{Generation, Idle, RunsUnder, SupervisorRecord};
+
+/// Without signals there is no doorbell, so Windows looks at its mailbox more often.
+const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
+/// The end of our own child needs no polling.
+const SERVING_TICK: Duration = TICK.saturating_mul(2);
+/// The end of a gateway that is not our child can only be polled for.
+const STOPPING_TICK: Duration = Duration::from_millis(25);
+
+/// The supervisor's main loop.
+pub struct Driver<'a> {
+    context: &'a Context<'a>,
+    guard: HomeGuard,
+    inputs: Sender<DriverInput>,
+    machine: Machine,
+    epoch: Instant,
+    record: SupervisorRecord,
+    /// The record as it was last written, and the stamp of its file then.
+    published: Option<(SupervisorRecord, Option<Stamp>)>,
+    world: World,
+    settings_stamp: Option<Stamp>,
+    /// The gateway itself, which is not the tracked process when a wrapper script lies between.
+    inner: Option<ProcessId>,
+    has_child: bool,
+    /// Only for picking lines from the log.
+    tracked_since: Option<Timestamp>,
+    /// The launch that the tracked gateway came from.
+    launch: u64,
+    service: Option<Service>,
+    service_seen: Option<Instant>,
+    /// The service that owned the last gateway, and the process that was its parent.
+    last_owner: Option<(Service, Option<ProcessId>)>,
+    jobs: JobQueue,
+    settled_journal: Option<Stamp>,
+    /// Lines wait until the gateway has been seen to, since redacting them reads files.
+    unlogged: Vec<(ZonedDateTime, String)>,
+    generation_reader: GenerationReader,
+    stability_file: StabilityFile,
+    /// The last supervisor died while it was replacing the gateway.
+    resumes_restart: bool,
+    is_done: bool,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        guard: HomeGuard,
+        runs_under: RunsUnder,
+        inputs: Sender<DriverInput>,
+    ) -> Self {
+        let last = SupervisorRecord::last(&context.profile.state);
+        if let Some(dead) = last
+            .as_ref()
+            .and_then(|last| last.child)
+            .filter(|child| !child.is_alive())
+        {
+            gateway::sweep_helpers(&context.profile.home, dead);
+        }
+        let (stability_file, stability) = StabilityFile::open(&context.profile.state);
+        Self {
+            context,
+            guard,
+            inputs,
+            machine: Machine::new(
+                stability,
+                last.as_ref().is_some_and(|last| last.is_spawning),
+            ),
+            resumes_restart: last.as_ref().is_some_and(|last| last.is_replacing),
+            stability_file,
+            epoch: Instant::now(),
+            record: SupervisorRecord::succeeding(
+                last,
+                runs_under,
+                Stamp::of(&context.profile.env.executable),
+            ),
+            published: None,
+            world: World::default(),
+            settings_stamp: None,
+            inner: None,
+            has_child: false,
+            tracked_since: None,
+            launch: 0,
+            service: None,
+            service_seen: None,
+            last_owner: None,
+            jobs: JobQueue::default(),
+            settled_journal: None,
+            unlogged: Vec::new(),
+            generation_reader: GenerationReader::default(),
+            is_done: false,
+        }
+    }
+
+    pub fn run(mut self, receiver: &Receiver<DriverInput>) {
+        self.log(&format!(
+            "supervisor {} started (pid {})",
+            env!("CARGO_PKG_VERSION"),
+            std::process::id()
+        ));
+        if self
+            .record
+            .child
+            .is_some_and(|child| self.resumes_restart || self.is_starting_another_generation(child))
+        {
+            self.feed(Event::Restart { takeover: false });
+        }
+        self.handle(DriverInput::Wake);
+        while !self.is_done {
+            let tick = match self.has_child {
+                false if self.machine.is_stopping() => STOPPING_TICK,
+                true if self.world.is_ready => SERVING_TICK,
+                _ => TICK,
+            };
+            let now = self.epoch.elapsed();
+            let pause = self
+                .machine
+                .deadline(now)
+                .map_or(tick, |at| at.saturating_sub(now).min(tick));
+            self.handle(receiver.recv_timeout(pause).unwrap_or(DriverInput::Wake));
+        }
+        if self.machine.is_quitting() {
+            self.jobs.dismiss_waiter(&self.context.profile);
+        }
+        self.log("supervisor stopped");
+        self.flush_log();
+    }
+
+    /// Ends this process if the home is no longer ours, without writing another byte there.
+    fn ensure_home_is_ours(&mut self) {
+        let standing = self.guard.settle();
+        if standing == HomeStatus::Gone {
+            // A gateway that was asked to stop would make its home again as it did so.
+            if let Some(child) = self.record.child {
+                signals::kill_tree(child);
+            }
+            self.jobs.kill_running();
+            let has_successor = self.context.profile.state.autostart().exists();
+            if !has_successor && let Err(error) = Autostart::of(&self.context.profile).abandon() {
+                self.context.report.warn(&format!("{error:#}"));
+            }
+            self.context
+                .report
+                .say("The home is gone, so the supervisor ends");
+        }
+        if standing != HomeStatus::Held {
+            std::process::exit(0);
+        }
+    }
+
+    fn handle(&mut self, input: DriverInput) {
+        if !matches!(input, DriverInput::Exited(_)) {
+            self.ensure_home_is_ours();
+        }
+        let mut event = Event::Tick;
+        match input {
+            DriverInput::Wake => {}
+            DriverInput::Quit => event = Event::Quit,
+            DriverInput::Exited(status) => event = self.ended(status),
+            DriverInput::JobDone(status, error) => event = self.job_done(status, &error),
+            DriverInput::Called(MonitorEvent::Event(reported)) => event = reported,
+            DriverInput::Called(MonitorEvent::Trouble(trouble)) => {
+                self.note_trouble("checks", trouble)
+            }
+            DriverInput::Called(MonitorEvent::Settled(stamp)) => self.jobs.settled_file = stamp,
+            DriverInput::Called(MonitorEvent::Log(line)) => self.log(&line),
+            DriverInput::Called(MonitorEvent::Job(job)) => {
+                // What kept the gateway from starting may be what has changed.
+                if job == Job::Apply && self.machine.has_given_up() {
+                    event = Event::Start;
+                }
+                self.jobs.add(job);
+            }
+            // What the monitor saw is out of date if the gateway has been touched since.
+            DriverInput::Called(MonitorEvent::Restart)
+                if self.world.is_ready
+                    && self.jobs.is_idle()
+                    && !Lease::is_held(&self.context.profile.state) =>
+            {
+                event = Event::Restart { takeover: false };
+            }
+            DriverInput::Called(MonitorEvent::Restart) => {}
+        }
+        self.feed(event);
+        if self.is_stuck_in_an_undone_generation() {
+            self.feed(Event::Restart { takeover: false });
+        }
+        let mut renews = false;
+        for (path, request) in pending_requests(&self.context.profile.state) {
+            match request {
+                Some(SupervisorRequest::Start) => self.feed(Event::Start),
+                Some(SupervisorRequest::Restart { takeover }) => {
+                    self.feed(Event::Restart { takeover })
+                }
+                Some(SupervisorRequest::Settle { takeover }) => {
+                    self.jobs.add(Job::Settle { takeover })
+                }
+                Some(SupervisorRequest::Forgive) => self.feed(Event::Forgive),
+                Some(SupervisorRequest::Quit) => self.feed(Event::Quit),
+                Some(SupervisorRequest::Leave) => self.is_done = true,
+                Some(SupervisorRequest::Renew) => renews = true,
+                None => {}
+            }
+            let _ = std::fs::remove_file(path);
+        }
+        self.flush_log();
+        if renews {
+            let error = signals::run_again(&self.context.profile.env.executable);
+            self.log(&format!("cannot become the new hermesctl: {error}"));
+        }
+        if !self.is_done && self.record.runs_under != RunsUnder::Trial {
+            self.jobs
+                .start_next(self.context, &self.inputs, self.epoch.elapsed());
+        }
+    }
+
+    fn job_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
+        let state = &self.context.profile.state;
+        match self.jobs.finished(status, self.epoch.elapsed()) {
+            Some(Job::GoBack(probation)) => return Event::WentBack(probation),
+            Some(Job::ReleaseHolds(_)) => self.jobs.add(Job::Apply),
+            Some(Job::Follow) => {
+                let is_refused =
+                    matches!(status.and_then(|status| status.code()), Some(1 | TRY_LATER));
+                self.note_trouble(
+                    "following",
+                    is_refused
+                        .then(|| format!("a followed channel is not being followed: {error}")),
+                );
+            }
+            // A journal that it had to leave staged has had its try.
+            Some(Job::Settle { .. })
+                if Journal::load(state)
+                    .is_ok_and(|other| other.is_some_and(|journal| !journal.needs_settling())) =>
+            {
+                self.settled_journal = Stamp::of(&state.journal());
+            }
+            _ => {}
+        }
+        Event::Tick
+    }
+
+    fn note_trouble(&mut self, subject: &str, trouble: Option<String>) {
+        match trouble {
+            Some(text) => self.record.troubles.insert(
+                subject.into(),
+                self.context.profile.redactor().hide_all(&text),
+            ),
+            None => self.record.troubles.remove(subject),
+        };
+    }
+
+    fn feed(&mut self, event: Event) {
+        // The machine learns of a gateway that has come or gone before it decides anything.
+        let mut events = VecDeque::from([event]);
+        if !matches!(events[0], Event::Ended { .. }) {
+            if let Some(noticed) = self.notice() {
+                events.push_front(noticed);
+            }
+        }
+        while let Some(event) = events.pop_front() {
+            let is_ending = matches!(event, Event::Ended { .. });
+            self.observe(&event);
+            for effect in self.machine.step(event, &self.world, self.epoch.elapsed()) {
+                // A gateway that replaced the last one may be up already.
+                let rival = (effect == Effect::Spawn && is_ending)
+                    .then(|| self.notice())
+                    .flatten();
+                if let Some(answer) = rival.or_else(|| self.act(effect)) {
+                    events.push_front(answer);
+                }
+            }
+        }
+        self.publish();
+    }
+
+    fn watched(&self) -> BTreeMap<String, Sha256> {
+        Generation::current(&self.context.profile.state)
+            .map(|generation| watched(&generation, OnChange::Restart))
+            .unwrap_or_default()
+    }
+
+    fn publish(&mut self) {
+        let gateway = self.machine.gateway();
+        let displacer =
+            gateway.filter(|(_, owner)| **owner == Ownership::Manual { displaced: true });
+        self.record.displaced_by = displacer.map(|(process, _)| process);
+        self.record.is_quitting = self.machine.is_quitting();
+        self.record.is_replacing = self.machine.is_stopping() && !self.machine.is_quitting();
+        self.stability_file
+            .save(&self.context.profile.state, self.machine.stability());
+        if let Some((_, Ownership::Service(service))) = gateway {
+            self.record.last_service = Some(service.clone());
+        }
+        self.record.idle = match gateway {
+            None if self.machine.has_given_up() => Some(Idle::GivenUp),
+            None if !self.machine.wants_gateway() => Some(Idle::Resting),
+            None if self.record.child.is_none() => Some(Idle::Waiting),
+            _ => None,
+        };
+        // Restoring a backup writes an old record over ours.
+        let stamp = || Stamp::of(&SupervisorRecord::path(&self.context.profile.state));
+        let is_published = self
+            .published
+            .as_ref()
+            .is_some_and(|(record, then)| *record == self.record && *then == stamp());
+        if !is_published && self.record.publish(&self.context.profile.state).is_ok() {
+            self.published = Some((self.record.clone(), stamp()));
+        }
+    }
+
+    fn log(&mut self, line: &str) {
+        self.unlogged.push((ZonedDateTime::now(), line.to_owned()));
+    }
+
+    fn flush_log(&mut self) {
+        if self.unlogged.is_empty() {
+            return;
+        }
+        self.context
+            .report
+            .conceal(self.context.profile.known_secrets());
+        let log = self.context.profile.log(Stream::Supervisor);
+        for (at, line) in self.unlogged.drain(..) {
+            self.context.report.say(&line);
+            let _ = log.append(&at, &line);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What the driver reads of the gateway and the home, before the state machine decides.
+
+use std::time::{Duration, Instant};
+
+use super::Driver;
+use crate::apply::Journal;
+use crate::health::{Heartbeat, Receipt};
+use crate::hermes::{gateway, service_name, shared};
+use crate::lifecycle::Lease;
+use crate::model::Manager;
+use crate::os::{ProcessId, Stamp};
+use crate::profile::Profile;
+use crate::service::{self, Ownership};
+use crate::state::{Generation, RunsUnder};
+use crate::supervisor::events::Job;
+use crate::supervisor::world::Event;
+
+/// Looking for another service runs a program, except under systemd.
+const SERVICE_INTERVAL: Duration =
+    Duration::from_secs(if cfg!(target_os = "linux") { 2 } else { 30 });
+
+impl Driver<'_> {
+    pub(super) fn notice(&mut self) -> Option<Event> {
+        let Profile { env, home, .. } = &self.context.profile;
+        if let Some((process, _)) = self.machine.gateway() {
+            return (!self.has_child && !process.is_alive()).then(|| self.ended(None));
+        }
+        // A child of the last supervisor may not have written its pid yet.
+        let child = self.record.child.filter(|child| child.is_alive());
+        let process =
+            child.or_else(|| gateway::find(home).filter(|found| Some(*found) != self.inner))?;
+        let owner = if child.is_some() {
+            Ownership::Ours
+        } else {
+            service::ownership(&self.context.profile.state.launch_env(env), home, process)
+        };
+        if self
+            .record
+            .watched
+            .as_ref()
+            .is_none_or(|(known, _)| *known != process)
+        {
+            self.record.watched = Some((process, self.watched()));
+        }
+        self.inner = None;
+        self.launch = self.record.launches;
+        self.last_owner = None;
+        self.tracked_since = Some(process.started_at());
+        Some(Event::Found(process, owner))
+    }
+
+    pub(super) fn observe(&mut self, event: &Event) {
+        let Profile {
+            env, home, state, ..
+        } = &self.context.profile;
+        let stamp = Stamp::of(&state.remembered_path());
+        if self.settings_stamp != stamp
+            && let Ok(remembered) = state.remembered()
+        {
+            self.settings_stamp = stamp;
+            self.world.settings = remembered.settings;
+        }
+        self.world.is_staged = state.journal().exists();
+        self.generation_reader
+            .refresh(state, &mut self.world.generation);
+        let tracked = if matches!(event, Event::Ended { .. }) {
+            None
+        } else {
+            self.machine.gateway()
+        };
+        if let Some((process, owner)) = tracked {
+            self.inner = self
+                .inner
+                .or_else(|| gateway::find(home).filter(|found| found.descends_from(process)));
+            if let Ownership::Service(service) = owner {
+                self.last_owner = Some((
+                    service.clone(),
+                    process
+                        .parent()
+                        .or(self.last_owner.take().and_then(|(_, parent)| parent)),
+                ));
+            }
+        }
+        let inner = tracked.and(self.inner);
+        self.world.beat = inner
+            .and_then(|inner| Heartbeat::of(state, inner))
+            .map(|beat| beat.count);
+        // Our hook beats only in a gateway that has started, which tells even where Hermes's state
+        // file does not.
+        let has_started = self.world.is_ready || self.world.beat.is_some();
+        self.world.is_ready =
+            inner.is_some_and(|inner| has_started || gateway::is_ready(home, inner));
+
+        if !matches!(event, Event::Tick | Event::Spawned(_))
+            || self
+                .service_seen
+                .is_none_or(|at| at.elapsed() >= SERVICE_INTERVAL)
+        {
+            self.service = service::enabled_service(&state.launch_env(env), home);
+            self.service_seen = Some(Instant::now());
+        }
+        // An owner that cannot be asked whether it will start the next gateway is presumed to,
+        // while it lives.
+        let is_asked = matches!(event, Event::Start | Event::Restart { .. });
+        self.last_owner.take_if(|(owner, parent)| {
+            let can_be_asked = owner.name == service_name(home, owner.manager);
+            let is_taken = || {
+                state
+                    .remembered()
+                    .is_ok_and(|remembered| remembered.taken.contains(owner))
+            };
+            tracked.is_none()
+                && ((is_asked && can_be_asked)
+                    || !parent.is_some_and(ProcessId::is_alive)
+                    || is_taken())
+        });
+        self.world.service_needs_prompting = self
+            .service
+            .as_ref()
+            .is_some_and(|service| service.manager == Manager::Tasks);
+        let is_served = || shared::server_of(home).is_some();
+        self.world.has_service = self.service.is_some()
+            || (tracked.is_none() && (self.last_owner.is_some() || is_served()));
+        if !matches!(event, Event::Tick | Event::Ended { .. })
+            || self.world.stop_allowance.is_zero()
+        {
+            self.world.stop_allowance = gateway::stop_allowance(home);
+        }
+        let is_held = Lease::is_held(state);
+        if !is_held {
+            self.settle_journal(tracked.is_some());
+        }
+        self.world.is_leased = is_held || self.jobs.is_settling();
+    }
+
+    /// An apply that died is undone at once. A staged one is proven or reverted before any gateway
+    /// starts with it. Each journal gets one try, so that one which cannot be settled does not keep
+    /// the gateway down.
+    fn settle_journal(&mut self, has_gateway: bool) {
+        let state = &self.context.profile.state;
+        let stamp = Stamp::of(&self.context.profile.state.journal());
+        let is_about_to_start =
+            !has_gateway && self.machine.wants_gateway() && !self.world.has_service;
+        let is_due = || {
+            Journal::load(state)
+                .ok()
+                .flatten()
+                .is_some_and(|journal| journal.needs_settling() || is_about_to_start)
+        };
+        if stamp.is_some()
+            && stamp != self.settled_journal
+            && self.record.runs_under != RunsUnder::Trial
+            && is_due()
+        {
+            self.settled_journal = stamp;
+            self.jobs.add(Job::Settle { takeover: false });
+        }
+    }
+
+    /// Any command undoes an apply that died, but not every command then restarts the gateway.
+    pub(super) fn is_stuck_in_an_undone_generation(&self) -> bool {
+        let is_left_to_us =
+            !self.world.is_ready && !self.world.is_leased && !self.machine.is_stopping();
+        is_left_to_us
+            && !self.context.profile.state.journal().exists()
+            && self
+                .record
+                .child
+                .is_some_and(|child| child.is_alive() && self.is_starting_another_generation(child))
+    }
+
+    /// Such a gateway may hang in a plugin that has been rolled back since.
+    pub(super) fn is_starting_another_generation(&self, child: ProcessId) -> bool {
+        let Profile { home, state, .. } = &self.context.profile;
+        let is_its = |receipt: &Receipt| {
+            receipt
+                .author
+                .process()
+                .is_some_and(|author| author.descends_from(child))
+        };
+        let is_other = |receipt: &Receipt| {
+            Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
+        };
+        let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
+        !is_ready
+            && Receipt::all(state)
+                .iter()
+                .any(|(_, receipt)| receipt.is_gateway && is_its(receipt) && is_other(receipt))
+    }
+}
