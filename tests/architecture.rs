@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use syn::visit::Visit;
 
@@ -25,6 +26,8 @@ const LAYERS: [&str; 17] = [
     "os",
     "model",
 ];
+
+static SOURCE: LazyLock<Crate> = LazyLock::new(Crate::read);
 
 /// A module's path from the crate's root.
 type Module = Vec<String>;
@@ -141,6 +144,8 @@ impl Crate {
             "crate" => self.definer(&Vec::new(), rest),
             "self" => self.definer(module, rest),
             "super" => self.definer(&module[..module.len() - 1].to_vec(), rest),
+            // A function may have the name of its module.
+            _ if !rest.is_empty() && self.0.contains_key(&child) => self.definer(&child, rest),
             _ => match self.0[module].imports.get(first) {
                 Some(import) if ["crate", "self", "super"].contains(&import[0].as_str()) => {
                     self.definer(module, &[import, rest].concat())
@@ -211,12 +216,12 @@ impl Crate {
 
 #[test]
 fn imports_point_down_the_list_of_layers() {
-    assert_eq!(Crate::read().upward_imports(), [""; 0]);
+    assert_eq!(SOURCE.upward_imports(), [""; 0]);
 }
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    assert_eq!(Crate::read().files_in_circles(), [""; 0]);
+    assert_eq!(SOURCE.files_in_circles(), [""; 0]);
 }
 
 #[test]

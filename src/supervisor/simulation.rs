@@ -115,14 +115,15 @@ impl Simulation {
     }
 
     fn feed(&mut self, event: Event) {
-        let known = self
-            .process
-            .as_ref()
-            .filter(|it| self.machine.gateway().is_some_and(|(id, _)| id == it.id));
-        let ready = known.filter(|it| it.age >= 2 && !it.hangs);
+        let known = self.process.as_ref().filter(|process| {
+            self.machine
+                .gateway()
+                .is_some_and(|(id, _)| id == process.id)
+        });
+        let ready = known.filter(|process| process.age >= 2 && !process.hangs);
         let world = World {
             is_ready: ready.is_some(),
-            beat: ready.map(|it| it.beats),
+            beat: ready.map(|process| process.beats),
             ..self.world.clone()
         };
         let is_asked =
@@ -144,7 +145,7 @@ impl Simulation {
             let process = self
                 .process
                 .as_ref()
-                .filter(|it| it.id == id)
+                .filter(|process| process.id == id)
                 .expect("no signal without identity");
             let is_ours = matches!(
                 self.machine.gateway(),
@@ -253,8 +254,11 @@ impl Simulation {
     /// What the job that goes back does, and the monitor, which restarts a gateway that lacks a
     /// plugin.
     fn help(&mut self) {
-        let is_lacking = |it: &Process| {
-            !it.left_out.is_subset(&self.machine.stability().left_out) && self.healthy().is_some()
+        let is_lacking = |process: &Process| {
+            !process
+                .left_out
+                .is_subset(&self.machine.stability().left_out)
+                && self.healthy().is_some()
         };
         let is_ours = self
             .process
@@ -318,8 +322,8 @@ impl Simulation {
             Happening::Freeze => self
                 .process
                 .iter_mut()
-                .filter(|it| it.age > 2 && !it.hangs)
-                .for_each(|it| it.is_frozen = true),
+                .filter(|process| process.age > 2 && !process.hangs)
+                .for_each(|process| process.is_frozen = true),
             Happening::StopOnPurpose => self.end(true),
             Happening::StartByHand if self.process.is_none() => {
                 self.appear(Ownership::Manual { displaced: false })
@@ -360,11 +364,9 @@ impl Simulation {
                 self.machine = Machine::new(self.machine.stability().clone(), false);
                 self.spawns.clear();
                 self.going_back = None;
-                self.feed(
-                    self.process
-                        .clone()
-                        .map_or(Event::Tick, |it| Event::Found(it.id, it.owner)),
-                );
+                self.feed(self.process.clone().map_or(Event::Tick, |process| {
+                    Event::Found(process.id, process.owner)
+                }));
             }
         }
     }
@@ -372,8 +374,10 @@ impl Simulation {
     fn healthy(&self) -> Option<ProcessId> {
         self.process
             .as_ref()
-            .filter(|it| it.age >= 2 && !it.is_frozen && !it.hangs && !it.ends_on_purpose)
-            .map(|it| it.id)
+            .filter(|process| {
+                process.age >= 2 && !process.is_frozen && !process.hangs && !process.ends_on_purpose
+            })
+            .map(|process| process.id)
     }
 }
 
