@@ -127,7 +127,7 @@ impl Command {
         }
     }
 
-    /// Settles which user the process is, and what Ctrl-C does to it.
+    /// Decides which user the process is, and what Ctrl-C does to it.
     fn prepare_process(&self, session: &Session) -> Result<()> {
         let needs_no_home = matches!(
             self,

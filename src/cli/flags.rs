@@ -70,7 +70,7 @@ pub struct ProofFlags {
     /// undone
     #[arg(long)]
     pub takeover: bool,
-    /// Do not wait for proof, and so never go back
+    /// Skip the proof and the probation. Only a restart that fails is rolled back
     #[arg(long)]
     pub no_verify: bool,
     /// How long to wait for proof, such as 90s or 2m

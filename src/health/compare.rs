@@ -17,7 +17,7 @@ use crate::model::{
 use crate::spec::Remedy;
 
 /// How long something that may still be on its way can be missing before it counts as lost.
-const SETTLING: Duration = Duration::from_secs(10);
+const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 
 /// What lies between the two reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,7 +211,7 @@ fn hidden_regression(
         );
         (is_lower && !is_wished).then_some(Fault {
             is_final: false,
-            grace: SETTLING,
+            grace: DEFAULT_GRACE,
             remedy: Remedy::Tell,
             ..fault
         })
@@ -240,17 +240,17 @@ pub(super) fn lost_item(
             return Some(loss(
                 format!("it no longer registers {item}"),
                 hint,
-                SETTLING,
+                DEFAULT_GRACE,
                 false,
             ));
         };
         let (grace, is_transient) = match withheld.cause {
             Cause::SwitchedOff | Cause::Unknown => return None,
             Cause::Disconnected => (Period::half_minute().0, true),
-            Cause::Check => (SETTLING, true),
+            Cause::Check => (DEFAULT_GRACE, true),
             // Later versions of Hermes start a platform after they call themselves ready.
             _ if item.kind == ItemKind::Platform && withheld.cause != Cause::Failed => {
-                (SETTLING, false)
+                (DEFAULT_GRACE, false)
             }
             _ => (Duration::ZERO, false),
         };

@@ -83,9 +83,9 @@ impl<'a> Supervision<'a> {
         Ok(())
     }
 
-    /// Has the supervisor run this program, if it runs another. Its gateway is left running, and
-    /// adopted.
-    pub fn hand_over(&self) -> Result<()> {
+    /// Replaces a supervisor that runs another version of this program. Its gateway is left
+    /// running, and the new supervisor adopts it.
+    pub fn replace_supervisor(&self) -> Result<()> {
         let Some(old) = SupervisorRecord::live(&self.profile.state) else {
             return Ok(());
         };

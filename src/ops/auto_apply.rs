@@ -2,8 +2,8 @@
 //!
 //! The supervisor's monitor sees `hermesctl.toml` change, or a channel fall due, and starts a job
 //! that ends up here. From here on it is an ordinary apply whose initiator is the supervisor. That
-//! makes it work around holds (`apply/desired`), and leave alone a stopped gateway and a value
-//! edited by hand (`apply/plan`).
+//! makes it work around holds (`apply_holds` in `apply/desired/mod.rs`), and leave alone a stopped
+//! gateway (`mode_of` in `apply/plan/mod.rs`) and a value edited by hand.
 
 use anyhow::Result;
 
@@ -13,12 +13,12 @@ use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::profile::Profile;
 use crate::state::History;
-use crate::supervisor::SETTLED_FILE;
+use crate::supervisor::FILE_STAMP_VARIABLE;
 
 /// What set an automatic apply off.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Trigger {
-    /// The file changed, or something that it names, or Hermes.
+    /// A watched file or Hermes has changed, our files are damaged, or a hold or a retry is due.
     Change,
     /// It is time to ask the followed channels.
     Follow,
@@ -38,7 +38,7 @@ pub fn auto_apply(
     let is_blank = text::without_bom(content).trim().is_empty();
     let is_wanted =
         trigger == Trigger::Follow || file.spec.supervisor.applies_by_itself(&profile.env);
-    if !has_settled(profile) || is_blank || !is_wanted {
+    if !is_file_still(profile) || is_blank || !is_wanted {
         return Ok(None);
     }
 
@@ -58,10 +58,10 @@ pub fn auto_apply(
 
 /// False if the file was saved again after the supervisor saw it stand still. The supervisor then
 /// asks again.
-fn has_settled(profile: &Profile) -> bool {
-    let settled = profile
+fn is_file_still(profile: &Profile) -> bool {
+    let seen = profile
         .env
-        .get(SETTLED_FILE)
+        .get(FILE_STAMP_VARIABLE)
         .and_then(|text| serde_json::from_str::<Stamp>(text).ok());
-    settled.is_none_or(|stamp| Stamp::of(&profile.file_path) == Some(stamp))
+    seen.is_none_or(|stamp| Stamp::of(&profile.file_path) == Some(stamp))
 }

@@ -34,8 +34,8 @@ pub enum JobOrder {
     ReleaseHolds {
         probation: u64,
     },
-    /// Have the supervisor run this program, if it runs another.
-    HandOver,
+    /// Replace a supervisor that runs another version of this program.
+    ReplaceSupervisor,
 }
 
 /// `None` if the job has changed nothing that is worth telling.
@@ -59,7 +59,11 @@ pub fn run_job(context: &Context, order: JobOrder) -> Result<Option<ApplyReport>
         JobOrder::ReleaseHolds { probation } => {
             return release_holds(state, probation).map(|()| None);
         }
-        JobOrder::HandOver => return Supervision::new(context).hand_over().map(|()| None),
+        JobOrder::ReplaceSupervisor => {
+            return Supervision::new(context)
+                .replace_supervisor()
+                .map(|()| None);
+        }
     };
     let Some(report) = report else {
         return Ok(None);

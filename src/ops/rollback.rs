@@ -1,7 +1,7 @@
 //! `rollback`: a person returns to an earlier generation.
 //!
-//! An apply that goes back by itself decides that in `apply/execute/decision.rs`, and a probation
-//! in `ops/probation.rs`.
+//! An apply that goes back by itself decides that in `apply/execute/decision.rs`, and a
+//! probation in `supervisor/probation.rs` and `supervisor/stabiliser.rs`.
 
 use anyhow::Result;
 

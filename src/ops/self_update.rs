@@ -13,7 +13,7 @@ use crate::package::Fetcher;
 use crate::release::OwnChannel;
 use crate::state::{State, SupervisorRecord};
 
-const HAND_OVER_LIMIT: Duration = Duration::from_secs(600);
+const REPLACEMENT_LIMIT: Duration = Duration::from_secs(600);
 
 /// All that `self update` is asked for. What it leaves out is as the last update had it.
 pub struct SelfUpdate {
@@ -45,7 +45,7 @@ pub fn update_self(
         }
         // An installer may have put this program in place a moment ago, so this is done even when
         // nothing was fetched.
-        hand_over_supervisors(env, report, root);
+        replace_supervisors(env, report, root);
     }
     Ok(upgrade
         .offer
@@ -54,7 +54,7 @@ pub fn update_self(
 }
 
 /// The program on disk does it, since it is the one that knows what a supervisor needs now.
-fn hand_over_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&Path>) {
+fn replace_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&Path>) {
     let Ok(default) = Home::find(env, root, Some(DEFAULT_PROFILE)) else {
         return;
     };
@@ -64,7 +64,7 @@ fn hand_over_supervisors(env: &Environment, report: &dyn Reporter, root: Option<
         }
         let why = match command::run(
             home.own_command(env, "errand").arg("hand-over"),
-            HAND_OVER_LIMIT,
+            REPLACEMENT_LIMIT,
         ) {
             Ok(ran) if ran.succeeded() => {
                 for line in ran.stderr.lines() {

@@ -59,7 +59,7 @@ pub fn build(
         .par_iter()
         .map(|fetched| prepare(&fetched.path))
         .collect::<Result<Vec<_>>>()?;
-    settle_clashes(selection, &mut jobs, report);
+    resolve_clashes(selection, &mut jobs, report);
     let parent = folder
         .map(|folder| folder.parent().context("a site needs a folder"))
         .transpose()?;
@@ -109,7 +109,7 @@ fn is_our_disk(error: &anyhow::Error) -> bool {
 
 /// Where wheels supply the same path the first by name wins, so that the result does not depend on
 /// timing.
-fn settle_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Reporter) {
+fn resolve_clashes(selection: &Selection, jobs: &mut [Unpacking], report: &dyn Reporter) {
     let mut first = HashMap::new();
     for (package, job) in selection.wheels.keys().zip(jobs) {
         for item in &mut job.items {

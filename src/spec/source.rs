@@ -1,4 +1,5 @@
-//! Where a plugin comes from.
+//! The wheels that a plugin is made from. `DeclaredSource` in `plugin.rs` is what the file says,
+//! and `apply/desired/sources.rs` resolves that to the `Source` here.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

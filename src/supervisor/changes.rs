@@ -1,4 +1,5 @@
-//! Notices when `hermesctl.toml`, a file that it names, or Hermes itself has changed.
+//! Notices a change to `hermesctl.toml`, its lock, its manifests, the files of its `{ file }`
+//! values, or Hermes itself.
 //!
 //! It compares stamps once a second. That follows symlinks and renames, works on every file system,
 //! and unlike a notification cannot be lost.
@@ -23,7 +24,7 @@ pub struct Changes {
 
 impl Changes {
     /// True once for each change, when the files have then stood still since the last look.
-    pub fn has_settled(&mut self, context: &Context) -> bool {
+    pub fn has_changed(&mut self, context: &Context) -> bool {
         let now = self.stamps();
         let is_still = std::mem::replace(&mut self.last_seen, now.clone()) == now;
         if !is_still || self.handled.as_ref() == Some(&now) {

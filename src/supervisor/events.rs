@@ -25,7 +25,7 @@ pub enum MonitorEvent {
     /// Why the checks cannot be run, or `None` once they can again.
     Trouble(Option<String>),
     /// The stamp of `hermesctl.toml`, now that it stands still.
-    Settled(Option<Stamp>),
+    FileStill(Option<Stamp>),
 }
 
 /// Work that the supervisor hands to a child `hermesctl`. `ops::jobs` does it.

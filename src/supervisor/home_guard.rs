@@ -10,7 +10,7 @@ use crate::state::State;
 
 /// A file that is missing for this long has been deleted, and is not the first of a home that is
 /// being deleted.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+const DELETION_DELAY: Duration = Duration::from_secs(2);
 /// Hermes gives a gateway ten seconds to stop, and a large home takes a while to delete.
 const LONGEST_REMOVAL: Duration = Duration::from_secs(120);
 
@@ -61,9 +61,9 @@ impl HomeGuard {
             // A file system that does not answer has deleted nothing.
             Err(_) => return HomeStatus::Held,
         }
-        let has_settled =
-            self.lost_lock_at.get_or_insert_with(Instant::now).elapsed() >= SETTLING_TIME;
-        if !has_settled || removal::is_under_way(&self.home) {
+        let has_waited =
+            self.lost_lock_at.get_or_insert_with(Instant::now).elapsed() >= DELETION_DELAY;
+        if !has_waited || removal::is_under_way(&self.home) {
             return HomeStatus::Unsure;
         }
         match FileLock::try_take(&path) {
@@ -75,7 +75,7 @@ impl HomeGuard {
     }
 
     /// Waits until it is clear whether the home is still ours.
-    pub fn settle(&mut self) -> HomeStatus {
+    pub fn wait_until_known(&mut self) -> HomeStatus {
         let known = wait_for(LONGEST_REMOVAL, || {
             Some(self.check()).filter(|standing| *standing != HomeStatus::Unsure)
         });

@@ -19,7 +19,7 @@ use crate::profile::{Context, Profile};
 pub const TRY_LATER: i32 = 75;
 /// Tells a job which stamp the file had when it stood still. A file that has changed since may be
 /// half saved.
-pub const SETTLED_FILE: &str = "HERMESCTL_SETTLED_FILE";
+pub const FILE_STAMP_VARIABLE: &str = "HERMESCTL_FILE_STAMP";
 const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
@@ -34,7 +34,7 @@ pub struct JobQueue {
     /// When to apply again, and the pause that leads there.
     retry: (Option<Moment>, Duration),
     /// Of `hermesctl.toml`, when it was last seen to stand still.
-    pub settled_file: Option<Stamp>,
+    pub file_stamp: Option<Stamp>,
 }
 
 impl JobQueue {
@@ -113,8 +113,8 @@ impl JobQueue {
             Job::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
         };
         command.envs(
-            self.settled_file
-                .map(|stamp| (SETTLED_FILE, serde_json::json!(stamp).to_string())),
+            self.file_stamp
+                .map(|stamp| (FILE_STAMP_VARIABLE, serde_json::json!(stamp).to_string())),
         );
         signals::own_group(
             command

@@ -14,7 +14,7 @@ use crate::state::Stability;
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
 /// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show
 /// itself.
-const HAND_OVER: Duration = Duration::from_secs(8);
+const SUCCESSOR_WAIT: Duration = Duration::from_secs(8);
 /// A gateway that appears this soon after ours ended has displaced it.
 const DISPLACEMENT: Duration = Duration::from_secs(60);
 /// A longer gap between events means that the machine slept, and does not count as the gateway's
@@ -280,7 +280,7 @@ impl Machine {
         if has(|tracked| tracked.owner != Ownership::Ours && tracked.kill_at.is_none())
             || has(|tracked| matches!(tracked.owner, Ownership::Service(_)))
         {
-            self.next_start = now + HAND_OVER;
+            self.next_start = now + SUCCESSOR_WAIT;
             return;
         }
         self.failed_starts = if has(|tracked| tracked.was_ready) {

@@ -24,7 +24,7 @@ use anyhow::Result;
 use self::driver::Driver;
 use self::events::DriverInput;
 use self::home_guard::HomeGuard;
-pub use self::jobs::{SETTLED_FILE, TRY_LATER};
+pub use self::jobs::{FILE_STAMP_VARIABLE, TRY_LATER};
 use self::monitor::Monitor;
 pub use self::output::pump;
 use crate::apply::restore;

@@ -145,10 +145,10 @@ impl<'a> Monitor<'a> {
         if !context.profile.state.supervisor_lock().exists() {
             return calls;
         }
-        if self.changes.has_settled(context) {
+        if self.changes.has_changed(context) {
             self.settings = context.profile.state.settings();
             self.known = None;
-            calls.push(MonitorEvent::Settled(self.changes.file_stamp()));
+            calls.push(MonitorEvent::FileStill(self.changes.file_stamp()));
             if context.profile.state.file_path().exists() {
                 calls.push(MonitorEvent::Job(Job::Apply));
             }

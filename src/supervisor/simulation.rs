@@ -456,11 +456,11 @@ proptest! {
             "{:?}",
             simulation.process
         );
-        let settled = simulation.healthy();
-        prop_assert!(settled.is_some(), "{:?}", simulation.process);
+        let steady = simulation.healthy();
+        prop_assert!(steady.is_some(), "{:?}", simulation.process);
         simulation.happen(Happening::Sleep);
         simulation.wait(100);
-        prop_assert_eq!(simulation.healthy(), settled);
+        prop_assert_eq!(simulation.healthy(), steady);
     }
 }
 

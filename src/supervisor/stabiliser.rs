@@ -11,9 +11,9 @@ use crate::state::{
     Stability,
 };
 
-/// A trial lasts this many times as long as the longest-lived of the gateways that crashed, and no
-/// less than the shortest.
+/// A trial lasts this many times as long as the longest-lived of the gateways that crashed.
 const TRIAL_FACTOR: u32 = 3;
+/// A trial lasts at least this long, however soon those gateways crashed.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
 
@@ -50,7 +50,7 @@ impl Stabiliser {
     ) {
         self.record.clock += passed;
         self.forget_old_crashes(world);
-        if let Some(generation) = world.settled_generation() {
+        if let Some(generation) = world.committed_generation() {
             self.follow(generation);
             if is_serving {
                 self.served += passed;
@@ -71,7 +71,7 @@ impl Stabiliser {
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some(generation) = world.settled_generation() else {
+        let Some(generation) = world.committed_generation() else {
             return;
         };
         let crash = Crash {

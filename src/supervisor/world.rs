@@ -76,7 +76,7 @@ pub struct World {
 
 impl World {
     /// The generation, unless an apply is still to decide about it.
-    pub fn settled_generation(&self) -> Option<&CurrentGeneration> {
+    pub fn committed_generation(&self) -> Option<&CurrentGeneration> {
         if self.is_leased || self.is_staged {
             return None;
         }

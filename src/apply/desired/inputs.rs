@@ -1,4 +1,4 @@
-//! Settles the value of each of a plugin's inputs.
+//! Finds the value of each of a plugin's inputs.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Settles where each plugin's wheels come from. A source that moves stays as the lock pins it,
+//! Resolves where each plugin's wheels come from. A source that moves stays as the lock pins it,
 //! unless it is asked again.
 
 use std::collections::BTreeMap;

@@ -154,7 +154,7 @@ impl SpecReader<'_> {
                 continue;
             }
             for variable in plugin.entries.values().flat_map(Entry::required_variables) {
-                if self.is_settled(label, &variable.name, wanted)? {
+                if self.needs_no_value(label, &variable.name, wanted)? {
                     continue;
                 }
                 let Some(provided) = self.obtain(label, &variable)? else {
@@ -173,7 +173,7 @@ impl SpecReader<'_> {
     }
 
     /// Whether the gateway will have it anyway, or the user has just taken it out.
-    fn is_settled(&self, label: &Label, name: &str, wanted: &Wanted) -> Result<bool> {
+    fn needs_no_value(&self, label: &Label, name: &str, wanted: &Wanted) -> Result<bool> {
         let stored = Document::tree_of(&self.context.profile.home.dir.join(ENV_FILE))?;
         Ok(stored[name].as_str().is_some_and(|value| !value.is_empty())
             || AMBIENT.contains(&name)

@@ -57,7 +57,7 @@ pub enum Aftermath {
     /// No gateway starts with the change or without it. It stays undone, but is not held for good.
     NothingStarts(Failure),
     /// The way back has a failure of its own.
-    Stranded(Failure),
+    RollbackFailed(Failure),
 }
 
 pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
@@ -91,9 +91,9 @@ pub fn after_going_back(first: &Failure, control: Verdict) -> Aftermath {
         Verdict::Worse(second) if first.is_same_as(&second) => Aftermath::NothingStarts(second),
         // An outage may spoil the earlier generation's last tier, whatever sank the new one.
         Verdict::Worse(second) if second.is_transient => Aftermath::RolledBack,
-        Verdict::Worse(second) => Aftermath::Stranded(second),
+        Verdict::Worse(second) => Aftermath::RollbackFailed(second),
         Verdict::Void(Interruption::HermesBroken(second)) => Aftermath::NothingStarts(second),
-        Verdict::Void(interruption) => Aftermath::Stranded(interruption.into_failure()),
+        Verdict::Void(interruption) => Aftermath::RollbackFailed(interruption.into_failure()),
     }
 }
 
@@ -252,17 +252,17 @@ mod tests {
             (
                 raises(),
                 Verdict::Worse(of_plugin("notes", "other")),
-                Stranded(of_plugin("notes", "other")),
+                RollbackFailed(of_plugin("notes", "other")),
             ),
             (
                 raises(),
                 Verdict::Worse(of_plugin("tidy", "raises")),
-                Stranded(of_plugin("tidy", "raises")),
+                RollbackFailed(of_plugin("tidy", "raises")),
             ),
             (
                 outage("notes", "down"),
                 Verdict::Worse(exits()),
-                Stranded(exits()),
+                RollbackFailed(exits()),
             ),
         ];
         for (first, control, aftermath) in cases {

@@ -103,7 +103,10 @@ impl<'a> Execution<'a> {
             ),
             Err(error) => match journal.undo_running(context) {
                 Ok(()) => Err(error),
-                Err(undoing) => Ok(stranded(Failure::from(&error), Failure::from(&undoing))),
+                Err(undoing) => Ok(rollback_failed(
+                    Failure::from(&error),
+                    Failure::from(&undoing),
+                )),
             },
             Ok(()) if stages => Ok(Ended::with(Outcome::Staged, None)),
             Ok(()) if !self.mode.touches_gateway() => journal
@@ -295,7 +298,7 @@ impl<'a> Execution<'a> {
             .and(held)
             .and_then(|()| note_file(&self.context.profile));
         if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
-            return Ok(stranded(failure, Failure::from(&undoing)));
+            return Ok(rollback_failed(failure, Failure::from(&undoing)));
         }
         let control = Attempt {
             generation: base,
@@ -341,9 +344,9 @@ impl<'a> Execution<'a> {
                     ),
                     true,
                 )?;
-                Ok(stranded(failure, back_but(second)))
+                Ok(rollback_failed(failure, back_but(second)))
             }
-            Aftermath::Stranded(second) => Ok(stranded(failure, back_but(second))),
+            Aftermath::RollbackFailed(second) => Ok(rollback_failed(failure, back_but(second))),
         }
     }
 
@@ -508,7 +511,7 @@ pub fn note_file(profile: &Profile) -> Result<()> {
     })
 }
 
-fn stranded(first: Failure, second: Failure) -> Ended {
+fn rollback_failed(first: Failure, second: Failure) -> Ended {
     let message = format!(
         "{}\nGoing back failed too: {}",
         first.message, second.message

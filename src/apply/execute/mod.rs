@@ -262,12 +262,12 @@ pub fn tidy_up(
         }
     };
     let has_changed = pointer_and_journal(state) != checkpoint.pointer_and_journal;
-    let settled = if result.is_ok() {
+    let closed = if result.is_ok() {
         Bookkeeping::commit(state)
     } else {
         Bookkeeping::undo(state)
     };
-    warn_on_error("settle the holds and settings", settled);
+    warn_on_error("commit or undo the holds and settings", closed);
     warn_on_error(
         "move the secrets out of the reach of exports",
         migration::move_secrets(context),

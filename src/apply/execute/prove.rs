@@ -159,15 +159,15 @@ impl Proof<'_> {
             return (is_overdue || is_out_of_time).then_some(Verdict::Lacking(failure));
         }
         let is_up = health.is_up();
-        let mut is_settled =
+        let mut is_past_grace =
             |problem: &Problem| timers.is_overdue(problem, health) || (is_out_of_time && is_up);
         let regressions = regressions(self.baseline, health, self.change);
         // Every timer must start now, so each problem is asked about.
-        let settled: Vec<&Problem> = regressions
+        let lasting: Vec<&Problem> = regressions
             .iter()
-            .filter(|problem| is_settled(problem))
+            .filter(|problem| is_past_grace(problem))
             .collect();
-        if let Some(problem) = settled
+        if let Some(problem) = lasting
             .iter()
             .min_by_key(|problem| problem.failure.is_transient)
         {
@@ -184,9 +184,9 @@ impl Proof<'_> {
         }
         let problems = health.problems();
         let is_old_news = |problem: &Problem| !self.is_patient && problem.failure.is_transient;
-        let unsettled = problems
+        let within_grace = problems
             .iter()
-            .filter(|problem| !is_settled(problem) && !is_old_news(problem))
+            .filter(|problem| !is_past_grace(problem) && !is_old_news(problem))
             .count();
         if health.survey == Survey::Pending {
             let failure = Failure::new(
@@ -195,7 +195,7 @@ impl Proof<'_> {
             );
             return is_out_of_time.then_some(Verdict::Lacking(failure));
         }
-        if unsettled > 0 || !regressions.is_empty() {
+        if within_grace > 0 || !regressions.is_empty() {
             return None;
         }
         let failure = health

@@ -27,17 +27,17 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
     for (path, (current, mode)) in &planner.observed.documents {
         let managed = planner.wanted.content.documents.get(path);
         let record = planner.observed.ledger.documents.get(path);
-        let is_settled = current.text.is_some()
-            && managed.is_some_and(|managed| is_settled(planner, path, managed));
-        let is_handed_over = managed.is_none()
+        let was_set_once = current.text.is_some()
+            && managed.is_some_and(|managed| was_set_once(planner, path, managed));
+        let is_kept_by_neighbour = managed.is_none()
             && path.is_absolute()
             && planner
                 .observed
                 .neighbours
                 .iter()
                 .any(|neighbour| neighbour.content.documents.contains_key(path));
-        if is_settled || is_handed_over {
-            if is_settled && let Some(record) = record {
+        if was_set_once || is_kept_by_neighbour {
+            if was_set_once && let Some(record) = record {
                 ledger.documents.insert(path.clone(), record.clone());
             }
             continue;
@@ -78,7 +78,7 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
 }
 
 /// Whether set-once values were written before, so that the file is now the plugin's to change.
-fn is_settled(planner: &Planner, path: &Path, managed: &Managed) -> bool {
+fn was_set_once(planner: &Planner, path: &Path, managed: &Managed) -> bool {
     let is_unchanged = planner.observed.current.content.documents.get(path) == Some(managed);
     is_unchanged
         && !managed.set_once.is_empty()

@@ -12,8 +12,10 @@ use crate::supervisor::pump;
 pub enum JobCommand {
     Apply,
     Follow,
-    /// Has the supervisor run this program, if it runs another.
-    HandOver,
+    /// Replaces a supervisor that runs another version of this program. An older `self update`
+    /// calls the new program by this name, so the name must stay.
+    #[command(name = "hand-over")]
+    ReplaceSupervisor,
     GoBack {
         probation: u64,
     },
@@ -45,7 +47,7 @@ impl JobCommand {
         match *self {
             Self::Apply => JobOrder::AutoApply(Trigger::Change),
             Self::Follow => JobOrder::AutoApply(Trigger::Follow),
-            Self::HandOver => JobOrder::HandOver,
+            Self::ReplaceSupervisor => JobOrder::ReplaceSupervisor,
             Self::GoBack { probation } => JobOrder::GoBack { probation },
             Self::ReleaseHolds { probation } => JobOrder::ReleaseHolds { probation },
             Self::Settle { takeover } => JobOrder::Settle { takeover },

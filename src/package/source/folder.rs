@@ -22,7 +22,7 @@ use crate::spec::{Folder, Location, Repository, Source, SpecFile, as_text};
 /// The package that the folders' modules lie in.
 const NAMESPACE: &str = "hermesctl_plugins";
 const PACKAGE_PREFIX: &str = "folder-plugin-";
-const MANIFESTS: [&str; 2] = ["plugin.yaml", "plugin.yml"];
+const PLUGIN_YAML_NAMES: [&str; 2] = ["plugin.yaml", "plugin.yml"];
 const LEFT_OUT: [&str; 8] = [
     ".git",
     ".env",
@@ -317,7 +317,7 @@ impl Files {
                 "these look like secrets that Git ignores, and are left out: {names}"
             ));
         }
-        let manifest = MANIFESTS
+        let manifest = PLUGIN_YAML_NAMES
             .iter()
             .find_map(|name| self.text(name))
             .ok_or_else(|| self.no_manifest())?;
@@ -386,7 +386,7 @@ impl Files {
             .by_path
             .keys()
             .filter_map(|path| path.rsplit_once('/'))
-            .filter(|(_, name)| MANIFESTS.contains(name));
+            .filter(|(_, name)| PLUGIN_YAML_NAMES.contains(name));
         let hint = match folders
             .map(|(folder, _)| folder)
             .take(10)

@@ -156,7 +156,7 @@ impl<'a> Driver<'a> {
 
     /// Ends this process if the home is no longer ours, without writing another byte there.
     fn ensure_home_is_ours(&mut self) {
-        let standing = self.guard.settle();
+        let standing = self.guard.wait_until_known();
         if standing == HomeStatus::Gone {
             // A gateway that was asked to stop would make its home again as it did so.
             if let Some(child) = self.record.child {
@@ -190,7 +190,7 @@ impl<'a> Driver<'a> {
             DriverInput::Called(MonitorEvent::Trouble(trouble)) => {
                 self.note_trouble("checks", trouble)
             }
-            DriverInput::Called(MonitorEvent::Settled(stamp)) => self.jobs.settled_file = stamp,
+            DriverInput::Called(MonitorEvent::FileStill(stamp)) => self.jobs.file_stamp = stamp,
             DriverInput::Called(MonitorEvent::Log(line)) => self.log(&line),
             DriverInput::Called(MonitorEvent::Job(job)) => {
                 // What kept the gateway from starting may be what has changed.
