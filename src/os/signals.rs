@@ -50,10 +50,18 @@ mod system {
         }
     }
 
+    /// `kill` takes the group of PID 1 to mean every process, and in a container the gateway can
+    /// have that number.
+    fn kill_group(leader: Pid) {
+        if !leader.is_init() {
+            let _ = os::kill_process_group(leader, os::Signal::KILL);
+        }
+    }
+
     /// Kills the process, and its process group if it leads one.
     pub fn kill_tree(process: ProcessId) {
         if let Some(pid) = matched(process) {
-            let _ = os::kill_process_group(pid, os::Signal::KILL);
+            kill_group(pid);
             let _ = os::kill_process(pid, os::Signal::KILL);
         }
     }
@@ -64,7 +72,7 @@ mod system {
         let pid = Pid::from_child(child);
         let options = os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT;
         if rustix::io::retry_on_intr(|| os::waitid(os::WaitId::Pid(pid), options)).is_ok() {
-            let _ = os::kill_process_group(pid, os::Signal::KILL);
+            kill_group(pid);
         }
         child.wait().ok()
     }
@@ -79,7 +87,7 @@ mod system {
             && is_this_boot
             && ProcessId::of(leader.pid).is_none()
         {
-            let _ = os::kill_process_group(group, os::Signal::KILL);
+            kill_group(group);
         }
     }
 
