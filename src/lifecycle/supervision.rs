@@ -228,7 +228,7 @@ impl<'a> Supervision<'a> {
                 Some(now) if now.process != before.process => {
                     Some(Err("the supervisor was replaced"))
                 }
-                Some(now) if now.launches > before.launches => old
+                Some(now) if now.has_launched_since(before) => old
                     .is_none_or(|old| !old.is_alive())
                     .then(|| Ok(launch(now.launches))),
                 Some(SupervisorRecord {

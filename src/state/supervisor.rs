@@ -149,4 +149,34 @@ impl SupervisorRecord {
     pub fn started(&self, gateway: ProcessId) -> bool {
         self.child.is_some_and(|child| gateway.descends_from(child))
     }
+
+    /// Whether the last launch answers a request that was sent after `before`. A launch that is
+    /// being replaced does not: it came from an earlier request, such as a killed apply's.
+    pub fn has_launched_since(&self, before: &Self) -> bool {
+        self.launches > before.launches && !self.is_replacing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_launch_that_is_being_replaced_is_not_the_one_that_was_asked_for() {
+        let record = |launches, is_replacing| SupervisorRecord {
+            launches,
+            is_replacing,
+            ..SupervisorRecord::succeeding(None, RunsUnder::Detached, None)
+        };
+        let before = record(4, true);
+        for (now, is_answer) in [
+            (record(4, true), false),
+            (record(4, false), false),
+            (record(5, true), false),
+            (record(5, false), true),
+            (record(6, false), true),
+        ] {
+            assert_eq!(now.has_launched_since(&before), is_answer);
+        }
+    }
 }

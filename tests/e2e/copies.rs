@@ -90,6 +90,15 @@ on_all!(
     a_deleted_profile_stays_gone_and_a_renamed_one_works,
     |lab| {
         let is_quiet = |lab: &Lab| lab.processes().is_empty();
+        // Hermes 0.22 exits with 1 after it deletes any profile that has a database of sessions.
+        lab.run_hermes(&["profile", "create", "unmanaged"]).exits(0);
+        lab.run_hermes(&["-p", "unmanaged", "sessions", "list"])
+            .exits(0);
+        let usual_code = lab
+            .run_hermes(&["profile", "delete", "unmanaged", "--yes"])
+            .code;
+        assert!(!lab.has("profiles/unmanaged"));
+
         lab.manage("alpha", INSIDE);
         lab.run_hermes(&["profile", "rename", "alpha", "beta"])
             .exits(0);
@@ -103,7 +112,7 @@ on_all!(
             .exits(0);
         lab.run_in("gamma", &["start"]).exits(0);
         lab.run_hermes(&["profile", "delete", "gamma", "--yes"])
-            .exits(0);
+            .exits(usual_code);
         wait_until("its supervisor has ended", || is_quiet(lab));
         assert!(
             ["alpha", "beta", "gamma"]
@@ -114,7 +123,7 @@ on_all!(
         lab.manage("delta", INSIDE);
         lab.run_in("delta", &["stop"]).exits(0);
         lab.run_hermes(&["profile", "delete", "delta", "--yes"])
-            .exits(0);
+            .exits(usual_code);
         assert!(!lab.has("profiles/delta") && is_quiet(lab));
         let listed = lab.ok(&["status", "--all-profiles", "--json"]).json();
         assert_eq!(listed["profiles"], json!({}));
