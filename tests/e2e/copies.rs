@@ -92,8 +92,7 @@ on_all!(
         let is_quiet = |lab: &Lab| lab.processes().is_empty();
         // Hermes 0.22 exits with 1 after it deletes any profile that has a database of sessions.
         lab.run_hermes(&["profile", "create", "unmanaged"]).exits(0);
-        lab.run_hermes(&["-p", "unmanaged", "sessions", "list"])
-            .exits(0);
+        lab.write("profiles/unmanaged/state.db", "");
         let usual_code = lab
             .run_hermes(&["profile", "delete", "unmanaged", "--yes"])
             .code;

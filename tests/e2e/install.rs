@@ -75,7 +75,11 @@ on_both!(openwolf_loads_and_only_a_managed_change_restarts, |lab| {
     assert_eq!(lab.ok(&["apply", "--json"]).json()["restarted"], false);
     assert_eq!((lab.gateway(), lab.launches()), (pid, 1));
 
-    lab.append("hermesctl.toml", "[config.plugins.openwolf]\ndepth = 2\n");
+    // The supervisor would otherwise apply this change before `plan` could show it.
+    lab.append(
+        "hermesctl.toml",
+        "[supervisor]\nauto-apply = false\n[config.plugins.openwolf]\ndepth = 2\n",
+    );
     lab.run(&["plan", "--check"])
         .exits(3)
         .says("+    depth: 2")
