@@ -2,7 +2,7 @@
 //! generations, plans and hashes can hold tokens freely; the secret comes back only when a file is
 //! written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub struct Vault {
     secrets: BTreeMap<String, String>,
     #[serde(skip)]
     has_changed: bool,
+    /// The fingerprints of the secrets that have come in since the vault was loaded.
+    #[serde(skip)]
+    added: BTreeSet<String>,
 }
 
 impl Vault {
@@ -51,10 +54,13 @@ impl Vault {
             self.salt = hex::encode(salt);
         }
         let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
-        self.has_changed |= self
+        let earlier = self
             .secrets
-            .insert(fingerprint.clone(), secret.expose().to_owned())
-            .is_none();
+            .insert(fingerprint.clone(), secret.expose().to_owned());
+        if earlier.is_none() {
+            self.added.insert(fingerprint.clone());
+            self.has_changed = true;
+        }
         Ok(format!("{MARK}{fingerprint}{MARK}"))
     }
 
@@ -130,6 +136,15 @@ impl Vault {
 
     pub fn secrets(&self) -> Vec<Secret> {
         self.secrets.values().map(Secret::new).collect()
+    }
+
+    /// Like [`Self::keep_only`], for the secrets that have come in since the vault was loaded.
+    pub fn keep_added_only(&mut self, users: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(users)?;
+        self.secrets.retain(|fingerprint, _| {
+            !self.added.contains(fingerprint) || json.contains(fingerprint)
+        });
+        Ok(())
     }
 
     /// Forgets each secret whose token is nowhere in `users`.

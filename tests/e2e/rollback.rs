@@ -198,6 +198,12 @@ on_newest!(
             .says("ValueError: refused [redacted]")
             .never_says("token-new");
         assert_eq!(lab.dotenv()["NOTES_TOKEN"], "token-old");
+        // The supervisor reads the rejected value again whenever the file changes.
+        lab.append("hermesctl.toml", "[supervisor]\nlog-days = 77\n");
+        wait_until("the rest of the file is applied", || {
+            lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == 77
+        });
+        lab.ok(&["stop"]);
         for path in walk(&lab.home.join("hermesctl"))
             .iter()
             .filter(|path| path.is_file())

@@ -187,6 +187,11 @@ on_newest!(
         lab.run_hermes(&["profile", "delete", "gamma", "--yes"])
             .exits(0);
         let plist = lab.at("user/Library/LaunchAgents/hermesctl-gamma.plist");
+        // A logout unloads the job, and a login loads it again.
+        fixtures::run(
+            lab.command("launchctl")
+                .args(["bootout", "gui/0/hermesctl-gamma"]),
+        );
         fixtures::run(
             lab.command("launchctl")
                 .args(["bootstrap", "gui/0"])
