@@ -36,11 +36,12 @@ class Tally:
         self.is_outage = False
 
     def note_error(self, error: BaseException) -> None:
-        self.errors += 1
-        self.errors_in_a_row += 1
         with contextlib.suppress(Exception):
             self.last_error = _without_arguments(error)
             self.is_outage = is_outage(error)
+        # The counts come last, so that a report made meanwhile never has an error without its description.
+        self.errors += 1
+        self.errors_in_a_row += 1
 
 
 class Counted:

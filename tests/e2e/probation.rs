@@ -66,6 +66,9 @@ on_all!(
         lab.ok(&["install", &with_hook("2.0", "1 / 0").save(lab)]);
         lab.chat("one");
         lab.chat("two");
+        wait_until("the gateway has reported both calls", || {
+            lab.status()["plugins"]["acme-notes"]["calls"][0]["errors"] == 2
+        });
         lab.ok(&["status"]).says("ZeroDivisionError");
         lab.send_message("three");
         let event = lab.wait_for_event("probation", "rolled-back");

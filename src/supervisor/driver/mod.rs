@@ -281,10 +281,10 @@ impl<'a> Driver<'a> {
     fn feed(&mut self, event: Event) {
         // The machine learns of a gateway that has come or gone before it decides anything.
         let mut events = VecDeque::from([event]);
-        if !matches!(events[0], Event::Ended { .. }) {
-            if let Some(noticed) = self.notice() {
-                events.push_front(noticed);
-            }
+        if !matches!(events[0], Event::Ended { .. })
+            && let Some(noticed) = self.notice()
+        {
+            events.push_front(noticed);
         }
         while let Some(event) = events.pop_front() {
             let is_ending = matches!(event, Event::Ended { .. });
