@@ -16,7 +16,7 @@ fn part(lab: &Lab, kind: &str) -> Value {
         .clone()
 }
 
-on_all!(a_change_that_costs_the_agent_its_model_goes_back, |lab| {
+on_all_in_ci!(a_change_that_costs_the_agent_its_model_goes_back, |lab| {
     lab.use_scripted_model();
     // The first apply has no gateway of ours to ask how things were.
     for _ in 0..2 {
@@ -94,7 +94,7 @@ in_ci!(a_misspelt_mcp_command_goes_back, WITH_MCP, |lab| {
     assert_eq!(part(lab, "mcp")["state"], "working");
 });
 
-on_all!(
+on_all_in_ci!(
     a_real_turn_shows_a_failing_hook_at_once_and_a_refusing_model_blames_nobody,
     |lab| {
         lab.use_scripted_model();

@@ -19,8 +19,9 @@ fn wait_for_events(lab: &Lab, count: usize) -> Value {
     eventually("it has been applied", events)[count - 1].clone()
 }
 
-on_newest!(
+in_ci!(
     a_saved_file_is_applied_and_a_broken_one_disturbs_nothing,
+    NEWEST,
     |lab| {
         let with = |value: u32| {
             file(
@@ -106,8 +107,9 @@ on_newest!(a_held_upgrade_is_not_retried_by_an_unrelated_edit, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     a_watched_input_restarts_once_or_is_only_proven_again,
+    NEWEST,
     |lab| {
         let watch = |file, kind| {
             format!(
@@ -147,7 +149,7 @@ on_newest!(
     }
 );
 
-on_both!(
+on_both_in_ci!(
     an_apply_started_by_the_agent_finishes_and_repeating_it_restarts_nothing,
     |lab| {
         // Like a resumed session, each new gateway runs the same command again.
@@ -180,7 +182,7 @@ on_both!(
     }
 );
 
-on_newest!(the_supervisor_undoes_an_apply_that_died, |lab| {
+in_ci!(the_supervisor_undoes_an_apply_that_died, NEWEST, |lab| {
     lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
     let text = lab.read("hermesctl.toml");
     std::fs::remove_file(lab.home.join("notes.loaded")).unwrap();
@@ -193,41 +195,46 @@ on_newest!(the_supervisor_undoes_an_apply_that_died, |lab| {
     assert_eq!((lab.read("hermesctl.toml"), lab.gateways()), (text, 1));
 });
 
-on_newest!(a_hand_edit_and_a_stopped_gateway_are_respected, |lab| {
-    lab.declare(&file(lab, &notes("1.0", "pass"), "[config]\nvalue = 1\n"));
-    lab.ok(&["apply"]);
-    lab.write(
-        "config.yaml",
-        lab.read("config.yaml")
-            .replace("value: 1", "value: by hand"),
-    );
-    lab.declare(
-        &lab.read("hermesctl.toml")
-            .replace("auto-apply", "log-days = 7\nauto-apply"),
-    );
-    wait_until("the edit is taken up", || {
-        lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == 7
-    });
-    assert_eq!(
-        (&lab.config()["value"], lab.launches()),
-        (&json!("by hand"), 1)
-    );
+in_ci!(
+    a_hand_edit_and_a_stopped_gateway_are_respected,
+    NEWEST,
+    |lab| {
+        lab.declare(&file(lab, &notes("1.0", "pass"), "[config]\nvalue = 1\n"));
+        lab.ok(&["apply"]);
+        lab.write(
+            "config.yaml",
+            lab.read("config.yaml")
+                .replace("value: 1", "value: by hand"),
+        );
+        lab.declare(
+            &lab.read("hermesctl.toml")
+                .replace("auto-apply", "log-days = 7\nauto-apply"),
+        );
+        wait_until("the edit is taken up", || {
+            lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == 7
+        });
+        assert_eq!(
+            (&lab.config()["value"], lab.launches()),
+            (&json!("by hand"), 1)
+        );
 
-    signal(lab.gateway(), Signal::INT);
-    wait_until("it rests", || {
-        lab.run(&["status"]).stdout.contains("stopped on purpose")
-    });
-    lab.declare(&file(lab, &notes("2.0", "pass"), ""));
-    assert_eq!(
-        (&wait_for_events(lab, 2)["outcome"], lab.gateways()),
-        (&json!("staged"), 0)
-    );
-    lab.ok(&["start"]);
-    assert_eq!(lab.read("notes.loaded"), "2.0");
-});
+        signal(lab.gateway(), Signal::INT);
+        wait_until("it rests", || {
+            lab.run(&["status"]).stdout.contains("stopped on purpose")
+        });
+        lab.declare(&file(lab, &notes("2.0", "pass"), ""));
+        assert_eq!(
+            (&wait_for_events(lab, 2)["outcome"], lab.gateways()),
+            (&json!("staged"), 0)
+        );
+        lab.ok(&["start"]);
+        assert_eq!(lab.read("notes.loaded"), "2.0");
+    }
+);
 
-on_newest!(
+in_ci!(
     a_supervisor_stopped_during_a_proof_stays_stopped_and_holds_nothing,
+    NEWEST,
     |lab| {
         lab.declare(&file(lab, &notes("1.0", "pass"), ""));
         lab.ok(&["apply"]);

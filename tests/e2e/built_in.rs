@@ -63,7 +63,7 @@ on_newest!(
     }
 );
 
-on_both!(
+on_both_in_ci!(
     psy_needs_an_actor_and_its_program_and_is_not_live_without_hooks,
     |lab| {
         lab.start_standins();
@@ -136,7 +136,7 @@ on_both!(
     }
 );
 
-on_newest!(aicq_is_restarted_when_it_stops_redialling, |lab| {
+in_ci!(aicq_is_restarted_when_it_stops_redialling, NEWEST, |lab| {
     let url = lab.start_standins();
     lab.ok(&[
         "install",
@@ -157,8 +157,9 @@ on_newest!(aicq_is_restarted_when_it_stops_redialling, |lab| {
     assert_ne!(lab.healthy(), pid);
 });
 
-on_newest!(
+in_ci!(
     a2a_dm_is_live_only_as_the_leader_with_its_stream_up,
+    NEWEST,
     |lab| {
         lab.start_standins();
         let leader = lab.hold("a2a-dm-ws.lock");

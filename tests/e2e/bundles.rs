@@ -65,8 +65,9 @@ on_newest!(a_bundle_is_all_that_another_machine_needs, |lab| {
     assert_eq!(other.read(replaced), "# Mine\n");
 });
 
-on_newest!(
+in_ci!(
     init_declares_what_hermes_has_and_takeover_adopts_it,
+    NEWEST,
     |lab| {
         let Some(_) = tool("git") else { return };
         let venv = lab.own_hermes();

@@ -91,7 +91,7 @@ fn whole_story(lab: &mut Lab, test: &str, production: &str, url: &str) {
     assert_eq!(lab.dotenv()["NOTES_TOKEN"], "t0ken-of-mine");
 }
 
-on_newest!(the_whole_story_on_a_real_s3_server, |lab| {
+in_ci!(the_whole_story_on_a_real_s3_server, NEWEST, |lab| {
     if lab.start_s3() {
         whole_story(
             lab,
@@ -107,8 +107,9 @@ on_both!(the_whole_story_in_folders, |lab| {
     whole_story(lab, "./test", "./production", &url);
 });
 
-on_newest!(
+in_ci!(
     altered_bytes_a_bad_signature_and_a_replay_are_refused_and_the_running_version_stays,
+    NEWEST,
     |lab| {
         lab.keygen();
         lab.publish(&notes("1.0", "pass"), "store");
@@ -175,8 +176,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_version_is_one_move_and_a_branch_build_keeps_its_number,
+    NEWEST,
     |lab| {
         lab.keygen();
         ["1.0", "2.0"]

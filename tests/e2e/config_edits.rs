@@ -55,7 +55,7 @@ fn comments(text: &str) -> Vec<&str> {
         .collect()
 }
 
-on_both!(
+on_both_in_ci!(
     every_shape_gets_the_right_value_and_comes_back_byte_for_byte,
     |lab| {
         let wheel = notes("1.0", "pass").save(lab);
@@ -338,36 +338,40 @@ on_newest!(
     }
 );
 
-on_newest!(link_mode_and_owner_survive_apply_and_rollback, |lab| {
-    let link = lab.home.join("config.yaml");
-    let original = lab.read("config.yaml");
-    let real = lab.write("../dots/h.yaml", &original);
-    std::fs::remove_file(&link).unwrap();
-    std::os::unix::fs::symlink("../dots/h.yaml", &link).unwrap();
-    if std::os::unix::fs::chown(&real, Some(1234), Some(4321)).is_err() {
-        skip("a file owned by another user needs root");
+in_ci!(
+    link_mode_and_owner_survive_apply_and_rollback,
+    NEWEST,
+    |lab| {
+        let link = lab.home.join("config.yaml");
+        let original = lab.read("config.yaml");
+        let real = lab.write("../dots/h.yaml", &original);
+        std::fs::remove_file(&link).unwrap();
+        std::os::unix::fs::symlink("../dots/h.yaml", &link).unwrap();
+        if std::os::unix::fs::chown(&real, Some(1234), Some(4321)).is_err() {
+            skip("a file owned by another user needs root");
+        }
+        let identity = || {
+            (
+                link.read_link().unwrap(),
+                mode(&real),
+                real.metadata().map(|it| (it.uid(), it.gid())).unwrap(),
+            )
+        };
+        set_mode(&real, 0o440);
+        lab.refused(&["install", "openwolf"])
+            .says("h.yaml is read-only");
+        set_mode(&real, 0o640);
+        let before = identity();
+        lab.run(&["install", &notes("1.0", "raise OSError").save(lab)])
+            .exits(4);
+        assert_eq!((identity(), lab.read(&real)), (before.clone(), original));
+        lab.ok(&["install", "openwolf", "--no-restart"]);
+        assert_eq!(
+            (identity(), &lab.config()["plugins"]["enabled"]),
+            (before, &json!(["openwolf"]))
+        );
     }
-    let identity = || {
-        (
-            link.read_link().unwrap(),
-            mode(&real),
-            real.metadata().map(|it| (it.uid(), it.gid())).unwrap(),
-        )
-    };
-    set_mode(&real, 0o440);
-    lab.refused(&["install", "openwolf"])
-        .says("h.yaml is read-only");
-    set_mode(&real, 0o640);
-    let before = identity();
-    lab.run(&["install", &notes("1.0", "raise OSError").save(lab)])
-        .exits(4);
-    assert_eq!((identity(), lab.read(&real)), (before.clone(), original));
-    lab.ok(&["install", "openwolf", "--no-restart"]);
-    assert_eq!(
-        (identity(), &lab.config()["plugins"]["enabled"]),
-        (before, &json!(["openwolf"]))
-    );
-});
+);
 
 on_newest!(
     a_secret_under_config_is_never_shown_and_makes_the_file_private,

@@ -32,7 +32,7 @@ fn assert_copy_works(lab: &Lab, profile: &str, extra: &[&str]) {
     assert!(!lab.read(home.join("config.yaml")).contains("notes"));
 }
 
-on_all!(
+on_all_in_ci!(
     clones_and_exports_work_after_one_apply_and_leave_the_original_alone,
     |lab| {
         lab.manage("alpha", &format!("{INSIDE}{OUTSIDE}"));
@@ -129,7 +129,7 @@ on_all!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_backup_is_restored_for_another_user_and_over_the_running_original,
     |lab| {
         lab.manage("default", &format!("{INSIDE}{OUTSIDE}"));
@@ -214,8 +214,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     deleting_our_folder_or_the_home_leaves_one_supervisor_or_none,
+    NEWEST,
     |lab| {
         lab.manage("default", INSIDE);
         let supervisor = lab.supervisor();

@@ -113,9 +113,10 @@ fn assert_no_leftovers(lab: &Lab) {
     assert!(leftovers.is_empty(), "{leftovers:?}");
 }
 
-#[test]
-fn killed_at_every_point_it_ends_on_the_old_or_the_new_generation() {
-    in_lab(OLDEST, |lab| {
+in_ci!(
+    killed_at_every_point_it_ends_on_the_old_or_the_new_generation,
+    OLDEST,
+    |lab| {
         let upgrade = Upgrade::prepare(lab);
         let mut ends = Vec::new();
         for point in 1.. {
@@ -131,12 +132,13 @@ fn killed_at_every_point_it_ends_on_the_old_or_the_new_generation() {
             "{ends:?}"
         );
         assert_no_leftovers(lab);
-    });
-}
+    }
+);
 
-#[test]
-fn killed_while_going_back_it_ends_on_the_old_generation() {
-    in_lab(OLDEST, |lab| {
+in_ci!(
+    killed_while_going_back_it_ends_on_the_old_generation,
+    OLDEST,
+    |lab| {
         let upgrade = Upgrade::prepare(lab);
         lab.write("broken", "");
         for point in 1.. {
@@ -149,11 +151,12 @@ fn killed_while_going_back_it_ends_on_the_old_generation() {
             assert!(!upgrade.recover(lab, ["apply", "start"][point % 2]));
         }
         assert_no_leftovers(lab);
-    });
-}
+    }
+);
 
-on_newest!(
+in_ci!(
     killed_while_undoing_an_apply_that_died_it_still_ends_on_the_old_generation,
+    NEWEST,
     |lab| {
         let upgrade = Upgrade::prepare(lab);
         lab.ok(&["stop"]);
@@ -181,8 +184,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     killed_at_every_point_of_a_first_install_it_leaves_the_home_as_it_was,
+    NEWEST,
     |lab| {
         let own = |lab: &Lab| {
             let mut files = snapshot(&lab.home);
@@ -207,9 +211,10 @@ on_newest!(
     }
 );
 
-#[test]
-fn killed_at_random_moments_it_ends_on_the_old_or_the_new_generation() {
-    in_lab(OLDEST, |lab| {
+in_ci!(
+    killed_at_random_moments_it_ends_on_the_old_or_the_new_generation,
+    OLDEST,
+    |lab| {
         let upgrade = Upgrade::prepare(lab);
         let start = Instant::now();
         let mut roll = dice();
@@ -228,46 +233,50 @@ fn killed_at_random_moments_it_ends_on_the_old_or_the_new_generation() {
             install.kill().and_then(|()| install.wait()).unwrap();
             upgrade.recover(lab, "apply");
         }
-    });
-}
+    }
+);
 
-on_newest!(with_any_room_too_small_on_the_disk_nothing_is_lost, |lab| {
-    let upgrade = Upgrade::prepare(lab);
-    lab.ok(&["stop"]);
-    lab.shell("cp -a user/.hermes saved").exits(0);
-    if !mount(
-        &["-t", "tmpfs", "-o", "size=16m"],
-        Path::new("tmpfs"),
-        &lab.home,
-    ) {
-        return;
-    }
-    lab.shell("cp -a saved/. user/.hermes").exits(0);
-    for pages in 0.. {
-        lab.shell(&format!(
-            "cd user/.hermes; cat /dev/zero >filler; truncate -s -{} filler",
-            pages * 4096
-        ))
-        .exits(0);
-        let ran = lab.run(&["install", &upgrade.wheels[1], "--no-restart"]);
-        upgrade.assert_whole(lab);
-        std::fs::remove_file(lab.home.join("filler")).unwrap();
-        if ran.code == 0 {
-            assert!(pages > 4 && texts(lab) == upgrade.new);
-            break;
+in_ci!(
+    with_any_room_too_small_on_the_disk_nothing_is_lost,
+    NEWEST,
+    |lab| {
+        let upgrade = Upgrade::prepare(lab);
+        lab.ok(&["stop"]);
+        lab.shell("cp -a user/.hermes saved").exits(0);
+        if !mount(
+            &["-t", "tmpfs", "-o", "size=16m"],
+            Path::new("tmpfs"),
+            &lab.home,
+        ) {
+            return;
         }
-        assert!(
-            ran.code == 6 || (ran.code == 1 && texts(lab) == upgrade.old),
-            "exit {}",
-            ran.code
-        );
-        ran.says("No space left on device")
-            .says("make room on that disk");
-        lab.ok(&["history"]);
-        assert_eq!(texts(lab), upgrade.old);
+        lab.shell("cp -a saved/. user/.hermes").exits(0);
+        for pages in 0.. {
+            lab.shell(&format!(
+                "cd user/.hermes; cat /dev/zero >filler; truncate -s -{} filler",
+                pages * 4096
+            ))
+            .exits(0);
+            let ran = lab.run(&["install", &upgrade.wheels[1], "--no-restart"]);
+            upgrade.assert_whole(lab);
+            std::fs::remove_file(lab.home.join("filler")).unwrap();
+            if ran.code == 0 {
+                assert!(pages > 4 && texts(lab) == upgrade.new);
+                break;
+            }
+            assert!(
+                ran.code == 6 || (ran.code == 1 && texts(lab) == upgrade.old),
+                "exit {}",
+                ran.code
+            );
+            ran.says("No space left on device")
+                .says("make room on that disk");
+            lab.ok(&["history"]);
+            assert_eq!(texts(lab), upgrade.old);
+        }
+        assert!(upgrade.recover(lab, "start"));
     }
-    assert!(upgrade.recover(lab, "start"));
-});
+);
 
 on_newest!(
     a_file_or_a_home_that_is_mounted_read_only_is_refused_before_any_change,
@@ -286,7 +295,7 @@ on_newest!(
     }
 );
 
-on_newest!(applies_at_once_take_turns_and_lose_nothing, |lab| {
+in_ci!(applies_at_once_take_turns_and_lose_nothing, NEWEST, |lab| {
     let (lab, wheel) = (&*lab, notes("1.0", "pass").save(lab));
     std::thread::scope(|scope| {
         for plugin in ["openwolf", &wheel, "openwolf"] {

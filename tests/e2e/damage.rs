@@ -52,8 +52,9 @@ on_newest!(each_file_comes_back_from_its_spare_copy, |lab| {
     assert_eq!(lab.read(".env"), OWN_ENV);
 });
 
-on_newest!(
+in_ci!(
     with_no_spare_copy_no_value_is_lost_and_doctor_names_what_is,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         let losses = [
@@ -104,7 +105,7 @@ on_newest!(
     }
 );
 
-on_newest!(stop_and_uninstall_get_past_whatever_hangs, |lab| {
+in_ci!(stop_and_uninstall_get_past_whatever_hangs, NEWEST, |lab| {
     let server = Server::start(|_, _| Reply::Drips);
     lab.manage("default", INSIDE);
     let slow = format!("{}/acme_slow-1.0-py3-none-any.whl", server.url);
@@ -143,19 +144,24 @@ on_newest!(stop_and_uninstall_get_past_whatever_hangs, |lab| {
     assert!(!lab.has("hermesctl") && !is_alive(holder));
 });
 
-on_newest!(uninstall_needs_no_hermes_and_no_undo_step_to_work, |lab| {
-    let venv = lab.own_hermes();
-    let step = "[[steps]]\nname = \"mark\"\ncommand.run = [\"true\"]\nundo.run = [\"false\"]\n";
-    lab.manage("default", &format!("{INSIDE}{step}"));
-    std::fs::remove_dir_all(venv).unwrap();
-    lab.env.insert("PATH", "/usr/bin:/bin".into());
-    lab.ok(&["uninstall"])
-        .says("could not undo the step to mark");
-    assert!(lab.read(".env") == OWN_ENV && !lab.has("hermesctl") && lab.gateways() == 0);
-});
+in_ci!(
+    uninstall_needs_no_hermes_and_no_undo_step_to_work,
+    NEWEST,
+    |lab| {
+        let venv = lab.own_hermes();
+        let step = "[[steps]]\nname = \"mark\"\ncommand.run = [\"true\"]\nundo.run = [\"false\"]\n";
+        lab.manage("default", &format!("{INSIDE}{step}"));
+        std::fs::remove_dir_all(venv).unwrap();
+        lab.env.insert("PATH", "/usr/bin:/bin".into());
+        lab.ok(&["uninstall"])
+            .says("could not undo the step to mark");
+        assert!(lab.read(".env") == OWN_ENV && !lab.has("hermesctl") && lab.gateways() == 0);
+    }
+);
 
-on_newest!(
+in_ci!(
     a_start_that_waits_for_an_uninstall_keeps_its_own_state,
+    NEWEST,
     |lab| {
         lab.manage("default", INSIDE);
         let mut uninstall = lab.hermesctl(&["uninstall"]);
@@ -180,8 +186,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     uninstall_asks_before_it_deletes_a_secret_that_was_given_once,
+    NEWEST,
     |lab| {
         lab.manage("default", INSIDE);
         let screen = on_terminal(lab, &["uninstall"], "This deletes notes's token", "y");
@@ -197,42 +204,47 @@ on_newest!(
     }
 );
 
-on_newest!(a_refused_install_leaves_the_holds_and_settings, |lab| {
-    lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
-    lab.ok(&["install", &notes("2.0", "pass").save(lab)]);
-    lab.ok(&["rollback"]);
-    let step =
-        "[package]\nname = \"other\"\n[[steps]]\nname = \"fail\"\ncommand.run = [\"false\"]\n";
-    let (other, manifest) = (
-        plugin("other", "1.0", "pass").save(lab),
-        lab.write("other.toml", step),
-    );
-    let look = |lab: &Lab| {
-        (
-            lab.status()["holds"].clone(),
-            lab.read(format!("{PRIVATE}/variables.json")),
+in_ci!(
+    a_refused_install_leaves_the_holds_and_settings,
+    NEWEST,
+    |lab| {
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        lab.ok(&["install", &notes("2.0", "pass").save(lab)]);
+        lab.ok(&["rollback"]);
+        let step =
+            "[package]\nname = \"other\"\n[[steps]]\nname = \"fail\"\ncommand.run = [\"false\"]\n";
+        let (other, manifest) = (
+            plugin("other", "1.0", "pass").save(lab),
+            lab.write("other.toml", step),
+        );
+        let look = |lab: &Lab| {
+            (
+                lab.status()["holds"].clone(),
+                lab.read(format!("{PRIVATE}/variables.json")),
+            )
+        };
+        let before = look(lab);
+        lab.put_on_path(lab.at("another"));
+        let install = ["install", &other, "--manifest", manifest.to_str().unwrap()];
+
+        lab.run(&install).exits(1).says("cannot fail");
+        assert!(look(lab) == before && before.0[0]["part"] == "plugins.acme-notes");
+        Ran::of(
+            lab.hermesctl(&install)
+                .env("HERMESCTL_FAIL_AT", "kill 1 before step"),
         )
-    };
-    let before = look(lab);
-    lab.put_on_path(lab.at("another"));
-    let install = ["install", &other, "--manifest", manifest.to_str().unwrap()];
+        .exits(-1);
+        lab.ok(&["lock"]);
+        assert!(look(lab) == before && lab.read("notes.loaded") == "1.0");
+        lab.ok(&["install", &other])
+            .says("this also brings back plugins.acme-notes")
+            .says("rolled back by request");
+    }
+);
 
-    lab.run(&install).exits(1).says("cannot fail");
-    assert!(look(lab) == before && before.0[0]["part"] == "plugins.acme-notes");
-    Ran::of(
-        lab.hermesctl(&install)
-            .env("HERMESCTL_FAIL_AT", "kill 1 before step"),
-    )
-    .exits(-1);
-    lab.ok(&["lock"]);
-    assert!(look(lab) == before && lab.read("notes.loaded") == "1.0");
-    lab.ok(&["install", &other])
-        .says("this also brings back plugins.acme-notes")
-        .says("rolled back by request");
-});
-
-on_newest!(
+in_ci!(
     programs_come_back_with_no_cache_and_no_server_and_so_do_the_files_that_they_displaced,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         let program = |version: &str| format!("#!/bin/sh\necho {version}\n");

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(
+on_both_in_ci!(
     every_kind_of_launcher_leads_to_its_python_and_never_to_a_decoy,
     |lab| {
         let venv = lab.venv();
@@ -63,8 +63,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     with_no_uv_a_private_one_is_fetched_or_the_hint_says_how,
+    NEWEST,
     |lab| {
         lab.env.insert(
             "PATH",
@@ -114,7 +115,7 @@ on_newest!(an_old_hermes_is_refused_before_any_change, |lab| {
     .says("hermes update");
 });
 
-on_both!(
+on_both_in_ci!(
     profiles_are_separate_and_may_hold_different_versions,
     |lab| {
         lab.furnish("profiles/work");

@@ -119,7 +119,7 @@ on_newest!(
     }
 );
 
-on_newest!(a_checkout_is_taken_as_it_is_at_each_apply, |lab| {
+in_ci!(a_checkout_is_taken_as_it_is_at_each_apply, NEWEST, |lab| {
     write_plugin(lab, "checkout", "1.0", "pass", "");
     lab.write(lab.at("checkout/.env"), "TOKEN=canary-of-the-checkout\n");
     lab.ok(&["install", "./checkout"]);

@@ -31,9 +31,10 @@ fn wait_until_settled(lab: &Lab, holds: impl Fn(&Value) -> bool) -> Value {
     })
 }
 
-#[test]
-fn an_upgrade_and_then_a_rebuilt_environment_need_no_command() {
-    in_lab(OLDEST, |lab| {
+in_ci!(
+    an_upgrade_and_then_a_rebuilt_environment_need_no_command,
+    OLDEST,
+    |lab| {
         let venv = lab.own_hermes();
         let others = std::env::split_paths(&lab.env["PATH"])
             .filter(|folder| !folder.starts_with(lab.venv()));
@@ -98,11 +99,12 @@ fn an_upgrade_and_then_a_rebuilt_environment_need_no_command() {
             std::fs::rename(from, to).unwrap();
             wait_until_settled(lab, |it| it["ok"] == true && lab.read("hermes") == version);
         }
-    });
-}
+    }
+);
 
-on_newest!(
+in_ci!(
     a_rebuilt_environment_is_reported_and_mended_from_the_cache,
+    NEWEST,
     |lab| {
         let venv = lab.own_hermes();
         let wheel = notes("1.0", "pass");
@@ -124,8 +126,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_plugin_that_no_longer_fits_is_set_aside_until_it_fits_again,
+    NEWEST,
     |lab| {
         let venv = lab.own_hermes();
         let library = |version| Wheel::new("libx", version).file("libx.py", "").save(lab);
@@ -177,8 +180,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_server_that_is_down_sets_no_plugin_aside_and_is_asked_again,
+    NEWEST,
     |lab| {
         let venv = lab.own_hermes();
         let wheel = notes("1.0", "pass").save(lab);
@@ -211,8 +215,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     another_python_gets_a_clear_error_and_then_wheels_that_fit,
+    NEWEST,
     |lab| {
         let Some(other) = fixtures::hermes_on_another_python() else {
             return;
@@ -254,8 +259,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     what_was_switched_off_stays_off_until_a_person_applies,
+    NEWEST,
     |lab| {
         declare(lab, true, &[("notes", &notes("1.0", "pass"))]);
         lab.ok(&["apply"]);

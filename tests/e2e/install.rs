@@ -208,43 +208,47 @@ on_both!(a_live_gateway_never_sees_two_versions, |lab| {
     assert_eq!(lab.read("notes.loaded"), "3.0");
 });
 
-on_newest!(status_names_each_kind_of_drift_and_apply_mends_it, |lab| {
-    lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
-    let module = walk(&lab.home.join("hermesctl/sites"))
-        .into_iter()
-        .find(|it| it.ends_with("acme_notes/__init__.py"))
-        .unwrap();
-    let drifts = [
-        (
-            module.clone(),
-            lab.read(&module).replace("pass", "True"),
-            Value::Null,
-            "acme_notes/__init__.py was changed",
-        ),
-        (
-            "plugins/notes/__init__.py".into(),
-            lab.read("plugins/notes/__init__.py") + "#",
-            Value::Null,
-            "was changed",
-        ),
-        (
-            "config.yaml".into(),
-            lab.read("config.yaml") + "  disabled: [notes]\n",
-            json!("installed"),
-            "plugins.disabled",
-        ),
-    ];
-    for (path, text, tier, error) in drifts {
-        lab.write(path, text);
-        let status = lab.run(&["status", "--json"]).exits(3).says(error).json();
-        assert_eq!(
-            (&status["plugins"]["acme-notes"]["tier"], &status["pending"]),
-            (&tier, &json!(true))
-        );
-        lab.ok(&["apply", "--offline"]);
-        lab.ok(&["status"]);
+in_ci!(
+    status_names_each_kind_of_drift_and_apply_mends_it,
+    NEWEST,
+    |lab| {
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        let module = walk(&lab.home.join("hermesctl/sites"))
+            .into_iter()
+            .find(|it| it.ends_with("acme_notes/__init__.py"))
+            .unwrap();
+        let drifts = [
+            (
+                module.clone(),
+                lab.read(&module).replace("pass", "True"),
+                Value::Null,
+                "acme_notes/__init__.py was changed",
+            ),
+            (
+                "plugins/notes/__init__.py".into(),
+                lab.read("plugins/notes/__init__.py") + "#",
+                Value::Null,
+                "was changed",
+            ),
+            (
+                "config.yaml".into(),
+                lab.read("config.yaml") + "  disabled: [notes]\n",
+                json!("installed"),
+                "plugins.disabled",
+            ),
+        ];
+        for (path, text, tier, error) in drifts {
+            lab.write(path, text);
+            let status = lab.run(&["status", "--json"]).exits(3).says(error).json();
+            assert_eq!(
+                (&status["plugins"]["acme-notes"]["tier"], &status["pending"]),
+                (&tier, &json!(true))
+            );
+            lab.ok(&["apply", "--offline"]);
+            lab.ok(&["status"]);
+        }
     }
-});
+);
 
 on_newest!(an_apply_with_nothing_to_do_starts_no_python, |lab| {
     let calls = lab.dir.join("calls");

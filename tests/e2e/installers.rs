@@ -64,8 +64,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     the_installer_takes_over_its_own_plugin_and_updates_when_run_again,
+    NEWEST,
     |lab| {
         lab.keygen();
         let venv = lab.own_hermes();
@@ -92,7 +93,7 @@ on_newest!(
     }
 );
 
-on_newest!(powershell_runs_install_ps1, |lab| {
+in_ci!(powershell_runs_install_ps1, NEWEST, |lab| {
     let Some(powershell) = tool("pwsh") else {
         return;
     };
@@ -129,8 +130,9 @@ on_newest!(powershell_runs_install_ps1, |lab| {
     assert!(!lab.has("../.local/bin/hermesctl"));
 });
 
-on_newest!(
+in_ci!(
     yoooclaws_own_updater_moves_once_and_keeps_the_profile_the_key_and_the_channel,
+    NEWEST,
     |lab| {
         lab.keygen();
         lab.start_standins();

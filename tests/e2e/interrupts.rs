@@ -29,7 +29,7 @@ fn interrupt(lab: &Lab, args: &[&str]) -> String {
     lab.read(log)
 }
 
-on_newest!(it_ends_the_children_and_goes_back, |lab| {
+in_ci!(it_ends_the_children_and_goes_back, NEWEST, |lab| {
     lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
     let gateway = lab.gateway();
     let before = lab.managed_files(&lab.home);

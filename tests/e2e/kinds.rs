@@ -24,7 +24,7 @@ fn ask_hermes(lab: &Lab, code: &str) -> String {
     .to_owned()
 }
 
-on_both!(a_memory_provider_is_chosen_and_not_listed, |lab| {
+on_both_in_ci!(a_memory_provider_is_chosen_and_not_listed, |lab| {
     lab.append("config.yaml", "memory:\n  provider: earlier  # mine\n");
     let before = lab.read("config.yaml");
     lab.ok(&["install", &memory("1.0", "True").save(lab)])
@@ -60,8 +60,9 @@ on_both!(a_memory_provider_is_chosen_and_not_listed, |lab| {
     assert_eq!(lab.read("config.yaml"), before);
 });
 
-on_newest!(
+in_ci!(
     a_published_memory_provider_installs_upgrades_and_rolls_back,
+    NEWEST,
     |lab| {
         let version = |lab: &Lab| {
             let plugin = &lab.ok(&["status", "--json"]).json()["plugins"]["mnemosyne-hermes"];
@@ -85,7 +86,7 @@ on_newest!(
     }
 );
 
-on_both!(a_model_provider_is_found_by_its_own_scan, |lab| {
+on_both_in_ci!(a_model_provider_is_found_by_its_own_scan, |lab| {
     let code = "from providers import register_provider\nfrom providers.base import ProviderProfile\n\
         register_provider(ProviderProfile(name='acme', base_url='http://127.0.0.1:9/v1'))\n";
     lab.write(lab.at("acme/__init__.py"), code);
@@ -109,7 +110,7 @@ on_both!(a_model_provider_is_found_by_its_own_scan, |lab| {
         .says("it registered no model provider");
 });
 
-on_both!(
+on_both_in_ci!(
     a_platform_is_live_once_hermes_says_that_it_is_connected,
     |lab| {
         let platform = |version, connects: &str| {

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-on_later!(
+on_later_in_ci!(
     a_plugin_is_installed_proven_revived_rolled_back_and_taken_out,
     |lab| {
         let config = lab.read("config.yaml");

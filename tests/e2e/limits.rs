@@ -55,7 +55,7 @@ on_newest!(files_that_are_too_large_too_deep_or_expand_too_far, |lab| {
     }
 });
 
-on_newest!(files_just_inside_the_limits_are_edited, |lab| {
+in_ci!(files_just_inside_the_limits_are_edited, NEWEST, |lab| {
     cap_memory(lab);
     lab.append(
         "config.yaml",
@@ -105,8 +105,9 @@ on_newest!(wheels_with_too_many_files_or_too_much_in_them, |lab| {
     }
 });
 
-on_newest!(
+in_ci!(
     a_server_that_never_ends_is_cut_off_and_one_that_stalls_is_tried_again,
+    NEWEST,
     |lab| {
         cap_memory(lab);
         let wheel = notes("1.0", "pass");

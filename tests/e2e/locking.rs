@@ -27,7 +27,7 @@ fn declare_with_folder(lab: &Lab, plugins: &str) {
     ));
 }
 
-on_newest!(versions_stay_locked_until_an_update, |lab| {
+in_ci!(versions_stay_locked_until_an_update, NEWEST, |lab| {
     let publish = |version| {
         notes(version, "pass").requires("acme-base").save(lab);
         Wheel::new("acme-base", version).save(lab);

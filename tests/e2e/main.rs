@@ -19,7 +19,7 @@ mod discovery;
 mod env_edits;
 mod folders;
 mod hermes_changes;
-mod hermes_commands;
+mod hermes_cli;
 mod install;
 mod installers;
 mod interrupts;

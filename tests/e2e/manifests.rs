@@ -143,8 +143,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_copy_that_appears_later_is_never_healthy_and_a_yes_moves_it_aside,
+    NEWEST,
     |lab| {
         let venv = lab.own_hermes();
         lab.ok(&["install", "openwolf"]);
@@ -243,31 +244,35 @@ on_newest!(
     }
 );
 
-on_newest!(steps_are_judged_deferred_when_staged_and_undone, |lab| {
-    let steps = "[[steps]]\nname = \"mark\"\ncommand.run = [\"touch\", \"marked; $x\"]\nundo.run = [\"rm\", \"marked; $x\"]\n\
+in_ci!(
+    steps_are_judged_deferred_when_staged_and_undone,
+    NEWEST,
+    |lab| {
+        let steps = "[[steps]]\nname = \"mark\"\ncommand.run = [\"touch\", \"marked; $x\"]\nundo.run = [\"rm\", \"marked; $x\"]\n\
         [[steps]]\nname = \"skip\"\ncommand.run = [\"false\"]\nif = { file = \"{hermes-home}/answer.json\", key = \"skip\", equals = false }\n\
         [[steps]]\nname = \"ask\"\ncommand.run = [\"cat\", \"answer.json\"]\ncommand.expect = { ok = true }\n";
-    lab.write("answer.json", "{\"ok\": false}");
-    declare(lab, &notes("1.0", "pass"), steps);
-    lab.ok(&["plan"]).says("> mark\n").says("(irreversible)");
-    lab.run(&["apply"])
-        .exits(1)
-        .says("cannot ask")
-        .says("does not have ok = true");
-    assert!(!lab.has("marked; $x") && !lab.has("plugins"));
+        lab.write("answer.json", "{\"ok\": false}");
+        declare(lab, &notes("1.0", "pass"), steps);
+        lab.ok(&["plan"]).says("> mark\n").says("(irreversible)");
+        lab.run(&["apply"])
+            .exits(1)
+            .says("cannot ask")
+            .says("does not have ok = true");
+        assert!(!lab.has("marked; $x") && !lab.has("plugins"));
 
-    lab.ok(&["apply", "--no-restart"]);
-    assert!(!lab.has("marked; $x"));
-    lab.run(&["start"]).exits(4).says("cannot ask");
-    assert!(!lab.has("marked; $x") && !lab.has("plugins"));
-    lab.write("answer.json", "{\"ok\": true}");
-    lab.ok(&["apply"]);
-    assert!(lab.has("marked; $x"));
-    lab.ok(&["remove", "notes"]);
-    assert!(!lab.has("marked; $x"));
-});
+        lab.ok(&["apply", "--no-restart"]);
+        assert!(!lab.has("marked; $x"));
+        lab.run(&["start"]).exits(4).says("cannot ask");
+        assert!(!lab.has("marked; $x") && !lab.has("plugins"));
+        lab.write("answer.json", "{\"ok\": true}");
+        lab.ok(&["apply"]);
+        assert!(lab.has("marked; $x"));
+        lab.ok(&["remove", "notes"]);
+        assert!(!lab.has("marked; $x"));
+    }
+);
 
-on_both!(http_command_and_log_checks_decide_the_fourth_tier, |lab| {
+on_both_in_ci!(http_command_and_log_checks_decide_the_fourth_tier, |lab| {
     let down = lab.home.join("down");
     let server = Server::start(move |_, _| {
         if down.exists() {

@@ -18,8 +18,9 @@ fn switch_environment(lab: &Lab, name: &str) -> PathBuf {
     venv
 }
 
-on_newest!(
+in_ci!(
     a_launcher_that_picks_its_own_environment_is_followed,
+    NEWEST,
     |lab| {
         let first = switch_environment(lab, "first");
         let python = first.join("bin/python").canonicalize().unwrap();
@@ -80,8 +81,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_plugin_that_hermes_stopped_waiting_for_is_not_loaded,
+    NEWEST,
     |lab| {
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
         let slow = notes("2.0", "ctx._load_abandoned = True").save(lab);

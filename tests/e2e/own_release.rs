@@ -13,8 +13,9 @@ fn package(lab: &Lab, version: &str, program: &str) -> String {
     out
 }
 
-on_newest!(
+in_ci!(
     from_its_archive_and_from_its_wheel_it_does_the_main_job,
+    NEWEST,
     |lab| {
         let out = package(lab, env!("CARGO_PKG_VERSION"), PROGRAM);
         lab.shell(&format!(
@@ -33,8 +34,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     self_update_takes_only_what_is_signed_and_keeps_the_gateway,
+    NEWEST,
     |lab| {
         lab.keygen();
         let url = lab.serve("store").url;

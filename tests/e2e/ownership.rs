@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-on_both!(
+on_both_in_ci!(
     a_gateway_run_by_hand_is_restarted_only_with_consent,
     |lab| {
         let pid = lab.hermes(&["gateway", "run"]);
@@ -27,8 +27,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_gateway_run_by_hand_is_watched_and_taken_over_when_it_dies,
+    NEWEST,
     |lab| {
         lab.ok(&["install", "openwolf", "--no-restart"]);
         let pid = lab.hermes(&["gateway", "run"]);
@@ -67,7 +68,7 @@ on_both!(
     }
 );
 
-on_both!(a_restart_asked_for_in_a_chat_comes_back_under_us, |lab| {
+on_both_in_ci!(a_restart_asked_for_in_a_chat_comes_back_under_us, |lab| {
     lab.start_standins();
     lab.declare("[env]\nGATEWAY_ALLOW_ALL_USERS = true\n");
     lab.ok(&["install", "yoooclaw", "--api-key", "ock_chat"]);
@@ -84,8 +85,9 @@ on_both!(a_restart_asked_for_in_a_chat_comes_back_under_us, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     another_supervisor_is_named_and_restarted_through_and_never_rivalled,
+    NEWEST,
     |lab| {
         let script = "#!/bin/sh\nwhile [ ! -e \"$0.stop\" ]; do hermes gateway run --replace >/dev/null 2>&1; done\n";
         let other = lab.write_script(lab.dir.join("supervisord"), script);
@@ -110,19 +112,23 @@ on_newest!(
     }
 );
 
-on_newest!(another_profiles_pid_in_our_files_gets_no_signal, |lab| {
-    lab.furnish("profiles/work");
-    lab.ok(&["install", "openwolf", "--hermes-profile", "work"]);
-    lab.ok(&["install", "openwolf"]);
-    let home = lab.gateway();
-    let work = lab.read_json("profiles/work/gateway.pid");
-    lab.write("gateway.pid", work.to_string());
-    assert_eq!(lab.gateway(), home);
-    lab.ok(&["restart"]);
-    assert!(!is_alive(home));
-    assert_eq!(
-        lab.ok(&["status", "--json", "--hermes-profile", "work"])
-            .json()["gateway"]["pid"],
-        work["pid"]
-    );
-});
+in_ci!(
+    another_profiles_pid_in_our_files_gets_no_signal,
+    NEWEST,
+    |lab| {
+        lab.furnish("profiles/work");
+        lab.ok(&["install", "openwolf", "--hermes-profile", "work"]);
+        lab.ok(&["install", "openwolf"]);
+        let home = lab.gateway();
+        let work = lab.read_json("profiles/work/gateway.pid");
+        lab.write("gateway.pid", work.to_string());
+        assert_eq!(lab.gateway(), home);
+        lab.ok(&["restart"]);
+        assert!(!is_alive(home));
+        assert_eq!(
+            lab.ok(&["status", "--json", "--hermes-profile", "work"])
+                .json()["gateway"]["pid"],
+            work["pid"]
+        );
+    }
+);

@@ -47,7 +47,7 @@ on_all!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_hook_that_raises_in_every_chat_turn_is_rolled_back,
     |lab| {
         lab.open_chat();
@@ -85,8 +85,9 @@ on_all!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_probation_ends_and_asked_for_restarts_do_not_count_against_it,
+    NEWEST,
     |lab| {
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
         for _ in 0..3 {
@@ -167,26 +168,30 @@ in_ci!(
     }
 );
 
-on_newest!(a_soak_fails_a_plugin_that_crashes_after_its_proof, |lab| {
-    let hermes = lab.venv().join("bin/hermes");
-    let soak = |wheel: Wheel, length| {
-        lab.run(&[
-            "try",
-            &wheel.save(lab),
-            "--hermes",
-            hermes.to_str().unwrap(),
-            "--soak",
-            length,
-        ])
-    };
-    let after_the_proof = "def end():\n    while not (HOME / 'hermesctl/history.json').exists() or \
+in_ci!(
+    a_soak_fails_a_plugin_that_crashes_after_its_proof,
+    NEWEST,
+    |lab| {
+        let hermes = lab.venv().join("bin/hermes");
+        let soak = |wheel: Wheel, length| {
+            lab.run(&[
+                "try",
+                &wheel.save(lab),
+                "--hermes",
+                hermes.to_str().unwrap(),
+                "--soak",
+                length,
+            ])
+        };
+        let after_the_proof = "def end():\n    while not (HOME / 'hermesctl/history.json').exists() or \
         '\"outcome\"' not in (HOME / 'hermesctl/history.json').read_text(): time.sleep(0.05)\n\
         \x20   time.sleep(1); os._exit(3)\nthreading.Thread(target=end, daemon=True).start()";
-    soak(notes("1.0", after_the_proof), "2m")
-        .exits(4)
-        .says("it failed its soak")
-        .says("exited with code 3");
-    soak(notes("2.0", "pass"), "3s")
-        .exits(0)
-        .says("It has lasted for 3s");
-});
+        soak(notes("1.0", after_the_proof), "2m")
+            .exits(4)
+            .says("it failed its soak")
+            .says("exited with code 3");
+        soak(notes("2.0", "pass"), "3s")
+            .exits(0)
+            .says("It has lasted for 3s");
+    }
+);

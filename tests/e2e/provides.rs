@@ -44,7 +44,7 @@ on_all!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     each_reason_to_keep_a_tool_from_the_model_is_named_with_its_fix,
     |lab| {
         lab.use_scripted_model();
@@ -110,7 +110,7 @@ on_all!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_working_plugin_keeps_its_tool_when_a_new_one_has_the_same_name,
     |lab| {
         lab.use_scripted_model();
@@ -130,8 +130,9 @@ on_all!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_required_variable_is_asked_for_on_a_terminal_and_named_elsewhere,
+    NEWEST,
     |lab| {
         let tool = tool_line(
             "page",
@@ -199,7 +200,7 @@ on_all!(
     }
 );
 
-on_newest!(a_fault_in_the_observer_costs_no_plugin, |lab| {
+in_ci!(a_fault_in_the_observer_costs_no_plugin, NEWEST, |lab| {
     lab.open_chat();
     let hook = "ctx.register_hook('pre_llm_call', lambda **_: (HOME / 'called').touch())";
     lab.ok(&[

@@ -31,8 +31,9 @@ fn program(platform: &str) -> String {
     format!("#!/bin/sh\necho tool for {platform}\n")
 }
 
-on_newest!(
+in_ci!(
     each_platform_gets_a_wheel_with_only_its_own_executable_and_pip_takes_it,
+    NEWEST,
     |lab| {
         let mut flags = vec!["--binary-version=1.4.0".to_owned()];
         for (platform, _) in PLATFORMS {

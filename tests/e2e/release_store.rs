@@ -23,7 +23,7 @@ macro_rules! on_both_stores {
                 lab.keygen();
                 BODY(lab, "./test", "./production");
             });
-            on_newest!(bucket, |lab| {
+            in_ci!(bucket, NEWEST, |lab| {
                 lab.keygen();
                 if lab.start_s3() {
                     BODY(lab, "s3://acme/test", "s3://acme/production");

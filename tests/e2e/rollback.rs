@@ -87,7 +87,7 @@ on_both!(a_plugin_that_raises_after_registering_a_hook, |lab| {
     );
 });
 
-on_both!(a_plugin_that_calls_sys_exit, |lab| upgrade_to(
+on_both_in_ci!(a_plugin_that_calls_sys_exit, |lab| upgrade_to(
     lab,
     notes("2.0", "sys.exit('bad licence')"),
     4,
@@ -103,7 +103,7 @@ on_both!(a_plugin_that_kills_the_process, |lab| {
     );
 });
 
-on_both!(a_plugin_that_hangs, |lab| {
+on_both_in_ci!(a_plugin_that_hangs, |lab| {
     upgrade_to(
         lab,
         notes("2.0", "time.sleep(3600)"),
@@ -122,8 +122,9 @@ on_both!(a_plugin_that_fails_to_import, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     imports_that_hang_crash_or_offer_no_register_are_caught_by_preflight,
+    NEWEST,
     |lab| {
         let cases = [
             (
@@ -217,7 +218,7 @@ on_newest!(
     }
 );
 
-on_newest!(when_the_way_back_fails_too_the_exit_is_6, |lab| {
+in_ci!(when_the_way_back_fails_too_the_exit_is_6, NEWEST, |lab| {
     lab.ok(&[
         "install",
         &notes(
@@ -242,8 +243,9 @@ on_newest!(when_the_way_back_fails_too_the_exit_is_6, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     others_edits_survive_between_read_and_write_and_before_the_undo,
+    NEWEST,
     |lab| {
         // The import, in preflight, runs between our read and our write. `register` runs before the
         // undo.
@@ -267,8 +269,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     rollback_walks_back_offline_and_old_generations_are_collected,
+    NEWEST,
     |lab| {
         let mut ids = Vec::new();
         for number in 1..=6 {
@@ -331,8 +334,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     whoever_starts_a_staged_generation_proves_or_reverts_it,
+    NEWEST,
     |lab| {
         lab.ok(&["install", &notes("1.0", "pass").save(lab), "--no-restart"])
             .says("Staged generation");
@@ -365,7 +369,7 @@ on_newest!(
     }
 );
 
-on_newest!(the_next_command_undoes_an_apply_that_died, |lab| {
+in_ci!(the_next_command_undoes_an_apply_that_died, NEWEST, |lab| {
     declare(lab, &notes("1.0", "pass"), "old");
     lab.ok(&["apply"]);
     let files = FILES.map(|name| lab.read(name));

@@ -9,8 +9,9 @@ use crate::support::*;
 
 const NOWHERE: [&Path; 0] = [];
 
-on_newest!(
+in_ci!(
     a_secret_in_a_flag_is_in_no_process_list_log_or_record,
+    NEWEST,
     |lab| {
         lab.manage("default", INSIDE);
         // The plugin sees the list while the command waits for the proof, and spells the secret in
@@ -48,8 +49,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_command_gives_a_secret_and_a_failure_keeps_the_last_good_one,
+    NEWEST,
     |lab| {
         let vault = |body: &str| {
             lab.write_script(
@@ -112,8 +114,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     an_indexs_login_and_signatures_reach_no_argument_and_no_lock,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         let wheel = notes("1.0", "pass");

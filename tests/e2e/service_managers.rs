@@ -119,8 +119,9 @@ fn assert_ownership_works(lab: &Lab, name: &str) {
     lab.ok(&["stop"]);
 }
 
-on_newest!(
+in_ci!(
     a_launchd_agent_is_a_valid_plist_that_runs_the_supervisor,
+    NEWEST,
     |lab| {
         use_manager(lab, "launchd", "launchctl");
         move_to_odd_root(lab);
@@ -140,8 +141,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     autostart_stays_with_the_original_follows_a_rename_and_goes_with_a_deleted_profile,
+    NEWEST,
     |lab| {
         use_manager(lab, "launchd", "launchctl");
         let agents = |lab: &Lab| {
@@ -204,8 +206,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_registration_cut_off_between_two_launchctl_calls_is_finished_by_the_next_run,
+    NEWEST,
     |lab| {
         use_manager(lab, "launchd", "launchctl");
         lab.ok(&["install", "openwolf"]);
@@ -233,8 +236,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_scheduled_task_is_valid_xml_with_no_limits_that_runs_the_supervisor,
+    NEWEST,
     |lab| {
         use_manager(lab, "schtasks", "schtasks");
         move_to_odd_root(lab);
@@ -260,8 +264,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     hermess_own_launchd_job_is_watched_taken_over_and_given_back,
+    NEWEST,
     |lab| {
         use_manager(lab, "launchd", "launchctl");
         let generate =
@@ -279,8 +284,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     hermess_own_scheduled_task_is_watched_taken_over_and_given_back,
+    NEWEST,
     |lab| {
         use_manager(lab, "schtasks", "schtasks");
         lab.write(

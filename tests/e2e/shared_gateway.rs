@@ -2,8 +2,9 @@
 
 use crate::support::*;
 
-on_newest!(
+in_ci!(
     a_served_profile_gets_no_second_gateway_and_no_second_version,
+    NEWEST,
     |lab| {
         lab.furnish("profiles/work");
         lab.append("config.yaml", "gateway:\n  multiplex_profiles: true\n");

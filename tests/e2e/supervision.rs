@@ -46,7 +46,7 @@ on_both!(
     }
 );
 
-on_both!(a_stale_pid_file_stops_nothing_and_harms_nobody, |lab| {
+on_both_in_ci!(a_stale_pid_file_stops_nothing_and_harms_nobody, |lab| {
     lab.ok(&["install", "openwolf", "--no-restart"]);
     let sleeper = lab.spawn(lab.command("sleep").arg("3600"));
     let start = std::fs::read_to_string(format!("/proc/{sleeper}/stat"))
@@ -68,7 +68,7 @@ on_both!(a_stale_pid_file_stops_nothing_and_harms_nobody, |lab| {
     }
 });
 
-on_both!(a_frozen_gateway_is_stale_and_is_replaced_once, |lab| {
+on_both_in_ci!(a_frozen_gateway_is_stale_and_is_replaced_once, |lab| {
     let block = "import asyncio, pathlib, time\n\
         def poll():\n    flag = pathlib.Path(__file__).parent / 'block'\n    if flag.exists(): flag.unlink(); time.sleep(3600)\n    handle(0, 0)\n\
         def handle(event, context): asyncio.get_running_loop().call_later(0.1, poll)\n";
@@ -151,7 +151,7 @@ on_both!(
     }
 );
 
-on_newest!(each_exit_code_gets_its_own_answer, |lab| {
+in_ci!(each_exit_code_gets_its_own_answer, NEWEST, |lab| {
     let body = "def end():\n    while not ((HOME / 'exit').exists() and (code := (HOME / 'exit').read_text())): time.sleep(0.05)\n\
         \x20   (HOME / 'exit').unlink(); os._exit(int(code))\nthreading.Thread(target=end, daemon=True).start()";
     lab.declare(ONLY_RESTARTS);
@@ -171,25 +171,29 @@ on_newest!(each_exit_code_gets_its_own_answer, |lab| {
     assert_eq!(lab.launches(), 4);
 });
 
-on_newest!(a_gateway_that_can_never_start_is_reported_and_left, |lab| {
-    lab.declare(&format!("{ONLY_RESTARTS}max-failed-starts = 3\n"));
-    lab.ok(&[
-        "install",
-        &notes("1.0", "if (HOME / 'broken').exists(): os._exit(9)").save(lab),
-    ]);
-    lab.write("broken", "");
-    signal(lab.gateway(), Signal::KILL);
-    wait_until("it has given up", || {
-        lab.run(&["status"]).stdout.contains("cannot start")
-    });
-    lab.run(&["doctor"])
-        .exits(3)
-        .says("exited with code 9")
-        .says("fix: find the cause with `hermesctl logs`");
-    assert_eq!(lab.launches(), 4);
-    std::fs::remove_file(lab.home.join("broken")).unwrap();
-    lab.ok(&["start"]);
-});
+in_ci!(
+    a_gateway_that_can_never_start_is_reported_and_left,
+    NEWEST,
+    |lab| {
+        lab.declare(&format!("{ONLY_RESTARTS}max-failed-starts = 3\n"));
+        lab.ok(&[
+            "install",
+            &notes("1.0", "if (HOME / 'broken').exists(): os._exit(9)").save(lab),
+        ]);
+        lab.write("broken", "");
+        signal(lab.gateway(), Signal::KILL);
+        wait_until("it has given up", || {
+            lab.run(&["status"]).stdout.contains("cannot start")
+        });
+        lab.run(&["doctor"])
+            .exits(3)
+            .says("exited with code 9")
+            .says("fix: find the cause with `hermesctl logs`");
+        assert_eq!(lab.launches(), 4);
+        std::fs::remove_file(lab.home.join("broken")).unwrap();
+        lab.ok(&["start"]);
+    }
+);
 
 on_newest!(
     as_a_containers_first_process_it_reaps_orphans_and_stops_on_sigterm,
@@ -334,22 +338,26 @@ on_newest!(
     }
 );
 
-on_newest!(a_suspended_command_does_not_keep_the_gateway_down, |lab| {
-    let body = "if (HOME / 'slow').exists():\n    (HOME / 'slow').unlink(); (HOME / 'pid').write_text(str(os.getpid())); time.sleep(3600)";
-    lab.ok(&["install", &notes("1.0", body).save(lab)]);
-    lab.write("slow", "");
-    let restart = lab.spawn(&mut lab.hermesctl(&["restart"]));
-    let pid = eventually("the new gateway is loading", || {
-        std::fs::read_to_string(lab.home.join("pid"))
-            .ok()?
-            .parse()
-            .ok()
-    });
-    signal(restart, Signal::STOP);
-    signal(pid, Signal::KILL);
-    lab.replaced(pid);
-    signal(restart, Signal::KILL);
-});
+in_ci!(
+    a_suspended_command_does_not_keep_the_gateway_down,
+    NEWEST,
+    |lab| {
+        let body = "if (HOME / 'slow').exists():\n    (HOME / 'slow').unlink(); (HOME / 'pid').write_text(str(os.getpid())); time.sleep(3600)";
+        lab.ok(&["install", &notes("1.0", body).save(lab)]);
+        lab.write("slow", "");
+        let restart = lab.spawn(&mut lab.hermesctl(&["restart"]));
+        let pid = eventually("the new gateway is loading", || {
+            std::fs::read_to_string(lab.home.join("pid"))
+                .ok()?
+                .parse()
+                .ok()
+        });
+        signal(restart, Signal::STOP);
+        signal(pid, Signal::KILL);
+        lab.replaced(pid);
+        signal(restart, Signal::KILL);
+    }
+);
 
 on_newest!(
     a_gateway_that_cannot_write_its_heartbeat_is_not_taken_for_frozen,

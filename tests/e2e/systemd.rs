@@ -178,6 +178,7 @@ fn linger(machine: &Machine) {
 }
 
 #[test]
+#[ignore = "only .ci/run runs it"]
 fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
     let odd_home = |lab: &mut Lab| {
         let root = lab.home.with_file_name("it's \"100%h\" $HOME \\n");
@@ -226,6 +227,7 @@ fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
 }
 
 #[test]
+#[ignore = "only .ci/run runs it"]
 fn hermess_own_unit_is_watched_restarted_through_taken_over_and_given_back() {
     under_systemd(
         1000,
@@ -278,6 +280,7 @@ fn hermess_own_unit_is_watched_restarted_through_taken_over_and_given_back() {
 }
 
 #[test]
+#[ignore = "only .ci/run runs it"]
 fn root_gets_a_system_unit() {
     under_systemd(
         0,

@@ -58,8 +58,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     it_fails_as_apply_does_unless_the_tier_asks_for_less,
+    NEWEST,
     |lab| {
         prepare(lab);
         let hermes = lab.venv().join("bin/hermes");

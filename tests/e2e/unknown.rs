@@ -16,58 +16,62 @@ fn while_unreadable(path: &Path, body: impl FnOnce()) {
     std::fs::rename(aside, path).unwrap();
 }
 
-on_newest!(an_unreadable_file_is_unknown_and_restarts_nothing, |lab| {
-    let watch = "[[watch]]\nfile = \"{hermes-home}/notes.json\"\non-change = \"restart\"\n";
-    let check = "[[checks]]\ntest.json = { file = \"{hermes-home}/notes.json\", key = \"up\", equals = true }\n\
+in_ci!(
+    an_unreadable_file_is_unknown_and_restarts_nothing,
+    NEWEST,
+    |lab| {
+        let watch = "[[watch]]\nfile = \"{hermes-home}/notes.json\"\non-change = \"restart\"\n";
+        let check = "[[checks]]\ntest.json = { file = \"{hermes-home}/notes.json\", key = \"up\", equals = true }\n\
         message = \"it is down\"\nremedy = \"restart\"\ngrace = \"1s\"\n";
-    let manifest = lab.write(
-        "notes.toml",
-        format!("[package]\nname = \"acme-notes\"\n{watch}{check}"),
-    );
-    lab.write("notes.json", "{\"up\": true}");
-    lab.declare(QUICK);
-    lab.ok(&[
-        "install",
-        &notes("1.0", "pass").save(lab),
-        "--manifest",
-        manifest.to_str().unwrap(),
-    ]);
-    let gateway = lab.gateway();
-    let in_site = walk(&lab.home.join("hermesctl/sites"))
-        .into_iter()
-        .find(|it| it.ends_with("acme_notes/__init__.py"));
-
-    for path in [
-        lab.home.join("notes.json"),
-        lab.home.join("config.yaml"),
-        in_site.unwrap(),
-    ] {
-        while_unreadable(&path, || {
-            let status = lab.run(&["status", "--json"]).exits(3).json();
-            assert_eq!(
-                status["plugins"]["acme-notes"]["unknown"],
-                true,
-                "{}",
-                path.display()
-            );
-            let name = path.file_name().unwrap().to_str().unwrap();
-            let is_logged = || {
-                lab.run(&["logs"])
-                    .stdout
-                    .lines()
-                    .any(|it| it.contains("not known") && it.contains(name))
-            };
-            wait_until("the supervisor has seen it", is_logged);
-        });
-    }
-    while_unreadable(&lab.home.join("gateway_state.json"), || {
-        assert_eq!(
-            lab.run(&["status", "--json"]).exits(3).json()["state"],
-            "unknown"
+        let manifest = lab.write(
+            "notes.toml",
+            format!("[package]\nname = \"acme-notes\"\n{watch}{check}"),
         );
-    });
-    assert_eq!((lab.healthy(), lab.launches()), (gateway, 1));
-});
+        lab.write("notes.json", "{\"up\": true}");
+        lab.declare(QUICK);
+        lab.ok(&[
+            "install",
+            &notes("1.0", "pass").save(lab),
+            "--manifest",
+            manifest.to_str().unwrap(),
+        ]);
+        let gateway = lab.gateway();
+        let in_site = walk(&lab.home.join("hermesctl/sites"))
+            .into_iter()
+            .find(|it| it.ends_with("acme_notes/__init__.py"));
+
+        for path in [
+            lab.home.join("notes.json"),
+            lab.home.join("config.yaml"),
+            in_site.unwrap(),
+        ] {
+            while_unreadable(&path, || {
+                let status = lab.run(&["status", "--json"]).exits(3).json();
+                assert_eq!(
+                    status["plugins"]["acme-notes"]["unknown"],
+                    true,
+                    "{}",
+                    path.display()
+                );
+                let name = path.file_name().unwrap().to_str().unwrap();
+                let is_logged = || {
+                    lab.run(&["logs"])
+                        .stdout
+                        .lines()
+                        .any(|it| it.contains("not known") && it.contains(name))
+                };
+                wait_until("the supervisor has seen it", is_logged);
+            });
+        }
+        while_unreadable(&lab.home.join("gateway_state.json"), || {
+            assert_eq!(
+                lab.run(&["status", "--json"]).exits(3).json()["state"],
+                "unknown"
+            );
+        });
+        assert_eq!((lab.healthy(), lab.launches()), (gateway, 1));
+    }
+);
 
 on_newest!(
     a_gateway_whose_clock_is_hours_off_is_proven_and_not_taken_for_frozen,

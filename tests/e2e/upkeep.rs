@@ -4,27 +4,31 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-on_newest!(a_broken_config_does_not_cost_the_running_gateway, |lab| {
-    lab.start_standins();
-    lab.declare(QUICK);
-    lab.ok(&[
-        "install",
-        "psy",
-        "--allow-anonymous",
-        "--psy-binary",
-        lab.standin("psy").to_str().unwrap(),
-    ]);
-    let gateway = lab.gateway();
-    let config = lab.read("config.yaml");
-    lab.append("config.yaml", "display:\n  skin: [oops\n");
-    lab.run(&["status"]).exits(3).says("config.yaml");
-    lab.run(&["restart"]).exits(1).says("config.yaml");
-    lab.wait_for_log("Hermes's config");
-    lab.write("config.yaml", config);
-    assert_eq!((lab.healthy(), lab.launches()), (gateway, 1));
-});
+in_ci!(
+    a_broken_config_does_not_cost_the_running_gateway,
+    NEWEST,
+    |lab| {
+        lab.start_standins();
+        lab.declare(QUICK);
+        lab.ok(&[
+            "install",
+            "psy",
+            "--allow-anonymous",
+            "--psy-binary",
+            lab.standin("psy").to_str().unwrap(),
+        ]);
+        let gateway = lab.gateway();
+        let config = lab.read("config.yaml");
+        lab.append("config.yaml", "display:\n  skin: [oops\n");
+        lab.run(&["status"]).exits(3).says("config.yaml");
+        lab.run(&["restart"]).exits(1).says("config.yaml");
+        lab.wait_for_log("Hermes's config");
+        lab.write("config.yaml", config);
+        assert_eq!((lab.healthy(), lab.launches()), (gateway, 1));
+    }
+);
 
-on_all!(a_chat_message_is_no_log_line_of_the_plugins, |lab| {
+on_all_in_ci!(a_chat_message_is_no_log_line_of_the_plugins, |lab| {
     lab.open_chat();
     let check = "[[checks]]\ntest.log = { good = \"notes is up\", bad = [\"notes is down\"] }\nmessage = \"it is down\"\n";
     let manifest = lab.write(
@@ -43,8 +47,9 @@ on_all!(a_chat_message_is_no_log_line_of_the_plugins, |lab| {
     lab.ok(&["status"]);
 });
 
-on_newest!(
+in_ci!(
     a_proven_plugin_that_fails_to_load_once_is_tried_again,
+    NEWEST,
     |lab| {
         lab.declare(QUICK);
         let body =
@@ -85,8 +90,9 @@ on_all!(a_gateway_that_got_a_plain_sigterm_is_started_again, |lab| {
     lab.replaced(gateway);
 });
 
-on_newest!(
+in_ci!(
     our_own_damaged_files_are_not_installed_and_are_put_back,
+    NEWEST,
     |lab| {
         lab.declare(&format!("{QUICK}max-backoff = \"1s\"\n"));
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
@@ -114,8 +120,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_dead_supervisor_is_not_healthy_and_an_unreachable_channel_is_named,
+    NEWEST,
     |lab| {
         lab.keygen();
         lab.publish(&notes("1.0", "pass"), "store");
@@ -147,8 +154,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_panic_in_the_monitor_is_reported_and_the_checks_go_on,
+    NEWEST,
     |lab| {
         lab.declare(QUICK);
         lab.ok(&["install", "openwolf"]);

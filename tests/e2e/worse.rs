@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_all!(an_upgrade_that_silences_the_chat_goes_back, |lab| {
+on_all_in_ci!(an_upgrade_that_silences_the_chat_goes_back, |lab| {
     lab.open_chat();
     lab.ok(&["install", &pager("1.0", "").save(lab)]);
     for (version, arguments) in [
@@ -33,7 +33,7 @@ in_ci!(a_dead_gateways_last_word_proves_nothing, LATER, |lab| {
     assert!(lab.serving_gateway().is_some() && !lab.has(".env"));
 });
 
-on_newest!(a_stopped_gateway_has_a_baseline_too, |lab| {
+in_ci!(a_stopped_gateway_has_a_baseline_too, NEWEST, |lab| {
     lab.start_standins();
     lab.ok(&["install", "yoooclaw", "--api-key", "ock_first"]);
     lab.ok(&["stop"]);
@@ -82,8 +82,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_first_install_that_fails_does_not_claim_an_earlier_gateway,
+    NEWEST,
     |lab| {
         lab.run(&["install", &notes("1.0", "raise OSError('no')").save(lab)])
             .exits(4)
@@ -91,77 +92,87 @@ on_newest!(
     }
 );
 
-on_newest!(an_outage_during_an_upgrade_blames_no_plugin, |lab| {
-    let down = lab.home.join("down");
-    let server = Server::start(move |_, _| Reply::Status(if down.exists() { 503 } else { 200 }));
-    let check = format!(
-        "[[checks]]\ntest.http = \"{}\"\nmessage = \"no server\"\ngrace = \"3s\"\n",
-        server.url
-    );
-    let manifest = lab.write(
-        "notes.toml",
-        format!("[package]\nname = \"acme-notes\"\n{check}"),
-    );
-    lab.declare("[supervisor]\ncheck-interval = \"1h\"\n");
-    lab.ok(&[
-        "install",
-        &notes("1.0", "pass").save(lab),
-        "--manifest",
-        manifest.to_str().unwrap(),
-    ]);
+in_ci!(
+    an_outage_during_an_upgrade_blames_no_plugin,
+    NEWEST,
+    |lab| {
+        let down = lab.home.join("down");
+        let server =
+            Server::start(move |_, _| Reply::Status(if down.exists() { 503 } else { 200 }));
+        let check = format!(
+            "[[checks]]\ntest.http = \"{}\"\nmessage = \"no server\"\ngrace = \"3s\"\n",
+            server.url
+        );
+        let manifest = lab.write(
+            "notes.toml",
+            format!("[package]\nname = \"acme-notes\"\n{check}"),
+        );
+        lab.declare("[supervisor]\ncheck-interval = \"1h\"\n");
+        lab.ok(&[
+            "install",
+            &notes("1.0", "pass").save(lab),
+            "--manifest",
+            manifest.to_str().unwrap(),
+        ]);
 
-    let began = std::time::Instant::now();
-    let earlier = server.request_count();
-    let upgrade = notes("2.0", "(HOME / 'down').touch()").save(lab);
-    lab.run(&["install", &upgrade])
-        .exits(5)
-        .says("no plugin is blamed");
-    let requests = (server.request_count() - earlier) as u64;
-    assert!(
-        requests <= began.elapsed().as_secs() + 10,
-        "the check ran {requests} times"
-    );
-    std::fs::remove_file(lab.home.join("down")).unwrap();
-    lab.healthy();
-    assert_eq!(
-        (lab.read("notes.loaded").as_str(), &lab.status()["holds"]),
-        ("2.0", &json!([]))
-    );
-});
-
-on_newest!(a_users_own_stop_during_a_proof_blames_no_plugin, |lab| {
-    if !is_isolated() {
-        return skip("`hermes gateway stop` needs a PID namespace");
-    }
-    let check = "[[checks]]\ntest.command.run = [\"test\", \"!\", \"-e\", \"slow\"]\nmessage = \"not yet\"\ngrace = \"5m\"\n";
-    let manifest = lab.write(
-        "notes.toml",
-        format!("[package]\nname = \"acme-notes\"\n{check}"),
-    );
-    lab.ok(&[
-        "install",
-        &notes("1.0", "pass").save(lab),
-        "--manifest",
-        manifest.to_str().unwrap(),
-    ]);
-    let upgrade = notes("2.0", "(HOME / 'slow').touch()").save(lab);
-    std::thread::scope(|scope| {
-        let apply = scope.spawn(|| lab.run(&["install", &upgrade, "--timeout", "5m"]));
-        wait_until("the new gateway runs", || {
-            lab.has("slow") && lab.serving_gateway().is_some()
-        });
-        Ran::of(lab.command("hermes").args(["gateway", "stop"])).exits(0);
-        apply
-            .join()
-            .unwrap()
+        let began = std::time::Instant::now();
+        let earlier = server.request_count();
+        let upgrade = notes("2.0", "(HOME / 'down').touch()").save(lab);
+        lab.run(&["install", &upgrade])
             .exits(5)
-            .says("the gateway was stopped before the proof");
-    });
-    assert_eq!((&lab.status()["holds"], lab.gateways()), (&json!([]), 0));
-});
+            .says("no plugin is blamed");
+        let requests = (server.request_count() - earlier) as u64;
+        assert!(
+            requests <= began.elapsed().as_secs() + 10,
+            "the check ran {requests} times"
+        );
+        std::fs::remove_file(lab.home.join("down")).unwrap();
+        lab.healthy();
+        assert_eq!(
+            (lab.read("notes.loaded").as_str(), &lab.status()["holds"]),
+            ("2.0", &json!([]))
+        );
+    }
+);
 
-on_newest!(
+in_ci!(
+    a_users_own_stop_during_a_proof_blames_no_plugin,
+    NEWEST,
+    |lab| {
+        if !is_isolated() {
+            return skip("`hermes gateway stop` needs a PID namespace");
+        }
+        let check = "[[checks]]\ntest.command.run = [\"test\", \"!\", \"-e\", \"slow\"]\nmessage = \"not yet\"\ngrace = \"5m\"\n";
+        let manifest = lab.write(
+            "notes.toml",
+            format!("[package]\nname = \"acme-notes\"\n{check}"),
+        );
+        lab.ok(&[
+            "install",
+            &notes("1.0", "pass").save(lab),
+            "--manifest",
+            manifest.to_str().unwrap(),
+        ]);
+        let upgrade = notes("2.0", "(HOME / 'slow').touch()").save(lab);
+        std::thread::scope(|scope| {
+            let apply = scope.spawn(|| lab.run(&["install", &upgrade, "--timeout", "5m"]));
+            wait_until("the new gateway runs", || {
+                lab.has("slow") && lab.serving_gateway().is_some()
+            });
+            Ran::of(lab.command("hermes").args(["gateway", "stop"])).exits(0);
+            apply
+                .join()
+                .unwrap()
+                .exits(5)
+                .says("the gateway was stopped before the proof");
+        });
+        assert_eq!((&lab.status()["holds"], lab.gateways()), (&json!([]), 0));
+    }
+);
+
+in_ci!(
     a_broken_hermes_is_named_and_costs_no_working_gateway,
+    NEWEST,
     |lab| {
         let venv = lab.own_hermes();
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
@@ -197,8 +208,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_dead_supervisors_last_word_does_not_turn_rollback_off_for_a_served_profile,
+    NEWEST,
     |lab| {
         lab.furnish("profiles/work");
         let at_work =

@@ -16,66 +16,70 @@ fn as_user(uid: u32) -> Vec<String> {
     ]
 }
 
-on_newest!(root_acts_as_the_owner_and_a_stranger_is_refused, |lab| {
-    let python = lab.venv().join("bin/python").canonicalize().unwrap();
-    let is_open = |path: &std::path::Path| path.ancestors().all(|it| mode(it) & 0o001 != 0);
-    let can_switch = Command::new("chown")
-        .arg(format!("{OWNER}"))
-        .arg(&lab.dir)
-        .output()
-        .unwrap()
-        .status
-        .success();
-    if !(cfg!(target_os = "linux") && can_switch && is_open(&python) && is_open(&lab.venv())) {
-        return skip("it needs root, and a Python that every user can run");
-    }
-    let wheels = [
-        notes("1.0", "pass").save(lab),
-        notes("2.0", "pass").save(lab),
-    ];
-    fixtures::run(
-        Command::new("chown")
-            .args(["-R", &format!("{OWNER}:{OWNER}")])
-            .arg(&lab.dir),
-    );
-    set_mode(&lab.dir, 0o755);
-    let assert_all_is_the_owners = |lab: &Lab| {
-        let is_anothers = |path: &std::path::PathBuf| {
-            path.symlink_metadata()
-                .is_ok_and(|found| found.uid() != OWNER)
+in_ci!(
+    root_acts_as_the_owner_and_a_stranger_is_refused,
+    NEWEST,
+    |lab| {
+        let python = lab.venv().join("bin/python").canonicalize().unwrap();
+        let is_open = |path: &std::path::Path| path.ancestors().all(|it| mode(it) & 0o001 != 0);
+        let can_switch = Command::new("chown")
+            .arg(format!("{OWNER}"))
+            .arg(&lab.dir)
+            .output()
+            .unwrap()
+            .status
+            .success();
+        if !(cfg!(target_os = "linux") && can_switch && is_open(&python) && is_open(&lab.venv())) {
+            return skip("it needs root, and a Python that every user can run");
+        }
+        let wheels = [
+            notes("1.0", "pass").save(lab),
+            notes("2.0", "pass").save(lab),
+        ];
+        fixtures::run(
+            Command::new("chown")
+                .args(["-R", &format!("{OWNER}:{OWNER}")])
+                .arg(&lab.dir),
+        );
+        set_mode(&lab.dir, 0o755);
+        let assert_all_is_the_owners = |lab: &Lab| {
+            let is_anothers = |path: &std::path::PathBuf| {
+                path.symlink_metadata()
+                    .is_ok_and(|found| found.uid() != OWNER)
+            };
+            assert_eq!(walk(&lab.dir).into_iter().find(is_anothers), None);
+            assert_eq!(
+                process_figure(lab.serving_gateway().unwrap(), "Uid"),
+                u64::from(OWNER)
+            );
         };
-        assert_eq!(walk(&lab.dir).into_iter().find(is_anothers), None);
-        assert_eq!(
-            process_figure(lab.serving_gateway().unwrap(), "Uid"),
-            u64::from(OWNER)
-        );
-    };
 
-    lab.ok(&["install", &wheels[0]]);
-    assert_all_is_the_owners(lab);
-    lab.wrapper = as_user(OWNER);
-    lab.ok(&["restart"]);
+        lab.ok(&["install", &wheels[0]]);
+        assert_all_is_the_owners(lab);
+        lab.wrapper = as_user(OWNER);
+        lab.ok(&["restart"]);
 
-    // Root has a home of its own now, as under `sudo` or `docker exec`.
-    lab.wrapper.clear();
-    let mut as_root = lab.hermesctl(&["install", &wheels[1]]);
-    Ran::of(
-        as_root
-            .env("HOME", "/nonexistent")
-            .env("HERMES_HOME", &lab.home),
-    )
-    .exits(0);
-    assert_eq!(lab.read("notes.loaded"), "2.0");
-    assert_all_is_the_owners(lab);
+        // Root has a home of its own now, as under `sudo` or `docker exec`.
+        lab.wrapper.clear();
+        let mut as_root = lab.hermesctl(&["install", &wheels[1]]);
+        Ran::of(
+            as_root
+                .env("HOME", "/nonexistent")
+                .env("HERMES_HOME", &lab.home),
+        )
+        .exits(0);
+        assert_eq!(lab.read("notes.loaded"), "2.0");
+        assert_all_is_the_owners(lab);
 
-    lab.wrapper = as_user(OWNER + 1);
-    for command in ["status", "apply", "stop", "uninstall"] {
-        let hint = format!(
-            "sudo -H -u '#{OWNER}' HERMES_HOME='{}' hermesctl {command}",
-            lab.home.display()
-        );
-        lab.run(&[command]).exits(1).says(&hint);
+        lab.wrapper = as_user(OWNER + 1);
+        for command in ["status", "apply", "stop", "uninstall"] {
+            let hint = format!(
+                "sudo -H -u '#{OWNER}' HERMES_HOME='{}' hermesctl {command}",
+                lab.home.display()
+            );
+            lab.run(&[command]).exits(1).says(&hint);
+        }
+        lab.wrapper = as_user(OWNER);
+        lab.ok(&["uninstall"]);
     }
-    lab.wrapper = as_user(OWNER);
-    lab.ok(&["uninstall"]);
-});
+);

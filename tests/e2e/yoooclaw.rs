@@ -18,7 +18,7 @@ fn installed(lab: &mut Lab) -> u64 {
     lab.gateway()
 }
 
-on_both!(
+on_both_in_ci!(
     a_rejected_new_key_rolls_back_with_the_old_credentials,
     |lab| {
         installed(lab);
@@ -47,8 +47,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_first_install_whose_writer_lock_is_held_fails_and_heals_when_it_is_free,
+    NEWEST,
     |lab| {
         lab.start_standins();
         let holder = lab.hold(WRITER_LOCK);
@@ -73,8 +74,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_relay_that_is_down_at_the_start_is_named_and_waited_for,
+    NEWEST,
     |lab| {
         lab.start_standins();
         lab.switch("relay-down", true);
@@ -88,8 +90,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_rejected_first_key_and_a_taken_relay_each_have_their_own_message,
+    NEWEST,
     |lab| {
         lab.start_standins();
         lab.run(&["install", "yoooclaw", "--api-key", "ock_bad_first"])
@@ -103,8 +106,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     one_rejected_key_of_two_is_live_and_degraded_unless_it_is_ours,
+    NEWEST,
     |lab| {
         lab.start_standins();
         lab.write(
@@ -125,8 +129,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_later_outage_or_change_of_key_is_never_rolled_back,
+    NEWEST,
     |lab| {
         let pid = installed(lab);
         let generation = lab.status()["generation"].clone();
@@ -154,8 +159,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_snapshot_counts_only_when_fresh_and_from_this_gateway,
+    NEWEST,
     |lab| {
         let pid = installed(lab);
         let real = lab.read_json(SNAPSHOT);
@@ -186,8 +192,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     an_upgrade_counts_only_after_a_restart_and_its_child_interpreter_works,
+    NEWEST,
     |lab| {
         let pid = installed(lab);
         let code = "import subprocess\n\
@@ -222,8 +229,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     the_profile_input_switches_the_relay_and_the_plugins_own_switch_stands,
+    NEWEST,
     |lab| {
         let pid = installed(lab);
         let file = lab.read("hermesctl.toml");
@@ -256,8 +264,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_second_hermes_profile_works_but_never_takes_the_first_ones_key_or_relay,
+    NEWEST,
     |lab| {
         lab.start_standins();
         lab.furnish("profiles/work");

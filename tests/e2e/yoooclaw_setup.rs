@@ -22,7 +22,7 @@ fn wheel() -> std::path::PathBuf {
         .unwrap()
 }
 
-on_newest!(the_key_is_merged_without_losing_any_other, |lab| {
+in_ci!(the_key_is_merged_without_losing_any_other, NEWEST, |lab| {
     let ours = json!({"label": "default", "key": "ock_new", "default": true});
     let cases = [
         (json!({}), json!([ours])),
@@ -152,7 +152,7 @@ on_newest!(
     }
 );
 
-on_both!(
+on_both_in_ci!(
     tools_only_is_healthy_and_the_scripts_other_flags_work,
     |lab| {
         lab.start_standins();
@@ -216,8 +216,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_standalone_daemon_is_turned_off_and_stopped_or_the_install_is_refused,
+    NEWEST,
     |lab| {
         lab.start_standins();
         lab.ok(&STAGE);
@@ -279,8 +280,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_real_pip_install_and_the_vendors_folder_are_taken_over_and_given_back,
+    NEWEST,
     |lab| {
         lab.start_standins();
         let venv = lab.own_hermes();
@@ -335,7 +337,7 @@ on_newest!(
     }
 );
 
-on_newest!(a_trial_never_uses_the_real_folders, |lab| {
+in_ci!(a_trial_never_uses_the_real_folders, NEWEST, |lab| {
     lab.start_standins();
     let hermes = lab.write_script(
         lab.dir.join("real/hermes"),
@@ -400,14 +402,18 @@ on_newest!(a_key_that_the_user_deleted_stays_deleted, |lab| {
     );
 });
 
-on_newest!(several_staged_generations_can_all_be_undone, |lab| {
-    lab.ok(&STAGE);
-    lab.ok(&[
-        "install",
-        &notes("1.0", "raise OSError('no')").save(lab),
-        "--no-restart",
-    ]);
-    lab.ok(&["remove", "yoooclaw", "--no-restart"]);
-    lab.run(&["start"]).exits(4);
-    assert!(!lab.has("../.yoooclaw") && !lab.has("hermesctl.toml"));
-});
+in_ci!(
+    several_staged_generations_can_all_be_undone,
+    NEWEST,
+    |lab| {
+        lab.ok(&STAGE);
+        lab.ok(&[
+            "install",
+            &notes("1.0", "raise OSError('no')").save(lab),
+            "--no-restart",
+        ]);
+        lab.ok(&["remove", "yoooclaw", "--no-restart"]);
+        lab.run(&["start"]).exits(4);
+        assert!(!lab.has("../.yoooclaw") && !lab.has("hermesctl.toml"));
+    }
+);

@@ -34,28 +34,15 @@ pub const QUICK: &str =
 /// For tests that end the gateway again and again: the supervisor suspects no plugin.
 pub const ONLY_RESTARTS: &str = "[supervisor]\nprobation = \"0s\"\ncrash-window = \"0s\"\n";
 
-/// A test against the newest Hermes.
+// `cargo test` must end within five minutes. So it runs only the main paths, and the tests that take
+// a few seconds, on 0.19. Any other test takes one of the macros whose names end in `in_ci`.
+
+/// A test against 0.19.
 macro_rules! on_newest {
     ($name:ident, $body:expr) => {
         #[test]
         fn $name() {
             in_lab(NEWEST, $body);
-        }
-    };
-}
-
-/// The same test against the oldest and the newest Hermes.
-macro_rules! on_both {
-    ($name:ident, $body:expr) => {
-        mod $name {
-            use super::*;
-
-            #[test]
-            fn oldest() {
-                in_lab(OLDEST, $body);
-            }
-
-            on_newest!(newest, $body);
         }
     };
 }
@@ -71,14 +58,26 @@ macro_rules! in_ci {
     };
 }
 
-/// The same test against Hermes 0.22, in a plain environment and in its installer's layout.
-macro_rules! on_later {
+/// The same test against 0.19, and in CI against 0.14 too.
+macro_rules! on_both {
     ($name:ident, $body:expr) => {
         mod $name {
             use super::*;
 
-            in_ci!(plain, LATER, $body);
-            in_ci!(installed, LATER_INSTALLED, $body);
+            in_ci!(oldest, OLDEST, $body);
+            on_newest!(newest, $body);
+        }
+    };
+}
+
+/// The same slow test against 0.14 and 0.19.
+macro_rules! on_both_in_ci {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            in_ci!(oldest, OLDEST, $body);
+            in_ci!(newest, NEWEST, $body);
         }
     };
 }
@@ -92,6 +91,31 @@ macro_rules! on_all {
             in_ci!(oldest, OLDEST, $body);
             on_newest!(newest, $body);
             in_ci!(later, LATER, $body);
+        }
+    };
+}
+
+/// The same slow test against 0.14, 0.19 and 0.22.
+macro_rules! on_all_in_ci {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            in_ci!(oldest, OLDEST, $body);
+            in_ci!(newest, NEWEST, $body);
+            in_ci!(later, LATER, $body);
+        }
+    };
+}
+
+/// The same test against Hermes 0.22, in a plain environment and in its installer's layout.
+macro_rules! on_later_in_ci {
+    ($name:ident, $body:expr) => {
+        mod $name {
+            use super::*;
+
+            in_ci!(plain, LATER, $body);
+            in_ci!(installed, LATER_INSTALLED, $body);
         }
     };
 }
