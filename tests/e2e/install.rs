@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-/// When each of our files, and each that we edit, was last written. The gateway itself writes under
-/// `run`.
+/// When each of our files, and each that we edit, was last written. Those that the gateway and the
+/// supervisor write by themselves are left out, and so is the folder that holds them.
 fn write_times(lab: &Lab) -> BTreeMap<PathBuf, std::time::SystemTime> {
     let roots = [
         "hermesctl",
@@ -18,9 +18,11 @@ fn write_times(lab: &Lab) -> BTreeMap<PathBuf, std::time::SystemTime> {
         "pylock.hermesctl.toml",
     ];
     let is_ours = |path: &PathBuf| {
-        !["run", "logs"]
+        let folder = lab.home.join("hermesctl");
+        let is_written_meanwhile = ["run", "logs", "probation.json", "stability.json"]
             .iter()
-            .any(|name| path.starts_with(lab.home.join("hermesctl").join(name)))
+            .any(|name| path.starts_with(folder.join(name)));
+        *path != folder && !is_written_meanwhile
     };
     let paths = roots
         .iter()
