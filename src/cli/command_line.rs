@@ -128,6 +128,7 @@ impl Command {
     }
 
     /// Decides which user the process is, and what Ctrl-C does to it.
+    #[cfg_attr(windows, expect(unused_variables, reason = "only Unix changes user"))]
     fn prepare_process(&self, session: &Session) -> Result<()> {
         let needs_no_home = matches!(
             self,

@@ -9,6 +9,7 @@ use crate::os::Environment;
 const TAKES_INPUTS: [&str; 2] = ["install", "try"];
 
 /// Returns only where there is nothing to hide, or no way to hide it. Windows has none.
+#[cfg_attr(windows, expect(unused_variables, reason = "only Unix can hide them"))]
 pub fn hide_arguments(env: &Environment, cli: fn() -> clap::Command) {
     let words = env.words();
     if !env.has_hidden_arguments && may_hold_secret(&words) {

@@ -232,7 +232,8 @@ mod tests {
             (format, text, claims) in file_and_claims(),
         ) {
             let vault = Vault::default();
-            let mode = Some(0o644);
+            // A file on Windows has no mode.
+            let mode = cfg!(unix).then_some(0o644);
             let before = Document::parse(format, Some(text.clone())).unwrap();
             let mut intended = before.tree.clone();
             let is_possible = vault
