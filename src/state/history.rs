@@ -178,11 +178,17 @@ impl History {
     ) {
         let bad = rejected.origin.wanted.parts();
         let good = restored.origin.wanted.parts();
+        // A hold must match what an automatic apply will read, or the part would come straight back.
+        let asked = rejected
+            .origin
+            .wanted
+            .as_read_after_return_to(&restored.origin.wanted)
+            .parts();
         for part in bad.keys().chain(good.keys()) {
             let [bad_plugin, good_plugin] = [rejected, restored]
                 .map(|generation| generation.content.plugins.get(part.label()?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
-                let fingerprint = bad.get(part).copied();
+                let fingerprint = asked.get(part).copied();
                 let is_running =
                     |version: &String| good_plugin.is_some_and(|good| good.version == *version);
                 let version = bad_plugin

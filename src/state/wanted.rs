@@ -98,6 +98,28 @@ impl Wanted {
         wanted
     }
 
+    /// What the same file asks for once `serving` is back. An input that is in no file, such as a
+    /// key that was typed at a prompt, is then the one that `serving` has, or is gone.
+    pub fn as_read_after_return_to(&self, serving: &Self) -> Self {
+        let mut wanted = self.clone();
+        for (label, plugin) in &mut wanted.plugins {
+            let kept: Vec<_> = plugin
+                .inputs
+                .extract_if(.., |_, provided| provided.is_kept)
+                .collect();
+            for (name, _) in kept {
+                let earlier = serving
+                    .plugins
+                    .get(label)
+                    .and_then(|serving_plugin| serving_plugin.inputs.get(&name));
+                if let Some(earlier) = earlier {
+                    plugin.inputs.insert(name, earlier.clone());
+                }
+            }
+        }
+        wanted
+    }
+
     pub fn pins(&self) -> Pins {
         self.plugins
             .iter()

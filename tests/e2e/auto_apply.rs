@@ -249,3 +249,39 @@ in_ci!(
         assert_eq!(lab.read("notes.loaded"), "2.0");
     }
 );
+
+on_newest!(
+    a_plugin_that_was_given_a_key_stays_held_though_the_key_went_back_with_it,
+    |lab| {
+        let install = |version: &str, key: &str| {
+            let yaml = format!("name: pager\nversion: '{version}'\nrequires_env: [PAGER_KEY]\n");
+            lab.write(lab.at("pager/plugin.yaml"), yaml);
+            lab.write(lab.at("pager/__init__.py"), "def register(ctx): pass\n");
+            lab.ok(&["install", "./pager", "--set", &format!("PAGER_KEY={key}")]);
+        };
+        let version_after_an_edit = |log_days: u32| {
+            let file = lab.read("hermesctl.toml");
+            let (_, plugins) = file.split_once("[plugins").unwrap();
+            lab.declare(&format!(
+                "[supervisor]\nlog-days = {log_days}\n[plugins{plugins}"
+            ));
+            wait_until("the edit is taken up", || {
+                lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == log_days
+            });
+            // This waits for the automatic apply to end.
+            lab.ok(&["start"]);
+            lab.status()["plugins"]["pager"]["version"].clone()
+        };
+        lab.ok(&["install", "openwolf"]);
+
+        install("1.0", "first");
+        lab.ok(&["rollback"]);
+        assert_eq!(version_after_an_edit(7), Value::Null);
+
+        install("1.0", "first");
+        install("2.0", "second");
+        lab.ok(&["rollback"]);
+        assert_eq!(version_after_an_edit(8), "1.0");
+        assert_eq!(lab.dotenv()["PAGER_KEY"], "first");
+    }
+);
