@@ -183,8 +183,9 @@ pub fn keep_spares(state: &State) -> Result<()> {
         .filter(|item| item.has_spare)
     {
         let spare = state.spare_of(&item.path);
+        // A file that someone has deleted since the mending still needs its copy.
+        in_use.push(spare.clone());
         if item.is_in_journal(state) {
-            in_use.push(spare);
             continue;
         }
         let Some(bytes) = files::if_present(fs_err::read(&item.path))? else {
@@ -195,10 +196,32 @@ pub fn keep_spares(state: &State) -> Result<()> {
             // The original is on the disk already, so a power cut cannot take both.
             atomic::write_unsynced(&spare, &bytes, files::PRIVATE)?;
         }
-        in_use.push(spare);
     }
     let mut outdated = files::children(&state.spares())
         .into_iter()
         .filter(|spare| !in_use.contains(spare));
     Ok(outdated.try_for_each(|spare| files::remove(&spare))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_deleted_during_an_apply_keeps_its_spare_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State {
+            dir: folder.path().to_owned(),
+        };
+        files::create_private_dir(&state.private_dir()).unwrap();
+        for path in [state.secrets(), state.ledger(), state.history()] {
+            let sound = r#"{"schema":1,"salt":"","secrets":{}}"#;
+            std::fs::write(&path, sound).unwrap();
+            keep_spares(&state).unwrap();
+            std::fs::remove_file(&path).unwrap();
+            keep_spares(&state).unwrap();
+            let spare = std::fs::read_to_string(state.spare_of(&path));
+            assert_eq!(spare.ok().as_deref(), Some(sound), "{}", path.display());
+        }
+    }
 }
