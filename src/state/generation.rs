@@ -262,6 +262,11 @@ impl Generation {
         !self.content.observer.is_empty()
     }
 
+    /// Its parts in which the vault's tokens can appear.
+    pub fn token_holders(&self) -> (&Content, &Wanted) {
+        (&self.content, &self.origin.wanted)
+    }
+
     /// The text of a pointer to this generation.
     pub fn pointer(&self) -> Result<String> {
         versioned::render(&Pointer {

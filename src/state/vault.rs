@@ -2,7 +2,7 @@
 //! generations, plans and hashes can hold tokens freely; the secret comes back only when a file is
 //! written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -16,15 +16,12 @@ use crate::model::{Secret, Sha256, problem};
 const MARK: char = '\0';
 
 /// The secrets of one home, by their tokens.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Vault {
     salt: String,
     secrets: BTreeMap<String, String>,
     #[serde(skip)]
     has_changed: bool,
-    /// The fingerprints of the secrets that have come in since the vault was loaded.
-    #[serde(skip)]
-    added: BTreeSet<String>,
 }
 
 impl Vault {
@@ -38,6 +35,17 @@ impl Vault {
         } else {
             Ok(())
         }
+    }
+
+    /// Adds to the stored secrets only those whose tokens are in `users`.
+    pub fn save_for(&self, state: &State, users: &impl Serialize) -> Result<()> {
+        if !self.has_changed {
+            return Ok(());
+        }
+        let mut vault = self.clone();
+        vault.keep_only(users)?;
+        vault.absorb(Self::load(state)?);
+        vault.save(state)
     }
 
     /// Takes in another vault's secrets, whose tokens stay valid.
@@ -54,13 +62,10 @@ impl Vault {
             self.salt = hex::encode(salt);
         }
         let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
-        let earlier = self
+        self.has_changed |= self
             .secrets
-            .insert(fingerprint.clone(), secret.expose().to_owned());
-        if earlier.is_none() {
-            self.added.insert(fingerprint.clone());
-            self.has_changed = true;
-        }
+            .insert(fingerprint.clone(), secret.expose().to_owned())
+            .is_none();
         Ok(format!("{MARK}{fingerprint}{MARK}"))
     }
 
@@ -136,15 +141,6 @@ impl Vault {
 
     pub fn secrets(&self) -> Vec<Secret> {
         self.secrets.values().map(Secret::new).collect()
-    }
-
-    /// Like [`Self::keep_only`], for the secrets that have come in since the vault was loaded.
-    pub fn keep_added_only(&mut self, users: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string(users)?;
-        self.secrets.retain(|fingerprint, _| {
-            !self.added.contains(fingerprint) || json.contains(fingerprint)
-        });
-        Ok(())
     }
 
     /// Forgets each secret whose token is nowhere in `users`.

@@ -137,10 +137,6 @@ impl Desired {
             context.report.conceal(reader.vault.secrets());
             generation = builder.generation(&wanted)?;
         }
-        // A hold leaves out a value that was rejected, and its secret must not be stored either.
-        reader
-            .vault
-            .keep_added_only(&(&generation.content, &generation.origin.wanted))?;
 
         let takes_whole_file = request.refresh != Refresh::Followed;
         Ok(Self {

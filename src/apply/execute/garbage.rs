@@ -86,12 +86,8 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     }
 
     let mut vault = Vault::load(state)?;
-    vault.keep_only(
-        &kept
-            .iter()
-            .map(|generation| (&generation.content, &generation.origin.wanted))
-            .collect::<Vec<_>>(),
-    )?;
+    let users: Vec<_> = kept.iter().map(Generation::token_holders).collect();
+    vault.keep_only(&users)?;
     vault.save(state)
 }
 

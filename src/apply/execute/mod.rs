@@ -71,7 +71,10 @@ pub fn store_generation(state: &State, proposal: &Proposal) -> Result<()> {
     }
     let is_new = desired.generation != *proposal.current();
     if is_new || proposal.plan.gateway != GatewayAction::Keep || proposal.observed.needs_code {
-        desired.vault.save(state)?;
+        // A hold leaves out a value that was rejected, and its secret must not be stored either.
+        desired
+            .vault
+            .save_for(state, &desired.generation.token_holders())?;
         desired.generation.store(state)?;
     }
     Ok(())
