@@ -210,9 +210,7 @@ in_ci!(
             &lab.read("hermesctl.toml")
                 .replace("auto-apply", "log-days = 7\nauto-apply"),
         );
-        wait_until("the edit is taken up", || {
-            lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == 7
-        });
+        lab.wait_for_setting("log-days", 7);
         assert_eq!(
             (&lab.config()["value"], lab.launches()),
             (&json!("by hand"), 1)
@@ -265,9 +263,7 @@ on_newest!(
             lab.declare(&format!(
                 "[supervisor]\nlog-days = {log_days}\n[plugins{plugins}"
             ));
-            wait_until("the edit is taken up", || {
-                lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == log_days
-            });
+            lab.wait_for_setting("log-days", log_days);
             // This waits for the automatic apply to end.
             lab.ok(&["start"]);
             lab.status()["plugins"]["pager"]["version"].clone()

@@ -201,9 +201,7 @@ on_newest!(
         assert_eq!(lab.dotenv()["NOTES_TOKEN"], "token-old");
         // The supervisor reads the rejected value again whenever the file changes.
         lab.append("hermesctl.toml", "[supervisor]\nlog-days = 77\n");
-        wait_until("the rest of the file is applied", || {
-            lab.read_json("hermesctl/remembered.json")["settings"]["log-days"] == 77
-        });
+        lab.wait_for_setting("log-days", 77);
         lab.ok(&["stop"]);
         for path in walk(&lab.home.join("hermesctl"))
             .iter()
@@ -275,6 +273,10 @@ in_ci!(
     |lab| {
         let mut ids = Vec::new();
         for number in 1..=6 {
+            // A file manager's own file must not stop the last collection.
+            if number == 6 {
+                lab.write("hermesctl/sites/.DS_Store", "");
+            }
             declare(
                 lab,
                 &notes(&format!("{number}.0"), "pass"),
@@ -287,6 +289,7 @@ in_ci!(
                     .to_owned(),
             );
         }
+        std::fs::remove_file(lab.home.join("hermesctl/sites/.DS_Store")).unwrap();
         let count = |folder| {
             lab.home
                 .join("hermesctl")

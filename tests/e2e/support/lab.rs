@@ -233,6 +233,15 @@ impl Lab {
         })
     }
 
+    /// Waits until an apply has taken up this value of a key under `[supervisor]`. That shows an
+    /// automatic apply that changes nothing else.
+    #[track_caller]
+    pub fn wait_for_setting(&self, key: &str, value: u32) {
+        super::wait_until("the edit is taken up", || {
+            self.read_json("hermesctl/remembered.json")["settings"][key] == value
+        });
+    }
+
     /// Kills a process, and waits until it has ended.
     pub fn kill(&self, pid: u64) {
         super::signal(pid, rustix::process::Signal::KILL);
