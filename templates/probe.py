@@ -81,17 +81,47 @@ def source_version(code: Path) -> str | None:
     return found[1] if found else None
 
 
+def revision(code: Path) -> str | None:
+    with contextlib.suppress(Exception):
+        return str(json.loads((code.parent / "install-stamp.json").read_bytes())["commit"])
+    return None
+
+
 def environment() -> Path | None:
     folders = (folder for entry in sys.path if entry.endswith("site-packages") for folder in Path(entry).parents[:3])
     return next((folder for folder in folders if (folder / "pyvenv.cfg").is_file()), None)
+
+
+def source_of(code: Path | None, name: str) -> str:
+    """The text of one of Hermes's files, by its path from the folder that holds `hermes_cli`."""
+    path = code.parent / name if code else None
+    return path.read_text(encoding="utf-8", errors="replace") if path and path.is_file() else ""
+
+
+def features(code: Path | None) -> dict[str, Any]:
+    newest_manifest = re.search(
+        r"^SUPPORTED_MANIFEST_VERSION = (\d+)", source_of(code, "hermes_cli/plugins_manifest.py"), re.MULTILINE
+    )
+    gateway_commands = source_of(code, "hermes_cli/gateway.py") + source_of(code, "hermes_cli/subcommands/gateway.py")
+    return {
+        "knows_supervisors": "--external-supervisor" in gateway_commands,
+        "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex_mode.py")),
+        "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_adapters.py"),
+        "reloads_plugins": "reload-plugins" in source_of(code, "gateway/run_plugin_rewire.py"),
+        "checks_requires_hermes": "def requires_hermes_error" in source_of(code, "hermes_cli/plugins_manifest.py"),
+        "rejects_duplicate_keys": bool(source_of(code, "hermes_yaml.py")),
+        "newest_manifest": int(newest_manifest[1]) if newest_manifest else None,
+    }
 
 
 def main() -> None:
     code, venv, installed = hermes_code(), environment(), packages()
     if code and installed.get("hermes-agent", {}).get("version", "0.0.0") == "0.0.0":
         empty = {"optional": [], "plugins": [], "is_direct": True, "folder": str(code.parent)}
-        installed["hermes-agent"] = {**installed.get("hermes-agent", empty), "version": source_version(code) or ""}
-    gateway = code / "gateway.py" if code else None
+        installed["hermes-agent"] = {
+            **installed.get("hermes-agent", empty),
+            "version": source_version(code) or "unknown",
+        }
     facts = {
         "abi": "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
         "platform": wheel_platform(),
@@ -101,7 +131,8 @@ def main() -> None:
         "code": code and str(code),
         "environment": venv and str(venv),
         "is_bootstrapped": sys.prefix == sys.base_prefix,
-        "knows_supervisors": bool(gateway and gateway.is_file() and b"--external-supervisor" in gateway.read_bytes()),
+        "features": features(code),
+        "revision": code and revision(code),
     }
     Path(sys.argv[1]).write_text(json.dumps(facts), encoding="utf-8")
 

@@ -27,12 +27,17 @@ from typing import Any
 
 FOLDER = Path(__file__).parent
 STATE = FOLDER.parents[1]
-GENERATION = json.loads((FOLDER / "generation.json").read_text(encoding="utf-8"))
-SITE = STATE / "sites" / (GENERATION["site"] or "none")
-LIB = SITE / "lib"
-ENTRIES = {name: entry for plugin in GENERATION["plugins"].values() for name, entry in plugin["entries"].items()}
+HOME = STATE.parent
+# These five are set by `_take_up`. A gateway that reloads its plugins takes up more than one generation.
+GENERATION_NAMES: list[str] = []
+GENERATION: dict[str, Any] = {}
+ENTRIES: dict[str, Any] = {}
+SITE: Path
+LIB: Path
 ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "")
 IS_GATEWAY = "gateway" in sys.argv and not {"status", "stop", "install", "list"} & set(sys.argv)
+# Under `plugins.isolation: host`, Hermes loads plugins in a child process.
+IS_PLUGIN_HOST = "".join(sys.argv[:1]).endswith("plugin_host_child.py")
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 SHORTEST_SECRET = 4
 SLOW_SECONDS = 1.5
@@ -48,6 +53,27 @@ _receipt_lock = threading.RLock()
 _availability: dict[str, bool] = {}
 _observers: list[Any] = []
 _written_sizes: dict[Path, int] = {}
+_started = threading.Event()
+
+
+def _take_up(name: str) -> None:
+    global SITE, LIB
+    GENERATION.update(json.loads((FOLDER.with_name(name) / "generation.json").read_text(encoding="utf-8")))
+    GENERATION_NAMES.append(name)
+    SITE = STATE / "sites" / (GENERATION["site"] or "none")
+    LIB = SITE / "lib"
+    for plugin in GENERATION["plugins"].values():
+        ENTRIES.update(plugin["entries"])
+
+
+def _accept_invitation() -> None:
+    """Before it has Hermes reload, an apply names a generation that only adds plugins to the one that is loaded."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError), _receipt_lock:
+        invitation = json.loads((STATE / "run" / "reload.json").read_bytes())
+        if invitation["pid"] == os.getpid() and invitation["extends"] == GENERATION_NAMES[-1]:
+            _take_up(invitation["generation"])
+            if _receipt:
+                _receipt.update(_identity(), author=_receipt["author"])
 
 
 def add_site() -> None:
@@ -135,6 +161,7 @@ def find_register(name: str) -> Callable[[Any], object]:
 
 def _module(name: str, below: str = "") -> Any:
     add_site()
+    _ensure_no_other_version(name)
     module_name = ENTRIES[name]["target"].partition(":")[0] + below
     module = importlib.import_module(module_name)
     origin = getattr(module, "__file__", None)
@@ -142,6 +169,21 @@ def _module(name: str, below: str = "") -> Any:
     if origin and not any(folder.match("hermesctl/sites/*/lib") for folder in Path(origin).parents):
         raise ImportError(f"the module {module_name} is hidden by another of that name, {origin}")
     return module
+
+
+def _ensure_no_other_version(name: str) -> None:
+    """One process holds one version of a package: that of the profile whose folder is first on the path."""
+    [ours] = [plugin["wheels"] for plugin in GENERATION["plugins"].values() if name in plugin["entries"]]
+    earlier = sys.path[: sys.path.index(str(LIB))] if str(LIB) in sys.path else []
+    runtimes = [vars(module) for key, module in sys.modules.copy().items() if key.startswith("_hermesctl_")]
+    for other in runtimes:
+        state = other.get("STATE", STATE)
+        if state == STATE or not any(entry.startswith(str(state)) for entry in earlier):
+            continue
+        for plugin in other["GENERATION"]["plugins"].values():
+            for package, wheel in plugin["wheels"].items():
+                if ours.get(package, wheel) != wheel:
+                    raise ImportError(f"this gateway has loaded another version of {package}, for {state.parent}")
 
 
 def _provider_class(found: Any) -> Any:
@@ -160,6 +202,10 @@ def exported(loader: Path, attribute: str) -> Any:
 
 
 def register(name: str, context: Any) -> None:
+    _accept_invitation()
+    if name == "hermesctl" and name not in ENTRIES:
+        record()
+        return _watch(name, None)
     if name not in ENTRIES:
         raise RuntimeError(f"{name} was installed after this process started; restart it")
     if name in LEFT_OUT:
@@ -170,8 +216,7 @@ def register(name: str, context: Any) -> None:
         record(name, state="loading")
     done = threading.Event()
     threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
-    if kind == "general":
-        _watch(name, context)
+    _watch(name, context if kind == "general" else None)
     hooks, platforms = _note_calls(context, "register_hook"), _note_calls(context, "register_platform")
     memories, models = _note_calls(context, "register_memory_provider"), _model_providers(kind)
     try:
@@ -253,6 +298,8 @@ def record(name: str | None = None, **outcome: object) -> None:
 def _platform_times() -> dict[str, str] | None:
     """Plugins load before any platform connects, so these entries in Hermes's state file are an earlier gateway's."""
     try:
+        if IS_GATEWAY and _observer().is_late:
+            return None
         platforms = json.loads((Path(os.environ["HERMES_HOME"]) / "gateway_state.json").read_bytes())["platforms"]
         return {name: str(entry["updated_at"]) for name, entry in platforms.items()}
     except FileNotFoundError:
@@ -293,10 +340,9 @@ def _secrets() -> list[str]:
 def _watch(name: str, context: Any) -> None:
     """A fault in the observer costs what it would have shown, and never a plugin."""
     with contextlib.suppress(Exception):
-        # A gateway that serves several profiles is observed only for its own.
-        home = Path(os.environ.get("HERMES_HOME") or importlib.import_module("hermes_constants").get_hermes_home())
-        if IS_GATEWAY and home.resolve() == STATE.parent.resolve():
-            _observer().watch(name, context)
+        observer = _observer() if IS_GATEWAY or IS_PLUGIN_HOST else None
+        if observer and context is not None:
+            observer.watch(name, context)
 
 
 def _observer() -> Any:
@@ -307,6 +353,10 @@ def _observer() -> Any:
             sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
             _observers.append(module.Observer(STATE, ENTRIES, _publish))
+            if IS_PLUGIN_HOST:
+                _observers[0].count_calls()
+            else:
+                _observers[0].observe_gateway(start)
         return _observers[0]
 
 
@@ -330,7 +380,8 @@ def _note_stop_signals() -> None:
     def note(number: int, frame: FrameType | None) -> None:
         with contextlib.suppress(Exception):
             markers = (".gateway-planned-stop.json", ".gateway-takeover.json")
-            is_planned = any((STATE.parent / marker).exists() for marker in markers)
+            gateway_home = Path(os.environ.get("HERMES_HOME") or HOME)
+            is_planned = any((gateway_home / marker).exists() for marker in markers)
             if _receipt["author"]["pid"] == os.getpid():
                 noted = {"schema": 1, "author": _receipt["author"], "is_planned": is_planned}
                 _write(STATE / "run" / "signal.json", noted)
@@ -341,7 +392,10 @@ def _note_stop_signals() -> None:
 
 
 def start() -> None:
-    """Hermes looks for providers only on demand, so our hook asks for them, in Hermes's own way."""
+    """Runs on the gateway's event loop. Hermes looks for providers only on demand, so this asks for them."""
+    if _started.is_set():
+        return
+    _started.set()
     record()
     beat()
     try:
@@ -352,7 +406,14 @@ def start() -> None:
         _note_stop_signals()
     for name, entry in ENTRIES.items():
         if entry["kind"] != "general":
-            threading.Thread(target=_look_up, args=(name,), daemon=True).start()
+            threading.Thread(target=_look_up_in_profile, args=(name,), daemon=True).start()
+
+
+def _look_up_in_profile(name: str) -> None:
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(Exception):
+            stack.enter_context(_observer().scope())
+        _look_up(name)
 
 
 def _look_up(name: str) -> None:
@@ -362,7 +423,8 @@ def _look_up(name: str) -> None:
             provider = None
         else:
             provider = importlib.import_module("plugins.memory").load_memory_provider(name)
-        if name not in _receipt["entries"]:
+        is_in_plugin_host = type(provider).__module__ == "hermes_cli.plugin_host"
+        if name not in _receipt["entries"] and not is_in_plugin_host:
             raise LookupError(f"Hermes did not ask for it; it may have a provider of its own called `{name}`")
         while provider and not _note_availability(name, provider):
             time.sleep(ASK_AGAIN_SECONDS)
@@ -382,7 +444,7 @@ def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
     path = STATE / "run" / "heartbeat.json"
     times = {"at": time.time(), "uptime": _uptime()}
-    if not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, **times}):
+    if _is_served() and not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, **times}):
         # An old beat would get a healthy gateway killed as frozen.
         with contextlib.suppress(OSError):
             path.unlink()
@@ -390,6 +452,13 @@ def beat(count: int = 0) -> None:
     with contextlib.suppress(OSError, ValueError, LookupError):
         seconds = json.loads((STATE / "remembered.json").read_bytes())["heartbeat_seconds"] or seconds
     asyncio.get_running_loop().call_later(seconds, beat, count + 1)
+
+
+def _is_served() -> bool:
+    """False once a shared gateway has let this profile go. Its files may then be another gateway's."""
+    with contextlib.suppress(Exception):
+        return bool(_observers[0].is_served())
+    return True
 
 
 def _uptime() -> float:
@@ -421,16 +490,30 @@ def _identity() -> dict[str, Any]:
         "schema": 1,
         "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time(), "uptime": _uptime()},
         "is_gateway": IS_GATEWAY,
-        "generation": FOLDER.name,
+        "is_plugin_host": IS_PLUGIN_HOST,
+        "generation": GENERATION_NAMES[-1],
+        "earlier_generations": GENERATION_NAMES[:-1],
         "abi": ABI,
         "packages": packages,
+        "revision": _receipt.get("revision") or _revision(),
     }
+
+
+def _revision() -> str | None:
+    """The commit of a Hermes that runs from a checkout."""
+    with contextlib.suppress(Exception):
+        code = Path(sys.modules["hermes_cli"].__path__[0])
+        return str(json.loads(code.with_name("install-stamp.json").read_bytes())["commit"])
+    return None
 
 
 def _write(path: Path, content: dict[str, Any]) -> bool:
     """A full or read-only disk costs the proof, never the plugin. After an uninstall, nothing is made again."""
     partial = path.with_suffix(f".{os.getpid()}.tmp")
     with contextlib.suppress(OSError):
+        # A gateway that serves this profile runs on while Hermes deletes it, and marks it first.
+        if (HOME.parent / ".deleted" / HOME.name).exists():
+            return False
         if FOLDER.is_dir():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -448,6 +531,7 @@ def _left_out() -> set[str]:
     return set()
 
 
+_take_up(FOLDER.name)
 LEFT_OUT = _left_out()
 
 

@@ -34,9 +34,9 @@ pub use self::desired::{
     artifacts_of, asked_by_file, lock_only, logins, plugin_sources, unknown_input,
 };
 use self::execute::Checkpoint;
-pub use self::execute::{ApplyReport, keep_strays, note_file};
+pub use self::execute::{ApplyReport, keep_strays, note_file, undo_partners};
 use self::guards::Unpack;
-pub use self::guards::ensure_one_version_each;
+pub use self::guards::{VersionClash, ensure_one_version_each};
 pub use self::journal::Journal;
 use self::observe::Observed;
 pub use self::plan::GatewayAction;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::desired::Desired;
 use super::found::FoundFile;
@@ -12,7 +13,7 @@ use super::journal::{Journal, Snapshot};
 use super::request::Consent;
 use crate::edit::{Claim, Document, Format, select, versioned};
 use crate::health::{Assessor, Health, OnDisk};
-use crate::hermes::{Home, Host, shadowing};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, config, shadowing};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
@@ -31,8 +32,10 @@ pub struct Observed {
     pub owner: Option<Ownership>,
     /// The service that would start the next gateway. It is looked for only under `--takeover`.
     pub enabled_service: Option<Service>,
-    /// Whether another profile's gateway serves this one.
-    pub is_served: bool,
+    /// The other profile whose gateway serves this one.
+    pub server: Option<Server>,
+    /// Whether the gateway is serving `base`, and could be asked to load more plugins.
+    pub can_reload: bool,
     /// Whether this command runs inside the gateway, so that a restart would end it.
     pub is_inside_gateway: bool,
     /// Whether there is no gateway, and no supervisor that wants one.
@@ -70,6 +73,13 @@ pub struct Observed {
     pub missing_folders: BTreeSet<PathBuf>,
     /// The files that are replaced whole: ours, and the lock.
     pub plain: BTreeMap<PathBuf, Snapshot>,
+}
+
+/// The profile that launches a shared gateway.
+pub struct Server {
+    pub name: String,
+    /// The trees of its `.env` and of this profile's, unless this profile's plugins get their own.
+    pub variables: Option<[Value; 2]>,
 }
 
 impl Observed {
@@ -200,17 +210,38 @@ impl Observed {
         let shadowing_paths = shadowing_paths(host, wanted)?;
         let is_shared =
             wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
+        let isolates_plugins =
+            || config::isolates_plugins(&Document::peek(&home.dir.join(CONFIG_FILE)));
+        let serves_base = || match &staged {
+            Some(_) => Assessor::new(profile, host, &base)
+                .assess_gateway(&OnDisk::default())
+                .is_ok(),
+            None => health.is_ok(),
+        };
+        // The socket that takes the request is a named pipe on Windows.
+        let can_reload = cfg!(unix)
+            && host.features.reloads_plugins
+            && wanted.id != base.id
+            && serves_base()
+            && !isolates_plugins();
+        let gateway_state = &profile.gateway_profile().state;
         Ok(Self {
             at: Timestamp::now(),
             enabled_service: consent
                 .takeover
                 .then(|| service::enabled_service(env, home))
                 .flatten(),
-            is_served: profile.server.is_some(),
+            server: profile.server.as_deref().map(|server| Server {
+                name: server.home.profile.clone(),
+                variables: (!isolates_plugins())
+                    .then(|| [&server.home, home].map(|it| Document::peek(&it.dir.join(ENV_FILE)))),
+            }),
+            can_reload,
             is_inside_gateway: profile.is_inside_gateway(),
             is_stopped_on_purpose: health.gateway.is_none()
-                && SupervisorRecord::live(state)
-                    .is_none_or(|record| record.idle == Some(Idle::Resting)),
+                && (profile.is_parked()
+                    || SupervisorRecord::live(gateway_state)
+                        .is_none_or(|record| record.idle == Some(Idle::Resting))),
             shadowing_folders: shadowing::folders(home, |path| ledger.files.contains_key(path)),
             shadowing_users: shadowing_paths
                 .keys()
@@ -245,7 +276,8 @@ impl Observed {
 }
 
 fn owner_of(profile: &Profile, gateway: ProcessId) -> Ownership {
-    let look = || service::ownership(&profile.env, profile.gateway_home(), gateway);
+    let profile = profile.gateway_profile();
+    let look = || service::ownership(&profile.env, &profile.home, gateway);
     match look() {
         // A restored backup hides our supervisor until that has written its record again.
         Ownership::Manual { .. } if client::find_supervisor(&profile.state).is_some() => look(),

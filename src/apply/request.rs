@@ -107,6 +107,10 @@ pub struct ApplyRequest {
     pub named: Vec<Label>,
     /// Whether a start also clears the crash count and ends every quarantine.
     pub forgives: bool,
+    /// Whether the generation is proven again even if there is nothing to do.
+    pub proves_again: bool,
+    /// Whether a restart cuts off running turns, and does not wait for them.
+    pub is_urgent: bool,
     /// False for a caller that writes the history's event itself.
     pub adds_event: bool,
 }
@@ -127,6 +131,8 @@ impl ApplyRequest {
             may_ask: false,
             named: Vec::new(),
             forgives: false,
+            proves_again: false,
+            is_urgent: false,
             adds_event: true,
         }
     }

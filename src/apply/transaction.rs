@@ -12,6 +12,7 @@ use crate::lifecycle::{apply_lock, migration};
 use crate::model::Hint;
 use crate::os::{FileLock, files};
 use crate::profile::Context;
+use crate::state::State;
 
 /// While it lives, no other command changes the home.
 pub struct Transaction<'a> {
@@ -20,7 +21,24 @@ pub struct Transaction<'a> {
     is_first_visit: bool,
     /// False until the state has been mended, and again once it is deleted.
     keeps_spares: bool,
+    /// `None` where another transaction of this process holds it.
+    _lock: Option<FileLock>,
+    _servers_lock: Option<ServersLock>,
+}
+
+/// The apply lock of the profile whose gateway serves this one. With it, the profiles of one
+/// gateway change one at a time, and a failure has only one change to blame.
+struct ServersLock {
+    state: State,
     _lock: FileLock,
+}
+
+impl Drop for ServersLock {
+    fn drop(&mut self) {
+        if files::children(&self.state.dir) == [self.state.apply_lock()] {
+            let _ = std::fs::remove_dir_all(&self.state.dir);
+        }
+    }
 }
 
 impl<'a> Transaction<'a> {
@@ -41,10 +59,31 @@ impl<'a> Transaction<'a> {
 
     fn under(
         context: &'a Context<'a>,
-        take_lock: impl FnOnce(&Context) -> Result<FileLock>,
+        take_lock: impl Fn(&Context) -> Result<FileLock>,
+    ) -> Result<Self> {
+        let servers_lock = match context.profile.server.as_deref() {
+            Some(server) => Some(ServersLock {
+                state: server.state.clone(),
+                _lock: take_lock(&Context::new(server.clone(), context.report))?,
+            }),
+            None => None,
+        };
+        Self::holding(context, Some(take_lock(context)?), servers_lock)
+    }
+
+    /// For another profile of the same gateway, while this transaction lives.
+    pub fn beside<'b>(&self, other: &'b Context<'b>) -> Result<Transaction<'b>> {
+        let is_served = other.profile.server.is_some();
+        let lock = is_served.then(|| apply_lock::take(other)).transpose()?;
+        Transaction::holding(other, lock, None)
+    }
+
+    fn holding(
+        context: &'a Context<'a>,
+        lock: Option<FileLock>,
+        servers_lock: Option<ServersLock>,
     ) -> Result<Self> {
         let state = &context.profile.state;
-        let lock = take_lock(context)?;
         // An `uninstall` may have emptied our folder during the wait for the lock.
         let is_first_visit = files::children(&state.dir) == [state.apply_lock()];
         let mut transaction = Self {
@@ -52,6 +91,7 @@ impl<'a> Transaction<'a> {
             is_first_visit,
             keeps_spares: false,
             _lock: lock,
+            _servers_lock: servers_lock,
         };
         restore::run(context)?;
         transaction.keeps_spares = true;

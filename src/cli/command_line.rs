@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::commands::{
     ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InstallArgs, JobCommand, LockArgs,
-    LogsArgs, ManifestCommand, PlanArgs, ReleaseArgs, RemoveArgs, RollbackArgs, RunArgs,
-    SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history, run_init,
-    run_pump, run_stop,
+    LogsArgs, ManifestCommand, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs,
+    RunArgs, SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history,
+    run_init, run_pump, run_stop,
 };
 use super::flags::GlobalFlags;
 use super::output::Answer;
@@ -61,13 +61,13 @@ pub enum Command {
     /// Stop the gateway and the supervisor
     Stop,
     /// Restart the gateway, and prove the plugins again
-    Restart(StartArgs),
+    Restart(RestartArgs),
     /// Run the supervisor in the foreground
     Run(RunArgs),
     /// Start the supervisor at boot or login, or stop doing so
     #[command(subcommand)]
     Autostart(AutostartCommand),
-    /// Install and prove plugins in a throwaway Hermes
+    /// Install and prove plugins in a throwaway Hermes. With none named, rehearse this home's there
     Try(TryArgs),
     /// Show or check a plugin's manifest
     #[command(subcommand)]
@@ -111,9 +111,9 @@ impl Command {
             Self::History => run_history(session),
             Self::Logs(args) => args.run(session),
             Self::Rollback(args) => args.run(session),
-            Self::Start(args) => args.start(session),
+            Self::Start(args) => args.run(session),
             Self::Stop => run_stop(session),
-            Self::Restart(args) => args.restart(session),
+            Self::Restart(args) => args.run(session),
             Self::Run(args) => args.run(session),
             Self::Autostart(command) => command.run(session),
             Self::Try(args) => args.run(session),

@@ -75,6 +75,15 @@ impl Document {
         Ok(Self { format, text, tree })
     }
 
+    /// The first key that a YAML mapping has twice, and the line of its second use.
+    pub fn duplicate_key(&self) -> Option<(String, u64)> {
+        let text = self
+            .text
+            .as_deref()
+            .filter(|_| self.format == Format::Yaml)?;
+        yaml::read(text::without_bom(text)).ok()?.duplicate
+    }
+
     /// The smallest rewrite that holds `tree`, read back and compared before it is returned.
     /// A value that goes back to what `earlier` held is spelt as it was there.
     pub fn rewritten(&self, tree: &Value, earlier: &Self) -> Result<Self> {

@@ -26,10 +26,10 @@ pub fn parts(
         .flat_map(|receipt| receipt.entries.values())
         .flat_map(|entry| &entry.platforms)
         .collect();
-    // A name with a colon is another profile's.
-    for (name, platform) in platforms.iter().filter(|(name, platform)| {
-        !ours.contains(name) && !name.contains(':') && !platform.is_off()
-    }) {
+    for (name, platform) in platforms
+        .iter()
+        .filter(|(name, platform)| !ours.contains(name) && !platform.is_off())
+    {
         let id = PartId {
             kind: PartKind::Platform,
             name: name.clone(),

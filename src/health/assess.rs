@@ -10,41 +10,16 @@ use super::compare::lost_item;
 use super::failure::Failure;
 use super::fault::{Fault, FaultSource};
 use super::heartbeat::Heartbeat;
-use super::observed::ObserverReport;
 use super::on_disk::OnDisk;
-use super::receipt::Receipt;
 use super::report::{Health, PluginHealth, Survey};
-use super::watch::{first_change, watched};
-use crate::hermes::{Platforms, gateway};
+use super::snapshot::GatewaySnapshot;
 use crate::model::{GatewayState, Label, Period, PluginStatus, Tier, explain};
-use crate::os::{ProcessId, wait_for};
+use crate::os::wait_for;
 use crate::package::Flaw;
-use crate::spec::OnChange;
-use crate::state::{CRASH_LOOP, Incompatible, Plugin, Stability, SupervisorRecord};
+use crate::state::{CRASH_LOOP, Incompatible, Plugin, Stability};
 
 /// How long a command that only looks waits for a survey that is under way.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
-
-/// What is known of the gateway at one moment.
-#[derive(Default)]
-struct GatewaySnapshot {
-    process: Option<ProcessId>,
-    is_ready: bool,
-    receipt: Option<Receipt>,
-    platforms: Platforms,
-    mismatch: Option<String>,
-    unknown: Option<String>,
-}
-
-impl GatewaySnapshot {
-    /// What the observer has found, if it is about this generation.
-    fn observed(&self) -> Option<&ObserverReport> {
-        if self.mismatch.is_some() {
-            return None;
-        }
-        self.receipt.as_ref()?.observed.as_ref()
-    }
-}
 
 impl Assessor<'_> {
     pub fn assess(&self) -> Health {
@@ -96,6 +71,7 @@ impl Assessor<'_> {
             {
                 health.fail(fault);
             }
+            self.point_to_withheld_variables(plugin, &mut health);
             plugins.insert(label.clone(), health);
         }
         let incompatible = self.generation.origin.incompatible.iter();
@@ -106,12 +82,12 @@ impl Assessor<'_> {
         let findings = snapshot
             .observed()
             .and_then(|observed| observed.survey.as_ref());
-        let own_platforms = if self.is_served() {
-            &Platforms::new()
-        } else {
-            &snapshot.platforms
-        };
-        let mut parts = agent::parts(findings, snapshot.receipt.as_ref(), own_platforms, on_disk);
+        let mut parts = agent::parts(
+            findings,
+            snapshot.receipt.as_ref(),
+            &snapshot.platforms,
+            on_disk,
+        );
         agent::mark_losses(&mut parts, proven.as_ref());
         Health {
             state: if unknown.is_some() {
@@ -141,47 +117,6 @@ impl Assessor<'_> {
         (checked.passed, checked.fault)
     }
 
-    fn snapshot_gateway(&self) -> GatewaySnapshot {
-        let found = gateway::find(self.gateway_home);
-        let unreadable = gateway::unreadable(self.gateway_home, found);
-        let Some(process) = found else {
-            return GatewaySnapshot {
-                unknown: unreadable,
-                ..GatewaySnapshot::default()
-            };
-        };
-        let record = gateway::state_of(self.gateway_home, process).unwrap_or_default();
-        let (receipt, mismatch, unknown) = match Receipt::of(self.state, process) {
-            Ok(receipt) => {
-                let mismatch = self.mismatch(process, receipt.as_ref());
-                (receipt, mismatch, unreadable)
-            }
-            Err(error) => (None, None, Some(explain(&error).0)),
-        };
-        // For a moment a new gateway shows the last one's `running`, so where we have code inside,
-        // that has to agree.
-        let has_started = |receipt: &Receipt| {
-            let is_observed = receipt.generation == self.generation.id && self.expects_survey();
-            !is_observed
-                || receipt
-                    .observed
-                    .as_ref()
-                    .is_some_and(|observed| observed.is_started)
-        };
-        let inherited = match &receipt {
-            Some(receipt) if !self.is_served() => receipt.inherited_platforms.as_ref(),
-            _ => None,
-        };
-        GatewaySnapshot {
-            process: Some(process),
-            is_ready: record.is_running() && receipt.as_ref().is_none_or(has_started),
-            platforms: record.platforms(process, inherited),
-            receipt,
-            mismatch,
-            unknown,
-        }
-    }
-
     fn gateway_state(&self, snapshot: &GatewaySnapshot) -> GatewayState {
         let Some(process) = snapshot.process else {
             return GatewayState::Stopped;
@@ -197,7 +132,8 @@ impl Assessor<'_> {
     }
 
     fn survey(&self, snapshot: &GatewaySnapshot) -> Survey {
-        if !self.expects_survey() || snapshot.receipt.is_none() || snapshot.mismatch.is_some() {
+        let is_observed = |receipt| self.has_observer(receipt);
+        if !snapshot.receipt.as_ref().is_some_and(is_observed) || snapshot.mismatch.is_some() {
             return Survey::Absent;
         }
         match snapshot
@@ -262,9 +198,13 @@ impl Assessor<'_> {
             .get(label)
             .cloned()
             .or_else(|| left_out(label, plugin, stability));
-        let is_known = fault.is_none() && snapshot.process.is_some() && snapshot.unknown.is_none();
-        if self.is_served() && is_known && !plugin.entries.keys().any(seen) {
-            return PluginHealth::on_demand(plugin, &self.gateway_home.profile);
+        let is_serving =
+            snapshot.is_ready && snapshot.unknown.is_none() && snapshot.mismatch.is_none();
+        if let Some(gateway) = snapshot.process.filter(|_| is_serving && fault.is_none())
+            && self.gets_no_plugins_of_its_own()
+            && !plugin.entries.keys().any(seen)
+        {
+            return self.assess_unloaded(plugin, gateway);
         }
         let fault = fault.or_else(|| not_loaded(snapshot, plugin));
         let checker = if fault.is_none() {
@@ -336,61 +276,6 @@ impl Assessor<'_> {
             gateway: snapshot.process?,
             receipt,
             platforms: &snapshot.platforms,
-        })
-    }
-
-    fn is_served(&self) -> bool {
-        self.gateway_home != self.home
-    }
-
-    fn expects_survey(&self) -> bool {
-        self.generation.is_observed() && !self.is_served()
-    }
-
-    fn mismatch(&self, gateway: ProcessId, receipt: Option<&Receipt>) -> Option<String> {
-        let Some(receipt) = receipt else {
-            return (!self.generation.is_empty() && !self.is_served())
-                .then(|| "the gateway has not loaded this generation".into());
-        };
-        if receipt.generation != self.generation.id {
-            return Some(format!(
-                "the gateway runs generation {}",
-                receipt.generation.short()
-            ));
-        }
-        let has_started = receipt
-            .observed
-            .as_ref()
-            .is_some_and(|observed| observed.is_started);
-        if has_started && gateway::has_foreign_state(self.gateway_home, gateway) {
-            return Some("its state file has been replaced, as by a restore".into());
-        }
-        if receipt.abi != self.host.abi {
-            return Some(format!(
-                "the gateway runs on {}, and Hermes now has {}",
-                receipt.abi, self.host.abi
-            ));
-        }
-        // A source install may record only a placeholder for its version.
-        let package_changed = receipt
-            .packages
-            .iter()
-            .filter(|(_, loaded)| *loaded != "0.0.0")
-            .find_map(|(package, loaded)| {
-                let now = self.host.version_of(package).unwrap_or("none");
-                (now != loaded).then(|| {
-                    format!("the gateway started with {package} {loaded}, and Hermes now has {now}")
-                })
-            });
-        package_changed.or_else(|| {
-            let (_, before) = SupervisorRecord::last(self.state)?
-                .watched
-                .filter(|(process, _)| gateway.descends_from(*process))?;
-            let now = watched(self.generation, OnChange::Restart);
-            Some(format!(
-                "{} has changed since the gateway started",
-                first_change(&before, &now)?
-            ))
         })
     }
 }
@@ -483,23 +368,6 @@ impl PluginHealth {
         if let Some(fault) = fault {
             health.fail(fault);
         }
-        health
-    }
-
-    /// Up to 0.19, a gateway that serves several profiles loads only its own one's plugins. Later
-    /// ones load the rest late.
-    fn on_demand(plugin: &Plugin, server: &str) -> Self {
-        let warning = format!(
-            "the gateway of the profile {server} serves this one, and has not loaded \
-             it; up to Hermes 0.19 it loads only what {server} has"
-        );
-        let checked = Checked {
-            passed: vec!["loaded only on demand".into()],
-            warnings: vec![warning],
-            ..Checked::default()
-        };
-        let mut health = Self::new(plugin, checked);
-        health.status.tier = Some(Tier::Enabled);
         health
     }
 

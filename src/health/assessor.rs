@@ -14,6 +14,8 @@ pub struct Assessor<'a> {
     /// The same, unless another profile's gateway serves this one.
     pub gateway_home: &'a Home,
     pub state: &'a State,
+    /// The state that has the gateway's supervisor.
+    pub gateway_state: &'a State,
     pub host: &'a Host,
     pub generation: &'a Generation,
 }
@@ -25,6 +27,7 @@ impl<'a> Assessor<'a> {
             home: &profile.home,
             gateway_home: profile.gateway_home(),
             state: &profile.state,
+            gateway_state: &profile.gateway_profile().state,
             host,
             generation,
         }

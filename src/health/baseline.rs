@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
+use crate::hermes::{Host, HostMark};
 use crate::model::{Calls, GenerationId, Item, Label, PartId, Sha256, Tier};
 use crate::state::{Generation, History, State};
 
@@ -25,6 +26,9 @@ pub struct Baseline {
     /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked
     /// all the same.
     pub knows_agent: bool,
+    /// The Hermes that it was last proven on. Only the stored report has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostMark>,
 }
 
 /// How one plugin was doing.
@@ -93,6 +97,7 @@ impl Baseline {
                 .map(|part| part.id.clone())
                 .collect(),
             knows_agent: health.survey == Survey::Done,
+            host: None,
         }
     }
 
@@ -135,9 +140,17 @@ impl Baseline {
 
     /// Brings the stored report up to date with a gateway that is up. The caller holds the apply
     /// lock.
-    pub fn store(state: &State, generation: &GenerationId, health: &Health) -> Result<()> {
+    pub fn store(
+        state: &State,
+        generation: &GenerationId,
+        health: &Health,
+        host: &Host,
+    ) -> Result<()> {
         let stored = Self::stored(state).unwrap_or_default();
-        let updated = Self::updated(stored.as_ref(), generation, health);
+        let updated = Self {
+            host: Some(host.mark()),
+            ..Self::updated(stored.as_ref(), generation, health)
+        };
         if stored.as_ref() == Some(&updated) {
             Ok(())
         } else {
@@ -150,6 +163,7 @@ impl Baseline {
     pub fn updated(stored: Option<&Self>, generation: &GenerationId, health: &Health) -> Self {
         let mut updated = Self::of(generation, health);
         let Some(stored) = stored else { return updated };
+        updated.host.clone_from(&stored.host);
         for (label, standing) in &mut updated.plugins {
             if let Some(earlier) = stored
                 .standing_in(generation, label)
@@ -168,6 +182,11 @@ impl Baseline {
         updated.agent.extend(kept);
         updated.knows_agent |= stored.knows_agent && stored.generation == updated.generation;
         updated
+    }
+
+    /// How Hermes has changed since this was proven.
+    pub fn host_change(&self, host: &Host) -> Option<String> {
+        self.host.as_ref()?.change_to(&host.mark())
     }
 
     pub(super) fn standing_in(

@@ -133,6 +133,35 @@ pub fn differences(before: &Baseline, after: &Health, change: &ChangeScope) -> V
     labels.into_iter().filter_map(difference).collect()
 }
 
+/// In words, all that worked before and does not now. It is what a change of Hermes has cost.
+pub fn losses(before: &Baseline, after: &Health) -> Vec<String> {
+    let mut losses = Vec::new();
+    let differences = differences(before, after, &ChangeScope::default());
+    for (label, plugin) in &after.plugins {
+        let was_healthy = before.plugins.get(label).is_some_and(|it| it.was_healthy);
+        let difference = differences.iter().find(|it| it.plugin == *label);
+        let items = difference.map(|it| it.lost.lines()).unwrap_or_default();
+        losses.extend(items.iter().map(|line| format!("{label}: {line}")));
+        if let Some(fault) = &plugin.fault
+            && was_healthy
+            && items.is_empty()
+        {
+            let why = fault.error.lines().next().unwrap_or_default();
+            losses.push(format!("the plugin {label}: {why}"));
+        }
+    }
+    let has_broken =
+        |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
+    losses.extend(
+        after
+            .agent
+            .iter()
+            .filter(has_broken)
+            .map(|part| part.id.to_string()),
+    );
+    losses
+}
+
 fn plugin_regression(
     label: &Label,
     plugin: &PluginHealth,

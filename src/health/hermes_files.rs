@@ -21,8 +21,8 @@ impl Assessor<'_> {
     /// The last gateway that ran has shown that, for as long as none of the files that it imported
     /// has changed. Otherwise it takes seconds to find out.
     pub fn ensure_hermes_starts(&self) -> Result<()> {
-        let state = State::of(self.gateway_home);
-        let listing = versioned::read_disposable::<Listing>(&state.run("hermes-files.json"));
+        let listing_in =
+            |state: &State| versioned::read_disposable(&state.run("hermes-files.json"));
         let is_unchanged = |Listing { files }: Listing| {
             let is_of_this_host = files
                 .iter()
@@ -32,7 +32,8 @@ impl Assessor<'_> {
                     .iter()
                     .all(|(path, size, written)| mark_of(path) == Some((*size, *written)))
         };
-        if listing.is_some_and(is_unchanged) {
+        let states = [self.state, self.gateway_state];
+        if states.into_iter().filter_map(listing_in).any(is_unchanged) {
             return Ok(());
         }
         startup::ensure_importable(&self.state.launch_env(self.env), self.host)

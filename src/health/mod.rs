@@ -20,20 +20,25 @@ mod receipt;
 mod report;
 #[cfg(test)]
 pub mod samples;
+mod served;
+mod snapshot;
+mod turns;
 mod usage;
 mod watch;
 
 pub use self::assessor::Assessor;
 pub use self::baseline::Baseline;
-pub use self::compare::{ChangeScope, Difference, differences, regressions, unproven};
+pub use self::compare::{ChangeScope, Difference, differences, losses, regressions, unproven};
 pub use self::failure::{Failure, ProblemSubject};
 pub use self::fault::{Fault, FaultSource};
 pub use self::heartbeat::{Heartbeat, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
+pub use self::observed::Turns;
 pub use self::on_disk::{OnDisk, missing_program, program_hash};
 pub use self::probation::Probation;
 pub use self::receipt::{Author, EntryState, Receipt};
 pub use self::report::{Health, PluginHealth, Problem, Survey};
 #[cfg(test)]
 pub use self::samples::{baseline, called, change, failing, failing_at, live, report};
+pub use self::turns::running_turns;
 pub use self::watch::{first_change, watched};

@@ -25,6 +25,26 @@ pub struct ObserverReport {
     /// The last question that it has answered, and the last real turn.
     pub answered: Option<u64>,
     pub turn: Option<AgentPart>,
+    pub turns: Option<Turns>,
+    /// The platforms that are connected for a served profile.
+    pub live_platforms: Vec<String>,
+    /// The entry points that Hermes has not loaded.
+    pub refusals: BTreeMap<String, Refusal>,
+}
+
+/// What a restart has to wait for.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Turns {
+    /// Chats, scheduled jobs and API calls, in all of the gateway's profiles.
+    pub running: u32,
+    /// How long Hermes's own graceful restart waits for them. Zero if it has none.
+    pub(super) drain_seconds: f64,
+}
+
+/// Hermes's own reason for not loading a plugin.
+#[derive(Deserialize)]
+pub struct Refusal {
+    pub error: String,
 }
 
 /// One survey of the agent and the plugins.

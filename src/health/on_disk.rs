@@ -13,7 +13,7 @@ use super::fault::Fault;
 use super::invoke::gateway_env;
 use crate::edit::{Document, Format, text, versioned};
 use crate::hermes::{
-    CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, shadowing, why_no_plugin_loads,
+    CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, config, shadowing, why_no_plugin_loads,
 };
 use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
 use crate::os::{Environment, Stamp, files};
@@ -112,9 +112,12 @@ fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value
     let read = |name, format| {
         let path = assessor.home.dir.join(name);
         text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
-        Ok(Document::read(&path, format)
-            .map_err(|error| part(PartState::Failing, error))?
-            .tree)
+        let accepted = |document: Document| {
+            config::ensure_accepted(&document, assessor.host).map(|()| document.tree)
+        };
+        Document::read(&path, format)
+            .and_then(accepted)
+            .map_err(|error| part(PartState::Failing, error))
     };
     let config = ManagedConfig::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
     Ok((config, read(ENV_FILE, Format::Env)?))

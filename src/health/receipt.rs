@@ -36,10 +36,18 @@ pub struct Author {
 pub struct Receipt {
     pub author: Author,
     pub is_gateway: bool,
+    /// Whether the process is the child that a Hermes with `plugins.isolation` loads plugins in.
+    #[serde(default)]
+    pub is_plugin_host: bool,
     pub generation: GenerationId,
+    /// Those that it had loaded before it reloaded. It may still import from their folders.
+    #[serde(default)]
+    pub earlier_generations: Vec<GenerationId>,
     pub abi: String,
     /// The versions of the host's packages when the process loaded the generation.
     pub packages: BTreeMap<String, String>,
+    /// The commit that Hermes's checkout was at then.
+    pub revision: Option<String>,
     pub entries: BTreeMap<String, ReceiptEntry>,
     /// The awaited texts that the process has logged, the latest last.
     #[serde(default)]
@@ -117,6 +125,37 @@ impl Receipt {
         Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
     }
 
+    /// The gateway's own, together with that of its plugin host.
+    pub fn of_gateway(state: &State, gateway: ProcessId) -> Result<Option<Self>> {
+        let own = Self::of(state, gateway)?;
+        // A command that the agent runs may have a plugin host too, which is then the younger.
+        let hosts = Self::all(state).into_iter().filter_map(|(_, receipt)| {
+            let process = receipt.is_plugin_host.then(|| receipt.author.process())??;
+            process.descends_from(gateway).then_some((process, receipt))
+        });
+        let host = hosts.min_by_key(|(process, _)| process.start);
+        Ok(match (own, host) {
+            (Some(own), Some((_, host))) => Some(own.with_plugin_host(host)),
+            (own, host) => own.or(host.map(|(_, receipt)| receipt)),
+        })
+    }
+
+    fn with_plugin_host(mut self, host: Self) -> Self {
+        if host.generation != self.generation {
+            return self;
+        }
+        for (name, entry) in host.entries {
+            if entry.state == EntryState::Failed || !self.entries.contains_key(&name) {
+                self.entries.insert(name, entry);
+            }
+        }
+        self.logged.extend(host.logged);
+        if let (Some(own), Some(hosts)) = (&mut self.observed, host.observed) {
+            own.calls.extend(hosts.calls);
+        }
+        self
+    }
+
     /// Fails if the receipt of a live process cannot be read, since then it is not known which
     /// generations are in use.
     pub fn ensure_all_readable(state: &State) -> Result<()> {
@@ -183,11 +222,7 @@ impl Receipt {
                 is_final: true,
                 ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default())
             }),
-            None if is_ready && entry.kind == Kind::General => Some(Fault::certain(
-                Tier::Loaded,
-                format!("the gateway started without loading `{name}`"),
-                "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log",
-            )),
+            None if is_ready && entry.kind == Kind::General => Some(self.not_tried(name)),
             _ => Some(Fault::for_now(
                 Tier::Loaded,
                 format!("the gateway has not finished loading `{name}`"),
@@ -198,5 +233,15 @@ impl Receipt {
             .iter()
             .filter_map(fault)
             .min_by_key(|fault| !fault.is_final)
+    }
+
+    fn not_tried(&self, name: &str) -> Fault {
+        let refusal = self.observed.as_ref().and_then(|it| it.refusals.get(name));
+        let error = match refusal {
+            Some(refusal) => format!("Hermes did not load `{name}`: {}", refusal.error),
+            None => format!("the gateway started without loading `{name}`"),
+        };
+        let hint = "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log";
+        Fault::certain(Tier::Loaded, error, hint)
     }
 }

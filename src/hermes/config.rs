@@ -1,10 +1,13 @@
 //! What `config.yaml` and `.env` mean for plugins as a whole.
 
+use anyhow::Result;
 use serde_json::Value;
 
+use super::host::Host;
 use super::kinds::{Entry, Kind, MEMORY_KEY};
 use super::{DISABLED_KEY, ENABLED_KEY};
-use crate::edit::lookup;
+use crate::edit::{Document, lookup};
+use crate::model::problem;
 
 /// The names in a list such as `plugins.enabled`.
 pub fn listed<'a>(config: &'a Value, key: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -83,4 +86,28 @@ pub fn entry_point_warning(name: &str, entry: &Entry) -> Option<String> {
             Hermes alone would not"
         )
     })
+}
+
+/// Whether Hermes loads this profile's plugins in a process of their own.
+pub fn isolates_plugins(config: &Value) -> bool {
+    let mode = lookup(config, &["plugins", "isolation"]).and_then(Value::as_str);
+    mode.is_some_and(|mode| mode.trim().eq_ignore_ascii_case("host"))
+}
+
+/// Fails for a `config.yaml` that parses, and that this Hermes rejects all the same.
+pub fn ensure_accepted(config: &Document, host: &Host) -> Result<()> {
+    let duplicate = host
+        .features
+        .rejects_duplicate_keys
+        .then(|| config.duplicate_key());
+    let Some((key, line)) = duplicate.flatten() else {
+        return Ok(());
+    };
+    Err(problem(
+        format!(
+            "config.yaml has the key `{}` twice (line {line}), so this Hermes rejects the whole file",
+            key.escape_debug()
+        ),
+        "merge the two into one",
+    ))
 }

@@ -21,7 +21,7 @@ use crate::os::{Environment, ProcessId, files, is_locked_by, signals};
 const RESTART_EXIT: i32 = 75;
 const FATAL_CONFIG_EXIT: i32 = 78;
 pub const SUPERVISED_FLAG: &str = "--external-supervisor";
-const PID_FILE: &str = "gateway.pid";
+pub const PID_FILE: &str = "gateway.pid";
 const LOCK_FILE: &str = "gateway.lock";
 const STATE_FILE: &str = "gateway_state.json";
 
@@ -36,6 +36,10 @@ pub struct GatewayRecord {
     pub restart_requested: Option<bool>,
     platforms: serde_json::Value,
     served_profiles: serde_json::Value,
+    /// The turns that are running. Old versions write it only as the gateway starts and stops.
+    pub active_agents: Option<u32>,
+    /// Why a gateway that would serve all profiles serves only its own.
+    pub multiplex_standalone_reason: Option<String>,
 }
 
 /// What the gateway says of each platform that it has started, by name.
@@ -49,6 +53,13 @@ pub struct PlatformState {
 }
 
 impl PlatformState {
+    pub fn connected() -> Self {
+        Self {
+            state: "connected".into(),
+            error_message: None,
+        }
+    }
+
     pub fn is_connected(&self) -> bool {
         self.state == "connected"
     }
@@ -78,7 +89,8 @@ impl GatewayRecord {
     }
 
     fn ask(home: &Home) -> Option<Self> {
-        serde_json::from_value(socket::identify(home)?).ok()
+        let identity = socket::ask(home, "identify", json!({}), Duration::from_secs(2))?;
+        serde_json::from_value(identity).ok()
     }
 
     pub fn is_about(&self, process: ProcessId) -> bool {
@@ -123,6 +135,16 @@ impl GatewayRecord {
             Some((name.clone(), serde_json::from_value(entry.clone()).ok()?))
         })
         .collect()
+    }
+
+    /// Empty if it serves only the profile that launched it.
+    pub fn served_profiles(&self) -> Vec<String> {
+        let name = |profile: &Value| {
+            let name = profile.as_str().or(profile["profile_id"].as_str());
+            name.map(str::to_owned)
+        };
+        let listed = self.served_profiles.as_array().into_iter().flatten();
+        listed.filter_map(name).collect()
     }
 
     /// Later versions say `degraded` for as long as a platform is down.
@@ -194,29 +216,13 @@ pub fn find(home: &Home) -> Option<ProcessId> {
     by_file.or_else(|| live(GatewayRecord::ask(home)?))
 }
 
-/// The profiles that this home's live gateway says it serves: on its socket, or with `or_file` in
-/// its state.
-pub fn served_profiles(home: &Home, or_file: bool) -> Vec<String> {
+/// The profiles that this gateway says it serves: on its socket, or with `or_file` in its state.
+pub fn served_profiles(home: &Home, process: ProcessId, or_file: bool) -> Vec<String> {
     let record = match GatewayRecord::ask(home) {
-        None if or_file => find(home).and_then(|process| state_of(home, process)),
+        None if or_file => state_of(home, process),
         answer => answer,
     };
-    let record = record.unwrap_or_default();
-    let name = |profile: &serde_json::Value| {
-        Some(
-            profile
-                .as_str()
-                .or(profile["profile_id"].as_str())?
-                .to_owned(),
-        )
-    };
-    record
-        .served_profiles
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(name)
-        .collect()
+    record.unwrap_or_default().served_profiles()
 }
 
 fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
@@ -332,7 +338,21 @@ pub fn release_start_brake(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join("gateway-starts.log"));
 }
 
-pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
+/// The platforms of one profile, by their own names. A shared gateway puts `<profile>:` before
+/// those of each profile but its primary one, for which `profile` is `None`.
+pub fn platforms_of(all: Platforms, profile: Option<&str>) -> Platforms {
+    let own = all.into_iter().filter_map(|(name, platform)| {
+        let (owner, name) = match name.split_once(':') {
+            Some((owner, name)) => (Some(owner), name),
+            None => (None, name.as_str()),
+        };
+        (owner == profile).then(|| (name.to_owned(), platform))
+    });
+    own.collect()
+}
+
+/// With `is_forced`, a named profile launches the gateway that serves all profiles.
+pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> Command {
     let mut command = env.command(&host.launcher);
     command.env("HERMES_HOME", &home.dir);
     // Only the flag overrides `active_profile`, but it moves a custom home below the usual root to
@@ -342,7 +362,8 @@ pub fn command(env: &Environment, host: &Host, home: &Home) -> Command {
         command.args(["--profile", &home.profile]);
     }
     command.args(["gateway", "run"]);
-    if host.knows_supervisors {
+    command.args(is_forced.then_some("--force"));
+    if host.features.knows_supervisors {
         command.arg(SUPERVISED_FLAG);
     } else if env.get("INVOCATION_ID").is_none() {
         // Older versions believe in a supervisor only when they see systemd's variable.

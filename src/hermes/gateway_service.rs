@@ -3,26 +3,36 @@
 use std::path::Path;
 
 use super::home::Home;
-use crate::model::Manager;
+use crate::model::{Manager, Sha256};
 use crate::os::Environment;
 
-/// What `hermes gateway install` calls its service.
-pub fn service_name(home: &Home, manager: Manager) -> String {
-    let suffix = |mark| {
-        if home.dir == home.root {
-            String::new()
-        } else {
-            format!("{mark}{}", home.profile)
+/// What `hermes gateway install` may have called its service. For a root of the user's own
+/// choosing, later versions add a hash of its path, and that name comes first.
+pub fn service_names(env: &Environment, home: &Home, manager: Manager) -> Vec<String> {
+    let name_with = |suffix: Option<&str>| {
+        let suffix = |mark| suffix.map(|it| format!("{mark}{it}")).unwrap_or_default();
+        match manager {
+            Manager::Launchd => format!("ai.hermes.gateway{}", suffix('-')),
+            Manager::Tasks => format!("Hermes_Gateway{}", suffix('_')),
+            _ => format!("hermes-gateway{}.service", suffix('-')),
         }
     };
-    match manager {
-        Manager::Launchd => format!("ai.hermes.gateway{}", suffix('-')),
-        Manager::Tasks => format!("Hermes_Gateway{}", suffix('_')),
-        _ => format!("hermes-gateway{}.service", suffix('-')),
+    let is_named = home.dir != home.root;
+    let is_usual = home.root == Home::usual_root(env);
+    let mut names = Vec::new();
+    if !is_named && !is_usual {
+        let path = home.dir.canonicalize().unwrap_or_else(|_| home.dir.clone());
+        let hash = Sha256::of(path.to_string_lossy().as_bytes()).to_string();
+        names.push(name_with(Some(&hash[..8])));
     }
+    // A task does not say which home it is for, so a name that roots share counts for the usual one.
+    if is_usual || manager != Manager::Tasks {
+        names.push(name_with(is_named.then_some(&home.profile)));
+    }
+    names
 }
 
-/// Services of different roots share a name, so only the `HERMES_HOME` in a unit or a plist tells
+/// Services of different roots may share a name, so only the `HERMES_HOME` in a unit or a plist tells
 /// them apart.
 pub fn is_service_for(home: &Home, env: &Environment, definition: &str) -> bool {
     let Some(named) = home_in_plist(definition).or_else(|| home_in_unit(definition)) else {

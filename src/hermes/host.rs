@@ -11,9 +11,11 @@ use pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::environment::{self, CHOICE_FILE, NO_INSTALLS, NoEnvironment};
+use super::home::Home;
 use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
-use crate::model::{PackageName, Sha256, problem};
+use crate::model::{PackageName, Sha256, problem, with_hint};
 use crate::os::{Environment, Stamp, command, files};
 
 pub const HERMES_PACKAGE: &str = "hermes-agent";
@@ -40,8 +42,28 @@ pub struct Host {
     environment: Option<PathBuf>,
     /// Whether that was put on the path by a launcher, which picks one of several at each start.
     is_bootstrapped: bool,
+    pub features: Features,
+    /// The commit of a checkout, which an update may change under the same version.
+    pub revision: Option<String>,
+}
+
+/// What this Hermes can do, by what its source has in it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Features {
     /// Whether `gateway run` takes `--external-supervisor`.
     pub knows_supervisors: bool,
+    /// Whether one gateway serves all profiles, with no setting that asks for it.
+    pub shares_gateway: bool,
+    /// Whether such a gateway loads each profile's own plugins.
+    pub loads_each_profile: bool,
+    /// Whether a running gateway can be asked to load plugins that have been added.
+    pub reloads_plugins: bool,
+    /// Whether it skips a plugin whose `requires_hermes` it does not meet.
+    pub checks_requires_hermes: bool,
+    /// Whether it ignores the whole of a `config.yaml` that has a key twice.
+    pub rejects_duplicate_keys: bool,
+    /// The highest `manifest_version` that it takes, if it has a limit.
+    pub newest_manifest: Option<u64>,
 }
 
 /// A distribution that is installed in Hermes's Python.
@@ -68,13 +90,28 @@ pub struct HostPlatform {
     pub arch: String,
 }
 
+/// The Python that runs the programs which come with plugins.
+pub enum ScriptPython {
+    Fixed(PathBuf),
+    /// Hermes's package manager makes a new environment for each change, and deletes old ones.
+    Chosen {
+        environments: PathBuf,
+        /// The file that names the one in use.
+        choice_file: PathBuf,
+        /// The Python's path within each.
+        inside: PathBuf,
+    },
+}
+
 /// Enough of a host to tell later that it has changed, and how.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostMark {
     version: String,
     abi: String,
     packages: Sha256,
     environment: Sha256,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    revision: Option<String>,
 }
 
 impl HostMark {
@@ -87,6 +124,10 @@ impl HostMark {
             (
                 self.abi != now.abi,
                 format!("its Python went from {} to {}", self.abi, now.abi),
+            ),
+            (
+                self.revision.is_some() && self.revision != now.revision,
+                "its checkout is at another commit".into(),
             ),
             (
                 self.environment != now.environment,
@@ -106,16 +147,25 @@ struct Cached {
 }
 
 impl Host {
-    pub fn observe(env: &Environment, launcher: &Path) -> Result<Self> {
-        let key = Sha256::of_json(&(launcher.to_string_lossy(), PROBE)).name();
-        let cache = env.cache_dir().join("hosts").join(format!("{key}.json"));
-        let host = match versioned::read_disposable::<Cached>(&cache)
-            .filter(|cached| cached.stamps == cached.host.stamps())
-        {
+    pub fn observe(env: &Environment, launcher: &Path, home: &Home) -> Result<Self> {
+        // A launcher that picks its environment has one set of them for each root.
+        let cache_for = |root: Option<&Path>| {
+            let root = root.map(Path::to_string_lossy);
+            let key = Sha256::of_json(&(launcher.to_string_lossy(), root, PROBE)).name();
+            env.cache_dir().join("hosts").join(format!("{key}.json"))
+        };
+        let known = [None, Some(home.root.as_path())]
+            .into_iter()
+            .find_map(|root| {
+                versioned::read_disposable::<Cached>(&cache_for(root))
+                    .filter(|cached| cached.stamps == cached.host.stamps())
+            });
+        let host = match known {
             Some(cached) => cached.host,
             None => {
                 let start = SystemTime::now();
-                let host = Self::probe(env, launcher)?;
+                let host = Self::probe(env, launcher, home)?;
+                let cache = cache_for(host.is_bootstrapped.then_some(&home.root));
                 let cached = Cached {
                     stamps: host.stamps(),
                     host,
@@ -165,15 +215,19 @@ impl Host {
             code: None,
             environment: None,
             is_bootstrapped: false,
-            knows_supervisors: false,
+            features: Features::default(),
+            revision: None,
         }
     }
 
-    fn probe(env: &Environment, launcher: &Path) -> Result<Self> {
+    fn probe(env: &Environment, launcher: &Path, home: &Home) -> Result<Self> {
         let scratch = files::scratch_dir()?;
         let [answer, source, profile] =
             ["host.json", "probe.py", "profile"].map(|name| scratch.path().join(name));
-        let (python, mut probe) = match launcher::interpreter(env, launcher)? {
+        let interpreter = launcher::interpreter(env, launcher)?;
+        let needs_environment =
+            matches!(interpreter, Interpreter::Bootstrapped(_)) && !environment::exists(home);
+        let (python, mut probe) = match interpreter {
             Interpreter::Direct(python) => (python.clone(), script(env, &python, PROBE)),
             // Such a launcher runs only modules that it can import, and this is the standard one
             // that runs a file.
@@ -183,7 +237,8 @@ impl Host {
                 probe
                     .args(["--run-module", "cProfile", "-o"])
                     .args([profile, source])
-                    .env("HERMES_DISABLE_LAZY_INSTALLS", "1");
+                    .env("HERMES_HOME", &home.root)
+                    .env(NO_INSTALLS, "1");
                 (python, probe)
             }
         };
@@ -196,6 +251,13 @@ impl Host {
         };
         let ran = command::run(probe.arg(&answer), Duration::from_secs(120))
             .map_err(|error| broken(format!("{error:#}")))?;
+        if !ran.succeeded() && needs_environment {
+            let error = NoEnvironment(env.show(&home.root)).into();
+            return Err(with_hint(
+                error,
+                "run `hermesctl apply` there, or any `hermes` command",
+            ));
+        }
         if !ran.succeeded() {
             return Err(broken(ran.complaint()));
         }
@@ -217,19 +279,41 @@ impl Host {
     /// Installing, removing or upgrading any package changes the folder that holds it.
     pub fn stamped_paths(&self) -> Vec<PathBuf> {
         let version_file = self.code.as_ref().map(|code| code.join("__init__.py"));
-        let choices = self
-            .environment
-            .iter()
-            .flat_map(|venv| venv.ancestors())
-            .find(|folder| folder.ends_with("environments"));
-        let choice = choices.map(|folder| folder.with_file_name("facts.json"));
+        let stamp_file = self
+            .code
+            .as_ref()
+            .map(|it| it.with_file_name("install-stamp.json"));
+        let choice = self.environments().map(|it| it.with_file_name(CHOICE_FILE));
         [&self.launcher, &self.python]
             .into_iter()
             .chain(&self.search_path)
             .chain(&version_file)
+            .chain(&stamp_file)
             .chain(&choice)
             .cloned()
             .collect()
+    }
+
+    /// The folder that Hermes's package manager makes its environments in, if it has one.
+    fn environments(&self) -> Option<&Path> {
+        let mut folders = self.environment.iter().flat_map(|venv| venv.ancestors());
+        folders.find(|folder| folder.ends_with("environments"))
+    }
+
+    pub fn script_python(&self) -> ScriptPython {
+        let chosen = || {
+            let environments = self.environments().filter(|_| self.is_bootstrapped)?;
+            let mut inside = self.python.strip_prefix(environments).ok()?.components();
+            inside.next();
+            Some(ScriptPython::Chosen {
+                environments: environments.to_owned(),
+                choice_file: environments.with_file_name(CHOICE_FILE),
+                inside: inside.as_path().to_owned(),
+            })
+        };
+        // Only the shell's form of a script can choose.
+        let chosen = chosen().filter(|_| cfg!(unix));
+        chosen.unwrap_or_else(|| ScriptPython::Fixed(self.python.clone()))
     }
 
     pub fn stamps(&self) -> Vec<Option<Stamp>> {
@@ -253,6 +337,7 @@ impl Host {
             version: self.version().to_owned(),
             abi: self.abi.clone(),
             packages: Sha256::of_json(&versions),
+            revision: self.revision.clone(),
             environment: Sha256::of_json(&(self.python.to_string_lossy(), made)),
         }
     }
@@ -265,6 +350,8 @@ impl Host {
                 format!("Hermes {version} is too old: hermesctl needs {oldest} or later"),
                 "upgrade Hermes with `hermes update`, then try again",
             )),
+            // A checkout with no release tag calls its version `unknown`.
+            Err(_) if self.code.is_some() => Ok(()),
             Err(_) => Err(problem(
                 format!(
                     "{} runs {}, which has no Hermes installed",

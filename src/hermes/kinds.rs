@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::host::Host;
 use super::{DISABLED_KEY, ENABLED_KEY};
 use crate::edit::{Claim, Rule, lookup};
 
@@ -121,6 +122,11 @@ impl Entry {
             .collect()
     }
 
+    /// Whether its `plugin.yaml` calls it a chat platform.
+    pub fn is_platform(&self) -> bool {
+        self.about.get("kind").and_then(Value::as_str) == Some("platform")
+    }
+
     /// Where its loader goes, from the home.
     pub fn folder(&self, name: &str) -> PathBuf {
         let plugins = Path::new("plugins");
@@ -133,7 +139,7 @@ impl Entry {
 
     /// Its loader's `plugin.yaml`. The kind is explicit, so that Hermes guesses none from the words
     /// in the loader.
-    pub fn loader_manifest(&self, name: &str, package: &str, version: &str) -> String {
+    pub fn loader_manifest(&self, name: &str, package: &str, version: &str, host: &Host) -> String {
         let kind = match (self.kind, self.about.get("kind").and_then(Value::as_str)) {
             (Kind::Memory, _) => "exclusive",
             (Kind::Model, _) => "model-provider",
@@ -149,6 +155,8 @@ impl Entry {
         let is_ours = |key: &str| {
             ["name", "version", "kind", "dependencies"].contains(&key)
                 || DEPENDENCY_KEYS.contains(&key)
+                // A later Hermes with a limit would fail in its own commands over one that is too high.
+                || (key == "manifest_version" && host.features.newest_manifest.is_none())
         };
         for (key, value) in self.about.iter().filter(|(key, _)| !is_ours(key)) {
             keys[key] = value.clone();

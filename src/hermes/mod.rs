@@ -2,7 +2,9 @@
 //! gateway runs.
 
 pub mod agent;
+mod command_line;
 pub mod config;
+pub mod environment;
 pub mod gateway;
 mod gateway_service;
 mod home;
@@ -12,17 +14,19 @@ pub mod launcher;
 mod managed;
 mod plugin_folders;
 pub mod removal;
+pub mod requirements;
 pub mod shadowing;
 pub mod shared;
-mod socket;
+pub mod socket;
 pub mod startup;
 mod throwaway;
+mod updating;
 
 pub use self::config::why_no_plugin_loads;
 pub use self::gateway::{EndCause, Platforms};
-pub use self::gateway_service::{is_service_for, service_name};
+pub use self::gateway_service::{is_service_for, service_names};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
-pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, script};
+pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, ScriptPython, script};
 pub use self::kinds::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, MEMORY_KEY,
     PLUGIN_GROUP, Variable, is_marked_off, is_variable_name,
@@ -32,6 +36,7 @@ pub use self::managed::{ManagedConfig, manager};
 pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};
 pub use self::startup::HermesBroken;
 pub use self::throwaway::{create_throwaway_home, turn_off_downloads};
+pub use self::updating::Updater;
 
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];

@@ -1,7 +1,8 @@
 //! Hermes's commands that take a home away.
 
+use super::command_line::hermes_arguments;
 use super::home::Home;
-use crate::os::{ProcessId, files};
+use crate::os::ProcessId;
 
 /// Whether one of them is running for this home. They leave no mark until they are done.
 pub fn is_under_way(home: &Home) -> bool {
@@ -11,24 +12,10 @@ pub fn is_under_way(home: &Home) -> bool {
 }
 
 fn takes_away(arguments: &[String], profile: &str) -> bool {
-    let is_hermes = |word: &String| {
-        matches!(
-            files::name_of(word.as_ref()).as_str(),
-            "hermes" | "hermes.exe"
-        ) || word.contains("hermes_cli.main")
-    };
-    if !arguments.iter().take(8).any(is_hermes) {
+    let Some(arguments) = hermes_arguments(arguments) else {
         return false;
-    }
-    // A launcher that starts itself again puts its arguments, quoted, inside the code that it
-    // passes with `-c`.
-    let words = arguments.iter().flat_map(|argument| {
-        if argument.contains("hermes_cli.main") {
-            argument.split('\'').skip(1).step_by(2).collect()
-        } else {
-            vec![argument.as_str()]
-        }
-    });
+    };
+    let words = arguments.iter().map(String::as_str);
     let words: Vec<&str> = words.filter(|word| !word.starts_with('-')).collect();
     let is_about_profile = |three: &[&str]| match three {
         ["profile", "delete" | "rename", name] => name.eq_ignore_ascii_case(profile),

@@ -1,12 +1,16 @@
-//! The control socket that gateways after 0.19 answer on. It tells what their files do, but cannot
-//! outlive them.
+//! The control socket that gateways after 0.19 answer on. It tells what their files do, cannot
+//! outlive them, and takes a few requests.
 
-use serde_json::Value;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::{Value, json};
 
 use super::home::Home;
 
+/// The result of one request. `None` if there is no socket, or no answer within `limit`.
 #[cfg(unix)]
-pub fn identify(home: &Home) -> Option<Value> {
+pub(super) fn ask(home: &Home, verb: &str, parameters: Value, limit: Duration) -> Option<Value> {
     use std::io::{BufRead, BufReader, Read, Write};
     use std::os::unix::net::UnixStream;
 
@@ -22,12 +26,9 @@ pub fn identify(home: &Home) -> Option<Value> {
     let mut stream = UnixStream::connect(home.dir.join("gateway.sock"))
         .ok()
         .or_else(elsewhere)?;
-    stream
-        .set_read_timeout(Some(std::time::Duration::from_secs(2)))
-        .ok()?;
-    stream
-        .write_all(b"{\"verb\":\"identify\",\"id\":1,\"protocol\":1}\n")
-        .ok()?;
+    stream.set_read_timeout(Some(limit)).ok()?;
+    let request = json!({ "verb": verb, "id": 1, "protocol": 1, "params": parameters });
+    stream.write_all(format!("{request}\n").as_bytes()).ok()?;
     let line = BufReader::new(stream.take(1 << 20)).lines().next()?.ok()?;
     serde_json::from_str::<Value>(&line)
         .ok()?
@@ -37,6 +38,25 @@ pub fn identify(home: &Home) -> Option<Value> {
 
 /// There it is a named pipe, whose reads cannot be given a time limit.
 #[cfg(windows)]
-pub fn identify(_: &Home) -> Option<Value> {
+pub(super) fn ask(_: &Home, _: &str, _: Value, _: Duration) -> Option<Value> {
     None
+}
+
+/// Has the running gateway load the plugins that have been turned on in `home`. Hermes calls the
+/// `register` of that profile's other plugins again too.
+pub fn reload_plugins(gateway_home: &Home, home: &Home, limit: Duration) -> Result<()> {
+    let parameters = json!({ "home": home.dir.to_string_lossy() });
+    let answer = ask(gateway_home, "reload-plugins", parameters, limit)
+        .context("the gateway did not answer")?;
+    let why = answer["error"].as_str().unwrap_or("it gave no reason");
+    ensure!(answer["reloaded"] == true, "the gateway refused: {why}");
+    Ok(())
+}
+
+/// Has each other gateway of this root look at the profiles again. One that still serves `home`
+/// would keep a gateway of that profile's own from starting, for up to 30 seconds.
+pub fn rescan_profiles(home: &Home) {
+    for other in home.with_siblings().iter().filter(|it| *it != home) {
+        ask(other, "rescan-profiles", json!({}), Duration::from_secs(10));
+    }
 }

@@ -31,25 +31,19 @@ pub fn move_secrets(context: &Context) -> Result<()> {
 /// Has this program take the place of an older supervisor. The gateway keeps running, and is
 /// adopted.
 pub fn replace_older_supervisor(context: &Context) -> Result<()> {
-    let Some(older) = older_supervisor(&context.profile) else {
+    let profile = context.profile.gateway_profile();
+    let Some(older) = older_supervisor(profile) else {
         return Ok(());
     };
     match older.runs_under {
         RunsUnder::Service => Supervision::new(context).sync_autostart()?,
-        RunsUnder::Detached => drop(client::dismiss(
-            &context.profile.home,
-            SupervisorRequest::Leave,
-        )?),
+        RunsUnder::Detached => drop(client::dismiss(&profile.home, SupervisorRequest::Leave)?),
         // Ending it would end its container. It can only start its own program again, which may be
         // the new one.
         RunsUnder::Foreground | RunsUnder::Trial => {
-            client::send(
-                &context.profile.state,
-                older.process,
-                SupervisorRequest::Renew,
-            )?;
+            client::send(&profile.state, older.process, SupervisorRequest::Renew)?;
             if wait_for(RENEWAL_LIMIT, || {
-                older_supervisor(&context.profile).is_none().then_some(())
+                older_supervisor(profile).is_none().then_some(())
             })
             .is_none()
             {

@@ -1,6 +1,7 @@
 //! What commands can ask of the supervisor.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,16 @@ pub enum SupervisorRequest {
     /// Start the gateway now, unless one is running.
     Start,
     /// With `takeover`, a gateway that is not ours is replaced by one that is.
-    Restart { takeover: bool },
+    Restart {
+        takeover: bool,
+        /// How long running turns may go on first.
+        #[serde(default)]
+        patience: Duration,
+    },
+    /// Wait no longer for running turns.
+    Hurry,
+    /// Drop a restart that is still waiting for running turns, where that is possible.
+    CancelRestart,
     /// Get the staged generation running, and prove it or go back.
     Settle { takeover: bool },
     /// Forget the crashes so far, and let every plugin back in at the next start.

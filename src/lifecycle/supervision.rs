@@ -1,6 +1,5 @@
 //! Gets the supervisor running, and the gateway started, restarted or stopped through it.
 
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,10 +9,10 @@ use super::autostart::{Autostart, Registration};
 use super::lease::Lease;
 use super::protocol::SupervisorRequest;
 use super::{apply_lock, client};
-use crate::health::{Author, Receipt};
-use crate::hermes::{Home, gateway};
+use crate::health::{Author, Receipt, running_turns};
+use crate::hermes::gateway;
 use crate::model::{Initiator, Period, Reporter, problem};
-use crate::os::{ProcessId, Stamp, command, interrupt, signals, wait_for};
+use crate::os::{ProcessId, Stamp, interrupt, signals, wait_for};
 use crate::profile::{Context, Profile};
 use crate::service::{self, Ownership, Verb, managers};
 use crate::state::{Idle, RunsUnder, SupervisorRecord};
@@ -45,7 +44,16 @@ pub struct Launch {
 }
 
 impl<'a> Supervision<'a> {
+    /// Of the gateway that serves this profile, which may be another profile's.
     pub fn new(context: &'a Context<'a>) -> Self {
+        Self {
+            profile: context.profile.gateway_profile(),
+            ..Self::own(context)
+        }
+    }
+
+    /// Of this profile's own supervisor, if it has one.
+    pub fn own(context: &'a Context<'a>) -> Self {
         Self {
             context,
             profile: &context.profile,
@@ -124,53 +132,42 @@ impl<'a> Supervision<'a> {
         if !initiator.is_person() {
             return Ok(SupervisorRecord::live(&self.profile.state).ok_or(NoSupervisor)?);
         }
+        self.retire_own_supervisor()?;
+        self.share_choices()?;
         self.sync_autostart()?;
         self.ensure_supervisor()
     }
 
-    /// A profile that another's gateway serves has no supervisor of its own.
-    pub fn keep_supervised(&self, initiator: Initiator) -> Result<()> {
-        if self.profile.server.is_some() {
-            Ok(())
-        } else {
-            self.supervise(initiator).map(drop)
+    /// For a served profile, which needs none.
+    pub fn retire_own_supervisor(&self) -> Result<()> {
+        let own = &self.context.profile;
+        if own.server.is_none() {
+            return Ok(());
         }
+        if Registration::load(&own.state).is_some() {
+            Autostart::of(own).remove()?;
+        }
+        client::dismiss(&own.home, SupervisorRequest::Leave).map(drop)
     }
 
-    /// Restarts the gateway that serves this profile as its own profile would, which proves that
-    /// one's plugins too.
-    pub fn restart_shared(&self, server: &Home, takeover: bool, limit: Duration) -> Result<()> {
-        let _bar = self.report.begin(
-            &format!(
-                "Restarting the gateway that serves {}",
-                self.profile.gateway_profiles().join(", ")
-            ),
-            None,
-        );
-        let run = |command: &mut Command| {
-            command::run(command, gateway::stop_allowance(server) + limit * 3)
+    /// Where the launching profile has no `hermesctl.toml`, the shared supervisor goes by the
+    /// choices of a served one.
+    pub fn share_choices(&self) -> Result<()> {
+        let own = &self.context.profile;
+        let Some(server) = &own.server else {
+            return Ok(());
         };
-        let was_healthy = run(&mut server.own_command(&self.profile.env, "status"))?.succeeded();
-        let mut restart = server.own_command(&self.profile.env, "restart");
-        restart
-            .arg("--hermes")
-            .arg(self.profile.host()?.launcher)
-            .args(takeover.then_some("--takeover"));
-        let ran = run(restart
-            .arg(format!("--timeout={}", Period(limit)))
-            .arg("--quiet"))?;
-        if !ran.succeeded() && (was_healthy || gateway::find(server).is_none()) {
-            let what = format!(
-                "the gateway of the profile {} did not come back healthy: {}",
-                server.profile,
-                ran.complaint()
-            );
-            return Err(problem(
-                what,
-                format!("see `hermesctl doctor --hermes-profile {}`", server.profile),
-            ));
+        if server.is_managed() && server.file_path.exists() {
+            return Ok(());
         }
-        Ok(())
+        let choices = own.state.remembered()?;
+        server.state.remember(|remembered| {
+            remembered.launcher = choices.launcher.or(remembered.launcher.take());
+            remembered.variables = choices.variables;
+            remembered.settings = choices.settings;
+            // Two profiles that log to one folder would each list and prune the other's files.
+            remembered.settings.log_dir = None;
+        })
     }
 
     /// Through the service manager if that has it, and otherwise detached.
@@ -200,53 +197,81 @@ impl<'a> Supervision<'a> {
         Ok(client::launch(&self.profile.env, &self.profile.home, RunsUnder::Detached)?.0)
     }
 
-    /// Returns once the old gateway, if any, is gone and the new one is on its way. The caller
-    /// holds the lease.
-    pub fn relaunch(&self, before: &SupervisorRecord, takeover: bool) -> Result<Launch> {
-        let old = gateway::find(&self.profile.home);
+    /// Returns once the old gateway, if any, is gone and the new one is on its way. Its running
+    /// turns may take `patience` to end. The caller holds the lease.
+    pub fn relaunch(
+        &self,
+        before: &SupervisorRecord,
+        takeover: bool,
+        patience: Duration,
+    ) -> Result<Launch> {
+        let Profile { home, state, .. } = self.profile;
+        let old = gateway::find(home);
         let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
         let at = Timestamp::now();
-        let earlier: Vec<Author> = Receipt::all(&self.profile.state)
+        let earlier: Vec<Author> = Receipt::all(&self.context.profile.state)
             .into_iter()
             .map(|(_, receipt)| receipt.author)
             .collect();
-        let launch = |number| Launch {
-            supervisor: before.process,
-            number,
-            earlier: earlier.clone(),
-            at,
-        };
-        client::send(
-            &self.profile.state,
-            before.process,
-            SupervisorRequest::Restart { takeover },
-        )?;
-        let limit = gateway::stop_allowance(&self.profile.home) + Duration::from_secs(30);
+        let request = SupervisorRequest::Restart { takeover, patience };
+        client::send(state, before.process, request)?;
+
+        let limit = patience + gateway::stop_allowance(home) + Duration::from_secs(30);
+        let mut has_told_of_turns = false;
         let answer = wait_for(limit, || {
-            match SupervisorRecord::live(&self.profile.state) {
-                _ if interrupt::check().is_err() => Some(Err("interrupted")),
-                Some(now) if now.process != before.process => {
-                    Some(Err("the supervisor was replaced"))
-                }
-                Some(now) if now.has_launched_since(before) => old
-                    .is_none_or(|old| !old.is_alive())
-                    .then(|| Ok(launch(now.launches))),
-                Some(SupervisorRecord {
-                    idle: Some(Idle::Resting),
-                    ..
-                })
-                | None => Some(Err("the supervisor ended")),
-                Some(_) => None,
+            let Some(now) = SupervisorRecord::live(state) else {
+                return Some(Err("the supervisor ended"));
+            };
+            if now.awaited_turns > 0 && !std::mem::replace(&mut has_told_of_turns, true) {
+                self.report.say(&format!(
+                    "Waiting for {} to end, for {} at most; `hermesctl restart --now` does not wait",
+                    running_turns(now.awaited_turns),
+                    Period(patience)
+                ));
+            }
+            if interrupt::check().is_err() {
+                Some(Err("interrupted"))
+            } else if now.process != before.process {
+                Some(Err("the supervisor was replaced"))
+            } else if now.has_launched_since(before) {
+                old.is_none_or(|old| !old.is_alive())
+                    .then_some(Ok(now.launches))
+            } else {
+                (now.idle == Some(Idle::Resting)).then_some(Err("the gateway was stopped"))
             }
         });
-        answer
+        let number = answer
             .unwrap_or(Err("the old one does not end"))
             .map_err(|why| {
                 problem(
                     format!("no new gateway was started: {why}"),
                     "see `hermesctl doctor`",
                 )
+            })?;
+        Ok(Launch {
+            supervisor: before.process,
+            number,
+            earlier,
+            at,
+        })
+    }
+
+    /// Whether the gateway is still up for want of a turn's end. If so, the restart is called off.
+    pub fn cancel_restart(&self) -> bool {
+        let state = &self.profile.state;
+        SupervisorRecord::live(state)
+            .filter(|record| record.awaited_turns > 0)
+            .is_some_and(|record| {
+                client::send(state, record.process, SupervisorRequest::CancelRestart).is_ok()
             })
+    }
+
+    /// Ends the wait of any restart for running turns.
+    pub fn hurry(&self) -> Result<()> {
+        let state = &self.profile.state;
+        SupervisorRecord::live(state).map_or(Ok(()), |record| {
+            client::send(state, record.process, SupervisorRequest::Hurry)
+        })
     }
 
     /// Stops the supervisor and the gateway that is its to stop. False if neither was running.

@@ -81,7 +81,7 @@ pub fn follow_file(
     mut request: ApplyRequest,
     prepare: impl FnOnce(&mut ApplyRequest) -> Result<SpecFile>,
 ) -> Result<ApplyReport> {
-    let host = context.find_host()?;
+    let host = context.prepare_host()?;
     let transaction = Transaction::begin(context)?;
     adopt_clone(context, &host)?;
     let file = prepare(&mut request)?;

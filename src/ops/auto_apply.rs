@@ -7,7 +7,10 @@
 
 use anyhow::Result;
 
-use crate::apply::{ApplyReport, ApplyRequest, Refresh, Target, Transaction, apply, asked_by_file};
+use super::partners::follow_together;
+use crate::apply::{
+    ApplyReport, ApplyRequest, Mode, Refresh, Target, Transaction, apply, asked_by_file,
+};
 use crate::edit::text;
 use crate::hermes::Host;
 use crate::os::Stamp;
@@ -22,6 +25,9 @@ pub enum Trigger {
     Change,
     /// It is time to ask the followed channels.
     Follow,
+    /// Hermes's updater has ended the gateway, and waits for the next. The plugins are fitted to
+    /// the new Hermes first, so that it is the only restart.
+    Update,
 }
 
 /// `None` if there is to be no apply.
@@ -48,11 +54,18 @@ pub fn auto_apply(
     })?;
     let request = match trigger {
         Trigger::Change => ApplyRequest::automatic("auto-apply"),
+        Trigger::Update => ApplyRequest {
+            mode: Mode::Stage,
+            ..ApplyRequest::automatic("auto-apply")
+        },
         Trigger::Follow => ApplyRequest {
             refresh: Refresh::Followed,
             ..ApplyRequest::automatic("follow")
         },
     };
+    if trigger == Trigger::Follow {
+        return follow_together(transaction, &host, &file, &request).map(Some);
+    }
     apply(transaction, host, Target::File(&file), &request).map(Some)
 }
 

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::apply::Transaction;
 use crate::hermes::{CONFIG_FILE, DEFAULT_PROFILE, Home};
 use crate::lifecycle::{Autostart, Supervision};
-use crate::model::{Service, after_change};
+use crate::model::{Service, after_change, problem};
 use crate::os::Environment;
 use crate::profile::{Context, Profile, ProfileChoice, ToRemember};
 use crate::spec::{SpecFile, set_autostart};
@@ -20,6 +20,7 @@ pub enum AutostartState {
 }
 
 pub fn autostart_state(profile: &Profile) -> AutostartState {
+    let profile = profile.gateway_profile();
     if !profile.state.settings().autostart {
         return AutostartState::Off;
     }
@@ -31,6 +32,15 @@ pub fn autostart_state(profile: &Profile) -> AutostartState {
 
 /// Turning it on is an error unless it then works.
 pub fn switch_autostart(context: &Context, on: bool) -> Result<AutostartState> {
+    if let Some(server) = &context.profile.server
+        && server.file_path.exists()
+    {
+        let server = &server.home.profile;
+        return Err(problem(
+            format!("the supervisor of the profile {server} looks after this one too"),
+            format!("add `--hermes-profile {server}`"),
+        ));
+    }
     let state = &context.profile.state;
     let was_on = state.settings().autostart;
     let result = switch(context, on).and_then(|()| match autostart_state(&context.profile) {
@@ -62,12 +72,13 @@ fn switch(context: &Context, on: bool) -> Result<()> {
     }
     .save(profile)?;
 
-    let autostart = Autostart::of(profile);
+    let supervision = Supervision::new(context);
+    supervision.share_choices()?;
+    let autostart = Autostart::of(profile.gateway_profile());
     if on {
         autostart.forget_success()?;
     }
-    let was_running = SupervisorRecord::live(&profile.state).is_some();
-    let supervision = Supervision::new(context);
+    let was_running = SupervisorRecord::live(&profile.gateway_profile().state).is_some();
     supervision.sync_autostart()?;
     if was_running || (on && autostart.verify().is_ok()) {
         supervision.ensure_supervisor()?;

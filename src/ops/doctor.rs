@@ -251,9 +251,10 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
         .supervisor
         .as_ref()
         .is_some_and(|record| record.runs_under == RunsUnder::Foreground);
-    match Autostart::of(profile).verify() {
+    let supervised = profile.gateway_profile();
+    match Autostart::of(supervised).verify() {
         Ok(service) => findings.ok("autostart", format!("on, through {service}")),
-        Err(_) if !profile.state.settings().autostart => {
+        Err(_) if !supervised.state.settings().autostart => {
             findings.ok("autostart", "off, as the file asks")
         }
         Err(_) if is_in_foreground => {

@@ -6,11 +6,17 @@ use crate::os::files;
 use crate::profile::Profile;
 use crate::state::Generation;
 
-/// Each log file, with a name for where it comes from.
+/// Each log file, with a name for where it comes from. A served profile has those of the shared
+/// gateway and its supervisor too.
 pub fn log_files(profile: &Profile) -> Vec<(String, PathBuf)> {
     let mut sources = Vec::new();
     for (path, _) in profile.state.log_policy().files() {
         sources.push((name_up_to('-', &path), path));
+    }
+    if let Some(server) = &profile.server {
+        for (path, _) in server.state.log_policy().files() {
+            sources.push((name_up_to('-', &path), path));
+        }
     }
     let plugins = Generation::current(&profile.state).map(|generation| generation.content.plugins);
     for (label, plugin) in plugins.unwrap_or_default() {

@@ -11,8 +11,10 @@ mod install;
 mod jobs;
 mod labels;
 mod log_files;
+mod partners;
 mod plan;
 mod probation;
+mod rehearsal;
 mod release;
 mod rollback;
 mod run;
@@ -20,6 +22,7 @@ mod self_update;
 mod soak;
 mod start_stop;
 mod status;
+mod throwaway;
 mod trial;
 mod uninstall;
 
@@ -36,6 +39,7 @@ pub use self::jobs::{JobOrder, is_worth_retrying, run_job};
 pub use self::labels::manifest_for;
 pub use self::log_files::log_files;
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
+pub use self::rehearsal::{Rehearsal, rehearse};
 pub use self::release::{ReleaseProject, verify_store};
 pub use self::rollback::roll_back;
 pub use self::run::{become_supervisor, detach_supervisor};
@@ -44,5 +48,6 @@ pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
 pub use self::status::{
     GatewayFinding, OnProbation, Summary, UNSUPERVISED, provides_line, working_line,
 };
+pub use self::throwaway::TrialHermes;
 pub use self::trial::{Trial, run_trial};
 pub use self::uninstall::uninstall_all;

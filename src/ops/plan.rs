@@ -47,7 +47,7 @@ pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
     }
     let proposal = preview(context, host, Target::File(&profile.file()?), request)?;
     let generation = &proposal.desired.generation;
-    ensure_one_version_each(&profile.home, generation)?;
+    ensure_one_version_each(profile, generation)?;
 
     let host_change = proposal.current().host_change(&proposal.desired.host);
     if let Some(line) = &host_change {

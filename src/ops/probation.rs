@@ -3,6 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::partners::stage_ways_back;
 use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
@@ -56,6 +57,7 @@ pub fn go_back(
     note_file(&context.profile)?;
     let request = ApplyRequest {
         adds_event: false,
+        is_urgent: true,
         ..request
     };
     let switch_to = |generation: &Generation| {
@@ -66,7 +68,8 @@ pub fn go_back(
             &request,
         )
     };
-    let mut report = switch_to(&base).inspect_err(|_| {
+    let staged = stage_ways_back(transaction, host, &base, probation.id, &message);
+    let mut report = staged.and_then(|()| switch_to(&base)).inspect_err(|_| {
         let _ = release_holds(state, probation.id);
     })?;
 
@@ -97,6 +100,8 @@ pub fn go_back(
             plugins: failed.versions(),
             changed: probation.change.changed.clone(),
             error: Some(message),
+            hermes: Some(host.version().to_owned()),
+            lost: Vec::new(),
         });
     })?;
     report.outcome = Outcome::RolledBack;

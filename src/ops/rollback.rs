@@ -18,7 +18,7 @@ pub fn roll_back(
 ) -> Result<ApplyReport> {
     let profile = &context.profile;
     let state = &profile.state;
-    let host = context.find_host()?;
+    let host = context.prepare_host()?;
     let transaction = Transaction::begin(context)?;
     let before = History::load(state)?;
     let left = Generation::current(state)?;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::lifecycle::Supervision;
 use crate::os::signals;
 use crate::profile::{Context, Profile, ToRemember};
 use crate::state::RunsUnder;
@@ -16,6 +17,14 @@ pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()>
             settings: None,
         }
         .save(profile)?;
+        if let Some(server) = profile.server.as_deref() {
+            Supervision::new(context).share_choices()?;
+            context.report.say(&format!(
+                "The gateway of the profile {} serves this one, so this becomes its supervisor",
+                server.home.profile
+            ));
+            return become_supervisor(&Context::new(server.clone(), context.report), runs_under);
+        }
         signals::serve_as_init_if_first(&mut profile.home.own_command(&profile.env, "run"))?;
     } else {
         signals::leave_terminal();

@@ -27,7 +27,11 @@ pub fn start_gateway(
     policy: RestartPolicy,
     request: ApplyRequest,
 ) -> Result<ApplyReport> {
-    let host = context.find_host()?;
+    let host = context.prepare_host()?;
+    if request.is_urgent {
+        // An apply that is waiting for turns holds the lock.
+        Supervision::new(context).hurry()?;
+    }
     let transaction = Transaction::begin(context)?;
     let request = ApplyRequest {
         forgives: true,
@@ -53,7 +57,7 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
             what,
             format!(
                 "to stop it for all of them, add `--hermes-profile {}`",
-                server.profile
+                server.home.profile
             ),
         ));
     }
@@ -66,7 +70,7 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
     }
 
     let _bar = context.report.begin("Stopping", None);
-    let has_stopped_ours = Supervision::new(context).stop_ours()?;
+    let has_stopped_ours = Supervision::own(context).stop_ours()?;
     let Some(process) = gateway::find(home) else {
         return Ok(if has_stopped_ours {
             Stopped::Now

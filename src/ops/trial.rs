@@ -1,36 +1,28 @@
 //! `try`: the whole job, in a home that is thrown away.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use pep440_rs::Version;
 
 use super::install::{ChannelChoice, Installation, install_plugins};
 use super::soak::soak;
+use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::{ApplyReport, ApplyRequest, Mode};
 use crate::health::Failure;
-use crate::hermes::{Home, create_throwaway_home, turn_off_downloads};
-use crate::lifecycle::{Lease, SupervisorRequest, client};
 use crate::model::{Period, Reporter, Silent, Tier, problem};
-use crate::os::{Environment, Signal, files, interrupt, signals};
-use crate::package::trial_launcher;
-use crate::profile::{Context, Profile, ProfileChoice};
+use crate::os::{Environment, files};
+use crate::profile::{Context, Profile};
 use crate::release::{
     BuiltRelease, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
 };
-use crate::state::{Outcome, RunsUnder};
+use crate::state::Outcome;
 
 /// All that `try` is asked for.
 pub struct Trial {
     pub installation: Installation,
     pub request: ApplyRequest,
-    /// The user's own Hermes. Without one, `hermes_version` is fetched.
-    pub launcher: Option<PathBuf>,
-    pub hermes_version: Version,
+    pub hermes: TrialHermes,
     /// How far every plugin must get.
     pub tier: Option<Tier>,
     pub soak: Option<Period>,
@@ -54,47 +46,27 @@ pub fn run_trial<T>(
     mut trial: Trial,
     conclude: impl FnOnce(&Context, TrialResult) -> Result<T>,
 ) -> Result<T> {
-    let launcher = match &trial.launcher {
-        Some(own) => own.clone(),
-        None => trial_launcher(env, &trial.hermes_version, trial.request.offline, report)?,
-    };
-    let scratch = files::scratch_dir_named("hermesctl-try-")?;
+    let store = files::scratch_dir()?;
     if let Some(folder) = &trial.release {
         let built = BuiltRelease::read(&env.absolute(folder))?;
-        trial.installation.channel =
-            publish_to_scratch_store(&built, scratch.path().join("store"))?;
+        trial.installation.channel = publish_to_scratch_store(&built, store.path().join("store"))?;
         trial.tier = trial.tier.or(ReleaseFile::find(env, None)?.gate.tier);
     }
-    let scratch_env = throwaway_env(env, scratch.path(), &trial.folder_variables);
-    let mut profile = Profile::open(
-        &scratch_env,
-        &ProfileChoice {
-            launcher: Some(launcher),
-            ..ProfileChoice::default()
-        },
-    )?;
-    profile.is_trial = true;
-    let mut context = Context::new(profile, report);
-    context.package_env = env.clone();
-    let home = &context.profile.home;
-    create_throwaway_home(home)?;
-    trial.prepare_soak(&context.profile)?;
-    report.say("Working in a throwaway home; your own Hermes is not touched");
-
-    let is_interrupted = stop_on_interrupt(home.clone(), scratch.path().to_owned())?;
-    // The lease keeps the gateway from starting before the plugins are in place.
-    let _lease = Lease::take(&context.profile.state)?;
-    let (_, mut supervisor) = client::launch(&scratch_env, home, RunsUnder::Trial)?;
-    let result = trial.install_and_soak(&context);
-    let conclusion = if is_interrupted.load(Ordering::SeqCst) {
-        None
-    } else {
-        Some(result.and_then(|report| conclude(&context, judge(report, trial.tier))))
+    let throwaway = Throwaway {
+        launcher: trial.hermes.launcher(env, trial.request.offline, report)?,
+        is_withheld: &|name| trial.folder_variables.iter().any(|it| it == name),
+        is_offline: false,
     };
-    let _ = client::dismiss(home, SupervisorRequest::Quit);
-    supervisor.wait()?;
-    scratch.close()?;
-    conclusion.unwrap_or_else(|| std::process::exit(interrupt::EXIT_CODE.into()))
+    throwaway.run(
+        env,
+        report,
+        |context| {
+            trial.prepare_soak(&context.profile)?;
+            let report = trial.install_and_soak(context)?;
+            Ok(judge(report, trial.tier))
+        },
+        conclude,
+    )
 }
 
 impl Trial {
@@ -192,31 +164,4 @@ fn publish_to_scratch_store(built: &BuiltRelease, folder: PathBuf) -> Result<Cha
         public_keys,
         ..ChannelChoice::default()
     })
-}
-
-fn throwaway_env(env: &Environment, user_home: &Path, folder_variables: &[String]) -> Environment {
-    let mut throwaway = env.with_user_home(user_home);
-    throwaway.set("HERMESCTL_CACHE_DIR", env.cache_dir());
-    // A trial has no business with the machine's services.
-    throwaway.set("HERMESCTL_SERVICE_MANAGER", "none");
-    turn_off_downloads(&mut throwaway);
-    throwaway.unset(|name| folder_variables.iter().any(|variable| variable == name));
-    throwaway
-}
-
-/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait
-/// is cut short.
-fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    let flag = is_interrupted.clone();
-    signals::listen(move |signal| {
-        if signal == Signal::Stop {
-            flag.store(true, Ordering::SeqCst);
-            let _ = client::dismiss(&home, SupervisorRequest::Quit);
-            std::thread::sleep(Duration::from_secs(1));
-            let _ = std::fs::remove_dir_all(&scratch);
-            std::process::exit(interrupt::EXIT_CODE.into());
-        }
-    })?;
-    Ok(is_interrupted)
 }

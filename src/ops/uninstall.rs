@@ -1,5 +1,7 @@
 //! `uninstall`: takes back everything that hermesctl did to a profile.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
@@ -8,12 +10,14 @@ use crate::apply::{
     keep_strays, orphaned_plugins, preview,
 };
 use crate::hermes::{Host, gateway};
-use crate::lifecycle::{Autostart, Supervision, client};
+use crate::lifecycle::{Autostart, Lease, Supervision, client};
 use crate::model::{Service, after_change, problem};
-use crate::os::files;
+use crate::os::{command, files};
 use crate::profile::{Context, Profile};
 use crate::service::{self, Ownership, Verb, managers};
-use crate::state::{Generation, Neighbours, Vault};
+use crate::state::{Generation, Neighbours, SupervisorRecord, Vault};
+
+const START_LIMIT: Duration = Duration::from_secs(120);
 
 /// What `uninstall` has undone.
 pub struct Uninstalled {
@@ -106,7 +110,9 @@ fn confirm_loss_of_secrets(context: &Context) -> Result<()> {
 fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Result<Uninstalled> {
     let context = transaction.context;
     let profile = &context.profile;
-    let had_gateway = Supervision::new(context).stop_ours()?;
+    let mut others = profile.others_in_gateway();
+    others.retain(|other| Generation::current(&other.state).is_ok_and(|it| !it.is_empty()));
+    let had_gateway = Supervision::own(context).stop_ours()?;
     let emptied = apply(&transaction, host, Target::Nothing, request)?;
     if let Some(failure) = emptied.failure {
         return Err(problem(failure.message, failure.hint.unwrap_or_default()));
@@ -116,20 +122,36 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
         give_back(context, service);
     }
     Autostart::of(profile).remove()?;
-    let next_step = if given_back.is_empty() {
-        release_gateway(profile, had_gateway)?
-    } else {
-        ""
+    // Under the lease, the shared supervisor's monitor writes nothing into this profile.
+    let supervised = profile.server.as_ref().filter(|it| it.is_managed());
+    let _lease = supervised.map(|it| Lease::take(&it.state)).transpose()?;
+    let logs = profile.state.log_policy().files();
+    let heir = others
+        .first()
+        .filter(|_| had_gateway && profile.server.is_none());
+    let next_step = match &profile.server {
+        Some(server) => {
+            // From here on, the shared supervisor leaves this profile alone.
+            profile.state.forget_remembered()?;
+            leave_shared_gateway(context, server, others.is_empty())
+        }
+        None if given_back.is_empty() && heir.is_none() => {
+            release_gateway(profile, had_gateway)?.to_owned()
+        }
+        None => String::new(),
     };
 
     Neighbours::leave(&profile.env, &profile.home)?;
-    for (path, _) in profile.state.log_policy().files() {
+    for (path, _) in logs {
         files::remove(&path)?;
     }
     rescue_users_files(context)?;
     transaction
         .delete_state()
         .context("all is undone, but our own folder remains")?;
+    if let Some(heir) = heir {
+        start_for(context, heir);
+    }
     let file = profile.show(&profile.file_path);
     let message =
         format!("Uninstalled. {file}, its lock and the plugins' data are kept. {next_step}");
@@ -138,6 +160,51 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
         changes: emptied.changes,
         given_back,
     })
+}
+
+/// Has the shared gateway restarted without the plugins, and says what the user has to know.
+fn leave_shared_gateway(context: &Context, server: &Profile, is_last: bool) -> String {
+    let process = gateway::find(&server.home);
+    let owner = process.map(|process| service::ownership(&server.env, &server.home, process));
+    let is_restarted = || {
+        let supervisor = SupervisorRecord::live(&server.state)?;
+        // The turns of the other profiles are not to be cut off.
+        let patience = server.state.settings().turn_timeout.0;
+        let supervision = Supervision::new(context);
+        supervision.relaunch(&supervisor, false, patience).ok()
+    };
+    let gateway = match owner {
+        None => "",
+        Some(Ownership::Ours | Ownership::Service(_)) if is_restarted().is_some() => {
+            "The gateway is restarting without the plugins. "
+        }
+        Some(_) => "Restart your gateway, which still has the plugins loaded. ",
+    };
+    if !is_last || !server.is_managed() {
+        return gateway.to_owned();
+    }
+    format!(
+        "{gateway}`hermesctl uninstall --hermes-profile {}` removes its supervisor.",
+        server.home.profile
+    )
+}
+
+/// The other profiles of a shared gateway still need it, and a supervisor.
+fn start_for(context: &Context, served: &Profile) {
+    let name = &served.home.profile;
+    let _bar = context.report.begin(
+        &format!("Starting the gateway for the profile {name}"),
+        None,
+    );
+    let mut start = served.home.own_command(&served.env, "start");
+    match command::run(start.arg("--no-verify"), START_LIMIT) {
+        Ok(ran) if ran.succeeded() => context.report.say(&format!(
+            "The gateway and its supervisor run on, for the plugins of the profile {name}"
+        )),
+        _ => context.report.warn(&format!(
+            "the gateway is stopped; start it with `hermesctl start --hermes-profile {name}`"
+        )),
+    }
 }
 
 /// Restarts a gateway that a service runs, and says what the user has to know about any other.

@@ -13,6 +13,7 @@ use super::lock::Selection;
 use super::source::Fetcher;
 use super::wheel::{BIN_FOLDER, LIB_FOLDER, SiteFile, Unpacking, Wheel, Written, blame, scripts};
 use crate::edit::versioned;
+use crate::hermes::ScriptPython;
 use crate::model::{PackageName, Reporter, Sha256};
 use crate::os::{Stamp, files};
 
@@ -27,7 +28,7 @@ struct Index {
 }
 
 /// `None` for no wheels at all.
-pub fn name(selection: &Selection, python: &Path) -> Option<String> {
+pub fn name(selection: &Selection, python: &ScriptPython) -> Option<String> {
     let hashes: Vec<Sha256> = selection
         .wheels
         .values()
@@ -40,7 +41,7 @@ pub fn name(selection: &Selection, python: &Path) -> Option<String> {
 /// not at all.
 pub fn build(
     selection: &Selection,
-    python: &Path,
+    python: &ScriptPython,
     fetcher: &Fetcher,
     folder: Option<&Path>,
     report: &dyn Reporter,

@@ -1,14 +1,19 @@
 //! The services that a command acts on a profile with.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use tracing::debug;
 use url::Url;
 
 use super::data::Profile;
-use crate::hermes::Host;
-use crate::model::Reporter;
+use crate::hermes::environment::{self, NO_INSTALLS, NoEnvironment};
+use crate::hermes::{Host, Updater};
+use crate::model::{Reporter, is_caused_by};
 use crate::os::Environment;
 use crate::package::{Fetcher, Verified};
+
+const UPDATER_POLL: Duration = Duration::from_millis(500);
 
 /// A profile, with a way to report to the user and a way to download. A function that only reads
 /// takes the [`Profile`] alone.
@@ -30,6 +35,44 @@ impl<'a> Context<'a> {
             package_env,
             verified: Verified::default(),
         }
+    }
+
+    /// Returns once nothing is changing Hermes. Until then it may be half of two versions.
+    pub fn stand_back_for_updates(&self) {
+        while let Some(updater) = Updater::find(&self.profile.home) {
+            self.report.say(&format!("Waiting for {updater} to finish"));
+            let is_at_work = || {
+                let now = Updater::find(&self.profile.home);
+                now.is_some_and(|now| now.process == updater.process)
+            };
+            while is_at_work() {
+                std::thread::sleep(UPDATER_POLL);
+            }
+        }
+    }
+
+    /// `find_host` for a command that changes the home. It waits for an update, and
+    /// lets Hermes make an environment for a root that has none.
+    pub fn prepare_host(&self) -> Result<Host> {
+        self.stand_back_for_updates();
+        let env = &self.profile.env;
+        match self.find_host() {
+            Err(error)
+                if is_caused_by::<NoEnvironment>(&error) && env.flag(NO_INSTALLS) != Some(true) =>
+            {
+                self.make_environment(env)?;
+                self.find_host()
+            }
+            found => found,
+        }
+    }
+
+    /// `env` is what Hermes's package manager gets.
+    pub fn make_environment(&self, env: &Environment) -> Result<()> {
+        let _bar = self
+            .report
+            .begin("Hermes is making its Python environment", None);
+        environment::make(env, &self.profile.launcher()?, &self.profile.home)
     }
 
     /// Finds Hermes, and tells the user which one it is.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::choice::ProfileChoice;
+use super::sharing::SharedGateway;
 use crate::hermes::{Home, Host, agent, launcher, shared};
 use crate::model::problem;
 use crate::os::{Environment, files};
@@ -18,7 +19,7 @@ pub struct Profile {
     pub env: Environment,
     pub home: Home,
     /// The other profile whose gateway serves this one.
-    pub server: Option<Home>,
+    pub server: Option<Box<Profile>>,
     pub state: State,
     /// Where `hermesctl.toml` lies, or would lie.
     pub file_path: PathBuf,
@@ -29,6 +30,14 @@ pub struct Profile {
 
 impl Profile {
     pub fn open(env: &Environment, choice: &ProfileChoice) -> Result<Self> {
+        let mut profile = Self::open_alone(env, choice)?;
+        if let Some(server) = profile.find_server() {
+            profile.server = Some(Box::new(profile.sibling(&server)?));
+        }
+        Ok(profile)
+    }
+
+    fn open_alone(env: &Environment, choice: &ProfileChoice) -> Result<Self> {
         let mut home = choice.home(env)?;
         let file_path = match &choice.file {
             Some(file) => env.absolute(file),
@@ -64,11 +73,10 @@ impl Profile {
         if !files::can_fill(&std::env::temp_dir()) && files::can_write(&home.dir) {
             let _ = tempfile::env::override_temp_dir(&home.dir);
         }
-        let server = shared::server_of(&home);
         Ok(Self {
             env,
             home,
-            server,
+            server: None,
             state,
             file_path,
             is_trial: false,
@@ -76,18 +84,92 @@ impl Profile {
         })
     }
 
-    /// The home whose gateway serves this profile.
-    pub fn gateway_home(&self) -> &Home {
-        self.server.as_ref().unwrap_or(&self.home)
+    fn sibling(&self, home: &Home) -> Result<Self> {
+        let choice = ProfileChoice {
+            home: Some(home.root.clone()),
+            profile: Some(home.profile.clone()),
+            ..ProfileChoice::default()
+        };
+        Self::open_alone(&self.env, &choice)
     }
 
-    /// The profiles that a restart of the gateway affects.
+    /// The other profile whose gateway serves this one, as things are now.
+    pub fn find_server(&self) -> Option<Home> {
+        // The default profile is served only by a gateway that says so, which spares it a probe.
+        let is_named = self.home.dir != self.home.root;
+        let shared = SharedGateway::find(&self.home, || is_named && self.shares_by_default())?;
+        shared.served.contains(&self.home).then_some(shared.server)
+    }
+
+    fn shares_by_default(&self) -> bool {
+        self.host().is_ok_and(|host| host.features.shares_gateway)
+    }
+
+    /// The profile that launches this one's gateway, and has its supervisor.
+    pub fn gateway_profile(&self) -> &Self {
+        self.server.as_deref().unwrap_or(self)
+    }
+
+    pub fn gateway_home(&self) -> &Home {
+        &self.gateway_profile().home
+    }
+
+    /// The homes that a restart of the gateway affects, the launching one first.
+    pub fn gateway_homes(&self) -> Vec<Home> {
+        let server = self.gateway_home();
+        let shared = SharedGateway::find(&self.home, || self.shares_by_default());
+        let served = shared.filter(|shared| shared.server == *server);
+        let served = served.into_iter().flat_map(|shared| shared.served);
+        std::iter::once(server.clone()).chain(served).collect()
+    }
+
+    /// The names of those profiles.
     pub fn gateway_profiles(&self) -> Vec<String> {
-        let sharing = shared::profiles(&self.home);
-        if !sharing.contains(&self.home) {
-            return vec![self.home.profile.clone()];
-        }
-        sharing.into_iter().map(|home| home.profile).collect()
+        let homes = self.gateway_homes().into_iter();
+        homes.map(|home| home.profile).collect()
+    }
+
+    /// The other profiles in this one's gateway. One that cannot be opened is left out.
+    pub fn others_in_gateway(&self) -> Vec<Self> {
+        let server = self.gateway_profile();
+        let open = |home: &Home| {
+            if *home == server.home {
+                return Some(server.clone());
+            }
+            let mut served = self.sibling(home).ok()?;
+            served.server = Some(Box::new(server.clone()));
+            Some(served)
+        };
+        let mut homes = self.gateway_homes();
+        homes.retain(|home| {
+            let is_left_out = shared::is_parked(home) || shared::is_deleted(home);
+            *home != self.home && (*home == server.home || !is_left_out)
+        });
+        homes.iter().filter_map(open).collect()
+    }
+
+    /// Whether the user has taken this profile out of the shared gateway for now.
+    pub fn is_parked(&self) -> bool {
+        self.server.is_some() && shared::is_parked(&self.home)
+    }
+
+    /// Its name, if another profile's gateway serves it.
+    pub fn served_name(&self) -> Option<&str> {
+        self.server.as_ref().map(|_| self.home.profile.as_str())
+    }
+
+    /// Whether an apply has ever been made here.
+    pub fn is_managed(&self) -> bool {
+        self.state.remembered_path().exists()
+    }
+
+    /// A served profile runs on the Hermes that its server remembers.
+    fn remembered_launcher(&self) -> Result<Option<PathBuf>> {
+        let of_server = match &self.server {
+            Some(server) => server.state.remembered()?.launcher,
+            None => None,
+        };
+        Ok(of_server.or(self.state.remembered()?.launcher))
     }
 
     /// Whether this command was started by the agent, so that a restart would end it.
@@ -97,22 +179,25 @@ impl Profile {
 
     /// The Hermes that this command is meant for.
     pub fn host(&self) -> Result<Host> {
-        let remembered = self.state.remembered()?.launcher;
-        let launcher = launcher::find(
+        Host::observe(&self.env, &self.launcher()?, &self.home)
+    }
+
+    pub fn launcher(&self) -> Result<PathBuf> {
+        let remembered = self.remembered_launcher()?;
+        launcher::find(
             &self.env,
             &self.home,
             self.named_launcher.as_deref(),
             remembered.as_deref(),
-        )?;
-        Host::observe(&self.env, &launcher)
+        )
     }
 
     /// The Hermes that the next gateway will run on, whatever this command was told.
     pub fn remembered_host(&self) -> Result<Host> {
         let env = self.state.launch_env(&self.env);
-        let remembered = self.state.remembered()?.launcher;
+        let remembered = self.remembered_launcher()?;
         let launcher = launcher::find(&env, &self.home, None, remembered.as_deref())?;
-        Host::observe(&env, &launcher)
+        Host::observe(&env, &launcher, &self.home)
     }
 
     /// The file, which must exist: a missing one is more likely a slip than a wish to remove

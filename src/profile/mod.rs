@@ -8,6 +8,7 @@ mod context;
 mod data;
 mod remembering;
 mod secrets;
+mod sharing;
 
 pub use self::choice::ProfileChoice;
 pub use self::context::Context;

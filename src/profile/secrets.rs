@@ -8,29 +8,22 @@ use url::Url;
 use super::data::Profile;
 use super::remembering::is_passed_on;
 use crate::edit::{Document, Format};
-use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Secret, is_secret_setting};
 use crate::os::files;
-use crate::state::{Generation, Vault};
+use crate::state::{Generation, State, Vault};
 
 impl Profile {
     /// Ours, and whatever in Hermes's files is named like one.
     pub fn known_secrets(&self) -> Vec<Secret> {
-        let mut secrets = Vault::load(&self.state)
-            .map(|vault| vault.secrets())
-            .unwrap_or_default();
+        let mut secrets = secrets_in_home(&self.home);
         for env in [&self.env, &self.state.launch_env(&self.env)] {
             secrets.extend(
                 env.variables()
                     .filter(|(name, _)| is_passed_on(name))
                     .flat_map(secrets_in_variable),
             );
-        }
-        for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
-            if let Ok(document) = Document::read(&self.home.dir.join(name), format) {
-                secrets.extend(secrets_in(&document.tree));
-            }
         }
         secrets
     }
@@ -53,9 +46,30 @@ impl Profile {
         redactor
     }
 
+    /// A gateway's output and its supervisor's log may quote any profile that it serves.
     pub fn log(&self, stream: Stream) -> DailyLog {
-        DailyLog::new(self.state.log_policy(), stream, self.redactor())
+        let mut redactor = self.redactor();
+        redactor.learn(self.secrets_of_siblings());
+        DailyLog::new(self.state.log_policy(), stream, redactor)
     }
+
+    pub fn secrets_of_siblings(&self) -> Vec<Secret> {
+        let mut homes = self.home.with_siblings();
+        homes.retain(|home| *home != self.home);
+        homes.iter().flat_map(secrets_in_home).collect()
+    }
+}
+
+fn secrets_in_home(home: &Home) -> Vec<Secret> {
+    let mut secrets = Vault::load(&State::of(home))
+        .map(|vault| vault.secrets())
+        .unwrap_or_default();
+    for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
+        if let Ok(document) = Document::read(&home.dir.join(name), format) {
+            secrets.extend(secrets_in(&document.tree));
+        }
+    }
+    secrets
 }
 
 /// The values whose keys are named like secrets.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::managers::manager;
 use super::{launchd, systemd, tasks};
-use crate::hermes::{Home, gateway, is_service_for, service_name};
+use crate::hermes::{Home, gateway, is_service_for, service_names};
 use crate::model::{Manager, Owner, Service};
 use crate::os::{Environment, ProcessId, files};
 use crate::state::{State, SupervisorRecord};
@@ -102,33 +102,30 @@ pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
 }
 
 fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {
-    let named = |manager| Service {
-        manager,
-        name: service_name(home, manager),
+    let managers = match manager(env) {
+        None | Some(Manager::Other) => vec![],
+        Some(Manager::SystemdUser | Manager::SystemdSystem) => {
+            vec![Manager::SystemdUser, Manager::SystemdSystem]
+        }
+        Some(other) => vec![other],
     };
-    let is_for_home = |definition: &Path| {
+    let named = |manager| {
+        let names = service_names(env, home, manager).into_iter();
+        names.map(move |name| Service { manager, name })
+    };
+    let is_for_home = |service: &Service| {
+        let definition = match service.manager {
+            Manager::Tasks => return true,
+            Manager::Launchd => launchd::definition(env, &service.name),
+            systemd => systemd::folder(env, systemd).join(&service.name),
+        };
         std::fs::read_to_string(definition).is_ok_and(|text| is_service_for(home, env, &text))
     };
-    match manager(env) {
-        None | Some(Manager::Other) => Vec::new(),
-        // A task does not say which home it is for, and every root gives its task the same name.
-        Some(Manager::Tasks) => (home.root == Home::usual_root(env))
-            .then(|| named(Manager::Tasks))
-            .into_iter()
-            .collect(),
-        Some(Manager::Launchd) => [named(Manager::Launchd)]
-            .into_iter()
-            .filter(|service| is_for_home(&launchd::definition(env, &service.name)))
-            .collect(),
-        Some(Manager::SystemdUser | Manager::SystemdSystem) => {
-            let units = [Manager::SystemdUser, Manager::SystemdSystem]
-                .map(named)
-                .into_iter();
-            units
-                .filter(|unit| is_for_home(&systemd::folder(env, unit.manager).join(&unit.name)))
-                .collect()
-        }
-    }
+    managers
+        .into_iter()
+        .flat_map(named)
+        .filter(is_for_home)
+        .collect()
 }
 
 /// A container's own process, the child of a known supervisor, or one that was told that it has a

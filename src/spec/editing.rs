@@ -1,5 +1,6 @@
 //! Adding plugins to `hermesctl.toml` and taking them out, with its comments kept.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
@@ -10,6 +11,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value}
 
 use super::declaration::Declaration;
 use crate::edit::text;
+use crate::model::Label;
 
 pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
     add_to(original, |document| {
@@ -110,6 +112,30 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
             hermes.remove("profile");
         }
         Anchor(folder).visit_table_mut(document);
+        Ok(())
+    })
+}
+
+/// Only `[index]` and these plugins, each with the given inputs in place of its own.
+pub fn only_plugins(
+    original: &str,
+    plugins: &BTreeMap<Label, BTreeMap<String, String>>,
+) -> Result<String> {
+    add_to(original, |document| {
+        document.retain(|key, _| key == "index" || key == "plugins");
+        let declared = child(document, "plugins", true)?;
+        let labels: Vec<String> = declared.iter().map(|(label, _)| label.to_owned()).collect();
+        for label in labels {
+            let Some(inputs) = plugins.get(label.as_str()) else {
+                declared.remove(&label);
+                continue;
+            };
+            let inputs =
+                InlineTable::from_iter(inputs.iter().map(|(name, it)| (name, it.as_str())));
+            let plugin = declared.get_mut(&label).and_then(Item::as_table_like_mut);
+            let plugin = plugin.with_context(|| format!("{label} is not a table"))?;
+            plugin.insert("inputs", Item::Value(inputs.into()));
+        }
         Ok(())
     })
 }

@@ -14,7 +14,9 @@ mod value;
 
 pub use self::channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use self::declaration::{Adjustment, ChannelEdit, Declaration, SourceEdit};
-pub use self::editing::{declare, relocated, set_autostart, undeclare, without_hermes};
+pub use self::editing::{
+    declare, only_plugins, relocated, set_autostart, undeclare, without_hermes,
+};
 pub use self::file::{Bundled, SpecFile};
 pub use self::folder::{Folder, Repository};
 pub use self::manifest::{

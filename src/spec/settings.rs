@@ -37,6 +37,8 @@ pub struct Settings {
     /// How long a plugin stays in quarantine before it is first tried again. Zero turns quarantine
     /// off.
     pub quarantine: Period,
+    /// How long a planned restart waits for running turns. Zero turns that off.
+    pub turn_timeout: Period,
     pub log_dir: Option<PathBuf>,
     pub log_days: u32,
     /// For each stream and day.
@@ -69,6 +71,7 @@ impl Default for Settings {
             probation: Period::seconds(600),
             crash_window: Period::seconds(600),
             quarantine: Period::seconds(300),
+            turn_timeout: Period::seconds(600),
             log_dir: None,
             log_days: 30,
             log_max_mb: 20,

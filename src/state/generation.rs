@@ -1,7 +1,7 @@
 //! A generation: everything that we own at one moment, named by its hash.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::layout::State;
 use super::wanted::Wanted;
 use crate::edit::{Claim, Format, atomic, versioned};
-use crate::hermes::{Entries, Host, HostMark};
+use crate::hermes::{ENV_FILE, Entries, Entry, Host, HostMark};
 use crate::model::{GenerationId, Label, PackageName, Sha256, problem};
 use crate::os::files;
 use crate::package::{Damage, Selection, site};
@@ -20,7 +20,7 @@ const ORIGIN_FILE: &str = "origin.json";
 const RUNTIME_FILE: &str = "runtime.py";
 
 /// This release's observer, by file name.
-pub const OBSERVER: [(&str, &str); 4] = [
+pub const OBSERVER: [(&str, &str); 5] = [
     (
         "__init__.py",
         include_str!("../../templates/observer/__init__.py"),
@@ -36,6 +36,10 @@ pub const OBSERVER: [(&str, &str); 4] = [
     (
         "provides.py",
         include_str!("../../templates/observer/provides.py"),
+    ),
+    (
+        "runner.py",
+        include_str!("../../templates/observer/runner.py"),
     ),
 ];
 
@@ -296,6 +300,26 @@ impl Generation {
         self.origin.host.as_ref()?.change_to(&host.mark())
     }
 
+    /// A package that the two have different wheels of, such as `acme-notes 2.0 and 1.0`.
+    pub fn clash_with(&self, other: &Self) -> Option<String> {
+        self.origin
+            .selection
+            .wheels
+            .iter()
+            .find_map(|(package, ours)| {
+                let theirs = other.origin.selection.wheels.get(package)?;
+                (theirs.sha256 != ours.sha256)
+                    .then(|| format!("{package} {} and {}", ours.version, theirs.version))
+            })
+    }
+
+    /// The plugins that are new since `base`, or differ.
+    pub fn changed_since(&self, base: &Self) -> BTreeSet<Label> {
+        let plugins = self.content.plugins.iter();
+        let changed = plugins.filter(|(label, it)| base.content.plugins.get(*label) != Some(it));
+        changed.map(|(label, _)| label.clone()).collect()
+    }
+
     pub fn versions(&self) -> BTreeMap<Label, String> {
         self.content
             .plugins
@@ -306,6 +330,21 @@ impl Generation {
 }
 
 impl Content {
+    /// The names of the variables that this plugin may read: those that it requires, and those
+    /// that we set.
+    pub fn variables_for(&self, plugin: &Plugin) -> Vec<String> {
+        let required = plugin.entries.values().flat_map(Entry::required_variables);
+        let claimed = self.claims_on(ENV_FILE).iter();
+        let claimed = claimed.filter_map(|claim| claim.key.first().cloned());
+        required.map(|it| it.name).chain(claimed).collect()
+    }
+
+    /// Our claims on one of Hermes's own files.
+    pub fn claims_on(&self, file: &str) -> &[Claim] {
+        let managed = self.documents.get(Path::new(file));
+        managed.map_or(&[], |managed| &managed.claims)
+    }
+
     pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
         let without_code = |content: &Self| {
             let mut content = Self {

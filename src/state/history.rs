@@ -47,6 +47,11 @@ pub struct HistoryEvent {
     #[serde(default)]
     pub changed: BTreeSet<Label>,
     pub error: Option<String>,
+    /// The version of Hermes. The first release noted none.
+    pub hermes: Option<String>,
+    /// What had stopped working when this was the first proof on a changed Hermes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<String>,
 }
 
 /// How an apply ended.

@@ -15,7 +15,7 @@ use crate::spec::{ProofSettings, Settings};
 /// The first release refuses a setting that it does not know, and its supervisor may still be
 /// running. So those that came later are stored apart, where every release passes over the ones
 /// that it does not know.
-const LATER_SETTINGS: [&str; 3] = ["probation", "crash-window", "quarantine"];
+const LATER_SETTINGS: [&str; 4] = ["probation", "crash-window", "quarantine", "turn-timeout"];
 const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
 

@@ -1,6 +1,8 @@
 //! What the supervisor has seen of the gateway's crashes, and what it is doing about them.
 //!
 //! The supervisor decides and writes this. Commands only read it, and the runtime reads `left_out`.
+//! The record in the supervisor's own profile covers all that its gateway serves. Each served
+//! profile gets a copy of its own part.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -23,11 +25,14 @@ pub struct Stability {
     pub clock: Duration,
     /// The generation that `crashes` and `search` are about.
     pub generation: Option<GenerationId>,
+    /// The generations of the served profiles that they are about too, by profile.
+    pub served: BTreeMap<String, GenerationId>,
     /// The unasked ends within the crash window.
     pub crashes: Vec<Crash>,
     /// All unasked ends, ever.
     pub restarts: u64,
-    pub probation: Option<ProbationProgress>,
+    /// The running ones, at most one for each profile, and the last that have ended.
+    pub probations: Vec<ProbationProgress>,
     /// The last probation that crashes failed, while they may yet turn out to have another cause.
     pub blame: Option<Blame>,
     pub search: Option<CulpritSearch>,
@@ -48,7 +53,7 @@ pub struct Crash {
     pub how: String,
 }
 
-/// How far the current probation has got.
+/// How far one probation has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbationProgress {
     pub id: u64,
@@ -120,8 +125,31 @@ impl Stability {
     }
 
     pub fn progress_of(&self, probation: u64) -> Option<&ProbationProgress> {
-        self.probation
-            .as_ref()
-            .filter(|progress| progress.id == probation)
+        self.probations.iter().find(|it| it.id == probation)
+    }
+
+    pub fn has_running_probation(&self) -> bool {
+        self.probations.iter().any(|it| it.result.is_none())
+    }
+
+    /// What a served profile's plugin is called in the supervisor's own record.
+    pub fn served_label(profile: &str, label: &Label) -> Label {
+        format!("{profile}/{label}").into()
+    }
+
+    /// A served profile's part, under that profile's own names.
+    pub fn part_of(&self, profile: &str) -> Self {
+        let own =
+            |label: &Label| Some(Label::from(label.strip_prefix(profile)?.strip_prefix('/')?));
+        let quarantine = self.quarantine.iter();
+        let quarantine = quarantine.filter_map(|(label, entry)| Some((own(label)?, entry.clone())));
+        Self {
+            generation: self.served.get(profile).cloned(),
+            served: BTreeMap::new(),
+            blame: None,
+            quarantine: quarantine.collect(),
+            left_out: self.left_out.iter().filter_map(own).collect(),
+            ..self.clone()
+        }
     }
 }

@@ -58,9 +58,15 @@ pub struct SupervisorRecord {
     /// It has told the gateway to stop, in order to start another. A successor must finish that.
     #[serde(default)]
     pub is_replacing: bool,
+    /// The running turns that it waits for, before it replaces the gateway.
+    #[serde(default)]
+    pub awaited_turns: u32,
     /// It is starting a gateway, and does not know its pid yet.
     #[serde(default)]
     pub is_spawning: bool,
+    /// Its named profile has launched the gateway that serves all profiles, and does so again.
+    #[serde(default)]
+    pub is_forced: bool,
     /// What keeps it from part of its work, such as a channel that it cannot reach, by subject.
     #[serde(default)]
     pub troubles: BTreeMap<String, String>,
@@ -85,6 +91,7 @@ pub struct Ending {
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
     pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, program: Option<Stamp>) -> Self {
+        let was_forced = last.as_ref().is_some_and(|last| last.is_forced);
         let (child, displaced_by, watched, last_service) = last
             .map(|last| {
                 (
@@ -108,7 +115,9 @@ impl SupervisorRecord {
             idle: None,
             is_quitting: false,
             is_replacing: false,
+            awaited_turns: 0,
             is_spawning: false,
+            is_forced: was_forced && child.is_some(),
             troubles: BTreeMap::new(),
             last_service,
             watched,
@@ -140,6 +149,18 @@ impl SupervisorRecord {
 
     pub fn publish(&self, state: &State) -> Result<()> {
         versioned::write_unsynced(&Self::path(state), self)
+    }
+
+    /// The key of a trouble in `troubles`. `served` names the profile, unless that is the
+    /// supervisor's own.
+    pub fn trouble_key(served: Option<&str>, subject: &str) -> String {
+        served.map_or(subject.to_owned(), |profile| format!("{profile}/{subject}"))
+    }
+
+    pub fn troubles_of(&self, served: Option<&str>) -> Vec<&String> {
+        let is_its = |key: &str| key.split_once('/').map(|(profile, _)| profile) == served;
+        let own = self.troubles.iter().filter(|(key, _)| is_its(key));
+        own.map(|(_, trouble)| trouble).collect()
     }
 
     pub fn is_older(&self) -> bool {

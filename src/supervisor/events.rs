@@ -10,7 +10,8 @@ pub enum DriverInput {
     Wake,
     Quit,
     Exited(Option<ExitStatus>),
-    Called(MonitorEvent),
+    /// With the name of the profile that it is about.
+    Called(String, MonitorEvent),
     /// With the error that it printed.
     JobDone(Option<ExitStatus>, String),
 }
@@ -39,6 +40,12 @@ pub enum Job {
     Apply,
     /// Ask the channels that are followed.
     Follow,
+    /// Fit the plugins to a Hermes that has just been updated, before its gateway starts.
+    Refit,
+    /// Prove everything on a Hermes that has changed.
+    Review,
+    /// Leave this profile to the supervisor of the gateway that now serves it.
+    JoinServer,
     /// Go back from the generation that has failed this probation.
     GoBack(u64),
     ReleaseHolds(u64),

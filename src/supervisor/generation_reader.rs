@@ -1,57 +1,122 @@
 //! Reads the generation that is in place for the state machine, and stores what that has learnt of
 //! its stability.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
-use super::world::CurrentGeneration;
+use super::world::{CurrentGeneration, ProbationTerms};
 use crate::edit::versioned;
 use crate::health::Probation;
-use crate::model::Label;
+use crate::model::{Label, Sha256};
 use crate::os::Stamp;
+use crate::profile::Profile;
 use crate::state::{Generation, History, Stability, State};
 
 /// While only time passes, the record is written this often. So a kill of the supervisor loses no
 /// more than this.
 const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Keeps the machine's view of the current generation up to date.
+/// Keeps the machine's view of the current generations up to date.
 #[derive(Default)]
 pub struct GenerationReader {
-    stamps: Option<[Option<Stamp>; 3]>,
+    stamps: Vec<Option<Stamp>>,
     /// At hand for a quick start.
     pub working_dir: Option<PathBuf>,
 }
 
+/// One profile's share of that view.
+struct Part {
+    generation: Generation,
+    changed_at: Option<Timestamp>,
+    plugins: Vec<(Label, Sha256)>,
+    probation: Option<ProbationTerms>,
+}
+
 impl GenerationReader {
-    /// Reads it again only if a file has changed, or could not be read the last time.
-    pub fn refresh(&mut self, state: &State, known: &mut Option<CurrentGeneration>) {
-        let stamps = Some(
-            [state.pointer(), state.probation(), state.history()].map(|path| Stamp::of(&path)),
-        );
-        if std::mem::replace(&mut self.stamps, stamps) != stamps || known.is_none() {
-            *known = self.read(state).ok();
+    /// Reads them again only if a file has changed, or could not be read the last time.
+    pub fn refresh(
+        &mut self,
+        own: &Profile,
+        served: &[Profile],
+        known: &mut Option<CurrentGeneration>,
+    ) {
+        let files_of = |Profile { state, .. }: &Profile| {
+            [
+                state.pointer(),
+                state.probation(),
+                state.history(),
+                state.remembered_path(),
+            ]
+        };
+        let files = std::iter::once(own).chain(served).flat_map(files_of);
+        let stamps: Vec<_> = files.map(|path| Stamp::of(&path)).collect();
+        if self.stamps != stamps || known.is_none() {
+            self.stamps = stamps;
+            *known = self.read(own, served).ok();
         }
     }
 
-    fn read(&mut self, state: &State) -> Result<CurrentGeneration> {
-        let generation = Generation::current(state)?;
-        self.working_dir.clone_from(&generation.content.working_dir);
-        let labels = History::load(state)
-            .unwrap_or_default()
-            .by_last_change(&generation);
-        let with_fingerprint = |label: Label| {
-            let fingerprint = generation.content.plugins[&label].fingerprint();
-            (label, fingerprint)
-        };
+    /// A served profile that cannot be read is left out, so that the others are still watched.
+    fn read(&mut self, own: &Profile, served: &[Profile]) -> Result<CurrentGeneration> {
+        let mut parts = vec![Part::read(own, Label::clone)?];
+        let id = parts[0].generation.id.clone();
+        let mut served_ids = BTreeMap::new();
+        for profile in served {
+            let name = &profile.home.profile;
+            if let Ok(part) = Part::read(profile, |label| Stability::served_label(name, label)) {
+                served_ids.insert(name.clone(), part.generation.id.clone());
+                parts.push(part);
+            }
+        }
+        // A process has one working folder. The first profile that asks for one gets it.
+        let mut contents = parts.iter().map(|part| &part.generation.content);
+        self.working_dir = contents.find_map(|content| content.working_dir.clone());
+        parts.sort_by_key(|part| Reverse(part.changed_at));
         Ok(CurrentGeneration {
-            plugins: labels.into_iter().map(with_fingerprint).collect(),
-            can_leave_out: generation.is_observed(),
-            probation: Probation::of(state, &generation.id)?
-                .map(|probation| (probation.id, probation.change.changed)),
-            id: generation.id,
+            id,
+            served: served_ids,
+            can_leave_out: parts
+                .iter()
+                .all(|part| part.plugins.is_empty() || part.generation.is_observed()),
+            probations: parts.iter().filter_map(|it| it.probation.clone()).collect(),
+            plugins: parts.into_iter().flat_map(|part| part.plugins).collect(),
+        })
+    }
+}
+
+impl Part {
+    fn read(profile: &Profile, rename: impl Fn(&Label) -> Label) -> Result<Self> {
+        let state = &profile.state;
+        let generation = Generation::current(state)?;
+        let history = History::load(state).unwrap_or_default();
+        let with_fingerprint = |label: &Label| {
+            (
+                rename(label),
+                generation.content.plugins[label].fingerprint(),
+            )
+        };
+        let terms_of = |probation: Probation| ProbationTerms {
+            id: probation.id,
+            profile: profile.home.profile.clone(),
+            generation: probation.generation,
+            changed: probation.change.changed.iter().map(&rename).collect(),
+            length: state.settings().probation.0,
+        };
+        let last_change = history.events.iter().rfind(|it| !it.changed.is_empty());
+        Ok(Self {
+            changed_at: last_change.map(|event| event.at),
+            plugins: history
+                .by_last_change(&generation)
+                .iter()
+                .map(with_fingerprint)
+                .collect(),
+            probation: Probation::of(state, &generation.id)?.map(terms_of),
+            generation,
         })
     }
 }
@@ -86,14 +151,11 @@ impl StabilityFile {
             clock: self.saved.clock,
             ..now.clone()
         };
-        if let (Some(progress), Some(saved)) = (&mut timeless.probation, &self.saved.probation) {
+        for (progress, saved) in timeless.probations.iter_mut().zip(&self.saved.probations) {
             progress.watched = saved.watched;
         }
-        let is_on_probation = now
-            .probation
-            .as_ref()
-            .is_some_and(|progress| progress.result.is_none());
-        let time_matters = is_on_probation || !now.crashes.is_empty() || !now.quarantine.is_empty();
+        let time_matters =
+            now.has_running_probation() || !now.crashes.is_empty() || !now.quarantine.is_empty();
         let is_due = time_matters && now.clock.saturating_sub(self.saved.clock) >= SAVE_INTERVAL;
         let has_changed = timeless != self.saved || Stamp::of(&path) != self.stamp;
         if (has_changed || is_due)

@@ -1,6 +1,7 @@
 //! Work that the supervisor hands to a child `hermesctl`, one at a time. That keeps the supervisor
 //! small.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc::Sender;
@@ -10,10 +11,11 @@ use anyhow::Result;
 
 use super::events::{DriverInput, Job, MonitorEvent};
 use super::world::Moment;
-use crate::hermes::GATEWAY_MARK;
+use crate::hermes::{GATEWAY_MARK, Home};
 use crate::lifecycle::apply_lock;
 use crate::os::{ProcessId, Stamp, signals, wait_for};
 use crate::profile::{Context, Profile};
+use crate::state::State;
 
 /// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
@@ -24,29 +26,41 @@ const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
-/// The job that is running, and those that wait.
+/// The job that is running, and those that wait. Each has the name of its profile.
 #[derive(Default)]
 pub struct JobQueue {
-    running: Option<Job>,
+    running: Option<(String, Job)>,
     /// The process of the last one that was started.
     process: Option<ProcessId>,
-    waiting: Vec<Job>,
-    /// When to apply again, and the pause that leads there.
-    retry: (Option<Moment>, Duration),
-    /// Of `hermesctl.toml`, when it was last seen to stand still.
-    pub file_stamp: Option<Stamp>,
+    waiting: Vec<(String, Job)>,
+    /// For each profile whose apply met an outage: when to apply again, and the pause that leads
+    /// there.
+    retries: BTreeMap<String, (Option<Moment>, Duration)>,
+    /// Of each profile's `hermesctl.toml`, when it was last seen to stand still.
+    pub file_stamps: BTreeMap<String, Option<Stamp>>,
 }
 
 impl JobQueue {
-    pub fn add(&mut self, job: Job) {
-        if !self.waiting.contains(&job) {
-            self.waiting.push(job);
+    pub fn add(&mut self, profile: &str, job: Job) {
+        let entry = (profile.to_owned(), job);
+        if !self.waiting.contains(&entry) {
+            self.waiting.push(entry);
         }
     }
 
     /// For work that must come before any apply that is waiting.
-    pub fn add_first(&mut self, job: Job) {
-        self.waiting.insert(0, job);
+    pub fn add_first(&mut self, profile: &str, job: Job) {
+        self.waiting.insert(0, (profile.to_owned(), job));
+    }
+
+    /// The same, for work that needs every profile fitted to the new Hermes first.
+    pub fn add_after_refits(&mut self, profile: &str, job: Job) {
+        let refits = self
+            .waiting
+            .iter()
+            .take_while(|(_, job)| *job == Job::Refit);
+        self.waiting
+            .insert(refits.count(), (profile.to_owned(), job));
     }
 
     pub fn kill_running(&self) {
@@ -67,54 +81,74 @@ impl JobQueue {
         }
     }
 
+    /// Makes way for refits. A job that is waiting for Hermes's updater goes back into the queue.
+    pub fn postpone_waiter(&mut self, profile: &Profile) {
+        if let Some((name, job)) = self.running.clone() {
+            self.dismiss_waiter(profile);
+            self.add(&name, job);
+        }
+    }
+
+    /// Whether the next gateway has to wait for a job.
     pub fn is_settling(&self) -> bool {
-        self.running
-            .as_ref()
-            .or(self.waiting.first())
-            .is_some_and(|job| matches!(job, Job::Settle { .. }))
+        let next = self.running.as_ref().or(self.waiting.first());
+        next.is_some_and(|(_, job)| matches!(job, Job::Settle { .. } | Job::Refit))
+            || matches!(self.waiting.first(), Some((_, Job::Refit)))
     }
 
     pub fn is_idle(&self) -> bool {
         self.running.is_none() && self.waiting.is_empty()
     }
 
-    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<Job> {
-        if self.running == Some(Job::Apply) {
-            let pause = (self.retry.1 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            let is_transient = status.and_then(|status| status.code()) == Some(TRY_LATER);
-            self.retry = if is_transient {
-                (Some(now + pause), pause)
-            } else {
-                (None, Duration::ZERO)
-            };
+    pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<(String, Job)> {
+        if let Some((profile, Job::Apply)) = &self.running {
+            let (_, last_pause) = self.retries.remove(profile).unwrap_or_default();
+            if status.and_then(|status| status.code()) == Some(TRY_LATER) {
+                let pause = (last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                self.retries
+                    .insert(profile.clone(), (Some(now + pause), pause));
+            }
         }
         self.running.take()
     }
 
-    pub fn start_next(&mut self, context: &Context, inputs: &Sender<DriverInput>, now: Moment) {
-        if self.retry.0.take_if(|at| *at <= now).is_some() {
-            self.add(Job::Apply);
+    /// While Hermes is being updated, only a job that the next gateway waits for is started.
+    pub fn start_next(
+        &mut self,
+        context: &Context,
+        inputs: &Sender<DriverInput>,
+        now: Moment,
+        is_updating: bool,
+    ) {
+        let retries = self.retries.iter_mut();
+        let due =
+            retries.filter_map(|(name, (at, _))| at.take_if(|at| *at <= now).map(|_| name.clone()));
+        for profile in due.collect::<Vec<_>>() {
+            self.add(&profile, Job::Apply);
         }
-        if self.running.is_some() || self.waiting.is_empty() {
+        if self.running.is_some() || self.waiting.is_empty() || (is_updating && !self.is_settling())
+        {
             return;
         }
-        let job = *self.running.insert(self.waiting.remove(0));
-        let mut command = context.profile.home.own_command(
-            &context.profile.state.launch_env(&context.profile.env),
-            "errand",
-        );
+        let (profile, job) = self.running.insert(self.waiting.remove(0)).clone();
+        let own = &context.profile;
+        let home = Home::named(&own.home.root, &profile);
+        let mut command = home.own_command(&State::of(&home).launch_env(&own.env), "errand");
         match job {
             Job::Apply => command.arg("apply"),
             Job::Follow => command.arg("follow"),
+            Job::Refit => command.arg("refit"),
+            Job::Review => command.arg("review"),
+            Job::JoinServer => command.arg("join-server"),
             Job::Settle { takeover } => {
                 command.arg("settle").args(takeover.then_some("--takeover"))
             }
             Job::GoBack(probation) => command.args(["go-back", &probation.to_string()]),
             Job::ReleaseHolds(probation) => command.args(["release-holds", &probation.to_string()]),
         };
+        let file_stamp = self.file_stamps.get(&profile).copied().flatten();
         command.envs(
-            self.file_stamp
-                .map(|stamp| (FILE_STAMP_VARIABLE, serde_json::json!(stamp).to_string())),
+            file_stamp.map(|stamp| (FILE_STAMP_VARIABLE, serde_json::json!(stamp).to_string())),
         );
         signals::own_group(
             command
@@ -129,7 +163,12 @@ impl JobQueue {
             .and_then(|child| ProcessId::of(child.id()));
         let inputs = inputs.clone();
         std::thread::spawn(move || {
-            let log = |line| drop(inputs.send(DriverInput::Called(MonitorEvent::Log(line))));
+            let log = |line| {
+                drop(inputs.send(DriverInput::Called(
+                    profile.clone(),
+                    MonitorEvent::Log(line),
+                )))
+            };
             let mut printed = Vec::new();
             let status = child.and_then(|mut child| {
                 let lines = child

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::stabiliser::Stabiliser;
 use super::world::{Effect, End, Event, Moment, World};
+use crate::health::running_turns;
+use crate::model::Period;
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
@@ -45,6 +47,16 @@ struct Gateway {
     beat: Option<u64>,
     /// Set once it has been asked to stop.
     kill_at: Option<Moment>,
+    turn_wait: Option<TurnWait>,
+}
+
+/// A restart that waits for running turns.
+#[derive(Clone, Copy, Debug)]
+struct TurnWait {
+    takeover: bool,
+    until: Moment,
+    /// Whether Hermes has been asked to end by itself after them. That cannot be taken back.
+    is_draining: bool,
 }
 
 /// Decides when a gateway is started, stopped or killed.
@@ -71,7 +83,13 @@ impl Gateway {
             was_ready: false,
             beat: None,
             kill_at: None,
+            turn_wait: None,
         }
+    }
+
+    /// Whether it works, and has not been asked to stop.
+    fn can_finish_turns(&self, settings: &Settings) -> bool {
+        self.was_ready && self.kill_at.is_none() && !self.is_frozen(settings)
     }
 
     fn is_ours_to_end(&self) -> bool {
@@ -133,7 +151,11 @@ impl Machine {
                     .as_ref()
                     .is_some_and(|gateway| gateway.kill_at.is_none()) => {}
             Event::Start => self.restart(false, world, now),
-            Event::Restart { takeover } => self.restart(takeover, world, now),
+            Event::Restart { takeover, patience } => {
+                self.restart_after_turns(takeover, patience, world, now)
+            }
+            Event::Hurry => self.change_turn_wait(|wait| Some(TurnWait { until: now, ..wait })),
+            Event::CancelRestart => self.change_turn_wait(|wait| wait.is_draining.then_some(wait)),
             Event::Quit => self.wish = Wish::Quit,
             Event::Spawned(process) => self.track(process, Ownership::Ours),
             Event::Found(process, owner) => self.found(process, owner, now),
@@ -151,6 +173,61 @@ impl Machine {
             None => self.fill_vacancy(world, now),
         }
         std::mem::take(&mut self.effects)
+    }
+
+    fn restart_after_turns(
+        &mut self,
+        takeover: bool,
+        patience: Duration,
+        world: &World,
+        now: Moment,
+    ) {
+        let can_wait = |gateway: &&mut Gateway| {
+            let is_by_hand = gateway.owner == Ownership::Manual { displaced: false };
+            gateway.can_finish_turns(&world.settings) && (takeover || !is_by_hand)
+        };
+        let gateway = self.gateway.as_mut().filter(can_wait);
+        let Some(gateway) = gateway.filter(|_| !patience.is_zero()) else {
+            return self.restart(takeover, world, now);
+        };
+        // A gateway that was not started by us would start its own successor.
+        let can_drain = gateway.owner == Ownership::Ours && world.drain_limit >= patience;
+        let was_draining = gateway.turn_wait.is_some_and(|wait| wait.is_draining);
+        gateway.turn_wait = Some(TurnWait {
+            takeover,
+            until: now + patience,
+            is_draining: can_drain || was_draining,
+        });
+        if can_drain && !was_draining {
+            self.effects.push(Effect::Drain(gateway.process));
+        }
+        if world.turns > 0 {
+            self.log(&format!(
+                "the restart waits for {}, for {} at most",
+                running_turns(world.turns),
+                Period(patience)
+            ));
+        }
+    }
+
+    fn change_turn_wait(&mut self, change: impl FnOnce(TurnWait) -> Option<TurnWait>) {
+        if let Some(gateway) = &mut self.gateway {
+            gateway.turn_wait = gateway.turn_wait.and_then(change);
+        }
+    }
+
+    fn end_wait_if_due(&mut self, gateway: &Gateway, wait: TurnWait, world: &World, now: Moment) {
+        let is_over = now >= wait.until || gateway.is_frozen(&world.settings);
+        if is_over && world.turns > 0 {
+            self.log(&format!("cutting off {}", running_turns(world.turns)));
+        }
+        if is_over || (world.turns == 0 && !wait.is_draining) {
+            self.restart(wait.takeover, world, now);
+        } else if world.turns == 0 {
+            // Hermes is now ending by itself, and gets no longer for that than for a stop.
+            let until = wait.until.min(now + world.stop_allowance);
+            self.change_turn_wait(|wait| Some(TurnWait { until, ..wait }));
+        }
     }
 
     fn restart(&mut self, takeover: bool, world: &World, now: Moment) {
@@ -193,6 +270,7 @@ impl Machine {
         else {
             return;
         };
+        gateway.turn_wait = None;
         let has_work = gateway.was_ready && !is_stuck && !gateway.is_frozen(&world.settings);
         gateway.kill_at = Some(
             now + if has_work {
@@ -260,6 +338,11 @@ impl Machine {
     fn ended(&mut self, end: End, world: &World, now: Moment) {
         let settings = &world.settings;
         let gateway = self.gateway.take();
+        let was_to_restart = gateway.as_ref().is_some_and(|it| it.turn_wait.is_some());
+        if was_to_restart && end != End::OnPurpose && self.wish == Wish::Run {
+            self.wish = Wish::RunNow;
+            self.crashes = 0;
+        }
         let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
         self.ours_ended_at =
             has(|tracked| tracked.is_ours_to_end() && tracked.kill_at.is_none()).then_some(now);
@@ -346,7 +429,10 @@ impl Machine {
             } else {
                 self.effects.push(Effect::Exit)
             }
-        } else if world.is_leased || !(gateway.is_ours_to_end() || is_service) {
+        } else if let Some(wait) = gateway.turn_wait {
+            self.end_wait_if_due(gateway, wait, world, now);
+        } else if world.is_leased || world.is_updating || !(gateway.is_ours_to_end() || is_service)
+        {
         } else if is_frozen
             || (!gateway.was_ready && !is_service && gateway.age >= world.settings.start_timeout.0)
         {
@@ -368,7 +454,7 @@ impl Machine {
             self.stop(Verb::Restart, true, world, now);
         } else if world.has_service && !is_service {
             self.log("Hermes's own service has been enabled; handing the gateway over to it");
-            self.restart(false, world, now);
+            self.restart_after_turns(false, world.settings.turn_timeout.0, world, now);
         }
     }
 
@@ -423,10 +509,17 @@ impl Machine {
         &self.stabiliser.record
     }
 
+    /// Whether the gateway has been asked to stop, or will be once its turns have ended.
     pub fn is_stopping(&self) -> bool {
         self.gateway
             .as_ref()
-            .is_some_and(|gateway| gateway.kill_at.is_some())
+            .is_some_and(|gateway| gateway.kill_at.is_some() || gateway.turn_wait.is_some())
+    }
+
+    pub fn is_waiting_for_turns(&self) -> bool {
+        self.gateway
+            .as_ref()
+            .is_some_and(|gateway| gateway.turn_wait.is_some())
     }
 
     /// Whether it would have a gateway running if it could.

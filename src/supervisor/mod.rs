@@ -8,9 +8,11 @@ mod home_guard;
 mod jobs;
 mod machine;
 mod monitor;
+mod monitors;
 mod output;
 mod probation;
 mod remedies;
+mod roster;
 #[cfg(test)]
 mod simulation;
 mod spawn;
@@ -25,7 +27,7 @@ use self::driver::Driver;
 use self::events::DriverInput;
 use self::home_guard::HomeGuard;
 pub use self::jobs::{FILE_STAMP_VARIABLE, TRY_LATER};
-use self::monitor::Monitor;
+use self::monitors::Monitors;
 pub use self::output::pump;
 use crate::apply::restore;
 use crate::lifecycle::{client, pending_requests};
@@ -85,10 +87,10 @@ pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
         let (_running, stopped) = mpsc::channel::<()>();
         let calls = inputs.clone();
         scope.spawn(move || {
-            let mut monitor = Monitor::new(context);
-            while stopped.recv_timeout(monitor.pause()) == Err(RecvTimeoutError::Timeout) {
-                for call in monitor.look() {
-                    let _ = calls.send(DriverInput::Called(call));
+            let mut monitors = Monitors::new(context);
+            while stopped.recv_timeout(monitors.pause()) == Err(RecvTimeoutError::Timeout) {
+                for (profile, call) in monitors.look() {
+                    let _ = calls.send(DriverInput::Called(profile, call));
                 }
             }
         });

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,10 +24,10 @@ use crate::health::{
     Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey,
     first_change, watched,
 };
-use crate::hermes::Host;
+use crate::hermes::{Home, Host, HostMark, Updater};
 use crate::lifecycle::Lease;
-use crate::model::{GatewayState, Label, PartKind, Sha256, Tier, explain};
-use crate::os::{FileLock, Stamp, fail, files};
+use crate::model::{GatewayState, Label, PartKind, Reporter, Sha256, Tier, explain};
+use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
 use crate::spec::{OnChange, Remedy, Settings, fill_late};
@@ -41,9 +42,9 @@ const ROUNDS_PER_INSPECTION: u32 = 12;
 
 type Known = (Vec<Option<Stamp>>, Host, Generation);
 
-/// The supervisor's second thread.
+/// Watches one profile.
 pub struct Monitor<'a> {
-    context: &'a Context<'a>,
+    context: Rc<Context<'a>>,
     epoch: Instant,
     settings: Settings,
     next_round: Duration,
@@ -60,16 +61,18 @@ pub struct Monitor<'a> {
     /// What was last said of the files on disk.
     said: Vec<String>,
     retried: Option<Timestamp>,
+    /// The changed Hermes, and its gateway, that a review was last asked for.
+    reviewed: Option<(HostMark, Option<ProcessId>)>,
     /// When the channels were last due, and how many intervals are to pass until they next are.
     following: (Duration, f64),
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
+    pub fn new(profile: Profile, report: &'a dyn Reporter) -> Self {
         Self {
-            context,
+            settings: profile.state.settings(),
+            context: Rc::new(Context::new(profile, report)),
             epoch: Instant::now(),
-            settings: context.profile.state.settings(),
             next_round: Duration::ZERO,
             rounds: 0,
             known: None,
@@ -81,8 +84,18 @@ impl<'a> Monitor<'a> {
             followed: BTreeMap::new(),
             said: Vec::new(),
             retried: None,
+            reviewed: None,
             following: (Duration::ZERO, jitter()),
         }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.context.profile.home
+    }
+
+    /// Whether an apply, in any profile of the gateway, is at work.
+    fn is_leased(&self) -> bool {
+        Lease::is_held(&self.context.profile.gateway_profile().state)
     }
 
     pub fn pause(&self) -> Duration {
@@ -126,7 +139,7 @@ impl<'a> Monitor<'a> {
             .collect();
         let (last, sound) = &mut self.own_files;
         if stamps == *last && stamps != *sound {
-            restore::run_if_due(self.context)?;
+            restore::run_if_due(&self.context)?;
             sound.clone_from(&stamps);
         }
         *last = stamps;
@@ -134,15 +147,21 @@ impl<'a> Monitor<'a> {
     }
 
     fn look_once(&mut self) -> Vec<MonitorEvent> {
-        let context = self.context;
+        let context = &*self.context.clone();
         let now = self.epoch.elapsed();
         let mut calls = Vec::new();
-        if Lease::is_held(&context.profile.state) {
+        if self.is_leased() || Updater::marked(self.home()).is_some() {
             self.remedies.begin_again(now);
             return calls;
         }
         // The home is being deleted, or someone has deleted our folder. The driver sees to both.
-        if !context.profile.state.supervisor_lock().exists() {
+        if !context
+            .profile
+            .gateway_profile()
+            .state
+            .supervisor_lock()
+            .exists()
+        {
             return calls;
         }
         if self.changes.has_changed(context) {
@@ -185,7 +204,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn round(&mut self, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
-        let context = self.context;
+        let context = &*self.context.clone();
         fail::point("monitor", Path::new(""));
         let known = self.known()?;
         let (_, host, generation) = &*known;
@@ -204,7 +223,8 @@ impl<'a> Monitor<'a> {
         }
         self.rounds = self.rounds.wrapping_add(1);
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
-        if !health.is_ready || !is_judgeable || Lease::is_held(&context.profile.state) {
+        // A restart does not help a profile that Hermes has its reasons not to serve.
+        if !health.is_ready || !is_judgeable || self.is_leased() || assessor.is_turned_away() {
             self.remedies.begin_again(now);
             return Ok(());
         }
@@ -215,7 +235,17 @@ impl<'a> Monitor<'a> {
                 self.judge_probation(generation, &health, now)?
                     .map(MonitorEvent::Event),
             );
-            self.keep_baseline(generation, &health, proven.as_ref())?;
+            if proven
+                .as_ref()
+                .is_some_and(|it| it.host_change(host).is_some())
+            {
+                let review = Some((host.mark(), health.gateway));
+                if std::mem::replace(&mut self.reviewed, review.clone()) != review {
+                    calls.push(MonitorEvent::Job(Job::Review));
+                }
+            } else {
+                self.keep_baseline(&assessor, &health, proven.as_ref())?;
+            }
         }
         let symptoms = symptoms(
             &health,
@@ -250,14 +280,14 @@ impl<'a> Monitor<'a> {
         let Profile { state, home, .. } = &self.context.profile;
         let report = self.context.report;
         let stability = Stability::load(state)?;
-        if stability
-            .probation
-            .as_ref()
-            .is_none_or(|progress| progress.result.is_some())
-        {
+        if !stability.has_running_probation() {
             return Ok(None);
         }
-        let Some(probation) = Probation::of(state, &generation.id)? else {
+        let is_running = |probation: &Probation| {
+            let progress = stability.progress_of(probation.id);
+            progress.is_some_and(|progress| progress.result.is_none())
+        };
+        let Some(probation) = Probation::of(state, &generation.id)?.filter(is_running) else {
             return Ok(None);
         };
         let is_edited =
@@ -275,17 +305,22 @@ impl<'a> Monitor<'a> {
     /// Notes what has begun to work since the proof, so that its loss is noticed too.
     fn keep_baseline(
         &self,
-        generation: &Generation,
+        assessor: &Assessor,
         health: &Health,
         proven: Option<&Baseline>,
     ) -> Result<()> {
-        let state = &self.context.profile.state;
+        let Assessor {
+            state,
+            generation,
+            host,
+            ..
+        } = *assessor;
         if proven != Some(&Baseline::updated(proven, &generation.id, health))
             && !generation.is_empty()
             && let Some(_lock) = FileLock::try_take(&state.apply_lock())?
             && Generation::current_id(state)? == generation.id
         {
-            Baseline::store(state, &generation.id, health)?;
+            Baseline::store(state, &generation.id, health, host)?;
         }
         Ok(())
     }
@@ -297,6 +332,9 @@ impl<'a> Monitor<'a> {
         health: &Health,
         calls: &mut Vec<MonitorEvent>,
     ) -> Result<Option<String>> {
+        if let Some(updater) = Updater::find(assessor.home) {
+            return Ok(Some(format!("{updater} is at work")));
+        }
         if !has_room(assessor.state) {
             return Ok(Some("the disk is full".into()));
         }
@@ -322,12 +360,14 @@ impl<'a> Monitor<'a> {
 
     fn known(&mut self) -> Result<Arc<Known>> {
         let state = &self.context.profile.state;
+        let gateway_state = &self.context.profile.gateway_profile().state;
         let stamps = |host: &Host| {
             [
                 host.stamps(),
                 vec![
                     Stamp::of(&state.pointer()),
                     Stamp::of(&state.remembered_path()),
+                    Stamp::of(&gateway_state.remembered_path()),
                 ],
             ]
             .concat()
@@ -348,7 +388,8 @@ impl<'a> Monitor<'a> {
 
     /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
     fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
-        let state = &self.context.profile.state;
+        let context = self.context.clone();
+        let state = &context.profile.state;
         let mut lines: Vec<_> = on_disk
             .faults
             .iter()
@@ -374,7 +415,7 @@ impl<'a> Monitor<'a> {
         }
         state.log_policy().prune(ZonedDateTime::now().date());
         // An apply reads the receipts of gateways that have died.
-        if !Lease::is_held(state) {
+        if !self.is_leased() {
             Receipt::sweep(state);
         }
         Ok(())

@@ -4,23 +4,31 @@ use std::io::{BufRead, Read};
 
 use jiff::ZonedDateTime;
 
-use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::logs::Stream;
 use crate::os::Stamp;
 use crate::profile::Profile;
+use crate::state::State;
 
 const LONGEST_LINE: u64 = 64 << 10;
 
 /// Reads to the end whatever happens to the log, since a gateway whose output has no reader breaks.
 pub fn pump(profile: &Profile, mut output: impl BufRead) {
-    let Profile { home, state, .. } = profile;
-    let sources = [
-        state.secrets(),
-        state.remembered_path(),
-        home.dir.join(ENV_FILE),
-        home.dir.join(CONFIG_FILE),
-    ];
-    let stamps = || sources.each_ref().map(|path| Stamp::of(path));
+    let home = &profile.home;
+    let sources_in = |home: &Home| {
+        let state = State::of(home);
+        [
+            state.secrets(),
+            state.remembered_path(),
+            home.dir.join(ENV_FILE),
+            home.dir.join(CONFIG_FILE),
+        ]
+    };
+    let stamps = || -> Vec<_> {
+        let homes = home.with_siblings();
+        let sources = homes.iter().flat_map(sources_in);
+        sources.map(|path| Stamp::of(&path)).collect()
+    };
     let mut known = stamps();
     let mut log = profile.log(Stream::Gateway);
     let mut line = Vec::new();

@@ -10,7 +10,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::machine::Machine;
-use super::world::{CurrentGeneration, Effect, End, Event, World};
+use super::world::{CurrentGeneration, Effect, End, Event, ProbationTerms, World};
 use crate::model::{GenerationId, Label, Manager, Service, Sha256};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
@@ -44,6 +44,11 @@ enum Happening {
     /// A new generation is proven, and is put on probation.
     Upgrade,
     Forgive,
+    /// Whether the gateway is in a turn.
+    Busy(bool),
+    /// Whether Hermes has a graceful restart of its own.
+    CanDrain(bool),
+    Hurry,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +60,7 @@ struct Process {
     is_frozen: bool,
     hangs: bool,
     ends_on_purpose: bool,
+    is_draining: bool,
     left_out: BTreeSet<Label>,
 }
 
@@ -94,7 +100,18 @@ fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
             .map(|label| (label.into(), fingerprint(label)))
             .to_vec(),
         can_leave_out: true,
-        probation: probation.map(|id| (id, [PLUGINS[0].into()].into())),
+        served: Default::default(),
+        probations: Vec::from_iter(probation.map(|id| terms(id, PLUGINS[0]))),
+    }
+}
+
+fn terms(id: u64, changed: &str) -> ProbationTerms {
+    ProbationTerms {
+        id,
+        profile: "default".into(),
+        generation: GenerationId::of(&id),
+        changed: [changed.into()].into(),
+        length: Duration::from_secs(600),
     }
 }
 
@@ -141,7 +158,7 @@ impl Simulation {
     }
 
     fn act(&mut self, effect: Effect) {
-        if let Effect::Stop(id) | Effect::Kill(id) = effect {
+        if let Effect::Drain(id) | Effect::Stop(id) | Effect::Kill(id) = effect {
             let process = self
                 .process
                 .as_ref()
@@ -176,6 +193,7 @@ impl Simulation {
                     process.ends_on_purpose = !self.ignores_stop;
                 }
             }
+            Effect::Drain(_) => self.process.as_mut().unwrap().is_draining = true,
             Effect::Kill(_) | Effect::Delegate(_) => self.end(false),
             Effect::GoBack(probation) => {
                 assert_eq!(
@@ -206,6 +224,7 @@ impl Simulation {
             is_frozen: false,
             hangs: self.starts_hang,
             ends_on_purpose: false,
+            is_draining: false,
             left_out: self.machine.stability().left_out.clone(),
         });
         id
@@ -238,7 +257,7 @@ impl Simulation {
         self.world
             .generation
             .as_ref()
-            .is_some_and(|generation| generation.probation.is_some())
+            .is_some_and(|generation| !generation.probations.is_empty())
     }
 
     fn is_doomed(&self, process: &Process) -> bool {
@@ -297,6 +316,13 @@ impl Simulation {
             match &mut self.process {
                 Some(process) if process.is_frozen => {}
                 Some(process) if process.ends_on_purpose => self.end(true),
+                Some(process) if process.is_draining && self.world.turns == 0 => {
+                    self.process = None;
+                    self.feed(Event::Ended {
+                        end: End::Harmless,
+                        was_ready: true,
+                    });
+                }
                 Some(process) if is_doomed || (self.starts_fail && process.age == 0) => {
                     self.end(false)
                 }
@@ -341,7 +367,10 @@ impl Simulation {
                 self.feed(if let Happening::AskStart = happening {
                     Event::Start
                 } else {
-                    Event::Restart { takeover }
+                    Event::Restart {
+                        takeover,
+                        patience: self.world.settings.turn_timeout.0,
+                    }
                 });
             }
             Happening::Crashes(index, true) => drop(self.crashers.insert(PLUGINS[index])),
@@ -360,6 +389,11 @@ impl Simulation {
                 self.feed(Event::Forgive);
                 self.happen(Happening::AskRestart(false));
             }
+            Happening::Busy(on) => self.world.turns = on.into(),
+            Happening::CanDrain(on) => {
+                self.world.drain_limit = Duration::from_secs(if on { 1800 } else { 0 })
+            }
+            Happening::Hurry => self.feed(Event::Hurry),
             Happening::SupervisorKilled => {
                 self.machine = Machine::new(self.machine.stability().clone(), false);
                 self.spawns.clear();
@@ -391,12 +425,14 @@ fn happening() -> impl Strategy<Value = Happening> {
         ServiceEnabled,
         AskRestart,
         HermesCrashes,
+        Busy,
+        CanDrain,
     ];
     prop_oneof![
         4 => select(&[1, 1, 2, 4, 11, 40, 130][..]).prop_map(Wait),
         4 => select(&[
             Sleep, Crash, Crash, Freeze, StopOnPurpose, StartByHand, AskStart, SupervisorKilled,
-            Upgrade, Forgive,
+            Upgrade, Forgive, Hurry,
         ][..]),
         1 => (0..PLUGINS.len(), any::<bool>()).prop_map(|(index, on)| Crashes(index, on)),
         3 => (0..switches.len(), any::<bool>()).prop_map(move |(index, on)| switches[index](on)),
@@ -421,6 +457,7 @@ proptest! {
         simulation.starts_hang = false;
         simulation.ignores_stop = false;
         simulation.world.is_leased = false;
+        simulation.world.turns = 0;
         simulation.crashers.clear();
         simulation.hermes_crashes = false;
         // What is not ours to end, its user ends in the end.
@@ -658,4 +695,55 @@ fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleare
         2,
         "the change is not blamed a second time"
     );
+}
+
+#[test]
+fn a_restart_waits_for_a_turn_until_that_ends_or_time_is_up_or_the_gateway_freezes() {
+    use Happening::{Busy, Freeze, Hurry, Wait};
+    // What happens after a minute, and whether the gateway then has to be told to stop.
+    let cases = [
+        (Busy(false), false),
+        (Wait(540), true),
+        (Hurry, true),
+        (Freeze, true),
+    ];
+    for can_drain in [false, true] {
+        for (happening, is_cut_off) in cases {
+            let mut simulation = Simulation::new();
+            simulation.happen(Happening::CanDrain(can_drain));
+            simulation.wait(10);
+            let old = simulation.healthy();
+            simulation.happen(Busy(true));
+            simulation.happen(Happening::AskRestart(false));
+            simulation.wait(60);
+            assert_eq!((simulation.healthy(), simulation.stops), (old, 0));
+            assert_eq!(simulation.process.as_ref().unwrap().is_draining, can_drain);
+
+            simulation.happen(happening);
+            simulation.wait(45);
+            let new = simulation.healthy();
+            assert!(new.is_some() && new != old, "{happening:?}");
+            assert_eq!(simulation.stops > 0, is_cut_off || !can_drain);
+            assert_eq!(simulation.machine.stability().restarts, 0);
+        }
+    }
+}
+
+#[test]
+fn crashes_count_only_against_the_profile_that_changed_last() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    simulation.wait(60);
+    let generation = simulation.world.generation.as_mut().unwrap();
+    generation
+        .served
+        .insert("work".into(), GenerationId::of(&1));
+    generation.probations.insert(0, terms(99, "work/notes"));
+    for _ in 0..3 {
+        simulation.wait(20);
+        simulation.happen(Happening::Crash);
+    }
+    assert_eq!(simulation.jobs, [Effect::GoBack(99)]);
+    let earlier = simulation.machine.stability().progress_of(PROBATION);
+    assert_eq!(earlier.map(|it| (it.crashes, &it.result)), Some((0, &None)));
 }

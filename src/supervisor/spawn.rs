@@ -6,7 +6,7 @@ use std::process::{Child, ExitStatus, Stdio};
 use anyhow::{Context as _, Result};
 use jiff::ZonedDateTime;
 
-use crate::hermes::gateway;
+use crate::hermes::{gateway, shared, socket};
 use crate::logs::Stream;
 use crate::os::{ProcessId, signals};
 use crate::profile::Profile;
@@ -15,17 +15,21 @@ use crate::profile::Profile;
 pub fn spawn(
     profile: &Profile,
     working_dir: Option<PathBuf>,
+    is_forced: bool,
     on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
 ) -> Result<ProcessId> {
     let Profile {
         env, home, state, ..
     } = profile;
     let host = profile.remembered_host()?;
-    let mut command = gateway::command(&state.launch_env(env), &host, home);
+    let mut command = gateway::command(&state.launch_env(env), &host, home, is_forced);
     if let Some(folder) = working_dir {
         command.current_dir(folder);
     }
     gateway::clear_leftovers(home);
+    if shared::is_standalone(home) {
+        socket::rescan_profiles(home);
+    }
     let (output, input) = std::io::pipe()?;
     // The reader comes first, so that a gateway never lacks one, whenever the supervisor is killed.
     let reader = output

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::world::{CurrentGeneration, Effect, World};
+use super::world::{CurrentGeneration, Effect, ProbationTerms, World};
 use crate::model::{Label, Period, Sha256};
 use crate::state::{
     Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,
@@ -16,6 +16,8 @@ const TRIAL_FACTOR: u32 = 3;
 /// A trial lasts at least this long, however soon those gateways crashed.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
+/// How many probations that have ended are remembered, besides those of the generations in place.
+const KEPT_PROBATIONS: usize = 8;
 
 /// Counts crashes, and decides which plugins the next gateway goes without.
 #[derive(Default)]
@@ -24,7 +26,7 @@ pub struct Stabiliser {
     /// What the running gateway was started without, and how long it has served.
     started_without: BTreeSet<Label>,
     served: Duration,
-    is_going_back: bool,
+    going_back: BTreeSet<u64>,
 }
 
 impl Stabiliser {
@@ -54,9 +56,9 @@ impl Stabiliser {
             self.follow(generation);
             if is_serving {
                 self.served += passed;
-                self.advance_probation(passed, generation, world, effects);
+                self.advance_probations(passed, generation, effects);
                 self.end_trials(generation, world, effects);
-                self.retry_one(generation, effects);
+                self.retry_one(effects);
             }
             self.go_back_if_failed(generation, effects);
         }
@@ -84,8 +86,10 @@ impl Stabiliser {
             self.record.crashes.push(crash.clone());
             if let Some(fault) = &mut self.record.hermes_fault {
                 fault.at = crash.at;
-            } else if self.running_probation(generation).is_some() {
-                self.count_against_probation(&crash, generation, world, effects);
+            } else if self.has_failed_probation() {
+                // The next gateway has a change fewer in it, and may do better.
+            } else if let Some(latest) = self.latest_running_probation(generation) {
+                self.count_against_probation(&crash, latest, world, effects);
             } else if self.record.search.is_some() || self.should_search(generation, world) {
                 self.leave_out_next(crash, generation, world, effects);
             }
@@ -96,12 +100,7 @@ impl Stabiliser {
 
     /// The monitor has found that the generation on this probation is worse.
     pub fn found_worse(&mut self, id: u64, reason: String, is_transient: bool) {
-        if let Some(progress) = self
-            .record
-            .probation
-            .as_mut()
-            .filter(|progress| progress.id == id && progress.result.is_none())
-        {
+        if let Some(progress) = self.progress(id).filter(|it| it.result.is_none()) {
             progress.result = Some(ProbationResult::Failed {
                 reason,
                 is_transient,
@@ -111,13 +110,8 @@ impl Stabiliser {
 
     /// The attempt to go back has ended, in whichever way.
     pub fn went_back(&mut self, id: u64) {
-        self.is_going_back = false;
-        if let Some(progress) = self
-            .record
-            .probation
-            .as_mut()
-            .filter(|progress| progress.id == id)
-        {
+        self.going_back.remove(&id);
+        if let Some(progress) = self.progress(id) {
             progress.result = Some(ProbationResult::Closed);
         }
     }
@@ -159,8 +153,9 @@ impl Stabiliser {
     /// Drops what was about another generation, or about a plugin as it was.
     fn follow(&mut self, generation: &CurrentGeneration) {
         let record = &mut self.record;
-        if record.generation.as_ref() != Some(&generation.id) {
+        if !is_about(record, generation) {
             record.generation = Some(generation.id.clone());
+            record.served.clone_from(&generation.served);
             record.crashes.clear();
             record.search = None;
             record.quarantine.retain(|label, entry| {
@@ -169,65 +164,87 @@ impl Stabiliser {
                     .contains(&(label.clone(), entry.fingerprint))
             });
         }
-        if let Some((id, _)) = generation.probation
-            && record.progress_of(id).is_none()
-        {
-            record.probation = Some(ProbationProgress {
-                id,
-                watched: Duration::ZERO,
-                crashes: 0,
-                result: None,
-            });
+        let is_in_place = |id| generation.probations.iter().any(|terms| terms.id == id);
+        let mut spare = record.probations.len().saturating_sub(KEPT_PROBATIONS);
+        record.probations.retain(|progress| {
+            let has_ended = matches!(
+                progress.result,
+                Some(ProbationResult::Passed | ProbationResult::Closed)
+            );
+            let is_spare = spare > 0;
+            spare = spare.saturating_sub(1);
+            is_in_place(progress.id) || (has_ended && !is_spare)
+        });
+        for terms in &generation.probations {
+            if record.progress_of(terms.id).is_none() {
+                record.probations.push(ProbationProgress {
+                    id: terms.id,
+                    watched: Duration::ZERO,
+                    crashes: 0,
+                    result: None,
+                });
+            }
         }
     }
 
-    fn progress(&mut self, generation: &CurrentGeneration) -> Option<&mut ProbationProgress> {
-        let (id, _) = generation.probation.as_ref()?;
-        self.record
-            .probation
-            .as_mut()
-            .filter(|progress| progress.id == *id)
+    fn progress(&mut self, id: u64) -> Option<&mut ProbationProgress> {
+        self.record.probations.iter_mut().find(|it| it.id == id)
     }
 
-    fn running_probation(
-        &mut self,
-        generation: &CurrentGeneration,
-    ) -> Option<&mut ProbationProgress> {
-        self.progress(generation)
-            .filter(|progress| progress.result.is_none())
+    /// A crash counts only against the latest change, so that it costs no other profile its own.
+    fn latest_running_probation<'g>(
+        &self,
+        generation: &'g CurrentGeneration,
+    ) -> Option<&'g ProbationTerms> {
+        let watched = |terms: &'g ProbationTerms| {
+            let progress = self.record.progress_of(terms.id)?;
+            progress
+                .result
+                .is_none()
+                .then_some((progress.watched, terms))
+        };
+        let running = generation.probations.iter().filter_map(watched);
+        running
+            .min_by_key(|(watched, _)| *watched)
+            .map(|(_, terms)| terms)
     }
 
-    fn advance_probation(
+    /// Whether going back from one is still to be done.
+    fn has_failed_probation(&self) -> bool {
+        let mut results = self.record.probations.iter().map(|it| &it.result);
+        results.any(|result| matches!(result, Some(ProbationResult::Failed { .. })))
+    }
+
+    fn advance_probations(
         &mut self,
         passed: Duration,
         generation: &CurrentGeneration,
-        world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some(progress) = self.running_probation(generation) else {
-            return;
-        };
-        progress.watched += passed;
-        if progress.watched >= world.settings.probation.0 {
-            progress.result = Some(ProbationResult::Passed);
-            effects.push(Effect::Log(format!(
-                "generation {} has passed its probation",
-                generation.id.short()
-            )));
+        for terms in &generation.probations {
+            let Some(progress) = self.progress(terms.id).filter(|it| it.result.is_none()) else {
+                continue;
+            };
+            progress.watched += passed;
+            if progress.watched >= terms.length {
+                progress.result = Some(ProbationResult::Passed);
+                effects.push(Effect::Log(format!(
+                    "generation {} has passed its probation",
+                    terms.generation.short()
+                )));
+            }
         }
     }
 
     fn count_against_probation(
         &mut self,
         crash: &Crash,
-        generation: &CurrentGeneration,
+        terms: &ProbationTerms,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let Some((id, changed)) = generation.probation.clone() else {
-            return;
-        };
-        let Some(progress) = self.running_probation(generation) else {
+        let (id, changed) = (terms.id, terms.changed.clone());
+        let Some(progress) = self.progress(id) else {
             return;
         };
         progress.crashes += 1;
@@ -251,16 +268,12 @@ impl Stabiliser {
     }
 
     fn go_back_if_failed(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
-        let is_going_back = self.is_going_back;
-        if let Some(ProbationProgress {
-            id,
-            result: Some(ProbationResult::Failed { .. }),
-            ..
-        }) = self.progress(generation)
-            && !is_going_back
-        {
-            effects.push(Effect::GoBack(*id));
-            self.is_going_back = true;
+        for terms in &generation.probations {
+            let result = self.progress(terms.id).and_then(|it| it.result.as_ref());
+            let has_failed = matches!(result, Some(ProbationResult::Failed { .. }));
+            if has_failed && self.going_back.insert(terms.id) {
+                effects.push(Effect::GoBack(terms.id));
+            }
         }
     }
 
@@ -281,17 +294,10 @@ impl Stabiliser {
         }
     }
 
-    fn should_search(&mut self, generation: &CurrentGeneration, world: &World) -> bool {
-        let is_about_to_go_back = matches!(
-            self.progress(generation),
-            Some(ProbationProgress {
-                result: Some(ProbationResult::Failed { .. }),
-                ..
-            })
-        );
+    fn should_search(&self, generation: &CurrentGeneration, world: &World) -> bool {
         let can_search = generation.plugins.is_empty()
             || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
-        self.record.crashes.len() >= CRASH_LOOP && can_search && !is_about_to_go_back
+        self.record.crashes.len() >= CRASH_LOOP && can_search
     }
 
     fn leave_out_next(
@@ -408,8 +414,8 @@ impl Stabiliser {
 
     /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The
     /// monitor then finds that the gateway lacks it, and has that restarted.
-    fn retry_one(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
-        let is_on_probation = self.running_probation(generation).is_some();
+    fn retry_one(&mut self, effects: &mut Vec<Effect>) {
+        let is_on_probation = self.record.has_running_probation();
         let record = &mut self.record;
         if is_on_probation
             || record.search.is_some()
@@ -468,7 +474,7 @@ impl Stabiliser {
             .iter()
             .filter(is_held)
             .map(|(label, _)| label);
-        let is_same_generation = record.generation.as_ref() == Some(&generation.id);
+        let is_same_generation = is_about(record, generation);
         let search = if is_same_generation {
             record.search.as_ref()
         } else {
@@ -479,4 +485,8 @@ impl Stabiliser {
             .cloned()
             .collect();
     }
+}
+
+fn is_about(record: &Stability, generation: &CurrentGeneration) -> bool {
+    record.generation.as_ref() == Some(&generation.id) && record.served == generation.served
 }

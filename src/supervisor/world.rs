@@ -1,6 +1,6 @@
 //! What goes into the state machine, and what comes out of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::model::{GenerationId, Label, Sha256};
@@ -19,7 +19,13 @@ pub enum Event {
     /// With `takeover`, a gateway that is not ours is replaced by one that is.
     Restart {
         takeover: bool,
+        /// How long running turns may go on first.
+        patience: Duration,
     },
+    /// A restart is to wait no longer for running turns.
+    Hurry,
+    /// A restart that is waiting for running turns is no longer wanted.
+    CancelRestart,
     Quit,
     /// The answer to `Effect::Spawn`, unless that is `Ended`.
     Spawned(ProcessId),
@@ -59,6 +65,8 @@ pub struct World {
     pub settings: Settings,
     /// An apply is at work, or has work to finish.
     pub is_leased: bool,
+    /// Hermes is being updated. A gateway that fails meanwhile says nothing about its plugins.
+    pub is_updating: bool,
     /// Another service would start this home's gateway.
     pub has_service: bool,
     /// That service does not start a gateway again by itself. Where one does, a gap means that its
@@ -68,6 +76,10 @@ pub struct World {
     /// The gateway's latest heartbeat. Only whether it changes matters.
     pub beat: Option<u64>,
     pub stop_allowance: Duration,
+    /// The gateway's running turns. They are counted only for a restart.
+    pub turns: u32,
+    /// How long Hermes's own graceful restart would wait for them. Zero if it has none.
+    pub drain_limit: Duration,
     /// `None` while it cannot be read.
     pub generation: Option<CurrentGeneration>,
     /// That generation is written, and not yet proven.
@@ -75,9 +87,9 @@ pub struct World {
 }
 
 impl World {
-    /// The generation, unless an apply is still to decide about it.
+    /// The generation, unless an apply or an update is still to decide about it.
     pub fn committed_generation(&self) -> Option<&CurrentGeneration> {
-        if self.is_leased || self.is_staged {
+        if self.is_leased || self.is_staged || self.is_updating {
             return None;
         }
         self.generation.as_ref()
@@ -88,6 +100,8 @@ impl World {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Spawn,
+    /// Ask for Hermes's own graceful restart: it takes no new turn, and ends after the last.
+    Drain(ProcessId),
     Stop(ProcessId),
     Kill(ProcessId),
     /// Through the service that owns the gateway.
@@ -100,14 +114,27 @@ pub enum Effect {
     Exit,
 }
 
-/// The generation that a gateway would load now.
+/// What a gateway would load now, for all of its profiles.
 #[derive(Clone, Debug)]
 pub struct CurrentGeneration {
+    /// The generation of the supervisor's own profile, and that of each served one.
     pub id: GenerationId,
+    pub served: BTreeMap<String, GenerationId>,
     /// Each plugin's label and fingerprint, the one that changed last first.
     pub plugins: Vec<(Label, Sha256)>,
     /// The first release's runtime cannot leave a plugin out.
     pub can_leave_out: bool,
-    /// The id of its probation, and the plugins that it changed.
-    pub probation: Option<(u64, BTreeSet<Label>)>,
+    /// The one that began last comes first.
+    pub probations: Vec<ProbationTerms>,
+}
+
+/// What the state machine needs to know of one profile's probation.
+#[derive(Clone, Debug)]
+pub struct ProbationTerms {
+    pub id: u64,
+    pub profile: String,
+    pub generation: GenerationId,
+    /// The plugins that it changed.
+    pub changed: BTreeSet<Label>,
+    pub length: Duration,
 }

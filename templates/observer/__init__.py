@@ -1,10 +1,11 @@
 """Watches a gateway from inside: what each plugin gives the agent, how its calls go, and whether the agent works.
 
-The runtime loads this package only in the gateway of its own home, and goes on without it if it fails. All that it
-finds goes into the process's receipt, as `observed`.
+The runtime loads this package only in a gateway and in its plugin host, once for each profile, and goes on without it
+if it fails. All that it finds goes into the process's receipt, as `observed`.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -14,11 +15,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import agent, provides
+from . import agent, provides, runner
 from .calls import Registrations
 
 TICK_SECONDS = 0.25
-COUNT_SECONDS = 1
+TICKS_PER_COUNT = 4
+# The loader that brings this code into a gateway for a profile that has only providers.
+OWN_PLUGIN = "hermesctl"
 # Another startup hook may hang before ours runs. Hermes's own word that it is running is believed after so long.
 HOOK_PATIENCE_SECONDS = 10
 # A tool's own check often passes only once its plugin has connected, so a young gateway is asked more often.
@@ -41,26 +44,45 @@ class Observer:
         self._model: agent.Part | None = None
         self._model_inputs: object = None
         self._platform_log = provides.PlatformLog()
-        self._surveyor = threading.Thread(target=self._survey_forever, name="hermesctl-survey", daemon=True)
-        self._surveyor.start()
+        # Whether the gateway was already running when it first loaded one of this profile's plugins.
+        self.is_late = runner.is_running()
 
     def watch(self, name: str, context: Any) -> None:
         """Call before the plugin's `register` gets `context`."""
-        Registrations(name, context)
+        Registrations(name).listen_to(context)
+
+    def observe_gateway(self, start: Callable[[], None]) -> None:
+        """`start` is what our startup hook calls. It is called from here where Hermes will not call that hook."""
+        has_hook = runner.is_launching_home(self._home) and not self.is_late
+        arguments = (None if has_hook else start,)
+        threading.Thread(target=self._survey_forever, args=arguments, name="hermesctl-survey", daemon=True).start()
+
+    def count_calls(self) -> None:
+        """Counts have a thread of their own, so that a slow survey does not hold them back."""
+        threading.Thread(target=self._publish_forever, name="hermesctl-calls", daemon=True).start()
 
     def start(self) -> None:
-        """Call from the gateway's startup hook."""
+        """Call once the gateway has started."""
         self._started.set()
 
-    def _survey_forever(self) -> None:
-        self._wait_for_start()
-        self._update(is_started=True)
-        threading.Thread(target=self._publish_forever, name="hermesctl-calls", daemon=True).start()
+    def is_served(self) -> bool:
+        return runner.serves(self._home)
+
+    def scope(self) -> contextlib.AbstractContextManager[object]:
+        return runner.profile_scope(self._home)
+
+    def _survey_forever(self, start: Callable[[], None] | None) -> None:
+        if start:
+            self._start_without_hook(start)
+        self._wait_for_hook()
+        self._update(is_started=True, refusals=self._refusals(), **self._activity())
+        self.count_calls()
         started = due = time.monotonic()
         inputs: object = None
         while True:
             question = self._question()
-            if question or inputs != self._inputs() or time.monotonic() >= due:
+            is_due = inputs != self._inputs() or time.monotonic() >= due
+            if question or (is_due and self.is_served()):
                 inputs = self._inputs()
                 is_lacking = self._survey(is_asked=bool(question))
                 pause = PAUSE_WHILE_YOUNG if time.monotonic() - started < YOUNG_SECONDS else PAUSE_WHILE_LACKING
@@ -69,17 +91,33 @@ class Observer:
                 self._answer(question)
             time.sleep(TICK_SECONDS)
 
-    def _wait_for_start(self) -> None:
+    def _start_without_hook(self, start: Callable[[], None]) -> None:
+        while not (runner.is_running() and runner.says_running() and self.is_served()):
+            if self._started.wait(TICK_SECONDS):
+                return
+        with contextlib.suppress(Exception):
+            runner.call_on_loop(start)
+
+    def _wait_for_hook(self) -> None:
         running_seconds = 0
         while running_seconds < HOOK_PATIENCE_SECONDS and not self._started.wait(1):
-            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-                said = json.loads((self._home / "gateway_state.json").read_bytes())
-                is_running = said["pid"] == os.getpid() and said["gateway_state"] in ("running", "degraded")
-                running_seconds = running_seconds + 1 if is_running else 0
+            running_seconds = running_seconds + 1 if runner.says_running() else 0
+
+    def _refusals(self) -> dict[str, dict[str, str]]:
+        with contextlib.suppress(Exception), self.scope():
+            provides.wait_for_loading()
+            return provides.refusals(self._entries)
+        return {}
+
+    def _activity(self) -> dict[str, object]:
+        """The gateway's own thread may change what is being counted. The last count then stands."""
+        with contextlib.suppress(Exception):
+            return {"live_platforms": runner.live_platforms(self._home), "turns": runner.turns()}
+        return {}
 
     def _inputs(self) -> object:
         """What a survey depends on, in a form that can be compared."""
-        counts = [len(registrations.made) for registrations in list(self._registrations.values())]
+        counts = [(it, len(it.made)) for it in list(self._registrations.values())]
         return self._stamps("config.yaml", ".env"), counts, len(self._platform_log.complaints)
 
     def _stamps(self, *names: str) -> list[object]:
@@ -96,21 +134,33 @@ class Observer:
         """Says whether anything is lacking that may yet come right."""
         stamps = self._stamps("config.yaml", ".env")
         try:
-            parts = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
-            parts += agent.other_plugins(self._entries)
-            plugins = {
-                name: provides.survey(name, entry, self._registrations.get(name), self._platform_log, self._home)
-                for name, entry in self._entries.items()
-                if name in self._registrations or entry["kind"] != "general"
-            }
+            with self.scope():
+                parts = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
+                other_plugins, plugins = self._survey_plugins()
+            parts += other_plugins
             if "survey" not in self._observed:
                 self._list_hermes_files()
         except BaseException as error:
             self._update(survey={"agent": [], "plugins": {}, "failure": agent.describe(error)})
             return False
-        self._update(survey={"agent": parts, "plugins": plugins, "stamps": stamps})
+        self._update(survey={"agent": parts, "plugins": plugins, "stamps": stamps}, refusals=self._refusals())
         may_pass = any(it["cause"] == "check" for plugin in plugins.values() for it in plugin["withheld"])
         return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in parts)
+
+    def _survey_plugins(self) -> tuple[list[agent.Part], dict[str, Any]]:
+        """The plugins that we do not manage, and ours. A survey that a reload has run into is made again."""
+        while True:
+            provides.wait_for_loading()
+            before = dict(self._registrations)
+            others = agent.other_plugins({*self._entries, OWN_PLUGIN})
+            ours = {}
+            for name, entry in list(self._entries.items()):
+                registrations = before.get(name) or provides.in_plugin_host(name)
+                if registrations or entry["kind"] != "general":
+                    ours[name] = provides.survey(name, entry, registrations, self._platform_log, self._home)
+            provides.wait_for_loading()
+            if self._registrations == before:
+                return others, ours
 
     def _survey_model(self, is_asked: bool) -> agent.Part:
         """Resolving takes the next key of a pool, so a model that works is resolved again only for a reason."""
@@ -143,21 +193,24 @@ class Observer:
         path = self._state / "run" / "question.json"
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             question: dict[str, Any] = json.loads(path.read_bytes())
-            path.unlink()
             if question["pid"] == os.getpid():
+                path.unlink()
                 return question
         return None
 
     def _answer(self, question: dict[str, Any]) -> None:
         if question.get("wants_turn"):
-            self._update(turn=agent.turn(question["seconds"]))
+            with self.scope():
+                self._update(turn=agent.turn(question["seconds"]))
         self._update(answered=question.get("id"))
 
     def _publish_forever(self) -> None:
-        """Counts have a thread of their own, so that a slow survey does not hold them back."""
-        while True:
-            time.sleep(COUNT_SECONDS)
-            self._update()
+        """A restart goes by the number of turns, so a change in that is published sooner."""
+        for tick in itertools.count(1):
+            time.sleep(TICK_SECONDS)
+            activity = self._activity()
+            if tick % TICKS_PER_COUNT == 0 or any(self._observed.get(key) != activity[key] for key in activity):
+                self._update(**activity)
 
     def _update(self, **news: object) -> None:
         with self._lock, contextlib.suppress(Exception):

@@ -1,5 +1,6 @@
 """The agent's own parts, asked of Hermes's own code: its config, its model, MCP servers, and the other plugins."""
 
+import contextvars
 import importlib
 import importlib.util
 import inspect
@@ -38,7 +39,8 @@ def within(seconds: float, function: Callable[[], Any]) -> Any:
         except BaseException as error:
             outcome["error"] = error
 
-    thread = threading.Thread(target=run, name="hermesctl-probe", daemon=True)
+    # The context says which profile Hermes is to answer for.
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), name="hermesctl-probe", daemon=True)
     thread.start()
     thread.join(seconds)
     if thread.is_alive():
@@ -148,7 +150,7 @@ def startable_mcp_servers() -> list[Part]:
     return [_part("mcp", "working", name=name) for name, server in servers.items() if not _missing_program(server)]
 
 
-def other_plugins(ours: dict[str, Any]) -> list[Part]:
+def other_plugins(ours: set[str]) -> list[Part]:
     """The plugins that the user has turned on and hermesctl does not manage."""
     try:
         records = hermes("hermes_cli.plugins").get_plugin_manager().list_plugins()
@@ -160,11 +162,11 @@ def other_plugins(ours: dict[str, Any]) -> list[Part]:
     for record in records:
         names = {record["name"], record.get("key")}
         error_text = record.get("error") or ""
-        if names & enabled and not names & (disabled | ours.keys()) and not error_text.startswith(NOT_TRIED):
+        if names & enabled and not names & (disabled | ours) and not error_text.startswith(NOT_TRIED):
             parts.append(_part("plugin", "failing" if error_text else "working", error_text or None, record["name"]))
     known = {name for record in records for name in (record["name"], record.get("key"))}
     absent = "plugins.enabled names it, and the gateway found no such plugin"
-    return parts + [_part("plugin", "failing", absent, name) for name in sorted(enabled - disabled - known - {*ours})]
+    return parts + [_part("plugin", "failing", absent, name) for name in sorted(enabled - disabled - known - ours)]
 
 
 def _names(listed: object) -> set[str]:

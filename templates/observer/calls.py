@@ -132,10 +132,14 @@ class Registrations:
 
     by_plugin: ClassVar[dict[str, "Registrations"]] = {}
 
-    def __init__(self, plugin: str, context: Any) -> None:
-        self.by_plugin[plugin] = self
+    def __init__(self, plugin: str) -> None:
+        self.plugin = plugin
         self.made: list[Registration] = []
         self._tallies: dict[tuple[str, str], Tally] = {}
+
+    def listen_to(self, context: Any) -> None:
+        """Call before the plugin's `register` gets `context`."""
+        self.by_plugin[self.plugin] = self
         for method, (kind, keyword) in NAMED.items():
             self._intercept(context, method, kind, keyword)
         for kind in PROVIDERS:

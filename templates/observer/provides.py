@@ -70,6 +70,38 @@ def _manager() -> Any:
     return hermes("hermes_cli.plugins").get_plugin_manager()
 
 
+def wait_for_loading() -> None:
+    """While Hermes reloads its plugins, its registries are half empty."""
+    with getattr(_manager(), "_discovery_lock", contextlib.nullcontext()):
+        pass
+
+
+def refusals(entries: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """Hermes's own reason for each of these plugins that it has not loaded."""
+    records = _manager().list_plugins()
+    return {it["name"]: {"error": str(it["error"])} for it in records if it["name"] in entries and it.get("error")}
+
+
+def in_plugin_host(name: str) -> Registrations | None:
+    """What a plugin has registered from Hermes's plugin host, by Hermes's own account. `None` if it is not there."""
+    manager = _manager()
+    loaded = manager._plugins.get(name)
+    if getattr(manager, "_plugin_host_instance", None) is None or loaded is None or not loaded.enabled:
+        return None
+    registrations = Registrations(name)
+    registry = hermes("tools.registry").registry
+    for tool in loaded.tools_registered:
+        registrations.made.append(Registration("tool", tool, getattr(registry.get_entry(tool), "handler", None)))
+    others = {
+        "hook": loaded.hooks_registered,
+        "middleware": loaded.middleware_registered,
+        "command": loaded.commands_registered,
+        "skill": manager.list_plugin_skills(name),
+    }
+    registrations.made += [Registration(kind, item) for kind, items in others.items() for item in items]
+    return registrations
+
+
 def _examine(plugin: str, made: Registration, log: PlatformLog, checks: dict[int, Withheld | None]) -> Withheld | None:
     if made.kind == "tool":
         return _tool(made, checks)

@@ -2,16 +2,6 @@
 
 use crate::support::*;
 
-fn memory(version: &str, is_available: &str) -> Wheel {
-    let code = format!(
-        "import os\nfrom agent.memory_provider import MemoryProvider\n\
-         class Recall(MemoryProvider):\n    name = 'recall'\n    def is_available(self): return {is_available}\n\
-         \x20   def initialize(self, *args, **options): pass\n    def get_tool_schemas(self): return []\n"
-    );
-    let wheel = Wheel::new("acme-recall", version).file("acme_recall.py", &code);
-    wheel.entry_point("hermes_agent.memory_providers", "recall", "acme_recall")
-}
-
 /// What Hermes's own code gives, in a process that knows nothing of hermesctl.
 fn ask_hermes(lab: &Lab, code: &str) -> String {
     Ran::of(
@@ -27,7 +17,7 @@ fn ask_hermes(lab: &Lab, code: &str) -> String {
 on_both_in_ci!(a_memory_provider_is_chosen_and_not_listed, |lab| {
     lab.append("config.yaml", "memory:\n  provider: earlier  # mine\n");
     let before = lab.read("config.yaml");
-    lab.ok(&["install", &memory("1.0", "True").save(lab)])
+    lab.ok(&["install", &memory_provider("1.0", "True").save(lab)])
         .says("Hermes starts it on demand");
     assert_eq!(
         [
@@ -42,7 +32,7 @@ on_both_in_ci!(a_memory_provider_is_chosen_and_not_listed, |lab| {
     );
     assert_eq!(found, "Recall");
 
-    lab.run(&["install", &memory("2.0", "False").save(lab)])
+    lab.run(&["install", &memory_provider("2.0", "False").save(lab)])
         .exits(4)
         .says("says that it is not available");
     lab.write(
@@ -80,7 +70,7 @@ in_ci!(
         assert_eq!(version(lab), "0.7.1");
         lab.ok(&["rollback"]);
         assert_eq!(version(lab), "0.7.0");
-        lab.run(&["install", &memory("1.0", "True").save(lab)])
+        lab.run(&["install", &memory_provider("1.0", "True").save(lab)])
             .exits(1)
             .says("are both memory providers");
     }

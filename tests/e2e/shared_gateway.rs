@@ -1,4 +1,4 @@
-//! One real gateway that serves several profiles.
+//! One gateway that serves several profiles on Hermes 0.19, which loads only the first one's plugins.
 
 use crate::support::*;
 
@@ -19,6 +19,12 @@ in_ci!(
         lab.refused_in("profiles/work", &["install", &second, "--hermes-profile", "work"])
         .says("one gateway serves the profiles work and default, so it cannot hold both acme-notes 2.0 and 1.0");
 
+        lab.refused_in(
+            "profiles/work",
+            &["install", "openwolf", "--hermes-profile", "work"],
+        )
+        .says("openwolf would never load");
+
         lab.write(
             "profiles/work/hermesctl.toml",
             format!("[plugins.notes]\nwheel = {first:?}\n"),
@@ -26,7 +32,9 @@ in_ci!(
         at_work(&["plan"])
             .exits(0)
             .says("That affects the profiles default, work.");
-        at_work(&["apply"]).exits(0).says("loaded only on demand");
+        at_work(&["apply"])
+            .exits(0)
+            .says("loaded by the profile default");
         let new = lab.replaced(old);
         let status = at_work(&["status", "--json"]).exits(0).json();
         assert_eq!(

@@ -114,3 +114,70 @@ on_newest!(
         }
     }
 );
+
+in_ci!(
+    a_rehearsal_says_which_of_the_homes_plugins_survive_and_uses_no_account,
+    LATER,
+    |_| {
+        let lab = &mut Lab::new(NEWEST);
+        lab.declare_all_five();
+        let seen = lab.dir.join("seen");
+        let nosy = format!(
+            "open({seen:?}, 'a').write(repr(dict(os.environ)) + (HOME / 'config.yaml').read_text())"
+        );
+        let only_on_old = |failure: &str| {
+            format!("import importlib.util\nif importlib.util.find_spec('hermes_yaml'): {failure}")
+        };
+        let wheels = [
+            notes("1.0", &nosy),
+            plugin("raiser", "1.0", &only_on_old("raise OSError('too new')")),
+            plugin("ender", "1.0", &only_on_old("os._exit(3)")),
+            plugin("strict", "1.0", "pass").file(
+                "strict/plugin.yaml",
+                "name: strict\nrequires_hermes: '<0.20'\n",
+            ),
+        ];
+        for (index, wheel) in wheels.iter().enumerate() {
+            lab.append(
+                "hermesctl.toml",
+                &format!("[plugins.own{index}]\nwheel = {:?}\n", wheel.save(lab)),
+            );
+        }
+        lab.append(
+            "hermesctl.toml",
+            "[env]\nBOT_TOKEN = \"canary\"\n[config.some]\napi_key = \"canary\"\n",
+        );
+        lab.ok(&["apply"]);
+        lab.ok(&["stop"]);
+        std::fs::remove_file(&seen).unwrap();
+        let (user, keys) = (
+            snapshot(&lab.dir.join("user")),
+            lab.read(lab.standin("relay-keys")),
+        );
+
+        let later = fixtures::hermes(LATER).join("bin/hermes");
+        let answer = lab
+            .run(&["try", "--json", "--hermes", later.to_str().unwrap()])
+            .exits(3)
+            .json();
+        let plugins = answer["plugins"].as_object().unwrap();
+        let lost: Vec<_> = plugins
+            .keys()
+            .filter(|it| plugins[*it]["survives"] == false)
+            .collect();
+        assert_eq!(
+            (plugins.len(), json!(lost)),
+            (9, json!(["own1", "own2", "own3"]))
+        );
+        let errors = ["own1", "own2", "own3"].map(|it| plugins[it]["error"].as_str().unwrap());
+        assert!(
+            errors[0].contains("too new")
+                && errors[1].contains("ends")
+                && errors[2].contains("requires Hermes <0.20")
+        );
+        assert!(!lab.read(&seen).contains("canary"));
+        assert_eq!(snapshot(&lab.dir.join("user")), user);
+        assert_eq!(lab.read(lab.standin("relay-keys")), keys);
+        assert_eq!(lab.gateways(), 0);
+    }
+);

@@ -1,26 +1,24 @@
 """A chat platform for tests. A file named `inbox` in Hermes's home is a message, and answers are added to `outbox`."""
 
 import asyncio
-import os
 import uuid
-from pathlib import Path
 
 from gateway.config import Platform
 from gateway.platforms.base import BasePlatformAdapter, MessageEvent, SendResult
-
-HOME = Path(os.environ["HERMES_HOME"])
+from hermes_constants import get_hermes_home
 
 
 class Pager(BasePlatformAdapter):
     def __init__(self, config):
         super().__init__(config, Platform("pager"))
+        self.home = get_hermes_home()
 
     async def connect(self, **_):
         self.listener = asyncio.create_task(self.listen())
         return True
 
     async def listen(self):
-        inbox = HOME / "inbox"
+        inbox = self.home / "inbox"
         while True:
             await asyncio.sleep(0.05)
             if inbox.exists() and (text := inbox.read_text()):
@@ -32,7 +30,7 @@ class Pager(BasePlatformAdapter):
         self.listener.cancel()
 
     async def send(self, chat_id, content, *args, **options):
-        with (HOME / "outbox").open("a") as outbox:
+        with (self.home / "outbox").open("a") as outbox:
             print(content, file=outbox)
         return SendResult(success=True)
 

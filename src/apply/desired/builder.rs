@@ -136,6 +136,7 @@ impl GenerationBuilder<'_> {
         let composer = Composer {
             home,
             host,
+            is_served: self.context.profile.server.is_some(),
             selection: &origin.selection,
             scope,
             payloads,

@@ -14,6 +14,7 @@ use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
 use crate::hermes::{
     CONFIG_FILE, ENABLED_KEY, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP,
+    requirements,
 };
 use crate::model::{Label, Sha256, problem};
 use crate::package::{LIB_FOLDER, Pin, Selected, Selection, site};
@@ -25,12 +26,16 @@ use crate::state::{
 const LOADER: &str = include_str!("../../../templates/loader.py");
 /// Hermes takes a folder for a memory provider only if its code has this word.
 const MEMORY_MARK: &str = "\n\n# It stands for a MemoryProvider.\n";
+/// The runtime and the observer know this name too.
+const OWN_PLUGIN: &str = "hermesctl";
 const RUNTIME: &str = include_str!("../../../templates/runtime.py");
 
 /// Builds up the content of one generation.
 pub struct Composer<'a> {
     pub home: &'a Home,
     pub host: &'a Host,
+    /// Whether another profile's gateway serves this one.
+    pub is_served: bool,
     pub selection: &'a Selection,
     /// The names that every manifest has.
     pub scope: Scope,
@@ -53,7 +58,7 @@ impl Composer<'_> {
             .map(|need| need.package.clone());
         let provided = needed.filter(|name| !self.selection.wheels.contains_key(name));
         self.content = Content {
-            site: site::name(self.selection, &self.host.python),
+            site: site::name(self.selection, &self.host.script_python()),
             abi: self.host.abi.clone(),
             host_packages: provided.chain([HERMES_PACKAGE.parse()?]).collect(),
             working_dir: wanted.working_dir.clone(),
@@ -81,6 +86,7 @@ impl Composer<'_> {
             );
         }
         self.loaders()?;
+        self.own_plugin_if_needed();
         Ok((self.content, std::mem::take(&mut self.payloads.used)))
     }
 
@@ -346,13 +352,20 @@ impl Composer<'_> {
                         "keep one of them",
                     ));
                 }
+                if let Some(why) = requirements::unmet(entry, self.host) {
+                    return Err(problem(
+                        format!("{label} {} {why}", plugin.version),
+                        "update Hermes with `hermes update`, or choose another version of the plugin",
+                    ));
+                }
                 let folder = entry.folder(name);
                 let mark = if entry.kind == Kind::Memory {
                     MEMORY_MARK
                 } else {
                     ""
                 };
-                let manifest = entry.loader_manifest(name, &plugin.package, &plugin.version);
+                let manifest =
+                    entry.loader_manifest(name, &plugin.package, &plugin.version, self.host);
                 self.place_code(folder.join("__init__.py"), format!("{LOADER}{mark}"));
                 self.place_code(
                     folder.join("plugin.yaml"),
@@ -367,6 +380,28 @@ impl Composer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Hermes calls no startup hook for a served profile, and loads providers only on demand. With
+    /// no general plugin, one of our own has to bring the runtime into the gateway.
+    fn own_plugin_if_needed(&mut self) {
+        let plugins = self.content.plugins.values();
+        let kinds: Vec<Kind> = plugins
+            .flat_map(|plugin| plugin.entries.values().map(|entry| entry.kind))
+            .collect();
+        let has_only_providers = !kinds.is_empty() && !kinds.contains(&Kind::General);
+        if !(self.is_served && self.host.features.loads_each_profile && has_only_providers) {
+            return;
+        }
+        let folder = Path::new("plugins").join(OWN_PLUGIN);
+        let manifest = format!(
+            "{GENERATED}\nname: {OWN_PLUGIN}\nkind: standalone\n\
+             description: Lets hermesctl prove this profile's providers\n"
+        );
+        self.place_code(folder.join("__init__.py"), LOADER.into());
+        self.place_code(folder.join("plugin.yaml"), manifest);
+        let switch = Claim::new(&ENABLED_KEY, Rule::Add(json!(OWN_PLUGIN)));
+        self.claim(CONFIG_FILE, switch);
     }
 
     fn place_code(&mut self, path: PathBuf, text: String) {

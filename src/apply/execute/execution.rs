@@ -4,26 +4,23 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 
-use super::decision::{
-    Aftermath, Decision, Interruption, Situation, Verdict, after_going_back, decide,
-};
+use super::activation::{Activation, Attempt};
+use super::bystanders::{Bystander, undo_partners};
+use super::decision::{Aftermath, Decision, Situation, Verdict, after_going_back, decide};
 use super::first_baseline;
-use super::prove::{Proof, interruption};
+use super::holds::{hold, note_file};
 use crate::apply::guards::ensure_no_clash;
 use crate::apply::journal::Journal;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::apply::request::{ApplyRequest, Mode};
-use crate::edit::text;
 use crate::health::{Assessor, Baseline, ChangeScope, Failure, Probation, Problem, regressions};
-use crate::hermes::HermesBroken;
-use crate::lifecycle::{Lease, NoSupervisor, Supervision, SupervisorRequest, client};
-use crate::model::{PartId, PartKind, Sha256, Tier, is_caused_by};
+use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
+use crate::model::{PartId, PartKind, Tier};
 use crate::os::interrupt;
 use crate::profile::{Context, Profile};
-use crate::state::{Generation, History, Neighbours, Outcome, Remembered, SupervisorRecord};
+use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
 const MIN_WAY_BACK: Duration = Duration::from_secs(60);
@@ -46,19 +43,6 @@ pub struct Ended {
     pub compared: Option<(Baseline, ChangeScope)>,
 }
 
-/// One start of a generation, and its proof.
-struct Attempt<'a> {
-    generation: &'a Generation,
-    action: GatewayAction,
-    takeover: bool,
-    baseline: Baseline,
-    change: ChangeScope,
-    limit: Duration,
-    asks: bool,
-    /// The change is being put back, since its failure showed without it too.
-    is_reinstating: bool,
-}
-
 impl Ended {
     pub fn with(outcome: Outcome, failure: Option<Failure>) -> Self {
         Self {
@@ -76,7 +60,7 @@ impl<'a> Execution<'a> {
         } = *self;
         let observed = &proposal.observed;
         let generation = &proposal.desired.generation;
-        let _lease = Lease::take(&context.profile.state)?;
+        let _lease = Lease::take(&context.profile.gateway_profile().state)?;
         let mut journal = match Journal::load(&context.profile.state)? {
             Some(staged) => staged,
             None => Journal::new(
@@ -138,10 +122,41 @@ impl<'a> Execution<'a> {
         let request = if state.journal().exists() {
             SupervisorRequest::Settle { takeover }
         } else {
-            SupervisorRequest::Restart { takeover }
+            let patience = self.patience();
+            SupervisorRequest::Restart { takeover, patience }
         };
-        client::send(state, supervisor.process, request)?;
+        let gateway_state = &self.context.profile.gateway_profile().state;
+        client::send(gateway_state, supervisor.process, request)?;
         Ok(Ended::with(Outcome::HandedOver, None))
+    }
+
+    /// How long a planned restart waits for running turns. A way back from a gateway that is not
+    /// healthy waits for none.
+    fn patience(&self) -> Duration {
+        let Proposal {
+            desired, observed, ..
+        } = self.proposal;
+        let is_rescue = desired.is_return() && !observed.health.is_ok();
+        if self.request.is_urgent || is_rescue {
+            Duration::ZERO
+        } else {
+            self.context.profile.state.settings().turn_timeout.0
+        }
+    }
+
+    /// Read before the gateway is touched.
+    fn bystanders(&self) -> Vec<Bystander> {
+        let Proposal {
+            desired,
+            observed,
+            plan,
+        } = self.proposal;
+        let is_change = observed.base.id != desired.generation.id && !desired.is_return();
+        if is_change && self.mode == Mode::Prove && plan.gateway != GatewayAction::Keep {
+            Bystander::all(&self.context.profile, &desired.host, &observed.base)
+        } else {
+            Vec::new()
+        }
     }
 
     fn first_attempt(&self, journal: &Journal) -> Attempt<'a> {
@@ -150,11 +165,8 @@ impl<'a> Execution<'a> {
         let host = &self.proposal.desired.host;
         let is_return = self.proposal.desired.is_return();
         let base = &observed.base;
-        let plugins = generation.content.plugins.iter();
-        let changed =
-            plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin));
         let change = ChangeScope {
-            changed: changed.map(|(label, _)| label.clone()).collect(),
+            changed: generation.changed_since(base),
             excused: plan.excused.clone(),
             only_faults: is_return || base.host_change(host).is_some(),
         };
@@ -175,7 +187,9 @@ impl<'a> Execution<'a> {
             generation,
             action: plan.gateway.clone(),
             takeover: self.proposal.plan.replaces_gateway,
+            patience: self.patience(),
             baseline,
+            bystanders: self.bystanders(),
             change,
             limit: self.request.timeout,
             asks,
@@ -296,9 +310,22 @@ impl<'a> Execution<'a> {
         let undone = journal
             .undo_all(self.context)
             .and(held)
-            .and_then(|()| note_file(&self.context.profile));
+            .and_then(|()| note_file(&self.context.profile))
+            .and_then(|()| undo_partners(self.context, base, &failure));
         if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
             return Ok(rollback_failed(failure, Failure::from(&undoing)));
+        }
+        let untouched = self
+            .proposal
+            .observed
+            .health
+            .gateway
+            .filter(|it| it.is_alive());
+        if untouched.is_some()
+            && attempt.action != GatewayAction::Reload
+            && Supervision::new(self.context).cancel_restart()
+        {
+            return Ok(Ended::with(Outcome::RolledBack, Some(failure)));
         }
         let control = Attempt {
             generation: base,
@@ -308,7 +335,10 @@ impl<'a> Execution<'a> {
                 GatewayAction::Keep
             },
             takeover: false,
+            // A gateway that the change has started is broken, and is not waited for.
+            patience: untouched.map_or(Duration::ZERO, |_| attempt.patience),
             baseline: attempt.baseline.clone(),
+            bystanders: Bystander::unchanged(&attempt.bystanders),
             change: ChangeScope {
                 changed: Default::default(),
                 ..attempt.change.clone()
@@ -358,9 +388,9 @@ impl<'a> Execution<'a> {
         let attempt = Attempt {
             action: GatewayAction::Restart("to put the change back".into()),
             baseline: journal.baseline(),
-            change: first.change.clone(),
+            bystanders: self.bystanders(),
             is_reinstating: true,
-            ..*first
+            ..first.clone()
         };
         let verdict = match self.activate(&attempt) {
             Verdict::Lacking(failure) => {
@@ -384,13 +414,16 @@ impl<'a> Execution<'a> {
     }
 
     fn hold(&self, reason: &str, is_transient: bool) -> Result<()> {
-        let observed = &self.proposal.observed;
-        let generation = &self.proposal.desired.generation;
-        let reason = self.context.report.redact(reason);
-        let retry_from = is_transient.then(Timestamp::now);
-        History::update(&self.context.profile.state, |history| {
-            history.hold(generation, &observed.base, &reason, retry_from)
-        })
+        let Proposal {
+            desired, observed, ..
+        } = self.proposal;
+        hold(
+            self.context,
+            &desired.generation,
+            &observed.base,
+            reason,
+            is_transient,
+        )
     }
 
     /// Gives the gateway the Hermes and the variables that `remembered` has.
@@ -404,111 +437,14 @@ impl<'a> Execution<'a> {
     }
 
     fn activate(&self, attempt: &Attempt) -> Verdict {
-        let mut verdict = self.start_and_prove(attempt);
-        // A person's command can start another supervisor, and go on.
-        if verdict == Verdict::Void(Interruption::SupervisorDied)
-            && self.request.initiator.is_person()
-        {
-            verdict = self.start_and_prove(attempt);
-        }
-        // An interrupt makes checks fail, so the verdict is worth nothing.
-        if interrupt::acknowledge() {
-            if !self.request.initiator.is_person() {
-                return Verdict::Void(Interruption::Stopped("the automatic apply"));
-            }
-            self.context
-                .report
-                .say("Going back. Another Ctrl-C leaves that to the supervisor");
-            return Verdict::Void(Interruption::Cancelled);
-        }
-        match &verdict {
-            Verdict::Worse(failure) if !failure.is_transient => {
-                self.broken_hermes(attempt).map_or(verdict, Verdict::Void)
-            }
-            _ => verdict,
-        }
-    }
-
-    /// Asked after a failure, since a plugin that imports a broken part of Hermes fails too.
-    fn broken_hermes(&self, attempt: &Attempt) -> Option<Interruption> {
-        let host = self.context.profile.remembered_host().ok()?;
-        let error = Assessor::new(&self.context.profile, &host, attempt.generation)
-            .ensure_hermes_starts()
-            .err()?;
-        is_caused_by::<HermesBroken>(&error)
-            .then(|| Interruption::HermesBroken(Failure::from(&error)))
-    }
-
-    fn start_and_prove(&self, attempt: &Attempt) -> Verdict {
-        let Self {
-            context, request, ..
-        } = *self;
-        let mut supervisor = None;
-        let mut run = || {
-            let launch = match &context.profile.server {
-                _ if attempt.action == GatewayAction::Keep => Supervision::new(context)
-                    .keep_supervised(request.initiator)
-                    .map(|()| None)?,
-                Some(server) => Supervision::new(context)
-                    .restart_shared(server, attempt.takeover, attempt.limit)
-                    .map(|()| None)?,
-                None => {
-                    let record =
-                        supervisor.insert(Supervision::new(context).supervise(request.initiator)?);
-                    if request.forgives {
-                        client::send(
-                            &context.profile.state,
-                            record.process,
-                            SupervisorRequest::Forgive,
-                        )?;
-                    }
-                    Some(Supervision::new(context).relaunch(record, attempt.takeover)?)
-                }
-            };
-            if self.mode != Mode::Prove {
-                return Ok(Verdict::Healthy);
-            }
-            // Moving a package aside, or back, has changed the host.
-            let host = context.profile.remembered_host()?;
-            let proof = Proof {
-                context,
-                assessor: Assessor::new(&context.profile, &host, attempt.generation),
-                launch,
-                baseline: &attempt.baseline,
-                change: &attempt.change,
-                limit: attempt.limit,
-                asks: attempt.asks,
-                is_patient: !attempt.is_reinstating,
-            };
-            Ok(proof.wait())
+        let activation = Activation {
+            context: self.context,
+            request: self.request,
+            mode: self.mode,
+            base: &self.proposal.observed.base,
         };
-        run().unwrap_or_else(|error: anyhow::Error| {
-            let last = SupervisorRecord::last(&context.profile.state);
-            let interruption = match supervisor.map(|record| record.process) {
-                Some(asked) => interruption(
-                    asked,
-                    last.filter(|record| record.process == asked).as_ref(),
-                ),
-                None if !is_caused_by::<NoSupervisor>(&error) => None,
-                None if last.is_some_and(|record| record.is_quitting) => {
-                    Some(Interruption::Stopped("the supervisor"))
-                }
-                None => Some(Interruption::SupervisorDied),
-            };
-            interruption.map_or_else(|| Verdict::Worse(Failure::from(&error)), Verdict::Void)
-        })
+        activation.run(attempt)
     }
-}
-
-/// Notes the file as it stands when holds are placed, so that a later edit can be told from it.
-pub fn note_file(profile: &Profile) -> Result<()> {
-    let text = text::read(&profile.file_path)
-        .ok()
-        .flatten()
-        .unwrap_or_default();
-    History::update(&profile.state, |history| {
-        history.file_when_held = Some(Sha256::of(text))
-    })
 }
 
 fn rollback_failed(first: Failure, second: Failure) -> Ended {

@@ -35,7 +35,7 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     ids.extend(
         Receipt::sweep(state)
             .into_iter()
-            .map(|receipt| receipt.generation),
+            .flat_map(|receipt| [receipt.earlier_generations, vec![receipt.generation]].concat()),
     );
     let mut kept = Vec::new();
     for id in ids.iter().filter(|id| state.generation(id).exists()) {

@@ -1,27 +1,31 @@
 //! Carries a plan out, and records how it went.
 //!
-//! `execution` runs the steps and restarts the gateway, `prove` waits for the proof, and `decision`
-//! says whether to commit or to go back.
+//! `execution` runs the steps, `activation` reloads or restarts the gateway, `prove` waits for the
+//! proof, and `decision` says whether to commit or to go back.
 
+mod activation;
+mod bystanders;
 mod decision;
 mod execution;
 mod first_baseline;
 mod garbage;
+mod holds;
 mod prove;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-pub use self::execution::note_file;
+pub use self::bystanders::undo_partners;
 use self::execution::{Ended, Execution};
 pub use self::garbage::keep_strays;
+pub use self::holds::note_file;
 use super::describe::PlannedChange;
 use super::journal::Bookkeeping;
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
-use super::request::ApplyRequest;
+use super::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
-use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences};
+use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences, losses};
 use crate::lifecycle::{Supervision, migration};
 use crate::model::after_change;
 use crate::os::files;
@@ -39,6 +43,8 @@ pub struct ApplyReport {
     pub health: Health,
     /// What the plugins have gained and lost.
     pub differences: Vec<Difference>,
+    /// What no longer works, if this is the first proof since Hermes changed.
+    pub update_losses: Vec<String>,
     /// Whether a gateway was running when the command began.
     pub had_gateway: bool,
 }
@@ -147,7 +153,7 @@ pub fn run_and_prove(
     };
     if plan.is_idle && (proposal.observed.health.is_ok() || !touches_gateway) {
         if touches_gateway {
-            Supervision::new(context).keep_supervised(request.initiator)?;
+            Supervision::new(context).supervise(request.initiator)?;
         }
         return Ok(Ended::with(Outcome::Unchanged, None));
     }
@@ -178,31 +184,50 @@ pub fn record(
     } else {
         Generation::current(&profile.state)?
     };
-    let health = if is_unchanged {
-        observed.health.clone()
+    let (host, health) = if is_unchanged {
+        (desired.host.clone(), observed.health.clone())
     } else {
         let host = profile.host().unwrap_or_else(|_| desired.host.clone());
-        Assessor::new(profile, &host, &generation).assess()
+        let health = Assessor::new(profile, &host, &generation).assess();
+        (host, health)
     };
+    // The report from before a change of Hermes is kept until a proof has been compared with it.
+    let before_update = Baseline::stored(&profile.state)
+        .unwrap_or_default()
+        .filter(|baseline| baseline.host_change(&desired.host).is_some());
+    let is_proof = !is_unchanged && plan.mode == Mode::Prove;
+    let is_settled = health.is_up() && !profile.state.journal().exists();
+    let stores_baseline = is_settled && (is_proof || before_update.is_none());
+    let update_losses = before_update
+        .filter(|_| stores_baseline)
+        .map(|baseline| losses(&baseline, &health));
     let compared = ended
         .compared
         .map(|(baseline, scope)| differences(&baseline, &health, &scope));
     let report = ApplyReport {
         outcome: ended.outcome,
         changes,
-        gateway: if plan.mode.touches_gateway() {
-            plan.gateway.clone()
-        } else {
-            GatewayAction::Keep
+        gateway: match plan.gateway {
+            _ if !plan.mode.touches_gateway() => GatewayAction::Keep,
+            GatewayAction::Reload if health.gateway != observed.health.gateway => {
+                GatewayAction::Restart("a reload was not enough".into())
+            }
+            _ => plan.gateway.clone(),
         },
         failure: ended.failure,
         generation,
         health,
         differences: compared.unwrap_or_default(),
+        update_losses: update_losses.unwrap_or_default(),
         had_gateway: observed.health.gateway.is_some(),
     };
     // What is done is done, and the exit code must say so.
-    if let Err(error) = add_to_history(context, proposal, request, &report) {
+    let stored = if stores_baseline {
+        Baseline::store(&profile.state, &report.generation.id, &report.health, &host)
+    } else {
+        Ok(())
+    };
+    if let Err(error) = stored.and_then(|()| add_to_history(context, proposal, request, &report)) {
         context
             .report
             .warn(&format!("could not add this to the history: {error:#}"));
@@ -219,9 +244,6 @@ fn add_to_history(
     let state = &context.profile.state;
     let tried = &proposal.desired.generation;
     let is_committed = !state.journal().exists();
-    if report.health.is_up() && is_committed {
-        Baseline::store(state, &report.generation.id, &report.health)?;
-    }
     let is_unchanged = report.outcome == Outcome::Unchanged;
     let is_serving = report.outcome == Outcome::Proven || (is_unchanged && report.health.is_ok());
     History::update(state, |history| {
@@ -234,6 +256,7 @@ fn add_to_history(
                 .retain(|hold| hold.is_in_force(Timestamp::now()));
         }
         if request.adds_event && !is_unchanged {
+            let lost = report.update_losses.iter();
             history.events.push(HistoryEvent {
                 at: Timestamp::now(),
                 command: request.command.into(),
@@ -245,6 +268,8 @@ fn add_to_history(
                     .failure
                     .as_ref()
                     .map(|failure| context.report.redact(&failure.message)),
+                hermes: Some(proposal.desired.host.version().to_owned()),
+                lost: lost.map(|loss| context.report.redact(loss)).collect(),
             });
         }
     })

@@ -31,6 +31,8 @@ pub struct Proof<'a> {
     pub context: &'a Context<'a>,
     pub assessor: Assessor<'a>,
     pub launch: Option<Launch>,
+    /// The gateway that is to go on running, where none was launched.
+    pub kept: Option<ProcessId>,
     pub baseline: &'a Baseline,
     pub change: &'a ChangeScope,
     pub limit: Duration,
@@ -149,6 +151,9 @@ impl Proof<'_> {
         if let Some(verdict) = self.judge_launch(is_out_of_time) {
             return Some(verdict);
         }
+        if self.kept.is_some_and(|gateway| !gateway.is_alive()) {
+            return Some(Verdict::Worse(self.gateway_failure("the gateway ended")));
+        }
         if let Some(why) = &health.unknown {
             let is_overdue =
                 timers.unknown.get_or_insert_with(Instant::now).elapsed() >= UNKNOWN_GRACE;
@@ -212,7 +217,7 @@ impl Proof<'_> {
     /// What the supervisor and the receipts say of the start that we asked for.
     fn judge_launch(&self, is_out_of_time: bool) -> Option<Verdict> {
         let launch = self.launch.as_ref()?;
-        let record = SupervisorRecord::last(self.assessor.state)
+        let record = SupervisorRecord::last(self.assessor.gateway_state)
             .filter(|record| record.process == launch.supervisor);
         if let Some(interruption) = interruption(launch.supervisor, record.as_ref()) {
             return Some(Verdict::Void(interruption));
@@ -330,7 +335,7 @@ impl Proof<'_> {
     }
 
     fn last_output(&self) -> String {
-        let log = self.context.profile.log(Stream::Gateway);
+        let log = self.context.profile.gateway_profile().log(Stream::Gateway);
         let lines = self
             .launch
             .as_ref()

@@ -3,6 +3,7 @@
 mod consent;
 mod managed;
 mod preflight;
+mod served;
 mod sharing;
 
 use std::path::Path;
@@ -12,12 +13,13 @@ use anyhow::Result;
 pub use self::consent::obtain_consent;
 use self::managed::ensure_ours_to_edit;
 pub use self::preflight::check_imports;
-pub use self::sharing::{ensure_no_clash, ensure_one_version_each};
+pub use self::sharing::{VersionClash, ensure_no_clash, ensure_one_version_each};
 use super::journal::{Step, programs};
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
 use crate::edit::atomic;
 use crate::health::{gateway_env, missing_program};
+use crate::hermes::{CONFIG_FILE, config};
 use crate::model::problem;
 use crate::package::{Fetcher, site};
 use crate::profile::{Context, Profile};
@@ -37,6 +39,12 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     let desired = &proposal.desired;
     let fetcher = desired.fetcher(context);
     ensure_ours_to_edit(profile, proposal)?;
+    if let Some((config, _)) = proposal.observed.documents.get(Path::new(CONFIG_FILE))
+        && !proposal.plan.changed.is_empty()
+        && !desired.is_return()
+    {
+        config::ensure_accepted(config, &desired.host)?;
+    }
     for step in &proposal.plan.steps {
         ensure_step_can_run(profile, step, &fetcher)?;
     }
@@ -51,26 +59,21 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     };
     site::build(
         &desired.generation.origin.selection,
-        &desired.host.python,
+        &desired.host.script_python(),
         &fetcher,
         folder.as_deref(),
         context.report,
     )
 }
 
-/// Refuses a restart that the other profiles of a shared gateway could not live with.
+/// Refuses a start or a restart that a shared gateway could not make good.
 pub fn ensure_restart_is_possible(profile: &Profile, proposal: &Proposal) -> Result<()> {
     let plan = &proposal.plan;
-    if !plan.is_idle && plan.mode.touches_gateway() {
-        ensure_one_version_each(&profile.home, &proposal.desired.generation)?;
+    if plan.is_idle || !plan.mode.touches_gateway() {
+        return Ok(());
     }
-    if plan.hands_over && profile.server.is_some() {
-        return Err(problem(
-            "this would restart the gateway that it is running in, which serves other profiles too",
-            "run it from a terminal, or add --no-restart",
-        ));
-    }
-    Ok(())
+    ensure_one_version_each(profile, &proposal.desired.generation)?;
+    served::ensure_server_can_load(profile, proposal)
 }
 
 fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Result<()> {

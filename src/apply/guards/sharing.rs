@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::edit::{Claim, Rule};
-use crate::hermes::{Home, shared};
-use crate::model::problem;
+use crate::model::{problem, with_hint};
+use crate::profile::Profile;
 use crate::state::{Content, Generation, Neighbour, State, Vault};
 
 pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour]) -> Result<()> {
@@ -63,33 +63,29 @@ pub fn ensure_no_clash(content: &Content, vault: &Vault, neighbours: &[Neighbour
     Ok(())
 }
 
+/// Another profile of the gateway has another version of a package.
+#[derive(Debug, thiserror::Error)]
+#[error("one gateway serves the profiles {own} and {other}, so it cannot hold both {versions}")]
+pub struct VersionClash {
+    own: String,
+    other: String,
+    versions: String,
+}
+
 /// One process can hold only one version of a package, whichever profile asks for it.
-pub fn ensure_one_version_each(home: &Home, generation: &Generation) -> Result<()> {
-    let homes = shared::profiles(home);
-    for other in homes
-        .iter()
-        .filter(|other| *other != home && homes.contains(home))
-    {
-        let theirs = Generation::current(&State::of(other))?
-            .origin
-            .selection
-            .wheels;
-        for (package, ours) in &generation.origin.selection.wheels {
-            if let Some(theirs) = theirs
-                .get(package)
-                .filter(|theirs| theirs.sha256 != ours.sha256)
-            {
-                let what = format!(
-                    "one gateway serves the profiles {} and {}, so it cannot hold both \
-                     {package} {} and {}",
-                    home.profile, other.profile, ours.version, theirs.version
-                );
-                return Err(problem(
-                    what,
-                    "give both the same version; to move them together, stage the first \
-                     with --no-restart",
-                ));
-            }
+pub fn ensure_one_version_each(profile: &Profile, generation: &Generation) -> Result<()> {
+    let home = &profile.home;
+    for other in profile.gateway_homes().iter().filter(|it| *it != home) {
+        if let Some(versions) = generation.clash_with(&Generation::current(&State::of(other))?) {
+            let clash = VersionClash {
+                own: home.profile.clone(),
+                other: other.profile.clone(),
+                versions,
+            };
+            return Err(with_hint(
+                clash.into(),
+                "give both the same version; to move them together, stage the first with --no-restart",
+            ));
         }
     }
     Ok(())

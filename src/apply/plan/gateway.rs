@@ -14,8 +14,16 @@ pub enum GatewayAction {
     #[default]
     Keep,
     Start,
+    /// The running gateway loads the added plugins.
+    Reload,
     /// With the reason.
     Restart(String),
+}
+
+impl GatewayAction {
+    pub fn starts_a_process(&self) -> bool {
+        matches!(self, Self::Start | Self::Restart(_))
+    }
 }
 
 /// What it takes to make the gateway ours.
@@ -80,7 +88,7 @@ pub fn takeover(observed: &Observed, consent: &Consent, action: &GatewayAction) 
             takeover.blocked_by = observed.health.gateway;
         }
     }
-    if !consent.takeover || observed.is_served {
+    if !consent.takeover || observed.server.is_some() {
         return takeover;
     }
 

@@ -9,6 +9,7 @@ mod files;
 mod folders;
 mod gateway;
 mod planner;
+mod reload;
 #[cfg(test)]
 mod tests;
 
@@ -29,8 +30,9 @@ use super::guards::ensure_no_clash;
 use super::journal::Step;
 use super::observe::Observed;
 use super::request::{ApplyRequest, Consent, Mode, RestartPolicy};
-use crate::edit::versioned;
-use crate::hermes::{CONFIG_FILE, Home, config};
+use crate::edit::{Document, Format, versioned};
+use crate::hermes::shared::WithheldVariables;
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, config};
 use crate::model::Label;
 use crate::os::{PRIVATE, ProcessId, READABLE};
 use crate::service::Ownership;
@@ -103,6 +105,14 @@ pub fn make_plan(
         || observed.needs_code;
     let mode = mode_of(&planner, has_writes);
 
+    let is_asked_to_restart = desired.goal == Goal::Run(RestartPolicy::Always);
+    if matches!(work.gateway, GatewayAction::Restart(_))
+        && !is_asked_to_restart
+        && reload::is_enough(&planner, mode, &work.steps)
+    {
+        work.gateway = GatewayAction::Reload;
+    }
+
     let takeover = if mode.touches_gateway() {
         gateway::takeover(observed, consent, &work.gateway)
     } else {
@@ -114,8 +124,9 @@ pub fn make_plan(
         work.gateway = GatewayAction::Restart("it is being taken over".into());
     }
 
+    let needs_proof = observed.is_staged || request.proves_again;
     let has_gateway_work =
-        mode.touches_gateway() && (work.gateway != GatewayAction::Keep || observed.is_staged);
+        mode.touches_gateway() && (work.gateway != GatewayAction::Keep || needs_proof);
     let is_idle = !has_writes && !has_gateway_work;
     let hands_over = !is_idle && mode.touches_gateway() && observed.is_inside_gateway;
     if hands_over || mode == Mode::Stage {
@@ -235,10 +246,12 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     }
 
     let changed: BTreeSet<Label> = planner.changed().map(|(label, _)| label.clone()).collect();
+    let mut warnings = [file_plan.warnings, warnings_about_hermes(planner, &changed)].concat();
+    warnings.extend(withheld_variables_warning(planner, &steps));
     Ok(Work {
         steps,
         gateway: gateway::action_after_writing(planner, repairs_values),
-        warnings: [file_plan.warnings, warnings_about_hermes(planner, &changed)].concat(),
+        warnings,
         changed,
         conflicts: file_plan.conflicts,
     })
@@ -256,4 +269,32 @@ fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<St
         warnings.extend(config::enabling_warning(&document.tree));
     }
     warnings
+}
+
+/// Whether a plugin asks Hermes for its variables or reads `os.environ` cannot be told from
+/// outside, so this is only a warning.
+fn withheld_variables_warning(planner: &Planner, steps: &[Step]) -> Option<String> {
+    let server = planner.observed.server.as_ref()?;
+    let [launchers, own] = server.variables.as_ref()?;
+    let edited = steps.iter().find_map(|step| match step {
+        Step::Edit { path, after, .. } if path == Path::new(ENV_FILE) => {
+            Some(Document::parse(Format::Env, after.text.clone()).ok()?.tree)
+        }
+        _ => None,
+    });
+    let content = &planner.wanted.content;
+    let concerned: Vec<_> = match edited {
+        Some(_) => content.plugins.iter().collect(),
+        None => planner.changed().collect(),
+    };
+    let names = concerned
+        .iter()
+        .flat_map(|(_, plugin)| content.variables_for(plugin));
+    let withheld =
+        WithheldVariables::among(names.collect(), edited.as_ref().unwrap_or(own), launchers)?;
+    Some(format!(
+        "{}\n  to mend that, {}",
+        withheld.problem(&server.name),
+        WithheldVariables::way_out(&server.name)
+    ))
 }

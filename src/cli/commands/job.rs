@@ -12,10 +12,13 @@ use crate::supervisor::pump;
 pub enum JobCommand {
     Apply,
     Follow,
+    Refit,
+    Review,
     /// Replaces a supervisor that runs another version of this program. An older `self update`
     /// calls the new program by this name, so the name must stay.
     #[command(name = "hand-over")]
     ReplaceSupervisor,
+    JoinServer,
     GoBack {
         probation: u64,
     },
@@ -48,6 +51,9 @@ impl JobCommand {
             Self::Apply => JobOrder::AutoApply(Trigger::Change),
             Self::Follow => JobOrder::AutoApply(Trigger::Follow),
             Self::ReplaceSupervisor => JobOrder::ReplaceSupervisor,
+            Self::Refit => JobOrder::AutoApply(Trigger::Update),
+            Self::Review => JobOrder::Review,
+            Self::JoinServer => JobOrder::JoinServer,
             Self::GoBack { probation } => JobOrder::GoBack { probation },
             Self::ReleaseHolds { probation } => JobOrder::ReleaseHolds { probation },
             Self::Settle { takeover } => JobOrder::Settle { takeover },

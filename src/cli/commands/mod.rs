@@ -21,5 +21,5 @@ pub use self::plan::{BundleArgs, LockArgs, PlanArgs};
 pub use self::release::ReleaseArgs;
 pub use self::self_update::SelfCommand;
 pub use self::status::{DoctorArgs, StatusArgs, run_history};
-pub use self::supervisor::{AutostartCommand, RunArgs, StartArgs, run_stop};
+pub use self::supervisor::{AutostartCommand, RestartArgs, RunArgs, StartArgs, run_stop};
 pub use self::trial::TryArgs;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
-use crate::apply::RestartPolicy;
+use crate::apply::{ApplyRequest, RestartPolicy};
 use crate::cli::flags::ProofFlags;
 use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
@@ -20,6 +20,15 @@ use crate::state::RunsUnder;
 pub struct StartArgs {
     #[command(flatten)]
     proving: ProofFlags,
+}
+
+#[derive(Args)]
+pub struct RestartArgs {
+    #[command(flatten)]
+    proving: ProofFlags,
+    /// Do not wait for running turns
+    #[arg(long)]
+    now: bool,
 }
 
 #[derive(Args)]
@@ -66,24 +75,26 @@ struct AutostartJson {
 }
 
 impl StartArgs {
-    pub fn start(&self, session: &Session) -> Result<Answer> {
-        self.run(session, "start", RestartPolicy::OnMismatch)
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let request = self.proving.request("start");
+        run_gateway(session, RestartPolicy::OnMismatch, request)
     }
+}
 
-    pub fn restart(&self, session: &Session) -> Result<Answer> {
-        self.run(session, "restart", RestartPolicy::Always)
+impl RestartArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        let request = ApplyRequest {
+            is_urgent: self.now,
+            ..self.proving.request("restart")
+        };
+        run_gateway(session, RestartPolicy::Always, request)
     }
+}
 
-    fn run(
-        &self,
-        session: &Session,
-        command: &'static str,
-        policy: RestartPolicy,
-    ) -> Result<Answer> {
-        let context = session.context()?;
-        let report = start_gateway(&context, policy, self.proving.request(command))?;
-        outcome_answer(session.terminal, &context, &report)
-    }
+fn run_gateway(session: &Session, policy: RestartPolicy, request: ApplyRequest) -> Result<Answer> {
+    let context = session.context()?;
+    let report = start_gateway(&context, policy, request)?;
+    outcome_answer(session.terminal, &context, &report)
 }
 
 pub fn run_stop(session: &Session) -> Result<Answer> {

@@ -4,17 +4,21 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use clap::builder::Resettable;
 use pep440_rs::Version;
 
 use crate::apply::ApplyRequest;
 use crate::cli::flags::{ChannelFlags, PluginFlags, ProofFlags};
-use crate::cli::output::{Answer, Exit, outcome_answer};
+use crate::cli::output::{Answer, Exit, outcome_answer, rehearsal_answer};
 use crate::cli::session::Session;
 use crate::model::{Period, Tier};
-use crate::ops::{Trial, run_trial};
+use crate::ops::{Trial, TrialHermes, rehearse, run_trial};
+use crate::profile::ProfileChoice;
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").args(["release", "channel"]))]
+#[command(group = clap::ArgGroup::new("named").args(["plugins", "release", "channel"]).multiple(true))]
+#[command(mut_arg("plugins", |plugins| plugins.required_unless_present(Resettable::Reset)))]
 pub struct TryArgs {
     #[command(flatten)]
     plugins: PluginFlags,
@@ -23,7 +27,7 @@ pub struct TryArgs {
     hermes_version: Version,
     /// How far every plugin must get: installed, enabled, loaded or live [default: as far as it can
     /// be proven]
-    #[arg(long, hide_possible_values = true)]
+    #[arg(long, hide_possible_values = true, requires = "named")]
     tier: Option<Tier>,
     /// Use only the cache and local files
     #[arg(long)]
@@ -33,7 +37,7 @@ pub struct TryArgs {
     timeout: Period,
     /// After the proof, watch the gateway for this long, as the supervisor's probation would. One
     /// crash fails it
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION", requires = "named")]
     soak: Option<Period>,
     /// A folder that `release build` wrote, to install as its clients will. The tier is then the
     /// gate's in release.toml
@@ -51,14 +55,30 @@ impl TryArgs {
             no_verify: input_flags.turns_verifying_off(&session.env),
             timeout: self.timeout,
         };
+        let request = ApplyRequest {
+            offline: self.offline,
+            ..proving.request("install")
+        };
+        let hermes = match &session.choice.launcher {
+            Some(own) => TrialHermes::Own(own.clone()),
+            None => TrialHermes::Fetched(self.hermes_version),
+        };
+        if self.plugins.plugins.is_empty()
+            && self.release.is_none()
+            && self.channel.channel.is_none()
+        {
+            // That launcher is the other Hermes, which must not be run on the real home.
+            let choice = ProfileChoice {
+                launcher: None,
+                ..session.choice.clone()
+            };
+            let own = session.open(&choice)?;
+            return Ok(rehearsal_answer(&rehearse(&own, &hermes, &request)?));
+        }
         let trial = Trial {
             installation: self.plugins.installation(self.channel, input_flags.given()),
-            request: ApplyRequest {
-                offline: self.offline,
-                ..proving.request("install")
-            },
-            launcher: session.choice.launcher.clone(),
-            hermes_version: self.hermes_version,
+            request,
+            hermes,
             tier: self.tier,
             soak: self.soak,
             release: self.release,

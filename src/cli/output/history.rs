@@ -26,9 +26,16 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
         return Answer::done(&json, "Nothing has been applied yet.");
     }
     let mut rows = vec![
-        ["WHEN", "COMMAND", "GENERATION", "OUTCOME", "PLUGINS"]
-            .map(String::from)
-            .to_vec(),
+        [
+            "WHEN",
+            "COMMAND",
+            "GENERATION",
+            "OUTCOME",
+            "HERMES",
+            "PLUGINS",
+        ]
+        .map(String::from)
+        .to_vec(),
     ];
     for event in &history.events {
         let mark = if event.generation == *current {
@@ -53,8 +60,12 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
         .map(|(label, version)| format!("{label} {version}"))
         .collect();
     let mut details = plugins.join(", ");
-    for line in event.error.iter().flat_map(|error| error.lines().take(2)) {
-        details += &format!(": {}", line.trim());
+    if event.lost.is_empty() {
+        for line in event.error.iter().flat_map(|error| error.lines().take(2)) {
+            details += &format!(": {}", line.trim());
+        }
+    } else {
+        details += &format!("; lost {}", event.lost.join("; "));
     }
     vec![
         event
@@ -68,6 +79,7 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
             .as_str()
             .unwrap_or_default()
             .replace('-', " "),
+        event.hermes.clone().unwrap_or_default(),
         details,
     ]
 }

@@ -22,7 +22,9 @@ struct OutcomeJson<'a> {
     outcome: Outcome,
     changes: &'a [PlannedChange],
     differences: &'a [Difference],
+    update_losses: &'a [String],
     restarted: bool,
+    reloaded: bool,
     error: Option<&'a Failure>,
 }
 
@@ -43,6 +45,9 @@ pub fn outcome_answer(
         for line in lost.lines() {
             terminal.say(&format!("  - lost   {line} ({plugin})"));
         }
+    }
+    for loss in &report.update_losses {
+        terminal.warn(&format!("lost with the change of Hermes: {loss}"));
     }
     let headline = headline(&context.profile.state, report);
     match &report.failure {
@@ -73,7 +78,9 @@ pub fn outcome_answer(
         outcome: report.outcome,
         changes: &report.changes,
         differences: &report.differences,
-        restarted: report.gateway != GatewayAction::Keep,
+        update_losses: &report.update_losses,
+        restarted: report.gateway.starts_a_process(),
+        reloaded: report.gateway == GatewayAction::Reload,
         error: report.failure.as_ref(),
     };
     Ok(Answer::new(exit, &json, text))
@@ -83,6 +90,7 @@ fn headline(state: &State, report: &ApplyReport) -> String {
     let id = report.generation.id.short();
     let gateway = match report.gateway {
         GatewayAction::Keep => format!("The gateway already runs generation {id}"),
+        GatewayAction::Reload => format!("Gateway loaded generation {id}, with no restart"),
         GatewayAction::Start => format!("Gateway started with generation {id}"),
         GatewayAction::Restart(_) => format!("Gateway restarted into generation {id}"),
     };

@@ -16,6 +16,7 @@ struct PlanJson<'a> {
     generation: &'a GenerationId,
     gateway: &'static str,
     restart: bool,
+    reload: bool,
     profiles: &'a [String],
     host_change: Option<&'a str>,
     changes: &'a [PlannedChange],
@@ -50,12 +51,13 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
     text += &match &preview.gateway {
         GatewayAction::Keep if preview.is_pending => "The gateway keeps running.".into(),
         GatewayAction::Keep => "Nothing to change.".into(),
+        GatewayAction::Reload => format!("The gateway loads generation {id}, with no restart."),
         GatewayAction::Start => format!("The gateway starts with generation {id}."),
         GatewayAction::Restart(why) => {
             format!("The gateway restarts into generation {id}, because {why}.")
         }
     };
-    if preview.gateway != GatewayAction::Keep && preview.profiles.len() > 1 {
+    if preview.gateway.starts_a_process() && preview.profiles.len() > 1 {
         text += &format!(
             " That affects the profiles {}.",
             preview.profiles.join(", ")
@@ -65,11 +67,12 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
         pending: preview.is_pending,
         generation: &preview.generation,
         gateway: match preview.gateway {
-            GatewayAction::Keep => "keep",
+            GatewayAction::Keep | GatewayAction::Reload => "keep",
             GatewayAction::Start => "start",
             GatewayAction::Restart(_) => "restart",
         },
         restart: matches!(preview.gateway, GatewayAction::Restart(_)),
+        reload: preview.gateway == GatewayAction::Reload,
         profiles: &preview.profiles,
         host_change: preview.host_change.as_deref(),
         changes: &preview.changes,

@@ -99,7 +99,10 @@ impl<'a> StatusJson<'a> {
             pending_reason: summary.pending.as_deref(),
             mismatch: health.mismatch.as_deref(),
             host_change: summary.host_change.as_deref(),
-            served_by: profile.server.as_ref().map(|home| home.profile.as_str()),
+            served_by: profile
+                .server
+                .as_ref()
+                .map(|server| server.home.profile.as_str()),
             holds: summary.holds.iter().map(HoldJson::of).collect(),
             unknown: health.unknown.as_deref(),
             stranded: summary

@@ -22,6 +22,8 @@ pub struct Parsed {
     /// Keys whose value is an alias, or an anchor that one uses, and their lines: an edit there
     /// would spread.
     pub shared: Vec<(Vec<String>, u64)>,
+    /// The first key that a mapping has twice, and the line of its second use.
+    pub duplicate: Option<(String, u64)>,
 }
 
 struct Anchor {
@@ -42,6 +44,7 @@ struct Reader<'a> {
     text: &'a str,
     anchors: HashMap<String, Anchor>,
     shared: Vec<(Vec<String>, u64)>,
+    duplicate: Option<(String, u64)>,
     key: Vec<String>,
     size: Size,
 }
@@ -60,6 +63,7 @@ pub fn read(text: &str) -> Result<Parsed> {
         text,
         anchors: HashMap::new(),
         shared: Vec::new(),
+        duplicate: None,
         key: Vec::new(),
         size: Size::default(),
     };
@@ -86,6 +90,7 @@ pub fn read(text: &str) -> Result<Parsed> {
             .filter(Value::is_object)
             .unwrap_or_else(|| Map::new().into()),
         shared: reader.shared,
+        duplicate: reader.duplicate,
     })
 }
 
@@ -282,7 +287,9 @@ impl Reader<'_> {
             let value = self.node(event, depth + 1)?;
             self.key.pop();
             if !is_merge {
-                own.insert(key, value);
+                if own.insert(key.clone(), value).is_some() {
+                    self.duplicate.get_or_insert((key, line));
+                }
                 continue;
             }
             let sources = if let Value::Array(sources) = value {

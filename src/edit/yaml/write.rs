@@ -27,6 +27,7 @@ pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
     let Parsed {
         tree: current,
         shared,
+        ..
     } = read(bare)?;
     let file = YamlFile::from_str(bare)
         .map_err(|error| anyhow!("its layout is beyond the editor: {error}"))?;

@@ -1,7 +1,7 @@
 //! The sentences about the gateway, the plugins and the agent that `status` and `doctor` share.
 
 use super::Summary;
-use crate::health::{PluginHealth, Survey};
+use crate::health::{PluginHealth, Survey, running_turns};
 use crate::model::{AgentPart, GatewayState, Provides};
 use crate::os::ProcessId;
 use crate::service::Ownership;
@@ -42,6 +42,12 @@ impl GatewayFinding {
     }
 
     fn of_stopped(summary: &Summary) -> Self {
+        if summary.profile.is_parked() {
+            return Self::amiss(
+                "stopped for this profile, which is parked",
+                "run `hermes gateway start` in this profile",
+            );
+        }
         let Some(supervisor) = &summary.supervisor else {
             if summary.generation.is_empty() {
                 return Self::amiss(
@@ -84,10 +90,18 @@ impl GatewayFinding {
             .profile
             .server
             .as_ref()
-            .map(|home| format!(" in the profile {}", home.profile))
+            .map(|server| format!(" in the profile {}", server.home.profile))
             .unwrap_or_default();
         let which = format!("(pid {}){whose}, {owner}", gateway.pid);
+        let awaited_turns = summary.supervisor.as_ref().map_or(0, |it| it.awaited_turns);
         match (health.state, &health.mismatch) {
+            _ if awaited_turns > 0 => Self::amiss(
+                format!(
+                    "running {which}, and restarts after {}",
+                    running_turns(awaited_turns)
+                ),
+                "wait, or run `hermesctl restart --now`",
+            ),
             (GatewayState::Stale, _) => Self::amiss(
                 format!("frozen {which}: its heartbeat has stopped"),
                 "run `hermesctl restart`",

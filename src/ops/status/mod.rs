@@ -79,7 +79,7 @@ impl<'a> Summary<'a> {
         let owner = health
             .gateway
             .map(|gateway| service::ownership(&profile.env, profile.gateway_home(), gateway));
-        let last = SupervisorRecord::last(&State::of(profile.gateway_home()));
+        let last = SupervisorRecord::last(&profile.gateway_profile().state);
         let supervisor = last.clone().filter(|record| record.process.is_alive());
         // After a `stop`, or in another boot, a gateway that someone else runs has no supervisor to
         // lose.
@@ -116,7 +116,7 @@ impl<'a> Summary<'a> {
     pub fn troubles(&self) -> Vec<&String> {
         self.supervisor
             .iter()
-            .flat_map(|record| record.troubles.values())
+            .flat_map(|record| record.troubles_of(self.profile.served_name()))
             .collect()
     }
 

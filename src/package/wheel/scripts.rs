@@ -4,47 +4,74 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::hermes::ScriptPython;
+
 const TEMPLATE: &str = include_str!("../../../templates/script.py");
 
 /// The name and text of each file that a console script needs.
-pub fn for_entry_point(name: &str, target: &str, python: &Path) -> Vec<(String, String)> {
+pub fn for_entry_point(name: &str, target: &str, python: &ScriptPython) -> Vec<(String, String)> {
     launcher(name, "function", target, python)
 }
 
 /// The same for a `#!python` script, which lies at `path` in the site.
-pub fn for_file(name: &str, path: &str, python: &Path) -> Vec<(String, String)> {
+pub fn for_file(name: &str, path: &str, python: &ScriptPython) -> Vec<(String, String)> {
     launcher(name, "file", path, python)
 }
 
 /// What the launchers depend on, besides the wheels.
-pub fn identity(python: &Path) -> impl serde::Serialize {
-    (TEMPLATE, python.to_string_lossy())
+pub fn identity(python: &ScriptPython) -> impl serde::Serialize {
+    let (ScriptPython::Fixed(path)
+    | ScriptPython::Chosen {
+        environments: path, ..
+    }) = python;
+    (TEMPLATE, path.to_string_lossy())
 }
 
-fn launcher(name: &str, kind: &str, target: &str, python: &Path) -> Vec<(String, String)> {
+fn launcher(name: &str, kind: &str, target: &str, python: &ScriptPython) -> Vec<(String, String)> {
     let body = format!(
         "{TEMPLATE}\n\nif __name__ == \"__main__\":\n    run({}, {})\n",
         json!(kind),
         json!(target)
     );
-    let python = python.to_string_lossy();
-    if cfg!(windows) {
-        let batch = format!(
-            "@\"{}\" \"%~dp0{name}-script.py\" %*\r\n",
-            python.replace('%', "%%")
-        );
-        return vec![
-            (format!("{name}.cmd"), batch),
-            (format!("{name}-script.py"), body),
-        ];
-    }
-    // A shebang cannot hold a space or a long path. To the shell line 2 is a command; to Python, a
-    // string.
-    let quoted = python.chars().fold(String::new(), |text, c| {
-        text + if "\"$`\\".contains(c) { "\\" } else { "" } + &c.to_string()
-    });
-    vec![(
-        name.to_owned(),
-        format!("#!/bin/sh\n'''exec' \"{quoted}\" \"$0\" \"$@\"\n' '''\n{body}"),
-    )]
+    let command = match python {
+        ScriptPython::Fixed(python) if cfg!(windows) => {
+            let python = python.to_string_lossy().replace('%', "%%");
+            let batch = format!("@\"{python}\" \"%~dp0{name}-script.py\" %*\r\n");
+            return vec![
+                (format!("{name}.cmd"), batch),
+                (format!("{name}-script.py"), body),
+            ];
+        }
+        ScriptPython::Fixed(python) => format!("exec' {} \"$0\" \"$@\"", quoted(python)),
+        ScriptPython::Chosen {
+            environments,
+            choice_file,
+            inside,
+        } => format!(
+            "true'\n\
+             for folder in {}/*; do\n  \
+             grep -qF \"environments/${{folder##*/}}\" {} && exec \"$folder\"/{} \"$0\" \"$@\"\n\
+             done\n\
+             echo \"$0: Hermes has no Python environment; run hermes once\" >&2\n\
+             exit 127",
+            quoted(environments),
+            quoted(choice_file),
+            quoted(inside),
+        ),
+    };
+    // A shebang cannot hold a space or a long path. To the shell the next lines are commands; to
+    // Python, a string.
+    let text = format!("#!/bin/sh\n'''{command}\n' '''\n{body}");
+    vec![(name.to_owned(), text)]
+}
+
+/// In double quotes, since single ones would end Python's string.
+fn quoted(path: &Path) -> String {
+    let escaped = path
+        .to_string_lossy()
+        .chars()
+        .fold(String::new(), |text, c| {
+            text + if "\"$`\\".contains(c) { "\\" } else { "" } + &c.to_string()
+        });
+    format!("\"{escaped}\"")
 }

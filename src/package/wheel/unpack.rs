@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::{Wheel, blame, without_groups};
 use super::scripts;
+use crate::hermes::ScriptPython;
 use crate::hermes::{MEMORY_GROUP, PLUGIN_GROUP};
 use crate::model::{Sha256, copy_hashing};
 use crate::os::{Stamp, files};
@@ -42,7 +43,7 @@ pub enum MemberContent {
 
 impl Unpacking {
     /// Decides where each file goes. Nothing is written yet.
-    pub fn new(mut wheel: Wheel, python: &Path) -> Result<Self> {
+    pub fn new(mut wheel: Wheel, python: &ScriptPython) -> Result<Self> {
         let mut record = wheel.record()?;
         let names: Vec<String> = wheel
             .archive
@@ -217,7 +218,7 @@ pub fn verify(path: &Path) -> Result<()> {
         &name,
         wheel
             .metadata()
-            .and_then(|_| Unpacking::new(wheel, Path::new("python"))?.run(None)),
+            .and_then(|_| Unpacking::new(wheel, &ScriptPython::Fixed("python".into()))?.run(None)),
     )
     .map(drop)
 }

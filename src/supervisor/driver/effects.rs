@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Driver;
+use super::{Driver, names_of};
 use crate::apply::restore;
 use crate::health::Receipt;
 use crate::hermes::gateway;
@@ -18,6 +18,15 @@ impl Driver<'_> {
     pub(super) fn act(&mut self, effect: Effect) -> Option<Event> {
         match effect {
             Effect::Spawn => return Some(self.spawn()),
+            Effect::Drain(tracked) => {
+                self.publish();
+                let process = self.inner.unwrap_or(tracked);
+                signals::send(process, Signal::Wake);
+                self.log(&format!(
+                    "asking the gateway (pid {}) to restart",
+                    process.pid
+                ));
+            }
             Effect::Stop(tracked) => {
                 // A successor must know that this stop is no wish of the user's.
                 self.publish();
@@ -29,8 +38,17 @@ impl Driver<'_> {
             }
             Effect::Kill(tracked) => signals::kill_tree(tracked),
             Effect::Delegate(verb) => self.delegate(verb),
-            Effect::GoBack(probation) => self.jobs.add_first(Job::GoBack(probation)),
-            Effect::ReleaseHolds(probation) => self.jobs.add(Job::ReleaseHolds(probation)),
+            Effect::GoBack(probation) => {
+                let mut terms = self.world.generation.iter().flat_map(|it| &it.probations);
+                let profile = &terms.find(|terms| terms.id == probation)?.profile;
+                self.jobs.add_first(profile, Job::GoBack(probation));
+            }
+            // The probation is over, and only its own profile's history knows whose it was.
+            Effect::ReleaseHolds(probation) => {
+                for name in names_of(self.profiles()) {
+                    self.jobs.add(&name, Job::ReleaseHolds(probation));
+                }
+            }
             Effect::Log(line) => self.log(&line),
             Effect::Exit => self.is_done = true,
         }
@@ -52,6 +70,7 @@ impl Driver<'_> {
         let spawned = spawn(
             &self.context.profile,
             self.generation_reader.working_dir.clone(),
+            self.record.is_forced,
             on_exit,
         );
         self.record.is_spawning = false;
@@ -90,13 +109,20 @@ impl Driver<'_> {
                     .or(self.last_owner.clone().map(|(owner, _)| owner)),
             ),
         };
-        let Some(service) = service else { return };
+        let Some(service) = service else {
+            if self.is_served {
+                self.record.launches += 1;
+                self.launch = self.record.launches;
+                self.record_ending("of another profile now serves this one".into(), false);
+            }
+            return;
+        };
         self.log(&format!(
             "asking {service} to {} the gateway",
             format!("{verb:?}").to_lowercase()
         ));
         self.flush_log();
-        self.stability_file.save(state, self.machine.stability());
+        self.save_stability();
         self.record.launches += u64::from(verb == Verb::Restart);
         // An owner that takes no commands may be starting one with the old generation. That has no
         // pid file yet.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use jiff::ZonedDateTime;
 
-use super::Driver;
+use super::{Driver, names_of};
 use crate::health::stop_signal_was_planned;
-use crate::hermes::{EndCause, gateway};
+use crate::hermes::{EndCause, Updater, gateway};
 use crate::logs::Stream;
 use crate::os::signals;
-use crate::profile::Profile;
 use crate::service::Ownership;
 use crate::state::{CRASH_LOOP, Ending};
+use crate::supervisor::events::Job;
 use crate::supervisor::world::{End, Event};
 
 const LOG_DELAY: Duration = Duration::from_millis(200);
@@ -24,7 +24,7 @@ impl Driver<'_> {
             self.guard.stand_back_for_hermes();
         }
         self.ensure_home_is_ours();
-        let Profile { home, state, .. } = &self.context.profile;
+        let home = &self.context.profile.home;
         let tracked = self
             .machine
             .gateway()
@@ -55,10 +55,19 @@ impl Driver<'_> {
                 .as_ref()
                 .map(|reason| format!(" ({reason})"))
                 .unwrap_or_default();
-        let cause = said.end_cause(
-            code,
-            process.and_then(|process| stop_signal_was_planned(state, process)),
-        );
+        let was_planned = |process| {
+            let mut profiles = self.profiles();
+            profiles.find_map(|profile| stop_signal_was_planned(&profile.state, process))
+        };
+        let cause = said.end_cause(code, process.and_then(was_planned));
+        if cause == EndCause::Restart && Updater::marked(home).is_some() {
+            self.jobs.postpone_waiter(&self.context.profile);
+            let with_file = self.profiles().filter(|it| it.state.file_path().exists());
+            for name in names_of(with_file) {
+                self.jobs.add_first(&name, Job::Refit);
+            }
+        }
+        let was_told_to_stop = self.machine.is_stopping() && !self.machine.is_waiting_for_turns();
         let end = match cause {
             EndCause::Stopped | EndCause::Misconfigured => End::OnPurpose,
             // That is how its own service manager restarts it.
@@ -68,10 +77,7 @@ impl Driver<'_> {
                 End::Crash(self.context.report.redact(&how) + &self.last_words())
             }
         };
-        self.record_ending(
-            how,
-            cause == EndCause::Stopped && !self.machine.is_stopping(),
-        );
+        self.record_ending(how, cause == EndCause::Stopped && !was_told_to_stop);
         Event::Ended {
             end,
             was_ready: said.is_running(),

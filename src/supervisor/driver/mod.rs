@@ -16,18 +16,19 @@ use super::generation_reader::{GenerationReader, StabilityFile};
 use super::home_guard::{HomeGuard, HomeStatus};
 use super::jobs::{JobQueue, TRY_LATER};
 use super::machine::Machine;
+use super::roster::Roster;
 use super::world::{Effect, Event, World};
 use crate::apply::Journal;
 use crate::health::watched;
-use crate::hermes::gateway;
+use crate::hermes::{Home, gateway};
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::Stream;
 use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, signals};
-use crate::profile::Context;
+use crate::profile::{Context, Profile};
 use crate::service::Ownership;
 use crate::spec::OnChange;
-use crate::state::{Generation, Idle, RunsUnder, SupervisorRecord};
+use crate::state::{Generation, Idle, RunsUnder, State, SupervisorRecord};
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
@@ -35,6 +36,8 @@ const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 100
 const SERVING_TICK: Duration = TICK.saturating_mul(2);
 /// The end of a gateway that is not our child can only be polled for.
 const STOPPING_TICK: Duration = Duration::from_millis(25);
+/// So can the end of a turn.
+const TURNS_TICK: Duration = Duration::from_millis(250);
 
 /// The supervisor's main loop.
 pub struct Driver<'a> {
@@ -60,11 +63,16 @@ pub struct Driver<'a> {
     /// The service that owned the last gateway, and the process that was its parent.
     last_owner: Option<(Service, Option<ProcessId>)>,
     jobs: JobQueue,
-    settled_journal: Option<Stamp>,
+    roster: Roster,
+    /// For each profile, the stamp of the last journal that has had its try.
+    settled_journals: BTreeMap<String, Option<Stamp>>,
     /// Lines wait until the gateway has been seen to, since redacting them reads files.
     unlogged: Vec<(ZonedDateTime, String)>,
     generation_reader: GenerationReader,
     stability_file: StabilityFile,
+    served_stability_files: BTreeMap<String, StabilityFile>,
+    /// Whether another profile's gateway serves this supervisor's own.
+    is_served: bool,
     /// The last supervisor died while it was replacing the gateway.
     resumes_restart: bool,
     is_done: bool,
@@ -113,7 +121,10 @@ impl<'a> Driver<'a> {
             service_seen: None,
             last_owner: None,
             jobs: JobQueue::default(),
-            settled_journal: None,
+            roster: Roster::default(),
+            settled_journals: BTreeMap::new(),
+            served_stability_files: BTreeMap::new(),
+            is_served: false,
             unlogged: Vec::new(),
             generation_reader: GenerationReader::default(),
             is_done: false,
@@ -126,16 +137,19 @@ impl<'a> Driver<'a> {
             env!("CARGO_PKG_VERSION"),
             std::process::id()
         ));
+        self.roster.refresh(&self.context.profile);
+        self.world.settings = self.context.profile.state.settings();
         if self
             .record
             .child
             .is_some_and(|child| self.resumes_restart || self.is_starting_another_generation(child))
         {
-            self.feed(Event::Restart { takeover: false });
+            self.feed(self.planned_restart());
         }
         self.handle(DriverInput::Wake);
         while !self.is_done {
             let tick = match self.has_child {
+                _ if self.machine.is_waiting_for_turns() => TURNS_TICK,
                 false if self.machine.is_stopping() => STOPPING_TICK,
                 true if self.world.is_ready => SERVING_TICK,
                 _ => TICK,
@@ -180,48 +194,33 @@ impl<'a> Driver<'a> {
         if !matches!(input, DriverInput::Exited(_)) {
             self.ensure_home_is_ours();
         }
+        self.roster.refresh(&self.context.profile);
         let mut event = Event::Tick;
         match input {
             DriverInput::Wake => {}
             DriverInput::Quit => event = Event::Quit,
             DriverInput::Exited(status) => event = self.ended(status),
             DriverInput::JobDone(status, error) => event = self.job_done(status, &error),
-            DriverInput::Called(MonitorEvent::Event(reported)) => event = reported,
-            DriverInput::Called(MonitorEvent::Trouble(trouble)) => {
-                self.note_trouble("checks", trouble)
-            }
-            DriverInput::Called(MonitorEvent::FileStill(stamp)) => self.jobs.file_stamp = stamp,
-            DriverInput::Called(MonitorEvent::Log(line)) => self.log(&line),
-            DriverInput::Called(MonitorEvent::Job(job)) => {
-                // What kept the gateway from starting may be what has changed.
-                if job == Job::Apply && self.machine.has_given_up() {
-                    event = Event::Start;
-                }
-                self.jobs.add(job);
-            }
-            // What the monitor saw is out of date if the gateway has been touched since.
-            DriverInput::Called(MonitorEvent::Restart)
-                if self.world.is_ready
-                    && self.jobs.is_idle()
-                    && !Lease::is_held(&self.context.profile.state) =>
-            {
-                event = Event::Restart { takeover: false };
-            }
-            DriverInput::Called(MonitorEvent::Restart) => {}
+            DriverInput::Called(profile, call) => event = self.called(&profile, call),
         }
         self.feed(event);
         if self.is_stuck_in_an_undone_generation() {
-            self.feed(Event::Restart { takeover: false });
+            self.feed(self.planned_restart());
         }
         let mut renews = false;
         for (path, request) in pending_requests(&self.context.profile.state) {
             match request {
                 Some(SupervisorRequest::Start) => self.feed(Event::Start),
-                Some(SupervisorRequest::Restart { takeover }) => {
-                    self.feed(Event::Restart { takeover })
+                Some(SupervisorRequest::Restart { takeover, patience }) => {
+                    self.feed(Event::Restart { takeover, patience })
                 }
+                Some(SupervisorRequest::Hurry) => self.feed(Event::Hurry),
+                Some(SupervisorRequest::CancelRestart) => self.feed(Event::CancelRestart),
                 Some(SupervisorRequest::Settle { takeover }) => {
-                    self.jobs.add(Job::Settle { takeover })
+                    let staged = self.profiles().filter(|it| it.state.journal().exists());
+                    for name in names_of(staged) {
+                        self.jobs.add(&name, Job::Settle { takeover });
+                    }
                 }
                 Some(SupervisorRequest::Forgive) => self.feed(Event::Forgive),
                 Some(SupervisorRequest::Quit) => self.feed(Event::Quit),
@@ -237,45 +236,112 @@ impl<'a> Driver<'a> {
             self.log(&format!("cannot become the new hermesctl: {error}"));
         }
         if !self.is_done && self.record.runs_under != RunsUnder::Trial {
+            let now = self.epoch.elapsed();
             self.jobs
-                .start_next(self.context, &self.inputs, self.epoch.elapsed());
+                .start_next(self.context, &self.inputs, now, self.world.is_updating);
         }
     }
 
+    fn planned_restart(&self) -> Event {
+        Event::Restart {
+            takeover: false,
+            patience: self.world.settings.turn_timeout.0,
+        }
+    }
+
+    /// The supervisor's own profile, and then those that its gateway serves.
+    fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        std::iter::once(&self.context.profile).chain(&self.roster.served)
+    }
+
+    /// `None` for the supervisor's own profile.
+    fn as_served<'n>(&self, profile: &'n str) -> Option<&'n str> {
+        (profile != self.context.profile.home.profile).then_some(profile)
+    }
+
+    fn called(&mut self, profile: &str, call: MonitorEvent) -> Event {
+        match call {
+            MonitorEvent::Event(reported) => return reported,
+            MonitorEvent::Trouble(trouble) => self.note_trouble(profile, "checks", trouble),
+            MonitorEvent::FileStill(stamp) => {
+                self.jobs.file_stamps.insert(profile.to_owned(), stamp);
+            }
+            MonitorEvent::Log(line) => match self.as_served(profile) {
+                Some(served) => self.log(&format!("[{served}] {line}")),
+                None => self.log(&line),
+            },
+            MonitorEvent::Job(job) => {
+                self.jobs.add(profile, job);
+                // What kept the gateway from starting may be what has changed.
+                if job == Job::Apply && self.machine.has_given_up() {
+                    return Event::Start;
+                }
+            }
+            // What the monitor saw is out of date if the gateway has been touched since.
+            MonitorEvent::Restart => {
+                let is_untouched = self.world.is_ready && !self.machine.is_stopping();
+                let is_leased = Lease::is_held(&self.context.profile.state);
+                if is_untouched && self.jobs.is_idle() && !is_leased {
+                    return self.planned_restart();
+                }
+            }
+        }
+        Event::Tick
+    }
+
     fn job_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
-        let state = &self.context.profile.state;
-        match self.jobs.finished(status, self.epoch.elapsed()) {
-            Some(Job::GoBack(probation)) => return Event::WentBack(probation),
-            Some(Job::ReleaseHolds(_)) => self.jobs.add(Job::Apply),
-            Some(Job::Follow) => {
+        let Some((profile, job)) = self.jobs.finished(status, self.epoch.elapsed()) else {
+            return Event::Tick;
+        };
+        let state = &State::of(&Home::named(&self.context.profile.home.root, &profile));
+        match job {
+            Job::GoBack(probation) => return Event::WentBack(probation),
+            Job::ReleaseHolds(_) => self.jobs.add(&profile, Job::Apply),
+            Job::Follow => {
                 let is_refused =
                     matches!(status.and_then(|status| status.code()), Some(1 | TRY_LATER));
                 self.note_trouble(
+                    &profile,
                     "following",
                     is_refused
                         .then(|| format!("a followed channel is not being followed: {error}")),
                 );
             }
             // A journal that it had to leave staged has had its try.
-            Some(Job::Settle { .. })
+            Job::Settle { .. }
                 if Journal::load(state)
                     .is_ok_and(|other| other.is_some_and(|journal| !journal.needs_settling())) =>
             {
-                self.settled_journal = Stamp::of(&state.journal());
+                self.settled_journals
+                    .insert(profile, Stamp::of(&state.journal()));
             }
             _ => {}
         }
         Event::Tick
     }
 
-    fn note_trouble(&mut self, subject: &str, trouble: Option<String>) {
+    fn note_trouble(&mut self, profile: &str, subject: &str, trouble: Option<String>) {
+        let key = SupervisorRecord::trouble_key(self.as_served(profile), subject);
+        let own = &self.context.profile;
         match trouble {
-            Some(text) => self.record.troubles.insert(
-                subject.into(),
-                self.context.profile.redactor().hide_all(&text),
-            ),
-            None => self.record.troubles.remove(subject),
+            Some(text) => {
+                let mut redactor = own.redactor();
+                redactor.learn(own.secrets_of_siblings());
+                self.record.troubles.insert(key, redactor.hide_all(&text))
+            }
+            None => self.record.troubles.remove(&key),
         };
+    }
+
+    fn save_stability(&mut self) {
+        let stability = self.machine.stability();
+        self.stability_file
+            .save(&self.context.profile.state, stability);
+        for Profile { home, state, .. } in &self.roster.served {
+            let file = self.served_stability_files.entry(home.profile.clone());
+            let file = file.or_insert_with(|| StabilityFile::open(state).0);
+            file.save(state, &stability.part_of(&home.profile));
+        }
     }
 
     fn feed(&mut self, event: Event) {
@@ -303,20 +369,27 @@ impl<'a> Driver<'a> {
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {
-        Generation::current(&self.context.profile.state)
-            .map(|generation| watched(&generation, OnChange::Restart))
-            .unwrap_or_default()
+        let generations = self
+            .profiles()
+            .filter_map(|it| Generation::current(&it.state).ok());
+        generations
+            .flat_map(|it| watched(&it, OnChange::Restart))
+            .collect()
     }
 
     fn publish(&mut self) {
+        self.save_stability();
         let gateway = self.machine.gateway();
         let displacer =
             gateway.filter(|(_, owner)| **owner == Ownership::Manual { displaced: true });
         self.record.displaced_by = displacer.map(|(process, _)| process);
         self.record.is_quitting = self.machine.is_quitting();
         self.record.is_replacing = self.machine.is_stopping() && !self.machine.is_quitting();
-        self.stability_file
-            .save(&self.context.profile.state, self.machine.stability());
+        self.record.awaited_turns = if self.machine.is_waiting_for_turns() {
+            self.world.turns
+        } else {
+            0
+        };
         if let Some((_, Ownership::Service(service))) = gateway {
             self.record.last_service = Some(service.clone());
         }
@@ -348,10 +421,17 @@ impl<'a> Driver<'a> {
         self.context
             .report
             .conceal(self.context.profile.known_secrets());
+        self.context
+            .report
+            .conceal(self.context.profile.secrets_of_siblings());
         let log = self.context.profile.log(Stream::Supervisor);
         for (at, line) in self.unlogged.drain(..) {
             self.context.report.say(&line);
             let _ = log.append(&at, &line);
         }
     }
+}
+
+fn names_of<'p>(profiles: impl Iterator<Item = &'p Profile>) -> Vec<String> {
+    profiles.map(|it| it.home.profile.clone()).collect()
 }

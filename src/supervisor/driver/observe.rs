@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::Driver;
 use crate::apply::Journal;
-use crate::health::{Heartbeat, Receipt};
-use crate::hermes::{gateway, service_name, shared};
+use crate::health::{Heartbeat, Receipt, Turns};
+use crate::hermes::{DEFAULT_PROFILE, Updater, gateway, service_names};
 use crate::lifecycle::Lease;
 use crate::model::Manager;
 use crate::os::{ProcessId, Stamp};
@@ -60,9 +60,14 @@ impl Driver<'_> {
             self.settings_stamp = stamp;
             self.world.settings = remembered.settings;
         }
-        self.world.is_staged = state.journal().exists();
-        self.generation_reader
-            .refresh(state, &mut self.world.generation);
+        let is_staged = self.profiles().any(|it| it.state.journal().exists());
+        self.world.is_staged = is_staged;
+        self.world.is_updating = Updater::marked(home).is_some();
+        self.generation_reader.refresh(
+            &self.context.profile,
+            &self.roster.served,
+            &mut self.world.generation,
+        );
         let tracked = if matches!(event, Event::Ended { .. }) {
             None
         } else {
@@ -82,14 +87,35 @@ impl Driver<'_> {
             }
         }
         let inner = tracked.and(self.inner);
-        self.world.beat = inner
-            .and_then(|inner| Heartbeat::of(state, inner))
-            .map(|beat| beat.count);
+        // Each profile with plugins of ours beats, and any of them shows that the gateway is alive.
+        let beats = self
+            .profiles()
+            .filter_map(|it| Heartbeat::of(&it.state, inner?));
+        self.world.beat = beats.map(|beat| beat.count).reduce(u64::wrapping_add);
         // Our hook beats only in a gateway that has started, which tells even where Hermes's state
         // file does not.
         let has_started = self.world.is_ready || self.world.beat.is_some();
-        self.world.is_ready =
-            inner.is_some_and(|inner| has_started || gateway::is_ready(home, inner));
+        let is_ready = inner.is_some_and(|inner| has_started || gateway::is_ready(home, inner));
+        if let Some(inner) = inner.filter(|_| is_ready && !self.world.is_ready) {
+            let listed = gateway::served_profiles(home, inner, false);
+            self.record.is_forced =
+                home.profile != DEFAULT_PROFILE && listed.iter().any(|it| it == DEFAULT_PROFILE);
+        }
+        self.world.is_ready = is_ready;
+        let may_restart = matches!(event, Event::Restart { .. })
+            || self.machine.is_waiting_for_turns()
+            || self.service.is_some();
+        let turns = inner
+            .filter(|_| may_restart)
+            .map(|inner| Turns::of(home, self.profiles().map(|it| &it.state), inner))
+            .unwrap_or_default();
+        self.world.turns = turns.running;
+        // Windows has no signal to ask for it with.
+        self.world.drain_limit = if cfg!(unix) {
+            turns.drain_limit()
+        } else {
+            Duration::ZERO
+        };
 
         if !matches!(event, Event::Tick | Event::Spawned(_))
             || self
@@ -103,7 +129,7 @@ impl Driver<'_> {
         // while it lives.
         let is_asked = matches!(event, Event::Start | Event::Restart { .. });
         self.last_owner.take_if(|(owner, parent)| {
-            let can_be_asked = owner.name == service_name(home, owner.manager);
+            let can_be_asked = service_names(env, home, owner.manager).contains(&owner.name);
             let is_taken = || {
                 state
                     .remembered()
@@ -118,9 +144,15 @@ impl Driver<'_> {
             .service
             .as_ref()
             .is_some_and(|service| service.manager == Manager::Tasks);
-        let is_served = || shared::server_of(home).is_some();
-        self.world.has_service = self.service.is_some()
-            || (tracked.is_none() && (self.last_owner.is_some() || is_served()));
+        let is_served = tracked.is_none()
+            && !self.record.is_forced
+            && self.context.profile.find_server().is_some();
+        if is_served && !self.is_served {
+            self.jobs.add(&home.profile, Job::JoinServer);
+        }
+        self.is_served = is_served;
+        self.world.has_service =
+            self.service.is_some() || is_served || (tracked.is_none() && self.last_owner.is_some());
         if !matches!(event, Event::Tick | Event::Ended { .. })
             || self.world.stop_allowance.is_zero()
         {
@@ -128,7 +160,7 @@ impl Driver<'_> {
         }
         let is_held = Lease::is_held(state);
         if !is_held {
-            self.settle_journal(tracked.is_some());
+            self.settle_journals(tracked.is_some());
         }
         self.world.is_leased = is_held || self.jobs.is_settling();
     }
@@ -136,24 +168,36 @@ impl Driver<'_> {
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway
     /// starts with it. Each journal gets one try, so that one which cannot be settled does not keep
     /// the gateway down.
-    fn settle_journal(&mut self, has_gateway: bool) {
-        let state = &self.context.profile.state;
-        let stamp = Stamp::of(&self.context.profile.state.journal());
+    fn settle_journals(&mut self, has_gateway: bool) {
+        if self.record.runs_under == RunsUnder::Trial {
+            return;
+        }
         let is_about_to_start =
             !has_gateway && self.machine.wants_gateway() && !self.world.has_service;
-        let is_due = || {
-            Journal::load(state)
-                .ok()
-                .flatten()
-                .is_some_and(|journal| journal.needs_settling() || is_about_to_start)
-        };
-        if stamp.is_some()
-            && stamp != self.settled_journal
-            && self.record.runs_under != RunsUnder::Trial
-            && is_due()
+        for Profile { home, state, .. } in
+            std::iter::once(&self.context.profile).chain(&self.roster.served)
         {
-            self.settled_journal = stamp;
-            self.jobs.add(Job::Settle { takeover: false });
+            let stamp = Stamp::of(&state.journal());
+            let is_due = || {
+                Journal::load(state)
+                    .ok()
+                    .flatten()
+                    .is_some_and(|journal| journal.needs_settling() || is_about_to_start)
+            };
+            if stamp.is_some()
+                && self.settled_journals.get(&home.profile) != Some(&stamp)
+                && is_due()
+            {
+                self.settled_journals.insert(home.profile.clone(), stamp);
+                // During an update, a job at the end of the queue would wait for the updater.
+                if self.world.is_updating {
+                    self.jobs
+                        .add_after_refits(&home.profile, Job::Settle { takeover: false });
+                } else {
+                    self.jobs
+                        .add(&home.profile, Job::Settle { takeover: false });
+                }
+            }
         }
     }
 
@@ -162,7 +206,7 @@ impl Driver<'_> {
         let is_left_to_us =
             !self.world.is_ready && !self.world.is_leased && !self.machine.is_stopping();
         is_left_to_us
-            && !self.context.profile.state.journal().exists()
+            && !self.world.is_staged
             && self
                 .record
                 .child
@@ -171,20 +215,22 @@ impl Driver<'_> {
 
     /// Such a gateway may hang in a plugin that has been rolled back since.
     pub(super) fn is_starting_another_generation(&self, child: ProcessId) -> bool {
-        let Profile { home, state, .. } = &self.context.profile;
+        let home = &self.context.profile.home;
         let is_its = |receipt: &Receipt| {
             receipt
                 .author
                 .process()
                 .is_some_and(|author| author.descends_from(child))
         };
-        let is_other = |receipt: &Receipt| {
-            Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
-        };
-        let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
-        !is_ready
-            && Receipt::all(state)
+        let has_loaded_another = |Profile { state, .. }: &Profile| {
+            let is_other = |receipt: &Receipt| {
+                Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
+            };
+            Receipt::all(state)
                 .iter()
                 .any(|(_, receipt)| receipt.is_gateway && is_its(receipt) && is_other(receipt))
+        };
+        let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
+        !is_ready && self.profiles().any(has_loaded_another)
     }
 }

@@ -1,5 +1,6 @@
 //! A chat with the agent: a platform that reads messages from a file, and the scripted model.
 
+use super::wheel::PROFILE_HOME;
 use super::{Lab, Value, Wheel, wait_until};
 
 /// The plugin `pager`. `arguments` go to the `register` of `tests/standins/pager.py`.
@@ -31,8 +32,7 @@ pub fn tool_line(name: &str, toolset: &str, options: &str) -> String {
 pub fn plugin(name: &str, version: &str, body: &str) -> Wheel {
     let code = format!(
         "import os, pathlib, sys, threading, time\n\
-         HOME = pathlib.Path(os.environ['HERMES_HOME'])\n\
-         def register(ctx):\n    {}\n",
+         def register(ctx):\n    HOME = {PROFILE_HOME}\n    {}\n",
         body.replace('\n', "\n    ")
     );
     Wheel::new(name, version)
@@ -85,6 +85,15 @@ impl Lab {
         let before = self.answers();
         self.send_message(text);
         wait_until("the agent has answered", || self.answers() > before);
+    }
+
+    /// Starts a turn that takes `seconds`, and returns once the model has been asked.
+    pub fn begin_slow_turn(&self, seconds: f64) {
+        let asked = self.model_requests().len();
+        // The model is asked twice in a turn.
+        self.write(self.standin("model-delay"), (seconds / 2.0).to_string());
+        self.send_message("take your time");
+        wait_until("the model is asked", || self.model_requests().len() > asked);
     }
 
     pub fn model_requests(&self) -> Vec<Value> {

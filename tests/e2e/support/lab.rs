@@ -14,7 +14,7 @@ pub struct Lab {
     pub version: &'static str,
     /// Holds the user's home, the cache, and whatever the test makes.
     pub dir: PathBuf,
-    /// Hermes's home.
+    /// The home of the profile that the test works in.
     pub home: PathBuf,
     pub env: BTreeMap<&'static str, OsString>,
     /// The hermesctl that is run.
@@ -122,6 +122,24 @@ impl Lab {
     pub fn furnish(&self, folder: &str) {
         self.write(Path::new(folder).join("config.yaml"), CONFIG);
         self.write(Path::new(folder).join("models_dev_cache.json"), "{}");
+    }
+
+    /// The default profile's home.
+    pub fn root(&self) -> &Path {
+        let profiles = self.home.parent().filter(|it| it.ends_with("profiles"));
+        profiles.and_then(Path::parent).unwrap_or(&self.home)
+    }
+
+    /// From now on, commands and paths are this profile's. A named one is made if need be.
+    pub fn enter_profile(&mut self, name: &str) {
+        self.home = match name {
+            "default" => self.root().to_owned(),
+            _ => self.root().join("profiles").join(name),
+        };
+        self.env.insert("HERMES_PROFILE", name.into());
+        if !self.has("config.yaml") {
+            self.furnish("");
+        }
     }
 
     pub fn venv(&self) -> PathBuf {
@@ -251,7 +269,7 @@ impl Lab {
     /// The gateway that Hermes's own state file calls running, if it is alive.
     pub fn serving_gateway(&self) -> Option<u64> {
         let state: Value =
-            serde_json::from_slice(&fs::read(self.home.join("gateway_state.json")).ok()?).ok()?;
+            serde_json::from_slice(&fs::read(self.root().join("gateway_state.json")).ok()?).ok()?;
         state["pid"]
             .as_u64()
             .filter(|pid| state["gateway_state"] == "running" && super::is_alive(*pid))
@@ -274,7 +292,7 @@ impl Lab {
     pub fn wait_for_log(&self, text: &str) {
         let has_it = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|log| log.contains(text));
         super::wait_until(&format!("our log says `{text}`"), || {
-            super::walk(&self.home.join("hermesctl/logs"))
+            super::walk(&self.root().join("hermesctl/logs"))
                 .iter()
                 .any(has_it)
         });
@@ -296,7 +314,7 @@ impl Lab {
 
     /// How many gateways the supervisor has started.
     pub fn launches(&self) -> u64 {
-        self.read_json("hermesctl/run/supervisor.json")["launches"]
+        self.read_json(self.root().join("hermesctl/run/supervisor.json"))["launches"]
             .as_u64()
             .unwrap()
     }
@@ -392,6 +410,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        self.home = self.root().to_owned();
         let profiles = fs::read_dir(self.home.join("profiles"))
             .into_iter()
             .flatten()

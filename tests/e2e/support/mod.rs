@@ -21,7 +21,7 @@ pub use publishing::{PROGRAM, S3, platform};
 pub use serde_json::{Value, json};
 pub use server::{Reply, Server};
 pub use terminal::on_terminal;
-pub use wheel::{Wheel, notes, sha256};
+pub use wheel::{Wheel, memory_provider, notes, sha256};
 
 pub const JOURNAL: &str = "hermesctl/.env/package.json/journal.json";
 pub const SECRETS: &str = "hermesctl/.env/package.json/secrets.json";

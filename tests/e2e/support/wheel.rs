@@ -21,18 +21,31 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(sha2::Sha256::digest(bytes))
 }
 
+/// Python for the home that a plugin is being registered for, in a shared gateway too.
+pub const PROFILE_HOME: &str = "__import__('hermes_constants').get_hermes_home()";
+
 /// The plugin `notes`. Its `register` runs `body`, then writes its version to `notes.loaded` in the
 /// home.
 pub fn notes(version: &str, body: &str) -> Wheel {
     let code = format!(
         "import os, pathlib, sys, threading, time\n\
-         HOME = pathlib.Path(os.environ.get('HERMES_HOME') or pathlib.Path.home() / '.hermes')\n\
-         def register(ctx):\n    {}\n    (HOME / 'notes.loaded').write_text('{version}')\n",
+         def register(ctx):\n    HOME = {PROFILE_HOME}\n    {}\n    (HOME / 'notes.loaded').write_text('{version}')\n",
         body.replace('\n', "\n    ")
     );
     Wheel::new("acme-notes", version)
         .plugin("notes", "acme_notes")
         .file("acme_notes/__init__.py", &code)
+}
+
+/// The memory provider `recall`. `is_available` is Python.
+pub fn memory_provider(version: &str, is_available: &str) -> Wheel {
+    let code = format!(
+        "import os\nfrom agent.memory_provider import MemoryProvider\n\
+         class Recall(MemoryProvider):\n    name = 'recall'\n    def is_available(self): return {is_available}\n\
+         \x20   def initialize(self, *args, **options): pass\n    def get_tool_schemas(self): return []\n"
+    );
+    let wheel = Wheel::new("acme-recall", version).file("acme_recall.py", &code);
+    wheel.entry_point("hermes_agent.memory_providers", "recall", "acme_recall")
 }
 
 impl Wheel {

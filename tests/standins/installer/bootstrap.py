@@ -1,15 +1,24 @@
 """Has Hermes's own code finish its installation. The working folder is the checkout.
 
+`trim-lock` leaves only Python and uv among the tools that the package manager knows.
 `tools PYTHON UV` records copies of those folders as the tools that the installer would download.
 `environments` then runs in the recorded Python, and makes the environments and the launcher.
 """
 
+import json
 import shutil
 import sys
 from pathlib import Path
 
 CODE = Path.cwd()
 sys.path.insert(0, str(CODE))
+
+
+def trim_lock():
+    path = CODE / "pm/lock.json"
+    lock = json.loads(path.read_text())
+    lock["packages"] = {name: lock["packages"][name] for name in ("python", "uv")}
+    path.write_text(json.dumps(lock, indent=2))
 
 
 def tools(python, uv):
@@ -48,4 +57,4 @@ def environments():
     ensure_install_launchers(CODE, Path.home() / ".local/bin")
 
 
-{"tools": tools, "environments": environments}[sys.argv[1]](*sys.argv[2:])
+{"trim-lock": trim_lock, "tools": tools, "environments": environments}[sys.argv[1]](*sys.argv[2:])

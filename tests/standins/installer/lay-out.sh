@@ -41,6 +41,9 @@ UV_PROJECT_ENVIRONMENT=$warm/manager "$uv" sync -q -p "$python" --project "$warm
 rm -rf "$warm"
 echo 'offline = true' >>pyproject.toml
 
+# `hermes update` would download each other tool that the package manager's lock names.
+"$python" -I "$here/bootstrap.py" trim-lock
+
 git init -q -b main
 git add -A
 git -c user.name=test -c user.email=test@localhost commit -qm 0.22.2

@@ -1,0 +1,36 @@
+//! The turns that a gateway is in the middle of, which a restart would cut off.
+
+use std::time::Duration;
+
+use super::observed::Turns;
+use super::receipt::Receipt;
+use crate::hermes::{Home, gateway};
+use crate::os::ProcessId;
+use crate::state::State;
+
+impl Turns {
+    /// By our observer in one of `states`, or else by Hermes's state file, which leaves out
+    /// scheduled jobs.
+    pub fn of<'a>(
+        gateway_home: &Home,
+        mut states: impl Iterator<Item = &'a State>,
+        process: ProcessId,
+    ) -> Self {
+        let observed = states.find_map(|state| Receipt::of(state, process).ok()??.observed?.turns);
+        observed.unwrap_or_else(|| Self {
+            running: gateway::state_of(gateway_home, process)
+                .and_then(|record| record.active_agents)
+                .unwrap_or(0),
+            drain_seconds: 0.0,
+        })
+    }
+
+    pub fn drain_limit(&self) -> Duration {
+        Duration::try_from_secs_f64(self.drain_seconds).unwrap_or_default()
+    }
+}
+
+/// Such as `2 running turns`.
+pub fn running_turns(count: u32) -> String {
+    format!("{count} running turn{}", if count == 1 { "" } else { "s" })
+}

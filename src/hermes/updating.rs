@@ -1,0 +1,90 @@
+//! Hermes's commands that replace its own code or packages: `hermes update` and `hermes pm`.
+
+use std::fmt;
+
+use super::command_line::hermes_arguments;
+use super::home::Home;
+use crate::os::ProcessId;
+
+/// Its first line is the updater's pid. A later one, `ct:<seconds>`, is when that process started.
+const MARKER: &str = ".hermes-update-in-progress";
+/// Hermes works that time out from the wall clock, so it is not exact.
+const START_TOLERANCE_SECONDS: f64 = 10.0;
+
+/// A process that is changing Hermes.
+pub struct Updater {
+    pub process: ProcessId,
+    command: &'static str,
+}
+
+impl Updater {
+    /// The one that has left its marker. It costs one read, so it can be asked often.
+    pub fn marked(home: &Home) -> Option<Self> {
+        let marker = std::fs::read_to_string(home.root.join(MARKER)).ok()?;
+        let process = ProcessId::of(marker.lines().next()?.trim().parse().ok()?)?;
+        let mut lines = marker.lines();
+        let started = lines.find_map(|line| line.strip_prefix("ct:")?.parse::<f64>().ok());
+        let is_it = match started {
+            Some(at) => {
+                (at - process.started_at().as_second() as f64).abs() < START_TOLERANCE_SECONDS
+            }
+            None => hermes_arguments(&process.command_line()).is_some(),
+        };
+        is_it.then_some(Self {
+            process,
+            command: "update",
+        })
+    }
+
+    /// Also looks through the running processes, since `hermes pm` and older updaters leave no
+    /// marker.
+    pub fn find(home: &Home) -> Option<Self> {
+        let as_updater = |process: ProcessId| {
+            let command = changing_command(&hermes_arguments(&process.command_line())?)?;
+            Some(Self { process, command })
+        };
+        Self::marked(home).or_else(|| ProcessId::all().into_iter().find_map(as_updater))
+    }
+}
+
+impl fmt::Display for Updater {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`hermes {}` (pid {})", self.command, self.process.pid)
+    }
+}
+
+fn changing_command(arguments: &[String]) -> Option<&'static str> {
+    let arguments = match arguments {
+        [flag, _, rest @ ..] if flag == "-p" || flag == "--profile" => rest,
+        _ => arguments,
+    };
+    let command = arguments.iter().find(|word| !word.starts_with('-'))?;
+    ["update", "pm"].into_iter().find(|it| it == command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_commands_that_change_hermes_count() {
+        let cases = [
+            ("python /bin/hermes update --yes", Some("update")),
+            ("hermes -p work update", Some("update")),
+            ("python -I -c import('hermes_cli.main') pm sync", Some("pm")),
+            (
+                "python -c sys.argv=['hermes','pm','gc'];run('hermes_cli.main')",
+                Some("pm"),
+            ),
+            ("hermes plugins update notes", None),
+            ("hermes -p update chat", None),
+            ("hermesctl update", None),
+            ("vim update", None),
+        ];
+        for (line, expected) in cases {
+            let words: Vec<String> = line.split(' ').map(str::to_owned).collect();
+            let found = hermes_arguments(&words).and_then(|it| changing_command(&it));
+            assert_eq!(found, expected, "{line}");
+        }
+    }
+}

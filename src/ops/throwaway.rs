@@ -1,0 +1,132 @@
+//! A Hermes home with a supervisor of its own, which `try` works in and then deletes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use pep440_rs::Version;
+
+use crate::hermes::environment::{self, NoEnvironment};
+use crate::hermes::{Home, create_throwaway_home, turn_off_downloads};
+use crate::lifecycle::{Lease, SupervisorRequest, client};
+use crate::model::{Reporter, is_caused_by};
+use crate::os::{Environment, Signal, files, interrupt, signals};
+use crate::package::trial_launcher;
+use crate::profile::{Context, Profile, ProfileChoice};
+use crate::state::RunsUnder;
+
+/// The port of the discard service, on which nothing listens.
+pub const NOWHERE: &str = "http://127.0.0.1:9";
+const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+
+/// The Hermes that a trial runs on.
+pub enum TrialHermes {
+    /// One that the user has, by its launcher.
+    Own(PathBuf),
+    Fetched(Version),
+}
+
+impl TrialHermes {
+    pub fn launcher(
+        &self,
+        env: &Environment,
+        offline: bool,
+        report: &dyn Reporter,
+    ) -> Result<PathBuf> {
+        match self {
+            Self::Own(launcher) => Ok(launcher.clone()),
+            Self::Fetched(version) => trial_launcher(env, version, offline, report),
+        }
+    }
+}
+
+/// How the home is set up.
+pub struct Throwaway<'a> {
+    pub launcher: PathBuf,
+    /// Whether a variable of the user's is kept from the gateway.
+    pub is_withheld: &'a dyn Fn(&str) -> bool,
+    /// Whether the gateway gets a proxy that leads nowhere.
+    pub is_offline: bool,
+}
+
+impl Throwaway<'_> {
+    /// `conclude` is given what `work` has found while the home still exists, unless the user has
+    /// interrupted it.
+    pub fn run<Found, T>(
+        &self,
+        env: &Environment,
+        report: &dyn Reporter,
+        work: impl FnOnce(&Context) -> Result<Found>,
+        conclude: impl FnOnce(&Context, Found) -> Result<T>,
+    ) -> Result<T> {
+        let scratch = files::scratch_dir_named("hermesctl-try-")?;
+        let scratch_env = self.env_in(env, scratch.path());
+        let choice = ProfileChoice {
+            launcher: Some(self.launcher.clone()),
+            ..ProfileChoice::default()
+        };
+        let mut profile = Profile::open(&scratch_env, &choice)?;
+        profile.is_trial = true;
+        let mut context = Context::new(profile, report);
+        context.package_env = env.clone();
+        let home = &context.profile.home;
+        create_throwaway_home(home)?;
+        report.say("Working in a throwaway home; your own Hermes is not touched");
+
+        let is_interrupted = stop_on_interrupt(home.clone(), scratch.path().to_owned())?;
+        let lacks_environment = |error| is_caused_by::<NoEnvironment>(&error);
+        if context.profile.host().is_err_and(lacks_environment) {
+            environment::share_downloads(home, &env.cache_dir().join("hermes-downloads"))?;
+            context.make_environment(&env.with_user_home(scratch.path()))?;
+        }
+        // The lease keeps the gateway from starting before the plugins are in place.
+        let _lease = Lease::take(&context.profile.state)?;
+        let (_, mut supervisor) = client::launch(&scratch_env, home, RunsUnder::Trial)?;
+        let found = work(&context);
+        let conclusion = if is_interrupted.load(Ordering::SeqCst) {
+            None
+        } else {
+            Some(found.and_then(|found| conclude(&context, found)))
+        };
+        let _ = client::dismiss(home, SupervisorRequest::Quit);
+        supervisor.wait()?;
+        scratch.close()?;
+        conclusion.unwrap_or_else(|| std::process::exit(interrupt::EXIT_CODE.into()))
+    }
+
+    fn env_in(&self, env: &Environment, user_home: &Path) -> Environment {
+        let mut throwaway = env.clone();
+        throwaway.unset(self.is_withheld);
+        let mut throwaway = throwaway.with_user_home(user_home);
+        throwaway.set("HERMESCTL_CACHE_DIR", env.cache_dir());
+        // A trial has no business with the machine's services.
+        throwaway.set("HERMESCTL_SERVICE_MANAGER", "none");
+        turn_off_downloads(&mut throwaway);
+        if self.is_offline {
+            for name in PROXY_VARIABLES {
+                throwaway.set(name, NOWHERE);
+                throwaway.set(&name.to_lowercase(), NOWHERE);
+            }
+        }
+        throwaway
+    }
+}
+
+/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait
+/// is cut short.
+fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    let flag = is_interrupted.clone();
+    signals::listen(move |signal| {
+        if signal == Signal::Stop {
+            flag.store(true, Ordering::SeqCst);
+            let _ = client::dismiss(&home, SupervisorRequest::Quit);
+            std::thread::sleep(Duration::from_secs(1));
+            let _ = std::fs::remove_dir_all(&scratch);
+            std::process::exit(interrupt::EXIT_CODE.into());
+        }
+    })?;
+    Ok(is_interrupted)
+}
