@@ -101,7 +101,7 @@ impl Assessor<'_> {
     /// Where plugins are isolated, only a startup hook brings our observer into the gateway, and
     /// Hermes calls none for a served profile.
     pub(super) fn has_observer(&self, receipt: &Receipt) -> bool {
-        self.generation.is_observed() && !receipt.is_plugin_host
+        self.generation.is_observed() && !(receipt.is_plugin_host && self.is_served())
     }
 
     /// Later versions count the default profile as the primary one, whichever has launched them.

@@ -373,6 +373,8 @@ pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> 
     command
         .env("HERMES_GATEWAY_MAX_STARTS", "0")
         .env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
+    // With this, the builds that an unfinished update still owes do not delay each start.
+    command.env("HERMES_SUPERVISED_CHILD", "1");
     command
         .env("PYTHONUNBUFFERED", "1")
         .env_remove(GATEWAY_MARK)

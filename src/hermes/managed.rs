@@ -12,7 +12,7 @@ use crate::os::Environment;
 pub fn manager(env: &Environment, home: &Home) -> Option<String> {
     match env.get("HERMES_MANAGED").map(str::to_lowercase).as_deref() {
         // Homebrew owns the program, and leaves the config to its user.
-        None | Some("brew" | "homebrew") => {
+        None | Some("brew" | "homebrew" | "0" | "false" | "no" | "off") => {
             home.dir.join(".managed").exists().then(|| "Nix".into())
         }
         Some("1" | "true" | "yes" | "nix" | "nixos") => Some("Nix".into()),

@@ -6,10 +6,11 @@ use super::command_line::hermes_arguments;
 use super::home::Home;
 use crate::os::ProcessId;
 
-/// Its first line is the updater's pid. A later one, `ct:<seconds>`, is when that process started.
+/// Its lines are the updater's pid, and the time in seconds since 1970. Hermes's desktop app writes
+/// it too.
 const MARKER: &str = ".hermes-update-in-progress";
-/// Hermes works that time out from the wall clock, so it is not exact.
-const START_TOLERANCE_SECONDS: f64 = 10.0;
+/// The time at which a process started is not known exactly.
+const TOLERANCE_SECONDS: f64 = 10.0;
 
 /// A process that is changing Hermes.
 pub struct Updater {
@@ -21,15 +22,11 @@ impl Updater {
     /// The one that has left its marker. It costs one read, so it can be asked often.
     pub fn marked(home: &Home) -> Option<Self> {
         let marker = std::fs::read_to_string(home.root.join(MARKER)).ok()?;
-        let process = ProcessId::of(marker.lines().next()?.trim().parse().ok()?)?;
-        let mut lines = marker.lines();
-        let started = lines.find_map(|line| line.strip_prefix("ct:")?.parse::<f64>().ok());
-        let is_it = match started {
-            Some(at) => {
-                (at - process.started_at().as_second() as f64).abs() < START_TOLERANCE_SECONDS
-            }
-            None => hermes_arguments(&process.command_line()).is_some(),
-        };
+        let lines: Vec<&str> = marker.lines().map(str::trim).collect();
+        let process = ProcessId::of(lines.first()?.parse().ok()?)?;
+        let written_at: f64 = lines.get(1)?.parse().ok()?;
+        // An updater that died leaves its marker, and a later process may get its pid.
+        let is_it = process.started_at().as_second() as f64 <= written_at + TOLERANCE_SECONDS;
         is_it.then_some(Self {
             process,
             command: "update",

@@ -1,5 +1,7 @@
 //! Hermes's own updater and package manager, in its installer's layout.
 
+use std::process::Stdio;
+
 use crate::support::*;
 
 /// Gives the checkout an `origin` that is one release ahead. `edit` is a shell command that makes
@@ -118,32 +120,38 @@ in_ci!(
 );
 
 in_ci!(
-    a_command_waits_for_an_update_and_a_stale_marker_holds_nothing_up,
+    a_command_waits_for_an_updater_known_by_its_marker_or_its_arguments,
     NEWEST,
     |lab| {
-        let wheel = notes("1.0", "pass").save(lab);
-        let updater = lab.write_script(lab.dir.join("elsewhere/hermes"), "#!/bin/sh\nread line\n");
-        let mut updater = lab
-            .command(updater)
-            .arg("update")
-            .stdin(std::process::Stdio::piped())
-            .spawn()
-            .unwrap();
-        lab.write(".hermes-update-in-progress", format!("{}\n", updater.id()));
-        let said = std::fs::File::create(lab.dir.join("said")).unwrap();
-        let mut install = lab
-            .hermesctl(&["install", &wheel])
-            .stderr(said)
-            .spawn()
-            .unwrap();
-        wait_until("it waits", || {
-            lab.read(lab.dir.join("said"))
-                .contains("Waiting for `hermes update`")
-        });
-        assert!(!lab.has("hermesctl"));
-        drop(updater.stdin.take());
-        updater.wait().unwrap();
-        assert!(install.wait().unwrap().success());
-        assert_eq!(lab.read("notes.loaded"), "1.0");
+        let script = "#!/bin/sh\nread line\n";
+        for (version, program) in [("1.0", "desktop-updater"), ("2.0", "hermes")] {
+            let updater = lab.write_script(lab.dir.join("elsewhere").join(program), script);
+            let mut updater = lab.command(updater);
+            let mut updater = updater.arg("update").stdin(Stdio::piped()).spawn().unwrap();
+            // The marker stays, as a killed updater's does.
+            if program != "hermes" {
+                let now = jiff::Timestamp::now().as_second();
+                lab.write(
+                    ".hermes-update-in-progress",
+                    format!("{}\n{now}\n", updater.id()),
+                );
+            }
+            let said = std::fs::File::create(lab.dir.join("said")).unwrap();
+            let wheel = notes(version, "pass").save(lab);
+            let mut install = lab
+                .hermesctl(&["install", &wheel])
+                .stderr(said)
+                .spawn()
+                .unwrap();
+            wait_until("it waits", || {
+                lab.read(lab.dir.join("said"))
+                    .contains("Waiting for `hermes update`")
+            });
+            assert!(install.try_wait().unwrap().is_none());
+            drop(updater.stdin.take());
+            updater.wait().unwrap();
+            assert!(install.wait().unwrap().success());
+            assert_eq!(lab.read("notes.loaded"), version);
+        }
     }
 );

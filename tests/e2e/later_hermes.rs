@@ -74,6 +74,10 @@ in_ci!(
         lab.write(lab.root().join(".env"), lab.read(".env"));
         all_five_pass_and_a_bad_upgrade_goes_back(lab);
         assert_eq!(lab.status()["served_by"], "default");
+        assert_eq!(
+            lab.config()["plugins"]["psy"]["db_path"],
+            json!(lab.home.join("psy/audit.db"))
+        );
     }
 );
 

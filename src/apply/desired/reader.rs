@@ -45,6 +45,7 @@ pub fn well_known(profile: &Profile, host: &Host) -> Scope {
     };
     let folders = [
         ("hermes-home", &home.dir),
+        ("gateway-home", &profile.gateway_home().dir),
         ("hermes-bin", &commands),
         ("user-home", &env.user_home),
     ];

@@ -9,7 +9,7 @@ use super::status_json::StatusJson;
 use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
 use crate::health::{Difference, Failure, ProblemSubject};
-use crate::model::{Reporter, after_change};
+use crate::model::{ItemKind, Reporter, after_change};
 use crate::ops::Summary;
 use crate::profile::Context;
 use crate::state::{Outcome, State};
@@ -45,6 +45,10 @@ pub fn outcome_answer(
         for line in lost.lines() {
             terminal.say(&format!("  - lost   {line} ({plugin})"));
         }
+    }
+    let gains_tool = |it: &Difference| it.gained.0.iter().any(|item| item.kind == ItemKind::Tool);
+    if report.gateway == GatewayAction::Reload && report.differences.iter().any(gains_tool) {
+        terminal.say("Hermes offers the new tools in new chats; `/new` starts one");
     }
     for loss in &report.update_losses {
         terminal.warn(&format!("lost with the change of Hermes: {loss}"));

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Names that every manifest can use.
-pub const WELL_KNOWN: [&str; 8] = [
+pub const WELL_KNOWN: [&str; 9] = [
     "channel",
     "track",
     "hermes-home",
     "hermes-profile",
+    "gateway-home",
     "hermes-bin",
     "user-home",
     "site",

@@ -29,6 +29,8 @@ const WHEELS: &[&str] = &[
     "uv",
     "hermes-agent==0.13.0 --no-deps",
 ];
+/// How many of those, from the top, are the built-in plugins.
+const BUILT_IN_WHEELS: usize = 6;
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures")
@@ -53,6 +55,11 @@ pub fn hermes_on_another_python() -> Option<PathBuf> {
 
 pub fn wheelhouse() -> PathBuf {
     root().join("wheels")
+}
+
+/// The built-in plugins again, for the Python of the installer's layout.
+pub fn installer_wheelhouse() -> PathBuf {
+    root().join("installer-wheels")
 }
 
 /// uv's cache, from which a Hermes can be installed again with no network.
@@ -150,6 +157,10 @@ pub fn ensure_hermes(version: &str) {
                 .arg(&folder)
                 .arg(uv_folder().join("uv"))
                 .arg(python));
+            for line in &WHEELS[..BUILT_IN_WHEELS] {
+                let line = format!("{line} --python-version 3.14");
+                download(&line, &installer_wheelhouse());
+            }
         }
         other => panic!("there is no way to fetch Hermes {other}"),
     };
@@ -189,15 +200,17 @@ pub fn ensure() {
             });
         }
         for line in WHEELS {
-            once(&format!("wheel {line}"), || {
-                let mut pip = Command::new(tools.join("bin/pip"));
-                pip.arg("--python").arg(hermes(NEWEST).join("bin/python"));
-                pip.args(["download", "--quiet", "--only-binary", ":all:"])
-                    .args(line.split(' '));
-                run(pip.arg("--dest").arg(wheelhouse()));
-            });
+            once(&format!("wheel {line}"), || download(line, &wheelhouse()));
         }
     });
+}
+
+fn download(line: &str, folder: &Path) {
+    let mut pip = Command::new(tool_program("pip"));
+    pip.arg("--python").arg(hermes(NEWEST).join("bin/python"));
+    pip.args(["download", "--quiet", "--only-binary", ":all:"])
+        .args(line.split(' '));
+    run(pip.arg("--dest").arg(folder));
 }
 
 /// Installs Python packages beside the tests' own pip.

@@ -109,6 +109,8 @@ impl Lab {
         std::os::unix::fs::symlink(&user, self.dir.join("user")).unwrap();
         self.home = user.join(".hermes");
         self.env.insert("HOME", user.clone().into());
+        self.env
+            .insert("UV_FIND_LINKS", fixtures::installer_wheelhouse().into());
         self.put_on_path(user.join(".local/bin"));
     }
 
