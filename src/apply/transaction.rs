@@ -54,6 +54,10 @@ impl<'a> Transaction<'a> {
 
     /// The same, but ends an apply that does not finish within seconds.
     pub fn seize(context: &'a Context<'a>) -> Result<Self> {
+        // An apply in another profile of the gateway is not this one's to end.
+        if context.profile.server.is_some() && apply_lock::try_take(&context.profile)?.is_some() {
+            return Self::begin(context);
+        }
         Self::under(context, apply_lock::seize)
     }
 

@@ -2,17 +2,21 @@
 
 use crate::os::files;
 
-/// An interpreter and its options may come before the word that stands for Hermes.
-const LEADING_WORDS: usize = 8;
-
 /// The arguments that `hermes` was given. `None` if the process is no `hermes`.
 pub fn hermes_arguments(words: &[String]) -> Option<Vec<String>> {
-    let is_hermes = |word: &String| {
-        let name = files::name_of(word.as_ref());
-        matches!(name.as_str(), "hermes" | "hermes.exe") || word.contains("hermes_cli.main")
+    let name_of = |word: &String| files::name_of(word.as_ref()).to_lowercase();
+    let first = name_of(words.first()?);
+    let is_interpreter = first.starts_with("python") || ["sh", "bash", "dash"].contains(&&*first);
+    // What an interpreter runs comes after its own options. Only `-X` takes a value.
+    let is_program = |at: &usize| !words[*at].starts_with('-') && words[at - 1] != "-X";
+    let at = if is_interpreter {
+        (1..words.len()).find(is_program)?
+    } else {
+        0
     };
-    let at = words.iter().take(LEADING_WORDS).position(is_hermes)?;
-    Some(arguments_in_code(&words[at]).unwrap_or_else(|| words[at + 1..].to_vec()))
+    let is_hermes = matches!(name_of(&words[at]).as_str(), "hermes" | "hermes.exe")
+        || words[at].contains("hermes_cli.main");
+    is_hermes.then(|| arguments_in_code(&words[at]).unwrap_or_else(|| words[at + 1..].to_vec()))
 }
 
 /// A launcher that starts itself again puts its arguments, as a Python list, inside the code that

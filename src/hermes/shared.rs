@@ -36,7 +36,7 @@ pub fn is_parked(home: &Home) -> bool {
 /// Whether Hermes is deleting this profile, or has. It leaves this mark before it begins.
 pub fn is_deleted(home: &Home) -> bool {
     let marks = home.root.join("profiles").join(".deleted");
-    marks.join(&home.profile).exists()
+    home.profile != DEFAULT_PROFILE && marks.join(&home.profile).exists()
 }
 
 fn as_switch(value: &Value) -> Option<bool> {

@@ -38,7 +38,7 @@ impl Updater {
     pub fn find(home: &Home) -> Option<Self> {
         let as_updater = |process: ProcessId| {
             let command = changing_command(&hermes_arguments(&process.command_line())?)?;
-            Some(Self { process, command })
+            (!process.is_another_users()).then_some(Self { process, command })
         };
         Self::marked(home).or_else(|| ProcessId::all().into_iter().find_map(as_updater))
     }
@@ -76,6 +76,9 @@ mod tests {
             ("hermes plugins update notes", None),
             ("hermes -p update chat", None),
             ("hermesctl update", None),
+            ("hermesctl --hermes /bin/hermes update", None),
+            ("python tool.py hermes update", None),
+            ("python -X utf8 -m hermes_cli.main update", Some("update")),
             ("vim update", None),
         ];
         for (line, expected) in cases {

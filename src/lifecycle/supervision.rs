@@ -150,18 +150,20 @@ impl<'a> Supervision<'a> {
         client::dismiss(&own.home, SupervisorRequest::Leave).map(drop)
     }
 
-    /// Where the launching profile has no `hermesctl.toml`, the shared supervisor goes by the
-    /// choices of a served one.
+    /// Where the launching profile has no choices of its own, the shared supervisor goes by those
+    /// of a served one.
     pub fn share_choices(&self) -> Result<()> {
         let own = &self.context.profile;
         let Some(server) = &own.server else {
             return Ok(());
         };
-        if server.is_managed() && server.file_path.exists() {
+        if server.has_own_choices() {
             return Ok(());
         }
         let choices = own.state.remembered()?;
+        let is_new = !server.is_managed();
         server.state.remember(|remembered| {
+            remembered.is_borrowed |= is_new;
             remembered.launcher = choices.launcher.or(remembered.launcher.take());
             remembered.variables = choices.variables;
             remembered.settings = choices.settings;

@@ -38,6 +38,9 @@ pub fn auto_apply(
 ) -> Result<Option<ApplyReport>> {
     let context = transaction.context;
     let profile = &context.profile;
+    if profile.has_borrowed_choices() {
+        return Ok(None);
+    }
     let file = profile.file()?;
     let content = file.text.as_deref().unwrap_or_default();
     // An editor that saves in place leaves the file empty for a moment.

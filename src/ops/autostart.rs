@@ -33,7 +33,7 @@ pub fn autostart_state(profile: &Profile) -> AutostartState {
 /// Turning it on is an error unless it then works.
 pub fn switch_autostart(context: &Context, on: bool) -> Result<AutostartState> {
     if let Some(server) = &context.profile.server
-        && server.file_path.exists()
+        && server.has_own_choices()
     {
         let server = &server.home.profile;
         return Err(problem(

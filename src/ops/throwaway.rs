@@ -14,7 +14,7 @@ use crate::lifecycle::{Lease, SupervisorRequest, client};
 use crate::model::{Reporter, is_caused_by};
 use crate::os::{Environment, Signal, files, interrupt, signals};
 use crate::package::trial_launcher;
-use crate::profile::{Context, Profile, ProfileChoice};
+use crate::profile::{Context, Profile, ProfileChoice, is_passed_on};
 use crate::state::RunsUnder;
 
 /// The port of the discard service, on which nothing listens.
@@ -79,7 +79,10 @@ impl Throwaway<'_> {
         let lacks_environment = |error| is_caused_by::<NoEnvironment>(&error);
         if context.profile.host().is_err_and(lacks_environment) {
             environment::share_downloads(home, &env.cache_dir().join("hermes-downloads"))?;
-            context.make_environment(&env.with_user_home(scratch.path()))?;
+            // Hermes's package manager needs the user's proxies and indexes.
+            let mut with_network = env.clone();
+            with_network.unset(|name| (self.is_withheld)(name) && !is_passed_on(name));
+            context.make_environment(&with_network.with_user_home(scratch.path()))?;
         }
         // The lease keeps the gateway from starting before the plugins are in place.
         let _lease = Lease::take(&context.profile.state)?;

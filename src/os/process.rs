@@ -49,6 +49,12 @@ impl ProcessId {
         system::command_line(self.pid)
     }
 
+    /// Only Linux tells.
+    pub fn is_another_users(self) -> bool {
+        let owner = || super::user::owner_of(format!("/proc/{}", self.pid).as_ref());
+        cfg!(target_os = "linux") && owner().is_some_and(|owner| owner != user_id())
+    }
+
     pub fn started_at(self) -> Timestamp {
         system::started_at(self)
     }

@@ -163,6 +163,16 @@ impl Profile {
         self.state.remembered_path().exists()
     }
 
+    /// Whether someone has applied a `hermesctl.toml` here, and it is still there.
+    pub fn has_own_choices(&self) -> bool {
+        self.is_managed() && !self.has_borrowed_choices() && self.file_path.exists()
+    }
+
+    /// Whether it has our state only for the sake of the profiles that it serves.
+    pub fn has_borrowed_choices(&self) -> bool {
+        self.state.remembered().is_ok_and(|it| it.is_borrowed)
+    }
+
     /// A served profile runs on the Hermes that its server remembers.
     fn remembered_launcher(&self) -> Result<Option<PathBuf>> {
         let of_server = match &self.server {

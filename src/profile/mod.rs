@@ -13,5 +13,5 @@ mod sharing;
 pub use self::choice::ProfileChoice;
 pub use self::context::Context;
 pub use self::data::Profile;
-pub use self::remembering::ToRemember;
+pub use self::remembering::{ToRemember, is_passed_on};
 pub use self::secrets::secrets_in;

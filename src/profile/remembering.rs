@@ -61,6 +61,7 @@ impl ToRemember<'_> {
             remembered.heartbeat_seconds = settings.heartbeat_interval.0.as_secs_f64();
             remembered.settings = settings;
             remembered.proof = proof;
+            remembered.is_borrowed = false;
         }
         Ok(remembered)
     }

@@ -36,6 +36,10 @@ pub struct Remembered {
     pub heartbeat_seconds: f64,
     /// The services that were disabled for us to take the gateway over.
     pub taken: Vec<Service>,
+    /// The choices are a served profile's, and this one only has their supervisor. A
+    /// `hermesctl.toml` that lies here, as after an uninstall, waits for a person to apply it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_borrowed: bool,
 }
 
 /// Whether this is one of uv's variables for uploading packages. Neither we nor the agent need

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use anyhow::Result;
 
 use super::events::{DriverInput, Job, MonitorEvent};
 use super::world::Moment;
-use crate::hermes::{GATEWAY_MARK, Home};
+use crate::hermes::{GATEWAY_MARK, Home, shared};
 use crate::lifecycle::apply_lock;
 use crate::os::{ProcessId, Stamp, signals, wait_for};
 use crate::profile::{Context, Profile};
@@ -23,6 +24,8 @@ pub const TRY_LATER: i32 = 75;
 /// half saved.
 pub const FILE_STAMP_VARIABLE: &str = "HERMESCTL_FILE_STAMP";
 const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
+/// The gateway is down during a refit. One that takes longer is left to the next automatic apply.
+const REFIT_LIMIT: Duration = Duration::from_secs(45);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
@@ -32,6 +35,7 @@ pub struct JobQueue {
     running: Option<(String, Job)>,
     /// The process of the last one that was started.
     process: Option<ProcessId>,
+    started_at: Moment,
     waiting: Vec<(String, Job)>,
     /// For each profile whose apply met an outage: when to apply again, and the pause that leads
     /// there.
@@ -81,6 +85,23 @@ impl JobQueue {
         }
     }
 
+    /// A job in a profile that has been deleted or renamed would make its folder again.
+    pub fn drop_those_of_lost_profiles(&mut self, root: &Path) {
+        let is_lost = |profile: &String| {
+            let home = Home::named(root, profile);
+            !home.dir.exists() || shared::is_deleted(&home)
+        };
+        self.waiting.retain(|(profile, _)| !is_lost(profile));
+        self.retries.retain(|profile, _| !is_lost(profile));
+        if self
+            .running
+            .as_ref()
+            .is_some_and(|(profile, _)| is_lost(profile))
+        {
+            self.kill_running();
+        }
+    }
+
     /// Makes way for refits. A job that is waiting for Hermes's updater goes back into the queue.
     pub fn postpone_waiter(&mut self, profile: &Profile) {
         if let Some((name, job)) = self.running.clone() {
@@ -120,6 +141,9 @@ impl JobQueue {
         now: Moment,
         is_updating: bool,
     ) {
+        if matches!(self.running, Some((_, Job::Refit))) && now - self.started_at >= REFIT_LIMIT {
+            self.kill_running();
+        }
         let retries = self.retries.iter_mut();
         let due =
             retries.filter_map(|(name, (at, _))| at.take_if(|at| *at <= now).map(|_| name.clone()));
@@ -131,6 +155,7 @@ impl JobQueue {
             return;
         }
         let (profile, job) = self.running.insert(self.waiting.remove(0)).clone();
+        self.started_at = now;
         let own = &context.profile;
         let home = Home::named(&own.home.root, &profile);
         let mut command = home.own_command(&State::of(&home).launch_env(&own.env), "errand");

@@ -295,6 +295,7 @@ impl<'a> Monitor<'a> {
         Ok(self
             .judge
             .step(&probation, health, is_edited, now)
+            .filter(|_| Updater::find(home).is_none())
             .map(|failure| Event::Worse {
                 probation: probation.id,
                 reason: report.redact(&format!("on probation, {}", failure.message)),

@@ -82,7 +82,7 @@ pub struct World {
     pub drain_limit: Duration,
     /// `None` while it cannot be read.
     pub generation: Option<CurrentGeneration>,
-    /// That generation is written, and not yet proven.
+    /// Every profile's generation is written, and not yet proven.
     pub is_staged: bool,
 }
 

@@ -11,6 +11,19 @@ use base64::prelude::*;
 
 use crate::support::*;
 
+/// The plugin that the fixtures were recorded with. They hold its hash, so its text must not change.
+fn notes(version: &str, body: &str) -> Wheel {
+    let code = format!(
+        "import os, pathlib, sys, threading, time\n\
+         HOME = pathlib.Path(os.environ.get('HERMES_HOME') or pathlib.Path.home() / '.hermes')\n\
+         def register(ctx):\n    {}\n    (HOME / 'notes.loaded').write_text('{version}')\n",
+        body.replace('\n', "\n    ")
+    );
+    Wheel::new("acme-notes", version)
+        .plugin("notes", "acme_notes")
+        .file("acme_notes/__init__.py", &code)
+}
+
 /// Names a build of commit 584a1d0, which `.ci/run` makes.
 const RELEASED: &str = "HERMESCTL_TEST_RELEASED";
 const TOKEN: &str = "token-of-the-first-release";

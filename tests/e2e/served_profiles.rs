@@ -117,6 +117,13 @@ in_ci!(
             .says("run on, for the plugins of the profile work");
         lab.enter_profile("work");
         lab.healthy();
+        // The supervisor takes its own profile's file up first.
+        lab.declare(
+            &lab.read("hermesctl.toml")
+                .replace("[supervisor]", "[supervisor]\nlog-days = 7"),
+        );
+        lab.wait_for_setting("log-days", 7);
+        assert!(!lab.root().join("plugins/clock").exists());
     }
 );
 
@@ -334,5 +341,45 @@ in_ci!(
             wait_until("it has crashed", || !is_alive(pid));
         }
         both_run(lab, "2.0");
+    }
+);
+
+in_ci!(
+    a_staged_change_neither_blinds_the_supervisor_nor_slips_in_with_another_restart,
+    LATER,
+    |lab| {
+        lab.declare(QUICK);
+        let options = "check_fn=lambda: 'SPOIL' not in os.environ";
+        lab.ok(&[
+            "install",
+            &plugin("clock", "1.0", &tool_line("clock", "clock", options)).save(lab),
+        ]);
+        lab.enter_profile("work");
+        lab.declare(QUICK);
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        lab.ok(&[
+            "install",
+            &notes("2.0", "os.environ['SPOIL'] = '1'").save(lab),
+            "--no-restart",
+        ]);
+
+        lab.enter_profile("default");
+        let remaining = || lab.status()["probation"]["remaining"].as_u64().unwrap();
+        let before = remaining();
+        wait_until("the other profile's probation runs on", || {
+            remaining() + 10 < before
+        });
+        lab.ok(&["restart", "--no-verify"]);
+        lab.enter_profile("work");
+        let event = lab.wait_for_event("start", "rolled-back");
+        assert!(
+            event["error"]
+                .as_str()
+                .unwrap()
+                .contains("in the profile default"),
+            "{event}"
+        );
+        lab.enter_profile("default");
+        lab.healthy();
     }
 );

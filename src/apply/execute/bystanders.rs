@@ -24,11 +24,18 @@ pub struct Bystander {
     change: ChangeScope,
 }
 
+/// The moment that a bystander is compared with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Since {
+    Now,
+    LastProof,
+}
+
 impl Bystander {
     /// A profile is left out if it has an unproven change of its own, or was made for another
     /// Hermes, since either could explain a failure. So is one whose state cannot be read. `base`
     /// is the changed profile's generation before the change.
-    pub fn all(profile: &Profile, host: &Host, base: &Generation) -> Vec<Self> {
+    pub fn all(profile: &Profile, host: &Host, base: &Generation, since: Since) -> Vec<Self> {
         let read = |other: Profile| {
             let generation = Generation::current(&other.state).ok()?;
             let mut change = ChangeScope::default();
@@ -40,6 +47,9 @@ impl Bystander {
                     journal.baseline()
                 }
                 Some(_) => return None,
+                None if since == Since::LastProof => Baseline::stored(&other.state)
+                    .ok()?
+                    .filter(|it| it.generation.as_ref() == Some(&generation.id))?,
                 None => {
                     let health = Assessor::new(&other, host, &generation).assess();
                     Baseline::before_change(&other.state, &generation, &health).ok()?

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::activation::{Activation, Attempt};
-use super::bystanders::{Bystander, undo_partners};
+use super::bystanders::{Bystander, Since, undo_partners};
 use super::decision::{Aftermath, Decision, Situation, Verdict, after_going_back, decide};
 use super::first_baseline;
 use super::holds::{hold, note_file};
@@ -144,16 +144,13 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// Read before the gateway is touched.
-    fn bystanders(&self) -> Vec<Bystander> {
+    fn bystanders(&self, since: Since) -> Vec<Bystander> {
         let Proposal {
-            desired,
-            observed,
-            plan,
+            desired, observed, ..
         } = self.proposal;
         let is_change = observed.base.id != desired.generation.id && !desired.is_return();
-        if is_change && self.mode == Mode::Prove && plan.gateway != GatewayAction::Keep {
-            Bystander::all(&self.context.profile, &desired.host, &observed.base)
+        if is_change && self.mode == Mode::Prove {
+            Bystander::all(&self.context.profile, &desired.host, &observed.base, since)
         } else {
             Vec::new()
         }
@@ -189,7 +186,12 @@ impl<'a> Execution<'a> {
             takeover: self.proposal.plan.replaces_gateway,
             patience: self.patience(),
             baseline,
-            bystanders: self.bystanders(),
+            // Another profile's restart may have loaded a staged change already.
+            bystanders: self.bystanders(if plan.gateway == GatewayAction::Keep {
+                Since::LastProof
+            } else {
+                Since::Now
+            }),
             change,
             limit: self.request.timeout,
             asks,
@@ -388,7 +390,7 @@ impl<'a> Execution<'a> {
         let attempt = Attempt {
             action: GatewayAction::Restart("to put the change back".into()),
             baseline: journal.baseline(),
-            bystanders: self.bystanders(),
+            bystanders: self.bystanders(Since::Now),
             is_reinstating: true,
             ..first.clone()
         };

@@ -195,6 +195,8 @@ impl<'a> Driver<'a> {
             self.ensure_home_is_ours();
         }
         self.roster.refresh(&self.context.profile);
+        self.jobs
+            .drop_those_of_lost_profiles(&self.context.profile.home.root);
         let mut event = Event::Tick;
         match input {
             DriverInput::Wake => {}

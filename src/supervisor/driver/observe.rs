@@ -13,7 +13,7 @@ use crate::profile::Profile;
 use crate::service::{self, Ownership};
 use crate::state::{Generation, RunsUnder};
 use crate::supervisor::events::Job;
-use crate::supervisor::world::Event;
+use crate::supervisor::world::{End, Event};
 
 /// Looking for another service runs a program, except under systemd.
 const SERVICE_INTERVAL: Duration =
@@ -60,9 +60,17 @@ impl Driver<'_> {
             self.settings_stamp = stamp;
             self.world.settings = remembered.settings;
         }
-        let is_staged = self.profiles().any(|it| it.state.journal().exists());
-        self.world.is_staged = is_staged;
-        self.world.is_updating = Updater::marked(home).is_some();
+        // What one profile has staged must not end the watch over another's plugins.
+        let is_committed =
+            |it: &Profile| it.state.pointer().exists() && !it.state.journal().exists();
+        self.world.is_staged = self.has_journal() && !self.profiles().any(is_committed);
+        // Looking through all processes costs too much for each tick.
+        self.world.is_updating = match event {
+            Event::Ended {
+                end: End::Crash(_), ..
+            } => Updater::find(home).is_some(),
+            _ => Updater::marked(home).is_some(),
+        };
         self.generation_reader.refresh(
             &self.context.profile,
             &self.roster.served,
@@ -201,12 +209,16 @@ impl Driver<'_> {
         }
     }
 
+    fn has_journal(&self) -> bool {
+        self.profiles().any(|it| it.state.journal().exists())
+    }
+
     /// Any command undoes an apply that died, but not every command then restarts the gateway.
     pub(super) fn is_stuck_in_an_undone_generation(&self) -> bool {
         let is_left_to_us =
             !self.world.is_ready && !self.world.is_leased && !self.machine.is_stopping();
         is_left_to_us
-            && !self.world.is_staged
+            && !self.has_journal()
             && self
                 .record
                 .child
