@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::hiding::{command_among, may_hold_secret};
 use crate::hermes::Home;
 use crate::model::problem;
-use crate::os::{Environment, User, files, owner_of, user_id};
+use crate::os::files::owner_of;
+use crate::os::{Environment, User, files, user_id};
 use crate::profile::ProfileChoice;
 use crate::state::State;
 

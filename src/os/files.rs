@@ -140,6 +140,10 @@ mod system {
 
     use super::*;
 
+    pub fn owner_of(path: &Path) -> Option<u32> {
+        path.metadata().ok().map(|metadata| metadata.uid())
+    }
+
     pub fn mode_of(metadata: &Metadata) -> Option<u32> {
         Some(metadata.mode() & 0o7777)
     }
@@ -173,6 +177,10 @@ mod system {
 #[cfg(windows)]
 mod system {
     use super::*;
+
+    pub fn owner_of(_: &Path) -> Option<u32> {
+        None
+    }
 
     pub fn mode_of(_: &Metadata) -> Option<u32> {
         None

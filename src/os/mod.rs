@@ -29,7 +29,7 @@ pub use self::process::user_id;
 pub use self::signals::Signal;
 pub use self::stamp::Stamp;
 #[cfg(unix)]
-pub use self::user::{User, owner_of};
+pub use self::user::User;
 
 /// Asks until there is an answer or `limit` has passed: often at first, then every 50 ms.
 pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {

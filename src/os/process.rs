@@ -51,7 +51,7 @@ impl ProcessId {
 
     /// Only Linux tells.
     pub fn is_another_users(self) -> bool {
-        let owner = || super::user::owner_of(format!("/proc/{}", self.pid).as_ref());
+        let owner = || super::files::owner_of(format!("/proc/{}", self.pid).as_ref());
         cfg!(target_os = "linux") && owner().is_some_and(|owner| owner != user_id())
     }
 

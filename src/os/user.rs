@@ -16,10 +16,6 @@ pub struct User {
     groups: Vec<u32>,
 }
 
-pub fn owner_of(path: &Path) -> Option<u32> {
-    path.metadata().ok().map(|metadata| metadata.uid())
-}
-
 impl User {
     /// Asks the system's own programs, which know about directory services too.
     pub fn owning(path: &Path, env: &Environment) -> Option<Self> {
