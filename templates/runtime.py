@@ -496,7 +496,15 @@ def _identity() -> dict[str, Any]:
         "abi": ABI,
         "packages": packages,
         "revision": _receipt.get("revision") or _revision(),
+        "library": _receipt.get("library") or _library(),
     }
+
+
+def _library() -> str | None:
+    """The folder that Hermes imports its dependencies from, found by one that every version has."""
+    with contextlib.suppress(Exception):
+        return str(importlib.metadata.distribution("openai").locate_file(""))
+    return None
 
 
 def _revision() -> str | None:

@@ -48,6 +48,8 @@ pub struct Receipt {
     pub packages: BTreeMap<String, String>,
     /// The commit that Hermes's checkout was at then.
     pub revision: Option<String>,
+    /// The folder that it imports Hermes's dependencies from.
+    pub library: Option<PathBuf>,
     pub entries: BTreeMap<String, ReceiptEntry>,
     /// The awaited texts that the process has logged, the latest last.
     #[serde(default)]

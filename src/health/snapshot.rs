@@ -1,5 +1,7 @@
 //! Reads the gateway's files and its receipt, for one profile and one generation.
 
+use std::path::PathBuf;
+
 use super::assessor::Assessor;
 use super::observed::ObserverReport;
 use super::receipt::Receipt;
@@ -171,6 +173,11 @@ impl Assessor<'_> {
         }
         if receipt.revision.is_some() && receipt.revision != self.host.revision {
             return Some("Hermes has been updated since the gateway started".into());
+        }
+        // A newer environment alone is no reason to restart, but Hermes imports much on demand.
+        let is_deleted = |folder: &PathBuf| matches!(folder.try_exists(), Ok(false));
+        if receipt.library.as_ref().is_some_and(is_deleted) {
+            return Some("the Python environment that the gateway runs in has been deleted".into());
         }
         // A source install may record only a placeholder for its version.
         let package_changed = receipt
