@@ -13,7 +13,7 @@ use super::fault::{Fault, FaultSource};
 use super::invoke::invoke;
 use super::receipt::Receipt;
 use crate::edit::{Document, select};
-use crate::hermes::{Kind, Platforms};
+use crate::hermes::{Kind, Platforms, shared};
 use crate::model::{Period, Tier, explain};
 use crate::os::{Holder, ProcessId, files, holder_of, uptime};
 use crate::package;
@@ -47,6 +47,8 @@ enum Miss {
     Failed(Option<String>),
     /// Another process has the lock. No remedy helps until it lets go.
     HeldBy(u32),
+    /// Hermes never starts the platform for a served profile.
+    NotForServedProfile,
 }
 
 impl Checker<'_> {
@@ -169,6 +171,15 @@ impl Checker<'_> {
         let (error, remedy, hint) = match miss {
             Miss::Failed(None) => (message, remedy, hint),
             Miss::Failed(Some(detail)) => (format!("{message}: {detail}"), remedy, hint),
+            Miss::NotForServedProfile => (
+                format!("{message}: Hermes does not start it for a profile that shares a gateway"),
+                Remedy::Tell,
+                Some(
+                    "turn off the plugin's use of it, or give this profile a gateway of its own, \
+                     with `gateway.standalone: true` in its config.yaml"
+                        .into(),
+                ),
+            ),
             Miss::HeldBy(pid) => {
                 let words = ProcessId::of(pid)
                     .map(ProcessId::command_line)
@@ -249,6 +260,9 @@ impl Checker<'_> {
             }
             Test::Platform(name) => match self.platforms.get(name) {
                 Some(found) if found.is_connected() => Ok(()),
+                None if self.assessor.is_served() && shared::is_single_listener(name) => {
+                    Err(Miss::NotForServedProfile)
+                }
                 found => Err(Miss::Failed(
                     found.map(|found| format!("Hermes says `{}`", found.state)),
                 )),

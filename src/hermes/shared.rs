@@ -81,3 +81,8 @@ impl WithheldVariables {
         )
     }
 }
+
+/// Whether a shared gateway runs only one of this platform, with the default profile's settings.
+pub fn is_single_listener(platform: &str) -> bool {
+    matches!(platform, "webhook" | "api_server")
+}

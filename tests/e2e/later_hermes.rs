@@ -72,6 +72,12 @@ in_ci!(
             .says("gateway.standalone");
         // These plugins read `os.environ`, so they take the second way out that the warning names.
         lab.write(lab.root().join(".env"), lab.read(".env"));
+        lab.run(&["apply"])
+            .exits(5)
+            .says("the webhook platform is not listening: Hermes does not start it for a profile")
+            .never_says("check that port");
+        let file = lab.read("hermesctl.toml");
+        lab.declare(&file.replace("webhook = true", "webhook = false"));
         all_five_pass_and_a_bad_upgrade_goes_back(lab);
         assert_eq!(lab.status()["served_by"], "default");
         assert_eq!(
