@@ -16,6 +16,16 @@ on_newest!(
     }
 );
 
+on_newest!(only_some_values_of_hermes_managed_name_a_manager, |lab| {
+    let install = ["install", "openwolf", "--no-restart"];
+    lab.env.insert("HERMES_MANAGED", "true".into());
+    lab.refused(&install)
+        .says("Nix manages this Hermes's config");
+    lab.env.insert("HERMES_MANAGED", "False".into());
+    lab.ok(&install);
+    assert_eq!(lab.config()["plugins"]["enabled"], json!(["openwolf"]));
+});
+
 on_newest!(
     a_managed_scope_that_overrides_the_list_is_named_before_any_change,
     |lab| {

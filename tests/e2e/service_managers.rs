@@ -119,6 +119,26 @@ fn assert_ownership_works(lab: &Lab, name: &str) {
     lab.ok(&["stop"]);
 }
 
+/// Loads the job that Hermes itself would write for this home, and returns its label.
+fn load_hermess_launchd_job(lab: &Lab) -> String {
+    let ask_hermes = |function: &str| {
+        let script = format!("from hermes_cli import gateway; print(gateway.{function}(), end='')");
+        let python = lab.venv().join("bin/python");
+        fixtures::run(lab.command(python).args(["-c", &script]))
+    };
+    let label = ask_hermes("get_launchd_label");
+    let plist = lab.write(
+        format!("../Library/LaunchAgents/{label}.plist"),
+        ask_hermes("generate_launchd_plist"),
+    );
+    fixtures::run(
+        lab.command("launchctl")
+            .args(["bootstrap", "gui/0"])
+            .arg(plist),
+    );
+    label
+}
+
 in_ci!(
     a_launchd_agent_is_a_valid_plist_that_runs_the_supervisor,
     NEWEST,
@@ -269,18 +289,27 @@ in_ci!(
     NEWEST,
     |lab| {
         use_manager(lab, "launchd", "launchctl");
-        let generate =
-            "from hermes_cli import gateway; print(gateway.generate_launchd_plist(), end='')";
-        let plist = fixtures::run(
-            lab.command(lab.venv().join("bin/python"))
-                .args(["-c", generate]),
-        );
-        fixtures::run(
-            lab.command("launchctl")
-                .args(["bootstrap", "gui/0"])
-                .arg(lab.write("../Library/LaunchAgents/ai.hermes.gateway.plist", plist)),
-        );
+        assert_eq!(load_hermess_launchd_job(lab), "ai.hermes.gateway");
         assert_ownership_works(lab, "ai.hermes.gateway");
+    }
+);
+
+in_ci!(
+    a_second_roots_job_is_found_under_the_name_that_hermes_gives_it,
+    LATER,
+    |lab| {
+        use_manager(lab, "launchd", "launchctl");
+        lab.home = lab.home.with_file_name("second");
+        lab.furnish("");
+        lab.env.insert("HERMES_HOME", lab.home.clone().into());
+        let label = load_hermess_launchd_job(lab);
+        assert_ne!(label, "ai.hermes.gateway");
+        let first = lab.healthy();
+        lab.ok(&["install", "openwolf"]);
+        lab.ok(&["restart"]);
+        lab.replaced(first);
+        assert_eq!(lab.status()["gateway"]["service"]["name"], label);
+        lab.ok(&["stop"]);
     }
 );
 

@@ -222,12 +222,11 @@ in_ci!(
             true
         );
         lab.append("config.yaml", "gateway:\n  multiplex_profiles: true\n");
-        let body =
-            "assert not (HOME / 'profiles/work/plugins/tidy').exists(), 'it cannot live with tidy'";
+        let body = "assert not (HOME / 'profiles/work/plugins/recall').exists(), 'it cannot live with recall'";
         lab.ok(&["install", &notes("1.0", body).save(lab)]);
-        at_work(lab, &["install", &plugin("tidy", "1.0", "pass").save(lab)])
+        at_work(lab, &["install", &memory_provider("1.0", "True").save(lab)])
             .exits(4)
-            .says("it cannot live with tidy");
+            .says("it cannot live with recall");
         lab.ok(&["status"]);
     }
 );

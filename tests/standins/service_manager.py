@@ -48,13 +48,21 @@ class Job(dict):
             time.sleep(0.05)
 
 
+def without_osascript(words):
+    """Later versions of Hermes have macOS's osascript run a shell command. Here the shell runs it directly."""
+    if words[0] != "/usr/bin/osascript":
+        return words
+    line, _ = json.JSONDecoder().raw_decode(words[-1].partition("$.system(")[2])
+    return ["/bin/sh", "-c", line]
+
+
 def launchctl(verb, *words):
     if verb == "bootstrap":
         plist = plistlib.loads(Path(words[1]).read_bytes())
         job = Job(plist["Label"])
         if job.get("words") or job.get("disabled"):
             sys.exit("Bootstrap failed: 5: Input/output error")
-        job.save(words=plist["ProgramArguments"], env=plist["EnvironmentVariables"])
+        job.save(words=without_osascript(plist["ProgramArguments"]), env=plist["EnvironmentVariables"])
         return job.start()
     if verb == "print-disabled":
         jobs = [path.stem for path in FOLDER.glob("*.json") if Job(path.stem).get("disabled")]
