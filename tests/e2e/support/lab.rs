@@ -286,7 +286,7 @@ impl Lab {
     pub fn replaced(&self, old: u64) -> u64 {
         super::wait_until("the old gateway has ended", || !super::is_alive(old));
         let new = self.healthy();
-        assert_eq!(self.gateways(), 1);
+        assert_eq!(self.gateways(), 1, "{:#?}", self.processes());
         new
     }
 
@@ -399,9 +399,11 @@ impl Lab {
             .collect()
     }
 
+    /// How many gateways run. Hermes's launchd job wraps the gateway in a process that stamps its log, which is not one.
     pub fn gateways(&self) -> usize {
         self.processes()
             .iter()
+            .filter(|command| !command.contains("hermes_cli.stderr_timestamp"))
             .filter(|command| {
                 command.contains("python")
                     && (command.contains(" gateway r") || command.contains("'gateway'"))
