@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::hiding::{command_among, may_hold_secret};
 use crate::hermes::Home;
 use crate::model::problem;
-use crate::os::files::owner_of;
 use crate::os::{Environment, User, files, user_id};
 use crate::profile::ProfileChoice;
 use crate::state::State;
@@ -35,7 +34,7 @@ pub fn act_as_owner(
     else {
         return Ok(());
     };
-    if owner_of(owned) == Some(user_id()) {
+    if files::owner_of(owned) == Some(user_id()) {
         return Ok(());
     }
     let Some(owner) = User::owning(owned, env) else {
@@ -58,7 +57,7 @@ pub fn act_as_owner(
 fn environment_of(owner: &User, env: &Environment, home: &Home) -> Environment {
     let mut theirs = env.clone();
     let keeps_home =
-        home.dir.starts_with(&env.user_home) || owner_of(&env.user_home) == Some(owner.id);
+        home.dir.starts_with(&env.user_home) || files::owner_of(&env.user_home) == Some(owner.id);
     let user_home = if keeps_home {
         &env.user_home
     } else {
@@ -116,7 +115,7 @@ fn refusal(
         "sudo -H -u {} HERMES_HOME={home_path} hermesctl",
         quoted(&name)
     );
-    let hint = if owner_of(&home.dir) == Some(user_id()) {
+    let hint = if files::owner_of(&home.dir) == Some(user_id()) {
         format!(
             "run `{as_owner} stop`, then take the home back with `sudo chown -R {} {home_path}`",
             user_id()

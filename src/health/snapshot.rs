@@ -1,7 +1,5 @@
 //! Reads the gateway's files and its receipt, for one profile and one generation.
 
-use std::path::PathBuf;
-
 use super::assessor::Assessor;
 use super::observed::ObserverReport;
 use super::receipt::Receipt;
@@ -9,7 +7,7 @@ use super::watch::{first_change, watched};
 use crate::hermes::gateway::{self, GatewayRecord, PlatformState};
 use crate::hermes::{DEFAULT_PROFILE, Platforms, shared};
 use crate::model::explain;
-use crate::os::ProcessId;
+use crate::os::{ProcessId, files};
 use crate::spec::OnChange;
 use crate::state::SupervisorRecord;
 
@@ -175,8 +173,7 @@ impl Assessor<'_> {
             return Some("Hermes has been updated since the gateway started".into());
         }
         // A newer environment alone is no reason to restart, but Hermes imports much on demand.
-        let is_deleted = |folder: &PathBuf| matches!(folder.try_exists(), Ok(false));
-        if receipt.library.as_ref().is_some_and(is_deleted) {
+        if receipt.library.as_deref().is_some_and(files::is_missing) {
             return Some("the Python environment that the gateway runs in has been deleted".into());
         }
         // A source install may record only a placeholder for its version.

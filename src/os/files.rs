@@ -23,6 +23,11 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Whether nothing is there for certain. A path that cannot be examined is not missing.
+pub fn is_missing(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
 /// Removes a file or a link, if there is one.
 pub fn remove(path: &Path) -> io::Result<()> {
     if_present(fs_err::remove_file(path)).map(drop)

@@ -15,7 +15,7 @@ use super::layout::State;
 use super::vault::Vault;
 use crate::edit::versioned;
 use crate::hermes::Home;
-use crate::os::{Environment, FileLock};
+use crate::os::{Environment, FileLock, files};
 
 /// The list of those homes, which all of a user's profiles share.
 #[derive(Default, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ impl Neighbours {
             .insert(home.dir.clone(), home.profile.clone())
             .is_none()
         {
-            list.homes.retain(|dir, _| dir.try_exists().unwrap_or(true));
+            list.homes.retain(|dir, _| !files::is_missing(dir));
             versioned::write(&env.state_dir().join("homes.json"), &list)?;
         }
         Ok(lock)

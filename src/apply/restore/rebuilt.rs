@@ -37,26 +37,22 @@ pub fn rebuild(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn is_missing(path: &Path) -> bool {
-    matches!(path.try_exists(), Ok(false))
-}
-
 /// A file with a spare copy is not lost, even if it was deleted after the others were put back.
 fn is_lost(state: &State, path: &Path) -> bool {
-    is_missing(path) && is_missing(&state.spare_of(path))
+    files::is_missing(path) && files::is_missing(&state.spare_of(path))
 }
 
 fn has_lost_generation(state: &State) -> bool {
     match Generation::current_id(state) {
         _ if state.journal().exists() => false,
-        Ok(_) if is_missing(&state.pointer()) => {
+        Ok(_) if files::is_missing(&state.pointer()) => {
             History::load(state).is_ok_and(|history| !history.proven.is_empty())
                 && state.ledger().exists()
         }
         Ok(id) => {
             Generation::files(state, &id)
                 .iter()
-                .any(|path| is_missing(path))
+                .any(|path| files::is_missing(path))
                 && id != Generation::empty().id
         }
         Err(_) => false,

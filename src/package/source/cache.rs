@@ -73,9 +73,7 @@ pub fn prune(
             .is_some_and(|extension| extension == "json")
     }) {
         match versioned::read_unless_damaged::<Listing>(path)? {
-            Some(listing) if listing.home.try_exists().unwrap_or(true) => {
-                listed.extend(listing.files())
-            }
+            Some(listing) if !files::is_missing(&listing.home) => listed.extend(listing.files()),
             _ => files::remove(path)?,
         }
     }
