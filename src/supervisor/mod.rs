@@ -17,6 +17,7 @@ mod roster;
 mod simulation;
 mod spawn;
 mod stabiliser;
+mod symptoms;
 mod world;
 
 use std::sync::mpsc::{self, RecvTimeoutError};

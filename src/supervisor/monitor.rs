@@ -16,7 +16,8 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::events::{Job, MonitorEvent};
 use super::probation::ProbationJudge;
-use super::remedies::{CheckSubject, Remedies, Symptom, Treatment};
+use super::remedies::{Remedies, Treatment};
+use super::symptoms::{LOOK_INTERVAL, symptoms};
 use super::world::Event;
 use crate::apply::{Journal, restore};
 use crate::edit::atomic;
@@ -26,17 +27,13 @@ use crate::health::{
 };
 use crate::hermes::{Home, Host, HostMark, Updater};
 use crate::lifecycle::Lease;
-use crate::model::{GatewayState, Label, PartKind, Reporter, Sha256, Tier, explain};
+use crate::model::{GatewayState, PartKind, Reporter, Sha256, Tier, explain};
 use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
 use crate::spec::{OnChange, Remedy, Settings, fill_late};
 use crate::state::{Generation, History, Stability, State};
 
-/// A restart that no manifest asks for, and that has not helped, is in the end tried only this
-/// often.
-const RAREST_RESTART: Duration = Duration::from_secs(3600);
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
 const ROUNDS_PER_INSPECTION: u32 = 12;
 
@@ -434,74 +431,6 @@ impl<'a> Monitor<'a> {
         self.said = lines;
         calls.len() > before
     }
-}
-
-/// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven
-/// now.
-fn symptoms(
-    health: &Health,
-    is_staged: bool,
-    proven: Option<&Baseline>,
-    longest_pause: Duration,
-) -> BTreeMap<CheckSubject, Option<Symptom>> {
-    let restart = |source, error: &str| Symptom {
-        source,
-        error: error.into(),
-        grace: LOOK_INTERVAL,
-        remedy: Remedy::Restart,
-        longest_pause: RAREST_RESTART,
-    };
-    let of_gateway = match (&health.mismatch, is_staged) {
-        (Some(why), false) => Some(restart(FaultSource::Tier, why)),
-        (None, true) => Some(restart(
-            FaultSource::Tier,
-            "it runs a staged generation, which is still to be proven",
-        )),
-        _ => None,
-    };
-    let of_plugin = |label: &Label, fault: &Fault| {
-        let has_loaded = proven
-            .and_then(|proven| proven.plugins.get(label))
-            .is_some_and(|standing| standing.tier >= Some(Tier::Loaded));
-        let has_failed_to_load =
-            (fault.tier, fault.source, fault.is_final) == (Tier::Loaded, FaultSource::Tier, true);
-        if has_failed_to_load && has_loaded {
-            return Some(restart(fault.source, &fault.error));
-        }
-        let Fault {
-            source,
-            error,
-            grace,
-            remedy,
-            ..
-        } = fault.clone();
-        (fault.tier == Tier::Live || fault.is_final).then_some(Symptom {
-            source,
-            error,
-            grace,
-            remedy,
-            longest_pause,
-        })
-    };
-    let mut symptoms = BTreeMap::from([(CheckSubject::Gateway, of_gateway)]);
-    if !is_staged && health.mismatch.is_none() {
-        for (label, plugin) in &health.plugins {
-            let symptom = plugin
-                .fault
-                .as_ref()
-                .and_then(|fault| of_plugin(label, fault));
-            symptoms.insert(CheckSubject::Plugin(label.clone()), symptom);
-        }
-    }
-    for part in &health.agent {
-        let error = if part.lost { part.complaint() } else { None };
-        let symptom = error.map(|error| Symptom {
-            remedy: Remedy::Wait,
-            ..restart(FaultSource::Tier, &error)
-        });
-        symptoms.insert(CheckSubject::Agent(part.id.clone()), symptom);
-    }
-    symptoms
 }
 
 /// From 0 to 1, so that a fleet which started together does not ask together.
