@@ -78,7 +78,7 @@ pub fn rehearse(own: &Context, hermes: &TrialHermes, request: &ApplyRequest) -> 
                 "{} names no plugin to rehearse with",
                 profile.env.show(&file.path)
             ),
-            "name one, as in `hermesctl try openwolf`, or name another file with -f",
+            "name one, as in `hermesctl try PLUGIN`, or name another file with -f",
         ));
     }
     let cast = cast_of(profile, &file)?;
