@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::{LATER, LATER_INSTALLED, NEWEST, Value, eventually, fixtures, snapshot};
+use super::{LATER, LATER_INSTALLED, NEWEST, Ran, Value, eventually, fixtures, snapshot};
 
 pub const CONFIG: &str = "# My Hermes\nmodel_catalog:\n  enabled: false  # no network\n";
 
@@ -23,12 +23,6 @@ pub struct Lab {
     pub wrapper: Vec<String>,
     children: Vec<Child>,
     _scratch: tempfile::TempDir,
-}
-
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Lab {
@@ -399,7 +393,8 @@ impl Lab {
             .collect()
     }
 
-    /// How many gateways run. Hermes's launchd job wraps the gateway in a process that stamps its log, which is not one.
+    /// How many gateways run. Hermes's launchd job wraps the gateway in a process that stamps its
+    /// log, which is not one.
     pub fn gateways(&self) -> usize {
         self.processes()
             .iter()
@@ -444,59 +439,5 @@ impl Drop for Lab {
         for child in &mut self.children {
             let _ = (child.kill(), child.wait());
         }
-    }
-}
-
-impl Ran {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        println!(
-            "$ {}\n{stderr}{stdout}",
-            command
-                .get_args()
-                .map(OsStr::to_string_lossy)
-                .collect::<Vec<_>>()
-                .join(" ")
-        );
-        Self {
-            code: output.status.code().unwrap_or(-1),
-            stdout,
-            stderr,
-        }
-    }
-
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "{}{}", self.stderr, self.stdout);
-        self
-    }
-
-    #[track_caller]
-    pub fn says(self, text: &str) -> Self {
-        assert!(
-            self.stderr.contains(text) || self.stdout.contains(text),
-            "no `{text}` in:\n{}{}",
-            self.stderr,
-            self.stdout
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn never_says(self, text: &str) -> Self {
-        assert!(
-            !self.stderr.contains(text) && !self.stdout.contains(text),
-            "`{text}` is in:\n{}{}",
-            self.stderr,
-            self.stdout
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
     }
 }

@@ -4,8 +4,7 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use super::lab::Ran;
-use super::{JOURNAL, Lab, Reply, Server, Wheel, is_isolated, skip, tool, wait_until};
+use super::{JOURNAL, Lab, Ran, Reply, Server, Wheel, is_isolated, skip, tool, wait_until};
 
 pub const S3: &str = "http://127.0.0.1:8333";
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_hermesctl");
