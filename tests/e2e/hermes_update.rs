@@ -113,8 +113,12 @@ in_ci!(
         assert_ne!(environment(lab), old);
         lab.wait_for_event("hermes-update", "proven");
         assert_eq!(lab.healthy(), pid);
-        lab.ok(&["stop"]);
+
+        // The gateway still runs in the old environment, so its deletion does cost a restart.
         std::fs::remove_dir_all(old.trim()).unwrap();
+        lab.replaced(pid);
+        lab.wait_for_log("the Python environment that the gateway runs in has been deleted");
+        lab.ok(&["stop"]);
         environment(lab);
     }
 );
