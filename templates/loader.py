@@ -25,7 +25,10 @@ def _runtime() -> Any:
 
 def register(context: Any) -> None:
     """Hermes calls this when the file is a plugin's `__init__.py`."""
-    _runtime().register(_FILE.parent.name, context)
+    runtime = _runtime()
+    # The runtime of an earlier release takes no module name.
+    module_name = [__name__] if hasattr(runtime, "run_file") else []
+    runtime.register(_FILE.parent.name, context, *module_name)
 
 
 def handle(event_type: str, context: Any) -> None:

@@ -103,7 +103,13 @@ def features(code: Path | None) -> dict[str, Any]:
         r"^SUPPORTED_MANIFEST_VERSION = (\d+)", source_of(code, "hermes_cli/plugins_manifest.py"), re.MULTILINE
     )
     gateway_commands = source_of(code, "hermes_cli/gateway.py") + source_of(code, "hermes_cli/subcommands/gateway.py")
+    scanners = {"memory": "memory", "cron": "cron_providers", "context": "context_engine", "computer-use": "computer_use"}
+    providers = [kind for kind, it in scanners.items() if "user_plugins" in source_of(code, f"plugins/{it}/__init__.py")]
     return {
+        "folder_providers": providers,
+        "loads_portable_plugins": bool(source_of(code, "hermes_cli/agent_plugins.py")),
+        "loads_languages": "provides_locales" in source_of(code, "hermes_cli/plugins_manifest.py"),
+        "scans_plugins": "def scan_plugin" in source_of(code, "tools/plugin_guard.py"),
         "knows_supervisors": "--external-supervisor" in gateway_commands,
         "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex_mode.py")),
         "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_adapters.py"),

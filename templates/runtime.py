@@ -1,26 +1,26 @@
 """Runs inside Hermes: puts one generation's wheels on the path, loads its plugins, and leaves a receipt.
 
-hermesctl writes a copy beside each generation. It uses the standard library only.
+hermesctl writes a copy beside each generation, with the modules of `runtime_modules`. They use the standard library
+only.
 """
 
 import asyncio
 import atexit
 import contextlib
+import functools
 import importlib
 import importlib.metadata
 import importlib.util
 import json
-import logging
 import os
 import signal
 import site
-import subprocess
 import sys
 import sysconfig
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -42,15 +42,17 @@ SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 SHORTEST_SECRET = 4
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
-RUN_MODULE = (
-    "import os, runpy, site, sys; *host, ours = sys.argv.pop(1).split(os.pathsep); "
-    "sys.path += [entry for entry in host if entry not in sys.path]; site.addsitedir(ours); "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
-)
+# Hermes imports a general plugin below this name, and a provider below others.
+GENERAL_PREFIX = "hermes_plugins."
+# By these, the lines of our loaders and starters are told from a plugin's in a traceback.
+OUR_CALLS = ("_runtime().", "runtime.register(", "_hermesctl_start(")
 
 _receipt: dict[str, Any] = {}
 _receipt_lock = threading.RLock()
 _availability: dict[str, bool] = {}
+# Why the `register` of a provider's folder last failed.
+_provider_errors: dict[str, BaseException] = {}
+_placed_folders: dict[Path, Any] = {}
 _observers: list[Any] = []
 _written_sizes: dict[Path, int] = {}
 _started = threading.Event()
@@ -64,6 +66,18 @@ def _take_up(name: str) -> None:
     LIB = SITE / "lib"
     for plugin in GENERATION["plugins"].values():
         ENTRIES.update(plugin["entries"])
+
+
+def _own_module(name: str, file: str = "") -> Any:
+    """One of the modules beside this one. Few processes need all of them."""
+    full_name = f"{__name__}_{name}"
+    with _receipt_lock:
+        if full_name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(full_name, FOLDER / (file or f"{name}.py"))
+            assert spec and spec.loader
+            sys.modules[full_name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        return sys.modules[full_name]
 
 
 def _accept_invitation() -> None:
@@ -91,78 +105,40 @@ def add_site() -> None:
     if (SITE / "bin").is_dir():
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(SITE / "bin")])
     if GENERATION["child_modules"]:
-        _serve_child_modules()
+        _own_module("patches").serve_child_modules(GENERATION["child_modules"], LIB)
     if GENERATION["log_texts"]:
-        _listen_to_logs()
+        _own_module("patches").listen_to_logs(GENERATION["log_texts"], [STATE / "sites", HOME / "plugins"], _note_log)
 
 
-def _serve_child_modules() -> None:
-    """Makes `sys.executable -m` find the modules that manifests name. PYTHONPATH would reach every other child too."""
-    original = subprocess.Popen.__init__
-    prefixes = tuple(f"{name}." for name in GENERATION["child_modules"])
-
-    def start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        words = list(args) if isinstance(args, list | tuple) else []
-        if len(words) > 2 and words[:2] == [sys.executable, "-m"] and f"{words[2]}.".startswith(prefixes):
-            # Where a launcher puts Hermes's packages on the path, `sys.executable` alone does not have them.
-            folders = [*(entry for entry in sys.path if entry and entry != str(LIB)), str(LIB)]
-            args = [sys.executable, "-c", RUN_MODULE, os.pathsep.join(folders), *words[2:]]
-        original(self, args, *rest, **options)
-
-    subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+def _note_log(text: str) -> None:
+    """The receipt has the awaited texts that this process logged, latest last."""
+    with _receipt_lock:
+        if _receipt["logged"][-1:] != [text]:
+            _receipt["logged"] = [*(other for other in _receipt["logged"] if other != text), text]
+            record()
 
 
-def _listen_to_logs() -> None:
-    """Notes which awaited texts this process logged, latest last. A log file is shared by processes, and rotates."""
-    original = logging.getLogRecordFactory()
-
-    def make_record(*args: Any, **options: Any) -> logging.LogRecord:
-        made = original(*args, **options)
-        with contextlib.suppress(Exception):
-            message = made.getMessage()
-            for text in (text for text in GENERATION["log_texts"] if text in message and _is_own_wording(made, text)):
-                with _receipt_lock:
-                    if _receipt["logged"][-1:] != [text]:
-                        _receipt["logged"] = [*(other for other in _receipt["logged"] if other != text), text]
-                        record()
-        return made
-
-    logging.setLogRecordFactory(make_record)
-
-
-def _is_own_wording(made: logging.LogRecord, text: str) -> bool:
-    """False where the text may only be quoted, as when a chat message is logged."""
-    values = made.args.values() if isinstance(made.args, dict) else made.args or ()
-    is_quoted = any(text in str(value) for value in values if not isinstance(value, BaseException))
-    is_from_plugin = Path(made.pathname).is_relative_to(STATE / "sites")
-    if not is_quoted and (is_from_plugin or made.args):
-        return True
-    # Hermes's finished string, or a value inside a message, counts if the code that logs it spells the text out.
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    constants = (constant for frame in frames for constant in frame.f_code.co_consts)
-    return any(isinstance(constant, str) and text in constant for constant in constants)
-
-
-def find_register(name: str) -> Callable[[Any], object]:
-    target, kind = ENTRIES[name]["target"], ENTRIES[name]["kind"]
-    found = _module(name)
+def find_register(name: str, role: dict[str, Any] | None = None) -> Callable[[Any], object]:
+    """`role` has a target and a kind. It is the entry itself, or the provider that it can be as well."""
+    role = role or ENTRIES[name]
+    target, kind = role["target"], role["kind"]
+    found = _module(name, target.partition(":")[0])
     for part in filter(None, target.partition(":")[2].split(".")):
         found = getattr(found, part)
     if kind == "model":
         # Its import is what registers it.
         return lambda _: found() if callable(found) else None
     if kind == "memory" and (isinstance(found, type) or not (callable(found) or hasattr(found, "register"))):
-        return lambda context: context.register_memory_provider(_provider_class(found)())
+        return lambda ctx: ctx.register_memory_provider(_own_module("providers").memory_provider_class(found)())
     function: Callable[[Any], object] = getattr(found, "register", found)
     if not callable(function):
         raise AttributeError(f"the entry point `{name} = {target}` has no register() function")
     return function
 
 
-def _module(name: str, below: str = "") -> Any:
+def _module(name: str, module_name: str) -> Any:
     add_site()
     _ensure_no_other_version(name)
-    module_name = ENTRIES[name]["target"].partition(":")[0] + below
     module = importlib.import_module(module_name)
     origin = getattr(module, "__file__", None)
     # A gateway that serves several profiles has each one's folder on its path, with the same versions in them.
@@ -182,66 +158,165 @@ def _ensure_no_other_version(name: str) -> None:
             continue
         for plugin in other["GENERATION"]["plugins"].values():
             for package, wheel in plugin["wheels"].items():
-                if ours.get(package, wheel) != wheel:
+                # Hermes imports a folder once for each profile.
+                if ours.get(package, wheel) != wheel and not package.startswith("folder-plugin-"):
                     raise ImportError(f"this gateway has loaded another version of {package}, for {state.parent}")
-
-
-def _provider_class(found: Any) -> Any:
-    base = importlib.import_module("agent.memory_provider").MemoryProvider
-    for candidate in [found, *vars(found).values()]:
-        if isinstance(candidate, type) and issubclass(candidate, base) and candidate is not base:
-            return candidate
-    raise AttributeError("it has neither a register() function nor a memory provider's class")
 
 
 def exported(loader: Path, attribute: str) -> Any:
     name = loader.parent.name
-    if ENTRIES.get(name, {}).get("kind") != "memory" or name in LEFT_OUT:
+    role = ENTRIES.get(name, {}).get("optional") or ENTRIES.get(name, {})
+    if role.get("kind") != "memory" or name in LEFT_OUT:
         raise AttributeError(attribute)
-    return getattr(_module(name, ".cli" if loader.stem == "cli" else ""), attribute)
+    below = ".cli" if loader.stem == "cli" else ""
+    return getattr(_module(name, role["target"].partition(":")[0] + below), attribute)
 
 
-def register(name: str, context: Any) -> None:
+def register(name: str, context: Any, module_name: str = GENERAL_PREFIX) -> None:
+    """A wheel's loader calls this. `module_name` is the one that Hermes has given to the loader."""
     _accept_invitation()
     if name == "hermesctl" and name not in ENTRIES:
         record()
         return _watch(name, None)
     if name not in ENTRIES:
         raise RuntimeError(f"{name} was installed after this process started; restart it")
+    if _is_left_out(name):
+        return None
+    entry = ENTRIES[name]
+    if _is_optional_role(entry, module_name):
+        find_register(name, entry["optional"])(context)
+        return None
+    if entry["kind"] == "general" and hasattr(context, "_manager"):
+        _own_module("patches").guard_overrides(entry["target"].partition(":")[0].partition(".")[0], context)
+    with _loading(name):
+        _register(name, context, lambda: find_register(name)(context))
+    return None
+
+
+def run_file(namespace: dict[str, Any], folder: Path, path: str) -> None:
+    """The starter of a file in a plugin's folder calls this. `folder` starts at the home, and `path` at the folder."""
+    _accept_invitation()
+    tree = {Path(key): it for key, it in GENERATION.get("trees", {}).items()}.get(folder)
+    if tree is None:
+        raise RuntimeError(f"{folder} was installed after this process started; restart it")
+    name = tree["entry"]
+    entry = ENTRIES[name]
+    with _receipt_lock:
+        if folder not in _placed_folders:
+            placed = _own_module("folders").PlacedFolder(HOME / folder, LIB / tree["source"], tree["wheel"])
+            _placed_folders[folder] = placed
+
+    def run() -> None:
+        # A script may be run with any Python.
+        if namespace["__name__"] != "__main__" or GENERATION["abi"] == ABI:
+            add_site()
+            _ensure_no_other_version(name)
+        _placed_folders[folder].run(path, namespace)
+
+    is_package = "whole" in entry and path == entry["whole"]["inner"] + "__init__.py"
+    if _is_left_out(name):
+        namespace["register"] = lambda _: None
+    elif not is_package or _is_optional_role(entry, namespace["__name__"]):
+        run()
+    elif entry["kind"] == "model":
+        with _loading(name):
+            _register(name, None, run)
+    else:
+        with _loading(name):
+            run()
+            _observe_register(name, namespace)
+
+
+def _is_left_out(name: str) -> bool:
     if name in LEFT_OUT:
-        return record(name, state="failed", error="the supervisor has left it out", is_left_out=True)
-    kind = ENTRIES[name]["kind"]
+        record(name, state="failed", error="the supervisor has left it out", is_left_out=True)
+    return name in LEFT_OUT
+
+
+def _is_optional_role(entry: dict[str, Any], module_name: str) -> bool:
+    """Whether Hermes wants the provider that a general plugin can be as well. The observer proves that one."""
+    return "optional" in entry and not module_name.startswith(GENERAL_PREFIX)
+
+
+def _observe_register(name: str, namespace: dict[str, Any]) -> None:
+    """Puts a `register` of ours in front of the folder's own."""
+    own = getattr(sys.modules.get(namespace["__name__"]), "register", namespace.get("register"))
+    is_general = ENTRIES[name]["kind"] == "general"
+    if own is None and is_general:
+        raise AttributeError("its __init__.py has no register() function")
+    if own is None:
+        return
+
+    @functools.wraps(own)
+    def register_plugin(context: Any) -> None:
+        with _loading(name):
+            _register(name, context, lambda: own(context))
+
+    @functools.wraps(own)
+    def register_provider(context: Any) -> None:
+        try:
+            own(context)
+        except Exception as error:
+            # Hermes goes on to look for the provider's class, so this may not be the end.
+            _provider_errors[name] = error
+            raise
+
+    if is_general:
+        namespace["register"] = register_plugin
+    elif callable(own):
+        namespace["register"] = register_provider
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Puts a failure of the plugin's code into the receipt, and where that code is while it is slow."""
     # Hermes makes a new memory provider for each conversation, and the proof stands meanwhile.
     if name not in _availability:
         record(name, state="loading")
+    _watch(name, None)
     done = threading.Event()
     threading.Thread(target=_trace_while_slow, args=(name, threading.get_ident(), done), daemon=True).start()
-    _watch(name, context if kind == "general" else None)
-    hooks, platforms = _note_calls(context, "register_hook"), _note_calls(context, "register_platform")
-    memories, models = _note_calls(context, "register_memory_provider"), _model_providers(kind)
     try:
-        find_register(name)(context)
-        if (kind == "memory" and not memories) or (kind == "model" and _model_providers(kind) == models):
-            raise LookupError(f"it registered no {kind} provider")
-        if getattr(context, "_load_abandoned", False):
-            raise TimeoutError("it took longer than plugins.load_timeout_seconds, so Hermes went on without it")
+        yield
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        record(name, state="failed", error=describe(error), traceback=traceback.format_exc())
+        _record_failure(name, error)
         # Hermes survives an ordinary error, but SystemExit would end the gateway.
         raise RuntimeError(describe(error)) from error
-    else:
-        if name in _availability:
-            record(name, state="loaded", is_available=_availability[name])
-        elif kind != "memory":
-            record(name, state="loaded", hooks=len(hooks), platforms=[str(it) for it in platforms])
     finally:
         done.set()
 
 
-def _model_providers(kind: str) -> list[int]:
-    return [id(it) for it in importlib.import_module("providers").list_providers()] if kind == "model" else []
+def _record_failure(name: str, error: BaseException) -> None:
+    record(name, state="failed", error=describe(error), traceback="".join(traceback.format_exception(error)))
+
+
+def _register(name: str, context: Any, call: Callable[[], object]) -> None:
+    """Makes the call by which the plugin registers itself, and records that it is loaded."""
+    kind = ENTRIES[name]["kind"]
+    if kind == "general":
+        _watch(name, context)
+        hooks = _note_calls(context, "register_hook")
+        platforms = _note_calls(context, "register_platform")
+        call()
+        if getattr(context, "_load_abandoned", False):
+            raise TimeoutError("it took longer than plugins.load_timeout_seconds, so Hermes went on without it")
+        record(name, state="loaded", hooks=len(hooks), platforms=[str(it) for it in platforms])
+        return
+    providers = _own_module("providers")
+    if kind == "model":
+        before = providers.model_providers()
+        call()
+        is_registered = providers.model_providers() != before
+    else:
+        calls = _note_calls(context, providers.SLOTS[kind].method)
+        call()
+        is_registered = bool(calls)
+    if not is_registered:
+        raise LookupError(f"it registered no {kind} provider")
+    if kind == "model" or name in _availability:
+        record(name, state="loaded", is_available=_availability.get(name))
 
 
 def _note_calls(context: Any, method: str) -> list[object]:
@@ -259,15 +334,21 @@ def _note_calls(context: Any, method: str) -> list[object]:
     return calls
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, plugins: Path = HOME / "plugins") -> str:
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
-    place = _innermost(traceback.extract_tb(error.__traceback__))
+    place = _innermost(traceback.extract_tb(error.__traceback__), plugins)
     return f"{summary} ({place})" if place else summary
 
 
-def _innermost(stack: traceback.StackSummary) -> str | None:
-    frames = [frame for frame in stack if Path(frame.filename).is_relative_to(LIB)]
-    return f"{Path(frames[-1].filename).relative_to(LIB).as_posix()}:{frames[-1].lineno}" if frames else None
+def _innermost(stack: traceback.StackSummary, plugins: Path = HOME / "plugins") -> str | None:
+    """The last line of a plugin's or a dependency's own code."""
+    for frame in reversed(stack):
+        path = Path(frame.filename)
+        is_our_loader = any(call in (frame.line or "") for call in OUR_CALLS)
+        for folder in (LIB, plugins):
+            if path.is_relative_to(folder) and not is_our_loader:
+                return f"{path.relative_to(folder).as_posix().replace('.hermesctl/original/', '')}:{frame.lineno}"
+    return None
 
 
 def _trace_while_slow(name: str, thread: int, done: threading.Event) -> None:
@@ -348,11 +429,8 @@ def _watch(name: str, context: Any) -> None:
 def _observer() -> Any:
     with _receipt_lock:
         if not _observers:
-            spec = importlib.util.spec_from_file_location(f"{__name__}_observer", FOLDER / "observer" / "__init__.py")
-            assert spec and spec.loader
-            sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            _observers.append(module.Observer(STATE, ENTRIES, _publish))
+            module = _own_module("observer", "observer/__init__.py")
+            _observers.append(module.Observer(STATE, ENTRIES, _own_module("providers"), _publish))
             if IS_PLUGIN_HOST:
                 _observers[0].count_calls()
             else:
@@ -417,23 +495,31 @@ def _look_up_in_profile(name: str) -> None:
 
 
 def _look_up(name: str) -> None:
+    kind = ENTRIES[name]["kind"]
+    if _is_left_out(name):
+        return
     try:
-        if ENTRIES[name]["kind"] == "model":
-            importlib.import_module("providers").list_providers()
-            provider = None
+        if kind == "files":
+            _observer().ensure_accepted(name)
+            return record(name, state="loaded")
+        providers = _own_module("providers")
+        provider = None
+        if kind == "model":
+            providers.model_providers()
         else:
-            provider = importlib.import_module("plugins.memory").load_memory_provider(name)
+            provider = providers.SLOTS[kind].load(name)
         is_in_plugin_host = type(provider).__module__ == "hermes_cli.plugin_host"
         if name not in _receipt["entries"] and not is_in_plugin_host:
             raise LookupError(f"Hermes did not ask for it; it may have a provider of its own called `{name}`")
-        while provider and not _note_availability(name, provider):
+        if provider is None and kind != "model" and _receipt["entries"][name]["state"] == "loading":
+            raise _provider_errors.get(name) or LookupError(f"it registered no {kind} provider")
+        while provider and not _note_availability(name, providers.is_available(provider)):
             time.sleep(ASK_AGAIN_SECONDS)
     except Exception as error:
-        record(name, state="failed", error=describe(error), traceback=traceback.format_exc())
+        _record_failure(name, error)
 
 
-def _note_availability(name: str, provider: Any) -> bool:
-    is_available = bool(provider.is_available())
+def _note_availability(name: str, is_available: bool) -> bool:
     if _availability.get(name) != is_available:
         _availability[name] = is_available
         record(name, state="loaded", is_available=is_available)

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::edit::text;
-use crate::hermes::{GENERATED, Host};
+use crate::hermes::Host;
 use crate::model::{Label, PackageName};
 use crate::profile::Profile;
+use crate::state::tree::FoundTree;
 
 pub fn folder_conflict(folder: &Path, label: &Label) -> String {
     format!(
@@ -40,8 +40,7 @@ pub fn foreseen_conflicts(profile: &Profile, host: &Host) -> Vec<String> {
             conflicts.push(package_conflict(host, &package, label));
         }
         let folder = profile.home.dir.join("plugins").join(label.as_str());
-        let manifest = text::read(&folder.join("plugin.yaml")).ok().flatten();
-        if manifest.is_some_and(|text| !text.starts_with(GENERATED)) {
+        if FoundTree::at(&folder, None, "") == FoundTree::Foreign {
             conflicts.push(folder_conflict(&folder, label));
         }
     }

@@ -113,7 +113,9 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 path,
                 String::new(),
             ),
-            Step::Place { path, .. } if proposal.desired.generation.id == proposal.current().id => {
+            Step::Place { path, .. } | Step::Tree { path, .. }
+                if proposal.desired.generation.id == proposal.current().id =>
+            {
                 add(ChangeKind::Change, path, "restored".into())
             }
             // Loaders come and go with their packages.
@@ -141,7 +143,12 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 subject: service.to_string(),
                 detail: "disabled; `hermesctl uninstall` gives it back".into(),
             }),
-            Step::Folder { .. } => {}
+            Step::Tree {
+                path,
+                adopts: Some(_),
+                ..
+            } => add(ChangeKind::Add, path, "with its settings and data".into()),
+            Step::Tree { .. } | Step::Folder { .. } => {}
         }
     }
     changes

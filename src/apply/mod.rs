@@ -17,6 +17,7 @@ mod execute;
 mod found;
 mod guards;
 mod journal;
+mod notes;
 mod observe;
 mod plan;
 mod proposal;
@@ -38,6 +39,7 @@ pub use self::execute::{ApplyReport, keep_strays, note_file, undo_partners};
 use self::guards::Unpack;
 pub use self::guards::{VersionClash, ensure_one_version_each};
 pub use self::journal::Journal;
+use self::notes::show_notes;
 use self::observe::Observed;
 pub use self::plan::GatewayAction;
 use self::plan::make_plan;
@@ -135,11 +137,16 @@ fn carry_out(
 ) -> Result<ApplyReport> {
     // Nothing of the user's is touched until all of these have passed.
     guards::verify(context, proposal, Unpack::Keep)?;
+    guards::scan_folders(context, proposal, request)?;
     execute::store_generation(&context.profile.state, proposal)?;
     guards::check_imports(context, proposal, request.timeout)?;
 
     execute::remember_choices(context, proposal, request)?;
     let changes = announce(context, proposal);
     let ended = execute::run_and_prove(context, proposal, request, checkpoint)?;
-    execute::record(context, proposal, request, ended, changes)
+    let report = execute::record(context, proposal, request, ended, changes)?;
+    if request.initiator.is_person() {
+        show_notes(context, proposal.current(), &report.generation);
+    }
+    Ok(report)
 }

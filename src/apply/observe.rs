@@ -13,7 +13,8 @@ use super::journal::{Journal, Snapshot};
 use super::request::Consent;
 use crate::edit::{Claim, Document, Format, select, versioned};
 use crate::health::{Assessor, Health, OnDisk};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, Host, config, shadowing};
+use crate::hermes::shadowing::{self, NamedFolder};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
@@ -21,6 +22,7 @@ use crate::package::{Damage, Flaw};
 use crate::profile::Profile;
 use crate::service::{self, Ownership};
 use crate::spec::manifest;
+use crate::state::tree::FoundTree;
 use crate::state::{Binding, Generation, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord};
 
 /// The home and its gateway as they are, as far as the plan depends on them.
@@ -56,9 +58,9 @@ pub struct Observed {
     /// The claims of the wanted generation's patterns, for each file that they change or have
     /// changed.
     pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
-    /// The plugin's name and the folder of each directory plugin that would shadow a loader.
-    pub shadowing_folders: Vec<(String, PathBuf)>,
-    /// The files of each package in Hermes's Python that would.
+    /// The folders of plugins that are not ours, which may shadow one that is.
+    pub other_folders: Vec<NamedFolder>,
+    /// The files of each package in Hermes's Python that would shadow one.
     pub shadowing_paths: BTreeMap<PackageName, Vec<PathBuf>>,
     /// The other profiles that load each of those packages.
     pub shadowing_users: BTreeMap<PackageName, Vec<String>>,
@@ -69,6 +71,8 @@ pub struct Observed {
     pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
     /// What is at each path that we own or want to own.
     pub files: BTreeMap<PathBuf, FoundFile>,
+    /// The same for the plugins' own folders.
+    pub trees: BTreeMap<PathBuf, FoundTree>,
     /// The folders above those paths that do not exist.
     pub missing_folders: BTreeSet<PathBuf>,
     /// The files that are replaced whole: ours, and the lock.
@@ -182,8 +186,14 @@ impl Observed {
         {
             return Err(unknown(why));
         }
+        let trees = found_trees(home, wanted, &ledger)?;
+        let is_leaving = |folder: &Path| {
+            trees.get(folder).is_some_and(FoundTree::is_ours)
+                && !wanted.content.trees.contains_key(folder)
+        };
         let folders = files
             .keys()
+            .chain(trees.keys())
             .chain(documents.keys())
             .flat_map(|path| path.ancestors().skip(1));
         let folders: BTreeSet<&Path> = folders
@@ -191,7 +201,7 @@ impl Observed {
             .collect();
         let missing_folders = folders
             .into_iter()
-            .filter(|folder| !home.dir.join(folder).exists())
+            .filter(|folder| !home.dir.join(folder).exists() || is_leaving(folder))
             .map(Path::to_owned)
             .collect();
 
@@ -242,7 +252,7 @@ impl Observed {
                 && (profile.is_parked()
                     || SupervisorRecord::live(gateway_state)
                         .is_none_or(|record| record.idle == Some(Idle::Resting))),
-            shadowing_folders: shadowing::folders(home, |path| ledger.files.contains_key(path)),
+            other_folders: shadowing::folders(home, |folder| ledger.has_plugin_in(folder)),
             shadowing_users: shadowing_paths
                 .keys()
                 .map(|name| (name.clone(), shadowing::users(home, host, name)))
@@ -270,9 +280,30 @@ impl Observed {
             ledger,
             documents,
             files,
+            trees,
             missing_folders,
         })
     }
+}
+
+fn found_trees(
+    home: &Home,
+    wanted: &Generation,
+    ledger: &Ledger,
+) -> Result<BTreeMap<PathBuf, FoundTree>> {
+    let mut trees = BTreeMap::new();
+    for path in wanted.content.trees.keys().chain(&ledger.trees) {
+        let tree = wanted.content.trees.get(path);
+        let entry = tree.and_then(|tree| wanted.content.entry(&tree.entry));
+        if !trees.contains_key(path) {
+            let found = FoundTree::at(&home.dir.join(path), tree, entry.map_or("", Entry::inner));
+            if let FoundTree::Unreadable(why) = &found {
+                return Err(unknown(why));
+            }
+            trees.insert(path.clone(), found);
+        }
+    }
+    Ok(trees)
 }
 
 fn owner_of(profile: &Profile, gateway: ProcessId) -> Ownership {

@@ -25,7 +25,12 @@ impl Proposal {
 
     /// Whether all that it would do is to put our own files back.
     pub fn only_repairs(&self) -> bool {
-        let is_ours = |step: &Step| matches!(step, Step::Place { .. } | Step::Folder { .. });
+        let is_ours = |step: &Step| {
+            matches!(
+                step,
+                Step::Place { .. } | Step::Tree { .. } | Step::Folder { .. }
+            )
+        };
         let keeps_generation = self.desired.generation.id == self.current().id;
         keeps_generation && self.plan.has_writes && self.plan.steps.iter().all(is_ours)
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::Result;
 use pep440_rs::Version;
 
-use crate::model::{Initiator, Label, Period, Secret};
-use crate::package::LockMode;
+use crate::model::{Initiator, Label, Period, Secret, with_hint};
+use crate::package::{Freshness, LockMode, Unavailable};
 use crate::spec::SpecFile;
 use crate::state::Generation;
 
@@ -134,6 +135,27 @@ impl ApplyRequest {
             proves_again: false,
             is_urgent: false,
             adds_event: true,
+        }
+    }
+
+    /// Refuses under `--locked`.
+    pub fn ensure_may_pin(&self, label: &Label) -> Result<()> {
+        if self.lock != LockMode::Frozen {
+            return Ok(());
+        }
+        let what = format!("--locked needs a current lock, but it does not pin {label}");
+        Err(with_hint(
+            Unavailable(what).into(),
+            "run `hermesctl lock`, or leave out --locked",
+        ))
+    }
+
+    /// How new a catalog the command needs.
+    pub fn freshness(&self) -> Freshness {
+        match self.lock {
+            _ if self.offline || self.initiator == Initiator::Status => Freshness::Local,
+            LockMode::Update(_) => Freshness::Newest,
+            _ => Freshness::Recent,
         }
     }
 

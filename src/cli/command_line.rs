@@ -5,11 +5,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InstallArgs, JobCommand, LockArgs,
-    LogsArgs, ManifestCommand, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs,
-    RunArgs, SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history,
-    run_init, run_pump, run_stop,
+    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, JobCommand,
+    LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs,
+    RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs,
+    TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_pump, run_stop,
 };
+use super::completion;
 use super::flags::GlobalFlags;
 use super::output::Answer;
 use super::session::Session;
@@ -32,6 +33,10 @@ pub struct Cli {
 pub enum Command {
     /// Write a hermesctl.toml from the plugins that Hermes already has
     Init,
+    /// Find plugins in Hermes's catalog and among the built-in ones
+    Search(SearchArgs),
+    /// Show what is known of one plugin
+    Info(InfoArgs),
     /// Add plugins to hermesctl.toml, then apply
     Install(InstallArgs),
     /// Take plugins out of hermesctl.toml, then apply. Their data stays
@@ -44,6 +49,8 @@ pub enum Command {
     Lock(LockArgs),
     /// Write the file, its lock and every artifact into one archive, for a machine with no network
     Bundle(BundleArgs),
+    /// Show what update would change, and what a pin holds back
+    Outdated(OutdatedArgs),
     /// Take newer versions, then apply
     Update(UpdateArgs),
     /// Show how far each plugin is proven in the running gateway
@@ -77,6 +84,8 @@ pub enum Command {
     /// Update hermesctl itself
     #[command(subcommand, name = "self")]
     SelfUpdate(SelfCommand),
+    /// Print the JSON Schema of one of our TOML formats, for editors
+    Schema(SchemaArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Take back everything that hermesctl did to this profile. The plugins' data stays
@@ -99,6 +108,10 @@ impl Command {
         self.prepare_process(session)?;
         match self {
             Self::Init => run_init(session),
+            Self::Search(args) => args.run(session),
+            Self::Info(args) => args.run(session),
+            Self::Outdated(args) => args.run(session),
+            Self::Schema(args) => args.run(),
             Self::Install(args) => args.run(session),
             Self::Remove(args) => args.run(session),
             Self::Apply(args) => args.run(session),
@@ -120,7 +133,7 @@ impl Command {
             Self::Manifest(command) => command.run(session),
             Self::Release(args) => args.run(session),
             Self::SelfUpdate(command) => command.run(session),
-            Self::Completions { shell } => completions(shell),
+            Self::Completions { shell } => completions(shell, session),
             Self::Uninstall(args) => args.run(session),
             Self::Job(command) => command.run(session),
             Self::PumpOutput => run_pump(session),
@@ -136,6 +149,7 @@ impl Command {
                 | Self::SelfUpdate(_)
                 | Self::Try(_)
                 | Self::Manifest(_)
+                | Self::Schema(_)
                 | Self::Completions { .. }
         );
         if !needs_no_home {
@@ -150,9 +164,7 @@ impl Command {
     }
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<Answer> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hermesctl", &mut script);
-    let script = String::from_utf8(script)?;
+fn completions(shell: clap_complete::Shell, session: &Session) -> Result<Answer> {
+    let script = completion::script(shell, &session.env)?;
     Ok(Answer::done(&CompletionsJson { script: &script }, &script))
 }

@@ -7,12 +7,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap_complete::ArgValueCandidates;
+use pep508_rs::ExtraName;
 
+use super::completion;
 use crate::apply::{ApplyRequest, Consent, Mode};
-use crate::model::{Period, Secret, Sha256};
+use crate::hermes::Capability;
+use crate::model::{PackageName, Period, Secret, Sha256};
 use crate::ops::{ChannelChoice, GivenInputs, Installation, PluginChoice};
 use crate::package::LockMode;
 use crate::profile::ProfileChoice;
+use crate::spec::{Dependency, PluginOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -81,9 +86,11 @@ pub struct ProofFlags {
 // The plugins that `install` and `try` are given.
 #[derive(Args)]
 pub struct PluginFlags {
-    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; a wheel's path or
-    /// URL; a plugin's folder; or a Git repository, as owner/repo or by its address
+    /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; catalog:NAME; a
+    /// wheel's path or URL; a plugin's folder; a Git repository, as owner/repo or by its address; or
+    /// a pack's .yaml file
     #[arg(required_unless_present = "whole_source", value_name = "PLUGIN")]
+    #[arg(add = ArgValueCandidates::new(completion::available_plugins))]
     pub plugins: Vec<String>,
     /// Give one of a plugin's inputs. Each is also a flag: see `hermesctl install PLUGIN --help`
     #[arg(long = "set", value_name = "INPUT=VALUE")]
@@ -106,6 +113,21 @@ pub struct PluginFlags {
     /// A manifest for the plugin
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    /// A package that the plugin needs and does not declare
+    #[arg(long, value_name = "REQUIREMENT")]
+    with: Vec<Dependency>,
+    /// One of the plugin's extras
+    #[arg(long = "extra", value_name = "NAME")]
+    extras: Vec<ExtraName>,
+    /// A dependency to build from its source, which runs its code
+    #[arg(long, value_name = "PACKAGE")]
+    build: Vec<PackageName>,
+    /// Grant the plugin a capability, such as tools.override
+    #[arg(long = "allow", value_name = "CAPABILITY")]
+    capabilities: Vec<Capability>,
+    /// Install it though Hermes's catalog has recalled it
+    #[arg(long)]
+    allow_recalled: bool,
 }
 
 // A release channel, in place of a plugin's name.
@@ -210,6 +232,13 @@ impl PluginFlags {
                 rev: self.rev,
                 subdirectory: self.subdirectory,
                 manifest: self.manifest,
+                options: PluginOptions {
+                    with: self.with,
+                    extras: self.extras.into_iter().collect(),
+                    build: self.build.into_iter().collect(),
+                    capabilities: self.capabilities.into_iter().collect(),
+                    allows_recalled: self.allow_recalled,
+                },
             },
             channel: channel.choice(),
             inputs: GivenInputs {

@@ -15,6 +15,9 @@ use crate::release::BuiltRelease;
 use crate::spec::{Input, InputType, Manifest, as_text};
 
 const COMMANDS: [&str; 2] = ["install", "try"];
+/// An input could have one of these names before we did, and keeps it. Our flag is then
+/// `--plugin-NAME`.
+const YIELDING_FLAGS: [&str; 5] = ["with", "extra", "build", "allow", "allow-recalled"];
 
 /// The flags that plugins add to the command line, and the values that were given for them.
 #[derive(Default)]
@@ -118,8 +121,15 @@ impl InputFlags {
             .iter()
             .flat_map(|(name, (package, input))| arguments(name, package, input))
         {
+            let wanted = long_names(&argument);
+            command = command.mut_args(|ours| match ours.get_long().map(str::to_owned) {
+                Some(name) if YIELDING_FLAGS.contains(&name.as_str()) && wanted.contains(&name) => {
+                    ours.long(format!("plugin-{name}"))
+                }
+                _ => ours,
+            });
             let taken: Vec<String> = command.get_arguments().flat_map(long_names).collect();
-            if !long_names(&argument)
+            if !wanted
                 .iter()
                 .any(|name| taken.contains(name) || global.contains(name))
             {

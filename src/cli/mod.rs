@@ -5,6 +5,7 @@
 
 mod command_line;
 mod commands;
+mod completion;
 mod flags;
 mod hiding;
 mod input_flags;
@@ -26,6 +27,7 @@ use self::session::Session;
 use crate::os::{Environment, interrupt};
 
 pub fn main() -> ExitCode {
+    completion::answer_if_asked(Cli::command);
     let env = Environment::of_this_process();
     let mut arguments = std::env::args_os().collect();
     let mut input_flags = InputFlags::default();

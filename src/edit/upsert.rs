@@ -1,11 +1,12 @@
 //! Making one item of a list of objects ours, without losing any other.
 
 use anyhow::{Result, bail};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// Finds our item in a list of objects, or adds it, and sets its fields.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(test, derive(Debug))]
 pub struct Upsert {
@@ -21,7 +22,7 @@ pub struct Upsert {
 }
 
 /// Where there is no list yet, a lone older value beside it becomes its first item.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(test, derive(Debug))]
 struct Keep {

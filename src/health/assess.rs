@@ -10,7 +10,8 @@ use super::compare::lost_item;
 use super::failure::Failure;
 use super::fault::{Fault, FaultSource};
 use super::heartbeat::Heartbeat;
-use super::on_disk::OnDisk;
+use super::missing_package::missing_package_hint;
+use super::on_disk::{OnDisk, RECALL_HINT};
 use super::report::{Health, PluginHealth, Survey};
 use super::snapshot::GatewaySnapshot;
 use crate::model::{GatewayState, Label, Period, PluginStatus, Tier, explain};
@@ -70,6 +71,12 @@ impl Assessor<'_> {
                 && let Some(fault) = lost_item(standing, &health, |_| true)
             {
                 health.fail(fault);
+            }
+            for path in on_disk.edited.get(label).into_iter().flatten() {
+                health.warn(
+                    format!("{} differs from the locked version", path.display()),
+                    "to drop the edit, delete the file and run `hermesctl apply`",
+                );
             }
             self.point_to_withheld_variables(plugin, &mut health);
             plugins.insert(label.clone(), health);
@@ -206,7 +213,7 @@ impl Assessor<'_> {
         {
             return self.assess_unloaded(plugin, gateway);
         }
-        let fault = fault.or_else(|| not_loaded(snapshot, plugin));
+        let fault = fault.or_else(|| not_loaded(snapshot, label, plugin));
         let checker = if fault.is_none() {
             self.checker(snapshot)
         } else {
@@ -281,12 +288,16 @@ impl Assessor<'_> {
 }
 
 /// Tier 3.
-fn not_loaded(snapshot: &GatewaySnapshot, plugin: &Plugin) -> Option<Fault> {
+fn not_loaded(snapshot: &GatewaySnapshot, label: &Label, plugin: &Plugin) -> Option<Fault> {
     match (&snapshot.unknown, &snapshot.mismatch, &snapshot.receipt) {
         (Some(why), ..) => Some(Fault::unknown(Tier::Loaded, why)),
         (_, Some(why), _) => Some(Fault::for_now(Tier::Loaded, why)),
         (_, _, None) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
-        (_, _, Some(receipt)) => receipt.fault(plugin, snapshot.is_ready),
+        (_, _, Some(receipt)) => {
+            let mut fault = receipt.fault(plugin, snapshot.is_ready)?;
+            fault.hint = missing_package_hint(label, &fault.error).or(fault.hint);
+            Some(fault)
+        }
     }
 }
 
@@ -371,18 +382,23 @@ impl PluginHealth {
         health
     }
 
-    fn incompatible(
-        Incompatible {
+    fn incompatible(incompatible: &Incompatible) -> Self {
+        let Incompatible {
             version, reason, ..
-        }: &Incompatible,
-    ) -> Self {
-        let hint =
-            "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out";
-        let fault = Fault::certain(
-            Tier::Installed,
-            format!("it no longer fits this Hermes: {reason}"),
-            hint,
-        );
+        } = incompatible;
+        let fault = if incompatible.is_recalled {
+            Fault::certain(
+                Tier::Installed,
+                format!("it is left out: {reason}"),
+                RECALL_HINT,
+            )
+        } else {
+            Fault::certain(
+                Tier::Installed,
+                format!("it no longer fits this Hermes: {reason}"),
+                "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out",
+            )
+        };
         let plugin = Plugin {
             version: version.clone(),
             ..Plugin::default()

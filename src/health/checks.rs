@@ -96,22 +96,30 @@ impl Checker<'_> {
                 continue;
             };
             match entry.kind {
-                Kind::Memory if seen.is_available == Some(false) => {
+                _ if seen.is_available == Some(false) => {
                     let error = format!(
                         "`{name}` says that it is not available, so Hermes goes without it"
                     );
-                    checked.fault = Some(Fault::certain(
-                        Tier::Live,
-                        error,
-                        "give it its settings, under [env] or with `hermes memory setup`",
-                    ));
+                    let hint = match entry.kind {
+                        Kind::Memory => {
+                            "give it its settings, under [env] or with `hermes memory setup`"
+                        }
+                        _ => "give it its settings, under [env] or [config]",
+                    };
+                    checked.fault = Some(Fault::certain(Tier::Live, error, hint));
                 }
-                Kind::Memory => checked
+                Kind::Memory | Kind::Context | Kind::ComputerUse => checked
                     .passed
                     .push("available; Hermes starts it on demand, with each conversation".into()),
+                Kind::Cron => checked
+                    .passed
+                    .push("available, and chosen to run scheduled jobs".into()),
                 Kind::Model => checked
                     .passed
                     .push("registered; Hermes uses it on demand, for a model that names it".into()),
+                Kind::Files => checked
+                    .passed
+                    .push("in place; it has no code for the gateway".into()),
                 Kind::General => {}
             }
             for platform in &seen.platforms {

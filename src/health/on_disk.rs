@@ -12,15 +12,18 @@ use super::assessor::Assessor;
 use super::fault::Fault;
 use super::invoke::gateway_env;
 use crate::edit::{Document, Format, text, versioned};
+use crate::hermes::folder_layout::ENTRY_MODULE;
+use crate::hermes::shadowing::NamedFolder;
 use crate::hermes::{
     CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, config, shadowing, why_no_plugin_loads,
 };
 use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
 use crate::os::{Environment, Stamp, files};
-use crate::package::{Damage, Flaw};
-use crate::state::{Binding, IfTaken, Placed, Plugin};
+use crate::package::{CatalogCopies, Damage, Flaw};
+use crate::state::{Binding, IfTaken, Placed, Plugin, tree};
 
 const APPLY: &str = "run `hermesctl apply`";
+pub const RECALL_HINT: &str = "take it out with `hermesctl remove`; or, if you accept that risk, add `allow-recalled = true` to its table";
 
 /// What the files say about a generation, whether or not a gateway runs.
 #[derive(Default)]
@@ -33,6 +36,8 @@ pub struct OnDisk {
     pub config: Option<AgentPart>,
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
+    /// The files of each plugin's code that differ from the locked ones, from the home.
+    pub edited: BTreeMap<Label, Vec<PathBuf>>,
 }
 
 impl OnDisk {
@@ -47,7 +52,11 @@ impl OnDisk {
         let launch_env = assessor.state.launch_env(assessor.env);
         let settings = read_settings(assessor, &launch_env);
         let own_flaw = own_flaw(assessor);
-        let folders = shadowing::folders(home, |path| generation.content.files.contains_key(path));
+        let content = &generation.content;
+        let folders = shadowing::folders(home, |folder| {
+            content.trees.contains_key(folder)
+                || content.files.contains_key(&folder.join(ENTRY_MODULE))
+        });
         let env = gateway_env(&launch_env, home);
         let not_turned_on = |plugin: &Plugin| match &settings {
             Ok((config, variables)) => shadowed(assessor, plugin, &folders).or_else(|| {
@@ -66,6 +75,15 @@ impl OnDisk {
             )),
         };
         let is_inherited = Binding::is_inherited(assessor.state, &generation.id);
+        let recalls = CatalogCopies::of(assessor.env, home, Some(assessor.host)).recalls();
+        let recalled = |label: &Label, plugin: &Plugin| {
+            let wanted = generation.origin.wanted.plugins.get(label)?;
+            let error = format!(
+                "it {}",
+                wanted.recall(&plugin.entries, &recalls)?.describe()
+            );
+            Some(Fault::certain(Tier::Enabled, error, RECALL_HINT))
+        };
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
             let fault = is_inherited
@@ -76,12 +94,18 @@ impl OnDisk {
                         APPLY,
                     )
                 })
+                .or_else(|| recalled(label, plugin))
                 .or_else(|| not_installed(assessor, label, plugin, damage, own_flaw.as_ref()))
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(plugin));
             found
                 .faults
                 .extend(fault.map(|fault| (label.clone(), fault)));
+            for (folder, _) in content.trees_of(plugin) {
+                let names = tree::edited_code(&home.dir.join(folder));
+                let edited = found.edited.entry(label.clone()).or_default();
+                edited.extend(names.iter().map(|name| folder.join(name)));
+            }
             let required = plugin
                 .entries
                 .values()
@@ -235,10 +259,20 @@ fn not_installed(
                     .get(path)
                     .is_some_and(|owner| owner == label))
     };
+    let in_trees = || {
+        generation
+            .content
+            .trees_of(plugin)
+            .find_map(|(path, tree)| {
+                let shown = path.display().to_string();
+                tree::flaw(&assessor.home.dir.join(path), &shown, tree)
+            })
+    };
     let flaw = other_python()
         .or_else(in_wheels)
         .or_else(|| unmet().map(Flaw::Damaged))
         .or_else(|| placed_flaw(assessor, is_its))
+        .or_else(in_trees)
         .or_else(|| own.cloned())?;
     Some(match flaw {
         Flaw::Damaged(why) => Fault::certain(Tier::Installed, why, APPLY),
@@ -261,7 +295,7 @@ fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> 
     Some(Fault::certain(Tier::Enabled, why, hint))
 }
 
-fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)]) -> Option<Fault> {
+fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[NamedFolder]) -> Option<Fault> {
     let by_package = shadowing::packages(assessor.host, &plugin.package, &plugin.entries)
         .first()
         .map(|package| {
@@ -271,13 +305,13 @@ fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[(String, PathBuf)])
             )
         });
     let by_folder = || {
-        let (name, folder) = folders
-            .iter()
-            .find(|(name, _)| plugin.entries.contains_key(name))?;
-        Some(format!(
-            "the plugin in {} is also called `{name}`, and shadows it",
-            folder.display()
-        ))
+        plugin.entries.iter().find_map(|(name, entry)| {
+            let folder = folders.iter().find(|it| it.shadows(name, entry))?;
+            Some(format!(
+                "the plugin in {} is also called `{name}`, and shadows it",
+                folder.path.display()
+            ))
+        })
     };
     Some(Fault::certain(
         Tier::Enabled,

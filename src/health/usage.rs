@@ -3,7 +3,7 @@
 use super::fault::{Fault, FaultSource};
 use super::observed::{EntryFindings, ObserverReport};
 use super::report::PluginHealth;
-use crate::hermes::Platforms;
+use crate::hermes::{Kind, Platforms};
 use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
@@ -22,6 +22,24 @@ impl PluginHealth {
         let found = |name| observed.survey.as_ref()?.plugins.get(name);
         if let Some(findings) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
             self.add_findings(&findings, platforms, !plugin.checks.is_empty());
+            if plugin.entries.values().all(|it| it.kind == Kind::Files) {
+                self.fail_if_useless();
+            }
+        }
+    }
+
+    /// A plugin with no code has no proof but what it provides, or would with the user's help.
+    fn fail_if_useless(&mut self) {
+        let withheld = &self.status.withheld;
+        let provides_nothing = self.status.provides == Some(Provides::default());
+        let is_hopeless = withheld.iter().all(|it| it.cause == Cause::Ignored);
+        if provides_nothing && is_hopeless && self.fault.is_none() {
+            let error = withheld.first().map(Withheld::to_string);
+            self.fail(Fault::certain(
+                Tier::Loaded,
+                error.unwrap_or("Hermes finds nothing in it that it can use".into()),
+                "see why with `hermesctl logs`, and report it to the plugin's author",
+            ));
         }
     }
 

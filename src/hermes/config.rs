@@ -3,8 +3,9 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::entry::Entry;
 use super::host::Host;
-use super::kinds::{Entry, Kind, MEMORY_KEY};
+use super::kinds::{Kind, MEMORY_KEY};
 use super::{DISABLED_KEY, ENABLED_KEY};
 use crate::edit::{Document, lookup};
 use crate::model::problem;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::{self, CHOICE_FILE, NO_INSTALLS, NoEnvironment};
 use super::home::Home;
+use super::kinds::Kind;
 use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
 use crate::model::{PackageName, Sha256, problem, with_hint};
@@ -64,6 +65,14 @@ pub struct Features {
     pub rejects_duplicate_keys: bool,
     /// The highest `manifest_version` that it takes, if it has a limit.
     pub newest_manifest: Option<u64>,
+    /// The kinds of provider that it looks for in the user's `plugins` folder.
+    pub folder_providers: Vec<Kind>,
+    /// Whether it loads `plugin.json` packages.
+    pub loads_portable_plugins: bool,
+    /// Whether it loads language packs.
+    pub loads_languages: bool,
+    /// Whether its installer has a security scan for plugins.
+    pub scans_plugins: bool,
 }
 
 /// A distribution that is installed in Hermes's Python.

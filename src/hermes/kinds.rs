@@ -1,228 +1,227 @@
-//! The kinds of plugin. Hermes finds and turns on each kind in another way.
-
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+//! The kinds of plugin, and how to tell them apart without running one. Hermes finds and turns on
+//! each kind in another way.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::host::Host;
-use super::{DISABLED_KEY, ENABLED_KEY};
-use crate::edit::{Claim, Rule, lookup};
-
-pub const PLUGIN_GROUP: &str = "hermes_agent.plugins";
-pub const MEMORY_GROUP: &str = "hermes_agent.memory_providers";
-/// Its names are `<plugin>.<capability>`.
-pub const CAPABILITY_GROUP: &str = "hermes_agent.plugin_capabilities";
-/// The keys of `plugin.yaml` that would have Hermes install packages by itself.
-pub const DEPENDENCY_KEYS: [&str; 2] = ["pip_dependencies", "python_dependencies"];
 pub const MEMORY_KEY: [&str; 2] = ["memory", "provider"];
-const DISABLED_BY_UPDATE: &str = "disabled_by_update";
-
-/// A wheel's plugins, by the names that Hermes knows them under.
-pub type Entries = BTreeMap<String, Entry>;
-
-/// One entry point of a wheel, which Hermes counts as one plugin.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    /// `module` or `module:attribute`.
-    pub target: String,
-    pub kind: Kind,
-    /// What its own `plugin.yaml` tells Hermes, for its loader to repeat.
-    pub about: Map<String, Value>,
-    /// Whether it has a `cli.py`, where Hermes looks for a memory provider's commands.
-    pub has_commands: bool,
-}
+/// How much of a folder's `__init__.py` Hermes reads to guess its kind.
+const HEAD_LENGTH: usize = 8192;
+const GENERAL_CALLS: [&str; 4] = [
+    ".register_tool(",
+    ".register_hook(",
+    ".register_command(",
+    ".register_platform(",
+];
 
 /// How Hermes finds a plugin and turns it on.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// Listed in `plugins.enabled`, and loaded at the start. Platforms are of this kind.
     General,
-    /// Chosen by `memory.provider`.
-    Memory,
     /// Found under `plugins/model-providers`.
     Model,
+    Memory,
+    Cron,
+    Context,
+    ComputerUse,
+    /// It has no Python for the gateway: a `plugin.json` package, a language pack, a dashboard tab
+    /// or a desktop part.
+    Files,
 }
+
+/// A job that one plugin at a time does for Hermes.
+pub struct Slot {
+    /// Its name in a sentence.
+    pub noun: &'static str,
+    /// The key of `config.yaml` that chooses the plugin.
+    pub key: [&'static str; 2],
+    /// The method that the plugin calls, and the class that it extends. Hermes takes a folder for
+    /// such a provider only if its code has one of these words.
+    pub method: &'static str,
+    pub class: &'static str,
+}
+
+/// What a plugin is, and which provider it can be as well.
+pub type Kinds = (Kind, Option<Kind>);
 
 impl Kind {
-    /// By its `plugin.yaml`, or else by the calls in its module.
-    pub fn of(about: &Map<String, Value>, code: &str) -> Self {
-        match about.get("kind").and_then(Value::as_str).map(str::trim) {
-            Some("exclusive" | "memory") => Self::Memory,
-            Some("model-provider") => Self::Model,
-            // That call raises anywhere but in the scan for memory providers.
-            None | Some("standalone") if code.contains(".register_memory_provider(") => {
-                Self::Memory
-            }
-            None if code.contains("register_provider(") && code.contains("ProviderProfile") => {
-                Self::Model
-            }
-            _ => Self::General,
+    const WITH_SLOTS: [Self; 4] = [Self::Memory, Self::Cron, Self::ComputerUse, Self::Context];
+
+    pub fn slot(self) -> Option<Slot> {
+        let slot = |noun, key, method, class| Slot {
+            noun,
+            key,
+            method,
+            class,
+        };
+        Some(match self {
+            Self::Memory => slot(
+                "memory provider",
+                MEMORY_KEY,
+                "register_memory_provider",
+                "MemoryProvider",
+            ),
+            Self::Cron => slot(
+                "cron provider",
+                ["cron", "provider"],
+                "register_cron_scheduler",
+                "CronScheduler",
+            ),
+            Self::Context => slot(
+                "context engine",
+                ["context", "engine"],
+                "register_context_engine",
+                "ContextEngine",
+            ),
+            Self::ComputerUse => slot(
+                "computer-use provider",
+                ["computer_use", "backend"],
+                "register_computer_use_provider",
+                "ComputerUseProvider",
+            ),
+            Self::General | Self::Model | Self::Files => return None,
+        })
+    }
+
+    pub fn noun(self) -> &'static str {
+        match (self, self.slot()) {
+            (_, Some(slot)) => slot.noun,
+            (Self::Model, _) => "model provider",
+            (Self::Files, _) => "files for Hermes to read",
+            _ => "general plugin",
         }
     }
 
-    /// Hermes's own guess about a folder, which its authors rely on. It would be wrong about some
-    /// wheels.
-    pub fn is_memory_folder(about: &Map<String, Value>, code: &str) -> bool {
-        let head = &code[..code.floor_char_boundary(8192)];
-        !about.contains_key("kind")
-            && (head.contains("register_memory_provider") || head.contains("MemoryProvider"))
-    }
-}
-
-/// A variable that a plugin's `plugin.yaml` asks for.
-#[derive(Clone, Deserialize)]
-pub struct Variable {
-    pub name: String,
-    #[serde(default)]
-    pub description: String,
-    #[serde(default, alias = "password")]
-    pub secret: bool,
-}
-
-/// Whether Hermes could keep a variable of this name in `.env`, and a plugin would call one so.
-pub fn is_variable_name(name: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-    name.starts_with(|c: char| c.is_ascii_uppercase()) && name.chars().all(is_allowed)
-}
-
-impl Entry {
-    pub fn required_variables(&self) -> Vec<Variable> {
-        self.variables_under("requires_env")
-    }
-
-    pub fn optional_variables(&self) -> Vec<Variable> {
-        self.variables_under("optional_env")
-    }
-
-    /// Each item is a name, or a table that has one.
-    fn variables_under(&self, key: &str) -> Vec<Variable> {
-        let variable = |item: &Value| {
-            let table = if item.is_string() {
-                json!({ "name": item })
-            } else {
-                item.clone()
-            };
-            let only_name = || serde_json::from_value(json!({ "name": table["name"] }));
-            serde_json::from_value::<Variable>(table.clone())
-                .or_else(|_| only_name())
-                .ok()
-        };
-        let items = self
-            .about
-            .get(key)
-            .and_then(Value::as_array)
+    /// Of a wheel's entry point: by its `plugin.yaml`, or else by the calls in its module.
+    pub fn of_module(about: &Map<String, Value>, code: &str) -> Kinds {
+        let called = Self::WITH_SLOTS
             .into_iter()
-            .flatten();
-        items
-            .filter_map(variable)
-            .filter(|variable| is_variable_name(&variable.name))
-            .collect()
-    }
-
-    /// Whether its `plugin.yaml` calls it a chat platform.
-    pub fn is_platform(&self) -> bool {
-        self.about.get("kind").and_then(Value::as_str) == Some("platform")
-    }
-
-    /// Where its loader goes, from the home.
-    pub fn folder(&self, name: &str) -> PathBuf {
-        let plugins = Path::new("plugins");
-        if self.kind == Kind::Model {
-            plugins.join("model-providers").join(name)
-        } else {
-            plugins.join(name)
+            .find(|kind| kind.is_called_in(code));
+        match (declared_kind(about).as_deref(), called) {
+            (Some("exclusive" | "memory"), _) => (called.unwrap_or(Self::Memory), None),
+            (Some("model-provider"), _) => (Self::Model, None),
+            // A general plugin's context takes a context engine, and no other provider.
+            (None | Some("standalone"), Some(kind))
+                if kind != Self::Context && !kind.is_optional_in(code) =>
+            {
+                (kind, None)
+            }
+            (None, None) if is_model_provider(code) => (Self::Model, None),
+            _ => (Self::General, called),
         }
     }
 
-    /// Its loader's `plugin.yaml`. The kind is explicit, so that Hermes guesses none from the words
-    /// in the loader.
-    pub fn loader_manifest(&self, name: &str, package: &str, version: &str, host: &Host) -> String {
-        let kind = match (self.kind, self.about.get("kind").and_then(Value::as_str)) {
-            (Kind::Memory, _) => "exclusive",
-            (Kind::Model, _) => "model-provider",
-            (Kind::General, Some(own @ ("platform" | "backend"))) => own,
-            (Kind::General, _) => "standalone",
-        };
-        let mut keys = json!({
-            "name": name,
-            "version": version,
-            "description": format!("{package}, installed by hermesctl"),
-            "kind": kind,
-        });
-        let is_ours = |key: &str| {
-            ["name", "version", "kind", "dependencies"].contains(&key)
-                || DEPENDENCY_KEYS.contains(&key)
-                // A later Hermes with a limit would fail in its own commands over one that is too high.
-                || (key == "manifest_version" && host.features.newest_manifest.is_none())
-        };
-        for (key, value) in self.about.iter().filter(|(key, _)| !is_ours(key)) {
-            keys[key] = value.clone();
-        }
-        keys.as_object()
+    /// Of a folder, whose `__init__.py` is `code`. Where its `plugin.yaml` names no kind, this is
+    /// Hermes's own guess, which authors rely on.
+    pub fn of_folder(about: &Map<String, Value>, code: &str) -> Kinds {
+        let head = &code[..code.floor_char_boundary(HEAD_LENGTH)];
+        let named = Self::WITH_SLOTS
             .into_iter()
-            .flatten()
-            .map(|(key, value)| format!("{}: {value}\n", json!(key)))
-            .collect()
-    }
-
-    /// What `config.yaml` must say for Hermes to use it.
-    pub fn switches(&self, name: &str) -> Vec<Claim> {
-        let on = match self.kind {
-            Kind::General => Some(Claim::new(&ENABLED_KEY, Rule::Add(json!(name)))),
-            Kind::Memory => Some(Claim::new(&MEMORY_KEY, Rule::Set(json!(name)))),
-            Kind::Model => None,
-        };
-        let not_off = [
-            Claim::new(&DISABLED_KEY, Rule::Remove(json!(name))),
-            Claim::new(&["plugins", DISABLED_BY_UPDATE, name], Rule::Unset),
-        ];
-        on.into_iter().chain(not_off).collect()
-    }
-
-    /// Why this config does not turn it on.
-    pub fn switched_off(&self, name: &str, config: &Value) -> Option<String> {
-        let lists = |key| is_listed(name, config, key);
-        let chosen = lookup(config, &MEMORY_KEY)
-            .and_then(Value::as_str)
-            .unwrap_or_default();
-        Some(
-            match (
-                self.kind,
-                lookup(config, &["plugins", DISABLED_BY_UPDATE, name]),
-            ) {
-                (_, Some(note))
-                    if lists(&DISABLED_KEY)
-                        || (self.kind == Kind::General && !lists(&ENABLED_KEY)) =>
-                {
-                    format!(
-                        "an update of Hermes disabled `{name}`: {}",
-                        note["reason"].as_str().unwrap_or("it gave no reason")
-                    )
-                }
-                _ if lists(&DISABLED_KEY) => format!("`{name}` is listed in plugins.disabled"),
-                (Kind::General, _) if !lists(&ENABLED_KEY) => {
-                    format!("`{name}` is not listed in plugins.enabled")
-                }
-                (Kind::Memory, _) if chosen != name => {
-                    format!("memory.provider is `{chosen}`, not `{name}`")
-                }
-                _ => return None,
+            .find(|kind| kind.is_named_in(head));
+        match (declared_kind(about).as_deref(), named) {
+            (None | Some("exclusive" | "memory"), Some(kind)) if kind != Self::Context => {
+                (kind, None)
+            }
+            (Some("exclusive"), Some(Self::Context)) => (Self::Context, None),
+            (Some("model-provider"), _) => (Self::Model, None),
+            // Hermes then looks for the provider's class.
+            (_, Some(kind)) if !has_word(code, "register") => (kind, None),
+            _ => match Self::of_module(about, code) {
+                (Self::General, None) => (Self::General, named),
+                kinds => kinds,
             },
-        )
+        }
+    }
+
+    /// Whether the module would work as a general plugin, with no provider taken from it.
+    pub fn is_optional_in(self, code: &str) -> bool {
+        let method = self.slot().map_or("", |slot| slot.method);
+        // A plugin that asks its context for the method has the name in quotes.
+        let asks_first = ['"', '\'']
+            .iter()
+            .any(|quote| code.contains(&format!("{quote}{method}{quote}")));
+        let does_more = GENERAL_CALLS.iter().any(|call| code.contains(call));
+        does_more && (asks_first || !self.is_called_in(code))
+    }
+
+    /// The words by which Hermes knows a folder of this kind.
+    pub fn mark(self) -> Option<&'static str> {
+        match self {
+            Self::Model => Some("ProviderProfile, with register_provider"),
+            _ => self.slot().map(|slot| slot.class),
+        }
+    }
+
+    fn is_called_in(self, code: &str) -> bool {
+        self.slot()
+            .is_some_and(|slot| code.contains(&format!(".{}(", slot.method)))
+    }
+
+    fn is_named_in(self, code: &str) -> bool {
+        self.slot()
+            .is_some_and(|slot| code.contains(slot.method) || code.contains(slot.class))
     }
 }
 
-/// Whether the user, or an update of Hermes, has disabled it by name.
-pub fn is_marked_off(name: &str, config: &Value) -> bool {
-    is_listed(name, config, &DISABLED_KEY)
-        || lookup(config, &["plugins", DISABLED_BY_UPDATE, name]).is_some()
+fn declared_kind(about: &Map<String, Value>) -> Option<String> {
+    Some(about.get("kind")?.as_str()?.trim().to_lowercase())
 }
 
-fn is_listed(name: &str, config: &Value, key: &[&str]) -> bool {
-    lookup(config, key)
-        .and_then(Value::as_array)
-        .is_some_and(|list| list.contains(&json!(name)))
+fn is_model_provider(code: &str) -> bool {
+    code.contains("register_provider") && code.contains("ProviderProfile")
+}
+
+pub(super) fn has_word(code: &str, word: &str) -> bool {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .any(|found| found == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::Kind::*;
+    use super::*;
+
+    const HOOK: &str = "def register(ctx): ctx.register_hook('a', f)\n";
+    const MEMORY: &str = "def register(ctx): ctx.register_memory_provider(p)\n";
+    const BOTH: &str = "def register(ctx):\n ctx.register_hook('a', f)\n \
+        if hasattr(ctx, 'register_memory_provider'): ctx.register_memory_provider(p)\n";
+    const ENGINE: &str = "def register(ctx): ctx.register_context_engine(e)\n";
+    const CRON: &str = "def register(ctx): ctx.register_cron_scheduler(c)\n";
+    const MODEL: &str = "register_provider(ProviderProfile())\n";
+
+    #[test]
+    fn the_kind_follows_from_the_manifest_and_the_code() {
+        let mention = format!("# Not a MemoryProvider.\n{HOOK}");
+        let optional_memory = (General, Some(Memory));
+        let optional_engine = (General, Some(Context));
+        // The declared kind, the code, and the result for a wheel and for a folder.
+        let cases = [
+            (None, HOOK, (General, None), (General, None)),
+            (None, MEMORY, (Memory, None), (Memory, None)),
+            (Some("standalone"), MEMORY, (Memory, None), (Memory, None)),
+            (None, BOTH, optional_memory, (Memory, None)),
+            (Some("standalone"), BOTH, optional_memory, optional_memory),
+            (None, &mention, (General, None), (Memory, None)),
+            (None, ENGINE, optional_engine, optional_engine),
+            (
+                None,
+                "class E(ContextEngine): ...",
+                (General, None),
+                (Context, None),
+            ),
+            (None, CRON, (Cron, None), (Cron, None)),
+            (Some("Exclusive "), CRON, (Cron, None), (Cron, None)),
+            (None, MODEL, (Model, None), (Model, None)),
+            (Some("platform"), HOOK, (General, None), (General, None)),
+        ];
+        for (declared, code, of_wheel, of_folder) in cases {
+            let about = Map::from_iter(declared.map(|kind| ("kind".into(), json!(kind))));
+            assert_eq!(Kind::of_module(&about, code), of_wheel, "{code}");
+            assert_eq!(Kind::of_folder(&about, code), of_folder, "{code}");
+        }
+    }
 }

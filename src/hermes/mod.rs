@@ -2,9 +2,12 @@
 //! gateway runs.
 
 pub mod agent;
+mod capabilities;
 mod command_line;
 pub mod config;
+mod entry;
 pub mod environment;
+pub mod folder_layout;
 pub mod gateway;
 mod gateway_service;
 mod home;
@@ -22,15 +25,17 @@ pub mod startup;
 mod throwaway;
 mod updating;
 
+pub use self::capabilities::{Capability, is_consent_key};
 pub use self::config::why_no_plugin_loads;
+pub use self::entry::{
+    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, MEMORY_GROUP, OptionalProvider,
+    PLUGIN_GROUP, Variable, WholeFolder, is_marked_off, is_variable_name, source_of,
+};
 pub use self::gateway::{EndCause, Platforms};
 pub use self::gateway_service::{is_service_for, service_names};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
 pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, ScriptPython, script};
-pub use self::kinds::{
-    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, MEMORY_KEY,
-    PLUGIN_GROUP, Variable, is_marked_off, is_variable_name,
-};
+pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
 pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};

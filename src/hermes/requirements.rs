@@ -3,8 +3,9 @@
 use pep440_rs::{Version, VersionSpecifier};
 use serde_json::Value;
 
+use super::entry::Entry;
 use super::host::Host;
-use super::kinds::Entry;
+use super::kinds::Kind;
 
 /// Why this Hermes would refuse the plugin, in words that follow its name.
 pub fn unmet(entry: &Entry, host: &Host) -> Option<String> {
@@ -21,6 +22,9 @@ pub fn unmet(entry: &Entry, host: &Host) -> Option<String> {
         let range = range.escape_debug();
         return Some(format!("requires Hermes {range}, and this is {version}"));
     }
+    if let Some(shape) = unknown_shape(entry, host) {
+        return Some(format!("is {shape}, which Hermes {version} does not load"));
+    }
     let newest = host.features.newest_manifest?;
     let format = text_of("manifest_version")?;
     let is_known = format.trim().parse::<u64>().is_ok_and(|it| it <= newest);
@@ -30,9 +34,27 @@ pub fn unmet(entry: &Entry, host: &Host) -> Option<String> {
     })
 }
 
+/// What the plugin is, if this Hermes would pass over all of it.
+fn unknown_shape(entry: &Entry, host: &Host) -> Option<String> {
+    let parts = &entry.parts;
+    let known = &host.features;
+    if let Some(slot) = entry.kind.slot() {
+        let is_found = known.folder_providers.contains(&entry.kind);
+        return (!is_found).then(|| format!("a {} in a folder", slot.noun));
+    }
+    if entry.kind != Kind::Files || parts.dashboard.is_some() || parts.has_desktop_part {
+        return None;
+    }
+    if parts.is_portable {
+        (!known.loads_portable_plugins).then(|| "a plugin.json package".into())
+    } else {
+        (!known.loads_languages).then(|| "a language pack".into())
+    }
+}
+
 /// As Hermes reads it: a bare version is a minimum, only the numbers count, and what does not
 /// parse holds.
-fn is_in_range(version: &str, range: &str) -> bool {
+pub fn is_in_range(version: &str, range: &str) -> bool {
     let Ok(version) = version.parse::<Version>() else {
         return true;
     };

@@ -5,9 +5,11 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::entry::{Entries, Entry};
+use super::folder_layout::{DASHBOARD_MANIFEST, MANIFEST_NAMES, PORTABLE_MANIFEST};
 use super::home::Home;
 use super::host::{Host, HostPackage};
-use super::kinds::{Entries, MEMORY_KEY};
+use super::kinds::MEMORY_KEY;
 use super::{CONFIG_FILE, ENABLED_KEY};
 use crate::edit::{Document, lookup};
 use crate::model::PackageName;
@@ -61,23 +63,40 @@ pub fn users(home: &Home, host: &Host, package: &str) -> Vec<String> {
         .collect()
 }
 
-/// Directory plugins that win a name from the folder of that name: Hermes reads them in order, and
-/// the last wins.
-pub fn folders(home: &Home, is_ours: impl Fn(&Path) -> bool) -> Vec<(String, PathBuf)> {
+/// A folder in `plugins`, and the names that it gives itself.
+pub struct NamedFolder {
+    /// From the home.
+    pub path: PathBuf,
+    plugin: Option<String>,
+    dashboard: Option<String>,
+}
+
+impl NamedFolder {
+    /// Hermes reads folders in order. For a plugin the last wins, and for a dashboard tab the first.
+    pub fn shadows(&self, name: &str, entry: &Entry) -> bool {
+        let own_name = files::name_of(&self.path);
+        let tab = entry.parts.dashboard.as_ref();
+        let tab = tab.map(|it| it.name.as_deref().unwrap_or(name));
+        let takes_plugin = self.plugin.as_deref() == Some(name) && own_name.as_str() >= name;
+        let takes_tab = tab.is_some() && self.dashboard.as_deref() == tab && *own_name < *name;
+        self.path != entry.folder(name) && (takes_plugin || takes_tab)
+    }
+}
+
+/// Every folder that `is_ours` does not pick out by its path from the home.
+pub fn folders(home: &Home, is_ours: impl Fn(&Path) -> bool) -> Vec<NamedFolder> {
+    let name_in = |path: PathBuf| Some(Document::peek(&path)["name"].as_str()?.to_owned());
     let named = |folder: PathBuf| {
-        let mut manifests = ["plugin.yaml", "plugin.yml"]
-            .into_iter()
-            .map(|name| folder.join(name));
-        let path = manifests
-            .find(|path| path.exists())
-            .filter(|path| !is_ours(&home.relative(path)))?;
-        let name = Document::peek(&path)["name"].as_str()?.to_owned();
-        (files::name_of(&folder) > name).then(|| (name, home.relative(&folder)))
+        let mut manifests = MANIFEST_NAMES.into_iter().chain([PORTABLE_MANIFEST]);
+        NamedFolder {
+            plugin: manifests.find_map(|name| name_in(folder.join(name))),
+            dashboard: name_in(folder.join(DASHBOARD_MANIFEST)),
+            path: home.relative(&folder),
+        }
     };
-    files::children(&home.dir.join("plugins"))
-        .into_iter()
-        .filter_map(named)
-        .collect()
+    let mut folders = files::children(&home.dir.join("plugins"));
+    folders.retain(|folder| !is_ours(&home.relative(folder)));
+    folders.into_iter().map(named).collect()
 }
 
 /// The fewest files and folders that hold all of an installed package and nothing of any other.

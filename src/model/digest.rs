@@ -123,3 +123,13 @@ impl GenerationId {
         self.0.get(..8).unwrap_or(&self.0)
     }
 }
+
+impl schemars::JsonSchema for Sha256 {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Sha256".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "description": "A SHA-256 hash, as 64 hexadecimal digits." })
+    }
+}

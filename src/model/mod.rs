@@ -6,6 +6,7 @@ mod hint;
 mod initiator;
 mod names;
 mod period;
+mod printable;
 mod provides;
 mod report;
 mod secret;
@@ -19,6 +20,7 @@ pub use self::hint::{
 pub use self::initiator::Initiator;
 pub use self::names::{Label, PackageName};
 pub use self::period::Period;
+pub use self::printable::{printable, printable_line};
 pub use self::provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};
 pub use self::report::{Reporter, Silent};
 pub use self::secret::{Secret, is_secret_setting, looks_secret};

@@ -6,18 +6,23 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the user calls a plugin: the `notes` of `[plugins.notes]`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 pub struct Label(String);
 
 /// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is
 /// `acme-notes`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
-pub struct PackageName(pep508_rs::PackageName);
+pub struct PackageName(#[schemars(with = "String")] pep508_rs::PackageName);
 
 impl Label {
     pub fn as_str(&self) -> &str {

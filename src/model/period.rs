@@ -65,3 +65,13 @@ impl fmt::Display for Period {
         humantime::format_duration(self.0).fmt(f)
     }
 }
+
+impl schemars::JsonSchema for Period {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Period".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "number"], "description": "Seconds, or a time such as \"90s\" or \"10m\"." })
+    }
+}

@@ -23,6 +23,8 @@ pub enum ItemKind {
     Provider,
     McpServer,
     DashboardTab,
+    DesktopPart,
+    Language,
 }
 
 /// One thing that a plugin registers, such as the tool `lookup`.
@@ -84,7 +86,7 @@ pub struct Calls {
 }
 
 impl ItemKind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 12] = [
         Self::Tool,
         Self::Hook,
         Self::Middleware,
@@ -95,6 +97,8 @@ impl ItemKind {
         Self::Provider,
         Self::McpServer,
         Self::DashboardTab,
+        Self::DesktopPart,
+        Self::Language,
     ];
 
     /// Its name in a sentence, and the name of its list in JSON.
@@ -110,6 +114,8 @@ impl ItemKind {
             Self::Provider => ("provider", "providers"),
             Self::McpServer => ("MCP server", "mcp_servers"),
             Self::DashboardTab => ("dashboard tab", "dashboard_tabs"),
+            Self::DesktopPart => ("desktop part", "desktop_parts"),
+            Self::Language => ("language", "languages"),
         }
     }
 }

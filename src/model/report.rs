@@ -10,6 +10,10 @@ pub trait Reporter: Sync {
 
     /// Starts an activity, which ends when the value is dropped. `bytes` is its size, where known.
     fn begin(&self, what: &str, bytes: Option<u64>) -> indicatif::ProgressBar;
+    /// Whether there is a terminal to ask on.
+    fn can_ask(&self) -> bool {
+        false
+    }
     /// Asks on the controlling terminal. With none, the answer is no.
     fn confirm(&self, question: &str) -> bool;
     /// Asks on the controlling terminal, without echo. `None` if there is no terminal or no answer.

@@ -14,8 +14,9 @@ use crate::apply::{
 use crate::edit::text;
 use crate::hermes::Host;
 use crate::os::Stamp;
+use crate::package::Freshness;
 use crate::profile::Profile;
-use crate::state::History;
+use crate::state::{Generation, History};
 use crate::supervisor::FILE_STAMP_VARIABLE;
 
 /// What set an automatic apply off.
@@ -23,7 +24,7 @@ use crate::supervisor::FILE_STAMP_VARIABLE;
 pub enum Trigger {
     /// A watched file or Hermes has changed, our files are damaged, or a hold or a retry is due.
     Change,
-    /// It is time to ask the followed channels.
+    /// It is time to ask the followed channels, or for the recall list.
     Follow,
     /// Hermes's updater has ended the gateway, and waits for the next. The plugins are fitted to
     /// the new Hermes first, so that it is the only restart.
@@ -49,6 +50,17 @@ pub fn auto_apply(
         trigger == Trigger::Follow || file.spec.supervisor.applies_by_itself(&profile.env);
     if !is_file_still(profile) || is_blank || !is_wanted {
         return Ok(None);
+    }
+
+    if trigger == Trigger::Follow {
+        let wanted = Generation::current(&profile.state)?.origin.wanted;
+        let mut has_news = wanted.plugins.values().any(|plugin| plugin.follows);
+        if wanted.has_published_folder() && context.catalog_copies(None).is_due() {
+            has_news |= context.catalog(&file, Freshness::Newest)?.trouble.is_none();
+        }
+        if !has_news {
+            return Ok(None);
+        }
     }
 
     let asked = asked_by_file(context, &host, &file)?;

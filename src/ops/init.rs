@@ -16,6 +16,7 @@ use crate::os::{Environment, command, files};
 use crate::package::is_left_out;
 use crate::profile::{Context, Profile};
 use crate::spec::{Repository, SpecFile, manifest};
+use crate::state::tree;
 
 const HEAD: &str = "\
 # The plugins that this Hermes should have. `hermesctl plan` shows what applying this would do, and
@@ -60,7 +61,9 @@ pub fn write_first_file(context: &Context) -> Result<SpecFile> {
 fn existing_plugins(profile: &Profile, host: &Host) -> Vec<ExistingPlugin> {
     let mut found = packages(host);
     for folder in hand_installed_folders(&profile.home) {
-        found.push(from_folder(profile, folder));
+        if !tree::is_tree(&folder.path) {
+            found.push(from_folder(profile, folder));
+        }
     }
     let mut labels = BTreeSet::new();
     for plugin in found.iter_mut().filter(|plugin| plugin.obstacle.is_none()) {

@@ -10,8 +10,24 @@ use crate::profile::{Context, Profile};
 use crate::spec::{Declaration, SourceEdit, SpecFile, WheelName, declare, manifest};
 use crate::state::Generation;
 
-/// Unrelated folders often share a name, such as `plugin`. Where that is taken, the plugin's own
-/// name decides.
+/// Folders of these names say nothing of the plugin in them.
+const GENERIC_NAMES: [&str; 12] = [
+    "dashboard",
+    "desktop",
+    "hermes",
+    "hermes-agent",
+    "hermes-plugin",
+    "hermes_plugin",
+    "integration",
+    "package",
+    "plugin",
+    "plugins",
+    "provider",
+    "src",
+];
+
+/// A folder's name is its label, unless that is taken or says nothing. The plugin's own name then
+/// decides.
 pub fn with_free_label(
     declaration: Declaration,
     context: &Context,
@@ -20,15 +36,15 @@ pub fn with_free_label(
 ) -> Result<Declaration> {
     let declared = &file.spec.plugins;
     let is_folder = matches!(declaration.source, SourceEdit::Git(_) | SourceEdit::Path(_));
-    if !is_folder || !declared.contains_key(&declaration.label) {
+    let is_generic = GENERIC_NAMES.contains(&declaration.label.trim_start_matches('.'));
+    let before = declared.get(&declaration.label);
+    if !is_folder || (before.is_none() && !is_generic) {
         return Ok(declaration);
     }
-    let before = &declared[&declaration.label];
     let mut alone = file.edited(|text| declare(text, &declaration))?;
-    alone
-        .spec
-        .plugins
-        .retain(|label, now| *label == declaration.label && !now.is_same_folder(before));
+    alone.spec.plugins.retain(|label, now| {
+        *label == declaration.label && before.is_none_or(|before| !now.is_same_folder(before))
+    });
     let Some((_, plugin)) = plugin_sources(context, &alone, request)?.pop_first() else {
         return Ok(declaration);
     };
@@ -90,6 +106,15 @@ pub fn find_declared(name: &str, profile: &Profile, file: &SpecFile) -> Result<L
         if declared.contains_key(&label) {
             return Ok(label);
         }
+    }
+    // A folder's plugin may call itself otherwise than its folder.
+    let is_called_so = |label: &&Label| {
+        let package = declared_package(label, profile, file);
+        let own_name = package.as_ref().and_then(Packed::plugin_name);
+        own_name.is_some() && own_name == name.parse::<PackageName>().ok().as_deref()
+    };
+    if let Some(label) = declared.keys().find(is_called_so) {
+        return Ok(label.clone());
     }
     let labels: Vec<&str> = declared.keys().map(Label::as_str).collect();
     let hint = if labels.is_empty() {

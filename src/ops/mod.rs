@@ -11,6 +11,7 @@ mod install;
 mod jobs;
 mod labels;
 mod log_files;
+mod outdated;
 mod partners;
 mod plan;
 mod probation;
@@ -18,6 +19,7 @@ mod rehearsal;
 mod release;
 mod rollback;
 mod run;
+mod search;
 mod self_update;
 mod soak;
 mod start_stop;
@@ -38,11 +40,15 @@ pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, 
 pub use self::jobs::{JobOrder, is_worth_retrying, run_job};
 pub use self::labels::manifest_for;
 pub use self::log_files::log_files;
+pub use self::outdated::{Build, Outdated, find_outdated};
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
 pub use self::rehearsal::{Rehearsal, rehearse};
 pub use self::release::{ReleaseProject, verify_store};
 pub use self::rollback::roll_back;
 pub use self::run::{become_supervisor, detach_supervisor};
+pub use self::search::{
+    About, Found, Installed, Offer, OfferSource, describe_plugin, search_plugins,
+};
 pub use self::self_update::{SelfUpdate, update_self};
 pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
 pub use self::status::{

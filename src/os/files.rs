@@ -80,6 +80,28 @@ pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
         .collect()
 }
 
+/// All that is no folder, at any depth. Links are not followed.
+pub fn below(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+    let mut found = Vec::new();
+    let mut unseen = if folder.is_dir() {
+        list(folder)?
+    } else {
+        Vec::new()
+    };
+    while let Some(path) = unseen.pop() {
+        if path.is_dir() && !path.is_symlink() {
+            unseen.extend(list(&path)?);
+        } else {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}
+
+pub fn is_bytecode(path: &Path) -> bool {
+    path.iter().any(|part| part == "__pycache__")
+}
+
 pub fn name_of(path: &Path) -> String {
     path.file_name()
         .unwrap_or_default()

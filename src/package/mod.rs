@@ -1,6 +1,7 @@
 //! From a list of sources to verified files: resolve, lock, fetch, unpack.
 
 mod bundle;
+mod catalog;
 mod lock;
 pub mod site;
 mod source;
@@ -8,12 +9,16 @@ mod trial_host;
 mod wheel;
 
 pub use self::bundle::Bundle;
-pub use self::lock::{Lock, LockMode, LockUpdater, Selected, Selection};
+pub use self::catalog::{
+    Catalog, CatalogCopies, CatalogEntry, CatalogReader, Freshness, Pack, PackSource, Recall,
+    Recalled, Recalls,
+};
+pub use self::lock::{Additions, Lock, LockMode, LockUpdater, Selected, Selection};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
-    ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Pin, Pins,
-    Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable, Verified,
-    cache, client, ensure_hash, is_left_out, prepare_tls, version_folder,
+    ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
+    Pins, Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable,
+    Verified, cache, client, ensure_hash, is_left_out, prepare_tls, version_folder,
 };
 pub use self::trial_host::trial_launcher;
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

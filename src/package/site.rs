@@ -34,7 +34,40 @@ pub fn name(selection: &Selection, python: &ScriptPython) -> Option<String> {
         .values()
         .map(|wheel| wheel.sha256)
         .collect();
-    (!hashes.is_empty()).then(|| Sha256::of_json(&(hashes, scripts::identity(python))).name())
+    if hashes.is_empty() {
+        return None;
+    }
+    let content = Sha256::of_json(&(hashes, scripts::identity(python)));
+    // The first release ran folders from their site. What they wrote there must outlive the move.
+    let mut entries = selection.wheels.values().flat_map(|it| it.plugins.values());
+    if entries.any(|entry| entry.whole.is_some()) {
+        return Some(Sha256::of_json(&(content, "folders")).name());
+    }
+    Some(content.name())
+}
+
+/// A file as its wheel has it.
+pub struct LockedFile {
+    pub sha256: Sha256,
+    pub is_executable: bool,
+}
+
+/// The files below `source` in the site's library, by their paths from there.
+pub fn locked_files(folder: &Path, source: &str) -> Result<BTreeMap<String, LockedFile>> {
+    let index: Index = versioned::read(&folder.join(INDEX))?
+        .with_context(|| format!("{} is missing", folder.display()))?;
+    let prefix = format!("{LIB_FOLDER}/{source}/");
+    let mut files = BTreeMap::new();
+    for SiteFile(name, sha256, _) in index.packages.values().flatten() {
+        if let Some(path) = name.strip_prefix(&prefix) {
+            let file = LockedFile {
+                sha256: sha256.parse().map_err(anyhow::Error::msg)?,
+                is_executable: index.executables.contains(name),
+            };
+            files.insert(path.to_owned(), file);
+        }
+    }
+    Ok(files)
 }
 
 /// Verifies every wheel and, given a `folder`, unpacks them into it. The folder appears whole or
@@ -224,20 +257,12 @@ pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
         .flatten()
         .map(|file| folder.join(file.0))
         .collect();
-    let mut unseen = files::list(&folder.join(LIB_FOLDER))?;
-    let mut has_any = false;
-    while let Some(path) = unseen.pop() {
-        if ours.contains(&path) || path.ends_with("__pycache__") {
-            continue;
-        }
-        if path.is_dir() && !path.is_symlink() {
-            unseen.extend(files::list(&path)?);
-            continue;
-        }
+    let mut strays = files::below(&folder.join(LIB_FOLDER))?;
+    strays.retain(|path| !ours.contains(path) && !files::is_bytecode(path));
+    for path in &strays {
         let kept = to.join(path.strip_prefix(folder)?);
         files::create_private_dir(&kept.with_file_name(""))?;
-        fs_err::rename(&path, kept)?;
-        has_any = true;
+        fs_err::rename(path, kept)?;
     }
-    Ok(has_any)
+    Ok(!strays.is_empty())
 }

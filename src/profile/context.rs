@@ -1,8 +1,9 @@
 //! The services that a command acts on a profile with.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use tracing::debug;
 use url::Url;
 
@@ -11,8 +12,10 @@ use crate::hermes::environment::{self, NO_INSTALLS, NoEnvironment};
 use crate::hermes::{Host, Updater};
 use crate::model::{Reporter, is_caused_by};
 use crate::os::Environment;
-use crate::package::{Fetcher, Verified};
+use crate::package::{Catalog, CatalogCopies, CatalogReader, Fetcher, Freshness, Verified};
+use crate::spec::{Location, SpecFile};
 
+const CATALOG_VARIABLE: &str = "HERMESCTL_CATALOG";
 const UPDATER_POLL: Duration = Duration::from_millis(500);
 
 /// A profile, with a way to report to the user and a way to download. A function that only reads
@@ -24,6 +27,7 @@ pub struct Context<'a> {
     /// user's.
     pub package_env: Environment,
     verified: Verified,
+    catalog: OnceLock<Catalog>,
 }
 
 impl<'a> Context<'a> {
@@ -34,6 +38,7 @@ impl<'a> Context<'a> {
             report,
             package_env,
             verified: Verified::default(),
+            catalog: OnceLock::new(),
         }
     }
 
@@ -91,6 +96,44 @@ impl<'a> Context<'a> {
             home.dir.display()
         );
         Ok(host)
+    }
+
+    /// Hermes's catalog. One command reads it once, and so tells of any trouble once.
+    pub fn catalog(&self, file: &SpecFile, freshness: Freshness) -> Result<&Catalog> {
+        let env = &self.package_env;
+        let address = match (&file.spec.index.catalog, env.get(CATALOG_VARIABLE)) {
+            (Some(address), _) => Some(Location::parse(address, env, &file.folder)),
+            (None, Some(address)) => Some(Location::parse(address, env, &env.working_dir)),
+            (None, None) => None,
+        };
+        let address = address
+            .transpose()
+            .context("the catalog's address cannot be used")?;
+        Ok(self.catalog.get_or_init(|| {
+            let reader = CatalogReader {
+                copies: self.catalog_copies(self.profile.host().ok().as_ref()),
+                address,
+                fetcher: &self.fetcher(false, Vec::new()),
+            };
+            let catalog = reader.read(freshness);
+            if let (Some(trouble), Some(origin)) = (&catalog.trouble, &catalog.origin) {
+                let copy = self.profile.env.show(origin.as_ref());
+                self.report.warn(&format!(
+                    "going by the copy of Hermes's catalog in {copy}\n  cannot read {trouble}"
+                ));
+            }
+            catalog
+        }))
+    }
+
+    /// Why this command has tried to read the catalog in vain, if it has.
+    pub fn missing_catalog(&self) -> Option<&str> {
+        let catalog = self.catalog.get().filter(|it| it.origin.is_none())?;
+        catalog.trouble.as_deref()
+    }
+
+    pub fn catalog_copies(&self, host: Option<&Host>) -> CatalogCopies {
+        CatalogCopies::of(&self.package_env, &self.profile.home, host)
     }
 
     /// All of one command's fetchers share what they have verified, so that no file is hashed

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::build::BuildInput;
@@ -16,7 +17,7 @@ use crate::spec::{Location, PublicKey, parse_toml};
 pub const FILE_NAME: &str = "release.toml";
 
 /// The parsed `release.toml`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ReleaseFile {
     schema: u32,
@@ -33,7 +34,7 @@ pub struct ReleaseFile {
 }
 
 /// One named store in it.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct StoreSpec {
     pub location: String,
@@ -49,7 +50,7 @@ pub struct StoreSpec {
 }
 
 /// A binary for each platform.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Binaries {
     pub name: Option<String>,
@@ -57,7 +58,7 @@ pub struct Binaries {
     platforms: BTreeMap<TargetPlatform, Pinned>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Pinned {
     /// A path or an address, in which `{version}` is filled in.
@@ -66,7 +67,7 @@ struct Pinned {
 }
 
 /// What `try --release` demands of a build.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
     pub tier: Option<Tier>,

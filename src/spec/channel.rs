@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use pep440_rs::Version;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::source::Location;
@@ -36,7 +37,7 @@ pub struct Channel {
 pub struct PublicKey(pub minisign::PublicKey);
 
 /// The value of `public-key`: one key, or a list.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a key, or a list of keys")]
 pub enum KeyTexts {
     One(String),

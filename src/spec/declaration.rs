@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::folder::Repository;
+use super::options::PluginOptions;
 use super::plugin::PluginSpec;
 use crate::model::{Label, PackageName};
 
@@ -15,6 +16,8 @@ pub struct Declaration {
     pub manifest: Option<String>,
     /// `None` removes an input.
     pub inputs: Vec<(String, Option<Value>)>,
+    /// These join those that the table has.
+    pub options: PluginOptions,
 }
 
 /// Where a plugin is to come from. Naming a source removes the keys of every other.
@@ -35,6 +38,7 @@ pub enum SourceEdit {
     },
     Git(Repository),
     Path(String),
+    Catalog(String),
     Channel(ChannelEdit),
     /// The source stays, and these of its keys are set.
     Adjust(Adjustment),
@@ -105,6 +109,7 @@ impl SourceEdit {
                 ("subdirectory", json!(repository.subdirectory)),
             ],
             Self::Path(path) => vec![("path", json!(path))],
+            Self::Catalog(name) => vec![("catalog", json!(name))],
             Self::Channel(channel) => {
                 let public_keys = match &channel.public_keys[..] {
                     [only] => json!(only),

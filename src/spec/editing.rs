@@ -10,6 +10,7 @@ use toml_edit::visit_mut::VisitMut;
 use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value};
 
 use super::declaration::Declaration;
+use super::options::{Dependency, PluginOptions};
 use crate::edit::text;
 use crate::model::Label;
 
@@ -22,6 +23,7 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
         if let Some(manifest) = &declaration.manifest {
             set(plugin, "manifest", Some(manifest.into()));
         }
+        add_options(plugin, &declaration.options);
         for (name, value) in &declaration.inputs {
             if value.is_some() && !plugin.contains_key("inputs") {
                 plugin.insert("inputs", Item::Value(InlineTable::new().into()));
@@ -39,6 +41,49 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
                 }
             }
         }
+        Ok(())
+    })
+}
+
+fn add_options(plugin: &mut dyn TableLike, options: &PluginOptions) {
+    fn texts<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+        items.into_iter().map(|item| item.to_string()).collect()
+    }
+    let lists = [
+        ("with", texts(&options.with)),
+        ("extras", texts(&options.extras)),
+        ("build", texts(&options.build)),
+        ("capabilities", texts(&options.capabilities)),
+    ];
+    for (key, added) in lists.into_iter().filter(|(_, added)| !added.is_empty()) {
+        let listed = plugin.get(key).and_then(Item::as_array);
+        let mut list = listed.cloned().unwrap_or_default();
+        for text in added {
+            // Another range for the same package takes the place of the first.
+            let package = |text: &str| Some(text.parse::<Dependency>().ok()?.0.name);
+            let is_same = |item: &Value| item.as_str().and_then(package) == package(&text);
+            let position = list.iter().position(is_same);
+            match position {
+                Some(index) => drop(list.replace(index, text)),
+                None => list.push(text),
+            }
+        }
+        set(plugin, key, Some(list.into()));
+    }
+    if options.allows_recalled {
+        set(plugin, "allow-recalled", Some(true.into()));
+    }
+}
+
+/// Sets one value under `[config]`.
+pub fn set_config(original: &str, key: &[&str], value: &serde_json::Value) -> Result<String> {
+    add_to(original, |document| {
+        let (last, parents) = key.split_last().context("a setting needs a key")?;
+        let mut table = child(document, "config", true)?;
+        for name in parents {
+            table = child(table, name, true)?;
+        }
+        set(table, last, to_toml(&Some(value.clone()))?);
         Ok(())
     })
 }

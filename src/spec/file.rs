@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -40,7 +41,7 @@ pub struct Bundled {
 }
 
 /// The parsed `hermesctl.toml`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     schema: u32,
@@ -49,12 +50,14 @@ pub struct Spec {
     pub supervisor: Settings,
     pub proof: ProofSettings,
     pub plugins: BTreeMap<Label, PluginSpec>,
+    /// Settings for Hermes's `config.yaml`.
+    #[schemars(with = "serde_json::Map<String, Value>")]
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,
 }
 
 /// `[hermes]`: which Hermes and which profile the file is for.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HermesSpec {
     pub launcher: Option<PathBuf>,
@@ -62,12 +65,14 @@ pub struct HermesSpec {
 }
 
 /// `[index]`: where packages are looked for.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Index {
     pub url: Option<String>,
     pub find_links: Vec<String>,
     pub no_index: bool,
+    /// Where Hermes's catalog is published: an address, or a path.
+    pub catalog: Option<String>,
 }
 
 impl SpecFile {

@@ -9,6 +9,10 @@ use url::Url;
 use crate::model::problem;
 use crate::os::Environment;
 
+const GITHUB_PAGES: [&str; 10] = [
+    "actions", "blob", "commit", "commits", "issues", "pull", "pulls", "releases", "tree", "wiki",
+];
+
 /// Where a plugin's folder is.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,21 +60,26 @@ impl Repository {
         })
     }
 
-    /// What `install` takes: `owner/repo[/folder]` on GitHub, or any address of Git's. Either may
-    /// end in `@rev`.
+    /// What `install` takes: `owner/repo[/folder]` on GitHub, a page of a repository there, or any
+    /// address of Git's. A folder may also follow `#` or `.git/`, and `@rev` may end either part.
     pub fn from_argument(text: &str) -> Option<Result<Self>> {
-        let is_rev = |(address, _): &(&str, &str)| {
-            address
-                .rsplit("://")
-                .next()
-                .is_some_and(|path| path.contains('/'))
+        if let Some(page) = Self::from_github_page(text) {
+            return Some(page);
+        }
+        let (address, fragment) = text.split_once('#').unwrap_or((text, ""));
+        let (address, rev) = without_rev(address);
+        let (fragment, rev) = fragment
+            .split_once('@')
+            .map_or((fragment, rev), |(fragment, rev)| (fragment, Some(rev)));
+        let with_folder = |url: &str, folder: &str| {
+            let parts = [folder.trim_matches('/'), fragment.trim_matches('/')];
+            Some(Self::new(url, rev, Some(parts.join("/").trim_matches('/'))))
         };
-        let (address, rev) = text
-            .rsplit_once('@')
-            .filter(is_rev)
-            .map_or((text, None), |(address, rev)| (address, Some(rev)));
         if address.contains("://") || address.starts_with("git@") || address.ends_with(".git") {
-            return Some(Self::new(address, rev, None));
+            return match address.find(".git/").filter(|_| fragment.is_empty()) {
+                Some(at) => with_folder(&address[..at + 4], &address[at + 4..]),
+                None => with_folder(address, ""),
+            };
         }
         let is_name = |part: &&str| {
             part.starts_with(char::is_alphanumeric)
@@ -81,11 +90,29 @@ impl Repository {
         let mut parts = address.splitn(3, '/');
         let owner = parts.next().filter(is_name)?;
         let name = parts.next().filter(is_name)?;
-        Some(Self::new(
-            &format!("https://github.com/{owner}/{name}.git"),
-            rev,
-            parts.next(),
-        ))
+        with_folder(&on_github(owner, name), parts.next().unwrap_or_default())
+    }
+
+    /// An address from a browser, such as that of a folder, a commit or the issues.
+    fn from_github_page(text: &str) -> Option<Result<Self>> {
+        let path = text.strip_prefix("https://github.com/")?;
+        let path = path.split(['?', '#']).next()?.trim_matches('/');
+        let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+        let parts: Vec<&str> = path.split('/').collect();
+        let [owner, name, page, rest @ ..] = &parts[..] else {
+            return None;
+        };
+        let url = on_github(owner, name);
+        Some(match (*page, rest) {
+            ("tree", [rev, folder @ ..]) => Self::new(&url, Some(rev), Some(&folder.join("/"))),
+            ("commit", [rev]) | ("releases", ["tag", rev]) => Self::new(&url, Some(rev), None),
+            _ if GITHUB_PAGES.contains(page) => Self::new(&url, None, None),
+            _ => return None,
+        })
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        self.url.starts_with("file:") || !self.url.contains(':')
     }
 
     /// As it may be shown, or written in a lock. The user of an SSH address is no secret, and is
@@ -127,6 +154,24 @@ impl Repository {
     }
 }
 
+fn on_github(owner: &str, name: &str) -> String {
+    format!(
+        "https://github.com/{owner}/{}.git",
+        name.trim_end_matches(".git")
+    )
+}
+
+/// An `@` before the path belongs to a login.
+fn without_rev(text: &str) -> (&str, Option<&str>) {
+    let has_path = |(address, _): &(&str, &str)| {
+        let rest = address.rsplit("://").next();
+        rest.is_some_and(|path| path.contains('/'))
+    };
+    text.rsplit_once('@')
+        .filter(has_path)
+        .map_or((text, None), |(address, rev)| (address, Some(rev)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,6 +210,34 @@ mod tests {
         assert_eq!(
             read("https://me:pw@git.example/notes").unwrap(),
             "https://git.example/notes None None notes"
+        );
+        let in_folder = "https://github.com/acme/all.git None Some(plugins/a) a";
+        for text in [
+            "acme/all#plugins/a",
+            "acme/all/plugins#a/",
+            "https://github.com/acme/all.git#plugins/a",
+            "https://github.com/acme/all.git/plugins/a",
+        ] {
+            assert_eq!(read(text).unwrap(), in_folder, "{text}");
+        }
+        for text in [
+            "acme/all#plugins/a@v1",
+            "acme/all@v1#plugins/a",
+            "https://github.com/acme/all/tree/v1/plugins/a?tab=readme#top",
+        ] {
+            assert_eq!(
+                read(text).unwrap(),
+                in_folder.replace("None", "Some(v1)"),
+                "{text}"
+            );
+        }
+        assert_eq!(
+            read("https://github.com/acme/notes/issues/7").unwrap(),
+            "https://github.com/acme/notes.git None None notes"
+        );
+        assert_eq!(
+            read("ssh://git@git.example/all#a").unwrap(),
+            "ssh://git@git.example/all None Some(a) a"
         );
         assert_eq!(
             [read("notes"), read("./notes"), read("/srv/notes")],

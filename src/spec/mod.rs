@@ -6,6 +6,7 @@ mod editing;
 mod file;
 mod folder;
 pub mod manifest;
+mod options;
 mod parse;
 mod plugin;
 mod settings;
@@ -15,14 +16,15 @@ mod value;
 pub use self::channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use self::declaration::{Adjustment, ChannelEdit, Declaration, SourceEdit};
 pub use self::editing::{
-    declare, only_plugins, relocated, set_autostart, undeclare, without_hermes,
+    declare, only_plugins, relocated, set_autostart, set_config, undeclare, without_hermes,
 };
-pub use self::file::{Bundled, SpecFile};
+pub use self::file::{Bundled, Spec, SpecFile};
 pub use self::folder::{Folder, Repository};
 pub use self::manifest::{
     BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation,
     Manifest, OnChange, Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
 };
+pub use self::options::{Dependency, PluginOptions};
 pub use self::parse::parse_toml;
 pub use self::plugin::{DeclaredSource, PluginSpec};
 pub use self::settings::{ProofSettings, Settings};

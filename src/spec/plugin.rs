@@ -1,37 +1,68 @@
 //! `[plugins.<label>]` in `hermesctl.toml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use pep440_rs::{Operator, Version, VersionSpecifiers};
+use pep508_rs::ExtraName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::channel::{Channel, KeyTexts};
 use super::folder::{Folder, Repository};
 use super::manifest::{self, Manifest};
+use super::options::{Dependency, PluginOptions};
 use super::source::{Location, Source};
 use super::value::ValueSpec;
+use crate::hermes::Capability;
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::os::Environment;
 
-/// One plugin's table, as it was written. `source` says what its keys amount to.
-#[derive(Clone, Default, Deserialize)]
+/// One plugin's table, as it was written.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct PluginSpec {
+    /// The distribution, where the label is not its name.
     pub package: Option<PackageName>,
+    /// One version, or a range such as `>=1.2,<2`.
     version: Option<VersionSpec>,
+    /// The path or the address of a wheel.
     pub wheel: Option<String>,
+    /// The hash that the wheel must have.
     sha256: Option<Sha256>,
+    /// The address of a publisher's store.
     pub channel: Option<String>,
+    /// The store's track.
     track: Option<String>,
+    /// The keys that sign its releases.
     pub public_key: Option<KeyTexts>,
+    /// Whether the supervisor follows the channel.
     pub follow: Option<bool>,
+    /// The address of a repository.
     pub git: Option<String>,
+    /// A branch, a tag or a commit.
     rev: Option<String>,
+    /// The plugin's folder in the repository.
     subdirectory: Option<String>,
+    /// The plugin's folder on this machine.
     pub path: Option<PathBuf>,
+    /// The name of an entry in Hermes's catalog.
+    pub catalog: Option<String>,
+    /// The path of its manifest.
     pub manifest: Option<PathBuf>,
+    /// Packages that it needs and does not declare.
+    with: Vec<Dependency>,
+    /// The extras to install it with.
+    #[schemars(with = "Vec<String>")]
+    extras: BTreeSet<ExtraName>,
+    /// Dependencies to build from their source.
+    build: BTreeSet<PackageName>,
+    /// What it is allowed beyond the default.
+    capabilities: BTreeSet<Capability>,
+    /// Whether it stays though Hermes's catalog has recalled it.
+    allow_recalled: bool,
+    /// Its manifest's inputs, or else the variables that it asks for.
     pub inputs: BTreeMap<String, ValueSpec>,
 }
 
@@ -42,12 +73,14 @@ pub enum DeclaredSource {
     Channel(Channel),
     /// It has to be packed as a wheel.
     Folder(Folder),
+    /// Hermes's catalog has to be asked for the repository and the commit of this entry.
+    Catalog(String),
 }
 
 /// A bare version means exactly that one.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct VersionSpec(VersionSpecifiers);
+struct VersionSpec(#[schemars(with = "String")] VersionSpecifiers);
 
 impl TryFrom<String> for VersionSpec {
     type Error = String;
@@ -83,14 +116,14 @@ impl DeclaredSource {
         match self {
             Self::Fixed(source) => source.package().ok(),
             Self::Channel(channel) => channel.package.clone(),
-            Self::Folder(_) => None,
+            Self::Folder(_) | Self::Catalog(_) => None,
         }
     }
 }
 
 impl PluginSpec {
     /// The keys that say where a plugin comes from.
-    pub const SOURCE_KEYS: [&str; 12] = [
+    pub const SOURCE_KEYS: [&str; 13] = [
         "package",
         "version",
         "wheel",
@@ -103,6 +136,7 @@ impl PluginSpec {
         "rev",
         "subdirectory",
         "path",
+        "catalog",
     ];
 
     /// With no source of its own, `label` names a built-in manifest or else a distribution.
@@ -123,6 +157,9 @@ impl PluginSpec {
         }
         if let Some(path) = &self.path {
             return Ok(DeclaredSource::Folder(Folder::Path(path.clone())));
+        }
+        if let Some(name) = &self.catalog {
+            return Ok(DeclaredSource::Catalog(name.clone()));
         }
         if let Some(address) = &self.channel {
             let keys = self.public_key.as_ref().map_or(&[][..], KeyTexts::all);
@@ -145,7 +182,9 @@ impl PluginSpec {
                 .parse()
                 .ok()
                 .context("that is not a distribution's name")
-                .hint("say where it comes from, with `package`, `wheel`, `git` or `path`")?,
+                .hint(
+                    "say where it comes from, with `package`, `wheel`, `git`, `path` or `catalog`",
+                )?,
         };
         ensure!(
             !package.as_str().is_empty(),
@@ -160,13 +199,44 @@ impl PluginSpec {
 
     /// Whether it has a source that the lock must pin.
     pub fn moves(&self) -> bool {
-        self.channel.is_some() || self.git.is_some() || self.path.is_some()
+        self.channel.is_some() || self.is_folder()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.git.is_some() || self.path.is_some() || self.catalog.is_some()
+    }
+
+    pub fn options(&self) -> PluginOptions {
+        PluginOptions {
+            with: self.with.clone(),
+            extras: self.extras.clone(),
+            build: self.build.clone(),
+            capabilities: self.capabilities.clone(),
+            allows_recalled: self.allow_recalled,
+        }
+    }
+
+    /// The key that keeps `update` from moving it, as it would be written.
+    pub fn pinning_key(&self) -> Option<String> {
+        match (&self.version, &self.rev) {
+            (Some(version), _) => Some(format!("version = \"{}\"", version.0)),
+            (_, Some(rev)) => Some(format!("rev = {rev:?}")),
+            _ => None,
+        }
+    }
+
+    pub fn without_pin(&self) -> Self {
+        Self {
+            version: None,
+            rev: None,
+            ..self.clone()
+        }
     }
 
     /// Whether both name one folder, at whichever commit.
     pub fn is_same_folder(&self, other: &Self) -> bool {
-        (&self.git, &self.subdirectory, &self.path)
-            == (&other.git, &other.subdirectory, &other.path)
+        (&self.git, &self.subdirectory, &self.path, &self.catalog)
+            == (&other.git, &other.subdirectory, &other.path, &other.catalog)
     }
 
     /// Its source as it was written, which may be an address with a login.
@@ -193,13 +263,14 @@ impl PluginSpec {
             self.channel.is_some(),
             self.git.is_some(),
             self.path.is_some(),
+            self.catalog.is_some(),
         ];
         let (what, hint) = if sources.iter().filter(|is_given| **is_given).count() > 1 {
             (
                 "it has more than one source",
-                "keep one of `wheel`, `channel`, `git` and `path`",
+                "keep one of `wheel`, `channel`, `git`, `path` and `catalog`",
             )
-        } else if (self.git.is_some() || self.path.is_some()) && names_package {
+        } else if self.is_folder() && names_package {
             (
                 "a folder says its own name and version",
                 "remove `package` and `version`; `rev` picks a commit",

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::Period;
@@ -49,7 +50,7 @@ impl TryFrom<toml::Value> for ValueSpec {
 }
 
 /// A program that prints the value.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ValueCommand {
     /// The program, then its arguments. No shell reads them.
@@ -63,5 +64,30 @@ fn only_entry(table: &toml::Table) -> Option<(&String, &toml::Value)> {
         table.iter().next()
     } else {
         None
+    }
+}
+
+impl schemars::JsonSchema for ValueSpec {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "ValueSpec".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let table_with = |key: &str| {
+            serde_json::json!({
+                "type": "object",
+                "properties": { key: { "type": "string" } },
+                "required": [key],
+                "additionalProperties": false,
+            })
+        };
+        schemars::json_schema!({
+            "anyOf": [
+                { "type": ["string", "number", "boolean"] },
+                table_with("env"),
+                table_with("file"),
+                generator.subschema_for::<ValueCommand>(),
+            ]
+        })
     }
 }

@@ -5,43 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::layout::State;
+use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
 use crate::edit::{Claim, Format, atomic, versioned};
-use crate::hermes::{ENV_FILE, Entries, Entry, Host, HostMark};
+use crate::hermes::{Capability, ENV_FILE, Entries, Entry, Host, HostMark};
 use crate::model::{GenerationId, Label, PackageName, Sha256, problem};
 use crate::os::files;
-use crate::package::{Damage, Selection, site};
-use crate::spec::{Check, Exclusive, Location, RequiredProgram, SetupStep, Watch};
+use crate::package::{BIN_FOLDER, Damage, Packed, Selection, site};
+use crate::spec::{Check, Exclusive, Location, PluginOptions, RequiredProgram, SetupStep, Watch};
 
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
 const RUNTIME_FILE: &str = "runtime.py";
-
-/// This release's observer, by file name.
-pub const OBSERVER: [(&str, &str); 5] = [
-    (
-        "__init__.py",
-        include_str!("../../templates/observer/__init__.py"),
-    ),
-    (
-        "agent.py",
-        include_str!("../../templates/observer/agent.py"),
-    ),
-    (
-        "calls.py",
-        include_str!("../../templates/observer/calls.py"),
-    ),
-    (
-        "provides.py",
-        include_str!("../../templates/observer/provides.py"),
-    ),
-    (
-        "runner.py",
-        include_str!("../../templates/observer/runner.py"),
-    ),
-];
 
 /// One complete set of plugins, files and managed values. An apply moves a home from one to the
 /// next.
@@ -67,12 +45,18 @@ pub struct Content {
     /// go.
     pub globbed: Vec<(PathBuf, Claim)>,
     pub files: BTreeMap<PathBuf, Placement>,
+    /// The plugins' own folders.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub trees: BTreeMap<PathBuf, Tree>,
     pub child_modules: BTreeSet<String>,
     /// What the checks wait for the gateway to log.
     pub log_texts: BTreeSet<String>,
     pub working_dir: Option<PathBuf>,
     /// The Python that loads this generation inside Hermes.
     pub runtime: String,
+    /// The modules beside it, which it loads when it needs them, by file name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub runtime_modules: BTreeMap<String, String>,
     /// The Python that watches the gateway, by file name. The first release's generations have
     /// none.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -161,12 +145,15 @@ pub struct Origin {
     pub owners: BTreeMap<PathBuf, Label>,
 }
 
-/// A plugin that is set aside, since it does not fit this Hermes.
+/// A plugin that is set aside, since it does not fit this Hermes or has been recalled.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Incompatible {
     pub package: PackageName,
     pub version: String,
     pub reason: String,
+    /// Whether the cause is Hermes's recall list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recalled: bool,
 }
 
 /// The file that names the current generation.
@@ -250,15 +237,22 @@ impl Generation {
 
     /// Where each file of our own Python lies, and what it should hold.
     pub fn code(&self, state: &State) -> Vec<(PathBuf, &str)> {
-        let observer = state.generation(&self.id).join("observer");
-        let modules = self
-            .content
-            .observer
-            .iter()
-            .map(|(name, text)| (observer.join(name), text.as_str()));
-        modules
-            .chain([(self.runtime(state), self.content.runtime.as_str())])
-            .collect()
+        let folder = state.generation(&self.id);
+        let mut code = vec![(self.runtime(state), self.content.runtime.as_str())];
+        for (name, text) in &self.content.runtime_modules {
+            code.push((folder.join(name), text));
+        }
+        for (name, text) in &self.content.observer {
+            code.push((folder.join("observer").join(name), text));
+        }
+        code
+    }
+
+    pub fn tree_at(&self, path: &Path) -> Option<TreeInSite> {
+        Some(TreeInSite {
+            site: self.content.site.clone()?,
+            tree: self.content.trees.get(path)?.clone(),
+        })
     }
 
     /// Whether its gateway reports what plugins provide, and can leave a plugin out.
@@ -308,7 +302,8 @@ impl Generation {
             .iter()
             .find_map(|(package, ours)| {
                 let theirs = other.origin.selection.wheels.get(package)?;
-                (theirs.sha256 != ours.sha256)
+                // Hermes imports a folder once for each profile.
+                (theirs.sha256 != ours.sha256 && Packed::plugin_name(package).is_none())
                     .then(|| format!("{package} {} and {}", ours.version, theirs.version))
             })
     }
@@ -330,6 +325,19 @@ impl Generation {
 }
 
 impl Content {
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.plugins.values().find_map(|it| it.entries.get(name))
+    }
+
+    /// The plugin's own folders.
+    pub fn trees_of<'a>(
+        &'a self,
+        plugin: &'a Plugin,
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a Tree)> {
+        let trees = self.trees.iter();
+        trees.filter(|(_, tree)| plugin.entries.contains_key(&tree.entry))
+    }
+
     /// The names of the variables that this plugin may read: those that it requires, and those
     /// that we set.
     pub fn variables_for(&self, plugin: &Plugin) -> Vec<String> {
@@ -349,12 +357,21 @@ impl Content {
         let without_code = |content: &Self| {
             let mut content = Self {
                 runtime: String::new(),
+                runtime_modules: BTreeMap::new(),
                 observer: BTreeMap::new(),
                 ..content.clone()
             };
-            content
-                .files
-                .retain(|_, placement| placement.if_taken != IfTaken::Conflict);
+            let commands = Path::new(content.site.as_deref().unwrap_or_default()).join(BIN_FOLDER);
+            let is_command = |placed: &Placed| match placed {
+                Placed::Link(target) => target.with_file_name("").ends_with(&commands),
+                _ => false,
+            };
+            let files = &mut content.files;
+            files.retain(|_, it| it.if_taken != IfTaken::Conflict && !is_command(&it.placed));
+            for tree in content.trees.values_mut() {
+                let stand_ins = &mut tree.stand_ins;
+                stand_ins.retain(|_, text| !text.starts_with(STARTER_MARK));
+            }
             content
         };
         without_code(self) == without_code(other)
@@ -364,6 +381,25 @@ impl Content {
 impl Plugin {
     pub fn fingerprint(&self) -> Sha256 {
         Sha256::of_json(self)
+    }
+
+    /// Those that it asks for.
+    pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
+        self.entries.values().flat_map(Entry::capabilities)
+    }
+
+    /// Those that it asks for, and that neither our file nor Hermes's `config.yaml` gives it.
+    pub fn capabilities_not_granted(
+        &self,
+        options: &PluginOptions,
+        config: &Value,
+    ) -> BTreeSet<Capability> {
+        let mut lacking = BTreeSet::new();
+        for (name, entry) in &self.entries {
+            let asked = entry.capabilities().into_iter();
+            lacking.extend(asked.filter(|it| !it.is_granted(&entry.key(name), config)));
+        }
+        &lacking - &options.capabilities
     }
 
     /// The hash of its own wheel.

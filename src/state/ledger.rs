@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::generation::Placed;
 use crate::edit::Format;
+use crate::hermes::folder_layout::ENTRY_MODULE;
 use crate::model::{PackageName, Sha256};
 
 /// The record that lets `remove` and `uninstall` give every file back as it was.
@@ -21,6 +22,9 @@ pub struct Ledger {
     pub created: BTreeSet<PathBuf>,
     /// Folders that we made, to be removed when they are empty again.
     pub folders: BTreeSet<PathBuf>,
+    /// The plugins' own folders that we have put in place.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub trees: BTreeSet<PathBuf>,
 }
 
 /// Whatever differs between `written` and the file today is someone else's doing, and belongs in
@@ -53,6 +57,10 @@ impl Ledger {
             .keys()
             .chain(self.files.keys())
             .any(|path| path.is_absolute())
+    }
+
+    pub fn has_plugin_in(&self, folder: &Path) -> bool {
+        self.trees.contains(folder) || self.files.contains_key(&folder.join(ENTRY_MODULE))
     }
 
     /// Forgets all that lies outside the home. Paths inside it are relative.

@@ -8,17 +8,18 @@ mod layout;
 mod ledger;
 mod losses;
 mod neighbours;
+mod own_code;
 mod private;
 mod remembered;
 mod stability;
 mod supervisor;
+pub mod tree;
 mod vault;
 mod wanted;
 
 pub use self::binding::{Binding, Relation};
 pub use self::generation::{
-    Content, Generation, IfTaken, Incompatible, Managed, OBSERVER, Origin, Placed, Placement,
-    Plugin, Pointer,
+    Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Outcome};
 pub use self::hold::{Hold, HoldPart};
@@ -26,6 +27,7 @@ pub use self::layout::State;
 pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 pub use self::losses::Loss;
 pub use self::neighbours::{Neighbour, Neighbours};
+pub use self::own_code::own_code;
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
     Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hold::{Hold, HoldPart};
+use crate::hermes::Entries;
 use crate::model::{Label, Sha256};
-use crate::package::{Pin, Pins};
-use crate::spec::Source;
+use crate::package::{Pin, Pins, Recall, Recalls};
+use crate::spec::{PluginOptions, Source};
 
 /// All that the file asks for.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub struct WantedPlugin {
     /// Whether the supervisor follows its channel.
     #[serde(default)]
     pub follows: bool,
+    #[serde(default, skip_serializing_if = "PluginOptions::is_empty")]
+    pub options: PluginOptions,
 }
 
 /// The value of an input or a variable, and where it came from.
@@ -47,6 +50,22 @@ pub struct Provided {
     /// The hash of the command that printed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Sha256>,
+}
+
+impl WantedPlugin {
+    /// Why Hermes's catalog has recalled it, unless the user has chosen to keep it.
+    pub fn recall<'a>(&self, entries: &Entries, recalls: &'a Recalls) -> Option<&'a Recall> {
+        if self.options.allows_recalled {
+            return None;
+        }
+        let mut names: Vec<&str> = entries.keys().map(String::as_str).collect();
+        let mut repository = None;
+        if let Some(Pin::Folder(packed)) = &self.pin {
+            names.extend(packed.catalog.as_deref());
+            repository = packed.repository().map(|it| it.url.as_str());
+        }
+        recalls.find(&names, repository)
+    }
 }
 
 impl Wanted {
@@ -120,6 +139,16 @@ impl Wanted {
         wanted
     }
 
+    /// Whether a plugin comes from a repository elsewhere, as those that Hermes recalls do.
+    pub fn has_published_folder(&self) -> bool {
+        self.plugins.values().any(|plugin| match &plugin.pin {
+            Some(Pin::Folder(packed)) => packed
+                .repository()
+                .is_some_and(|it| !it.is_on_this_machine()),
+            _ => false,
+        })
+    }
+
     pub fn pins(&self) -> Pins {
         self.plugins
             .iter()
@@ -133,7 +162,11 @@ impl Wanted {
         for (label, plugin) in &self.plugins {
             // The pin is left out: a newer record that names the same bytes is no reason to try
             // them again.
-            let fingerprint = Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
+            let mut fingerprint =
+                Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
+            if !plugin.options.is_empty() {
+                fingerprint = Sha256::of_json(&(fingerprint, &plugin.options));
+            }
             parts.insert(HoldPart::Plugin(label.clone()), fingerprint);
         }
         for (key, value) in &self.config {

@@ -1,5 +1,5 @@
 //! Notices a change to `hermesctl.toml`, its lock, its manifests, the files of its `{ file }`
-//! values, or Hermes itself.
+//! values, the recall list, or Hermes itself.
 //!
 //! It compares stamps once a second. That follows symlinks and renames, works on every file system,
 //! and unlike a notification cannot be lost.
@@ -45,6 +45,8 @@ impl Changes {
         );
         if let Ok(host) = context.profile.remembered_host() {
             self.host_paths = host.stamped_paths();
+            self.paths
+                .extend(context.catalog_copies(Some(&host)).watched_paths());
         }
         self.last_seen = self.stamps();
         self.handled = Some(self.last_seen.clone());

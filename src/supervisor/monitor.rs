@@ -32,7 +32,7 @@ use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
 use crate::spec::{OnChange, Remedy, Settings, fill_late};
-use crate::state::{Generation, History, Stability, State};
+use crate::state::{Generation, History, Stability, State, Wanted};
 
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
 const ROUNDS_PER_INSPECTION: u32 = 12;
@@ -171,15 +171,8 @@ impl<'a> Monitor<'a> {
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
-            let follows = Generation::current(&context.profile.state).is_ok_and(|generation| {
-                generation
-                    .origin
-                    .wanted
-                    .plugins
-                    .values()
-                    .any(|plugin| plugin.follows)
-            });
-            if follows {
+            let generation = Generation::current(&context.profile.state);
+            if generation.is_ok_and(|it| has_something_to_ask(&context, &it.origin.wanted)) {
                 calls.push(MonitorEvent::Job(Job::Follow));
             }
         }
@@ -434,6 +427,12 @@ impl<'a> Monitor<'a> {
 }
 
 /// From 0 to 1, so that a fleet which started together does not ask together.
+/// Whether a channel is followed, or the recall list is due.
+fn has_something_to_ask(context: &Context, wanted: &Wanted) -> bool {
+    wanted.plugins.values().any(|plugin| plugin.follows)
+        || (wanted.has_published_folder() && context.catalog_copies(None).is_due())
+}
+
 fn jitter() -> f64 {
     f64::from(getrandom::u32().unwrap_or(u32::MAX / 2)) / f64::from(u32::MAX)
 }

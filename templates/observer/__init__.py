@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import agent, provides, runner
+from . import agent, parts, provides, runner
 from .calls import Registrations
 
 TICK_SECONDS = 0.25
@@ -32,7 +32,11 @@ PAUSE_WHILE_WELL = 300
 
 
 class Observer:
-    def __init__(self, state: Path, entries: dict[str, Any], publish: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self, state: Path, entries: dict[str, Any], providers: Any, publish: Callable[[dict[str, Any]], None]
+    ) -> None:
+        """`providers` is the runtime's module of that name."""
+        self._providers = providers
         self._state = state
         self._home = state.parent
         self._entries = entries
@@ -64,6 +68,14 @@ class Observer:
     def start(self) -> None:
         """Call once the gateway has started."""
         self._started.set()
+
+    def ensure_accepted(self, name: str) -> None:
+        """For a plugin with no code. Raises Hermes's reason for not loading one that it would load."""
+        provides.wait_for_loading()
+        found = self._entries[name].get("parts", {})
+        refusal = provides.refusals(self._entries).get(name)
+        if refusal and (found.get("is_portable") or found.get("has_languages")):
+            raise LookupError(refusal["error"])
 
     def is_served(self) -> bool:
         return runner.serves(self._home)
@@ -135,29 +147,30 @@ class Observer:
         stamps = self._stamps("config.yaml", ".env")
         try:
             with self.scope():
-                parts = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
+                own = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
                 other_plugins, plugins = self._survey_plugins()
-            parts += other_plugins
+            own += other_plugins
             if "survey" not in self._observed:
                 self._list_hermes_files()
         except BaseException as error:
             self._update(survey={"agent": [], "plugins": {}, "failure": agent.describe(error)})
             return False
-        self._update(survey={"agent": parts, "plugins": plugins, "stamps": stamps}, refusals=self._refusals())
+        self._update(survey={"agent": own, "plugins": plugins, "stamps": stamps}, refusals=self._refusals())
         may_pass = any(it["cause"] == "check" for plugin in plugins.values() for it in plugin["withheld"])
-        return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in parts)
+        return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in own)
 
     def _survey_plugins(self) -> tuple[list[agent.Part], dict[str, Any]]:
         """The plugins that we do not manage, and ours. A survey that a reload has run into is made again."""
         while True:
             provides.wait_for_loading()
             before = dict(self._registrations)
-            others = agent.other_plugins({*self._entries, OWN_PLUGIN})
+            others = agent.other_plugins({*provides.names_in_hermes(self._entries), OWN_PLUGIN})
             ours = {}
             for name, entry in list(self._entries.items()):
-                registrations = before.get(name) or provides.in_plugin_host(name)
+                registrations = before.get(name) or provides.in_plugin_host(name, entry)
                 if registrations or entry["kind"] != "general":
-                    ours[name] = provides.survey(name, entry, registrations, self._platform_log, self._home)
+                    findings = provides.survey(name, entry, registrations, self._platform_log, self._providers)
+                    ours[name] = provides.report(entry, [*findings, *parts.survey(name, entry, self._home)])
             provides.wait_for_loading()
             if self._registrations == before:
                 return others, ours

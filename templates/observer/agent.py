@@ -122,9 +122,10 @@ def _missing_program(server: dict[str, Any]) -> str | None:
     return f"there is no program `{command}`" if is_missing else None
 
 
-def mcp_servers() -> list[Part]:
+def mcp_servers(servers: dict[str, dict[str, Any]] | None = None) -> list[Part]:
+    """By default, those of `config.yaml`."""
     try:
-        servers = _configured_servers()
+        servers = _configured_servers() if servers is None else servers
         if not servers:
             return []
         home_of_status = "tools.mcp_tool_discovery"

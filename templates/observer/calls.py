@@ -22,6 +22,8 @@ NAMED = {
 PROVIDERS = ("image_gen", "video_gen", "web_search", "browser", "tts", "transcription")
 # Where the function to count stands among the arguments: its position, and its keyword.
 COUNTED = {"tool": (3, "handler"), "hook": (1, "callback")}
+# A path with one of these in it is a plugin's own code.
+PLUGIN_FOLDERS = {"sites", "plugins"}
 OUTAGE_WORDS = ("Connect", "Timeout", "NetworkError")
 
 
@@ -102,8 +104,8 @@ def _without_arguments(error: BaseException) -> str:
     if not frames:
         # The call itself failed, and Python's message names only parameters.
         return f"{type(error).__name__}: {error}" if isinstance(error, TypeError) else type(error).__name__
-    own = [frame for frame in frames if "sites" in Path(frame.filename).parts] or frames
-    place = Path(own[-1].filename)
+    own = [frame for frame in frames if not PLUGIN_FOLDERS.isdisjoint(Path(frame.filename).parts)] or frames
+    place = Path(own[-1].filename.replace(str(Path(".hermesctl", "original")), ""))
     return f"{type(error).__name__} ({place.parent.name}/{place.name}:{own[-1].lineno})"
 
 

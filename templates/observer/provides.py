@@ -4,25 +4,16 @@ import contextlib
 import inspect
 import logging
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .agent import NoAnswerError, describe, hermes, platforms, settings, within
 from .calls import PROVIDERS, Counted, Registration, Registrations
+from .parts import Finding, declared_name, not_chosen
+from .withheld import ASK_AUTHOR, Withheld
 
 CHECK_SECONDS = 10
-ASK_AUTHOR = "report this to the plugin's author"
-
-
-@dataclass
-class Withheld:
-    """Why the agent cannot use something. hermesctl knows the causes by name."""
-
-    cause: str
-    reason: str
-    fix: str
 
 
 class PlatformLog(logging.Filter):
@@ -41,29 +32,65 @@ class PlatformLog(logging.Filter):
 
 
 def survey(
-    name: str, entry: dict[str, Any], registrations: Registrations | None, log: PlatformLog, home: Path
-) -> dict[str, Any]:
+    name: str, entry: dict[str, Any], registrations: Registrations | None, log: PlatformLog, providers: Any
+) -> Iterator[Finding]:
+    """What the plugin's code gives the agent. `providers` is the runtime's module of that name."""
+    if entry["kind"] not in ("general", "files"):
+        yield "provider", f"{entry['kind']}:{name}", None
+    optional = entry.get("optional", {}).get("kind")
+    # A context engine is among what `register` gives.
+    if optional and optional != "context":
+        yield "provider", f"{optional}:{name}", _guarded(_optional_provider, name, optional, providers)
+    if registrations is None:
+        return
+    _adopt_direct_tools(name, entry, registrations)
+    checks: dict[int, Withheld | None] = {}
+    for made in list({(it.kind, it.name): it for it in registrations.made}.values()):
+        withheld = _guarded(_examine, declared_name(name, entry), made, log, checks)
+        if made.kind == "context_engine" and not withheld:
+            withheld = not_chosen(("context", "engine"), name) and not_chosen(("context", "engine"), made.name)
+        if made.kind in (*PROVIDERS, "context_engine"):
+            yield "provider", f"{made.kind}:{made.name}", withheld
+        else:
+            yield made.kind, made.name, withheld
+
+
+def report(entry: dict[str, Any], findings: list[Finding]) -> dict[str, Any]:
     found: dict[str, Any] = {"provides": [], "withheld": [], "unset": _unset(_required_variables(entry))}
-    if entry["kind"] != "general":
-        found["provides"].append({"kind": "provider", "name": f"{entry['kind']}:{name}"})
-    if registrations is not None:
-        _adopt_direct_tools(entry, registrations)
-        checks: dict[int, Withheld | None] = {}
-        for made in list({(it.kind, it.name): it for it in registrations.made}.values()):
-            item = {"kind": made.kind, "name": made.name}
-            if made.kind in (*PROVIDERS, "context_engine"):
-                item = {"kind": "provider", "name": f"{made.kind}:{made.name}"}
-            try:
-                withheld = _examine(name, made, log, checks)
-            except Exception as error:
-                withheld = Withheld("unknown", describe(error), "see whether `hermesctl doctor` can tell later")
-            found["withheld" if withheld else "provides"].append({**item, **(vars(withheld) if withheld else {})})
-    with contextlib.suppress(Exception):
-        owners = _manager().get_portable_mcp_server_plugins()
-        found["provides"] += [{"kind": "mcp-server", "name": it} for it, owner in owners.items() if owner == name]
-    if (home / "plugins" / name / "dashboard" / "manifest.json").is_file():
-        found["provides"].append({"kind": "dashboard-tab", "name": name})
+    for kind, name, withheld in findings:
+        item = {"kind": kind, "name": name, **(vars(withheld) if withheld else {})}
+        found["withheld" if withheld else "provides"].append(item)
     return found
+
+
+def _guarded(examine: Callable[..., Withheld | None], *arguments: Any) -> Withheld | None:
+    try:
+        return examine(*arguments)
+    except Exception as error:
+        return Withheld("unknown", describe(error), "see whether `hermesctl doctor` can tell later")
+
+
+def _optional_provider(name: str, kind: str, providers: Any) -> Withheld | None:
+    slot = providers.SLOTS[kind]
+    if withheld := not_chosen(slot.key, name):
+        return withheld
+    provider = within(CHECK_SECONDS, lambda: slot.load(name))
+    if provider is None:
+        return Withheld("failed", f"Hermes finds no {kind} provider in it", "see why with `hermesctl logs`")
+    return _failed_check(lambda: providers.is_available(provider))
+
+
+def names_in_hermes(entries: dict[str, Any]) -> Iterator[str]:
+    """All the names under which `plugins.enabled` may have these plugins."""
+    for name, entry in list(entries.items()):
+        yield declared_name(name, entry)
+        yield (entry.get("parts", {}).get("dashboard") or {}).get("name") or name
+
+
+def _loaded(name: str, entry: dict[str, Any]) -> Any:
+    """Hermes's record of the plugin, if it has one. A plugin in a subfolder has its path for a key."""
+    inner = entry.get("whole", {}).get("inner", "").rstrip("/")
+    return _manager()._plugins.get(f"{name}/{inner}" if inner else declared_name(name, entry))
 
 
 def _manager() -> Any:
@@ -78,14 +105,14 @@ def wait_for_loading() -> None:
 
 def refusals(entries: dict[str, Any]) -> dict[str, dict[str, str]]:
     """Hermes's own reason for each of these plugins that it has not loaded."""
-    records = _manager().list_plugins()
-    return {it["name"]: {"error": str(it["error"])} for it in records if it["name"] in entries and it.get("error")}
+    records = {name: _loaded(name, entry) for name, entry in list(entries.items())}
+    return {name: {"error": str(record.error)} for name, record in records.items() if record and record.error}
 
 
-def in_plugin_host(name: str) -> Registrations | None:
+def in_plugin_host(name: str, entry: dict[str, Any]) -> Registrations | None:
     """What a plugin has registered from Hermes's plugin host, by Hermes's own account. `None` if it is not there."""
     manager = _manager()
-    loaded = manager._plugins.get(name)
+    loaded = _loaded(name, entry) if entry["kind"] == "general" else None
     if getattr(manager, "_plugin_host_instance", None) is None or loaded is None or not loaded.enabled:
         return None
     registrations = Registrations(name)
@@ -96,7 +123,7 @@ def in_plugin_host(name: str) -> Registrations | None:
         "hook": loaded.hooks_registered,
         "middleware": loaded.middleware_registered,
         "command": loaded.commands_registered,
-        "skill": manager.list_plugin_skills(name),
+        "skill": manager.list_plugin_skills(loaded.manifest.name),
     }
     registrations.made += [Registration(kind, item) for kind, items in others.items() for item in items]
     return registrations
@@ -139,11 +166,11 @@ def _taken(rival: str | None) -> Withheld:
     return Withheld("taken", f"{rival} has one by the same name", "keep one of the two, or ask an author to rename it")
 
 
-def _adopt_direct_tools(entry: dict[str, Any], registrations: Registrations) -> None:
+def _adopt_direct_tools(name: str, entry: dict[str, Any], registrations: Registrations) -> None:
     """Finds the tools that the plugin gave to Hermes's registry itself, and not through its context."""
-    package = entry["target"].partition(":")[0]
-    package = package if package.startswith("hermesctl_plugins.") else package.partition(".")[0]
     with contextlib.suppress(Exception):
+        is_folder = "whole" in entry
+        package = _loaded(name, entry).module.__name__ if is_folder else re.split(r"[.:]", entry["target"])[0]
         for tool in hermes("tools.registry").registry._snapshot_entries():
             module = f"{getattr(tool.handler, '__module__', '')}."
             if type(tool.handler) is not Counted and module.startswith(f"{package}."):

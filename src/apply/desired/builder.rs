@@ -13,10 +13,15 @@ use crate::apply::request::ApplyRequest;
 use crate::hermes::Host;
 use crate::model::{GenerationId, Label, PackageName, Sha256, explain, is_caused_by, problem};
 use crate::os::Stamp;
-use crate::package::{LockMode, LockUpdater, Selection, Unavailable};
+use crate::package::{Additions, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable};
 use crate::profile::Context;
 use crate::spec::{Location, Source, SpecFile};
-use crate::state::{Content, Generation, History, Incompatible, Origin, Wanted, WantedPlugin};
+use crate::state::{
+    Content, Generation, History, Incompatible, Origin, Plugin, Wanted, WantedPlugin,
+};
+
+/// Raise it when more is read out of wheels, so that a selection of an earlier release is made again.
+const SELECTION_RULES: u32 = 2;
 
 type IncompatiblePlugins = BTreeMap<Label, Incompatible>;
 
@@ -62,13 +67,12 @@ impl GenerationBuilder<'_> {
             content, origin, ..
         } = self.current;
         let has_host_changed = self.current.host_change(self.host).is_some();
+        let recalls = self.recalls();
         let why_incompatible = |(label, plugin): (&Label, &WantedPlugin)| {
             let was_incompatible = origin.incompatible.get(label);
-            let installed = if has_host_changed {
-                content.plugins.get(label)
-            } else {
-                None
-            };
+            let is_recalled = |it: &Plugin| plugin.recall(&it.entries, &recalls).is_some();
+            let installed = content.plugins.get(label);
+            let installed = installed.filter(|it| has_host_changed || is_recalled(it));
             let (package, version) = installed
                 .map(|plugin| (&plugin.package, &plugin.version))
                 .or(was_incompatible.map(|entry| (&entry.package, &entry.version)))?;
@@ -93,10 +97,15 @@ impl GenerationBuilder<'_> {
                     package: package.clone(),
                     version: version.clone(),
                     reason,
+                    is_recalled: is_caused_by::<Recalled>(&error),
                 },
             ))
         };
         wanted.plugins.iter().filter_map(why_incompatible).collect()
+    }
+
+    fn recalls(&self) -> Recalls {
+        self.context.catalog_copies(Some(self.host)).recalls()
     }
 
     fn compose(
@@ -138,6 +147,8 @@ impl GenerationBuilder<'_> {
             host,
             is_served: self.context.profile.server.is_some(),
             selection: &origin.selection,
+            recalls: &self.recalls(),
+            current: &current.content,
             scope,
             payloads,
             content: Content::default(),
@@ -167,6 +178,10 @@ impl GenerationBuilder<'_> {
             .values()
             .map(|plugin| plugin.source.clone())
             .collect();
+        let mut additions = Additions::new();
+        for plugin in some.plugins.values().filter(|it| !it.options.is_empty()) {
+            additions.insert(plugin.source.package()?, plugin.options.clone());
+        }
         let stamp = |source: &Source| match source {
             Source::Wheel {
                 location: Location::Path(path),
@@ -177,7 +192,9 @@ impl GenerationBuilder<'_> {
         let stamps: Vec<_> = sources.iter().map(stamp).collect();
         let inputs = |lock: &Option<String>| {
             Some(Sha256::of_json(&(
+                SELECTION_RULES,
                 &sources,
+                &additions,
                 all.pins(),
                 &stamps,
                 lock,
@@ -213,6 +230,7 @@ impl GenerationBuilder<'_> {
                     mode: &request.lock,
                     pins: all.pins(),
                     spared,
+                    additions: &additions,
                 };
                 updater.run(&sources, text.as_deref())?
             }

@@ -12,23 +12,13 @@ use super::inputs::scope_of;
 use super::payload::Payloads;
 use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
-use crate::hermes::{
-    CONFIG_FILE, ENABLED_KEY, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host, Kind, PLUGIN_GROUP,
-    requirements,
-};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, HERMES_PACKAGE, Home, Host, PLUGIN_GROUP};
 use crate::model::{Label, Sha256, problem};
-use crate::package::{LIB_FOLDER, Pin, Selected, Selection, site};
+use crate::package::{LIB_FOLDER, Pin, Recalls, Selected, Selection, site};
 use crate::spec::{Edit, EntryPoint, Manifest, Scope, as_text};
 use crate::state::{
-    Content, IfTaken, Managed, OBSERVER, Placed, Placement, Plugin, State, Wanted, WantedPlugin,
+    Content, IfTaken, Managed, Placed, Placement, Plugin, State, Wanted, WantedPlugin, own_code,
 };
-
-const LOADER: &str = include_str!("../../../templates/loader.py");
-/// Hermes takes a folder for a memory provider only if its code has this word.
-const MEMORY_MARK: &str = "\n\n# It stands for a MemoryProvider.\n";
-/// The runtime and the observer know this name too.
-const OWN_PLUGIN: &str = "hermesctl";
-const RUNTIME: &str = include_str!("../../../templates/runtime.py");
 
 /// Builds up the content of one generation.
 pub struct Composer<'a> {
@@ -37,6 +27,9 @@ pub struct Composer<'a> {
     /// Whether another profile's gateway serves this one.
     pub is_served: bool,
     pub selection: &'a Selection,
+    pub recalls: &'a Recalls,
+    /// The generation that is in place.
+    pub current: &'a Content,
     /// The names that every manifest has.
     pub scope: Scope,
     pub payloads: &'a mut Payloads<'a>,
@@ -62,16 +55,9 @@ impl Composer<'_> {
             abi: self.host.abi.clone(),
             host_packages: provided.chain([HERMES_PACKAGE.parse()?]).collect(),
             working_dir: wanted.working_dir.clone(),
-            runtime: RUNTIME.into(),
-            observer: OBSERVER
-                .map(|(name, text)| (name.to_owned(), text.to_owned()))
-                .into(),
-            ..Content::default()
+            ..own_code()
         };
-        let hook = "name: hermesctl\nevents: [\"gateway:startup\"]\n";
-        let folder = Path::new("hooks").join("hermesctl");
-        self.place_code(folder.join("handler.py"), LOADER.into());
-        self.place_code(folder.join("HOOK.yaml"), format!("{GENERATED}\n{hook}"));
+        self.place_hook();
         for (label, plugin) in &wanted.plugins {
             self.plugin(label, plugin)?;
         }
@@ -85,8 +71,7 @@ impl Composer<'_> {
                 Claim::new(&[name], Rule::Set(provided.value.clone().into())),
             );
         }
-        self.loaders()?;
-        self.own_plugin_if_needed();
+        self.place_plugins(wanted)?;
         Ok((self.content, std::mem::take(&mut self.payloads.used)))
     }
 
@@ -135,7 +120,12 @@ impl Composer<'_> {
                 "{} {} is not a Hermes plugin: it has no entry point in the group {PLUGIN_GROUP}",
                 plugin.package, plugin.version
             );
-            return Err(problem(what, "check the name of the package"));
+            let hint = "check the name of the package. If a command of its own writes a plugin's \
+                folder, install that folder, and name the package with --with";
+            return Err(problem(what, hint));
+        }
+        if let Some(recall) = wanted.recall(&plugin.entries, self.recalls) {
+            return Err(recall.refusal(label));
         }
         self.content.plugins.insert(label.to_owned(), plugin);
         Ok(())
@@ -327,95 +317,8 @@ impl Composer<'_> {
         Ok(())
     }
 
-    fn loaders(&mut self) -> Result<()> {
-        let mut owners = BTreeMap::new();
-        let mut memory = None;
-        for (label, plugin) in self.content.plugins.clone() {
-            for (name, entry) in &plugin.entries {
-                if let Some(other) =
-                    owners.insert(name.to_lowercase().replace('-', "_"), label.clone())
-                {
-                    return Err(problem(
-                        format!("{other} and {label} both have a plugin called `{name}`"),
-                        "keep one of them",
-                    ));
-                }
-                if let Some(other) = (entry.kind == Kind::Memory)
-                    .then(|| memory.replace(label.clone()))
-                    .flatten()
-                {
-                    return Err(problem(
-                        format!(
-                            "{other} and {label} are both memory providers, and Hermes \
-                             uses only one"
-                        ),
-                        "keep one of them",
-                    ));
-                }
-                if let Some(why) = requirements::unmet(entry, self.host) {
-                    return Err(problem(
-                        format!("{label} {} {why}", plugin.version),
-                        "update Hermes with `hermes update`, or choose another version of the plugin",
-                    ));
-                }
-                let folder = entry.folder(name);
-                let mark = if entry.kind == Kind::Memory {
-                    MEMORY_MARK
-                } else {
-                    ""
-                };
-                let manifest =
-                    entry.loader_manifest(name, &plugin.package, &plugin.version, self.host);
-                self.place_code(folder.join("__init__.py"), format!("{LOADER}{mark}"));
-                self.place_code(
-                    folder.join("plugin.yaml"),
-                    format!("{GENERATED}\n{manifest}"),
-                );
-                if entry.has_commands {
-                    self.place_code(folder.join("cli.py"), LOADER.into());
-                }
-                for claim in entry.switches(name) {
-                    self.claim(CONFIG_FILE, claim);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Hermes calls no startup hook for a served profile, and loads providers only on demand. With
-    /// no general plugin, one of our own has to bring the runtime into the gateway.
-    fn own_plugin_if_needed(&mut self) {
-        let plugins = self.content.plugins.values();
-        let kinds: Vec<Kind> = plugins
-            .flat_map(|plugin| plugin.entries.values().map(|entry| entry.kind))
-            .collect();
-        let has_only_providers = !kinds.is_empty() && !kinds.contains(&Kind::General);
-        if !(self.is_served && self.host.features.loads_each_profile && has_only_providers) {
-            return;
-        }
-        let folder = Path::new("plugins").join(OWN_PLUGIN);
-        let manifest = format!(
-            "{GENERATED}\nname: {OWN_PLUGIN}\nkind: standalone\n\
-             description: Lets hermesctl prove this profile's providers\n"
-        );
-        self.place_code(folder.join("__init__.py"), LOADER.into());
-        self.place_code(folder.join("plugin.yaml"), manifest);
-        let switch = Claim::new(&ENABLED_KEY, Rule::Add(json!(OWN_PLUGIN)));
-        self.claim(CONFIG_FILE, switch);
-    }
-
-    fn place_code(&mut self, path: PathBuf, text: String) {
-        self.content.files.insert(
-            path,
-            Placement {
-                placed: Placed::Text(text),
-                if_taken: IfTaken::Conflict,
-            },
-        );
-    }
-
     /// Symlinks need a privilege on Windows, so a batch file stands in.
-    fn link(&mut self, path: &str, target: &Path, if_taken: IfTaken) {
+    pub(super) fn link(&mut self, path: &str, target: &Path, if_taken: IfTaken) {
         let (path, placed) = if cfg!(windows) {
             (
                 format!("{path}.cmd"),
@@ -433,7 +336,7 @@ impl Composer<'_> {
     }
 
     /// A claim on one of Hermes's own two files.
-    fn claim(&mut self, file: &str, claim: Claim) {
+    pub(super) fn claim(&mut self, file: &str, claim: Claim) {
         let fresh = Managed {
             format: Format::of(Path::new(file)),
             claims: Vec::new(),
@@ -489,7 +392,7 @@ impl Composer<'_> {
             .relative(&Path::new(text).components().collect::<PathBuf>())
     }
 
-    fn site(&self) -> PathBuf {
+    pub(super) fn site(&self) -> PathBuf {
         State::of(self.home)
             .sites()
             .join(self.content.site.as_deref().unwrap_or_default())

@@ -1,10 +1,14 @@
 //! The generation that an apply is to arrive at, with all that it takes to get there.
 
 mod builder;
+mod capabilities;
 mod compose;
+mod folders;
 mod inputs;
+mod loaders;
 mod partial;
 mod payload;
+mod placing;
 mod reader;
 mod secret_command;
 mod sources;
@@ -131,6 +135,11 @@ impl Desired {
             current,
         };
         let mut generation = builder.generation(&wanted)?;
+        let consented =
+            capabilities::ask(context, file, request, &mut wanted, &generation, current)?;
+        if consented.is_some() {
+            generation = builder.generation(&wanted)?;
+        }
         // Which variables a plugin takes shows only in its wheel.
         reader.ensure_variables_are_known(&generation)?;
         if reader.supply_variables(&mut wanted, &generation, current)? {
@@ -144,7 +153,7 @@ impl Desired {
             generation,
             goal: Goal::FollowFile,
             lock_path: Some(file.lock_path.clone()),
-            file_edit: file_edit(&profile.home, file),
+            file_edit: file_edit(&profile.home, consented.as_ref().unwrap_or(file)),
             settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
             seen: (reader.seen != seen_before).then_some(reader.seen),
             vault: reader.vault,

@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context as _, Result};
 use url::Url;
 
+use super::folders::FolderReader;
 use super::reader::SpecReader;
 use crate::apply::request::Refresh;
-use crate::model::{Label, Sha256, problem, with_hint};
-use crate::package::{
-    ChannelClient, Fetcher, Lock, LockMode, MANIFEST_FILE, Packed, Pin, Pins, Release, Unavailable,
-};
+use crate::model::{Label, Sha256, problem};
+use crate::package::{ChannelClient, Fetcher, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release};
 use crate::profile::Context;
-use crate::spec::{Channel, DeclaredSource, Folder, Location, PluginSpec, SpecFile, manifest};
+use crate::spec::{Channel, DeclaredSource, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
 
 impl SpecReader<'_> {
@@ -67,6 +66,14 @@ impl SpecReader<'_> {
             inputs: BTreeMap::new(),
             pin: None,
             follows: false,
+            options: spec.options(),
+        };
+        let whole = |packed: Packed| {
+            let source = packed.source(fetcher);
+            WantedPlugin {
+                pin: Some(Pin::Folder(packed)),
+                ..plain(source)
+            }
         };
         let mut plugin = match spec.source(label, &file.folder, env)? {
             DeclaredSource::Fixed(source) => plain(source),
@@ -85,14 +92,14 @@ impl SpecReader<'_> {
                     ..plain(source)
                 }
             }
-            DeclaredSource::Folder(folder) => {
-                let packed = self.packed(label, &folder, pin, fetcher)?;
-                let source = packed.source(fetcher);
-                WantedPlugin {
-                    pin: Some(Pin::Folder(packed)),
-                    ..plain(source)
-                }
-            }
+            DeclaredSource::Folder(folder) => whole(
+                self.folder_reader(label, spec, pin, fetcher)
+                    .packed(&folder)?,
+            ),
+            DeclaredSource::Catalog(name) => whole(
+                self.folder_reader(label, spec, pin, fetcher)
+                    .reviewed(&name)?,
+            ),
         };
         let package = plugin.source.package()?;
         let built_in = || manifest::built_in_for(&package).map(|(_, text)| text.to_owned());
@@ -122,7 +129,7 @@ impl SpecReader<'_> {
             Some(release) if !is_following && !refresh.covers(label) => return Ok(release.clone()),
             // A lock that was copied here also says how far the channel had got.
             Some(release) => drop(self.seen.admit(channel, &release.store, release.sequence)),
-            None => self.ensure_may_pin(label)?,
+            None => self.request.ensure_may_pin(label)?,
         }
         let record = client.record(&mut self.seen)?;
         match (pinned, refresh) {
@@ -134,74 +141,26 @@ impl SpecReader<'_> {
         }
     }
 
-    /// A checkout under development is read at every apply, and a repository only when it must be.
-    fn packed(
-        &self,
-        label: &Label,
-        folder: &Folder,
-        pin: Option<&Pin>,
-        fetcher: &Fetcher,
-    ) -> Result<Packed> {
-        let home = &self.context.profile.home;
-        let env = &self.context.package_env;
-        let report = self.context.report;
-        let named = if let Folder::Git(repository) = folder {
-            Folder::Git(repository.without_login())
-        } else {
-            folder.clone()
-        };
+    fn folder_reader<'a>(
+        &'a self,
+        label: &'a Label,
+        spec: &PluginSpec,
+        pin: Option<&'a Pin>,
+        fetcher: &'a Fetcher,
+    ) -> FolderReader<'a> {
         let locked = match pin {
-            Some(Pin::Folder(packed))
-                if packed.from == named && !self.request.refresh.covers(label) =>
-            {
-                Some(packed)
-            }
+            Some(Pin::Folder(packed)) if !self.request.refresh.covers(label) => Some(packed),
             _ => None,
         };
-        let cached = locked.filter(|packed| packed.is_cached(fetcher)).cloned();
-        match (folder, cached) {
-            (Folder::Path(path), cached) => {
-                let full = self.file.resolve(&self.context.profile.env, path);
-                if full.starts_with(home.dir.join("plugins")) {
-                    return Err(problem(
-                        "its `path` is inside Hermes's plugins folder, where its loader must go",
-                        "move it elsewhere, and name it there",
-                    ));
-                }
-                match cached {
-                    // The folder came in a bundle, or is gone since.
-                    Some(packed) if !full.exists() => Ok(packed),
-                    _ => Packed::from_path(&full, path, self.file, locked, fetcher),
-                }
-            }
-            (Folder::Git(_), Some(packed)) => Ok(packed),
-            (Folder::Git(repository), None) => {
-                let url = repository.without_login().url;
-                if locked.is_none() {
-                    self.ensure_may_pin(label)?;
-                }
-                if self.request.offline {
-                    return Err(with_hint(
-                        Unavailable(format!("{url} has to be fetched")).into(),
-                        "run once without --offline",
-                    ));
-                }
-                let _bar = report.begin(&format!("Fetching {url}"), None);
-                Packed::from_git(repository, locked, &self.file.folder, env, fetcher)
-                    .with_context(|| format!("cannot take a plugin from {url}"))
-            }
+        FolderReader {
+            context: self.context,
+            file: self.file,
+            request: self.request,
+            fetcher,
+            label,
+            extras: spec.options().extras,
+            locked,
         }
-    }
-
-    fn ensure_may_pin(&self, label: &Label) -> Result<()> {
-        if self.request.lock != LockMode::Frozen {
-            return Ok(());
-        }
-        let what = format!("--locked needs a current lock, but it does not pin {label}");
-        Err(with_hint(
-            Unavailable(what).into(),
-            "run `hermesctl lock`, or leave out --locked",
-        ))
     }
 
     /// The one that is in use is not fetched again.

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use tracing::debug;
 
-use crate::apply::journal::programs;
+use crate::apply::journal::{LEFTOVERS, programs};
 use crate::edit::atomic;
 use crate::health::{Probation, Receipt};
 use crate::model::{Sha256, is_caused_by};
@@ -107,7 +107,7 @@ pub fn keep_strays(context: &Context, site: &Path) -> Result<()> {
         .profile
         .home
         .dir
-        .join("plugin-leftovers")
+        .join(LEFTOVERS)
         .join(jiff::Timestamp::now().as_nanosecond().to_string());
     if site::move_strays(site, &kept)? {
         let shown = context.profile.env.show(&kept);

@@ -3,6 +3,7 @@
 mod consent;
 mod managed;
 mod preflight;
+mod scan;
 mod served;
 mod sharing;
 
@@ -13,6 +14,7 @@ use anyhow::Result;
 pub use self::consent::obtain_consent;
 use self::managed::ensure_ours_to_edit;
 pub use self::preflight::check_imports;
+pub use self::scan::scan_folders;
 pub use self::sharing::{VersionClash, ensure_no_clash, ensure_one_version_each};
 use super::journal::{Step, programs};
 use super::plan::GatewayAction;
@@ -39,6 +41,7 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     let desired = &proposal.desired;
     let fetcher = desired.fetcher(context);
     ensure_ours_to_edit(profile, proposal)?;
+    ensure_no_recalled_plugin_returns(context, proposal)?;
     if let Some((config, _)) = proposal.observed.documents.get(Path::new(CONFIG_FILE))
         && !proposal.plan.changed.is_empty()
         && !desired.is_return()
@@ -74,6 +77,24 @@ pub fn ensure_restart_is_possible(profile: &Profile, proposal: &Proposal) -> Res
     }
     ensure_one_version_each(profile, &proposal.desired.generation)?;
     served::ensure_server_can_load(profile, proposal)
+}
+
+/// A generation that is made anew has no such plugin, but a stored one may.
+fn ensure_no_recalled_plugin_returns(context: &Context, proposal: &Proposal) -> Result<()> {
+    let desired = &proposal.desired;
+    if !desired.is_return() {
+        return Ok(());
+    }
+    let recalls = context.catalog_copies(Some(&desired.host)).recalls();
+    for (label, plugin) in &desired.generation.content.plugins {
+        let wanted = desired.generation.origin.wanted.plugins.get(label);
+        if let Some(recall) = wanted.and_then(|it| it.recall(&plugin.entries, &recalls))
+            && !proposal.current().content.plugins.contains_key(label)
+        {
+            return Err(recall.refusal(label));
+        }
+    }
+    Ok(())
 }
 
 fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Result<()> {

@@ -1,24 +1,34 @@
 //! Finds what would keep the next gateway from working, before the running one is touched: a config
 //! that Hermes cannot read, a broken Hermes, or a changed plugin that cannot be imported.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::apply::journal::Step;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
-use crate::health::Assessor;
-use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::health::{Assessor, missing_package_hint};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
 use crate::model::{GatewayState, Label, PartKind, problem};
 use crate::os::{command, files, signals};
 use crate::profile::{Context, Profile};
+use crate::state::{Content, Plugin};
 
 const SCRIPT: &str = include_str!("../../../templates/preflight.py");
+
+/// The error of the part whose import failed.
+#[derive(Deserialize)]
+struct Verdict {
+    plugin: Option<String>,
+    dashboard: Option<String>,
+}
 
 pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) -> Result<()> {
     if !proposal.plan.mode.touches_gateway() {
@@ -56,12 +66,13 @@ pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) ->
     let _bar = context.report.begin("Checking imports", None);
     let imported = labels
         .par_iter()
-        .try_for_each(|label| import(&context.profile, proposal, label, limit));
+        .try_for_each(|label| import(context, proposal, label, limit));
     // A plugin that imports a broken part of Hermes fails too.
     imported.or_else(|error| assessor.ensure_hermes_starts().and(Err(error)))
 }
 
-fn import(profile: &Profile, proposal: &Proposal, label: &Label, limit: Duration) -> Result<()> {
+fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration) -> Result<()> {
+    let profile = &context.profile;
     let scratch = files::scratch_dir()?;
     let home = scratch.path().join(".hermes");
     let verdict = scratch.path().join("verdict");
@@ -79,32 +90,68 @@ fn import(profile: &Profile, proposal: &Proposal, label: &Label, limit: Duration
     env.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
 
     let plugin = &proposal.desired.generation.content.plugins[label];
-    let job = json!({
-        "runtime": proposal.desired.generation.runtime(&profile.state),
-        "entries": plugin.entries.keys().collect::<Vec<_>>(),
-        "search_path": proposal.desired.host.search_path,
-        "verdict": verdict,
-        "is_shadowed": !proposal.plan.conflicts.is_empty(),
-    });
+    let mut job = job_for(&proposal.desired.generation.content, plugin);
+    job["runtime"] = json!(proposal.desired.generation.runtime(&profile.state));
+    job["search_path"] = json!(proposal.desired.host.search_path);
+    job["verdict"] = json!(verdict);
+    job["is_shadowed"] = json!(!proposal.plan.conflicts.is_empty());
     let mut python = proposal.desired.host.script(&env, SCRIPT);
     let ran = command::run(
         signals::own_group(python.arg(job.to_string()).current_dir(scratch.path())),
         limit,
     )?;
-    let why = match text::read(&verdict)? {
-        Some(error) if error.is_empty() => return Ok(()),
-        Some(error) => error,
+    let verdict = text::read(&verdict)?.map(|text| serde_json::from_str(&text));
+    let has_only_files = plugin.entries.values().all(|it| it.kind == Kind::Files);
+    let why = match verdict.transpose()? {
+        Some(Verdict {
+            plugin: Some(error),
+            ..
+        }) => error,
+        Some(Verdict {
+            dashboard: Some(error),
+            ..
+        }) if has_only_files => error,
+        Some(Verdict {
+            dashboard: Some(error),
+            ..
+        }) => {
+            let what =
+                format!("the dashboard will not be able to load the API of {label}: {error}");
+            let hint = missing_package_hint(label, &error).map(|hint| format!("\n  {hint}"));
+            context.report.warn(&(what + &hint.unwrap_or_default()));
+            return Ok(());
+        }
+        Some(_) => return Ok(()),
         None if ran.status.is_none() => format!(
             "the import did not finish in {}",
             humantime::format_duration(limit)
         ),
         None => format!("the import ended the process: {}", ran.complaint()),
     };
-    let what = format!("{label} {} cannot be imported\n{why}", plugin.version);
+    let hint = missing_package_hint(label, &why)
+        .unwrap_or("choose another version, or report this to the plugin's author".into());
     Err(problem(
-        what,
-        "nothing was changed; choose another version, or report this to the plugin's author",
+        format!("{label} {} cannot be imported\n{why}", plugin.version),
+        format!("nothing was changed; {hint}"),
     ))
+}
+
+/// What to import. Paths start at the home.
+fn job_for(content: &Content, plugin: &Plugin) -> Value {
+    let mut folders = BTreeMap::new();
+    let mut dashboard_apis = BTreeMap::new();
+    for (name, entry) in &plugin.entries {
+        let api = entry
+            .parts
+            .dashboard
+            .as_ref()
+            .and_then(|it| it.api.as_ref());
+        dashboard_apis.extend(api.map(|api| (name, entry.folder(name).join(api))));
+        folders.insert(name, entry.folder(name));
+    }
+    let trees = content.trees_of(plugin);
+    let trees: BTreeMap<_, _> = trees.map(|(path, tree)| (path, &tree.source)).collect();
+    json!({ "entries": folders, "trees": trees, "dashboard_apis": dashboard_apis })
 }
 
 fn planned_text(profile: &Profile, proposal: &Proposal, name: &str) -> Option<String> {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::programs;
 use super::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
+use super::{programs, trees};
 use crate::apply::found::FoundFile;
 use crate::edit::{Document, Format, atomic, carry};
 use crate::health::invoke;
@@ -45,6 +45,18 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
                 programs::keep(&context.profile.state, before, &at(path))?;
             }
             place(context, &at(path), after.as_ref())
+        }
+        Step::Tree {
+            path,
+            after,
+            adopts,
+            ..
+        } => {
+            trees::place(context, path, after.as_ref())?;
+            match adopts {
+                Some(earlier) => earlier.hand_over(&context.profile.home.dir, &at(path)),
+                None => Ok(()),
+            }
         }
         Step::Folder { path, exists } => folder(&at(path), *exists),
         Step::Move { from, to } => {
@@ -129,6 +141,7 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
                 _ => place(context, &at(path), before.as_ref()),
             }
         }
+        Step::Tree { path, before, .. } => trees::put_back(context, path, before.as_ref()),
         Step::Folder { path, exists } => folder(&at(path), !exists),
         Step::Move { from, to } => rename(&at(to), &at(from)).map(drop),
         Step::Disown { service } => {

@@ -5,6 +5,7 @@ mod bookkeeping;
 pub mod effects;
 pub mod programs;
 mod step;
+mod trees;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::bookkeeping::Bookkeeping;
 pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
+pub use self::trees::LEFTOVERS;
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
 use crate::model::{GenerationId, Label, Tier};

@@ -11,6 +11,7 @@ use crate::model::Service;
 use crate::os::files;
 use crate::spec::Invocation;
 use crate::state::Placed;
+use crate::state::tree::{EarlierCopy, TreeInSite};
 
 /// Paths in the home are relative to it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,6 +29,13 @@ pub enum Step {
         path: PathBuf,
         before: Option<Placed>,
         after: Option<Placed>,
+    },
+    /// Makes a plugin's folder hold another version, or none. What others wrote there stays.
+    Tree {
+        path: PathBuf,
+        before: Option<TreeInSite>,
+        after: Option<TreeInSite>,
+        adopts: Option<EarlierCopy>,
     },
     /// Creates a folder, or removes it if it is empty.
     Folder { path: PathBuf, exists: bool },
@@ -99,6 +107,7 @@ impl Step {
         match self {
             Self::Edit { path, .. }
             | Self::Place { path, .. }
+            | Self::Tree { path, .. }
             | Self::Folder { path, .. }
             | Self::Move { from: path, .. } => Some(path),
             Self::Run { .. } | Self::Disown { .. } => None,

@@ -9,7 +9,8 @@ use crate::apply::found::FoundFile;
 use crate::apply::journal::Step;
 use crate::hermes::{GENERATED, shadowing};
 use crate::os::files;
-use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed};
+use crate::state::tree::FoundTree;
+use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed, Plugin};
 
 /// The steps for whole files, in the groups in which they run.
 #[derive(Default)]
@@ -26,7 +27,8 @@ pub struct FilePlan {
 impl Planner<'_> {
     pub fn plan_files(&self, ledger: &mut Ledger) -> FilePlan {
         let mut plan = FilePlan::default();
-        let vacated = self.make_room(ledger, &mut plan);
+        let mut vacated = self.make_room(ledger, &mut plan);
+        vacated.extend(self.leaving_trees().cloned());
         for (path, found) in &self.observed.files {
             let found = if vacated.iter().any(|folder| path.starts_with(folder)) {
                 &FoundFile::Nothing
@@ -36,6 +38,7 @@ impl Planner<'_> {
             self.place(path, found, ledger, &mut plan);
         }
         self.created_files(ledger, &mut plan);
+        self.plan_trees(ledger, &mut plan);
         plan
     }
 
@@ -209,6 +212,30 @@ impl Planner<'_> {
         }
     }
 
+    /// Other copies of the plugin: in its place, or under its name.
+    fn folders_in_the_way(&self, plugin: &Plugin) -> BTreeSet<PathBuf> {
+        let observed = self.observed;
+        let mut folders = BTreeSet::new();
+        for (name, entry) in &plugin.entries {
+            let folder = entry.folder(name);
+            let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
+                path.starts_with(&folder)
+                    && matches!(found, FoundFile::File(_) | FoundFile::Other)
+                    && !self.is_ours(path, found)
+            };
+            let is_taken = match observed.trees.get(&folder) {
+                Some(FoundTree::Foreign) => true,
+                Some(found) if found.is_ours() => false,
+                _ => observed.files.iter().any(is_foreign),
+            };
+            let others = observed.other_folders.iter();
+            let others = others.filter(|other| other.shadows(name, entry));
+            folders.extend(others.map(|other| other.path.clone()));
+            folders.extend(is_taken.then_some(folder));
+        }
+        folders
+    }
+
     /// Gives the folders that will be empty once their contents have been moved.
     fn make_room(&self, ledger: &mut Ledger, plan: &mut FilePlan) -> BTreeSet<PathBuf> {
         let plugins = &self.wanted.content.plugins;
@@ -262,28 +289,7 @@ impl Planner<'_> {
                     to,
                 });
             };
-            let own = plugin
-                .entries
-                .iter()
-                .map(|(name, entry)| entry.folder(name))
-                .filter(|folder| {
-                    let is_foreign = |(path, found): (&PathBuf, &FoundFile)| {
-                        matches!(found, FoundFile::File(_) | FoundFile::Other)
-                            && !self.is_ours(path, found)
-                    };
-                    self.observed
-                        .files
-                        .iter()
-                        .filter(|(path, _)| path.starts_with(folder))
-                        .any(is_foreign)
-                });
-            let shadowing = self
-                .observed
-                .shadowing_folders
-                .iter()
-                .filter(|(name, _)| plugin.entries.contains_key(name))
-                .map(|(_, folder)| folder.clone());
-            for folder in own.chain(shadowing) {
+            for folder in self.folders_in_the_way(plugin) {
                 plan.conflicts.push(Conflict {
                     what: folder_conflict(&self.home.dir.join(&folder), label),
                     is_allowed,

@@ -18,6 +18,7 @@ pub fn folder_steps<'s>(
             .files
             .keys()
             .chain(ledger.documents.keys())
+            .chain(&ledger.trees)
             .any(|path| path.starts_with(folder))
     };
     let missing = planner.observed.missing_folders.iter().filter(is_needed);

@@ -12,11 +12,13 @@ mod planner;
 mod reload;
 #[cfg(test)]
 mod tests;
+mod trees;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use self::commands::command_steps;
 use self::documents::document_steps;
@@ -173,9 +175,12 @@ fn only_reverts_hand_edits(planner: &Planner, steps: &[Step]) -> bool {
     let is_unchanged =
         planner.wanted.id == current.id && planner.wanted.origin.lock == current.origin.lock;
     is_unchanged
-        && !steps
-            .iter()
-            .any(|step| matches!(step, Step::Place { .. } | Step::Move { .. }))
+        && !steps.iter().any(|step| {
+            matches!(
+                step,
+                Step::Place { .. } | Step::Tree { .. } | Step::Move { .. }
+            )
+        })
 }
 
 fn work_for_running(planner: &Planner, policy: RestartPolicy) -> Work {
@@ -267,8 +272,24 @@ fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<St
         && !plugins.is_empty()
     {
         warnings.extend(config::enabling_warning(&document.tree));
+        let lacking = |label| capabilities_warning(planner, label, &document.tree);
+        warnings.extend(changed.iter().filter_map(lacking));
     }
     warnings
+}
+
+fn capabilities_warning(planner: &Planner, label: &Label, config: &Value) -> Option<String> {
+    let options = &planner.wanted.origin.wanted.plugins.get(label)?.options;
+    let lacking = planner.wanted.content.plugins[label].capabilities_not_granted(options, config);
+    let names: Vec<String> = lacking.iter().map(ToString::to_string).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "{label} asks for {}, and goes without\n  to allow that, add `capabilities = {}` \
+             under [plugins.{label}]",
+            names.join(" and "),
+            json!(&lacking | &options.capabilities)
+        )
+    })
 }
 
 /// Whether a plugin asks Hermes for its variables or reads `os.environ` cannot be told from

@@ -37,7 +37,9 @@ pub fn is_enough(planner: &Planner, mode: Mode, steps: &[Step]) -> bool {
 
 fn only_adds_plugins(loaded: &Content, wanted: &Content) -> bool {
     let is_first = *loaded == Content::default();
-    let has_same_code = (&loaded.runtime, &loaded.observer) == (&wanted.runtime, &wanted.observer);
+    let has_same_code = loaded.runtime == wanted.runtime
+        && loaded.runtime_modules == wanted.runtime_modules
+        && loaded.observer == wanted.observer;
     let mut kept = loaded.plugins.iter();
     let keeps_all = kept.all(|(label, plugin)| wanted.plugins.get(label) == Some(plugin));
     let added = wanted.plugins.iter();

@@ -41,12 +41,7 @@ fn home() -> Home {
 }
 
 fn generation(version: &str) -> Generation {
-    let entry = Entry {
-        target: "notes".into(),
-        kind: Kind::General,
-        about: Default::default(),
-        has_commands: false,
-    };
+    let entry = Entry::new("notes".into(), Kind::General, Default::default());
     let managed = Managed {
         format: Format::Yaml,
         claims: entry.switches("notes"),
@@ -98,13 +93,14 @@ impl Case {
             is_inherited: false,
             ledger: Ledger::default(),
             globbed: BTreeMap::new(),
-            shadowing_folders: Vec::new(),
+            other_folders: Vec::new(),
             shadowing_paths: BTreeMap::new(),
             shadowing_users: BTreeMap::new(),
             neighbours: Vec::new(),
             due_steps: BTreeSet::new(),
             documents: BTreeMap::new(),
             files: [(LOADER.into(), FoundFile::Nothing)].into(),
+            trees: BTreeMap::new(),
             missing_folders: BTreeSet::new(),
             plain: plain.into(),
         };

@@ -132,6 +132,7 @@ fn rebuild_ledger(context: &Context) -> Result<()> {
             },
         );
     }
+    ledger.trees.extend(orphans::trees(home));
     ledger.documents.extend(
         config_record(&context.profile)
             .ok()

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use clap_complete::ArgValueCandidates;
 
+use crate::cli::completion;
 use crate::cli::flags::{ApplyFlags, ProofFlags};
 use crate::cli::output::{Answer, outcome_answer};
 use crate::cli::session::Session;
@@ -27,6 +29,7 @@ pub struct ApplyArgs {
 pub struct RemoveArgs {
     /// A plugin's name in hermesctl.toml, or its distribution
     #[arg(required = true, value_name = "PLUGIN")]
+    #[arg(add = ArgValueCandidates::new(completion::declared_plugins))]
     plugins: Vec<String>,
     #[command(flatten)]
     flags: ApplyFlags,
@@ -37,6 +40,7 @@ pub struct RemoveArgs {
 pub struct UpdateArgs {
     /// The plugins to update [default: all, and their dependencies]
     #[arg(value_name = "PLUGIN")]
+    #[arg(add = ArgValueCandidates::new(completion::declared_plugins))]
     plugins: Vec<String>,
     #[command(flatten)]
     flags: ApplyFlags,

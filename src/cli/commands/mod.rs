@@ -1,6 +1,7 @@
 //! The arguments of each command, and the call to its operation.
 
 mod apply;
+mod browse;
 mod install;
 mod job;
 mod logs;
@@ -13,6 +14,7 @@ mod supervisor;
 mod trial;
 
 pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
+pub use self::browse::{InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
 pub use self::install::{InstallArgs, UninstallArgs, run_init};
 pub use self::job::{JobCommand, run_pump};
 pub use self::logs::LogsArgs;

@@ -167,6 +167,10 @@ impl Reporter for Terminal {
         bar
     }
 
+    fn can_ask(&self) -> bool {
+        can_prompt()
+    }
+
     fn confirm(&self, question: &str) -> bool {
         let answer = self.ask(&format!("{question} [y/N] "));
         answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

@@ -1,11 +1,15 @@
 //! `install`: turns the command line into edits to `hermesctl.toml`, then applies the file.
 
+mod catalog_choice;
 mod channel_choice;
 mod given_inputs;
+mod packs;
 mod plugin_choice;
 
 use anyhow::{Context as _, Result};
 
+pub use self::catalog_choice::CATALOG_PREFIX;
+use self::catalog_choice::CatalogChoice;
 pub use self::channel_choice::ChannelChoice;
 pub use self::given_inputs::GivenInputs;
 pub use self::plugin_choice::PluginChoice;
@@ -13,6 +17,7 @@ use super::apply::follow_file;
 use super::labels::{declared_package, find_declared, label_for, with_free_label};
 use crate::apply::{ApplyReport, ApplyRequest, Refresh, plugin_sources};
 use crate::model::{Label, PackageName, problem};
+use crate::package::CatalogEntry;
 use crate::profile::Context;
 use crate::spec::{Declaration, PluginSpec, SourceEdit, SpecFile, declare};
 
@@ -31,7 +36,7 @@ pub fn install_plugins(
     installation: &Installation,
     request: ApplyRequest,
 ) -> Result<ApplyReport> {
-    follow_file(context, request, |request| {
+    let result = follow_file(context, request, |request| {
         let mut file = SpecFile::read(&context.profile.file_path)?;
         let labels = installation.declare_sources(context, &mut file, request)?;
         request.refresh = installation.refresh(&labels, &file)?;
@@ -41,7 +46,21 @@ pub fn install_plugins(
         request.named = labels;
         installation.declare_inputs(context, &mut file, request)?;
         Ok(file)
-    })
+    });
+    let has_bare_name = installation
+        .plugins
+        .names
+        .iter()
+        .any(|it| CatalogEntry::is_name(it));
+    if result.is_err()
+        && has_bare_name
+        && let Some(trouble) = context.missing_catalog()
+    {
+        context.report.warn(&format!(
+            "the name was not looked up in Hermes's catalog\n  cannot read {trouble}"
+        ));
+    }
+    result
 }
 
 impl Installation {
@@ -56,13 +75,44 @@ impl Installation {
             let declaration = self.channel_declaration(context, file)?;
             return Ok(vec![self.add(file, declaration)?]);
         }
+        self.plugins.ensure_details_fit(self.plugins.names.len())?;
         let mut labels = Vec::new();
         for name in &self.plugins.names {
-            let declaration = self.plugins.declaration(name, &context.profile, file)?;
-            let declaration = with_free_label(declaration, context, file, request)?;
-            labels.push(self.add(file, declaration)?);
+            let declarations = self.declarations(name, context, file, request)?;
+            self.plugins.ensure_details_fit(declarations.len())?;
+            for declaration in declarations {
+                let declaration = self
+                    .plugins
+                    .with_details(declaration, &context.profile, file)?;
+                let declaration = with_free_label(declaration, context, file, request)?;
+                labels.push(self.add(file, declaration)?);
+            }
         }
         Ok(labels)
+    }
+
+    /// What one argument stands for. A pack's settings go into the file at once.
+    fn declarations(
+        &self,
+        name: &str,
+        context: &Context,
+        file: &mut SpecFile,
+        request: &ApplyRequest,
+    ) -> Result<Vec<Declaration>> {
+        if packs::is_pack(name, &context.profile.env) {
+            return packs::take(name, context, file, request);
+        }
+        let chooser = CatalogChoice {
+            choice: &self.plugins,
+            context,
+            file,
+            request,
+        };
+        let declaration = match chooser.declaration(name)? {
+            Some(declaration) => declaration,
+            None => self.plugins.declaration(name, &context.profile, file)?,
+        };
+        Ok(vec![declaration])
     }
 
     fn add(&self, file: &mut SpecFile, declaration: Declaration) -> Result<Label> {
@@ -88,8 +138,9 @@ impl Installation {
         request: &mut ApplyRequest,
     ) -> Result<()> {
         // A repository is not fetched twice for inputs that it cannot have.
-        let may_have_inputs =
-            |plugin: &PluginSpec| plugin.git.is_none() || plugin.manifest.is_some();
+        let may_have_inputs = |plugin: &PluginSpec| {
+            (plugin.git.is_none() && plugin.catalog.is_none()) || plugin.manifest.is_some()
+        };
         let mut named = file.clone();
         named
             .spec
@@ -131,7 +182,7 @@ impl Installation {
             self.channel.source_edit(before, &profile.env)?
         };
         self.plugins
-            .with_manifest(Declaration::new(label, source), profile, file)
+            .with_details(Declaration::new(label, source), profile, file)
     }
 
     fn served_package(&self, context: &Context, file: &SpecFile) -> Result<PackageName> {

@@ -11,7 +11,8 @@ use crate::ops::labels::{declared_package, label_for};
 use crate::os::files;
 use crate::profile::Profile;
 use crate::spec::{
-    Adjustment, Declaration, Location, Repository, SourceEdit, SpecFile, WheelName, manifest,
+    Adjustment, Declaration, Location, PluginOptions, Repository, SourceEdit, SpecFile, WheelName,
+    manifest,
 };
 
 /// The plugins on the command line, and the flags that describe a single one.
@@ -25,6 +26,7 @@ pub struct PluginChoice {
     pub rev: Option<String>,
     pub subdirectory: Option<String>,
     pub manifest: Option<PathBuf>,
+    pub options: PluginOptions,
 }
 
 impl PluginChoice {
@@ -35,19 +37,24 @@ impl PluginChoice {
         profile: &Profile,
         file: &SpecFile,
     ) -> Result<Declaration> {
-        if self.names.len() > 1 && self.has_details() {
-            let what = "--version, --package, --sha256, --rev, --subdirectory and --manifest \
-                describe a single plugin";
-            return Err(problem(what, "install the plugins one at a time"));
+        match self.as_folder(name, profile, file)? {
+            Some(declaration) => Ok(declaration),
+            None => self.as_package(name, profile, file),
         }
-        let declaration = match self.as_folder(name, profile, file)? {
-            Some(declaration) => declaration,
-            None => self.as_package(name, profile, file)?,
-        };
-        self.with_manifest(declaration, profile, file)
     }
 
-    pub(super) fn with_manifest(
+    /// `count` is the number of plugins that the names have turned out to stand for.
+    pub(super) fn ensure_details_fit(&self, count: usize) -> Result<()> {
+        if count > 1 && self.has_details() {
+            let what = "--version, --package, --sha256, --rev, --subdirectory, --manifest, --with, \
+                --extra, --build, --allow and --allow-recalled describe a single plugin";
+            return Err(problem(what, "install the plugins one at a time"));
+        }
+        Ok(())
+    }
+
+    /// Adds what the flags say besides its source.
+    pub(super) fn with_details(
         &self,
         mut declaration: Declaration,
         profile: &Profile,
@@ -56,15 +63,24 @@ impl PluginChoice {
         if let Some(path) = &self.manifest {
             declaration.manifest = Some(file.path_to(&profile.env.absolute(path))?);
         }
+        let extras = &declaration.options.extras | &self.options.extras;
+        declaration.options = PluginOptions {
+            extras,
+            ..self.options.clone()
+        };
         Ok(declaration)
     }
 
-    fn has_details(&self) -> bool {
-        self.picks_from_repository()
-            || self.sha256.is_some()
+    /// Whether a flag says that the name is a distribution's.
+    pub(super) fn names_package(&self) -> bool {
+        self.sha256.is_some()
             || self.manifest.is_some()
             || self.version.is_some()
             || self.package.is_some()
+    }
+
+    fn has_details(&self) -> bool {
+        self.picks_from_repository() || self.names_package() || !self.options.is_empty()
     }
 
     fn picks_from_repository(&self) -> bool {
@@ -203,22 +219,25 @@ impl PluginChoice {
             return Ok(Declaration::new(text.into(), SourceEdit::Keep));
         }
         let requirement = match text.parse::<Requirement>() {
-            Ok(parsed)
-                if parsed.extras.is_empty() && parsed.marker.is_true() && self.sha256.is_none() =>
-            {
-                parsed
-            }
+            Ok(parsed) if parsed.marker.is_true() && self.sha256.is_none() => parsed,
             _ => {
                 let hint = "give NAME, NAME==VERSION, or a wheel's path or URL; --sha256 goes \
                     with a wheel";
                 return Err(problem(format!("cannot install `{text}`"), hint));
             }
         };
+        let extras = requirement.extras.iter().cloned().collect();
+        let mut declaration = Self::on_index(requirement, profile, file);
+        declaration.options.extras = extras;
+        Ok(declaration)
+    }
+
+    fn on_index(requirement: Requirement, profile: &Profile, file: &SpecFile) -> Declaration {
         let package = declared_package(requirement.name.as_ref(), profile, file)
             .unwrap_or(requirement.name.into());
         let label = label_for(&package, profile, file);
         let Some(VersionOrUrl::VersionSpecifier(version)) = requirement.version_or_url else {
-            return Ok(Declaration::new(label, SourceEdit::Keep));
+            return Declaration::new(label, SourceEdit::Keep);
         };
         let version = version.to_string();
         if file
@@ -231,14 +250,11 @@ impl PluginChoice {
                 version: Some(version),
                 ..Adjustment::default()
             };
-            return Ok(Declaration::new(label, SourceEdit::Adjust(adjustment)));
+            return Declaration::new(label, SourceEdit::Adjust(adjustment));
         }
         let label_says_package =
             label.as_str() == package.as_str() || manifest::built_in(&label).is_some();
         let package = (!label_says_package).then_some(package);
-        Ok(Declaration::new(
-            label,
-            SourceEdit::Index { version, package },
-        ))
+        Declaration::new(label, SourceEdit::Index { version, package })
     }
 }

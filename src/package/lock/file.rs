@@ -34,6 +34,8 @@ pub struct Locked {
     /// Named by its path or URL, or pinned, rather than found in an index.
     pub is_direct: bool,
     pub wheels: Vec<(Location, Option<Sha256>)>,
+    /// The source distribution that we have built its wheel from.
+    pub sdist: Option<(Location, Option<Sha256>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +72,7 @@ struct Package {
     version: Option<Version>,
     marker: Option<String>,
     archive: Option<Artifact>,
+    sdist: Option<Artifact>,
     /// These two are for other readers. We go by the pin.
     #[serde(skip_deserializing)]
     vcs: Option<serde_json::Value>,
@@ -142,6 +145,7 @@ impl Lock {
                 archive: wheels.pop_if(|_| {
                     locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)
                 }),
+                sdist: locked.sdist.as_ref().map(|it| Artifact::new(it, folder)),
                 wheels,
                 vcs: None,
                 directory: None,
@@ -199,6 +203,7 @@ impl Package {
             version: None,
             marker: None,
             archive: None,
+            sdist: None,
             vcs,
             directory,
             wheels: Vec::new(),
@@ -230,6 +235,7 @@ impl Package {
                 .transpose()?
                 .unwrap_or_default(),
             is_direct: self.archive.is_some(),
+            sdist: self.sdist.map(wheel).transpose()?,
             wheels: self
                 .archive
                 .into_iter()

@@ -1,5 +1,7 @@
 //! The lock: its file, and how it is kept in step with `hermesctl.toml` and with Hermes.
 
+mod asking;
+mod build;
 mod file;
 mod resolve;
 mod select;
@@ -7,6 +9,6 @@ mod updater;
 mod uv;
 
 pub use self::file::Lock;
-pub use self::select::{Selected, Selection};
+pub use self::select::{Additions, Selected, Selection};
 pub use self::updater::{LockMode, LockUpdater};
 pub use self::uv::Uv;

@@ -35,6 +35,8 @@ pub struct Question {
     pub preferred: Lock,
     pub find_links: Vec<String>,
     pub uv_options: Vec<String>,
+    /// The packages to take as source distributions.
+    pub built: Vec<PackageName>,
 }
 
 pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
@@ -67,6 +69,12 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
         .args(["--only-binary", ":all:", "--python"])
         .arg(&host.python)
         .args(&question.uv_options);
+    compile.args(
+        question
+            .built
+            .iter()
+            .map(|name| format!("--no-binary={name}")),
+    );
     uv.add_find_links(&mut compile, &question.find_links);
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
     if !ran.succeeded() {
@@ -155,10 +163,15 @@ fn explain(
         } else {
             Unavailable(what).into()
         };
-        return with_hint(
-            error,
-            meant.map_or(usual.into(), |meant| format!("did you mean `{meant}`?")),
-        );
+        let hint = match (meant, without_wheels(&reason)) {
+            (Some(meant), _) => format!("did you mean `{meant}`?"),
+            (None, Some(name)) => format!(
+                "to build it from its source, which runs its code, add `build = [\"{name}\"]` to \
+                 the plugin's table, or install with --build {name}"
+            ),
+            (None, None) => usual.into(),
+        };
+        return with_hint(error, hint);
     }
     problem(
         format!(
@@ -168,4 +181,10 @@ fn explain(
         "choose a version of the plugin that fits, or update Hermes; hermesctl never \
          changes Hermes's own packages",
     )
+}
+
+/// The package that uv says has only source distributions.
+fn without_wheels(reason: &str) -> Option<&str> {
+    let (_, rest) = reason.split_once("Wheels are required for `")?;
+    Some(rest.split_once('`')?.0)
 }

@@ -11,9 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::file::{Lock, Locked};
 use crate::hermes::{Entries, HERMES_PACKAGE, Host};
 use crate::model::{PackageName, Sha256};
-use crate::package::source::Fetcher;
+use crate::package::source::{Fetcher, Packed, unknown_extra};
 use crate::package::wheel::{Wheel, blame, entries, tags};
-use crate::spec::{Location, Source, WheelName};
+use crate::spec::{Location, PluginOptions, Source, WheelName};
+
+/// A plugin's command must not hide one of these.
+const RESERVED_COMMANDS: [&str; 2] = ["hermes", "hermesctl"];
 
 /// The wheels that this host needs, out of all that the lock has.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,7 +34,13 @@ pub struct Selected {
     pub location: Location,
     pub sha256: Sha256,
     pub plugins: Entries,
+    /// The names of its console scripts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
 }
+
+/// What the file adds to each plugin's requirements, by the plugin's package name.
+pub type Additions = BTreeMap<PackageName, PluginOptions>;
 
 /// One requirement of a plugin or of a dependency.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -85,6 +94,7 @@ impl Need {
 
 pub fn select(
     sources: &[Source],
+    additions: &Additions,
     lock: &Lock,
     host: &Host,
     fetcher: &Fetcher,
@@ -111,7 +121,11 @@ pub fn select(
             ))));
         }
         selection.needs.insert(package.clone(), Vec::new());
-        frontier.push((package.clone(), package, Vec::new()));
+        frontier.push((
+            package.clone(),
+            package.clone(),
+            extras_of(&package, additions),
+        ));
     }
     let mut requires: BTreeMap<PackageName, Vec<Requirement>> = BTreeMap::new();
     let mut seen: BTreeSet<_> = frontier.iter().cloned().collect();
@@ -161,7 +175,16 @@ pub fn select(
                     "{package} needs Python {range}, but Hermes runs on {python}"
                 ))));
             }
-            let plugins = blame(&location.file_name(), entries(&mut wheel))?;
+            let extras = extras_of(&package, additions);
+            if let Some(unknown) = extras.iter().find(|it| !metadata.extras.contains(it)) {
+                return Err(unknown_extra(&package, unknown, metadata.extras.iter()));
+            }
+            let is_plugin = selection.needs.contains_key(&package);
+            let (plugins, commands) = if is_plugin {
+                blame(&location.file_name(), offered_by(&mut wheel))?
+            } else {
+                Default::default()
+            };
             let version = locked[&package].version.to_string();
             selection.wheels.insert(
                 package.clone(),
@@ -170,9 +193,13 @@ pub fn select(
                     location,
                     sha256: fetched.sha256,
                     plugins,
+                    commands,
                 },
             );
-            requires.insert(package, metadata.requires);
+            let added = additions.get(&package).into_iter().flat_map(|it| &it.with);
+            let mut all = metadata.requires;
+            all.extend(added.map(|dependency| dependency.0.clone()));
+            requires.insert(package, all);
         }
         for (plugin, by, extras) in std::mem::take(&mut frontier) {
             for requirement in requires
@@ -208,6 +235,23 @@ pub fn select(
         .flatten()
         .find_map(|need| need.unmet(&selection, host));
     Ok(unmet.map_or(Ok(selection), |why| Err(Gap(why))))
+}
+
+/// A folder's wheel is packed with the dependencies of its extras.
+pub fn extras_of(package: &PackageName, additions: &Additions) -> Vec<ExtraName> {
+    match additions.get(package) {
+        Some(options) if Packed::plugin_name(package).is_none() => {
+            options.extras.iter().cloned().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Its plugins, and the commands that go on the user's `PATH`.
+fn offered_by(wheel: &mut Wheel) -> Result<(Entries, Vec<String>)> {
+    let mut commands = wheel.entry_points("console_scripts")?;
+    commands.retain(|name, _| !RESERVED_COMMANDS.contains(&name.as_str()));
+    Ok((entries(wheel)?, commands.into_keys().collect()))
 }
 
 pub fn satisfies(locked: &Locked, source: &Source) -> bool {

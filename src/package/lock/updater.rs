@@ -6,9 +6,7 @@ use anyhow::Result;
 use tracing::debug;
 
 use super::file::{Lock, Locked};
-use super::resolve::{Question, resolve};
-use super::select::{Gap, Selection, best_wheel, satisfies, select};
-use super::uv::{Uv, absolute_link};
+use super::select::{Additions, Gap, Selection, best_wheel, extras_of, satisfies, select};
 use crate::hermes::{Home, Host};
 use crate::model::{Hint, PackageName, Reporter, Sha256, is_caused_by, problem, with_hint};
 use crate::os::Environment;
@@ -44,6 +42,7 @@ pub struct LockUpdater<'a> {
     /// The packages of plugins that no longer fit this Hermes. They keep their entries, and so
     /// their versions.
     pub spared: Vec<PackageName>,
+    pub additions: &'a Additions,
 }
 
 impl LockUpdater<'_> {
@@ -88,6 +87,7 @@ impl LockUpdater<'_> {
             );
         }
         kept.pins = self.pins.clone();
+        self.rebuild_missing_wheels(&kept)?;
         if *self.mode == LockMode::Frozen {
             self.fetch_local_wheels(&kept);
         }
@@ -107,7 +107,7 @@ impl LockUpdater<'_> {
             Err(Gap(why)) => {
                 debug!("resolving: {why}");
                 let lock = self.resolve(sources, &kept)?;
-                match select(sources, &lock, self.host, self.fetcher)? {
+                match select(sources, self.additions, &lock, self.host, self.fetcher)? {
                     Ok(selection) => (lock, selection),
                     Err(Gap(why)) => {
                         return Err(problem(
@@ -237,6 +237,7 @@ impl LockUpdater<'_> {
                     .packages
                     .iter()
                     .find(|locked| satisfies(locked, source) && locked.marker.is_true());
+                let package = self.with_extras(package);
                 requirements.push(locked.map_or(format!("{package}{version}"), |locked| {
                     format!("{package}=={}", locked.version)
                 }));
@@ -254,9 +255,13 @@ impl LockUpdater<'_> {
                 .is_empty();
             requirements.push(format!(
                 "{} @ {}",
-                locked.name,
+                self.with_extras(&locked.name),
                 Location::Path(path).to_url()?
             ));
+        }
+        for dependency in self.additions.values().flat_map(|it| &it.with) {
+            requirements.push(dependency.to_string());
+            has_requirements = true;
         }
         let fits = named
             .iter()
@@ -275,7 +280,7 @@ impl LockUpdater<'_> {
             let mut known = kept
                 .packages
                 .iter()
-                .filter(|locked| !locked.is_direct)
+                .filter(|locked| !locked.is_direct && locked.sdist.is_none())
                 .flat_map(|locked| &locked.wheels);
             *sha256 = known
                 .find(|(at, _)| at.file_name() == location.file_name())
@@ -283,6 +288,15 @@ impl LockUpdater<'_> {
                 .or(*sha256);
         }
         Ok(with_named(lock))
+    }
+
+    fn with_extras(&self, package: &PackageName) -> String {
+        let extras = extras_of(package, self.additions);
+        let extras: Vec<&str> = extras.iter().map(AsRef::as_ref).collect();
+        if extras.is_empty() {
+            return package.to_string();
+        }
+        format!("{package}[{}]", extras.join(","))
     }
 
     /// The entries that a source gives without any index: its own wheels, and the dependencies that
@@ -294,6 +308,7 @@ impl LockUpdater<'_> {
             marker: Default::default(),
             is_direct,
             wheels,
+            sdist: None,
         };
         match source {
             Source::Index { .. } => Ok(Vec::new()),
@@ -350,82 +365,9 @@ impl LockUpdater<'_> {
         }
     }
 
-    fn ask_uv(
-        &self,
-        sources: &[Source],
-        requirements: Vec<String>,
-        kept: &Lock,
-        universal: bool,
-    ) -> Result<Lock> {
-        let index = &self.file.spec.index;
-        let offline = self.fetcher.offline;
-        let is_on = |name| self.env.flag(name) == Some(true);
-        let flags = [
-            (
-                "--no-index",
-                index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX"),
-            ),
-            ("--offline", offline),
-            ("--universal", universal),
-            (
-                "--refresh",
-                matches!(self.mode, LockMode::Update(_)) && !offline,
-            ),
-        ];
-        let uv_options: Vec<String> = flags
-            .iter()
-            .filter(|(_, on)| *on)
-            .map(|(flag, _)| flag.to_string())
-            .collect();
-        let find_links = index
-            .find_links
-            .iter()
-            .map(|link| absolute_link(link, self.env, &self.file.folder))
-            .collect();
-        let mut preferred = Lock {
-            pins: Pins::new(),
-            ..kept.clone()
-        };
-        preferred.packages.retain(|locked| !locked.is_direct);
-        let plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
-        let question = Question {
-            requirements,
-            plugins,
-            preferred,
-            find_links,
-            uv_options,
-        };
-
-        // In a variable, since the address may hold a password and arguments are public.
-        let mut env = self.env.clone();
-        if let Some(url) = &index.url {
-            env.set("UV_DEFAULT_INDEX", url);
-        }
-        let folders = [
-            self.home.dir.join("bin"),
-            self.home.root.join("bin"),
-            self.host.python.with_file_name(""),
-        ];
-        let nearby =
-            folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
-        let uv = Uv::find(&env, &nearby, &self.host.python, offline, self.report)?;
-        let _bar = self.report.begin("Resolving", None);
-        let mut lock = resolve(&uv, self.host, &env.cache_dir(), &question)?;
-        // An index may sign its addresses. The signature is a secret, and soon runs out.
-        for (location, _) in lock
-            .packages
-            .iter_mut()
-            .flat_map(|locked| &mut locked.wheels)
-        {
-            self.fetcher.learn(location);
-            *location = location.without_secrets();
-        }
-        Ok(lock)
-    }
-
     /// Where a server refuses an address in the lock, the index is asked to sign it again.
     fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
-        match select(sources, lock, self.host, self.fetcher) {
+        match select(sources, self.additions, lock, self.host, self.fetcher) {
             Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
                 let from_index = lock.packages.iter().filter(|locked| {
                     !locked.is_direct && locked.marker.evaluate(&self.host.markers, &[])
@@ -440,7 +382,7 @@ impl LockUpdater<'_> {
                 {
                     return Err(refusal);
                 }
-                select(sources, lock, self.host, self.fetcher)
+                select(sources, self.additions, lock, self.host, self.fetcher)
             }
             other => other,
         }

@@ -62,7 +62,10 @@ enum Transfer<'a> {
     /// A file that never changes, with a progress bar.
     Named(&'a str),
     /// A file that may change: past every cache, and without a word.
-    Afresh { limit: u64 },
+    Afresh {
+        limit: u64,
+        time_limit: Option<Duration>,
+    },
 }
 
 enum Failure {
@@ -213,7 +216,14 @@ impl<'a> Fetcher<'a> {
         };
         let mut file = tempfile::tempfile()?;
         let mut bytes = Vec::new();
-        match self.download(url, Transfer::Afresh { limit }, &mut file) {
+        match self.download(
+            url,
+            Transfer::Afresh {
+                limit,
+                time_limit: None,
+            },
+            &mut file,
+        ) {
             // A bucket that may not be listed says "forbidden" of what it does not have.
             Err(error)
                 if error
@@ -231,6 +241,19 @@ impl<'a> Fetcher<'a> {
         Ok(Some(bytes))
     }
 
+    /// For a file that the command can do without: one attempt, which ends after `time_limit`.
+    pub fn read_once(&self, url: &Url, limit: u64, time_limit: Duration) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let transfer = Transfer::Afresh {
+            limit,
+            time_limit: Some(time_limit),
+        };
+        match self.download_once(url, transfer, &mut bytes) {
+            Ok(_) => Ok(bytes),
+            Err(Failure::Passing(error) | Failure::Final(error)) => Err(error),
+        }
+    }
+
     pub fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
         self.cache.join(sha256.to_string()).join(name)
     }
@@ -238,7 +261,7 @@ impl<'a> Fetcher<'a> {
     fn download(&self, url: &Url, transfer: Transfer, file: &mut std::fs::File) -> Result<Sha256> {
         let mut attempt = 1;
         loop {
-            match self.download_once(url, transfer, file) {
+            match self.download_once(url, transfer, &mut *file) {
                 Ok(sha256) => return Ok(sha256),
                 Err(Failure::Passing(error)) if attempt < ATTEMPTS => {
                     debug!("{}: {error:#}", url.path())
@@ -256,7 +279,7 @@ impl<'a> Fetcher<'a> {
         &self,
         url: &Url,
         transfer: Transfer,
-        file: &mut std::fs::File,
+        file: impl io::Write,
     ) -> Result<Sha256, Failure> {
         let client = self
             .client
@@ -280,12 +303,15 @@ impl<'a> Fetcher<'a> {
         }
         let (request, limit) = match transfer {
             Transfer::Named(_) => (client.get(url), MAX_SIZE),
-            Transfer::Afresh { limit } => (
-                client
+            Transfer::Afresh { limit, time_limit } => {
+                let mut request = client
                     .get(url)
-                    .header(reqwest::header::CACHE_CONTROL, "no-cache"),
-                limit,
-            ),
+                    .header(reqwest::header::CACHE_CONTROL, "no-cache");
+                if let Some(time_limit) = time_limit {
+                    request = request.timeout(time_limit);
+                }
+                (request, limit)
+            }
         };
         let response = request.send().map_err(|error| {
             if error.is_redirect() {
@@ -336,7 +362,7 @@ pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256)
     }
 }
 
-fn copy_limited(from: impl Read, to: &mut std::fs::File, limit: u64) -> io::Result<Sha256> {
+fn copy_limited(from: impl Read, to: impl io::Write, limit: u64) -> io::Result<Sha256> {
     match Sha256::copy(from.take(limit + 1), to)? {
         (_, size) if size > limit => Err(too_large(limit)),
         (sha256, _) => Ok(sha256),

@@ -3,8 +3,10 @@
 
 pub mod cache;
 mod channel;
+mod checkout;
 mod fetch;
 mod folder;
+mod folder_files;
 mod git;
 mod pin;
 mod private_files;
@@ -13,8 +15,10 @@ mod signed;
 
 pub use self::channel::{ChannelClient, Release, SeenRecords};
 pub use self::fetch::{Fetcher, Refusal, Unavailable, Verified, client, ensure_hash, prepare_tls};
-pub use self::folder::{Packed, is_left_out};
+pub use self::folder::{Packed, Packer};
+pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};
+pub use self::requirements::unknown_extra;
 pub use self::signed::{
     ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal,
     Sums, version_folder,

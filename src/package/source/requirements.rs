@@ -1,8 +1,10 @@
 //! What a plugin's folder needs, from the places where Hermes itself looks.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use pep440_rs::VersionSpecifiers;
-use pep508_rs::{Requirement, VersionOrUrl};
+use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
 use serde_json::Value;
 
 use crate::hermes::{DEPENDENCY_KEYS, HERMES_PACKAGE};
@@ -13,6 +15,7 @@ use crate::spec::{as_text, parse_toml};
 pub fn headers(
     about: &Value,
     pyproject: Option<String>,
+    extras: &BTreeSet<ExtraName>,
     report: &dyn Reporter,
 ) -> Result<Vec<String>> {
     // Such a plugin has a Python of its own, and its packages are for that one.
@@ -22,24 +25,27 @@ pub fn headers(
     let pyproject = if is_external { None } else { pyproject };
     let pyproject: Value = parse_toml(&pyproject.unwrap_or_default(), "pyproject.toml")?;
     let project = &pyproject["project"];
-    let lists = match project.get("dependencies") {
+    let mut lists = match project.get("dependencies") {
         _ if is_external => Vec::new(),
         Some(own) => vec![own],
         None => DEPENDENCY_KEYS.iter().map(|key| &about[key]).collect(),
     };
-    let hermes = about["requires_hermes"]
-        .as_str()
-        .map(str::trim)
-        .map(|range| {
-            format!(
-                "{HERMES_PACKAGE}{}{range}",
-                if range.starts_with(char::is_numeric) {
-                    ">="
-                } else {
-                    ""
-                }
-            )
-        });
+    let offered = project["optional-dependencies"].as_object();
+    let offered = offered.into_iter().flatten();
+    let offered: BTreeMap<ExtraName, &Value> = offered
+        .filter_map(|(name, list)| Some((name.parse().ok()?, list)))
+        .collect();
+    for extra in extras {
+        let list = offered.get(extra);
+        lists.push(list.ok_or_else(|| unknown_extra("it", extra, offered.keys()))?);
+    }
+    // Hermes passes over a range that it cannot read.
+    let hermes = about["requires_hermes"].as_str().and_then(|range| {
+        let is_bare = range.trim().starts_with(char::is_numeric);
+        let operator = if is_bare { ">=" } else { "" };
+        let need = format!("{HERMES_PACKAGE}{operator}{}", range.trim());
+        need.parse::<Requirement>().is_ok().then_some(need)
+    });
     let mut lines = Vec::new();
     for need in lists
         .into_iter()
@@ -67,4 +73,18 @@ pub fn headers(
         .and_then(|range| range.parse::<VersionSpecifiers>().ok());
     lines.extend(python.map(|range| format!("Requires-Python: {range}")));
     Ok(lines)
+}
+
+pub fn unknown_extra<'a>(
+    subject: &str,
+    extra: &ExtraName,
+    offered: impl Iterator<Item = &'a ExtraName>,
+) -> anyhow::Error {
+    let offered: Vec<&str> = offered.map(AsRef::as_ref).collect();
+    let hint = if offered.is_empty() {
+        "remove `extras`; `with` adds any package".into()
+    } else {
+        format!("choose from: {}", offered.join(", "))
+    };
+    problem(format!("{subject} has no extra `{extra}`"), hint)
 }

@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use mailparse::MailHeaderMap;
 use pep440_rs::{Version, VersionSpecifiers};
-use pep508_rs::Requirement;
+use pep508_rs::{ExtraName, Requirement};
 use zip::ZipArchive;
 
 use crate::model::{Hint, PackageName, Sha256};
@@ -34,6 +34,7 @@ pub struct Wheel {
 pub struct Metadata {
     pub requires_python: Option<VersionSpecifiers>,
     pub requires: Vec<Requirement>,
+    pub extras: Vec<ExtraName>,
 }
 
 /// Names the wheel in any error that `result` holds.
@@ -175,7 +176,9 @@ impl Wheel {
                 .ok()
                 .with_context(|| format!("cannot read its requirement `{line}`"))
         };
+        let extras = headers(&text, "Provides-Extra")?;
         Ok(Metadata {
+            extras: extras.iter().flat_map(|name| name.parse()).collect(),
             requires_python: headers(&text, "Requires-Python")?
                 .pop()
                 .and_then(|range| range.parse().ok()),

@@ -1,5 +1,6 @@
 //! What proves a plugin live, and what it depends on at run time.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use super::template::Condition;
 use crate::model::Period;
 
 /// One `[[checks]]` table: a test, and what to do when it fails.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Check {
     pub test: Test,
@@ -36,7 +37,7 @@ pub struct Check {
 }
 
 /// What a check looks at.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Test {
     /// The field has the value that it `equals`.
@@ -70,7 +71,7 @@ pub enum Test {
 }
 
 /// A known reason for a check to fail.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckCause {
     pub log: String,
@@ -83,7 +84,7 @@ pub struct CheckCause {
 }
 
 /// What the supervisor does about a check that keeps failing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "lowercase")]
 pub enum Remedy {
     #[default]
@@ -99,7 +100,7 @@ pub enum Remedy {
 }
 
 /// Values in a file that a plugin reads at run time.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Watch {
     /// A `*` in place of a folder's name stands for each folder there.
@@ -113,7 +114,7 @@ pub struct Watch {
 }
 
 /// What follows when a watched value changes.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnChange {
     Restart,

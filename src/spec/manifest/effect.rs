@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::edit::{Rule, Upsert};
 use crate::model::Sha256;
 
 /// One key of `config.yaml`, `.env` or a JSON file, and exactly one rule for it.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
     /// For JSON only. A `*` in place of a folder's name stands for each folder there.
@@ -30,7 +31,7 @@ pub struct Edit {
     when: Condition,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Rewrite {
     pattern: String,
@@ -62,7 +63,7 @@ impl Edit {
 }
 
 /// A text file, with its `text` given here or taken `from` a path in the wheel.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ManifestFile {
     pub path: String,
@@ -74,7 +75,7 @@ pub struct ManifestFile {
 }
 
 /// A native program that a plugin needs.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Binary {
     pub path: String,
@@ -90,7 +91,7 @@ pub struct Binary {
 }
 
 /// Where one platform's binary is fetched from.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Download {
     pub url: String,
@@ -98,7 +99,7 @@ pub struct Download {
 }
 
 /// A command for the user's `PATH`. It is left out if its place is taken or cannot be written to.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Link {
     pub path: String,
@@ -108,7 +109,7 @@ pub struct Link {
 }
 
 /// Something that only one Hermes profile can have at a time.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exclusive {
     pub path: String,
@@ -119,7 +120,7 @@ pub struct Exclusive {
 }
 
 /// An outside program, of which any one will do.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RequiredProgram {
     pub any: Vec<String>,
@@ -129,7 +130,7 @@ pub struct RequiredProgram {
 }
 
 /// A command that runs before the gateway starts with a new or changed plugin.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetupStep {
     pub name: String,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pep440_rs::Version;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Watch};
@@ -12,7 +13,7 @@ use super::template::Condition;
 use crate::model::PackageName;
 
 /// What a plugin needs, and what proves it live. `docs/manifests.md` describes the format.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     #[serde(default)]
@@ -47,10 +48,11 @@ pub struct Manifest {
 }
 
 /// `[package]`: the distribution that a manifest describes.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Package {
     pub name: PackageName,
+    #[schemars(with = "Option<String>")]
     pub min_hermes: Option<Version>,
     /// The entry points to enable; by default, all that the wheel has.
     pub entry_points: Option<Vec<EntryPoint>>,
@@ -63,7 +65,7 @@ pub struct Package {
 }
 
 /// An entry point to turn on, always or under a condition.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -75,7 +77,7 @@ pub enum EntryPoint {
 }
 
 /// A name for templates. Of several with one name, the first whose condition holds counts.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamedValue {
     pub name: String,

@@ -1,6 +1,7 @@
 //! What the user tells a plugin.
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use super::template::Condition;
 use crate::model::problem;
 
 /// One value that the user can give a plugin.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Input {
     #[serde(rename = "type")]
@@ -35,7 +36,7 @@ pub struct Input {
 }
 
 /// How an input's text is read.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum InputType {
     #[default]

@@ -80,6 +80,14 @@ pub fn built_in(name: &str) -> Option<&'static str> {
         .map(|(_, text)| *text)
 }
 
+/// What a built-in plugin is for. It is no key of the manifest, which earlier releases must be able
+/// to read.
+pub fn summary(name: &str) -> &'static str {
+    let mut lines = include_str!("../../../manifests/summaries.txt").lines();
+    let own = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    own.unwrap_or_default()
+}
+
 /// The name and the text of the built-in manifest for a distribution.
 pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str)> {
     let describes = |(name, text): &(&str, &str)| {
@@ -98,6 +106,7 @@ mod tests {
     fn the_built_in_manifests_pass_their_own_check() {
         for (name, text) in super::BUILT_IN {
             super::Manifest::check(text, name).unwrap();
+            assert_ne!(super::summary(name), "", "{name}");
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::Period;
 
 /// A command that a manifest has us run.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Invocation {
     /// Never given to a shell. If the first word is `-m`, Hermes's Python runs that module of the
@@ -24,7 +25,7 @@ pub struct Invocation {
 }
 
 /// A place in a JSON, YAML or `.env` file, as `a.b`, or `a.list[name=value].b` to pick an item.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Field {
     pub file: String,

@@ -220,3 +220,13 @@ impl Scope {
         pieces(template).into_iter().map(fill).collect()
     }
 }
+
+impl schemars::JsonSchema for Condition {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "boolean", "array"], "items": { "type": "string" } })
+    }
+}

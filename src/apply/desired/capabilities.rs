@@ -1,0 +1,60 @@
+//! Asks for consent to the capabilities that a plugin wants, and writes a yes into the file.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use crate::apply::request::ApplyRequest;
+use crate::edit::Document;
+use crate::hermes::{CONFIG_FILE, Capability};
+use crate::profile::Context;
+use crate::spec::{Declaration, SourceEdit, SpecFile, declare};
+use crate::state::{Generation, Wanted};
+
+/// Gives the file with what was granted, if anything was. A no is not asked again until the plugin
+/// wants more, or the command names it.
+pub fn ask(
+    context: &Context,
+    file: &SpecFile,
+    request: &ApplyRequest,
+    wanted: &mut Wanted,
+    generation: &Generation,
+    current: &Generation,
+) -> Result<Option<SpecFile>> {
+    if !request.may_ask || !context.report.can_ask() {
+        return Ok(None);
+    }
+    let config = Document::peek(&context.profile.home.dir.join(CONFIG_FILE));
+    let mut edited = None;
+    for (label, plugin) in &generation.content.plugins {
+        let Some(wanted) = wanted.plugins.get_mut(label) else {
+            continue;
+        };
+        let lacking = plugin.capabilities_not_granted(&wanted.options, &config);
+        let earlier = current.content.plugins.get(label);
+        let earlier: BTreeSet<Capability> = earlier
+            .into_iter()
+            .flat_map(|it| it.capabilities())
+            .collect();
+        let is_news = !lacking.is_subset(&earlier) || request.named.contains(label);
+        if lacking.is_empty() || !is_news {
+            continue;
+        }
+        let lines = lacking
+            .iter()
+            .map(|it| format!("  {it}: it may {}\n", it.allows()));
+        let question = format!(
+            "{label} {} asks for more than a plugin may do by default:\n{}Allow that?",
+            plugin.version,
+            lines.collect::<String>()
+        );
+        if context.report.confirm(&question) {
+            wanted.options.capabilities.extend(&lacking);
+            let mut declaration = Declaration::new(label.clone(), SourceEdit::Keep);
+            declaration.options.capabilities = lacking;
+            let before: &SpecFile = edited.as_ref().unwrap_or(file);
+            edited = Some(before.edited(|text| declare(text, &declaration))?);
+        }
+    }
+    Ok(edited)
+}

@@ -1,0 +1,83 @@
+//! Plans the plugins' own folders.
+
+use std::path::{Path, PathBuf};
+
+use super::files::FilePlan;
+use super::planner::Planner;
+use crate::apply::journal::Step;
+use crate::package::Packed;
+use crate::state::tree::{EarlierCopy, FoundTree, Tree};
+use crate::state::{Ledger, State};
+
+impl Planner<'_> {
+    /// The trees that are ours, and are wanted no more.
+    pub fn leaving_trees(&self) -> impl Iterator<Item = &PathBuf> {
+        let trees = self.observed.trees.iter();
+        trees
+            .filter(|(path, found)| {
+                found.is_ours() && !self.wanted.content.trees.contains_key(*path)
+            })
+            .map(|(path, _)| path)
+    }
+
+    /// Call it once the plan has what is moved aside.
+    pub fn plan_trees(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
+        let current = &self.observed.current;
+        for path in self.leaving_trees() {
+            plan.removing.push(Step::Tree {
+                path: path.clone(),
+                before: current.tree_at(path),
+                after: None,
+                adopts: None,
+            });
+        }
+        for (path, tree) in &self.wanted.content.trees {
+            ledger.trees.insert(path.clone());
+            let found = &self.observed.trees[path];
+            let is_moved = moved_to(plan, |from| path.starts_with(from)).is_some();
+            if *found == FoundTree::Whole && !is_moved {
+                continue;
+            }
+            let is_there = found.is_ours() && !is_moved;
+            plan.placing.push(Step::Tree {
+                path: path.clone(),
+                before: is_there.then(|| current.tree_at(path)).flatten(),
+                after: self.wanted.tree_at(path),
+                adopts: self.earlier_copy(path, tree, plan),
+            });
+        }
+    }
+
+    fn earlier_copy(&self, path: &Path, tree: &Tree, plan: &FilePlan) -> Option<EarlierCopy> {
+        let entry = self.wanted.content.entry(&tree.entry)?;
+        entry.whole.as_ref()?;
+        let others = &self.observed.other_folders;
+        let is_copy = |from: &Path| {
+            let mut folders = others.iter().filter(|other| other.path == from);
+            from == path || folders.any(|other| other.shadows(&tree.entry, entry))
+        };
+        if let Some(aside) = moved_to(plan, is_copy) {
+            return Some(EarlierCopy::Folder(aside.to_owned()));
+        }
+
+        let current = &self.observed.current;
+        let mut plugins = current.content.plugins.values();
+        let earlier = plugins.find(|plugin| plugin.entries.contains_key(&tree.entry))?;
+        let earlier_entry = &earlier.entries[&tree.entry];
+        if Packed::plugin_name(&earlier.package).is_none() || earlier_entry.whole.is_some() {
+            return None;
+        }
+        Some(EarlierCopy::Site {
+            site: self.home.relative(&current.site(&State::of(self.home))?),
+            source: earlier_entry.source(),
+        })
+    }
+}
+
+/// Where the plan moves the first thing that `is_it` picks.
+fn moved_to(plan: &FilePlan, is_it: impl Fn(&Path) -> bool) -> Option<&Path> {
+    plan.moving_aside.iter().find_map(|step| match step {
+        Step::Move { from, to } if is_it(from) => Some(to.as_path()),
+        _ => None,
+    })
+}

@@ -1,0 +1,39 @@
+//! Strangers' text, made safe to show on a terminal.
+
+/// These make a terminal show text in another order than it has.
+const DIRECTION_MARKS: [std::ops::RangeInclusive<char>; 2] =
+    ['\u{202a}'..='\u{202e}', '\u{2066}'..='\u{2069}'];
+
+/// Keeps the line breaks, and spells out every other character that would control the terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.replace("\r\n", "\n").chars() {
+        let turns_text = DIRECTION_MARKS.iter().any(|marks| marks.contains(&c));
+        if (c.is_control() && !matches!(c, '\n' | '\t')) || turns_text {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// The same on one line.
+pub fn printable_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_controls_a_terminal_is_spelt_out() {
+        let text = "a\u{1b}[2J 名\r\n\u{9b}\u{202e}\"b\"\r";
+        assert_eq!(
+            printable(text),
+            "a\\u{1b}[2J 名\n\\u{9b}\\u{202e}\"b\"\\u{d}"
+        );
+        assert_eq!(printable_line(" a\n\tb\u{7} "), "a b\\u{7}");
+    }
+}

@@ -1,0 +1,141 @@
+//! Gets the catalog from the best place that has it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Catalog;
+use super::copies::{CatalogCopies, MAX_SIZE, Published, age_of, entries_in, parse, read_copy};
+use crate::edit::atomic;
+use crate::model::{Sha256, printable_line};
+use crate::os::files;
+use crate::package::source::Fetcher;
+use crate::spec::Location;
+
+const PUBLISHED_AT: &str = "https://hermes-agent.nousresearch.com/docs/api/plugin-catalog.json";
+/// Hermes keeps its copy for as long.
+const FRESH_FOR: Duration = Duration::from_secs(6 * 3600);
+/// Other sources are waiting, so the catalog gets one short attempt.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// How new the catalog has to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    /// Any copy on this machine will do.
+    Local,
+    Recent,
+    Newest,
+}
+
+/// Reads the catalog for one command.
+pub struct CatalogReader<'a> {
+    pub copies: CatalogCopies,
+    /// Where the user says that it is published.
+    pub address: Option<Location>,
+    pub fetcher: &'a Fetcher<'a>,
+}
+
+impl CatalogReader<'_> {
+    /// It never fails: what went wrong is in the catalog's `trouble`.
+    pub fn read(&self, freshness: Freshness) -> Catalog {
+        let mut troubles = Vec::new();
+        let found = self.best_entries(freshness, &mut troubles);
+        troubles.dedup();
+        let mut catalog = Catalog {
+            recalls: self.copies.recalls(),
+            trouble: (!troubles.is_empty()).then(|| printable_line(&troubles.join("; "))),
+            ..Catalog::default()
+        };
+        if let Some((origin, entries)) = found {
+            catalog.origin = Some(origin);
+            entries.iter().for_each(|item| catalog.add(item));
+        }
+        catalog
+    }
+
+    fn best_entries(
+        &self,
+        freshness: Freshness,
+        troubles: &mut Vec<String>,
+    ) -> Option<(String, Vec<Value>)> {
+        let address = self.address();
+        let is_local = matches!(address, Location::Path(_));
+        let copies = self.copies_by_age();
+        if freshness == Freshness::Recent && !is_local {
+            let mut fresh = copies
+                .iter()
+                .filter(|(age, path)| *age < FRESH_FOR && !path.is_dir());
+            if let Some(found) = fresh.find_map(|(_, path)| entries_of_copy(path).ok()) {
+                return Some(found);
+            }
+        }
+        if is_local || freshness != Freshness::Local {
+            match self.fetch(&address) {
+                Ok(entries) => return Some((address.to_string(), entries)),
+                Err(error) => troubles.push(format!("{address}: {}", shortly(&error))),
+            }
+        }
+        for (_, path) in copies {
+            match entries_of_copy(&path) {
+                Ok(found) => return Some(found),
+                Err(error) => troubles.push(format!("{}: {error:#}", path.display())),
+            }
+        }
+        None
+    }
+
+    fn address(&self) -> Location {
+        let published = || Location::Url(PUBLISHED_AT.parse().expect("a valid address"));
+        self.address.clone().unwrap_or_else(published)
+    }
+
+    fn own_copy(&self) -> PathBuf {
+        let name = Sha256::of(self.address().to_string()).name();
+        self.copies.own_folder.join(format!("{name}.json"))
+    }
+
+    /// The newest first. Hermes's are not copies of a catalog that the user has named.
+    fn copies_by_age(&self) -> Vec<(Duration, PathBuf)> {
+        let mut paths = vec![self.own_copy()];
+        if self.address.is_none() {
+            paths.extend(self.copies.of_hermes.clone());
+            paths.extend(self.copies.checkout.clone());
+        }
+        let aged = paths
+            .into_iter()
+            .filter_map(|path| Some((age_of(&path)?, path)));
+        let mut copies: Vec<_> = aged.collect();
+        copies.sort();
+        copies
+    }
+
+    fn fetch(&self, address: &Location) -> Result<Vec<Value>> {
+        let bytes = match address {
+            Location::Path(path) => read_copy(path)?,
+            Location::Url(url) => self.fetcher.read_once(url, MAX_SIZE, TIME_LIMIT)?,
+        };
+        let published: Published = parse(&bytes)?;
+        let copy = self.own_copy();
+        let is_known = age_of(&copy).is_some_and(|age| age < FRESH_FOR)
+            && read_copy(&copy).is_ok_and(|known| known == bytes);
+        // Without a copy, the next command is only slower.
+        if !is_known && fs_err::create_dir_all(&self.copies.own_folder).is_ok() {
+            let _ = atomic::write_unsynced(&copy, &bytes, files::READABLE);
+        }
+        Ok(published.entries)
+    }
+}
+
+fn entries_of_copy(path: &Path) -> Result<(String, Vec<Value>)> {
+    Ok((path.display().to_string(), entries_in(path)?))
+}
+
+/// An HTTP client's error has many layers, of which the first and the last say enough.
+fn shortly(error: &anyhow::Error) -> String {
+    match error.chain().count() {
+        1 => error.to_string(),
+        _ => format!("{error}: {}", error.root_cause()),
+    }
+}

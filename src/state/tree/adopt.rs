@@ -1,0 +1,95 @@
+//! Brings a plugin's settings and data along from the copy of it that was in use before.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::decide::is_code;
+use super::record::Record;
+use crate::model::Sha256;
+use crate::os::files;
+use crate::package::{LIB_FOLDER, site};
+
+/// What is in these belongs to a version of the plugin, or to a tool.
+const NOT_DATA: [&str; 9] = [
+    ".git",
+    ".hermesctl",
+    ".hermes-catalog.json",
+    ".venv",
+    "venv",
+    "dashboard",
+    "desktop",
+    "locales",
+    "skills",
+];
+
+/// Where a plugin ran before it had a tree. Paths start at the home.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EarlierCopy {
+    /// The first release ran a folder from `source` in this site.
+    Site { site: PathBuf, source: String },
+    /// A folder that was installed by hand, and has been moved aside.
+    Folder(PathBuf),
+}
+
+impl EarlierCopy {
+    /// Links are made where they can be, since the old gateway may still be writing to the files.
+    pub fn hand_over(&self, home: &Path, folder: &Path) -> Result<()> {
+        let (from, names) = match self {
+            Self::Site { site, source } => written_in_site(&home.join(site), source)?,
+            Self::Folder(path) => written_by_hand(&home.join(path), folder)?,
+        };
+        for name in names {
+            let source = from.join(&name);
+            let target = folder.join(&name);
+            fs_err::create_dir_all(target.with_file_name(""))?;
+            files::remove(&target)?;
+            if fs_err::hard_link(&source, &target).is_err() {
+                fs_err::copy(source, target)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn written_in_site(site: &Path, source: &str) -> Result<(PathBuf, Vec<String>)> {
+    let from = site.join(LIB_FOLDER).join(source);
+    if files::is_missing(&from) {
+        return Ok((from, Vec::new()));
+    }
+    let locked = site::locked_files(site, source)?;
+    let mut names = names_below(&from)?;
+    names.retain(|name| {
+        locked.get(name).is_none_or(|file| {
+            !is_code(name) && Sha256::of_file(&from.join(name)).is_ok_and(|it| it != file.sha256)
+        })
+    });
+    Ok((from, names))
+}
+
+/// With no record of that copy's version, a file that the tree has too is taken for an older one.
+/// The copy of an `.example` file is the user's, though.
+fn written_by_hand(from: &Path, folder: &Path) -> Result<(PathBuf, Vec<String>)> {
+    let ours = Record::read(folder)?.files;
+    let mut names = names_below(from)?;
+    names.retain(|name| {
+        let top = name.split('/').next().unwrap_or_default();
+        let is_theirs = !ours.contains_key(name) || ours.contains_key(&format!("{name}.example"));
+        is_theirs && !NOT_DATA.contains(&top) && (top == "node_modules" || !is_code(name))
+    });
+    Ok((from.to_owned(), names))
+}
+
+fn names_below(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for path in files::below(folder)? {
+        let relative = path.strip_prefix(folder)?;
+        if !files::is_bytecode(relative) {
+            let parts: Vec<_> = relative.iter().map(|it| it.to_string_lossy()).collect();
+            names.push(parts.join("/"));
+        }
+    }
+    Ok(names)
+}

@@ -1,0 +1,101 @@
+//! Whether a folder holds its tree.
+
+use std::fs::Metadata;
+use std::path::Path;
+
+use super::decide::is_code;
+use super::record::{PlacedFile, Record};
+use super::{STARTER_MARK, Tree};
+use crate::hermes::GENERATED;
+use crate::hermes::folder_layout::telltale_files;
+use crate::model::Sha256;
+use crate::os::{Stamp, files};
+use crate::package::Flaw;
+
+/// What lies where a tree is or is wanted.
+#[derive(Clone, PartialEq)]
+pub enum FoundTree {
+    /// No plugin but a loader of ours, though there may be files that one has left.
+    Nothing,
+    /// A plugin that someone else put there.
+    Foreign,
+    /// Ours, with all that is wanted there.
+    Whole,
+    /// Ours, with files missing or of another version.
+    Different,
+    /// With the error.
+    Unreadable(String),
+}
+
+impl FoundTree {
+    /// `inner` is the subfolder that has the plugin's manifest.
+    pub fn at(folder: &Path, wanted: Option<&Tree>, inner: &str) -> Self {
+        if is_tree(folder) {
+            return match wanted.map(|tree| flaw(folder, "", tree)) {
+                Some(None) => Self::Whole,
+                Some(Some(Flaw::Unreadable(why))) => Self::Unreadable(why),
+                _ => Self::Different,
+            };
+        }
+        let is_foreign = |name| {
+            let paths = [folder.join(name), folder.join(inner).join(name)];
+            let is_ours = |path| begins_with(path, GENERATED) || begins_with(path, STARTER_MARK);
+            paths.iter().any(|path| path.exists() && !is_ours(path))
+        };
+        if folder.is_symlink() || folder.is_file() || telltale_files().any(is_foreign) {
+            Self::Foreign
+        } else {
+            Self::Nothing
+        }
+    }
+
+    pub fn is_ours(&self) -> bool {
+        matches!(self, Self::Whole | Self::Different)
+    }
+}
+
+pub fn is_tree(folder: &Path) -> bool {
+    !files::is_missing(&Record::path(folder))
+}
+
+/// The first thing that the folder lacks. A file that someone has changed is no flaw.
+pub fn flaw(folder: &Path, shown: &str, tree: &Tree) -> Option<Flaw> {
+    let record = match Record::read(folder) {
+        Ok(record) if record.tree == Some(tree.fingerprint()) => record,
+        Ok(_) => return Some(Flaw::Damaged(format!("{shown} does not hold its files"))),
+        Err(error) => return Some(Flaw::Unreadable(format!("{error:#}"))),
+    };
+    record.files.iter().find_map(|(name, placed)| {
+        let path = folder.join(name);
+        let starter = tree.stand_ins.get(name);
+        let is_starter = starter.is_some_and(|text| text.starts_with(STARTER_MARK));
+        let is_sound = |found: &Metadata| {
+            // A backup brings a program back without its mode.
+            let has_its_mode = files::is_executable(found) || !placed.is_executable;
+            let is_emptied = found.len() == 0 && placed.sha256 != Sha256::of("") && is_code(name);
+            let still_starts = || !is_starter || begins_with(&path, STARTER_MARK);
+            Ok(is_untouched(placed, found) || (has_its_mode && !is_emptied && still_starts()))
+        };
+        Flaw::of(&path, &format!("{shown}/{name}"), is_sound)
+    })
+}
+
+/// The files of code that differ from the locked ones.
+pub fn edited_code(folder: &Path) -> Vec<String> {
+    let is_edited = |(name, placed): &(String, PlacedFile)| {
+        let path = folder.join(name);
+        is_code(name)
+            && path.metadata().is_ok_and(|it| !is_untouched(placed, &it))
+            && Sha256::of_file(&path).is_ok_and(|found| found != placed.sha256)
+    };
+    let files = Record::read(folder).into_iter().flat_map(|it| it.files);
+    files.filter(is_edited).map(|(name, _)| name).collect()
+}
+
+fn is_untouched(placed: &PlacedFile, found: &Metadata) -> bool {
+    placed.stamp == Some(Stamp::from(found))
+}
+
+pub(super) fn begins_with(path: &Path, mark: &str) -> bool {
+    std::fs::read(path).is_ok_and(|bytes| bytes.starts_with(mark.as_bytes()))
+}
