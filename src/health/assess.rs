@@ -10,7 +10,7 @@ use super::compare::lost_item;
 use super::failure::Failure;
 use super::fault::{Fault, FaultSource};
 use super::heartbeat::Heartbeat;
-use super::missing_package::missing_package_hint;
+use super::load_hints::load_hint;
 use super::on_disk::{OnDisk, RECALL_HINT};
 use super::report::{Health, PluginHealth, Survey};
 use super::snapshot::GatewaySnapshot;
@@ -295,7 +295,7 @@ fn not_loaded(snapshot: &GatewaySnapshot, label: &Label, plugin: &Plugin) -> Opt
         (_, _, None) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
         (_, _, Some(receipt)) => {
             let mut fault = receipt.fault(plugin, snapshot.is_ready)?;
-            fault.hint = missing_package_hint(label, &fault.error).or(fault.hint);
+            fault.hint = load_hint(label, &fault.error).or(fault.hint);
             Some(fault)
         }
     }

@@ -134,7 +134,7 @@ impl Layout {
     /// The name that it gives itself.
     pub fn name(&self) -> Option<&str> {
         let own = self.about.get("name").and_then(Value::as_str);
-        own.or(self.parts.dashboard.as_ref()?.name.as_deref())
+        own.or_else(|| self.parts.dashboard.as_ref()?.name.as_deref())
     }
 }
 

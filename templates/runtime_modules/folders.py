@@ -47,7 +47,7 @@ class PlacedFolder:
 
     def _finder_for(self, entry: str) -> FileFinder:
         real = Path(os.path.realpath(entry))
-        if not real.is_relative_to(self._real):
+        if not real.is_relative_to(self._real) or real.is_file():
             raise ImportError
         return _Finder(entry, self.locked / real.relative_to(self._real), self)
 

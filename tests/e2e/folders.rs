@@ -2,33 +2,6 @@
 
 use crate::support::*;
 
-const CODE: &str = "import os, pathlib\nfrom .about import VERSION\n\
-    def register(ctx):\n    BODY\n    (pathlib.Path(os.environ['HERMES_HOME']) / 'notes.loaded').write_text(VERSION)\n";
-
-fn write_plugin(lab: &Lab, folder: &str, version: &str, body: &str, manifest: &str) {
-    let write = |name: &str, text: String| lab.write(lab.at(folder).join(name), text);
-    write(
-        "plugin.yaml",
-        format!("name: notes\nversion: \"{version}\"\n{manifest}"),
-    );
-    write("__init__.py", CODE.replace("BODY", body));
-    write("about.py", format!("VERSION = '{version}'\n"));
-}
-
-/// Commits all of `acme/notes.git`, which Git then takes for the repository of that name on GitHub.
-fn commit(lab: &Lab, tag: &str) -> String {
-    let url = url::Url::from_directory_path(&lab.dir).unwrap();
-    let identity = "[user]\nname = test\nemail = test@example.invalid\n";
-    lab.write(
-        "../.gitconfig",
-        format!("{identity}[url \"{url}\"]\ninsteadOf = https://github.com/\n"),
-    );
-    let script = format!(
-        "cd acme/notes.git && git init -qb main && git add -A && git commit -qm {tag} && git tag {tag} && git rev-parse HEAD"
-    );
-    lab.shell(&script).exits(0).stdout.trim().to_owned()
-}
-
 on_both!(a_git_plugin_installs_upgrades_and_rolls_back, |lab| {
     let Some(_) = tool("git") else { return };
     Wheel::new("libx", "1.0").file("libx.py", "").save(lab);
@@ -208,7 +181,7 @@ on_newest!(
         let file: Value = toml::from_str(&lab.read("hermesctl.toml")).unwrap();
         assert_eq!(
             file["plugins"],
-            json!({"plugin": {"path": lab.at("fork/plugin")}, "tidy": {"path": lab.at("bob/plugin")}})
+            json!({"notes": {"path": lab.at("fork/plugin")}, "tidy": {"path": lab.at("bob/plugin")}})
         );
     }
 );

@@ -446,3 +446,42 @@ in_ci!(
         assert_eq!(lab.supervisor(), supervisor);
     }
 );
+
+in_ci!(
+    a_folder_of_the_first_release_moves_over_with_what_it_wrote,
+    NEWEST,
+    |lab| {
+        let body = "with open(HERE / 'starts.log', 'a') as log: log.write((HERE / 'settings.txt').read_text())";
+        write_plugin(lab, "acme/notes.git", "1.0", body, "");
+        lab.write(lab.at("acme/notes.git/settings.txt.example"), "default\n");
+        commit(lab, "v1");
+        lab.declare("[supervisor]\nauto-apply = false\n");
+        let program = std::mem::replace(&mut lab.program, released_program());
+        lab.ok(&["install", "acme/notes"]);
+        let mut files = walk(&lab.home.join("hermesctl/sites")).into_iter();
+        lab.write(
+            files
+                .find(|path| path.ends_with("notes/settings.txt"))
+                .unwrap(),
+            "mine\n",
+        );
+        let lock = lab.read("pylock.hermesctl.toml");
+
+        lab.program = program;
+        lab.ok(&["apply", "--locked", "--offline"])
+            .says("with its settings and data");
+        assert_eq!(lab.read("plugins/notes/starts.log"), "default\nmine\n");
+        assert_eq!(lab.read("plugins/notes/about.py"), "VERSION = '1.0'\n");
+        assert_eq!(lab.read("pylock.hermesctl.toml"), lock);
+
+        // The way back to that release's generation, and forward again, loses nothing.
+        lab.ok(&["rollback"]);
+        assert!(!lab.has("plugins/notes/about.py"));
+        lab.ok(&["apply"]);
+        assert!(
+            lab.read("plugins/notes/starts.log")
+                .starts_with("default\nmine\n")
+        );
+        assert_eq!(lab.read("plugins/notes/settings.txt"), "mine\n");
+    }
+);

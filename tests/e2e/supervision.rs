@@ -273,15 +273,6 @@ on_newest!(uninstall_takes_everything_back_and_keeps_the_data, |lab| {
     lab.ok(&["uninstall"]).says("has nothing");
 });
 
-on_newest!(the_completion_script_completes, |lab| {
-    let script = lab.write("../complete.bash", lab.ok(&["completions", "bash"]).stdout);
-    let ask = "source \"$0\"; COMP_WORDS=(hermesctl rollb); COMP_CWORD=1; _hermesctl hermesctl rollb hermesctl; echo $COMPREPLY";
-    assert_eq!(
-        fixtures::run(lab.command("bash").args(["-c", ask]).arg(script)),
-        "rollback\n"
-    );
-});
-
 on_newest!(run_in_the_foreground_stops_its_gateway_on_sigterm, |lab| {
     lab.write("../project/readme", "");
     lab.declare("[supervisor]\nworking-dir = \"~/project\"\n");

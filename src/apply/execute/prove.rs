@@ -9,7 +9,7 @@ use jiff::ZonedDateTime;
 use super::decision::{Interruption, Verdict};
 use crate::health::{
     Assessor, Baseline, ChangeScope, EntryState, Failure, FaultSource, Health, OnDisk, Problem,
-    ProblemSubject, Receipt, Survey, regressions, unproven,
+    ProblemSubject, Receipt, Survey, load_hint, regressions, unproven,
 };
 use crate::lifecycle::Launch;
 use crate::logs::Stream;
@@ -294,15 +294,14 @@ impl Proof<'_> {
                 ),
                 _ => return None,
             };
+            let traceback = entry.traceback.as_ref();
+            let traceback_hint = traceback.and_then(|text| self.keep_traceback(label, text));
             Some(Failure {
                 message: format!(
                     "{label} {} failed to load in the gateway\n  {symptom}{output}",
                     plugin.version
                 ),
-                hint: entry
-                    .traceback
-                    .as_ref()
-                    .and_then(|traceback| self.keep_traceback(label, traceback)),
+                hint: load_hint(label, &symptom).or(traceback_hint),
                 is_transient: false,
                 // A plugin that takes the gateway with it leaves nothing to put back.
                 subject: (entry.state == EntryState::Failed)

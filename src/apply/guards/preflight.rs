@@ -14,7 +14,7 @@ use crate::apply::journal::Step;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
-use crate::health::{Assessor, missing_package_hint};
+use crate::health::{Assessor, load_hint};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
 use crate::model::{GatewayState, Label, PartKind, problem};
 use crate::os::{command, files, signals};
@@ -117,7 +117,7 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
         }) => {
             let what =
                 format!("the dashboard will not be able to load the API of {label}: {error}");
-            let hint = missing_package_hint(label, &error).map(|hint| format!("\n  {hint}"));
+            let hint = load_hint(label, &error).map(|hint| format!("\n  {hint}"));
             context.report.warn(&(what + &hint.unwrap_or_default()));
             return Ok(());
         }
@@ -128,7 +128,7 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
         ),
         None => format!("the import ended the process: {}", ran.complaint()),
     };
-    let hint = missing_package_hint(label, &why)
+    let hint = load_hint(label, &why)
         .unwrap_or("choose another version, or report this to the plugin's author".into());
     Err(problem(
         format!("{label} {} cannot be imported\n{why}", plugin.version),

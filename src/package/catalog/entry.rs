@@ -101,6 +101,8 @@ impl CatalogEntry {
 pub(super) fn shown(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
+        // YAML's dates are read as a table with one text in it.
+        Value::Object(table) if table.len() == 1 => table.values().map(shown).collect(),
         other => printable_line(&as_text(other)),
     }
 }

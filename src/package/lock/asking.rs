@@ -51,7 +51,7 @@ impl LockUpdater<'_> {
             self.fetcher.learn(location);
             *location = location.without_secrets();
         }
-        self.build_wheels(&uv, &mut lock, kept)?;
+        self.build_wheels(&uv, &mut lock)?;
         Ok(lock)
     }
 

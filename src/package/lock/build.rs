@@ -28,18 +28,29 @@ impl LockUpdater<'_> {
     }
 
     /// Gives each such package in uv's answer its wheel, and drops every other source distribution.
-    pub(super) fn build_wheels(&self, uv: &Uv, lock: &mut Lock, kept: &Lock) -> Result<()> {
+    /// A wheel that was built from the same source stays, in an update too.
+    pub(super) fn build_wheels(&self, uv: &Uv, lock: &mut Lock) -> Result<()> {
+        let text = self
+            .file
+            .lock_text()?
+            .filter(|_| self.built_packages().next().is_some());
+        let earlier = text.map(|text| Lock::parse(&text, &self.file.lock_path));
+        let earlier = earlier.transpose()?.unwrap_or_default();
+        let has_wheel_here = |locked: &&Locked| {
+            best_wheel(locked, self.host)
+                .is_some_and(|(at, hash)| self.fetcher.fetch(at, *hash).is_ok())
+        };
         for locked in &mut lock.packages {
             if !self.is_built_here(locked) {
                 locked.sdist = None;
                 continue;
             }
             let (location, sha256) = locked.sdist.take().context("uv named no source")?;
-            let mut same = kept.packages.iter().filter(|other| {
+            let mut same = earlier.packages.iter().filter(|other| {
                 let source = other.sdist.as_ref();
                 source.is_some_and(|(known, _)| known.file_name() == location.file_name())
             });
-            if let Some(known) = same.find(|other| best_wheel(other, self.host).is_some()) {
+            if let Some(known) = same.find(has_wheel_here) {
                 locked.sdist.clone_from(&known.sdist);
                 locked.wheels.clone_from(&known.wheels);
                 continue;

@@ -1,4 +1,4 @@
-//! What to do about a plugin that imports a package which it has not declared.
+//! The failures to load that the user can mend with a line in `hermesctl.toml`.
 
 use crate::model::Label;
 
@@ -34,7 +34,17 @@ const NOT_ON_AN_INDEX: [&str; 8] = [
 ];
 
 /// `error` is Python's.
-pub fn missing_package_hint(label: &Label, error: &str) -> Option<String> {
+pub fn load_hint(label: &Label, error: &str) -> Option<String> {
+    if error.contains("allow_tool_override") {
+        return Some(format!(
+            "if you trust it with that tool, add `capabilities = [\"tools.override\"]` under \
+             [plugins.{label}], or install it with --allow tools.override"
+        ));
+    }
+    missing_package_hint(label, error)
+}
+
+fn missing_package_hint(label: &Label, error: &str) -> Option<String> {
     let (_, rest) = error.split_once("No module named '")?;
     let module = rest.split(['\'', '.']).next()?;
     let is_name = module.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -1,0 +1,2 @@
+name: context
+version: "1.0"

@@ -1,0 +1,2 @@
+name: clock
+version: "1.0"

@@ -1,0 +1,1 @@
+// A pane for the desktop app.

@@ -1,0 +1,2 @@
+name: member
+version: "1.0"

@@ -1,0 +1,2 @@
+name: sibling
+version: "1.0"

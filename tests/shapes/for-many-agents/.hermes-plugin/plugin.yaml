@@ -1,0 +1,2 @@
+name: for-many-agents
+version: "1.0"

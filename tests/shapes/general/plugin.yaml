@@ -1,0 +1,2 @@
+name: general
+version: "1.0"

@@ -1,0 +1,3 @@
+name: language
+version: "1.0"
+provides_locales: [eo]

@@ -1,0 +1,2 @@
+name: remember
+version: "1.0"

@@ -1,0 +1,3 @@
+name: Shaped Model
+version: "1.0"
+kind: model-provider

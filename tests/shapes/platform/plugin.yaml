@@ -1,0 +1,3 @@
+name: platform
+version: "1.0"
+kind: platform

@@ -1,0 +1,3 @@
+name: two-kinds
+version: "1.0"
+kind: standalone
