@@ -53,8 +53,11 @@ mod measuring {
         }
 
         fn added_in(&self, lab: &Lab) -> BTreeSet<String> {
-            let mut added = &lab.registered() - &self.baseline;
-            added.retain(|line| !line.ends_with("UNAVAILABLE"));
+            let added = &lab.registered() - &self.baseline;
+            // Hermes goes without a provider that says so.
+            if added.iter().any(|line| line.ends_with("UNAVAILABLE")) {
+                return BTreeSet::new();
+            }
             added
         }
 

@@ -70,7 +70,9 @@ def main() -> None:
         for name, path in job["dashboard_apis"].items() if importlib.util.find_spec("fastapi") else ():
             import_file(f"hermes_dashboard_plugin_{name}", home / path)
     except BaseException as error:
-        verdict = {part: runtime["describe"](error, home / "plugins")}
+        # The runtime of an earlier release, which a rollback may return to, takes no folder.
+        folders = [home / "plugins"] if "run_file" in runtime else []
+        verdict = {part: runtime["describe"](error, *folders)}
     # Bytecode is off, to leave Hermes's environment alone, so warm what we loaded from our own folder.
     for module in sys.modules.copy().values():
         origin = getattr(module, "__dict__", {}).get("__file__")

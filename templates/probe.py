@@ -103,8 +103,15 @@ def features(code: Path | None) -> dict[str, Any]:
         r"^SUPPORTED_MANIFEST_VERSION = (\d+)", source_of(code, "hermes_cli/plugins_manifest.py"), re.MULTILINE
     )
     gateway_commands = source_of(code, "hermes_cli/gateway.py") + source_of(code, "hermes_cli/subcommands/gateway.py")
-    scanners = {"memory": "memory", "cron": "cron_providers", "context": "context_engine", "computer-use": "computer_use"}
-    providers = [kind for kind, it in scanners.items() if "user_plugins" in source_of(code, f"plugins/{it}/__init__.py")]
+    scanners = {
+        "memory": "memory",
+        "cron": "cron_providers",
+        "context": "context_engine",
+        "computer-use": "computer_use",
+    }
+    providers = [
+        kind for kind, it in scanners.items() if "user_plugins" in source_of(code, f"plugins/{it}/__init__.py")
+    ]
     return {
         "folder_providers": providers,
         "loads_portable_plugins": bool(source_of(code, "hermes_cli/agent_plugins.py")),

@@ -172,7 +172,7 @@ impl<'a> Monitor<'a> {
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
             let generation = Generation::current(&context.profile.state);
-            if generation.is_ok_and(|it| has_something_to_ask(&context, &it.origin.wanted)) {
+            if generation.is_ok_and(|it| has_something_to_ask(context, &it.origin.wanted)) {
                 calls.push(MonitorEvent::Job(Job::Follow));
             }
         }

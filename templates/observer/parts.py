@@ -42,7 +42,7 @@ def not_chosen(key: tuple[str, str], name: str) -> Withheld | None:
 
 
 def _dashboard(plugin: str, folder: Path) -> Finding:
-    """The dashboard is another process, and importing its code would start every plugin's API. So its rules are ours."""
+    """Importing the dashboard's own code would start every plugin's API in the gateway, so this repeats its rules."""
     try:
         manifest = json.loads((folder / "manifest.json").read_bytes())
         name = str(manifest.get("name", plugin))

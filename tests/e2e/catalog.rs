@@ -178,7 +178,8 @@ on_newest!(
     |lab| {
         let Some(_) = tool("git") else { return };
         two_versions(lab);
-        let faults: [(fn() -> Reply, &str); 6] = [
+        type Answer = fn() -> Reply;
+        let faults: [(Answer, &str); 6] = [
             (|| Reply::Page("<html>".into()), "it is not a catalog"),
             (
                 || Reply::Page(r#"{"entries": 1}"#.into()),

@@ -209,7 +209,7 @@ on_newest!(
         );
         lab.write(
             lab.at("checkout/pyproject.toml"),
-            "[project]\ndependencies = ['libx @ https://x.example/libx.zip']\n",
+            "[project]\ndependencies = ['libx @ https://x.example/libx.zip', 'hermes-agent<0.1']\n",
         );
         lab.ok(&["apply", "--no-restart"])
             .says("libx is named by a URL, and is not installed");

@@ -282,3 +282,25 @@ on_newest!(
         assert!(lab.registered().contains("hook pre_tool_call 1"));
     }
 );
+
+on_all!(
+    a_package_with_a_plugin_in_a_subfolder_is_whichever_this_hermes_loads,
+    |lab| {
+        let checkout = lab.shape("for-many-agents");
+        let package = lab.read(lab.shape("portable").join("plugin.json"));
+        lab.write(
+            checkout.join("plugin.json"),
+            package.replace("portable", "for-many-agents"),
+        );
+        lab.ok(&["install", "./for-many-agents", "--no-restart"]);
+        let mut by_hand = Lab::new(lab.version);
+        assert!(by_hand.install_by_hand(&checkout, ""));
+        let registered = by_hand.registered();
+        assert!(
+            registered
+                .iter()
+                .any(|line| line.starts_with("skill") && line.contains(":plan"))
+        );
+        assert_eq!(lab.registered(), registered);
+    }
+);

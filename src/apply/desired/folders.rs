@@ -67,6 +67,16 @@ impl FolderReader<'_> {
                 "update Hermes with `hermes update`",
             ));
         }
+        if !entry.runs_on(host.markers.sys_platform()) {
+            return Err(problem(
+                format!(
+                    "the catalog's {} runs only on {}",
+                    entry.name,
+                    entry.systems.join(", ")
+                ),
+                "look for another with `hermesctl search WORDS`",
+            ));
+        }
         Ok(())
     }
 

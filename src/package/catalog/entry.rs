@@ -80,6 +80,17 @@ impl CatalogEntry {
         })
     }
 
+    /// `platform` is Python's name for a system. The catalog has others too.
+    pub fn runs_on(&self, platform: &str) -> bool {
+        let names: &[&str] = match platform {
+            "darwin" => &["darwin", "macos"],
+            "win32" => &["win32", "windows"],
+            other => &[other],
+        };
+        let mut systems = self.systems.iter();
+        self.systems.is_empty() || systems.any(|it| names.contains(&it.to_lowercase().as_str()))
+    }
+
     /// Its folder at the reviewed commit.
     pub fn source(&self) -> Repository {
         Repository {
@@ -146,6 +157,11 @@ mod tests {
         let entry = with("description", "One\ntwo \u{1b}[31m").unwrap();
         assert_eq!(entry.description, "One two \\u{1b}[31m");
         assert_eq!(entry.commit, "a".repeat(40));
+        let for_macs = CatalogEntry {
+            systems: vec!["macOS".into()],
+            ..entry.clone()
+        };
+        assert!(entry.runs_on("linux") && for_macs.runs_on("darwin") && !for_macs.runs_on("linux"));
         assert_eq!(
             with("subdir", "plugins/a/").unwrap().subdirectory.unwrap(),
             "plugins/a"

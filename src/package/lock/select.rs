@@ -12,7 +12,7 @@ use super::file::{Lock, Locked};
 use crate::hermes::{Entries, HERMES_PACKAGE, Host};
 use crate::model::{PackageName, Sha256};
 use crate::package::source::{Fetcher, Packed, unknown_extra};
-use crate::package::wheel::{Wheel, blame, entries, tags};
+use crate::package::wheel::{Wheel, blame, entries_for, tags};
 use crate::spec::{Location, PluginOptions, Source, WheelName};
 
 /// A plugin's command must not hide one of these.
@@ -181,7 +181,7 @@ pub fn select(
             }
             let is_plugin = selection.needs.contains_key(&package);
             let (plugins, commands) = if is_plugin {
-                blame(&location.file_name(), offered_by(&mut wheel))?
+                blame(&location.file_name(), offered_by(&mut wheel, host))?
             } else {
                 Default::default()
             };
@@ -248,10 +248,11 @@ pub fn extras_of(package: &PackageName, additions: &Additions) -> Vec<ExtraName>
 }
 
 /// Its plugins, and the commands that go on the user's `PATH`.
-fn offered_by(wheel: &mut Wheel) -> Result<(Entries, Vec<String>)> {
+fn offered_by(wheel: &mut Wheel, host: &Host) -> Result<(Entries, Vec<String>)> {
     let mut commands = wheel.entry_points("console_scripts")?;
     commands.retain(|name, _| !RESERVED_COMMANDS.contains(&name.as_str()));
-    Ok((entries(wheel)?, commands.into_keys().collect()))
+    let entries = entries_for(wheel, host.features.loads_portable_plugins)?;
+    Ok((entries, commands.into_keys().collect()))
 }
 
 pub fn satisfies(locked: &Locked, source: &Source) -> bool {

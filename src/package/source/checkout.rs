@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use regex_lite::Regex;
 
 use super::folder_files::{Files, is_left_out};
 use crate::hermes::Kind;
@@ -14,15 +15,7 @@ use crate::os::files;
 /// A repository for several agents keeps Hermes's manifest here, and the rest at its top.
 const HERMES_FOLDER: &str = ".hermes-plugin";
 /// The usual ways in which Python names the folder above its own.
-const WAYS_UP: [&str; 7] = [
-    "parent.parent",
-    "parents[1]",
-    "dirname(os.path.dirname(",
-    "dirname(dirname(",
-    "pardir",
-    "\"..",
-    "'..",
-];
+const WAYS_UP: &str = r#"parent\.parent|parents\[1\]|dirname\(\s*[\w.]*dirname\(|pardir|["']\.\."#;
 
 /// A plugin's files, as they were read.
 pub struct Checkout {
@@ -90,11 +83,12 @@ fn can_lie_in_subfolder(own: &Files) -> bool {
 }
 
 fn code_that_looks_up(own: &Files) -> String {
+    let ways_up = Regex::new(WAYS_UP).expect("a valid pattern");
     let modules = own.by_path.keys();
     let modules = modules.filter(|path| path.ends_with(".py") && !path.contains('/'));
     modules
         .filter_map(|path| own.text(path))
-        .filter(|code| WAYS_UP.iter().any(|way| code.contains(way)))
+        .filter(|code| ways_up.is_match(code))
         .collect()
 }
 

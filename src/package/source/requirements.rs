@@ -44,7 +44,7 @@ pub fn headers(
         let is_bare = range.trim().starts_with(char::is_numeric);
         let operator = if is_bare { ">=" } else { "" };
         let need = format!("{HERMES_PACKAGE}{operator}{}", range.trim());
-        need.parse::<Requirement>().is_ok().then_some(need)
+        need.parse::<Requirement>().ok()
     });
     let mut lines = Vec::new();
     for need in lists
@@ -52,7 +52,6 @@ pub fn headers(
         .filter_map(Value::as_array)
         .flatten()
         .map(as_text)
-        .chain(hermes)
     {
         let requirement: Requirement = need.parse().map_err(|_| {
             problem(
@@ -65,9 +64,12 @@ pub fn headers(
                 "the dependency {} is named by a URL, and is not installed",
                 requirement.name
             )),
+            // Hermes's installer passes over this one, and goes by `requires_hermes`.
+            _ if requirement.name.as_ref() == HERMES_PACKAGE => {}
             _ => lines.push(format!("Requires-Dist: {requirement}")),
         }
     }
+    lines.extend(hermes.map(|requirement| format!("Requires-Dist: {requirement}")));
     let python = project["requires-python"]
         .as_str()
         .and_then(|range| range.parse::<VersionSpecifiers>().ok());

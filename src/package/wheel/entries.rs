@@ -8,7 +8,8 @@ use serde_json::json;
 use super::archive::Wheel;
 use crate::edit::{Document, Format};
 use crate::hermes::folder_layout::{
-    ENTRY_MODULE, FolderFiles, Layout, MANIFEST_NAMES, Parts, folders_with_plugins, plain_keys,
+    ENTRY_MODULE, FolderFiles, Layout, MANIFEST_NAMES, PORTABLE_MANIFEST, Parts,
+    folders_with_plugins, plain_keys, subfolders_with_plugins,
 };
 use crate::hermes::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, OptionalProvider,
@@ -52,12 +53,17 @@ impl FolderFiles for Members<'_> {
 }
 
 pub fn entries(wheel: &mut Wheel) -> Result<Entries> {
+    entries_for(wheel, true)
+}
+
+/// `loads_portable` says whether the Hermes in question knows `plugin.json` packages.
+pub fn entries_for(wheel: &mut Wheel, loads_portable: bool) -> Result<Entries> {
     let general = wheel.entry_points(PLUGIN_GROUP)?;
     let memory = wheel.entry_points(MEMORY_GROUP)?;
     let mut entries = Entries::new();
     for (name, target) in memory.iter().chain(&general) {
         let entry = if target.starts_with(&format!("{FOLDER_NAMESPACE}.")) {
-            whole_folder(wheel, target)?.1
+            whole_folder(wheel, target, loads_portable)?.1
         } else {
             let target = general.get(name).map(String::as_str);
             entry_point(wheel, name, target, memory.get(name).map(String::as_str))?
@@ -139,8 +145,16 @@ fn module(wheel: &mut Wheel, target: &str) -> Result<(Entry, String)> {
 }
 
 /// The folder that `target` names, and the name that it gives itself.
-fn whole_folder(wheel: &mut Wheel, target: &str) -> Result<(Option<String>, Entry)> {
+fn whole_folder(
+    wheel: &mut Wheel,
+    target: &str,
+    loads_portable: bool,
+) -> Result<(Option<String>, Entry)> {
     let mut files = Members::below(wheel, format!("{}/", source_of(target)));
+    // A repository may have a plugin in a subfolder too, for a Hermes that passes over the package.
+    if !loads_portable && subfolders_with_plugins(&files.paths).len() == 1 {
+        files.paths.remove(PORTABLE_MANIFEST);
+    }
     let layout = Layout::read(&mut files)?;
     let name = layout.name().map(str::to_owned);
     let Layout {
@@ -188,7 +202,7 @@ fn carried_folders(wheel: &mut Wheel) -> Entries {
     let mut entries = Entries::new();
     for folder in folders_with_plugins(&paths).into_iter().filter(is_offered) {
         // Any package may have a file of such a name, so one that is no plugin's is no error.
-        if let Ok((Some(name), entry)) = whole_folder(wheel, &folder.replace('/', "."))
+        if let Ok((Some(name), entry)) = whole_folder(wheel, &folder.replace('/', "."), true)
             && name.parse::<PackageName>().is_ok()
         {
             entries.entry(name).or_insert(entry);

@@ -1,7 +1,7 @@
 import runpy
-from pathlib import Path
+from os import path as paths
 
-GREETING = runpy.run_path(str(Path(__file__).parent.parent / "utils.py"))["GREETING"]
+GREETING = runpy.run_path(paths.join(paths.dirname(paths.dirname(__file__)), "utils.py"))["GREETING"]
 
 
 def register(ctx):
