@@ -207,7 +207,7 @@ def run_file(namespace: dict[str, Any], folder: Path, path: str) -> None:
             _placed_folders[folder] = placed
 
     def run() -> None:
-        # A script may be run with any Python.
+        # A script may be run with another Hermes's Python.
         if namespace["__name__"] != "__main__" or GENERATION["abi"] == ABI:
             add_site()
             _ensure_no_other_version(name)

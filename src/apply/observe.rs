@@ -296,7 +296,12 @@ fn found_trees(
         let tree = wanted.content.trees.get(path);
         let entry = tree.and_then(|tree| wanted.content.entry(&tree.entry));
         if !trees.contains_key(path) {
-            let found = FoundTree::at(&home.dir.join(path), tree, entry.map_or("", Entry::inner));
+            let inner = entry.map_or("", Entry::inner);
+            let found = match FoundTree::at(&home.dir.join(path), tree, inner) {
+                // Someone has copied it here from another home.
+                found if found.is_ours() && !ledger.trees.contains(path) => FoundTree::Foreign,
+                found => found,
+            };
             if let FoundTree::Unreadable(why) = &found {
                 return Err(unknown(why));
             }

@@ -32,15 +32,22 @@ impl PluginHealth {
     fn fail_if_useless(&mut self) {
         let withheld = &self.status.withheld;
         let provides_nothing = self.status.provides == Some(Provides::default());
-        let is_hopeless = withheld.iter().all(|it| it.cause == Cause::Ignored);
-        if provides_nothing && is_hopeless && self.fault.is_none() {
-            let error = withheld.first().map(Withheld::to_string);
-            self.fail(Fault::certain(
-                Tier::Loaded,
-                error.unwrap_or("Hermes finds nothing in it that it can use".into()),
-                "see why with `hermesctl logs`, and report it to the plugin's author",
-            ));
+        let is_own_fault = |it: &Withheld| matches!(it.cause, Cause::Ignored | Cause::Check);
+        if !provides_nothing || !withheld.iter().all(is_own_fault) || self.fault.is_some() {
+            return;
         }
+        let fault = match withheld.iter().find(|it| it.cause == Cause::Check) {
+            Some(lacking) => Fault::certain(Tier::Live, lacking.to_string(), &lacking.fix),
+            None => Fault::certain(
+                Tier::Loaded,
+                withheld.first().map_or(
+                    "Hermes finds nothing in it that it can use".into(),
+                    Withheld::to_string,
+                ),
+                "see why with `hermesctl logs`, and report it to the plugin's author",
+            ),
+        };
+        self.fail(fault);
     }
 
     fn add_calls(&mut self, calls: Vec<Calls>) {

@@ -232,26 +232,42 @@ impl Entry {
         if let Some(slot) = self.kind.slot() {
             claims.push(Claim::new(&slot.key, Rule::Set(json!(name))));
         }
-        claims.extend([
-            Claim::new(&DISABLED_KEY, Rule::Remove(json!(name))),
-            Claim::new(&["plugins", DISABLED_BY_UPDATE, name], Rule::Unset),
-        ]);
+        let removal = |name| Claim::new(&DISABLED_KEY, Rule::Remove(json!(name)));
+        claims.extend(self.all_names(name).into_iter().map(removal));
+        claims.push(Claim::new(
+            &["plugins", DISABLED_BY_UPDATE, name],
+            Rule::Unset,
+        ));
         claims
+    }
+
+    /// Any one of these in `plugins.disabled` turns it, or its tab, off.
+    fn all_names(&self, name: &str) -> Vec<String> {
+        let tab = self.parts.dashboard.iter().flat_map(|it| it.name.clone());
+        let mut names = vec![name.to_owned()];
+        for other in tab.chain([self.key(name), self.declared_name(name).to_owned()]) {
+            if !names.contains(&other) {
+                names.push(other);
+            }
+        }
+        names
     }
 
     /// Why this config does not turn it on.
     pub fn switched_off(&self, name: &str, config: &Value) -> Option<String> {
-        let is_disabled = is_listed(name, config, &DISABLED_KEY);
+        let mut names = self.all_names(name).into_iter();
+        let disabled = names.find(|name| is_listed(name, config, &DISABLED_KEY));
         let mut enabled = self.enabled_names(name).into_iter();
         let unlisted = enabled.find(|name| !is_listed(name, config, &ENABLED_KEY));
         if let Some(note) = lookup(config, &["plugins", DISABLED_BY_UPDATE, name])
-            && (is_disabled || unlisted.is_some())
+            && (disabled.is_some() || unlisted.is_some())
         {
             let reason = note["reason"].as_str().unwrap_or("it gave no reason");
             return Some(format!("an update of Hermes disabled `{name}`: {reason}"));
         }
-        if is_disabled {
-            return Some(format!("`{name}` is listed in plugins.disabled"));
+        if let Some(disabled) = disabled {
+            let disabled = disabled.escape_debug();
+            return Some(format!("`{disabled}` is listed in plugins.disabled"));
         }
         if let Some(unlisted) = unlisted {
             let unlisted = unlisted.escape_debug();

@@ -73,6 +73,8 @@ pub struct Features {
     pub loads_languages: bool,
     /// Whether its installer has a security scan for plugins.
     pub scans_plugins: bool,
+    /// Whether a general plugin may register a memory provider, which then has no effect.
+    pub tolerates_memory_providers: bool,
 }
 
 /// A distribution that is installed in Hermes's Python.

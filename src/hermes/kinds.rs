@@ -129,7 +129,7 @@ impl Kind {
             // Hermes then looks for the provider's class.
             (_, Some(kind)) if !has_word(code, "register") => (kind, None),
             _ => match Self::of_module(about, code) {
-                (Self::General, None) => (Self::General, named),
+                (Self::General, None) => (Self::General, named.filter(|it| it.is_had_by(code))),
                 kinds => kinds,
             },
         }
@@ -142,8 +142,21 @@ impl Kind {
         let asks_first = ['"', '\'']
             .iter()
             .any(|quote| code.contains(&format!("{quote}{method}{quote}")));
-        let does_more = GENERAL_CALLS.iter().any(|call| code.contains(call));
-        does_more && (asks_first || !self.is_called_in(code))
+        does_more(code) && (asks_first || !self.is_called_in(code))
+    }
+
+    /// The same kinds on a Hermes whose general plugins may register a memory provider, to no
+    /// effect. A plugin that calls itself general then works as one.
+    pub fn where_memory_is_tolerated(
+        kinds: Kinds,
+        about: &Map<String, Value>,
+        code: &str,
+    ) -> Kinds {
+        let is_general = declared_kind(about).as_deref() == Some("standalone") && does_more(code);
+        match kinds {
+            (Self::Memory, None) if is_general => (Self::General, Some(Self::Memory)),
+            _ => kinds,
+        }
     }
 
     /// The words by which Hermes knows a folder of this kind.
@@ -159,6 +172,18 @@ impl Kind {
             .is_some_and(|slot| code.contains(&format!(".{}(", slot.method)))
     }
 
+    /// Whether the code defines, imports or registers one, and does not merely mention it.
+    fn is_had_by(self, code: &str) -> bool {
+        let Some(slot) = self.slot() else {
+            return false;
+        };
+        let mut statements = code.lines().flat_map(|line| line.trim().split('#').next());
+        statements.any(|line| {
+            let binds_name = line.starts_with("class ") || has_word(line, "import");
+            line.contains(slot.method) || (binds_name && line.contains(slot.class))
+        })
+    }
+
     fn is_named_in(self, code: &str) -> bool {
         self.slot()
             .is_some_and(|slot| code.contains(slot.method) || code.contains(slot.class))
@@ -167,6 +192,10 @@ impl Kind {
 
 fn declared_kind(about: &Map<String, Value>) -> Option<String> {
     Some(about.get("kind")?.as_str()?.trim().to_lowercase())
+}
+
+fn does_more(code: &str) -> bool {
+    GENERAL_CALLS.iter().any(|call| code.contains(call))
 }
 
 fn is_model_provider(code: &str) -> bool {
@@ -206,6 +235,12 @@ mod tests {
             (None, BOTH, optional_memory, (Memory, None)),
             (Some("standalone"), BOTH, optional_memory, optional_memory),
             (None, &mention, (General, None), (Memory, None)),
+            (
+                Some("standalone"),
+                &mention,
+                (General, None),
+                (General, None),
+            ),
             (None, ENGINE, optional_engine, optional_engine),
             (
                 None,

@@ -34,7 +34,9 @@ pub use self::entry::{
 pub use self::gateway::{EndCause, Platforms};
 pub use self::gateway_service::{is_service_for, service_names};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
-pub use self::host::{HERMES_PACKAGE, Host, HostMark, HostPlatform, ScriptPython, script};
+pub use self::host::{
+    Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, ScriptPython, script,
+};
 pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};

@@ -44,8 +44,15 @@ pub struct Withheld {
     #[serde(flatten)]
     pub item: Item,
     pub cause: Cause,
+    #[serde(deserialize_with = "as_printable")]
     pub reason: String,
+    #[serde(deserialize_with = "as_printable")]
     pub fix: String,
+}
+
+/// The observer quotes plugins' own text.
+fn as_printable<'de, D: serde::Deserializer<'de>>(text: D) -> Result<String, D::Error> {
+    Ok(super::printable::printable(&String::deserialize(text)?))
 }
 
 /// Why Hermes keeps something that a plugin registered from the agent.

@@ -25,7 +25,7 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Whether nothing is there for certain. A path that cannot be examined is not missing.
 pub fn is_missing(path: &Path) -> bool {
-    matches!(path.try_exists(), Ok(false))
+    matches!(if_present(path.metadata()), Ok(None))
 }
 
 /// Removes a file or a link, if there is one.
@@ -74,10 +74,7 @@ pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
                 .collect()
         });
     // A path that cannot be looked at may well exist.
-    paths
-        .into_iter()
-        .filter(|path| !matches!(if_present(path.metadata()), Ok(None)))
-        .collect()
+    paths.into_iter().filter(|path| !is_missing(path)).collect()
 }
 
 /// All that is no folder, at any depth. Links are not followed.

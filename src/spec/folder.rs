@@ -33,6 +33,13 @@ pub struct Repository {
 
 impl Repository {
     pub fn new(url: &str, rev: Option<&str>, subdirectory: Option<&str>) -> Result<Self> {
+        let mut parts = [Some(url), rev, subdirectory].into_iter().flatten();
+        if parts.any(|part| part.contains(char::is_control)) {
+            return Err(problem(
+                "the repository's address, revision or folder has a control character in it",
+                "take that out",
+            ));
+        }
         let subdirectory = subdirectory
             .map(|path| path.trim_end_matches('/').trim_start_matches("./"))
             .filter(|path| !matches!(*path, "" | "."));

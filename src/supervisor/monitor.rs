@@ -426,13 +426,13 @@ impl<'a> Monitor<'a> {
     }
 }
 
-/// From 0 to 1, so that a fleet which started together does not ask together.
 /// Whether a channel is followed, or the recall list is due.
 fn has_something_to_ask(context: &Context, wanted: &Wanted) -> bool {
     wanted.plugins.values().any(|plugin| plugin.follows)
         || (wanted.has_published_folder() && context.catalog_copies(None).is_due())
 }
 
+/// From 0 to 1, so that a fleet which started together does not ask together.
 fn jitter() -> f64 {
     f64::from(getrandom::u32().unwrap_or(u32::MAX / 2)) / f64::from(u32::MAX)
 }

@@ -247,3 +247,107 @@ on_newest!(a_copy_of_the_folder_works_where_hermesctl_is_not, |lab| {
     assert!(elsewhere.install_by_hand(&lab.home.join("plugins/general"), ""));
     assert_eq!(elsewhere.registered(), lab.registered());
 });
+
+on_newest!(a_folder_that_is_not_ours_needs_a_takeover, |lab| {
+    write_plugin(lab, "notes", "1.0", "pass", "");
+    let mut other = Lab::new(lab.version);
+    other.without_auto_apply();
+    other.ok(&["install", lab.at("notes").to_str().unwrap(), "--no-restart"]);
+    let theirs = other.home.join("plugins/notes");
+    let before = snapshot(&theirs);
+    lab.ok(&["install", "openwolf", "--no-restart"]);
+    for making in [
+        format!("ln -s {theirs:?} ~/.hermes/plugins/notes"),
+        format!("cp -R {theirs:?} ~/.hermes/plugins/notes"),
+        "mkdir ~/.hermes/plugins/notes && cp -R notes ~/.hermes/plugins/notes/plugin".into(),
+    ] {
+        lab.shell(&making).exits(0);
+        lab.refused(&["install", "./notes", "--no-restart"])
+            .says("--takeover");
+        lab.shell("rm -r ~/.hermes/plugins/notes").exits(0);
+    }
+    assert_eq!(snapshot(&theirs), before);
+});
+
+on_newest!(a_version_that_comes_and_goes_takes_no_file_with_it, |lab| {
+    write_plugin(lab, "notes", "1.0", "pass", "");
+    lab.write(lab.at("notes/prompts/first.txt"), "shipped");
+    lab.ok(&["install", "./notes", "--no-restart"]);
+    lab.write("plugins/notes/helper.py", "# mine\n");
+    lab.shell("mv ~/.hermes/plugins/notes/prompts own && ln -s \"$PWD/own\" ~/.hermes/plugins/notes/prompts")
+        .exits(0);
+    let linked = snapshot(&lab.at("own"));
+
+    let helper = lab.write(lab.at("notes/helper.py"), "# shipped\n");
+    lab.write(lab.at("notes/prompts/first.txt"), "shipped again");
+    lab.ok(&["apply", "--no-restart"]).says("is a link");
+    assert_eq!(lab.read("plugins/notes/helper.py"), "# shipped\n");
+    std::fs::remove_file(helper).unwrap();
+    lab.ok(&["apply", "--no-restart"]);
+    assert_eq!(lab.read("plugins/notes/helper.py"), "# mine\n");
+    lab.ok(&["remove", "notes", "--no-restart"]);
+    assert_eq!(snapshot(&lab.at("own")), linked);
+});
+
+on_newest!(a_second_takeover_keeps_the_newer_data, |lab| {
+    write_plugin(lab, "notes", "1.0", "pass", "");
+    lab.shell("mkdir ~/.hermes/plugins && cp -R notes ~/.hermes/plugins")
+        .exits(0);
+    let state = lab.write("plugins/notes/state.json", "old");
+    let take_over = ["install", "./notes", "--takeover", "--no-restart"];
+    lab.ok(&take_over);
+    std::fs::remove_file(&state).unwrap();
+    lab.write(&state, "new");
+    lab.ok(&["remove", "notes", "--no-restart"]);
+    lab.ok(&take_over);
+    assert_eq!(lab.read(&state), "new");
+});
+
+on_newest!(a_provider_s_scripts_run_on_any_python, |lab| {
+    let folder = lab.shape("memory");
+    lab.write(folder.join("words.py"), "GREETING = 'hello'\n");
+    let script = "#!/usr/bin/python3\nif __name__ == '__main__':\n    import words\n    print(words.GREETING)\n";
+    lab.write_script(folder.join("greet.py"), script);
+    lab.ok(&["install", "./memory", "--no-restart"]);
+    lab.shell("~/.hermes/plugins/*/greet.py")
+        .exits(0)
+        .says("hello");
+    lab.ok(&["apply", "--no-restart"]).never_says("restored");
+});
+
+in_ci!(a_tab_that_cannot_be_shown_is_not_healthy, NEWEST, |lab| {
+    lab.without_auto_apply();
+    let folder = lab.shape("dashboard").join("dashboard");
+    let manifest = |script: &str| json!({ "name": "another-name", "entry": script }).to_string();
+    lab.write(folder.join("manifest.json"), manifest("\u{1b}[2J"));
+    let ran = lab.run(&["install", "./dashboard"]);
+    ran.exits(5).says("it has no").never_says("\u{1b}");
+
+    lab.write(folder.join("manifest.json"), manifest("dist/index.js"));
+    lab.ok(&["apply"]);
+    let config = lab.read("config.yaml");
+    lab.write(
+        "config.yaml",
+        config.replace("plugins:\n", "plugins:\n  disabled: [another-name]\n"),
+    );
+    lab.run(&["status"]).exits(3).says("plugins.disabled");
+});
+
+in_ci!(
+    a_general_plugin_that_offers_a_provider_unasked_leaves_the_user_s,
+    LATER,
+    |lab| {
+        lab.append("config.yaml", "memory:\n  provider: holographic\n");
+        let folder = lab.shape("memory");
+        lab.write(
+            folder.join("plugin.yaml"),
+            "name: remember\nkind: standalone\n",
+        );
+        let code = lab.read(folder.join("__init__.py"));
+        let code = code.replace("__name__.startswith(\"_hermes_user_memory.\")", "True");
+        let hook = "    ctx.register_hook('pre_llm_call', lambda **_: None)\n";
+        lab.write(folder.join("__init__.py"), code + hook);
+        lab.ok(&["install", "./memory"]);
+        assert_eq!(lab.config()["memory"]["provider"], "holographic");
+    }
+);

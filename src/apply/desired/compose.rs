@@ -335,7 +335,7 @@ impl Composer<'_> {
             .insert(self.path(&path), Placement { placed, if_taken });
     }
 
-    /// A claim on one of Hermes's own two files.
+    /// A claim on one of Hermes's own files.
     pub(super) fn claim(&mut self, file: &str, claim: Claim) {
         let fresh = Managed {
             format: Format::of(Path::new(file)),

@@ -22,6 +22,8 @@ use crate::state::{Content, IfTaken, Placed, Placement, Plugin, Wanted};
 
 /// The runtime and the observer know this name too.
 const OWN_PLUGIN: &str = "hermesctl";
+/// Hermes loads a recalled plugin only if its installer's record says that the user wants it.
+const INSTALL_RECORDS: &str = "plugins/.install-metadata.json";
 
 impl Composer<'_> {
     pub(super) fn place_hook(&mut self) {
@@ -46,7 +48,12 @@ impl Composer<'_> {
                     Some(whole) => self.place_folder(name, entry, whole, wheel)?,
                     None => self.place_loader(name, entry, &plugin, wheel)?,
                 }
-                let granted = wanted.plugins[&label].options.capabilities.iter();
+                let options = &wanted.plugins[&label].options;
+                if options.allows_recalled && self.host.features.scans_plugins {
+                    let key = [name, "allow_removed"];
+                    self.claim(INSTALL_RECORDS, Claim::new(&key, Rule::Set(json!(true))));
+                }
+                let granted = options.capabilities.iter();
                 let grants = granted.flat_map(|capability| capability.grant(&entry.key(name)));
                 let mut claims = entry.switches(name);
                 claims.extend(grants);

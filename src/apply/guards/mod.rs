@@ -88,8 +88,9 @@ fn ensure_no_recalled_plugin_returns(context: &Context, proposal: &Proposal) -> 
     let recalls = context.catalog_copies(Some(&desired.host)).recalls();
     for (label, plugin) in &desired.generation.content.plugins {
         let wanted = desired.generation.origin.wanted.plugins.get(label);
+        let installed = proposal.current().content.plugins.get(label);
         if let Some(recall) = wanted.and_then(|it| it.recall(&plugin.entries, &recalls))
-            && !proposal.current().content.plugins.contains_key(label)
+            && installed.is_none_or(|it| it.wheel() != plugin.wheel())
         {
             return Err(recall.refusal(label));
         }

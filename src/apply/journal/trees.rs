@@ -46,6 +46,6 @@ pub fn put_back(context: &Context, path: &Path, earlier: Option<&TreeInSite>) ->
 }
 
 fn leftovers_of(home: &Home, path: &Path) -> PathBuf {
-    let parts: Vec<_> = path.iter().skip(1).map(|it| it.to_string_lossy()).collect();
-    home.dir.join(LEFTOVERS).join(parts.join("-"))
+    let below_plugins: PathBuf = path.iter().skip(1).collect();
+    home.dir.join(LEFTOVERS).join(below_plugins)
 }

@@ -231,7 +231,16 @@ impl Planner<'_> {
             let others = observed.other_folders.iter();
             let others = others.filter(|other| other.shadows(name, entry));
             folders.extend(others.map(|other| other.path.clone()));
-            folders.extend(is_taken.then_some(folder));
+            if is_taken {
+                folders.insert(folder);
+                continue;
+            }
+            let parts = observed.trees.iter().filter(|(path, found)| {
+                path.starts_with(&folder)
+                    && **found == FoundTree::Foreign
+                    && self.wanted.content.trees.contains_key(*path)
+            });
+            folders.extend(parts.map(|(path, _)| path.clone()));
         }
         folders
     }

@@ -251,7 +251,7 @@ pub fn extras_of(package: &PackageName, additions: &Additions) -> Vec<ExtraName>
 fn offered_by(wheel: &mut Wheel, host: &Host) -> Result<(Entries, Vec<String>)> {
     let mut commands = wheel.entry_points("console_scripts")?;
     commands.retain(|name, _| !RESERVED_COMMANDS.contains(&name.as_str()));
-    let entries = entries_for(wheel, host.features.loads_portable_plugins)?;
+    let entries = entries_for(wheel, &host.features)?;
     Ok((entries, commands.into_keys().collect()))
 }
 

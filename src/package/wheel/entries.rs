@@ -12,8 +12,8 @@ use crate::hermes::folder_layout::{
     folders_with_plugins, plain_keys, subfolders_with_plugins,
 };
 use crate::hermes::{
-    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Kind, MEMORY_GROUP, OptionalProvider,
-    PLUGIN_GROUP, WholeFolder, source_of,
+    CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, Features, Kind, MEMORY_GROUP,
+    OptionalProvider, PLUGIN_GROUP, WholeFolder, source_of,
 };
 use crate::model::PackageName;
 
@@ -53,20 +53,28 @@ impl FolderFiles for Members<'_> {
 }
 
 pub fn entries(wheel: &mut Wheel) -> Result<Entries> {
-    entries_for(wheel, true)
+    entries_for(wheel, &any_hermes())
 }
 
-/// `loads_portable` says whether the Hermes in question knows `plugin.json` packages.
-pub fn entries_for(wheel: &mut Wheel, loads_portable: bool) -> Result<Entries> {
+fn any_hermes() -> Features {
+    Features {
+        loads_portable_plugins: true,
+        ..Features::default()
+    }
+}
+
+/// The plugins that a Hermes with these features finds in it.
+pub fn entries_for(wheel: &mut Wheel, hermes: &Features) -> Result<Entries> {
     let general = wheel.entry_points(PLUGIN_GROUP)?;
     let memory = wheel.entry_points(MEMORY_GROUP)?;
     let mut entries = Entries::new();
     for (name, target) in memory.iter().chain(&general) {
         let entry = if target.starts_with(&format!("{FOLDER_NAMESPACE}.")) {
-            whole_folder(wheel, target, loads_portable)?.1
+            whole_folder(wheel, target, hermes)?.1
         } else {
             let target = general.get(name).map(String::as_str);
-            entry_point(wheel, name, target, memory.get(name).map(String::as_str))?
+            let provider = memory.get(name).map(String::as_str);
+            entry_point(wheel, name, target, provider, hermes)?
         };
         entries.insert(name.clone(), entry);
     }
@@ -82,10 +90,15 @@ fn entry_point(
     name: &str,
     general: Option<&str>,
     memory: Option<&str>,
+    hermes: &Features,
 ) -> Result<Entry> {
     let target = general.or(memory).unwrap_or_default();
     let (mut entry, code) = module(wheel, target)?;
-    let (kind, optional) = Kind::of_module(&entry.about, &code);
+    let mut kinds = Kind::of_module(&entry.about, &code);
+    if hermes.tolerates_memory_providers {
+        kinds = Kind::where_memory_is_tolerated(kinds, &entry.about, &code);
+    }
+    let (kind, optional) = kinds;
     entry.kind = kind;
     entry.optional = optional.map(|kind| OptionalProvider {
         kind,
@@ -148,11 +161,11 @@ fn module(wheel: &mut Wheel, target: &str) -> Result<(Entry, String)> {
 fn whole_folder(
     wheel: &mut Wheel,
     target: &str,
-    loads_portable: bool,
+    hermes: &Features,
 ) -> Result<(Option<String>, Entry)> {
     let mut files = Members::below(wheel, format!("{}/", source_of(target)));
     // A repository may have a plugin in a subfolder too, for a Hermes that passes over the package.
-    if !loads_portable && subfolders_with_plugins(&files.paths).len() == 1 {
+    if !hermes.loads_portable_plugins && subfolders_with_plugins(&files.paths).len() == 1 {
         files.paths.remove(PORTABLE_MANIFEST);
     }
     let layout = Layout::read(&mut files)?;
@@ -161,9 +174,15 @@ fn whole_folder(
         inner,
         manifest,
         about,
-        kinds: (kind, optional),
+        mut kinds,
         parts,
     } = layout;
+    if hermes.tolerates_memory_providers {
+        let module = format!("{}/{inner}{ENTRY_MODULE}", source_of(target));
+        let code = files.wheel.member_text(&module)?.unwrap_or_default();
+        kinds = Kind::where_memory_is_tolerated(kinds, &about, &code);
+    }
+    let (kind, optional) = kinds;
 
     let is_started = |file: &&str| match optional.unwrap_or(kind) {
         Kind::Files => false,
@@ -202,7 +221,8 @@ fn carried_folders(wheel: &mut Wheel) -> Entries {
     let mut entries = Entries::new();
     for folder in folders_with_plugins(&paths).into_iter().filter(is_offered) {
         // Any package may have a file of such a name, so one that is no plugin's is no error.
-        if let Ok((Some(name), entry)) = whole_folder(wheel, &folder.replace('/', "."), true)
+        if let Ok((Some(name), entry)) =
+            whole_folder(wheel, &folder.replace('/', "."), &any_hermes())
             && name.parse::<PackageName>().is_ok()
         {
             entries.entry(name).or_insert(entry);

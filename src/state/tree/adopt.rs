@@ -41,9 +41,14 @@ impl EarlierCopy {
             Self::Site { site, source } => written_in_site(&home.join(site), source)?,
             Self::Folder(path) => written_by_hand(&home.join(path), folder)?,
         };
+        let record = Record::read(folder)?;
         for name in names {
             let source = from.join(&name);
             let target = folder.join(&name);
+            // Such a file has come back from an earlier stay of the tree, and is the newer one.
+            if Sha256::of_file(&target).is_ok_and(|found| !record.is_ours(&name, found)) {
+                continue;
+            }
             fs_err::create_dir_all(target.with_file_name(""))?;
             files::remove(&target)?;
             if fs_err::hard_link(&source, &target).is_err() {

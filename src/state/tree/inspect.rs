@@ -42,7 +42,15 @@ impl FoundTree {
             let is_ours = |path| begins_with(path, GENERATED) || begins_with(path, STARTER_MARK);
             paths.iter().any(|path| path.exists() && !is_ours(path))
         };
-        if folder.is_symlink() || folder.is_file() || telltale_files().any(is_foreign) {
+        let has_plugin_below = || {
+            let manifests = files::expand(&folder.join("*").join("plugin.yaml"));
+            !manifests.is_empty() || folder.join(".git").exists()
+        };
+        if folder.is_symlink()
+            || folder.is_file()
+            || telltale_files().any(is_foreign)
+            || has_plugin_below()
+        {
             Self::Foreign
         } else {
             Self::Nothing
@@ -54,8 +62,9 @@ impl FoundTree {
     }
 }
 
+/// A link to a tree is none: the tree is another home's.
 pub fn is_tree(folder: &Path) -> bool {
-    !files::is_missing(&Record::path(folder))
+    !folder.is_symlink() && !files::is_missing(&Record::path(folder))
 }
 
 /// The first thing that the folder lacks. A file that someone has changed is no flaw.
@@ -96,6 +105,15 @@ fn is_untouched(placed: &PlacedFile, found: &Metadata) -> bool {
     placed.stamp == Some(Stamp::from(found))
 }
 
+/// A shebang may come first.
 pub(super) fn begins_with(path: &Path, mark: &str) -> bool {
-    std::fs::read(path).is_ok_and(|bytes| bytes.starts_with(mark.as_bytes()))
+    let has_mark = |bytes: Vec<u8>| bytes[shebang(&bytes).len()..].starts_with(mark.as_bytes());
+    std::fs::read(path).is_ok_and(has_mark)
+}
+
+/// The line that makes a file a program, or nothing.
+pub(super) fn shebang(bytes: &[u8]) -> &[u8] {
+    let first = bytes.split_inclusive(|byte| *byte == b'\n').next();
+    let is_shebang = |line: &&[u8]| line.starts_with(b"#!") && line.ends_with(b"\n");
+    first.filter(is_shebang).unwrap_or_default()
 }

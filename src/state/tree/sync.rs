@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::decide::{Action, Found, action, is_code};
-use super::inspect::{begins_with, is_tree};
+use super::inspect::{begins_with, is_tree, shebang};
 use super::record::{PlacedFile, Record};
 use super::{ORIGINALS, OWN_FOLDER, STARTER_MARK, Tree, WHEEL_MARK};
 use crate::edit::atomic;
@@ -16,18 +16,18 @@ use crate::os::{Stamp, fail, files};
 use crate::package::{LIB_FOLDER, site};
 
 /// One file that the tree is to have.
-struct WantedFile<'a> {
+struct WantedFile {
     sha256: Sha256,
     is_executable: bool,
-    content: Content<'a>,
+    content: Content,
 }
 
-enum Content<'a> {
+enum Content {
     CopyOf(PathBuf),
-    Text(&'a str),
+    Bytes(Vec<u8>),
 }
 
-type WantedFiles<'a> = BTreeMap<String, WantedFile<'a>>;
+type WantedFiles = BTreeMap<String, WantedFile>;
 
 /// Takes back what `uproot` left in `leftovers`. Gives a warning for each of the user's files that
 /// the change concerns.
@@ -66,13 +66,13 @@ pub fn uproot(folder: &Path, leftovers: &Path) -> Result<bool> {
     for path in &rest {
         let kept = leftovers.join(path.strip_prefix(folder)?);
         files::create_private_dir(&kept.with_file_name(""))?;
-        fs_err::rename(path, kept)?;
+        move_to(path, &kept)?;
     }
     fs_err::remove_dir_all(folder)?;
     Ok(!rest.is_empty())
 }
 
-fn wanted_files<'a>(site: &Path, tree: &'a Tree) -> Result<WantedFiles<'a>> {
+fn wanted_files(site: &Path, tree: &Tree) -> Result<WantedFiles> {
     let source = site.join(LIB_FOLDER).join(&tree.source);
     let mut wanted = WantedFiles::new();
     for (path, locked) in site::locked_files(site, &tree.source)? {
@@ -90,10 +90,15 @@ fn wanted_files<'a>(site: &Path, tree: &'a Tree) -> Result<WantedFiles<'a>> {
             continue;
         };
         wanted.insert(format!("{ORIGINALS}/{path}"), original);
+        let mut bytes = Vec::new();
+        if locked.is_executable && text.starts_with(STARTER_MARK) {
+            bytes.extend(shebang(&fs_err::read(source.join(&path))?));
+        }
+        bytes.extend(text.as_bytes());
         let stand_in = WantedFile {
-            sha256: Sha256::of(text),
-            is_executable: false,
-            content: Content::Text(text),
+            sha256: Sha256::of(&bytes),
+            is_executable: locked.is_executable,
+            content: Content::Bytes(bytes),
         };
         wanted.insert(path, stand_in);
     }
@@ -138,6 +143,11 @@ fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Ve
     let mut warnings = Vec::new();
     for path in unwanted {
         warnings.extend(change_file(folder, path, record, None)?);
+        // The user's own file had to make way for the one that has just gone.
+        let displaced = edit_path(folder, path, None);
+        if displaced.exists() && files::is_missing(&folder.join(path)) {
+            move_to(&displaced, &folder.join(path))?;
+        }
     }
     let changed = wanted
         .par_iter()
@@ -174,6 +184,12 @@ fn change_file(
 ) -> Result<Option<String>> {
     let path = folder.join(name);
     let placed = record.files.get(name).map(|file| file.sha256);
+    let mut parents = path.ancestors().skip(1).take_while(|it| *it != folder);
+    if let Some(link) = parents.find(|parent| parent.is_symlink()) {
+        let is_new = wanted.is_some_and(|file| Some(file.sha256) != placed);
+        let what = format!("{} is a link, so {name} was not written", link.display());
+        return Ok(is_new.then_some(what));
+    }
     let found = look(&path, name, record)?;
     let mut warning = None;
     match action(name, found, placed, wanted.map(|file| file.sha256)) {
@@ -189,8 +205,7 @@ fn change_file(
         }
         Action::PutAway => {
             let kept = edit_path(folder, name, placed);
-            fs_err::create_dir_all(kept.with_file_name(""))?;
-            fs_err::rename(&path, &kept)?;
+            move_to(&path, &kept)?;
             warning = Some(format!(
                 "{} was edited, and this version replaces it; the edit is kept as {}",
                 path.display(),
@@ -234,7 +249,7 @@ fn write(folder: &Path, name: &str, file: &WantedFile) -> Result<()> {
         return Ok(fs_err::rename(edit, path)?);
     }
     let bytes = match &file.content {
-        Content::Text(text) => text.as_bytes().to_vec(),
+        Content::Bytes(bytes) => bytes.clone(),
         Content::CopyOf(source) => fs_err::read(source)?,
     };
     ensure!(
@@ -272,10 +287,24 @@ fn move_missing(from: &Path, to: &Path) -> Result<()> {
     for path in files::below(from)? {
         let target = to.join(path.strip_prefix(from)?);
         if files::is_missing(&target) {
-            fs_err::create_dir_all(target.with_file_name(""))?;
-            fs_err::rename(&path, target)?;
-            remove(from.parent().and_then(Path::parent).unwrap_or(from), &path)?;
+            move_to(&path, &target)?;
+            for parent in path.ancestors().skip(1) {
+                if std::fs::remove_dir(parent).is_err() {
+                    break;
+                }
+            }
         }
     }
     Ok(())
+}
+
+/// A file that is at `to` already stays beside it, with a number added to its name.
+fn move_to(from: &Path, to: &Path) -> Result<()> {
+    fs_err::create_dir_all(to.with_file_name(""))?;
+    if to.symlink_metadata().is_ok() {
+        let mut names = (1..).map(|number: u32| to.with_added_extension(number.to_string()));
+        let free = names.find(|name| name.symlink_metadata().is_err());
+        fs_err::rename(to, free.expect("a folder has fewer files"))?;
+    }
+    Ok(fs_err::rename(from, to)?)
 }
