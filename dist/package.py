@@ -19,7 +19,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = tomllib.loads((ROOT / "Cargo.toml").read_text(encoding="utf-8"))["package"]
-# A Linux program must be static, or built against glibc 2.17, for its tag to be true.
+# `hermesctl release build` refuses a program that needs more than its tag says.
 TAGS = {
     "darwin-arm64": "macosx_11_0_arm64",
     "darwin-x64": "macosx_10_12_x86_64",
@@ -27,6 +27,8 @@ TAGS = {
     "linux-x64": "manylinux_2_17_x86_64",
     "win32-x64": "win_amd64",
 }
+# How a program for each system begins.
+MAGIC = {"darwin": b"\xcf\xfa\xed\xfe", "linux": b"\x7fELF", "win32": b"MZ"}
 
 
 def write_archive(path: Path, name: str, program: bytes) -> None:
@@ -67,6 +69,7 @@ def main() -> None:
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--version", default=PACKAGE["version"])
     parser.add_argument("--hermesctl", default=ROOT / "target/release/hermesctl", help="one that runs on this machine")
+    parser.add_argument("--glibc", default="2.17", help="the oldest that the Linux programs run on, if not static")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         command = [options.hermesctl, "release", "build", "--out", options.out]
@@ -75,10 +78,15 @@ def main() -> None:
             if platform not in TAGS or not Path(file).is_file():
                 parser.error(f"{pair} is not one of {', '.join(TAGS)}, then = and a file")
             name, program = "hermesctl.exe" if platform.startswith("win") else "hermesctl", Path(file).read_bytes()
+            if not program.startswith(MAGIC[platform.partition("-")[0]]):
+                parser.error(f"{file} is not a program for {platform}")
+            if platform.startswith("win") and b"vcruntime140" in program.lower():
+                parser.error(f"{file} needs Microsoft's C runtime; build it with the crt-static feature")
+            tag = TAGS[platform].replace("2_17", options.glibc.replace(".", "_"))
             archive = Path(scratch, f"hermesctl-{options.version}-{platform}.tar.gz")
-            wheel = Path(scratch, f"hermesctl-{options.version}-py3-none-{TAGS[platform]}.whl")
+            wheel = Path(scratch, f"hermesctl-{options.version}-py3-none-{tag}.whl")
             write_archive(archive, name, program)
-            write_wheel(wheel, name, program, options.version, TAGS[platform])
+            write_wheel(wheel, name, program, options.version, tag)
             command += ["--wheel", wheel, "--attach", archive, "--hermesctl", pair]
         raise SystemExit(subprocess.run(command, check=False).returncode)
 

@@ -23,8 +23,11 @@
   }
   $suffix = if ($onWindows) { '.exe' } else { '' }
   $bin = if ($env:HERMESCTL_INSTALL_DIR) { $env:HERMESCTL_INSTALL_DIR } else { [IO.Path]::Combine($HOME, '.local', 'bin') }
-  $hermesctl = [IO.Path]::Combine($bin, "hermesctl$suffix")
   $hash = $hashes -split ' ' | Where-Object { $_.StartsWith("$platform=") } | ForEach-Object { $_.Split('=')[1] }
+  # Asking for help installs nothing.
+  $isPassing = $hash -and ($arguments -contains '--help' -or $arguments -contains '-h')
+  if ($isPassing) { $bin = [IO.Path]::Combine([IO.Path]::GetTempPath(), [IO.Path]::GetRandomFileName()) }
+  $hermesctl = [IO.Path]::Combine($bin, "hermesctl$suffix")
 
   function Test-Hash([string] $path) {
     [IO.File]::Exists($path) -and (Get-FileHash -Algorithm SHA256 -LiteralPath $path).Hash -eq $hash
@@ -71,6 +74,7 @@
     $path = $key.GetValue('Path', '', 'DoNotExpandEnvironmentNames')
     if ($path.Split(';') -notcontains $bin) {
       Set-ItemProperty 'HKCU:\Environment' -Name Path -Type ExpandString -Value "$bin;$path"
+      [Console]::Error.WriteLine("Added $bin to your PATH.")
       # Setting any variable this way tells running programs that the environment has changed.
       [Environment]::SetEnvironmentVariable('HERMESCTL_PATH_CHANGED', $null, 'User')
     }
@@ -78,7 +82,7 @@
 
   if ($hash) {
     if (-not (Test-Hash $hermesctl)) { Save-Hermesctl }
-    Add-ToPath
+    if (-not $isPassing) { Add-ToPath }
   } elseif (Get-Command hermesctl -CommandType Application -ErrorAction SilentlyContinue) {
     $hermesctl = 'hermesctl'
   } elseif (-not [IO.File]::Exists($hermesctl)) {
@@ -87,6 +91,7 @@
   # Progress goes to stderr, which must not count as an error.
   $ErrorActionPreference = 'Continue'
   & $hermesctl @fixed @arguments
+  if ($isPassing) { [IO.Directory]::Delete($bin, $true) }
   # Outside a file, `exit` would close the user's terminal.
   if ($isFile) { exit $LASTEXITCODE }
 } ([bool] $MyInvocation.MyCommand.Path) $args

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs @NAME@, or updates it. Arguments go to hermesctl; try --help.
+# Installs @NAME@, or updates it. Arguments go to hermesctl. --help says what is turned on, and installs nothing.
 #
 #   HERMESCTL_INSTALL_DIR      where hermesctl goes [default: ~/.local/bin]
 #   HERMESCTL_NO_MODIFY_PATH   if set, no shell profile is changed
@@ -42,7 +42,8 @@
   download() {
     if has curl; then
       case $1 in https:*) redirects='=https' ;; *) redirects='=http,https' ;; esac
-      curl --fail --silent --show-error --location --globoff --retry 2 --proto-redir "$redirects" --output "$2" "$1"
+      curl --fail --silent --show-error --location --globoff --netrc-optional --retry 2 \
+        --proto-redir "$redirects" --output "$2" "$1"
     elif has wget; then
       wget -q -O "$2" "$1"
     else
@@ -85,7 +86,7 @@
       case ${SHELL:-} in */zsh) own=${ZDOTDIR:-$HOME}/.zshrc ;; *) own=$HOME/.profile ;; esac
       for profile in "$own" "$HOME/.bash_profile" "$HOME/.bashrc"; do
         if { [ "$profile" = "$own" ] || [ -f "$profile" ]; } && ! grep -qsFx -e "$line" "$profile"; then
-          printf '\n%s\n' "$line" >>"$profile" || true
+          printf '\n%s\n' "$line" >>"$profile" && echo "Added $bin to PATH in $profile" >&2
         fi
       done
     fi
@@ -95,6 +96,15 @@
   hash=
   for pair in $hashes; do
     case $pair in "$(platform)"=*) hash=${pair#*=} ;; esac
+  done
+  for argument in "$@"; do
+    case $argument in -h | --help) ;; *) continue ;; esac
+    if [ -n "$hash" ]; then
+      bin=$(mktemp -d)
+      (fetch_hermesctl "$hash") && "$bin/hermesctl" @ARGUMENTS@ "$@" </dev/null && status=0 || status=$?
+      rm -rf "$bin"
+      exit "$status"
+    fi
   done
   if [ -n "$hash" ]; then
     fetch_hermesctl "$hash"

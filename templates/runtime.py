@@ -612,9 +612,19 @@ def _write(path: Path, content: dict[str, Any]) -> bool:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             _written_sizes[path] = file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
-        partial.replace(path)
+        _replace(partial, path)
         return True
     return False
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows does not replace a file while hermesctl, or a virus scanner, is reading it."""
+    for _ in range(50 if os.name == "nt" else 0):
+        with contextlib.suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(0.02)
+    new.replace(path)
 
 
 def _left_out() -> set[str]:

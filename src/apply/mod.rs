@@ -31,9 +31,7 @@ pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
 use self::describe::announce;
 pub use self::describe::{PlannedChange, diffs, planned_changes};
 use self::desired::Desired;
-pub use self::desired::{
-    artifacts_of, asked_by_file, lock_only, logins, plugin_sources, unknown_input,
-};
+pub use self::desired::{artifacts_of, asked_by_file, lock_only, plugin_sources, unknown_input};
 use self::execute::Checkpoint;
 pub use self::execute::{ApplyReport, keep_strays, note_file, undo_partners};
 use self::guards::Unpack;

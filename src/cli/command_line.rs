@@ -1,7 +1,7 @@
 //! The list of commands, and which code runs each.
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
@@ -154,7 +154,11 @@ impl Command {
         );
         if !needs_no_home {
             #[cfg(unix)]
-            super::owner::act_as_owner(&session.env, &session.choice, Cli::command)?;
+            super::owner::act_as_owner(
+                &session.env,
+                &session.choice,
+                <Cli as clap::CommandFactory>::command,
+            )?;
         }
         let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput);
         if !handles_signals_itself {

@@ -219,10 +219,15 @@ impl ProofFlags {
 impl PluginFlags {
     /// `inputs` are those that were given by flags of their own.
     pub fn installation(
-        self,
-        channel: ChannelFlags,
+        mut self,
+        mut channel: ChannelFlags,
         inputs: BTreeMap<String, Secret>,
     ) -> Installation {
+        // An installer's user may name a package in place of its channel.
+        if let Some(package) = self.package.take_if(|_| channel.installer) {
+            self.plugins = vec![package];
+            channel.channel = None;
+        }
         Installation {
             plugins: PluginChoice {
                 names: self.plugins,

@@ -57,7 +57,8 @@ impl InputFlags {
                     .and_then(|built| built.manifest()),
             );
         }
-        match channel_among(words).offer(env, &Silent) {
+        let is_offline = words.iter().any(|word| word == "--offline");
+        match channel_among(words).offer(env, is_offline, &Silent) {
             Ok(Some(offer)) => texts.extend(
                 offer
                     .manifest

@@ -9,6 +9,7 @@ mod completion;
 mod flags;
 mod hiding;
 mod input_flags;
+mod installer;
 mod output;
 #[cfg(unix)]
 mod owner;
@@ -37,7 +38,7 @@ pub fn main() -> ExitCode {
         input_flags = InputFlags::for_this_command_line(env);
     }
     let parsed = input_flags
-        .add_to(Cli::command())
+        .add_to(installer::adapt(Cli::command(), &arguments))
         .try_get_matches_from(&arguments);
     let matches = parsed.unwrap_or_else(|error| input_flags.exit_over(error, &arguments));
     let Cli { command, global } =

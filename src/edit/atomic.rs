@@ -58,12 +58,12 @@ fn replace(
         if !still_holds() {
             return Ok(false);
         }
-        match file.persist(&target) {
+        match persist(file, &target) {
             // A file mounted on its own, as in a container, cannot be renamed over.
-            Err(failure) if failure.error.kind() == io::ErrorKind::ResourceBusy => {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 std::fs::write(&target, bytes)?
             }
-            other => drop(other?),
+            other => other?,
         }
         if sync {
             files::sync_dir(folder)?;
@@ -72,6 +72,12 @@ fn replace(
         Ok(true)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Gives a temporary file its lasting name.
+pub fn persist(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    let temporary = file.into_temp_path().keep()?;
+    files::rename(&temporary, path).inspect_err(|_| drop(files::remove(&temporary)))
 }
 
 /// Where the symlinks at `path` lead, even if nothing is there yet.

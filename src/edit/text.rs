@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
+use encoding_rs::UTF_8;
 use regex_lite::{Captures, Regex};
 
 use crate::model::problem;
@@ -12,7 +13,8 @@ use crate::os::if_present;
 pub const BOM: &str = "\u{feff}";
 const MAX_SIZE: u64 = 4 << 20;
 
-/// The file's text, byte order mark included, or `None` if there is no file.
+/// The file's text, or `None` if there is no file. UTF-8 keeps its byte order mark. UTF-16 needs one,
+/// and loses it.
 pub fn read(path: &Path) -> Result<Option<String>> {
     let Some(file) = if_present(fs_err::File::open(path))? else {
         return Ok(None);
@@ -27,19 +29,26 @@ pub fn read(path: &Path) -> Result<Option<String>> {
         );
         return Err(problem(what, "check that it is the right file"));
     }
-    let line = |before: &[u8]| before.iter().filter(|byte| **byte == b'\n').count() + 1;
-    let bad_line = match String::from_utf8(bytes) {
-        Ok(text) => match text.find('\0') {
-            None => return Ok(Some(text)),
-            Some(at) => line(&text.as_bytes()[..at]),
-        },
-        Err(error) => line(&error.as_bytes()[..error.utf8_error().valid_up_to()]),
+    let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+    // Hermes and its plugins read these as UTF-8, whatever their mark says.
+    let is_misread = encoding != UTF_8
+        && path
+            .extension()
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it));
+    let is_flaw = |c| is_misread || c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+    if let Some(at) = text.find(is_flaw) {
+        let line = text[..at].matches('\n').count() + 1;
+        return Err(problem(
+            format!("{} is not UTF-8 text (line {line})", path.display()),
+            "save it as UTF-8, not as UTF-16 (\"Unicode\") or Latin-1",
+        ));
+    }
+    let mark = if bytes.starts_with(BOM.as_bytes()) {
+        BOM
+    } else {
+        ""
     };
-    let what = format!("{} is not UTF-8 text (line {bad_line})", path.display());
-    Err(problem(
-        what,
-        "save it as UTF-8, not as UTF-16 (\"Unicode\") or Latin-1",
-    ))
+    Ok(Some(format!("{mark}{text}")))
 }
 
 pub fn without_bom(text: &str) -> &str {

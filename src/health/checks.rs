@@ -359,8 +359,7 @@ fn seconds_since_1970(time: &Value) -> Option<f64> {
 }
 
 fn get(url: &str) -> anyhow::Result<()> {
-    let response = package::client()
-        .map_err(anyhow::Error::msg)?
+    let response = package::direct_client(&url.parse()?)?
         .get(url)
         .timeout(HTTP_LIMIT)
         .send();

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -174,6 +174,11 @@ impl GatewayRecord {
             _ => EndCause::Crashed,
         }
     }
+}
+
+/// By the exit status alone.
+pub fn is_crash(status: ExitStatus) -> bool {
+    !matches!(status.code(), Some(0 | RESTART_EXIT))
 }
 
 /// Why a gateway has ended.
@@ -353,7 +358,7 @@ pub fn platforms_of(all: Platforms, profile: Option<&str>) -> Platforms {
 
 /// With `is_forced`, a named profile launches the gateway that serves all profiles.
 pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> Command {
-    let mut command = env.command(&host.launcher);
+    let mut command = host.lasting_command(env);
     command.env("HERMES_HOME", &home.dir);
     // Only the flag overrides `active_profile`, but it moves a custom home below the usual root to
     // that root.

@@ -21,7 +21,7 @@ pub fn service_names(env: &Environment, home: &Home, manager: Manager) -> Vec<St
     let is_usual = home.root == Home::usual_root(env);
     let mut names = Vec::new();
     if !is_named && !is_usual {
-        let path = home.dir.canonicalize().unwrap_or_else(|_| home.dir.clone());
+        let path = dunce::canonicalize(&home.dir).unwrap_or_else(|_| home.dir.clone());
         let hash = Sha256::of(path.to_string_lossy().as_bytes()).to_string();
         names.push(name_with(Some(&hash[..8])));
     }

@@ -66,9 +66,17 @@ impl Home {
     }
 
     pub fn usual_root(env: &Environment) -> PathBuf {
-        match env.path("LOCALAPPDATA") {
-            Some(local) if cfg!(windows) => local.join("hermes"),
-            _ => env.user_home.join(".hermes"),
+        let in_profile = env.user_home.join(".hermes");
+        let Some(local) = env.path("LOCALAPPDATA").filter(|_| cfg!(windows)) else {
+            return in_profile;
+        };
+        // Hermes 0.14 has the same home on Windows as elsewhere.
+        let has_config = |root: &Path| root.join("config.yaml").exists();
+        let local = local.join("hermes");
+        if has_config(&in_profile) && !has_config(&local) {
+            in_profile
+        } else {
+            local
         }
     }
 

@@ -20,6 +20,8 @@ use crate::model::{PackageName, Sha256, problem, with_hint};
 use crate::os::{Environment, Stamp, command, files};
 
 pub const HERMES_PACKAGE: &str = "hermes-agent";
+/// No supported Hermes runs on an older one.
+pub const OLDEST_PYTHON: &str = "3.11";
 const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
 const PROBE: &str = include_str!("../../templates/probe.py");
 
@@ -253,6 +255,8 @@ impl Host {
                 (python, probe)
             }
         };
+        // Without this, a Python that was built for an old macOS calls every later one 10.16.
+        probe.env("SYSTEM_VERSION_COMPAT", "0");
         let broken = |why: String| {
             let what = format!("the Python of {} does not work: {why}", launcher.display());
             problem(
@@ -410,6 +414,21 @@ impl Host {
             other => other,
         };
         format!("{}-{arch}", self.markers.sys_platform())
+    }
+
+    /// Runs Hermes for a long time. On Windows, `hermes update` cannot replace a `hermes.exe` that is
+    /// running.
+    pub fn lasting_command(&self, env: &Environment) -> Command {
+        let is_program = self
+            .launcher
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("exe"));
+        if !is_program || self.is_bootstrapped && self.environment.is_some() {
+            return env.command(&self.launcher);
+        }
+        let mut command = env.command(&self.python);
+        command.args(["-P", "-m", "hermes_cli.main"]);
+        command
     }
 
     pub fn script(&self, env: &Environment, source: &str) -> Command {

@@ -94,18 +94,21 @@ fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf
     if depth >= MOST_WRAPPERS {
         return None;
     }
-    let real = script.canonicalize().ok()?;
+    let real = dunce::canonicalize(script).ok()?;
     let mut head = Vec::new();
     std::fs::File::open(&real)
         .ok()?
-        .take(64 << 10)
+        .take(1 << 20)
         .read_to_end(&mut head)
         .ok()?;
     let head = Some(String::from_utf8_lossy(&head)).filter(|head| !head.contains(RUNTIME_FLAG))?;
     let folder = real.parent()?;
     let sibling = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
     let Some(shebang) = head.lines().next()?.strip_prefix("#!").map(str::trim) else {
-        return sibling("python.exe").or_else(|| sibling("../venv/Scripts/python.exe"));
+        return python_in_program(&head)
+            .or_else(|| sibling("python.exe"))
+            .or_else(|| sibling("../python.exe"))
+            .or_else(|| sibling("../venv/Scripts/python.exe"));
     };
     let whole = Some(shebang).filter(|line| Path::new(line).is_file());
     match whole
@@ -126,6 +129,16 @@ fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf
                 }
             }),
     }
+}
+
+/// The launchers that pip and uv make on Windows hold the path of their Python.
+fn python_in_program(bytes: &str) -> Option<PathBuf> {
+    let pattern = Regex::new(r#"[A-Za-z]:\\[^\x00-\x1f"<>|:]*python\.exe"#);
+    let pattern = pattern.expect("a valid pattern");
+    let paths = pattern
+        .find_iter(bytes)
+        .map(|it| PathBuf::from(it.as_str()));
+    paths.filter(|path| path.is_file()).last()
 }
 
 /// For each line of a shell wrapper that passes its arguments on, the Python or Hermes that it

@@ -35,7 +35,7 @@ pub use self::gateway::{EndCause, Platforms};
 pub use self::gateway_service::{is_service_for, service_names};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
 pub use self::host::{
-    Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, ScriptPython, script,
+    Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, OLDEST_PYTHON, ScriptPython, script,
 };
 pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;

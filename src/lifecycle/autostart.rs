@@ -191,6 +191,12 @@ impl<'a> Autostart<'a> {
     }
 
     fn ensure_starts_at_boot(&self, service: &Service) -> Result<()> {
+        if service.manager != Manager::Tasks && is_in_wsl(self.env) {
+            return Err(problem(
+                "WSL does not start with Windows, and stops soon after its last terminal",
+                "have Windows run `wsl --exec sleep infinity` at logon, as a scheduled task",
+            ));
+        }
         if service.manager == Manager::SystemdUser && !systemd::lingers(self.env) {
             return Err(problem(
                 "systemd runs your units only while you are logged in",
@@ -203,7 +209,7 @@ impl<'a> Autostart<'a> {
     fn is_enabled(&self, service: &Service, may_ask: bool) -> bool {
         match service.manager {
             Manager::Launchd => !may_ask || launchd::is_enabled(self.env, &service.name),
-            Manager::Tasks => tasks::is_enabled(self.env, &service.name) == Some(true),
+            Manager::Tasks => tasks::is_enabled(self.env, &service.name),
             manager => systemd::enabled_units(self.env, manager).contains(&service.name),
         }
     }
@@ -380,6 +386,11 @@ impl<'a> Autostart<'a> {
             .join(format!("hermesctl{EXE_SUFFIX}"))
     }
 
+    /// The copy of hermesctl that the manager runs.
+    pub fn program(&self) -> Option<PathBuf> {
+        Some(self.program_of(&Registration::load(&State::of(self.home))?))
+    }
+
     fn program_of(&self, registration: &Registration) -> PathBuf {
         registration
             .program
@@ -401,9 +412,13 @@ impl<'a> Autostart<'a> {
         files::create_private_dir(&copy.with_file_name(""))?;
         if manager == Manager::Tasks {
             tasks::without_console(&mut bytes);
-            // Windows lets a running program be renamed, but not replaced.
-            let _ = std::fs::rename(copy, copy.with_extension("old"));
+            files::if_present(files::discard_program(copy))?;
         }
         atomic::write(copy, &bytes, files::EXECUTABLE)
     }
+}
+
+/// A service gets none of a terminal's variables, so the folder is looked for too.
+fn is_in_wsl(env: &Environment) -> bool {
+    env.get("WSL_DISTRO_NAME").is_some() || Path::new("/run/WSL").is_dir()
 }

@@ -43,9 +43,10 @@ pub fn launch(
         RunsUnder::Trial => command.arg("--trial").stdin(Stdio::piped()),
         _ => command.arg("--detach"),
     };
-    let mut child = signals::detached(&mut command)
-        .spawn()
-        .context("cannot start the supervisor")?;
+    if cfg!(windows) {
+        signals::own_group(&mut command);
+    }
+    let mut child = command.spawn().context("cannot start the supervisor")?;
     if runs_under != RunsUnder::Trial {
         child.wait()?;
     }

@@ -1,7 +1,7 @@
 //! While an apply holds the lease, the supervisor acts only when asked. It lapses when its holder
 //! dies, and soon after that is suspended.
 
-use std::io::{Seek, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -46,12 +46,12 @@ impl Lease {
     pub fn take(state: &State) -> Result<Self> {
         let path = state.lease();
         versioned::write_unsynced(&path, &LeaseHolder::now())?;
-        let mut file = std::fs::File::options().write(true).open(&path)?;
+        let renewed = path.clone();
         let (renewing, dropped) = mpsc::channel();
         // In place, so that a renewal needs no room on the disk and cannot bring back a lease that
-        // has ended.
-        let mut renew = move || -> Result<()> {
-            file.rewind()?;
+        // has ended. It is opened each time, since Windows does not let an open file be replaced.
+        let renew = move || -> Result<()> {
+            let mut file = std::fs::File::options().write(true).open(&renewed)?;
             Ok(file.write_all(versioned::render(&LeaseHolder::now())?.as_bytes())?)
         };
         std::thread::spawn(move || {

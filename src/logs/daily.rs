@@ -106,7 +106,7 @@ impl DailyLog {
         let path = self.path(now);
         match path.metadata() {
             Ok(found) if found.len() + lines.len() as u64 <= self.policy.max_bytes / 2 => {}
-            Ok(_) => std::fs::rename(&path, path.with_extension("log.1"))?,
+            Ok(_) => files::rename(&path, path.with_extension("log.1"))?,
             Err(_) => {
                 files::create_private_dir(&self.policy.folder)?;
                 self.policy.prune(now.date());

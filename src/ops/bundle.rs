@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::apply::{ApplyRequest, artifacts_of, lock_only, logins};
+use crate::apply::{ApplyRequest, artifacts_of, lock_only};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::model::Sha256;
 use crate::os::{Environment, files};
-use crate::package::Bundle;
+use crate::package::{Bundle, Given};
 use crate::profile::Context;
 use crate::spec::{
     Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
@@ -42,7 +42,7 @@ pub fn write_bundle(
     let file = context.profile.file()?;
     let origin = lock_only(context, &host, &file, request)?;
     let artifacts = artifacts_of(&origin, &host, &file, env)?;
-    let fetcher = context.fetcher(request.offline, logins(context, &file));
+    let fetcher = context.fetcher(request.offline, Given::of(&file));
     let bundle = Bundle {
         lock: origin.lock,
         ..portable(&file, env)?
@@ -100,7 +100,7 @@ impl Unpacked {
         let profile = &context.profile;
         let bundle = Bundle::unpack(
             &profile.env.absolute(path),
-            &context.fetcher(true, Vec::new()),
+            &context.fetcher(true, Given::default()),
         )?;
         let file = SpecFile {
             saved: text::read(&profile.file_path)?,

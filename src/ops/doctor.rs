@@ -1,5 +1,7 @@
 //! `doctor`: for each thing that is wrong, the cause and what mends it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -9,8 +11,9 @@ use crate::edit::atomic;
 use crate::health::{Assessor, Failure, FaultSource, Health, Survey};
 use crate::hermes::CONFIG_FILE;
 use crate::lifecycle::{Autostart, EXPORT_ADVICE};
-use crate::model::{AgentPart, PartKind, Period, Tier};
-use crate::profile::Context;
+use crate::model::{AgentPart, Manager, PartKind, Period, Tier};
+use crate::profile::{Context, Profile};
+use crate::service::{launchd, manager};
 use crate::spec::SpecFile;
 use crate::state::{Generation, Loss, RunsUnder};
 
@@ -129,6 +132,7 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
         findings.problem("gateway", message, hint.unwrap_or_default());
     }
     check_supervision(&summary, findings);
+    check_privacy(&context.profile, &generation, findings);
     check_agent(&health, turn, findings);
     check_plugins(&assessor, &health, findings);
     Ok(())
@@ -276,6 +280,37 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
             format!("{error}"),
             "make the folder writable, or choose another log-dir",
         );
+    }
+}
+
+/// Under launchd, macOS asks on behalf of our program, and no longer on behalf of the terminal.
+fn check_privacy(profile: &Profile, generation: &Generation, findings: &mut Findings) {
+    let supervised = profile.gateway_profile();
+    let env = &supervised.env;
+    let is_launchd = manager(env) == Some(Manager::Launchd);
+    let Some(program) = Autostart::of(supervised).program().filter(|_| is_launchd) else {
+        return;
+    };
+    let used = [&profile.home.dir, &profile.file_path]
+        .into_iter()
+        .chain(&generation.content.working_dir)
+        .cloned()
+        .chain(profile.launcher().ok());
+    let guarded: BTreeSet<String> = used
+        .filter_map(|path| Some(env.show(&launchd::guarded_folder(env, &path)?)))
+        .collect();
+    let grant = format!(
+        "add {} under System Settings > Privacy & Security > Full Disk Access, and again after \
+         each upgrade of hermesctl",
+        env.show(&program)
+    );
+    if guarded.is_empty() {
+        let message = "the agent needs no grant from macOS to start; for your own guarded folders";
+        findings.ok("privacy", format!("{message}, {grant}"));
+    } else {
+        let folders = Vec::from_iter(guarded).join(" and ");
+        let message = format!("macOS may keep the agent out of {folders}, which it needs");
+        findings.warning("privacy", message, grant);
     }
 }
 

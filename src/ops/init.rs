@@ -132,7 +132,7 @@ fn from_folder(profile: &Profile, folder: PluginFolder) -> ExistingPlugin {
         origin: format!("From {}", profile.show(path)),
         obstacle: None,
     };
-    if let Ok(target) = path.read_link().and_then(|_| path.canonicalize()) {
+    if let Ok(target) = path.read_link().and_then(|_| dunce::canonicalize(path)) {
         plugin.keys = vec![("path", target.display().to_string())];
     } else if let Some(checkout) = Checkout::read(&profile.env, path) {
         plugin.keys = vec![

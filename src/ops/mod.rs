@@ -43,7 +43,7 @@ pub use self::log_files::log_files;
 pub use self::outdated::{Build, Outdated, find_outdated};
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
 pub use self::rehearsal::{Rehearsal, rehearse};
-pub use self::release::{ReleaseProject, verify_store};
+pub use self::release::ReleaseProject;
 pub use self::rollback::roll_back;
 pub use self::run::{become_supervisor, detach_supervisor};
 pub use self::search::{

@@ -36,6 +36,6 @@ pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()>
 /// Starts a supervisor and leaves it. Once this process has ended, that one is nobody's child.
 pub fn detach_supervisor(profile: &Profile) -> Result<()> {
     let mut command = profile.home.own_command(&profile.env, "run");
-    signals::detached(command.arg("--detached")).spawn()?;
+    signals::spawn_detached(command.arg("--detached"))?;
     Ok(())
 }

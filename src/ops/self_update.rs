@@ -9,7 +9,7 @@ use pep440_rs::Version;
 use crate::hermes::{DEFAULT_PROFILE, Home};
 use crate::model::Reporter;
 use crate::os::{Environment, command};
-use crate::package::Fetcher;
+use crate::package::{Fetcher, Given};
 use crate::release::OwnChannel;
 use crate::state::{State, SupervisorRecord};
 
@@ -37,7 +37,7 @@ pub fn update_self(
     if !update.public_keys.is_empty() {
         channel.keys = update.public_keys;
     }
-    let fetcher = Fetcher::new(&env.cache_dir(), false, Vec::new(), report);
+    let fetcher = Fetcher::new(env, false, Given::default(), report);
     let upgrade = channel.consult(env, &fetcher, update.version.as_ref())?;
     if !update.only_checks {
         if let Some(release) = &upgrade.offer {

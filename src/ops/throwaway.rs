@@ -85,7 +85,7 @@ impl Throwaway<'_> {
             context.make_environment(&with_network.with_user_home(scratch.path()))?;
         }
         // The lease keeps the gateway from starting before the plugins are in place.
-        let _lease = Lease::take(&context.profile.state)?;
+        let lease = Lease::take(&context.profile.state)?;
         let (_, mut supervisor) = client::launch(&scratch_env, home, RunsUnder::Trial)?;
         let found = work(&context);
         let conclusion = if is_interrupted.load(Ordering::SeqCst) {
@@ -95,7 +95,14 @@ impl Throwaway<'_> {
         };
         let _ = client::dismiss(home, SupervisorRequest::Quit);
         supervisor.wait()?;
-        scratch.close()?;
+        drop(lease);
+        // The gateway's helpers may still be ending.
+        if let Err(error) = files::while_held(|| std::fs::remove_dir_all(scratch.path())) {
+            let folder = scratch.path().display();
+            report.warn(&format!(
+                "cannot delete the throwaway home {folder}: {error}"
+            ));
+        }
         conclusion.unwrap_or_else(|| std::process::exit(interrupt::EXIT_CODE.into()))
     }
 

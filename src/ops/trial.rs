@@ -14,9 +14,13 @@ use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
 use crate::profile::{Context, Profile};
 use crate::release::{
-    BuiltRelease, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
+    BuiltRelease, Gate, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
 };
+use crate::spec::as_text;
 use crate::state::Outcome;
+
+/// Each of its lines is `INPUT=VALUE`, so that one secret of a workflow can hold them all.
+const GATE_INPUTS: &str = "HERMESCTL_GATE_INPUTS";
 
 /// All that `try` is asked for.
 pub struct Trial {
@@ -50,11 +54,13 @@ pub fn run_trial<T>(
     if let Some(folder) = &trial.release {
         let built = BuiltRelease::read(&env.absolute(folder))?;
         trial.installation.channel = publish_to_scratch_store(&built, store.path().join("store"))?;
-        trial.tier = trial.tier.or(ReleaseFile::find(env, None)?.gate.tier);
+        trial.follow_gate(ReleaseFile::find(env, None)?.gate, env);
     }
     let throwaway = Throwaway {
         launcher: trial.hermes.launcher(env, trial.request.offline, report)?,
-        is_withheld: &|name| trial.folder_variables.iter().any(|it| it == name),
+        is_withheld: &|name| {
+            name == GATE_INPUTS || trial.folder_variables.iter().any(|it| it == name)
+        },
         is_offline: false,
     };
     throwaway.run(
@@ -70,6 +76,29 @@ pub fn run_trial<T>(
 }
 
 impl Trial {
+    /// The flags beat the gate.
+    fn follow_gate(&mut self, gate: Gate, env: &Environment) {
+        self.tier = self.tier.or(gate.tier);
+        if self.needs_gateway() {
+            self.soak = self.soak.or(gate.soak);
+        }
+        let from_file = gate.inputs.iter();
+        let from_file = from_file.map(|(name, value)| format!("{name}={}", as_text(value)));
+        let lines = env
+            .get(GATE_INPUTS)
+            .unwrap_or_default()
+            .lines()
+            .map(str::trim);
+        let secret = lines.filter(|line| !line.is_empty()).map(str::to_owned);
+        let inputs = &mut self.installation.inputs;
+        let has_no_flag = |setting: &String| {
+            let name = setting.split('=').next().unwrap_or_default();
+            !inputs.flags.contains_key(name)
+        };
+        let settings: Vec<String> = from_file.chain(secret).filter(has_no_flag).collect();
+        inputs.settings.splice(..0, settings);
+    }
+
     fn needs_gateway(&self) -> bool {
         self.tier.is_none_or(|tier| tier >= Tier::Loaded)
     }

@@ -235,7 +235,7 @@ fn rescue_users_files(context: &Context) -> Result<()> {
         let kept = home
             .dir
             .join(format!("moved-aside-{}", Timestamp::now().as_second()));
-        fs_err::rename(aside, &kept)?;
+        files::rename(aside, &kept)?;
         context.report.warn(&format!(
             "what could not be moved back is in {}",
             kept.display()

@@ -56,6 +56,33 @@ pub fn last_lines(text: &str, count: usize) -> String {
 
 /// Ctrl-C kills the program, and is an error.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    run_and_decode(command, limit, from_utf_8)
+}
+
+/// The same for one of the system's own programs. Those of Windows write in its OEM code page.
+pub fn run_system_program(command: &mut Command, limit: Duration) -> Result<Finished> {
+    run_and_decode(command, limit, from_system_encoding)
+}
+
+fn from_utf_8(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[cfg(unix)]
+use from_utf_8 as from_system_encoding;
+
+#[cfg(windows)]
+fn from_system_encoding(bytes: &[u8]) -> String {
+    use winsafe::co::{CP, MBC};
+    let wide = winsafe::MultiByteToWideChar(CP::OEMCP, MBC::NoValue, bytes);
+    String::from_utf16_lossy(&wide.unwrap_or_default())
+}
+
+fn run_and_decode(
+    command: &mut Command,
+    limit: Duration,
+    decode: fn(&[u8]) -> String,
+) -> Result<Finished> {
     interrupt::check()?;
     // Files rather than pipes: a grandchild that keeps them open cannot hold us up.
     let stdout = tempfile::tempfile()?;
@@ -89,7 +116,7 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
         let mut bytes = Vec::new();
         file.rewind()?;
         file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(decode(&bytes))
     };
     Ok(Finished {
         status,

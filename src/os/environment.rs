@@ -184,6 +184,17 @@ impl Environment {
         chosen.unwrap_or_else(|| self.user_dir("XDG_CACHE_HOME", ".cache", "cache"))
     }
 
+    /// Where programs keep the user's settings.
+    pub fn config_dir(&self) -> PathBuf {
+        let variable = if cfg!(windows) {
+            "APPDATA"
+        } else {
+            "XDG_CONFIG_HOME"
+        };
+        self.path(variable)
+            .unwrap_or_else(|| self.user_home.join(".config"))
+    }
+
     pub fn state_dir(&self) -> PathBuf {
         self.user_dir("XDG_STATE_HOME", ".local/state", "state")
     }

@@ -3,10 +3,13 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 pub const PRIVATE: u32 = 0o600;
 pub const READABLE: u32 = 0o644;
 pub const EXECUTABLE: u32 = 0o755;
+const DISCARDED: &str = ".hermesctl-old-";
+const HOLD_LIMIT: Duration = Duration::from_secs(5);
 
 /// Turns "not found" into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -31,6 +34,71 @@ pub fn is_missing(path: &Path) -> bool {
 /// Removes a file or a link, if there is one.
 pub fn remove(path: &Path) -> io::Result<()> {
     if_present(fs_err::remove_file(path)).map(drop)
+}
+
+/// On Windows, a virus scanner or a reader that has the file open blocks this for a moment.
+pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+    while_held(|| std::fs::rename(&from, &to)).map_err(|error| {
+        let [from, to] = [from.as_ref(), to.as_ref()].map(Path::display);
+        io::Error::new(error.kind(), format!("cannot move {from} to {to}: {error}"))
+    })
+}
+
+/// Deletes a folder whole, or leaves nothing under its name. On Windows, a library that a process
+/// has loaded cannot be deleted, so the folder is renamed first, and what stays is tried again at
+/// the next call for one of its siblings.
+pub fn remove_folder(path: &Path) -> io::Result<()> {
+    if !cfg!(windows) {
+        return if_present(fs_err::remove_dir_all(path)).map(drop);
+    }
+    let moved = if_present(rename(path, discarded_name(path)));
+    remove_discarded(&path.with_file_name(""));
+    moved.map(drop)
+}
+
+/// Frees the path of a program that may be running, which Windows lets be renamed but not replaced.
+/// Gives its new path.
+pub fn discard_program(path: &Path) -> io::Result<std::path::PathBuf> {
+    remove_discarded(&path.with_file_name(""));
+    let discarded = discarded_name(path);
+    rename(path, &discarded).map(|()| discarded)
+}
+
+pub fn is_discarded(path: &Path) -> bool {
+    name_of(path).starts_with(DISCARDED)
+}
+
+fn discarded_name(path: &Path) -> std::path::PathBuf {
+    let time = jiff::Timestamp::now().as_nanosecond();
+    path.with_file_name(format!("{DISCARDED}{time}"))
+}
+
+fn remove_discarded(folder: &Path) {
+    for path in children(folder) {
+        if is_discarded(&path) {
+            let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+        }
+    }
+}
+
+/// Repeats an action for as long as Windows says that another process may be in its way.
+pub fn while_held(mut action: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    const FOLDER_NOT_EMPTY: i32 = 145;
+    let start = Instant::now();
+    loop {
+        let result = action();
+        let code = result.as_ref().err().and_then(io::Error::raw_os_error);
+        let is_held = matches!(
+            code,
+            Some(ACCESS_DENIED | SHARING_VIOLATION | FOLDER_NOT_EMPTY)
+        );
+        if !(cfg!(windows) && is_held) || start.elapsed() > HOLD_LIMIT {
+            return result;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// The paths in a folder, sorted. A folder that cannot be read has none.

@@ -76,6 +76,9 @@ pub fn holder_of(path: &Path, _likely: u32) -> Holder {
     {
         return Holder::Nobody;
     }
+    if cfg!(windows) {
+        return Holder::Someone;
+    }
     let mut lsof = std::process::Command::new("/usr/sbin/lsof");
     let listed = super::command::run(lsof.arg("-t").arg(path), std::time::Duration::from_secs(5));
     match listed

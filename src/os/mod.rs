@@ -1,10 +1,12 @@
 //! What differs between operating systems: processes, signals, locks and file identity.
 
+pub mod batch;
 pub mod command;
 mod environment;
 pub mod fail;
 pub mod files;
 mod folder_id;
+mod helpers;
 mod holder;
 pub mod interrupt;
 mod lock;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 pub use self::environment::Environment;
 pub use self::files::{PRIVATE, READABLE, if_present};
 pub use self::folder_id::FolderId;
+pub use self::helpers::Leader;
 pub use self::holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
 pub use self::lock::FileLock;
 pub use self::process::ProcessId;

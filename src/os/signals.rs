@@ -1,7 +1,7 @@
 //! Sending and receiving signals. Nothing is sent to a process whose pid and start time do not both
 //! match.
 
-use std::process::{Child, Command, ExitStatus};
+use std::process::Command;
 
 use super::process::ProcessId;
 
@@ -52,7 +52,7 @@ mod system {
 
     /// `kill` takes the group of PID 1 to mean every process, and in a container the gateway can
     /// have that number.
-    fn kill_group(leader: Pid) {
+    pub fn kill_group(leader: Pid) {
         if !leader.is_init() {
             let _ = os::kill_process_group(leader, os::Signal::KILL);
         }
@@ -64,17 +64,6 @@ mod system {
             kill_group(pid);
             let _ = os::kill_process(pid, os::Signal::KILL);
         }
-    }
-
-    /// Waits for a child that leads a group, and kills what it leaves there. Until the child is
-    /// reaped its pid, and so the group's, cannot pass to anyone else.
-    pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
-        let pid = Pid::from_child(child);
-        let options = os::WaitIdOptions::EXITED | os::WaitIdOptions::NOWAIT;
-        if rustix::io::retry_on_intr(|| os::waitid(os::WaitId::Pid(pid), options)).is_ok() {
-            kill_group(pid);
-        }
-        child.wait().ok()
     }
 
     /// Kills what a process that led a group, and is not our child, has left in that group. While
@@ -149,9 +138,10 @@ mod system {
         let _ = os::setsid();
     }
 
-    /// Prepares a child that outlives this process. The child calls `leave_terminal` itself.
-    pub fn detached(command: &mut Command) -> &mut Command {
-        command
+    /// Starts a program that outlives this one, with this one's variables. It calls
+    /// `leave_terminal` itself.
+    pub fn spawn_detached(command: &mut Command) -> std::io::Result<()> {
+        command.spawn().map(drop)
     }
 }
 
@@ -162,9 +152,11 @@ mod system {
     use std::process::Stdio;
 
     use super::*;
+    use crate::os::batch;
 
     const NEW_PROCESS_GROUP: u32 = 0x0000_0200;
     const NO_WINDOW: u32 = 0x0800_0000;
+    pub const OWN_GROUP: u32 = NEW_PROCESS_GROUP | NO_WINDOW;
 
     pub fn send(_: ProcessId, _: Signal) {}
 
@@ -193,15 +185,11 @@ mod system {
     }
 
     pub fn own_group(command: &mut Command) -> &mut Command {
-        command.creation_flags(NEW_PROCESS_GROUP | NO_WINDOW)
+        command.creation_flags(OWN_GROUP)
     }
 
     pub fn listen(mut handle: impl FnMut(Signal) + Send + 'static) -> std::io::Result<()> {
         ctrlc::set_handler(move || handle(Signal::Stop)).map_err(std::io::Error::other)
-    }
-
-    pub fn wait_and_sweep(child: &mut Child) -> Option<ExitStatus> {
-        child.wait().ok()
     }
 
     pub fn serve_as_init_if_first(_: &mut Command) -> std::io::Result<()> {
@@ -214,7 +202,34 @@ mod system {
 
     pub fn leave_terminal() {}
 
-    pub fn detached(command: &mut Command) -> &mut Command {
-        own_group(command)
+    /// The standard library would hand it every pipe that the caller is waiting on. It also leaves
+    /// the caller's job, which may end with a terminal, where that job allows it.
+    pub fn spawn_detached(command: &mut Command) -> std::io::Result<()> {
+        use winsafe::co::CREATE;
+
+        let words = std::iter::once(command.get_program()).chain(command.get_args());
+        let words: Vec<String> = words
+            .map(|it| batch::quote(&it.to_string_lossy()))
+            .collect();
+        let create = |more: CREATE| {
+            let flags = CREATE::NEW_PROCESS_GROUP | CREATE::NO_WINDOW | more;
+            let mut start = winsafe::STARTUPINFO::default();
+            let line = words.join(" ");
+            winsafe::CreateProcess(
+                None,
+                Some(&line),
+                None,
+                None,
+                false,
+                flags,
+                &[],
+                None,
+                &mut start,
+            )
+        };
+        create(CREATE::BREAKAWAY_FROM_JOB)
+            .or_else(|_| create(CREATE::NoValue))
+            .map(drop)
+            .map_err(|error| std::io::Error::from_raw_os_error(error.raw() as i32))
     }
 }

@@ -55,7 +55,7 @@ fn a_lock_keeps_others_out_until_its_holder_is_killed() {
         has_waited = true;
         signals::kill_tree(process);
     });
-    assert!(has_waited && was_killed(signals::wait_and_sweep(&mut child).unwrap(), &path));
+    assert!(has_waited && was_killed(child.wait().unwrap(), &path));
     drop(lock.unwrap());
     assert!(
         wait_for(PATIENCE, || (holder_of(&path, process.pid)

@@ -54,7 +54,7 @@ impl Bundle {
         archive.start_file(INDEX, options)?;
         archive.write_all(versioned::render(&self)?.as_bytes())?;
         archive.finish()?.sync_all()?;
-        scratch.persist(path)?;
+        crate::edit::atomic::persist(scratch, path)?;
         Ok(self)
     }
 

@@ -3,6 +3,7 @@
 mod bundle;
 mod catalog;
 mod lock;
+mod network;
 pub mod site;
 mod source;
 mod trial_host;
@@ -14,11 +15,12 @@ pub use self::catalog::{
     Recalled, Recalls,
 };
 pub use self::lock::{Additions, Lock, LockMode, LockUpdater, Selected, Selection};
+pub use self::network::{Given, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
     ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
     Pins, Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable,
-    Verified, cache, client, ensure_hash, is_left_out, prepare_tls, version_folder,
+    Verified, cache, ensure_hash, is_left_out, version_folder,
 };
 pub use self::trial_host::trial_launcher;
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

@@ -124,8 +124,8 @@ pub fn build(
         // rebuild it.
         versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
         move_strays(folder, staging.path())?;
-        files::if_present(fs_err::remove_dir_all(folder))?;
-        fs_err::rename(staging.path(), folder)?;
+        files::remove_folder(folder)?;
+        files::rename(staging.path(), folder)?;
     }
     Ok(())
 }
@@ -262,7 +262,7 @@ pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
     for path in &strays {
         let kept = to.join(path.strip_prefix(folder)?);
         files::create_private_dir(&kept.with_file_name(""))?;
-        fs_err::rename(path, kept)?;
+        files::rename(path, kept)?;
     }
     Ok(!strays.is_empty())
 }

@@ -1,12 +1,14 @@
 //! A real Hermes in our cache, for `try`.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use pep440_rs::Version;
 
 use super::lock::Uv;
+use super::network::{Given, Network};
 use crate::hermes::{HERMES_PACKAGE, program_in_venv};
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command};
@@ -36,7 +38,8 @@ pub fn trial_launcher(
         .iter()
         .find_map(|name| env.which(name))
         .unwrap_or("python3".into());
-    let uv = Uv::find(env, &[], &python, offline, report)?;
+    let network = Network::read(env, &Given::default())?;
+    let uv = Uv::find(env, &network, &[], &python, offline, report)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
     let mut create = uv.command();
     let mut install = uv.command();
@@ -53,19 +56,18 @@ pub fn trial_launcher(
         .arg(&venv)
         .args(offline.then_some("--offline"));
     uv.add_find_links(&mut install, &[]);
-    let hints = [
-        "install Python 3.11, 3.12 or 3.13",
-        "check the version, and that the package index can be reached",
-    ];
-    for (mut step, hint) in [create, install].into_iter().zip(hints) {
-        let ran = command::run(&mut step, Duration::from_secs(900))?;
-        if !ran.succeeded() {
-            return Err(problem(
-                format!("cannot fetch Hermes {version}: {}", ran.complaint()),
-                hint,
-            ));
+    let run = |step: &mut Command, hint: &dyn Fn(&str) -> String| {
+        let ran = command::run(step, Duration::from_secs(900))?;
+        if ran.succeeded() {
+            return Ok(());
         }
-    }
+        let what = format!("cannot fetch Hermes {version}: {}", ran.complaint());
+        Err(problem(what, hint(&ran.stderr)))
+    };
+    run(&mut create, &|_| "install Python 3.11, 3.12 or 3.13".into())?;
+    run(&mut install, &|complaint| {
+        format!("check the version; {}", network.advice(None, complaint))
+    })?;
     fs_err::write(marker, "")?;
     Ok(launcher)
 }

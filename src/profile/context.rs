@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use tracing::debug;
-use url::Url;
 
 use super::data::Profile;
 use crate::hermes::environment::{self, NO_INSTALLS, NoEnvironment};
 use crate::hermes::{Host, Updater};
 use crate::model::{Reporter, is_caused_by};
 use crate::os::Environment;
-use crate::package::{Catalog, CatalogCopies, CatalogReader, Fetcher, Freshness, Verified};
+use crate::package::{Catalog, CatalogCopies, CatalogReader, Fetcher, Freshness, Given, Verified};
 use crate::spec::{Location, SpecFile};
 
 const CATALOG_VARIABLE: &str = "HERMESCTL_CATALOG";
@@ -113,7 +112,7 @@ impl<'a> Context<'a> {
             let reader = CatalogReader {
                 copies: self.catalog_copies(self.profile.host().ok().as_ref()),
                 address,
-                fetcher: &self.fetcher(false, Vec::new()),
+                fetcher: &self.fetcher(false, Given::default()),
             };
             let catalog = reader.read(freshness);
             if let (Some(trouble), Some(origin)) = (&catalog.trouble, &catalog.origin) {
@@ -138,8 +137,8 @@ impl<'a> Context<'a> {
 
     /// All of one command's fetchers share what they have verified, so that no file is hashed
     /// twice.
-    pub fn fetcher(&self, offline: bool, logins: Vec<Url>) -> Fetcher<'a> {
-        let mut fetcher = Fetcher::new(&self.package_env.cache_dir(), offline, logins, self.report);
+    pub fn fetcher(&self, offline: bool, given: Given) -> Fetcher<'a> {
+        let mut fetcher = Fetcher::new(&self.package_env, offline, given, self.report);
         fetcher.verified = self.verified.clone();
         fetcher
     }

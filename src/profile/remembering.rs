@@ -10,7 +10,7 @@ use crate::hermes::Host;
 use crate::spec::{ProofSettings, Settings};
 use crate::state::{FILE_NAME, Remembered, is_for_publishing};
 
-const PASSED_ON: [&str; 12] = [
+const PASSED_ON: [&str; 16] = [
     "PATH",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -18,6 +18,10 @@ const PASSED_ON: [&str; 12] = [
     "NO_PROXY",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "SSL_CLIENT_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NETRC",
     "HERMESCTL_CACHE_DIR",
     "HERMES_MANAGED_DIR",
     "XDG_CACHE_HOME",

@@ -87,7 +87,9 @@ impl Address {
         })?;
         let host = endpoint.host_str().context("it names no host")?.to_owned();
         let is_aliyun = host.ends_with(".aliyuncs.com");
-        if !spec
+        if spec.custom_domain {
+            // The domain names the bucket already.
+        } else if !spec
             .virtual_hosted
             .unwrap_or(is_aliyun || (is_amazon && !name.contains('.')))
         {
@@ -254,7 +256,14 @@ impl Bucket {
 
 /// Its message already repeats each of its causes.
 fn flat(error: object_store::Error) -> anyhow::Error {
-    anyhow::anyhow!("{error}")
+    match error {
+        object_store::Error::PermissionDenied { .. } => problem(
+            error.to_string(),
+            "allow the login s3:GetObject, s3:PutObject and s3:ListBucket; without the last, a \
+             bucket says \"forbidden\" of a file that it does not have yet",
+        ),
+        _ => anyhow::anyhow!("{error}"),
+    }
 }
 
 #[cfg(test)]
@@ -298,6 +307,12 @@ mod tests {
                 "us-east-1".into(),
                 true
             )
+        );
+        let mut own = usual.clone();
+        own.custom_domain = true;
+        assert_eq!(
+            address(Some("downloads.example"), &own).0,
+            "https://downloads.example/notes"
         );
         let hosted = StoreSpec {
             virtual_hosted: Some(true),

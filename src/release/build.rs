@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::embed::Embedder;
 use super::platform::TargetPlatform;
+use super::program;
 use crate::edit::{text, versioned};
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::os::files;
@@ -68,7 +69,9 @@ struct IndexedWheel {
 impl Build<'_> {
     pub fn run(&self) -> Result<BuiltRelease> {
         let names = self.wheels.iter().map(|path| {
-            package::verify(path).and_then(|()| WheelName::parse(&files::name_of(path)))
+            package::verify(path)?;
+            program::ensure_scripts_fit(path)?;
+            WheelName::parse(&files::name_of(path))
         });
         let names = names.collect::<Result<Vec<_>>>()?;
         let WheelName {
@@ -197,7 +200,11 @@ impl Build<'_> {
         );
         self.binaries
             .iter()
-            .map(|(platform, input)| embedder.wheel(*platform, &name, version, self.read(input)?))
+            .map(|(platform, input)| {
+                let bytes = self.read(input)?;
+                program::ensure_fits(&input.location.file_name(), &bytes, platform.wheel_tag())?;
+                embedder.wheel(*platform, &name, version, bytes)
+            })
             .collect()
     }
 

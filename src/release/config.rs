@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::build::BuildInput;
 use super::platform::TargetPlatform;
 use crate::edit::{text, versioned};
-use crate::model::{Sha256, Tier, problem};
+use crate::model::{Period, Sha256, Tier, problem};
 use crate::os::Environment;
 use crate::spec::{Location, PublicKey, parse_toml};
 
@@ -43,6 +43,12 @@ pub struct StoreSpec {
     pub endpoint: Option<String>,
     pub region: Option<String>,
     pub virtual_hosted: Option<bool>,
+    /// Whether the endpoint is a domain of your own that stands for this one bucket.
+    pub custom_domain: bool,
+    /// Whether clients need a login, so that nothing is fetched as a stranger.
+    pub private: bool,
+    /// The public keys that this store's clients trust, in place of the file's `keys`.
+    pub keys: Vec<String>,
     pub conditional_writes: Option<bool>,
     /// What the names of its variables begin with, in place of `AWS`.
     pub credentials: Option<String>,
@@ -71,6 +77,10 @@ struct Pinned {
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
     pub tier: Option<Tier>,
+    /// How long the gateway is watched after the proof.
+    pub soak: Option<Period>,
+    /// The plugin's inputs. HERMESCTL_GATE_INPUTS adds the secret ones.
+    pub inputs: BTreeMap<String, serde_json::Value>,
 }
 
 impl ReleaseFile {
@@ -92,8 +102,11 @@ impl ReleaseFile {
         })
     }
 
-    pub fn keys(&self, env: &Environment) -> Result<Vec<PublicKey>> {
-        PublicKey::parse_all(&self.keys, env, &self.folder)
+    /// Those of the store with this name, or else the file's.
+    pub fn keys(&self, store: Option<&str>, env: &Environment) -> Result<Vec<PublicKey>> {
+        let own = store.and_then(|name| Some(&self.stores.get(name)?.keys));
+        let keys = own.filter(|keys| !keys.is_empty()).unwrap_or(&self.keys);
+        PublicKey::parse_all(keys, env, &self.folder)
             .with_context(|| format!("`keys` in {FILE_NAME} cannot be used"))
     }
 

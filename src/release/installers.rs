@@ -26,6 +26,11 @@ pub fn archived(folder: &str, name: &str) -> String {
     format!("{folder}/installer/{name}")
 }
 
+/// S3 and the servers that copy it take a bare plus for a space.
+pub fn folder_url(store: &str, folder: &str) -> String {
+    format!("{store}/{}", folder.replace('+', "%2B"))
+}
+
 impl Installers<'_> {
     pub fn render(&self) -> BTreeMap<String, String> {
         let hash = |platform: TargetPlatform| {
@@ -40,7 +45,7 @@ impl Installers<'_> {
             .join(" ");
         let render = |template: &str, quote: fn(&str) -> String, separator: &str| {
             let words: Vec<String> = self.arguments().iter().map(|word| quote(word)).collect();
-            let folder = quote(&format!("{}/{}", self.url, self.folder));
+            let folder = quote(&folder_url(self.url, self.folder));
             let hashes = quote(&hashes);
             let name = self.built.distribution.as_ref();
             fill(

@@ -9,6 +9,7 @@ mod installers;
 mod keys;
 mod object;
 mod platform;
+mod program;
 mod publish;
 mod scaffold;
 mod signed_store;
@@ -16,7 +17,9 @@ mod store;
 mod upgrade;
 
 pub use self::build::{Build, BuildInput, BuiltRelease};
+pub use self::config::Gate;
 pub use self::config::ReleaseFile;
+pub use self::installers::folder_url;
 pub use self::keys::{KEY_VARIABLE, PASSWORD_VARIABLE, SigningKey};
 pub use self::platform::TargetPlatform;
 pub use self::publish::{ChannelMove, PublishOptions, Publisher};

@@ -30,12 +30,17 @@ const WORKFLOWS: [(&str, &str); 4] = [
 ];
 
 /// Each file's path, and whether it was written. One that is already there stays, unless `force`.
-pub fn scaffold(folder: &Path, keys: &[PublicKey], force: bool) -> Result<Vec<(String, bool)>> {
-    let keys = keys
-        .iter()
-        .map(|key| format!("\"{key}\""))
-        .collect::<Vec<_>>()
-        .join(", ");
+pub fn scaffold(
+    folder: &Path,
+    keys: &[PublicKey],
+    test_keys: &[PublicKey],
+    force: bool,
+) -> Result<Vec<(String, bool)>> {
+    let listed = |keys: &[PublicKey]| {
+        let quoted: Vec<String> = keys.iter().map(|key| format!("\"{key}\"")).collect();
+        quoted.join(", ")
+    };
+    let values = [("KEYS", &*listed(keys)), ("TEST_KEYS", &listed(test_keys))];
     let workflows = WORKFLOWS.map(|(name, text)| {
         (
             format!(".github/workflows/{name}"),
@@ -52,7 +57,7 @@ pub fn scaffold(folder: &Path, keys: &[PublicKey], force: bool) -> Result<Vec<(S
         }
         Ok((name, writes))
     };
-    [(FILE_NAME.to_owned(), fill(CONFIG, &[("KEYS", &keys)]))]
+    [(FILE_NAME.to_owned(), fill(CONFIG, &values))]
         .into_iter()
         .chain(workflows)
         .map(write)

@@ -46,6 +46,22 @@ impl SignedStore<'_> {
             .transpose()
     }
 
+    /// The address that its installers give to clients.
+    pub fn client_url(&self) -> Result<String> {
+        let remembered = self.identity()?.and_then(|identity| identity.url);
+        remembered.map_or_else(|| self.store.own_url(), Ok)
+    }
+
+    /// Refuses a copy of the store whose channel is not at this record, as behind a stale cache.
+    pub fn ensure_serves(&self, record: &ChannelRecord) -> Result<()> {
+        let name = ChannelRecord::file_name(&record.channel);
+        let (found, _) = self
+            .record(&record.channel)?
+            .with_context(|| format!("{name} is missing or forbidden there"))?;
+        anyhow::ensure!(found == *record, "{name} is another there");
+        Ok(())
+    }
+
     pub(super) fn record(&self, channel: &str) -> Result<Option<(ChannelRecord, Object)>> {
         let Some(object) = self.store.get(&ChannelRecord::file_name(channel))? else {
             return Ok(None);

@@ -11,7 +11,7 @@ use super::object::{Object, WriteCondition};
 use crate::edit::atomic;
 use crate::model::{Hint, Reporter, problem};
 use crate::os::{Environment, FileLock, files};
-use crate::package::Fetcher;
+use crate::package::{Fetcher, Given};
 use crate::spec::Location;
 
 /// Reads and writes a store's files by name.
@@ -24,7 +24,7 @@ pub struct Store<'a> {
 enum Backend<'a> {
     Folder(PathBuf),
     Bucket(Box<Bucket>),
-    Web(Location, Fetcher<'a>),
+    Web(Location, Box<Fetcher<'a>>),
 }
 
 impl<'a> Store<'a> {
@@ -69,7 +69,7 @@ impl<'a> Store<'a> {
             )),
             web => Ok(Backend::Web(
                 web,
-                Fetcher::new(&env.cache_dir(), false, Vec::new(), report),
+                Box::new(Fetcher::new(env, false, Given::default(), report)),
             )),
         };
         let backend = match (
@@ -79,6 +79,9 @@ impl<'a> Store<'a> {
         ) {
             (None, ..) => at(&spec.location)?,
             (Some(_), Err(_), Some(url)) if !writes => at(url)?,
+            (Some(path), Err(_), None) if !writes && !spec.private => {
+                at(&Address::new(path, &spec, env)?.public_url())?
+            }
             (Some(path), credentials, _) => Backend::Bucket(Box::new(Bucket::open(
                 Address::new(path, &spec, env)?,
                 &credentials?,
@@ -94,6 +97,28 @@ impl<'a> Store<'a> {
             spec,
             backend,
         })
+    }
+
+    /// The store at this address, as someone with no login finds it. `None` if that is a folder.
+    pub fn for_strangers(
+        url: &str,
+        env: &Environment,
+        report: &'a dyn Reporter,
+    ) -> Result<Option<Self>> {
+        let base = Location::parse(url, env, &env.working_dir)?;
+        if matches!(base, Location::Path(_)) {
+            return Ok(None);
+        }
+        let given = if base.has_secrets() {
+            Given::default()
+        } else {
+            Given::anonymous()
+        };
+        Ok(Some(Self {
+            name: base.to_string(),
+            spec: StoreSpec::default(),
+            backend: Backend::Web(base, Box::new(Fetcher::new(env, false, given, report))),
+        }))
     }
 
     pub fn folder(path: PathBuf) -> Self {

@@ -167,13 +167,10 @@ fn extract(archive: &Path, path: &Path) -> Result<()> {
 
 fn replace_program(new: &Path, own: &Path) -> std::io::Result<()> {
     if !cfg!(windows) {
-        return fs_err::rename(new, own);
+        return files::rename(new, own);
     }
-    // Windows lets a running program be renamed, but not replaced.
-    let old = own.with_extension("old");
-    let _ = std::fs::remove_file(&old);
-    fs_err::rename(own, &old)?;
-    fs_err::rename(new, own).inspect_err(|_| {
+    let old = files::discard_program(own)?;
+    files::rename(new, own).inspect_err(|_| {
         let _ = std::fs::rename(&old, own);
     })
 }

@@ -23,7 +23,8 @@ pub fn call(env: &Environment, program: &str, arguments: &[&str]) -> Result<Stri
     let path = env
         .which(program)
         .with_context(|| format!("there is no {program}"))?;
-    let ran = command::run(env.command(path).args(arguments), Duration::from_secs(30))?;
+    let ran =
+        command::run_system_program(env.command(path).args(arguments), Duration::from_secs(30))?;
     if !ran.succeeded() {
         let said = Some(command::last_lines(&ran.stderr, 2)).filter(|said| !said.is_empty());
         bail!("{program}: {}", said.unwrap_or_else(|| ran.complaint()));

@@ -25,11 +25,22 @@ fn desktop() -> String {
     format!("gui/{}", process::user_id())
 }
 
+fn background() -> String {
+    format!("user/{}", process::user_id())
+}
+
+/// With nobody at the Mac's own screen there is no desktop, and Hermes's job is outside it.
+fn domain(env: &Environment) -> String {
+    match launchctl(env, &["print", &desktop()]) {
+        Ok(_) => desktop(),
+        Err(_) => background(),
+    }
+}
+
 /// The job's full name and its description, if it is loaded. Over SSH, Hermes loads its own outside
 /// the desktop.
 fn loaded(env: &Environment, label: &str) -> Option<(String, String)> {
-    let targets = [desktop(), format!("user/{}", process::user_id())]
-        .map(|domain| format!("{domain}/{label}"));
+    let targets = [desktop(), background()].map(|domain| format!("{domain}/{label}"));
     targets
         .into_iter()
         .find_map(|target| Some((target.clone(), launchctl(env, &["print", &target]).ok()?)))
@@ -41,7 +52,7 @@ pub fn is_enabled(env: &Environment, label: &str) -> bool {
             && (line.ends_with("disabled") || line.ends_with("true"))
     };
     definition(env, label).exists()
-        && !launchctl(env, &["print-disabled", &desktop()])
+        && !launchctl(env, &["print-disabled", &domain(env)])
             .is_ok_and(|list| list.lines().any(says_disabled))
 }
 
@@ -53,15 +64,16 @@ pub fn main_pid(env: &Environment, label: &str) -> Option<u32> {
 }
 
 pub fn act(env: &Environment, label: &str, verb: Verb) -> Result<()> {
-    let in_desktop = format!("{}/{label}", desktop());
+    let domain = domain(env);
+    let in_domain = format!("{domain}/{label}");
     match (verb, loaded(env, label).map(|(target, _)| target)) {
-        (Verb::Enable, _) => launchctl(env, &["enable", &in_desktop]),
-        (Verb::Disable, target) => launchctl(env, &["disable", &target.unwrap_or(in_desktop)]),
+        (Verb::Enable, _) => launchctl(env, &["enable", &in_domain]),
+        (Verb::Disable, target) => launchctl(env, &["disable", &target.unwrap_or(in_domain)]),
         (Verb::Start | Verb::Restart, None) => launchctl(
             env,
             &[
                 "bootstrap",
-                &desktop(),
+                &domain,
                 &definition(env, label).to_string_lossy(),
             ],
         ),
@@ -107,8 +119,10 @@ struct Agent<'a> {
     run_at_load: bool,
     keep_alive: KeepAlive,
     abandon_process_group: bool,
-    /// In seconds.
+    /// In seconds. launchd allows no more than 60.
     exit_time_out: u32,
+    /// For what the supervisor says before its own log is open.
+    standard_error_path: PathBuf,
 }
 
 #[derive(Serialize)]
@@ -128,9 +142,26 @@ pub fn render(job: &ServiceDefinition) -> Result<Vec<u8>> {
             successful_exit: false,
         },
         abandon_process_group: true,
-        exit_time_out: 300,
+        exit_time_out: 60,
+        standard_error_path: Path::new(&job.words[0]).with_file_name("launchd.log"),
     };
     let mut bytes = Vec::new();
     plist::to_writer_xml(&mut bytes, &agent)?;
     Ok(bytes)
+}
+
+/// The folder that macOS keeps from a background program until the user grants it, if `path` is in
+/// one.
+pub fn guarded_folder(env: &Environment, path: &Path) -> Option<PathBuf> {
+    const IN_HOME: [&str; 5] = [
+        "Desktop",
+        "Documents",
+        "Downloads",
+        "Library/Mobile Documents",
+        "Library/CloudStorage",
+    ];
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folders = IN_HOME.iter().map(|name| env.user_home.join(name));
+    let mut folders = folders.chain(["/Volumes".into()]);
+    folders.find(|folder| real(path).starts_with(real(folder)))
 }

@@ -56,7 +56,7 @@ pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownershi
     let runs_it = |service: &Service| match service.manager {
         Manager::Launchd => is_its_process(launchd::main_pid(env, &service.name)),
         // The scheduler does not say which process is a task's.
-        Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
+        Manager::Tasks => tasks::is_enabled(env, &service.name),
         _ => is_its_process(systemd::main_pid(env, service)),
     };
     // Any unit will do, but only if the gateway is its main process: a terminal's server is a unit
@@ -96,7 +96,7 @@ pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
         .chain(seen)
         .find(|service| match service.manager {
             Manager::Launchd => launchd::is_enabled(env, &service.name),
-            Manager::Tasks => tasks::is_enabled(env, &service.name) == Some(true),
+            Manager::Tasks => tasks::is_enabled(env, &service.name),
             manager => systemd::enabled_units(env, manager).contains(&service.name),
         })
 }

@@ -6,9 +6,11 @@ use anyhow::{Context as _, Result};
 use html_escape::encode_text as escape;
 
 use super::common::{ServiceDefinition, Verb, call};
+use super::startup;
 use crate::edit::fill;
 use crate::model::problem;
 use crate::os::Environment;
+use crate::os::batch::quote;
 
 const TASK: &str = include_str!("../../templates/supervisor-task.xml");
 
@@ -17,7 +19,7 @@ fn schtasks(env: &Environment, verb: &str, name: &str, options: &[&str]) -> Resu
 }
 
 /// `None` if there is no such task. The XML is read, since all other output is translated.
-pub fn is_enabled(env: &Environment, name: &str) -> Option<bool> {
+fn is_task_enabled(env: &Environment, name: &str) -> Option<bool> {
     let xml = schtasks(env, "/Query", name, &["/XML"])
         .ok()?
         .replace('\0', "");
@@ -27,7 +29,18 @@ pub fn is_enabled(env: &Environment, name: &str) -> Option<bool> {
     Some(!settings.is_some_and(|(settings, _)| settings.contains("<Enabled>false</Enabled>")))
 }
 
+/// Where Hermes may not make a task, it puts a script of the same name in the Startup folder.
+pub fn is_enabled(env: &Environment, name: &str) -> bool {
+    is_task_enabled(env, name) == Some(true) || startup::is_enabled(env, name)
+}
+
 pub fn act(env: &Environment, name: &str, verb: Verb) -> Result<()> {
+    if startup::exists(env, name) {
+        startup::act(env, name, verb)?;
+        if is_task_enabled(env, name).is_none() {
+            return Ok(());
+        }
+    }
     if verb == Verb::Restart {
         let _ = schtasks(env, "/End", name, &[]);
     }
@@ -51,7 +64,7 @@ pub fn create(env: &Environment, name: &str, definition: &Path) -> Result<()> {
 }
 
 pub fn delete(env: &Environment, name: &str) -> Result<()> {
-    is_enabled(env, name).map_or(Ok(()), |_| {
+    is_task_enabled(env, name).map_or(Ok(()), |_| {
         schtasks(env, "/Delete", name, &["/F"]).map(drop)
     })
 }
@@ -71,8 +84,10 @@ pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
         ));
     }
     let user = env.get("USERNAME").context("USERNAME is not set")?;
-    let user = env
-        .get("USERDOMAIN")
+    // Over SSH, a local account's domain is given as the workgroup, which has no accounts.
+    let domain = env.get("USERDOMAIN").filter(|it| *it != "WORKGROUP");
+    let user = domain
+        .or(env.get("COMPUTERNAME"))
         .map_or(user.to_owned(), |domain| format!("{domain}\\{user}"));
     let arguments: Vec<String> = job.words[1..].iter().map(|word| quote(word)).collect();
     let values = [
@@ -94,23 +109,6 @@ pub fn render(job: &ServiceDefinition, env: &Environment) -> Result<Vec<u8>> {
         .collect())
 }
 
-/// Backslashes count double only before a quote.
-fn quote(word: &str) -> String {
-    let doubled = |part: &str| {
-        format!(
-            "{part}{}",
-            "\\".repeat(part.len() - part.trim_end_matches('\\').len())
-        )
-    };
-    format!(
-        "\"{}\"",
-        word.split('"')
-            .map(doubled)
-            .collect::<Vec<_>>()
-            .join("\\\"")
-    )
-}
-
 /// Marks a Windows program as one that has no console, as `pythonw` is. A wrapper would hide its
 /// exit code, and a console can be closed under it at logon.
 pub fn without_console(program: &mut [u8]) {
@@ -129,15 +127,8 @@ pub fn without_console(program: &mut [u8]) {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, windows))]
 mod tests {
-    #[test]
-    fn words_are_quoted_as_windows_splits_them() {
-        assert_eq!(super::quote(r"C:\a b\"), r#""C:\a b\\""#);
-        assert_eq!(super::quote(r#"a\"b"#), r#""a\\\"b""#);
-    }
-
-    #[cfg(windows)]
     #[test]
     fn a_program_still_runs_without_its_console() {
         let original = std::fs::read(std::env::current_exe().unwrap()).unwrap();

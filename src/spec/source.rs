@@ -77,6 +77,8 @@ impl Location {
                     .expect("an HTTP address has a path")
                     .pop_if_empty()
                     .extend(path.split('/'));
+                // S3 and the servers that copy it take a bare plus for a space.
+                url.set_path(&url.path().replace('+', "%2B"));
                 Self::Url(url)
             }
         }

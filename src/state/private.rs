@@ -111,7 +111,7 @@ impl State {
             if private.exists() {
                 files::remove(&exposed)?;
             } else {
-                files::if_present(fs_err::rename(&exposed, &private))?;
+                files::if_present(files::rename(&exposed, &private))?;
             }
         }
         files::sync_dir(&self.private_dir())?;

@@ -8,7 +8,7 @@ use jiff::ZonedDateTime;
 
 use crate::hermes::{gateway, shared, socket};
 use crate::logs::Stream;
-use crate::os::{ProcessId, signals};
+use crate::os::{Leader, ProcessId, signals};
 use crate::profile::Profile;
 
 /// `on_exit` is called from another thread.
@@ -52,17 +52,15 @@ pub fn spawn(
         }
     };
     command.stdout(input.try_clone()?).stderr(input);
-    let mut child = signals::own_group(&mut command)
-        .spawn()
+    let child = Leader::spawn(command)
         .with_context(|| format!("cannot run {}", host.launcher.display()))?;
-    drop(command);
     // One that is already gone matches no identity, and its exit arrives like any other.
     let process = ProcessId::of(child.id()).unwrap_or(ProcessId {
         pid: child.id(),
         start: 0,
         boot: 0,
     });
-    std::thread::spawn(move || on_exit(signals::wait_and_sweep(&mut child)));
+    std::thread::spawn(move || on_exit(child.wait_and_sweep(gateway::is_crash)));
     Ok(process)
 }
 

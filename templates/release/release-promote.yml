@@ -26,10 +26,12 @@ jobs:
       # @SET_UP@
       - id: promote
         name: Copy the same bytes
-        # The test store is read through its public url.
+        # With no login for the test store, it is read as its clients read it.
         env:
           HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
           HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
+          TEST_ACCESS_KEY_ID: ${{ secrets.TEST_STORE_ACCESS_KEY_ID }}
+          TEST_SECRET_ACCESS_KEY: ${{ secrets.TEST_STORE_SECRET_ACCESS_KEY }}
           PRODUCTION_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
           PRODUCTION_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
         run: |
@@ -74,5 +76,9 @@ jobs:
           GH_REPO: ${{ github.repository }}
         run: |
           tag=v${VERSION#v}
-          gh release view "$tag" >/dev/null 2>&1 || gh release create "$tag" --verify-tag --generate-notes
+          # An immutable release takes no files once it is published, so it stays a draft until they are all there.
+          is_draft=$(gh release view "$tag" --json isDraft --jq .isDraft 2>/dev/null) || is_draft=
+          if [ "$is_draft" = false ]; then exit 0; fi
+          [ -n "$is_draft" ] || gh release create "$tag" --draft --verify-tag --generate-notes
           find release -maxdepth 1 -type f -exec gh release upload "$tag" --clobber {} +
+          gh release edit "$tag" --draft=false

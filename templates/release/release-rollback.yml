@@ -19,7 +19,8 @@ jobs:
   rollback:
     runs-on: ubuntu-latest
     environment: production
-    concurrency: release-store-production
+    # Not the promotions' group: one that waits for its approval would hold this up.
+    concurrency: release-rollback-production
     steps:
       - uses: actions/checkout@v4
       # @SET_UP@

@@ -18,8 +18,12 @@ jobs:
       # @SET_UP@
       - run: uv build --wheel --out-dir "$RUNNER_TEMP/wheel"
       - name: Build once
+        env:
+          HERMESCTL_DOWNLOAD_TOKEN: ${{ secrets.DOWNLOAD_TOKEN }}
         run: hermesctl release build --wheel "$RUNNER_TEMP"/wheel/*.whl --out "$RUNNER_TEMP/release" --expect-version "$GITHUB_REF_NAME"
       - name: Prove it in a real Hermes
+        env:
+          HERMESCTL_GATE_INPUTS: ${{ secrets.GATE_INPUTS }}
         run: hermesctl try --release "$RUNNER_TEMP/release"
       - uses: actions/upload-artifact@v4
         with:
@@ -46,4 +50,5 @@ jobs:
           TEST_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
         run: |
           hermesctl release publish "$RUNNER_TEMP/release" --to test --allow-older >>"$GITHUB_STEP_SUMMARY"
+          hermesctl release verify test --version "$GITHUB_REF_NAME"
           echo "::notice title=Pending promotion::$GITHUB_REF_NAME is in the test store, pending promotion. Run the workflow Promote to production to release it."

@@ -40,7 +40,9 @@ jobs:
       - uses: actions/checkout@v4
       # @SET_UP@
       - run: uv build --wheel --out-dir "$RUNNER_TEMP/wheel"
-      - run: hermesctl release build --wheel "$RUNNER_TEMP"/wheel/*.whl --out "$RUNNER_TEMP/release"
+      - env:
+          HERMESCTL_DOWNLOAD_TOKEN: ${{ secrets.DOWNLOAD_TOKEN }}
+        run: hermesctl release build --wheel "$RUNNER_TEMP"/wheel/*.whl --out "$RUNNER_TEMP/release"
       - name: Upload, without using up the version
         env:
           HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}

@@ -100,17 +100,26 @@ on_newest!(
     }
 );
 
+on_newest!(a_file_in_utf_16_is_read_by_its_mark, |lab| {
+    let text = "\u{feff}MINE=名\r\n";
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let encode = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(order));
+        lab.write(".env", encode(text));
+        lab.write("hermesctl.toml", encode("\u{feff}[env]\r\nOURS = 'é'\r\n"));
+        lab.ok(&["apply", "--no-restart"]);
+        assert_eq!(lab.dotenv(), json!({ "MINE": "名", "OURS": "é" }));
+        lab.ok(&["uninstall"]);
+        assert_eq!(lab.read(".env"), "MINE=名\r\n");
+    }
+});
+
 on_newest!(what_cannot_be_written_faithfully_is_refused, |lab| {
     lab.declare("[env]\nK = \"a'b\"\n");
     let utf16: Vec<u8> = "\u{feff}A=1\nB=2\n"
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    for (bytes, why) in [
-        (&utf16[..], "not UTF-8 text (line 1)"),
-        (&utf16[2..], "not UTF-8"),
-        (b"A=1\n# caf\xe9\n", "line 2"),
-    ] {
+    for (bytes, why) in [(&utf16[2..], "not UTF-8"), (b"A=1\n# caf\xe9\n", "line 2")] {
         lab.write(".env", bytes);
         lab.refused(&["apply"])
             .says(".env")

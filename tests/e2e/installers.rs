@@ -93,6 +93,42 @@ in_ci!(
     }
 );
 
+in_ci!(the_installer_does_what_its_help_says, NEWEST, |lab| {
+    lab.keygen();
+    publish(
+        lab,
+        &notes("1.0", "pass").save(lab),
+        &lab.serve("store").url,
+    );
+    let before = snapshot(&lab.at("user"));
+    lab.shell("sh store/install.sh --help")
+        .exits(0)
+        .says("--no-follow")
+        .says("starts with your machine")
+        .never_says("--rev");
+    assert_eq!(snapshot(&lab.at("user")), before);
+
+    let by_hand = lab.hermes(&["gateway", "run"]);
+    wait_until("it serves", || lab.serving_gateway() == Some(by_hand));
+    lab.shell("setsid --wait sh store/install.sh")
+        .exits(0)
+        .says("started by hand")
+        .says("Automatic updates are on")
+        .says(".profile");
+    assert!(is_alive(by_hand) && lab.has("plugins/notes"));
+
+    let wheel = notes("2.0", "pass");
+    let flags = format!(
+        "--package {:?} --sha256 {}",
+        wheel.save(lab),
+        sha256(&wheel.bytes())
+    );
+    lab.shell(&format!("sh store/install.sh --takeover {flags}"))
+        .exits(0)
+        .never_says("Automatic updates");
+    assert_eq!(lab.read("notes.loaded"), "2.0");
+});
+
 in_ci!(powershell_runs_install_ps1, NEWEST, |lab| {
     let Some(powershell) = tool("pwsh") else {
         return;
@@ -110,6 +146,10 @@ in_ci!(powershell_runs_install_ps1, NEWEST, |lab| {
         .extend(std::env::var_os("DOTNET_ROOT").map(|root| ("DOTNET_ROOT", root)));
     let run =
         |arguments: &[&str]| Ran::of(lab.command(&powershell).arg("-NoProfile").args(arguments));
+    run(&["-File", "store/install.ps1", "--help"])
+        .exits(0)
+        .says("--no-follow");
+    assert!(!lab.has("../.local/bin"));
     let script =
         format!("& ([scriptblock]::Create((Invoke-RestMethod {url}/install.ps1))) --timeout 90s");
     run(&["-Command", &script]).exits(0).says("Gateway started");

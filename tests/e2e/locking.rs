@@ -112,6 +112,40 @@ on_newest!(a_universal_lock_has_other_platforms_packages, |lab| {
     assert_eq!(locked(lab), ["acme-notes 1.0", "acme-windows 1.0"]);
 });
 
+in_ci!(a_universal_lock_applies_on_every_hermes, LATER, |lab| {
+    let mut maker = Lab::new(NEWEST);
+    let venv = maker.own_hermes();
+    let base = Wheel::new("acme-base", "1.0").requires("acme-deep");
+    let deep = Wheel::new("acme-deep", "1.0").file("acme_deep.py", "");
+    fixtures::run(
+        fixtures::uv()
+            .args(["pip", "install", "--offline", "--python"])
+            .arg(venv)
+            .args([base.save(lab), deep.save(lab)]),
+    );
+    Wheel::new("acme-base", "2.0").save(lab);
+    notes("1.0", "import acme_deep")
+        .requires("acme-base")
+        .save(lab);
+    plugin("other", "1.0", "pass").save(lab);
+    let index = format!("[index]\nfind-links = [{:?}]\n", lab.at("wheels"));
+    maker.declare(&format!("{index}[plugins.acme-notes]\n[plugins.other]\n"));
+    maker.ok(&["lock", "--universal"]).never_says("warning");
+    maker.ok(&["remove", "other", "--no-restart"]);
+    assert_eq!(
+        locked(&maker),
+        ["acme-base 1.0", "acme-deep 1.0", "acme-notes 1.0"]
+    );
+
+    for other in [lab, &mut Lab::new(OLDEST)] {
+        for name in ["hermesctl.toml", LOCK] {
+            other.write(name, maker.read(name));
+        }
+        other.ok(&["apply", "--locked"]);
+        assert_eq!(other.read("notes.loaded"), "1.0");
+    }
+});
+
 on_newest!(
     an_extra_of_a_package_that_hermes_has_brings_what_it_needs,
     |lab| {

@@ -2,16 +2,69 @@
 
 use crate::support::*;
 
+/// The tests' own build needs the C library of the machine that made it.
+fn own_glibc(lab: &Lab) -> String {
+    let version = lab.shell("getconf GNU_LIBC_VERSION").stdout;
+    version.split_whitespace().last().unwrap_or("2.17").into()
+}
+
+fn pack(lab: &Lab, pair: &str, flags: &[&str]) -> Ran {
+    let mut python = lab.command(lab.venv().join("bin/python"));
+    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dist/package.py"));
+    Ran::of(python.args([pair, "--hermesctl", PROGRAM]).args(flags))
+}
+
 /// Packs a program as that version, and gives the folder.
 fn package(lab: &Lab, version: &str, program: &str) -> String {
-    let mut python = lab.command(lab.venv().join("bin/python"));
     let out = format!("out-{version}");
-    python
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/dist/package.py"))
-        .arg(format!("{}={program}", platform()));
-    fixtures::run(python.args(["--out", &out, "--version", version, "--hermesctl", PROGRAM]));
+    let flags = [
+        "--out",
+        &out,
+        "--version",
+        version,
+        "--glibc",
+        &own_glibc(lab),
+    ];
+    pack(lab, &format!("{}={program}", platform()), &flags).exits(0);
     out
 }
+
+in_ci!(
+    a_program_that_does_not_match_its_tag_is_refused,
+    NEWEST,
+    |lab| {
+        lab.write(lab.at("tool.c"), "int main(void) { return 0; }\n");
+        lab.shell("cc -o linked tool.c && cc -static -o static tool.c")
+            .exits(0);
+        let own = platform();
+        let other = if own == "linux-x64" {
+            "linux-arm64"
+        } else {
+            "linux-x64"
+        };
+        let pack = |pair: &str| pack(lab, pair, &["--out", "out"]);
+        pack(&format!("{own}=linked"))
+            .exits(1)
+            .says("it needs glibc 2.34");
+        pack(&format!("{other}=static"))
+            .exits(1)
+            .says("for the processor");
+        pack("win32-x64=static")
+            .exits(2)
+            .says("not a program for win32-x64");
+        let wheel = notes("1.0", "pass").save(lab);
+        let binary = format!("{own}=linked");
+        lab.run(&[
+            "release", "build", "--wheel", &wheel, "--binary", &binary, "--out", "out",
+        ])
+        .exits(1)
+        .says("it needs glibc 2.34");
+        assert!(!lab.at("out").exists());
+        pack(&format!("{own}=static"))
+            .exits(0)
+            .says("manylinux_2_17");
+    }
+);
 
 in_ci!(
     from_its_archive_and_from_its_wheel_it_does_the_main_job,

@@ -157,6 +157,11 @@ in_ci!(
             (&plist["RunAtLoad"], &plist["KeepAlive"]),
             (&json!(true), &json!({"SuccessfulExit": false}))
         );
+        assert_eq!(plist["ExitTimeOut"], 60);
+        assert_eq!(
+            plist["StandardErrorPath"],
+            json!(program.with_file_name("launchd.log"))
+        );
         assert_autostart_works(lab);
     }
 );
@@ -295,6 +300,58 @@ in_ci!(
 );
 
 in_ci!(
+    with_no_desktop_hermess_job_is_started_outside_it,
+    NEWEST,
+    |lab| {
+        use_manager(lab, "launchd", "launchctl");
+        load_hermess_launchd_job(lab);
+        lab.shell("launchctl bootout gui/0/ai.hermes.gateway")
+            .exits(0);
+        lab.write("../service-manager/no-desktop", "");
+        lab.ok(&["start"]);
+        assert_eq!(
+            lab.status()["gateway"]["service"]["name"],
+            "ai.hermes.gateway"
+        );
+        lab.ok(&["stop"]);
+    }
+);
+
+in_ci!(doctor_names_the_folders_that_macos_guards, NEWEST, |lab| {
+    use_manager(lab, "launchd", "launchctl");
+    lab.write("../Documents/work/note.txt", "");
+    lab.declare("[supervisor]\nworking-dir = '~/Documents/work'\n");
+    lab.ok(&["apply"]);
+    lab.ok(&["doctor"])
+        .says("keep the agent out of ~/Documents")
+        .says("hermesctl-default/hermesctl under System Settings");
+});
+
+in_ci!(hermess_startup_script_is_no_second_owner, NEWEST, |lab| {
+    use_manager(lab, "schtasks", "schtasks");
+    lab.env.extend([
+        ("USERDOMAIN", "WORKGROUP".into()),
+        ("COMPUTERNAME", "DESK".into()),
+    ]);
+    let folder = "../.config/Microsoft/Windows/Start Menu/Programs/Startup";
+    let script = lab.write(format!("{folder}/Hermes_Gateway.vbs"), "hermes gateway run");
+    lab.fake_program("wscript", "exec sh \"$1\"");
+    lab.ok(&["install", "openwolf"]);
+    assert_eq!(lab.status()["gateway"]["service"]["name"], "Hermes_Gateway");
+    let task = std::fs::read(lab.home.join("hermesctl/task.xml")).unwrap();
+    assert!(
+        String::from_utf8_lossy(&task)
+            .replace('\0', "")
+            .contains("DESK\\ann")
+    );
+
+    lab.ok(&["apply", "--takeover"]);
+    assert!(!script.exists() && lab.gateways() == 1);
+    lab.ok(&["uninstall"]);
+    assert_eq!(lab.read(script), "hermes gateway run");
+});
+
+in_ci!(
     a_second_roots_job_is_found_under_the_name_that_hermes_gives_it,
     LATER,
     |lab| {
@@ -360,5 +417,11 @@ on_newest!(
             .says(remedy);
         lab.run(&["autostart", "status"]).exits(3).says(remedy);
         lab.ok(&["doctor"]).says(remedy);
+
+        lab.fake_program("loginctl", "echo Linger=yes");
+        lab.env.insert("WSL_DISTRO_NAME", "Debian".into());
+        lab.run(&["autostart", "status"])
+            .exits(3)
+            .says("WSL does not start with Windows");
     }
 );

@@ -1,7 +1,8 @@
 """Stands in for `launchctl` and `schtasks`, whichever the first argument says. It really runs the jobs.
 
 It reads plists and task XML with Python's parsers, and keeps its jobs and a list of its calls under
-~/service-manager. While a file `pause-after-<verb>` is there, it hangs after that verb.
+~/service-manager. While a file `pause-after-<verb>` is there, it hangs after that verb. While `no-desktop`
+is there, launchd has only the domain of a login over SSH.
 """
 
 import contextlib
@@ -57,6 +58,9 @@ def without_osascript(words):
 
 
 def launchctl(verb, *words):
+    own_domain = "user" if (FOLDER / "no-desktop").exists() else "gui"
+    if not any(word.startswith(f"{own_domain}/") for word in words):
+        sys.exit("Could not find domain")
     if verb == "bootstrap":
         plist = plistlib.loads(Path(words[1]).read_bytes())
         job = Job(plist["Label"])
@@ -67,11 +71,11 @@ def launchctl(verb, *words):
     if verb == "print-disabled":
         jobs = [path.stem for path in FOLDER.glob("*.json") if Job(path.stem).get("disabled")]
         return print(*(f'\t\t"{name}" => disabled' for name in jobs), sep="\n")
-    domain, _, *label = words[-1].split("/")
+    _, _, *label = words[-1].split("/")
     job = Job(*label or ["domain"])
     if verb in ("enable", "disable"):
         return job.save(disabled=verb == "disable")
-    if domain != "gui" or (label and not job.get("words")):
+    if label and not job.get("words"):
         sys.exit("Could not find service")
     if verb == "print":
         return print(f"\tpid = {job['pid']}" if job.is_running() else "\tstate = not running")

@@ -2,18 +2,22 @@
 //! incompatible plugin is left out.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::compose::Composer;
 use super::payload::Payloads;
 use super::reader::well_known;
-use super::sources::logins;
 use crate::apply::request::ApplyRequest;
 use crate::hermes::Host;
-use crate::model::{GenerationId, Label, PackageName, Sha256, explain, is_caused_by, problem};
+use crate::model::{
+    GenerationId, Initiator, Label, PackageName, Sha256, explain, is_caused_by, problem,
+};
 use crate::os::Stamp;
-use crate::package::{Additions, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable};
+use crate::package::{
+    Additions, Given, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable, site,
+};
 use crate::profile::Context;
 use crate::spec::{Location, Source, SpecFile};
 use crate::state::{
@@ -134,7 +138,7 @@ impl GenerationBuilder<'_> {
             current,
         } = *self;
         let mut origin = self.lock(some, all, incompatible)?;
-        let fetcher = context.fetcher(request.offline, logins(context, file));
+        let fetcher = context.fetcher(request.offline, Given::of(file));
         let payloads = &mut Payloads {
             fetcher: &fetcher,
             known: &current.origin.wheel_texts,
@@ -208,14 +212,16 @@ impl GenerationBuilder<'_> {
         let last = &current.origin;
         let before = inputs(&text);
         let (lock, selection) = match request.lock {
-            LockMode::Keep | LockMode::Frozen if before == last.selected_from => {
+            LockMode::Keep | LockMode::Frozen
+                if before == last.selected_from && !self.needs_wheels_again() =>
+            {
                 (text.clone(), last.selection.clone())
             }
             _ => {
                 let home = &context.profile.home;
                 let env = &context.package_env;
                 let report = context.report;
-                let fetcher = &context.fetcher(request.offline, logins(context, file));
+                let fetcher = &context.fetcher(request.offline, Given::of(file));
                 let spared = incompatible
                     .values()
                     .map(|entry| entry.package.clone())
@@ -249,6 +255,21 @@ impl GenerationBuilder<'_> {
             incompatible,
             ..Origin::default()
         })
+    }
+
+    /// Whether the current site has to be mended from wheels that are no longer in the cache. Only
+    /// selecting them again finds them on a mirror.
+    fn needs_wheels_again(&self) -> bool {
+        let selection = &self.current.origin.selection;
+        let fetcher = self.context.fetcher(true, Given::default());
+        let mut wheels = selection.wheels.values();
+        let is_damaged = |folder: PathBuf| !site::damage(&folder, selection).is_empty();
+        self.request.initiator != Initiator::Status
+            && wheels.any(|wheel| !fetcher.has_cached(&wheel.location, wheel.sha256))
+            && self
+                .current
+                .site(&self.context.profile.state)
+                .is_some_and(is_damaged)
     }
 
     /// A pinned source vouches for its own bytes: a branch build keeps its version from push to

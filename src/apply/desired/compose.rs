@@ -14,6 +14,7 @@ use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, HERMES_PACKAGE, Home, Host, PLUGIN_GROUP};
 use crate::model::{Label, Sha256, problem};
+use crate::os::batch;
 use crate::package::{LIB_FOLDER, Pin, Recalls, Selected, Selection, site};
 use crate::spec::{Edit, EntryPoint, Manifest, Scope, as_text};
 use crate::state::{
@@ -322,10 +323,7 @@ impl Composer<'_> {
         let (path, placed) = if cfg!(windows) {
             (
                 format!("{path}.cmd"),
-                Placed::Text(format!(
-                    "@echo off\r\n\"{}\" %*\r\n",
-                    target.to_string_lossy().replace('%', "%%")
-                )),
+                Placed::Text(batch::running(target, None)),
             )
         } else {
             (path.to_owned(), Placed::Link(target.to_owned()))

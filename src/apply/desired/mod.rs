@@ -19,20 +19,18 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use url::Url;
 
 use self::builder::GenerationBuilder;
 pub use self::inputs::unknown_input;
 pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 use self::reader::{SpecReader, well_known};
 use self::sources::has_login;
-pub use self::sources::logins;
 use self::wanted::read_wanted;
 use super::journal::{Snapshot, Step};
 use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
 use crate::os::files;
-use crate::package::{Fetcher, SeenRecords};
+use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::Context;
 use crate::spec::{ProofSettings, Settings, SpecFile};
 use crate::state::{Generation, History, State, Vault, Wanted};
@@ -53,7 +51,7 @@ pub struct Desired {
     /// The channels' records, if a newer one was seen.
     pub seen: Option<SeenRecords>,
     offline: bool,
-    logins: Vec<Url>,
+    given: Given,
 }
 
 /// Which kind of [`Target`] the generation came from.
@@ -99,7 +97,7 @@ impl Desired {
             settings: None,
             seen: None,
             offline: true,
-            logins: Vec::new(),
+            given: Given::default(),
         }
     }
 
@@ -109,7 +107,7 @@ impl Desired {
     }
 
     pub fn fetcher<'a>(&self, context: &Context<'a>) -> Fetcher<'a> {
-        context.fetcher(self.offline, self.logins.clone())
+        context.fetcher(self.offline, self.given.clone())
     }
 
     fn from_file(
@@ -158,7 +156,7 @@ impl Desired {
             seen: (reader.seen != seen_before).then_some(reader.seen),
             vault: reader.vault,
             offline: request.offline,
-            logins: logins(context, file),
+            given: Given::of(file),
         })
     }
 }

@@ -10,8 +10,9 @@ use super::folders::FolderReader;
 use super::reader::SpecReader;
 use crate::apply::request::Refresh;
 use crate::model::{Label, Sha256, problem};
-use crate::package::{ChannelClient, Fetcher, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release};
-use crate::profile::Context;
+use crate::package::{
+    ChannelClient, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
+};
 use crate::spec::{Channel, DeclaredSource, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
 
@@ -21,9 +22,7 @@ impl SpecReader<'_> {
         let file = self.file;
         let mut plugins = BTreeMap::new();
         let mut labels = BTreeMap::new();
-        let fetcher = self
-            .context
-            .fetcher(self.request.offline, logins(self.context, file));
+        let fetcher = self.context.fetcher(self.request.offline, Given::of(file));
         let pins = self.pins();
         for (label, spec) in &file.spec.plugins {
             let plugin = self.source(label, spec, pins.get(label), &fetcher);
@@ -179,33 +178,6 @@ impl SpecReader<'_> {
             in_use.filter(|text| release.files.0.get(MANIFEST_FILE) == Some(&Sha256::of(text)));
         same.map_or_else(|| client.manifest(release), |text| Ok(Some(text)))
     }
-}
-
-/// The lock holds no passwords, so downloads take them from the addresses that the user gave.
-pub fn logins(context: &Context, file: &SpecFile) -> Vec<Url> {
-    const VARIABLES: [&str; 6] = [
-        "UV_DEFAULT_INDEX",
-        "UV_INDEX",
-        "UV_INDEX_URL",
-        "UV_EXTRA_INDEX_URL",
-        "PIP_INDEX_URL",
-        "PIP_EXTRA_INDEX_URL",
-    ];
-    let index = &file.spec.index;
-    let names = VARIABLES.iter().chain(&["UV_FIND_LINKS", "PIP_FIND_LINKS"]);
-    let from_variables = names
-        .filter_map(|name| context.package_env.get(name))
-        .flat_map(|list| list.split([' ', ',', '\n']));
-    let addresses = index
-        .url
-        .iter()
-        .chain(&index.find_links)
-        .map(String::as_str)
-        .chain(from_variables);
-    addresses
-        .chain(file.spec.plugins.values().filter_map(PluginSpec::address))
-        .flat_map(Url::parse)
-        .collect()
 }
 
 pub fn has_login(file: &SpecFile) -> bool {

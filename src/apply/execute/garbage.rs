@@ -65,9 +65,13 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
         .flat_map(|parent| files::children(parent))
     {
         // File managers leave files of their own there.
-        if !in_use.contains(&folder) && folder.is_dir() {
+        if !in_use.contains(&folder) && folder.is_dir() && !files::is_discarded(&folder) {
             keep_strays(context, &folder)?;
-            fs_err::remove_dir_all(folder)?;
+            match files::remove_folder(&folder) {
+                // A process that has left no receipt still runs from it.
+                Err(error) if cfg!(windows) => debug!("left for the next apply: {error}"),
+                result => result?,
+            }
         }
     }
     for folder in in_use.iter().chain([&state.dir, &state.private_dir()]) {

@@ -11,6 +11,7 @@ use crate::edit::{Document, Format, atomic, carry};
 use crate::health::invoke;
 use crate::model::{Hint, Sha256, problem};
 use crate::os::files;
+use crate::package::Given;
 use crate::profile::{Context, Profile};
 use crate::service::{Verb, managers};
 use crate::spec::Location;
@@ -204,7 +205,7 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
             .all(|stray| joined(stray).symlink_metadata().is_err())
     {
         for stray in strays.iter() {
-            fs_err::rename(stray, joined(stray))?;
+            files::rename(stray, joined(stray))?;
         }
         folder(to, false)?;
     }
@@ -212,7 +213,7 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
         return Ok(false);
     }
     fs_err::create_dir_all(to.parent().unwrap_or(to))?;
-    fs_err::rename(from, to)?;
+    files::rename(from, to)?;
     if is_in_aside_folder(from)
         && let Some(aside) = from.parent()
     {
@@ -294,7 +295,7 @@ fn place(context: &Context, path: &Path, content: Option<&Placed>) -> Result<()>
                     Some(kept) => kept,
                     None => {
                         context
-                            .fetcher(true, Vec::new())
+                            .fetcher(true, Given::default())
                             .fetch(source, Some(*sha256))?
                             .path
                     }

@@ -165,7 +165,7 @@ fn mend_item(context: &Context, item: &Item) -> Result<()> {
         .join("damaged")
         .join(files::name_of(&item.path));
     files::create_private_dir(&kept.with_file_name(""))?;
-    files::if_present(fs_err::rename(&item.path, kept))?;
+    files::if_present(files::rename(&item.path, kept))?;
     files::remove(&state.spare_of(&item.path))?;
     context
         .report

@@ -39,8 +39,8 @@ pub struct TryArgs {
     /// crash fails it
     #[arg(long, value_name = "DURATION", requires = "named")]
     soak: Option<Period>,
-    /// A folder that `release build` wrote, to install as its clients will. The tier is then the
-    /// gate's in release.toml
+    /// A folder that `release build` wrote, to install as its clients will. The tier, the soak
+    /// and the inputs are then the gate's in release.toml
     #[arg(long, value_name = "DIR")]
     release: Option<PathBuf>,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use super::answer::Answer;
 use super::table::table;
 use crate::model::PackageName;
 use crate::package::ChannelRecord;
-use crate::release::{ChannelMove, Store};
+use crate::release::{ChannelMove, Store, folder_url};
 use crate::spec::STABLE_TRACK;
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ pub fn channel_move_answer(store: &Store, moved: &ChannelMove, out_of_reach: &[S
     };
     let installer = match record.channel.as_str() {
         STABLE_TRACK => format!("{url}/install.sh"),
-        _ => format!("{url}/{}/installer/install.sh", release.folder),
+        _ => format!("{}/installer/install.sh", folder_url(url, &release.folder)),
     };
     let mut text = format!(
         "{}: `{}` in {store} {story} ({})\n",

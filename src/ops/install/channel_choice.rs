@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::model::{PackageName, Reporter};
 use crate::os::Environment;
-use crate::package::{ChannelClient, Fetcher, SeenRecords};
+use crate::package::{ChannelClient, Fetcher, Given, SeenRecords};
 use crate::spec::{Channel, ChannelEdit, Location, PluginSpec, SourceEdit};
 
 /// A publisher's store, the keys to trust it by, and whether to follow it.
@@ -30,12 +30,16 @@ pub struct ChannelOffer {
 
 impl ChannelChoice {
     /// Asks the channel. `None` if none is named.
-    pub fn offer(&self, env: &Environment, report: &dyn Reporter) -> Result<Option<ChannelOffer>> {
+    pub fn offer(
+        &self,
+        env: &Environment,
+        offline: bool,
+        report: &dyn Reporter,
+    ) -> Result<Option<ChannelOffer>> {
         let Some(channel) = self.parse(env)? else {
             return Ok(None);
         };
-        let logins = Vec::from_iter(channel.base.to_url().ok());
-        let fetcher = Fetcher::new(&env.cache_dir(), false, logins, report);
+        let fetcher = Fetcher::new(env, offline, Given::address(&channel.base), report);
         let client = ChannelClient {
             channel: &channel,
             fetcher: &fetcher,

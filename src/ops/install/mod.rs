@@ -3,6 +3,7 @@
 mod catalog_choice;
 mod channel_choice;
 mod given_inputs;
+mod installer;
 mod packs;
 mod plugin_choice;
 
@@ -34,19 +35,28 @@ pub struct Installation {
 pub fn install_plugins(
     context: &Context,
     installation: &Installation,
-    request: ApplyRequest,
+    mut request: ApplyRequest,
 ) -> Result<ApplyReport> {
+    let is_from_installer = installation.channel.is_from_installer;
+    if is_from_installer {
+        installer::spare_gateway_run_by_hand(context, &mut request);
+    }
+    let mut followed = Vec::new();
     let result = follow_file(context, request, |request| {
         let mut file = SpecFile::read(&context.profile.file_path)?;
         let labels = installation.declare_sources(context, &mut file, request)?;
         request.refresh = installation.refresh(&labels, &file)?;
-        if installation.channel.is_from_installer {
+        if is_from_installer {
             request.consent.copies_of = labels.clone();
+            followed = installer::followed(&labels, &file);
         }
         request.named = labels;
         installation.declare_inputs(context, &mut file, request)?;
         Ok(file)
     });
+    if let Ok(report) = &result {
+        installer::tell_of_following(context, report, &followed);
+    }
     let has_bare_name = installation
         .plugins
         .names
@@ -72,7 +82,7 @@ impl Installation {
         request: &ApplyRequest,
     ) -> Result<Vec<Label>> {
         if self.channel.address.is_some() {
-            let declaration = self.channel_declaration(context, file)?;
+            let declaration = self.channel_declaration(context, file, request.offline)?;
             return Ok(vec![self.add(file, declaration)?]);
         }
         self.plugins.ensure_details_fit(self.plugins.names.len())?;
@@ -157,13 +167,18 @@ impl Installation {
     }
 
     /// With no name given, the channel says which plugin it serves.
-    fn channel_declaration(&self, context: &Context, file: &SpecFile) -> Result<Declaration> {
+    fn channel_declaration(
+        &self,
+        context: &Context,
+        file: &SpecFile,
+        offline: bool,
+    ) -> Result<Declaration> {
         let profile = &context.profile;
         let label = match &self.plugins.names[..] {
             [name] => {
                 find_declared(name, profile, file).unwrap_or_else(|_| Label::from(name.as_str()))
             }
-            [] => label_for(&self.served_package(context, file)?, profile, file),
+            [] => label_for(&self.served_package(context, file, offline)?, profile, file),
             _ => {
                 return Err(problem(
                     "a channel serves a single plugin",
@@ -185,7 +200,12 @@ impl Installation {
             .with_details(Declaration::new(label, source), profile, file)
     }
 
-    fn served_package(&self, context: &Context, file: &SpecFile) -> Result<PackageName> {
+    fn served_package(
+        &self,
+        context: &Context,
+        file: &SpecFile,
+        offline: bool,
+    ) -> Result<PackageName> {
         let is_this_channel = |plugin: &PluginSpec| {
             plugin.channel == self.channel.address && self.channel.track.is_none()
         };
@@ -198,7 +218,9 @@ impl Installation {
         {
             return Ok(package);
         }
-        let offer = self.channel.offer(&context.package_env, context.report)?;
+        let offer = self
+            .channel
+            .offer(&context.package_env, offline, context.report)?;
         Ok(offer.context("no channel is named")?.package)
     }
 

@@ -7,7 +7,7 @@ use crate::edit::{Document, lookup};
 use crate::hermes::CONFIG_FILE;
 use crate::model::Hint;
 use crate::os::Environment;
-use crate::package::{Pack, PackSource};
+use crate::package::{Given, Pack, PackSource};
 use crate::profile::Context;
 use crate::spec::{Declaration, Location, Repository, SourceEdit, SpecFile, set_config};
 
@@ -29,7 +29,7 @@ pub fn take(
     let env = &context.profile.env;
     let location = Location::parse(argument, env, &env.working_dir)?;
     let bytes = context
-        .fetcher(request.offline, Vec::new())
+        .fetcher(request.offline, Given::default())
         .read(&location)?;
     let pack = bytes
         .context("there is no such file")

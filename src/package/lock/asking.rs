@@ -1,13 +1,17 @@
 //! Puts the file's question to uv, with the user's settings for the index.
 
 use anyhow::Result;
+use tracing::debug;
 
-use super::file::Lock;
-use super::resolve::{Question, resolve};
+use super::file::{Lock, Locked};
+use super::resolve::{HostPackages, Question, resolve};
+use super::select::best_wheel;
 use super::updater::{LockMode, LockUpdater};
 use super::uv::{Uv, absolute_link};
-use crate::package::source::Pins;
-use crate::spec::Source;
+use crate::hermes::OLDEST_PYTHON;
+use crate::model::{explain, is_caused_by};
+use crate::package::source::{Pins, Unavailable};
+use crate::spec::{Location, Source};
 
 impl LockUpdater<'_> {
     pub(super) fn ask_uv(
@@ -17,31 +21,114 @@ impl LockUpdater<'_> {
         kept: &Lock,
         universal: bool,
     ) -> Result<Lock> {
-        let mut uv_options = self.index_options();
+        let mut question = self.question(requirements)?;
         if universal {
-            uv_options.push("--universal".into());
+            let options = ["--universal", "--python-version", OLDEST_PYTHON];
+            question.uv_options.extend(options.map(String::from));
         }
         if matches!(self.mode, LockMode::Update(_)) && !self.fetcher.offline {
-            uv_options.push("--refresh".into());
+            question.uv_options.push("--refresh".into());
         }
-        let mut preferred = Lock {
+        question.preferred = Lock {
             pins: Pins::new(),
             ..kept.clone()
         };
-        preferred.packages.retain(|locked| !locked.is_direct);
-        let plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
-        let question = Question {
-            requirements,
-            plugins,
-            preferred,
-            find_links: self.find_links(),
-            uv_options,
-            built: self.built_packages().cloned().collect(),
-        };
+        question.preferred.packages.retain(|it| !it.is_direct);
+        question.plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
 
         let uv = self.uv()?;
         let _bar = self.report.begin("Resolving", None);
-        let mut lock = resolve(&uv, self.host, &self.env.cache_dir(), &question)?;
+        let mut lock = self.answer(&uv, &question)?;
+        if universal {
+            lock = self.with_what_hermes_has(&uv, question, lock);
+            lock.requires_python = Some(format!(">={OLDEST_PYTHON}"));
+        }
+        self.build_wheels(&uv, &mut lock)?;
+        Ok(lock)
+    }
+
+    /// Another Hermes may lack a package that this one has. So a universal lock has those too, at
+    /// this one's versions where the index offers them.
+    fn with_what_hermes_has(&self, uv: &Uv, mut question: Question, for_host: Lock) -> Lock {
+        question.host_packages = HostPackages::Preferred;
+        question.fixed.clone_from(&for_host.packages);
+        self.answer(uv, &question).unwrap_or_else(|error| {
+            self.report.warn(&format!(
+                "the lock leaves out the packages that this Hermes has, so it may not apply on \
+                 another: {}",
+                explain(&error).0
+            ));
+            for_host
+        })
+    }
+
+    /// Whether the lock names a server that is none of this machine's indexes, for a wheel that
+    /// has to be fetched.
+    pub(super) fn is_from_elsewhere(&self, lock: &Lock) -> Result<bool> {
+        for (_, location) in self.uncached(lock) {
+            if let Location::Url(url) = location
+                && self.fetcher.network()?.has_mirror_for(url)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Asks this machine's indexes where they have the lock's wheels. False if that is nowhere.
+    pub(super) fn ask_mirrors(&self, lock: &Lock) -> bool {
+        let pinned = |(locked, _): (&Locked, _)| format!("{}=={}", locked.name, locked.version);
+        let all: Vec<String> = self.uncached(lock).map(pinned).collect();
+        let Some(Ok(uv)) = (!all.is_empty()).then(|| self.uv()) else {
+            return false;
+        };
+        let ask = |requirements: &[String]| {
+            let answer = self.question(requirements.into()).and_then(|mut question| {
+                question.host_packages = HostPackages::Preferred;
+                // Any index will do, since the lock's hash decides.
+                let options = ["--no-deps", "--index-strategy=unsafe-first-match"];
+                question.uv_options.extend(options.map(String::from));
+                self.answer(&uv, &question)
+            });
+            answer.inspect_err(|error| debug!("no mirror: {error:#}"))
+        };
+        let _bar = self.report.begin("Asking the index", None);
+        match ask(&all) {
+            Ok(_) => true,
+            // An index that has answered may still have some of them.
+            Err(error) if all.len() > 1 && !is_caused_by::<Unavailable>(&error) => {
+                all.chunks(1).filter(|one| ask(one).is_ok()).count() > 0
+            }
+            Err(_) => false,
+        }
+    }
+
+    /// The packages from an index that this host needs and the cache lacks, with their wheels.
+    fn uncached<'l>(&self, lock: &'l Lock) -> impl Iterator<Item = (&'l Locked, &'l Location)> {
+        lock.packages.iter().filter_map(|locked| {
+            let is_needed = !locked.is_direct
+                && locked.sdist.is_none()
+                && locked.marker.evaluate(&self.host.markers, &[])
+                && self.host.version_of(&locked.name).is_none();
+            let (location, sha256) = best_wheel(locked, self.host).filter(|_| is_needed)?;
+            let is_cached = self.fetcher.has_cached(location, (*sha256)?);
+            (!is_cached).then_some((locked, location))
+        })
+    }
+
+    fn question(&self, requirements: Vec<String>) -> Result<Question> {
+        Ok(Question {
+            requirements,
+            find_links: self.find_links(),
+            uv_options: self.index_options()?,
+            built: self.built_packages().cloned().collect(),
+            ..Question::default()
+        })
+    }
+
+    fn answer(&self, uv: &Uv, question: &Question) -> Result<Lock> {
+        let network = self.fetcher.network()?;
+        let mut lock = resolve(uv, network, self.host, &self.env.cache_dir(), question)?;
         // An index may sign its addresses. The signature is a secret, and soon runs out.
         for (location, _) in lock
             .packages
@@ -51,21 +138,19 @@ impl LockUpdater<'_> {
             self.fetcher.learn(location);
             *location = location.without_secrets();
         }
-        self.build_wheels(&uv, &mut lock)?;
         Ok(lock)
     }
 
     /// uv's options for where it may look.
-    pub(super) fn index_options(&self) -> Vec<String> {
-        let is_on = |name| self.env.flag(name) == Some(true);
+    pub(super) fn index_options(&self) -> Result<Vec<String>> {
         let mut options = Vec::new();
-        if self.file.spec.index.no_index || is_on("PIP_NO_INDEX") || is_on("UV_NO_INDEX") {
+        if self.file.spec.index.no_index || self.fetcher.network()?.no_index {
             options.push("--no-index".into());
         }
         if self.fetcher.offline {
             options.push("--offline".into());
         }
-        options
+        Ok(options)
     }
 
     pub(super) fn find_links(&self) -> Vec<String> {
@@ -76,11 +161,6 @@ impl LockUpdater<'_> {
     }
 
     pub(super) fn uv(&self) -> Result<Uv> {
-        // In a variable, since the address may hold a password and arguments are public.
-        let mut env = self.env.clone();
-        if let Some(url) = &self.file.spec.index.url {
-            env.set("UV_DEFAULT_INDEX", url);
-        }
         let folders = [
             self.home.dir.join("bin"),
             self.home.root.join("bin"),
@@ -89,7 +169,8 @@ impl LockUpdater<'_> {
         let nearby =
             folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
         Uv::find(
-            &env,
+            self.env,
+            self.fetcher.network()?,
             &nearby,
             &self.host.python,
             self.fetcher.offline,

@@ -1,6 +1,6 @@
 //! The lock file, in PEP 751 form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
@@ -20,6 +20,8 @@ use crate::spec::{Folder, Location, parse_toml};
 pub struct Lock {
     /// Whether it was resolved for every platform.
     pub universal: bool,
+    /// The plugins' own packages, in a universal lock.
+    pub plugins: BTreeSet<PackageName>,
     pub requires_python: Option<String>,
     pub packages: Vec<Locked>,
     pub pins: Pins,
@@ -62,6 +64,8 @@ struct Tools {
 struct Extras {
     schema: u32,
     universal: bool,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    plugins: BTreeSet<PackageName>,
     #[serde(skip_serializing_if = "Pins::is_empty")]
     pins: Pins,
 }
@@ -90,6 +94,20 @@ struct Artifact {
     hashes: BTreeMap<String, String>,
 }
 
+impl Locked {
+    /// A version from an index, with no files.
+    pub fn bare(name: PackageName, version: Version) -> Self {
+        Self {
+            name,
+            version,
+            marker: MarkerTree::default(),
+            is_direct: false,
+            wheels: Vec::new(),
+            sdist: None,
+        }
+    }
+}
+
 impl Lock {
     /// `path` is where the text lies, which is where its relative paths start.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
@@ -103,7 +121,10 @@ impl Lock {
         );
         let folder = path.parent().unwrap_or(path);
         let Extras {
-            universal, pins, ..
+            universal,
+            plugins,
+            pins,
+            ..
         } = file.tool.hermesctl;
         let read = |mut package: Package| {
             let name = package.name.clone();
@@ -121,6 +142,7 @@ impl Lock {
         }
         Ok(Self {
             universal,
+            plugins,
             requires_python: file.requires_python,
             packages,
             pins,
@@ -160,6 +182,7 @@ impl Lock {
                 hermesctl: Extras {
                     schema: versioned::SCHEMA,
                     universal: self.universal,
+                    plugins: self.plugins.clone(),
                     pins: self.pins.clone(),
                 },
             },

@@ -13,19 +13,31 @@ use anyhow::{Context as _, Result};
 use pep508_rs::Requirement;
 use url::Url;
 
-use super::file::Lock;
+use super::file::{Lock, Locked};
 use super::uv::Uv;
 use crate::edit::atomic;
-use crate::hermes::Host;
+use crate::hermes::{HERMES_PACKAGE, Host};
 use crate::model::{PackageName, Sha256, problem, suggest, with_hint};
 use crate::os::{command, files};
+use crate::package::network::Network;
 use crate::package::source::Unavailable;
 use crate::package::wheel::WheelWriter;
 use crate::spec::BUILT_IN;
 
 const NO_SOLUTION: &str = "No solution found";
 
+/// What the host's packages count for. Hermes itself is always taken as it is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum HostPackages {
+    /// They are there, and stay out of the answer.
+    #[default]
+    Given,
+    /// They are looked up like any other, and keep their versions where they can.
+    Preferred,
+}
+
 /// What uv is asked to resolve.
+#[derive(Default)]
 pub struct Question {
     /// In pip's syntax.
     pub requirements: Vec<String>,
@@ -33,27 +45,52 @@ pub struct Question {
     pub plugins: BTreeSet<PackageName>,
     /// Versions to keep where they still fit.
     pub preferred: Lock,
+    /// Versions that must not move.
+    pub fixed: Vec<Locked>,
+    pub host_packages: HostPackages,
     pub find_links: Vec<String>,
     pub uv_options: Vec<String>,
     /// The packages to take as source distributions.
     pub built: Vec<PackageName>,
 }
 
-pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Result<Lock> {
+pub fn resolve(
+    uv: &Uv,
+    network: &Network,
+    host: &Host,
+    cache: &Path,
+    question: &Question,
+) -> Result<Lock> {
     let folder = uv.folder();
     let answer = folder.join("pylock.toml");
-    let is_provided =
-        |name: &str| host.packages.contains_key(name) && !question.plugins.contains(name);
+    let is_provided = |name: &str| {
+        (question.host_packages == HostPackages::Given || name == HERMES_PACKAGE)
+            && host.packages.contains_key(name)
+            && !question.plugins.contains(name)
+    };
     let mut constraints = String::new();
-    for (name, package) in host.packages.iter().filter(|(name, _)| is_provided(name)) {
-        if let Ok(version) = package.version.parse::<pep440_rs::Version>() {
+    let mut preferred = question.preferred.clone();
+    for (name, package) in &host.packages {
+        let Ok(version) = package.version.parse::<pep440_rs::Version>() else {
+            continue;
+        };
+        if is_provided(name) {
             let stub = write_stub(cache, name, &version.to_string(), &package.optional)?;
             constraints += &format!("{name} @ {stub}\n");
+        } else if preferred.packages.iter().all(|it| it.name != *name)
+            && !question.plugins.contains(name)
+        {
+            preferred.packages.push(Locked::bare(name.clone(), version));
         }
+    }
+    for locked in question.fixed.iter().filter(|it| !it.is_direct) {
+        let marker = locked.marker.try_to_string().map(|it| format!(" ; {it}"));
+        let marker = marker.unwrap_or_default();
+        constraints += &format!("{}=={}{marker}\n", locked.name, locked.version);
     }
     fs_err::write(folder.join("host.txt"), constraints)?;
     fs_err::write(folder.join("plugins.txt"), question.requirements.join("\n"))?;
-    fs_err::write(&answer, question.preferred.render(&answer)?)?;
+    fs_err::write(&answer, preferred.render(&answer)?)?;
 
     let mut compile = uv.command();
     compile.args([
@@ -87,7 +124,7 @@ pub fn resolve(uv: &Uv, host: &Host, cache: &Path, question: &Question) -> Resul
         } else {
             ran.complaint()
         };
-        return Err(explain(complaint, is_offline, host, is_provided));
+        return Err(explain(complaint, is_offline, network, host, is_provided));
     }
     let mut lock = Lock::parse(&fs_err::read_to_string(&answer)?, &answer)?;
     lock.packages
@@ -124,6 +161,7 @@ fn write_stub(cache: &Path, name: &str, version: &str, optional: &[String]) -> R
 fn explain(
     complaint: String,
     is_offline: bool,
+    network: &Network,
     host: &Host,
     is_provided: impl Fn(&str) -> bool,
 ) -> anyhow::Error {
@@ -169,7 +207,11 @@ fn explain(
                 "to build it from its source, which runs its code, add `build = [\"{name}\"]` to \
                  the plugin's table, or install with --build {name}"
             ),
-            (None, None) => usual.into(),
+            (None, None) if is_offline || network.no_index => usual.into(),
+            (None, None) if has_answered && !complaint.contains("authentication") => {
+                format!("{usual}{}", network.origins(None))
+            }
+            (None, None) => network.advice(None, &complaint),
         };
         return with_hint(error, hint);
     }

@@ -8,9 +8,9 @@ use tracing::debug;
 use super::file::{Lock, Locked};
 use super::select::{Additions, Gap, Selection, best_wheel, extras_of, satisfies, select};
 use crate::hermes::{Home, Host};
-use crate::model::{Hint, PackageName, Reporter, Sha256, is_caused_by, problem, with_hint};
+use crate::model::{Hint, PackageName, Reporter, Sha256, problem, with_hint};
 use crate::os::Environment;
-use crate::package::source::{Fetcher, Pin, Pins, Refusal, Unavailable, ensure_hash};
+use crate::package::source::{Fetcher, Pin, Pins, Unavailable, ensure_hash};
 use crate::package::wheel::{Wheel, blame};
 use crate::spec::{Artifact, Location, Source, SpecFile, WheelName};
 
@@ -126,9 +126,15 @@ impl LockUpdater<'_> {
             .chain(selection.needs.keys())
             .collect();
         if *self.mode != LockMode::Frozen {
-            lock.packages.retain(|locked| {
-                reached.contains(&locked.name) || !locked.marker.evaluate(&self.host.markers, &[])
-            });
+            // What this host does not reach in a universal lock may be for another.
+            let is_for_others = |locked: &Locked| {
+                let is_a_dependency = !locked.is_direct && !old.plugins.contains(&locked.name);
+                !locked.marker.evaluate(&self.host.markers, &[])
+                    || (!lock.plugins.is_empty() && is_a_dependency)
+            };
+            lock.packages
+                .retain(|locked| reached.contains(&locked.name) || is_for_others(locked));
+            lock.plugins.retain(|name| reached.contains(name));
         }
         if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
             lock.packages.retain(|locked| !is_spared(&locked));
@@ -210,7 +216,9 @@ impl LockUpdater<'_> {
                 named.push(locked);
             }
         }
-        let universal = kept.universal || *self.mode == LockMode::Universal;
+        let universal = self.is_universal(kept);
+        let plugins = sources.iter().filter(|_| universal).map(Source::package);
+        let plugins = plugins.collect::<Result<BTreeSet<_>>>()?;
         let with_named = |mut lock: Lock| {
             lock.packages
                 .retain(|locked| named.iter().all(|other| other.name != locked.name));
@@ -218,6 +226,7 @@ impl LockUpdater<'_> {
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
             Lock {
                 universal,
+                plugins: plugins.clone(),
                 pins: self.pins.clone(),
                 ..lock
             }
@@ -246,6 +255,7 @@ impl LockUpdater<'_> {
         }
         for (locked, (location, sha256)) in named
             .iter()
+            .filter(|locked| locked.is_direct || self.host.version_of(&locked.name).is_none())
             .filter_map(|locked| Some((locked, best_wheel(locked, self.host)?)))
         {
             // uv sees only bytes that we have verified.
@@ -290,6 +300,10 @@ impl LockUpdater<'_> {
         Ok(with_named(lock))
     }
 
+    fn is_universal(&self, kept: &Lock) -> bool {
+        kept.universal || *self.mode == LockMode::Universal
+    }
+
     fn with_extras(&self, package: &PackageName) -> String {
         let extras = extras_of(package, self.additions);
         let extras: Vec<&str> = extras.iter().map(AsRef::as_ref).collect();
@@ -303,12 +317,9 @@ impl LockUpdater<'_> {
     /// it carries.
     fn named_wheels(&self, source: &Source, kept: &Lock) -> Result<Vec<Locked>> {
         let entry = |name, version, is_direct, wheels| Locked {
-            name,
-            version,
-            marker: Default::default(),
             is_direct,
             wheels,
-            sdist: None,
+            ..Locked::bare(name, version)
         };
         match source {
             Source::Index { .. } => Ok(Vec::new()),
@@ -350,7 +361,7 @@ impl LockUpdater<'_> {
                     .into_iter()
                     .map(|((name, version), wheels)| entry(name, version, false, wheels));
                 let needed = carried.filter(|locked| {
-                    self.host.version_of(locked.name.as_str()).is_none()
+                    (self.is_universal(kept) || self.host.version_of(&locked.name).is_none())
                         && best_wheel(locked, self.host).is_some()
                 });
                 Ok(needed
@@ -365,25 +376,16 @@ impl LockUpdater<'_> {
         }
     }
 
-    /// Where a server refuses an address in the lock, the index is asked to sign it again.
+    /// A locked wheel may come from any index of this machine's, since its hash is known. Asking
+    /// also renews an address that has to be signed.
     fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
-        match select(sources, self.additions, lock, self.host, self.fetcher) {
-            Err(refusal) if is_caused_by::<Refusal>(&refusal) => {
-                let from_index = lock.packages.iter().filter(|locked| {
-                    !locked.is_direct && locked.marker.evaluate(&self.host.markers, &[])
-                });
-                let requirements: Vec<String> = from_index
-                    .map(|locked| format!("{}=={}", locked.name, locked.version))
-                    .collect();
-                if requirements.is_empty()
-                    || self
-                        .ask_uv(sources, requirements, &Lock::default(), false)
-                        .is_err()
-                {
-                    return Err(refusal);
-                }
-                select(sources, self.additions, lock, self.host, self.fetcher)
-            }
+        let select = || select(sources, self.additions, lock, self.host, self.fetcher);
+        if self.is_from_elsewhere(lock)? {
+            self.ask_mirrors(lock);
+            return select();
+        }
+        match select() {
+            Err(_) if self.ask_mirrors(lock) => select(),
             other => other,
         }
     }

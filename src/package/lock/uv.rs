@@ -12,6 +12,7 @@ use url::Url;
 use crate::hermes::program_in_venv;
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command, files};
+use crate::package::network::Network;
 use crate::spec::Location;
 
 const OLDEST_UV: &str = "0.8.0";
@@ -21,6 +22,8 @@ const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on 
 pub struct Uv {
     program: PathBuf,
     env: Environment,
+    /// The folders and pages of wheels that the machine's settings name.
+    find_links: Vec<String>,
     folder: tempfile::TempDir,
 }
 
@@ -29,6 +32,7 @@ impl Uv {
     /// needed.
     pub fn find(
         env: &Environment,
+        network: &Network,
         nearby: &[PathBuf],
         python: &Path,
         offline: bool,
@@ -53,16 +57,21 @@ impl Uv {
                 let _lock = FileLock::take(&venv.with_extension("lock"), || {})?;
                 if !is_recent(env, &private) {
                     let _bar = report.begin("Fetching uv", None);
-                    install(env, python, &venv)?;
+                    install(&network.env_for_pip(env), python, &venv)?;
                 }
                 private
             }
         };
         debug!("using {}", program.display());
+        let folder = working_folder()?;
+        let links = network.find_links.iter();
         Ok(Self {
             program,
-            env: with_pip_settings(env),
-            folder: working_folder()?,
+            env: network.env_for_uv(&without_own_python(env), folder.path())?,
+            find_links: links
+                .map(|link| absolute_link(link, env, &env.working_dir))
+                .collect(),
+            folder,
         })
     }
 
@@ -86,23 +95,9 @@ impl Uv {
         command
     }
 
-    /// Has uv look in these folders and pages, and in those that the user's variables name.
+    /// Has uv look in these folders and pages, and in those that the machine's settings name.
     pub fn add_find_links(&self, command: &mut Command, named: &[String]) {
-        let env = &self.env;
-        let uv = env
-            .get("UV_FIND_LINKS")
-            .into_iter()
-            .flat_map(|links| links.split(','));
-        // pip passes over a folder that is not there; uv would fail.
-        let pip = env
-            .get("PIP_FIND_LINKS")
-            .unwrap_or_default()
-            .split_whitespace();
-        let pip = pip.filter(|link| link.contains("://") || env.absolute(link).exists());
-        let from_variables = uv
-            .chain(pip)
-            .map(|link| absolute_link(link, env, &env.working_dir));
-        let links: Vec<String> = named.iter().cloned().chain(from_variables).collect();
+        let links = [named, &self.find_links].concat();
 
         let has_secrets =
             |link: &String| Url::parse(link).is_ok_and(|url| Location::Url(url).has_secrets());
@@ -172,9 +167,6 @@ fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
         ":all:",
         &format!("uv>={OLDEST_UV}"),
     ]);
-    if let Some(index) = env.get("UV_DEFAULT_INDEX").or(env.get("UV_INDEX_URL")) {
-        pip.env("PIP_INDEX_URL", index);
-    }
     for step in [&mut create, &mut pip] {
         let ran = command::run(step, Duration::from_secs(600))?;
         if !ran.succeeded() {
@@ -190,8 +182,8 @@ fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
     Ok(())
 }
 
-/// uv does not read pip's variables, and people who have set them expect them to count.
-fn with_pip_settings(env: &Environment) -> Environment {
+/// uv is told which Python to work for, whatever environment the user has active.
+fn without_own_python(env: &Environment) -> Environment {
     let mut adapted = env.clone();
     adapted.unset(|name| {
         matches!(
@@ -203,17 +195,6 @@ fn with_pip_settings(env: &Environment) -> Environment {
         && env.get("UV_CACHE_DIR").is_none()
     {
         adapted.set("UV_CACHE_DIR", cache.join("uv-cache"));
-    }
-    let pairs = [
-        ("PIP_INDEX_URL", ["UV_INDEX_URL", "UV_DEFAULT_INDEX"]),
-        ("PIP_EXTRA_INDEX_URL", ["UV_EXTRA_INDEX_URL", "UV_INDEX"]),
-    ];
-    for (pip, uv) in pairs {
-        if let Some(value) = env.get(pip)
-            && uv.iter().all(|name| env.get(name).is_none())
-        {
-            adapted.set(uv[0], value);
-        }
     }
     adapted
 }

@@ -2,38 +2,38 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use rayon::prelude::*;
-use reqwest::blocking::Client;
-use reqwest::redirect::Policy;
+use reqwest::header::{ACCEPT, CACHE_CONTROL};
 use tempfile::NamedTempFile;
 use tracing::debug;
 use url::Url;
 
-use crate::edit::text;
-use crate::model::{Hint, Reporter, Sha256, problem};
-use crate::os::Stamp;
+use crate::edit::{atomic, text};
+use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
+use crate::os::{Environment, Stamp};
+use crate::package::network::{Given, Http, Network};
 use crate::spec::Location;
 
 const MAX_SIZE: u64 = 1 << 30;
 const MAX_SMALL_SIZE: u64 = 4 << 20;
 const ATTEMPTS: u32 = 3;
-const STALL_LIMIT: Duration = Duration::from_secs(30);
-const CHECK_THE_WAY: &str = "check the address, the network and any proxy, then try again";
 const PARALLEL_DOWNLOADS: usize = 8;
 
 /// Downloads or copies files into the cache, and verifies them.
 pub struct Fetcher<'a> {
     cache: PathBuf,
     pub offline: bool,
-    /// Addresses in full. Their user name and password also serve other files on the same server.
-    logins: Mutex<Vec<Url>>,
+    env: Environment,
+    given: Given,
+    /// Where an index has said that a file is now, by the file's name. Such an address may be signed.
+    offered: Mutex<HashMap<String, Location>>,
     pub report: &'a dyn Reporter,
-    client: OnceLock<Result<Client, String>>,
+    http: OnceLock<Http>,
     pub verified: Verified,
 }
 
@@ -55,7 +55,7 @@ pub struct Unavailable(pub String);
 /// A server has refused a request, so asking again in the same way is no use.
 #[derive(Debug, thiserror::Error)]
 #[error("the server answered {0}")]
-pub struct Refusal(reqwest::StatusCode);
+struct Refusal(reqwest::StatusCode);
 
 #[derive(Clone, Copy)]
 enum Transfer<'a> {
@@ -75,33 +75,40 @@ enum Failure {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(
-        cache: &Path,
-        offline: bool,
-        mut logins: Vec<Url>,
-        report: &'a dyn Reporter,
-    ) -> Self {
-        logins.retain(|url| Location::Url(url.clone()).has_secrets());
+    pub fn new(env: &Environment, offline: bool, given: Given, report: &'a dyn Reporter) -> Self {
         Self {
-            cache: cache.join("wheels"),
+            cache: env.cache_dir().join("wheels"),
             offline,
-            logins: Mutex::new(logins),
+            env: env.clone(),
+            given,
+            offered: Mutex::default(),
             report,
-            client: OnceLock::new(),
+            http: OnceLock::new(),
             verified: Verified::default(),
         }
     }
 
-    /// From now on this address is used in full wherever it is named without its secrets.
-    pub fn learn(&self, location: &Location) {
-        if let Location::Url(url) = location
-            && location.has_secrets()
-        {
-            self.logins
-                .lock()
-                .expect("no holder panics")
-                .insert(0, url.clone());
+    /// The settings are read only once something has to be fetched.
+    pub fn network(&self) -> Result<&Network> {
+        Ok(&self.http()?.network)
+    }
+
+    fn http(&self) -> Result<&Http> {
+        if let Some(http) = self.http.get() {
+            return Ok(http);
         }
+        let network = Network::read(&self.env, &self.given)?;
+        Ok(self.http.get_or_init(|| Http::new(&self.env, network)))
+    }
+
+    /// From now on, a file of this name is looked for there first.
+    pub fn learn(&self, location: &Location) {
+        let mut offered = self.offered.lock().expect("no holder panics");
+        offered.insert(location.file_name(), location.clone());
+    }
+
+    pub fn has_cached(&self, location: &Location, sha256: Sha256) -> bool {
+        self.path_of(sha256, &location.file_name()).exists()
     }
 
     pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {
@@ -125,6 +132,20 @@ impl<'a> Fetcher<'a> {
         if let Some(cached) = cached.filter(|cached| self.is_sound(cached)) {
             return Ok(cached);
         }
+        let offered = self.offered.lock().expect("no holder panics");
+        let elsewhere = offered.get(&location.file_name()).cloned();
+        drop(offered);
+        match elsewhere {
+            Some(same) if same.without_secrets() == *location => self.fetch_from(&same, expected),
+            // Only a hash makes another server's file the same file.
+            Some(mirror) if expected.is_some() => self
+                .fetch_from(&mirror, expected)
+                .or_else(|error| self.fetch_from(location, expected).map_err(|_| error)),
+            _ => self.fetch_from(location, expected),
+        }
+    }
+
+    fn fetch_from(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
         let mut file = self.scratch_file()?;
         let sha256 = match location {
             Location::Path(path) => {
@@ -147,11 +168,20 @@ impl<'a> Fetcher<'a> {
                     Transfer::Named(&location.file_name()),
                     file.as_file_mut(),
                 )
-                .with_context(|| Unavailable(format!("cannot download {location}")))
-                .hint(CHECK_THE_WAY)?,
+                .map_err(|error| self.explained(url, error))?,
         };
         ensure_hash(location, expected, sha256)?;
         self.file_away(file, sha256, &location.file_name())
+    }
+
+    fn explained(&self, url: &Url, error: anyhow::Error) -> anyhow::Error {
+        let complaint = format!("{error:#}");
+        let location = Location::Url(url.clone());
+        let error = error.context(Unavailable(format!("cannot download {location}")));
+        match self.network() {
+            Ok(network) => with_hint(error, network.advice(Some(url), &complaint)),
+            Err(_) => error,
+        }
     }
 
     fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
@@ -188,11 +218,12 @@ impl<'a> Fetcher<'a> {
     fn file_away(&self, file: NamedTempFile, sha256: Sha256, name: &str) -> Result<Fetched> {
         let path = self.path_of(sha256, name);
         fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
-        let stamp = Stamp::from(&file.persist(&path)?.metadata()?);
+        atomic::persist(file, &path)?;
+        let stamp = Stamp::of(&path);
         self.verified
             .lock()
             .expect("no holder panics")
-            .insert(path.clone(), Some(stamp));
+            .insert(path.clone(), stamp);
         Ok(Fetched { path, sha256 })
     }
 
@@ -232,9 +263,7 @@ impl<'a> Fetcher<'a> {
             {
                 return Ok(None);
             }
-            result => result
-                .with_context(|| Unavailable(format!("cannot download {location}")))
-                .hint(CHECK_THE_WAY)?,
+            result => result.map_err(|error| self.explained(url, error))?,
         };
         io::Seek::rewind(&mut file)?;
         file.read_to_end(&mut bytes)?;
@@ -281,43 +310,27 @@ impl<'a> Fetcher<'a> {
         transfer: Transfer,
         file: impl io::Write,
     ) -> Result<Sha256, Failure> {
-        let client = self
-            .client
-            .get_or_init(client)
-            .as_ref()
-            .map_err(|why| Failure::Final(anyhow!("{why}")))?;
-        let is_it = |full: &&Url| {
-            Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone())
+        let (limit, time_limit) = match transfer {
+            Transfer::Named(_) => (MAX_SIZE, None),
+            Transfer::Afresh { limit, time_limit } => (limit, time_limit),
         };
-        let logins = self.logins.lock().expect("no holder panics").clone();
-        let mut url = logins.iter().find(is_it).unwrap_or(url).clone();
-        if let Some(login) = logins.iter().find(|login| {
-            login.origin() == url.origin()
-                && (login.password().is_some() || !login.username().is_empty())
-                && url.username().is_empty()
-        }) {
-            let _ = (
-                url.set_username(login.username()),
-                url.set_password(login.password()),
-            );
-        }
-        let (request, limit) = match transfer {
-            Transfer::Named(_) => (client.get(url), MAX_SIZE),
-            Transfer::Afresh { limit, time_limit } => {
-                let mut request = client
-                    .get(url)
-                    .header(reqwest::header::CACHE_CONTROL, "no-cache");
-                if let Some(time_limit) = time_limit {
-                    request = request.timeout(time_limit);
-                }
-                (request, limit)
+        let http = self.http().map_err(Failure::Final)?;
+        let sent = http.get(url, |mut request| {
+            request = match transfer {
+                // Without this, GitHub describes a private release's file and does not send it.
+                Transfer::Named(_) => request.header(ACCEPT, "application/octet-stream, */*"),
+                Transfer::Afresh { .. } => request.header(CACHE_CONTROL, "no-cache"),
+            };
+            match time_limit {
+                Some(time_limit) => request.timeout(time_limit),
+                None => request,
             }
-        };
-        let response = request.send().map_err(|error| {
-            if error.is_redirect() {
-                Failure::Final(error.without_url().into())
+        });
+        let response = sent.map_err(|error| {
+            if error.is::<reqwest::Error>() {
+                Failure::Passing(error)
             } else {
-                Failure::Passing(error.without_url().into())
+                Failure::Final(error)
             }
         })?;
         let status = response.status();
@@ -379,51 +392,4 @@ fn too_large(limit: u64) -> io::Error {
         io::ErrorKind::FileTooLarge,
         format!("it is larger than the limit of {limit}"),
     )
-}
-
-/// Must come before any HTTP client is made.
-pub fn prepare_tls() {
-    #[expect(
-        deprecated,
-        reason = "ring builds for every target with no more than a C compiler"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-pub fn client() -> Result<Client, String> {
-    prepare_tls();
-    let redirects =
-        Policy::custom(
-            |attempt| match refuse_redirect(attempt.previous(), attempt.url()) {
-                Some(why) => attempt.error(why),
-                None => attempt.follow(),
-            },
-        );
-    let builder = Client::builder().user_agent(concat!("hermesctl/", env!("CARGO_PKG_VERSION")));
-    builder
-        .redirect(redirects)
-        .timeout(STALL_LIMIT)
-        .build()
-        .map_err(|error| format!("{:#}", anyhow!(error)))
-}
-
-fn refuse_redirect(previous: &[Url], next: &Url) -> Option<&'static str> {
-    if next.scheme() != "https" && previous.iter().any(|url| url.scheme() == "https") {
-        return Some("it redirects from HTTPS down to HTTP");
-    }
-    (previous.len() > 10).then_some("it redirects more than 10 times")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn redirects_never_leave_https_or_go_on_for_ever() {
-        let [plain, secure] =
-            ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
-        assert!(refuse_redirect(&[plain.clone(), secure.clone()], &plain).is_some());
-        assert!(refuse_redirect(&vec![secure.clone(); 11], &secure).is_some());
-        assert!(refuse_redirect(&[plain], &secure).is_none());
-    }
 }

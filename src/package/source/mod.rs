@@ -14,7 +14,7 @@ mod requirements;
 mod signed;
 
 pub use self::channel::{ChannelClient, Release, SeenRecords};
-pub use self::fetch::{Fetcher, Refusal, Unavailable, Verified, client, ensure_hash, prepare_tls};
+pub use self::fetch::{Fetcher, Unavailable, Verified, ensure_hash};
 pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use mailparse::MailHeaderMap;
 use pep440_rs::{Version, VersionSpecifiers};
 use pep508_rs::{ExtraName, Requirement};
+use regex_lite::Regex;
 use zip::ZipArchive;
 
 use crate::model::{Hint, PackageName, Sha256};
@@ -171,11 +172,6 @@ impl Wheel {
                     .is_ok_and(|parsed| parsed == self.name.version),
             "its METADATA describes {package} {version}, unlike its file name"
         );
-        let requirement = |line: &String| {
-            line.parse()
-                .ok()
-                .with_context(|| format!("cannot read its requirement `{line}`"))
-        };
         let extras = headers(&text, "Provides-Extra")?;
         Ok(Metadata {
             extras: extras.iter().flat_map(|name| name.parse()).collect(),
@@ -184,7 +180,7 @@ impl Wheel {
                 .and_then(|range| range.parse().ok()),
             requires: headers(&text, "Requires-Dist")?
                 .iter()
-                .map(requirement)
+                .filter_map(|line| requirement(line).transpose())
                 .collect::<Result<_>>()?,
         })
     }
@@ -217,6 +213,20 @@ impl Wheel {
             entries.insert(name.to_owned(), target);
         }
         Ok(entries)
+    }
+}
+
+/// Installers take the old form `>=1.0.*` for `>=1.0`, and pass over a line that only an extra has.
+fn requirement(line: &str) -> Result<Option<Requirement>> {
+    let mended = || {
+        let wildcard = Regex::new(r"((?:[<>]=?|~=)\s*[\d.]*\d)\.\*").expect("a valid pattern");
+        wildcard.replace_all(line, "$1").parse()
+    };
+    let (_, marker) = line.split_once(';').unwrap_or_default();
+    match line.parse().or_else(|_| mended()) {
+        Ok(requirement) => Ok(Some(requirement)),
+        Err(_) if marker.contains("extra") => Ok(None),
+        Err(_) => bail!("cannot read its requirement `{line}`"),
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::hermes::ScriptPython;
+use crate::os::batch;
 
 const TEMPLATE: &str = include_str!("../../../templates/script.py");
 
@@ -35,12 +36,9 @@ fn launcher(name: &str, kind: &str, target: &str, python: &ScriptPython) -> Vec<
     );
     let command = match python {
         ScriptPython::Fixed(python) if cfg!(windows) => {
-            let python = python.to_string_lossy().replace('%', "%%");
-            let batch = format!("@\"{python}\" \"%~dp0{name}-script.py\" %*\r\n");
-            return vec![
-                (format!("{name}.cmd"), batch),
-                (format!("{name}-script.py"), body),
-            ];
+            let script = format!("{name}-script.py");
+            let command = batch::running(python, Some(&script));
+            return vec![(format!("{name}.cmd"), command), (script, body)];
         }
         ScriptPython::Fixed(python) => format!("exec' {} \"$0\" \"$@\"", quoted(python)),
         ScriptPython::Chosen {

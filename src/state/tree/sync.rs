@@ -130,7 +130,7 @@ fn rescue_code_from_starters(folder: &Path, tree: &Tree) -> Result<()> {
             && original.exists()
             && !begins_with(&path, STARTER_MARK)
         {
-            fs_err::rename(path, original)?;
+            files::rename(path, original)?;
         }
     }
     Ok(())
@@ -246,7 +246,7 @@ fn write(folder: &Path, name: &str, file: &WantedFile) -> Result<()> {
     fs_err::create_dir_all(path.with_file_name(""))?;
     let edit = edit_path(folder, name, Some(file.sha256));
     if edit.exists() {
-        return Ok(fs_err::rename(edit, path)?);
+        return Ok(files::rename(edit, path)?);
     }
     let bytes = match &file.content {
         Content::Bytes(bytes) => bytes.clone(),
@@ -304,7 +304,7 @@ fn move_to(from: &Path, to: &Path) -> Result<()> {
     if to.symlink_metadata().is_ok() {
         let mut names = (1..).map(|number: u32| to.with_added_extension(number.to_string()));
         let free = names.find(|name| name.symlink_metadata().is_err());
-        fs_err::rename(to, free.expect("a folder has fewer files"))?;
+        files::rename(to, free.expect("a folder has fewer files"))?;
     }
-    Ok(fs_err::rename(from, to)?)
+    Ok(files::rename(from, to)?)
 }

@@ -8,11 +8,14 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::cli::output::Answer;
-use crate::model::{PackageName, Sha256, problem};
+use crate::model::{PackageName, Secret, Sha256, problem};
 use crate::ops::ReleaseProject;
-use crate::package::{Fetcher, Sums};
+use crate::package::{Fetcher, Given, Sums};
 use crate::release::{self, BuildInput, TargetPlatform};
 use crate::spec::Location;
+
+/// Holds a bearer token for the servers that the binaries come from.
+const TOKEN_VARIABLE: &str = "HERMESCTL_DOWNLOAD_TOKEN";
 
 #[derive(Args)]
 pub struct BuildArgs {
@@ -83,6 +86,10 @@ impl BuildArgs {
         };
         let mut binaries = overlaid(project, file.inputs(&file.binaries, env)?, &self.binaries)?;
         self.pin_to_checksums(project, &mut binaries)?;
+        let hermesctl = overlaid(project, file.inputs(&file.hermesctl, env)?, &self.hermesctl)?;
+        let inputs = binaries.values().chain(hermesctl.values());
+        let addresses = inputs.flat_map(|input| input.location.to_url()).collect();
+        let given = Given::token_for(addresses, env.get(TOKEN_VARIABLE).map(Secret::new));
         let build = release::Build {
             wheels: self.wheels.iter().map(|path| env.absolute(path)).collect(),
             binaries,
@@ -91,7 +98,7 @@ impl BuildArgs {
                 .binary_version
                 .clone()
                 .or(file.binaries.version.clone()),
-            hermesctl: overlaid(project, file.inputs(&file.hermesctl, env)?, &self.hermesctl)?,
+            hermesctl,
             manifest: chosen(&self.manifest, &file.manifest),
             dependencies: chosen(&self.dependencies, &file.dependencies),
             attachments: self
@@ -99,7 +106,7 @@ impl BuildArgs {
                 .iter()
                 .map(|path| env.absolute(path))
                 .collect(),
-            fetcher: &Fetcher::new(&env.cache_dir(), false, Vec::new(), report),
+            fetcher: &Fetcher::new(env, false, given, report),
         };
         let built = build.run()?;
         if let Some(expected) = self

@@ -8,7 +8,7 @@ use pep440_rs::Version;
 use serde::Serialize;
 
 use crate::cli::output::{Answer, store_answer};
-use crate::ops::{ReleaseProject, verify_store};
+use crate::ops::ReleaseProject;
 use crate::release::SignedStore;
 
 #[derive(Args)]
@@ -39,6 +39,9 @@ pub struct VerifyArgs {
     /// Also save that version's verified files in this folder
     #[arg(long, value_name = "DIR", requires = "version")]
     out: Option<PathBuf>,
+    /// Do not also fetch it from its public address, as a client with no login
+    #[arg(long)]
+    private: bool,
 }
 
 #[derive(Serialize)]
@@ -75,9 +78,10 @@ impl StoreArgs {
 
 impl VerifyArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
-        let signed_store = self.inspect.open(project)?;
+        let mut signed_store = self.inspect.open(project)?;
+        signed_store.store.spec.private |= self.private;
         let out = self.out.as_ref().map(|folder| project.env.absolute(folder));
-        let verified = verify_store(&signed_store, self.version.as_ref(), out.as_deref())?;
+        let verified = project.verify(&signed_store, self.version.as_ref(), out.as_deref())?;
         let text = format!(
             "Every signature and byte of {} in {} is as it was published.",
             verified.join(" and "),

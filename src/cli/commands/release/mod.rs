@@ -40,6 +40,9 @@ enum ReleaseCommand {
         /// Replace workflows that are already there
         #[arg(long)]
         force: bool,
+        /// The test store's public key: its text, or its .pub file. --public-key is production's
+        #[arg(long = "test-key", value_name = "KEY")]
+        test_keys: Vec<String>,
     },
     /// Make a signing key, in minisign's format
     Keygen {
@@ -73,7 +76,11 @@ impl ReleaseArgs {
             &self.public_keys,
         )?;
         match &self.command {
-            ReleaseCommand::Init { folder, force } => run_release_init(&project, folder, *force),
+            ReleaseCommand::Init {
+                folder,
+                force,
+                test_keys,
+            } => run_release_init(&project, folder, test_keys, *force),
             ReleaseCommand::Keygen { out, password } => run_keygen(&project, out, *password),
             ReleaseCommand::Build(args) => args.run(&project),
             ReleaseCommand::Publish(args) => args.run(&project),

@@ -96,6 +96,7 @@ impl PublishArgs {
         let built = BuiltRelease::read(&project.env.absolute(&self.folder))?;
         let publisher = self.destination.publisher(project)?;
         let moved = publisher.publish(&built, &self.channel.options(self.branch))?;
+        project.warn_if_out_of_reach(&publisher.signed_store, &moved);
         Ok(channel_move_answer(
             &publisher.signed_store.store,
             &moved,
@@ -113,6 +114,7 @@ impl PromoteArgs {
             &publisher,
             &self.channel.options(false),
         )?;
+        project.warn_if_out_of_reach(&publisher.signed_store, &moved);
         Ok(channel_move_answer(
             &publisher.signed_store.store,
             &moved,

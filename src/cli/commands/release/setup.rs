@@ -9,6 +9,7 @@ use crate::cli::output::Answer;
 use crate::model::{Secret, problem};
 use crate::ops::ReleaseProject;
 use crate::release::{KEY_VARIABLE, PASSWORD_VARIABLE, SigningKey, scaffold};
+use crate::spec::PublicKey;
 
 #[derive(Default, Serialize)]
 struct ScaffoldJson {
@@ -23,10 +24,22 @@ struct KeyJson {
     public_file: String,
 }
 
-pub fn run_release_init(project: &ReleaseProject, folder: &Path, force: bool) -> Result<Answer> {
+pub fn run_release_init(
+    project: &ReleaseProject,
+    folder: &Path,
+    test_keys: &[String],
+    force: bool,
+) -> Result<Answer> {
+    let env = project.env;
+    let test_keys = PublicKey::parse_all(test_keys, env, &env.working_dir)?;
     let mut json = ScaffoldJson::default();
     let mut text = String::new();
-    for (name, is_new) in scaffold(&project.env.absolute(folder), &project.keys, force)? {
+    for (name, is_new) in scaffold(
+        &env.absolute(folder),
+        &project.keys(None)?,
+        &test_keys,
+        force,
+    )? {
         if is_new {
             text += &format!("  + {name}\n");
             json.written.push(name);

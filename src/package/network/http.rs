@@ -1,0 +1,254 @@
+//! Sends requests as the settings say.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Identity, NoProxy, Proxy, StatusCode, header};
+use url::Url;
+
+use super::logins::{self, Login};
+use super::setting::Setting;
+use super::settings::Network;
+use crate::model::Hint;
+use crate::os::{Environment, files};
+use crate::spec::Location;
+
+const STALL_LIMIT: Duration = Duration::from_secs(30);
+const MOST_REDIRECTS: usize = 10;
+
+/// The settings, and the clients that follow them.
+pub struct Http {
+    env: Environment,
+    pub network: Network,
+    secure: OnceLock<Client>,
+    /// For the hosts whose certificates the user does not want checked.
+    insecure: OnceLock<Client>,
+    /// The logins that servers have asked for, and taken.
+    accepted: Mutex<HashMap<url::Origin, Login>>,
+}
+
+impl Http {
+    pub fn new(env: &Environment, network: Network) -> Self {
+        Self {
+            env: env.clone(),
+            network,
+            secure: OnceLock::new(),
+            insecure: OnceLock::new(),
+            accepted: Mutex::default(),
+        }
+    }
+
+    /// Follows redirects, and gives each server only its own login.
+    pub fn get(
+        &self,
+        url: &Url,
+        adjust: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        let is_it = |full: &&Url| {
+            Location::Url((*full).clone()).without_secrets() == Location::Url(url.clone())
+        };
+        let first = self.network.logins.iter().find(is_it).unwrap_or(url);
+        let mut visited = vec![first.clone()];
+        let mut url = first.clone();
+        loop {
+            let response = self.get_with_login(&url, first, &adjust)?;
+            let target = response.headers().get(header::LOCATION);
+            let Some(target) = target.filter(|_| response.status().is_redirection()) else {
+                return Ok(response);
+            };
+            url = url.join(&String::from_utf8_lossy(target.as_bytes()))?;
+            if let Some(why) = refuse_redirect(&visited, &url) {
+                bail!(why);
+            }
+            visited.push(url.clone());
+        }
+    }
+
+    /// A login that is kept apart from the address is sent only to a server that refuses without it.
+    fn get_with_login(
+        &self,
+        url: &Url,
+        first: &Url,
+        adjust: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        let bare = Location::Url(url.clone()).without_login().to_url()?;
+        let send = |login: Option<&Login>| -> Result<Response> {
+            let mut request = adjust(self.client_for(url)?.get(bare.clone()));
+            if let Some(login) = login {
+                request = login.add_to(request);
+            }
+            Ok(request.send().map_err(reqwest::Error::without_url)?)
+        };
+        let known = self.known_login(url, first);
+        let response = send(known.as_ref())?;
+        let stored = self.stored_login(&bare, response.status(), known.as_ref())?;
+        let Some(login) = stored.filter(|login| Some(login) != known.as_ref()) else {
+            return Ok(response);
+        };
+        let response = send(Some(&login))?;
+        if !response.status().is_client_error() {
+            let mut accepted = self.accepted.lock().expect("no holder panics");
+            accepted.insert(url.origin(), login);
+        }
+        Ok(response)
+    }
+
+    fn known_login(&self, url: &Url, first: &Url) -> Option<Login> {
+        if self.network.is_anonymous {
+            return None;
+        }
+        if let Some(token) = self.network.tokens.get(&url.origin()) {
+            return Some(Login::Bearer(token.clone()));
+        }
+        let accepted = self.accepted.lock().expect("no holder panics");
+        let addresses = [url, first].into_iter().chain(&self.network.logins);
+        let mut own: Vec<&Url> = addresses.filter(|it| it.origin() == url.origin()).collect();
+        own.sort_by_key(|address| std::cmp::Reverse(logins::shared_path(address, url)));
+        let in_address = || own.into_iter().find_map(Login::in_address);
+        accepted.get(&url.origin()).cloned().or_else(in_address)
+    }
+
+    /// Some servers answer "not found" to a stranger.
+    fn stored_login(
+        &self,
+        url: &Url,
+        status: StatusCode,
+        known: Option<&Login>,
+    ) -> Result<Option<Login>> {
+        if self.network.is_anonymous || !matches!(status.as_u16(), 401 | 403 | 404) {
+            return Ok(None);
+        }
+        let mut login = logins::stored(&self.env, url)?;
+        if login.is_none() && self.network.uses_keyring && status != StatusCode::NOT_FOUND {
+            let index = self.network.index_on_server_of(url);
+            let index = index.and_then(|it| Url::parse(&it.value).ok());
+            let service = Location::Url(index.unwrap_or(url.clone())).without_secrets();
+            login = logins::from_keyring(&self.env, &service.to_url()?, known);
+        }
+        if login.is_none() && status == StatusCode::UNAUTHORIZED {
+            login = logins::from_netrc(&self.env, "default")?;
+        }
+        Ok(login)
+    }
+
+    fn client_for(&self, url: &Url) -> Result<&Client> {
+        let is_insecure = self.network.is_insecure(url);
+        let slot = if is_insecure {
+            &self.insecure
+        } else {
+            &self.secure
+        };
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let client = self
+            .configured(builder())?
+            .redirect(Policy::none())
+            .tls_danger_accept_invalid_certs(is_insecure)
+            .build()?;
+        Ok(slot.get_or_init(|| client))
+    }
+
+    /// With no proxy named, the system's own is used.
+    fn configured(&self, mut builder: ClientBuilder) -> Result<ClientBuilder> {
+        let network = &self.network;
+        let exempt: Vec<&str> = network.no_proxy.iter().map(|it| &*it.value).collect();
+        let exempt = NoProxy::from_string(&exempt.join(","));
+        if let Some(setting) = &network.http_proxy {
+            let proxy = usable(setting, Proxy::http(&setting.value).map_err(bad_proxy))?;
+            builder = builder.proxy(proxy.no_proxy(exempt.clone()));
+        }
+        if let Some(setting) = &network.https_proxy {
+            let proxy = usable(setting, Proxy::https(&setting.value).map_err(bad_proxy))?;
+            builder = builder.proxy(proxy.no_proxy(exempt));
+        }
+        for setting in &network.authorities {
+            let parse = |pem: Vec<u8>| Ok(Certificate::from_pem_bundle(&pem)?);
+            builder = builder.tls_certs_merge(usable(setting, read_pem(setting).and_then(parse))?);
+        }
+        if let Some(setting) = &network.client_certificate {
+            let parse = |pem: Vec<u8>| Ok(Identity::from_pem(&pem)?);
+            builder = builder.identity(usable(setting, read_pem(setting).and_then(parse))?);
+        }
+        Ok(builder)
+    }
+}
+
+/// The error would quote the address, with any password in it.
+fn bad_proxy(_: reqwest::Error) -> anyhow::Error {
+    anyhow!("it is not the address of a proxy")
+}
+
+pub(super) fn usable<T>(setting: &Setting, result: Result<T>) -> Result<T> {
+    result
+        .with_context(|| format!("{} cannot be used", setting.origin))
+        .hint("correct it there, or take it out")
+}
+
+/// Of a file, or of all the files in a folder.
+pub(super) fn read_pem(setting: &Setting) -> Result<Vec<u8>> {
+    let path = Path::new(&setting.value);
+    if !path.is_dir() {
+        return Ok(fs_err::read(path)?);
+    }
+    let contents: Vec<Vec<u8>> = files::list(path)?.iter().flat_map(std::fs::read).collect();
+    Ok(contents.join(&b'\n'))
+}
+
+/// Must come before any HTTP client is made.
+pub fn prepare_tls() {
+    #[expect(
+        deprecated,
+        reason = "ring builds for every target with no more than a C compiler"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// For an address that is no package's. One on this machine is never sent to a proxy.
+pub fn direct_client(url: &Url) -> Result<Client> {
+    let is_local = match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        _ => url.host_str() == Some("localhost"),
+    };
+    let builder = builder();
+    Ok(if is_local {
+        builder.no_proxy()
+    } else {
+        builder
+    }
+    .build()?)
+}
+
+fn builder() -> ClientBuilder {
+    prepare_tls();
+    Client::builder()
+        .user_agent(concat!("hermesctl/", env!("CARGO_PKG_VERSION")))
+        .timeout(STALL_LIMIT)
+}
+
+fn refuse_redirect(previous: &[Url], next: &Url) -> Option<&'static str> {
+    if next.scheme() != "https" && previous.iter().any(|url| url.scheme() == "https") {
+        return Some("it redirects from HTTPS down to HTTP");
+    }
+    (previous.len() > MOST_REDIRECTS).then_some("it redirects more than 10 times")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn redirects_never_leave_https_or_go_on_for_ever() {
+        let [plain, secure] =
+            ["http://a.example/", "https://a.example/"].map(|url| Url::parse(url).unwrap());
+        assert!(refuse_redirect(&[plain.clone(), secure.clone()], &plain).is_some());
+        assert!(refuse_redirect(&vec![secure.clone(); 11], &secure).is_some());
+        assert!(refuse_redirect(&[plain], &secure).is_none());
+    }
+}

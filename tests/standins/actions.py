@@ -1,0 +1,88 @@
+"""Runs a GitHub workflow's jobs in order, in the working folder, as far as our workflows need.
+
+    actions.py WORKFLOW CONTEXT
+
+CONTEXT is JSON with `github`, `inputs`, `vars`, `secrets`, and the secrets of each of the `environments`. Each `run`
+step is really run. Of the actions, those for artifacts copy files, and the one for PyPI lists them in `on-pypi`.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import reduce
+from pathlib import Path
+
+import yaml
+
+PASSED_OVER = ("actions/checkout@", "actions/setup-python@", "astral-sh/setup-uv@")
+
+
+def evaluate(expression, context):
+    if "||" in expression:
+        return next(filter(None, (evaluate(part, context) for part in expression.split("||"))), "")
+    if "==" in expression:
+        left, right = expression.split("==")
+        return evaluate(left, context) == evaluate(right, context)
+    expression = expression.strip()
+    if expression.startswith("'"):
+        return expression.strip("'")
+    return reduce(lambda table, key: (table or {}).get(key), expression.split("."), context) or ""
+
+
+def fill(table, context):
+    def fill_one(text):
+        return re.sub(r"\$\{\{(.*?)\}\}", lambda found: evaluate(found[1], context), str(text))
+
+    return {name: fill_one(value) for name, value in (table or {}).items()}
+
+
+def use(action, options, workspace, artifacts):
+    if action.startswith("actions/upload-artifact@"):
+        shutil.copytree(workspace / options["path"], artifacts / options["name"])
+    elif action.startswith("actions/download-artifact@"):
+        shutil.copytree(artifacts / options["name"], workspace / options["path"])
+    elif action.startswith("pypa/gh-action-pypi-publish@"):
+        Path("../on-pypi").write_text(" ".join(path.name for path in (workspace / "dist").iterdir()))
+    elif not action.startswith(PASSED_OVER):
+        sys.exit(f"there is no stand-in for {action}")
+
+
+def run_job(workflow, job, given, artifacts):
+    runner = Path(tempfile.mkdtemp(dir=artifacts))
+    workspace = runner / "workspace"
+    workspace.mkdir()
+    secrets = given["secrets"] | given["environments"].get(job.get("environment"), {})
+    context = given | {"secrets": secrets, "runner": {"temp": str(runner)}, "steps": {}}
+    files = {name: runner / name for name in ("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")}
+    files["GITHUB_PATH"].touch()
+    for step in job["steps"]:
+        if step.get("uses", "").startswith("actions/checkout@"):
+            shutil.copytree(".", workspace, dirs_exist_ok=True)
+        if "uses" in step:
+            use(step["uses"], fill(step.get("with"), context), workspace, artifacts)
+            continue
+        files["GITHUB_OUTPUT"].write_text("")
+        path = [*files["GITHUB_PATH"].read_text().splitlines(), os.environ["PATH"]]
+        env = os.environ | files | fill(workflow.get("env"), context) | fill(step.get("env"), context)
+        env |= {"RUNNER_TEMP": runner, "GITHUB_REF_NAME": given["github"]["ref_name"], "PATH": ":".join(path)}
+        env |= {"UV_TOOL_DIR": runner / "tools", "UV_TOOL_BIN_DIR": runner / "bin"}
+        subprocess.run(["bash", "-e", "-c", step["run"]], cwd=workspace, env=env, check=True)
+        outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
+        context["steps"][step.get("id")] = {"outputs": outputs}
+    return {"outputs": fill(job.get("outputs"), context)}
+
+
+def main():
+    workflow = yaml.safe_load(Path(sys.argv[1]).read_text())
+    given = json.loads(sys.argv[2]) | {"needs": {}}
+    with tempfile.TemporaryDirectory() as artifacts:
+        for name, job in workflow["jobs"].items():
+            if "if" not in job or evaluate(job["if"], given):
+                given["needs"][name] = run_job(workflow, job, given, Path(artifacts))
+
+
+main()
