@@ -106,6 +106,11 @@ pub struct HostPlatform {
 /// The Python that runs the programs which come with plugins.
 pub enum ScriptPython {
     Fixed(PathBuf),
+    /// Windows runs it from a batch file.
+    InBatchFile {
+        python: PathBuf,
+        user_home: PathBuf,
+    },
     /// Hermes's package manager makes a new environment for each change, and deletes old ones.
     Chosen {
         environments: PathBuf,
@@ -315,7 +320,13 @@ impl Host {
         folders.find(|folder| folder.ends_with("environments"))
     }
 
-    pub fn script_python(&self) -> ScriptPython {
+    pub fn script_python(&self, user_home: &Path) -> ScriptPython {
+        if cfg!(windows) {
+            return ScriptPython::InBatchFile {
+                python: self.python.clone(),
+                user_home: user_home.to_owned(),
+            };
+        }
         let chosen = || {
             let environments = self.environments().filter(|_| self.is_bootstrapped)?;
             let mut inside = self.python.strip_prefix(environments).ok()?.components();
@@ -326,9 +337,7 @@ impl Host {
                 inside: inside.as_path().to_owned(),
             })
         };
-        // Only the shell's form of a script can choose.
-        let chosen = chosen().filter(|_| cfg!(unix));
-        chosen.unwrap_or_else(|| ScriptPython::Fixed(self.python.clone()))
+        chosen().unwrap_or_else(|| ScriptPython::Fixed(self.python.clone()))
     }
 
     pub fn stamps(&self) -> Vec<Option<Stamp>> {

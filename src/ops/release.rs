@@ -9,7 +9,7 @@ use pep440_rs::Version;
 
 use crate::model::{Hint, Reporter, explain, problem};
 use crate::os::Environment;
-use crate::package::version_folder;
+use crate::package::{is_out_of_reach, version_folder};
 use crate::release::{
     ChannelMove, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
 };
@@ -186,8 +186,19 @@ impl<'a> ReleaseProject<'a> {
             store,
             keys: signed_store.keys.clone(),
         };
-        check(&seen)
-            .with_context(|| format!("clients cannot fetch the release from {}", seen.store))
-            .hint(OPEN_THE_STORE)
+        match check(&seen) {
+            // A folder is often made on one machine, and served later from another.
+            Err(error) if signed_store.store.is_folder() && is_out_of_reach(&error) => {
+                let what = format!(
+                    "{} does not answer, so it is not known what clients get",
+                    seen.store
+                );
+                self.report.warn(&what);
+                Ok(())
+            }
+            result => result
+                .with_context(|| format!("clients cannot fetch the release from {}", seen.store))
+                .hint(OPEN_THE_STORE),
+        }
     }
 }

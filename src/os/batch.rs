@@ -2,17 +2,24 @@
 
 use std::path::Path;
 
-/// cmd.exe reads a batch file in the console's code page. So where a path is not ASCII, the file
-/// switches to UTF-8 while that line is read, and back before the program runs.
+/// cmd.exe reads a batch file in the console's code page. The user's name is kept out of it by a
+/// variable. Where the rest of a path is not ASCII, the file switches to UTF-8 while that line is
+/// read, and back before the program runs.
 const SWITCH_TO_UTF_8: &str = "for /f \"tokens=2 delims=:.\" %%p in ('chcp') do set \"_page=%%p\"\r\n\
     chcp 65001 >nul\r\n";
 const SWITCH_BACK: &str = "chcp %_page% >nul\r\n";
 
 /// `script` is a file beside the batch file, which the program gets as its first argument.
-pub fn running(program: &Path, script: Option<&str>) -> String {
+pub fn running(program: &Path, user_home: &Path, script: Option<&str>) -> String {
     let escaped = |text: &str| text.replace('%', "%%");
     // cmd.exe takes no path that begins with `\\?\`.
-    let program = escaped(&dunce::simplified(program).to_string_lossy());
+    let program = dunce::simplified(program);
+    let program = match program.strip_prefix(user_home) {
+        Ok(rest) if !user_home.to_string_lossy().is_ascii() => {
+            format!("%USERPROFILE%\\{}", escaped(&rest.to_string_lossy()))
+        }
+        _ => escaped(&program.to_string_lossy()),
+    };
     let script = script.map(|name| format!(" \"%~dp0{}\"", escaped(name)));
     let script = script.unwrap_or_default();
     if program.is_ascii() {
@@ -53,10 +60,13 @@ mod tests {
 
     #[test]
     fn only_a_path_beyond_ascii_changes_the_code_page() {
-        let plain = running(Path::new(r"C:\50%\a.exe"), None);
+        let home = Path::new("李 四");
+        let own = running(&home.join("a.exe"), home, None);
+        assert_eq!(own, "@echo off\r\n\"%USERPROFILE%\\a.exe\" %*\r\n");
+        let plain = running(Path::new(r"C:\50%\a.exe"), home, None);
         assert_eq!(plain, "@echo off\r\n\"C:\\50%%\\a.exe\" %*\r\n");
 
-        let wide = running(Path::new(r"C:\张 三\a.exe"), Some("a.py"));
+        let wide = running(Path::new(r"C:\张 三\a.exe"), home, Some("a.py"));
         let lines: Vec<&str> = wide.lines().collect();
         let at = lines.iter().position(|line| !line.is_ascii()).unwrap();
         assert_eq!(lines[at - 1], "chcp 65001 >nul");

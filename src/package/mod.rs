@@ -20,7 +20,7 @@ pub use self::site::{Damage, Flaw};
 pub use self::source::{
     ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
     Pins, Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable,
-    Verified, cache, ensure_hash, is_left_out, version_folder,
+    Verified, cache, ensure_hash, is_left_out, is_out_of_reach, version_folder,
 };
 pub use self::trial_host::trial_launcher;
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

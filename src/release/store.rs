@@ -129,6 +129,10 @@ impl<'a> Store<'a> {
         }
     }
 
+    pub fn is_folder(&self) -> bool {
+        matches!(self.backend, Backend::Folder(_))
+    }
+
     /// Where clients would reach it with nothing in between.
     pub fn own_url(&self) -> Result<String> {
         Ok(match &self.backend {

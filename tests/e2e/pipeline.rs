@@ -24,7 +24,7 @@ fn write_project(lab: &Lab, version: &str, body: &str) {
     lab.write(lab.at("project/pyproject.toml"), project);
     lab.write(
         lab.at("project/src/acme_notes/__init__.py"),
-        format!("import os, threading\ndef register(ctx):\n    assert os.environ['NOTES_TOKEN']\n    {body}\n"),
+        format!("import os, sys, threading\ndef register(ctx):\n    assert os.environ['NOTES_TOKEN']\n    {body}\n"),
     );
 }
 
@@ -112,9 +112,9 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
         .says(&key_of("production.pub"))
         .never_says(&key_of("test.pub"));
 
-    let crash = "if os.environ.get('_HERMES_GATEWAY'): threading.Timer(15, os._exit, [9]).start()";
+    let crash = "if 'gateway' in sys.argv: threading.Timer(20, os._exit, [9]).start()";
     write_project(lab, "1.1", crash);
-    run("tag", "1.1").exits(1).says("Gateway started");
+    run("tag", "1.1").exits(1).says("Soaking");
     assert_eq!(latest("test"), "1.0\n");
 
     // S3 takes a plus in an address for a space, unless it is escaped.

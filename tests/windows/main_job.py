@@ -20,9 +20,9 @@ STANDINS = Path(__file__).resolve().parents[1] / "standins"
 DRIVE = Path(os.environ["WINEPREFIX"], "drive_c")
 USER = DRIVE / "users" / os.environ["USER"]
 HOME = USER / "AppData/Local/hermes"
-VENV = USER / "Hermes 环境"
+VENV = USER / "hermes-agent/venv"
 WORK = USER / "work"
-CONFIG = "# Mine\r\nmodel_catalog:\r\n  enabled: false\r\n".encode()
+CONFIG = b"# Mine\r\nmodel_catalog:\r\n  enabled: false\r\n"
 
 
 def windows(path):
@@ -94,7 +94,7 @@ def notes(version, body):
     code = (
         "import os, pathlib, subprocess, sys\n"
         "def register(ctx):\n"
-        "    if not os.environ.get('_HERMES_GATEWAY'): return\n"
+        "    if 'gateway' not in sys.argv: return\n"
         f"    {body}\n"
         "    subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(9999)'])\n"
         f"    pathlib.Path(os.environ['HERMES_HOME'], 'notes.loaded').write_text('{version}')\n"
@@ -116,7 +116,8 @@ def notes(version, body):
 
 
 def prepare():
-    for folder in (HOME, WORK, USER / ".yoooclaw", USER / ".local", USER / "AppData/Local/hermesctl"):
+    left = [USER / name for name in (".yoooclaw", ".local", "AppData/Local/hermesctl")]
+    for folder in (HOME, WORK, *left, *USER.glob("Temp/hermesctl-*")):
         shutil.rmtree(folder, ignore_errors=True)
     for folder in (HOME, WORK):
         folder.mkdir(parents=True)
@@ -125,6 +126,8 @@ def prepare():
     # Wine's own services would otherwise start with the first command, and keep its pipe.
     subprocess.run(["wineserver", "--persistent"], env=ENV, check=True)
     subprocess.run(["wine", "wineboot"], env=ENV, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    # Wine 8 lacks the call by which later Windows gives a process's command line. Windows 8's way works.
+    run("reg", "add", r"HKCU\Software\Wine\AppDefaults\hermesctl.exe", "/v", "Version", "/d", "win8", "/f")
     if not (VENV / "Scripts/hermes.exe").exists():
         run(r"C:\python\python.exe", "-m", "venv", windows(VENV))
         run(windows(VENV / "Scripts/python.exe"), "-m", "pip", "install", "--quiet", "hermes-agent", "uv")
@@ -132,7 +135,7 @@ def prepare():
 
 def trial():
     assert "Gateway started" in hermesctl("try", "openwolf", "--hermes", "hermes", "--timeout", "3m")
-    assert not list(USER.glob("**/hermesctl-try-*")) and not processes("gateway run")
+    assert not list(USER.glob("Temp/hermesctl-try-*")) and not processes("gateway run")
 
 
 def five():
@@ -158,6 +161,8 @@ def five():
     tiers = {name: plugin["tier"] for name, plugin in json.loads(hermesctl("status", "--json"))["plugins"].items()}
     assert tiers == dict.fromkeys(["yoooclaw", "psy", "aicq", "a2a-dm"], "live") | {"openwolf": "loaded"}, tiers
     assert serving_gateway() and "ock_one" in (WORK / "relay-keys").read_text()
+    assert "YOOOCLAW_HOME" not in (HOME / ".env").read_text(encoding="utf-8")
+    assert "0.1.4" in run("cmd", "/c", r"..\.local\bin\psy-core-hermes.cmd", "--version")
     assert "Nothing to change" in hermesctl("apply")
     assert "psy's own doctor passes" in hermesctl("doctor")
 

@@ -148,6 +148,7 @@ impl GenerationBuilder<'_> {
         let scope = well_known(&context.profile, host);
         let composer = Composer {
             home,
+            user_home: &context.profile.env.user_home,
             host,
             is_served: self.context.profile.server.is_some(),
             selection: &origin.selection,

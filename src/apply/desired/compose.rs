@@ -24,6 +24,7 @@ use crate::state::{
 /// Builds up the content of one generation.
 pub struct Composer<'a> {
     pub home: &'a Home,
+    pub user_home: &'a Path,
     pub host: &'a Host,
     /// Whether another profile's gateway serves this one.
     pub is_served: bool,
@@ -52,7 +53,7 @@ impl Composer<'_> {
             .map(|need| need.package.clone());
         let provided = needed.filter(|name| !self.selection.wheels.contains_key(name));
         self.content = Content {
-            site: site::name(self.selection, &self.host.script_python()),
+            site: site::name(self.selection, &self.host.script_python(self.user_home)),
             abi: self.host.abi.clone(),
             host_packages: provided.chain([HERMES_PACKAGE.parse()?]).collect(),
             working_dir: wanted.working_dir.clone(),
@@ -323,7 +324,7 @@ impl Composer<'_> {
         let (path, placed) = if cfg!(windows) {
             (
                 format!("{path}.cmd"),
-                Placed::Text(batch::running(target, None)),
+                Placed::Text(batch::running(target, self.user_home, None)),
             )
         } else {
             (path.to_owned(), Placed::Link(target.to_owned()))

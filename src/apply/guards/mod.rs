@@ -62,7 +62,7 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     };
     site::build(
         &desired.generation.origin.selection,
-        &desired.host.script_python(),
+        &desired.host.script_python(&profile.env.user_home),
         &fetcher,
         folder.as_deref(),
         context.report,

@@ -14,7 +14,7 @@ use tracing::debug;
 use url::Url;
 
 use crate::edit::{atomic, text};
-use crate::model::{Hint, Reporter, Sha256, problem, with_hint};
+use crate::model::{Hint, Reporter, Sha256, is_caused_by, problem, with_hint};
 use crate::os::{Environment, Stamp};
 use crate::package::network::{Given, Http, Network};
 use crate::spec::Location;
@@ -359,6 +359,11 @@ impl<'a> Fetcher<'a> {
             _ => Failure::Passing(error.into()),
         })
     }
+}
+
+/// Whether no server has answered at all.
+pub fn is_out_of_reach(error: &anyhow::Error) -> bool {
+    is_caused_by::<reqwest::Error>(error)
 }
 
 pub fn ensure_hash(location: &Location, expected: Option<Sha256>, found: Sha256) -> Result<()> {

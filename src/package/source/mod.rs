@@ -14,7 +14,7 @@ mod requirements;
 mod signed;
 
 pub use self::channel::{ChannelClient, Release, SeenRecords};
-pub use self::fetch::{Fetcher, Unavailable, Verified, ensure_hash};
+pub use self::fetch::{Fetcher, Unavailable, Verified, ensure_hash, is_out_of_reach};
 pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};

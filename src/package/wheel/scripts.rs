@@ -22,6 +22,7 @@ pub fn for_file(name: &str, path: &str, python: &ScriptPython) -> Vec<(String, S
 /// What the launchers depend on, besides the wheels.
 pub fn identity(python: &ScriptPython) -> impl serde::Serialize {
     let (ScriptPython::Fixed(path)
+    | ScriptPython::InBatchFile { python: path, .. }
     | ScriptPython::Chosen {
         environments: path, ..
     }) = python;
@@ -35,9 +36,9 @@ fn launcher(name: &str, kind: &str, target: &str, python: &ScriptPython) -> Vec<
         json!(target)
     );
     let command = match python {
-        ScriptPython::Fixed(python) if cfg!(windows) => {
+        ScriptPython::InBatchFile { python, user_home } => {
             let script = format!("{name}-script.py");
-            let command = batch::running(python, Some(&script));
+            let command = batch::running(python, user_home, Some(&script));
             return vec![(format!("{name}.cmd"), command), (script, body)];
         }
         ScriptPython::Fixed(python) => format!("exec' {} \"$0\" \"$@\"", quoted(python)),

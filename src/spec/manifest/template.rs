@@ -125,12 +125,19 @@ pub fn as_text(value: &Value) -> String {
 #[derive(Clone, Default)]
 pub struct Scope(pub BTreeMap<String, Value>);
 
+/// A manifest writes its paths with slashes, and Windows gives them back with backslashes.
+fn is_same(first: &str, second: &str) -> bool {
+    first == second || (cfg!(windows) && first.replace('/', "\\") == second.replace('/', "\\"))
+}
+
 impl Scope {
     pub fn holds(&self, condition: &Condition) -> bool {
         condition.0.iter().all(|term| {
             let (name, is_negated, text) = split_term(term);
             let is_true = self.0.get(name).is_some_and(|value| match text {
-                Some(text) => self.text(text) == Some(as_text(value)),
+                Some(text) => self
+                    .text(text)
+                    .is_some_and(|text| is_same(&text, &as_text(value))),
                 None => *value != false,
             });
             is_true != is_negated
