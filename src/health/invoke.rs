@@ -37,6 +37,7 @@ pub fn invoke(
         std::env::join_paths([site.join(BIN_FOLDER)].into_iter().chain(path))?,
     );
     env.set("PYTHONDONTWRITEBYTECODE", "1");
+    env.set("PYTHONIOENCODING", "utf-8");
     for (name, value) in &invocation.env {
         env.set(name, vault.open(value)?.expose());
     }

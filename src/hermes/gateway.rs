@@ -15,7 +15,7 @@ use super::home::{GATEWAY_MARK, Home};
 use super::host::Host;
 use super::{CONFIG_FILE, socket};
 use crate::edit::{Document, Format, atomic, lookup};
-use crate::os::{Environment, ProcessId, files, is_locked_by, signals};
+use crate::os::{Environment, ProcessId, files, is_locked_by, read_sparingly, signals};
 
 /// The exit code with which a supervised gateway asks to be started again.
 const RESTART_EXIT: i32 = 75;
@@ -85,7 +85,7 @@ impl PlatformState {
 
 impl GatewayRecord {
     fn read(path: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+        serde_json::from_slice(&read_file(path).ok()?).ok()
     }
 
     fn ask(home: &Home) -> Option<Self> {
@@ -176,6 +176,14 @@ impl GatewayRecord {
     }
 }
 
+fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
+    if path.ends_with(STATE_FILE) {
+        read_sparingly(path)
+    } else {
+        fs_err::read(path)
+    }
+}
+
 /// By the exit status alone.
 pub fn is_crash(status: ExitStatus) -> bool {
     !matches!(status.code(), Some(0 | RESTART_EXIT))
@@ -205,7 +213,7 @@ pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
     };
     names
         .iter()
-        .find_map(|name| files::if_present(fs_err::read(home.dir.join(name))).err())
+        .find_map(|name| files::if_present(read_file(&home.dir.join(name))).err())
         .map(|error| error.to_string())
 }
 

@@ -12,6 +12,7 @@ pub mod interrupt;
 mod lock;
 pub mod process;
 pub mod signals;
+mod sparing;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use self::process::ProcessId;
 #[cfg(unix)]
 pub use self::process::user_id;
 pub use self::signals::Signal;
+pub use self::sparing::read_sparingly;
 pub use self::stamp::Stamp;
 #[cfg(unix)]
 pub use self::user::User;

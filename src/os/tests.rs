@@ -141,3 +141,50 @@ fn paths_start_at_the_home_or_the_base_and_patterns_expand() {
     std::fs::write(&wanted, "").unwrap();
     assert_eq!(files::expand(&base.join("*/c.json")), [wanted]);
 }
+
+#[test]
+fn a_rename_waits_for_a_reader_to_close_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let [new, path] = ["new", "read"].map(|name| folder.path().join(name));
+    std::fs::write(&new, "new").unwrap();
+    std::fs::write(&path, "old").unwrap();
+    let mut options = std::fs::File::options();
+    #[cfg(windows)]
+    std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 0);
+    let mut reader = Some(options.read(true).open(&path).unwrap());
+    let attempt = || {
+        let result = std::fs::rename(&new, &path);
+        reader.take();
+        result
+    };
+    files::while_held(attempt).unwrap();
+    assert_eq!(std::fs::read(&path).unwrap(), b"new");
+}
+
+#[test]
+fn a_running_program_makes_way_any_number_of_times() {
+    let folder = tempfile::tempdir().unwrap();
+    let locks = tempfile::tempdir().unwrap();
+    let path = folder.path().join("program.exe");
+    let mut children = Vec::new();
+    for _ in 0..2 {
+        std::fs::copy(std::env::current_exe().unwrap(), &path).unwrap();
+        let mut program = std::process::Command::new(&path);
+        program.args([
+            "--exact",
+            "os::tests::a_lock_keeps_others_out_until_its_holder_is_killed",
+        ]);
+        program
+            .env(LOCK_VARIABLE, locks.path().join("a.lock"))
+            .stdout(std::process::Stdio::null());
+        children.push(wait_for(PATIENCE, || program.spawn().ok()).unwrap());
+        files::discard_program(&path).unwrap();
+        assert!(!path.exists());
+    }
+    for mut child in children {
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
+    std::fs::write(&path, "").unwrap();
+    let last = files::discard_program(&path).unwrap();
+    assert_eq!(files::children(folder.path()), [last]);
+}

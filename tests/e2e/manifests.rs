@@ -273,6 +273,8 @@ in_ci!(
 );
 
 on_both_in_ci!(http_command_and_log_checks_decide_the_fourth_tier, |lab| {
+    // A check on loopback must not go to the proxy.
+    lab.env.remove("NO_PROXY");
     let down = lab.home.join("down");
     let server = Server::start(move |_, _| {
         if down.exists() {

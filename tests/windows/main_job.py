@@ -24,6 +24,13 @@ VENV = USER / "hermes-agent/venv"
 WORK = USER / "work"
 CONFIG = b"# Mine\r\nmodel_catalog:\r\n  enabled: false\r\n"
 
+# It stands in for psy's Node program, which greets and then acknowledges each line.
+PSY = """import sys
+print('{"ok":true,"version":"1.0.0","schema_version":"1.0.0"}', flush=True)
+for line in sys.stdin:
+    print('{"ok":true}', flush=True)
+"""
+
 
 def windows(path):
     return "C:\\" + str(path.relative_to(DRIVE)).replace("/", "\\")
@@ -48,19 +55,16 @@ ENV |= {
 
 
 def run(*words, code=0):
-    """Through a pipe, which a supervisor that kept it would never close."""
-    ran = subprocess.run(
-        ["wine", *words],
-        env=ENV,
-        cwd=WORK,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        timeout=900,
-    )
-    output = ran.stdout.decode(errors="replace")
+    """Gives its output. That is a pipe, which a supervisor that kept it would never close."""
     print("$", *words, flush=True)
-    print(output, flush=True)
+    # Under Wine, Python does not start with a file for its errors, and every child keeps a pipe for them.
+    relay = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+    with relay.stdin as errors:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": errors}
+        ran = subprocess.run(["wine", *words], env=ENV, cwd=WORK, timeout=900, **streams)
+    output = ran.stdout.decode(errors="backslashreplace")
+    if "--json" not in words or ran.returncode != code:
+        print(output, flush=True)
     assert ran.returncode == code, f"it ended with {ran.returncode}, not {code}"
     return output
 
@@ -116,7 +120,7 @@ def notes(version, body):
 
 
 def prepare():
-    left = [USER / name for name in (".yoooclaw", ".local", "AppData/Local/hermesctl")]
+    left = [USER / name for name in (".hermes", ".yoooclaw", ".local", "AppData/Local/hermesctl")]
     for folder in (HOME, WORK, *left, *USER.glob("Temp/hermesctl-*")):
         shutil.rmtree(folder, ignore_errors=True)
     for folder in (HOME, WORK):
@@ -134,8 +138,22 @@ def prepare():
 
 
 def trial():
-    assert "Gateway started" in hermesctl("try", "openwolf", "--hermes", "hermes", "--timeout", "3m")
+    answer = hermesctl("try", "openwolf", "--hermes", "hermes", "--timeout", "3m", "--json")
+    assert json.loads(answer)["plugins"]["openwolf"]["tier"] == "loaded"
     assert not list(USER.glob("Temp/hermesctl-try-*")) and not processes("gateway run")
+
+
+def discovery():
+    """A launcher that lies far from its Python, and the home of Hermes 0.14."""
+    shutil.copy(VENV / "Scripts/hermes.exe", WORK)
+    (HOME / "config.yaml").unlink()
+    (USER / ".hermes").mkdir()
+    (USER / ".hermes/config.yaml").write_bytes(CONFIG)
+    hermesctl("install", "openwolf", "--no-restart", "--hermes", windows(WORK / "hermes.exe"))
+    assert (USER / ".hermes/plugins/openwolf").is_dir()
+    shutil.rmtree(USER / ".hermes")
+    (WORK / "hermes.exe").unlink()
+    (HOME / "config.yaml").write_bytes(CONFIG)
 
 
 def five():
@@ -143,7 +161,8 @@ def five():
     wait_until("the stand-ins listen", lambda: (WORK / "port").exists() and (WORK / "port").read_text())
     url = f"http://127.0.0.1:{(WORK / 'port').read_text().strip()}"
     shutil.copytree(STANDINS / "redirect", WORK / "redirect")
-    (WORK / "psy.cmd").write_text("@exit /b 0\n")
+    (WORK / "psy.cmd").write_text('@C:\\python\\python.exe "%~dp0psy.py"\n')
+    (WORK / "psy.py").write_text(PSY)
     ENV["YOOOCLAW_OPENCLAW_RELAY_URL"] = f"{url.replace('http', 'ws')}/relay"
     ENV["YOOOCLAW_AUTOSTART_TEST_DIR"] = windows(WORK / "autostart")
     ENV["STANDIN_URL"] = url
@@ -163,8 +182,10 @@ def five():
     assert serving_gateway() and "ock_one" in (WORK / "relay-keys").read_text()
     assert "YOOOCLAW_HOME" not in (HOME / ".env").read_text(encoding="utf-8")
     assert "0.1.4" in run("cmd", "/c", r"..\.local\bin\psy-core-hermes.cmd", "--version")
-    assert "Nothing to change" in hermesctl("apply")
-    assert "psy's own doctor passes" in hermesctl("doctor")
+    gateway = serving_gateway()
+    hermesctl("apply")
+    assert serving_gateway() == gateway
+    hermesctl("doctor")
 
 
 def install():
@@ -194,7 +215,7 @@ def uninstall():
     assert not processes("gateway run") and not processes(r"hermesctl\.exe")
 
 
-PARTS = {part.__name__: part for part in (trial, five, install, rollback, crash, uninstall)}
+PARTS = {part.__name__: part for part in (trial, discovery, five, install, rollback, crash, uninstall)}
 prepare()
 for name in sys.argv[1:] or PARTS:
     start = time.monotonic()

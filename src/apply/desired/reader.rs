@@ -54,6 +54,7 @@ pub fn well_known(profile: &Profile, host: &Host) -> Scope {
         folders
             .into_iter()
             .chain([("hermes-profile".into(), json!(home.profile))])
+            .chain([("sys_platform".into(), json!(host.markers.sys_platform()))])
             .collect(),
     )
 }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Names that every manifest can use.
-pub const WELL_KNOWN: [&str; 9] = [
+pub const WELL_KNOWN: [&str; 10] = [
+    // No input can have an underscore, so this one takes no earlier manifest's name.
+    "sys_platform",
     "channel",
     "track",
     "hermes-home",
