@@ -28,7 +28,9 @@ in_ci!(
             let text = project_file(&format!("manifests/{name}.toml"));
             assert_eq!(complaints(lab, "manifest", &text), "", "{name}");
         }
-        let template = project_file("templates/release/release.toml").replace("@KEYS@", "");
+        let template = project_file("templates/release/release.toml")
+            .replace("@KEYS@", "")
+            .replace("@TEST_KEYS@", "");
         assert_eq!(complaints(lab, "release", &template), "");
         let manual = project_file("docs/configuration.md");
         let examples = Vec::from_iter(

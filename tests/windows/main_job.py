@@ -6,7 +6,6 @@ It judges by Hermes's own files and by the list of processes, and goes by `statu
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,7 @@ VENV = USER / "hermes-agent/venv"
 WORK = USER / "work"
 CONFIG = b"# Mine\r\nmodel_catalog:\r\n  enabled: false\r\n"
 
+HELPER = "import time; open('helped', 'w').close(); time.sleep(9999)"
 # It stands in for psy's Node program, which greets and then acknowledges each line.
 PSY = """import sys
 print('{"ok":true,"version":"1.0.0","schema_version":"1.0.0"}', flush=True)
@@ -94,14 +94,21 @@ def serving_gateway():
 
 
 def notes(version, body):
-    """Writes a plugin that runs `body`, starts a helper, and says which version has loaded. Gives its wheel's name."""
+    """Gives the wheel of a plugin that runs `body`. When told to, it starts a helper and crashes the gateway."""
     code = (
-        "import os, pathlib, subprocess, sys\n"
+        "import os, pathlib, subprocess, sys, threading, time\n"
+        "HOME = pathlib.Path(os.environ['HERMES_HOME'])\n"
+        "def crash():\n"
+        "    while not (HOME / 'crash').exists(): time.sleep(0.2)\n"
+        "    (HOME / 'crash').unlink()\n"
+        f"    subprocess.Popen([sys.executable, '-c', {HELPER!r}], cwd=HOME)\n"
+        "    while not (HOME / 'helped').exists(): time.sleep(0.2)\n"
+        "    os._exit(9)\n"
         "def register(ctx):\n"
         "    if 'gateway' not in sys.argv: return\n"
         f"    {body}\n"
-        "    subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(9999)'])\n"
-        f"    pathlib.Path(os.environ['HERMES_HOME'], 'notes.loaded').write_text('{version}')\n"
+        "    threading.Thread(target=crash, daemon=True).start()\n"
+        f"    (HOME / 'notes.loaded').write_text('{version}')\n"
     )
     info = f"acme_notes-{version}.dist-info"
     files = {
@@ -182,9 +189,11 @@ def five():
     assert serving_gateway() and "ock_one" in (WORK / "relay-keys").read_text()
     assert "YOOOCLAW_HOME" not in (HOME / ".env").read_text(encoding="utf-8")
     assert "0.1.4" in run("cmd", "/c", r"..\.local\bin\psy-core-hermes.cmd", "--version")
+    assert "0.12.2" in run("cmd", "/c", r"..\.local\bin\yc.cmd", "--version")
     gateway = serving_gateway()
     hermesctl("apply")
     assert serving_gateway() == gateway
+    assert not any("restored" in log.read_text(encoding="utf-8") for log in (HOME / "hermesctl/logs").iterdir())
     hermesctl("doctor")
 
 
@@ -201,11 +210,10 @@ def rollback():
 
 
 def crash():
-    old, helpers = serving_gateway(), processes("time.sleep")
-    assert old and helpers
-    os.kill(max(processes("gateway run")), signal.SIGKILL)
-    wait_until("its helpers have ended", lambda: not set(helpers) & set(processes("time.sleep")))
+    old = serving_gateway()
+    (HOME / "crash").touch()
     wait_until("another gateway serves", lambda: serving_gateway() not in (None, old))
+    assert (HOME / "helped").exists() and not processes("time.sleep"), "its helper lives on"
 
 
 def uninstall():
