@@ -8,7 +8,8 @@ use anyhow::Result;
 use pep440_rs::Version;
 
 use super::lock::Uv;
-use super::network::{Given, Network};
+use super::network::Given;
+use super::source::Fetcher;
 use crate::hermes::{HERMES_PACKAGE, program_in_venv};
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command};
@@ -38,7 +39,7 @@ pub fn trial_launcher(
         .iter()
         .find_map(|name| env.which(name))
         .unwrap_or("python3".into());
-    let network = Network::read(env, &Given::default())?;
+    let network = Fetcher::new(env, offline, Given::default(), report).reachable_network();
     let uv = Uv::find(env, &network, &[], &python, offline, report)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
     let mut create = uv.command();

@@ -77,8 +77,8 @@ jobs:
         run: |
           tag=v${VERSION#v}
           # An immutable release takes no files once it is published, so it stays a draft until they are all there.
-          is_draft=$(gh release view "$tag" --json isDraft --jq .isDraft 2>/dev/null) || is_draft=
-          if [ "$is_draft" = false ]; then exit 0; fi
-          [ -n "$is_draft" ] || gh release create "$tag" --draft --verify-tag --generate-notes
+          gh release view "$tag" >/dev/null 2>&1 || gh release create "$tag" --draft --verify-tag --generate-notes
+          is_complete='(.isDraft | not) and any(.assets[]; .name == "SHA256SUMS")'
+          if [ "$(gh release view "$tag" --json isDraft,assets --jq "$is_complete")" = true ]; then exit 0; fi
           find release -maxdepth 1 -type f -exec gh release upload "$tag" --clobber {} +
           gh release edit "$tag" --draft=false

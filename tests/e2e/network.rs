@@ -276,6 +276,20 @@ on_newest!(a_locked_hash_comes_from_any_mirror, |lab| {
     });
 });
 
+on_newest!(a_setting_that_cannot_be_used_is_no_obstacle, |lab| {
+    let dead = "[global]\nindex-url = http://@OPEN@/simple\nretries = 0\n\
+        extra-index-url = http://127.0.0.1:9/simple\nfind-links = http://127.0.0.1:9/wheels\n";
+    let index = ("UV_INDEX_URL", "http://@OPEN@/simple");
+    let stale = ("CURL_CA_BUNDLE", "absent.pem");
+    let broken = [
+        index,
+        stale,
+        (PIP_FILE, "[global\n"),
+        ("~/.netrc", "port 587\n"),
+    ];
+    assert_all_work(lab, &[(Pip, &[(PIP_FILE, dead)]), (Uv, &broken)]);
+});
+
 on_newest!(the_best_version_on_pip_s_indexes_wins, |lab| {
     start_index(lab);
     let older = notes("0.9", "pass");

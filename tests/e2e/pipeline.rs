@@ -5,7 +5,7 @@ use crate::support::*;
 /// GitHub's command, for a repository whose releases are immutable.
 const GH: &str = r#"state=$(cat ~/github-release 2>/dev/null)
 case $2 in
-  view) [ -n "$state" ] && echo "$state" ;;
+  view) [ -n "$state" ] && echo "{\"isDraft\": $state, \"assets\": [{\"name\": \"$(grep -so SHA256SUMS ~/github-assets | head -n 1)\"}]}" | jq "${7:-.}" ;;
   create) case $* in *--draft*) echo true ;; *) echo false ;; esac >~/github-release ;;
   upload) [ "$state" = true ] && echo "$@" >>~/github-assets ;;
   edit) echo false >~/github-release ;;

@@ -21,7 +21,7 @@ impl LockUpdater<'_> {
         kept: &Lock,
         universal: bool,
     ) -> Result<Lock> {
-        let mut question = self.question(requirements)?;
+        let mut question = self.question(requirements);
         if universal {
             let options = ["--universal", "--python-version", OLDEST_PYTHON];
             question.uv_options.extend(options.map(String::from));
@@ -64,15 +64,11 @@ impl LockUpdater<'_> {
 
     /// Whether the lock names a server that is none of this machine's indexes, for a wheel that
     /// has to be fetched.
-    pub(super) fn is_from_elsewhere(&self, lock: &Lock) -> Result<bool> {
-        for (_, location) in self.uncached(lock) {
-            if let Location::Url(url) = location
-                && self.fetcher.network()?.has_mirror_for(url)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    pub(super) fn is_from_elsewhere(&self, lock: &Lock) -> bool {
+        self.uncached(lock).any(|(_, location)| match location {
+            Location::Url(url) => self.fetcher.network().has_mirror_for(url),
+            Location::Path(_) => false,
+        })
     }
 
     /// Asks this machine's indexes where they have the lock's wheels. False if that is nowhere.
@@ -83,13 +79,12 @@ impl LockUpdater<'_> {
             return false;
         };
         let ask = |requirements: &[String]| {
-            let answer = self.question(requirements.into()).and_then(|mut question| {
-                question.host_packages = HostPackages::Preferred;
-                // Any index will do, since the lock's hash decides.
-                let options = ["--no-deps", "--index-strategy=unsafe-first-match"];
-                question.uv_options.extend(options.map(String::from));
-                self.answer(&uv, &question)
-            });
+            let mut question = self.question(requirements.into());
+            question.host_packages = HostPackages::Preferred;
+            // Any index will do, since the lock's hash decides.
+            let options = ["--no-deps", "--index-strategy=unsafe-first-match"];
+            question.uv_options.extend(options.map(String::from));
+            let answer = self.answer(&uv, &question);
             answer.inspect_err(|error| debug!("no mirror: {error:#}"))
         };
         let _bar = self.report.begin("Asking the index", None);
@@ -116,18 +111,18 @@ impl LockUpdater<'_> {
         })
     }
 
-    fn question(&self, requirements: Vec<String>) -> Result<Question> {
-        Ok(Question {
+    fn question(&self, requirements: Vec<String>) -> Question {
+        Question {
             requirements,
             find_links: self.find_links(),
-            uv_options: self.index_options()?,
+            uv_options: self.index_options(),
             built: self.built_packages().cloned().collect(),
             ..Question::default()
-        })
+        }
     }
 
     fn answer(&self, uv: &Uv, question: &Question) -> Result<Lock> {
-        let network = self.fetcher.network()?;
+        let network = self.fetcher.network();
         let mut lock = resolve(uv, network, self.host, &self.env.cache_dir(), question)?;
         // An index may sign its addresses. The signature is a secret, and soon runs out.
         for (location, _) in lock
@@ -142,15 +137,15 @@ impl LockUpdater<'_> {
     }
 
     /// uv's options for where it may look.
-    pub(super) fn index_options(&self) -> Result<Vec<String>> {
+    pub(super) fn index_options(&self) -> Vec<String> {
         let mut options = Vec::new();
-        if self.file.spec.index.no_index || self.fetcher.network()?.no_index {
+        if self.file.spec.index.no_index || self.fetcher.network().no_index {
             options.push("--no-index".into());
         }
         if self.fetcher.offline {
             options.push("--offline".into());
         }
-        Ok(options)
+        options
     }
 
     pub(super) fn find_links(&self) -> Vec<String> {
@@ -170,7 +165,7 @@ impl LockUpdater<'_> {
             folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
         Uv::find(
             self.env,
-            self.fetcher.network()?,
+            &self.fetcher.reachable_network(),
             &nearby,
             &self.host.python,
             self.fetcher.offline,

@@ -104,7 +104,7 @@ impl LockUpdater<'_> {
             .arg(&self.host.python);
         build.arg("--out-dir").arg(output.path()).arg(source);
         build
-            .args(self.index_options()?)
+            .args(self.index_options())
             .env("SOURCE_DATE_EPOCH", BUILD_TIME);
         uv.add_find_links(&mut build, &self.find_links());
         let ran = command::run(&mut build, TIME_LIMIT)?;

@@ -380,7 +380,7 @@ impl LockUpdater<'_> {
     /// also renews an address that has to be signed.
     fn select(&self, sources: &[Source], lock: &Lock) -> Result<Result<Selection, Gap>> {
         let select = || select(sources, self.additions, lock, self.host, self.fetcher);
-        if self.is_from_elsewhere(lock)? {
+        if self.is_from_elsewhere(lock) {
             self.ask_mirrors(lock);
             return select();
         }

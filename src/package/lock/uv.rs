@@ -64,7 +64,7 @@ impl Uv {
         };
         debug!("using {}", program.display());
         let folder = working_folder()?;
-        let links = network.find_links.iter();
+        let links = network.find_links();
         Ok(Self {
             program,
             env: network.env_for_uv(&without_own_python(env), folder.path())?,

@@ -34,6 +34,8 @@ impl Network {
             None => self.https_proxy.as_ref(),
         };
         lines.extend(proxy.map(|proxy| source_of("proxy", proxy)));
+        let passed_over = self.passed_over.iter();
+        lines.extend(passed_over.map(|why| format!("{NEXT_LINE}passed over: {why}")));
         lines
     }
 }
@@ -45,19 +47,15 @@ fn remedy(complaint: &str) -> &'static str {
     } else if has_any(&["407 Proxy", "proxy authorization"]) {
         "put your login for the proxy in its address"
     } else if has_any(&["401 Unauthorized", "403 Forbidden"]) {
-        "give your login for that server in ~/.netrc, or in its address"
+        "give your login for that server in its address, or in ~/.netrc, which must then hold only \
+         machine, login and password"
     } else {
         "check the address, the network and any proxy, then try again"
     }
 }
 
 fn source_of(what: &str, setting: &Setting) -> String {
-    let address = setting.value.split('?').next().unwrap_or_default();
-    let shown = match (address.split_once("://"), address.rsplit_once('@')) {
-        (Some((scheme, _)), Some((_, rest))) => format!("{scheme}://{rest}"),
-        (None, Some((_, rest))) => rest.to_owned(),
-        (_, None) => address.to_owned(),
-    };
+    let shown = setting.shown();
     format!(
         "{NEXT_LINE}the {what} {shown} comes from {}; change it there",
         setting.origin

@@ -7,7 +7,7 @@ use anyhow::Result;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::http::{read_pem, usable};
+use super::certificates::read_pem;
 use super::setting::Setting;
 use super::settings::Network;
 use crate::os::Environment;
@@ -24,8 +24,7 @@ impl Network {
             let own = env.get("UV_EXTRA_INDEX_URL").unwrap_or_default();
             let all = format!("{own} {}", joined(&self.pip_indexes, " "));
             env.set("UV_EXTRA_INDEX_URL", all.trim());
-            // Whoever has told uv of an index relies on its guard against a namesake elsewhere.
-            if !self.has_index_strategy && self.uv_indexes.is_empty() {
+            if self.takes_best_version {
                 env.set("UV_INDEX_STRATEGY", "unsafe-best-match");
             }
         }
@@ -74,7 +73,7 @@ impl Network {
     fn all_authorities(&self) -> Result<Vec<u8>> {
         let mut bundle = Vec::new();
         for setting in &self.authorities {
-            bundle.extend(usable(setting, read_pem(setting))?);
+            bundle.extend(read_pem(setting)?);
             bundle.push(b'\n');
         }
         for certificate in rustls_native_certs::load_native_certs().certs {

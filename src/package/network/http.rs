@@ -1,24 +1,26 @@
 //! Sends requests as the settings say.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Identity, NoProxy, Proxy, StatusCode, header};
+use reqwest::{Identity, NoProxy, Proxy, StatusCode, header};
 use url::Url;
 
+use super::certificates::{read_certificates, read_pem};
 use super::logins::{self, Login};
 use super::setting::Setting;
 use super::settings::Network;
-use crate::model::Hint;
-use crate::os::{Environment, files};
+use crate::model::{Hint, Reporter, problem};
+use crate::os::Environment;
 use crate::spec::Location;
 
 const STALL_LIMIT: Duration = Duration::from_secs(30);
+const PROBE_LIMIT: Duration = Duration::from_secs(15);
+const CORRECT_IT: &str = "correct it there, or take it out";
 const MOST_REDIRECTS: usize = 10;
 
 /// The settings, and the clients that follow them.
@@ -28,8 +30,8 @@ pub struct Http {
     secure: OnceLock<Client>,
     /// For the hosts whose certificates the user does not want checked.
     insecure: OnceLock<Client>,
-    /// The logins that servers have asked for, and taken.
-    accepted: Mutex<HashMap<url::Origin, Login>>,
+    /// The stored logins that servers have taken, with what each had refused.
+    accepted: Mutex<HashMap<url::Origin, (Option<Login>, Login)>>,
 }
 
 impl Http {
@@ -41,6 +43,27 @@ impl Http {
             insecure: OnceLock::new(),
             accepted: Mutex::default(),
         }
+    }
+
+    /// The settings without the further indexes and pages that do not answer. pip goes on without
+    /// such a one, and uv would stop.
+    pub fn reachable_network(&self, report: &dyn Reporter) -> Network {
+        let answers = |address: &str| {
+            let url = Url::parse(address).ok();
+            let Some(url) = url.filter(|url| url.scheme().starts_with("http")) else {
+                return true;
+            };
+            let has_answered = self.get(&url, |it| it.timeout(PROBE_LIMIT)).is_ok();
+            if !has_answered {
+                let shown = Location::Url(url);
+                report.warn(&format!("going on without {shown}, which does not answer"));
+            }
+            has_answered
+        };
+        let mut network = self.network.clone();
+        network.pip_indexes.retain(|index| answers(&index.value));
+        network.pip_links.retain(|link| answers(link));
+        network
     }
 
     /// Follows redirects, and gives each server only its own login.
@@ -86,14 +109,14 @@ impl Http {
         };
         let known = self.known_login(url, first);
         let response = send(known.as_ref())?;
-        let stored = self.stored_login(&bare, response.status(), known.as_ref())?;
+        let stored = self.stored_login(&bare, response.status(), known.as_ref());
         let Some(login) = stored.filter(|login| Some(login) != known.as_ref()) else {
             return Ok(response);
         };
         let response = send(Some(&login))?;
         if !response.status().is_client_error() {
             let mut accepted = self.accepted.lock().expect("no holder panics");
-            accepted.insert(url.origin(), login);
+            accepted.insert(url.origin(), (known, login));
         }
         Ok(response)
     }
@@ -109,31 +132,29 @@ impl Http {
         let addresses = [url, first].into_iter().chain(&self.network.logins);
         let mut own: Vec<&Url> = addresses.filter(|it| it.origin() == url.origin()).collect();
         own.sort_by_key(|address| std::cmp::Reverse(logins::shared_path(address, url)));
-        let in_address = || own.into_iter().find_map(Login::in_address);
-        accepted.get(&url.origin()).cloned().or_else(in_address)
+        let in_address = own.into_iter().find_map(Login::in_address);
+        match accepted.get(&url.origin()) {
+            Some((refused, login)) if *refused == in_address => Some(login.clone()),
+            _ => in_address,
+        }
     }
 
     /// Some servers answer "not found" to a stranger.
-    fn stored_login(
-        &self,
-        url: &Url,
-        status: StatusCode,
-        known: Option<&Login>,
-    ) -> Result<Option<Login>> {
+    fn stored_login(&self, url: &Url, status: StatusCode, known: Option<&Login>) -> Option<Login> {
         if self.network.is_anonymous || !matches!(status.as_u16(), 401 | 403 | 404) {
-            return Ok(None);
+            return None;
         }
-        let mut login = logins::stored(&self.env, url)?;
+        let mut login = logins::stored(&self.env, url);
         if login.is_none() && self.network.uses_keyring && status != StatusCode::NOT_FOUND {
             let index = self.network.index_on_server_of(url);
             let index = index.and_then(|it| Url::parse(&it.value).ok());
             let service = Location::Url(index.unwrap_or(url.clone())).without_secrets();
-            login = logins::from_keyring(&self.env, &service.to_url()?, known);
+            login = logins::from_keyring(&self.env, &service.to_url().ok()?, known);
         }
         if login.is_none() && status == StatusCode::UNAUTHORIZED {
-            login = logins::from_netrc(&self.env, "default")?;
+            login = logins::from_netrc(&self.env, "default");
         }
-        Ok(login)
+        login
     }
 
     fn client_for(&self, url: &Url) -> Result<&Client> {
@@ -160,44 +181,27 @@ impl Http {
         let exempt: Vec<&str> = network.no_proxy.iter().map(|it| &*it.value).collect();
         let exempt = NoProxy::from_string(&exempt.join(","));
         if let Some(setting) = &network.http_proxy {
-            let proxy = usable(setting, Proxy::http(&setting.value).map_err(bad_proxy))?;
+            let proxy = usable(setting, Proxy::http(&setting.value))?;
             builder = builder.proxy(proxy.no_proxy(exempt.clone()));
         }
         if let Some(setting) = &network.https_proxy {
-            let proxy = usable(setting, Proxy::https(&setting.value).map_err(bad_proxy))?;
+            let proxy = usable(setting, Proxy::https(&setting.value))?;
             builder = builder.proxy(proxy.no_proxy(exempt));
         }
         for setting in &network.authorities {
-            let parse = |pem: Vec<u8>| Ok(Certificate::from_pem_bundle(&pem)?);
-            builder = builder.tls_certs_merge(usable(setting, read_pem(setting).and_then(parse))?);
+            builder = builder.tls_certs_merge(read_certificates(setting)?);
         }
         if let Some(setting) = &network.client_certificate {
-            let parse = |pem: Vec<u8>| Ok(Identity::from_pem(&pem)?);
-            builder = builder.identity(usable(setting, read_pem(setting).and_then(parse))?);
+            let identity = Identity::from_pem(&read_pem(setting).hint(CORRECT_IT)?);
+            builder = builder.identity(usable(setting, identity)?);
         }
         Ok(builder)
     }
 }
 
-/// The error would quote the address, with any password in it.
-fn bad_proxy(_: reqwest::Error) -> anyhow::Error {
-    anyhow!("it is not the address of a proxy")
-}
-
-pub(super) fn usable<T>(setting: &Setting, result: Result<T>) -> Result<T> {
-    result
-        .with_context(|| format!("{} cannot be used", setting.origin))
-        .hint("correct it there, or take it out")
-}
-
-/// Of a file, or of all the files in a folder.
-pub(super) fn read_pem(setting: &Setting) -> Result<Vec<u8>> {
-    let path = Path::new(&setting.value);
-    if !path.is_dir() {
-        return Ok(fs_err::read(path)?);
-    }
-    let contents: Vec<Vec<u8>> = files::list(path)?.iter().flat_map(std::fs::read).collect();
-    Ok(contents.join(&b'\n'))
+/// The error itself is left out, since it would quote a proxy's password.
+fn usable<T>(setting: &Setting, result: reqwest::Result<T>) -> Result<T> {
+    result.map_err(|_| problem(setting.complaint(), CORRECT_IT))
 }
 
 /// Must come before any HTTP client is made.

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
 use netrc::Netrc;
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::RequestBuilder;
@@ -11,9 +10,8 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::edit::text;
-use crate::model::{Secret, problem};
+use crate::model::Secret;
 use crate::os::{Environment, command};
-use crate::spec::parse_toml;
 
 const KEYRING_LIMIT: Duration = Duration::from_secs(60);
 
@@ -61,30 +59,20 @@ impl Login {
     }
 }
 
-/// The one for this very server, from `.netrc` or uv's store.
-pub fn stored(env: &Environment, url: &Url) -> Result<Option<Login>> {
-    match from_netrc(env, url.host_str().unwrap_or_default())? {
-        Some(login) => Ok(Some(login)),
-        None => from_uv_store(env, url),
-    }
+/// The one for this very server, from `.netrc` or uv's store. As for pip and uv, a file that cannot
+/// be read has none.
+pub fn stored(env: &Environment, url: &Url) -> Option<Login> {
+    from_netrc(env, url.host_str()?).or_else(|| from_uv_store(env, url))
 }
 
 /// `machine` is a host, or `default`.
-pub fn from_netrc(env: &Environment, machine: &str) -> Result<Option<Login>> {
-    let mut usual = [".netrc", "_netrc"]
-        .map(|name| env.user_home.join(name))
-        .into_iter();
-    let Some(path) = env.path("NETRC").or(usual.find(|path| path.exists())) else {
-        return Ok(None);
-    };
-    let text = text::read(&path)?.unwrap_or_default();
-    // The parser's own message would quote a password.
-    let netrc: Netrc = text::without_bom(&text).parse().map_err(|_| {
-        let hint = "give each server as `machine HOST login NAME password SECRET`";
-        problem(format!("{} does not parse", path.display()), hint)
-    })?;
-    let entry = netrc.hosts.get(machine);
-    Ok(entry.map(|entry| Login::basic(&entry.login, &entry.password)))
+pub fn from_netrc(env: &Environment, machine: &str) -> Option<Login> {
+    let usual = [".netrc", "_netrc"].map(|name| env.user_home.join(name));
+    let usual = usual.into_iter().find(|path| path.exists());
+    let text = text::read(&env.path("NETRC").or(usual)?).ok()??;
+    let netrc: Netrc = text::without_bom(&text).parse().ok()?;
+    let entry = netrc.hosts.get(machine)?;
+    Some(Login::basic(&entry.login, &entry.password))
 }
 
 /// Asks the `keyring` program for the address, and then for its host.
@@ -113,23 +101,19 @@ pub fn from_keyring(env: &Environment, url: &Url, known: Option<&Login>) -> Opti
         .find_map(ask)
 }
 
-fn from_uv_store(env: &Environment, url: &Url) -> Result<Option<Login>> {
-    let path = uv_store_folder(env).join("credentials.toml");
-    let text = text::read(&path)?.unwrap_or_default();
-    let store: UvStore = parse_toml(&text, "it").map_err(|_| {
-        let hint = "remove it, and run `uv auth login` again";
-        problem(format!("{} does not parse", path.display()), hint)
-    })?;
+fn from_uv_store(env: &Environment, url: &Url) -> Option<Login> {
+    let text = text::read(&uv_store_folder(env).join("credentials.toml")).ok()??;
+    let store: UvStore = toml::from_str(&text).ok()?;
     let own = store.credential.into_iter();
     let own = own.filter(|it| it.service.origin() == url.origin());
     let nearest = own.max_by_key(|it| shared_path(&it.service, url));
-    Ok(nearest.map(|it| match it.token {
+    nearest.map(|it| match it.token {
         Some(token) => Login::Bearer(Secret::new(token)),
         None => Login::basic(
             &it.username.unwrap_or_default(),
             &it.password.unwrap_or_default(),
         ),
-    }))
+    })
 }
 
 fn uv_store_folder(env: &Environment) -> PathBuf {

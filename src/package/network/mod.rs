@@ -4,6 +4,7 @@
 //! them, so the two never disagree.
 
 mod advice;
+mod certificates;
 mod for_uv;
 mod http;
 mod logins;

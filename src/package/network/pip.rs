@@ -1,15 +1,16 @@
 //! pip's settings, from its variables and its files.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use configparser::ini::Ini;
+use encoding_rs::UTF_8;
 
 use super::setting::{Origin, Setting};
-use crate::edit::text;
-use crate::model::problem;
-use crate::os::Environment;
+use crate::os::{Environment, if_present};
+
+type Sections = HashMap<String, HashMap<String, Option<String>>>;
 
 const FILE_NAME: &str = if cfg!(windows) { "pip.ini" } else { "pip.conf" };
 /// A later one wins, whichever file it is in.
@@ -22,21 +23,14 @@ pub struct PipSettings<'a> {
 }
 
 impl<'a> PipSettings<'a> {
-    pub fn read(env: &'a Environment) -> Result<Self> {
+    /// A file that cannot be used goes into `passed_over`, with the reason.
+    pub fn read(env: &'a Environment, passed_over: &mut Vec<String>) -> Self {
         let mut parsed = Vec::new();
         for path in files(env) {
-            let Some(text) = text::read(&path)? else {
-                continue;
-            };
-            let mut ini = Ini::new();
-            ini.set_multiline(true);
-            // An address may have either mark of a comment in it.
-            ini.set_inline_comment_symbols(Some(&[]));
-            let sections = ini.read(text::without_bom(&text).into()).map_err(|why| {
-                let what = format!("{} does not parse: {why}", path.display());
-                problem(what, "correct it, until `pip config list` can read it")
-            })?;
-            parsed.push((path, sections));
+            match parse(&path) {
+                Ok(sections) => parsed.push((path, sections)),
+                Err(error) => passed_over.push(format!("{error:#}")),
+            }
         }
 
         let mut from_files = BTreeMap::new();
@@ -55,7 +49,7 @@ impl<'a> PipSettings<'a> {
                 }
             }
         }
-        Ok(Self { env, from_files })
+        Self { env, from_files }
     }
 
     /// `key` is the option's name, such as `index-url`.
@@ -69,6 +63,17 @@ impl<'a> PipSettings<'a> {
     pub fn list(&self, key: &str) -> Vec<Setting> {
         self.get(key).iter().flat_map(Setting::words).collect()
     }
+}
+
+/// pip reads it in the system's encoding, in which a comment may be anything.
+fn parse(path: &Path) -> Result<Sections> {
+    let bytes = if_present(fs_err::read(path))?.unwrap_or_default();
+    let mut ini = Ini::new();
+    ini.set_multiline(true);
+    // An address may have either mark of a comment in it.
+    ini.set_inline_comment_symbols(Some(&[]));
+    ini.read(UTF_8.decode(&bytes).0.into_owned())
+        .map_err(|why| anyhow!("{} does not parse: {why}", path.display()))
 }
 
 /// The system's, the user's, the active environment's, and the one that is named. A later one wins.

@@ -44,6 +44,22 @@ impl Setting {
         }
     }
 
+    pub fn complaint(&self) -> String {
+        format!("{} cannot be used", self.origin)
+    }
+
+    /// An address without its login and its query, even if it is not a valid one.
+    pub fn shown(&self) -> String {
+        let (scheme, rest) = self
+            .value
+            .split_at(self.value.find("://").map_or(0, |at| at + 3));
+        let after_login = rest.rsplit('@').next().unwrap_or_default();
+        format!(
+            "{scheme}{}",
+            after_login.split('?').next().unwrap_or_default()
+        )
+    }
+
     pub fn is_on(&self) -> bool {
         ["1", "true", "yes", "on"].contains(&self.value.to_lowercase().as_str())
     }
@@ -54,6 +70,26 @@ impl fmt::Display for Origin {
         match self {
             Self::Variable(name) => write!(f, "the variable {name}"),
             Self::File { path, key } => write!(f, "`{key}` in {}", path.display()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_login_is_shown() {
+        let cases = [
+            ("http://ann:a?b@c@host/x?token=1", "http://host/x"),
+            ("ann:secret@host:8080", "host:8080"),
+        ];
+        for (value, shown) in cases {
+            let setting = Setting {
+                value: value.into(),
+                origin: Origin::Variable("PROXY".into()),
+            };
+            assert_eq!(setting.shown(), shown);
         }
     }
 }

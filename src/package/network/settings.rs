@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
 use url::Url;
 
+use super::certificates::read_certificates;
 use super::pip::PipSettings;
 use super::setting::{Origin, Setting};
 use super::uv::UvSettings;
@@ -31,18 +31,19 @@ pub struct Given {
 }
 
 /// The settings that count.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Network {
     /// `None` for uv's usual one.
     pub(super) index: Option<Setting>,
     /// Whether uv finds that by itself.
     pub(super) uv_knows_index: bool,
     pub(super) uv_indexes: Vec<Setting>,
-    /// pip takes the best version from all of its indexes, and uv from the first that has any.
     pub(super) pip_indexes: Vec<Setting>,
-    pub(super) has_index_strategy: bool,
+    /// pip takes the best version from all of its indexes, and uv from the first that has any.
+    pub(super) takes_best_version: bool,
     /// Folders and pages of wheels. uv finds those in its own files by itself.
-    pub find_links: Vec<String>,
+    pub(super) uv_links: Vec<String>,
+    pub(super) pip_links: Vec<String>,
     pub no_index: bool,
     /// The addresses that hold a login or a signature.
     pub(super) logins: Vec<Url>,
@@ -57,6 +58,8 @@ pub struct Network {
     pub(super) http_proxy: Option<Setting>,
     pub(super) https_proxy: Option<Setting>,
     pub(super) no_proxy: Vec<Setting>,
+    /// Why each setting that cannot be used was left out. The other tool may well work without it.
+    pub(super) passed_over: Vec<String>,
 }
 
 impl Given {
@@ -100,10 +103,12 @@ impl Given {
 }
 
 impl Network {
-    pub fn read(env: &Environment, given: &Given) -> Result<Self> {
-        let pip = PipSettings::read(env)?;
-        let uv = UvSettings::read(env)?;
+    pub fn read(env: &Environment, given: &Given) -> Self {
+        let mut passed_over = Vec::new();
+        let pip = PipSettings::read(env, &mut passed_over);
+        let uv = UvSettings::read(env);
         let mut network = Self {
+            passed_over,
             is_anonymous: given.is_anonymous,
             logins: given.addresses.clone(),
             ..Self::default()
@@ -125,12 +130,16 @@ impl Network {
         if given.is_anonymous {
             network.logins.clear();
         }
-        Ok(network)
+        network
     }
 
     /// Whether the user has named an index, and none of those is on this address's server.
     pub fn has_mirror_for(&self, url: &Url) -> bool {
         self.has_own_index() && self.index_on_server_of(url).is_none()
+    }
+
+    pub fn find_links(&self) -> impl Iterator<Item = &String> {
+        self.uv_links.iter().chain(&self.pip_links)
     }
 
     pub fn has_own_index(&self) -> bool {
@@ -192,17 +201,23 @@ impl Network {
             }
         }
         let of_pip = pip.get("index-url");
-        self.index = given.index.clone().or(first_of([of_uv.clone(), of_pip]));
+        let candidates = [of_uv.clone(), of_pip.clone()];
+        self.index = given.index.clone().or(first_of(candidates));
         self.uv_knows_index = self.index == of_uv;
+        // Whoever has named an index to us or to uv must not get a namesake from one of pip's.
+        let follows_pip = self.index == of_pip && self.uv_indexes.is_empty();
+        let counts = |setting: &Setting| follows_pip || setting.is_from_variable();
         self.pip_indexes = pip.list("extra-index-url");
-        self.has_index_strategy = uv.get("UV_INDEX_STRATEGY", "index-strategy").is_some();
+        self.pip_indexes.retain(counts);
+        let strategy = uv.get("UV_INDEX_STRATEGY", "index-strategy");
+        self.takes_best_version = follows_pip && strategy.is_none();
         let addresses = self.index.iter().chain(&self.pip_indexes);
         self.logins
             .extend(addresses.flat_map(|it| Url::parse(&it.value)));
 
-        let mut switches = uv.get("UV_NO_INDEX", "no-index").into_iter();
-        self.no_index =
-            switches.any(|it| it.is_on()) || pip.get("no-index").is_some_and(|it| it.is_on());
+        let of_uv = uv.get("UV_NO_INDEX", "no-index");
+        let mut switches = of_uv.into_iter().chain(pip.get("no-index").filter(counts));
+        self.no_index = switches.any(|switch| switch.is_on());
     }
 
     fn settle_links(&mut self, env: &Environment, pip: &PipSettings, uv: &UvSettings) {
@@ -211,11 +226,13 @@ impl Network {
         // pip passes over a folder that is not there; uv would fail.
         let of_pip = pip.list("find-links").into_iter().map(|link| link.value);
         let of_pip = of_pip.filter(|link| link.contains("://") || env.absolute(link).exists());
-        self.find_links = of_uv.chain(of_pip).collect();
+        self.uv_links = of_uv.collect();
+        self.pip_links = of_pip.collect();
 
         let in_files = uv.in_files("find-links").into_iter().map(|link| link.value);
-        let all = self.find_links.iter().cloned().chain(in_files);
-        self.logins.extend(all.flat_map(|link| Url::parse(&link)));
+        let all: Vec<String> = self.find_links().cloned().chain(in_files).collect();
+        self.logins
+            .extend(all.iter().flat_map(|link| Url::parse(link)));
     }
 
     fn settle_certificates(&mut self, env: &Environment, pip: &PipSettings, uv: &UvSettings) {
@@ -223,7 +240,12 @@ impl Network {
         let from_variables = CERTIFICATE_VARIABLES.map(|name| Setting::of_variable(env, name));
         let named = pip.get("cert").into_iter();
         let named = named.chain(from_variables.into_iter().flatten());
-        self.authorities = named.map(as_path).collect();
+        for setting in named.map(as_path) {
+            match read_certificates(&setting) {
+                Ok(_) => self.authorities.push(setting),
+                Err(error) => self.passed_over.push(format!("{error:#}")),
+            }
+        }
         self.client_certificate = Setting::of_variable(env, "SSL_CLIENT_CERT")
             .or_else(|| pip.get("client-cert"))
             .map(as_path);
@@ -289,7 +311,7 @@ mod tests {
         for (name, value) in variables {
             env.set(name, value);
         }
-        Network::read(&env, &Given::default()).unwrap()
+        Network::read(&env, &Given::default())
     }
 
     #[test]
@@ -319,6 +341,16 @@ mod tests {
             indexes,
             ["http://a/b;c#d", "http://one/", "http://two/?a=b"]
         );
+    }
+
+    #[test]
+    fn pip_s_file_does_not_widen_or_shut_an_index_that_uv_has() {
+        let text = "[global]\nextra-index-url = http://public/\nno-index = true\n";
+        let files = [("pip/pip.conf", text)];
+        let alone = settled(&files, &[]);
+        assert!(alone.no_index && alone.takes_best_version && alone.pip_indexes.len() == 1);
+        let beside = settled(&files, &[("UV_DEFAULT_INDEX", "http://private/")]);
+        assert!(!beside.no_index && !beside.takes_best_version && beside.pip_indexes.is_empty());
     }
 
     #[test]

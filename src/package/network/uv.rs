@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
 use toml::{Table, Value};
 
 use super::setting::{Origin, Setting};
 use crate::edit::text;
 use crate::os::Environment;
-use crate::spec::parse_toml;
 
 /// What `uv pip install` would go by, outside any project.
 pub struct UvSettings<'a> {
@@ -26,18 +24,17 @@ pub struct UvIndex {
 }
 
 impl<'a> UvSettings<'a> {
-    pub fn read(env: &'a Environment) -> Result<Self> {
+    /// A file that cannot be used is passed over. uv itself says why, if it has to resolve.
+    pub fn read(env: &'a Environment) -> Self {
         let mut tables = Vec::new();
         for path in files(env) {
-            let Some(text) = text::read(&path)? else {
-                continue;
-            };
-            let table: Table = parse_toml(&text, &path.display().to_string())?;
+            let text = text::read(&path).ok().flatten().unwrap_or_default();
+            let table: Table = text::without_bom(&text).parse().unwrap_or_default();
             let for_pip = table.get("pip").and_then(Value::as_table).cloned();
             tables.extend(for_pip.map(|table| (path.clone(), table)));
             tables.push((path, table));
         }
-        Ok(Self { env, tables })
+        Self { env, tables }
     }
 
     /// Each value that the files have for the key, and each item of a list.

@@ -89,16 +89,21 @@ impl<'a> Fetcher<'a> {
     }
 
     /// The settings are read only once something has to be fetched.
-    pub fn network(&self) -> Result<&Network> {
-        Ok(&self.http()?.network)
+    pub fn network(&self) -> &Network {
+        &self.http().network
     }
 
-    fn http(&self) -> Result<&Http> {
-        if let Some(http) = self.http.get() {
-            return Ok(http);
+    /// The same for resolving, without what does not answer.
+    pub fn reachable_network(&self) -> Network {
+        if self.offline {
+            return self.network().clone();
         }
-        let network = Network::read(&self.env, &self.given)?;
-        Ok(self.http.get_or_init(|| Http::new(&self.env, network)))
+        self.http().reachable_network(self.report)
+    }
+
+    fn http(&self) -> &Http {
+        self.http
+            .get_or_init(|| Http::new(&self.env, Network::read(&self.env, &self.given)))
     }
 
     /// From now on, a file of this name is looked for there first.
@@ -178,10 +183,7 @@ impl<'a> Fetcher<'a> {
         let complaint = format!("{error:#}");
         let location = Location::Url(url.clone());
         let error = error.context(Unavailable(format!("cannot download {location}")));
-        match self.network() {
-            Ok(network) => with_hint(error, network.advice(Some(url), &complaint)),
-            Err(_) => error,
-        }
+        with_hint(error, self.network().advice(Some(url), &complaint))
     }
 
     fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
@@ -314,8 +316,7 @@ impl<'a> Fetcher<'a> {
             Transfer::Named(_) => (MAX_SIZE, None),
             Transfer::Afresh { limit, time_limit } => (limit, time_limit),
         };
-        let http = self.http().map_err(Failure::Final)?;
-        let sent = http.get(url, |mut request| {
+        let sent = self.http().get(url, |mut request| {
             request = match transfer {
                 // Without this, GitHub describes a private release's file and does not send it.
                 Transfer::Named(_) => request.header(ACCEPT, "application/octet-stream, */*"),
