@@ -3,7 +3,7 @@
 export WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,wmic.exe,powershell.exe='
 system=$WINEPREFIX/drive_c/windows/system32
 if [ ! -f "$WINEPREFIX/complete" ]; then
-  unshare --net sh -c 'wine wineboot --init && wine winecfg -v win10; wineserver --wait'
+  unshare --net sh -c 'wine wineboot --init; wineserver --wait'
   # Wine's own versions of these never answer, and Hermes lists processes with them.
   find "$WINEPREFIX/drive_c/windows" \( -name wmic.exe -o -name powershell.exe \) -delete
   # Wine 8 lacks the library from which Rust takes random numbers.

@@ -137,6 +137,7 @@ def prepare():
     # Wine's own services would otherwise start with the first command, and keep its pipe.
     subprocess.run(["wineserver", "--persistent"], env=ENV, check=True)
     subprocess.run(["wine", "wineboot"], env=ENV, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    run("winecfg", "-v", "win10")
     # Wine 8 lacks the call by which later Windows gives a process's command line. Windows 8's way works.
     run("reg", "add", r"HKCU\Software\Wine\AppDefaults\hermesctl.exe", "/v", "Version", "/d", "win8", "/f")
     if not (VENV / "Scripts/hermes.exe").exists():
