@@ -15,6 +15,7 @@ fn is_locked(lab: &Lab) -> bool {
 on_newest!(
     an_undeclared_import_is_mended_by_the_line_in_the_hint,
     |lab| {
+        lab.without_auto_apply();
         with_library(lab);
         write_plugin(lab, "notes", "1.0", "import lib_x", "");
         let line = "with = [\"lib-x\"]";

@@ -93,6 +93,7 @@ on_newest!(
 );
 
 in_ci!(a_checkout_is_taken_as_it_is_at_each_apply, NEWEST, |lab| {
+    lab.without_auto_apply();
     write_plugin(lab, "checkout", "1.0", "pass", "");
     lab.write(lab.at("checkout/.env"), "TOKEN=canary-of-the-checkout\n");
     lab.ok(&["install", "./checkout"]);
@@ -116,6 +117,7 @@ in_ci!(a_checkout_is_taken_as_it_is_at_each_apply, NEWEST, |lab| {
 on_newest!(
     a_folder_that_hermes_could_not_load_is_refused_before_any_write,
     |lab| {
+        lab.without_auto_apply();
         lab.write(lab.at("nested/plugin.yaml"), "name: notes\n");
         lab.write(
             lab.at("nested/acme/__init__.py"),
@@ -189,6 +191,7 @@ on_newest!(
 on_newest!(
     dependencies_and_examples_follow_the_rules_of_hermes_s_installer,
     |lab| {
+        lab.without_auto_apply();
         let reads_its_settings = "open(pathlib.Path(__file__).with_name('settings.txt'))";
         write_plugin(
             lab,

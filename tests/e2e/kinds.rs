@@ -77,6 +77,7 @@ in_ci!(
 );
 
 on_both_in_ci!(a_model_provider_is_found_by_its_own_scan, |lab| {
+    lab.without_auto_apply();
     let code = "from providers import register_provider\nfrom providers.base import ProviderProfile\n\
         register_provider(ProviderProfile(name='acme', base_url='http://127.0.0.1:9/v1'))\n";
     lab.write(lab.at("acme/__init__.py"), code);

@@ -203,6 +203,7 @@ in_ci!(
     the_scan_s_findings_are_a_question_on_a_terminal_and_a_warning_elsewhere,
     LATER,
     |lab| {
+        lab.without_auto_apply();
         let canary = lab.at("ran");
         write_plugin(lab, "notes", "1.0", "pass", "");
         lab.append(
