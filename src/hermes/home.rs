@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::CONFIG_FILE;
 use crate::edit::text;
 use crate::model::problem;
 use crate::os::{Environment, files};
@@ -67,11 +68,14 @@ impl Home {
 
     pub fn usual_root(env: &Environment) -> PathBuf {
         let in_profile = env.user_home.join(".hermes");
-        let Some(local) = env.path("LOCALAPPDATA").filter(|_| cfg!(windows)) else {
+        if !cfg!(windows) {
+            return in_profile;
+        }
+        let Some(local) = env.path("LOCALAPPDATA") else {
             return in_profile;
         };
         // Hermes 0.14 has the same home on Windows as elsewhere.
-        let has_config = |root: &Path| root.join("config.yaml").exists();
+        let has_config = |root: &Path| root.join(CONFIG_FILE).exists();
         let local = local.join("hermes");
         if has_config(&in_profile) && !has_config(&local) {
             in_profile

@@ -287,8 +287,10 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
 fn check_privacy(profile: &Profile, generation: &Generation, findings: &mut Findings) {
     let supervised = profile.gateway_profile();
     let env = &supervised.env;
-    let is_launchd = manager(env) == Some(Manager::Launchd);
-    let Some(program) = Autostart::of(supervised).program().filter(|_| is_launchd) else {
+    if manager(env) != Some(Manager::Launchd) {
+        return;
+    }
+    let Some(program) = Autostart::of(supervised).program() else {
         return;
     };
     let used = [&profile.home.dir, &profile.file_path]

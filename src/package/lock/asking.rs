@@ -75,7 +75,10 @@ impl LockUpdater<'_> {
     pub(super) fn ask_mirrors(&self, lock: &Lock) -> bool {
         let pinned = |(locked, _): (&Locked, _)| format!("{}=={}", locked.name, locked.version);
         let all: Vec<String> = self.uncached(lock).map(pinned).collect();
-        let Some(Ok(uv)) = (!all.is_empty()).then(|| self.uv()) else {
+        if all.is_empty() {
+            return false;
+        }
+        let Ok(uv) = self.uv() else {
             return false;
         };
         let ask = |requirements: &[String]| {

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::certificates::read_pem;
-use super::setting::Setting;
+use super::setting::joined;
 use super::settings::Network;
 use crate::os::Environment;
 
@@ -16,7 +16,9 @@ impl Network {
     /// `folder` is private, and lasts while uv runs.
     pub fn env_for_uv(&self, env: &Environment, folder: &Path) -> Result<Environment> {
         let mut env = env.clone();
-        if let Some(index) = self.index.as_ref().filter(|_| !self.uv_knows_index) {
+        if !self.uv_knows_index
+            && let Some(index) = &self.index
+        {
             env.unset(|name| name == "UV_INDEX_URL");
             env.set("UV_DEFAULT_INDEX", &index.value);
         }
@@ -83,9 +85,4 @@ impl Network {
         }
         Ok(bundle)
     }
-}
-
-fn joined(settings: &[Setting], separator: &str) -> String {
-    let values: Vec<&str> = settings.iter().map(|it| it.value.as_str()).collect();
-    values.join(separator)
 }

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::certificates::{read_certificates, read_pem};
 use super::logins::{self, Login};
-use super::setting::Setting;
+use super::setting::{Setting, joined};
 use super::settings::Network;
 use crate::model::{Hint, Reporter, problem};
 use crate::os::Environment;
@@ -80,8 +80,10 @@ impl Http {
         let mut url = first.clone();
         loop {
             let response = self.get_with_login(&url, first, &adjust)?;
-            let target = response.headers().get(header::LOCATION);
-            let Some(target) = target.filter(|_| response.status().is_redirection()) else {
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let Some(target) = response.headers().get(header::LOCATION) else {
                 return Ok(response);
             };
             url = url.join(&String::from_utf8_lossy(target.as_bytes()))?;
@@ -178,8 +180,7 @@ impl Http {
     /// With no proxy named, the system's own is used.
     fn configured(&self, mut builder: ClientBuilder) -> Result<ClientBuilder> {
         let network = &self.network;
-        let exempt: Vec<&str> = network.no_proxy.iter().map(|it| &*it.value).collect();
-        let exempt = NoProxy::from_string(&exempt.join(","));
+        let exempt = NoProxy::from_string(&joined(&network.no_proxy, ","));
         if let Some(setting) = &network.http_proxy {
             let proxy = usable(setting, Proxy::http(&setting.value))?;
             builder = builder.proxy(proxy.no_proxy(exempt.clone()));
@@ -220,13 +221,11 @@ pub fn direct_client(url: &Url) -> Result<Client> {
         Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
         _ => url.host_str() == Some("localhost"),
     };
-    let builder = builder();
-    Ok(if is_local {
-        builder.no_proxy()
-    } else {
-        builder
+    let mut builder = builder();
+    if is_local {
+        builder = builder.no_proxy();
     }
-    .build()?)
+    Ok(builder.build()?)
 }
 
 fn builder() -> ClientBuilder {

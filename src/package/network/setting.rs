@@ -65,6 +65,12 @@ impl Setting {
     }
 }
 
+/// Their values as one list.
+pub fn joined(settings: &[Setting], separator: &str) -> String {
+    let values: Vec<&str> = settings.iter().map(|it| it.value.as_str()).collect();
+    values.join(separator)
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
