@@ -119,6 +119,7 @@ def features(code: Path | None) -> dict[str, Any]:
         "scans_plugins": "def scan_plugin" in source_of(code, "tools/plugin_guard.py"),
         "tolerates_memory_providers": "def register_memory_provider" in source_of(code, "hermes_cli/plugins.py"),
         "knows_supervisors": "--external-supervisor" in gateway_commands,
+        "sends_messages": bool(source_of(code, "hermes_cli/send_cmd.py")),
         "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex_mode.py")),
         "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_adapters.py"),
         "reloads_plugins": "reload-plugins" in source_of(code, "gateway/run_plugin_rewire.py"),

@@ -14,6 +14,7 @@ mod conflict;
 mod describe;
 mod desired;
 mod execute;
+pub mod feedback;
 mod found;
 mod guards;
 mod journal;
@@ -48,6 +49,7 @@ pub use self::restore::{
 };
 pub use self::transaction::Transaction;
 use crate::hermes::Host;
+use crate::model::is_caused_by;
 use crate::os::alongside;
 use crate::profile::Context;
 use crate::state::Generation;
@@ -124,7 +126,33 @@ pub fn apply(
 
     let checkpoint = Checkpoint::take(&context.profile.state)?;
     let result = carry_out(context, &proposal, request, &checkpoint);
+    note_feedback(context, &proposal, request, &result);
     execute::tidy_up(context, &proposal, &checkpoint, result)
+}
+
+fn note_feedback(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    result: &Result<ApplyReport>,
+) {
+    let tried = &proposal.desired.generation.origin.wanted;
+    match result {
+        Ok(report) => feedback::note_ending(
+            context,
+            &feedback::Ending {
+                outcome: report.outcome,
+                failure: report.failure.as_ref(),
+                health: &report.health,
+                before: &proposal.current().origin.wanted,
+                tried,
+                after: &report.generation.origin.wanted,
+            },
+        ),
+        // The profiles of one gateway move together, and that apply is still to come.
+        Err(error) if is_caused_by::<VersionClash>(error) => {}
+        Err(error) => feedback::note_refusal(context, request, tried, proposal.current(), error),
+    }
 }
 
 fn carry_out(
@@ -136,7 +164,7 @@ fn carry_out(
     // Nothing of the user's is touched until all of these have passed.
     guards::verify(context, proposal, Unpack::Keep)?;
     guards::scan_folders(context, proposal, request)?;
-    execute::store_generation(&context.profile.state, proposal)?;
+    execute::store_generation(context, proposal)?;
     guards::check_imports(context, proposal, request.timeout)?;
 
     execute::remember_choices(context, proposal, request)?;

@@ -168,6 +168,7 @@ impl Drop for Transaction<'_> {
             state.sites(),
             state.private_root(),
             state.seen_records(),
+            state.home_id_path(),
             state.binding(),
             state.losses(),
             state.spare_cache(),

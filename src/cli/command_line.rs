@@ -95,7 +95,11 @@ pub enum Command {
     Job(JobCommand),
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
-    PumpOutput,
+    PumpOutput {
+        /// And to standard output
+        #[arg(long)]
+        echo: bool,
+    },
 }
 
 #[derive(Serialize)]
@@ -136,7 +140,7 @@ impl Command {
             Self::Completions { shell } => completions(shell, session),
             Self::Uninstall(args) => args.run(session),
             Self::Job(command) => command.run(session),
-            Self::PumpOutput => run_pump(session),
+            Self::PumpOutput { echo } => run_pump(session, echo),
         }
     }
 
@@ -160,7 +164,7 @@ impl Command {
                 <Cli as clap::CommandFactory>::command,
             )?;
         }
-        let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput);
+        let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput { .. });
         if !handles_signals_itself {
             interrupt::listen()?;
         }

@@ -156,6 +156,12 @@ pub struct ChannelFlags {
     /// Move only on `hermesctl update`
     #[arg(long, requires = "channel")]
     pub no_follow: bool,
+    /// Tell the publisher how each release went: a random id, versions, and the outcome
+    #[arg(long, requires = "channel", overrides_with = "no_report")]
+    pub report: bool,
+    /// Stop doing so
+    #[arg(long, requires = "channel")]
+    pub no_report: bool,
     /// Run by a rendered installer: follow unless told not to, and move an old copy of this plugin
     /// aside
     #[arg(long, hide = true, requires = "channel")]
@@ -262,6 +268,7 @@ impl ChannelFlags {
             public_keys: self.public_keys,
             track: self.track,
             follow: (self.follow || self.no_follow).then_some(!self.no_follow),
+            report: (self.report || self.no_report).then_some(!self.no_report),
             is_from_installer: self.installer,
         }
     }

@@ -5,6 +5,9 @@ use std::time::Duration;
 use crate::model::Tier;
 use crate::spec::Remedy;
 
+pub const RECALL_HINT: &str = "take it out with `hermesctl remove`; or, if you accept that risk, \
+    add `allow-recalled = true` to its table";
+
 /// The first thing that keeps a plugin from being healthy, and what to do about it.
 #[derive(Clone)]
 pub struct Fault {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::assessor::Assessor;
-use super::fault::Fault;
+use super::fault::{Fault, RECALL_HINT};
 use super::invoke::gateway_env;
 use crate::edit::{Document, Format, text, versioned};
 use crate::hermes::folder_layout::ENTRY_MODULE;
@@ -23,7 +23,6 @@ use crate::package::{CatalogCopies, Damage, Flaw};
 use crate::state::{Binding, IfTaken, Placed, Plugin, tree};
 
 const APPLY: &str = "run `hermesctl apply`";
-pub const RECALL_HINT: &str = "take it out with `hermesctl remove`; or, if you accept that risk, add `allow-recalled = true` to its table";
 
 /// What the files say about a generation, whether or not a gateway runs.
 #[derive(Default)]
@@ -43,6 +42,11 @@ pub struct OnDisk {
 impl OnDisk {
     pub fn inspect(assessor: &Assessor) -> Self {
         Self::given(assessor, &assessor.generation.damage(assessor.state))
+    }
+
+    /// Whether it has nothing that makes the home unhealthy.
+    pub fn is_sound(&self) -> bool {
+        self.faults.is_empty() && self.own_flaw.is_none() && self.config.is_none()
     }
 
     pub fn given(assessor: &Assessor, damage: &Damage) -> Self {

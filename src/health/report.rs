@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::failure::{Failure, ProblemSubject};
-use super::fault::{Fault, FaultSource};
+use super::fault::{Fault, FaultSource, RECALL_HINT};
 use crate::model::{AgentPart, GatewayState, Label, PartKind, PluginStatus, Sha256, Tier};
 use crate::os::ProcessId;
 
@@ -90,6 +90,11 @@ impl PluginHealth {
         self.fault
             .as_ref()
             .is_some_and(|fault| fault.source == FaultSource::LeftOut)
+    }
+
+    /// Whether Hermes's catalog has recalled it.
+    pub fn is_recalled(&self) -> bool {
+        self.status.hint.as_deref() == Some(RECALL_HINT)
     }
 
     /// Makes it unhealthy, at the tier below the fault's.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::home::{GATEWAY_MARK, Home};
+use super::home::Home;
 use super::host::Host;
 use super::{CONFIG_FILE, socket};
 use crate::edit::{Document, Format, atomic, lookup};
@@ -366,14 +366,7 @@ pub fn platforms_of(all: Platforms, profile: Option<&str>) -> Platforms {
 
 /// With `is_forced`, a named profile launches the gateway that serves all profiles.
 pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> Command {
-    let mut command = host.lasting_command(env);
-    command.env("HERMES_HOME", &home.dir);
-    // Only the flag overrides `active_profile`, but it moves a custom home below the usual root to
-    // that root.
-    let usual = Home::usual_root(env);
-    if home.root == usual || !home.root.starts_with(&usual) {
-        command.args(["--profile", &home.profile]);
-    }
+    let mut command = host.command_in(env, home);
     command.args(["gateway", "run"]);
     command.args(is_forced.then_some("--force"));
     if host.features.knows_supervisors {
@@ -388,10 +381,7 @@ pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> 
         .env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
     // With this, the builds that an unfinished update still owes do not delay each start.
     command.env("HERMES_SUPERVISED_CHILD", "1");
-    command
-        .env("PYTHONUNBUFFERED", "1")
-        .env_remove(GATEWAY_MARK)
-        .env_remove("HERMES_PROFILE");
+    command.env("PYTHONUNBUFFERED", "1");
     command
 }
 

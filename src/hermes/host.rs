@@ -12,7 +12,7 @@ use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::environment::{self, CHOICE_FILE, NO_INSTALLS, NoEnvironment};
-use super::home::Home;
+use super::home::{GATEWAY_MARK, Home};
 use super::kinds::Kind;
 use super::launcher::{self, Interpreter};
 use crate::edit::versioned;
@@ -71,6 +71,8 @@ pub struct Features {
     pub folder_providers: Vec<Kind>,
     /// Whether it loads `plugin.json` packages.
     pub loads_portable_plugins: bool,
+    /// Whether it has `hermes send`.
+    pub sends_messages: bool,
     /// Whether it loads language packs.
     pub loads_languages: bool,
     /// Whether its installer has a security scan for plugins.
@@ -423,6 +425,22 @@ impl Host {
             other => other,
         };
         format!("{}-{arch}", self.markers.sys_platform())
+    }
+
+    /// A `hermes` command that is pinned to this home.
+    pub fn command_in(&self, env: &Environment, home: &Home) -> Command {
+        let mut command = self.lasting_command(env);
+        command
+            .env("HERMES_HOME", &home.dir)
+            .env_remove(GATEWAY_MARK)
+            .env_remove("HERMES_PROFILE");
+        // Only the flag overrides `active_profile`, but it moves a custom home below the usual root
+        // to that root.
+        let usual = Home::usual_root(env);
+        if home.root == usual || !home.root.starts_with(&usual) {
+            command.args(["--profile", &home.profile]);
+        }
+        command
     }
 
     /// Runs Hermes for a long time. On Windows, `hermes update` cannot replace a `hermes.exe` that is

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use jiff::civil::Date;
 use jiff::{Timestamp, ZonedDateTime};
 
+use super::echo::Echo;
 use super::redact::Redactor;
+use crate::model::printable;
 use crate::os::files;
 
 /// Whose lines a log holds.
@@ -90,15 +92,24 @@ impl DailyLog {
             .join(format!("{}-{}.log", self.name, now.date()))
     }
 
+    pub fn append(&self, now: &ZonedDateTime, text: &str) -> io::Result<()> {
+        self.append_and_echo(now, text, None)
+    }
+
     /// A file that reaches half of the cap replaces the day's older half, so the latest lines are
     /// the ones kept.
-    pub fn append(&self, now: &ZonedDateTime, text: &str) -> io::Result<()> {
+    pub fn append_and_echo(&self, now: &ZonedDateTime, text: &str, echo: Option<&Echo>) -> io::Result<()> {
         let text = if self.policy.redacts {
             self.redactor.hide_all(text)
         } else {
             self.redactor.hide_secrets(text)
         };
         let time = now.strftime("%Y-%m-%dT%H:%M:%S%.3f%:z");
+        if let Some(echo) = echo {
+            for line in printable(&console::strip_ansi_codes(&text)).lines() {
+                echo.write(format!("{time} {:<10} {line}\n", self.name));
+            }
+        }
         let lines: String = text
             .lines()
             .map(|line| format!("{time} {line}\n"))

@@ -1,9 +1,11 @@
 //! Log files: writing ours, and searching them together with Hermes's and the plugins'.
 
 mod daily;
+mod echo;
 mod redact;
 mod search;
 
 pub use self::daily::{DailyLog, LogPolicy, Stream};
-pub use self::redact::Redactor;
+pub use self::echo::Echo;
+pub use self::redact::{Redactor, hide_in_json};
 pub use self::search::{Line, LogSearch, Query};

@@ -5,6 +5,7 @@ mod digest;
 mod hint;
 mod initiator;
 mod names;
+mod percent;
 mod period;
 mod printable;
 mod provides;
@@ -19,6 +20,7 @@ pub use self::hint::{
 };
 pub use self::initiator::Initiator;
 pub use self::names::{Label, PackageName};
+pub use self::percent::Percent;
 pub use self::period::Period;
 pub use self::printable::{printable, printable_line};
 pub use self::provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};

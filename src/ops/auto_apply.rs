@@ -55,6 +55,10 @@ pub fn auto_apply(
     if trigger == Trigger::Follow {
         let wanted = Generation::current(&profile.state)?.origin.wanted;
         let mut has_news = wanted.plugins.values().any(|plugin| plugin.follows);
+        if has_news {
+            // A home from the first release has no id yet.
+            profile.gateway_profile().state.ensure_home_id()?;
+        }
         if wanted.has_published_folder() && context.catalog_copies(None).is_due() {
             has_news |= context.catalog(&file, Freshness::Newest)?.trouble.is_none();
         }

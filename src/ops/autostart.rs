@@ -69,6 +69,7 @@ fn switch(context: &Context, on: bool) -> Result<()> {
         host: Some(&host),
         variables: on,
         settings,
+        recipients: None,
     }
     .save(profile)?;
 

@@ -11,10 +11,11 @@ use crate::edit::atomic;
 use crate::health::{Assessor, Failure, FaultSource, Health, Survey};
 use crate::hermes::CONFIG_FILE;
 use crate::lifecycle::{Autostart, EXPORT_ADVICE};
-use crate::model::{AgentPart, Manager, PartKind, Period, Tier};
+use crate::model::{AgentPart, Hint, Manager, PartKind, Period, Tier};
 use crate::profile::{Context, Profile};
 use crate::service::{launchd, manager};
-use crate::spec::SpecFile;
+use crate::spec::{ListenAddress, SpecFile};
+use crate::supervisor::{Message, notify};
 use crate::state::{Generation, Loss, RunsUnder};
 
 /// One line of the doctor's report.
@@ -78,12 +79,40 @@ impl Findings {
 }
 
 /// With `turn_limit`, it also holds a real turn with the agent, and waits that long for the answer.
-pub fn diagnose(context: &Context, turn_limit: Option<Period>) -> Vec<Finding> {
+/// With `sends_test`, it sends a message to each recipient.
+pub fn diagnose(context: &Context, turn_limit: Option<Period>, sends_test: bool) -> Vec<Finding> {
     let mut findings = Findings::default();
     if let Err(error) = examine(context, turn_limit, &mut findings) {
         findings.failure("setup", &error);
     }
+    check_recipients(context, sends_test, &mut findings);
     findings.0
+}
+
+/// They are those of the last apply, which the supervisor tells.
+fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings) {
+    const SUBJECT: &str = "notify";
+    let profile = &context.profile;
+    let recipients = profile.state.remembered().unwrap_or_default().recipients;
+    if sends_test && recipients.is_empty() {
+        let fix = "add a [[notify]] table to hermesctl.toml, and run `hermesctl apply`";
+        findings.problem(SUBJECT, "there is nobody to send a test to", fix);
+    }
+    let test = Message::test(profile, jiff::Timestamp::now());
+    for recipient in &recipients {
+        if sends_test {
+            let _bar = context.report.begin(&format!("Notifying {recipient}"), None);
+            let sent = notify(profile, recipient, &test);
+            match sent.hint("correct its [[notify]] table, then run `hermesctl apply`") {
+                Ok(()) => findings.ok(SUBJECT, format!("sent a test to {recipient}")),
+                Err(error) => findings.failure(SUBJECT, &error),
+            }
+        } else if let Some(why) = profile.host().ok().and_then(|it| recipient.obstacle(&it)) {
+            findings.warning(SUBJECT, why, "upgrade Hermes, or use a `webhook` or a `command`");
+        } else {
+            findings.ok(SUBJECT, format!("{recipient}; `hermesctl doctor --notify` sends a test"));
+        }
+    }
 }
 
 fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Findings) -> Result<()> {
@@ -247,6 +276,9 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
             trouble,
             "remove the cause; the supervisor keeps trying",
         );
+    }
+    if let Some(exposure) = profile.state.settings().listen.and_then(ListenAddress::exposure) {
+        findings.warning("listen", exposure, ListenAddress::ADVICE);
     }
     if let Some(line) = summary.probation_line() {
         findings.ok("probation", line);

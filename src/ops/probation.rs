@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::partners::stage_ways_back;
-use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
+use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, feedback, note_file};
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
 use crate::state::{Generation, History, HistoryEvent, Outcome, State};
@@ -75,7 +75,7 @@ pub fn go_back(
 
     let has_gone_back = report.generation.id == base.id;
     let remaining = regressions(&probation.baseline, &report.health, &ChangeScope::default());
-    let fails_without_it = still_shown.is_some_and(|first| {
+    let fails_without_it = still_shown.as_ref().is_some_and(|first| {
         remaining
             .iter()
             .any(|second| first.is_same_as(&second.failure))
@@ -104,6 +104,17 @@ pub fn go_back(
             lost: Vec::new(),
         });
     })?;
+    feedback::note_ending(
+        context,
+        &feedback::Ending {
+            outcome: Outcome::RolledBack,
+            failure: Some(still_shown.as_ref().unwrap_or(&reason)),
+            health: &report.health,
+            before: &base.origin.wanted,
+            tried: &failed.origin.wanted,
+            after: &base.origin.wanted,
+        },
+    );
     report.outcome = Outcome::RolledBack;
     report.failure = Some(reason);
     Ok(Some(report))

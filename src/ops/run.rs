@@ -7,14 +7,14 @@ use crate::os::signals;
 use crate::profile::{Context, Profile, ToRemember};
 use crate::state::RunsUnder;
 
-/// Returns when the supervisor ends.
-pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()> {
+/// Returns when the supervisor ends. With `echoes`, the logs also go to standard output.
+pub fn become_supervisor(context: &Context, runs_under: RunsUnder, echoes: bool) -> Result<()> {
     let profile = &context.profile;
     if runs_under == RunsUnder::Foreground {
         ToRemember {
             host: Some(&profile.host()?),
             variables: true,
-            settings: None,
+            ..ToRemember::default()
         }
         .save(profile)?;
         if let Some(server) = profile.server.as_deref() {
@@ -23,14 +23,15 @@ pub fn become_supervisor(context: &Context, runs_under: RunsUnder) -> Result<()>
                 "The gateway of the profile {} serves this one, so this becomes its supervisor",
                 server.home.profile
             ));
-            return become_supervisor(&Context::new(server.clone(), context.report), runs_under);
+            return become_supervisor(&Context::new(server.clone(), context.report), runs_under, echoes);
         }
-        signals::serve_as_init_if_first(&mut profile.home.own_command(&profile.env, "run"))?;
+        let mut again = profile.home.own_command(&profile.env, "run");
+        signals::serve_as_init_if_first(again.args((!echoes).then_some("--quiet")))?;
     } else {
         signals::leave_terminal();
         let _ = std::env::set_current_dir(&profile.env.user_home);
     }
-    crate::supervisor::run(context, runs_under)
+    crate::supervisor::run(context, runs_under, echoes)
 }
 
 /// Starts a supervisor and leaves it. Once this process has ended, that one is nobody's child.

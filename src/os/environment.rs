@@ -157,6 +157,25 @@ impl Environment {
         which::which_in(program, self.get("PATH"), &self.working_dir).ok()
     }
 
+    /// A bare name is looked for on `PATH`, and a path starts at `folder`.
+    pub fn find_program(&self, name: &str, folder: &Path) -> Result<PathBuf> {
+        if name.contains(['/', '\\']) {
+            return Ok(self.absolute_from(folder, name));
+        }
+        self.which(name)
+            .with_context(|| format!("there is no program `{name}`"))
+    }
+
+    #[cfg(unix)]
+    pub fn host_name(&self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
+    #[cfg(windows)]
+    pub fn host_name(&self) -> String {
+        self.get("COMPUTERNAME").unwrap_or_default().to_owned()
+    }
+
     /// A command that sees exactly this environment, and no standard input.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

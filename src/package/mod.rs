@@ -15,10 +15,10 @@ pub use self::catalog::{
     Recalled, Recalls,
 };
 pub use self::lock::{Additions, Lock, LockMode, LockUpdater, Selected, Selection};
-pub use self::network::{Given, direct_client, prepare_tls};
+pub use self::network::{Given, Http, Network, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
-    ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
+    ErrorClass, ReleaseOutcome, Report, HomeId, RolloutState, StagedRecord, ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
     Pins, Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable,
     Verified, cache, ensure_hash, is_left_out, is_out_of_reach, version_folder,
 };

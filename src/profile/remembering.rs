@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::data::Profile;
 use crate::hermes::Host;
 use crate::spec::{ProofSettings, Settings};
-use crate::state::{FILE_NAME, Remembered, is_for_publishing};
+use crate::state::{FILE_NAME, Recipient, Remembered, is_for_publishing};
 
 const PASSED_ON: [&str; 16] = [
     "PATH",
@@ -42,6 +42,7 @@ pub struct ToRemember<'a> {
     /// Whether the gateway gets this process's `PATH`, proxies and indexes from now on.
     pub variables: bool,
     pub settings: Option<(Settings, ProofSettings)>,
+    pub recipients: Option<Vec<Recipient>>,
 }
 
 impl ToRemember<'_> {
@@ -66,6 +67,9 @@ impl ToRemember<'_> {
             remembered.settings = settings;
             remembered.proof = proof;
             remembered.is_borrowed = false;
+        }
+        if let Some(recipients) = self.recipients {
+            remembered.recipients = recipients;
         }
         Ok(remembered)
     }

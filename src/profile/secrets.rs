@@ -12,7 +12,7 @@ use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::logs::{DailyLog, Redactor, Stream};
 use crate::model::{Secret, is_secret_setting};
 use crate::os::files;
-use crate::state::{Generation, State, Vault};
+use crate::state::{Generation, Recipient, State, Vault};
 
 impl Profile {
     /// Ours, and whatever in Hermes's files is named like one.
@@ -46,11 +46,15 @@ impl Profile {
         redactor
     }
 
-    /// A gateway's output and its supervisor's log may quote any profile that it serves.
     pub fn log(&self, stream: Stream) -> DailyLog {
+        DailyLog::new(self.state.log_policy(), stream, self.gateway_redactor())
+    }
+
+    /// For text that has come from the gateway, which may quote any profile that it serves.
+    pub fn gateway_redactor(&self) -> Redactor {
         let mut redactor = self.redactor();
         redactor.learn(self.secrets_of_siblings());
-        DailyLog::new(self.state.log_policy(), stream, redactor)
+        redactor
     }
 
     pub fn secrets_of_siblings(&self) -> Vec<Secret> {
@@ -61,9 +65,12 @@ impl Profile {
 }
 
 fn secrets_in_home(home: &Home) -> Vec<Secret> {
-    let mut secrets = Vault::load(&State::of(home))
+    let state = State::of(home);
+    let mut secrets = Vault::load(&state)
         .map(|vault| vault.secrets())
         .unwrap_or_default();
+    let recipients = state.remembered().unwrap_or_default().recipients;
+    secrets.extend(recipients.iter().flat_map(Recipient::secrets));
     for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
         if let Ok(document) = Document::read(&home.dir.join(name), format) {
             secrets.extend(secrets_in(&document.tree));

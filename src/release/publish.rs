@@ -106,6 +106,8 @@ impl Publisher<'_> {
             release: pointer,
             previous,
             withdrawn: None,
+            report_url: None,
+            is_overtaken: false,
             sequence: 1,
             at: self.now,
         };

@@ -50,8 +50,9 @@ pub struct ChannelEdit {
     pub public_keys: Vec<String>,
     pub track: Option<String>,
     pub follow: Option<bool>,
-    /// Whether the table had a channel before. Its track, version and `follow` then stay unless
-    /// they are given.
+    pub report: Option<bool>,
+    /// Whether the table had a channel before. Its track, version, `follow` and `report` then
+    /// stay unless they are given.
     pub keeps_choices: bool,
 }
 
@@ -120,6 +121,7 @@ impl SourceEdit {
                     ("public-key", public_keys),
                     ("track", json!(channel.track)),
                     ("follow", json!(channel.follow)),
+                    ("report", json!(channel.report)),
                 ]
             }
             Self::Adjust(adjustment) => vec![
@@ -142,7 +144,7 @@ impl SourceEdit {
             Self::Channel(ChannelEdit {
                 keeps_choices: true,
                 ..
-            }) => &["track", "follow", "version", "package"],
+            }) => &["track", "follow", "report", "version", "package"],
             _ => &[],
         }
     }

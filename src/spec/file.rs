@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::notify::NotifySpec;
 use super::parse::parse_toml;
 use super::plugin::PluginSpec;
 use super::settings::{ProofSettings, Settings};
@@ -54,6 +55,7 @@ pub struct Spec {
     #[schemars(with = "serde_json::Map<String, Value>")]
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,
+    pub notify: Vec<NotifySpec>,
 }
 
 /// `[hermes]`: which Hermes and which profile the file is for.
@@ -159,18 +161,26 @@ impl SpecFile {
             .flat_map(str::parse)
             .map(Location::Url)
             .filter(Location::has_secrets);
+        let is_spelled_out = |it: &NotifySpec| matches!(it, NotifySpec::Webhook(ValueSpec::Literal(_)));
+        let has_webhook = self.spec.notify.iter().any(is_spelled_out);
         names
             .chain(private.map(|location| location.to_string()))
+            .chain(has_webhook.then(|| "a webhook's address".into()))
             .collect()
     }
 
     /// The other files that applying it reads.
     pub fn named_paths(&self, env: &Environment) -> Vec<PathBuf> {
         let plugins = self.spec.plugins.values();
+        let webhooks = self.spec.notify.iter().filter_map(|notify| match notify {
+            NotifySpec::Webhook(address) => Some(address),
+            _ => None,
+        });
         let values = self
             .spec
             .env
             .values()
+            .chain(webhooks)
             .chain(plugins.clone().flat_map(|plugin| plugin.inputs.values()));
         let files = values.filter_map(|value| {
             if let ValueSpec::File(path) = value {

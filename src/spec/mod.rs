@@ -5,7 +5,9 @@ mod declaration;
 mod editing;
 mod file;
 mod folder;
+mod listen;
 pub mod manifest;
+mod notify;
 mod options;
 mod parse;
 mod plugin;
@@ -24,6 +26,8 @@ pub use self::manifest::{
     BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation,
     Manifest, OnChange, Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
 };
+pub use self::listen::ListenAddress;
+pub use self::notify::NotifySpec;
 pub use self::options::{Dependency, PluginOptions};
 pub use self::parse::parse_toml;
 pub use self::plugin::{DeclaredSource, PluginSpec};

@@ -39,6 +39,8 @@ pub struct PluginSpec {
     pub public_key: Option<KeyTexts>,
     /// Whether the supervisor follows the channel.
     pub follow: Option<bool>,
+    /// Whether the channel's publisher is told how each release went.
+    pub report: Option<bool>,
     /// The address of a repository.
     pub git: Option<String>,
     /// A branch, a tag or a commit.
@@ -123,7 +125,7 @@ impl DeclaredSource {
 
 impl PluginSpec {
     /// The keys that say where a plugin comes from.
-    pub const SOURCE_KEYS: [&str; 13] = [
+    pub const SOURCE_KEYS: [&str; 14] = [
         "package",
         "version",
         "wheel",
@@ -132,6 +134,7 @@ impl PluginSpec {
         "track",
         "public-key",
         "follow",
+        "report",
         "git",
         "rev",
         "subdirectory",
@@ -257,7 +260,7 @@ impl PluginSpec {
     fn ensure_one_source(&self) -> Result<()> {
         let names_package = self.package.is_some() || self.version.is_some();
         let has_channel_keys =
-            self.track.is_some() || self.public_key.is_some() || self.follow.is_some();
+            self.track.is_some() || self.public_key.is_some() || self.follow.is_some() || self.report.is_some();
         let sources = [
             self.wheel.is_some(),
             self.channel.is_some(),
@@ -292,7 +295,7 @@ impl PluginSpec {
             )
         } else if has_channel_keys && self.channel.is_none() {
             (
-                "`track`, `public-key` and `follow` need a `channel`",
+                "`track`, `public-key`, `follow` and `report` need a `channel`",
                 "add the channel's address, or remove them",
             )
         } else {

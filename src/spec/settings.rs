@@ -6,6 +6,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::listen::ListenAddress;
 use crate::model::{Period, problem};
 use crate::os::Environment;
 
@@ -40,6 +41,10 @@ pub struct Settings {
     pub quarantine: Period,
     /// How long a planned restart waits for running turns. Zero turns that off.
     pub turn_timeout: Period,
+    /// How long a check must keep failing, and a recovery must last, before anyone is told.
+    pub notify_after: Period,
+    /// Where /metrics, /healthz and /status are served, such as "127.0.0.1:9464".
+    pub listen: Option<ListenAddress>,
     pub log_dir: Option<PathBuf>,
     pub log_days: u32,
     /// For each stream and day.
@@ -73,6 +78,8 @@ impl Default for Settings {
             crash_window: Period::seconds(600),
             quarantine: Period::seconds(300),
             turn_timeout: Period::seconds(600),
+            notify_after: Period::minute(),
+            listen: None,
             log_dir: None,
             log_days: 30,
             log_max_mb: 20,

@@ -45,6 +45,14 @@ impl State {
         self.dir.join("channels.json")
     }
 
+    pub fn home_id_path(&self) -> PathBuf {
+        self.dir.join("id.json")
+    }
+
+    pub fn feedback(&self) -> PathBuf {
+        self.dir.join("feedback.json")
+    }
+
     pub fn baseline(&self) -> PathBuf {
         self.dir.join("baseline.json")
     }

@@ -1,6 +1,7 @@
 //! What we keep under `<home>/hermesctl/`.
 
 mod binding;
+mod feedback;
 mod generation;
 mod history;
 mod hold;
@@ -10,6 +11,7 @@ mod losses;
 mod neighbours;
 mod own_code;
 mod private;
+mod recipient;
 mod remembered;
 mod stability;
 mod supervisor;
@@ -18,6 +20,8 @@ mod vault;
 mod wanted;
 
 pub use self::binding::{Binding, Relation};
+pub use self::feedback::{Feedback, ReleaseResult};
+pub use self::recipient::Recipient;
 pub use self::generation::{
     Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };

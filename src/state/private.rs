@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::layout::State;
+use super::recipient::Recipient;
 use super::remembered::Remembered;
 use super::vault::Vault;
 use crate::edit::versioned;
@@ -24,11 +25,13 @@ const JOURNAL: &str = "journal.json";
 const SECRETS: &str = "secrets.json";
 const VARIABLES: &str = "variables.json";
 
-/// The variables that the gateway is started with. A proxy's or an index's address may hold a
-/// password.
+/// The part of what is remembered that can hold secrets. A proxy's or an index's address may have
+/// a password, and a webhook's is one.
 #[derive(Serialize, Deserialize)]
-struct Variables {
-    variables: BTreeMap<String, String>,
+pub(super) struct PrivateChoices {
+    pub variables: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recipients: Vec<Recipient>,
 }
 
 impl State {
@@ -56,6 +59,11 @@ impl State {
     /// The settings and holds as they were before the apply that is at work.
     pub fn bookkeeping(&self) -> PathBuf {
         self.private_dir().join("bookkeeping.json")
+    }
+
+    /// The open incidents, and what is still to be sent.
+    pub fn outbox(&self) -> PathBuf {
+        self.private_dir().join("outbox.json")
     }
 
     pub fn spares(&self) -> PathBuf {
@@ -118,7 +126,7 @@ impl State {
         Ok(files::sync_dir(&self.dir)?)
     }
 
-    /// Writes `remembered.json`, with its variables kept apart.
+    /// Writes `remembered.json`, with its variables and recipients kept apart.
     pub fn write_remembered(&self, remembered: &Remembered) -> Result<()> {
         if self.exposed_ledger().exists() && !self.variables_path().exists() {
             return versioned::write(&self.remembered_path(), &remembered.to_stored());
@@ -126,9 +134,8 @@ impl State {
         self.write_variables_apart(remembered.clone())
     }
 
-    pub(super) fn private_variables(&self) -> Result<Option<BTreeMap<String, String>>> {
-        let stored: Option<Variables> = self.read_or_spare(&self.variables_path())?;
-        Ok(stored.map(|stored| stored.variables))
+    pub(super) fn private_choices(&self) -> Result<Option<PrivateChoices>> {
+        self.read_or_spare(&self.variables_path())
     }
 
     fn move_variables(&self) -> Result<()> {
@@ -140,8 +147,11 @@ impl State {
     }
 
     fn write_variables_apart(&self, mut remembered: Remembered) -> Result<()> {
-        let variables = std::mem::take(&mut remembered.variables);
-        versioned::write(&self.variables_path(), &Variables { variables })?;
+        let private = PrivateChoices {
+            variables: std::mem::take(&mut remembered.variables),
+            recipients: std::mem::take(&mut remembered.recipients),
+        };
+        versioned::write(&self.variables_path(), &private)?;
         versioned::write(&self.remembered_path(), &remembered.to_stored())
     }
 

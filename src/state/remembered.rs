@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::layout::State;
+use super::recipient::Recipient;
 use crate::model::Service;
 use crate::os::{Environment, files};
 use crate::spec::{ProofSettings, Settings};
@@ -15,7 +16,7 @@ use crate::spec::{ProofSettings, Settings};
 /// The first release refuses a setting that it does not know, and its supervisor may still be
 /// running. So those that came later are stored apart, where every release passes over the ones
 /// that it does not know.
-const LATER_SETTINGS: [&str; 4] = ["probation", "crash-window", "quarantine", "turn-timeout"];
+const LATER_SETTINGS: [&str; 6] = ["probation", "crash-window", "quarantine", "turn-timeout", "notify-after", "listen"];
 const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
 
@@ -32,6 +33,8 @@ pub struct Remembered {
     /// As of the last apply, so that a half-typed file cannot disturb the supervisor.
     pub settings: Settings,
     pub proof: ProofSettings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recipients: Vec<Recipient>,
     /// The heartbeat interval again, in a form that the hook can read.
     pub heartbeat_seconds: f64,
     /// The services that were disabled for us to take the gateway over.
@@ -57,6 +60,7 @@ impl Remembered {
         if !is_same_user {
             self.launcher = None;
             self.variables.clear();
+            self.recipients.clear();
         }
     }
 
@@ -90,8 +94,9 @@ impl State {
         let stored = self.read_or_spare(&path)?.unwrap_or_default();
         let mut remembered = Remembered::from_stored(stored)
             .with_context(|| format!("{} is damaged", path.display()))?;
-        if let Some(variables) = self.private_variables()? {
-            remembered.variables = variables;
+        if let Some(private) = self.private_choices()? {
+            remembered.variables = private.variables;
+            remembered.recipients = private.recipients;
         }
         remembered
             .variables

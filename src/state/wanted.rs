@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hold::{Hold, HoldPart};
 use crate::hermes::Entries;
 use crate::model::{Label, Sha256};
-use crate::package::{Pin, Pins, Recall, Recalls};
+use crate::package::{Pin, Pins, Recall, Recalls, Release};
 use crate::spec::{PluginOptions, Source};
 
 /// All that the file asks for.
@@ -33,6 +34,9 @@ pub struct WantedPlugin {
     /// Whether the supervisor follows its channel.
     #[serde(default)]
     pub follows: bool,
+    /// Whether the channel's publisher is told how each release went.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reports: bool,
     #[serde(default, skip_serializing_if = "PluginOptions::is_empty")]
     pub options: PluginOptions,
 }
@@ -53,6 +57,14 @@ pub struct Provided {
 }
 
 impl WantedPlugin {
+    /// `None` unless it comes from a channel.
+    pub fn release(&self) -> Option<&Release> {
+        match &self.pin {
+            Some(Pin::Release(release)) => Some(release),
+            _ => None,
+        }
+    }
+
     /// Why Hermes's catalog has recalled it, unless the user has chosen to keep it.
     pub fn recall<'a>(&self, entries: &Entries, recalls: &'a Recalls) -> Option<&'a Recall> {
         if self.options.allows_recalled {
@@ -147,6 +159,12 @@ impl Wanted {
                 .is_some_and(|it| !it.is_on_this_machine()),
             _ => false,
         })
+    }
+
+    /// Whether this plugin comes from a channel, at this version.
+    pub fn has_release(&self, label: &Label, version: &Version) -> bool {
+        let release = self.plugins.get(label).and_then(WantedPlugin::release);
+        release.is_some_and(|release| release.version == *version)
     }
 
     pub fn pins(&self) -> Pins {

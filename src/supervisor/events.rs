@@ -23,8 +23,8 @@ pub enum MonitorEvent {
     Job(Job),
     /// For the state machine.
     Event(Event),
-    /// Why the checks cannot be run, or `None` once they can again.
-    Trouble(Option<String>),
+    /// A part of the work, such as the checks, and why it cannot be done. `None` once it can again.
+    Trouble(&'static str, Option<String>),
     /// The stamp of `hermesctl.toml`, now that it stands still.
     FileStill(Option<Stamp>),
 }

@@ -218,7 +218,7 @@ impl JobQueue {
 }
 
 /// The error among a job's lines, with its causes, on one line.
-fn error_in(lines: &[String]) -> String {
+pub fn error_in(lines: &[String]) -> String {
     let error = lines
         .iter()
         .skip_while(|line| !line.starts_with("error: "))

@@ -1,17 +1,23 @@
 //! Keeps one gateway running: a pure state machine decides, and a thin driver acts.
 
+mod announcer;
 mod changes;
 mod driver;
 mod events;
 mod generation_reader;
 mod home_guard;
 mod jobs;
+mod listen;
 mod machine;
 mod monitor;
 mod monitors;
+mod notifications;
+mod observation;
+mod outbox;
 mod output;
 mod probation;
 mod remedies;
+mod reports;
 mod roster;
 #[cfg(test)]
 mod simulation;
@@ -29,15 +35,19 @@ use self::events::DriverInput;
 use self::home_guard::HomeGuard;
 pub use self::jobs::{FILE_STAMP_VARIABLE, TRY_LATER};
 use self::monitors::Monitors;
+pub use self::notifications::Message;
+pub use self::outbox::{PARCEL_VARIABLE, Parcel, REJECTED, Rejected, notify};
 pub use self::output::pump;
 use crate::apply::restore;
 use crate::lifecycle::{client, pending_requests};
+use crate::logs::Echo;
 use crate::model::problem;
 use crate::os::{ProcessId, Signal, signals};
 use crate::profile::Context;
 use crate::state::{RunsUnder, SupervisorRecord};
 
-pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
+/// With `echoes`, its own log and the gateway's also go to standard output.
+pub fn run(context: &Context, runs_under: RunsUnder, echoes: bool) -> Result<()> {
     let state = &context.profile.state;
     // A supervisor whose files were deleted takes its lock again in a moment.
     let is_taken =
@@ -88,14 +98,14 @@ pub fn run(context: &Context, runs_under: RunsUnder) -> Result<()> {
         let (_running, stopped) = mpsc::channel::<()>();
         let calls = inputs.clone();
         scope.spawn(move || {
-            let mut monitors = Monitors::new(context);
+            let mut monitors = Monitors::new(context, runs_under);
             while stopped.recv_timeout(monitors.pause()) == Err(RecvTimeoutError::Timeout) {
                 for (profile, call) in monitors.look() {
                     let _ = calls.send(DriverInput::Called(profile, call));
                 }
             }
         });
-        Driver::new(context, guard, runs_under, inputs).run(&receiver);
+        Driver::new(context, guard, runs_under, echoes.then(Echo::start), inputs).run(&receiver);
     });
     Ok(())
 }

@@ -13,6 +13,8 @@ use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
+use super::announcer::Announcer;
+use super::listen::Board;
 use super::changes::Changes;
 use super::events::{Job, MonitorEvent};
 use super::probation::ProbationJudge;
@@ -31,7 +33,7 @@ use crate::model::{GatewayState, PartKind, Reporter, Sha256, Tier, explain};
 use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
-use crate::spec::{OnChange, Remedy, Settings, fill_late};
+use crate::spec::{ListenAddress, OnChange, Remedy, Settings, fill_late};
 use crate::state::{Generation, History, Stability, State, Wanted};
 
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
@@ -51,6 +53,7 @@ pub struct Monitor<'a> {
     changes: Changes,
     remedies: Remedies,
     judge: ProbationJudge,
+    announcer: Announcer,
     trouble: Option<String>,
     /// The stamps of our own files at the last round, and when they were last found sound.
     own_files: (Vec<Option<Stamp>>, Vec<Option<Stamp>>),
@@ -65,7 +68,7 @@ pub struct Monitor<'a> {
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(profile: Profile, report: &'a dyn Reporter) -> Self {
+    pub fn new(profile: Profile, report: &'a dyn Reporter, board: Board) -> Self {
         Self {
             settings: profile.state.settings(),
             context: Rc::new(Context::new(profile, report)),
@@ -76,6 +79,7 @@ impl<'a> Monitor<'a> {
             changes: Changes::default(),
             remedies: Remedies::default(),
             judge: ProbationJudge::default(),
+            announcer: Announcer::new(board),
             trouble: None,
             own_files: Default::default(),
             followed: BTreeMap::new(),
@@ -88,6 +92,19 @@ impl<'a> Monitor<'a> {
 
     pub fn home(&self) -> &Home {
         &self.context.profile.home
+    }
+
+    pub fn listen_address(&self) -> Option<ListenAddress> {
+        self.settings.listen
+    }
+
+    /// Why the checks must pause.
+    fn interruption(&self) -> Option<&'static str> {
+        if self.is_leased() {
+            Some("an apply is at work")
+        } else {
+            Updater::marked(self.home()).map(|_| "Hermes is being updated")
+        }
     }
 
     /// Whether an apply, in any profile of the gateway, is at work.
@@ -120,9 +137,12 @@ impl<'a> Monitor<'a> {
 
     fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<MonitorEvent>) {
         let trouble = why.map(|why| format!("cannot check the plugins: {why}"));
+        if let Some(why) = &trouble {
+            self.announcer.announce_failure(&self.context.profile, why, &self.settings);
+        }
         if self.trouble != trouble {
             calls.extend(trouble.clone().map(MonitorEvent::Log));
-            calls.push(MonitorEvent::Trouble(trouble.clone()));
+            calls.push(MonitorEvent::Trouble("checks", trouble.clone()));
             self.trouble = trouble;
         }
     }
@@ -147,10 +167,6 @@ impl<'a> Monitor<'a> {
         let context = &*self.context.clone();
         let now = self.epoch.elapsed();
         let mut calls = Vec::new();
-        if self.is_leased() || Updater::marked(self.home()).is_some() {
-            self.remedies.begin_again(now);
-            return calls;
-        }
         // The home is being deleted, or someone has deleted our folder. The driver sees to both.
         if !context
             .profile
@@ -160,6 +176,14 @@ impl<'a> Monitor<'a> {
             .exists()
         {
             return calls;
+        }
+        if let Some(why) = self.interruption() {
+            self.remedies.begin_again(now);
+            self.announcer.announce_pause(&context.profile, why);
+            if self.announcer.is_watched() {
+                self.next_round = now;
+            }
+            return self.announcer.send(&context.profile, now);
         }
         if self.changes.has_changed(context) {
             self.settings = context.profile.state.settings();
@@ -190,6 +214,7 @@ impl<'a> Monitor<'a> {
                 .map(|error| format!("{error:#}"));
             self.note_trouble(trouble, &mut calls);
         }
+        calls.extend(self.announcer.send(&context.profile, now));
         calls
     }
 
@@ -208,8 +233,16 @@ impl<'a> Monitor<'a> {
         }
         self.followed = followed;
         let health = assessor.assess_gateway(&OnDisk::default());
+        let announced = self.announcer.announce(&context.profile, &assessor, &health, &self.settings);
+        self.treat(&assessor, &health, now, calls).and(announced)
+    }
+
+    /// Judges the probation, and carries out the remedies that are due.
+    fn treat(&mut self, assessor: &Assessor, health: &Health, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
+        let context = &*self.context.clone();
+        let Assessor { host, generation, .. } = *assessor;
         if self.rounds.is_multiple_of(ROUNDS_PER_INSPECTION) {
-            self.inspect(OnDisk::inspect(&assessor), calls)?;
+            self.inspect(OnDisk::inspect(assessor), calls)?;
         }
         self.rounds = self.rounds.wrapping_add(1);
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
@@ -222,7 +255,7 @@ impl<'a> Monitor<'a> {
         let proven = Baseline::stored(&context.profile.state)?;
         if !is_staged && health.is_up() && health.survey != Survey::Pending {
             calls.extend(
-                self.judge_probation(generation, &health, now)?
+                self.judge_probation(generation, health, now)?
                     .map(MonitorEvent::Event),
             );
             if proven
@@ -234,11 +267,11 @@ impl<'a> Monitor<'a> {
                     calls.push(MonitorEvent::Job(Job::Review));
                 }
             } else {
-                self.keep_baseline(&assessor, &health, proven.as_ref())?;
+                self.keep_baseline(assessor, health, proven.as_ref())?;
             }
         }
         let symptoms = symptoms(
-            &health,
+            health,
             is_staged,
             proven.as_ref(),
             self.settings.max_backoff.0,
@@ -249,7 +282,7 @@ impl<'a> Monitor<'a> {
                 Treatment::Apply(Remedy::Write { path, json }) => {
                     write_control_file(Path::new(&path), &json)?
                 }
-                Treatment::Apply(_) => match self.obstacle_to_restart(&assessor, &health, calls)? {
+                Treatment::Apply(_) => match self.obstacle_to_restart(assessor, health, calls)? {
                     Some(why) => calls.push(MonitorEvent::Log(format!("not now: {why}"))),
                     None if is_staged => {
                         calls.push(MonitorEvent::Job(Job::Settle { takeover: false }))

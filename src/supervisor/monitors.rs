@@ -1,8 +1,11 @@
 //! One monitor for each profile that the supervisor looks after. They share a thread.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::events::MonitorEvent;
+use super::listen::{Board, Listeners};
+use crate::state::RunsUnder;
 use super::monitor::Monitor;
 use super::roster::Roster;
 use crate::profile::Context;
@@ -13,14 +16,20 @@ pub struct Monitors<'a> {
     roster: Roster,
     /// That of the supervisor's own profile comes first.
     monitors: Vec<Monitor<'a>>,
+    board: Board,
+    /// `None` in a trial, which must not answer in the place of the real home.
+    listeners: Option<Listeners>,
 }
 
 impl<'a> Monitors<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
+    pub fn new(context: &'a Context<'a>, runs_under: RunsUnder) -> Self {
+        let board = Board::default();
         Self {
             context,
             roster: Roster::default(),
-            monitors: vec![Monitor::new(context.profile.clone(), context.report)],
+            monitors: vec![Monitor::new(context.profile.clone(), context.report, board.clone())],
+            board,
+            listeners: (runs_under != RunsUnder::Trial).then(Listeners::default),
         }
     }
 
@@ -32,12 +41,24 @@ impl<'a> Monitors<'a> {
     /// What each monitor wants of the driver, with the name of its profile.
     pub fn look(&mut self) -> Vec<(String, MonitorEvent)> {
         self.follow_roster();
-        let mut calls = Vec::new();
+        let own = &self.context.profile.home.profile;
+        let listening = self.follow_listen().into_iter();
+        let mut calls: Vec<_> = listening.map(|call| (own.clone(), call)).collect();
         for monitor in &mut self.monitors {
             let name = monitor.home().profile.clone();
             calls.extend(monitor.look().into_iter().map(|call| (name.clone(), call)));
         }
         calls
+    }
+
+    fn follow_listen(&mut self) -> Vec<MonitorEvent> {
+        let Some(listeners) = &mut self.listeners else {
+            return Vec::new();
+        };
+        let addresses: BTreeSet<_> = self.monitors.iter().filter_map(Monitor::listen_address).collect();
+        let profiles = self.monitors.iter().map(|it| &it.home().profile);
+        self.board.arrange(profiles, !addresses.is_empty());
+        listeners.follow(&addresses, &self.context.profile, &self.board)
     }
 
     fn follow_roster(&mut self) {
@@ -50,7 +71,7 @@ impl<'a> Monitors<'a> {
         for profile in served {
             if self.monitors.iter().all(|it| *it.home() != profile.home) {
                 self.monitors
-                    .push(Monitor::new(profile.clone(), self.context.report));
+                    .push(Monitor::new(profile.clone(), self.context.report, self.board.clone()));
             }
         }
     }

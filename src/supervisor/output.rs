@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use jiff::ZonedDateTime;
 
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
-use crate::logs::Stream;
+use crate::logs::{Echo, Stream};
 use crate::os::Stamp;
 use crate::profile::Profile;
 use crate::state::State;
@@ -13,7 +13,9 @@ use crate::state::State;
 const LONGEST_LINE: u64 = 64 << 10;
 
 /// Reads to the end whatever happens to the log, since a gateway whose output has no reader breaks.
-pub fn pump(profile: &Profile, mut output: impl BufRead) {
+/// With `echoes`, each line also goes to standard output.
+pub fn pump(profile: &Profile, mut output: impl BufRead, echoes: bool) {
+    let echo = echoes.then(Echo::start);
     let home = &profile.home;
     let sources_in = |home: &Home| {
         let state = State::of(home);
@@ -51,10 +53,10 @@ pub fn pump(profile: &Profile, mut output: impl BufRead) {
         let whole: Vec<u8> = line.drain(..cut).collect();
         // Writing would make a deleted home again.
         if home.dir.exists() {
-            let _ = log.append(&ZonedDateTime::now(), &String::from_utf8_lossy(&whole));
+            let _ = log.append_and_echo(&ZonedDateTime::now(), &String::from_utf8_lossy(&whole), echo.as_ref());
         }
     }
     if !line.is_empty() && home.dir.exists() {
-        let _ = log.append(&ZonedDateTime::now(), &String::from_utf8_lossy(&line));
+        let _ = log.append_and_echo(&ZonedDateTime::now(), &String::from_utf8_lossy(&line), echo.as_ref());
     }
 }

@@ -16,6 +16,7 @@ pub fn spawn(
     profile: &Profile,
     working_dir: Option<PathBuf>,
     is_forced: bool,
+    echoes: bool,
     on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
 ) -> Result<ProcessId> {
     let Profile {
@@ -34,7 +35,7 @@ pub fn spawn(
     // The reader comes first, so that a gateway never lacks one, whenever the supervisor is killed.
     let reader = output
         .try_clone()
-        .and_then(|output| read_output(profile, output));
+        .and_then(|output| read_output(profile, output, echoes));
     match reader {
         Ok(mut reader) => {
             drop(output);
@@ -66,13 +67,13 @@ pub fn spawn(
 
 /// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway
 /// would raise.
-fn read_output(profile: &Profile, output: std::io::PipeReader) -> std::io::Result<Child> {
+fn read_output(profile: &Profile, output: std::io::PipeReader, echoes: bool) -> std::io::Result<Child> {
     let mut command = profile.home.own_command(&profile.env, "pump-output");
-    signals::own_group(
-        command
-            .stdin(output)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null()),
-    )
-    .spawn()
+    command.stdin(output).stderr(Stdio::null());
+    if echoes {
+        command.arg("--echo");
+    } else {
+        command.stdout(Stdio::null());
+    }
+    signals::own_group(&mut command).spawn()
 }

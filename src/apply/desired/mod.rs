@@ -10,6 +10,7 @@ mod partial;
 mod payload;
 mod placing;
 mod reader;
+mod recipients;
 mod secret_command;
 mod sources;
 mod variables;
@@ -26,6 +27,7 @@ pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 use self::reader::{SpecReader, well_known};
 use self::sources::has_login;
 use self::wanted::read_wanted;
+use super::feedback;
 use super::journal::{Snapshot, Step};
 use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
@@ -33,7 +35,7 @@ use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::Context;
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, History, State, Vault, Wanted};
+use crate::state::{Generation, History, Recipient, State, Vault, Wanted};
 
 /// The wanted side of an apply.
 pub struct Desired {
@@ -48,6 +50,8 @@ pub struct Desired {
     pub file_edit: Option<Step>,
     /// `None` unless the whole of the file is taken up.
     pub settings: Option<(Settings, ProofSettings)>,
+    /// Who is told of an incident. It is `None` whenever `settings` is.
+    pub recipients: Option<Vec<Recipient>>,
     /// The channels' records, if a newer one was seen.
     pub seen: Option<SeenRecords>,
     offline: bool,
@@ -95,6 +99,7 @@ impl Desired {
             lock_path: None,
             file_edit: None,
             settings: None,
+            recipients: None,
             seen: None,
             offline: true,
             given: Given::default(),
@@ -125,6 +130,9 @@ impl Desired {
         context.report.conceal(reader.vault.secrets());
         let mut wanted = apply_holds(&profile.state, wanted?, request, current)?;
 
+        let takes_whole_file = request.refresh != Refresh::Followed;
+        let recipients = takes_whole_file.then(|| reader.recipients()).transpose()?;
+
         let builder = GenerationBuilder {
             context,
             host: &host,
@@ -132,7 +140,9 @@ impl Desired {
             request,
             current,
         };
-        let mut generation = builder.generation(&wanted)?;
+        let mut generation = builder.generation(&wanted).inspect_err(|error| {
+            feedback::note_refusal(context, request, &wanted, current, error)
+        })?;
         let consented =
             capabilities::ask(context, file, request, &mut wanted, &generation, current)?;
         if consented.is_some() {
@@ -145,7 +155,6 @@ impl Desired {
             generation = builder.generation(&wanted)?;
         }
 
-        let takes_whole_file = request.refresh != Refresh::Followed;
         Ok(Self {
             host,
             generation,
@@ -153,6 +162,7 @@ impl Desired {
             lock_path: Some(file.lock_path.clone()),
             file_edit: file_edit(&profile.home, consented.as_ref().unwrap_or(file)),
             settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
+            recipients,
             seen: (reader.seen != seen_before).then_some(reader.seen),
             vault: reader.vault,
             offline: request.offline,

@@ -14,13 +14,7 @@ pub fn run(source: &ValueCommand, env: &Environment, file: &SpecFile) -> Result<
         .command
         .split_first()
         .context("the command is empty")?;
-    let program = if name.contains(['/', '\\']) {
-        file.resolve(env, name)
-    } else {
-        env.which(name)
-            .with_context(|| format!("there is no program `{name}`"))?
-    };
-    let mut program = env.command(program);
+    let mut program = env.command(env.find_program(name, &file.folder)?);
     program.args(arguments).current_dir(&file.folder);
     // Only the terminal's own group may prompt there. A group of its own lets us end all that it
     // has started.

@@ -11,7 +11,7 @@ use super::reader::SpecReader;
 use crate::apply::request::Refresh;
 use crate::model::{Label, Sha256, problem};
 use crate::package::{
-    ChannelClient, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
+    ChannelClient, ChannelRecord, StagedRecord, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
 };
 use crate::spec::{Channel, DeclaredSource, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
@@ -65,6 +65,7 @@ impl SpecReader<'_> {
             inputs: BTreeMap::new(),
             pin: None,
             follows: false,
+            reports: spec.report == Some(true),
             options: spec.options(),
         };
         let whole = |packed: Packed| {
@@ -131,13 +132,37 @@ impl SpecReader<'_> {
             None => self.request.ensure_may_pin(label)?,
         }
         let record = client.record(&mut self.seen)?;
-        match (pinned, refresh) {
-            (Some(release), _) if is_following && release.sequence == record.sequence => {
+        let wanted_version = match refresh {
+            Refresh::To(only, moved) if only == label => Some(moved),
+            _ => version.as_ref(),
+        };
+        // A first install has nothing to go back to, so it begins with the channel's own release.
+        let staged = match pinned {
+            Some(pinned) if version.is_none() => self.staged_for_us(client, &record, pinned)?,
+            _ => None,
+        };
+        match pinned {
+            Some(release) if is_following && release.is_as_of(&record, staged.as_ref()) => {
                 Ok(release.clone())
             }
-            (_, Refresh::To(only, moved)) if only == label => client.release(&record, Some(moved)),
-            _ => client.release(&record, version.as_ref()),
+            _ => client.release_with(&record, staged.as_ref(), wanted_version),
         }
+    }
+
+    /// The release that is being rolled out, if it has reached this home. The profiles of one
+    /// gateway share an id, since they must move together.
+    fn staged_for_us(
+        &mut self,
+        client: &ChannelClient,
+        record: &ChannelRecord,
+        pinned: &Release,
+    ) -> Result<Option<StagedRecord>> {
+        let Some(staged) = client.staged(record, &mut self.seen)? else {
+            return Ok(None);
+        };
+        let id = self.context.profile.gateway_profile().state.home_id()?;
+        let has_it = pinned.folder == staged.release.folder;
+        Ok(staged.reaches(id.as_ref(), has_it).then_some(staged))
     }
 
     fn folder_reader<'a>(

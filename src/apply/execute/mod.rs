@@ -26,6 +26,8 @@ use super::proposal::Proposal;
 use super::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
 use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences, losses};
+use crate::hermes::Host;
+use crate::spec::ListenAddress;
 use crate::lifecycle::{Supervision, migration};
 use crate::model::after_change;
 use crate::os::files;
@@ -69,11 +71,16 @@ fn pointer_and_journal(state: &State) -> [Option<Vec<u8>>; 2] {
 }
 
 /// Puts the generation and its secrets into our own folder, where nothing uses them yet.
-pub fn store_generation(state: &State, proposal: &Proposal) -> Result<()> {
+pub fn store_generation(context: &Context, proposal: &Proposal) -> Result<()> {
+    let state = &context.profile.state;
     let desired = &proposal.desired;
     files::create_private_dir(&state.private_dir())?;
     if let Some(seen) = &desired.seen {
         versioned::write(&state.seen_records(), seen)?;
+    }
+    let plugins = &desired.generation.origin.wanted.plugins;
+    if plugins.values().any(|plugin| plugin.release().is_some()) {
+        context.profile.gateway_profile().state.ensure_home_id()?;
     }
     let is_new = desired.generation != *proposal.current();
     if is_new || proposal.plan.gateway != GatewayAction::Keep || proposal.observed.needs_code {
@@ -104,17 +111,34 @@ pub fn remember_choices(
         host: request.initiator.is_person().then_some(&desired.host),
         variables: is_explicit && takes_effect,
         settings: desired.settings.clone(),
+        recipients: desired.recipients.clone(),
     };
     // Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one
     // plugin may not.
     if is_explicit && !matches!(request.command, "apply" | "update") {
         warn_of_returning_parts(context, &desired.generation)?;
     }
-    Bookkeeping::change(state, choices.merged(&context.profile)?, is_explicit)?;
+    let remembered = choices.merged(&context.profile)?;
+    if is_explicit {
+        warn_of_choices(context, &remembered, &desired.host);
+    }
+    Bookkeeping::change(state, remembered, is_explicit)?;
     if desired.settings.is_some() {
         Binding::claim(state, &desired.generation.id)?;
     }
     Ok(())
+}
+
+fn warn_of_choices(context: &Context, remembered: &Remembered, host: &Host) {
+    if let Some(exposure) = remembered.settings.listen.and_then(ListenAddress::exposure) {
+        let advice = ListenAddress::ADVICE;
+        context.report.warn(&format!("{exposure}\n  {advice}"));
+    }
+    for recipient in &remembered.recipients {
+        if let Some(why) = recipient.obstacle(host) {
+            context.report.warn(&why);
+        }
+    }
 }
 
 fn warn_of_returning_parts(context: &Context, generation: &Generation) -> Result<()> {

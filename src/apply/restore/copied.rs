@@ -113,6 +113,9 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
         state.bookkeeping(),
         state.probation(),
         state.stability(),
+        state.home_id_path(),
+        state.feedback(),
+        state.outbox(),
     ] {
         files::remove(&path)?;
     }

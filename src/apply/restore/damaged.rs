@@ -80,7 +80,7 @@ fn items(state: &State) -> Vec<Item> {
         Item::essential::<Ledger>(state.ledger()),
         Item::essential::<Vault>(state.secrets()),
         Item::essential::<IgnoredAny>(state.variables_path()).or_lose(
-            "the gateway's PATH and proxies are forgotten",
+            "the gateway's PATH and proxies are forgotten, and so is who is notified",
             "run `hermesctl apply` from your usual shell",
         ),
         Item::essential::<IgnoredAny>(state.remembered_path()).or_lose(

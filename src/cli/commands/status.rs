@@ -26,6 +26,9 @@ pub struct DoctorArgs {
     /// How long to wait for its answer, such as 90s or 2m
     #[arg(long, default_value = "60s", value_name = "DURATION", requires = "ask")]
     timeout: Period,
+    /// Also send a test message to each [[notify]] of hermesctl.toml
+    #[arg(long)]
+    notify: bool,
 }
 
 impl StatusArgs {
@@ -43,7 +46,7 @@ impl StatusArgs {
 
 impl DoctorArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let findings = diagnose(&session.context()?, self.ask.then_some(self.timeout));
+        let findings = diagnose(&session.context()?, self.ask.then_some(self.timeout), self.notify);
         Ok(doctor_answer(&findings))
     }
 }

@@ -138,7 +138,10 @@ impl RunArgs {
         if self.detach {
             detach_supervisor(&context.profile)?;
         } else {
-            become_supervisor(&context, self.runs_under())?;
+            let runs_under = self.runs_under();
+            let terminal = session.terminal;
+            let echoes = runs_under == RunsUnder::Foreground && !terminal.json && !terminal.quiet;
+            become_supervisor(&context, runs_under, echoes)?;
         }
         Ok(Answer::done(&json, ""))
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::supervisor::TRY_LATER;
+use crate::supervisor::{REJECTED, TRY_LATER};
 
 /// The version of the JSON answers.
 const SCHEMA: u32 = 1;
@@ -21,6 +21,8 @@ pub enum Exit {
     RollbackFailed = 6,
     /// Only for the supervisor, from a job.
     TryLater = TRY_LATER as isize,
+    /// Only for the supervisor, from the child that sends a parcel.
+    Rejected = REJECTED as isize,
 }
 
 /// The same result twice: as JSON for programs, and as text for people.

@@ -9,17 +9,16 @@ use std::time::Duration;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use serde_json::Value;
 
 use super::answer::{Answer, Exit};
 use crate::health::Failure;
-use crate::logs::Redactor;
+use crate::logs::{Redactor, hide_in_json};
 use crate::model::{AfterChange, Reporter, Secret, is_caused_by};
 use crate::os::interrupt;
 
 /// The user's terminal, or whatever takes our output in its place.
 pub struct Terminal {
-    quiet: bool,
+    pub quiet: bool,
     pub verbose: bool,
     pub json: bool,
     bars: MultiProgress,
@@ -80,45 +79,13 @@ impl Terminal {
 
     pub fn answer(&self, answer: &Answer) {
         let text = if self.json {
-            format!("{:#}", self.redact_json(answer.json()))
+            format!("{:#}", hide_in_json(answer.json(), &|text| self.redact(text)))
         } else {
             self.redact(answer.text.trim_end())
         };
         // A reader that has gone, as after `| head`, is no error.
         if !text.is_empty() {
             let _ = writeln!(std::io::stdout(), "{text}");
-        }
-    }
-
-    /// Only prose is redacted: a secret that happens to equal a version or a tier must not spoil
-    /// that field.
-    fn redact_json(&self, value: Value) -> Value {
-        let field = |(key, value): (String, Value)| match value {
-            Value::String(_)
-                if [
-                    "version",
-                    "tier",
-                    "state",
-                    "owner",
-                    "outcome",
-                    "generation",
-                    "kind",
-                    "cause",
-                ]
-                .contains(&key.as_str()) =>
-            {
-                (key, value)
-            }
-            _ => (key, self.redact_json(value)),
-        };
-        match value {
-            Value::String(text) => self.redact(&text).into(),
-            Value::Array(items) => items
-                .into_iter()
-                .map(|item| self.redact_json(item))
-                .collect(),
-            Value::Object(map) => Value::Object(map.into_iter().map(field).collect()),
-            other => other,
         }
     }
 

@@ -16,6 +16,8 @@ pub struct ChannelChoice {
     pub track: Option<String>,
     /// `None` if the user has not said.
     pub follow: Option<bool>,
+    /// Whether to tell the publisher how each release went. `None` if the user has not said.
+    pub report: Option<bool>,
     /// A publisher's installer follows unless it is told not to, and moves an old copy of its
     /// plugin aside.
     pub is_from_installer: bool,
@@ -76,6 +78,7 @@ impl ChannelChoice {
             public_keys: channel.keys.iter().map(ToString::to_string).collect(),
             track: self.track.clone(),
             follow: self.follow.or(follow_by_default),
+            report: self.report,
             keeps_choices: before.is_some_and(|plugin| plugin.channel.is_some()),
         }))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::redirect::Policy;
-use reqwest::{Identity, NoProxy, Proxy, StatusCode, header};
+use reqwest::{Identity, Method, NoProxy, Proxy, StatusCode, header};
 use url::Url;
 
 use super::certificates::{read_certificates, read_pem};
@@ -92,6 +92,21 @@ impl Http {
             }
             visited.push(url.clone());
         }
+    }
+
+    /// Sends JSON, and gives the answer's status. It follows no redirect, and uses no login but the
+    /// one in the address. An address on this machine is never sent to a proxy.
+    pub fn send_json(&self, method: Method, url: &Url, json: String) -> Result<StatusCode> {
+        let client = if is_local(url) {
+            builder().no_proxy().redirect(Policy::none()).build()?
+        } else {
+            self.client_for(url)?.clone()
+        };
+        let request = client
+            .request(method, url.clone())
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(json);
+        Ok(request.send().map_err(reqwest::Error::without_url)?.status())
     }
 
     /// A login that is kept apart from the address is sent only to a server that refuses without it.
@@ -216,16 +231,19 @@ pub fn prepare_tls() {
 
 /// For an address that is no package's. One on this machine is never sent to a proxy.
 pub fn direct_client(url: &Url) -> Result<Client> {
-    let is_local = match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        _ => url.host_str() == Some("localhost"),
-    };
     let mut builder = builder();
-    if is_local {
+    if is_local(url) {
         builder = builder.no_proxy();
     }
     Ok(builder.build()?)
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        _ => url.host_str() == Some("localhost"),
+    }
 }
 
 fn builder() -> ClientBuilder {

@@ -13,6 +13,7 @@ use super::signed::{
     ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, SEAL_FILE, SUMS_FILE, Seal, Sums,
     version_folder,
 };
+use super::staged::StagedRecord;
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::spec::{Artifact, Channel, Manifest, PRE_RELEASE_TRACK, Source, WheelName};
 
@@ -30,6 +31,12 @@ pub struct Release {
     pub version: Version,
     pub folder: String,
     pub files: Sums,
+    /// The staged version that the channel had for this home then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    staged: Option<Version>,
+    /// Where its publisher takes reports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_url: Option<Url>,
 }
 
 /// The newest record that was seen at each address.
@@ -42,13 +49,16 @@ pub struct SeenRecords {
 struct Sighting {
     store: String,
     sequence: u64,
+    /// The sequence number of the newest staged record that went with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    staged: Option<u64>,
 }
 
 impl SeenRecords {
     /// Refuses a record that is older than one seen before, or is from another store. A store's
     /// identity in the address overrules the one that was seen first.
     pub fn admit(&mut self, channel: &Channel, store: &str, sequence: u64) -> Result<()> {
-        let key = format!("{} {}", channel.base, channel.track);
+        let key = Self::key(channel);
         let before = self.channels.get(&key);
         if let Some(known) = channel
             .store
@@ -76,14 +86,34 @@ impl SeenRecords {
                 "a cache may be serving an old copy; if that lasts, tell the publisher",
             ));
         }
-        self.channels.insert(
-            key,
-            Sighting {
-                store: store.to_owned(),
-                sequence,
-            },
-        );
+        let same = before.filter(|seen| seen.store == store && seen.sequence == sequence);
+        let sighting = Sighting {
+            store: store.to_owned(),
+            sequence,
+            staged: same.and_then(|seen| seen.staged),
+        };
+        self.channels.insert(key, sighting);
         Ok(())
+    }
+
+    /// The same for what goes with the record that was admitted last. Without this, an old copy
+    /// could bring back a withdrawn release, and a hidden file could take away a good one.
+    fn admit_staged(&mut self, channel: &Channel, sequence: Option<u64>) -> Result<()> {
+        let Some(seen) = self.channels.get_mut(&Self::key(channel)) else {
+            return Ok(());
+        };
+        if sequence < seen.staged {
+            return Err(problem(
+                "its staged record is missing, or is a replay of an older one",
+                "a cache may be serving an old copy; if that lasts, tell the publisher",
+            ));
+        }
+        seen.staged = sequence;
+        Ok(())
+    }
+
+    fn key(channel: &Channel) -> String {
+        format!("{} {}", channel.base, channel.track)
     }
 }
 
@@ -129,11 +159,37 @@ impl ChannelClient<'_> {
             .with_context(|| self.refused())
     }
 
+    /// The release that is being rolled out beside `record`, whomever it is for.
+    pub fn staged(&self, record: &ChannelRecord, seen: &mut SeenRecords) -> Result<Option<StagedRecord>> {
+        let name = StagedRecord::file_name(&record.channel);
+        let bytes = self.fetcher.read(&self.channel.base.join(&name))?;
+        let mut check = || {
+            let staged = StagedRecord::open(bytes.as_deref().unwrap_or_default(), record, &self.channel.keys)?;
+            seen.admit_staged(self.channel, staged.as_ref().map(|it| it.sequence))?;
+            anyhow::Ok(staged)
+        };
+        check().with_context(|| self.refused())
+    }
+
     /// The release that the record points at, or the store's `version`.
     pub fn release(&self, record: &ChannelRecord, version: Option<&Version>) -> Result<Release> {
-        let other = version.filter(|version| **version != record.release.version);
-        let folder = other.map_or(record.release.folder.clone(), version_folder);
-        let version = other.unwrap_or(&record.release.version).clone();
+        self.release_with(record, None, version)
+    }
+
+    /// The same, where `staged` has reached this home and takes the place of the record's release.
+    pub fn release_with(
+        &self,
+        record: &ChannelRecord,
+        staged: Option<&StagedRecord>,
+        version: Option<&Version>,
+    ) -> Result<Release> {
+        let (offered, report_url) = match staged {
+            Some(staged) => (&staged.release, &staged.report_url),
+            None => (&record.release, &record.report_url),
+        };
+        let other = version.filter(|version| **version != offered.version);
+        let folder = other.map_or(offered.folder.clone(), version_folder);
+        let version = other.unwrap_or(&offered.version).clone();
         let read = |name: &str| {
             let missing = || {
                 problem(
@@ -147,7 +203,7 @@ impl ChannelClient<'_> {
         };
         let sums = read(SUMS_FILE)?;
         let is_vouched_for = match other {
-            None => Sha256::of(&sums) == record.release.sums,
+            None => Sha256::of(&sums) == offered.sums,
             Some(_) => {
                 let seal = Seal::open(&sums, &read(SEAL_FILE)?, &self.channel.keys)
                     .with_context(|| self.refused())?;
@@ -170,6 +226,8 @@ impl ChannelClient<'_> {
             files: Sums::parse(&sums)?,
             version,
             folder,
+            staged: staged.map(|staged| staged.release.version.clone()),
+            report_url: report_url.clone(),
         })
     }
 
@@ -196,6 +254,12 @@ impl ChannelClient<'_> {
 }
 
 impl Release {
+    /// Whether the channel has had nothing new for this home since this was taken.
+    pub fn is_as_of(&self, record: &ChannelRecord, staged: Option<&StagedRecord>) -> bool {
+        let offered = staged.map(|staged| &staged.release.version);
+        self.sequence == record.sequence && self.staged.as_ref() == offered
+    }
+
     /// Whether this can still stand for what the file asks.
     pub fn answers(&self, channel: &Channel) -> bool {
         channel

@@ -10,14 +10,18 @@ mod folder_files;
 mod git;
 mod pin;
 mod private_files;
+mod report;
 mod requirements;
 mod signed;
+mod staged;
 
 pub use self::channel::{ChannelClient, Release, SeenRecords};
 pub use self::fetch::{Fetcher, Unavailable, Verified, ensure_hash, is_out_of_reach};
 pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};
+pub use self::report::{ErrorClass, ReleaseOutcome, Report};
+pub use self::staged::{HomeId, RolloutState, StagedRecord};
 pub use self::requirements::unknown_extra;
 pub use self::signed::{
     ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal,

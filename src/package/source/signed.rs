@@ -8,7 +8,9 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use minisign::SignatureBox;
 use pep440_rs::Version;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::edit::{text, versioned};
 use crate::model::{PackageName, Sha256, problem};
@@ -32,6 +34,13 @@ pub struct ChannelRecord {
     pub previous: Vec<ReleasePointer>,
     /// The version that this record rolled back from.
     pub withdrawn: Option<Version>,
+    /// Where clients that opt in put their reports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_url: Option<Url>,
+    /// Whether the stable channel overtook this one. It then goes wherever that one goes, until a
+    /// release is published to it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_overtaken: bool,
     pub sequence: u64,
     pub at: Timestamp,
 }
@@ -71,14 +80,7 @@ impl ChannelRecord {
     }
 
     pub fn open(bytes: &[u8], channel: &str, keys: &[PublicKey]) -> Result<Self> {
-        let (line, signature) = bytes.split_at(
-            bytes
-                .iter()
-                .position(|byte| *byte == b'\n')
-                .map_or(0, |at| at + 1),
-        );
-        verify(line, signature, keys)?;
-        let record: Self = versioned::parse(line, Path::new(&Self::file_name(channel)))?;
+        let record: Self = open_line(bytes, &Self::file_name(channel), keys)?;
         ensure!(
             record.channel == channel,
             "it was signed for the channel `{}`",
@@ -125,6 +127,14 @@ impl Sums {
     }
 }
 
+/// Reads one line of JSON that has its signature below it. `name` is only for messages.
+pub(super) fn open_line<T: DeserializeOwned>(bytes: &[u8], name: &str, keys: &[PublicKey]) -> Result<T> {
+    let line_end = bytes.iter().position(|byte| *byte == b'\n');
+    let (line, signature) = bytes.split_at(line_end.map_or(0, |at| at + 1));
+    verify(line, signature, keys)?;
+    versioned::parse(line, Path::new(name))
+}
+
 /// Gives the signature's trusted comment.
 fn verify(bytes: &[u8], signature: &[u8], keys: &[PublicKey]) -> Result<String> {
     let bad = || {
@@ -150,7 +160,7 @@ fn verify(bytes: &[u8], signature: &[u8], keys: &[PublicKey]) -> Result<String> 
     signature.trusted_comment().map_err(|_| bad())
 }
 
-fn ensure_inside(path: &str) -> Result<()> {
+pub(super) fn ensure_inside(path: &str) -> Result<()> {
     let is_name =
         |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':', '\0']);
     ensure!(

@@ -71,6 +71,7 @@ impl Driver<'_> {
             &self.context.profile,
             self.generation_reader.working_dir.clone(),
             self.record.is_forced,
+            self.echo.is_some(),
             on_exit,
         );
         self.record.is_spawning = false;

@@ -22,7 +22,7 @@ use crate::apply::Journal;
 use crate::health::watched;
 use crate::hermes::{Home, gateway};
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
-use crate::logs::Stream;
+use crate::logs::{Echo, Stream};
 use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, signals};
 use crate::profile::{Context, Profile};
@@ -68,6 +68,8 @@ pub struct Driver<'a> {
     settled_journals: BTreeMap<String, Option<Stamp>>,
     /// Lines wait until the gateway has been seen to, since redacting them reads files.
     unlogged: Vec<(ZonedDateTime, String)>,
+    /// Set if the log also goes to standard output.
+    echo: Option<Echo>,
     generation_reader: GenerationReader,
     stability_file: StabilityFile,
     served_stability_files: BTreeMap<String, StabilityFile>,
@@ -83,6 +85,7 @@ impl<'a> Driver<'a> {
         context: &'a Context<'a>,
         guard: HomeGuard,
         runs_under: RunsUnder,
+        echo: Option<Echo>,
         inputs: Sender<DriverInput>,
     ) -> Self {
         let last = SupervisorRecord::last(&context.profile.state);
@@ -126,6 +129,7 @@ impl<'a> Driver<'a> {
             served_stability_files: BTreeMap::new(),
             is_served: false,
             unlogged: Vec::new(),
+            echo,
             generation_reader: GenerationReader::default(),
             is_done: false,
         }
@@ -264,7 +268,7 @@ impl<'a> Driver<'a> {
     fn called(&mut self, profile: &str, call: MonitorEvent) -> Event {
         match call {
             MonitorEvent::Event(reported) => return reported,
-            MonitorEvent::Trouble(trouble) => self.note_trouble(profile, "checks", trouble),
+            MonitorEvent::Trouble(subject, trouble) => self.note_trouble(profile, subject, trouble),
             MonitorEvent::FileStill(stamp) => {
                 self.jobs.file_stamps.insert(profile.to_owned(), stamp);
             }
@@ -326,11 +330,7 @@ impl<'a> Driver<'a> {
         let key = SupervisorRecord::trouble_key(self.as_served(profile), subject);
         let own = &self.context.profile;
         match trouble {
-            Some(text) => {
-                let mut redactor = own.redactor();
-                redactor.learn(own.secrets_of_siblings());
-                self.record.troubles.insert(key, redactor.hide_all(&text))
-            }
+            Some(text) => self.record.troubles.insert(key, own.gateway_redactor().hide_all(&text)),
             None => self.record.troubles.remove(&key),
         };
     }
@@ -428,8 +428,10 @@ impl<'a> Driver<'a> {
             .conceal(self.context.profile.secrets_of_siblings());
         let log = self.context.profile.log(Stream::Supervisor);
         for (at, line) in self.unlogged.drain(..) {
-            self.context.report.say(&line);
-            let _ = log.append(&at, &line);
+            if self.echo.is_none() {
+                self.context.report.say(&line);
+            }
+            let _ = log.append_and_echo(&at, &line, self.echo.as_ref());
         }
     }
 }

@@ -1,0 +1,44 @@
+//! `[[notify]]` in `hermesctl.toml`: who is told of an incident.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::value::ValueSpec;
+
+/// One `[[notify]]` table.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "NotifyTable")]
+pub enum NotifySpec {
+    Webhook(ValueSpec),
+    Command(Vec<String>),
+    Hermes(String),
+}
+
+/// Who is told of an incident. It has exactly one of its keys.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct NotifyTable {
+    /// An address that takes the message as JSON, by POST.
+    webhook: Option<ValueSpec>,
+    /// A program and its arguments. It gets the message as JSON on its standard input.
+    command: Option<Vec<String>>,
+    /// A target of `hermes send`, such as "telegram" or "slack:#ops".
+    hermes: Option<String>,
+}
+
+impl TryFrom<NotifyTable> for NotifySpec {
+    type Error = &'static str;
+
+    fn try_from(table: NotifyTable) -> Result<Self, Self::Error> {
+        match (table.webhook, table.command, table.hermes) {
+            (Some(address), None, None) => Ok(Self::Webhook(address)),
+            (None, Some(words), None) if words.is_empty() => Err("`command` names no program"),
+            (None, Some(words), None) => Ok(Self::Command(words)),
+            (None, None, Some(target)) if target.trim().is_empty() => {
+                Err("`hermes` names no platform, such as \"telegram\"")
+            }
+            (None, None, Some(target)) => Ok(Self::Hermes(target)),
+            _ => Err("each [[notify]] needs exactly one of `webhook`, `command` and `hermes`"),
+        }
+    }
+}

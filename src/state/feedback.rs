@@ -1,0 +1,88 @@
+//! What a home keeps for staged rollouts: its random id, and how each release went.
+
+use anyhow::Result;
+use pep440_rs::Version;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::layout::State;
+use crate::edit::versioned;
+use crate::model::Label;
+use crate::package::{HomeId, ReleaseOutcome};
+
+const KEPT_RESULTS: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+struct StoredId {
+    id: HomeId,
+}
+
+/// How the last releases went, of the plugins that have `report = true`. Applies write it, and the
+/// supervisor sends the reports.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Feedback {
+    /// The latest last.
+    pub results: Vec<ReleaseResult>,
+}
+
+/// How one release went, as far as an apply could tell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReleaseResult {
+    pub label: Label,
+    pub version: Version,
+    pub report_url: Url,
+    #[serde(flatten)]
+    pub outcome: ReleaseOutcome,
+}
+
+impl State {
+    /// `None` until the home has something from a channel.
+    pub fn home_id(&self) -> Result<Option<HomeId>> {
+        let stored: Option<StoredId> = versioned::read_unless_damaged(&self.home_id_path())?;
+        Ok(stored.map(|stored| stored.id))
+    }
+
+    /// The caller holds the apply lock.
+    pub fn ensure_home_id(&self) -> Result<()> {
+        if self.home_id()?.is_none() {
+            let id = HomeId::random()?;
+            versioned::write(&self.home_id_path(), &StoredId { id })?;
+        }
+        Ok(())
+    }
+}
+
+impl Feedback {
+    pub fn load(state: &State) -> Result<Self> {
+        Ok(versioned::read_unless_damaged(&state.feedback())?.unwrap_or_default())
+    }
+
+    /// Loads, changes and, only if that made a difference, saves. The caller holds the apply lock.
+    pub fn update(state: &State, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let before = Self::load(state)?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before {
+            Ok(())
+        } else {
+            versioned::write(&state.feedback(), &after)
+        }
+    }
+
+    /// It takes the place of an earlier result of the same release.
+    pub fn add(&mut self, result: ReleaseResult) {
+        if self.results.contains(&result) {
+            return;
+        }
+        self.results.retain(|other| !other.is_same_release(&result));
+        self.results.push(result);
+        self.results
+            .drain(..self.results.len().saturating_sub(KEPT_RESULTS));
+    }
+}
+
+impl ReleaseResult {
+    pub fn is_same_release(&self, other: &Self) -> bool {
+        self.label == other.label && self.version == other.version
+    }
+}

@@ -1,0 +1,51 @@
+//! `[supervisor] listen`: `/metrics`, `/healthz` and `/status`, for a monitor to read.
+
+mod board;
+mod metrics;
+mod pages;
+mod server;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::board::{Board, Reading};
+use self::pages::Pages;
+use self::server::Server;
+use super::events::MonitorEvent;
+use crate::profile::Profile;
+use crate::spec::ListenAddress;
+
+/// A server at each address that one of the gateway's profiles asks for. Each shows all of them.
+#[derive(Default)]
+pub struct Listeners {
+    servers: BTreeMap<ListenAddress, Server>,
+    trouble: Option<String>,
+}
+
+impl Listeners {
+    /// Starts and stops servers. An address that is taken is tried again at each call.
+    pub fn follow(&mut self, wanted: &BTreeSet<ListenAddress>, own: &Profile, board: &Board) -> Vec<MonitorEvent> {
+        self.servers.retain(|address, _| wanted.contains(address));
+        let mut lines = Vec::new();
+        let mut trouble = None;
+        for address in wanted {
+            if self.servers.contains_key(address) {
+                continue;
+            }
+            match Server::start(address.0, Pages::new(own.clone(), board.clone())) {
+                Ok(server) => {
+                    self.servers.insert(*address, server);
+                    lines.push(format!("serving /metrics, /healthz and /status at http://{address}"));
+                    lines.extend(address.exposure().map(|why| format!("warning: {why}")));
+                }
+                Err(error) => trouble = Some(format!("cannot listen at {address}: {error}")),
+            }
+        }
+        let mut calls: Vec<_> = lines.into_iter().map(MonitorEvent::Log).collect();
+        if trouble != self.trouble {
+            calls.extend(trouble.clone().map(MonitorEvent::Log));
+            calls.push(MonitorEvent::Trouble("listening", trouble.clone()));
+            self.trouble = trouble;
+        }
+        calls
+    }
+}

@@ -1,0 +1,212 @@
+//! Decides when an incident begins and when it is over, so that each is told once. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::conditions::{Condition, conditions, is_serving, plugin_recovery};
+use super::message::{EventKind, Notice};
+use crate::model::GenerationId;
+use crate::state::{HistoryEvent, HoldPart, Outcome};
+use crate::supervisor::observation::Observation;
+
+/// How far back the history is told when it is not known what has been.
+const RECENT: Duration = Duration::from_secs(600);
+
+/// The incidents that have been told, and are not over.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Incidents {
+    open: Vec<Incident>,
+    /// The time of the last event in the history that has been dealt with.
+    last_event: Option<Timestamp>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Incident {
+    cause: Cause,
+    since: Timestamp,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Cause {
+    Condition(Condition),
+    /// It lasts for as long as any of these parts is held.
+    Rollback {
+        subject: String,
+        generation: GenerationId,
+        held: Vec<HoldPart>,
+    },
+}
+
+/// How long each condition has been seen to hold, and each open incident to be over. Time in which
+/// that was not known counts for neither.
+#[derive(Default)]
+pub struct Streaks {
+    bad: BTreeMap<Condition, Duration>,
+    good: BTreeMap<Cause, Duration>,
+}
+
+/// The times of one step.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub now: Timestamp,
+    /// Since the step before.
+    pub elapsed: Duration,
+    /// How long a check must fail, and a recovery must last.
+    pub patience: Duration,
+}
+
+impl Incidents {
+    /// `seen` is an error if the checks could not be run.
+    pub fn step(&mut self, seen: Result<&Observation, &str>, streaks: &mut Streaks, timing: Timing) -> Vec<Notice> {
+        let holding = match seen {
+            Ok(observation) => conditions(observation),
+            Err(why) => BTreeMap::from([(Condition::Unchecked, why.to_owned())]),
+        };
+        let mut notices = Vec::new();
+        match seen {
+            Ok(observation) => {
+                streaks.bad.retain(|it, _| holding.contains_key(it) || it.recovery(observation).is_none());
+                notices.extend(self.open_rollbacks(observation, timing.now));
+                notices.extend(self.close(observation, &holding, streaks, timing));
+            }
+            Err(_) => streaks.good.clear(),
+        }
+        for (condition, detail) in holding {
+            let needs_patience = condition.event() == EventKind::FailingCheck;
+            let has_lasted = lengthen(&mut streaks.bad, &condition, timing);
+            let cause = Cause::Condition(condition);
+            if (has_lasted || !needs_patience) && self.open.iter().all(|it| it.cause != cause) {
+                let incident = Incident { cause, since: timing.now };
+                notices.push(incident.notice(detail, false));
+                self.open.push(incident);
+            }
+        }
+        notices
+    }
+
+    fn close(
+        &mut self,
+        observation: &Observation,
+        holding: &BTreeMap<Condition, String>,
+        streaks: &mut Streaks,
+        timing: Timing,
+    ) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        self.open.retain(|incident| {
+            let recovery = match &incident.cause {
+                Cause::Condition(condition) if holding.contains_key(condition) => None,
+                Cause::Condition(condition) => condition.recovery(observation),
+                Cause::Rollback { held, .. } => rollback_recovery(held, observation),
+            };
+            let Some(detail) = recovery else {
+                streaks.good.remove(&incident.cause);
+                return true;
+            };
+            if !lengthen(&mut streaks.good, &incident.cause, timing) {
+                return true;
+            }
+            notices.push(incident.notice(detail, true));
+            false
+        });
+        streaks.good.retain(|cause, _| self.open.iter().any(|it| it.cause == *cause));
+        notices
+    }
+
+    fn open_rollbacks(&mut self, observation: &Observation, now: Timestamp) -> Vec<Notice> {
+        let events = &observation.history.events;
+        let first_new = match events.iter().rposition(|it| Some(it.at) == self.last_event) {
+            Some(last) => last + 1,
+            None => events.partition_point(|it| it.at + RECENT < now),
+        };
+        self.last_event = events.last().map(|event| event.at);
+        let went_back = events[first_new..]
+            .iter()
+            .filter(|it| matches!(it.outcome, Outcome::RolledBack | Outcome::RollbackFailed));
+        went_back.filter_map(|event| self.open_rollback(event, observation)).collect()
+    }
+
+    /// `None` if the same change has been tried again, and has failed again. A change that left
+    /// nothing held, such as a failed `install`, is over as soon as it is told.
+    fn open_rollback(&mut self, event: &HistoryEvent, observation: &Observation) -> Option<Notice> {
+        let is_same_change = |it: &Incident| matches!(&it.cause, Cause::Rollback { generation, .. } if *generation == event.generation);
+        if self.open.iter().any(is_same_change) {
+            return None;
+        }
+        let holds = observation.history.holds.iter();
+        let held: Vec<HoldPart> = holds
+            .filter(|hold| Some(&hold.reason) == event.error.as_ref())
+            .map(|hold| hold.part.clone())
+            .collect();
+        let is_lasting = !held.is_empty();
+        // A later change to the same parts takes the place of the earlier one.
+        self.open.retain(|it| !matches!(&it.cause, Cause::Rollback { held: earlier, .. } if *earlier == held));
+        let incident = Incident {
+            cause: Cause::Rollback {
+                subject: rollback_subject(event),
+                generation: event.generation.clone(),
+                held,
+            },
+            since: event.at,
+        };
+        let notice = incident.notice(rollback_detail(event), false);
+        if is_lasting {
+            self.open.push(incident);
+        }
+        Some(notice)
+    }
+}
+
+impl Incident {
+    fn notice(&self, detail: String, is_recovery: bool) -> Notice {
+        let (event, subject) = match &self.cause {
+            Cause::Condition(condition) => (condition.event(), condition.subject()),
+            Cause::Rollback { subject, .. } => (EventKind::Rollback, subject.clone()),
+        };
+        Notice { event, subject, is_recovery, since: self.since, detail }
+    }
+}
+
+/// Whether the streak has now lasted for long enough. It begins at zero.
+fn lengthen<K: Ord + Clone>(streaks: &mut BTreeMap<K, Duration>, key: &K, timing: Timing) -> bool {
+    let length = streaks
+        .entry(key.clone())
+        .and_modify(|length| *length += timing.elapsed)
+        .or_default();
+    *length >= timing.patience
+}
+
+fn rollback_subject(event: &HistoryEvent) -> String {
+    let labels: Vec<&str> = event.changed.iter().map(|label| label.as_str()).collect();
+    if labels.is_empty() {
+        "the setup".into()
+    } else {
+        labels.join(", ")
+    }
+}
+
+fn rollback_detail(event: &HistoryEvent) -> String {
+    let mut lines = Vec::new();
+    if event.outcome == Outcome::RollbackFailed {
+        lines.push("The way back failed too.".to_owned());
+    }
+    for label in &event.changed {
+        lines.extend(event.plugins.get(label).map(|version| format!("Tried {label} {version}.")));
+    }
+    lines.extend(event.error.clone());
+    lines.join("\n")
+}
+
+fn rollback_recovery(held: &[HoldPart], observation: &Observation) -> Option<String> {
+    let Observation { health, history, .. } = observation;
+    if !is_serving(health) || history.holds.iter().any(|hold| held.contains(&hold.part)) {
+        return None;
+    }
+    let labels = held.iter().filter_map(HoldPart::label);
+    let lines: Option<Vec<String>> = labels.map(|label| plugin_recovery(label, health)).collect();
+    Some(lines?.join("\n"))
+}

@@ -1,0 +1,158 @@
+//! Which notices a run of observations gives.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::incidents::{Incidents, Streaks, Timing};
+use crate::health::samples::model;
+use crate::health::{Failure, failing_at, live};
+use crate::model::{AgentPart, GatewayState, GenerationId, PartId, PartKind, PartState, Tier};
+use crate::state::{ProbationProgress, ProbationResult};
+use crate::supervisor::observation::sample::Scene;
+
+fn healthy() -> Scene {
+    Scene::with(live(&[]))
+}
+
+fn failing() -> Scene {
+    Scene::with(failing_at(Tier::Live))
+}
+
+fn stopped(outage: Option<&'static str>) -> Scene {
+    let mut scene = Scene::with(failing_at(Tier::Loaded));
+    scene.health.state = GatewayState::Stopped;
+    scene.outage = outage;
+    scene
+}
+
+fn crashing() -> Scene {
+    let mut scene = stopped(Some("it exited with code 1"));
+    scene.health.crash_loop = Some(Failure::without_hint("it keeps crashing"));
+    scene
+}
+
+fn crashing_on_probation() -> Scene {
+    let mut scene = crashing();
+    scene.stability.probations.push(ProbationProgress {
+        id: 1,
+        watched: Duration::ZERO,
+        crashes: 3,
+        result: Some(ProbationResult::Failed { reason: "crashes".into(), is_transient: false }),
+    });
+    scene
+}
+
+fn quarantined(mut scene: Scene) -> Scene {
+    let zero = Duration::ZERO;
+    let entry = json!({ "fingerprint": "0".repeat(64), "how": "ended", "trial": zero, "attempts": 0 });
+    scene.stability.quarantine.insert("notes".into(), serde_json::from_value(entry).unwrap());
+    scene
+}
+
+fn with_broken_config() -> Scene {
+    let mut scene = Scene::with(failing_at(Tier::Enabled));
+    scene.health.agent = vec![AgentPart::new(PartId::only(PartKind::Config), PartState::Failing, None)];
+    scene
+}
+
+fn without_model(is_lost: bool) -> Scene {
+    let mut scene = healthy();
+    scene.health.agent = model(PartState::Failing);
+    scene.health.agent[0].lost = is_lost;
+    scene
+}
+
+/// With one rollback of each of these versions in its history.
+fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
+    let mut scene = healthy();
+    for (second, version) in versions.iter().enumerate() {
+        let event = json!({
+            "at": Timestamp::from_second(second as i64).unwrap(),
+            "command": "follow",
+            "outcome": "rolled-back",
+            "generation": GenerationId::of(version),
+            "plugins": { "notes": version },
+            "changed": ["notes"],
+            "error": "no",
+        });
+        scene.history.events.push(serde_json::from_value(event).unwrap());
+    }
+    if is_held {
+        let hold = json!({ "part": "plugins.notes", "reason": "no", "attempts": 0 });
+        scene.history.holds.push(serde_json::from_value(hold).unwrap());
+    }
+    scene
+}
+
+/// One letter is one step of a second, and `|` is a restart of the supervisor. A check must fail,
+/// and a recovery last, for two seconds.
+fn told(script: &str) -> String {
+    let mut incidents = Incidents::default();
+    let mut streaks = Streaks::default();
+    let timing = Timing {
+        now: Timestamp::from_second(60).unwrap(),
+        elapsed: Duration::from_secs(1),
+        patience: Duration::from_secs(2),
+    };
+    let mut told = Vec::new();
+    for (step, letter) in script.chars().enumerate() {
+        let scene = match letter {
+            '|' => {
+                incidents = serde_json::from_value(json!(incidents)).unwrap();
+                streaks = Streaks::default();
+                continue;
+            }
+            '.' | '?' => healthy(),
+            'f' => failing(),
+            's' => stopped(None),
+            'd' => stopped(Some("it cannot start")),
+            'c' => crashing(),
+            'p' => crashing_on_probation(),
+            'q' => quarantined(failing()),
+            't' => quarantined(healthy()),
+            'y' => with_broken_config(),
+            'm' => without_model(false),
+            'M' => without_model(true),
+            '1' => rolled_back(&["2.0"], true),
+            '2' => rolled_back(&["2.0", "2.0"], true),
+            '3' => rolled_back(&["2.0", "2.0", "2.1"], true),
+            'o' => rolled_back(&["2.0"], false),
+            _ => unreachable!(),
+        };
+        let observation = scene.observation();
+        let seen = if letter == '?' { Err("no Hermes") } else { Ok(&observation) };
+        for notice in incidents.step(seen, &mut streaks, timing) {
+            let sign = if notice.is_recovery { '-' } else { '+' };
+            told.push(format!("{step}{sign}{:?} {}", notice.event, notice.subject));
+        }
+    }
+    told.join(", ")
+}
+
+#[test]
+fn each_incident_is_told_once_and_so_is_its_recovery() {
+    for (script, expected) in [
+        ("..ff.ff.ff.", ""),
+        ("fffff....", "2+FailingCheck notes, 7-FailingCheck notes"),
+        ("fff..f..f..f", "2+FailingCheck notes"),
+        ("fff|fff|...|...", "2+FailingCheck notes, 10-FailingCheck notes"),
+        // Restarts of the gateway neither hide a failing check nor pass for its recovery.
+        ("fsfsfsssss", "4+FailingCheck notes"),
+        ("sssss", ""),
+        ("ddd...", "2+FailingCheck the gateway, 5-FailingCheck the gateway"),
+        ("ccccc...", "0+CrashLoop the gateway, 7-CrashLoop the gateway"),
+        ("ppp111", "3+Rollback notes"),
+        ("qqqtttqqq...", "0+Quarantine notes, 11-Quarantine notes"),
+        ("yyyy", "2+FailingCheck Hermes's config"),
+        ("mmmm", ""),
+        ("MMMmmm", "2+FailingCheck the model"),
+        ("???...", "2+FailingCheck the plugins, 5-FailingCheck the plugins"),
+        ("11|11ooo|ooo", "0+Rollback notes, 7-Rollback notes"),
+        ("11o2233", "0+Rollback notes, 5+Rollback notes"),
+        ("oooo|oooo", "0+Rollback notes"),
+    ] {
+        assert_eq!(told(script), expected, "{script}");
+    }
+}

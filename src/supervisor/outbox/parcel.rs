@@ -1,0 +1,162 @@
+//! One thing that is to be sent, and how a child process sends it.
+
+use std::fmt;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use jiff::Timestamp;
+use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::edit::{atomic, text, versioned};
+use crate::hermes::GATEWAY_MARK;
+use crate::model::{Sha256, problem};
+use crate::os::{FileLock, command, files, signals};
+use crate::package::{Given, Http, Network, Report};
+use crate::profile::Profile;
+use crate::spec::Location;
+use crate::state::Recipient;
+use crate::supervisor::notifications::Message;
+
+/// Hands a parcel to the child that sends it.
+pub const PARCEL_VARIABLE: &str = "HERMESCTL_PARCEL";
+const LONGEST_COMPLAINT: usize = 500;
+const PROGRAM_LIMIT: Duration = Duration::from_secs(60);
+
+/// A message for one recipient, or a report for one publisher.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Parcel {
+    /// The fingerprint of where it goes. Parcels with one route are sent in order.
+    pub route: Sha256,
+    pub queued_at: Timestamp,
+    pub content: Content,
+}
+
+/// What is in a parcel.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Content {
+    Message(Message),
+    Report { url: Url, report: Report },
+}
+
+/// The server will never take this one parcel, though it may take the next.
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {0}")]
+pub struct Rejected(StatusCode);
+
+impl Parcel {
+    /// A child that outlives its supervisor may have sent it already. So each child waits for the
+    /// route's last one, and looks at what that noted.
+    pub fn send_once(&self, profile: &Profile) -> Result<()> {
+        let note = profile.state.run(&format!("sent-{}", self.route.name()));
+        let _lock = FileLock::take(&note.with_extension("lock"), || {})?;
+        let fingerprint = Sha256::of_json(self).to_string();
+        if text::read(&note)?.as_ref() == Some(&fingerprint) {
+            return Ok(());
+        }
+        self.send(profile)?;
+        // On a full disk it has been sent all the same.
+        let _ = atomic::write_unsynced(&note, fingerprint.as_bytes(), files::PRIVATE);
+        Ok(())
+    }
+
+    fn send(&self, profile: &Profile) -> Result<()> {
+        match &self.content {
+            Content::Report { url, report } => put_report(profile, url, report),
+            Content::Message(message) => {
+                let recipients = profile.state.remembered()?.recipients;
+                match recipients.iter().find(|it| it.fingerprint() == self.route) {
+                    Some(recipient) => notify(profile, recipient, message),
+                    None => Ok(()),
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Message(_) => f.write_str("a notification"),
+            Self::Report { report, .. } => write!(f, "the report on {}", report.version),
+        }
+    }
+}
+
+/// Sends one message now, and waits for the answer.
+pub fn notify(profile: &Profile, recipient: &Recipient, message: &Message) -> Result<()> {
+    try_to_notify(profile, recipient, message).with_context(|| format!("cannot notify {recipient}"))
+}
+
+fn try_to_notify(profile: &Profile, recipient: &Recipient, message: &Message) -> Result<()> {
+    let env = &profile.state.launch_env(&profile.env);
+    let json = versioned::render(message)?;
+    match recipient {
+        Recipient::Webhook(address) => send_json(profile, Method::POST, &address.value.parse()?, json),
+        Recipient::Command { words, folder } => {
+            let folder = profile.home.dir.join(folder);
+            let (name, arguments) = words.split_first().context("it names no program")?;
+            let mut program = env.command(env.find_program(name, &folder)?);
+            program
+                .args(arguments)
+                .current_dir(folder)
+                .env_remove(GATEWAY_MARK)
+                .env("HERMESCTL_TEXT", &message.text);
+            run_with_input(profile, program, &json)
+        }
+        Recipient::Hermes(target) => {
+            let host = profile.remembered_host()?;
+            if let Some(why) = recipient.obstacle(&host) {
+                return Err(problem(why, "upgrade Hermes, or use a `webhook` or a `command`"));
+            }
+            let mut hermes = host.command_in(env, &profile.home);
+            hermes
+                .args(["send", &format!("--to={target}")])
+                .env("PYTHONIOENCODING", "utf-8");
+            run_with_input(profile, hermes, &message.text)
+        }
+    }
+}
+
+fn run_with_input(profile: &Profile, mut program: Command, input: &str) -> Result<()> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input.as_bytes())?;
+    file.rewind()?;
+    program.stdin(file).env_remove(PARCEL_VARIABLE);
+    let ran = command::run(signals::own_group(&mut program), PROGRAM_LIMIT)?;
+    // The supervisor reads this process's error only after its end, so that must fit in a pipe.
+    ensure!(ran.succeeded(), "{:.LONGEST_COMPLAINT$}", profile.gateway_redactor().hide_all(&ran.complaint()));
+    Ok(())
+}
+
+fn put_report(profile: &Profile, url: &Url, report: &Report) -> Result<()> {
+    let base = Location::from_url(url.clone())?;
+    let json = versioned::render(report)?;
+    let result = match base.join(&report.path()) {
+        Location::Url(url) => send_json(profile, Method::PUT, &url, json),
+        Location::Path(path) => write_report(&path, &json),
+    };
+    result.with_context(|| format!("cannot report to {base}"))
+}
+
+fn write_report(path: &Path, json: &str) -> Result<()> {
+    fs_err::create_dir_all(path.with_file_name(""))?;
+    atomic::write(path, json.as_bytes(), files::READABLE)
+}
+
+fn send_json(profile: &Profile, method: Method, url: &Url, json: String) -> Result<()> {
+    let env = &profile.state.launch_env(&profile.env);
+    let http = Http::new(env, Network::read(env, &Given::default()));
+    match http.send_json(method, url, json)? {
+        status if status.is_success() => Ok(()),
+        status @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY) => {
+            bail!(Rejected(status))
+        }
+        status => bail!("the server answered {status}"),
+    }
+}
