@@ -46,11 +46,17 @@ pub fn note_refusal(
         return;
     }
     let before = &current.origin.wanted;
-    let new_count = tried.plugins.keys().filter(|it| differs(tried, before, it)).count();
+    let new_count = tried
+        .plugins
+        .keys()
+        .filter(|it| differs(tried, before, it))
+        .count();
     // Of two releases that came together, it is not known which was at fault.
     if new_count == 1 {
         let refused = ReleaseOutcome::Refused(ErrorClass::Install);
-        note(context, tried, |label| differs(tried, before, label).then_some(refused));
+        note(context, tried, |label| {
+            differs(tried, before, label).then_some(refused)
+        });
     }
 }
 
@@ -58,7 +64,11 @@ impl Ending<'_> {
     fn outcome_of(&self, label: &Label) -> Option<ReleaseOutcome> {
         let is_new = differs(self.tried, self.before, label);
         let is_undone = differs(self.tried, self.after, label);
-        let is_healthy = self.health.plugins.get(label).is_some_and(|it| it.status.healthy);
+        let is_healthy = self
+            .health
+            .plugins
+            .get(label)
+            .is_some_and(|it| it.status.healthy);
         match self.outcome {
             Outcome::Proven | Outcome::Unchanged if is_healthy => Some(ReleaseOutcome::Proven),
             Outcome::RolledBack | Outcome::RollbackFailed if is_undone => {
@@ -78,7 +88,9 @@ impl Ending<'_> {
             return Some(ErrorClass::Install);
         };
         match &failure.subject {
-            Some(ProblemSubject::Plugin(other)) if other != label && self.has_changed(other) => None,
+            Some(ProblemSubject::Plugin(other)) if other != label && self.has_changed(other) => {
+                None
+            }
             Some(ProblemSubject::Plugin(_)) if failure.is_transient => Some(ErrorClass::Check),
             Some(ProblemSubject::Plugin(_)) => Some(ErrorClass::Plugin),
             Some(ProblemSubject::Agent(_)) => Some(ErrorClass::Agent),

@@ -164,7 +164,8 @@ impl Command {
                 <Cli as clap::CommandFactory>::command,
             )?;
         }
-        let handles_signals_itself = matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput { .. });
+        let handles_signals_itself =
+            matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput { .. });
         if !handles_signals_itself {
             interrupt::listen()?;
         }

@@ -98,7 +98,12 @@ impl DailyLog {
 
     /// A file that reaches half of the cap replaces the day's older half, so the latest lines are
     /// the ones kept.
-    pub fn append_and_echo(&self, now: &ZonedDateTime, text: &str, echo: Option<&Echo>) -> io::Result<()> {
+    pub fn append_and_echo(
+        &self,
+        now: &ZonedDateTime,
+        text: &str,
+        echo: Option<&Echo>,
+    ) -> io::Result<()> {
         let text = if self.policy.redacts {
             self.redactor.hide_all(text)
         } else {

@@ -26,7 +26,10 @@ impl Echo {
                 let _ = std::io::stdout().write_all(line.as_bytes());
             }
         });
-        Self { lines: Some(lines), done }
+        Self {
+            lines: Some(lines),
+            done,
+        }
     }
 
     pub(super) fn write(&self, line: String) {

@@ -142,14 +142,26 @@ impl Redactor {
 /// Passes the prose in a JSON answer through `hide`. A secret that happens to equal a version or a
 /// tier must not spoil that field.
 pub fn hide_in_json(value: Value, hide: &dyn Fn(&str) -> String) -> Value {
-    const NOT_PROSE: [&str; 8] = ["version", "tier", "state", "owner", "outcome", "generation", "kind", "cause"];
+    const NOT_PROSE: [&str; 8] = [
+        "version",
+        "tier",
+        "state",
+        "owner",
+        "outcome",
+        "generation",
+        "kind",
+        "cause",
+    ];
     let field = |(key, value): (String, Value)| match value {
         Value::String(_) if NOT_PROSE.contains(&key.as_str()) => (key, value),
         _ => (key, hide_in_json(value, hide)),
     };
     match value {
         Value::String(text) => hide(&text).into(),
-        Value::Array(items) => items.into_iter().map(|item| hide_in_json(item, hide)).collect(),
+        Value::Array(items) => items
+            .into_iter()
+            .map(|item| hide_in_json(item, hide))
+            .collect(),
         Value::Object(map) => Value::Object(map.into_iter().map(field).collect()),
         other => other,
     }

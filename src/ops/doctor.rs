@@ -15,8 +15,8 @@ use crate::model::{AgentPart, Hint, Manager, PartKind, Period, Tier};
 use crate::profile::{Context, Profile};
 use crate::service::{launchd, manager};
 use crate::spec::{ListenAddress, SpecFile};
-use crate::supervisor::{Message, notify};
 use crate::state::{Generation, Loss, RunsUnder};
+use crate::supervisor::{Message, notify};
 
 /// One line of the doctor's report.
 #[derive(Serialize)]
@@ -101,16 +101,25 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
     let test = Message::test(profile, jiff::Timestamp::now());
     for recipient in &recipients {
         if sends_test {
-            let _bar = context.report.begin(&format!("Notifying {recipient}"), None);
+            let _bar = context
+                .report
+                .begin(&format!("Notifying {recipient}"), None);
             let sent = notify(profile, recipient, &test);
             match sent.hint("correct its [[notify]] table, then run `hermesctl apply`") {
                 Ok(()) => findings.ok(SUBJECT, format!("sent a test to {recipient}")),
                 Err(error) => findings.failure(SUBJECT, &error),
             }
         } else if let Some(why) = profile.host().ok().and_then(|it| recipient.obstacle(&it)) {
-            findings.warning(SUBJECT, why, "upgrade Hermes, or use a `webhook` or a `command`");
+            findings.warning(
+                SUBJECT,
+                why,
+                "upgrade Hermes, or use a `webhook` or a `command`",
+            );
         } else {
-            findings.ok(SUBJECT, format!("{recipient}; `hermesctl doctor --notify` sends a test"));
+            findings.ok(
+                SUBJECT,
+                format!("{recipient}; `hermesctl doctor --notify` sends a test"),
+            );
         }
     }
 }
@@ -277,7 +286,12 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
             "remove the cause; the supervisor keeps trying",
         );
     }
-    if let Some(exposure) = profile.state.settings().listen.and_then(ListenAddress::exposure) {
+    if let Some(exposure) = profile
+        .state
+        .settings()
+        .listen
+        .and_then(ListenAddress::exposure)
+    {
         findings.warning("listen", exposure, ListenAddress::ADVICE);
     }
     if let Some(line) = summary.probation_line() {

@@ -18,6 +18,7 @@ mod probation;
 mod rehearsal;
 mod release;
 mod rollback;
+mod rollout;
 mod run;
 mod search;
 mod self_update;
@@ -45,6 +46,7 @@ pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
 pub use self::rehearsal::{Rehearsal, rehearse};
 pub use self::release::ReleaseProject;
 pub use self::rollback::roll_back;
+pub use self::rollout::{ChannelStatus, RolloutOrder, RolloutResult, StoreStatus};
 pub use self::run::{become_supervisor, detach_supervisor};
 pub use self::search::{
     About, Found, Installed, Offer, OfferSource, describe_plugin, search_plugins,

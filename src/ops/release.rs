@@ -9,9 +9,9 @@ use pep440_rs::Version;
 
 use crate::model::{Hint, Reporter, explain, problem};
 use crate::os::Environment;
-use crate::package::{is_out_of_reach, version_folder};
+use crate::package::{StagedRecord, is_out_of_reach, version_folder};
 use crate::release::{
-    ChannelMove, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
+    PublishOptions, Published, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
 };
 use crate::spec::PublicKey;
 
@@ -95,8 +95,9 @@ impl<'a> ReleaseProject<'a> {
         from: &str,
         publisher: &Publisher,
         options: &PublishOptions,
-    ) -> Result<ChannelMove> {
+    ) -> Result<Published> {
         let mut source = self.reader(from, None)?;
+        source.yanked()?.refuse(version, &source.store)?;
         let destination = &publisher.signed_store;
         if source.store.spec.keys.is_empty() {
             source.keys.extend(destination.keys.clone());
@@ -118,8 +119,11 @@ impl<'a> ReleaseProject<'a> {
     }
 
     /// The release stands, so a store that clients cannot read is only a warning here.
-    pub fn warn_if_out_of_reach(&self, signed_store: &SignedStore, moved: &ChannelMove) {
-        let result = self.as_client(signed_store, |seen| seen.ensure_serves(&moved.record));
+    pub fn warn_if_out_of_reach(&self, signed_store: &SignedStore, published: &Published) {
+        let result = self.as_client(signed_store, |seen| match published {
+            Published::ForEveryone(moved) => seen.ensure_serves(&moved.record),
+            Published::Staged(step) => seen.ensure_stages(&step.staged),
+        });
         if let Err(error) = result {
             let (what, hint) = explain(&error);
             self.report
@@ -154,11 +158,20 @@ impl<'a> ReleaseProject<'a> {
         let mut folders = Vec::new();
         for record in signed_store.records()? {
             signed_store.verify(&record)?;
+            let staged = signed_store.staged(&record)?;
             self.as_client(signed_store, |seen| {
                 seen.ensure_serves(&record)?;
+                staged.iter().try_for_each(|it| seen.ensure_stages(it))?;
                 seen.verify(&record)
             })?;
-            folders.push(record.release.folder);
+            let rolling_out = staged
+                .filter(StagedRecord::is_live)
+                .map(|it| it.release.folder);
+            for folder in std::iter::once(record.release.folder).chain(rolling_out) {
+                if !folders.contains(&folder) {
+                    folders.push(folder);
+                }
+            }
         }
         if folders.is_empty() {
             return Err(problem(

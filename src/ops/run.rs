@@ -23,7 +23,11 @@ pub fn become_supervisor(context: &Context, runs_under: RunsUnder, echoes: bool)
                 "The gateway of the profile {} serves this one, so this becomes its supervisor",
                 server.home.profile
             ));
-            return become_supervisor(&Context::new(server.clone(), context.report), runs_under, echoes);
+            return become_supervisor(
+                &Context::new(server.clone(), context.report),
+                runs_under,
+                echoes,
+            );
         }
         let mut again = profile.home.own_command(&profile.env, "run");
         signals::serve_as_init_if_first(again.args((!echoes).then_some("--quiet")))?;

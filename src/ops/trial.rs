@@ -14,7 +14,8 @@ use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
 use crate::profile::{Context, Profile};
 use crate::release::{
-    BuiltRelease, Gate, PublishOptions, Publisher, ReleaseFile, SignedStore, SigningKey, Store,
+    BuiltRelease, Gate, PublishOptions, Published, Publisher, ReleaseFile, SignedStore, SigningKey,
+    Store,
 };
 use crate::spec::as_text;
 use crate::state::Outcome;
@@ -186,7 +187,10 @@ fn publish_to_scratch_store(built: &BuiltRelease, folder: PathBuf) -> Result<Cha
         report: &Silent,
         now: Timestamp::now(),
     };
-    let moved = publisher.publish(built, &PublishOptions::default())?;
+    let Published::ForEveryone(moved) = publisher.publish(built, &PublishOptions::default())?
+    else {
+        unreachable!("no share was asked for");
+    };
     Ok(ChannelChoice {
         address: Some(moved.url),
         track: Some(moved.record.channel),

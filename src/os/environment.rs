@@ -168,7 +168,10 @@ impl Environment {
 
     #[cfg(unix)]
     pub fn host_name(&self) -> String {
-        rustix::system::uname().nodename().to_string_lossy().into_owned()
+        rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned()
     }
 
     #[cfg(windows)]

@@ -18,9 +18,10 @@ pub use self::lock::{Additions, Lock, LockMode, LockUpdater, Selected, Selection
 pub use self::network::{Given, Http, Network, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
-    ErrorClass, ReleaseOutcome, Report, HomeId, RolloutState, StagedRecord, ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, Fetcher, MANIFEST_FILE, Packed, Packer, Pin,
-    Pins, Release, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, SeenRecords, Sums, Unavailable,
-    Verified, cache, ensure_hash, is_left_out, is_out_of_reach, version_folder,
+    ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, ErrorClass, Fetcher, HomeId, MANIFEST_FILE,
+    Packed, Packer, Pin, Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState,
+    SEAL_FILE, SUMS_FILE, Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache,
+    ensure_hash, is_left_out, is_out_of_reach, version_folder,
 };
 pub use self::trial_host::trial_launcher;
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

@@ -1,9 +1,10 @@
 //! An S3-compatible bucket.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use futures_util::{StreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
 use object_store::path::Path as Key;
 use object_store::{
     Attribute, Attributes, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
@@ -12,10 +13,12 @@ use object_store::{
 use url::Url;
 
 use super::config::StoreSpec;
-use super::object::{Object, WriteCondition};
+use super::listing::Lister;
+use super::object::{Limits, Object, WriteCondition};
 use crate::model::{Secret, problem};
 use crate::os::Environment;
 
+const PARALLEL_READS: usize = 16;
 const TRANSFER_LIMIT: Duration = Duration::from_secs(1800);
 
 /// How a bucket is reached.
@@ -39,6 +42,7 @@ pub struct Credentials {
 pub struct Bucket {
     pub address: Address,
     client: AmazonS3,
+    credential: AwsCredential,
     runtime: tokio::runtime::Runtime,
 }
 
@@ -118,6 +122,16 @@ impl Address {
         })
     }
 
+    /// The `s3://` form of a web address, if that lies in this bucket or in another of its server.
+    pub fn location_of(&self, url: &str) -> Option<String> {
+        let endpoint = self.endpoint.as_str().trim_end_matches('/');
+        let path = match endpoint.strip_suffix(&format!("/{}", self.name)) {
+            Some(server) => below(url, server)?,
+            None => format!("{}/{}", self.name, below(url, endpoint)?),
+        };
+        Some(format!("s3://{path}"))
+    }
+
     pub fn public_url(&self) -> String {
         format!(
             "{}/{}",
@@ -174,6 +188,11 @@ impl Bucket {
         Ok(Self {
             address,
             client: builder.build()?,
+            credential: AwsCredential {
+                key_id: credentials.id.clone(),
+                secret_key: credentials.secret.expose().to_owned(),
+                token: credentials.token.as_ref().map(|it| it.expose().to_owned()),
+            },
             runtime,
         })
     }
@@ -249,9 +268,71 @@ impl Bucket {
         Ok(keys.filter_map(Key::filename).map(str::to_owned).collect())
     }
 
+    /// Calls `found` with the name and the size of each object in a folder that strangers write
+    /// to. False if it stopped at a limit.
+    pub fn visit(
+        &self,
+        folder: &str,
+        limits: Limits,
+        mut found: impl FnMut(String, u64),
+    ) -> Result<bool> {
+        let prefix = format!("{}/", self.key(folder)?);
+        let lister = Lister::new(
+            &self.address.endpoint,
+            &self.address.region,
+            &self.credential,
+        )?;
+        let start = Instant::now();
+        let mut count = 0;
+        let mut token = None;
+        while count < limits.names && start.elapsed() < limits.time {
+            let page = self
+                .runtime
+                .block_on(lister.page(&prefix, token.as_deref()))?;
+            count += page.contents.len() + page.common_prefixes.len();
+            for entry in page.contents {
+                found(entry.name(), entry.size);
+            }
+            token = page.next_continuation_token.filter(|it| !it.is_empty());
+            if token.is_none() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads several at once, and keeps their order. One that is too large comes as empty, and one
+    /// that could not be read in time as `None`.
+    pub fn read_small(&self, names: &[String], limits: Limits) -> Vec<Option<Vec<u8>>> {
+        let deadline = tokio::time::Instant::now() + limits.time;
+        let read = async |name: &String| {
+            let found = self.client.get(&self.key(name).ok()?).await.ok()?;
+            // It may have been replaced since it was listed.
+            if found.meta.size > limits.size {
+                return Some(Vec::new());
+            }
+            Some(found.bytes().await.ok()?.into())
+        };
+        let reads = stream::iter(names)
+            .map(|name| async { tokio::time::timeout_at(deadline, read(name)).await.ok()? });
+        self.runtime
+            .block_on(reads.buffered(PARALLEL_READS).collect())
+    }
+
     fn key(&self, name: &str) -> Result<Key> {
         Ok(Key::parse(format!("{}/{name}", self.address.prefix))?)
     }
+}
+
+/// The part of `url` that follows the folder `base`.
+pub fn below(url: &str, base: &str) -> Option<String> {
+    let rest = url
+        .strip_prefix(base.trim_end_matches('/'))?
+        .strip_prefix('/')?;
+    let decoded = percent_encoding::percent_decode_str(rest)
+        .decode_utf8()
+        .ok()?;
+    Some(decoded.trim_end_matches('/').to_owned())
 }
 
 /// Its message already repeats each of its causes.

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use url::Url;
 
 use super::build::BuildInput;
 use super::platform::TargetPlatform;
+use super::rollout_plan::RolloutPlan;
 use crate::edit::{text, versioned};
 use crate::model::{Period, Sha256, Tier, problem};
 use crate::os::Environment;
@@ -28,6 +30,7 @@ pub struct ReleaseFile {
     pub binaries: Binaries,
     pub hermesctl: Binaries,
     pub gate: Gate,
+    pub rollout: Option<RolloutPlan>,
     /// Where its relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -53,6 +56,11 @@ pub struct StoreSpec {
     /// What the names of its variables begin with, in place of `AWS`.
     pub credentials: Option<String>,
     pub branch_builds: Option<bool>,
+    /// Where clients that opt in put their reports.
+    #[schemars(with = "Option<String>")]
+    pub report_url: Option<Url>,
+    /// The folder or s3://bucket/prefix in which those land, where the address does not show it.
+    pub reports: Option<String>,
 }
 
 /// A binary for each platform.
@@ -96,6 +104,10 @@ impl ReleaseFile {
         }
         let file: Self = parse_toml(&text.unwrap_or_default(), &path.display().to_string())?;
         versioned::ensure_known(file.schema, &path)?;
+        if let Some(plan) = &file.rollout {
+            plan.validate()
+                .with_context(|| path.display().to_string())?;
+        }
         Ok(Self {
             folder: path.with_file_name(""),
             ..file

@@ -13,3 +13,14 @@ pub enum WriteCondition<'a> {
     /// It is still as it was read, or still absent.
     Still(Option<&'a Object>),
 }
+
+/// How much of a folder that strangers write to is read.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// How many entries are listed.
+    pub names: usize,
+    /// The largest file, in bytes.
+    pub size: u64,
+    /// For the listing, and again for the reading.
+    pub time: std::time::Duration,
+}

@@ -10,22 +10,35 @@ use crate::spec::PublicKey;
 
 const CONFIG: &str = include_str!("../../templates/release/release.toml");
 const SET_UP: &str = include_str!("../../templates/release/set-up.txt");
-const WORKFLOWS: [(&str, &str); 4] = [
+/// The jobs that take a stable release on to PyPI and to GitHub.
+const DISTRIBUTE: &str = include_str!("../../templates/release/distribute.txt");
+const NOTIFY: &str = include_str!("../../templates/release/notify.txt");
+/// Each one's name, its text, and the jobs whose results its webhook is told.
+const WORKFLOWS: [(&str, &str, &str); 5] = [
     (
         "release-test.yml",
         include_str!("../../templates/release/release-test.yml"),
+        "changes, upload",
     ),
     (
         "release-tag.yml",
         include_str!("../../templates/release/release-tag.yml"),
+        "build, deploy",
     ),
     (
         "release-promote.yml",
         include_str!("../../templates/release/release-promote.yml"),
+        "store, pypi, github-release",
+    ),
+    (
+        "release-rollout.yml",
+        include_str!("../../templates/release/release-rollout.yml"),
+        "store, pypi, github-release",
     ),
     (
         "release-rollback.yml",
         include_str!("../../templates/release/release-rollback.yml"),
+        "rollback",
     ),
 ];
 
@@ -41,11 +54,12 @@ pub fn scaffold(
         quoted.join(", ")
     };
     let values = [("KEYS", &*listed(keys)), ("TEST_KEYS", &listed(test_keys))];
-    let workflows = WORKFLOWS.map(|(name, text)| {
-        (
-            format!(".github/workflows/{name}"),
-            text.replace("      # @SET_UP@\n", SET_UP),
-        )
+    let workflows = WORKFLOWS.map(|(name, text, jobs)| {
+        let text = text
+            .replace("      # @SET_UP@\n", SET_UP)
+            .replace("  # @DISTRIBUTE@\n", DISTRIBUTE)
+            .replace("  # @NOTIFY@\n", &NOTIFY.replace("@JOBS@", jobs));
+        (format!(".github/workflows/{name}"), text)
     });
     let write = |(name, text): (String, String)| {
         let path = folder.join(&name);

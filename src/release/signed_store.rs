@@ -10,9 +10,10 @@ use super::build::BuiltRelease;
 use super::installers;
 use super::object::Object;
 use super::store::Store;
+use super::yanked::Yanked;
 use crate::edit::versioned;
 use crate::model::{PackageName, Sha256, problem};
-use crate::package::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal};
+use crate::package::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, StagedRecord};
 use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
 
 pub(super) const IDENTITY_FILE: &str = "store.json";
@@ -62,6 +63,21 @@ impl SignedStore<'_> {
         Ok(())
     }
 
+    /// The same for a staged record.
+    pub fn ensure_stages(&self, staged: &StagedRecord) -> Result<()> {
+        let name = StagedRecord::file_name(&staged.staged_on);
+        let record = self.record(&staged.staged_on)?;
+        let found = record
+            .map(|(record, _)| self.staged(&record))
+            .transpose()?
+            .flatten();
+        anyhow::ensure!(
+            found.as_ref() == Some(staged),
+            "{name} is missing or another there"
+        );
+        Ok(())
+    }
+
     pub(super) fn record(&self, channel: &str) -> Result<Option<(ChannelRecord, Object)>> {
         let Some(object) = self.store.get(&ChannelRecord::file_name(channel))? else {
             return Ok(None);
@@ -74,6 +90,36 @@ impl SignedStore<'_> {
             })?,
             object,
         )))
+    }
+
+    /// The rollout that goes with this record, even if it has been withdrawn.
+    pub fn staged(&self, record: &ChannelRecord) -> Result<Option<StagedRecord>> {
+        Ok(self.staged_file(record)?.0)
+    }
+
+    /// The same, and the file, which may be that of an earlier rollout.
+    pub(super) fn staged_file(
+        &self,
+        record: &ChannelRecord,
+    ) -> Result<(Option<StagedRecord>, Option<Object>)> {
+        let Some(object) = self.store.get(&StagedRecord::file_name(&record.channel))? else {
+            return Ok((None, None));
+        };
+        let staged = if self.keys.is_empty() {
+            StagedRecord::unverified(&object.bytes, record)
+        } else {
+            StagedRecord::open(&object.bytes, record, &self.keys).with_context(|| {
+                format!(
+                    "the staged record of `{}` in {} is refused",
+                    record.channel, self.store
+                )
+            })?
+        };
+        Ok((staged, Some(object)))
+    }
+
+    pub fn yanked(&self) -> Result<Yanked> {
+        Ok(Yanked::read(&self.store)?.0)
     }
 
     pub fn records(&self) -> Result<Vec<ChannelRecord>> {
@@ -105,7 +151,7 @@ impl SignedStore<'_> {
             .collect()
     }
 
-    fn channels(&self) -> Result<Vec<String>> {
+    pub(super) fn channels(&self) -> Result<Vec<String>> {
         let names = self.store.names()?.unwrap_or_default();
         let listed = names.iter().filter_map(|name| name.strip_suffix(".record"));
         let channels: BTreeSet<&str> = listed.chain([STABLE_TRACK, PRE_RELEASE_TRACK]).collect();
@@ -230,6 +276,9 @@ impl SignedStore<'_> {
     /// Checks all that a client of this channel would fetch.
     pub fn verify(&self, record: &ChannelRecord) -> Result<()> {
         self.release_at(&record.release)?;
+        if let Some(staged) = self.staged(record)?.filter(StagedRecord::is_live) {
+            self.release_at(&staged.release)?;
+        }
         let signed = self
             .store
             .bytes(&ChannelRecord::file_name(&record.channel))?

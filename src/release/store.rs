@@ -1,13 +1,16 @@
 //! Where releases are kept: a folder, a bucket, or, for reading only, a web address.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::fs::Metadata;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use url::Url;
 
-use super::bucket::{Address, Bucket, Credentials};
+use super::bucket::{Address, Bucket, Credentials, below};
 use super::config::{FILE_NAME, ReleaseFile, StoreSpec};
-use super::object::{Object, WriteCondition};
+use super::object::{Limits, Object, WriteCondition};
 use crate::edit::atomic;
 use crate::model::{Hint, Reporter, problem};
 use crate::os::{Environment, FileLock, files};
@@ -61,6 +64,18 @@ impl<'a> Store<'a> {
                 &env.working_dir,
             ),
         };
+        Self::with_spec(text, spec, base, env, report, writes)
+    }
+
+    /// A relative folder starts at `base`.
+    fn with_spec(
+        name: &str,
+        spec: StoreSpec,
+        base: &Path,
+        env: &Environment,
+        report: &'a dyn Reporter,
+        writes: bool,
+    ) -> Result<Self> {
         let at = |address: &str| match Location::parse(address, env, base)? {
             Location::Path(folder) => Ok(Backend::Folder(folder)),
             _ if writes => Err(problem(
@@ -90,13 +105,52 @@ impl<'a> Store<'a> {
         let name = if let Backend::Web(web, _) = &backend {
             web.to_string()
         } else {
-            text.to_owned()
+            name.to_owned()
         };
         Ok(Self {
             name,
             spec,
             backend,
         })
+    }
+
+    /// The place where what clients put at `report_url` lands, opened with this store's login.
+    /// `client_url` is where they reach this store.
+    pub fn of_reports(
+        &self,
+        report_url: &Url,
+        client_url: &str,
+        file: &ReleaseFile,
+        env: &Environment,
+        report: &'a dyn Reporter,
+    ) -> Result<Self> {
+        let url = report_url.as_str();
+        let inside = below(url, client_url);
+        let derived = match (&self.backend, inside) {
+            _ if report_url.scheme() == "file" => Some(url.to_owned()),
+            (Backend::Folder(folder), Some(path)) => Some(folder.join(path).display().to_string()),
+            (Backend::Bucket(_), Some(path)) => Some(format!(
+                "{}/{path}",
+                self.spec.location.trim_end_matches('/')
+            )),
+            (Backend::Bucket(bucket), None) => bucket.address.location_of(url),
+            (Backend::Folder(_), None) => None,
+            (Backend::Web(..), _) => Some(url.to_owned()),
+        };
+        let Some(location) = self.spec.reports.clone().or(derived) else {
+            return Err(problem(
+                format!("it is not known where the reports that go to {url} are kept"),
+                format!(
+                    "name that folder or s3://bucket/prefix as `reports`, under the store in {FILE_NAME}"
+                ),
+            ));
+        };
+        let spec = StoreSpec {
+            location: location.clone(),
+            url: None,
+            ..self.spec.clone()
+        };
+        Self::with_spec(&location, spec, &file.folder, env, report, false)
     }
 
     /// The store at this address, as someone with no login finds it. `None` if that is a folder.
@@ -187,6 +241,55 @@ impl<'a> Store<'a> {
         write()
             .with_context(|| format!("cannot write {name} to {self}"))
             .hint("remove the cause and run the same command again")
+    }
+
+    /// Calls `found` with the name and the size of each file in a folder that strangers write to.
+    /// False if it stopped at a limit.
+    pub fn visit(
+        &self,
+        folder: &str,
+        limits: Limits,
+        mut found: impl FnMut(String, u64),
+    ) -> Result<bool> {
+        let result = match &self.backend {
+            Backend::Folder(root) => {
+                let listing = files::if_present(fs_err::read_dir(root.join(folder)))?;
+                let mut entries = listing.into_iter().flatten();
+                for entry in entries.by_ref().take(limits.names) {
+                    let entry = entry?;
+                    // A link or a pipe is no report.
+                    if let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file) {
+                        found(files::name_of(&entry.path()), metadata.len());
+                    }
+                }
+                Ok(entries.next().is_none())
+            }
+            Backend::Bucket(bucket) => bucket.visit(folder, limits, found),
+            Backend::Web(..) => Err(anyhow::anyhow!("it is a web address")),
+        };
+        result
+            .with_context(|| format!("cannot list {self}"))
+            .hint("name the store as a folder or a bucket, with a login that may list it")
+    }
+
+    /// Keeps their order. A file that is too large comes as empty, and one that could not be read
+    /// as `None`.
+    pub fn read_small(&self, names: &[String], limits: Limits) -> Vec<Option<Vec<u8>>> {
+        let read = |path: PathBuf| {
+            let mut bytes = Vec::new();
+            let file = std::fs::File::open(path).ok()?;
+            let size = file.take(limits.size + 1).read_to_end(&mut bytes).ok()?;
+            Some(if size as u64 > limits.size {
+                Vec::new()
+            } else {
+                bytes
+            })
+        };
+        match &self.backend {
+            Backend::Folder(root) => names.iter().map(|name| read(root.join(name))).collect(),
+            Backend::Bucket(bucket) => bucket.read_small(names, limits),
+            Backend::Web(..) => vec![None; names.len()],
+        }
     }
 
     /// The files and folders at its top. `None` if it cannot be listed.

@@ -161,7 +161,8 @@ impl SpecFile {
             .flat_map(str::parse)
             .map(Location::Url)
             .filter(Location::has_secrets);
-        let is_spelled_out = |it: &NotifySpec| matches!(it, NotifySpec::Webhook(ValueSpec::Literal(_)));
+        let is_spelled_out =
+            |it: &NotifySpec| matches!(it, NotifySpec::Webhook(ValueSpec::Literal(_)));
         let has_webhook = self.spec.notify.iter().any(is_spelled_out);
         names
             .chain(private.map(|location| location.to_string()))

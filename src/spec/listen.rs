@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The value of `listen` under `[supervisor]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct ListenAddress(#[schemars(with = "String")] pub SocketAddr);
 
@@ -31,7 +33,10 @@ impl TryFrom<String> for ListenAddress {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>() {
+        match text
+            .replace("localhost:", "127.0.0.1:")
+            .parse::<SocketAddr>()
+        {
             Ok(address) if address.port() != 0 => Ok(Self(address)),
             _ => Err(format!(
                 "`{text}` is not an IP address and a port, such as \"127.0.0.1:9464\""
@@ -72,7 +77,11 @@ mod tests {
             ("example.org:9464", None),
         ] {
             let address = ListenAddress::try_from(text.to_owned()).ok();
-            assert_eq!(address.map(|it| it.exposure().is_some()), is_exposed, "{text}");
+            assert_eq!(
+                address.map(|it| it.exposure().is_some()),
+                is_exposed,
+                "{text}"
+            );
         }
     }
 }

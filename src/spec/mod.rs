@@ -22,11 +22,11 @@ pub use self::editing::{
 };
 pub use self::file::{Bundled, Spec, SpecFile};
 pub use self::folder::{Folder, Repository};
+pub use self::listen::ListenAddress;
 pub use self::manifest::{
     BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation,
     Manifest, OnChange, Remedy, RequiredProgram, Scope, SetupStep, Test, Watch, as_text, fill_late,
 };
-pub use self::listen::ListenAddress;
 pub use self::notify::NotifySpec;
 pub use self::options::{Dependency, PluginOptions};
 pub use self::parse::parse_toml;

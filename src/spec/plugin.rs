@@ -259,8 +259,10 @@ impl PluginSpec {
 
     fn ensure_one_source(&self) -> Result<()> {
         let names_package = self.package.is_some() || self.version.is_some();
-        let has_channel_keys =
-            self.track.is_some() || self.public_key.is_some() || self.follow.is_some() || self.report.is_some();
+        let has_channel_keys = self.track.is_some()
+            || self.public_key.is_some()
+            || self.follow.is_some()
+            || self.report.is_some();
         let sources = [
             self.wheel.is_some(),
             self.channel.is_some(),

@@ -21,7 +21,6 @@ mod wanted;
 
 pub use self::binding::{Binding, Relation};
 pub use self::feedback::{Feedback, ReleaseResult};
-pub use self::recipient::Recipient;
 pub use self::generation::{
     Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };
@@ -32,6 +31,7 @@ pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 pub use self::losses::Loss;
 pub use self::neighbours::{Neighbour, Neighbours};
 pub use self::own_code::own_code;
+pub use self::recipient::Recipient;
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
     Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,

@@ -16,7 +16,14 @@ use crate::spec::{ProofSettings, Settings};
 /// The first release refuses a setting that it does not know, and its supervisor may still be
 /// running. So those that came later are stored apart, where every release passes over the ones
 /// that it does not know.
-const LATER_SETTINGS: [&str; 6] = ["probation", "crash-window", "quarantine", "turn-timeout", "notify-after", "listen"];
+const LATER_SETTINGS: [&str; 6] = [
+    "probation",
+    "crash-window",
+    "quarantine",
+    "turn-timeout",
+    "notify-after",
+    "listen",
+];
 const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
 

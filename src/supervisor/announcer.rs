@@ -17,6 +17,7 @@ use crate::apply::Journal;
 use crate::health::{Assessor, Health, OnDisk, Probation};
 use crate::hermes::{CONFIG_FILE, ENV_FILE};
 use crate::os::Stamp;
+use crate::package::CatalogCopies;
 use crate::profile::Profile;
 use crate::spec::Settings;
 use crate::state::{Feedback, History, Idle, Recipient, Stability, State, SupervisorRecord};
@@ -64,18 +65,31 @@ impl Announcer {
     }
 
     /// After a round of checks. `health` has only what the gateway shows.
-    pub fn announce(&mut self, profile: &Profile, assessor: &Assessor, health: &Health, settings: &Settings) -> Result<()> {
+    pub fn announce(
+        &mut self,
+        profile: &Profile,
+        assessor: &Assessor,
+        health: &Health,
+        settings: &Settings,
+    ) -> Result<()> {
         self.refresh(&profile.state)?;
         if self.outbox.is_none() && !self.is_watched() {
             return Ok(());
         }
         let state = &profile.state;
-        let with_files = self.faults_on_disk(assessor).map(|on_disk| assessor.assess_gateway(&on_disk));
+        let with_files = self
+            .faults_on_disk(assessor)
+            .map(|on_disk| assessor.assess_gateway(&on_disk));
         let timing = self.timing(settings);
-        self.history.refresh(state.history(), || History::load(state))?;
+        self.history
+            .refresh(state.history(), || History::load(state))?;
         let stability = Stability::load(state)?;
         let probation = Probation::of(state, &assessor.generation.id)?;
-        let outage = if health.gateway.is_none() { outage(assessor.gateway_state) } else { None };
+        let outage = if health.gateway.is_none() {
+            outage(assessor.gateway_state)
+        } else {
+            None
+        };
         let observation = Observation {
             generation: assessor.generation,
             health: with_files.as_ref().unwrap_or(health),
@@ -100,7 +114,8 @@ impl Announcer {
 
     /// After a round that could not be run.
     pub fn announce_failure(&mut self, profile: &Profile, why: &str, settings: &Settings) {
-        self.board.post(&profile.home.profile, Err("the checks cannot be run"));
+        self.board
+            .post(&profile.home.profile, Err("the checks cannot be run"));
         let timing = self.timing(settings);
         // Whoever was to be told before is told, if the files that say so are what cannot be read.
         let _ = self.refresh(&profile.state);
@@ -129,8 +144,11 @@ impl Announcer {
     }
 
     fn refresh(&mut self, state: &State) -> Result<()> {
-        self.recipients.refresh(state.remembered_path(), || Ok(state.remembered()?.recipients))?;
-        self.feedback.refresh(state.feedback(), || Feedback::load(state))?;
+        self.recipients.refresh(state.remembered_path(), || {
+            Ok(state.remembered()?.recipients)
+        })?;
+        self.feedback
+            .refresh(state.feedback(), || Feedback::load(state))?;
         let recipients = &self.recipients.value;
         let feedback = &self.feedback.value;
         if self.outbox.is_none() && !(recipients.is_empty() && feedback.results.is_empty()) {
@@ -156,7 +174,13 @@ impl Announcer {
     /// `None` if the files are sound.
     fn faults_on_disk(&mut self, assessor: &Assessor) -> Option<OnDisk> {
         let home = &assessor.home.dir;
-        let paths = [home.join(CONFIG_FILE), home.join(ENV_FILE), assessor.state.pointer()];
+        let recall_lists = CatalogCopies::of(assessor.env, assessor.home, Some(assessor.host));
+        let mut paths = vec![
+            home.join(CONFIG_FILE),
+            home.join(ENV_FILE),
+            assessor.state.pointer(),
+        ];
+        paths.extend(recall_lists.watched_paths());
         let stamps: Vec<_> = paths.iter().map(|path| Stamp::of(path)).collect();
         if let Some((at, known)) = &self.last_sound
             && *known == stamps
@@ -191,7 +215,10 @@ fn outage(gateway_state: &State) -> Option<String> {
     let record = SupervisorRecord::last(gateway_state)?;
     let ending = record.last_ending?;
     match record.idle? {
-        Idle::GivenUp => Some(format!("it cannot start, and is no longer being tried: it {}", ending.how)),
+        Idle::GivenUp => Some(format!(
+            "it cannot start, and is no longer being tried: it {}",
+            ending.how
+        )),
         Idle::Resting if ending.was_stopped => None,
         Idle::Resting | Idle::Waiting => Some(format!("it is not running: it {}", ending.how)),
     }

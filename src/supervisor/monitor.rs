@@ -14,9 +14,9 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
 use super::announcer::Announcer;
-use super::listen::Board;
 use super::changes::Changes;
 use super::events::{Job, MonitorEvent};
+use super::listen::Board;
 use super::probation::ProbationJudge;
 use super::remedies::{Remedies, Treatment};
 use super::symptoms::{LOOK_INTERVAL, symptoms};
@@ -138,7 +138,8 @@ impl<'a> Monitor<'a> {
     fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<MonitorEvent>) {
         let trouble = why.map(|why| format!("cannot check the plugins: {why}"));
         if let Some(why) = &trouble {
-            self.announcer.announce_failure(&self.context.profile, why, &self.settings);
+            self.announcer
+                .announce_failure(&self.context.profile, why, &self.settings);
         }
         if self.trouble != trouble {
             calls.extend(trouble.clone().map(MonitorEvent::Log));
@@ -233,14 +234,24 @@ impl<'a> Monitor<'a> {
         }
         self.followed = followed;
         let health = assessor.assess_gateway(&OnDisk::default());
-        let announced = self.announcer.announce(&context.profile, &assessor, &health, &self.settings);
+        let announced =
+            self.announcer
+                .announce(&context.profile, &assessor, &health, &self.settings);
         self.treat(&assessor, &health, now, calls).and(announced)
     }
 
     /// Judges the probation, and carries out the remedies that are due.
-    fn treat(&mut self, assessor: &Assessor, health: &Health, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
+    fn treat(
+        &mut self,
+        assessor: &Assessor,
+        health: &Health,
+        now: Duration,
+        calls: &mut Vec<MonitorEvent>,
+    ) -> Result<()> {
         let context = &*self.context.clone();
-        let Assessor { host, generation, .. } = *assessor;
+        let Assessor {
+            host, generation, ..
+        } = *assessor;
         if self.rounds.is_multiple_of(ROUNDS_PER_INSPECTION) {
             self.inspect(OnDisk::inspect(assessor), calls)?;
         }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::events::MonitorEvent;
 use super::listen::{Board, Listeners};
-use crate::state::RunsUnder;
 use super::monitor::Monitor;
 use super::roster::Roster;
 use crate::profile::Context;
+use crate::state::RunsUnder;
 
 /// The supervisor's second thread.
 pub struct Monitors<'a> {
@@ -27,7 +27,11 @@ impl<'a> Monitors<'a> {
         Self {
             context,
             roster: Roster::default(),
-            monitors: vec![Monitor::new(context.profile.clone(), context.report, board.clone())],
+            monitors: vec![Monitor::new(
+                context.profile.clone(),
+                context.report,
+                board.clone(),
+            )],
             board,
             listeners: (runs_under != RunsUnder::Trial).then(Listeners::default),
         }
@@ -55,7 +59,11 @@ impl<'a> Monitors<'a> {
         let Some(listeners) = &mut self.listeners else {
             return Vec::new();
         };
-        let addresses: BTreeSet<_> = self.monitors.iter().filter_map(Monitor::listen_address).collect();
+        let addresses: BTreeSet<_> = self
+            .monitors
+            .iter()
+            .filter_map(Monitor::listen_address)
+            .collect();
         let profiles = self.monitors.iter().map(|it| &it.home().profile);
         self.board.arrange(profiles, !addresses.is_empty());
         listeners.follow(&addresses, &self.context.profile, &self.board)
@@ -70,8 +78,11 @@ impl<'a> Monitors<'a> {
         });
         for profile in served {
             if self.monitors.iter().all(|it| *it.home() != profile.home) {
-                self.monitors
-                    .push(Monitor::new(profile.clone(), self.context.report, self.board.clone()));
+                self.monitors.push(Monitor::new(
+                    profile.clone(),
+                    self.context.report,
+                    self.board.clone(),
+                ));
             }
         }
     }

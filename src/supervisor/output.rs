@@ -53,10 +53,18 @@ pub fn pump(profile: &Profile, mut output: impl BufRead, echoes: bool) {
         let whole: Vec<u8> = line.drain(..cut).collect();
         // Writing would make a deleted home again.
         if home.dir.exists() {
-            let _ = log.append_and_echo(&ZonedDateTime::now(), &String::from_utf8_lossy(&whole), echo.as_ref());
+            let _ = log.append_and_echo(
+                &ZonedDateTime::now(),
+                &String::from_utf8_lossy(&whole),
+                echo.as_ref(),
+            );
         }
     }
     if !line.is_empty() && home.dir.exists() {
-        let _ = log.append_and_echo(&ZonedDateTime::now(), &String::from_utf8_lossy(&line), echo.as_ref());
+        let _ = log.append_and_echo(
+            &ZonedDateTime::now(),
+            &String::from_utf8_lossy(&line),
+            echo.as_ref(),
+        );
     }
 }

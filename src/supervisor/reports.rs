@@ -16,12 +16,21 @@ pub struct Reported {
 }
 
 /// What each publisher should know now. An entry that differs from its earlier one is to be sent.
-pub fn bring_up_to_date(earlier: &[Reported], feedback: &Feedback, observation: &Observation) -> Vec<Reported> {
+pub fn bring_up_to_date(
+    earlier: &[Reported],
+    feedback: &Feedback,
+    observation: &Observation,
+) -> Vec<Reported> {
     let latest = |result: &ReleaseResult| {
-        let last_sent = earlier.iter().find(|it| it.result == *result).map(|it| it.sent);
+        let last_sent = earlier
+            .iter()
+            .find(|it| it.result == *result)
+            .map(|it| it.sent);
         Reported {
             result: result.clone(),
-            sent: since_proof(result, observation).or(last_sent).unwrap_or(result.outcome),
+            sent: since_proof(result, observation)
+                .or(last_sent)
+                .unwrap_or(result.outcome),
         }
     };
     feedback.results.iter().map(latest).collect()
@@ -29,7 +38,12 @@ pub fn bring_up_to_date(earlier: &[Reported], feedback: &Feedback, observation: 
 
 /// What has become of a release that was proven, and is still in place.
 fn since_proof(result: &ReleaseResult, observation: &Observation) -> Option<ReleaseOutcome> {
-    let ReleaseResult { label, version, outcome, .. } = result;
+    let ReleaseResult {
+        label,
+        version,
+        outcome,
+        ..
+    } = result;
     let wanted = &observation.generation.origin.wanted;
     if *outcome != ReleaseOutcome::Proven || !wanted.has_release(label, version) {
         return None;
@@ -38,7 +52,10 @@ fn since_proof(result: &ReleaseResult, observation: &Observation) -> Option<Rele
         return Some(ReleaseOutcome::Failed(ErrorClass::Crash));
     }
     let health = observation.health;
-    let is_healthy = health.plugins.get(label).is_some_and(|it| it.status.healthy);
+    let is_healthy = health
+        .plugins
+        .get(label)
+        .is_some_and(|it| it.status.healthy);
     let has_passed = is_healthy && is_serving(health) && !observation.is_on_probation;
     has_passed.then_some(ReleaseOutcome::Passed)
 }

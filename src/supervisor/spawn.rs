@@ -67,7 +67,11 @@ pub fn spawn(
 
 /// The reader is a process of its own: if it died with the supervisor, every `print` in the gateway
 /// would raise.
-fn read_output(profile: &Profile, output: std::io::PipeReader, echoes: bool) -> std::io::Result<Child> {
+fn read_output(
+    profile: &Profile,
+    output: std::io::PipeReader,
+    echoes: bool,
+) -> std::io::Result<Child> {
     let mut command = profile.home.own_command(&profile.env, "pump-output");
     command.stdin(output).stderr(Stdio::null());
     if echoes {

@@ -9,7 +9,7 @@ on:
         options: [latest, beta]
         default: latest
       version:
-        description: The version to return to; empty for the one before
+        description: The version to return to; empty for the one before, or to withdraw a staged rollout
         type: string
 
 permissions:
@@ -21,10 +21,13 @@ jobs:
     environment: production
     # Not the promotions' group: one that waits for its approval would hold this up.
     concurrency: release-rollback-production
+    outputs:
+      news: ${{ steps.rollback.outputs.news }}
     steps:
       - uses: actions/checkout@v4
       # @SET_UP@
-      - name: Repoint the channel
+      - id: rollback
+        name: Repoint the channel
         env:
           CHANNEL: ${{ inputs.channel }}
           VERSION: ${{ inputs.version }}
@@ -32,4 +35,9 @@ jobs:
           HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
           PRODUCTION_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
           PRODUCTION_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
-        run: hermesctl release rollback --to production --channel "$CHANNEL" ${VERSION:+--version "$VERSION"} >>"$GITHUB_STEP_SUMMARY"
+        run: |
+          hermesctl release rollback --to production --channel "$CHANNEL" ${VERSION:+--version "$VERSION"} >"$RUNNER_TEMP/said"
+          cat "$RUNNER_TEMP/said" >>"$GITHUB_STEP_SUMMARY"
+          echo "news=$(head -n 1 "$RUNNER_TEMP/said")." >>"$GITHUB_OUTPUT"
+
+  # @NOTIFY@

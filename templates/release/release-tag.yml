@@ -35,6 +35,8 @@ jobs:
     runs-on: ubuntu-latest
     environment: test
     concurrency: release-store-test
+    outputs:
+      news: ${{ steps.deploy.outputs.news }}
     steps:
       - uses: actions/checkout@v4
       # @SET_UP@
@@ -42,7 +44,8 @@ jobs:
         with:
           name: release
           path: ${{ runner.temp }}/release
-      - name: Deploy to test
+      - id: deploy
+        name: Deploy to test
         env:
           HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
           HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
@@ -52,3 +55,6 @@ jobs:
           hermesctl release publish "$RUNNER_TEMP/release" --to test --allow-older >>"$GITHUB_STEP_SUMMARY"
           hermesctl release verify test --version "$GITHUB_REF_NAME"
           echo "::notice title=Pending promotion::$GITHUB_REF_NAME is in the test store, pending promotion. Run the workflow Promote to production to release it."
+          echo "news=$GITHUB_REF_NAME is in the test store, pending promotion." >>"$GITHUB_OUTPUT"
+
+  # @NOTIFY@

@@ -50,3 +50,5 @@ jobs:
           TEST_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
           TEST_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
         run: hermesctl release publish "$RUNNER_TEMP/release" --to test --branch >>"$GITHUB_STEP_SUMMARY"
+
+  # @NOTIFY@

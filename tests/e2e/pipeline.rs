@@ -39,7 +39,11 @@ fn set_up_repository(lab: &mut Lab) -> Value {
     let settings = settings
         .replacen("location = \"\"", "location = \"s3://acme/test\"", 1)
         .replacen("location = \"\"", "location = \"s3://acme/production\"", 1)
-        .replace("# manifest =", "manifest =");
+        .replace("# manifest =", "manifest =")
+        .replace(
+            "\n\n# What `release rollout",
+            &format!("\nreport-url = \"{S3}/reports\"\n\n# What `release rollout"),
+        );
     lab.write(lab.at("project/release.toml"), settings);
     lab.write(lab.at("project/hermesctl-manifest.toml"), MANIFEST);
     lab.fake_program("gh", GH);
@@ -63,14 +67,15 @@ fn set_up_repository(lab: &mut Lab) -> Value {
     json!({
         "vars": { "HERMESCTL_REQUIREMENT": format!("./{}", own.file_name()) },
         "secrets": { "GATE_INPUTS": "token=canary-of-the-gate\n" },
-        "environments": { "test": secrets_of("test"), "production": secrets_of("production") },
+        "environments": { "test": secrets_of("test"), "production": secrets_of("production"), "rollout": secrets_of("production") },
     })
 }
 
 fn run_workflow(lab: &Lab, context: &Value, name: &str, version: &str) -> Ran {
     let mut context = context.clone();
     context["github"] = json!({ "ref_name": format!("v{version}") });
-    context["inputs"] = json!({ "version": version, "channel": "latest" });
+    context["inputs"]["version"] = version.into();
+    context["inputs"]["channel"] = "latest".into();
     let mut runner = lab.command(lab.venv().join("bin/python"));
     runner
         .arg(concat!(
@@ -86,7 +91,10 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     if tool("jq").is_none() || !lab.start_s3() {
         return;
     }
-    let context = set_up_repository(lab);
+    let hook = Server::webhook();
+    let mut context = set_up_repository(lab);
+    context["secrets"]["NOTIFY_WEBHOOK"] = hook.url.clone().into();
+    let last_told = || hook.messages().pop().unwrap()["text"].to_string();
     let lab = &*lab;
     let run = |name, version| run_workflow(lab, &context, name, version);
     let latest = |store| {
@@ -116,18 +124,47 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     write_project(lab, "1.1", crash);
     run("tag", "1.1").exits(1).says("Soaking");
     assert_eq!(latest("test"), "1.0\n");
+    assert!(last_told().contains("The job build ended in failure"));
 
     // S3 takes a plus in an address for a space, unless it is escaped.
     let settings = lab.read(lab.at("project/release.toml"));
     lab.write(
         lab.at("project/release.toml"),
-        settings.replace("30s", "0s"),
+        settings
+            .replace("30s", "0s")
+            .replace("2h", "0s")
+            .replace("6h", "0s"),
     );
     write_project(lab, "1.2+acme", "pass");
     run("tag", "1.2+acme").exits(0);
-    run("promote", "1.2+acme").exits(0);
+    let mut staged = context.clone();
+    staged["inputs"]["percent"] = "50".into();
+    run_workflow(lab, &staged, "promote", "1.2+acme").exits(0);
+    assert!(last_told().contains("1.2+acme goes to 50%"));
+    let told = hook.request_count();
+    run("rollout", "").exits(0).says("stays at 50%");
+    assert_eq!(
+        (latest("production"), hook.request_count()),
+        ("1.0\n".into(), told)
+    );
+    assert!(lab.read(lab.at("on-pypi")).contains("1.0"));
+    for id in fleet::ids_at("1.2+acme", 25..50).take(10) {
+        let report = fleet::machine_report(&id, "1.2+acme", "passed");
+        let put = http_client().put(format!("{S3}/reports/1.2%2Bacme/{id}.json"));
+        assert!(
+            put.body(report.to_string())
+                .send()
+                .unwrap()
+                .status()
+                .is_success()
+        );
+    }
+    run("rollout", "").exits(0);
+    assert!(last_told().contains("now goes to everyone"));
+    assert!(lab.read(lab.at("on-pypi")).contains("1.2+acme"));
     assert_eq!(latest("production"), "1.2+acme\n");
     run("rollback", "").exits(0);
+    assert!(last_told().contains("moved from 1.2+acme to 1.0"));
     assert_eq!(latest("production"), "1.0\n");
 });
 

@@ -20,6 +20,8 @@ fn crash(lab: &Lab) {
 on_all!(
     an_upgrade_that_keeps_crashing_after_its_proof_goes_back_and_is_held,
     |lab| {
+        let hook = Server::webhook();
+        lab.declare(&hook.notify_table());
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
         lab.ok(&["install", &notes("2.0", CRASHES_ON_DEMAND).save(lab)]);
         lab.ok(&["status"]).says("On probation for 10m");
@@ -44,6 +46,8 @@ on_all!(
             ("1.0", &json!("2.0"))
         );
         assert_eq!(status["gateway"]["restarts"], 3);
+        hook.wait_for_notification("rollback acme-notes");
+        assert_eq!(hook.notifications().len(), 1, "one incident is one message");
     }
 );
 
@@ -104,8 +108,10 @@ in_ci!(
     a_later_crash_loop_ends_in_quarantine_and_the_plugin_comes_back_once_it_is_well,
     OLDEST,
     |lab| {
+        let hook = Server::webhook();
         lab.declare(&format!(
-            "{QUICK}probation = \"0s\"\nquarantine = \"15s\"\n"
+            "{QUICK}probation = \"0s\"\nquarantine = \"15s\"\nnotify-after = \"5s\"\n{}",
+            hook.notify_table()
         ));
         lab.ok(&["install", &notes("1.0", KEEPS_CRASHING).save(lab)]);
         // The innocent one has changed last, so it is left out first.
@@ -136,6 +142,19 @@ in_ci!(
             lab.events()
                 .iter()
                 .all(|event| event["outcome"] == "proven")
+        );
+        hook.wait_for_notification("quarantine acme-notes over");
+        hook.wait_for_notification("crash-loop the gateway over");
+        let mut told = hook.notifications();
+        told.sort();
+        assert_eq!(
+            told,
+            [
+                "crash-loop the gateway",
+                "crash-loop the gateway over",
+                "quarantine acme-notes",
+                "quarantine acme-notes over"
+            ]
         );
     }
 );

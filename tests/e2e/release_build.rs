@@ -277,7 +277,7 @@ on_newest!(
             return;
         };
         lab.put_on_path(actionlint.with_file_name(""));
-        lab.shell("set -- .github/workflows/*.yml; [ $# = 4 ] && actionlint \"$@\"")
+        lab.shell("set -- .github/workflows/*.yml; [ $# = 5 ] && actionlint \"$@\"")
             .exits(0);
     }
 );

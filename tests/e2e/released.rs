@@ -24,8 +24,6 @@ fn notes(version: &str, body: &str) -> Wheel {
         .file("acme_notes/__init__.py", &code)
 }
 
-/// Names a build of commit 584a1d0, which `.ci/run` makes.
-const RELEASED: &str = "HERMESCTL_TEST_RELEASED";
 const TOKEN: &str = "token-of-the-first-release";
 const MANIFEST: &str = r#"schema = 1
 [package]
@@ -73,10 +71,6 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/released/v1")
         .join(name)
-}
-
-fn released_program() -> PathBuf {
-    std::env::var_os(RELEASED).expect(RELEASED).into()
 }
 
 /// Uses every stored format, and gives each command's exit code and JSON answer.

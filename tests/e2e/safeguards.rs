@@ -155,9 +155,11 @@ in_ci!(
         let server = Server::start(move |_, _| {
             Reply::Page(json!({ "entries": [], "removed": *removed.lock().unwrap() }).to_string())
         });
+        let hook = Server::webhook();
         lab.declare(&format!(
-            "[supervisor]\nfollow-interval = \"1s\"\n[index]\ncatalog = {:?}\n",
-            server.url
+            "{QUICK}follow-interval = \"1s\"\nnotify-after = \"2s\"\n[index]\ncatalog = {:?}\n{}",
+            server.url,
+            hook.notify_table()
         ));
         lab.ok(&[
             "install",
@@ -181,7 +183,10 @@ in_ci!(
             .says("It reads your keys")
             .says("hermesctl remove");
         lab.run(&["rollback"]).exits(1).says("was recalled");
+        hook.wait_for_notification("recall notes");
         lab.ok(&["remove", "notes"]);
+        hook.wait_for_notification("recall notes over");
+        assert_eq!(hook.notifications().len(), 2, "{:?}", hook.notifications());
     }
 );
 

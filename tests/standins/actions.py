@@ -28,6 +28,10 @@ def evaluate(expression, context):
         left, right = expression.split("==")
         return evaluate(left, context) == evaluate(right, context)
     expression = expression.strip()
+    if expression == "always()":
+        return True
+    if expression.startswith("toJSON("):
+        return json.dumps(evaluate(expression.removeprefix("toJSON(").removesuffix(")"), context))
     if expression.startswith("'"):
         return expression.strip("'")
     return reduce(lambda table, key: (table or {}).get(key), expression.split("."), context) or ""
@@ -59,7 +63,10 @@ def run_job(workflow, job, given, artifacts):
     context = given | {"secrets": secrets, "runner": {"temp": str(runner)}, "steps": {}}
     files = {name: runner / name for name in ("GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")}
     files["GITHUB_PATH"].touch()
+    result = "success"
     for step in job["steps"]:
+        if result == "failure" or not evaluate(step.get("if", "always()"), context):
+            continue
         if step.get("uses", "").startswith("actions/checkout@"):
             shutil.copytree(".", workspace, dirs_exist_ok=True)
         if "uses" in step:
@@ -70,19 +77,27 @@ def run_job(workflow, job, given, artifacts):
         env = os.environ | files | fill(workflow.get("env"), context) | fill(step.get("env"), context)
         env |= {"RUNNER_TEMP": runner, "GITHUB_REF_NAME": given["github"]["ref_name"], "PATH": ":".join(path)}
         env |= {"UV_TOOL_DIR": runner / "tools", "UV_TOOL_BIN_DIR": runner / "bin"}
-        subprocess.run(["bash", "-e", "-c", step["run"]], cwd=workspace, env=env, check=True)
+        if subprocess.run(["bash", "-e", "-c", step["run"]], cwd=workspace, env=env, check=False).returncode:
+            result = "failure"
         outputs = dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
         context["steps"][step.get("id")] = {"outputs": outputs}
-    return {"outputs": fill(job.get("outputs"), context)}
+    return {"result": result, "outputs": fill(job.get("outputs"), context)}
 
 
 def main():
     workflow = yaml.safe_load(Path(sys.argv[1]).read_text())
-    given = json.loads(sys.argv[2]) | {"needs": {}}
+    given = json.loads(sys.argv[2])
+    ended = {}
     with tempfile.TemporaryDirectory() as artifacts:
         for name, job in workflow["jobs"].items():
-            if "if" not in job or evaluate(job["if"], given):
-                given["needs"][name] = run_job(workflow, job, given, Path(artifacts))
+            needs = job.get("needs", [])
+            given["needs"] = {other: ended[other] for other in ([needs] if isinstance(needs, str) else needs)}
+            may_run = job.get("if") == "always()" or all(it["result"] == "success" for it in given["needs"].values())
+            if may_run and evaluate(job.get("if", "always()"), given):
+                ended[name] = run_job(workflow, job, given, Path(artifacts))
+            else:
+                ended[name] = {"result": "skipped", "outputs": {}}
+    sys.exit(any(job["result"] == "failure" for job in ended.values()))
 
 
 main()

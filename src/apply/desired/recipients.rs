@@ -41,7 +41,9 @@ impl SpecReader<'_> {
     fn webhook(&mut self, spec: &ValueSpec, earlier: &[Recipient]) -> Result<Provided> {
         let has_same_source = |provided: &&Provided| match spec {
             ValueSpec::Variable(name) => provided.variable.as_ref() == Some(name),
-            ValueSpec::Command(source) => provided.command == Some(Sha256::of_json(&source.command)),
+            ValueSpec::Command(source) => {
+                provided.command == Some(Sha256::of_json(&source.command))
+            }
             _ => false,
         };
         let mut kept = earlier.iter().filter_map(|recipient| match recipient {

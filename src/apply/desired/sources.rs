@@ -11,7 +11,8 @@ use super::reader::SpecReader;
 use crate::apply::request::Refresh;
 use crate::model::{Label, Sha256, problem};
 use crate::package::{
-    ChannelClient, ChannelRecord, StagedRecord, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
+    ChannelClient, ChannelRecord, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
+    StagedRecord,
 };
 use crate::spec::{Channel, DeclaredSource, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;

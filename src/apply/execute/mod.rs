@@ -27,11 +27,11 @@ use super::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
 use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences, losses};
 use crate::hermes::Host;
-use crate::spec::ListenAddress;
 use crate::lifecycle::{Supervision, migration};
 use crate::model::after_change;
 use crate::os::files;
 use crate::profile::{Context, ToRemember};
+use crate::spec::ListenAddress;
 use crate::state::{Binding, Generation, History, HistoryEvent, Outcome, Remembered, State};
 
 /// What an apply has done.

@@ -5,8 +5,8 @@ use clap::Subcommand;
 
 use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
-use crate::ops::{JobOrder, Trigger, is_worth_retrying, run_job};
 use crate::model::is_caused_by;
+use crate::ops::{JobOrder, Trigger, is_worth_retrying, run_job};
 use crate::supervisor::{PARCEL_VARIABLE, Parcel, Rejected, pump};
 
 #[derive(Subcommand)]
@@ -64,7 +64,9 @@ impl JobCommand {
 fn send(session: &Session, parcel: &Parcel) -> Result<Answer> {
     match parcel.send_once(&session.context()?.profile) {
         Ok(()) => Ok(Answer::empty()),
-        Err(error) if is_caused_by::<Rejected>(&error) => Ok(refuse(session, &error, Exit::Rejected)),
+        Err(error) if is_caused_by::<Rejected>(&error) => {
+            Ok(refuse(session, &error, Exit::Rejected))
+        }
         Err(error) => Err(error),
     }
 }

@@ -46,7 +46,11 @@ impl StatusArgs {
 
 impl DoctorArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let findings = diagnose(&session.context()?, self.ask.then_some(self.timeout), self.notify);
+        let findings = diagnose(
+            &session.context()?,
+            self.ask.then_some(self.timeout),
+            self.notify,
+        );
         Ok(doctor_answer(&findings))
     }
 }

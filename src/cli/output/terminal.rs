@@ -79,7 +79,10 @@ impl Terminal {
 
     pub fn answer(&self, answer: &Answer) {
         let text = if self.json {
-            format!("{:#}", hide_in_json(answer.json(), &|text| self.redact(text)))
+            format!(
+                "{:#}",
+                hide_in_json(answer.json(), &|text| self.redact(text))
+            )
         } else {
             self.redact(answer.text.trim_end())
         };

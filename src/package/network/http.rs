@@ -106,7 +106,10 @@ impl Http {
             .request(method, url.clone())
             .header(header::CONTENT_TYPE, "application/json")
             .body(json);
-        Ok(request.send().map_err(reqwest::Error::without_url)?.status())
+        Ok(request
+            .send()
+            .map_err(reqwest::Error::without_url)?
+            .status())
     }
 
     /// A login that is kept apart from the address is sent only to a server that refuses without it.

@@ -160,11 +160,19 @@ impl ChannelClient<'_> {
     }
 
     /// The release that is being rolled out beside `record`, whomever it is for.
-    pub fn staged(&self, record: &ChannelRecord, seen: &mut SeenRecords) -> Result<Option<StagedRecord>> {
+    pub fn staged(
+        &self,
+        record: &ChannelRecord,
+        seen: &mut SeenRecords,
+    ) -> Result<Option<StagedRecord>> {
         let name = StagedRecord::file_name(&record.channel);
         let bytes = self.fetcher.read(&self.channel.base.join(&name))?;
         let mut check = || {
-            let staged = StagedRecord::open(bytes.as_deref().unwrap_or_default(), record, &self.channel.keys)?;
+            let staged = StagedRecord::open(
+                bytes.as_deref().unwrap_or_default(),
+                record,
+                &self.channel.keys,
+            )?;
             seen.admit_staged(self.channel, staged.as_ref().map(|it| it.sequence))?;
             anyhow::Ok(staged)
         };

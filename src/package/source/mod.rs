@@ -21,9 +21,9 @@ pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};
 pub use self::report::{ErrorClass, ReleaseOutcome, Report};
-pub use self::staged::{HomeId, RolloutState, StagedRecord};
 pub use self::requirements::unknown_extra;
 pub use self::signed::{
     ChannelRecord, DEPENDENCY_FOLDER, MANIFEST_FILE, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal,
     Sums, version_folder,
 };
+pub use self::staged::{HomeId, RolloutState, StagedRecord};

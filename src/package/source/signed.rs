@@ -128,7 +128,11 @@ impl Sums {
 }
 
 /// Reads one line of JSON that has its signature below it. `name` is only for messages.
-pub(super) fn open_line<T: DeserializeOwned>(bytes: &[u8], name: &str, keys: &[PublicKey]) -> Result<T> {
+pub(super) fn open_line<T: DeserializeOwned>(
+    bytes: &[u8],
+    name: &str,
+    keys: &[PublicKey],
+) -> Result<T> {
     let line_end = bytes.iter().position(|byte| *byte == b'\n');
     let (line, signature) = bytes.split_at(line_end.map_or(0, |at| at + 1));
     verify(line, signature, keys)?;

@@ -73,7 +73,10 @@ impl StagedRecord {
         }
         let name = Self::file_name(&record.channel);
         let staged: Self = open_line(bytes, &name, keys)?;
-        ensure!(staged.store == record.store, "it was signed for another store");
+        ensure!(
+            staged.store == record.store,
+            "it was signed for another store"
+        );
         ensure!(
             staged.staged_on == record.channel,
             "it was signed for the channel `{}`",
@@ -98,12 +101,21 @@ impl StagedRecord {
         match self.state {
             RolloutState::Withdrawn => false,
             RolloutState::Halted => has_it,
-            RolloutState::Open => has_it || id.is_some_and(|id| self.covers(id)),
+            RolloutState::Open => {
+                has_it || id.is_some_and(|id| id.place(&self.release.version) < self.percent.get())
+            }
         }
     }
 
-    pub fn covers(&self, id: &HomeId) -> bool {
-        id.place(&self.release.version) < self.percent.get()
+    /// Whether any home is to run it.
+    pub fn is_live(&self) -> bool {
+        self.state != RolloutState::Withdrawn
+    }
+}
+
+impl fmt::Display for RolloutState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -142,7 +154,10 @@ impl fmt::Display for HomeId {
 }
 
 fn first_line(bytes: &[u8]) -> &[u8] {
-    bytes.split(|byte| *byte == b'\n').next().unwrap_or_default()
+    bytes
+        .split(|byte| *byte == b'\n')
+        .next()
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

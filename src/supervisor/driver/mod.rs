@@ -330,7 +330,10 @@ impl<'a> Driver<'a> {
         let key = SupervisorRecord::trouble_key(self.as_served(profile), subject);
         let own = &self.context.profile;
         match trouble {
-            Some(text) => self.record.troubles.insert(key, own.gateway_redactor().hide_all(&text)),
+            Some(text) => self
+                .record
+                .troubles
+                .insert(key, own.gateway_redactor().hide_all(&text)),
             None => self.record.troubles.remove(&key),
         };
     }

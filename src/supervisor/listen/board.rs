@@ -56,7 +56,9 @@ impl Board {
         let mut earlier = std::mem::take(&mut *entries);
         if is_served {
             for name in profiles {
-                let entry = earlier.remove(name).unwrap_or(Err("it has not been checked yet"));
+                let entry = earlier
+                    .remove(name)
+                    .unwrap_or(Err("it has not been checked yet"));
                 entries.insert(name.clone(), entry);
             }
         }
@@ -89,8 +91,15 @@ impl Board {
 }
 
 impl Reading {
-    pub fn new(observation: &Observation, unsent: usize, settings: &Settings, now: Timestamp) -> Self {
-        let Observation { history, stability, .. } = observation;
+    pub fn new(
+        observation: &Observation,
+        unsent: usize,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Self {
+        let Observation {
+            history, stability, ..
+        } = observation;
         let last_rollback = history
             .events
             .iter()

@@ -9,26 +9,56 @@ use crate::model::{PartState, printable_line};
 /// Each metric's name after `hermesctl_`, and its help. One whose name ends in `_total` is a
 /// counter.
 const METRICS: [(&str, &str); 20] = [
-    ("info", "The versions of hermesctl and Hermes, and the generation"),
-    ("healthy", "Whether the gateway, the plugins and the agent are all healthy"),
-    ("checked", "Whether there are findings; there are none during an apply"),
+    (
+        "info",
+        "The versions of hermesctl and Hermes, and the generation",
+    ),
+    (
+        "healthy",
+        "Whether the gateway, the plugins and the agent are all healthy",
+    ),
+    (
+        "checked",
+        "Whether there are findings; there are none during an apply",
+    ),
     ("last_check_timestamp_seconds", "When the checks last ran"),
     ("gateway_up", "Whether a gateway is serving this generation"),
     ("gateway_start_time_seconds", "When the gateway started"),
     ("gateway_restarts_total", "The gateway's unasked ends"),
-    ("gateway_crash_loop", "Whether the gateway is in a crash loop"),
+    (
+        "gateway_crash_loop",
+        "Whether the gateway is in a crash loop",
+    ),
     ("plugin_info", "The version of each plugin"),
     ("plugin_healthy", "Whether the plugin is healthy"),
-    ("plugin_tier", "The highest tier passed: 1 installed, 2 enabled, 3 loaded, 4 live"),
+    (
+        "plugin_tier",
+        "The highest tier passed: 1 installed, 2 enabled, 3 loaded, 4 live",
+    ),
     ("plugin_quarantined", "Whether the plugin is in quarantine"),
-    ("plugin_recalled", "Whether Hermes's catalog has recalled the plugin"),
+    (
+        "plugin_recalled",
+        "Whether Hermes's catalog has recalled the plugin",
+    ),
     ("plugin_calls_total", "The calls of a hook or a tool"),
-    ("plugin_call_errors_total", "The calls of a hook or a tool that raised"),
+    (
+        "plugin_call_errors_total",
+        "The calls of a hook or a tool that raised",
+    ),
     ("agent_part_working", "Whether a part of the agent works"),
-    ("on_probation", "Whether the generation may still go back by itself"),
+    (
+        "on_probation",
+        "Whether the generation may still go back by itself",
+    ),
     ("holds", "The parts of hermesctl.toml that are held back"),
-    ("last_rollback_timestamp_seconds", "When a change was last rolled back"),
-    ("unsent_messages", "The notifications and reports that wait to be sent"),
+    (
+        "last_rollback_timestamp_seconds",
+        "When a change was last rolled back",
+    ),
+    (
+        "unsent_messages",
+        "The notifications and reports that wait to be sent",
+    ),
 ];
 
 /// The samples so far, by metric. Each has its labels, and then its value.
@@ -39,10 +69,17 @@ struct Samples<'a> {
 
 /// `hide` takes secrets out of a name that a plugin or the user has chosen.
 pub fn render(entries: &BTreeMap<String, Entry>, hide: &dyn Fn(&str) -> String) -> String {
-    let mut samples = Samples { by_metric: BTreeMap::new(), profile: "" };
+    let mut samples = Samples {
+        by_metric: BTreeMap::new(),
+        profile: "",
+    };
     for (profile, entry) in entries {
         samples.profile = profile;
-        samples.flag("healthy", &[], entry.as_ref().is_ok_and(|it| it.health.is_ok()));
+        samples.flag(
+            "healthy",
+            &[],
+            entry.as_ref().is_ok_and(|it| it.health.is_ok()),
+        );
         samples.flag("checked", &[], entry.is_ok());
         if let Ok(reading) = entry {
             samples.add_home(reading, hide);
@@ -51,8 +88,14 @@ pub fn render(entries: &BTreeMap<String, Entry>, hide: &dyn Fn(&str) -> String) 
     }
     let mut text = String::new();
     for (name, help) in METRICS {
-        let Some(found) = samples.by_metric.get(name) else { continue };
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let Some(found) = samples.by_metric.get(name) else {
+            continue;
+        };
+        let kind = if name.ends_with("_total") {
+            "counter"
+        } else {
+            "gauge"
+        };
         text += &format!("# HELP hermesctl_{name} {help}.\n# TYPE hermesctl_{name} {kind}\n");
         for (labels, value) in found {
             text += &format!("hermesctl_{name}{{{labels}}} {value}\n");
@@ -73,7 +116,11 @@ impl Samples<'_> {
         self.add("last_check_timestamp_seconds", &[], reading.at.as_second());
         self.flag("gateway_up", &[], health.is_up());
         if let Some(gateway) = health.gateway {
-            self.add("gateway_start_time_seconds", &[], gateway.started_at().as_second());
+            self.add(
+                "gateway_start_time_seconds",
+                &[],
+                gateway.started_at().as_second(),
+            );
         }
         self.add("gateway_restarts_total", &[], reading.restarts);
         self.flag("gateway_crash_loop", &[], health.crash_loop.is_some());
@@ -83,8 +130,15 @@ impl Samples<'_> {
             self.add("last_rollback_timestamp_seconds", &[], at.as_second());
         }
         self.add("unsent_messages", &[], reading.unsent);
-        for part in health.agent.iter().filter(|it| it.state != PartState::Unknown) {
-            let labels = [("kind", &*word(part.id.kind)), ("name", &hide(&part.id.name))];
+        for part in health
+            .agent
+            .iter()
+            .filter(|it| it.state != PartState::Unknown)
+        {
+            let labels = [
+                ("kind", &*word(part.id.kind)),
+                ("name", &hide(&part.id.name)),
+            ];
             self.flag("agent_part_working", &labels, part.works());
         }
     }
@@ -95,11 +149,23 @@ impl Samples<'_> {
             let plugin = ("plugin", label.as_str());
             self.add("plugin_info", &[plugin, ("version", &status.version)], 1);
             self.flag("plugin_healthy", &[plugin], status.healthy);
-            self.add("plugin_tier", &[plugin], status.tier.map_or(0, |tier| tier as u8 + 1));
-            self.flag("plugin_quarantined", &[plugin], reading.quarantined.contains(label));
+            self.add(
+                "plugin_tier",
+                &[plugin],
+                status.tier.map_or(0, |tier| tier as u8 + 1),
+            );
+            self.flag(
+                "plugin_quarantined",
+                &[plugin],
+                reading.quarantined.contains(label),
+            );
             self.flag("plugin_recalled", &[plugin], health.is_recalled());
             for calls in &status.calls {
-                let labels = [plugin, ("kind", &word(calls.item.kind)), ("name", &hide(&calls.item.name))];
+                let labels = [
+                    plugin,
+                    ("kind", &word(calls.item.kind)),
+                    ("name", &hide(&calls.item.name)),
+                ];
                 self.add("plugin_calls_total", &labels, calls.calls);
                 self.add("plugin_call_errors_total", &labels, calls.errors);
             }
@@ -113,16 +179,27 @@ impl Samples<'_> {
     fn add(&mut self, metric: &'static str, labels: &[(&str, &str)], value: impl Display) {
         debug_assert!(METRICS.iter().any(|(name, _)| *name == metric));
         let all = [&[("profile", self.profile)], labels].concat();
-        let pairs: Vec<String> = all.iter().map(|(name, value)| format!("{name}=\"{}\"", escape(value))).collect();
-        self.by_metric.entry(metric).or_default().insert(pairs.join(","), value.to_string());
+        let pairs: Vec<String> = all
+            .iter()
+            .map(|(name, value)| format!("{name}=\"{}\"", escape(value)))
+            .collect();
+        self.by_metric
+            .entry(metric)
+            .or_default()
+            .insert(pairs.join(","), value.to_string());
     }
 }
 
 fn escape(value: &str) -> String {
-    printable_line(value).replace('\\', "\\\\").replace('"', "\\\"")
+    printable_line(value)
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
 }
 
 /// As JSON spells it.
 fn word(kind: impl serde::Serialize) -> String {
-    serde_json::json!(kind).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(kind)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }

@@ -23,7 +23,12 @@ pub struct Listeners {
 
 impl Listeners {
     /// Starts and stops servers. An address that is taken is tried again at each call.
-    pub fn follow(&mut self, wanted: &BTreeSet<ListenAddress>, own: &Profile, board: &Board) -> Vec<MonitorEvent> {
+    pub fn follow(
+        &mut self,
+        wanted: &BTreeSet<ListenAddress>,
+        own: &Profile,
+        board: &Board,
+    ) -> Vec<MonitorEvent> {
         self.servers.retain(|address, _| wanted.contains(address));
         let mut lines = Vec::new();
         let mut trouble = None;
@@ -34,7 +39,9 @@ impl Listeners {
             match Server::start(address.0, Pages::new(own.clone(), board.clone())) {
                 Ok(server) => {
                     self.servers.insert(*address, server);
-                    lines.push(format!("serving /metrics, /healthz and /status at http://{address}"));
+                    lines.push(format!(
+                        "serving /metrics, /healthz and /status at http://{address}"
+                    ));
                     lines.extend(address.exposure().map(|why| format!("warning: {why}")));
                 }
                 Err(error) => trouble = Some(format!("cannot listen at {address}: {error}")),

@@ -46,20 +46,33 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(profile: Profile, board: Board) -> Self {
-        Self { profile, board, redactor: Default::default(), statuses: Arc::default() }
+        Self {
+            profile,
+            board,
+            redactor: Default::default(),
+            statuses: Arc::default(),
+        }
     }
 
     pub async fn answer(self: Arc<Self>, method: &Method, uri: &Uri) -> Page {
         if !matches!(*method, Method::GET | Method::HEAD) {
-            return Page::text(StatusCode::METHOD_NOT_ALLOWED, "This server only answers GET.");
+            return Page::text(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "This server only answers GET.",
+            );
         }
         let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-        let chosen = query.find(|(key, _)| key == "profile").map(|(_, name)| name.into_owned());
+        let chosen = query
+            .find(|(key, _)| key == "profile")
+            .map(|(_, name)| name.into_owned());
         let mut entries = self.board.read();
         if let Some(name) = &chosen {
             entries.retain(|other, _| other == name);
             if entries.is_empty() {
-                return Page::text(StatusCode::NOT_FOUND, "This supervisor has no such profile.");
+                return Page::text(
+                    StatusCode::NOT_FOUND,
+                    "This supervisor has no such profile.",
+                );
             }
         }
         match uri.path() {
@@ -69,14 +82,18 @@ impl Pages {
                 let name = chosen.unwrap_or_else(|| self.profile.home.profile.clone());
                 self.status_page(name).await
             }
-            _ => Page::text(StatusCode::NOT_FOUND, "There are /metrics, /healthz and /status."),
+            _ => Page::text(
+                StatusCode::NOT_FOUND,
+                "There are /metrics, /healthz and /status.",
+            ),
         }
     }
 
     fn metrics_page(&self, entries: &BTreeMap<String, Entry>) -> Page {
         let mut kept = self.redactor.lock().expect("no holder panics");
         kept.take_if(|(at, _)| at.elapsed() >= REDACTOR_AGE);
-        let (_, redactor) = kept.get_or_insert_with(|| (Instant::now(), self.profile.gateway_redactor()));
+        let (_, redactor) =
+            kept.get_or_insert_with(|| (Instant::now(), self.profile.gateway_redactor()));
         Page {
             status: StatusCode::OK,
             content_type: METRICS,
@@ -109,23 +126,40 @@ impl Pages {
             let home = Home::named(&own.home.root, name);
             let mut status = home.own_command(&own.state.launch_env(&own.env), "status");
             let ran = command::run(signals::own_group(status.arg("--json")), STATUS_LIMIT)?;
-            ensure!(!ran.stdout.is_empty(), "`hermesctl status` failed: {}", ran.complaint());
+            ensure!(
+                !ran.stdout.is_empty(),
+                "`hermesctl status` failed: {}",
+                ran.complaint()
+            );
             Ok(serde_json::from_str(&ran.stdout)?)
         };
-        let answer = run().unwrap_or_else(|error| json!({ "schema": 1, "ok": false, "error": { "message": explain(&error).0 } }));
-        let status = if answer.get("error").is_some() { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
+        let answer = run().unwrap_or_else(
+            |error| json!({ "schema": 1, "ok": false, "error": { "message": explain(&error).0 } }),
+        );
+        let status = if answer.get("error").is_some() {
+            StatusCode::INTERNAL_SERVER_ERROR
+        } else {
+            StatusCode::OK
+        };
         let redactor = own.gateway_redactor();
         Page {
             status,
             content_type: JSON,
-            body: format!("{:#}\n", hide_in_json(answer, &|text| redactor.hide_all(text))),
+            body: format!(
+                "{:#}\n",
+                hide_in_json(answer, &|text| redactor.hide_all(text))
+            ),
         }
     }
 }
 
 impl Page {
     fn text(status: StatusCode, line: &str) -> Self {
-        Self { status, content_type: TEXT, body: format!("{line}\n") }
+        Self {
+            status,
+            content_type: TEXT,
+            body: format!("{line}\n"),
+        }
     }
 }
 

@@ -37,7 +37,9 @@ impl Server {
     pub fn start(address: SocketAddr, pages: Pages) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let listener = {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
@@ -81,7 +83,10 @@ async fn converse(stream: TcpStream, pages: Arc<Pages>) {
     let _ = tokio::time::timeout(CONNECTION_LIMIT, connection).await;
 }
 
-async fn respond(request: Request<Incoming>, pages: Arc<Pages>) -> Result<Response<String>, Infallible> {
+async fn respond(
+    request: Request<Incoming>,
+    pages: Arc<Pages>,
+) -> Result<Response<String>, Infallible> {
     let page = pages.answer(request.method(), request.uri()).await;
     let mut response = Response::new(page.body);
     *response.status_mut() = page.status;
@@ -90,7 +95,9 @@ async fn respond(request: Request<Incoming>, pages: Arc<Pages>) -> Result<Respon
         (CACHE_CONTROL, "no-store"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     Ok(response)
 }

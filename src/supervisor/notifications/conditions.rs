@@ -40,7 +40,9 @@ impl Condition {
     pub fn subject(&self) -> String {
         match self {
             Self::CrashLoop | Self::GatewayFails => "the gateway".into(),
-            Self::Quarantine(label) | Self::Recall(label) | Self::PluginFails(label) => label.to_string(),
+            Self::Quarantine(label) | Self::Recall(label) | Self::PluginFails(label) => {
+                label.to_string()
+            }
             Self::PartFails(part) => part.to_string(),
             Self::Unchecked => "the plugins".into(),
         }
@@ -69,7 +71,9 @@ impl Condition {
 
 /// Each condition that holds, with its detail.
 pub fn conditions(observation: &Observation) -> BTreeMap<Condition, String> {
-    let Observation { health, stability, .. } = observation;
+    let Observation {
+        health, stability, ..
+    } = observation;
     let mut found = BTreeMap::new();
     // Crashes that have failed a probation are told with its rollback.
     let is_going_back = stability

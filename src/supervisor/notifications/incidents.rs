@@ -62,7 +62,12 @@ pub struct Timing {
 
 impl Incidents {
     /// `seen` is an error if the checks could not be run.
-    pub fn step(&mut self, seen: Result<&Observation, &str>, streaks: &mut Streaks, timing: Timing) -> Vec<Notice> {
+    pub fn step(
+        &mut self,
+        seen: Result<&Observation, &str>,
+        streaks: &mut Streaks,
+        timing: Timing,
+    ) -> Vec<Notice> {
         let holding = match seen {
             Ok(observation) => conditions(observation),
             Err(why) => BTreeMap::from([(Condition::Unchecked, why.to_owned())]),
@@ -70,7 +75,9 @@ impl Incidents {
         let mut notices = Vec::new();
         match seen {
             Ok(observation) => {
-                streaks.bad.retain(|it, _| holding.contains_key(it) || it.recovery(observation).is_none());
+                streaks
+                    .bad
+                    .retain(|it, _| holding.contains_key(it) || it.recovery(observation).is_none());
                 notices.extend(self.open_rollbacks(observation, timing.now));
                 notices.extend(self.close(observation, &holding, streaks, timing));
             }
@@ -81,7 +88,10 @@ impl Incidents {
             let has_lasted = lengthen(&mut streaks.bad, &condition, timing);
             let cause = Cause::Condition(condition);
             if (has_lasted || !needs_patience) && self.open.iter().all(|it| it.cause != cause) {
-                let incident = Incident { cause, since: timing.now };
+                let incident = Incident {
+                    cause,
+                    since: timing.now,
+                };
                 notices.push(incident.notice(detail, false));
                 self.open.push(incident);
             }
@@ -113,7 +123,9 @@ impl Incidents {
             notices.push(incident.notice(detail, true));
             false
         });
-        streaks.good.retain(|cause, _| self.open.iter().any(|it| it.cause == *cause));
+        streaks
+            .good
+            .retain(|cause, _| self.open.iter().any(|it| it.cause == *cause));
         notices
     }
 
@@ -127,7 +139,9 @@ impl Incidents {
         let went_back = events[first_new..]
             .iter()
             .filter(|it| matches!(it.outcome, Outcome::RolledBack | Outcome::RollbackFailed));
-        went_back.filter_map(|event| self.open_rollback(event, observation)).collect()
+        went_back
+            .filter_map(|event| self.open_rollback(event, observation))
+            .collect()
     }
 
     /// `None` if the same change has been tried again, and has failed again. A change that left
@@ -144,7 +158,9 @@ impl Incidents {
             .collect();
         let is_lasting = !held.is_empty();
         // A later change to the same parts takes the place of the earlier one.
-        self.open.retain(|it| !matches!(&it.cause, Cause::Rollback { held: earlier, .. } if *earlier == held));
+        self.open.retain(
+            |it| !matches!(&it.cause, Cause::Rollback { held: earlier, .. } if *earlier == held),
+        );
         let incident = Incident {
             cause: Cause::Rollback {
                 subject: rollback_subject(event),
@@ -167,7 +183,13 @@ impl Incident {
             Cause::Condition(condition) => (condition.event(), condition.subject()),
             Cause::Rollback { subject, .. } => (EventKind::Rollback, subject.clone()),
         };
-        Notice { event, subject, is_recovery, since: self.since, detail }
+        Notice {
+            event,
+            subject,
+            is_recovery,
+            since: self.since,
+            detail,
+        }
     }
 }
 
@@ -195,14 +217,21 @@ fn rollback_detail(event: &HistoryEvent) -> String {
         lines.push("The way back failed too.".to_owned());
     }
     for label in &event.changed {
-        lines.extend(event.plugins.get(label).map(|version| format!("Tried {label} {version}.")));
+        lines.extend(
+            event
+                .plugins
+                .get(label)
+                .map(|version| format!("Tried {label} {version}.")),
+        );
     }
     lines.extend(event.error.clone());
     lines.join("\n")
 }
 
 fn rollback_recovery(held: &[HoldPart], observation: &Observation) -> Option<String> {
-    let Observation { health, history, .. } = observation;
+    let Observation {
+        health, history, ..
+    } = observation;
     if !is_serving(health) || history.holds.iter().any(|hold| held.contains(&hold.part)) {
         return None;
     }

@@ -58,7 +58,13 @@ impl Message {
         let subject = cut(&redactor.hide_secrets(&notice.subject), LONGEST_SUBJECT);
         let detail = cut(&redactor.hide_all(&notice.detail), LONGEST_DETAIL);
         let place = format!("Hermes on {host}, profile {}", home.profile);
-        let incident = (&host, home.dir.to_string_lossy(), notice.event, &subject, notice.since);
+        let incident = (
+            &host,
+            home.dir.to_string_lossy(),
+            notice.event,
+            &subject,
+            notice.since,
+        );
         Self {
             text: chat_line(&place, &headline(notice, &subject), &detail),
             event: notice.event,
@@ -118,7 +124,8 @@ fn inert(text: &str) -> String {
     for c in printable_line(text).chars() {
         let last_five = shown.get(shown.len().saturating_sub("media".len())..);
         // Python's patterns take two more letters for an `i` when they ignore case.
-        let may_be_tag = last_five.is_none_or(|it| !it.is_ascii() || it.eq_ignore_ascii_case("media"));
+        let may_be_tag =
+            last_five.is_none_or(|it| !it.is_ascii() || it.eq_ignore_ascii_case("media"));
         shown.push(match c {
             '<' => '‹',
             '>' => '›',
@@ -151,11 +158,20 @@ mod tests {
             ("ValueError: no data: 3", "ValueError: no data: 3"),
             ("<!channel> @everyone", "‹!channel› ＠everyone"),
             ("` [a](https://b) `", "' ⟦a⟧(https://b) '"),
-            ("[[as_document]] MEDIA:/etc/a.txt", "⟦⟦as_document⟧⟧ MEDIA꞉/etc/a.txt"),
-            ("media: ~/a.png medıa:~/b.png", "media꞉ ~/a.png medıa꞉~/b.png"),
+            (
+                "[[as_document]] MEDIA:/etc/a.txt",
+                "⟦⟦as_document⟧⟧ MEDIA꞉/etc/a.txt",
+            ),
+            (
+                "media: ~/a.png medıa:~/b.png",
+                "media꞉ ~/a.png medıa꞉~/b.png",
+            ),
             ("one\n# two\u{1b}[2J", "one # two\\u{1b}⟦2J"),
         ] {
-            assert_eq!(chat_line("Here", "it fails", detail), format!("Here: it fails. `{shown}`"));
+            assert_eq!(
+                chat_line("Here", "it fails", detail),
+                format!("Here: it fails. `{shown}`")
+            );
         }
     }
 }

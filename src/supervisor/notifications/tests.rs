@@ -7,10 +7,44 @@ use serde_json::json;
 
 use super::incidents::{Incidents, Streaks, Timing};
 use crate::health::samples::model;
-use crate::health::{Failure, failing_at, live};
+use crate::health::{Failure, Health, PluginHealth, failing_at, live, report};
 use crate::model::{AgentPart, GatewayState, GenerationId, PartId, PartKind, PartState, Tier};
-use crate::state::{ProbationProgress, ProbationResult};
-use crate::supervisor::observation::sample::Scene;
+use crate::state::{Generation, History, ProbationProgress, ProbationResult, Stability};
+use crate::supervisor::observation::Observation;
+
+/// Owns what an observation borrows. Its one plugin is `notes`.
+struct Scene {
+    generation: Generation,
+    health: Health,
+    history: History,
+    stability: Stability,
+    outage: Option<&'static str>,
+}
+
+impl Scene {
+    fn with(plugin: PluginHealth) -> Self {
+        Self {
+            generation: Generation::empty(),
+            health: report(Some(plugin), Vec::new()),
+            history: History::default(),
+            stability: Stability::default(),
+            outage: None,
+        }
+    }
+
+    fn observation(&self) -> Observation<'_> {
+        Observation {
+            generation: &self.generation,
+            health: &self.health,
+            history: &self.history,
+            stability: &self.stability,
+            hermes: "0.19.0",
+            is_staged: false,
+            is_on_probation: false,
+            outage: self.outage,
+        }
+    }
+}
 
 fn healthy() -> Scene {
     Scene::with(live(&[]))
@@ -39,21 +73,32 @@ fn crashing_on_probation() -> Scene {
         id: 1,
         watched: Duration::ZERO,
         crashes: 3,
-        result: Some(ProbationResult::Failed { reason: "crashes".into(), is_transient: false }),
+        result: Some(ProbationResult::Failed {
+            reason: "crashes".into(),
+            is_transient: false,
+        }),
     });
     scene
 }
 
 fn quarantined(mut scene: Scene) -> Scene {
     let zero = Duration::ZERO;
-    let entry = json!({ "fingerprint": "0".repeat(64), "how": "ended", "trial": zero, "attempts": 0 });
-    scene.stability.quarantine.insert("notes".into(), serde_json::from_value(entry).unwrap());
+    let entry =
+        json!({ "fingerprint": "0".repeat(64), "how": "ended", "trial": zero, "attempts": 0 });
+    scene
+        .stability
+        .quarantine
+        .insert("notes".into(), serde_json::from_value(entry).unwrap());
     scene
 }
 
 fn with_broken_config() -> Scene {
     let mut scene = Scene::with(failing_at(Tier::Enabled));
-    scene.health.agent = vec![AgentPart::new(PartId::only(PartKind::Config), PartState::Failing, None)];
+    scene.health.agent = vec![AgentPart::new(
+        PartId::only(PartKind::Config),
+        PartState::Failing,
+        None,
+    )];
     scene
 }
 
@@ -77,11 +122,17 @@ fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
             "changed": ["notes"],
             "error": "no",
         });
-        scene.history.events.push(serde_json::from_value(event).unwrap());
+        scene
+            .history
+            .events
+            .push(serde_json::from_value(event).unwrap());
     }
     if is_held {
         let hold = json!({ "part": "plugins.notes", "reason": "no", "attempts": 0 });
-        scene.history.holds.push(serde_json::from_value(hold).unwrap());
+        scene
+            .history
+            .holds
+            .push(serde_json::from_value(hold).unwrap());
     }
     scene
 }
@@ -122,7 +173,11 @@ fn told(script: &str) -> String {
             _ => unreachable!(),
         };
         let observation = scene.observation();
-        let seen = if letter == '?' { Err("no Hermes") } else { Ok(&observation) };
+        let seen = if letter == '?' {
+            Err("no Hermes")
+        } else {
+            Ok(&observation)
+        };
         for notice in incidents.step(seen, &mut streaks, timing) {
             let sign = if notice.is_recovery { '-' } else { '+' };
             told.push(format!("{step}{sign}{:?} {}", notice.event, notice.subject));
@@ -137,18 +192,30 @@ fn each_incident_is_told_once_and_so_is_its_recovery() {
         ("..ff.ff.ff.", ""),
         ("fffff....", "2+FailingCheck notes, 7-FailingCheck notes"),
         ("fff..f..f..f", "2+FailingCheck notes"),
-        ("fff|fff|...|...", "2+FailingCheck notes, 10-FailingCheck notes"),
+        (
+            "fff|fff|...|...",
+            "2+FailingCheck notes, 10-FailingCheck notes",
+        ),
         // Restarts of the gateway neither hide a failing check nor pass for its recovery.
         ("fsfsfsssss", "4+FailingCheck notes"),
         ("sssss", ""),
-        ("ddd...", "2+FailingCheck the gateway, 5-FailingCheck the gateway"),
-        ("ccccc...", "0+CrashLoop the gateway, 7-CrashLoop the gateway"),
+        (
+            "ddd...",
+            "2+FailingCheck the gateway, 5-FailingCheck the gateway",
+        ),
+        (
+            "ccccc...",
+            "0+CrashLoop the gateway, 7-CrashLoop the gateway",
+        ),
         ("ppp111", "3+Rollback notes"),
         ("qqqtttqqq...", "0+Quarantine notes, 11-Quarantine notes"),
         ("yyyy", "2+FailingCheck Hermes's config"),
         ("mmmm", ""),
         ("MMMmmm", "2+FailingCheck the model"),
-        ("???...", "2+FailingCheck the plugins, 5-FailingCheck the plugins"),
+        (
+            "???...",
+            "2+FailingCheck the plugins, 5-FailingCheck the plugins",
+        ),
         ("11|11ooo|ooo", "0+Rollback notes, 7-Rollback notes"),
         ("11o2233", "0+Rollback notes, 5+Rollback notes"),
         ("oooo|oooo", "0+Rollback notes"),

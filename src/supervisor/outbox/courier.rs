@@ -62,12 +62,19 @@ impl Courier {
             self.failures.remove(&parcel.route);
             queue.retain(|other| *other != parcel);
         }
-        self.failures.retain(|route, _| queue.iter().any(|it| it.route == *route));
+        self.failures
+            .retain(|route, _| queue.iter().any(|it| it.route == *route));
         for parcel in queue.iter() {
             if self.is_free(parcel.route, now) {
                 match spawn(profile, parcel) {
-                    Ok(child) => self.attempts.push(Attempt { parcel: parcel.clone(), child, started_at: now }),
-                    Err(error) => lines.extend(self.note_failure(parcel, format!("{error:#}"), now)),
+                    Ok(child) => self.attempts.push(Attempt {
+                        parcel: parcel.clone(),
+                        child,
+                        started_at: now,
+                    }),
+                    Err(error) => {
+                        lines.extend(self.note_failure(parcel, format!("{error:#}"), now))
+                    }
                 }
             }
         }
@@ -81,7 +88,10 @@ impl Courier {
     }
 
     fn is_free(&self, route: Sha256, now: Moment) -> bool {
-        let is_pausing = self.failures.get(&route).is_some_and(|it| now < it.at + it.pause);
+        let is_pausing = self
+            .failures
+            .get(&route)
+            .is_some_and(|it| now < it.at + it.pause);
         !is_pausing && self.attempts.iter().all(|it| it.parcel.route != route)
     }
 
@@ -89,9 +99,18 @@ impl Courier {
     fn note_failure(&mut self, parcel: &Parcel, error: String, now: Moment) -> Option<String> {
         let why = format!("{} waits to be sent: {error}", parcel.content);
         let last = self.failures.remove(&parcel.route);
-        let pause = last.as_ref().map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
+        let pause = last
+            .as_ref()
+            .map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
         let is_news = last.is_none_or(|last| last.why != why);
-        self.failures.insert(parcel.route, RouteFailure { why: why.clone(), at: now, pause });
+        self.failures.insert(
+            parcel.route,
+            RouteFailure {
+                why: why.clone(),
+                at: now,
+                pause,
+            },
+        );
         is_news.then_some(why)
     }
 }

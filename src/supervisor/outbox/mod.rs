@@ -51,7 +51,8 @@ struct Contents {
 
 impl Outbox {
     pub fn open(state: &State) -> Result<Self> {
-        let contents: Contents = versioned::read_unless_damaged(&state.outbox())?.unwrap_or_default();
+        let contents: Contents =
+            versioned::read_unless_damaged(&state.outbox())?.unwrap_or_default();
         Ok(Self {
             saved: contents.clone(),
             contents,
@@ -79,10 +80,18 @@ impl Outbox {
         if recipients.is_empty() {
             return;
         }
-        for notice in self.contents.incidents.step(seen, &mut self.streaks, timing) {
+        for notice in self
+            .contents
+            .incidents
+            .step(seen, &mut self.streaks, timing)
+        {
             let message = Message::new(&notice, profile, &profile.gateway_redactor(), timing.now);
             for recipient in recipients {
-                self.push(recipient.fingerprint(), Content::Message(message.clone()), timing.now);
+                self.push(
+                    recipient.fingerprint(),
+                    Content::Message(message.clone()),
+                    timing.now,
+                );
             }
         }
     }
@@ -112,7 +121,11 @@ impl Outbox {
                 outcome: sent,
             };
             let url = result.report_url;
-            self.push(Sha256::of(url.as_str()), Content::Report { url, report }, now);
+            self.push(
+                Sha256::of(url.as_str()),
+                Content::Report { url, report },
+                now,
+            );
         }
         Ok(())
     }
@@ -125,7 +138,9 @@ impl Outbox {
         self.contents.queue.retain(|parcel| {
             let is_wanted = match &parcel.content {
                 Content::Message(_) => recipients.iter().any(|it| it.fingerprint() == parcel.route),
-                Content::Report { url, .. } => feedback.results.iter().any(|it| it.report_url == *url),
+                Content::Report { url, .. } => {
+                    feedback.results.iter().any(|it| it.report_url == *url)
+                }
             };
             is_wanted && now < parcel.queued_at + LONGEST_WAIT
         });
@@ -141,7 +156,8 @@ impl Outbox {
     }
 
     fn save(&mut self, state: &State) {
-        if self.contents != self.saved && versioned::write(&state.outbox(), &self.contents).is_ok() {
+        if self.contents != self.saved && versioned::write(&state.outbox(), &self.contents).is_ok()
+        {
             self.saved = self.contents.clone();
         }
     }
@@ -153,6 +169,10 @@ impl Outbox {
         {
             queue.remove(oldest);
         }
-        queue.push(Parcel { route, queued_at: now, content });
+        queue.push(Parcel {
+            route,
+            queued_at: now,
+            content,
+        });
     }
 }

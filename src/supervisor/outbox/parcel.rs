@@ -97,7 +97,9 @@ fn try_to_notify(profile: &Profile, recipient: &Recipient, message: &Message) ->
     let env = &profile.state.launch_env(&profile.env);
     let json = versioned::render(message)?;
     match recipient {
-        Recipient::Webhook(address) => send_json(profile, Method::POST, &address.value.parse()?, json),
+        Recipient::Webhook(address) => {
+            send_json(profile, Method::POST, &address.value.parse()?, json)
+        }
         Recipient::Command { words, folder } => {
             let folder = profile.home.dir.join(folder);
             let (name, arguments) = words.split_first().context("it names no program")?;
@@ -112,7 +114,10 @@ fn try_to_notify(profile: &Profile, recipient: &Recipient, message: &Message) ->
         Recipient::Hermes(target) => {
             let host = profile.remembered_host()?;
             if let Some(why) = recipient.obstacle(&host) {
-                return Err(problem(why, "upgrade Hermes, or use a `webhook` or a `command`"));
+                return Err(problem(
+                    why,
+                    "upgrade Hermes, or use a `webhook` or a `command`",
+                ));
             }
             let mut hermes = host.command_in(env, &profile.home);
             hermes
@@ -130,7 +135,11 @@ fn run_with_input(profile: &Profile, mut program: Command, input: &str) -> Resul
     program.stdin(file).env_remove(PARCEL_VARIABLE);
     let ran = command::run(signals::own_group(&mut program), PROGRAM_LIMIT)?;
     // The supervisor reads this process's error only after its end, so that must fit in a pipe.
-    ensure!(ran.succeeded(), "{:.LONGEST_COMPLAINT$}", profile.gateway_redactor().hide_all(&ran.complaint()));
+    ensure!(
+        ran.succeeded(),
+        "{:.LONGEST_COMPLAINT$}",
+        profile.gateway_redactor().hide_all(&ran.complaint())
+    );
     Ok(())
 }
 
@@ -154,7 +163,9 @@ fn send_json(profile: &Profile, method: Method, url: &Url, json: String) -> Resu
     let http = Http::new(env, Network::read(env, &Given::default()));
     match http.send_json(method, url, json)? {
         status if status.is_success() => Ok(()),
-        status @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY) => {
+        status @ (StatusCode::BAD_REQUEST
+        | StatusCode::PAYLOAD_TOO_LARGE
+        | StatusCode::UNPROCESSABLE_ENTITY) => {
             bail!(Rejected(status))
         }
         status => bail!("the server answered {status}"),

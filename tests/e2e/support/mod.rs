@@ -1,5 +1,6 @@
 mod chat;
 pub mod fixtures;
+pub mod fleet;
 pub mod isolation;
 mod lab;
 pub mod managed_home;
@@ -20,11 +21,11 @@ pub use chat::{pager, plugin, tool_line};
 pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, WITH_MCP};
 pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::Lab;
-pub use publishing::{PROGRAM, S3, platform};
+pub use publishing::{PROGRAM, S3, platform, released_program};
 pub use ran::Ran;
 pub use repositories::{catalog_entry, commit, write_plugin};
 pub use serde_json::{Value, json};
-pub use server::{Reply, Server};
+pub use server::{Reply, Server, free_address, http_client, http_get};
 pub use terminal::{on_terminal, on_terminal_exiting};
 pub use wheel::{Wheel, memory_provider, notes, sha256};
 

@@ -9,6 +9,12 @@ use super::{JOURNAL, Lab, Ran, Reply, Server, Wheel, is_isolated, skip, tool, wa
 pub const S3: &str = "http://127.0.0.1:8333";
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_hermesctl");
 
+/// A build of commit 584a1d0, which `.ci/run` makes.
+pub fn released_program() -> PathBuf {
+    const VARIABLE: &str = "HERMESCTL_TEST_RELEASED";
+    std::env::var_os(VARIABLE).expect(VARIABLE).into()
+}
+
 /// This machine's, as releases name it.
 pub fn platform() -> String {
     let arch = std::env::consts::ARCH
@@ -71,7 +77,8 @@ impl Lab {
         Ran::of(self.command("sh").args(["-c", script]))
     }
 
-    /// Starts seaweedfs with the bucket `acme`, which anyone may read. False if it cannot run here.
+    /// Starts seaweedfs with the bucket `acme`, which anyone may read, and `reports`, which anyone may
+    /// write to. False if it cannot run here.
     pub fn start_s3(&mut self) -> bool {
         let Some(weed) = tool("weed") else {
             return false;
@@ -82,7 +89,7 @@ impl Lab {
         }
         let identities = super::json!({ "identities": [
             { "name": "author", "credentials": [{ "accessKey": "id", "secretKey": "s3cret-of-the-bucket" }], "actions": ["Admin", "Read", "Write", "List"] },
-            { "name": "anonymous", "actions": ["Read"] },
+            { "name": "anonymous", "actions": ["Read", "Write:reports"] },
         ] });
         // Its parts talk through sockets with fixed names in /tmp, so it gets a /tmp of its own.
         let script = "mount -t tmpfs tmpfs /tmp && printf %s \"$IDENTITIES\" >/tmp/identities.json && exec ./weed server \
@@ -100,7 +107,7 @@ impl Lab {
         let put = "curl -fsS -m 2 -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u id:s3cret-of-the-bucket -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
         // Soon after its start it answers, and yet hangs or fails on a write.
         let script = format!(
-            "{put} {S3}/acme; for n in 1 2 3; do {put} -H 'If-None-Match: *' -d ready {S3}/acme/ready-$$-$n || exit; done"
+            "{put} {S3}/acme; {put} {S3}/reports; for n in 1 2 3; do {put} -H 'If-None-Match: *' -d ready {S3}/acme/ready-$$-$n || exit; done"
         );
         wait_until("the S3 server takes files", || {
             self.command("sh")

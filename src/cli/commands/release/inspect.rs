@@ -52,17 +52,9 @@ struct VerifyJson {
 impl StoreArgs {
     pub fn status(&self, project: &ReleaseProject) -> Result<Answer> {
         let signed_store = self.open(project)?;
-        let is_verified = !signed_store.keys.is_empty();
-        let records = if is_verified {
-            signed_store.records()?
-        } else {
-            signed_store.unverified_records()?
-        };
         Ok(store_answer(
             &signed_store.store,
-            &records,
-            &signed_store.versions()?,
-            is_verified,
+            &project.status(&signed_store)?,
         ))
     }
 

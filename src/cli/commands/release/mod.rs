@@ -3,6 +3,7 @@
 mod build;
 mod inspect;
 mod publish;
+mod rollout;
 mod setup;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use clap::{Args, Subcommand};
 use self::build::BuildArgs;
 use self::inspect::{StoreArgs, VerifyArgs};
 use self::publish::{ChannelRollbackArgs, PromoteArgs, PublishArgs};
+use self::rollout::{RolloutArgs, YankArgs};
 use self::setup::{run_keygen, run_release_init};
 use crate::cli::output::Answer;
 use crate::cli::session::Session;
@@ -32,7 +34,7 @@ pub struct ReleaseArgs {
 
 #[derive(Subcommand)]
 enum ReleaseCommand {
-    /// Write release.toml and four GitHub workflows
+    /// Write release.toml and five GitHub workflows
     Init {
         /// The repository
         #[arg(default_value = ".", value_name = "DIR")]
@@ -59,9 +61,13 @@ enum ReleaseCommand {
     Publish(PublishArgs),
     /// Copy a version's very bytes to another store, and point its channel there at it
     Promote(PromoteArgs),
+    /// Widen or halt a release that goes to a share of the machines, by hand or by their reports
+    Rollout(RolloutArgs),
     /// Point a channel at the release before, or at a named version
     Rollback(ChannelRollbackArgs),
-    /// Show where a store's channels point, and its versions
+    /// Take a version off every channel, and refuse to publish or promote it again
+    Yank(YankArgs),
+    /// Show where a store's channels point, how their releases went, and its versions
     Status(StoreArgs),
     /// Check every signature and byte that a store's clients would fetch
     Verify(VerifyArgs),
@@ -86,6 +92,8 @@ impl ReleaseArgs {
             ReleaseCommand::Publish(args) => args.run(&project),
             ReleaseCommand::Promote(args) => args.run(&project),
             ReleaseCommand::Rollback(args) => args.run(&project),
+            ReleaseCommand::Rollout(args) => args.run(&project),
+            ReleaseCommand::Yank(args) => args.run(&project),
             ReleaseCommand::Status(args) => args.status(&project),
             ReleaseCommand::Verify(args) => args.run(&project),
         }

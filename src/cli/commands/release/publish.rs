@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use pep440_rs::Version;
 
-use crate::cli::output::{Answer, channel_move_answer};
-use crate::ops::ReleaseProject;
-use crate::release::{BuiltRelease, PublishOptions, Publisher};
+use crate::cli::output::{Answer, channel_move_answer, rollback_answer, rollout_answer};
+use crate::model::Percent;
+use crate::ops::{ReleaseProject, RolloutResult};
+use crate::release::{BuiltRelease, PublishOptions, Published, Publisher};
 use crate::spec::{STABLE_TRACK, track_name};
 
 #[derive(Args)]
@@ -21,7 +22,7 @@ pub struct PublishArgs {
     #[command(flatten)]
     channel: MoveFlags,
     /// A branch build: it goes to a folder of its own, and does not use up its version
-    #[arg(long)]
+    #[arg(long, conflicts_with = "percent")]
     branch: bool,
 }
 
@@ -51,7 +52,7 @@ pub struct ChannelRollbackArgs {
 }
 
 #[derive(Args)]
-struct DestinationFlags {
+pub(super) struct DestinationFlags {
     /// A folder, s3://bucket/prefix, or a name from release.toml
     #[arg(long, value_name = "STORE")]
     to: String,
@@ -71,6 +72,12 @@ struct MoveFlags {
     /// Move the channel even if it is at a newer version
     #[arg(long)]
     allow_older: bool,
+    /// Begin with this share of the machines; `release rollout` widens it [default: 100]
+    #[arg(long, value_name = "N")]
+    percent: Option<Percent>,
+    /// Where machines that opt in put their reports; the channel remembers it
+    #[arg(long, value_name = "URL")]
+    report_url: Option<url::Url>,
 }
 
 impl MoveFlags {
@@ -81,12 +88,14 @@ impl MoveFlags {
             base_url,
             is_branch_build,
             allows_older: self.allow_older,
+            percent: self.percent,
+            report_url: self.report_url.clone(),
         }
     }
 }
 
 impl DestinationFlags {
-    fn publisher<'a>(&self, project: &ReleaseProject<'a>) -> Result<Publisher<'a>> {
+    pub(super) fn publisher<'a>(&self, project: &ReleaseProject<'a>) -> Result<Publisher<'a>> {
         project.publisher(&self.to, self.key.as_deref())
     }
 }
@@ -95,31 +104,17 @@ impl PublishArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
         let built = BuiltRelease::read(&project.env.absolute(&self.folder))?;
         let publisher = self.destination.publisher(project)?;
-        let moved = publisher.publish(&built, &self.channel.options(self.branch))?;
-        project.warn_if_out_of_reach(&publisher.signed_store, &moved);
-        Ok(channel_move_answer(
-            &publisher.signed_store.store,
-            &moved,
-            &[],
-        ))
+        let published = publisher.publish(&built, &self.channel.options(self.branch))?;
+        Ok(answer(project, &publisher, published))
     }
 }
 
 impl PromoteArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
         let publisher = self.destination.publisher(project)?;
-        let moved = project.promote(
-            &self.version,
-            &self.from,
-            &publisher,
-            &self.channel.options(false),
-        )?;
-        project.warn_if_out_of_reach(&publisher.signed_store, &moved);
-        Ok(channel_move_answer(
-            &publisher.signed_store.store,
-            &moved,
-            &[],
-        ))
+        let options = self.channel.options(false);
+        let published = project.promote(&self.version, &self.from, &publisher, &options)?;
+        Ok(answer(project, &publisher, published))
     }
 }
 
@@ -127,22 +122,22 @@ impl ChannelRollbackArgs {
     pub fn run(&self, project: &ReleaseProject) -> Result<Answer> {
         let publisher = self.destination.publisher(project)?;
         let moved = publisher.roll_back(&self.channel, self.version.as_ref())?;
-        let mut out_of_reach = Vec::new();
-        if let Some(version) = &moved.record.withdrawn {
-            let distribution = &moved.record.distribution;
-            out_of_reach.push(format!(
-                "a copy of {distribution} {version} on a package index such as PyPI: yank it there"
-            ));
-            out_of_reach.push(
-                "machines that do not follow the channel, until they run `hermesctl \
-                 update` or the installer"
-                    .into(),
-            );
-        }
-        Ok(channel_move_answer(
-            &publisher.signed_store.store,
-            &moved,
-            &out_of_reach,
-        ))
+        Ok(rollback_answer(&publisher.signed_store.store, &moved))
+    }
+}
+
+fn answer(project: &ReleaseProject, publisher: &Publisher, published: Published) -> Answer {
+    project.warn_if_out_of_reach(&publisher.signed_store, &published);
+    let store = &publisher.signed_store.store;
+    match published {
+        Published::ForEveryone(moved) => channel_move_answer(store, &moved, &[]),
+        Published::Staged(step) => rollout_answer(
+            store,
+            Some(&RolloutResult {
+                step,
+                reason: None,
+                tally: None,
+            }),
+        ),
     }
 }

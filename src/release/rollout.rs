@@ -1,0 +1,254 @@
+//! Begins, widens, halts and withdraws a staged rollout. Each is one conditional write of the staged
+//! record. Reaching everyone is a move of the channel, which makes that record void.
+
+use anyhow::Result;
+use url::Url;
+
+use super::channels::moved_to;
+use super::object::{Object, WriteCondition};
+use super::publisher::Publisher;
+use crate::model::{PackageName, Percent, problem};
+use crate::package::{ChannelRecord, ReleasePointer, RolloutState, StagedRecord};
+use crate::spec::STABLE_TRACK;
+
+/// A rollout that has not ended, as it was read.
+pub struct Rollout {
+    pub staged: StagedRecord,
+    staged_file: Option<Object>,
+    record: ChannelRecord,
+    record_file: Object,
+}
+
+/// What a command has made of a rollout.
+pub struct RolloutStep {
+    pub action: RolloutAction,
+    pub distribution: PackageName,
+    /// As it is now. At 100% it is no longer in the store.
+    pub staged: StagedRecord,
+    /// What the other machines run.
+    pub base: ReleasePointer,
+    /// The other channels that moved with it.
+    pub carried: Vec<String>,
+}
+
+/// The `action` of the JSON answer.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RolloutAction {
+    None,
+    Started,
+    Widened,
+    Resumed,
+    Halted,
+    Withdrawn,
+    Completed,
+}
+
+impl Publisher<'_> {
+    pub fn rollout(&self, channel: &str) -> Result<Option<Rollout>> {
+        let Some((record, record_file)) = self.signed_store.record(channel)? else {
+            return Ok(None);
+        };
+        let (staged, staged_file) = self.signed_store.staged_file(&record)?;
+        let staged = staged.filter(StagedRecord::is_live);
+        Ok(staged.map(|staged| Rollout {
+            staged,
+            staged_file,
+            record,
+            record_file,
+        }))
+    }
+
+    /// That of the first channel that has one, the stable one before the others.
+    pub fn any_rollout(&self) -> Result<Option<Rollout>> {
+        let mut channels = self.signed_store.channels()?;
+        channels.sort_by_key(|channel| channel != STABLE_TRACK);
+        let mut found = channels
+            .iter()
+            .filter_map(|channel| self.rollout(channel).transpose());
+        found.next().transpose()
+    }
+
+    /// The release has been uploaded. Doing this again neither narrows nor resumes its rollout.
+    pub(super) fn stage(
+        &self,
+        (record, record_file): (ChannelRecord, Object),
+        release: ReleasePointer,
+        percent: Percent,
+        report_url: Option<Url>,
+    ) -> Result<RolloutStep> {
+        let (earlier, staged_file) = self.signed_store.staged_file(&record)?;
+        let report_url = report_url
+            .or(earlier.as_ref().and_then(|it| it.report_url.clone()))
+            .or(record.report_url.clone());
+        let sequence = earlier.as_ref().map_or(0, |it| it.sequence);
+        let Some(staged) = earlier.filter(StagedRecord::is_live) else {
+            let staged = StagedRecord {
+                store: record.store.clone(),
+                staged_on: record.channel.clone(),
+                base: record.sequence,
+                release,
+                percent,
+                state: RolloutState::Open,
+                report_url,
+                sequence,
+                at: self.now,
+            };
+            return self.write_staged(
+                Rollout {
+                    staged,
+                    staged_file,
+                    record,
+                    record_file,
+                },
+                RolloutAction::Started,
+            );
+        };
+        let mut rollout = Rollout {
+            staged,
+            staged_file,
+            record,
+            record_file,
+        };
+        rollout.ensure_is_of(&release)?;
+        let has_new_address = rollout.staged.report_url != report_url;
+        rollout.staged.report_url = report_url;
+        if rollout.staged.state == RolloutState::Open && percent > rollout.staged.percent {
+            self.widen(rollout, percent)
+        } else if has_new_address {
+            self.write_staged(rollout, RolloutAction::Started)
+        } else {
+            Ok(rollout.into_step(RolloutAction::None))
+        }
+    }
+
+    /// It also takes up a rollout that was halted.
+    pub fn widen(&self, mut rollout: Rollout, percent: Percent) -> Result<RolloutStep> {
+        let signed_store = &self.signed_store;
+        let staged = &mut rollout.staged;
+        signed_store
+            .yanked()?
+            .refuse(&staged.release.version, &signed_store.store)?;
+        let action = match staged.state {
+            _ if percent < staged.percent => {
+                return Err(problem(
+                    format!(
+                        "{} is at {} already, and a rollout is never narrowed",
+                        staged.release.version, staged.percent
+                    ),
+                    "stop it with --halt, or take it back with `hermesctl release rollback`",
+                ));
+            }
+            _ if percent == Percent::ALL => return self.complete(rollout),
+            _ if percent > staged.percent => RolloutAction::Widened,
+            RolloutState::Halted => RolloutAction::Resumed,
+            _ => return Ok(rollout.into_step(RolloutAction::None)),
+        };
+        staged.percent = percent;
+        staged.state = RolloutState::Open;
+        self.write_staged(rollout, action)
+    }
+
+    pub fn halt(&self, mut rollout: Rollout) -> Result<RolloutStep> {
+        if rollout.staged.state == RolloutState::Halted {
+            return Ok(rollout.into_step(RolloutAction::None));
+        }
+        rollout.staged.state = RolloutState::Halted;
+        self.write_staged(rollout, RolloutAction::Halted)
+    }
+
+    pub fn withdraw(&self, mut rollout: Rollout) -> Result<RolloutStep> {
+        rollout.staged.state = RolloutState::Withdrawn;
+        self.write_staged(rollout, RolloutAction::Withdrawn)
+    }
+
+    fn complete(&self, rollout: Rollout) -> Result<RolloutStep> {
+        let Rollout {
+            mut staged,
+            record,
+            record_file,
+            ..
+        } = rollout;
+        let identity = self.identity(&record.distribution, None)?;
+        let stored = self.signed_store.release_at(&staged.release)?;
+        self.renew_installers(&stored, &identity, &record.channel)?;
+        let next = ChannelRecord {
+            report_url: staged.report_url.clone(),
+            ..moved_to(&record, staged.release.clone(), self.now)
+        };
+        let base = record.release.clone();
+        let moved = self.commit(next, Some((record, record_file)), self.url(&identity)?)?;
+        staged.percent = Percent::ALL;
+        staged.state = RolloutState::Open;
+        Ok(RolloutStep {
+            action: RolloutAction::Completed,
+            distribution: moved.record.distribution,
+            staged,
+            base,
+            carried: moved.carried,
+        })
+    }
+
+    fn write_staged(&self, mut rollout: Rollout, action: RolloutAction) -> Result<RolloutStep> {
+        let store = &self.signed_store.store;
+        let Rollout {
+            staged,
+            staged_file,
+            record,
+            ..
+        } = &mut rollout;
+        staged.sequence += 1;
+        staged.at = self.now;
+        let comment = format!(
+            "{} {} {} {}",
+            record.distribution, record.channel, staged.release.version, staged.percent
+        );
+        let signed = self.signed(staged, &comment)?;
+        let name = StagedRecord::file_name(&record.channel);
+        // A write that was repeated after a lost answer fails its condition, though it has won.
+        let has_won = store.put(
+            &name,
+            signed.as_bytes(),
+            WriteCondition::Still(staged_file.as_ref()),
+        )? || store.bytes(&name)?.as_deref() == Some(signed.as_bytes());
+        let now = self.signed_store.record(&record.channel)?;
+        if !has_won || now.is_none_or(|(now, _)| now.sequence != record.sequence) {
+            return Err(problem(
+                format!(
+                    "another command changed `{}` in {store} first, and stands",
+                    record.channel
+                ),
+                "see `hermesctl release status`; if this one should follow it, run it again",
+            ));
+        }
+        Ok(rollout.into_step(action))
+    }
+}
+
+impl Rollout {
+    pub fn into_step(self, action: RolloutAction) -> RolloutStep {
+        RolloutStep {
+            action,
+            distribution: self.record.distribution,
+            staged: self.staged,
+            base: self.record.release,
+            carried: Vec::new(),
+        }
+    }
+
+    /// A second rollout would send most of this one's machines back, unannounced.
+    pub(super) fn ensure_is_of(&self, release: &ReleasePointer) -> Result<()> {
+        let staged = &self.staged;
+        if staged.release.version == release.version {
+            return Ok(());
+        }
+        Err(problem(
+            format!(
+                "{} is still being rolled out on `{}`, at {}",
+                staged.release.version, staged.staged_on, staged.percent
+            ),
+            "finish that with `hermesctl release rollout --percent 100`, or take it back with \
+             `hermesctl release rollback`",
+        ))
+    }
+}
