@@ -197,11 +197,7 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
 }
 
 fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
-    let [old, new] = [before, after].map(|snapshot| {
-        Document::parse(format, snapshot.text.clone())
-            .map(|document| document.tree)
-            .unwrap_or_default()
-    });
+    let [old, new] = Document::trees_to_compare(format, [&before.text, &after.text]);
     let mut lines = Vec::new();
     compare(
         "",

@@ -11,10 +11,10 @@ use super::desired::Desired;
 use super::found::FoundFile;
 use super::journal::{Journal, Snapshot};
 use super::request::Consent;
-use crate::edit::{Claim, Document, Format, select, versioned};
+use crate::edit::{Claim, Document, Format, differing_keys, select, versioned};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
@@ -157,7 +157,11 @@ impl Observed {
         {
             let full = home.dir.join(path);
             let mode = full.metadata().ok().as_ref().and_then(files::mode_of);
-            documents.insert(path.clone(), (Document::read(&full, format)?, mode));
+            let keys = || keys_at_stake(path, [wanted, &current], &ledger);
+            documents.insert(
+                path.clone(),
+                (Document::read_for(&full, format, keys)?, mode),
+            );
         }
         let expected = |path| {
             wanted
@@ -284,6 +288,28 @@ impl Observed {
             missing_folders,
         })
     }
+}
+
+/// The top-level keys of a shared file that a plan may look at or change.
+fn keys_at_stake(
+    path: &Path,
+    generations: [&Generation; 2],
+    ledger: &Ledger,
+) -> Option<BTreeSet<String>> {
+    let mut keys = match ledger.documents.get(path) {
+        Some(record) => differing_keys(&record.base, &record.written)?,
+        None => BTreeSet::new(),
+    };
+    keys.insert(ENABLED_KEY[0].into());
+    for managed in generations
+        .iter()
+        .filter_map(|it| it.content.documents.get(path))
+    {
+        for claim in &managed.claims {
+            keys.insert(claim.key.first()?.clone());
+        }
+    }
+    Some(keys)
 }
 
 fn found_trees(

@@ -15,10 +15,10 @@ mod properties;
 pub mod text;
 mod upsert;
 pub mod versioned;
-mod yaml;
+pub mod yaml;
 
 pub use self::claim::{Claim, Rule, lookup, select};
-pub use self::document::{Document, Format};
+pub use self::document::{Document, Format, differing_keys, is_long_yaml};
 pub use self::merge::carry;
 #[cfg(test)]
 pub use self::properties::file_and_claims;

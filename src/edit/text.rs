@@ -16,16 +16,25 @@ const MAX_SIZE: u64 = 4 << 20;
 /// The file's text, or `None` if there is no file. UTF-8 keeps its byte order mark. UTF-16 needs one,
 /// and loses it.
 pub fn read(path: &Path) -> Result<Option<String>> {
+    read_up_to(path, MAX_SIZE)
+}
+
+/// The same for a file of ours that may hold other files twice over, as the ledger does.
+pub fn read_own(path: &Path) -> Result<Option<String>> {
+    read_up_to(path, MAX_SIZE * 64)
+}
+
+fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
     let Some(file) = if_present(fs_err::File::open(path))? else {
         return Ok(None);
     };
     let mut bytes = Vec::with_capacity(8 << 10);
-    file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_SIZE {
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
         let what = format!(
             "{} is larger than the limit of {} MiB",
             path.display(),
-            MAX_SIZE >> 20
+            limit >> 20
         );
         return Err(problem(what, "check that it is the right file"));
     }

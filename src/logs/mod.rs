@@ -1,5 +1,6 @@
 //! Log files: writing ours, and searching them together with Hermes's and the plugins'.
 
+mod backwards;
 mod daily;
 mod echo;
 mod redact;

@@ -1,7 +1,7 @@
 //! Takes secrets and personal details out of text before it is shown or stored.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use regex_lite::{Captures, Regex};
@@ -21,26 +21,86 @@ const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~')
     .remove(b'/');
 
-/// In each pattern the first group is the part that stays.
-static PRIVATE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let patterns = [
-        r#"(://[^\s?"']*\?)[^\s"'<>]+"#,
+/// Text that looks private.
+struct Pattern {
+    /// Its first group is the part that stays.
+    source: &'static str,
+    /// A quick test that every line with a match passes, given the line in lower case. Most lines
+    /// pass none, and the search is slow.
+    may_match: fn(&str) -> bool,
+    compiled: OnceLock<Regex>,
+}
+
+static PRIVATE: [Pattern; 9] = [
+    Pattern::new(r#"(://[^\s?"']*\?)[^\s"'<>]+"#, |line| {
+        line.contains('?') && line.contains("://")
+    }),
+    Pattern::new(
         r#"(\b(?:GET|POST|PUT|PATCH|DELETE) /[^\s?]*\?)[^\s"']+"#,
-        r"(://)[^\s/@]+@",
+        |line| line.contains('?') && line.contains(" /"),
+    ),
+    Pattern::new(r"(://)[^\s/@]+@", |line| {
+        line.contains('@') && line.contains("://")
+    }),
+    Pattern::new(
         r"(?i)(\bbearer\s+|authorization\W+basic\s+)[\w.~+/=-]+",
-        r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*",
+        |line| line.contains("bearer") || line.contains("basic"),
+    ),
+    Pattern::new(r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*", |line| {
+        line.contains("eyj")
+    }),
+    Pattern::new(
         r#"(?i)((?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?)[^\s"',;&\[]{6,}"#,
-        r"()[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b",
-        r"(^|[^\w:.+])\+\d(?:[ ().-]{0,2}\d){7,14}\b",
+        |line| {
+            ["key", "token", "secret", "password"]
+                .iter()
+                .any(|word| line.contains(word))
+        },
+    ),
+    Pattern::new(r"()[\w.+%-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b", |line| {
+        line.contains('@')
+    }),
+    Pattern::new(r"(^|[^\w:.+])\+\d(?:[ ().-]{0,2}\d){7,14}\b", |line| {
+        line.contains('+')
+    }),
+    Pattern::new(
         r"(^|[^\w.-])(?:1[3-9]\d{9}|(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-.]\d{4})\b",
-    ];
-    patterns
-        .iter()
-        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-        .collect()
+        |line| {
+            has_run(line, 8, |byte| {
+                byte.is_ascii_digit() || b"-.".contains(&byte)
+            })
+        },
+    ),
+];
+static LONG_HEX: Pattern = Pattern::new(r"(sha256\W{1,3})?([0-9a-fA-F]{32,})", |line| {
+    has_run(line, 32, |byte| byte.is_ascii_hexdigit())
 });
-static LONG_HEX: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(sha256\W{1,3})?([0-9a-fA-F]{32,})").expect("a valid pattern"));
+
+impl Pattern {
+    const fn new(source: &'static str, may_match: fn(&str) -> bool) -> Self {
+        Self {
+            source,
+            may_match,
+            compiled: OnceLock::new(),
+        }
+    }
+
+    /// `lower` is the text in lower case, as it was before any pattern changed it.
+    fn replace(&self, text: String, lower: &str, with: impl FnMut(&Captures) -> String) -> String {
+        if !(self.may_match)(lower) {
+            return text;
+        }
+        let regex = self
+            .compiled
+            .get_or_init(|| Regex::new(self.source).expect("a valid pattern"));
+        regex.replace_all(&text, with).into_owned()
+    }
+}
+
+fn has_run(text: &str, length: usize, belongs: impl Fn(u8) -> bool) -> bool {
+    let mut runs = text.as_bytes().split(|byte| !belongs(*byte));
+    runs.any(|run| run.len() >= length)
+}
 
 /// Replaces the secrets that it has been told, and text that looks like one.
 #[derive(Clone, Default)]
@@ -80,9 +140,13 @@ impl Redactor {
     }
 
     pub fn hide_secrets(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| {
-            text.replace(secret.expose(), MASK)
-        })
+        let mut text = text.to_owned();
+        for secret in &self.secrets {
+            if text.contains(secret.expose()) {
+                text = text.replace(secret.expose(), MASK);
+            }
+        }
+        text
     }
 
     /// Where to cut a line that goes on after `start`, so that no secret is split.
@@ -116,26 +180,24 @@ impl Redactor {
                 if found[0].ends_with('@') { "@" } else { "" }
             )
         };
+        let text = self.hide_secrets(text);
+        let lower = text.to_ascii_lowercase();
         let text = PRIVATE
             .iter()
-            .fold(self.hide_secrets(text), |text, pattern| {
-                pattern.replace_all(&text, mask).into_owned()
-            });
+            .fold(text, |text, pattern| pattern.replace(text, &lower, mask));
         let is_ours = |found: &Captures| {
             found.get(1).is_some()
                 || found[2]
                     .parse()
                     .is_ok_and(|hash| self.own_hashes.contains(&hash))
         };
-        LONG_HEX
-            .replace_all(&text, |found: &Captures| {
-                if is_ours(found) {
-                    found[0].to_owned()
-                } else {
-                    MASK.into()
-                }
-            })
-            .into_owned()
+        LONG_HEX.replace(text, &lower, |found| {
+            if is_ours(found) {
+                found[0].to_owned()
+            } else {
+                MASK.into()
+            }
+        })
     }
 }
 

@@ -37,7 +37,7 @@ pub struct DocumentRecord {
     pub base_mode: Option<u32>,
     pub written: Option<String>,
     /// Set if the two texts hold only the entries in which they differ, as they do for an `.env`
-    /// file.
+    /// file and for a long `config.yaml`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<Excerpt>,
 }

@@ -76,11 +76,9 @@ fn edit_of(proposal: &Proposal, name: &str, format: Format) -> [Value; 2] {
         .iter()
         .find(|step| step.path() == Some(Path::new(name)))
     {
-        Some(Step::Edit { before, after, .. }) => [before, after].map(|snapshot| {
-            Document::parse(format, snapshot.text.clone())
-                .map(|document| document.tree)
-                .unwrap_or_default()
-        }),
+        Some(Step::Edit { before, after, .. }) => {
+            Document::trees_to_compare(format, [&before.text, &after.text])
+        }
         _ => Default::default(),
     }
 }

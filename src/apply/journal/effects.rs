@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
 use super::{programs, trees};
 use crate::apply::found::FoundFile;
-use crate::edit::{Document, Format, atomic, carry};
+use crate::edit::{Document, Format, atomic, carry, differing_keys};
 use crate::health::invoke;
 use crate::model::{Hint, Sha256, problem};
 use crate::os::files;
@@ -251,11 +251,10 @@ fn edited(
         _ if now.text == from.text || now.text == to.text => to.text.clone(),
         None => return Ok(None),
         Some(format) => {
-            let current = Document::read(path, format)?;
-            let [from, to] =
-                [from, to].map(|snapshot| Document::parse(format, snapshot.text.clone()));
-            let from = from?;
-            let to = to?;
+            let current =
+                Document::read_for(path, format, || differing_keys(&from.text, &to.text))?;
+            let from = current.parse_alike(from.text.clone())?;
+            let to = current.parse_alike(to.text.clone())?;
             let merged = current.rewritten(&carry(&from.tree, &to.tree, &current.tree), &to);
             merged
                 .with_context(|| format!("cannot edit {}", path.display()))?

@@ -76,7 +76,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn read(path: &Path) -> Result<Self> {
         Ok(Self {
-            text: text::read(path)?,
+            text: text::read_own(path)?,
             mode: path.metadata().ok().as_ref().and_then(files::mode_of),
         })
     }

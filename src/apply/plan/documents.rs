@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 
-use super::env_record;
+use super::excerpts;
 use super::planner::Planner;
 use crate::apply::journal::{Snapshot, Step};
 use crate::edit::{Claim, Document, Format, Rule, carry};
@@ -105,16 +105,16 @@ pub fn reconcile(
 ) -> Result<Reconciled> {
     let format = current.format;
     let stored = record;
-    let record = stored.map(|stored| env_record::expand(stored, current.text.as_deref()));
+    let record = stored.map(|stored| excerpts::expand(stored, current.text.as_deref()));
     let record = record.as_ref();
     let earlier = record.map_or_else(
         || Ok(current.clone()),
-        |record| Document::parse(format, record.base.clone()),
+        |record| current.parse_alike(record.base.clone()),
     )?;
     let touched = record.filter(|record| record.written != current.text);
     let base_tree = match touched {
         Some(record) => carry(
-            &Document::parse(format, record.written.clone())?.tree,
+            &current.parse_alike(record.written.clone())?.tree,
             &current.tree,
             &earlier.tree,
         ),
@@ -134,9 +134,10 @@ pub fn reconcile(
     let is_as_intended = intended == current.tree && !(current.is_misread() && sets_values);
     // The mode that we tightened is given back only to a file that has gained no secret since.
     let has_new_secret = touched.is_some()
-        && secrets_in(&base_tree)
-            .iter()
-            .any(|secret| !secrets_in(&earlier.tree).contains(secret));
+        && (!current.has_same_rest(&earlier)
+            || secrets_in(&base_tree)
+                .iter()
+                .any(|secret| !secrets_in(&earlier.tree).contains(secret)));
     let base_mode = record.map_or(mode, |record| {
         if mode == record.base_mode.map(private) && !has_new_secret {
             record.base_mode
@@ -161,7 +162,7 @@ pub fn reconcile(
         })
     };
     if is_as_intended && new_mode == mode && !claims.is_empty() {
-        let record = stored.cloned().map(env_record::shrink);
+        let record = stored.cloned().map(excerpts::shrink);
         return Ok(Reconciled {
             after: Snapshot {
                 text: current.text.clone(),
@@ -203,7 +204,7 @@ pub fn reconcile(
     };
     Ok(Reconciled {
         after: Snapshot { text, mode },
-        record: (!claims.is_empty()).then(|| env_record::shrink(record)),
+        record: (!claims.is_empty()).then(|| excerpts::shrink(record)),
     })
 }
 
@@ -254,6 +255,28 @@ mod tests {
                     .after;
                 prop_assert_eq!((undone.text, undone.mode), (Some(text), mode));
             }
+        }
+
+        #[test]
+        fn a_focus_on_the_claimed_keys_gives_the_same_values_with_or_without_an_edit_by_hand(
+            (format, text, claims) in file_and_claims(),
+            edit in proptest::sample::select(&["", "theirs: [1]\n"][..]),
+        ) {
+            if format != Format::Yaml {
+                return Ok(());
+            }
+            let vault = Vault::default();
+            let keys = claims.iter().map(|claim| claim.key[0].clone()).collect();
+            let trees = [None, Some(keys)].map(|focus| {
+                let before = Document::parse_focused(format, Some(text.clone()), focus).unwrap();
+                let applied = reconcile(&before, None, None, &claims, None, &vault).ok()?;
+                let written = applied.after.text.unwrap_or_default();
+                let edited = before.parse_alike(Some(format!("{written}{edit}"))).ok()?;
+                let undone = reconcile(&edited, None, applied.record.as_ref(), &[], None, &vault);
+                let texts = [Some(written), undone.unwrap().after.text];
+                Some(texts.map(|text| Document::parse(format, text).unwrap().tree))
+            });
+            prop_assert_eq!(&trees[0], &trees[1]);
         }
     }
 }

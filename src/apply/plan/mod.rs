@@ -4,7 +4,7 @@
 
 mod commands;
 mod documents;
-mod env_record;
+mod excerpts;
 mod files;
 mod folders;
 mod gateway;

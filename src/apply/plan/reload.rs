@@ -78,7 +78,9 @@ fn is_harmless(step: &Step, loaded: &Content) -> bool {
             after,
             ..
         } if path == Path::new(CONFIG_FILE) => {
-            other_settings_in(before.text.clone()) == other_settings_in(after.text.clone())
+            let trees = Document::trees_to_compare(Format::Yaml, [&before.text, &after.text]);
+            let [before, after] = trees.map(without_reloaded_key);
+            before == after
         }
         Step::Edit { path, .. } => {
             path != Path::new(ENV_FILE) && !loaded.documents.contains_key(path)
@@ -88,9 +90,9 @@ fn is_harmless(step: &Step, loaded: &Content) -> bool {
     }
 }
 
-fn other_settings_in(config: Option<String>) -> Option<serde_json::Map<String, Value>> {
-    let tree = Document::parse(Format::Yaml, config).ok()?.tree;
-    let mut settings = tree.as_object().cloned().unwrap_or_default();
-    settings.shift_remove(RELOADED_KEY);
-    Some(settings)
+fn without_reloaded_key(mut config: Value) -> Value {
+    if let Some(settings) = config.as_object_mut() {
+        settings.shift_remove(RELOADED_KEY);
+    }
+    config
 }

@@ -52,7 +52,7 @@ impl LogsArgs {
             to: self.to,
             zone: TimeZone::system(),
         };
-        let mut search = LogSearch::new(query, context.profile.redactor());
+        let mut search = LogSearch::new(query, context.profile.redactor())?;
         let mut lines = search.read(&log_files(&context.profile), self.limit);
         if !self.follow {
             if lines.is_empty() {

@@ -3,7 +3,9 @@
 
 mod read;
 mod scalar;
+mod sections;
 mod write;
 
-pub use self::read::read;
+pub use self::read::{REST, read};
+pub use self::sections::{differing_keys, excerpt};
 pub use self::write::rewrite;

@@ -1,7 +1,9 @@
 //! YAML text to a tree, as PyYAML's safe loader builds it: the last duplicate wins, and `<<`
 //! merges.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, anyhow, bail};
 use libyaml_safer::{Event, EventData, Parser, ScalarStyle};
@@ -10,10 +12,13 @@ use serde_json::{Map, Value};
 use super::scalar::{self, OPAQUE};
 use crate::edit::text;
 
+const LONG_MAPPING: usize = 1000;
 const MAX_DEPTH: usize = 64;
 /// Counted with every alias expanded.
 const MAX_NODES: usize = 500_000;
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
+/// The key of the hash of what is out of focus. No text can spell it.
+pub const REST: &str = "\0rest";
 const STANDARD_TAG: &str = "tag:yaml.org,2002:";
 
 /// The result of reading YAML.
@@ -24,6 +29,24 @@ pub struct Parsed {
     pub shared: Vec<(Vec<String>, u64)>,
     /// The first key that a mapping has twice, and the line of its second use.
     pub duplicate: Option<(String, u64)>,
+    /// Listed only where the focus is not on everything.
+    pub sections: Vec<Section>,
+}
+
+/// The top-level keys whose values are wanted. `None` for all.
+///
+/// A tree takes ten times the room of its text. So the other keys are read and checked, and then
+/// stand in the tree only as one hash. Two such trees are still equal only if their texts say the
+/// same.
+pub type Focus<'a> = Option<&'a BTreeSet<String>>;
+
+/// One top-level key with its value.
+pub struct Section {
+    pub key: String,
+    /// Zero if it is in focus.
+    pub hash: u64,
+    /// The byte at which it begins, if that is the start of a line.
+    pub start: Option<usize>,
 }
 
 struct Anchor {
@@ -47,14 +70,18 @@ struct Reader<'a> {
     duplicate: Option<(String, u64)>,
     key: Vec<String>,
     size: Size,
+    focus: Focus<'a>,
+    sections: Vec<Section>,
+    /// Set within a section that is out of focus. It takes the values in place of the tree.
+    hasher: Option<DefaultHasher>,
 }
 
-pub fn read(text: &str) -> Result<Parsed> {
+pub fn read(text: &str, focus: Focus) -> Result<Parsed> {
     // The parser panics on a block scalar whose last line has no end, so every text gets one.
     let ended = if text.ends_with(['\n', '\r']) {
-        text.to_owned()
+        Cow::Borrowed(text)
     } else {
-        format!("{text}\n")
+        Cow::Owned(format!("{text}\n"))
     };
     let mut parser = Parser::new();
     parser.set_input(ended.as_bytes());
@@ -66,6 +93,9 @@ pub fn read(text: &str) -> Result<Parsed> {
         duplicate: None,
         key: Vec::new(),
         size: Size::default(),
+        focus,
+        sections: Vec::new(),
+        hasher: None,
     };
     let mut root = None;
     loop {
@@ -91,6 +121,7 @@ pub fn read(text: &str) -> Result<Parsed> {
             .unwrap_or_else(|| Map::new().into()),
         shared: reader.shared,
         duplicate: reader.duplicate,
+        sections: reader.sections,
     })
 }
 
@@ -250,15 +281,47 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// A value of a sequence or a mapping. Out of focus it goes into the hash, and comes as null.
+    fn item(&mut self, event: Event, depth: usize) -> Result<Value> {
+        let is_streamed = matches!(
+            event.data,
+            EventData::SequenceStart { anchor: None, .. }
+                | EventData::MappingStart { anchor: None, .. }
+        );
+        if self.hasher.is_none() || is_streamed {
+            return self.node(event, depth);
+        }
+        let value = self.whole(event, depth)?;
+        self.add_to_hash(value.to_string());
+        Ok(Value::Null)
+    }
+
+    /// The value itself, even out of focus: a key, or what an alias or a merge may need.
+    fn whole(&mut self, event: Event, depth: usize) -> Result<Value> {
+        let hasher = self.hasher.take();
+        let value = self.node(event, depth);
+        self.hasher = hasher;
+        value
+    }
+
+    fn add_to_hash(&mut self, part: impl Hash) {
+        if let Some(hasher) = &mut self.hasher {
+            part.hash(hasher);
+        }
+    }
+
     fn sequence(&mut self, depth: usize) -> Result<Value> {
         let mut items = Vec::new();
+        self.add_to_hash('[');
         loop {
-            match self.next()? {
-                Event {
-                    data: EventData::SequenceEnd,
-                    ..
-                } => return Ok(items.into()),
-                event => items.push(self.node(event, depth + 1)?),
+            let event = self.next()?;
+            if matches!(event.data, EventData::SequenceEnd) {
+                self.add_to_hash(']');
+                return Ok(items.into());
+            }
+            let item = self.item(event, depth + 1)?;
+            if self.hasher.is_none() {
+                items.push(item);
             }
         }
     }
@@ -266,9 +329,12 @@ impl Reader<'_> {
     fn mapping(&mut self, depth: usize) -> Result<Value> {
         let mut inherited = Map::new();
         let mut own = Map::new();
+        let mut left_out = HashSet::new();
+        self.add_to_hash('{');
         loop {
             let event = self.next()?;
-            let line = event.start_mark.line + 1;
+            let mark = event.start_mark;
+            let line = mark.line + 1;
             let is_merge = match &event.data {
                 EventData::MappingEnd => break,
                 EventData::Scalar { value, style, .. } => {
@@ -278,33 +344,70 @@ impl Reader<'_> {
                 _ => bail!("line {line}: a key must be a scalar; put it in quotes"),
             };
             // `on:` is the key true, which no string equals.
-            let key = match self.node(event, depth + 1)? {
+            let key = match self.whole(event, depth + 1)? {
                 Value::String(key) => key,
                 other => format!("{OPAQUE}{other}"),
             };
+            let top_focus = self.focus.filter(|_| depth == 0);
+            if !is_merge && top_focus.is_some_and(|focus| !focus.contains(&key)) {
+                self.hasher = Some(DefaultHasher::new());
+            }
+            self.add_to_hash(&key);
             self.key.push(key.clone());
             let event = self.next()?;
-            let value = self.node(event, depth + 1)?;
-            self.key.pop();
-            if !is_merge {
-                if own.insert(key.clone(), value).is_some() {
-                    self.duplicate.get_or_insert((key, line));
-                }
-                continue;
-            }
-            let sources = if let Value::Array(sources) = value {
-                sources
+            let value = if is_merge {
+                self.whole(event, depth + 1)?
             } else {
-                vec![value]
+                self.item(event, depth + 1)?
             };
-            for source in sources.into_iter().rev() {
-                let Value::Object(source) = source else {
-                    bail!("line {line}: `<<` needs a mapping")
-                };
-                inherited.extend(source);
+            self.key.pop();
+
+            let mut is_duplicate = false;
+            if is_merge {
+                self.add_to_hash(value.to_string());
+                merge_into(&mut inherited, value, line)?;
+            } else if self.hasher.is_some() {
+                is_duplicate = !left_out.insert(key.clone());
+            } else {
+                is_duplicate = own.insert(key.clone(), value).is_some();
             }
+            if is_duplicate {
+                self.duplicate.get_or_insert((key.clone(), line));
+            }
+            if top_focus.is_some() {
+                self.sections.push(Section {
+                    key,
+                    hash: self.hasher.take().map_or(0, |hasher| hasher.finish()),
+                    start: (mark.column == 0).then_some(mark.index as usize),
+                });
+            }
+        }
+        self.add_to_hash('}');
+        if depth == 0 && !left_out.is_empty() {
+            // A sum, since the order of keys is no part of a tree.
+            let hashes = self.sections.iter().map(|section| section.hash);
+            own.insert(REST.into(), hashes.fold(0, u64::wrapping_add).into());
+        }
+        // A map grows by doubling, and the copy has no room to spare. A long one is not held twice.
+        if inherited.is_empty() && own.len() > LONG_MAPPING {
+            return Ok(own.into());
         }
         inherited.extend(own);
         Ok(inherited.into())
     }
+}
+
+fn merge_into(inherited: &mut Map<String, Value>, value: Value, line: u64) -> Result<()> {
+    let sources = if let Value::Array(sources) = value {
+        sources
+    } else {
+        vec![value]
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else {
+            bail!("line {line}: `<<` needs a mapping")
+        };
+        inherited.extend(source);
+    }
+    Ok(())
 }

@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Map, Value};
 use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
 
-use super::read::{Parsed, read};
+use super::read::{Focus, Parsed, read};
 use super::scalar::{self, OPAQUE};
+use super::sections::Abridged;
 use crate::edit::claim::lookup;
 use crate::edit::text;
 use crate::model::problem;
@@ -21,20 +22,28 @@ struct Editor {
     key: Vec<String>,
 }
 
-pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
+pub fn rewrite(text: &str, tree: &Value, earlier: &str, focus: Focus) -> Result<String> {
     let bare = text::without_bom(text);
     let earlier = text::without_bom(earlier);
     let Parsed {
         tree: current,
         shared,
+        sections,
         ..
-    } = read(bare)?;
-    let file = YamlFile::from_str(bare)
+    } = read(bare, focus)?;
+    let abridged = Abridged::new(bare, &sections);
+    drop(sections);
+    let file = YamlFile::from_str(&abridged.text)
         .map_err(|error| anyhow!("its layout is beyond the editor: {error}"))?;
+    let Parsed {
+        tree: earlier_tree,
+        sections,
+        ..
+    } = read(earlier, focus)?;
     let mut editor = Editor {
         shared,
-        earlier: read(earlier)?.tree,
-        earlier_root: YamlFile::from_str(earlier)
+        earlier: earlier_tree,
+        earlier_root: YamlFile::from_str(&Abridged::new(earlier, &sections).text)
             .ok()
             .and_then(|file| file.document()?.as_mapping()),
         key: Vec::new(),
@@ -58,7 +67,7 @@ pub fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String> {
             ));
         }
     }
-    let mut edited = file.to_string();
+    let mut edited = abridged.restore(file.to_string());
     if bare.contains('\r') && bare.matches('\n').count() == bare.matches("\r\n").count() {
         edited = text::styled_like(bare, &edited);
     }

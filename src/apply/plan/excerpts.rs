@@ -1,32 +1,49 @@
-//! Keeps the user's other keys out of the ledger: of an `.env` file it holds only the entries that
-//! we changed.
+//! Keeps the rest of a file out of the ledger. Of an `.env` file, whose other keys are secret, and of
+//! a long `config.yaml`, it holds only the entries that we changed.
 
 use std::ops::Range;
 
 use similar::{DiffTag, TextDiff};
 
-use crate::edit::{Format, dotenv, text};
+use crate::edit::{Format, differing_keys, dotenv, is_long_yaml, text, yaml};
 use crate::model::Sha256;
 use crate::state::{DocumentRecord, Excerpt};
 
 /// The record as it is stored.
 pub fn shrink(record: DocumentRecord) -> DocumentRecord {
-    if record.format != Format::Env || record.excerpt.is_some() {
+    if record.excerpt.is_some() {
         return record;
     }
+    let Some([base_part, written_part]) = differing_entries(&record) else {
+        return record;
+    };
     let base = record.base.as_deref().unwrap_or_default();
     let written = record.written.as_deref().unwrap_or_default();
-    let differing = |of: &str, other: &str| {
-        dotenv::entries_unlike(text::without_bom(of), text::without_bom(other))
-    };
     DocumentRecord {
         excerpt: Some(Excerpt {
             written: Sha256::of(written),
             splices: splices(written, base),
         }),
-        base: record.base.as_ref().map(|_| differing(base, written)),
-        written: record.written.as_ref().map(|_| differing(written, base)),
+        base: record.base.as_ref().map(|_| base_part),
+        written: record.written.as_ref().map(|_| written_part),
         ..record
+    }
+}
+
+/// Those of `base`, and those of `written`. `None` if the record is kept whole.
+fn differing_entries(record: &DocumentRecord) -> Option<[String; 2]> {
+    let [base, written] = [&record.base, &record.written]
+        .map(|it| text::without_bom(it.as_deref().unwrap_or_default()));
+    if record.format == Format::Env {
+        Some([
+            dotenv::entries_unlike(base, written),
+            dotenv::entries_unlike(written, base),
+        ])
+    } else if is_long_yaml(record.format, Some(written)) {
+        let keys = differing_keys(&record.base, &record.written)?;
+        Some([yaml::excerpt(base, &keys)?, yaml::excerpt(written, &keys)?])
+    } else {
+        None
     }
 }
 
