@@ -7,7 +7,7 @@ use crate::figures::{compare, time};
 use crate::support::*;
 
 /// The files of the lock's wheels that this Hermes installs.
-fn locked_wheels(lab: &Lab) -> Vec<String> {
+pub fn locked_wheels(lab: &Lab) -> Vec<String> {
     let id = lab.read_json("hermesctl/current.json")["generation"].clone();
     let origin = lab.read_json(format!(
         "hermesctl/generations/{}/origin.json",

@@ -11,16 +11,19 @@ mod applying;
 #[cfg(target_os = "linux")]
 mod figures;
 #[cfg(target_os = "linux")]
+mod files;
+#[cfg(target_os = "linux")]
 mod observing;
 #[cfg(target_os = "linux")]
 mod supervising;
 
 #[cfg(target_os = "linux")]
 fn main() {
-    use support::{Lab, NEWEST, fixtures, isolation};
+    use support::{LATER, Lab, NEWEST, fixtures, isolation};
 
     if !isolation::is_isolated() {
         fixtures::ensure();
+        fixtures::ensure_hermes(LATER);
         fixtures::ensure_tools(&["ansible-core", "supervisor"]);
         // Ansible needs pip beside Hermes. This puts it in uv's cache while there is a network.
         fixtures::install_hermes(
@@ -50,7 +53,11 @@ fn main() {
         ("revival", supervising::revival),
         ("idle", supervising::idle),
         ("downtime", supervising::downtime),
+        ("reload", supervising::reload),
         ("hook", observing::hook),
+        ("discovery", observing::discovery),
+        ("logs", files::logs),
+        ("config", files::config),
     ];
     for (name, part) in parts
         .iter()

@@ -1,6 +1,10 @@
-//! What our code inside the gateway adds to a plugin's hook.
+//! What our code inside Hermes adds: to a plugin's hook, and to the discovery of plugins.
 
-use crate::figures::time;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::applying::locked_wheels;
+use crate::figures::{compare, time};
 use crate::support::*;
 
 /// Times, in the gateway, the function that Hermes calls and the plugin's own function, taking
@@ -19,5 +23,51 @@ pub fn hook(lab: &mut Lab) {
     println!(
         "  a counted call takes {counted:.2} µs and a bare one {bare:.2} µs: {:.2} µs are added",
         counted - bare
+    );
+}
+
+/// Prints the seconds that Hermes takes to find and load its plugins, once it has been imported.
+const DISCOVERS: &str = "import time\nfrom hermes_cli import plugins\n\
+    start = time.perf_counter()\nplugins.discover_plugins()\nelapsed = time.perf_counter() - start\n\
+    loaded = [it['name'] for it in plugins.get_plugin_manager().list_plugins() if it['enabled'] and it['source'] != 'bundled']\n\
+    assert len(loaded) >= 5, loaded\nprint(elapsed, flush=True)\nimport os; os._exit(0)";
+
+pub fn discovery(lab: &mut Lab) {
+    let mut peer = Lab::new(NEWEST);
+    for lab in [&mut *lab, &mut peer] {
+        lab.declare_all_five();
+        time(&mut lab.hermesctl(&["apply", "--no-restart"]));
+    }
+    // The peer keeps the settings, and gets the same wheels from pip in place of ours.
+    let wheels = locked_wheels(&peer);
+    for folder in ["plugins", "hooks", "hermesctl"] {
+        std::fs::remove_dir_all(peer.home.join(folder)).unwrap();
+    }
+    fixtures::install_hermes(&peer.at("peer"), NEWEST, &["--offline", "pip"]);
+    let with_pip = peer.at("peer/bin/python");
+    let mut pip = peer.command(&with_pip);
+    time(
+        pip.args(["-m", "pip", "install", "--no-deps", "--find-links"])
+            .arg(fixtures::wheelhouse())
+            .args(wheels),
+    );
+
+    let discover = |lab: &Lab, python: &Path| {
+        let mut command = lab.command(python);
+        let printed = fixtures::run(
+            command
+                .args(["-c", DISCOVERS])
+                .env("HERMES_HOME", &lab.home),
+        );
+        Duration::from_secs_f64(printed.lines().last().unwrap().parse().unwrap())
+    };
+    compare(
+        41,
+        &mut [
+            ("by hermesctl", &mut || {
+                discover(lab, &lab.venv().join("bin/python"))
+            }),
+            ("by pip", &mut || discover(&peer, &with_pip)),
+        ],
     );
 }

@@ -132,34 +132,62 @@ fn processor_time(pid: u64) -> Duration {
         + Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
+/// In MiB: the pages that it has written, and that so exist only for its sake.
+fn private_memory(pid: u64) -> f64 {
+    process_figure(pid, "RssAnon") as f64 / 1024.0
+}
+
+/// One supervisor has the defaults. The other also has a recipient, and is scraped every 15 seconds.
 pub fn idle(lab: &mut Lab) {
-    const SPAN: Duration = Duration::from_secs(120);
+    const SCRAPES: u32 = 8;
+    const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
     prepare(lab);
+    let mut watched = Lab::new(NEWEST);
+    prepare(&mut watched);
+    let address = free_address();
+    let settings = watched.read("hermesctl.toml").replace(
+        "[supervisor]\n",
+        &format!("[supervisor]\nlisten = \"{address}\"\n"),
+    );
+    watched.declare(&(settings + &Server::webhook().notify_table()));
+    time(&mut watched.hermesctl(&["apply"]));
     let (_peer, supervisord) = under_peer("supervisord").unwrap();
-    let find = |word: &str| {
-        lab.processes()
-            .iter()
-            .find(|it| it.contains(word))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
+    let processes_of = |lab: &Lab| {
+        let mut lines = lab.processes();
+        lines.retain(|it| it.contains("--detached") || it.contains("pump-output"));
+        assert_eq!(lines.len(), 2);
+        Vec::from_iter(lines.iter().map(|it| {
+            it.split_whitespace()
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap()
+        }))
     };
-    let processes = [
-        ("hermesctl", find("--detached").unwrap()),
-        ("its output reader", find("pump-output").unwrap()),
-        ("supervisord", supervisord),
+    let groups = [
+        ("hermesctl", processes_of(lab)),
+        ("with listen and notify", processes_of(&watched)),
+        ("supervisord", vec![supervisord]),
     ];
+    let spent = |pids: &[u64]| {
+        pids.iter()
+            .map(|pid| processor_time(*pid))
+            .sum::<Duration>()
+    };
     std::thread::sleep(STABLE);
-    let before = processes.map(|(_, pid)| processor_time(pid));
-    std::thread::sleep(SPAN);
-    for ((name, pid), before) in processes.into_iter().zip(before) {
-        let share = (processor_time(pid) - before).div_duration_f64(SPAN) * 100.0;
-        let [resident, own] =
-            ["VmRSS", "RssAnon"].map(|field| process_figure(pid, field) as f64 / 1024.0);
-        println!(
-            "  {name:<28} {resident:.1} MiB resident, {own:.1} of it anonymous; {share:.3}% of a core"
+    let before = groups.each_ref().map(|(_, pids)| spent(pids));
+    for _ in 0..SCRAPES {
+        std::thread::sleep(SCRAPE_INTERVAL);
+        assert_eq!(
+            http_get(&format!("http://{address}/metrics")).unwrap().0,
+            200
         );
+    }
+    for ((name, pids), before) in groups.iter().zip(before) {
+        let share = (spent(pids) - before).div_duration_f64(SCRAPE_INTERVAL * SCRAPES) * 100.0;
+        let each: Vec<f64> = pids.iter().map(|pid| private_memory(*pid)).collect();
+        let private: f64 = each.iter().sum();
+        println!("  {name:<28} {private:.2} MiB private {each:.2?}; {share:.3}% of a core");
     }
     time(&mut lab.hermesctl(&["status"]));
 }
@@ -217,4 +245,49 @@ pub fn downtime(lab: &mut Lab) {
         ],
     );
     child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+/// A chat platform that notes the longest time for which the gateway's event loop kept it waiting.
+const TIMED_PAGER: &str = "import asyncio, time\nfrom .platform import Pager\n\
+    class Timed(Pager):\n    async def listen(self):\n        print(file=open(self.home / 'connections', 'a'), flush=True)\n\
+    \x20       while True:\n            start = time.monotonic()\n            await asyncio.sleep(0.01)\n\
+    \x20           print(time.monotonic() - start, file=open(self.home / 'pauses', 'a'), flush=True)\n";
+
+/// Adds plugins to a gateway that can reload. The peer is Hermes's own restart.
+pub fn reload(_: &mut Lab) {
+    const ROUNDS: usize = 9;
+    let mut lab = Lab::new(LATER);
+    lab.open_chat();
+    let platform = pager("1.0", "__import__('acme_pager.timed').timed.Timed")
+        .file("acme_pager/timed.py", TIMED_PAGER);
+    time(&mut lab.hermesctl(&["install", &platform.save(&lab)]));
+    let gateway = lab.serving_gateway();
+    let mut pauses = Vec::new();
+    for round in 0..ROUNDS {
+        lab.write("pauses", "");
+        time(&mut lab.hermesctl(&[
+            "install",
+            &plugin(&format!("added{round}"), "1.0", "pass").save(&lab),
+        ]));
+        let noted = lab.read("pauses");
+        pauses.push(
+            noted
+                .lines()
+                .map(|it| it.parse::<f64>().unwrap() * 1000.0)
+                .fold(0.0, f64::max),
+        );
+    }
+    pauses.sort_by(f64::total_cmp);
+    println!(
+        "  {ROUNDS} plugins added: the same gateway: {}; reconnections: {}; the platform's longest wait {:.0} ms ({:.0} to {:.0})",
+        lab.serving_gateway() == gateway,
+        lab.read("connections").len() - 1,
+        pauses[ROUNDS / 2],
+        pauses[0],
+        pauses[ROUNDS - 1]
+    );
+    lab.hermes(&["gateway", "restart"]);
+    let down = moment(|| lab.serving_gateway() != gateway);
+    let gap = moment(|| lab.serving_gateway().is_some()) - down;
+    println!("  hermes gateway restart: down for {} ms", gap.as_millis());
 }

@@ -26,7 +26,9 @@ pub struct Ending<'a> {
 }
 
 pub fn note_ending(context: &Context, ending: &Ending) {
-    note(context, ending.tried, |label| ending.outcome_of(label));
+    if !interrupt::was_requested() {
+        note(context, ending.tried, |label| ending.outcome_of(label));
+    }
 }
 
 /// Only what the supervisor took from a channel counts, and only an error that the release may have
@@ -74,9 +76,9 @@ impl Ending<'_> {
             Outcome::RolledBack | Outcome::RollbackFailed if is_undone => {
                 self.blame(label).map(ReleaseOutcome::WentBack)
             }
-            Outcome::Proven | Outcome::LeftInPlace if is_new && !is_healthy => {
-                self.blame(label).map(ReleaseOutcome::Failed)
-            }
+            // It was set aside, since it does not fit this Hermes.
+            Outcome::Proven if is_new => Some(ReleaseOutcome::Failed(ErrorClass::Install)),
+            // What is left in place unproven was no worse than the release before.
             _ if is_new && !is_undone => Some(ReleaseOutcome::Taken),
             _ => None,
         }
@@ -84,9 +86,7 @@ impl Ending<'_> {
 
     /// `None` if another plugin that changed too is the one that failed.
     fn blame(&self, label: &Label) -> Option<ErrorClass> {
-        let Some(failure) = self.failure else {
-            return Some(ErrorClass::Install);
-        };
+        let failure = self.failure?;
         match &failure.subject {
             Some(ProblemSubject::Plugin(other)) if other != label && self.has_changed(other) => {
                 None
@@ -124,9 +124,19 @@ fn add_results(
     tried: &Wanted,
     outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>,
 ) -> Result<()> {
+    // A generation that was returned to may be from before the user opted out.
+    let is_still_allowed = |label: &Label| {
+        let file = context.profile.file().ok();
+        file.is_some_and(|file| {
+            file.spec
+                .plugins
+                .get(label)
+                .is_some_and(|it| it.report == Some(true))
+        })
+    };
     Feedback::update(&context.profile.state, |feedback| {
         for (label, plugin) in &tried.plugins {
-            if !plugin.reports {
+            if !plugin.reports || !is_still_allowed(label) {
                 feedback.results.retain(|result| result.label != *label);
             } else if let Some(release) = plugin.release()
                 && let Some(report_url) = &release.report_url

@@ -52,7 +52,7 @@ use crate::hermes::Host;
 use crate::model::is_caused_by;
 use crate::os::alongside;
 use crate::profile::Context;
-use crate::state::Generation;
+use crate::state::{Generation, Outcome};
 
 /// Works out what an apply would do. It changes nothing in the home.
 pub fn propose(
@@ -138,6 +138,8 @@ fn note_feedback(
 ) {
     let tried = &proposal.desired.generation.origin.wanted;
     match result {
+        // Its proof will tell. Until then another profile of the gateway may know more.
+        Ok(report) if report.outcome == Outcome::Staged && !request.initiator.is_person() => {}
         Ok(report) => feedback::note_ending(
             context,
             &feedback::Ending {

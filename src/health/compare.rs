@@ -28,8 +28,8 @@ pub struct ChangeScope {
     /// The plugins whose failure is not the change's: they were switched off, or Hermes changed
     /// under them.
     pub excused: BTreeSet<Label>,
-    /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes
-    /// or a wish to go back.
+    /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes,
+    /// a wish to go back, or the withdrawal of a release.
     pub only_faults: bool,
 }
 

@@ -45,44 +45,60 @@ pub struct ChannelStatus {
 }
 
 impl ReleaseProject<'_> {
-    /// `None` if `--auto` finds no rollout, as a scheduled run mostly does.
+    /// `--auto` takes a step in each rollout, and finds none in most scheduled runs. The other orders
+    /// are for one.
     pub fn steer(
         &self,
         publisher: &Publisher,
         channel: Option<&str>,
         order: RolloutOrder,
-    ) -> Result<Option<RolloutResult>> {
+    ) -> Result<Vec<RolloutResult>> {
         let store = &publisher.signed_store.store;
-        let rollout = match channel {
-            Some(channel) => publisher.rollout(channel)?,
-            None => publisher.any_rollout()?,
+        let mut rollouts = match channel {
+            Some(channel) => Vec::from_iter(publisher.rollout(channel)?),
+            None => publisher.rollouts()?,
         };
-        let step = match (rollout, order) {
-            (Some(rollout), RolloutOrder::Auto) => {
-                return self.follow_plan(publisher, rollout).map(Some);
-            }
-            (Some(rollout), RolloutOrder::Widen(percent)) => publisher.widen(rollout, percent)?,
-            (Some(rollout), RolloutOrder::Halt) => publisher.halt(rollout)?,
-            (None, _) if publisher.signed_store.records()?.is_empty() => {
-                return Err(problem(
-                    format!("nothing has been published to {store}"),
-                    "check the store's name or address",
-                ));
-            }
-            (None, RolloutOrder::Auto) => return Ok(None),
-            (None, _) => {
-                return Err(problem(
-                    format!("no release is being rolled out in {store}"),
-                    "`release publish` or `promote` with --percent begins a rollout, and `release \
-                     status` shows how the last one ended",
-                ));
-            }
+        if rollouts.is_empty() && publisher.signed_store.records()?.is_empty() {
+            self.report
+                .warn(&format!("nothing has been published to {store}"));
+        }
+        let mut only = || match rollouts.len() {
+            1 => Ok(rollouts.remove(0)),
+            0 => Err(problem(
+                format!("no release is being rolled out in {store}"),
+                "`release publish` or `promote` with --percent begins a rollout, and `release \
+                 status` shows how the last one ended",
+            )),
+            _ => Err(problem(
+                format!("several channels in {store} have a rollout"),
+                "name one with --channel",
+            )),
         };
-        Ok(Some(RolloutResult {
+        let step = match order {
+            RolloutOrder::Widen(percent) => publisher.widen(only()?, percent)?,
+            RolloutOrder::Halt => publisher.halt(only()?)?,
+            RolloutOrder::Auto => return self.follow_plans(publisher, &rollouts),
+        };
+        Ok(vec![RolloutResult {
             step,
             reason: None,
             tally: None,
-        }))
+        }])
+    }
+
+    /// Each is read again, since the stable channel may carry another along as it moves.
+    fn follow_plans(
+        &self,
+        publisher: &Publisher,
+        rollouts: &[Rollout],
+    ) -> Result<Vec<RolloutResult>> {
+        let mut results = Vec::new();
+        for earlier in rollouts {
+            if let Some(rollout) = publisher.rollout(&earlier.staged.staged_on)? {
+                results.push(self.follow_plan(publisher, rollout)?);
+            }
+        }
+        Ok(results)
     }
 
     fn follow_plan(&self, publisher: &Publisher, rollout: Rollout) -> Result<RolloutResult> {
@@ -95,10 +111,13 @@ impl ReleaseProject<'_> {
             ));
         };
         let Some(report_url) = &staged.report_url else {
-            return Err(problem(
-                format!("{version} has no report address, so nothing is known of how it goes"),
-                "publish or promote it again with --report-url, or widen by hand with --percent",
-            ));
+            let reason = "it has no report address, so nothing is known of how it goes; publish or \
+                promote it again with --report-url, or widen it by hand";
+            return Ok(RolloutResult {
+                step: rollout.into_step(RolloutAction::None),
+                reason: Some(reason.into()),
+                tally: None,
+            });
         };
         let tally = self.tally(&publisher.signed_store, report_url, version, staged.percent)?;
         let progress = Progress {

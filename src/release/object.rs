@@ -1,6 +1,7 @@
 //! What a store and its bucket exchange.
 
 /// One stored file.
+#[derive(Clone)]
 pub struct Object {
     pub bytes: Vec<u8>,
     pub tag: Option<String>,

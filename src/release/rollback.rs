@@ -13,6 +13,37 @@ impl Publisher<'_> {
     /// To the release before the current one, or to a named version. Where a release is being
     /// rolled out, the one before it is the channel's own.
     pub fn roll_back(&self, channel: &str, version: Option<&Version>) -> Result<ChannelMove> {
+        let Some((record, _)) = self.signed_store.record(channel)? else {
+            return self.move_back(channel, version);
+        };
+        if version.is_none_or(|version| *version == record.release.version)
+            && let Some(rollout) = self.rollout(channel)?
+        {
+            let url = self.url(&self.identity(&record.distribution, None)?)?;
+            let withdrawn = self.withdraw(rollout)?.staged;
+            return Ok(ChannelMove {
+                record,
+                from: Some(withdrawn.release),
+                url,
+                carried: Vec::new(),
+                was_staged: true,
+            });
+        }
+        // Whoever meant to withdraw it, and came second, must not take the whole fleet further back.
+        if let (None, Some(withdrawn)) = (version, self.signed_store.staged(&record)?) {
+            return Err(problem(
+                format!(
+                    "the rollout of {} is withdrawn already, and `{channel}` is all at {}",
+                    withdrawn.release.version, record.release.version
+                ),
+                "to go further back than that, name the version with --version",
+            ));
+        }
+        self.move_back(channel, version)
+    }
+
+    /// Moves the channel's own record, which also ends a rollout on top of it.
+    fn move_back(&self, channel: &str, version: Option<&Version>) -> Result<ChannelMove> {
         let signed_store = &self.signed_store;
         let store = &self.signed_store.store;
         let Some((before, object)) = signed_store.record(channel)? else {
@@ -26,18 +57,6 @@ impl Publisher<'_> {
         let yanked = signed_store.yanked()?;
         if let Some(version) = version {
             yanked.refuse(version, store)?;
-        }
-        if version.is_none_or(|version| *version == before.release.version)
-            && let Some(rollout) = self.rollout(channel)?
-        {
-            let withdrawn = self.withdraw(rollout)?.staged;
-            return Ok(ChannelMove {
-                record: before,
-                from: Some(withdrawn.release),
-                url,
-                carried: Vec::new(),
-                was_staged: true,
-            });
         }
         let earlier = before.previous.iter().find(|it| !yanked.has(&it.version));
         // A rollback that was cut off after its record is finished, not followed by another.
@@ -100,7 +119,7 @@ impl Publisher<'_> {
                 moves.push(self.roll_back(&channel, None)?);
             } else if record.release.version == *version {
                 match record.previous.iter().find(|it| !yanked.has(&it.version)) {
-                    Some(_) => moves.push(self.leave_release(&channel)?),
+                    Some(_) => moves.push(self.move_back(&channel, None)?),
                     None => self.report.warn(&format!(
                         "`{channel}` has no earlier release, and stays at {version} until you publish another"
                     )),
@@ -118,17 +137,5 @@ impl Publisher<'_> {
             return Err(problem(format!("{version} is not yanked in {store}"), hint));
         }
         Yanked::update(store, |yanked| drop(yanked.versions.remove(version)))
-    }
-
-    /// Goes back from the channel's own release, which also ends a rollout on top of it.
-    fn leave_release(&self, channel: &str) -> Result<ChannelMove> {
-        let moved = self.roll_back(channel, None)?;
-        if !moved.was_staged {
-            return Ok(moved);
-        }
-        self.report.warn(&format!(
-            "the rollout on `{channel}` is withdrawn too; start it again with `--percent`"
-        ));
-        self.roll_back(channel, None)
     }
 }

@@ -23,7 +23,7 @@ pub struct Rollout {
 pub struct RolloutStep {
     pub action: RolloutAction,
     pub distribution: PackageName,
-    /// As it is now. At 100% it is no longer in the store.
+    /// As it is now. At 100% the channel has moved, and it is void.
     pub staged: StagedRecord,
     /// What the other machines run.
     pub base: ReleasePointer,
@@ -59,14 +59,14 @@ impl Publisher<'_> {
         }))
     }
 
-    /// That of the first channel that has one, the stable one before the others.
-    pub fn any_rollout(&self) -> Result<Option<Rollout>> {
+    /// Those of all channels, the stable one's first.
+    pub fn rollouts(&self) -> Result<Vec<Rollout>> {
         let mut channels = self.signed_store.channels()?;
         channels.sort_by_key(|channel| channel != STABLE_TRACK);
-        let mut found = channels
+        channels
             .iter()
-            .filter_map(|channel| self.rollout(channel).transpose());
-        found.next().transpose()
+            .filter_map(|channel| self.rollout(channel).transpose())
+            .collect()
     }
 
     /// The release has been uploaded. Doing this again neither narrows nor resumes its rollout.
@@ -162,31 +162,23 @@ impl Publisher<'_> {
         self.write_staged(rollout, RolloutAction::Withdrawn)
     }
 
-    fn complete(&self, rollout: Rollout) -> Result<RolloutStep> {
-        let Rollout {
-            mut staged,
-            record,
-            record_file,
-            ..
-        } = rollout;
+    /// The staged record is written first, so that a halt or a withdrawal since it was read stands.
+    fn complete(&self, mut rollout: Rollout) -> Result<RolloutStep> {
+        let record = rollout.record.clone();
+        let record_file = rollout.record_file.clone();
         let identity = self.identity(&record.distribution, None)?;
-        let stored = self.signed_store.release_at(&staged.release)?;
+        let stored = self.signed_store.release_at(&rollout.staged.release)?;
         self.renew_installers(&stored, &identity, &record.channel)?;
+        rollout.staged.percent = Percent::ALL;
+        rollout.staged.state = RolloutState::Open;
+        let mut step = self.write_staged(rollout, RolloutAction::Completed)?;
         let next = ChannelRecord {
-            report_url: staged.report_url.clone(),
-            ..moved_to(&record, staged.release.clone(), self.now)
+            report_url: step.staged.report_url.clone(),
+            ..moved_to(&record, stored.pointer, self.now)
         };
-        let base = record.release.clone();
         let moved = self.commit(next, Some((record, record_file)), self.url(&identity)?)?;
-        staged.percent = Percent::ALL;
-        staged.state = RolloutState::Open;
-        Ok(RolloutStep {
-            action: RolloutAction::Completed,
-            distribution: moved.record.distribution,
-            staged,
-            base,
-            carried: moved.carried,
-        })
+        step.carried = moved.carried;
+        Ok(step)
     }
 
     fn write_staged(&self, mut rollout: Rollout, action: RolloutAction) -> Result<RolloutStep> {

@@ -234,10 +234,9 @@ impl<'a> Monitor<'a> {
         }
         self.followed = followed;
         let health = assessor.assess_gateway(&OnDisk::default());
-        let announced =
-            self.announcer
-                .announce(&context.profile, &assessor, &health, &self.settings);
-        self.treat(&assessor, &health, now, calls).and(announced)
+        self.treat(&assessor, &health, now, calls)?;
+        self.announcer
+            .announce(&context.profile, &assessor, &health, &self.settings)
     }
 
     /// Judges the probation, and carries out the remedies that are due.

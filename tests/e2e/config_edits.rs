@@ -445,3 +445,35 @@ on_newest!(what_pasting_leaves_in_a_file_is_named, |lab| {
         lab.write(name, sound);
     }
 });
+
+on_newest!(
+    a_long_config_is_edited_and_given_back_around_an_edit_by_hand,
+    |lab| {
+        let commands: String = (0..20_000)
+            .map(|n| format!("  command{n}:\n    run: echo {n:080}  # note\n"))
+            .collect();
+        let original = format!(
+            "{}first: &a 1\nquick_commands:\n{commands}plugins:\n  enabled: [mine]\nlast: *a\n",
+            lab.read("config.yaml")
+        );
+        assert!(original.len() > 2 << 20);
+        lab.write("config.yaml", &original);
+        lab.declare("[config]\nplugins.notes.folder = 'here'\ndisplay.compact = true\n");
+        lab.ok(&["apply", "--no-restart"])
+            .says("display.compact = true");
+        let written = lab.read("config.yaml");
+        let expected = original.replace("[mine]\n", "[mine]\n  notes:\n    folder: here\n")
+            + "display:\n  compact: true\n";
+        assert!(written == expected);
+        assert!(lab.read("hermesctl/.env/package.json/ledger.json").len() < 10_000);
+
+        let by_hand = |text: &str| {
+            text.replace("command7:", "seventh:")
+                .replace("[mine]", "[mine, more]")
+        };
+        lab.write("config.yaml", by_hand(&written));
+        lab.declare("");
+        lab.ok(&["apply", "--no-restart"]);
+        assert!(lab.read("config.yaml") == by_hand(&original));
+    }
+);

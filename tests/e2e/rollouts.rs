@@ -83,6 +83,9 @@ on_newest!(a_machine_takes_a_staged_release_once_it_is_reached, |lab| {
         .exits(0)
         .says("withdrawn its rollout of 2.0");
     assert_eq!(updated(lab), "1.0");
+    release(lab, &["rollback"])
+        .exits(1)
+        .says("withdrawn already");
     assert_eq!(for_everyone(), before);
     let withdrawn = lab.read(&staged);
     for (text, complaint) in [
@@ -332,5 +335,77 @@ on_newest!(
         release(lab, &["rollback"]).exits(0);
         assert_eq!(versions(), "2.0 4.0b1 2.0 1.0");
         release(lab, &["verify"]).exits(0);
+    }
+);
+
+in_ci!(
+    a_withdrawn_release_goes_though_it_had_given_the_agent_a_platform,
+    NEWEST,
+    |lab| {
+        lab.open_chat();
+        lab.keygen();
+        let publish = |wheel: Wheel, flags: &[&str]| {
+            release(
+                lab,
+                &[&["publish", &lab.build(&wheel, &[])], flags].concat(),
+            )
+            .exits(0)
+        };
+        publish(
+            pager("1.0", "").file("acme_pager/__init__.py", "def register(ctx): pass"),
+            &[],
+        );
+        lab.ok(&["install", "--channel", "./store", "--public-key", "key.pub"]);
+        lab.set_id(&ids_at("2.0", 0..1).next().unwrap());
+        for flags in [&["--percent", "10"][..], &[]] {
+            publish(pager("2.0", ""), flags);
+            lab.ok(&["update"]).says("gained platform");
+            release(lab, &["rollback"]).exits(0);
+            lab.ok(&["update"]).says("2.0 → 1.0");
+            assert_eq!(
+                lab.status()["probation"],
+                Value::Null,
+                "there is no way back to it"
+            );
+        }
+    }
+);
+
+on_newest!(
+    a_withdrawal_stands_against_a_last_step_that_was_under_way,
+    |lab| {
+        lab.keygen();
+        publish(lab, "1.0", "pass", &[]).exits(0);
+        publish(lab, "2.0", "pass", &["--percent", "10"]).exits(0);
+        publish(lab, "2.0b1", "pass", &[]).exits(0);
+        publish(lab, "3.0b1", "pass", &["--percent", "10"]).exits(0);
+        release(lab, &["rollout", "--halt"])
+            .exits(1)
+            .says("--channel");
+        lab.write(lab.at("release.toml"), PLAN);
+        let steps = release(lab, &["rollout", "--auto", "--json"])
+            .exits(0)
+            .says("no report address")
+            .json();
+        assert_eq!(
+            [&steps["channel"], &steps["others"][0]["channel"]],
+            ["latest", "beta"]
+        );
+
+        // The last step waits for its wheel, which comes through a pipe once the withdrawal is done.
+        let wheel = notes("2.0", "pass");
+        let pipe = lab.at("store/v2.0").join(wheel.file_name());
+        lab.shell(&format!("rm '{0}' && mkfifo '{0}'", pipe.display()))
+            .exits(0);
+        std::thread::scope(|scope| {
+            let last_step = scope
+                .spawn(|| release(lab, &["rollout", "--percent", "100", "--channel", "latest"]));
+            let mut writer = std::fs::File::options().write(true).open(&pipe).unwrap();
+            release(lab, &["rollback"]).exits(0);
+            std::io::Write::write_all(&mut writer, &wheel.bytes()).unwrap();
+            drop(writer);
+            last_step.join().unwrap().exits(1).says("another command");
+        });
+        assert_eq!(channels(lab)["latest"]["version"], "1.0");
     }
 );

@@ -16,6 +16,7 @@ mod sources;
 mod variables;
 mod wanted;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -31,6 +32,7 @@ use super::feedback;
 use super::journal::{Snapshot, Step};
 use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
+use crate::model::Label;
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::Context;
@@ -54,6 +56,8 @@ pub struct Desired {
     pub recipients: Option<Vec<Recipient>>,
     /// The channels' records, if a newer one was seen.
     pub seen: Option<SeenRecords>,
+    /// The plugins that go back since their publishers have withdrawn a release.
+    pub withdrawn: BTreeSet<Label>,
     offline: bool,
     given: Given,
 }
@@ -101,6 +105,7 @@ impl Desired {
             settings: None,
             recipients: None,
             seen: None,
+            withdrawn: BTreeSet::new(),
             offline: true,
             given: Given::default(),
         }
@@ -164,6 +169,7 @@ impl Desired {
             settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
             recipients,
             seen: (reader.seen != seen_before).then_some(reader.seen),
+            withdrawn: reader.withdrawn,
             vault: reader.vault,
             offline: request.offline,
             given: Given::of(file),

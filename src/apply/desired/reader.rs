@@ -1,6 +1,6 @@
 //! Reads the files and variables that `hermesctl.toml` points to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
@@ -9,7 +9,7 @@ use super::secret_command;
 use crate::apply::request::ApplyRequest;
 use crate::edit::{text, versioned};
 use crate::hermes::Host;
-use crate::model::{Hint, Initiator, Secret, Sha256, problem};
+use crate::model::{Hint, Initiator, Label, Secret, Sha256, problem};
 use crate::os::interrupt;
 use crate::package::SeenRecords;
 use crate::profile::{Context, Profile};
@@ -28,6 +28,8 @@ pub struct SpecReader<'a> {
     pub earlier: &'a Wanted,
     pub vault: Vault,
     pub seen: SeenRecords,
+    /// The plugins whose locked release their publisher has taken back.
+    pub withdrawn: BTreeSet<Label>,
 }
 
 /// The names that every manifest has before its wheel is known.
@@ -75,6 +77,7 @@ impl<'a> SpecReader<'a> {
             earlier,
             vault,
             seen,
+            withdrawn: BTreeSet::new(),
         })
     }
 

@@ -142,6 +142,9 @@ impl SpecReader<'_> {
             Some(pinned) if version.is_none() => self.staged_for_us(client, &record, pinned)?,
             _ => None,
         };
+        if pinned.is_some_and(|it| it.is_withdrawn(&record, staged.as_ref())) {
+            self.withdrawn.insert(label.clone());
+        }
         match pinned {
             Some(release) if is_following && release.is_as_of(&record, staged.as_ref()) => {
                 Ok(release.clone())

@@ -162,10 +162,14 @@ impl<'a> Execution<'a> {
         let host = &self.proposal.desired.host;
         let is_return = self.proposal.desired.is_return();
         let base = &observed.base;
+        let changed = generation.changed_since(base);
+        // What a withdrawn release had added is no reason to keep it.
+        let is_withdrawal =
+            !changed.is_empty() && changed.is_subset(&self.proposal.desired.withdrawn);
         let change = ChangeScope {
-            changed: generation.changed_since(base),
+            changed,
             excused: plan.excused.clone(),
-            only_faults: is_return || base.host_change(host).is_some(),
+            only_faults: is_return || is_withdrawal || base.host_change(host).is_some(),
         };
         let wants_turn = self
             .context

@@ -16,15 +16,23 @@ use crate::package::{RolloutState, StagedRecord};
 use crate::release::{RolloutAction, Store, Tally};
 
 #[derive(Serialize)]
+struct StepsJson<'a> {
+    /// Whether any rollout has changed.
+    changed: bool,
+    /// One line on all of them, for a workflow to pass on.
+    summary: String,
+    /// Of the first rollout, if there is one.
+    #[serde(flatten)]
+    first: StepJson<'a>,
+    others: Vec<StepJson<'a>>,
+}
+
+#[derive(Serialize)]
 struct StepJson<'a> {
     action: RolloutAction,
-    changed: bool,
-    /// The first line of the text, for a workflow to pass on.
-    summary: &'a str,
     reason: Option<&'a str>,
     distribution: Option<&'a PackageName>,
     channel: Option<&'a str>,
-    /// Its fields are absent if nothing is being rolled out.
     #[serde(flatten)]
     rollout: Option<RolloutJson<'a>>,
 }
@@ -59,31 +67,31 @@ struct ChannelJson<'a> {
     rollout: Option<RolloutJson<'a>>,
 }
 
-/// `result` is `None` if nothing is being rolled out.
-pub fn rollout_answer(store: &Store, result: Option<&RolloutResult>) -> Answer {
-    let summary = match result {
-        Some(result) => step_line(store, result),
-        None => format!("No release is being rolled out in {store}."),
-    };
-    let step = result.map(|it| &it.step);
-    let tally = result.and_then(|it| it.tally.as_ref());
-    let mut text = format!("{summary}\n");
-    if let Some(step) = step {
+/// `results` is empty if nothing is being rolled out.
+pub fn rollout_answer(store: &Store, results: &[RolloutResult]) -> Answer {
+    let mut lines: Vec<String> = results.iter().map(|it| step_line(store, it)).collect();
+    if lines.is_empty() {
+        lines.push(format!("No release is being rolled out in {store}."));
+    }
+    let mut text = lines.join("\n") + "\n";
+    for RolloutResult { step, tally, .. } in results {
         text += &carried_lines(&step.carried);
-        text.extend(tally.map(|tally| tally_line(&step.staged.release.version, tally)));
+        text.extend(
+            tally
+                .as_ref()
+                .map(|tally| tally_line(&step.staged.release.version, tally)),
+        );
         if step.action == RolloutAction::Started {
             text += "Next: `hermesctl release rollout` with --percent N, --auto or --halt.";
         }
     }
-    let action = step.map_or(RolloutAction::None, |it| it.action);
-    let json = StepJson {
-        action,
-        changed: action != RolloutAction::None,
-        summary: &summary,
-        reason: result.and_then(|it| it.reason.as_deref()),
-        distribution: step.map(|it| &it.distribution),
-        channel: step.map(|it| it.staged.staged_on.as_str()),
-        rollout: step.map(|it| RolloutJson::of(&it.staged, tally)),
+    let json = StepsJson {
+        changed: results
+            .iter()
+            .any(|it| it.step.action != RolloutAction::None),
+        summary: lines.join(" "),
+        first: StepJson::of(results.first()),
+        others: results.iter().skip(1).map(Some).map(StepJson::of).collect(),
     };
     Answer::done(&json, text)
 }
@@ -256,6 +264,18 @@ fn tally_line(version: &Version, tally: &Tally) -> String {
 
 fn minute(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+impl<'a> StepJson<'a> {
+    fn of(result: Option<&'a RolloutResult>) -> Self {
+        Self {
+            action: result.map_or(RolloutAction::None, |it| it.step.action),
+            reason: result.and_then(|it| it.reason.as_deref()),
+            distribution: result.map(|it| &it.step.distribution),
+            channel: result.map(|it| it.step.staged.staged_on.as_str()),
+            rollout: result.map(|it| RolloutJson::of(&it.step.staged, it.tally.as_ref())),
+        }
+    }
 }
 
 impl<'a> RolloutJson<'a> {

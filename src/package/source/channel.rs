@@ -268,6 +268,14 @@ impl Release {
         self.sequence == record.sequence && self.staged.as_ref() == offered
     }
 
+    /// Whether its publisher has taken it back, so that the channel has an older one for this home.
+    pub fn is_withdrawn(&self, record: &ChannelRecord, staged: Option<&StagedRecord>) -> bool {
+        let version = Some(&self.version);
+        let was_taken_back =
+            record.withdrawn.as_ref() == version || self.staged.as_ref() == version;
+        was_taken_back && staged.is_none() && record.release.version < self.version
+    }
+
     /// Whether this can still stand for what the file asks.
     pub fn answers(&self, channel: &Channel) -> bool {
         channel

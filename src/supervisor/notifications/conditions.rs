@@ -63,7 +63,8 @@ impl Condition {
             Self::PartFails(_) if !is_serving(health) => None,
             Self::PartFails(id) => match health.agent.iter().find(|part| part.id == *id) {
                 Some(part) => part.works().then(|| format!("{id} works")),
-                None => Some(format!("{id} is no longer in use")),
+                None if is_surveyed(health, id.kind) => Some(format!("{id} is no longer in use")),
+                None => None,
             },
         }
     }
@@ -126,6 +127,11 @@ pub fn plugin_recovery(label: &Label, health: &Health) -> Option<String> {
 
 pub fn is_serving(health: &Health) -> bool {
     health.is_up() && health.crash_loop.is_none() && health.survey != Survey::Pending
+}
+
+/// Whether the gateway has listed all parts of this kind.
+fn is_surveyed(health: &Health, kind: PartKind) -> bool {
+    health.survey == Survey::Done && health.agent.iter().all(|it| it.id != PartId::only(kind))
 }
 
 /// A plugin that is left out during the search for a crash's cause has done nothing wrong yet.

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::incidents::{Incidents, Streaks, Timing};
 use crate::health::samples::model;
-use crate::health::{Failure, Health, PluginHealth, failing_at, live, report};
+use crate::health::{Failure, Health, PluginHealth, Survey, failing_at, live, report};
 use crate::model::{AgentPart, GatewayState, GenerationId, PartId, PartKind, PartState, Tier};
 use crate::state::{Generation, History, ProbationProgress, ProbationResult, Stability};
 use crate::supervisor::observation::Observation;
@@ -109,6 +109,12 @@ fn without_model(is_lost: bool) -> Scene {
     scene
 }
 
+fn unsurveyed() -> Scene {
+    let mut scene = healthy();
+    scene.health.survey = Survey::Failed("a bug".into());
+    scene
+}
+
 /// With one rollback of each of these versions in its history.
 fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
     let mut scene = healthy();
@@ -128,7 +134,7 @@ fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
             .push(serde_json::from_value(event).unwrap());
     }
     if is_held {
-        let hold = json!({ "part": "plugins.notes", "reason": "no", "attempts": 0 });
+        let hold = json!({ "part": "plugins.notes", "reason": "no gateway starts", "attempts": 0 });
         scene
             .history
             .holds
@@ -165,6 +171,7 @@ fn told(script: &str) -> String {
             't' => quarantined(healthy()),
             'y' => with_broken_config(),
             'm' => without_model(false),
+            'u' => unsurveyed(),
             'M' => without_model(true),
             '1' => rolled_back(&["2.0"], true),
             '2' => rolled_back(&["2.0", "2.0"], true),
@@ -211,6 +218,7 @@ fn each_incident_is_told_once_and_so_is_its_recovery() {
         ("qqqtttqqq...", "0+Quarantine notes, 11-Quarantine notes"),
         ("yyyy", "2+FailingCheck Hermes's config"),
         ("mmmm", ""),
+        ("MMMuuuu", "2+FailingCheck the model"),
         ("MMMmmm", "2+FailingCheck the model"),
         (
             "???...",

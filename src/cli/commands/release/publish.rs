@@ -133,11 +133,11 @@ fn answer(project: &ReleaseProject, publisher: &Publisher, published: Published)
         Published::ForEveryone(moved) => channel_move_answer(store, &moved, &[]),
         Published::Staged(step) => rollout_answer(
             store,
-            Some(&RolloutResult {
+            &[RolloutResult {
                 step,
                 reason: None,
                 tally: None,
-            }),
+            }],
         ),
     }
 }

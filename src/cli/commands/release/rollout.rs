@@ -16,7 +16,7 @@ pub struct RolloutArgs {
     destination: DestinationFlags,
     #[command(flatten)]
     order: OrderFlags,
-    /// The channel [default: the one with a rollout, latest first]
+    /// The channel [default: the one with a rollout; for --auto, each]
     #[arg(long, value_parser = track_name)]
     channel: Option<String>,
 }
@@ -57,11 +57,8 @@ impl RolloutArgs {
             None => RolloutOrder::Auto,
         };
         let publisher = self.destination.publisher(project)?;
-        let result = project.steer(&publisher, self.channel.as_deref(), order)?;
-        Ok(rollout_answer(
-            &publisher.signed_store.store,
-            result.as_ref(),
-        ))
+        let results = project.steer(&publisher, self.channel.as_deref(), order)?;
+        Ok(rollout_answer(&publisher.signed_store.store, &results))
     }
 }
 
