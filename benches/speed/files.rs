@@ -89,8 +89,9 @@ pub fn config(lab: &mut Lab) {
         }),
     ];
     let wheel = notes("1.0", "pass").save(lab);
+    let settings = lab.read("config.yaml");
     for (name, head, entry) in shapes {
-        let mut text = head.to_owned();
+        let mut text = format!("{settings}{head}");
         for n in 0.. {
             if text.len() >= 2_000_000 {
                 break;
@@ -98,12 +99,12 @@ pub fn config(lab: &mut Lab) {
             text += &entry(n);
         }
         lab.write("config.yaml", text);
-        let commands: [&[&str]; 3] = [
-            &["install", &wheel, "--no-restart"],
-            &["apply", "--no-restart"],
-            &["remove", "acme-notes", "--no-restart"],
-        ];
-        let peaks = commands.map(|words| own_peak(&mut lab.hermesctl(words)));
+        // Hermes takes most of a minute to start with such a file, so only the install is proven.
+        let install = own_peak(&mut lab.hermesctl(&["install", &wheel, "--timeout", "5m"]));
+        let apply = own_peak(&mut lab.hermesctl(&["apply", "--timeout", "5m"]));
+        time(&mut lab.hermesctl(&["stop"]));
+        let remove = own_peak(&mut lab.hermesctl(&["remove", "acme-notes", "--no-restart"]));
+        let peaks = [install, apply, remove];
         let mut python = lab.command(lab.venv().join("bin/python"));
         python.args([
             "-c",

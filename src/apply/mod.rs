@@ -51,6 +51,7 @@ pub use self::transaction::Transaction;
 use crate::hermes::Host;
 use crate::model::is_caused_by;
 use crate::os::alongside;
+use crate::package::Damage;
 use crate::profile::Context;
 use crate::state::{Generation, Outcome};
 
@@ -63,13 +64,25 @@ pub fn propose(
 ) -> Result<Proposal> {
     let profile = &context.profile;
     let current = Generation::current(&profile.state)?;
-    // These two take about as long, and are most of an apply with nothing to do.
-    let (damage, desired) = alongside(
+    let observe = |desired: &Desired, damage| {
+        Observed::read(profile, desired, current.clone(), damage, &request.consent)
+    };
+    // Looking at each of the site's files takes as long as all the rest, and seldom finds anything.
+    // So the rest goes ahead, and looks again if it was wrong to.
+    let (damage, resolved) = alongside(
         || current.damage(&profile.state),
-        || Desired::resolve(context, host, target, request, &current),
+        || {
+            let desired = Desired::resolve(context, host, target, request, &current)?;
+            let observed = observe(&desired, Damage::new());
+            anyhow::Ok((desired, observed))
+        },
     );
-    let desired = desired?;
-    let observed = Observed::read(profile, &desired, current, damage, &request.consent)?;
+    let (desired, observed) = resolved?;
+    let observed = if damage.is_empty() {
+        observed?
+    } else {
+        observe(&desired, damage)?
+    };
     let plan = make_plan(
         &profile.home,
         &desired,

@@ -28,7 +28,7 @@ fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
     let Some(file) = if_present(fs_err::File::open(path))? else {
         return Ok(None);
     };
-    let mut bytes = Vec::with_capacity(8 << 10);
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
     file.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         let what = format!(

@@ -29,16 +29,19 @@ impl Assessor<'_> {
 
     /// Waits a moment if the gateway is in the middle of its survey.
     pub fn assess_patiently(&self, on_disk: &OnDisk) -> Health {
-        wait_for(SURVEY_PATIENCE, || {
+        let settled = wait_for(SURVEY_PATIENCE, || {
             let snapshot = self.snapshot_gateway();
-            (!snapshot.is_ready || self.survey(&snapshot) != Survey::Pending).then_some(())
+            (!snapshot.is_ready || self.survey(&snapshot) != Survey::Pending).then_some(snapshot)
         });
-        self.assess_gateway(on_disk)
+        self.assess_snapshot(settled.unwrap_or_else(|| self.snapshot_gateway()), on_disk)
     }
 
     /// For callers that ask again and again, and know that the files have not changed.
     pub fn assess_gateway(&self, on_disk: &OnDisk) -> Health {
-        let mut snapshot = self.snapshot_gateway();
+        self.assess_snapshot(self.snapshot_gateway(), on_disk)
+    }
+
+    fn assess_snapshot(&self, mut snapshot: GatewaySnapshot, on_disk: &OnDisk) -> Health {
         let stability = Stability::load(self.state);
         let proven = Baseline::stored(self.state);
         let unreadable = [stability.as_ref().err(), proven.as_ref().err()]

@@ -1,12 +1,14 @@
 //! The terms of a new generation's probation. An apply sets them, and the supervisor watches by
 //! them.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
 use super::compare::ChangeScope;
-use crate::edit::{Document, versioned};
+use crate::edit::{Document, Format, versioned};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{GenerationId, Sha256};
 use crate::state::{ProbationResult, Stability, State};
@@ -90,7 +92,11 @@ impl Probation {
     /// `None` if either file cannot be read. Comments and the order of keys do not count.
     pub fn settings_of(home: &Home) -> Option<Sha256> {
         let tree = |name| {
-            let mut tree = Document::tree_of(&home.dir.join(name)).ok()?;
+            let path = home.dir.join(name);
+            let no_keys = || Some(BTreeSet::new());
+            let mut tree = Document::read_for(&path, Format::of(&path), no_keys)
+                .ok()?
+                .tree;
             tree.sort_all_objects();
             Some(tree)
         };

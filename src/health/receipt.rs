@@ -123,15 +123,22 @@ impl Author {
 
 impl Receipt {
     pub fn of(state: &State, process: ProcessId) -> Result<Option<Self>> {
-        let path = state.run(FOLDER).join(format!("{}.json", process.pid));
+        let path = Self::path_of(state, process);
         Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
+    }
+
+    fn path_of(state: &State, process: ProcessId) -> PathBuf {
+        state.run(FOLDER).join(format!("{}.json", process.pid))
     }
 
     /// The gateway's own, together with that of its plugin host.
     pub fn of_gateway(state: &State, gateway: ProcessId) -> Result<Option<Self>> {
         let own = Self::of(state, gateway)?;
         // A command that the agent runs may have a plugin host too, which is then the younger.
-        let hosts = Self::all(state).into_iter().filter_map(|(_, receipt)| {
+        let own_path = Self::path_of(state, gateway);
+        let others = Self::paths(state).filter(|path| *path != own_path);
+        let hosts = others.filter_map(|path| {
+            let receipt: Self = versioned::read_disposable(&path)?;
             let process = receipt.is_plugin_host.then(|| receipt.author.process())??;
             process.descends_from(gateway).then_some((process, receipt))
         });
@@ -174,15 +181,17 @@ impl Receipt {
 
     /// Those of ended processes too.
     pub fn all(state: &State) -> Vec<(PathBuf, Self)> {
-        let paths = files::children(&state.run(FOLDER))
-            .into_iter()
-            .filter(|path| {
-                path.extension()
-                    .is_some_and(|extension| extension == "json")
-            });
-        paths
+        Self::paths(state)
             .filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?)))
             .collect()
+    }
+
+    fn paths(state: &State) -> impl Iterator<Item = PathBuf> {
+        let all = files::children(&state.run(FOLDER)).into_iter();
+        all.filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "json")
+        })
     }
 
     /// Deletes those of ended processes, and gives the rest.

@@ -188,7 +188,7 @@ impl Assessor<'_> {
                 })
             });
         package_changed.or_else(|| {
-            let (_, before) = SupervisorRecord::last(self.gateway_state)?
+            let (_, before) = SupervisorRecord::from_any_home(self.gateway_state)?
                 .watched
                 .filter(|(process, _)| gateway.descends_from(*process))?;
             let now = watched(self.generation, OnChange::Restart);

@@ -128,7 +128,7 @@ impl SupervisorRecord {
     /// was copied from another home does not count: a live supervisor is known by the lock that it
     /// holds.
     pub fn last(state: &State) -> Option<Self> {
-        let record: Self = versioned::read_disposable(&Self::path(state))?;
+        let record = Self::from_any_home(state)?;
         let holds_lock = record
             .process
             .is_alive()
@@ -137,6 +137,12 @@ impl SupervisorRecord {
             .flatten()
             .unwrap_or_else(|| !state.is_copy())
             .then_some(record)
+    }
+
+    /// It may be a copy of another home's. That is enough for a caller that ties what it reads to a
+    /// process by itself.
+    pub fn from_any_home(state: &State) -> Option<Self> {
+        versioned::read_disposable(&Self::path(state))
     }
 
     pub fn path(state: &State) -> PathBuf {

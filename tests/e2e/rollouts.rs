@@ -410,22 +410,33 @@ on_newest!(
     }
 );
 
-in_ci!(a_look_at_a_channel_costs_two_requests_and_a_release_two_more, NEWEST, |lab| {
-    lab.keygen();
-    publish(lab, "1.0", "pass", &[]).exits(0);
-    let store = lab.serve("store");
-    lab.declare("[supervisor]\nfollow-interval = \"100d\"\n");
-    lab.ok(&["install", "--channel", &store.url, "--public-key", "key.pub", "--follow"]);
-    lab.set_id(&ids_at("2.0", 50..51).next().unwrap());
-    let look = || {
-        let before = store.request_count();
-        lab.ok(&["errand", "follow"]);
-        store.request_count() - before
-    };
-    assert_eq!(look(), 2);
-    publish(lab, "2.0", "pass", &["--percent", "5"]).exits(0);
-    assert_eq!(look(), 2);
-    release(lab, &["rollout", "--percent", "60"]).exits(0);
-    assert_eq!([look(), look()], [4, 2]);
-    assert_eq!(lab.read("notes.loaded"), "2.0");
-});
+in_ci!(
+    a_look_at_a_channel_costs_two_requests_and_a_release_two_more,
+    NEWEST,
+    |lab| {
+        lab.keygen();
+        publish(lab, "1.0", "pass", &[]).exits(0);
+        let store = lab.serve("store");
+        lab.declare("[supervisor]\nfollow-interval = \"100d\"\n");
+        lab.ok(&[
+            "install",
+            "--channel",
+            &store.url,
+            "--public-key",
+            "key.pub",
+            "--follow",
+        ]);
+        lab.set_id(&ids_at("2.0", 50..51).next().unwrap());
+        let look = || {
+            let before = store.request_count();
+            lab.ok(&["errand", "follow"]);
+            store.request_count() - before
+        };
+        assert_eq!(look(), 2);
+        publish(lab, "2.0", "pass", &["--percent", "5"]).exits(0);
+        assert_eq!(look(), 2);
+        release(lab, &["rollout", "--percent", "60"]).exits(0);
+        assert_eq!([look(), look()], [4, 2]);
+        assert_eq!(lab.read("notes.loaded"), "2.0");
+    }
+);

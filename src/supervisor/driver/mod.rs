@@ -24,7 +24,7 @@ use crate::hermes::{Home, gateway};
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::{Echo, Stream};
 use crate::model::{Service, Sha256};
-use crate::os::{ProcessId, Stamp, signals};
+use crate::os::{Environment, ProcessId, Stamp, signals};
 use crate::profile::{Context, Profile};
 use crate::service::Ownership;
 use crate::spec::OnChange;
@@ -51,6 +51,8 @@ pub struct Driver<'a> {
     published: Option<(SupervisorRecord, Option<Stamp>)>,
     world: World,
     settings_stamp: Option<Stamp>,
+    /// The variables that were remembered with those settings.
+    launch_env: Environment,
     /// The gateway itself, which is not the tracked process when a wrapper script lies between.
     inner: Option<ProcessId>,
     has_child: bool,
@@ -116,6 +118,7 @@ impl<'a> Driver<'a> {
             published: None,
             world: World::default(),
             settings_stamp: None,
+            launch_env: context.profile.env.clone(),
             inner: None,
             has_child: false,
             tracked_since: None,

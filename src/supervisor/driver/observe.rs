@@ -59,6 +59,7 @@ impl Driver<'_> {
         {
             self.settings_stamp = stamp;
             self.world.settings = remembered.settings;
+            self.launch_env = state.launch_env(env);
         }
         // What one profile has staged must not end the watch over another's plugins.
         let is_committed =
@@ -130,7 +131,7 @@ impl Driver<'_> {
                 .service_seen
                 .is_none_or(|at| at.elapsed() >= SERVICE_INTERVAL)
         {
-            self.service = service::enabled_service(&state.launch_env(env), home);
+            self.service = service::enabled_service(&self.launch_env, home);
             self.service_seen = Some(Instant::now());
         }
         // An owner that cannot be asked whether it will start the next gateway is presumed to,
