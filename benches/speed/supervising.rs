@@ -137,20 +137,20 @@ fn private_memory(pid: u64) -> f64 {
     process_figure(pid, "RssAnon") as f64 / 1024.0
 }
 
-/// One supervisor has the defaults. The other also has a recipient, and is scraped every 15 seconds.
+/// Both supervisors are past their probation. One has the defaults. The other also has a recipient, and is scraped every 15 seconds.
 pub fn idle(lab: &mut Lab) {
     const SCRAPES: u32 = 8;
     const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
-    prepare(lab);
     let mut watched = Lab::new(NEWEST);
-    prepare(&mut watched);
     let address = free_address();
-    let settings = watched.read("hermesctl.toml").replace(
-        "[supervisor]\n",
-        &format!("[supervisor]\nlisten = \"{address}\"\n"),
-    );
-    watched.declare(&(settings + &Server::webhook().notify_table()));
-    time(&mut watched.hermesctl(&["apply"]));
+    let listen = format!("listen = \"{address}\"\n");
+    let notify = Server::webhook().notify_table();
+    for (lab, settings, tables) in [(&mut *lab, "", ""), (&mut watched, &listen, &notify)] {
+        prepare(lab);
+        let head = format!("[supervisor]\nprobation = \"5s\"\n{settings}");
+        lab.declare(&(lab.read("hermesctl.toml").replace("[supervisor]\n", &head) + tables));
+        time(&mut lab.hermesctl(&["apply"]));
+    }
     let (_peer, supervisord) = under_peer("supervisord").unwrap();
     let processes_of = |lab: &Lab| {
         let mut lines = lab.processes();

@@ -110,8 +110,12 @@ fn differs(tried: &Wanted, other: &Wanted, label: &Label) -> bool {
     release.is_some_and(|release| !other.has_release(label, &release.version))
 }
 
-/// A report is a courtesy, so a failure to note one fails no apply.
+/// A report is a courtesy, so a failure to note one fails no apply. A trial is no machine of the
+/// fleet, and notes none.
 fn note(context: &Context, tried: &Wanted, outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>) {
+    if context.profile.is_trial {
+        return;
+    }
     if let Err(error) = add_results(context, tried, outcome_of) {
         context
             .report

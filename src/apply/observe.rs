@@ -14,7 +14,7 @@ use super::request::Consent;
 use crate::edit::{Claim, Document, Format, differing_keys, select, versioned};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, Entry, Home, Host, config};
+use crate::hermes::{ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
@@ -224,8 +224,7 @@ impl Observed {
         let shadowing_paths = shadowing_paths(host, wanted)?;
         let is_shared =
             wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
-        let isolates_plugins =
-            || config::isolates_plugins(&Document::peek(&home.dir.join(CONFIG_FILE)));
+        let isolates_plugins = || config::isolates_plugins(home);
         let serves_base = || match &staged {
             Some(_) => Assessor::new(profile, host, &base)
                 .assess_gateway(&OnDisk::default())
@@ -300,7 +299,7 @@ fn keys_at_stake(
         Some(record) => differing_keys(&record.base, &record.written)?,
         None => BTreeSet::new(),
     };
-    keys.insert(ENABLED_KEY[0].into());
+    keys.extend(config::plugin_switches());
     for managed in generations
         .iter()
         .filter_map(|it| it.content.documents.get(path))

@@ -61,6 +61,12 @@ impl Document {
         Self::tree_of(path).unwrap_or_default()
     }
 
+    /// `peek`, for a caller that looks only below one top-level key.
+    pub fn peek_below(path: &Path, key: &str) -> Value {
+        let read = Self::read_for(path, Format::of(path), || Some([key.to_owned()].into()));
+        read.map(|document| document.tree).unwrap_or_default()
+    }
+
     pub fn read(path: &Path, format: Format) -> Result<Self> {
         Self::read_for(path, format, || None)
     }

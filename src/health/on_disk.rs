@@ -128,7 +128,7 @@ impl OnDisk {
     }
 }
 
-/// `config.yaml` as Hermes ends up with it, and `.env`.
+/// The plugins' switches in `config.yaml` as Hermes ends up with them, and `.env`.
 fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
     let part = |state, error: anyhow::Error| {
         AgentPart::new(
@@ -143,7 +143,7 @@ fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value
         let accepted = |document: Document| {
             config::ensure_accepted(&document, assessor.host).map(|()| document.tree)
         };
-        Document::read(&path, format)
+        Document::read_for(&path, format, || Some(config::plugin_switches()))
             .and_then(accepted)
             .map_err(|error| part(PartState::Failing, error))
     };

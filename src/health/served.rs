@@ -7,7 +7,7 @@ use super::receipt::Receipt;
 use super::report::PluginHealth;
 use crate::edit::Document;
 use crate::hermes::shared::WithheldVariables;
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind, config};
+use crate::hermes::{ENV_FILE, Kind, config};
 use crate::model::Tier;
 use crate::os::ProcessId;
 use crate::state::{Generation, Plugin};
@@ -62,7 +62,7 @@ impl Assessor<'_> {
             return;
         }
         // A plugin host gets its own profile's variables.
-        if config::isolates_plugins(&Document::peek(&self.home.dir.join(CONFIG_FILE))) {
+        if config::isolates_plugins(self.home) {
             return;
         }
         let [own, launchers] =

@@ -1,12 +1,15 @@
 //! What `config.yaml` and `.env` mean for plugins as a whole.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::Value;
 
 use super::entry::Entry;
+use super::home::Home;
 use super::host::Host;
 use super::kinds::{Kind, MEMORY_KEY};
-use super::{DISABLED_KEY, ENABLED_KEY};
+use super::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY};
 use crate::edit::{Document, lookup};
 use crate::model::problem;
 
@@ -90,9 +93,17 @@ pub fn entry_point_warning(name: &str, entry: &Entry) -> Option<String> {
 }
 
 /// Whether Hermes loads this profile's plugins in a process of their own.
-pub fn isolates_plugins(config: &Value) -> bool {
-    let mode = lookup(config, &["plugins", "isolation"]).and_then(Value::as_str);
+pub fn isolates_plugins(home: &Home) -> bool {
+    let config = Document::peek_below(&home.dir.join(CONFIG_FILE), "plugins");
+    let mode = config["plugins"]["isolation"].as_str();
     mode.is_some_and(|mode| mode.trim().eq_ignore_ascii_case("host"))
+}
+
+/// The top-level keys that say which plugins are on.
+pub fn plugin_switches() -> BTreeSet<String> {
+    let slots = Kind::WITH_SLOTS.into_iter().filter_map(Kind::slot);
+    let keys = slots.map(|slot| slot.key[0]).chain([ENABLED_KEY[0]]);
+    keys.map(str::to_owned).collect()
 }
 
 /// Fails for a `config.yaml` that parses, and that this Hermes rejects all the same.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::home::Home;
 use super::host::Host;
 use super::{CONFIG_FILE, socket};
-use crate::edit::{Document, Format, atomic, lookup};
+use crate::edit::{Document, atomic};
 use crate::os::{Environment, ProcessId, files, is_locked_by, read_sparingly, signals};
 
 /// The exit code with which a supervised gateway asks to be started again.
@@ -339,9 +339,8 @@ pub fn announce_stop(home: &Home, process: ProcessId, now: Timestamp) -> Result<
 /// shut down.
 pub fn stop_allowance(home: &Home) -> Duration {
     const LONGEST_DEFAULT_DRAIN: f64 = 180.0;
-    let config = Document::read(&home.dir.join(CONFIG_FILE), Format::Yaml).ok();
-    let drain = config
-        .and_then(|config| lookup(&config.tree, &["agent", "restart_drain_timeout"])?.as_f64());
+    let config = Document::peek_below(&home.dir.join(CONFIG_FILE), "agent");
+    let drain = config["agent"]["restart_drain_timeout"].as_f64();
     Duration::from_secs_f64(drain.unwrap_or(LONGEST_DEFAULT_DRAIN).clamp(0.0, 86_400.0) + 15.0)
 }
 

@@ -47,7 +47,8 @@ pub struct Slot {
 pub type Kinds = (Kind, Option<Kind>);
 
 impl Kind {
-    const WITH_SLOTS: [Self; 4] = [Self::Memory, Self::Cron, Self::ComputerUse, Self::Context];
+    pub(super) const WITH_SLOTS: [Self; 4] =
+        [Self::Memory, Self::Cron, Self::ComputerUse, Self::Context];
 
     pub fn slot(self) -> Option<Slot> {
         let slot = |noun, key, method, class| Slot {

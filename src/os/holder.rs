@@ -108,12 +108,18 @@ pub fn is_locked_by(path: &Path, pid: u32) -> Option<bool> {
     let is_such_a_lock = |target: &std::path::PathBuf| {
         super::files::name_of(target).trim_end_matches(" (deleted)") == name
     };
-    let theirs: Vec<_> = targets
+    let theirs = targets
         .filter(is_such_a_lock)
-        .filter_map(|target| super::FolderId::of(target.parent()?).ok())
-        .collect();
+        .filter_map(|target| super::FolderId::of(target.parent()?).ok());
     let ours = super::FolderId::of(path.parent()?).ok()?;
-    (!theirs.is_empty()).then(|| theirs.contains(&ours))
+    let mut answer = None;
+    for folder in theirs {
+        if folder == ours {
+            return Some(true);
+        }
+        answer = Some(false);
+    }
+    answer
 }
 
 /// Here a free lock is the only evidence.

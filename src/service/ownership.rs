@@ -88,9 +88,11 @@ pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
             Manager::SystemdUser | Manager::SystemdSystem
         )
     };
-    let seen = SupervisorRecord::last(&State::of(home))
+    let state = State::of(home);
+    // The supervisor asks often, and seeing whose the record is costs more than all the rest.
+    let seen = SupervisorRecord::from_any_home(&state)
         .and_then(|record| record.last_service)
-        .filter(is_unit);
+        .filter(|service| is_unit(service) && SupervisorRecord::last(&state).is_some());
     hermes_services(env, home)
         .into_iter()
         .chain(seen)

@@ -139,8 +139,8 @@ impl SupervisorRecord {
             .then_some(record)
     }
 
-    /// It may be a copy of another home's. That is enough for a caller that ties what it reads to a
-    /// process by itself.
+    /// It may be a copy of another home's. That is enough for a caller that checks by itself whose
+    /// it is.
     pub fn from_any_home(state: &State) -> Option<Self> {
         versioned::read_disposable(&Self::path(state))
     }
