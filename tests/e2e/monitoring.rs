@@ -272,3 +272,35 @@ in_ci!(
         }
     }
 );
+
+in_ci!(
+    a_served_profile_is_shown_and_notified_by_the_shared_supervisor,
+    LATER,
+    |lab| {
+        lab.without_auto_apply();
+        lab.enter_profile("work");
+        let hook = Server::webhook();
+        let address = &free_address();
+        lab.declare(&format!(
+            "{QUICK}notify-after = \"2s\"\nlisten = \"{address}\"\n{}",
+            hook.notify_table()
+        ));
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        assert_eq!(lab.status()["served_by"], "default");
+        wait_for_health(address, 200);
+        assert!(
+            get(address, "/status?profile=work")
+                .1
+                .contains("acme-notes")
+        );
+
+        lab.write("config.yaml", "plugins:\n  enabled: []\n");
+        hook.wait_for_notification("failing-check acme-notes");
+        assert_eq!(hook.messages()[0]["profile"], "work");
+        assert_eq!(
+            get(address, "/healthz"),
+            (503, "work: not healthy: acme-notes\n".into())
+        );
+        assert_eq!(get(address, "/healthz?profile=default").0, 200);
+    }
+);
