@@ -149,46 +149,53 @@ in_ci!(
     }
 );
 
-on_newest!(
-    a_change_of_folder_that_is_killed_at_any_file_is_undone,
-    |lab| {
-        write_tracer(lab, "notes", "1.0");
-        lab.write(lab.at("notes/becomes-a-folder"), "");
-        lab.ok(&["install", "./notes", "--no-restart"]);
-        lab.write("plugins/notes/settings.txt", "mine");
-        lab.write("plugins/notes/about.py", "VERSION = 'edited'\n");
-        let contents = || {
-            let mut files = snapshot(&lab.home.join("plugins"));
-            files.retain(|path, _| path.is_file() && !path.ends_with("files.json"));
-            files
-        };
-        let before = contents();
-        lab.shell("cp -R notes notes-1.0 && rm notes/becomes-a-folder")
-            .exits(0);
-        write_tracer(lab, "notes", "2.0");
-        lab.write(lab.at("notes/becomes-a-folder/file"), "");
+fn kill_a_change_of_folder_at_each(lab: &Lab, point: &str) {
+    write_tracer(lab, "notes", "1.0");
+    lab.write(lab.at("notes/becomes-a-folder"), "");
+    lab.ok(&["install", "./notes", "--no-restart"]);
+    lab.write("plugins/notes/settings.txt", "mine");
+    lab.write("plugins/notes/about.py", "VERSION = 'edited'\n");
+    let contents = || {
+        let mut files = snapshot(&lab.home.join("plugins"));
+        files.retain(|path, _| path.is_file() && !path.ends_with("files.json"));
+        files
+    };
+    let before = contents();
+    lab.shell("cp -R notes notes-1.0 && rm notes/becomes-a-folder")
+        .exits(0);
+    write_tracer(lab, "notes", "2.0");
+    lab.write(lab.at("notes/becomes-a-folder/file"), "");
 
-        let mut kills = 0;
-        for number in 1.. {
-            let mut apply = lab.hermesctl(&["apply", "--no-restart"]);
-            apply.env("HERMESCTL_FAIL_AT", format!("kill {number} after rename"));
-            if Ran::of(&mut apply).code == 0 {
-                break;
-            }
-            kills += u32::from(contents() != before);
-            lab.shell("mv notes notes-2.0 && mv notes-1.0 notes")
-                .exits(0);
-            lab.ok(&["apply", "--no-restart"]);
-            assert_eq!(contents(), before, "after a kill at rename {number}");
-            lab.shell("mv notes notes-1.0 && mv notes-2.0 notes")
-                .exits(0);
+    let mut kills = 0;
+    for number in 1.. {
+        let mut apply = lab.hermesctl(&["apply", "--no-restart"]);
+        apply.env("HERMESCTL_FAIL_AT", format!("kill {number} {point}"));
+        if Ran::of(&mut apply).code == 0 {
+            break;
         }
-        assert!(
-            kills >= 4,
-            "only {kills} kills came in the middle of the change"
-        );
-        assert!(lab.has("plugins/notes/becomes-a-folder/file"));
+        kills += u32::from(contents() != before);
+        lab.shell("mv notes notes-2.0 && mv notes-1.0 notes")
+            .exits(0);
+        lab.ok(&["apply", "--no-restart"]);
+        assert_eq!(contents(), before, "after a kill {point} {number}");
+        lab.shell("mv notes notes-1.0 && mv notes-2.0 notes")
+            .exits(0);
     }
+    assert!(
+        kills >= 4,
+        "only {kills} kills came in the middle of the change"
+    );
+    assert!(lab.has("plugins/notes/becomes-a-folder/file"));
+}
+
+on_newest!(
+    a_change_of_folder_that_is_killed_after_any_file_is_undone,
+    |lab| kill_a_change_of_folder_at_each(lab, "after rename")
+);
+
+on_newest!(
+    a_change_of_folder_that_is_killed_while_it_writes_any_file_is_undone,
+    |lab| kill_a_change_of_folder_at_each(lab, "before rename")
 );
 
 in_ci!(

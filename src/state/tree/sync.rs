@@ -137,6 +137,7 @@ fn rescue_code_from_starters(folder: &Path, tree: &Tree) -> Result<()> {
 }
 
 fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Vec<String>> {
+    remove_temporary_files(folder, record);
     let known = record.files.keys().chain(record.incoming.keys());
     let unwanted: BTreeSet<&String> = known.filter(|it| !wanted.contains_key(*it)).collect();
     // These go first, since a file may take the place of a folder.
@@ -155,12 +156,6 @@ fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Ve
     warnings.extend(changed.collect::<Result<Vec<_>>>()?.into_iter().flatten());
     fail::point("after files", folder);
 
-    let paths = wanted
-        .keys()
-        .map(|path| folder.join(path).with_file_name(""));
-    for parent in paths.collect::<BTreeSet<_>>() {
-        atomic::remove_leftovers(&parent);
-    }
     let placed = |(name, file): (&String, &WantedFile)| {
         let path = folder.join(name);
         let is_ours = Sha256::of_file(&path).is_ok_and(|found| found == file.sha256);
@@ -174,6 +169,18 @@ fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Ve
     record.files = wanted.iter().map(placed).collect();
     record.incoming.clear();
     Ok(warnings)
+}
+
+/// What a killed change left would keep its folder from being removed, or pass for the user's file.
+fn remove_temporary_files(folder: &Path, record: &Record) {
+    let known = record.files.keys().chain(record.incoming.keys());
+    let mut parents: BTreeSet<PathBuf> = known
+        .map(|name| folder.join(name).with_file_name(""))
+        .collect();
+    parents.insert(folder.join(OWN_FOLDER));
+    for parent in parents {
+        atomic::remove_leftovers(&parent);
+    }
 }
 
 fn change_file(
