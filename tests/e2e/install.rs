@@ -214,6 +214,7 @@ in_ci!(
     status_names_each_kind_of_drift_and_apply_mends_it,
     NEWEST,
     |lab| {
+        lab.without_auto_apply();
         lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
         let module = walk(&lab.home.join("hermesctl/sites"))
             .into_iter()
