@@ -348,7 +348,7 @@ impl Reader<'_> {
                 Value::String(key) => key,
                 other => format!("{OPAQUE}{other}"),
             };
-            let top_focus = self.focus.filter(|_| depth == 0);
+            let top_focus = if depth == 0 { self.focus } else { None };
             if !is_merge && top_focus.is_some_and(|focus| !focus.contains(&key)) {
                 self.hasher = Some(DefaultHasher::new());
             }
