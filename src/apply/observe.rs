@@ -11,7 +11,7 @@ use super::desired::Desired;
 use super::found::FoundFile;
 use super::journal::{Journal, Snapshot};
 use super::request::Consent;
-use crate::edit::{Claim, Document, Format, differing_keys, select, versioned};
+use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
 use crate::hermes::{ENV_FILE, Entry, Home, Host, config};
@@ -135,7 +135,7 @@ impl Observed {
             return Err(unknown(why));
         }
 
-        let ledger: Ledger = versioned::read(&state.ledger())?.unwrap_or_default();
+        let ledger: Ledger = state.read_essential(&state.ledger())?.unwrap_or_default();
         let claimed = ledger
             .documents
             .iter()

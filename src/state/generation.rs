@@ -181,8 +181,8 @@ impl Generation {
     }
 
     pub fn current_id(state: &State) -> Result<GenerationId> {
-        Ok(versioned::read::<Pointer>(&state.pointer())?
-            .map_or_else(|| Self::empty().id, |pointer| pointer.generation))
+        let pointer: Option<Pointer> = state.read_essential(&state.pointer())?;
+        Ok(pointer.map_or_else(|| Self::empty().id, |pointer| pointer.generation))
     }
 
     pub fn current(state: &State) -> Result<Self> {

@@ -75,7 +75,7 @@ pub enum Outcome {
 
 impl History {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(versioned::read(&state.history())?.unwrap_or_default())
+        Ok(state.read_essential(&state.history())?.unwrap_or_default())
     }
 
     /// Loads, changes and, only if that made a difference, saves.

@@ -13,6 +13,7 @@ mod own_code;
 mod private;
 mod recipient;
 mod remembered;
+mod spare;
 mod stability;
 mod supervisor;
 pub mod tree;

@@ -7,10 +7,9 @@
 //! Hermes's backups and clones keep it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::layout::State;
@@ -64,30 +63,6 @@ impl State {
     /// The open incidents, and what is still to be sent.
     pub fn outbox(&self) -> PathBuf {
         self.private_dir().join("outbox.json")
-    }
-
-    pub fn spares(&self) -> PathBuf {
-        self.private_dir().join("spare")
-    }
-
-    /// Where the second copy of one of our files is kept.
-    pub fn spare_of(&self, path: &Path) -> PathBuf {
-        let generation = path
-            .parent()
-            .filter(|folder| folder.starts_with(self.generations()));
-        let prefix = generation
-            .map(|folder| files::name_of(folder) + "-")
-            .unwrap_or_default();
-        self.spares().join(prefix + &files::name_of(path))
-    }
-
-    /// For what must work even before a command has mended the file, such as starting and stopping
-    /// the gateway.
-    pub(super) fn read_or_spare<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
-        match versioned::read_unless_damaged(path)? {
-            None => versioned::read_unless_damaged(&self.spare_of(path)),
-            found => Ok(found),
-        }
     }
 
     /// Where the first release kept the ledger.

@@ -26,7 +26,7 @@ pub struct Vault {
 
 impl Vault {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(versioned::read(&state.secrets())?.unwrap_or_default())
+        Ok(state.read_essential(&state.secrets())?.unwrap_or_default())
     }
 
     pub fn save(&self, state: &State) -> Result<()> {

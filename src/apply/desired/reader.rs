@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::secret_command;
 use crate::apply::request::ApplyRequest;
-use crate::edit::{text, versioned};
+use crate::edit::text;
 use crate::hermes::Host;
 use crate::model::{Hint, Initiator, Label, Secret, Sha256, problem};
 use crate::os::interrupt;
@@ -68,8 +68,11 @@ impl<'a> SpecReader<'a> {
         request: &'a ApplyRequest,
         earlier: &'a Wanted,
     ) -> Result<Self> {
-        let vault = Vault::load(&context.profile.state)?;
-        let seen = versioned::read(&context.profile.state.seen_records())?.unwrap_or_default();
+        let state = &context.profile.state;
+        let vault = Vault::load(state)?;
+        let seen = state
+            .read_essential(&state.seen_records())?
+            .unwrap_or_default();
         Ok(Self {
             context,
             file,

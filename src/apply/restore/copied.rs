@@ -144,7 +144,7 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
 pub fn forget_outside_paths(context: &Context) -> Result<()> {
     let state = &context.profile.state;
     Journal::keep_inside_home(context)?;
-    if let Some(mut ledger) = versioned::read::<Ledger>(&state.ledger())? {
+    if let Some(mut ledger) = state.read_essential::<Ledger>(&state.ledger())? {
         ledger.keep_inside_home();
         versioned::write(&state.ledger(), &ledger)?;
     }
@@ -153,7 +153,7 @@ pub fn forget_outside_paths(context: &Context) -> Result<()> {
 
 fn forget_choices(context: &Context, knows_original: bool) -> Result<()> {
     let state = &context.profile.state;
-    let Some(stored) = versioned::read::<serde_json::Value>(&state.remembered_path())? else {
+    let Some(stored) = state.read_essential::<serde_json::Value>(&state.remembered_path())? else {
         return Ok(());
     };
     // Where the original is known, reading has already left out what is the original's.

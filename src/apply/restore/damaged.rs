@@ -58,14 +58,12 @@ impl Item {
         match files::if_present(std::fs::read(&self.path)) {
             Ok(Some(bytes)) => (self.is_damaged)(&bytes),
             Ok(None) => {
-                self.has_spare && state.spare_of(&self.path).exists() && !self.is_in_journal(state)
+                self.has_spare
+                    && state.spare_of(&self.path).exists()
+                    && !state.is_in_journal(&self.path)
             }
             Err(_) => false,
         }
-    }
-
-    fn is_in_journal(&self, state: &State) -> bool {
-        [state.pointer(), state.ledger()].contains(&self.path) && state.journal().exists()
     }
 }
 
@@ -185,7 +183,7 @@ pub fn keep_spares(state: &State) -> Result<()> {
         let spare = state.spare_of(&item.path);
         // A file that someone has deleted since the mending still needs its copy.
         in_use.push(spare.clone());
-        if item.is_in_journal(state) {
+        if state.is_in_journal(&item.path) {
             continue;
         }
         let Some(bytes) = files::if_present(fs_err::read(&item.path))? else {
@@ -206,6 +204,7 @@ pub fn keep_spares(state: &State) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{GenerationId, Secret};
 
     #[test]
     fn a_file_that_is_deleted_during_an_apply_keeps_its_spare_copy() {
@@ -223,5 +222,40 @@ mod tests {
             let spare = std::fs::read_to_string(state.spare_of(&path));
             assert_eq!(spare.ok().as_deref(), Some(sound), "{}", path.display());
         }
+    }
+
+    #[test]
+    fn a_file_that_is_deleted_after_the_mending_is_not_read_as_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State {
+            dir: folder.path().to_owned(),
+        };
+        let [first, second] = ["a", "b"]
+            .map(|digit| serde_json::from_value::<GenerationId>(digit.repeat(24).into()).unwrap());
+        let mut vault = Vault::default();
+        let token = vault.seal(&Secret::new("canary")).unwrap();
+        vault.save(&state).unwrap();
+        History::update(&state, |history| history.mark_proven(&first)).unwrap();
+        let generation = Generation {
+            id: first.clone(),
+            ..Generation::empty()
+        };
+        std::fs::write(state.pointer(), generation.pointer().unwrap()).unwrap();
+        keep_spares(&state).unwrap();
+        for path in [state.secrets(), state.history(), state.pointer()] {
+            std::fs::remove_file(path).unwrap();
+        }
+
+        assert!(Vault::load(&state).unwrap().can_open(&token));
+        assert_eq!(Generation::current_id(&state).unwrap(), first);
+        History::update(&state, |history| history.mark_proven(&second)).unwrap();
+        assert_eq!(History::load(&state).unwrap().proven, [first, second]);
+
+        // The undo of a first apply takes the pointer away.
+        std::fs::write(state.journal(), "").unwrap();
+        assert_eq!(
+            Generation::current_id(&state).unwrap(),
+            Generation::empty().id
+        );
     }
 }

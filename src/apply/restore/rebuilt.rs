@@ -45,14 +45,14 @@ fn is_lost(state: &State, path: &Path) -> bool {
 fn has_lost_generation(state: &State) -> bool {
     match Generation::current_id(state) {
         _ if state.journal().exists() => false,
-        Ok(_) if files::is_missing(&state.pointer()) => {
+        Ok(_) if is_lost(state, &state.pointer()) => {
             History::load(state).is_ok_and(|history| !history.proven.is_empty())
                 && state.ledger().exists()
         }
         Ok(id) => {
             Generation::files(state, &id)
                 .iter()
-                .any(|path| files::is_missing(path))
+                .any(|path| is_lost(state, path))
                 && id != Generation::empty().id
         }
         Err(_) => false,
@@ -231,7 +231,7 @@ fn rebuild_secrets(context: &Context) -> Result<()> {
 /// Makes what these files hold now what they go back to.
 fn leave_values_to_user(profile: &Profile, is_affected: impl Fn(&Path) -> bool) -> Result<()> {
     let path = profile.state.ledger();
-    let Some(mut ledger) = versioned::read::<Ledger>(&path)? else {
+    let Some(mut ledger) = profile.state.read_essential::<Ledger>(&path)? else {
         return Ok(());
     };
     let had_config = ledger.documents.contains_key(Path::new(CONFIG_FILE));
