@@ -158,6 +158,7 @@ impl<'a> ReleaseProject<'a> {
         let mut folders = Vec::new();
         for record in signed_store.records()? {
             signed_store.verify(&record)?;
+            signed_store.ensure_staged_is_sound(&record.channel)?;
             let staged = signed_store.staged(&record)?;
             self.as_client(signed_store, |seen| {
                 seen.ensure_serves(&record)?;

@@ -58,9 +58,8 @@ impl ReleaseProject<'_> {
             Some(channel) => Vec::from_iter(publisher.rollout(channel)?),
             None => publisher.rollouts()?,
         };
-        if rollouts.is_empty() && publisher.signed_store.records()?.is_empty() {
-            self.report
-                .warn(&format!("nothing has been published to {store}"));
+        if rollouts.is_empty() {
+            self.explain_no_rollout(&publisher.signed_store)?;
         }
         let mut only = || match rollouts.len() {
             1 => Ok(rollouts.remove(0)),
@@ -84,6 +83,19 @@ impl ReleaseProject<'_> {
             reason: None,
             tally: None,
         }])
+    }
+
+    /// A scheduled run must not pass in silence on the wrong store, or on a damaged one.
+    fn explain_no_rollout(&self, signed_store: &SignedStore) -> Result<()> {
+        let records = signed_store.records()?;
+        if records.is_empty() {
+            let store = &signed_store.store;
+            self.report
+                .warn(&format!("nothing has been published to {store}"));
+        }
+        records
+            .iter()
+            .try_for_each(|record| signed_store.ensure_staged_is_sound(&record.channel))
     }
 
     /// Each is read again, since the stable channel may carry another along as it moves.
@@ -163,6 +175,7 @@ impl ReleaseProject<'_> {
         };
         let mut channels = Vec::new();
         for record in records {
+            signed_store.ensure_staged_is_sound(&record.channel)?;
             let staged = signed_store.staged(&record)?.map(|staged| {
                 let counted = tally(&staged.report_url, &staged.release.version, staged.percent);
                 (staged, counted)

@@ -136,7 +136,7 @@ impl RolloutPlan {
             "not all reports could be read".into()
         } else if passed < self.min_reports {
             format!(
-                "{passed} of the {} good reports that this step needs have come",
+                "too few good reports have come from this step: {passed} of {}",
                 self.min_reports
             )
         } else if on_probation > tally.passed {

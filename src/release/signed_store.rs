@@ -106,7 +106,7 @@ impl SignedStore<'_> {
             return Ok((None, None));
         };
         let staged = if self.keys.is_empty() {
-            StagedRecord::unverified(&object.bytes, record)
+            StagedRecord::unverified(&object.bytes, record)?
         } else {
             StagedRecord::open(&object.bytes, record, &self.keys).with_context(|| {
                 format!(
@@ -116,6 +116,24 @@ impl SignedStore<'_> {
             })?
         };
         Ok((staged, Some(object)))
+    }
+
+    /// A damaged staged record reads as no rollout, but stops the updates of every client that saw
+    /// it whole. A web server is not judged, since it may answer with a page where it has no file.
+    pub fn ensure_staged_is_sound(&self, channel: &str) -> Result<()> {
+        let name = StagedRecord::file_name(channel);
+        let is_damaged = |bytes: Vec<u8>| StagedRecord::claimed_base(&bytes).is_none();
+        if self.store.is_web() || !self.store.bytes(&name)?.is_some_and(is_damaged) {
+            return Ok(());
+        }
+        Err(problem(
+            format!(
+                "{name} in {} is damaged, so it is not known whether a release is being rolled out",
+                self.store
+            ),
+            "put its last copy back; if there is none, delete it and publish a release without \
+             --percent",
+        ))
     }
 
     pub fn yanked(&self) -> Result<Yanked> {

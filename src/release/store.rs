@@ -183,6 +183,10 @@ impl<'a> Store<'a> {
         }
     }
 
+    pub fn is_web(&self) -> bool {
+        matches!(self.backend, Backend::Web(..))
+    }
+
     pub fn is_folder(&self) -> bool {
         matches!(self.backend, Backend::Folder(_))
     }

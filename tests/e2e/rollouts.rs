@@ -124,6 +124,36 @@ on_newest!(a_machine_takes_a_staged_release_once_it_is_reached, |lab| {
 });
 
 on_newest!(
+    a_damaged_staged_record_is_named_and_the_hint_mends_it,
+    |lab| {
+        lab.keygen();
+        publish(lab, "1.0", "pass", &[]).exits(0);
+        publish(lab, "2.0", "pass", &["--percent", "10"]).exits(0);
+        let channel = ["--channel", "./store", "--public-key", "key.pub"];
+        lab.ok(&[&["install", "--no-restart"], &channel[..]].concat());
+        lab.set_id(&ids_at("2.0", 0..1).next().unwrap());
+        assert_eq!(updated(lab), "2.0");
+
+        let staged = lab.at("store/latest.staged");
+        let sound = lab.read(&staged);
+        for damage in ["", &sound[..40]] {
+            lab.write(&staged, damage);
+            for words in [&["status"][..], &["verify"], &["rollout", "--auto"]] {
+                release(lab, words).exits(1).says("latest.staged");
+            }
+            lab.run(&["release", "status", "--to", "./store"])
+                .exits(1)
+                .says("is damaged");
+        }
+
+        std::fs::remove_file(&staged).unwrap();
+        publish(lab, "2.1", "pass", &[]).exits(0);
+        assert_eq!(updated(lab), "2.1");
+        release(lab, &["verify"]).exits(0);
+    }
+);
+
+on_newest!(
     forged_huge_and_malformed_reports_move_a_rollout_no_further_than_its_plan,
     |lab| {
         lab.keygen();

@@ -63,12 +63,7 @@ impl StagedRecord {
     /// is not checked: an old one may be signed by a key that has since been retired, and some
     /// servers answer with a page where they have no file.
     pub fn open(bytes: &[u8], record: &ChannelRecord, keys: &[PublicKey]) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Claim {
-            base: u64,
-        }
-        let claim = serde_json::from_slice::<Claim>(first_line(bytes));
-        if !claim.is_ok_and(|claim| claim.base >= record.sequence) {
+        if Self::claimed_base(bytes).is_none_or(|base| base < record.sequence) {
             return Ok(None);
         }
         let name = Self::file_name(&record.channel);
@@ -91,9 +86,22 @@ impl StagedRecord {
     }
 
     /// Only for showing.
-    pub fn unverified(bytes: &[u8], record: &ChannelRecord) -> Option<Self> {
-        let staged: Self = versioned::parse(first_line(bytes), Path::new("")).ok()?;
-        (staged.base == record.sequence).then_some(staged)
+    pub fn unverified(bytes: &[u8], record: &ChannelRecord) -> Result<Option<Self>> {
+        if Self::claimed_base(bytes) != Some(record.sequence) {
+            return Ok(None);
+        }
+        let name = Self::file_name(&record.channel);
+        versioned::parse(first_line(bytes), Path::new(&name)).map(Some)
+    }
+
+    /// The channel's record that these bytes say they go with. `None` if they are no staged record.
+    pub fn claimed_base(bytes: &[u8]) -> Option<u64> {
+        #[derive(Deserialize)]
+        struct Claim {
+            base: u64,
+        }
+        let claim: Claim = serde_json::from_slice(first_line(bytes)).ok()?;
+        Some(claim.base)
     }
 
     /// Whether a home is to run it. `has_it` says that the home does so now.
