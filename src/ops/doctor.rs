@@ -93,7 +93,12 @@ pub fn diagnose(context: &Context, turn_limit: Option<Period>, sends_test: bool)
 fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings) {
     const SUBJECT: &str = "notify";
     let profile = &context.profile;
-    let recipients = profile.state.remembered().unwrap_or_default().recipients;
+    let recipients = match profile.state.remembered() {
+        Ok(remembered) => remembered.recipients,
+        Err(error) => {
+            return findings.failure(SUBJECT, &error.context("cannot tell who is notified"));
+        }
+    };
     if sends_test && recipients.is_empty() {
         let fix = "add a [[notify]] table to hermesctl.toml, and run `hermesctl apply`";
         findings.problem(SUBJECT, "there is nobody to send a test to", fix);
@@ -105,7 +110,7 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
                 .report
                 .begin(&format!("Notifying {recipient}"), None);
             let sent = notify(profile, recipient, &test);
-            match sent.hint("correct its [[notify]] table, then run `hermesctl apply`") {
+            match sent.hint("check that it is up; after a change to its [[notify]] table, run `hermesctl apply`") {
                 Ok(()) => findings.ok(SUBJECT, format!("sent a test to {recipient}")),
                 Err(error) => findings.failure(SUBJECT, &error),
             }

@@ -101,6 +101,8 @@ in_ci!(
         wait_until("status tells of the failed attempt", || {
             lab.run(&["status"]).stdout.contains("answered 503")
         });
+        lab.run(&["status"])
+            .says("the failing-check notification about notes waits to be sent");
 
         wait_until("the command hangs", || {
             lab.has("hung") && lab.read("hung").ends_with('\n')
@@ -162,6 +164,14 @@ on_newest!(
             .says("no pager")
             .never_says("canary");
         assert_eq!(hook.notifications(), ["test notifications"]);
+
+        let recipients = lab.home.join("hermesctl/.env/package.json/variables.json");
+        std::fs::remove_file(&recipients).unwrap();
+        std::fs::create_dir(&recipients).unwrap();
+        lab.run(&["doctor", "--notify"])
+            .exits(1)
+            .says("variables.json")
+            .never_says("nobody");
     }
 );
 

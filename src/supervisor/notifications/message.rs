@@ -78,6 +78,20 @@ impl Message {
         }
     }
 
+    /// Names it in the log, as in "rollback notification about notes".
+    pub fn title(&self) -> String {
+        let kind = match self.event {
+            _ if self.recovered => "recovery",
+            EventKind::Rollback => "rollback",
+            EventKind::Quarantine => "quarantine",
+            EventKind::CrashLoop => "crash-loop",
+            EventKind::FailingCheck => "failing-check",
+            EventKind::Recall => "recall",
+            EventKind::Test => "test",
+        };
+        format!("{kind} notification about {}", self.subject)
+    }
+
     /// What `doctor --notify` sends.
     pub fn test(profile: &Profile, now: Timestamp) -> Self {
         let notice = Notice {

@@ -82,7 +82,7 @@ impl Parcel {
 impl fmt::Display for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Message(_) => f.write_str("a notification"),
+            Self::Message(message) => write!(f, "the {}", message.title()),
             Self::Report { report, .. } => write!(f, "the report on {}", report.version),
         }
     }
