@@ -159,7 +159,7 @@ pub struct Incompatible {
 /// The file that names the current generation.
 #[derive(Serialize, Deserialize)]
 pub struct Pointer {
-    generation: GenerationId,
+    pub generation: GenerationId,
 }
 
 impl Generation {

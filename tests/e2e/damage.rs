@@ -24,6 +24,7 @@ fn own_files(lab: &Lab) -> Vec<String> {
 }
 
 on_newest!(each_file_comes_back_from_its_spare_copy, |lab| {
+    lab.without_auto_apply();
     lab.manage("default", INSIDE);
     let gateway = lab.gateway();
     for path in own_files(lab) {
@@ -48,6 +49,39 @@ on_newest!(each_file_comes_back_from_its_spare_copy, |lab| {
     wait_until("the plugin is loaded again", || lab.has("notes.loaded"));
     lab.write("hermesctl/remembered.json", "");
     lab.ok(&["stop"]);
+    lab.ok(&["uninstall"]);
+    assert_eq!(lab.read(".env"), OWN_ENV);
+});
+
+in_ci!(damage_during_an_apply_loses_nothing, NEWEST, |lab| {
+    lab.without_auto_apply();
+    lab.manage("default", INSIDE);
+    let dotenv = lab.read(".env");
+    let mut damages: Vec<Vec<String>> = own_files(lab).into_iter().map(|it| vec![it]).collect();
+    damages.push(own_files(lab));
+    for paths in damages {
+        for is_deleted in [false, true] {
+            let events = lab.read_json("hermesctl/history.json")["events"].clone();
+            std::fs::remove_file(lab.home.join("../.local/bin/notes-tool")).unwrap();
+            let mut apply = lab.hermesctl(&["apply"]);
+            let apply = lab.spawn(apply.env("HERMESCTL_FAIL_AT", "pause 1 before commit"));
+            wait_until("the apply is at work", || is_paused(apply));
+            for path in &paths {
+                if is_deleted {
+                    std::fs::remove_file(lab.home.join(path)).unwrap();
+                } else {
+                    lab.write(path, "");
+                }
+            }
+            signal(apply, Signal::CONT);
+            wait_until("it has ended", || !is_alive(apply));
+
+            lab.ok(&["apply"]).never_says("is forgotten");
+            assert_eq!(lab.read(".env"), dotenv, "{paths:?}");
+            let history = lab.read_json("hermesctl/history.json");
+            assert_eq!(history["events"][0], events[0], "{paths:?}");
+        }
+    }
     lab.ok(&["uninstall"]);
     assert_eq!(lab.read(".env"), OWN_ENV);
 });

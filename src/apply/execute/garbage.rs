@@ -24,8 +24,9 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     if state.journal().exists() {
         return Ok(());
     }
+    // If it was damaged during this apply, its site and secrets must last until it is mended.
+    let current = Generation::current(state)?;
     let mut ids: BTreeSet<_> = History::load(state)?.proven.into_iter().collect();
-    ids.insert(Generation::current_id(state)?);
     ids.extend(
         Probation::all(state)?
             .into_iter()
@@ -37,7 +38,8 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
             .into_iter()
             .flat_map(|receipt| [receipt.earlier_generations, vec![receipt.generation]].concat()),
     );
-    let mut kept = Vec::new();
+    ids.remove(&current.id);
+    let mut kept = vec![current];
     for id in ids.iter().filter(|id| state.generation(id).exists()) {
         match Generation::load(state, id) {
             Ok(generation) => kept.push(generation),

@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::loss::report_loss;
 use crate::apply::journal::Journal;
 use crate::edit::{Damaged, atomic, versioned};
-use crate::model::is_caused_by;
+use crate::model::{GenerationId, is_caused_by};
 use crate::os::files;
 use crate::package::SeenRecords;
 use crate::profile::Context;
@@ -100,12 +100,13 @@ fn items(state: &State) -> Vec<Item> {
     ]
 }
 
-/// Inputs that were given only once are named nowhere else.
 fn generation_items(state: &State) -> Vec<Item> {
-    let Ok(id) = Generation::current_id(state) else {
-        return Vec::new();
-    };
-    let [content, origin] = Generation::files(state, &id);
+    Generation::current_id(state).map_or(Vec::new(), |id| items_of(state, &id))
+}
+
+/// Inputs that were given only once are named nowhere else.
+fn items_of(state: &State, generation: &GenerationId) -> Vec<Item> {
+    let [content, origin] = Generation::files(state, generation);
     vec![
         Item::essential::<Content>(content),
         Item::essential::<Origin>(origin),
@@ -174,10 +175,15 @@ fn mend_item(context: &Context, item: &Item) -> Result<()> {
 
 /// Brings the spare copies up to date. The caller holds the apply lock.
 pub fn keep_spares(state: &State) -> Result<()> {
+    // Without a sound pointer, it is not known which generation's copies are outdated.
+    let pointer: Option<Pointer> = versioned::read_unless_damaged(&state.pointer())?;
+    let of_generation = pointer
+        .iter()
+        .flat_map(|it| items_of(state, &it.generation));
     let mut in_use = Vec::new();
     for item in items(state)
         .into_iter()
-        .chain(generation_items(state))
+        .chain(of_generation)
         .filter(|item| item.has_spare)
     {
         let spare = state.spare_of(&item.path);
@@ -195,6 +201,9 @@ pub fn keep_spares(state: &State) -> Result<()> {
             atomic::write_unsynced(&spare, &bytes, files::PRIVATE)?;
         }
     }
+    if pointer.is_none() {
+        return Ok(());
+    }
     let mut outdated = files::children(&state.spares())
         .into_iter()
         .filter(|spare| !in_use.contains(spare));
@@ -204,7 +213,7 @@ pub fn keep_spares(state: &State) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{GenerationId, Secret};
+    use crate::model::Secret;
 
     #[test]
     fn a_file_that_is_deleted_during_an_apply_keeps_its_spare_copy() {
@@ -221,6 +230,23 @@ mod tests {
             keep_spares(&state).unwrap();
             let spare = std::fs::read_to_string(state.spare_of(&path));
             assert_eq!(spare.ok().as_deref(), Some(sound), "{}", path.display());
+        }
+    }
+
+    #[test]
+    fn a_generation_keeps_its_spare_copies_while_the_pointer_is_damaged() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State {
+            dir: folder.path().to_owned(),
+        };
+        let generation = Generation::empty();
+        generation.store(&state).unwrap();
+        std::fs::write(state.pointer(), generation.pointer().unwrap()).unwrap();
+        keep_spares(&state).unwrap();
+        std::fs::write(state.pointer(), "").unwrap();
+        keep_spares(&state).unwrap();
+        for path in Generation::files(&state, &generation.id) {
+            assert!(state.spare_of(&path).exists(), "{}", path.display());
         }
     }
 
