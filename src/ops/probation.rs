@@ -7,7 +7,7 @@ use super::partners::stage_ways_back;
 use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, feedback, note_file};
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::state::{Generation, History, HistoryEvent, Outcome, State};
+use crate::state::{CRASH_LOOP, Generation, History, HistoryEvent, Outcome, Stability, State};
 
 /// `reason` is the supervisor's. `None` if going back is of no use, or is no longer called for.
 pub fn go_back(
@@ -35,6 +35,11 @@ pub fn go_back(
     if reason.is_transient && still_shown.is_none() {
         return Ok(None);
     }
+    // Between two crashes no plugin is loaded, and that says nothing about the cause.
+    let cause = match &still_shown {
+        Some(shown) if !has_failed_by_crashes(state, probation)? => shown,
+        _ => &reason,
+    };
 
     // The holds are written first, so that an automatic apply after a crash here does not bring the
     // change back.
@@ -108,7 +113,7 @@ pub fn go_back(
         context,
         &feedback::Ending {
             outcome: Outcome::RolledBack,
-            failure: Some(still_shown.as_ref().unwrap_or(&reason)),
+            failure: Some(cause),
             health: &report.health,
             before: &base.origin.wanted,
             tried: &failed.origin.wanted,
@@ -118,6 +123,12 @@ pub fn go_back(
     report.outcome = Outcome::RolledBack;
     report.failure = Some(reason);
     Ok(Some(report))
+}
+
+fn has_failed_by_crashes(state: &State, probation: &Probation) -> Result<bool> {
+    let stability = Stability::load(state)?;
+    let progress = stability.progress_of(probation.id);
+    Ok(progress.is_some_and(|progress| progress.crashes >= CRASH_LOOP))
 }
 
 /// Lets automatic applies bring back what this probation held.

@@ -230,6 +230,7 @@ in_ci!(
                 &json!(2)
             ]
         );
+        assert_eq!(step["reports"]["errors"], json!({ "crash": reached + 2 }));
         for machine in &real {
             machine.wait_for_version("acme-notes", "1.0");
             wait_until("nothing is held", || machine.status()["holds"] == json!([]));
