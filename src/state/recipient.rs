@@ -69,7 +69,10 @@ impl fmt::Display for Recipient {
             Self::Webhook(address) => {
                 let url = Url::parse(&address.value).ok();
                 let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
-                write!(f, "the webhook at {host}")
+                match url.as_ref().and_then(Url::port) {
+                    Some(port) => write!(f, "the webhook at {host}:{port}"),
+                    None => write!(f, "the webhook at {host}"),
+                }
             }
             Self::Command { words, .. } => {
                 let program = words.first().map(|word| files::name_of(word.as_ref()));

@@ -33,7 +33,8 @@ pub struct Announcer {
     history: Cached<History>,
     /// `None` until there is something to send.
     outbox: Option<Outbox>,
-    trouble: Option<String>,
+    /// As the driver was last told.
+    troubles: Vec<String>,
     /// When the files were last found sound, and their stamps then.
     last_sound: Option<(Instant, Vec<Option<Stamp>>)>,
     last_round: Option<Instant>,
@@ -54,7 +55,7 @@ impl Announcer {
             feedback: Cached::default(),
             history: Cached::default(),
             outbox: None,
-            trouble: None,
+            troubles: Vec::new(),
             last_sound: None,
             last_round: None,
         }
@@ -136,9 +137,13 @@ impl Announcer {
         };
         let lines = outbox.send(profile, now);
         let mut calls: Vec<_> = lines.into_iter().map(MonitorEvent::Log).collect();
-        if outbox.trouble() != self.trouble {
-            self.trouble = outbox.trouble();
-            calls.push(MonitorEvent::Trouble("sending", self.trouble.clone()));
+        let troubles = outbox.troubles();
+        if troubles != self.troubles {
+            for index in 0..troubles.len().max(self.troubles.len()) {
+                let subject = format!("sending-{index}");
+                calls.push(MonitorEvent::Trouble(subject, troubles.get(index).cloned()));
+            }
+            self.troubles = troubles;
         }
         calls
     }

@@ -24,7 +24,7 @@ pub enum MonitorEvent {
     /// For the state machine.
     Event(Event),
     /// A part of the work, such as the checks, and why it cannot be done. `None` once it can again.
-    Trouble(&'static str, Option<String>),
+    Trouble(String, Option<String>),
     /// The stamp of `hermesctl.toml`, now that it stands still.
     FileStill(Option<Stamp>),
 }

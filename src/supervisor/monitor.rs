@@ -143,7 +143,7 @@ impl<'a> Monitor<'a> {
         }
         if self.trouble != trouble {
             calls.extend(trouble.clone().map(MonitorEvent::Log));
-            calls.push(MonitorEvent::Trouble("checks", trouble.clone()));
+            calls.push(MonitorEvent::Trouble("checks".into(), trouble.clone()));
             self.trouble = trouble;
         }
     }

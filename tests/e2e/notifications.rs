@@ -90,19 +90,21 @@ in_ci!(
         });
         lab.without_auto_apply();
         let hangs = "[[notify]]\ncommand = [\"sh\", \"-c\", \"echo $$ >>hung; exec sleep 600\"]\n";
+        let fails = "[[notify]]\ncommand = [\"false\"]\n";
         declare(
             lab,
             &notes("1.0", "pass"),
-            &format!("{hangs}{}", hook.notify_table()),
+            &format!("{hangs}{fails}{}", hook.notify_table()),
         );
         lab.ok(&["apply"]);
         let config = lab.read("config.yaml");
         lab.write("config.yaml", "plugins:\n  enabled: []\n");
-        wait_until("status tells of the failed attempt", || {
-            lab.run(&["status"]).stdout.contains("answered 503")
+        let status = eventually("status tells of both failed attempts", || {
+            let status = lab.run(&["status"]).stdout;
+            (status.contains("answered 503") && status.contains("`false`")).then_some(status)
         });
-        lab.run(&["status"])
-            .says("the failing-check notification about notes waits to be sent");
+        let waits = "Supervisor: the failing-check notification about notes waits to be sent";
+        assert_eq!(status.matches(waits).count(), 2, "{status}");
 
         wait_until("the command hangs", || {
             lab.has("hung") && lab.read("hung").ends_with('\n')
@@ -159,7 +161,10 @@ on_newest!(
         assert_eq!(hook.request_count(), 0);
         lab.run(&["doctor", "--notify"])
             .exits(3)
-            .says("sent a test to the webhook at 127.0.0.1")
+            .says(&format!(
+                "sent a test to the webhook at {}",
+                hook.url.trim_start_matches("http://")
+            ))
             .says("answered 404")
             .says("no pager")
             .never_says("canary");

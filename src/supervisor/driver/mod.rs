@@ -271,7 +271,9 @@ impl<'a> Driver<'a> {
     fn called(&mut self, profile: &str, call: MonitorEvent) -> Event {
         match call {
             MonitorEvent::Event(reported) => return reported,
-            MonitorEvent::Trouble(subject, trouble) => self.note_trouble(profile, subject, trouble),
+            MonitorEvent::Trouble(subject, trouble) => {
+                self.note_trouble(profile, &subject, trouble)
+            }
             MonitorEvent::FileStill(stamp) => {
                 self.jobs.file_stamps.insert(profile.to_owned(), stamp);
             }

@@ -50,7 +50,7 @@ impl Listeners {
         let mut calls: Vec<_> = lines.into_iter().map(MonitorEvent::Log).collect();
         if trouble != self.trouble {
             calls.extend(trouble.clone().map(MonitorEvent::Log));
-            calls.push(MonitorEvent::Trouble("listening", trouble.clone()));
+            calls.push(MonitorEvent::Trouble("listening".into(), trouble.clone()));
             self.trouble = trouble;
         }
         calls

@@ -81,10 +81,9 @@ impl Courier {
         lines
     }
 
-    /// Why parcels are waiting, if an attempt has failed.
-    pub fn trouble(&self) -> Option<String> {
-        let reasons: Vec<&str> = self.failures.values().map(|it| it.why.as_str()).collect();
-        (!reasons.is_empty()).then(|| reasons.join("; "))
+    /// Why parcels are waiting, for each route whose last attempt has failed.
+    pub fn troubles(&self) -> Vec<String> {
+        self.failures.values().map(|it| it.why.clone()).collect()
     }
 
     fn is_free(&self, route: Sha256, now: Moment) -> bool {

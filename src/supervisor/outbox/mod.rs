@@ -65,8 +65,8 @@ impl Outbox {
         self.contents.queue.len()
     }
 
-    pub fn trouble(&self) -> Option<String> {
-        self.courier.trouble()
+    pub fn troubles(&self) -> Vec<String> {
+        self.courier.troubles()
     }
 
     /// Queues a message to each recipient for each incident that has begun or ended.
