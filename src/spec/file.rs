@@ -55,6 +55,7 @@ pub struct Spec {
     #[schemars(with = "serde_json::Map<String, Value>")]
     config: toml::Table,
     pub env: BTreeMap<String, ValueSpec>,
+    #[serde(deserialize_with = "super::notify::read_tables")]
     pub notify: Vec<NotifySpec>,
 }
 

@@ -1,7 +1,7 @@
 //! `[[notify]]` in `hermesctl.toml`: who is told of an incident.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::value::ValueSpec;
 
@@ -41,4 +41,16 @@ impl TryFrom<NotifyTable> for NotifySpec {
             _ => Err("each [[notify]] needs exactly one of `webhook`, `command` and `hermes`"),
         }
     }
+}
+
+/// Reads all the tables, so that a mistake is shown at the line of its own table.
+pub(super) fn read_tables<'de, D: Deserializer<'de>>(
+    tables: D,
+) -> Result<Vec<NotifySpec>, D::Error> {
+    // Without this wrapper, `toml` gives an error of `try_from` the line of the first table.
+    #[derive(Deserialize)]
+    struct Located(NotifySpec);
+
+    let tables = Vec::<Located>::deserialize(tables)?;
+    Ok(tables.into_iter().map(|Located(spec)| spec).collect())
 }

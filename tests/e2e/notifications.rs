@@ -149,6 +149,8 @@ on_newest!(
             lab.declare(&format!("[[notify]]\n{table}\n"));
             lab.run(&["apply", "--no-restart"]).exits(1).says(complaint);
         }
+        lab.declare("[[notify]]\nhermes = 'slack'\n[[notify]]\ncommand = []\n");
+        lab.run(&["apply", "--no-restart"]).exits(1).says("line 3,");
         lab.declare(&format!(
         "[[notify]]\nwebhook = \"{}{SECRET_PATH}\"\n[[notify]]\ncommand = [\"sh\", \"-c\", \"echo no pager >&2; exit 7\"]\n{}",
         gone.url,
