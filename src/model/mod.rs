@@ -4,6 +4,7 @@ mod agent;
 mod digest;
 mod hint;
 mod initiator;
+mod json_word;
 mod names;
 mod percent;
 mod period;
@@ -19,6 +20,7 @@ pub use self::hint::{
     AfterChange, Hint, after_change, explain, is_caused_by, problem, suggest, with_hint,
 };
 pub use self::initiator::Initiator;
+pub use self::json_word::json_word;
 pub use self::names::{Label, PackageName};
 pub use self::percent::Percent;
 pub use self::period::Period;

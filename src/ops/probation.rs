@@ -7,7 +7,7 @@ use super::partners::stage_ways_back;
 use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, feedback, note_file};
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::state::{CRASH_LOOP, Generation, History, HistoryEvent, Outcome, Stability, State};
+use crate::state::{Generation, History, HistoryEvent, Outcome, Stability, State};
 
 /// `reason` is the supervisor's. `None` if going back is of no use, or is no longer called for.
 pub fn go_back(
@@ -128,7 +128,7 @@ pub fn go_back(
 fn has_failed_by_crashes(state: &State, probation: &Probation) -> Result<bool> {
     let stability = Stability::load(state)?;
     let progress = stability.progress_of(probation.id);
-    Ok(progress.is_some_and(|progress| progress.crashes >= CRASH_LOOP))
+    Ok(progress.is_some_and(|progress| progress.has_crashed_too_often()))
 }
 
 /// Lets automatic applies bring back what this probation held.

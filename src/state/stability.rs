@@ -63,6 +63,12 @@ pub struct ProbationProgress {
     pub result: Option<ProbationResult>,
 }
 
+impl ProbationProgress {
+    pub fn has_crashed_too_often(&self) -> bool {
+        self.crashes >= CRASH_LOOP
+    }
+}
+
 /// How a probation ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

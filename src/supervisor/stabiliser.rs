@@ -248,7 +248,7 @@ impl Stabiliser {
             return;
         };
         progress.crashes += 1;
-        if progress.crashes >= CRASH_LOOP {
+        if progress.has_crashed_too_often() {
             let reason = format!(
                 "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
                 crash.how

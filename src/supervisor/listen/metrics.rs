@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::board::{Entry, Reading};
-use crate::model::{PartState, printable_line};
+use crate::model::{PartState, json_word, printable_line};
 
 /// Each metric's name after `hermesctl_`, and its help. One whose name ends in `_total` is a
 /// counter.
@@ -136,7 +136,7 @@ impl Samples<'_> {
             .filter(|it| it.state != PartState::Unknown)
         {
             let labels = [
-                ("kind", &*word(part.id.kind)),
+                ("kind", &*json_word(part.id.kind)),
                 ("name", &hide(&part.id.name)),
             ];
             self.flag("agent_part_working", &labels, part.works());
@@ -163,7 +163,7 @@ impl Samples<'_> {
             for calls in &status.calls {
                 let labels = [
                     plugin,
-                    ("kind", &word(calls.item.kind)),
+                    ("kind", &json_word(calls.item.kind)),
                     ("name", &hide(&calls.item.name)),
                 ];
                 self.add("plugin_calls_total", &labels, calls.calls);
@@ -194,12 +194,4 @@ fn escape(value: &str) -> String {
     printable_line(value)
         .replace('\\', "\\\\")
         .replace('"', "\\\"")
-}
-
-/// As JSON spells it.
-fn word(kind: impl serde::Serialize) -> String {
-    serde_json::json!(kind)
-        .as_str()
-        .unwrap_or_default()
-        .to_owned()
 }

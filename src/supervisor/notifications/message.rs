@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::logs::Redactor;
-use crate::model::{Sha256, printable, printable_line};
+use crate::model::{Sha256, json_word, printable, printable_line};
 use crate::profile::Profile;
 
 /// In characters. Chat services refuse a long message whole.
@@ -80,14 +80,10 @@ impl Message {
 
     /// Names it in the log, as in "rollback notification about notes".
     pub fn title(&self) -> String {
-        let kind = match self.event {
-            _ if self.recovered => "recovery",
-            EventKind::Rollback => "rollback",
-            EventKind::Quarantine => "quarantine",
-            EventKind::CrashLoop => "crash-loop",
-            EventKind::FailingCheck => "failing-check",
-            EventKind::Recall => "recall",
-            EventKind::Test => "test",
+        let kind = if self.recovered {
+            "recovery".to_owned()
+        } else {
+            json_word(self.event)
         };
         format!("{kind} notification about {}", self.subject)
     }
