@@ -1,5 +1,7 @@
 //! A vendor's pipeline: the generated workflows, and what they leave for clients.
 
+use toml_edit::{DocumentMut, value};
+
 use crate::support::*;
 
 /// GitHub's command, for a repository whose releases are immutable.
@@ -28,6 +30,14 @@ fn write_project(lab: &Lab, version: &str, body: &str) {
     );
 }
 
+/// Edits `release.toml` by its keys. Its public keys are random, so a search of its text could match inside one.
+fn edit_release_settings(lab: &Lab, edit: impl FnOnce(&mut DocumentMut)) {
+    let path = lab.at("project/release.toml");
+    let mut settings: DocumentMut = lab.read(&path).parse().unwrap();
+    edit(&mut settings);
+    lab.write(&path, settings.to_string());
+}
+
 /// Does what the head of `release.toml` asks for, and gives the workflows' context.
 fn set_up_repository(lab: &mut Lab) -> Value {
     for key in ["test", "production"] {
@@ -35,16 +45,13 @@ fn set_up_repository(lab: &mut Lab) -> Value {
     }
     let keys = ["--public-key", "production.pub", "--test-key", "test.pub"];
     lab.ok(&[&["release", "init", "project"], &keys[..]].concat());
-    let settings = lab.read(lab.at("project/release.toml"));
-    let settings = settings
-        .replacen("location = \"\"", "location = \"s3://acme/test\"", 1)
-        .replacen("location = \"\"", "location = \"s3://acme/production\"", 1)
-        .replace("# manifest =", "manifest =")
-        .replace(
-            "\n\n# What `release rollout",
-            &format!("\nreport-url = \"{S3}/reports\"\n\n# What `release rollout"),
-        );
-    lab.write(lab.at("project/release.toml"), settings);
+    edit_release_settings(lab, |settings| {
+        settings["manifest"] = value("hermesctl-manifest.toml");
+        let stores = &mut settings["stores"];
+        stores["test"]["location"] = value("s3://acme/test");
+        stores["production"]["location"] = value("s3://acme/production");
+        stores["production"]["report-url"] = value(format!("{S3}/reports"));
+    });
     lab.write(lab.at("project/hermesctl-manifest.toml"), MANIFEST);
     lab.fake_program("gh", GH);
 
@@ -126,15 +133,14 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     assert_eq!(latest("test"), "1.0\n");
     assert!(last_told().contains("The job build ended in failure"));
 
+    edit_release_settings(lab, |settings| {
+        settings["gate"]["soak"] = value("0s");
+        let steps = settings["rollout"]["steps"].as_array_mut().unwrap();
+        for step in steps.iter_mut() {
+            step.as_inline_table_mut().unwrap()["wait"] = "0s".into();
+        }
+    });
     // S3 takes a plus in an address for a space, unless it is escaped.
-    let settings = lab.read(lab.at("project/release.toml"));
-    lab.write(
-        lab.at("project/release.toml"),
-        settings
-            .replace("30s", "0s")
-            .replace("2h", "0s")
-            .replace("6h", "0s"),
-    );
     write_project(lab, "1.2+acme", "pass");
     run("tag", "1.2+acme").exits(0);
     let mut staged = context.clone();
