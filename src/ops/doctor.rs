@@ -105,13 +105,12 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
     }
     let test = Message::test(profile, jiff::Timestamp::now());
     for recipient in &recipients {
+        let name = recipient.name_among(&recipients);
         if sends_test {
-            let _bar = context
-                .report
-                .begin(&format!("Notifying {recipient}"), None);
-            let sent = notify(profile, recipient, &test);
+            let _bar = context.report.begin(&format!("Notifying {name}"), None);
+            let sent = notify(profile, recipient, &name, &test);
             match sent.hint("check that it is up; after a change to its [[notify]] table, run `hermesctl apply`") {
-                Ok(()) => findings.ok(SUBJECT, format!("sent a test to {recipient}")),
+                Ok(()) => findings.ok(SUBJECT, format!("sent a test to {name}")),
                 Err(error) => findings.failure(SUBJECT, &error),
             }
         } else if let Some(why) = profile.host().ok().and_then(|it| recipient.obstacle(&it)) {
@@ -123,7 +122,7 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
         } else {
             findings.ok(
                 SUBJECT,
-                format!("{recipient}; `hermesctl doctor --notify` sends a test"),
+                format!("{name}; `hermesctl doctor --notify` sends a test"),
             );
         }
     }

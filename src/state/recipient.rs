@@ -36,6 +36,17 @@ impl Recipient {
         }
     }
 
+    /// Its name in messages. Two channels of one chat service differ only in what is secret, so
+    /// such look-alikes are numbered in the order of the file.
+    pub fn name_among(&self, all: &[Self]) -> String {
+        let name = self.to_string();
+        let alike: Vec<&Self> = all.iter().filter(|it| it.to_string() == name).collect();
+        match alike.iter().position(|it| *it == self) {
+            Some(index) if alike.len() > 1 => format!("{name} ({} of {})", index + 1, alike.len()),
+            _ => name,
+        }
+    }
+
     /// Why no message can reach it from this Hermes.
     pub fn obstacle(&self, host: &Host) -> Option<String> {
         match self {

@@ -172,6 +172,20 @@ on_newest!(
             .never_says("canary");
         assert_eq!(hook.notifications(), ["test notifications"]);
 
+        // Two channels of one chat service differ only in their secret paths.
+        let chat = Server::start(|head, _| {
+            Reply::Status(if head.contains("archived") { 410 } else { 204 })
+        });
+        let channel = |name| format!("[[notify]]\nwebhook = '{}{SECRET_PATH}/{name}'\n", chat.url);
+        lab.declare(&(channel("alerts") + &channel("archived")));
+        lab.ok(&["apply", "--no-restart"]);
+        let host = chat.url.trim_start_matches("http://");
+        lab.run(&["doctor", "--notify"])
+            .exits(3)
+            .says(&format!("sent a test to the webhook at {host} (1 of 2)"))
+            .says(&format!("cannot notify the webhook at {host} (2 of 2)"))
+            .never_says("canary");
+
         let recipients = lab.home.join("hermesctl/.env/package.json/variables.json");
         std::fs::remove_file(&recipients).unwrap();
         std::fs::create_dir(&recipients).unwrap();

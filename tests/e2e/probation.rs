@@ -51,6 +51,50 @@ on_all!(
     }
 );
 
+in_ci!(
+    two_releases_that_came_together_and_crash_both_go_back_and_report_it,
+    NEWEST,
+    |lab| {
+        lab.keygen();
+        let collectors = [("notes", Server::webhook()), ("tidy", Server::webhook())];
+        for (name, collector) in &collectors {
+            let store = format!("./{name}-store");
+            let build = lab.build(&plugin(name, "1.0", "pass"), &[]);
+            let to_store = [
+                "--to",
+                &store,
+                "--key",
+                "key",
+                "--report-url",
+                &collector.url,
+            ];
+            lab.ok(&[&["release", "publish", &build], &to_store[..]].concat());
+            lab.ok(&[
+                "install",
+                "--channel",
+                &store,
+                "--public-key",
+                "key.pub",
+                "--report",
+            ]);
+        }
+        lab.publish(&plugin("notes", "2.0", CRASHES_ON_DEMAND), "./notes-store");
+        lab.publish(&plugin("tidy", "2.0", "pass"), "./tidy-store");
+        lab.ok(&["update"]);
+        for _ in 0..3 {
+            crash(lab);
+        }
+        for (name, collector) in &collectors {
+            let report = eventually("the publisher is told", || {
+                let mut reports = collector.messages().into_iter();
+                reports.find(|it| it["outcome"] == "went-back")
+            });
+            assert_eq!([&report["version"], &report["error"]], ["2.0", "crash"]);
+            lab.wait_for_version(name, "1.0");
+        }
+    }
+);
+
 on_all_in_ci!(
     a_hook_that_raises_in_every_chat_turn_is_rolled_back,
     |lab| {

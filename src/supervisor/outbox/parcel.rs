@@ -71,7 +71,12 @@ impl Parcel {
             Content::Message(message) => {
                 let recipients = profile.state.remembered()?.recipients;
                 match recipients.iter().find(|it| it.fingerprint() == self.route) {
-                    Some(recipient) => notify(profile, recipient, message),
+                    Some(recipient) => notify(
+                        profile,
+                        recipient,
+                        &recipient.name_among(&recipients),
+                        message,
+                    ),
                     None => Ok(()),
                 }
             }
@@ -88,9 +93,14 @@ impl fmt::Display for Content {
     }
 }
 
-/// Sends one message now, and waits for the answer.
-pub fn notify(profile: &Profile, recipient: &Recipient, message: &Message) -> Result<()> {
-    try_to_notify(profile, recipient, message).with_context(|| format!("cannot notify {recipient}"))
+/// Sends one message now, and waits for the answer. `name` is the recipient's, for an error.
+pub fn notify(
+    profile: &Profile,
+    recipient: &Recipient,
+    name: &str,
+    message: &Message,
+) -> Result<()> {
+    try_to_notify(profile, recipient, message).with_context(|| format!("cannot notify {name}"))
 }
 
 fn try_to_notify(profile: &Profile, recipient: &Recipient, message: &Message) -> Result<()> {
