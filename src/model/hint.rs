@@ -80,20 +80,24 @@ pub fn explain(error: &Error) -> (String, Option<String>) {
         .chain()
         .map(|cause| cause.to_string().trim_end().replace('\n', "\n  "))
         .collect();
-    // Whatever was being done, this is what mends it.
-    let is_full = |cause: &io::Error| {
-        matches!(
-            cause.kind(),
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-        )
-    };
-    let room = find_cause(error)
-        .filter(|cause| is_full(cause))
-        .map(|_| "make room on that disk, then try again");
-    (
-        causes.join("\n  "),
-        room.or(hint_of(error)).map(str::to_owned),
-    )
+    (causes.join("\n  "), advice(error).map(str::to_owned))
+}
+
+fn advice(error: &Error) -> Option<&str> {
+    let given = hint_of(error);
+    match find_cause::<io::Error>(error).map(io::Error::kind) {
+        // Whatever was being done, only room mends a full disk.
+        Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+            Some("make room on that disk, then try again")
+        }
+        Some(io::ErrorKind::PermissionDenied) => {
+            given.or(Some("check its owner and its permissions, then try again"))
+        }
+        Some(io::ErrorKind::ReadOnlyFilesystem) => {
+            given.or(Some("make that disk writable, then try again"))
+        }
+        _ => given,
+    }
 }
 
 pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> bool {
@@ -123,4 +127,44 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .filter(|(likeness, _)| *likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind::{NotFound, PermissionDenied, ReadOnlyFilesystem, StorageFull};
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_by_the_file_system_comes_with_advice() {
+        let own = Some("name another folder");
+        for (kind, given, expected) in [
+            (
+                PermissionDenied,
+                None,
+                Some("check its owner and its permissions, then try again"),
+            ),
+            (PermissionDenied, own, own),
+            (
+                ReadOnlyFilesystem,
+                None,
+                Some("make that disk writable, then try again"),
+            ),
+            (ReadOnlyFilesystem, own, own),
+            (
+                StorageFull,
+                own,
+                Some("make room on that disk, then try again"),
+            ),
+            (NotFound, own, own),
+            (NotFound, None, None),
+        ] {
+            let mut error = Error::new(io::Error::from(kind));
+            if let Some(hint) = given {
+                error = with_hint(error, hint);
+            }
+            let (_, advice) = explain(&error.context("cannot read config.yaml"));
+            assert_eq!(advice.as_deref(), expected, "{kind}, {given:?}");
+        }
+    }
 }

@@ -80,6 +80,17 @@ in_ci!(
             lab.run(&[command]).exits(1).says(&hint);
         }
         lab.wrapper = as_user(OWNER);
+        lab.ok(&["stop"]);
+        for name in ["config.yaml", "hermesctl.toml", "hermesctl/history.json"] {
+            let path = lab.home.join(name);
+            let before = mode(&path);
+            set_mode(&path, 0);
+            lab.run(&["apply", "--no-restart"])
+                .exits(1)
+                .says(name)
+                .says("hint: check its owner and its permissions");
+            set_mode(&path, before);
+        }
         lab.ok(&["uninstall"]);
     }
 );
