@@ -17,6 +17,8 @@ use super::{CONFIG_FILE, socket};
 use crate::edit::{Document, atomic};
 use crate::os::{Environment, ProcessId, files, is_locked_by, read_sparingly, signals};
 
+/// Tells one start of a gateway by our supervisor from every other.
+pub const LAUNCH_VARIABLE: &str = "HERMESCTL_LAUNCH";
 /// The exit code with which a supervised gateway asks to be started again.
 const RESTART_EXIT: i32 = 75;
 const FATAL_CONFIG_EXIT: i32 = 78;
@@ -238,16 +240,30 @@ pub fn served_profiles(home: &Home, process: ProcessId, or_file: bool) -> Vec<St
     record.unwrap_or_default().served_profiles()
 }
 
-fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
-    let words = process.command_line();
+/// The process that was started with this `LAUNCH_VARIABLE`, even if it has written no pid yet.
+pub fn find_launch(mark: &str) -> Option<ProcessId> {
+    let variable = format!("{LAUNCH_VARIABLE}={mark}");
+    // Its helpers inherit the variable, and may outlive it.
+    ProcessId::all()
+        .into_iter()
+        .filter(|process| runs_gateway(&process.command_line()))
+        .filter(|process| process.has_variable(&variable))
+        .min_by_key(|process| (process.start, process.pid))
+}
+
+fn runs_gateway(command_line: &[String]) -> bool {
     // A launcher that starts itself again puts its arguments inside the code that it passes with
     // `-c`.
-    let is_gateway = |word: &String| {
+    command_line.iter().any(|word| {
         word == "gateway"
             || word.ends_with("gateway/run.py")
             || word == "gateway.run"
             || word.contains("'gateway'")
-    };
+    })
+}
+
+fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
+    let words = process.command_line();
     let flag = words
         .windows(2)
         .find(|pair| pair[0] == "-p" || pair[0] == "--profile")
@@ -259,7 +275,7 @@ fn is_gateway_of(home: &Home, process: ProcessId) -> bool {
     });
     // A copy of a running home has the original's pid in its files.
     let is_another_homes = || is_locked_by(&home.dir.join(LOCK_FILE), process.pid) == Some(false);
-    words.iter().any(is_gateway)
+    runs_gateway(&words)
         && profile.is_none_or(|profile| profile == home.profile)
         && !is_another_homes()
 }

@@ -286,10 +286,12 @@ impl<'a> Supervision<'a> {
         }
         let owner = gateway::find(&self.profile.home)
             .map(|process| service::ownership(&self.profile.env, &self.profile.home, process));
-        if matches!(
+        let is_ours_to_stop = matches!(
             owner,
             Some(Ownership::Ours | Ownership::Manual { displaced: true })
-        ) {
+        );
+        // A child that is still starting has written no pid to be found by.
+        if is_ours_to_stop || child.is_some_and(ProcessId::is_alive) {
             // It takes a supervisor to stop a gateway gracefully, and this one must start none.
             let _lease = (!Lease::is_held(&self.profile.state))
                 .then(|| Lease::take(&self.profile.state))

@@ -49,6 +49,11 @@ impl ProcessId {
         system::command_line(self.pid)
     }
 
+    /// Whether it was started with the variable, given as `NAME=value`.
+    pub fn has_variable(self, variable: &str) -> bool {
+        system::has_variable(self.pid, variable)
+    }
+
     /// Only Linux tells.
     pub fn is_another_users(self) -> bool {
         let owner = || super::files::owner_of(format!("/proc/{}", self.pid).as_ref());
@@ -120,24 +125,23 @@ mod system {
             .collect()
     }
 
+    pub fn has_variable(pid: u32, variable: &str) -> bool {
+        let variables = read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        variables
+            .split(|byte| *byte == 0)
+            .any(|found| found == variable.as_bytes())
+    }
+
     pub fn has_group_member_with(group: u32, variable: &str) -> bool {
-        let is_member = |folder: &std::path::PathBuf| {
-            let stat = read_to_string(folder.join("stat")).unwrap_or_default();
+        let is_member = |pid: &u32| {
+            let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
             let found = stat
                 .rsplit_once(')')
                 .and_then(|(_, fields)| fields.split_whitespace().nth(2));
             found == Some(&group.to_string())
         };
-        let has_variable = |folder: std::path::PathBuf| {
-            let variables = read(folder.join("environ")).unwrap_or_default();
-            variables
-                .split(|byte| *byte == 0)
-                .any(|found| found == variable.as_bytes())
-        };
-        crate::os::files::children("/proc".as_ref())
-            .into_iter()
-            .filter(is_member)
-            .any(has_variable)
+        let mut members = pids().into_iter().filter(is_member);
+        members.any(|pid| has_variable(pid, variable))
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {
@@ -202,6 +206,12 @@ mod system {
             ProcessRefreshKind::nothing(),
         );
         system.processes().keys().map(|pid| pid.as_u32()).collect()
+    }
+
+    pub fn has_variable(pid: u32, variable: &str) -> bool {
+        let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+        let has_it = |process: &Process| process.environ().iter().any(|found| found == variable);
+        with_process(pid, wanted, has_it).unwrap_or_default()
     }
 
     pub fn has_group_member_with(_: u32, _: &str) -> bool {

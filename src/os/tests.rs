@@ -188,3 +188,19 @@ fn a_running_program_makes_way_any_number_of_times() {
     let last = files::discard_program(&path).unwrap();
     assert_eq!(files::children(folder.path()), [last]);
 }
+
+#[test]
+fn a_process_is_known_by_a_variable_that_it_was_started_with() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.lock");
+    let (mut child, process) = child_holding(&path);
+    let variable = format!("{LOCK_VARIABLE}={}", path.display());
+    let answers = [
+        process.has_variable(&variable),
+        process.has_variable(variable.trim_end_matches(".lock")),
+        ProcessId::current().has_variable(&variable),
+    ];
+    signals::kill_tree(process);
+    child.wait().unwrap();
+    assert_eq!(answers, [true, false, false]);
+}

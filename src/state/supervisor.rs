@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::State;
 use crate::edit::versioned;
+use crate::hermes::gateway;
 use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, is_locked_by};
 
@@ -136,7 +137,25 @@ impl SupervisorRecord {
         holds_lock
             .flatten()
             .unwrap_or_else(|| !state.is_copy())
-            .then_some(record)
+            .then(|| record.with_unrecorded_child())
+    }
+
+    /// A supervisor can die between starting a gateway and publishing its pid.
+    fn with_unrecorded_child(mut self) -> Self {
+        if self.is_spawning
+            && !self.process.is_alive()
+            && let Some(child) = gateway::find_launch(&self.launch_mark())
+        {
+            self.child = Some(child);
+            self.is_spawning = false;
+        }
+        self
+    }
+
+    /// Names this supervisor's latest launch.
+    pub fn launch_mark(&self) -> String {
+        let ProcessId { pid, start, .. } = self.process;
+        format!("{pid}-{start}-{}", self.launches)
     }
 
     /// It may be a copy of another home's. That is enough for a caller that checks by itself whose

@@ -106,8 +106,8 @@ impl Gateway {
 }
 
 impl Machine {
-    /// With `may_have_orphan`, the last supervisor died as it started a gateway. One that turns up
-    /// soon is that one.
+    /// With `may_have_orphan`, the last supervisor died as it started a gateway, and that has not
+    /// been found. One that turns up soon is that one.
     pub fn new(stability: Stability, may_have_orphan: bool) -> Self {
         Self {
             stabiliser: Stabiliser::new(stability),

@@ -10,12 +10,13 @@ use crate::hermes::{gateway, shared, socket};
 use crate::logs::Stream;
 use crate::os::{Leader, ProcessId, signals};
 use crate::profile::Profile;
+use crate::state::SupervisorRecord;
 
 /// `on_exit` is called from another thread.
 pub fn spawn(
     profile: &Profile,
     working_dir: Option<PathBuf>,
-    is_forced: bool,
+    record: &SupervisorRecord,
     echoes: bool,
     on_exit: impl FnOnce(Option<ExitStatus>) + Send + 'static,
 ) -> Result<ProcessId> {
@@ -23,7 +24,8 @@ pub fn spawn(
         env, home, state, ..
     } = profile;
     let host = profile.remembered_host()?;
-    let mut command = gateway::command(&state.launch_env(env), &host, home, is_forced);
+    let mut command = gateway::command(&state.launch_env(env), &host, home, record.is_forced);
+    command.env(gateway::LAUNCH_VARIABLE, record.launch_mark());
     if let Some(folder) = working_dir {
         command.current_dir(folder);
     }

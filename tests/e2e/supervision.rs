@@ -151,6 +151,46 @@ on_both!(
     }
 );
 
+/// Runs a supervisor that dies just as it has started a gateway. The gateway is paused, so that it
+/// has written no pid file when the next command looks. Gives its pid.
+fn leave_unrecorded_gateway(lab: &Lab) -> u64 {
+    let mut supervisor = lab.hermesctl(&["run", "-q"]);
+    supervisor.env("HERMESCTL_FAIL_AT", "kill 1 unrecorded");
+    assert_eq!(supervisor.status().unwrap().code(), None);
+    let line = eventually("the gateway is there", || {
+        lab.processes()
+            .into_iter()
+            .find(|it| it.contains(" gateway run"))
+    });
+    let pid = line.split_whitespace().next().unwrap().parse().unwrap();
+    signal(pid, Signal::STOP);
+    pid
+}
+
+in_ci!(
+    a_gateway_that_its_supervisor_had_no_time_to_record_is_still_ours,
+    NEWEST,
+    |lab| {
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        lab.ok(&["stop"]);
+        let pid = leave_unrecorded_gateway(lab);
+        lab.spawn(&mut lab.hermesctl(&["run", "-q"]));
+        lab.wait_for_log(&format!("adopted the gateway (pid {pid})"));
+        signal(pid, Signal::CONT);
+        assert_eq!((lab.healthy(), lab.gateways()), (pid, 1));
+        notes("2.0", "pass").save(lab);
+        lab.declare(&lab.read("hermesctl.toml").replace("notes-1.0", "notes-2.0"));
+        lab.wait_for_event("auto-apply", "proven");
+        assert_eq!(lab.read("notes.loaded"), "2.0");
+        lab.ok(&["stop"]);
+
+        // With no successor, a command knows it too.
+        signal(leave_unrecorded_gateway(lab), Signal::CONT);
+        lab.ok(&["stop"]);
+        wait_until("nothing is left", || lab.processes().is_empty());
+    }
+);
+
 in_ci!(each_exit_code_gets_its_own_answer, NEWEST, |lab| {
     let body = "def end():\n    while not ((HOME / 'exit').exists() and (code := (HOME / 'exit').read_text())): time.sleep(0.05)\n\
         \x20   (HOME / 'exit').unlink(); os._exit(int(code))\nthreading.Thread(target=end, daemon=True).start()";

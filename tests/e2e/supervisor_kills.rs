@@ -80,8 +80,6 @@ fn kill_repeatedly(lab: &mut Lab, part: u64) {
         wait_until(&format!("{version} is proven"), || {
             serves(lab, &version) && lab.status()["pending"] == false
         });
-        // A gateway that the killed supervisor had started, and not yet recorded, is unknown until
-        // it writes its pid. Hermes's own lock then turns away the later of the two.
         wait_until(&format!("one gateway is left, with {version}"), || {
             lab.gateways() == 1 && serves(lab, &version)
         });

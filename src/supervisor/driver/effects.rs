@@ -7,7 +7,7 @@ use crate::apply::restore;
 use crate::health::Receipt;
 use crate::hermes::gateway;
 use crate::model::{Manager, Service};
-use crate::os::{Signal, signals};
+use crate::os::{Signal, fail, signals};
 use crate::profile::Profile;
 use crate::service::{Ownership, Verb, managers};
 use crate::supervisor::events::{DriverInput, Job};
@@ -70,10 +70,11 @@ impl Driver<'_> {
         let spawned = spawn(
             &self.context.profile,
             self.generation_reader.working_dir.clone(),
-            self.record.is_forced,
+            &self.record,
             self.echo.is_some(),
             on_exit,
         );
+        fail::point("unrecorded", &self.context.profile.home.dir);
         self.record.is_spawning = false;
         match spawned {
             Ok(child) => {
