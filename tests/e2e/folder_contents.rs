@@ -166,6 +166,8 @@ fn kill_a_change_of_folder_at_each(lab: &Lab, point: &str) {
     write_tracer(lab, "notes", "2.0");
     lab.write(lab.at("notes/becomes-a-folder/file"), "");
 
+    // Files elsewhere are written by the first try alone, so counting them would skip points.
+    let point = format!("{point} {}", lab.home.join("plugins").display());
     let mut kills = 0;
     for number in 1.. {
         let mut apply = lab.hermesctl(&["apply", "--no-restart"]);
@@ -177,7 +179,7 @@ fn kill_a_change_of_folder_at_each(lab: &Lab, point: &str) {
         lab.shell("mv notes notes-2.0 && mv notes-1.0 notes")
             .exits(0);
         lab.ok(&["apply", "--no-restart"]);
-        assert_eq!(contents(), before, "after a kill {point} {number}");
+        assert_eq!(contents(), before, "after kill {number}, {point}");
         lab.shell("mv notes notes-1.0 && mv notes-2.0 notes")
             .exits(0);
     }

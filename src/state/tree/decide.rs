@@ -19,7 +19,8 @@ pub enum Found {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Keep,
-    /// Write the wanted file, or delete ours if none is wanted.
+    /// Write the wanted file. If none is wanted, delete ours and the folders that are then empty.
+    /// A killed change can leave those folders without the file.
     Replace,
     /// Their settings or data stay, though the wanted file is not the one that they changed.
     KeepTheirs,
@@ -30,7 +31,6 @@ pub enum Action {
 /// `placed` is the hash of the file that we last put there.
 pub fn action(path: &str, found: Found, placed: Option<Sha256>, wanted: Option<Sha256>) -> Action {
     match found {
-        Found::Nothing if wanted.is_none() => Action::Keep,
         Found::Ours(content) if wanted == Some(content) => Action::Keep,
         Found::Nothing | Found::Ours(_) => Action::Replace,
         Found::Theirs if placed == wanted => Action::Keep,
@@ -59,7 +59,8 @@ mod tests {
         let cases = [
             ("a.py", Nothing, None, Some(one), Replace),
             ("a.py", Nothing, Some(one), Some(one), Replace),
-            ("a.py", Nothing, Some(one), None, Keep),
+            ("a.py", Nothing, Some(one), None, Replace),
+            ("a.py", Nothing, None, None, Replace),
             ("a.py", Ours(one), Some(one), Some(one), Keep),
             ("a.py", Ours(one), Some(one), Some(two), Replace),
             ("a.py", Ours(one), Some(one), None, Replace),

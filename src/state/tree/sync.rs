@@ -315,3 +315,92 @@ fn move_to(from: &Path, to: &Path) -> Result<()> {
     }
     Ok(files::rename(from, to)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each list is the files of one version. A name is a file in one version, and a folder in another.
+    const VERSIONS: [&[&str]; 4] = [&["a"], &["a/b"], &["a/b/c", "a/d"], &["e"]];
+
+    fn files_of(version: &[&str]) -> WantedFiles {
+        let file = |name: &&str| {
+            let wanted = WantedFile {
+                sha256: Sha256::of(name),
+                is_executable: false,
+                content: Content::Bytes(name.as_bytes().into()),
+            };
+            (name.to_string(), wanted)
+        };
+        version.iter().map(file).collect()
+    }
+
+    fn change_to(folder: &Path, version: &[&str]) -> Vec<String> {
+        let wanted = files_of(version);
+        let mut record = begin_change(folder, &wanted).unwrap();
+        let warnings = change(folder, &mut record, &wanted).unwrap();
+        record.write(folder).unwrap();
+        warnings
+    }
+
+    /// Leaves what a kill after that many steps of a change would. False if it has fewer steps.
+    fn cut_short(folder: &Path, from: &[&str], to: &[&str], steps: usize) -> bool {
+        begin_change(folder, &files_of(to)).unwrap();
+        let mut all: Vec<Box<dyn FnOnce()>> = Vec::new();
+        let parents = |name: &str| {
+            let inner = Path::new(name).ancestors().skip(1);
+            let inner = inner.filter(|parent| parent.file_name().is_some());
+            Vec::from_iter(inner.map(|parent| folder.join(parent)))
+        };
+        for name in from {
+            all.push(Box::new(move || files::remove(&folder.join(name)).unwrap()));
+            for parent in parents(name) {
+                all.push(Box::new(|| drop(std::fs::remove_dir(parent))));
+            }
+        }
+        for name in to {
+            for parent in parents(name).into_iter().rev() {
+                all.push(Box::new(|| std::fs::create_dir_all(parent).unwrap()));
+            }
+            let write = move || std::fs::write(folder.join(name), name).unwrap();
+            all.push(Box::new(write));
+        }
+        let has_so_many = steps <= all.len();
+        all.into_iter().take(steps).for_each(|step| step());
+        has_so_many
+    }
+
+    /// The files and the empty folders, besides our record.
+    fn leaves(folder: &Path) -> BTreeSet<PathBuf> {
+        let mut children = files::children(folder);
+        children.retain(|child| !child.ends_with(OWN_FOLDER));
+        if children.is_empty() {
+            return BTreeSet::from([folder.to_owned()]);
+        }
+        children.iter().flat_map(|child| leaves(child)).collect()
+    }
+
+    #[test]
+    fn a_change_that_is_cut_short_at_any_step_can_be_undone_or_finished() {
+        let pairs = VERSIONS
+            .iter()
+            .flat_map(|from| VERSIONS.map(|to| (*from, to)));
+        for (from, to) in pairs.filter(|(from, to)| from != to) {
+            for last in [from, to] {
+                for steps in 0.. {
+                    let folder = tempfile::tempdir().unwrap();
+                    let folder = folder.path();
+                    change_to(folder, from);
+                    if !cut_short(folder, from, to, steps) {
+                        break;
+                    }
+                    let case = format!("{steps} steps from {from:?} to {to:?}, then {last:?}");
+                    assert_eq!(change_to(folder, last), [""; 0], "{case}");
+                    let expected = last.iter().map(|name| folder.join(name)).collect();
+                    assert_eq!(leaves(folder), expected, "{case}");
+                    assert!(expected.iter().all(|path| path.is_file()), "{case}");
+                }
+            }
+        }
+    }
+}
