@@ -56,6 +56,7 @@ _placed_folders: dict[Path, Any] = {}
 _observers: list[Any] = []
 _written_sizes: dict[Path, int] = {}
 _started = threading.Event()
+_is_stopping = False
 
 
 def _take_up(name: str) -> None:
@@ -456,6 +457,7 @@ def _note_stop_signals() -> None:
         return
 
     def note(number: int, frame: FrameType | None) -> None:
+        global _is_stopping
         with contextlib.suppress(Exception):
             markers = (".gateway-planned-stop.json", ".gateway-takeover.json")
             gateway_home = Path(os.environ.get("HERMES_HOME") or HOME)
@@ -463,6 +465,9 @@ def _note_stop_signals() -> None:
             if _receipt["author"]["pid"] == os.getpid():
                 noted = {"schema": 1, "author": _receipt["author"], "is_planned": is_planned}
                 _write(STATE / "run" / "signal.json", noted)
+        _is_stopping = True
+        for observer in _observers:
+            observer.stop()
         previous(number, frame)
 
     signal.signal(signal.SIGTERM, note)
@@ -608,7 +613,8 @@ def _write(path: Path, content: dict[str, Any]) -> bool:
         # A gateway that serves this profile runs on while Hermes deletes it, and marks it first.
         if (HOME.parent / ".deleted" / HOME.name).exists():
             return False
-        if FOLDER.is_dir():
+        # `hermes uninstall` deletes the home while the gateway is still stopping.
+        if FOLDER.is_dir() and not _is_stopping:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             _written_sizes[path] = file.write(json.dumps(content, ensure_ascii=False).encode(errors="replace"))

@@ -86,6 +86,11 @@ impl DailyLog {
         &self.redactor
     }
 
+    /// If it has none, the next line makes it.
+    pub fn has_folder(&self) -> bool {
+        self.policy.folder.exists()
+    }
+
     fn path(&self, now: &ZonedDateTime) -> PathBuf {
         self.policy
             .folder

@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::layout::State;
-use crate::edit::versioned;
+use crate::edit::{atomic, versioned};
 use crate::hermes::gateway;
 use crate::model::{Service, Sha256};
-use crate::os::{ProcessId, Stamp, is_locked_by};
+use crate::os::{ProcessId, Stamp, files, is_locked_by};
 
 const PROTOCOL: u32 = 2;
 const RECORD_FILE: &str = "supervisor.json";
@@ -172,8 +172,11 @@ impl SupervisorRecord {
         Self::last(state).filter(|record| record.process.is_alive())
     }
 
+    /// Makes no folder. The supervisor's lock lies in the same one, so it is missing only while
+    /// someone deletes it.
     pub fn publish(&self, state: &State) -> Result<()> {
-        versioned::write_unsynced(&Self::path(state), self)
+        let text = versioned::render(self)?;
+        atomic::write_unsynced(&Self::path(state), text.as_bytes(), files::PRIVATE)
     }
 
     /// The key of a trouble in `troubles`. `served` names the profile, unless that is the

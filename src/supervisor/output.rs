@@ -4,9 +4,9 @@ use std::io::{BufRead, Read};
 
 use jiff::ZonedDateTime;
 
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
-use crate::logs::{Echo, Stream};
-use crate::os::Stamp;
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, removal};
+use crate::logs::{DailyLog, Echo, Stream};
+use crate::os::{FolderId, Stamp};
 use crate::profile::Profile;
 use crate::state::State;
 
@@ -31,6 +31,13 @@ pub fn pump(profile: &Profile, mut output: impl BufRead, echoes: bool) {
         let sources = homes.iter().flat_map(sources_in);
         sources.map(|path| Stamp::of(&path)).collect()
     };
+    let home_id = FolderId::of(&home.dir).ok();
+    let write = |log: &DailyLog, line: &[u8]| {
+        if log.has_folder() || is_here_to_stay(home, home_id) {
+            let line = String::from_utf8_lossy(line);
+            let _ = log.append_and_echo(&ZonedDateTime::now(), &line, echo.as_ref());
+        }
+    };
     let mut known = stamps();
     let mut log = profile.log(Stream::Gateway);
     let mut line = Vec::new();
@@ -51,20 +58,16 @@ pub fn pump(profile: &Profile, mut output: impl BufRead, echoes: bool) {
             line.len()
         };
         let whole: Vec<u8> = line.drain(..cut).collect();
-        // Writing would make a deleted home again.
-        if home.dir.exists() {
-            let _ = log.append_and_echo(
-                &ZonedDateTime::now(),
-                &String::from_utf8_lossy(&whole),
-                echo.as_ref(),
-            );
-        }
+        write(&log, &whole);
     }
-    if !line.is_empty() && home.dir.exists() {
-        let _ = log.append_and_echo(
-            &ZonedDateTime::now(),
-            &String::from_utf8_lossy(&line),
-            echo.as_ref(),
-        );
+    if !line.is_empty() {
+        write(&log, &line);
     }
+}
+
+/// `hermes uninstall` does not wait for the gateway to end. A folder that we made meanwhile would
+/// make it fail, or would outlast it in the home that the gateway makes again as it ends.
+fn is_here_to_stay(home: &Home, id: Option<FolderId>) -> bool {
+    let is_the_same = FolderId::of(&home.dir).is_ok_and(|found| Some(found) == id);
+    is_the_same && !removal::is_under_way(home)
 }

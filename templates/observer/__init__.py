@@ -44,6 +44,7 @@ class Observer:
         self._registrations = Registrations.by_plugin
         self._observed: dict[str, Any] = {"is_started": False}
         self._started = threading.Event()
+        self._is_stopping = False
         self._lock = threading.Lock()
         self._model: agent.Part | None = None
         self._model_inputs: object = None
@@ -68,6 +69,10 @@ class Observer:
     def start(self) -> None:
         """Call once the gateway has started."""
         self._started.set()
+
+    def stop(self) -> None:
+        """Call once the gateway has been told to stop. A signal handler may."""
+        self._is_stopping = True
 
     def ensure_accepted(self, name: str) -> None:
         """For a plugin with no code. Raises Hermes's reason for not loading one that it would load."""
@@ -94,7 +99,7 @@ class Observer:
         while True:
             question = self._question()
             is_due = inputs != self._inputs() or time.monotonic() >= due
-            if question or (is_due and self.is_served()):
+            if question or (is_due and self._may_survey()):
                 inputs = self._inputs()
                 is_lacking = self._survey(is_asked=bool(question))
                 pause = PAUSE_WHILE_YOUNG if time.monotonic() - started < YOUNG_SECONDS else PAUSE_WHILE_LACKING
@@ -102,6 +107,10 @@ class Observer:
             if question:
                 self._answer(question)
             time.sleep(TICK_SECONDS)
+
+    def _may_survey(self) -> bool:
+        """A survey has Hermes load its config, and that makes a deleted home again."""
+        return self.is_served() and self._state.is_dir() and not self._is_stopping
 
     def _start_without_hook(self, start: Callable[[], None]) -> None:
         while not (runner.is_running() and runner.says_running() and self.is_served()):

@@ -1,5 +1,5 @@
-//! Each command in `hermes --help`, against a managed home. `copies` has those that copy or remove
-//! one.
+//! Each command in `hermes --help`, against a managed home. `copies` and `hermes_uninstall` have
+//! those that copy or remove one.
 
 use std::collections::BTreeSet;
 
@@ -161,16 +161,3 @@ fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
 in_ci!(oldest, OLDEST, each_command_works_as_in_a_home_of_its_own);
 in_ci!(newest, NEWEST, each_command_works_as_in_a_home_of_its_own);
 in_ci!(later, LATER, each_command_works_as_in_a_home_of_its_own);
-
-// It deletes Hermes's own code too, so it gets a Hermes of its own.
-in_ci!(
-    a_full_uninstall_of_hermes_leaves_no_process_and_no_home,
-    NEWEST,
-    |lab| {
-        lab.own_hermes();
-        lab.manage("default", INSIDE);
-        lab.run_hermes(&["uninstall", "--full", "--yes"]).exits(0);
-        wait_until("nothing is left", || lab.processes().is_empty());
-        assert!(!lab.home.exists());
-    }
-);

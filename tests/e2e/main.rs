@@ -23,6 +23,7 @@ mod folder_contents;
 mod folders;
 mod hermes_changes;
 mod hermes_cli;
+mod hermes_uninstall;
 mod hermes_update;
 mod install;
 mod installers;
