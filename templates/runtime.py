@@ -431,7 +431,7 @@ def _observer() -> Any:
     with _receipt_lock:
         if not _observers:
             module = _own_module("observer", "observer/__init__.py")
-            _observers.append(module.Observer(STATE, ENTRIES, _own_module("providers"), _publish))
+            _observers.append(module.Observer(STATE, ENTRIES, _own_module("providers"), _publish, lambda: _is_stopping))
             if IS_PLUGIN_HOST:
                 _observers[0].count_calls()
             else:
@@ -466,8 +466,6 @@ def _note_stop_signals() -> None:
                 noted = {"schema": 1, "author": _receipt["author"], "is_planned": is_planned}
                 _write(STATE / "run" / "signal.json", noted)
         _is_stopping = True
-        for observer in _observers:
-            observer.stop()
         previous(number, frame)
 
     signal.signal(signal.SIGTERM, note)

@@ -33,7 +33,12 @@ PAUSE_WHILE_WELL = 300
 
 class Observer:
     def __init__(
-        self, state: Path, entries: dict[str, Any], providers: Any, publish: Callable[[dict[str, Any]], None]
+        self,
+        state: Path,
+        entries: dict[str, Any],
+        providers: Any,
+        publish: Callable[[dict[str, Any]], None],
+        is_stopping: Callable[[], bool],
     ) -> None:
         """`providers` is the runtime's module of that name."""
         self._providers = providers
@@ -41,10 +46,10 @@ class Observer:
         self._home = state.parent
         self._entries = entries
         self._publish = publish
+        self._is_stopping = is_stopping
         self._registrations = Registrations.by_plugin
         self._observed: dict[str, Any] = {"is_started": False}
         self._started = threading.Event()
-        self._is_stopping = False
         self._lock = threading.Lock()
         self._model: agent.Part | None = None
         self._model_inputs: object = None
@@ -69,10 +74,6 @@ class Observer:
     def start(self) -> None:
         """Call once the gateway has started."""
         self._started.set()
-
-    def stop(self) -> None:
-        """Call once the gateway has been told to stop. A signal handler may."""
-        self._is_stopping = True
 
     def ensure_accepted(self, name: str) -> None:
         """For a plugin with no code. Raises Hermes's reason for not loading one that it would load."""
@@ -110,7 +111,7 @@ class Observer:
 
     def _may_survey(self) -> bool:
         """A survey has Hermes load its config, and that makes a deleted home again."""
-        return self.is_served() and self._state.is_dir() and not self._is_stopping
+        return self.is_served() and self._state.is_dir() and not self._is_stopping()
 
     def _start_without_hook(self, start: Callable[[], None]) -> None:
         while not (runner.is_running() and runner.says_running() and self.is_served()):

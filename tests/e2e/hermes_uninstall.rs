@@ -2,7 +2,7 @@
 //! test forces one order of the two.
 
 use std::fs;
-use std::process::Stdio;
+use std::thread::{self, JoinHandle};
 
 use rustix::process::Signal;
 
@@ -27,27 +27,24 @@ fn install_lingering_plugin(lab: &mut Lab) {
 }
 
 /// Hermes reads `.bashrc` between its signal and its deleting, so a pipe there holds it.
-fn begin_uninstall(lab: &mut Lab) {
+fn begin_uninstall(lab: &Lab) -> JoinHandle<Ran> {
     lab.shell("mkfifo ~/.bashrc").exits(0);
     let mut uninstall = lab.command("hermes");
     uninstall.args(["uninstall", "--full", "--yes"]);
-    lab.spawn(uninstall.stdout(Stdio::null()));
+    let running = thread::spawn(move || Ran::of(&mut uninstall));
     lab.wait_for_log("the gateway lingers");
+    running
 }
 
-fn finish_uninstall(lab: &Lab) {
+fn finish_uninstall(lab: &Lab, running: JoinHandle<Ran>) {
     fs::write(lab.at("user/.bashrc"), "").unwrap();
-    wait_for_end_of(lab, "uninstall --full");
+    running.join().unwrap().exits(0);
 }
 
 fn let_gateway_end(lab: &Lab) {
     lab.write(lab.at("user/go"), "");
-    wait_for_end_of(lab, "pump-output");
-}
-
-fn wait_for_end_of(lab: &Lab, command: &str) {
-    wait_until(&format!("`{command}` has ended"), || {
-        !lab.processes().iter().any(|it| it.contains(command))
+    wait_until("the reader of its output has ended", || {
+        !lab.processes().iter().any(|it| it.contains("pump-output"))
     });
 }
 
@@ -56,7 +53,7 @@ in_ci!(
     NEWEST,
     |lab| {
         install_lingering_plugin(lab);
-        begin_uninstall(lab);
+        let uninstall = begin_uninstall(lab);
         // These two stand for what Hermes has deleted by the time that the gateway ends.
         let deleted = ["hermesctl/logs", "hermesctl/run/receipts"];
         for (folder, away) in deleted.into_iter().zip(["logs", "receipts"]) {
@@ -65,7 +62,7 @@ in_ci!(
         let_gateway_end(lab);
         assert_eq!(deleted.map(|folder| lab.has(folder)), [false, false]);
 
-        finish_uninstall(lab);
+        finish_uninstall(lab, uninstall);
         wait_until("nothing is left", || lab.processes().is_empty());
         assert!(!lab.home.exists());
     }
@@ -73,8 +70,8 @@ in_ci!(
 
 in_ci!(a_gateway_that_outlasts_its_home_is_ended, NEWEST, |lab| {
     install_lingering_plugin(lab);
-    begin_uninstall(lab);
-    finish_uninstall(lab);
+    let uninstall = begin_uninstall(lab);
+    finish_uninstall(lab, uninstall);
     wait_until("nothing is left", || lab.processes().is_empty());
     assert!(!lab.home.exists());
 });
@@ -87,8 +84,8 @@ in_ci!(
         let supervisor = lab.supervisor();
         // It would otherwise end the gateway as soon as the home is gone.
         signal(supervisor, Signal::STOP);
-        begin_uninstall(lab);
-        finish_uninstall(lab);
+        let uninstall = begin_uninstall(lab);
+        finish_uninstall(lab, uninstall);
         // The gateway does this when it records that it has stopped.
         fs::create_dir(&lab.home).unwrap();
         let_gateway_end(lab);
