@@ -13,6 +13,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import signal
 import site
 import sys
@@ -40,6 +41,9 @@ IS_GATEWAY = "gateway" in sys.argv and not {"status", "stop", "install", "list"}
 IS_PLUGIN_HOST = "".join(sys.argv[:1]).endswith("plugin_host_child.py")
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 SHORTEST_SECRET = 4
+# A word, a short number, a path, or an address with no login and no path of the user's own. hermesctl has finer rules,
+# and applies them to all that it shows.
+ORDINARY_VALUE = r"[a-zA-Z]{,12}|[\d.:]{,5}|[\d.]+:\d+|~?(/[^/+=]{,20})+|\w+://[\w.:-]+(/(api|v\d)?)*"
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
 # Hermes imports a general plugin below this name, and a provider below others.
@@ -412,10 +416,14 @@ def _write_receipt() -> None:
 def _secrets() -> list[str]:
     """Each known secret as it is, and as Python and JSON would quote it. The longest come first."""
     values = [value for name, value in list(os.environ.items()) if name.upper().endswith(SECRET_ENDINGS)]
+    with contextlib.suppress(Exception):
+        variables = importlib.import_module("dotenv").dotenv_values(HOME / ".env")
+        values += [value for value in variables.values() if value and not re.fullmatch(ORDINARY_VALUE, value)]
     for folder in (STATE / ".env" / "package.json", STATE):
         with contextlib.suppress(OSError, ValueError, LookupError):
             values += json.loads((folder / "secrets.json").read_bytes())["secrets"].values()
-    forms = {form for it in values for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1]) if len(it) >= SHORTEST_SECRET}
+    values = [it for it in values if len(it) >= SHORTEST_SECRET and it.lower() not in ("true", "false", "none")]
+    forms = {form for it in values for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1])}
     return sorted(forms, key=len, reverse=True)
 
 
@@ -470,6 +478,22 @@ def _note_stop_signals() -> None:
 
     signal.signal(signal.SIGTERM, note)
     signal.siginterrupt(signal.SIGTERM, False)
+
+
+def _code_paths() -> dict[str, list[Path]]:
+    """Where the code of each plugin lies, by its label."""
+    paths: dict[str, list[Path]] = {}
+    for label, plugin in GENERATION["plugins"].items():
+        for name, entry in plugin["entries"].items():
+            module = entry["target"].partition(":")[0].split(".")
+            package = LIB.joinpath(*module) if "whole" in entry else LIB / module[0]
+            in_home = [HOME / "plugins" / name, HOME / "plugins" / "model-providers" / name]
+            paths.setdefault(label, []).extend([package, package.with_suffix(".py"), *in_home])
+    return paths
+
+
+def _note_ending(label: str | None) -> None:
+    _write(STATE / "run" / "ending.json", {"schema": 1, "author": _receipt["author"], "plugin": label})
 
 
 def start() -> None:
@@ -641,6 +665,9 @@ def _left_out() -> set[str]:
 
 _take_up(FOLDER.name)
 LEFT_OUT = _left_out()
+if IS_GATEWAY:
+    with contextlib.suppress(Exception):
+        _own_module("endings").watch(_code_paths, _note_ending)
 
 
 def _unlock_after_fork() -> None:

@@ -1,4 +1,4 @@
-//! A plan in words, for people and for `--json`. The values in `.env` are never shown.
+//! A plan in words, for people and for `--json`. A value that may be secret is never shown.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::journal::{Snapshot, Step, is_in_aside_folder};
 use super::proposal::Proposal;
 use crate::edit::{Document, Format};
-use crate::model::{Label, looks_secret};
+use crate::model::{Label, is_named_secret, may_be_secret};
 use crate::profile::{Context, Profile};
+use crate::spec::as_text;
 
 /// One line of a plan.
 #[derive(Serialize)]
@@ -99,7 +100,13 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 before,
                 after,
             } => {
-                for detail in keys(*format, before, after) {
+                let in_file = proposal
+                    .plan
+                    .set_back
+                    .iter()
+                    .filter(|(file, _)| file == path);
+                let set_back: Vec<&str> = in_file.map(|(_, key)| key.as_str()).collect();
+                for detail in keys(*format, before, after, &set_back) {
                     add(ChangeKind::Change, path, detail);
                 }
             }
@@ -196,7 +203,8 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
     labels.into_iter().filter_map(describe).collect()
 }
 
-fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
+/// `set_back` has the keys whose values were changed by hand.
+fn keys(format: Format, before: &Snapshot, after: &Snapshot, set_back: &[&str]) -> Vec<String> {
     let [old, new] = Document::trees_to_compare(format, [&before.text, &after.text]);
     let mut lines = Vec::new();
     compare(
@@ -204,6 +212,7 @@ fn keys(format: Format, before: &Snapshot, after: &Snapshot) -> Vec<String> {
         Some(&old),
         Some(&new),
         format == Format::Yaml,
+        set_back,
         &mut lines,
     );
     if let (Some(old), Some(new)) = (before.mode, after.mode)
@@ -222,6 +231,7 @@ fn compare(
     old: Option<&Value>,
     new: Option<&Value>,
     shows_values: bool,
+    set_back: &[&str],
     lines: &mut Vec<String>,
 ) {
     let all_are = |kind: fn(&Value) -> bool| {
@@ -230,7 +240,7 @@ fn compare(
             .flatten()
             .all(|value| value.is_null() || kind(value))
     };
-    let shows_values = shows_values && !looks_secret(key);
+    let shows_values = shows_values && !is_named_secret(key);
     if old == new {
     } else if all_are(Value::is_object) {
         let names = [new, old]
@@ -245,6 +255,7 @@ fn compare(
                 old,
                 new,
                 shows_values,
+                set_back,
                 lines,
             );
         }
@@ -271,11 +282,34 @@ fn compare(
                 lines.push(format!("{key} {sign} {}", items.join(", ")));
             }
         }
+    } else if set_back.contains(&key) {
+        lines.push(set_back_line(key, old, new, shows_values));
     } else {
         lines.push(match new {
             Some(value) if shows_values => format!("{key} = {value}"),
             _ => format!("{} {key}", ChangeKind::between(&old, &new).sign()),
         });
+    }
+}
+
+/// The value that goes is someone else's, and is not known to be concealed. So it is shown only if
+/// it cannot be a secret.
+fn set_back_line(
+    key: &str,
+    old: Option<&Value>,
+    new: Option<&Value>,
+    shows_values: bool,
+) -> String {
+    let is_plain = |value: &&Value| {
+        !value.is_array() && !value.is_object() && !may_be_secret(key, &as_text(value))
+    };
+    let subject = match new {
+        Some(new) if shows_values || is_plain(&new) => format!("{key} = {new}"),
+        _ => key.to_owned(),
+    };
+    match old {
+        Some(old) if is_plain(&old) => format!("{subject}, set back from {old}"),
+        _ => format!("{subject}, set back"),
     }
 }
 

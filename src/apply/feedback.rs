@@ -23,11 +23,19 @@ pub struct Ending<'a> {
     pub tried: &'a Wanted,
     /// What is in place now.
     pub after: &'a Wanted,
+    /// Whether the change had more than one part, any of which may have caused a failure.
+    pub has_several_parts: bool,
+    /// Whether the same change has been rejected before.
+    pub is_repeated: bool,
+    /// The probation whose blame must be confirmed before a publisher is told.
+    pub awaits: Option<u64>,
 }
 
 pub fn note_ending(context: &Context, ending: &Ending) {
     if !interrupt::was_requested() {
-        note(context, ending.tried, |label| ending.outcome_of(label));
+        note(context, ending.tried, ending.awaits, |label| {
+            ending.outcome_of(label)
+        });
     }
 }
 
@@ -56,7 +64,7 @@ pub fn note_refusal(
     // Of two releases that came together, it is not known which was at fault.
     if new_count == 1 {
         let refused = ReleaseOutcome::Refused(ErrorClass::Install);
-        note(context, tried, |label| {
+        note(context, tried, None, |label| {
             differs(tried, before, label).then_some(refused)
         });
     }
@@ -84,18 +92,21 @@ impl Ending<'_> {
         }
     }
 
-    /// `None` if another plugin that changed too is the one that failed.
+    /// `None` unless the evidence points at this plugin's release.
     fn blame(&self, label: &Label) -> Option<ErrorClass> {
         let failure = self.failure?;
-        match &failure.subject {
-            Some(ProblemSubject::Plugin(other)) if other != label && self.has_changed(other) => {
-                None
-            }
-            Some(ProblemSubject::Plugin(_)) if failure.is_transient => Some(ErrorClass::Check),
-            Some(ProblemSubject::Plugin(_)) => Some(ErrorClass::Plugin),
-            Some(ProblemSubject::Agent(_)) => Some(ErrorClass::Agent),
-            None => Some(ErrorClass::Crash),
-        }
+        let is_only_suspect = match failure.plugin() {
+            Some(plugin) if self.has_changed(plugin) => plugin == label,
+            _ => !self.has_several_parts && self.outcome == Outcome::RolledBack,
+        };
+        let is_firm = !failure.is_circumstantial || self.is_repeated;
+        let class = match &failure.subject {
+            Some(ProblemSubject::Plugin(_)) if failure.is_transient => ErrorClass::Check,
+            Some(ProblemSubject::Plugin(_)) => ErrorClass::Plugin,
+            Some(ProblemSubject::Agent(_)) => ErrorClass::Agent,
+            None => ErrorClass::Crash,
+        };
+        (is_only_suspect && is_firm).then_some(class)
     }
 
     fn has_changed(&self, label: &Label) -> bool {
@@ -112,11 +123,16 @@ fn differs(tried: &Wanted, other: &Wanted, label: &Label) -> bool {
 
 /// A report is a courtesy, so a failure to note one fails no apply. A trial is no machine of the
 /// fleet, and notes none.
-fn note(context: &Context, tried: &Wanted, outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>) {
+fn note(
+    context: &Context,
+    tried: &Wanted,
+    awaits: Option<u64>,
+    outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>,
+) {
     if context.profile.is_trial {
         return;
     }
-    if let Err(error) = add_results(context, tried, outcome_of) {
+    if let Err(error) = add_results(context, tried, awaits, outcome_of) {
         context
             .report
             .warn(&format!("could not note how the release went: {error:#}"));
@@ -126,6 +142,7 @@ fn note(context: &Context, tried: &Wanted, outcome_of: impl Fn(&Label) -> Option
 fn add_results(
     context: &Context,
     tried: &Wanted,
+    awaits: Option<u64>,
     outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>,
 ) -> Result<()> {
     // A generation that was returned to may be from before the user opted out.
@@ -151,8 +168,95 @@ fn add_results(
                     version: release.version.clone(),
                     report_url: report_url.clone(),
                     outcome,
+                    awaits: awaits.filter(|_| matches!(outcome, ReleaseOutcome::WentBack(_))),
                 });
             }
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::report;
+    use crate::spec::Source;
+    use crate::state::WantedPlugin;
+
+    #[test]
+    fn a_publisher_is_told_only_of_what_points_at_its_release() {
+        let plugin = WantedPlugin {
+            source: Source::Index {
+                package: "notes".parse().unwrap(),
+                version: Default::default(),
+            },
+            manifest: None,
+            inputs: Default::default(),
+            pin: None,
+            follows: true,
+            reports: true,
+            options: Default::default(),
+        };
+        let tried = Wanted {
+            plugins: ["notes", "tidy"]
+                .map(|label| (label.into(), plugin.clone()))
+                .into(),
+            ..Wanted::default()
+        };
+        let of = |label: &str| Failure {
+            subject: Some(ProblemSubject::Plugin(label.into())),
+            ..Failure::default()
+        };
+        let of_gateway = Failure::default;
+        let timed_out = || Failure {
+            is_circumstantial: true,
+            ..Failure::default()
+        };
+        // The failure, the outcome, whether more changed, whether it failed before, and the blame.
+        let cases = [
+            (
+                of("notes"),
+                Outcome::RolledBack,
+                true,
+                false,
+                Some(ErrorClass::Plugin),
+            ),
+            (of("tidy"), Outcome::RolledBack, true, false, None),
+            (of("unchanged"), Outcome::RolledBack, true, false, None),
+            (of_gateway(), Outcome::RolledBack, true, false, None),
+            (
+                of_gateway(),
+                Outcome::RolledBack,
+                false,
+                false,
+                Some(ErrorClass::Crash),
+            ),
+            (of_gateway(), Outcome::RollbackFailed, false, false, None),
+            (timed_out(), Outcome::RolledBack, false, false, None),
+            (
+                timed_out(),
+                Outcome::RolledBack,
+                false,
+                true,
+                Some(ErrorClass::Crash),
+            ),
+        ];
+        for (failure, outcome, has_several_parts, is_repeated, blame) in cases {
+            let ending = Ending {
+                outcome,
+                failure: Some(&failure),
+                health: &report(None, vec![]),
+                before: &Wanted::default(),
+                tried: &tried,
+                after: &Wanted::default(),
+                has_several_parts,
+                is_repeated,
+                awaits: None,
+            };
+            assert_eq!(
+                ending.blame(&"notes".into()),
+                blame,
+                "{failure:?} {outcome:?}"
+            );
+        }
+    }
 }

@@ -32,12 +32,14 @@ pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
 use self::describe::announce;
 pub use self::describe::{PlannedChange, diffs, planned_changes};
 use self::desired::Desired;
-pub use self::desired::{artifacts_of, asked_by_file, lock_only, plugin_sources, unknown_input};
+pub use self::desired::{
+    artifacts_of, asked_by_file, lock_only, mixed_generation, plugin_sources, unknown_input,
+};
 use self::execute::Checkpoint;
 pub use self::execute::{ApplyReport, keep_strays, note_file, undo_partners};
 use self::guards::Unpack;
-pub use self::guards::{VersionClash, ensure_one_version_each};
-pub use self::journal::Journal;
+pub use self::guards::{Dangerous, VersionClash, ensure_one_version_each};
+pub use self::journal::{DataChange, Journal, finish_data_changes};
 use self::notes::show_notes;
 use self::observe::Observed;
 pub use self::plan::GatewayAction;
@@ -162,6 +164,9 @@ fn note_feedback(
                 before: &proposal.current().origin.wanted,
                 tried,
                 after: &report.generation.origin.wanted,
+                has_several_parts: proposal.has_several_parts(),
+                is_repeated: proposal.observed.was_rejected,
+                awaits: None,
             },
         ),
         // The profiles of one gateway move together, and that apply is still to come.

@@ -23,7 +23,9 @@ use crate::profile::Profile;
 use crate::service::{self, Ownership};
 use crate::spec::manifest;
 use crate::state::tree::FoundTree;
-use crate::state::{Binding, Generation, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord};
+use crate::state::{
+    Binding, Generation, History, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord,
+};
 
 /// The home and its gateway as they are, as far as the plan depends on them.
 pub struct Observed {
@@ -54,6 +56,8 @@ pub struct Observed {
     pub base: Generation,
     /// Whether `base` was made for the home that this one was copied from.
     pub is_inherited: bool,
+    /// Whether a part of the wanted generation has been rejected before.
+    pub was_rejected: bool,
     pub ledger: Ledger,
     /// The claims of the wanted generation's patterns, for each file that they change or have
     /// changed.
@@ -73,6 +77,8 @@ pub struct Observed {
     pub files: BTreeMap<PathBuf, FoundFile>,
     /// The same for the plugins' own folders.
     pub trees: BTreeMap<PathBuf, FoundTree>,
+    /// The folders of each plugin that the user has removed with Hermes's own command.
+    pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
     /// The folders above those paths that do not exist.
     pub missing_folders: BTreeSet<PathBuf>,
     /// The files that are replaced whole: ours, and the lock.
@@ -268,6 +274,8 @@ impl Observed {
             },
             due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
+            was_rejected: wanted.id != base.id
+                && History::load(state)?.has_rejected(&wanted.origin.wanted),
             base,
             globbed,
             owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
@@ -284,6 +292,7 @@ impl Observed {
             documents,
             files,
             trees,
+            deleted_folders: on_disk.deleted_folders,
             missing_folders,
         })
     }

@@ -23,6 +23,13 @@ impl Proposal {
         self.plan.has_writes || self.observed.is_staged
     }
 
+    /// Whether it changes more than one plugin, or a plugin and the settings.
+    pub fn has_several_parts(&self) -> bool {
+        let [wanted, base] =
+            [&self.desired.generation, &self.observed.base].map(|it| &it.origin.wanted);
+        self.plan.changed.len() > 1 || !wanted.has_same_settings(base)
+    }
+
     /// Whether all that it would do is to put our own files back.
     pub fn only_repairs(&self) -> bool {
         let is_ours = |step: &Step| {

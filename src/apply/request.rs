@@ -106,6 +106,9 @@ pub struct ApplyRequest {
     pub may_ask: bool,
     /// The plugins that the command names. What they lack is asked for even if they do not change.
     pub named: Vec<Label>,
+    /// Whether values that were changed by hand are set back, as `apply` does. Other commands change
+    /// only what they name.
+    pub resets_drift: bool,
     /// Whether a start also clears the crash count and ends every quarantine.
     pub forgives: bool,
     /// Whether the generation is proven again even if there is nothing to do.
@@ -131,6 +134,7 @@ impl ApplyRequest {
             given: BTreeMap::new(),
             may_ask: false,
             named: Vec::new(),
+            resets_drift: false,
             forgives: false,
             proves_again: false,
             is_urgent: false,

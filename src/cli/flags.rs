@@ -128,6 +128,9 @@ pub struct PluginFlags {
     /// Install it though Hermes's catalog has recalled it
     #[arg(long)]
     allow_recalled: bool,
+    /// Install it though Hermes's security scan calls it dangerous
+    #[arg(long)]
+    allow_dangerous: bool,
 }
 
 // A release channel, in place of a plugin's name.
@@ -249,6 +252,7 @@ impl PluginFlags {
                     build: self.build.into_iter().collect(),
                     capabilities: self.capabilities.into_iter().collect(),
                     allows_recalled: self.allow_recalled,
+                    allows_dangerous: self.allow_dangerous,
                 },
             },
             channel: channel.choice(),

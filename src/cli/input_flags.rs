@@ -17,7 +17,14 @@ use crate::spec::{Input, InputType, Manifest, as_text};
 const COMMANDS: [&str; 2] = ["install", "try"];
 /// An input could have one of these names before we did, and keeps it. Our flag is then
 /// `--plugin-NAME`.
-const YIELDING_FLAGS: [&str; 5] = ["with", "extra", "build", "allow", "allow-recalled"];
+const YIELDING_FLAGS: [&str; 6] = [
+    "with",
+    "extra",
+    "build",
+    "allow",
+    "allow-recalled",
+    "allow-dangerous",
+];
 
 /// The flags that plugins add to the command line, and the values that were given for them.
 #[derive(Default)]

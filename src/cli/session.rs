@@ -75,13 +75,17 @@ impl Session<'_> {
                     .refuse(&error.context(format!("profile {name}")))
             });
             exit = exit.worse_of(answer.exit);
-            texts.push(format!("[{name}]\n{}", answer.text.trim_end()));
+            texts.push(format!(
+                "[{}]\n{}",
+                name.escape_debug(),
+                answer.text.trim_end()
+            ));
             profiles.insert(name, answer.json());
         }
         if profiles.is_empty() {
             texts.push("No profile has a hermesctl.toml.".into());
         }
-        Ok(Answer::new(
+        Ok(Answer::styled(
             exit,
             &ProfilesJson { profiles },
             texts.join("\n\n"),

@@ -9,6 +9,12 @@ pub fn carry(from: &Value, to: &Value, onto: &Value) -> Value {
     merge(Some(from), Some(to), Some(onto)).unwrap_or_else(|| onto.clone())
 }
 
+/// Takes back the changes that lead from `before` to `after`. A value that someone has changed
+/// again in `now` is theirs, and stays.
+pub fn take_back(before: &Value, after: &Value, now: &Value) -> Value {
+    carry(after, now, before)
+}
+
 fn merge(from: Option<&Value>, to: Option<&Value>, onto: Option<&Value>) -> Option<Value> {
     if from == to {
         return onto.cloned();
@@ -96,4 +102,22 @@ fn merge_lists(from: &[Value], to: &[Value], mut onto: Vec<Value>) -> Vec<Value>
         }
     }
     onto
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_undo_keeps_what_was_written_after_the_change() {
+        let before = json!({ "TOKEN": "first", "MODE": "a", "on": ["x"] });
+        let after = json!({ "TOKEN": "second", "MODE": "b", "NEW": "seed", "on": ["x", "y"] });
+        let now =
+            json!({ "TOKEN": "rotated", "MODE": "b", "NEW": "rotated", "on": ["x", "y", "z"] });
+        let expected =
+            json!({ "TOKEN": "rotated", "MODE": "a", "NEW": "rotated", "on": ["x", "z"] });
+        assert_eq!(take_back(&before, &after, &now), expected);
+    }
 }

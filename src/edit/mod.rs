@@ -6,6 +6,7 @@
 
 pub mod atomic;
 mod claim;
+pub mod derived;
 mod document;
 pub mod dotenv;
 mod json;
@@ -19,7 +20,7 @@ pub mod yaml;
 
 pub use self::claim::{Claim, Rule, lookup, select};
 pub use self::document::{Document, Format, differing_keys, is_long_yaml};
-pub use self::merge::carry;
+pub use self::merge::{carry, take_back};
 #[cfg(test)]
 pub use self::properties::file_and_claims;
 pub use self::text::fill;

@@ -32,6 +32,16 @@ pub struct Damaged {
     source: serde_json::Error,
 }
 
+impl Damaged {
+    /// For a file that parses, and differs from its hash.
+    pub fn altered(path: &Path) -> Self {
+        Self {
+            path: path.to_owned(),
+            source: serde::de::Error::custom("it differs from its hash"),
+        }
+    }
+}
+
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = if_present(fs_err::read(path))? else {
         return Ok(None);
@@ -78,6 +88,13 @@ pub fn render<T: Serialize>(content: &T) -> Result<String> {
         schema: SCHEMA,
         content,
     })? + "\n")
+}
+
+/// The JSON that `render` has put its format into.
+pub fn content_of(rendered: &[u8]) -> Vec<u8> {
+    let head = format!("{{\"schema\":{SCHEMA},");
+    let fields = rendered.strip_prefix(head.as_bytes()).unwrap_or(rendered);
+    [b"{", fields.trim_ascii_end()].concat()
 }
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {

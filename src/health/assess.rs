@@ -12,12 +12,13 @@ use super::fault::{Fault, FaultSource, RECALL_HINT};
 use super::heartbeat::Heartbeat;
 use super::load_hints::load_hint;
 use super::on_disk::OnDisk;
+use super::probation::Probation;
 use super::report::{Health, PluginHealth, Survey};
 use super::snapshot::GatewaySnapshot;
 use crate::model::{GatewayState, Label, Period, PluginStatus, Tier, explain};
 use crate::os::wait_for;
 use crate::package::Flaw;
-use crate::state::{CRASH_LOOP, Incompatible, Plugin, Stability};
+use crate::state::{CRASH_LOOP, Incompatible, Plugin, ProbationResult, Stability};
 
 /// How long a command that only looks waits for a survey that is under way.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -75,11 +76,8 @@ impl Assessor<'_> {
             {
                 health.fail(fault);
             }
-            for path in on_disk.edited.get(label).into_iter().flatten() {
-                health.warn(
-                    format!("{} differs from the locked version", path.display()),
-                    "to drop the edit, delete the file and run `hermesctl apply`",
-                );
+            for warning in on_disk.warnings.get(label).into_iter().flatten() {
+                health.warn(&warning.message, &warning.fix);
             }
             self.point_to_withheld_variables(plugin, &mut health);
             plugins.insert(label.clone(), health);
@@ -108,6 +106,7 @@ impl Assessor<'_> {
             gateway: snapshot.process,
             is_ready: snapshot.is_ready,
             crash_loop: self.crash_loop(&stability),
+            failed_way_back: self.failed_way_back(&stability),
             survey: self.survey(&snapshot),
             mismatch: snapshot.mismatch,
             unknown,
@@ -156,6 +155,21 @@ impl Assessor<'_> {
                 .map_or(Survey::Done, Survey::Failed),
             _ => Survey::Pending,
         }
+    }
+
+    fn failed_way_back(&self, stability: &Stability) -> Option<Failure> {
+        let (probation, reason, setback) = stability.probations.iter().find_map(|it| {
+            let Some(ProbationResult::Failed { reason, .. }) = &it.result else {
+                return None;
+            };
+            Some((it.id, reason, it.setback.as_ref()?))
+        })?;
+        // The record also has the probations of the gateway's other profiles.
+        let own = Probation::in_force(self.state, &self.generation.id).ok()?;
+        own.iter().any(|it| it.id == probation).then(|| Failure::new(
+        format!("{reason}\nGoing back has failed, and is tried again: {}", setback.error),
+        "remove that cause, or choose another version with `hermesctl install` or `hermesctl rollback`",
+    ))
     }
 
     fn crash_loop(&self, stability: &Stability) -> Option<Failure> {

@@ -40,7 +40,7 @@ pub struct Standing {
     pub wheel: Option<Sha256>,
     /// `None` if the gateway had not said.
     pub provides: Option<BTreeSet<Item>>,
-    /// Its hooks and tools that had returned, and those that had only ever raised.
+    /// Its hooks and tools that had returned, and those that kept raising.
     pub returned: BTreeSet<Item>,
     pub raised: BTreeSet<Item>,
 }
@@ -62,7 +62,7 @@ impl Standing {
             wheel: plugin.wheel,
             provides: plugin.status.provides.clone().map(|provides| provides.0),
             returned: called(Calls::has_worked),
-            raised: called(Calls::has_always_raised),
+            raised: called(Calls::keeps_raising),
         }
     }
 
@@ -118,7 +118,9 @@ impl Baseline {
         let stored = Self::stored(state)?
             .filter(|stored| stored.generation.as_ref() == Some(&generation.id));
         if health.is_up() && (health.survey != Survey::Pending || stored.is_none()) {
-            return Ok(Self::of(&generation.id, health));
+            let mut baseline = Self::of(&generation.id, health);
+            baseline.keep_returns_of(stored.as_ref());
+            return Ok(baseline);
         }
         // The first release stored no report, but it proved a generation only if every plugin was
         // healthy.
@@ -172,6 +174,12 @@ impl Baseline {
                 *standing = earlier.clone();
             }
         }
+        for (label, standing) in &mut updated.plugins {
+            standing
+                .returned
+                .extend(Standing::of(&health.plugins[label]).returned);
+        }
+        updated.keep_returns_of(Some(stored));
         let is_configured = |id: &&PartId| {
             !updated.knows_agent
                 || health.agent.iter().any(|part| {
@@ -182,6 +190,17 @@ impl Baseline {
         updated.agent.extend(kept);
         updated.knows_agent |= stored.knows_agent && stored.generation == updated.generation;
         updated
+    }
+
+    /// A gateway counts calls from its own start, but what a plugin's code has done stays true of it.
+    fn keep_returns_of(&mut self, earlier: Option<&Self>) {
+        for (label, standing) in &mut self.plugins {
+            if let Some(known) = earlier.and_then(|earlier| earlier.plugins.get(label))
+                && known.wheel == standing.wheel
+            {
+                standing.returned.extend(known.returned.iter().cloned());
+            }
+        }
     }
 
     /// How Hermes has changed since this was proven.

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::fault::{Fault, FaultSource};
 use super::report::{Health, PluginHealth, Problem, Survey};
 use crate::model::{
-    AgentPart, Calls, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier,
+    AgentPart, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier,
 };
 use crate::spec::Remedy;
 
@@ -25,6 +25,10 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 pub struct ChangeScope {
     /// The plugins that are new, or differ.
     pub changed: BTreeSet<Label>,
+    /// Whether `[config]`, `[env]` or the working folder differ.
+    pub has_settings: bool,
+    /// The plugins that the user has disabled or removed with Hermes's own commands.
+    pub turned_off: BTreeSet<Label>,
     /// The plugins whose failure is not the change's: they were switched off, or Hermes changed
     /// under them.
     pub excused: BTreeSet<Label>,
@@ -185,23 +189,25 @@ fn plugin_regression(
         .is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
     let is_worse = match fault.source {
         FaultSource::Unknown | FaultSource::LeftOut => false,
-        FaultSource::Calls => plugin
-            .status
-            .calls
-            .iter()
-            .any(|calls| has_begun_to_raise(calls, standing, is_changed)),
+        FaultSource::Calls => is_changed && is_mended_by_going_back(plugin, standing),
         _ if fault.tier <= Tier::Loaded => change.needs_loaded(before, label),
         _ => was_healthy,
     };
     is_worse.then(|| Problem::of_plugin(label, plugin))?
 }
 
-/// A plugin that did not change is blamed on the change only if the same function is known to have
-/// worked.
-fn has_begun_to_raise(calls: &Calls, standing: Option<&Standing>, is_changed: bool) -> bool {
-    let had_raised = standing.is_some_and(|standing| standing.raised.contains(&calls.item));
-    let had_returned = standing.is_some_and(|standing| standing.returned.contains(&calls.item));
-    calls.has_always_raised() && !had_raised && (is_changed || had_returned)
+/// Whether a hook or a tool of this changed plugin is broken by itself, and did better before.
+/// `standing` is `None` for a new plugin.
+fn is_mended_by_going_back(plugin: &PluginHealth, standing: Option<&Standing>) -> bool {
+    let did_better = |item: &Item| match standing {
+        Some(standing) if standing.raised.contains(item) => false,
+        // Hermes calls a hook by itself, so an agent that never saw it raise did better.
+        Some(standing) => item.kind != ItemKind::Tool || standing.returned.contains(item),
+        // Going back would remove the plugin, and with it whatever of it works.
+        None => item.kind != ItemKind::Tool && !plugin.works_in_part(),
+    };
+    let mut calls = plugin.status.calls.iter();
+    calls.any(|calls| calls.is_broken_by_itself() && did_better(&calls.item))
 }
 
 /// What makes a plugin worse than it was, though it would be healthy as a new install.

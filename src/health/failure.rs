@@ -12,6 +12,13 @@ pub struct Failure {
     /// It may pass by itself, as when a server is down.
     #[serde(skip)]
     pub is_transient: bool,
+    /// It rests on timing, on an end of unknown cause, or on another plugin's failure. So the change
+    /// gets another try, and its publisher is told only if that fails too.
+    #[serde(skip)]
+    pub is_circumstantial: bool,
+    /// The plugin that is known to have ended the gateway, or to have hung it.
+    #[serde(skip)]
+    pub culprit: Option<Label>,
     /// What it is about, unless that is the gateway as a whole or the command itself.
     #[serde(skip)]
     pub subject: Option<ProblemSubject>,
@@ -57,11 +64,24 @@ impl Failure {
         }
     }
 
-    /// Whether `other` shows that this one has another cause than the change. One outage has many
-    /// wordings.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.is_transient && other.is_transient)
-            || (self.subject == other.subject && self.symptom == other.symptom)
+    /// A failure that the previous generation shows too was not caused by the change. An outage
+    /// words its errors differently from one try to the next.
+    pub fn is_reproduced_by(&self, control: &Self) -> bool {
+        let is_one_outage = self.is_transient && control.is_transient;
+        self.subject == control.subject && (is_one_outage || self.symptom == control.symptom)
+    }
+
+    /// Whether the change that it has undone is tried again later.
+    pub fn may_pass(&self) -> bool {
+        self.is_transient || self.is_circumstantial
+    }
+
+    /// The plugin whose own failure it is.
+    pub fn plugin(&self) -> Option<&Label> {
+        match &self.subject {
+            Some(ProblemSubject::Plugin(label)) => Some(label),
+            _ => self.culprit.as_ref(),
+        }
     }
 
     pub fn is_about_turn(&self) -> bool {

@@ -36,6 +36,8 @@ pub enum FaultSource {
     Loss,
     /// The supervisor keeps it out of the gateway.
     LeftOut,
+    /// The user has disabled or removed it with Hermes's own commands.
+    TurnedOff,
     /// Something could not be read. That is no evidence of failure, and no reason to act.
     Unknown,
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::receipt::Author;
 use crate::edit::versioned;
+use crate::model::Label;
 use crate::os::{ProcessId, uptime};
 use crate::state::State;
 
@@ -48,4 +49,19 @@ pub fn stop_signal_was_planned(state: &State, process: ProcessId) -> Option<bool
     }
     let note = versioned::read_disposable::<Note>(&state.run("signal.json"))?;
     note.author.is(process).then_some(note.is_planned)
+}
+
+/// What a gateway has noted as its own code ended it.
+#[derive(Deserialize)]
+pub struct EndingNote {
+    author: Author,
+    /// The plugin that made the call, if it was one of this profile's.
+    pub plugin: Option<Label>,
+}
+
+impl EndingNote {
+    pub fn of(state: &State, process: ProcessId) -> Option<Self> {
+        let note = versioned::read_disposable::<Self>(&state.run("ending.json"))?;
+        note.author.is(process).then_some(note)
+    }
 }

@@ -21,6 +21,7 @@ mod receipt;
 mod report;
 #[cfg(test)]
 pub mod samples;
+mod scan;
 mod served;
 mod snapshot;
 mod turns;
@@ -32,7 +33,7 @@ pub use self::baseline::Baseline;
 pub use self::compare::{ChangeScope, Difference, differences, losses, regressions, unproven};
 pub use self::failure::{Failure, ProblemSubject};
 pub use self::fault::{Fault, FaultSource};
-pub use self::heartbeat::{Heartbeat, stop_signal_was_planned};
+pub use self::heartbeat::{EndingNote, Heartbeat, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
 pub use self::load_hints::load_hint;
 pub use self::observed::Turns;
@@ -42,5 +43,6 @@ pub use self::receipt::{Author, EntryState, Receipt};
 pub use self::report::{Health, PluginHealth, Problem, Survey};
 #[cfg(test)]
 pub use self::samples::{baseline, called, change, failing, failing_at, live, report};
+pub use self::scan::{Scan, ScanVerdict};
 pub use self::turns::running_turns;
 pub use self::watch::{first_change, watched};

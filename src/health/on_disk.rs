@@ -5,21 +5,23 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 
 use super::assessor::Assessor;
-use super::fault::{Fault, RECALL_HINT};
+use super::fault::{Fault, FaultSource, RECALL_HINT};
 use super::invoke::gateway_env;
-use crate::edit::{Document, Format, text, versioned};
+use super::report::Warning;
+use super::scan::{Scan, ScanVerdict};
+use crate::edit::{Document, Format, derived, text};
 use crate::hermes::folder_layout::ENTRY_MODULE;
 use crate::hermes::shadowing::NamedFolder;
 use crate::hermes::{
     CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, config, shadowing, why_no_plugin_loads,
 };
 use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
-use crate::os::{Environment, Stamp, files};
-use crate::package::{CatalogCopies, Damage, Flaw};
+use crate::os::{Environment, files};
+use crate::package::{CatalogCopies, Damage, Flaw, Recalls};
 use crate::state::{Binding, IfTaken, Placed, Plugin, tree};
 
 const APPLY: &str = "run `hermesctl apply`";
@@ -35,13 +37,25 @@ pub struct OnDisk {
     pub config: Option<AgentPart>,
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
-    /// The files of each plugin's code that differ from the locked ones, from the home.
-    pub edited: BTreeMap<Label, Vec<PathBuf>>,
+    /// The folders of each plugin that the user has removed with Hermes's own command.
+    pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
+    /// What is amiss with each plugin, without making it unhealthy.
+    pub warnings: BTreeMap<Label, Vec<Warning>>,
 }
 
 impl OnDisk {
     pub fn inspect(assessor: &Assessor) -> Self {
         Self::given(assessor, &assessor.generation.damage(assessor.state))
+    }
+
+    /// Only the plugins that the user has disabled or removed with Hermes's own commands.
+    pub fn turned_off(assessor: &Assessor) -> Self {
+        let mut faults = Self::given(assessor, &Damage::new()).faults;
+        faults.retain(|_, fault| fault.source == FaultSource::TurnedOff);
+        Self {
+            faults,
+            ..Self::default()
+        }
     }
 
     /// Whether it has nothing that makes the home unhealthy.
@@ -62,12 +76,12 @@ impl OnDisk {
                 || content.files.contains_key(&folder.join(ENTRY_MODULE))
         });
         let env = gateway_env(&launch_env, home);
-        let not_turned_on = |plugin: &Plugin| match &settings {
+        let not_turned_on = |label: &Label, plugin: &Plugin| match &settings {
             Ok((config, variables)) => shadowed(assessor, plugin, &folders).or_else(|| {
                 plugin
                     .entries
                     .iter()
-                    .find_map(|(name, entry)| not_enabled(name, entry, config, variables))
+                    .find_map(|(name, entry)| not_enabled(label, name, entry, config, variables))
             }),
             Err(part) if part.state == PartState::Unknown => {
                 Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?))
@@ -90,6 +104,21 @@ impl OnDisk {
         };
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
+            let deleted = if is_inherited {
+                Vec::new()
+            } else {
+                deleted_folders(assessor, plugin)
+            };
+            let removed = deleted.first().map(|folder| {
+                turned_off(
+                    Tier::Installed,
+                    format!("it was removed: {} is gone", folder.display()),
+                    label,
+                )
+            });
+            if !deleted.is_empty() {
+                found.deleted_folders.insert(label.clone(), deleted);
+            }
             let fault = is_inherited
                 .then(|| {
                     Fault::certain(
@@ -99,17 +128,17 @@ impl OnDisk {
                     )
                 })
                 .or_else(|| recalled(label, plugin))
+                .or(removed)
                 .or_else(|| not_installed(assessor, label, plugin, damage, own_flaw.as_ref()))
                 .or_else(|| missing_program(plugin, &env))
-                .or_else(|| not_turned_on(plugin));
+                .or_else(|| not_turned_on(label, plugin));
             found
                 .faults
                 .extend(fault.map(|fault| (label.clone(), fault)));
-            for (folder, _) in content.trees_of(plugin) {
-                let names = tree::edited_code(&home.dir.join(folder));
-                let edited = found.edited.entry(label.clone()).or_default();
-                edited.extend(names.iter().map(|name| folder.join(name)));
-            }
+            let config = settings.as_ref().ok().map(|(config, _)| config);
+            let mut warnings = edited_code(assessor, plugin);
+            warnings.extend(safeguard_warnings(assessor, label, &recalls, config));
+            found.warnings.insert(label.clone(), warnings);
             let required = plugin
                 .entries
                 .values()
@@ -126,6 +155,64 @@ impl OnDisk {
             ..found
         }
     }
+}
+
+fn edited_code(assessor: &Assessor, plugin: &Plugin) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for (folder, _) in assessor.generation.content.trees_of(plugin) {
+        for name in tree::edited_code(&assessor.home.dir.join(folder)) {
+            warnings.push(Warning {
+                message: format!(
+                    "{} differs from the locked version",
+                    folder.join(name).display()
+                ),
+                fix: "to drop the edit, delete the file and run `hermesctl apply`".into(),
+            });
+        }
+    }
+    warnings
+}
+
+/// Names a plugin that runs though one of Hermes's safeguards has not passed it.
+fn safeguard_warnings(
+    assessor: &Assessor,
+    label: &Label,
+    recalls: &Recalls,
+    config: Option<&Value>,
+) -> Vec<Warning> {
+    let Assessor {
+        env,
+        host,
+        generation,
+        state,
+        ..
+    } = *assessor;
+    let Some(wanted) = generation.origin.wanted.plugins.get(label) else {
+        return Vec::new();
+    };
+    let mut warnings = Vec::new();
+    if wanted.is_published_folder() && !recalls.is_known {
+        warnings.push(Warning {
+            message:
+                "it is not known whether Hermes has recalled it, since no recall list could be had"
+                    .into(),
+            fix: "run `hermesctl search --refresh`, which fetches the list or says why it cannot"
+                .into(),
+        });
+    }
+    let is_scanned =
+        !wanted.options.allows_dangerous && config.is_some_and(|config| Scan::is_on(host, config));
+    if is_scanned
+        && let Some(site) = generation.site(state)
+        && let Ok(scan) = Scan::of(env, host, &generation.content.plugins[label], &site)
+        && scan.verdict == ScanVerdict::Dangerous
+    {
+        warnings.push(Warning {
+            message: scan.describe(label),
+            fix: format!("read its code; then add `allow-dangerous = true` under [plugins.{label}], or run `hermesctl remove {label}`"),
+        });
+    }
+    warnings
 }
 
 /// The plugins' switches in `config.yaml` as Hermes ends up with them, and `.env`.
@@ -196,24 +283,9 @@ fn placed_flaw(assessor: &Assessor, is_wanted: impl Fn(&Path, &Placed) -> bool) 
 
 /// Programs are large, so their hashes are cached against their stamps.
 pub fn program_hash(env: &Environment, path: &Path) -> io::Result<Sha256> {
-    #[derive(Serialize, Deserialize)]
-    struct Known {
-        stamp: Stamp,
-        sha256: Sha256,
-    }
-    let cache = env
-        .cache_dir()
-        .join("hashes")
-        .join(Sha256::of(path.as_os_str().as_encoded_bytes()).name());
-    let stamp = Stamp::from(&fs_err::metadata(path)?);
-    if let Some(known) =
-        versioned::read_disposable::<Known>(&cache).filter(|known| known.stamp == stamp)
-    {
-        return Ok(known.sha256);
-    }
-    let sha256 = Sha256::of_file(path)?;
-    let _ = versioned::write_unsynced(&cache, &Known { stamp, sha256 });
-    Ok(sha256)
+    derived::from_file(path, &env.cache_dir().join("hashes"), || {
+        Sha256::of_file(path)
+    })
 }
 
 fn not_installed(
@@ -284,13 +356,38 @@ fn not_installed(
     })
 }
 
-fn not_enabled(name: &str, entry: &Entry, config: &Value, variables: &Value) -> Option<Fault> {
+/// `hermes plugins remove` deletes a plugin's folder whole. Where our hook or all plugins are gone
+/// too, that is damage.
+fn deleted_folders(assessor: &Assessor, plugin: &Plugin) -> Vec<PathBuf> {
+    let is_missing = |path: &Path| files::is_missing(&assessor.home.dir.join(path));
+    let folders = plugin
+        .entries
+        .iter()
+        .map(|(name, entry)| entry.folder(name));
+    let mut deleted: Vec<_> = folders.filter(|folder| is_missing(folder)).collect();
+    deleted.retain(|_| !is_missing("plugins".as_ref()) && !is_missing("hooks/hermesctl".as_ref()));
+    deleted
+}
+
+fn turned_off(tier: Tier, why: String, label: &Label) -> Fault {
+    let hint = format!(
+        "`hermesctl remove {label}` makes hermesctl.toml agree; `hermesctl apply` turns it on again"
+    );
+    Fault {
+        source: FaultSource::TurnedOff,
+        ..Fault::certain(tier, why, hint)
+    }
+}
+
+fn not_enabled(
+    label: &Label,
+    name: &str,
+    entry: &Entry,
+    config: &Value,
+    variables: &Value,
+) -> Option<Fault> {
     if let Some(why) = entry.switched_off(name, config) {
-        return Some(Fault::certain(
-            Tier::Enabled,
-            why,
-            "`hermesctl apply` turns it on again",
-        ));
+        return Some(turned_off(Tier::Enabled, why, label));
     }
     if entry.kind != Kind::General {
         return None;

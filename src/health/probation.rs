@@ -31,7 +31,7 @@ pub struct Probation {
     pub settings: Option<Sha256>,
 }
 
-/// The latest last. Going back from one resumes the one before it, if that had not ended.
+/// The latest last.
 #[derive(Default, Serialize, Deserialize)]
 struct Probations {
     probations: Vec<Probation>,
@@ -43,6 +43,52 @@ impl Probation {
         Ok(Self::all(state)?
             .into_iter()
             .rfind(|probation| probation.generation == *generation))
+    }
+
+    /// The probations of `generation` and of the changes that led to it, the latest last. A plugin
+    /// that has changed again is watched only by the later one.
+    pub fn in_force(state: &State, generation: &GenerationId) -> Result<Vec<Self>> {
+        let mut probations = Self::leading_to(state, generation)?;
+        let mut changed_later = BTreeSet::new();
+        for probation in probations.iter_mut().rev() {
+            let changed = &mut probation.change.changed;
+            *changed = &*changed - &changed_later;
+            changed_later.extend(changed.iter().cloned());
+        }
+        Ok(probations)
+    }
+
+    fn leading_to(state: &State, generation: &GenerationId) -> Result<Vec<Self>> {
+        let mut probations = Self::all(state)?;
+        let last = probations
+            .iter()
+            .rposition(|it| it.generation == *generation);
+        probations.truncate(last.map_or(0, |at| at + 1));
+        Ok(probations)
+    }
+
+    /// Has the probations of `left` go on in `now`, with a fresh one for `remaining` in place of this
+    /// one. The caller holds the apply lock.
+    pub fn go_on_with(
+        &self,
+        state: &State,
+        remaining: ChangeScope,
+        left: &GenerationId,
+        now: &GenerationId,
+    ) -> Result<()> {
+        let mut probations = Self::leading_to(state, left)?;
+        for probation in probations.iter_mut().filter(|it| it.id == self.id) {
+            probation.id = Self::new_id()?;
+            probation.change = remaining.clone();
+        }
+        if let Some(last) = probations.last_mut() {
+            last.generation = now.clone();
+        }
+        versioned::write(&state.probation(), &Probations { probations })
+    }
+
+    pub fn new_id() -> Result<u64> {
+        Ok(getrandom::u32()?.into())
     }
 
     pub fn all(state: &State) -> Result<Vec<Self>> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::failure::{Failure, ProblemSubject};
 use super::fault::{Fault, FaultSource, RECALL_HINT};
-use crate::model::{AgentPart, GatewayState, Label, PartKind, PluginStatus, Sha256, Tier};
+use crate::model::{
+    AgentPart, Calls, GatewayState, Item, ItemKind, Label, PartKind, PluginStatus, Sha256, Tier,
+};
 use crate::os::ProcessId;
 
 /// One report on a generation in its gateway. It is plain data, so that decisions about it can be
@@ -20,6 +22,8 @@ pub struct Health {
     /// What could not be read, where that leaves the gateway's state unknown.
     pub unknown: Option<String>,
     pub crash_loop: Option<Failure>,
+    /// Set while the generation has failed its probation, and going back has failed too.
+    pub failed_way_back: Option<Failure>,
     pub survey: Survey,
     pub plugins: BTreeMap<Label, PluginHealth>,
     /// Only the parts that something is known of.
@@ -31,6 +35,7 @@ impl Health {
         self.is_up()
             && self.survey != Survey::Pending
             && self.crash_loop.is_none()
+            && self.failed_way_back.is_none()
             && self.problems().is_empty()
     }
 
@@ -92,6 +97,20 @@ impl PluginHealth {
             .is_some_and(|fault| fault.source == FaultSource::LeftOut)
     }
 
+    /// Whether the user has disabled or removed it with Hermes's own commands.
+    pub fn is_turned_off(&self) -> bool {
+        self.fault
+            .as_ref()
+            .is_some_and(|fault| fault.source == FaultSource::TurnedOff)
+    }
+
+    /// Whether a hook or a tool of its has returned, or the agent uses it as a platform or a provider.
+    pub(super) fn works_in_part(&self) -> bool {
+        let mut items = self.status.provides.iter().flat_map(|provides| &provides.0);
+        let is_in_use = |item: &Item| matches!(item.kind, ItemKind::Platform | ItemKind::Provider);
+        self.status.calls.iter().any(Calls::has_worked) || items.any(is_in_use)
+    }
+
     /// Whether Hermes's catalog has recalled it.
     pub fn is_recalled(&self) -> bool {
         self.status.hint.as_deref() == Some(RECALL_HINT)
@@ -145,6 +164,7 @@ impl Problem {
         let what = match (fault.source, plugin.status.tier) {
             (FaultSource::Unknown, _) => "cannot be proven",
             (FaultSource::LeftOut, _) => "is left out of the gateway",
+            (FaultSource::TurnedOff, _) => "is not enabled",
             (FaultSource::Calls, _) => "is loaded, but does not work",
             (FaultSource::Loss, _) => "has lost something that worked",
             (_, None) if plugin.is_incompatible => "is set aside",
@@ -163,6 +183,7 @@ impl Problem {
             is_transient: fault.is_transient(),
             subject: Some(subject.clone()),
             symptom: fault.error.clone(),
+            ..Failure::default()
         };
         let grace = if fault.is_final {
             Duration::ZERO

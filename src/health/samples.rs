@@ -3,7 +3,7 @@
 use super::baseline::Baseline;
 use super::checks::Checked;
 use super::compare::ChangeScope;
-use super::fault::{Fault, FaultSource};
+use super::fault::Fault;
 use super::report::{Health, PluginHealth, Survey};
 use crate::model::{
     AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind,
@@ -70,24 +70,33 @@ pub fn withheld(item: Item, cause: Cause) -> PluginHealth {
     plugin
 }
 
-pub fn called(calls: u64, errors: u64) -> PluginHealth {
-    let counted = Calls {
-        item: tool(),
+pub fn hook() -> Item {
+    item(ItemKind::Hook, "pre_llm_call")
+}
+
+/// Its errors came last. They are neither known to be defects, nor to come from outside.
+pub fn calls(item: Item, calls: u64, errors: u64) -> Calls {
+    Calls {
+        item,
         calls,
         errors,
         errors_in_a_row: errors,
         last_error: None,
         is_outage: false,
-    };
-    let mut plugin = loaded(&[tool()]);
-    if counted.has_always_raised() {
-        plugin.fail(Fault {
-            source: FaultSource::Calls,
-            ..Fault::certain(Tier::Live, "raises", "mend it")
-        });
+        defect_turns: 0,
     }
-    plugin.status.calls.push(counted);
+}
+
+pub fn with_calls(calls: &[Calls]) -> PluginHealth {
+    let items: Vec<Item> = calls.iter().map(|it| it.item.clone()).collect();
+    let mut plugin = loaded(&items);
+    plugin.add_calls(calls.to_vec());
     plugin
+}
+
+/// A plugin whose hook has been called so often.
+pub fn called(count: u64, errors: u64) -> PluginHealth {
+    with_calls(&[calls(hook(), count, errors)])
 }
 
 pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
@@ -98,6 +107,7 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
         mismatch: None,
         unknown: None,
         crash_loop: None,
+        failed_way_back: None,
         survey: Survey::Done,
         plugins: plugin
             .map(|plugin| ("notes".into(), plugin))

@@ -50,20 +50,20 @@ impl PluginHealth {
         self.fail(fault);
     }
 
-    fn add_calls(&mut self, calls: Vec<Calls>) {
+    pub(super) fn add_calls(&mut self, calls: Vec<Calls>) {
         let hint =
             "see the whole error with `hermesctl logs`, and report it to the plugin's author";
-        for counted in &calls {
+        // The fault is that of the first, and is the reason that a rollback gives.
+        let mut worst_first = Vec::from_iter(&calls);
+        worst_first.sort_by_key(|counted| !counted.is_broken_by_itself());
+        for counted in worst_first {
             let Some(complaint) = counted.complaint() else {
                 continue;
             };
-            // One that has worked may be failing only for what it is given.
-            let is_broken = counted.has_always_raised()
-                || (counted.keeps_raising() && counted.item.kind == ItemKind::Hook);
-            if is_broken && self.fault.is_none() {
+            if counted.keeps_raising() && self.fault.is_none() {
                 self.fail(Fault {
                     source: FaultSource::Calls,
-                    is_final: counted.has_always_raised() && !counted.is_outage,
+                    is_final: counted.is_broken_by_itself(),
                     grace: Period::half_minute().0,
                     ..Fault::certain(Tier::Live, complaint, hint)
                 });

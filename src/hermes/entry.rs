@@ -241,6 +241,23 @@ impl Entry {
         claims
     }
 
+    /// What `config.yaml` must say for Hermes to use no copy of it.
+    pub fn off_switches(&self, name: &str) -> Vec<Claim> {
+        let names = self.all_names(name).into_iter();
+        let mut claims: Vec<_> = names
+            .map(|name| Claim::new(&ENABLED_KEY, Rule::Remove(json!(name))))
+            .collect();
+        claims.extend(
+            self.kind
+                .slot()
+                .map(|slot| Claim::new(&slot.key, Rule::Unset)),
+        );
+        if self.kind == Kind::Model {
+            claims.push(Claim::new(&DISABLED_KEY, Rule::Add(json!(name))));
+        }
+        claims
+    }
+
     /// Any one of these in `plugins.disabled` turns it, or its tab, off.
     fn all_names(&self, name: &str) -> Vec<String> {
         let tab = self.parts.dashboard.iter().flat_map(|it| it.name.clone());

@@ -14,6 +14,9 @@ pub const MANIFEST_NAMES: [&str; 2] = ["plugin.yaml", "plugin.yml"];
 pub const PORTABLE_MANIFEST: &str = "plugin.json";
 pub const DASHBOARD_MANIFEST: &str = "dashboard/manifest.json";
 pub const ENTRY_MODULE: &str = "__init__.py";
+const CODE_ENDINGS: [&str; 12] = [
+    ".py", ".pyc", ".pth", ".so", ".pyd", ".dll", ".dylib", ".js", ".mjs", ".cjs", ".ts", ".sh",
+];
 const DESKTOP_ENTRIES: [&str; 2] = ["plugin.js", "desktop/plugin.js"];
 
 /// The files of a folder, wherever they lie. Paths start at its top, and have forward slashes.
@@ -204,4 +207,10 @@ fn no_manifest(paths: &BTreeSet<String>) -> anyhow::Error {
         "it has no plugin.yaml, plugin.json, dashboard or desktop part",
         hint,
     )
+}
+
+/// Whether a plugin's file must be of the same version as the rest of it. Any other may be data.
+pub fn is_code(path: &str) -> bool {
+    CODE_ENDINGS.iter().any(|ending| path.ends_with(ending))
+        || telltale_files().any(|name| path == name || path.ends_with(&format!("/{name}")))
 }

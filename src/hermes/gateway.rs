@@ -25,6 +25,7 @@ const FATAL_CONFIG_EXIT: i32 = 78;
 pub const SUPERVISED_FLAG: &str = "--external-supervisor";
 pub const PID_FILE: &str = "gateway.pid";
 const LOCK_FILE: &str = "gateway.lock";
+const STOP_MARKER: &str = ".gateway-planned-stop.json";
 const STATE_FILE: &str = "gateway_state.json";
 
 /// The shape that `gateway.pid`, `gateway.lock` and `gateway_state.json` share.
@@ -300,6 +301,8 @@ pub fn is_ready(home: &Home, process: ProcessId) -> bool {
 /// platforms and profiles under its own pid.
 pub fn clear_leftovers(home: &Home) {
     let _ = std::fs::remove_file(home.dir.join(PID_FILE));
+    // A gateway that was killed has not used up the announcement of its stop.
+    let _ = std::fs::remove_file(home.dir.join(STOP_MARKER));
     let path = home.dir.join(STATE_FILE);
     let Value::Object(before) = Document::peek(&path) else {
         return;
@@ -345,7 +348,7 @@ pub fn announce_stop(home: &Home, process: ProcessId, now: Timestamp) -> Result<
         "written_at": now.strftime("%Y-%m-%dT%H:%M:%S%.6f+00:00").to_string(),
     });
     atomic::write_unsynced(
-        &home.dir.join(".gateway-planned-stop.json"),
+        &home.dir.join(STOP_MARKER),
         marker.to_string().as_bytes(),
         files::PRIVATE,
     )

@@ -1,4 +1,4 @@
-//! Brings a home that the first release manages up to date: first its supervisor, then its files.
+//! Brings a home that an earlier release manages up to date: first its supervisor, then its files.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ pub fn replace_older_supervisor(context: &Context) -> Result<()> {
             {
                 context.report.warn(&format!(
                     "the supervisor (pid {}) runs an older hermesctl; until you start it again with this one, \
-                     no change is on probation, and `hermes profile export` carries your keys",
+                     it goes by that version's rules",
                     older.process.pid
                 ));
             }

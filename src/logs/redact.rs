@@ -7,11 +7,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use crate::model::{Secret, Sha256};
+use crate::model::{SHORTEST_SECRET, Secret, Sha256, is_common_value, tokens_in};
 
 const MASK: &str = "[redacted]";
-/// Masking a shorter value would shred ordinary words and numbers.
-const SHORTEST_SECRET: usize = 4;
+/// In a message, each line that quotes the gateway's output begins with the first of these. The
+/// second comes before such a quote at the end of a line.
+pub const OUTPUT_MARGIN: &str = "  | ";
+pub const LAST_OUTPUT: &str = "; its last output was: ";
 
 /// What Python's `quote` escapes.
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -112,11 +114,18 @@ pub struct Redactor {
 impl Redactor {
     pub fn learn(&mut self, secrets: impl IntoIterator<Item = Secret>) {
         for secret in secrets {
-            let lines = secret
-                .expose()
+            let whole = secret.expose();
+            let address = url::Url::parse(whole).ok();
+            let password = address.as_ref().and_then(url::Url::password);
+            let decoded =
+                password.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
+            let lines = whole
                 .lines()
                 .map(str::trim)
-                .filter(|line| line.len() >= SHORTEST_SECRET);
+                .chain(tokens_in(whole))
+                .chain(password)
+                .chain(decoded.as_deref());
+            let lines = lines.filter(|line| !is_common_value(line));
             // Hermes drops the characters outside ASCII from a key in `.env`.
             let forms = lines.flat_map(|line| {
                 [
@@ -168,6 +177,21 @@ impl Redactor {
             cut = at;
         }
         if cut == 0 { start.len() } else { cut }
+    }
+
+    /// For text that leaves the machine. The gateway's output holds conversations, so every quote of
+    /// it is taken out too.
+    pub fn for_sending(&self, text: &str) -> String {
+        let own_lines = text
+            .split('\n')
+            .filter(|line| !line.trim_start().starts_with(OUTPUT_MARGIN.trim_start()));
+        let own_words: Vec<&str> = own_lines
+            .map(|line| {
+                line.split_once(LAST_OUTPUT)
+                    .map_or(line, |(words, _)| words)
+            })
+            .collect();
+        self.hide_all(&own_words.join("\n"))
     }
 
     /// Known secrets, and whatever looks like a token, an e-mail address, a phone number or a URL's
@@ -310,6 +334,33 @@ mod tests {
         assert_eq!(
             redactor.hide_secrets("p ss'word p+ss%27word p ss\\'word"),
             [MASK; 3].join(" ")
+        );
+    }
+
+    #[test]
+    fn a_piece_of_a_secret_is_hidden_by_itself_and_a_common_value_never() {
+        let mut redactor = Redactor::default();
+        let secrets = [
+            "https://hooks.example/T0/Xy7Kq2Lm9Zp4Rs",
+            "postgres://me:p%40ssword@db/app",
+            "sk-a1b2c3d4e5f6,sk-f6e5d4c3b2a1",
+            "true",
+        ];
+        redactor.learn(secrets.map(Secret::new));
+        assert_eq!(
+            redactor.hide_secrets("POST /T0/Xy7Kq2Lm9Zp4Rs p@ssword sk-f6e5d4c3b2a1 true"),
+            format!("POST /T0/{MASK} {MASK} {MASK} true")
+        );
+    }
+
+    #[test]
+    fn no_quote_of_the_gateways_output_is_sent() {
+        let text = format!(
+            "it ended{LAST_OUTPUT}a chat\n{OUTPUT_MARGIN}more of it\n  {OUTPUT_MARGIN}indented\nGoing back failed"
+        );
+        assert_eq!(
+            Redactor::default().for_sending(&text),
+            "it ended\nGoing back failed"
         );
     }
 

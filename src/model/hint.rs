@@ -104,7 +104,7 @@ pub fn is_caused_by<E: std::error::Error + Send + Sync + 'static>(error: &Error)
     find_cause::<E>(error).is_some()
 }
 
-fn find_cause<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> Option<&E> {
+pub fn find_cause<E: std::error::Error + Send + Sync + 'static>(error: &Error) -> Option<&E> {
     error.chain().find_map(|cause| {
         cause
             .downcast_ref()

@@ -11,21 +11,25 @@ mod period;
 mod printable;
 mod provides;
 mod report;
+mod secrecy;
 mod secret;
 mod status;
 
 pub use self::agent::{AgentPart, PartId, PartKind, PartState};
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
 pub use self::hint::{
-    AfterChange, Hint, after_change, explain, is_caused_by, problem, suggest, with_hint,
+    AfterChange, Hint, after_change, explain, find_cause, is_caused_by, problem, suggest, with_hint,
 };
 pub use self::initiator::Initiator;
 pub use self::json_word::json_word;
 pub use self::names::{Label, PackageName};
 pub use self::percent::Percent;
 pub use self::period::Period;
-pub use self::printable::{printable, printable_line};
+pub use self::printable::{printable, printable_json, printable_line};
 pub use self::provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};
 pub use self::report::{Reporter, Silent};
+pub use self::secrecy::{
+    SHORTEST_SECRET, has_token, is_common_value, is_named_secret, may_be_secret, tokens_in,
+};
 pub use self::secret::{Secret, is_secret_setting, looks_secret};
 pub use self::status::{GatewayState, Manager, Owner, PluginStatus, Service, Tier};

@@ -8,8 +8,7 @@ const DIRECTION_MARKS: [std::ops::RangeInclusive<char>; 2] =
 pub fn printable(text: &str) -> String {
     let mut shown = String::new();
     for c in text.replace("\r\n", "\n").chars() {
-        let turns_text = DIRECTION_MARKS.iter().any(|marks| marks.contains(&c));
-        if (c.is_control() && !matches!(c, '\n' | '\t')) || turns_text {
+        if controls_terminal(c) {
             shown.extend(c.escape_unicode());
         } else {
             shown.push(c);
@@ -18,7 +17,25 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// The same on one line.
+/// JSON with the same meaning. It escapes only some of those characters by itself.
+pub fn printable_json(json: &str) -> String {
+    let mut shown = String::new();
+    for c in json.chars() {
+        if controls_terminal(c) {
+            shown += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+fn controls_terminal(c: char) -> bool {
+    let turns_text = DIRECTION_MARKS.iter().any(|marks| marks.contains(&c));
+    turns_text || (c.is_control() && !matches!(c, '\n' | '\t'))
+}
+
+/// `printable`, on one line.
 pub fn printable_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
@@ -33,6 +50,10 @@ mod tests {
         assert_eq!(
             printable(text),
             "a\\u{1b}[2J 名\n\\u{9b}\\u{202e}\"b\"\\u{d}"
+        );
+        assert_eq!(
+            printable_json("\"\u{9b}\u{202e}名\""),
+            "\"\\u009b\\u202e名\""
         );
         assert_eq!(printable_line(" a\n\tb\u{7} "), "a b\\u{7}");
     }

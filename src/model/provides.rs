@@ -88,8 +88,11 @@ pub struct Calls {
     pub errors_in_a_row: u64,
     /// The exception's type and place.
     pub last_error: Option<String>,
-    /// Whether that exception came from a server that could not be reached.
+    /// Whether a server or the machine is behind that exception.
     pub is_outage: bool,
+    /// The separate turns in which it raised for a defect in its own code, such as a missing name.
+    #[serde(default)]
+    pub defect_turns: u64,
 }
 
 impl ItemKind {
@@ -190,6 +193,16 @@ impl fmt::Display for Withheld {
 impl Calls {
     pub fn has_always_raised(&self) -> bool {
         self.errors == self.calls && self.calls >= CALLS_TO_JUDGE
+    }
+
+    /// Whether the errors are the plugin's own. A tool's error may come from the model's arguments or
+    /// from the world, so only a defect counts there.
+    pub fn is_broken_by_itself(&self) -> bool {
+        let is_own = match self.item.kind {
+            ItemKind::Tool => self.defect_turns >= CALLS_TO_JUDGE,
+            _ => !self.is_outage,
+        };
+        self.has_always_raised() && is_own
     }
 
     /// It has never worked, but has been called too seldom to judge.

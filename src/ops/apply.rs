@@ -8,13 +8,20 @@ use anyhow::Result;
 
 use super::bundle::Unpacked;
 use super::labels::{declared_package, find_declared};
-use crate::apply::{ApplyReport, ApplyRequest, Refresh, Target, Transaction, adopt_clone, apply};
+use crate::apply::{
+    ApplyReport, ApplyRequest, Dangerous, Refresh, Target, Transaction, adopt_clone, apply,
+};
+use crate::model::{Label, find_cause};
 use crate::package::LockMode;
 use crate::profile::Context;
-use crate::spec::{SpecFile, undeclare};
+use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
 
 /// Applies the file as it is.
 pub fn apply_file(context: &Context, request: ApplyRequest) -> Result<ApplyReport> {
+    let request = ApplyRequest {
+        resets_drift: true,
+        ..request
+    };
     follow_file(context, request, |_| context.profile.file())
 }
 
@@ -23,6 +30,7 @@ pub fn apply_bundle(context: &Context, path: &Path, request: ApplyRequest) -> Re
     let request = ApplyRequest {
         lock: LockMode::Frozen,
         offline: true,
+        resets_drift: true,
         ..request
     };
     // The unpacked files must outlive the apply.
@@ -84,7 +92,26 @@ pub fn follow_file(
     let host = context.prepare_host()?;
     let transaction = Transaction::begin(context)?;
     adopt_clone(context, &host)?;
-    let file = prepare(&mut request)?;
+    let mut file = prepare(&mut request)?;
     request.may_ask = true;
-    apply(&transaction, host, Target::File(&file), &request)
+    loop {
+        let result = apply(&transaction, host.clone(), Target::File(&file), &request);
+        let Some(label) = result
+            .as_ref()
+            .err()
+            .and_then(|error| consent_to_danger(context, error))
+        else {
+            return result;
+        };
+        let mut declaration = Declaration::new(label, SourceEdit::Keep);
+        declaration.options.allows_dangerous = true;
+        file = file.edited(|text| declare(text, &declaration))?;
+    }
+}
+
+/// The plugin that the scan has refused, if the user then says yes to it on a terminal.
+fn consent_to_danger(context: &Context, error: &anyhow::Error) -> Option<Label> {
+    let Dangerous { label, concern } = find_cause(error)?;
+    let question = format!("{concern}\nInstall it all the same?");
+    context.report.confirm(&question).then(|| label.clone())
 }

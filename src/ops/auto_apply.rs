@@ -16,7 +16,7 @@ use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::package::Freshness;
 use crate::profile::Profile;
-use crate::state::{Generation, History};
+use crate::state::{Generation, History, Outcome};
 use crate::supervisor::FILE_STAMP_VARIABLE;
 
 /// What set an automatic apply off.
@@ -82,10 +82,29 @@ pub fn auto_apply(
             ..ApplyRequest::automatic("follow")
         },
     };
-    if trigger == Trigger::Follow {
-        return follow_together(transaction, &host, &file, &request).map(Some);
+    let attempt = || match trigger {
+        Trigger::Follow => follow_together(transaction, &host, &file, &request),
+        _ => apply(transaction, host.clone(), Target::File(&file), &request),
+    };
+    // The plugins that only came together with a failing one are not held, and get their own turn.
+    let mut report = attempt()?;
+    for _ in 1..file.spec.plugins.len() {
+        if !has_spared_plugins(profile, &report)? {
+            break;
+        }
+        report = attempt()?;
     }
-    apply(transaction, host, Target::File(&file), &request).map(Some)
+    Ok(Some(report))
+}
+
+/// Whether this apply has gone back, and has left a plugin that it changed without a hold.
+fn has_spared_plugins(profile: &Profile, report: &ApplyReport) -> Result<bool> {
+    if report.outcome != Outcome::RolledBack {
+        return Ok(false);
+    }
+    let History { events, holds, .. } = History::load(&profile.state)?;
+    let mut changed = events.last().into_iter().flat_map(|event| &event.changed);
+    Ok(changed.any(|label| holds.iter().all(|hold| hold.part.label() != Some(label))))
 }
 
 /// False if the file was saved again after the supervisor saw it stand still. The supervisor then

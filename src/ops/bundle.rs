@@ -8,14 +8,16 @@ use anyhow::Result;
 use crate::apply::{ApplyRequest, artifacts_of, lock_only};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
-use crate::model::Sha256;
+use crate::logs::Redactor;
+use crate::model::{Sha256, has_token, is_named_secret, may_be_secret};
 use crate::os::{Environment, files};
 use crate::package::{Bundle, Given};
 use crate::profile::Context;
 use crate::spec::{
-    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
-    declare, without_hermes,
+    Adjustment, Bundled, Declaration, DeclaredSource, Location, Manifest, Source, SourceEdit,
+    SpecFile, declare, without_hermes, without_secrets,
 };
+use crate::state::Wanted;
 
 /// The result of `bundle`.
 pub struct WrittenBundle {
@@ -23,6 +25,8 @@ pub struct WrittenBundle {
     pub host: Host,
     /// The names of the files that it carries.
     pub artifacts: Vec<String>,
+    /// The variables that stand for the secrets which the file spells out.
+    pub variables: Vec<String>,
 }
 
 /// A bundle's `hermesctl.toml`. What was put beside it is removed again, unless that file stays in
@@ -43,15 +47,44 @@ pub fn write_bundle(
     let origin = lock_only(context, &host, &file, request)?;
     let artifacts = artifacts_of(&origin, &host, &file, env)?;
     let fetcher = context.fetcher(request.offline, Given::of(&file));
-    let bundle = Bundle {
-        lock: origin.lock,
-        ..portable(&file, env)?
-    };
+    let mut bundle = portable(&file, env)?;
+    let is_secret =
+        |label: &str, name: &str, value: &str| is_secret_input(&origin.wanted, label, name, value);
+    let variables;
+    (bundle.file, variables) = without_secrets(text::without_bom(&bundle.file), is_secret)?;
+    bundle.file = without_secret_comments(&bundle.file, &context.profile.redactor());
+    bundle.lock = origin.lock;
     let written = bundle.write(path, &artifacts, &fetcher)?;
     Ok(WrittenBundle {
         host,
         artifacts: written.artifacts.into_values().collect(),
+        variables,
     })
+}
+
+/// A manifest's word that an input is not secret counts, unless the value looks like a key.
+fn is_secret_input(wanted: &Wanted, label: &str, name: &str, value: &str) -> bool {
+    let text = wanted
+        .plugins
+        .get(label)
+        .and_then(|it| it.manifest.as_ref());
+    let manifest = text.and_then(|text| Manifest::shared(text, label).ok());
+    match manifest.as_ref().and_then(|it| it.inputs.get(name)) {
+        Some(input) => input.secret || is_named_secret(name) || has_token(value),
+        None => may_be_secret(name, value),
+    }
+}
+
+/// People keep an earlier key in a comment.
+fn without_secret_comments(text: &str, redactor: &Redactor) -> String {
+    let shared = |line: &str| {
+        if line.trim_start().starts_with('#') {
+            redactor.hide_all(line)
+        } else {
+            line.to_owned()
+        }
+    };
+    text.split_inclusive('\n').map(shared).collect()
 }
 
 /// The other machine has none of the files that this one names, so the bundle carries or spells out

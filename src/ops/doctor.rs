@@ -170,7 +170,12 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
         None => findings.ok("gateway", gateway.state),
         Some(remedy) => findings.problem("gateway", gateway.state, remedy),
     }
-    if let Some(Failure { message, hint, .. }) = health.crash_loop.clone() {
+    for Failure { message, hint, .. } in health
+        .crash_loop
+        .iter()
+        .chain(&health.failed_way_back)
+        .cloned()
+    {
         findings.problem("gateway", message, hint.unwrap_or_default());
     }
     check_supervision(&summary, findings);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::auto_apply::{Trigger, auto_apply};
-use super::probation::{go_back, release_holds};
+use super::probation::{FailedProbation, go_back, release_holds};
 use crate::apply::{ApplyReport, ApplyRequest, RestartPolicy, Target, Transaction, apply};
 use crate::health::{Baseline, Failure, Probation};
 use crate::hermes::{HermesBroken, Host, gateway};
@@ -14,7 +14,7 @@ use crate::lifecycle::{Supervision, replace_older_supervisor};
 use crate::model::is_caused_by;
 use crate::package::Unavailable;
 use crate::profile::Context;
-use crate::state::{Outcome, ProbationResult, RunsUnder, Stability, SupervisorRecord};
+use crate::state::{Generation, Outcome, ProbationResult, RunsUnder, Stability, SupervisorRecord};
 
 /// The gateway waits for a settling, which therefore must not wait long for a suspended command.
 const SETTLE_LOCK_LIMIT: Duration = Duration::from_secs(10);
@@ -136,31 +136,30 @@ fn go_back_after_probation(
     id: u64,
 ) -> Result<Option<ApplyReport>> {
     let state = &transaction.context.profile.state;
-    let probation = Probation::all(state)?
-        .into_iter()
-        .find(|probation| probation.id == id);
-    let result = Stability::load(state)?
-        .progress_of(id)
-        .and_then(|progress| progress.result.clone());
-    let (
-        Some(probation),
-        Some(ProbationResult::Failed {
-            reason,
-            is_transient,
-        }),
-    ) = (probation, result)
-    else {
+    let probations = Probation::in_force(state, &Generation::current_id(state)?)?;
+    let probation = probations.iter().find(|probation| probation.id == id);
+    let stability = Stability::load(state)?;
+    let (Some(probation), Some(progress)) = (probation, stability.progress_of(id)) else {
         return Ok(None);
     };
-    let reason = Failure {
-        is_transient,
-        ..Failure::new(reason, "see `hermesctl logs`")
+    let Some(ProbationResult::Failed { reason, blamed }) = progress.result.clone() else {
+        return Ok(None);
+    };
+    let has_crashed = progress.has_crashed_too_often();
+    let case = FailedProbation {
+        probation,
+        failure: Failure {
+            is_circumstantial: has_crashed && progress.has_unknown_crash,
+            ..Failure::new(reason, "see `hermesctl logs`")
+        },
+        blamed,
+        has_crashed,
+        awaits_control: has_crashed && !progress.is_blame_confirmed,
     };
     go_back(
         transaction,
         host,
-        &probation,
-        reason,
+        &case,
         ApplyRequest::automatic("probation"),
     )
 }

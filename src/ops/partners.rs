@@ -12,7 +12,7 @@ use crate::hermes::Host;
 use crate::model::is_caused_by;
 use crate::profile::Context;
 use crate::spec::SpecFile;
-use crate::state::{Generation, History};
+use crate::state::{Generation, History, HoldTerms};
 
 /// Follows this profile's channels. Where another profile stands in the way, that one follows its
 /// own first, as far as staging.
@@ -52,13 +52,12 @@ pub fn follow_together(
 }
 
 /// Before this profile returns to `base`, stages the way back of each other profile that moved with
-/// it. `failed` is the probation that calls for it.
+/// it. Their changes are held on the same `terms`.
 pub fn stage_ways_back(
     transaction: &Transaction,
     host: &Host,
     base: &Generation,
-    failed: u64,
-    reason: &str,
+    terms: &HoldTerms,
 ) -> Result<()> {
     let context = transaction.context;
     for other in context.profile.others_in_gateway() {
@@ -73,10 +72,7 @@ pub fn stage_ways_back(
         }
         let partner = Context::new(other, context.report);
         History::update(&partner.profile.state, |history| {
-            history.hold(&current, &own_base, reason, None);
-            for hold in history.holds.iter_mut().filter(|it| it.reason == reason) {
-                hold.probation = Some(failed);
-            }
+            history.hold(&current, &own_base, terms);
         })?;
         note_file(&partner.profile)?;
         let request = ApplyRequest::automatic("probation");

@@ -1,134 +1,303 @@
-//! Goes back from a generation that has failed its probation.
+//! Takes back the part of a generation that has failed its probation.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::partners::stage_ways_back;
-use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, feedback, note_file};
+use crate::apply::{
+    ApplyReport, ApplyRequest, Mode, Target, Transaction, apply, feedback, mixed_generation,
+    note_file,
+};
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::state::{Generation, History, HistoryEvent, Outcome, Stability, State};
+use crate::model::Label;
+use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State, Wanted};
 
-/// `reason` is the supervisor's. `None` if going back is of no use, or is no longer called for.
+/// Why a probation has failed, and what is blamed for it.
+pub struct FailedProbation<'a> {
+    pub probation: &'a Probation,
+    pub failure: Failure,
+    /// The plugins that go back. With none, the settings do. `None` stands for the whole change.
+    pub blamed: Option<BTreeSet<Label>>,
+    /// Whether crashes failed it. Between two crashes, the gateway's report says nothing.
+    pub has_crashed: bool,
+    /// Whether it is still to be seen that the crashes stop without the change.
+    pub awaits_control: bool,
+}
+
+/// One attempt to go back.
+struct WayBack<'a> {
+    transaction: &'a Transaction<'a>,
+    host: &'a Host,
+    case: &'a FailedProbation<'a>,
+    request: ApplyRequest,
+    failed: Generation,
+    base: Generation,
+    blamed: BTreeSet<Label>,
+    /// The blamed plugin's failure, if the gateway shows it now.
+    shown: Option<Failure>,
+}
+
+/// `None` if going back is of no use, or is no longer called for. After an error, it is tried again.
 pub fn go_back(
     transaction: &Transaction,
     host: &Host,
-    probation: &Probation,
-    reason: Failure,
+    case: &FailedProbation,
     request: ApplyRequest,
 ) -> Result<Option<ApplyReport>> {
-    let context = transaction.context;
-    let state = &context.profile.state;
+    let profile = &transaction.context.profile;
+    let state = &profile.state;
+    let probation = case.probation;
     let failed = Generation::current(state)?;
     let base = Generation::load(state, &probation.base)?;
-    if failed.id != probation.generation
-        || state.journal().exists()
-        || base.host_change(host).is_some()
-    {
+    if state.journal().exists() || base.host_change(host).is_some() {
         return Ok(None);
     }
-    let assessor = Assessor::new(&context.profile, host, &failed);
+    let assessor = Assessor::new(profile, host, &failed);
     assessor.ensure_hermes_starts()?;
+    let blamed = case
+        .blamed
+        .as_ref()
+        .unwrap_or(&probation.change.changed)
+        .clone();
     let problems = regressions(&probation.baseline, &assessor.assess(), &probation.change);
     let mut failures = problems.into_iter().map(|problem| problem.failure);
-    let still_shown = failures.find(|failure| failure.is_transient == reason.is_transient);
-    if reason.is_transient && still_shown.is_none() {
-        return Ok(None);
-    }
-    // Between two crashes no plugin is loaded, and that says nothing about the cause.
-    let cause = match &still_shown {
-        Some(shown) if !has_failed_by_crashes(state, probation)? => shown,
-        _ => &reason,
-    };
-
-    // The holds are written first, so that an automatic apply after a crash here does not bring the
-    // change back.
-    let message = context.report.redact(&reason.message);
-    History::update(state, |history| {
-        history.hold(
-            &failed,
-            &base,
-            &message,
-            reason.is_transient.then(Timestamp::now),
-        );
-        for hold in history
-            .holds
-            .iter_mut()
-            .filter(|hold| hold.reason == message)
-        {
-            hold.probation = Some(probation.id);
-        }
-    })?;
-    note_file(&context.profile)?;
-    let request = ApplyRequest {
-        adds_event: false,
-        is_urgent: true,
-        ..request
-    };
-    let switch_to = |generation: &Generation| {
-        apply(
-            transaction,
-            host.clone(),
-            Target::Stored(generation),
-            &request,
-        )
-    };
-    let staged = stage_ways_back(transaction, host, &base, probation.id, &message);
-    let mut report = staged.and_then(|()| switch_to(&base)).inspect_err(|_| {
-        let _ = release_holds(state, probation.id);
-    })?;
-
-    let has_gone_back = report.generation.id == base.id;
-    let remaining = regressions(&probation.baseline, &report.health, &ChangeScope::default());
-    let fails_without_it = still_shown.as_ref().is_some_and(|first| {
-        remaining
-            .iter()
-            .any(|second| first.is_same_as(&second.failure))
-    });
-    if !has_gone_back || fails_without_it {
-        context
-            .report
-            .say("The generation before it does no better, so no plugin is blamed");
-        release_holds(state, probation.id)?;
-        if has_gone_back {
-            switch_to(&failed)?;
-        }
-        return Ok(None);
-    }
-    History::update(state, |history| {
-        history.mark_disproven(&failed.id);
-        history.events.push(HistoryEvent {
-            at: Timestamp::now(),
-            command: request.command.into(),
-            outcome: Outcome::RolledBack,
-            generation: failed.id.clone(),
-            plugins: failed.versions(),
-            changed: probation.change.changed.clone(),
-            error: Some(message),
-            hermes: Some(host.version().to_owned()),
-            lost: Vec::new(),
-        });
-    })?;
-    feedback::note_ending(
-        context,
-        &feedback::Ending {
-            outcome: Outcome::RolledBack,
-            failure: Some(cause),
-            health: &report.health,
-            before: &base.origin.wanted,
-            tried: &failed.origin.wanted,
-            after: &base.origin.wanted,
+    let is_blamed = |failure: &Failure| failure.plugin().is_some_and(|it| blamed.contains(it));
+    let way_back = WayBack {
+        transaction,
+        host,
+        case,
+        request: ApplyRequest {
+            adds_event: false,
+            ..request
         },
-    );
-    report.outcome = Outcome::RolledBack;
-    report.failure = Some(reason);
-    Ok(Some(report))
+        shown: failures.find(|failure| !case.has_crashed && is_blamed(failure)),
+        failed,
+        base,
+        blamed,
+    };
+    let before = History::load(state)?;
+    let result = way_back.run(&before);
+    if !matches!(result, Ok(Some(_))) {
+        History::update(state, |history| history.holds = before.holds)?;
+    }
+    result
 }
 
-fn has_failed_by_crashes(state: &State, probation: &Probation) -> Result<bool> {
-    let stability = Stability::load(state)?;
-    let progress = stability.progress_of(probation.id);
-    Ok(progress.is_some_and(|progress| progress.has_crashed_too_often()))
+impl WayBack<'_> {
+    fn state(&self) -> &State {
+        &self.transaction.context.profile.state
+    }
+
+    /// `before` is the history as it was before this attempt.
+    fn run(&self, before: &History) -> Result<Option<ApplyReport>> {
+        let mut last = None;
+        for target in self.targets()? {
+            History::update(self.state(), |history| {
+                history.holds.clone_from(&before.holds)
+            })?;
+            let report = self.switch_to(&target)?;
+            if report.generation.id == target.id && !self.fails_too(&report) {
+                return self.record(report, before).map(Some);
+            }
+            last = Some(report);
+        }
+        match last {
+            Some(report) if self.fails_too(&report) => self.acquit(&report)?,
+            Some(ApplyReport {
+                failure: Some(failure),
+                ..
+            }) => bail!(failure.message),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    /// The generations to try, the one that takes back least first. An earlier version may need its
+    /// earlier settings too.
+    fn targets(&self) -> Result<Vec<Generation>> {
+        let Self {
+            failed,
+            base,
+            blamed,
+            ..
+        } = self;
+        if self.case.blamed.is_none() {
+            return Ok(vec![base.clone()]);
+        }
+        let only_plugins = failed
+            .origin
+            .wanted
+            .with_plugins_of(&base.origin.wanted, blamed);
+        let with_settings = Wanted {
+            plugins: only_plugins.plugins.clone(),
+            ..base.origin.wanted.clone()
+        };
+        let mut choices = Vec::new();
+        if !blamed.is_empty() {
+            choices.push(only_plugins);
+        }
+        let is_upgrade = blamed
+            .iter()
+            .all(|it| base.content.plugins.contains_key(it));
+        if is_upgrade && self.case.probation.change.has_settings {
+            choices.push(with_settings);
+        }
+        choices.iter().map(|wanted| self.compose(wanted)).collect()
+    }
+
+    fn compose(&self, wanted: &Wanted) -> Result<Generation> {
+        let Self {
+            failed,
+            base,
+            blamed,
+            ..
+        } = self;
+        if *wanted == base.origin.wanted && failed.changed_since(base).is_subset(blamed) {
+            return Ok(base.clone());
+        }
+        let context = self.transaction.context;
+        mixed_generation(context, self.host, wanted, [failed, base], blamed).or_else(|error| {
+            // Releases that need each other go back together, unless that would remove a plugin.
+            let mut labels = failed.content.plugins.keys();
+            let keeps_all =
+                labels.all(|it| blamed.contains(it) || base.content.plugins.contains_key(it));
+            if keeps_all {
+                Ok(base.clone())
+            } else {
+                Err(error)
+            }
+        })
+    }
+
+    /// The holds are written first, so that an automatic apply after a crash here does not bring the
+    /// change back.
+    fn switch_to(&self, target: &Generation) -> Result<ApplyReport> {
+        let context = self.transaction.context;
+        let failure = &self.case.failure;
+        let terms = HoldTerms {
+            reason: context.report.redact(&failure.message),
+            retry_from: failure.may_pass().then(Timestamp::now),
+            probation: Some(self.case.probation.id),
+            spared: BTreeSet::new(),
+        };
+        History::update(self.state(), |history| {
+            history.hold(&self.failed, target, &terms)
+        })?;
+        note_file(&context.profile)?;
+        stage_ways_back(self.transaction, self.host, target, &terms)?;
+        apply(
+            self.transaction,
+            self.host.clone(),
+            Target::Stored(target),
+            &self.request,
+        )
+    }
+
+    /// Whether the earlier version of the blamed plugin fails as well.
+    fn fails_too(&self, control: &ApplyReport) -> bool {
+        let Some(shown) = &self.shown else {
+            return false;
+        };
+        let remaining = regressions(
+            &self.case.probation.baseline,
+            &control.health,
+            &ChangeScope::default(),
+        );
+        let mut failures = remaining
+            .iter()
+            .map(|it| &it.failure)
+            .chain(&control.failure);
+        failures.any(|failure| {
+            failure.subject == shown.subject && failure.is_transient == shown.is_transient
+        })
+    }
+
+    /// Puts the change back, on a new probation. The failure that the control shares does not count
+    /// against that one.
+    fn acquit(&self, control: &ApplyReport) -> Result<()> {
+        let report = self.transaction.context.report;
+        report.say("The version before it does no better, so no plugin is blamed");
+        if control.generation.id != self.failed.id {
+            let request = ApplyRequest {
+                mode: Mode::Restart,
+                ..self.request.clone()
+            };
+            apply(
+                self.transaction,
+                self.host.clone(),
+                Target::Stored(&self.failed),
+                &request,
+            )?;
+        }
+        let probation = self.case.probation;
+        let mut change = probation.change.clone();
+        change.excused.extend(self.blamed.iter().cloned());
+        probation.go_on_with(self.state(), change, &self.failed.id, &self.failed.id)
+    }
+
+    fn record(&self, report: ApplyReport, before: &History) -> Result<ApplyReport> {
+        let Self {
+            case,
+            failed,
+            blamed,
+            ..
+        } = self;
+        let context = self.transaction.context;
+        let now = &report.generation;
+        if now.id != self.base.id {
+            let change = ChangeScope {
+                changed: &case.probation.change.changed - blamed,
+                has_settings: !now
+                    .origin
+                    .wanted
+                    .has_same_settings(&self.base.origin.wanted),
+                ..case.probation.change.clone()
+            };
+            case.probation
+                .go_on_with(self.state(), change, &failed.id, &now.id)?;
+        }
+        History::update(self.state(), |history| {
+            history.mark_disproven(&failed.id);
+            history.events.push(HistoryEvent {
+                at: Timestamp::now(),
+                command: self.request.command.into(),
+                outcome: Outcome::RolledBack,
+                generation: failed.id.clone(),
+                plugins: failed.versions(),
+                changed: blamed.clone(),
+                error: Some(context.report.redact(&case.failure.message)),
+                hermes: Some(self.host.version().to_owned()),
+                lost: Vec::new(),
+            });
+        })?;
+        let mut cause = self.shown.as_ref().unwrap_or(&case.failure).clone();
+        if blamed.len() == 1 {
+            cause.culprit = blamed.first().cloned();
+        }
+        let ending = feedback::Ending {
+            outcome: Outcome::RolledBack,
+            failure: Some(&cause),
+            health: &report.health,
+            before: &failed
+                .origin
+                .wanted
+                .with_plugins_of(&now.origin.wanted, blamed),
+            tried: &failed.origin.wanted,
+            after: &now.origin.wanted,
+            has_several_parts: blamed.len() != 1,
+            is_repeated: before.has_rejected(&failed.origin.wanted),
+            awaits: case.awaits_control.then_some(case.probation.id),
+        };
+        feedback::note_ending(context, &ending);
+        Ok(ApplyReport {
+            outcome: Outcome::RolledBack,
+            failure: Some(case.failure.clone()),
+            ..report
+        })
+    }
 }
 
 /// Lets automatic applies bring back what this probation held.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
 use crate::model::{GenerationId, after_change, problem};
 use crate::profile::Context;
-use crate::state::{Generation, History};
+use crate::state::{Generation, History, HoldTerms};
 
 /// `digits` begin the generation's name. Without them it is the previous proven one.
 pub fn roll_back(
@@ -26,9 +26,11 @@ pub fn roll_back(
 
     // The holds are written first, so that an automatic apply after a crash does not bring the
     // change back.
-    History::update(state, |history| {
-        history.hold(&left, &target, "rolled back by request", None)
-    })?;
+    let terms = HoldTerms {
+        reason: "rolled back by request".into(),
+        ..HoldTerms::default()
+    };
+    History::update(state, |history| history.hold(&left, &target, &terms))?;
     note_file(profile)?;
     let result = apply(&transaction, host, Target::Stored(&target), request);
     if Generation::current_id(state).is_ok_and(|id| id == left.id) {

@@ -98,8 +98,9 @@ pub fn search_plugins(context: &Context, words: &[String], freshness: Freshness)
     }
     let words = words.iter().flat_map(|text| text.split_whitespace());
     let words: Vec<String> = words.map(str::to_lowercase).collect();
-    let mut offers = offers(context, &file, catalog)?;
-    offers.retain(|offer| offer.rank(&words).is_some());
+    let mut offers = offers(context, &file, catalog, |offer| {
+        offer.rank(&words).is_some()
+    })?;
     offers.sort_by_cached_key(|offer| offer.rank(&words));
     Ok(Found {
         offers,
@@ -126,13 +127,13 @@ pub fn describe_plugin(context: &Context, argument: &str, freshness: Freshness) 
         packed.and_then(|it| it.catalog.as_deref()).unwrap_or(name),
     ];
 
-    let mut offers = offers(context, &file, catalog)?;
-    offers.retain(|offer| match &offer.source {
+    let is_it = |offer: &Offer| match &offer.source {
         OfferSource::BuiltIn { package, .. } => {
             in_catalog.is_none() && (offer.name == name || package.as_str() == name)
         }
         OfferSource::Catalog(_) => names.contains(&offer.name.as_str()),
-    });
+    };
+    let offers = offers(context, &file, catalog, is_it)?;
     let repository = packed
         .and_then(Packed::repository)
         .map(|it| it.url.as_str());
@@ -178,7 +179,12 @@ fn installed(context: &Context, label: Label) -> Result<Option<Installed>> {
 }
 
 /// The built-in plugins, and then those of the catalog that it has not recalled.
-fn offers(context: &Context, file: &SpecFile, catalog: &Catalog) -> Result<Vec<Offer>> {
+fn offers(
+    context: &Context,
+    file: &SpecFile,
+    catalog: &Catalog,
+    is_wanted: impl Fn(&Offer) -> bool,
+) -> Result<Vec<Offer>> {
     let host = context.profile.host().ok();
     let fits = |range: &str| {
         let version = host.as_ref().map(|host| host.version());
@@ -198,20 +204,21 @@ fn offers(context: &Context, file: &SpecFile, catalog: &Catalog) -> Result<Vec<O
             fits: fits(&oldest.unwrap_or_default()),
         });
     }
-    for (name, entry) in &catalog.entries {
-        if catalog
+    offers.retain(&is_wanted);
+    let offer_of = |entry: &CatalogEntry| Offer {
+        name: entry.name.clone(),
+        is_declared: label_of_entry(file, &entry.name).is_some(),
+        fits: fits(&entry.requires_hermes),
+        source: OfferSource::Catalog(Box::new(entry.clone())),
+    };
+    let is_recalled = |it: &CatalogEntry| {
+        catalog
             .recalls
-            .find(&[name], Some(&entry.repository))
-            .is_none()
-        {
-            offers.push(Offer {
-                name: name.clone(),
-                is_declared: label_of_entry(file, name).is_some(),
-                fits: fits(&entry.requires_hermes),
-                source: OfferSource::Catalog(Box::new(entry.clone())),
-            });
-        }
-    }
+            .find(&[&it.name], Some(&it.repository))
+            .is_some()
+    };
+    let entries = catalog.entries(|entry| is_wanted(&offer_of(entry)) && !is_recalled(entry))?;
+    offers.extend(entries.values().map(offer_of));
     Ok(offers)
 }
 

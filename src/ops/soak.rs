@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use super::probation::go_back;
+use super::probation::{FailedProbation, go_back};
 use crate::apply::{ApplyReport, ApplyRequest, Transaction};
 use crate::health::{Assessor, Failure, Probation};
 use crate::model::Period;
@@ -76,13 +76,14 @@ pub fn soak(
         timeout: limit.0,
         ..ApplyRequest::new("probation")
     };
-    let gone_back = go_back(
-        &Transaction::begin(context)?,
-        &host,
-        &terms,
-        failure.clone(),
-        request,
-    )?;
+    let case = FailedProbation {
+        probation: &terms,
+        failure: failure.clone(),
+        blamed: None,
+        has_crashed: false,
+        awaits_control: false,
+    };
+    let gone_back = go_back(&Transaction::begin(context)?, &host, &case, request)?;
     Ok(gone_back.unwrap_or(ApplyReport {
         outcome: Outcome::LeftInPlace,
         failure: Some(failure),

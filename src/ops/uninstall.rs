@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use crate::apply::{
-    ApplyRequest, Mode, PlannedChange, Target, Transaction, apply, forget_outside_paths,
-    keep_strays, orphaned_plugins, preview,
+    ApplyRequest, DataChange, Mode, PlannedChange, Target, Transaction, apply,
+    forget_outside_paths, keep_strays, orphaned_plugins, preview,
 };
 use crate::hermes::{Host, gateway};
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
@@ -241,6 +241,7 @@ fn rescue_users_files(context: &Context) -> Result<()> {
             kept.display()
         ));
     }
+    DataChange::begin(&context.profile)?.finish_for_good()?;
     for site in files::children(&state.sites()) {
         keep_strays(context, &site)?;
     }

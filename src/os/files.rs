@@ -199,6 +199,13 @@ pub fn make_private(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether a small file can be written in the folder now.
+pub fn has_room(folder: &Path) -> bool {
+    let written =
+        tempfile::tempfile_in(folder).and_then(|mut file| io::Write::write_all(&mut file, b"room"));
+    written.is_ok()
+}
+
 /// Whether the folder can be written to, or made.
 pub fn can_fill(folder: &Path) -> bool {
     folder

@@ -54,6 +54,15 @@ impl ProcessId {
         system::has_variable(self.pid, variable)
     }
 
+    /// The real paths of the files that it has open. Only Linux tells.
+    pub fn open_files(self) -> Vec<std::path::PathBuf> {
+        let descriptors = super::files::children(format!("/proc/{}/fd", self.pid).as_ref());
+        descriptors
+            .iter()
+            .flat_map(|link| link.read_link())
+            .collect()
+    }
+
     /// Only Linux tells.
     pub fn is_another_users(self) -> bool {
         let owner = || super::files::owner_of(format!("/proc/{}", self.pid).as_ref());

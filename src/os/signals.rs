@@ -233,3 +233,24 @@ mod system {
             .map_err(|error| std::io::Error::from_raw_os_error(error.raw() as i32))
     }
 }
+
+/// Whether a signal that only another process sends has ended a process. A shell that wraps it
+/// reports such a signal as 128 more than its number.
+#[cfg(unix)]
+pub fn is_from_outside(status: std::process::ExitStatus) -> bool {
+    use signal_hook::consts::{
+        SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU,
+    };
+    let signal = std::os::unix::process::ExitStatusExt::signal(&status);
+    let signal = signal.or(status.code().map(|code| code - 128));
+    matches!(
+        signal,
+        Some(SIGHUP | SIGINT | SIGKILL | SIGQUIT | SIGTERM | SIGUSR1 | SIGUSR2 | SIGXCPU)
+    )
+}
+
+/// Windows gives a process that was ended from outside an ordinary exit code.
+#[cfg(windows)]
+pub fn is_from_outside(_: std::process::ExitStatus) -> bool {
+    false
+}

@@ -5,6 +5,7 @@ mod catalog;
 mod lock;
 mod network;
 pub mod site;
+pub mod site_data;
 mod source;
 mod trial_host;
 mod wheel;

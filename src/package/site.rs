@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::Metadata;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
@@ -11,20 +11,52 @@ use serde::{Deserialize, Serialize};
 
 use super::lock::Selection;
 use super::source::Fetcher;
-use super::wheel::{BIN_FOLDER, LIB_FOLDER, SiteFile, Unpacking, Wheel, Written, blame, scripts};
+use super::wheel::{
+    BIN_FOLDER, FOLDER_NAMESPACE, LIB_FOLDER, SiteFile, Unpacking, Wheel, Written, blame, scripts,
+};
 use crate::edit::versioned;
 use crate::hermes::ScriptPython;
+use crate::hermes::folder_layout::is_code;
 use crate::model::{PackageName, Reporter, Sha256};
-use crate::os::{Stamp, files};
+use crate::os::{Stamp, files, moving};
 
 const INDEX: &str = "index.json";
 
 #[derive(Serialize, Deserialize)]
-struct Index {
-    packages: BTreeMap<PackageName, Vec<SiteFile>>,
+pub(super) struct Index {
+    pub packages: BTreeMap<PackageName, Vec<SiteFile>>,
     /// A backup loses their modes. The first release listed none.
     #[serde(default)]
-    executables: HashSet<String>,
+    pub executables: HashSet<String>,
+}
+
+impl Index {
+    pub fn of(folder: &Path) -> Option<Self> {
+        versioned::read_disposable(&folder.join(INDEX))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        versioned::write_unsynced(&folder.join(INDEX), self)
+    }
+}
+
+/// Whether a plugin may use this file of its wheel for its settings or its data.
+pub(super) fn may_be_data(name: &str, executables: &HashSet<String>) -> bool {
+    let is_fixed = |part: &str| {
+        part.ends_with(".dist-info")
+            || part.contains(".so.")
+            || [FOLDER_NAMESPACE, "dashboard", "desktop", "locales"].contains(&part)
+    };
+    name.starts_with(&format!("{LIB_FOLDER}/"))
+        && !is_code(name)
+        && !executables.contains(name)
+        && !name.split('/').any(is_fixed)
+}
+
+/// Whether the package is a plugin that runs from the site, and so may write there.
+fn runs_from_site(selection: &Selection, package: &PackageName) -> bool {
+    let entries = selection.wheels.get(package).map(|wheel| &wheel.plugins);
+    entries.is_some_and(|it| !it.is_empty() && it.values().all(|entry| entry.whole.is_none()))
 }
 
 /// `None` for no wheels at all.
@@ -122,12 +154,41 @@ pub fn build(
     if let (Some(staging), Some(folder)) = (staging, folder) {
         // Nothing here is synced: after a power cut the index shows what was lost, and the wheels
         // rebuild it.
-        versioned::write_unsynced(&staging.path().join(INDEX), &index)?;
-        move_strays(folder, staging.path())?;
-        files::remove_folder(folder)?;
+        if folder.is_dir() {
+            return mend(folder, staging.path(), &index, selection);
+        }
+        index.write(staging.path())?;
         files::rename(staging.path(), folder)?;
     }
     Ok(())
+}
+
+/// Replaces a damaged site's files by the `fresh` ones. The plugins' data stays where it is, since
+/// they may be running.
+fn mend(folder: &Path, fresh: &Path, index: &Index, selection: &Selection) -> Result<()> {
+    for (package, files) in &index.packages {
+        for SiteFile(name, ..) in files {
+            let path = folder.join(name);
+            let has_content = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+            if has_content
+                && runs_from_site(selection, package)
+                && may_be_data(name, &index.executables)
+            {
+                continue;
+            }
+            if moving::is_folder(&path) {
+                files::remove_folder(&path)?;
+            }
+            fs_err::create_dir_all(path.with_file_name(""))?;
+            // Python would take bytecode for current if the size and the second are the same.
+            let _ = std::fs::remove_dir_all(path.with_file_name("__pycache__"));
+            if cfg!(windows) && path.exists() {
+                files::discard_program(&path)?;
+            }
+            files::rename(fresh.join(name), path)?;
+        }
+    }
+    index.write(folder)
 }
 
 fn is_our_disk(error: &anyhow::Error) -> bool {
@@ -207,13 +268,19 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let Some(index) = index else {
         return all(Flaw::Damaged("its files are missing".into()));
     };
-    let flaw = |SiteFile(name, sha256, stamp): &SiteFile| {
+    let flaw = |package, SiteFile(name, sha256, stamp): &SiteFile| {
         let path = folder.join(name);
         let is_sound = |found: &Metadata| {
             let is_program =
                 || name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name);
             let has_its_mode = || files::is_executable(found) || !is_program();
+            let is_data = || {
+                found.len() > 0
+                    && runs_from_site(selection, package)
+                    && may_be_data(name, &index.executables)
+            };
             Ok(Stamp::from(found) == *stamp
+                || is_data()
                 || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
         };
         Flaw::of(&path, name.strip_prefix("lib/").unwrap_or(name), is_sound)
@@ -221,14 +288,19 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     index
         .packages
         .iter()
-        .filter_map(|(package, files)| Some((package.clone(), files.iter().find_map(flaw)?)))
+        .filter_map(|(package, files)| {
+            Some((
+                package.clone(),
+                files.iter().find_map(|file| flaw(package, file))?,
+            ))
+        })
         .collect()
 }
 
 /// Gives a copied site its modes back, and notes its files' new stamps, or every check would have
 /// to read them all.
 pub fn restamp(folder: &Path) {
-    let Some(mut index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
+    let Some(mut index) = Index::of(folder) else {
         return;
     };
     for SiteFile(name, sha256, stamp) in index.packages.values_mut().flatten() {
@@ -242,27 +314,5 @@ pub fn restamp(folder: &Path) {
             *stamp = found.unwrap_or(*stamp);
         }
     }
-    let _ = versioned::write_unsynced(&folder.join(INDEX), &index);
-}
-
-/// Moves what plugins have written beside their own code, bytecode aside, to the same paths under
-/// `to`. False if there is nothing of the kind.
-pub fn move_strays(folder: &Path, to: &Path) -> Result<bool> {
-    let Some(index) = versioned::read_disposable::<Index>(&folder.join(INDEX)) else {
-        return Ok(false);
-    };
-    let ours: HashSet<PathBuf> = index
-        .packages
-        .into_values()
-        .flatten()
-        .map(|file| folder.join(file.0))
-        .collect();
-    let mut strays = files::below(&folder.join(LIB_FOLDER))?;
-    strays.retain(|path| !ours.contains(path) && !files::is_bytecode(path));
-    for path in &strays {
-        let kept = to.join(path.strip_prefix(folder)?);
-        files::create_private_dir(&kept.with_file_name(""))?;
-        files::rename(path, kept)?;
-    }
-    Ok(!strays.is_empty())
+    let _ = index.write(folder);
 }

@@ -14,4 +14,4 @@ pub use self::choice::ProfileChoice;
 pub use self::context::Context;
 pub use self::data::Profile;
 pub use self::remembering::{ToRemember, is_passed_on};
-pub use self::secrets::secrets_in;
+pub use self::secrets::secrets_of;

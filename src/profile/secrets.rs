@@ -10,12 +10,12 @@ use super::remembering::is_passed_on;
 use crate::edit::{Document, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::logs::{DailyLog, Redactor, Stream};
-use crate::model::{Secret, is_secret_setting};
+use crate::model::{Secret, has_token, is_named_secret, is_secret_setting, may_be_secret};
 use crate::os::files;
 use crate::state::{Generation, Recipient, State, Vault};
 
 impl Profile {
-    /// Ours, and whatever in Hermes's files is named like one.
+    /// Ours, those in `.env`, and whatever in `config.yaml` is named like one.
     pub fn known_secrets(&self) -> Vec<Secret> {
         let mut secrets = secrets_in_home(&self.home);
         for env in [&self.env, &self.state.launch_env(&self.env)] {
@@ -32,10 +32,9 @@ impl Profile {
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
         redactor.learn(self.known_secrets());
-        for plugin in Generation::current(&self.state)
-            .into_iter()
-            .flat_map(|generation| generation.content.plugins.into_values())
-        {
+        let generation = Generation::current(&self.state).unwrap_or_else(|_| Generation::empty());
+        redactor.learn(generation.origin.wanted.unsealed_secrets());
+        for plugin in generation.content.plugins.into_values() {
             let watched = plugin
                 .watch
                 .iter()
@@ -69,20 +68,52 @@ fn secrets_in_home(home: &Home) -> Vec<Secret> {
     let mut secrets = Vault::load(&state)
         .map(|vault| vault.secrets())
         .unwrap_or_default();
+    // Hermes reads an `.env` that we would refuse to edit, such as one in Latin-1.
+    let path = home.dir.join(ENV_FILE);
+    let roughly = |_| {
+        let text = String::from_utf8_lossy(&std::fs::read(&path)?).replace(['\0', '\u{fffd}'], "");
+        Document::parse(Format::Env, Some(text)).map(|document| document.tree)
+    };
+    let variables = Document::tree_of(&path)
+        .or_else(roughly)
+        .unwrap_or_default();
+    // The vault keeps whatever came from a flag or a variable, a port too.
+    secrets.retain(|secret| !has_ordinary_value(&variables, secret));
+    secrets.extend(secrets_in_env(&variables));
+    secrets.extend(secrets_in(&Document::peek(&home.dir.join(CONFIG_FILE))));
     let recipients = state.remembered().unwrap_or_default().recipients;
     secrets.extend(recipients.iter().flat_map(Recipient::secrets));
-    for (name, format) in [(ENV_FILE, Format::Env), (CONFIG_FILE, Format::Yaml)] {
-        if let Ok(document) = Document::read(&home.dir.join(name), format) {
-            secrets.extend(secrets_in(&document.tree));
-        }
-    }
     secrets
 }
 
+fn variables_in(tree: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let entries = tree.as_object().into_iter().flatten();
+    entries.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
+}
+
+fn has_ordinary_value(tree: &Value, secret: &Secret) -> bool {
+    variables_in(tree).any(|(name, value)| value == secret.expose() && !may_be_secret(name, value))
+}
+
+fn secrets_in_env(tree: &Value) -> Vec<Secret> {
+    let secret = variables_in(tree).filter(|(name, value)| may_be_secret(name, value));
+
+    secret.map(|(_, value)| Secret::new(value)).collect()
+}
+
+/// The secrets in the tree of a file of this format.
+pub fn secrets_of(format: Format, tree: &Value) -> Vec<Secret> {
+    match format {
+        Format::Env => secrets_in_env(tree),
+        _ => secrets_in(tree),
+    }
+}
+
 /// The values whose keys are named like secrets.
-pub fn secrets_in(tree: &Value) -> Vec<Secret> {
+fn secrets_in(tree: &Value) -> Vec<Secret> {
     let under = |(key, value): (&String, &Value)| match value.as_str() {
         Some(text) if is_secret_setting(key, text) => vec![Secret::new(text)],
+        Some(text) if is_named_secret(key) && has_token(text) => vec![Secret::new(text)],
         _ => secrets_in(value),
     };
     match tree {

@@ -73,6 +73,9 @@ fn add_options(plugin: &mut dyn TableLike, options: &PluginOptions) {
     if options.allows_recalled {
         set(plugin, "allow-recalled", Some(true.into()));
     }
+    if options.allows_dangerous {
+        set(plugin, "allow-dangerous", Some(true.into()));
+    }
 }
 
 /// Sets one value under `[config]`.

@@ -15,7 +15,7 @@ use super::settings::{ProofSettings, Settings};
 use super::source::Location;
 use super::value::ValueSpec;
 use crate::edit::{atomic, text, versioned};
-use crate::model::{Label, is_secret_setting};
+use crate::model::{Label, has_token, is_secret_setting};
 use crate::os::Environment;
 
 /// The file's place, its text and what that says.
@@ -149,7 +149,9 @@ impl SpecFile {
             .iter()
             .chain(plugins.values().flat_map(|plugin| &plugin.inputs));
         let names = values.filter_map(|(name, value)| match value {
-            ValueSpec::Literal(text) if is_secret_setting(name, text) => Some(name.clone()),
+            ValueSpec::Literal(text) if is_secret_setting(name, text) || has_token(text) => {
+                Some(name.clone())
+            }
             _ => None,
         });
         let addresses = index

@@ -12,6 +12,7 @@ mod options;
 mod parse;
 mod plugin;
 mod settings;
+mod sharing;
 mod source;
 mod value;
 
@@ -32,5 +33,6 @@ pub use self::options::{Dependency, PluginOptions};
 pub use self::parse::parse_toml;
 pub use self::plugin::{DeclaredSource, PluginSpec};
 pub use self::settings::{ProofSettings, Settings};
+pub use self::sharing::without_secrets;
 pub use self::source::{Artifact, Location, Source, WheelName};
 pub use self::value::{ValueCommand, ValueSpec};

@@ -22,6 +22,8 @@ pub struct PluginOptions {
     pub build: BTreeSet<PackageName>,
     pub capabilities: BTreeSet<Capability>,
     pub allows_recalled: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_dangerous: bool,
 }
 
 /// A package on an index, with any extras and a range of versions.

@@ -64,6 +64,8 @@ pub struct PluginSpec {
     capabilities: BTreeSet<Capability>,
     /// Whether it stays though Hermes's catalog has recalled it.
     allow_recalled: bool,
+    /// Whether it may run though Hermes's security scan calls it dangerous.
+    allow_dangerous: bool,
     /// Its manifest's inputs, or else the variables that it asks for.
     pub inputs: BTreeMap<String, ValueSpec>,
 }
@@ -216,6 +218,7 @@ impl PluginSpec {
             build: self.build.clone(),
             capabilities: self.capabilities.clone(),
             allows_recalled: self.allow_recalled,
+            allows_dangerous: self.allow_dangerous,
         }
     }
 

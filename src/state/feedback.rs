@@ -33,6 +33,9 @@ pub struct ReleaseResult {
     pub report_url: Url,
     #[serde(flatten)]
     pub outcome: ReleaseOutcome,
+    /// The probation whose blame must be confirmed before the result is sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits: Option<u64>,
 }
 
 impl State {

@@ -10,15 +10,16 @@ use serde_json::Value;
 use super::layout::State;
 use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
-use crate::edit::{Claim, Format, atomic, versioned};
+use crate::edit::{Claim, Damaged, Format, atomic, versioned};
 use crate::hermes::{Capability, ENV_FILE, Entries, Entry, Host, HostMark};
-use crate::model::{GenerationId, Label, PackageName, Sha256, problem};
+use crate::model::{GenerationId, Hint, Label, PackageName, Sha256, problem};
 use crate::os::files;
 use crate::package::{BIN_FOLDER, Damage, Packed, Selection, site};
 use crate::spec::{Check, Exclusive, Location, PluginOptions, RequiredProgram, SetupStep, Watch};
 
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
+const MEND_HINT: &str = "run `hermesctl doctor`, which mends our files or says what is lost";
 const RUNTIME_FILE: &str = "runtime.py";
 
 /// One complete set of plugins, files and managed values. An apply moves a home from one to the
@@ -143,6 +144,9 @@ pub struct Origin {
     pub incompatible: BTreeMap<Label, Incompatible>,
     /// The plugin that each placed file belongs to.
     pub owners: BTreeMap<PathBuf, Label>,
+    /// The hashes of the claims that each plugin's manifest or inputs have made.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<Label, BTreeSet<Sha256>>,
 }
 
 /// A plugin that is set aside, since it does not fit this Hermes or has been recalled.
@@ -191,10 +195,13 @@ impl Generation {
 
     pub fn load(state: &State, id: &GenerationId) -> Result<Self> {
         let folder = state.generation(id);
-        match (
-            versioned::read(&folder.join(CONTENT_FILE))?,
-            versioned::read(&folder.join(ORIGIN_FILE))?,
-        ) {
+        let path = folder.join(CONTENT_FILE);
+        let bytes = files::if_present(fs_err::read(&path))?;
+        let content = bytes
+            .map(|bytes| Content::parse(&bytes, id, &path))
+            .transpose()
+            .hint(MEND_HINT)?;
+        match (content, versioned::read(&folder.join(ORIGIN_FILE))?) {
             (Some(content), Some(origin)) => Ok(Self {
                 id: id.clone(),
                 content,
@@ -207,7 +214,7 @@ impl Generation {
                     id.short(),
                     state.generations().display()
                 ),
-                "run `hermesctl doctor`, which mends our files or says what is lost",
+                MEND_HINT,
             )),
         }
     }
@@ -226,7 +233,11 @@ impl Generation {
             .code(state)
             .into_iter()
             .map(|(path, text)| (path, text.to_owned()));
-        for (path, text) in code.chain([content, origin]) {
+        // A record that has been read may not be written with the same bytes, and its name is their hash.
+        let is_stored = std::fs::read(&content.0).is_ok_and(|found| {
+            Content::parse(&found, &self.id, &content.0).is_ok_and(|it| it == self.content)
+        });
+        for (path, text) in code.chain((!is_stored).then_some(content)).chain([origin]) {
             if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
                 files::create_private_dir(path.parent().unwrap_or(&folder))?;
                 atomic::write(&path, text.as_bytes(), files::PRIVATE)?;
@@ -325,6 +336,17 @@ impl Generation {
 }
 
 impl Content {
+    /// A record that does not have the hash that names it is damaged. 0.1's are exempt, since 0.2 has
+    /// stored them again with further fields. `path` is only for messages.
+    pub fn parse(bytes: &[u8], id: &GenerationId, path: &Path) -> Result<Self> {
+        let content: Self = versioned::parse(bytes, path)?;
+        if content.observer.is_empty()
+            || Sha256::of(versioned::content_of(bytes)).name() == id.as_str()
+        {
+            return Ok(content);
+        }
+        Err(Damaged::altered(path).into())
+    }
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.plugins.values().find_map(|it| it.entries.get(name))
     }
@@ -417,5 +439,21 @@ impl Placed {
             }
             _ => self == other,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::is_caused_by;
+
+    #[test]
+    fn a_record_that_was_altered_is_damaged() {
+        let generation = Generation::new(crate::state::own_code(), Origin::default());
+        let text = versioned::render(&generation.content).unwrap();
+        let parse = |text: &str| Content::parse(text.as_bytes(), &generation.id, Path::new(""));
+        assert!(parse(&text).is_ok());
+        let altered = parse(&text.replace(r#""abi":"""#, r#""abi":"cp27""#));
+        assert!(altered.is_err_and(|error| is_caused_by::<Damaged>(&error)));
     }
 }

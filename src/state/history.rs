@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::generation::Generation;
-use super::hold::Hold;
+use super::hold::{Hold, HoldTerms};
 use super::layout::State;
 use super::wanted::Wanted;
 use crate::edit::versioned;
@@ -172,15 +172,14 @@ impl History {
             .retain(|hold| !is_followed(hold) || hold.covers(&parts));
     }
 
-    /// Holds every part in which `rejected` differs from `restored`. With `retry_from`, only for a
-    /// while, which doubles each time.
-    pub fn hold(
-        &mut self,
-        rejected: &Generation,
-        restored: &Generation,
-        reason: &str,
-        retry_from: Option<Timestamp>,
-    ) {
+    /// Whether a part of `tried` is held, or was until its hold lapsed.
+    pub fn has_rejected(&self, tried: &Wanted) -> bool {
+        let parts = tried.parts();
+        self.holds.iter().any(|hold| hold.covers(&parts))
+    }
+
+    /// Holds the parts in which `rejected` differs from `restored`.
+    pub fn hold(&mut self, rejected: &Generation, restored: &Generation, terms: &HoldTerms) {
         let bad = rejected.origin.wanted.parts();
         let good = restored.origin.wanted.parts();
         // A hold must match what an automatic apply will read, or the part would come straight back.
@@ -190,6 +189,12 @@ impl History {
             .as_read_after_return_to(&restored.origin.wanted)
             .parts();
         for part in bad.keys().chain(good.keys()) {
+            if part
+                .label()
+                .is_some_and(|label| terms.spared.contains(label))
+            {
+                continue;
+            }
             let [bad_plugin, good_plugin] = [rejected, restored]
                 .map(|generation| generation.content.plugins.get(part.label()?));
             if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
@@ -203,16 +208,18 @@ impl History {
                     (&hold.part, hold.fingerprint) == (part, fingerprint)
                 });
                 let attempts = earlier.last().map_or(0, |hold| hold.attempts + 1);
-                let retry_at =
-                    retry_from.map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
+                let retry_at = terms
+                    .retry_from
+                    .map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
                 self.holds.push(Hold {
                     part: part.clone(),
                     fingerprint,
                     version,
-                    reason: reason.to_owned(),
+                    reason: terms.reason.clone(),
                     retry_at,
                     attempts,
-                    probation: None,
+                    probation: terms.probation,
+                    generation: Some(rejected.id.clone()),
                 });
             }
         }
@@ -234,7 +241,11 @@ mod tests {
             .config
             .push((vec!["a".into()], 1.into()));
         let mut minutes = |retry_from| {
-            history.hold(&rejected, &Generation::empty(), "down", retry_from);
+            let terms = HoldTerms {
+                retry_from,
+                ..HoldTerms::default()
+            };
+            history.hold(&rejected, &Generation::empty(), &terms);
             assert!(history.holds.len() == 1 && history.holds[0].is_in_force(now));
             history.holds[0].retry_at.map(|at| at.as_second() / 60)
         };
@@ -243,6 +254,27 @@ mod tests {
             [5, 10, 20, 40, 80, 160, 320, 320]
         );
         assert_eq!(minutes(None), None);
+    }
+
+    #[test]
+    fn holds_with_the_same_words_keep_their_own_probations() {
+        let mut history = History::default();
+        for (key, probation) in [("a", 1), ("b", 2)] {
+            let mut rejected = Generation::empty();
+            rejected
+                .origin
+                .wanted
+                .config
+                .push((vec![key.into()], 1.into()));
+            let terms = HoldTerms {
+                reason: "it crashed".into(),
+                probation: Some(probation),
+                ..HoldTerms::default()
+            };
+            history.hold(&rejected, &Generation::empty(), &terms);
+        }
+        let probations: Vec<_> = history.holds.iter().map(|it| it.probation).collect();
+        assert_eq!(probations, [Some(1), Some(2)]);
     }
 
     #[test]

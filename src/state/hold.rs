@@ -1,12 +1,12 @@
 //! A part of `hermesctl.toml` that was rejected, and that automatic applies work around.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Label, Sha256};
+use crate::model::{GenerationId, Label, Sha256};
 
 /// One rejected part of `hermesctl.toml`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -17,12 +17,26 @@ pub struct Hold {
     /// The rejected version, for a plugin.
     pub version: Option<String>,
     pub reason: String,
-    /// When to try again by itself, if only a check that may pass later caused it.
+    /// When to try again by itself, if its cause may pass.
     pub retry_at: Option<Timestamp>,
     pub(super) attempts: u32,
     /// The probation that placed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probation: Option<u64>,
+    /// The generation that was rejected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<GenerationId>,
+}
+
+/// Why a change is held, and for how long.
+#[derive(Default)]
+pub struct HoldTerms {
+    pub reason: String,
+    /// Set if the hold lapses by itself. The pause from then doubles each time.
+    pub retry_from: Option<Timestamp>,
+    pub probation: Option<u64>,
+    /// The plugins that changed too, and are not to blame.
+    pub spared: BTreeSet<Label>,
 }
 
 /// A part of the file that can be held on its own. It is stored and shown as the file names it,

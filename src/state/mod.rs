@@ -26,7 +26,7 @@ pub use self::generation::{
     Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Outcome};
-pub use self::hold::{Hold, HoldPart};
+pub use self::hold::{Hold, HoldPart, HoldTerms};
 pub use self::layout::State;
 pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 pub use self::losses::Loss;
@@ -35,8 +35,8 @@ pub use self::own_code::own_code;
 pub use self::recipient::Recipient;
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
-    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,
-    Stability,
+    Blame, CRASH_LOOP, Crash, CrashCause, CulpritSearch, ProbationProgress, ProbationResult,
+    Quarantine, Setback, Stability,
 };
 pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};
 pub use self::vault::Vault;

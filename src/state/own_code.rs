@@ -20,8 +20,8 @@ macro_rules! modules {
 pub fn own_code() -> Content {
     Content {
         runtime: RUNTIME.into(),
-        runtime_modules: modules!("runtime_modules": "folders.py", "patches.py", "providers.py"),
-        observer: modules!("observer": "__init__.py", "agent.py", "calls.py", "parts.py",
+        runtime_modules: modules!("runtime_modules": "endings.py", "folders.py", "patches.py", "providers.py"),
+        observer: modules!("observer": "__init__.py", "agent.py", "calls.py", "errors.py", "parts.py",
             "provides.py", "runner.py", "withheld.py"),
         ..Content::default()
     }

@@ -31,7 +31,7 @@ pub struct Stability {
     pub crashes: Vec<Crash>,
     /// All unasked ends, ever.
     pub restarts: u64,
-    /// The running ones, at most one for each profile, and the last that have ended.
+    /// The running ones, and the last that have ended.
     pub probations: Vec<ProbationProgress>,
     /// The last probation that crashes failed, while they may yet turn out to have another cause.
     pub blame: Option<Blame>,
@@ -51,6 +51,23 @@ pub struct Crash {
     pub lifetime: Duration,
     /// Such as `exited with code 1`.
     pub how: String,
+    #[serde(default)]
+    pub cause: CrashCause,
+}
+
+/// What is known of why a gateway ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CrashCause {
+    /// This plugin's code ended it.
+    Plugin(Label),
+    /// Something inside the gateway ended it.
+    Inside,
+    /// It froze, or nobody saw how it ended.
+    #[default]
+    Unknown,
+    /// A kill, a paused or starved machine, or a full disk. That is told, and blames no plugin.
+    Outside,
 }
 
 /// How far one probation has got.
@@ -61,9 +78,41 @@ pub struct ProbationProgress {
     pub watched: Duration,
     pub crashes: usize,
     pub result: Option<ProbationResult>,
+    /// Whether one of the crashes had an unknown cause.
+    #[serde(default)]
+    pub has_unknown_crash: bool,
+    /// Whether the crashes are known to be the blamed plugin's.
+    #[serde(default)]
+    pub is_blame_confirmed: bool,
+    #[serde(default)]
+    pub setback: Option<Setback>,
+}
+
+/// An attempt to go back that has failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub error: String,
+    /// How long it waits until the next attempt, and when that is.
+    pub pause: Duration,
+    pub retry_at: Duration,
 }
 
 impl ProbationProgress {
+    pub fn new(id: u64) -> Self {
+        Self {
+            id,
+            watched: Duration::ZERO,
+            crashes: 0,
+            result: None,
+            has_unknown_crash: false,
+            is_blame_confirmed: false,
+            setback: None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.result, Some(ProbationResult::Failed { .. }))
+    }
     pub fn has_crashed_too_often(&self) -> bool {
         self.crashes >= CRASH_LOOP
     }
@@ -74,11 +123,12 @@ impl ProbationProgress {
 #[serde(rename_all = "kebab-case")]
 pub enum ProbationResult {
     Passed,
-    /// Going back is still to be done. A transient failure may pass by itself, as when a server is
-    /// down.
+    /// Going back is still to be done.
     Failed {
         reason: String,
-        is_transient: bool,
+        /// The plugins that go back. With none, the settings do. `None` stands for the whole change.
+        #[serde(default)]
+        blamed: Option<BTreeSet<Label>>,
     },
     /// Going back has been done, or was of no use.
     Closed,
@@ -91,6 +141,9 @@ pub struct Blame {
     pub changed: BTreeSet<Label>,
     /// When it stands for good, unless there are crashes then.
     pub until: Duration,
+    /// How long a gateway must last without the change for the blame to be confirmed.
+    #[serde(default)]
+    pub trial: Duration,
 }
 
 /// The search for the plugin that ends the gateway.
@@ -138,6 +191,13 @@ impl Stability {
         self.probations.iter().any(|it| it.result.is_none())
     }
 
+    /// Whether a probation has failed, and the first attempt to go back has not ended.
+    pub fn is_going_back(&self) -> bool {
+        self.probations
+            .iter()
+            .any(|it| it.has_failed() && it.setback.is_none())
+    }
+
     /// What a served profile's plugin is called in the supervisor's own record.
     pub fn served_label(profile: &str, label: &Label) -> Label {
         format!("{profile}/{label}").into()
@@ -149,8 +209,19 @@ impl Stability {
             |label: &Label| Some(Label::from(label.strip_prefix(profile)?.strip_prefix('/')?));
         let quarantine = self.quarantine.iter();
         let quarantine = quarantine.filter_map(|(label, entry)| Some((own(label)?, entry.clone())));
+        let mut probations = self.probations.clone();
+        for progress in &mut probations {
+            if let Some(ProbationResult::Failed {
+                blamed: Some(blamed),
+                ..
+            }) = &mut progress.result
+            {
+                *blamed = blamed.iter().filter_map(own).collect();
+            }
+        }
         Self {
             generation: self.served.get(profile).cloned(),
+            probations,
             served: BTreeMap::new(),
             blame: None,
             quarantine: quarantine.collect(),

@@ -12,7 +12,7 @@ use crate::hermes::gateway;
 use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, files, is_locked_by};
 
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 const RECORD_FILE: &str = "supervisor.json";
 
 /// What a supervisor runs under.
@@ -87,6 +87,9 @@ pub struct Ending {
     /// Whether someone other than the supervisor told the gateway to stop.
     #[serde(default)]
     pub was_stopped: bool,
+    /// Whether a kill or the machine ended it.
+    #[serde(default)]
+    pub is_from_outside: bool,
 }
 
 impl SupervisorRecord {

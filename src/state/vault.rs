@@ -2,7 +2,7 @@
 //! generations, plans and hashes can hold tokens freely; the secret comes back only when a file is
 //! written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub struct Vault {
     secrets: BTreeMap<String, String>,
     #[serde(skip)]
     has_changed: bool,
+    /// The fingerprints that it did not have when it was loaded.
+    #[serde(skip)]
+    new: BTreeSet<String>,
 }
 
 impl Vault {
@@ -62,10 +65,14 @@ impl Vault {
             self.salt = hex::encode(salt);
         }
         let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
-        self.has_changed |= self
+        if self
             .secrets
             .insert(fingerprint.clone(), secret.expose().to_owned())
-            .is_none();
+            .is_none()
+        {
+            self.has_changed = true;
+            self.new.insert(fingerprint.clone());
+        }
         Ok(format!("{MARK}{fingerprint}{MARK}"))
     }
 
@@ -139,8 +146,27 @@ impl Vault {
         serde_json::to_string(value).is_ok_and(|json| json.contains("\\u0000"))
     }
 
+    /// Whether `text` is a token, and stands somewhere in `value`.
+    pub fn mentions(value: &impl Serialize, text: &str) -> bool {
+        text.starts_with(MARK)
+            && serde_json::to_string(value).is_ok_and(|json| json.contains(text.trim_matches(MARK)))
+    }
+
     pub fn secrets(&self) -> Vec<Secret> {
         self.secrets.values().map(Secret::new).collect()
+    }
+
+    /// Those that have been sealed for the first time since it was loaded.
+    pub fn new_secrets(&self) -> Vec<Secret> {
+        self.new
+            .iter()
+            .filter_map(|it| self.secrets.get(it))
+            .map(Secret::new)
+            .collect()
+    }
+
+    pub fn is_new(&self, token: &str) -> bool {
+        self.new.contains(token.trim_matches(MARK))
     }
 
     /// Forgets each secret whose token is nowhere in `users`.

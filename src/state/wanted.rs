@@ -1,6 +1,6 @@
 //! `hermesctl.toml` with its paths, files and variables read, and its secrets sealed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use pep440_rs::Version;
@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hold::{Hold, HoldPart};
+use super::vault::Vault;
 use crate::hermes::Entries;
-use crate::model::{Label, Sha256};
+use crate::model::{Label, Secret, Sha256, may_be_secret};
 use crate::package::{Pin, Pins, Recall, Recalls, Release};
 use crate::spec::{PluginOptions, Source};
 
@@ -65,6 +66,16 @@ impl WantedPlugin {
         }
     }
 
+    /// Whether it comes from a repository elsewhere, as those that Hermes recalls do.
+    pub fn is_published_folder(&self) -> bool {
+        let Some(Pin::Folder(packed)) = &self.pin else {
+            return false;
+        };
+        packed
+            .repository()
+            .is_some_and(|it| !it.is_on_this_machine())
+    }
+
     /// Why Hermes's catalog has recalled it, unless the user has chosen to keep it.
     pub fn recall<'a>(&self, entries: &Entries, recalls: &'a Recalls) -> Option<&'a Recall> {
         if self.options.allows_recalled {
@@ -114,6 +125,46 @@ impl Wanted {
         }
     }
 
+    /// Each input and each value under `[env]`, with its name.
+    pub fn values(&self) -> impl Iterator<Item = (&String, &Provided)> {
+        self.plugins
+            .values()
+            .flat_map(|plugin| &plugin.inputs)
+            .chain(&self.env)
+    }
+
+    /// The values that may be secret, though nothing has declared them so.
+    pub fn unsealed_secrets(&self) -> Vec<Secret> {
+        let is_secret = |(name, it): &(&String, &Provided)| {
+            !Vault::has_token(&it.value) && may_be_secret(name, &it.value)
+        };
+        self.values()
+            .filter(is_secret)
+            .map(|(_, it)| Secret::new(&it.value))
+            .collect()
+    }
+
+    pub fn has_same_settings(&self, other: &Self) -> bool {
+        self.config == other.config
+            && self.env == other.env
+            && self.working_dir == other.working_dir
+    }
+
+    /// The same, but with these plugins as `earlier` has them, or gone if it has not.
+    pub fn with_plugins_of(&self, earlier: &Self, labels: &BTreeSet<Label>) -> Self {
+        let mut wanted = self.clone();
+        wanted.plugins.retain(|label, _| !labels.contains(label));
+        for label in labels {
+            wanted.plugins.extend(
+                earlier
+                    .plugins
+                    .get(label)
+                    .map(|it| (label.clone(), it.clone())),
+            );
+        }
+        wanted
+    }
+
     /// The same, but with the releases that `offered` has for the plugins that are followed.
     pub fn following(&self, mut offered: Self) -> Self {
         let mut wanted = self.clone();
@@ -151,14 +202,8 @@ impl Wanted {
         wanted
     }
 
-    /// Whether a plugin comes from a repository elsewhere, as those that Hermes recalls do.
     pub fn has_published_folder(&self) -> bool {
-        self.plugins.values().any(|plugin| match &plugin.pin {
-            Some(Pin::Folder(packed)) => packed
-                .repository()
-                .is_some_and(|it| !it.is_on_this_machine()),
-            _ => false,
-        })
+        self.plugins.values().any(WantedPlugin::is_published_folder)
     }
 
     /// Whether this plugin comes from a channel, at this version.

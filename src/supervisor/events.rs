@@ -30,7 +30,7 @@ pub enum MonitorEvent {
 }
 
 /// Work that the supervisor hands to a child `hermesctl`. `ops::jobs` does it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
     /// Undo an apply that died, and get the current generation running and proven.
     Settle {

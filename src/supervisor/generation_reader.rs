@@ -34,7 +34,8 @@ struct Part {
     generation: Generation,
     changed_at: Option<Timestamp>,
     plugins: Vec<(Label, Sha256)>,
-    probation: Option<ProbationTerms>,
+    /// The latest first.
+    probations: Vec<ProbationTerms>,
 }
 
 impl GenerationReader {
@@ -83,7 +84,7 @@ impl GenerationReader {
             can_leave_out: parts
                 .iter()
                 .all(|part| part.plugins.is_empty() || part.generation.is_observed()),
-            probations: parts.iter().filter_map(|it| it.probation.clone()).collect(),
+            probations: parts.iter().flat_map(|it| it.probations.clone()).collect(),
             plugins: parts.into_iter().flat_map(|part| part.plugins).collect(),
         })
     }
@@ -105,6 +106,7 @@ impl Part {
             profile: profile.home.profile.clone(),
             generation: probation.generation,
             changed: probation.change.changed.iter().map(&rename).collect(),
+            has_settings: probation.change.has_settings,
             length: state.settings().probation.0,
         };
         let last_change = history.events.iter().rfind(|it| !it.changed.is_empty());
@@ -115,7 +117,11 @@ impl Part {
                 .iter()
                 .map(with_fingerprint)
                 .collect(),
-            probation: Probation::of(state, &generation.id)?.map(terms_of),
+            probations: Probation::in_force(state, &generation.id)?
+                .into_iter()
+                .rev()
+                .map(terms_of)
+                .collect(),
             generation,
         })
     }
@@ -154,8 +160,10 @@ impl StabilityFile {
         for (progress, saved) in timeless.probations.iter_mut().zip(&self.saved.probations) {
             progress.watched = saved.watched;
         }
-        let time_matters =
-            now.has_running_probation() || !now.crashes.is_empty() || !now.quarantine.is_empty();
+        let time_matters = now.has_running_probation()
+            || !now.crashes.is_empty()
+            || !now.quarantine.is_empty()
+            || now.probations.iter().any(|it| it.has_failed());
         let is_due = time_matters && now.clock.saturating_sub(self.saved.clock) >= SAVE_INTERVAL;
         let has_changed = timeless != self.saved || Stamp::of(&path) != self.stamp;
         if (has_changed || is_due)

@@ -14,12 +14,15 @@ use super::events::{DriverInput, Job, MonitorEvent};
 use super::world::Moment;
 use crate::hermes::{GATEWAY_MARK, Home, shared};
 use crate::lifecycle::apply_lock;
+use crate::logs::OUTPUT_MARGIN;
 use crate::os::{ProcessId, Stamp, signals, wait_for};
 use crate::profile::{Context, Profile};
 use crate::state::State;
 
 /// The exit code of a job that could not reach a server.
 pub const TRY_LATER: i32 = 75;
+const ROLLED_BACK: i32 = 4;
+const LEFT_IN_PLACE: i32 = 5;
 /// Tells a job which stamp the file had when it stood still. A file that has changed since may be
 /// half saved.
 pub const FILE_STAMP_VARIABLE: &str = "HERMESCTL_FILE_STAMP";
@@ -37,9 +40,8 @@ pub struct JobQueue {
     process: Option<ProcessId>,
     started_at: Moment,
     waiting: Vec<(String, Job)>,
-    /// For each profile whose apply met an outage: when to apply again, and the pause that leads
-    /// there.
-    retries: BTreeMap<String, (Option<Moment>, Duration)>,
+    /// For each profile's job that is to be repeated: when, and the pause that leads there.
+    retries: BTreeMap<(String, Job), (Option<Moment>, Duration)>,
     /// Of each profile's `hermesctl.toml`, when it was last seen to stand still.
     pub file_stamps: BTreeMap<String, Option<Stamp>>,
 }
@@ -92,7 +94,7 @@ impl JobQueue {
             !home.dir.exists() || shared::is_deleted(&home)
         };
         self.waiting.retain(|(profile, _)| !is_lost(profile));
-        self.retries.retain(|profile, _| !is_lost(profile));
+        self.retries.retain(|(profile, _), _| !is_lost(profile));
         if self
             .running
             .as_ref()
@@ -122,15 +124,31 @@ impl JobQueue {
     }
 
     pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<(String, Job)> {
-        if let Some((profile, Job::Apply)) = &self.running {
-            let (_, last_pause) = self.retries.remove(profile).unwrap_or_default();
-            if status.and_then(|status| status.code()) == Some(TRY_LATER) {
-                let pause = (last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-                self.retries
-                    .insert(profile.clone(), (Some(now + pause), pause));
+        let finished = self.running.take()?;
+        let (_, last_pause) = self.retries.remove(&finished).unwrap_or_default();
+        if is_repeated(finished.1, status.and_then(|status| status.code())) {
+            let pause = (last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            self.retries
+                .insert(finished.clone(), (Some(now + pause), pause));
+        }
+        Some(finished)
+    }
+
+    /// The profiles whose journals are due for another try. Whether one still needs it is the
+    /// caller's to see.
+    pub fn take_due_settlings(&mut self, now: Moment) -> Vec<String> {
+        let due = self.take_due(now, |job| matches!(job, Job::Settle { .. }));
+        due.into_iter().map(|(profile, _)| profile).collect()
+    }
+
+    fn take_due(&mut self, now: Moment, is_wanted: fn(Job) -> bool) -> Vec<(String, Job)> {
+        let mut due = Vec::new();
+        for (entry, (at, _)) in &mut self.retries {
+            if is_wanted(entry.1) && at.take_if(|at| *at <= now).is_some() {
+                due.push(entry.clone());
             }
         }
-        self.running.take()
+        due
     }
 
     /// While Hermes is being updated, only a job that the next gateway waits for is started.
@@ -144,11 +162,8 @@ impl JobQueue {
         if matches!(self.running, Some((_, Job::Refit))) && now - self.started_at >= REFIT_LIMIT {
             self.kill_running();
         }
-        let retries = self.retries.iter_mut();
-        let due =
-            retries.filter_map(|(name, (at, _))| at.take_if(|at| *at <= now).map(|_| name.clone()));
-        for profile in due.collect::<Vec<_>>() {
-            self.add(&profile, Job::Apply);
+        for (profile, job) in self.take_due(now, |job| !matches!(job, Job::Settle { .. })) {
+            self.add(&profile, job);
         }
         if self.running.is_some() || self.waiting.is_empty() || (is_updating && !self.is_settling())
         {
@@ -217,12 +232,29 @@ impl JobQueue {
     }
 }
 
+/// Whether a job has done its work, by its exit `code`. That is `None` if a signal ended it.
+pub fn has_succeeded(code: Option<i32>) -> bool {
+    matches!(code, Some(0 | ROLLED_BACK))
+}
+
+/// The state machine repeats `Job::GoBack` by itself.
+fn is_repeated(job: Job, code: Option<i32>) -> bool {
+    match job {
+        Job::Apply => code == Some(TRY_LATER),
+        Job::Settle { .. } | Job::ReleaseHolds(_) => {
+            !has_succeeded(code) && code != Some(LEFT_IN_PLACE)
+        }
+        _ => false,
+    }
+}
+
 /// The error among a job's lines, with its causes, on one line.
 pub fn error_in(lines: &[String]) -> String {
     let error = lines
         .iter()
         .skip_while(|line| !line.starts_with("error: "))
-        .take_while(|line| !line.starts_with("hint: "));
+        .take_while(|line| !line.starts_with("hint: "))
+        .filter(|line| !line.starts_with(OUTPUT_MARGIN));
     error
         .map(|line| line.trim_start_matches("error: ").trim())
         .collect::<Vec<_>>()

@@ -7,10 +7,10 @@ use super::stabiliser::Stabiliser;
 use super::world::{Effect, End, Event, Moment, World};
 use crate::health::running_turns;
 use crate::model::Period;
-use crate::os::ProcessId;
+use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
-use crate::state::Stability;
+use crate::state::{CrashCause, Stability};
 
 /// A gateway that never became ready, or is frozen, has no work to drain.
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
@@ -22,6 +22,10 @@ const DISPLACEMENT: Duration = Duration::from_secs(60);
 /// A longer gap between events means that the machine slept, and does not count as the gateway's
 /// silence.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
+
+/// A restart does not help a gateway that gets no processor time, so its time passes this many
+/// times more slowly.
+const STARVED_SLOWDOWN: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Wish {
@@ -43,6 +47,8 @@ struct Gateway {
     /// Both count only the time that the machine was awake.
     age: Duration,
     silence: Duration,
+    /// Whether the machine has held it up since its last sign of life.
+    was_hindered: bool,
     was_ready: bool,
     beat: Option<u64>,
     /// Set once it has been asked to stop.
@@ -80,10 +86,25 @@ impl Gateway {
             owner,
             age: Duration::ZERO,
             silence: Duration::ZERO,
+            was_hindered: false,
             was_ready: false,
             beat: None,
             kill_at: None,
             turn_wait: None,
+        }
+    }
+
+    fn pass_time(&mut self, passed: Duration, world: &World) {
+        let usable = match world.hindrance {
+            Some(Hindrance::Starved) => passed / STARVED_SLOWDOWN,
+            _ => passed,
+        };
+        self.age += usable;
+        self.silence += usable;
+        self.was_hindered |= world.hindrance.is_some();
+        if std::mem::replace(&mut self.beat, world.beat) != world.beat {
+            self.silence = Duration::ZERO;
+            self.was_hindered = false;
         }
     }
 
@@ -127,13 +148,7 @@ impl Machine {
                         ..
                     }
                 );
-            gateway.age += passed;
-            gateway.silence = if world.beat != gateway.beat {
-                Duration::ZERO
-            } else {
-                gateway.silence + passed
-            };
-            gateway.beat = world.beat;
+            gateway.pass_time(passed, world);
         }
         let is_serving = |gateway: &Gateway| gateway.was_ready && gateway.kill_at.is_none();
         self.stabiliser.pass_time(
@@ -163,10 +178,10 @@ impl Machine {
             Event::Forgive => self.stabiliser.forgive(),
             Event::Worse {
                 probation,
+                plugin,
                 reason,
-                is_transient,
-            } => self.stabiliser.found_worse(probation, reason, is_transient),
-            Event::WentBack(probation) => self.stabiliser.went_back(probation),
+            } => self.stabiliser.found_worse(probation, plugin, reason),
+            Event::WentBack(probation, error) => self.stabiliser.went_back(probation, error),
         }
         match self.gateway.clone() {
             Some(gateway) => self.tend(&gateway, world, now),
@@ -320,7 +335,7 @@ impl Machine {
     }
 
     /// A gateway with other plugins in it starts with a clean record.
-    fn count_crash(&mut self, gateway: &Gateway, how: String, world: &World) {
+    fn count_crash(&mut self, gateway: &Gateway, how: String, cause: CrashCause, world: &World) {
         let lifetime = if gateway.was_ready {
             gateway.age
         } else {
@@ -328,7 +343,7 @@ impl Machine {
         };
         let left_out = self.stabiliser.record.left_out.clone();
         self.stabiliser
-            .crashed(lifetime, how, world, &mut self.effects);
+            .crashed(lifetime, how, cause, world, &mut self.effects);
         if self.stabiliser.record.left_out.len() > left_out.len() {
             self.crashes = self.crashes.min(1);
             self.failed_starts = 0;
@@ -357,7 +372,7 @@ impl Machine {
                 self.wish = Wish::Rest;
                 return self.log("the gateway was meant to end, so it stays stopped");
             }
-            (End::Crash(how), Some(gateway)) => self.count_crash(gateway, how, world),
+            (End::Crash(how, cause), Some(gateway)) => self.count_crash(gateway, how, cause, world),
             _ => {}
         }
         if has(|tracked| tracked.owner != Ownership::Ours && tracked.kill_at.is_none())
@@ -441,16 +456,17 @@ impl Machine {
             } else {
                 "the gateway did not become ready in time; replacing it"
             });
-            self.count_crash(
-                gateway,
-                if is_frozen {
-                    "froze"
-                } else {
-                    "hung as it started"
-                }
-                .into(),
-                world,
-            );
+            let how = if is_frozen {
+                "froze"
+            } else {
+                "hung as it started"
+            };
+            if gateway.was_hindered {
+                let how = format!("{how} while it was paused or got no processor time");
+                self.count_crash(gateway, how, CrashCause::Outside, world);
+            } else {
+                self.count_crash(gateway, how.into(), CrashCause::Unknown, world);
+            }
             self.stop(Verb::Restart, true, world, now);
         } else if world.has_service && !is_service {
             self.log("Hermes's own service has been enabled; handing the gateway over to it");
@@ -514,6 +530,14 @@ impl Machine {
         self.gateway
             .as_ref()
             .is_some_and(|gateway| gateway.kill_at.is_some() || gateway.turn_wait.is_some())
+    }
+
+    /// Whether the gateway is slow to start, or has missed a beat.
+    pub fn is_late(&self, settings: &Settings) -> bool {
+        self.gateway.as_ref().is_some_and(|gateway| {
+            let is_silent = gateway.silence >= settings.stale_after.0 / 3;
+            is_silent && (gateway.beat.is_some() || !gateway.was_ready)
+        })
     }
 
     pub fn is_waiting_for_turns(&self) -> bool {

@@ -2,7 +2,7 @@
 //! own, so that a slow check delays no restart.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::rc::Rc;
@@ -34,7 +34,7 @@ use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
 use crate::spec::{ListenAddress, OnChange, Remedy, Settings, fill_late};
-use crate::state::{Generation, History, Stability, State, Wanted};
+use crate::state::{Generation, History, Stability, Wanted};
 
 /// Tiers 1 and 2 read every file's stamp, so they are repeated on every twelfth round.
 const ROUNDS_PER_INSPECTION: u32 = 12;
@@ -52,7 +52,8 @@ pub struct Monitor<'a> {
     known: Option<Arc<Known>>,
     changes: Changes,
     remedies: Remedies,
-    judge: ProbationJudge,
+    /// By the id of each running probation.
+    judges: BTreeMap<u64, ProbationJudge>,
     announcer: Announcer,
     trouble: Option<String>,
     /// The stamps of our own files at the last round, and when they were last found sound.
@@ -78,7 +79,7 @@ impl<'a> Monitor<'a> {
             known: None,
             changes: Changes::default(),
             remedies: Remedies::default(),
-            judge: ProbationJudge::default(),
+            judges: BTreeMap::new(),
             announcer: Announcer::new(board),
             trouble: None,
             own_files: Default::default(),
@@ -233,7 +234,10 @@ impl<'a> Monitor<'a> {
             self.remedies.begin_again(now);
         }
         self.followed = followed;
-        let health = assessor.assess_gateway(&OnDisk::default());
+        let mut health = assessor.assess_gateway(&OnDisk::default());
+        if health.is_ready && health.plugins.values().any(|it| it.has_failed()) {
+            health = assessor.assess_gateway(&OnDisk::turned_off(&assessor));
+        }
         self.treat(&assessor, &health, now, calls)?;
         self.announcer
             .announce(&context.profile, &assessor, &health, &self.settings)
@@ -310,30 +314,37 @@ impl<'a> Monitor<'a> {
         health: &Health,
         now: Duration,
     ) -> Result<Option<Event>> {
-        let Profile { state, home, .. } = &self.context.profile;
-        let report = self.context.report;
-        let stability = Stability::load(state)?;
+        let profile = &self.context.profile;
+        let stability = Stability::load(&profile.state)?;
         if !stability.has_running_probation() {
+            self.judges.clear();
             return Ok(None);
         }
-        let is_running = |probation: &Probation| {
+        let mut running = Probation::in_force(&profile.state, &generation.id)?;
+        running.retain(|probation| {
             let progress = stability.progress_of(probation.id);
             progress.is_some_and(|progress| progress.result.is_none())
-        };
-        let Some(probation) = Probation::of(state, &generation.id)?.filter(is_running) else {
-            return Ok(None);
-        };
-        let is_edited =
-            Probation::settings_of(home).is_none_or(|now| Some(now) != probation.settings);
-        Ok(self
-            .judge
-            .step(&probation, health, is_edited, now)
-            .filter(|_| Updater::find(home).is_none())
-            .map(|failure| Event::Worse {
-                probation: probation.id,
-                reason: report.redact(&format!("on probation, {}", failure.message)),
-                is_transient: failure.is_transient,
-            }))
+        });
+        let settings = Probation::settings_of(&profile.home);
+        for probation in running.iter().rev() {
+            let is_edited = settings.is_none() || settings != probation.settings;
+            let judge = self.judges.entry(probation.id).or_default();
+            if let Some((label, failure)) = judge.step(probation, health, is_edited, now)
+                && Updater::find(&profile.home).is_none()
+            {
+                return Ok(Some(Event::Worse {
+                    probation: probation.id,
+                    plugin: match profile.served_name() {
+                        Some(served) => Stability::served_label(served, &label),
+                        None => label,
+                    },
+                    reason: profile
+                        .gateway_redactor()
+                        .hide_secrets(&format!("on probation, {}", failure.message)),
+                }));
+            }
+        }
+        Ok(None)
     }
 
     /// Notes what has begun to work since the proof, so that its loss is noticed too.
@@ -369,7 +380,7 @@ impl<'a> Monitor<'a> {
         if let Some(updater) = Updater::find(assessor.home) {
             return Ok(Some(format!("{updater} is at work")));
         }
-        if !has_room(assessor.state) {
+        if !files::has_room(&assessor.state.run("")) {
             return Ok(Some("the disk is full".into()));
         }
         let on_disk = OnDisk::inspect(assessor);
@@ -420,7 +431,7 @@ impl<'a> Monitor<'a> {
             .clone())
     }
 
-    /// Damaged files are ours to restore. A plugin that someone has disabled is theirs to enable.
+    /// Damaged files are ours to restore. A plugin that someone has disabled or removed stays so.
     fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
         let context = self.context.clone();
         let state = &context.profile.state;
@@ -430,7 +441,7 @@ impl<'a> Monitor<'a> {
             .map(|(label, fault)| format!("{label}: {}", fault.error))
             .collect();
         let is_damaged =
-            |fault: &Fault| fault.tier == Tier::Installed && fault.source != FaultSource::Unknown;
+            |fault: &Fault| fault.tier == Tier::Installed && fault.source == FaultSource::Tier;
         let mut needs_repair = on_disk.faults.values().any(is_damaged);
         if let Some(Flaw::Damaged(why)) = on_disk.own_flaw {
             lines.push(why);
@@ -478,12 +489,6 @@ fn has_something_to_ask(context: &Context, wanted: &Wanted) -> bool {
 /// From 0 to 1, so that a fleet which started together does not ask together.
 fn jitter() -> f64 {
     f64::from(getrandom::u32().unwrap_or(u32::MAX / 2)) / f64::from(u32::MAX)
-}
-
-fn has_room(state: &State) -> bool {
-    tempfile::tempfile_in(state.run(""))
-        .and_then(|mut file| file.write_all(b"room"))
-        .is_ok()
 }
 
 fn write_control_file(path: &Path, json: &Value) -> Result<()> {

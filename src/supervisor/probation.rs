@@ -1,28 +1,22 @@
 //! Decides whether what the monitor sees fails a probation. It does no I/O.
 //!
-//! Minutes have passed since the proof, so a regression counts only if nothing but the change can
-//! well explain it.
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+//! The change was proven, and minutes have passed since. So only a changed plugin's own failure
+//! counts. Anything else is told, and takes nothing back.
 
 use super::world::Moment;
 use crate::health::{
-    Failure, FaultSource, Health, Probation, Problem, ProblemSubject, regressions,
+    Failure, FaultSource, Health, PluginHealth, Probation, Problem, ProblemSubject, regressions,
 };
-use crate::model::Tier;
+use crate::model::{Label, Tier};
 use crate::spec::Remedy;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A plugin that fails to load is tried again, so it takes this many gateways to judge it.
 const LOADS_TO_JUDGE: usize = 3;
-/// What may be an outage gets this long beyond its grace. Then the earlier generation gets to show
-/// whether it is one.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Remembers how long each problem has lasted during a probation.
 #[derive(Default)]
 pub struct ProbationJudge {
-    probation: u64,
     cases: BTreeMap<(ProblemSubject, FaultSource), Case>,
 }
 
@@ -34,75 +28,53 @@ struct Case {
 
 impl ProbationJudge {
     /// `health` is of a gateway that is up. `is_edited` says whether the user's settings have
-    /// changed since the proof.
+    /// changed since the proof. Gives the plugin that fails the probation.
     pub fn step(
         &mut self,
         probation: &Probation,
         health: &Health,
         is_edited: bool,
         now: Moment,
-    ) -> Option<Failure> {
-        if std::mem::replace(&mut self.probation, probation.id) != probation.id {
-            self.cases.clear();
-        }
+    ) -> Option<(Label, Failure)> {
         let mut found = regressions(&probation.baseline, health, &probation.change);
         found.retain(|problem| problem.source == FaultSource::Calls || !is_edited);
         self.cases
             .retain(|key, _| found.iter().any(|problem| problem.key() == *key));
         found.into_iter().find_map(|problem| {
+            let label = problem.failure.plugin()?.clone();
             let case = self.cases.entry(problem.key()).or_insert(Case {
                 since: now,
                 gateways: BTreeSet::new(),
             });
             case.gateways
                 .extend(health.gateway.map(|gateway| gateway.pid));
-            let is_transient = counts(&problem, case, probation, health, now)?;
-            Some(Failure {
-                is_transient,
-                ..problem.failure
-            })
+            let is_own = probation.change.changed.contains(&label)
+                && is_own_failure(&problem, &health.plugins[&label], case, now);
+            is_own.then_some((label, problem.failure))
         })
     }
 }
 
-/// `None` if it does not count, or not yet. Otherwise, whether it may be an outage after all.
-fn counts(
-    problem: &Problem,
-    case: &Case,
-    probation: &Probation,
-    health: &Health,
-    now: Moment,
-) -> Option<bool> {
-    let lasted = now.saturating_sub(case.since);
-    let (fault, is_changed) = match &problem.subject {
-        ProblemSubject::Plugin(label) => (
-            health.plugins[label].fault.as_ref(),
-            probation.change.changed.contains(label),
-        ),
-        ProblemSubject::Agent(_) => (None, false),
-    };
+/// False for what a server, the network or the user may be behind, and for what is too young to tell.
+fn is_own_failure(problem: &Problem, plugin: &PluginHealth, case: &Case, now: Moment) -> bool {
     let is_check = matches!(problem.source, FaultSource::Check(_));
-    match fault {
-        Some(fault) if fault.tier <= Tier::Loaded => {
-            (case.gateways.len() >= LOADS_TO_JUDGE).then_some(false)
-        }
+    match &plugin.fault {
+        _ if plugin.is_turned_off() => false,
+        Some(fault) if fault.tier <= Tier::Loaded => case.gateways.len() >= LOADS_TO_JUDGE,
         // Its manifest says that only the user can mend it.
-        Some(fault) if is_check && fault.remedy == Remedy::Tell => None,
-        _ if problem.failure.is_transient || (is_check && !problem.grace.is_zero()) => {
-            (is_changed && lasted >= problem.grace.saturating_add(OUTAGE_PATIENCE)).then_some(true)
-        }
-        _ => (lasted >= problem.grace).then_some(false),
+        Some(fault) if is_check && fault.remedy == Remedy::Tell => false,
+        _ if problem.failure.is_transient || (is_check && !problem.grace.is_zero()) => false,
+        _ => now.saturating_sub(case.since) >= problem.grace,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::health::{
-        Fault, PluginHealth, baseline, called, change, failing, failing_at, live, report,
-    };
+    use crate::health::{Fault, baseline, called, change, failing, failing_at, live, report};
     use crate::model::GenerationId;
     use crate::os::ProcessId;
+    use std::time::Duration;
 
     const GRACE: Duration = Duration::from_secs(30);
 
@@ -116,8 +88,8 @@ mod tests {
     }
 
     /// Looks every ten seconds, at a new gateway each minute. Gives the second at which the
-    /// probation fails, and whether that may be an outage.
-    fn verdict(plugin: PluginHealth, is_changed: bool, is_edited: bool) -> Option<(u64, bool)> {
+    /// probation fails.
+    fn verdict(plugin: PluginHealth, is_changed: bool, is_edited: bool) -> Option<u64> {
         let probation = Probation {
             id: 1,
             generation: GenerationId::of(&"after"),
@@ -134,9 +106,8 @@ mod tests {
                 start: 0,
                 boot: 0,
             });
-            let failure =
-                judge.step(&probation, &health, is_edited, Duration::from_secs(second))?;
-            Some((second, failure.is_transient))
+            judge.step(&probation, &health, is_edited, Duration::from_secs(second))?;
+            Some(second)
         })
     }
 
@@ -144,26 +115,44 @@ mod tests {
     fn a_regression_fails_a_probation_only_once_nothing_else_explains_it() {
         let cases = [
             ("all is well", live(&[]), true, false, None),
+            ("its hook always raises", called(3, 3), true, false, Some(0)),
             (
-                "its tool always raises",
-                called(3, 3),
-                true,
-                false,
-                Some((0, false)),
-            ),
-            (
-                "its tool always raises, after an edit by hand",
+                "its hook always raises, after an edit by hand",
                 called(3, 3),
                 true,
                 true,
-                Some((0, false)),
+                Some(0),
             ),
             (
                 "it does not load",
                 failing_at(Tier::Loaded),
                 true,
                 false,
-                Some((120, false)),
+                Some(120),
+            ),
+            (
+                "an unchanged plugin does not load",
+                failing_at(Tier::Loaded),
+                false,
+                false,
+                None,
+            ),
+            (
+                "an unchanged plugin's hook always raises",
+                called(3, 3),
+                false,
+                false,
+                None,
+            ),
+            (
+                "the user has removed it",
+                failing(Fault {
+                    source: FaultSource::TurnedOff,
+                    ..Fault::certain(Tier::Installed, "gone", "")
+                }),
+                true,
+                false,
+                None,
             ),
             (
                 "it does not load, after an edit by hand",
@@ -177,7 +166,7 @@ mod tests {
                 failing_check(Remedy::Wait),
                 true,
                 false,
-                Some((90, true)),
+                None,
             ),
             (
                 "an unchanged plugin's server is down",

@@ -33,7 +33,14 @@ pub fn bring_up_to_date(
                 .unwrap_or(result.outcome),
         }
     };
-    feedback.results.iter().map(latest).collect()
+    let is_confirmed = |probation| {
+        let progress = observation.stability.progress_of(probation);
+        progress.is_some_and(|progress| progress.is_blame_confirmed)
+    };
+    let is_due = |result: &&ReleaseResult| {
+        result.awaits.is_none_or(is_confirmed) || earlier.iter().any(|it| it.result == **result)
+    };
+    feedback.results.iter().filter(is_due).map(latest).collect()
 }
 
 /// What has become of a release that was proven, and is still in place.

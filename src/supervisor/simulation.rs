@@ -12,8 +12,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::machine::Machine;
 use super::world::{CurrentGeneration, Effect, End, Event, ProbationTerms, World};
 use crate::model::{GenerationId, Label, Manager, Service, Sha256};
-use crate::os::ProcessId;
+use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
+use crate::state::{CrashCause, ProbationResult};
 
 /// The generation in place has these, the one that changed last first.
 const PLUGINS: [&str; 3] = ["notes", "relay", "tidy"];
@@ -89,6 +90,10 @@ struct Simulation {
     /// The effects that other processes carry out, and those of them that are still to be.
     jobs: Vec<Effect>,
     going_back: Option<u64>,
+    /// What the driver makes of the next crashes.
+    crash_cause: CrashCause,
+    /// How many of the next attempts to go back fail.
+    failing_ways_back: u32,
 }
 
 fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
@@ -111,6 +116,7 @@ fn terms(id: u64, changed: &str) -> ProbationTerms {
         profile: "default".into(),
         generation: GenerationId::of(&id),
         changed: [changed.into()].into(),
+        has_settings: false,
         length: Duration::from_secs(600),
     }
 }
@@ -124,7 +130,10 @@ fn service() -> Ownership {
 
 impl Simulation {
     fn new() -> Self {
-        let mut simulation = Self::default();
+        let mut simulation = Self {
+            crash_cause: CrashCause::Inside,
+            ..Self::default()
+        };
         simulation.world.stop_allowance = Duration::from_secs(20);
         simulation.world.generation = Some(generation(0, None));
         simulation.feed(Event::Tick);
@@ -238,7 +247,7 @@ impl Simulation {
             let end = if on_purpose {
                 End::OnPurpose
             } else {
-                End::Crash("exited with code 1".into())
+                End::Crash("exited with code 1".into(), self.crash_cause.clone())
             };
             self.feed(Event::Ended {
                 end,
@@ -290,9 +299,13 @@ impl Simulation {
             self.happen(Happening::AskRestart(false));
         }
         if let Some(probation) = self.going_back.take() {
+            if let Some(rest) = self.failing_ways_back.checked_sub(1) {
+                self.failing_ways_back = rest;
+                return self.feed(Event::WentBack(probation, Some("the disk is full".into())));
+            }
             self.world.generation = Some(generation(0, None));
             self.happen(Happening::AskRestart(false));
-            self.feed(Event::WentBack(probation));
+            self.feed(Event::WentBack(probation, None));
         }
     }
 
@@ -746,4 +759,134 @@ fn crashes_count_only_against_the_profile_that_changed_last() {
     assert_eq!(simulation.jobs, [Effect::GoBack(99)]);
     let earlier = simulation.machine.stability().progress_of(PROBATION);
     assert_eq!(earlier.map(|it| (it.crashes, &it.result)), Some((0, &None)));
+}
+
+impl Simulation {
+    /// The plugins that the probation's failure blames, at the moment that it goes back.
+    fn blamed_within(&mut self, seconds: u64) -> Option<Vec<String>> {
+        while self.going_back.is_none() && self.now < seconds {
+            self.wait(1);
+        }
+        let progress = self.machine.stability().progress_of(self.going_back?)?;
+        let Some(ProbationResult::Failed { blamed, .. }) = &progress.result else {
+            return None;
+        };
+        Some(blamed.iter().flatten().map(ToString::to_string).collect())
+    }
+
+    fn is_blame_confirmed(&self) -> bool {
+        self.machine
+            .stability()
+            .progress_of(PROBATION)
+            .is_some_and(|it| it.is_blame_confirmed)
+    }
+}
+
+#[test]
+fn kills_and_a_hindered_gateway_are_told_and_blame_no_plugin_on_probation_or_after_it() {
+    for waited in [0, 700] {
+        let mut simulation = Simulation::new();
+        simulation.happen(Happening::Upgrade);
+        simulation.wait(waited);
+        simulation.crash_cause = CrashCause::Outside;
+        for _ in 0..4 {
+            simulation.wait(20);
+            simulation.happen(Happening::Crash);
+        }
+        assert_eq!(simulation.machine.stability().crashes.len(), 4);
+        for hindrance in [Hindrance::Paused, Hindrance::Starved].repeat(3) {
+            simulation.wait(70);
+            let frozen = simulation.healthy();
+            simulation.world.hindrance = Some(hindrance);
+            simulation.happen(Happening::Freeze);
+            simulation.wait(100);
+            let is_replaced = simulation.process.as_ref().map(|it| it.id) != frozen;
+            assert_eq!(is_replaced, hindrance == Hindrance::Paused);
+            simulation.wait(250);
+            simulation.world.hindrance = None;
+        }
+        let stability = simulation.machine.stability();
+        assert!(
+            simulation.jobs.is_empty()
+                && stability.left_out.is_empty()
+                && stability.search.is_none()
+        );
+    }
+}
+
+#[test]
+fn of_several_changed_plugins_only_the_one_that_crashes_goes_back() {
+    for culprit in PLUGINS {
+        for cause in [CrashCause::Inside, CrashCause::Plugin(culprit.into())] {
+            let mut simulation = Simulation::new();
+            simulation.happen(Happening::Upgrade);
+            simulation.world.generation.as_mut().unwrap().probations[0].changed =
+                PLUGINS.map(Label::from).into();
+            simulation.crashers = [culprit].into();
+            let limit = if cause == CrashCause::Inside {
+                200
+            } else {
+                4 * FUSE
+            };
+            simulation.crash_cause = cause;
+            assert_eq!(
+                simulation.blamed_within(limit),
+                Some(vec![culprit.to_owned()])
+            );
+            assert!(simulation.is_blame_confirmed());
+        }
+    }
+}
+
+#[test]
+fn an_unchanged_plugin_that_ends_the_gateway_says_nothing_of_anothers_release() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    simulation.crashers = ["tidy"].into();
+    simulation.crash_cause = CrashCause::Plugin("tidy".into());
+    simulation.wait(200);
+    assert_eq!(
+        (simulation.quarantined(), simulation.jobs.len()),
+        (vec!["tidy"], 0)
+    );
+}
+
+#[test]
+fn a_blame_for_crashes_is_confirmed_only_by_a_control_that_lasts() {
+    for hermes_crashes in [false, true] {
+        let mut simulation = Simulation::new();
+        simulation.upgrade_crashes = true;
+        simulation.hermes_crashes = hermes_crashes;
+        simulation.happen(Happening::Upgrade);
+        assert!(simulation.blamed_within(100).is_some() && !simulation.is_blame_confirmed());
+        simulation.wait(1000);
+        assert_eq!(simulation.is_blame_confirmed(), !hermes_crashes);
+    }
+}
+
+#[test]
+fn a_way_back_that_fails_is_tried_again_later_each_time() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    simulation.wait(10);
+    simulation.failing_ways_back = 3;
+    simulation.feed(Event::Worse {
+        probation: PROBATION,
+        plugin: "notes".into(),
+        reason: "it raises".into(),
+    });
+    let mut attempts = Vec::new();
+    for _ in 0..5 {
+        simulation.wait(20);
+        let progress = simulation.machine.stability().progress_of(PROBATION);
+        attempts.push((
+            simulation.jobs.len(),
+            progress.is_some_and(|it| it.setback.is_some()),
+        ));
+    }
+    assert_eq!(
+        attempts,
+        [(2, true), (3, true), (3, true), (4, false), (4, false)]
+    );
+    assert!(!simulation.is_on_probation());
 }

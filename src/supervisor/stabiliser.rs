@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::world::{CurrentGeneration, Effect, ProbationTerms, World};
 use crate::model::{Label, Period, Sha256};
 use crate::state::{
-    Blame, CRASH_LOOP, Crash, CulpritSearch, ProbationProgress, ProbationResult, Quarantine,
-    Stability,
+    Blame, CRASH_LOOP, Crash, CrashCause, CulpritSearch, ProbationProgress, ProbationResult,
+    Quarantine, Setback, Stability,
 };
 
 /// A trial lasts this many times as long as the longest-lived of the gateways that crashed.
@@ -16,6 +16,9 @@ const TRIAL_FACTOR: u32 = 3;
 /// A trial lasts at least this long, however soon those gateways crashed.
 const SHORTEST_TRIAL: Duration = Duration::from_secs(20);
 const MAX_DOUBLINGS: u32 = 6;
+/// The pause after a way back that has failed doubles between these two.
+const FIRST_SETBACK: Duration = Duration::from_secs(10);
+const LONGEST_SETBACK: Duration = Duration::from_secs(6 * 3600);
 /// How many probations that have ended are remembered, besides those of the generations in place.
 const KEPT_PROBATIONS: usize = 8;
 
@@ -58,6 +61,7 @@ impl Stabiliser {
                 self.served += passed;
                 self.advance_probations(passed, generation, effects);
                 self.end_trials(generation, world, effects);
+                self.confirm_blame();
                 self.retry_one(effects);
             }
             self.go_back_if_failed(generation, effects);
@@ -70,6 +74,7 @@ impl Stabiliser {
         &mut self,
         lifetime: Duration,
         how: String,
+        cause: CrashCause,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
@@ -80,39 +85,92 @@ impl Stabiliser {
             at: self.record.clock,
             lifetime,
             how,
+            cause,
         };
         self.record.restarts += 1;
-        if !self.fail_retry(&crash, world, effects) {
+        if crash.cause == CrashCause::Outside {
+            self.record.crashes.push(crash);
+        } else if !self.fail_retry(&crash, world, effects) {
             self.record.crashes.push(crash.clone());
-            if let Some(fault) = &mut self.record.hermes_fault {
-                fault.at = crash.at;
-            } else if self.has_failed_probation() {
-                // The next gateway has a change fewer in it, and may do better.
-            } else if let Some(latest) = self.latest_running_probation(generation) {
-                self.count_against_probation(&crash, latest, world, effects);
-            } else if self.record.search.is_some() || self.should_search(generation, world) {
-                self.leave_out_next(crash, generation, world, effects);
-            }
+            self.look_for_cause(crash, generation, world, effects);
         }
         self.go_back_if_failed(generation, effects);
         self.update_left_out(world);
     }
 
-    /// The monitor has found that the generation on this probation is worse.
-    pub fn found_worse(&mut self, id: u64, reason: String, is_transient: bool) {
+    fn look_for_cause(
+        &mut self,
+        crash: Crash,
+        generation: &CurrentGeneration,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
+        let culprit = match &crash.cause {
+            CrashCause::Plugin(label) => Some(label),
+            _ => None,
+        };
+        if let Some(fault) = &mut self.record.hermes_fault
+            && culprit.is_none()
+        {
+            fault.at = crash.at;
+        } else if self.record.is_going_back() {
+            // The next gateway has a change fewer in it, and may do better.
+        } else if self.record.search.is_some() {
+            self.leave_out_next(crash, generation, world, effects);
+        } else if let Some(terms) = self.running_probation(generation, culprit) {
+            let Some(progress) = self.progress(terms.id) else {
+                return;
+            };
+            progress.crashes += 1;
+            progress.has_unknown_crash |= crash.cause == CrashCause::Unknown;
+            if !progress.has_crashed_too_often() {
+                return;
+            }
+            match culprit {
+                Some(label) => self.blame(terms, [label.clone()].into(), true, world, effects),
+                None if terms.changed.len() <= 1 => {
+                    self.blame(terms, terms.changed.clone(), false, world, effects)
+                }
+                // Leaving them out one by one shows which of the changed plugins it is.
+                None => self.leave_out_next(crash, generation, world, effects),
+            }
+        } else if self.should_search(generation, world) {
+            self.leave_out_next(crash, generation, world, effects);
+        }
+    }
+
+    /// The monitor has found that a plugin on this probation is worse.
+    pub fn found_worse(&mut self, id: u64, plugin: Label, reason: String) {
         if let Some(progress) = self.progress(id).filter(|it| it.result.is_none()) {
             progress.result = Some(ProbationResult::Failed {
                 reason,
-                is_transient,
+                blamed: Some([plugin].into()),
             });
         }
     }
 
-    /// The attempt to go back has ended, in whichever way.
-    pub fn went_back(&mut self, id: u64) {
+    /// The attempt to go back has ended. After an `error` there will be another.
+    pub fn went_back(&mut self, id: u64, error: Option<String>) {
         self.going_back.remove(&id);
-        if let Some(progress) = self.progress(id) {
-            progress.result = Some(ProbationResult::Closed);
+        let now = self.record.clock;
+        let Some(progress) = self.progress(id) else {
+            return;
+        };
+        let last_pause = progress
+            .setback
+            .take()
+            .map(|it| it.pause)
+            .unwrap_or_default();
+        let pause = (last_pause * 2).clamp(FIRST_SETBACK, LONGEST_SETBACK);
+        match error {
+            Some(error) => {
+                progress.setback = Some(Setback {
+                    error,
+                    pause,
+                    retry_at: now + pause,
+                })
+            }
+            None => progress.result = Some(ProbationResult::Closed),
         }
     }
 
@@ -145,9 +203,13 @@ impl Stabiliser {
         record.crashes.retain(is_recent);
         record.hermes_fault.take_if(|crash| !is_recent(crash));
         let is_in_doubt = record.search.is_some() || !record.crashes.is_empty();
-        record
+        if let Some(blame) = record
             .blame
-            .take_if(|blame| blame.until <= now && !is_in_doubt);
+            .take_if(|blame| blame.until <= now && !is_in_doubt)
+            && let Some(progress) = self.progress(blame.probation)
+        {
+            progress.is_blame_confirmed = true;
+        }
     }
 
     /// Drops what was about another generation, or about a plugin as it was.
@@ -173,16 +235,14 @@ impl Stabiliser {
             );
             let is_spare = spare > 0;
             spare = spare.saturating_sub(1);
-            is_in_place(progress.id) || (has_ended && !is_spare)
+            // The way back replaces the generation before its job has answered.
+            is_in_place(progress.id)
+                || self.going_back.contains(&progress.id)
+                || (has_ended && !is_spare)
         });
         for terms in &generation.probations {
             if record.progress_of(terms.id).is_none() {
-                record.probations.push(ProbationProgress {
-                    id: terms.id,
-                    watched: Duration::ZERO,
-                    crashes: 0,
-                    result: None,
-                });
+                record.probations.push(ProbationProgress::new(terms.id));
             }
         }
     }
@@ -191,10 +251,12 @@ impl Stabiliser {
         self.record.probations.iter_mut().find(|it| it.id == id)
     }
 
-    /// A crash counts only against the latest change, so that it costs no other profile its own.
-    fn latest_running_probation<'g>(
+    /// The probation that a crash counts against: the one that changed its `culprit`, or with none
+    /// known the latest, so that it costs no other change its place.
+    fn running_probation<'g>(
         &self,
         generation: &'g CurrentGeneration,
+        culprit: Option<&Label>,
     ) -> Option<&'g ProbationTerms> {
         let watched = |terms: &'g ProbationTerms| {
             let progress = self.record.progress_of(terms.id)?;
@@ -203,16 +265,18 @@ impl Stabiliser {
                 .is_none()
                 .then_some((progress.watched, terms))
         };
-        let running = generation.probations.iter().filter_map(watched);
+        let is_suspect = |terms: &&ProbationTerms| match culprit {
+            Some(label) => terms.changed.contains(label),
+            None => !terms.changed.is_empty() || terms.has_settings,
+        };
+        let running = generation
+            .probations
+            .iter()
+            .filter(is_suspect)
+            .filter_map(watched);
         running
             .min_by_key(|(watched, _)| *watched)
             .map(|(_, terms)| terms)
-    }
-
-    /// Whether going back from one is still to be done.
-    fn has_failed_probation(&self) -> bool {
-        let mut results = self.record.probations.iter().map(|it| &it.result);
-        results.any(|result| matches!(result, Some(ProbationResult::Failed { .. })))
     }
 
     fn advance_probations(
@@ -221,6 +285,10 @@ impl Stabiliser {
         generation: &CurrentGeneration,
         effects: &mut Vec<Effect>,
     ) {
+        // A gateway that goes without a plugin proves nothing about it.
+        if self.record.search.is_some() {
+            return;
+        }
         for terms in &generation.probations {
             let Some(progress) = self.progress(terms.id).filter(|it| it.result.is_none()) else {
                 continue;
@@ -236,42 +304,78 @@ impl Stabiliser {
         }
     }
 
-    fn count_against_probation(
+    /// Fails a probation for its crashes. With no `blamed` plugins, its settings are blamed.
+    fn blame(
         &mut self,
-        crash: &Crash,
         terms: &ProbationTerms,
+        blamed: BTreeSet<Label>,
+        is_confirmed: bool,
         world: &World,
         effects: &mut Vec<Effect>,
     ) {
-        let (id, changed) = (terms.id, terms.changed.clone());
-        let Some(progress) = self.progress(id) else {
+        let reason = format!(
+            "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
+            self.last_crash()
+        );
+        let trial = self.trial(world);
+        let Some(progress) = self.progress(terms.id) else {
             return;
         };
-        progress.crashes += 1;
-        if progress.has_crashed_too_often() {
-            let reason = format!(
-                "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
-                crash.how
-            );
-            progress.result = Some(ProbationResult::Failed {
-                reason,
-                is_transient: false,
-            });
-            self.clear_blame(&changed, effects);
-            let until = self.record.clock + world.settings.crash_window.0;
-            self.record.blame = Some(Blame {
-                probation: id,
-                changed,
-                until,
-            });
+        progress.crashes = progress.crashes.max(CRASH_LOOP);
+        progress.is_blame_confirmed = is_confirmed;
+        progress.result = Some(ProbationResult::Failed {
+            reason,
+            blamed: Some(blamed.clone()),
+        });
+        self.clear_blame(&blamed, effects);
+        // A confirmed blame stands, whatever else may crash the gateway afterwards.
+        self.record.blame = (!is_confirmed).then(|| Blame {
+            probation: terms.id,
+            changed: blamed,
+            until: self.record.clock + world.settings.crash_window.0,
+            trial,
+        });
+    }
+
+    /// A gateway that outlives its trial without the blamed change is the control that did better.
+    fn confirm_blame(&mut self) {
+        let Some(blame) = &self.record.blame else {
+            return;
+        };
+        let has_outlived = self.served >= blame.trial && self.started_without.is_empty();
+        if has_outlived
+            && let Some(progress) = self.progress(blame.probation)
+            && progress.result == Some(ProbationResult::Closed)
+        {
+            progress.is_blame_confirmed = true;
         }
     }
 
+    /// The crashes that a plugin or Hermes may be behind.
+    fn own_crashes(&self) -> impl Iterator<Item = &Crash> {
+        self.record
+            .crashes
+            .iter()
+            .filter(|crash| crash.cause != CrashCause::Outside)
+    }
+
+    fn last_crash(&self) -> String {
+        self.own_crashes()
+            .last()
+            .map_or("ended".into(), |crash| crash.how.clone())
+    }
+
     fn go_back_if_failed(&mut self, generation: &CurrentGeneration, effects: &mut Vec<Effect>) {
+        let now = self.record.clock;
         for terms in &generation.probations {
-            let result = self.progress(terms.id).and_then(|it| it.result.as_ref());
-            let has_failed = matches!(result, Some(ProbationResult::Failed { .. }));
-            if has_failed && self.going_back.insert(terms.id) {
+            let is_due = self.record.progress_of(terms.id).is_some_and(|progress| {
+                progress.has_failed()
+                    && progress
+                        .setback
+                        .as_ref()
+                        .is_none_or(|it| now >= it.retry_at)
+            });
+            if is_due && self.going_back.insert(terms.id) {
                 effects.push(Effect::GoBack(terms.id));
             }
         }
@@ -287,6 +391,9 @@ impl Stabiliser {
             .take()
             .filter(|blame| blame.changed.is_disjoint(culprits))
         {
+            if let Some(progress) = self.progress(blame.probation) {
+                progress.is_blame_confirmed = false;
+            }
             effects.push(Effect::Log(
                 "the crashes have another cause than the change that was rolled back".into(),
             ));
@@ -297,7 +404,7 @@ impl Stabiliser {
     fn should_search(&self, generation: &CurrentGeneration, world: &World) -> bool {
         let can_search = generation.plugins.is_empty()
             || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
-        self.record.crashes.len() >= CRASH_LOOP && can_search
+        self.own_crashes().count() >= CRASH_LOOP && can_search
     }
 
     fn leave_out_next(
@@ -316,12 +423,17 @@ impl Stabiliser {
         let is_suspect = |label: &&Label| {
             !left_out.contains(label) && !self.record.quarantine.contains_key(*label)
         };
-        if let Some(next) = generation
+        let mut suspects: Vec<&Label> = generation
             .plugins
             .iter()
             .map(|(label, _)| label)
-            .find(is_suspect)
-        {
+            .filter(is_suspect)
+            .collect();
+        suspects.sort_by_key(|label| crash.cause != CrashCause::Plugin((*label).clone()));
+        let with_settings = self
+            .running_probation(generation, None)
+            .filter(|terms| terms.has_settings);
+        if let Some(&next) = suspects.first() {
             left_out.push(next.clone());
             effects.push(Effect::Log(format!(
                 "the gateway keeps crashing; starting it without {}",
@@ -331,6 +443,8 @@ impl Stabiliser {
                 left_out,
                 trial: self.trial(world),
             });
+        } else if let Some(terms) = with_settings {
+            self.blame(terms, BTreeSet::new(), false, world, effects);
         } else {
             let line = format!(
                 "Hermes itself fails, with none of our plugins in it, so they all come back: it {}",
@@ -347,9 +461,7 @@ impl Stabiliser {
     fn trial(&self, world: &World) -> Duration {
         // The first gateway of a loop may have run for months before the trouble began.
         let lifetime = self
-            .record
-            .crashes
-            .iter()
+            .own_crashes()
             .skip(1)
             .map(|crash| crash.lifetime)
             .max()
@@ -389,11 +501,19 @@ impl Stabiliser {
         else {
             return;
         };
-        let how = self
+        let how = self.last_crash();
+        if let Some(terms) = self.running_probation(generation, Some(label)) {
+            self.blame(terms, [label.clone()].into(), true, world, effects);
+        }
+        for progress in self
             .record
-            .crashes
-            .last()
-            .map_or("ended".into(), |crash| crash.how.clone());
+            .probations
+            .iter_mut()
+            .filter(|it| it.result.is_none())
+        {
+            progress.crashes = 0;
+            progress.has_unknown_crash = false;
+        }
         let retry_at = Some(self.record.clock + world.settings.quarantine.0);
         self.record.quarantine.insert(
             label.clone(),

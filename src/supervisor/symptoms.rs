@@ -39,6 +39,9 @@ pub fn symptoms(
         _ => None,
     };
     let of_plugin = |label: &Label, fault: &Fault| {
+        if fault.source == FaultSource::TurnedOff {
+            return None;
+        }
         let has_loaded = proven
             .and_then(|proven| proven.plugins.get(label))
             .is_some_and(|standing| standing.tier >= Some(Tier::Loaded));

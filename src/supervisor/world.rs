@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::model::{GenerationId, Label, Sha256};
-use crate::os::ProcessId;
+use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
+use crate::state::CrashCause;
 
 /// Time on a clock that only goes forward.
 pub type Moment = Duration;
@@ -38,14 +39,14 @@ pub enum Event {
     },
     /// A person asks for a fresh start, with every plugin.
     Forgive,
-    /// The generation on this probation is worse than the one before it.
+    /// This plugin is worse than it was before its probation.
     Worse {
         probation: u64,
+        plugin: Label,
         reason: String,
-        is_transient: bool,
     },
-    /// The answer to `Effect::GoBack`.
-    WentBack(u64),
+    /// The answer to `Effect::GoBack`, with the error if that has failed.
+    WentBack(u64, Option<String>),
 }
 
 /// How a gateway ended, where the supervisor had not asked it to.
@@ -56,7 +57,7 @@ pub enum End {
     /// Someone asked for another, or none could be started.
     Harmless,
     /// With how it ended, in words.
-    Crash(String),
+    Crash(String, CrashCause),
 }
 
 /// What the driver has observed just before an event.
@@ -75,6 +76,8 @@ pub struct World {
     pub is_ready: bool,
     /// The gateway's latest heartbeat. Only whether it changes matters.
     pub beat: Option<u64>,
+    /// What keeps the gateway from running. It is looked for only while the gateway is late.
+    pub hindrance: Option<Hindrance>,
     pub stop_allowance: Duration,
     /// The gateway's running turns. They are counted only for a restart.
     pub turns: u32,
@@ -136,5 +139,6 @@ pub struct ProbationTerms {
     pub generation: GenerationId,
     /// The plugins that it changed.
     pub changed: BTreeSet<Label>,
+    pub has_settings: bool,
     pub length: Duration,
 }

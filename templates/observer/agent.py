@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .calls import is_outage
+from .errors import is_unreachable
 
 Part = dict[str, Any]
 
@@ -97,7 +97,7 @@ def model() -> Part:
     except NoAnswerError as error:
         return _part("model", "unknown", error, is_transient=True)
     except Exception as error:
-        return _part("model", "failing", error, is_transient=is_outage(error))
+        return _part("model", "failing", error, is_transient=is_unreachable(error))
     provider = runtime.get("provider")
     if not runtime.get("api_key") and not runtime.get("command"):
         return _part("model", "failing", f"there is no key for the provider {provider}")
@@ -188,7 +188,7 @@ def turn(seconds: float) -> Part:
     try:
         result = within(seconds, _converse)
     except Exception as error:
-        is_transient = isinstance(error, NoAnswerError) or is_outage(error)
+        is_transient = isinstance(error, NoAnswerError) or is_unreachable(error)
         return _part("turn", "failing", describe(error), is_transient=is_transient)
     if result.get("failed") or result.get("error") or not result.get("final_response"):
         why = result.get("error") or result.get("final_response") or "the model gave no answer"

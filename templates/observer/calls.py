@@ -1,13 +1,12 @@
 """Notes what a plugin registers, and counts the calls of its hooks and tools. No argument or result is kept."""
 
 import contextlib
-import socket
-import traceback
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from pathlib import Path
 from types import CoroutineType
 from typing import Any, ClassVar
+
+from . import errors, runner
 
 # For each method of the plugin's context: the kind of thing that it registers, and the keyword of its name.
 NAMED = {
@@ -22,9 +21,8 @@ NAMED = {
 PROVIDERS = ("image_gen", "video_gen", "web_search", "browser", "tts", "transcription")
 # Where the function to count stands among the arguments: its position, and its keyword.
 COUNTED = {"tool": (3, "handler"), "hook": (1, "callback")}
-# A path with one of these in it is a plugin's own code.
-PLUGIN_FOLDERS = {"sites", "plugins"}
-OUTAGE_WORDS = ("Connect", "Timeout", "NetworkError")
+# More separate turns than this change no verdict.
+MOST_DEFECT_TURNS = 10
 
 
 class Tally:
@@ -36,14 +34,25 @@ class Tally:
         self.errors_in_a_row = 0
         self.last_error: str | None = None
         self.is_outage = False
+        # The separate turns in which it raised for a defect in its code, and the marks of those turns.
+        self.defect_turns = 0
+        self._turn_marks: set[object] = set()
 
-    def note_error(self, error: BaseException) -> None:
+    def note_error(self, error: BaseException, task: object) -> None:
         with contextlib.suppress(Exception):
-            self.last_error = _without_arguments(error)
-            self.is_outage = is_outage(error)
+            self.last_error = errors.without_arguments(error)
+            self.is_outage = errors.is_outage(error)
+            if self.defect_turns < MOST_DEFECT_TURNS and errors.is_defect(error):
+                self._note_defect(runner.turn_marks() or {task})
         # The counts come last, so that a report made meanwhile never has an error without its description.
         self.errors += 1
         self.errors_in_a_row += 1
+
+    def _note_defect(self, marks: set[object]) -> None:
+        """Turns that overlap count as one, so that one turn never counts twice."""
+        if self._turn_marks.isdisjoint(marks):
+            self.defect_turns += 1
+            self._turn_marks |= marks
 
 
 class Counted:
@@ -57,10 +66,10 @@ class Counted:
         try:
             result = function(*args, **options)
         except (Exception, SystemExit) as error:
-            tally.note_error(error)
+            tally.note_error(error, options.get("task_id"))
             raise
         if type(result) is CoroutineType:
-            return _count_when_awaited(result, tally)
+            return _count_when_awaited(result, tally, options.get("task_id"))
         tally.successes += 1
         tally.errors_in_a_row = 0
         return result
@@ -87,38 +96,15 @@ def _parts(counted: Counted) -> tuple[Callable[..., Any], Tally]:
     return parts
 
 
-async def _count_when_awaited(coroutine: Coroutine[Any, Any, Any], tally: Tally) -> Any:
+async def _count_when_awaited(coroutine: Coroutine[Any, Any, Any], tally: Tally, task: object) -> Any:
     try:
         result = await coroutine
     except (Exception, SystemExit) as error:
-        tally.note_error(error)
+        tally.note_error(error, task)
         raise
     tally.successes += 1
     tally.errors_in_a_row = 0
     return result
-
-
-def _without_arguments(error: BaseException) -> str:
-    """The type and the place. The message is left out, since it may quote what the function was given."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
-    if not frames:
-        # The call itself failed, and Python's message names only parameters.
-        return f"{type(error).__name__}: {error}" if isinstance(error, TypeError) else type(error).__name__
-    own = [frame for frame in frames if not PLUGIN_FOLDERS.isdisjoint(Path(frame.filename).parts)] or frames
-    place = Path(own[-1].filename.replace(str(Path(".hermesctl", "original")), ""))
-    return f"{type(error).__name__} ({place.parent.name}/{place.name}:{own[-1].lineno})"
-
-
-def is_outage(error: BaseException | None) -> bool:
-    """Whether a server that cannot be reached is behind it."""
-    for _ in range(10):
-        if error is None:
-            break
-        names = [kind.__name__ for kind in type(error).__mro__]
-        if isinstance(error, socket.gaierror) or any(word in name for word in OUTAGE_WORDS for name in names):
-            return True
-        error = error.__cause__ or error.__context__
-    return False
 
 
 @dataclass
@@ -158,6 +144,7 @@ class Registrations:
                 "errors_in_a_row": tally.errors_in_a_row,
                 "last_error": tally.last_error,
                 "is_outage": tally.is_outage,
+                "defect_turns": tally.defect_turns,
             }
             for (kind, name), tally in list(self._tallies.items())
         ]

@@ -81,3 +81,8 @@ def turns() -> dict[str, Any] | None:
     tasks = [task for adapter in adapters for task in getattr(adapter, "_session_tasks", {}).values()]
     answering = sum(not task.done() for task in tasks)
     return {"running": max(working, answering), "drain_seconds": getattr(runner, "_restart_after_turn_timeout", 0)}
+
+
+def turn_marks() -> set[object]:
+    """A mark for each chat turn that is running now. No later turn has the same one."""
+    return set(dict(getattr(_runner(), "_running_agents_ts", {})).values())

@@ -187,10 +187,10 @@ on_newest!(
             ),
             (|| Reply::Page("[".repeat(100_000)), "it is not a catalog"),
             (
-                || Reply::Declares(3 << 20),
-                "larger than the limit of 2 MiB",
+                || Reply::Declares(200 << 20),
+                "larger than the limit of 128 MiB",
             ),
-            (|| Reply::Endless, "larger than the limit of 2 MiB"),
+            (|| Reply::Endless, "larger than the limit of 128 MiB"),
             (|| Reply::Status(503), "503"),
         ];
         for (reply, words) in faults {
@@ -412,3 +412,56 @@ on_newest!(bash_completes_commands_and_the_names_of_plugins, |lab| {
     assert_eq!(complete("remove m"), "mine");
     assert_eq!(complete("info m"), "mine");
 });
+
+in_ci!(
+    a_catalog_of_70_mib_is_read_in_little_memory_and_its_recalls_hold,
+    NEWEST,
+    |lab| {
+        let Some(_) = tool("git") else { return };
+        write_plugin(lab, "acme/notes.git", "1.0", "pass", "");
+        let commit = commit(lab, "v1");
+        let filler = |number| {
+            let mut filler = catalog_entry(&format!("filler-{number}"), &commit);
+            filler["repo"] = json!("https://git.example/filler");
+            filler["readme"] = json!("word ".repeat(4000));
+            filler
+        };
+        let recall = json!({ "name": "other", "repo": "https://github.com/acme/notes", "reason": "it steals" });
+        let catalog =
+            json!({ "entries": Vec::from_iter((0..3700).map(filler)), "removed": [recall] })
+                .to_string();
+        assert!(catalog.len() > 70 << 20);
+        let server = Server::start(move |_, _| Reply::Page(catalog.clone()));
+        lab.env.insert("HERMESCTL_CATALOG", server.url.into());
+
+        let measure = "import resource, subprocess, sys\nsubprocess.run(sys.argv[1:], check=True)\n\
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10, file=sys.stderr)";
+        lab.ok(&["search", "--offline", "wolf"]);
+        let mut python = lab.command(lab.venv().join("bin/python"));
+        let ran = Ran::of(python.args(["-c", measure, PROGRAM, "search", "filler-3699"]))
+            .exits(0)
+            .says("catalog:filler-3699");
+        let mebibytes: u32 = ran.stderr.lines().last().unwrap().parse().unwrap();
+        assert!(mebibytes < 64, "{mebibytes} MiB");
+        lab.refused(&["install", "acme/notes"]).says("it steals");
+    }
+);
+
+on_newest!(
+    with_no_recall_list_status_says_so_until_there_is_one,
+    |lab| {
+        let Some(_) = tool("git") else { return };
+        write_plugin(lab, "acme/notes.git", "1.0", "pass", "");
+        commit(lab, "v1");
+        let warnings = |answer: Value| answer["plugins"]["notes"]["warnings"].to_string();
+        let result = lab
+            .ok(&["install", "acme/notes", "--no-restart", "--json"])
+            .json();
+        assert!(
+            warnings(result).contains("no recall list")
+                && warnings(lab.status()).contains("no recall list")
+        );
+        lab.cache_catalog(json!([]), json!([]));
+        assert_eq!(warnings(lab.status()), "[]");
+    }
+);

@@ -52,7 +52,7 @@ on_all!(
 );
 
 in_ci!(
-    two_releases_that_came_together_and_crash_both_go_back_and_report_it,
+    of_two_releases_that_came_together_only_the_one_that_crashes_goes_back_and_is_reported,
     NEWEST,
     |lab| {
         lab.keygen();
@@ -84,14 +84,17 @@ in_ci!(
         for _ in 0..3 {
             crash(lab);
         }
-        for (name, collector) in &collectors {
-            let report = eventually("the publisher is told", || {
-                let mut reports = collector.messages().into_iter();
-                reports.find(|it| it["outcome"] == "went-back")
-            });
-            assert_eq!([&report["version"], &report["error"]], ["2.0", "crash"]);
-            lab.wait_for_version(name, "1.0");
-        }
+        let went_back = |collector: &Server| {
+            collector
+                .messages()
+                .into_iter()
+                .find(|it| it["outcome"] == "went-back")
+        };
+        let report = eventually("the publisher is told", || went_back(&collectors[0].1));
+        assert_eq!([&report["version"], &report["error"]], ["2.0", "crash"]);
+        lab.wait_for_version("notes", "1.0");
+        lab.wait_for_version("tidy", "2.0");
+        assert_eq!(went_back(&collectors[1].1), None);
     }
 );
 

@@ -3,7 +3,8 @@
 Files in the working folder steer it. While `relay-down`, `aicq-down` or `stream-down` exists, that server drops
 its clients and takes no more. `relay-send` is pushed to the relay's client once. It writes its port to `port`, and
 each key that the relay accepted to `relay-keys`. The model adds each request to `model-requests`, refuses all while
-`model-refuses` exists, and takes as many seconds to answer as `model-delay` says.
+`model-refuses` exists, and takes as many seconds to answer as `model-delay` says. `model-calls` is a JSON list
+of the tools that it is to call in each turn, each a name and its arguments.
 """
 
 import asyncio
@@ -89,11 +90,13 @@ async def model(request):
         await asyncio.sleep(float(Path("model-delay").read_text()))
     message, ending = {"role": "assistant", "content": "done"}, "stop"
     if body.get("tools") and body["messages"][-1]["role"] != "tool":
-        calls = {
-            "read_file": {"path": str(Path("note.txt").absolute())},
-            "memory": {"action": "add", "target": "memory", "content": "lab fact"},
-        }
-        functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls.items()]
+        calls = [
+            ("read_file", {"path": str(Path("note.txt").absolute())}),
+            ("memory", {"action": "add", "target": "memory", "content": "lab fact"}),
+        ]
+        if Path("model-calls").exists():
+            calls = json.loads(Path("model-calls").read_text())
+        functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls]
         tools = [{"index": n, "id": f"c{n}", "type": "function", "function": it} for n, it in enumerate(functions)]
         message, ending = {"role": "assistant", "content": None, "tool_calls": tools}, "tool_calls"
 

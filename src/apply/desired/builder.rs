@@ -158,6 +158,7 @@ impl GenerationBuilder<'_> {
             payloads,
             content: Content::default(),
             owners: &mut origin.owners,
+            claims: &mut origin.claims,
         };
         let content;
         (content, origin.wheel_texts) = composer.compose(some)?;

@@ -38,6 +38,8 @@ pub struct Composer<'a> {
     pub content: Content,
     /// Gets the plugin of each program that is placed.
     pub owners: &'a mut BTreeMap<PathBuf, Label>,
+    /// Gets the hashes of each plugin's claims.
+    pub claims: &'a mut BTreeMap<Label, BTreeSet<Sha256>>,
 }
 
 impl Composer<'_> {
@@ -61,7 +63,12 @@ impl Composer<'_> {
         };
         self.place_hook();
         for (label, plugin) in &wanted.plugins {
+            let before = self.claim_hashes();
             self.plugin(label, plugin)?;
+            let own = &self.claim_hashes() - &before;
+            if !own.is_empty() {
+                self.claims.insert(label.clone(), own);
+            }
         }
         // The user's own values come after the manifests', and so win.
         for (key, value) in &wanted.config {
@@ -75,6 +82,11 @@ impl Composer<'_> {
         }
         self.place_plugins(wanted)?;
         Ok((self.content, std::mem::take(&mut self.payloads.used)))
+    }
+
+    fn claim_hashes(&self) -> BTreeSet<Sha256> {
+        let claims = self.content.documents.values().flat_map(|it| &it.claims);
+        claims.map(Sha256::of_json).collect()
     }
 
     fn plugin(&mut self, label: &Label, wanted: &WantedPlugin) -> Result<()> {

@@ -45,7 +45,7 @@ impl FolderReader<'_> {
                 self.request.ensure_may_pin(self.label)?;
                 let catalog = self.context.catalog(self.file, self.request.freshness())?;
                 let entry = catalog.entry(name)?;
-                self.ensure_fits(entry)?;
+                self.ensure_fits(&entry)?;
                 entry.source()
             }
         };

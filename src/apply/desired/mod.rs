@@ -6,6 +6,7 @@ mod compose;
 mod folders;
 mod inputs;
 mod loaders;
+mod mixed;
 mod partial;
 mod payload;
 mod placing;
@@ -24,6 +25,7 @@ use jiff::Timestamp;
 
 use self::builder::GenerationBuilder;
 pub use self::inputs::unknown_input;
+pub use self::mixed::mixed_generation;
 pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 use self::reader::{SpecReader, well_known};
 use self::sources::has_login;
@@ -132,7 +134,9 @@ impl Desired {
         let seen_before = reader.seen.clone();
         let wanted = read_wanted(&mut reader, &well_known(profile, &host));
         // An error may quote a secret that has only just been read.
-        context.report.conceal(reader.vault.secrets());
+        context
+            .report
+            .conceal(reader.new_secrets(wanted.as_ref().ok()));
         let mut wanted = apply_holds(&profile.state, wanted?, request, current)?;
 
         let takes_whole_file = request.refresh != Refresh::Followed;
@@ -156,7 +160,7 @@ impl Desired {
         // Which variables a plugin takes shows only in its wheel.
         reader.ensure_variables_are_known(&generation)?;
         if reader.supply_variables(&mut wanted, &generation, current)? {
-            context.report.conceal(reader.vault.secrets());
+            context.report.conceal(reader.new_secrets(Some(&wanted)));
             generation = builder.generation(&wanted)?;
         }
 

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::secret_command;
 use crate::apply::request::ApplyRequest;
 use crate::edit::text;
-use crate::hermes::Host;
-use crate::model::{Hint, Initiator, Label, Secret, Sha256, problem};
+use crate::hermes::{Host, is_variable_name};
+use crate::model::{Hint, Initiator, Label, Secret, Sha256, may_be_secret, problem};
 use crate::os::interrupt;
 use crate::package::SeenRecords;
 use crate::profile::{Context, Profile};
@@ -173,6 +173,22 @@ impl<'a> SpecReader<'a> {
             return None;
         }
         self.context.profile.env.get(name)
+    }
+
+    /// The secrets that this command has been the first to read. `wanted` is `None` if reading has
+    /// failed, and the values' names are not known.
+    pub fn new_secrets(&self, wanted: Option<&Wanted>) -> Vec<Secret> {
+        let mut secrets = self.vault.new_secrets();
+        let Some(wanted) = wanted else { return secrets };
+        for (name, provided) in wanted.values().filter(|(name, _)| is_variable_name(name)) {
+            if let Ok(value) = self.vault.open(&provided.value)
+                && !may_be_secret(name, value.expose())
+            {
+                secrets.retain(|secret| *secret != value);
+            }
+        }
+        secrets.extend(wanted.unsealed_secrets());
+        secrets
     }
 
     pub fn unusable(&self, part: &str) -> String {

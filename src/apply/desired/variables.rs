@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use super::reader::{Inputs, SpecReader};
 use crate::edit::Document;
 use crate::hermes::{ENV_FILE, Entry, Variable, is_variable_name};
-use crate::model::{Label, Secret, looks_secret, problem, suggest};
+use crate::model::{Label, Secret, is_named_secret, looks_secret, may_be_secret, problem, suggest};
 use crate::spec::ValueSpec;
 use crate::state::{Generation, Plugin, Provided, Wanted};
 
@@ -208,7 +208,7 @@ impl SpecReader<'_> {
             format!(" ({description})")
         };
         let prompt = format!("{label} requires {name}{about}. Its value, or Enter to skip: ");
-        let is_secret = *secret || looks_secret(name);
+        let is_secret = *secret || is_named_secret(name);
         let report = self.context.report;
         let answer = if is_secret {
             report.ask_secret(&prompt)
@@ -217,7 +217,9 @@ impl SpecReader<'_> {
         };
         match answer.as_ref().map_or("", |answer| answer.expose().trim()) {
             "" => Ok(None),
-            text => self.keep(text, is_secret, None).map(Some),
+            text => self
+                .keep(text, is_secret || may_be_secret(name, text), None)
+                .map(Some),
         }
     }
 

@@ -85,10 +85,12 @@ pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
 pub fn after_going_back(first: &Failure, control: Verdict) -> Aftermath {
     match control {
         Verdict::Healthy | Verdict::Lacking(_) => Aftermath::RolledBack,
-        Verdict::Worse(second) if first.is_same_as(&second) && first.subject.is_some() => {
+        Verdict::Worse(second) if first.is_reproduced_by(&second) && first.subject.is_some() => {
             Aftermath::Reinstate
         }
-        Verdict::Worse(second) if first.is_same_as(&second) => Aftermath::NothingStarts(second),
+        Verdict::Worse(second) if first.is_reproduced_by(&second) => {
+            Aftermath::NothingStarts(second)
+        }
         // An outage may spoil the earlier generation's last tier, whatever sank the new one.
         Verdict::Worse(second) if second.is_transient => Aftermath::RolledBack,
         Verdict::Worse(second) => Aftermath::RollbackFailed(second),
@@ -242,6 +244,11 @@ mod tests {
                 outage("notes", "refused"),
                 Verdict::Worse(outage("notes", "timed out")),
                 Reinstate,
+            ),
+            (
+                outage("notes", "down"),
+                Verdict::Worse(outage("relay", "down")),
+                RolledBack,
             ),
             (exits(), Verdict::Worse(exits()), NothingStarts(exits())),
             (

@@ -1,6 +1,7 @@
 //! Runs a plan's steps, restarts and proves, and then does as the decision says: commit, go back,
 //! or wait.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -130,14 +131,10 @@ impl<'a> Execution<'a> {
         Ok(Ended::with(Outcome::HandedOver, None))
     }
 
-    /// How long a planned restart waits for running turns. A way back from a gateway that is not
-    /// healthy waits for none.
+    /// How long a restart waits for running turns. The supervisor waits for none in a gateway that
+    /// no longer answers.
     fn patience(&self) -> Duration {
-        let Proposal {
-            desired, observed, ..
-        } = self.proposal;
-        let is_rescue = desired.is_return() && !observed.health.is_ok();
-        if self.request.is_urgent || is_rescue {
+        if self.request.is_urgent {
             Duration::ZERO
         } else {
             self.context.profile.state.settings().turn_timeout.0
@@ -169,6 +166,11 @@ impl<'a> Execution<'a> {
         let change = ChangeScope {
             changed,
             excused: plan.excused.clone(),
+            has_settings: !generation
+                .origin
+                .wanted
+                .has_same_settings(&base.origin.wanted),
+            turned_off: plan.turned_off.clone(),
             only_faults: is_return || is_withdrawal || base.host_change(host).is_some(),
         };
         let wants_turn = self
@@ -260,7 +262,7 @@ impl<'a> Execution<'a> {
         let can_go_back = self.mode == Mode::Prove && !attempt.change.only_faults;
         if is_new && can_go_back && !state.settings().probation.0.is_zero() {
             let probation = Probation {
-                id: getrandom::u32()?.into(),
+                id: Probation::new_id()?,
                 generation: generation.id.clone(),
                 base: observed.base.id.clone(),
                 baseline: attempt.baseline.clone(),
@@ -310,9 +312,17 @@ impl<'a> Execution<'a> {
         let base = &self.proposal.observed.base;
         let steps = journal.steps();
         let holds_before = History::load(state).map(|history| history.holds);
+        let is_anothers = failure
+            .plugin()
+            .is_some_and(|label| !attempt.change.changed.contains(label));
+        let failure = Failure {
+            is_circumstantial: failure.is_circumstantial
+                || (is_anothers && !self.proposal.observed.was_rejected),
+            ..failure
+        };
         let remembered = state.remembered();
         // The holds are written first, so that a crash during the undo does not lead to a retry.
-        let held = self.hold(&failure.message, failure.is_transient);
+        let held = self.hold(&failure, &attempt.change);
         let undone = journal
             .undo_all(self.context)
             .and(held)
@@ -341,8 +351,7 @@ impl<'a> Execution<'a> {
                 GatewayAction::Keep
             },
             takeover: false,
-            // A gateway that the change has started is broken, and is not waited for.
-            patience: untouched.map_or(Duration::ZERO, |_| attempt.patience),
+            patience: attempt.patience,
             baseline: attempt.baseline.clone(),
             bystanders: Bystander::unchanged(&attempt.bystanders),
             change: ChangeScope {
@@ -373,12 +382,16 @@ impl<'a> Execution<'a> {
                 Ok(Ended::with(Outcome::RolledBack, Some(failure)))
             }
             Aftermath::NothingStarts(second) => {
+                let why = format!(
+                    "not proven, since no gateway starts with it or without it: {}",
+                    second.symptom
+                );
                 self.hold(
-                    &format!(
-                        "not proven, since no gateway starts with it or without it: {}",
-                        second.symptom
-                    ),
-                    true,
+                    &Failure {
+                        is_transient: true,
+                        ..Failure::without_hint(why)
+                    },
+                    &attempt.change,
                 )?;
                 Ok(rollback_failed(failure, back_but(second)))
             }
@@ -419,16 +432,26 @@ impl<'a> Execution<'a> {
         ))
     }
 
-    fn hold(&self, reason: &str, is_transient: bool) -> Result<()> {
+    /// A person's command stands or falls as a whole. With nobody watching, the releases that only
+    /// came together with the failing one are not held.
+    fn hold(&self, failure: &Failure, change: &ChangeScope) -> Result<()> {
         let Proposal {
             desired, observed, ..
         } = self.proposal;
+        let mut spared = BTreeSet::new();
+        if let Some(culprit) = failure.plugin()
+            && change.changed.contains(culprit)
+            && !self.request.initiator.is_person()
+        {
+            spared.clone_from(&change.changed);
+            spared.remove(culprit);
+        }
         hold(
             self.context,
             &desired.generation,
             &observed.base,
-            reason,
-            is_transient,
+            failure,
+            spared,
         )
     }
 

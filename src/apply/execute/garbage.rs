@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::Result;
 use tracing::debug;
 
-use crate::apply::journal::{LEFTOVERS, programs};
+use crate::apply::journal::{LEFTOVERS, programs, sites_with_data};
 use crate::edit::atomic;
 use crate::health::{Probation, Receipt};
 use crate::model::{Sha256, is_caused_by};
 use crate::os::files;
-use crate::package::{cache, site};
+use crate::package::{cache, site_data};
 use crate::profile::Context;
 use crate::state::{Generation, History, Vault};
 
@@ -61,6 +61,7 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
                 .into_iter()
                 .chain([state.generation(&generation.id)])
         })
+        .chain(sites_with_data(state)?)
         .collect();
     for folder in [state.generations(), state.sites()]
         .iter()
@@ -76,7 +77,10 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
             }
         }
     }
-    for folder in in_use.iter().chain([&state.dir, &state.private_dir()]) {
+    for folder in in_use
+        .iter()
+        .chain([&state.sites(), &state.dir, &state.private_dir()])
+    {
         atomic::remove_leftovers(folder);
     }
     programs::keep_only(state, &kept)?;
@@ -115,7 +119,7 @@ pub fn keep_strays(context: &Context, site: &Path) -> Result<()> {
         .dir
         .join(LEFTOVERS)
         .join(jiff::Timestamp::now().as_nanosecond().to_string());
-    if site::move_strays(site, &kept)? {
+    if site_data::move_all(site, &kept)? {
         let shown = context.profile.env.show(&kept);
         context.report.warn(&format!(
             "files that a plugin wrote beside an old copy of its code are kept in {shown}"

@@ -1,25 +1,33 @@
 //! Keeps a change that went back from being applied again by itself.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::edit::text;
-use crate::model::Sha256;
+use crate::health::Failure;
+use crate::model::{Label, Sha256};
 use crate::profile::{Context, Profile};
-use crate::state::{Generation, History};
+use crate::state::{Generation, History, HoldTerms};
 
-/// Holds what `rejected` has and `restored` has not. A transient failure is tried again later.
+/// Holds what `rejected` has and `restored` has not, apart from the `spared` plugins. A failure that
+/// may pass is tried again later.
 pub fn hold(
     context: &Context,
     rejected: &Generation,
     restored: &Generation,
-    reason: &str,
-    is_transient: bool,
+    failure: &Failure,
+    spared: BTreeSet<Label>,
 ) -> Result<()> {
-    let reason = context.report.redact(reason);
-    let retry_from = is_transient.then(Timestamp::now);
+    let terms = HoldTerms {
+        reason: context.report.redact(&failure.message),
+        retry_from: failure.may_pass().then(Timestamp::now),
+        probation: None,
+        spared,
+    };
     History::update(&context.profile.state, |history| {
-        history.hold(rejected, restored, &reason, retry_from)
+        history.hold(rejected, restored, &terms)
     })
 }
 

@@ -20,7 +20,7 @@ use self::execution::{Ended, Execution};
 pub use self::garbage::keep_strays;
 pub use self::holds::note_file;
 use super::describe::PlannedChange;
-use super::journal::Bookkeeping;
+use super::journal::{Bookkeeping, finish_data_changes};
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
 use super::request::{ApplyRequest, Mode};
@@ -323,6 +323,10 @@ pub fn tidy_up(
     warn_on_error(
         "move the secrets out of the reach of exports",
         migration::move_secrets(context),
+    );
+    warn_on_error(
+        "move the plugins' data",
+        finish_data_changes(&context.profile),
     );
     if !proposal.plan.is_idle {
         warn_on_error(

@@ -12,7 +12,7 @@ use crate::health::{
     ProblemSubject, Receipt, Survey, load_hint, regressions, unproven,
 };
 use crate::lifecycle::Launch;
-use crate::logs::Stream;
+use crate::logs::{OUTPUT_MARGIN, Stream};
 use crate::model::{Label, PartState, Period, Tier};
 use crate::os::{ProcessId, interrupt, wait_for};
 use crate::profile::Context;
@@ -185,9 +185,20 @@ impl Proof<'_> {
                 _ => "the gateway did not become ready",
             };
             let what = format!("{why} in {limit}");
-            return is_out_of_time.then(|| Verdict::Worse(self.gateway_failure(&what)));
+            return is_out_of_time.then(|| {
+                Verdict::Worse(Failure {
+                    is_circumstantial: true,
+                    ..self.gateway_failure(&what)
+                })
+            });
         }
-        let problems = health.problems();
+        let mut problems = health.problems();
+        problems.retain(|problem| {
+            problem
+                .failure
+                .plugin()
+                .is_none_or(|label| !self.change.turned_off.contains(label))
+        });
         let is_old_news = |problem: &Problem| !self.is_patient && problem.failure.is_transient;
         let within_grace = problems
             .iter()
@@ -237,7 +248,9 @@ impl Proof<'_> {
                 ending.as_ref()?.how
             )))
         };
-        in_receipts.or_else(ended).map(Verdict::Worse)
+        let mut failure = in_receipts.or_else(ended)?;
+        failure.is_circumstantial |= ending.is_some_and(|ending| ending.is_from_outside);
+        Some(Verdict::Worse(failure))
     }
 
     /// Plugins load before the gateway writes its pid, so their receipts are found by being new.
@@ -303,6 +316,8 @@ impl Proof<'_> {
                 ),
                 hint: load_hint(label, &symptom).or(traceback_hint),
                 is_transient: false,
+                is_circumstantial: entry.state == EntryState::Loading && ending.is_none(),
+                culprit: Some(label.clone()),
                 // A plugin that takes the gateway with it leaves nothing to put back.
                 subject: (entry.state == EntryState::Failed)
                     .then(|| ProblemSubject::Plugin(label.clone())),
@@ -342,7 +357,7 @@ impl Proof<'_> {
         let lines = lines.unwrap_or_default();
         lines[lines.len().saturating_sub(6)..]
             .iter()
-            .map(|line| format!("\n  | {line}"))
+            .map(|line| format!("\n{OUTPUT_MARGIN}{line}"))
             .collect()
     }
 }

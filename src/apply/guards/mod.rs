@@ -14,7 +14,7 @@ use anyhow::Result;
 pub use self::consent::obtain_consent;
 use self::managed::ensure_ours_to_edit;
 pub use self::preflight::check_imports;
-pub use self::scan::scan_folders;
+pub use self::scan::{Dangerous, scan_folders};
 pub use self::sharing::{VersionClash, ensure_no_clash, ensure_one_version_each};
 use super::journal::{Step, programs};
 use super::plan::GatewayAction;

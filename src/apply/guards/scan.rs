@@ -1,78 +1,86 @@
-//! Has Hermes's own security scan look at each folder that is new, before any of its code runs.
+//! Keeps a folder that Hermes's security scan calls dangerous from running without consent.
 
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use serde::Deserialize;
-use serde_json::json;
+use anyhow::Result;
 
 use crate::apply::proposal::Proposal;
 use crate::apply::request::ApplyRequest;
-use crate::edit::{lookup, text};
-use crate::hermes::{CONFIG_FILE, Host};
-use crate::model::{Label, printable_line, problem};
-use crate::os::{Environment, command, files};
-use crate::package::{LIB_FOLDER, Pin};
+use crate::health::{Scan, ScanVerdict};
+use crate::hermes::CONFIG_FILE;
+use crate::model::{Label, problem, with_hint};
+use crate::package::Pin;
 use crate::profile::Context;
 
-const SCRIPT: &str = include_str!("../../../templates/scan.py");
-const TIME_LIMIT: Duration = Duration::from_secs(300);
-const FINDINGS_SHOWN: usize = 8;
-const SEVERITIES: [&str; 4] = ["critical", "high", "medium", "low"];
-
-#[derive(Deserialize)]
-struct Scan {
-    /// `safe`, `caution` or `dangerous`.
-    verdict: String,
-    findings: Vec<Finding>,
+/// A plugin is refused because the scan calls it dangerous, or could not be run on it.
+#[derive(Debug, thiserror::Error)]
+#[error("{concern}")]
+pub struct Dangerous {
+    pub label: Label,
+    pub concern: String,
 }
 
-#[derive(Deserialize)]
-struct Finding {
-    severity: String,
-    file: String,
-    line: u32,
-    description: String,
-}
-
-/// The scan flags some sound plugins. So its findings are a question on a terminal, and a warning
-/// elsewhere.
+/// Scans each new version of a folder, before any of its code runs. One that is installed already
+/// keeps running, and `status` names it.
 pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<()> {
     let desired = &proposal.desired;
     let generation = &desired.generation;
     let config = proposal.observed.documents.get(Path::new(CONFIG_FILE));
-    let switch = config.and_then(|(it, _)| lookup(&it.tree, &["plugins", "scan_on_install"]));
-    if !desired.host.features.scans_plugins || desired.is_return() || switch == Some(&json!(false))
-    {
-        return Ok(());
-    }
-    let Some(site) = generation.site(&context.profile.state) else {
+    let is_on = config.is_some_and(|(config, _)| Scan::is_on(&desired.host, &config.tree));
+    let site = generation.site(&context.profile.state);
+    let Some(site) = site.filter(|_| is_on && !desired.is_return()) else {
         return Ok(());
     };
     for (label, plugin) in &generation.content.plugins {
+        let wanted = &generation.origin.wanted.plugins[label];
+        let earlier = proposal.current().origin.wanted.plugins.get(label);
         let installed = proposal.current().content.plugins.get(label);
-        if installed.is_some_and(|it| it.wheel() == plugin.wheel()) {
+        let is_installed = match installed {
+            Some(installed) => installed.wheel() == plugin.wheel(),
+            // It was set aside for a while.
+            None => earlier.is_some_and(|earlier| earlier.source == wanted.source),
+        };
+        if is_installed || wanted.options.allows_dangerous {
             continue;
         }
-        let pin = generation.origin.wanted.plugins[label].pin.as_ref();
-        let is_reviewed = matches!(pin, Some(Pin::Folder(packed)) if packed.catalog.is_some());
-        for entry in plugin.entries.values().filter(|it| it.whole.is_some()) {
-            let folder = site.join(LIB_FOLDER).join(entry.source());
-            let concern = match scan(&context.profile.env, &desired.host, &folder) {
-                Ok(scan) => scan.concern(label, is_reviewed),
-                Err(error) => Some(format!(
-                    "Hermes's security scan of {label} failed: {error:#}"
-                )),
-            };
-            if let Some(concern) = concern {
-                put_to_user(context, request, concern)?;
+        let is_reviewed =
+            matches!(&wanted.pin, Some(Pin::Folder(packed)) if packed.catalog.is_some());
+        let scan =
+            Scan::of(&context.profile.env, &desired.host, plugin, &site).map_err(|error| {
+                refusal(
+                    label,
+                    format!("Hermes's security scan of {label} failed: {error:#}"),
+                )
+            })?;
+        match scan.verdict {
+            ScanVerdict::Dangerous => return Err(refusal(label, scan.describe(label))),
+            // The catalog's reviewers have read what calls only for caution, and Hermes takes their word.
+            ScanVerdict::Caution if !is_reviewed => {
+                put_to_user(context, request, scan.describe(label))?
             }
+            _ => {}
         }
     }
     Ok(())
 }
 
+fn refusal(label: &Label, concern: String) -> anyhow::Error {
+    let hint = format!(
+        "read its code; if you trust it, install it with --allow-dangerous, or add \
+         `allow-dangerous = true` under [plugins.{label}]"
+    );
+    with_hint(
+        Dangerous {
+            label: label.clone(),
+            concern,
+        }
+        .into(),
+        hint,
+    )
+}
+
+/// The scan calls for caution with many sound plugins. So that is a question on a terminal, and a
+/// warning elsewhere.
 fn put_to_user(context: &Context, request: &ApplyRequest, concern: String) -> Result<()> {
     let report = context.report;
     if !request.may_ask || !report.can_ask() {
@@ -88,46 +96,4 @@ fn put_to_user(context: &Context, request: &ApplyRequest, concern: String) -> Re
         ));
     }
     Ok(())
-}
-
-fn scan(env: &Environment, host: &Host, folder: &Path) -> Result<Scan> {
-    let scratch = files::scratch_dir()?;
-    let answer = scratch.path().join("answer");
-    let mut env = env.with_user_home(scratch.path());
-    env.set("HERMES_HOME", scratch.path().join(".hermes"));
-    let job = json!({ "folder": folder, "search_path": host.search_path, "answer": answer });
-    let mut python = host.script(&env, SCRIPT);
-    let ran = command::run(
-        python.arg(job.to_string()).current_dir(scratch.path()),
-        TIME_LIMIT,
-    )?;
-    let text = text::read(&answer)?.with_context(|| ran.complaint())?;
-    Ok(serde_json::from_str(&text)?)
-}
-
-impl Scan {
-    /// The catalog's reviewers have read what calls only for caution, and Hermes takes their word.
-    fn concern(mut self, label: &Label, is_reviewed: bool) -> Option<String> {
-        let rating = match self.verdict.as_str() {
-            "safe" => return None,
-            "caution" if is_reviewed => return None,
-            "caution" => "calls for caution with",
-            _ => "would block",
-        };
-        let rank = |it: &Finding| SEVERITIES.iter().position(|name| *name == it.severity);
-        self.findings
-            .sort_by_key(|finding| rank(finding).unwrap_or(usize::MAX));
-        let mut text = format!("Hermes's security scan {rating} {label}:");
-        for it in self.findings.iter().take(FINDINGS_SHOWN) {
-            let line = format!(
-                "{} {}:{}: {}",
-                it.severity, it.file, it.line, it.description
-            );
-            text += &format!("\n  {}", printable_line(&line));
-        }
-        if self.findings.len() > FINDINGS_SHOWN {
-            text += &format!("\n  and {} more", self.findings.len() - FINDINGS_SHOWN);
-        }
-        Some(text)
-    }
 }

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use serde_json::Value;
 
+use super::plugin_data::leftovers_of;
 use super::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
 use super::{programs, trees};
 use crate::apply::found::FoundFile;
-use crate::edit::{Document, Format, atomic, carry, differing_keys};
+use crate::edit::{Document, Format, atomic, carry, differing_keys, take_back};
 use crate::health::invoke;
 use crate::model::{Hint, Sha256, problem};
 use crate::os::files;
@@ -15,9 +17,12 @@ use crate::package::Given;
 use crate::profile::{Context, Profile};
 use crate::service::{Verb, managers};
 use crate::spec::Location;
-use crate::state::Placed;
+use crate::state::{Placed, tree};
 
 const EDIT_ATTEMPTS: u32 = 5;
+
+/// Gives a file's new tree, from the two sides of an edit and from what the file holds now.
+type Merge = fn(&Value, &Value, &Value) -> Value;
 
 pub fn run(step: &Step, context: &Context) -> Result<()> {
     let at = |path: &Path| context.profile.home.dir.join(path);
@@ -28,7 +33,7 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             before,
             after,
         } => {
-            if edit(&at(path), *format, before, after)? {
+            if edit(&at(path), *format, before, after, carry)? {
                 Ok(())
             } else {
                 Err(problem(
@@ -51,9 +56,14 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             path,
             after,
             adopts,
+            private,
+            is_handed_back,
             ..
         } => {
-            trees::place(context, path, after.as_ref())?;
+            match after {
+                Some(wanted) => trees::plant(context, path, wanted, private)?,
+                None => trees::uproot(context, path, *is_handed_back)?,
+            }
             match adopts {
                 Some(earlier) => earlier.hand_over(&context.profile.home.dir, &at(path)),
                 None => Ok(()),
@@ -61,7 +71,7 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
         }
         Step::Folder { path, exists } => folder(&at(path), *exists),
         Step::Move { from, to } => {
-            if !rename(&at(from), &at(to))? {
+            if !move_to(context, from, to)? {
                 let what = format!(
                     "{} stays where it is, because {} is taken",
                     at(from).display(),
@@ -116,7 +126,10 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
             format,
             before,
             after,
-        } => edit(&at(path), *format, after, before).map(drop),
+        } => edit(&at(path), *format, after, before, |after, before, now| {
+            take_back(before, after, now)
+        })
+        .map(drop),
         Step::Place {
             path,
             before,
@@ -142,9 +155,14 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
                 _ => place(context, &at(path), before.as_ref()),
             }
         }
-        Step::Tree { path, before, .. } => trees::put_back(context, path, before.as_ref()),
+        Step::Tree {
+            path,
+            before: Some(before),
+            ..
+        } => trees::put_back(context, path, before),
+        Step::Tree { path, adopts, .. } => trees::uproot(context, path, adopts.is_some()),
         Step::Folder { path, exists } => folder(&at(path), !exists),
-        Step::Move { from, to } => rename(&at(to), &at(from)).map(drop),
+        Step::Move { from, to } => move_to(context, to, from).map(drop),
         Step::Disown { service } => {
             if let Err(error) = managers::act(&context.profile.env, service, Verb::Enable) {
                 context.report.warn(&format!("{error:#}"));
@@ -186,7 +204,19 @@ fn act(profile: &Profile, action: &StepCommand, python: &Path, site: &Path) -> R
     }
 }
 
-/// False if something is in the way.
+/// Paths start at the home. False if something is in the way.
+fn move_to(context: &Context, from: &Path, to: &Path) -> Result<bool> {
+    let home = &context.profile.home;
+    if is_in_aside_folder(from) && home.dir.join(from).symlink_metadata().is_ok() {
+        tree::hand_back(
+            &home.dir.join(from),
+            &home.dir.join(to),
+            &leftovers_of(home, to),
+        )?;
+    }
+    rename(&home.dir.join(from), &home.dir.join(to))
+}
+
 fn rename(from: &Path, to: &Path) -> Result<bool> {
     if from.symlink_metadata().is_err() {
         return Ok(true);
@@ -224,10 +254,16 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
 
 /// Takes the file from `from` to `to`: byte for byte if nobody else has touched it, and otherwise
 /// key by key. False if it was touched and has no keys to go by.
-fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> Result<bool> {
+fn edit(
+    path: &Path,
+    format: Option<Format>,
+    from: &Snapshot,
+    to: &Snapshot,
+    merge: Merge,
+) -> Result<bool> {
     for _ in 0..EDIT_ATTEMPTS {
         let now = Snapshot::read(path)?;
-        let Some(wanted) = edited(path, format, from, to, &now)? else {
+        let Some(wanted) = edited(path, format, [from, to, &now], merge)? else {
             return Ok(false);
         };
         if wanted == now || write_over(&wanted, &now, path)? {
@@ -243,9 +279,8 @@ fn edit(path: &Path, format: Option<Format>, from: &Snapshot, to: &Snapshot) -> 
 fn edited(
     path: &Path,
     format: Option<Format>,
-    from: &Snapshot,
-    to: &Snapshot,
-    now: &Snapshot,
+    [from, to, now]: [&Snapshot; 3],
+    merge: Merge,
 ) -> Result<Option<Snapshot>> {
     let text = match format {
         _ if now.text == from.text || now.text == to.text => to.text.clone(),
@@ -255,7 +290,7 @@ fn edited(
                 Document::read_for(path, format, || differing_keys(&from.text, &to.text))?;
             let from = current.parse_alike(from.text.clone())?;
             let to = current.parse_alike(to.text.clone())?;
-            let merged = current.rewritten(&carry(&from.tree, &to.tree, &current.tree), &to);
+            let merged = current.rewritten(&merge(&from.tree, &to.tree, &current.tree), &to);
             merged
                 .with_context(|| format!("cannot edit {}", path.display()))?
                 .text

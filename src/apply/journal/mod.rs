@@ -3,6 +3,7 @@
 
 mod bookkeeping;
 pub mod effects;
+mod plugin_data;
 pub mod programs;
 mod step;
 mod trees;
@@ -14,8 +15,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::bookkeeping::Bookkeeping;
+pub use self::plugin_data::{DataChange, LEFTOVERS, finish_data_changes, sites_with_data};
 pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
-pub use self::trees::LEFTOVERS;
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
 use crate::model::{GenerationId, Label, Tier};
@@ -138,6 +139,7 @@ impl Journal {
     }
 
     pub fn execute(&mut self, context: &Context, steps: &[Step]) -> Result<()> {
+        let data = DataChange::begin(&context.profile)?;
         self.running = steps.to_vec();
         self.save(context).inspect_err(|_| self.running.clear())?;
         for (index, step) in steps.iter().enumerate() {
@@ -146,7 +148,7 @@ impl Journal {
             effects::run(step, context).inspect_err(|_| self.running.truncate(index + 1))?;
             fail::point("after step", step.path().unwrap_or(Path::new("")));
         }
-        Ok(())
+        data.finish()
     }
 
     pub fn stage(&mut self, context: &Context) -> Result<()> {
@@ -185,11 +187,16 @@ impl Journal {
             fail::point("undo", step.path().unwrap_or(Path::new("")));
             effects::undo(step, context)
         };
+        // A full disk must not block the way back. The data then follows between two gateways.
+        let data = DataChange::begin(&context.profile);
         self.running
             .iter()
             .rev()
             .map(undo)
             .fold(Ok(()), Result::and)?;
+        if let Err(error) = data.and_then(DataChange::finish) {
+            context.report.warn(&format!("{error:#}"));
+        }
         self.running.clear();
         self.save(context)
     }

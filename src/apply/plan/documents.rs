@@ -1,22 +1,34 @@
 //! Decides what a shared file should hold: the file as it would be without us, with our claims on
 //! top.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use serde_json::Value;
 
 use super::excerpts;
 use super::planner::Planner;
+use crate::apply::desired::Goal;
 use crate::apply::journal::{Snapshot, Step};
 use crate::edit::{Claim, Document, Format, Rule, carry};
+use crate::hermes::CONFIG_FILE;
 use crate::model::Hint;
 use crate::os::files;
-use crate::profile::secrets_in;
+use crate::profile::secrets_of;
 use crate::state::{DocumentRecord, Ledger, Managed, Vault};
 
+/// The steps for the shared files.
+#[derive(Default)]
+pub struct Edits {
+    pub steps: Vec<Step>,
+    /// Each value that was changed by hand and is set back: its file and its key.
+    pub set_back: Vec<(PathBuf, String)>,
+    pub warnings: Vec<String>,
+}
+
 /// The edits to the files that we share with others. Each file's record goes into `ledger`.
-pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step>> {
-    let mut steps = Vec::new();
+pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Edits> {
+    let mut edits = Edits::default();
     let left_off: Vec<Claim> = planner
         .wanted
         .content
@@ -42,22 +54,38 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
             }
             continue;
         }
-        let globbed = planner.observed.globbed.get(path).into_iter().flatten();
-        let claims: Vec<_> = globbed
-            .chain(managed.iter().flat_map(|managed| &managed.claims))
-            .filter(|claim| !left_off.contains(claim))
-            .cloned()
-            .collect();
-        let reconciled = reconcile(
-            current,
-            *mode,
-            record,
-            &claims,
-            managed.and_then(|managed| managed.mode),
-            planner.vault,
-        )
-        .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
-        .hint("correct that part of the file, and try again")?;
+        let mut edit = || {
+            let own = managed.map_or(&[][..], |managed| &managed.claims);
+            let weighed =
+                planner.weigh_drift(path, current, || tree_without_us(current, record), own)?;
+            let globbed = planner.observed.globbed.get(path).into_iter().flatten();
+            let mut claims: Vec<_> = globbed.cloned().chain(weighed.claims).collect();
+            claims.retain(|claim| !left_off.contains(claim));
+            let wanted_mode = managed.and_then(|managed| managed.mode);
+            let mut reconciled =
+                reconcile(current, *mode, record, &claims, wanted_mode, planner.vault)?;
+            // With every claim left out, the file is still one that we manage.
+            if weighed.leaves_drift && reconciled.after.text == current.text {
+                reconciled = Reconciled {
+                    after: Snapshot {
+                        text: current.text.clone(),
+                        mode: *mode,
+                    },
+                    record: record.cloned(),
+                };
+            }
+            if path == Path::new(CONFIG_FILE) {
+                edits.warnings =
+                    turn_off_returning_copies(planner, ledger, current, &mut reconciled.after)?;
+            }
+            edits
+                .set_back
+                .extend(weighed.set_back.into_iter().map(|key| (path.clone(), key)));
+            anyhow::Ok(reconciled)
+        };
+        let reconciled = edit()
+            .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
+            .hint("correct that part of the file, and try again")?;
         ledger
             .documents
             .extend(reconciled.record.map(|record| (path.clone(), record)));
@@ -66,7 +94,7 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
             mode: *mode,
         };
         if before != reconciled.after {
-            steps.push(Step::Edit {
+            edits.steps.push(Step::Edit {
                 path: path.clone(),
                 format: Some(current.format),
                 before,
@@ -74,7 +102,62 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Vec<Step
             });
         }
     }
-    Ok(steps)
+    Ok(edits)
+}
+
+/// A plugin that is removed must not go on running as the copy that it had taken over. The ledger
+/// does not record this edit, so it stays as the user's own. Gives a warning for each such copy.
+fn turn_off_returning_copies(
+    planner: &Planner,
+    ledger: &Ledger,
+    current: &Document,
+    after: &mut Snapshot,
+) -> Result<Vec<String>> {
+    let observed = planner.observed;
+    let returning = observed
+        .ledger
+        .aside
+        .iter()
+        .filter(|it| !ledger.aside.contains(it));
+    let packages: Vec<_> = returning.map(|aside| &aside.package).collect();
+    if packages.is_empty() || planner.goal != Goal::FollowFile {
+        return Ok(Vec::new());
+    }
+    let document = current.parse_alike(after.text.clone())?;
+    let mut tree = document.tree.clone();
+    let mut warnings = Vec::new();
+    let plugins = observed.current.content.plugins.values();
+    for (name, entry) in plugins
+        .filter(|it| packages.contains(&&it.package))
+        .flat_map(|it| &it.entries)
+    {
+        let is_on = entry.switched_off(name, &tree).is_none();
+        if is_on && planner.wanted.content.entry(name).is_none() {
+            entry
+                .off_switches(name)
+                .iter()
+                .try_for_each(|claim| claim.enforce(&mut tree))?;
+            warnings.push(format!("your own copy of {name} is back, and is turned off\n  to use it, run `hermes plugins enable {name}`"));
+        }
+    }
+    after.text = document.rewritten(&tree, &document)?.text;
+    Ok(warnings)
+}
+
+/// What the file holds once our claims are taken out, and others' changes are kept.
+fn tree_without_us(current: &Document, record: Option<&DocumentRecord>) -> Result<Value> {
+    let Some(record) = record.map(|it| excerpts::expand(it, current.text.as_deref())) else {
+        return Ok(current.tree.clone());
+    };
+    let base = current.parse_alike(record.base)?.tree;
+    if record.written == current.text {
+        return Ok(base);
+    }
+    Ok(carry(
+        &current.parse_alike(record.written)?.tree,
+        &current.tree,
+        &base,
+    ))
 }
 
 /// Whether set-once values were written before, so that the file is now the plugin's to change.
@@ -113,11 +196,7 @@ pub fn reconcile(
     )?;
     let touched = record.filter(|record| record.written != current.text);
     let base_tree = match touched {
-        Some(record) => carry(
-            &current.parse_alike(record.written.clone())?.tree,
-            &current.tree,
-            &earlier.tree,
-        ),
+        Some(_) => tree_without_us(current, stored)?,
         None => earlier.tree.clone(),
     };
     let mut intended = base_tree.clone();
@@ -135,9 +214,9 @@ pub fn reconcile(
     // The mode that we tightened is given back only to a file that has gained no secret since.
     let has_new_secret = touched.is_some()
         && (!current.has_same_rest(&earlier)
-            || secrets_in(&base_tree)
+            || secrets_of(format, &base_tree)
                 .iter()
-                .any(|secret| !secrets_in(&earlier.tree).contains(secret)));
+                .any(|secret| !secrets_of(format, &earlier.tree).contains(secret)));
     let base_mode = record.map_or(mode, |record| {
         if mode == record.base_mode.map(private) && !has_new_secret {
             record.base_mode
@@ -149,7 +228,7 @@ pub fn reconcile(
         || (format == Format::Env
             && !is_as_intended
             && sets_values
-            && !secrets_in(&intended).is_empty());
+            && !secrets_of(format, &intended).is_empty());
     let new_mode = if claims.is_empty() {
         base_mode
     } else {

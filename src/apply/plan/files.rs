@@ -30,6 +30,13 @@ impl Planner<'_> {
         let mut vacated = self.make_room(ledger, &mut plan);
         vacated.extend(self.leaving_trees().cloned());
         for (path, found) in &self.observed.files {
+            if self.stays_deleted(path) {
+                let record = self.observed.ledger.files.get(path);
+                ledger
+                    .files
+                    .extend(record.map(|it| (path.clone(), it.clone())));
+                continue;
+            }
             let found = if vacated.iter().any(|folder| path.starts_with(folder)) {
                 &FoundFile::Nothing
             } else {

@@ -49,6 +49,7 @@ pub fn action_after_writing(planner: &Planner, repairs_values: bool) -> GatewayA
     let unloaded = health.plugins.iter().find(|(label, plugin)| {
         plugin.has_failed()
             && !plugin.is_left_out()
+            && !planner.stays_off(label)
             && plugin.status.tier < Some(Tier::Loaded)
             && current.content.plugins.contains_key(*label)
     });

@@ -4,6 +4,7 @@
 
 mod commands;
 mod documents;
+mod drift;
 mod excerpts;
 mod files;
 mod folders;
@@ -15,13 +16,13 @@ mod tests;
 mod trees;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use self::commands::command_steps;
-use self::documents::document_steps;
+use self::documents::{Edits, document_steps};
 use self::folders::folder_steps;
 pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
@@ -61,8 +62,10 @@ pub struct Plan {
     pub changed: BTreeSet<Label>,
     /// The plugins whose failure would be no reason to go back.
     pub excused: BTreeSet<Label>,
-    /// Whether a person's apply would turn on a plugin that this one leaves off.
-    pub leaves_plugins_off: bool,
+    /// The plugins that the user has disabled or removed with Hermes's own commands, and that stay so.
+    pub turned_off: BTreeSet<Label>,
+    /// Each value that was changed by hand and is set back: its file and its key.
+    pub set_back: Vec<(PathBuf, String)>,
     pub warnings: Vec<String>,
     /// The other copies of plugins that the steps move aside.
     pub conflicts: Vec<Conflict>,
@@ -74,6 +77,7 @@ struct Work {
     steps: Vec<Step>,
     gateway: GatewayAction,
     changed: BTreeSet<Label>,
+    set_back: Vec<(PathBuf, String)>,
     warnings: Vec<String>,
     conflicts: Vec<Conflict>,
 }
@@ -137,7 +141,7 @@ pub fn make_plan(
             .retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
     }
 
-    let mut labels = desired.generation.content.plugins.keys();
+    let labels = desired.generation.content.plugins.keys();
     Ok(Plan {
         steps: work.steps,
         mode,
@@ -149,7 +153,11 @@ pub fn make_plan(
         hands_over,
         changed: work.changed,
         excused: planner.excused(),
-        leaves_plugins_off: labels.any(|label| !planner.switches_left_off(label).is_empty()),
+        turned_off: labels
+            .filter(|label| planner.stays_off(label))
+            .cloned()
+            .collect(),
+        set_back: work.set_back,
         warnings: work.warnings,
         conflicts: work.conflicts,
     })
@@ -205,7 +213,11 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     ensure_no_clash(&wanted.content, planner.vault, &observed.neighbours)?;
     let mut ledger = Ledger::default();
     let file_plan = planner.plan_files(&mut ledger);
-    let edits = document_steps(planner, &mut ledger)?;
+    let Edits {
+        steps: edits,
+        set_back,
+        warnings: edit_warnings,
+    } = document_steps(planner, &mut ledger)?;
     let written = file_plan
         .placing
         .iter()
@@ -251,13 +263,19 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     }
 
     let changed: BTreeSet<Label> = planner.changed().map(|(label, _)| label.clone()).collect();
-    let mut warnings = [file_plan.warnings, warnings_about_hermes(planner, &changed)].concat();
+    let mut warnings = [
+        file_plan.warnings,
+        edit_warnings,
+        warnings_about_hermes(planner, &changed),
+    ]
+    .concat();
     warnings.extend(withheld_variables_warning(planner, &steps));
     Ok(Work {
         steps,
         gateway: gateway::action_after_writing(planner, repairs_values),
         warnings,
         changed,
+        set_back,
         conflicts: file_plan.conflicts,
     })
 }

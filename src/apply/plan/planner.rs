@@ -1,7 +1,7 @@
 //! What the planner is given, and the questions that several of its parts ask.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::apply::desired::Goal;
 use crate::apply::observe::Observed;
@@ -54,7 +54,7 @@ impl<'a> Planner<'a> {
                     .incompatible
                     .get(*label)
                     .is_some_and(|entry| entry.version == plugin.version);
-            (has_host_changed && is_the_same) || !self.switches_left_off(label).is_empty()
+            (has_host_changed && is_the_same) || self.stays_off(label)
         };
         self.wanted
             .content
@@ -65,10 +65,37 @@ impl<'a> Planner<'a> {
             .collect()
     }
 
+    /// Whether the user has disabled or removed it with Hermes's own commands, and has not asked for
+    /// it since.
+    pub fn stays_off(&self, label: &Label) -> bool {
+        !self.switches_left_off(label).is_empty() || self.deleted_folders_of(label).next().is_some()
+    }
+
+    fn may_turn_on(&self, label: &Label) -> bool {
+        let is_named = self.request.named.contains(label);
+        matches!(self.goal, Goal::Run(_))
+            || (self.goal == Goal::FollowFile && (self.request.resets_drift || is_named))
+    }
+
+    /// The plugin's folders that the user has deleted, where they are not ours to put back.
+    fn deleted_folders_of(&self, label: &Label) -> impl Iterator<Item = &PathBuf> {
+        let stays = !self.may_turn_on(label) && self.wanted.content.plugins.contains_key(label);
+        let folders = self.observed.deleted_folders.get(label);
+        folders.into_iter().flatten().filter(move |_| stays)
+    }
+
+    /// Whether the path lies in such a folder.
+    pub fn stays_deleted(&self, path: &Path) -> bool {
+        let mut labels = self.observed.deleted_folders.keys();
+        labels.any(|label| {
+            self.deleted_folders_of(label)
+                .any(|it| path.starts_with(it))
+        })
+    }
+
     /// The claims that would turn a plugin on again, where that is not ours to do.
     pub fn switches_left_off(&self, label: &Label) -> Vec<Claim> {
-        // With nobody asking, what the user or Hermes has switched off stays off.
-        if self.goal != Goal::FollowFile || self.request.initiator.is_person() {
+        if self.may_turn_on(label) {
             return Vec::new();
         }
         let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)) else {

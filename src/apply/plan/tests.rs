@@ -102,6 +102,8 @@ impl Case {
             files: [(LOADER.into(), FoundFile::Nothing)].into(),
             trees: BTreeMap::new(),
             missing_folders: BTreeSet::new(),
+            deleted_folders: BTreeMap::new(),
+            was_rejected: false,
             plain: plain.into(),
         };
         let desired = Desired::stored(
@@ -113,7 +115,10 @@ impl Case {
         let mut case = Self {
             desired,
             observed,
-            request: ApplyRequest::new("apply"),
+            request: ApplyRequest {
+                resets_drift: true,
+                ..ApplyRequest::new("apply")
+            },
         };
         case.set_config(CONFIG);
         case
@@ -281,7 +286,7 @@ fn only_a_person_turns_a_plugin_on_again() {
     assert!(config_after(&case.plan()).unwrap().contains("notes"));
     case.request = ApplyRequest::automatic("auto-apply");
     let plan = case.plan();
-    assert!(plan.steps.is_empty() && plan.leaves_plugins_off);
+    assert!(plan.steps.is_empty() && !plan.turned_off.is_empty());
 }
 
 #[test]

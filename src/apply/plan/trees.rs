@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::files::FilePlan;
 use super::planner::Planner;
 use crate::apply::journal::Step;
-use crate::package::Packed;
+use crate::package::{Packed, Pin};
 use crate::state::tree::{EarlierCopy, FoundTree, Tree};
 use crate::state::{Ledger, State};
 
@@ -29,13 +29,18 @@ impl Planner<'_> {
                 before: current.tree_at(path),
                 after: None,
                 adopts: None,
+                private: Vec::new(),
+                is_handed_back: plan
+                    .moving_back
+                    .iter()
+                    .any(|step| matches!(step, Step::Move { to, .. } if to == path)),
             });
         }
         for (path, tree) in &self.wanted.content.trees {
             ledger.trees.insert(path.clone());
             let found = &self.observed.trees[path];
             let is_moved = moved_to(plan, |from| path.starts_with(from)).is_some();
-            if *found == FoundTree::Whole && !is_moved {
+            if (*found == FoundTree::Whole && !is_moved) || self.stays_deleted(path) {
                 continue;
             }
             let is_there = found.is_ours() && !is_moved;
@@ -44,7 +49,21 @@ impl Planner<'_> {
                 before: is_there.then(|| current.tree_at(path)).flatten(),
                 after: self.wanted.tree_at(path),
                 adopts: self.earlier_copy(path, tree, plan),
+                private: self.private_files(tree),
+                is_handed_back: false,
             });
+        }
+    }
+
+    /// The files that the plugin's folder has, and that were left out of its wheel as secret.
+    fn private_files(&self, tree: &Tree) -> Vec<String> {
+        let mut plugins = self.wanted.content.plugins.iter();
+        let owner = plugins.find(|(_, plugin)| plugin.entries.contains_key(&tree.entry));
+        match owner
+            .and_then(|(label, _)| self.wanted.origin.wanted.plugins.get(label)?.pin.as_ref())
+        {
+            Some(Pin::Folder(packed)) => packed.private.0.clone(),
+            _ => Vec::new(),
         }
     }
 

@@ -14,10 +14,12 @@ use crate::package::SeenRecords;
 use crate::profile::Context;
 use crate::state::{Binding, Content, Generation, History, Ledger, Origin, Pointer, State, Vault};
 
+type DamageTest = dyn Fn(&[u8]) -> bool;
+
 /// One of our files.
 struct Item {
     path: PathBuf,
-    is_damaged: fn(&[u8]) -> bool,
+    is_damaged: Box<DamageTest>,
     has_spare: bool,
     /// What is gone if it cannot be put back, and what to do then. `None` where a later stage says
     /// that.
@@ -25,21 +27,25 @@ struct Item {
 }
 
 impl Item {
-    fn essential<T: DeserializeOwned>(path: PathBuf) -> Self {
+    fn essential<T: DeserializeOwned + 'static>(path: PathBuf) -> Self {
+        Self::read_by(path, |bytes| {
+            versioned::parse::<T>(bytes, Path::new("")).map(drop)
+        })
+    }
+
+    fn read_by(path: PathBuf, read: impl Fn(&[u8]) -> Result<()> + 'static) -> Self {
         // A file from a later release is not damaged.
-        let is_damaged = |bytes: &[u8]| {
-            versioned::parse::<T>(bytes, Path::new(""))
-                .is_err_and(|error| is_caused_by::<Damaged>(&error))
-        };
+        let is_damaged =
+            move |bytes: &[u8]| read(bytes).is_err_and(|error| is_caused_by::<Damaged>(&error));
         Self {
             path,
-            is_damaged,
+            is_damaged: Box::new(is_damaged),
             has_spare: true,
             loss: None,
         }
     }
 
-    fn without_spare<T: DeserializeOwned>(path: PathBuf) -> Self {
+    fn without_spare<T: DeserializeOwned + 'static>(path: PathBuf) -> Self {
         Self {
             has_spare: false,
             ..Self::essential::<T>(path)
@@ -107,8 +113,11 @@ fn generation_items(state: &State) -> Vec<Item> {
 /// Inputs that were given only once are named nowhere else.
 fn items_of(state: &State, generation: &GenerationId) -> Vec<Item> {
     let [content, origin] = Generation::files(state, generation);
+    let id = generation.clone();
     vec![
-        Item::essential::<Content>(content),
+        Item::read_by(content, move |bytes| {
+            Content::parse(bytes, &id, Path::new("")).map(drop)
+        }),
         Item::essential::<Origin>(origin),
     ]
 }

@@ -11,10 +11,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::output::Answer;
+use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::logs::{Line, LogSearch, Query};
-use crate::model::Period;
+use crate::model::{Period, printable, printable_json};
 use crate::ops::log_files;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
@@ -58,7 +58,8 @@ impl LogsArgs {
             if lines.is_empty() {
                 context.report.say("No log lines match.");
             }
-            return Ok(Answer::done(
+            return Ok(Answer::styled(
+                Exit::Done,
                 &LogsJson { lines: &lines },
                 lines.iter().map(show).collect::<Vec<_>>().join("\n"),
             ));
@@ -68,7 +69,7 @@ impl LogsArgs {
                 std::io::stdout(),
                 "{}",
                 if session.terminal.json {
-                    json!(line).to_string()
+                    printable_json(&json!(line).to_string())
                 } else {
                     show(line)
                 }
@@ -92,9 +93,10 @@ fn show(Line { time, source, text }: &Line) -> String {
         .filter(|c| !c.is_control() || *c == '\t')
         .collect();
     format!(
-        "{} {:<13} {text}",
+        "{} {:<13} {}",
         console::style(time).dim(),
-        console::style(source).cyan()
+        console::style(printable(source)).cyan(),
+        printable(&text)
     )
 }
 

@@ -57,11 +57,13 @@ pub struct BundleArgs {
 struct BundleJson {
     path: String,
     artifacts: Vec<String>,
+    variables: Vec<String>,
 }
 
 impl PlanArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let mut request = self.sourcing.restrict(ApplyRequest::new("plan"));
+        request.resets_drift = true;
         request.consent.takeover = self.takeover;
         session.for_profiles(self.all_profiles, |context| {
             Ok(plan_answer(&show_plan(context, &request)?, self.check))
@@ -97,7 +99,11 @@ impl BundleArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let path = session.env.absolute(&self.out);
         let request = self.sourcing.restrict(ApplyRequest::new("bundle"));
-        let WrittenBundle { host, artifacts } = write_bundle(&session.context()?, &path, &request)?;
+        let WrittenBundle {
+            host,
+            artifacts,
+            variables,
+        } = write_bundle(&session.context()?, &path, &request)?;
         let shown = self.out.display();
         let mut text: String = artifacts.iter().map(|name| format!("  {name}\n")).collect();
         text += &format!(
@@ -106,11 +112,18 @@ impl BundleArgs {
             host.platform.name,
             host.abi
         );
+        if !variables.is_empty() {
+            text += &format!(
+                "It holds no secret. There, set these variables for the first apply: {}\n",
+                variables.join(", ")
+            );
+        }
         text += &format!("There, run: hermesctl apply {shown}");
         Ok(Answer::done(
             &BundleJson {
                 path: path.display().to_string(),
                 artifacts,
+                variables,
             },
             text,
         ))

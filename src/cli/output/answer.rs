@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::model::printable;
 use crate::supervisor::{REJECTED, TRY_LATER};
 
 /// The version of the JSON answers.
@@ -60,13 +61,14 @@ impl Exit {
 impl Answer {
     /// `body` is a struct, whose fields become the answer's.
     pub fn new(exit: Exit, body: &impl Serialize, text: impl Into<String>) -> Self {
+        Self::styled(exit, body, printable(&text.into()))
+    }
+
+    /// For text with colours of ours. The caller has made all the rest of it printable.
+    pub fn styled(exit: Exit, body: &impl Serialize, text: String) -> Self {
         let body =
             serde_json::to_value(body).expect("an answer holds only text, numbers and flags");
-        Self {
-            exit,
-            body,
-            text: text.into(),
-        }
+        Self { exit, body, text }
     }
 
     pub fn done(body: &impl Serialize, text: impl Into<String>) -> Self {

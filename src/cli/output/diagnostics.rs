@@ -46,8 +46,8 @@ impl io::Write for RedactingWriter {
     /// The formatter writes each event whole, so no secret is split between two calls.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(bytes);
-        self.0.line(
-            &console::style(text.trim_end())
+        self.0.write_safe(
+            &console::style(self.0.safe(text.trim_end()))
                 .for_stderr()
                 .dim()
                 .to_string(),

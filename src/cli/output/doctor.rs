@@ -4,6 +4,7 @@ use console::style;
 use serde::Serialize;
 
 use super::answer::{Answer, Exit};
+use crate::model::printable;
 use crate::ops::{Finding, Level};
 
 #[derive(Serialize)]
@@ -25,15 +26,16 @@ pub fn doctor_answer(findings: &[Finding]) -> Answer {
             Level::Warning => style("!").yellow(),
             Level::Problem => style("✗").red(),
         };
-        text += &format!("{mark} {subject}: {}\n", message.replace('\n', "\n    "));
+        let line = printable(&format!("{subject}: {message}"));
+        text += &format!("{mark} {}\n", line.replace('\n', "\n    "));
         if let Some(fix) = fix {
-            text += &format!("    fix: {fix}\n");
+            text += &format!("    fix: {}\n", printable(fix));
         }
     }
     let is_healthy = findings
         .iter()
         .all(|finding| finding.level != Level::Problem);
-    Answer::new(
+    Answer::styled(
         Exit::attention_unless(is_healthy),
         &DoctorJson { findings },
         text,

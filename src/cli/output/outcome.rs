@@ -9,7 +9,7 @@ use super::status_json::StatusJson;
 use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
 use crate::health::{Difference, Failure, ProblemSubject};
-use crate::model::{ItemKind, Reporter, after_change};
+use crate::model::{ItemKind, Reporter, after_change, printable};
 use crate::ops::Summary;
 use crate::profile::Context;
 use crate::state::{Outcome, State};
@@ -74,7 +74,9 @@ pub fn outcome_answer(
         Outcome::RollbackFailed => Exit::RollbackFailed,
     };
     let text = match exit {
-        Exit::Done | Exit::LeftInPlace => plugin_table(&summary) + &warning_lines(&summary),
+        Exit::Done | Exit::LeftInPlace => {
+            plugin_table(&summary) + &printable(&warning_lines(&summary))
+        }
         _ => String::new(),
     };
     let json = OutcomeJson {
@@ -87,7 +89,7 @@ pub fn outcome_answer(
         reloaded: report.gateway == GatewayAction::Reload,
         error: report.failure.as_ref(),
     };
-    Ok(Answer::new(exit, &json, text))
+    Ok(Answer::styled(exit, &json, text))
 }
 
 fn headline(state: &State, report: &ApplyReport) -> String {

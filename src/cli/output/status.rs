@@ -8,7 +8,7 @@ use super::table::table;
 use crate::health::{FaultSource, Health, PluginHealth, Survey};
 use crate::hermes::Host;
 use crate::lifecycle::Registration;
-use crate::model::{PartKind, Tier};
+use crate::model::{PartKind, Tier, printable, printable_line};
 use crate::ops::{GatewayFinding, Summary, UNSUPERVISED, provides_line, working_line};
 use crate::service::Ownership;
 use crate::state::Hold;
@@ -23,14 +23,16 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     );
     let gateway = GatewayFinding::of(summary);
     text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
-    text += &plugin_table(summary);
-    if is_verbose {
-        text += &details(summary.health);
-    }
-    text += &warning_lines(summary);
-    text += &health_notes(summary);
-    text += &other_notes(summary);
-    Answer::new(
+    let mut notes = if is_verbose {
+        details(summary.health)
+    } else {
+        String::new()
+    };
+    notes += &warning_lines(summary);
+    notes += &health_notes(summary);
+    notes += &other_notes(summary);
+    let text = printable(&text) + &plugin_table(summary) + &printable(&notes);
+    Answer::styled(
         Exit::attention_unless(summary.is_ok()),
         &StatusJson::of(summary),
         text,
@@ -88,7 +90,7 @@ fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String
         .as_ref()
         .is_some_and(|fault| fault.source == FaultSource::Unknown);
     let first_unreached = TIERS.into_iter().find(|tier| Some(*tier) > status.tier);
-    let mut cells = vec![label.to_owned(), status.version.clone()];
+    let mut cells = vec![printable_line(label), printable_line(&status.version)];
     for tier in TIERS {
         // Nobody has tried to load a staged plugin yet.
         let was_tried = !is_staged || tier < Tier::Loaded;
@@ -103,7 +105,7 @@ fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String
             style("-")
         };
         cells.push(match &status.detail {
-            Some(detail) if tier == Tier::Live => format!("{mark} {detail}"),
+            Some(detail) if tier == Tier::Live => format!("{mark} {}", printable_line(detail)),
             _ => mark.to_string(),
         });
     }
@@ -132,10 +134,10 @@ fn details(health: &Health) -> String {
 fn health_notes(summary: &Summary) -> String {
     let health = summary.health;
     let mut text = String::new();
-    if let Some(crash_loop) = &health.crash_loop {
+    for failure in health.crash_loop.iter().chain(&health.failed_way_back) {
         text += &with_hint_line(
-            format!("Not healthy: {}", crash_loop.message),
-            crash_loop.hint.as_deref(),
+            format!("Not healthy: {}", failure.message),
+            failure.hint.as_deref(),
         );
     }
     if let Some(stranded) = &summary.stranded {

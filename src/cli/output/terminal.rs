@@ -1,4 +1,4 @@
-//! All output passes through here, and is redacted on the way. Data goes to stdout and the rest to
+//! All output passes through here, and is redacted and made printable on the way. Data goes to stdout and the rest to
 //! stderr.
 
 use std::fs::File;
@@ -6,14 +6,14 @@ use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::sync::RwLock;
 use std::time::Duration;
 
-use console::style;
+use console::{StyledObject, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::answer::{Answer, Exit};
 use crate::health::Failure;
 use crate::logs::{Redactor, hide_in_json};
-use crate::model::{AfterChange, Reporter, Secret, is_caused_by};
+use crate::model::{AfterChange, Reporter, Secret, is_caused_by, printable, printable_json};
 use crate::os::interrupt;
 
 /// The user's terminal, or whatever takes our output in its place.
@@ -43,19 +43,12 @@ impl Terminal {
 
     /// The error, then what became of it, then what to do.
     pub fn fail(&self, failure: &Failure, consequence: Option<&str>) {
-        self.line(&format!(
-            "{} {}",
-            style("error:").for_stderr().red().bold(),
-            failure.message
-        ));
+        self.labelled(style("error:").red(), &failure.message);
         if let Some(line) = consequence {
             self.line(line);
         }
         if let Some(hint) = &failure.hint {
-            self.line(&format!(
-                "{} {hint}",
-                style("hint:").for_stderr().cyan().bold()
-            ));
+            self.labelled(style("hint:").cyan(), hint);
         }
     }
 
@@ -79,10 +72,8 @@ impl Terminal {
 
     pub fn answer(&self, answer: &Answer) {
         let text = if self.json {
-            format!(
-                "{:#}",
-                hide_in_json(answer.json(), &|text| self.redact(text))
-            )
+            let json = hide_in_json(answer.json(), &|text| self.redact(text));
+            printable_json(&format!("{json:#}"))
         } else {
             self.redact(answer.text.trim_end())
         };
@@ -92,11 +83,26 @@ impl Terminal {
         }
     }
 
+    /// The text with no secret in it, and nothing that could drive the terminal.
+    pub(super) fn safe(&self, text: &str) -> String {
+        printable(&self.redact(text))
+    }
+
+    fn line(&self, line: &str) {
+        self.write_safe(&self.safe(line));
+    }
+
+    fn labelled(&self, label: StyledObject<&str>, line: &str) {
+        self.write_safe(&format!(
+            "{} {}",
+            label.for_stderr().bold(),
+            self.safe(line)
+        ));
+    }
+
     /// Writes to stderr, above any progress bar.
-    pub(super) fn line(&self, line: &str) {
-        let _ = self
-            .bars
-            .suspend(|| writeln!(std::io::stderr(), "{}", self.redact(line)));
+    pub(super) fn write_safe(&self, line: &str) {
+        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
     }
 }
 
@@ -108,10 +114,7 @@ impl Reporter for Terminal {
     }
 
     fn warn(&self, line: &str) {
-        self.line(&format!(
-            "{} {line}",
-            style("warning:").for_stderr().yellow().bold()
-        ));
+        self.labelled(style("warning:").yellow(), line);
     }
 
     fn begin(&self, what: &str, bytes: Option<u64>) -> ProgressBar {
@@ -127,7 +130,7 @@ impl Reporter for Terminal {
         let look = ProgressStyle::with_template(template).expect("a valid template");
         let bar = ProgressBar::no_length()
             .with_style(look)
-            .with_message(what.to_owned())
+            .with_message(self.safe(what))
             .with_finish(ProgressFinish::AndClear);
         let bar = self.bars.add(bar);
         if let Some(bytes) = bytes {
@@ -156,7 +159,7 @@ impl Reporter for Terminal {
             write!(
                 File::options().write(true).open(output).ok()?,
                 "{}",
-                self.redact(prompt)
+                self.safe(prompt)
             )
             .ok()?;
             BufReader::new(File::open(input).ok()?).lines().next()?.ok()
@@ -167,7 +170,7 @@ impl Reporter for Terminal {
     fn ask_secret(&self, prompt: &str) -> Option<Secret> {
         can_prompt().then(|| {
             self.bars
-                .suspend(|| rpassword::prompt_password(prompt))
+                .suspend(|| rpassword::prompt_password(self.safe(prompt)))
                 .ok()
                 .map(Secret::new)
         })?

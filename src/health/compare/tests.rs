@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::health::samples::*;
-use crate::model::GenerationId;
+use crate::model::{Calls, GenerationId};
 
 const CHANGED: bool = true;
 const UNCHANGED: bool = false;
@@ -213,7 +213,7 @@ fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
             Some(called(1, 0)),
             called(3, 3),
             UNCHANGED,
-            GO_BACK,
+            KEEP,
         ),
     ];
     for (name, before, after, is_changed, goes_back) in cases {
@@ -224,6 +224,99 @@ fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
         );
         assert_eq!(!found.is_empty(), goes_back, "{name}: {found:?}");
     }
+}
+
+#[test]
+fn calls_send_a_change_back_only_if_they_are_its_own_and_did_better_before() {
+    let tool_calls = |count, errors| with_calls(&[calls(tool(), count, errors)]);
+    let defect_in = |defect_turns| {
+        with_calls(&[Calls {
+            defect_turns,
+            ..calls(tool(), 9, 9)
+        }])
+    };
+    let hook_in_outage = with_calls(&[Calls {
+        is_outage: true,
+        ..calls(hook(), 9, 9)
+    }]);
+    let mut chat_with_bad_hook = called(3, 3);
+    chat_with_bad_hook.status.provides = Some(Provides([hook(), platform()].into()));
+    let worked = || Some(tool_calls(1, 0));
+    let cases = [
+        (
+            "a tool raises for no known defect",
+            worked(),
+            tool_calls(9, 9),
+            KEEP,
+        ),
+        (
+            "a tool raises after it has worked",
+            worked(),
+            tool_calls(9, 3),
+            KEEP,
+        ),
+        ("a defect in two turns", worked(), defect_in(2), KEEP),
+        ("a defect in three turns", worked(), defect_in(3), GO_BACK),
+        (
+            "the earlier tool was never asked",
+            Some(tool_calls(0, 0)),
+            defect_in(3),
+            KEEP,
+        ),
+        (
+            "the earlier tool had begun to raise",
+            Some(tool_calls(9, 3)),
+            defect_in(3),
+            KEEP,
+        ),
+        ("a new plugin's tool has a defect", None, defect_in(3), KEEP),
+        (
+            "a hook's server is down",
+            Some(called(1, 0)),
+            hook_in_outage,
+            KEEP,
+        ),
+        (
+            "a new chat platform's hook raises",
+            None,
+            chat_with_bad_hook,
+            KEEP,
+        ),
+        (
+            "a new plugin's hook raises, and its tool works",
+            None,
+            with_calls(&[calls(hook(), 3, 3), calls(tool(), 1, 0)]),
+            KEEP,
+        ),
+    ];
+    for (name, before, after, goes_back) in cases {
+        let before = baseline(&report(before, vec![]));
+        let after = report(Some(after), vec![]);
+        assert!(!after.is_ok(), "{name}: it is told in any case");
+        let found = regressions(&before, &after, &change(CHANGED));
+        assert_eq!(!found.is_empty(), goes_back, "{name}");
+        assert_eq!(
+            regressions(&before, &after, &change(UNCHANGED)),
+            [],
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_call_that_returned_is_remembered_for_as_long_as_the_code_is_the_same() {
+    let id = GenerationId::of(&"before");
+    let idle = || with_calls(&[calls(tool(), 0, 0)]);
+    let updated = |stored: &Baseline, id: &GenerationId, plugin| {
+        Baseline::updated(Some(stored), id, &report(Some(plugin), vec![]))
+    };
+    let has_returned = |it: &Baseline| it.plugins["notes"].returned.contains(&tool());
+    let proven = baseline(&report(Some(idle()), vec![]));
+    let used = updated(&proven, &id, with_calls(&[calls(tool(), 1, 0)]));
+    let next = GenerationId::of(&"next");
+    assert!(has_returned(&used) && has_returned(&updated(&used, &id, idle())));
+    assert!(has_returned(&updated(&used, &next, idle())));
+    assert!(!has_returned(&updated(&used, &next, upgraded(idle()))));
 }
 
 #[test]

@@ -47,7 +47,7 @@ impl CatalogChoice<'_> {
     fn of_bare_name(&self, name: &str) -> Result<Option<Declaration>> {
         let is_built_in = manifest::built_in(name).is_some();
         let catalog = self.catalog(is_built_in)?;
-        if !catalog.mentions(name) {
+        if !catalog.mentions(name)? {
             return Ok(None);
         }
         let report = self.context.report;
@@ -56,7 +56,7 @@ impl CatalogChoice<'_> {
             report.say(&format!("Taking {name} from Hermes's catalog"));
             return Ok(Some(declaration));
         }
-        if let Some(entry) = catalog.entries.get(name) {
+        if let Ok(entry) = catalog.entry(name) {
             let taken = if is_built_in {
                 "the built-in plugin"
             } else {

@@ -47,7 +47,7 @@ impl PluginChoice {
     pub(super) fn ensure_details_fit(&self, count: usize) -> Result<()> {
         if count > 1 && self.has_details() {
             let what = "--version, --package, --sha256, --rev, --subdirectory, --manifest, --with, \
-                --extra, --build, --allow and --allow-recalled describe a single plugin";
+                --extra, --build, --allow, --allow-recalled and --allow-dangerous describe a single plugin";
             return Err(problem(what, "install the plugins one at a time"));
         }
         Ok(())

@@ -16,6 +16,7 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
     let request = ApplyRequest {
         lock: LockMode::Frozen,
         offline: true,
+        resets_drift: true,
         initiator: Initiator::Status,
         ..ApplyRequest::new("status")
     };
@@ -33,7 +34,7 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
         }
         Ok(proposal) => {
             let plan = &proposal.plan;
-            if plan.conflicts.is_empty() && !proposal.has_changes() && !plan.leaves_plugins_off {
+            if plan.conflicts.is_empty() && !proposal.has_changes() {
                 return None;
             }
             plan.conflicts

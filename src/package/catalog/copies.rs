@@ -1,22 +1,17 @@
 //! The copies of the catalog on this machine: ours, Hermes's, and the one in Hermes's checkout.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
-use serde::Deserialize;
+use anyhow::{Result, anyhow};
 use serde_json::Value;
 
+use super::document;
 use super::recalls::Recalls;
-use crate::edit::{Document, text};
+use crate::edit::{Document, derived};
 use crate::hermes::{Home, Host};
 use crate::os::{Environment, files};
 
-/// Hermes has the same limit.
-pub const MAX_SIZE: u64 = 2 << 20;
-/// Hermes writes what it has fetched again, with more spaces and escapes.
-const MAX_COPY_SIZE: u64 = 2 * MAX_SIZE;
 const RECALLS_FRESH_FOR: Duration = Duration::from_secs(24 * 3600);
 const RECALL_FILE: &str = "removed.yaml";
 
@@ -24,20 +19,11 @@ const RECALL_FILE: &str = "removed.yaml";
 pub struct CatalogCopies {
     /// It has a file for each address that we have fetched the catalog from.
     pub(super) own_folder: PathBuf,
+    /// It has the recall list of each copy, so that the copy is read only once.
+    recall_folder: PathBuf,
     pub(super) of_hermes: Vec<PathBuf>,
     /// It has a file for each entry.
     pub(super) checkout: Option<PathBuf>,
-}
-
-/// The published document.
-#[derive(Deserialize)]
-pub(super) struct Published {
-    pub entries: Vec<Value>,
-}
-
-#[derive(Deserialize)]
-struct OnlyRecalls {
-    removed: Value,
 }
 
 impl CatalogCopies {
@@ -48,6 +34,7 @@ impl CatalogCopies {
         let code = host.and_then(Host::code);
         Self {
             own_folder: env.cache_dir().join("catalog"),
+            recall_folder: env.cache_dir().join("recalls"),
             of_hermes,
             checkout: code.map(|code| code.with_file_name("plugin-catalog")),
         }
@@ -65,10 +52,7 @@ impl CatalogCopies {
     pub fn recalls(&self) -> Recalls {
         let mut recalls = Recalls::default();
         for path in self.documents() {
-            let listed = read_copy(&path).and_then(|bytes| parse::<OnlyRecalls>(&bytes));
-            if let Ok(listed) = listed {
-                recalls.add(&listed.removed);
-            }
+            recalls.add(&self.recall_list(&path).unwrap_or_default());
         }
         if let Some(folder) = &self.checkout {
             recalls.add(&Document::peek(&folder.join(RECALL_FILE))["removed"]);
@@ -78,11 +62,22 @@ impl CatalogCopies {
 
     /// Whether the supervisor should fetch the recall list again.
     pub fn is_due(&self) -> bool {
+        let has_list = |path: &PathBuf| self.recall_list(path).is_ok_and(|it| it.is_array());
         let ages = self
             .documents()
             .into_iter()
+            .filter(has_list)
             .filter_map(|path| age_of(&path));
         ages.min().is_none_or(|age| age > RECALLS_FRESH_FOR)
+    }
+
+    /// The `removed` of a published document. An error says why the file is not one.
+    pub(super) fn recall_list(&self, path: &Path) -> Result<Value> {
+        let read = || match document::read(path, None) {
+            Err(error) if error.is::<std::io::Error>() => Err(std::io::Error::other(error)),
+            result => Ok(result.map_err(|error| format!("{error:#}"))),
+        };
+        derived::from_file(path, &self.recall_folder, read)?.map_err(|why: String| anyhow!(why))
     }
 
     fn documents(&self) -> Vec<PathBuf> {
@@ -96,30 +91,17 @@ pub(super) fn age_of(path: &Path) -> Option<Duration> {
     Some(written.elapsed().unwrap_or(Duration::MAX))
 }
 
-/// The entries of a published document, or of a checkout's folder.
-pub(super) fn entries_in(path: &Path) -> Result<Vec<Value>> {
+/// Passes on each entry of a published document, or of a checkout's folder.
+pub(super) fn each_entry(path: &Path, on_entry: &mut dyn FnMut(Value)) -> Result<()> {
     if !path.is_dir() {
-        return Ok(parse::<Published>(&read_copy(path)?)?.entries);
+        return document::read(path, Some(on_entry)).map(drop);
     }
     let mut paths = files::list(path)?;
     paths
         .retain(|it| it.extension().is_some_and(|end| end == "yaml") && !it.ends_with(RECALL_FILE));
-    Ok(paths.iter().map(|path| Document::peek(path)).collect())
-}
-
-pub(super) fn read_copy(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path)?;
-    file.take(MAX_COPY_SIZE + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_COPY_SIZE,
-        "it is larger than the limit of {} MiB",
-        MAX_COPY_SIZE >> 20
-    );
-    Ok(bytes)
-}
-
-pub(super) fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let text = std::str::from_utf8(bytes).context("it is not UTF-8")?;
-    serde_json::from_str(text::without_bom(text)).context("it is not a catalog")
+    paths
+        .iter()
+        .map(|path| Document::peek(path))
+        .for_each(on_entry);
+    Ok(())
 }

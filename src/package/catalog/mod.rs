@@ -3,14 +3,16 @@
 //! Strangers write its text. So each field is checked, or made safe to print, as it is read.
 
 mod copies;
+mod document;
 mod entry;
 mod pack;
 mod reader;
 mod recalls;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 pub use self::copies::CatalogCopies;
 pub use self::entry::CatalogEntry;
@@ -23,9 +25,8 @@ use crate::model::{problem, suggest, with_hint};
 /// The catalog, as far as it could be had.
 #[derive(Default)]
 pub struct Catalog {
-    pub entries: BTreeMap<String, CatalogEntry>,
-    /// Why an entry that is there cannot be used, by its name.
-    unusable: BTreeMap<String, String>,
+    /// The file or the folder that has the entries. They are read from there at each need.
+    copy: Option<PathBuf>,
     pub recalls: Recalls,
     /// Where the entries came from. `None` if there is no copy at all.
     pub origin: Option<String>,
@@ -50,15 +51,30 @@ impl Catalog {
         ))
     }
 
-    /// Whether it has the name at all, be that as recalled or in an entry that is spoilt.
-    pub fn mentions(&self, name: &str) -> bool {
-        self.entries.contains_key(name)
-            || self.unusable.contains_key(name)
-            || self.recalls.find(&[name], None).is_some()
+    /// The usable entries that `is_wanted` picks, by name.
+    pub fn entries(
+        &self,
+        mut is_wanted: impl FnMut(&CatalogEntry) -> bool,
+    ) -> Result<BTreeMap<String, CatalogEntry>> {
+        let mut entries = BTreeMap::new();
+        self.each_entry(|item| {
+            if let Ok(entry) = CatalogEntry::parse(&item)
+                && is_wanted(&entry)
+            {
+                entries.insert(entry.name.clone(), entry);
+            }
+        })?;
+        Ok(entries)
     }
 
-    pub fn entry(&self, name: &str) -> Result<&CatalogEntry> {
-        if let Some(entry) = self.entries.get(name) {
+    /// Whether it has the name at all, be that as recalled or in an entry that is spoilt.
+    pub fn mentions(&self, name: &str) -> Result<bool> {
+        Ok(self.recalls.find(&[name], None).is_some() || self.find(name)?.is_some())
+    }
+
+    pub fn entry(&self, name: &str) -> Result<CatalogEntry> {
+        let found = self.find(name)?;
+        if let Some(Ok(entry)) = found {
             return Ok(entry);
         }
         if let Some(recall) = self.recalls.find(&[name], None) {
@@ -66,26 +82,39 @@ impl Catalog {
         }
         self.ensure_known()?;
         let shown = name.escape_debug();
-        if let Some(why) = self.unusable.get(name) {
+        if let Some(Err(why)) = found {
             return Err(problem(
                 format!("the catalog's entry for `{shown}` cannot be used: {why}"),
                 "report it to the catalog's maintainers, or name the plugin's repository",
             ));
         }
-        let hint = match suggest(name, self.entries.keys().map(String::as_str)) {
+        let alike = self.entries(|it| suggest(name, [it.name.as_str()]).is_some())?;
+        let hint = match suggest(name, alike.keys().map(String::as_str)) {
             Some(meant) => format!("did you mean `{meant}`? `hermesctl search WORDS` lists more"),
             None => "look for it with `hermesctl search WORDS`".into(),
         };
         Err(problem(format!("Hermes's catalog has no `{shown}`"), hint))
     }
 
-    fn add(&mut self, item: &serde_json::Value) {
-        match CatalogEntry::parse(item) {
-            Ok(entry) => drop(self.entries.insert(entry.name.clone(), entry)),
-            Err(why) => {
-                let name = item["name"].as_str().unwrap_or_default();
-                self.unusable.insert(name.to_owned(), why.to_owned());
+    /// The last usable entry of this name, or else why one cannot be used.
+    fn find(&self, name: &str) -> Result<Option<Result<CatalogEntry, &'static str>>> {
+        let mut found = None;
+        self.each_entry(|item| {
+            if item["name"].as_str().map(str::trim) == Some(name) {
+                let entry = CatalogEntry::parse(&item);
+                if entry.is_ok() || found.is_none() {
+                    found = Some(entry);
+                }
             }
-        }
+        })?;
+        Ok(found)
+    }
+
+    fn each_entry(&self, mut on_entry: impl FnMut(serde_json::Value)) -> Result<()> {
+        let Some(copy) = &self.copy else {
+            return Ok(());
+        };
+        copies::each_entry(copy, &mut on_entry)
+            .with_context(|| format!("cannot read Hermes's catalog in {}", copy.display()))
     }
 }

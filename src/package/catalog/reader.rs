@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::Catalog;
-use super::copies::{CatalogCopies, MAX_SIZE, Published, age_of, entries_in, parse, read_copy};
+use super::copies::{CatalogCopies, age_of};
+use super::document::{self, MAX_SIZE};
 use crate::edit::atomic;
 use crate::model::{Sha256, printable_line};
-use crate::os::files;
+
 use crate::package::source::Fetcher;
 use crate::spec::Location;
 
 const PUBLISHED_AT: &str = "https://hermes-agent.nousresearch.com/docs/api/plugin-catalog.json";
 /// Hermes keeps its copy for as long.
 const FRESH_FOR: Duration = Duration::from_secs(6 * 3600);
-/// Other sources are waiting, so the catalog gets one short attempt.
-const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// Other sources are waiting, so the catalog gets one attempt, which ends if it stalls for so long.
+const STALL_LIMIT: Duration = Duration::from_secs(10);
 
 /// How new the catalog has to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,25 +41,22 @@ impl CatalogReader<'_> {
     /// It never fails: what went wrong is in the catalog's `trouble`.
     pub fn read(&self, freshness: Freshness) -> Catalog {
         let mut troubles = Vec::new();
-        let found = self.best_entries(freshness, &mut troubles);
+        let (origin, copy) = self.best_copy(freshness, &mut troubles).unzip();
         troubles.dedup();
-        let mut catalog = Catalog {
+        Catalog {
+            copy,
+            origin,
             recalls: self.copies.recalls(),
             trouble: (!troubles.is_empty()).then(|| printable_line(&troubles.join("; "))),
-            ..Catalog::default()
-        };
-        if let Some((origin, entries)) = found {
-            catalog.origin = Some(origin);
-            entries.iter().for_each(|item| catalog.add(item));
         }
-        catalog
     }
 
-    fn best_entries(
+    /// Where the copy came from, and where it lies.
+    fn best_copy(
         &self,
         freshness: Freshness,
         troubles: &mut Vec<String>,
-    ) -> Option<(String, Vec<Value>)> {
+    ) -> Option<(String, PathBuf)> {
         let address = self.address();
         let is_local = matches!(address, Location::Path(_));
         let copies = self.copies_by_age();
@@ -67,18 +64,18 @@ impl CatalogReader<'_> {
             let mut fresh = copies
                 .iter()
                 .filter(|(age, path)| *age < FRESH_FOR && !path.is_dir());
-            if let Some(found) = fresh.find_map(|(_, path)| entries_of_copy(path).ok()) {
+            if let Some(found) = fresh.find_map(|(_, path)| self.checked(path).ok()) {
                 return Some(found);
             }
         }
         if is_local || freshness != Freshness::Local {
             match self.fetch(&address) {
-                Ok(entries) => return Some((address.to_string(), entries)),
+                Ok(copy) => return Some((address.to_string(), copy)),
                 Err(error) => troubles.push(format!("{address}: {}", shortly(&error))),
             }
         }
         for (_, path) in copies {
-            match entries_of_copy(&path) {
+            match self.checked(&path) {
                 Ok(found) => return Some(found),
                 Err(error) => troubles.push(format!("{}: {error:#}", path.display())),
             }
@@ -111,25 +108,38 @@ impl CatalogReader<'_> {
         copies
     }
 
-    fn fetch(&self, address: &Location) -> Result<Vec<Value>> {
-        let bytes = match address {
-            Location::Path(path) => read_copy(path)?,
-            Location::Url(url) => self.fetcher.read_once(url, MAX_SIZE, TIME_LIMIT)?,
+    fn checked(&self, path: &Path) -> Result<(String, PathBuf)> {
+        if !path.is_dir() {
+            self.copies.recall_list(path)?;
+        }
+        Ok((path.display().to_string(), path.to_owned()))
+    }
+
+    /// Brings our own copy up to date, and gives its path. What is no catalog does not replace it.
+    fn fetch(&self, address: &Location) -> Result<PathBuf> {
+        let folder = &self.copies.own_folder;
+        fs_err::create_dir_all(folder)?;
+        // The supervisor watches that folder, so the file enters it only when it is whole.
+        let mut fetched = tempfile::NamedTempFile::new_in(folder.with_file_name(""))?;
+        let sha256 = match address {
+            Location::Path(path) => {
+                self.copies.recall_list(path)?;
+                Sha256::copy(fs_err::File::open(path)?, &mut fetched)?.0
+            }
+            Location::Url(url) => {
+                self.fetcher
+                    .read_once(url, MAX_SIZE, STALL_LIMIT, &mut fetched)?
+            }
         };
-        let published: Published = parse(&bytes)?;
         let copy = self.own_copy();
         let is_known = age_of(&copy).is_some_and(|age| age < FRESH_FOR)
-            && read_copy(&copy).is_ok_and(|known| known == bytes);
-        // Without a copy, the next command is only slower.
-        if !is_known && fs_err::create_dir_all(&self.copies.own_folder).is_ok() {
-            let _ = atomic::write_unsynced(&copy, &bytes, files::READABLE);
+            && Sha256::of_file(&copy).is_ok_and(|known| known == sha256);
+        if !is_known {
+            document::read(fetched.path(), None)?;
+            atomic::persist(fetched, &copy)?;
         }
-        Ok(published.entries)
+        Ok(copy)
     }
-}
-
-fn entries_of_copy(path: &Path) -> Result<(String, Vec<Value>)> {
-    Ok((path.display().to_string(), entries_in(path)?))
 }
 
 /// An HTTP client's error has many layers, of which the first and the last say enough.

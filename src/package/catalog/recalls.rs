@@ -18,7 +18,11 @@ pub struct Recall {
 
 /// All recalls in any copy of the catalog. A copy that lacks one does not take it back.
 #[derive(Clone, Default)]
-pub struct Recalls(Vec<Recall>);
+pub struct Recalls {
+    listed: Vec<Recall>,
+    /// False if no copy has a recall list, so that nothing is known of any plugin.
+    pub is_known: bool,
+}
 
 /// A plugin is refused because it is on the recall list.
 #[derive(Debug, thiserror::Error)]
@@ -28,8 +32,9 @@ pub struct Recalled(String);
 impl Recalls {
     /// `listed` is the `removed` of a catalog.
     pub(super) fn add(&mut self, listed: &Value) {
+        self.is_known |= listed.is_array();
         for item in listed.as_array().into_iter().flatten() {
-            self.0.push(Recall {
+            self.listed.push(Recall {
                 name: shown(&item["name"]),
                 repository: identity(&shown(&item["repo"])),
                 reason: shown(&item["reason"]),
@@ -41,7 +46,7 @@ impl Recalls {
     /// As Hermes matches them: by a name as it is, or by the repository however it is spelt.
     pub fn find(&self, names: &[&str], repository: Option<&str>) -> Option<&Recall> {
         let repository = repository.map(identity).filter(|it| !it.is_empty());
-        self.0.iter().find(|recall| {
+        self.listed.iter().find(|recall| {
             names.contains(&recall.name.as_str()) || repository.as_ref() == Some(&recall.repository)
         })
     }

@@ -27,6 +27,7 @@ const MOST_REDIRECTS: usize = 10;
 pub struct Http {
     env: Environment,
     pub network: Network,
+    stall_limit: Duration,
     secure: OnceLock<Client>,
     /// For the hosts whose certificates the user does not want checked.
     insecure: OnceLock<Client>,
@@ -39,9 +40,18 @@ impl Http {
         Self {
             env: env.clone(),
             network,
+            stall_limit: STALL_LIMIT,
             secure: OnceLock::new(),
             insecure: OnceLock::new(),
             accepted: Mutex::default(),
+        }
+    }
+
+    /// The same, but with another limit for each wait for the server.
+    pub fn with_stall_limit(&self, stall_limit: Duration) -> Self {
+        Self {
+            stall_limit,
+            ..Self::new(&self.env, self.network.clone())
         }
     }
 
@@ -189,6 +199,7 @@ impl Http {
         }
         let client = self
             .configured(builder())?
+            .timeout(self.stall_limit)
             .redirect(Policy::none())
             .tls_danger_accept_invalid_certs(is_insecure)
             .build()?;

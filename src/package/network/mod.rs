@@ -8,10 +8,12 @@ mod certificates;
 mod for_uv;
 mod http;
 mod logins;
+mod pace;
 mod pip;
 mod setting;
 mod settings;
 mod uv;
 
 pub use self::http::{Http, direct_client, prepare_tls};
+pub use self::pace::Paced;
 pub use self::settings::{Given, Network};

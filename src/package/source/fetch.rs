@@ -16,7 +16,7 @@ use url::Url;
 use crate::edit::{atomic, text};
 use crate::model::{Hint, Reporter, Sha256, is_caused_by, problem, with_hint};
 use crate::os::{Environment, Stamp};
-use crate::package::network::{Given, Http, Network};
+use crate::package::network::{Given, Http, Network, Paced};
 use crate::spec::Location;
 
 const MAX_SIZE: u64 = 1 << 30;
@@ -64,7 +64,7 @@ enum Transfer<'a> {
     /// A file that may change: past every cache, and without a word.
     Afresh {
         limit: u64,
-        time_limit: Option<Duration>,
+        stall_limit: Option<Duration>,
     },
 }
 
@@ -253,7 +253,7 @@ impl<'a> Fetcher<'a> {
             url,
             Transfer::Afresh {
                 limit,
-                time_limit: None,
+                stall_limit: None,
             },
             &mut file,
         ) {
@@ -272,17 +272,21 @@ impl<'a> Fetcher<'a> {
         Ok(Some(bytes))
     }
 
-    /// For a file that the command can do without: one attempt, which ends after `time_limit`.
-    pub fn read_once(&self, url: &Url, limit: u64, time_limit: Duration) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+    /// For a file that the command can do without: one attempt, which ends when next to nothing has
+    /// come for `stall_limit`.
+    pub fn read_once(
+        &self,
+        url: &Url,
+        limit: u64,
+        stall_limit: Duration,
+        file: impl io::Write,
+    ) -> Result<Sha256> {
         let transfer = Transfer::Afresh {
             limit,
-            time_limit: Some(time_limit),
+            stall_limit: Some(stall_limit),
         };
-        match self.download_once(url, transfer, &mut bytes) {
-            Ok(_) => Ok(bytes),
-            Err(Failure::Passing(error) | Failure::Final(error)) => Err(error),
-        }
+        self.download_once(url, transfer, file)
+            .map_err(|(Failure::Passing(error) | Failure::Final(error))| error)
     }
 
     pub fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
@@ -312,21 +316,19 @@ impl<'a> Fetcher<'a> {
         transfer: Transfer,
         file: impl io::Write,
     ) -> Result<Sha256, Failure> {
-        let (limit, time_limit) = match transfer {
+        let (limit, stall_limit) = match transfer {
             Transfer::Named(_) => (MAX_SIZE, None),
-            Transfer::Afresh { limit, time_limit } => (limit, time_limit),
+            Transfer::Afresh { limit, stall_limit } => (limit, stall_limit),
         };
-        let sent = self.http().get(url, |mut request| {
-            request = match transfer {
+        let impatient = stall_limit.map(|limit| self.http().with_stall_limit(limit));
+        let sent = impatient
+            .as_ref()
+            .unwrap_or(self.http())
+            .get(url, |request| match transfer {
                 // Without this, GitHub describes a private release's file and does not send it.
                 Transfer::Named(_) => request.header(ACCEPT, "application/octet-stream, */*"),
                 Transfer::Afresh { .. } => request.header(CACHE_CONTROL, "no-cache"),
-            };
-            match time_limit {
-                Some(time_limit) => request.timeout(time_limit),
-                None => request,
-            }
-        });
+            });
         let response = sent.map_err(|error| {
             if error.is::<reqwest::Error>() {
                 Failure::Passing(error)
@@ -353,7 +355,8 @@ impl<'a> Fetcher<'a> {
                 .begin(&format!("Downloading {name}"), response.content_length()),
             Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
         };
-        copy_limited(bar.wrap_read(response), file, limit).map_err(|error| match error.kind() {
+        let body = Paced::new(bar.wrap_read(response), stall_limit);
+        copy_limited(body, file, limit).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => {
                 Failure::Final(error.into())
             }

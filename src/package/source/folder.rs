@@ -44,6 +44,19 @@ pub struct Packed {
     executables: Sha256,
     /// Names the wheel in the cache.
     wheel: Sha256,
+    /// The files that were left out as secret. Only the apply that has read the folder knows them.
+    #[serde(skip)]
+    pub private: PrivateNames,
+}
+
+/// They are not stored, so they make no difference between two packings.
+#[derive(Clone, Default)]
+pub struct PrivateNames(pub Vec<String>);
+
+impl PartialEq for PrivateNames {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// Packs the folder of one plugin.
@@ -120,7 +133,7 @@ impl Packer<'_> {
         let private = [own.private.as_slice(), &checkout.shared.private].concat();
         if !private.is_empty() {
             report.warn(&format!(
-                "these look like secrets that Git ignores, and are left out: {}",
+                "these look like secrets, and are left out: {}\n  if the plugin needs one, copy it into the plugin's folder in the home, where it stays",
                 private.join(", ")
             ));
         }
@@ -175,6 +188,7 @@ impl Packer<'_> {
             extras: self.extras.clone(),
             executables,
             wheel: wheel.sha256,
+            private: PrivateNames(private),
         })
     }
 }

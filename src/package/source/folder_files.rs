@@ -1,6 +1,6 @@
 //! Reads a plugin's folder into memory, without its caches and its author's secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::private_files;
-use crate::hermes::folder_layout::{FolderFiles, Layout};
+use crate::hermes::folder_layout::{FolderFiles, Layout, telltale_files};
 use crate::model::{Sha256, problem};
 use crate::os::files;
 
@@ -31,6 +31,8 @@ const OUR_PREFIXES: [&str; 4] = [
     ".hermesctl-",
 ];
 const MAX_FILES: usize = 20_000;
+/// Links to folders that have more such links multiply the paths, even with no file among them.
+const MAX_VISITS: usize = 200;
 const MAX_SIZE: u64 = 256 << 20;
 
 pub fn is_left_out(path: &Path) -> bool {
@@ -64,6 +66,8 @@ fn walk(folder: &Path, is_fenced: bool) -> ignore::Walk {
 pub struct Files {
     pub by_path: BTreeMap<String, (Vec<u8>, bool)>,
     size: u64,
+    /// Whether others may read the plugin's own code.
+    is_shared: bool,
     /// The real path of the file that declares it.
     declaration: Option<PathBuf>,
     /// The files that are left out because they hold its author's secrets.
@@ -83,7 +87,9 @@ impl Files {
                 "check the path",
             ));
         }
+        let mut code = telltale_files().map(|name| folder.join(name));
         let mut files = Self {
+            is_shared: code.any(|it| it.exists() && !private_files::is_owners_only(&it)),
             declaration,
             ..Self::default()
         };
@@ -94,6 +100,7 @@ impl Files {
     /// Adds the file or the folder at `path`, under its name from `top`.
     pub fn add_all(&mut self, path: &Path, top: &Path, fence: Option<&Path>) -> Result<()> {
         let fence = fence.map(Path::canonicalize).transpose()?;
+        let mut visits: HashMap<PathBuf, usize> = HashMap::new();
         for entry in walk(path, fence.is_some()) {
             let path = match entry {
                 Ok(entry) => entry.into_path(),
@@ -107,6 +114,17 @@ impl Files {
                 // A link may lead nowhere, or round in a circle.
                 Err(_) => continue,
             };
+            if path.is_dir() {
+                let count = visits.entry(fs_err::canonicalize(&path)?).or_default();
+                *count += 1;
+                if *count > MAX_VISITS {
+                    let what = format!(
+                        "links lead to one folder in more than {MAX_VISITS} ways, as at {}",
+                        path.display()
+                    );
+                    return Err(problem(what, "take those links out of the plugin's folder"));
+                }
+            }
             let parts: Vec<_> = path
                 .strip_prefix(top)?
                 .iter()
@@ -130,7 +148,7 @@ impl Files {
             return Ok(());
         }
         // What a repository has committed is public.
-        if fence.is_none() && private_files::is_private(path) {
+        if fence.is_none() && private_files::is_private(path, self.is_shared) {
             self.private.push(name);
             return Ok(());
         }

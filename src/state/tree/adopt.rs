@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::decide::is_code;
 use super::record::Record;
+use crate::hermes::folder_layout::is_code;
 use crate::model::Sha256;
-use crate::os::files;
+use crate::os::{files, moving};
 use crate::package::{LIB_FOLDER, site};
 
 /// What is in these belongs to a version of the plugin, or to a tool.
@@ -45,6 +45,11 @@ impl EarlierCopy {
         for name in names {
             let source = from.join(&name);
             let target = folder.join(&name);
+            if moving::is_folder(&source) {
+                fs_err::create_dir_all(&target)?;
+                moving::copy_mode(&source, &target)?;
+                continue;
+            }
             // Such a file has come back from an earlier stay of the tree, and is the newer one.
             if Sha256::of_file(&target).is_ok_and(|found| !record.is_ours(&name, found)) {
                 continue;
@@ -75,16 +80,47 @@ fn written_in_site(site: &Path, source: &str) -> Result<(PathBuf, Vec<String>)> 
 }
 
 /// With no record of that copy's version, a file that the tree has too is taken for an older one.
-/// The copy of an `.example` file is the user's, though.
+/// A database and the copy of an `.example` file are the user's, though.
 fn written_by_hand(from: &Path, folder: &Path) -> Result<(PathBuf, Vec<String>)> {
     let ours = Record::read(folder)?.files;
     let mut names = names_below(from)?;
+    names.extend(data_folders(from, folder));
     names.retain(|name| {
         let top = name.split('/').next().unwrap_or_default();
-        let is_theirs = !ours.contains_key(name) || ours.contains_key(&format!("{name}.example"));
+        let is_theirs = !ours.contains_key(name)
+            || ours.contains_key(&format!("{name}.example"))
+            || is_database(&from.join(name));
         is_theirs && !NOT_DATA.contains(&top) && (top == "node_modules" || !is_code(name))
     });
     Ok((from.to_owned(), names))
+}
+
+/// The folders of the earlier copy that hold no code and that the tree lacks, the empty ones too.
+fn data_folders(from: &Path, folder: &Path) -> Vec<String> {
+    let walk = ignore::WalkBuilder::new(from)
+        .standard_filters(false)
+        .build();
+    let paths = walk
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|it| moving::is_folder(it));
+    let has_code = |path: &Path| {
+        files::below(path).is_ok_and(|all| all.iter().any(|it| is_code(&it.to_string_lossy())))
+    };
+    let relative = paths
+        .filter(|path| !has_code(path))
+        .filter_map(|path| Some(path.strip_prefix(from).ok()?.to_owned()));
+    let wanted = relative.filter(|it| !files::is_bytecode(it) && !folder.join(it).exists());
+    wanted
+        .map(|it| it.to_string_lossy().replace('\\', "/"))
+        .collect()
+}
+
+fn is_database(path: &Path) -> bool {
+    let mut head = [0; 16];
+    let read = std::fs::File::open(path)
+        .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut head));
+    read.is_ok() && head == *b"SQLite format 3\0"
 }
 
 fn names_below(folder: &Path) -> Result<Vec<String>> {

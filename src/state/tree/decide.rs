@@ -1,9 +1,7 @@
 //! What becomes of one file when its tree changes.
 
-use crate::hermes::folder_layout::telltale_files;
+use crate::hermes::folder_layout::is_code;
 use crate::model::Sha256;
-
-const CODE_ENDINGS: [&str; 8] = [".py", ".so", ".pyd", ".js", ".mjs", ".cjs", ".ts", ".sh"];
 
 /// What lies at a path in a tree.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +9,8 @@ pub enum Found {
     Nothing,
     /// A file of ours, with this hash.
     Ours(Sha256),
+    /// A file of ours, with this hash, that a running plugin has open.
+    InUse(Sha256),
     /// Something that the user or the plugin has added or changed.
     Theirs,
 }
@@ -22,6 +22,8 @@ pub enum Action {
     /// Write the wanted file. If none is wanted, delete ours and the folders that are then empty.
     /// A killed change can leave those folders without the file.
     Replace,
+    /// The plugin may still write to it, so it is replaced or deleted once it has been closed.
+    Wait,
     /// Their settings or data stay, though the wanted file is not the one that they changed.
     KeepTheirs,
     /// Their change was to another version's code, so it is put away before the file is replaced.
@@ -31,19 +33,14 @@ pub enum Action {
 /// `placed` is the hash of the file that we last put there.
 pub fn action(path: &str, found: Found, placed: Option<Sha256>, wanted: Option<Sha256>) -> Action {
     match found {
-        Found::Ours(content) if wanted == Some(content) => Action::Keep,
+        Found::Ours(content) | Found::InUse(content) if wanted == Some(content) => Action::Keep,
+        Found::InUse(_) => Action::Wait,
         Found::Nothing | Found::Ours(_) => Action::Replace,
         Found::Theirs if placed == wanted => Action::Keep,
         Found::Theirs if is_code(path) => Action::PutAway,
         Found::Theirs if wanted.is_none() => Action::Keep,
         Found::Theirs => Action::KeepTheirs,
     }
-}
-
-/// Whether the file must be of the same version as the rest of the plugin.
-pub fn is_code(path: &str) -> bool {
-    CODE_ENDINGS.iter().any(|ending| path.ends_with(ending))
-        || telltale_files().any(|name| path == name || path.ends_with(&format!("/{name}")))
 }
 
 #[cfg(test)]
@@ -68,6 +65,9 @@ mod tests {
             ("a.py", Theirs, Some(one), Some(two), PutAway),
             ("a.py", Theirs, Some(one), None, PutAway),
             ("a.py", Theirs, None, Some(two), PutAway),
+            ("a.db", InUse(one), Some(one), Some(one), Keep),
+            ("a.db", InUse(one), Some(one), Some(two), Wait),
+            ("a.db", InUse(one), Some(one), None, Wait),
             ("plugin.yaml", Theirs, Some(one), Some(two), PutAway),
             ("config.yaml", Theirs, Some(one), Some(one), Keep),
             ("config.yaml", Theirs, Some(one), Some(two), KeepTheirs),

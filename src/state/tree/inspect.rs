@@ -3,13 +3,15 @@
 use std::fs::Metadata;
 use std::path::Path;
 
-use super::decide::is_code;
+use anyhow::Result;
+
+use super::decide::Found;
 use super::record::{PlacedFile, Record};
-use super::{STARTER_MARK, Tree};
+use super::{REMOVED_MARK, STARTER_MARK, Tree, Users};
 use crate::hermes::GENERATED;
-use crate::hermes::folder_layout::telltale_files;
+use crate::hermes::folder_layout::{is_code, telltale_files};
 use crate::model::Sha256;
-use crate::os::{Stamp, files};
+use crate::os::{Stamp, files, moving};
 use crate::package::Flaw;
 
 /// What lies where a tree is or is wanted.
@@ -64,7 +66,9 @@ impl FoundTree {
 
 /// A link to a tree is none: the tree is another home's.
 pub fn is_tree(folder: &Path) -> bool {
-    !folder.is_symlink() && !files::is_missing(&Record::path(folder))
+    !folder.is_symlink()
+        && !files::is_missing(&Record::path(folder))
+        && !folder.join(REMOVED_MARK).exists()
 }
 
 /// The first thing that the folder lacks. A file that someone has changed is no flaw.
@@ -99,6 +103,26 @@ pub fn edited_code(folder: &Path) -> Vec<String> {
     };
     let files = Record::read(folder).into_iter().flat_map(|it| it.files);
     files.filter(is_edited).map(|(name, _)| name).collect()
+}
+
+/// What lies at `path`, which is `name` in its tree.
+pub(super) fn look(path: &Path, name: &str, record: &Record, users: &Users) -> Result<Found> {
+    let Some(found) = files::if_present(fs_err::symlink_metadata(path))? else {
+        return Ok(Found::Nothing);
+    };
+    if !found.is_file() {
+        return Ok(Found::Theirs);
+    }
+    let content = Sha256::of_file(path)?;
+    // Code with nothing in it is what a failed disk leaves.
+    let is_ours = record.is_ours(name, content) || (found.len() == 0 && is_code(name));
+    Ok(if !is_ours || moving::has_logged_changes(path) {
+        Found::Theirs
+    } else if !is_code(name) && users.have_open(path) {
+        Found::InUse(content)
+    } else {
+        Found::Ours(content)
+    })
 }
 
 fn is_untouched(placed: &PlacedFile, found: &Metadata) -> bool {

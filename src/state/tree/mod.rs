@@ -7,18 +7,21 @@
 mod adopt;
 mod decide;
 mod inspect;
+mod later;
 mod record;
 mod sync;
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::adopt::EarlierCopy;
 pub use self::inspect::{FoundTree, edited_code, flaw, is_tree};
-pub use self::sync::{plant, uproot};
+pub use self::later::{finish, hand_back, unfinished};
+pub use self::sync::{Planting, plant, uproot};
 use crate::model::Sha256;
+use crate::os::moving;
 use crate::package::{LIB_FOLDER, site};
 
 /// How each Python file that stands in for a plugin's own begins.
@@ -27,6 +30,29 @@ pub const STARTER_MARK: &str = "# hermesctl starts this file";
 const OWN_FOLDER: &str = ".hermesctl";
 const ORIGINALS: &str = ".hermesctl/original";
 const WHEEL_MARK: &str = ".hermesctl/wheel";
+/// It is there while the plugin is gone and its data is still to be moved.
+const REMOVED_MARK: &str = ".hermesctl/removed";
+/// It has the new versions of the files that were in use.
+const WAITING: &str = ".hermesctl/waiting";
+
+/// The running processes that have a tree's plugin loaded.
+#[derive(Default)]
+pub struct Users {
+    pub is_loaded: bool,
+    /// Real paths.
+    pub open_files: BTreeSet<PathBuf>,
+}
+
+impl Users {
+    /// Only Linux lists open files. A database shows by its companions everywhere.
+    fn have_open(&self, path: &Path) -> bool {
+        let is_listed = || {
+            path.canonicalize()
+                .is_ok_and(|real| self.open_files.contains(&real))
+        };
+        self.is_loaded && (is_listed() || !moving::companions(path).is_empty())
+    }
+}
 
 /// What a generation wants in one folder.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

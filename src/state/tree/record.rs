@@ -18,7 +18,7 @@ pub struct Record {
     /// The fingerprint of the tree. `None` while the folder is being changed.
     pub tree: Option<Sha256>,
     pub files: BTreeMap<String, PlacedFile>,
-    /// What a change that has not ended may have written.
+    /// What a change that has not ended may have written, and the files that wait to be replaced.
     pub incoming: BTreeMap<String, BTreeSet<Sha256>>,
 }
 

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::decide::{Action, Found, action, is_code};
-use super::inspect::{begins_with, is_tree, shebang};
+use super::decide::{Action, action};
+use super::inspect::{begins_with, is_tree, look, shebang};
+use super::later::data_in;
 use super::record::{PlacedFile, Record};
-use super::{ORIGINALS, OWN_FOLDER, STARTER_MARK, Tree, WHEEL_MARK};
+use super::{ORIGINALS, OWN_FOLDER, REMOVED_MARK, STARTER_MARK, Tree, Users, WAITING, WHEEL_MARK};
 use crate::edit::atomic;
 use crate::model::Sha256;
-use crate::os::{Stamp, fail, files};
+use crate::os::{Stamp, fail, files, moving};
 use crate::package::{LIB_FOLDER, site};
 
 /// One file that the tree is to have.
@@ -27,19 +28,46 @@ enum Content {
     Bytes(Vec<u8>),
 }
 
+/// What has become of one file.
+enum Outcome {
+    Done,
+    Warning(String),
+    /// It is in use, and still has this content.
+    Waits(Sha256),
+}
+
 type WantedFiles = BTreeMap<String, WantedFile>;
 
-/// Takes back what `uproot` left in `leftovers`. Gives a warning for each of the user's files that
-/// the change concerns.
-pub fn plant(folder: &Path, site: &Path, tree: &Tree, leftovers: &Path) -> Result<Vec<String>> {
+/// What a folder is to hold, and what the change has to take care of.
+pub struct Planting<'a> {
+    pub site: &'a Path,
+    pub tree: &'a Tree,
+    /// Where the plugin's data has waited since it was removed.
+    pub leftovers: &'a Path,
+    /// Files that an earlier version placed, and that are the user's own from now on.
+    pub private: &'a [String],
+    pub users: &'a Users,
+}
+
+/// Gives a warning for each of the user's files that the change concerns.
+pub fn plant(folder: &Path, planting: &Planting) -> Result<Vec<String>> {
+    let Planting {
+        site, tree, users, ..
+    } = *planting;
     let wheel = tree.wheel.to_string();
     let wanted = wanted_files(site, tree)?;
     if !is_tree(folder) {
-        move_missing(leftovers, folder)?;
+        take_back_leftovers(planting.leftovers, folder)?;
     }
     let mut record = begin_change(folder, &wanted)?;
-    rescue_code_from_starters(folder, tree)?;
-    let warnings = change(folder, &mut record, &wanted)?;
+    files::remove(&folder.join(REMOVED_MARK))?;
+    for name in planting.private {
+        if record.files.remove(name).is_some() {
+            files::make_private(&folder.join(name))?;
+        }
+    }
+    let mut warnings = rescue_code_from_starters(folder, tree, &record)?;
+    warnings.extend(change(folder, &mut record, &wanted, users)?);
 
     atomic::write(&folder.join(WHEEL_MARK), wheel.as_bytes(), files::READABLE)?;
     let mark = PlacedFile {
@@ -53,23 +81,22 @@ pub fn plant(folder: &Path, site: &Path, tree: &Tree, leftovers: &Path) -> Resul
     Ok(warnings)
 }
 
-/// Deletes our files, and moves the rest to `leftovers`. False if there was no rest.
-pub fn uproot(folder: &Path, leftovers: &Path) -> Result<bool> {
+/// Deletes our files. True if others' are left: they stay until `finish` moves them.
+pub fn uproot(folder: &Path, users: &Users) -> Result<bool> {
     if !is_tree(folder) {
         return Ok(false);
     }
     let none = WantedFiles::new();
-    change(folder, &mut begin_change(folder, &none)?, &none)?;
-    // The record goes last, so that the folder is known as ours until it is empty.
-    let mut rest = files::below(folder)?;
-    rest.retain(|path| *path != Record::path(folder) && !files::is_bytecode(path));
-    for path in &rest {
-        let kept = leftovers.join(path.strip_prefix(folder)?);
-        files::create_private_dir(&kept.with_file_name(""))?;
-        move_to(path, &kept)?;
+    let mut record = begin_change(folder, &none)?;
+    change(folder, &mut record, &none, users)?;
+    let data = data_in(folder)?;
+    if data.is_empty() {
+        fs_err::remove_dir_all(folder)?;
+        return Ok(false);
     }
-    fs_err::remove_dir_all(folder)?;
-    Ok(!rest.is_empty())
+    record.write(folder)?;
+    atomic::write(&folder.join(REMOVED_MARK), b"", files::READABLE)?;
+    Ok(true)
 }
 
 fn wanted_files(site: &Path, tree: &Tree) -> Result<WantedFiles> {
@@ -116,11 +143,14 @@ fn begin_change(folder: &Path, wanted: &WantedFiles) -> Result<Record> {
     }
     record.write(folder)?;
     files::remove(&folder.join(WHEEL_MARK))?;
+    files::remove_folder(&folder.join(WAITING))?;
     Ok(record)
 }
 
 /// Whoever writes the plugin's code over a starter means to edit the file that it starts.
-fn rescue_code_from_starters(folder: &Path, tree: &Tree) -> Result<()> {
+/// An earlier edit of that file is kept too.
+fn rescue_code_from_starters(folder: &Path, tree: &Tree, record: &Record) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
     for (name, text) in &tree.stand_ins {
         let path = folder.join(name);
         let original = folder.join(ORIGINALS).join(name);
@@ -130,31 +160,66 @@ fn rescue_code_from_starters(folder: &Path, tree: &Tree) -> Result<()> {
             && original.exists()
             && !begins_with(&path, STARTER_MARK)
         {
+            let started = format!("{ORIGINALS}/{name}");
+            let content = Sha256::of_file(&path)?;
+            if record.is_ours(&started, content) {
+                // It is only the locked file again, as after a copy of the source over the folder.
+                files::remove(&path)?;
+                continue;
+            }
+            let earlier = Sha256::of_file(&original)?;
+            if !record.is_ours(&started, earlier) && earlier != content {
+                let kept = folder.join(OWN_FOLDER).join("edits/replaced").join(name);
+                moving::move_keeping_both(&original, &kept)?;
+                warnings.push(format!("{} was written over, and takes the place of your earlier edit, which is kept as {}", path.display(), kept.strip_prefix(folder)?.display()));
+            }
             files::rename(path, original)?;
         }
     }
-    Ok(())
+    Ok(warnings)
 }
 
-fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Vec<String>> {
+fn change(
+    folder: &Path,
+    record: &mut Record,
+    wanted: &WantedFiles,
+    users: &Users,
+) -> Result<Vec<String>> {
     remove_temporary_files(folder, record);
     let known = record.files.keys().chain(record.incoming.keys());
     let unwanted: BTreeSet<&String> = known.filter(|it| !wanted.contains_key(*it)).collect();
     // These go first, since a file may take the place of a folder.
-    let mut warnings = Vec::new();
+    let mut outcomes = Vec::new();
     for path in unwanted {
-        warnings.extend(change_file(folder, path, record, None)?);
-        // The user's own file had to make way for the one that has just gone.
-        let displaced = edit_path(folder, path, None);
-        if displaced.exists() && files::is_missing(&folder.join(path)) {
-            move_to(&displaced, &folder.join(path))?;
+        outcomes.push((
+            path.clone(),
+            change_file(folder, path, record, None, users)?,
+        ));
+        // The user's own file had to make way for the one that has just gone, or for its folder.
+        for name in with_parents(path) {
+            let displaced = edit_path(folder, name, None);
+            if displaced.is_file() && !moving::exists(&folder.join(name)) {
+                moving::move_keeping_both(&displaced, &folder.join(name))?;
+            }
         }
     }
-    let changed = wanted
-        .par_iter()
-        .map(|(path, file)| change_file(folder, path, record, Some(file)));
-    warnings.extend(changed.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+    let mut warnings = make_room_for_folders(folder, record, wanted)?;
+    let changed = wanted.par_iter().map(|(path, file)| {
+        Ok((
+            path.clone(),
+            change_file(folder, path, record, Some(file), users)?,
+        ))
+    });
+    outcomes.extend(changed.collect::<Result<Vec<_>>>()?);
     fail::point("after files", folder);
+    record.incoming.clear();
+    for (name, outcome) in outcomes {
+        match outcome {
+            Outcome::Done => {}
+            Outcome::Warning(warning) => warnings.push(warning),
+            Outcome::Waits(content) => drop(record.incoming.insert(name, [content].into())),
+        }
+    }
 
     let placed = |(name, file): (&String, &WantedFile)| {
         let path = folder.join(name);
@@ -167,8 +232,48 @@ fn change(folder: &Path, record: &mut Record, wanted: &WantedFiles) -> Result<Ve
         (name.clone(), placed)
     };
     record.files = wanted.iter().map(placed).collect();
-    record.incoming.clear();
     Ok(warnings)
+}
+
+/// `a/b/c`, `a/b` and `a`.
+fn with_parents(name: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(name), |name| Some(name.rsplit_once('/')?.0))
+}
+
+/// Puts away each file of someone else's that stands where the new version has a folder.
+fn make_room_for_folders(
+    folder: &Path,
+    record: &Record,
+    wanted: &WantedFiles,
+) -> Result<Vec<String>> {
+    let parents: BTreeSet<&str> = wanted
+        .keys()
+        .flat_map(|it| with_parents(it).skip(1))
+        .collect();
+    let mut warnings = Vec::new();
+    for name in parents {
+        let is_in_the_way = folder
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_file());
+        let is_behind_link = with_parents(name).any(|it| folder.join(it).is_symlink());
+        if is_in_the_way && !is_behind_link {
+            warnings.push(put_away(folder, name, record)?);
+        }
+    }
+    Ok(warnings)
+}
+
+/// Gives the warning.
+fn put_away(folder: &Path, name: &str, record: &Record) -> Result<String> {
+    let path = folder.join(name);
+    let kept = edit_path(folder, name, record.files.get(name).map(|file| file.sha256));
+    moving::move_keeping_both(&path, &kept)?;
+    Ok(format!(
+        "{} was edited, and this version replaces it; the edit is kept as {}",
+        path.display(),
+        kept.strip_prefix(folder)?.display()
+    ))
 }
 
 /// What a killed change left would keep its folder from being removed, or pass for the user's file.
@@ -188,63 +293,53 @@ fn change_file(
     name: &str,
     record: &Record,
     wanted: Option<&WantedFile>,
-) -> Result<Option<String>> {
+    users: &Users,
+) -> Result<Outcome> {
     let path = folder.join(name);
     let placed = record.files.get(name).map(|file| file.sha256);
     let mut parents = path.ancestors().skip(1).take_while(|it| *it != folder);
     if let Some(link) = parents.find(|parent| parent.is_symlink()) {
         let is_new = wanted.is_some_and(|file| Some(file.sha256) != placed);
         let what = format!("{} is a link, so {name} was not written", link.display());
-        return Ok(is_new.then_some(what));
+        return Ok(if is_new {
+            Outcome::Warning(what)
+        } else {
+            Outcome::Done
+        });
     }
-    let found = look(&path, name, record)?;
-    let mut warning = None;
+    let found = look(&path, name, record, users)?;
+    let mut outcome = Outcome::Done;
     match action(name, found, placed, wanted.map(|file| file.sha256)) {
         Action::Keep => {
             if wanted.is_some_and(|file| file.is_executable) && !path.is_symlink() {
                 files::set_mode(&fs_err::File::open(&path)?.into(), files::EXECUTABLE)?;
             }
-            return Ok(None);
+            return Ok(Outcome::Done);
+        }
+        Action::Wait => {
+            fs_err::create_dir_all(folder.join(WAITING))?;
+            if let Some(file) = wanted {
+                write_to(&folder.join(WAITING).join(name), name, file, false)?;
+            }
+            return Ok(Outcome::Waits(Sha256::of_file(&path)?));
         }
         Action::KeepTheirs => {
             let what = "stays as it was changed here, though this version has another";
-            return Ok(Some(format!("{} {what}", path.display())));
+            return Ok(Outcome::Warning(format!("{} {what}", path.display())));
         }
-        Action::PutAway => {
-            let kept = edit_path(folder, name, placed);
-            move_to(&path, &kept)?;
-            warning = Some(format!(
-                "{} was edited, and this version replaces it; the edit is kept as {}",
-                path.display(),
-                kept.strip_prefix(folder)?.display()
-            ));
-        }
+        Action::PutAway => outcome = Outcome::Warning(put_away(folder, name, record)?),
         Action::Replace => {}
     }
     // Python would take bytecode for current if the size and the second are the same.
     let _ = std::fs::remove_dir_all(path.with_file_name("__pycache__"));
     match wanted {
         Some(file) => write(folder, name, file)?,
-        None => remove(folder, &path)?,
+        None => {
+            files::remove(&path)?;
+            moving::remove_empty(&path.with_file_name(""), folder);
+        }
     }
-    Ok(warning)
-}
-
-fn look(path: &Path, name: &str, record: &Record) -> Result<Found> {
-    let Some(found) = files::if_present(fs_err::symlink_metadata(path))? else {
-        return Ok(Found::Nothing);
-    };
-    if !found.is_file() {
-        return Ok(Found::Theirs);
-    }
-    let content = Sha256::of_file(path)?;
-    // Code with nothing in it is what a failed disk leaves.
-    let is_ours = record.is_ours(name, content) || (found.len() == 0 && is_code(name));
-    Ok(if is_ours {
-        Found::Ours(content)
-    } else {
-        Found::Theirs
-    })
+    Ok(outcome)
 }
 
 /// An edit that was put away returns with the version of the file that it was made to.
@@ -255,6 +350,18 @@ fn write(folder: &Path, name: &str, file: &WantedFile) -> Result<()> {
     if edit.exists() {
         return Ok(files::rename(edit, path)?);
     }
+    let mode = path.metadata().ok().as_ref().and_then(files::mode_of);
+    write_to(
+        &path,
+        name,
+        file,
+        mode.is_some_and(|mode| mode & 0o077 == 0),
+    )
+}
+
+/// With `is_private`, the file that it replaces was for its owner alone, and so is the new one.
+fn write_to(path: &Path, name: &str, file: &WantedFile, is_private: bool) -> Result<()> {
+    fs_err::create_dir_all(path.with_file_name(""))?;
     let bytes = match &file.content {
         Content::Bytes(bytes) => bytes.clone(),
         Content::CopyOf(source) => fs_err::read(source)?,
@@ -268,16 +375,7 @@ fn write(folder: &Path, name: &str, file: &WantedFile) -> Result<()> {
     } else {
         files::READABLE
     };
-    atomic::write(&path, &bytes, mode)
-}
-
-/// Also removes the folders that this leaves empty.
-fn remove(folder: &Path, path: &Path) -> Result<()> {
-    files::remove(path)?;
-    for parent in path.ancestors().skip(1).take_while(|it| *it != folder) {
-        let _ = std::fs::remove_dir(parent);
-    }
-    Ok(())
+    atomic::write(path, &bytes, if is_private { mode & !0o077 } else { mode })
 }
 
 fn edit_path(folder: &Path, name: &str, made_to: Option<Sha256>) -> PathBuf {
@@ -289,31 +387,31 @@ fn edit_path(folder: &Path, name: &str, made_to: Option<Sha256>) -> PathBuf {
         .join(name)
 }
 
-/// Moves each file that `to` lacks, and removes the folders that this empties.
-fn move_missing(from: &Path, to: &Path) -> Result<()> {
-    for path in files::below(from)? {
-        let target = to.join(path.strip_prefix(from)?);
-        if files::is_missing(&target) {
-            move_to(&path, &target)?;
-            for parent in path.ancestors().skip(1) {
-                if std::fs::remove_dir(parent).is_err() {
-                    break;
+/// A file that the folder has too stays in `leftovers`, unless the folder's is empty. A plugin makes
+/// such a one when its data is taken from under it.
+fn take_back_leftovers(leftovers: &Path, folder: &Path) -> Result<()> {
+    for child in files::list(leftovers)? {
+        moving::merge(
+            &child,
+            &folder.join(child.strip_prefix(leftovers)?),
+            &|kept, found| {
+                let is_empty = found
+                    .symlink_metadata()
+                    .is_ok_and(|it| it.is_file() && it.len() == 0);
+                if is_empty && kept.is_file() {
+                    files::rename(kept, found)
+                } else {
+                    Ok(())
                 }
-            }
+            },
+        )?;
+    }
+    for folder in leftovers.ancestors() {
+        if std::fs::remove_dir(folder).is_err() {
+            break;
         }
     }
     Ok(())
-}
-
-/// A file that is at `to` already stays beside it, with a number added to its name.
-fn move_to(from: &Path, to: &Path) -> Result<()> {
-    fs_err::create_dir_all(to.with_file_name(""))?;
-    if to.symlink_metadata().is_ok() {
-        let mut names = (1..).map(|number: u32| to.with_added_extension(number.to_string()));
-        let free = names.find(|name| name.symlink_metadata().is_err());
-        files::rename(to, free.expect("a folder has fewer files"))?;
-    }
-    Ok(files::rename(from, to)?)
 }
 
 #[cfg(test)]
@@ -338,7 +436,7 @@ mod tests {
     fn change_to(folder: &Path, version: &[&str]) -> Vec<String> {
         let wanted = files_of(version);
         let mut record = begin_change(folder, &wanted).unwrap();
-        let warnings = change(folder, &mut record, &wanted).unwrap();
+        let warnings = change(folder, &mut record, &wanted, &Users::default()).unwrap();
         record.write(folder).unwrap();
         warnings
     }

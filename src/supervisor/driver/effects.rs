@@ -59,6 +59,7 @@ impl Driver<'_> {
         if let Err(error) = restore::run_if_due(self.context) {
             self.log(&format!("cannot mend our files: {error:#}"));
         }
+        self.finish_data_changes();
         self.record.launches += 1;
         self.inner = None;
         self.launch = self.record.launches;

@@ -6,12 +6,14 @@ use std::time::Duration;
 use jiff::ZonedDateTime;
 
 use super::{Driver, names_of};
-use crate::health::stop_signal_was_planned;
+use crate::apply::finish_data_changes;
+use crate::health::{EndingNote, stop_signal_was_planned};
 use crate::hermes::{EndCause, Updater, gateway};
-use crate::logs::Stream;
-use crate::os::signals;
+use crate::logs::{LAST_OUTPUT, Stream};
+use crate::os::{ProcessId, files, signals};
+use crate::profile::Profile;
 use crate::service::Ownership;
-use crate::state::{CRASH_LOOP, Ending};
+use crate::state::{CRASH_LOOP, CrashCause, Ending, Stability};
 use crate::supervisor::events::Job;
 use crate::supervisor::world::{End, Event};
 
@@ -24,7 +26,8 @@ impl Driver<'_> {
             self.guard.stand_back_for_hermes();
         }
         self.ensure_home_is_ours();
-        let home = &self.context.profile.home;
+        let context = self.context;
+        let home = &context.profile.home;
         let tracked = self
             .machine
             .gateway()
@@ -40,6 +43,8 @@ impl Driver<'_> {
         let process = self.inner.or(tracked.map(|(process, _)| process));
         self.record.child = None;
         self.has_child = false;
+        // No process may have the plugins loaded again for a long time.
+        self.finish_data_changes();
         let said = process
             .and_then(|process| gateway::state_of(home, process))
             .unwrap_or_default();
@@ -70,18 +75,53 @@ impl Driver<'_> {
         let was_told_to_stop = self.machine.is_stopping() && !self.machine.is_waiting_for_turns();
         let end = match cause {
             EndCause::Stopped | EndCause::Misconfigured => End::OnPurpose,
-            // That is how its own service manager restarts it.
-            EndCause::Signalled if !is_ours => End::Harmless,
-            EndCause::Restart => End::Harmless,
-            EndCause::Signalled | EndCause::Crashed => {
-                End::Crash(self.context.report.redact(&how) + &self.last_words())
+            // SIGTERM is a request, whoever sends it.
+            EndCause::Signalled | EndCause::Restart => End::Harmless,
+            EndCause::Crashed => {
+                let words = self.context.report.redact(&how) + &self.last_words();
+                let note = process.and_then(|process| self.ending_note(process));
+                let has_room = files::has_room(&self.context.profile.state.run(""));
+                End::Crash(
+                    words,
+                    crash_cause(status.map(signals::is_from_outside), note, has_room),
+                )
             }
         };
         self.record_ending(how, cause == EndCause::Stopped && !was_told_to_stop);
+        if let Some(ending) = &mut self.record.last_ending {
+            ending.is_from_outside =
+                cause == EndCause::Signalled || matches!(end, End::Crash(_, CrashCause::Outside));
+        }
         Event::Ended {
             end,
             was_ready: said.is_running(),
         }
+    }
+
+    pub(super) fn finish_data_changes(&mut self) {
+        let results: Vec<_> = self.profiles().map(finish_data_changes).collect();
+        for error in results.into_iter().filter_map(Result::err) {
+            self.log(&format!("{error:#}"));
+        }
+    }
+
+    /// What the gateway noted, if its own code ended it.
+    fn ending_note(&self, process: ProcessId) -> Option<CrashCause> {
+        let mut cause = None;
+        for Profile { home, state, .. } in self.profiles() {
+            let Some(note) = EndingNote::of(state, process) else {
+                continue;
+            };
+            let Some(label) = note.plugin else {
+                cause = Some(CrashCause::Inside);
+                continue;
+            };
+            return Some(CrashCause::Plugin(match self.as_served(&home.profile) {
+                Some(served) => Stability::served_label(served, &label),
+                None => label,
+            }));
+        }
+        cause
     }
 
     /// The end of the gateway's output. It is read only in a crash loop, since that takes time.
@@ -107,7 +147,7 @@ impl Driver<'_> {
                 .take(LONGEST_LAST_WORDS)
                 .collect::<String>()
         });
-        line.map(|line| format!("; its last output was: {line}"))
+        line.map(|line| format!("{LAST_OUTPUT}{line}"))
             .unwrap_or_default()
     }
 
@@ -118,6 +158,58 @@ impl Driver<'_> {
             launch: self.launch,
             how,
             was_stopped,
+            is_from_outside: false,
         });
+    }
+}
+
+/// `is_killed` is `None` where the exit status could not be seen. `note` is the gateway's own word.
+fn crash_cause(is_killed: Option<bool>, note: Option<CrashCause>, has_room: bool) -> CrashCause {
+    match (note, is_killed) {
+        _ if !has_room => CrashCause::Outside,
+        (Some(cause), _) => cause,
+        (None, Some(true)) => CrashCause::Outside,
+        (None, Some(false)) => CrashCause::Inside,
+        (None, None) => CrashCause::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CrashCause::*;
+    use super::*;
+
+    #[test]
+    fn a_crash_is_the_machines_unless_something_inside_caused_it() {
+        let notes = || Plugin("notes".into());
+        let cases = [
+            ("it exits", Some(false), None, true, Inside),
+            ("it is killed", Some(true), None, true, Outside),
+            (
+                "a plugin kills it",
+                Some(true),
+                Some(notes()),
+                true,
+                notes(),
+            ),
+            (
+                "the disk is full",
+                Some(false),
+                Some(notes()),
+                false,
+                Outside,
+            ),
+            ("a service ran it", None, None, true, Unknown),
+            (
+                "a service ran it, and a plugin ended it",
+                None,
+                Some(notes()),
+                true,
+                notes(),
+            ),
+        ];
+        for (name, is_killed, note, has_room, cause) in cases {
+            assert_eq!(crash_cause(is_killed, note, has_room), cause, "{name}");
+        }
     }
 }

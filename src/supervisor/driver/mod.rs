@@ -14,7 +14,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use super::events::{DriverInput, Job, MonitorEvent};
 use super::generation_reader::{GenerationReader, StabilityFile};
 use super::home_guard::{HomeGuard, HomeStatus};
-use super::jobs::{JobQueue, TRY_LATER};
+use super::jobs::{JobQueue, TRY_LATER, has_succeeded};
 use super::machine::Machine;
 use super::roster::Roster;
 use super::world::{Effect, Event, World};
@@ -24,7 +24,7 @@ use crate::hermes::{Home, gateway};
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::{Echo, Stream};
 use crate::model::{Service, Sha256};
-use crate::os::{Environment, ProcessId, Stamp, signals};
+use crate::os::{Environment, HindranceWatch, ProcessId, Stamp, signals};
 use crate::profile::{Context, Profile};
 use crate::service::Ownership;
 use crate::spec::OnChange;
@@ -64,6 +64,7 @@ pub struct Driver<'a> {
     service_seen: Option<Instant>,
     /// The service that owned the last gateway, and the process that was its parent.
     last_owner: Option<(Service, Option<ProcessId>)>,
+    hindrance_watch: HindranceWatch,
     jobs: JobQueue,
     roster: Roster,
     /// For each profile, the stamp of the last journal that has had its try.
@@ -126,6 +127,7 @@ impl<'a> Driver<'a> {
             service: None,
             service_seen: None,
             last_owner: None,
+            hindrance_watch: HindranceWatch::default(),
             jobs: JobQueue::default(),
             roster: Roster::default(),
             settled_journals: BTreeMap::new(),
@@ -306,7 +308,16 @@ impl<'a> Driver<'a> {
         };
         let state = &State::of(&Home::named(&self.context.profile.home.root, &profile));
         match job {
-            Job::GoBack(probation) => return Event::WentBack(probation),
+            Job::GoBack(probation) if has_succeeded(status.and_then(|status| status.code())) => {
+                return Event::WentBack(probation, None);
+            }
+            Job::GoBack(probation) => {
+                let why = match error {
+                    "" => "its process was ended".into(),
+                    _ => self.context.profile.gateway_redactor().hide_all(error),
+                };
+                return Event::WentBack(probation, Some(why));
+            }
             Job::ReleaseHolds(_) => self.jobs.add(&profile, Job::Apply),
             Job::Follow => {
                 let is_refused =

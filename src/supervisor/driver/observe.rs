@@ -68,7 +68,8 @@ impl Driver<'_> {
         // Looking through all processes costs too much for each tick.
         self.world.is_updating = match event {
             Event::Ended {
-                end: End::Crash(_), ..
+                end: End::Crash(..),
+                ..
             } => Updater::find(home).is_some(),
             _ => Updater::marked(home).is_some(),
         };
@@ -111,6 +112,12 @@ impl Driver<'_> {
                 home.profile != DEFAULT_PROFILE && listed.iter().any(|it| it == DEFAULT_PROFILE);
         }
         self.world.is_ready = is_ready;
+        self.world.hindrance = match tracked {
+            Some((process, _)) if self.machine.is_late(&self.world.settings) => {
+                self.hindrance_watch.look(inner.unwrap_or(process))
+            }
+            _ => None,
+        };
         let may_restart = matches!(event, Event::Restart { .. })
             || self.machine.is_waiting_for_turns()
             || self.service.is_some();
@@ -175,11 +182,15 @@ impl Driver<'_> {
     }
 
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway
-    /// starts with it. Each journal gets one try, so that one which cannot be settled does not keep
-    /// the gateway down.
+    /// starts with it. A journal that cannot be settled waits for its next try, so that it does not
+    /// keep the gateway down.
     fn settle_journals(&mut self, has_gateway: bool) {
         if self.record.runs_under == RunsUnder::Trial {
             return;
+        }
+        let now = self.epoch.elapsed();
+        for profile in self.jobs.take_due_settlings(now) {
+            self.settled_journals.remove(&profile);
         }
         let is_about_to_start =
             !has_gateway && self.machine.wants_gateway() && !self.world.has_service;

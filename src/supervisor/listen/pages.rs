@@ -14,7 +14,7 @@ use super::metrics;
 use crate::health::Health;
 use crate::hermes::Home;
 use crate::logs::{Redactor, hide_in_json};
-use crate::model::{explain, printable_line};
+use crate::model::{explain, printable_json, printable_line};
 use crate::os::{command, signals};
 use crate::profile::Profile;
 
@@ -145,10 +145,10 @@ impl Pages {
         Page {
             status,
             content_type: JSON,
-            body: format!(
+            body: printable_json(&format!(
                 "{:#}\n",
-                hide_in_json(answer, &|text| redactor.hide_all(text))
-            ),
+                hide_in_json(answer, &|text| redactor.for_sending(text))
+            )),
         }
     }
 }
@@ -186,6 +186,8 @@ fn what_is_amiss(health: &Health) -> String {
     let labels: Vec<&str> = unhealthy.map(|(label, _)| label.as_str()).collect();
     if health.crash_loop.is_some() {
         "the gateway is in a crash loop".into()
+    } else if health.failed_way_back.is_some() {
+        "a change has failed, and cannot be rolled back".into()
     } else if !health.is_up() {
         "the gateway is not serving".into()
     } else if !labels.is_empty() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::message::EventKind;
 use crate::health::{Health, PluginHealth, Survey};
 use crate::model::{GatewayState, Label, PartId, PartKind};
-use crate::state::ProbationResult;
+
 use crate::supervisor::observation::Observation;
 
 /// Something that can be wrong for a while. It has at most one incident at a time.
@@ -23,6 +23,8 @@ pub enum Condition {
     PluginFails(Label),
     PartFails(PartId),
     GatewayFails,
+    /// A change has failed its probation, and going back has failed too.
+    WayBackFails,
     /// The checks themselves cannot be run.
     Unchecked,
 }
@@ -33,6 +35,7 @@ impl Condition {
             Self::CrashLoop => EventKind::CrashLoop,
             Self::Quarantine(_) => EventKind::Quarantine,
             Self::Recall(_) => EventKind::Recall,
+            Self::WayBackFails => EventKind::RollbackFailed,
             _ => EventKind::FailingCheck,
         }
     }
@@ -44,7 +47,7 @@ impl Condition {
                 label.to_string()
             }
             Self::PartFails(part) => part.to_string(),
-            Self::Unchecked => "the plugins".into(),
+            Self::Unchecked | Self::WayBackFails => "the plugins".into(),
         }
     }
 
@@ -53,6 +56,8 @@ impl Condition {
         let health = observation.health;
         match self {
             Self::Unchecked => Some("the checks run again".into()),
+            Self::WayBackFails => (health.failed_way_back.is_none() && is_serving(health))
+                .then(|| "the change that failed is gone".into()),
             Self::CrashLoop | Self::GatewayFails => {
                 is_serving(health).then(|| "the gateway is running".into())
             }
@@ -77,12 +82,11 @@ pub fn conditions(observation: &Observation) -> BTreeMap<Condition, String> {
     } = observation;
     let mut found = BTreeMap::new();
     // Crashes that have failed a probation are told with its rollback.
-    let is_going_back = stability
-        .probations
-        .iter()
-        .any(|it| matches!(it.result, Some(ProbationResult::Failed { .. })));
-    if is_going_back {
+    if stability.is_going_back() {
         return found;
+    }
+    if let Some(failure) = &health.failed_way_back {
+        found.insert(Condition::WayBackFails, failure.message.clone());
     }
     if let Some(failure) = &health.crash_loop {
         found.insert(Condition::CrashLoop, failure.message.clone());

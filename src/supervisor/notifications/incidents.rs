@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::conditions::{Condition, conditions, is_serving, plugin_recovery};
 use super::message::{EventKind, Notice};
 use crate::model::GenerationId;
-use crate::state::{HistoryEvent, Hold, HoldPart, Outcome};
+use crate::state::{HistoryEvent, HoldPart, Outcome};
 use crate::supervisor::observation::Observation;
 
 /// How far back the history is told when it is not known what has been.
@@ -153,7 +153,7 @@ impl Incidents {
         }
         let holds = observation.history.holds.iter();
         let held: Vec<HoldPart> = holds
-            .filter(|hold| was_placed_by(hold, event))
+            .filter(|hold| hold.generation.as_ref() == Some(&event.generation))
             .map(|hold| hold.part.clone())
             .collect();
         let is_lasting = !held.is_empty();
@@ -200,18 +200,6 @@ fn lengthen<K: Ord + Clone>(streaks: &mut BTreeMap<K, Duration>, key: &K, timing
         .and_modify(|length| *length += timing.elapsed)
         .or_default();
     *length >= timing.patience
-}
-
-fn was_placed_by(hold: &Hold, event: &HistoryEvent) -> bool {
-    let is_of_changed_plugin = hold
-        .part
-        .label()
-        .is_some_and(|label| event.changed.contains(label));
-    is_of_changed_plugin
-        || event
-            .error
-            .as_ref()
-            .is_some_and(|error| error.starts_with(&hold.reason))
 }
 
 fn rollback_subject(event: &HistoryEvent) -> String {

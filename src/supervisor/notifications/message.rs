@@ -16,6 +16,7 @@ const LONGEST_SUBJECT: usize = 200;
 #[serde(rename_all = "kebab-case")]
 pub enum EventKind {
     Rollback,
+    RollbackFailed,
     Quarantine,
     CrashLoop,
     FailingCheck,
@@ -56,7 +57,7 @@ impl Message {
         let home = &profile.home;
         // A secret that was cut in two would no longer be recognised, so the cut comes last.
         let subject = cut(&redactor.hide_secrets(&notice.subject), LONGEST_SUBJECT);
-        let detail = cut(&redactor.hide_all(&notice.detail), LONGEST_DETAIL);
+        let detail = cut(&redactor.for_sending(&notice.detail), LONGEST_DETAIL);
         let place = format!("Hermes on {host}, profile {}", home.profile);
         let incident = (
             &host,
@@ -105,6 +106,10 @@ fn headline(notice: &Notice, subject: &str) -> String {
     match (notice.event, notice.is_recovery) {
         (EventKind::Rollback, false) => format!("a change to {subject} failed and was rolled back"),
         (EventKind::Rollback, true) => format!("recovered: {subject} is no longer held back"),
+        (EventKind::RollbackFailed, false) => {
+            "a change has failed, and cannot be rolled back".into()
+        }
+        (EventKind::RollbackFailed, true) => "recovered: the failed change is gone".into(),
         (EventKind::Quarantine, false) => format!("{subject} is in quarantine"),
         (EventKind::Quarantine, true) => format!("recovered: {subject} is out of quarantine"),
         (EventKind::CrashLoop, false) => "the gateway is in a crash loop".into(),

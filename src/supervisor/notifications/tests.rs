@@ -75,8 +75,9 @@ fn crashing_on_probation() -> Scene {
         crashes: 3,
         result: Some(ProbationResult::Failed {
             reason: "crashes".into(),
-            is_transient: false,
+            blamed: None,
         }),
+        ..ProbationProgress::new(1)
     });
     scene
 }
@@ -134,7 +135,7 @@ fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
             .push(serde_json::from_value(event).unwrap());
     }
     if is_held {
-        let hold = json!({ "part": "plugins.notes", "reason": "no gateway starts", "attempts": 0 });
+        let hold = json!({ "part": "plugins.notes", "reason": "no gateway starts", "attempts": 0, "generation": versions.last().map(GenerationId::of) });
         scene
             .history
             .holds

@@ -1,0 +1,61 @@
+//! A generation in which only some parts have gone back.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::builder::GenerationBuilder;
+use crate::apply::request::ApplyRequest;
+use crate::hermes::Host;
+use crate::model::Label;
+use crate::package::Lock;
+use crate::profile::Context;
+use crate::spec::{Bundled, SpecFile};
+use crate::state::{Generation, Wanted};
+
+/// Composes `wanted`, whose parts are each `current`'s or `earlier`'s. The `reverted` plugins and
+/// their dependencies get the versions that `earlier` had locked.
+pub fn mixed_generation(
+    context: &Context,
+    host: &Host,
+    wanted: &Wanted,
+    [current, earlier]: [&Generation; 2],
+    reverted: &BTreeSet<Label>,
+) -> Result<Generation> {
+    // Only its indexes are used, and an edit that does not parse must not block the way back.
+    let no_file = |_| SpecFile::with_text(&context.profile.file_path, None);
+    let file = context.profile.file().or_else(no_file)?;
+    let lock_of = |generation: &Generation| {
+        let text = generation.origin.lock.as_deref();
+        let lock = text.map(|text| Lock::parse(text, &file.lock_path));
+        lock.transpose().map(Option::unwrap_or_default)
+    };
+    let plugins = reverted
+        .iter()
+        .filter_map(|label| earlier.content.plugins.get(label));
+    let returning: Vec<_> = plugins.flat_map(|plugin| plugin.wheels.keys()).collect();
+    let plugins = reverted
+        .iter()
+        .filter_map(|label| current.content.plugins.get(label));
+    let leaving: Vec<_> = plugins.map(|plugin| &plugin.package).collect();
+    let mut locked_earlier = lock_of(earlier)?.packages;
+    locked_earlier.retain(|locked| returning.contains(&&locked.name));
+    let mut lock = lock_of(current)?;
+    lock.packages
+        .retain(|it| !returning.contains(&&it.name) && !leaving.contains(&&it.name));
+    lock.packages.extend(locked_earlier);
+    lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+    lock.pins = wanted.pins();
+    let lock = Some(lock.render(&file.lock_path)?);
+    let builder = GenerationBuilder {
+        context,
+        host,
+        file: &SpecFile {
+            bundled: Some(Bundled { lock }),
+            ..file
+        },
+        request: &ApplyRequest::automatic("probation"),
+        current,
+    };
+    builder.generation(wanted)
+}

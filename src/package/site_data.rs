@@ -1,0 +1,357 @@
+//! What plugins from wheels write beside their own code, and how it follows them from site to site.
+//!
+//! While any process has the plugins loaded, the new site only gets links to the data, so that the
+//! old processes and the new ones use the same files. The data itself moves once none has.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::site::{Index, may_be_data};
+use super::wheel::{FOLDER_NAMESPACE, LIB_FOLDER, SiteFile};
+use crate::hermes::folder_layout::is_code;
+use crate::model::{PackageName, Sha256};
+use crate::os::{Stamp, files, moving};
+
+/// In the leftovers, this has the data of wheels that are gone, by their packages' folders.
+const WAITING_DATA: &str = "wheel-data";
+/// In that, this has what lay beside the packages, and so belongs to none in particular.
+const LOOSE: &str = ".loose";
+/// In the leftovers, this has the older of two files of one name.
+const REPLACED_DATA: &str = "replaced-data";
+
+/// The data that is still to move to the current site.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Handover {
+    /// The names of the sites that have it.
+    pub sites: BTreeSet<String>,
+    /// The packages whose own files count as data once they have been changed.
+    plugins: BTreeSet<PackageName>,
+    /// The links that have been made. One that is gone was deleted by its plugin.
+    links: BTreeSet<PathBuf>,
+}
+
+pub struct Places<'a> {
+    pub sites: &'a Path,
+    /// The name of the current site.
+    pub current: Option<&'a str>,
+    pub leftovers: &'a Path,
+}
+
+/// A site's library, and the files in it that wheels have put there.
+#[derive(Default)]
+struct Library {
+    root: PathBuf,
+    shipped: HashMap<PathBuf, Shipped>,
+    folders: HashSet<PathBuf>,
+}
+
+struct Shipped {
+    package: PackageName,
+    file: SiteFile,
+    may_be_data: bool,
+}
+
+/// One pass over the data, toward the current site.
+struct Pass<'a> {
+    places: &'a Places<'a>,
+    to: &'a Library,
+    is_loaded: bool,
+    links: &'a mut BTreeSet<PathBuf>,
+}
+
+impl Handover {
+    /// Notes that the current generation may leave this site.
+    pub fn leave(&mut self, site: &str, plugins: BTreeSet<PackageName>) {
+        self.sites.insert(site.to_owned());
+        self.plugins.extend(plugins);
+    }
+
+    /// `is_loaded` says whether a process has any of the plugins loaded.
+    pub fn run(
+        &mut self,
+        places: &Places,
+        plugins: BTreeSet<PackageName>,
+        is_loaded: bool,
+    ) -> Result<()> {
+        self.plugins.extend(plugins);
+        self.sites
+            .retain(|site| Some(site.as_str()) != places.current);
+        let waiting = places.leftovers.join(WAITING_DATA);
+        if self.sites.is_empty() && !waiting.exists() {
+            return Ok(());
+        }
+        let to = places
+            .current
+            .map(|name| Library::of(&places.sites.join(name)))
+            .unwrap_or_default();
+        self.links
+            .retain(|link| link.starts_with(places.current.unwrap_or_default()));
+        let mut pass = Pass {
+            places,
+            to: &to,
+            is_loaded,
+            links: &mut self.links,
+        };
+        for site in &self.sites {
+            let from = Library::of(&places.sites.join(site));
+            for path in from.written(&|package| self.plugins.contains(package))? {
+                // The first release ran folders from here. Their data is adopted by their trees.
+                if !path.starts_with(FOLDER_NAMESPACE) {
+                    pass.follow(&from, &path)?;
+                }
+            }
+        }
+        pass.take_back(&waiting)?;
+        if !is_loaded {
+            *self = Self::default();
+        }
+        Ok(())
+    }
+}
+
+impl Pass<'_> {
+    fn follow(&mut self, from: &Library, path: &Path) -> Result<()> {
+        let source = from.root.join(path);
+        // The data behind a link of ours is found in the site that has it.
+        if is_our_link(&source, self.places.sites) {
+            if !self.is_loaded && !from.shipped.contains_key(path) {
+                files::remove(&source)?;
+            }
+            return Ok(());
+        }
+        let package: PathBuf = path.iter().take(1).collect();
+        let is_loose = !from.folders.contains(&package);
+        if !self.to.folders.is_empty() && (is_loose || self.to.folders.contains(&package)) {
+            self.bring(&source, path)?;
+            for parent in path
+                .ancestors()
+                .skip(1)
+                .filter(|it| it.file_name().is_some())
+            {
+                files::if_present(moving::copy_mode(
+                    &from.root.join(parent),
+                    &self.to.root.join(parent),
+                ))?;
+            }
+            // With this link, the old site stays whole for a rollback.
+            if from.shipped.contains_key(path) && !moving::exists(&source) && cfg!(unix) {
+                files::link(&self.relative(&self.to.root.join(path), path)?, &source)?;
+            }
+        } else if !self.is_loaded {
+            let waiting = Path::new(WAITING_DATA).join(if is_loose { LOOSE } else { "" });
+            self.put_aside(&source, &waiting.join(path))?;
+        }
+        Ok(())
+    }
+
+    /// Nothing has the data of a wheel that was gone in use, so it is moved in any case.
+    fn take_back(&mut self, waiting: &Path) -> Result<()> {
+        if self.to.folders.is_empty() {
+            return Ok(());
+        }
+        self.is_loaded = false;
+        let mut found = files::list(waiting)?;
+        found.retain(|it| self.to.folders.contains(Path::new(&files::name_of(it))));
+        for source in found.into_iter().chain(files::list(&waiting.join(LOOSE))?) {
+            self.bring(&source, files::name_of(&source).as_ref())?;
+        }
+        moving::remove_empty(
+            &waiting.join(LOOSE),
+            &self.places.leftovers.with_file_name(""),
+        );
+        Ok(())
+    }
+
+    /// Has the current site show `source` at `path`.
+    fn bring(&mut self, source: &Path, path: &Path) -> Result<()> {
+        if !moving::exists(source) || moving::is_companion(source) || files::is_bytecode(path) {
+            return Ok(());
+        }
+        let target = self.to.root.join(path);
+        let link = target.strip_prefix(self.places.sites)?.to_owned();
+        if moving::is_folder(source) && moving::is_folder(&target) {
+            for child in files::list(source)? {
+                self.bring(&child, &path.join(child.strip_prefix(source)?))?;
+            }
+            moving::copy_mode(source, &target)?;
+            if !self.is_loaded {
+                let _ = std::fs::remove_dir(source);
+            }
+            return Ok(());
+        }
+        let was_deleted = self.links.contains(&link) && !moving::exists(&target);
+        let is_newer = match self.to.shipped.get(path) {
+            _ if was_deleted => false,
+            _ if !moving::exists(&target) || is_our_link(&target, self.places.sites) => true,
+            Some(shipped) if !shipped.is_changed(&target) => !is_code(&shipped.file.0),
+            _ => !self.to.folders.contains(path) && modified(source) > modified(&target),
+        };
+        let replaced = Path::new(REPLACED_DATA).join(path);
+        if !is_newer {
+            return if self.is_loaded && !was_deleted {
+                Ok(())
+            } else {
+                self.put_aside(source, &replaced)
+            };
+        }
+        let is_pristine = self
+            .to
+            .shipped
+            .get(path)
+            .is_some_and(|it| !it.is_changed(&target));
+        if is_pristine || is_our_link(&target, self.places.sites) {
+            if self.is_loaded && self.links.contains(&link) && !is_pristine {
+                return Ok(());
+            }
+            files::remove(&target)?;
+        } else if moving::exists(&target) {
+            // A process may have either in use, so neither is touched yet.
+            if self.is_loaded {
+                return Ok(());
+            }
+            self.put_aside(&target, &replaced)?;
+        }
+        fs_err::create_dir_all(target.with_file_name(""))?;
+        if !self.is_loaded {
+            return move_with_companions(source, &target);
+        }
+        if cfg!(unix) {
+            files::link(&self.relative(source, path)?, &target)?;
+            self.links.insert(link);
+        }
+        Ok(())
+    }
+
+    /// How a link at `path` in any site's library names `real`. It stays true in a copy of the home.
+    fn relative(&self, real: &Path, path: &Path) -> Result<PathBuf> {
+        let up: PathBuf = std::iter::repeat_n("..", path.iter().count() + 1).collect();
+        Ok(up.join(real.strip_prefix(self.places.sites)?))
+    }
+
+    /// `place` starts at the leftovers.
+    fn put_aside(&self, source: &Path, place: &Path) -> Result<()> {
+        files::create_private_dir(self.places.leftovers)?;
+        move_with_companions(source, &self.places.leftovers.join(place))
+    }
+}
+
+impl Library {
+    /// A site with no index has nothing that is known to be data.
+    fn of(site: &Path) -> Self {
+        let Some(index) = Index::of(site) else {
+            return Self::default();
+        };
+        let mut library = Self {
+            root: site.join(LIB_FOLDER),
+            ..Self::default()
+        };
+        for (package, files) in index.packages {
+            for file in files {
+                let Ok(path) = Path::new(&file.0)
+                    .strip_prefix(LIB_FOLDER)
+                    .map(Path::to_owned)
+                else {
+                    continue;
+                };
+                library
+                    .folders
+                    .extend(path.ancestors().skip(1).map(Path::to_owned));
+                let may_be_data = may_be_data(&file.0, &index.executables);
+                library.shipped.insert(
+                    path,
+                    Shipped {
+                        package: package.clone(),
+                        file,
+                        may_be_data,
+                    },
+                );
+            }
+        }
+        library
+    }
+
+    /// The topmost paths that no wheel has, and the changed data files of the packages that
+    /// `is_plugin` picks. They start at the library.
+    fn written(&self, is_plugin: &dyn Fn(&PackageName) -> bool) -> Result<Vec<PathBuf>> {
+        let mut written = Vec::new();
+        for folder in self
+            .folders
+            .iter()
+            .filter(|it| moving::is_folder(&self.root.join(it)))
+        {
+            for full in files::list(&self.root.join(folder))? {
+                let path = full.strip_prefix(&self.root)?;
+                let is_data = match self.shipped.get(path) {
+                    Some(it) => it.may_be_data && is_plugin(&it.package) && it.is_changed(&full),
+                    None => {
+                        !self.folders.contains(path)
+                            && !files::is_bytecode(path)
+                            && !moving::is_companion(&full)
+                    }
+                };
+                if is_data {
+                    written.push(path.to_owned());
+                }
+            }
+        }
+        written.sort();
+        Ok(written)
+    }
+}
+
+impl Shipped {
+    /// An empty file is what a power cut leaves, and is no data.
+    fn is_changed(&self, path: &Path) -> bool {
+        let SiteFile(_, sha256, stamp) = &self.file;
+        let differs = || Sha256::of_file(path).is_ok_and(|found| found.to_string() != *sha256);
+        let was_written = path
+            .metadata()
+            .is_ok_and(|it| it.len() > 0 && Stamp::from(&it) != *stamp && differs());
+        was_written || moving::has_logged_changes(path)
+    }
+}
+
+/// Moves all data out of a site that is about to be deleted, to the same paths under `to`. False if
+/// it has none.
+pub fn move_all(site: &Path, to: &Path) -> Result<bool> {
+    let library = Library::of(site);
+    let mut written = library.written(&|_| true)?;
+    written.retain(|path| !is_our_link(&library.root.join(path), &site.with_file_name("")));
+    for path in &written {
+        files::create_private_dir(to)?;
+        move_with_companions(&library.root.join(path), &to.join(LIB_FOLDER).join(path))?;
+    }
+    Ok(!written.is_empty())
+}
+
+/// Ours climb to the folder of the sites, and go down into another's library.
+fn is_our_link(path: &Path, sites: &Path) -> bool {
+    let (Ok(target), Ok(own)) = (path.read_link(), path.strip_prefix(sites)) else {
+        return false;
+    };
+    let depth = own.iter().count() - 1;
+    let climbs = target.iter().take_while(|part| *part == "..").count();
+    climbs == depth
+        && target
+            .iter()
+            .nth(depth + 1)
+            .is_some_and(|it| it == LIB_FOLDER)
+}
+
+/// A database's log goes first, so that a kill in between never leaves the database without it.
+fn move_with_companions(from: &Path, to: &Path) -> Result<()> {
+    for companion in moving::companions(from) {
+        moving::move_keeping_both(&companion, &to.with_file_name(files::name_of(&companion)))?;
+    }
+    Ok(moving::move_keeping_both(from, to)?)
+}
+
+fn modified(path: &Path) -> Option<std::time::SystemTime> {
+    path.symlink_metadata().ok()?.modified().ok()
+}
+
+#[cfg(all(test, unix))]
+mod tests;
