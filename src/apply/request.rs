@@ -9,7 +9,7 @@ use pep440_rs::Version;
 use crate::model::{Initiator, Label, Period, Secret, with_hint};
 use crate::package::{Freshness, LockMode, Unavailable};
 use crate::spec::SpecFile;
-use crate::state::Generation;
+use crate::state::{Generation, HoldPart};
 
 /// Which of the sources that move are asked again.
 #[derive(Clone, Default, PartialEq)]
@@ -140,6 +140,14 @@ impl ApplyRequest {
             is_urgent: false,
             adds_event: true,
         }
+    }
+
+    /// Whether the command asks for this part of the file, even if it was rejected before. `apply` and
+    /// a plain `update` ask for all of it, and other commands for the plugins that they name.
+    pub fn overrides_hold_on(&self, part: &HoldPart) -> bool {
+        let is_for_all = self.resets_drift || self.refresh == Refresh::Plugins(Vec::new());
+        let is_named = |label| self.named.contains(label) || self.refresh.covers(label);
+        self.initiator.is_person() && (is_for_all || part.label().is_some_and(is_named))
     }
 
     /// Refuses under `--locked`.

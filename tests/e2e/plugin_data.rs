@@ -198,12 +198,15 @@ in_ci!(
     |lab| {
         let Some(_) = tool("git") else { return };
         write_plugin(lab, "acme/notes.git", "1.0", WRITES_ROWS, "");
+        lab.write(lab.at("acme/notes.git/settings.txt"), "shipped");
         commit(lab, "v1");
         lab.shell("git clone -q https://github.com/acme/notes.git user/.hermes/plugins/notes")
             .exits(0);
         lab.append("config.yaml", "plugins:\n  enabled: [notes]\n");
+        lab.write("plugins/notes/settings.txt", "mine");
         lab.ok(&["init"]);
         lab.ok(&["apply", "--takeover"]);
+        assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
         while_writing(lab, &["remove", "notes"]);
         std::fs::remove_file(lab.home.join("notes.loaded")).unwrap();
         lab.ok(&["restart"]);

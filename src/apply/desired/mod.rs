@@ -17,7 +17,7 @@ mod sources;
 mod variables;
 mod wanted;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -34,12 +34,12 @@ use super::feedback;
 use super::journal::{Snapshot, Step};
 use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
-use crate::model::Label;
+use crate::model::{Label, Sha256};
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::Context;
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, History, Recipient, State, Vault, Wanted};
+use crate::state::{Generation, History, HoldPart, Recipient, State, Vault, Wanted};
 
 /// The wanted side of an apply.
 pub struct Desired {
@@ -48,6 +48,8 @@ pub struct Desired {
     /// It has the generation's secrets, which may not be on the disk yet.
     pub vault: Vault,
     pub goal: Goal,
+    /// The fingerprint of each part that the file asks for, held or not.
+    pub asked: BTreeMap<HoldPart, Sha256>,
     /// The file that gets the generation's lock.
     pub lock_path: Option<PathBuf>,
     /// The edit that `install` or `remove` makes to `hermesctl.toml`.
@@ -102,6 +104,7 @@ impl Desired {
             generation,
             vault,
             goal,
+            asked: BTreeMap::new(),
             lock_path: None,
             file_edit: None,
             settings: None,
@@ -137,7 +140,9 @@ impl Desired {
         context
             .report
             .conceal(reader.new_secrets(wanted.as_ref().ok()));
-        let mut wanted = apply_holds(&profile.state, wanted?, request, current)?;
+        let wanted = wanted?;
+        let asked = wanted.parts();
+        let mut wanted = apply_holds(&profile.state, wanted, request, current)?;
 
         let takes_whole_file = request.refresh != Refresh::Followed;
         let recipients = takes_whole_file.then(|| reader.recipients()).transpose()?;
@@ -168,6 +173,7 @@ impl Desired {
             host,
             generation,
             goal: Goal::FollowFile,
+            asked,
             lock_path: Some(file.lock_path.clone()),
             file_edit: file_edit(&profile.home, consented.as_ref().unwrap_or(file)),
             settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
@@ -181,8 +187,8 @@ impl Desired {
     }
 }
 
-/// With nobody watching, a part of the file that was rejected before stays as it is in the current
-/// generation.
+/// A part of the file that was rejected before stays as it is in the current generation, unless a
+/// person asks for it.
 fn apply_holds(
     state: &State,
     mut wanted: Wanted,
@@ -193,13 +199,11 @@ fn apply_holds(
         wanted = current.origin.wanted.following(wanted);
         History::update(state, |history| history.drop_passed_holds(&wanted))?;
     }
-    if !request.initiator.is_person() {
-        let holds = History::load(state)?.holds;
-        let in_force = holds
-            .iter()
-            .filter(|hold| hold.is_in_force(Timestamp::now()));
-        wanted.work_around(in_force, &current.origin.wanted);
-    }
+    let mut holds = History::load(state)?.holds;
+    holds.retain(|hold| !request.overrides_hold_on(&hold.part));
+    // Only the supervisor tries a change again once its hold has lapsed.
+    holds.retain(|hold| request.initiator.is_person() || hold.is_in_force(Timestamp::now()));
+    wanted.work_around(holds.iter(), &current.origin.wanted);
     Ok(wanted)
 }
 

@@ -20,6 +20,7 @@ use self::execution::{Ended, Execution};
 pub use self::garbage::keep_strays;
 pub use self::holds::note_file;
 use super::describe::PlannedChange;
+use super::desired::Desired;
 use super::journal::{Bookkeeping, finish_data_changes};
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
@@ -32,7 +33,7 @@ use crate::model::after_change;
 use crate::os::files;
 use crate::profile::{Context, ToRemember};
 use crate::spec::ListenAddress;
-use crate::state::{Binding, Generation, History, HistoryEvent, Outcome, Remembered, State};
+use crate::state::{Binding, Generation, History, HistoryEvent, Hold, Outcome, Remembered, State};
 
 /// What an apply has done.
 pub struct ApplyReport {
@@ -93,8 +94,7 @@ pub fn store_generation(context: &Context, proposal: &Proposal) -> Result<()> {
     Ok(())
 }
 
-/// Remembers the launcher and the settings. A person who has the file followed also releases every
-/// hold.
+/// Remembers the launcher and the settings. A person also releases the holds on what they ask for.
 pub fn remember_choices(
     context: &Context,
     proposal: &Proposal,
@@ -113,16 +113,17 @@ pub fn remember_choices(
         settings: desired.settings.clone(),
         recipients: desired.recipients.clone(),
     };
-    // Whoever runs `apply` or `update` expects the whole file to be followed. Whoever names one
-    // plugin may not.
-    if is_explicit && !matches!(request.command, "apply" | "update") {
-        warn_of_returning_parts(context, &desired.generation)?;
-    }
+
     let remembered = choices.merged(&context.profile)?;
     if is_explicit {
         warn_of_choices(context, &remembered, &desired.host);
     }
-    Bookkeeping::change(state, remembered, is_explicit)?;
+    let released = if is_explicit {
+        release_holds(context, desired, request)?
+    } else {
+        Vec::new()
+    };
+    Bookkeeping::change(state, remembered, released)?;
     if desired.settings.is_some() {
         Binding::claim(state, &desired.generation.id)?;
     }
@@ -141,20 +142,23 @@ fn warn_of_choices(context: &Context, remembered: &Remembered, host: &Host) {
     }
 }
 
-fn warn_of_returning_parts(context: &Context, generation: &Generation) -> Result<()> {
-    let profile = &context.profile;
-    let parts = generation.origin.wanted.parts();
-    for hold in History::load(&profile.state)?.holds {
-        if hold.covers(&parts) {
-            context.report.warn(&format!(
-                "this also brings back {}, which {} still asks for. It was held: {}",
-                hold.part,
-                profile.show(&profile.file_path),
-                hold.reason.lines().next().unwrap_or_default()
-            ));
-        }
+/// The holds that a person's command ends. It names each one that stays.
+fn release_holds(
+    context: &Context,
+    desired: &Desired,
+    request: &ApplyRequest,
+) -> Result<Vec<Hold>> {
+    let holds = History::load(&context.profile.state)?.holds.into_iter();
+    let is_over =
+        |hold: &Hold| request.overrides_hold_on(&hold.part) || !hold.covers(&desired.asked);
+    let (released, kept): (Vec<_>, Vec<_>) = holds.partition(is_over);
+    for Hold { part, reason, .. } in kept {
+        let reason = reason.lines().next().unwrap_or_default();
+        context.report.say(&format!(
+            "{part} stays held until `hermesctl apply`: {reason}"
+        ));
     }
-    Ok(())
+    Ok(released)
 }
 
 pub fn run_and_prove(

@@ -19,17 +19,13 @@ pub struct Bookkeeping {
 }
 
 impl Bookkeeping {
-    /// Writes `remembered`, and with `releases_holds` drops every hold. The record reaches the disk
+    /// Writes `remembered`, and drops the `released` holds. The record reaches the disk
     /// first.
-    pub fn change(state: &State, remembered: Remembered, releases_holds: bool) -> Result<()> {
+    pub fn change(state: &State, remembered: Remembered, released: Vec<Hold>) -> Result<()> {
         let before = Self {
             generation: Generation::current_id(state)?,
             remembered: state.remembered()?,
-            holds: if releases_holds {
-                History::load(state)?.holds
-            } else {
-                Vec::new()
-            },
+            holds: released,
         };
         if before.remembered == remembered && before.holds.is_empty() {
             return Ok(());

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::record::Record;
+use super::{ORIGINALS, OWN_FOLDER};
 use crate::hermes::folder_layout::is_code;
 use crate::model::Sha256;
 use crate::os::{files, moving};
@@ -79,17 +80,26 @@ fn written_in_site(site: &Path, source: &str) -> Result<(PathBuf, Vec<String>)> 
     Ok((from, names))
 }
 
-/// With no record of that copy's version, a file that the tree has too is taken for an older one.
-/// A database and the copy of an `.example` file are the user's, though.
+/// There is no record of that copy's version. If its code differs from the tree's, a file that the
+/// tree has too is taken for an older one, unless it is a database or the copy of an `.example`.
 fn written_by_hand(from: &Path, folder: &Path) -> Result<(PathBuf, Vec<String>)> {
     let ours = Record::read(folder)?.files;
+    let differs = |name: &str| {
+        let placed = ours.get(&format!("{ORIGINALS}/{name}")).or(ours.get(name));
+        placed.is_some_and(|placed| Sha256::of_file(&from.join(name)).ok() != Some(placed.sha256))
+    };
+    let mut code = ours
+        .keys()
+        .filter(|name| is_code(name) && !name.starts_with(OWN_FOLDER));
+    let is_same_version = !code.any(|name| differs(name));
     let mut names = names_below(from)?;
     names.extend(data_folders(from, folder));
     names.retain(|name| {
         let top = name.split('/').next().unwrap_or_default();
         let is_theirs = !ours.contains_key(name)
             || ours.contains_key(&format!("{name}.example"))
-            || is_database(&from.join(name));
+            || is_database(&from.join(name))
+            || (is_same_version && differs(name));
         is_theirs && !NOT_DATA.contains(&top) && (top == "node_modules" || !is_code(name))
     });
     Ok((from.to_owned(), names))
