@@ -1,6 +1,6 @@
 //! What a command asks of an apply.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -102,6 +102,8 @@ pub struct ApplyRequest {
     /// Inputs from the command line, as `label.input`. Those that are not secret are in the file's
     /// text too.
     pub given: BTreeMap<String, Secret>,
+    /// Those of them that came from a variable, which may only have lingered in the shell.
+    pub given_by_variable: BTreeSet<String>,
     /// Whether a missing input may be asked for on the terminal.
     pub may_ask: bool,
     /// The plugins that the command names. What they lack is asked for even if they do not change.
@@ -132,6 +134,7 @@ impl ApplyRequest {
             offline: false,
             refresh: Refresh::None,
             given: BTreeMap::new(),
+            given_by_variable: BTreeSet::new(),
             may_ask: false,
             named: Vec::new(),
             resets_drift: false,

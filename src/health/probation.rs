@@ -72,6 +72,7 @@ impl Probation {
     pub fn go_on_with(
         &self,
         state: &State,
+        home: &Home,
         remaining: ChangeScope,
         left: &GenerationId,
         now: &GenerationId,
@@ -80,6 +81,10 @@ impl Probation {
         for probation in probations.iter_mut().filter(|it| it.id == self.id) {
             probation.id = Self::new_id()?;
             probation.change = remaining.clone();
+        }
+        let settings = Self::settings_of(home);
+        for probation in &mut probations {
+            probation.settings = settings;
         }
         if let Some(last) = probations.last_mut() {
             last.generation = now.clone();
@@ -104,10 +109,13 @@ impl Probation {
         let base = probations
             .iter()
             .rposition(|earlier| earlier.generation == self.base);
-        probations.truncate(
-            base.filter(|at| !probations[*at].is_over(&stability))
-                .map_or(0, |at| at + 1),
-        );
+        probations.truncate(base.map_or(0, |at| at + 1));
+        let first_running = probations.iter().position(|it| !it.is_over(&stability));
+        probations.drain(..first_running.unwrap_or(probations.len()));
+        // What this change has written is no edit by hand.
+        for earlier in &mut probations {
+            earlier.settings = self.settings;
+        }
         probations.push(self);
         probations.drain(..probations.len().saturating_sub(KEPT));
         versioned::write(&state.probation(), &Probations { probations })

@@ -13,6 +13,11 @@ const MASK: &str = "[redacted]";
 /// In a message, each line that quotes the gateway's output begins with the first of these. The
 /// second comes before such a quote at the end of a line.
 pub const OUTPUT_MARGIN: &str = "  | ";
+
+/// Whether the line of a message quotes the gateway, however far it has been indented since.
+pub fn is_gateway_output(line: &str) -> bool {
+    line.trim_start().starts_with(OUTPUT_MARGIN.trim_start())
+}
 pub const LAST_OUTPUT: &str = "; its last output was: ";
 
 /// What Python's `quote` escapes.
@@ -182,9 +187,7 @@ impl Redactor {
     /// For text that leaves the machine. The gateway's output holds conversations, so every quote of
     /// it is taken out too.
     pub fn for_sending(&self, text: &str) -> String {
-        let own_lines = text
-            .split('\n')
-            .filter(|line| !line.trim_start().starts_with(OUTPUT_MARGIN.trim_start()));
+        let own_lines = text.split('\n').filter(|line| !is_gateway_output(line));
         let own_words: Vec<&str> = own_lines
             .map(|line| {
                 line.split_once(LAST_OUTPUT)

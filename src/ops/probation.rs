@@ -12,7 +12,8 @@ use crate::apply::{
 };
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::model::Label;
+use crate::model::{Label, is_caused_by};
+use crate::package::Unavailable;
 use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State, Wanted};
 
 /// Why a probation has failed, and what is blamed for it.
@@ -160,11 +161,12 @@ impl WayBack<'_> {
         }
         let context = self.transaction.context;
         mixed_generation(context, self.host, wanted, [failed, base], blamed).or_else(|error| {
-            // Releases that need each other go back together, unless that would remove a plugin.
-            let mut labels = failed.content.plugins.keys();
-            let keeps_all =
-                labels.all(|it| blamed.contains(it) || base.content.plugins.contains_key(it));
-            if keeps_all {
+            // Releases that need each other go back together, if nothing else goes with them.
+            let may_pass =
+                is_caused_by::<Unavailable>(&error) || is_caused_by::<std::io::Error>(&error);
+            let earlier = &base.origin.wanted;
+            let has_same_plugins = wanted.plugins.keys().eq(earlier.plugins.keys());
+            if !may_pass && has_same_plugins && wanted.has_same_settings(earlier) {
                 Ok(base.clone())
             } else {
                 Err(error)
@@ -233,9 +235,10 @@ impl WayBack<'_> {
             )?;
         }
         let probation = self.case.probation;
+        let home = &self.transaction.context.profile.home;
         let mut change = probation.change.clone();
         change.excused.extend(self.blamed.iter().cloned());
-        probation.go_on_with(self.state(), change, &self.failed.id, &self.failed.id)
+        probation.go_on_with(self.state(), home, change, &self.failed.id, &self.failed.id)
     }
 
     fn record(&self, report: ApplyReport, before: &History) -> Result<ApplyReport> {
@@ -256,8 +259,9 @@ impl WayBack<'_> {
                     .has_same_settings(&self.base.origin.wanted),
                 ..case.probation.change.clone()
             };
+            let home = &context.profile.home;
             case.probation
-                .go_on_with(self.state(), change, &failed.id, &now.id)?;
+                .go_on_with(self.state(), home, change, &failed.id, &now.id)?;
         }
         History::update(self.state(), |history| {
             history.mark_disproven(&failed.id);

@@ -86,7 +86,8 @@ pub fn is_companion(path: &Path) -> bool {
     let name = files::name_of(path);
     let mut endings = LOG_ENDINGS.into_iter().chain([INDEX_ENDING]);
     let database = endings.find_map(|ending| name.strip_suffix(ending));
-    database.is_some_and(|database| path.with_file_name(database).is_file())
+    let found = database.and_then(|name| path.with_file_name(name).symlink_metadata().ok());
+    found.is_some_and(|it| it.is_file())
 }
 
 /// Whether the file is a database with changes that are only in its log so far.

@@ -20,7 +20,7 @@ const WAITING_DATA: &str = "wheel-data";
 /// In that, this has what lay beside the packages, and so belongs to none in particular.
 const LOOSE: &str = ".loose";
 /// In the leftovers, this has the older of two files of one name.
-const REPLACED_DATA: &str = "replaced-data";
+pub const REPLACED_DATA: &str = "replaced-data";
 
 /// The data that is still to move to the current site.
 #[derive(Default, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub struct Places<'a> {
     /// The name of the current site.
     pub current: Option<&'a str>,
     pub leftovers: &'a Path,
+    /// False on Windows, where making a link takes a privilege.
+    pub can_link: bool,
 }
 
 /// A site's library, and the files in it that wheels have put there.
@@ -60,6 +62,7 @@ struct Pass<'a> {
     to: &'a Library,
     is_loaded: bool,
     links: &'a mut BTreeSet<PathBuf>,
+    is_whole: bool,
 }
 
 impl Handover {
@@ -69,19 +72,28 @@ impl Handover {
         self.plugins.extend(plugins);
     }
 
-    /// `is_loaded` says whether a process has any of the plugins loaded.
+    /// Store the result before the data moves. A link that a move cut short has removed then does not
+    /// count as deleted by its plugin. False if there is nothing new to store.
+    pub fn keep_only_deleted_links(&mut self, sites: &Path) -> bool {
+        let count = self.links.len();
+        self.links.retain(|link| !moving::exists(&sites.join(link)));
+        self.links.len() < count
+    }
+
+    /// `is_loaded` says whether a process has any of the plugins loaded. False if the current site
+    /// lacks data for that reason.
     pub fn run(
         &mut self,
         places: &Places,
         plugins: BTreeSet<PackageName>,
         is_loaded: bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         self.plugins.extend(plugins);
         self.sites
             .retain(|site| Some(site.as_str()) != places.current);
         let waiting = places.leftovers.join(WAITING_DATA);
         if self.sites.is_empty() && !waiting.exists() {
-            return Ok(());
+            return Ok(true);
         }
         let to = places
             .current
@@ -94,6 +106,7 @@ impl Handover {
             to: &to,
             is_loaded,
             links: &mut self.links,
+            is_whole: true,
         };
         for site in &self.sites {
             let from = Library::of(&places.sites.join(site));
@@ -105,10 +118,11 @@ impl Handover {
             }
         }
         pass.take_back(&waiting)?;
+        let is_whole = pass.is_whole;
         if !is_loaded {
             *self = Self::default();
         }
-        Ok(())
+        Ok(is_whole)
     }
 }
 
@@ -137,7 +151,7 @@ impl Pass<'_> {
                 ))?;
             }
             // With this link, the old site stays whole for a rollback.
-            if from.shipped.contains_key(path) && !moving::exists(&source) && cfg!(unix) {
+            if from.shipped.contains_key(path) && !moving::exists(&source) && self.places.can_link {
                 files::link(&self.relative(&self.to.root.join(path), path)?, &source)?;
             }
         } else if !self.is_loaded {
@@ -197,32 +211,53 @@ impl Pass<'_> {
                 self.put_aside(source, &replaced)
             };
         }
+        if self.is_loaded {
+            return self.link_to(source, path);
+        }
+        self.clear(path)?;
+        move_with_companions(source, &target)
+    }
+
+    /// Has the current site show `source` at `path`, without moving it.
+    fn link_to(&mut self, source: &Path, path: &Path) -> Result<()> {
+        let target = self.to.root.join(path);
+        if !self.places.can_link {
+            self.is_whole = false;
+            return Ok(());
+        }
+        let stays = if is_our_link(&target, self.places.sites) {
+            target
+                .canonicalize()
+                .is_ok_and(|real| modified(&real) >= modified(source))
+        } else {
+            // A process may have a folder or a database in use.
+            moving::is_folder(&target) || !moving::companions(&target).is_empty()
+        };
+        if !stays {
+            self.clear(path)?;
+            files::link(&self.relative(source, path)?, &target)?;
+        }
+        if is_our_link(&target, self.places.sites) {
+            self.links
+                .insert(target.strip_prefix(self.places.sites)?.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Makes room at `path` in the current site. Older data there is kept.
+    fn clear(&self, path: &Path) -> Result<()> {
+        let target = self.to.root.join(path);
         let is_pristine = self
             .to
             .shipped
             .get(path)
             .is_some_and(|it| !it.is_changed(&target));
         if is_pristine || is_our_link(&target, self.places.sites) {
-            if self.is_loaded && self.links.contains(&link) && !is_pristine {
-                return Ok(());
-            }
             files::remove(&target)?;
         } else if moving::exists(&target) {
-            // A process may have either in use, so neither is touched yet.
-            if self.is_loaded {
-                return Ok(());
-            }
-            self.put_aside(&target, &replaced)?;
+            self.put_aside(&target, &Path::new(REPLACED_DATA).join(path))?;
         }
-        fs_err::create_dir_all(target.with_file_name(""))?;
-        if !self.is_loaded {
-            return move_with_companions(source, &target);
-        }
-        if cfg!(unix) {
-            files::link(&self.relative(source, path)?, &target)?;
-            self.links.insert(link);
-        }
-        Ok(())
+        Ok(fs_err::create_dir_all(target.with_file_name(""))?)
     }
 
     /// How a link at `path` in any site's library names `real`. It stays true in a copy of the home.
@@ -341,12 +376,13 @@ fn is_our_link(path: &Path, sites: &Path) -> bool {
             .is_some_and(|it| it == LIB_FOLDER)
 }
 
-/// A database's log goes first, so that a kill in between never leaves the database without it.
+/// A log that a kill in between leaves behind is data by itself, and follows in the next pass.
 fn move_with_companions(from: &Path, to: &Path) -> Result<()> {
+    moving::move_keeping_both(from, to)?;
     for companion in moving::companions(from) {
         moving::move_keeping_both(&companion, &to.with_file_name(files::name_of(&companion)))?;
     }
-    Ok(moving::move_keeping_both(from, to)?)
+    Ok(())
 }
 
 fn modified(path: &Path) -> Option<std::time::SystemTime> {

@@ -336,12 +336,12 @@ impl Generation {
 }
 
 impl Content {
-    /// A record that does not have the hash that names it is damaged. 0.1's are exempt, since 0.2 has
-    /// stored them again with further fields. `path` is only for messages.
+    /// A record that does not have the hash that names it is damaged. Those of 0.1 and 0.2 are exempt,
+    /// since 0.2 stored records again with further fields. `path` is only for messages.
     pub fn parse(bytes: &[u8], id: &GenerationId, path: &Path) -> Result<Self> {
         let content: Self = versioned::parse(bytes, path)?;
-        if content.observer.is_empty()
-            || Sha256::of(versioned::content_of(bytes)).name() == id.as_str()
+        let is_from_earlier_release = !content.runtime_modules.contains_key("endings.py");
+        if is_from_earlier_release || Sha256::of(versioned::content_of(bytes)).name() == id.as_str()
         {
             return Ok(content);
         }

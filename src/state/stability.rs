@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::layout::State;
 use crate::edit::versioned;
@@ -33,8 +33,10 @@ pub struct Stability {
     pub restarts: u64,
     /// The running ones, and the last that have ended.
     pub probations: Vec<ProbationProgress>,
-    /// The last probation that crashes failed, while they may yet turn out to have another cause.
-    pub blame: Option<Blame>,
+    /// The probations that crashes failed, while those may yet turn out to have another cause. The
+    /// latest is last.
+    #[serde(alias = "blame", deserialize_with = "one_or_several")]
+    pub blames: Vec<Blame>,
     pub search: Option<CulpritSearch>,
     pub quarantine: BTreeMap<Label, Quarantine>,
     /// The last crash, once the gateway is known to crash with none of our plugins in it.
@@ -146,6 +148,20 @@ pub struct Blame {
     pub trial: Duration,
 }
 
+/// 0.2 stored one blame, or none.
+fn one_or_several<'de, D: Deserializer<'de>>(stored: D) -> Result<Vec<Blame>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Several(Vec<Blame>),
+        One(Option<Blame>),
+    }
+    Ok(match Stored::deserialize(stored)? {
+        Stored::Several(blames) => blames,
+        Stored::One(blame) => Vec::from_iter(blame),
+    })
+}
+
 /// The search for the plugin that ends the gateway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CulpritSearch {
@@ -223,10 +239,30 @@ impl Stability {
             generation: self.served.get(profile).cloned(),
             probations,
             served: BTreeMap::new(),
-            blame: None,
+            blames: Vec::new(),
             quarantine: quarantine.collect(),
             left_out: self.left_out.iter().filter_map(own).collect(),
             ..self.clone()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_one_blame_that_the_second_release_stored_is_read() {
+        let blame = json!({"probation": 7, "changed": ["notes"], "until": {"secs": 1, "nanos": 0}});
+        for (stored, count) in [
+            (json!({"blame": null}), 0),
+            (json!({"blame": blame}), 1),
+            (json!({"blames": [blame, blame]}), 2),
+        ] {
+            let stability: Stability = serde_json::from_value(stored).unwrap();
+            assert_eq!(stability.blames.len(), count);
         }
     }
 }

@@ -14,7 +14,7 @@ use super::events::{DriverInput, Job, MonitorEvent};
 use super::world::Moment;
 use crate::hermes::{GATEWAY_MARK, Home, shared};
 use crate::lifecycle::apply_lock;
-use crate::logs::OUTPUT_MARGIN;
+use crate::logs::is_gateway_output;
 use crate::os::{ProcessId, Stamp, signals, wait_for};
 use crate::profile::{Context, Profile};
 use crate::state::State;
@@ -254,9 +254,27 @@ pub fn error_in(lines: &[String]) -> String {
         .iter()
         .skip_while(|line| !line.starts_with("error: "))
         .take_while(|line| !line.starts_with("hint: "))
-        .filter(|line| !line.starts_with(OUTPUT_MARGIN));
+        .filter(|line| !is_gateway_output(line));
     error
         .map(|line| line.trim_start_matches("error: ").trim())
         .collect::<Vec<_>>()
         .join(": ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_error_has_its_causes_and_none_of_the_gateways_output() {
+        let lines = [
+            "Going back",
+            "error: it ended",
+            "  | a chat",
+            "    | more of it",
+            "  no room",
+            "hint: try again",
+        ];
+        assert_eq!(error_in(&lines.map(String::from)), "it ended: no room");
+    }
 }

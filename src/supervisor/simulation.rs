@@ -761,6 +761,24 @@ fn crashes_count_only_against_the_profile_that_changed_last() {
     assert_eq!(earlier.map(|it| (it.crashes, &it.result)), Some((0, &None)));
 }
 
+#[test]
+fn a_change_that_went_back_in_vain_returns_only_once_the_crashes_have_stopped() {
+    let mut simulation = Simulation::new();
+    for _ in 0..2 {
+        simulation.happen(Happening::Upgrade);
+        for _ in 0..3 {
+            simulation.wait(10);
+            simulation.happen(Happening::Crash);
+        }
+        simulation.wait(1);
+    }
+    let mut jobs = vec![Effect::GoBack(PROBATION), Effect::GoBack(PROBATION + 1)];
+    assert_eq!(simulation.jobs, jobs);
+    simulation.wait(1000);
+    jobs.push(Effect::ReleaseHolds(PROBATION));
+    assert_eq!(simulation.jobs, jobs);
+}
+
 impl Simulation {
     /// The plugins that the probation's failure blames, at the moment that it goes back.
     fn blamed_within(&mut self, seconds: u64) -> Option<Vec<String>> {

@@ -61,7 +61,7 @@ impl Stabiliser {
                 self.served += passed;
                 self.advance_probations(passed, generation, effects);
                 self.end_trials(generation, world, effects);
-                self.confirm_blame();
+                self.confirm_blame(effects);
                 self.retry_one(effects);
             }
             self.go_back_if_failed(generation, effects);
@@ -203,12 +203,14 @@ impl Stabiliser {
         record.crashes.retain(is_recent);
         record.hermes_fault.take_if(|crash| !is_recent(crash));
         let is_in_doubt = record.search.is_some() || !record.crashes.is_empty();
-        if let Some(blame) = record
-            .blame
-            .take_if(|blame| blame.until <= now && !is_in_doubt)
-            && let Some(progress) = self.progress(blame.probation)
-        {
-            progress.is_blame_confirmed = true;
+        let latest = record
+            .blames
+            .pop_if(|blame| blame.until <= now && !is_in_doubt);
+        if let Some(blame) = latest {
+            record.blames.clear();
+            if let Some(progress) = self.progress(blame.probation) {
+                progress.is_blame_confirmed = true;
+            }
         }
     }
 
@@ -327,9 +329,11 @@ impl Stabiliser {
             reason,
             blamed: Some(blamed.clone()),
         });
-        self.clear_blame(&blamed, effects);
         // A confirmed blame stands, whatever else may crash the gateway afterwards.
-        self.record.blame = (!is_confirmed).then(|| Blame {
+        if is_confirmed {
+            return self.clear_blame(&blamed, effects);
+        }
+        self.record.blames.push(Blame {
             probation: terms.id,
             changed: blamed,
             until: self.record.clock + world.settings.crash_window.0,
@@ -338,16 +342,26 @@ impl Stabiliser {
     }
 
     /// A gateway that outlives its trial without the blamed change is the control that did better.
-    fn confirm_blame(&mut self) {
-        let Some(blame) = &self.record.blame else {
+    /// The changes that went back before it, and in vain, are let back in.
+    fn confirm_blame(&mut self, effects: &mut Vec<Effect>) {
+        let Some(latest) = self.record.blames.last() else {
             return;
         };
-        let has_outlived = self.served >= blame.trial && self.started_without.is_empty();
-        if has_outlived
-            && let Some(progress) = self.progress(blame.probation)
-            && progress.result == Some(ProbationResult::Closed)
-        {
-            progress.is_blame_confirmed = true;
+        let has_outlived = self.served >= latest.trial && self.started_without.is_empty();
+        let Some(progress) = self.progress(latest.probation) else {
+            return;
+        };
+        if !has_outlived || progress.result != Some(ProbationResult::Closed) {
+            return;
+        }
+        progress.is_blame_confirmed = true;
+        for blame in std::mem::take(&mut self.record.blames) {
+            let progress = self.record.progress_of(blame.probation);
+            if progress.is_some_and(|it| it.is_blame_confirmed) {
+                self.record.blames.push(blame);
+            } else {
+                self.release(&blame, effects);
+            }
         }
     }
 
@@ -385,20 +399,21 @@ impl Stabiliser {
     /// from Hermes if there are none. If that probation's change had no part in them, it is let
     /// back in.
     fn clear_blame(&mut self, culprits: &BTreeSet<Label>, effects: &mut Vec<Effect>) {
-        if let Some(blame) = self
-            .record
-            .blame
-            .take()
-            .filter(|blame| blame.changed.is_disjoint(culprits))
-        {
-            if let Some(progress) = self.progress(blame.probation) {
-                progress.is_blame_confirmed = false;
+        for blame in std::mem::take(&mut self.record.blames) {
+            if blame.changed.is_disjoint(culprits) {
+                self.release(&blame, effects);
             }
-            effects.push(Effect::Log(
-                "the crashes have another cause than the change that was rolled back".into(),
-            ));
-            effects.push(Effect::ReleaseHolds(blame.probation));
         }
+    }
+
+    fn release(&mut self, blame: &Blame, effects: &mut Vec<Effect>) {
+        if let Some(progress) = self.progress(blame.probation) {
+            progress.is_blame_confirmed = false;
+        }
+        effects.push(Effect::Log(
+            "the crashes have another cause than the change that was rolled back".into(),
+        ));
+        effects.push(Effect::ReleaseHolds(blame.probation));
     }
 
     fn should_search(&self, generation: &CurrentGeneration, world: &World) -> bool {

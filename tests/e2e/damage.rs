@@ -271,8 +271,11 @@ in_ci!(
         lab.ok(&["lock"]);
         assert!(look(lab) == before && lab.read("notes.loaded") == "1.0");
         lab.ok(&["install", &other])
-            .says("this also brings back plugins.acme-notes")
+            .says("plugins.acme-notes stays held")
             .says("rolled back by request");
+        assert!(lab.status()["holds"] == before.0 && lab.read("notes.loaded") == "1.0");
+        lab.ok(&["install", "acme-notes"]);
+        assert!(lab.status()["holds"] == json!([]) && lab.read("notes.loaded") == "2.0");
     }
 );
 

@@ -44,6 +44,28 @@ on_newest!(
 );
 
 on_newest!(
+    a_variable_that_lingers_in_the_shell_does_not_replace_a_rotated_input,
+    |lab| {
+        lab.without_auto_apply();
+        let manifest = "[package]\nname = 'acme-notes'\n[inputs.token]\nsecret = true\nvariable = 'PAGER_TOKEN'\n\
+            [[env]]\nkey = 'PAGER_TOKEN'\nset = '{token}'\n";
+        let manifest = lab.write(lab.at("manifest.toml"), manifest);
+        lab.env.insert("PAGER_TOKEN", "first-token".into());
+        let wheel = notes("1.0", "pass").save(lab);
+        lab.ok(&[
+            "install",
+            &wheel,
+            "--manifest",
+            manifest.to_str().unwrap(),
+            "--no-restart",
+        ]);
+        rotate(lab, "first-token", "rotated-token");
+        lab.ok(&["install", "acme-notes", "--no-restart"]);
+        assert_eq!(lab.dotenv()["PAGER_TOKEN"], "rotated-token");
+    }
+);
+
+on_newest!(
     a_seed_from_a_variable_is_replaced_only_by_a_new_one,
     |lab| {
         lab.declare("[env]\nPAGER_TOKEN = { env = \"GIVEN\" }\n");

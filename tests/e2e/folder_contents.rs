@@ -39,6 +39,9 @@ on_both!(settings_and_data_beside_the_code_stay_in_use, |lab| {
 
     lab.ok(&["remove", "notes", "--no-restart"])
         .says("return with the plugin");
+    // The data stays in place for as long as the gateway has the plugin loaded.
+    assert!(lab.has("plugins/notes/starts.log") && !lab.has("plugins/notes/plugin.yaml"));
+    lab.ok(&["stop"]);
     assert!(!lab.has("plugins/notes"));
     lab.ok(&["install", "./notes", "--no-restart"]);
     assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");

@@ -207,6 +207,10 @@ in_ci!(
         lab.ok(&["init"]);
         lab.ok(&["apply", "--takeover"]);
         assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
+        let mut remove = lab.hermesctl(&["remove", "notes"]);
+        Ran::of(remove.env("HERMESCTL_FAIL_AT", "kill 2 aside")).says("after step");
+        lab.ok(&["history"]);
+        assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
         while_writing(lab, &["remove", "notes"]);
         std::fs::remove_file(lab.home.join("notes.loaded")).unwrap();
         lab.ok(&["restart"]);

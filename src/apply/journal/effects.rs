@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 
-use super::plugin_data::leftovers_of;
+use super::plugin_data::{leftovers_of, replaced_data_of};
 use super::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
 use super::{programs, trees};
 use crate::apply::found::FoundFile;
@@ -17,7 +17,8 @@ use crate::package::Given;
 use crate::profile::{Context, Profile};
 use crate::service::{Verb, managers};
 use crate::spec::Location;
-use crate::state::{Placed, tree};
+use crate::state::Placed;
+use crate::state::tree::{self, EarlierCopy};
 
 const EDIT_ATTEMPTS: u32 = 5;
 
@@ -57,12 +58,12 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             after,
             adopts,
             private,
-            is_handed_back,
+            returning_copy,
             ..
         } => {
             match after {
                 Some(wanted) => trees::plant(context, path, wanted, private)?,
-                None => trees::uproot(context, path, *is_handed_back)?,
+                None => trees::uproot(context, path, returning_copy.is_some())?,
             }
             match adopts {
                 Some(earlier) => earlier.hand_over(&context.profile.home.dir, &at(path)),
@@ -158,8 +159,16 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
         Step::Tree {
             path,
             before: Some(before),
+            returning_copy,
             ..
-        } => trees::put_back(context, path, before),
+        } => {
+            trees::put_back(context, path, before)?;
+            match returning_copy {
+                Some(copy) => EarlierCopy::Folder(copy.clone())
+                    .hand_over(&context.profile.home.dir, &at(path)),
+                None => Ok(()),
+            }
+        }
         Step::Tree { path, adopts, .. } => trees::uproot(context, path, adopts.is_some()),
         Step::Folder { path, exists } => folder(&at(path), !exists),
         Step::Move { from, to } => move_to(context, to, from).map(drop),
@@ -212,6 +221,7 @@ fn move_to(context: &Context, from: &Path, to: &Path) -> Result<bool> {
             &home.dir.join(from),
             &home.dir.join(to),
             &leftovers_of(home, to),
+            &replaced_data_of(home, to),
         )?;
     }
     rename(&home.dir.join(from), &home.dir.join(to))

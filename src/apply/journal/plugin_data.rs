@@ -13,9 +13,9 @@ use anyhow::{Context as _, Result};
 use crate::edit::versioned;
 use crate::health::Receipt;
 use crate::hermes::Home;
-use crate::model::PackageName;
+use crate::model::{PackageName, problem};
 use crate::os::{FileLock, files, wait_for};
-use crate::package::site_data::{Handover, Places};
+use crate::package::site_data::{Handover, Places, REPLACED_DATA};
 use crate::profile::Profile;
 use crate::state::tree::{self, Users};
 use crate::state::{Generation, State};
@@ -52,14 +52,27 @@ impl<'a> DataChange<'a> {
 
     /// Does all that can be done now.
     pub fn finish(self) -> Result<()> {
+        let state = &self.profile.state;
         self.finish_trees()?;
-        self.hand_over(is_any_loaded(&self.profile.state))
+        if self.hand_over(is_any_loaded(state))? {
+            return Ok(());
+        }
+        // The gateway is restarted anyway, and the data moves then.
+        let others = Receipt::all(state).into_iter().map(|(_, receipt)| receipt);
+        let mut others = others.filter(|it| !it.is_gateway && !it.is_plugin_host);
+        if others.all(|it| it.author.process().is_none()) {
+            return Ok(());
+        }
+        Err(problem(
+            "the plugins' data cannot follow them while a Hermes besides the gateway has them loaded",
+            "close `hermes chat` and the dashboard, and run the command again",
+        ))
     }
 
     /// For `uninstall`, which is about to delete the sites, whoever still runs from them.
     pub fn finish_for_good(self) -> Result<()> {
         self.finish_trees()?;
-        self.hand_over(false)
+        self.hand_over(false).map(drop)
     }
 
     fn finish_trees(&self) -> Result<()> {
@@ -72,23 +85,29 @@ impl<'a> DataChange<'a> {
         Ok(())
     }
 
-    fn hand_over(&self, is_loaded: bool) -> Result<()> {
+    /// False if the current site lacks data that is in use.
+    fn hand_over(&self, is_loaded: bool) -> Result<bool> {
         let Profile { home, state, .. } = self.profile;
         let current = Generation::current(state)?;
         let places = Places {
             sites: &state.sites(),
             current: current.content.site.as_deref(),
             leftovers: &home.dir.join(LEFTOVERS),
+            can_link: cfg!(unix),
         };
         let mut handover = read_handover(state)?;
-        handover
+        if !is_loaded && handover.keep_only_deleted_links(places.sites) {
+            versioned::write(&handover_path(state), &handover)?;
+        }
+        let is_whole = handover
             .run(&places, plugin_packages(&current), is_loaded)
             .context("cannot have the plugins' data follow them")?;
         if handover.sites.is_empty() {
-            Ok(files::remove(&handover_path(state))?)
+            files::remove(&handover_path(state))?;
         } else {
-            versioned::write(&handover_path(state), &handover)
+            versioned::write(&handover_path(state), &handover)?;
         }
+        Ok(is_whole)
     }
 }
 
@@ -120,6 +139,11 @@ pub fn sites_with_data(state: &State) -> Result<Vec<PathBuf>> {
 pub fn leftovers_of(home: &Home, path: &Path) -> PathBuf {
     let below_plugins: PathBuf = path.iter().skip(1).collect();
     home.dir.join(LEFTOVERS).join(below_plugins)
+}
+
+/// Where the older of two files of one name goes, for the plugin's folder at `path`.
+pub fn replaced_data_of(home: &Home, path: &Path) -> PathBuf {
+    home.dir.join(LEFTOVERS).join(REPLACED_DATA).join(path)
 }
 
 /// Of the plugin's folder at `path`, which has the name of its entry in it.

@@ -39,9 +39,9 @@ pub enum Step {
         /// The files that the new version leaves out as secret. One that is there already stays.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         private: Vec<String>,
-        /// Whether the user's own copy returns to the folder, and gets the data there.
+        /// Where the user's own copy waits, if it returns to the folder and gets the data there.
         #[serde(default)]
-        is_handed_back: bool,
+        returning_copy: Option<PathBuf>,
     },
     /// Creates a folder, or removes it if it is empty.
     Folder { path: PathBuf, exists: bool },

@@ -9,7 +9,7 @@ use super::planner::Planner;
 use crate::apply::desired::Goal;
 use crate::edit::{Claim, Document, Rule, lookup};
 use crate::hermes::ENV_FILE;
-use crate::model::Sha256;
+use crate::model::{Secret, Sha256};
 use crate::state::{Provided, Vault};
 
 /// The claims to enforce in one file, once its drift has been weighed.
@@ -144,8 +144,16 @@ impl Planner<'_> {
 
     /// A variable that lingers in a shell gives a secret that we know already.
     fn is_given(&self, name: &str, seed: &Provided, is_new: bool) -> bool {
-        let mut given = self.request.given.keys();
-        let has_flag = given.any(|key| key.rsplit('.').next() == Some(name));
+        let is_flag_for_it = |(key, given): (&String, &Secret)| {
+            let has_its_value = self
+                .vault
+                .open(&seed.value)
+                .is_ok_and(|it| it.expose() == given.expose());
+            has_its_value
+                && key.rsplit('.').next() == Some(name)
+                && !self.request.given_by_variable.contains(key)
+        };
+        let has_flag = self.request.given.iter().any(is_flag_for_it);
         let is_news = if Vault::has_token(&seed.value) {
             self.vault.is_new(&seed.value)
         } else {

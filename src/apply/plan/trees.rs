@@ -30,10 +30,10 @@ impl Planner<'_> {
                 after: None,
                 adopts: None,
                 private: Vec::new(),
-                is_handed_back: plan
-                    .moving_back
-                    .iter()
-                    .any(|step| matches!(step, Step::Move { to, .. } if to == path)),
+                returning_copy: plan.moving_back.iter().find_map(|step| match step {
+                    Step::Move { from, to } if to == path => Some(from.clone()),
+                    _ => None,
+                }),
             });
         }
         for (path, tree) in &self.wanted.content.trees {
@@ -50,7 +50,7 @@ impl Planner<'_> {
                 after: self.wanted.tree_at(path),
                 adopts: self.earlier_copy(path, tree, plan),
                 private: self.private_files(tree),
-                is_handed_back: false,
+                returning_copy: None,
             });
         }
     }

@@ -51,6 +51,9 @@ impl GivenInputs {
                     let value = value_for_file(&input, text, env)
                         .with_context(|| format!("the input `{name}` of {label} cannot be used"))?;
                     declaration.inputs.push((name.clone(), value));
+                    if setting.or(flag).is_none() {
+                        request.given_by_variable.insert(full_name.clone());
+                    }
                     request.given.insert(full_name, Secret::new(text));
                 }
                 known.insert(name, input);

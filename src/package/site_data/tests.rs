@@ -9,6 +9,7 @@ struct Home {
     dir: tempfile::TempDir,
     handover: Handover,
     current: Option<&'static str>,
+    can_link: bool,
 }
 
 fn notes() -> BTreeSet<PackageName> {
@@ -16,14 +17,20 @@ fn notes() -> BTreeSet<PackageName> {
 }
 
 impl Home {
-    /// The sites `one` and `two` have a version of the plugin each, and `other` has none.
+    /// The sites `one`, `two` and `three` have a version of the plugin each, and `other` has none.
     fn new() -> Self {
         let home = Self {
             dir: tempfile::tempdir().unwrap(),
             handover: Handover::default(),
             current: Some("one"),
+            can_link: true,
         };
-        for (site, package) in [("one", "notes"), ("two", "notes"), ("other", "tidy")] {
+        for (site, package) in [
+            ("one", "notes"),
+            ("two", "notes"),
+            ("three", "notes"),
+            ("other", "tidy"),
+        ] {
             let ship = |name: &str| {
                 let name = format!("{LIB_FOLDER}/{package}/{name}");
                 let path = home.dir.path().join("sites").join(site).join(&name);
@@ -73,13 +80,14 @@ impl Home {
         self.run(is_loaded);
     }
 
-    fn run(&mut self, is_loaded: bool) {
+    fn run(&mut self, is_loaded: bool) -> bool {
         let places = Places {
             sites: &self.dir.path().join("sites"),
             current: self.current,
             leftovers: &self.dir.path().join("leftovers"),
+            can_link: self.can_link,
         };
-        self.handover.run(&places, notes(), is_loaded).unwrap();
+        self.handover.run(&places, notes(), is_loaded).unwrap()
     }
 }
 
@@ -147,4 +155,50 @@ fn nothing_moves_under_a_running_plugin_and_its_last_writes_count() {
     let found = ["state", "late", "cursor"].map(|name| home.read("two", name));
     assert_eq!(found, ["at shutdown", "at shutdown", "replaced whole"]);
     assert!(!home.at("two", "state").is_symlink() && !home.at("two", "lock").exists());
+}
+
+#[test]
+fn the_newest_file_is_shown_through_several_changes_under_an_open_chat() {
+    for next in ["one", "three"] {
+        let mut home = Home::new();
+        home.write("one", "cursor", "old");
+        let old = fs::File::open(home.at("one", "cursor")).unwrap();
+        old.set_modified(std::time::UNIX_EPOCH).unwrap();
+        home.switch_to(Some("two"), true);
+        home.write("two", "cursor.new", "new");
+        fs::rename(home.at("two", "cursor.new"), home.at("two", "cursor")).unwrap();
+        home.switch_to(Some(next), true);
+        for is_loaded in [true, false] {
+            home.run(is_loaded);
+            assert_eq!(home.read(next, "cursor"), "new");
+        }
+    }
+}
+
+#[test]
+fn a_move_that_was_cut_short_is_finished() {
+    let mut home = Home::new();
+    home.write("one", "state", "kept");
+    home.write("one", "seed.db-wal", "log");
+    home.switch_to(Some("two"), true);
+    home.handover
+        .keep_only_deleted_links(&home.dir.path().join("sites"));
+    fs::remove_file(home.at("two", "state")).unwrap();
+    fs::rename(home.at("one", "seed.db"), home.at("two", "seed.db")).unwrap();
+    home.run(false);
+    let found = ["state", "seed.db", "seed.db-wal"].map(|name| home.read("two", name));
+    assert_eq!(found, ["kept", "one", "log"]);
+}
+
+#[test]
+fn with_no_links_a_site_lacks_the_data_that_is_in_use_and_says_so() {
+    let mut home = Home {
+        can_link: false,
+        ..Home::new()
+    };
+    home.switch_to(Some("two"), true);
+    assert!(home.run(true));
+    home.write("one", "state", "kept");
+    assert!(!home.run(true) && home.run(false));
+    assert_eq!(home.read("two", "state"), "kept");
 }

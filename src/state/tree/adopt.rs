@@ -83,6 +83,9 @@ fn written_in_site(site: &Path, source: &str) -> Result<(PathBuf, Vec<String>)> 
 /// There is no record of that copy's version. If its code differs from the tree's, a file that the
 /// tree has too is taken for an older one, unless it is a database or the copy of an `.example`.
 fn written_by_hand(from: &Path, folder: &Path) -> Result<(PathBuf, Vec<String>)> {
+    if files::is_missing(from) {
+        return Ok((from.to_owned(), Vec::new()));
+    }
     let ours = Record::read(folder)?.files;
     let differs = |name: &str| {
         let placed = ours.get(&format!("{ORIGINALS}/{name}")).or(ours.get(name));

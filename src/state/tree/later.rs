@@ -45,24 +45,35 @@ pub fn finish(folder: &Path, leftovers: &Path, users: &Users) -> Result<()> {
 }
 
 /// Brings the user's own `copy` back to a folder that still has the plugin's data. That data is the
-/// newer, so a file of the copy with the same name goes to `leftovers`.
-pub fn hand_back(copy: &Path, folder: &Path, leftovers: &Path) -> Result<()> {
+/// newer, so a file of the copy with the same name goes to `replaced`.
+pub fn hand_back(copy: &Path, folder: &Path, leftovers: &Path, replaced: &Path) -> Result<()> {
     if !folder.join(REMOVED_MARK).exists() {
         return Ok(());
     }
     if !moving::is_folder(copy) {
         return move_data_out(folder, leftovers);
     }
+    let put_aside = |older: &Path| {
+        files::create_private_dir(replaced)?;
+        let name = older.strip_prefix(copy).unwrap_or(older);
+        moving::move_keeping_both(older, &replaced.join(name))
+    };
+    // An older log must not come to lie beside a newer database.
+    let mut logs = files::below(copy)?;
+    logs.retain(|it| moving::is_companion(it));
+    for log in logs {
+        let place = folder.join(log.strip_prefix(copy)?);
+        if moving::is_companion(&place) && !moving::exists(&place) {
+            put_aside(&log)?;
+        }
+    }
     moving::merge(copy, folder, &|older, newer| {
         let is_same = older.is_file() && Sha256::of_file(older).ok() == Sha256::of_file(newer).ok();
         if is_same {
-            return files::remove(older);
+            files::remove(older)
+        } else {
+            put_aside(older)
         }
-        files::create_private_dir(leftovers)?;
-        moving::move_keeping_both(
-            older,
-            &leftovers.join(older.strip_prefix(copy).unwrap_or(older)),
-        )
     })?;
     moving::remove_empty(copy, &copy.with_file_name("").with_file_name(""));
     remove_own_folder(folder, leftovers)
@@ -70,6 +81,10 @@ pub fn hand_back(copy: &Path, folder: &Path, leftovers: &Path) -> Result<()> {
 
 fn replace_closed_files(folder: &Path, users: &Users) -> Result<()> {
     let mut record = Record::read(folder)?;
+    // A change that was cut short lists files that are not waiting. Its undo deals with them.
+    if record.tree.is_none() && !folder.join(REMOVED_MARK).exists() {
+        return Ok(());
+    }
     for name in Vec::from_iter(record.incoming.keys().cloned()) {
         let path = folder.join(&name);
         let new = folder.join(WAITING).join(&name);
@@ -134,4 +149,43 @@ pub(super) fn data_in(folder: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_returns_gets_the_newer_data_and_its_older_files_never_come_back() {
+        let home = tempfile::tempdir().unwrap();
+        let at = |name: &str| home.path().join(name);
+        let before = [
+            ("aside/notes/plugin.yaml", "copy"),
+            ("aside/notes/data.db", "older"),
+            ("aside/notes/data.db-wal", "older"),
+            ("plugins/notes/data.db", "newer"),
+            ("plugins/notes/.hermesctl/removed", ""),
+        ];
+        for (name, text) in before {
+            std::fs::create_dir_all(at(name).with_file_name("")).unwrap();
+            std::fs::write(at(name), text).unwrap();
+        }
+        hand_back(
+            &at("aside/notes"),
+            &at("plugins/notes"),
+            &at("leftovers"),
+            &at("replaced"),
+        )
+        .unwrap();
+        let mut found = files::below(home.path()).unwrap();
+        found.sort();
+        let after = [
+            "plugins/notes/data.db",
+            "plugins/notes/plugin.yaml",
+            "replaced/data.db",
+            "replaced/data.db-wal",
+        ];
+        assert_eq!(found, after.map(at));
+        assert_eq!(std::fs::read_to_string(at(after[0])).unwrap(), "newer");
+    }
 }
