@@ -40,10 +40,11 @@ IS_GATEWAY = "gateway" in sys.argv and not {"status", "stop", "install", "list"}
 # Under `plugins.isolation: host`, Hermes loads plugins in a child process.
 IS_PLUGIN_HOST = "".join(sys.argv[:1]).endswith("plugin_host_child.py")
 SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
+SETTING_ENDINGS = ("MODEL", "MODEL_NAME", "REGION", "TZ", "TIMEZONE")
 SHORTEST_SECRET = 4
 # A word, a short number, a path, or an address with no login and no path of the user's own. hermesctl has finer rules,
 # and applies them to all that it shows.
-ORDINARY_VALUE = r"[a-zA-Z]{,12}|[\d.:]{,5}|[\d.]+:\d+|~?(/[^/+=]{,20})+|\w+://[\w.:-]+(/(api|v\d)?)*"
+ORDINARY_VALUE = r"[a-zA-Z]{,12}|[\d.:]{,5}|[\d.]+:\d+|(\d+\.){3}\d+|~?(/[^/+=]{,20})+|\w+://[\w.:-]+(/(api|v\d)?)*"
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
 # Hermes imports a general plugin below this name, and a provider below others.
@@ -418,7 +419,8 @@ def _secrets() -> list[str]:
     values = [value for name, value in list(os.environ.items()) if name.upper().endswith(SECRET_ENDINGS)]
     with contextlib.suppress(Exception):
         variables = importlib.import_module("dotenv").dotenv_values(HOME / ".env")
-        values += [value for value in variables.values() if value and not re.fullmatch(ORDINARY_VALUE, value)]
+        others = [value for name, value in variables.items() if value and not name.endswith(SETTING_ENDINGS)]
+        values += [value for value in others if not re.fullmatch(ORDINARY_VALUE, value)]
     for folder in (STATE / ".env" / "package.json", STATE):
         with contextlib.suppress(OSError, ValueError, LookupError):
             values += json.loads((folder / "secrets.json").read_bytes())["secrets"].values()

@@ -14,7 +14,7 @@ use super::request::Consent;
 use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
-use crate::hermes::{ENV_FILE, Entry, Home, Host, config};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
@@ -146,7 +146,12 @@ impl Observed {
             .documents
             .iter()
             .map(|(path, record)| (path, record.format));
+        // A copy that returns is turned off there, even if we have never had to write to it.
+        let shared = current.content.documents.iter();
+        let config =
+            shared.filter(|(path, _)| !ledger.aside.is_empty() && *path == Path::new(CONFIG_FILE));
         let formats: BTreeMap<_, _> = claimed
+            .chain(config.map(|(path, managed)| (path, managed.format)))
             .chain(
                 wanted
                     .content

@@ -2,7 +2,7 @@
 //!
 //! `apply`, `run`, `try` and the supervisor's probation all decide by it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,9 @@ pub struct ChangeScope {
     /// Only a plugin's faults count. What else goes missing is expected, after an update of Hermes,
     /// a wish to go back, or the withdrawal of a release.
     pub only_faults: bool,
+    /// The changed plugins' hooks and tools that had returned when a later change came. The gateway
+    /// that runs after a way back does not know of those calls.
+    pub returned: BTreeMap<Label, BTreeSet<Item>>,
 }
 
 /// What a plugin provides now and did not before, and the reverse.
@@ -189,7 +192,10 @@ fn plugin_regression(
         .is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
     let is_worse = match fault.source {
         FaultSource::Unknown | FaultSource::LeftOut => false,
-        FaultSource::Calls => is_changed && is_mended_by_going_back(plugin, standing),
+        FaultSource::Calls => {
+            let returned = change.returned.get(label).cloned().unwrap_or_default();
+            is_changed && is_mended_by_going_back(plugin, standing, &returned)
+        }
         _ if fault.tier <= Tier::Loaded => change.needs_loaded(before, label),
         _ => was_healthy,
     };
@@ -197,14 +203,19 @@ fn plugin_regression(
 }
 
 /// Whether a hook or a tool of this changed plugin is broken by itself, and did better before.
-/// `standing` is `None` for a new plugin.
-fn is_mended_by_going_back(plugin: &PluginHealth, standing: Option<&Standing>) -> bool {
+/// `standing` is `None` for a new plugin. `returned` has worked with this version in an earlier gateway.
+fn is_mended_by_going_back(
+    plugin: &PluginHealth,
+    standing: Option<&Standing>,
+    returned: &BTreeSet<Item>,
+) -> bool {
     let did_better = |item: &Item| match standing {
+        _ if returned.contains(item) => false,
         Some(standing) if standing.raised.contains(item) => false,
         // Hermes calls a hook by itself, so an agent that never saw it raise did better.
         Some(standing) => item.kind != ItemKind::Tool || standing.returned.contains(item),
         // Going back would remove the plugin, and with it whatever of it works.
-        None => item.kind != ItemKind::Tool && !plugin.works_in_part(),
+        None => item.kind != ItemKind::Tool && !plugin.works_in_part() && returned.is_empty(),
     };
     let mut calls = plugin.status.calls.iter();
     calls.any(|calls| calls.is_broken_by_itself() && did_better(&calls.item))

@@ -196,7 +196,7 @@ fn safeguard_warnings(
             message:
                 "it is not known whether Hermes has recalled it, since no recall list could be had"
                     .into(),
-            fix: "run `hermesctl search --refresh`, which fetches the list or says why it cannot"
+            fix: "run `hermesctl search --refresh`; a catalog of your own needs a `removed` list, even an empty one"
                 .into(),
         });
     }

@@ -112,6 +112,13 @@ impl Probation {
         probations.truncate(base.map_or(0, |at| at + 1));
         let first_running = probations.iter().position(|it| !it.is_over(&stability));
         probations.drain(..first_running.unwrap_or(probations.len()));
+        for (label, standing) in &self.baseline.plugins {
+            let mut earlier = probations.iter_mut().map(|it| &mut it.change);
+            if let Some(change) = earlier.rfind(|it| it.changed.contains(label)) {
+                let returned = change.returned.entry(label.clone()).or_default();
+                returned.extend(standing.returned.iter().cloned());
+            }
+        }
         // What this change has written is no edit by hand.
         for earlier in &mut probations {
             earlier.settings = self.settings;

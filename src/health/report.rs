@@ -1,6 +1,6 @@
 //! The report on one generation in its gateway.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::failure::{Failure, ProblemSubject};
@@ -107,8 +107,20 @@ impl PluginHealth {
     /// Whether a hook or a tool of its has returned, or the agent uses it as a platform or a provider.
     pub(super) fn works_in_part(&self) -> bool {
         let mut items = self.status.provides.iter().flat_map(|provides| &provides.0);
-        let is_in_use = |item: &Item| matches!(item.kind, ItemKind::Platform | ItemKind::Provider);
+        // The use of these is not counted, so they are taken to work.
+        let is_in_use = |item: &Item| {
+            matches!(
+                item.kind,
+                ItemKind::Platform | ItemKind::Provider | ItemKind::Command
+            )
+        };
         self.status.calls.iter().any(Calls::has_worked) || items.any(is_in_use)
+    }
+
+    /// Its hooks and tools that have raised at each of several calls.
+    pub fn always_raising(&self) -> BTreeSet<Item> {
+        let raising = self.status.calls.iter().filter(|it| it.has_always_raised());
+        raising.map(|it| it.item.clone()).collect()
     }
 
     /// Whether Hermes's catalog has recalled it.

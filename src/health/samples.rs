@@ -84,6 +84,7 @@ pub fn calls(item: Item, calls: u64, errors: u64) -> Calls {
         last_error: None,
         is_outage: false,
         defect_turns: 0,
+        argument_turns: 0,
     }
 }
 

@@ -3,21 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use crate::model::{SHORTEST_SECRET, Secret, Sha256, is_common_value, tokens_in};
+use crate::model::{SHORTEST_SECRET, Secret, Sha256, is_common_value, may_be_secret, tokens_in};
 
 const MASK: &str = "[redacted]";
 /// In a message, each line that quotes the gateway's output begins with the first of these. The
 /// second comes before such a quote at the end of a line.
 pub const OUTPUT_MARGIN: &str = "  | ";
-
-/// Whether the line of a message quotes the gateway, however far it has been indented since.
-pub fn is_gateway_output(line: &str) -> bool {
-    line.trim_start().starts_with(OUTPUT_MARGIN.trim_start())
-}
 pub const LAST_OUTPUT: &str = "; its last output was: ";
 
 /// What Python's `quote` escapes.
@@ -119,25 +116,11 @@ pub struct Redactor {
 impl Redactor {
     pub fn learn(&mut self, secrets: impl IntoIterator<Item = Secret>) {
         for secret in secrets {
-            let whole = secret.expose();
-            let address = url::Url::parse(whole).ok();
-            let password = address.as_ref().and_then(url::Url::password);
-            let decoded =
-                password.map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy());
-            let lines = whole
-                .lines()
-                .map(str::trim)
-                .chain(tokens_in(whole))
-                .chain(password)
-                .chain(decoded.as_deref());
-            let lines = lines.filter(|line| !is_common_value(line));
+            let pieces = pieces_of(secret.expose());
+            let lines = pieces.iter().filter(|piece| !is_common_value(piece));
             // Hermes drops the characters outside ASCII from a key in `.env`.
-            let forms = lines.flat_map(|line| {
-                [
-                    line.to_owned(),
-                    line.chars().filter(char::is_ascii).collect(),
-                ]
-            });
+            let forms = lines
+                .flat_map(|line| [line.clone(), line.chars().filter(char::is_ascii).collect()]);
             let forms = forms.filter(|form| form.len() >= SHORTEST_SECRET);
             self.secrets
                 .extend(forms.flat_map(|form| spellings(&form)).map(Secret::new));
@@ -228,6 +211,11 @@ impl Redactor {
     }
 }
 
+/// Whether the line of a message quotes the gateway, however far it has been indented since.
+pub fn is_gateway_output(line: &str) -> bool {
+    line.trim_start().starts_with(OUTPUT_MARGIN.trim_start())
+}
+
 /// Passes the prose in a JSON answer through `hide`. A secret that happens to equal a version or a
 /// tier must not spoil that field.
 pub fn hide_in_json(value: Value, hide: &dyn Fn(&str) -> String) -> Value {
@@ -256,8 +244,37 @@ pub fn hide_in_json(value: Value, hide: &dyn Fn(&str) -> String) -> Value {
     }
 }
 
+/// The lines of a secret, and the parts of it that a program may use, and so quote, by themselves.
+fn pieces_of(whole: &str) -> Vec<String> {
+    let lines = whole.lines().map(str::trim);
+    let mut pieces: Vec<String> = lines.chain(tokens_in(whole)).map(str::to_owned).collect();
+    // An app's password is shown in groups, and sent without the spaces.
+    pieces.push(whole.replace(' ', ""));
+    let address = url::Url::parse(whole).ok();
+    if let Some(password) = address.as_ref().and_then(url::Url::password) {
+        let decoded = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
+        pieces.extend([password.to_owned(), decoded.into_owned()]);
+    } else if let Ok(Value::Object(fields)) = serde_json::from_str(whole) {
+        let texts = fields
+            .iter()
+            .filter_map(|(key, value)| Some((key, value.as_str()?)));
+        let secret = texts.filter(|(key, text)| may_be_secret(key, text));
+        pieces.extend(secret.flat_map(|(_, text)| text.lines().map(str::to_owned)));
+    } else if let Some((_, password)) = whole.split_once(':')
+        && !whole.contains("://")
+    {
+        // This is how a login is sent, in the header `Authorization`.
+        pieces.push(BASE64_STANDARD.encode(whole));
+        pieces.extend(may_be_secret("", password).then(|| password.to_owned()));
+    }
+    pieces.sort();
+    pieces.dedup();
+    pieces
+}
+
 /// A secret as it is, and as Python's `repr` of it or of its bytes, JSON and a URL would spell it.
-fn spellings(secret: &str) -> [String; 9] {
+fn spellings(secret: &str) -> [String; 10] {
+    let quoted = percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string();
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -268,7 +285,8 @@ fn spellings(secret: &str) -> [String; 9] {
         secret.replace('\\', "\\\\").replace('\'', "\\'"),
         json.encode_utf16().map(escape).collect(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-        percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string(),
+        quoted.replace('/', "%2F"),
+        quoted,
         secret
             .as_bytes()
             .escape_ascii()
@@ -354,6 +372,25 @@ mod tests {
             redactor.hide_secrets("POST /T0/Xy7Kq2Lm9Zp4Rs p@ssword sk-f6e5d4c3b2a1 true"),
             format!("POST /T0/{MASK} {MASK} {MASK} true")
         );
+    }
+
+    #[test]
+    fn a_secret_is_hidden_in_the_forms_that_a_request_gives_it() {
+        let cases = [
+            ("bob:correcthorse", "correcthorse"),
+            ("bob:correcthorse", "Ym9iOmNvcnJlY3Rob3JzZQ=="),
+            (r#"{"user": "bob", "pw": "opensesame"}"#, "opensesame"),
+            ("a/b+c d&e", "a%2Fb%2Bc%20d%26e"),
+            ("abcd efgh ijkl", "abcdefghijkl"),
+        ];
+        for (secret, form) in cases {
+            let mut redactor = Redactor::default();
+            redactor.learn([secret, "proxy.example:8080"].map(Secret::new));
+            assert_eq!(
+                redactor.hide_secrets(&format!("bob {form} 8080")),
+                format!("bob {MASK} 8080")
+            );
+        }
     }
 
     #[test]

@@ -29,7 +29,8 @@ pub use self::printable::{printable, printable_json, printable_line};
 pub use self::provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};
 pub use self::report::{Reporter, Silent};
 pub use self::secrecy::{
-    SHORTEST_SECRET, has_token, is_common_value, is_named_secret, may_be_secret, tokens_in,
+    SHORTEST_SECRET, has_token, is_common_value, is_named_secret, is_secret_setting,
+    looks_like_key, may_be_secret, tokens_in,
 };
-pub use self::secret::{Secret, is_secret_setting, looks_secret};
+pub use self::secret::{Secret, looks_secret};
 pub use self::status::{GatewayState, Manager, Owner, PluginStatus, Service, Tier};

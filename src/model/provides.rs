@@ -93,6 +93,9 @@ pub struct Calls {
     /// The separate turns in which it raised for a defect in its own code, such as a missing name.
     #[serde(default)]
     pub defect_turns: u64,
+    /// The separate turns in which a hook raised, and the model's arguments to a tool may be the cause.
+    #[serde(default)]
+    pub argument_turns: u64,
 }
 
 impl ItemKind {
@@ -196,11 +199,11 @@ impl Calls {
     }
 
     /// Whether the errors are the plugin's own. A tool's error may come from the model's arguments or
-    /// from the world, so only a defect counts there.
+    /// from the world, so only a defect counts there. A hook that is given those arguments has several turns.
     pub fn is_broken_by_itself(&self) -> bool {
         let is_own = match self.item.kind {
             ItemKind::Tool => self.defect_turns >= CALLS_TO_JUDGE,
-            _ => !self.is_outage,
+            _ => !self.is_outage && !(1..CALLS_TO_JUDGE).contains(&self.argument_turns),
         };
         self.has_always_raised() && is_own
     }

@@ -17,9 +17,10 @@ const SHORTEST_TOKEN: usize = 12;
 /// No owner takes one of these for a secret, whatever it is called.
 const COMMON_VALUES: &str = "true false none null auto default enabled disabled always never \
     empty unset test dummy debug info warning error critical verbose local localhost production \
-    development standard ollama";
+    development standard ollama hermes hermesctl gateway";
 /// The last words of names that hold secrets, besides those of `looks_secret`.
-const SECRET_WORDS: &str = "auth cookie credential credentials creds keys pass pat pin pw pwd";
+const SECRET_WORDS: &str = "auth authorization cookie credential credentials creds keys pass pat pin \
+    pw pwd";
 /// The last words of names that choose one of a program's own options.
 const SETTING_WORDS: &str = "backend env format host lang level locale mode model platform \
     provider region timezone type tz";
@@ -34,7 +35,8 @@ pub fn may_be_secret(name: &str, value: &str) -> bool {
     if is_named_secret(name) {
         return true;
     }
-    let is_option = has_word(SETTING_WORDS, &last_word(name)) && !value.contains("://");
+    let subject = name.trim_end_matches("_NAME");
+    let is_option = has_word(SETTING_WORDS, &last_word(subject)) && !value.contains("://");
     let is_plain = is_short_word(value)
         || is_plain_number(value)
         || is_plain_address(value)
@@ -52,6 +54,23 @@ pub fn is_common_value(value: &str) -> bool {
 pub fn is_named_secret(name: &str) -> bool {
     let word = last_word(name);
     looks_secret(&word) || has_word(SECRET_WORDS, &word)
+}
+
+/// Whether the value is so unlike a word, a name or an address that it is a secret wherever it stands.
+pub fn looks_like_key(value: &str) -> bool {
+    let has = |kind: fn(char) -> bool| value.contains(kind);
+    let is_mixed = has(|c| c.is_ascii_digit()) && has(|c| c.is_ascii_alphabetic());
+    let is_one_piece = !value.contains(['/', ' ', '@', ':', '.']);
+    has_token(value) || (value.len() >= SHORTEST_TOKEN && is_mixed && is_one_piece)
+}
+
+/// Whether a value under this key of a settings file is secret. A short one is more likely a
+/// setting, such as `record_key: ctrl+b`.
+pub fn is_secret_setting(key: &str, value: &str) -> bool {
+    if looks_secret(key) {
+        return value.len() >= 8 && !value.starts_with("${");
+    }
+    is_named_secret(key) && looks_like_key(value) && !value.contains("${")
 }
 
 pub fn has_token(value: &str) -> bool {
@@ -90,8 +109,12 @@ fn is_short_word(value: &str) -> bool {
 
 fn is_made_of_words(value: &str) -> bool {
     let is_word = |word: &str| {
+        // A model's name may end in its version, as `llama3` does.
+        let letters = word
+            .strip_suffix(|c: char| c.is_ascii_digit())
+            .unwrap_or(word);
         word.len() <= 4
-            || word.bytes().all(|it| it.is_ascii_alphabetic())
+            || letters.bytes().all(|it| it.is_ascii_alphabetic())
             || word.parse::<u32>().is_ok()
     };
     value.split(['-', '_', '/', '.', ':']).all(is_word)
@@ -176,6 +199,9 @@ mod tests {
             ("STYLE", "brief"),
             ("LLM_MODEL", "anthropic/claude-opus-4.6"),
             ("TZ", "America/Los_Angeles"),
+            ("MODEL", "llama3.1:8b"),
+            ("OPENAI_MODEL_NAME", "gpt-4o-mini"),
+            ("WHO", "hermesctl"),
             ("BASE_URL", "https://api.example/api/v1"),
             ("TERMINAL_CWD", "/home/ann/my projects"),
             ("KEY_FILE", "~/.ssh/id"),
@@ -186,6 +212,21 @@ mod tests {
         }
         for (name, value) in ordinary {
             assert!(!may_be_secret(name, value), "{name}={value}");
+        }
+    }
+
+    #[test]
+    fn a_setting_is_secret_by_its_key_and_its_value() {
+        let cases = [
+            ("api_key", "sk-or-v1-abc", true),
+            ("api_keys", "canary-7f3a9c2e", true),
+            ("Authorization", "Bearer k3Jd9sLq0pXw7Rt", true),
+            ("Authorization", "Bearer ${TOKEN_FOR_NOTES_2}", false),
+            ("auth", "client_credentials", false),
+            ("record_key", "ctrl+b", false),
+        ];
+        for (key, value, expected) in cases {
+            assert_eq!(is_secret_setting(key, value), expected, "{key}: {value}");
         }
     }
 }

@@ -30,8 +30,3 @@ pub fn looks_secret(name: &str) -> bool {
         .iter()
         .any(|end| last_word.ends_with(end))
 }
-
-/// A short value under such a name is more likely a setting, such as `record_key: ctrl+b`.
-pub fn is_secret_setting(name: &str, value: &str) -> bool {
-    looks_secret(name) && value.len() >= 8 && !value.starts_with("${")
-}

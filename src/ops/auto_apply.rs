@@ -12,6 +12,7 @@ use crate::apply::{
     ApplyReport, ApplyRequest, Mode, Refresh, Target, Transaction, apply, asked_by_file,
 };
 use crate::edit::text;
+use crate::health::Failure;
 use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::package::Freshness;
@@ -86,25 +87,20 @@ pub fn auto_apply(
         Trigger::Follow => follow_together(transaction, &host, &file, &request),
         _ => apply(transaction, host.clone(), Target::File(&file), &request),
     };
-    // The plugins that only came together with a failing one are not held, and get their own turn.
+    // The parts that only came together with a failing plugin are not held, and get their own turn.
     let mut report = attempt()?;
-    for _ in 1..file.spec.plugins.len() {
-        if !has_spared_plugins(profile, &report)? {
+    for _ in &file.spec.plugins {
+        let blames_plugin = report.failure.as_ref().and_then(Failure::plugin).is_some();
+        if report.outcome != Outcome::RolledBack || !blames_plugin {
             break;
         }
-        report = attempt()?;
+        let next = attempt()?;
+        if next.outcome == Outcome::Unchanged {
+            break;
+        }
+        report = next;
     }
     Ok(Some(report))
-}
-
-/// Whether this apply has gone back, and has left a plugin that it changed without a hold.
-fn has_spared_plugins(profile: &Profile, report: &ApplyReport) -> Result<bool> {
-    if report.outcome != Outcome::RolledBack {
-        return Ok(false);
-    }
-    let History { events, holds, .. } = History::load(&profile.state)?;
-    let mut changed = events.last().into_iter().flat_map(|event| &event.changed);
-    Ok(changed.any(|label| holds.iter().all(|hold| hold.part.label() != Some(label))))
 }
 
 /// False if the file was saved again after the supervisor saw it stand still. The supervisor then

@@ -1,6 +1,7 @@
 //! `bundle`, and the file that `apply` takes from one.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -9,15 +10,17 @@ use crate::apply::{ApplyRequest, artifacts_of, lock_only};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::logs::Redactor;
-use crate::model::{Sha256, has_token, is_named_secret, may_be_secret};
+use crate::model::{
+    Secret, Sha256, has_token, is_named_secret, looks_like_key, may_be_secret, problem,
+};
 use crate::os::{Environment, files};
-use crate::package::{Bundle, Given};
+use crate::package::{Bundle, Fetcher, Given, Pin};
 use crate::profile::Context;
 use crate::spec::{
     Adjustment, Bundled, Declaration, DeclaredSource, Location, Manifest, Source, SourceEdit,
     SpecFile, declare, without_hermes, without_secrets,
 };
-use crate::state::Wanted;
+use crate::state::{Origin, Wanted};
 
 /// The result of `bundle`.
 pub struct WrittenBundle {
@@ -50,9 +53,17 @@ pub fn write_bundle(
     let mut bundle = portable(&file, env)?;
     let is_secret =
         |label: &str, name: &str, value: &str| is_secret_input(&origin.wanted, label, name, value);
+    let mut known = context.profile.unmistakable_secrets();
+    let spelt_out = origin.wanted.unsealed_secrets().into_iter();
+    known.extend(spelt_out.filter(|it| looks_like_key(it.expose())));
     let variables;
-    (bundle.file, variables) = without_secrets(text::without_bom(&bundle.file), is_secret)?;
+    (bundle.file, variables) = without_secrets(text::without_bom(&bundle.file), &known, is_secret)?;
     bundle.file = without_secret_comments(&bundle.file, &context.profile.redactor());
+    ensure_no_secret(&env.show(&file.path), &bundle.file, &known)?;
+    for text in bundle.manifests.values() {
+        ensure_no_secret("a plugin's manifest", text, &known)?;
+    }
+    ensure_no_secret_in_folders(&origin, &fetcher, &known)?;
     bundle.lock = origin.lock;
     let written = bundle.write(path, &artifacts, &fetcher)?;
     Ok(WrittenBundle {
@@ -60,6 +71,40 @@ pub fn write_bundle(
         artifacts: written.artifacts.into_values().collect(),
         variables,
     })
+}
+
+fn ensure_no_secret(name: &str, text: &str, known: &[Secret]) -> Result<()> {
+    let Some(at) = known.iter().find_map(|secret| text.find(secret.expose())) else {
+        return Ok(());
+    };
+    let line = text[..at].matches('\n').count() + 1;
+    Err(problem(
+        format!("no bundle is written, since {name} has one of your secrets near line {line}"),
+        "take it out there, and have it read from a variable",
+    ))
+}
+
+/// A plugin's folder on this machine may have a key among its settings.
+fn ensure_no_secret_in_folders(origin: &Origin, fetcher: &Fetcher, known: &[Secret]) -> Result<()> {
+    for (label, plugin) in &origin.wanted.plugins {
+        let Some(Pin::Folder(packed)) = &plugin.pin else {
+            continue;
+        };
+        if plugin.is_published_folder() {
+            continue;
+        }
+        let wheel = &origin.selection.wheels[&packed.package];
+        let fetched = fetcher.fetch_all(&[(wheel.location.clone(), Some(wheel.sha256))])?;
+        let mut archive = zip::ZipArchive::new(fs_err::File::open(&fetched[0].path)?)?;
+        for index in 0..archive.len() {
+            let mut entry = archive.by_index(index)?;
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            let name = format!("{} of {label}", files::name_of(Path::new(&*entry.name()?)));
+            ensure_no_secret(&name, &String::from_utf8_lossy(&bytes), known)?;
+        }
+    }
+    Ok(())
 }
 
 /// A manifest's word that an input is not secret counts, unless the value looks like a key.

@@ -12,7 +12,7 @@ use crate::apply::{
 };
 use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
 use crate::hermes::Host;
-use crate::model::{Label, is_caused_by};
+use crate::model::{Item, Label, is_caused_by};
 use crate::package::Unavailable;
 use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State, Wanted};
 
@@ -39,6 +39,8 @@ struct WayBack<'a> {
     blamed: BTreeSet<Label>,
     /// The blamed plugin's failure, if the gateway shows it now.
     shown: Option<Failure>,
+    /// Its hooks and tools that had worked before the change, and always raise now.
+    raised: BTreeSet<Item>,
 }
 
 /// `None` if going back is of no use, or is no longer called for. After an error, it is tried again.
@@ -63,7 +65,17 @@ pub fn go_back(
         .as_ref()
         .unwrap_or(&probation.change.changed)
         .clone();
-    let problems = regressions(&probation.baseline, &assessor.assess(), &probation.change);
+    let health = assessor.assess();
+    let raised_since = |label: &Label| {
+        let worked = &probation.baseline.plugins.get(label)?.returned;
+        Some(&health.plugins.get(label)?.always_raising() & worked)
+    };
+    let raised = if case.has_crashed {
+        BTreeSet::new()
+    } else {
+        blamed.iter().filter_map(raised_since).flatten().collect()
+    };
+    let problems = regressions(&probation.baseline, &health, &probation.change);
     let mut failures = problems.into_iter().map(|problem| problem.failure);
     let is_blamed = |failure: &Failure| failure.plugin().is_some_and(|it| blamed.contains(it));
     let way_back = WayBack {
@@ -78,6 +90,7 @@ pub fn go_back(
         failed,
         base,
         blamed,
+        raised,
     };
     let before = History::load(state)?;
     let result = way_back.run(&before);
@@ -183,7 +196,8 @@ impl WayBack<'_> {
             reason: context.report.redact(&failure.message),
             retry_from: failure.may_pass().then(Timestamp::now),
             probation: Some(self.case.probation.id),
-            spared: BTreeSet::new(),
+            only: None,
+            raised: self.raised.clone(),
         };
         History::update(self.state(), |history| {
             history.hold(&self.failed, target, &terms)

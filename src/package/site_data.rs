@@ -140,16 +140,7 @@ impl Pass<'_> {
         let is_loose = !from.folders.contains(&package);
         if !self.to.folders.is_empty() && (is_loose || self.to.folders.contains(&package)) {
             self.bring(&source, path)?;
-            for parent in path
-                .ancestors()
-                .skip(1)
-                .filter(|it| it.file_name().is_some())
-            {
-                files::if_present(moving::copy_mode(
-                    &from.root.join(parent),
-                    &self.to.root.join(parent),
-                ))?;
-            }
+            copy_folder_modes(&from.root, &self.to.root, path)?;
             // With this link, the old site stays whole for a rollback.
             if from.shipped.contains_key(path) && !moving::exists(&source) && self.places.can_link {
                 files::link(&self.relative(&self.to.root.join(path), path)?, &source)?;
@@ -157,6 +148,7 @@ impl Pass<'_> {
         } else if !self.is_loaded {
             let waiting = Path::new(WAITING_DATA).join(if is_loose { LOOSE } else { "" });
             self.put_aside(&source, &waiting.join(path))?;
+            copy_folder_modes(&from.root, &self.places.leftovers.join(waiting), path)?;
         }
         Ok(())
     }
@@ -374,6 +366,18 @@ fn is_our_link(path: &Path, sites: &Path) -> bool {
             .iter()
             .nth(depth + 1)
             .is_some_and(|it| it == LIB_FOLDER)
+}
+
+/// Gives each folder that leads to `path` under `to` the mode that it has under `from`.
+fn copy_folder_modes(from: &Path, to: &Path, path: &Path) -> Result<()> {
+    for folder in path
+        .ancestors()
+        .skip(1)
+        .filter(|it| it.file_name().is_some())
+    {
+        files::if_present(moving::copy_mode(&from.join(folder), &to.join(folder)))?;
+    }
+    Ok(())
 }
 
 /// A log that a kill in between leaves behind is data by itself, and follows in the next pass.

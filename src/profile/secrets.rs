@@ -10,7 +10,7 @@ use super::remembering::is_passed_on;
 use crate::edit::{Document, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::logs::{DailyLog, Redactor, Stream};
-use crate::model::{Secret, has_token, is_named_secret, is_secret_setting, may_be_secret};
+use crate::model::{Secret, is_secret_setting, looks_like_key, may_be_secret};
 use crate::os::files;
 use crate::state::{Generation, Recipient, State, Vault};
 
@@ -25,6 +25,17 @@ impl Profile {
                     .flat_map(secrets_in_variable),
             );
         }
+        secrets
+    }
+
+    /// The secrets that cannot stand in another text by chance.
+    pub fn unmistakable_secrets(&self) -> Vec<Secret> {
+        let mut secrets = self.known_secrets();
+        secrets.retain(|secret| looks_like_key(secret.expose()));
+        let variables = Document::peek(&self.home.dir.join(ENV_FILE));
+        let named = variables_in(&variables)
+            .filter(|(name, value)| may_be_secret(name, value) && is_secret_setting(name, value));
+        secrets.extend(named.map(|(_, value)| Secret::new(value)));
         secrets
     }
 
@@ -111,14 +122,20 @@ pub fn secrets_of(format: Format, tree: &Value) -> Vec<Secret> {
 
 /// The values whose keys are named like secrets.
 fn secrets_in(tree: &Value) -> Vec<Secret> {
-    let under = |(key, value): (&String, &Value)| match value.as_str() {
-        Some(text) if is_secret_setting(key, text) => vec![Secret::new(text)],
-        Some(text) if is_named_secret(key) && has_token(text) => vec![Secret::new(text)],
-        _ => secrets_in(value),
-    };
+    secrets_under("", tree)
+}
+
+fn secrets_under(key: &str, tree: &Value) -> Vec<Secret> {
     match tree {
-        Value::Object(map) => map.iter().flat_map(under).collect(),
-        Value::Array(items) => items.iter().flat_map(secrets_in).collect(),
+        Value::String(text) if is_secret_setting(key, text) => vec![Secret::new(text)],
+        Value::Object(map) => map
+            .iter()
+            .flat_map(|(key, value)| secrets_under(key, value))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .flat_map(|item| secrets_under(key, item))
+            .collect(),
         _ => Vec::new(),
     }
 }

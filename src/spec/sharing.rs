@@ -5,12 +5,14 @@ use toml_edit::visit_mut::{VisitMut, visit_table_like_kv_mut};
 use toml_edit::{DocumentMut, Formatted, InlineTable, Item, KeyMut, TableLike};
 
 use super::source::Location;
-use crate::model::{is_secret_setting, may_be_secret};
+use crate::model::{Secret, is_secret_setting, may_be_secret};
 
 /// The file's text with a reference to a variable in each secret's place, and those variables.
+/// A setting that has one of the `known` secrets in it is a secret too, under any key.
 /// `is_secret_input` is asked with a plugin's label, an input's name and its value.
 pub fn without_secrets(
     text: &str,
+    known: &[Secret],
     is_secret_input: impl Fn(&str, &str, &str) -> bool,
 ) -> Result<(String, Vec<String>)> {
     let mut document: DocumentMut = text.parse()?;
@@ -46,7 +48,10 @@ pub fn without_secrets(
             refer(item, format!("NOTIFY_WEBHOOK_{}", index + 1));
         }
     }
-    let mut settings = SecretSettings::default();
+    let mut settings = SecretSettings {
+        known,
+        ..SecretSettings::default()
+    };
     if let Some(config) = document.get_mut("config") {
         settings.visit_item_mut(config);
     }
@@ -92,12 +97,13 @@ fn variable_name(words: &[impl std::borrow::Borrow<str>]) -> String {
 
 /// Puts `${VARIABLE}`, which Hermes expands, in the place of each secret under `[config]`.
 #[derive(Default)]
-struct SecretSettings {
+struct SecretSettings<'a> {
+    known: &'a [Secret],
     path: Vec<String>,
     variables: Vec<String>,
 }
 
-impl VisitMut for SecretSettings {
+impl VisitMut for SecretSettings<'_> {
     fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
         self.path.push(key.get().to_owned());
         visit_table_like_kv_mut(self, key, item);
@@ -105,11 +111,12 @@ impl VisitMut for SecretSettings {
     }
 
     fn visit_string_mut(&mut self, text: &mut Formatted<String>) {
-        if !self
-            .path
-            .last()
-            .is_some_and(|key| is_secret_setting(key, text.value()))
-        {
+        let key = self.path.last().map_or("", String::as_str);
+        let is_known = self
+            .known
+            .iter()
+            .any(|it| text.value().contains(it.expose()));
+        if !is_known && !is_secret_setting(key, text.value()) {
             return;
         }
         let mut variable = variable_name(&self.path);
@@ -153,8 +160,13 @@ mod tests {
             webhook = "https://hooks.example/canary"
             [config.model]
             api_key = "canary-canary"
+            greeting = "hello known-canary"
         "#;
-        let (shared, variables) = without_secrets(text, |_, name, _| name == "api-key").unwrap();
+        let (shared, variables) =
+            without_secrets(text, &[Secret::new("known-canary")], |_, name, _| {
+                name == "api-key"
+            })
+            .unwrap();
         assert!(
             !shared.contains("canary") && shared.contains(r#"MODE = "quiet" # mine"#),
             "{shared}"
@@ -165,7 +177,8 @@ mod tests {
                 "GITHUB_PAT",
                 "NOTES_API_KEY",
                 "NOTIFY_WEBHOOK_1",
-                "MODEL_API_KEY"
+                "MODEL_API_KEY",
+                "MODEL_GREETING"
             ]
         );
         let tree: toml::Value = toml::from_str(&shared).unwrap();

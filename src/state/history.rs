@@ -189,10 +189,7 @@ impl History {
             .as_read_after_return_to(&restored.origin.wanted)
             .parts();
         for part in bad.keys().chain(good.keys()) {
-            if part
-                .label()
-                .is_some_and(|label| terms.spared.contains(label))
-            {
+            if terms.only.is_some() && part.label() != terms.only.as_ref() {
                 continue;
             }
             let [bad_plugin, good_plugin] = [rejected, restored]
@@ -220,6 +217,7 @@ impl History {
                     attempts,
                     probation: terms.probation,
                     generation: Some(rejected.id.clone()),
+                    raised: terms.raised.clone(),
                 });
             }
         }

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{GenerationId, Label, Sha256};
+use crate::model::{GenerationId, Item, Label, Sha256};
 
 /// One rejected part of `hermesctl.toml`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,10 @@ pub struct Hold {
     /// The generation that was rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<GenerationId>,
+    /// The plugin's hooks and tools that it went back for, and that had worked before. If they raise
+    /// in the earlier version too, the hold ends.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub raised: BTreeSet<Item>,
 }
 
 /// Why a change is held, and for how long.
@@ -35,8 +39,9 @@ pub struct HoldTerms {
     /// Set if the hold lapses by itself. The pause from then doubles each time.
     pub retry_from: Option<Timestamp>,
     pub probation: Option<u64>,
-    /// The plugins that changed too, and are not to blame.
-    pub spared: BTreeSet<Label>,
+    /// Set if no other part is held, though others changed too.
+    pub only: Option<Label>,
+    pub raised: BTreeSet<Item>,
 }
 
 /// A part of the file that can be held on its own. It is stored and shown as the file names it,

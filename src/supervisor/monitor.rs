@@ -17,7 +17,7 @@ use super::announcer::Announcer;
 use super::changes::Changes;
 use super::events::{Job, MonitorEvent};
 use super::listen::Board;
-use super::probation::ProbationJudge;
+use super::probation::{ProbationJudge, gone_back_in_vain};
 use super::remedies::{Remedies, Treatment};
 use super::symptoms::{LOOK_INTERVAL, symptoms};
 use super::world::Event;
@@ -239,6 +239,15 @@ impl<'a> Monitor<'a> {
             health = assessor.assess_gateway(&OnDisk::turned_off(&assessor));
         }
         self.treat(&assessor, &health, now, calls)?;
+        if health
+            .plugins
+            .values()
+            .any(|it| !it.always_raising().is_empty())
+        {
+            let holds = History::load(&context.profile.state)?.holds;
+            let jobs = gone_back_in_vain(&holds, &health).map(Job::ReleaseHolds);
+            calls.extend(jobs.map(MonitorEvent::Job));
+        }
         self.announcer
             .announce(&context.profile, &assessor, &health, &self.settings)
     }

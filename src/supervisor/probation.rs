@@ -3,13 +3,15 @@
 //! The change was proven, and minutes have passed since. So only a changed plugin's own failure
 //! counts. Anything else is told, and takes nothing back.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::world::Moment;
 use crate::health::{
     Failure, FaultSource, Health, PluginHealth, Probation, Problem, ProblemSubject, regressions,
 };
 use crate::model::{Label, Tier};
 use crate::spec::Remedy;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::state::Hold;
 
 /// A plugin that fails to load is tried again, so it takes this many gateways to judge it.
 const LOADS_TO_JUDGE: usize = 3;
@@ -53,6 +55,18 @@ impl ProbationJudge {
             is_own.then_some((label, problem.failure))
         })
     }
+}
+
+/// The probations that took a plugin back for calls which raise in its earlier version too.
+pub fn gone_back_in_vain<'a>(
+    holds: &'a [Hold],
+    health: &'a Health,
+) -> impl Iterator<Item = u64> + 'a {
+    holds.iter().filter_map(|hold| {
+        let raising = health.plugins.get(hold.part.label()?)?.always_raising();
+        let does_no_better = !hold.raised.is_empty() && hold.raised.is_subset(&raising);
+        if does_no_better { hold.probation } else { None }
+    })
 }
 
 /// False for what a server, the network or the user may be behind, and for what is too young to tell.

@@ -779,6 +779,20 @@ fn a_change_that_went_back_in_vain_returns_only_once_the_crashes_have_stopped() 
     assert_eq!(simulation.jobs, jobs);
 }
 
+#[test]
+fn a_way_back_that_has_failed_is_dropped_once_another_plugin_is_found_to_be_the_culprit() {
+    let mut simulation = Simulation::new();
+    simulation.happen(Happening::Upgrade);
+    simulation.crashers = ["tidy"].into();
+    simulation.failing_ways_back = 100;
+    simulation.wait(280);
+    assert_eq!(simulation.quarantined(), ["tidy"]);
+    let jobs = simulation.jobs.clone();
+    assert_eq!(jobs.last(), Some(&Effect::ReleaseHolds(PROBATION)));
+    simulation.wait(1000);
+    assert_eq!(simulation.jobs, jobs);
+}
+
 impl Simulation {
     /// The plugins that the probation's failure blames, at the moment that it goes back.
     fn blamed_within(&mut self, seconds: u64) -> Option<Vec<String>> {

@@ -163,6 +163,7 @@ impl Stabiliser {
             .unwrap_or_default();
         let pause = (last_pause * 2).clamp(FIRST_SETBACK, LONGEST_SETBACK);
         match error {
+            Some(_) if !progress.has_failed() => {}
             Some(error) => {
                 progress.setback = Some(Setback {
                     error,
@@ -409,6 +410,10 @@ impl Stabiliser {
     fn release(&mut self, blame: &Blame, effects: &mut Vec<Effect>) {
         if let Some(progress) = self.progress(blame.probation) {
             progress.is_blame_confirmed = false;
+            // A way back that has not been taken yet is no longer called for.
+            if progress.has_failed() {
+                *progress = ProbationProgress::new(progress.id);
+            }
         }
         effects.push(Effect::Log(
             "the crashes have another cause than the change that was rolled back".into(),

@@ -22,7 +22,21 @@ PROVIDERS = ("image_gen", "video_gen", "web_search", "browser", "tts", "transcri
 # Where the function to count stands among the arguments: its position, and its keyword.
 COUNTED = {"tool": (3, "handler"), "hook": (1, "callback")}
 # More separate turns than this change no verdict.
-MOST_DEFECT_TURNS = 10
+MOST_TURNS = 10
+
+
+class Turns:
+    """Counts separate turns. Those that overlap count as one, so that one turn never counts twice."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._marks: set[object] = set()
+
+    def note(self, task: object) -> None:
+        marks = runner.turn_marks() or {task}
+        if self.count < MOST_TURNS and self._marks.isdisjoint(marks):
+            self.count += 1
+            self._marks |= marks
 
 
 class Tally:
@@ -34,25 +48,22 @@ class Tally:
         self.errors_in_a_row = 0
         self.last_error: str | None = None
         self.is_outage = False
-        # The separate turns in which it raised for a defect in its code, and the marks of those turns.
-        self.defect_turns = 0
-        self._turn_marks: set[object] = set()
+        # The turns in which it raised for a defect in its code.
+        self.defect_turns = Turns()
+        # The turns in which a hook raised, and the arguments that the model gave to a tool may be the cause.
+        self.argument_turns = Turns()
 
-    def note_error(self, error: BaseException, task: object) -> None:
+    def note_error(self, error: BaseException, options: dict[str, Any]) -> None:
         with contextlib.suppress(Exception):
             self.last_error = errors.without_arguments(error)
             self.is_outage = errors.is_outage(error)
-            if self.defect_turns < MOST_DEFECT_TURNS and errors.is_defect(error):
-                self._note_defect(runner.turn_marks() or {task})
+            if self.defect_turns.count < MOST_TURNS and errors.is_defect(error):
+                self.defect_turns.note(options.get("task_id"))
+            elif "args" in options and errors.may_be_wrong_argument(error):
+                self.argument_turns.note(options.get("task_id"))
         # The counts come last, so that a report made meanwhile never has an error without its description.
         self.errors += 1
         self.errors_in_a_row += 1
-
-    def _note_defect(self, marks: set[object]) -> None:
-        """Turns that overlap count as one, so that one turn never counts twice."""
-        if self._turn_marks.isdisjoint(marks):
-            self.defect_turns += 1
-            self._turn_marks |= marks
 
 
 class Counted:
@@ -66,10 +77,10 @@ class Counted:
         try:
             result = function(*args, **options)
         except (Exception, SystemExit) as error:
-            tally.note_error(error, options.get("task_id"))
+            tally.note_error(error, options)
             raise
         if type(result) is CoroutineType:
-            return _count_when_awaited(result, tally, options.get("task_id"))
+            return _count_when_awaited(result, tally, options)
         tally.successes += 1
         tally.errors_in_a_row = 0
         return result
@@ -96,11 +107,11 @@ def _parts(counted: Counted) -> tuple[Callable[..., Any], Tally]:
     return parts
 
 
-async def _count_when_awaited(coroutine: Coroutine[Any, Any, Any], tally: Tally, task: object) -> Any:
+async def _count_when_awaited(coroutine: Coroutine[Any, Any, Any], tally: Tally, options: dict[str, Any]) -> Any:
     try:
         result = await coroutine
     except (Exception, SystemExit) as error:
-        tally.note_error(error, task)
+        tally.note_error(error, options)
         raise
     tally.successes += 1
     tally.errors_in_a_row = 0
@@ -144,7 +155,8 @@ class Registrations:
                 "errors_in_a_row": tally.errors_in_a_row,
                 "last_error": tally.last_error,
                 "is_outage": tally.is_outage,
-                "defect_turns": tally.defect_turns,
+                "defect_turns": tally.defect_turns.count,
+                "argument_turns": tally.argument_turns.count,
             }
             for (kind, name), tally in list(self._tallies.items())
         ]

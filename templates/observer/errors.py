@@ -2,6 +2,7 @@
 
 import dis
 import errno
+import inspect
 import os
 import re
 import socket
@@ -22,6 +23,10 @@ SERVER_REFUSAL = re.compile(
     re.IGNORECASE,
 )
 WRONG_SIGNATURE = re.compile(r"\(\) (missing \d+ required|got an unexpected keyword|got multiple values|takes )")
+# Besides these, each status from 500 up says that the server refuses.
+REFUSING_STATUSES = {401, 403, 408, 429}
+# A wrong argument leads to errors of these types.
+INPUT_ERRORS = (LookupError, TypeError, ValueError, AttributeError)
 LONGEST_CHAIN = 10
 
 
@@ -45,6 +50,10 @@ def is_outage(error: BaseException) -> bool:
 def is_unreachable(error: BaseException) -> bool:
     """Whether a server that cannot be reached is behind the error."""
     return any(isinstance(it, socket.gaierror) or _is_named(it, UNREACHABLE_WORDS) for it in _chain(error))
+
+
+def may_be_wrong_argument(error: BaseException) -> bool:
+    return isinstance(error, INPUT_ERRORS) and not is_defect(error)
 
 
 def is_defect(error: BaseException) -> bool:
@@ -91,7 +100,17 @@ def _is_refusal(error: BaseException) -> bool:
         or (isinstance(error, OSError) and error.errno in OUTAGE_NUMBERS)
         or _is_named(error, REFUSAL_WORDS)
         or bool(SERVER_REFUSAL.search(str(error)))
+        or _has_refusal_at_hand(error)
     )
+
+
+def _has_refusal_at_hand(error: BaseException) -> bool:
+    """Whether the code that raised was handling a server's refusal, as when it parses an error page as JSON."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    values = [value for frame in frames for value in list(frame.f_locals.values())]
+    # A static lookup runs none of the object's code.
+    found = [inspect.getattr_static(value, name, None) for value in values for name in ("status_code", "status")]
+    return any(isinstance(it, int) and (it in REFUSING_STATUSES or 500 <= it < 600) for it in found)
 
 
 def _last_place(error: BaseException) -> TracebackType | None:

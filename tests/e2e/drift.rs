@@ -190,3 +190,34 @@ in_ci!(
     LATER_INSTALLED,
     a_plugin_that_hermes_has_removed_or_disabled_stays_so
 );
+
+on_newest!(a_secret_manager_that_is_down_sets_nothing_back, |lab| {
+    let source = lab.write("manager", "first-token");
+    lab.declare("[env]\nPAGER_TOKEN = { command = [\"cat\", \"manager\"] }\n");
+    lab.ok(&["apply", "--no-restart"]);
+    rotate(lab, "first-token", "rotated-token");
+    std::fs::remove_file(source).unwrap();
+    lab.ok(&["apply", "--no-restart"])
+        .says("the last good value");
+    assert_eq!(lab.dotenv()["PAGER_TOKEN"], "rotated-token");
+});
+
+in_ci!(
+    a_new_secret_is_applied_though_a_failing_release_came_with_it,
+    NEWEST,
+    |lab| {
+        let file = |version: &str, body: &str, token: &str| {
+            let wheel = json!(notes(version, body).save(lab));
+            format!(
+                "{QUICK}[env]\nPAGER_TOKEN = '{token}'\n[plugins.acme-notes]\nwheel = {wheel}\n"
+            )
+        };
+        lab.declare(&file("1.0", "pass", "first-token"));
+        lab.ok(&["apply"]);
+        lab.declare(&file("2.0", "raise OSError('no')", "second-token"));
+        wait_until("the secret has had its own turn", || {
+            lab.events().len() == 3
+        });
+        assert!(lab.dotenv()["PAGER_TOKEN"] == "second-token" && lab.read("notes.loaded") == "1.0");
+    }
+);

@@ -241,3 +241,38 @@ in_ci!(
         assert_eq!(status["holds"].as_array().unwrap().len(), 1);
     }
 );
+
+in_ci!(
+    a_hook_that_raises_in_the_earlier_version_too_is_put_back_and_nothing_else_goes,
+    NEWEST,
+    |lab| {
+        lab.open_chat();
+        lab.declare(QUICK);
+        let hook = "ctx.register_hook('pre_llm_call', lambda **_: 1 / 0 if (HOME / 'outage').exists() else None)";
+        lab.ok(&[
+            "install",
+            &pager("1.0", "").save(lab),
+            &notes("1.0", hook).save(lab),
+        ]);
+        lab.chat("it works");
+        wait_for_calls(lab, "calls", 1);
+        lab.ok(&["install", &notes("2.0", hook).save(lab)]);
+        lab.write("outage", "");
+        for (version, events) in [("1.0", 3), ("2.0", 4)] {
+            for _ in 0..3 {
+                lab.chat("it fails");
+            }
+            wait_until("the other version serves", || {
+                lab.events().len() == events && lab.read("notes.loaded") == version
+            });
+        }
+        for _ in 0..3 {
+            lab.chat("it still fails");
+        }
+        wait_for_calls(lab, "errors", 3);
+        assert_eq!(
+            lab.run(&["status", "--json"]).exits(3).json()["holds"],
+            json!([])
+        );
+    }
+);

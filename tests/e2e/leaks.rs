@@ -132,3 +132,29 @@ on_newest!(
         );
     }
 );
+
+on_newest!(
+    a_bundle_is_refused_while_a_secret_stands_where_no_variable_can,
+    |lab| {
+        let key = "canary-7f3a9c2e";
+        lab.write(".env", format!("SOME={key}\n"));
+        write_plugin(lab, "notes", "1.0", "pass", "");
+        let folder = json!(lab.at("notes"));
+        let file = format!("[plugins.notes]\npath = {folder}\n[config.notes]\nlogin = '{key}'\n");
+        lab.declare(&format!(
+            "{file}[[notify]]\ncommand = ['curl', '-H', 'X-Key: {key}']\n"
+        ));
+        lab.run(&["bundle"])
+            .exits(1)
+            .says("hermesctl.toml has one of your secrets")
+            .never_says(key);
+
+        lab.declare(&file);
+        let settings = lab.write(lab.at("notes/settings.txt"), key);
+        lab.run(&["bundle"]).exits(1).says("settings.txt of notes");
+        std::fs::remove_file(settings).unwrap();
+        lab.ok(&["bundle"]).says("NOTES_LOGIN");
+        let bundle = std::fs::read(lab.at("hermesctl-bundle.zip")).unwrap();
+        assert!(!String::from_utf8_lossy(&bundle).contains(key));
+    }
+);

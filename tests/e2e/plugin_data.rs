@@ -203,8 +203,8 @@ in_ci!(
         lab.shell("git clone -q https://github.com/acme/notes.git user/.hermes/plugins/notes")
             .exits(0);
         lab.append("config.yaml", "plugins:\n  enabled: [notes]\n");
-        lab.write("plugins/notes/settings.txt", "mine");
         lab.ok(&["init"]);
+        lab.write("plugins/notes/settings.txt", "mine");
         lab.ok(&["apply", "--takeover"]);
         assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
         let mut remove = lab.hermesctl(&["remove", "notes"]);

@@ -160,7 +160,9 @@ in_ci!(
             "{QUICK}probation = \"0s\"\nquarantine = \"15s\"\nnotify-after = \"5s\"\n{}",
             hook.notify_table()
         ));
-        lab.ok(&["install", &notes("1.0", KEEPS_CRASHING).save(lab)]);
+        // The runtime does not see whose code makes this call.
+        let unseen = KEEPS_CRASHING.replace("os._exit", "__import__('posix')._exit");
+        lab.ok(&["install", &notes("1.0", &unseen).save(lab)]);
         // The innocent one has changed last, so it is left out first.
         lab.ok(&[
             "install",

@@ -204,6 +204,19 @@ in_ci!(
     }
 );
 
+on_newest!(
+    a_recalled_plugin_stays_aside_while_no_list_can_be_had,
+    |lab| {
+        lab.ok(&["install", &notes("1.0", "pass").save(lab), "--no-restart"]);
+        lab.cache_catalog(json!([]), recall("notes", ""));
+        for _ in 0..2 {
+            lab.run(&["apply", "--no-restart"]); lab.run(&["status"]).says("It reads your keys");
+            assert!(!lab.has("plugins/notes"));
+            let _ = std::fs::remove_dir_all(lab.home.join("cache"));
+        }
+    }
+);
+
 in_ci!(
     what_the_scan_calls_dangerous_does_not_run_without_consent,
     LATER,
@@ -248,6 +261,10 @@ in_ci!(
             .says("allow-dangerous = true");
         lab.ok(&["install", "notes", "--allow-dangerous", "--no-restart"]);
         lab.declare(&lab.read("hermesctl.toml").replace(consent, ""));
+        lab.ok(&["apply"]);
+        let file = lab.read("hermesctl.toml");
+        lab.ok(&["remove", "notes"]);
+        lab.run(&["rollback"]).exits(1).says("would block notes"); lab.ok(&["install", "./notes", "--allow-dangerous", "--no-restart"]); lab.declare(&file);
 
         lab.write(
             "config.yaml",

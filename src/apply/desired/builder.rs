@@ -40,12 +40,13 @@ pub struct GenerationBuilder<'a> {
 
 impl GenerationBuilder<'_> {
     pub fn generation(&self, wanted: &Wanted) -> Result<Generation> {
-        let (mut content, origin) =
-            self.compose(wanted, IncompatiblePlugins::new())
-                .or_else(|error| match self.incompatible_plugins(wanted) {
-                    none if none.is_empty() => Err(error),
-                    incompatible_plugins => self.compose(wanted, incompatible_plugins),
-                })?;
+        let recalled = self.still_recalled(wanted);
+        let (mut content, origin) = self.compose(wanted, recalled.clone()).or_else(|error| {
+            match self.incompatible_plugins(wanted) {
+                none if none.is_empty() => Err(error),
+                found => self.compose(wanted, found.into_iter().chain(recalled).collect()),
+            }
+        })?;
         // A newer hermesctl's own Python is no reason to restart a gateway unasked.
         if !self.request.initiator.is_person()
             && content.differs_only_in_our_code(&self.current.content)
@@ -62,6 +63,17 @@ impl GenerationBuilder<'_> {
             content,
             origin,
         })
+    }
+
+    /// With no recall list to be had, a plugin that was set aside as recalled stays aside.
+    fn still_recalled(&self, wanted: &Wanted) -> IncompatiblePlugins {
+        let origin = &self.current.origin;
+        let mut recalled = origin.incompatible.clone();
+        recalled.retain(|label, it| {
+            let is_untouched = origin.wanted.plugins.get(label) == wanted.plugins.get(label);
+            it.is_recalled && is_untouched && !self.recalls().is_known
+        });
+        recalled
     }
 
     /// Tries, each alone, the plugins that the user has not touched. One that they have just asked

@@ -62,6 +62,8 @@ pub struct Desired {
     pub seen: Option<SeenRecords>,
     /// The plugins that go back since their publishers have withdrawn a release.
     pub withdrawn: BTreeSet<Label>,
+    /// The hashes of the secrets' commands that have failed. Their last good values may be out of date.
+    pub unanswered: BTreeSet<Sha256>,
     offline: bool,
     given: Given,
 }
@@ -111,6 +113,7 @@ impl Desired {
             recipients: None,
             seen: None,
             withdrawn: BTreeSet::new(),
+            unanswered: BTreeSet::new(),
             offline: true,
             given: Given::default(),
         }
@@ -180,6 +183,7 @@ impl Desired {
             recipients,
             seen: (reader.seen != seen_before).then_some(reader.seen),
             withdrawn: reader.withdrawn,
+            unanswered: reader.unanswered,
             vault: reader.vault,
             offline: request.offline,
             given: Given::of(file),

@@ -30,6 +30,8 @@ pub struct SpecReader<'a> {
     pub seen: SeenRecords,
     /// The plugins whose locked release their publisher has taken back.
     pub withdrawn: BTreeSet<Label>,
+    /// The hashes of the secrets' commands that have failed.
+    pub unanswered: BTreeSet<Sha256>,
 }
 
 /// The names that every manifest has before its wheel is known.
@@ -81,6 +83,7 @@ impl<'a> SpecReader<'a> {
             vault,
             seen,
             withdrawn: BTreeSet::new(),
+            unanswered: BTreeSet::new(),
         })
     }
 
@@ -159,6 +162,7 @@ impl<'a> SpecReader<'a> {
                 self.context
                     .report
                     .warn(&format!("{error:#}\n  the last good value stays in force"));
+                self.unanswered.extend(command);
                 Ok(last_good.clone())
             }
             (Err(error), None) => {

@@ -112,7 +112,7 @@ pub fn undo_partners(context: &Context, restored: &Generation, failure: &Failure
             continue;
         }
         let partner = Context::new(other, context.report);
-        hold(&partner, &staged, &base, failure, Default::default())?;
+        hold(&partner, &staged, &base, failure, None)?;
         journal.undo_all(&partner)?;
         note_file(&partner.profile)?;
         context.report.say(&format!(

@@ -1,7 +1,6 @@
 //! Runs a plan's steps, restarts and proves, and then does as the decision says: commit, go back,
 //! or wait.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -172,6 +171,7 @@ impl<'a> Execution<'a> {
                 .has_same_settings(&base.origin.wanted),
             turned_off: plan.turned_off.clone(),
             only_faults: is_return || is_withdrawal || base.host_change(host).is_some(),
+            ..ChangeScope::default()
         };
         let wants_turn = self
             .context
@@ -432,26 +432,24 @@ impl<'a> Execution<'a> {
         ))
     }
 
-    /// A person's command stands or falls as a whole. With nobody watching, the releases that only
-    /// came together with the failing one are not held.
+    /// A person's command stands or falls as a whole. With nobody watching, the parts that only came
+    /// together with the failing plugin are not held.
     fn hold(&self, failure: &Failure, change: &ChangeScope) -> Result<()> {
         let Proposal {
             desired, observed, ..
         } = self.proposal;
-        let mut spared = BTreeSet::new();
-        if let Some(culprit) = failure.plugin()
-            && change.changed.contains(culprit)
-            && !self.request.initiator.is_person()
-        {
-            spared.clone_from(&change.changed);
-            spared.remove(culprit);
-        }
+        let culprit = failure.plugin().filter(|it| change.changed.contains(*it));
+        let only = if self.request.initiator.is_person() {
+            None
+        } else {
+            culprit.cloned()
+        };
         hold(
             self.context,
             &desired.generation,
             &observed.base,
             failure,
-            spared,
+            only,
         )
     }
 

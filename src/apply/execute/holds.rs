@@ -1,7 +1,5 @@
 //! Keeps a change that went back from being applied again by itself.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -11,20 +9,20 @@ use crate::model::{Label, Sha256};
 use crate::profile::{Context, Profile};
 use crate::state::{Generation, History, HoldTerms};
 
-/// Holds what `rejected` has and `restored` has not, apart from the `spared` plugins. A failure that
-/// may pass is tried again later.
+/// Holds what `rejected` has and `restored` has not, or `only` that one plugin. A failure that may
+/// pass is tried again later.
 pub fn hold(
     context: &Context,
     rejected: &Generation,
     restored: &Generation,
     failure: &Failure,
-    spared: BTreeSet<Label>,
+    only: Option<Label>,
 ) -> Result<()> {
     let terms = HoldTerms {
         reason: context.report.redact(&failure.message),
         retry_from: failure.may_pass().then(Timestamp::now),
-        probation: None,
-        spared,
+        only,
+        ..HoldTerms::default()
     };
     History::update(&context.profile.state, |history| {
         history.hold(rejected, restored, &terms)

@@ -28,7 +28,7 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
     let config = proposal.observed.documents.get(Path::new(CONFIG_FILE));
     let is_on = config.is_some_and(|(config, _)| Scan::is_on(&desired.host, &config.tree));
     let site = generation.site(&context.profile.state);
-    let Some(site) = site.filter(|_| is_on && !desired.is_return()) else {
+    let Some(site) = site.filter(|_| is_on) else {
         return Ok(());
     };
     for (label, plugin) in &generation.content.plugins {
@@ -40,7 +40,10 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
             // It was set aside for a while.
             None => earlier.is_some_and(|earlier| earlier.source == wanted.source),
         };
-        if is_installed || wanted.options.allows_dangerous {
+        // A way back must stay open. Only a person's rollback can bring in a plugin that was removed.
+        let is_way_back =
+            desired.is_return() && (installed.is_some() || !request.initiator.is_person());
+        if is_installed || is_way_back || wanted.options.allows_dangerous {
             continue;
         }
         let is_reviewed =
@@ -55,7 +58,7 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
         match scan.verdict {
             ScanVerdict::Dangerous => return Err(refusal(label, scan.describe(label))),
             // The catalog's reviewers have read what calls only for caution, and Hermes takes their word.
-            ScanVerdict::Caution if !is_reviewed => {
+            ScanVerdict::Caution if !is_reviewed && !desired.is_return() => {
                 put_to_user(context, request, scan.describe(label))?
             }
             _ => {}

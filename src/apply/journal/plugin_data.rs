@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
-use crate::edit::versioned;
+use crate::edit::{atomic, versioned};
 use crate::health::Receipt;
 use crate::hermes::Home;
 use crate::model::{PackageName, problem};
@@ -38,6 +38,7 @@ impl<'a> DataChange<'a> {
             profile,
             _lock: FileLock::take(&lock_path(state), || ())?,
         };
+        atomic::remove_leftovers(&state.sites());
         if handover_path(state).exists() {
             change.hand_over(is_any_loaded(state))?;
         }

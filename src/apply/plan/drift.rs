@@ -136,9 +136,15 @@ impl Planner<'_> {
             (is_its_variable && claim.rule == Rule::Set(seed.value.as_str().into()))
                 || Vault::mentions(claim, &seed.value)
         };
+        let is_seed = |it: &Provided| {
+            let is_unanswered = it
+                .command
+                .is_some_and(|hash| self.unanswered.contains(&hash));
+            it.is_kept || it.variable.is_some() || is_unanswered
+        };
         let values = self.wanted.origin.wanted.values();
         values
-            .filter(|(name, it)| (it.is_kept || it.variable.is_some()) && is_in_claim(name, it))
+            .filter(|(name, it)| is_seed(it) && is_in_claim(name, it))
             .collect()
     }
 

@@ -95,6 +95,7 @@ pub fn make_plan(
         wanted: &desired.generation,
         observed,
         vault: &desired.vault,
+        unanswered: &desired.unanswered,
         goal: desired.goal,
         request,
         consent,

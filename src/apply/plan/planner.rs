@@ -8,7 +8,7 @@ use crate::apply::observe::Observed;
 use crate::apply::request::{ApplyRequest, Consent};
 use crate::edit::Claim;
 use crate::hermes::{CONFIG_FILE, Home, Host, is_marked_off};
-use crate::model::{Initiator, Label};
+use crate::model::{Initiator, Label, Sha256};
 use crate::state::{Generation, Plugin, Vault};
 
 /// The inputs that all parts of the planner share.
@@ -18,6 +18,7 @@ pub struct Planner<'a> {
     pub wanted: &'a Generation,
     pub observed: &'a Observed,
     pub vault: &'a Vault,
+    pub unanswered: &'a BTreeSet<Sha256>,
     pub goal: Goal,
     pub request: &'a ApplyRequest,
     pub consent: &'a Consent,

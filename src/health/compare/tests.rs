@@ -239,6 +239,12 @@ fn calls_send_a_change_back_only_if_they_are_its_own_and_did_better_before() {
         is_outage: true,
         ..calls(hook(), 9, 9)
     }]);
+    let wrong_arguments_in = |argument_turns| {
+        with_calls(&[Calls {
+            argument_turns,
+            ..calls(hook(), 9, 9)
+        }])
+    };
     let mut chat_with_bad_hook = called(3, 3);
     chat_with_bad_hook.status.provides = Some(Provides([hook(), platform()].into()));
     let worked = || Some(tool_calls(1, 0));
@@ -254,6 +260,18 @@ fn calls_send_a_change_back_only_if_they_are_its_own_and_did_better_before() {
             worked(),
             tool_calls(9, 3),
             KEEP,
+        ),
+        (
+            "a hook meets wrong arguments in one turn",
+            Some(called(1, 0)),
+            wrong_arguments_in(1),
+            KEEP,
+        ),
+        (
+            "a hook raises on the arguments of three turns",
+            Some(called(1, 0)),
+            wrong_arguments_in(3),
+            GO_BACK,
         ),
         ("a defect in two turns", worked(), defect_in(2), KEEP),
         ("a defect in three turns", worked(), defect_in(3), GO_BACK),

@@ -97,6 +97,7 @@ fn data_follows_through_upgrades_rollbacks_and_removals_whoever_has_it_loaded() 
         let mut home = Home::new();
         fs::create_dir_all(home.at("one", "store/empty")).unwrap();
         fs::set_permissions(home.at("one", "store"), PermissionsExt::from_mode(0o710)).unwrap();
+        fs::set_permissions(home.at("one", ""), PermissionsExt::from_mode(0o700)).unwrap();
         home.write("one", "store/rows", "rows");
         home.write("one", "settings.json", "changed");
         home.write("one", "seed.db-wal", "log");
@@ -127,6 +128,8 @@ fn data_follows_through_upgrades_rollbacks_and_removals_whoever_has_it_loaded() 
                         .permissions()
                         .mode();
                     assert!(mode & 0o777 == 0o710 && home.at(site, "store/empty").is_dir());
+                    let package = home.at(site, "").metadata().unwrap();
+                    assert_eq!(package.permissions().mode() & 0o777, 0o700);
                     let database = home.at(site, "seed.db").canonicalize().unwrap();
                     assert!(moving::has_logged_changes(&database));
                 }

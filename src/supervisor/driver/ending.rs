@@ -141,7 +141,11 @@ impl Driver<'_> {
             .profile
             .log(Stream::Gateway)
             .lines_since(since, &ZonedDateTime::now());
-        let line = lines.last().map(|line| {
+        // Python's report of a fatal signal ends with a list of modules, which explains nothing.
+        let fatal = lines
+            .iter()
+            .rfind(|line| line.contains("Fatal Python error"));
+        let line = fatal.or(lines.last()).map(|line| {
             line.trim()
                 .chars()
                 .take(LONGEST_LAST_WORDS)
