@@ -210,7 +210,8 @@ on_newest!(
         lab.ok(&["install", &notes("1.0", "pass").save(lab), "--no-restart"]);
         lab.cache_catalog(json!([]), recall("notes", ""));
         for _ in 0..2 {
-            lab.run(&["apply", "--no-restart"]); lab.run(&["status"]).says("It reads your keys");
+            lab.run(&["apply", "--no-restart"]);
+            lab.run(&["status"]).says("It reads your keys");
             assert!(!lab.has("plugins/notes"));
             let _ = std::fs::remove_dir_all(lab.home.join("cache"));
         }
@@ -264,7 +265,9 @@ in_ci!(
         lab.ok(&["apply"]);
         let file = lab.read("hermesctl.toml");
         lab.ok(&["remove", "notes"]);
-        lab.run(&["rollback"]).exits(1).says("would block notes"); lab.ok(&["install", "./notes", "--allow-dangerous", "--no-restart"]); lab.declare(&file);
+        lab.run(&["rollback"]).exits(1).says("would block notes");
+        lab.ok(&["install", "./notes", "--allow-dangerous", "--no-restart"]);
+        lab.declare(&file);
 
         lab.write(
             "config.yaml",

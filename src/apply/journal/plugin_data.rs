@@ -194,5 +194,5 @@ fn handover_path(state: &State) -> PathBuf {
 }
 
 fn lock_path(state: &State) -> PathBuf {
-    state.sites().join("data.lock")
+    state.run("data.lock")
 }
