@@ -1,0 +1,212 @@
+//! Passes and fails probations, and keeps a blame open until a control has confirmed it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::Stabiliser;
+use crate::model::Label;
+use crate::state::{Blame, CRASH_LOOP, ProbationProgress, ProbationResult, Setback};
+use crate::supervisor::world::{CurrentGeneration, Effect, ProbationTerms, World};
+
+/// The pause after a way back that has failed doubles between these two.
+const FIRST_SETBACK: Duration = Duration::from_secs(10);
+const LONGEST_SETBACK: Duration = Duration::from_secs(6 * 3600);
+
+impl Stabiliser {
+    /// The monitor has found that a plugin on this probation is worse.
+    pub fn found_worse(&mut self, id: u64, plugin: Label, reason: String) {
+        if let Some(progress) = self.progress(id).filter(|it| it.result.is_none()) {
+            progress.result = Some(ProbationResult::Failed {
+                reason,
+                blamed: Some([plugin].into()),
+            });
+        }
+    }
+
+    /// The attempt to go back has ended. After an `error` there will be another.
+    pub fn went_back(&mut self, id: u64, error: Option<String>) {
+        self.going_back.remove(&id);
+        let now = self.record.clock;
+        let Some(progress) = self.progress(id) else {
+            return;
+        };
+        let last_pause = progress
+            .setback
+            .take()
+            .map(|it| it.pause)
+            .unwrap_or_default();
+        let pause = (last_pause * 2).clamp(FIRST_SETBACK, LONGEST_SETBACK);
+        match error {
+            Some(_) if !progress.has_failed() => {}
+            Some(error) => {
+                progress.setback = Some(Setback {
+                    error,
+                    pause,
+                    retry_at: now + pause,
+                })
+            }
+            None => progress.result = Some(ProbationResult::Closed),
+        }
+    }
+
+    pub(super) fn progress(&mut self, id: u64) -> Option<&mut ProbationProgress> {
+        self.record.probations.iter_mut().find(|it| it.id == id)
+    }
+
+    /// The probation that a crash counts against: the one that changed its `culprit`, or with none
+    /// known the latest, so that it costs no other change its place.
+    pub(super) fn running_probation<'g>(
+        &self,
+        generation: &'g CurrentGeneration,
+        culprit: Option<&Label>,
+    ) -> Option<&'g ProbationTerms> {
+        let watched = |terms: &'g ProbationTerms| {
+            let progress = self.record.progress_of(terms.id)?;
+            progress
+                .result
+                .is_none()
+                .then_some((progress.watched, terms))
+        };
+        let is_suspect = |terms: &&ProbationTerms| match culprit {
+            Some(label) => terms.changed.contains(label),
+            None => !terms.changed.is_empty() || terms.has_settings,
+        };
+        let running = generation
+            .probations
+            .iter()
+            .filter(is_suspect)
+            .filter_map(watched);
+        running
+            .min_by_key(|(watched, _)| *watched)
+            .map(|(_, terms)| terms)
+    }
+
+    pub(super) fn advance_probations(
+        &mut self,
+        passed: Duration,
+        generation: &CurrentGeneration,
+        effects: &mut Vec<Effect>,
+    ) {
+        // A gateway that goes without a plugin proves nothing about it.
+        if self.record.search.is_some() {
+            return;
+        }
+        for terms in &generation.probations {
+            let Some(progress) = self.progress(terms.id).filter(|it| it.result.is_none()) else {
+                continue;
+            };
+            progress.watched += passed;
+            if progress.watched >= terms.length {
+                progress.result = Some(ProbationResult::Passed);
+                effects.push(Effect::Log(format!(
+                    "generation {} has passed its probation",
+                    terms.generation.short()
+                )));
+            }
+        }
+    }
+
+    /// Fails a probation for its crashes. With no `blamed` plugins, its settings are blamed.
+    pub(super) fn blame(
+        &mut self,
+        terms: &ProbationTerms,
+        blamed: BTreeSet<Label>,
+        is_confirmed: bool,
+        world: &World,
+        effects: &mut Vec<Effect>,
+    ) {
+        let reason = format!(
+            "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
+            self.last_crash()
+        );
+        let trial = self.trial(world);
+        let Some(progress) = self.progress(terms.id) else {
+            return;
+        };
+        progress.crashes = progress.crashes.max(CRASH_LOOP);
+        progress.is_blame_confirmed = is_confirmed;
+        progress.result = Some(ProbationResult::Failed {
+            reason,
+            blamed: Some(blamed.clone()),
+        });
+        // A confirmed blame stands, whatever else may crash the gateway afterwards.
+        if is_confirmed {
+            return self.clear_blame(&blamed, effects);
+        }
+        self.record.blames.push(Blame {
+            probation: terms.id,
+            changed: blamed,
+            until: self.record.clock + world.settings.crash_window.0,
+            trial,
+        });
+    }
+
+    /// A gateway that outlives its trial without the blamed change is the control that did better.
+    /// The changes that went back before it, and in vain, are let back in.
+    pub(super) fn confirm_blame(&mut self, effects: &mut Vec<Effect>) {
+        let Some(latest) = self.record.blames.last() else {
+            return;
+        };
+        let has_outlived = self.served >= latest.trial && self.started_without.is_empty();
+        let Some(progress) = self.progress(latest.probation) else {
+            return;
+        };
+        if !has_outlived || progress.result != Some(ProbationResult::Closed) {
+            return;
+        }
+        progress.is_blame_confirmed = true;
+        for blame in std::mem::take(&mut self.record.blames) {
+            let progress = self.record.progress_of(blame.probation);
+            if progress.is_some_and(|it| it.is_blame_confirmed) {
+                self.record.blames.push(blame);
+            } else {
+                self.release(&blame, effects);
+            }
+        }
+    }
+
+    pub(super) fn go_back_if_failed(
+        &mut self,
+        generation: &CurrentGeneration,
+        effects: &mut Vec<Effect>,
+    ) {
+        let now = self.record.clock;
+        for terms in &generation.probations {
+            let is_due = self.record.progress_of(terms.id).is_some_and(|progress| {
+                progress.has_failed()
+                    && progress
+                        .setback
+                        .as_ref()
+                        .is_none_or(|it| now >= it.retry_at)
+            });
+            if is_due && self.going_back.insert(terms.id) {
+                effects.push(Effect::GoBack(terms.id));
+            }
+        }
+    }
+
+    /// The crashes that failed an earlier probation have turned out to come from `culprits`, or
+    /// from Hermes if there are none. If that probation's change had no part in them, it is let
+    /// back in.
+    pub(super) fn clear_blame(&mut self, culprits: &BTreeSet<Label>, effects: &mut Vec<Effect>) {
+        for blame in std::mem::take(&mut self.record.blames) {
+            if blame.changed.is_disjoint(culprits) {
+                self.release(&blame, effects);
+            }
+        }
+    }
+
+    fn release(&mut self, blame: &Blame, effects: &mut Vec<Effect>) {
+        if let Some(progress) = self.progress(blame.probation) {
+            progress.is_blame_confirmed = false;
+            // A way back that has not been taken yet is no longer called for.
+            if progress.has_failed() {
+                *progress = ProbationProgress::new(progress.id);
+            }
+        }
+        effects.push(Effect::Log(
+            "the crashes have another cause than the change that was rolled back".into(),
+        ));
+        effects.push(Effect::ReleaseHolds(blame.probation));
+    }
+}
