@@ -63,7 +63,7 @@ in_ci!(a_wait_can_be_called_off_or_cut_short, NEWEST, |lab| {
 });
 
 in_ci!(
-    a_rollback_from_a_failed_probation_waits_for_no_turn,
+    the_way_back_from_a_raising_hook_lets_the_running_turn_end,
     NEWEST,
     |lab| {
         lab.open_chat();
@@ -77,8 +77,10 @@ in_ci!(
         lab.ok(&["install", &raising.save(lab)]);
         lab.chat("one");
         lab.chat("two");
-        lab.begin_slow_turn(600.0);
+        let answers = lab.answers();
+        lab.begin_slow_turn(16.0);
         lab.wait_for_event("probation", "rolled-back");
         assert_eq!(lab.read("notes.loaded"), "1.0");
+        assert_eq!(lab.answers(), answers + 1);
     }
 );
