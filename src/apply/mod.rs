@@ -39,7 +39,7 @@ use self::execute::Checkpoint;
 pub use self::execute::{ApplyReport, keep_strays, note_file, undo_partners};
 use self::guards::Unpack;
 pub use self::guards::{Dangerous, VersionClash, ensure_one_version_each};
-pub use self::journal::{DataChange, Journal, finish_data_changes};
+pub use self::journal::{DataChange, Journal, finish_data_changes, keep_data_in_step};
 use self::notes::show_notes;
 use self::observe::Observed;
 pub use self::plan::GatewayAction;

@@ -63,7 +63,7 @@ pub fn write_bundle(
     for text in bundle.manifests.values() {
         ensure_no_secret("a plugin's manifest", text, &known)?;
     }
-    ensure_no_secret_in_folders(&origin, &fetcher, &known)?;
+    ensure_no_secret_in_plugins(&origin, &fetcher, &known)?;
     bundle.lock = origin.lock;
     let written = bundle.write(path, &artifacts, &fetcher)?;
     Ok(WrittenBundle {
@@ -84,16 +84,17 @@ fn ensure_no_secret(name: &str, text: &str, known: &[Secret]) -> Result<()> {
     ))
 }
 
-/// A plugin's folder on this machine may have a key among its settings.
-fn ensure_no_secret_in_folders(origin: &Origin, fetcher: &Fetcher, known: &[Secret]) -> Result<()> {
+/// A plugin's folder or wheel on this machine may have a key in it.
+fn ensure_no_secret_in_plugins(origin: &Origin, fetcher: &Fetcher, known: &[Secret]) -> Result<()> {
     for (label, plugin) in &origin.wanted.plugins {
-        let Some(Pin::Folder(packed)) = &plugin.pin else {
-            continue;
+        let wheel = &origin.selection.wheels[&plugin.source.package()?];
+        let is_local = match &plugin.pin {
+            Some(Pin::Folder(_)) => !plugin.is_published_folder(),
+            _ => matches!(wheel.location, Location::Path(_)),
         };
-        if plugin.is_published_folder() {
+        if !is_local {
             continue;
         }
-        let wheel = &origin.selection.wheels[&packed.package];
         let fetched = fetcher.fetch_all(&[(wheel.location.clone(), Some(wheel.sha256))])?;
         let mut archive = zip::ZipArchive::new(fs_err::File::open(&fetched[0].path)?)?;
         for index in 0..archive.len() {

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Stamp(u64, i64, i64);
 
 impl Stamp {
+    pub fn size(self) -> u64 {
+        self.0
+    }
     /// Follows symlinks. `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
         std::fs::metadata(path)

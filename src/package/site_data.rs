@@ -31,6 +31,9 @@ pub struct Handover {
     plugins: BTreeSet<PackageName>,
     /// The links that have been made. One that is gone was deleted by its plugin.
     links: BTreeSet<PathBuf>,
+    /// The site that was current at the last pass.
+    #[serde(default)]
+    toward: Option<String>,
 }
 
 pub struct Places<'a> {
@@ -89,8 +92,10 @@ impl Handover {
         is_loaded: bool,
     ) -> Result<bool> {
         self.plugins.extend(plugins);
-        self.sites
-            .retain(|site| Some(site.as_str()) != places.current);
+        let was_in_use = places
+            .current
+            .is_some_and(|site| self.sites.remove(site) || self.toward.as_deref() == Some(site));
+        self.toward = places.current.map(str::to_owned);
         let waiting = places.leftovers.join(WAITING_DATA);
         if self.sites.is_empty() && !waiting.exists() {
             return Ok(true);
@@ -108,14 +113,21 @@ impl Handover {
             links: &mut self.links,
             is_whole: true,
         };
+        let mut sources = Vec::new();
         for site in &self.sites {
             let from = Library::of(&places.sites.join(site));
-            for path in from.written(&|package| self.plugins.contains(package))? {
-                // The first release ran folders from here. Their data is adopted by their trees.
-                if !path.starts_with(FOLDER_NAMESPACE) {
-                    pass.follow(&from, &path)?;
-                }
-            }
+            let mut paths = from.written(&|package| self.plugins.contains(package))?;
+            // The first release ran folders from here. Their data is adopted by their trees.
+            paths.retain(|path| !path.starts_with(FOLDER_NAMESPACE));
+            sources.push((from, paths));
+        }
+        if !was_in_use {
+            sources
+                .iter()
+                .try_for_each(|(from, paths)| pass.put_stale_data_aside(from, paths))?;
+        }
+        for (from, paths) in &sources {
+            paths.iter().try_for_each(|path| pass.follow(from, path))?;
         }
         pass.take_back(&waiting)?;
         let is_whole = pass.is_whole;
@@ -127,6 +139,21 @@ impl Handover {
 }
 
 impl Pass<'_> {
+    /// 0.2 left data behind in each site. That is out of date beside the data in use, whatever its
+    /// times say.
+    fn put_stale_data_aside(&self, from: &Library, arriving: &[PathBuf]) -> Result<()> {
+        for path in arriving
+            .iter()
+            .filter(|path| !self.to.folders.contains(*path))
+        {
+            let target = self.to.root.join(path);
+            let is_link = |it: &Path| is_our_link(it, self.places.sites);
+            if self.to.has_data(path) && !is_link(&target) && !is_link(&from.root.join(path)) {
+                self.put_aside(&target, &Path::new(REPLACED_DATA).join(path))?;
+            }
+        }
+        Ok(())
+    }
     fn follow(&mut self, from: &Library, path: &Path) -> Result<()> {
         let source = from.root.join(path);
         // The data behind a link of ours is found in the site that has it.
@@ -195,16 +222,14 @@ impl Pass<'_> {
             Some(shipped) if !shipped.is_changed(&target) => !is_code(&shipped.file.0),
             _ => !self.to.folders.contains(path) && modified(source) > modified(&target),
         };
-        let replaced = Path::new(REPLACED_DATA).join(path);
-        if !is_newer {
-            return if self.is_loaded && !was_deleted {
-                Ok(())
-            } else {
-                self.put_aside(source, &replaced)
-            };
+        if self.is_loaded && !was_deleted {
+            if is_newer {
+                self.link_to(source, path)?;
+            }
+            return self.link_back(source, path);
         }
-        if self.is_loaded {
-            return self.link_to(source, path);
+        if !is_newer {
+            return self.put_aside(source, &Path::new(REPLACED_DATA).join(path));
         }
         self.clear(path)?;
         move_with_companions(source, &target)
@@ -232,6 +257,28 @@ impl Pass<'_> {
         if is_our_link(&target, self.places.sites) {
             self.links
                 .insert(target.strip_prefix(self.places.sites)?.to_owned());
+        }
+        Ok(())
+    }
+
+    /// A file that is replaced by a rename loses its link. This has the older `source` show the
+    /// newer file, so that a process which runs from there does not go on with the older one.
+    fn link_back(&self, source: &Path, path: &Path) -> Result<()> {
+        let target = self.to.root.join(path);
+        let (Ok(older), Ok(newer)) = (source.canonicalize(), target.canonicalize()) else {
+            return Ok(());
+        };
+        let is_replaced =
+            modified(&newer) > modified(&older) && newer.is_file() && self.to.has_data(path);
+        let is_plain_file =
+            !source.is_symlink() && source.is_file() && moving::companions(source).is_empty();
+        if is_replaced
+            && is_plain_file
+            && self.places.can_link
+            && source.starts_with(self.places.sites)
+        {
+            self.put_aside(source, &Path::new(REPLACED_DATA).join(path))?;
+            files::link(&self.relative(&target, path)?, source)?;
         }
         Ok(())
     }
@@ -300,6 +347,16 @@ impl Library {
         library
     }
 
+    /// Whether something is at `path` that no wheel has put there.
+    fn has_data(&self, path: &Path) -> bool {
+        let full = self.root.join(path);
+        moving::exists(&full)
+            && self
+                .shipped
+                .get(path)
+                .is_none_or(|it| it.may_be_data && it.is_changed(&full))
+    }
+
     /// The topmost paths that no wheel has, and the changed data files of the packages that
     /// `is_plugin` picks. They start at the library.
     fn written(&self, is_plugin: &dyn Fn(&PackageName) -> bool) -> Result<Vec<PathBuf>> {
@@ -334,9 +391,9 @@ impl Shipped {
     fn is_changed(&self, path: &Path) -> bool {
         let SiteFile(_, sha256, stamp) = &self.file;
         let differs = || Sha256::of_file(path).is_ok_and(|found| found.to_string() != *sha256);
-        let was_written = path
-            .metadata()
-            .is_ok_and(|it| it.len() > 0 && Stamp::from(&it) != *stamp && differs());
+        let was_written = path.metadata().is_ok_and(|it| {
+            it.len() > 0 && Stamp::from(&it) != *stamp && (it.len() != stamp.size() || differs())
+        });
         was_written || moving::has_logged_changes(path)
     }
 }

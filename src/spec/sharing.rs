@@ -112,19 +112,30 @@ impl VisitMut for SecretSettings<'_> {
 
     fn visit_string_mut(&mut self, text: &mut Formatted<String>) {
         let key = self.path.last().map_or("", String::as_str);
-        let is_known = self
-            .known
-            .iter()
-            .any(|it| text.value().contains(it.expose()));
-        if !is_known && !is_secret_setting(key, text.value()) {
-            return;
+        let mut shared = text.value().clone();
+        if is_secret_setting(key, &shared) {
+            shared = self.new_reference();
         }
+        for secret in self.known {
+            if shared.contains(secret.expose()) {
+                shared = shared.replace(secret.expose(), &self.new_reference());
+            }
+        }
+        if shared != *text.value() {
+            *text = Formatted::new(shared);
+        }
+    }
+}
+
+impl SecretSettings<'_> {
+    fn new_reference(&mut self) -> String {
         let mut variable = variable_name(&self.path);
         if self.variables.contains(&variable) {
             variable += &format!("_{}", self.variables.len() + 1);
         }
-        *text = Formatted::new(format!("${{{variable}}}"));
+        let reference = format!("${{{variable}}}");
         self.variables.push(variable);
+        reference
     }
 }
 
@@ -181,6 +192,7 @@ mod tests {
                 "MODEL_GREETING"
             ]
         );
+        assert!(shared.contains("hello ${MODEL_GREETING}"));
         let tree: toml::Value = toml::from_str(&shared).unwrap();
         assert_eq!(
             tree["config"]["model"]["api_key"].as_str(),

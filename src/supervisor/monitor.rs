@@ -21,6 +21,7 @@ use super::probation::{ProbationJudge, gone_back_in_vain};
 use super::remedies::{Remedies, Treatment};
 use super::symptoms::{LOOK_INTERVAL, symptoms};
 use super::world::Event;
+use crate::apply::keep_data_in_step;
 use crate::apply::{Journal, restore};
 use crate::edit::atomic;
 use crate::health::{
@@ -249,7 +250,8 @@ impl<'a> Monitor<'a> {
             calls.extend(jobs.map(MonitorEvent::Job));
         }
         self.announcer
-            .announce(&context.profile, &assessor, &health, &self.settings)
+            .announce(&context.profile, &assessor, &health, &self.settings)?;
+        keep_data_in_step(&context.profile)
     }
 
     /// Judges the probation, and carries out the remedies that are due.

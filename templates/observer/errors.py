@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import socket
+import subprocess
 import traceback
 from pathlib import Path
 from types import ModuleType, TracebackType
@@ -96,7 +97,8 @@ def _is_named(error: BaseException, words: tuple[str, ...]) -> bool:
 def _is_refusal(error: BaseException) -> bool:
     """Whether a server has refused, or the machine has."""
     return (
-        isinstance(error, MemoryError)
+        # A program that fails may have met a server's refusal, as `curl` does.
+        isinstance(error, MemoryError | subprocess.CalledProcessError)
         or (isinstance(error, OSError) and error.errno in OUTAGE_NUMBERS)
         or _is_named(error, REFUSAL_WORDS)
         or bool(SERVER_REFUSAL.search(str(error)))

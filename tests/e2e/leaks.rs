@@ -149,6 +149,12 @@ on_newest!(
             .says("hermesctl.toml has one of your secrets")
             .never_says(key);
 
+        let wheel = json!(notes("1.0", &format!("'{key}'")).save(lab));
+        lab.declare(&format!("[plugins.acme-notes]\nwheel = {wheel}\n"));
+        lab.run(&["bundle"])
+            .exits(1)
+            .says("__init__.py of acme-notes");
+
         lab.declare(&file);
         let settings = lab.write(lab.at("notes/settings.txt"), key);
         lab.run(&["bundle"]).exits(1).says("settings.txt of notes");

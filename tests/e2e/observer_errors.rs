@@ -29,6 +29,7 @@ const CASES: &[(&str, &str)] = &[
     ),
     ("raise RuntimeError('the API answered 503')", "outside"),
     ("socket.create_connection(('127.0.0.1', 9))", "outside"),
+    ("subprocess.run(['false'], check=True)", "outside"),
     (
         "answer = types.SimpleNamespace(status_code=503)\njson.loads('<html>')",
         "outside",
@@ -62,7 +63,7 @@ fn only_an_error_that_depends_on_nothing_outside_is_a_defect(
     python: std::path::PathBuf,
 ) {
     let mut code =
-        "import importlib, json, socket, types, urllib.error\ndef helper(one=1): pass\n".to_owned();
+        "import importlib, json, socket, subprocess, types, urllib.error\ndef helper(one=1): pass\n".to_owned();
     for (number, (body, _)) in CASES.iter().enumerate() {
         code += &format!(
             "def case_{number}(args):\n    {}\n",

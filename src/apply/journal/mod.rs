@@ -15,7 +15,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::bookkeeping::Bookkeeping;
-pub use self::plugin_data::{DataChange, LEFTOVERS, finish_data_changes, sites_with_data};
+pub use self::plugin_data::{
+    DataChange, LEFTOVERS, finish_data_changes, keep_data_in_step, sites_with_data,
+};
 pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;

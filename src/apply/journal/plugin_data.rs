@@ -59,9 +59,7 @@ impl<'a> DataChange<'a> {
             return Ok(());
         }
         // The gateway is restarted anyway, and the data moves then.
-        let others = Receipt::all(state).into_iter().map(|(_, receipt)| receipt);
-        let mut others = others.filter(|it| !it.is_gateway && !it.is_plugin_host);
-        if others.all(|it| it.author.process().is_none()) {
+        if !is_loaded_besides_gateway(state) {
             return Ok(());
         }
         Err(problem(
@@ -167,6 +165,20 @@ pub fn users_of(state: &State, path: &Path) -> Users {
             .flat_map(|process| process.open_files())
             .collect(),
     }
+}
+
+/// Has the gateway and the processes that run from an earlier site see the same data.
+pub fn keep_data_in_step(profile: &Profile) -> Result<()> {
+    let state = &profile.state;
+    if handover_path(state).exists() && is_loaded_besides_gateway(state) {
+        finish_data_changes(profile)?;
+    }
+    Ok(())
+}
+
+fn is_loaded_besides_gateway(state: &State) -> bool {
+    let mut receipts = Receipt::all(state).into_iter();
+    receipts.any(|(_, it)| !it.is_gateway && !it.is_plugin_host && it.author.process().is_some())
 }
 
 /// A receipt that cannot be read may be of a process that has.

@@ -73,6 +73,11 @@ impl Home {
         fs::write(self.at(site, name), text).unwrap();
     }
 
+    fn backdate(&self, site: &str, name: &str) {
+        let file = fs::File::open(self.at(site, name)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+
     fn switch_to(&mut self, site: Option<&'static str>, is_loaded: bool) {
         if let Some(left) = std::mem::replace(&mut self.current, site) {
             self.handover.leave(left, notes());
@@ -165,8 +170,7 @@ fn the_newest_file_is_shown_through_several_changes_under_an_open_chat() {
     for next in ["one", "three"] {
         let mut home = Home::new();
         home.write("one", "cursor", "old");
-        let old = fs::File::open(home.at("one", "cursor")).unwrap();
-        old.set_modified(std::time::UNIX_EPOCH).unwrap();
+        home.backdate("one", "cursor");
         home.switch_to(Some("two"), true);
         home.write("two", "cursor.new", "new");
         fs::rename(home.at("two", "cursor.new"), home.at("two", "cursor")).unwrap();
@@ -204,4 +208,34 @@ fn with_no_links_a_site_lacks_the_data_that_is_in_use_and_says_so() {
     home.write("one", "state", "kept");
     assert!(!home.run(true) && home.run(false));
     assert_eq!(home.read("two", "state"), "kept");
+}
+
+#[test]
+fn the_data_in_use_wins_over_what_was_left_in_a_site_long_ago() {
+    for is_loaded in [false, true] {
+        let mut home = Home::new();
+        home.write("one", "rows.db", "in use");
+        home.backdate("one", "rows.db");
+        home.write("two", "rows.db", "abandoned");
+        home.write("two", "rows.db-wal", "abandoned");
+        home.switch_to(Some("two"), is_loaded);
+        home.run(false);
+        assert!(home.read("two", "rows.db") == "in use" && !home.at("two", "rows.db-wal").exists());
+    }
+}
+
+#[test]
+fn an_open_chat_and_the_gateway_see_each_others_replacements() {
+    let mut home = Home::new();
+    home.write("one", "cursor", "first");
+    home.switch_to(Some("two"), true);
+    for (writer, reader) in [("two", "one"), ("one", "two"), ("two", "one")] {
+        home.backdate(reader, "cursor");
+        home.write(writer, "cursor.new", writer);
+        fs::rename(home.at(writer, "cursor.new"), home.at(writer, "cursor")).unwrap();
+        home.run(true);
+        assert_eq!(home.read(reader, "cursor"), writer);
+    }
+    home.run(false);
+    assert!(home.read("two", "cursor") == "two" && !home.at("two", "cursor").is_symlink());
 }
