@@ -222,3 +222,42 @@ in_ci!(
         assert_has_every_row(lab, &lab.home.join("plugins/notes/data.db"));
     }
 );
+
+in_ci!(
+    a_file_that_is_replaced_whole_is_shared_with_another_hermes_that_stays_open,
+    NEWEST,
+    |lab| {
+        let body = "(HOME / f'place-{os.getpid()}').write_text(os.path.dirname(__file__))";
+        let state_of = |lab: &Lab, pid: u64| {
+            std::path::Path::new(&lab.read(format!("place-{pid}"))).join("state")
+        };
+        let replace = |lab: &Lab, pid: u64, text: &str| {
+            let state = state_of(lab, pid);
+            std::fs::rename(lab.write(state.with_extension("new"), text), state).unwrap();
+        };
+        let shows = |lab: &Lab, pid: u64, text: &str| {
+            wait_until("the other has the new file", || {
+                std::fs::read_to_string(state_of(lab, pid)).is_ok_and(|found| found == text)
+            });
+        };
+        lab.declare(QUICK);
+        lab.ok(&["install", &notes("1.0", body).save(lab)]);
+        replace(lab, lab.gateway(), "first");
+        let code = "import threading\nfrom hermes_cli import plugins\nplugins.discover_plugins()\nthreading.Event().wait()";
+        let mut python = lab.command(lab.venv().join("bin/python"));
+        let chat = lab.spawn(python.args(["-c", code]));
+        wait_until("it has the plugin loaded", || {
+            lab.has(format!("place-{chat}"))
+        });
+
+        for version in ["2.0", "3.0"] {
+            lab.ok(&["install", &notes(version, body).save(lab)]);
+            replace(lab, lab.gateway(), version);
+            shows(lab, chat, version);
+        }
+        replace(lab, chat, "from the chat");
+        shows(lab, lab.gateway(), "from the chat");
+        lab.ok(&["rollback"]);
+        assert_eq!(lab.read(state_of(lab, lab.gateway())), "from the chat");
+    }
+);
