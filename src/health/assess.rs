@@ -8,7 +8,7 @@ use super::baseline::Baseline;
 use super::checks::{Checked, Checker};
 use super::compare::lost_item;
 use super::failure::Failure;
-use super::fault::{Fault, FaultSource, RECALL_HINT};
+use super::fault::{Fault, FaultSource};
 use super::heartbeat::Heartbeat;
 use super::load_hints::load_hint;
 use super::on_disk::OnDisk;
@@ -404,11 +404,7 @@ impl PluginHealth {
             version, reason, ..
         } = incompatible;
         let fault = if incompatible.is_recalled {
-            Fault::certain(
-                Tier::Installed,
-                format!("it is left out: {reason}"),
-                RECALL_HINT,
-            )
+            Fault::recall(Tier::Installed, format!("it is left out: {reason}"))
         } else {
             Fault::certain(
                 Tier::Installed,

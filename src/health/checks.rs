@@ -217,6 +217,7 @@ impl Checker<'_> {
             source: FaultSource::Check(index),
             grace: check.grace.0,
             remedy,
+            is_recall: false,
         }
     }
 

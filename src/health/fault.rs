@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::Tier;
 use crate::spec::Remedy;
 
-pub const RECALL_HINT: &str = "take it out with `hermesctl remove`; or, if you accept that risk, \
+const RECALL_HINT: &str = "take it out with `hermesctl remove`; or, if you accept that risk, \
     add `allow-recalled = true` to its table";
 
 /// The first thing that keeps a plugin from being healthy, and what to do about it.
@@ -20,6 +20,8 @@ pub struct Fault {
     /// How long it may last before it counts, and what to do then.
     pub grace: Duration,
     pub remedy: Remedy,
+    /// Whether it is that Hermes's catalog has recalled the plugin.
+    pub is_recall: bool,
 }
 
 /// What found a fault. A fault stays the same one while this does, however its wording varies.
@@ -53,6 +55,14 @@ impl Fault {
             is_final: false,
             grace: Duration::MAX,
             remedy: Remedy::Wait,
+            is_recall: false,
+        }
+    }
+
+    pub fn recall(tier: Tier, error: String) -> Self {
+        Self {
+            is_recall: true,
+            ..Self::certain(tier, error, RECALL_HINT)
         }
     }
 

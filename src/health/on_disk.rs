@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::assessor::Assessor;
-use super::fault::{Fault, FaultSource, RECALL_HINT};
+use super::fault::{Fault, FaultSource};
 use super::invoke::gateway_env;
 use super::report::Warning;
 use super::scan::{Scan, ScanVerdict};
@@ -100,7 +100,7 @@ impl OnDisk {
                 "it {}",
                 wanted.recall(&plugin.entries, &recalls)?.describe()
             );
-            Some(Fault::certain(Tier::Enabled, error, RECALL_HINT))
+            Some(Fault::recall(Tier::Enabled, error))
         };
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::failure::{Failure, ProblemSubject};
-use super::fault::{Fault, FaultSource, RECALL_HINT};
+use super::fault::{Fault, FaultSource};
 use crate::model::{
     AgentPart, Calls, GatewayState, Item, ItemKind, Label, PartKind, PluginStatus, Sha256, Tier,
 };
@@ -125,7 +125,7 @@ impl PluginHealth {
 
     /// Whether Hermes's catalog has recalled it.
     pub fn is_recalled(&self) -> bool {
-        self.status.hint.as_deref() == Some(RECALL_HINT)
+        self.fault.as_ref().is_some_and(|it| it.is_recall)
     }
 
     /// Makes it unhealthy, at the tier below the fault's.

@@ -1,6 +1,7 @@
 //! Plain types that every layer shares.
 
 mod agent;
+mod backoff;
 mod digest;
 mod hint;
 mod initiator;
@@ -16,6 +17,7 @@ mod secret;
 mod status;
 
 pub use self::agent::{AgentPart, PartId, PartKind, PartState};
+pub use self::backoff::Backoff;
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
 pub use self::hint::{
     AfterChange, Hint, after_change, explain, find_cause, is_caused_by, problem, suggest, with_hint,

@@ -1,14 +1,14 @@
 //! `rollback`: a person returns to an earlier generation.
 //!
 //! An apply that goes back by itself decides that in `apply/execute/decision.rs`, and a
-//! probation in `supervisor/probation.rs` and `supervisor/stabiliser.rs`.
+//! probation in `supervisor/probation.rs` and `supervisor/stabiliser/`.
 
 use anyhow::Result;
 
 use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
 use crate::model::{GenerationId, after_change, problem};
 use crate::profile::Context;
-use crate::state::{Generation, History, HoldTerms};
+use crate::state::{Generation, History, HoldTerms, State};
 
 /// `digits` begin the generation's name. Without them it is the previous proven one.
 pub fn roll_back(
@@ -22,7 +22,11 @@ pub fn roll_back(
     let transaction = Transaction::begin(context)?;
     let before = History::load(state)?;
     let left = Generation::current(state)?;
-    let target = Generation::load(state, choose_target(&before, &left.id, digits)?)?;
+    let target = match digits {
+        Some(digits) => named(&before, digits)?,
+        None => previous(state, &before, &left)?,
+    };
+    let target = Generation::load(state, target)?;
 
     // The holds are written first, so that an automatic apply after a crash does not bring the
     // change back.
@@ -51,19 +55,26 @@ pub fn roll_back(
     Ok(report)
 }
 
-fn choose_target<'a>(
+/// An upgrade of hermesctl is no change of the user's, so the generation that it replaced is passed
+/// over if there is an earlier one.
+fn previous<'a>(
+    state: &State,
     history: &'a History,
-    current: &GenerationId,
-    digits: Option<&str>,
+    current: &Generation,
 ) -> Result<&'a GenerationId> {
-    let Some(digits) = digits else {
-        return history.previous(current).ok_or_else(|| {
-            problem(
-                "there is no earlier proven generation",
-                "to take a plugin out, use `hermesctl remove PLUGIN`",
-            )
-        });
-    };
+    let earlier = history.earlier(&current.id);
+    let is_upgraded =
+        |id: &GenerationId| Generation::load(state, id).is_ok_and(|it| current.is_upgrade_of(&it));
+    let changed = earlier.iter().find(|id| !is_upgraded(id));
+    changed.or(earlier.first()).copied().ok_or_else(|| {
+        problem(
+            "there is no earlier proven generation",
+            "to take a plugin out, use `hermesctl remove PLUGIN`",
+        )
+    })
+}
+
+fn named<'a>(history: &'a History, digits: &str) -> Result<&'a GenerationId> {
     let matching: Vec<_> = history
         .proven
         .iter()

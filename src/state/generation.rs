@@ -333,6 +333,23 @@ impl Generation {
             .map(|(label, plugin)| (label.clone(), plugin.version.clone()))
             .collect()
     }
+
+    /// Whether it has what `earlier` has, and differs only by the hermesctl that made it.
+    pub fn is_upgrade_of(&self, earlier: &Self) -> bool {
+        let wheels = |it: &Self| {
+            Vec::from_iter(
+                it.content
+                    .plugins
+                    .values()
+                    .map(|plugin| plugin.wheels.clone()),
+            )
+        };
+        let has_other_runtime = self.content.runtime != earlier.content.runtime;
+        let asks_the_same =
+            self.origin.wanted == earlier.origin.wanted && wheels(self) == wheels(earlier);
+        self.content.differs_only_in_our_code(&earlier.content)
+            || (has_other_runtime && asks_the_same)
+    }
 }
 
 impl Content {
@@ -347,6 +364,7 @@ impl Content {
         }
         Err(Damaged::altered(path).into())
     }
+
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.plugins.values().find_map(|it| it.entries.get(name))
     }

@@ -1,7 +1,6 @@
 //! What happened, which generations were proven, and what must not be tried again by itself.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -12,12 +11,12 @@ use super::hold::{Hold, HoldTerms};
 use super::layout::State;
 use super::wanted::Wanted;
 use crate::edit::versioned;
-use crate::model::{GenerationId, Label, Sha256};
+use crate::model::{Backoff, GenerationId, Label, Sha256};
 use crate::package::Pin;
 
 const KEPT_GENERATIONS: usize = 5;
-const FIRST_RETRY: Duration = Duration::from_secs(300);
-const MAX_DOUBLINGS: u32 = 6;
+/// How long a hold lasts whose cause may pass.
+const RETRIES: Backoff = Backoff::seconds(5 * 60, 320 * 60);
 const KEPT_EVENTS: usize = 200;
 
 /// The events, the proven generations and the holds of one home.
@@ -117,8 +116,11 @@ impl History {
         self.trail.retain(|other| other != id);
     }
 
-    pub fn previous(&self, current: &GenerationId) -> Option<&GenerationId> {
-        self.trail.iter().take_while(|id| *id != current).last()
+    /// The generations that `rollback` can walk back through, the nearest first.
+    pub fn earlier(&self, current: &GenerationId) -> Vec<&GenerationId> {
+        let mut earlier: Vec<_> = self.trail.iter().take_while(|id| *id != current).collect();
+        earlier.reverse();
+        earlier
     }
 
     /// The labels of the plugins in `current`, the one that changed last first.
@@ -205,9 +207,7 @@ impl History {
                     (&hold.part, hold.fingerprint) == (part, fingerprint)
                 });
                 let attempts = earlier.last().map_or(0, |hold| hold.attempts + 1);
-                let retry_at = terms
-                    .retry_from
-                    .map(|now| now + FIRST_RETRY * (1 << attempts.min(MAX_DOUBLINGS)));
+                let retry_at = terms.retry_from.map(|now| now + RETRIES.nth(attempts));
                 self.holds.push(Hold {
                     part: part.clone(),
                     fingerprint,
@@ -282,14 +282,14 @@ mod tests {
         for id in [&a, &b, &c] {
             history.mark_proven(id);
         }
-        assert_eq!(history.previous(&c), Some(&b));
+        assert_eq!(history.earlier(&c).first().copied(), Some(&b));
         let before = history.clone();
         history.mark_proven(&b);
         history.walk_back(&before, &b);
-        assert_eq!(history.previous(&b), Some(&a));
+        assert_eq!(history.earlier(&b).first().copied(), Some(&a));
         history.mark_proven(&d);
-        assert_eq!(history.previous(&d), Some(&b));
+        assert_eq!(history.earlier(&d).first().copied(), Some(&b));
         assert!(history.proven.contains(&c), "it can still be named");
-        assert_eq!(history.previous(&a), None);
+        assert_eq!(history.earlier(&a).first().copied(), None);
     }
 }

@@ -15,6 +15,7 @@ use super::world::Moment;
 use crate::hermes::{GATEWAY_MARK, Home, shared};
 use crate::lifecycle::apply_lock;
 use crate::logs::is_gateway_output;
+use crate::model::Backoff;
 use crate::os::{ProcessId, Stamp, signals, wait_for};
 use crate::profile::{Context, Profile};
 use crate::state::State;
@@ -29,8 +30,7 @@ pub const FILE_STAMP_VARIABLE: &str = "HERMESCTL_FILE_STAMP";
 const DISMISSAL_LIMIT: Duration = Duration::from_secs(2);
 /// The gateway is down during a refit. One that takes longer is left to the next automatic apply.
 const REFIT_LIMIT: Duration = Duration::from_secs(45);
-const FIRST_PAUSE: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(900);
+const RETRIES: Backoff = Backoff::seconds(5, 900);
 
 /// The job that is running, and those that wait. Each has the name of its profile.
 #[derive(Default)]
@@ -125,9 +125,9 @@ impl JobQueue {
 
     pub fn finished(&mut self, status: Option<ExitStatus>, now: Moment) -> Option<(String, Job)> {
         let finished = self.running.take()?;
-        let (_, last_pause) = self.retries.remove(&finished).unwrap_or_default();
+        let last_pause = self.retries.remove(&finished).map(|(_, pause)| pause);
         if is_repeated(finished.1, status.and_then(|status| status.code())) {
-            let pause = (last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            let pause = RETRIES.after(last_pause);
             self.retries
                 .insert(finished.clone(), (Some(now + pause), pause));
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::stabiliser::Stabiliser;
 use super::world::{Effect, End, Event, Moment, World};
 use crate::health::running_turns;
-use crate::model::Period;
+use crate::model::{Backoff, Period};
 use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
@@ -398,11 +398,15 @@ impl Machine {
         {
             self.crashes = 0;
         }
-        let doubled = |doublings: u32| {
-            Duration::from_secs(1 << doublings.min(30)).min(settings.max_backoff.0)
+        let backoff = Backoff {
+            first: Duration::from_secs(1),
+            longest: settings.max_backoff.0,
         };
-        let pause = self.crashes.checked_sub(1).map_or(Duration::ZERO, doubled);
-        let pause = pause.max(self.stabiliser.backoff().min(settings.max_backoff.0));
+        let earlier_pauses = self
+            .crashes
+            .checked_sub(1)
+            .max(self.stabiliser.crashes_in_loop());
+        let pause = earlier_pauses.map_or(Duration::ZERO, |count| backoff.nth(count));
         if !pause.is_zero() {
             self.log(&format!(
                 "starting it again in {}",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::world::Moment;
 use crate::health::FaultSource;
-use crate::model::{Label, PartId};
+use crate::model::{Backoff, Label, PartId};
 use crate::spec::Remedy;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -101,10 +101,11 @@ impl Remedies {
             let is_due = now - case.since >= grace
                 && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
             if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
-                let pause = case
-                    .last_remedy
-                    .map_or(FIRST_PAUSE, |(_, pause)| pause * 2)
-                    .min(longest_pause);
+                let backoff = Backoff {
+                    first: FIRST_PAUSE,
+                    longest: longest_pause,
+                };
+                let pause = backoff.after(case.last_remedy.map(|(_, pause)| pause));
                 case.last_remedy = Some((now, pause));
                 case.since = now;
                 let what = if remedy == Remedy::Restart {

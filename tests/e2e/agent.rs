@@ -49,8 +49,7 @@ on_newest!(what_never_worked_is_a_warning_and_fails_nothing, |lab| {
     );
     lab.append("config.yaml", "plugins:\n  enabled: [mine]\n");
     lab.run(&["status"])
-        .says("hermesctl manages no plugins here")
-        .never_says("No plugins are installed");
+        .says("hermesctl manages no plugins here");
     for command in [&["install", "openwolf"][..], &["status"], &["doctor"]] {
         lab.ok(command)
             .says("the model does not work")

@@ -25,7 +25,7 @@ in_ci!(
             "--set",
             "notes.NOTES_TOKEN=given-once",
         ]);
-        let oldest = lab.status()["generation"].as_str().unwrap().to_owned();
+        let oldest = lab.status()["generation"].clone();
         lab.ok(&["install", &second]);
         lab.write("plugins/notes/data.txt", "mine");
         plugin("counter", "3.0", "raise OSError('no')").save(lab);
@@ -50,7 +50,9 @@ in_ci!(
 
         lab.ok(&["install", &second]);
         assert_eq!(lab.read("starts").len(), starts + 1);
-        lab.ok(&["rollback", &oldest]);
+        // The upgrade of hermesctl is no step of the way back.
+        lab.ok(&["rollback"]);
+        assert_eq!(lab.status()["generation"], oldest);
         assert_eq!(lab.read("starts").len(), starts + 2);
         assert_eq!(lab.status()["plugins"]["counter"]["version"], "1.0");
         assert_eq!(

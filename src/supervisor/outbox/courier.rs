@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::parcel::{PARCEL_VARIABLE, Parcel};
-use crate::model::Sha256;
+use crate::model::{Backoff, Sha256};
 use crate::os::signals;
 use crate::profile::Profile;
 use crate::supervisor::jobs::error_in;
@@ -19,8 +19,7 @@ use crate::supervisor::world::Moment;
 pub const REJECTED: i32 = 65;
 /// A child has limits of its own, and this is for one that is stuck all the same.
 const CHILD_LIMIT: Duration = Duration::from_secs(300);
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const RETRIES: Backoff = Backoff::seconds(2, 600);
 
 /// The attempts that are under way, and the routes that must wait for their next.
 #[derive(Default)]
@@ -98,9 +97,7 @@ impl Courier {
     fn note_failure(&mut self, parcel: &Parcel, error: String, now: Moment) -> Option<String> {
         let why = format!("{} waits to be sent: {error}", parcel.content);
         let last = self.failures.remove(&parcel.route);
-        let pause = last
-            .as_ref()
-            .map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(last.pause * 2));
+        let pause = RETRIES.after(last.as_ref().map(|it| it.pause));
         let is_news = last.is_none_or(|last| last.why != why);
         self.failures.insert(
             parcel.route,

@@ -145,15 +145,14 @@ impl Stabiliser {
         record.hermes_fault = None;
     }
 
-    /// The pause that a crash loop calls for before the next start. A search goes on without one.
-    pub fn backoff(&self) -> Duration {
-        let excess = match self.record.search {
-            None => self.record.crashes.len().checked_sub(CRASH_LOOP),
-            Some(_) => None,
-        };
-        excess.map_or(Duration::ZERO, |excess| {
-            Duration::from_secs(2 << excess.min(20))
-        })
+    /// The crashes from the one that made a crash loop on. Each doubles the pause before the next
+    /// start. `None` outside a loop, and during a search, which goes on without pauses.
+    pub fn crashes_in_loop(&self) -> Option<u32> {
+        if self.record.search.is_some() {
+            return None;
+        }
+        let excess = self.record.crashes.len().checked_sub(CRASH_LOOP)?;
+        u32::try_from(excess + 1).ok()
     }
 
     fn forget_old_crashes(&mut self, world: &World) {

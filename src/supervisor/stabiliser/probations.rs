@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Stabiliser;
-use crate::model::Label;
+use crate::model::{Backoff, Label};
 use crate::state::{Blame, CRASH_LOOP, ProbationProgress, ProbationResult, Setback};
 use crate::supervisor::world::{CurrentGeneration, Effect, ProbationTerms, World};
 
-/// The pause after a way back that has failed doubles between these two.
-const FIRST_SETBACK: Duration = Duration::from_secs(10);
-const LONGEST_SETBACK: Duration = Duration::from_secs(6 * 3600);
+/// The pauses after a way back that has failed.
+const SETBACKS: Backoff = Backoff::seconds(10, 6 * 3600);
 
 impl Stabiliser {
     /// The monitor has found that a plugin on this probation is worse.
@@ -30,12 +29,7 @@ impl Stabiliser {
         let Some(progress) = self.progress(id) else {
             return;
         };
-        let last_pause = progress
-            .setback
-            .take()
-            .map(|it| it.pause)
-            .unwrap_or_default();
-        let pause = (last_pause * 2).clamp(FIRST_SETBACK, LONGEST_SETBACK);
+        let pause = SETBACKS.after(progress.setback.take().map(|it| it.pause));
         match error {
             Some(_) if !progress.has_failed() => {}
             Some(error) => {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Stabiliser, is_about};
-use crate::model::{Label, Period, Sha256};
+use crate::model::{Backoff, Label, Period, Sha256};
 use crate::state::{CRASH_LOOP, Crash, CrashCause, CulpritSearch, Quarantine};
 use crate::supervisor::world::{CurrentGeneration, Effect, World};
 
-const MAX_DOUBLINGS: u32 = 6;
+/// The longest quarantine is this many times the first.
+const LONGEST_FACTOR: u32 = 64;
 
 impl Stabiliser {
     pub(super) fn should_search(&self, generation: &CurrentGeneration, world: &World) -> bool {
@@ -166,7 +167,12 @@ impl Stabiliser {
             return false;
         };
         quarantine.attempts += 1;
-        let pause = world.settings.quarantine.0 * (1 << quarantine.attempts.min(MAX_DOUBLINGS));
+        let first = world.settings.quarantine.0;
+        let backoff = Backoff {
+            first,
+            longest: first * LONGEST_FACTOR,
+        };
+        let pause = backoff.nth(quarantine.attempts);
         quarantine.retry_at = Some(crash.at + pause);
         quarantine.how.clone_from(&crash.how);
         effects.push(Effect::Log(format!(
