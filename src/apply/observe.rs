@@ -202,6 +202,9 @@ impl Observed {
             return Err(unknown(why));
         }
         let trees = found_trees(home, wanted, &ledger)?;
+        // `hermes plugins remove` may be at work. Asked after the files, a folder that it has just deleted
+        // is not taken for a damaged one.
+        let deleted_folders = OnDisk::deleted_folders(&assessor);
         let is_leaving = |folder: &Path| {
             trees.get(folder).is_some_and(FoundTree::is_ours)
                 && !wanted.content.trees.contains_key(folder)
@@ -297,7 +300,7 @@ impl Observed {
             documents,
             files,
             trees,
-            deleted_folders: on_disk.deleted_folders,
+            deleted_folders,
             missing_folders,
         })
     }

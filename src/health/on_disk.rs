@@ -37,8 +37,7 @@ pub struct OnDisk {
     pub config: Option<AgentPart>,
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
-    /// The folders of each plugin that the user has removed with Hermes's own command.
-    pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
+
     /// What is amiss with each plugin, without making it unhealthy.
     pub warnings: BTreeMap<Label, Vec<Warning>>,
 }
@@ -56,6 +55,17 @@ impl OnDisk {
             faults,
             ..Self::default()
         }
+    }
+
+    /// The folders of each plugin that the user has removed with Hermes's own command.
+    pub fn deleted_folders(assessor: &Assessor) -> BTreeMap<Label, Vec<PathBuf>> {
+        if Binding::is_inherited(assessor.state, &assessor.generation.id) {
+            return BTreeMap::new();
+        }
+        let plugins = assessor.generation.content.plugins.iter();
+        let deleted =
+            plugins.map(|(label, plugin)| (label.clone(), deleted_folders_of(assessor, plugin)));
+        deleted.filter(|(_, folders)| !folders.is_empty()).collect()
     }
 
     /// Whether it has nothing that makes the home unhealthy.
@@ -102,23 +112,17 @@ impl OnDisk {
             );
             Some(Fault::recall(Tier::Enabled, error))
         };
+        let deleted = Self::deleted_folders(assessor);
         let mut found = Self::default();
         for (label, plugin) in &generation.content.plugins {
-            let deleted = if is_inherited {
-                Vec::new()
-            } else {
-                deleted_folders(assessor, plugin)
-            };
-            let removed = deleted.first().map(|folder| {
+            let removed = deleted.get(label).and_then(|it| it.first()).map(|folder| {
                 turned_off(
                     Tier::Installed,
                     format!("it was removed: {} is gone", folder.display()),
                     label,
                 )
             });
-            if !deleted.is_empty() {
-                found.deleted_folders.insert(label.clone(), deleted);
-            }
+
             let fault = is_inherited
                 .then(|| {
                     Fault::certain(
@@ -358,7 +362,7 @@ fn not_installed(
 
 /// `hermes plugins remove` deletes a plugin's folder whole. Where our hook or all plugins are gone
 /// too, that is damage.
-fn deleted_folders(assessor: &Assessor, plugin: &Plugin) -> Vec<PathBuf> {
+fn deleted_folders_of(assessor: &Assessor, plugin: &Plugin) -> Vec<PathBuf> {
     let is_missing = |path: &Path| files::is_missing(&assessor.home.dir.join(path));
     let folders = plugin
         .entries

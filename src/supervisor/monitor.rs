@@ -236,7 +236,9 @@ impl<'a> Monitor<'a> {
         }
         self.followed = followed;
         let mut health = assessor.assess_gateway(&OnDisk::default());
-        if health.is_ready && health.plugins.values().any(|it| it.has_failed()) {
+        let has_failure =
+            health.mismatch.is_some() || health.plugins.values().any(|it| it.has_failed());
+        if health.is_ready && has_failure {
             health = assessor.assess_gateway(&OnDisk::turned_off(&assessor));
         }
         self.treat(&assessor, &health, now, calls)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::remedies::{CheckSubject, Symptom};
-use crate::health::{Baseline, Fault, FaultSource, Health};
+use crate::health::{Baseline, Fault, FaultSource, Health, PluginHealth};
 use crate::model::{Label, Tier};
 use crate::spec::Remedy;
 
@@ -14,6 +14,10 @@ pub const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// A restart that no manifest asks for, and that has not helped, is in the end tried only this
 /// often.
 const RAREST_RESTART: Duration = Duration::from_secs(3600);
+
+/// A gateway that loads none of our plugins reports only from its start-up hook, and Hermes runs that
+/// some seconds after it says that it is ready.
+const HOOK_GRACE: Duration = Duration::from_secs(15);
 
 /// A staged generation waits for a start. If someone else's start has loaded it, it is to be proven
 /// now.
@@ -30,7 +34,14 @@ pub fn symptoms(
         remedy: Remedy::Restart,
         longest_pause: RAREST_RESTART,
     };
+    let is_absent =
+        |it: &PluginHealth| it.is_turned_off() || it.is_left_out() || it.is_incompatible;
+    let loads_no_plugin = health.plugins.values().all(is_absent);
     let of_gateway = match (&health.mismatch, is_staged) {
+        (Some(why), false) if loads_no_plugin => Some(Symptom {
+            grace: HOOK_GRACE,
+            ..restart(FaultSource::Tier, why)
+        }),
         (Some(why), false) => Some(restart(FaultSource::Tier, why)),
         (None, true) => Some(restart(
             FaultSource::Tier,
@@ -84,4 +95,33 @@ pub fn symptoms(
         symptoms.insert(CheckSubject::Agent(part.id.clone()), symptom);
     }
     symptoms
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::{failing, live, report};
+
+    #[test]
+    fn a_gateway_that_loads_no_plugin_is_given_time_to_report() {
+        let turned_off = failing(Fault {
+            source: FaultSource::TurnedOff,
+            ..Fault::certain(Tier::Installed, "gone", "")
+        });
+        for (plugin, expected) in [
+            (None, HOOK_GRACE),
+            (Some(turned_off), HOOK_GRACE),
+            (Some(live(&[])), LOOK_INTERVAL),
+        ] {
+            let health = Health {
+                mismatch: Some("no report".into()),
+                ..report(plugin, vec![])
+            };
+            let found = symptoms(&health, false, None, Duration::MAX);
+            assert_eq!(
+                found[&CheckSubject::Gateway].as_ref().map(|it| it.grace),
+                Some(expected)
+            );
+        }
+    }
 }
