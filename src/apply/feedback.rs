@@ -163,12 +163,13 @@ fn add_results(
                 && let Some(report_url) = &release.report_url
                 && let Some(outcome) = outcome_of(label)
             {
+                let has_gone_back = matches!(outcome, ReleaseOutcome::WentBack(_));
                 feedback.add(ReleaseResult {
                     label: label.clone(),
                     version: release.version.clone(),
                     report_url: report_url.clone(),
                     outcome,
-                    awaits: awaits.filter(|_| matches!(outcome, ReleaseOutcome::WentBack(_))),
+                    awaits: if has_gone_back { awaits } else { None },
                 });
             }
         }

@@ -37,7 +37,6 @@ pub struct OnDisk {
     pub config: Option<AgentPart>,
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
-
     /// What is amiss with each plugin, without making it unhealthy.
     pub warnings: BTreeMap<Label, Vec<Warning>>,
 }
@@ -49,7 +48,9 @@ impl OnDisk {
 
     /// Only the plugins that the user has disabled or removed with Hermes's own commands.
     pub fn turned_off(assessor: &Assessor) -> Self {
-        let mut faults = Self::given(assessor, &Damage::new()).faults;
+        // The monitor asks in each round while a plugin fails, and a warning may take a scan.
+        let wants_warnings = false;
+        let mut faults = Self::read(assessor, &Damage::new(), wants_warnings).faults;
         faults.retain(|_, fault| fault.source == FaultSource::TurnedOff);
         Self {
             faults,
@@ -74,6 +75,11 @@ impl OnDisk {
     }
 
     pub fn given(assessor: &Assessor, damage: &Damage) -> Self {
+        let wants_warnings = true;
+        Self::read(assessor, damage, wants_warnings)
+    }
+
+    fn read(assessor: &Assessor, damage: &Damage, wants_warnings: bool) -> Self {
         let Assessor {
             generation, home, ..
         } = assessor;
@@ -139,10 +145,12 @@ impl OnDisk {
             found
                 .faults
                 .extend(fault.map(|fault| (label.clone(), fault)));
-            let config = settings.as_ref().ok().map(|(config, _)| config);
-            let mut warnings = edited_code(assessor, plugin);
-            warnings.extend(safeguard_warnings(assessor, label, &recalls, config));
-            found.warnings.insert(label.clone(), warnings);
+            if wants_warnings {
+                let config = settings.as_ref().ok().map(|(config, _)| config);
+                let mut warnings = edited_code(assessor, plugin);
+                warnings.extend(safeguard_warnings(assessor, label, &recalls, config));
+                found.warnings.insert(label.clone(), warnings);
+            }
             let required = plugin
                 .entries
                 .values()

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::files;
+use super::proc_stat::ProcStat;
 use super::process::ProcessId;
 
 /// A process that wants to run, and gets less than this share of one processor, is starved.
@@ -60,11 +61,9 @@ fn hindrance(states: &str, share: Option<f64>) -> Option<Hindrance> {
 }
 
 fn state_and_ticks(folder: &std::path::Path) -> Option<(char, u64)> {
-    let stat = std::fs::read(folder.join("stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let ticks = |index: usize| fields.get(index)?.parse::<u64>().ok();
-    Some((fields.first()?.chars().next()?, ticks(11)? + ticks(12)?))
+    let stat = ProcStat::read(folder)?;
+    let ticks = |number| stat.field(number)?.parse::<u64>().ok();
+    Some((stat.field(3)?.chars().next()?, ticks(14)? + ticks(15)?))
 }
 
 #[cfg(test)]

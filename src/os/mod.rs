@@ -12,6 +12,7 @@ mod holder;
 pub mod interrupt;
 mod lock;
 pub mod moving;
+mod proc_stat;
 pub mod process;
 pub mod signals;
 mod sparing;

@@ -97,6 +97,7 @@ mod system {
     use std::sync::LazyLock;
 
     use super::*;
+    use crate::os::proc_stat::ProcStat;
 
     static BOOT: LazyLock<u32> = LazyLock::new(|| {
         let id = read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
@@ -107,11 +108,8 @@ mod system {
 
     /// The process and its parent's pid.
     pub fn inspect(pid: u32) -> Option<(ProcessId, u32)> {
-        let stat = read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        // The name in brackets may itself hold spaces and brackets. Field 3 follows it.
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3).copied();
+        let stat = ProcStat::read(format!("/proc/{pid}"))?;
+        let field = |number| stat.field(number);
         // While other threads are still ending, the process keeps its files and locks.
         if matches!(field(3)?, "Z" | "X") && field(20)? == "1" {
             return None;

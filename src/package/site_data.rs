@@ -149,7 +149,7 @@ impl Pass<'_> {
             let target = self.to.root.join(path);
             let is_link = |it: &Path| is_our_link(it, self.places.sites);
             if self.to.has_data(path) && !is_link(&target) && !is_link(&from.root.join(path)) {
-                self.put_aside(&target, &Path::new(REPLACED_DATA).join(path))?;
+                self.keep_replaced(&target, path)?;
             }
         }
         Ok(())
@@ -229,7 +229,7 @@ impl Pass<'_> {
             return self.link_back(source, path);
         }
         if !is_newer {
-            return self.put_aside(source, &Path::new(REPLACED_DATA).join(path));
+            return self.keep_replaced(source, path);
         }
         self.clear(path)?;
         move_with_companions(source, &target)
@@ -277,7 +277,7 @@ impl Pass<'_> {
             && self.places.can_link
             && source.starts_with(self.places.sites)
         {
-            self.put_aside(source, &Path::new(REPLACED_DATA).join(path))?;
+            self.keep_replaced(source, path)?;
             files::link(&self.relative(&target, path)?, source)?;
         }
         Ok(())
@@ -294,7 +294,7 @@ impl Pass<'_> {
         if is_pristine || is_our_link(&target, self.places.sites) {
             files::remove(&target)?;
         } else if moving::exists(&target) {
-            self.put_aside(&target, &Path::new(REPLACED_DATA).join(path))?;
+            self.keep_replaced(&target, path)?;
         }
         Ok(fs_err::create_dir_all(target.with_file_name(""))?)
     }
@@ -303,6 +303,11 @@ impl Pass<'_> {
     fn relative(&self, real: &Path, path: &Path) -> Result<PathBuf> {
         let up: PathBuf = std::iter::repeat_n("..", path.iter().count() + 1).collect();
         Ok(up.join(real.strip_prefix(self.places.sites)?))
+    }
+
+    /// Moves the older of two files at `path` to the leftovers.
+    fn keep_replaced(&self, older: &Path, path: &Path) -> Result<()> {
+        self.put_aside(older, &Path::new(REPLACED_DATA).join(path))
     }
 
     /// `place` starts at the leftovers.

@@ -32,6 +32,19 @@ fn open_chat_with_lookups(lab: &mut Lab) -> Server {
     hook
 }
 
+/// Version 1.0 of the tool has returned in one turn. Gives the recipient of notifications.
+fn install_working_tool(lab: &mut Lab) -> Server {
+    let hook = open_chat_with_lookups(lab);
+    lab.ok(&[
+        "install",
+        &pager("1.0", "").save(lab),
+        &with_tool("1.0", "'{}'").save(lab),
+    ]);
+    lab.chat("it works");
+    wait_for_calls(lab, "calls", 3);
+    hook
+}
+
 fn wait_for_calls(lab: &Lab, field: &str, count: u64) {
     wait_until("the gateway has reported the calls", || {
         lab.status()["plugins"]["acme-notes"]["calls"][0][field] == count
@@ -49,14 +62,7 @@ in_ci!(
     a_tool_whose_server_is_down_is_told_and_stays,
     NEWEST,
     |lab| {
-        let hook = open_chat_with_lookups(lab);
-        lab.ok(&[
-            "install",
-            &pager("1.0", "").save(lab),
-            &with_tool("1.0", "'{}'").save(lab),
-        ]);
-        lab.chat("it works");
-        wait_for_calls(lab, "calls", 3);
+        let hook = install_working_tool(lab);
         let closed_port = "__import__('socket').create_connection(('127.0.0.1', 9)) if args['try'] == 1 else args['city']";
         lab.ok(&["install", &with_tool("2.0", closed_port).save(lab)]);
         let gateway = lab.gateway();
@@ -75,14 +81,7 @@ in_ci!(
 on_all_in_ci!(
     a_tool_with_a_missing_name_goes_back_after_three_turns_and_cuts_none_off,
     |lab| {
-        let hook = open_chat_with_lookups(lab);
-        lab.ok(&[
-            "install",
-            &pager("1.0", "").save(lab),
-            &with_tool("1.0", "'{}'").save(lab),
-        ]);
-        lab.chat("it works");
-        wait_for_calls(lab, "calls", 3);
+        let hook = install_working_tool(lab);
         lab.ok(&["install", &with_tool("2.0", "misspelt()").save(lab)]);
         lab.chat("one");
         lab.chat("two");

@@ -27,8 +27,10 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
     let generation = &desired.generation;
     let config = proposal.observed.documents.get(Path::new(CONFIG_FILE));
     let is_on = config.is_some_and(|(config, _)| Scan::is_on(&desired.host, &config.tree));
-    let site = generation.site(&context.profile.state);
-    let Some(site) = site.filter(|_| is_on) else {
+    if !is_on {
+        return Ok(());
+    }
+    let Some(site) = generation.site(&context.profile.state) else {
         return Ok(());
     };
     for (label, plugin) in &generation.content.plugins {

@@ -181,7 +181,7 @@ fn is_loaded_besides_gateway(state: &State) -> bool {
     receipts.any(|(_, it)| !it.is_gateway && !it.is_plugin_host && it.author.process().is_some())
 }
 
-/// A receipt that cannot be read may be of a process that has.
+/// Whether any process has the plugins loaded. A receipt that cannot be read counts as one that has.
 fn is_any_loaded(state: &State) -> bool {
     let mut receipts = Receipt::all(state).into_iter();
     receipts.any(|(_, it)| it.author.process().is_some())
