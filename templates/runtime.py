@@ -558,8 +558,8 @@ def _note_availability(name: str, is_available: bool) -> bool:
 def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
     path = STATE / "run" / "heartbeat.json"
-    times = {"at": time.time(), "uptime": _uptime()}
-    if _is_served() and not _write(path, {"schema": 1, "author": _receipt["author"], "count": count, **times}):
+    sign = {"schema": 1, "author": _receipt["author"], "count": count, "uptime": _uptime()}
+    if _is_served() and not _write(path, sign):
         # An old beat would get a healthy gateway killed as frozen.
         with contextlib.suppress(OSError):
             path.unlink()

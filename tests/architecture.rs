@@ -116,7 +116,10 @@ impl Crate {
         let mut sources = BTreeMap::new();
         for entry in ignore::Walk::new(&root) {
             let path = entry.unwrap().into_path();
-            if path.is_file() && !path.ends_with("tests.rs") {
+            if path.is_file()
+                && !path.ends_with("tests.rs")
+                && !path.iter().any(|it| it == "simulation")
+            {
                 let relative = path.strip_prefix(&root).unwrap().with_extension("");
                 let parts = relative
                     .iter()

@@ -26,7 +26,7 @@ mod request;
 pub mod restore;
 mod transaction;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
 use self::describe::announce;
@@ -139,6 +139,11 @@ pub fn apply(
     }
     guards::ensure_restart_is_possible(&context.profile, &proposal)?;
 
+    // A plan for a home that is gone would make all of it again.
+    ensure!(
+        request.initiator.is_person() || transaction.has_its_home(),
+        "the home is gone"
+    );
     let checkpoint = Checkpoint::take(&context.profile.state)?;
     let result = carry_out(context, &proposal, request, &checkpoint);
     note_feedback(context, &proposal, request, &result);

@@ -22,7 +22,7 @@ pub struct Transaction<'a> {
     /// False until the state has been mended, and again once it is deleted.
     keeps_spares: bool,
     /// `None` where another transaction of this process holds it.
-    _lock: Option<FileLock>,
+    lock: Option<FileLock>,
     _servers_lock: Option<ServersLock>,
 }
 
@@ -89,12 +89,14 @@ impl<'a> Transaction<'a> {
     ) -> Result<Self> {
         let state = &context.profile.state;
         // An `uninstall` may have emptied our folder during the wait for the lock.
-        let is_first_visit = files::children(&state.dir) == [state.apply_lock()];
+        let is_first_visit = files::children(&state.dir)
+            .iter()
+            .all(|path| *path == state.apply_lock());
         let mut transaction = Self {
             context,
             is_first_visit,
             keeps_spares: false,
-            _lock: lock,
+            lock,
             _servers_lock: servers_lock,
         };
         restore::run(context)?;
@@ -114,6 +116,12 @@ impl<'a> Transaction<'a> {
             undo_interrupted(context)?;
         }
         Ok(())
+    }
+
+    /// False once our folder, or the home, has been deleted or renamed under this transaction.
+    pub fn has_its_home(&self) -> bool {
+        let path = self.context.profile.state.apply_lock();
+        self.lock.as_ref().is_none_or(|lock| lock.is_at(&path))
     }
 
     /// Deletes our folder. The lock goes last, so that a command that is waiting for it finds a
@@ -173,7 +181,7 @@ impl Drop for Transaction<'_> {
             state.losses(),
             state.spare_cache(),
         ];
-        if self.is_first_visit
+        if (self.is_first_visit || !self.has_its_home())
             && files::children(&state.dir)
                 .iter()
                 .all(|path| worthless.contains(path))

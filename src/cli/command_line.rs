@@ -5,15 +5,16 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, JobCommand,
-    LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs,
-    RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs,
-    TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_pump, run_stop,
+    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, JobArgs, LockArgs,
+    LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs,
+    RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs, TryArgs,
+    UninstallArgs, UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
 use super::output::Answer;
 use super::session::Session;
+use crate::lifecycle::JOB_COMMAND;
 use crate::os::interrupt;
 
 /// Installs plugins into Hermes Agent and keeps them working
@@ -90,9 +91,9 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Take back everything that hermesctl did to this profile. The plugins' data stays
     Uninstall(UninstallArgs),
-    // Supervisors of the first release call it by this name.
-    #[command(subcommand, hide = true, name = "errand")]
-    Job(JobCommand),
+    /// Run one job for the supervisor
+    #[command(hide = true, name = JOB_COMMAND)]
+    Job(JobArgs),
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
     PumpOutput {
@@ -139,7 +140,7 @@ impl Command {
             Self::SelfUpdate(command) => command.run(session),
             Self::Completions { shell } => completions(shell, session),
             Self::Uninstall(args) => args.run(session),
-            Self::Job(command) => command.run(session),
+            Self::Job(_) => run_job_command(session),
             Self::PumpOutput { echo } => run_pump(session, echo),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::receipt::Author;
@@ -17,9 +16,7 @@ pub struct Heartbeat {
     author: Author,
     pub count: u64,
     /// The machine's uptime in seconds.
-    uptime: Option<f64>,
-    /// Seconds since 1970, which is all that the first release's hook wrote.
-    at: f64,
+    uptime: f64,
 }
 
 impl Heartbeat {
@@ -31,10 +28,7 @@ impl Heartbeat {
     }
 
     pub fn silence(&self) -> Duration {
-        let seconds = match self.uptime {
-            Some(then) => uptime().as_secs_f64() - then,
-            None => Timestamp::now().as_duration().as_secs_f64() - self.at,
-        };
+        let seconds = uptime().as_secs_f64() - self.uptime;
         Duration::try_from_secs_f64(seconds).unwrap_or_default()
     }
 }

@@ -121,8 +121,7 @@ impl GatewayRecord {
             match (entry["writer_pid"].as_u64(), inherited) {
                 (_, Some(inherited)) => written != inherited.get(name).map(String::as_str),
                 (Some(writer), None) => writer == u64::from(process.pid),
-                // Nothing better is known of a gateway with no general plugin of ours, or with the
-                // first release's code.
+                // Nothing better is known of a gateway with no general plugin of ours.
                 (None, None) => {
                     written.and_then(|time| time.parse().ok()) >= Some(process.started_at())
                 }

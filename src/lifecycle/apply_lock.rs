@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::lease::Lease;
+use super::protocol::JOB_COMMAND;
 use crate::model::{Hint, problem};
 use crate::os::{self, FileLock, ProcessId, Signal, holder_of, signals, wait_for};
 use crate::profile::{Context, Profile};
@@ -25,7 +26,7 @@ const COMMANDS: [&str; 13] = [
     "init",
     "autostart",
     "run",
-    "errand",
+    JOB_COMMAND,
 ];
 /// How long a holder gets to finish, and then to go back once it has been interrupted.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -117,7 +118,7 @@ impl LockHolder {
     }
 
     fn is_automatic(&self) -> bool {
-        self.command == Some("errand")
+        self.command == Some(JOB_COMMAND)
     }
 
     /// Only a hermesctl is ended. Anything else that holds the lock is the user's own doing.
@@ -138,7 +139,7 @@ impl LockHolder {
 impl fmt::Display for LockHolder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.command {
-            Some("errand") => f.write_str("an automatic apply")?,
+            Some(JOB_COMMAND) => f.write_str("an automatic apply")?,
             Some(command) => write!(f, "`hermesctl {command}`")?,
             None => f.write_str("another hermesctl")?,
         }

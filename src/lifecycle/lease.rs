@@ -26,16 +26,15 @@ pub struct Lease {
 struct LeaseHolder {
     #[serde(flatten)]
     process: ProcessId,
-    /// The machine's uptime in seconds. The first release wrote none, and its lease lasts while its
-    /// holder lives.
-    renewed: Option<u64>,
+    /// The machine's uptime in seconds.
+    renewed: u64,
 }
 
 impl LeaseHolder {
     fn now() -> Self {
         Self {
             process: ProcessId::current(),
-            renewed: Some(uptime().as_secs()),
+            renewed: uptime().as_secs(),
         }
     }
 }
@@ -71,9 +70,7 @@ impl Lease {
         let Ok(Some(holder)) = read().or_else(|_| read()) else {
             return false;
         };
-        let is_fresh = holder
-            .renewed
-            .is_none_or(|at| uptime().as_secs().saturating_sub(at) < TERM.as_secs());
+        let is_fresh = uptime().as_secs().saturating_sub(holder.renewed) < TERM.as_secs();
         is_fresh && holder.process.is_alive()
     }
 }

@@ -14,6 +14,6 @@ mod supervision;
 
 pub use self::autostart::{Autostart, Registration};
 pub use self::lease::Lease;
-pub use self::migration::{EXPORT_ADVICE, replace_older_supervisor};
-pub use self::protocol::{SupervisorRequest, pending_requests};
+pub use self::migration::EXPORT_ADVICE;
+pub use self::protocol::{JOB_COMMAND, SupervisorRequest, pending_requests};
 pub use self::supervision::{Launch, NoSupervisor, Supervision};

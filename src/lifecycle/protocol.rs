@@ -53,3 +53,7 @@ pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest
         .map(|path| (path.clone(), versioned::read_disposable(&path)))
         .collect()
 }
+
+/// The hidden command that runs a job. Its name is all that two versions must agree on: whatever a
+/// supervisor asks of a newer program on disk, that program replaces it.
+pub const JOB_COMMAND: &str = "errand";

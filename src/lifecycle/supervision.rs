@@ -18,6 +18,8 @@ use crate::service::{self, Ownership, Verb, managers};
 use crate::state::{Idle, RunsUnder, SupervisorRecord};
 
 const SERVICE_START_LIMIT: Duration = Duration::from_secs(15);
+/// How long a supervisor may take to start its program again.
+const RENEWAL_LIMIT: Duration = Duration::from_secs(5);
 
 /// The supervisor that started an automatic apply is gone, and such an apply starts none.
 #[derive(Debug, thiserror::Error)]
@@ -91,40 +93,41 @@ impl<'a> Supervision<'a> {
         Ok(())
     }
 
-    /// Replaces a supervisor that runs another version of this program. Its gateway is left
-    /// running, and the new supervisor adopts it.
-    pub fn replace_supervisor(&self) -> Result<()> {
-        let Some(old) = SupervisorRecord::live(&self.profile.state) else {
-            return Ok(());
+    /// Replaces a supervisor that runs any other program than this one, and says whether it did.
+    /// The gateway keeps running, and the new supervisor adopts it.
+    pub fn replace_other_supervisor(&self) -> Result<bool> {
+        let Profile {
+            env, home, state, ..
+        } = self.profile;
+        let is_other = |record: &SupervisorRecord| record.program != Stamp::of(&env.executable);
+        let Some(old) = SupervisorRecord::live(state).filter(is_other) else {
+            return Ok(false);
         };
         match old.runs_under {
+            // A service runs a copy of the program, which this brings up to date.
             RunsUnder::Service => self.sync_autostart()?,
-            _ if old.program == Stamp::of(&self.profile.env.executable) => {}
-            RunsUnder::Detached if cfg!(windows) => {
-                client::dismiss(&self.profile.home, SupervisorRequest::Leave)?;
-            }
-            // It keeps its process, and so its terminal, its container and its variables.
-            _ => {
-                client::send(&self.profile.state, old.process, SupervisorRequest::Renew)?;
-                wait_for(SERVICE_START_LIMIT, || {
-                    SupervisorRecord::live(&self.profile.state)
-                        .filter(|now| now.program != old.program)
-                })
-                .ok_or_else(|| {
-                    problem(
-                        "it still runs the old program",
-                        "restart it when that suits you",
-                    )
-                })?;
+            RunsUnder::Detached => drop(client::dismiss(home, SupervisorRequest::Leave)?),
+            // Ending it would end its container, so it starts its program again as the same process.
+            RunsUnder::Foreground | RunsUnder::Trial => {
+                client::send(state, old.process, SupervisorRequest::Renew)?;
+                let renewed =
+                    || SupervisorRecord::live(state).filter(|now| now.program != old.program);
+                if wait_for(RENEWAL_LIMIT, renewed).is_none() {
+                    self.report.warn(&format!(
+                        "the supervisor (pid {}) runs another hermesctl; start it again with this one",
+                        old.process.pid
+                    ));
+                }
             }
         }
-        if self.ensure_supervisor()?.program != old.program {
+        let is_replaced = self.ensure_supervisor()?.program != old.program;
+        if is_replaced {
             self.report.say(&format!(
                 "The supervisor of the profile {} now runs the new hermesctl",
-                self.profile.home.profile
+                home.profile
             ));
         }
-        Ok(())
+        Ok(is_replaced)
     }
 
     /// Sees to autostart, and then to a supervisor. Only a person's own command changes either.
@@ -134,6 +137,7 @@ impl<'a> Supervision<'a> {
         }
         self.retire_own_supervisor()?;
         self.share_choices()?;
+        self.replace_other_supervisor()?;
         self.sync_autostart()?;
         self.ensure_supervisor()
     }

@@ -16,27 +16,15 @@ use crate::health::Failure;
 use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::package::Freshness;
-use crate::profile::Profile;
-use crate::state::{Generation, History, Outcome};
-use crate::supervisor::FILE_STAMP_VARIABLE;
 
-/// What set an automatic apply off.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trigger {
-    /// A watched file or Hermes has changed, our files are damaged, or a hold or a retry is due.
-    Change,
-    /// It is time to ask the followed channels, or for the recall list.
-    Follow,
-    /// Hermes's updater has ended the gateway, and waits for the next. The plugins are fitted to
-    /// the new Hermes first, so that it is the only restart.
-    Update,
-}
+use crate::state::{Generation, History, Outcome};
+use crate::supervisor::{Job, JobOrder};
 
 /// `None` if there is to be no apply.
 pub fn auto_apply(
     transaction: &Transaction,
     host: Host,
-    trigger: Trigger,
+    order: &JobOrder,
 ) -> Result<Option<ApplyReport>> {
     let context = transaction.context;
     let profile = &context.profile;
@@ -47,17 +35,21 @@ pub fn auto_apply(
     let content = file.text.as_deref().unwrap_or_default();
     // An editor that saves in place leaves the file empty for a moment.
     let is_blank = text::without_bom(content).trim().is_empty();
-    let is_wanted =
-        trigger == Trigger::Follow || file.spec.supervisor.applies_by_itself(&profile.env);
-    if !is_file_still(profile) || is_blank || !is_wanted {
+    // If the file was saved again after it stood still, the supervisor asks again.
+    let is_still = order
+        .file_stamp
+        .is_none_or(|stamp| Stamp::of(&profile.file_path) == Some(stamp));
+    let follows = order.job == Job::Follow;
+    let is_wanted = follows || file.spec.supervisor.applies_by_itself(&profile.env);
+    if !is_still || is_blank || !is_wanted {
         return Ok(None);
     }
 
-    if trigger == Trigger::Follow {
+    if follows {
         let wanted = Generation::current(&profile.state)?.origin.wanted;
         let mut has_news = wanted.plugins.values().any(|plugin| plugin.follows);
         if has_news {
-            // A home from the first release has no id yet.
+            // A copy of a home has no id yet.
             profile.gateway_profile().state.ensure_home_id()?;
         }
         if wanted.has_published_folder() && context.catalog_copies(None).is_due() {
@@ -72,19 +64,19 @@ pub fn auto_apply(
     History::update(&profile.state, |history| {
         history.drop_answered_holds(content, &asked)
     })?;
-    let request = match trigger {
-        Trigger::Change => ApplyRequest::automatic("auto-apply"),
-        Trigger::Update => ApplyRequest {
+    let request = match order.job {
+        Job::Refit => ApplyRequest {
             mode: Mode::Stage,
             ..ApplyRequest::automatic("auto-apply")
         },
-        Trigger::Follow => ApplyRequest {
+        Job::Follow => ApplyRequest {
             refresh: Refresh::Followed,
             ..ApplyRequest::automatic("follow")
         },
+        _ => ApplyRequest::automatic("auto-apply"),
     };
-    let attempt = || match trigger {
-        Trigger::Follow => follow_together(transaction, &host, &file, &request),
+    let attempt = || match order.job {
+        Job::Follow => follow_together(transaction, &host, &file, &request),
         _ => apply(transaction, host.clone(), Target::File(&file), &request),
     };
     // The parts that only came together with a failing plugin are not held, and get their own turn.
@@ -101,14 +93,4 @@ pub fn auto_apply(
         report = next;
     }
     Ok(Some(report))
-}
-
-/// False if the file was saved again after the supervisor saw it stand still. The supervisor then
-/// asks again.
-fn is_file_still(profile: &Profile) -> bool {
-    let seen = profile
-        .env
-        .get(FILE_STAMP_VARIABLE)
-        .and_then(|text| serde_json::from_str::<Stamp>(text).ok());
-    seen.is_none_or(|stamp| Stamp::of(&profile.file_path) == Some(stamp))
 }

@@ -5,50 +5,29 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::auto_apply::{Trigger, auto_apply};
+use super::auto_apply::auto_apply;
 use super::probation::{FailedProbation, go_back, release_holds};
 use crate::apply::{ApplyReport, ApplyRequest, RestartPolicy, Target, Transaction, apply};
 use crate::health::{Baseline, Failure, Probation};
 use crate::hermes::{HermesBroken, Host, gateway};
-use crate::lifecycle::{Supervision, replace_older_supervisor};
-use crate::model::is_caused_by;
+use crate::lifecycle::Supervision;
+use crate::model::{Reporter, explain, is_caused_by, problem};
 use crate::package::Unavailable;
 use crate::profile::Context;
 use crate::state::{Generation, Outcome, ProbationResult, RunsUnder, Stability, SupervisorRecord};
+use crate::supervisor::{Job, JobOrder, JobResult, Rejected};
 
 /// The gateway waits for a settling, which therefore must not wait long for a suspended command.
 const SETTLE_LOCK_LIMIT: Duration = Duration::from_secs(10);
 
-/// What a job's process is to do.
-#[derive(Clone, Copy)]
-pub enum JobOrder {
-    AutoApply(Trigger),
-    /// Prove the staged generation, or go back.
-    Settle {
-        takeover: bool,
-    },
-    /// Prove everything on a Hermes that has changed, and record what that has cost.
-    Review,
-    /// Go back from the generation that failed this probation.
-    GoBack {
-        probation: u64,
-    },
-    ReleaseHolds {
-        probation: u64,
-    },
-    /// Replace a supervisor that runs another version of this program.
-    ReplaceSupervisor,
-    /// Leave this profile to the supervisor of the gateway that now serves it.
-    JoinServer,
-}
-
-/// `None` if the job has changed nothing that is worth telling.
-pub fn run_job(context: &Context, order: JobOrder) -> Result<Option<ApplyReport>> {
-    let state = &context.profile.state;
-    let is_awaited_by_gateway = matches!(
-        order,
-        JobOrder::Settle { .. } | JobOrder::AutoApply(Trigger::Update)
-    );
+/// `order` is `None` if it cannot be read, as when a supervisor of another version has given it.
+/// Gives no report if the job has changed nothing that is worth telling.
+pub fn run_job(context: &Context, order: Option<JobOrder>) -> Result<Option<ApplyReport>> {
+    let job = order.as_ref().map(|order| &order.job);
+    if let Some(Job::Send(parcel)) = job {
+        return parcel.send_once(&context.profile).map(|()| None);
+    }
+    let is_awaited_by_gateway = matches!(job, Some(Job::Settle { .. } | Job::Refit));
     if !is_awaited_by_gateway {
         context.stand_back_for_updates();
     }
@@ -58,45 +37,78 @@ pub fn run_job(context: &Context, order: JobOrder) -> Result<Option<ApplyReport>
     } else {
         Transaction::begin(context)?
     };
-    let gateway_state = &context.profile.gateway_profile().state;
-    let supervisor = SupervisorRecord::live(gateway_state).or(SupervisorRecord::live(state));
+    let profile = &context.profile;
+    let supervisor = SupervisorRecord::live(&profile.gateway_profile().state)
+        .or(SupervisorRecord::live(&profile.state));
     // A served profile's `uninstall` leaves the supervisor running.
-    let is_uninstalled = context.profile.server.is_some() && !context.profile.is_managed();
+    let is_uninstalled = profile.server.is_some() && !profile.is_managed();
     if supervisor.is_none_or(|record| record.is_quitting) || is_uninstalled {
         return Ok(None);
     }
-    let had_autostart = state.settings().autostart;
-    let report = match order {
-        JobOrder::AutoApply(trigger) => auto_apply(&transaction, host, trigger)?,
-        JobOrder::Settle { takeover } => Some(settle(&transaction, host, takeover)?),
-        JobOrder::Review => review(&transaction, host)?,
-        JobOrder::GoBack { probation } => {
-            return go_back_after_probation(&transaction, &host, probation);
-        }
-        JobOrder::ReleaseHolds { probation } => {
-            return release_holds(state, probation).map(|()| None);
-        }
-        JobOrder::JoinServer => return join_server(context).map(|()| None),
-        JobOrder::ReplaceSupervisor => {
-            return Supervision::own(context)
-                .replace_supervisor()
-                .map(|()| None);
-        }
-    };
-    let Some(report) = report else {
-        return Ok(None);
-    };
-    Supervision::new(context).share_choices()?;
-    if state.settings().autostart != had_autostart {
-        follow_autostart_setting(context)?;
+
+    let report = order
+        .as_ref()
+        .map(|order| carry_out(&transaction, host, order));
+    let is_replaced = Supervision::new(context).replace_other_supervisor()?;
+    match report {
+        Some(report) => Ok(report?.filter(|it| it.outcome != Outcome::Unchanged)),
+        None if is_replaced => Ok(None),
+        None => Err(problem(
+            "this hermesctl does not know the job",
+            "run `hermesctl start`",
+        )),
     }
-    replace_older_supervisor(context)?;
-    Ok((report.outcome != Outcome::Unchanged).then_some(report))
 }
 
-/// Whether a job that failed in this way may succeed later, with no change by anyone.
-pub fn is_worth_retrying(error: &anyhow::Error) -> bool {
-    is_caused_by::<Unavailable>(error) || is_caused_by::<HermesBroken>(error)
+pub fn result_of(ran: &Result<Option<ApplyReport>>, report: &dyn Reporter) -> JobResult {
+    let summarise = |message: &str| JobResult::summarise(&report.redact(message));
+    let error = match ran {
+        Ok(Some(ApplyReport {
+            outcome: Outcome::RollbackFailed,
+            failure: Some(failure),
+            ..
+        })) => {
+            return JobResult::Failed(summarise(&failure.message));
+        }
+        Ok(_) => return JobResult::Done,
+        Err(error) => error,
+    };
+    let line = summarise(&explain(error).0);
+    if is_caused_by::<Rejected>(error) {
+        JobResult::Rejected(line)
+    } else if is_caused_by::<Unavailable>(error) || is_caused_by::<HermesBroken>(error) {
+        JobResult::Unavailable(line)
+    } else {
+        JobResult::Failed(line)
+    }
+}
+
+fn carry_out(
+    transaction: &Transaction,
+    host: Host,
+    order: &JobOrder,
+) -> Result<Option<ApplyReport>> {
+    let context = transaction.context;
+    let state = &context.profile.state;
+    let had_autostart = state.settings().autostart;
+    let report = match order.job {
+        Job::Apply | Job::Follow | Job::Refit => auto_apply(transaction, host, order)?,
+        Job::Settle { takeover } => Some(settle(transaction, host, takeover)?),
+        Job::Review => review(transaction, host)?,
+        Job::GoBack(probation) => return go_back_after_probation(transaction, &host, probation),
+        Job::ReleaseHolds(probation) => {
+            return release_holds(transaction, probation).map(|()| None);
+        }
+        Job::JoinServer => return join_server(context).map(|()| None),
+        Job::Send(_) | Job::ReplaceSupervisor => None,
+    };
+    if report.is_some() {
+        Supervision::new(context).share_choices()?;
+        if state.settings().autostart != had_autostart {
+            follow_autostart_setting(context)?;
+        }
+    }
+    Ok(report)
 }
 
 fn settle(transaction: &Transaction, host: Host, takeover: bool) -> Result<ApplyReport> {

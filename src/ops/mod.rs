@@ -30,7 +30,7 @@ mod trial;
 mod uninstall;
 
 pub use self::apply::{apply_bundle, apply_file, remove_plugins, update_plugins};
-pub use self::auto_apply::Trigger;
+
 pub use self::autostart::{
     AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
 };
@@ -38,7 +38,7 @@ pub use self::bundle::{WrittenBundle, write_bundle};
 pub use self::doctor::{Finding, Level, diagnose};
 pub use self::init::write_first_file;
 pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
-pub use self::jobs::{JobOrder, is_worth_retrying, run_job};
+pub use self::jobs::{result_of, run_job};
 pub use self::labels::manifest_for;
 pub use self::log_files::log_files;
 pub use self::outdated::{Build, Outdated, find_outdated};

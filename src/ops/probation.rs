@@ -318,11 +318,20 @@ impl WayBack<'_> {
     }
 }
 
-/// Lets automatic applies bring back what this probation held.
-pub fn release_holds(state: &State, probation: u64) -> Result<()> {
-    History::update(state, |history| {
-        history
-            .holds
-            .retain(|hold| hold.probation != Some(probation))
-    })
+/// Lets automatic applies bring back what this probation held, in each profile of the gateway.
+pub fn release_holds(transaction: &Transaction, probation: u64) -> Result<()> {
+    let context = transaction.context;
+    let release = |state| {
+        History::update(state, |history| {
+            history
+                .holds
+                .retain(|hold| hold.probation != Some(probation))
+        })
+    };
+    // The launching profile's lock keeps every apply in the gateway out.
+    let others = context.profile.others_in_gateway();
+    others
+        .iter()
+        .chain([&context.profile])
+        .try_for_each(|profile| release(&profile.state))
 }

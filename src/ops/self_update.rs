@@ -1,6 +1,7 @@
 //! `self update`: replaces this program, and has the running supervisors take the new one up.
 
 use std::path::Path;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,10 +9,11 @@ use pep440_rs::Version;
 
 use crate::hermes::{DEFAULT_PROFILE, Home};
 use crate::model::Reporter;
-use crate::os::{Environment, command};
+use crate::os::Environment;
 use crate::package::{Fetcher, Given};
 use crate::release::OwnChannel;
 use crate::state::{State, SupervisorRecord};
+use crate::supervisor::{Job, JobOrder, JobResult, start_job};
 
 const REPLACEMENT_LIMIT: Duration = Duration::from_secs(600);
 
@@ -62,22 +64,28 @@ fn replace_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&P
         if SupervisorRecord::live(&State::of(&home)).is_none() {
             continue;
         }
-        let why = match command::run(
-            home.own_command(env, "errand").arg("hand-over"),
-            REPLACEMENT_LIMIT,
-        ) {
-            Ok(ran) if ran.succeeded() => {
-                for line in ran.stderr.lines() {
-                    report.say(line);
-                }
-                continue;
-            }
-            Ok(ran) => ran.complaint(),
-            Err(error) => format!("{error:#}"),
+        let order = JobOrder {
+            job: Job::ReplaceSupervisor,
+            file_stamp: None,
         };
-        report.warn(&format!(
-            "the supervisor of the profile {} was not handed over: {why}",
-            home.profile
-        ));
+        let (lines, printed) = mpsc::channel();
+        let (results, result) = mpsc::channel();
+        start_job(
+            env,
+            &home,
+            order,
+            move |line| drop(lines.send(line)),
+            move |it| drop(results.send(it)),
+        );
+        let result = result
+            .recv_timeout(REPLACEMENT_LIMIT)
+            .unwrap_or(JobResult::Killed);
+        match result.error() {
+            None => printed.try_iter().for_each(|line| report.say(&line)),
+            Some(why) => report.warn(&format!(
+                "the supervisor of the profile {} was not replaced: {why}",
+                home.profile
+            )),
+        }
     }
 }

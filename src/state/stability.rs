@@ -37,6 +37,8 @@ pub struct Stability {
     /// latest is last.
     #[serde(alias = "blame", deserialize_with = "one_or_several")]
     pub blames: Vec<Blame>,
+    /// The probations that were blamed in error, and whose holds are still to be released.
+    pub acquitted: BTreeSet<u64>,
     pub search: Option<CulpritSearch>,
     pub quarantine: BTreeMap<Label, Quarantine>,
     /// The last crash, once the gateway is known to crash with none of our plugins in it.

@@ -12,7 +12,6 @@ use crate::hermes::gateway;
 use crate::model::{Service, Sha256};
 use crate::os::{ProcessId, Stamp, files, is_locked_by};
 
-const PROTOCOL: u32 = 3;
 const RECORD_FILE: &str = "supervisor.json";
 
 /// What a supervisor runs under.
@@ -40,9 +39,7 @@ pub enum Idle {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct SupervisorRecord {
     pub process: ProcessId,
-    /// Which of the layouts and requests it knows. The first release wrote none.
-    #[serde(default)]
-    protocol: u32,
+
     pub runs_under: RunsUnder,
     /// The file of its program, as that was when it started.
     pub program: Option<Stamp>,
@@ -109,7 +106,7 @@ impl SupervisorRecord {
         let child = child.filter(|child| child.is_alive());
         Self {
             process: ProcessId::current(),
-            protocol: PROTOCOL,
+
             runs_under,
             program,
             child,
@@ -192,10 +189,6 @@ impl SupervisorRecord {
         let is_its = |key: &str| key.split_once('/').map(|(profile, _)| profile) == served;
         let own = self.troubles.iter().filter(|(key, _)| is_its(key));
         own.map(|(_, trouble)| trouble).collect()
-    }
-
-    pub fn is_older(&self) -> bool {
-        self.protocol < PROTOCOL
     }
 
     pub fn started(&self, gateway: ProcessId) -> bool {

@@ -2,6 +2,7 @@
 
 use std::process::ExitStatus;
 
+use super::jobs::{Job, JobResult};
 use super::world::Event;
 use crate::os::Stamp;
 
@@ -12,8 +13,7 @@ pub enum DriverInput {
     Exited(Option<ExitStatus>),
     /// With the name of the profile that it is about.
     Called(String, MonitorEvent),
-    /// With the error that it printed.
-    JobDone(Option<ExitStatus>, String),
+    JobEnded(JobResult),
 }
 
 /// What the monitor wants of the driver.
@@ -27,26 +27,4 @@ pub enum MonitorEvent {
     Trouble(String, Option<String>),
     /// The stamp of `hermesctl.toml`, now that it stands still.
     FileStill(Option<Stamp>),
-}
-
-/// Work that the supervisor hands to a child `hermesctl`. `ops::jobs` does it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Job {
-    /// Undo an apply that died, and get the current generation running and proven.
-    Settle {
-        takeover: bool,
-    },
-    /// Do as `hermesctl.toml` says.
-    Apply,
-    /// Ask the channels that are followed.
-    Follow,
-    /// Fit the plugins to a Hermes that has just been updated, before its gateway starts.
-    Refit,
-    /// Prove everything on a Hermes that has changed.
-    Review,
-    /// Leave this profile to the supervisor of the gateway that now serves it.
-    JoinServer,
-    /// Go back from the generation that has failed this probation.
-    GoBack(u64),
-    ReleaseHolds(u64),
 }

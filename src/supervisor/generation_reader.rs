@@ -81,9 +81,7 @@ impl GenerationReader {
         Ok(CurrentGeneration {
             id,
             served: served_ids,
-            can_leave_out: parts
-                .iter()
-                .all(|part| part.plugins.is_empty() || part.generation.is_observed()),
+
             probations: parts.iter().flat_map(|it| it.probations.clone()).collect(),
             plugins: parts.into_iter().flat_map(|part| part.plugins).collect(),
         })

@@ -1,8 +1,10 @@
 //! The supervisor's decisions. It does no I/O: an event, what was observed and the time go in;
 //! effects come out.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use super::jobs::{Job, JobQueue, JobResult, Task};
 use super::stabiliser::Stabiliser;
 use super::world::{Effect, End, Event, Moment, World};
 use crate::health::running_turns;
@@ -65,7 +67,7 @@ struct TurnWait {
     is_draining: bool,
 }
 
-/// Decides when a gateway is started, stopped or killed.
+/// Decides when a gateway is started, stopped or killed, and which job runs.
 #[derive(Default)]
 pub struct Machine {
     wish: Wish,
@@ -76,6 +78,8 @@ pub struct Machine {
     ours_ended_at: Option<Moment>,
     last_event: Moment,
     stabiliser: Stabiliser,
+    /// The driver adds the jobs that the monitor and commands ask for.
+    pub jobs: JobQueue,
     effects: Vec<Effect>,
 }
 
@@ -138,6 +142,16 @@ impl Machine {
     }
 
     pub fn step(&mut self, event: Event, world: &World, now: Moment) -> Vec<Effect> {
+        if let Event::JobEnded(result) = &event {
+            self.job_ended(result, world, now);
+        }
+        // A job that the next gateway waits for counts as an apply at work.
+        let mut world = Cow::Borrowed(world);
+        if self.jobs.holds_up_gateway() {
+            world.to_mut().is_leased = true;
+        }
+        let world = &*world;
+
         let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
         if let Some(gateway) = &mut self.gateway {
             gateway.was_ready |= world.is_ready
@@ -158,7 +172,7 @@ impl Machine {
             &mut self.effects,
         );
         match event {
-            Event::Tick => {}
+            Event::Tick | Event::JobEnded(_) => {}
             Event::Start | Event::Restart { .. } if self.wish == Wish::Quit => {}
             Event::Start
                 if self
@@ -181,13 +195,55 @@ impl Machine {
                 plugin,
                 reason,
             } => self.stabiliser.found_worse(probation, plugin, reason),
-            Event::WentBack(probation, error) => self.stabiliser.went_back(probation, error),
         }
         match self.gateway.clone() {
             Some(gateway) => self.tend(&gateway, world, now),
             None => self.fill_vacancy(world, now),
         }
+        self.run_jobs(world, now);
         std::mem::take(&mut self.effects)
+    }
+
+    fn job_ended(&mut self, result: &JobResult, world: &World, now: Moment) {
+        let Some(task) = self.jobs.finish(result, now) else {
+            return;
+        };
+        // A job does nothing once the supervisor is ending. The next supervisor runs it again.
+        if self.wish == Wish::Quit {
+            return;
+        }
+        match task.job {
+            Job::GoBack(probation) => self.stabiliser.went_back(probation, result.error()),
+            Job::ReleaseHolds(probation) if *result == JobResult::Done => {
+                self.stabiliser.record.acquitted.remove(&probation);
+                let served = world.generation.iter().flat_map(|it| it.served.keys());
+                for profile in served.chain([&task.profile]) {
+                    self.jobs.add(Task::new(profile, Job::Apply));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn run_jobs(&mut self, world: &World, now: Moment) {
+        if self.jobs.is_overdue(now) {
+            self.effects.push(Effect::KillJob);
+        }
+        if self.wish == Wish::Quit {
+            return;
+        }
+        for terms in self.stabiliser.take_due_ways_back(world) {
+            self.jobs
+                .add_first(Task::new(&terms.profile, Job::GoBack(terms.id)));
+        }
+        for probation in &self.stabiliser.record.acquitted {
+            let task = Task::new(&world.profile, Job::ReleaseHolds(*probation));
+            if !self.jobs.has(&task) {
+                self.jobs.add(task);
+            }
+        }
+        let next = self.jobs.start_next(now, world.is_updating);
+        self.effects.extend(next.map(Effect::StartJob));
     }
 
     fn restart_after_turns(

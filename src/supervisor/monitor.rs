@@ -15,7 +15,8 @@ use serde_json::Value;
 
 use super::announcer::Announcer;
 use super::changes::Changes;
-use super::events::{Job, MonitorEvent};
+use super::events::MonitorEvent;
+use super::jobs::Job;
 use super::listen::Board;
 use super::probation::{ProbationJudge, gone_back_in_vain};
 use super::remedies::{Remedies, Treatment};

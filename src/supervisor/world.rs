@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::jobs::{JobResult, Task};
 use crate::model::{GenerationId, Label, Sha256};
 use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
@@ -45,8 +46,8 @@ pub enum Event {
         plugin: Label,
         reason: String,
     },
-    /// The answer to `Effect::GoBack`, with the error if that has failed.
-    WentBack(u64, Option<String>),
+    /// The answer to `Effect::StartJob`.
+    JobEnded(JobResult),
 }
 
 /// How a gateway ended, where the supervisor had not asked it to.
@@ -63,8 +64,10 @@ pub enum End {
 /// What the driver has observed just before an event.
 #[derive(Clone, Debug, Default)]
 pub struct World {
+    /// The name of the supervisor's own profile.
+    pub profile: String,
     pub settings: Settings,
-    /// An apply is at work, or has work to finish.
+    /// An apply is at work.
     pub is_leased: bool,
     /// Hermes is being updated. A gateway that fails meanwhile says nothing about its plugins.
     pub is_updating: bool,
@@ -109,10 +112,8 @@ pub enum Effect {
     Kill(ProcessId),
     /// Through the service that owns the gateway.
     Delegate(Verb),
-    /// Return to the generation before the one that has failed this probation.
-    GoBack(u64),
-    /// Let back in what this probation held.
-    ReleaseHolds(u64),
+    StartJob(Task),
+    KillJob,
     Log(String),
     Exit,
 }
@@ -125,8 +126,7 @@ pub struct CurrentGeneration {
     pub served: BTreeMap<String, GenerationId>,
     /// Each plugin's label and fingerprint, the one that changed last first.
     pub plugins: Vec<(Label, Sha256)>,
-    /// The first release's runtime cannot leave a plugin out.
-    pub can_leave_out: bool,
+
     /// The one that began last comes first.
     pub probations: Vec<ProbationTerms>,
 }

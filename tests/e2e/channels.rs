@@ -66,7 +66,7 @@ fn whole_story(lab: &mut Lab, test: &str, production: &str, url: &str) {
     lab.wait_for_version("acme-notes", "2.0");
     lab.wait_for_log("Rolled back");
     let launches = lab.launches();
-    lab.ok(&["errand", "follow"]);
+    lab.run_job("follow").exits(0);
     assert_eq!(
         lab.launches(),
         launches,
@@ -190,7 +190,7 @@ in_ci!(
         ))
         .exits(0);
         let pid = lab.gateway();
-        lab.ok(&["errand", "follow"]);
+        lab.run_job("follow").exits(0);
         assert_eq!(
             (lab.gateway(), lab.read("notes.loaded")),
             (pid, "1.0".into()),
@@ -204,7 +204,7 @@ in_ci!(
             lab.ok(&[
                 "release", "publish", &out, "--to", "store", "--key", "key", "--branch",
             ]);
-            lab.ok(&["errand", "follow"]);
+            lab.run_job("follow").exits(0);
             assert_eq!(lab.read("mark"), mark);
         }
     }

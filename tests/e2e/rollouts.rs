@@ -459,7 +459,7 @@ in_ci!(
         lab.set_id(&ids_at("2.0", 50..51).next().unwrap());
         let look = || {
             let before = store.request_count();
-            lab.ok(&["errand", "follow"]);
+            lab.run_job("follow").exits(0);
             store.request_count() - before
         };
         assert_eq!(look(), 2);

@@ -107,9 +107,7 @@ on_newest!(
         lab.write("gateway_state.json", state.to_string());
         lab.ok(&["status"]);
         let mut beat = lab.read_json("hermesctl/run/heartbeat.json");
-        beat["at"] = json!(0);
-        lab.write("hermesctl/run/heartbeat.json", beat.to_string());
-        lab.ok(&["status"]);
+
         beat["uptime"] = json!(-10_000);
         lab.write("hermesctl/run/heartbeat.json", beat.to_string());
         lab.run(&["doctor"])

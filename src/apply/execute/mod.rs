@@ -169,9 +169,7 @@ pub fn run_and_prove(
 ) -> Result<Ended> {
     let plan = &proposal.plan;
     let touches_gateway = plan.mode.touches_gateway();
-    if touches_gateway && request.initiator.is_person() {
-        migration::replace_older_supervisor(context)?;
-    }
+
     let execution = Execution {
         context,
         proposal,

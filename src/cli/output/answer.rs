@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::model::printable;
-use crate::supervisor::{REJECTED, TRY_LATER};
 
 /// The version of the JSON answers.
 const SCHEMA: u32 = 1;
@@ -20,10 +19,6 @@ pub enum Exit {
     RolledBack = 4,
     LeftInPlace = 5,
     RollbackFailed = 6,
-    /// Only for the supervisor, from a job.
-    TryLater = TRY_LATER as isize,
-    /// Only for the supervisor, from the child that sends a parcel.
-    Rejected = REJECTED as isize,
 }
 
 /// The same result twice: as JSON for programs, and as text for people.

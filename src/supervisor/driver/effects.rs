@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Driver, names_of};
+use super::Driver;
 use crate::apply::restore;
 use crate::health::Receipt;
 use crate::hermes::gateway;
@@ -10,7 +10,7 @@ use crate::model::{Manager, Service};
 use crate::os::{Signal, fail, signals};
 use crate::profile::Profile;
 use crate::service::{Ownership, Verb, managers};
-use crate::supervisor::events::{DriverInput, Job};
+use crate::supervisor::events::DriverInput;
 use crate::supervisor::spawn::spawn;
 use crate::supervisor::world::{Effect, End, Event};
 
@@ -38,17 +38,8 @@ impl Driver<'_> {
             }
             Effect::Kill(tracked) => signals::kill_tree(tracked),
             Effect::Delegate(verb) => self.delegate(verb),
-            Effect::GoBack(probation) => {
-                let mut terms = self.world.generation.iter().flat_map(|it| &it.probations);
-                let profile = &terms.find(|terms| terms.id == probation)?.profile;
-                self.jobs.add_first(profile, Job::GoBack(probation));
-            }
-            // The probation is over, and only its own profile's history knows whose it was.
-            Effect::ReleaseHolds(probation) => {
-                for name in names_of(self.profiles()) {
-                    self.jobs.add(&name, Job::ReleaseHolds(probation));
-                }
-            }
+            Effect::StartJob(task) => self.start_job(task),
+            Effect::KillJob => self.kill_job(),
             Effect::Log(line) => self.log(&line),
             Effect::Exit => self.is_done = true,
         }

@@ -14,7 +14,7 @@ use crate::os::{ProcessId, files, signals};
 use crate::profile::Profile;
 use crate::service::Ownership;
 use crate::state::{CRASH_LOOP, CrashCause, Ending, Stability};
-use crate::supervisor::events::Job;
+use crate::supervisor::jobs::{Job, Task};
 use crate::supervisor::world::{End, Event};
 
 const LOG_DELAY: Duration = Duration::from_millis(200);
@@ -66,10 +66,14 @@ impl Driver<'_> {
         };
         let cause = said.end_cause(code, process.and_then(was_planned));
         if cause == EndCause::Restart && Updater::marked(home).is_some() {
-            self.jobs.postpone_waiter(&self.context.profile);
+            // A job that is waiting for Hermes's updater makes way for the refits.
+            if let Some(running) = self.machine.jobs.running().cloned() {
+                self.dismiss_waiting_job();
+                self.machine.jobs.add(running);
+            }
             let with_file = self.profiles().filter(|it| it.state.file_path().exists());
             for name in names_of(with_file) {
-                self.jobs.add_first(&name, Job::Refit);
+                self.machine.jobs.add_first(Task::new(&name, Job::Refit));
             }
         }
         let was_told_to_stop = self.machine.is_stopping() && !self.machine.is_waiting_for_turns();

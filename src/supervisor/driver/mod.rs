@@ -2,25 +2,26 @@
 
 mod effects;
 mod ending;
+mod jobs;
 mod observe;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::process::ExitStatus;
+
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::events::{DriverInput, Job, MonitorEvent};
+use super::events::{DriverInput, MonitorEvent};
 use super::generation_reader::{GenerationReader, StabilityFile};
 use super::home_guard::{HomeGuard, HomeStatus};
-use super::jobs::{JobQueue, TRY_LATER, has_succeeded};
+use super::jobs::{Job, Task};
 use super::machine::Machine;
 use super::roster::Roster;
 use super::world::{Effect, Event, World};
-use crate::apply::Journal;
+
 use crate::health::watched;
-use crate::hermes::{Home, gateway};
+use crate::hermes::gateway;
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::{Echo, Stream};
 use crate::model::{Service, Sha256};
@@ -28,7 +29,7 @@ use crate::os::{Environment, HindranceWatch, ProcessId, Stamp, signals};
 use crate::profile::{Context, Profile};
 use crate::service::Ownership;
 use crate::spec::OnChange;
-use crate::state::{Generation, Idle, RunsUnder, State, SupervisorRecord};
+use crate::state::{Generation, Idle, RunsUnder, SupervisorRecord};
 
 /// Without signals there is no doorbell, so Windows looks at its mailbox more often.
 const TICK: Duration = Duration::from_millis(if cfg!(windows) { 200 } else { 1000 });
@@ -65,7 +66,10 @@ pub struct Driver<'a> {
     /// The service that owned the last gateway, and the process that was its parent.
     last_owner: Option<(Service, Option<ProcessId>)>,
     hindrance_watch: HindranceWatch,
-    jobs: JobQueue,
+    /// The process of the last job that was started.
+    job_process: Option<ProcessId>,
+    /// Of each profile's `hermesctl.toml`, when it was last seen to stand still.
+    file_stamps: BTreeMap<String, Option<Stamp>>,
     roster: Roster,
     /// For each profile, the stamp of the last journal that has had its try.
     settled_journals: BTreeMap<String, Option<Stamp>>,
@@ -117,7 +121,10 @@ impl<'a> Driver<'a> {
                 Stamp::of(&context.profile.env.executable),
             ),
             published: None,
-            world: World::default(),
+            world: World {
+                profile: context.profile.home.profile.clone(),
+                ..World::default()
+            },
             settings_stamp: None,
             launch_env: context.profile.env.clone(),
             inner: None,
@@ -128,7 +135,8 @@ impl<'a> Driver<'a> {
             service_seen: None,
             last_owner: None,
             hindrance_watch: HindranceWatch::default(),
-            jobs: JobQueue::default(),
+            job_process: None,
+            file_stamps: BTreeMap::new(),
             roster: Roster::default(),
             settled_journals: BTreeMap::new(),
             served_stability_files: BTreeMap::new(),
@@ -171,7 +179,7 @@ impl<'a> Driver<'a> {
             self.handle(receiver.recv_timeout(pause).unwrap_or(DriverInput::Wake));
         }
         if self.machine.is_quitting() {
-            self.jobs.dismiss_waiter(&self.context.profile);
+            self.dismiss_waiting_job();
         }
         self.log("supervisor stopped");
         self.flush_log();
@@ -185,7 +193,7 @@ impl<'a> Driver<'a> {
             if let Some(child) = self.record.child {
                 signals::kill_tree(child);
             }
-            self.jobs.kill_running();
+            self.kill_job();
             let has_successor = self.context.profile.state.autostart().exists();
             if !has_successor && let Err(error) = Autostart::of(&self.context.profile).abandon() {
                 self.context.report.warn(&format!("{error:#}"));
@@ -204,14 +212,16 @@ impl<'a> Driver<'a> {
             self.ensure_home_is_ours();
         }
         self.roster.refresh(&self.context.profile);
-        self.jobs
-            .drop_those_of_lost_profiles(&self.context.profile.home.root);
+        self.drop_jobs_of_lost_profiles();
         let mut event = Event::Tick;
         match input {
             DriverInput::Wake => {}
             DriverInput::Quit => event = Event::Quit,
             DriverInput::Exited(status) => event = self.ended(status),
-            DriverInput::JobDone(status, error) => event = self.job_done(status, &error),
+            DriverInput::JobEnded(result) => {
+                self.note_job_result(&result);
+                event = Event::JobEnded(result);
+            }
             DriverInput::Called(profile, call) => event = self.called(&profile, call),
         }
         self.feed(event);
@@ -230,8 +240,11 @@ impl<'a> Driver<'a> {
                 Some(SupervisorRequest::Settle { takeover }) => {
                     let staged = self.profiles().filter(|it| it.state.journal().exists());
                     for name in names_of(staged) {
-                        self.jobs.add(&name, Job::Settle { takeover });
+                        self.machine
+                            .jobs
+                            .add(Task::new(&name, Job::Settle { takeover }));
                     }
+                    self.feed(Event::Tick);
                 }
                 Some(SupervisorRequest::Forgive) => self.feed(Event::Forgive),
                 Some(SupervisorRequest::Quit) => self.feed(Event::Quit),
@@ -245,11 +258,6 @@ impl<'a> Driver<'a> {
         if renews {
             let error = signals::run_again(&self.context.profile.env.executable);
             self.log(&format!("cannot become the new hermesctl: {error}"));
-        }
-        if !self.is_done && self.record.runs_under != RunsUnder::Trial {
-            let now = self.epoch.elapsed();
-            self.jobs
-                .start_next(self.context, &self.inputs, now, self.world.is_updating);
         }
     }
 
@@ -277,16 +285,17 @@ impl<'a> Driver<'a> {
                 self.note_trouble(profile, &subject, trouble)
             }
             MonitorEvent::FileStill(stamp) => {
-                self.jobs.file_stamps.insert(profile.to_owned(), stamp);
+                self.file_stamps.insert(profile.to_owned(), stamp);
             }
             MonitorEvent::Log(line) => match self.as_served(profile) {
                 Some(served) => self.log(&format!("[{served}] {line}")),
                 None => self.log(&line),
             },
             MonitorEvent::Job(job) => {
-                self.jobs.add(profile, job);
                 // What kept the gateway from starting may be what has changed.
-                if job == Job::Apply && self.machine.has_given_up() {
+                let is_worth_starting = job == Job::Apply && self.machine.has_given_up();
+                self.machine.jobs.add(Task::new(profile, job));
+                if is_worth_starting {
                     return Event::Start;
                 }
             }
@@ -294,50 +303,10 @@ impl<'a> Driver<'a> {
             MonitorEvent::Restart => {
                 let is_untouched = self.world.is_ready && !self.machine.is_stopping();
                 let is_leased = Lease::is_held(&self.context.profile.state);
-                if is_untouched && self.jobs.is_idle() && !is_leased {
+                if is_untouched && self.machine.jobs.is_idle() && !is_leased {
                     return self.planned_restart();
                 }
             }
-        }
-        Event::Tick
-    }
-
-    fn job_done(&mut self, status: Option<ExitStatus>, error: &str) -> Event {
-        let Some((profile, job)) = self.jobs.finished(status, self.epoch.elapsed()) else {
-            return Event::Tick;
-        };
-        let state = &State::of(&Home::named(&self.context.profile.home.root, &profile));
-        match job {
-            Job::GoBack(probation) if has_succeeded(status.and_then(|status| status.code())) => {
-                return Event::WentBack(probation, None);
-            }
-            Job::GoBack(probation) => {
-                let why = match error {
-                    "" => "its process was ended".into(),
-                    _ => self.context.profile.gateway_redactor().hide_all(error),
-                };
-                return Event::WentBack(probation, Some(why));
-            }
-            Job::ReleaseHolds(_) => self.jobs.add(&profile, Job::Apply),
-            Job::Follow => {
-                let is_refused =
-                    matches!(status.and_then(|status| status.code()), Some(1 | TRY_LATER));
-                self.note_trouble(
-                    &profile,
-                    "following",
-                    is_refused
-                        .then(|| format!("a followed channel is not being followed: {error}")),
-                );
-            }
-            // A journal that it had to leave staged has had its try.
-            Job::Settle { .. }
-                if Journal::load(state)
-                    .is_ok_and(|other| other.is_some_and(|journal| !journal.needs_settling())) =>
-            {
-                self.settled_journals
-                    .insert(profile, Stamp::of(&state.journal()));
-            }
-            _ => {}
         }
         Event::Tick
     }

@@ -12,7 +12,7 @@ use crate::os::{ProcessId, Stamp};
 use crate::profile::Profile;
 use crate::service::{self, Ownership};
 use crate::state::{Generation, RunsUnder};
-use crate::supervisor::events::Job;
+use crate::supervisor::jobs::{Job, Task};
 use crate::supervisor::world::{End, Event};
 
 /// Looking for another service runs a program, except under systemd.
@@ -160,25 +160,26 @@ impl Driver<'_> {
             .service
             .as_ref()
             .is_some_and(|service| service.manager == Manager::Tasks);
-        let is_served = tracked.is_none()
-            && !self.record.is_forced
-            && self.context.profile.find_server().is_some();
+        let has_gateway = tracked.is_some();
+        let is_served =
+            !has_gateway && !self.record.is_forced && self.context.profile.find_server().is_some();
         if is_served && !self.is_served {
-            self.jobs.add(&home.profile, Job::JoinServer);
+            self.machine
+                .jobs
+                .add(Task::new(&home.profile, Job::JoinServer));
         }
         self.is_served = is_served;
         self.world.has_service =
-            self.service.is_some() || is_served || (tracked.is_none() && self.last_owner.is_some());
+            self.service.is_some() || is_served || (!has_gateway && self.last_owner.is_some());
         if !matches!(event, Event::Tick | Event::Ended { .. })
             || self.world.stop_allowance.is_zero()
         {
             self.world.stop_allowance = gateway::stop_allowance(home);
         }
-        let is_held = Lease::is_held(state);
-        if !is_held {
-            self.settle_journals(tracked.is_some());
+        self.world.is_leased = Lease::is_held(state);
+        if !self.world.is_leased {
+            self.settle_journals(has_gateway);
         }
-        self.world.is_leased = is_held || self.jobs.is_settling();
     }
 
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway
@@ -189,7 +190,7 @@ impl Driver<'_> {
             return;
         }
         let now = self.epoch.elapsed();
-        for profile in self.jobs.take_due_settlings(now) {
+        for profile in self.machine.jobs.take_due_settlings(now) {
             self.settled_journals.remove(&profile);
         }
         let is_about_to_start =
@@ -209,13 +210,12 @@ impl Driver<'_> {
                 && is_due()
             {
                 self.settled_journals.insert(home.profile.clone(), stamp);
+                let task = Task::new(&home.profile, Job::Settle { takeover: false });
                 // During an update, a job at the end of the queue would wait for the updater.
                 if self.world.is_updating {
-                    self.jobs
-                        .add_after_refits(&home.profile, Job::Settle { takeover: false });
+                    self.machine.jobs.add_first(task);
                 } else {
-                    self.jobs
-                        .add(&home.profile, Job::Settle { takeover: false });
+                    self.machine.jobs.add(task);
                 }
             }
         }
@@ -227,8 +227,10 @@ impl Driver<'_> {
 
     /// Any command undoes an apply that died, but not every command then restarts the gateway.
     pub(super) fn is_stuck_in_an_undone_generation(&self) -> bool {
-        let is_left_to_us =
-            !self.world.is_ready && !self.world.is_leased && !self.machine.is_stopping();
+        let is_left_to_us = !self.world.is_ready
+            && !self.world.is_leased
+            && !self.machine.is_stopping()
+            && !self.machine.jobs.holds_up_gateway();
         is_left_to_us
             && !self.has_journal()
             && self

@@ -36,7 +36,7 @@ pub struct Notice {
 }
 
 /// One notification, free of secrets.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// One line for people, which chat services show.
     pub text: String,

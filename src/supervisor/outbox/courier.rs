@@ -2,21 +2,16 @@
 //! recipient that hangs holds up nothing but its own messages, and TLS stays out of the supervisor.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use anyhow::Result;
-
-use super::parcel::{PARCEL_VARIABLE, Parcel};
+use super::parcel::Parcel;
 use crate::model::{Backoff, Sha256};
-use crate::os::signals;
+use crate::os::{ProcessId, signals};
 use crate::profile::Profile;
-use crate::supervisor::jobs::error_in;
+use crate::supervisor::jobs::{Job, JobOrder, JobResult, start_job};
 use crate::supervisor::world::Moment;
 
-/// The exit code of a child whose parcel must not be tried again.
-pub const REJECTED: i32 = 65;
 /// A child has limits of its own, and this is for one that is stuck all the same.
 const CHILD_LIMIT: Duration = Duration::from_secs(300);
 const RETRIES: Backoff = Backoff::seconds(2, 600);
@@ -30,7 +25,8 @@ pub struct Courier {
 
 struct Attempt {
     parcel: Parcel,
-    child: Child,
+    process: Option<ProcessId>,
+    result: Receiver<JobResult>,
     started_at: Moment,
 }
 
@@ -44,16 +40,18 @@ impl Courier {
     /// Takes what is done with out of `queue`, starts what is due, and gives lines for the log.
     pub fn step(&mut self, profile: &Profile, queue: &mut Vec<Parcel>, now: Moment) -> Vec<String> {
         let mut lines = Vec::new();
-        for mut attempt in std::mem::take(&mut self.attempts) {
-            let Some((code, error)) = attempt.ending(now) else {
+        for attempt in std::mem::take(&mut self.attempts) {
+            let Some(result) = attempt.result(now) else {
                 self.attempts.push(attempt);
                 continue;
             };
             let parcel = attempt.parcel;
-            match code {
-                Some(0) => lines.push(format!("sent {}", parcel.content)),
-                Some(REJECTED) => lines.push(format!("gave up {}: {error}", parcel.content)),
-                _ => {
+            match (&result, result.error()) {
+                (_, None) => lines.push(format!("sent {}", parcel.content)),
+                (JobResult::Rejected(_), Some(error)) => {
+                    lines.push(format!("gave up {}: {error}", parcel.content))
+                }
+                (_, Some(error)) => {
                     lines.extend(self.note_failure(&parcel, error, now));
                     continue;
                 }
@@ -65,16 +63,7 @@ impl Courier {
             .retain(|route, _| queue.iter().any(|it| it.route == *route));
         for parcel in queue.iter() {
             if self.is_free(parcel.route, now) {
-                match spawn(profile, parcel) {
-                    Ok(child) => self.attempts.push(Attempt {
-                        parcel: parcel.clone(),
-                        child,
-                        started_at: now,
-                    }),
-                    Err(error) => {
-                        lines.extend(self.note_failure(parcel, format!("{error:#}"), now))
-                    }
-                }
+                self.attempts.push(Attempt::start(profile, parcel, now));
             }
         }
         lines
@@ -94,7 +83,7 @@ impl Courier {
     }
 
     /// Gives a line for the log, unless the route failed in the same way the last time.
-    fn note_failure(&mut self, parcel: &Parcel, error: String, now: Moment) -> Option<String> {
+    fn note_failure(&mut self, parcel: &Parcel, error: &str, now: Moment) -> Option<String> {
         let why = format!("{} waits to be sent: {error}", parcel.content);
         let last = self.failures.remove(&parcel.route);
         let pause = RETRIES.after(last.as_ref().map(|it| it.pause));
@@ -112,34 +101,28 @@ impl Courier {
 }
 
 impl Attempt {
-    /// The child's exit code and its error. `None` while it runs.
-    fn ending(&mut self, now: Moment) -> Option<(Option<i32>, String)> {
-        if now - self.started_at >= CHILD_LIMIT {
-            let _ = self.child.kill();
-        }
-        let status = match self.child.try_wait() {
-            Ok(status) => status?,
-            Err(error) => return Some((None, error.to_string())),
+    fn start(profile: &Profile, parcel: &Parcel, now: Moment) -> Self {
+        let order = JobOrder {
+            job: Job::Send(Box::new(parcel.clone())),
+            file_stamp: None,
         };
-        let mut printed = String::new();
-        if let Some(stderr) = &mut self.child.stderr {
-            let _ = stderr.read_to_string(&mut printed);
+        let (sender, result) = mpsc::channel();
+        let on_end = move |result| drop(sender.send(result));
+        Self {
+            parcel: parcel.clone(),
+            process: start_job(&profile.env, &profile.home, order, drop, on_end),
+            result,
+            started_at: now,
         }
-        let lines: Vec<String> = printed.lines().map(str::to_owned).collect();
-        let error = match error_in(&lines) {
-            error if error.is_empty() => format!("hermesctl ended with {status}"),
-            error => error,
-        };
-        Some((status.code(), error))
     }
-}
 
-fn spawn(profile: &Profile, parcel: &Parcel) -> Result<Child> {
-    let mut command = profile.home.own_command(&profile.env, "errand");
-    command
-        .arg("send")
-        .env(PARCEL_VARIABLE, serde_json::to_string(parcel)?)
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped());
-    Ok(signals::own_group(&mut command).spawn()?)
+    /// `None` while the child runs.
+    fn result(&self, now: Moment) -> Option<JobResult> {
+        if let Some(process) = self.process
+            && now - self.started_at >= CHILD_LIMIT
+        {
+            signals::kill_tree(process);
+        }
+        self.result.try_recv().ok()
+    }
 }

@@ -13,9 +13,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::courier::Courier;
-pub use self::courier::REJECTED;
+
 use self::parcel::Content;
-pub use self::parcel::{PARCEL_VARIABLE, Parcel, Rejected, notify};
+pub use self::parcel::{Parcel, Rejected, notify};
 use super::notifications::{Incidents, Message, Streaks, Timing};
 use super::observation::Observation;
 use super::reports::{Reported, bring_up_to_date};

@@ -22,13 +22,11 @@ use crate::spec::Location;
 use crate::state::Recipient;
 use crate::supervisor::notifications::Message;
 
-/// Hands a parcel to the child that sends it.
-pub const PARCEL_VARIABLE: &str = "HERMESCTL_PARCEL";
 const LONGEST_COMPLAINT: usize = 500;
 const PROGRAM_LIMIT: Duration = Duration::from_secs(60);
 
 /// A message for one recipient, or a report for one publisher.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parcel {
     /// The fingerprint of where it goes. Parcels with one route are sent in order.
     pub route: Sha256,
@@ -37,7 +35,7 @@ pub struct Parcel {
 }
 
 /// What is in a parcel.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {
     Message(Message),
@@ -142,9 +140,9 @@ fn run_with_input(profile: &Profile, mut program: Command, input: &str) -> Resul
     let mut file = tempfile::tempfile()?;
     file.write_all(input.as_bytes())?;
     file.rewind()?;
-    program.stdin(file).env_remove(PARCEL_VARIABLE);
+    program.stdin(file);
     let ran = command::run(signals::own_group(&mut program), PROGRAM_LIMIT)?;
-    // The supervisor reads this process's error only after its end, so that must fit in a pipe.
+
     ensure!(
         ran.succeeded(),
         "{:.LONGEST_COMPLAINT$}",

@@ -60,7 +60,6 @@ impl Stabiliser {
                 self.confirm_blame(effects);
                 self.retry_one(effects);
             }
-            self.go_back_if_failed(generation, effects);
         }
         self.update_left_out(world);
     }
@@ -90,7 +89,7 @@ impl Stabiliser {
             self.record.crashes.push(crash.clone());
             self.look_for_cause(crash, generation, world, effects);
         }
-        self.go_back_if_failed(generation, effects);
+
         self.update_left_out(world);
     }
 

@@ -23,7 +23,7 @@ impl Stabiliser {
     }
 
     /// The attempt to go back has ended. After an `error` there will be another.
-    pub fn went_back(&mut self, id: u64, error: Option<String>) {
+    pub fn went_back(&mut self, id: u64, error: Option<&str>) {
         self.going_back.remove(&id);
         let now = self.record.clock;
         let Some(progress) = self.progress(id) else {
@@ -34,7 +34,7 @@ impl Stabiliser {
             Some(_) if !progress.has_failed() => {}
             Some(error) => {
                 progress.setback = Some(Setback {
-                    error,
+                    error: error.to_owned(),
                     pause,
                     retry_at: now + pause,
                 })
@@ -159,24 +159,26 @@ impl Stabiliser {
         }
     }
 
-    pub(super) fn go_back_if_failed(
-        &mut self,
-        generation: &CurrentGeneration,
-        effects: &mut Vec<Effect>,
-    ) {
-        let now = self.record.clock;
-        for terms in &generation.probations {
-            let is_due = self.record.progress_of(terms.id).is_some_and(|progress| {
-                progress.has_failed()
-                    && progress
-                        .setback
-                        .as_ref()
-                        .is_none_or(|it| now >= it.retry_at)
-            });
-            if is_due && self.going_back.insert(terms.id) {
-                effects.push(Effect::GoBack(terms.id));
+    /// The failed probations for which a job is to go back now.
+    pub fn take_due_ways_back<'w>(&mut self, world: &'w World) -> Vec<&'w ProbationTerms> {
+        let mut due = Vec::new();
+        for terms in world
+            .committed_generation()
+            .iter()
+            .flat_map(|it| &it.probations)
+        {
+            let Some(progress) = self.record.progress_of(terms.id) else {
+                continue;
+            };
+            let is_pausing = progress
+                .setback
+                .as_ref()
+                .is_some_and(|it| self.record.clock < it.retry_at);
+            if progress.has_failed() && !is_pausing && self.going_back.insert(terms.id) {
+                due.push(terms);
             }
         }
+        due
     }
 
     /// The crashes that failed an earlier probation have turned out to come from `culprits`, or
@@ -201,6 +203,6 @@ impl Stabiliser {
         effects.push(Effect::Log(
             "the crashes have another cause than the change that was rolled back".into(),
         ));
-        effects.push(Effect::ReleaseHolds(blame.probation));
+        self.record.acquitted.insert(blame.probation);
     }
 }

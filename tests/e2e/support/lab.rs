@@ -197,6 +197,18 @@ impl Lab {
         self.run(args).exits(0)
     }
 
+    /// Does one of the supervisor's jobs now, and waits for it.
+    pub fn run_job(&self, job: &str) -> Ran {
+        let order = self.write(
+            self.dir.join("order.json"),
+            super::json!({ "job": job }).to_string(),
+        );
+        Ran::of(
+            self.hermesctl(&["errand"])
+                .stdin(fs::File::open(order).unwrap()),
+        )
+    }
+
     /// Exit 1, with every file in the home as it was.
     #[track_caller]
     pub fn refused(&self, args: &[&str]) -> Ran {
