@@ -6,7 +6,7 @@ use std::io;
 use anyhow::{Error, Result};
 
 use super::request::{ApplyRequest, Refresh};
-use crate::health::{Failure, Health, ProblemSubject};
+use crate::health::{Finding, Health, Subject};
 use crate::hermes::HermesBroken;
 use crate::model::{Label, is_caused_by};
 use crate::os::interrupt;
@@ -17,7 +17,7 @@ use crate::state::{Feedback, Generation, Outcome, ReleaseResult, Wanted};
 /// How an apply that was carried out has ended.
 pub struct Ending<'a> {
     pub outcome: Outcome,
-    pub failure: Option<&'a Failure>,
+    pub failure: Option<&'a Finding>,
     pub health: &'a Health,
     pub before: &'a Wanted,
     pub tried: &'a Wanted,
@@ -101,10 +101,10 @@ impl Ending<'_> {
         };
         let is_firm = !failure.is_circumstantial || self.is_repeated;
         let class = match &failure.subject {
-            Some(ProblemSubject::Plugin(_)) if failure.is_transient => ErrorClass::Check,
-            Some(ProblemSubject::Plugin(_)) => ErrorClass::Plugin,
-            Some(ProblemSubject::Agent(_)) => ErrorClass::Agent,
-            None => ErrorClass::Crash,
+            _ if failure.is_outage_of_gateway() => ErrorClass::Crash,
+            Subject::Agent(_) => ErrorClass::Agent,
+            _ if failure.is_transient => ErrorClass::Check,
+            _ => ErrorClass::Plugin,
         };
         (is_only_suspect && is_firm).then_some(class)
     }
@@ -203,14 +203,15 @@ mod tests {
                 .into(),
             ..Wanted::default()
         };
-        let of = |label: &str| Failure {
-            subject: Some(ProblemSubject::Plugin(label.into())),
-            ..Failure::default()
+        let of_gateway = || Finding::without_hint("no");
+        let of = |label: &str| Finding {
+            subject: Subject::plugin(label),
+            ..of_gateway()
         };
-        let of_gateway = Failure::default;
-        let timed_out = || Failure {
+
+        let timed_out = || Finding {
             is_circumstantial: true,
-            ..Failure::default()
+            ..of_gateway()
         };
         // The failure, the outcome, whether more changed, whether it failed before, and the blame.
         let cases = [

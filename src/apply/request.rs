@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use pep440_rs::Version;
 
-use crate::model::{Initiator, Label, Period, Secret, with_hint};
+use crate::model::{Initiator, Label, PartKey, Period, Secret, with_hint};
 use crate::package::{Freshness, LockMode, Unavailable};
 use crate::spec::SpecFile;
-use crate::state::{Generation, HoldPart};
+use crate::state::Generation;
 
 /// Which of the sources that move are asked again.
 #[derive(Clone, Default, PartialEq)]
@@ -147,7 +147,7 @@ impl ApplyRequest {
 
     /// Whether the command asks for this part of the file, even if it was rejected before. `apply` and
     /// a plain `update` ask for all of it, and other commands for the plugins that they name.
-    pub fn overrides_hold_on(&self, part: &HoldPart) -> bool {
+    pub fn overrides_hold_on(&self, part: &PartKey) -> bool {
         let is_for_all = self.resets_drift || self.refresh == Refresh::Plugins(Vec::new());
         let is_named = |label| self.named.contains(label) || self.refresh.covers(label);
         self.initiator.is_person() && (is_for_all || part.label().is_some_and(is_named))

@@ -1,25 +1,25 @@
-//! Puts together the agent's own parts, from the gateway's survey, Hermes's state file and the
+//! Puts together the agent's own components, from the gateway's survey, Hermes's state file and the
 //! files on disk.
 
 use super::baseline::Baseline;
-use super::observed::Findings;
+use super::observed::SurveyReport;
 use super::on_disk::OnDisk;
 use super::receipt::Receipt;
 use crate::hermes::Platforms;
-use crate::model::{AgentPart, PartId, PartKind, PartState};
+use crate::model::{Component, ComponentId, ComponentKind, ComponentState};
 
-pub fn parts(
-    findings: Option<&Findings>,
+pub fn components(
+    survey: Option<&SurveyReport>,
     receipt: Option<&Receipt>,
     platforms: &Platforms,
     on_disk: &OnDisk,
-) -> Vec<AgentPart> {
-    let mut parts = findings
-        .map(|findings| findings.agent.clone())
+) -> Vec<Component> {
+    let mut components = survey
+        .map(|survey| survey.agent.clone())
         .unwrap_or_default();
     if let Some(config) = &on_disk.config {
-        parts.retain(|part| part.id != config.id);
-        parts.insert(0, config.clone());
+        components.retain(|component| component.id != config.id);
+        components.insert(0, config.clone());
     }
     let ours: Vec<&String> = receipt
         .iter()
@@ -30,30 +30,30 @@ pub fn parts(
         .iter()
         .filter(|(name, platform)| !ours.contains(name) && !platform.is_off())
     {
-        let id = PartId {
-            kind: PartKind::Platform,
+        let id = ComponentId {
+            kind: ComponentKind::Platform,
             name: name.clone(),
         };
-        parts.push(if platform.is_connected() {
-            AgentPart::new(id, PartState::Working, Some("connected".into()))
+        components.push(if platform.is_connected() {
+            Component::new(id, ComponentState::Working, Some("connected".into()))
         } else {
-            AgentPart {
+            Component {
                 is_transient: !platform.has_given_up(),
-                ..AgentPart::new(id, PartState::Failing, Some(platform.complaint()))
+                ..Component::new(id, ComponentState::Failing, Some(platform.complaint()))
             }
         });
     }
-    parts
+    components
 }
 
-/// Marks the parts that fail and have worked. Nothing runs as it should without the config, so that
+/// Marks the components that fail and have worked. Nothing runs as it should without the config, so that
 /// always counts.
-pub fn mark_losses(parts: &mut [AgentPart], proven: Option<&Baseline>) {
-    for part in parts {
-        let has_worked = proven.is_some_and(|baseline| baseline.agent.contains(&part.id));
-        part.lost = match part.id.kind {
-            PartKind::Config => !part.works(),
-            _ => part.state == PartState::Failing && has_worked,
+pub fn mark_losses(components: &mut [Component], proven: Option<&Baseline>) {
+    for component in components {
+        let has_worked = proven.is_some_and(|baseline| baseline.agent.contains(&component.id));
+        component.lost = match component.id.kind {
+            ComponentKind::Config => !component.works(),
+            _ => component.state == ComponentState::Failing && has_worked,
         };
     }
 }

@@ -7,8 +7,7 @@ use super::assessor::Assessor;
 use super::baseline::Baseline;
 use super::checks::{Checked, Checker};
 use super::compare::lost_item;
-use super::failure::Failure;
-use super::fault::{Fault, FaultSource};
+use super::finding::{Finding, Symptom};
 use super::heartbeat::Heartbeat;
 use super::load_hints::load_hint;
 use super::on_disk::OnDisk;
@@ -70,11 +69,11 @@ impl Assessor<'_> {
             let standing = proven
                 .as_ref()
                 .and_then(|proven| proven.standing_in(&self.generation.id, label));
-            if health.fault.is_none()
+            if health.finding.is_none()
                 && let Some(standing) = standing
-                && let Some(fault) = lost_item(standing, &health, |_| true)
+                && let Some(finding) = lost_item(standing, &health, |_| true)
             {
-                health.fail(fault);
+                health.fail(finding);
             }
             for warning in on_disk.warnings.get(label).into_iter().flatten() {
                 health.warn(&warning.message, &warning.fix);
@@ -84,19 +83,22 @@ impl Assessor<'_> {
         }
         let incompatible = self.generation.origin.incompatible.iter();
         plugins.extend(incompatible.map(|(label, incompatible)| {
-            (label.clone(), PluginHealth::incompatible(incompatible))
+            (
+                label.clone(),
+                PluginHealth::incompatible(label, incompatible),
+            )
         }));
 
-        let findings = snapshot
+        let survey = snapshot
             .observed()
             .and_then(|observed| observed.survey.as_ref());
-        let mut parts = agent::parts(
-            findings,
+        let mut components = agent::components(
+            survey,
             snapshot.receipt.as_ref(),
             &snapshot.platforms,
             on_disk,
         );
-        agent::mark_losses(&mut parts, proven.as_ref());
+        agent::mark_losses(&mut components, proven.as_ref());
         Health {
             state: if unknown.is_some() {
                 GatewayState::Unknown
@@ -111,19 +113,19 @@ impl Assessor<'_> {
             mismatch: snapshot.mismatch,
             unknown,
             plugins,
-            agent: parts,
+            agent: components,
         }
     }
 
     /// The checks that only `doctor` runs: what passed, and the first failure. They need a live
     /// gateway.
-    pub fn examine(&self, plugin: &Plugin) -> (Vec<String>, Option<Fault>) {
+    pub fn examine(&self, plugin: &Plugin) -> (Vec<String>, Option<Finding>) {
         let snapshot = self.snapshot_gateway();
         let Some(checker) = self.checker(&snapshot) else {
             return (Vec::new(), None);
         };
         let checked = checker.run(plugin.checks.iter().filter(|check| check.doctor_only));
-        (checked.passed, checked.fault)
+        (checked.passed, checked.finding)
     }
 
     fn gateway_state(&self, snapshot: &GatewaySnapshot) -> GatewayState {
@@ -149,15 +151,14 @@ impl Assessor<'_> {
             .observed()
             .and_then(|observed| observed.survey.as_ref())
         {
-            Some(findings) if findings.is_current(self.home) => findings
-                .failure
-                .clone()
-                .map_or(Survey::Done, Survey::Failed),
+            Some(survey) if survey.is_current(self.home) => {
+                survey.failure.clone().map_or(Survey::Done, Survey::Failed)
+            }
             _ => Survey::Pending,
         }
     }
 
-    fn failed_way_back(&self, stability: &Stability) -> Option<Failure> {
+    fn failed_way_back(&self, stability: &Stability) -> Option<Finding> {
         let (probation, reason, setback) = stability.probations.iter().find_map(|it| {
             let Some(ProbationResult::Failed { reason, .. }) = &it.result else {
                 return None;
@@ -166,13 +167,13 @@ impl Assessor<'_> {
         })?;
         // The record also has the probations of the gateway's other profiles.
         let own = Probation::in_force(self.state, &self.generation.id).ok()?;
-        own.iter().any(|it| it.id == probation).then(|| Failure::new(
+        own.iter().any(|it| it.id == probation).then(|| Finding::new(
         format!("{reason}\nGoing back has failed, and is tried again: {}", setback.error),
         "remove that cause, or choose another version with `hermesctl install` or `hermesctl rollback`",
     ))
     }
 
-    fn crash_loop(&self, stability: &Stability) -> Option<Failure> {
+    fn crash_loop(&self, stability: &Stability) -> Option<Finding> {
         let crashes = stability.crashes_of(&self.generation.id);
         if crashes.len() < CRASH_LOOP {
             return None;
@@ -184,7 +185,7 @@ impl Assessor<'_> {
             crashes.len()
         );
         Some(match (&stability.hermes_fault, &stability.search) {
-            (Some(crash), _) => Failure::new(
+            (Some(crash), _) => Finding::new(
                 format!(
                     "{what}\n  Hermes itself fails, with none of hermesctl's plugins in it: it {}",
                     crash.how
@@ -192,11 +193,11 @@ impl Assessor<'_> {
                 "see `hermesctl logs`, and check Hermes, its config and the plugins \
                  that hermesctl does not manage",
             ),
-            (None, Some(_)) => Failure::new(
+            (None, Some(_)) => Finding::new(
                 format!("{what}, and last {}", last.how),
                 "wait: the supervisor is leaving plugins out to find the cause",
             ),
-            (None, None) => Failure::new(
+            (None, None) => Finding::new(
                 format!("{what}, and last {}", last.how),
                 "find the cause with `hermesctl logs`, then run `hermesctl restart`",
             ),
@@ -217,21 +218,21 @@ impl Assessor<'_> {
                 .as_ref()
                 .is_some_and(|receipt| receipt.entries.contains_key(name))
         };
-        let fault = on_disk
-            .faults
+        let finding = on_disk
+            .findings
             .get(label)
             .cloned()
             .or_else(|| left_out(label, plugin, stability));
         let is_serving =
             snapshot.is_ready && snapshot.unknown.is_none() && snapshot.mismatch.is_none();
-        if let Some(gateway) = snapshot.process.filter(|_| is_serving && fault.is_none())
+        if let Some(gateway) = snapshot.process.filter(|_| is_serving && finding.is_none())
             && self.gets_no_plugins_of_its_own()
             && !plugin.entries.keys().any(seen)
         {
-            return self.assess_unloaded(plugin, gateway);
+            return self.assess_unloaded(label, plugin, gateway);
         }
-        let fault = fault.or_else(|| not_loaded(snapshot, label, plugin));
-        let checker = if fault.is_none() {
+        let finding = finding.or_else(|| not_loaded(snapshot, label, plugin));
+        let checker = if finding.is_none() {
             self.checker(snapshot)
         } else {
             None
@@ -244,6 +245,7 @@ impl Assessor<'_> {
                     .filter(|check| !check.doctor_only)
                     .peekable();
                 PluginHealth::new(
+                    label,
                     plugin,
                     if checks.peek().is_some() {
                         checker.run(checks)
@@ -253,9 +255,10 @@ impl Assessor<'_> {
                 )
             }
             None => PluginHealth::new(
+                label,
                 plugin,
                 Checked {
-                    fault,
+                    finding,
                     ..Checked::default()
                 },
             ),
@@ -305,21 +308,21 @@ impl Assessor<'_> {
 }
 
 /// Tier 3.
-fn not_loaded(snapshot: &GatewaySnapshot, label: &Label, plugin: &Plugin) -> Option<Fault> {
+fn not_loaded(snapshot: &GatewaySnapshot, label: &Label, plugin: &Plugin) -> Option<Finding> {
     match (&snapshot.unknown, &snapshot.mismatch, &snapshot.receipt) {
-        (Some(why), ..) => Some(Fault::unknown(Tier::Loaded, why)),
-        (_, Some(why), _) => Some(Fault::for_now(Tier::Loaded, why)),
-        (_, _, None) => Some(Fault::for_now(Tier::Loaded, "the gateway is not running")),
+        (Some(why), ..) => Some(Finding::unknown(Tier::Loaded, why)),
+        (_, Some(why), _) => Some(Finding::for_now(Tier::Loaded, why)),
+        (_, _, None) => Some(Finding::for_now(Tier::Loaded, "the gateway is not running")),
         (_, _, Some(receipt)) => {
-            let mut fault = receipt.fault(plugin, snapshot.is_ready)?;
-            fault.hint = load_hint(label, &fault.error).or(fault.hint);
-            Some(fault)
+            let mut finding = receipt.finding(plugin, snapshot.is_ready)?;
+            finding.hint = load_hint(label, &finding.evidence).or(finding.hint);
+            Some(finding)
         }
     }
 }
 
 /// Why the supervisor keeps this plugin out of the gateway, if it does.
-fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Fault> {
+fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Finding> {
     if !stability.left_out.contains(label) {
         return None;
     }
@@ -355,17 +358,18 @@ fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Fau
             "wait a few minutes".to_owned(),
         ),
     };
-    Some(Fault {
-        source: FaultSource::LeftOut,
-        ..Fault::certain(Tier::Loaded, error, hint)
+    Some(Finding {
+        symptom: Symptom::LeftOut,
+        ..Finding::certain(Tier::Loaded, error, hint)
     })
 }
 
 impl PluginHealth {
     pub(super) fn new(
+        label: &Label,
         plugin: &Plugin,
         Checked {
-            fault,
+            finding,
             passed,
             warnings,
             is_live,
@@ -384,8 +388,9 @@ impl PluginHealth {
             ..PluginStatus::default()
         };
         let mut health = Self {
+            label: label.clone(),
             status,
-            fault: None,
+            finding: None,
             warnings: Vec::new(),
             wheel: plugin.wheel(),
             is_incompatible: false,
@@ -393,20 +398,20 @@ impl PluginHealth {
         for warning in warnings {
             health.warn(warning, "see the plugin's own documentation");
         }
-        if let Some(fault) = fault {
-            health.fail(fault);
+        if let Some(finding) = finding {
+            health.fail(finding);
         }
         health
     }
 
-    fn incompatible(incompatible: &Incompatible) -> Self {
+    fn incompatible(label: &Label, incompatible: &Incompatible) -> Self {
         let Incompatible {
             version, reason, ..
         } = incompatible;
-        let fault = if incompatible.is_recalled {
-            Fault::recall(Tier::Installed, format!("it is left out: {reason}"))
+        let finding = if incompatible.is_recalled {
+            Finding::recall(Tier::Installed, format!("it is left out: {reason}"))
         } else {
-            Fault::certain(
+            Finding::certain(
                 Tier::Installed,
                 format!("it no longer fits this Hermes: {reason}"),
                 "`hermesctl update` looks for a version that fits, and `hermesctl remove` takes it out",
@@ -416,16 +421,10 @@ impl PluginHealth {
             version: version.clone(),
             ..Plugin::default()
         };
-        Self {
-            is_incompatible: true,
-            ..Self::new(
-                &plugin,
-                Checked {
-                    fault: Some(fault),
-                    ..Checked::default()
-                },
-            )
-        }
+        let mut health = Self::new(label, &plugin, Checked::default());
+        health.is_incompatible = true;
+        health.fail(finding);
+        health
     }
 
     fn lacks_variable(&mut self, label: &Label, name: &str) {

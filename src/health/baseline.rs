@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
 use crate::hermes::{Host, HostMark};
-use crate::model::{Calls, GenerationId, Item, Label, PartId, Sha256, Tier};
+use crate::model::{Calls, ComponentId, GenerationId, Item, Label, Sha256, Tier};
 use crate::state::{Generation, History, State};
 
-/// What worked before a change: each plugin's standing, and the parts of the agent.
+/// What worked before a change: each plugin's standing, and the components of the agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Baseline {
@@ -21,8 +21,8 @@ pub struct Baseline {
     pub generation: Option<GenerationId>,
     /// A plugin that is not here is new, or nothing is known of it.
     pub plugins: BTreeMap<Label, Standing>,
-    /// The parts of the agent that worked.
-    pub agent: BTreeSet<PartId>,
+    /// The components of the agent that worked.
+    pub agent: BTreeSet<ComponentId>,
     /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked
     /// all the same.
     pub knows_agent: bool,
@@ -93,8 +93,8 @@ impl Baseline {
             agent: health
                 .agent
                 .iter()
-                .filter(|part| part.works())
-                .map(|part| part.id.clone())
+                .filter(|component| component.works())
+                .map(|component| component.id.clone())
                 .collect(),
             knows_agent: health.survey == Survey::Done,
             host: None,
@@ -160,7 +160,7 @@ impl Baseline {
         }
     }
 
-    /// Within a generation a plugin's standing only rises, and a part of the agent stays for as
+    /// Within a generation a plugin's standing only rises, and a component of the agent stays for as
     /// long as it is configured. Otherwise a failure would become the new normal.
     pub fn updated(stored: Option<&Self>, generation: &GenerationId, health: &Health) -> Self {
         let mut updated = Self::of(generation, health);
@@ -180,13 +180,14 @@ impl Baseline {
                 .extend(Standing::of(&health.plugins[label]).returned);
         }
         updated.keep_returns_of(Some(stored));
-        let is_configured = |id: &&PartId| {
+        let is_configured = |id: &&ComponentId| {
             !updated.knows_agent
-                || health.agent.iter().any(|part| {
-                    part.id.kind == id.kind && (part.id == **id || part.id.name.is_empty())
+                || health.agent.iter().any(|component| {
+                    component.id.kind == id.kind
+                        && (component.id == **id || component.id.name.is_empty())
                 })
         };
-        let kept: Vec<PartId> = stored.agent.iter().filter(is_configured).cloned().collect();
+        let kept: Vec<ComponentId> = stored.agent.iter().filter(is_configured).cloned().collect();
         updated.agent.extend(kept);
         updated.knows_agent |= stored.knows_agent && stored.generation == updated.generation;
         updated

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::assessor::Assessor;
-use super::fault::{Fault, FaultSource};
+use super::finding::{Finding, Symptom};
 use super::invoke::invoke;
 use super::receipt::Receipt;
 use crate::edit::{Document, select};
@@ -35,7 +35,7 @@ pub struct Checker<'a> {
 /// The result of one plugin's checks.
 #[derive(Default)]
 pub struct Checked {
-    pub fault: Option<Fault>,
+    pub finding: Option<Finding>,
     pub passed: Vec<String>,
     pub warnings: Vec<String>,
     /// Whether anything was shown beyond its loading.
@@ -69,17 +69,17 @@ impl Checker<'_> {
                     let fill = |text: &str| fill_late(text, |key| select(tree, key).map(as_text));
                     let tested = self
                         .test(&check.test, tree)
-                        .map_err(|miss| self.fault(index, check, miss, fill));
+                        .map_err(|miss| self.finding(index, check, miss, fill));
                     tested.map(|()| check.ok.as_deref().map(fill))
                 }
-                Err(error) => Err(Fault::unknown(Tier::Live, explain(error).0)),
+                Err(error) => Err(Finding::unknown(Tier::Live, explain(error).0)),
             };
             match result {
                 Ok(message) => checked.passed.extend(message),
-                Err(fault) if check.warning => checked.warnings.push(fault.error),
-                Err(fault) => {
+                Err(finding) if check.warning => checked.warnings.push(finding.evidence),
+                Err(finding) => {
                     return Checked {
-                        fault: Some(fault),
+                        finding: Some(finding),
                         ..checked
                     };
                 }
@@ -106,7 +106,7 @@ impl Checker<'_> {
                         }
                         _ => "give it its settings, under [env] or [config]",
                     };
-                    checked.fault = Some(Fault::certain(Tier::Live, error, hint));
+                    checked.finding = Some(Finding::certain(Tier::Live, error, hint));
                 }
                 Kind::Memory | Kind::Context | Kind::ComputerUse => checked
                     .passed
@@ -135,11 +135,11 @@ impl Checker<'_> {
                             "the platform `{platform}` is not connected: {}",
                             found.complaint()
                         );
-                        checked.fault = Some(Fault {
-                            source: FaultSource::Platform,
-                            is_final: found.has_given_up(),
+                        checked.finding = Some(Finding {
+                            symptom: Symptom::Platform,
+                            is_certain: found.has_given_up(),
                             grace: Period::half_minute().0,
-                            ..Fault::certain(
+                            ..Finding::certain(
                                 Tier::Live,
                                 error,
                                 "check its settings, and see `hermesctl logs`",
@@ -155,13 +155,13 @@ impl Checker<'_> {
         checked
     }
 
-    fn fault(
+    fn finding(
         &self,
         index: usize,
         check: &Check,
         miss: Miss,
         fill: impl Fn(&str) -> String,
-    ) -> Fault {
+    ) -> Finding {
         let cause = self
             .receipt
             .logged
@@ -208,16 +208,14 @@ impl Checker<'_> {
                 )
             }
         };
-        let is_final = remedy == Remedy::Tell || cause.is_some_and(|cause| cause.fatal);
-        Fault {
-            tier: Tier::Live,
-            error,
+        let is_certain = remedy == Remedy::Tell || cause.is_some_and(|cause| cause.fatal);
+        Finding {
             hint,
-            is_final,
-            source: FaultSource::Check(index),
+            is_certain,
+            symptom: Symptom::Check(index),
             grace: check.grace.0,
             remedy,
-            is_recall: false,
+            ..Finding::for_now(Tier::Live, error)
         }
     }
 

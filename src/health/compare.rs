@@ -8,11 +8,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::{Baseline, Standing};
-use super::failure::Failure;
-use super::fault::{Fault, FaultSource};
-use super::report::{Health, PluginHealth, Problem, Survey};
+use super::finding::{Finding, Symptom};
+use super::report::{Health, PluginHealth, Survey};
 use crate::model::{
-    AgentPart, Cause, Item, ItemKind, Label, PartId, PartState, Period, Provides, Tier,
+    Cause, Component, ComponentId, ComponentState, Item, ItemKind, Label, Period, Provides, Tier,
 };
 use crate::spec::Remedy;
 
@@ -60,22 +59,23 @@ impl ChangeScope {
 }
 
 /// Each reason to go back. What was already failing is none, nor is what is only unknown.
-pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Problem> {
+pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> Vec<Finding> {
     let plugins = after
         .plugins
         .iter()
         .filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
-    let has_broken =
-        |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
-    let parts = after
+    let has_broken = |component: &&Component| {
+        component.state == ComponentState::Failing && before.agent.contains(&component.id)
+    };
+    let components = after
         .agent
         .iter()
-        .filter(|part| !change.only_faults && has_broken(part));
+        .filter(|component| !change.only_faults && has_broken(component));
     plugins
-        .chain(parts.map(|part| {
-            Problem::of_part(&AgentPart {
+        .chain(components.map(|component| {
+            Finding::from(&Component {
                 lost: true,
-                ..part.clone()
+                ..component.clone()
             })
         }))
         .collect()
@@ -83,26 +83,26 @@ pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> V
 
 /// The first thing that worked, and of which it is not known now. That is no reason to go back, and
 /// no proof either.
-pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
+pub fn unproven(before: &Baseline, after: &Health) -> Option<Finding> {
     let again = "run `hermesctl doctor`, which looks again";
     if let Survey::Failed(why) = &after.survey {
         return before.knows_agent.then(|| {
-            Failure::new(
+            Finding::new(
                 format!("the gateway cannot say how the agent is: {why}"),
                 again,
             )
         });
     }
-    let has_worked = |id: &PartId| {
+    let has_worked = |id: &ComponentId| {
         before
             .agent
             .iter()
             .any(|known| known == id || (known.kind == id.kind && id.name.is_empty()))
     };
-    let part = after
+    let component = after
         .agent
         .iter()
-        .find(|part| part.state == PartState::Unknown && has_worked(&part.id));
+        .find(|component| component.state == ComponentState::Unknown && has_worked(&component.id));
     let item = after.plugins.iter().find_map(|(label, plugin)| {
         let provided = before.plugins.get(label)?.provides.as_ref()?;
         let mut withheld = plugin.status.withheld.iter();
@@ -113,9 +113,10 @@ pub fn unproven(before: &Baseline, after: &Health) -> Option<Failure> {
                     && provided.contains(&withheld.item))?
         ))
     });
-    part.and_then(AgentPart::complaint)
+    component
+        .and_then(Component::complaint)
         .or(item)
-        .map(|message| Failure::new(message, again))
+        .map(|message| Finding::new(message, again))
 }
 
 /// For each plugin whose items are known on both sides, or which is new or gone, what differs.
@@ -149,22 +150,23 @@ pub fn losses(before: &Baseline, after: &Health) -> Vec<String> {
         let difference = differences.iter().find(|it| it.plugin == *label);
         let items = difference.map(|it| it.lost.lines()).unwrap_or_default();
         losses.extend(items.iter().map(|line| format!("{label}: {line}")));
-        if let Some(fault) = &plugin.fault
+        if let Some(finding) = &plugin.finding
             && was_healthy
             && items.is_empty()
         {
-            let why = fault.error.lines().next().unwrap_or_default();
+            let why = finding.evidence.lines().next().unwrap_or_default();
             losses.push(format!("the plugin {label}: {why}"));
         }
     }
-    let has_broken =
-        |part: &&AgentPart| part.state == PartState::Failing && before.agent.contains(&part.id);
+    let has_broken = |component: &&Component| {
+        component.state == ComponentState::Failing && before.agent.contains(&component.id)
+    };
     losses.extend(
         after
             .agent
             .iter()
             .filter(has_broken)
-            .map(|part| part.id.to_string()),
+            .map(|component| component.id.to_string()),
     );
     losses
 }
@@ -174,32 +176,32 @@ fn plugin_regression(
     plugin: &PluginHealth,
     before: &Baseline,
     change: &ChangeScope,
-) -> Option<Problem> {
+) -> Option<Finding> {
     if change.excused.contains(label) || plugin.is_incompatible {
         return None;
     }
     let standing = before.plugins.get(label);
     let is_changed = change.changed.contains(label);
-    let Some(fault) = &plugin.fault else {
+    let Some(finding) = &plugin.finding else {
         let mut worse = plugin.clone();
         if change.only_faults {
             return None;
         }
         worse.fail(hidden_regression(standing?, plugin, is_changed)?);
-        return Problem::of_plugin(label, &worse);
+        return worse.finding;
     };
     let was_healthy = standing
         .is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
-    let is_worse = match fault.source {
-        FaultSource::Unknown | FaultSource::LeftOut => false,
-        FaultSource::Calls => {
+    let is_worse = match finding.symptom {
+        Symptom::Unknown | Symptom::LeftOut => false,
+        Symptom::Calls => {
             let returned = change.returned.get(label).cloned().unwrap_or_default();
             is_changed && is_mended_by_going_back(plugin, standing, &returned)
         }
-        _ if fault.tier <= Tier::Loaded => change.needs_loaded(before, label),
+        _ if finding.tier <= Tier::Loaded => change.needs_loaded(before, label),
         _ => was_healthy,
     };
-    is_worse.then(|| Problem::of_plugin(label, plugin))?
+    is_worse.then(|| finding.clone())
 }
 
 /// Whether a hook or a tool of this changed plugin is broken by itself, and did better before.
@@ -226,7 +228,7 @@ fn hidden_regression(
     standing: &Standing,
     plugin: &PluginHealth,
     is_changed: bool,
-) -> Option<Fault> {
+) -> Option<Finding> {
     let has_new_code = standing.wheel != plugin.wheel;
     let is_registered = |item: &Item| {
         plugin
@@ -250,16 +252,16 @@ fn hidden_regression(
                 .iter()
                 .any(|withheld| withheld.cause == Cause::SwitchedOff);
         let error = "it was live, and now nothing shows more than that it loads";
-        let fault = Fault::certain(
+        let finding = Finding::certain(
             Tier::Live,
             error,
             "if that is meant, apply it with --no-verify",
         );
-        (is_lower && !is_wished).then_some(Fault {
-            is_final: false,
+        (is_lower && !is_wished).then_some(Finding {
+            is_certain: false,
             grace: DEFAULT_GRACE,
             remedy: Remedy::Tell,
-            ..fault
+            ..finding
         })
     })
 }
@@ -270,7 +272,7 @@ pub(super) fn lost_item(
     standing: &Standing,
     plugin: &PluginHealth,
     must_stay: impl Fn(&Item) -> bool,
-) -> Option<Fault> {
+) -> Option<Finding> {
     let missing = standing
         .provides
         .as_ref()?
@@ -309,18 +311,18 @@ pub(super) fn lost_item(
     })
 }
 
-fn loss(error: String, hint: &str, grace: Duration, is_transient: bool) -> Fault {
+fn loss(error: String, hint: &str, grace: Duration, is_transient: bool) -> Finding {
     let remedy = if is_transient {
         Remedy::Wait
     } else {
         Remedy::Tell
     };
-    Fault {
-        source: FaultSource::Loss,
-        is_final: grace.is_zero(),
+    Finding {
+        symptom: Symptom::Loss,
+        is_certain: grace.is_zero(),
         grace,
         remedy,
-        ..Fault::certain(Tier::Live, error, hint)
+        ..Finding::certain(Tier::Live, error, hint)
     }
 }
 

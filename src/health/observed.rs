@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use serde::Deserialize;
 
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
-use crate::model::{AgentPart, Calls, Item, Withheld};
+use crate::model::{Calls, Component, Item, Withheld};
 
 /// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every
 /// system.
@@ -19,12 +19,12 @@ pub type FileMark = (u64, u128);
 pub struct ObserverReport {
     /// Whether Hermes has finished starting in this very process.
     pub is_started: bool,
-    pub survey: Option<Findings>,
+    pub survey: Option<SurveyReport>,
     /// By entry point.
     pub calls: BTreeMap<String, Vec<Calls>>,
     /// The last question that it has answered, and the last real turn.
     pub answered: Option<u64>,
-    pub turn: Option<AgentPart>,
+    pub turn: Option<Component>,
     pub turns: Option<Turns>,
     /// The platforms that are connected for a served profile.
     pub live_platforms: Vec<String>,
@@ -49,10 +49,10 @@ pub struct Refusal {
 
 /// One survey of the agent and the plugins.
 #[derive(Deserialize)]
-pub struct Findings {
-    pub agent: Vec<AgentPart>,
+pub struct SurveyReport {
+    pub agent: Vec<Component>,
     /// By entry point.
-    pub plugins: BTreeMap<String, EntryFindings>,
+    pub plugins: BTreeMap<String, EntrySurvey>,
     /// Of `config.yaml` and `.env`, as they were surveyed.
     stamps: Option<[Option<FileMark>; 2]>,
     /// Why there are no findings.
@@ -61,7 +61,7 @@ pub struct Findings {
 
 /// What a survey found of one entry point.
 #[derive(Deserialize)]
-pub struct EntryFindings {
+pub struct EntrySurvey {
     pub provides: Vec<Item>,
     /// Every platform is among these, with what would keep it from connecting.
     pub withheld: Vec<Withheld>,
@@ -69,7 +69,7 @@ pub struct EntryFindings {
     pub unset: Vec<String>,
 }
 
-impl Findings {
+impl SurveyReport {
     /// False for a moment after either file is saved.
     pub fn is_current(&self, home: &Home) -> bool {
         self.stamps.is_none_or(|stamps| {

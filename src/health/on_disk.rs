@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::assessor::Assessor;
-use super::fault::{Fault, FaultSource};
+use super::finding::{Finding, Symptom};
 use super::invoke::gateway_env;
 use super::report::Warning;
 use super::scan::{Scan, ScanVerdict};
@@ -19,7 +19,9 @@ use crate::hermes::shadowing::NamedFolder;
 use crate::hermes::{
     CONFIG_FILE, ENV_FILE, Entry, Kind, ManagedConfig, config, shadowing, why_no_plugin_loads,
 };
-use crate::model::{AgentPart, Label, PartId, PartKind, PartState, Sha256, Tier, explain};
+use crate::model::{
+    Component, ComponentId, ComponentKind, ComponentState, Label, Sha256, Tier, explain,
+};
 use crate::os::{Environment, files};
 use crate::package::{CatalogCopies, Damage, Flaw, Recalls};
 use crate::state::{Binding, IfTaken, Placed, Plugin, tree};
@@ -30,11 +32,11 @@ const APPLY: &str = "run `hermesctl apply`";
 #[derive(Default)]
 pub struct OnDisk {
     /// The first fault of each plugin that has one.
-    pub faults: BTreeMap<Label, Fault>,
+    pub findings: BTreeMap<Label, Finding>,
     /// What is wrong with our own Python in the home, which every plugin needs.
     pub own_flaw: Option<Flaw>,
     /// Set if `config.yaml` or `.env` does not parse or cannot be read.
-    pub config: Option<AgentPart>,
+    pub config: Option<Component>,
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
     /// What is amiss with each plugin, without making it unhealthy.
@@ -50,10 +52,10 @@ impl OnDisk {
     pub fn turned_off(assessor: &Assessor) -> Self {
         // The monitor asks in each round while a plugin fails, and a warning may take a scan.
         let wants_warnings = false;
-        let mut faults = Self::read(assessor, &Damage::new(), wants_warnings).faults;
-        faults.retain(|_, fault| fault.source == FaultSource::TurnedOff);
+        let mut findings = Self::read(assessor, &Damage::new(), wants_warnings).findings;
+        findings.retain(|_, finding| finding.symptom == Symptom::TurnedOff);
         Self {
-            faults,
+            findings,
             ..Self::default()
         }
     }
@@ -71,7 +73,7 @@ impl OnDisk {
 
     /// Whether it has nothing that makes the home unhealthy.
     pub fn is_sound(&self) -> bool {
-        self.faults.is_empty() && self.own_flaw.is_none() && self.config.is_none()
+        self.findings.is_empty() && self.own_flaw.is_none() && self.config.is_none()
     }
 
     pub fn given(assessor: &Assessor, damage: &Damage) -> Self {
@@ -99,13 +101,13 @@ impl OnDisk {
                     .iter()
                     .find_map(|(name, entry)| not_enabled(label, name, entry, config, variables))
             }),
-            Err(part) if part.state == PartState::Unknown => {
-                Some(Fault::unknown(Tier::Enabled, part.detail.as_ref()?))
+            Err(component) if component.state == ComponentState::Unknown => {
+                Some(Finding::unknown(Tier::Enabled, component.detail.as_ref()?))
             }
-            Err(part) => Some(Fault::certain(
+            Err(component) => Some(Finding::certain(
                 Tier::Enabled,
-                part.detail.as_ref()?,
-                part.fix(),
+                component.detail.as_ref()?,
+                component.fix(),
             )),
         };
         let is_inherited = Binding::is_inherited(assessor.state, &generation.id);
@@ -116,7 +118,7 @@ impl OnDisk {
                 "it {}",
                 wanted.recall(&plugin.entries, &recalls)?.describe()
             );
-            Some(Fault::recall(Tier::Enabled, error))
+            Some(Finding::recall(Tier::Enabled, error))
         };
         let deleted = Self::deleted_folders(assessor);
         let mut found = Self::default();
@@ -129,9 +131,9 @@ impl OnDisk {
                 )
             });
 
-            let fault = is_inherited
+            let finding = is_inherited
                 .then(|| {
-                    Fault::certain(
+                    Finding::certain(
                         Tier::Installed,
                         "it was set up for the home that this one was copied from",
                         APPLY,
@@ -143,8 +145,8 @@ impl OnDisk {
                 .or_else(|| missing_program(plugin, &env))
                 .or_else(|| not_turned_on(label, plugin));
             found
-                .faults
-                .extend(fault.map(|fault| (label.clone(), fault)));
+                .findings
+                .extend(finding.map(|finding| (label.clone(), finding)));
             if wants_warnings {
                 let config = settings.as_ref().ok().map(|(config, _)| config);
                 let mut warnings = edited_code(assessor, plugin);
@@ -228,23 +230,23 @@ fn safeguard_warnings(
 }
 
 /// The plugins' switches in `config.yaml` as Hermes ends up with them, and `.env`.
-fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value), AgentPart> {
-    let part = |state, error: anyhow::Error| {
-        AgentPart::new(
-            PartId::only(PartKind::Config),
+fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value), Component> {
+    let component = |state, error: anyhow::Error| {
+        Component::new(
+            ComponentId::only(ComponentKind::Config),
             state,
             Some(explain(&error).0),
         )
     };
     let read = |name, format| {
         let path = assessor.home.dir.join(name);
-        text::read(&path).map_err(|error| part(PartState::Unknown, error))?;
+        text::read(&path).map_err(|error| component(ComponentState::Unknown, error))?;
         let accepted = |document: Document| {
             config::ensure_accepted(&document, assessor.host).map(|()| document.tree)
         };
         Document::read_for(&path, format, || Some(config::plugin_switches()))
             .and_then(accepted)
-            .map_err(|error| part(PartState::Failing, error))
+            .map_err(|error| component(ComponentState::Failing, error))
     };
     let config = ManagedConfig::of(env, CONFIG_FILE).laid_over(read(CONFIG_FILE, Format::Yaml)?);
     Ok((config, read(ENV_FILE, Format::Env)?))
@@ -306,7 +308,7 @@ fn not_installed(
     plugin: &Plugin,
     damage: &Damage,
     own: Option<&Flaw>,
-) -> Option<Fault> {
+) -> Option<Finding> {
     let generation = assessor.generation;
     let host = assessor.host;
     let selection = &generation.origin.selection;
@@ -363,8 +365,8 @@ fn not_installed(
         .or_else(in_trees)
         .or_else(|| own.cloned())?;
     Some(match flaw {
-        Flaw::Damaged(why) => Fault::certain(Tier::Installed, why, APPLY),
-        Flaw::Unreadable(why) => Fault::unknown(Tier::Installed, why),
+        Flaw::Damaged(why) => Finding::certain(Tier::Installed, why, APPLY),
+        Flaw::Unreadable(why) => Finding::unknown(Tier::Installed, why),
     })
 }
 
@@ -381,13 +383,13 @@ fn deleted_folders_of(assessor: &Assessor, plugin: &Plugin) -> Vec<PathBuf> {
     deleted
 }
 
-fn turned_off(tier: Tier, why: String, label: &Label) -> Fault {
+fn turned_off(tier: Tier, why: String, label: &Label) -> Finding {
     let hint = format!(
         "`hermesctl remove {label}` makes hermesctl.toml agree; `hermesctl apply` turns it on again"
     );
-    Fault {
-        source: FaultSource::TurnedOff,
-        ..Fault::certain(tier, why, hint)
+    Finding {
+        symptom: Symptom::TurnedOff,
+        ..Finding::certain(tier, why, hint)
     }
 }
 
@@ -397,7 +399,7 @@ fn not_enabled(
     entry: &Entry,
     config: &Value,
     variables: &Value,
-) -> Option<Fault> {
+) -> Option<Finding> {
     if let Some(why) = entry.switched_off(name, config) {
         return Some(turned_off(Tier::Enabled, why, label));
     }
@@ -405,10 +407,10 @@ fn not_enabled(
         return None;
     }
     let (why, hint) = why_no_plugin_loads(config, variables)?;
-    Some(Fault::certain(Tier::Enabled, why, hint))
+    Some(Finding::certain(Tier::Enabled, why, hint))
 }
 
-fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[NamedFolder]) -> Option<Fault> {
+fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[NamedFolder]) -> Option<Finding> {
     let by_package = shadowing::packages(assessor.host, &plugin.package, &plugin.entries)
         .first()
         .map(|package| {
@@ -426,7 +428,7 @@ fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[NamedFolder]) -> Op
             ))
         })
     };
-    Some(Fault::certain(
+    Some(Finding::certain(
         Tier::Enabled,
         by_package.or_else(by_folder)?,
         "`hermesctl apply --takeover` moves that copy aside",
@@ -434,14 +436,14 @@ fn shadowed(assessor: &Assessor, plugin: &Plugin, folders: &[NamedFolder]) -> Op
 }
 
 /// `env` is the gateway's.
-pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Fault> {
+pub fn missing_program(plugin: &Plugin, env: &Environment) -> Option<Finding> {
     let missing = plugin.requires.iter().find(|required| {
         required
             .any
             .iter()
             .all(|program| env.which(program).is_none())
     })?;
-    Some(Fault::certain(
+    Some(Finding::certain(
         Tier::Installed,
         format!(
             "the gateway cannot find the program `{}`",

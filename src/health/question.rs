@@ -10,7 +10,7 @@ use super::invoke::gateway_env;
 use super::receipt::Receipt;
 use super::report::{Health, Survey};
 use crate::edit::versioned;
-use crate::model::{AgentPart, PartId, PartKind, PartState};
+use crate::model::{Component, ComponentId, ComponentKind, ComponentState};
 use crate::os::{ProcessId, command, files, signals, wait_for};
 use crate::state::own_code;
 
@@ -29,23 +29,25 @@ impl Assessor<'_> {
 
     /// Holds a one-turn conversation: in the gateway if that has our observer, and otherwise in a
     /// process of its own.
-    pub fn hold_turn(&self, health: &Health, limit: Duration) -> AgentPart {
-        let turn = PartId::only(PartKind::Turn);
+    pub fn hold_turn(&self, health: &Health, limit: Duration) -> Component {
+        let turn = ComponentId::only(ComponentKind::Turn);
         let answer = match observed_gateway(health) {
             Some(gateway) => self.ask_gateway(gateway, Some(limit)),
-            None => self
-                .probe_agent(Some(limit))
-                .map(|parts| parts.into_iter().find(|part| part.id == turn)),
+            None => self.probe_agent(Some(limit)).map(|components| {
+                components
+                    .into_iter()
+                    .find(|component| component.id == turn)
+            }),
         };
-        let part = answer.and_then(|part| part.context("Hermes gave no answer"));
-        part.unwrap_or_else(|error| {
-            AgentPart::new(turn, PartState::Unknown, Some(format!("{error:#}")))
+        let component = answer.and_then(|component| component.context("Hermes gave no answer"));
+        component.unwrap_or_else(|error| {
+            Component::new(turn, ComponentState::Unknown, Some(format!("{error:#}")))
         })
     }
 
     /// The config and the model as a new Hermes process finds them, and the MCP servers that it
     /// could start.
-    pub fn probe_agent(&self, turn_limit: Option<Duration>) -> Result<Vec<AgentPart>> {
+    pub fn probe_agent(&self, turn_limit: Option<Duration>) -> Result<Vec<Component>> {
         let scratch = files::scratch_dir()?;
         let package = scratch.path().join("hermesctl_observer");
         files::create_private_dir(&package)?;
@@ -78,7 +80,7 @@ impl Assessor<'_> {
         &self,
         gateway: ProcessId,
         turn_limit: Option<Duration>,
-    ) -> Result<Option<AgentPart>> {
+    ) -> Result<Option<Component>> {
         let id = u64::from(getrandom::u32()?);
         let seconds = turn_limit.unwrap_or_default();
         let question = json!({

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::fault::{Fault, FaultSource};
+use super::finding::{Finding, Symptom};
 use super::observed::ObserverReport;
 use crate::edit::versioned;
 use crate::hermes::{self, Kind};
@@ -207,19 +207,19 @@ impl Receipt {
 
     /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
     /// Providers are looked up a moment later, by our hook.
-    pub(super) fn fault(&self, plugin: &Plugin, is_ready: bool) -> Option<Fault> {
-        let fault = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
+    pub(super) fn finding(&self, plugin: &Plugin, is_ready: bool) -> Option<Finding> {
+        let finding = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
             Some(ReceiptEntry {
                 state: EntryState::Loaded,
                 ..
             }) => None,
             Some(ReceiptEntry {
                 is_left_out: true, ..
-            }) => Some(Fault {
-                source: FaultSource::LeftOut,
+            }) => Some(Finding {
+                symptom: Symptom::LeftOut,
                 remedy: Remedy::Restart,
                 grace: Duration::ZERO,
-                ..Fault::certain(
+                ..Finding::certain(
                     Tier::Loaded,
                     "this gateway was started without it",
                     "run `hermesctl restart`",
@@ -229,12 +229,12 @@ impl Receipt {
                 state: EntryState::Failed,
                 error,
                 ..
-            }) => Some(Fault {
-                is_final: true,
-                ..Fault::for_now(Tier::Loaded, error.clone().unwrap_or_default())
+            }) => Some(Finding {
+                is_certain: true,
+                ..Finding::for_now(Tier::Loaded, error.clone().unwrap_or_default())
             }),
             None if is_ready && entry.kind == Kind::General => Some(self.not_tried(name)),
-            _ => Some(Fault::for_now(
+            _ => Some(Finding::for_now(
                 Tier::Loaded,
                 format!("the gateway has not finished loading `{name}`"),
             )),
@@ -242,17 +242,17 @@ impl Receipt {
         plugin
             .entries
             .iter()
-            .filter_map(fault)
-            .min_by_key(|fault| !fault.is_final)
+            .filter_map(finding)
+            .min_by_key(|finding| !finding.is_certain)
     }
 
-    fn not_tried(&self, name: &str) -> Fault {
+    fn not_tried(&self, name: &str) -> Finding {
         let refusal = self.observed.as_ref().and_then(|it| it.refusals.get(name));
         let error = match refusal {
             Some(refusal) => format!("Hermes did not load `{name}`: {}", refusal.error),
             None => format!("the gateway started without loading `{name}`"),
         };
         let hint = "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log";
-        Fault::certain(Tier::Loaded, error, hint)
+        Finding::certain(Tier::Loaded, error, hint)
     }
 }

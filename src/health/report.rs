@@ -1,14 +1,13 @@
 //! The report on one generation in its gateway.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use super::failure::{Failure, ProblemSubject};
-use super::fault::{Fault, FaultSource};
+use super::finding::{Finding, Subject, Symptom};
 use crate::model::{
-    AgentPart, Calls, GatewayState, Item, ItemKind, Label, PartKind, PluginStatus, Sha256, Tier,
+    Calls, Component, GatewayState, Item, ItemKind, Label, PluginStatus, Sha256, Tier,
 };
 use crate::os::ProcessId;
+use crate::spec::Remedy;
 
 /// One report on a generation in its gateway. It is plain data, so that decisions about it can be
 /// pure.
@@ -21,13 +20,13 @@ pub struct Health {
     pub mismatch: Option<String>,
     /// What could not be read, where that leaves the gateway's state unknown.
     pub unknown: Option<String>,
-    pub crash_loop: Option<Failure>,
+    pub crash_loop: Option<Finding>,
     /// Set while the generation has failed its probation, and going back has failed too.
-    pub failed_way_back: Option<Failure>,
+    pub failed_way_back: Option<Finding>,
     pub survey: Survey,
     pub plugins: BTreeMap<Label, PluginHealth>,
     /// Only the parts that something is known of.
-    pub agent: Vec<AgentPart>,
+    pub agent: Vec<Component>,
 }
 
 impl Health {
@@ -36,7 +35,7 @@ impl Health {
             && self.survey != Survey::Pending
             && self.crash_loop.is_none()
             && self.failed_way_back.is_none()
-            && self.problems().is_empty()
+            && self.findings().is_empty()
     }
 
     /// Whether a gateway is serving this generation.
@@ -44,20 +43,14 @@ impl Health {
         self.state == GatewayState::Running && self.is_ready
     }
 
-    /// Each plugin that is not healthy, and each part of the agent that no longer works.
-    pub fn problems(&self) -> Vec<Problem> {
+    /// Each plugin that is not healthy, and each component of the agent that no longer works.
+    pub fn findings(&self) -> Vec<Finding> {
         let plugins = self
             .plugins
-            .iter()
-            .filter_map(|(label, plugin)| Problem::of_plugin(label, plugin));
-        plugins
-            .chain(
-                self.agent
-                    .iter()
-                    .filter(|part| part.lost)
-                    .map(Problem::of_part),
-            )
-            .collect()
+            .values()
+            .filter_map(|plugin| plugin.finding.clone());
+        let lost = self.agent.iter().filter(|component| component.lost);
+        plugins.chain(lost.map(Finding::from)).collect()
     }
 }
 
@@ -76,8 +69,9 @@ pub enum Survey {
 /// The report on one plugin.
 #[derive(Clone)]
 pub struct PluginHealth {
+    pub label: Label,
     pub status: PluginStatus,
-    pub fault: Option<Fault>,
+    pub finding: Option<Finding>,
     pub warnings: Vec<Warning>,
     /// The hash of its own wheel.
     pub wheel: Option<Sha256>,
@@ -87,21 +81,25 @@ pub struct PluginHealth {
 impl PluginHealth {
     /// Whether there is evidence of failure, so that waiting is no use.
     pub fn has_failed(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| fault.is_final)
+        self.finding
+            .as_ref()
+            .is_some_and(|finding| finding.is_certain)
     }
 
     /// Whether the supervisor keeps it out of the gateway.
     pub fn is_left_out(&self) -> bool {
-        self.fault
-            .as_ref()
-            .is_some_and(|fault| fault.source == FaultSource::LeftOut)
+        self.shows(Symptom::LeftOut)
     }
 
     /// Whether the user has disabled or removed it with Hermes's own commands.
     pub fn is_turned_off(&self) -> bool {
-        self.fault
+        self.shows(Symptom::TurnedOff)
+    }
+
+    pub fn shows(&self, symptom: Symptom) -> bool {
+        self.finding
             .as_ref()
-            .is_some_and(|fault| fault.source == FaultSource::TurnedOff)
+            .is_some_and(|it| it.symptom == symptom)
     }
 
     /// Whether a hook or a tool of its has returned, or the agent uses it as a platform or a provider.
@@ -123,20 +121,42 @@ impl PluginHealth {
         raising.map(|it| it.item.clone()).collect()
     }
 
-    /// Whether Hermes's catalog has recalled it.
-    pub fn is_recalled(&self) -> bool {
-        self.fault.as_ref().is_some_and(|it| it.is_recall)
+    /// Makes it unhealthy, at the tier below the finding's.
+    pub(super) fn fail(&mut self, finding: Finding) {
+        self.status.tier = self.status.tier.min(finding.tier.below());
+        self.status.healthy = false;
+        self.status.unknown = finding.symptom == Symptom::Unknown;
+        self.status.error = Some(finding.evidence.clone());
+        self.status.hint = finding.hint.clone();
+        self.status.detail = None;
+        let is_waiting = !finding.is_certain && finding.remedy == Remedy::Wait;
+        self.finding = Some(Finding {
+            message: format!(
+                "{} {} {}\n  {}",
+                self.label,
+                self.status.version,
+                self.describe(finding.symptom),
+                finding.evidence
+            ),
+            subject: Subject::plugin(&self.label),
+            is_transient: finding.tier == Tier::Live && is_waiting,
+            ..finding
+        });
     }
 
-    /// Makes it unhealthy, at the tier below the fault's.
-    pub(super) fn fail(&mut self, fault: Fault) {
-        self.status.tier = self.status.tier.min(fault.tier.below());
-        self.status.healthy = false;
-        self.status.unknown = fault.source == FaultSource::Unknown;
-        self.status.error = Some(fault.error.clone());
-        self.status.hint = fault.hint.clone();
-        self.status.detail = None;
-        self.fault = Some(fault);
+    fn describe(&self, symptom: Symptom) -> &'static str {
+        match (symptom, self.status.tier) {
+            (Symptom::Unknown, _) => "cannot be proven",
+            (Symptom::LeftOut, _) => "is left out of the gateway",
+            (Symptom::TurnedOff, _) => "is not enabled",
+            (Symptom::Calls, _) => "is loaded, but does not work",
+            (Symptom::Loss, _) => "has lost something that worked",
+            (_, None) if self.is_incompatible => "is set aside",
+            (_, None) => "is not installed properly",
+            (_, Some(Tier::Installed)) => "is not enabled",
+            (_, Some(Tier::Enabled)) => "failed to load in the gateway",
+            (_, Some(Tier::Loaded | Tier::Live)) => "is loaded, but not live",
+        }
     }
 
     pub(super) fn warn(&mut self, message: impl Into<String>, fix: impl Into<String>) {
@@ -154,87 +174,4 @@ impl PluginHealth {
 pub struct Warning {
     pub message: String,
     pub fix: String,
-}
-
-/// How long a part of the agent that depends on a server may take to connect.
-const CONNECTING_GRACE: Duration = Duration::from_secs(30);
-
-/// A failure of a plugin or of a part of the agent, which counts once it has lasted for its grace.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    pub subject: ProblemSubject,
-    pub source: FaultSource,
-    /// Zero where there is evidence.
-    pub grace: Duration,
-    pub failure: Failure,
-}
-
-impl Problem {
-    /// `None` if the plugin is healthy.
-    pub fn of_plugin(label: &Label, plugin: &PluginHealth) -> Option<Self> {
-        let fault = plugin.fault.as_ref()?;
-        let what = match (fault.source, plugin.status.tier) {
-            (FaultSource::Unknown, _) => "cannot be proven",
-            (FaultSource::LeftOut, _) => "is left out of the gateway",
-            (FaultSource::TurnedOff, _) => "is not enabled",
-            (FaultSource::Calls, _) => "is loaded, but does not work",
-            (FaultSource::Loss, _) => "has lost something that worked",
-            (_, None) if plugin.is_incompatible => "is set aside",
-            (_, None) => "is not installed properly",
-            (_, Some(Tier::Installed)) => "is not enabled",
-            (_, Some(Tier::Enabled)) => "failed to load in the gateway",
-            (_, Some(Tier::Loaded | Tier::Live)) => "is loaded, but not live",
-        };
-        let subject = ProblemSubject::Plugin(label.to_owned());
-        let failure = Failure {
-            message: format!(
-                "{label} {} {what}\n  {}",
-                plugin.status.version, fault.error
-            ),
-            hint: fault.hint.clone(),
-            is_transient: fault.is_transient(),
-            subject: Some(subject.clone()),
-            symptom: fault.error.clone(),
-            ..Failure::default()
-        };
-        let grace = if fault.is_final {
-            Duration::ZERO
-        } else {
-            fault.grace
-        };
-        Some(Self {
-            subject,
-            source: fault.source,
-            grace,
-            failure,
-        })
-    }
-
-    pub fn of_part(part: &AgentPart) -> Self {
-        let subject = ProblemSubject::Agent(part.id.clone());
-        let failure = Failure {
-            is_transient: part.is_transient,
-            subject: Some(subject.clone()),
-            symptom: part.detail.clone().unwrap_or_default(),
-            ..Failure::new(part.complaint().unwrap_or_default(), part.fix())
-        };
-        let may_connect =
-            part.is_transient && matches!(part.id.kind, PartKind::Platform | PartKind::Mcp);
-        let grace = if may_connect {
-            CONNECTING_GRACE
-        } else {
-            Duration::ZERO
-        };
-        Self {
-            subject,
-            source: FaultSource::Tier,
-            grace,
-            failure,
-        }
-    }
-
-    /// What tells it from other problems while its wording varies.
-    pub fn key(&self) -> (ProblemSubject, FaultSource) {
-        (self.subject.clone(), self.source)
-    }
 }

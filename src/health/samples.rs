@@ -3,11 +3,11 @@
 use super::baseline::Baseline;
 use super::checks::Checked;
 use super::compare::ChangeScope;
-use super::fault::Fault;
+use super::finding::Finding;
 use super::report::{Health, PluginHealth, Survey};
 use crate::model::{
-    AgentPart, Calls, Cause, GatewayState, GenerationId, Item, ItemKind, PartId, PartKind,
-    PartState, Provides, Sha256, Tier, Withheld,
+    Calls, Cause, Component, ComponentId, ComponentKind, ComponentState, GatewayState,
+    GenerationId, Item, ItemKind, Provides, Sha256, Tier, Withheld,
 };
 use crate::state::Plugin;
 
@@ -27,7 +27,7 @@ pub fn platform() -> Item {
 }
 
 pub fn loaded(items: &[Item]) -> PluginHealth {
-    let mut plugin = PluginHealth::new(&Plugin::default(), Checked::default());
+    let mut plugin = PluginHealth::new(&"notes".into(), &Plugin::default(), Checked::default());
     plugin.status.provides = Some(Provides(items.iter().cloned().collect()));
     plugin
 }
@@ -45,18 +45,19 @@ pub fn upgraded(plugin: PluginHealth) -> PluginHealth {
     }
 }
 
-pub fn failing(fault: Fault) -> PluginHealth {
+pub fn failing(finding: Finding) -> PluginHealth {
     PluginHealth::new(
+        &"notes".into(),
         &Plugin::default(),
         Checked {
-            fault: Some(fault),
+            finding: Some(finding),
             ..Checked::default()
         },
     )
 }
 
 pub fn failing_at(tier: Tier) -> PluginHealth {
-    failing(Fault::certain(tier, "no", "mend it"))
+    failing(Finding::certain(tier, "no", "mend it"))
 }
 
 pub fn withheld(item: Item, cause: Cause) -> PluginHealth {
@@ -100,7 +101,7 @@ pub fn called(count: u64, errors: u64) -> PluginHealth {
     with_calls(&[calls(hook(), count, errors)])
 }
 
-pub fn report(plugin: Option<PluginHealth>, agent: Vec<AgentPart>) -> Health {
+pub fn report(plugin: Option<PluginHealth>, agent: Vec<Component>) -> Health {
     Health {
         state: GatewayState::Running,
         gateway: None,
@@ -129,6 +130,10 @@ pub fn change(is_changed: bool) -> ChangeScope {
     }
 }
 
-pub fn model(state: PartState) -> Vec<AgentPart> {
-    vec![AgentPart::new(PartId::only(PartKind::Model), state, None)]
+pub fn model(state: ComponentState) -> Vec<Component> {
+    vec![Component::new(
+        ComponentId::only(ComponentKind::Model),
+        state,
+        None,
+    )]
 }

@@ -2,29 +2,34 @@
 
 use super::assessor::Assessor;
 use super::checks::Checked;
-use super::fault::Fault;
+use super::finding::Finding;
 use super::receipt::Receipt;
 use super::report::PluginHealth;
 use crate::edit::Document;
 use crate::hermes::shared::WithheldVariables;
 use crate::hermes::{ENV_FILE, Kind, config};
-use crate::model::Tier;
+use crate::model::{Label, Tier};
 use crate::os::ProcessId;
 use crate::state::{Generation, Plugin};
 
 impl Assessor<'_> {
     /// For a gateway that loads no plugin for this profile as it starts. The launching profile's
     /// general plugins work for all profiles there.
-    pub(super) fn assess_unloaded(&self, plugin: &Plugin, gateway: ProcessId) -> PluginHealth {
+    pub(super) fn assess_unloaded(
+        &self,
+        label: &Label,
+        plugin: &Plugin,
+        gateway: ProcessId,
+    ) -> PluginHealth {
         let server = &self.gateway_home.profile;
         let is_general = plugin.entries.values().any(|it| it.kind == Kind::General);
-        let fault = if !is_general {
+        let finding = if !is_general {
             let why = "the gateway loads it only when a conversation in this profile needs it";
-            Some(Fault::unknown(Tier::Loaded, why))
+            Some(Finding::unknown(Tier::Loaded, why))
         } else if self.is_loaded_by_server(plugin, gateway) {
             None
         } else {
-            Some(Fault::certain(
+            Some(Finding::certain(
                 Tier::Loaded,
                 format!(
                     "this Hermes's shared gateway loads only the plugins of the profile {server}"
@@ -33,11 +38,11 @@ impl Assessor<'_> {
             ))
         };
         let checked = Checked {
-            fault,
+            finding,
             passed: vec![format!("loaded by the profile {server}")],
             ..Checked::default()
         };
-        PluginHealth::new(plugin, checked)
+        PluginHealth::new(label, plugin, checked)
     }
 
     fn is_loaded_by_server(&self, plugin: &Plugin, gateway: ProcessId) -> bool {
@@ -48,16 +53,16 @@ impl Assessor<'_> {
             let mut plugins = loaded.content.plugins.values();
             plugins.any(|theirs| theirs.wheel() == plugin.wheel())
         };
-        receipt.fault(plugin, true).is_none()
+        receipt.finding(plugin, true).is_none()
             && Generation::load(self.gateway_state, &receipt.generation).is_ok_and(has_same_wheel)
     }
 
     /// A plugin that fails for want of a variable would have the user give what they already have.
     pub(super) fn point_to_withheld_variables(&self, plugin: &Plugin, health: &mut PluginHealth) {
-        let Some(fault) = health.fault.clone().filter(|it| it.tier >= Tier::Loaded) else {
+        let Some(finding) = health.finding.clone().filter(|it| it.tier >= Tier::Loaded) else {
             return;
         };
-        let has_run = fault.tier == Tier::Live || fault.is_final;
+        let has_run = finding.tier == Tier::Live || finding.is_certain;
         if !self.is_served() || !has_run || health.is_left_out() {
             return;
         }
@@ -77,9 +82,9 @@ impl Assessor<'_> {
             withheld.problem(server),
             WithheldVariables::way_out(server)
         );
-        health.fail(Fault {
+        health.fail(Finding {
             hint: Some(hint),
-            ..fault
+            ..finding
         });
     }
 }

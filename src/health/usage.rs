@@ -1,7 +1,7 @@
 //! Adds to a loaded plugin's health what the agent can use of it, and how its calls go.
 
-use super::fault::{Fault, FaultSource};
-use super::observed::{EntryFindings, ObserverReport};
+use super::finding::{Finding, Symptom};
+use super::observed::{EntrySurvey, ObserverReport};
 use super::report::PluginHealth;
 use crate::hermes::{Kind, Platforms};
 use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
@@ -20,8 +20,8 @@ impl PluginHealth {
             .filter_map(|name| observed.calls.get(name));
         self.add_calls(counted.flatten().cloned().collect());
         let found = |name| observed.survey.as_ref()?.plugins.get(name);
-        if let Some(findings) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
-            self.add_findings(&findings, platforms, !plugin.checks.is_empty());
+        if let Some(survey) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
+            self.add_survey(&survey, platforms, !plugin.checks.is_empty());
             if plugin.entries.values().all(|it| it.kind == Kind::Files) {
                 self.fail_if_useless();
             }
@@ -33,12 +33,12 @@ impl PluginHealth {
         let withheld = &self.status.withheld;
         let provides_nothing = self.status.provides == Some(Provides::default());
         let is_own_fault = |it: &Withheld| matches!(it.cause, Cause::Ignored | Cause::Check);
-        if !provides_nothing || !withheld.iter().all(is_own_fault) || self.fault.is_some() {
+        if !provides_nothing || !withheld.iter().all(is_own_fault) || self.finding.is_some() {
             return;
         }
-        let fault = match withheld.iter().find(|it| it.cause == Cause::Check) {
-            Some(lacking) => Fault::certain(Tier::Live, lacking.to_string(), &lacking.fix),
-            None => Fault::certain(
+        let finding = match withheld.iter().find(|it| it.cause == Cause::Check) {
+            Some(lacking) => Finding::certain(Tier::Live, lacking.to_string(), &lacking.fix),
+            None => Finding::certain(
                 Tier::Loaded,
                 withheld.first().map_or(
                     "Hermes finds nothing in it that it can use".into(),
@@ -47,7 +47,7 @@ impl PluginHealth {
                 "see why with `hermesctl logs`, and report it to the plugin's author",
             ),
         };
-        self.fail(fault);
+        self.fail(finding);
     }
 
     pub(super) fn add_calls(&mut self, calls: Vec<Calls>) {
@@ -60,12 +60,12 @@ impl PluginHealth {
             let Some(complaint) = counted.complaint() else {
                 continue;
             };
-            if counted.keeps_raising() && self.fault.is_none() {
-                self.fail(Fault {
-                    source: FaultSource::Calls,
-                    is_final: counted.is_broken_by_itself(),
+            if counted.keeps_raising() && self.finding.is_none() {
+                self.fail(Finding {
+                    symptom: Symptom::Calls,
+                    is_certain: counted.is_broken_by_itself(),
                     grace: Period::half_minute().0,
-                    ..Fault::certain(Tier::Live, complaint, hint)
+                    ..Finding::certain(Tier::Live, complaint, hint)
                 });
             } else {
                 self.warn(complaint, hint);
@@ -74,20 +74,15 @@ impl PluginHealth {
         self.status.calls = calls;
     }
 
-    fn add_findings(
-        &mut self,
-        findings: &[&EntryFindings],
-        platforms: &Platforms,
-        has_checks: bool,
-    ) {
+    fn add_survey(&mut self, survey: &[&EntrySurvey], platforms: &Platforms, has_checks: bool) {
         let mut provides = Provides(
-            findings
+            survey
                 .iter()
-                .flat_map(|finding| &finding.provides)
+                .flat_map(|entry| &entry.provides)
                 .cloned()
                 .collect(),
         );
-        for withheld in findings.iter().flat_map(|finding| &finding.withheld) {
+        for withheld in survey.iter().flat_map(|entry| &entry.withheld) {
             match by_platform_state(withheld, platforms) {
                 None => drop(provides.0.insert(withheld.item.clone())),
                 Some(withheld) => self.withhold(withheld, has_checks),
@@ -98,15 +93,15 @@ impl PluginHealth {
 
     fn withhold(&mut self, withheld: Withheld, has_checks: bool) {
         match withheld.cause {
-            Cause::Failed if self.fault.is_none() => {
-                let fault = Fault::certain(Tier::Live, withheld.to_string(), &withheld.fix);
-                self.fail(Fault {
-                    source: FaultSource::Platform,
-                    ..fault
+            Cause::Failed if self.finding.is_none() => {
+                let finding = Finding::certain(Tier::Live, withheld.to_string(), &withheld.fix);
+                self.fail(Finding {
+                    symptom: Symptom::Platform,
+                    ..finding
                 });
             }
             // The plugin's own fault says it.
-            Cause::Failed | Cause::Disconnected if self.fault.is_some() => {}
+            Cause::Failed | Cause::Disconnected if self.finding.is_some() => {}
             // Its manifest's checks say which of its platforms have to run.
             Cause::NotStarted | Cause::MissingVariable
                 if has_checks && withheld.item.kind == ItemKind::Platform => {}

@@ -7,6 +7,7 @@ mod hint;
 mod initiator;
 mod json_word;
 mod names;
+mod part;
 mod percent;
 mod period;
 mod printable;
@@ -16,7 +17,7 @@ mod secrecy;
 mod secret;
 mod status;
 
-pub use self::agent::{AgentPart, PartId, PartKind, PartState};
+pub use self::agent::{Component, ComponentId, ComponentKind, ComponentState};
 pub use self::backoff::Backoff;
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
 pub use self::hint::{
@@ -25,6 +26,7 @@ pub use self::hint::{
 pub use self::initiator::Initiator;
 pub use self::json_word::json_word;
 pub use self::names::{Label, PackageName};
+pub use self::part::PartKey;
 pub use self::percent::Percent;
 pub use self::period::Period;
 pub use self::printable::{printable, printable_json, printable_line};

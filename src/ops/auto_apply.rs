@@ -12,11 +12,10 @@ use crate::apply::{
     ApplyReport, ApplyRequest, Mode, Refresh, Target, Transaction, apply, asked_by_file,
 };
 use crate::edit::text;
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::package::Freshness;
-
 use crate::state::{Generation, History, Outcome};
 use crate::supervisor::{Job, JobOrder};
 
@@ -82,7 +81,7 @@ pub fn auto_apply(
     // The parts that only came together with a failing plugin are not held, and get their own turn.
     let mut report = attempt()?;
     for _ in &file.spec.plugins {
-        let blames_plugin = report.failure.as_ref().and_then(Failure::plugin).is_some();
+        let blames_plugin = report.failure.as_ref().and_then(Finding::plugin).is_some();
         if report.outcome != Outcome::RolledBack || !blames_plugin {
             break;
         }

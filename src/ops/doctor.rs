@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::status::{GatewayFinding, Summary, UNSUPERVISED, provides_line, working_line};
+use super::status::{GatewayLine, Summary, UNSUPERVISED, provides_line, working_line};
 use crate::apply::Transaction;
 use crate::edit::atomic;
-use crate::health::{Assessor, Failure, FaultSource, Health, Survey};
+use crate::health::{Assessor, Finding, Health, Survey, Symptom};
 use crate::hermes::CONFIG_FILE;
 use crate::lifecycle::{Autostart, EXPORT_ADVICE};
-use crate::model::{AgentPart, Hint, Manager, PartKind, Period, Tier};
+use crate::model::{Component, ComponentKind, Hint, Manager, Period, Tier};
 use crate::profile::{Context, Profile};
 use crate::service::{launchd, manager};
 use crate::spec::{ListenAddress, SpecFile};
@@ -20,7 +20,7 @@ use crate::supervisor::{Message, notify};
 
 /// One line of the doctor's report.
 #[derive(Serialize)]
-pub struct Finding {
+pub struct Diagnosis {
     pub level: Level,
     pub subject: String,
     pub message: String,
@@ -38,11 +38,11 @@ pub enum Level {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Checklist(Vec<Diagnosis>);
 
-impl Findings {
+impl Checklist {
     fn ok(&mut self, subject: &str, message: impl Into<String>) {
-        self.0.push(Finding {
+        self.0.push(Diagnosis {
             level: Level::Ok,
             subject: subject.into(),
             message: message.into(),
@@ -51,7 +51,7 @@ impl Findings {
     }
 
     fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Finding {
+        self.0.push(Diagnosis {
             level: Level::Warning,
             subject: subject.into(),
             message: message.into(),
@@ -60,7 +60,7 @@ impl Findings {
     }
 
     fn problem(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Finding {
+        self.0.push(Diagnosis {
             level: Level::Problem,
             subject: subject.into(),
             message: message.into(),
@@ -69,7 +69,7 @@ impl Findings {
     }
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
-        let Failure { message, hint, .. } = error.into();
+        let Finding { message, hint, .. } = error.into();
         self.problem(
             subject,
             message,
@@ -80,28 +80,28 @@ impl Findings {
 
 /// With `turn_limit`, it also holds a real turn with the agent, and waits that long for the answer.
 /// With `sends_test`, it sends a message to each recipient.
-pub fn diagnose(context: &Context, turn_limit: Option<Period>, sends_test: bool) -> Vec<Finding> {
-    let mut findings = Findings::default();
-    if let Err(error) = examine(context, turn_limit, &mut findings) {
-        findings.failure("setup", &error);
+pub fn diagnose(context: &Context, turn_limit: Option<Period>, sends_test: bool) -> Vec<Diagnosis> {
+    let mut list = Checklist::default();
+    if let Err(error) = examine(context, turn_limit, &mut list) {
+        list.failure("setup", &error);
     }
-    check_recipients(context, sends_test, &mut findings);
-    findings.0
+    check_recipients(context, sends_test, &mut list);
+    list.0
 }
 
 /// They are those of the last apply, which the supervisor tells.
-fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings) {
+fn check_recipients(context: &Context, sends_test: bool, list: &mut Checklist) {
     const SUBJECT: &str = "notify";
     let profile = &context.profile;
     let recipients = match profile.state.remembered() {
         Ok(remembered) => remembered.recipients,
         Err(error) => {
-            return findings.failure(SUBJECT, &error.context("cannot tell who is notified"));
+            return list.failure(SUBJECT, &error.context("cannot tell who is notified"));
         }
     };
     if sends_test && recipients.is_empty() {
         let fix = "add a [[notify]] table to hermesctl.toml, and run `hermesctl apply`";
-        findings.problem(SUBJECT, "there is nobody to send a test to", fix);
+        list.problem(SUBJECT, "there is nobody to send a test to", fix);
     }
     let test = Message::test(profile, jiff::Timestamp::now());
     for recipient in &recipients {
@@ -110,17 +110,17 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
             let _bar = context.report.begin(&format!("Notifying {name}"), None);
             let sent = notify(profile, recipient, &name, &test);
             match sent.hint("check that it is up; after a change to its [[notify]] table, run `hermesctl apply`") {
-                Ok(()) => findings.ok(SUBJECT, format!("sent a test to {name}")),
-                Err(error) => findings.failure(SUBJECT, &error),
+                Ok(()) => list.ok(SUBJECT, format!("sent a test to {name}")),
+                Err(error) => list.failure(SUBJECT, &error),
             }
         } else if let Some(why) = profile.host().ok().and_then(|it| recipient.obstacle(&it)) {
-            findings.warning(
+            list.warning(
                 SUBJECT,
                 why,
                 "upgrade Hermes, or use a `webhook` or a `command`",
             );
         } else {
-            findings.ok(
+            list.ok(
                 SUBJECT,
                 format!("{name}; `hermesctl doctor --notify` sends a test"),
             );
@@ -128,7 +128,7 @@ fn check_recipients(context: &Context, sends_test: bool, findings: &mut Findings
     }
 }
 
-fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Findings) -> Result<()> {
+fn examine(context: &Context, turn_limit: Option<Period>, list: &mut Checklist) -> Result<()> {
     Transaction::recover(context)?;
     let host = context.profile.host()?;
     let generation = Generation::current(&context.profile.state)?;
@@ -142,12 +142,12 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
     );
     let starts = assessor.ensure_hermes_starts();
     match &starts {
-        Ok(()) => findings.ok("Hermes", which),
-        Err(error) => findings.failure("Hermes", error),
+        Ok(()) => list.ok("Hermes", which),
+        Err(error) => list.failure("Hermes", error),
     }
     let first_look = assessor.assess();
     if let Err(error) = assessor.refresh(&first_look) {
-        findings.warning(
+        list.warning(
             "agent",
             format!("what follows may be out of date: {error:#}"),
             "see `hermesctl logs`",
@@ -164,32 +164,32 @@ fn examine(context: &Context, turn_limit: Option<Period>, findings: &mut Finding
     drop(bar);
 
     let summary = Summary::new(context, &generation, &health, Some(&host))?;
-    check_file(&summary, findings);
-    let gateway = GatewayFinding::of(&summary);
+    check_file(&summary, list);
+    let gateway = GatewayLine::of(&summary);
     match gateway.remedy {
-        None => findings.ok("gateway", gateway.state),
-        Some(remedy) => findings.problem("gateway", gateway.state, remedy),
+        None => list.ok("gateway", gateway.state),
+        Some(remedy) => list.problem("gateway", gateway.state, remedy),
     }
-    for Failure { message, hint, .. } in health
+    for Finding { message, hint, .. } in health
         .crash_loop
         .iter()
         .chain(&health.failed_way_back)
         .cloned()
     {
-        findings.problem("gateway", message, hint.unwrap_or_default());
+        list.problem("gateway", message, hint.unwrap_or_default());
     }
-    check_supervision(&summary, findings);
-    check_privacy(&context.profile, &generation, findings);
-    check_agent(&health, turn, findings);
-    check_plugins(&assessor, &health, findings);
+    check_supervision(&summary, list);
+    check_privacy(&context.profile, &generation, list);
+    check_agent(&health, turn, list);
+    check_plugins(&assessor, &health, list);
     Ok(())
 }
 
 /// With no observer to ask, the config and the model can still be checked. Whether a server starts
 /// cannot.
-fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<AgentPart> {
-    let is_news = |part: &AgentPart| {
-        part.id.kind != PartKind::Mcp && health.agent.iter().all(|known| known.id != part.id)
+fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<Component> {
+    let is_news = |part: &Component| {
+        part.id.kind != ComponentKind::Mcp && health.agent.iter().all(|known| known.id != part.id)
     };
     assessor
         .probe_agent(None)
@@ -199,9 +199,9 @@ fn parts_from_outside(assessor: &Assessor, health: &Health) -> Vec<AgentPart> {
         .collect()
 }
 
-fn check_agent(health: &Health, turn: Option<AgentPart>, findings: &mut Findings) {
+fn check_agent(health: &Health, turn: Option<Component>, list: &mut Checklist) {
     if let Survey::Failed(why) = &health.survey {
-        findings.warning(
+        list.warning(
             "agent",
             format!("the gateway cannot say how it is: {why}"),
             "upgrade hermesctl",
@@ -209,24 +209,25 @@ fn check_agent(health: &Health, turn: Option<AgentPart>, findings: &mut Findings
     }
     for part in health.agent.iter().chain(&turn) {
         match part.complaint() {
-            None => findings.ok("agent", working_line(part)),
+            None => list.ok("agent", working_line(part)),
             Some(complaint)
-                if part.lost || matches!(part.id.kind, PartKind::Turn | PartKind::Config) =>
+                if part.lost
+                    || matches!(part.id.kind, ComponentKind::Turn | ComponentKind::Config) =>
             {
-                findings.problem("agent", complaint, part.fix());
+                list.problem("agent", complaint, part.fix());
             }
-            Some(complaint) => findings.warning("agent", complaint, part.fix()),
+            Some(complaint) => list.warning("agent", complaint, part.fix()),
         }
     }
 }
 
-fn check_file(summary: &Summary, findings: &mut Findings) {
+fn check_file(summary: &Summary, list: &mut Checklist) {
     let profile = summary.profile;
     let name = profile.show(&profile.file_path);
     match (SpecFile::read(&profile.file_path), &summary.pending) {
-        (Err(error), _) => findings.failure(&name, &error),
-        (_, Some(why)) => findings.warning(&name, why, "run `hermesctl apply`, which says more"),
-        (Ok(file), None) => findings.ok(
+        (Err(error), _) => list.failure(&name, &error),
+        (_, Some(why)) => list.warning(&name, why, "run `hermesctl apply`, which says more"),
+        (Ok(file), None) => list.ok(
             &name,
             if file.text.is_some() {
                 "applied"
@@ -236,7 +237,7 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
         ),
     }
     if profile.state.has_exposed_files() {
-        findings.warning(
+        list.warning(
             "secrets",
             EXPORT_ADVICE,
             "run `hermesctl apply`, which keeps them out of later exports",
@@ -246,7 +247,7 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
         .map(|file| file.literal_secrets())
         .unwrap_or_default();
     if !exposed.is_empty() {
-        findings.warning(
+        list.warning(
             &name,
             format!(
                 "it spells out secrets, which `hermes profile export` would carry: {}",
@@ -257,17 +258,17 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
         );
     }
     if let Some(stranded) = &summary.stranded {
-        findings.problem("plugins", &stranded.why, stranded.fix);
+        list.problem("plugins", &stranded.why, stranded.fix);
     }
     for Loss { at, what, fix } in Loss::recent(&profile.state, jiff::Timestamp::now()) {
-        findings.warning(
+        list.warning(
             "state",
             format!("since {}, {what}", at.strftime("%Y-%m-%d")),
             fix,
         );
     }
     for hold in &summary.holds {
-        findings.warning(
+        list.warning(
             &name,
             format!("{} is held: {}", hold.part, hold.reason),
             "change it in the file, or try it again with `hermesctl apply`",
@@ -275,21 +276,21 @@ fn check_file(summary: &Summary, findings: &mut Findings) {
     }
 }
 
-fn check_supervision(summary: &Summary, findings: &mut Findings) {
+fn check_supervision(summary: &Summary, list: &mut Checklist) {
     let profile = summary.profile;
     match (&summary.supervisor, &summary.owner) {
-        (Some(record), _) => findings.ok(
+        (Some(record), _) => list.ok(
             "supervisor",
             format!("running (pid {})", record.process.pid),
         ),
         (None, _) if summary.has_lost_supervisor => {
-            findings.problem("supervisor", UNSUPERVISED, "run `hermesctl start`")
+            list.problem("supervisor", UNSUPERVISED, "run `hermesctl start`")
         }
-        (None, Some(_)) => findings.warning("supervisor", UNSUPERVISED, "run `hermesctl start`"),
+        (None, Some(_)) => list.warning("supervisor", UNSUPERVISED, "run `hermesctl start`"),
         (None, None) => {}
     }
     for trouble in summary.troubles() {
-        findings.warning(
+        list.warning(
             "supervisor",
             trouble,
             "remove the cause; the supervisor keeps trying",
@@ -301,10 +302,10 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
         .listen
         .and_then(ListenAddress::exposure)
     {
-        findings.warning("listen", exposure, ListenAddress::ADVICE);
+        list.warning("listen", exposure, ListenAddress::ADVICE);
     }
     if let Some(line) = summary.probation_line() {
-        findings.ok("probation", line);
+        list.ok("probation", line);
     }
     let is_in_foreground = summary
         .supervisor
@@ -312,16 +313,14 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
         .is_some_and(|record| record.runs_under == RunsUnder::Foreground);
     let supervised = profile.gateway_profile();
     match Autostart::of(supervised).verify() {
-        Ok(service) => findings.ok("autostart", format!("on, through {service}")),
+        Ok(service) => list.ok("autostart", format!("on, through {service}")),
         Err(_) if !supervised.state.settings().autostart => {
-            findings.ok("autostart", "off, as the file asks")
+            list.ok("autostart", "off, as the file asks")
         }
-        Err(_) if is_in_foreground => {
-            findings.ok("autostart", "left to whatever runs `hermesctl run`")
-        }
+        Err(_) if is_in_foreground => list.ok("autostart", "left to whatever runs `hermesctl run`"),
         Err(error) => {
-            let Failure { message, hint, .. } = (&error).into();
-            findings.warning(
+            let Finding { message, hint, .. } = (&error).into();
+            list.warning(
                 "autostart",
                 format!("the supervisor will not come back after a reboot: {message}"),
                 hint.unwrap_or_default(),
@@ -330,7 +329,7 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
     }
     let folder = profile.state.log_policy().folder;
     if let Err(error) = atomic::ensure_folder_writable(&folder.join("a log")) {
-        findings.warning(
+        list.warning(
             "logs",
             format!("{error}"),
             "make the folder writable, or choose another log-dir",
@@ -339,7 +338,7 @@ fn check_supervision(summary: &Summary, findings: &mut Findings) {
 }
 
 /// Under launchd, macOS asks on behalf of our program, and no longer on behalf of the terminal.
-fn check_privacy(profile: &Profile, generation: &Generation, findings: &mut Findings) {
+fn check_privacy(profile: &Profile, generation: &Generation, list: &mut Checklist) {
     let supervised = profile.gateway_profile();
     let env = &supervised.env;
     if manager(env) != Some(Manager::Launchd) {
@@ -363,59 +362,59 @@ fn check_privacy(profile: &Profile, generation: &Generation, findings: &mut Find
     );
     if guarded.is_empty() {
         let message = "the agent needs no grant from macOS to start; for your own guarded folders";
-        findings.ok("privacy", format!("{message}, {grant}"));
+        list.ok("privacy", format!("{message}, {grant}"));
     } else {
         let folders = Vec::from_iter(guarded).join(" and ");
         let message = format!("macOS may keep the agent out of {folders}, which it needs");
-        findings.warning("privacy", message, grant);
+        list.warning("privacy", message, grant);
     }
 }
 
-fn check_plugins(assessor: &Assessor, health: &Health, findings: &mut Findings) {
+fn check_plugins(assessor: &Assessor, health: &Health, list: &mut Checklist) {
     for (label, plugin) in &health.plugins {
         let name = format!("{label} {}", plugin.status.version);
         let status = &plugin.status;
-        match &plugin.fault {
-            None => findings.ok(&name, status.detail.as_deref().unwrap_or("live")),
+        match &plugin.finding {
+            None => list.ok(&name, status.detail.as_deref().unwrap_or("live")),
             // The gateway's own finding already says why.
-            Some(fault)
-                if fault.tier == Tier::Loaded
-                    && !fault.is_final
-                    && fault.source != FaultSource::Unknown =>
+            Some(finding)
+                if finding.tier == Tier::Loaded
+                    && !finding.is_certain
+                    && finding.symptom != Symptom::Unknown =>
             {
-                findings.ok(&name, "installed and enabled")
+                list.ok(&name, "installed and enabled")
             }
-            Some(fault) if fault.tier == Tier::Loaded && fault.hint.is_none() => {
-                findings.problem(
+            Some(finding) if finding.tier == Tier::Loaded && finding.hint.is_none() => {
+                list.problem(
                     &name,
-                    &fault.error,
+                    &finding.evidence,
                     "mend that and run `hermesctl restart`, or go back with `hermesctl rollback`",
                 );
             }
-            Some(fault) => findings.problem(
+            Some(finding) => list.problem(
                 &name,
-                &fault.error,
-                fault
+                &finding.evidence,
+                finding
                     .hint
                     .as_deref()
                     .unwrap_or("wait a minute, then try `hermesctl restart`"),
             ),
         }
         if status.provides.is_some() {
-            findings.ok(&name, provides_line(plugin));
+            list.ok(&name, provides_line(plugin));
         }
         for warning in &plugin.warnings {
-            findings.warning(&name, &warning.message, &warning.fix);
+            list.warning(&name, &warning.message, &warning.fix);
         }
         let Some(plugin) = assessor.generation.content.plugins.get(label) else {
             continue;
         };
-        let (passed, fault) = assessor.examine(plugin);
+        let (passed, finding) = assessor.examine(plugin);
         for message in passed {
-            findings.ok(&name, message);
+            list.ok(&name, message);
         }
-        if let Some(fault) = fault {
-            findings.problem(&name, fault.error, fault.hint.unwrap_or_default());
+        if let Some(finding) = finding {
+            list.problem(&name, finding.evidence, finding.hint.unwrap_or_default());
         }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::auto_apply::auto_apply;
 use super::probation::{FailedProbation, go_back, release_holds};
 use crate::apply::{ApplyReport, ApplyRequest, RestartPolicy, Target, Transaction, apply};
-use crate::health::{Baseline, Failure, Probation};
+use crate::health::{Baseline, Finding, Probation};
 use crate::hermes::{HermesBroken, Host, gateway};
 use crate::lifecycle::Supervision;
 use crate::model::{Reporter, explain, is_caused_by, problem};
@@ -160,9 +160,9 @@ fn go_back_after_probation(
     let has_crashed = progress.has_crashed_too_often();
     let case = FailedProbation {
         probation,
-        failure: Failure {
+        failure: Finding {
             is_circumstantial: has_crashed && progress.has_unknown_crash,
-            ..Failure::new(reason, "see `hermesctl logs`")
+            ..Finding::new(reason, "see `hermesctl logs`")
         },
         blamed,
         has_crashed,

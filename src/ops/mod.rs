@@ -35,7 +35,7 @@ pub use self::autostart::{
     AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
 };
 pub use self::bundle::{WrittenBundle, write_bundle};
-pub use self::doctor::{Finding, Level, diagnose};
+pub use self::doctor::{Diagnosis, Level, diagnose};
 pub use self::init::write_first_file;
 pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
 pub use self::jobs::{result_of, run_job};
@@ -54,7 +54,7 @@ pub use self::search::{
 pub use self::self_update::{SelfUpdate, update_self};
 pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
 pub use self::status::{
-    GatewayFinding, OnProbation, Summary, UNSUPERVISED, provides_line, working_line,
+    GatewayLine, OnProbation, Summary, UNSUPERVISED, provides_line, working_line,
 };
 pub use self::throwaway::TrialHermes;
 pub use self::trial::{Trial, run_trial};

@@ -7,7 +7,7 @@ use crate::apply::{
     ApplyReport, ApplyRequest, Mode, Target, Transaction, VersionClash, apply, note_file,
     undo_partners,
 };
-use crate::health::{Failure, Probation};
+use crate::health::{Finding, Probation};
 use crate::hermes::Host;
 use crate::model::is_caused_by;
 use crate::profile::Context;
@@ -42,9 +42,9 @@ pub fn follow_together(
     };
     stage_all().and_then(|()| follow()).or_else(|error| {
         // The cause may pass, so the partners try again later.
-        let failure = Failure {
+        let failure = Finding {
             is_transient: true,
-            ..Failure::from(&error)
+            ..Finding::from(&error)
         };
         undo_partners(context, &current, &failure)?;
         Err(error)

@@ -10,7 +10,7 @@ use crate::apply::{
     ApplyReport, ApplyRequest, Mode, Target, Transaction, apply, feedback, mixed_generation,
     note_file,
 };
-use crate::health::{Assessor, ChangeScope, Failure, Probation, regressions};
+use crate::health::{Assessor, ChangeScope, Finding, Probation, Subject, Symptom, regressions};
 use crate::hermes::Host;
 use crate::model::{Item, Label, is_caused_by};
 use crate::package::Unavailable;
@@ -19,7 +19,7 @@ use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State,
 /// Why a probation has failed, and what is blamed for it.
 pub struct FailedProbation<'a> {
     pub probation: &'a Probation,
-    pub failure: Failure,
+    pub failure: Finding,
     /// The plugins that go back. With none, the settings do. `None` stands for the whole change.
     pub blamed: Option<BTreeSet<Label>>,
     /// Whether crashes failed it. Between two crashes, the gateway's report says nothing.
@@ -38,7 +38,7 @@ struct WayBack<'a> {
     base: Generation,
     blamed: BTreeSet<Label>,
     /// The blamed plugin's failure, if the gateway shows it now.
-    shown: Option<Failure>,
+    shown: Option<Finding>,
     /// Its hooks and tools that had worked before the change, and always raise now.
     raised: BTreeSet<Item>,
 }
@@ -75,9 +75,8 @@ pub fn go_back(
     } else {
         blamed.iter().filter_map(raised_since).flatten().collect()
     };
-    let problems = regressions(&probation.baseline, &health, &probation.change);
-    let mut failures = problems.into_iter().map(|problem| problem.failure);
-    let is_blamed = |failure: &Failure| failure.plugin().is_some_and(|it| blamed.contains(it));
+    let mut failures = regressions(&probation.baseline, &health, &probation.change).into_iter();
+    let is_blamed = |failure: &Finding| failure.plugin().is_some_and(|it| blamed.contains(it));
     let way_back = WayBack {
         transaction,
         host,
@@ -222,10 +221,7 @@ impl WayBack<'_> {
             &control.health,
             &ChangeScope::default(),
         );
-        let mut failures = remaining
-            .iter()
-            .map(|it| &it.failure)
-            .chain(&control.failure);
+        let mut failures = remaining.iter().chain(&control.failure);
         failures.any(|failure| {
             failure.subject == shown.subject && failure.is_transient == shown.is_transient
         })
@@ -292,8 +288,12 @@ impl WayBack<'_> {
             });
         })?;
         let mut cause = self.shown.as_ref().unwrap_or(&case.failure).clone();
-        if blamed.len() == 1 {
-            cause.culprit = blamed.first().cloned();
+        if let Some(culprit) = blamed.first()
+            && blamed.len() == 1
+            && cause.subject == Subject::Gateway
+        {
+            cause.subject = Subject::plugin(culprit);
+            cause.symptom = Symptom::EndsGateway;
         }
         let ending = feedback::Ending {
             outcome: Outcome::RolledBack,

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 
 use super::probation::{FailedProbation, go_back};
 use crate::apply::{ApplyReport, ApplyRequest, Transaction};
-use crate::health::{Assessor, Failure, Probation};
+use crate::health::{Assessor, Finding, Probation};
 use crate::model::Period;
 use crate::os::wait_for;
 use crate::profile::Context;
@@ -54,24 +54,24 @@ pub fn soak(
     let was_well = |key: &_| {
         proven
             .health
-            .problems()
+            .findings()
             .iter()
             .all(|earlier| earlier.key() != *key)
     };
     let newly_failing = health
-        .problems()
+        .findings()
         .into_iter()
-        .find(|problem| was_well(&problem.key()));
+        .find(|finding| was_well(&finding.key()));
     let why = match (ended, newly_failing) {
         (Some(Ok(())), None) => {
             context.report.say(&format!("It has lasted for {length}"));
             return Ok(ApplyReport { health, ..proven });
         }
         (Some(Err(why)), _) => why,
-        (Some(Ok(())), Some(problem)) => problem.failure.message,
+        (Some(Ok(())), Some(finding)) => finding.message,
         (None, _) => "the gateway did not keep running".into(),
     };
-    let failure = Failure::without_hint(format!("it failed its soak: {why}"));
+    let failure = Finding::without_hint(format!("it failed its soak: {why}"));
     let request = ApplyRequest {
         timeout: limit.0,
         ..ApplyRequest::new("probation")

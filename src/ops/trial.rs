@@ -9,7 +9,7 @@ use super::install::{ChannelChoice, Installation, install_plugins};
 use super::soak::soak;
 use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::{ApplyReport, ApplyRequest, Mode};
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
 use crate::profile::{Context, Profile};
@@ -143,7 +143,7 @@ impl Trial {
 /// A plugin that is not healthy still passes if it reaches the tier that the trial asks for.
 fn judge(mut report: ApplyReport, tier: Option<Tier>) -> TrialResult {
     // The logs are about to be deleted.
-    if let Some(Failure { hint, .. }) = &mut report.failure {
+    if let Some(Finding { hint, .. }) = &mut report.failure {
         hint.take_if(|hint| hint.contains("hermesctl logs"));
     }
     let Some(tier) = tier else {
@@ -157,7 +157,7 @@ fn judge(mut report: ApplyReport, tier: Option<Tier>) -> TrialResult {
     let is_about_a_tier = report
         .failure
         .as_ref()
-        .is_none_or(|failure| failure.subject.is_some());
+        .is_none_or(|failure| !failure.is_outage_of_gateway());
     if reaches_tier
         && is_about_a_tier
         && matches!(report.outcome, Outcome::Staged | Outcome::LeftInPlace)

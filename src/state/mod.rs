@@ -26,7 +26,7 @@ pub use self::generation::{
     Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Outcome};
-pub use self::hold::{Hold, HoldPart, HoldTerms};
+pub use self::hold::{Hold, HoldTerms};
 pub use self::layout::State;
 pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 pub use self::losses::Loss;

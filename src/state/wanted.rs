@@ -7,10 +7,10 @@ use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hold::{Hold, HoldPart};
+use super::hold::Hold;
 use super::vault::Vault;
 use crate::hermes::Entries;
-use crate::model::{Label, Secret, Sha256, may_be_secret};
+use crate::model::{Label, PartKey, Secret, Sha256, may_be_secret};
 use crate::package::{Pin, Pins, Recall, Recalls, Release};
 use crate::spec::{PluginOptions, Source};
 
@@ -106,21 +106,22 @@ impl Wanted {
         }
         let parts = self.parts();
         for hold in holds.filter(|hold| hold.covers(&parts)) {
-            match &hold.part {
-                HoldPart::Plugin(label) => restore(&mut self.plugins, &serving.plugins, label),
-                HoldPart::Variable(name) => restore(&mut self.env, &serving.env, name),
-                HoldPart::Config(name) => {
-                    self.config.retain(|(key, _)| key.join(".") != *name);
+            let name = hold.part.name.as_str();
+            match hold.part.kind.as_str() {
+                "plugins" => restore(&mut self.plugins, &serving.plugins, &hold.part.name),
+                "env" => restore(&mut self.env, &serving.env, &name.to_owned()),
+                "config" => {
+                    self.config.retain(|(key, _)| key.join(".") != name);
                     self.config.extend(
                         serving
                             .config
                             .iter()
-                            .filter(|(key, _)| key.join(".") == *name)
+                            .filter(|(key, _)| key.join(".") == name)
                             .cloned(),
                     );
                     self.config.sort_by(|a, b| a.0.cmp(&b.0));
                 }
-                HoldPart::WorkingDir => self.working_dir.clone_from(&serving.working_dir),
+                _ => self.working_dir.clone_from(&serving.working_dir),
             }
         }
     }
@@ -220,7 +221,7 @@ impl Wanted {
     }
 
     /// A fingerprint for each part that can be held on its own.
-    pub fn parts(&self) -> BTreeMap<HoldPart, Sha256> {
+    pub fn parts(&self) -> BTreeMap<PartKey, Sha256> {
         let mut parts = BTreeMap::new();
         for (label, plugin) in &self.plugins {
             // The pin is left out: a newer record that names the same bytes is no reason to try
@@ -230,19 +231,22 @@ impl Wanted {
             if !plugin.options.is_empty() {
                 fingerprint = Sha256::of_json(&(fingerprint, &plugin.options));
             }
-            parts.insert(HoldPart::Plugin(label.clone()), fingerprint);
+            parts.insert(PartKey::plugin(label), fingerprint);
         }
         for (key, value) in &self.config {
-            parts.insert(HoldPart::Config(key.join(".")), Sha256::of_json(value));
-        }
-        for (name, provided) in &self.env {
             parts.insert(
-                HoldPart::Variable(name.clone()),
-                Sha256::of(&provided.value),
+                PartKey::new("config", &key.join(".")),
+                Sha256::of_json(value),
             );
         }
+        for (name, provided) in &self.env {
+            parts.insert(PartKey::new("env", name), Sha256::of(&provided.value));
+        }
         if let Some(folder) = &self.working_dir {
-            parts.insert(HoldPart::WorkingDir, Sha256::of_json(folder));
+            parts.insert(
+                PartKey::new("supervisor", "working-dir"),
+                Sha256::of_json(folder),
+            );
         }
         parts
     }

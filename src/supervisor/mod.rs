@@ -23,7 +23,7 @@ mod roster;
 mod simulation;
 mod spawn;
 mod stabiliser;
-mod symptoms;
+mod triage;
 mod world;
 
 use std::sync::mpsc::{self, RecvTimeoutError};

@@ -20,18 +20,17 @@ use super::jobs::Job;
 use super::listen::Board;
 use super::probation::{ProbationJudge, gone_back_in_vain};
 use super::remedies::{Remedies, Treatment};
-use super::symptoms::{LOOK_INTERVAL, symptoms};
+use super::triage::{LOOK_INTERVAL, triage};
 use super::world::Event;
-use crate::apply::keep_data_in_step;
-use crate::apply::{Journal, restore};
+use crate::apply::{Journal, keep_data_in_step, restore};
 use crate::edit::atomic;
 use crate::health::{
-    Assessor, Baseline, Fault, FaultSource, Health, OnDisk, Probation, Receipt, Survey,
-    first_change, watched,
+    Assessor, Baseline, Finding, Health, OnDisk, Probation, Receipt, Survey, Symptom, first_change,
+    watched,
 };
 use crate::hermes::{Home, Host, HostMark, Updater};
 use crate::lifecycle::Lease;
-use crate::model::{GatewayState, PartKind, Reporter, Sha256, Tier, explain};
+use crate::model::{ComponentKind, GatewayState, Reporter, Sha256, Tier, explain};
 use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
@@ -182,7 +181,7 @@ impl<'a> Monitor<'a> {
             return calls;
         }
         if let Some(why) = self.interruption() {
-            self.remedies.begin_again(now);
+            self.remedies.begin_again();
             self.announcer.announce_pause(&context.profile, why);
             if self.announcer.is_watched() {
                 self.next_round = now;
@@ -233,7 +232,7 @@ impl<'a> Monitor<'a> {
             calls.push(MonitorEvent::Log(format!(
                 "{name} has changed; proving the plugins again"
             )));
-            self.remedies.begin_again(now);
+            self.remedies.begin_again();
         }
         self.followed = followed;
         let mut health = assessor.assess_gateway(&OnDisk::default());
@@ -276,7 +275,7 @@ impl<'a> Monitor<'a> {
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
         // A restart does not help a profile that Hermes has its reasons not to serve.
         if !health.is_ready || !is_judgeable || self.is_leased() || assessor.is_turned_away() {
-            self.remedies.begin_again(now);
+            self.remedies.begin_again();
             return Ok(());
         }
         let is_staged = Journal::load(&context.profile.state)?.is_some();
@@ -298,13 +297,11 @@ impl<'a> Monitor<'a> {
                 self.keep_baseline(assessor, health, proven.as_ref())?;
             }
         }
-        let symptoms = symptoms(
-            health,
-            is_staged,
-            proven.as_ref(),
-            self.settings.max_backoff.0,
-        );
-        for treatment in self.remedies.step(symptoms, now) {
+        let findings = triage(health, is_staged, proven.as_ref());
+        for treatment in self
+            .remedies
+            .step(findings, self.settings.max_backoff.0, now)
+        {
             match treatment {
                 Treatment::Log(line) => calls.push(MonitorEvent::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => {
@@ -343,7 +340,8 @@ impl<'a> Monitor<'a> {
         for probation in running.iter().rev() {
             let is_edited = settings.is_none() || settings != probation.settings;
             let judge = self.judges.entry(probation.id).or_default();
-            if let Some((label, failure)) = judge.step(probation, health, is_edited, now)
+            if let Some(failure) = judge.step(probation, health, is_edited, now)
+                && let Some(label) = failure.plugin().cloned()
                 && Updater::find(&profile.home).is_none()
             {
                 return Ok(Some(Event::Worse {
@@ -401,7 +399,7 @@ impl<'a> Monitor<'a> {
         let in_gateway = health
             .agent
             .iter()
-            .find(|part| part.id.kind == PartKind::Config);
+            .find(|component| component.id.kind == ComponentKind::Config);
         let config = on_disk
             .config
             .as_ref()
@@ -450,13 +448,14 @@ impl<'a> Monitor<'a> {
         let context = self.context.clone();
         let state = &context.profile.state;
         let mut lines: Vec<_> = on_disk
-            .faults
+            .findings
             .iter()
-            .map(|(label, fault)| format!("{label}: {}", fault.error))
+            .map(|(label, finding)| format!("{label}: {}", finding.evidence))
             .collect();
-        let is_damaged =
-            |fault: &Fault| fault.tier == Tier::Installed && fault.source == FaultSource::Tier;
-        let mut needs_repair = on_disk.faults.values().any(is_damaged);
+        let is_damaged = |finding: &Finding| {
+            finding.tier == Tier::Installed && finding.symptom == Symptom::Fails
+        };
+        let mut needs_repair = on_disk.findings.values().any(is_damaged);
         if let Some(Flaw::Damaged(why)) = on_disk.own_flaw {
             lines.push(why);
             needs_repair = true;

@@ -4,55 +4,52 @@
 //! counts. Anything else is told, and takes nothing back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::world::Moment;
 use crate::health::{
-    Failure, FaultSource, Health, PluginHealth, Probation, Problem, ProblemSubject, regressions,
+    Finding, FindingKey, Health, PluginHealth, Probation, Stopwatch, Symptom, regressions,
 };
-use crate::model::{Label, Tier};
+use crate::model::Tier;
 use crate::spec::Remedy;
 use crate::state::Hold;
 
 /// A plugin that fails to load is tried again, so it takes this many gateways to judge it.
 const LOADS_TO_JUDGE: usize = 3;
 
-/// Remembers how long each problem has lasted during a probation.
+/// Remembers how long each finding has lasted during a probation.
 #[derive(Default)]
 pub struct ProbationJudge {
-    cases: BTreeMap<(ProblemSubject, FaultSource), Case>,
-}
-
-struct Case {
-    since: Moment,
-    /// The pids of the gateways that have shown it.
-    gateways: BTreeSet<u32>,
+    stopwatch: Stopwatch,
+    /// The pids of the gateways that have shown each finding.
+    gateways: BTreeMap<FindingKey, BTreeSet<u32>>,
 }
 
 impl ProbationJudge {
     /// `health` is of a gateway that is up. `is_edited` says whether the user's settings have
-    /// changed since the proof. Gives the plugin that fails the probation.
+    /// changed since the proof. Gives the finding that fails the probation.
     pub fn step(
         &mut self,
         probation: &Probation,
         health: &Health,
         is_edited: bool,
         now: Moment,
-    ) -> Option<(Label, Failure)> {
+    ) -> Option<Finding> {
         let mut found = regressions(&probation.baseline, health, &probation.change);
-        found.retain(|problem| problem.source == FaultSource::Calls || !is_edited);
-        self.cases
-            .retain(|key, _| found.iter().any(|problem| problem.key() == *key));
-        found.into_iter().find_map(|problem| {
-            let label = problem.failure.plugin()?.clone();
-            let case = self.cases.entry(problem.key()).or_insert(Case {
-                since: now,
-                gateways: BTreeSet::new(),
-            });
-            case.gateways
-                .extend(health.gateway.map(|gateway| gateway.pid));
-            let is_own = probation.change.changed.contains(&label)
-                && is_own_failure(&problem, &health.plugins[&label], case, now);
-            is_own.then_some((label, problem.failure))
+        found.retain(|finding| finding.symptom == Symptom::Calls || !is_edited);
+        let goes_on = |key: &FindingKey| found.iter().any(|finding| finding.key() == *key);
+        self.stopwatch.begin_round(now);
+        self.stopwatch.retain(goes_on);
+        self.gateways.retain(|key, _| goes_on(key));
+        found.into_iter().find(|finding| {
+            let Some(label) = finding.plugin() else {
+                return false;
+            };
+            let gateways = self.gateways.entry(finding.key()).or_default();
+            gateways.extend(health.gateway.map(|gateway| gateway.pid));
+            let lasted = self.stopwatch.see(finding.key());
+            probation.change.changed.contains(label)
+                && is_own_failure(finding, &health.plugins[label], gateways.len(), lasted)
         })
     }
 }
@@ -70,34 +67,40 @@ pub fn gone_back_in_vain<'a>(
 }
 
 /// False for what a server, the network or the user may be behind, and for what is too young to tell.
-fn is_own_failure(problem: &Problem, plugin: &PluginHealth, case: &Case, now: Moment) -> bool {
-    let is_check = matches!(problem.source, FaultSource::Check(_));
-    match &plugin.fault {
-        _ if plugin.is_turned_off() => false,
-        Some(fault) if fault.tier <= Tier::Loaded => case.gateways.len() >= LOADS_TO_JUDGE,
-        // Its manifest says that only the user can mend it.
-        Some(fault) if is_check && fault.remedy == Remedy::Tell => false,
-        _ if problem.failure.is_transient || (is_check && !problem.grace.is_zero()) => false,
-        _ => now.saturating_sub(case.since) >= problem.grace,
+fn is_own_failure(
+    finding: &Finding,
+    plugin: &PluginHealth,
+    gateways: usize,
+    lasted: Duration,
+) -> bool {
+    let is_check = matches!(finding.symptom, Symptom::Check(_));
+    // A server may be behind a check, and a manifest says `tell` of what only the user can mend.
+    let is_excused_check =
+        is_check && (finding.remedy == Remedy::Tell || !finding.patience().is_zero());
+    if plugin.is_turned_off() {
+        false
+    } else if finding.tier <= Tier::Loaded {
+        gateways >= LOADS_TO_JUDGE
+    } else {
+        !finding.is_transient && !is_excused_check && lasted >= finding.patience()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::health::{Fault, baseline, called, change, failing, failing_at, live, report};
+    use crate::health::{baseline, called, change, failing, failing_at, live, report};
     use crate::model::GenerationId;
     use crate::os::ProcessId;
-    use std::time::Duration;
 
     const GRACE: Duration = Duration::from_secs(30);
 
     fn failing_check(remedy: Remedy) -> PluginHealth {
-        failing(Fault {
-            source: FaultSource::Check(0),
+        failing(Finding {
+            symptom: Symptom::Check(0),
             grace: GRACE,
             remedy,
-            ..Fault::for_now(Tier::Live, "down")
+            ..Finding::for_now(Tier::Live, "down")
         })
     }
 
@@ -160,9 +163,9 @@ mod tests {
             ),
             (
                 "the user has removed it",
-                failing(Fault {
-                    source: FaultSource::TurnedOff,
-                    ..Fault::certain(Tier::Installed, "gone", "")
+                failing(Finding {
+                    symptom: Symptom::TurnedOff,
+                    ..Finding::certain(Tier::Installed, "gone", "")
                 }),
                 true,
                 false,

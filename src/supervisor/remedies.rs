@@ -1,132 +1,118 @@
-//! Decides when a failing check gets its remedy. It does no I/O.
+//! Decides when a finding gets its remedy. It does no I/O.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use super::world::Moment;
-use crate::health::FaultSource;
-use crate::model::{Backoff, Label, PartId};
+use crate::health::{Finding, Stopwatch, Subject, Symptom};
+use crate::model::Backoff;
 use crate::spec::Remedy;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
+/// A restart that no manifest asks for, and that has not helped, is in the end tried only this often.
+const RAREST_RESTART: Duration = Duration::from_secs(3600);
 
-/// What a failing check is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum CheckSubject {
-    Gateway,
-    Plugin(Label),
-    Agent(PartId),
-}
-
-impl fmt::Display for CheckSubject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gateway => f.write_str("the gateway"),
-            Self::Plugin(label) => label.fmt(f),
-            Self::Agent(part) => part.fmt(f),
-        }
-    }
-}
-
-/// One failure, as the checks report it.
-#[derive(Clone, Debug)]
-pub struct Symptom {
-    /// While this stays the same it is the same failure, though its wording may vary.
-    pub source: FaultSource,
-    pub error: String,
-    pub grace: Duration,
-    pub remedy: Remedy,
-    /// The pause between remedies doubles up to this.
-    pub longest_pause: Duration,
-}
-
-/// What the monitor is to do about a symptom.
+/// What the monitor is to do about a finding.
 #[derive(Debug, PartialEq)]
 pub enum Treatment {
     Log(String),
     Apply(Remedy),
 }
 
+/// The subjects that are failing, and when each last got its remedy.
+#[derive(Default)]
+pub struct Remedies {
+    stopwatch: Stopwatch<Subject>,
+    cases: BTreeMap<Subject, Case>,
+}
+
+#[derive(Default)]
 struct Case {
-    kind: Option<(FaultSource, Remedy)>,
-    since: Moment,
-    /// The last remedy, and the pause that must follow it.
+    last_seen: Option<(Symptom, Remedy)>,
+    /// When the last remedy was applied, and the pause that must follow it.
     last_remedy: Option<(Moment, Duration)>,
 }
 
-/// The failing checks, and when each last got its remedy.
-#[derive(Default)]
-pub struct Remedies {
-    cases: BTreeMap<CheckSubject, Case>,
-}
-
 impl Remedies {
-    /// `symptoms` has an entry for every subject, with `None` for a healthy one.
+    /// `findings` has an entry for every subject, with `None` for a healthy one. The pause between
+    /// the remedies that a manifest asks for doubles up to `longest_pause`.
     pub fn step(
         &mut self,
-        symptoms: BTreeMap<CheckSubject, Option<Symptom>>,
+        findings: BTreeMap<Subject, Option<Finding>>,
+        longest_pause: Duration,
         now: Moment,
     ) -> Vec<Treatment> {
+        self.stopwatch.begin_round(now);
         self.cases
-            .retain(|subject, _| symptoms.contains_key(subject));
+            .retain(|subject, _| findings.contains_key(subject));
         let mut treatments = Vec::new();
-        for (subject, symptom) in symptoms {
-            let Some(Symptom {
-                source,
-                error,
-                grace,
-                remedy,
-                longest_pause,
-            }) = symptom
-            else {
-                treatments.extend(
-                    self.cases
-                        .remove(&subject)
-                        .map(|_| Treatment::Log(format!("{subject} is healthy again"))),
-                );
-                continue;
-            };
-            let case = self.cases.entry(subject.clone()).or_insert(Case {
-                kind: None,
-                since: now,
-                last_remedy: None,
-            });
-            let kind = Some((source, remedy.clone()));
-            if case.kind != kind {
-                treatments.push(Treatment::Log(format!("{subject}: {error}")));
-                case.kind = kind;
-                case.since = now;
-            }
-            let is_due = now - case.since >= grace
-                && case.last_remedy.is_none_or(|(at, pause)| now - at >= pause);
-            if is_due && !matches!(remedy, Remedy::Wait | Remedy::Tell) {
-                let backoff = Backoff {
-                    first: FIRST_PAUSE,
-                    longest: longest_pause,
-                };
-                let pause = backoff.after(case.last_remedy.map(|(_, pause)| pause));
-                case.last_remedy = Some((now, pause));
-                case.since = now;
-                let what = if remedy == Remedy::Restart {
-                    "restarting the gateway"
-                } else {
-                    "asking the plugin to recover"
-                };
-                treatments.extend([
-                    Treatment::Log(format!("{subject}: {what}")),
-                    Treatment::Apply(remedy),
-                ]);
+        for (subject, finding) in findings {
+            match finding {
+                Some(finding) => {
+                    treatments.extend(self.treat(subject, finding, longest_pause, now))
+                }
+                None if self.cases.remove(&subject).is_some() => {
+                    treatments.push(Treatment::Log(format!("{subject} is healthy again")))
+                }
+                None => {}
             }
         }
         treatments
     }
 
-    /// Something that the plugins follow has changed, so each gets its whole grace again.
-    pub fn begin_again(&mut self, now: Moment) {
-        for case in self.cases.values_mut() {
-            case.since = now;
+    fn treat(
+        &mut self,
+        subject: Subject,
+        finding: Finding,
+        longest_pause: Duration,
+        now: Moment,
+    ) -> Vec<Treatment> {
+        let Finding {
+            symptom,
+            remedy,
+            evidence,
+            grace,
+            ..
+        } = finding;
+        let mut treatments = Vec::new();
+        let case = self.cases.entry(subject.clone()).or_default();
+        let seen = Some((symptom, remedy.clone()));
+        if case.last_seen != seen {
+            case.last_seen = seen;
+            self.stopwatch.retain(|other| *other != subject);
+            treatments.push(Treatment::Log(format!("{subject}: {evidence}")));
         }
+
+        let has_lasted = self.stopwatch.see(subject.clone()) >= grace;
+        let is_pausing = case.last_remedy.is_some_and(|(at, pause)| now - at < pause);
+        if !has_lasted || is_pausing || matches!(remedy, Remedy::Wait | Remedy::Tell) {
+            return treatments;
+        }
+        let longest = if symptom == Symptom::Fails {
+            RAREST_RESTART
+        } else {
+            longest_pause
+        };
+        let backoff = Backoff {
+            first: FIRST_PAUSE,
+            longest,
+        };
+        case.last_remedy = Some((now, backoff.after(case.last_remedy.map(|(_, pause)| pause))));
+        // The remedy gets the whole grace to take effect.
+        self.stopwatch.retain(|other| *other != subject);
+        self.stopwatch.see(subject.clone());
+        let what = match remedy {
+            Remedy::Restart => "restarting the gateway",
+            _ => "asking the plugin to recover",
+        };
+        treatments.push(Treatment::Log(format!("{subject}: {what}")));
+        treatments.push(Treatment::Apply(remedy));
+        treatments
+    }
+
+    /// Something that the plugins follow has changed, so each gets its whole grace again.
+    pub fn begin_again(&mut self) {
+        self.stopwatch.clear();
     }
 }
 
@@ -138,16 +124,19 @@ mod tests {
     fn remedies_wait_for_the_grace_and_back_off_to_the_limit_though_the_message_varies() {
         let mut remedies = Remedies::default();
         let mut is_treated = |second: &u64| {
-            let symptom = Symptom {
-                source: FaultSource::Check(0),
-                error: format!("down at {second}"),
+            let finding = Finding {
+                symptom: Symptom::Check(0),
                 grace: Duration::from_secs(3),
                 remedy: Remedy::Restart,
-                longest_pause: Duration::from_secs(60),
+                ..Finding::without_hint(format!("down at {second}"))
             };
-            let symptoms = BTreeMap::from([(CheckSubject::Plugin("notes".into()), Some(symptom))]);
+            let findings = BTreeMap::from([(Subject::plugin("notes"), Some(finding))]);
             remedies
-                .step(symptoms, Duration::from_secs(*second))
+                .step(
+                    findings,
+                    Duration::from_secs(60),
+                    Duration::from_secs(*second),
+                )
                 .contains(&Treatment::Apply(Remedy::Restart))
         };
         assert_eq!(

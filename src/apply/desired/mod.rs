@@ -34,12 +34,12 @@ use super::feedback;
 use super::journal::{Snapshot, Step};
 use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
-use crate::model::{Label, Sha256};
+use crate::model::{Label, PartKey, Sha256};
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::Context;
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, History, HoldPart, Recipient, State, Vault, Wanted};
+use crate::state::{Generation, History, Recipient, State, Vault, Wanted};
 
 /// The wanted side of an apply.
 pub struct Desired {
@@ -49,7 +49,7 @@ pub struct Desired {
     pub vault: Vault,
     pub goal: Goal,
     /// The fingerprint of each part that the file asks for, held or not.
-    pub asked: BTreeMap<HoldPart, Sha256>,
+    pub asked: BTreeMap<PartKey, Sha256>,
     /// The file that gets the generation's lock.
     pub lock_path: Option<PathBuf>,
     /// The edit that `install` or `remove` makes to `hermesctl.toml`.

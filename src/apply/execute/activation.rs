@@ -11,7 +11,7 @@ use super::prove::{Proof, interruption};
 use crate::apply::plan::GatewayAction;
 use crate::apply::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
-use crate::health::{Assessor, Baseline, ChangeScope, Failure, OnDisk, Receipt};
+use crate::health::{Assessor, Baseline, ChangeScope, Finding, OnDisk, Receipt};
 use crate::hermes::{HermesBroken, gateway, socket};
 use crate::lifecycle::{Launch, NoSupervisor, Supervision, SupervisorRequest, client};
 use crate::model::is_caused_by;
@@ -80,7 +80,7 @@ impl Activation<'_> {
             .ensure_hermes_starts()
             .err()?;
         is_caused_by::<HermesBroken>(&error)
-            .then(|| Interruption::HermesBroken(Failure::from(&error)))
+            .then(|| Interruption::HermesBroken(Finding::from(&error)))
     }
 
     fn start_and_prove(&self, attempt: &Attempt) -> Verdict {
@@ -212,6 +212,6 @@ impl Activation<'_> {
             }
             None => Some(Interruption::SupervisorDied),
         };
-        interruption.map_or_else(|| Verdict::Worse(Failure::from(error)), Verdict::Void)
+        interruption.map_or_else(|| Verdict::Worse(Finding::from(error)), Verdict::Void)
     }
 }

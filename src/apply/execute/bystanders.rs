@@ -9,7 +9,7 @@ use super::decision::Verdict;
 use super::holds::{hold, note_file};
 use super::prove::Proof;
 use crate::apply::journal::Journal;
-use crate::health::{Assessor, Baseline, ChangeScope, Failure};
+use crate::health::{Assessor, Baseline, ChangeScope, Finding};
 use crate::hermes::Host;
 use crate::profile::{Context, Profile};
 use crate::state::Generation;
@@ -87,7 +87,7 @@ impl Bystander {
         };
         match proof.wait() {
             Verdict::Healthy | Verdict::Lacking(_) => None,
-            Verdict::Worse(failure) => Some(Verdict::Worse(Failure {
+            Verdict::Worse(failure) => Some(Verdict::Worse(Finding {
                 message: format!(
                     "in the profile {}: {}",
                     self.profile.home.profile, failure.message
@@ -101,7 +101,7 @@ impl Bystander {
 
 /// Undoes each staged change of another profile that cannot share a gateway with `restored`. The
 /// caller holds the lock of the launching profile, which every apply in the gateway needs.
-pub fn undo_partners(context: &Context, restored: &Generation, failure: &Failure) -> Result<()> {
+pub fn undo_partners(context: &Context, restored: &Generation, failure: &Finding) -> Result<()> {
     for other in context.profile.others_in_gateway() {
         let Ok(Some(mut journal)) = Journal::load(&other.state) else {
             continue;

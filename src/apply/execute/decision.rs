@@ -1,6 +1,6 @@
 //! Whether an apply commits, goes back or waits. It does no I/O.
 
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::state::Outcome;
 
 /// What a proof has shown.
@@ -8,8 +8,8 @@ use crate::state::Outcome;
 pub enum Verdict {
     Healthy,
     /// Not healthy, or not known to be, but no worse than before.
-    Lacking(Failure),
-    Worse(Failure),
+    Lacking(Finding),
+    Worse(Finding),
     /// The proof ended for a reason that says nothing about the generation.
     Void(Interruption),
 }
@@ -22,7 +22,7 @@ pub enum Interruption {
     /// The person who ran the command has pressed Ctrl-C.
     Cancelled,
     SupervisorDied,
-    HermesBroken(Failure),
+    HermesBroken(Finding),
 }
 
 /// What the decision needs to know besides the verdict.
@@ -37,11 +37,11 @@ pub struct Situation {
 /// What an apply does once its proof has ended.
 #[derive(Debug, PartialEq)]
 pub enum Decision {
-    Commit(Outcome, Option<Failure>),
-    GoBack(Failure),
+    Commit(Outcome, Option<Finding>),
+    GoBack(Finding),
     /// Keep the files and the journal, for a later start to prove or revert. Nothing is held.
     LeaveStaged {
-        failure: Failure,
+        failure: Finding,
         /// Whether the next supervisor is to do that at once.
         resumes: bool,
     },
@@ -55,9 +55,9 @@ pub enum Aftermath {
     /// The same failure shows without the change, which is therefore put back.
     Reinstate,
     /// No gateway starts with the change or without it. It stays undone, but is not held for good.
-    NothingStarts(Failure),
+    NothingStarts(Finding),
     /// The way back has a failure of its own.
-    RollbackFailed(Failure),
+    RollbackFailed(Finding),
 }
 
 pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
@@ -82,10 +82,12 @@ pub fn decide(verdict: Verdict, situation: Situation) -> Decision {
 }
 
 /// `first` is why the change was undone, and `control` is how the earlier generation then did.
-pub fn after_going_back(first: &Failure, control: Verdict) -> Aftermath {
+pub fn after_going_back(first: &Finding, control: Verdict) -> Aftermath {
     match control {
         Verdict::Healthy | Verdict::Lacking(_) => Aftermath::RolledBack,
-        Verdict::Worse(second) if first.is_reproduced_by(&second) && first.subject.is_some() => {
+        Verdict::Worse(second)
+            if first.is_reproduced_by(&second) && !first.is_outage_of_gateway() =>
+        {
             Aftermath::Reinstate
         }
         Verdict::Worse(second) if first.is_reproduced_by(&second) => {
@@ -100,17 +102,17 @@ pub fn after_going_back(first: &Failure, control: Verdict) -> Aftermath {
 }
 
 impl Interruption {
-    fn into_failure(self) -> Failure {
+    fn into_failure(self) -> Finding {
         let start = "`hermesctl start` proves it, or goes back";
         match self {
             Self::Stopped(what) => {
-                Failure::new(format!("{what} was stopped before the proof"), start)
+                Finding::new(format!("{what} was stopped before the proof"), start)
             }
-            Self::Cancelled => Failure::new(
+            Self::Cancelled => Finding::new(
                 "interrupted before the proof",
                 "run the command again when you are ready",
             ),
-            Self::SupervisorDied => Failure::new("the supervisor died before the proof", start),
+            Self::SupervisorDied => Finding::new("the supervisor died before the proof", start),
             Self::HermesBroken(failure) => failure,
         }
     }
@@ -119,21 +121,21 @@ impl Interruption {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::health::ProblemSubject;
+    use crate::health::Subject;
 
-    fn of_gateway(symptom: &str) -> Failure {
-        Failure::new(symptom, "see the logs")
+    fn of_gateway(symptom: &str) -> Finding {
+        Finding::new(symptom, "see the logs")
     }
 
-    fn of_plugin(label: &str, symptom: &str) -> Failure {
-        Failure {
-            subject: Some(ProblemSubject::Plugin(label.into())),
+    fn of_plugin(label: &str, symptom: &str) -> Finding {
+        Finding {
+            subject: Subject::plugin(label),
             ..of_gateway(symptom)
         }
     }
 
-    fn outage(label: &str, symptom: &str) -> Failure {
-        Failure {
+    fn outage(label: &str, symptom: &str) -> Finding {
+        Finding {
             is_transient: true,
             ..of_plugin(label, symptom)
         }

@@ -15,9 +15,9 @@ use crate::apply::journal::Journal;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::apply::request::{ApplyRequest, Mode};
-use crate::health::{Assessor, Baseline, ChangeScope, Failure, Probation, Problem, regressions};
+use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, regressions};
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
-use crate::model::{PartId, PartKind, Tier};
+use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
 use crate::profile::{Context, Profile};
 use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
@@ -38,13 +38,13 @@ pub struct Execution<'a> {
 /// How an execution ended.
 pub struct Ended {
     pub outcome: Outcome,
-    pub failure: Option<Failure>,
+    pub failure: Option<Finding>,
     /// What the result was compared with, if it is in place.
     pub compared: Option<(Baseline, ChangeScope)>,
 }
 
 impl Ended {
-    pub fn with(outcome: Outcome, failure: Option<Failure>) -> Self {
+    pub fn with(outcome: Outcome, failure: Option<Finding>) -> Self {
         Self {
             outcome,
             failure,
@@ -83,13 +83,13 @@ impl<'a> Execution<'a> {
             Err(error) if observed.is_staged && !proposal.plan.has_writes => self.conclude(
                 &mut journal,
                 &attempt,
-                Verdict::Worse(Failure::from(&error)),
+                Verdict::Worse(Finding::from(&error)),
             ),
             Err(error) => match journal.undo_running(context) {
                 Ok(()) => Err(error),
                 Err(undoing) => Ok(rollback_failed(
-                    Failure::from(&error),
-                    Failure::from(&undoing),
+                    Finding::from(&error),
+                    Finding::from(&undoing),
                 )),
             },
             Ok(()) if stages => Ok(Ended::with(Outcome::Staged, None)),
@@ -183,8 +183,14 @@ impl<'a> Execution<'a> {
         let mut baseline = journal.baseline();
         // No turn is spent on the baseline. If this one fails, the earlier generation gets to show
         // how it does.
-        if asks && baseline.agent.contains(&PartId::only(PartKind::Model)) {
-            baseline.agent.insert(PartId::only(PartKind::Turn));
+        if asks
+            && baseline
+                .agent
+                .contains(&ComponentId::only(ComponentKind::Model))
+        {
+            baseline
+                .agent
+                .insert(ComponentId::only(ComponentKind::Turn));
         }
         Attempt {
             generation,
@@ -235,7 +241,7 @@ impl<'a> Execution<'a> {
         match decide(verdict, situation) {
             Decision::Commit(outcome, failure) => {
                 if let Err(error) = self.commit(journal, attempt) {
-                    return self.go_back(journal, attempt, Failure::from(&error), true);
+                    return self.go_back(journal, attempt, Finding::from(&error), true);
                 }
                 Ok(Ended {
                     outcome,
@@ -285,7 +291,7 @@ impl<'a> Execution<'a> {
     }
 
     /// What shows without a restart should cost no downtime.
-    fn fault_on_disk(&self, attempt: &Attempt) -> Option<Failure> {
+    fn fault_on_disk(&self, attempt: &Attempt) -> Option<Finding> {
         if self.mode != Mode::Prove || attempt.generation.id == self.proposal.observed.base.id {
             return None;
         }
@@ -298,14 +304,13 @@ impl<'a> Execution<'a> {
         regressions(&attempt.baseline, &health, &attempt.change)
             .into_iter()
             .next()
-            .map(|Problem { failure, .. }| failure)
     }
 
     fn go_back(
         &self,
         journal: &mut Journal,
         attempt: &Attempt,
-        failure: Failure,
+        failure: Finding,
         restarts: bool,
     ) -> Result<Ended> {
         let state = &self.context.profile.state;
@@ -315,7 +320,7 @@ impl<'a> Execution<'a> {
         let is_anothers = failure
             .plugin()
             .is_some_and(|label| !attempt.change.changed.contains(label));
-        let failure = Failure {
+        let failure = Finding {
             is_circumstantial: failure.is_circumstantial
                 || (is_anothers && !self.proposal.observed.was_rejected),
             ..failure
@@ -329,7 +334,7 @@ impl<'a> Execution<'a> {
             .and_then(|()| note_file(&self.context.profile))
             .and_then(|()| undo_partners(self.context, base, &failure));
         if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
-            return Ok(rollback_failed(failure, Failure::from(&undoing)));
+            return Ok(rollback_failed(failure, Finding::from(&undoing)));
         }
         let untouched = self
             .proposal
@@ -362,7 +367,7 @@ impl<'a> Execution<'a> {
             asks: failure.is_about_turn(),
             is_reinstating: false,
         };
-        let back_but = |second: Failure| Failure {
+        let back_but = |second: Finding| Finding {
             message: format!(
                 "the files of generation {} are back, but {}",
                 base.id.short(),
@@ -384,12 +389,12 @@ impl<'a> Execution<'a> {
             Aftermath::NothingStarts(second) => {
                 let why = format!(
                     "not proven, since no gateway starts with it or without it: {}",
-                    second.symptom
+                    second.evidence
                 );
                 self.hold(
-                    &Failure {
+                    &Finding {
                         is_transient: true,
-                        ..Failure::without_hint(why)
+                        ..Finding::without_hint(why)
                     },
                     &attempt.change,
                 )?;
@@ -417,7 +422,7 @@ impl<'a> Execution<'a> {
                     "{}\nIt fails without this change too, so no plugin is blamed.",
                     failure.message
                 );
-                Verdict::Lacking(Failure { message, ..failure })
+                Verdict::Lacking(Finding { message, ..failure })
             }
             other => other,
         };
@@ -434,7 +439,7 @@ impl<'a> Execution<'a> {
 
     /// A person's command stands or falls as a whole. With nobody watching, the parts that only came
     /// together with the failing plugin are not held.
-    fn hold(&self, failure: &Failure, change: &ChangeScope) -> Result<()> {
+    fn hold(&self, failure: &Finding, change: &ChangeScope) -> Result<()> {
         let Proposal {
             desired, observed, ..
         } = self.proposal;
@@ -474,7 +479,7 @@ impl<'a> Execution<'a> {
     }
 }
 
-fn rollback_failed(first: Failure, second: Failure) -> Ended {
+fn rollback_failed(first: Finding, second: Finding) -> Ended {
     let message = format!(
         "{}\nGoing back failed too: {}",
         first.message, second.message
@@ -482,5 +487,5 @@ fn rollback_failed(first: Failure, second: Failure) -> Ended {
     let hint = second.hint.unwrap_or(
         "remove the cause, then run `hermesctl apply`, which first finishes going back".into(),
     );
-    Ended::with(Outcome::RollbackFailed, Some(Failure::new(message, hint)))
+    Ended::with(Outcome::RollbackFailed, Some(Finding::new(message, hint)))
 }

@@ -11,7 +11,7 @@ use crate::apply::request::Mode;
 use crate::edit::{Document, Format};
 use crate::health::{Assessor, Baseline};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, MCP_KEY, MODEL_KEYS};
-use crate::model::{AgentPart, PartKind};
+use crate::model::{Component, ComponentKind};
 use crate::profile::Context;
 
 pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseline> {
@@ -22,7 +22,7 @@ pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseli
         baseline.agent.extend(
             parts_at_stake(context, proposal)
                 .into_iter()
-                .map(|part| part.id),
+                .map(|component| component.id),
         );
     }
     Ok(baseline)
@@ -31,7 +31,7 @@ pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseli
 /// Before the first apply no gateway has our observer. So where the plan touches the model or an
 /// MCP server, Hermes is asked from outside whether those work now. If it cannot say, they count as
 /// never having worked.
-fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<AgentPart> {
+fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
     let [config_before, config_after] = edit_of(proposal, CONFIG_FILE, Format::Yaml);
     let [env_before, env_after] = edit_of(proposal, ENV_FILE, Format::Env);
     let replaces_variable = env_before
@@ -53,18 +53,19 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<AgentPart> {
         return Vec::new();
     }
     let _bar = context.report.begin("Checking the agent as it is", None);
-    let parts = Assessor::new(
+    let components = Assessor::new(
         &context.profile,
         &proposal.desired.host,
         &proposal.observed.base,
     )
     .probe_agent(None)
     .unwrap_or_default();
-    let is_at_stake =
-        |part: &AgentPart| part.id.kind != PartKind::Mcp || touches_server(&part.id.name);
-    parts
+    let is_at_stake = |component: &Component| {
+        component.id.kind != ComponentKind::Mcp || touches_server(&component.id.name)
+    };
+    components
         .into_iter()
-        .filter(|part| part.works() && is_at_stake(part))
+        .filter(|component| component.works() && is_at_stake(component))
         .collect()
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::edit::text;
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::model::{Label, Sha256};
 use crate::profile::{Context, Profile};
 use crate::state::{Generation, History, HoldTerms};
@@ -15,7 +15,7 @@ pub fn hold(
     context: &Context,
     rejected: &Generation,
     restored: &Generation,
-    failure: &Failure,
+    failure: &Finding,
     only: Option<Label>,
 ) -> Result<()> {
     let terms = HoldTerms {

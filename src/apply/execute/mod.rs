@@ -26,7 +26,7 @@ use super::plan::GatewayAction;
 use super::proposal::Proposal;
 use super::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
-use crate::health::{Assessor, Baseline, Difference, Failure, Health, differences, losses};
+use crate::health::{Assessor, Baseline, Difference, Finding, Health, differences, losses};
 use crate::hermes::Host;
 use crate::lifecycle::{Supervision, migration};
 use crate::model::after_change;
@@ -40,7 +40,7 @@ pub struct ApplyReport {
     pub outcome: Outcome,
     pub changes: Vec<PlannedChange>,
     pub gateway: GatewayAction,
-    pub failure: Option<Failure>,
+    pub failure: Option<Finding>,
     /// The generation that is now in place.
     pub generation: Generation,
     pub health: Health,

@@ -1,19 +1,18 @@
 //! Waits for the gateway to prove a generation. It gives up at once on evidence, and at the limit
 //! without it.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use jiff::ZonedDateTime;
 
 use super::decision::{Interruption, Verdict};
 use crate::health::{
-    Assessor, Baseline, ChangeScope, EntryState, Failure, FaultSource, Health, OnDisk, Problem,
-    ProblemSubject, Receipt, Survey, load_hint, regressions, unproven,
+    Assessor, Baseline, ChangeScope, EntryState, Finding, Health, OnDisk, Receipt, Stopwatch,
+    Subject, Survey, Symptom, load_hint, regressions, unproven,
 };
 use crate::lifecycle::Launch;
 use crate::logs::{OUTPUT_MARGIN, Stream};
-use crate::model::{Label, PartState, Period, Tier};
+use crate::model::{ComponentState, Label, Period, Tier};
 use crate::os::{ProcessId, interrupt, wait_for};
 use crate::profile::Context;
 use crate::spec::Test;
@@ -42,25 +41,6 @@ pub struct Proof<'a> {
     pub is_patient: bool,
 }
 
-/// When each problem was first seen in a gateway that was ready.
-#[derive(Default)]
-struct Timers {
-    problems: BTreeMap<(ProblemSubject, FaultSource), Instant>,
-    unknown: Option<Instant>,
-}
-
-impl Timers {
-    fn is_overdue(&mut self, problem: &Problem, health: &Health) -> bool {
-        let mut waited = || {
-            self.problems
-                .entry(problem.key())
-                .or_insert_with(Instant::now)
-                .elapsed()
-        };
-        problem.grace.is_zero() || (health.is_ready && waited() >= problem.grace)
-    }
-}
-
 impl Proof<'_> {
     pub fn wait(&self) -> Verdict {
         let on_disk = OnDisk::inspect(&self.assessor);
@@ -85,10 +65,12 @@ impl Proof<'_> {
         let is_costly = checks.any(|check| {
             !check.doctor_only && matches!(check.test, Test::Http(_) | Test::Command(_))
         });
-        let mut timers = Timers::default();
+        let start = Instant::now();
+        let mut stopwatch = Stopwatch::default();
         let mut look = |is_out_of_time| {
             let health = self.assessor.assess_gateway(on_disk);
-            let verdict = self.judge(&health, &mut timers, is_out_of_time);
+            stopwatch.begin_round(start.elapsed());
+            let verdict = self.judge(&health, &mut stopwatch, is_out_of_time);
             if verdict.is_none()
                 && is_costly
                 && health
@@ -119,15 +101,12 @@ impl Proof<'_> {
                 return Some(self.watch(on_disk));
             }
             health.agent.push(turn.clone());
-            let is_evident = |problem: &Problem| problem.grace.is_zero();
-            if let Some(problem) = regressions(self.baseline, &health, self.change)
-                .into_iter()
-                .find(is_evident)
-            {
-                return Some(Verdict::Worse(problem.failure));
+            let regressions = regressions(self.baseline, &health, self.change);
+            if let Some(finding) = regressions.into_iter().find(|it| it.patience().is_zero()) {
+                return Some(Verdict::Worse(finding));
             }
-            if turn.state != PartState::Working {
-                return Some(Verdict::Lacking(Problem::of_part(&turn).failure));
+            if turn.state != ComponentState::Working {
+                return Some(Verdict::Lacking(Finding::from(&turn)));
             }
             let changed = health
                 .plugins
@@ -144,7 +123,12 @@ impl Proof<'_> {
         None
     }
 
-    fn judge(&self, health: &Health, timers: &mut Timers, is_out_of_time: bool) -> Option<Verdict> {
+    fn judge(
+        &self,
+        health: &Health,
+        stopwatch: &mut Stopwatch,
+        is_out_of_time: bool,
+    ) -> Option<Verdict> {
         if interrupt::check().is_err() {
             return Some(Verdict::Void(Interruption::Cancelled));
         }
@@ -155,28 +139,26 @@ impl Proof<'_> {
             return Some(Verdict::Worse(self.gateway_failure("the gateway ended")));
         }
         if let Some(why) = &health.unknown {
-            let is_overdue =
-                timers.unknown.get_or_insert_with(Instant::now).elapsed() >= UNKNOWN_GRACE;
-            let failure = Failure::new(
+            let is_overdue = stopwatch.see((Subject::Gateway, Symptom::Unknown)) >= UNKNOWN_GRACE;
+            let failure = Finding::new(
                 format!("the gateway cannot be proven: {why}"),
                 "see `hermesctl doctor`",
             );
             return (is_overdue || is_out_of_time).then_some(Verdict::Lacking(failure));
         }
         let is_up = health.is_up();
-        let mut is_past_grace =
-            |problem: &Problem| timers.is_overdue(problem, health) || (is_out_of_time && is_up);
+        let mut is_past_grace = |finding: &Finding| {
+            let has_lasted = health.is_ready && stopwatch.see(finding.key()) >= finding.patience();
+            has_lasted || finding.patience().is_zero() || (is_out_of_time && is_up)
+        };
         let regressions = regressions(self.baseline, health, self.change);
-        // Every timer must start now, so each problem is asked about.
-        let lasting: Vec<&Problem> = regressions
+        // The stopwatch must see each of them, so this does not stop at the first.
+        let lasting: Vec<&Finding> = regressions
             .iter()
-            .filter(|problem| is_past_grace(problem))
+            .filter(|finding| is_past_grace(finding))
             .collect();
-        if let Some(problem) = lasting
-            .iter()
-            .min_by_key(|problem| problem.failure.is_transient)
-        {
-            return Some(Verdict::Worse(problem.failure.clone()));
+        if let Some(finding) = lasting.iter().min_by_key(|finding| finding.is_transient) {
+            return Some(Verdict::Worse((*finding).clone()));
         }
         let limit = Period(self.limit);
         if !is_up {
@@ -186,26 +168,25 @@ impl Proof<'_> {
             };
             let what = format!("{why} in {limit}");
             return is_out_of_time.then(|| {
-                Verdict::Worse(Failure {
+                Verdict::Worse(Finding {
                     is_circumstantial: true,
                     ..self.gateway_failure(&what)
                 })
             });
         }
-        let mut problems = health.problems();
-        problems.retain(|problem| {
-            problem
-                .failure
+        let mut findings = health.findings();
+        findings.retain(|finding| {
+            finding
                 .plugin()
                 .is_none_or(|label| !self.change.turned_off.contains(label))
         });
-        let is_old_news = |problem: &Problem| !self.is_patient && problem.failure.is_transient;
-        let within_grace = problems
+        let is_old_news = |finding: &Finding| !self.is_patient && finding.is_transient;
+        let within_grace = findings
             .iter()
-            .filter(|problem| !is_past_grace(problem) && !is_old_news(problem))
+            .filter(|finding| !is_past_grace(finding) && !is_old_news(finding))
             .count();
         if health.survey == Survey::Pending {
-            let failure = Failure::new(
+            let failure = Finding::new(
                 format!("the gateway did not report on its plugins in {limit}"),
                 "see `hermesctl logs`",
             );
@@ -214,10 +195,7 @@ impl Proof<'_> {
         if within_grace > 0 || !regressions.is_empty() {
             return None;
         }
-        let failure = health
-            .crash_loop
-            .clone()
-            .or(problems.into_iter().next().map(|problem| problem.failure));
+        let failure = health.crash_loop.clone().or(findings.into_iter().next());
         Some(
             failure
                 .or_else(|| unproven(self.baseline, health))
@@ -260,7 +238,7 @@ impl Proof<'_> {
         ending: Option<&Ending>,
         is_ours: bool,
         is_out_of_time: bool,
-    ) -> Option<Failure> {
+    ) -> Option<Finding> {
         let generation = self.assessor.generation;
         let receipts = Receipt::all(self.assessor.state)
             .into_iter()
@@ -292,7 +270,7 @@ impl Proof<'_> {
                 .map(|place| format!(" ({place})"))
                 .unwrap_or_default();
             let must_load = self.change.needs_loaded(self.baseline, label) && !entry.is_left_out;
-            let (symptom, output) = match (entry.state, how) {
+            let (evidence, output) = match (entry.state, how) {
                 (EntryState::Failed, _) if must_load => (entry.error.clone()?, String::new()),
                 (EntryState::Loading, Some(how)) => (
                     format!("the gateway {how} while `{name}` was loading{place}"),
@@ -309,19 +287,20 @@ impl Proof<'_> {
             };
             let traceback = entry.traceback.as_ref();
             let traceback_hint = traceback.and_then(|text| self.keep_traceback(label, text));
-            Some(Failure {
+            Some(Finding {
                 message: format!(
-                    "{label} {} failed to load in the gateway\n  {symptom}{output}",
+                    "{label} {} failed to load in the gateway\n  {evidence}{output}",
                     plugin.version
                 ),
-                hint: load_hint(label, &symptom).or(traceback_hint),
-                is_transient: false,
+                hint: load_hint(label, &evidence).or(traceback_hint),
                 is_circumstantial: entry.state == EntryState::Loading && ending.is_none(),
-                culprit: Some(label.clone()),
-                // A plugin that takes the gateway with it leaves nothing to put back.
-                subject: (entry.state == EntryState::Failed)
-                    .then(|| ProblemSubject::Plugin(label.clone())),
-                symptom,
+                subject: Subject::plugin(label),
+                symptom: if entry.state == EntryState::Failed {
+                    Symptom::Fails
+                } else {
+                    Symptom::EndsGateway
+                },
+                ..Finding::without_hint(evidence)
             })
         })
     }
@@ -341,10 +320,10 @@ impl Proof<'_> {
         ))
     }
 
-    fn gateway_failure(&self, what: &str) -> Failure {
-        Failure {
+    fn gateway_failure(&self, what: &str) -> Finding {
+        Finding {
             message: format!("{what}{}", self.last_output()),
-            ..Failure::new(what, "see its output with `hermesctl logs`")
+            ..Finding::new(what, "see its output with `hermesctl logs`")
         }
     }
 

@@ -132,14 +132,14 @@ fn ensure_required_programs_exist(profile: &Profile, proposal: &Proposal) -> Res
         &env_now
     };
     for (label, plugin) in &proposal.desired.generation.content.plugins {
-        let Some(fault) = missing_program(plugin, env_next) else {
+        let Some(finding) = missing_program(plugin, env_next) else {
             continue;
         };
         let works_now = missing_program(plugin, &env_now).is_none();
         if plan.changed.contains(label) || works_now {
             return Err(problem(
-                format!("{label} cannot work: {}", fault.error),
-                fault.hint.unwrap_or_default(),
+                format!("{label} cannot work: {}", finding.evidence),
+                finding.hint.unwrap_or_default(),
             ));
         }
     }

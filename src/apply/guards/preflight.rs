@@ -16,7 +16,7 @@ use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
 use crate::health::{Assessor, load_hint};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
-use crate::model::{GatewayState, Label, PartKind, problem};
+use crate::model::{ComponentKind, GatewayState, Label, problem};
 use crate::os::{command, files, signals};
 use crate::profile::{Context, Profile};
 use crate::state::{Content, Plugin};
@@ -45,7 +45,7 @@ pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) ->
         if let Some(config) = health
             .agent
             .iter()
-            .find(|part| part.id.kind == PartKind::Config && part.lost)
+            .find(|part| part.id.kind == ComponentKind::Config && part.lost)
         {
             let what = format!(
                 "the gateway is not restarted, since {}",

@@ -8,7 +8,7 @@ use crate::apply::{ApplyRequest, RestartPolicy};
 use crate::cli::flags::ProofFlags;
 use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::model::{GatewayState, Reporter, Service};
 use crate::ops::{
     AutostartState, Stopped, autostart_state, become_supervisor, detach_supervisor, start_gateway,
@@ -71,7 +71,7 @@ struct AutostartJson {
     enabled: bool,
     service: Option<Service>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Failure>,
+    error: Option<Finding>,
 }
 
 impl StartArgs {
@@ -181,7 +181,7 @@ impl AutostartCommand {
                 )
             }
             AutostartState::Broken(error) => {
-                let failure = Failure::from(&error);
+                let failure = Finding::from(&error);
                 let hint = failure.hint.as_deref().unwrap_or_default();
                 let text = format!("Autostart will not work: {}\nhint: {hint}", failure.message);
                 Answer::new(

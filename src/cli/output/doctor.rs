@@ -5,16 +5,16 @@ use serde::Serialize;
 
 use super::answer::{Answer, Exit};
 use crate::model::printable;
-use crate::ops::{Finding, Level};
+use crate::ops::{Diagnosis, Level};
 
 #[derive(Serialize)]
 struct DoctorJson<'a> {
-    findings: &'a [Finding],
+    findings: &'a [Diagnosis],
 }
 
-pub fn doctor_answer(findings: &[Finding]) -> Answer {
+pub fn doctor_answer(findings: &[Diagnosis]) -> Answer {
     let mut text = String::new();
-    for Finding {
+    for Diagnosis {
         level,
         subject,
         message,

@@ -8,7 +8,7 @@ use super::status::{plugin_table, warning_lines};
 use super::status_json::StatusJson;
 use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
-use crate::health::{Difference, Failure, ProblemSubject};
+use crate::health::{Difference, Finding};
 use crate::model::{ItemKind, Reporter, after_change, printable};
 use crate::ops::Summary;
 use crate::profile::Context;
@@ -25,7 +25,7 @@ struct OutcomeJson<'a> {
     update_losses: &'a [String],
     restarted: bool,
     reloaded: bool,
-    error: Option<&'a Failure>,
+    error: Option<&'a Finding>,
 }
 
 pub fn outcome_answer(
@@ -124,12 +124,9 @@ fn headline(state: &State, report: &ApplyReport) -> String {
 
 fn left_in_place(state: &State, report: &ApplyReport) -> String {
     let id = report.generation.id.short();
-    match report
-        .failure
-        .as_ref()
-        .and_then(|failure| failure.subject.as_ref())
-    {
-        Some(ProblemSubject::Plugin(_)) => "Package installed, activation failed.".into(),
+    let is_plugins = |it: &Finding| it.plugin().is_some() && !it.is_outage_of_gateway();
+    match &report.failure {
+        Some(failure) if is_plugins(failure) => "Package installed, activation failed.".into(),
         _ if state.journal().exists() => format!("Generation {id} is staged, and not proven."),
         _ => format!("Generation {id} is in place, and the agent is not healthy."),
     }

@@ -5,11 +5,11 @@ use console::style;
 use super::answer::{Answer, Exit};
 use super::status_json::StatusJson;
 use super::table::table;
-use crate::health::{FaultSource, Health, PluginHealth, Survey};
+use crate::health::{Health, PluginHealth, Survey, Symptom};
 use crate::hermes::Host;
 use crate::lifecycle::Registration;
-use crate::model::{PartKind, Tier, printable, printable_line};
-use crate::ops::{GatewayFinding, Summary, UNSUPERVISED, provides_line, working_line};
+use crate::model::{ComponentKind, Tier, printable, printable_line};
+use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, working_line};
 use crate::service::Ownership;
 use crate::state::Hold;
 
@@ -21,7 +21,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
         host.version(),
         summary.generation.id.short()
     );
-    let gateway = GatewayFinding::of(summary);
+    let gateway = GatewayLine::of(summary);
     text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
     let mut notes = if is_verbose {
         details(summary.health)
@@ -69,7 +69,7 @@ pub fn warning_lines(summary: &Summary) -> String {
     }
     for part in health.agent.iter().filter(|part| !part.lost) {
         // A throwaway home is not meant to have a model.
-        let is_expected = summary.profile.is_trial && part.id.kind == PartKind::Model;
+        let is_expected = summary.profile.is_trial && part.id.kind == ComponentKind::Model;
         if !is_expected && let Some(complaint) = part.complaint() {
             text += &format!("Agent: {complaint}\n  fix: {}\n", part.fix());
         }
@@ -86,9 +86,9 @@ fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String
     const TIERS: [Tier; 4] = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
     let status = &plugin.status;
     let is_unknown = plugin
-        .fault
+        .finding
         .as_ref()
-        .is_some_and(|fault| fault.source == FaultSource::Unknown);
+        .is_some_and(|finding| finding.symptom == Symptom::Unknown);
     let first_unreached = TIERS.into_iter().find(|tier| Some(*tier) > status.tier);
     let mut cells = vec![printable_line(label), printable_line(&status.version)];
     for tier in TIERS {
@@ -112,7 +112,7 @@ fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String
     cells
 }
 
-/// What each plugin provides, how its calls go, and each part of the agent that works.
+/// What each plugin provides, how its calls go, and each component of the agent that works.
 fn details(health: &Health) -> String {
     let mut text = String::new();
     for (label, plugin) in &health.plugins {

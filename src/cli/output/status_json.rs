@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::health::{Failure, Survey};
+use crate::health::{Finding, Survey};
 use crate::lifecycle::Registration;
-use crate::model::{AgentPart, GatewayState, GenerationId, Label, Owner, PluginStatus, Service};
+use crate::model::{
+    Component, GatewayState, GenerationId, Label, Owner, PartKey, PluginStatus, Service,
+};
 use crate::ops::{OnProbation, Summary};
 use crate::service::Ownership;
-use crate::state::{Hold, HoldPart};
+use crate::state::Hold;
 
 /// The answer of `status --json`.
 #[derive(Serialize)]
@@ -46,7 +48,7 @@ struct GatewayJson<'a> {
     /// In seconds.
     uptime: Option<i64>,
     restarts: u64,
-    crash_loop: Option<&'a Failure>,
+    crash_loop: Option<&'a Finding>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +59,7 @@ struct SupervisorJson<'a> {
 
 #[derive(Serialize)]
 struct HoldJson<'a> {
-    part: &'a HoldPart,
+    part: &'a PartKey,
     version: Option<&'a str>,
     reason: &'a str,
     retry_at: Option<Timestamp>,
@@ -66,7 +68,7 @@ struct HoldJson<'a> {
 #[derive(Serialize)]
 struct AgentJson<'a> {
     surveyed: bool,
-    parts: &'a [AgentPart],
+    parts: &'a [Component],
 }
 
 #[derive(Serialize)]

@@ -11,7 +11,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::answer::{Answer, Exit};
-use crate::health::Failure;
+use crate::health::Finding;
 use crate::logs::{Redactor, hide_in_json};
 use crate::model::{AfterChange, Reporter, Secret, is_caused_by, printable, printable_json};
 use crate::os::interrupt;
@@ -27,7 +27,7 @@ pub struct Terminal {
 
 #[derive(Serialize)]
 struct ErrorJson {
-    error: Failure,
+    error: Finding,
 }
 
 impl Terminal {
@@ -42,7 +42,7 @@ impl Terminal {
     }
 
     /// The error, then what became of it, then what to do.
-    pub fn fail(&self, failure: &Failure, consequence: Option<&str>) {
+    pub fn fail(&self, failure: &Finding, consequence: Option<&str>) {
         self.labelled(style("error:").red(), &failure.message);
         if let Some(line) = consequence {
             self.line(line);
@@ -57,9 +57,9 @@ impl Terminal {
         let has_changed = is_caused_by::<AfterChange>(error);
         // An interrupt makes programs fail, and what they then say is misleading.
         let failure = if interrupt::was_requested() && !has_changed {
-            Failure::without_hint("interrupted; nothing was changed")
+            Finding::without_hint("interrupted; nothing was changed")
         } else {
-            Failure::from(error)
+            Finding::from(error)
         };
         self.fail(&failure, None);
         let exit = if has_changed {

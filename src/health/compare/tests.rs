@@ -12,9 +12,9 @@ const KEEP: bool = false;
 #[test]
 fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
     let left_out = || {
-        failing(Fault {
-            source: FaultSource::LeftOut,
-            ..Fault::certain(Tier::Loaded, "out", "wait")
+        failing(Finding {
+            symptom: Symptom::LeftOut,
+            ..Finding::certain(Tier::Loaded, "out", "wait")
         })
     };
     let cases = [
@@ -155,7 +155,7 @@ fn a_plugin_is_worse_only_where_the_change_has_cost_something_that_worked() {
         (
             "its file cannot be read",
             Some(live(&[])),
-            failing(Fault::unknown(Tier::Live, "denied")),
+            failing(Finding::unknown(Tier::Live, "denied")),
             CHANGED,
             KEEP,
         ),
@@ -339,7 +339,7 @@ fn a_call_that_returned_is_remembered_for_as_long_as_the_code_is_the_same() {
 
 #[test]
 fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_unknown() {
-    use PartState::*;
+    use ComponentState::*;
     let cases = [
         (model(Working), model(Working), KEEP, false),
         (model(Working), model(Failing), GO_BACK, false),
@@ -364,7 +364,10 @@ fn the_agent_is_worse_where_a_part_that_worked_fails_and_unproven_where_it_is_un
 
 #[test]
 fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
-    let before = baseline(&report(Some(loaded(&[tool()])), model(PartState::Working)));
+    let before = baseline(&report(
+        Some(loaded(&[tool()])),
+        model(ComponentState::Working),
+    ));
     let excused = ChangeScope {
         excused: ["notes".into()].into(),
         ..ChangeScope::default()
@@ -384,7 +387,7 @@ fn what_hermes_or_the_user_has_done_is_not_held_against_the_change() {
     assert_eq!(
         regressions(
             &before,
-            &report(Some(loaded(&[])), model(PartState::Failing)),
+            &report(Some(loaded(&[])), model(ComponentState::Failing)),
             &returning
         ),
         []
@@ -425,8 +428,14 @@ fn differences_name_what_was_gained_and_lost() {
 #[test]
 fn a_failure_never_becomes_the_stored_baseline() {
     let id = GenerationId::of(&"before");
-    let good = baseline(&report(Some(live(&[tool()])), model(PartState::Working)));
-    let bad = report(Some(failing_at(Tier::Loaded)), model(PartState::Failing));
+    let good = baseline(&report(
+        Some(live(&[tool()])),
+        model(ComponentState::Working),
+    ));
+    let bad = report(
+        Some(failing_at(Tier::Loaded)),
+        model(ComponentState::Failing),
+    );
     assert_eq!(Baseline::updated(Some(&good), &id, &bad), good);
     assert_eq!(
         Baseline::updated(Some(&good), &GenerationId::of(&"next"), &bad).agent,

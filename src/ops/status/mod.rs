@@ -1,12 +1,12 @@
 //! How a profile is doing, for `status`, `doctor` and the end of an apply.
 
-mod findings;
+mod lines;
 mod pending;
 
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::findings::{GatewayFinding, UNSUPERVISED, provides_line, working_line};
+pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, working_line};
 use self::pending::why_pending;
 use crate::apply::{CloneSource, Journal, orphaned_plugins};
 use crate::health::{Health, Probation};

@@ -10,7 +10,6 @@ use super::copies::{CatalogCopies, age_of};
 use super::document::{self, MAX_SIZE};
 use crate::edit::atomic;
 use crate::model::{Sha256, printable_line};
-
 use crate::package::source::Fetcher;
 use crate::spec::Location;
 

@@ -68,7 +68,7 @@ enum Transfer<'a> {
     },
 }
 
-enum Failure {
+enum AttemptError {
     /// Another attempt may work.
     Passing(anyhow::Error),
     Final(anyhow::Error),
@@ -286,7 +286,7 @@ impl<'a> Fetcher<'a> {
             stall_limit: Some(stall_limit),
         };
         self.download_once(url, transfer, file)
-            .map_err(|(Failure::Passing(error) | Failure::Final(error))| error)
+            .map_err(|(AttemptError::Passing(error) | AttemptError::Final(error))| error)
     }
 
     pub fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
@@ -298,10 +298,12 @@ impl<'a> Fetcher<'a> {
         loop {
             match self.download_once(url, transfer, &mut *file) {
                 Ok(sha256) => return Ok(sha256),
-                Err(Failure::Passing(error)) if attempt < ATTEMPTS => {
+                Err(AttemptError::Passing(error)) if attempt < ATTEMPTS => {
                     debug!("{}: {error:#}", url.path())
                 }
-                Err(Failure::Passing(error) | Failure::Final(error)) => return Err(error),
+                Err(AttemptError::Passing(error) | AttemptError::Final(error)) => {
+                    return Err(error);
+                }
             }
             std::thread::sleep(Duration::from_millis(250) * attempt);
             file.set_len(0)?;
@@ -315,7 +317,7 @@ impl<'a> Fetcher<'a> {
         url: &Url,
         transfer: Transfer,
         file: impl io::Write,
-    ) -> Result<Sha256, Failure> {
+    ) -> Result<Sha256, AttemptError> {
         let (limit, stall_limit) = match transfer {
             Transfer::Named(_) => (MAX_SIZE, None),
             Transfer::Afresh { limit, stall_limit } => (limit, stall_limit),
@@ -331,9 +333,9 @@ impl<'a> Fetcher<'a> {
             });
         let response = sent.map_err(|error| {
             if error.is::<reqwest::Error>() {
-                Failure::Passing(error)
+                AttemptError::Passing(error)
             } else {
-                Failure::Final(error)
+                AttemptError::Final(error)
             }
         })?;
         let status = response.status();
@@ -341,13 +343,13 @@ impl<'a> Fetcher<'a> {
             let error = anyhow!(Refusal(status));
             let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
             return Err(if is_transient {
-                Failure::Passing(error)
+                AttemptError::Passing(error)
             } else {
-                Failure::Final(error)
+                AttemptError::Final(error)
             });
         }
         if response.content_length() > Some(limit) {
-            return Err(Failure::Final(too_large(limit).into()));
+            return Err(AttemptError::Final(too_large(limit).into()));
         }
         let bar = match transfer {
             Transfer::Named(name) => self
@@ -358,9 +360,9 @@ impl<'a> Fetcher<'a> {
         let body = Paced::new(bar.wrap_read(response), stall_limit);
         copy_limited(body, file, limit).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => {
-                Failure::Final(error.into())
+                AttemptError::Final(error.into())
             }
-            _ => Failure::Passing(error.into()),
+            _ => AttemptError::Passing(error.into()),
         })
     }
 }

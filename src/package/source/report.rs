@@ -44,7 +44,7 @@ pub enum ErrorClass {
     Plugin,
     /// A live check did not pass.
     Check,
-    /// A part of the agent stopped working.
+    /// A component of the agent stopped working.
     Agent,
     /// The gateway ended, froze or did not start.
     Crash,

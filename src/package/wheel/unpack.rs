@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::{Wheel, blame, without_groups};
 use super::scripts;
-use crate::hermes::ScriptPython;
-use crate::hermes::{MEMORY_GROUP, PLUGIN_GROUP};
+use crate::hermes::{MEMORY_GROUP, PLUGIN_GROUP, ScriptPython};
 use crate::model::{Sha256, copy_hashing};
 use crate::os::{Stamp, files};
 

@@ -19,7 +19,6 @@ use super::jobs::{Job, Task};
 use super::machine::Machine;
 use super::roster::Roster;
 use super::world::{Effect, Event, World};
-
 use crate::health::watched;
 use crate::hermes::gateway;
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::board::{Entry, Reading};
-use crate::model::{PartState, json_word, printable_line};
+use crate::health::Symptom;
+use crate::model::{ComponentState, json_word, printable_line};
 
 /// Each metric's name after `hermesctl_`, and its help. One whose name ends in `_total` is a
 /// counter.
@@ -45,7 +46,10 @@ const METRICS: [(&str, &str); 20] = [
         "plugin_call_errors_total",
         "The calls of a hook or a tool that raised",
     ),
-    ("agent_part_working", "Whether a part of the agent works"),
+    (
+        "agent_part_working",
+        "Whether a component of the agent works",
+    ),
     (
         "on_probation",
         "Whether the generation may still go back by itself",
@@ -133,7 +137,7 @@ impl Samples<'_> {
         for part in health
             .agent
             .iter()
-            .filter(|it| it.state != PartState::Unknown)
+            .filter(|it| it.state != ComponentState::Unknown)
         {
             let labels = [
                 ("kind", &*json_word(part.id.kind)),
@@ -159,7 +163,11 @@ impl Samples<'_> {
                 &[plugin],
                 reading.quarantined.contains(label),
             );
-            self.flag("plugin_recalled", &[plugin], health.is_recalled());
+            self.flag(
+                "plugin_recalled",
+                &[plugin],
+                health.shows(Symptom::Recalled),
+            );
             for calls in &status.calls {
                 let labels = [
                     plugin,

@@ -193,7 +193,7 @@ fn what_is_amiss(health: &Health) -> String {
     } else if !labels.is_empty() {
         format!("not healthy: {}", labels.join(", "))
     } else if health.agent.iter().any(|part| part.lost) {
-        "a part of the agent no longer works".into()
+        "a component of the agent no longer works".into()
     } else {
         "the gateway has not reported on its plugins yet".into()
     }

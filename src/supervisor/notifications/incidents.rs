@@ -6,10 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::conditions::{Condition, conditions, is_serving, plugin_recovery};
 use super::message::{EventKind, Notice};
-use crate::model::GenerationId;
-use crate::state::{HistoryEvent, HoldPart, Outcome};
+use super::topics::{Topic, UNCHECKED, is_serving, plugin_recovery, recovery, topics};
+use crate::health::Stopwatch;
+use crate::model::{GenerationId, PartKey};
+use crate::state::{HistoryEvent, Outcome};
 use crate::supervisor::observation::Observation;
 
 /// How far back the history is told when it is not known what has been.
@@ -33,21 +34,22 @@ struct Incident {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Cause {
-    Condition(Condition),
+    Topic(Topic),
     /// It lasts for as long as any of these parts is held.
     Rollback {
         subject: String,
         generation: GenerationId,
-        held: Vec<HoldPart>,
+        held: Vec<PartKey>,
     },
 }
 
-/// How long each condition has been seen to hold, and each open incident to be over. Time in which
+/// How long each topic has been seen to hold, and each open incident to be over. Time in which
 /// that was not known counts for neither.
 #[derive(Default)]
 pub struct Streaks {
-    bad: BTreeMap<Condition, Duration>,
-    good: BTreeMap<Cause, Duration>,
+    clock: Duration,
+    bad: Stopwatch<Topic>,
+    good: Stopwatch<Cause>,
 }
 
 /// The times of one step.
@@ -68,25 +70,28 @@ impl Incidents {
         streaks: &mut Streaks,
         timing: Timing,
     ) -> Vec<Notice> {
+        streaks.clock += timing.elapsed;
+        streaks.bad.begin_round(streaks.clock);
+        streaks.good.begin_round(streaks.clock);
         let holding = match seen {
-            Ok(observation) => conditions(observation),
-            Err(why) => BTreeMap::from([(Condition::Unchecked, why.to_owned())]),
+            Ok(observation) => topics(observation),
+            Err(why) => BTreeMap::from([(UNCHECKED, why.to_owned())]),
         };
         let mut notices = Vec::new();
         match seen {
             Ok(observation) => {
                 streaks
                     .bad
-                    .retain(|it, _| holding.contains_key(it) || it.recovery(observation).is_none());
+                    .retain(|it| holding.contains_key(it) || recovery(it, observation).is_none());
                 notices.extend(self.open_rollbacks(observation, timing.now));
                 notices.extend(self.close(observation, &holding, streaks, timing));
             }
             Err(_) => streaks.good.clear(),
         }
-        for (condition, detail) in holding {
-            let needs_patience = condition.event() == EventKind::FailingCheck;
-            let has_lasted = lengthen(&mut streaks.bad, &condition, timing);
-            let cause = Cause::Condition(condition);
+        for (topic, detail) in holding {
+            let needs_patience = topic.0 == EventKind::FailingCheck;
+            let has_lasted = streaks.bad.see(topic.clone()) >= timing.patience;
+            let cause = Cause::Topic(topic);
             if (has_lasted || !needs_patience) && self.open.iter().all(|it| it.cause != cause) {
                 let incident = Incident {
                     cause,
@@ -102,22 +107,22 @@ impl Incidents {
     fn close(
         &mut self,
         observation: &Observation,
-        holding: &BTreeMap<Condition, String>,
+        holding: &BTreeMap<Topic, String>,
         streaks: &mut Streaks,
         timing: Timing,
     ) -> Vec<Notice> {
         let mut notices = Vec::new();
         self.open.retain(|incident| {
-            let recovery = match &incident.cause {
-                Cause::Condition(condition) if holding.contains_key(condition) => None,
-                Cause::Condition(condition) => condition.recovery(observation),
+            let shown_by = match &incident.cause {
+                Cause::Topic(topic) if holding.contains_key(topic) => None,
+                Cause::Topic(topic) => recovery(topic, observation),
                 Cause::Rollback { held, .. } => rollback_recovery(held, observation),
             };
-            let Some(detail) = recovery else {
-                streaks.good.remove(&incident.cause);
+            let Some(detail) = shown_by else {
+                streaks.good.retain(|cause| *cause != incident.cause);
                 return true;
             };
-            if !lengthen(&mut streaks.good, &incident.cause, timing) {
+            if streaks.good.see(incident.cause.clone()) < timing.patience {
                 return true;
             }
             notices.push(incident.notice(detail, true));
@@ -125,7 +130,7 @@ impl Incidents {
         });
         streaks
             .good
-            .retain(|cause, _| self.open.iter().any(|it| it.cause == *cause));
+            .retain(|cause| self.open.iter().any(|it| it.cause == *cause));
         notices
     }
 
@@ -152,7 +157,7 @@ impl Incidents {
             return None;
         }
         let holds = observation.history.holds.iter();
-        let held: Vec<HoldPart> = holds
+        let held: Vec<PartKey> = holds
             .filter(|hold| hold.generation.as_ref() == Some(&event.generation))
             .map(|hold| hold.part.clone())
             .collect();
@@ -180,7 +185,7 @@ impl Incidents {
 impl Incident {
     fn notice(&self, detail: String, is_recovery: bool) -> Notice {
         let (event, subject) = match &self.cause {
-            Cause::Condition(condition) => (condition.event(), condition.subject()),
+            Cause::Topic((event, subject)) => (*event, subject.to_string()),
             Cause::Rollback { subject, .. } => (EventKind::Rollback, subject.clone()),
         };
         Notice {
@@ -191,15 +196,6 @@ impl Incident {
             detail,
         }
     }
-}
-
-/// Whether the streak has now lasted for long enough. It begins at zero.
-fn lengthen<K: Ord + Clone>(streaks: &mut BTreeMap<K, Duration>, key: &K, timing: Timing) -> bool {
-    let length = streaks
-        .entry(key.clone())
-        .and_modify(|length| *length += timing.elapsed)
-        .or_default();
-    *length >= timing.patience
 }
 
 fn rollback_subject(event: &HistoryEvent) -> String {
@@ -228,14 +224,14 @@ fn rollback_detail(event: &HistoryEvent) -> String {
     lines.join("\n")
 }
 
-fn rollback_recovery(held: &[HoldPart], observation: &Observation) -> Option<String> {
+fn rollback_recovery(held: &[PartKey], observation: &Observation) -> Option<String> {
     let Observation {
         health, history, ..
     } = observation;
     if !is_serving(health) || history.holds.iter().any(|hold| held.contains(&hold.part)) {
         return None;
     }
-    let labels = held.iter().filter_map(HoldPart::label);
+    let labels = held.iter().filter_map(PartKey::label);
     let lines: Option<Vec<String>> = labels.map(|label| plugin_recovery(label, health)).collect();
     Some(lines?.join("\n"))
 }

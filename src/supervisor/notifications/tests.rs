@@ -7,8 +7,10 @@ use serde_json::json;
 
 use super::incidents::{Incidents, Streaks, Timing};
 use crate::health::samples::model;
-use crate::health::{Failure, Health, PluginHealth, Survey, failing_at, live, report};
-use crate::model::{AgentPart, GatewayState, GenerationId, PartId, PartKind, PartState, Tier};
+use crate::health::{Finding, Health, PluginHealth, Survey, failing_at, live, report};
+use crate::model::{
+    Component, ComponentId, ComponentKind, ComponentState, GatewayState, GenerationId, Tier,
+};
 use crate::state::{Generation, History, ProbationProgress, ProbationResult, Stability};
 use crate::supervisor::observation::Observation;
 
@@ -63,7 +65,7 @@ fn stopped(outage: Option<&'static str>) -> Scene {
 
 fn crashing() -> Scene {
     let mut scene = stopped(Some("it exited with code 1"));
-    scene.health.crash_loop = Some(Failure::without_hint("it keeps crashing"));
+    scene.health.crash_loop = Some(Finding::without_hint("it keeps crashing"));
     scene
 }
 
@@ -95,9 +97,9 @@ fn quarantined(mut scene: Scene) -> Scene {
 
 fn with_broken_config() -> Scene {
     let mut scene = Scene::with(failing_at(Tier::Enabled));
-    scene.health.agent = vec![AgentPart::new(
-        PartId::only(PartKind::Config),
-        PartState::Failing,
+    scene.health.agent = vec![Component::new(
+        ComponentId::only(ComponentKind::Config),
+        ComponentState::Failing,
         None,
     )];
     scene
@@ -105,7 +107,7 @@ fn with_broken_config() -> Scene {
 
 fn without_model(is_lost: bool) -> Scene {
     let mut scene = healthy();
-    scene.health.agent = model(PartState::Failing);
+    scene.health.agent = model(ComponentState::Failing);
     scene.health.agent[0].lost = is_lost;
     scene
 }

@@ -13,7 +13,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::courier::Courier;
-
 use self::parcel::Content;
 pub use self::parcel::{Parcel, Rejected, notify};
 use super::notifications::{Incidents, Message, Streaks, Timing};

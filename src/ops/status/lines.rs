@@ -2,7 +2,7 @@
 
 use super::Summary;
 use crate::health::{PluginHealth, Survey, running_turns};
-use crate::model::{AgentPart, GatewayState, Provides};
+use crate::model::{Component, GatewayState, Provides};
 use crate::os::ProcessId;
 use crate::service::Ownership;
 use crate::state::Idle;
@@ -13,14 +13,14 @@ const START: &str = "run `hermesctl start`";
 const WAIT: &str = "wait a moment; if it stays so, see `hermesctl logs`";
 
 /// How the gateway is.
-pub struct GatewayFinding {
+pub struct GatewayLine {
     /// It follows the word "Gateway".
     pub state: String,
     /// What to do. `None` if all is well.
     pub remedy: Option<&'static str>,
 }
 
-impl GatewayFinding {
+impl GatewayLine {
     pub fn of(summary: &Summary) -> Self {
         if let Some(why) = &summary.health.unknown {
             return Self::amiss(
@@ -133,7 +133,7 @@ pub fn provides_line(plugin: &PluginHealth) -> String {
     }
 }
 
-pub fn working_line(part: &AgentPart) -> String {
+pub fn working_line(part: &Component) -> String {
     format!(
         "{} works{}",
         part.id,
