@@ -9,6 +9,7 @@ mod cli;
 mod edit;
 mod health;
 mod hermes;
+mod kinds;
 mod lifecycle;
 mod logs;
 mod model;

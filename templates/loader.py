@@ -25,10 +25,7 @@ def _runtime() -> Any:
 
 def register(context: Any) -> None:
     """Hermes calls this when the file is a plugin's `__init__.py`."""
-    runtime = _runtime()
-    # The runtime of an earlier release takes no module name.
-    module_name = [__name__] if hasattr(runtime, "run_file") else []
-    runtime.register(_FILE.parent.name, context, *module_name)
+    _runtime().register(_FILE.parent.name, context, __name__)
 
 
 def handle(event_type: str, context: Any) -> None:

@@ -54,7 +54,8 @@ def import_plugin(runtime: dict[str, Any], name: str, folder: Path) -> None:
 def main() -> None:
     job = json.loads(sys.argv[1])
     sys.path.extend(entry for entry in job["search_path"] if entry not in sys.path)
-    runtime = runpy.run_path(job["runtime"])
+    code = Path(job["runtime"])
+    runtime = runpy.run_path(str(code / "runtime.py"), {"FOLDER": Path(job["generation"]), "CODE": code})
     home = Path(os.environ["HERMES_HOME"])
     verdict: dict[str, str] = {}
     part = "plugin"
@@ -70,9 +71,7 @@ def main() -> None:
         for name, path in job["dashboard_apis"].items() if importlib.util.find_spec("fastapi") else ():
             import_file(f"hermes_dashboard_plugin_{name}", home / path)
     except BaseException as error:
-        # The runtime of an earlier release, which a rollback may return to, takes no folder.
-        folders = [home / "plugins"] if "run_file" in runtime else []
-        verdict = {part: runtime["describe"](error, *folders)}
+        verdict = {part: runtime["describe"](error, home / "plugins")}
     # Bytecode is off, to leave Hermes's environment alone, so warm what we loaded from our own folder.
     for module in sys.modules.copy().values():
         origin = getattr(module, "__dict__", {}).get("__file__")

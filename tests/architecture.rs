@@ -7,11 +7,12 @@ use std::sync::LazyLock;
 
 use syn::visit::Visit;
 
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "cli",
     "ops",
     "supervisor",
     "apply",
+    "kinds",
     "release",
     "lifecycle",
     "health",

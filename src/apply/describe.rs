@@ -155,7 +155,7 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 adopts: Some(_),
                 ..
             } => add(ChangeKind::Add, path, "with its settings and data".into()),
-            Step::Tree { .. } | Step::Folder { .. } => {}
+            Step::Tree { .. } | Step::Folder { .. } | Step::Choices(_) | Step::Holds { .. } => {}
         }
     }
     changes

@@ -5,14 +5,13 @@ use std::io;
 
 use anyhow::{Error, Result};
 
-use super::request::{ApplyRequest, Refresh};
 use crate::health::{Finding, Health, Subject};
 use crate::hermes::HermesBroken;
 use crate::model::{Label, is_caused_by};
 use crate::os::interrupt;
 use crate::package::{ErrorClass, ReleaseOutcome, Unavailable};
-use crate::profile::Context;
-use crate::state::{Feedback, Generation, Outcome, ReleaseResult, Wanted};
+use crate::profile::{ApplyRequest, Context, Refresh};
+use crate::state::{Generation, History, Outcome, ReleaseResult, Wanted};
 
 /// How an apply that was carried out has ended.
 pub struct Ending<'a> {
@@ -155,16 +154,16 @@ fn add_results(
                 .is_some_and(|it| it.report == Some(true))
         })
     };
-    Feedback::update(&context.profile.state, |feedback| {
+    History::update(&context.profile.state, |history| {
         for (label, plugin) in &tried.plugins {
             if !plugin.reports || !is_still_allowed(label) {
-                feedback.results.retain(|result| result.label != *label);
+                history.results.retain(|result| result.label != *label);
             } else if let Some(release) = plugin.release()
                 && let Some(report_url) = &release.report_url
                 && let Some(outcome) = outcome_of(label)
             {
                 let has_gone_back = matches!(outcome, ReleaseOutcome::WentBack(_));
-                feedback.add(ReleaseResult {
+                history.add_result(ReleaseResult {
                     label: label.clone(),
                     version: release.version.clone(),
                     report_url: report_url.clone(),

@@ -10,7 +10,6 @@ use serde_json::Value;
 use super::desired::Desired;
 use super::found::FoundFile;
 use super::journal::{Journal, Snapshot};
-use super::request::Consent;
 use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
@@ -19,12 +18,12 @@ use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
 use crate::os::{ProcessId, files};
 use crate::package::{Damage, Flaw};
-use crate::profile::Profile;
+use crate::profile::{Consent, Profile};
 use crate::service::{self, Ownership};
 use crate::spec::manifest;
 use crate::state::tree::FoundTree;
 use crate::state::{
-    Binding, Generation, History, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord,
+    Binding, Generation, History, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord, runtime,
 };
 
 /// The home and its gateway as they are, as far as the plan depends on them.
@@ -48,6 +47,8 @@ pub struct Observed {
     pub needs_site: bool,
     /// Whether our own Python for the current generation has to be put back.
     pub needs_code: bool,
+    /// The link of `base`, if that leads to the runtime of another hermesctl.
+    pub outdated_link: Option<Snapshot>,
     /// Whether the current generation was written and is still to be proven.
     pub is_staged: bool,
     /// Whether that is because a supervisor died during its proof.
@@ -245,9 +246,13 @@ impl Observed {
                 .is_ok(),
             None => health.is_ok(),
         };
+        let link = Snapshot::read(&runtime::link_path(state, &base.id)).ok();
+        let outdated_link =
+            link.filter(|it| !base.is_empty() && it.text != Some(runtime::own_link()));
         // The socket that takes the request is a named pipe on Windows.
         let can_reload = cfg!(unix)
             && host.features.reloads_plugins
+            && outdated_link.is_none()
             && wanted.id != base.id
             && serves_base()
             && !isolates_plugins();
@@ -296,6 +301,7 @@ impl Observed {
             health,
             needs_site: !damage.is_empty(),
             needs_code: own_flaw.is_some(),
+            outdated_link,
             ledger,
             documents,
             files,

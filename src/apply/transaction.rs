@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use tracing::debug;
 
-use super::journal::{Bookkeeping, Journal, Snapshot, Step, effects};
+use super::journal::{Journal, Snapshot, Step, effects};
 use super::restore;
-use crate::lifecycle::{apply_lock, migration};
+use crate::lifecycle::apply_lock;
 use crate::model::Hint;
 use crate::os::{FileLock, files};
 use crate::profile::Context;
@@ -102,7 +102,7 @@ impl<'a> Transaction<'a> {
         restore::run(context)?;
         transaction.keeps_spares = true;
         undo_interrupted(context)?;
-        migration::move_secrets(context)?;
+
         Ok(transaction)
     }
 
@@ -178,7 +178,8 @@ impl Drop for Transaction<'_> {
             state.seen_records(),
             state.home_id_path(),
             state.binding(),
-            state.losses(),
+            state.history(),
+            state.runtimes(),
             state.spare_cache(),
         ];
         if (self.is_first_visit || !self.has_its_home())
@@ -207,5 +208,5 @@ fn undo_interrupted(context: &Context) -> Result<()> {
             .context("cannot undo the apply that did not finish")
             .hint("remove the cause and try again")?;
     }
-    Bookkeeping::undo(&context.profile.state)
+    Ok(())
 }

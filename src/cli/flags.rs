@@ -11,12 +11,11 @@ use clap_complete::ArgValueCandidates;
 use pep508_rs::ExtraName;
 
 use super::completion;
-use crate::apply::{ApplyRequest, Consent, Mode};
 use crate::hermes::Capability;
 use crate::model::{PackageName, Period, Secret, Sha256};
 use crate::ops::{ChannelChoice, GivenInputs, Installation, PluginChoice};
 use crate::package::LockMode;
-use crate::profile::ProfileChoice;
+use crate::profile::{ApplyRequest, Consent, Mode, ProfileChoice};
 use crate::spec::{Dependency, PluginOptions};
 
 #[derive(Args)]

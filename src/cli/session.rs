@@ -10,6 +10,7 @@ use crate::hermes::Home;
 use crate::model::Reporter;
 use crate::os::Environment;
 use crate::profile::{Context, Profile, ProfileChoice};
+use crate::state::{State, migrate};
 
 /// The environment, the global flags and the terminal of this run of the program.
 pub struct Session<'a> {
@@ -34,6 +35,17 @@ impl Session<'_> {
 
     pub fn open(&self, choice: &ProfileChoice) -> Result<Context<'_>> {
         let profile = Profile::open(&self.env, choice)?;
+        // The secrets of the other profiles are concealed too, so they must be in their place.
+        for home in profile.home.with_siblings() {
+            match migrate::move_files_if_due(&State::of(&home)) {
+                Ok(false) => {}
+                Ok(true) => {
+                    self.terminal
+                        .warn(&format!("{}: {}", home.profile, migrate::EXPORT_ADVICE))
+                }
+                Err(error) => self.terminal.warn(&format!("{error:#}")),
+            }
+        }
         self.terminal.conceal(profile.known_secrets());
         Ok(Context::new(profile, self.terminal))
     }

@@ -27,7 +27,16 @@ pub fn write_if(
     replace(path, bytes, mode, true, still_holds)
 }
 
-/// The same without waiting for the disk, for files that mean nothing after a reboot or can be made
+/// For a file of our own, whose folder is made if need be.
+pub fn write_private_if_different(path: &Path, text: &str) -> Result<()> {
+    if std::fs::read(path).is_ok_and(|found| found == text.as_bytes()) {
+        return Ok(());
+    }
+    files::create_private_dir(&path.with_file_name(""))?;
+    write(path, text.as_bytes(), files::PRIVATE)
+}
+
+/// Like `write`, without waiting for the disk, for files that mean nothing after a reboot or can be made
 /// again.
 pub fn write_unsynced(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace(path, bytes, mode, false, || true).map(drop)

@@ -11,6 +11,7 @@ use crate::model::{Hint, is_caused_by, problem};
 use crate::os::{files, if_present};
 
 pub const SCHEMA: u32 = 1;
+pub const MEND_HINT: &str = "run `hermesctl doctor`, which mends our files or says what is lost";
 
 #[derive(Serialize)]
 struct Envelope<'a, T> {
@@ -46,7 +47,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = if_present(fs_err::read(path))? else {
         return Ok(None);
     };
-    parse(&bytes, path).hint("run `hermesctl doctor`, which mends our files or says what is lost")
+    parse(&bytes, path).hint(MEND_HINT)
 }
 
 /// For a file that can be made again: one that is damaged counts as absent, and one that cannot be
@@ -70,6 +71,16 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
         ensure_known(header.schema, path)?;
     }
     Ok(serde_json::from_slice(bytes).map_err(damaged)?)
+}
+
+/// The same, for JSON that has been read already.
+pub fn from_value<T: DeserializeOwned>(value: serde_json::Value, path: &Path) -> Result<T> {
+    serde_json::from_value(value)
+        .map_err(|source| Damaged {
+            path: path.to_owned(),
+            source,
+        })
+        .hint(MEND_HINT)
 }
 
 pub fn ensure_known(schema: u32, path: &Path) -> Result<()> {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::finding::Subject;
 use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
 use crate::hermes::{Host, HostMark};
@@ -21,6 +22,9 @@ pub struct Baseline {
     pub generation: Option<GenerationId>,
     /// A plugin that is not here is new, or nothing is known of it.
     pub plugins: BTreeMap<Label, Standing>,
+    /// The other parts that were failing.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub failing: BTreeSet<Subject>,
     /// The components of the agent that worked.
     pub agent: BTreeSet<ComponentId>,
     /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked
@@ -66,15 +70,6 @@ impl Standing {
         }
     }
 
-    /// Of a plugin of which only the tier is known. `Live` stands for healthy.
-    pub fn at(tier: Tier) -> Self {
-        Self {
-            tier: Some(Tier::Loaded),
-            was_healthy: tier == Tier::Live,
-            ..Self::default()
-        }
-    }
-
     fn is_better_than(&self, other: &Self) -> bool {
         (self.tier, self.was_healthy, self.provides.is_some())
             > (other.tier, other.was_healthy, other.provides.is_some())
@@ -96,19 +91,9 @@ impl Baseline {
                 .filter(|component| component.works())
                 .map(|component| component.id.clone())
                 .collect(),
+            failing: health.parts.iter().map(|it| it.subject.clone()).collect(),
             knows_agent: health.survey == Survey::Done,
             host: None,
-        }
-    }
-
-    /// The tiers that the first release kept in its journal.
-    pub fn of_tiers(tiers: &BTreeMap<Label, Tier>) -> Self {
-        Self {
-            plugins: tiers
-                .iter()
-                .map(|(label, tier)| (label.clone(), Standing::at(*tier)))
-                .collect(),
-            ..Self::default()
         }
     }
 
@@ -122,17 +107,23 @@ impl Baseline {
             baseline.keep_returns_of(stored.as_ref());
             return Ok(baseline);
         }
-        // The first release stored no report, but it proved a generation only if every plugin was
-        // healthy.
-        let is_proven = History::load(state)?.proven.contains(&generation.id);
-        let labels = if is_proven {
-            generation.content.plugins.keys()
-        } else {
-            Default::default()
-        };
-        Ok(stored.unwrap_or_else(|| {
-            Self::of_tiers(&labels.map(|label| (label.clone(), Tier::Live)).collect())
-        }))
+        if let Some(stored) = stored {
+            return Ok(stored);
+        }
+        // With no report, all that is known of a proven generation is that its plugins were healthy.
+        let mut baseline = Self::default();
+        if History::load(state)?.proven.contains(&generation.id) {
+            let healthy = Standing {
+                tier: Some(Tier::Loaded),
+                was_healthy: true,
+                ..Standing::default()
+            };
+            let labels = generation.content.plugins.keys();
+            baseline
+                .plugins
+                .extend(labels.map(|label| (label.clone(), healthy.clone())));
+        }
+        Ok(baseline)
     }
 
     /// The last report of the generation that was last in place.
@@ -166,6 +157,9 @@ impl Baseline {
         let mut updated = Self::of(generation, health);
         let Some(stored) = stored else { return updated };
         updated.host.clone_from(&stored.host);
+        if stored.generation == updated.generation {
+            updated.failing.retain(|part| stored.failing.contains(part));
+        }
         for (label, standing) in &mut updated.plugins {
             if let Some(earlier) = stored
                 .standing_in(generation, label)
@@ -209,11 +203,7 @@ impl Baseline {
         self.host.as_ref()?.change_to(&host.mark())
     }
 
-    pub(super) fn standing_in(
-        &self,
-        generation: &GenerationId,
-        label: &Label,
-    ) -> Option<&Standing> {
+    pub fn standing_in(&self, generation: &GenerationId, label: &Label) -> Option<&Standing> {
         if self.generation.as_ref() != Some(generation) {
             return None;
         }

@@ -12,9 +12,10 @@ use super::assessor::Assessor;
 use super::finding::{Finding, Symptom};
 use super::invoke::invoke;
 use super::receipt::Receipt;
+use super::report::PluginHealth;
 use crate::edit::{Document, select};
 use crate::hermes::{Kind, Platforms, shared};
-use crate::model::{Period, Tier, explain};
+use crate::model::{Label, Period, PluginStatus, Tier, explain};
 use crate::os::{Holder, ProcessId, files, holder_of, uptime};
 use crate::package;
 use crate::spec::{Check, Field, Remedy, Test, as_text, fill_late};
@@ -49,6 +50,47 @@ enum Miss {
     HeldBy(u32),
     /// Hermes never starts the platform for a served profile.
     NotForServedProfile,
+}
+
+impl PluginHealth {
+    pub fn new(
+        label: &Label,
+        plugin: &Plugin,
+        Checked {
+            finding,
+            passed,
+            warnings,
+            is_live,
+        }: Checked,
+    ) -> Self {
+        let detail = if is_live || !passed.is_empty() {
+            passed.join(", ")
+        } else {
+            "no live checks declared".into()
+        };
+        let status = PluginStatus {
+            version: plugin.version.clone(),
+            tier: Some(if is_live { Tier::Live } else { Tier::Loaded }),
+            healthy: true,
+            detail: Some(detail).filter(|detail| !detail.is_empty()),
+            ..PluginStatus::default()
+        };
+        let mut health = Self {
+            label: label.clone(),
+            status,
+            finding: None,
+            warnings: Vec::new(),
+            wheel: plugin.wheel(),
+            is_incompatible: false,
+        };
+        for warning in warnings {
+            health.warn(warning, "see the plugin's own documentation");
+        }
+        if let Some(finding) = finding {
+            health.fail(finding);
+        }
+        health
+    }
 }
 
 impl Checker<'_> {

@@ -71,7 +71,10 @@ pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> V
         .agent
         .iter()
         .filter(|component| !change.only_faults && has_broken(component));
+    let is_new =
+        |it: &&Finding| it.symptom != Symptom::Unknown && !before.failing.contains(&it.subject);
     plugins
+        .chain(after.parts.iter().filter(is_new).cloned())
         .chain(components.map(|component| {
             Finding::from(&Component {
                 lost: true,
@@ -268,7 +271,7 @@ fn hidden_regression(
 
 /// The first item that the plugin provided and no longer does. What the user has switched off is
 /// not lost.
-pub(super) fn lost_item(
+pub fn lost_item(
     standing: &Standing,
     plugin: &PluginHealth,
     must_stay: impl Fn(&Item) -> bool,

@@ -1,12 +1,11 @@
 //! What "healthy" means: how far each plugin is proven, what it gives the agent, whether the agent
 //! works, and whether all that is worse than it was.
 
-mod agent;
-mod assess;
 mod assessor;
 mod baseline;
 mod checks;
 mod compare;
+mod components;
 mod finding;
 mod heartbeat;
 mod hermes_files;
@@ -21,7 +20,7 @@ mod report;
 #[cfg(test)]
 pub mod samples;
 mod scan;
-mod served;
+
 mod snapshot;
 mod stopwatch;
 mod turns;
@@ -30,7 +29,11 @@ mod watch;
 
 pub use self::assessor::Assessor;
 pub use self::baseline::Baseline;
-pub use self::compare::{ChangeScope, Difference, differences, losses, regressions, unproven};
+pub use self::checks::{Checked, Checker};
+pub use self::compare::{
+    ChangeScope, Difference, differences, losses, lost_item, regressions, unproven,
+};
+pub use self::components::components;
 pub use self::finding::{Finding, FindingKey, Subject, Symptom};
 pub use self::heartbeat::{EndingNote, Heartbeat, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
@@ -43,6 +46,7 @@ pub use self::report::{Health, PluginHealth, Survey};
 #[cfg(test)]
 pub use self::samples::{baseline, called, change, failing, failing_at, live, report};
 pub use self::scan::{Scan, ScanVerdict};
+pub use self::snapshot::GatewaySnapshot;
 pub use self::stopwatch::Stopwatch;
 pub use self::turns::running_turns;
 pub use self::watch::{first_change, watched};

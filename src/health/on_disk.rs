@@ -24,7 +24,7 @@ use crate::model::{
 };
 use crate::os::{Environment, files};
 use crate::package::{CatalogCopies, Damage, Flaw, Recalls};
-use crate::state::{Binding, IfTaken, Placed, Plugin, tree};
+use crate::state::{Binding, IfTaken, Placed, Plugin, runtime, tree};
 
 const APPLY: &str = "run `hermesctl apply`";
 
@@ -252,23 +252,14 @@ fn read_settings(assessor: &Assessor, env: &Environment) -> Result<(Value, Value
     Ok((config, read(ENV_FILE, Format::Env)?))
 }
 
-/// The runtime, the observer and the hook.
+/// The runtime and the hook.
 fn own_flaw(assessor: &Assessor) -> Option<Flaw> {
     let generation = assessor.generation;
     if generation.is_empty() {
         return None;
     }
-    let in_state = |(path, text): (PathBuf, &str)| {
-        let shown = assessor.home.relative(&path).display().to_string();
-        Flaw::of(&path, &shown, |_| {
-            Ok(std::fs::read(&path)? == text.as_bytes())
-        })
-    };
-    let code = generation
-        .code(assessor.state)
-        .into_iter()
-        .find_map(in_state);
-    code.or_else(|| placed_flaw(assessor, |path, _| path.starts_with("hooks")))
+    runtime::flaw(assessor.state, &generation.id)
+        .or_else(|| placed_flaw(assessor, |path, _| path.starts_with("hooks")))
 }
 
 /// The first flaw among the placed files that `is_wanted` picks.

@@ -12,7 +12,7 @@ use super::report::{Health, Survey};
 use crate::edit::versioned;
 use crate::model::{Component, ComponentId, ComponentKind, ComponentState};
 use crate::os::{ProcessId, command, files, signals, wait_for};
-use crate::state::own_code;
+use crate::state::runtime;
 
 const PROBE: &str = include_str!("../../templates/probe_agent.py");
 /// A survey waits for plugins' own checks, and for the model's provider.
@@ -51,8 +51,10 @@ impl Assessor<'_> {
         let scratch = files::scratch_dir()?;
         let package = scratch.path().join("hermesctl_observer");
         files::create_private_dir(&package)?;
-        for (name, text) in own_code().observer {
-            fs_err::write(package.join(name), text)?;
+        for (path, text) in runtime::FILES {
+            if let Some(name) = path.strip_prefix("observer/") {
+                fs_err::write(package.join(name), text)?;
+            }
         }
         let answer = scratch.path().join("answer.json");
         let job = json!({

@@ -39,6 +39,8 @@ pub struct Receipt {
     /// Whether the process is the child that a Hermes with `plugins.isolation` loads plugins in.
     #[serde(default)]
     pub is_plugin_host: bool,
+    /// The folder of the runtime that wrote it, if that has one of its own.
+    pub runtime: Option<String>,
     pub generation: GenerationId,
     /// Those that it had loaded before it reloaded. It may still import from their folders.
     #[serde(default)]
@@ -207,7 +209,7 @@ impl Receipt {
 
     /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.
     /// Providers are looked up a moment later, by our hook.
-    pub(super) fn finding(&self, plugin: &Plugin, is_ready: bool) -> Option<Finding> {
+    pub fn finding(&self, plugin: &Plugin, is_ready: bool) -> Option<Finding> {
         let finding = |(name, entry): (&String, &hermes::Entry)| match self.entries.get(name) {
             Some(ReceiptEntry {
                 state: EntryState::Loaded,

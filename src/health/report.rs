@@ -25,6 +25,8 @@ pub struct Health {
     pub failed_way_back: Option<Finding>,
     pub survey: Survey,
     pub plugins: BTreeMap<Label, PluginHealth>,
+    /// What is wrong with the parts of every other kind.
+    pub parts: Vec<Finding>,
     /// Only the parts that something is known of.
     pub agent: Vec<Component>,
 }
@@ -43,14 +45,17 @@ impl Health {
         self.state == GatewayState::Running && self.is_ready
     }
 
-    /// Each plugin that is not healthy, and each component of the agent that no longer works.
+    /// Each part that is not healthy, and each component of the agent that no longer works.
     pub fn findings(&self) -> Vec<Finding> {
         let plugins = self
             .plugins
             .values()
             .filter_map(|plugin| plugin.finding.clone());
         let lost = self.agent.iter().filter(|component| component.lost);
-        plugins.chain(lost.map(Finding::from)).collect()
+        plugins
+            .chain(self.parts.iter().cloned())
+            .chain(lost.map(Finding::from))
+            .collect()
     }
 }
 
@@ -122,7 +127,7 @@ impl PluginHealth {
     }
 
     /// Makes it unhealthy, at the tier below the finding's.
-    pub(super) fn fail(&mut self, finding: Finding) {
+    pub fn fail(&mut self, finding: Finding) {
         self.status.tier = self.status.tier.min(finding.tier.below());
         self.status.healthy = false;
         self.status.unknown = finding.symptom == Symptom::Unknown;
@@ -159,7 +164,7 @@ impl PluginHealth {
         }
     }
 
-    pub(super) fn warn(&mut self, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn warn(&mut self, message: impl Into<String>, fix: impl Into<String>) {
         let warning = Warning {
             message: message.into(),
             fix: fix.into(),

@@ -115,6 +115,7 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<Component>) -> Health {
             .map(|plugin| ("notes".into(), plugin))
             .into_iter()
             .collect(),
+        parts: Vec::new(),
         agent,
     }
 }

@@ -13,7 +13,7 @@ use crate::state::SupervisorRecord;
 
 /// What is known of the gateway at one moment.
 #[derive(Default)]
-pub(super) struct GatewaySnapshot {
+pub struct GatewaySnapshot {
     pub process: Option<ProcessId>,
     pub is_ready: bool,
     pub receipt: Option<Receipt>,
@@ -34,7 +34,7 @@ impl GatewaySnapshot {
 }
 
 impl Assessor<'_> {
-    pub(super) fn snapshot_gateway(&self) -> GatewaySnapshot {
+    pub fn snapshot_gateway(&self) -> GatewaySnapshot {
         if self.is_served() && shared::is_parked(self.home) {
             return GatewaySnapshot::default();
         }
@@ -89,19 +89,20 @@ impl Assessor<'_> {
         }
     }
 
-    pub(super) fn is_served(&self) -> bool {
+    pub fn is_served(&self) -> bool {
         self.gateway_home != self.home
     }
 
     /// Up to 0.19, a shared gateway loads only the general plugins of the profile that launched it.
-    pub(super) fn gets_no_plugins_of_its_own(&self) -> bool {
+    pub fn gets_no_plugins_of_its_own(&self) -> bool {
         self.is_served() && !self.host.features.loads_each_profile
     }
 
     /// Where plugins are isolated, only a startup hook brings our observer into the gateway, and
     /// Hermes calls none for a served profile.
-    pub(super) fn has_observer(&self, receipt: &Receipt) -> bool {
-        self.generation.is_observed() && !(receipt.is_plugin_host && self.is_served())
+    pub fn has_observer(&self, receipt: &Receipt) -> bool {
+        let is_expected = receipt.runtime.is_some() || receipt.observed.is_some();
+        is_expected && !(receipt.is_plugin_host && self.is_served())
     }
 
     /// Later versions count the default profile as the primary one, whichever has launched them.

@@ -8,12 +8,7 @@ use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
 impl PluginHealth {
-    pub(super) fn add_usage(
-        &mut self,
-        plugin: &Plugin,
-        observed: &ObserverReport,
-        platforms: &Platforms,
-    ) {
+    pub fn add_usage(&mut self, plugin: &Plugin, observed: &ObserverReport, platforms: &Platforms) {
         let counted = plugin
             .entries
             .keys()

@@ -53,3 +53,5 @@ pub const ENV_FILE: &str = ".env";
 /// servers.
 pub const MODEL_KEYS: [&str; 3] = ["model", "providers", "custom_providers"];
 pub const MCP_KEY: &str = "mcp_servers";
+/// The key of `config.yaml` that a reload of the plugins reads again.
+pub const RELOADED_KEY: &str = "plugins";

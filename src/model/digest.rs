@@ -110,6 +110,10 @@ impl fmt::Debug for Sha256 {
 pub struct GenerationId(String);
 
 impl GenerationId {
+    pub fn fixed(name: &str) -> Self {
+        Self(name.into())
+    }
+
     pub fn of(content: &impl Serialize) -> Self {
         Self(Sha256::of_json(content).name())
     }

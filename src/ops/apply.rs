@@ -8,12 +8,10 @@ use anyhow::Result;
 
 use super::bundle::Unpacked;
 use super::labels::{declared_package, find_declared};
-use crate::apply::{
-    ApplyReport, ApplyRequest, Dangerous, Refresh, Target, Transaction, adopt_clone, apply,
-};
+use crate::apply::{ApplyReport, Dangerous, Transaction, adopt_clone, apply};
 use crate::model::{Label, find_cause};
 use crate::package::LockMode;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Refresh, Target};
 use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
 
 /// Applies the file as it is.

@@ -8,14 +8,13 @@
 use anyhow::Result;
 
 use super::partners::follow_together;
-use crate::apply::{
-    ApplyReport, ApplyRequest, Mode, Refresh, Target, Transaction, apply, asked_by_file,
-};
+use crate::apply::{ApplyReport, Transaction, apply, asked_by_file};
 use crate::edit::text;
 use crate::health::Finding;
 use crate::hermes::Host;
 use crate::os::Stamp;
 use crate::package::Freshness;
+use crate::profile::{ApplyRequest, Mode, Refresh, Target};
 use crate::state::{Generation, History, Outcome};
 use crate::supervisor::{Job, JobOrder};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::apply::{ApplyRequest, artifacts_of, lock_only};
+use crate::apply::{artifacts_of, lock_only};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::logs::Redactor;
@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::os::{Environment, files};
 use crate::package::{Bundle, Fetcher, Given, Pin};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{
     Adjustment, Bundled, Declaration, DeclaredSource, Location, Manifest, Source, SourceEdit,
     SpecFile, declare, without_hermes, without_secrets,

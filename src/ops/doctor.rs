@@ -10,12 +10,12 @@ use crate::apply::Transaction;
 use crate::edit::atomic;
 use crate::health::{Assessor, Finding, Health, Survey, Symptom};
 use crate::hermes::CONFIG_FILE;
-use crate::lifecycle::{Autostart, EXPORT_ADVICE};
+use crate::lifecycle::Autostart;
 use crate::model::{Component, ComponentKind, Hint, Manager, Period, Tier};
 use crate::profile::{Context, Profile};
 use crate::service::{launchd, manager};
 use crate::spec::{ListenAddress, SpecFile};
-use crate::state::{Generation, Loss, RunsUnder};
+use crate::state::{Generation, History, Loss, RunsUnder};
 use crate::supervisor::{Message, notify};
 
 /// One line of the doctor's report.
@@ -182,6 +182,15 @@ fn examine(context: &Context, turn_limit: Option<Period>, list: &mut Checklist) 
     check_privacy(&context.profile, &generation, list);
     check_agent(&health, turn, list);
     check_plugins(&assessor, &health, list);
+    for Finding {
+        subject,
+        message,
+        hint,
+        ..
+    } in health.parts.iter().cloned()
+    {
+        list.problem(&subject.to_string(), message, hint.unwrap_or_default());
+    }
     Ok(())
 }
 
@@ -236,13 +245,7 @@ fn check_file(summary: &Summary, list: &mut Checklist) {
             },
         ),
     }
-    if profile.state.has_exposed_files() {
-        list.warning(
-            "secrets",
-            EXPORT_ADVICE,
-            "run `hermesctl apply`, which keeps them out of later exports",
-        );
-    }
+
     let exposed = SpecFile::read(&profile.file_path)
         .map(|file| file.literal_secrets())
         .unwrap_or_default();
@@ -260,7 +263,8 @@ fn check_file(summary: &Summary, list: &mut Checklist) {
     if let Some(stranded) = &summary.stranded {
         list.problem("plugins", &stranded.why, stranded.fix);
     }
-    for Loss { at, what, fix } in Loss::recent(&profile.state, jiff::Timestamp::now()) {
+    let history = History::load(&profile.state).unwrap_or_default();
+    for Loss { at, what, fix } in history.recent_losses(jiff::Timestamp::now()) {
         list.warning(
             "state",
             format!("since {}, {what}", at.strftime("%Y-%m-%d")),

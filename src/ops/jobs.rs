@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use super::auto_apply::auto_apply;
 use super::probation::{FailedProbation, go_back, release_holds};
-use crate::apply::{ApplyReport, ApplyRequest, RestartPolicy, Target, Transaction, apply};
+use crate::apply::{ApplyReport, Transaction, apply};
 use crate::health::{Baseline, Finding, Probation};
 use crate::hermes::{HermesBroken, Host, gateway};
 use crate::lifecycle::Supervision;
 use crate::model::{Reporter, explain, is_caused_by, problem};
 use crate::package::Unavailable;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, RestartPolicy, Target};
 use crate::state::{Generation, Outcome, ProbationResult, RunsUnder, Stability, SupervisorRecord};
 use crate::supervisor::{Job, JobOrder, JobResult, Rejected};
 

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use pep508_rs::Requirement;
 
-use crate::apply::{ApplyRequest, plugin_sources};
+use crate::apply::plugin_sources;
 use crate::model::{Label, PackageName, problem};
 use crate::package::Packed;
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Profile};
 use crate::spec::{Declaration, SourceEdit, SpecFile, WheelName, declare, manifest};
 use crate::state::Generation;
 

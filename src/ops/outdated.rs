@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::apply::{ApplyRequest, Refresh, lock_only};
+use crate::apply::lock_only;
 use crate::hermes::Host;
 use crate::model::{Label, PackageName, Sha256, explain};
 use crate::package::{LockMode, Pin};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Refresh};
 use crate::spec::SpecFile;
 use crate::state::{Generation, Origin};
 

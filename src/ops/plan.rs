@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::apply::{
-    ApplyRequest, Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Target,
-    Transaction, diffs, ensure_one_version_each, lock_only, planned_changes, preview, run_if_due,
+    Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Transaction, diffs,
+    ensure_one_version_each, lock_only, planned_changes, preview, run_if_due,
 };
 use crate::model::GenerationId;
 use crate::package::Selection;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Target};
 
 /// What `apply` would do.
 pub struct Preview {

@@ -5,16 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use super::partners::stage_ways_back;
-use crate::apply::{
-    ApplyReport, ApplyRequest, Mode, Target, Transaction, apply, feedback, mixed_generation,
-    note_file,
-};
+use crate::apply::{ApplyReport, Parts, Transaction, apply, feedback, revert, terms_for};
 use crate::health::{Assessor, ChangeScope, Finding, Probation, Subject, Symptom, regressions};
 use crate::hermes::Host;
-use crate::model::{Item, Label, is_caused_by};
-use crate::package::Unavailable;
-use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State, Wanted};
+use crate::model::{Item, Label, PartKey};
+use crate::profile::{ApplyRequest, Mode, Target};
+use crate::state::{Generation, History, HistoryEvent, HoldTerms, Outcome, State};
 
 /// Why a probation has failed, and what is blamed for it.
 pub struct FailedProbation<'a> {
@@ -91,12 +87,7 @@ pub fn go_back(
         blamed,
         raised,
     };
-    let before = History::load(state)?;
-    let result = way_back.run(&before);
-    if !matches!(result, Ok(Some(_))) {
-        History::update(state, |history| history.holds = before.holds)?;
-    }
-    result
+    way_back.run(&History::load(state)?)
 }
 
 impl WayBack<'_> {
@@ -106,13 +97,26 @@ impl WayBack<'_> {
 
     /// `before` is the history as it was before this attempt.
     fn run(&self, before: &History) -> Result<Option<ApplyReport>> {
+        let why = HoldTerms {
+            probation: Some(self.case.probation.id),
+            raised: self.raised.clone(),
+            ..terms_for(self.transaction.context, &self.case.failure)
+        };
         let mut last = None;
-        for target in self.targets()? {
-            History::update(self.state(), |history| {
-                history.holds.clone_from(&before.holds)
-            })?;
-            let report = self.switch_to(&target)?;
-            if report.generation.id == target.id && !self.fails_too(&report) {
+        for parts in self.parts_to_try() {
+            let report = revert(
+                self.transaction,
+                self.host,
+                &parts,
+                &self.base,
+                &why,
+                &self.request,
+            )?;
+            let is_reverted = !matches!(
+                report.outcome,
+                Outcome::RolledBack | Outcome::RollbackFailed
+            );
+            if is_reverted && !self.fails_too(&report) {
                 return self.record(report, before).map(Some);
             }
             last = Some(report);
@@ -128,9 +132,8 @@ impl WayBack<'_> {
         Ok(None)
     }
 
-    /// The generations to try, the one that takes back least first. An earlier version may need its
-    /// earlier settings too.
-    fn targets(&self) -> Result<Vec<Generation>> {
+    /// The attempt that takes back least comes first. An earlier version may need its earlier settings too.
+    fn parts_to_try(&self) -> Vec<Parts> {
         let Self {
             failed,
             base,
@@ -138,77 +141,22 @@ impl WayBack<'_> {
             ..
         } = self;
         if self.case.blamed.is_none() {
-            return Ok(vec![base.clone()]);
+            return vec![Parts::All];
         }
-        let only_plugins = failed
-            .origin
-            .wanted
-            .with_plugins_of(&base.origin.wanted, blamed);
-        let with_settings = Wanted {
-            plugins: only_plugins.plugins.clone(),
-            ..base.origin.wanted.clone()
-        };
-        let mut choices = Vec::new();
-        if !blamed.is_empty() {
-            choices.push(only_plugins);
+        let mut parts: BTreeSet<_> = blamed.iter().map(|label| PartKey::plugin(label)).collect();
+        let mut attempts = Vec::new();
+        if !parts.is_empty() {
+            attempts.push(Parts::Only(parts.clone()));
         }
         let is_upgrade = blamed
             .iter()
             .all(|it| base.content.plugins.contains_key(it));
         if is_upgrade && self.case.probation.change.has_settings {
-            choices.push(with_settings);
+            let differing = failed.origin.wanted.differing_parts(&base.origin.wanted);
+            parts.extend(differing.into_iter().filter(|part| part.label().is_none()));
+            attempts.push(Parts::Only(parts));
         }
-        choices.iter().map(|wanted| self.compose(wanted)).collect()
-    }
-
-    fn compose(&self, wanted: &Wanted) -> Result<Generation> {
-        let Self {
-            failed,
-            base,
-            blamed,
-            ..
-        } = self;
-        if *wanted == base.origin.wanted && failed.changed_since(base).is_subset(blamed) {
-            return Ok(base.clone());
-        }
-        let context = self.transaction.context;
-        mixed_generation(context, self.host, wanted, [failed, base], blamed).or_else(|error| {
-            // Releases that need each other go back together, if nothing else goes with them.
-            let may_pass =
-                is_caused_by::<Unavailable>(&error) || is_caused_by::<std::io::Error>(&error);
-            let earlier = &base.origin.wanted;
-            let has_same_plugins = wanted.plugins.keys().eq(earlier.plugins.keys());
-            if !may_pass && has_same_plugins && wanted.has_same_settings(earlier) {
-                Ok(base.clone())
-            } else {
-                Err(error)
-            }
-        })
-    }
-
-    /// The holds are written first, so that an automatic apply after a crash here does not bring the
-    /// change back.
-    fn switch_to(&self, target: &Generation) -> Result<ApplyReport> {
-        let context = self.transaction.context;
-        let failure = &self.case.failure;
-        let terms = HoldTerms {
-            reason: context.report.redact(&failure.message),
-            retry_from: failure.may_pass().then(Timestamp::now),
-            probation: Some(self.case.probation.id),
-            only: None,
-            raised: self.raised.clone(),
-        };
-        History::update(self.state(), |history| {
-            history.hold(&self.failed, target, &terms)
-        })?;
-        note_file(&context.profile)?;
-        stage_ways_back(self.transaction, self.host, target, &terms)?;
-        apply(
-            self.transaction,
-            self.host.clone(),
-            Target::Stored(target),
-            &self.request,
-        )
+        attempts
     }
 
     /// Whether the earlier version of the blamed plugin fails as well.
@@ -245,6 +193,7 @@ impl WayBack<'_> {
             )?;
         }
         let probation = self.case.probation;
+        release_holds(self.transaction, probation.id)?;
         let home = &self.transaction.context.profile.home;
         let mut change = probation.change.clone();
         change.excused.extend(self.blamed.iter().cloned());
@@ -295,6 +244,7 @@ impl WayBack<'_> {
             cause.subject = Subject::plugin(culprit);
             cause.symptom = Symptom::EndsGateway;
         }
+        let blamed_parts = blamed.iter().map(|label| PartKey::plugin(label)).collect();
         let ending = feedback::Ending {
             outcome: Outcome::RolledBack,
             failure: Some(&cause),
@@ -302,7 +252,7 @@ impl WayBack<'_> {
             before: &failed
                 .origin
                 .wanted
-                .with_plugins_of(&now.origin.wanted, blamed),
+                .with_parts_of(&now.origin.wanted, &blamed_parts),
             tried: &failed.origin.wanted,
             after: &now.origin.wanted,
             has_several_parts: blamed.len() != 1,

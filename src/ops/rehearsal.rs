@@ -10,14 +10,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::throwaway::{NOWHERE, Throwaway, TrialHermes};
-use crate::apply::{ApplyRequest, Mode, RestartPolicy, Target, Transaction, apply};
+use crate::apply::{Transaction, apply};
 use crate::health::{Assessor, EntryState, Health, OnDisk, Receipt, Survey};
 use crate::hermes::Host;
 use crate::lifecycle::Lease;
 use crate::model::{Cause, Label, Period, Tier, explain, is_caused_by, problem};
 use crate::os::wait_for;
 use crate::package::Unavailable;
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Mode, Profile, RestartPolicy, Target};
 use crate::spec::{Input, InputType, Manifest, SpecFile, manifest, only_plugins, relocated};
 use crate::state::{Generation, SupervisorRecord, WantedPlugin};
 

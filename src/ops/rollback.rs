@@ -5,9 +5,9 @@
 
 use anyhow::Result;
 
-use crate::apply::{ApplyReport, ApplyRequest, Target, Transaction, apply, note_file};
+use crate::apply::{ApplyReport, Parts, Transaction, revert};
 use crate::model::{GenerationId, after_change, problem};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::state::{Generation, History, HoldTerms, State};
 
 /// `digits` begin the generation's name. Without them it is the previous proven one.
@@ -28,22 +28,11 @@ pub fn roll_back(
     };
     let target = Generation::load(state, target)?;
 
-    // The holds are written first, so that an automatic apply after a crash does not bring the
-    // change back.
-    let terms = HoldTerms {
+    let why = HoldTerms {
         reason: "rolled back by request".into(),
         ..HoldTerms::default()
     };
-    History::update(state, |history| history.hold(&left, &target, &terms))?;
-    note_file(profile)?;
-    let result = apply(&transaction, host, Target::Stored(&target), request);
-    if Generation::current_id(state).is_ok_and(|id| id == left.id) {
-        History::update(state, |history| {
-            history.holds.clone_from(&before.holds);
-            history.file_when_held = before.file_when_held;
-        })?;
-    }
-    let report = result?;
+    let report = revert(&transaction, &host, &Parts::All, &target, &why, request)?;
     if report.generation.id == target.id && target.id != left.id {
         History::update(state, |history| history.walk_back(&before, &target.id))
             .map_err(after_change)?;
@@ -55,17 +44,17 @@ pub fn roll_back(
     Ok(report)
 }
 
-/// An upgrade of hermesctl is no change of the user's, so the generation that it replaced is passed
-/// over if there is an earlier one.
+/// A generation with the same parts is passed over if there is an earlier one. A newer hermesctl or
+/// Hermes has replaced it, and no change of the user's.
 fn previous<'a>(
     state: &State,
     history: &'a History,
     current: &Generation,
 ) -> Result<&'a GenerationId> {
     let earlier = history.earlier(&current.id);
-    let is_upgraded =
-        |id: &GenerationId| Generation::load(state, id).is_ok_and(|it| current.is_upgrade_of(&it));
-    let changed = earlier.iter().find(|id| !is_upgraded(id));
+    let is_the_same =
+        |id: &GenerationId| Generation::load(state, id).is_ok_and(|it| current.has_same_parts(&it));
+    let changed = earlier.iter().find(|id| !is_the_same(id));
     changed.or(earlier.first()).copied().ok_or_else(|| {
         problem(
             "there is no earlier proven generation",

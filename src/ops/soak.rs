@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 
 use super::probation::{FailedProbation, go_back};
-use crate::apply::{ApplyReport, ApplyRequest, Transaction};
+use crate::apply::{ApplyReport, Transaction};
 use crate::health::{Assessor, Finding, Probation};
 use crate::model::Period;
 use crate::os::wait_for;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::state::{Outcome, ProbationResult, Stability, SupervisorRecord};
 
 /// Gives `proven` back as it is now if the generation lasts, and otherwise the report of going

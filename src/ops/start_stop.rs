@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use crate::apply::{ApplyReport, ApplyRequest, RestartPolicy, Target, Transaction, apply};
+use crate::apply::{ApplyReport, Transaction, apply};
 use crate::hermes::gateway;
 use crate::lifecycle::{Supervision, SupervisorRequest, client};
 use crate::model::{after_change, problem};
 use crate::os::wait_for;
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Profile, RestartPolicy, Target};
 use crate::service::{self, Ownership, Verb, managers};
 use crate::state::SupervisorRecord;
 

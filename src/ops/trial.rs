@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::install::{ChannelChoice, Installation, install_plugins};
 use super::soak::soak;
 use super::throwaway::{Throwaway, TrialHermes};
-use crate::apply::{ApplyReport, ApplyRequest, Mode};
+use crate::apply::ApplyReport;
 use crate::health::Finding;
 use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Mode, Profile};
 use crate::release::{
     BuiltRelease, Gate, PublishOptions, Published, Publisher, ReleaseFile, SignedStore, SigningKey,
     Store,

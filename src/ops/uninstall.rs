@@ -6,14 +6,14 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 use crate::apply::{
-    ApplyRequest, DataChange, Mode, PlannedChange, Target, Transaction, apply,
-    forget_outside_paths, keep_strays, orphaned_plugins, preview,
+    DataChange, PlannedChange, Transaction, apply, forget_outside_paths, keep_strays,
+    orphaned_plugins, preview,
 };
 use crate::hermes::{Host, gateway};
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
 use crate::model::{Service, after_change, problem};
 use crate::os::{command, files};
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Mode, Profile, Target};
 use crate::service::{self, Ownership, Verb, managers};
 use crate::state::{Generation, Neighbours, SupervisorRecord, Vault};
 

@@ -7,6 +7,7 @@ mod choice;
 mod context;
 mod data;
 mod remembering;
+mod request;
 mod secrets;
 mod sharing;
 
@@ -14,4 +15,5 @@ pub use self::choice::ProfileChoice;
 pub use self::context::Context;
 pub use self::data::Profile;
 pub use self::remembering::{ToRemember, is_passed_on};
+pub use self::request::{ApplyRequest, Consent, Mode, Refresh, RestartPolicy, Target};
 pub use self::secrets::secrets_of;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
 
 use super::notify::NotifySpec;
-use super::parse::parse_toml;
+use super::parse::{ensure_known_keys, parse_key, parse_toml};
 use super::plugin::PluginSpec;
 use super::settings::{ProofSettings, Settings};
 use super::source::Location;
@@ -17,6 +17,18 @@ use super::value::ValueSpec;
 use crate::edit::{atomic, text, versioned};
 use crate::model::{Label, has_token, is_secret_setting};
 use crate::os::Environment;
+
+/// The keys at the top of the file that `Spec` has.
+const OWN_KEYS: [&str; 8] = [
+    "schema",
+    "hermes",
+    "index",
+    "supervisor",
+    "proof",
+    "plugins",
+    "env",
+    "notify",
+];
 
 /// The file's place, its text and what that says.
 #[derive(Clone)]
@@ -42,8 +54,11 @@ pub struct Bundled {
 }
 
 /// The parsed `hermesctl.toml`.
+// It has the tables that commands other than `apply` need too. A kind of part reads any other with
+// `SpecFile::table`.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub struct Spec {
     schema: u32,
     pub hermes: HermesSpec,
@@ -51,9 +66,7 @@ pub struct Spec {
     pub supervisor: Settings,
     pub proof: ProofSettings,
     pub plugins: BTreeMap<Label, PluginSpec>,
-    /// Settings for Hermes's `config.yaml`.
-    #[schemars(with = "serde_json::Map<String, Value>")]
-    config: toml::Table,
+
     pub env: BTreeMap<String, ValueSpec>,
     #[serde(deserialize_with = "super::notify::read_tables")]
     pub notify: Vec<NotifySpec>,
@@ -117,6 +130,31 @@ impl SpecFile {
             spec,
             bundled: None,
         })
+    }
+
+    /// A table that `Spec` does not have. It is the default if the file lacks it.
+    pub fn table<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        parse_key(
+            self.text.as_deref().unwrap_or_default(),
+            &self.path.display().to_string(),
+            name,
+        )
+    }
+
+    /// Refuses a key at the top of the file that is neither in `Spec` nor among `others`.
+    pub fn ensure_tables_are_known(
+        &self,
+        others: impl Iterator<Item = &'static str>,
+    ) -> Result<()> {
+        let known: Vec<_> = OWN_KEYS
+            .into_iter()
+            .chain(others.filter(|it| !OWN_KEYS.contains(it)))
+            .collect();
+        ensure_known_keys(
+            self.text.as_deref().unwrap_or_default(),
+            &self.path.display().to_string(),
+            &known,
+        )
     }
 
     pub fn lock_text(&self) -> Result<Option<String>> {
@@ -214,48 +252,4 @@ impl SpecFile {
     pub fn resolve(&self, env: &Environment, path: impl AsRef<Path>) -> PathBuf {
         env.absolute_from(&self.folder, path)
     }
-}
-
-impl Spec {
-    /// `[config]` as keys and their values. A list is one value.
-    pub fn config_leaves(&self) -> Result<Vec<(Vec<String>, Value)>> {
-        fn walk(
-            table: &toml::Table,
-            prefix: &[String],
-            leaves: &mut Vec<(Vec<String>, Value)>,
-        ) -> Result<()> {
-            for (name, value) in table {
-                let key = [prefix, std::slice::from_ref(name)].concat();
-                match value {
-                    toml::Value::Table(inner) => walk(inner, &key, leaves)?,
-                    leaf => leaves.push((
-                        key.clone(),
-                        to_json(leaf).with_context(|| format!("config.{}", key.join(".")))?,
-                    )),
-                }
-            }
-            Ok(())
-        }
-        let mut leaves = Vec::new();
-        walk(&self.config, &[], &mut leaves)?;
-        leaves.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(leaves)
-    }
-}
-
-pub(super) fn to_json(value: &toml::Value) -> Result<Value> {
-    Ok(match value {
-        toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Float(number) if !number.is_finite() => {
-            bail!("`{number}` is not a value that can be set")
-        }
-        toml::Value::Array(items) => items.iter().map(to_json).collect::<Result<_>>()?,
-        toml::Value::Table(table) => Value::Object(
-            table
-                .iter()
-                .map(|(key, value)| Ok((key.clone(), to_json(value)?)))
-                .collect::<Result<_>>()?,
-        ),
-        scalar => serde_json::to_value(scalar)?,
-    })
 }

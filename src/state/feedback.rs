@@ -10,16 +10,14 @@ use crate::edit::versioned;
 use crate::model::Label;
 use crate::package::{HomeId, ReleaseOutcome};
 
-const KEPT_RESULTS: usize = 20;
-
 #[derive(Serialize, Deserialize)]
 struct StoredId {
     id: HomeId,
 }
 
-/// How the last releases went, of the plugins that have `report = true`. Applies write it, and the
-/// supervisor sends the reports.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// The `results` of the history alone, so that an idle supervisor need not hold its events.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Feedback {
     /// The latest last.
     pub results: Vec<ReleaseResult>,
@@ -57,30 +55,7 @@ impl State {
 
 impl Feedback {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(versioned::read_unless_damaged(&state.feedback())?.unwrap_or_default())
-    }
-
-    /// Loads, changes and, only if that made a difference, saves. The caller holds the apply lock.
-    pub fn update(state: &State, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let before = Self::load(state)?;
-        let mut after = before.clone();
-        change(&mut after);
-        if after == before {
-            Ok(())
-        } else {
-            versioned::write(&state.feedback(), &after)
-        }
-    }
-
-    /// It takes the place of an earlier result of the same release.
-    pub fn add(&mut self, result: ReleaseResult) {
-        if self.results.contains(&result) {
-            return;
-        }
-        self.results.retain(|other| !other.is_same_release(&result));
-        self.results.push(result);
-        self.results
-            .drain(..self.results.len().saturating_sub(KEPT_RESULTS));
+        Ok(versioned::read_unless_damaged(&state.history())?.unwrap_or_default())
     }
 }
 

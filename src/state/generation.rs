@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::layout::State;
+use super::migrate;
 use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
 use crate::edit::{Claim, Damaged, Format, atomic, versioned};
@@ -19,8 +20,9 @@ use crate::spec::{Check, Exclusive, Location, PluginOptions, RequiredProgram, Se
 
 const CONTENT_FILE: &str = "generation.json";
 const ORIGIN_FILE: &str = "origin.json";
-const MEND_HINT: &str = "run `hermesctl doctor`, which mends our files or says what is lost";
-const RUNTIME_FILE: &str = "runtime.py";
+
+/// The name of the generation with nothing in it. It is fixed, since that one is seldom stored.
+const EMPTY_ID: &str = "285543e9ba8880d984e2d95f";
 
 /// One complete set of plugins, files and managed values. An apply moves a home from one to the
 /// next.
@@ -53,15 +55,6 @@ pub struct Content {
     /// What the checks wait for the gateway to log.
     pub log_texts: BTreeSet<String>,
     pub working_dir: Option<PathBuf>,
-    /// The Python that loads this generation inside Hermes.
-    pub runtime: String,
-    /// The modules beside it, which it loads when it needs them, by file name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub runtime_modules: BTreeMap<String, String>,
-    /// The Python that watches the gateway, by file name. The first release's generations have
-    /// none.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub observer: BTreeMap<String, String>,
 }
 
 /// One plugin as a generation has it.
@@ -169,7 +162,7 @@ pub struct Pointer {
 impl Generation {
     pub fn new(content: Content, origin: Origin) -> Self {
         Self {
-            id: GenerationId::of(&content),
+            id: content.id(),
             content,
             origin,
         }
@@ -200,8 +193,11 @@ impl Generation {
         let content = bytes
             .map(|bytes| Content::parse(&bytes, id, &path))
             .transpose()
-            .hint(MEND_HINT)?;
-        match (content, versioned::read(&folder.join(ORIGIN_FILE))?) {
+            .hint(versioned::MEND_HINT)?;
+        match (
+            content,
+            migrate::read(&folder.join(ORIGIN_FILE), migrate::origin)?,
+        ) {
             (Some(content), Some(origin)) => Ok(Self {
                 id: id.clone(),
                 content,
@@ -214,7 +210,7 @@ impl Generation {
                     id.short(),
                     state.generations().display()
                 ),
-                MEND_HINT,
+                versioned::MEND_HINT,
             )),
         }
     }
@@ -226,37 +222,15 @@ impl Generation {
 
     /// Writes only what is not already there as it should be.
     pub fn store(&self, state: &State) -> Result<()> {
-        let folder = state.generation(&self.id);
-        let origin = (folder.join(ORIGIN_FILE), versioned::render(&self.origin)?);
-        let content = (folder.join(CONTENT_FILE), versioned::render(&self.content)?);
-        let code = self
-            .code(state)
-            .into_iter()
-            .map(|(path, text)| (path, text.to_owned()));
+        let [content, origin] = Self::files(state, &self.id);
         // A record that has been read may not be written with the same bytes, and its name is their hash.
-        let is_stored = std::fs::read(&content.0).is_ok_and(|found| {
-            Content::parse(&found, &self.id, &content.0).is_ok_and(|it| it == self.content)
+        let is_stored = std::fs::read(&content).is_ok_and(|found| {
+            Content::parse(&found, &self.id, &content).is_ok_and(|it| it == self.content)
         });
-        for (path, text) in code.chain((!is_stored).then_some(content)).chain([origin]) {
-            if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-                files::create_private_dir(path.parent().unwrap_or(&folder))?;
-                atomic::write(&path, text.as_bytes(), files::PRIVATE)?;
-            }
+        if !is_stored {
+            atomic::write_private_if_different(&content, &versioned::render(&self.content)?)?;
         }
-        Ok(())
-    }
-
-    /// Where each file of our own Python lies, and what it should hold.
-    pub fn code(&self, state: &State) -> Vec<(PathBuf, &str)> {
-        let folder = state.generation(&self.id);
-        let mut code = vec![(self.runtime(state), self.content.runtime.as_str())];
-        for (name, text) in &self.content.runtime_modules {
-            code.push((folder.join(name), text));
-        }
-        for (name, text) in &self.content.observer {
-            code.push((folder.join("observer").join(name), text));
-        }
-        code
+        atomic::write_private_if_different(&origin, &versioned::render(&self.origin)?)
     }
 
     pub fn tree_at(&self, path: &Path) -> Option<TreeInSite> {
@@ -264,11 +238,6 @@ impl Generation {
             site: self.content.site.clone()?,
             tree: self.content.trees.get(path)?.clone(),
         })
-    }
-
-    /// Whether its gateway reports what plugins provide, and can leave a plugin out.
-    pub fn is_observed(&self) -> bool {
-        !self.content.observer.is_empty()
     }
 
     /// Its parts in which the vault's tokens can appear.
@@ -294,10 +263,6 @@ impl Generation {
         self.site(state)
             .map(|folder| site::damage(&folder, &self.origin.selection))
             .unwrap_or_default()
-    }
-
-    pub fn runtime(&self, state: &State) -> PathBuf {
-        state.generation(&self.id).join(RUNTIME_FILE)
     }
 
     /// How the host differs from the one that this was made for.
@@ -334,8 +299,9 @@ impl Generation {
             .collect()
     }
 
-    /// Whether it has what `earlier` has, and differs only by the hermesctl that made it.
-    pub fn is_upgrade_of(&self, earlier: &Self) -> bool {
+    /// Whether it has the parts and the wheels that `other` has. The two may still differ in how
+    /// hermesctl has laid them out.
+    pub fn has_same_parts(&self, other: &Self) -> bool {
         let wheels = |it: &Self| {
             Vec::from_iter(
                 it.content
@@ -344,22 +310,25 @@ impl Generation {
                     .map(|plugin| plugin.wheels.clone()),
             )
         };
-        let has_other_runtime = self.content.runtime != earlier.content.runtime;
-        let asks_the_same =
-            self.origin.wanted == earlier.origin.wanted && wheels(self) == wheels(earlier);
-        self.content.differs_only_in_our_code(&earlier.content)
-            || (has_other_runtime && asks_the_same)
+        self.origin.wanted.fingerprints() == other.origin.wanted.fingerprints()
+            && wheels(self) == wheels(other)
     }
 }
 
 impl Content {
-    /// A record that does not have the hash that names it is damaged. Those of 0.1 and 0.2 are exempt,
-    /// since 0.2 stored records again with further fields. `path` is only for messages.
+    pub fn id(&self) -> GenerationId {
+        if *self == Self::default() {
+            GenerationId::fixed(EMPTY_ID)
+        } else {
+            GenerationId::of(self)
+        }
+    }
+
+    /// A record that does not have the hash that names it is damaged. `path` is only for messages.
     pub fn parse(bytes: &[u8], id: &GenerationId, path: &Path) -> Result<Self> {
         let content: Self = versioned::parse(bytes, path)?;
-        let is_from_earlier_release = !content.runtime_modules.contains_key("endings.py");
-        if is_from_earlier_release || Sha256::of(versioned::content_of(bytes)).name() == id.as_str()
-        {
+        let has_its_hash = Sha256::of(versioned::content_of(bytes)).name() == id.as_str();
+        if has_its_hash || content.id() == *id || migrate::carried_runtime(bytes).is_some() {
             return Ok(content);
         }
         Err(Damaged::altered(path).into())
@@ -393,14 +362,10 @@ impl Content {
         managed.map_or(&[], |managed| &managed.claims)
     }
 
+    /// Whether only the loaders, the starters and the links to commands differ.
     pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
         let without_code = |content: &Self| {
-            let mut content = Self {
-                runtime: String::new(),
-                runtime_modules: BTreeMap::new(),
-                observer: BTreeMap::new(),
-                ..content.clone()
-            };
+            let mut content = content.clone();
             let commands = Path::new(content.site.as_deref().unwrap_or_default()).join(BIN_FOLDER);
             let is_command = |placed: &Placed| match placed {
                 Placed::Link(target) => target.with_file_name("").ends_with(&commands),
@@ -467,11 +432,17 @@ mod tests {
 
     #[test]
     fn a_record_that_was_altered_is_damaged() {
-        let generation = Generation::new(crate::state::own_code(), Origin::default());
+        let generation = Generation::new(
+            Content {
+                abi: "cp311".into(),
+                ..Content::default()
+            },
+            Origin::default(),
+        );
         let text = versioned::render(&generation.content).unwrap();
         let parse = |text: &str| Content::parse(text.as_bytes(), &generation.id, Path::new(""));
         assert!(parse(&text).is_ok());
-        let altered = parse(&text.replace(r#""abi":"""#, r#""abi":"cp27""#));
+        let altered = parse(&text.replace("cp311", "cp27"));
         assert!(altered.is_err_and(|error| is_caused_by::<Damaged>(&error)));
     }
 }

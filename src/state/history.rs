@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::feedback::ReleaseResult;
 use super::generation::Generation;
 use super::hold::{Hold, HoldTerms};
 use super::layout::State;
@@ -18,6 +19,9 @@ const KEPT_GENERATIONS: usize = 5;
 /// How long a hold lasts whose cause may pass.
 const RETRIES: Backoff = Backoff::seconds(5 * 60, 320 * 60);
 const KEPT_EVENTS: usize = 200;
+const KEPT_RESULTS: usize = 20;
+/// How long `doctor` shows a loss.
+const LOSS_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// The events, the proven generations and the holds of one home.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +35,19 @@ pub struct History {
     /// The hash of `hermesctl.toml` when the holds were placed.
     pub file_when_held: Option<Sha256>,
     pub events: Vec<HistoryEvent>,
+    /// How the last releases went, for the plugins that report to their publishers. The latest last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<ReleaseResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    losses: Vec<Loss>,
+}
+
+/// One thing that damage has cost for good, and what the user can do about it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub at: Timestamp,
+    pub what: String,
+    pub fix: String,
 }
 
 /// One line of `hermesctl history`.
@@ -46,7 +63,7 @@ pub struct HistoryEvent {
     #[serde(default)]
     pub changed: BTreeSet<Label>,
     pub error: Option<String>,
-    /// The version of Hermes. The first release noted none.
+    /// The version of Hermes, if it was noted.
     pub hermes: Option<String>,
     /// What had stopped working when this was the first proof on a changed Hermes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -90,6 +107,31 @@ impl History {
         } else {
             versioned::write(&state.history(), &after)
         }
+    }
+
+    pub fn recent_losses(&self, now: Timestamp) -> Vec<Loss> {
+        let recent = self
+            .losses
+            .iter()
+            .filter(|loss| now.duration_since(loss.at) < LOSS_SHOWN_FOR);
+        recent.cloned().collect()
+    }
+
+    pub fn add_loss(&mut self, loss: Loss) {
+        self.losses = self.recent_losses(loss.at);
+        self.losses.retain(|earlier| earlier.what != loss.what);
+        self.losses.push(loss);
+    }
+
+    /// It takes the place of an earlier result of the same release.
+    pub fn add_result(&mut self, result: ReleaseResult) {
+        if self.results.contains(&result) {
+            return;
+        }
+        self.results.retain(|other| !other.is_same_release(&result));
+        self.results.push(result);
+        self.results
+            .drain(..self.results.len().saturating_sub(KEPT_RESULTS));
     }
 
     pub fn mark_proven(&mut self, id: &GenerationId) {
@@ -148,7 +190,7 @@ impl History {
     /// work. What a channel offers is not in the file, so a hold on that is answered only by
     /// `drop_passed_holds`.
     pub fn drop_answered_holds(&mut self, file: &str, asked: &Wanted) {
-        let parts = asked.parts();
+        let parts = asked.fingerprints();
         let pins = asked.pins();
         let is_pinned = |hold: &Hold| {
             hold.part
@@ -163,7 +205,7 @@ impl History {
 
     /// A hold on a release is over once its channel has moved on.
     pub fn drop_passed_holds(&mut self, offered: &Wanted) {
-        let parts = offered.parts();
+        let parts = offered.fingerprints();
         let is_followed = |hold: &Hold| {
             hold.part
                 .label()
@@ -176,20 +218,20 @@ impl History {
 
     /// Whether a part of `tried` is held, or was until its hold lapsed.
     pub fn has_rejected(&self, tried: &Wanted) -> bool {
-        let parts = tried.parts();
+        let parts = tried.fingerprints();
         self.holds.iter().any(|hold| hold.covers(&parts))
     }
 
     /// Holds the parts in which `rejected` differs from `restored`.
     pub fn hold(&mut self, rejected: &Generation, restored: &Generation, terms: &HoldTerms) {
-        let bad = rejected.origin.wanted.parts();
-        let good = restored.origin.wanted.parts();
+        let bad = rejected.origin.wanted.fingerprints();
+        let good = restored.origin.wanted.fingerprints();
         // A hold must match what an automatic apply will read, or the part would come straight back.
         let asked = rejected
             .origin
             .wanted
             .as_read_after_return_to(&restored.origin.wanted)
-            .parts();
+            .fingerprints();
         for part in bad.keys().chain(good.keys()) {
             if terms.only.is_some() && part.label() != terms.only.as_ref() {
                 continue;
@@ -227,6 +269,8 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::PartKey;
+    use crate::state::Part;
 
     #[test]
     fn a_hold_that_a_passing_fault_caused_lapses_later_each_time() {
@@ -236,8 +280,8 @@ mod tests {
         rejected
             .origin
             .wanted
-            .config
-            .push((vec!["a".into()], 1.into()));
+            .parts
+            .insert(PartKey::new("config", "a"), Part::of(&1).unwrap());
         let mut minutes = |retry_from| {
             let terms = HoldTerms {
                 retry_from,
@@ -262,8 +306,8 @@ mod tests {
             rejected
                 .origin
                 .wanted
-                .config
-                .push((vec![key.into()], 1.into()));
+                .parts
+                .insert(PartKey::new("config", key), Part::of(&1).unwrap());
             let terms = HoldTerms {
                 reason: "it crashed".into(),
                 probation: Some(probation),

@@ -32,7 +32,7 @@ pub struct Hold {
 }
 
 /// Why a change is held, and for how long.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HoldTerms {
     pub reason: String,
     /// Set if the hold lapses by itself. The pause from then doubles each time.

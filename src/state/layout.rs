@@ -33,6 +33,10 @@ impl State {
         self.generations().join(id.as_str())
     }
 
+    pub fn runtimes(&self) -> PathBuf {
+        self.dir.join("runtimes")
+    }
+
     pub fn sites(&self) -> PathBuf {
         self.dir.join("sites")
     }
@@ -47,10 +51,6 @@ impl State {
 
     pub fn home_id_path(&self) -> PathBuf {
         self.dir.join("id.json")
-    }
-
-    pub fn feedback(&self) -> PathBuf {
-        self.dir.join("feedback.json")
     }
 
     pub fn baseline(&self) -> PathBuf {
@@ -92,6 +92,40 @@ impl State {
             max_bytes: log_max_mb.saturating_mul(1_000_000),
             redacts: redact_logs,
         }
+    }
+
+    /// The outermost folder that exports leave out.
+    pub fn private_root(&self) -> PathBuf {
+        self.dir.join(".env")
+    }
+
+    /// The folder for all that can hold a secret.
+    ///
+    /// `hermes profile export` makes an archive for sharing. It leaves out `.env` at any depth in a named
+    /// profile, and `package.json` at any depth in the default one. No single name is left out of both
+    /// on every version, so this path has the two. Hermes's backups and clones keep it.
+    pub fn private_dir(&self) -> PathBuf {
+        self.private_root().join("package.json")
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.private_dir().join("ledger.json")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.private_dir().join("journal.json")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.private_dir().join("secrets.json")
+    }
+
+    pub fn variables_path(&self) -> PathBuf {
+        self.private_dir().join("variables.json")
+    }
+
+    pub fn outbox(&self) -> PathBuf {
+        self.private_dir().join("outbox.json")
     }
 
     pub fn apply_lock(&self) -> PathBuf {

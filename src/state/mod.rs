@@ -7,12 +7,11 @@ mod history;
 mod hold;
 mod layout;
 mod ledger;
-mod losses;
+pub mod migrate;
 mod neighbours;
-mod own_code;
-mod private;
 mod recipient;
 mod remembered;
+pub mod runtime;
 mod spare;
 mod stability;
 mod supervisor;
@@ -25,13 +24,13 @@ pub use self::feedback::{Feedback, ReleaseResult};
 pub use self::generation::{
     Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
 };
-pub use self::history::{History, HistoryEvent, Outcome};
+pub use self::history::{History, HistoryEvent, Loss, Outcome};
 pub use self::hold::{Hold, HoldTerms};
 pub use self::layout::State;
 pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
-pub use self::losses::Loss;
+
 pub use self::neighbours::{Neighbour, Neighbours};
-pub use self::own_code::own_code;
+
 pub use self::recipient::Recipient;
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
@@ -40,4 +39,4 @@ pub use self::stability::{
 };
 pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};
 pub use self::vault::Vault;
-pub use self::wanted::{Provided, Wanted, WantedPlugin};
+pub use self::wanted::{Part, Provided, Wanted, WantedPlugin};

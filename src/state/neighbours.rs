@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::binding::Binding;
 use super::generation::{Content, Generation};
 use super::layout::State;
+use super::migrate;
 use super::vault::Vault;
 use crate::edit::versioned;
 use crate::hermes::Home;
@@ -55,6 +56,7 @@ impl Neighbours {
             } else {
                 generation.content
             };
+            migrate::move_files_if_due(&state).with_context(unknown)?;
             let vault = Vault::load(&state).with_context(unknown)?;
             Ok(Neighbour {
                 name,

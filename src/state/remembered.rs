@@ -3,28 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
 use super::layout::State;
+use super::migrate;
 use super::recipient::Recipient;
+use crate::edit::versioned;
 use crate::model::Service;
 use crate::os::{Environment, files};
 use crate::spec::{ProofSettings, Settings};
 
-/// The first release refuses a setting that it does not know, and its supervisor may still be
-/// running. So those that came later are stored apart, where every release passes over the ones
-/// that it does not know.
-const LATER_SETTINGS: [&str; 6] = [
-    "probation",
-    "crash-window",
-    "quarantine",
-    "turn-timeout",
-    "notify-after",
-    "listen",
-];
-const LATER_KEY: &str = "later_settings";
 pub const FILE_NAME: &str = "hermesctl.toml";
 
 /// The launcher, the file and the settings of the last apply.
@@ -52,6 +41,15 @@ pub struct Remembered {
     pub is_borrowed: bool,
 }
 
+/// The part of what is remembered that can hold secrets. A proxy's or an index's address may have
+/// a password, and a webhook's is one.
+#[derive(Serialize, Deserialize)]
+struct PrivateChoices {
+    variables: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    recipients: Vec<Recipient>,
+}
+
 /// Whether this is one of uv's variables for uploading packages. Neither we nor the agent need
 /// those.
 pub fn is_for_publishing(name: &str) -> bool {
@@ -70,38 +68,14 @@ impl Remembered {
             self.recipients.clear();
         }
     }
-
-    fn from_stored(mut stored: Map<String, Value>) -> serde_json::Result<Self> {
-        let later = stored.remove(LATER_KEY).unwrap_or_default();
-        if let Some(Value::Object(settings)) = stored.get_mut("settings") {
-            settings.extend(
-                LATER_SETTINGS
-                    .iter()
-                    .filter_map(|key| Some((key.to_string(), later.get(key)?.clone()))),
-            );
-        }
-        serde_json::from_value(stored.into())
-    }
-
-    pub(super) fn to_stored(&self) -> Value {
-        let mut stored = json!(self);
-        for key in LATER_SETTINGS {
-            let value = stored["settings"]
-                .as_object_mut()
-                .and_then(|settings| settings.shift_remove(key));
-            stored[LATER_KEY][key] = value.unwrap_or_default();
-        }
-        stored
-    }
 }
 
 impl State {
     pub fn remembered(&self) -> Result<Remembered> {
         let path = self.remembered_path();
         let stored = self.read_or_spare(&path)?.unwrap_or_default();
-        let mut remembered = Remembered::from_stored(stored)
-            .with_context(|| format!("{} is damaged", path.display()))?;
-        if let Some(private) = self.private_choices()? {
+        let mut remembered: Remembered = migrate::upgraded(stored, migrate::remembered, &path)?;
+        if let Some(private) = self.read_or_spare::<PrivateChoices>(&self.variables_path())? {
             remembered.variables = private.variables;
             remembered.recipients = private.recipients;
         }
@@ -146,6 +120,16 @@ impl State {
         env
     }
 
+    /// Writes `remembered.json`, with its variables and recipients kept apart.
+    pub fn write_remembered(&self, mut remembered: Remembered) -> Result<()> {
+        let private = PrivateChoices {
+            variables: std::mem::take(&mut remembered.variables),
+            recipients: std::mem::take(&mut remembered.recipients),
+        };
+        versioned::write(&self.variables_path(), &private)?;
+        versioned::write(&self.remembered_path(), &remembered)
+    }
+
     /// Loads, changes and, only if that made a difference, saves.
     pub fn remember(&self, change: impl FnOnce(&mut Remembered)) -> Result<()> {
         let before = self.remembered()?;
@@ -154,7 +138,7 @@ impl State {
         if after == before {
             Ok(())
         } else {
-            self.write_remembered(&after)
+            self.write_remembered(after)
         }
     }
 }

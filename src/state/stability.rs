@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::layout::State;
-use crate::edit::versioned;
+use super::migrate;
 use crate::model::{GenerationId, Label, Sha256};
 
 /// This many unasked ends fail a probation, and make a crash loop.
@@ -35,7 +35,6 @@ pub struct Stability {
     pub probations: Vec<ProbationProgress>,
     /// The probations that crashes failed, while those may yet turn out to have another cause. The
     /// latest is last.
-    #[serde(alias = "blame", deserialize_with = "one_or_several")]
     pub blames: Vec<Blame>,
     /// The probations that were blamed in error, and whose holds are still to be released.
     pub acquitted: BTreeSet<u64>,
@@ -150,20 +149,6 @@ pub struct Blame {
     pub trial: Duration,
 }
 
-/// 0.2 stored one blame, or none.
-fn one_or_several<'de, D: Deserializer<'de>>(stored: D) -> Result<Vec<Blame>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Stored {
-        Several(Vec<Blame>),
-        One(Option<Blame>),
-    }
-    Ok(match Stored::deserialize(stored)? {
-        Stored::Several(blames) => blames,
-        Stored::One(blame) => Vec::from_iter(blame),
-    })
-}
-
 /// The search for the plugin that ends the gateway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CulpritSearch {
@@ -189,7 +174,7 @@ pub struct Quarantine {
 
 impl Stability {
     pub fn load(state: &State) -> Result<Self> {
-        Ok(versioned::read(&state.stability())?.unwrap_or_default())
+        Ok(migrate::read(&state.stability(), migrate::stability)?.unwrap_or_default())
     }
 
     /// The unasked ends of this generation's gateway within the crash window.
@@ -245,26 +230,6 @@ impl Stability {
             quarantine: quarantine.collect(),
             left_out: self.left_out.iter().filter_map(own).collect(),
             ..self.clone()
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_one_blame_that_the_second_release_stored_is_read() {
-        let blame = json!({"probation": 7, "changed": ["notes"], "until": {"secs": 1, "nanos": 0}});
-        for (stored, count) in [
-            (json!({"blame": null}), 0),
-            (json!({"blame": blame}), 1),
-            (json!({"blames": [blame, blame]}), 2),
-        ] {
-            let stability: Stability = serde_json::from_value(stored).unwrap();
-            assert_eq!(stability.blames.len(), count);
         }
     }
 }

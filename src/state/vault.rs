@@ -52,7 +52,7 @@ impl Vault {
     }
 
     /// Takes in another vault's secrets, whose tokens stay valid.
-    pub(super) fn absorb(&mut self, other: Self) {
+    fn absorb(&mut self, other: Self) {
         self.secrets.extend(other.secrets);
         self.has_changed = true;
     }

@@ -1,9 +1,10 @@
 //! `hermesctl.toml` with its paths, files and variables read, and its secrets sealed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
+use anyhow::Result;
 use pep440_rs::Version;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,9 +20,20 @@ use crate::spec::{PluginOptions, Source};
 #[serde(default)]
 pub struct Wanted {
     pub plugins: BTreeMap<Label, WantedPlugin>,
-    pub config: Vec<(Vec<String>, Value)>,
-    pub env: BTreeMap<String, Provided>,
-    pub working_dir: Option<PathBuf>,
+    /// The parts of every other kind.
+    pub parts: BTreeMap<PartKey, Part>,
+}
+
+/// One part as its kind has read it. Only that kind knows the type of its value.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub value: Value,
+    /// The values that may be secret, or that were given only once, by their names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub given: BTreeMap<String, Provided>,
+    /// A hold on the part lasts for as long as this stays the same.
+    pub fingerprint: Sha256,
 }
 
 /// One plugin that the file asks for.
@@ -55,6 +67,29 @@ pub struct Provided {
     /// The hash of the command that printed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Sha256>,
+}
+
+impl Part {
+    pub fn of(value: &impl Serialize) -> Result<Self> {
+        Ok(Self {
+            value: serde_json::to_value(value)?,
+            given: BTreeMap::new(),
+            fingerprint: Sha256::of_json(value),
+        })
+    }
+
+    /// A part that is nothing but one value.
+    pub fn given(name: &str, provided: Provided) -> Self {
+        Self {
+            value: Value::Null,
+            fingerprint: Sha256::of(&provided.value),
+            given: [(name.to_owned(), provided)].into(),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_value(self.value.clone())?)
+    }
 }
 
 impl WantedPlugin {
@@ -92,46 +127,25 @@ impl WantedPlugin {
 }
 
 impl Wanted {
-    /// Puts back, as `serving` has it, each part that is held.
-    pub fn work_around<'a>(&mut self, holds: impl Iterator<Item = &'a Hold>, serving: &Self) {
-        fn restore<K: Ord + Clone, V: Clone>(
-            ours: &mut BTreeMap<K, V>,
-            serving: &BTreeMap<K, V>,
-            key: &K,
-        ) {
-            match serving.get(key) {
-                Some(value) => ours.insert(key.clone(), value.clone()),
-                None => ours.remove(key),
-            };
-        }
-        let parts = self.parts();
-        for hold in holds.filter(|hold| hold.covers(&parts)) {
-            let name = hold.part.name.as_str();
-            match hold.part.kind.as_str() {
-                "plugins" => restore(&mut self.plugins, &serving.plugins, &hold.part.name),
-                "env" => restore(&mut self.env, &serving.env, &name.to_owned()),
-                "config" => {
-                    self.config.retain(|(key, _)| key.join(".") != name);
-                    self.config.extend(
-                        serving
-                            .config
-                            .iter()
-                            .filter(|(key, _)| key.join(".") == name)
-                            .cloned(),
-                    );
-                    self.config.sort_by(|a, b| a.0.cmp(&b.0));
-                }
-                _ => self.working_dir.clone_from(&serving.working_dir),
-            }
-        }
+    /// The parts of one kind, by their names.
+    pub fn parts_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = (&'a Label, &'a Part)> {
+        let of_kind = self.parts.iter().filter(move |(key, _)| key.kind == kind);
+        of_kind.map(|(key, part)| (&key.name, part))
     }
 
-    /// Each input and each value under `[env]`, with its name.
+    /// The same, with each part that is held put back as `serving` has it.
+    pub fn without_held(&self, holds: &[Hold], serving: &Self) -> Self {
+        let asked = self.fingerprints();
+        let held = holds.iter().filter(|hold| hold.covers(&asked));
+        self.with_parts_of(serving, &held.map(|hold| hold.part.clone()).collect())
+    }
+
+    /// Each input of a plugin and each given value of another part, with its name.
     pub fn values(&self) -> impl Iterator<Item = (&String, &Provided)> {
         self.plugins
             .values()
             .flat_map(|plugin| &plugin.inputs)
-            .chain(&self.env)
+            .chain(self.parts.values().flat_map(|part| &part.given))
     }
 
     /// The values that may be secret, though nothing has declared them so.
@@ -145,23 +159,28 @@ impl Wanted {
             .collect()
     }
 
+    /// Whether the two have the same parts, apart from their plugins.
     pub fn has_same_settings(&self, other: &Self) -> bool {
-        self.config == other.config
-            && self.env == other.env
-            && self.working_dir == other.working_dir
+        self.parts == other.parts
     }
 
-    /// The same, but with these plugins as `earlier` has them, or gone if it has not.
-    pub fn with_plugins_of(&self, earlier: &Self, labels: &BTreeSet<Label>) -> Self {
+    /// The parts that only one of the two has, or whose fingerprints differ.
+    pub fn differing_parts(&self, other: &Self) -> BTreeSet<PartKey> {
+        let [ours, theirs] = [self, other].map(Self::fingerprints);
+        let keys = ours.keys().chain(theirs.keys());
+        keys.filter(|key| ours.get(key) != theirs.get(key))
+            .cloned()
+            .collect()
+    }
+
+    /// The same, but with these parts as `earlier` has them, or gone if it has not.
+    pub fn with_parts_of(&self, earlier: &Self, keys: &BTreeSet<PartKey>) -> Self {
         let mut wanted = self.clone();
-        wanted.plugins.retain(|label, _| !labels.contains(label));
-        for label in labels {
-            wanted.plugins.extend(
-                earlier
-                    .plugins
-                    .get(label)
-                    .map(|it| (label.clone(), it.clone())),
-            );
+        for key in keys {
+            match key.label() {
+                Some(label) => copy_entry(&earlier.plugins, &mut wanted.plugins, label),
+                None => copy_entry(&earlier.parts, &mut wanted.parts, key),
+            }
         }
         wanted
     }
@@ -220,8 +239,8 @@ impl Wanted {
             .collect()
     }
 
-    /// A fingerprint for each part that can be held on its own.
-    pub fn parts(&self) -> BTreeMap<PartKey, Sha256> {
+    /// The fingerprint of each part, the plugins too.
+    pub fn fingerprints(&self) -> BTreeMap<PartKey, Sha256> {
         let mut parts = BTreeMap::new();
         for (label, plugin) in &self.plugins {
             // The pin is left out: a newer record that names the same bytes is no reason to try
@@ -233,21 +252,16 @@ impl Wanted {
             }
             parts.insert(PartKey::plugin(label), fingerprint);
         }
-        for (key, value) in &self.config {
-            parts.insert(
-                PartKey::new("config", &key.join(".")),
-                Sha256::of_json(value),
-            );
-        }
-        for (name, provided) in &self.env {
-            parts.insert(PartKey::new("env", name), Sha256::of(&provided.value));
-        }
-        if let Some(folder) = &self.working_dir {
-            parts.insert(
-                PartKey::new("supervisor", "working-dir"),
-                Sha256::of_json(folder),
-            );
+        for (key, part) in &self.parts {
+            parts.insert(key.clone(), part.fingerprint);
         }
         parts
     }
+}
+
+fn copy_entry<K: Ord + Clone, V: Clone>(from: &BTreeMap<K, V>, to: &mut BTreeMap<K, V>, key: &K) {
+    match from.get(key) {
+        Some(value) => to.insert(key.clone(), value.clone()),
+        None => to.remove(key),
+    };
 }

@@ -153,7 +153,7 @@ impl Announcer {
             Ok(state.remembered()?.recipients)
         })?;
         self.feedback
-            .refresh(state.feedback(), || Feedback::load(state))?;
+            .refresh(state.history(), || Feedback::load(state))?;
         let recipients = &self.recipients.value;
         let feedback = &self.feedback.value;
         if self.outbox.is_none() && !(recipients.is_empty() && feedback.results.is_empty()) {

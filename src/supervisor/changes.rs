@@ -6,6 +6,7 @@
 
 use std::path::PathBuf;
 
+use crate::kinds::watched_paths;
 use crate::os::Stamp;
 use crate::profile::Context;
 use crate::spec::SpecFile;
@@ -32,7 +33,7 @@ impl Changes {
         }
         let file = context.profile.state.file_path();
         let named = SpecFile::read(&file)
-            .map(|file| file.named_paths(&context.profile.env))
+            .map(|file| watched_paths(&file, &context.profile.env))
             .unwrap_or_default();
         self.paths = [vec![file, context.profile.state.remembered_path()], named].concat();
         self.paths.extend(

@@ -70,7 +70,10 @@ fn only_an_error_that_depends_on_nothing_outside_is_a_defect(
             body.replace('\n', "\n    ")
         );
     }
-    let errors = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/observer/errors.py");
+    let errors = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/templates/runtime/observer/errors.py"
+    );
     let mut command = lab.command(python);
     command
         .arg("-B")

@@ -6,19 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::compose::Composer;
-use super::payload::Payloads;
-use super::reader::well_known;
-use crate::apply::request::ApplyRequest;
 use crate::hermes::Host;
-use crate::model::{
-    GenerationId, Initiator, Label, PackageName, Sha256, explain, is_caused_by, problem,
-};
+use crate::kinds::{self, Composer, Payloads, well_known};
+use crate::model::{Initiator, Label, PackageName, Sha256, explain, is_caused_by, problem};
 use crate::os::Stamp;
 use crate::package::{
     Additions, Given, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable, site,
 };
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Location, Source, SpecFile};
 use crate::state::{
     Content, Generation, History, Incompatible, Origin, Plugin, Wanted, WantedPlugin,
@@ -47,7 +42,7 @@ impl GenerationBuilder<'_> {
                 found => self.compose(wanted, found.into_iter().chain(recalled).collect()),
             }
         })?;
-        // A newer hermesctl's own Python is no reason to restart a gateway unasked.
+        // A newer hermesctl's loaders are no reason to restart a gateway unasked.
         if !self.request.initiator.is_person()
             && content.differs_only_in_our_code(&self.current.content)
         {
@@ -56,7 +51,7 @@ impl GenerationBuilder<'_> {
         let id = if content == self.current.content {
             self.current.id.clone()
         } else {
-            GenerationId::of(&content)
+            content.id()
         };
         Ok(Generation {
             id,
@@ -151,14 +146,15 @@ impl GenerationBuilder<'_> {
         } = *self;
         let mut origin = self.lock(some, all, incompatible)?;
         let fetcher = context.fetcher(request.offline, Given::of(file));
-        let payloads = &mut Payloads {
+        let payloads = Payloads {
             fetcher: &fetcher,
             known: &current.origin.wheel_texts,
             used: BTreeMap::new(),
         };
         let home = &context.profile.home;
         let scope = well_known(&context.profile, host);
-        let composer = Composer {
+        let mut composer = Composer {
+            last_claims: Vec::new(),
             home,
             user_home: &context.profile.env.user_home,
             host,
@@ -172,8 +168,8 @@ impl GenerationBuilder<'_> {
             owners: &mut origin.owners,
             claims: &mut origin.claims,
         };
-        let content;
-        (content, origin.wheel_texts) = composer.compose(some)?;
+        let content = kinds::compose(&mut composer, some)?;
+        origin.wheel_texts = composer.payloads.used;
         Ok((content, origin))
     }
 

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::builder::GenerationBuilder;
-use crate::apply::request::ApplyRequest;
 use crate::hermes::Host;
 use crate::model::Label;
 use crate::package::Lock;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Bundled, SpecFile};
 use crate::state::{Generation, Wanted};
 

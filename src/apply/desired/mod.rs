@@ -1,21 +1,11 @@
 //! The generation that an apply is to arrive at, with all that it takes to get there.
 
 mod builder;
-mod capabilities;
-mod compose;
-mod folders;
-mod inputs;
-mod loaders;
+
 mod mixed;
 mod partial;
-mod payload;
-mod placing;
-mod reader;
+
 mod recipients;
-mod secret_command;
-mod sources;
-mod variables;
-mod wanted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -23,23 +13,20 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use self::builder::GenerationBuilder;
-pub use self::inputs::unknown_input;
 pub use self::mixed::mixed_generation;
 pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
-use self::reader::{SpecReader, well_known};
-use self::sources::has_login;
-use self::wanted::read_wanted;
+
+use self::builder::GenerationBuilder;
 use super::feedback;
 use super::journal::{Snapshot, Step};
-use super::request::{ApplyRequest, Refresh, RestartPolicy, Target};
 use crate::hermes::{Home, Host};
+use crate::kinds::{ask_for_capabilities, has_login, open_reader, read_wanted};
 use crate::model::{Label, PartKey, Sha256};
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Refresh, RestartPolicy, Target};
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, History, Recipient, State, Vault, Wanted};
+use crate::state::{Generation, History, HoldTerms, Recipient, State, Vault, Wanted};
 
 /// The wanted side of an apply.
 pub struct Desired {
@@ -64,6 +51,8 @@ pub struct Desired {
     pub withdrawn: BTreeSet<Label>,
     /// The hashes of the secrets' commands that have failed. Their last good values may be out of date.
     pub unanswered: BTreeSet<Sha256>,
+    /// Set if what the generation takes back is to be held.
+    pub hold: Option<HoldTerms>,
     offline: bool,
     given: Given,
 }
@@ -89,10 +78,15 @@ impl Desired {
         let (generation, goal) = match target {
             Target::File(file) => return Self::from_file(context, host, file, request, current),
             Target::Running(policy) => (current.clone(), Goal::Run(policy)),
-            Target::Stored(generation) => (generation.clone(), Goal::Return),
+            Target::Stored(generation) | Target::Reverted(generation, _) => {
+                (generation.clone(), Goal::Return)
+            }
             Target::Nothing => (Generation::empty(), Goal::Uninstall),
         };
         let mut desired = Self::stored(host, generation, Vault::load(&profile.state)?, goal);
+        if let Target::Reverted(_, terms) = target {
+            desired.hold = Some(terms.clone());
+        }
         if desired.generation.id != current.id && !desired.generation.is_empty() {
             desired.lock_path = Some(SpecFile::with_text(&profile.file_path, None)?.lock_path);
         }
@@ -114,6 +108,7 @@ impl Desired {
             seen: None,
             withdrawn: BTreeSet::new(),
             unanswered: BTreeSet::new(),
+            hold: None,
             offline: true,
             given: Given::default(),
         }
@@ -136,15 +131,15 @@ impl Desired {
         current: &Generation,
     ) -> Result<Self> {
         let profile = &context.profile;
-        let mut reader = SpecReader::new(context, file, request, &current.origin.wanted)?;
+        let mut reader = open_reader(context, file, request, &current.origin.wanted)?;
         let seen_before = reader.seen.clone();
-        let wanted = read_wanted(&mut reader, &well_known(profile, &host));
+        let wanted = read_wanted(&mut reader, &host);
         // An error may quote a secret that has only just been read.
         context
             .report
             .conceal(reader.new_secrets(wanted.as_ref().ok()));
         let wanted = wanted?;
-        let asked = wanted.parts();
+        let asked = wanted.fingerprints();
         let mut wanted = apply_holds(&profile.state, wanted, request, current)?;
 
         let takes_whole_file = request.refresh != Refresh::Followed;
@@ -161,7 +156,7 @@ impl Desired {
             feedback::note_refusal(context, request, &wanted, current, error)
         })?;
         let consented =
-            capabilities::ask(context, file, request, &mut wanted, &generation, current)?;
+            ask_for_capabilities(context, file, request, &mut wanted, &generation, current)?;
         if consented.is_some() {
             generation = builder.generation(&wanted)?;
         }
@@ -185,6 +180,7 @@ impl Desired {
             withdrawn: reader.withdrawn,
             unanswered: reader.unanswered,
             vault: reader.vault,
+            hold: None,
             offline: request.offline,
             given: Given::of(file),
         })
@@ -207,8 +203,7 @@ fn apply_holds(
     holds.retain(|hold| !request.overrides_hold_on(&hold.part));
     // Only the supervisor tries a change again once its hold has lapsed.
     holds.retain(|hold| request.initiator.is_person() || hold.is_in_force(Timestamp::now()));
-    wanted.work_around(holds.iter(), &current.origin.wanted);
-    Ok(wanted)
+    Ok(wanted.without_held(&holds, &current.origin.wanted))
 }
 
 /// The edit is against the text as it was read, so that what someone has saved since is not written

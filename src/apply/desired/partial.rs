@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::builder::GenerationBuilder;
-use super::reader::{SpecReader, well_known};
-use super::wanted::read_wanted;
-use crate::apply::request::ApplyRequest;
 use crate::hermes::Host;
+use crate::kinds::{open_reader, read_wanted};
 use crate::model::{Initiator, Label, problem};
 use crate::os::Environment;
 use crate::package::{MANIFEST_FILE, Pin};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Artifact, DeclaredSource, Location, Manifest, Scope, SpecFile};
 use crate::state::{Generation, Origin, Wanted, WantedPlugin};
 
@@ -23,7 +21,7 @@ pub fn plugin_sources(
     request: &ApplyRequest,
 ) -> Result<BTreeMap<Label, WantedPlugin>> {
     let current = Generation::current(&context.profile.state)?;
-    SpecReader::new(context, file, request, &current.origin.wanted)?.sources()
+    open_reader(context, file, request, &current.origin.wanted)?.sources()
 }
 
 /// All that the file asks for, held or not.
@@ -33,8 +31,8 @@ pub fn asked_by_file(context: &Context, host: &Host, file: &SpecFile) -> Result<
         initiator: Initiator::Status,
         ..ApplyRequest::new("status")
     };
-    let mut reader = SpecReader::new(context, file, &request, &current.origin.wanted)?;
-    read_wanted(&mut reader, &well_known(&context.profile, host))
+    let mut reader = open_reader(context, file, &request, &current.origin.wanted)?;
+    read_wanted(&mut reader, host)
 }
 
 /// The lock's new text, and the wheels for this host. No input is read, since this machine may not

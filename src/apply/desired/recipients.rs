@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use url::Url;
 
-use super::reader::SpecReader;
+use crate::kinds::SpecReader;
 use crate::model::{Initiator, Sha256, problem};
 use crate::spec::{NotifySpec, ValueSpec};
 use crate::state::{Provided, Recipient};

@@ -9,14 +9,13 @@ use super::bystanders::Bystander;
 use super::decision::{Interruption, Verdict};
 use super::prove::{Proof, interruption};
 use crate::apply::plan::GatewayAction;
-use crate::apply::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
 use crate::health::{Assessor, Baseline, ChangeScope, Finding, OnDisk, Receipt};
 use crate::hermes::{HermesBroken, gateway, socket};
 use crate::lifecycle::{Launch, NoSupervisor, Supervision, SupervisorRequest, client};
 use crate::model::is_caused_by;
 use crate::os::{ProcessId, files, interrupt};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Mode};
 use crate::state::{Generation, Idle, SupervisorRecord};
 
 /// One start of a generation, and its proof.

@@ -3,15 +3,12 @@
 //! A partner is a profile that has staged the same new version of a package, since one process
 //! cannot hold two. It is proven with the change, and goes back with it.
 
-use anyhow::Result;
-
 use super::decision::Verdict;
-use super::holds::{hold, note_file};
 use super::prove::Proof;
 use crate::apply::journal::Journal;
 use crate::health::{Assessor, Baseline, ChangeScope, Finding};
 use crate::hermes::Host;
-use crate::profile::{Context, Profile};
+use crate::profile::Profile;
 use crate::state::Generation;
 
 /// Another profile in the same gateway, and what worked in it before the change.
@@ -44,7 +41,7 @@ impl Bystander {
                 Some(journal) if generation.clash_with(base).is_some() => {
                     let own_base = Generation::load(&other.state, &journal.base).ok()?;
                     change.changed = generation.changed_since(&own_base);
-                    journal.baseline()
+                    journal.baseline.clone()
                 }
                 Some(_) => return None,
                 None if since == Since::LastProof => Baseline::stored(&other.state)
@@ -97,28 +94,4 @@ impl Bystander {
             void @ Verdict::Void(_) => Some(void),
         }
     }
-}
-
-/// Undoes each staged change of another profile that cannot share a gateway with `restored`. The
-/// caller holds the lock of the launching profile, which every apply in the gateway needs.
-pub fn undo_partners(context: &Context, restored: &Generation, failure: &Finding) -> Result<()> {
-    for other in context.profile.others_in_gateway() {
-        let Ok(Some(mut journal)) = Journal::load(&other.state) else {
-            continue;
-        };
-        let staged = Generation::current(&other.state)?;
-        let base = Generation::load(&other.state, &journal.base)?;
-        if staged.clash_with(restored).is_none() || base.clash_with(restored).is_some() {
-            continue;
-        }
-        let partner = Context::new(other, context.report);
-        hold(&partner, &staged, &base, failure, None)?;
-        journal.undo_all(&partner)?;
-        note_file(&partner.profile)?;
-        context.report.say(&format!(
-            "The change that was staged in the profile {} goes back too",
-            partner.profile.home.profile
-        ));
-    }
-    Ok(())
 }

@@ -6,21 +6,20 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::activation::{Activation, Attempt};
-use super::bystanders::{Bystander, Since, undo_partners};
+use super::bystanders::{Bystander, Since};
 use super::decision::{Aftermath, Decision, Situation, Verdict, after_going_back, decide};
 use super::first_baseline;
-use super::holds::{hold, note_file};
-use crate::apply::guards::ensure_no_clash;
-use crate::apply::journal::Journal;
+use super::undo::{terms_for, undo_and_hold, undo_partners};
+use crate::apply::journal::{Choices, Holds, Journal, Step};
+use crate::apply::neighbours::ensure_no_clash;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
-use crate::apply::request::{ApplyRequest, Mode};
 use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, regressions};
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
 use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
-use crate::profile::{Context, Profile};
-use crate::state::{Generation, History, Neighbours, Outcome, Remembered};
+use crate::profile::{ApplyRequest, Context, Mode, Profile};
+use crate::state::{Generation, HoldTerms, Neighbours, Outcome, Remembered};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
 const MIN_WAY_BACK: Duration = Duration::from_secs(60);
@@ -31,8 +30,7 @@ pub struct Execution<'a> {
     pub proposal: &'a Proposal,
     pub request: &'a ApplyRequest,
     pub mode: Mode,
-    /// The remembered choices before this command changed them.
-    pub remembered: &'a Remembered,
+    pub choices: &'a Choices,
 }
 
 /// How an execution ended.
@@ -110,7 +108,7 @@ impl<'a> Execution<'a> {
     pub fn hand_over(&self) -> Result<Ended> {
         let state = &self.context.profile.state;
         let takeover = self.proposal.plan.replaces_gateway;
-        let supervisor = Supervision::new(self.context).supervise(self.request.initiator)?;
+
         let staged = Execution {
             mode: Mode::Stage,
             ..*self
@@ -119,6 +117,7 @@ impl<'a> Execution<'a> {
         if staged.outcome != Outcome::Staged {
             return Ok(staged);
         }
+        let supervisor = Supervision::new(self.context).supervise(self.request.initiator)?;
         let request = if state.journal().exists() {
             SupervisorRequest::Settle { takeover }
         } else {
@@ -136,7 +135,7 @@ impl<'a> Execution<'a> {
         if self.request.is_urgent {
             Duration::ZERO
         } else {
-            self.context.profile.state.settings().turn_timeout.0
+            self.choices.after.settings.turn_timeout.0
         }
     }
 
@@ -173,14 +172,9 @@ impl<'a> Execution<'a> {
             only_faults: is_return || is_withdrawal || base.host_change(host).is_some(),
             ..ChangeScope::default()
         };
-        let wants_turn = self
-            .context
-            .profile
-            .state
-            .remembered()
-            .is_ok_and(|remembered| remembered.proof.ask);
-        let asks = wants_turn && base.id != generation.id && !is_return;
-        let mut baseline = journal.baseline();
+
+        let asks = self.choices.after.proof.ask && base.id != generation.id && !is_return;
+        let mut baseline = journal.baseline.clone();
         // No turn is spent on the baseline. If this one fails, the earlier generation gets to show
         // how it does.
         if asks
@@ -224,7 +218,31 @@ impl<'a> Execution<'a> {
         if shared.is_some() {
             ensure_no_clash(&generation.content, vault, &Neighbours::of(env, home)?)?;
         }
-        journal.execute(self.context, &plan.steps)
+        journal.execute(
+            self.context,
+            &[&self.bookkeeping()?, plan.steps.as_slice()].concat(),
+        )
+    }
+
+    /// The steps that come before the plan's.
+    fn bookkeeping(&self) -> Result<Vec<Step>> {
+        let profile = &self.context.profile;
+        let Proposal {
+            desired, observed, ..
+        } = self.proposal;
+        let mut steps = Vec::new();
+        if self.choices.changes_anything() {
+            steps.push(Step::Choices(Box::new(self.choices.clone())));
+        }
+        if let Some(terms) = &desired.hold {
+            let after =
+                Holds::with_rejection(profile, &observed.current, &desired.generation, terms)?;
+            steps.push(Step::Holds {
+                before: Holds::of(&profile.state)?,
+                after,
+            });
+        }
+        Ok(steps)
     }
 
     fn conclude(
@@ -235,7 +253,10 @@ impl<'a> Execution<'a> {
     ) -> Result<Ended> {
         let is_new = self.proposal.observed.base.id != attempt.generation.id;
         let situation = Situation {
-            has_way_back: is_new || self.proposal.plan.replaces_gateway || self.has_moved(),
+            has_way_back: is_new
+                || self.proposal.plan.replaces_gateway
+                || self.proposal.plan.switches_runtime
+                || self.has_moved(),
             is_proving: self.mode == Mode::Prove,
         };
         match decide(verdict, situation) {
@@ -284,8 +305,9 @@ impl<'a> Execution<'a> {
 
     /// Whether this command gave the gateway another Hermes or other variables.
     fn has_moved(&self) -> bool {
-        let before = self.remembered;
-        let now = self.context.profile.state.remembered().unwrap_or_default();
+        let Choices {
+            before, after: now, ..
+        } = self.choices;
         self.proposal.observed.health.is_ok()
             && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
     }
@@ -315,8 +337,9 @@ impl<'a> Execution<'a> {
     ) -> Result<Ended> {
         let state = &self.context.profile.state;
         let base = &self.proposal.observed.base;
+        journal.keep_choices();
         let steps = journal.steps();
-        let holds_before = History::load(state).map(|history| history.holds);
+        let holds_before = Holds::of(state);
         let is_anothers = failure
             .plugin()
             .is_some_and(|label| !attempt.change.changed.contains(label));
@@ -325,15 +348,10 @@ impl<'a> Execution<'a> {
                 || (is_anothers && !self.proposal.observed.was_rejected),
             ..failure
         };
-        let remembered = state.remembered();
-        // The holds are written first, so that a crash during the undo does not lead to a retry.
-        let held = self.hold(&failure, &attempt.change);
-        let undone = journal
-            .undo_all(self.context)
-            .and(held)
-            .and_then(|()| note_file(&self.context.profile))
+        let terms = self.terms_for(&failure, &attempt.change);
+        let undone = undo_and_hold(self.context, journal, [attempt.generation, base], &terms)
             .and_then(|()| undo_partners(self.context, base, &failure));
-        if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(self.remembered)) {
+        if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(&self.choices.before)) {
             return Ok(rollback_failed(failure, Finding::from(&undoing)));
         }
         let untouched = self
@@ -377,9 +395,8 @@ impl<'a> Execution<'a> {
         };
         match after_going_back(&failure, self.activate(&control)) {
             Aftermath::Reinstate if !attempt.is_reinstating => {
-                let holds = holds_before?;
-                History::update(state, |history| history.holds = holds)?;
-                self.use_launcher_of(&remembered?)?;
+                holds_before?.set(state)?;
+                self.use_launcher_of(&self.choices.after)?;
                 journal.reopen(self.context, &steps, self.current_baseline(base)?)?;
                 self.reinstate(journal, attempt)
             }
@@ -391,13 +408,15 @@ impl<'a> Execution<'a> {
                     "not proven, since no gateway starts with it or without it: {}",
                     second.evidence
                 );
-                self.hold(
-                    &Finding {
-                        is_transient: true,
-                        ..Finding::without_hint(why)
-                    },
-                    &attempt.change,
-                )?;
+                let outage = Finding {
+                    is_transient: true,
+                    ..Finding::without_hint(why)
+                };
+                let terms = self.terms_for(&outage, &attempt.change);
+                if self.proposal.desired.hold.is_none() {
+                    Holds::with_rejection(&self.context.profile, attempt.generation, base, &terms)?
+                        .set(state)?;
+                }
                 Ok(rollback_failed(failure, back_but(second)))
             }
             Aftermath::RollbackFailed(second) => Ok(rollback_failed(failure, back_but(second))),
@@ -411,7 +430,7 @@ impl<'a> Execution<'a> {
             .say("The same failure shows without the change, so the change is put back");
         let attempt = Attempt {
             action: GatewayAction::Restart("to put the change back".into()),
-            baseline: journal.baseline(),
+            baseline: journal.baseline.clone(),
             bystanders: self.bystanders(Since::Now),
             is_reinstating: true,
             ..first.clone()
@@ -439,23 +458,15 @@ impl<'a> Execution<'a> {
 
     /// A person's command stands or falls as a whole. With nobody watching, the parts that only came
     /// together with the failing plugin are not held.
-    fn hold(&self, failure: &Finding, change: &ChangeScope) -> Result<()> {
-        let Proposal {
-            desired, observed, ..
-        } = self.proposal;
-        let culprit = failure.plugin().filter(|it| change.changed.contains(*it));
-        let only = if self.request.initiator.is_person() {
-            None
-        } else {
-            culprit.cloned()
-        };
-        hold(
-            self.context,
-            &desired.generation,
-            &observed.base,
-            failure,
-            only,
-        )
+    fn terms_for(&self, failure: &Finding, change: &ChangeScope) -> HoldTerms {
+        let mut terms = terms_for(self.context, failure);
+        if !self.request.initiator.is_person() {
+            terms.only = failure
+                .plugin()
+                .filter(|it| change.changed.contains(*it))
+                .cloned();
+        }
+        terms
     }
 
     /// Gives the gateway the Hermes and the variables that `remembered` has.

@@ -7,12 +7,11 @@ use serde_json::Value;
 
 use crate::apply::journal::Step;
 use crate::apply::proposal::Proposal;
-use crate::apply::request::Mode;
 use crate::edit::{Document, Format};
 use crate::health::{Assessor, Baseline};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, MCP_KEY, MODEL_KEYS};
 use crate::model::{Component, ComponentKind};
-use crate::profile::Context;
+use crate::profile::{Context, Mode};
 
 pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseline> {
     let observed = &proposal.observed;

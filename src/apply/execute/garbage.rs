@@ -1,4 +1,4 @@
-//! Removes the generations, sites, secrets and receipts that nothing needs any more.
+//! Removes the generations, sites, runtimes, secrets and receipts that nothing needs any more.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -14,7 +14,7 @@ use crate::model::{Sha256, is_caused_by};
 use crate::os::files;
 use crate::package::{cache, site_data};
 use crate::profile::Context;
-use crate::state::{Generation, History, Vault};
+use crate::state::{Generation, History, Vault, runtime};
 
 /// Keeps the current generation, the last proven ones, those that a probation may go back to, and
 /// any that a live process has loaded. `tried` is the one that the apply was about.
@@ -33,11 +33,12 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
             .map(|probation| probation.base),
     );
     Receipt::ensure_all_readable(state)?;
-    ids.extend(
-        Receipt::sweep(state)
-            .into_iter()
-            .flat_map(|receipt| [receipt.earlier_generations, vec![receipt.generation]].concat()),
-    );
+    let mut loaded_runtimes = Vec::new();
+    for receipt in Receipt::sweep(state) {
+        ids.extend(receipt.earlier_generations);
+        ids.insert(receipt.generation);
+        loaded_runtimes.extend(receipt.runtime.map(|name| state.runtimes().join(name)));
+    }
     ids.remove(&current.id);
     let mut kept = vec![current];
     for id in ids.iter().filter(|id| state.generation(id).exists()) {
@@ -75,6 +76,13 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
                 Err(error) if cfg!(windows) => debug!("left for the next apply: {error}"),
                 result => result?,
             }
+        }
+    }
+    let mut runtimes = runtime::folders_in_use(state, kept.iter().map(|it| &it.id))?;
+    runtimes.extend(loaded_runtimes);
+    for folder in files::children(&state.runtimes()) {
+        if folder.is_dir() && !runtimes.contains(&folder) {
+            files::remove_folder(&folder)?;
         }
     }
     for folder in in_use

@@ -9,31 +9,32 @@ mod decision;
 mod execution;
 mod first_baseline;
 mod garbage;
-mod holds;
 mod prove;
+mod undo;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-pub use self::bystanders::undo_partners;
-use self::execution::{Ended, Execution};
 pub use self::garbage::keep_strays;
-pub use self::holds::note_file;
+pub use self::undo::{terms_for, undo_partners};
+
+use self::execution::{Ended, Execution};
 use super::describe::PlannedChange;
 use super::desired::Desired;
-use super::journal::{Bookkeeping, finish_data_changes};
+use super::journal::{Choices, finish_data_changes};
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
-use super::request::{ApplyRequest, Mode};
 use crate::edit::versioned;
 use crate::health::{Assessor, Baseline, Difference, Finding, Health, differences, losses};
 use crate::hermes::Host;
-use crate::lifecycle::{Supervision, migration};
+use crate::lifecycle::Supervision;
 use crate::model::after_change;
 use crate::os::files;
-use crate::profile::{Context, ToRemember};
+use crate::profile::{ApplyRequest, Context, Mode, ToRemember};
 use crate::spec::ListenAddress;
-use crate::state::{Binding, Generation, History, HistoryEvent, Hold, Outcome, Remembered, State};
+use crate::state::{
+    Binding, Generation, History, HistoryEvent, Hold, Outcome, Remembered, State, runtime,
+};
 
 /// What an apply has done.
 pub struct ApplyReport {
@@ -52,22 +53,8 @@ pub struct ApplyReport {
     pub had_gateway: bool,
 }
 
-/// Our state as it was before the apply changed any of it.
-pub struct Checkpoint {
-    remembered: Remembered,
-    pointer_and_journal: [Option<Vec<u8>>; 2],
-}
-
-impl Checkpoint {
-    pub fn take(state: &State) -> Result<Self> {
-        Ok(Self {
-            remembered: state.remembered()?,
-            pointer_and_journal: pointer_and_journal(state),
-        })
-    }
-}
-
-fn pointer_and_journal(state: &State) -> [Option<Vec<u8>>; 2] {
+/// These two files show whether an apply has changed anything.
+pub fn pointer_and_journal(state: &State) -> [Option<Vec<u8>>; 2] {
     [state.pointer(), state.journal()].map(|path| std::fs::read(path).ok())
 }
 
@@ -91,15 +78,17 @@ pub fn store_generation(context: &Context, proposal: &Proposal) -> Result<()> {
             .save_for(state, &desired.generation.token_holders())?;
         desired.generation.store(state)?;
     }
+    if !proposal.plan.is_idle {
+        runtime::store(state)?;
+    }
+    if desired.generation.id != proposal.current().id || proposal.observed.needs_code {
+        runtime::link_to_own(state, &desired.generation.id)?;
+    }
     Ok(())
 }
 
-/// Remembers the launcher and the settings. A person also releases the holds on what they ask for.
-pub fn remember_choices(
-    context: &Context,
-    proposal: &Proposal,
-    request: &ApplyRequest,
-) -> Result<()> {
+/// The launcher and the settings to remember. A person also releases the holds on what they ask for.
+pub fn choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<Choices> {
     let Proposal { desired, plan, .. } = proposal;
     let state = &context.profile.state;
     let is_explicit = desired.settings.is_some() && request.initiator.is_person();
@@ -123,11 +112,14 @@ pub fn remember_choices(
     } else {
         Vec::new()
     };
-    Bookkeeping::change(state, remembered, released)?;
     if desired.settings.is_some() {
         Binding::claim(state, &desired.generation.id)?;
     }
-    Ok(())
+    Ok(Choices {
+        before: state.remembered()?,
+        after: remembered,
+        released,
+    })
 }
 
 fn warn_of_choices(context: &Context, remembered: &Remembered, host: &Host) {
@@ -165,7 +157,7 @@ pub fn run_and_prove(
     context: &Context,
     proposal: &Proposal,
     request: &ApplyRequest,
-    checkpoint: &Checkpoint,
+    choices: &Choices,
 ) -> Result<Ended> {
     let plan = &proposal.plan;
     let touches_gateway = plan.mode.touches_gateway();
@@ -175,9 +167,11 @@ pub fn run_and_prove(
         proposal,
         request,
         mode: plan.mode,
-        remembered: &checkpoint.remembered,
+        choices,
     };
     if plan.is_idle && (proposal.observed.health.is_ok() || !touches_gateway) {
+        // With no other step to undo, the choices need no journal.
+        choices.set(&context.profile.state)?;
         if touches_gateway {
             Supervision::new(context).supervise(request.initiator)?;
         }
@@ -306,7 +300,7 @@ fn add_to_history(
 pub fn tidy_up(
     context: &Context,
     proposal: &Proposal,
-    checkpoint: &Checkpoint,
+    before: &[Option<Vec<u8>>; 2],
     result: Result<ApplyReport>,
 ) -> Result<ApplyReport> {
     let state = &context.profile.state;
@@ -315,17 +309,7 @@ pub fn tidy_up(
             context.report.warn(&format!("could not {what}: {error:#}"));
         }
     };
-    let has_changed = pointer_and_journal(state) != checkpoint.pointer_and_journal;
-    let closed = if result.is_ok() {
-        Bookkeeping::commit(state)
-    } else {
-        Bookkeeping::undo(state)
-    };
-    warn_on_error("commit or undo the holds and settings", closed);
-    warn_on_error(
-        "move the secrets out of the reach of exports",
-        migration::move_secrets(context),
-    );
+    let has_changed = pointer_and_journal(state) != *before;
     warn_on_error(
         "move the plugins' data",
         finish_data_changes(&context.profile),

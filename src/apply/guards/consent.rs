@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::apply::conflict::TAKEOVER_HINT;
 use crate::apply::plan::Plan;
-use crate::apply::request::Consent;
 use crate::model::{Reporter, problem};
 use crate::os::{ProcessId, files};
+use crate::profile::Consent;
 
 /// Asks about all that the plan needs and `given` does not allow. A no, or no terminal, is an
 /// error.

@@ -5,7 +5,6 @@ mod managed;
 mod preflight;
 mod scan;
 mod served;
-mod sharing;
 
 use std::path::Path;
 
@@ -15,8 +14,8 @@ pub use self::consent::obtain_consent;
 use self::managed::ensure_ours_to_edit;
 pub use self::preflight::check_imports;
 pub use self::scan::{Dangerous, scan_folders};
-pub use self::sharing::{VersionClash, ensure_no_clash, ensure_one_version_each};
 use super::journal::{Step, programs};
+use super::neighbours::ensure_one_version_each;
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
 use crate::edit::atomic;

@@ -19,7 +19,7 @@ use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
 use crate::model::{ComponentKind, GatewayState, Label, problem};
 use crate::os::{command, files, signals};
 use crate::profile::{Context, Profile};
-use crate::state::{Content, Plugin};
+use crate::state::{Content, Plugin, runtime};
 
 const SCRIPT: &str = include_str!("../../../templates/preflight.py");
 
@@ -91,7 +91,8 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
 
     let plugin = &proposal.desired.generation.content.plugins[label];
     let mut job = job_for(&proposal.desired.generation.content, plugin);
-    job["runtime"] = json!(proposal.desired.generation.runtime(&profile.state));
+    job["runtime"] = json!(runtime::own_folder(&profile.state));
+    job["generation"] = json!(profile.state.generation(&proposal.desired.generation.id));
     job["search_path"] = json!(proposal.desired.host.search_path);
     job["verdict"] = json!(verdict);
     job["is_shadowed"] = json!(!proposal.plan.conflicts.is_empty());

@@ -5,12 +5,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::apply::proposal::Proposal;
-use crate::apply::request::ApplyRequest;
 use crate::health::{Scan, ScanVerdict};
 use crate::hermes::CONFIG_FILE;
 use crate::model::{Label, problem, with_hint};
 use crate::package::Pin;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 
 /// A plugin is refused because the scan calls it dangerous, or could not be run on it.
 #[derive(Debug, thiserror::Error)]

@@ -71,6 +71,8 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             }
         }
         Step::Folder { path, exists } => folder(&at(path), *exists),
+        Step::Choices(choices) => choices.set(&context.profile.state),
+        Step::Holds { after, .. } => after.set(&context.profile.state),
         Step::Move { from, to } => {
             if !move_to(context, from, to)? {
                 let what = format!(
@@ -171,6 +173,8 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
         }
         Step::Tree { path, adopts, .. } => trees::uproot(context, path, adopts.is_some()),
         Step::Folder { path, exists } => folder(&at(path), !exists),
+        Step::Choices(choices) => choices.undo(&context.profile.state),
+        Step::Holds { before, .. } => before.set(&context.profile.state),
         Step::Move { from, to } => move_to(context, to, from).map(drop),
         Step::Disown { service } => {
             if let Err(error) = managers::act(&context.profile.env, service, Verb::Enable) {

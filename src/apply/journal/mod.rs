@@ -8,23 +8,22 @@ pub mod programs;
 mod step;
 mod trees;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use self::bookkeeping::Bookkeeping;
+pub use self::bookkeeping::{Choices, Holds};
 pub use self::plugin_data::{
     DataChange, LEFTOVERS, finish_data_changes, keep_data_in_step, sites_with_data,
 };
 pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
-use crate::model::{GenerationId, Label, Tier};
+use crate::model::GenerationId;
 use crate::os::{fail, files, interrupt};
 use crate::profile::Context;
-use crate::state::{Generation, Ledger, State};
+use crate::state::{Generation, Ledger, State, migrate};
 
 /// The steps of the apply that is not yet committed.
 #[derive(Serialize, Deserialize)]
@@ -32,9 +31,7 @@ pub struct Journal {
     /// The generation that undoing every step returns to.
     pub base: GenerationId,
     /// How that generation was doing before the first step.
-    baseline: Option<Baseline>,
-    /// What the first release kept in its place: the tier that each plugin had to keep.
-    standing: Option<BTreeMap<Label, Tier>>,
+    pub baseline: Baseline,
     /// Its proof was cut short by the supervisor's death, so the next supervisor takes it up at
     /// once.
     #[serde(default)]
@@ -49,8 +46,7 @@ impl Journal {
     pub fn new(base: &Generation, baseline: Baseline) -> Self {
         Self {
             base: base.id.clone(),
-            baseline: Some(baseline),
-            standing: None,
+            baseline,
             is_unfinished: false,
             staged: Vec::new(),
             running: Vec::new(),
@@ -58,19 +54,12 @@ impl Journal {
     }
 
     pub fn load(state: &State) -> Result<Option<Self>> {
-        let Some(mut journal) = versioned::read::<Self>(&state.journal())? else {
-            return Ok(None);
-        };
-        // The ledger may have moved to the private folder since the journal was written.
-        let home = state.dir.parent().unwrap_or(&state.dir);
-        for step in journal.staged.iter_mut().chain(&mut journal.running) {
-            if let Step::Edit { path, .. } = step
-                && home.join(&path) == state.exposed_ledger()
-            {
-                *path = state.ledger().strip_prefix(home)?.to_owned();
-            }
-        }
-        Ok(Some(journal))
+        migrate::read(&state.journal(), migrate::journal)
+    }
+
+    /// `path` is only for messages.
+    pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        migrate::upgraded(versioned::parse(bytes, path)?, migrate::journal, path)
     }
 
     /// Drops the steps whose undoing would reach outside the home.
@@ -121,11 +110,11 @@ impl Journal {
         self.is_interrupted() || self.is_unfinished
     }
 
-    pub fn baseline(&self) -> Baseline {
-        self.baseline
-            .clone()
-            .or(self.standing.as_ref().map(Baseline::of_tiers))
-            .unwrap_or_default()
+    /// Takes the step that sets the choices out of the record. They are to be undone only if the apply
+    /// is refused or dies, and not if its change is staged or fails its proof.
+    pub fn keep_choices(&mut self) {
+        self.running
+            .retain(|step| !matches!(step, Step::Choices(_)));
     }
 
     /// All that undoing would take back.
@@ -135,7 +124,7 @@ impl Journal {
 
     /// Runs steps again that were undone.
     pub fn reopen(&mut self, context: &Context, steps: &[Step], baseline: Baseline) -> Result<()> {
-        self.baseline = Some(baseline);
+        self.baseline = baseline;
         self.execute(context, steps)
             .inspect_err(|_| drop(self.undo_running(context)))
     }
@@ -154,10 +143,13 @@ impl Journal {
     }
 
     pub fn stage(&mut self, context: &Context) -> Result<()> {
-        let earlier = self.staged.len();
+        let (earlier, running) = (self.staged.len(), self.running.clone());
+        self.keep_choices();
         self.staged.append(&mut self.running);
-        self.save(context)
-            .inspect_err(|_| self.running = self.staged.split_off(earlier))
+        self.save(context).inspect_err(|_| {
+            self.staged.truncate(earlier);
+            self.running = running;
+        })
     }
 
     pub fn commit(&mut self, context: &Context) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::bookkeeping::{Choices, Holds};
 use crate::edit::{Format, text};
 use crate::model::Service;
 use crate::os::files;
@@ -47,6 +48,10 @@ pub enum Step {
     Folder { path: PathBuf, exists: bool },
     /// Renames a file or a folder, to or from the folder where other copies of a plugin are kept.
     Move { from: PathBuf, to: PathBuf },
+    /// Remembers what the command has chosen.
+    Choices(Box<Choices>),
+    /// Holds the parts that a revert takes back.
+    Holds { before: Holds, after: Holds },
     /// Keeps another service from starting the gateway.
     Disown { service: Service },
     /// Runs a manifest's command, or takes its effect back.
@@ -116,7 +121,7 @@ impl Step {
             | Self::Tree { path, .. }
             | Self::Folder { path, .. }
             | Self::Move { from: path, .. } => Some(path),
-            Self::Run { .. } | Self::Disown { .. } => None,
+            Self::Run { .. } | Self::Disown { .. } | Self::Choices(_) | Self::Holds { .. } => None,
         }
     }
 }

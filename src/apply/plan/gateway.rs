@@ -3,9 +3,9 @@
 use super::planner::Planner;
 use crate::apply::journal::Step;
 use crate::apply::observe::Observed;
-use crate::apply::request::{Consent, RestartPolicy};
 use crate::model::{GatewayState, Manager, Tier};
 use crate::os::ProcessId;
+use crate::profile::{Consent, RestartPolicy};
 use crate::service::Ownership;
 
 /// What a plan does to the gateway.
@@ -39,7 +39,11 @@ pub struct Takeover {
 
 /// For a plan that writes the generation's files. `repairs_values` says whether it sets a managed
 /// value back.
-pub fn action_after_writing(planner: &Planner, repairs_values: bool) -> GatewayAction {
+pub fn action_after_writing(
+    planner: &Planner,
+    repairs_values: bool,
+    switches_runtime: bool,
+) -> GatewayAction {
     let Observed {
         health,
         current,
@@ -56,6 +60,7 @@ pub fn action_after_writing(planner: &Planner, repairs_values: bool) -> GatewayA
     GatewayAction::Restart(match (&health.mismatch, unloaded) {
         _ if health.gateway.is_none() => return GatewayAction::Start,
         _ if planner.wanted.id != current.id => "the generation changes".into(),
+        _ if switches_runtime => "hermesctl has been upgraded".into(),
         _ if health.state == GatewayState::Stale => "it is frozen".into(),
         _ if *needs_site => "files of a plugin are being restored".into(),
         _ if repairs_values => "a managed value is being restored".into(),

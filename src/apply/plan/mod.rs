@@ -29,17 +29,17 @@ use self::gateway::Takeover;
 use self::planner::Planner;
 use super::conflict::Conflict;
 use super::desired::{Desired, Goal};
-use super::guards::ensure_no_clash;
 use super::journal::Step;
+use super::neighbours::ensure_no_clash;
 use super::observe::Observed;
-use super::request::{ApplyRequest, Consent, Mode, RestartPolicy};
 use crate::edit::{Document, Format, versioned};
 use crate::hermes::shared::WithheldVariables;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, config};
 use crate::model::Label;
 use crate::os::{PRIVATE, ProcessId, READABLE};
+use crate::profile::{ApplyRequest, Consent, Mode, RestartPolicy};
 use crate::service::Ownership;
-use crate::state::{Ledger, State};
+use crate::state::{Ledger, State, runtime};
 
 /// What an apply will do.
 pub struct Plan {
@@ -66,6 +66,8 @@ pub struct Plan {
     pub turned_off: BTreeSet<Label>,
     /// Each value that was changed by hand and is set back: its file and its key.
     pub set_back: Vec<(PathBuf, String)>,
+    /// Whether the generation stays, and gets this release's runtime.
+    pub switches_runtime: bool,
     pub warnings: Vec<String>,
     /// The other copies of plugins that the steps move aside.
     pub conflicts: Vec<Conflict>,
@@ -77,6 +79,7 @@ struct Work {
     steps: Vec<Step>,
     gateway: GatewayAction,
     changed: BTreeSet<Label>,
+    switches_runtime: bool,
     set_back: Vec<(PathBuf, String)>,
     warnings: Vec<String>,
     conflicts: Vec<Conflict>,
@@ -153,6 +156,7 @@ pub fn make_plan(
         is_idle,
         hands_over,
         changed: work.changed,
+        switches_runtime: work.switches_runtime,
         excused: planner.excused(),
         turned_off: labels
             .filter(|label| planner.stays_off(label))
@@ -242,6 +246,9 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
         steps.extend(replace(path, wanted.origin.lock.clone(), READABLE));
     }
     steps.extend(file_plan.removing);
+    let runtime_step = runtime_step(planner, &state);
+    let switches_runtime = runtime_step.is_some();
+    steps.extend(runtime_step);
     if wanted.id != observed.current.id {
         steps.extend(replace(&state.pointer(), Some(wanted.pointer()?), PRIVATE));
     }
@@ -273,12 +280,41 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     warnings.extend(withheld_variables_warning(planner, &steps));
     Ok(Work {
         steps,
-        gateway: gateway::action_after_writing(planner, repairs_values),
+        gateway: gateway::action_after_writing(planner, repairs_values, switches_runtime),
         warnings,
         changed,
         set_back,
+        switches_runtime,
         conflicts: file_plan.conflicts,
     })
+}
+
+/// Gives this release's runtime to a generation that stays. That takes a restart and a proof, so only
+/// a person's command does it. Any other generation is linked as it is stored.
+fn runtime_step(planner: &Planner, state: &State) -> Option<Step> {
+    let Planner {
+        wanted,
+        observed,
+        request,
+        ..
+    } = planner;
+    let stays = wanted.id == observed.current.id && wanted.id == observed.base.id;
+    if !stays
+        || observed.needs_code
+        || !request.initiator.is_person()
+        || !request.mode.touches_gateway()
+    {
+        return None;
+    }
+    let path = planner
+        .home
+        .relative(&runtime::link_path(state, &wanted.id));
+    Step::replace(
+        path,
+        observed.outdated_link.as_ref()?,
+        Some(runtime::own_link()),
+        PRIVATE,
+    )
 }
 
 fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<String> {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::apply::desired::Goal;
 use crate::apply::observe::Observed;
-use crate::apply::request::{ApplyRequest, Consent};
 use crate::edit::Claim;
 use crate::hermes::{CONFIG_FILE, Home, Host, is_marked_off};
 use crate::model::{Initiator, Label, Sha256};
+use crate::profile::{ApplyRequest, Consent};
 use crate::state::{Generation, Plugin, Vault};
 
 /// The inputs that all parts of the planner share.

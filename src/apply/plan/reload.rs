@@ -8,14 +8,13 @@ use serde_json::Value;
 
 use super::planner::Planner;
 use crate::apply::journal::Step;
-use crate::apply::request::Mode;
 use crate::edit::{Claim, Document, Format};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, RELOADED_KEY};
+use crate::kinds::{Activation, activation};
+use crate::model::PartKey;
+use crate::profile::Mode;
 use crate::service::Ownership;
-use crate::state::{Content, Plugin};
-
-/// The key of `config.yaml` that a reload reads again.
-const RELOADED_KEY: &str = "plugins";
+use crate::state::{Content, Generation};
 
 pub fn is_enough(planner: &Planner, mode: Mode, steps: &[Step]) -> bool {
     let observed = planner.observed;
@@ -29,21 +28,27 @@ pub fn is_enough(planner: &Planner, mode: Mode, steps: &[Step]) -> bool {
         && mode == Mode::Prove
         && !planner.consent.takeover
         && observed.base.host_change(planner.host).is_none()
-        && only_adds_plugins(&observed.base.content, &planner.wanted.content)
+        && can_reload_parts(&observed.base, planner.wanted)
+        && keeps_claims(&observed.base.content, &planner.wanted.content)
         && steps
             .iter()
             .all(|step| is_harmless(step, &observed.base.content))
 }
 
-fn only_adds_plugins(loaded: &Content, wanted: &Content) -> bool {
-    let is_first = *loaded == Content::default();
-    let has_same_code = loaded.runtime == wanted.runtime
-        && loaded.runtime_modules == wanted.runtime_modules
-        && loaded.observer == wanted.observer;
-    let mut kept = loaded.plugins.iter();
-    let keeps_all = kept.all(|(label, plugin)| wanted.plugins.get(label) == Some(plugin));
-    let added = wanted.plugins.iter();
-    let mut added = added.filter(|(label, _)| !loaded.plugins.contains_key(*label));
+/// The runtime takes up another generation only as Hermes loads a new plugin, so there must be one.
+fn can_reload_parts(loaded: &Generation, wanted: &Generation) -> bool {
+    let mut parts = wanted.origin.wanted.differing_parts(&loaded.origin.wanted);
+    // A plugin's wheels may differ though the file asks for the same.
+    let plugins = &wanted.changed_since(loaded) | &loaded.changed_since(wanted);
+    parts.retain(|part| part.label().is_none());
+    parts.extend(plugins.iter().map(|label| PartKey::plugin(label)));
+    let can_reload =
+        |part| activation(part, &loaded.content, &wanted.content) == Activation::Reload;
+    !plugins.is_empty() && parts.iter().all(can_reload)
+}
+
+/// A new plugin's manifest may claim keys too.
+fn keeps_claims(loaded: &Content, wanted: &Content) -> bool {
     let other_settings = |content: &'_ Content| -> Vec<Claim> {
         let claims = content.claims_on(CONFIG_FILE).iter();
         let others = claims.filter(|claim| claim.key.first().is_none_or(|it| it != RELOADED_KEY));
@@ -51,21 +56,9 @@ fn only_adds_plugins(loaded: &Content, wanted: &Content) -> bool {
     };
     let mut old_settings = loaded.claims_on(CONFIG_FILE).iter();
     let keeps_settings = old_settings.all(|claim| wanted.claims_on(CONFIG_FILE).contains(claim));
-    (is_first || has_same_code)
-        && keeps_all
-        && wanted.plugins.len() > loaded.plugins.len()
-        && added.all(|(_, plugin)| can_join_late(plugin))
-        && keeps_settings
+    keeps_settings
         && other_settings(loaded) == other_settings(wanted)
         && loaded.claims_on(ENV_FILE) == wanted.claims_on(ENV_FILE)
-        && loaded.working_dir == wanted.working_dir
-}
-
-/// Hermes connects platforms and picks providers only as it starts, and that is also when the
-/// supervisor reads the watched files.
-fn can_join_late(plugin: &Plugin) -> bool {
-    let mut entries = plugin.entries.values();
-    plugin.watch.is_empty() && entries.all(|it| it.kind == Kind::General && !it.is_platform())
 }
 
 /// False for a step that changes what the gateway or a loaded plugin has already read.

@@ -12,12 +12,12 @@ use crate::apply::desired::{Desired, Goal};
 use crate::apply::found::FoundFile;
 use crate::apply::journal::{Snapshot, Step};
 use crate::apply::observe::Observed;
-use crate::apply::request::{ApplyRequest, Mode, RestartPolicy};
 use crate::edit::{Document, Format, versioned};
 use crate::health::{Health, samples};
 use crate::hermes::{CONFIG_FILE, Entry, GENERATED, Home, Host, Kind};
 use crate::model::{GatewayState, Manager, Service};
 use crate::os::{ProcessId, files};
+use crate::profile::{ApplyRequest, Mode, RestartPolicy};
 use crate::service::Ownership;
 use crate::state::{
     Content, Generation, IfTaken, Ledger, Managed, Origin, Placed, Placement, Plugin, State, Vault,
@@ -87,6 +87,7 @@ impl Case {
             is_stopped_on_purpose: false,
             needs_site: false,
             needs_code: false,
+            outdated_link: None,
             is_staged: false,
             is_unfinished: false,
             base: Generation::empty(),

@@ -110,11 +110,9 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
     for path in [
         state.autostart(),
         state.lease(),
-        state.bookkeeping(),
         state.probation(),
         state.stability(),
         state.home_id_path(),
-        state.feedback(),
         state.outbox(),
     ] {
         files::remove(&path)?;
@@ -135,6 +133,7 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
         .map(|generation| generation.id)
         .collect();
     History::update(state, |history| {
+        history.results.clear();
         inherited.iter().for_each(|id| history.mark_disproven(id))
     })?;
     Ok(inherited)
@@ -159,7 +158,7 @@ fn forget_choices(context: &Context, knows_original: bool) -> Result<()> {
     // Where the original is known, reading has already left out what is the original's.
     let mut remembered: Remembered = state.remembered()?;
     remembered.leave_original(knows_original);
-    state.write_remembered(&remembered)?;
+    state.write_remembered(remembered)?;
     match stored["file"]
         .as_str()
         .filter(|file| Path::new(file).is_absolute())

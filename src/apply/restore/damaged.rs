@@ -45,10 +45,10 @@ impl Item {
         }
     }
 
-    fn without_spare<T: DeserializeOwned + 'static>(path: PathBuf) -> Self {
+    fn without_spare(self) -> Self {
         Self {
             has_spare: false,
-            ..Self::essential::<T>(path)
+            ..self
         }
     }
 
@@ -77,8 +77,16 @@ const APPLY: &str = "run `hermesctl apply`";
 
 fn items(state: &State) -> Vec<Item> {
     vec![
-        Item::without_spare::<Journal>(state.journal())
-            .or_lose("the way back from an unfinished apply is lost", APPLY),
+        // The history comes first, since it gets the record of each loss.
+        Item::essential::<History>(state.history()).or_lose(
+            "the history, the holds and the generations to roll back to are lost",
+            APPLY,
+        ),
+        Item::read_by(state.journal(), |bytes| {
+            Journal::parse(bytes, Path::new("")).map(drop)
+        })
+        .without_spare()
+        .or_lose("the way back from an unfinished apply is lost", APPLY),
         Item::essential::<Binding>(state.binding()),
         Item::essential::<Pointer>(state.pointer()),
         Item::essential::<Ledger>(state.ledger()),
@@ -92,17 +100,13 @@ fn items(state: &State) -> Vec<Item> {
              was taken over",
             "run `hermesctl apply`, with -f and --hermes if you used them",
         ),
-        Item::essential::<History>(state.history()).or_lose(
-            "the history, the holds and the generations to roll back to are lost",
-            APPLY,
-        ),
         Item::essential::<SeenRecords>(state.seen_records()).or_lose(
             "it is forgotten which releases the channels have offered",
             "run `hermesctl update`",
         ),
-        Item::without_spare::<IgnoredAny>(state.baseline()),
-        Item::without_spare::<IgnoredAny>(state.probation()),
-        Item::without_spare::<IgnoredAny>(state.stability()),
+        Item::essential::<IgnoredAny>(state.baseline()).without_spare(),
+        Item::essential::<IgnoredAny>(state.probation()).without_spare(),
+        Item::essential::<IgnoredAny>(state.stability()).without_spare(),
     ]
 }
 

@@ -16,11 +16,15 @@ pub use self::orphans::orphaned_plugins;
 use crate::lifecycle::apply_lock;
 use crate::os::files;
 use crate::profile::Context;
+use crate::state::migrate;
 
 /// The caller holds the apply lock.
 pub(super) fn run(context: &Context) -> Result<()> {
     // An archive from `hermes backup` is unpacked without its modes.
     files::make_private(&context.profile.state.dir)?;
+    if migrate::move_files(&context.profile.state)? {
+        context.report.warn(migrate::EXPORT_ADVICE);
+    }
     damaged::mend(context)?;
     copied::bind(context)?;
     rebuilt::rebuild(context)

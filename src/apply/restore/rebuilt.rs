@@ -199,12 +199,8 @@ fn rebuild_secrets(context: &Context) -> Result<()> {
     versioned::write(&state.secrets(), &vault)?;
 
     let wanted = &generation.origin.wanted;
-    let inputs = wanted
-        .plugins
+    let lost: Vec<&str> = wanted
         .values()
-        .flat_map(|plugin| &plugin.inputs)
-        .chain(&wanted.env);
-    let lost: Vec<&str> = inputs
         .filter(|(_, provided)| !vault.can_open(&provided.value))
         .map(|(name, _)| name.as_str())
         .collect();

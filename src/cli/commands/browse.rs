@@ -9,10 +9,11 @@ use serde::Serialize;
 use crate::cli::completion;
 use crate::cli::output::{Answer, info_answer, outdated_answer, search_answer};
 use crate::cli::session::Session;
+use crate::kinds::file_schema;
 use crate::ops::{describe_plugin, find_outdated, search_plugins};
 use crate::package::Freshness;
 use crate::release::ReleaseFile;
-use crate::spec::{Manifest, Spec};
+use crate::spec::Manifest;
 
 #[derive(Args)]
 pub struct SearchArgs {
@@ -111,7 +112,7 @@ impl SchemaArgs {
     pub fn run(&self) -> Result<Answer> {
         let generator = SchemaSettings::draft07().into_generator();
         let json_schema = match self.format {
-            SchemaOf::Hermesctl => generator.into_root_schema_for::<Spec>(),
+            SchemaOf::Hermesctl => file_schema(generator),
             SchemaOf::Manifest => generator.into_root_schema_for::<Manifest>(),
             SchemaOf::Release => generator.into_root_schema_for::<ReleaseFile>(),
         };

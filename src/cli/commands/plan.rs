@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use crate::apply::ApplyRequest;
 use crate::cli::flags::SourceFlags;
 use crate::cli::output::{Answer, lock_answer, plan_answer};
 use crate::cli::session::Session;
 use crate::model::Reporter;
 use crate::ops::{WrittenBundle, show_plan, write_bundle, write_lock};
 use crate::package::LockMode;
+use crate::profile::ApplyRequest;
 
 #[derive(Args)]
 pub struct PlanArgs {

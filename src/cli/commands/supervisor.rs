@@ -4,7 +4,6 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
-use crate::apply::{ApplyRequest, RestartPolicy};
 use crate::cli::flags::ProofFlags;
 use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
@@ -14,6 +13,7 @@ use crate::ops::{
     AutostartState, Stopped, autostart_state, become_supervisor, detach_supervisor, start_gateway,
     stop_gateway, switch_autostart, tidy_up_after_deleted_home,
 };
+use crate::profile::{ApplyRequest, RestartPolicy};
 use crate::state::RunsUnder;
 
 #[derive(Args)]

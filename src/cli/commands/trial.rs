@@ -7,13 +7,12 @@ use clap::Args;
 use clap::builder::Resettable;
 use pep440_rs::Version;
 
-use crate::apply::ApplyRequest;
 use crate::cli::flags::{ChannelFlags, PluginFlags, ProofFlags};
 use crate::cli::output::{Answer, Exit, outcome_answer, rehearsal_answer};
 use crate::cli::session::Session;
 use crate::model::{Period, Tier};
 use crate::ops::{Trial, TrialHermes, rehearse, run_trial};
-use crate::profile::ProfileChoice;
+use crate::profile::{ApplyRequest, ProfileChoice};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").args(["release", "channel"]))]

@@ -134,7 +134,12 @@ fn details(health: &Health) -> String {
 fn health_notes(summary: &Summary) -> String {
     let health = summary.health;
     let mut text = String::new();
-    for failure in health.crash_loop.iter().chain(&health.failed_way_back) {
+    for failure in health
+        .crash_loop
+        .iter()
+        .chain(&health.failed_way_back)
+        .chain(&health.parts)
+    {
         text += &with_hint_line(
             format!("Not healthy: {}", failure.message),
             failure.hint.as_deref(),

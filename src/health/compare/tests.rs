@@ -448,3 +448,23 @@ fn a_failure_never_becomes_the_stored_baseline() {
         "it is no longer configured"
     );
 }
+
+#[test]
+fn a_part_of_another_kind_is_worse_only_if_it_was_not_failing_before() {
+    let subject = crate::health::Subject::Part(crate::model::PartKey::new("files", "SOUL.md"));
+    let well = report(None, vec![]);
+    let failing = Health {
+        parts: vec![Finding {
+            subject,
+            ..Finding::without_hint("gone")
+        }],
+        ..well.clone()
+    };
+    assert!(!failing.is_ok());
+    for (before, count) in [(&well, 1), (&failing, 0)] {
+        assert_eq!(
+            regressions(&baseline(before), &failing, &ChangeScope::default()).len(),
+            count
+        );
+    }
+}

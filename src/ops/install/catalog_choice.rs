@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 
 use super::plugin_choice::PluginChoice;
-use crate::apply::{ApplyRequest, lock_only};
+use crate::apply::lock_only;
 use crate::model::{PackageName, is_caused_by, with_hint};
 use crate::ops::labels::find_declared;
 use crate::package::{Catalog, CatalogEntry, Freshness, LockMode, Unavailable};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Declaration, Repository, SourceEdit, SpecFile, declare, manifest};
 
 pub const CATALOG_PREFIX: &str = "catalog:";

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use crate::apply::{ApplyRequest, unknown_input};
 use crate::hermes::is_variable_name;
+use crate::kinds::unknown_input;
 use crate::model::{Label, Secret, problem};
 use crate::os::Environment;
+use crate::profile::ApplyRequest;
 use crate::spec::{Declaration, Input, InputType, Manifest, SourceEdit, SpecFile};
 use crate::state::WantedPlugin;
 

@@ -1,9 +1,9 @@
 //! What differs when a publisher's installer runs `install`. Its user may never have heard of us.
 
-use crate::apply::{ApplyReport, ApplyRequest, Mode};
+use crate::apply::ApplyReport;
 use crate::hermes::gateway;
 use crate::model::Label;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Mode};
 use crate::service::{self, Ownership};
 use crate::spec::SpecFile;
 use crate::state::Outcome;

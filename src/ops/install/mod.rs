@@ -16,10 +16,10 @@ pub use self::given_inputs::GivenInputs;
 pub use self::plugin_choice::PluginChoice;
 use super::apply::follow_file;
 use super::labels::{declared_package, find_declared, label_for, with_free_label};
-use crate::apply::{ApplyReport, ApplyRequest, Refresh, plugin_sources};
+use crate::apply::{ApplyReport, plugin_sources};
 use crate::model::{Label, PackageName, problem};
 use crate::package::CatalogEntry;
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Refresh};
 use crate::spec::{Declaration, PluginSpec, SourceEdit, SpecFile, declare};
 
 /// All that `install` is asked for.

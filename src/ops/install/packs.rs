@@ -2,13 +2,13 @@
 
 use anyhow::{Context as _, Result};
 
-use crate::apply::ApplyRequest;
 use crate::edit::{Document, lookup};
 use crate::hermes::CONFIG_FILE;
+use crate::kinds::config_leaves;
 use crate::model::Hint;
 use crate::os::Environment;
 use crate::package::{Given, Pack, PackSource};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Declaration, Location, Repository, SourceEdit, SpecFile, set_config};
 
 /// A page of a repository may have such an ending too, and names the repository.
@@ -38,7 +38,7 @@ pub fn take(
         .hint("check the path; `hermes plugins pack export` writes a pack")?;
 
     let config = Document::tree_of(&context.profile.home.dir.join(CONFIG_FILE))?;
-    let declared = file.spec.config_leaves()?;
+    let declared = config_leaves(file)?;
     for (plugin, name, value) in &pack.settings {
         let key = ["plugins", "entries", plugin, name];
         let is_declared = declared

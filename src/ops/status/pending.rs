@@ -2,13 +2,11 @@
 
 use anyhow::Result;
 
-use crate::apply::{
-    ApplyRequest, TAKEOVER_HINT, Target, asked_by_file, foreseen_conflicts, propose,
-};
+use crate::apply::{TAKEOVER_HINT, asked_by_file, foreseen_conflicts, propose};
 use crate::hermes::Host;
 use crate::model::{Initiator, explain, is_caused_by};
 use crate::package::{LockMode, Unavailable};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::Generation;
 
 /// `None` if what is in place is what the file asks for.

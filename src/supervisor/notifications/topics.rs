@@ -87,6 +87,12 @@ pub fn topics(observation: &Observation) -> BTreeMap<Topic, String> {
             found.insert((EventKind::FailingCheck, Subject::plugin(label)), error);
         }
     }
+    for finding in &health.parts {
+        found.insert(
+            (EventKind::FailingCheck, finding.subject.clone()),
+            finding.message.clone(),
+        );
+    }
     for component in &health.agent {
         let counts = component.id.kind == ComponentKind::Config || (can_judge && component.lost);
         if counts && let Some(complaint) = component.complaint() {

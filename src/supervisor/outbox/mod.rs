@@ -24,7 +24,7 @@ use crate::model::Sha256;
 use crate::package::Report;
 use crate::profile::Profile;
 use crate::release::TargetPlatform;
-use crate::state::{Feedback, Recipient, State};
+use crate::state::{Feedback, Recipient, State, migrate};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(7 * 86_400);
 /// Past this, a route's oldest parcels are dropped.
@@ -50,8 +50,10 @@ struct Contents {
 
 impl Outbox {
     pub fn open(state: &State) -> Result<Self> {
+        let path = state.outbox();
+        let stored = versioned::read_unless_damaged(&path)?.unwrap_or_default();
         let contents: Contents =
-            versioned::read_unless_damaged(&state.outbox())?.unwrap_or_default();
+            migrate::upgraded(stored, migrate::outbox, &path).unwrap_or_default();
         Ok(Self {
             saved: contents.clone(),
             contents,

@@ -201,12 +201,7 @@ impl Simulation {
         let effects = self
             .machine
             .step(event, &world, Duration::from_secs(self.now));
-        let stability = self.machine.stability();
-        self.acquitted.extend(&stability.acquitted);
-        assert!(
-            stability.left_out.is_empty() || self.own_crashes >= CRASH_LOOP,
-            "left a plugin out without evidence"
-        );
+        self.acquitted.extend(&self.machine.stability().acquitted);
         for effect in effects {
             let touches_gateway = !matches!(
                 effect,
@@ -221,9 +216,9 @@ impl Simulation {
                 is_asked || !is_held_up || !touches_gateway,
                 "acted under a lease: {effect:?}"
             );
-            self.act(effect);
-        }
-    }
+            self.act(effect); }
+let has_evidence = self.own_crashes >= CRASH_LOOP;
+assert!(has_evidence || self.machine.stability().left_out.is_empty(), "left a plugin out without evidence"); }
 
     /// Only a change goes back, and only on evidence that is its own.
     fn assert_way_back_is_called_for(&self, probation: u64) {

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use super::reader::{Inputs, SpecReader};
 use crate::edit::{Document, select};
 use crate::health::gateway_env;
 use crate::hermes::{ENV_FILE, is_variable_name};
+use crate::kinds::reader::{Inputs, SpecReader};
 use crate::model::{Label, Secret, problem, suggest};
 use crate::os::files;
 use crate::profile::Profile;

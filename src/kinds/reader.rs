@@ -6,13 +6,12 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::secret_command;
-use crate::apply::request::ApplyRequest;
 use crate::edit::text;
 use crate::hermes::{Host, is_variable_name};
 use crate::model::{Hint, Initiator, Label, Secret, Sha256, may_be_secret, problem};
 use crate::os::interrupt;
 use crate::package::SeenRecords;
-use crate::profile::{Context, Profile};
+use crate::profile::{ApplyRequest, Context, Profile};
 use crate::spec::{Scope, SpecFile, ValueCommand, ValueSpec};
 use crate::state::{Provided, Vault, Wanted};
 
@@ -26,6 +25,8 @@ pub struct SpecReader<'a> {
     pub request: &'a ApplyRequest,
     /// What the current generation was made from, for values that were given only once.
     pub earlier: &'a Wanted,
+    /// The names that every manifest has. It is empty where no input is read.
+    pub scope: Scope,
     pub vault: Vault,
     pub seen: SeenRecords,
     /// The plugins whose locked release their publisher has taken back.
@@ -64,7 +65,7 @@ pub fn well_known(profile: &Profile, host: &Host) -> Scope {
 }
 
 impl<'a> SpecReader<'a> {
-    pub fn new(
+    pub(super) fn new(
         context: &'a Context,
         file: &'a SpecFile,
         request: &'a ApplyRequest,
@@ -80,6 +81,7 @@ impl<'a> SpecReader<'a> {
             file,
             request,
             earlier,
+            scope: Scope::default(),
             vault,
             seen,
             withdrawn: BTreeSet::new(),

@@ -1,11 +1,7 @@
 //! What differs for a plugin in a profile that another's gateway serves.
 
-use super::assessor::Assessor;
-use super::checks::Checked;
-use super::finding::Finding;
-use super::receipt::Receipt;
-use super::report::PluginHealth;
 use crate::edit::Document;
+use crate::health::{Assessor, Checked, Finding, PluginHealth, Receipt};
 use crate::hermes::shared::WithheldVariables;
 use crate::hermes::{ENV_FILE, Kind, config};
 use crate::model::{Label, Tier};

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use crate::apply::request::ApplyRequest;
 use crate::edit::Document;
 use crate::hermes::{CONFIG_FILE, Capability};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Declaration, SourceEdit, SpecFile, declare};
 use crate::state::{Generation, Wanted};
 
 /// Gives the file with what was granted, if anything was. A no is not asked again until the plugin
 /// wants more, or the command names it.
-pub fn ask(
+pub fn ask_for_capabilities(
     context: &Context,
     file: &SpecFile,
     request: &ApplyRequest,

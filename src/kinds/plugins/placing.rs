@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::compose::Composer;
-use super::loaders::{LOADER, starter, with_mark};
 use crate::edit::{Claim, Document, Format, Rule};
 use crate::hermes::folder_layout::ENTRY_MODULE;
 use crate::hermes::{
     CONFIG_FILE, ENABLED_KEY, Entry, GENERATED, Kind, MEMORY_KEY, WholeFolder, requirements,
     source_of,
 };
+use crate::kinds::composer::Composer;
+use crate::kinds::loaders::{LOADER, starter, with_mark};
 use crate::model::{Label, problem};
 use crate::package::{BIN_FOLDER, Selected};
 use crate::state::tree::Tree;
-use crate::state::{Content, IfTaken, Placed, Placement, Plugin, Wanted};
+use crate::state::{Content, IfTaken, Plugin, Wanted};
 
 /// The runtime and the observer know this name too.
 const OWN_PLUGIN: &str = "hermesctl";
@@ -26,13 +26,6 @@ const OWN_PLUGIN: &str = "hermesctl";
 const INSTALL_RECORDS: &str = "plugins/.install-metadata.json";
 
 impl Composer<'_> {
-    pub(super) fn place_hook(&mut self) {
-        let hook = "name: hermesctl\nevents: [\"gateway:startup\"]\n";
-        let folder = Path::new("hooks").join("hermesctl");
-        self.place_code(folder.join("handler.py"), LOADER.into());
-        self.place_code(folder.join("HOOK.yaml"), format!("{GENERATED}\n{hook}"));
-    }
-
     pub(super) fn place_plugins(&mut self, wanted: &Wanted) -> Result<()> {
         ensure_no_rivals(&self.content)?;
         for (label, plugin) in self.content.plugins.clone() {
@@ -51,7 +44,7 @@ impl Composer<'_> {
                 let options = &wanted.plugins[&label].options;
                 if options.allows_recalled && self.host.features.scans_plugins {
                     let key = [name, "allow_removed"];
-                    self.claim(INSTALL_RECORDS, Claim::new(&key, Rule::Set(json!(true))));
+                    self.claim_last(INSTALL_RECORDS, Claim::new(&key, Rule::Set(json!(true))));
                 }
                 let granted = options.capabilities.iter();
                 let grants = granted.flat_map(|capability| capability.grant(&entry.key(name)));
@@ -59,7 +52,7 @@ impl Composer<'_> {
                 claims.extend(grants);
                 claims.extend(self.optional_memory_claims(name, entry));
                 for claim in claims {
-                    self.claim(CONFIG_FILE, claim);
+                    self.claim_last(CONFIG_FILE, claim);
                 }
             }
             self.link_commands(wheel);
@@ -218,17 +211,7 @@ impl Composer<'_> {
         self.place_code(folder.join(ENTRY_MODULE), LOADER.into());
         self.place_code(folder.join("plugin.yaml"), manifest);
         let switch = Claim::new(&ENABLED_KEY, Rule::Add(json!(OWN_PLUGIN)));
-        self.claim(CONFIG_FILE, switch);
-    }
-
-    fn place_code(&mut self, path: PathBuf, text: String) {
-        self.content.files.insert(
-            path,
-            Placement {
-                placed: Placed::Text(text),
-                if_taken: IfTaken::Conflict,
-            },
-        );
+        self.claim_last(CONFIG_FILE, switch);
     }
 
     fn place_tree(

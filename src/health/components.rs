@@ -2,18 +2,21 @@
 //! files on disk.
 
 use super::baseline::Baseline;
-use super::observed::SurveyReport;
 use super::on_disk::OnDisk;
-use super::receipt::Receipt;
-use crate::hermes::Platforms;
+use super::snapshot::GatewaySnapshot;
 use crate::model::{Component, ComponentId, ComponentKind, ComponentState};
 
 pub fn components(
-    survey: Option<&SurveyReport>,
-    receipt: Option<&Receipt>,
-    platforms: &Platforms,
+    gateway: &GatewaySnapshot,
     on_disk: &OnDisk,
+    proven: Option<&Baseline>,
 ) -> Vec<Component> {
+    let GatewaySnapshot {
+        receipt, platforms, ..
+    } = gateway;
+    let survey = gateway
+        .observed()
+        .and_then(|observed| observed.survey.as_ref());
     let mut components = survey
         .map(|survey| survey.agent.clone())
         .unwrap_or_default();
@@ -43,12 +46,13 @@ pub fn components(
             }
         });
     }
+    mark_losses(&mut components, proven);
     components
 }
 
 /// Marks the components that fail and have worked. Nothing runs as it should without the config, so that
 /// always counts.
-pub fn mark_losses(components: &mut [Component], proven: Option<&Baseline>) {
+fn mark_losses(components: &mut [Component], proven: Option<&Baseline>) {
     for component in components {
         let has_worked = proven.is_some_and(|baseline| baseline.agent.contains(&component.id));
         component.lost = match component.id.kind {

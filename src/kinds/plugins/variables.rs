@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result};
 
-use super::reader::{Inputs, SpecReader};
 use crate::edit::Document;
 use crate::hermes::{ENV_FILE, Entry, Variable, is_variable_name};
+use crate::kinds::env;
+use crate::kinds::reader::{Inputs, SpecReader};
 use crate::model::{Label, Secret, is_named_secret, looks_secret, may_be_secret, problem, suggest};
 use crate::spec::ValueSpec;
 use crate::state::{Generation, Plugin, Provided, Wanted};
@@ -177,7 +178,7 @@ impl SpecReader<'_> {
         let stored = Document::tree_of(&self.context.profile.home.dir.join(ENV_FILE))?;
         Ok(stored[name].as_str().is_some_and(|value| !value.is_empty())
             || AMBIENT.contains(&name)
-            || wanted.env.contains_key(name)
+            || env::declares(wanted, name)
             || wanted
                 .plugins
                 .values()

@@ -3,8 +3,8 @@
 use crate::edit::text;
 use crate::hermes::Entry;
 
-pub const LOADER: &str = include_str!("../../../templates/loader.py");
-const STARTER: &str = include_str!("../../../templates/starter.py");
+pub const LOADER: &str = include_str!("../../templates/loader.py");
+const STARTER: &str = include_str!("../../templates/starter.py");
 
 /// The file that stands in for `path` in a plugin's folder, which lies `depth` levels into the home.
 pub fn starter(path: &str, depth: usize) -> String {

@@ -6,11 +6,10 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use pep508_rs::ExtraName;
 
-use crate::apply::request::ApplyRequest;
 use crate::hermes::requirements;
 use crate::model::{Label, problem, with_hint};
 use crate::package::{CatalogEntry, Fetcher, Packed, Packer, Unavailable};
-use crate::profile::Context;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Folder, Repository, SpecFile};
 
 /// Gets one plugin's folder packed.

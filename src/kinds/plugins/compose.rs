@@ -1,67 +1,23 @@
-//! Works out a generation's content from what is wanted, the manifests, and the wheels that were
-//! selected.
+//! Works out what each plugin puts into a generation, from its wheel, its manifest and its inputs.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use pep440_rs::Version;
 use serde_json::{Value, json};
 
 use super::inputs::scope_of;
-use super::payload::Payloads;
 use super::variables::taken_by;
 use crate::edit::{Claim, Format, Rule};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, HERMES_PACKAGE, Home, Host, PLUGIN_GROUP};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, ENV_FILE, PLUGIN_GROUP};
+use crate::kinds::composer::Composer;
 use crate::model::{Label, Sha256, problem};
-use crate::os::batch;
-use crate::package::{LIB_FOLDER, Pin, Recalls, Selected, Selection, site};
+use crate::package::{LIB_FOLDER, Pin, Selected};
 use crate::spec::{Edit, EntryPoint, Manifest, Scope, as_text};
-use crate::state::{
-    Content, IfTaken, Managed, Placed, Placement, Plugin, State, Wanted, WantedPlugin, own_code,
-};
-
-/// Builds up the content of one generation.
-pub struct Composer<'a> {
-    pub home: &'a Home,
-    pub user_home: &'a Path,
-    pub host: &'a Host,
-    /// Whether another profile's gateway serves this one.
-    pub is_served: bool,
-    pub selection: &'a Selection,
-    pub recalls: &'a Recalls,
-    /// The generation that is in place.
-    pub current: &'a Content,
-    /// The names that every manifest has.
-    pub scope: Scope,
-    pub payloads: &'a mut Payloads<'a>,
-    pub content: Content,
-    /// Gets the plugin of each program that is placed.
-    pub owners: &'a mut BTreeMap<PathBuf, Label>,
-    /// Gets the hashes of each plugin's claims.
-    pub claims: &'a mut BTreeMap<Label, BTreeSet<Sha256>>,
-}
+use crate::state::{IfTaken, Plugin, Wanted, WantedPlugin};
 
 impl Composer<'_> {
-    pub fn compose(mut self, wanted: &Wanted) -> Result<(Content, BTreeMap<String, String>)> {
-        if *wanted == Wanted::default() {
-            return Ok(Default::default());
-        }
-        let needed = self
-            .selection
-            .needs
-            .values()
-            .flatten()
-            .map(|need| need.package.clone());
-        let provided = needed.filter(|name| !self.selection.wheels.contains_key(name));
-        self.content = Content {
-            site: site::name(self.selection, &self.host.script_python(self.user_home)),
-            abi: self.host.abi.clone(),
-            host_packages: provided.chain([HERMES_PACKAGE.parse()?]).collect(),
-            working_dir: wanted.working_dir.clone(),
-            ..own_code()
-        };
-        self.place_hook();
+    pub(super) fn add_plugins(&mut self, wanted: &Wanted) -> Result<()> {
         for (label, plugin) in &wanted.plugins {
             let before = self.claim_hashes();
             self.plugin(label, plugin)?;
@@ -70,18 +26,7 @@ impl Composer<'_> {
                 self.claims.insert(label.clone(), own);
             }
         }
-        // The user's own values come after the manifests', and so win.
-        for (key, value) in &wanted.config {
-            self.claim(CONFIG_FILE, Claim::new(key, Rule::Set(value.clone())));
-        }
-        for (name, provided) in &wanted.env {
-            self.claim(
-                ENV_FILE,
-                Claim::new(&[name], Rule::Set(provided.value.clone().into())),
-            );
-        }
-        self.place_plugins(wanted)?;
-        Ok((self.content, std::mem::take(&mut self.payloads.used)))
+        Ok(())
     }
 
     fn claim_hashes(&self) -> BTreeSet<Sha256> {
@@ -313,13 +258,7 @@ impl Composer<'_> {
                 self.link(shim, &self.home.dir.join(&path), IfTaken::Replace);
             }
             self.owners.insert(path.clone(), label.to_owned());
-            self.content.files.insert(
-                path,
-                Placement {
-                    placed,
-                    if_taken: IfTaken::Replace,
-                },
-            );
+            self.place(path, placed, IfTaken::Replace);
         }
         for link in scope.items(&manifest.links)? {
             self.link(
@@ -329,84 +268,6 @@ impl Composer<'_> {
             );
         }
         Ok(())
-    }
-
-    /// Symlinks need a privilege on Windows, so a batch file stands in.
-    pub(super) fn link(&mut self, path: &str, target: &Path, if_taken: IfTaken) {
-        let (path, placed) = if cfg!(windows) {
-            (
-                format!("{path}.cmd"),
-                Placed::Text(batch::running(target, self.user_home, None)),
-            )
-        } else {
-            (path.to_owned(), Placed::Link(target.to_owned()))
-        };
-        self.content
-            .files
-            .insert(self.path(&path), Placement { placed, if_taken });
-    }
-
-    /// A claim on one of Hermes's own files.
-    pub(super) fn claim(&mut self, file: &str, claim: Claim) {
-        let fresh = Managed {
-            format: Format::of(Path::new(file)),
-            claims: Vec::new(),
-            mode: None,
-            set_once: BTreeSet::new(),
-        };
-        self.content
-            .documents
-            .entry(file.into())
-            .or_insert(fresh)
-            .claims
-            .push(claim);
-    }
-
-    fn claim_in(
-        &mut self,
-        path: PathBuf,
-        format: Format,
-        claim: Claim,
-        mode: Option<u32>,
-        set_once: BTreeSet<String>,
-    ) -> Result<()> {
-        ensure!(
-            ![CONFIG_FILE, ENV_FILE]
-                .iter()
-                .any(|own| path == Path::new(own)),
-            "use [[config]] or [[env]] to change {}",
-            path.display()
-        );
-        let managed = self.content.documents.entry(path).or_insert(Managed {
-            format,
-            claims: Vec::new(),
-            mode,
-            set_once: set_once.clone(),
-        });
-        ensure!(
-            managed.format == format,
-            "one file cannot be both JSON and text"
-        );
-        if set_once.is_empty() || managed.set_once.is_empty() {
-            managed.set_once.clear()
-        } else {
-            managed.set_once.extend(set_once)
-        }
-        managed.mode = managed.mode.or(mode);
-        managed.claims.push(claim);
-        Ok(())
-    }
-
-    /// A relative path in a manifest starts at the home.
-    fn path(&self, text: &str) -> PathBuf {
-        self.home
-            .relative(&Path::new(text).components().collect::<PathBuf>())
-    }
-
-    pub(super) fn site(&self) -> PathBuf {
-        State::of(self.home)
-            .sites()
-            .join(self.content.site.as_deref().unwrap_or_default())
     }
 }
 

@@ -9,7 +9,7 @@ use pep440_rs::Version;
 use crate::model::{Initiator, Label, PartKey, Period, Secret, with_hint};
 use crate::package::{Freshness, LockMode, Unavailable};
 use crate::spec::SpecFile;
-use crate::state::Generation;
+use crate::state::{Generation, HoldTerms};
 
 /// Which of the sources that move are asked again.
 #[derive(Clone, Default, PartialEq)]
@@ -42,6 +42,8 @@ pub enum Target<'a> {
     Running(RestartPolicy),
     /// An earlier one, with the lock that it had.
     Stored(&'a Generation),
+    /// The same, with a hold on what it takes back.
+    Reverted(&'a Generation, &'a HoldTerms),
     /// None at all, for `uninstall`.
     Nothing,
 }

@@ -7,13 +7,13 @@ use anyhow::{Context as _, Result};
 use url::Url;
 
 use super::folders::FolderReader;
-use super::reader::SpecReader;
-use crate::apply::request::Refresh;
+use crate::kinds::reader::SpecReader;
 use crate::model::{Label, Sha256, problem};
 use crate::package::{
     ChannelClient, ChannelRecord, Fetcher, Given, Lock, MANIFEST_FILE, Packed, Pin, Pins, Release,
     StagedRecord,
 };
+use crate::profile::Refresh;
 use crate::spec::{Channel, DeclaredSource, Location, PluginSpec, SpecFile, manifest};
 use crate::state::WantedPlugin;
 

@@ -1,7 +1,6 @@
 """Runs inside Hermes: puts one generation's wheels on the path, loads its plugins, and leaves a receipt.
 
-hermesctl writes a copy beside each generation, with the modules of `runtime_modules`. They use the standard library
-only.
+It and the modules beside it use the standard library only.
 """
 
 import asyncio
@@ -26,7 +25,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-FOLDER = Path(__file__).parent
+# The generation's link runs this file, and gives it the generation's folder and its own.
+FOLDER: Path = globals()["FOLDER"]
+CODE: Path = globals()["CODE"]
 STATE = FOLDER.parents[1]
 HOME = STATE.parent
 # These five are set by `_take_up`. A gateway that reloads its plugins takes up more than one generation.
@@ -79,7 +80,7 @@ def _own_module(name: str, file: str = "") -> Any:
     full_name = f"{__name__}_{name}"
     with _receipt_lock:
         if full_name not in sys.modules:
-            spec = importlib.util.spec_from_file_location(full_name, FOLDER / (file or f"{name}.py"))
+            spec = importlib.util.spec_from_file_location(full_name, CODE / (file or f"{name}.py"))
             assert spec and spec.loader
             sys.modules[full_name] = module = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
@@ -421,9 +422,8 @@ def _secrets() -> list[str]:
         variables = importlib.import_module("dotenv").dotenv_values(HOME / ".env")
         others = [value for name, value in variables.items() if value and not name.endswith(SETTING_ENDINGS)]
         values += [value for value in others if not re.fullmatch(ORDINARY_VALUE, value)]
-    for folder in (STATE / ".env" / "package.json", STATE):
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            values += json.loads((folder / "secrets.json").read_bytes())["secrets"].values()
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        values += json.loads((STATE / ".env" / "package.json" / "secrets.json").read_bytes())["secrets"].values()
     values = [it for it in values if len(it) >= SHORTEST_SECRET and it.lower() not in ("true", "false", "none")]
     forms = {form for it in values for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1])}
     return sorted(forms, key=len, reverse=True)
@@ -606,6 +606,7 @@ def _identity() -> dict[str, Any]:
         "author": {"pid": os.getpid(), "start": start, "boot": boot, "created": time.time(), "uptime": _uptime()},
         "is_gateway": IS_GATEWAY,
         "is_plugin_host": IS_PLUGIN_HOST,
+        "runtime": CODE.name,
         "generation": GENERATION_NAMES[-1],
         "earlier_generations": GENERATION_NAMES[:-1],
         "abi": ABI,

@@ -1,0 +1,165 @@
+//! The stages of an apply, in their order.
+
+use anyhow::{Result, ensure};
+
+use super::describe::announce;
+use super::desired::Desired;
+use super::execute::{self, ApplyReport};
+use super::feedback;
+use super::guards::{self, Unpack};
+use super::neighbours::VersionClash;
+use super::notes::show_notes;
+use super::observe::Observed;
+use super::plan::make_plan;
+use super::proposal::Proposal;
+use super::transaction::Transaction;
+use crate::hermes::Host;
+use crate::model::is_caused_by;
+use crate::os::alongside;
+use crate::package::Damage;
+use crate::profile::{ApplyRequest, Context, Target};
+use crate::state::{Generation, Outcome};
+
+/// Works out what an apply would do. It changes nothing in the home.
+pub fn propose(
+    context: &Context,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<Proposal> {
+    let profile = &context.profile;
+    let current = Generation::current(&profile.state)?;
+    let observe = |desired: &Desired, damage| {
+        Observed::read(profile, desired, current.clone(), damage, &request.consent)
+    };
+    // Looking at each of the site's files takes as long as all the rest, and seldom finds anything.
+    // So the rest goes ahead, and looks again if it was wrong to.
+    let (damage, resolved) = alongside(
+        || current.damage(&profile.state),
+        || {
+            let desired = Desired::resolve(context, host, target, request, &current)?;
+            let observed = observe(&desired, Damage::new());
+            anyhow::Ok((desired, observed))
+        },
+    );
+    let (desired, observed) = resolved?;
+    let observed = if damage.is_empty() {
+        observed?
+    } else {
+        observe(&desired, damage)?
+    };
+    let plan = make_plan(
+        &profile.home,
+        &desired,
+        &observed,
+        request,
+        &request.consent,
+    )?;
+    tracing::trace!(
+        "generation {} takes {} steps",
+        desired.generation.id.short(),
+        plan.steps.len()
+    );
+    Ok(Proposal {
+        desired,
+        observed,
+        plan,
+    })
+}
+
+/// Proposes, and makes every check that can be made without keeping anything.
+pub fn preview(
+    context: &Context,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<Proposal> {
+    let proposal = propose(context, host, target, request)?;
+    guards::verify(context, &proposal, Unpack::Discard)?;
+    Ok(proposal)
+}
+
+/// Makes the home as `target` says. An error means that nothing was changed, unless it is an
+/// `AfterChange`.
+pub fn apply(
+    transaction: &Transaction,
+    host: Host,
+    target: Target,
+    request: &ApplyRequest,
+) -> Result<ApplyReport> {
+    let context = transaction.context;
+    let mut proposal = propose(context, host, target, request)?;
+
+    let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;
+    if consent != request.consent {
+        proposal.plan = make_plan(
+            &context.profile.home,
+            &proposal.desired,
+            &proposal.observed,
+            request,
+            &consent,
+        )?;
+    }
+    guards::ensure_restart_is_possible(&context.profile, &proposal)?;
+
+    // A plan for a home that is gone would make all of it again.
+    ensure!(
+        request.initiator.is_person() || transaction.has_its_home(),
+        "the home is gone"
+    );
+    let before = execute::pointer_and_journal(&context.profile.state);
+    let result = carry_out(context, &proposal, request);
+    note_feedback(context, &proposal, request, &result);
+    execute::tidy_up(context, &proposal, &before, result)
+}
+
+fn note_feedback(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+    result: &Result<ApplyReport>,
+) {
+    let tried = &proposal.desired.generation.origin.wanted;
+    match result {
+        // Its proof will tell. Until then another profile of the gateway may know more.
+        Ok(report) if report.outcome == Outcome::Staged && !request.initiator.is_person() => {}
+        Ok(report) => feedback::note_ending(
+            context,
+            &feedback::Ending {
+                outcome: report.outcome,
+                failure: report.failure.as_ref(),
+                health: &report.health,
+                before: &proposal.current().origin.wanted,
+                tried,
+                after: &report.generation.origin.wanted,
+                has_several_parts: proposal.has_several_parts(),
+                is_repeated: proposal.observed.was_rejected,
+                awaits: None,
+            },
+        ),
+        // The profiles of one gateway move together, and that apply is still to come.
+        Err(error) if is_caused_by::<VersionClash>(error) => {}
+        Err(error) => feedback::note_refusal(context, request, tried, proposal.current(), error),
+    }
+}
+
+fn carry_out(
+    context: &Context,
+    proposal: &Proposal,
+    request: &ApplyRequest,
+) -> Result<ApplyReport> {
+    // Nothing of the user's is touched until all of these have passed.
+    guards::verify(context, proposal, Unpack::Keep)?;
+    guards::scan_folders(context, proposal, request)?;
+    execute::store_generation(context, proposal)?;
+    guards::check_imports(context, proposal, request.timeout)?;
+
+    let choices = execute::choices(context, proposal, request)?;
+    let changes = announce(context, proposal);
+    let ended = execute::run_and_prove(context, proposal, request, &choices)?;
+    let report = execute::record(context, proposal, request, ended, changes)?;
+    if request.initiator.is_person() {
+        show_notes(context, proposal.current(), &report.generation);
+    }
+    Ok(report)
+}

@@ -1,0 +1,64 @@
+//! What each kind of part has to answer.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::{Schema, SchemaGenerator};
+
+use super::composer::Composer;
+use super::reader::SpecReader;
+use crate::health::{Assessor, Baseline, GatewaySnapshot, Health, OnDisk};
+use crate::model::PartKey;
+use crate::os::Environment;
+use crate::spec::SpecFile;
+use crate::state::{Content, Stability, Wanted};
+
+/// One kind of part. Plans, holds, the journal and rollbacks work for it with no more than this.
+pub trait PartKind {
+    /// Its table in `hermesctl.toml`, and the `kind` of its parts' keys.
+    fn table(&self) -> &'static str;
+
+    /// The table's JSON Schema. `None` for a table that `spec::Spec` describes.
+    fn schema(&self, _: &mut SchemaGenerator) -> Option<Schema> {
+        None
+    }
+
+    /// Adds its parts to `wanted`, with every file and variable that they name read.
+    fn read(&self, reader: &mut SpecReader, wanted: &mut Wanted) -> Result<()>;
+
+    /// The files that `read` looks at, apart from those of `spec::Spec`. A change to one starts an
+    /// automatic apply.
+    fn watched_paths(&self, _: &SpecFile, _: &Environment) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Adds the files and the keys that its parts want. It must use nothing of `hermesctl.toml` but
+    /// `wanted`, in which a part may have been put back as an earlier generation had it.
+    fn compose(&self, composer: &mut Composer, wanted: &Wanted) -> Result<()>;
+
+    /// What it takes for a gateway that has `loaded` to take up this part as `wanted` has it.
+    fn activation(&self, _part: &PartKey, _loaded: &Content, _wanted: &Content) -> Activation {
+        Activation::Restart
+    }
+
+    /// Adds what is wrong with its parts to `health`.
+    fn assess(&self, _: &Evidence, _: &mut Health) {}
+}
+
+/// What makes a change take effect in a running gateway.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activation {
+    /// Hermes's reload of its plugins is enough.
+    Reload,
+    Restart,
+}
+
+/// All that is known of a generation at one moment.
+pub struct Evidence<'a> {
+    pub assessor: &'a Assessor<'a>,
+    pub gateway: &'a GatewaySnapshot,
+    pub on_disk: &'a OnDisk,
+    pub stability: &'a Stability,
+    /// What worked at the last proof.
+    pub proven: Option<&'a Baseline>,
+}
