@@ -201,14 +201,38 @@ impl Crate {
         found
     }
 
-    /// What is left after taking away, again and again, each file that imports nothing or that
+    /// The same between the files and the folders that lie side by side. A folder imports all that its
+    /// files do.
+    fn dependencies_of_siblings(&self) -> BTreeMap<Module, BTreeSet<Module>> {
+        let mut siblings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (module, dependencies) in self.dependencies() {
+            for other in dependencies {
+                if let Some(fork) = module
+                    .iter()
+                    .zip(&other)
+                    .position(|(ours, theirs)| ours != theirs)
+                {
+                    siblings
+                        .entry(module[..=fork].to_vec())
+                        .or_default()
+                        .insert(other[..=fork].to_vec());
+                }
+            }
+        }
+        siblings
+    }
+
+    /// What is left after taking away, again and again, each module that imports nothing or that
     /// nothing imports.
-    fn files_in_circles(&self) -> Vec<String> {
-        let mut left = self.dependencies();
+    fn modules_in_circles(&self) -> Vec<String> {
+        let mut left = self.dependencies_of_siblings();
+        for (module, dependencies) in self.dependencies() {
+            left.entry(module.clone()).or_default().extend(dependencies);
+        }
         loop {
             let before = left.clone();
             left.retain(|module, dependencies| {
-                let is_imported = before.values().any(|others| others.contains(*module));
+                let is_imported = before.values().any(|others| others.contains(module));
                 is_imported && dependencies.iter().any(|other| before.contains_key(other))
             });
             if left.len() == before.len() {
@@ -224,8 +248,8 @@ fn imports_point_down_the_list_of_layers() {
 }
 
 #[test]
-fn no_files_import_each_other_in_a_circle() {
-    assert_eq!(SOURCE.files_in_circles(), [""; 0]);
+fn no_files_or_folders_import_each_other_in_a_circle() {
+    assert_eq!(SOURCE.modules_in_circles(), [""; 0]);
 }
 
 #[test]
@@ -247,5 +271,5 @@ fn a_circle_and_an_upward_import_are_found_through_a_reexport() {
             .collect(),
     );
     assert_eq!(sample.upward_imports(), ["state imports apply::plan"]);
-    assert_eq!(sample.files_in_circles(), ["apply::plan", "state"]);
+    assert_eq!(sample.modules_in_circles(), ["apply", "apply::plan", "state"]);
 }

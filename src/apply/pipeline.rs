@@ -15,7 +15,7 @@ use super::proposal::Proposal;
 use super::transaction::Transaction;
 use crate::hermes::Host;
 use crate::model::is_caused_by;
-use crate::os::alongside;
+use crate::os::{alongside, fail};
 use crate::package::Damage;
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::{Generation, Outcome};
@@ -88,6 +88,7 @@ pub fn apply(
     request: &ApplyRequest,
 ) -> Result<ApplyReport> {
     let context = transaction.context;
+    fail::point("propose", &context.profile.home.dir);
     let mut proposal = propose(context, host, target, request)?;
 
     let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;

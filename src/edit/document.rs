@@ -146,10 +146,10 @@ impl Document {
 
     /// The first key that a YAML mapping has twice, and the line of its second use.
     pub fn duplicate_key(&self) -> Option<(String, u64)> {
-        let text = self
-            .text
-            .as_deref()
-            .filter(|_| self.format == Format::Yaml)?;
+        if self.format != Format::Yaml {
+            return None;
+        }
+        let text = self.text.as_deref()?;
         yaml::read(text::without_bom(text), Some(&BTreeSet::new()))
             .ok()?
             .duplicate

@@ -176,7 +176,8 @@ proptest! {
             matches!(claim.rule, Rule::Add(_))
                 && !super::lookup(&tree, &claim.key).is_some_and(Value::is_object)
         });
-        for comment in ["# above", "# beside"].iter().filter(|_| only_adds) {
+        let kept_comments: &[&str] = if only_adds { &["# above", "# beside"] } else { &[] };
+        for comment in kept_comments {
             prop_assert_eq!(
                 edited.matches(comment).count(),
                 text.matches(comment).count(),

@@ -72,7 +72,7 @@ impl PluginHealth {
             version: plugin.version.clone(),
             tier: Some(if is_live { Tier::Live } else { Tier::Loaded }),
             healthy: true,
-            detail: Some(detail).filter(|detail| !detail.is_empty()),
+            detail: (!detail.is_empty()).then_some(detail),
             ..PluginStatus::default()
         };
         let mut health = Self {

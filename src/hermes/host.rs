@@ -330,7 +330,10 @@ impl Host {
             };
         }
         let chosen = || {
-            let environments = self.environments().filter(|_| self.is_bootstrapped)?;
+            if !self.is_bootstrapped {
+                return None;
+            }
+            let environments = self.environments()?;
             let mut inside = self.python.strip_prefix(environments).ok()?.components();
             inside.next();
             Some(ScriptPython::Chosen {

@@ -101,7 +101,10 @@ fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf
         .take(1 << 20)
         .read_to_end(&mut head)
         .ok()?;
-    let head = Some(String::from_utf8_lossy(&head)).filter(|head| !head.contains(RUNTIME_FLAG))?;
+    let head = String::from_utf8_lossy(&head);
+    if head.contains(RUNTIME_FLAG) {
+        return None;
+    }
     let folder = real.parent()?;
     let sibling = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
     let Some(shebang) = head.lines().next()?.strip_prefix("#!").map(str::trim) else {
@@ -110,7 +113,7 @@ fn from_script(env: &Environment, script: &Path, depth: usize) -> Option<PathBuf
             .or_else(|| sibling("../python.exe"))
             .or_else(|| sibling("../venv/Scripts/python.exe"));
     };
-    let whole = Some(shebang).filter(|line| Path::new(line).is_file());
+    let whole = Path::new(shebang).is_file().then_some(shebang);
     match whole
         .into_iter()
         .chain(shebang.split_whitespace())

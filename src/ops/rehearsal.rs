@@ -136,11 +136,10 @@ fn cast_of(profile: &Profile, file: &SpecFile) -> Result<Cast> {
 /// A switch or a program stays as the real home has it. Any other value may name an account, a
 /// server or the user's data, so it is left at its default, or made up if the plugin needs one.
 fn stand_in(name: &str, input: &Input, applied: Option<&WantedPlugin>) -> Option<String> {
-    let real = applied
-        .and_then(|it| it.inputs.get(name))
-        .filter(|_| !input.secret);
+    let real = applied.and_then(|it| it.inputs.get(name));
     let is_needed = input.required.is_some() && input.default.is_none();
     match input.kind {
+        InputType::Boolean | InputType::Program if input.secret => None,
         InputType::Boolean | InputType::Program => real.map(|it| it.value.clone()),
         _ if !is_needed => None,
         InputType::Integer => Some("1".into()),
@@ -292,7 +291,7 @@ fn survivals(health: Health) -> impl Iterator<Item = (Label, Survival)> {
             unused: unused.map(ToString::to_string).collect(),
             version: Some(status.version),
             survives,
-            error: status.error.filter(|_| !survives),
+            error: if survives { None } else { status.error },
         };
         (label, survival)
     })

@@ -191,14 +191,14 @@ fn offers(
         version.is_none_or(|version| requirements::is_in_range(version, range))
     };
     let mut offers = Vec::new();
-    for (name, text) in BUILT_IN {
+    for ((name, text), summary) in BUILT_IN.iter().zip(manifest::SUMMARIES) {
         let about = &Manifest::shared(text, name)?.package;
         let oldest = about.min_hermes.as_ref().map(ToString::to_string);
         offers.push(Offer {
             name: name.to_string(),
             source: OfferSource::BuiltIn {
                 package: about.name.clone(),
-                summary: manifest::summary(name),
+                summary,
             },
             is_declared: find_declared(name, &context.profile, file).is_ok(),
             fits: fits(&oldest.unwrap_or_default()),

@@ -126,9 +126,11 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
     let supervised = profile.server.as_ref().filter(|it| it.is_managed());
     let _lease = supervised.map(|it| Lease::take(&it.state)).transpose()?;
     let logs = profile.state.log_policy().files();
-    let heir = others
-        .first()
-        .filter(|_| had_gateway && profile.server.is_none());
+    let heir = if had_gateway && profile.server.is_none() {
+        others.first()
+    } else {
+        None
+    };
     let next_step = match &profile.server {
         Some(server) => {
             // From here on, the shared supervisor leaves this profile alone.

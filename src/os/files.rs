@@ -147,17 +147,17 @@ pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
 
 /// All that is no folder, at any depth. Links are not followed.
 pub fn below(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
     let mut found = Vec::new();
-    let mut unseen = if folder.is_dir() {
-        list(folder)?
-    } else {
-        Vec::new()
-    };
-    while let Some(path) = unseen.pop() {
-        if path.is_dir() && !path.is_symlink() {
-            unseen.extend(list(&path)?);
-        } else {
-            found.push(path);
+    for entry in walkdir::WalkDir::new(folder)
+        .min_depth(1)
+        .sort_by_file_name()
+    {
+        match entry.map_err(io::Error::from) {
+            Ok(entry) if entry.file_type().is_dir() => {}
+            entry => found.extend(if_present(entry)?.map(walkdir::DirEntry::into_path)),
         }
     }
     Ok(found)

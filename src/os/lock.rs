@@ -17,7 +17,10 @@ impl FileLock {
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
         let file = open(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { held: file }).filter(|lock| lock.is_at(path))),
+            Ok(()) => {
+                let lock = Self { held: file };
+                Ok(lock.is_at(path).then_some(lock))
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => {
                 Err(error).with_context(|| format!("cannot lock {}", path.display()))

@@ -141,11 +141,9 @@ mod system {
 
     pub fn has_group_member_with(group: u32, variable: &str) -> bool {
         let is_member = |pid: &u32| {
-            let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-            let found = stat
-                .rsplit_once(')')
-                .and_then(|(_, fields)| fields.split_whitespace().nth(2));
-            found == Some(&group.to_string())
+            const GROUP_FIELD: usize = 5;
+            ProcStat::read(format!("/proc/{pid}"))
+                .is_some_and(|stat| stat.field(GROUP_FIELD) == Some(&group.to_string()))
         };
         let mut members = pids().into_iter().filter(is_member);
         members.any(|pid| has_variable(pid, variable))

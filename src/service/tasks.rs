@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use html_escape::encode_text as escape;
+use quick_xml::escape::partial_escape as escape;
 
 use super::common::{ServiceDefinition, Verb, call};
 use super::startup;

@@ -83,9 +83,11 @@ impl Repository {
             Some(Self::new(url, rev, Some(parts.join("/").trim_matches('/'))))
         };
         if address.contains("://") || address.starts_with("git@") || address.ends_with(".git") {
-            return match address.find(".git/").filter(|_| fragment.is_empty()) {
-                Some(at) => with_folder(&address[..at + 4], &address[at + 4..]),
-                None => with_folder(address, ""),
+            return match address.find(".git/") {
+                Some(at) if fragment.is_empty() => {
+                    with_folder(&address[..at + 4], &address[at + 4..])
+                }
+                _ => with_folder(address, ""),
             };
         }
         let is_name = |part: &&str| {

@@ -77,7 +77,8 @@ impl HomeGuard {
     /// Waits until it is clear whether the home is still ours.
     pub fn wait_until_known(&mut self) -> HomeStatus {
         let known = wait_for(LONGEST_REMOVAL, || {
-            Some(self.check()).filter(|standing| *standing != HomeStatus::Unsure)
+            let status = self.check();
+            (status != HomeStatus::Unsure).then_some(status)
         });
         known.unwrap_or(HomeStatus::Held)
     }

@@ -255,10 +255,11 @@ impl Machine {
     ) {
         let can_wait = |gateway: &&mut Gateway| {
             let is_by_hand = gateway.owner == Ownership::Manual { displaced: false };
-            gateway.can_finish_turns(&world.settings) && (takeover || !is_by_hand)
+            gateway.can_finish_turns(&world.settings)
+                && (takeover || !is_by_hand)
+                && !patience.is_zero()
         };
-        let gateway = self.gateway.as_mut().filter(can_wait);
-        let Some(gateway) = gateway.filter(|_| !patience.is_zero()) else {
+        let Some(gateway) = self.gateway.as_mut().filter(can_wait) else {
             return self.restart(takeover, world, now);
         };
         // A gateway that was not started by us would start its own successor.
@@ -568,11 +569,10 @@ impl Machine {
 
     /// When something is due even if nothing happens.
     pub fn deadline(&self, now: Moment) -> Option<Moment> {
-        self.gateway
-            .as_ref()
-            .map_or(Some(self.next_start).filter(|at| *at > now), |gateway| {
-                gateway.kill_at
-            })
+        match &self.gateway {
+            Some(gateway) => gateway.kill_at,
+            None => (self.next_start > now).then_some(self.next_start),
+        }
     }
 
     pub fn gateway(&self) -> Option<(ProcessId, &Ownership)> {

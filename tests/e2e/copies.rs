@@ -244,6 +244,29 @@ in_ci!(
     }
 );
 
+on_newest!(
+    an_automatic_apply_does_not_make_a_renamed_home_again,
+    |lab| {
+        lab.without_auto_apply();
+        lab.manage("default", INSIDE);
+        let supervisor = lab.supervisor();
+        signal(supervisor, rustix::process::Signal::STOP);
+        let order = lab.write(lab.at("order.json"), r#"{"job":"apply"}"#);
+        let mut job = lab.hermesctl(&["errand"]);
+        job.env("HERMESCTL_AUTO_APPLY", "1")
+            .env("HERMESCTL_FAIL_AT", "pause 1 propose");
+        let mut job = job
+            .stdin(std::fs::File::open(order).unwrap())
+            .spawn()
+            .unwrap();
+        wait_until("it has read the file", || is_paused(job.id().into()));
+        std::fs::rename(&lab.home, lab.at("elsewhere")).unwrap();
+        signal(job.id().into(), rustix::process::Signal::CONT);
+        assert!(!job.wait().unwrap().success());
+        assert!(!lab.has("hermesctl") && !lab.has("plugins"));
+    }
+);
+
 on_newest!(a_takeover_names_the_profiles_that_lose_the_plugin, |lab| {
     let venv = lab.own_hermes();
     let wheel = notes("1.0", "pass").save(lab);

@@ -115,7 +115,7 @@ fn assert_no_leftovers(lab: &Lab) {
 
 in_ci!(
     killed_at_every_point_it_ends_on_the_old_or_the_new_generation,
-    OLDEST,
+    STAND_IN,
     |lab| {
         let upgrade = Upgrade::prepare(lab);
         let mut ends = Vec::new();
@@ -137,7 +137,7 @@ in_ci!(
 
 in_ci!(
     killed_while_going_back_it_ends_on_the_old_generation,
-    OLDEST,
+    STAND_IN,
     |lab| {
         let upgrade = Upgrade::prepare(lab);
         lab.write("broken", "");
@@ -211,30 +211,35 @@ in_ci!(
     }
 );
 
+fn kill_at_random_moments(lab: &Lab, kills: usize) {
+    let upgrade = Upgrade::prepare(lab);
+    let start = Instant::now();
+    let mut roll = dice();
+    upgrade.run(lab, "").exits(0);
+    let whole = start.elapsed();
+    assert!(upgrade.recover(lab, "apply"));
+    for _ in 0..kills {
+        let mut install = lab
+            .hermesctl(&["install", &upgrade.wheels[1]])
+            .stderr(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        // The files are written early on, so early moments are favoured.
+        std::thread::sleep(whole.mul_f64((roll(1100) as f64 / 1000.0).powi(2)));
+        install.kill().and_then(|()| install.wait()).unwrap();
+        upgrade.recover(lab, "apply");
+    }
+}
+
 in_ci!(
     killed_at_random_moments_it_ends_on_the_old_or_the_new_generation,
-    OLDEST,
-    |lab| {
-        let upgrade = Upgrade::prepare(lab);
-        let start = Instant::now();
-        let mut roll = dice();
-        upgrade.run(lab, "").exits(0);
-        let whole = start.elapsed();
-        assert!(upgrade.recover(lab, "apply"));
-        for _ in 0..15 {
-            let mut install = lab
-                .hermesctl(&["install", &upgrade.wheels[1]])
-                .stderr(Stdio::null())
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap();
-            // The files are written early on, so early moments are favoured.
-            std::thread::sleep(whole.mul_f64((roll(1100) as f64 / 1000.0).powi(2)));
-            install.kill().and_then(|()| install.wait()).unwrap();
-            upgrade.recover(lab, "apply");
-        }
-    }
+    STAND_IN,
+    |lab| kill_at_random_moments(lab, 15)
 );
+in_ci!(the_same_holds_for_the_real_hermes, OLDEST, |lab| {
+    kill_at_random_moments(lab, 4)
+});
 
 in_ci!(
     with_any_room_too_small_on_the_disk_nothing_is_lost,

@@ -59,7 +59,6 @@ mod rollouts;
 mod rollouts_at_scale;
 mod safeguards;
 mod schemas;
-mod second_release;
 mod secret_sources;
 mod secrets;
 mod served_profiles;

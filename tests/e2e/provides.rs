@@ -208,10 +208,12 @@ in_ci!(a_fault_in_the_observer_costs_no_plugin, NEWEST, |lab| {
         &pager("1.0", "").save(lab),
         &plugin("notes", "1.0", hook).save(lab),
     ]);
-    let generation = lab.status()["generation"].as_str().unwrap().to_owned();
     lab.ok(&["stop"]);
+    let mut runtime = walk(&lab.home.join("hermesctl/runtimes")).into_iter();
     lab.write(
-        format!("hermesctl/generations/{generation}/observer/calls.py"),
+        runtime
+            .find(|path| path.ends_with("observer/calls.py"))
+            .unwrap(),
         "raise RuntimeError('a bug of ours')",
     );
     lab.env.insert("HERMES_HOME", lab.home.clone().into());

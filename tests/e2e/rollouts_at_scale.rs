@@ -163,20 +163,19 @@ in_ci!(
     a_bad_release_stops_at_the_first_step_and_a_good_one_reaches_everyone,
     NEWEST,
     |lab| {
-        let released = released_program();
         if !lab.start_s3() {
             return;
         }
-        let current = std::mem::replace(&mut lab.program, released.clone());
+
         lab.keygen();
         lab.publish(&notes("1.0", "pass"), "s3://acme/notes");
-        lab.program = current;
-        let mut old = Lab::new(NEWEST);
-        old.program = released.clone();
-        install(&old, lab, &["--no-restart"]);
-        let old_version = || {
-            old.ok(&["update", "--no-restart"]);
-            old.locked_version()
+        // A client that knows nothing of rollouts gets what the channel itself names.
+        let channel_version = || {
+            http_get(&format!("{S3}/acme/notes/latest"))
+                .unwrap()
+                .1
+                .trim()
+                .to_owned()
         };
         lab.write(lab.at("release.toml"), PLAN);
         // The last of many, so that no simulated machine has them.
@@ -211,7 +210,7 @@ in_ci!(
             assert_eq!(step["action"], "none", "a proof alone widens nothing");
             step["reports"]["went_back"] == 2
         });
-        assert_eq!(old_version(), "1.0");
+        assert_eq!(channel_version(), "1.0");
         fleet.end_probations();
         let step = auto();
         let reached = fleet.count(|it| it.holds_bad);
@@ -251,13 +250,13 @@ in_ci!(
             fleet.follow();
             fleet.end_probations();
             reaches.push(fleet.count(|it| it.version == "3.0"));
-            assert_eq!(old_version(), "1.0");
+            assert_eq!(channel_version(), "1.0");
             assert_eq!(auto()["percent"], next);
         }
         fleet.follow();
         fleet.end_probations();
         assert_eq!(fleet.count(|it| it.version == "3.0"), SIMULATED);
-        assert_eq!(old_version(), "3.0");
+        assert_eq!(channel_version(), "3.0");
         for machine in &real {
             machine.wait_for_version("acme-notes", "3.0");
             assert_eq!(machine.read("notes.loaded"), "3.0");
@@ -266,9 +265,8 @@ in_ci!(
             release(lab, &["status"])["channels"]["latest"]["reports"]["passed"] == SIMULATED + 3
         });
 
-        // The first release can still check the store, and move its channel.
         std::fs::remove_file(lab.at("release.toml")).unwrap();
-        lab.program = released;
+
         release(lab, &["verify"]);
         release(lab, &["rollback"]);
         real[0].wait_for_version("acme-notes", "1.0");

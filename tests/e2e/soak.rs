@@ -41,7 +41,7 @@ fn disk_use(lab: &Lab) -> u64 {
         .sum()
 }
 
-in_ci!(it_ends_healthy_and_nothing_has_grown, OLDEST, |lab| {
+in_ci!(it_ends_healthy_and_nothing_has_grown, STAND_IN, |lab| {
     if !cfg!(target_os = "linux") {
         return skip("it measures through /proc");
     }

@@ -13,8 +13,8 @@ fn start_supervisor(lab: &mut Lab) -> u64 {
     lab.spawn(lab.hermesctl(&["run", "-q"]).stderr(Stdio::null()))
 }
 
-/// The four parts have one sequence of numbers between them.
-fn kill_repeatedly(lab: &mut Lab, part: u64) {
+/// The tests have one sequence of numbers between them.
+fn kill_repeatedly(lab: &mut Lab, part: u64, kills: u64) {
     let mut roll = dice();
     for _ in 0..part * KILLS_PER_TEST * 3 {
         roll(2);
@@ -50,7 +50,7 @@ fn kill_repeatedly(lab: &mut Lab, part: u64) {
     let span = began.elapsed();
     let mut longest = Duration::ZERO;
 
-    for round in 1..=KILLS_PER_TEST {
+    for round in 1..=kills {
         let version = format!("{round}.0");
         declare(lab, &version);
         wait_until("the apply has begun", || has_begun(lab));
@@ -86,11 +86,28 @@ fn kill_repeatedly(lab: &mut Lab, part: u64) {
         assert_eq!(lab.status()["holds"], json!([]), "{version}");
     }
     report(&format!(
-        "after {KILLS_PER_TEST} kills, the longest wait for a gateway was {longest:.1?}"
+        "after {kills} kills, the longest wait for a gateway was {longest:.1?}"
     ));
 }
 
-in_ci!(first_quarter, OLDEST, |lab| kill_repeatedly(lab, 0));
-in_ci!(second_quarter, OLDEST, |lab| kill_repeatedly(lab, 1));
-in_ci!(third_quarter, OLDEST, |lab| kill_repeatedly(lab, 2));
-in_ci!(fourth_quarter, NEWEST, |lab| kill_repeatedly(lab, 3));
+in_ci!(first_quarter, STAND_IN, |lab| kill_repeatedly(
+    lab,
+    0,
+    KILLS_PER_TEST
+));
+in_ci!(second_quarter, STAND_IN, |lab| kill_repeatedly(
+    lab,
+    1,
+    KILLS_PER_TEST
+));
+in_ci!(third_quarter, STAND_IN, |lab| kill_repeatedly(
+    lab,
+    2,
+    KILLS_PER_TEST
+));
+in_ci!(fourth_quarter, STAND_IN, |lab| kill_repeatedly(
+    lab,
+    3,
+    KILLS_PER_TEST
+));
+in_ci!(on_the_real_hermes, NEWEST, |lab| kill_repeatedly(lab, 4, 5));

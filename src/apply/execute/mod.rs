@@ -218,9 +218,10 @@ pub fn record(
     let is_proof = !is_unchanged && plan.mode == Mode::Prove;
     let is_settled = health.is_up() && !profile.state.journal().exists();
     let stores_baseline = is_settled && (is_proof || before_update.is_none());
-    let update_losses = before_update
-        .filter(|_| stores_baseline)
-        .map(|baseline| losses(&baseline, &health));
+    let update_losses = match before_update {
+        Some(baseline) if stores_baseline => losses(&baseline, &health),
+        _ => Vec::new(),
+    };
     let compared = ended
         .compared
         .map(|(baseline, scope)| differences(&baseline, &health, &scope));
@@ -238,7 +239,7 @@ pub fn record(
         generation,
         health,
         differences: compared.unwrap_or_default(),
-        update_losses: update_losses.unwrap_or_default(),
+        update_losses,
         had_gateway: observed.health.gateway.is_some(),
     };
     // What is done is done, and the exit code must say so.

@@ -77,7 +77,9 @@ impl Assessor<'_> {
             .or_else(|| left_out(label, plugin, stability));
         let is_serving =
             snapshot.is_ready && snapshot.unknown.is_none() && snapshot.mismatch.is_none();
-        if let Some(gateway) = snapshot.process.filter(|_| is_serving && finding.is_none())
+        if let Some(gateway) = snapshot.process
+            && is_serving
+            && finding.is_none()
             && self.gets_no_plugins_of_its_own()
             && !plugin.entries.keys().any(seen)
         {

@@ -91,7 +91,11 @@ fn source(item: &Value) -> Result<PackSource> {
     };
     let address = address.trim().trim_start_matches("github:");
     let is_plain = address.chars().all(|c| c.is_ascii_graphic()) && !address.starts_with('-');
-    let named = Repository::from_argument(address).filter(|_| is_plain);
+    let named = if is_plain {
+        Repository::from_argument(address)
+    } else {
+        None
+    };
     let named = named.context("its `repo` is not a repository")??;
     let subdirectory = item["subdir"].as_str().map(|it| it.trim_matches('/'));
     let subdirectory = subdirectory.or(named.subdirectory.as_deref());

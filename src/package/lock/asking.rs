@@ -108,7 +108,10 @@ impl LockUpdater<'_> {
                 && locked.sdist.is_none()
                 && locked.marker.evaluate(&self.host.markers, &[])
                 && self.host.version_of(&locked.name).is_none();
-            let (location, sha256) = best_wheel(locked, self.host).filter(|_| is_needed)?;
+            if !is_needed {
+                return None;
+            }
+            let (location, sha256) = best_wheel(locked, self.host)?;
             let is_cached = self.fetcher.has_cached(location, (*sha256)?);
             (!is_cached).then_some((locked, location))
         })

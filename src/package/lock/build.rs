@@ -30,10 +30,10 @@ impl LockUpdater<'_> {
     /// Gives each such package in uv's answer its wheel, and drops every other source distribution.
     /// A wheel that was built from the same source stays, in an update too.
     pub(super) fn build_wheels(&self, uv: &Uv, lock: &mut Lock) -> Result<()> {
-        let text = self
-            .file
-            .lock_text()?
-            .filter(|_| self.built_packages().next().is_some());
+        let text = match self.built_packages().next() {
+            Some(_) => self.file.lock_text()?,
+            None => None,
+        };
         let earlier = text.map(|text| Lock::parse(&text, &self.file.lock_path));
         let earlier = earlier.transpose()?.unwrap_or_default();
         let has_wheel_here = |locked: &&Locked| {
@@ -110,7 +110,7 @@ impl LockUpdater<'_> {
         let ran = command::run(&mut build, TIME_LIMIT)?;
         let mut made = files::list(output.path())?.into_iter();
         let wheel = made.find(|path| path.extension().is_some_and(|ending| ending == "whl"));
-        let Some(wheel) = wheel.filter(|_| ran.succeeded()) else {
+        let (Some(wheel), true) = (wheel, ran.succeeded()) else {
             return Err(problem(
                 format!("cannot build {package}\n{}", ran.stderr.trim()),
                 "install what its build needs, such as a compiler, or choose another version",

@@ -217,7 +217,9 @@ impl LockUpdater<'_> {
             }
         }
         let universal = self.is_universal(kept);
-        let plugins = sources.iter().filter(|_| universal).map(Source::package);
+        let plugins = if universal { sources } else { &[] }
+            .iter()
+            .map(Source::package);
         let plugins = plugins.collect::<Result<BTreeSet<_>>>()?;
         let with_named = |mut lock: Lock| {
             lock.packages

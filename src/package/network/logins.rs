@@ -90,7 +90,10 @@ pub fn from_keyring(env: &Environment, url: &Url, known: Option<&Login>) -> Opti
             None => keyring.args(["--mode", "creds"]),
         };
         let ran = command::run(&mut keyring, KEYRING_LIMIT).ok()?;
-        let mut lines = ran.stdout.lines().filter(|_| ran.succeeded());
+        if !ran.succeeded() {
+            return None;
+        }
+        let mut lines = ran.stdout.lines();
         let user = user.or_else(|| lines.next())?;
         Some(Login::basic(user, lines.next()?))
     };

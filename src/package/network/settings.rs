@@ -162,13 +162,11 @@ impl Network {
             let domain = entry.value.trim_start_matches(['*', '.']);
             entry.value == "*" || host == domain || host.ends_with(&format!(".{domain}"))
         };
-        let proxy = match url.scheme() {
-            "https" => &self.https_proxy,
-            _ => &self.http_proxy,
-        };
-        proxy
-            .as_ref()
-            .filter(|_| !self.no_proxy.iter().any(is_exempt))
+        match url.scheme() {
+            _ if self.no_proxy.iter().any(is_exempt) => None,
+            "https" => self.https_proxy.as_ref(),
+            _ => self.http_proxy.as_ref(),
+        }
     }
 
     pub(super) fn is_insecure(&self, url: &Url) -> bool {

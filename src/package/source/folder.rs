@@ -145,8 +145,11 @@ impl Packer<'_> {
         let version = version.unwrap_or_else(|_| Version::new([0]));
 
         // Hermes imports nothing from a `plugin.json` package.
-        let pyproject = own.text("pyproject.toml");
-        let pyproject = pyproject.filter(|_| !layout.parts.is_portable);
+        let pyproject = if layout.parts.is_portable {
+            None
+        } else {
+            own.text("pyproject.toml")
+        };
         let headers = requirements::headers(&about, pyproject, self.extras, report)?;
         let mut wheel =
             WheelWriter::pure(package.as_str(), &version.to_string(), headers.into_iter());

@@ -26,6 +26,8 @@ use crate::model::{PackageName, problem};
 
 /// The name and the text of each file in `manifests/`.
 pub const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/manifests.rs"));
+/// What each of them is for, in the same order.
+pub const SUMMARIES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/summaries.rs"));
 
 impl Manifest {
     pub fn parse(text: &str, name: &str) -> Result<Self> {
@@ -80,14 +82,6 @@ pub fn built_in(name: &str) -> Option<&'static str> {
         .map(|(_, text)| *text)
 }
 
-/// What a built-in plugin is for. It is no key of the manifest, which earlier releases must be able
-/// to read.
-pub fn summary(name: &str) -> &'static str {
-    let mut lines = include_str!("../../../manifests/summaries.txt").lines();
-    let own = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-    own.unwrap_or_default()
-}
-
 /// The name and the text of the built-in manifest for a distribution.
 pub fn built_in_for(package: &PackageName) -> Option<(&'static str, &'static str)> {
     let describes = |(name, text): &(&str, &str)| {
@@ -106,7 +100,6 @@ mod tests {
     fn the_built_in_manifests_pass_their_own_check() {
         for (name, text) in super::BUILT_IN {
             super::Manifest::check(text, name).unwrap();
-            assert_ne!(super::summary(name), "", "{name}");
         }
     }
 }

@@ -110,12 +110,10 @@ fn written_by_hand(from: &Path, folder: &Path) -> Result<(PathBuf, Vec<String>)>
 
 /// The folders of the earlier copy that hold no code and that the tree lacks, the empty ones too.
 fn data_folders(from: &Path, folder: &Path) -> Vec<String> {
-    let walk = ignore::WalkBuilder::new(from)
-        .standard_filters(false)
-        .build();
-    let paths = walk
+    let paths = walkdir::WalkDir::new(from)
+        .into_iter()
         .flatten()
-        .map(ignore::DirEntry::into_path)
+        .map(walkdir::DirEntry::into_path)
         .filter(|it| moving::is_folder(it));
     let has_code = |path: &Path| {
         files::below(path).is_ok_and(|all| all.iter().any(|it| is_code(&it.to_string_lossy())))

@@ -106,7 +106,10 @@ impl Driver<'_> {
         // file does not.
         let has_started = self.world.is_ready || self.world.beat.is_some();
         let is_ready = inner.is_some_and(|inner| has_started || gateway::is_ready(home, inner));
-        if let Some(inner) = inner.filter(|_| is_ready && !self.world.is_ready) {
+        if let Some(inner) = inner
+            && is_ready
+            && !self.world.is_ready
+        {
             let listed = gateway::served_profiles(home, inner, false);
             self.record.is_forced =
                 home.profile != DEFAULT_PROFILE && listed.iter().any(|it| it == DEFAULT_PROFILE);
@@ -121,10 +124,12 @@ impl Driver<'_> {
         let may_restart = matches!(event, Event::Restart { .. })
             || self.machine.is_waiting_for_turns()
             || self.service.is_some();
-        let turns = inner
-            .filter(|_| may_restart)
-            .map(|inner| Turns::of(home, self.profiles().map(|it| &it.state), inner))
-            .unwrap_or_default();
+        let turns = match inner {
+            Some(inner) if may_restart => {
+                Turns::of(home, self.profiles().map(|it| &it.state), inner)
+            }
+            _ => Turns::default(),
+        };
         self.world.turns = turns.running;
         // Windows has no signal to ask for it with.
         self.world.drain_limit = if cfg!(unix) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::logs::is_gateway_output;
 use crate::os::Stamp;
-use crate::supervisor::outbox::Parcel;
+use crate::supervisor::parcel::Parcel;
 
 /// In characters.
 const LONGEST_ERROR: usize = 2000;

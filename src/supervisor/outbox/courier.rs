@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use super::parcel::Parcel;
 use crate::model::{Backoff, Sha256};
 use crate::os::{ProcessId, signals};
 use crate::profile::Profile;
 use crate::supervisor::jobs::{Job, JobOrder, JobResult, start_job};
+use crate::supervisor::parcel::Parcel;
 use crate::supervisor::world::Moment;
 
 /// A child has limits of its own, and this is for one that is stuck all the same.

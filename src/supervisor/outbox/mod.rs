@@ -4,7 +4,6 @@
 //! neither loses a message nor makes a second one.
 
 mod courier;
-mod parcel;
 
 use std::time::Duration;
 
@@ -13,10 +12,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::courier::Courier;
-use self::parcel::Content;
-pub use self::parcel::{Parcel, Rejected, notify};
 use super::notifications::{Incidents, Message, Streaks, Timing};
 use super::observation::Observation;
+use super::parcel::{Content, Parcel};
 use super::reports::{Reported, bring_up_to_date};
 use super::world::Moment;
 use crate::edit::versioned;

@@ -216,9 +216,14 @@ impl Simulation {
                 is_asked || !is_held_up || !touches_gateway,
                 "acted under a lease: {effect:?}"
             );
-            self.act(effect); }
-let has_evidence = self.own_crashes >= CRASH_LOOP;
-assert!(has_evidence || self.machine.stability().left_out.is_empty(), "left a plugin out without evidence"); }
+            self.act(effect);
+        }
+        let has_evidence = self.own_crashes >= CRASH_LOOP;
+        assert!(
+            has_evidence || self.machine.stability().left_out.is_empty(),
+            "left a plugin out without evidence"
+        );
+    }
 
     /// Only a change goes back, and only on evidence that is its own.
     fn assert_way_back_is_called_for(&self, probation: u64) {

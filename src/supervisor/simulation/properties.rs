@@ -74,7 +74,8 @@ proptest! {
             .process
             .as_ref()
             .is_some_and(|process| matches!(process.owner, Ownership::Manual { .. }));
-        for _ in (0..60).filter(|_| !is_by_hand) {
+        let rounds = if is_by_hand { 0 } else { 60 };
+        for _ in 0..rounds {
             let is_done = simulation.quarantined().is_empty()
                 && simulation.machine.stability().search.is_none();
             simulation.wait(if is_done { 1 } else { 600 });

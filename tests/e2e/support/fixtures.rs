@@ -13,6 +13,8 @@ pub const WITH_MCP: &str = "0.19.0-mcp";
 pub const LATER: &str = "0.22.2";
 /// The same, as its installer lays it out.
 pub const LATER_INSTALLED: &str = "0.22.2-installed";
+/// No Hermes, but a gateway that starts in a tenth of the time. It is only for sweeps.
+pub const STAND_IN: &str = "stand-in";
 const INSTALLER_PYTHON: &str = "HERMESCTL_TEST_INSTALLER_PYTHON";
 const OTHER_PYTHON: &str = "HERMESCTL_TEST_OTHER_PYTHON";
 const PYTHONS: &str = ">=3.11,<3.14";
@@ -95,6 +97,21 @@ pub fn install_hermes(venv: &Path, version: &str, options: &[&str]) {
     install_hermes_on(PYTHONS, venv, version, options);
 }
 
+/// A copy keeps the bytecode, which takes far longer to make than an install does.
+pub fn copy_hermes(version: &str, venv: &Path) {
+    run(Command::new("cp").arg("-a").arg(hermes(version)).arg(venv));
+    let launcher = venv.join("bin/hermes");
+    let script = fs::read_to_string(&launcher).unwrap();
+    let body = &script[script.find("import sys").unwrap()..];
+    // This is how uv starts a Python whose path has a space in it.
+    let python = venv.join("bin/python");
+    let head = format!(
+        "#!/bin/sh\n'''exec' '{}' \"$0\" \"$@\"\n' '''\n",
+        python.display()
+    );
+    fs::write(launcher, head + body).unwrap();
+}
+
 fn install_hermes_on(python: &str, venv: &Path, version: &str, options: &[&str]) {
     create_venv(python, venv);
     run(uv()
@@ -121,6 +138,40 @@ fn create_venv(python: &str, venv: &Path) {
         .args(["venv", "--clear", "--no-project", "--python"])
         .arg(fs::canonicalize(found.trim()).unwrap())
         .arg(venv));
+}
+
+/// Its code is read from `tests/standins`, so an edit there needs no new install.
+fn install_stand_in(venv: &Path) {
+    create_venv(PYTHONS, venv);
+    let main = concat!(
+        "import runpy\nmain = runpy.run_path(r'",
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/standins/gateway.py')['main']\n"
+    );
+    let mut wheel = super::Wheel::new("hermes-agent", NEWEST)
+        .entry_point("console_scripts", "hermes", "hermes_cli.main:main")
+        .file("hermes_cli/main.py", main);
+    for empty in [
+        "hermes_cli/__init__",
+        "hermes_cli/gateway",
+        "gateway/__init__",
+        "gateway/run",
+        "run_agent",
+    ] {
+        wheel = wheel.file(&format!("{empty}.py"), "");
+    }
+    let path = venv.join(wheel.file_name());
+    fs::write(&path, wheel.bytes()).unwrap();
+    run(uv()
+        .args([
+            "pip",
+            "install",
+            "--compile-bytecode",
+            "pyyaml",
+            "python-dotenv",
+            "--python",
+        ])
+        .args([venv, &path]));
 }
 
 /// Fetches a Hermes that only some tests use.
@@ -162,6 +213,7 @@ pub fn ensure_hermes(version: &str) {
                 download(&line, &installer_wheelhouse());
             }
         }
+        STAND_IN => install_stand_in(&folder),
         other => panic!("there is no way to fetch Hermes {other}"),
     };
     ensure();

@@ -146,7 +146,7 @@ impl Lab {
     /// environment.
     pub fn own_hermes(&mut self) -> PathBuf {
         let venv = self.dir.join("own");
-        fixtures::install_hermes(&venv, self.version, &["--offline"]);
+        fixtures::copy_hermes(self.version, &venv);
         self.put_on_path(venv.join("bin"));
         venv
     }

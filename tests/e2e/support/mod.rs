@@ -18,10 +18,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use chat::{pager, plugin, tool_line};
-pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, WITH_MCP};
+pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, STAND_IN, WITH_MCP};
 pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::Lab;
-pub use publishing::{PROGRAM, S3, platform, released_program};
+pub use publishing::{PROGRAM, S3, platform};
 pub use ran::Ran;
 pub use repositories::{catalog_entry, commit, write_plugin};
 pub use serde_json::{Value, json};

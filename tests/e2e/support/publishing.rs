@@ -9,12 +9,6 @@ use super::{JOURNAL, Lab, Ran, Reply, Server, Wheel, is_isolated, skip, tool, wa
 pub const S3: &str = "http://127.0.0.1:8333";
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_hermesctl");
 
-/// A build of commit 584a1d0, which `.ci/run` makes.
-pub fn released_program() -> PathBuf {
-    const VARIABLE: &str = "HERMESCTL_TEST_RELEASED";
-    std::env::var_os(VARIABLE).expect(VARIABLE).into()
-}
-
 /// This machine's, as releases name it.
 pub fn platform() -> String {
     let arch = std::env::consts::ARCH

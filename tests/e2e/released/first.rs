@@ -1,14 +1,8 @@
-//! The two promises: what the first release answered is still answered, and what it stored still
-//! opens.
-//!
-//! `tests/released/v1` holds what commit 584a1d0 wrote. `record_the_first_release` made it, and is
-//! run by hand.
+//! What 0.1, commit 584a1d0, answered and stored.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-use base64::prelude::*;
-
+use super::{portable, record, recorded_answers, released_program, restore};
 use crate::support::*;
 
 /// The plugin that the fixtures were recorded with. They hold its hash, so its text must not change.
@@ -66,12 +60,6 @@ const PROSE: [&str; 6] = [
     "pending_reason",
     "diffs",
 ];
-
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/released/v1")
-        .join(name)
-}
 
 /// Uses every stored format, and gives each command's exit code and JSON answer.
 fn live_through_a_release(lab: &mut Lab) -> BTreeMap<String, Value> {
@@ -185,52 +173,6 @@ fn assert_keeps(promised: &Value, now: &Value, place: &str) {
     }
 }
 
-/// What differs between machines, and the names that stand for it in the fixtures.
-fn local_words(lab: &Lab) -> Vec<(&'static str, String)> {
-    let mut python = lab.command(lab.venv().join("bin/python"));
-    let abi = fixtures::run(python.args([
-        "-c",
-        "import sys; print('cp%d%d' % sys.version_info[:2], end='')",
-    ]));
-    vec![
-        ("@LAB@", lab.dir.display().to_string()),
-        (
-            "@LAB-URL@",
-            lab.dir.display().to_string().replace(' ', "%20"),
-        ),
-        ("@FIXTURES@", fixtures::root().display().to_string()),
-        ("@ABI@", abi),
-    ]
-}
-
-fn portable(lab: &Lab, text: &str) -> String {
-    local_words(lab)
-        .iter()
-        .fold(text.to_owned(), |text, (name, word)| {
-            text.replace(word, name)
-        })
-}
-
-/// Lays out the files that the first release left, in this lab.
-fn restore(lab: &Lab) {
-    let stored = std::fs::read_to_string(fixture("files.json")).unwrap();
-    let stored = local_words(lab)
-        .iter()
-        .fold(stored, |text, (name, word)| text.replace(name, word));
-    for (path, file) in serde_json::from_str::<BTreeMap<String, Value>>(&stored).unwrap() {
-        let bytes = match file["text"].as_str() {
-            Some(text) => text.as_bytes().to_vec(),
-            None => BASE64_STANDARD
-                .decode(file["base64"].as_str().unwrap())
-                .unwrap(),
-        };
-        set_mode(
-            lab.write(lab.at(&path), bytes),
-            file["mode"].as_u64().unwrap() as u32,
-        );
-    }
-}
-
 #[test]
 #[ignore = "it rewrites the fixtures, with the program that HERMESCTL_TEST_RELEASED names"]
 fn record_the_first_release() {
@@ -252,15 +194,6 @@ fn record_the_first_release() {
         lab.append("hermesctl.toml", "[config.notes]\ndepth = 2\n");
         lab.ok(&["apply", "--no-restart"]);
 
-        let ours = [
-            "config.yaml",
-            ".env",
-            "hermesctl.toml",
-            "pylock.hermesctl.toml",
-            "hermesctl",
-            "plugins",
-            "hooks",
-        ];
         let outside = [
             "store",
             "key.pub",
@@ -270,35 +203,12 @@ fn record_the_first_release() {
             "user/.notes",
             "user/.local/state/hermesctl",
         ];
-        let roots = ours
-            .map(|name| lab.home.join(name))
-            .into_iter()
-            .chain(outside.map(|name| lab.at(name)));
-        let is_stored = |path: &PathBuf| {
-            path.is_file() && !path.iter().any(|it| it == "__pycache__" || it == "logs")
-        };
-        let mut files = BTreeMap::new();
-        for path in roots.flat_map(|root| walk(&root)).filter(is_stored) {
-            let file = match String::from_utf8(std::fs::read(&path).unwrap()) {
-                Ok(text) => json!({ "mode": mode(&path), "text": text }),
-                Err(error) => {
-                    json!({ "mode": mode(&path), "base64": BASE64_STANDARD.encode(error.as_bytes()) })
-                }
-            };
-            files.insert(path.strip_prefix(&lab.dir).unwrap().to_owned(), file);
-        }
-        for (name, content) in [
-            ("answers.json", json!(answers)),
-            ("files.json", json!(files)),
-        ] {
-            lab.write(fixture(name), portable(lab, &format!("{content:#}\n")));
-        }
+        record(lab, "v1", &outside, json!(answers));
     });
 }
 
 on_newest!(every_answer_of_the_first_release_is_still_given, |lab| {
-    let promised =
-        serde_json::from_str(&std::fs::read_to_string(fixture("answers.json")).unwrap()).unwrap();
+    let promised = recorded_answers("v1");
     let answers = json!(live_through_a_release(lab));
     assert_keeps(
         &promised,
@@ -309,18 +219,20 @@ on_newest!(every_answer_of_the_first_release_is_still_given, |lab| {
 
 on_newest!(a_home_of_the_first_release_opens_whole, |lab| {
     lab.without_auto_apply();
-    restore(lab);
+    restore(lab, "v1");
     let events = lab.read_json("hermesctl/history.json")["events"].clone();
     assert_keeps(
         &events,
-        &lab.ok(&["history", "--json"]).json()["events"],
+        &lab.ok(&["history", "--json"])
+            .says("replace those keys")
+            .json()["events"],
         "events",
     );
     lab.ok(&["manifest", "check", "notes.toml"]);
     lab.ok(&["release", "verify", "store", "--public-key", "key.pub"]);
 
     // The staged generation is proven as it stands, and the first release's own Python loads it.
-    lab.ok(&["start"]).says("replace those keys");
+    lab.ok(&["start"]);
     assert_eq!(
         (lab.read("notes.loaded"), &lab.config()["notes"]["depth"]),
         ("2.0".into(), &json!(2))
@@ -350,7 +262,7 @@ on_newest!(
     a_journal_of_the_first_release_is_undone_after_the_move,
     |lab| {
         lab.without_auto_apply();
-        restore(lab);
+        restore(lab, "v1");
         let ledger = |lab: &Lab| lab.read("hermesctl/.env/package.json/ledger.json");
         lab.ok(&["lock"]);
         assert!(ledger(lab).contains("depth"));
@@ -372,7 +284,7 @@ on_newest!(
         lab.without_auto_apply();
         for number in 1..=3 {
             let _ = std::fs::remove_dir_all(lab.home.join("hermesctl"));
-            restore(lab);
+            restore(lab, "v1");
             Ran::of(
                 lab.hermesctl(&["lock"])
                     .env("HERMESCTL_FAIL_AT", format!("kill {number} migrate")),
@@ -387,7 +299,7 @@ on_newest!(
 );
 
 on_newest!(a_bundle_of_the_first_release_applies, |lab| {
-    restore(lab);
+    restore(lab, "v1");
     let other = Lab::new(NEWEST);
     let answer = other
         .ok(&["apply", lab.at("bundle.zip").to_str().unwrap(), "--json"])
@@ -395,87 +307,32 @@ on_newest!(a_bundle_of_the_first_release_applies, |lab| {
     assert_eq!(answer["plugins"]["tidy"]["tier"], "loaded");
 });
 
-in_ci!(
-    a_supervisor_of_the_first_release_is_replaced_and_its_gateway_kept_up,
-    NEWEST,
-    |lab| {
-        lab.program = released_program();
-        lab.env.insert("GIVEN", TOKEN.into());
-        lab.declare("[plugins.openwolf]\n[env]\nNOTES_TOKEN = { env = \"GIVEN\" }\n");
-        lab.ok(&["apply"]);
-        let supervisor = lab.supervisor();
-        let gateway = lab.gateway();
-
-        lab.program = PROGRAM.into();
-        lab.ok(&["start"]).says("replace those keys");
-        assert!(
-            !is_alive(supervisor) && lab.healthy() == gateway && !lab.has("hermesctl/secrets.json")
-        );
-        signal(gateway, rustix::process::Signal::KILL);
-        lab.replaced(gateway);
-        assert_eq!(lab.dotenv()["NOTES_TOKEN"], TOKEN);
-    }
-);
-
-in_ci!(
-    a_supervisor_of_the_first_release_that_cannot_be_replaced_keeps_working,
-    NEWEST,
-    |lab| {
-        lab.program = released_program();
-        lab.declare("[supervisor]\nautostart = false\nauto-apply = false\n[plugins.openwolf]\n");
-        lab.ok(&["apply", "--no-restart"]);
-        let supervisor = lab.spawn(&mut lab.hermesctl(&["run", "-q"]));
-        wait_until("it is proven", || !lab.has("hermesctl/journal.json"));
-
-        lab.program = PROGRAM.into();
-        lab.declare(
-            &lab.read("hermesctl.toml")
-                .replace("autostart", "probation = \"1m\"\nautostart"),
-        );
-        lab.ok(&["install", &notes("1.0", "pass").save(lab)])
-            .says("runs an older hermesctl");
-        let gateway = lab.gateway();
-        signal(gateway, rustix::process::Signal::KILL);
-        lab.replaced(gateway);
-        assert_eq!(lab.supervisor(), supervisor);
-    }
-);
-
-in_ci!(
+on_newest!(
     a_folder_of_the_first_release_moves_over_with_what_it_wrote,
-    NEWEST,
     |lab| {
-        let body = "with open(HERE / 'starts.log', 'a') as log: log.write((HERE / 'settings.txt').read_text())";
-        write_plugin(lab, "acme/notes.git", "1.0", body, "");
-        lab.write(lab.at("acme/notes.git/settings.txt.example"), "default\n");
-        commit(lab, "v1");
-        lab.declare("[supervisor]\nauto-apply = false\n");
-        let program = std::mem::replace(&mut lab.program, released_program());
-        lab.ok(&["install", "acme/notes"]);
-        let mut files = walk(&lab.home.join("hermesctl/sites")).into_iter();
+        lab.without_auto_apply();
+        restore(lab, "v1");
+        lab.ok(&["start"]);
+        let generation = lab.status()["generation"].as_str().unwrap().to_owned();
+        let record = lab.read_json(format!(
+            "hermesctl/generations/{generation}/generation.json"
+        ));
+        let site = record["site"].as_str().unwrap();
         lab.write(
-            files
-                .find(|path| path.ends_with("notes/settings.txt"))
-                .unwrap(),
+            format!("hermesctl/sites/{site}/lib/hermesctl_plugins/tidy/settings.txt"),
             "mine\n",
         );
         let lock = lab.read("pylock.hermesctl.toml");
 
-        lab.program = program;
         lab.ok(&["apply", "--locked", "--offline"])
             .says("with its settings and data");
-        assert_eq!(lab.read("plugins/notes/starts.log"), "default\nmine\n");
-        assert_eq!(lab.read("plugins/notes/about.py"), "VERSION = '1.0'\n");
+        assert_eq!(lab.read("plugins/tidy/settings.txt"), "mine\n");
         assert_eq!(lab.read("pylock.hermesctl.toml"), lock);
 
         // The way back to that release's generation, and forward again, loses nothing.
-        lab.ok(&["rollback"]);
-        assert!(!lab.has("plugins/notes/about.py"));
+        lab.ok(&["rollback", &generation]);
+        assert!(!lab.has("plugins/tidy/.hermesctl/original"));
         lab.ok(&["apply"]);
-        assert!(
-            lab.read("plugins/notes/starts.log")
-                .starts_with("default\nmine\n")
-        );
-        assert_eq!(lab.read("plugins/notes/settings.txt"), "mine\n");
+        assert_eq!(lab.read("plugins/tidy/settings.txt"), "mine\n");
     }
 );

@@ -1,0 +1,141 @@
+//! What 0.2, commit 497f522, stored.
+
+use super::{record, recorded_answers, released_program, restore};
+use crate::support::*;
+
+const COUNTS_STARTS: &str = "with open(pathlib.Path(__file__).with_name('starts'), 'a+') as log:\n\
+    \x20   log.write('.'); log.seek(0); (HOME / 'starts').write_text(log.read())";
+
+#[test]
+#[ignore = "it rewrites the fixtures"]
+fn record_the_second_release() {
+    in_lab(NEWEST, |lab| {
+        lab.program = released_program();
+        lab.write(lab.at("work/.keep"), "");
+        let counter = |version, body| {
+            let wheel = plugin("counter", version, body);
+            let path = lab.write(lab.at("wheels").join(wheel.file_name()), wheel.bytes());
+            path.to_str().unwrap().to_owned()
+        };
+        let [first, second] = ["1.0", "2.0"].map(|version| counter(version, COUNTS_STARTS));
+        counter("3.0", "raise OSError('no')");
+        lab.declare(
+            "[supervisor]\nworking-dir = \"~/../work\"\nprobation = \"20m\"\n\
+             [[notify]]\ncommand = [\"sh\", \"-c\", \"cat >>told\"]\n\
+             [config.notes]\ndepth = 2\n[env]\nMOOD = \"calm\"\nPASS_KEY = { env = \"GIVEN\" }\n",
+        );
+        write_plugin(lab, "notes", "1.0", "pass", "requires_env: [NOTES_TOKEN]\n");
+        let mut install = lab.hermesctl(&[
+            "install",
+            "./notes",
+            &first,
+            "--set",
+            "notes.NOTES_TOKEN=given-once",
+        ]);
+        Ran::of(install.env("GIVEN", "given-by-variable")).exits(0);
+        let oldest = lab.status()["generation"].clone();
+        lab.ok(&["install", &second]);
+        lab.write("plugins/notes/data.txt", "mine");
+
+        // Each kind of part is held.
+        let file = lab
+            .read("hermesctl.toml")
+            .replace("-2.0-", "-3.0-")
+            .replace("depth = 2", "depth = 3");
+        lab.declare(&file.replace("calm", "wild").replace("~/../work", "~"));
+        lab.run(&["apply"]).exits(4);
+        wait_until("the rollback is told", || lab.has("told"));
+        lab.healthy();
+        let answers = json!({ "status": lab.status(), "oldest": oldest, "events": lab.events() });
+        lab.ok(&["stop"]);
+        record(
+            lab,
+            "v2",
+            &["wheels", "notes", "work", "user/.hermes/starts"],
+            answers,
+        );
+    });
+}
+
+on_newest!(a_home_of_the_second_release_opens_whole, |lab| {
+    restore(lab, "v2");
+    let recorded = recorded_answers("v2");
+    let starts = || lab.read("starts").len();
+    let starts_before = starts();
+    assert_eq!(
+        lab.ok(&["history", "--json"]).json()["events"],
+        recorded["events"]
+    );
+
+    // The supervisor leaves the generation as it is, and works around each hold.
+    lab.ok(&["start"]);
+    lab.run_job("apply").exits(0);
+    let now = lab.ok(&["status", "--json"]).json();
+    for field in ["generation", "holds", "plugins"] {
+        assert_eq!(now[field], recorded["status"][field], "{field}");
+    }
+    assert_eq!(now["holds"].as_array().unwrap().len(), 4);
+    assert!(now["probation"]["remaining"].as_u64() > Some(600));
+    assert_eq!((starts(), lab.has("told")), (starts_before + 1, false));
+
+    // A person's command brings this release's runtime, and that is no step of the way back.
+    lab.ok(&[
+        "install",
+        lab.at("wheels/acme_counter-2.0-py3-none-any.whl")
+            .to_str()
+            .unwrap(),
+    ]);
+    assert_eq!(starts(), starts_before + 2);
+    lab.ok(&["rollback"]);
+    assert_eq!(lab.status()["generation"], recorded["oldest"]);
+    assert_eq!(starts(), starts_before + 3);
+    assert_eq!(lab.status()["plugins"]["counter"]["version"], "1.0");
+    assert_eq!(lab.read("plugins/notes/data.txt"), "mine");
+    assert_eq!(
+        lab.dotenv(),
+        json!({ "NOTES_TOKEN": "given-once", "MOOD": "calm", "PASS_KEY": "given-by-variable" })
+    );
+    lab.ok(&["uninstall"]);
+    assert!(lab.config()["notes"].is_null());
+});
+
+on_newest!(the_files_that_were_merged_keep_what_they_said, |lab| {
+    restore(lab, "v2");
+    let loss =
+        json!({ "at": jiff::Timestamp::now(), "what": "a key is lost", "fix": "give it again" });
+    lab.write(
+        "hermesctl/losses.json",
+        json!({ "schema": 1, "losses": [loss] }).to_string(),
+    );
+    let result = json!({ "label": "counter", "version": "2.0", "report_url": "http://127.0.0.1:9/", "outcome": "proven" });
+    lab.write(
+        "hermesctl/feedback.json",
+        json!({ "schema": 1, "results": [result] }).to_string(),
+    );
+
+    // An apply died after it had released a hold.
+    let mut history = lab.read_json("hermesctl/history.json");
+    let released = history["holds"].as_array_mut().unwrap().pop().unwrap();
+    lab.write("hermesctl/history.json", history.to_string());
+    let base = &lab.read_json("hermesctl/current.json")["generation"];
+    let remembered = lab.read_json("hermesctl/remembered.json");
+    let record =
+        json!({ "schema": 1, "generation": base, "remembered": remembered, "holds": [released] });
+    lab.write(
+        JOURNAL.replace("journal", "bookkeeping"),
+        record.to_string(),
+    );
+    let step = json!({ "step": "folder", "path": "made", "exists": true });
+    lab.write(
+        JOURNAL,
+        json!({ "schema": 1, "base": base, "staged": [], "running": [step] }).to_string(),
+    );
+
+    lab.run(&["doctor"])
+        .says("undoing it")
+        .says("a key is lost");
+    let history = lab.read_json("hermesctl/history.json");
+    assert_eq!(history["results"], json!([result]));
+    assert!(history["holds"].as_array().unwrap().contains(&released));
+    assert!(!lab.has("hermesctl/losses.json") && !lab.has("hermesctl/feedback.json"));
+});
