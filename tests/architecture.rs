@@ -271,5 +271,8 @@ fn a_circle_and_an_upward_import_are_found_through_a_reexport() {
             .collect(),
     );
     assert_eq!(sample.upward_imports(), ["state imports apply::plan"]);
-    assert_eq!(sample.modules_in_circles(), ["apply", "apply::plan", "state"]);
+    assert_eq!(
+        sample.modules_in_circles(),
+        ["apply", "apply::plan", "state"]
+    );
 }

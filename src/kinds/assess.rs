@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::KINDS;
 use super::kind::Evidence;
-use super::list::KINDS;
 use crate::health::{
     Assessor, Baseline, Finding, GatewaySnapshot, Health, Heartbeat, OnDisk, Probation, Survey,
     components,

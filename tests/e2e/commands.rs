@@ -170,7 +170,7 @@ on_newest!(diagnostics_are_filtered_and_redacted, |lab| {
     lab.env
         .insert("HERMESCTL_LOG", "hermesctl::apply=trace".into());
     lab.ok(&["plan"])
-        .says("TRACE hermesctl::apply: generation")
+        .says("TRACE hermesctl::apply::pipeline: generation")
         .never_says("launcher");
     lab.env.insert("HERMESCTL_LOG", "hermesctl=loud".into());
     lab.ok(&["plan"]).says("HERMESCTL_LOG is ignored");

@@ -44,7 +44,10 @@ fn record_the_second_release() {
             .replace("depth = 2", "depth = 3");
         lab.declare(&file.replace("calm", "wild").replace("~/../work", "~"));
         lab.run(&["apply"]).exits(4);
-        wait_until("the rollback is told", || lab.has("told"));
+        wait_until("the rollback is told", || {
+            lab.has("told")
+                && lab.read_json(JOURNAL.replace("journal", "outbox"))["queue"] == json!([])
+        });
         lab.healthy();
         let answers = json!({ "status": lab.status(), "oldest": oldest, "events": lab.events() });
         lab.ok(&["stop"]);

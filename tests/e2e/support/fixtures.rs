@@ -150,7 +150,7 @@ fn install_stand_in(venv: &Path) {
     );
     let mut wheel = super::Wheel::new("hermes-agent", NEWEST)
         .entry_point("console_scripts", "hermes", "hermes_cli.main:main")
-        .file("hermes_cli/main.py", main);
+        .file("hermes_cli/main.py", main).file("hermes_constants.py", "import os, pathlib\nget_hermes_home = lambda: pathlib.Path(os.environ['HERMES_HOME'])\n");
     for empty in [
         "hermes_cli/__init__",
         "hermes_cli/gateway",

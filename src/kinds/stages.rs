@@ -1,12 +1,13 @@
-//! The list of kinds, and the questions that are put to each of them.
+//! The stages of an apply in which each kind has its turn.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use schemars::{Schema, SchemaGenerator};
 
+use super::KINDS;
 use super::composer::Composer;
-use super::kind::{Activation, PartKind};
+use super::kind::Activation;
 use super::reader::{SpecReader, well_known};
 use crate::hermes::Host;
 use crate::model::PartKey;
@@ -14,14 +15,6 @@ use crate::os::Environment;
 use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Spec, SpecFile};
 use crate::state::{Content, Wanted};
-
-/// Where two kinds claim one key, the later wins. So the user's own values beat a manifest's.
-pub const KINDS: &[&dyn PartKind] = &[
-    &super::plugins::Plugins,
-    &super::config::Config,
-    &super::env::Env,
-    &super::working_dir::WorkingDir,
-];
 
 /// Refuses a file with a table that nothing reads.
 pub fn open_reader<'a>(
