@@ -15,7 +15,7 @@ use url::Url;
 use super::config::StoreSpec;
 use super::listing::Lister;
 use super::object::{Limits, Object, WriteCondition};
-use crate::model::{Secret, problem};
+use crate::model::problem;
 use crate::os::Environment;
 
 const PARALLEL_READS: usize = 16;
@@ -29,13 +29,6 @@ pub struct Address {
     /// The bucket's own address, in whichever style its server wants.
     endpoint: Url,
     pub has_conditional_writes: bool,
-}
-
-/// The login to a bucket.
-pub struct Credentials {
-    id: String,
-    secret: Secret,
-    token: Option<Secret>,
 }
 
 /// Reads and writes the objects under one prefix.
@@ -141,27 +134,26 @@ impl Address {
     }
 }
 
-impl Credentials {
-    /// Only variables count, so that a missing one is an error and not a search of the network.
-    pub fn find(spec: &StoreSpec, env: &Environment) -> Result<Self> {
-        let [id, secret, token] = ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"]
-            .map(|end| format!("{}_{end}", spec.credentials.as_deref().unwrap_or("AWS")));
-        match (env.get(&id), env.get(&secret)) {
-            (Some(id), Some(secret)) => Ok(Self {
-                id: id.into(),
-                secret: Secret::new(secret),
-                token: env.get(&token).map(Secret::new),
-            }),
-            _ => Err(problem(
-                format!("there are no credentials for {}", spec.location),
-                format!("set {id} and {secret}"),
-            )),
-        }
+/// Reads the login from variables only, so that a missing one is an error and not a search of the
+/// network.
+pub fn find_credential(spec: &StoreSpec, env: &Environment) -> Result<AwsCredential> {
+    let [id, secret, token] = ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"]
+        .map(|end| format!("{}_{end}", spec.credentials.as_deref().unwrap_or("AWS")));
+    match (env.get(&id), env.get(&secret)) {
+        (Some(id), Some(secret)) => Ok(AwsCredential {
+            key_id: id.into(),
+            secret_key: secret.into(),
+            token: env.get(&token).map(Into::into),
+        }),
+        _ => Err(problem(
+            format!("there are no credentials for {}", spec.location),
+            format!("set {id} and {secret}"),
+        )),
     }
 }
 
 impl Bucket {
-    pub fn open(address: Address, credentials: &Credentials) -> Result<Self> {
+    pub fn open(address: Address, credential: AwsCredential) -> Result<Self> {
         crate::package::prepare_tls();
         let options = ClientOptions::new()
             .with_allow_http(address.endpoint.scheme() == "http")
@@ -172,15 +164,15 @@ impl Bucket {
             .with_endpoint(address.endpoint.as_str().trim_end_matches('/'))
             // This only says that the endpoint already names the bucket.
             .with_virtual_hosted_style_request(true)
-            .with_access_key_id(&credentials.id)
-            .with_secret_access_key(credentials.secret.expose())
+            .with_access_key_id(&credential.key_id)
+            .with_secret_access_key(&credential.secret_key)
             .with_client_options(options)
             .with_retry(RetryConfig {
                 max_retries: 3,
                 ..RetryConfig::default()
             });
-        if let Some(token) = &credentials.token {
-            builder = builder.with_token(token.expose());
+        if let Some(token) = &credential.token {
+            builder = builder.with_token(token);
         }
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -188,11 +180,7 @@ impl Bucket {
         Ok(Self {
             address,
             client: builder.build()?,
-            credential: AwsCredential {
-                key_id: credentials.id.clone(),
-                secret_key: credentials.secret.expose().to_owned(),
-                token: credentials.token.as_ref().map(|it| it.expose().to_owned()),
-            },
+            credential,
             runtime,
         })
     }

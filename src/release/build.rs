@@ -226,32 +226,13 @@ impl Build<'_> {
         Ok(fs_err::read(fetched.path)?)
     }
 
-    /// Of a lock's wheels, those that some Hermes on one of our platforms could use.
+    /// The usable wheels in the lock or folder of dependencies, except those of the package `own`.
     fn dependency_wheels(&self, own: &PackageName) -> Result<Vec<PathBuf>> {
         let Some(path) = &self.dependencies else {
             return Ok(Vec::new());
         };
         let is_useful = |file: &str| {
-            WheelName::parse(file).is_ok_and(
-                |WheelName {
-                     package,
-                     tags: [python, abi, platform],
-                     ..
-                 }| {
-                    let is_recent = python
-                        .strip_prefix("cp3")
-                        .and_then(|minor| minor.parse::<u32>().ok())
-                        >= Some(11);
-                    let runs = python.contains("py3") && !python.starts_with("pp")
-                        || abi == "abi3"
-                        || (is_recent && !abi.ends_with('t'));
-                    package != *own
-                        && runs
-                        && platform
-                            .split('.')
-                            .any(|tag| TargetPlatform::all().any(|ours| ours.takes(tag)))
-                },
-            )
+            WheelName::parse(file).is_ok_and(|name| name.package != *own && may_run(&name))
         };
         if path.is_dir() {
             return Ok(files::children(path)
@@ -285,6 +266,17 @@ impl Build<'_> {
             .map(|fetched| fetched.path)
             .collect())
     }
+}
+
+/// Whether some Hermes on one of our platforms could use the wheel.
+fn may_run(wheel: &WheelName) -> bool {
+    let [python, abi, platforms] = &wheel.tags;
+    let minor = python.strip_prefix("cp3").and_then(|it| it.parse().ok());
+    let fits_python = python.contains("py3") && !python.starts_with("pp")
+        || abi == "abi3"
+        || (minor >= Some(11_u32) && !abi.ends_with('t'));
+    let is_ours = |tag| TargetPlatform::all().any(|ours| ours.takes(tag));
+    fits_python && platforms.split('.').any(is_ours)
 }
 
 fn named(path: &Path) -> Result<(String, Vec<u8>)> {
@@ -330,16 +322,14 @@ impl BuiltRelease {
         sums: &[u8],
         read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
     ) -> Result<Self> {
+        let hint = "publish the original build again";
         let checked = |(name, sha256): (String, Sha256)| match read(&name)? {
             Some(bytes) if Sha256::of(&bytes) == sha256 => Ok((name, bytes)),
             Some(_) => Err(problem(
                 format!("{name} differs from its sha256 in {SUMS_FILE}"),
-                "publish the original build again",
+                hint,
             )),
-            None => Err(problem(
-                format!("{name} is missing"),
-                "publish the original build again",
-            )),
+            None => Err(problem(format!("{name} is missing"), hint)),
         };
         let listed = Sums::parse(sums).with_context(|| format!("cannot read {SUMS_FILE}"))?;
         let files = listed
@@ -350,27 +340,20 @@ impl BuiltRelease {
         let index = files
             .get(INDEX_FILE)
             .with_context(|| format!("{SUMS_FILE} does not list {INDEX_FILE}"))?;
-        let Index {
-            distribution,
-            version,
-            ..
-        } = versioned::parse(index, INDEX_FILE.as_ref())?;
+        let index: Index = versioned::parse(index, INDEX_FILE.as_ref())?;
         Ok(Self {
-            distribution,
-            version,
+            distribution: index.distribution,
+            version: index.version,
             files,
         })
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        let read = |name: &str| Ok(files::if_present(fs_err::read(folder.join(name)))?);
-        let missing = || {
-            problem(
-                format!("{} has no {SUMS_FILE}", folder.display()),
-                "name the folder that `hermesctl release build` wrote",
-            )
-        };
-        Self::verified(&read(SUMS_FILE)?.ok_or_else(missing)?, read)
+        let read = |name: &str| anyhow::Ok(files::if_present(fs_err::read(folder.join(name)))?);
+        let sums = read(SUMS_FILE)?
+            .with_context(|| format!("{} has no {SUMS_FILE}", folder.display()))
+            .hint("name the folder that `hermesctl release build` wrote")?;
+        Self::verified(&sums, read)
             .with_context(|| format!("the build in {} is refused", folder.display()))
     }
 

@@ -35,14 +35,9 @@ impl Publisher<'_> {
         let store = &self.signed_store.store;
         let from = before.as_ref().map(|(old, _)| old.release.clone());
         let (old, object) = before.unzip();
-        let is_signed_by_us = |object: &Object| {
-            ChannelRecord::open(
-                &object.bytes,
-                &record.channel,
-                std::slice::from_ref(&self.key.public),
-            )
-            .is_ok()
-        };
+        let our_key = std::slice::from_ref(&self.key.public);
+        let is_signed_by_us =
+            |object: &Object| ChannelRecord::open(&object.bytes, &record.channel, our_key).is_ok();
         match old {
             Some(old)
                 if old.release == record.release

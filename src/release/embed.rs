@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
 use super::platform::TargetPlatform;
-use crate::model::{Sha256, problem};
+use crate::model::{Hint, Sha256};
 use crate::package::{Wheel, WheelWriter, entries};
 use crate::spec::Manifest;
 
@@ -66,16 +66,10 @@ impl Embedder {
             .and_then(|binary| binary.checksums.clone())
             .or(existing)
             .or(package.map(|folder| format!("{folder}{CHECKSUMS_PLACE}")));
-        let checksums = checksums.ok_or_else(|| {
-            let what = format!(
-                "{} has no package folder to put an executable in",
-                wheel.file_name
-            );
-            problem(
-                what,
-                "name the place with `checksums` under [[binaries]] in the plugin's manifest",
-            )
-        })?;
+        let file_name = &wheel.file_name;
+        let checksums = checksums
+            .with_context(|| format!("{file_name} has no package folder to put an executable in"))
+            .hint("name the place with `checksums` under [[binaries]] in the plugin's manifest")?;
 
         let old: Value = base
             .files

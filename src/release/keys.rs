@@ -88,31 +88,21 @@ impl SigningKey {
             .decode(line)
             .ok()
             .and_then(|bytes| SecretKey::from_bytes(&bytes).ok());
-        let mut secret = decoded.ok_or_else(|| {
-            problem(
-                "the key is not a minisign secret key",
-                "give KEY, not KEY.pub",
-            )
-        })?;
+        let mut secret = decoded
+            .context("the key is not a minisign secret key")
+            .hint("give KEY, not KEY.pub")?;
         if secret.is_encrypted() {
             let password = env
                 .get(PASSWORD_VARIABLE)
                 .map(Secret::new)
-                .or_else(|| report.ask_secret("Password of the key: "));
-            let password = password.ok_or_else(|| {
-                problem(
-                    "the key has a password",
-                    format!("put it in {PASSWORD_VARIABLE}"),
-                )
-            })?;
+                .or_else(|| report.ask_secret("Password of the key: "))
+                .context("the key has a password")
+                .hint(format!("put it in {PASSWORD_VARIABLE}"))?;
             secret = SecretKeyBox::from_string(&format!("\n{line}"))?
                 .into_secret_key(Some(password.expose().to_owned()))
-                .map_err(|_| {
-                    problem(
-                        "that is not the key's password",
-                        format!("check {PASSWORD_VARIABLE}"),
-                    )
-                })?;
+                .ok()
+                .context("that is not the key's password")
+                .hint(format!("check {PASSWORD_VARIABLE}"))?;
         }
         Ok(Self {
             public: PublicKey(minisign::PublicKey::from_secret_key(&secret)?),

@@ -27,8 +27,7 @@ mod yanked;
 
 pub use self::build::{Build, BuildInput, BuiltRelease};
 pub use self::channels::ChannelMove;
-pub use self::config::Gate;
-pub use self::config::ReleaseFile;
+pub use self::config::{Gate, ReleaseFile};
 pub use self::installers::folder_url;
 pub use self::keys::{KEY_VARIABLE, PASSWORD_VARIABLE, SigningKey};
 pub use self::platform::TargetPlatform;

@@ -56,14 +56,9 @@ impl TargetPlatform {
     }
 
     pub fn program(self, name: &str) -> String {
-        format!(
-            "{name}{}",
-            if self.to_string().starts_with("win32") {
-                ".exe"
-            } else {
-                ""
-            }
-        )
+        let is_windows = KNOWN[self.0].0.starts_with("win32");
+        let ending = if is_windows { ".exe" } else { "" };
+        format!("{name}{ending}")
     }
 
     /// The name under which a release carries hermesctl for its installers.

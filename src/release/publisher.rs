@@ -70,12 +70,11 @@ impl Publisher<'_> {
     }
 
     pub(super) fn url(&self, identity: &Identity) -> Result<String> {
-        Ok(identity
-            .url
-            .clone()
-            .map_or_else(|| self.signed_store.store.own_url(), Ok)?
-            .trim_end_matches('/')
-            .to_owned())
+        let url = match &identity.url {
+            Some(url) => url.clone(),
+            None => self.signed_store.store.own_url()?,
+        };
+        Ok(url.trim_end_matches('/').to_owned())
     }
 
     /// `SHA256SUMS` goes first and claims the folder for these bytes. Its signature goes last and

@@ -82,28 +82,19 @@ impl Publisher<'_> {
             .or(earlier.as_ref().and_then(|it| it.report_url.clone()))
             .or(record.report_url.clone());
         let sequence = earlier.as_ref().map_or(0, |it| it.sequence);
-        let Some(staged) = earlier.filter(StagedRecord::is_live) else {
-            let staged = StagedRecord {
-                store: record.store.clone(),
-                staged_on: record.channel.clone(),
-                base: record.sequence,
-                release,
-                percent,
-                state: RolloutState::Open,
-                report_url,
-                sequence,
-                at: self.now,
-            };
-            return self.write_staged(
-                Rollout {
-                    staged,
-                    staged_file,
-                    record,
-                    record_file,
-                },
-                RolloutAction::Started,
-            );
-        };
+        let live = earlier.filter(StagedRecord::is_live);
+        let is_new = live.is_none();
+        let staged = live.unwrap_or_else(|| StagedRecord {
+            store: record.store.clone(),
+            staged_on: record.channel.clone(),
+            base: record.sequence,
+            release: release.clone(),
+            percent,
+            state: RolloutState::Open,
+            report_url: report_url.clone(),
+            sequence,
+            at: self.now,
+        });
         let mut rollout = Rollout {
             staged,
             staged_file,
@@ -115,7 +106,7 @@ impl Publisher<'_> {
         rollout.staged.report_url = report_url;
         if rollout.staged.state == RolloutState::Open && percent > rollout.staged.percent {
             self.widen(rollout, percent)
-        } else if has_new_address {
+        } else if is_new || has_new_address {
             self.write_staged(rollout, RolloutAction::Started)
         } else {
             Ok(rollout.into_step(RolloutAction::None))
@@ -183,12 +174,8 @@ impl Publisher<'_> {
 
     fn write_staged(&self, mut rollout: Rollout, action: RolloutAction) -> Result<RolloutStep> {
         let store = &self.signed_store.store;
-        let Rollout {
-            staged,
-            staged_file,
-            record,
-            ..
-        } = &mut rollout;
+        let staged = &mut rollout.staged;
+        let record = &rollout.record;
         staged.sequence += 1;
         staged.at = self.now;
         let comment = format!(
@@ -201,7 +188,7 @@ impl Publisher<'_> {
         let has_won = store.put(
             &name,
             signed.as_bytes(),
-            WriteCondition::Still(staged_file.as_ref()),
+            WriteCondition::Still(rollout.staged_file.as_ref()),
         )? || store.bytes(&name)?.as_deref() == Some(signed.as_bytes());
         let now = self.signed_store.record(&record.channel)?;
         if !has_won || now.is_none_or(|(now, _)| now.sequence != record.sequence) {

@@ -12,7 +12,7 @@ use super::object::Object;
 use super::store::Store;
 use super::yanked::Yanked;
 use crate::edit::versioned;
-use crate::model::{PackageName, Sha256, problem};
+use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::package::{ChannelRecord, ReleasePointer, SEAL_FILE, SUMS_FILE, Seal, StagedRecord};
 use crate::spec::{PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK};
 
@@ -66,11 +66,10 @@ impl SignedStore<'_> {
     /// The same for a staged record.
     pub fn ensure_stages(&self, staged: &StagedRecord) -> Result<()> {
         let name = StagedRecord::file_name(&staged.staged_on);
-        let record = self.record(&staged.staged_on)?;
-        let found = record
-            .map(|(record, _)| self.staged(&record))
-            .transpose()?
-            .flatten();
+        let found = match self.record(&staged.staged_on)? {
+            Some((record, _)) => self.staged(&record)?,
+            None => None,
+        };
         anyhow::ensure!(
             found.as_ref() == Some(staged),
             "{name} is missing or another there"
@@ -83,13 +82,9 @@ impl SignedStore<'_> {
             return Ok(None);
         };
         let record = ChannelRecord::open(&object.bytes, channel, &self.keys)
-            .and_then(|record| self.ensure_ours(&record.store).map(|()| record));
-        Ok(Some((
-            record.with_context(|| {
-                format!("the record of `{channel}` in {} is refused", self.store)
-            })?,
-            object,
-        )))
+            .and_then(|record| self.ensure_ours(&record.store).map(|()| record))
+            .with_context(|| format!("the record of `{channel}` in {} is refused", self.store))?;
+        Ok(Some((record, object)))
     }
 
     /// The rollout that goes with this record, even if it has been withdrawn.
@@ -150,27 +145,17 @@ impl SignedStore<'_> {
 
     /// Only for showing.
     pub fn unverified_records(&self) -> Result<Vec<ChannelRecord>> {
-        let read = |channel: &String| {
-            let name = ChannelRecord::file_name(channel);
-            let first_line = |bytes: Vec<u8>| {
-                bytes
-                    .into_iter()
-                    .take_while(|byte| *byte != b'\n')
-                    .collect::<Vec<_>>()
-            };
-            self.store
-                .bytes(&name)?
-                .map(|bytes| versioned::parse(&first_line(bytes), name.as_ref()))
-                .transpose()
-        };
-        self.channels()?
-            .iter()
-            .filter_map(|channel| read(channel).transpose())
-            .collect()
+        let mut records = Vec::new();
+        for channel in self.channels()? {
+            if let Some(bytes) = self.store.bytes(&ChannelRecord::file_name(&channel))? {
+                records.push(ChannelRecord::unverified(&bytes, &channel)?);
+            }
+        }
+        Ok(records)
     }
 
     pub(super) fn channels(&self) -> Result<Vec<String>> {
-        let names = self.store.names()?.unwrap_or_default();
+        let names = self.store.names()?;
         let listed = names.iter().filter_map(|name| name.strip_suffix(".record"));
         let channels: BTreeSet<&str> = listed.chain([STABLE_TRACK, PRE_RELEASE_TRACK]).collect();
         Ok(channels.into_iter().rev().map(str::to_owned).collect())
@@ -179,7 +164,7 @@ impl SignedStore<'_> {
     /// Those that were uploaded to the end, the newest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
         let mut versions = Vec::new();
-        for name in self.store.names()?.unwrap_or_default() {
+        for name in self.store.names()? {
             if let Some(Ok(version)) = name.strip_prefix('v').map(str::parse::<Version>)
                 && self.store.get(&format!("{name}/{SEAL_FILE}"))?.is_some()
             {
@@ -209,18 +194,15 @@ impl SignedStore<'_> {
 
     /// The release that a record names.
     pub fn release_at(&self, pointer: &ReleasePointer) -> Result<Stored> {
-        let other = || {
-            problem(
-                format!(
-                    "{} in {} has other bytes than the channel's record names",
-                    pointer.folder, self.store
-                ),
-                "publish it again",
-            )
-        };
-        Some(self.release(&pointer.folder)?)
-            .filter(|stored| stored.pointer == *pointer)
-            .ok_or_else(other)
+        let stored = self.release(&pointer.folder)?;
+        if stored.pointer != *pointer {
+            let what = format!(
+                "{} in {} has other bytes than the channel's record names",
+                pointer.folder, self.store
+            );
+            return Err(problem(what, "publish it again"));
+        }
+        Ok(stored)
     }
 
     pub(super) fn seal(&self, folder: &str) -> Result<(Seal, Vec<u8>)> {
@@ -250,15 +232,10 @@ impl SignedStore<'_> {
                 .store
                 .bytes(&path)?
                 .filter(|bytes| Sha256::of(bytes) == *sha256);
-            Ok((
-                name.clone(),
-                bytes.ok_or_else(|| {
-                    problem(
-                        format!("{path} is missing, or is not as it was signed"),
-                        "publish that version again",
-                    )
-                })?,
-            ))
+            let bytes = bytes
+                .with_context(|| format!("{path} is missing, or is not as it was signed"))
+                .hint("publish that version again")?;
+            Ok((name.clone(), bytes))
         };
         seal.installers.iter().map(read).collect()
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use url::Url;
 
-use super::bucket::{Address, Bucket, Credentials, below};
+use super::bucket::{Address, Bucket, below, find_credential};
 use super::config::{FILE_NAME, ReleaseFile, StoreSpec};
 use super::object::{Limits, Object, WriteCondition};
 use crate::edit::atomic;
@@ -89,7 +89,7 @@ impl<'a> Store<'a> {
         };
         let backend = match (
             spec.location.strip_prefix("s3://"),
-            Credentials::find(&spec, env),
+            find_credential(&spec, env),
             &spec.url,
         ) {
             (None, ..) => at(&spec.location)?,
@@ -99,7 +99,7 @@ impl<'a> Store<'a> {
             }
             (Some(path), credentials, _) => Backend::Bucket(Box::new(Bucket::open(
                 Address::new(path, &spec, env)?,
-                &credentials?,
+                credentials?,
             )?)),
         };
         let name = if let Backend::Web(web, _) = &backend {
@@ -296,22 +296,18 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// The files and folders at its top. `None` if it cannot be listed.
-    pub fn names(&self) -> Result<Option<Vec<String>>> {
-        Ok(match &self.backend {
-            Backend::Folder(folder) => Some(
-                files::children(folder)
-                    .iter()
-                    .map(|path| files::name_of(path))
-                    .collect(),
-            ),
-            Backend::Bucket(bucket) => Some(
-                bucket
-                    .names()
-                    .with_context(|| format!("cannot list {self}"))?,
-            ),
-            Backend::Web(..) => None,
-        })
+    /// The files and folders at the top of the store. A web address cannot be listed, so has none.
+    pub fn names(&self) -> Result<Vec<String>> {
+        match &self.backend {
+            Backend::Folder(folder) => {
+                let paths = files::children(folder);
+                Ok(paths.iter().map(|path| files::name_of(path)).collect())
+            }
+            Backend::Bucket(bucket) => bucket
+                .names()
+                .with_context(|| format!("cannot list {self}")),
+            Backend::Web(..) => Ok(Vec::new()),
+        }
     }
 }
 

@@ -103,21 +103,15 @@ impl Upgrade<'_> {
             ));
         }
         atomic::ensure_folder_writable(own)?;
-        let archive = TargetPlatform::of_this_program().and_then(|platform| {
-            release.file(
-                &self.channel,
-                &format!("{OWN_PACKAGE}-{}-{platform}.tar.gz", release.version),
-            )
-        });
-        let (location, sha256) = archive.ok_or_else(|| {
-            problem(
-                format!(
-                    "the signed list of hermesctl {} has no archive for this platform",
-                    release.version
-                ),
-                "nothing without a hash is installed; tell its publisher",
-            )
-        })?;
+        let version = &release.version;
+        let archive = TargetPlatform::of_this_program()
+            .map(|platform| format!("{OWN_PACKAGE}-{version}-{platform}.tar.gz"))
+            .and_then(|name| release.file(&self.channel, &name));
+        let (location, sha256) = archive
+            .with_context(|| {
+                format!("the signed list of hermesctl {version} has no archive for this platform")
+            })
+            .hint("nothing without a hash is installed; tell its publisher")?;
         let archive = self.fetcher.fetch(&location, sha256)?.path;
         // Beside the program, so that the last step is a rename.
         let scratch = tempfile::Builder::new()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
@@ -40,17 +40,11 @@ impl Yanked {
         let (mut yanked, object) = Self::read(store)?;
         change(&mut yanked);
         let text = versioned::render(&yanked)?;
-        ensure!(
-            store.put(
-                FILE_NAME,
-                text.as_bytes(),
-                WriteCondition::Still(object.as_ref())
-            )?,
-            problem(
-                format!("{FILE_NAME} in {store} was changed meanwhile"),
-                "run the same command again"
-            )
-        );
+        let if_unchanged = WriteCondition::Still(object.as_ref());
+        if !store.put(FILE_NAME, text.as_bytes(), if_unchanged)? {
+            let what = format!("{FILE_NAME} in {store} was changed meanwhile");
+            return Err(problem(what, "run the same command again"));
+        }
         Ok(())
     }
 

@@ -89,6 +89,11 @@ impl ChannelRecord {
         ensure_inside(&record.release.folder)?;
         Ok(record)
     }
+
+    /// Reads a record without checking its signature. Use the result only for display.
+    pub fn unverified(bytes: &[u8], channel: &str) -> Result<Self> {
+        versioned::parse(first_line(bytes), Path::new(&Self::file_name(channel)))
+    }
 }
 
 impl Seal {
@@ -137,6 +142,10 @@ pub(super) fn open_line<T: DeserializeOwned>(
     let (line, signature) = bytes.split_at(line_end.map_or(0, |at| at + 1));
     verify(line, signature, keys)?;
     versioned::parse(line, Path::new(name))
+}
+
+pub(super) fn first_line(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(b'\n', bytes).unwrap_or(bytes.len())]
 }
 
 /// Gives the signature's trusted comment.

@@ -12,7 +12,7 @@ use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::signed::{ChannelRecord, ReleasePointer, ensure_inside, open_line};
+use super::signed::{ChannelRecord, ReleasePointer, ensure_inside, first_line, open_line};
 use crate::edit::versioned;
 use crate::model::{Percent, Sha256};
 use crate::spec::PublicKey;
@@ -159,13 +159,6 @@ impl fmt::Display for HomeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
-}
-
-fn first_line(bytes: &[u8]) -> &[u8] {
-    bytes
-        .split(|byte| *byte == b'\n')
-        .next()
-        .unwrap_or_default()
 }
 
 #[cfg(test)]
