@@ -22,7 +22,7 @@ use crate::os::{Stamp, files, moving};
 
 const INDEX: &str = "index.json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Index {
     pub packages: BTreeMap<PackageName, Vec<SiteFile>>,
     /// A backup loses their modes. The first release listed none.
@@ -51,6 +51,10 @@ pub(super) fn may_be_data(name: &str, executables: &HashSet<String>) -> bool {
         && !is_code(name)
         && !executables.contains(name)
         && !name.split('/').any(is_fixed)
+}
+
+fn is_program(name: &str, executables: &HashSet<String>) -> bool {
+    name.starts_with(&format!("{BIN_FOLDER}/")) || executables.contains(name)
 }
 
 /// Whether the package is a plugin that runs from the site, and so may write there.
@@ -143,10 +147,7 @@ pub fn build(
             Err(error) if is_our_disk(&error) => Err(error),
             result => Ok((package.clone(), blame(&wheel.location.file_name(), result)?)),
         });
-    let mut index = Index {
-        packages: BTreeMap::new(),
-        executables: HashSet::new(),
-    };
+    let mut index = Index::default();
     for (package, written) in unpacked.collect::<Result<Vec<(PackageName, Written)>>>()? {
         index.packages.insert(package, written.files);
         index.executables.extend(written.executables);
@@ -271,9 +272,8 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let flaw = |package, SiteFile(name, sha256, stamp): &SiteFile| {
         let path = folder.join(name);
         let is_sound = |found: &Metadata| {
-            let is_program =
-                || name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name);
-            let has_its_mode = || files::is_executable(found) || !is_program();
+            let has_its_mode =
+                || files::is_executable(found) || !is_program(name, &index.executables);
             let is_data = || {
                 found.len() > 0
                     && runs_from_site(selection, package)
@@ -305,7 +305,7 @@ pub fn restamp(folder: &Path) {
     };
     for SiteFile(name, sha256, stamp) in index.packages.values_mut().flatten() {
         let path = folder.join(&name);
-        if name.starts_with(&format!("{BIN_FOLDER}/")) || index.executables.contains(name) {
+        if is_program(name, &index.executables) {
             let _ = std::fs::File::open(&path)
                 .and_then(|file| files::set_mode(&file, files::EXECUTABLE));
         }

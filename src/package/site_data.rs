@@ -154,6 +154,7 @@ impl Pass<'_> {
         }
         Ok(())
     }
+
     fn follow(&mut self, from: &Library, path: &Path) -> Result<()> {
         let source = from.root.join(path);
         // The data behind a link of ours is found in the site that has it.

@@ -18,7 +18,7 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
     add_to(original, |document| {
         let plugin = child(child(document, "plugins", true)?, &declaration.label, false)?;
         for (key, value) in declaration.source.key_changes() {
-            set(plugin, key, to_toml(&value)?);
+            set(plugin, key, value.as_ref().map(to_toml).transpose()?);
         }
         if let Some(manifest) = &declaration.manifest {
             set(plugin, "manifest", Some(manifest.into()));
@@ -29,13 +29,9 @@ pub fn declare(original: &str, declaration: &Declaration) -> Result<String> {
                 plugin.insert("inputs", Item::Value(InlineTable::new().into()));
             }
             if let Some(inputs) = plugin.get_mut("inputs") {
-                set(
-                    inputs
-                        .as_table_like_mut()
-                        .context("`inputs` is not a table")?,
-                    name,
-                    to_toml(value)?,
-                );
+                let table = inputs.as_table_like_mut();
+                let table = table.context("`inputs` is not a table")?;
+                set(table, name, value.as_ref().map(to_toml).transpose()?);
                 if let Some(inline) = inputs.as_inline_table_mut() {
                     InlineTable::fmt(inline);
                 }
@@ -86,16 +82,13 @@ pub fn set_config(original: &str, key: &[&str], value: &serde_json::Value) -> Re
         for name in parents {
             table = child(table, name, true)?;
         }
-        set(table, last, to_toml(&Some(value.clone()))?);
+        set(table, last, Some(to_toml(value)?));
         Ok(())
     })
 }
 
-fn to_toml(value: &Option<serde_json::Value>) -> Result<Option<Value>> {
-    Ok(value
-        .as_ref()
-        .map(|value| value.serialize(ValueSerializer::new()))
-        .transpose()?)
+fn to_toml(value: &serde_json::Value) -> Result<Value> {
+    Ok(value.serialize(ValueSerializer::new())?)
 }
 
 pub fn set_autostart(original: &str, on: bool) -> Result<String> {
@@ -220,10 +213,9 @@ pub fn undeclare(original: &str, label: &str) -> Result<String> {
             .unwrap_or_default()
             .to_owned()
     };
-    if let Some(Item::Table(table)) = removed.filter(|item| {
-        item.as_table()
-            .is_some_and(|table| above(table).contains('#'))
-    }) {
+    if let Some(Item::Table(table)) = removed
+        && above(&table).contains('#')
+    {
         let mut later = Vec::new();
         headers(document.as_table(), &mut Vec::new(), &mut later);
         match later

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use url::Url;
 
 use super::notify::NotifySpec;
 use super::parse::{ensure_known_keys, parse_key, parse_toml};
@@ -66,7 +67,6 @@ pub struct Spec {
     pub supervisor: Settings,
     pub proof: ProofSettings,
     pub plugins: BTreeMap<Label, PluginSpec>,
-
     pub env: BTreeMap<String, ValueSpec>,
     #[serde(deserialize_with = "super::notify::read_tables")]
     pub notify: Vec<NotifySpec>,
@@ -89,6 +89,27 @@ pub struct Index {
     pub no_index: bool,
     /// Where Hermes's catalog is published: an address, or a path.
     pub catalog: Option<String>,
+}
+
+impl Spec {
+    /// The addresses of the index and of the plugins' sources, with any login that they have.
+    pub fn urls(&self) -> impl Iterator<Item = Url> {
+        let of_index = self.index.url.iter().chain(&self.index.find_links);
+        let of_plugins = self.plugins.values().filter_map(PluginSpec::address);
+        let addresses = of_index.map(String::as_str).chain(of_plugins);
+        addresses.flat_map(Url::parse)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&String, &ValueSpec)> {
+        self.plugins.values().flat_map(|plugin| &plugin.inputs)
+    }
+
+    fn webhooks(&self) -> impl Iterator<Item = &ValueSpec> {
+        self.notify.iter().filter_map(|notify| match notify {
+            NotifySpec::Webhook(address) => Some(address),
+            _ => None,
+        })
+    }
 }
 
 impl SpecFile {
@@ -177,34 +198,17 @@ impl SpecFile {
 
     /// The names of the values and the addresses that are secret, and are written out in it.
     pub fn literal_secrets(&self) -> Vec<String> {
-        let Spec {
-            env,
-            plugins,
-            index,
-            ..
-        } = &self.spec;
-        let values = env
-            .iter()
-            .chain(plugins.values().flat_map(|plugin| &plugin.inputs));
+        let spec = &self.spec;
+        let values = spec.env.iter().chain(spec.inputs());
         let names = values.filter_map(|(name, value)| match value {
             ValueSpec::Literal(text) if is_secret_setting(name, text) || has_token(text) => {
                 Some(name.clone())
             }
             _ => None,
         });
-        let addresses = index
-            .url
-            .iter()
-            .chain(&index.find_links)
-            .map(String::as_str);
-        let addresses = addresses.chain(plugins.values().filter_map(PluginSpec::address));
-        let private = addresses
-            .flat_map(str::parse)
-            .map(Location::Url)
-            .filter(Location::has_secrets);
-        let is_spelled_out =
-            |it: &NotifySpec| matches!(it, NotifySpec::Webhook(ValueSpec::Literal(_)));
-        let has_webhook = self.spec.notify.iter().any(is_spelled_out);
+        let private = spec.urls().map(Location::Url).filter(Location::has_secrets);
+        let is_spelled_out = |it: &ValueSpec| matches!(it, ValueSpec::Literal(_));
+        let has_webhook = spec.webhooks().any(is_spelled_out);
         names
             .chain(private.map(|location| location.to_string()))
             .chain(has_webhook.then(|| "a webhook's address".into()))
@@ -213,23 +217,13 @@ impl SpecFile {
 
     /// The other files that applying it reads.
     pub fn named_paths(&self, env: &Environment) -> Vec<PathBuf> {
-        let plugins = self.spec.plugins.values();
-        let webhooks = self.spec.notify.iter().filter_map(|notify| match notify {
-            NotifySpec::Webhook(address) => Some(address),
+        let spec = &self.spec;
+        let plugins = spec.plugins.values();
+        let inputs = spec.inputs().map(|(_, value)| value);
+        let values = spec.env.values().chain(spec.webhooks()).chain(inputs);
+        let files = values.filter_map(|value| match value {
+            ValueSpec::File(path) => Some(path),
             _ => None,
-        });
-        let values = self
-            .spec
-            .env
-            .values()
-            .chain(webhooks)
-            .chain(plugins.clone().flat_map(|plugin| plugin.inputs.values()));
-        let files = values.filter_map(|value| {
-            if let ValueSpec::File(path) = value {
-                Some(path)
-            } else {
-                None
-            }
         });
         let named = files
             .chain(plugins.filter_map(|plugin| plugin.manifest.as_ref()))

@@ -59,10 +59,9 @@ pub fn without_secrets(
         refer(&mut document["env"][&variable], variable.clone());
     }
     for key in ["index", "plugins"] {
-        document
-            .get_mut(key)
-            .into_iter()
-            .for_each(|item| Logins.visit_item_mut(item));
+        if let Some(item) = document.get_mut(key) {
+            Logins.visit_item_mut(item);
+        }
     }
     Ok((document.to_string(), variables))
 }

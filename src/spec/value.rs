@@ -35,10 +35,9 @@ impl TryFrom<toml::Value> for ValueSpec {
                     .filter(|command: &ValueCommand| !command.command.is_empty());
                 parsed.map(Self::Command).ok_or(COMMAND)
             }
-            toml::Value::Table(table) => match only_entry(&table) {
-                Some((key, toml::Value::String(name))) if key == "env" => {
-                    Ok(Self::Variable(name.clone()))
-                }
+            toml::Value::Table(table) if table.len() != 1 => Err(FORMS),
+            toml::Value::Table(table) => match table.into_iter().next() {
+                Some((key, toml::Value::String(name))) if key == "env" => Ok(Self::Variable(name)),
                 Some((key, toml::Value::String(path))) if key == "file" => {
                     Ok(Self::File(path.into()))
                 }
@@ -57,14 +56,6 @@ pub struct ValueCommand {
     pub command: Vec<String>,
     #[serde(default = "Period::half_minute")]
     pub timeout: Period,
-}
-
-fn only_entry(table: &toml::Table) -> Option<(&String, &toml::Value)> {
-    if table.len() == 1 {
-        table.iter().next()
-    } else {
-        None
-    }
 }
 
 impl schemars::JsonSchema for ValueSpec {

@@ -106,7 +106,7 @@ impl LockUpdater<'_> {
         lock.packages.iter().filter_map(|locked| {
             let is_needed = !locked.is_direct
                 && locked.sdist.is_none()
-                && locked.marker.evaluate(&self.host.markers, &[])
+                && locked.applies_to(self.host)
                 && self.host.version_of(&locked.name).is_none();
             if !is_needed {
                 return None;

@@ -13,7 +13,7 @@ use super::file::{Lock, Locked};
 use super::select::best_wheel;
 use super::updater::LockUpdater;
 use super::uv::Uv;
-use crate::model::{PackageName, Sha256, problem};
+use crate::model::{PackageName, problem};
 use crate::os::{command, files};
 use crate::package::wheel::{Wheel, WheelWriter};
 use crate::spec::{Artifact, Location};
@@ -90,7 +90,7 @@ impl LockUpdater<'_> {
     fn is_built_here(&self, locked: &Locked) -> bool {
         self.built_packages().any(|name| *name == locked.name)
             && locked.sdist.is_some()
-            && locked.marker.evaluate(&self.host.markers, &[])
+            && locked.applies_to(self.host)
     }
 
     /// The wheel lies only in the cache. The lock gives it a place beside itself, which is the same
@@ -117,14 +117,9 @@ impl LockUpdater<'_> {
             ));
         };
         let name = files::name_of(&wheel);
-        let sha256: Sha256 = self
-            .fetcher
-            .keep(&name, normalised(&wheel)?.as_slice())?
-            .sha256;
-        Ok((
-            Location::Path(self.file.lock_path.with_file_name(name)),
-            Some(sha256),
-        ))
+        let kept = self.fetcher.keep(&name, normalised(&wheel)?.as_slice())?;
+        let place = self.file.lock_path.with_file_name(name);
+        Ok((Location::Path(place), Some(kept.sha256)))
     }
 }
 

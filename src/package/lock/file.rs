@@ -11,6 +11,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::edit::versioned;
+use crate::hermes::Host;
 use crate::model::{PackageName, Sha256};
 use crate::package::source::{Packed, Pin, Pins};
 use crate::spec::{Folder, Location, parse_toml};
@@ -70,7 +71,7 @@ struct Extras {
     pins: Pins,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Package {
     name: PackageName,
     version: Option<Version>,
@@ -106,6 +107,11 @@ impl Locked {
             sdist: None,
         }
     }
+
+    /// Whether the package's environment marker holds on this host.
+    pub fn applies_to(&self, host: &Host) -> bool {
+        self.marker.evaluate(&host.markers, &[])
+    }
 }
 
 impl Lock {
@@ -120,12 +126,8 @@ impl Lock {
             file.lock_version
         );
         let folder = path.parent().unwrap_or(path);
-        let Extras {
-            universal,
-            plugins,
-            pins,
-            ..
-        } = file.tool.hermesctl;
+        let extras = file.tool.hermesctl;
+        let pins = extras.pins;
         let read = |mut package: Package| {
             let name = package.name.clone();
             package.version = package
@@ -141,8 +143,8 @@ impl Lock {
             locked.is_direct |= pins.values().any(|pin| *pin.package() == locked.name);
         }
         Ok(Self {
-            universal,
-            plugins,
+            universal: extras.universal,
+            plugins: extras.plugins,
             requires_python: file.requires_python,
             packages,
             pins,
@@ -169,8 +171,7 @@ impl Lock {
                 }),
                 sdist: locked.sdist.as_ref().map(|it| Artifact::new(it, folder)),
                 wheels,
-                vcs: None,
-                directory: None,
+                ..Package::default()
             }
         };
         let file = File {
@@ -223,13 +224,9 @@ impl Package {
         };
         Self {
             name: packed.package.clone(),
-            version: None,
-            marker: None,
-            archive: None,
-            sdist: None,
             vcs,
             directory,
-            wheels: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -275,19 +272,15 @@ impl Artifact {
             .iter()
             .map(|hash| ("sha256".to_owned(), hash.to_string()))
             .collect();
-        match location.without_login() {
-            Location::Url(url) => Self {
-                url: Some(url),
-                path: None,
-                hashes,
-            },
-            // A wheel that the file names by a relative path moves with the file, and so with the
-            // lock.
-            Location::Path(path) => Self {
-                url: None,
-                path: Some(path.strip_prefix(folder).unwrap_or(&path).into()),
-                hashes,
-            },
-        }
+        let (url, path) = match location.without_login() {
+            Location::Url(url) => (Some(url), None),
+            // A wheel that `hermesctl.toml` names by a relative path moves with that file, and so
+            // with the lock.
+            Location::Path(path) => (
+                None,
+                Some(path.strip_prefix(folder).unwrap_or(&path).into()),
+            ),
+        };
+        Self { url, path, hashes }
     }
 }

@@ -102,7 +102,7 @@ pub fn select(
     let applicable = lock
         .packages
         .iter()
-        .filter(|locked| locked.marker.evaluate(&host.markers, &[]));
+        .filter(|locked| locked.applies_to(host));
     let locked: BTreeMap<PackageName, &Locked> = applicable
         .map(|locked| (locked.name.clone(), locked))
         .collect();
@@ -121,11 +121,8 @@ pub fn select(
             ))));
         }
         selection.needs.insert(package.clone(), Vec::new());
-        frontier.push((
-            package.clone(),
-            package.clone(),
-            extras_of(&package, additions),
-        ));
+        let extras = extras_of(&package, additions);
+        frontier.push((package.clone(), package, extras));
     }
     let mut requires: BTreeMap<PackageName, Vec<Requirement>> = BTreeMap::new();
     let mut seen: BTreeSet<_> = frontier.iter().cloned().collect();
@@ -141,14 +138,8 @@ pub fn select(
             match (provided, locked.get(package)) {
                 _ if requires.contains_key(package) => {}
                 (Some(provided), _) => {
-                    requires.insert(
-                        package.clone(),
-                        provided
-                            .optional
-                            .iter()
-                            .flat_map(|line| line.parse())
-                            .collect(),
-                    );
+                    let optional = provided.optional.iter().flat_map(|line| line.parse());
+                    requires.insert(package.clone(), optional.collect());
                 }
                 (None, Some(locked)) => match best_wheel(locked, host) {
                     Some(wheel) => drop(wanted.insert(package.clone(), wheel.clone())),

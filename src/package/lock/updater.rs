@@ -53,13 +53,10 @@ impl LockUpdater<'_> {
         sources: &[Source],
         text: Option<&str>,
     ) -> Result<(Option<String>, Selection)> {
+        let is_frozen = *self.mode == LockMode::Frozen;
         if sources.is_empty() {
-            let keeps_lock = *self.mode == LockMode::Frozen || !self.spared.is_empty();
-            let text = if keeps_lock {
-                text.map(str::to_owned)
-            } else {
-                None
-            };
+            let keeps_lock = is_frozen || !self.spared.is_empty();
+            let text = text.filter(|_| keeps_lock).map(str::to_owned);
             return Ok((text, Selection::default()));
         }
         let path = &self.file.lock_path;
@@ -81,14 +78,14 @@ impl LockUpdater<'_> {
                 .values()
                 .zip(self.pins.values())
                 .all(|(then, now)| then.stands_for_the_same(now));
-        if *self.mode == LockMode::Frozen && text.is_some() && !has_same_pins {
+        if is_frozen && text.is_some() && !has_same_pins {
             return Err(
                 self.stale("it pins other sources, or other files, than hermesctl.toml has")
             );
         }
         kept.pins = self.pins.clone();
         self.rebuild_missing_wheels(&kept)?;
-        if *self.mode == LockMode::Frozen {
+        if is_frozen {
             self.fetch_local_wheels(&kept);
         }
         let covered = match self.mode {
@@ -97,25 +94,15 @@ impl LockUpdater<'_> {
         };
         let (mut lock, selection) = match covered {
             Ok(selection) => (kept, selection),
-            Err(Gap(why)) if *self.mode == LockMode::Frozen => {
-                return Err(self.stale(if text.is_some() {
-                    &why
-                } else {
-                    "there is none"
-                }));
-            }
+            Err(_) if is_frozen && text.is_none() => return Err(self.stale("there is none")),
+            Err(Gap(why)) if is_frozen => return Err(self.stale(&why)),
             Err(Gap(why)) => {
                 debug!("resolving: {why}");
                 let lock = self.resolve(sources, &kept)?;
-                match select(sources, self.additions, &lock, self.host, self.fetcher)? {
-                    Ok(selection) => (lock, selection),
-                    Err(Gap(why)) => {
-                        return Err(problem(
-                            why,
-                            "choose a version of the plugin that fits this Hermes",
-                        ));
-                    }
-                }
+                let hint = "choose a version of the plugin that fits this Hermes";
+                let selection = select(sources, self.additions, &lock, self.host, self.fetcher)?
+                    .map_err(|Gap(why)| problem(why, hint))?;
+                (lock, selection)
             }
         };
         let reached: BTreeSet<&PackageName> = selection
@@ -125,33 +112,27 @@ impl LockUpdater<'_> {
             .map(|need| &need.package)
             .chain(selection.needs.keys())
             .collect();
-        if *self.mode != LockMode::Frozen {
+        if !is_frozen {
             // What this host does not reach in a universal lock may be for another.
             let is_for_others = |locked: &Locked| {
                 let is_a_dependency = !locked.is_direct && !old.plugins.contains(&locked.name);
-                !locked.marker.evaluate(&self.host.markers, &[])
-                    || (!lock.plugins.is_empty() && is_a_dependency)
+                !locked.applies_to(self.host) || (!lock.plugins.is_empty() && is_a_dependency)
             };
             lock.packages
                 .retain(|locked| reached.contains(&locked.name) || is_for_others(locked));
             lock.plugins.retain(|name| reached.contains(name));
         }
-        if !self.spared.is_empty() && *self.mode != LockMode::Frozen {
+        if !self.spared.is_empty() && !is_frozen {
             lock.packages.retain(|locked| !is_spared(&locked));
             lock.packages
                 .extend(old.packages.iter().filter(is_spared).cloned());
             lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
         }
         self.add_missing_hashes(&mut lock)?;
-        let is_unchanged = lock == old || *self.mode == LockMode::Frozen;
-        Ok((
-            if is_unchanged {
-                text.map(str::to_owned)
-            } else {
-                Some(lock.render(path)?)
-            },
-            selection,
-        ))
+        if lock == old || is_frozen {
+            return Ok((text.map(str::to_owned), selection));
+        }
+        Ok((Some(lock.render(path)?), selection))
     }
 
     /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
@@ -182,7 +163,7 @@ impl LockUpdater<'_> {
         let for_host = lock
             .packages
             .iter()
-            .filter(|locked| locked.marker.evaluate(&self.host.markers, &[]));
+            .filter(|locked| locked.applies_to(self.host));
         let wheels = for_host.filter_map(|locked| best_wheel(locked, self.host));
         let local: Vec<_> = wheels
             .filter(|(at, hash)| matches!(at, Location::Path(_)) && hash.is_some())
@@ -326,21 +307,11 @@ impl LockUpdater<'_> {
         match source {
             Source::Index { .. } => Ok(Vec::new()),
             Source::Wheel { location, sha256 } => {
-                let locked_hash = kept
-                    .packages
-                    .iter()
-                    .find(|locked| satisfies(locked, source))
-                    .and_then(|locked| locked.wheels.first()?.1);
-                let fetched = self.fetcher.fetch(location, sha256.or(locked_hash))?;
-                let WheelName {
-                    package, version, ..
-                } = WheelName::parse(&location.file_name())?;
-                Ok(vec![entry(
-                    package,
-                    version,
-                    true,
-                    vec![(location.without_secrets(), Some(fetched.sha256))],
-                )])
+                let expected = sha256.or_else(|| locked_hash(kept, source));
+                let fetched = self.fetcher.fetch(location, expected)?;
+                let name = WheelName::parse(&location.file_name())?;
+                let wheels = vec![(location.without_secrets(), Some(fetched.sha256))];
+                Ok(vec![entry(name.package, name.version, true, wheels)])
             }
             Source::Pinned {
                 package,
@@ -350,11 +321,9 @@ impl LockUpdater<'_> {
             } => {
                 let mut versions: BTreeMap<_, Vec<Artifact>> = BTreeMap::new();
                 for wheel in carried {
-                    let WheelName {
-                        package, version, ..
-                    } = WheelName::parse(&wheel.0.file_name())?;
+                    let name = WheelName::parse(&wheel.0.file_name())?;
                     versions
-                        .entry((package, version))
+                        .entry((name.package, name.version))
                         .or_default()
                         .push(wheel.clone());
                 }
@@ -366,14 +335,8 @@ impl LockUpdater<'_> {
                     (self.is_universal(kept) || self.host.version_of(&locked.name).is_none())
                         && best_wheel(locked, self.host).is_some()
                 });
-                Ok(needed
-                    .chain([entry(
-                        package.clone(),
-                        version.clone(),
-                        true,
-                        wheels.clone(),
-                    )])
-                    .collect())
+                let own = entry(package.clone(), version.clone(), true, wheels.clone());
+                Ok(needed.chain([own]).collect())
             }
         }
     }
@@ -408,22 +371,21 @@ impl LockUpdater<'_> {
     }
 }
 
-/// The cache would serve the locked bytes, and leave the user believing that the file they see is
-/// installed.
+/// The hash that the lock has for a source that is a single wheel.
+fn locked_hash(lock: &Lock, source: &Source) -> Option<Sha256> {
+    let locked = lock.packages.iter().find(|it| satisfies(it, source))?;
+    locked.wheels.first()?.1
+}
+
+/// Refuses a local wheel that has changed since it was locked. The cache would serve the locked
+/// bytes, and leave the user believing that the file they see is installed.
 fn ensure_local_wheels_unchanged(sources: &[Source], lock: &Lock) -> Result<()> {
     for source in sources {
         if let Source::Wheel {
             location: location @ Location::Path(path),
             sha256,
         } = source
-            && let Some(expected) = sha256.or_else(|| {
-                lock.packages
-                    .iter()
-                    .find(|locked| satisfies(locked, source))?
-                    .wheels
-                    .first()?
-                    .1
-            })
+            && let Some(expected) = sha256.or_else(|| locked_hash(lock, source))
             && let Ok(found) = Sha256::of_file(path)
         {
             ensure_hash(location, Some(expected), found)?;

@@ -13,7 +13,7 @@ use super::setting::{Origin, Setting};
 use super::uv::UvSettings;
 use crate::model::Secret;
 use crate::os::Environment;
-use crate::spec::{Location, PluginSpec, SpecFile};
+use crate::spec::{Location, SpecFile};
 
 /// The variables by which Python's programs are given a file of certificates.
 const CERTIFICATE_VARIABLES: [&str; 2] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
@@ -64,17 +64,14 @@ pub struct Network {
 
 impl Given {
     pub fn of(file: &SpecFile) -> Self {
-        let index = &file.spec.index;
-        let of_index = index.url.iter().chain(&index.find_links);
-        let of_plugins = file.spec.plugins.values().filter_map(PluginSpec::address);
-        let addresses = of_index.map(String::as_str).chain(of_plugins);
+        let url = file.spec.index.url.clone();
         let origin = Origin::File {
             path: file.path.clone(),
             key: "index.url".into(),
         };
         Self {
-            index: index.url.clone().map(|value| Setting { value, origin }),
-            addresses: addresses.flat_map(Url::parse).collect(),
+            index: url.map(|value| Setting { value, origin }),
+            addresses: file.spec.urls().collect(),
             ..Self::default()
         }
     }

@@ -17,6 +17,8 @@ use super::staged::StagedRecord;
 use crate::model::{Hint, PackageName, Sha256, problem};
 use crate::spec::{Artifact, Channel, Manifest, PRE_RELEASE_TRACK, Source, WheelName};
 
+const REPLAY_HINT: &str = "a cache may be serving an old copy; if that lasts, tell the publisher";
+
 /// One release of a channel, verified. The lock keeps it, so that only `update` and following ask
 /// again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -81,10 +83,7 @@ impl SeenRecords {
                  was seen before",
                 newer.sequence
             );
-            return Err(problem(
-                what,
-                "a cache may be serving an old copy; if that lasts, tell the publisher",
-            ));
+            return Err(problem(what, REPLAY_HINT));
         }
         let same = before.filter(|seen| seen.store == store && seen.sequence == sequence);
         let sighting = Sighting {
@@ -103,10 +102,8 @@ impl SeenRecords {
             return Ok(());
         };
         if sequence < seen.staged {
-            return Err(problem(
-                "its staged record is missing, or is a replay of an older one",
-                "a cache may be serving an old copy; if that lasts, tell the publisher",
-            ));
+            let what = "its staged record is missing, or is a replay of an older one";
+            return Err(problem(what, REPLAY_HINT));
         }
         seen.staged = sequence;
         Ok(())
@@ -199,15 +196,10 @@ impl ChannelClient<'_> {
         let folder = other.map_or(offered.folder.clone(), version_folder);
         let version = other.unwrap_or(&offered.version).clone();
         let read = |name: &str| {
-            let missing = || {
-                problem(
-                    format!("{} has no version {version}", self.channel.base),
-                    "check the version",
-                )
-            };
             self.fetcher
                 .read(&self.channel.base.join(&folder).join(name))?
-                .ok_or_else(missing)
+                .with_context(|| format!("{} has no version {version}", self.channel.base))
+                .hint("check the version")
         };
         let sums = read(SUMS_FILE)?;
         let is_vouched_for = match other {

@@ -1,9 +1,10 @@
 //! Gets wheels into the cache, each under its sha256.
 
 use std::collections::HashMap;
+use std::io::ErrorKind::{FileTooLarge, StorageFull};
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
@@ -68,10 +69,11 @@ enum Transfer<'a> {
     },
 }
 
-enum AttemptError {
-    /// Another attempt may work.
-    Passing(anyhow::Error),
-    Final(anyhow::Error),
+/// Why one attempt at a download failed.
+struct AttemptError {
+    error: anyhow::Error,
+    /// Whether another attempt may work.
+    is_transient: bool,
 }
 
 impl<'a> Fetcher<'a> {
@@ -108,8 +110,7 @@ impl<'a> Fetcher<'a> {
 
     /// From now on, a file of this name is looked for there first.
     pub fn learn(&self, location: &Location) {
-        let mut offered = self.offered.lock().expect("no holder panics");
-        offered.insert(location.file_name(), location.clone());
+        locked(&self.offered).insert(location.file_name(), location.clone());
     }
 
     pub fn has_cached(&self, location: &Location, sha256: Sha256) -> bool {
@@ -137,9 +138,7 @@ impl<'a> Fetcher<'a> {
         if let Some(cached) = cached.filter(|cached| self.is_sound(cached)) {
             return Ok(cached);
         }
-        let offered = self.offered.lock().expect("no holder panics");
-        let elsewhere = offered.get(&location.file_name()).cloned();
-        drop(offered);
+        let elsewhere = locked(&self.offered).get(&location.file_name()).cloned();
         match elsewhere {
             Some(same) if same.without_secrets() == *location => self.fetch_from(&same, expected),
             // Only a hash makes another server's file the same file.
@@ -151,6 +150,7 @@ impl<'a> Fetcher<'a> {
     }
 
     fn fetch_from(&self, location: &Location, expected: Option<Sha256>) -> Result<Fetched> {
+        let name = location.file_name();
         let mut file = self.scratch_file()?;
         let sha256 = match location {
             Location::Path(path) => {
@@ -161,22 +161,15 @@ impl<'a> Fetcher<'a> {
                     .with_context(|| format!("cannot copy {location}"))?
             }
             Location::Url(_) if self.offline => {
-                return Err(Unavailable(format!(
-                    "{} is not in the cache",
-                    location.file_name()
-                )))
-                .hint("run once without --offline");
+                return Err(Unavailable(format!("{name} is not in the cache")))
+                    .hint("run once without --offline");
             }
             Location::Url(url) => self
-                .download(
-                    url,
-                    Transfer::Named(&location.file_name()),
-                    file.as_file_mut(),
-                )
+                .download(url, Transfer::Named(&name), file.as_file_mut())
                 .map_err(|error| self.explained(url, error))?,
         };
         ensure_hash(location, expected, sha256)?;
-        self.file_away(file, sha256, &location.file_name())
+        self.file_away(file, sha256, &name)
     }
 
     fn explained(&self, url: &Url, error: anyhow::Error) -> anyhow::Error {
@@ -188,18 +181,10 @@ impl<'a> Fetcher<'a> {
 
     fn is_sound(&self, Fetched { path, sha256 }: &Fetched) -> bool {
         let stamp = Stamp::of(path);
-        let is_known = self
-            .verified
-            .lock()
-            .expect("no holder panics")
-            .get(path)
-            .is_some_and(|then| *then == stamp);
+        let is_known = locked(&self.verified).get(path) == Some(&stamp);
         let is_sound = is_known || Sha256::of_file(path).is_ok_and(|found| found == *sha256);
         if is_sound {
-            self.verified
-                .lock()
-                .expect("no holder panics")
-                .insert(path.clone(), stamp);
+            locked(&self.verified).insert(path.clone(), stamp);
         }
         is_sound
     }
@@ -222,10 +207,7 @@ impl<'a> Fetcher<'a> {
         fs_err::create_dir_all(self.cache.join(sha256.to_string()))?;
         atomic::persist(file, &path)?;
         let stamp = Stamp::of(&path);
-        self.verified
-            .lock()
-            .expect("no holder panics")
-            .insert(path.clone(), stamp);
+        locked(&self.verified).insert(path.clone(), stamp);
         Ok(Fetched { path, sha256 })
     }
 
@@ -249,14 +231,11 @@ impl<'a> Fetcher<'a> {
         };
         let mut file = tempfile::tempfile()?;
         let mut bytes = Vec::new();
-        match self.download(
-            url,
-            Transfer::Afresh {
-                limit,
-                stall_limit: None,
-            },
-            &mut file,
-        ) {
+        let transfer = Transfer::Afresh {
+            limit,
+            stall_limit: None,
+        };
+        match self.download(url, transfer, &mut file) {
             // A bucket that may not be listed says "forbidden" of what it does not have.
             Err(error)
                 if error
@@ -286,7 +265,7 @@ impl<'a> Fetcher<'a> {
             stall_limit: Some(stall_limit),
         };
         self.download_once(url, transfer, file)
-            .map_err(|(AttemptError::Passing(error) | AttemptError::Final(error))| error)
+            .map_err(|failure| failure.error)
     }
 
     pub fn path_of(&self, sha256: Sha256, name: &str) -> PathBuf {
@@ -298,12 +277,10 @@ impl<'a> Fetcher<'a> {
         loop {
             match self.download_once(url, transfer, &mut *file) {
                 Ok(sha256) => return Ok(sha256),
-                Err(AttemptError::Passing(error)) if attempt < ATTEMPTS => {
-                    debug!("{}: {error:#}", url.path())
+                Err(failure) if failure.is_transient && attempt < ATTEMPTS => {
+                    debug!("{}: {:#}", url.path(), failure.error)
                 }
-                Err(AttemptError::Passing(error) | AttemptError::Final(error)) => {
-                    return Err(error);
-                }
+                Err(failure) => return Err(failure.error),
             }
             std::thread::sleep(Duration::from_millis(250) * attempt);
             file.set_len(0)?;
@@ -331,25 +308,22 @@ impl<'a> Fetcher<'a> {
                 Transfer::Named(_) => request.header(ACCEPT, "application/octet-stream, */*"),
                 Transfer::Afresh { .. } => request.header(CACHE_CONTROL, "no-cache"),
             });
-        let response = sent.map_err(|error| {
-            if error.is::<reqwest::Error>() {
-                AttemptError::Passing(error)
-            } else {
-                AttemptError::Final(error)
-            }
+        let response = sent.map_err(|error| AttemptError {
+            is_transient: error.is::<reqwest::Error>(),
+            error,
         })?;
         let status = response.status();
         if !status.is_success() {
-            let error = anyhow!(Refusal(status));
-            let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-            return Err(if is_transient {
-                AttemptError::Passing(error)
-            } else {
-                AttemptError::Final(error)
+            return Err(AttemptError {
+                error: anyhow!(Refusal(status)),
+                is_transient: status.is_server_error() || matches!(status.as_u16(), 408 | 429),
             });
         }
         if response.content_length() > Some(limit) {
-            return Err(AttemptError::Final(too_large(limit).into()));
+            return Err(AttemptError {
+                error: too_large(limit).into(),
+                is_transient: false,
+            });
         }
         let bar = match transfer {
             Transfer::Named(name) => self
@@ -358,13 +332,15 @@ impl<'a> Fetcher<'a> {
             Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
         };
         let body = Paced::new(bar.wrap_read(response), stall_limit);
-        copy_limited(body, file, limit).map_err(|error| match error.kind() {
-            io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull => {
-                AttemptError::Final(error.into())
-            }
-            _ => AttemptError::Passing(error.into()),
+        copy_limited(body, file, limit).map_err(|error| AttemptError {
+            is_transient: !matches!(error.kind(), FileTooLarge | StorageFull),
+            error: error.into(),
         })
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
 }
 
 /// Whether no server has answered at all.
@@ -400,7 +376,7 @@ fn too_large(limit: u64) -> io::Error {
         format!("{} MiB", limit >> 20)
     };
     io::Error::new(
-        io::ErrorKind::FileTooLarge,
+        FileTooLarge,
         format!("it is larger than the limit of {limit}"),
     )
 }

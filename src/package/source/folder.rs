@@ -119,11 +119,8 @@ impl Packer<'_> {
         if let Some(same) = self.cached().filter(is_same) {
             return Ok(same);
         }
-        self.pack(
-            checkout,
-            Folder::Path(named.to_owned()),
-            &files::name_of(folder),
-        )
+        let from = Folder::Path(named.to_owned());
+        self.pack(checkout, from, &files::name_of(folder))
     }
 
     /// `default_name` is for a plugin that gives itself none.

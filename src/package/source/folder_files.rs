@@ -165,24 +165,15 @@ impl Files {
     }
 
     pub fn hash(&self) -> Sha256 {
-        Sha256::of_json(
-            &self
-                .by_path
-                .iter()
-                .map(|(name, (bytes, _))| (name, Sha256::of(bytes)))
-                .collect::<Vec<_>>(),
-        )
+        let files = self.by_path.iter();
+        let hashes = files.map(|(name, (bytes, _))| (name, Sha256::of(bytes)));
+        Sha256::of_json(&Vec::from_iter(hashes))
     }
 
     pub fn executables(&self) -> Sha256 {
-        Sha256::of_json(
-            &self
-                .by_path
-                .iter()
-                .filter(|(_, file)| file.1)
-                .map(|(name, _)| name)
-                .collect::<Vec<_>>(),
-        )
+        let executables = self.by_path.iter().filter(|(_, file)| file.1);
+        let names = executables.map(|(name, _)| name);
+        Sha256::of_json(&Vec::from_iter(names))
     }
 
     /// Hermes's installer turns `config.yaml.example` into `config.yaml`, and plugins count on

@@ -66,11 +66,10 @@ fn launcher(name: &str, kind: &str, target: &str, python: &ScriptPython) -> Vec<
 
 /// In double quotes, since single ones would end Python's string.
 fn quoted(path: &Path) -> String {
-    let escaped = path
-        .to_string_lossy()
-        .chars()
-        .fold(String::new(), |text, c| {
-            text + if "\"$`\\".contains(c) { "\\" } else { "" } + &c.to_string()
-        });
+    let mut escaped = path.to_string_lossy().into_owned();
+    // The backslash goes first, since the others add backslashes.
+    for mark in ['\\', '"', '$', '`'] {
+        escaped = escaped.replace(mark, &format!("\\{mark}"));
+    }
     format!("\"{escaped}\"")
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use ring::digest::{SHA384, SHA512};
+use ring::digest::{Algorithm, SHA384, SHA512};
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Wheel, blame, without_groups};
@@ -73,14 +73,12 @@ impl Unpacking {
                 continue;
             }
             let in_dist_info = name.strip_prefix(&wheel.dist_info);
+            let is_record = matches!(
+                in_dist_info,
+                Some("/RECORD" | "/RECORD.jws" | "/RECORD.p7s")
+            );
             let hash = match record.remove(&name) {
-                _ if matches!(
-                    in_dist_info,
-                    Some("/RECORD" | "/RECORD.jws" | "/RECORD.p7s")
-                ) =>
-                {
-                    None
-                }
+                _ if is_record => None,
                 Some(hash) => Some(hash),
                 None => bail!("`{name}` has no hash in RECORD"),
             };
@@ -123,8 +121,7 @@ impl Unpacking {
         let mut written = Written::default();
         let mut folders = HashSet::new();
         for item in std::mem::take(&mut self.items) {
-            let site = if item.is_displaced { None } else { site };
-            let Some(site) = site else {
+            let Some(site) = site.filter(|_| !item.is_displaced) else {
                 self.copy(&item, &mut io::sink())?;
                 continue;
             };
@@ -178,17 +175,8 @@ impl Unpacking {
         {
             let found = match algorithm {
                 "sha256" => sha256.as_bytes().to_vec(),
-                "sha384" | "sha512" => {
-                    let algorithm = if algorithm == "sha384" {
-                        &SHA384
-                    } else {
-                        &SHA512
-                    };
-                    copy_hashing(algorithm, self.wheel.archive.by_name(name)?, io::sink())?
-                        .0
-                        .as_ref()
-                        .to_vec()
-                }
+                "sha384" => self.digest(&SHA384, name)?,
+                "sha512" => self.digest(&SHA512, name)?,
                 other => bail!(
                     "RECORD hashes `{name}` with `{other}`, where sha256 or better is required"
                 ),
@@ -207,19 +195,21 @@ impl Unpacking {
         }
         Ok((sha256, is_executable))
     }
+
+    fn digest(&mut self, algorithm: &'static Algorithm, name: &str) -> Result<Vec<u8>> {
+        let (digest, _) = copy_hashing(algorithm, self.wheel.archive.by_name(name)?, io::sink())?;
+        Ok(digest.as_ref().to_vec())
+    }
 }
 
 /// Checks a wheel as installing it would, and writes nothing.
 pub fn verify(path: &Path) -> Result<()> {
     let mut wheel = Wheel::open(path)?;
     let name = wheel.file_name.clone();
-    blame(
-        &name,
-        wheel
-            .metadata()
-            .and_then(|_| Unpacking::new(wheel, &ScriptPython::Fixed("python".into()))?.run(None)),
-    )
-    .map(drop)
+    blame(&name, wheel.metadata())?;
+    let python = ScriptPython::Fixed("python".into());
+    let unpacking = blame(&name, Unpacking::new(wheel, &python))?;
+    blame(&name, unpacking.run(None)).map(drop)
 }
 
 fn destination(name: &str, dist_info: &str) -> Result<String> {

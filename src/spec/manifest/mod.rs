@@ -12,7 +12,7 @@ mod validate;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 pub use self::check::{Check, OnChange, Remedy, Test, Watch};
 pub use self::effect::{Binary, Edit, Exclusive, RequiredProgram, SetupStep};
@@ -22,7 +22,7 @@ pub use self::reference::{Field, Invocation};
 pub use self::template::{Scope, as_text, fill_late};
 use super::parse::parse_toml;
 use crate::edit::{text, versioned};
-use crate::model::{PackageName, problem};
+use crate::model::{Hint, PackageName};
 
 /// The name and the text of each file in `manifests/`.
 pub const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/manifests.rs"));
@@ -40,18 +40,14 @@ impl Manifest {
     pub fn shared(text: &str, name: &str) -> Result<Arc<Self>> {
         static PARSED: [OnceLock<Arc<Manifest>>; BUILT_IN.len()] =
             [const { OnceLock::new() }; BUILT_IN.len()];
-        let slot = BUILT_IN
-            .iter()
-            .zip(&PARSED)
-            .find(|((_, own), _)| *own == text)
-            .map(|(_, slot)| slot);
-        if let Some(parsed) = slot.and_then(OnceLock::get) {
+        let Some(index) = BUILT_IN.iter().position(|(_, own)| *own == text) else {
+            return Self::parse(text, name).map(Arc::new);
+        };
+        if let Some(parsed) = PARSED[index].get() {
             return Ok(parsed.clone());
         }
         let parsed = Arc::new(Self::parse(text, name)?);
-        Ok(slot
-            .map_or(&parsed, |slot| slot.get_or_init(|| parsed.clone()))
-            .clone())
+        Ok(PARSED[index].get_or_init(|| parsed).clone())
     }
 
     /// Parses, and also finds what would otherwise fail only for some inputs.
@@ -63,13 +59,9 @@ impl Manifest {
 
     /// The text of a manifest file, once it is known to be valid.
     pub fn read_text(path: &Path) -> Result<String> {
-        let missing = || {
-            problem(
-                format!("there is no manifest at {}", path.display()),
-                "check the path",
-            )
-        };
-        let text = text::read(path)?.ok_or_else(missing)?;
+        let text = text::read(path)?
+            .with_context(|| format!("there is no manifest at {}", path.display()))
+            .hint("check the path")?;
         Self::check(&text, &path.display().to_string())?;
         Ok(text)
     }

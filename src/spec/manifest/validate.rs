@@ -179,12 +179,9 @@ impl<'a> Validator<'a> {
             Value::String(text) if !VERBATIM.contains(&key) => (text.value(), false),
             _ => return Ok(()),
         };
-        let in_braces = pieces(text).into_iter().filter_map(|piece| {
-            if let Piece::Name(name) = piece {
-                Some(name)
-            } else {
-                None
-            }
+        let in_braces = pieces(text).into_iter().filter_map(|piece| match piece {
+            Piece::Name(name) => Some(name),
+            Piece::Text(_) => None,
         });
         for name in in_braces.chain(is_condition.then(|| split_term(text).0)) {
             if !self.known.contains(&name) {
@@ -218,13 +215,7 @@ impl<'a> Validator<'a> {
     }
 
     fn fault(&self, span: Option<Range<usize>>, what: &str, hint: &str) -> anyhow::Error {
-        problem(
-            format!(
-                "{}, {}: {what}",
-                self.name,
-                place(self.text, span.map_or(0, |span| span.start))
-            ),
-            hint,
-        )
+        let place = place(self.text, span.map_or(0, |span| span.start));
+        problem(format!("{}, {place}: {what}", self.name), hint)
     }
 }
