@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::text;
 use crate::model::problem;
@@ -75,7 +75,7 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
     let (text, earlier) = (text::without_bom(text), text::without_bom(earlier));
     let present = entries(text);
     let earlier_entries = entries(earlier);
-    let wanted = tree.as_object().cloned().unwrap_or_else(Map::new);
+    let wanted = tree.as_object().cloned().unwrap_or_default();
     let as_earlier = |key: &str, value: &Value| {
         earlier_entries
             .iter()
@@ -83,6 +83,7 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
             .filter(|entry| entry.value.as_deref() == value.as_str())
     };
     let current = read(text);
+    let ending = text::line_ending(text);
     let mut edited = String::new();
     let mut done = 0;
     for entry in &present {
@@ -96,10 +97,7 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
         let (range, replacement) = match wanted.get(entry.key) {
             None => (entry.lines.clone(), String::new()),
             Some(value) if *value == current[entry.key] || !counts() => continue,
-            Some(Value::Null) => (
-                entry.lines.clone(),
-                format!("{}{}", entry.key, text::line_ending(text)),
-            ),
+            Some(Value::Null) => (entry.lines.clone(), format!("{}{ending}", entry.key)),
             Some(value) => {
                 let spelling = match as_earlier(entry.key, value) {
                     Some(old) => earlier[old.spelling.clone()].to_owned(),
@@ -118,7 +116,6 @@ pub(super) fn rewrite(text: &str, tree: &Value, earlier: &str) -> Result<String>
         done = range.end;
     }
     edited.push_str(&text[done..]);
-    let ending = text::line_ending(text);
     for (key, value) in wanted.iter().filter(|(key, _)| current.get(key).is_none()) {
         if !edited.is_empty() && !edited.ends_with(['\n', '\r']) {
             edited.push_str(ending);

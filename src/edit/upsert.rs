@@ -56,12 +56,9 @@ impl Upsert {
                 .find(|old| old.as_str().is_some_and(|old| !old.is_empty()))
             && self.set.get(into) != Some(old)
         {
-            items.push(
-                with.clone()
-                    .into_iter()
-                    .chain([(into.clone(), old.clone())])
-                    .collect(),
-            );
+            let mut first = with.clone();
+            first.insert(into.clone(), old.clone());
+            items.push(first.into());
         }
         // A field that is missing counts as empty.
         let fits = |item: &Value, fields: &Map<_, _>| {
@@ -80,14 +77,12 @@ impl Upsert {
         });
         for (index, item) in items.iter_mut().enumerate() {
             if let Value::Object(item) = item {
-                item.extend(
-                    if index == chosen {
-                        &self.set
-                    } else {
-                        &self.others
-                    }
-                    .clone(),
-                );
+                let fields = if index == chosen {
+                    &self.set
+                } else {
+                    &self.others
+                };
+                item.extend(fields.clone());
             }
         }
         Ok(items)

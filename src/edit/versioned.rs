@@ -34,12 +34,14 @@ pub struct Damaged {
 }
 
 impl Damaged {
+    fn new(path: &Path, source: serde_json::Error) -> Self {
+        let path = path.to_owned();
+        Self { path, source }
+    }
+
     /// For a file that parses, and differs from its hash.
     pub fn altered(path: &Path) -> Self {
-        Self {
-            path: path.to_owned(),
-            source: serde::de::Error::custom("it differs from its hash"),
-        }
+        Self::new(path, serde::de::Error::custom("it differs from its hash"))
     }
 }
 
@@ -61,10 +63,7 @@ pub fn read_unless_damaged<T: DeserializeOwned>(path: &Path) -> Result<Option<T>
 
 /// `path` is only for messages.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
-    let damaged = |source| Damaged {
-        path: path.to_owned(),
-        source,
-    };
+    let damaged = |source| Damaged::new(path, source);
     // What we wrote starts with its format, and need not be read twice.
     if !bytes.starts_with(format!("{{\"schema\":{SCHEMA},").as_bytes()) {
         let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
@@ -76,10 +75,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
 /// The same, for JSON that has been read already.
 pub fn from_value<T: DeserializeOwned>(value: serde_json::Value, path: &Path) -> Result<T> {
     serde_json::from_value(value)
-        .map_err(|source| Damaged {
-            path: path.to_owned(),
-            source,
-        })
+        .map_err(|source| Damaged::new(path, source))
         .hint(MEND_HINT)
 }
 

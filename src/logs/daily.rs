@@ -44,13 +44,8 @@ impl LogPolicy {
             let rest = name
                 .strip_prefix("supervisor-")
                 .or(name.strip_prefix("gateway-"))?;
-            Some((
-                path,
-                rest.strip_suffix(".log")
-                    .or(rest.strip_suffix(".log.1"))?
-                    .parse()
-                    .ok()?,
-            ))
+            let day = rest.strip_suffix(".log").or(rest.strip_suffix(".log.1"))?;
+            Some((path, day.parse().ok()?))
         };
         files::children(&self.folder)
             .into_iter()

@@ -184,11 +184,8 @@ impl Redactor {
     /// query.
     pub fn hide_all(&self, text: &str) -> String {
         let mask = |found: &Captures| {
-            format!(
-                "{}{MASK}{}",
-                &found[1],
-                if found[0].ends_with('@') { "@" } else { "" }
-            )
+            let ending = if found[0].ends_with('@') { "@" } else { "" };
+            format!("{}{MASK}{ending}", &found[1])
         };
         let text = self.hide_secrets(text);
         let lower = text.to_ascii_lowercase();
@@ -276,6 +273,8 @@ fn pieces_of(whole: &str) -> Vec<String> {
 fn spellings(secret: &str) -> [String; 10] {
     let quoted = percent_encoding::utf8_percent_encode(secret, URL_RESERVED).to_string();
     let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
+    let escaped_bytes = secret.as_bytes().escape_ascii().to_string();
+    let bytes_repr = escaped_bytes.replace("\\\"", "\"");
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),
@@ -287,17 +286,8 @@ fn spellings(secret: &str) -> [String; 10] {
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
         quoted.replace('/', "%2F"),
         quoted,
-        secret
-            .as_bytes()
-            .escape_ascii()
-            .to_string()
-            .replace("\\\"", "\""),
-        secret
-            .as_bytes()
-            .escape_ascii()
-            .to_string()
-            .replace("\\\"", "\"")
-            .replace("\\'", "'"),
+        bytes_repr.replace("\\'", "'"),
+        bytes_repr,
         // An error that quotes another one's message.
         secret.replace('\\', "\\\\\\\\"),
         json,

@@ -198,13 +198,7 @@ impl Reader<'_> {
                 {
                     value.pop();
                 }
-                self.grow(
-                    Size {
-                        nodes: 1,
-                        bytes: value.len(),
-                    },
-                    line,
-                )?;
+                self.grow(1, value.len(), line)?;
                 let value = match tag
                     .as_deref()
                     .and_then(|tag| tag.strip_prefix(STANDARD_TAG))
@@ -225,31 +219,21 @@ impl Reader<'_> {
             EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth)?),
             _ => bail!("line {line}: expected a value"),
         };
-        self.grow(
-            Size {
-                nodes: usize::from(value.is_array() || value.is_object()),
-                bytes: 0,
-            },
-            line,
-        )?;
+        if value.is_array() || value.is_object() {
+            self.grow(1, 0, line)?;
+        }
         if let Some(name) = anchor {
             let size = Size {
                 nodes: self.size.nodes - before.nodes,
                 bytes: self.size.bytes - before.bytes,
             };
-            if self
-                .anchors
-                .insert(
-                    name.clone(),
-                    Anchor {
-                        value: value.clone(),
-                        key: self.key.clone(),
-                        line,
-                        size,
-                    },
-                )
-                .is_some()
-            {
+            let anchor = Anchor {
+                value: value.clone(),
+                key: self.key.clone(),
+                line,
+                size,
+            };
+            if self.anchors.insert(name.clone(), anchor).is_some() {
                 bail!("line {line}: the anchor `&{name}` is defined twice");
             }
         }
@@ -262,15 +246,14 @@ impl Reader<'_> {
         };
         self.shared
             .extend([(anchor.key.clone(), anchor.line), (self.key.clone(), line)]);
-        self.grow(anchor.size, line)?;
+        self.grow(anchor.size.nodes, anchor.size.bytes, line)?;
         Ok(self.anchors[name].value.clone())
     }
 
-    fn grow(&mut self, by: Size, line: u64) -> Result<()> {
-        self.size = Size {
-            nodes: self.size.nodes + by.nodes,
-            bytes: self.size.bytes + by.bytes,
-        };
+    /// Counts toward the limits on the document's size.
+    fn grow(&mut self, nodes: usize, bytes: usize, line: u64) -> Result<()> {
+        self.size.nodes += nodes;
+        self.size.bytes += bytes;
         if self.size.nodes > MAX_NODES || self.size.bytes > MAX_EXPANDED_BYTES {
             bail!(
                 "line {line}: with aliases expanded it passes the limit of {MAX_NODES} \

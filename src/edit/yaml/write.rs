@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, anyhow};
 use serde_json::{Map, Value};
 use yaml_edit::{Mapping, Sequence, YamlFile, YamlNode};
 
-use super::read::{Focus, Parsed, read};
+use super::read::{Focus, read};
 use super::scalar::{self, OPAQUE};
 use super::sections::Abridged;
 use crate::edit::claim::lookup;
@@ -25,30 +25,21 @@ struct Editor {
 pub fn rewrite(text: &str, tree: &Value, earlier: &str, focus: Focus) -> Result<String> {
     let bare = text::without_bom(text);
     let earlier = text::without_bom(earlier);
-    let Parsed {
-        tree: current,
-        shared,
-        sections,
-        ..
-    } = read(bare, focus)?;
-    let abridged = Abridged::new(bare, &sections);
-    drop(sections);
+    let parsed = read(bare, focus)?;
+    let abridged = Abridged::new(bare, &parsed.sections);
+    drop(parsed.sections);
     let file = YamlFile::from_str(&abridged.text)
         .map_err(|error| anyhow!("its layout is beyond the editor: {error}"))?;
-    let Parsed {
-        tree: earlier_tree,
-        sections,
-        ..
-    } = read(earlier, focus)?;
+    let before = read(earlier, focus)?;
     let mut editor = Editor {
-        shared,
-        earlier: earlier_tree,
-        earlier_root: YamlFile::from_str(&Abridged::new(earlier, &sections).text)
+        shared: parsed.shared,
+        earlier: before.tree,
+        earlier_root: YamlFile::from_str(&Abridged::new(earlier, &before.sections).text)
             .ok()
             .and_then(|file| file.document()?.as_mapping()),
         key: Vec::new(),
     };
-    let (Value::Object(current), Value::Object(wanted)) = (&current, tree) else {
+    let (Value::Object(current), Value::Object(wanted)) = (&parsed.tree, tree) else {
         anyhow::bail!("it is not a mapping")
     };
     let bom = &text[..text.len() - bare.len()];
