@@ -55,8 +55,8 @@ impl Document {
         Ok(Self::read(path, Format::of(path))?.tree)
     }
 
-    /// The same, but null if the file cannot be read. Use it only where the file's real reader
-    /// would ignore such a file too, or where no verdict and no change rests on the answer.
+    /// Like `tree_of`, but null if the file cannot be read. Use it only where the file's real
+    /// reader would ignore such a file too, or where no verdict and no change rests on the answer.
     pub fn peek(path: &Path) -> Value {
         Self::tree_of(path).unwrap_or_default()
     }

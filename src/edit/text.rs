@@ -19,7 +19,8 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     read_up_to(path, MAX_SIZE)
 }
 
-/// The same for a file of ours that may hold other files twice over, as the ledger does.
+/// Like `read`, with a higher size limit: a file of ours, such as the ledger, may hold two copies
+/// of other files.
 pub fn read_own(path: &Path) -> Result<Option<String>> {
     read_up_to(path, MAX_SIZE * 64)
 }

@@ -72,7 +72,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path) -> Result<T> {
     Ok(serde_json::from_slice(bytes).map_err(damaged)?)
 }
 
-/// The same, for JSON that has been read already.
+/// Like `parse`, for JSON that has been read already. The format is not checked.
 pub fn from_value<T: DeserializeOwned>(value: serde_json::Value, path: &Path) -> Result<T> {
     serde_json::from_value(value)
         .map_err(|source| Damaged::new(path, source))

@@ -81,7 +81,7 @@ impl DailyLog {
         &self.redactor
     }
 
-    /// If it has none, the next line makes it.
+    /// Whether the log folder exists. If not, the next line that is written creates it.
     pub fn has_folder(&self) -> bool {
         self.policy.folder.exists()
     }

@@ -131,7 +131,7 @@ impl Redactor {
         self.secrets.dedup();
     }
 
-    /// These look like tokens, and are not.
+    /// Registers our own hashes, which look like tokens but must stay readable.
     pub fn spare(&mut self, hashes: impl IntoIterator<Item = Sha256>) {
         self.own_hashes.extend(hashes);
     }

@@ -15,11 +15,11 @@ use crate::hermes::folder_layout::is_code;
 use crate::model::{PackageName, Sha256};
 use crate::os::{Stamp, files, moving};
 
-/// In the leftovers, this has the data of wheels that are gone, by their packages' folders.
+/// The folder in the leftovers for the data of removed wheels, by package folder.
 const WAITING_DATA: &str = "wheel-data";
-/// In that, this has what lay beside the packages, and so belongs to none in particular.
+/// The folder in `WAITING_DATA` for data that lay beside the packages, and so belongs to none.
 const LOOSE: &str = ".loose";
-/// In the leftovers, this has the older of two files of one name.
+/// The folder in the leftovers for the older of two files with the same name.
 pub const REPLACED_DATA: &str = "replaced-data";
 
 /// The data that is still to move to the current site.
@@ -181,7 +181,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Nothing has the data of a wheel that was gone in use, so it is moved in any case.
+    /// Restores the waiting data of wheels that are installed again. No process has that data in
+    /// use, so it is always moved and never linked.
     fn take_back(&mut self, waiting: &Path) -> Result<()> {
         if self.to.folders.is_empty() {
             return Ok(());
@@ -417,7 +418,8 @@ pub fn move_all(site: &Path, to: &Path) -> Result<bool> {
     Ok(!written.is_empty())
 }
 
-/// Ours climb to the folder of the sites, and go down into another's library.
+/// Whether we made this link. Ours climb to the folder of the sites, and go down into another
+/// site's library.
 fn is_our_link(path: &Path, sites: &Path) -> bool {
     let (Ok(target), Ok(own)) = (path.read_link(), path.strip_prefix(sites)) else {
         return false;

@@ -289,8 +289,8 @@ impl Bucket {
         Ok(false)
     }
 
-    /// Reads several at once, and keeps their order. One that is too large comes as empty, and one
-    /// that could not be read in time as `None`.
+    /// Reads the objects in parallel, and keeps their order. An object that is too large comes back
+    /// empty, and one that could not be read in time as `None`.
     pub fn read_small(&self, names: &[String], limits: Limits) -> Vec<Option<Vec<u8>>> {
         let deadline = tokio::time::Instant::now() + limits.time;
         let read = async |name: &String| {
@@ -323,7 +323,7 @@ pub fn below(url: &str, base: &str) -> Option<String> {
     Some(decoded.trim_end_matches('/').to_owned())
 }
 
-/// Its message already repeats each of its causes.
+/// Drops the error's chain of causes, since `object_store` repeats each of them in its message.
 fn flat(error: object_store::Error) -> anyhow::Error {
     match error {
         object_store::Error::PermissionDenied { .. } => problem(

@@ -54,8 +54,8 @@ impl Publisher<'_> {
                     record.distribution, record.channel, record.release.version
                 );
                 let signed = self.signed(&record, &comment)?;
-                // A write that was repeated after a lost answer fails its condition, though it has
-                // won.
+                // A retry after a lost response fails its condition, though the first write
+                // succeeded.
                 if !store.put(
                     &ChannelRecord::file_name(&record.channel),
                     signed.as_bytes(),
@@ -92,8 +92,8 @@ impl Publisher<'_> {
         })
     }
 
-    /// Moves on each channel that the stable one has overtaken, and gives their names. The stable
-    /// one has moved by now, so a channel that cannot follow is only a warning.
+    /// Advances each channel that the stable channel has overtaken, and returns their names. The
+    /// stable channel has moved by now, so a channel that cannot follow is only a warning.
     fn carry_along(&self, stable: &ChannelRecord, url: &str) -> Result<Vec<String>> {
         let mut carried = Vec::new();
         for channel in self.signed_store.channels()? {
@@ -132,8 +132,8 @@ impl Publisher<'_> {
         Ok(true)
     }
 
-    /// The marker goes last. If the record has moved meanwhile, what was written is stale, and is
-    /// written again.
+    /// Writes the files that follow from a channel's record: the installers, then the marker that
+    /// holds its version. If the record has moved meanwhile, they are stale and are written again.
     fn derive(&self, channel: &str) -> Result<()> {
         let mut done = None;
         while let Some((record, _)) = self

@@ -148,7 +148,8 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// Installers from before a change of keys would refuse the record that is about to be signed.
+    /// Uploads a release's installers again if they lack the current key. Installers from before a
+    /// change of keys would refuse the record that is about to be signed.
     pub(super) fn renew_installers(
         &self,
         stored: &Stored,

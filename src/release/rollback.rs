@@ -29,7 +29,8 @@ impl Publisher<'_> {
                 was_staged: true,
             });
         }
-        // Whoever meant to withdraw it, and came second, must not take the whole fleet further back.
+        // If two people withdraw one rollout, the second must not take the whole fleet further
+        // back.
         if let (None, Some(withdrawn)) = (version, self.signed_store.staged(&record)?) {
             return Err(problem(
                 format!(
@@ -129,7 +130,7 @@ impl Publisher<'_> {
         Ok(moves)
     }
 
-    /// It moves no channel.
+    /// Takes a version off the list of yanked ones. No channel moves.
     pub fn undo_yank(&self, version: &Version) -> Result<()> {
         let store = &self.signed_store.store;
         if !self.signed_store.yanked()?.has(version) {

@@ -23,7 +23,7 @@ pub struct Rollout {
 pub struct RolloutStep {
     pub action: RolloutAction,
     pub distribution: PackageName,
-    /// As it is now. At 100% the channel has moved, and it is void.
+    /// The staged record after the step. At 100% the channel has moved, and the record is void.
     pub staged: StagedRecord,
     /// What the other machines run.
     pub base: ReleasePointer,
@@ -59,7 +59,7 @@ impl Publisher<'_> {
         }))
     }
 
-    /// Those of all channels, the stable one's first.
+    /// The live rollouts of all channels, the stable channel's first.
     pub fn rollouts(&self) -> Result<Vec<Rollout>> {
         let mut channels = self.signed_store.channels()?;
         channels.sort_by_key(|channel| channel != STABLE_TRACK);
@@ -69,7 +69,8 @@ impl Publisher<'_> {
             .collect()
     }
 
-    /// The release has been uploaded. Doing this again neither narrows nor resumes its rollout.
+    /// Starts the rollout of a release that has been uploaded. Staging it again neither narrows nor
+    /// resumes its rollout.
     pub(super) fn stage(
         &self,
         (record, record_file): (ChannelRecord, Object),
@@ -113,7 +114,7 @@ impl Publisher<'_> {
         }
     }
 
-    /// It also takes up a rollout that was halted.
+    /// Raises the share of a rollout, and resumes it if it was halted.
     pub fn widen(&self, mut rollout: Rollout, percent: Percent) -> Result<RolloutStep> {
         let signed_store = &self.signed_store;
         let staged = &mut rollout.staged;
@@ -184,7 +185,7 @@ impl Publisher<'_> {
         );
         let signed = self.signed(staged, &comment)?;
         let name = StagedRecord::file_name(&record.channel);
-        // A write that was repeated after a lost answer fails its condition, though it has won.
+        // A retry after a lost response fails its condition, though the first write succeeded.
         let has_won = store.put(
             &name,
             signed.as_bytes(),
@@ -215,7 +216,8 @@ impl Rollout {
         }
     }
 
-    /// A second rollout would send most of this one's machines back, unannounced.
+    /// Refuses to stage another release during this rollout. That would silently send most of this
+    /// rollout's machines back.
     pub(super) fn ensure_is_of(&self, release: &ReleasePointer) -> Result<()> {
         let staged = &self.staged;
         if staged.release.version == release.version {

@@ -63,7 +63,7 @@ impl SignedStore<'_> {
         Ok(())
     }
 
-    /// The same for a staged record.
+    /// Refuses a copy of the store that does not serve this staged record.
     pub fn ensure_stages(&self, staged: &StagedRecord) -> Result<()> {
         let name = StagedRecord::file_name(&staged.staged_on);
         let found = match self.record(&staged.staged_on)? {
@@ -92,7 +92,7 @@ impl SignedStore<'_> {
         Ok(self.staged_file(record)?.0)
     }
 
-    /// The same, and the file, which may be that of an earlier rollout.
+    /// Like `staged`, and also returns the stored file, which may be that of an earlier rollout.
     pub(super) fn staged_file(
         &self,
         record: &ChannelRecord,
@@ -143,7 +143,7 @@ impl SignedStore<'_> {
             .collect()
     }
 
-    /// Only for showing.
+    /// The channel records with no signature checked. Use them only for display.
     pub fn unverified_records(&self) -> Result<Vec<ChannelRecord>> {
         let mut records = Vec::new();
         for channel in self.channels()? {
@@ -161,7 +161,7 @@ impl SignedStore<'_> {
         Ok(channels.into_iter().rev().map(str::to_owned).collect())
     }
 
-    /// Those that were uploaded to the end, the newest first.
+    /// The versions whose upload was completed, the newest first.
     pub fn versions(&self) -> Result<Vec<Version>> {
         let mut versions = Vec::new();
         for name in self.store.names()? {

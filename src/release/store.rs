@@ -236,7 +236,7 @@ impl<'a> Store<'a> {
             Backend::Bucket(bucket) if bucket.address.has_conditional_writes => {
                 bucket.put(name, bytes, condition)
             }
-            // Looking before and after is all that such a store allows.
+            // This store has no conditional writes, so read before and after the write instead.
             Backend::Bucket(bucket) => Ok(holds()?
                 && bucket.put(name, bytes, WriteCondition::Any)?
                 && self.bytes(name)?.as_deref() == Some(bytes)),
@@ -276,8 +276,8 @@ impl<'a> Store<'a> {
             .hint("name the store as a folder or a bucket, with a login that may list it")
     }
 
-    /// Keeps their order. A file that is too large comes as empty, and one that could not be read
-    /// as `None`.
+    /// Reads the files, and keeps their order. A file that is too large comes back empty, and one
+    /// that could not be read as `None`.
     pub fn read_small(&self, names: &[String], limits: Limits) -> Vec<Option<Vec<u8>>> {
         let read = |path: PathBuf| {
             let mut bytes = Vec::new();

@@ -13,14 +13,14 @@ pub struct Tally {
     pub machines: usize,
     /// The reports that were read and are sound.
     pub read: usize,
-    /// Put it in place, whatever came of that.
+    /// The machines that installed the release, whatever came of that.
     pub took: usize,
-    /// Proved it, and have not found it failing since.
+    /// The machines that proved the release, and have not found it failing since.
     pub proved: usize,
     /// Those of `proved` that saw it through its probation.
     pub passed: usize,
     pub went_back: usize,
-    /// Refused it, or found it failing and did not go back.
+    /// The machines that refused the release, or found it failing and did not roll back.
     pub failed: usize,
     pub errors: BTreeMap<ErrorClass, usize>,
     /// Files that are no report of a machine in the rollout.

@@ -14,7 +14,8 @@ use crate::model::{printable_line, problem};
 
 const FILE_NAME: &str = "yanked.json";
 
-/// It is not signed: all that it can do is to refuse a version.
+/// The list of yanked versions. It is not signed, since all it can do is make a publisher refuse a
+/// version.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Yanked {
     pub versions: BTreeMap<Version, Yank>,

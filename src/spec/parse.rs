@@ -10,7 +10,7 @@ use toml::de::{DeTable, ValueDeserializer};
 use crate::edit::text;
 use crate::model::{problem, suggest};
 
-/// Serde's words are Rust's.
+/// Serde's messages use Rust's terms. These are our replacements for them.
 const WORDING: [(&str, &str); 5] = [
     ("unknown field", "unknown key"),
     ("missing field", "missing key"),
@@ -25,7 +25,7 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| explain_error(text, name, &error))
 }
 
-/// The same for the value of one key at the top, which may be missing.
+/// Like `parse_toml`, for the value of one top-level key, which may be missing.
 pub(super) fn parse_key<T: DeserializeOwned + Default>(
     text: &str,
     name: &str,

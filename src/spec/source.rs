@@ -1,5 +1,5 @@
 //! The wheels that a plugin is made from. `DeclaredSource` in `plugin.rs` is what the file says,
-//! and `apply/desired/sources.rs` resolves that to the `Source` here.
+//! and `kinds/plugins/sources.rs` resolves that to the `Source` here.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -17,12 +17,12 @@ const RECALL_FILE: &str = "removed.yaml";
 
 /// Where copies may lie.
 pub struct CatalogCopies {
-    /// It has a file for each address that we have fetched the catalog from.
+    /// The folder with a file for each address that we have fetched the catalog from.
     pub(super) own_folder: PathBuf,
-    /// It has the recall list of each copy, so that the copy is read only once.
+    /// The folder that caches each copy's recall list, so that a copy is read only once.
     recall_folder: PathBuf,
     pub(super) of_hermes: Vec<PathBuf>,
-    /// It has a file for each entry.
+    /// The catalog's folder in Hermes's checkout, with a file for each entry.
     pub(super) checkout: Option<PathBuf>,
 }
 

@@ -78,7 +78,7 @@ struct Package {
     marker: Option<String>,
     archive: Option<Artifact>,
     sdist: Option<Artifact>,
-    /// These two are for other readers. We go by the pin.
+    /// `vcs` and `directory` are written for other tools. We read the pin instead.
     #[serde(skip_deserializing)]
     vcs: Option<serde_json::Value>,
     #[serde(skip_deserializing)]

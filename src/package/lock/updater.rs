@@ -37,7 +37,7 @@ pub struct LockUpdater<'a> {
     pub fetcher: &'a Fetcher<'a>,
     pub report: &'a dyn Reporter,
     pub mode: &'a LockMode,
-    /// What the sources that move stand for now.
+    /// The release or commit that each channel and folder resolves to now.
     pub pins: Pins,
     /// The packages of plugins that no longer fit this Hermes. They keep their entries, and so
     /// their versions.
@@ -135,7 +135,8 @@ impl LockUpdater<'_> {
         Ok((Some(lock.render(path)?), selection))
     }
 
-    /// A folder's entry names no wheel. It has the source's for as long as its pin stands.
+    /// A folder's entry in the lock names no wheel. This gives it the wheel of its source, as long
+    /// as its pin is unchanged.
     fn with_packed_wheels(&self, mut lock: Lock, sources: &[Source]) -> Lock {
         let still_stands = |pin: &Pin| self.pins.values().any(|now| now.stands_for_the_same(pin));
         for source in sources {
@@ -157,8 +158,8 @@ impl LockUpdater<'_> {
         lock
     }
 
-    /// All at once, where selecting would take them level by level. That also reports any that is
-    /// needed and fails.
+    /// Fetches the lock's local wheels in parallel, where `select` would take them level by level.
+    /// Errors are ignored, since `select` reports any wheel that is needed and fails.
     fn fetch_local_wheels(&self, lock: &Lock) {
         let for_host = lock
             .packages
@@ -214,7 +215,8 @@ impl LockUpdater<'_> {
                 ..lock
             }
         };
-        // Where these and the host are all that it takes, neither uv nor an index is needed.
+        // If the named wheels and the host's packages cover everything, neither uv nor an index is
+        // needed.
         let cached = with_named(kept.clone());
         let mut requirements = Vec::new();
         let mut has_requirements = false;

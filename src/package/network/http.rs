@@ -47,7 +47,7 @@ impl Http {
         }
     }
 
-    /// The same, but with another limit for each wait for the server.
+    /// A copy with another time limit for each wait for the server.
     pub fn with_stall_limit(&self, stall_limit: Duration) -> Self {
         Self {
             stall_limit,

@@ -27,7 +27,7 @@ pub struct Release {
     pub channel: Url,
     pub track: String,
     pub store: String,
-    /// That of the channel's record when this was taken.
+    /// The sequence number of the channel's record when this release was taken.
     pub sequence: u64,
     pub package: PackageName,
     pub version: Version,
@@ -95,8 +95,9 @@ impl SeenRecords {
         Ok(())
     }
 
-    /// The same for what goes with the record that was admitted last. Without this, an old copy
-    /// could bring back a withdrawn release, and a hidden file could take away a good one.
+    /// Like `admit`, for the staged record beside the record that was admitted last. Without this,
+    /// an old copy could bring back a withdrawn release, and a hidden file could take away a good
+    /// one.
     fn admit_staged(&mut self, channel: &Channel, sequence: Option<u64>) -> Result<()> {
         let Some(seen) = self.channels.get_mut(&Self::key(channel)) else {
             return Ok(());
@@ -181,7 +182,7 @@ impl ChannelClient<'_> {
         self.release_with(record, None, version)
     }
 
-    /// The same, where `staged` has reached this home and takes the place of the record's release.
+    /// Like `release`, but a `staged` release that has reached this home replaces the record's.
     pub fn release_with(
         &self,
         record: &ChannelRecord,

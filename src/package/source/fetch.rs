@@ -62,7 +62,7 @@ struct Refusal(reqwest::StatusCode);
 enum Transfer<'a> {
     /// A file that never changes, with a progress bar.
     Named(&'a str),
-    /// A file that may change: past every cache, and without a word.
+    /// A file that may change: fetched past every cache, and with no progress bar.
     Afresh {
         limit: u64,
         stall_limit: Option<Duration>,
@@ -95,7 +95,7 @@ impl<'a> Fetcher<'a> {
         &self.http().network
     }
 
-    /// The same for resolving, without what does not answer.
+    /// The settings for resolving: without the extra indexes and pages that do not answer.
     pub fn reachable_network(&self) -> Network {
         if self.offline {
             return self.network().clone();
@@ -108,7 +108,7 @@ impl<'a> Fetcher<'a> {
             .get_or_init(|| Http::new(&self.env, Network::read(&self.env, &self.given)))
     }
 
-    /// From now on, a file of this name is looked for there first.
+    /// Remembers an address, so that a file of the same name is looked for there first.
     pub fn learn(&self, location: &Location) {
         locked(&self.offered).insert(location.file_name(), location.clone());
     }

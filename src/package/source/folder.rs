@@ -32,7 +32,7 @@ pub struct Packed {
     pub catalog: Option<String>,
     /// The hash of its files' names and contents.
     pub content: Sha256,
-    /// The same of the files beside its folder that it needs.
+    /// The hash of the files beside its folder that it needs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     shared: Option<Sha256>,
     pub package: PackageName,
@@ -49,7 +49,8 @@ pub struct Packed {
     pub private: PrivateNames,
 }
 
-/// They are not stored, so they make no difference between two packings.
+/// The names of files that were left out as secret. They are not stored, so comparisons ignore
+/// them.
 #[derive(Clone, Default)]
 pub struct PrivateNames(pub Vec<String>);
 

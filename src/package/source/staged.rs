@@ -85,7 +85,7 @@ impl StagedRecord {
         Ok(Some(staged))
     }
 
-    /// Only for showing.
+    /// Reads a staged record without checking its signature. Use the result only for display.
     pub fn unverified(bytes: &[u8], record: &ChannelRecord) -> Result<Option<Self>> {
         if Self::claimed_base(bytes) != Some(record.sequence) {
             return Ok(None);
@@ -135,8 +135,8 @@ impl HomeId {
         Ok(Self(hex::encode(bytes)))
     }
 
-    /// From 0 to 99. It stays the same as a rollout widens, and differs for the next version, so
-    /// that the same homes are not always the first.
+    /// This home's place in a version's rollout, from 0 to 99. It stays the same as a rollout
+    /// widens, and differs for the next version, so that the same homes are not always the first.
     pub fn place(&self, version: &Version) -> u8 {
         let hash = Sha256::of(format!("{self} {version}"));
         let head = hash.as_bytes().first_chunk().expect("a hash has 32 bytes");

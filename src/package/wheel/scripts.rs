@@ -14,7 +14,7 @@ pub fn for_entry_point(name: &str, target: &str, python: &ScriptPython) -> Vec<(
     launcher(name, "function", target, python)
 }
 
-/// The same for a `#!python` script, which lies at `path` in the site.
+/// The name and text of each file that a `#!python` script at `path` in the site needs.
 pub fn for_file(name: &str, path: &str, python: &ScriptPython) -> Vec<(String, String)> {
     launcher(name, "file", path, python)
 }
