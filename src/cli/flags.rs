@@ -21,18 +21,8 @@ use crate::spec::{Dependency, PluginOptions};
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct GlobalFlags {
-    /// The `hermes` command to manage (remembered)
-    #[arg(long, global = true, value_name = "LAUNCHER")]
-    pub hermes: Option<PathBuf>,
-    /// Hermes's home [default: $HERMES_HOME, or ~/.hermes]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub hermes_home: Option<PathBuf>,
-    /// The profile to manage [default: $HERMES_PROFILE, or the active one]
-    #[arg(long, global = true, value_name = "NAME")]
-    pub hermes_profile: Option<String>,
-    /// The file that declares the plugins (remembered) [default: hermesctl.toml in the home]
-    #[arg(short, long, global = true)]
-    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub choice: ProfileChoice,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -45,7 +35,7 @@ pub struct GlobalFlags {
 }
 
 // How a command that changes the plugins applies them.
-#[derive(Args, Clone, Default)]
+#[derive(Args)]
 pub struct ApplyFlags {
     #[command(flatten)]
     pub sourcing: SourceFlags,
@@ -57,7 +47,7 @@ pub struct ApplyFlags {
 }
 
 // Where packages may come from.
-#[derive(Args, Clone, Default)]
+#[derive(Args)]
 pub struct SourceFlags {
     /// Refuse if the lock file would have to change
     #[arg(long)]
@@ -68,7 +58,7 @@ pub struct SourceFlags {
 }
 
 // How the gateway is restarted and proven.
-#[derive(Args, Clone, Default)]
+#[derive(Args)]
 pub struct ProofFlags {
     /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be
     /// undone
@@ -132,55 +122,6 @@ pub struct PluginFlags {
     allow_dangerous: bool,
 }
 
-// A release channel, in place of a plugin's name.
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "From a release channel")]
-pub struct ChannelFlags {
-    /// A publisher's store, to install from and to update from
-    #[arg(
-        long,
-        visible_alias = "oss-base-url",
-        value_name = "URL",
-        requires = "public_keys",
-        overrides_with = "channel"
-    )]
-    #[arg(conflicts_with_all = ["package", "sha256"])]
-    pub channel: Option<String>,
-    /// A key that signs its releases: its text, or its .pub file. Give several if any will do
-    #[arg(long = "public-key", value_name = "KEY", requires = "channel")]
-    pub public_keys: Vec<String>,
-    /// The store's track: latest, or beta for pre-releases [default: as before, or latest]
-    #[arg(long, requires = "channel", overrides_with = "track")]
-    pub track: Option<String>,
-    /// Have the supervisor follow the channel, up and down
-    #[arg(long, requires = "channel", overrides_with = "no_follow")]
-    pub follow: bool,
-    /// Move only on `hermesctl update`
-    #[arg(long, requires = "channel")]
-    pub no_follow: bool,
-    /// Tell the publisher how each release went: a random id, versions, and the outcome
-    #[arg(long, requires = "channel", overrides_with = "no_report")]
-    pub report: bool,
-    /// Stop doing so
-    #[arg(long, requires = "channel")]
-    pub no_report: bool,
-    /// Run by a rendered installer: follow unless told not to, and move an old copy of this plugin
-    /// aside
-    #[arg(long, hide = true, requires = "channel")]
-    pub installer: bool,
-}
-
-impl GlobalFlags {
-    pub fn profile_choice(self) -> ProfileChoice {
-        ProfileChoice {
-            launcher: self.hermes,
-            home: self.hermes_home,
-            profile: self.hermes_profile,
-            file: self.file,
-        }
-    }
-}
-
 impl ApplyFlags {
     pub fn request(&self, command: &'static str) -> ApplyRequest {
         let mut request = self.sourcing.restrict(self.proving.request(command));
@@ -228,13 +169,13 @@ impl PluginFlags {
     /// `inputs` are those that were given by flags of their own.
     pub fn installation(
         mut self,
-        mut channel: ChannelFlags,
+        mut channel: ChannelChoice,
         inputs: BTreeMap<String, Secret>,
     ) -> Installation {
         // An installer's user may name a package in place of its channel.
-        if let Some(package) = self.package.take_if(|_| channel.installer) {
+        if let Some(package) = self.package.take_if(|_| channel.is_from_installer) {
             self.plugins = vec![package];
-            channel.channel = None;
+            channel.address = None;
         }
         Installation {
             plugins: PluginChoice {
@@ -254,25 +195,12 @@ impl PluginFlags {
                     allows_dangerous: self.allow_dangerous,
                 },
             },
-            channel: channel.choice(),
+            channel,
             inputs: GivenInputs {
                 settings: self.settings,
                 flags: inputs,
             },
             keeps_version: false,
-        }
-    }
-}
-
-impl ChannelFlags {
-    fn choice(self) -> ChannelChoice {
-        ChannelChoice {
-            address: self.channel,
-            public_keys: self.public_keys,
-            track: self.track,
-            follow: (self.follow || self.no_follow).then_some(!self.no_follow),
-            report: (self.report || self.no_report).then_some(!self.no_report),
-            is_from_installer: self.installer,
         }
     }
 }

@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
         show_diagnostics(&terminal, &env);
         command.run(&Session {
             env,
-            choice: global.profile_choice(),
+            choice: global.choice,
             input_flags,
             terminal: &terminal,
         })

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::Serialize;
 
 use crate::apply::{artifacts_of, lock_only};
 use crate::edit::{atomic, text};
@@ -23,8 +24,11 @@ use crate::spec::{
 use crate::state::{Origin, Wanted};
 
 /// The result of `bundle`.
+#[derive(Serialize)]
 pub struct WrittenBundle {
+    path: String,
     /// The Hermes that it suits.
+    #[serde(skip)]
     pub host: Host,
     /// The names of the files that it carries.
     pub artifacts: Vec<String>,
@@ -67,6 +71,7 @@ pub fn write_bundle(
     bundle.lock = origin.lock;
     let written = bundle.write(path, &artifacts, &fetcher)?;
     Ok(WrittenBundle {
+        path: path.display().to_string(),
         host,
         artifacts: written.artifacts.into_values().collect(),
         variables,

@@ -30,11 +30,10 @@ mod trial;
 mod uninstall;
 
 pub use self::apply::{apply_bundle, apply_file, remove_plugins, update_plugins};
-
 pub use self::autostart::{
     AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
 };
-pub use self::bundle::{WrittenBundle, write_bundle};
+pub use self::bundle::write_bundle;
 pub use self::doctor::{Diagnosis, Level, diagnose};
 pub use self::init::write_first_file;
 pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
@@ -58,4 +57,4 @@ pub use self::status::{
 };
 pub use self::throwaway::TrialHermes;
 pub use self::trial::{Trial, run_trial};
-pub use self::uninstall::uninstall_all;
+pub use self::uninstall::{Uninstalled, uninstall_all};

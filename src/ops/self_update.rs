@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::Args;
 use pep440_rs::Version;
 
 use crate::hermes::{DEFAULT_PROFILE, Home};
@@ -17,12 +18,25 @@ use crate::supervisor::{Job, JobOrder, JobResult, start_job};
 
 const REPLACEMENT_LIMIT: Duration = Duration::from_secs(600);
 
-/// All that `self update` is asked for. What it leaves out is as the last update had it.
+// The arguments of `self update`. An option that is left out stays as the last update had it. This
+// is a plain comment, since clap would show a doc comment as the help of the command.
+#[derive(Args)]
+#[command(args_override_self = true)]
 pub struct SelfUpdate {
-    pub address: Option<String>,
-    pub public_keys: Vec<String>,
-    pub track: Option<String>,
-    pub version: Option<Version>,
+    /// The store that hermesctl comes from (remembered)
+    #[arg(long = "channel", value_name = "URL")]
+    address: Option<String>,
+    /// A key that signs its releases: its text, or its .pub file (remembered)
+    #[arg(long = "public-key", value_name = "KEY")]
+    public_keys: Vec<String>,
+    /// The track to follow (remembered) [default: latest]
+    #[arg(long)]
+    track: Option<String>,
+    /// Take this version, even an older one
+    #[arg(long)]
+    version: Option<Version>,
+    /// Only look, and exit with 3 if there is an update
+    #[arg(long = "check")]
     pub only_checks: bool,
 }
 
@@ -55,7 +69,7 @@ pub fn update_self(
         .map(|release| release.version.clone()))
 }
 
-/// The program on disk does it, since it is the one that knows what a supervisor needs now.
+/// Runs as a job of the program on disk, since only the new version knows what its supervisor needs.
 fn replace_supervisors(env: &Environment, report: &dyn Reporter, root: Option<&Path>) {
     let Ok(default) = Home::find(env, root, Some(DEFAULT_PROFILE)) else {
         return;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
+use serde::Serialize;
 
 use crate::apply::{
     DataChange, PlannedChange, Transaction, apply, forget_outside_paths, keep_strays,
@@ -20,6 +21,7 @@ use crate::state::{Generation, Neighbours, SupervisorRecord, Vault};
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 /// What `uninstall` has undone.
+#[derive(Serialize)]
 pub struct Uninstalled {
     pub changes: Vec<PlannedChange>,
     /// The services that `--takeover` had turned off.

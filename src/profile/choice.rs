@@ -3,16 +3,26 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::Args;
 
 use crate::hermes::{DEFAULT_PROFILE, Home, agent};
 use crate::os::Environment;
 
-/// What the user chose on the command line.
-#[derive(Clone, Default)]
+// The global flags that choose a profile. This is a plain comment, since clap would show a doc
+// comment as the help of the command.
+#[derive(Args, Clone, Default)]
 pub struct ProfileChoice {
+    /// The `hermes` command to manage (remembered)
+    #[arg(long = "hermes", global = true, value_name = "LAUNCHER")]
     pub launcher: Option<PathBuf>,
+    /// Hermes's home [default: $HERMES_HOME, or ~/.hermes]
+    #[arg(long = "hermes-home", global = true, value_name = "DIR")]
     pub home: Option<PathBuf>,
+    /// The profile to manage [default: $HERMES_PROFILE, or the active one]
+    #[arg(long = "hermes-profile", global = true, value_name = "NAME")]
     pub profile: Option<String>,
+    /// The file that declares the plugins (remembered) [default: hermesctl.toml in the home]
+    #[arg(short, long, global = true)]
     pub file: Option<PathBuf>,
 }
 

@@ -21,7 +21,7 @@ pub struct ApplyArgs {
     #[command(flatten)]
     flags: ApplyFlags,
     /// Do this for every profile that has a hermesctl.toml
-    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    #[arg(long, conflicts_with_all = ["file", "profile"])]
     all_profiles: bool,
 }
 

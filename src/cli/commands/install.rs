@@ -6,13 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use crate::apply::PlannedChange;
-use crate::cli::flags::{ApplyFlags, ChannelFlags, PluginFlags};
+use crate::cli::flags::{ApplyFlags, PluginFlags};
 use crate::cli::output::{Answer, outcome_answer};
 use crate::cli::session::Session;
 use crate::hermes::launcher;
-use crate::model::{Label, Reporter, Service};
-use crate::ops::{install_plugins, uninstall_all, write_first_file};
+use crate::model::{Label, Reporter};
+use crate::ops::{ChannelChoice, Uninstalled, install_plugins, uninstall_all, write_first_file};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
@@ -28,7 +27,7 @@ pub struct InstallArgs {
     #[arg(long, conflicts_with_all = ["version", "package"])]
     skip_install: bool,
     #[command(flatten)]
-    channel: ChannelFlags,
+    channel: ChannelChoice,
 }
 
 #[derive(Args)]
@@ -44,13 +43,11 @@ struct InitJson {
     plugins: Vec<Label>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct UninstallJson {
     changed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    changes: Option<Vec<PlannedChange>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    given_back: Option<Vec<Service>>,
+    #[serde(flatten)]
+    undone: Option<Uninstalled>,
 }
 
 pub fn run_init(session: &Session) -> Result<Answer> {
@@ -87,17 +84,13 @@ impl InstallArgs {
 
 impl UninstallArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let Some(undone) = uninstall_all(&session.context()?, self.yes)? else {
-            return Ok(Answer::done(
-                &UninstallJson::default(),
-                "hermesctl has nothing in this Hermes.",
-            ));
+        let undone = uninstall_all(&session.context()?, self.yes)?;
+        let changed = undone.is_some();
+        let text = if changed {
+            ""
+        } else {
+            "hermesctl has nothing in this Hermes."
         };
-        let json = UninstallJson {
-            changed: true,
-            changes: Some(undone.changes),
-            given_back: Some(undone.given_back),
-        };
-        Ok(Answer::done(&json, ""))
+        Ok(Answer::done(&UninstallJson { changed, undone }, text))
     }
 }

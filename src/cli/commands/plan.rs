@@ -4,13 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 
 use crate::cli::flags::SourceFlags;
 use crate::cli::output::{Answer, lock_answer, plan_answer};
 use crate::cli::session::Session;
 use crate::model::Reporter;
-use crate::ops::{WrittenBundle, show_plan, write_bundle, write_lock};
+use crate::ops::{show_plan, write_bundle, write_lock};
 use crate::package::LockMode;
 use crate::profile::ApplyRequest;
 
@@ -25,7 +24,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     sourcing: SourceFlags,
     /// Do this for every profile that has a hermesctl.toml
-    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    #[arg(long, conflicts_with_all = ["file", "profile"])]
     all_profiles: bool,
 }
 
@@ -51,13 +50,6 @@ pub struct BundleArgs {
     out: PathBuf,
     #[command(flatten)]
     sourcing: SourceFlags,
-}
-
-#[derive(Serialize)]
-struct BundleJson {
-    path: String,
-    artifacts: Vec<String>,
-    variables: Vec<String>,
 }
 
 impl PlanArgs {
@@ -99,33 +91,24 @@ impl BundleArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let path = session.env.absolute(&self.out);
         let request = self.sourcing.restrict(ApplyRequest::new("bundle"));
-        let WrittenBundle {
-            host,
-            artifacts,
-            variables,
-        } = write_bundle(&session.context()?, &path, &request)?;
+        let bundle = write_bundle(&session.context()?, &path, &request)?;
         let shown = self.out.display();
-        let mut text: String = artifacts.iter().map(|name| format!("  {name}\n")).collect();
+        let host = &bundle.host;
+        let names = bundle.artifacts.iter();
+        let mut text: String = names.map(|name| format!("  {name}\n")).collect();
         text += &format!(
             "Wrote {shown}, for Hermes {} on {} with {}.\n",
             host.version(),
             host.platform.name,
             host.abi
         );
-        if !variables.is_empty() {
+        if !bundle.variables.is_empty() {
             text += &format!(
                 "It holds no secret. There, set these variables for the first apply: {}\n",
-                variables.join(", ")
+                bundle.variables.join(", ")
             );
         }
         text += &format!("There, run: hermesctl apply {shown}");
-        Ok(Answer::done(
-            &BundleJson {
-                path: path.display().to_string(),
-                artifacts,
-                variables,
-            },
-            text,
-        ))
+        Ok(Answer::done(&bundle, text))
     }
 }

@@ -14,7 +14,7 @@ use crate::state::{Generation, History};
 #[derive(Args)]
 pub struct StatusArgs {
     /// Do this for every profile that has a hermesctl.toml
-    #[arg(long, conflicts_with_all = ["file", "hermes_profile"])]
+    #[arg(long, conflicts_with_all = ["file", "profile"])]
     all_profiles: bool,
 }
 

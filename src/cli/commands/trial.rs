@@ -7,11 +7,11 @@ use clap::Args;
 use clap::builder::Resettable;
 use pep440_rs::Version;
 
-use crate::cli::flags::{ChannelFlags, PluginFlags, ProofFlags};
+use crate::cli::flags::{PluginFlags, ProofFlags};
 use crate::cli::output::{Answer, Exit, outcome_answer, rehearsal_answer};
 use crate::cli::session::Session;
 use crate::model::{Period, Tier};
-use crate::ops::{Trial, TrialHermes, rehearse, run_trial};
+use crate::ops::{ChannelChoice, Trial, TrialHermes, rehearse, run_trial};
 use crate::profile::{ApplyRequest, ProfileChoice};
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub struct TryArgs {
     #[arg(long, value_name = "DIR")]
     release: Option<PathBuf>,
     #[command(flatten)]
-    channel: ChannelFlags,
+    channel: ChannelChoice,
 }
 
 impl TryArgs {
@@ -64,7 +64,7 @@ impl TryArgs {
         };
         if self.plugins.plugins.is_empty()
             && self.release.is_none()
-            && self.channel.channel.is_none()
+            && self.channel.address.is_none()
         {
             // That launcher is the other Hermes, which must not be run on the real home.
             let choice = ProfileChoice {

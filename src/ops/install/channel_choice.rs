@@ -1,25 +1,50 @@
 //! A release channel that the command line names.
 
 use anyhow::Result;
+use clap::Args;
 
 use crate::model::{PackageName, Reporter};
 use crate::os::Environment;
 use crate::package::{ChannelClient, Fetcher, Given, SeenRecords};
 use crate::spec::{Channel, ChannelEdit, Location, PluginSpec, SourceEdit};
 
-/// A publisher's store, the keys to trust it by, and whether to follow it.
-#[derive(Clone, Default)]
+// A publisher's store, the keys to trust it by, and whether to follow it. This is a plain comment,
+// since clap would show a doc comment as the help of the command.
+#[derive(Args, Default)]
+#[command(next_help_heading = "From a release channel")]
 pub struct ChannelChoice {
-    /// `None` if no channel is named.
+    /// A publisher's store, to install from and to update from
+    #[arg(
+        id = "channel",
+        long = "channel",
+        visible_alias = "oss-base-url",
+        value_name = "URL",
+        requires = "public_keys",
+        overrides_with = "channel"
+    )]
+    #[arg(conflicts_with_all = ["package", "sha256"])]
     pub address: Option<String>,
+    /// A key that signs its releases: its text, or its .pub file. Give several if any will do
+    #[arg(long = "public-key", value_name = "KEY", requires = "channel")]
     pub public_keys: Vec<String>,
+    /// The store's track: latest, or beta for pre-releases [default: as before, or latest]
+    #[arg(long, requires = "channel", overrides_with = "track")]
     pub track: Option<String>,
-    /// `None` if the user has not said.
-    pub follow: Option<bool>,
-    /// Whether to tell the publisher how each release went. `None` if the user has not said.
-    pub report: Option<bool>,
-    /// A publisher's installer follows unless it is told not to, and moves an old copy of its
-    /// plugin aside.
+    /// Have the supervisor follow the channel, up and down
+    #[arg(long, requires = "channel", overrides_with = "no_follow")]
+    pub follow: bool,
+    /// Move only on `hermesctl update`
+    #[arg(long, requires = "channel")]
+    pub no_follow: bool,
+    /// Tell the publisher how each release went: a random id, versions, and the outcome
+    #[arg(long, requires = "channel", overrides_with = "no_report")]
+    pub report: bool,
+    /// Stop doing so
+    #[arg(long, requires = "channel")]
+    pub no_report: bool,
+    /// Run by a rendered installer: follow unless told not to, and move an old copy of this plugin
+    /// aside
+    #[arg(long = "installer", hide = true, requires = "channel")]
     pub is_from_installer: bool,
 }
 
@@ -77,8 +102,8 @@ impl ChannelChoice {
             address,
             public_keys: channel.keys.iter().map(ToString::to_string).collect(),
             track: self.track.clone(),
-            follow: self.follow.or(follow_by_default),
-            report: self.report,
+            follow: switch(self.follow, self.no_follow).or(follow_by_default),
+            report: switch(self.report, self.no_report),
             keeps_choices: before.is_some_and(|plugin| plugin.channel.is_some()),
         }))
     }
@@ -96,4 +121,9 @@ impl ChannelChoice {
         )
         .map(Some)
     }
+}
+
+/// What a pair of flags such as `--follow` and `--no-follow` says. `None` if neither was given.
+fn switch(on: bool, off: bool) -> Option<bool> {
+    (on || off).then_some(!off)
 }
