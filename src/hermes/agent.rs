@@ -6,13 +6,13 @@ use super::gateway;
 use super::home::{GATEWAY_MARK, Home};
 use crate::os::{Environment, ProcessId};
 
-/// Whether the agent of the default profile has started it.
+/// Whether the agent of the default profile has started this command.
 pub fn is_default_profiles(env: &Environment) -> bool {
     let is_default = |home: PathBuf| !home.with_file_name("").ends_with("profiles");
     is_marked(env) && env.path("HERMES_HOME").is_some_and(is_default)
 }
 
-/// Whether it runs inside the gateway of `gateway_home`, on behalf of `home`.
+/// Whether this command runs inside the gateway of `gateway_home`, on behalf of `home`.
 pub fn is_inside_gateway(env: &Environment, home: &Home, gateway_home: &Home) -> bool {
     let Some(gateway) = gateway::find(gateway_home) else {
         return false;

@@ -314,12 +314,10 @@ pub fn clear_leftovers(home: &Home) {
         ("gateway_state", json!("starting")),
         ("platforms", json!({})),
         ("exit_reason", Value::Null),
+        ("restart_requested", json!(false)),
     ] {
         state.entry(key).and_modify(|value| *value = fresh);
     }
-    state
-        .entry("restart_requested")
-        .and_modify(|value| *value = false.into());
     if state != before {
         let _ = atomic::write_unsynced(
             &path,

@@ -446,9 +446,9 @@ impl Host {
         command
     }
 
-    /// Runs Hermes for a long time. On Windows, `hermes update` cannot replace a `hermes.exe` that is
-    /// running.
-    pub fn lasting_command(&self, env: &Environment) -> Command {
+    /// A `hermes` command that may run for a long time. It avoids `hermes.exe` where it can, since
+    /// `hermes update` cannot replace that while it is running.
+    fn lasting_command(&self, env: &Environment) -> Command {
         let is_program = self
             .launcher
             .extension()

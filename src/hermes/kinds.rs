@@ -51,37 +51,31 @@ impl Kind {
         [Self::Memory, Self::Cron, Self::ComputerUse, Self::Context];
 
     pub fn slot(self) -> Option<Slot> {
-        let slot = |noun, key, method, class| Slot {
-            noun,
-            key,
-            method,
-            class,
-        };
         Some(match self {
-            Self::Memory => slot(
-                "memory provider",
-                MEMORY_KEY,
-                "register_memory_provider",
-                "MemoryProvider",
-            ),
-            Self::Cron => slot(
-                "cron provider",
-                ["cron", "provider"],
-                "register_cron_scheduler",
-                "CronScheduler",
-            ),
-            Self::Context => slot(
-                "context engine",
-                ["context", "engine"],
-                "register_context_engine",
-                "ContextEngine",
-            ),
-            Self::ComputerUse => slot(
-                "computer-use provider",
-                ["computer_use", "backend"],
-                "register_computer_use_provider",
-                "ComputerUseProvider",
-            ),
+            Self::Memory => Slot {
+                noun: "memory provider",
+                key: MEMORY_KEY,
+                method: "register_memory_provider",
+                class: "MemoryProvider",
+            },
+            Self::Cron => Slot {
+                noun: "cron provider",
+                key: ["cron", "provider"],
+                method: "register_cron_scheduler",
+                class: "CronScheduler",
+            },
+            Self::Context => Slot {
+                noun: "context engine",
+                key: ["context", "engine"],
+                method: "register_context_engine",
+                class: "ContextEngine",
+            },
+            Self::ComputerUse => Slot {
+                noun: "computer-use provider",
+                key: ["computer_use", "backend"],
+                method: "register_computer_use_provider",
+                class: "ComputerUseProvider",
+            },
             Self::General | Self::Model | Self::Files => return None,
         })
     }

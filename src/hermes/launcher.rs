@@ -220,13 +220,11 @@ fn from_version_banner(env: &Environment, launcher: &Path) -> Option<PathBuf> {
             .or(line.strip_prefix("Install directory:"))
     })?;
     let code = Path::new(code.trim());
-    let venvs = [code.join("venv"), code.join(".venv")]
+    let mut venvs = [code.join("venv"), code.join(".venv")]
         .into_iter()
         .chain(code.ancestors().map(Path::to_owned));
-    venvs
-        .filter(|venv| venv.join("pyvenv.cfg").is_file())
-        .map(|venv| program_in_venv(&venv, "python"))
-        .next()
+    let venv = venvs.find(|venv| venv.join("pyvenv.cfg").is_file())?;
+    Some(program_in_venv(&venv, "python"))
 }
 
 /// The launcher that pip installs beside a Python, which is named by its path or found on `PATH`.

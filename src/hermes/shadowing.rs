@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::config::listed;
 use super::entry::{Entries, Entry};
 use super::folder_layout::{DASHBOARD_MANIFEST, MANIFEST_NAMES, PORTABLE_MANIFEST};
 use super::home::Home;
@@ -39,14 +40,8 @@ pub fn packages<'a>(
 pub fn users(home: &Home, host: &Host, package: &str) -> Vec<String> {
     let relies_on_it = |other: &Home| {
         let config = Document::peek(&other.dir.join(CONFIG_FILE));
-        let enabled = lookup(&config, &ENABLED_KEY)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        let turned_on: Vec<&str> = enabled
-            .chain(lookup(&config, &MEMORY_KEY))
-            .filter_map(Value::as_str)
-            .collect();
+        let memory = lookup(&config, &MEMORY_KEY).and_then(Value::as_str);
+        let turned_on: Vec<&str> = listed(&config, &ENABLED_KEY).chain(memory).collect();
         let has_own = |name: &str| other.dir.join("plugins").join(name).exists();
         host.packages[package]
             .plugins

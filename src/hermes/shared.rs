@@ -58,8 +58,7 @@ pub struct WithheldVariables {
 
 impl WithheldVariables {
     /// `own` and `launchers` are the trees of the two `.env` files.
-    pub fn among(names: Vec<String>, own: &Value, launchers: &Value) -> Option<Self> {
-        let mut names = names;
+    pub fn among(mut names: Vec<String>, own: &Value, launchers: &Value) -> Option<Self> {
         names.retain(|name| !own[name].is_null() && own[name] != launchers[name]);
         names.sort();
         names.dedup();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::environment::NO_INSTALLS;
 use super::host::Host;
 use crate::model::with_hint;
 use crate::os::{Environment, command, files, signals};
@@ -23,7 +24,7 @@ pub fn ensure_importable(env: &Environment, host: &Host) -> Result<()> {
     let scratch = files::scratch_dir()?;
     let mut env = env.with_user_home(scratch.path());
     env.set("HERMES_HOME", scratch.path().join(".hermes"));
-    env.set("HERMES_DISABLE_LAZY_INSTALLS", "1");
+    env.set(NO_INSTALLS, "1");
     let mut python = host.script(&env, SCRIPT);
     python.args(&host.search_path).current_dir(scratch.path());
     let ran = command::run(signals::own_group(&mut python), LIMIT)?;

@@ -3,13 +3,14 @@
 use anyhow::Result;
 
 use super::CONFIG_FILE;
+use super::environment::NO_INSTALLS;
 use super::home::Home;
 use crate::os::{Environment, files};
 
 /// These keep Hermes from installing packages, fetching its scanner, and probing for a cloud's
 /// metadata service.
 const QUIET_VARIABLES: [(&str, &str); 3] = [
-    ("HERMES_DISABLE_LAZY_INSTALLS", "1"),
+    (NO_INSTALLS, "1"),
     ("TIRITH_ENABLED", "false"),
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];

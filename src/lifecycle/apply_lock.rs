@@ -87,7 +87,7 @@ pub fn seize(context: &Context) -> Result<FileLock> {
     take_within(context, PATIENCE)
 }
 
-/// An automatic apply may be in a download that never ends.
+/// Ends an automatic apply that holds the lock, since it may be stuck in a download.
 pub fn end_automatic_holder(context: &Context) {
     let holder = LockHolder::of(&context.profile);
     if holder.is_automatic() {
@@ -127,11 +127,10 @@ impl LockHolder {
             return;
         };
         context.report.say(&format!("Interrupting {self}"));
-        let has_ended = || wait_for(PATIENCE, || (!process.is_alive()).then_some(())).is_some();
         signals::send(process, Signal::Stop);
-        if !has_ended() {
+        if !process.wait_for_end(PATIENCE) {
             signals::kill(process);
-            has_ended();
+            process.wait_for_end(PATIENCE);
         }
     }
 }

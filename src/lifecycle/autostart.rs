@@ -39,13 +39,13 @@ pub struct Autostart<'a> {
 
 impl Registration {
     pub fn load(state: &State) -> Option<Self> {
-        let registration = versioned::read_disposable(&state.autostart())?;
+        let registration = versioned::read_disposable(&state.autostart());
         // A copy of a home must not act on the original's service.
-        if state.is_copy() {
-            None
-        } else {
-            Some(registration)
-        }
+        registration.filter(|_| !state.is_copy())
+    }
+
+    pub fn service(state: &State) -> Option<Service> {
+        Self::load(state)?.service
     }
 
     pub fn works(&self) -> bool {
@@ -86,16 +86,11 @@ impl<'a> Autostart<'a> {
     /// Makes the next `ensure` start from the beginning.
     pub fn forget_success(&self) -> Result<()> {
         let state = State::of(self.home);
-        if let Some(stale) = Registration::load(&state)
+        if let Some(mut stale) = Registration::load(&state)
             && self.verify().is_err()
         {
-            versioned::write(
-                &state.autostart(),
-                &Registration {
-                    service: None,
-                    ..stale
-                },
-            )?;
+            stale.service = None;
+            versioned::write(&state.autostart(), &stale)?;
         }
         Ok(())
     }
@@ -127,9 +122,9 @@ impl<'a> Autostart<'a> {
         let is_copied = before.copied_from == source && program.exists();
         let is_defined = before.service.as_ref() == Some(&service)
             && std::fs::read(&path).is_ok_and(|found| found == definition);
-        let is_current = is_copied
-            && is_defined
-            && (service.manager == Manager::Tasks || self.is_enabled(&service, false));
+        // Only systemd can be asked without running a program.
+        let is_disabled = || service.manager.is_systemd() && !managers::is_enabled(env, &service);
+        let is_current = is_copied && is_defined && !is_disabled();
         if is_current && before.works() {
             return Ok(());
         }
@@ -148,7 +143,7 @@ impl<'a> Autostart<'a> {
             fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
             atomic::write(&path, &definition, files::READABLE)?;
             make_way()?;
-            self.load(&service)
+            self.load(&service, &path)
                 .inspect_err(|_| drop(files::remove(&path)))?;
             now.service = Some(service.clone());
             now.copied_from = source;
@@ -157,14 +152,10 @@ impl<'a> Autostart<'a> {
         self.ensure_starts_at_boot(&service)
     }
 
-    fn load(&self, service: &Service) -> Result<()> {
+    fn load(&self, service: &Service, definition: &Path) -> Result<()> {
         match service.manager {
-            Manager::Launchd => {
-                launchd::load(self.env, &service.name, &self.definition_path(service))
-            }
-            Manager::Tasks => {
-                tasks::create(self.env, &service.name, &self.definition_path(service))
-            }
+            Manager::Launchd => launchd::load(self.env, &service.name, definition),
+            Manager::Tasks => tasks::create(self.env, &service.name, definition),
             manager => systemd::systemctl(self.env, manager, &["daemon-reload"])
                 .and_then(|_| managers::act(self.env, service, Verb::Enable)),
         }
@@ -181,7 +172,7 @@ impl<'a> Autostart<'a> {
                 |(what, remedy)| problem(what, remedy),
             ));
         };
-        if !program.exists() || !self.is_enabled(&service, true) {
+        if !program.exists() || !managers::is_enabled(self.env, &service) {
             return Err(problem(
                 format!("{service} has been disabled, or has lost its files"),
                 again,
@@ -206,14 +197,6 @@ impl<'a> Autostart<'a> {
         Ok(())
     }
 
-    fn is_enabled(&self, service: &Service, may_ask: bool) -> bool {
-        match service.manager {
-            Manager::Launchd => !may_ask || launchd::is_enabled(self.env, &service.name),
-            Manager::Tasks => tasks::is_enabled(self.env, &service.name),
-            manager => systemd::enabled_units(self.env, manager).contains(&service.name),
-        }
-    }
-
     /// Takes the registration back. The caller has made sure that no supervisor runs under it.
     pub fn remove(&self) -> Result<()> {
         let state = State::of(self.home);
@@ -226,7 +209,7 @@ impl<'a> Autostart<'a> {
         Ok(files::remove(&state.autostart())?)
     }
 
-    /// For a home that is gone, and its record with it.
+    /// Takes back the registration of a home that has been deleted, and so has no record of it.
     pub fn abandon(&self) -> Result<()> {
         self.unrecorded()
             .map_or(Ok(()), |registration| self.unregister(&registration, false))
@@ -234,9 +217,7 @@ impl<'a> Autostart<'a> {
 
     /// Whether what is registered was meant for a home of another name.
     pub fn is_misnamed(&self) -> bool {
-        let registered =
-            Registration::load(&State::of(self.home)).and_then(|registration| registration.service);
-        registered
+        Registration::service(&State::of(self.home))
             .zip(self.service())
             .is_some_and(|(registered, own)| registered.name != own.name)
     }
@@ -292,17 +273,14 @@ impl<'a> Autostart<'a> {
             match service.manager {
                 Manager::Launchd => managers::act(env, &service, Verb::Stop),
                 Manager::Tasks => tasks::delete(env, &service.name),
-                _ if self.is_enabled(&service, false) => {
+                _ if managers::is_enabled(env, &service) => {
                     managers::act(env, &service, Verb::Disable)
                 }
                 _ => Ok(()),
             }
             .hint("try again from an ordinary login")?;
             files::remove(&path)?;
-            if matches!(
-                service.manager,
-                Manager::SystemdUser | Manager::SystemdSystem
-            ) {
+            if service.manager.is_systemd() {
                 let _ = systemd::systemctl(env, service.manager, &["daemon-reload"]);
             }
         }
@@ -325,11 +303,10 @@ impl<'a> Autostart<'a> {
             );
         }
         let manager = manager(self.env)?;
-        let is_unit = matches!(manager, Manager::SystemdUser | Manager::SystemdSystem);
-        Some(Service {
-            manager,
-            name: if is_unit { name + ".service" } else { name },
-        })
+        if manager.is_systemd() {
+            name += ".service";
+        }
+        Some(Service { manager, name })
     }
 
     fn definition_path(&self, service: &Service) -> PathBuf {
@@ -358,7 +335,7 @@ impl<'a> Autostart<'a> {
                 format!("--hermes-home={root}"),
                 format!("--hermes-profile={profile}"),
             ],
-            variables: vec![("HOME", text(&self.env.user_home)?)],
+            user_home: text(&self.env.user_home)?,
         };
         match service.manager {
             Manager::Launchd => launchd::render(&job),

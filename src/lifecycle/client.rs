@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::protocol::{MAILBOX, SupervisorRequest};
 use crate::edit::versioned;
 use crate::hermes::{GATEWAY_MARK, Home, gateway};
-use crate::model::problem;
+use crate::model::{Hint, problem};
 use crate::os::{Environment, ProcessId, Signal, holder_even_if_deleted, signals, wait_for};
 use crate::state::{RunsUnder, State, SupervisorRecord, is_for_publishing};
 
@@ -50,16 +50,10 @@ pub fn launch(
     if runs_under != RunsUnder::Trial {
         child.wait()?;
     }
-    let record = await_supervisor(&State::of(home), ANSWER_LIMIT);
-    Ok((
-        record.ok_or_else(|| {
-            problem(
-                "the supervisor did not start",
-                "run `hermesctl run` to see why",
-            )
-        })?,
-        child,
-    ))
+    let record = await_supervisor(&State::of(home), ANSWER_LIMIT)
+        .context("the supervisor did not start")
+        .hint("run `hermesctl run` to see why")?;
+    Ok((record, child))
 }
 
 pub fn await_supervisor(state: &State, limit: Duration) -> Option<SupervisorRecord> {
@@ -116,11 +110,11 @@ pub fn dismiss(home: &Home, request: SupervisorRequest) -> Result<bool> {
     } else {
         Duration::ZERO
     };
-    let ended = wait_for(limit, || (!process.is_alive()).then_some(true));
-    ended.ok_or_else(|| {
-        problem(
-            format!("the supervisor (pid {}) did not stop", process.pid),
-            "end that process yourself",
-        )
-    })
+    if process.wait_for_end(limit) {
+        return Ok(true);
+    }
+    Err(problem(
+        format!("the supervisor (pid {}) did not stop", process.pid),
+        "end that process yourself",
+    ))
 }

@@ -8,12 +8,10 @@ pub mod apply_lock;
 mod autostart;
 pub mod client;
 mod lease;
-
 mod protocol;
 mod supervision;
 
 pub use self::autostart::{Autostart, Registration};
 pub use self::lease::Lease;
-
 pub use self::protocol::{JOB_COMMAND, SupervisorRequest, pending_requests};
 pub use self::supervision::{Launch, NoSupervisor, Supervision};

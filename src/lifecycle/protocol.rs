@@ -43,13 +43,10 @@ pub const MAILBOX: &str = "requests";
 
 /// Oldest first. The supervisor answers a request by deleting its file.
 pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
-    let paths = files::children(&state.run(MAILBOX))
-        .into_iter()
-        .filter(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == "json")
-        });
+    let mut paths = files::children(&state.run(MAILBOX));
+    paths.retain(|path| path.extension() == Some("json".as_ref()));
     paths
+        .into_iter()
         .map(|path| (path.clone(), versioned::read_disposable(&path)))
         .collect()
 }

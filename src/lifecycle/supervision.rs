@@ -130,7 +130,8 @@ impl<'a> Supervision<'a> {
         Ok(is_replaced)
     }
 
-    /// Sees to autostart, and then to a supervisor. Only a person's own command changes either.
+    /// Brings autostart up to date, and makes sure that a supervisor runs. An automatic apply does
+    /// neither, and only finds the running supervisor.
     pub fn supervise(&self, initiator: Initiator) -> Result<SupervisorRecord> {
         if !initiator.is_person() {
             return Ok(SupervisorRecord::live(&self.profile.state).ok_or(NoSupervisor)?);
@@ -142,7 +143,7 @@ impl<'a> Supervision<'a> {
         self.ensure_supervisor()
     }
 
-    /// For a served profile, which needs none.
+    /// Ends the supervisor and the autostart of a profile that another profile's gateway now serves.
     pub fn retire_own_supervisor(&self) -> Result<()> {
         let own = &self.context.profile;
         if own.server.is_none() {
@@ -184,9 +185,7 @@ impl<'a> Supervision<'a> {
         if self.profile.is_trial {
             bail!(NoSupervisor);
         }
-        if let Some(service) =
-            Registration::load(&self.profile.state).and_then(|registration| registration.service)
-        {
+        if let Some(service) = Registration::service(&self.profile.state) {
             // A manager that still counts the last supervisor as running ignores the first request.
             let start = || {
                 managers::act(&self.profile.env, &service, Verb::Start)
@@ -262,7 +261,7 @@ impl<'a> Supervision<'a> {
         })
     }
 
-    /// Whether the gateway is still up for want of a turn's end. If so, the restart is called off.
+    /// Calls off a restart that is still waiting for running turns to end. False if there was none.
     pub fn cancel_restart(&self) -> bool {
         let state = &self.profile.state;
         SupervisorRecord::live(state)
@@ -319,23 +318,19 @@ impl<'a> Supervision<'a> {
             "the supervisor (pid {}) does not answer, so it is killed",
             record.process.pid
         ));
-        let service =
-            Registration::load(&self.profile.state).and_then(|registration| registration.service);
         // Its manager would start it again.
-        if let Some(service) = service
+        if let Some(service) = Registration::service(&self.profile.state)
             && record.runs_under == RunsUnder::Service
         {
             managers::act(&self.profile.env, &service, Verb::Stop)?;
         }
         signals::kill(record.process);
-        let has_ended = wait_for(SERVICE_START_LIMIT, || {
-            (!record.process.is_alive()).then_some(true)
-        });
-        has_ended.ok_or_else(|| {
-            problem(
-                "the supervisor cannot be ended",
-                "end that process yourself",
-            )
-        })
+        if record.process.wait_for_end(SERVICE_START_LIMIT) {
+            return Ok(true);
+        }
+        Err(problem(
+            "the supervisor cannot be ended",
+            "end that process yourself",
+        ))
     }
 }

@@ -23,20 +23,9 @@ impl std::error::Error for Hinted {
 }
 
 /// An error that came after something was changed, and so must not be reported as a refusal.
-#[derive(Debug)]
-pub struct AfterChange(Error);
-
-impl fmt::Display for AfterChange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the change was made, but not all that follows it")
-    }
-}
-
-impl std::error::Error for AfterChange {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.as_ref())
-    }
-}
+#[derive(Debug, thiserror::Error)]
+#[error("the change was made, but not all that follows it")]
+pub struct AfterChange(#[source] Error);
 
 pub fn after_change(error: Error) -> Error {
     if is_caused_by::<AfterChange>(&error) {

@@ -37,4 +37,4 @@ pub use self::secrecy::{
     looks_like_key, may_be_secret, tokens_in,
 };
 pub use self::secret::{Secret, looks_secret};
-pub use self::status::{GatewayState, Manager, Owner, PluginStatus, Service, Tier};
+pub use self::status::{GatewayState, Manager, PluginStatus, Service, Tier};

@@ -6,23 +6,21 @@ const DIRECTION_MARKS: [std::ops::RangeInclusive<char>; 2] =
 
 /// Keeps the line breaks, and spells out every other character that would control the terminal.
 pub fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for c in text.replace("\r\n", "\n").chars() {
-        if controls_terminal(c) {
-            shown.extend(c.escape_unicode());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
+    escape_controls(&text.replace("\r\n", "\n"), |c| {
+        c.escape_unicode().to_string()
+    })
 }
 
-/// JSON with the same meaning. It escapes only some of those characters by itself.
+/// The same JSON value, with the terminal controls escaped that serde_json leaves as they are.
 pub fn printable_json(json: &str) -> String {
+    escape_controls(json, |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+fn escape_controls(text: &str, escape: impl Fn(char) -> String) -> String {
     let mut shown = String::new();
-    for c in json.chars() {
+    for c in text.chars() {
         if controls_terminal(c) {
-            shown += &format!("\\u{:04x}", u32::from(c));
+            shown += &escape(c);
         } else {
             shown.push(c);
         }

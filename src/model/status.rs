@@ -60,15 +60,6 @@ pub enum GatewayState {
     Unknown,
 }
 
-/// Who starts and stops the gateway.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Owner {
-    Hermesctl,
-    Service,
-    Manual,
-}
-
 /// A unit, job or task, or another supervisor.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Service {
@@ -86,6 +77,12 @@ pub enum Manager {
     Tasks,
     /// Something that restarts the gateway when it ends, and takes no commands from us.
     Other,
+}
+
+impl Manager {
+    pub fn is_systemd(self) -> bool {
+        matches!(self, Self::SystemdUser | Self::SystemdSystem)
+    }
 }
 
 impl fmt::Display for Service {
@@ -124,13 +121,14 @@ pub struct PluginStatus {
     pub missing_variables: Vec<String>,
 }
 
-macro_rules! display_as_json_word {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
-display_as_json_word!(Tier, GatewayState, Owner);
+
+impl fmt::Display for GatewayState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

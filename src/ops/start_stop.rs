@@ -6,7 +6,6 @@ use crate::apply::{ApplyReport, Transaction, apply};
 use crate::hermes::gateway;
 use crate::lifecycle::{Supervision, SupervisorRequest, client};
 use crate::model::{after_change, problem};
-use crate::os::wait_for;
 use crate::profile::{ApplyRequest, Context, Profile, RestartPolicy, Target};
 use crate::service::{self, Ownership, Verb, managers};
 use crate::state::SupervisorRecord;
@@ -94,13 +93,11 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
         });
     };
     managers::act(env, &owner, Verb::Stop)?;
-    let stopped = wait_for(gateway::stop_allowance(home), || {
-        (!process.is_alive()).then_some(Stopped::Now)
-    });
-    stopped.ok_or_else(|| {
-        problem(
-            format!("{owner} did not stop the gateway"),
-            "stop it with that service's own tools",
-        )
-    })
+    if process.wait_for_end(gateway::stop_allowance(home)) {
+        return Ok(Stopped::Now);
+    }
+    Err(problem(
+        format!("{owner} did not stop the gateway"),
+        "stop it with that service's own tools",
+    ))
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub const PRIVATE: u32 = 0o600;
@@ -58,7 +58,7 @@ pub fn remove_folder(path: &Path) -> io::Result<()> {
 
 /// Frees the path of a program that may be running, which Windows lets be renamed but not replaced.
 /// Gives its new path.
-pub fn discard_program(path: &Path) -> io::Result<std::path::PathBuf> {
+pub fn discard_program(path: &Path) -> io::Result<PathBuf> {
     remove_discarded(&path.with_file_name(""));
     let discarded = discarded_name(path);
     rename(path, &discarded).map(|()| discarded)
@@ -68,7 +68,7 @@ pub fn is_discarded(path: &Path) -> bool {
     name_of(path).starts_with(DISCARDED)
 }
 
-fn discarded_name(path: &Path) -> std::path::PathBuf {
+fn discarded_name(path: &Path) -> PathBuf {
     let time = jiff::Timestamp::now().as_nanosecond();
     path.with_file_name(format!("{DISCARDED}{time}"))
 }
@@ -102,7 +102,7 @@ pub fn while_held(mut action: impl FnMut() -> io::Result<()>) -> io::Result<()> 
 }
 
 /// The paths in a folder, sorted. A folder that cannot be read has none.
-pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
+pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -115,7 +115,7 @@ pub fn children(folder: &Path) -> Vec<std::path::PathBuf> {
 
 /// The paths in a folder, sorted, for callers to whom a folder that cannot be read is not an empty
 /// one.
-pub fn list(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = if_present(fs_err::read_dir(folder))?.into_iter().flatten();
     let mut paths = entries
         .map(|entry| Ok(entry?.path()))
@@ -126,27 +126,25 @@ pub fn list(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
 
 /// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any
 /// name.
-pub fn expand(pattern: &Path) -> Vec<std::path::PathBuf> {
-    let paths = pattern
-        .iter()
-        .fold(vec![std::path::PathBuf::new()], |paths, part| {
-            paths
-                .into_iter()
-                .flat_map(|path| {
-                    if part == "*" {
-                        children(&path)
-                    } else {
-                        vec![path.join(part)]
-                    }
-                })
-                .collect()
-        });
+pub fn expand(pattern: &Path) -> Vec<PathBuf> {
+    let paths = pattern.iter().fold(vec![PathBuf::new()], |paths, part| {
+        paths
+            .into_iter()
+            .flat_map(|path| {
+                if part == "*" {
+                    children(&path)
+                } else {
+                    vec![path.join(part)]
+                }
+            })
+            .collect()
+    });
     // A path that cannot be looked at may well exist.
     paths.into_iter().filter(|path| !is_missing(path)).collect()
 }
 
 /// All that is no folder, at any depth. Links are not followed.
-pub fn below(folder: &Path) -> io::Result<Vec<std::path::PathBuf>> {
+pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
     if !folder.is_dir() {
         return Ok(Vec::new());
     }

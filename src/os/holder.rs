@@ -149,12 +149,6 @@ pub fn holder_even_if_deleted(path: &Path, argument: &str) -> Option<super::Proc
         .find(|process| {
             // Looking at every file of every process would be slow.
             let is_candidate = process.command_line().iter().any(|word| word == argument);
-            let descriptors =
-                || super::files::children(format!("/proc/{}/fd", process.pid).as_ref());
-            is_candidate
-                && descriptors()
-                    .iter()
-                    .flat_map(|descriptor| descriptor.read_link())
-                    .any(is_it)
+            is_candidate && process.open_files().into_iter().any(is_it)
         })
 }

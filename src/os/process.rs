@@ -1,5 +1,7 @@
 //! Process identity. A pid alone names nothing, since pids are reused.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +32,11 @@ impl ProcessId {
 
     pub fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
+    }
+
+    /// False if the process is still alive after `limit`.
+    pub fn wait_for_end(self, limit: Duration) -> bool {
+        super::wait_for(limit, || (!self.is_alive()).then_some(())).is_some()
     }
 
     /// Whether this is `ancestor`, or was started by it through any number of steps.

@@ -234,8 +234,8 @@ mod system {
     }
 }
 
-/// Whether a signal that only another process sends has ended a process. A shell that wraps it
-/// reports such a signal as 128 more than its number.
+/// Whether the process was ended by another one, and not by a crash of its own. A shell that wraps
+/// it reports a signal as 128 more than its number.
 #[cfg(unix)]
 pub fn is_from_outside(status: std::process::ExitStatus) -> bool {
     use signal_hook::consts::{

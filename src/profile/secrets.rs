@@ -15,7 +15,7 @@ use crate::os::files;
 use crate::state::{Generation, Recipient, State, Vault};
 
 impl Profile {
-    /// Ours, those in `.env`, and whatever in `config.yaml` is named like one.
+    /// The secrets in our vault and in `.env`, and the values in `config.yaml` named like secrets.
     pub fn known_secrets(&self) -> Vec<Secret> {
         let mut secrets = secrets_in_home(&self.home);
         for env in [&self.env, &self.state.launch_env(&self.env)] {
@@ -108,7 +108,6 @@ fn has_ordinary_value(tree: &Value, secret: &Secret) -> bool {
 
 fn secrets_in_env(tree: &Value) -> Vec<Secret> {
     let secret = variables_in(tree).filter(|(name, value)| may_be_secret(name, value));
-
     secret.map(|(_, value)| Secret::new(value)).collect()
 }
 

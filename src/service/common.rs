@@ -38,5 +38,6 @@ pub struct ServiceDefinition {
     pub description: String,
     /// The program, then its arguments.
     pub words: Vec<String>,
-    pub variables: Vec<(&'static str, String)>,
+    /// The value of `HOME`.
+    pub user_home: String,
 }

@@ -135,7 +135,7 @@ pub fn render(job: &ServiceDefinition) -> Result<Vec<u8>> {
     let agent = Agent {
         label: &job.name,
         program_arguments: &job.words,
-        environment_variables: job.variables.iter().cloned().collect(),
+        environment_variables: [("HOME", job.user_home.clone())].into(),
         run_at_load: true,
         // `hermesctl stop` ends the supervisor with 0, and it then stays stopped.
         keep_alive: KeepAlive {

@@ -28,6 +28,15 @@ pub fn manager(env: &Environment) -> Option<Manager> {
     }
 }
 
+/// Whether the manager will start the service at boot or login.
+pub fn is_enabled(env: &Environment, service: &Service) -> bool {
+    match service.manager {
+        Manager::Launchd => launchd::is_enabled(env, &service.name),
+        Manager::Tasks => tasks::is_enabled(env, &service.name),
+        manager => systemd::enabled_units(env, manager).contains(&service.name),
+    }
+}
+
 pub fn act(env: &Environment, service: &Service, verb: Verb) -> Result<()> {
     let done = match service.manager {
         Manager::SystemdUser | Manager::SystemdSystem => systemd::act(env, service, verb),
@@ -58,9 +67,7 @@ pub fn act_on_gateway(
         gateway::announce_stop(home, process, jiff::Timestamp::now())?;
         // Ending a task kills it outright, so let the marker stop it first.
         if service.manager == Manager::Tasks {
-            crate::os::wait_for(Duration::from_secs(15), || {
-                (!process.is_alive()).then_some(())
-            });
+            process.wait_for_end(Duration::from_secs(15));
         }
     }
     match (act(env, service, verb), process, verb) {

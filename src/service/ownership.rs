@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::managers::manager;
+use super::managers::{is_enabled, manager};
 use super::{launchd, systemd, tasks};
 use crate::hermes::{Home, gateway, is_service_for, service_names};
-use crate::model::{Manager, Owner, Service};
+use crate::model::{Manager, Service};
 use crate::os::{Environment, ProcessId, files};
 use crate::state::{State, SupervisorRecord};
 
@@ -29,16 +29,6 @@ pub enum Ownership {
     Manual {
         displaced: bool,
     },
-}
-
-impl Ownership {
-    pub fn owner(&self) -> Owner {
-        match self {
-            Self::Ours => Owner::Hermesctl,
-            Self::Service(_) => Owner::Service,
-            Self::Manual { .. } => Owner::Manual,
-        }
-    }
 }
 
 pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownership {
@@ -82,25 +72,15 @@ pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownershi
 /// Hermes's own service, or a unit that ran the gateway before, if it is enabled, whether or not a
 /// gateway runs now.
 pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
-    let is_unit = |service: &Service| {
-        matches!(
-            service.manager,
-            Manager::SystemdUser | Manager::SystemdSystem
-        )
-    };
     let state = State::of(home);
-    // The supervisor asks often, and seeing whose the record is costs more than all the rest.
+    // The supervisor calls this often, so the slow check that the record is this home's comes last.
     let seen = SupervisorRecord::from_any_home(&state)
         .and_then(|record| record.last_service)
-        .filter(|service| is_unit(service) && SupervisorRecord::last(&state).is_some());
+        .filter(|service| service.manager.is_systemd() && SupervisorRecord::last(&state).is_some());
     hermes_services(env, home)
         .into_iter()
         .chain(seen)
-        .find(|service| match service.manager {
-            Manager::Launchd => launchd::is_enabled(env, &service.name),
-            Manager::Tasks => tasks::is_enabled(env, &service.name),
-            manager => systemd::enabled_units(env, manager).contains(&service.name),
-        })
+        .find(|service| is_enabled(env, service))
 }
 
 fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {

@@ -175,11 +175,7 @@ pub fn render(job: &ServiceDefinition, manager: Manager) -> String {
         .iter()
         .map(|word| quote(word).replace('$', "$$"))
         .collect();
-    let variables: Vec<String> = job
-        .variables
-        .iter()
-        .map(|(name, value)| quote(&format!("{name}={value}")))
-        .collect();
+    let variables = quote(&format!("HOME={}", job.user_home));
     let description = job.description.replace('%', "%%");
     let target = target(manager);
     fill(
@@ -187,7 +183,7 @@ pub fn render(job: &ServiceDefinition, manager: Manager) -> String {
         &[
             ("DESCRIPTION", &description),
             ("WORDS", &words.join(" ")),
-            ("VARIABLES", &variables.join(" ")),
+            ("VARIABLES", &variables),
             ("TARGET", target),
         ],
     )

@@ -8,9 +8,7 @@ use serde::Serialize;
 
 use crate::health::{Finding, Survey};
 use crate::lifecycle::Registration;
-use crate::model::{
-    Component, GatewayState, GenerationId, Label, Owner, PartKey, PluginStatus, Service,
-};
+use crate::model::{Component, GatewayState, GenerationId, Label, PartKey, PluginStatus, Service};
 use crate::ops::{OnProbation, Summary};
 use crate::service::Ownership;
 use crate::state::Hold;
@@ -42,7 +40,7 @@ pub struct StatusJson<'a> {
 #[derive(Serialize)]
 struct GatewayJson<'a> {
     pid: Option<u32>,
-    owner: Option<Owner>,
+    owner: Option<&'static str>,
     service: Option<&'a Service>,
     ready: bool,
     /// In seconds.
@@ -135,7 +133,11 @@ impl<'a> GatewayJson<'a> {
         };
         Self {
             pid: health.gateway.map(|gateway| gateway.pid),
-            owner: summary.owner.as_ref().map(Ownership::owner),
+            owner: summary.owner.as_ref().map(|owner| match owner {
+                Ownership::Ours => "hermesctl",
+                Ownership::Service(_) => "service",
+                Ownership::Manual { .. } => "manual",
+            }),
             service,
             ready: health.is_ready,
             uptime: health.gateway.map(|gateway| {
