@@ -5,10 +5,10 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, JobArgs, LockArgs,
-    LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs,
-    RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs, TryArgs,
-    UninstallArgs, UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
+    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, LockArgs, LogsArgs,
+    ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs,
+    RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs,
+    UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
@@ -93,7 +93,11 @@ pub enum Command {
     Uninstall(UninstallArgs),
     /// Run one job for the supervisor
     #[command(hide = true, name = JOB_COMMAND)]
-    Job(JobArgs),
+    Job {
+        /// A supervisor of another version may pass any arguments
+        #[arg(allow_hyphen_values = true)]
+        ignored: Vec<String>,
+    },
     /// Copy standard input to the gateway's log
     #[command(hide = true)]
     PumpOutput {
@@ -140,7 +144,7 @@ impl Command {
             Self::SelfUpdate(command) => command.run(session),
             Self::Completions { shell } => completions(shell, session),
             Self::Uninstall(args) => args.run(session),
-            Self::Job(_) => run_job_command(session),
+            Self::Job { .. } => run_job_command(session),
             Self::PumpOutput { echo } => run_pump(session, echo),
         }
     }

@@ -6,7 +6,7 @@
 use crate::os::Environment;
 
 /// Commands whose flags include a plugin's inputs. Which of those are secret shows only later.
-const TAKES_INPUTS: [&str; 2] = ["install", "try"];
+pub const TAKES_INPUTS: [&str; 2] = ["install", "try"];
 
 /// Returns only where there is nothing to hide, or no way to hide it. Windows has none.
 #[cfg_attr(windows, expect(unused_variables, reason = "only Unix can hide them"))]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
+use super::hiding::TAKES_INPUTS;
 use super::output::{Exit, Terminal};
 use crate::model::{Secret, Silent};
 use crate::ops::{ChannelChoice, manifest_for};
@@ -14,7 +15,6 @@ use crate::profile::{Profile, ProfileChoice};
 use crate::release::BuiltRelease;
 use crate::spec::{Input, InputType, Manifest, as_text};
 
-const COMMANDS: [&str; 2] = ["install", "try"];
 /// An input could have one of these names before we did, and keeps it. Our flag is then
 /// `--plugin-NAME`.
 const YIELDING_FLAGS: [&str; 6] = [
@@ -31,7 +31,7 @@ const YIELDING_FLAGS: [&str; 6] = [
 pub struct InputFlags {
     /// By name, with the distribution that first declared each.
     inputs: BTreeMap<String, (String, Input)>,
-    given: BTreeMap<String, Secret>,
+    pub given: BTreeMap<String, Secret>,
     /// Why a channel's inputs are not known.
     unreachable: Option<anyhow::Error>,
 }
@@ -43,7 +43,7 @@ impl InputFlags {
         let words = env.words();
         let Some(start) = words
             .iter()
-            .position(|word| COMMANDS.contains(&word.as_str()))
+            .position(|word| TAKES_INPUTS.contains(&word.as_str()))
         else {
             return flags;
         };
@@ -115,7 +115,7 @@ impl InputFlags {
         }
         let mut global: Vec<String> = cli.get_arguments().flat_map(long_names).collect();
         global.push("help".into());
-        for name in COMMANDS {
+        for name in TAKES_INPUTS {
             cli = cli.mut_subcommand(name, |command| self.add_to_command(command, &global));
         }
         cli
@@ -145,10 +145,6 @@ impl InputFlags {
             }
         }
         command
-    }
-
-    pub fn given(&self) -> BTreeMap<String, Secret> {
-        self.given.clone()
     }
 
     /// The variables through which the plugins are told their folders.

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::hiding::{command_among, may_hold_secret};
-use crate::hermes::Home;
+use crate::hermes::{DEFAULT_PROFILE, Home};
 use crate::model::problem;
 use crate::os::{Environment, User, files, user_id};
 use crate::profile::ProfileChoice;
@@ -23,7 +23,7 @@ pub fn act_as_owner(
     // A home that cannot be found is reported by the command itself.
     let home = choice
         .home(env)
-        .or_else(|_| Home::find(env, choice.home.as_deref(), Some("default")));
+        .or_else(|_| Home::find(env, choice.home.as_deref(), Some(DEFAULT_PROFILE)));
     let Ok(home) = home else { return Ok(()) };
     let state = State::of(&home).dir;
     // Our own folder says who has been managing the home, which may be mounted from a machine with

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::input_flags::InputFlags;
-use super::output::{Answer, Exit, Terminal};
-use crate::hermes::Home;
+use super::output::{Answer, Exit, Terminal, outcome_answer};
+use crate::apply::ApplyReport;
 use crate::model::Reporter;
 use crate::os::Environment;
 use crate::profile::{Context, Profile, ProfileChoice};
@@ -50,6 +50,12 @@ impl Session<'_> {
         Ok(Context::new(profile, self.terminal))
     }
 
+    /// Runs an operation that applies something to the chosen profile, and tells how it ended.
+    pub fn apply(&self, run: impl FnOnce(&Context) -> Result<ApplyReport>) -> Result<Answer> {
+        let context = self.context()?;
+        outcome_answer(self.terminal, &context, &run(&context)?)
+    }
+
     /// With `all`, runs the command for each profile that has a file, and ends as the worst of them
     /// did.
     pub fn for_profiles(
@@ -64,14 +70,10 @@ impl Session<'_> {
         let mut exit = Exit::Done;
         let mut profiles = Map::new();
         let mut texts = Vec::new();
-        for Home {
-            root,
-            profile: name,
-            ..
-        } in chosen.profile.home.with_siblings()
-        {
+        for home in chosen.profile.home.with_siblings() {
+            let name = home.profile;
             let context = self.open(&ProfileChoice {
-                home: Some(root),
+                home: Some(home.root),
                 profile: Some(name.clone()),
                 ..self.choice.clone()
             });

@@ -77,12 +77,10 @@ impl PlatformState {
     }
 
     pub fn complaint(&self) -> String {
-        let why = self
-            .error_message
-            .as_ref()
-            .map(|why| format!(" ({why})"))
-            .unwrap_or_default();
-        format!("Hermes says `{}`{why}", self.state)
+        match &self.error_message {
+            Some(why) => format!("Hermes says `{}` ({why})", self.state),
+            None => format!("Hermes says `{}`", self.state),
+        }
     }
 }
 

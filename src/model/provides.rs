@@ -153,7 +153,7 @@ impl Provides {
             .collect()
     }
 
-    /// A line for each kind that it has, such as `tools: lookup, page`.
+    /// A line for each kind that it has, such as `tools lookup, page`.
     pub fn lines(&self) -> Vec<String> {
         let line = |kind: ItemKind| {
             let names: Vec<String> = self

@@ -41,31 +41,30 @@ pub enum Level {
 struct Checklist(Vec<Diagnosis>);
 
 impl Checklist {
-    fn ok(&mut self, subject: &str, message: impl Into<String>) {
+    fn add(&mut self, level: Level, subject: &str, message: String, fix: Option<String>) {
         self.0.push(Diagnosis {
-            level: Level::Ok,
+            level,
             subject: subject.into(),
-            message: message.into(),
-            fix: None,
+            message,
+            fix,
         });
+    }
+
+    fn ok(&mut self, subject: &str, message: impl Into<String>) {
+        self.add(Level::Ok, subject, message.into(), None);
     }
 
     fn warning(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Diagnosis {
-            level: Level::Warning,
-            subject: subject.into(),
-            message: message.into(),
-            fix: Some(fix.into()),
-        });
+        self.add(Level::Warning, subject, message.into(), Some(fix.into()));
     }
 
     fn problem(&mut self, subject: &str, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Diagnosis {
-            level: Level::Problem,
-            subject: subject.into(),
-            message: message.into(),
-            fix: Some(fix.into()),
-        });
+        self.add(Level::Problem, subject, message.into(), Some(fix.into()));
+    }
+
+    fn finding(&mut self, subject: &str, finding: &Finding) {
+        let fix = finding.hint.as_deref().unwrap_or_default();
+        self.problem(subject, &finding.message, fix);
     }
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
@@ -89,7 +88,7 @@ pub fn diagnose(context: &Context, turn_limit: Option<Period>, sends_test: bool)
     list.0
 }
 
-/// They are those of the last apply, which the supervisor tells.
+/// Checks the recipients of the last apply, since the supervisor notifies those and not the file's.
 fn check_recipients(context: &Context, sends_test: bool, list: &mut Checklist) {
     const SUBJECT: &str = "notify";
     let profile = &context.profile;
@@ -170,26 +169,15 @@ fn examine(context: &Context, turn_limit: Option<Period>, list: &mut Checklist) 
         None => list.ok("gateway", gateway.state),
         Some(remedy) => list.problem("gateway", gateway.state, remedy),
     }
-    for Finding { message, hint, .. } in health
-        .crash_loop
-        .iter()
-        .chain(&health.failed_way_back)
-        .cloned()
-    {
-        list.problem("gateway", message, hint.unwrap_or_default());
+    for finding in health.crash_loop.iter().chain(&health.failed_way_back) {
+        list.finding("gateway", finding);
     }
     check_supervision(&summary, list);
     check_privacy(&context.profile, &generation, list);
     check_agent(&health, turn, list);
     check_plugins(&assessor, &health, list);
-    for Finding {
-        subject,
-        message,
-        hint,
-        ..
-    } in health.parts.iter().cloned()
-    {
-        list.problem(&subject.to_string(), message, hint.unwrap_or_default());
+    for finding in &health.parts {
+        list.finding(&finding.subject.to_string(), finding);
     }
     Ok(())
 }
@@ -233,22 +221,15 @@ fn check_agent(health: &Health, turn: Option<Component>, list: &mut Checklist) {
 fn check_file(summary: &Summary, list: &mut Checklist) {
     let profile = summary.profile;
     let name = profile.show(&profile.file_path);
-    match (SpecFile::read(&profile.file_path), &summary.pending) {
-        (Err(error), _) => list.failure(&name, &error),
+    let file = SpecFile::read(&profile.file_path);
+    match (&file, &summary.pending) {
+        (Err(error), _) => list.failure(&name, error),
         (_, Some(why)) => list.warning(&name, why, "run `hermesctl apply`, which says more"),
-        (Ok(file), None) => list.ok(
-            &name,
-            if file.text.is_some() {
-                "applied"
-            } else {
-                "not created yet"
-            },
-        ),
+        (Ok(file), None) if file.text.is_some() => list.ok(&name, "applied"),
+        (Ok(_), None) => list.ok(&name, "not created yet"),
     }
 
-    let exposed = SpecFile::read(&profile.file_path)
-        .map(|file| file.literal_secrets())
-        .unwrap_or_default();
+    let exposed = file.map(|file| file.literal_secrets()).unwrap_or_default();
     if !exposed.is_empty() {
         list.warning(
             &name,
@@ -388,21 +369,15 @@ fn check_plugins(assessor: &Assessor, health: &Health, list: &mut Checklist) {
             {
                 list.ok(&name, "installed and enabled")
             }
-            Some(finding) if finding.tier == Tier::Loaded && finding.hint.is_none() => {
-                list.problem(
-                    &name,
-                    &finding.evidence,
-                    "mend that and run `hermesctl restart`, or go back with `hermesctl rollback`",
-                );
+            Some(finding) => {
+                let usual_fix = if finding.tier == Tier::Loaded {
+                    "mend that and run `hermesctl restart`, or go back with `hermesctl rollback`"
+                } else {
+                    "wait a minute, then try `hermesctl restart`"
+                };
+                let fix = finding.hint.as_deref().unwrap_or(usual_fix);
+                list.problem(&name, &finding.evidence, fix);
             }
-            Some(finding) => list.problem(
-                &name,
-                &finding.evidence,
-                finding
-                    .hint
-                    .as_deref()
-                    .unwrap_or("wait a minute, then try `hermesctl restart`"),
-            ),
         }
         if status.provides.is_some() {
             list.ok(&name, provides_line(plugin));

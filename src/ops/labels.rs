@@ -29,7 +29,7 @@ const GENERIC_NAMES: [&str; 12] = [
 /// A folder's name is its label, unless that is taken or says nothing. The plugin's own name then
 /// decides.
 pub fn with_free_label(
-    declaration: Declaration,
+    mut declaration: Declaration,
     context: &Context,
     file: &SpecFile,
     request: &ApplyRequest,
@@ -52,20 +52,16 @@ pub fn with_free_label(
     let package = plugin.source.package()?;
     let known_label = label_for(&package, &context.profile, file);
     if declared.contains_key(&known_label) {
-        return Ok(Declaration {
-            label: known_label,
-            ..declaration
-        });
+        declaration.label = known_label;
+        return Ok(declaration);
     }
     let is_free =
         |name: &&str| *name == declaration.label.as_str() || !declared.contains_key(*name);
     let label = Packed::plugin_name(&package)
         .filter(is_free)
         .unwrap_or(package.as_str());
-    Ok(Declaration {
-        label: label.into(),
-        ..declaration
-    })
+    declaration.label = label.into();
+    Ok(declaration)
 }
 
 /// The distribution that a label stands for, whether or not the file has it yet.

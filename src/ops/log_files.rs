@@ -10,11 +10,8 @@ use crate::state::Generation;
 /// gateway and its supervisor too.
 pub fn log_files(profile: &Profile) -> Vec<(String, PathBuf)> {
     let mut sources = Vec::new();
-    for (path, _) in profile.state.log_policy().files() {
-        sources.push((name_up_to('-', &path), path));
-    }
-    if let Some(server) = &profile.server {
-        for (path, _) in server.state.log_policy().files() {
+    for owner in std::iter::once(profile).chain(profile.server.as_deref()) {
+        for (path, _) in owner.state.log_policy().files() {
             sources.push((name_up_to('-', &path), path));
         }
     }

@@ -29,6 +29,16 @@ pub struct RolloutResult {
     pub tally: Option<Tally>,
 }
 
+impl From<RolloutStep> for RolloutResult {
+    fn from(step: RolloutStep) -> Self {
+        Self {
+            step,
+            reason: None,
+            tally: None,
+        }
+    }
+}
+
 /// All that `release status` shows.
 pub struct StoreStatus {
     pub channels: Vec<ChannelStatus>,
@@ -78,11 +88,7 @@ impl ReleaseProject<'_> {
             RolloutOrder::Halt => publisher.halt(only()?)?,
             RolloutOrder::Auto => return self.follow_plans(publisher, &rollouts),
         };
-        Ok(vec![RolloutResult {
-            step,
-            reason: None,
-            tally: None,
-        }])
+        Ok(vec![step.into()])
     }
 
     /// A scheduled run must not pass in silence on the wrong store, or on a damaged one.

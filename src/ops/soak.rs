@@ -51,17 +51,9 @@ pub fn soak(
     drop(bar);
     let host = context.profile.host()?;
     let health = Assessor::new(&context.profile, &host, &proven.generation).assess();
-    let was_well = |key: &_| {
-        proven
-            .health
-            .findings()
-            .iter()
-            .all(|earlier| earlier.key() != *key)
-    };
-    let newly_failing = health
-        .findings()
-        .into_iter()
-        .find(|finding| was_well(&finding.key()));
+    let earlier = proven.health.findings();
+    let is_new = |finding: &Finding| earlier.iter().all(|it| it.key() != finding.key());
+    let newly_failing = health.findings().into_iter().find(is_new);
     let why = match (ended, newly_failing) {
         (Some(Ok(())), None) => {
             context.report.say(&format!("It has lasted for {length}"));

@@ -11,7 +11,6 @@ use crate::service::{self, Ownership, Verb, managers};
 use crate::state::SupervisorRecord;
 
 /// How `stop` has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stopped {
     Now,
     /// Nothing was running.

@@ -124,8 +124,8 @@ impl Throwaway<'_> {
     }
 }
 
-/// Stopping the supervisor ends most waits, and the trial then tidies up as usual. Any other wait
-/// is cut short.
+/// On Ctrl-C it stops the supervisor, which ends most waits, so that the trial tidies up as usual.
+/// If the trial is still running a second later, it deletes the home and exits.
 fn stop_on_interrupt(home: Home, scratch: PathBuf) -> Result<Arc<AtomicBool>> {
     let is_interrupted = Arc::new(AtomicBool::new(false));
     let flag = is_interrupted.clone();

@@ -9,7 +9,6 @@ use super::install::{ChannelChoice, Installation, install_plugins};
 use super::soak::soak;
 use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::ApplyReport;
-use crate::health::Finding;
 use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
 use crate::profile::{ApplyRequest, Context, Mode, Profile};
@@ -143,8 +142,8 @@ impl Trial {
 /// A plugin that is not healthy still passes if it reaches the tier that the trial asks for.
 fn judge(mut report: ApplyReport, tier: Option<Tier>) -> TrialResult {
     // The logs are about to be deleted.
-    if let Some(Finding { hint, .. }) = &mut report.failure {
-        hint.take_if(|hint| hint.contains("hermesctl logs"));
+    if let Some(failure) = &mut report.failure {
+        failure.hint.take_if(|hint| hint.contains("hermesctl logs"));
     }
     let Some(tier) = tier else {
         return TrialResult {

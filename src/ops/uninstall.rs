@@ -23,9 +23,9 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 /// What `uninstall` has undone.
 #[derive(Serialize)]
 pub struct Uninstalled {
-    pub changes: Vec<PlannedChange>,
+    changes: Vec<PlannedChange>,
     /// The services that `--takeover` had turned off.
-    pub given_back: Vec<Service>,
+    given_back: Vec<Service>,
 }
 
 /// `None` if the profile has nothing of ours. `is_confirmed` answers the question about secrets in

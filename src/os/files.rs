@@ -127,18 +127,14 @@ pub fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// The existing paths that `pattern` stands for, where a whole part that is `*` stands for any
 /// name.
 pub fn expand(pattern: &Path) -> Vec<PathBuf> {
-    let paths = pattern.iter().fold(vec![PathBuf::new()], |paths, part| {
-        paths
-            .into_iter()
-            .flat_map(|path| {
-                if part == "*" {
-                    children(&path)
-                } else {
-                    vec![path.join(part)]
-                }
-            })
-            .collect()
-    });
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern {
+        paths = if part == "*" {
+            paths.iter().flat_map(|path| children(path)).collect()
+        } else {
+            paths.iter().map(|path| path.join(part)).collect()
+        };
+    }
     // A path that cannot be looked at may well exist.
     paths.into_iter().filter(|path| !is_missing(path)).collect()
 }

@@ -70,9 +70,8 @@ impl ApplyArgs {
 
 impl RemoveArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let context = session.context()?;
-        let report = remove_plugins(&context, &self.plugins, self.flags.request("remove"))?;
-        outcome_answer(session.terminal, &context, &report)
+        let request = self.flags.request("remove");
+        session.apply(|context| remove_plugins(context, &self.plugins, request))
     }
 }
 
@@ -82,20 +81,14 @@ impl UpdateArgs {
             let message = "update changes the lock, so it cannot be --locked\n";
             clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, message).exit();
         }
-        let context = session.context()?;
-        let report = update_plugins(&context, &self.plugins, self.flags.request("update"))?;
-        outcome_answer(session.terminal, &context, &report)
+        let request = self.flags.request("update");
+        session.apply(|context| update_plugins(context, &self.plugins, request))
     }
 }
 
 impl RollbackArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let context = session.context()?;
-        let report = roll_back(
-            &context,
-            self.generation.as_deref(),
-            &self.proving.request("rollback"),
-        )?;
-        outcome_answer(session.terminal, &context, &report)
+        let request = self.proving.request("rollback");
+        session.apply(|context| roll_back(context, self.generation.as_deref(), &request))
     }
 }

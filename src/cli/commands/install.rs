@@ -75,7 +75,7 @@ impl InstallArgs {
         self.flags.sourcing.locked |= self.skip_install;
         let mut installation = self
             .plugins
-            .installation(self.channel, session.input_flags.given());
+            .installation(self.channel, session.input_flags.given.clone());
         installation.keeps_version = self.skip_install;
         let report = install_plugins(&context, &installation, self.flags.request("install"))?;
         outcome_answer(session.terminal, &context, &report)

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anyhow::Result;
-use clap::Args;
 
 use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
@@ -11,13 +10,6 @@ use crate::ops::{result_of, run_job};
 use crate::supervisor::pump;
 
 /// The job comes on standard input.
-#[derive(Args)]
-pub struct JobArgs {
-    /// A supervisor of another version may pass any arguments
-    #[arg(allow_hyphen_values = true)]
-    ignored: Vec<String>,
-}
-
 pub fn run_job_command(session: &Session) -> Result<Answer> {
     let order = serde_json::from_reader(std::io::stdin().lock()).ok();
     let ran = session.context().and_then(|context| {

@@ -16,7 +16,7 @@ mod trial;
 pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
 pub use self::browse::{InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
 pub use self::install::{InstallArgs, UninstallArgs, run_init};
-pub use self::job::{JobArgs, run_job_command, run_pump};
+pub use self::job::{run_job_command, run_pump};
 pub use self::logs::LogsArgs;
 pub use self::manifest::ManifestCommand;
 pub use self::plan::{BundleArgs, LockArgs, PlanArgs};

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 
 use crate::cli::flags::ProofFlags;
-use crate::cli::output::{Answer, Exit, outcome_answer};
+use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::health::Finding;
 use crate::model::{GatewayState, Reporter, Service};
@@ -77,7 +77,7 @@ struct AutostartJson {
 impl StartArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let request = self.proving.request("start");
-        run_gateway(session, RestartPolicy::OnMismatch, request)
+        session.apply(|context| start_gateway(context, RestartPolicy::OnMismatch, request))
     }
 }
 
@@ -87,40 +87,25 @@ impl RestartArgs {
             is_urgent: self.now,
             ..self.proving.request("restart")
         };
-        run_gateway(session, RestartPolicy::Always, request)
+        session.apply(|context| start_gateway(context, RestartPolicy::Always, request))
     }
-}
-
-fn run_gateway(session: &Session, policy: RestartPolicy, request: ApplyRequest) -> Result<Answer> {
-    let context = session.context()?;
-    let report = start_gateway(&context, policy, request)?;
-    outcome_answer(session.terminal, &context, &report)
 }
 
 pub fn run_stop(session: &Session) -> Result<Answer> {
-    let stopped = stop_gateway(&session.context()?)?;
-    if stopped == Stopped::Soon {
-        return Ok(Answer::done(
-            &StopJson {
-                state: GatewayState::Running,
-                changed: true,
-            },
-            "The supervisor is stopping.",
-        ));
-    }
-    let changed = stopped == Stopped::Now;
-    session.terminal.say(if changed {
-        "Stopped the gateway and the supervisor"
-    } else {
-        "Nothing was running"
-    });
-    Ok(Answer::done(
-        &StopJson {
-            state: GatewayState::Stopped,
-            changed,
-        },
-        "",
-    ))
+    let (state, changed, text) = match stop_gateway(&session.context()?)? {
+        Stopped::Soon => (GatewayState::Running, true, "The supervisor is stopping."),
+        Stopped::Now => {
+            session
+                .terminal
+                .say("Stopped the gateway and the supervisor");
+            (GatewayState::Stopped, true, "")
+        }
+        Stopped::Already => {
+            session.terminal.say("Nothing was running");
+            (GatewayState::Stopped, false, "")
+        }
+    };
+    Ok(Answer::done(&StopJson { state, changed }, text))
 }
 
 impl RunArgs {
@@ -167,32 +152,22 @@ impl AutostartCommand {
             Self::Disable => switch_autostart(&context, false)?,
             Self::Status => autostart_state(&context.profile),
         };
-        Ok(match state {
-            AutostartState::Off => Answer::done(&AutostartJson::default(), "Autostart is off."),
+        let mut json = AutostartJson::default();
+        let text = match state {
+            AutostartState::Off => "Autostart is off.".into(),
             AutostartState::On(service) => {
                 let text = format!("Autostart is on, through {service}.");
-                Answer::done(
-                    &AutostartJson {
-                        enabled: true,
-                        service: Some(service),
-                        error: None,
-                    },
-                    text,
-                )
+                json.enabled = true;
+                json.service = Some(service);
+                text
             }
             AutostartState::Broken(error) => {
-                let failure = Finding::from(&error);
+                let failure = json.error.insert(Finding::from(&error));
                 let hint = failure.hint.as_deref().unwrap_or_default();
-                let text = format!("Autostart will not work: {}\nhint: {hint}", failure.message);
-                Answer::new(
-                    Exit::Attention,
-                    &AutostartJson {
-                        error: Some(failure),
-                        ..AutostartJson::default()
-                    },
-                    text,
-                )
+                format!("Autostart will not work: {}\nhint: {hint}", failure.message)
             }
-        })
+        };
+        let exit = Exit::attention_unless(json.error.is_none());
+        Ok(Answer::new(exit, &json, text))
     }
 }

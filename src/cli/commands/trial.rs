@@ -75,7 +75,9 @@ impl TryArgs {
             return Ok(rehearsal_answer(&rehearse(&own, &hermes, &request)?));
         }
         let trial = Trial {
-            installation: self.plugins.installation(self.channel, input_flags.given()),
+            installation: self
+                .plugins
+                .installation(self.channel, input_flags.given.clone()),
             request,
             hermes,
             tier: self.tier,

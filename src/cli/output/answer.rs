@@ -37,9 +37,6 @@ struct Envelope<'a> {
     body: &'a Value,
 }
 
-#[derive(Serialize)]
-struct NoFields {}
-
 impl Exit {
     pub fn attention_unless(is_well: bool) -> Self {
         if is_well { Self::Done } else { Self::Attention }
@@ -71,7 +68,7 @@ impl Answer {
     }
 
     pub fn empty() -> Self {
-        Self::done(&NoFields {}, "")
+        Self::done(&serde_json::Map::new(), "")
     }
 
     pub fn json(&self) -> Value {

@@ -267,7 +267,7 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     texts.join(", ")
 }
 
-/// It calls for attention only where it could not tell.
+/// The exit code calls for attention only if a plugin could not be checked, and not for updates.
 pub fn outdated_answer(outdated: &Outdated) -> Answer {
     let mut rows = Vec::new();
     let mut errors = String::new();

@@ -2,11 +2,10 @@
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use serde_json::json;
 
 use super::answer::Answer;
 use super::table::table;
-use crate::model::GenerationId;
+use crate::model::{GenerationId, json_word};
 use crate::state::{History, HistoryEvent};
 
 #[derive(Serialize)]
@@ -75,10 +74,7 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
             .to_string(),
         event.command.clone(),
         format!("{}{mark}", event.generation.short()),
-        json!(event.outcome)
-            .as_str()
-            .unwrap_or_default()
-            .replace('-', " "),
+        json_word(event.outcome).replace('-', " "),
         event.hermes.clone().unwrap_or_default(),
         details,
     ]

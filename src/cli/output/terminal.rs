@@ -1,5 +1,5 @@
-//! All output passes through here, and is redacted and made printable on the way. Data goes to stdout and the rest to
-//! stderr.
+//! All output passes through here, and is redacted and made printable on the way. Data goes to
+//! stdout and the rest to stderr.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, Write};
@@ -140,8 +140,12 @@ impl Reporter for Terminal {
         bar
     }
 
+    /// Under `curl | bash` standard input is the script, but the user still sees our output. A
+    /// script that captures all output may have a controlling terminal too, and nobody looking at it.
     fn can_ask(&self) -> bool {
-        can_prompt()
+        std::io::stderr().is_terminal()
+            || std::io::stdout().is_terminal()
+            || std::io::stdin().is_terminal()
     }
 
     fn confirm(&self, question: &str) -> bool {
@@ -164,11 +168,11 @@ impl Reporter for Terminal {
             .ok()?;
             BufReader::new(File::open(input).ok()?).lines().next()?.ok()
         };
-        can_prompt().then(|| self.bars.suspend(ask))?
+        self.can_ask().then(|| self.bars.suspend(ask))?
     }
 
     fn ask_secret(&self, prompt: &str) -> Option<Secret> {
-        can_prompt().then(|| {
+        self.can_ask().then(|| {
             self.bars
                 .suspend(|| rpassword::prompt_password(self.safe(prompt)))
                 .ok()
@@ -189,12 +193,4 @@ impl Reporter for Terminal {
             .expect("no writer panics")
             .hide_secrets(text)
     }
-}
-
-/// Under `curl | bash` standard input is the script, but the user still sees our output. A script
-/// that captures all output may have a controlling terminal too, and nobody looking at it.
-fn can_prompt() -> bool {
-    std::io::stderr().is_terminal()
-        || std::io::stdout().is_terminal()
-        || std::io::stdin().is_terminal()
 }

@@ -14,7 +14,6 @@ use crate::spec::{Declaration, Input, InputType, Manifest, SourceEdit, SpecFile}
 use crate::state::WantedPlugin;
 
 /// The inputs on the command line.
-#[derive(Clone, Default)]
 pub struct GivenInputs {
     /// Each `--set`, as `INPUT=VALUE` or `LABEL.INPUT=VALUE`.
     pub settings: Vec<String>,

@@ -14,6 +14,7 @@ use self::catalog_choice::CatalogChoice;
 pub use self::channel_choice::ChannelChoice;
 pub use self::given_inputs::GivenInputs;
 pub use self::plugin_choice::PluginChoice;
+use self::plugin_choice::has_channel;
 use super::apply::follow_file;
 use super::labels::{declared_package, find_declared, label_for, with_free_label};
 use crate::apply::{ApplyReport, plugin_sources};
@@ -23,7 +24,6 @@ use crate::profile::{ApplyRequest, Context, Refresh};
 use crate::spec::{Declaration, PluginSpec, SourceEdit, SpecFile, declare};
 
 /// All that `install` is asked for.
-#[derive(Default)]
 pub struct Installation {
     pub plugins: PluginChoice,
     pub channel: ChannelChoice,
@@ -187,10 +187,11 @@ impl Installation {
             }
         };
         let before = file.spec.plugins.get(&label);
-        let has_channel = before.is_some_and(|plugin| plugin.channel.is_some());
         // A plugin's own updater runs whichever installer it finds. That must not change whom this
         // machine trusts.
-        let source = if self.channel.is_from_installer && has_channel && profile.is_inside_gateway()
+        let source = if self.channel.is_from_installer
+            && has_channel(file, &label)
+            && profile.is_inside_gateway()
         {
             SourceEdit::Keep
         } else {
@@ -226,10 +227,7 @@ impl Installation {
 
     /// Naming a channel again asks it again.
     fn refresh(&self, labels: &[Label], file: &SpecFile) -> Result<Refresh> {
-        let Some(label) = labels
-            .iter()
-            .find(|label| file.spec.plugins[*label].channel.is_some())
-        else {
+        let Some(label) = labels.iter().find(|label| has_channel(file, label)) else {
             return Ok(Refresh::None);
         };
         if let Some(version) = &self.plugins.version {

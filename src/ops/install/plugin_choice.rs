@@ -16,7 +16,6 @@ use crate::spec::{
 };
 
 /// The plugins on the command line, and the flags that describe a single one.
-#[derive(Clone, Default)]
 pub struct PluginChoice {
     pub names: Vec<String>,
     pub version: Option<String>,
@@ -147,14 +146,9 @@ impl PluginChoice {
     /// A wheel, or a distribution on an index.
     fn as_package(&self, name: &str, profile: &Profile, file: &SpecFile) -> Result<Declaration> {
         // From a channel, `--version` is one move, and is not written into the file.
-        let has_channel = file
-            .spec
-            .plugins
-            .get(name)
-            .is_some_and(|plugin| plugin.channel.is_some());
         let text = match (&self.package, &self.version) {
             (Some(package), _) => package.clone(),
-            (None, Some(version)) if !has_channel => {
+            (None, Some(version)) if !has_channel(file, name) => {
                 format!("{name}=={}", version.trim_start_matches(['v', '=']))
             }
             _ => name.to_owned(),
@@ -240,12 +234,7 @@ impl PluginChoice {
             return Declaration::new(label, SourceEdit::Keep);
         };
         let version = version.to_string();
-        if file
-            .spec
-            .plugins
-            .get(&label)
-            .is_some_and(|plugin| plugin.channel.is_some())
-        {
+        if has_channel(file, &label) {
             let adjustment = Adjustment {
                 version: Some(version),
                 ..Adjustment::default()
@@ -257,4 +246,10 @@ impl PluginChoice {
         let package = (!label_says_package).then_some(package);
         Declaration::new(label, SourceEdit::Index { version, package })
     }
+}
+
+/// Whether the file takes this plugin from a release channel.
+pub fn has_channel(file: &SpecFile, label: &str) -> bool {
+    let plugin = file.spec.plugins.get(label);
+    plugin.is_some_and(|plugin| plugin.channel.is_some())
 }

@@ -134,12 +134,8 @@ pub fn provides_line(plugin: &PluginHealth) -> String {
 }
 
 pub fn working_line(part: &Component) -> String {
-    format!(
-        "{} works{}",
-        part.id,
-        part.detail
-            .as_ref()
-            .map(|detail| format!(": {detail}"))
-            .unwrap_or_default()
-    )
+    match &part.detail {
+        Some(detail) => format!("{} works: {detail}", part.id),
+        None => format!("{} works", part.id),
+    }
 }

@@ -8,7 +8,7 @@ use pep440_rs::Version;
 
 use crate::cli::output::{Answer, channel_move_answer, rollback_answer, rollout_answer};
 use crate::model::Percent;
-use crate::ops::{ReleaseProject, RolloutResult};
+use crate::ops::ReleaseProject;
 use crate::release::{BuiltRelease, PublishOptions, Published, Publisher};
 use crate::spec::{STABLE_TRACK, track_name};
 
@@ -131,13 +131,6 @@ fn answer(project: &ReleaseProject, publisher: &Publisher, published: Published)
     let store = &publisher.signed_store.store;
     match published {
         Published::ForEveryone(moved) => channel_move_answer(store, &moved, &[]),
-        Published::Staged(step) => rollout_answer(
-            store,
-            &[RolloutResult {
-                step,
-                reason: None,
-                tally: None,
-            }],
-        ),
+        Published::Staged(step) => rollout_answer(store, &[step.into()]),
     }
 }
