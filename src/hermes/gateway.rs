@@ -77,12 +77,10 @@ impl PlatformState {
     }
 
     pub fn complaint(&self) -> String {
-        let why = self
-            .error_message
-            .as_ref()
-            .map(|why| format!(" ({why})"))
-            .unwrap_or_default();
-        format!("Hermes says `{}`{why}", self.state)
+        match &self.error_message {
+            Some(why) => format!("Hermes says `{}` ({why})", self.state),
+            None => format!("Hermes says `{}`", self.state),
+        }
     }
 }
 
@@ -314,12 +312,10 @@ pub fn clear_leftovers(home: &Home) {
         ("gateway_state", json!("starting")),
         ("platforms", json!({})),
         ("exit_reason", Value::Null),
+        ("restart_requested", json!(false)),
     ] {
         state.entry(key).and_modify(|value| *value = fresh);
     }
-    state
-        .entry("restart_requested")
-        .and_modify(|value| *value = false.into());
     if state != before {
         let _ = atomic::write_unsynced(
             &path,
