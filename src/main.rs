@@ -1,7 +1,7 @@
 //! hermesctl installs plugins into Hermes Agent and keeps them working.
 //!
-//! Each folder is a layer, and imports point down this list: cli, ops, supervisor, apply, release,
-//! lifecycle, health, service, profile, state, package, spec, hermes, edit, logs, os, model.
+//! Each folder is a layer, and imports point down this list: cli, ops, supervisor, apply, kinds,
+//! release, lifecycle, health, service, profile, state, package, spec, hermes, edit, logs, os, model.
 //! `docs/contributing.md` is the guided tour.
 
 mod apply;

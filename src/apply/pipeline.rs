@@ -14,6 +14,7 @@ use super::plan::make_plan;
 use super::proposal::Proposal;
 use super::transaction::Transaction;
 use crate::hermes::Host;
+use crate::lifecycle::Supervision;
 use crate::model::is_caused_by;
 use crate::os::{alongside, fail};
 use crate::package::Damage;
@@ -152,6 +153,10 @@ fn carry_out(
     // Nothing of the user's is touched until all of these have passed.
     guards::verify(context, proposal, Unpack::Keep)?;
     guards::scan_folders(context, proposal, request)?;
+    // A supervisor of another version may not be able to read what this one writes.
+    if request.initiator.is_person() {
+        Supervision::new(context).replace_other_supervisor()?;
+    }
     execute::store_generation(context, proposal)?;
     guards::check_imports(context, proposal, request.timeout)?;
 

@@ -8,9 +8,9 @@ use super::input_flags::InputFlags;
 use super::output::{Answer, Exit, Terminal, outcome_answer};
 use crate::apply::ApplyReport;
 use crate::model::Reporter;
+use crate::ops::migrate_profiles;
 use crate::os::Environment;
 use crate::profile::{Context, Profile, ProfileChoice};
-use crate::state::{State, migrate};
 
 /// The environment, the global flags and the terminal of this run of the program.
 pub struct Session<'a> {
@@ -35,19 +35,10 @@ impl Session<'_> {
 
     pub fn open(&self, choice: &ProfileChoice) -> Result<Context<'_>> {
         let profile = Profile::open(&self.env, choice)?;
-        // The secrets of the other profiles are concealed too, so they must be in their place.
-        for home in profile.home.with_siblings() {
-            match migrate::move_files_if_due(&State::of(&home)) {
-                Ok(false) => {}
-                Ok(true) => {
-                    self.terminal
-                        .warn(&format!("{}: {}", home.profile, migrate::EXPORT_ADVICE))
-                }
-                Err(error) => self.terminal.warn(&format!("{error:#}")),
-            }
-        }
-        self.terminal.conceal(profile.known_secrets());
-        Ok(Context::new(profile, self.terminal))
+        let context = Context::new(profile, self.terminal);
+        migrate_profiles(&context);
+        self.terminal.conceal(context.profile.known_secrets());
+        Ok(context)
     }
 
     /// Runs an operation that applies something to the chosen profile, and tells how it ended.

@@ -12,7 +12,7 @@ use super::{apply_lock, client};
 use crate::health::{Author, Receipt, running_turns};
 use crate::hermes::gateway;
 use crate::model::{Initiator, Period, Reporter, problem};
-use crate::os::{ProcessId, Stamp, interrupt, signals, wait_for};
+use crate::os::{ProcessId, interrupt, signals, wait_for};
 use crate::profile::{Context, Profile};
 use crate::service::{self, Ownership, Verb, managers};
 use crate::state::{Idle, RunsUnder, SupervisorRecord};
@@ -93,13 +93,15 @@ impl<'a> Supervision<'a> {
         Ok(())
     }
 
-    /// Replaces a supervisor that runs any other program than this one, and says whether it did.
+    /// Replaces a supervisor that runs any other build than this one, and says whether it did.
     /// The gateway keeps running, and the new supervisor adopts it.
     pub fn replace_other_supervisor(&self) -> Result<bool> {
         let Profile {
             env, home, state, ..
         } = self.profile;
-        let is_other = |record: &SupervisorRecord| record.program != Stamp::of(&env.executable);
+        let is_other = |record: &SupervisorRecord| {
+            record.build != Some(env.build()) && record.process != ProcessId::current()
+        };
         let Some(old) = SupervisorRecord::live(state).filter(is_other) else {
             return Ok(false);
         };
@@ -110,8 +112,7 @@ impl<'a> Supervision<'a> {
             // Ending it would end its container, so it starts its program again as the same process.
             RunsUnder::Foreground | RunsUnder::Trial => {
                 client::send(state, old.process, SupervisorRequest::Renew)?;
-                let renewed =
-                    || SupervisorRecord::live(state).filter(|now| now.program != old.program);
+                let renewed = || SupervisorRecord::live(state).filter(|now| now.build != old.build);
                 if wait_for(RENEWAL_LIMIT, renewed).is_none() {
                     self.report.warn(&format!(
                         "the supervisor (pid {}) runs another hermesctl; start it again with this one",
@@ -120,7 +121,7 @@ impl<'a> Supervision<'a> {
                 }
             }
         }
-        let is_replaced = self.ensure_supervisor()?.program != old.program;
+        let is_replaced = self.ensure_supervisor()?.build != old.build;
         if is_replaced {
             self.report.say(&format!(
                 "The supervisor of the profile {} now runs the new hermesctl",
@@ -138,7 +139,7 @@ impl<'a> Supervision<'a> {
         }
         self.retire_own_supervisor()?;
         self.share_choices()?;
-        self.replace_other_supervisor()?;
+
         self.sync_autostart()?;
         self.ensure_supervisor()
     }

@@ -11,6 +11,7 @@ mod install;
 mod jobs;
 mod labels;
 mod log_files;
+mod opening;
 mod outdated;
 mod partners;
 mod plan;
@@ -40,6 +41,7 @@ pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, 
 pub use self::jobs::{result_of, run_job};
 pub use self::labels::manifest_for;
 pub use self::log_files::log_files;
+pub use self::opening::migrate_profiles;
 pub use self::outdated::{Build, Outdated, find_outdated};
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
 pub use self::rehearsal::{Rehearsal, rehearse};

@@ -104,14 +104,19 @@ impl WayBack<'_> {
         };
         let mut last = None;
         for parts in self.parts_to_try() {
-            let report = revert(
+            let report = match revert(
                 self.transaction,
                 self.host,
                 &parts,
                 &self.base,
                 &why,
                 &self.request,
-            )?;
+            ) {
+                Ok(report) => report,
+                // The attempt before it has shown that the plugin is not to blame.
+                Err(_) if last.as_ref().is_some_and(|it| self.fails_too(it)) => break,
+                Err(error) => return Err(error),
+            };
             let is_reverted = !matches!(
                 report.outcome,
                 Outcome::RolledBack | Outcome::RollbackFailed

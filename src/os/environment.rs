@@ -189,6 +189,13 @@ impl Environment {
         command
     }
 
+    /// Tells one build of hermesctl from another, and is the same for a copy. It has the program's size,
+    /// since builds between two releases share a version.
+    pub fn build(&self) -> String {
+        let size = std::fs::metadata(self.own_program()).map_or(0, |it| it.len());
+        format!("{}+{size}", env!("CARGO_PKG_VERSION"))
+    }
+
     /// A supervisor outlives the download or the build folder that it was started from. Linux still
     /// has the program.
     pub fn own_program(&self) -> &Path {

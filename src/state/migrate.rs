@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use tracing::debug;
 
 use super::layout::State;
 use crate::edit::versioned;
@@ -27,7 +28,7 @@ const BOOKKEEPING: &str = "bookkeeping.json";
 
 type Object = Map<String, Value>;
 
-/// Moves files unless someone holds the apply lock, who has then done so. Says whether secrets moved.
+/// Moves files unless someone holds the apply lock. Says whether secrets moved.
 pub fn move_files_if_due(state: &State) -> Result<bool> {
     let mut names = EXPOSED.into_iter().chain(MERGED.map(|(name, _)| name));
     let is_due = names.any(|name| state.dir.join(name).exists())
@@ -48,7 +49,10 @@ pub fn move_files(state: &State) -> Result<bool> {
         move_secrets(state)?;
     }
     merge_bookkeeping(state)?;
-    merge_into_history(state)?;
+    // This can wait, and on a full disk it must not keep a dead apply from being undone.
+    if let Err(error) = merge_into_history(state) {
+        debug!("could not merge files into the history: {error:#}");
+    }
     Ok(has_exposed)
 }
 
@@ -288,6 +292,11 @@ pub fn carried_runtime(record: &[u8]) -> Option<String> {
 pub fn is_carried_runtime(state: &State, generation: &GenerationId, text: &[u8]) -> bool {
     let record = std::fs::read(state.generation(generation).join("generation.json"));
     carried_runtime(&record.unwrap_or_default()).is_some_and(|runtime| runtime.as_bytes() == text)
+}
+
+/// False for a generation that still runs on the runtime of 0.1, which loads every plugin.
+pub fn can_leave_plugins_out(link: &str) -> bool {
+    !link.contains("def register(") || link.contains("left_out")
 }
 
 #[cfg(test)]

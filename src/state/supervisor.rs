@@ -10,7 +10,7 @@ use super::layout::State;
 use crate::edit::{atomic, versioned};
 use crate::hermes::gateway;
 use crate::model::{Service, Sha256};
-use crate::os::{ProcessId, Stamp, files, is_locked_by};
+use crate::os::{ProcessId, files, is_locked_by};
 
 const RECORD_FILE: &str = "supervisor.json";
 
@@ -41,8 +41,8 @@ pub struct SupervisorRecord {
     pub process: ProcessId,
 
     pub runs_under: RunsUnder,
-    /// The file of its program, as that was when it started.
-    pub program: Option<Stamp>,
+    /// The build of its program, if it has said.
+    pub build: Option<String>,
     /// The process that was started for our gateway. With a wrapper script, the gateway descends
     /// from it.
     pub child: Option<ProcessId>,
@@ -91,7 +91,7 @@ pub struct Ending {
 
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
-    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, program: Option<Stamp>) -> Self {
+    pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, build: String) -> Self {
         let was_forced = last.as_ref().is_some_and(|last| last.is_forced);
         let (child, displaced_by, watched, last_service) = last
             .map(|last| {
@@ -108,7 +108,7 @@ impl SupervisorRecord {
             process: ProcessId::current(),
 
             runs_under,
-            program,
+            build: Some(build),
             child,
             displaced_by,
             launches: 0,
@@ -211,7 +211,7 @@ mod tests {
         let record = |launches, is_replacing| SupervisorRecord {
             launches,
             is_replacing,
-            ..SupervisorRecord::succeeding(None, RunsUnder::Detached, None)
+            ..SupervisorRecord::succeeding(None, RunsUnder::Detached, String::new())
         };
         let before = record(4, true);
         for (now, is_answer) in [

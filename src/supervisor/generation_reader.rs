@@ -15,7 +15,7 @@ use crate::health::Probation;
 use crate::model::{Label, Sha256};
 use crate::os::Stamp;
 use crate::profile::Profile;
-use crate::state::{Generation, History, Stability, State};
+use crate::state::{Generation, History, Stability, State, migrate, runtime};
 
 /// While only time passes, the record is written this often. So a kill of the supervisor loses no
 /// more than this.
@@ -30,9 +30,10 @@ pub struct GenerationReader {
 }
 
 /// One profile's share of that view.
-struct Part {
+struct Share {
     generation: Generation,
     changed_at: Option<Timestamp>,
+    can_leave_out: bool,
     plugins: Vec<(Label, Sha256)>,
     /// The latest first.
     probations: Vec<ProbationTerms>,
@@ -64,31 +65,32 @@ impl GenerationReader {
 
     /// A served profile that cannot be read is left out, so that the others are still watched.
     fn read(&mut self, own: &Profile, served: &[Profile]) -> Result<CurrentGeneration> {
-        let mut parts = vec![Part::read(own, Label::clone)?];
-        let id = parts[0].generation.id.clone();
+        let mut shares = vec![Share::read(own, Label::clone)?];
+        let id = shares[0].generation.id.clone();
         let mut served_ids = BTreeMap::new();
         for profile in served {
             let name = &profile.home.profile;
-            if let Ok(part) = Part::read(profile, |label| Stability::served_label(name, label)) {
-                served_ids.insert(name.clone(), part.generation.id.clone());
-                parts.push(part);
+            if let Ok(share) = Share::read(profile, |label| Stability::served_label(name, label)) {
+                served_ids.insert(name.clone(), share.generation.id.clone());
+                shares.push(share);
             }
         }
         // A process has one working folder. The first profile that asks for one gets it.
-        let mut contents = parts.iter().map(|part| &part.generation.content);
+        let mut contents = shares.iter().map(|share| &share.generation.content);
         self.working_dir = contents.find_map(|content| content.working_dir.clone());
-        parts.sort_by_key(|part| Reverse(part.changed_at));
+        shares.sort_by_key(|share| Reverse(share.changed_at));
         Ok(CurrentGeneration {
             id,
             served: served_ids,
+            can_leave_out: shares.iter().all(|share| share.can_leave_out),
 
-            probations: parts.iter().flat_map(|it| it.probations.clone()).collect(),
-            plugins: parts.into_iter().flat_map(|part| part.plugins).collect(),
+            probations: shares.iter().flat_map(|it| it.probations.clone()).collect(),
+            plugins: shares.into_iter().flat_map(|share| share.plugins).collect(),
         })
     }
 }
 
-impl Part {
+impl Share {
     fn read(profile: &Profile, rename: impl Fn(&Label) -> Label) -> Result<Self> {
         let state = &profile.state;
         let generation = Generation::current(state)?;
@@ -108,7 +110,10 @@ impl Part {
             length: state.settings().probation.0,
         };
         let last_change = history.events.iter().rfind(|it| !it.changed.is_empty());
+        let link =
+            std::fs::read_to_string(runtime::link_path(state, &generation.id)).unwrap_or_default();
         Ok(Self {
+            can_leave_out: migrate::can_leave_plugins_out(&link),
             changed_at: last_change.map(|event| event.at),
             plugins: history
                 .by_last_change(&generation)

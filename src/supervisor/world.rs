@@ -127,6 +127,8 @@ pub struct CurrentGeneration {
     /// Each plugin's label and fingerprint, the one that changed last first.
     pub plugins: Vec<(Label, Sha256)>,
 
+    /// Whether its runtime can leave a plugin out.
+    pub can_leave_out: bool,
     /// The one that began last comes first.
     pub probations: Vec<ProbationTerms>,
 }

@@ -132,7 +132,13 @@ fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
         "def register(ctx): pass\n",
     );
     lab.manage("default", INSIDE);
-    for state in ["running", "stopped"] {
+    // A stopped gateway changes nothing in our files, so one version is enough for that.
+    let states: &[_] = if lab.version == NEWEST {
+        &["running", "stopped"]
+    } else {
+        &["running"]
+    };
+    for &state in states {
         let gateway = lab.gateway_in(&lab.home);
         for line in USES.iter().filter(|line| commands.contains(name_of(line))) {
             let words: Vec<&str> = line.split(' ').collect();

@@ -14,6 +14,13 @@ fn pack(lab: &Lab, pair: &str, flags: &[&str]) -> Ran {
     Ran::of(python.args([pair, "--hermesctl", PROGRAM]).args(flags))
 }
 
+/// Packing a debug build with its symbols would take most of a test's time.
+fn stripped_program(lab: &Lab) -> String {
+    let path = lab.at("stripped");
+    fixtures::run(lab.command("strip").args([PROGRAM, "-o"]).arg(&path));
+    path.to_str().unwrap().to_owned()
+}
+
 /// Packs a program as that version, and gives the folder.
 fn package(lab: &Lab, version: &str, program: &str) -> String {
     let out = format!("out-{version}");
@@ -70,7 +77,7 @@ in_ci!(
     from_its_archive_and_from_its_wheel_it_does_the_main_job,
     NEWEST,
     |lab| {
-        let out = package(lab, env!("CARGO_PKG_VERSION"), PROGRAM);
+        let out = package(lab, env!("CARGO_PKG_VERSION"), &stripped_program(lab));
         lab.shell(&format!(
             "mkdir unpacked && tar -xzf {out}/*.tar.gz -C unpacked"
         ))
@@ -109,14 +116,15 @@ in_ci!(
         lab.run(&["self", "update"])
             .exits(1)
             .says("knows no channel");
-        ship(env!("CARGO_PKG_VERSION"), PROGRAM);
+        let program = stripped_program(lab);
+        ship(env!("CARGO_PKG_VERSION"), &program);
         lab.shell(&format!("curl -fsSL {url}/install.sh | sh"))
             .exits(0)
             .says("up to date");
         let own = |words: &str| lab.shell(&format!("~/.local/bin/hermesctl {words}"));
         own("install openwolf").exits(0);
         let gateway = lab.gateway();
-        let old = std::fs::read(PROGRAM).unwrap();
+        let old = std::fs::read(&program).unwrap();
 
         // Bytes after its end make another program that runs the same.
         let new = [&old[..], b"newer"].concat();

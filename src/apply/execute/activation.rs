@@ -79,7 +79,7 @@ impl Activation<'_> {
             .ensure_hermes_starts()
             .err()?;
         is_caused_by::<HermesBroken>(&error)
-            .then(|| Interruption::HermesBroken(Finding::from(&error)))
+            .then(|| Interruption::HermesBroken(Finding::from(&error).into()))
     }
 
     fn start_and_prove(&self, attempt: &Attempt) -> Verdict {

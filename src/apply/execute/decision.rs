@@ -22,7 +22,7 @@ pub enum Interruption {
     /// The person who ran the command has pressed Ctrl-C.
     Cancelled,
     SupervisorDied,
-    HermesBroken(Finding),
+    HermesBroken(Box<Finding>),
 }
 
 /// What the decision needs to know besides the verdict.
@@ -96,7 +96,7 @@ pub fn after_going_back(first: &Finding, control: Verdict) -> Aftermath {
         // An outage may spoil the earlier generation's last tier, whatever sank the new one.
         Verdict::Worse(second) if second.is_transient => Aftermath::RolledBack,
         Verdict::Worse(second) => Aftermath::RollbackFailed(second),
-        Verdict::Void(Interruption::HermesBroken(second)) => Aftermath::NothingStarts(second),
+        Verdict::Void(Interruption::HermesBroken(second)) => Aftermath::NothingStarts(*second),
         Verdict::Void(interruption) => Aftermath::RollbackFailed(interruption.into_failure()),
     }
 }
@@ -113,7 +113,7 @@ impl Interruption {
                 "run the command again when you are ready",
             ),
             Self::SupervisorDied => Finding::new("the supervisor died before the proof", start),
-            Self::HermesBroken(failure) => failure,
+            Self::HermesBroken(failure) => *failure,
         }
     }
 }
@@ -207,7 +207,7 @@ mod tests {
                 true,
             ),
             (
-                Interruption::HermesBroken(of_gateway("bad import")),
+                Interruption::HermesBroken(of_gateway("bad import").into()),
                 "bad import",
                 false,
             ),
@@ -255,7 +255,7 @@ mod tests {
             (exits(), Verdict::Worse(exits()), NothingStarts(exits())),
             (
                 raises(),
-                Verdict::Void(Interruption::HermesBroken(exits())),
+                Verdict::Void(Interruption::HermesBroken(exits().into())),
                 NothingStarts(exits()),
             ),
             (

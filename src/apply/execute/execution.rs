@@ -19,7 +19,7 @@ use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
 use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
 use crate::profile::{ApplyRequest, Context, Mode, Profile};
-use crate::state::{Generation, HoldTerms, Neighbours, Outcome, Remembered};
+use crate::state::{Generation, HoldTerms, Neighbours, Outcome, Remembered, runtime};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
 const MIN_WAY_BACK: Duration = Duration::from_secs(60);
@@ -252,10 +252,16 @@ impl<'a> Execution<'a> {
         verdict: Verdict,
     ) -> Result<Ended> {
         let is_new = self.proposal.observed.base.id != attempt.generation.id;
+        let Profile { home, state, .. } = &self.context.profile;
+        let link = home.relative(&runtime::link_path(state, &attempt.generation.id));
+        let switches_runtime = journal
+            .steps()
+            .iter()
+            .any(|step| step.path() == Some(&link));
         let situation = Situation {
             has_way_back: is_new
                 || self.proposal.plan.replaces_gateway
-                || self.proposal.plan.switches_runtime
+                || switches_runtime
                 || self.has_moved(),
             is_proving: self.mode == Mode::Prove,
         };
@@ -349,8 +355,13 @@ impl<'a> Execution<'a> {
             ..failure
         };
         let terms = self.terms_for(&failure, &attempt.change);
-        let undone = undo_and_hold(self.context, journal, [attempt.generation, base], &terms)
-            .and_then(|()| undo_partners(self.context, base, &failure));
+        let undone = undo_and_hold(
+            self.context,
+            journal,
+            [attempt.generation, base],
+            terms.as_ref(),
+        )
+        .and_then(|()| undo_partners(self.context, base, &failure));
         if let Err(undoing) = undone.and_then(|()| self.use_launcher_of(&self.choices.before)) {
             return Ok(rollback_failed(failure, Finding::from(&undoing)));
         }
@@ -412,8 +423,7 @@ impl<'a> Execution<'a> {
                     is_transient: true,
                     ..Finding::without_hint(why)
                 };
-                let terms = self.terms_for(&outage, &attempt.change);
-                if self.proposal.desired.hold.is_none() {
+                if let Some(terms) = self.terms_for(&outage, &attempt.change) {
                     Holds::with_rejection(&self.context.profile, attempt.generation, base, &terms)?
                         .set(state)?;
                 }
@@ -458,7 +468,11 @@ impl<'a> Execution<'a> {
 
     /// A person's command stands or falls as a whole. With nobody watching, the parts that only came
     /// together with the failing plugin are not held.
-    fn terms_for(&self, failure: &Finding, change: &ChangeScope) -> HoldTerms {
+    fn terms_for(&self, failure: &Finding, change: &ChangeScope) -> Option<HoldTerms> {
+        // A revert that fails leaves the holds as they were.
+        if self.proposal.desired.hold.is_some() {
+            return None;
+        }
         let mut terms = terms_for(self.context, failure);
         if !self.request.initiator.is_person() {
             terms.only = failure
@@ -466,7 +480,7 @@ impl<'a> Execution<'a> {
                 .filter(|it| change.changed.contains(*it))
                 .cloned();
         }
-        terms
+        Some(terms)
     }
 
     /// Gives the gateway the Hermes and the variables that `remembered` has.

@@ -30,6 +30,7 @@ use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::after_change;
 use crate::os::files;
+use crate::package::Flaw;
 use crate::profile::{ApplyRequest, Context, Mode, ToRemember};
 use crate::spec::ListenAddress;
 use crate::state::{
@@ -81,8 +82,14 @@ pub fn store_generation(context: &Context, proposal: &Proposal) -> Result<()> {
     if !proposal.plan.is_idle {
         runtime::store(state)?;
     }
-    if desired.generation.id != proposal.current().id || proposal.observed.needs_code {
-        runtime::link_to_own(state, &desired.generation.id)?;
+    // A generation that is returned to keeps the runtime that it was proven with.
+    let id = &desired.generation.id;
+    let is_another = *id != proposal.current().id;
+    let is_damaged = || matches!(runtime::flaw(state, id), Some(Flaw::Damaged(_)));
+    if (is_another && !desired.is_return())
+        || ((is_another || proposal.observed.needs_code) && is_damaged())
+    {
+        runtime::link_to_own(state, id)?;
     }
     Ok(())
 }
@@ -173,7 +180,8 @@ pub fn run_and_prove(
         // With no other step to undo, the choices need no journal.
         choices.set(&context.profile.state)?;
         if touches_gateway {
-            Supervision::new(context).supervise(request.initiator)?;
+            let supervised = Supervision::new(context).supervise(request.initiator);
+            supervised.inspect_err(|_| drop(choices.undo(&context.profile.state)))?;
         }
         return Ok(Ended::with(Outcome::Unchanged, None));
     }

@@ -22,9 +22,12 @@ pub fn undo_and_hold(
     context: &Context,
     journal: &mut Journal,
     [rejected, restored]: [&Generation; 2],
-    terms: &HoldTerms,
+    terms: Option<&HoldTerms>,
 ) -> Result<()> {
     let profile = &context.profile;
+    let Some(terms) = terms else {
+        return journal.undo_all(context);
+    };
     // The holds come first, so that a crash during the undo does not lead to a retry. A full disk
     // must not block the undo.
     let held = Holds::with_rejection(profile, rejected, restored, terms)
@@ -53,7 +56,7 @@ pub fn undo_partners(context: &Context, restored: &Generation, failure: &Finding
             &partner,
             &mut journal,
             [&staged, &base],
-            &terms_for(context, failure),
+            Some(&terms_for(context, failure)),
         )?;
         let name = &partner.profile.home.profile;
         context.report.say(&format!(

@@ -82,4 +82,41 @@ impl Holds {
             history.file_when_held = self.1;
         })
     }
+
+    /// Undoes the change from these holds to `after`. Those that were placed since stay.
+    pub fn put_back(&self, after: &Self, state: &State) -> Result<()> {
+        History::update(state, |history| {
+            let mut later = std::mem::replace(&mut history.holds, self.0.clone());
+            later.retain(|hold| !after.0.contains(hold) && !self.0.contains(hold));
+            if later.is_empty() {
+                history.file_when_held = self.1;
+            }
+            history.holds.extend(later);
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn undoing_a_revert_keeps_the_holds_that_were_placed_since() {
+        let holds = |parts: &[&str]| {
+            let hold = |part| serde_json::json!({ "part": part, "reason": "", "attempts": 0 });
+            Holds(
+                serde_json::from_value(parts.iter().map(hold).collect()).unwrap(),
+                None,
+            )
+        };
+        let scratch = tempfile::tempdir().unwrap();
+        let state = State {
+            dir: scratch.path().into(),
+        };
+        holds(&["env.reverted", "env.later"]).set(&state).unwrap();
+        holds(&["env.earlier"])
+            .put_back(&holds(&["env.reverted"]), &state)
+            .unwrap();
+        assert!(Holds::of(&state).unwrap().0 == holds(&["env.earlier", "env.later"]).0);
+    }
 }

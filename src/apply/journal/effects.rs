@@ -174,7 +174,7 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
         Step::Tree { path, adopts, .. } => trees::uproot(context, path, adopts.is_some()),
         Step::Folder { path, exists } => folder(&at(path), !exists),
         Step::Choices(choices) => choices.undo(&context.profile.state),
-        Step::Holds { before, .. } => before.set(&context.profile.state),
+        Step::Holds { before, after } => before.put_back(after, &context.profile.state),
         Step::Move { from, to } => move_to(context, to, from).map(drop),
         Step::Disown { service } => {
             if let Err(error) = managers::act(&context.profile.env, service, Verb::Enable) {

@@ -66,8 +66,7 @@ pub struct Plan {
     pub turned_off: BTreeSet<Label>,
     /// Each value that was changed by hand and is set back: its file and its key.
     pub set_back: Vec<(PathBuf, String)>,
-    /// Whether the generation stays, and gets this release's runtime.
-    pub switches_runtime: bool,
+
     pub warnings: Vec<String>,
     /// The other copies of plugins that the steps move aside.
     pub conflicts: Vec<Conflict>,
@@ -79,7 +78,6 @@ struct Work {
     steps: Vec<Step>,
     gateway: GatewayAction,
     changed: BTreeSet<Label>,
-    switches_runtime: bool,
     set_back: Vec<(PathBuf, String)>,
     warnings: Vec<String>,
     conflicts: Vec<Conflict>,
@@ -156,7 +154,7 @@ pub fn make_plan(
         is_idle,
         hands_over,
         changed: work.changed,
-        switches_runtime: work.switches_runtime,
+
         excused: planner.excused(),
         turned_off: labels
             .filter(|label| planner.stays_off(label))
@@ -284,7 +282,6 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
         warnings,
         changed,
         set_back,
-        switches_runtime,
         conflicts: file_plan.conflicts,
     })
 }
@@ -299,11 +296,8 @@ fn runtime_step(planner: &Planner, state: &State) -> Option<Step> {
         ..
     } = planner;
     let stays = wanted.id == observed.current.id && wanted.id == observed.base.id;
-    if !stays
-        || observed.needs_code
-        || !request.initiator.is_person()
-        || !request.mode.touches_gateway()
-    {
+    let can_prove = request.mode.touches_gateway() && !observed.is_inside_gateway;
+    if !stays || observed.needs_code || !request.initiator.is_person() || !can_prove {
         return None;
     }
     let path = planner

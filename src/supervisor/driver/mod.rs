@@ -114,11 +114,7 @@ impl<'a> Driver<'a> {
             resumes_restart: last.as_ref().is_some_and(|last| last.is_replacing),
             stability_file,
             epoch: Instant::now(),
-            record: SupervisorRecord::succeeding(
-                last,
-                runs_under,
-                Stamp::of(&context.profile.env.executable),
-            ),
+            record: SupervisorRecord::succeeding(last, runs_under, context.profile.env.build()),
             published: None,
             world: World {
                 profile: context.profile.home.profile.clone(),

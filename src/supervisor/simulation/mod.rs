@@ -148,6 +148,7 @@ fn generation(number: u64, probation: Option<u64>) -> CurrentGeneration {
             .map(|label| (label.into(), fingerprint(label)))
             .to_vec(),
 
+        can_leave_out: true,
         served: Default::default(),
         probations: Vec::from_iter(probation.map(|id| terms(id, PLUGINS[0]))),
     }

@@ -12,7 +12,8 @@ const LONGEST_FACTOR: u32 = 64;
 
 impl Stabiliser {
     pub(super) fn should_search(&self, generation: &CurrentGeneration, world: &World) -> bool {
-        let can_search = generation.plugins.is_empty() || !world.settings.quarantine.0.is_zero();
+        let can_search = generation.plugins.is_empty()
+            || (generation.can_leave_out && !world.settings.quarantine.0.is_zero());
         self.own_crashes().count() >= CRASH_LOOP && can_search
     }
 

@@ -11,16 +11,20 @@ const COUNTS_STARTS: &str = "with open(pathlib.Path(__file__).with_name('starts'
 fn record_the_second_release() {
     in_lab(NEWEST, |lab| {
         lab.program = released_program();
-        lab.write(lab.at("work/.keep"), "");
-        let counter = |version, body| {
+
+        for (version, body) in [
+            ("1.0", COUNTS_STARTS),
+            ("2.0", COUNTS_STARTS),
+            ("3.0", "raise OSError('no')"),
+        ] {
             let wheel = plugin("counter", version, body);
-            let path = lab.write(lab.at("wheels").join(wheel.file_name()), wheel.bytes());
-            path.to_str().unwrap().to_owned()
-        };
-        let [first, second] = ["1.0", "2.0"].map(|version| counter(version, COUNTS_STARTS));
-        counter("3.0", "raise OSError('no')");
+            lab.write(lab.at("wheels").join(wheel.file_name()), wheel.bytes());
+        }
+        // A hold has a hash of its part, so no part that is held may name the lab's own folder.
         lab.declare(
-            "[supervisor]\nworking-dir = \"~/../work\"\nprobation = \"20m\"\n\
+            "[index]\nfind-links = [\"../../wheels\"]\n\
+             [plugins.counter]\nversion = \"1.0\"\n\
+             [supervisor]\nworking-dir = \"/usr\"\nprobation = \"20m\"\n\
              [[notify]]\ncommand = [\"sh\", \"-c\", \"cat >>told\"]\n\
              [config.notes]\ndepth = 2\n[env]\nMOOD = \"calm\"\nPASS_KEY = { env = \"GIVEN\" }\n",
         );
@@ -28,21 +32,20 @@ fn record_the_second_release() {
         let mut install = lab.hermesctl(&[
             "install",
             "./notes",
-            &first,
             "--set",
             "notes.NOTES_TOKEN=given-once",
         ]);
         Ran::of(install.env("GIVEN", "given-by-variable")).exits(0);
         let oldest = lab.status()["generation"].clone();
-        lab.ok(&["install", &second]);
+        lab.ok(&["install", "counter", "--version", "2.0"]);
         lab.write("plugins/notes/data.txt", "mine");
 
         // Each kind of part is held.
         let file = lab
             .read("hermesctl.toml")
-            .replace("-2.0-", "-3.0-")
+            .replace("2.0", "3.0")
             .replace("depth = 2", "depth = 3");
-        lab.declare(&file.replace("calm", "wild").replace("~/../work", "~"));
+        lab.declare(&file.replace("calm", "wild").replace("/usr", "/"));
         lab.run(&["apply"]).exits(4);
         wait_until("the rollback is told", || {
             lab.has("told")
@@ -54,44 +57,44 @@ fn record_the_second_release() {
         record(
             lab,
             "v2",
-            &["wheels", "notes", "work", "user/.hermes/starts"],
+            &["wheels", "notes", "user/.hermes/starts"],
             answers,
         );
     });
 }
 
 on_newest!(a_home_of_the_second_release_opens_whole, |lab| {
+    lab.without_auto_apply();
     restore(lab, "v2");
     let recorded = recorded_answers("v2");
-    let starts = || lab.read("starts").len();
-    let starts_before = starts();
+    let starts = |lab: &Lab| lab.read("starts").len();
+    let starts_before = starts(lab);
     assert_eq!(
         lab.ok(&["history", "--json"]).json()["events"],
         recorded["events"]
     );
 
-    // The supervisor leaves the generation as it is, and works around each hold.
     lab.ok(&["start"]);
-    lab.run_job("apply").exits(0);
     let now = lab.ok(&["status", "--json"]).json();
     for field in ["generation", "holds", "plugins"] {
         assert_eq!(now[field], recorded["status"][field], "{field}");
     }
-    assert_eq!(now["holds"].as_array().unwrap().len(), 4);
     assert!(now["probation"]["remaining"].as_u64() > Some(600));
-    assert_eq!((starts(), lab.has("told")), (starts_before + 1, false));
+    assert_eq!(starts(lab), starts_before + 1);
 
-    // A person's command brings this release's runtime, and that is no step of the way back.
-    lab.ok(&[
-        "install",
-        lab.at("wheels/acme_counter-2.0-py3-none-any.whl")
-            .to_str()
-            .unwrap(),
-    ]);
-    assert_eq!(starts(), starts_before + 2);
+    // An automatic apply works around the hold on each kind of part.
+    lab.env.remove("HERMESCTL_AUTO_APPLY");
+    lab.run_job("apply").exits(0).never_says("3.0");
+    assert_eq!(lab.status()["holds"].as_array().unwrap().len(), 4);
+    assert_eq!(lab.config()["notes"]["depth"], 2);
+    assert!(!lab.has("told"), "the rollback has been told already");
+
+    // A person's command brings this release's code, and that is no step of the way back.
+    lab.ok(&["install", "notes"]);
+    let starts_before = starts(lab);
     lab.ok(&["rollback"]);
     assert_eq!(lab.status()["generation"], recorded["oldest"]);
-    assert_eq!(starts(), starts_before + 3);
+    assert_eq!(starts(lab), starts_before + 1);
     assert_eq!(lab.status()["plugins"]["counter"]["version"], "1.0");
     assert_eq!(lab.read("plugins/notes/data.txt"), "mine");
     assert_eq!(

@@ -4,10 +4,16 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-/// A copy is another program, as far as a supervisor can tell.
+/// Bytes after its end make another build that runs the same.
 fn use_another_program(lab: &mut Lab) {
     lab.program = lab.at("other-hermesctl");
-    std::fs::copy(PROGRAM, &lab.program).unwrap();
+    set_mode(
+        lab.write(
+            &lab.program,
+            [std::fs::read(PROGRAM).unwrap(), b"other".into()].concat(),
+        ),
+        0o755,
+    );
 }
 
 /// Links the current generation to a copy of the runtime, and gives the link's path.
@@ -44,6 +50,10 @@ on_newest!(
             lab.ok(words).says("now runs the new hermesctl");
             assert!(!is_alive(supervisor) && lab.healthy() == gateway);
         }
+        let supervisor = lab.supervisor();
+        lab.program = PROGRAM.into();
+        lab.ok(&["install", &notes("1.0", "pass").save(lab), "--no-restart"]);
+        assert!(!is_alive(supervisor), "it could not read what was staged");
         lab.run(&["errand", "send"])
             .exits(1)
             .says("does not know the job");
@@ -98,5 +108,18 @@ in_ci!(
         lab.run(&["rollback"])
             .exits(1)
             .says("no earlier proven generation");
+    }
+);
+
+in_ci!(
+    a_rollback_returns_to_the_runtime_that_the_generation_was_proven_with,
+    NEWEST,
+    |lab| {
+        lab.ok(&["install", &notes("1.0", "pass").save(lab)]);
+        let link = use_another_runtime(lab);
+        lab.ok(&["install", &notes("2.0", "pass").save(lab)]);
+        lab.ok(&["rollback"]);
+        assert!(lab.read(&link).ends_with("other\n"));
+        lab.ok(&["status"]);
     }
 );

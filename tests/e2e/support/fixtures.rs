@@ -138,6 +138,20 @@ fn create_venv(python: &str, venv: &Path) {
         .args(["venv", "--clear", "--no-project", "--python"])
         .arg(fs::canonicalize(found.trim()).unwrap())
         .arg(venv));
+    collect_garbage_less_often(venv);
+}
+
+/// A seventh of a gateway's start goes to the garbage collector, which finds next to nothing then.
+fn collect_garbage_less_often(prefix: &Path) {
+    let mut folders = super::walk(prefix).into_iter();
+    let packages = folders
+        .find(|path| path.ends_with("site-packages"))
+        .unwrap();
+    fs::write(
+        packages.join("fewer_collections.pth"),
+        "import gc; gc.set_threshold(100_000)\n",
+    )
+    .unwrap();
 }
 
 /// Its code is read from `tests/standins`, so an edit there needs no new install.
@@ -208,6 +222,7 @@ pub fn ensure_hermes(version: &str) {
                 .arg(&folder)
                 .arg(uv_folder().join("uv"))
                 .arg(python));
+            collect_garbage_less_often(&folder.join("home/.hermes/tools"));
             for line in &WHEELS[..BUILT_IN_WHEELS] {
                 let line = format!("{line} --python-version 3.14");
                 download(&line, &installer_wheelhouse());
