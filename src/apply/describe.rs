@@ -1,14 +1,14 @@
 //! A plan in words, for people and for `--json`. A value that may be secret is never shown.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::journal::{Snapshot, Step, is_in_aside_folder};
+use super::journal::{Edit, Step, is_in_aside_folder};
 use super::proposal::Proposal;
-use crate::edit::{Document, Format};
+use crate::edit::Format;
 use crate::model::{Label, is_named_secret, may_be_secret};
 use crate::profile::{Context, Profile};
 use crate::spec::as_text;
@@ -94,32 +94,15 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
             })
         };
         match step {
-            Step::Edit {
-                path,
-                format: Some(format @ (Format::Yaml | Format::Env | Format::Json)),
-                before,
-                after,
-            } => {
-                let in_file = proposal
-                    .plan
-                    .set_back
-                    .iter()
-                    .filter(|(file, _)| file == path);
-                let set_back: Vec<&str> = in_file.map(|(_, key)| key.as_str()).collect();
-                for detail in keys(*format, before, after, &set_back) {
-                    add(ChangeKind::Change, path, detail);
+            Step::Edit(edit) if edit.format.is_none_or(|it| it == Format::Text) => {
+                let action = ChangeKind::between(&edit.before.text, &edit.after.text);
+                add(action, &edit.path, String::new())
+            }
+            Step::Edit(edit) => {
+                for detail in keys(edit, &proposal.plan.set_back) {
+                    add(ChangeKind::Change, &edit.path, detail);
                 }
             }
-            Step::Edit {
-                path,
-                before,
-                after,
-                ..
-            } => add(
-                ChangeKind::between(&before.text, &after.text),
-                path,
-                String::new(),
-            ),
             Step::Place { path, .. } | Step::Tree { path, .. }
                 if proposal.desired.generation.id == proposal.current().id =>
             {
@@ -203,19 +186,15 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
     labels.into_iter().filter_map(describe).collect()
 }
 
-/// `set_back` has the keys whose values were changed by hand.
-fn keys(format: Format, before: &Snapshot, after: &Snapshot, set_back: &[&str]) -> Vec<String> {
-    let [old, new] = Document::trees_to_compare(format, [&before.text, &after.text]);
+/// `set_back` has the files and keys whose values were changed by hand.
+fn keys(edit: &Edit, set_back: &[(PathBuf, String)]) -> Vec<String> {
+    let in_file = set_back.iter().filter(|(file, _)| *file == edit.path);
+    let set_back: Vec<&str> = in_file.map(|(_, key)| key.as_str()).collect();
+    let [old, new] = edit.trees();
+    let is_yaml = edit.format == Some(Format::Yaml);
     let mut lines = Vec::new();
-    compare(
-        "",
-        Some(&old),
-        Some(&new),
-        format == Format::Yaml,
-        set_back,
-        &mut lines,
-    );
-    if let (Some(old), Some(new)) = (before.mode, after.mode)
+    compare("", Some(&old), Some(&new), is_yaml, &set_back, &mut lines);
+    if let (Some(old), Some(new)) = (edit.before.mode, edit.after.mode)
         && old != new
     {
         lines.push(format!("mode {old:04o} → {new:04o}"));
@@ -316,26 +295,20 @@ fn set_back_line(
 /// A unified diff of each YAML file that changes, with no lines around the change: they may hold
 /// secrets.
 pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
-    let diff = |step: &Step| {
-        let Step::Edit {
-            path,
-            format: Some(Format::Yaml),
-            before,
-            after,
-        } = step
-        else {
-            return None;
-        };
-        let [old, new] =
-            [before, after].map(|snapshot| snapshot.text.as_deref().unwrap_or_default());
-        let name = profile.show(path);
-        (old != new).then(|| {
-            similar::TextDiff::from_lines(old, new)
-                .unified_diff()
-                .context_radius(0)
-                .header(&name, &name)
-                .to_string()
-        })
+    let diff = |step: &Step| match step {
+        Step::Edit(edit) if edit.format == Some(Format::Yaml) => {
+            let [old, new] =
+                [&edit.before, &edit.after].map(|it| it.text.as_deref().unwrap_or_default());
+            let name = profile.show(&edit.path);
+            (old != new).then(|| {
+                similar::TextDiff::from_lines(old, new)
+                    .unified_diff()
+                    .context_radius(0)
+                    .header(&name, &name)
+                    .to_string()
+            })
+        }
+        _ => None,
     };
     visible_steps(profile, proposal).filter_map(diff).collect()
 }

@@ -73,11 +73,7 @@ impl Ending<'_> {
     fn outcome_of(&self, label: &Label) -> Option<ReleaseOutcome> {
         let is_new = differs(self.tried, self.before, label);
         let is_undone = differs(self.tried, self.after, label);
-        let is_healthy = self
-            .health
-            .plugins
-            .get(label)
-            .is_some_and(|it| it.status.healthy);
+        let is_healthy = self.health.is_healthy(label);
         match self.outcome {
             Outcome::Proven | Outcome::Unchanged if is_healthy => Some(ReleaseOutcome::Proven),
             Outcome::RolledBack | Outcome::RollbackFailed if is_undone => {

@@ -168,7 +168,7 @@ impl Observed {
             .chain(globbed.keys().map(|path| (path, Format::Json)))
         {
             let full = home.dir.join(path);
-            let mode = full.metadata().ok().as_ref().and_then(files::mode_of);
+            let mode = files::mode_at(&full);
             let keys = || keys_at_stake(path, [wanted, &current], &ledger);
             documents.insert(
                 path.clone(),

@@ -53,18 +53,10 @@ enum Miss {
 }
 
 impl PluginHealth {
-    pub fn new(
-        label: &Label,
-        plugin: &Plugin,
-        Checked {
-            finding,
-            passed,
-            warnings,
-            is_live,
-        }: Checked,
-    ) -> Self {
-        let detail = if is_live || !passed.is_empty() {
-            passed.join(", ")
+    pub fn new(label: &Label, plugin: &Plugin, checked: Checked) -> Self {
+        let is_live = checked.is_live;
+        let detail = if is_live || !checked.passed.is_empty() {
+            checked.passed.join(", ")
         } else {
             "no live checks declared".into()
         };
@@ -83,10 +75,10 @@ impl PluginHealth {
             wheel: plugin.wheel(),
             is_incompatible: false,
         };
-        for warning in warnings {
+        for warning in checked.warnings {
             health.warn(warning, "see the plugin's own documentation");
         }
-        if let Some(finding) = finding {
+        if let Some(finding) = checked.finding {
             health.fail(finding);
         }
         health
@@ -150,19 +142,7 @@ impl Checker<'_> {
                     };
                     checked.finding = Some(Finding::certain(Tier::Live, error, hint));
                 }
-                Kind::Memory | Kind::Context | Kind::ComputerUse => checked
-                    .passed
-                    .push("available; Hermes starts it on demand, with each conversation".into()),
-                Kind::Cron => checked
-                    .passed
-                    .push("available, and chosen to run scheduled jobs".into()),
-                Kind::Model => checked
-                    .passed
-                    .push("registered; Hermes uses it on demand, for a model that names it".into()),
-                Kind::Files => checked
-                    .passed
-                    .push("in place; it has no code for the gateway".into()),
-                Kind::General => {}
+                kind => checked.passed.extend(readiness_of(kind).map(str::to_owned)),
             }
             for platform in &seen.platforms {
                 match self.platforms.get(platform).filter(|found| !found.is_off()) {
@@ -368,6 +348,19 @@ impl Clock {
         let oldest = self.now - self.gateway_age.min(max.as_secs_f64());
         (oldest.floor()..=self.now + CLOCK_SLACK_SECONDS).contains(&written)
     }
+}
+
+/// What is said of a plugin of this kind that has loaded, and is available.
+fn readiness_of(kind: Kind) -> Option<&'static str> {
+    Some(match kind {
+        Kind::Memory | Kind::Context | Kind::ComputerUse => {
+            "available; Hermes starts it on demand, with each conversation"
+        }
+        Kind::Cron => "available, and chosen to run scheduled jobs",
+        Kind::Model => "registered; Hermes uses it on demand, for a model that names it",
+        Kind::Files => "in place; it has no code for the gateway",
+        Kind::General => return None,
+    })
 }
 
 fn file_of(test: &Test) -> Option<&String> {

@@ -64,13 +64,7 @@ pub fn regressions(before: &Baseline, after: &Health, change: &ChangeScope) -> V
         .plugins
         .iter()
         .filter_map(|(label, plugin)| plugin_regression(label, plugin, before, change));
-    let has_broken = |component: &&Component| {
-        component.state == ComponentState::Failing && before.agent.contains(&component.id)
-    };
-    let components = after
-        .agent
-        .iter()
-        .filter(|component| !change.only_faults && has_broken(component));
+    let components = broken_components(before, after).filter(|_| !change.only_faults);
     let is_new =
         |it: &&Finding| it.symptom != Symptom::Unknown && !before.failing.contains(&it.subject);
     plugins
@@ -161,17 +155,20 @@ pub fn losses(before: &Baseline, after: &Health) -> Vec<String> {
             losses.push(format!("the plugin {label}: {why}"));
         }
     }
-    let has_broken = |component: &&Component| {
-        component.state == ComponentState::Failing && before.agent.contains(&component.id)
-    };
-    losses.extend(
-        after
-            .agent
-            .iter()
-            .filter(has_broken)
-            .map(|component| component.id.to_string()),
-    );
+    losses.extend(broken_components(before, after).map(|it| it.id.to_string()));
     losses
+}
+
+/// The components of the agent that worked before, and fail now.
+fn broken_components<'a>(
+    before: &Baseline,
+    after: &'a Health,
+) -> impl Iterator<Item = &'a Component> {
+    let failing = after
+        .agent
+        .iter()
+        .filter(|it| it.state == ComponentState::Failing);
+    failing.filter(|it| before.agent.contains(&it.id))
 }
 
 fn plugin_regression(
@@ -233,13 +230,8 @@ fn hidden_regression(
     is_changed: bool,
 ) -> Option<Finding> {
     let has_new_code = standing.wheel != plugin.wheel;
-    let is_registered = |item: &Item| {
-        plugin
-            .status
-            .withheld
-            .iter()
-            .any(|withheld| withheld.item == *item)
-    };
+    let withheld = &plugin.status.withheld;
+    let is_registered = |item: &Item| withheld.iter().any(|it| it.item == *item);
     // A changed plugin may provide other things, but not leave a chat unanswered, unless its own
     // inputs ask for that.
     let must_stay = |item: &Item| {
@@ -248,12 +240,7 @@ fn hidden_regression(
     lost_item(standing, plugin, must_stay).or_else(|| {
         let is_lower =
             standing.tier == Some(Tier::Live) && plugin.status.tier == Some(Tier::Loaded);
-        let is_wished = !has_new_code
-            || plugin
-                .status
-                .withheld
-                .iter()
-                .any(|withheld| withheld.cause == Cause::SwitchedOff);
+        let is_wished = !has_new_code || withheld.iter().any(|it| it.cause == Cause::SwitchedOff);
         let error = "it was live, and now nothing shows more than that it loads";
         let finding = Finding::certain(
             Tier::Live,

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::receipt::Author;
 use crate::edit::versioned;
@@ -13,7 +15,6 @@ use crate::state::State;
 /// The latest sign of life of one gateway.
 #[derive(Deserialize)]
 pub struct Heartbeat {
-    author: Author,
     pub count: u64,
     /// The machine's uptime in seconds.
     uptime: f64,
@@ -23,8 +24,7 @@ impl Heartbeat {
     /// A beat from an earlier process says nothing about this one, and one that cannot be read
     /// shows no silence.
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
-        versioned::read_disposable::<Self>(&state.run("heartbeat.json"))
-            .filter(|beat| beat.author.is(process))
+        note_of(state, "heartbeat.json", process)
     }
 
     pub fn silence(&self) -> Duration {
@@ -36,26 +36,25 @@ impl Heartbeat {
 /// Whether the SIGTERM that this gateway got had been announced. `None` if it is not known to have
 /// got one.
 pub fn stop_signal_was_planned(state: &State, process: ProcessId) -> Option<bool> {
-    #[derive(Deserialize)]
-    struct Note {
-        author: Author,
-        is_planned: bool,
-    }
-    let note = versioned::read_disposable::<Note>(&state.run("signal.json"))?;
-    note.author.is(process).then_some(note.is_planned)
+    note_of::<Value>(state, "signal.json", process)?["is_planned"].as_bool()
 }
 
 /// What a gateway has noted as its own code ended it.
 #[derive(Deserialize)]
 pub struct EndingNote {
-    author: Author,
     /// The plugin that made the call, if it was one of this profile's.
     pub plugin: Option<Label>,
 }
 
 impl EndingNote {
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
-        let note = versioned::read_disposable::<Self>(&state.run("ending.json"))?;
-        note.author.is(process).then_some(note)
+        note_of(state, "ending.json", process)
     }
+}
+
+/// `None` unless this very process has written the file.
+fn note_of<T: DeserializeOwned>(state: &State, name: &str, process: ProcessId) -> Option<T> {
+    let note: Value = versioned::read_disposable(&state.run(name))?;
+    let author = Author::deserialize(&note["author"]).ok()?;
+    author.is(process).then(|| T::deserialize(note).ok())?
 }

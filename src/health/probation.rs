@@ -11,7 +11,7 @@ use super::compare::ChangeScope;
 use crate::edit::{Document, Format, versioned};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{GenerationId, Sha256};
-use crate::state::{ProbationResult, Stability, State};
+use crate::state::{Stability, State};
 
 /// Changes that follow each other quickly are each on probation, but only so many are remembered.
 const KEPT: usize = 4;
@@ -141,13 +141,9 @@ impl Probation {
     }
 
     pub fn is_over(&self, stability: &Stability) -> bool {
-        let result = stability
+        stability
             .progress_of(self.id)
-            .and_then(|progress| progress.result.as_ref());
-        matches!(
-            result,
-            Some(ProbationResult::Passed | ProbationResult::Closed)
-        )
+            .is_some_and(|it| it.is_over())
     }
 
     /// `None` if either file cannot be read. Comments and the order of keys do not count.

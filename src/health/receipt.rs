@@ -125,19 +125,19 @@ impl Author {
 
 impl Receipt {
     pub fn of(state: &State, process: ProcessId) -> Result<Option<Self>> {
-        let path = Self::path_of(state, process);
+        let path = Self::path_of(state, process.pid);
         Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
     }
 
-    fn path_of(state: &State, process: ProcessId) -> PathBuf {
-        state.run(FOLDER).join(format!("{}.json", process.pid))
+    fn path_of(state: &State, pid: u32) -> PathBuf {
+        state.run(FOLDER).join(format!("{pid}.json"))
     }
 
     /// The gateway's own, together with that of its plugin host.
     pub fn of_gateway(state: &State, gateway: ProcessId) -> Result<Option<Self>> {
         let own = Self::of(state, gateway)?;
         // A command that the agent runs may have a plugin host too, which is then the younger.
-        let own_path = Self::path_of(state, gateway);
+        let own_path = Self::path_of(state, gateway.pid);
         let others = Self::paths(state).filter(|path| *path != own_path);
         let hosts = others.filter_map(|path| {
             let receipt: Self = versioned::read_disposable(&path)?;
@@ -182,10 +182,13 @@ impl Receipt {
     }
 
     /// Those of ended processes too.
-    pub fn all(state: &State) -> Vec<(PathBuf, Self)> {
-        Self::paths(state)
-            .filter_map(|path| Some((path.clone(), versioned::read_disposable(&path)?)))
-            .collect()
+    pub fn all(state: &State) -> impl Iterator<Item = Self> {
+        Self::paths(state).filter_map(|path| versioned::read_disposable(&path))
+    }
+
+    /// Those of the processes that still run.
+    pub fn live(state: &State) -> impl Iterator<Item = (ProcessId, Self)> {
+        Self::all(state).filter_map(|receipt| Some((receipt.author.process()?, receipt)))
     }
 
     fn paths(state: &State) -> impl Iterator<Item = PathBuf> {
@@ -196,15 +199,14 @@ impl Receipt {
         })
     }
 
-    /// Deletes those of ended processes, and gives the rest.
-    pub fn sweep(state: &State) -> Vec<Self> {
-        let (live, ended): (Vec<_>, Vec<_>) = Self::all(state)
-            .into_iter()
-            .partition(|(_, receipt)| receipt.author.process().is_some());
-        for (path, _) in ended.iter() {
-            let _ = std::fs::remove_file(path);
+    /// Deletes all but those of the live processes that `stays` picks.
+    pub fn sweep(state: &State, stays: impl Fn(ProcessId) -> bool) -> std::io::Result<()> {
+        for receipt in Self::all(state) {
+            if !receipt.author.process().is_some_and(&stays) {
+                files::remove(&Self::path_of(state, receipt.author.pid))?;
+            }
         }
-        live.into_iter().map(|(_, receipt)| receipt).collect()
+        Ok(())
     }
 
     /// Hermes loads plugins before it calls itself ready, so by then a missing entry is a failure.

@@ -40,6 +40,10 @@ impl Health {
             && self.findings().is_empty()
     }
 
+    pub fn is_healthy(&self, label: &Label) -> bool {
+        self.plugins.get(label).is_some_and(|it| it.status.healthy)
+    }
+
     /// Whether a gateway is serving this generation.
     pub fn is_up(&self) -> bool {
         self.state == GatewayState::Running && self.is_ready

@@ -1,8 +1,8 @@
 //! The powers that Hermes gives a plugin only with the user's consent.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -50,8 +50,9 @@ const KNOWN: [(&str, &[&str], &str); 7] = [
 ];
 
 /// One of the capabilities that Hermes knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{}", KNOWN[*_0].0)]
 pub struct Capability(usize);
 
 impl Capability {
@@ -104,25 +105,7 @@ impl FromStr for Capability {
     }
 }
 
-impl TryFrom<String> for Capability {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Capability> for String {
-    fn from(capability: Capability) -> Self {
-        capability.to_string()
-    }
-}
-
-impl fmt::Display for Capability {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(KNOWN[self.0].0)
-    }
-}
+crate::model::stored_as_text!(Capability);
 
 impl schemars::JsonSchema for Capability {
     fn schema_name() -> std::borrow::Cow<'static, str> {

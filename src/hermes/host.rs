@@ -346,10 +346,7 @@ impl Host {
     }
 
     pub fn stamps(&self) -> Vec<Option<Stamp>> {
-        self.stamped_paths()
-            .iter()
-            .map(|path| Stamp::of(path))
-            .collect()
+        Stamp::of_all(self.stamped_paths())
     }
 
     pub fn mark(&self) -> HostMark {

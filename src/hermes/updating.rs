@@ -1,6 +1,6 @@
 //! Hermes's commands that replace its own code or packages: `hermes update` and `hermes pm`.
 
-use std::fmt;
+use derive_more::Display;
 
 use super::command_line::hermes_arguments;
 use super::home::Home;
@@ -13,6 +13,8 @@ const MARKER: &str = ".hermes-update-in-progress";
 const TOLERANCE_SECONDS: f64 = 10.0;
 
 /// A process that is changing Hermes.
+#[derive(Display)]
+#[display("`hermes {command}` (pid {})", process.pid)]
 pub struct Updater {
     pub process: ProcessId,
     command: &'static str,
@@ -41,12 +43,6 @@ impl Updater {
             (!process.is_another_users()).then_some(Self { process, command })
         };
         Self::marked(home).or_else(|| ProcessId::all().into_iter().find_map(as_updater))
-    }
-}
-
-impl fmt::Display for Updater {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`hermes {}` (pid {})", self.command, self.process.pid)
     }
 }
 

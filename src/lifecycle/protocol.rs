@@ -13,13 +13,10 @@ use crate::state::State;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "lowercase")]
 pub enum SupervisorRequest {
-    /// Start the gateway now, unless one is running.
-    Start,
     /// With `takeover`, a gateway that is not ours is replaced by one that is.
     Restart {
         takeover: bool,
         /// How long running turns may go on first.
-        #[serde(default)]
         patience: Duration,
     },
     /// Wait no longer for running turns.

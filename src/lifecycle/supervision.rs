@@ -14,7 +14,7 @@ use crate::hermes::gateway;
 use crate::model::{Initiator, Period, Reporter, problem};
 use crate::os::{ProcessId, interrupt, signals, wait_for};
 use crate::profile::{Context, Profile};
-use crate::service::{self, Ownership, Verb, managers};
+use crate::service::{self, Verb, managers};
 use crate::state::{Idle, RunsUnder, SupervisorRecord};
 
 const SERVICE_START_LIMIT: Duration = Duration::from_secs(15);
@@ -216,8 +216,7 @@ impl<'a> Supervision<'a> {
         let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
         let at = Timestamp::now();
         let earlier: Vec<Author> = Receipt::all(&self.context.profile.state)
-            .into_iter()
-            .map(|(_, receipt)| receipt.author)
+            .map(|receipt| receipt.author)
             .collect();
         let request = SupervisorRequest::Restart { takeover, patience };
         client::send(state, before.process, request)?;
@@ -288,12 +287,8 @@ impl<'a> Supervision<'a> {
         if let Some(dead) = child.filter(|child| !child.is_alive()) {
             gateway::sweep_helpers(&self.profile.home, dead);
         }
-        let owner = gateway::find(&self.profile.home)
-            .map(|process| service::ownership(&self.profile.env, &self.profile.home, process));
-        let is_ours_to_stop = matches!(
-            owner,
-            Some(Ownership::Ours | Ownership::Manual { displaced: true })
-        );
+        let is_ours_to_stop = service::find_gateway(&self.profile.env, &self.profile.home)
+            .is_some_and(|(_, owner)| owner.is_ours_to_end());
         // A child that is still starting has written no pid to be found by.
         if is_ours_to_stop || child.is_some_and(ProcessId::is_alive) {
             // It takes a supervisor to stop a gateway gracefully, and this one must start none.

@@ -5,12 +5,14 @@ use std::io::{self, Read, Write};
 use std::str::FromStr;
 
 use anyhow::Result;
+use derive_more::Display;
 use ring::digest::{self, Algorithm, Digest, SHA256};
 use serde::{Deserialize, Serialize};
 
 /// A SHA-256 hash. It is stored and shown in hex.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{}", hex::encode(_0))]
 pub struct Sha256([u8; 32]);
 
 impl Sha256 {
@@ -78,25 +80,7 @@ impl FromStr for Sha256 {
     }
 }
 
-impl TryFrom<String> for Sha256 {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Sha256> for String {
-    fn from(hash: Sha256) -> Self {
-        hash.to_string()
-    }
-}
-
-impl fmt::Display for Sha256 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
+crate::model::stored_as_text!(Sha256);
 
 impl fmt::Debug for Sha256 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

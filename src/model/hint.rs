@@ -1,19 +1,15 @@
 //! Advice that travels with an error, apart from its cause.
 
-use std::{fmt, io};
+use std::io;
 
 use anyhow::{Error, Result};
+use derive_more::Display;
 
-#[derive(Debug)]
+#[derive(Debug, Display)]
+#[display("{error}")]
 struct Hinted {
     error: Error,
     hint: String,
-}
-
-impl fmt::Display for Hinted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.error)
-    }
 }
 
 impl std::error::Error for Hinted {

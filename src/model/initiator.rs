@@ -1,8 +1,9 @@
 //! Who is behind an apply.
 
 /// Who has started an apply. With nobody watching, an apply is more careful.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Initiator {
+    #[default]
     Person,
     /// An automatic apply.
     Supervisor,

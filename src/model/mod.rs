@@ -1,6 +1,7 @@
 //! Plain types that every layer shares.
 
 mod agent;
+mod as_text;
 mod backoff;
 mod digest;
 mod hint;
@@ -18,6 +19,7 @@ mod secret;
 mod status;
 
 pub use self::agent::{Component, ComponentId, ComponentKind, ComponentState};
+pub(crate) use self::as_text::stored_as_text;
 pub use self::backoff::Backoff;
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
 pub use self::hint::{

@@ -2,43 +2,57 @@
 //! distribution.
 
 use std::borrow::Borrow;
-use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use derive_more::Display;
+use derive_more::From;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the user calls a plugin: the `notes` of `[plugins.notes]`.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    From,
 )]
 #[serde(transparent)]
+#[from(&str, String)]
 pub struct Label(String);
 
 /// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is
 /// `acme-notes`.
 #[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+    Clone,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    From,
 )]
 #[serde(transparent)]
+#[display("{}", self.as_str())]
 pub struct PackageName(#[schemars(with = "String")] pep508_rs::PackageName);
 
 impl Label {
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<&str> for Label {
-    fn from(text: &str) -> Self {
-        Self(text.to_owned())
-    }
-}
-
-impl From<String> for Label {
-    fn from(text: String) -> Self {
-        Self(text)
     }
 }
 
@@ -53,12 +67,6 @@ impl Deref for Label {
 impl Borrow<str> for Label {
     fn borrow(&self) -> &str {
         self.as_str()
-    }
-}
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 
@@ -88,12 +96,6 @@ impl FromStr for PackageName {
     }
 }
 
-impl From<pep508_rs::PackageName> for PackageName {
-    fn from(name: pep508_rs::PackageName) -> Self {
-        Self(name)
-    }
-}
-
 impl Deref for PackageName {
     type Target = str;
 
@@ -105,11 +107,5 @@ impl Deref for PackageName {
 impl Borrow<str> for PackageName {
     fn borrow(&self) -> &str {
         self.as_str()
-    }
-}
-
-impl fmt::Display for PackageName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }

@@ -1,16 +1,18 @@
 //! The name of a part: one thing that `hermesctl.toml` declares, and that can be held or reverted
 //! on its own.
 
-use std::fmt;
+use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::names::Label;
 
 /// A part's kind and name. It is stored and shown as the file has it, such as `plugins.notes` or
 /// `env.NOTES_TOKEN`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(into = "String", try_from = "String")]
+#[display("{kind}.{name}")]
 pub struct PartKey {
     /// The name of the kind's table.
     pub kind: String,
@@ -37,22 +39,12 @@ impl PartKey {
     }
 }
 
-impl fmt::Display for PartKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.kind, self.name)
-    }
-}
+crate::model::stored_as_text!(PartKey);
 
-impl From<PartKey> for String {
-    fn from(key: PartKey) -> Self {
-        key.to_string()
-    }
-}
+impl FromStr for PartKey {
+    type Err = String;
 
-impl TryFrom<String> for PartKey {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once('.') {
             Some((kind, name)) => Ok(Self::new(kind, name)),
             None => Err(format!("`{text}` is not a part of hermesctl.toml")),

@@ -1,16 +1,17 @@
 //! A share of a fleet.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A whole number from 1 to 100.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display,
 )]
 #[serde(try_from = "u8")]
+#[display("{_0}%")]
 pub struct Percent(#[schemars(range(min = 1, max = 100))] u8);
 
 const RANGE: &str = "a share is a whole number from 1 to 100";
@@ -40,11 +41,5 @@ impl FromStr for Percent {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let digits = text.trim().trim_end_matches('%');
         digits.parse::<u8>().map_err(|_| RANGE)?.try_into()
-    }
-}
-
-impl fmt::Display for Percent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}%", self.0)
     }
 }

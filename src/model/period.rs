@@ -1,22 +1,29 @@
 //! A length of time as people write it: `30s`, `2m`, or a bare number of seconds.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::Result;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
 
 /// A `Duration` that is parsed and shown as people write one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(try_from = "serde_json::Value", into = "String")]
+#[display("{}", humantime::format_duration(*_0))]
 pub struct Period(pub Duration);
 
 impl Period {
     pub const fn seconds(count: u64) -> Self {
         Self(Duration::from_secs(count))
+    }
+
+    /// For a time that is left. Past a minute, it is rounded up to whole minutes.
+    pub fn roughly(seconds: u64) -> Self {
+        let step = if seconds > 60 { 60 } else { 1 };
+        Self::seconds(seconds.next_multiple_of(step))
     }
 
     pub const fn half_minute() -> Self {
@@ -57,12 +64,6 @@ impl TryFrom<serde_json::Value> for Period {
 impl From<Period> for String {
     fn from(period: Period) -> Self {
         period.to_string()
-    }
-}
-
-impl fmt::Display for Period {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::Result;
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// A hook or a tool that has raised at each of this many calls, and never worked, is broken.
@@ -28,7 +29,8 @@ pub enum ItemKind {
 }
 
 /// One thing that a plugin registers, such as the tool `lookup`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("the {} `{}`", kind.names().0, name.escape_debug())]
 pub struct Item {
     pub kind: ItemKind,
     pub name: String,
@@ -130,17 +132,6 @@ impl ItemKind {
             Self::DesktopPart => ("desktop part", "desktop_parts"),
             Self::Language => ("language", "languages"),
         }
-    }
-}
-
-impl fmt::Display for Item {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the {} `{}`",
-            self.kind.names().0,
-            self.name.escape_debug()
-        )
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +22,10 @@ use super::provides::{Calls, Provides, Withheld};
     Deserialize,
     clap::ValueEnum,
     JsonSchema,
+    Display,
 )]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Tier {
     /// Its files match their hashes and its requirements hold
     #[value(alias = "1")]
@@ -47,8 +50,9 @@ impl Tier {
 }
 
 /// The `state` of `status --json`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum GatewayState {
     Running,
     /// Alive, but its event loop has gone silent.
@@ -119,16 +123,4 @@ pub struct PluginStatus {
     pub calls: Vec<Calls>,
     /// The variables that it requires and the gateway lacks.
     pub missing_variables: Vec<String>,
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for GatewayState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }

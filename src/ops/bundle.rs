@@ -18,8 +18,8 @@ use crate::os::{Environment, files};
 use crate::package::{Bundle, Fetcher, Given, Pin};
 use crate::profile::{ApplyRequest, Context};
 use crate::spec::{
-    Adjustment, Bundled, Declaration, DeclaredSource, Location, Manifest, Source, SourceEdit,
-    SpecFile, declare, without_hermes, without_secrets,
+    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
+    declare, without_hermes, without_secrets,
 };
 use crate::state::{Origin, Wanted};
 
@@ -115,11 +115,8 @@ fn ensure_no_secret_in_plugins(origin: &Origin, fetcher: &Fetcher, known: &[Secr
 
 /// A manifest's word that an input is not secret counts, unless the value looks like a key.
 fn is_secret_input(wanted: &Wanted, label: &str, name: &str, value: &str) -> bool {
-    let text = wanted
-        .plugins
-        .get(label)
-        .and_then(|it| it.manifest.as_ref());
-    let manifest = text.and_then(|text| Manifest::shared(text, label).ok());
+    let plugin = wanted.plugins.get(label);
+    let manifest = plugin.and_then(|it| it.parsed_manifest(label).ok()?);
     match manifest.as_ref().and_then(|it| it.inputs.get(name)) {
         Some(input) => input.secret || is_named_secret(name) || has_token(value),
         None => may_be_secret(name, value),

@@ -24,15 +24,8 @@ fn migrate_profile(context: &Context, home: &Home) -> Result<()> {
         .report
         .warn(&format!("{}: {}", home.profile, migrate::EXPORT_ADVICE));
     // The supervisor that kept them in their old place would no longer find them.
-    let choice = ProfileChoice {
-        home: Some(home.root.clone()),
-        profile: Some(home.profile.clone()),
-        ..ProfileChoice::default()
-    };
-    let moved = Context::new(
-        Profile::open(&context.profile.env, &choice)?,
-        context.report,
-    );
+    let profile = Profile::open(&context.profile.env, &ProfileChoice::of(home))?;
+    let moved = Context::new(profile, context.report);
     Supervision::own(&moved)
         .replace_other_supervisor()
         .map(drop)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::apply::lock_only;
 use crate::hermes::Host;
 use crate::model::{Label, PackageName, Sha256, explain};
-use crate::package::{LockMode, Pin};
+use crate::package::LockMode;
 use crate::profile::{ApplyRequest, Context, Refresh};
 use crate::spec::SpecFile;
 use crate::state::{Generation, Origin};
@@ -141,13 +141,10 @@ fn build_in(origin: &Origin, label: &Label) -> Option<Build> {
         .selection
         .wheels
         .get(&wanted.source.package().ok()?)?;
-    let (commit, content) = match &wanted.pin {
-        Some(Pin::Folder(packed)) => (packed.commit.clone(), packed.content),
-        _ => (None, wheel.sha256),
-    };
+    let packed = wanted.packed();
     Some(Build {
         version: wheel.version.clone(),
-        commit,
-        content,
+        commit: packed.and_then(|it| it.commit.clone()),
+        content: packed.map_or(wheel.sha256, |it| it.content),
     })
 }

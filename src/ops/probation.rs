@@ -117,10 +117,7 @@ impl WayBack<'_> {
                 Err(_) if last.as_ref().is_some_and(|it| self.fails_too(it)) => break,
                 Err(error) => return Err(error),
             };
-            let is_reverted = !matches!(
-                report.outcome,
-                Outcome::RolledBack | Outcome::RollbackFailed
-            );
+            let is_reverted = !report.outcome.went_back();
             if is_reverted && !self.fails_too(&report) {
                 return self.record(report, before).map(Some);
             }

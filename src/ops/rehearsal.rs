@@ -261,15 +261,10 @@ impl Stage<'_> {
     /// The plugin whose `register` had not returned when the gateway failed.
     fn stuck_plugin(&self, generation: &Generation) -> Result<Label> {
         let receipts = Receipt::all(&self.context.profile.state);
-        let receipts = receipts
-            .iter()
-            .filter(|(_, it)| it.generation == generation.id);
-        let entries = receipts.flat_map(|(_, receipt)| &receipt.entries);
+        let receipts = receipts.filter(|it| it.generation == generation.id);
+        let entries = receipts.flat_map(|receipt| receipt.entries);
         let mut loading = entries.filter(|(_, entry)| entry.state == EntryState::Loading);
-        let owner = loading.find_map(|(name, _)| {
-            let mut plugins = generation.content.plugins.iter();
-            plugins.find(|(_, plugin)| plugin.entries.contains_key(name))
-        });
+        let owner = loading.find_map(|(name, _)| generation.content.owner_of(&name));
         let limit = Period(self.request.timeout);
         owner.map(|(label, _)| label.clone()).ok_or_else(|| {
             problem(

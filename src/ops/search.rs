@@ -7,7 +7,7 @@ use super::install::CATALOG_PREFIX;
 use super::labels::find_declared;
 use crate::hermes::requirements;
 use crate::model::{Label, PackageName, problem};
-use crate::package::{Catalog, CatalogEntry, Freshness, Packed, Pin, Recall};
+use crate::package::{Catalog, CatalogEntry, Freshness, Packed, Recall};
 use crate::profile::Context;
 use crate::spec::{BUILT_IN, Manifest, SpecFile, manifest};
 use crate::state::{Generation, Plugin, WantedPlugin};
@@ -121,7 +121,7 @@ pub fn describe_plugin(context: &Context, argument: &str, freshness: Freshness) 
         .map(|label| installed(context, label))
         .transpose()?
         .flatten();
-    let packed = installed.as_ref().and_then(Installed::packed);
+    let packed = installed.as_ref().and_then(|it| it.wanted.packed());
     let names = [
         name,
         packed.and_then(|it| it.catalog.as_deref()).unwrap_or(name),
@@ -152,15 +152,6 @@ pub fn describe_plugin(context: &Context, argument: &str, freshness: Freshness) 
         offers,
         recall,
     })
-}
-
-impl Installed {
-    pub fn packed(&self) -> Option<&Packed> {
-        match &self.wanted.pin {
-            Some(Pin::Folder(packed)) => Some(packed),
-            _ => None,
-        }
-    }
 }
 
 fn installed(context: &Context, label: Label) -> Result<Option<Installed>> {

@@ -10,7 +10,7 @@ use crate::apply::{
     DataChange, PlannedChange, Transaction, apply, forget_outside_paths, keep_strays,
     orphaned_plugins, preview,
 };
-use crate::hermes::{Host, gateway};
+use crate::hermes::Host;
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
 use crate::model::{Service, after_change, problem};
 use crate::os::{command, files};
@@ -168,8 +168,7 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
 
 /// Has the shared gateway restarted without the plugins, and says what the user has to know.
 fn leave_shared_gateway(context: &Context, server: &Profile, is_last: bool) -> String {
-    let process = gateway::find(&server.home);
-    let owner = process.map(|process| service::ownership(&server.env, &server.home, process));
+    let owner = service::find_gateway(&server.env, &server.home).map(|(_, owner)| owner);
     let is_restarted = || {
         let supervisor = SupervisorRecord::live(&server.state)?;
         // The turns of the other profiles are not to be cut off.
@@ -214,21 +213,18 @@ fn start_for(context: &Context, served: &Profile) {
 /// Restarts a gateway that a service runs, and says what the user has to know about any other.
 fn release_gateway(profile: &Profile, had_gateway: bool) -> Result<&'static str> {
     let Profile { env, home, .. } = profile;
-    let process = gateway::find(home);
-    Ok(
-        match process.map(|process| service::ownership(env, home, process)) {
-            Some(Ownership::Service(owner)) => {
-                managers::act_on_gateway(env, home, &owner, process, Verb::Restart)?;
-                "The gateway is restarting without the plugins."
-            }
-            Some(_) => "Restart your gateway, which still has the plugins loaded.",
-            None if had_gateway => {
-                "The gateway is stopped; `hermes gateway run` or `hermes gateway \
+    Ok(match service::find_gateway(env, home) {
+        Some((process, Ownership::Service(owner))) => {
+            managers::act_on_gateway(env, home, &owner, Some(process), Verb::Restart)?;
+            "The gateway is restarting without the plugins."
+        }
+        Some(_) => "Restart your gateway, which still has the plugins loaded.",
+        None if had_gateway => {
+            "The gateway is stopped; `hermes gateway run` or `hermes gateway \
                  install` starts it."
-            }
-            None => "",
-        },
-    )
+        }
+        None => "",
+    })
 }
 
 /// Moves out of our folder whatever in it is not ours.

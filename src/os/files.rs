@@ -225,6 +225,11 @@ pub fn scratch_dir_named(prefix: &str) -> io::Result<tempfile::TempDir> {
     builder.prefix(prefix).tempdir()
 }
 
+/// The permissions of what is at `path`. `None` if nothing is, and on Windows.
+pub fn mode_at(path: &Path) -> Option<u32> {
+    mode_of(&path.metadata().ok()?)
+}
+
 pub use system::*;
 
 #[cfg(unix)]

@@ -13,6 +13,15 @@ impl Stamp {
     pub fn size(self) -> u64 {
         self.0
     }
+
+    /// One for each path, in their order.
+    pub fn of_all(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<Option<Self>> {
+        paths
+            .into_iter()
+            .map(|path| Self::of(path.as_ref()))
+            .collect()
+    }
+
     /// Follows symlinks. `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
         std::fs::metadata(path)

@@ -27,6 +27,14 @@ pub struct ProfileChoice {
 }
 
 impl ProfileChoice {
+    pub fn of(home: &Home) -> Self {
+        Self {
+            home: Some(home.root.clone()),
+            profile: Some(home.profile.clone()),
+            ..Self::default()
+        }
+    }
+
     /// The home, unless the file names another profile.
     pub fn home(&self, env: &Environment) -> Result<Home> {
         Home::find(env, self.home.as_deref(), self.profile(env))

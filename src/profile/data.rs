@@ -85,12 +85,7 @@ impl Profile {
     }
 
     fn sibling(&self, home: &Home) -> Result<Self> {
-        let choice = ProfileChoice {
-            home: Some(home.root.clone()),
-            profile: Some(home.profile.clone()),
-            ..ProfileChoice::default()
-        };
-        Self::open_alone(&self.env, &choice)
+        Self::open_alone(&self.env, &ProfileChoice::of(home))
     }
 
     /// The other profile whose gateway serves this one, as things are now.

@@ -59,7 +59,7 @@ pub enum RestartPolicy {
 }
 
 /// How far an apply goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// Write the files for good, and leave the gateway alone.
     Write,
@@ -67,6 +67,7 @@ pub enum Mode {
     Stage,
     /// Restart the gateway too, and wait for no proof.
     Restart,
+    #[default]
     Prove,
 }
 
@@ -89,7 +90,7 @@ pub struct Consent {
 }
 
 /// How an apply is to be done.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ApplyRequest {
     /// The command's name, for the history.
     pub command: &'static str,
@@ -128,22 +129,9 @@ impl ApplyRequest {
     pub fn new(command: &'static str) -> Self {
         Self {
             command,
-            initiator: Initiator::Person,
-            mode: Mode::Prove,
-            consent: Consent::default(),
             timeout: Period::minute().0,
-            lock: LockMode::Keep,
-            offline: false,
-            refresh: Refresh::None,
-            given: BTreeMap::new(),
-            given_by_variable: BTreeSet::new(),
-            may_ask: false,
-            named: Vec::new(),
-            resets_drift: false,
-            forgives: false,
-            proves_again: false,
-            is_urgent: false,
             adds_event: true,
+            ..Self::default()
         }
     }
 

@@ -1,9 +1,9 @@
 //! The platforms that a release has binaries for.
 
-use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Result;
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +17,11 @@ const KNOWN: [(&str, &str); 5] = [
 ];
 
 /// A system and a processor, such as `linux-x64`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display,
+)]
 #[serde(try_from = "String", into = "String")]
+#[display("{}", KNOWN[*_0].0)]
 pub struct TargetPlatform(usize);
 
 impl TargetPlatform {
@@ -85,22 +88,4 @@ impl FromStr for TargetPlatform {
     }
 }
 
-impl TryFrom<String> for TargetPlatform {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<TargetPlatform> for String {
-    fn from(platform: TargetPlatform) -> Self {
-        platform.to_string()
-    }
-}
-
-impl fmt::Display for TargetPlatform {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(KNOWN[self.0].0)
-    }
-}
+crate::model::stored_as_text!(TargetPlatform);

@@ -1,11 +1,11 @@
 //! Where releases are kept: a folder, a bucket, or, for reading only, a web address.
 
-use std::fmt;
 use std::fs::Metadata;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
+use derive_more::Display;
 use url::Url;
 
 use super::bucket::{Address, Bucket, below, find_credential};
@@ -18,6 +18,8 @@ use crate::package::{Fetcher, Given};
 use crate::spec::Location;
 
 /// Reads and writes a store's files by name.
+#[derive(Display)]
+#[display("{name}")]
 pub struct Store<'a> {
     name: String,
     pub spec: StoreSpec,
@@ -308,11 +310,5 @@ impl<'a> Store<'a> {
                 .with_context(|| format!("cannot list {self}")),
             Backend::Web(..) => Ok(Vec::new()),
         }
-    }
-}
-
-impl fmt::Display for Store<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
     }
 }

@@ -13,4 +13,4 @@ pub mod tasks;
 
 pub use self::common::{ServiceDefinition, Verb};
 pub use self::managers::manager;
-pub use self::ownership::{Ownership, enabled_service, ownership};
+pub use self::ownership::{Ownership, enabled_service, find_gateway, ownership};

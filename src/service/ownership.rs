@@ -31,6 +31,24 @@ pub enum Ownership {
     },
 }
 
+impl Ownership {
+    /// Whether we may stop the gateway unasked: we started it, or it took the place of ours.
+    pub fn is_ours_to_end(&self) -> bool {
+        matches!(self, Self::Ours | Self::Manual { displaced: true })
+    }
+
+    /// Whether the user runs it, so that it is not restarted without their consent.
+    pub fn is_by_hand(&self) -> bool {
+        *self == Self::Manual { displaced: false }
+    }
+}
+
+/// The home's running gateway, and who runs it.
+pub fn find_gateway(env: &Environment, home: &Home) -> Option<(ProcessId, Ownership)> {
+    let process = crate::hermes::gateway::find(home)?;
+    Some((process, ownership(env, home, process)))
+}
+
 pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownership {
     let record = SupervisorRecord::last(&State::of(home));
     if record

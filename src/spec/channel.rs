@@ -1,9 +1,9 @@
 //! A release channel, as a client names it, and the keys that it trusts.
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use derive_more::Display;
 use pep440_rs::Version;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -33,7 +33,8 @@ pub struct Channel {
 }
 
 /// A minisign public key.
-#[derive(Clone)]
+#[derive(Clone, Display)]
+#[display("{}", _0.to_base64())]
 pub struct PublicKey(pub minisign::PublicKey);
 
 /// The value of `public-key`: one key, or a list.
@@ -115,12 +116,6 @@ impl PublicKey {
 impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
         self.0.to_bytes() == other.0.to_bytes()
-    }
-}
-
-impl fmt::Display for PublicKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.to_base64())
     }
 }
 

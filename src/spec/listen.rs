@@ -1,14 +1,14 @@
 //! The address at which the supervisor answers a monitor.
 
-use std::fmt;
 use std::net::SocketAddr;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The value of `listen` under `[supervisor]`.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display,
 )]
 #[serde(try_from = "String", into = "String")]
 pub struct ListenAddress(#[schemars(with = "String")] pub SocketAddr);
@@ -29,10 +29,12 @@ impl ListenAddress {
     }
 }
 
-impl TryFrom<String> for ListenAddress {
-    type Error = String;
+crate::model::stored_as_text!(ListenAddress);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl std::str::FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
         match text
             .replace("localhost:", "127.0.0.1:")
             .parse::<SocketAddr>()
@@ -42,18 +44,6 @@ impl TryFrom<String> for ListenAddress {
                 "`{text}` is not an IP address and a port, such as \"127.0.0.1:9464\""
             )),
         }
-    }
-}
-
-impl From<ListenAddress> for String {
-    fn from(address: ListenAddress) -> Self {
-        address.to_string()
-    }
-}
-
-impl fmt::Display for ListenAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

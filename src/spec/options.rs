@@ -1,9 +1,9 @@
 //! What a plugin's table says besides its source and its inputs.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use pep508_rs::{ExtraName, Requirement, VersionOrUrl};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct PluginOptions {
 }
 
 /// A package on an index, with any extras and a range of versions.
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(try_from = "String", into = "String")]
 pub struct Dependency(pub Requirement);
 
@@ -56,22 +56,4 @@ impl FromStr for Dependency {
     }
 }
 
-impl TryFrom<String> for Dependency {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Dependency> for String {
-    fn from(dependency: Dependency) -> Self {
-        dependency.to_string()
-    }
-}
-
-impl fmt::Display for Dependency {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+crate::model::stored_as_text!(Dependency);

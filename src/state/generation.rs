@@ -334,6 +334,13 @@ impl Content {
         Err(Damaged::altered(path).into())
     }
 
+    /// The plugin that has the entry of this name.
+    pub fn owner_of(&self, entry: &str) -> Option<(&Label, &Plugin)> {
+        self.plugins
+            .iter()
+            .find(|(_, it)| it.entries.contains_key(entry))
+    }
+
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.plugins.values().find_map(|it| it.entries.get(name))
     }

@@ -89,6 +89,13 @@ pub enum Outcome {
     RollbackFailed,
 }
 
+impl Outcome {
+    /// Whether the change was taken back, however that went.
+    pub fn went_back(self) -> bool {
+        matches!(self, Self::RolledBack | Self::RollbackFailed)
+    }
+}
+
 impl History {
     pub fn load(state: &State) -> Result<Self> {
         Ok(state.read_essential(&state.history())?.unwrap_or_default())
@@ -167,9 +174,7 @@ impl History {
 
     /// The labels of the plugins in `current`, the one that changed last first.
     pub fn by_last_change(&self, current: &Generation) -> Vec<Label> {
-        let served = |event: &&HistoryEvent| {
-            !matches!(event.outcome, Outcome::RolledBack | Outcome::RollbackFailed)
-        };
+        let served = |event: &&HistoryEvent| !event.outcome.went_back();
         let events: Vec<&HistoryEvent> = self.events.iter().filter(served).collect();
         let mut labels: Vec<Label> = current.content.plugins.keys().cloned().collect();
         labels.sort_by_cached_key(|label| {

@@ -74,7 +74,7 @@ pub enum CrashCause {
 }
 
 /// How far one probation has got.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProbationProgress {
     pub id: u64,
     /// The running time so far.
@@ -104,13 +104,16 @@ impl ProbationProgress {
     pub fn new(id: u64) -> Self {
         Self {
             id,
-            watched: Duration::ZERO,
-            crashes: 0,
-            result: None,
-            has_unknown_crash: false,
-            is_blame_confirmed: false,
-            setback: None,
+            ..Self::default()
         }
+    }
+
+    /// Whether it has passed, or going back is done with.
+    pub fn is_over(&self) -> bool {
+        matches!(
+            self.result,
+            Some(ProbationResult::Passed | ProbationResult::Closed)
+        )
     }
 
     pub fn has_failed(&self) -> bool {

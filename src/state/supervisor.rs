@@ -92,25 +92,15 @@ pub struct Ending {
 impl SupervisorRecord {
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
     pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, build: String) -> Self {
-        let was_forced = last.as_ref().is_some_and(|last| last.is_forced);
-        let (child, displaced_by, watched, last_service) = last
-            .map(|last| {
-                (
-                    last.child,
-                    last.displaced_by,
-                    last.watched,
-                    last.last_service,
-                )
-            })
-            .unwrap_or_default();
-        let child = child.filter(|child| child.is_alive());
+        let last = last.as_ref();
+        let child = last.and_then(|it| it.child).filter(|it| it.is_alive());
         Self {
             process: ProcessId::current(),
 
             runs_under,
             build: Some(build),
             child,
-            displaced_by,
+            displaced_by: last.and_then(|it| it.displaced_by),
             launches: 0,
             last_ending: None,
             idle: None,
@@ -118,10 +108,10 @@ impl SupervisorRecord {
             is_replacing: false,
             awaited_turns: 0,
             is_spawning: false,
-            is_forced: was_forced && child.is_some(),
+            is_forced: child.is_some() && last.is_some_and(|it| it.is_forced),
             troubles: BTreeMap::new(),
-            last_service,
-            watched,
+            last_service: last.and_then(|it| it.last_service.clone()),
+            watched: last.and_then(|it| it.watched.clone()),
         }
     }
 

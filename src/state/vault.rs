@@ -47,14 +47,8 @@ impl Vault {
         }
         let mut vault = self.clone();
         vault.keep_only(users)?;
-        vault.absorb(Self::load(state)?);
+        vault.secrets.extend(Self::load(state)?.secrets);
         vault.save(state)
-    }
-
-    /// Takes in another vault's secrets, whose tokens stay valid.
-    fn absorb(&mut self, other: Self) {
-        self.secrets.extend(other.secrets);
-        self.has_changed = true;
     }
 
     pub fn seal(&mut self, secret: &Secret) -> Result<String> {

@@ -1,6 +1,7 @@
 //! `hermesctl.toml` with its paths, files and variables read, and its secrets sealed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use pep440_rs::Version;
@@ -12,8 +13,8 @@ use super::hold::Hold;
 use super::vault::Vault;
 use crate::hermes::Entries;
 use crate::model::{Label, PartKey, Secret, Sha256, may_be_secret};
-use crate::package::{Pin, Pins, Recall, Recalls, Release};
-use crate::spec::{PluginOptions, Source};
+use crate::package::{Packed, Pin, Pins, Recall, Recalls, Release};
+use crate::spec::{Manifest, PluginOptions, Source};
 
 /// All that the file asks for.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -101,14 +102,24 @@ impl WantedPlugin {
         }
     }
 
+    /// `None` unless it is a folder.
+    pub fn packed(&self) -> Option<&Packed> {
+        match &self.pin {
+            Some(Pin::Folder(packed)) => Some(packed),
+            _ => None,
+        }
+    }
+
+    /// `label` is only for messages.
+    pub fn parsed_manifest(&self, label: &str) -> Result<Option<Arc<Manifest>>> {
+        let text = self.manifest.as_ref();
+        text.map(|text| Manifest::shared(text, label)).transpose()
+    }
+
     /// Whether it comes from a repository elsewhere, as those that Hermes recalls do.
     pub fn is_published_folder(&self) -> bool {
-        let Some(Pin::Folder(packed)) = &self.pin else {
-            return false;
-        };
-        packed
-            .repository()
-            .is_some_and(|it| !it.is_on_this_machine())
+        let repository = self.packed().and_then(Packed::repository);
+        repository.is_some_and(|it| !it.is_on_this_machine())
     }
 
     /// Why Hermes's catalog has recalled it, unless the user has chosen to keep it.
@@ -118,7 +129,7 @@ impl WantedPlugin {
         }
         let mut names: Vec<&str> = entries.keys().map(String::as_str).collect();
         let mut repository = None;
-        if let Some(Pin::Folder(packed)) = &self.pin {
+        if let Some(packed) = self.packed() {
             names.extend(packed.catalog.as_deref());
             repository = packed.repository().map(|it| it.url.as_str());
         }

@@ -26,6 +26,7 @@ use crate::state::{Feedback, History, Idle, Recipient, Stability, State, Supervi
 const INSPECTION_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Speaks for one profile.
+#[derive(Default)]
 pub struct Announcer {
     board: Board,
     recipients: Cached<Vec<Recipient>>,
@@ -51,13 +52,7 @@ impl Announcer {
     pub fn new(board: Board) -> Self {
         Self {
             board,
-            recipients: Cached::default(),
-            feedback: Cached::default(),
-            history: Cached::default(),
-            outbox: None,
-            troubles: Vec::new(),
-            last_sound: None,
-            last_round: None,
+            ..Self::default()
         }
     }
 
@@ -186,7 +181,7 @@ impl Announcer {
             assessor.state.pointer(),
         ];
         paths.extend(recall_lists.watched_paths());
-        let stamps: Vec<_> = paths.iter().map(|path| Stamp::of(path)).collect();
+        let stamps = Stamp::of_all(paths);
         if let Some((at, known)) = &self.last_sound
             && *known == stamps
             && at.elapsed() < INSPECTION_INTERVAL

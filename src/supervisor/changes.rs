@@ -60,10 +60,6 @@ impl Changes {
     }
 
     fn stamps(&self) -> Vec<Option<Stamp>> {
-        self.paths
-            .iter()
-            .chain(&self.host_paths)
-            .map(|path| Stamp::of(path))
-            .collect()
+        Stamp::of_all(self.paths.iter().chain(&self.host_paths))
     }
 }

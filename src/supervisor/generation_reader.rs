@@ -55,8 +55,7 @@ impl GenerationReader {
                 state.remembered_path(),
             ]
         };
-        let files = std::iter::once(own).chain(served).flat_map(files_of);
-        let stamps: Vec<_> = files.map(|path| Stamp::of(&path)).collect();
+        let stamps = Stamp::of_all(std::iter::once(own).chain(served).flat_map(files_of));
         if self.stamps != stamps || known.is_none() {
             self.stamps = stamps;
             *known = self.read(own, served).ok();

@@ -117,13 +117,6 @@ impl Gateway {
         self.was_ready && self.kill_at.is_none() && !self.is_frozen(settings)
     }
 
-    fn is_ours_to_end(&self) -> bool {
-        matches!(
-            self.owner,
-            Ownership::Ours | Ownership::Manual { displaced: true }
-        )
-    }
-
     /// One with no beat at all may simply have no hook, or no room on the disk.
     fn is_frozen(&self, settings: &Settings) -> bool {
         self.beat.is_some() && self.silence >= settings.stale_after.0
@@ -154,23 +147,14 @@ impl Machine {
 
         let passed = (now - std::mem::replace(&mut self.last_event, now)).min(LONGEST_GAP);
         if let Some(gateway) = &mut self.gateway {
-            gateway.was_ready |= world.is_ready
-                || matches!(
-                    event,
-                    Event::Ended {
-                        was_ready: true,
-                        ..
-                    }
-                );
+            gateway.was_ready |=
+                world.is_ready || matches!(event, Event::Ended { was_ready, .. } if was_ready);
             gateway.pass_time(passed, world);
         }
         let is_serving = |gateway: &Gateway| gateway.was_ready && gateway.kill_at.is_none();
-        self.stabiliser.pass_time(
-            passed,
-            self.gateway.as_ref().is_some_and(is_serving),
-            world,
-            &mut self.effects,
-        );
+        self.stabiliser
+            .pass_time(passed, self.gateway.as_ref().is_some_and(is_serving), world);
+        self.pass_on_log();
         match event {
             Event::Tick | Event::JobEnded(_) => {}
             Event::Start | Event::Restart { .. } if self.wish == Wish::Quit => {}
@@ -254,9 +238,8 @@ impl Machine {
         now: Moment,
     ) {
         let can_wait = |gateway: &&mut Gateway| {
-            let is_by_hand = gateway.owner == Ownership::Manual { displaced: false };
             gateway.can_finish_turns(&world.settings)
-                && (takeover || !is_by_hand)
+                && (takeover || !gateway.owner.is_by_hand())
                 && !patience.is_zero()
         };
         let Some(gateway) = self.gateway.as_mut().filter(can_wait) else {
@@ -303,34 +286,22 @@ impl Machine {
     }
 
     fn restart(&mut self, takeover: bool, world: &World, now: Moment) {
-        let wish = match &self.gateway {
-            Some(
-                gateway @ Gateway {
-                    owner: Ownership::Manual { .. },
-                    ..
-                },
-            ) if !takeover && !gateway.is_ours_to_end() => {
+        let wish = match self.gateway.as_ref().map(|it| &it.owner) {
+            Some(owner) if !takeover && owner.is_by_hand() => {
                 return self.log("the gateway was started by hand, so it is not restarted");
             }
-            Some(Gateway {
-                owner: Ownership::Service(_),
-                ..
-            }) if !takeover || world.has_service => Wish::Run,
+            Some(Ownership::Service(_)) if !takeover || world.has_service => Wish::Run,
             _ => Wish::RunNow,
         };
         self.wish = wish;
         self.crashes = 0;
         self.failed_starts = 0;
-        self.stop(
-            if wish == Wish::Run {
-                Verb::Restart
-            } else {
-                Verb::Stop
-            },
-            false,
-            world,
-            now,
-        );
+        let verb = if wish == Wish::Run {
+            Verb::Restart
+        } else {
+            Verb::Stop
+        };
+        self.stop(verb, false, world, now);
     }
 
     /// `verb` is what to ask of a service, if one owns the gateway.
@@ -365,20 +336,13 @@ impl Machine {
                 .ours_ended_at
                 .is_some_and(|at| now - at <= DISPLACEMENT);
         }
+        let gateway = format!("the gateway (pid {})", process.pid);
         self.log(&match &owner {
-            Ownership::Ours => format!("adopted the gateway (pid {})", process.pid),
+            Ownership::Ours => format!("adopted {gateway}"),
             Ownership::Service(service) => {
-                format!(
-                    "watching the gateway (pid {}), which belongs to {service}",
-                    process.pid
-                )
+                format!("watching {gateway}, which belongs to {service}")
             }
-            Ownership::Manual { .. } => {
-                format!(
-                    "watching the gateway (pid {}), which was started by hand",
-                    process.pid
-                )
-            }
+            Ownership::Manual { .. } => format!("watching {gateway}, which was started by hand"),
         });
         self.track(process, owner);
         if self.wish != Wish::Quit {
@@ -399,8 +363,8 @@ impl Machine {
             Duration::ZERO
         };
         let left_out = self.stabiliser.record.left_out.clone();
-        self.stabiliser
-            .crashed(lifetime, how, cause, world, &mut self.effects);
+        self.stabiliser.crashed(lifetime, how, cause, world);
+        self.pass_on_log();
         if self.stabiliser.record.left_out.len() > left_out.len() {
             self.crashes = self.crashes.min(1);
             self.failed_starts = 0;
@@ -417,7 +381,8 @@ impl Machine {
         }
         let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
         self.ours_ended_at =
-            has(|tracked| tracked.is_ours_to_end() && tracked.kill_at.is_none()).then_some(now);
+            has(|tracked| tracked.owner.is_ours_to_end() && tracked.kill_at.is_none())
+                .then_some(now);
         if self.wish != Wish::Run {
             return;
         }
@@ -500,14 +465,16 @@ impl Machine {
                 });
             }
         } else if self.wish == Wish::Quit {
-            if gateway.is_ours_to_end() {
+            if gateway.owner.is_ours_to_end() {
                 self.stop(Verb::Stop, false, world, now)
             } else {
                 self.effects.push(Effect::Exit)
             }
         } else if let Some(wait) = gateway.turn_wait {
             self.end_wait_if_due(gateway, wait, world, now);
-        } else if world.is_leased || world.is_updating || !(gateway.is_ours_to_end() || is_service)
+        } else if world.is_leased
+            || world.is_updating
+            || !(gateway.owner.is_ours_to_end() || is_service)
         {
         } else if is_frozen
             || (!gateway.was_ready && !is_service && gateway.age >= world.settings.start_timeout.0)
@@ -561,6 +528,11 @@ impl Machine {
             self.wish = Wish::Run;
         }
         self.effects.push(effect);
+    }
+
+    fn pass_on_log(&mut self) {
+        self.effects
+            .extend(self.stabiliser.log.drain(..).map(Effect::Log));
     }
 
     fn log(&mut self, line: &str) {

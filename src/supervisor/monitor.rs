@@ -67,6 +67,8 @@ pub struct Monitor<'a> {
     reviewed: Option<(HostMark, Option<ProcessId>)>,
     /// When the channels were last due, and how many intervals are to pass until they next are.
     following: (Duration, f64),
+    /// What this look has for the driver so far.
+    calls: Vec<MonitorEvent>,
 }
 
 impl<'a> Monitor<'a> {
@@ -89,6 +91,7 @@ impl<'a> Monitor<'a> {
             retried: None,
             reviewed: None,
             following: (Duration::ZERO, jitter()),
+            calls: Vec::new(),
         }
     }
 
@@ -120,32 +123,27 @@ impl<'a> Monitor<'a> {
 
     /// A panic costs one look. It is reported, and the checks go on.
     pub fn look(&mut self) -> Vec<MonitorEvent> {
-        std::panic::catch_unwind(AssertUnwindSafe(|| self.look_once())).unwrap_or_else(|panic| {
+        if let Err(panic) = std::panic::catch_unwind(AssertUnwindSafe(|| self.look_once())) {
             let why = panic
                 .downcast_ref::<String>()
                 .map(String::as_str)
-                .or(panic.downcast_ref::<&str>().copied());
-            let mut calls = Vec::new();
-            self.note_trouble(
-                Some(format!(
-                    "hermesctl has a bug: {}",
-                    why.unwrap_or("it panicked")
-                )),
-                &mut calls,
-            );
-            calls
-        })
+                .or(panic.downcast_ref::<&str>().copied())
+                .unwrap_or("it panicked");
+            self.note_trouble(Some(format!("hermesctl has a bug: {why}")));
+        }
+        std::mem::take(&mut self.calls)
     }
 
-    fn note_trouble(&mut self, why: Option<String>, calls: &mut Vec<MonitorEvent>) {
+    fn note_trouble(&mut self, why: Option<String>) {
         let trouble = why.map(|why| format!("cannot check the plugins: {why}"));
         if let Some(why) = &trouble {
             self.announcer
                 .announce_failure(&self.context.profile, why, &self.settings);
         }
         if self.trouble != trouble {
-            calls.extend(trouble.clone().map(MonitorEvent::Log));
-            calls.push(MonitorEvent::Trouble("checks".into(), trouble.clone()));
+            self.calls.extend(trouble.clone().map(MonitorEvent::Log));
+            self.calls
+                .push(MonitorEvent::Trouble("checks".into(), trouble.clone()));
             self.trouble = trouble;
         }
     }
@@ -153,10 +151,7 @@ impl<'a> Monitor<'a> {
     /// Only once they stand still, since a home that is being deleted or restored looks damaged
     /// too.
     fn mend_own_files(&mut self) -> Result<()> {
-        let stamps: Vec<_> = restore::essential_files(&self.context.profile.state)
-            .iter()
-            .map(|path| Stamp::of(path))
-            .collect();
+        let stamps = Stamp::of_all(restore::essential_files(&self.context.profile.state));
         let (last, sound) = &mut self.own_files;
         if stamps == *last && stamps != *sound {
             restore::run_if_due(&self.context)?;
@@ -166,10 +161,10 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn look_once(&mut self) -> Vec<MonitorEvent> {
+    fn look_once(&mut self) {
         let context = &*self.context.clone();
         let now = self.epoch.elapsed();
-        let mut calls = Vec::new();
+
         // The home is being deleted, or someone has deleted our folder. The driver sees to both.
         if !context
             .profile
@@ -178,7 +173,7 @@ impl<'a> Monitor<'a> {
             .supervisor_lock()
             .exists()
         {
-            return calls;
+            return;
         }
         if let Some(why) = self.interruption() {
             self.remedies.begin_again();
@@ -186,21 +181,24 @@ impl<'a> Monitor<'a> {
             if self.announcer.is_watched() {
                 self.next_round = now;
             }
-            return self.announcer.send(&context.profile, now);
+            return self
+                .calls
+                .extend(self.announcer.send(&context.profile, now));
         }
         if self.changes.has_changed(context) {
             self.settings = context.profile.state.settings();
             self.known = None;
-            calls.push(MonitorEvent::FileStill(self.changes.file_stamp()));
+            self.calls
+                .push(MonitorEvent::FileStill(self.changes.file_stamp()));
             if context.profile.state.file_path().exists() {
-                calls.push(MonitorEvent::Job(Job::Apply));
+                self.calls.push(MonitorEvent::Job(Job::Apply));
             }
         }
         if now - self.following.0 >= self.settings.follow_interval.0.mul_f64(self.following.1) {
             self.following = (now, 0.5 + jitter());
             let generation = Generation::current(&context.profile.state);
             if generation.is_ok_and(|it| has_something_to_ask(context, &it.origin.wanted)) {
-                calls.push(MonitorEvent::Job(Job::Follow));
+                self.calls.push(MonitorEvent::Job(Job::Follow));
             }
         }
         if now >= self.next_round {
@@ -212,16 +210,16 @@ impl<'a> Monitor<'a> {
                     .saturating_sub(Duration::from_millis(50));
             let trouble = self
                 .mend_own_files()
-                .and_then(|()| self.round(now, &mut calls))
+                .and_then(|()| self.round(now))
                 .err()
                 .map(|error| format!("{error:#}"));
-            self.note_trouble(trouble, &mut calls);
+            self.note_trouble(trouble);
         }
-        calls.extend(self.announcer.send(&context.profile, now));
-        calls
+        self.calls
+            .extend(self.announcer.send(&context.profile, now));
     }
 
-    fn round(&mut self, now: Duration, calls: &mut Vec<MonitorEvent>) -> Result<()> {
+    fn round(&mut self, now: Duration) -> Result<()> {
         let context = &*self.context.clone();
         fail::point("monitor", Path::new(""));
         let known = self.known()?;
@@ -229,7 +227,7 @@ impl<'a> Monitor<'a> {
         let assessor = Assessor::new(&context.profile, host, generation);
         let followed = watched(generation, OnChange::Prove);
         if let Some(name) = first_change(&self.followed, &followed) {
-            calls.push(MonitorEvent::Log(format!(
+            self.calls.push(MonitorEvent::Log(format!(
                 "{name} has changed; proving the plugins again"
             )));
             self.remedies.begin_again();
@@ -241,7 +239,7 @@ impl<'a> Monitor<'a> {
         if health.is_ready && has_failure {
             health = assessor.assess_gateway(&OnDisk::turned_off(&assessor));
         }
-        self.treat(&assessor, &health, now, calls)?;
+        self.treat(&assessor, &health, now)?;
         if health
             .plugins
             .values()
@@ -249,7 +247,7 @@ impl<'a> Monitor<'a> {
         {
             let holds = History::load(&context.profile.state)?.holds;
             let jobs = gone_back_in_vain(&holds, &health).map(Job::ReleaseHolds);
-            calls.extend(jobs.map(MonitorEvent::Job));
+            self.calls.extend(jobs.map(MonitorEvent::Job));
         }
         self.announcer
             .announce(&context.profile, &assessor, &health, &self.settings)?;
@@ -257,19 +255,13 @@ impl<'a> Monitor<'a> {
     }
 
     /// Judges the probation, and carries out the remedies that are due.
-    fn treat(
-        &mut self,
-        assessor: &Assessor,
-        health: &Health,
-        now: Duration,
-        calls: &mut Vec<MonitorEvent>,
-    ) -> Result<()> {
+    fn treat(&mut self, assessor: &Assessor, health: &Health, now: Duration) -> Result<()> {
         let context = &*self.context.clone();
         let Assessor {
             host, generation, ..
         } = *assessor;
         if self.rounds.is_multiple_of(ROUNDS_PER_INSPECTION) {
-            self.inspect(OnDisk::inspect(assessor), calls)?;
+            self.inspect(OnDisk::inspect(assessor))?;
         }
         self.rounds = self.rounds.wrapping_add(1);
         let is_judgeable = matches!(health.state, GatewayState::Running | GatewayState::Mismatch);
@@ -281,17 +273,15 @@ impl<'a> Monitor<'a> {
         let is_staged = Journal::load(&context.profile.state)?.is_some();
         let proven = Baseline::stored(&context.profile.state)?;
         if !is_staged && health.is_up() && health.survey != Survey::Pending {
-            calls.extend(
-                self.judge_probation(generation, health, now)?
-                    .map(MonitorEvent::Event),
-            );
+            let worse = self.judge_probation(generation, health, now)?;
+            self.calls.extend(worse.map(MonitorEvent::Event));
             if proven
                 .as_ref()
                 .is_some_and(|it| it.host_change(host).is_some())
             {
                 let review = Some((host.mark(), health.gateway));
                 if std::mem::replace(&mut self.reviewed, review.clone()) != review {
-                    calls.push(MonitorEvent::Job(Job::Review));
+                    self.calls.push(MonitorEvent::Job(Job::Review));
                 }
             } else {
                 self.keep_baseline(assessor, health, proven.as_ref())?;
@@ -303,16 +293,18 @@ impl<'a> Monitor<'a> {
             .step(findings, self.settings.max_backoff.0, now)
         {
             match treatment {
-                Treatment::Log(line) => calls.push(MonitorEvent::Log(line)),
+                Treatment::Log(line) => self.calls.push(MonitorEvent::Log(line)),
                 Treatment::Apply(Remedy::Write { path, json }) => {
                     write_control_file(Path::new(&path), &json)?
                 }
-                Treatment::Apply(_) => match self.obstacle_to_restart(assessor, health, calls)? {
-                    Some(why) => calls.push(MonitorEvent::Log(format!("not now: {why}"))),
-                    None if is_staged => {
-                        calls.push(MonitorEvent::Job(Job::Settle { takeover: false }))
-                    }
-                    None => calls.push(MonitorEvent::Restart),
+                Treatment::Apply(_) => match self.obstacle_to_restart(assessor, health)? {
+                    Some(why) => self
+                        .calls
+                        .push(MonitorEvent::Log(format!("not now: {why}"))),
+                    None if is_staged => self
+                        .calls
+                        .push(MonitorEvent::Job(Job::Settle { takeover: false })),
+                    None => self.calls.push(MonitorEvent::Restart),
                 },
             }
         }
@@ -387,7 +379,6 @@ impl<'a> Monitor<'a> {
         &mut self,
         assessor: &Assessor,
         health: &Health,
-        calls: &mut Vec<MonitorEvent>,
     ) -> Result<Option<String>> {
         if let Some(updater) = Updater::find(assessor.home) {
             return Ok(Some(format!("{updater} is at work")));
@@ -409,7 +400,7 @@ impl<'a> Monitor<'a> {
             .own_flaw
             .clone()
             .map(|(Flaw::Damaged(why) | Flaw::Unreadable(why))| why);
-        self.inspect(on_disk, calls)?;
+        self.inspect(on_disk)?;
         Ok(config
             .or(own)
             .or_else(|| Some(explain(&assessor.ensure_hermes_starts().err()?).0)))
@@ -418,17 +409,12 @@ impl<'a> Monitor<'a> {
     fn known(&mut self) -> Result<Arc<Known>> {
         let state = &self.context.profile.state;
         let gateway_state = &self.context.profile.gateway_profile().state;
-        let stamps = |host: &Host| {
-            [
-                host.stamps(),
-                vec![
-                    Stamp::of(&state.pointer()),
-                    Stamp::of(&state.remembered_path()),
-                    Stamp::of(&gateway_state.remembered_path()),
-                ],
-            ]
-            .concat()
-        };
+        let own_files = [
+            state.pointer(),
+            state.remembered_path(),
+            gateway_state.remembered_path(),
+        ];
+        let stamps = |host: &Host| Stamp::of_all(host.stamped_paths().iter().chain(&own_files));
         if let Some(known) = self
             .known
             .clone()
@@ -444,7 +430,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Damaged files are ours to restore. A plugin that someone has disabled or removed stays so.
-    fn inspect(&mut self, on_disk: OnDisk, calls: &mut Vec<MonitorEvent>) -> Result<()> {
+    fn inspect(&mut self, on_disk: OnDisk) -> Result<()> {
         let context = self.context.clone();
         let state = &context.profile.state;
         let mut lines: Vec<_> = on_disk
@@ -460,7 +446,7 @@ impl<'a> Monitor<'a> {
             lines.push(why);
             needs_repair = true;
         }
-        let is_news = self.say_once(lines, calls);
+        let is_news = self.say_once(lines);
         let due = History::load(state)?
             .holds
             .iter()
@@ -469,27 +455,23 @@ impl<'a> Monitor<'a> {
             .max();
         if (is_news && needs_repair) || due > self.retried {
             self.retried = self.retried.max(due);
-            calls.push(MonitorEvent::Job(Job::Apply));
+            self.calls.push(MonitorEvent::Job(Job::Apply));
         }
         state.log_policy().prune(ZonedDateTime::now().date());
         // An apply reads the receipts of gateways that have died.
         if !self.is_leased() {
-            Receipt::sweep(state);
+            let _ = Receipt::sweep(state, |_| true);
         }
         Ok(())
     }
 
-    fn say_once(&mut self, lines: Vec<String>, calls: &mut Vec<MonitorEvent>) -> bool {
-        let before = calls.len();
-        calls.extend(
-            lines
-                .iter()
-                .filter(|line| !self.said.contains(line))
-                .cloned()
-                .map(MonitorEvent::Log),
-        );
-        self.said = lines;
-        calls.len() > before
+    /// Says whether any of the lines is new.
+    fn say_once(&mut self, lines: Vec<String>) -> bool {
+        let said = std::mem::replace(&mut self.said, lines.clone());
+        let news: Vec<_> = lines.into_iter().filter(|it| !said.contains(it)).collect();
+        let is_news = !news.is_empty();
+        self.calls.extend(news.into_iter().map(MonitorEvent::Log));
+        is_news
     }
 }
 

@@ -26,11 +26,7 @@ pub fn pump(profile: &Profile, mut output: impl BufRead, echoes: bool) {
             home.dir.join(CONFIG_FILE),
         ]
     };
-    let stamps = || -> Vec<_> {
-        let homes = home.with_siblings();
-        let sources = homes.iter().flat_map(sources_in);
-        sources.map(|path| Stamp::of(&path)).collect()
-    };
+    let stamps = || Stamp::of_all(home.with_siblings().iter().flat_map(sources_in));
     let home_id = FolderId::of(&home.dir).ok();
     let write = |log: &DailyLog, line: &[u8]| {
         if log.has_folder() || is_here_to_stay(home, home_id) {

@@ -1,12 +1,12 @@
 //! One thing that is to be sent, and how a child process sends it.
 
-use std::fmt;
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use derive_more::Display;
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
@@ -35,10 +35,12 @@ pub struct Parcel {
 }
 
 /// What is in a parcel.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {
+    #[display("the {}", _0.title())]
     Message(Message),
+    #[display("the report on {}", report.version)]
     Report { url: Url, report: Report },
 }
 
@@ -78,15 +80,6 @@ impl Parcel {
                     None => Ok(()),
                 }
             }
-        }
-    }
-}
-
-impl fmt::Display for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Message(message) => write!(f, "the {}", message.title()),
-            Self::Report { report, .. } => write!(f, "the report on {}", report.version),
         }
     }
 }

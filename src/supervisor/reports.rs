@@ -59,10 +59,7 @@ fn since_proof(result: &ReleaseResult, observation: &Observation) -> Option<Rele
         return Some(ReleaseOutcome::Failed(ErrorClass::Crash));
     }
     let health = observation.health;
-    let is_healthy = health
-        .plugins
-        .get(label)
-        .is_some_and(|it| it.status.healthy);
+    let is_healthy = health.is_healthy(label);
     let has_passed = is_healthy && is_serving(health) && !observation.is_on_probation;
     has_passed.then_some(ReleaseOutcome::Passed)
 }

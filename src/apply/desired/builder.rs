@@ -137,18 +137,12 @@ impl GenerationBuilder<'_> {
         all: &Wanted,
         incompatible: IncompatiblePlugins,
     ) -> Result<(Content, Origin)> {
-        let Self {
-            context,
-            host,
-            file,
-            request,
-            current,
-        } = *self;
+        let Self { context, host, .. } = *self;
         let mut origin = self.lock(some, all, incompatible)?;
-        let fetcher = context.fetcher(request.offline, Given::of(file));
+        let fetcher = context.fetcher(self.request.offline, Given::of(self.file));
         let payloads = Payloads {
             fetcher: &fetcher,
-            known: &current.origin.wheel_texts,
+            known: &self.current.origin.wheel_texts,
             used: BTreeMap::new(),
         };
         let home = &context.profile.home;
@@ -161,7 +155,7 @@ impl GenerationBuilder<'_> {
             is_served: self.context.profile.server.is_some(),
             selection: &origin.selection,
             recalls: &self.recalls(),
-            current: &current.content,
+            current: &self.current.content,
             scope,
             payloads,
             content: Content::default(),

@@ -18,7 +18,7 @@ pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 
 use self::builder::GenerationBuilder;
 use super::feedback;
-use super::journal::{Snapshot, Step};
+use super::journal::{Edit, Snapshot, Step};
 use crate::hermes::{Home, Host};
 use crate::kinds::{ask_for_capabilities, has_login, open_reader, read_wanted};
 use crate::model::{Label, PartKey, Sha256};
@@ -168,9 +168,6 @@ impl Desired {
         }
 
         Ok(Self {
-            host,
-            generation,
-            goal: Goal::FollowFile,
             asked,
             lock_path: Some(file.lock_path.clone()),
             file_edit: file_edit(&profile.home, consented.as_ref().unwrap_or(file)),
@@ -179,10 +176,9 @@ impl Desired {
             seen: (reader.seen != seen_before).then_some(reader.seen),
             withdrawn: reader.withdrawn,
             unanswered: reader.unanswered,
-            vault: reader.vault,
-            hold: None,
             offline: request.offline,
             given: Given::of(file),
+            ..Self::stored(host, generation, reader.vault, Goal::FollowFile)
         })
     }
 }
@@ -217,8 +213,8 @@ fn file_edit(home: &Home, file: &SpecFile) -> Option<Step> {
     } else {
         u32::MAX
     };
-    let mode = file.path.metadata().ok().as_ref().and_then(files::mode_of);
-    Some(Step::Edit {
+    let mode = files::mode_at(&file.path);
+    Some(Step::Edit(Edit {
         path: home.relative(&file.path),
         format: None,
         before: Snapshot {
@@ -229,5 +225,5 @@ fn file_edit(home: &Home, file: &SpecFile) -> Option<Step> {
             text: file.text.clone(),
             mode: Some(mode.unwrap_or(files::READABLE) & mask),
         },
-    })
+    }))
 }

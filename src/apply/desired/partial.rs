@@ -11,7 +11,7 @@ use crate::model::{Initiator, Label, problem};
 use crate::os::Environment;
 use crate::package::{MANIFEST_FILE, Pin};
 use crate::profile::{ApplyRequest, Context};
-use crate::spec::{Artifact, DeclaredSource, Location, Manifest, Scope, SpecFile};
+use crate::spec::{Artifact, DeclaredSource, Location, Scope, SpecFile};
 use crate::state::{Generation, Origin, Wanted, WantedPlugin};
 
 /// The plugins with their manifests, and without their inputs.
@@ -69,11 +69,7 @@ pub fn artifacts_of(
         .map(|wheel| (wheel.location.clone(), Some(wheel.sha256)))
         .collect();
     for (label, plugin) in &origin.wanted.plugins {
-        let manifest = plugin
-            .manifest
-            .as_ref()
-            .map(|text| Manifest::parse(text, label))
-            .transpose()?;
+        let manifest = plugin.parsed_manifest(label)?;
         let version = origin.selection.wheels[&plugin.source.package()?]
             .version
             .clone();

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::bystanders::Bystander;
 use super::decision::{Interruption, Verdict};
+use super::execution::Execution;
 use super::prove::{Proof, interruption};
 use crate::apply::plan::GatewayAction;
 use crate::edit::versioned;
@@ -15,7 +16,7 @@ use crate::hermes::{HermesBroken, gateway, socket};
 use crate::lifecycle::{Launch, NoSupervisor, Supervision, SupervisorRequest, client};
 use crate::model::is_caused_by;
 use crate::os::{ProcessId, files, interrupt};
-use crate::profile::{ApplyRequest, Context, Mode};
+use crate::profile::Mode;
 use crate::state::{Generation, Idle, SupervisorRecord};
 
 /// One start of a generation, and its proof.
@@ -36,17 +37,8 @@ pub struct Attempt<'a> {
     pub is_reinstating: bool,
 }
 
-/// What all attempts of one apply have in common.
-pub struct Activation<'a> {
-    pub context: &'a Context<'a>,
-    pub request: &'a ApplyRequest,
-    pub mode: Mode,
-    /// The generation before the change.
-    pub base: &'a Generation,
-}
-
-impl Activation<'_> {
-    pub fn run(&self, attempt: &Attempt) -> Verdict {
+impl Execution<'_> {
+    pub fn activate(&self, attempt: &Attempt) -> Verdict {
         let mut verdict = self.start_and_prove(attempt);
         // A person's command can start another supervisor, and go on.
         if verdict == Verdict::Void(Interruption::SupervisorDied)
@@ -151,7 +143,7 @@ impl Activation<'_> {
         let path = profile.state.run("reload.json");
         let invitation = json!({
             "pid": process.pid,
-            "extends": self.base.id,
+            "extends": self.proposal.observed.base.id,
             "generation": attempt.generation.id,
         });
         versioned::write_unsynced(&path, &invitation)?;

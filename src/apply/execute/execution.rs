@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::activation::{Activation, Attempt};
+use super::activation::Attempt;
 use super::bystanders::{Bystander, Since};
 use super::decision::{Aftermath, Decision, Situation, Verdict, after_going_back, decide};
 use super::first_baseline;
@@ -385,8 +385,6 @@ impl<'a> Execution<'a> {
                 GatewayAction::Keep
             },
             takeover: false,
-            patience: attempt.patience,
-            baseline: attempt.baseline.clone(),
             bystanders: Bystander::unchanged(&attempt.bystanders),
             change: ChangeScope {
                 changed: Default::default(),
@@ -395,6 +393,7 @@ impl<'a> Execution<'a> {
             limit: self.request.timeout.max(MIN_WAY_BACK),
             asks: failure.is_about_turn(),
             is_reinstating: false,
+            ..attempt.clone()
         };
         let back_but = |second: Finding| Finding {
             message: format!(
@@ -491,16 +490,6 @@ impl<'a> Execution<'a> {
                 now.variables.clone_from(&remembered.variables);
             }
         })
-    }
-
-    fn activate(&self, attempt: &Attempt) -> Verdict {
-        let activation = Activation {
-            context: self.context,
-            request: self.request,
-            mode: self.mode,
-            base: &self.proposal.observed.base,
-        };
-        activation.run(attempt)
     }
 }
 

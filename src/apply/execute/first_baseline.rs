@@ -1,13 +1,9 @@
 //! What a change has to keep up, read before its first step.
 
-use std::path::Path;
-
 use anyhow::Result;
-use serde_json::Value;
 
-use crate::apply::journal::Step;
+use crate::apply::journal::Edit;
 use crate::apply::proposal::Proposal;
-use crate::edit::{Document, Format};
 use crate::health::{Assessor, Baseline};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, MCP_KEY, MODEL_KEYS};
 use crate::model::{Component, ComponentKind};
@@ -31,8 +27,10 @@ pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseli
 /// MCP server, Hermes is asked from outside whether those work now. If it cannot say, they count as
 /// never having worked.
 fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
-    let [config_before, config_after] = edit_of(proposal, CONFIG_FILE, Format::Yaml);
-    let [env_before, env_after] = edit_of(proposal, ENV_FILE, Format::Env);
+    // Both trees are null for a file that the plan leaves alone.
+    let trees_of = |name| Edit::of(&proposal.plan.steps, name).map(Edit::trees);
+    let [config_before, config_after] = trees_of(CONFIG_FILE).unwrap_or_default();
+    let [env_before, env_after] = trees_of(ENV_FILE).unwrap_or_default();
     let replaces_variable = env_before
         .as_object()
         .into_iter()
@@ -66,19 +64,4 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
         .into_iter()
         .filter(|component| component.works() && is_at_stake(component))
         .collect()
-}
-
-/// The file's tree before and after the plan. Both are null if the plan leaves it alone.
-fn edit_of(proposal: &Proposal, name: &str, format: Format) -> [Value; 2] {
-    match proposal
-        .plan
-        .steps
-        .iter()
-        .find(|step| step.path() == Some(Path::new(name)))
-    {
-        Some(Step::Edit { before, after, .. }) => {
-            Document::trees_to_compare(format, [&before.text, &after.text])
-        }
-        _ => Default::default(),
-    }
 }

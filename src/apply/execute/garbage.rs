@@ -34,7 +34,8 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     );
     Receipt::ensure_all_readable(state)?;
     let mut loaded_runtimes = Vec::new();
-    for receipt in Receipt::sweep(state) {
+    let _ = Receipt::sweep(state, |_| true);
+    for (_, receipt) in Receipt::live(state) {
         ids.extend(receipt.earlier_generations);
         ids.insert(receipt.generation);
         loaded_runtimes.extend(receipt.runtime.map(|name| state.runtimes().join(name)));

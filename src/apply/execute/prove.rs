@@ -240,9 +240,7 @@ impl Proof<'_> {
         is_out_of_time: bool,
     ) -> Option<Finding> {
         let generation = self.assessor.generation;
-        let receipts = Receipt::all(self.assessor.state)
-            .into_iter()
-            .map(|(_, receipt)| receipt);
+        let receipts = Receipt::all(self.assessor.state);
         let is_new = |receipt: &Receipt| {
             receipt.is_gateway
                 && receipt.generation == generation.id
@@ -259,11 +257,7 @@ impl Proof<'_> {
             let how = ending
                 .map(|ending| ending.how.as_str())
                 .or(has_ended_unseen.then_some("ended"));
-            let (label, plugin) = generation
-                .content
-                .plugins
-                .iter()
-                .find(|(_, plugin)| plugin.entries.contains_key(name))?;
+            let (label, plugin) = generation.content.owner_of(name)?;
             let place = entry
                 .place
                 .as_ref()

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::apply::describe::planned_changes;
-use crate::apply::journal::Step;
+use crate::apply::journal::Edit;
 use crate::apply::proposal::Proposal;
 use crate::edit::Rule;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, ManagedConfig, manager};
@@ -15,9 +15,8 @@ use crate::profile::Profile;
 pub fn ensure_ours_to_edit(profile: &Profile, proposal: &Proposal) -> Result<()> {
     let env = &profile.env;
     for name in [CONFIG_FILE, ENV_FILE] {
-        let is_edited = |step: &Step| step.path() == Some(Path::new(name));
         if let Some(manager) = manager(env, &profile.home)
-            && proposal.plan.steps.iter().any(is_edited)
+            && Edit::of(&proposal.plan.steps, name).is_some()
         {
             let needed = planned_changes(profile, proposal)
                 .into_iter()

@@ -100,7 +100,7 @@ fn ensure_no_recalled_plugin_returns(context: &Context, proposal: &Proposal) -> 
 fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Result<()> {
     let path = profile.home.dir.join(step.path().unwrap_or(Path::new("")));
     match step {
-        Step::Edit { .. } => atomic::ensure_writable(&path)?,
+        Step::Edit(_) => atomic::ensure_writable(&path)?,
         Step::Folder { exists: false, .. } | Step::Run { .. } | Step::Disown { .. } => {}
         _ => atomic::ensure_folder_writable(&path)?,
     }

@@ -2,7 +2,7 @@
 //! that Hermes cannot read, a broken Hermes, or a changed plugin that cannot be imported.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::apply::journal::Step;
+use crate::apply::journal::Edit;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
@@ -156,13 +156,8 @@ fn job_for(content: &Content, plugin: &Plugin) -> Value {
 }
 
 fn planned_text(profile: &Profile, proposal: &Proposal, name: &str) -> Option<String> {
-    match proposal
-        .plan
-        .steps
-        .iter()
-        .find(|step| step.path() == Some(Path::new(name)))
-    {
-        Some(Step::Edit { after, .. }) => after.text.clone(),
-        _ => text::read(&profile.home.dir.join(name)).ok()?,
+    match Edit::of(&proposal.plan.steps, name) {
+        Some(edit) => edit.after.text.clone(),
+        None => text::read(&profile.home.dir.join(name)).ok()?,
     }
 }

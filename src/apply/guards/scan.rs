@@ -8,7 +8,6 @@ use crate::apply::proposal::Proposal;
 use crate::health::{Scan, ScanVerdict};
 use crate::hermes::CONFIG_FILE;
 use crate::model::{Label, problem, with_hint};
-use crate::package::Pin;
 use crate::profile::{ApplyRequest, Context};
 
 /// A plugin is refused because the scan calls it dangerous, or could not be run on it.
@@ -47,8 +46,7 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
         if is_installed || is_way_back || wanted.options.allows_dangerous {
             continue;
         }
-        let is_reviewed =
-            matches!(&wanted.pin, Some(Pin::Folder(packed)) if packed.catalog.is_some());
+        let is_reviewed = wanted.packed().is_some_and(|it| it.catalog.is_some());
         let scan =
             Scan::of(&context.profile.env, &desired.host, plugin, &site).map_err(|error| {
                 refusal(

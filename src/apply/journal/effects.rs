@@ -28,20 +28,13 @@ type Merge = fn(&Value, &Value, &Value) -> Value;
 pub fn run(step: &Step, context: &Context) -> Result<()> {
     let at = |path: &Path| context.profile.home.dir.join(path);
     match step {
-        Step::Edit {
-            path,
-            format,
-            before,
-            after,
-        } => {
-            if edit(&at(path), *format, before, after, carry)? {
-                Ok(())
-            } else {
-                Err(problem(
-                    format!("{} changed while hermesctl was at work", at(path).display()),
-                    "run the command again",
-                ))
+        Step::Edit(it) => {
+            let path = at(&it.path);
+            if edit(&path, it.format, &it.before, &it.after, carry)? {
+                return Ok(());
             }
+            let what = format!("{} changed while hermesctl was at work", path.display());
+            Err(problem(what, "run the command again"))
         }
         Step::Place {
             path,
@@ -99,24 +92,18 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             python,
             site,
             action,
-            may_fail: true,
-            ..
-        } => {
-            if let Err(error) = act(&context.profile, action, python, site) {
-                context.report.warn(&format!("could not {name}: {error:#}"));
-            }
-            Ok(())
-        }
-        Step::Run {
-            name,
-            python,
-            site,
-            action,
             hint,
+            may_fail,
             ..
-        } => act(&context.profile, action, python, site)
-            .with_context(|| format!("cannot {name}"))
-            .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
+        } => match act(&context.profile, action, python, site) {
+            Err(error) if *may_fail => {
+                context.report.warn(&format!("could not {name}: {error:#}"));
+                Ok(())
+            }
+            result => result
+                .with_context(|| format!("cannot {name}"))
+                .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
+        },
     }
 }
 
@@ -124,15 +111,10 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
 pub fn undo(step: &Step, context: &Context) -> Result<()> {
     let at = |path: &Path| context.profile.home.dir.join(path);
     match step {
-        Step::Edit {
-            path,
-            format,
-            before,
-            after,
-        } => edit(&at(path), *format, after, before, |after, before, now| {
-            take_back(before, after, now)
-        })
-        .map(drop),
+        Step::Edit(it) => {
+            let merge: Merge = |after, before, now| take_back(before, after, now);
+            edit(&at(&it.path), it.format, &it.after, &it.before, merge).map(drop)
+        }
         Step::Place {
             path,
             before,

@@ -17,7 +17,7 @@ pub use self::bookkeeping::{Choices, Holds};
 pub use self::plugin_data::{
     DataChange, LEFTOVERS, finish_data_changes, keep_data_in_step, sites_with_data,
 };
-pub use self::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
+pub use self::step::{Edit, Snapshot, Step, StepCommand, is_in_aside_folder};
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
 use crate::model::GenerationId;
@@ -74,16 +74,14 @@ impl Journal {
         for steps in [&mut journal.staged, &mut journal.running] {
             steps.retain(|step| step.path().is_some_and(Path::is_relative));
             for step in steps {
-                if let Step::Edit {
-                    path,
-                    before,
-                    after,
-                    ..
-                } = step
-                    && *path == ledger_path
+                if let Step::Edit(edit) = step
+                    && edit.path == ledger_path
                 {
-                    for text in [&mut before.text, &mut after.text].into_iter().flatten() {
-                        let mut ledger: Ledger = versioned::parse(text.as_bytes(), path)?;
+                    for text in [&mut edit.before.text, &mut edit.after.text]
+                        .into_iter()
+                        .flatten()
+                    {
+                        let mut ledger: Ledger = versioned::parse(text.as_bytes(), &ledger_path)?;
                         ledger.keep_inside_home();
                         *text = versioned::render(&ledger)?;
                     }
@@ -91,14 +89,6 @@ impl Journal {
             }
         }
         journal.save(context)
-    }
-
-    /// What the staged steps have left in this file.
-    pub fn staged_text(&self, file: &Path) -> Option<String> {
-        self.staged.iter().rev().find_map(|step| match step {
-            Step::Edit { path, after, .. } if path == file => after.text.clone(),
-            _ => None,
-        })
     }
 
     pub fn is_interrupted(&self) -> bool {

@@ -152,12 +152,8 @@ pub fn users_of(state: &State, path: &Path) -> Users {
             .skip(1)
             .any(|name| receipt.entries.contains_key(&*name.to_string_lossy()))
     };
-    let receipts = Receipt::all(state)
-        .into_iter()
-        .filter(|(_, receipt)| has_it(receipt));
-    let processes: Vec<_> = receipts
-        .filter_map(|(_, receipt)| receipt.author.process())
-        .collect();
+    let receipts = Receipt::live(state).filter(|(_, receipt)| has_it(receipt));
+    let processes: Vec<_> = receipts.map(|(process, _)| process).collect();
     Users {
         is_loaded: !processes.is_empty() || Receipt::ensure_all_readable(state).is_err(),
         open_files: processes
@@ -177,15 +173,12 @@ pub fn keep_data_in_step(profile: &Profile) -> Result<()> {
 }
 
 fn is_loaded_besides_gateway(state: &State) -> bool {
-    let mut receipts = Receipt::all(state).into_iter();
-    receipts.any(|(_, it)| !it.is_gateway && !it.is_plugin_host && it.author.process().is_some())
+    Receipt::live(state).any(|(_, it)| !it.is_gateway && !it.is_plugin_host)
 }
 
 /// Whether any process has the plugins loaded. A receipt that cannot be read counts as one that has.
 fn is_any_loaded(state: &State) -> bool {
-    let mut receipts = Receipt::all(state).into_iter();
-    receipts.any(|(_, it)| it.author.process().is_some())
-        || Receipt::ensure_all_readable(state).is_err()
+    Receipt::live(state).next().is_some() || Receipt::ensure_all_readable(state).is_err()
 }
 
 fn plugin_packages(generation: &Generation) -> BTreeSet<PackageName> {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::bookkeeping::{Choices, Holds};
-use crate::edit::{Format, text};
+use crate::edit::{Document, Format, text};
 use crate::model::Service;
 use crate::os::files;
 use crate::spec::Invocation;
@@ -18,13 +19,7 @@ use crate::state::tree::{EarlierCopy, TreeInSite};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "kebab-case")]
 pub enum Step {
-    /// Changes a text file. With a `format`, others' changes to the file are merged.
-    Edit {
-        path: PathBuf,
-        format: Option<Format>,
-        before: Snapshot,
-        after: Snapshot,
-    },
+    Edit(Edit),
     /// Puts one of our files in place, or removes it.
     Place {
         path: PathBuf,
@@ -45,15 +40,26 @@ pub enum Step {
         returning_copy: Option<PathBuf>,
     },
     /// Creates a folder, or removes it if it is empty.
-    Folder { path: PathBuf, exists: bool },
+    Folder {
+        path: PathBuf,
+        exists: bool,
+    },
     /// Renames a file or a folder, to or from the folder where other copies of a plugin are kept.
-    Move { from: PathBuf, to: PathBuf },
+    Move {
+        from: PathBuf,
+        to: PathBuf,
+    },
     /// Remembers what the command has chosen.
     Choices(Box<Choices>),
     /// Holds the parts that a revert takes back.
-    Holds { before: Holds, after: Holds },
+    Holds {
+        before: Holds,
+        after: Holds,
+    },
     /// Keeps another service from starting the gateway.
-    Disown { service: Service },
+    Disown {
+        service: Service,
+    },
     /// Runs a manifest's command, or takes its effect back.
     Run {
         name: String,
@@ -65,6 +71,15 @@ pub enum Step {
         #[serde(default)]
         may_fail: bool,
     },
+}
+
+/// A change to a text file. With a `format`, others' changes to the file are merged.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: PathBuf,
+    pub format: Option<Format>,
+    pub before: Snapshot,
+    pub after: Snapshot,
 }
 
 /// What a `Run` step does, or what takes it back.
@@ -88,8 +103,28 @@ impl Snapshot {
     pub fn read(path: &Path) -> Result<Self> {
         Ok(Self {
             text: text::read_own(path)?,
-            mode: path.metadata().ok().as_ref().and_then(files::mode_of),
+            mode: files::mode_at(&path),
         })
+    }
+}
+
+impl Edit {
+    /// The last edit of this file among `steps`.
+    pub fn of(steps: &[Step], path: impl AsRef<Path>) -> Option<&Self> {
+        steps.iter().rev().find_map(|step| match step {
+            Step::Edit(edit) if edit.path == path.as_ref() => Some(edit),
+            _ => None,
+        })
+    }
+
+    pub fn changes_text(&self) -> bool {
+        self.before.text != self.after.text
+    }
+
+    /// The file's tree before and after.
+    pub fn trees(&self) -> [Value; 2] {
+        let format = self.format.unwrap_or(Format::Text);
+        Document::trees_to_compare(format, [&self.before.text, &self.after.text])
     }
 }
 
@@ -105,18 +140,20 @@ impl Step {
             mode: text.as_ref().and(before.mode.or(Some(mode))),
             text,
         };
-        (after.text != before.text).then(|| Self::Edit {
-            path,
-            format: None,
-            before: before.clone(),
-            after,
+        (after.text != before.text).then(|| {
+            Self::Edit(Edit {
+                path,
+                format: None,
+                before: before.clone(),
+                after,
+            })
         })
     }
 
     /// The path that it changes.
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::Edit { path, .. }
+            Self::Edit(Edit { path, .. })
             | Self::Place { path, .. }
             | Self::Tree { path, .. }
             | Self::Folder { path, .. }

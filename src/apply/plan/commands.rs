@@ -32,18 +32,14 @@ pub fn command_steps(planner: &Planner) -> Vec<Step> {
             .clone()
             .map(|path| StepCommand::Delete(planner.home.dir.join(path))))
     };
-    let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| {
-        let python = planner.host.python.clone();
-        let site = generation.site(&state).unwrap_or_default();
-        Step::Run {
-            name,
-            python,
-            site,
-            action: Box::new(action),
-            undo: undo.map(Box::new),
-            hint,
-            may_fail,
-        }
+    let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| Step::Run {
+        name,
+        python: planner.host.python.clone(),
+        site: generation.site(&state).unwrap_or_default(),
+        action: Box::new(action),
+        undo: undo.map(Box::new),
+        hint,
+        may_fail,
     };
     let mut steps = Vec::new();
     for (label, plugin) in &base.content.plugins {
@@ -65,10 +61,8 @@ pub fn command_steps(planner: &Planner) -> Vec<Step> {
             }));
         }
     }
-    let plugins = planner.wanted.content.plugins.iter();
-    for (label, plugin) in
-        plugins.filter(|(label, plugin)| base.content.plugins.get(*label) != Some(plugin))
-    {
+    for label in &planner.wanted.changed_since(base) {
+        let plugin = &planner.wanted.content.plugins[label];
         for step in plugin
             .steps
             .iter()

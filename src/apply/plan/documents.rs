@@ -1,15 +1,15 @@
 //! Decides what a shared file should hold: the file as it would be without us, with our claims on
 //! top.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use super::excerpts;
 use super::planner::Planner;
+use super::{Plan, excerpts};
 use crate::apply::desired::Goal;
-use crate::apply::journal::{Snapshot, Step};
+use crate::apply::journal::{Edit, Snapshot, Step};
 use crate::edit::{Claim, Document, Format, Rule, carry};
 use crate::hermes::CONFIG_FILE;
 use crate::model::Hint;
@@ -17,18 +17,14 @@ use crate::os::files;
 use crate::profile::secrets_of;
 use crate::state::{DocumentRecord, Ledger, Managed, Vault};
 
-/// The steps for the shared files.
-#[derive(Default)]
-pub struct Edits {
-    pub steps: Vec<Step>,
-    /// Each value that was changed by hand and is set back: its file and its key.
-    pub set_back: Vec<(PathBuf, String)>,
-    pub warnings: Vec<String>,
-}
-
-/// The edits to the files that we share with others. Each file's record goes into `ledger`.
-pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Edits> {
-    let mut edits = Edits::default();
+/// The edits to the files that we share with others. Each file's record goes into `ledger`, and what
+/// the user is to be told into `plan`.
+pub fn document_steps(
+    planner: &Planner,
+    ledger: &mut Ledger,
+    plan: &mut Plan,
+) -> Result<Vec<Step>> {
+    let mut steps = Vec::new();
     let left_off: Vec<Claim> = planner
         .wanted
         .content
@@ -54,6 +50,10 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Edits> {
             }
             continue;
         }
+        let before = Snapshot {
+            text: current.text.clone(),
+            mode: *mode,
+        };
         let mut edit = || {
             let own = managed.map_or(&[][..], |managed| &managed.claims);
             let weighed =
@@ -67,19 +67,19 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Edits> {
             // With every claim left out, the file is still one that we manage.
             if weighed.leaves_drift && reconciled.after.text == current.text {
                 reconciled = Reconciled {
-                    after: Snapshot {
-                        text: current.text.clone(),
-                        mode: *mode,
-                    },
+                    after: before.clone(),
                     record: record.cloned(),
                 };
             }
             if path == Path::new(CONFIG_FILE) {
-                edits.warnings =
-                    turn_off_returning_copies(planner, ledger, current, &mut reconciled.after)?;
+                plan.warnings.extend(turn_off_returning_copies(
+                    planner,
+                    ledger,
+                    current,
+                    &mut reconciled.after,
+                )?);
             }
-            edits
-                .set_back
+            plan.set_back
                 .extend(weighed.set_back.into_iter().map(|key| (path.clone(), key)));
             anyhow::Ok(reconciled)
         };
@@ -89,20 +89,17 @@ pub fn document_steps(planner: &Planner, ledger: &mut Ledger) -> Result<Edits> {
         ledger
             .documents
             .extend(reconciled.record.map(|record| (path.clone(), record)));
-        let before = Snapshot {
-            text: current.text.clone(),
-            mode: *mode,
-        };
+
         if before != reconciled.after {
-            edits.steps.push(Step::Edit {
+            steps.push(Step::Edit(Edit {
                 path: path.clone(),
                 format: Some(current.format),
                 before,
                 after: reconciled.after,
-            });
+            }));
         }
     }
-    Ok(edits)
+    Ok(steps)
 }
 
 /// A plugin that is removed must not go on running as the copy that it had taken over. The ledger

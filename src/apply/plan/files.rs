@@ -24,6 +24,20 @@ pub struct FilePlan {
     pub warnings: Vec<String>,
 }
 
+impl FilePlan {
+    /// What is at `from` returns when `plugin` goes.
+    fn move_aside(&mut self, from: &Path, to: PathBuf, plugin: &Plugin, ledger: &mut Ledger) {
+        let aside = MovedAside {
+            package: plugin.package.clone(),
+            from: from.to_owned(),
+            to: to.clone(),
+        };
+        ledger.aside.push(aside);
+        let from = from.to_owned();
+        self.moving_aside.push(Step::Move { from, to });
+    }
+}
+
 impl Planner<'_> {
     pub fn plan_files(&self, ledger: &mut Ledger) -> FilePlan {
         let mut plan = FilePlan::default();
@@ -193,15 +207,7 @@ impl Planner<'_> {
             files::name_of(path)
         );
         let to = path.with_file_name(".hermesctl-aside").join(name);
-        plan.moving_aside.push(Step::Move {
-            from: path.to_owned(),
-            to: to.clone(),
-        });
-        ledger.aside.push(MovedAside {
-            package: plugin.package.clone(),
-            from: path.to_owned(),
-            to,
-        });
+        plan.move_aside(path, to, plugin, ledger);
         true
     }
 
@@ -255,25 +261,12 @@ impl Planner<'_> {
     /// Gives the folders that will be empty once their contents have been moved.
     fn make_room(&self, ledger: &mut Ledger, plan: &mut FilePlan) -> BTreeSet<PathBuf> {
         let plugins = &self.wanted.content.plugins;
-        let (staying, returning): (Vec<_>, Vec<_>) = self
-            .observed
-            .ledger
-            .aside
-            .iter()
-            .cloned()
-            .partition(|aside| {
-                plugins
-                    .values()
-                    .map(|plugin| &plugin.package)
-                    .chain(
-                        self.wanted
-                            .origin
-                            .incompatible
-                            .values()
-                            .map(|entry| &entry.package),
-                    )
-                    .any(|package| *package == aside.package)
-            });
+        let incompatible = self.wanted.origin.incompatible.values();
+        let mut packages: Vec<_> = incompatible.map(|entry| &entry.package).collect();
+        packages.extend(plugins.values().map(|plugin| &plugin.package));
+        let aside = self.observed.ledger.aside.iter().cloned();
+        let (staying, returning): (Vec<_>, Vec<_>) =
+            aside.partition(|it| packages.contains(&&it.package));
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
         plan.moving_back = returning
@@ -288,29 +281,21 @@ impl Planner<'_> {
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
             let is_allowed = self.consent.takeover || self.consent.copies_of.contains(label);
-            let mut move_aside = |from: &Path, aside_folder: &Path| {
+            let mut move_aside = |plan: &mut FilePlan, from: &Path, aside_folder: &Path| {
                 let to = aside_folder.join(format!(
                     "{}-{}-{}",
                     self.observed.at.as_millisecond(),
                     ledger.aside.len(),
                     files::name_of(from)
                 ));
-                plan.moving_aside.push(Step::Move {
-                    from: from.to_owned(),
-                    to: to.clone(),
-                });
-                ledger.aside.push(MovedAside {
-                    package: plugin.package.clone(),
-                    from: from.to_owned(),
-                    to,
-                });
+                plan.move_aside(from, to, plugin, ledger);
             };
             for folder in self.folders_in_the_way(plugin) {
                 plan.conflicts.push(Conflict {
                     what: folder_conflict(&self.home.dir.join(&folder), label),
                     is_allowed,
                 });
-                move_aside(&folder, &Path::new("hermesctl").join("aside"));
+                move_aside(plan, &folder, &Path::new("hermesctl").join("aside"));
                 vacated.insert(folder);
             }
             for name in shadowing::packages(self.host, &plugin.package, &plugin.entries) {
@@ -329,7 +314,7 @@ impl Planner<'_> {
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes
                 // the old copy with it.
                 for path in self.observed.shadowing_paths[name].iter() {
-                    move_aside(path, &package.folder.join(".hermesctl-aside"));
+                    move_aside(plan, path, &package.folder.join(".hermesctl-aside"));
                 }
             }
         }

@@ -22,14 +22,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use self::commands::command_steps;
-use self::documents::{Edits, document_steps};
+use self::documents::document_steps;
 use self::folders::folder_steps;
 pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
 use self::planner::Planner;
 use super::conflict::Conflict;
 use super::desired::{Desired, Goal};
-use super::journal::Step;
+use super::journal::{Edit, Step};
 use super::neighbours::ensure_no_clash;
 use super::observe::Observed;
 use crate::edit::{Document, Format, versioned};
@@ -42,6 +42,7 @@ use crate::service::Ownership;
 use crate::state::{Ledger, State, runtime};
 
 /// What an apply will do.
+#[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     /// The request's, unless an automatic apply has to stop at staging.
@@ -72,17 +73,6 @@ pub struct Plan {
     pub conflicts: Vec<Conflict>,
 }
 
-/// The part of a plan that does not depend on the mode.
-#[derive(Default)]
-struct Work {
-    steps: Vec<Step>,
-    gateway: GatewayAction,
-    changed: BTreeSet<Label>,
-    set_back: Vec<(PathBuf, String)>,
-    warnings: Vec<String>,
-    conflicts: Vec<Conflict>,
-}
-
 pub fn make_plan(
     home: &Home,
     desired: &Desired,
@@ -101,68 +91,63 @@ pub fn make_plan(
         request,
         consent,
     };
-    let mut work = match desired.goal {
-        Goal::Run(policy) => work_for_running(&planner, policy),
-        _ => work_for_writing(&planner, desired)?,
+    let mut plan = match desired.goal {
+        Goal::Run(policy) => plan_for_running(&planner, policy),
+        _ => plan_for_writing(&planner, desired)?,
     };
-    if planner.is_automatic_apply() && only_reverts_hand_edits(&planner, &work.steps) {
-        work.steps.clear();
+    if planner.is_automatic_apply() && only_reverts_hand_edits(&planner, &plan.steps) {
+        plan.steps.clear();
     }
-    let has_writes = work.steps.iter().any(|step| step.path().is_some())
+    let has_writes = plan.steps.iter().any(|step| step.path().is_some())
         || observed.needs_site
         || observed.needs_code;
     let mode = mode_of(&planner, has_writes);
 
     let is_asked_to_restart = desired.goal == Goal::Run(RestartPolicy::Always);
-    if matches!(work.gateway, GatewayAction::Restart(_))
+    if matches!(plan.gateway, GatewayAction::Restart(_))
         && !is_asked_to_restart
-        && reload::is_enough(&planner, mode, &work.steps)
+        && reload::is_enough(&planner, mode, &plan.steps)
     {
-        work.gateway = GatewayAction::Reload;
+        plan.gateway = GatewayAction::Reload;
     }
 
     let takeover = if mode.touches_gateway() {
-        gateway::takeover(observed, consent, &work.gateway)
+        gateway::takeover(observed, consent, &plan.gateway)
     } else {
         Takeover::default()
     };
-    work.steps.extend(takeover.steps);
-    work.warnings.extend(takeover.warnings);
-    if takeover.replaces_gateway && work.gateway == GatewayAction::Keep {
-        work.gateway = GatewayAction::Restart("it is being taken over".into());
+    plan.steps.extend(takeover.steps);
+    plan.warnings.extend(takeover.warnings);
+    if takeover.replaces_gateway && plan.gateway == GatewayAction::Keep {
+        plan.gateway = GatewayAction::Restart("it is being taken over".into());
     }
 
     let needs_proof = observed.is_staged || request.proves_again;
     let has_gateway_work =
-        mode.touches_gateway() && (work.gateway != GatewayAction::Keep || needs_proof);
+        mode.touches_gateway() && (plan.gateway != GatewayAction::Keep || needs_proof);
     let is_idle = !has_writes && !has_gateway_work;
     let hands_over = !is_idle && mode.touches_gateway() && observed.is_inside_gateway;
     if hands_over || mode == Mode::Stage {
         // Whoever starts the staged generation runs these.
-        work.steps
+        plan.steps
             .retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
     }
 
     let labels = desired.generation.content.plugins.keys();
     Ok(Plan {
-        steps: work.steps,
         mode,
-        gateway: work.gateway,
         replaces_gateway: takeover.replaces_gateway,
         blocked_by: takeover.blocked_by,
         has_writes,
         is_idle,
         hands_over,
-        changed: work.changed,
 
         excused: planner.excused(),
         turned_off: labels
             .filter(|label| planner.stays_off(label))
             .cloned()
             .collect(),
-        set_back: work.set_back,
-        warnings: work.warnings,
-        conflicts: work.conflicts,
+        ..plan
     })
 }
 
@@ -194,19 +179,19 @@ fn only_reverts_hand_edits(planner: &Planner, steps: &[Step]) -> bool {
         })
 }
 
-fn work_for_running(planner: &Planner, policy: RestartPolicy) -> Work {
-    Work {
+fn plan_for_running(planner: &Planner, policy: RestartPolicy) -> Plan {
+    Plan {
         steps: if planner.observed.is_inherited {
             Vec::new()
         } else {
             command_steps(planner)
         },
         gateway: gateway::action_for_running(planner.observed, policy),
-        ..Work::default()
+        ..Plan::default()
     }
 }
 
-fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
+fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
     let Planner {
         wanted,
         observed,
@@ -215,20 +200,20 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
     } = *planner;
     ensure_no_clash(&wanted.content, planner.vault, &observed.neighbours)?;
     let mut ledger = Ledger::default();
+    let mut plan = Plan {
+        changed: wanted.changed_since(&observed.base),
+        ..Plan::default()
+    };
     let file_plan = planner.plan_files(&mut ledger);
-    let Edits {
-        steps: edits,
-        set_back,
-        warnings: edit_warnings,
-    } = document_steps(planner, &mut ledger)?;
+    plan.warnings = file_plan.warnings;
+    let edits = document_steps(planner, &mut ledger, &mut plan)?;
     let written = file_plan
         .placing
         .iter()
         .chain(&edits)
         .filter_map(Step::path);
     let (new_folders, spare_folders) = folder_steps(planner, &mut ledger, written);
-    let changes_text =
-        |step: &Step| matches!(step, Step::Edit { before, after, .. } if before.text != after.text);
+    let changes_text = |step: &Step| matches!(step, Step::Edit(edit) if edit.changes_text());
     let repairs_values = !file_plan.moving_aside.is_empty() || edits.iter().any(changes_text);
 
     let state = State::of(home);
@@ -268,22 +253,14 @@ fn work_for_writing(planner: &Planner, desired: &Desired) -> Result<Work> {
         ));
     }
 
-    let changed: BTreeSet<Label> = planner.changed().map(|(label, _)| label.clone()).collect();
-    let mut warnings = [
-        file_plan.warnings,
-        edit_warnings,
-        warnings_about_hermes(planner, &changed),
-    ]
-    .concat();
-    warnings.extend(withheld_variables_warning(planner, &steps));
-    Ok(Work {
-        steps,
-        gateway: gateway::action_after_writing(planner, repairs_values, switches_runtime),
-        warnings,
-        changed,
-        set_back,
-        conflicts: file_plan.conflicts,
-    })
+    plan.steps = steps;
+    plan.gateway = gateway::action_after_writing(planner, repairs_values, switches_runtime);
+    plan.conflicts = file_plan.conflicts;
+    plan.warnings
+        .extend(warnings_about_hermes(planner, &plan.changed));
+    plan.warnings
+        .extend(withheld_variables_warning(planner, &plan));
+    Ok(plan)
 }
 
 /// Gives this release's runtime to a generation that stays. That takes a restart and a proof, so only
@@ -343,22 +320,21 @@ fn capabilities_warning(planner: &Planner, label: &Label, config: &Value) -> Opt
 
 /// Whether a plugin asks Hermes for its variables or reads `os.environ` cannot be told from
 /// outside, so this is only a warning.
-fn withheld_variables_warning(planner: &Planner, steps: &[Step]) -> Option<String> {
+fn withheld_variables_warning(planner: &Planner, plan: &Plan) -> Option<String> {
     let server = planner.observed.server.as_ref()?;
     let [launchers, own] = server.variables.as_ref()?;
-    let edited = steps.iter().find_map(|step| match step {
-        Step::Edit { path, after, .. } if path == Path::new(ENV_FILE) => {
-            Some(Document::parse(Format::Env, after.text.clone()).ok()?.tree)
-        }
-        _ => None,
+    let edited = Edit::of(&plan.steps, ENV_FILE).and_then(|edit| {
+        Some(
+            Document::parse(Format::Env, edit.after.text.clone())
+                .ok()?
+                .tree,
+        )
     });
     let content = &planner.wanted.content;
-    let concerned: Vec<_> = match edited {
-        Some(_) => content.plugins.iter().collect(),
-        None => planner.changed().collect(),
-    };
-    let names = concerned
+    let names = content
+        .plugins
         .iter()
+        .filter(|(label, _)| edited.is_some() || plan.changed.contains(*label))
         .flat_map(|(_, plugin)| content.variables_for(plugin));
     let withheld =
         WithheldVariables::among(names.collect(), edited.as_ref().unwrap_or(own), launchers)?;

@@ -25,17 +25,6 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// The plugins that are new, or differ from the base generation's.
-    pub fn changed(&self) -> impl Iterator<Item = (&Label, &Plugin)> {
-        self.wanted
-            .content
-            .plugins
-            .iter()
-            .filter(|(label, plugin)| {
-                self.observed.base.content.plugins.get(*label) != Some(plugin)
-            })
-    }
-
     /// Whether the supervisor is following the file, with nobody watching.
     pub fn is_automatic_apply(&self) -> bool {
         self.goal == Goal::FollowFile && self.request.initiator == Initiator::Supervisor

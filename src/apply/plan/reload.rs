@@ -8,21 +8,17 @@ use serde_json::Value;
 
 use super::planner::Planner;
 use crate::apply::journal::Step;
-use crate::edit::{Claim, Document, Format};
+use crate::edit::Claim;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, RELOADED_KEY};
 use crate::kinds::{Activation, activation};
 use crate::model::PartKey;
 use crate::profile::Mode;
-use crate::service::Ownership;
 use crate::state::{Content, Generation};
 
 pub fn is_enough(planner: &Planner, mode: Mode, steps: &[Step]) -> bool {
     let observed = planner.observed;
     // If the proof fails, it takes a restart to go back.
-    let may_restart = matches!(
-        observed.owner,
-        Some(Ownership::Ours | Ownership::Service(_) | Ownership::Manual { displaced: true })
-    );
+    let may_restart = observed.owner.as_ref().is_some_and(|it| !it.is_by_hand());
     observed.can_reload
         && may_restart
         && mode == Mode::Prove
@@ -64,19 +60,13 @@ fn keeps_claims(loaded: &Content, wanted: &Content) -> bool {
 /// False for a step that changes what the gateway or a loaded plugin has already read.
 fn is_harmless(step: &Step, loaded: &Content) -> bool {
     match step {
-        Step::Edit { before, after, .. } if before.text == after.text => true,
-        Step::Edit {
-            path,
-            before,
-            after,
-            ..
-        } if path == Path::new(CONFIG_FILE) => {
-            let trees = Document::trees_to_compare(Format::Yaml, [&before.text, &after.text]);
-            let [before, after] = trees.map(without_reloaded_key);
+        Step::Edit(edit) if !edit.changes_text() => true,
+        Step::Edit(edit) if edit.path == Path::new(CONFIG_FILE) => {
+            let [before, after] = edit.trees().map(without_reloaded_key);
             before == after
         }
-        Step::Edit { path, .. } => {
-            path != Path::new(ENV_FILE) && !loaded.documents.contains_key(path)
+        Step::Edit(edit) => {
+            edit.path != Path::new(ENV_FILE) && !loaded.documents.contains_key(&edit.path)
         }
         Step::Move { .. } | Step::Disown { .. } => false,
         _ => true,

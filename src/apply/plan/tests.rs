@@ -10,7 +10,7 @@ use super::gateway::GatewayAction;
 use super::{Plan, make_plan};
 use crate::apply::desired::{Desired, Goal};
 use crate::apply::found::FoundFile;
-use crate::apply::journal::{Snapshot, Step};
+use crate::apply::journal::{Edit, Snapshot, Step};
 use crate::apply::observe::Observed;
 use crate::edit::{Document, Format, versioned};
 use crate::health::{Health, samples};
@@ -130,12 +130,12 @@ impl Case {
         let mut case = Self::first_install();
         for step in case.plan().steps {
             match step {
-                Step::Edit { path, after, .. } if path == Path::new(CONFIG_FILE) => {
-                    case.set_config(&after.text.unwrap())
+                Step::Edit(edit) if edit.path == Path::new(CONFIG_FILE) => {
+                    case.set_config(&edit.after.text.unwrap())
                 }
-                Step::Edit { path, after, .. } if path.ends_with("ledger.json") => {
+                Step::Edit(edit) if edit.path.ends_with("ledger.json") => {
                     case.observed.ledger =
-                        versioned::parse(after.text.unwrap().as_bytes(), &path).unwrap();
+                        versioned::parse(edit.after.text.unwrap().as_bytes(), &edit.path).unwrap();
                 }
                 Step::Place { path, after, .. } => {
                     case.observed
@@ -198,10 +198,7 @@ fn file_names(plan: &Plan) -> Vec<String> {
 }
 
 fn config_after(plan: &Plan) -> Option<String> {
-    plan.steps.iter().find_map(|step| match step {
-        Step::Edit { path, after, .. } if path == Path::new(CONFIG_FILE) => after.text.clone(),
-        _ => None,
-    })
+    Edit::of(&plan.steps, CONFIG_FILE)?.after.text.clone()
 }
 
 #[test]

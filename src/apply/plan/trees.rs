@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::files::FilePlan;
 use super::planner::Planner;
 use crate::apply::journal::Step;
-use crate::package::{Packed, Pin};
+use crate::package::Packed;
 use crate::state::tree::{EarlierCopy, FoundTree, Tree};
 use crate::state::{Ledger, State};
 
@@ -57,14 +57,10 @@ impl Planner<'_> {
 
     /// The files that the plugin's folder has, and that were left out of its wheel as secret.
     fn private_files(&self, tree: &Tree) -> Vec<String> {
-        let mut plugins = self.wanted.content.plugins.iter();
-        let owner = plugins.find(|(_, plugin)| plugin.entries.contains_key(&tree.entry));
-        match owner
-            .and_then(|(label, _)| self.wanted.origin.wanted.plugins.get(label)?.pin.as_ref())
-        {
-            Some(Pin::Folder(packed)) => packed.private.0.clone(),
-            _ => Vec::new(),
-        }
+        let owner = self.wanted.content.owner_of(&tree.entry);
+        let packed =
+            owner.and_then(|(label, _)| self.wanted.origin.wanted.plugins.get(label)?.packed());
+        packed.map_or(Vec::new(), |it| it.private.0.clone())
     }
 
     fn earlier_copy(&self, path: &Path, tree: &Tree, plan: &FilePlan) -> Option<EarlierCopy> {
@@ -80,8 +76,7 @@ impl Planner<'_> {
         }
 
         let current = &self.observed.current;
-        let mut plugins = current.content.plugins.values();
-        let earlier = plugins.find(|plugin| plugin.entries.contains_key(&tree.entry))?;
+        let (_, earlier) = current.content.owner_of(&tree.entry)?;
         let earlier_entry = &earlier.entries[&tree.entry];
         if Packed::plugin_name(&earlier.package).is_none() || earlier_entry.whole.is_some() {
             return None;

@@ -119,13 +119,7 @@ pub fn adopt_clone(context: &Context, host: &Host) -> Result<()> {
             atomic::write(&to, &bytes, files::PRIVATE)?;
         }
     }
-    let mode = file
-        .path
-        .metadata()
-        .ok()
-        .as_ref()
-        .and_then(files::mode_of)
-        .unwrap_or(files::PRIVATE);
+    let mode = files::mode_at(&file.path).unwrap_or(files::PRIVATE);
     atomic::write(&own.path, own.text.unwrap_or_default().as_bytes(), mode)?;
     atomic::write(
         &state.pointer(),

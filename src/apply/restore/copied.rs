@@ -102,11 +102,7 @@ fn leave_original(context: &Context, original: Option<&Path>) -> Result<Vec<Gene
         files::remove(&SupervisorRecord::path(state))?;
     }
     let own_gateway = gateway::find(home);
-    for (path, receipt) in Receipt::all(state) {
-        if own_gateway.is_none() || receipt.author.process() != own_gateway {
-            files::remove(&path)?;
-        }
-    }
+    Receipt::sweep(state, |process| Some(process) == own_gateway)?;
     for path in [
         state.autostart(),
         state.lease(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::loss::report_loss;
-use crate::apply::journal::Journal;
+use crate::apply::journal::{Edit, Journal};
 use crate::edit::{Damaged, atomic, versioned};
 use crate::model::{GenerationId, is_caused_by};
 use crate::os::files;
@@ -155,10 +155,9 @@ pub fn mend(context: &Context) -> Result<()> {
 fn mend_item(context: &Context, item: &Item) -> Result<()> {
     let state = &context.profile.state;
     let name = context.profile.show(&item.path);
-    let staged = Journal::load(state)
-        .ok()
-        .flatten()
-        .and_then(|journal| journal.staged_text(&context.profile.home.relative(&item.path)));
+    let journal = Journal::load(state).ok().flatten();
+    let in_home = context.profile.home.relative(&item.path);
+    let staged = journal.and_then(|it| Edit::of(&it.staged, in_home)?.after.text.clone());
     let spare = staged
         .map(String::into_bytes)
         .or(files::if_present(fs_err::read(state.spare_of(&item.path)))?);

@@ -160,7 +160,7 @@ fn config_record(profile: &Profile) -> Result<DocumentRecord> {
     Ok(DocumentRecord {
         format: Format::Yaml,
         base: current.rewritten(&without, &current)?.text,
-        base_mode: path.metadata().ok().as_ref().and_then(files::mode_of),
+        base_mode: files::mode_at(&path),
         written: current.text,
         excerpt: None,
     })

@@ -98,7 +98,10 @@ impl<'a> InstalledJson<'a> {
             version: &plugin.version,
             description: printable_line(description.unwrap_or_default()),
             source: printable_line(&source_of(installed)),
-            commit: installed.packed().and_then(|it| it.commit.as_deref()),
+            commit: installed
+                .wanted
+                .packed()
+                .and_then(|it| it.commit.as_deref()),
             kinds,
             folders: folders.collect(),
             dependencies: plugin

@@ -91,52 +91,21 @@ impl Assessor<'_> {
         } else {
             None
         };
-        let mut health = match &checker {
-            Some(checker) => {
-                let mut checks = plugin
-                    .checks
-                    .iter()
-                    .filter(|check| !check.doctor_only)
-                    .peekable();
-                PluginHealth::new(
-                    label,
-                    plugin,
-                    if checks.peek().is_some() {
-                        checker.run(checks)
-                    } else {
-                        checker.by_kind(plugin)
-                    },
-                )
-            }
-            None => PluginHealth::new(
-                label,
-                plugin,
-                Checked {
-                    finding,
-                    ..Checked::default()
-                },
-            ),
+        let checks: Vec<_> = plugin.checks.iter().filter(|it| !it.doctor_only).collect();
+        let checked = match &checker {
+            Some(checker) if checks.is_empty() => checker.by_kind(plugin),
+            Some(checker) => checker.run(checks.into_iter()),
+            None => Checked {
+                finding,
+                ..Checked::default()
+            },
         };
+        let mut health = PluginHealth::new(label, plugin, checked);
         // A manifest has its own inputs, and knows where else the plugin may keep their values.
-        if self
-            .generation
-            .origin
-            .wanted
-            .plugins
-            .get(label)
-            .is_some_and(|wanted| wanted.manifest.is_none())
-        {
-            let found = |name| {
-                Some(
-                    &snapshot
-                        .observed()?
-                        .survey
-                        .as_ref()?
-                        .plugins
-                        .get(name)?
-                        .unset,
-                )
-            };
+        let wanted = self.generation.origin.wanted.plugins.get(label);
+        if wanted.is_some_and(|it| it.manifest.is_none()) {
+            let survey = snapshot.observed().and_then(|it| it.survey.as_ref());
+            let found = |name| Some(&survey?.plugins.get(name)?.unset);
             let in_gateway: Option<Vec<_>> = plugin.entries.keys().map(found).collect();
             let unset =
                 in_gateway.unwrap_or_else(|| on_disk.unset.get(label).into_iter().collect());
@@ -189,11 +158,7 @@ fn left_out(label: &Label, plugin: &Plugin, stability: &Stability) -> Option<Fin
                 .unwrap_or_default()
                 .saturating_sub(stability.clock)
                 .as_secs();
-            let pause = Period::seconds(if seconds > 60 {
-                seconds.next_multiple_of(60)
-            } else {
-                seconds
-            });
+            let pause = Period::roughly(seconds);
             (
                 format!(
                     "it is in quarantine: with it the gateway kept crashing (it {}), \

@@ -51,8 +51,7 @@ impl Composer<'_> {
             entries: wheel.plugins.clone(),
             ..Plugin::default()
         };
-        if let Some(text) = &wanted.manifest {
-            let manifest = Manifest::shared(text, label)?;
+        if let Some(manifest) = wanted.parsed_manifest(label)? {
             let mut base = self.scope.clone();
             base.0.insert("version".into(), json!(wheel.version));
             base.0

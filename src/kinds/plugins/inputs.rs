@@ -35,17 +35,27 @@ pub fn scope_of(base: &Scope, manifest: &Manifest, inputs: &Inputs) -> Result<Sc
     Ok(scope)
 }
 
-pub fn unknown_input(label: &str, name: &str, known: &BTreeMap<String, Input>) -> anyhow::Error {
-    let names = known.keys().map(String::as_str);
-    let hint = match suggest(name, names.clone()) {
+pub fn unknown_input<'n>(
+    label: &str,
+    name: &str,
+    known: impl Iterator<Item = &'n String>,
+) -> anyhow::Error {
+    let known: Vec<&str> = known.map(String::as_str).collect();
+    let hint = match suggest(name, known.iter().copied()) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None if known.is_empty() => "it takes none; use [config] or [env] for its settings".into(),
-        None => format!("it takes: {}", names.collect::<Vec<_>>().join(", ")),
+        None => format!("it takes: {}", known.join(", ")),
     };
     problem(format!("{label} has no input `{name}`"), hint)
 }
 
-impl SpecReader<'_> {
+impl<'a> SpecReader<'a> {
+    /// The value that the current generation has, unless its secret is lost.
+    fn earlier_input(&self, label: &Label, name: &str) -> Option<&'a Provided> {
+        let earlier = self.earlier.plugins.get(label)?.inputs.get(name)?;
+        self.vault.can_open(&earlier.value).then_some(earlier)
+    }
+
     pub fn inputs(
         &mut self,
         label: &Label,
@@ -59,7 +69,7 @@ impl SpecReader<'_> {
             known.contains_key(name) || (manifest.is_none() && is_variable_name(name))
         };
         if let Some(name) = declared.keys().find(|name| !may_be_known(name)) {
-            return Err(unknown_input(label, name, known));
+            return Err(unknown_input(label, name, known.keys()));
         }
         let Some(manifest) = manifest else {
             return self.variables(label);
@@ -98,12 +108,7 @@ impl SpecReader<'_> {
         input: &Input,
         base: &Scope,
     ) -> Result<Option<Provided>> {
-        let earlier = self
-            .earlier
-            .plugins
-            .get(label)
-            .and_then(|plugin| plugin.inputs.get(name));
-        let earlier = earlier.filter(|earlier| self.vault.can_open(&earlier.value));
+        let earlier = self.earlier_input(label, name);
         let declared = self.file.spec.plugins[label].inputs.get(name);
         let kept = earlier.filter(|provided| provided.is_kept);
         let given = self.request.given.get(&format!("{label}.{name}"));
@@ -205,13 +210,7 @@ impl SpecReader<'_> {
                 && *value != false
                 && value.as_array().is_none_or(|items| !items.is_empty())
         };
-        let earlier = self
-            .earlier
-            .plugins
-            .get(label)
-            .and_then(|plugin| plugin.inputs.get(name));
-        let was_ours = earlier.is_some_and(|earlier| self.vault.can_open(&earlier.value));
-        if was_ours {
+        if self.earlier_input(label, name).is_some() {
             return Ok(false);
         }
         for place in scope.items(&input.found_in)? {

@@ -15,13 +15,13 @@ use anyhow::Result;
 pub use self::capabilities::ask_for_capabilities;
 pub use self::inputs::unknown_input;
 pub use self::sources::has_login;
+
 use super::composer::Composer;
 use super::kind::{Activation, Evidence, PartKind};
 use super::reader::SpecReader;
 use crate::health::Health;
 use crate::hermes::Kind;
 use crate::model::PartKey;
-use crate::spec::Manifest;
 use crate::state::{Content, Wanted};
 
 pub struct Plugins;
@@ -35,11 +35,7 @@ impl PartKind for Plugins {
         wanted.plugins = reader.sources()?;
         let scope = reader.scope.clone();
         for (label, plugin) in &mut wanted.plugins {
-            let manifest = plugin
-                .manifest
-                .as_ref()
-                .map(|text| Manifest::shared(text, label))
-                .transpose()?;
+            let manifest = plugin.parsed_manifest(label)?;
             plugin.inputs = reader.inputs(label, manifest.as_deref(), &scope)?;
         }
         Ok(())

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result};
 
+use super::inputs::unknown_input;
 use crate::edit::Document;
 use crate::hermes::{ENV_FILE, Entry, Variable, is_variable_name};
 use crate::kinds::env;
 use crate::kinds::reader::{Inputs, SpecReader};
-use crate::model::{Label, Secret, is_named_secret, looks_secret, may_be_secret, problem, suggest};
+use crate::model::{Label, Secret, is_named_secret, looks_secret, may_be_secret, problem};
 use crate::spec::ValueSpec;
 use crate::state::{Generation, Plugin, Provided, Wanted};
 
@@ -117,17 +118,11 @@ impl SpecReader<'_> {
                 .chain(given)
                 .find(|name| !known.contains(name) && self.request.initiator.is_person())
             {
-                let hint = match suggest(&name, known.iter().map(String::as_str)) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None if !has_no_manifest(label) => {
-                        format!("`hermesctl install {label} --help` lists its inputs")
-                    }
-                    None if known.is_empty() => {
-                        "it takes none; use [config] or [env] for its settings".into()
-                    }
-                    None => format!("it takes: {}", Vec::from_iter(known).join(", ")),
-                };
-                return Err(problem(format!("{label} has no input `{name}`"), hint));
+                if !has_no_manifest(label) {
+                    let hint = format!("`hermesctl install {label} --help` lists its inputs");
+                    return Err(problem(format!("{label} has no input `{name}`"), hint));
+                }
+                return Err(unknown_input(label, &name, known.iter()));
             }
         }
         Ok(())

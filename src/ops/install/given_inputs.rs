@@ -10,7 +10,7 @@ use crate::kinds::unknown_input;
 use crate::model::{Label, Secret, problem};
 use crate::os::Environment;
 use crate::profile::ApplyRequest;
-use crate::spec::{Declaration, Input, InputType, Manifest, SourceEdit, SpecFile};
+use crate::spec::{Declaration, Input, InputType, SourceEdit, SpecFile};
 use crate::state::WantedPlugin;
 
 /// The inputs on the command line.
@@ -62,7 +62,7 @@ impl GivenInputs {
         }
         if let Some(name) = unused.first() {
             let labels: Vec<&str> = plugins.keys().map(Label::as_str).collect();
-            return Err(unknown_input(&labels.join(" or "), name, &known));
+            return Err(unknown_input(&labels.join(" or "), name, known.keys()));
         }
         Ok(declarations)
     }
@@ -104,10 +104,8 @@ impl GivenInputs {
 
 /// The manifest's inputs, without the switch that only says whether to verify.
 fn inputs_of(label: &str, plugin: &WantedPlugin) -> Result<BTreeMap<String, Input>> {
-    let Some(text) = &plugin.manifest else {
-        return Ok(BTreeMap::new());
-    };
-    let mut inputs = Manifest::parse(text, label)?.inputs;
+    let manifest = plugin.parsed_manifest(label)?;
+    let mut inputs = manifest.map(|it| it.inputs.clone()).unwrap_or_default();
     inputs.retain(|_, input| !input.verifies);
     Ok(inputs)
 }

@@ -1,7 +1,6 @@
 //! What differs when a publisher's installer runs `install`. Its user may never have heard of us.
 
 use crate::apply::ApplyReport;
-use crate::hermes::gateway;
 use crate::model::Label;
 use crate::profile::{ApplyRequest, Context, Mode};
 use crate::service::{self, Ownership};
@@ -14,11 +13,9 @@ pub fn spare_gateway_run_by_hand(context: &Context, request: &mut ApplyRequest) 
     if request.consent.takeover || !request.mode.touches_gateway() || context.report.can_ask() {
         return;
     }
-    let Some(process) = gateway::find(&profile.home) else {
-        return;
-    };
-    let owner = service::ownership(&profile.env, &profile.home, process);
-    if owner == (Ownership::Manual { displaced: false }) {
+    if let Some((process, Ownership::Manual { displaced: false })) =
+        service::find_gateway(&profile.env, &profile.home)
+    {
         request.mode = Mode::Stage;
         context.report.warn(&format!(
             "the gateway (pid {}) was started by hand, so it is left running without this change\n  \

@@ -124,11 +124,7 @@ impl<'a> Summary<'a> {
         let OnProbation {
             remaining, crashes, ..
         } = self.probation.as_ref()?;
-        let remaining = Period::seconds(if *remaining > 60 {
-            remaining.next_multiple_of(60)
-        } else {
-            *remaining
-        });
+        let remaining = Period::roughly(*remaining);
         let so_far = match crashes {
             0 => String::new(),
             1 => "; the gateway has crashed once so far".into(),

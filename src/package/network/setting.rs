@@ -1,14 +1,17 @@
 //! A value, and where the user has set it.
 
-use std::fmt;
 use std::path::PathBuf;
+
+use derive_more::Display;
 
 use crate::os::Environment;
 
 /// Where a value was set.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display)]
 pub enum Origin {
+    #[display("the variable {_0}")]
     Variable(String),
+    #[display("`{key}` in {}", path.display())]
     File { path: PathBuf, key: String },
 }
 
@@ -69,15 +72,6 @@ impl Setting {
 pub fn joined(settings: &[Setting], separator: &str) -> String {
     let values: Vec<&str> = settings.iter().map(|it| it.value.as_str()).collect();
     values.join(separator)
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Variable(name) => write!(f, "the variable {name}"),
-            Self::File { path, key } => write!(f, "`{key}` in {}", path.display()),
-        }
-    }
 }
 
 #[cfg(test)]

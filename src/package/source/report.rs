@@ -1,5 +1,6 @@
 //! What a home that has opted in tells a publisher about one release. It has no free text.
 
+use derive_more::Display;
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +36,9 @@ pub enum ReleaseOutcome {
 }
 
 /// What went wrong, in one word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum ErrorClass {
     /// It could not be verified, resolved or imported.
     Install,
@@ -63,11 +65,5 @@ impl ReleaseOutcome {
             Self::Taken | Self::Proven | Self::Passed => None,
             Self::WentBack(class) | Self::Failed(class) | Self::Refused(class) => Some(class),
         }
-    }
-}
-
-impl std::fmt::Display for ErrorClass {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
     }
 }

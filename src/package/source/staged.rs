@@ -3,10 +3,10 @@
 //! It has a signed record of its own beside the channel's. The first release's clients never ask
 //! for that, so they stay put until the channel itself moves.
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use derive_more::Display;
 use jiff::Timestamp;
 use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
@@ -38,8 +38,9 @@ pub struct StagedRecord {
 }
 
 /// Who gets a staged release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum RolloutState {
     /// The homes within its share.
     Open,
@@ -50,7 +51,7 @@ pub enum RolloutState {
 }
 
 /// Names one home to a publisher, and says nothing about it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(try_from = "String")]
 pub struct HomeId(String);
 
@@ -121,12 +122,6 @@ impl StagedRecord {
     }
 }
 
-impl fmt::Display for RolloutState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl HomeId {
     pub fn random() -> Result<Self> {
         let mut bytes = [0; ID_BYTES];
@@ -152,12 +147,6 @@ impl TryFrom<String> for HomeId {
             Ok(bytes) if bytes.len() == ID_BYTES && hex::encode(&bytes) == text => Ok(Self(text)),
             _ => Err("an id is 32 hex digits, in lower case"),
         }
-    }
-}
-
-impl fmt::Display for HomeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }
 

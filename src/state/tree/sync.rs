@@ -350,7 +350,7 @@ fn write(folder: &Path, name: &str, file: &WantedFile) -> Result<()> {
     if edit.exists() {
         return Ok(files::rename(edit, path)?);
     }
-    let mode = path.metadata().ok().as_ref().and_then(files::mode_of);
+    let mode = files::mode_at(&path);
     write_to(
         &path,
         name,

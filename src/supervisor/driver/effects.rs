@@ -6,7 +6,7 @@ use super::Driver;
 use crate::apply::restore;
 use crate::health::Receipt;
 use crate::hermes::gateway;
-use crate::model::{Manager, Service};
+use crate::model::Manager;
 use crate::os::{Signal, fail, signals};
 use crate::profile::Profile;
 use crate::service::{Ownership, Verb, managers};
@@ -120,23 +120,14 @@ impl Driver<'_> {
         self.record.launches += u64::from(verb == Verb::Restart);
         // An owner that takes no commands may be starting one with the old generation. That has no
         // pid file yet.
-        if let (
-            None,
-            Some((
-                Service {
-                    manager: Manager::Other,
-                    ..
-                },
-                Some(parent),
-            )),
-        ) = (process, &self.last_owner)
+        if process.is_none()
+            && let Some((owner, Some(parent))) = &self.last_owner
+            && owner.manager == Manager::Other
         {
-            let starting = Receipt::all(state)
-                .into_iter()
-                .filter(|(_, receipt)| receipt.is_gateway)
-                .filter_map(|(_, receipt)| receipt.author.process());
-            for other in starting.filter(|process| process.descends_from(*parent)) {
-                signals::kill_tree(other);
+            for (other, receipt) in Receipt::live(state) {
+                if receipt.is_gateway && other.descends_from(*parent) {
+                    signals::kill_tree(other);
+                }
             }
         }
         if let Err(error) =

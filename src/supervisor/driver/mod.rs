@@ -226,7 +226,6 @@ impl<'a> Driver<'a> {
         let mut renews = false;
         for (path, request) in pending_requests(&self.context.profile.state) {
             match request {
-                Some(SupervisorRequest::Start) => self.feed(Event::Start),
                 Some(SupervisorRequest::Restart { takeover, patience }) => {
                     self.feed(Event::Restart { takeover, patience })
                 }

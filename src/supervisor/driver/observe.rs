@@ -247,19 +247,11 @@ impl Driver<'_> {
     /// Such a gateway may hang in a plugin that has been rolled back since.
     pub(super) fn is_starting_another_generation(&self, child: ProcessId) -> bool {
         let home = &self.context.profile.home;
-        let is_its = |receipt: &Receipt| {
-            receipt
-                .author
-                .process()
-                .is_some_and(|author| author.descends_from(child))
-        };
         let has_loaded_another = |Profile { state, .. }: &Profile| {
-            let is_other = |receipt: &Receipt| {
-                Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
-            };
-            Receipt::all(state)
-                .iter()
-                .any(|(_, receipt)| receipt.is_gateway && is_its(receipt) && is_other(receipt))
+            Receipt::live(state).any(|(author, receipt)| {
+                let is_its = receipt.is_gateway && author.descends_from(child);
+                is_its && Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
+            })
         };
         let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));
         !is_ready && self.profiles().any(has_loaded_another)

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use crate::health::Health;
 use crate::model::{GatewayState, GenerationId, Label};
 use crate::spec::Settings;
-use crate::state::Outcome;
 use crate::supervisor::observation::Observation;
 
 /// A round may be this late, as when a check waits for a server, before its findings are void.
@@ -100,10 +99,7 @@ impl Reading {
         let Observation {
             history, stability, ..
         } = observation;
-        let last_rollback = history
-            .events
-            .iter()
-            .rfind(|it| matches!(it.outcome, Outcome::RolledBack | Outcome::RollbackFailed));
+        let last_rollback = history.events.iter().rfind(|it| it.outcome.went_back());
         Self {
             health: observation.health.clone(),
             generation: observation.generation.id.clone(),

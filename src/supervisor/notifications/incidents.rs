@@ -143,7 +143,7 @@ impl Incidents {
         self.last_event = events.last().map(|event| event.at);
         let went_back = events[first_new..]
             .iter()
-            .filter(|it| matches!(it.outcome, Outcome::RolledBack | Outcome::RollbackFailed));
+            .filter(|it| it.outcome.went_back());
         went_back
             .filter_map(|event| self.open_rollback(event, observation))
             .collect()

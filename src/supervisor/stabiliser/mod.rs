@@ -7,9 +7,9 @@ mod quarantine;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::world::{CurrentGeneration, Effect, World};
+use super::world::{CurrentGeneration, World};
 use crate::model::Label;
-use crate::state::{CRASH_LOOP, Crash, CrashCause, ProbationProgress, ProbationResult, Stability};
+use crate::state::{CRASH_LOOP, Crash, CrashCause, ProbationProgress, Stability};
 
 /// A trial lasts this many times as long as the longest-lived of the gateways that crashed.
 const TRIAL_FACTOR: u32 = 3;
@@ -22,6 +22,8 @@ const KEPT_PROBATIONS: usize = 8;
 #[derive(Default)]
 pub struct Stabiliser {
     pub record: Stability,
+    /// The lines that the state machine is still to pass on.
+    pub log: Vec<String>,
     /// What the running gateway was started without, and how long it has served.
     started_without: BTreeSet<Label>,
     served: Duration,
@@ -42,37 +44,24 @@ impl Stabiliser {
     }
 
     /// `is_serving` says whether a ready gateway ran during that time.
-    pub fn pass_time(
-        &mut self,
-        passed: Duration,
-        is_serving: bool,
-        world: &World,
-        effects: &mut Vec<Effect>,
-    ) {
+    pub fn pass_time(&mut self, passed: Duration, is_serving: bool, world: &World) {
         self.record.clock += passed;
         self.forget_old_crashes(world);
         if let Some(generation) = world.committed_generation() {
             self.follow(generation);
             if is_serving {
                 self.served += passed;
-                self.advance_probations(passed, generation, effects);
-                self.end_trials(generation, world, effects);
-                self.confirm_blame(effects);
-                self.retry_one(effects);
+                self.advance_probations(passed, generation);
+                self.end_trials(generation, world);
+                self.confirm_blame();
+                self.retry_one();
             }
         }
         self.update_left_out(world);
     }
 
     /// Counts an unasked end. One during an apply is that apply's to judge.
-    pub fn crashed(
-        &mut self,
-        lifetime: Duration,
-        how: String,
-        cause: CrashCause,
-        world: &World,
-        effects: &mut Vec<Effect>,
-    ) {
+    pub fn crashed(&mut self, lifetime: Duration, how: String, cause: CrashCause, world: &World) {
         let Some(generation) = world.committed_generation() else {
             return;
         };
@@ -85,21 +74,15 @@ impl Stabiliser {
         self.record.restarts += 1;
         if crash.cause == CrashCause::Outside {
             self.record.crashes.push(crash);
-        } else if !self.fail_retry(&crash, world, effects) {
+        } else if !self.fail_retry(&crash, world) {
             self.record.crashes.push(crash.clone());
-            self.look_for_cause(crash, generation, world, effects);
+            self.look_for_cause(crash, generation, world);
         }
 
         self.update_left_out(world);
     }
 
-    fn look_for_cause(
-        &mut self,
-        crash: Crash,
-        generation: &CurrentGeneration,
-        world: &World,
-        effects: &mut Vec<Effect>,
-    ) {
+    fn look_for_cause(&mut self, crash: Crash, generation: &CurrentGeneration, world: &World) {
         let culprit = match &crash.cause {
             CrashCause::Plugin(label) => Some(label),
             _ => None,
@@ -111,7 +94,7 @@ impl Stabiliser {
         } else if self.record.is_going_back() {
             // The next gateway has a change fewer in it, and may do better.
         } else if self.record.search.is_some() {
-            self.leave_out_next(crash, generation, world, effects);
+            self.leave_out_next(crash, generation, world);
         } else if let Some(terms) = self.running_probation(generation, culprit) {
             let Some(progress) = self.progress(terms.id) else {
                 return;
@@ -122,15 +105,15 @@ impl Stabiliser {
                 return;
             }
             match culprit {
-                Some(label) => self.blame(terms, [label.clone()].into(), true, world, effects),
+                Some(label) => self.blame(terms, [label.clone()].into(), true, world),
                 None if terms.changed.len() <= 1 => {
-                    self.blame(terms, terms.changed.clone(), false, world, effects)
+                    self.blame(terms, terms.changed.clone(), false, world)
                 }
                 // Leaving them out one by one shows which of the changed plugins it is.
-                None => self.leave_out_next(crash, generation, world, effects),
+                None => self.leave_out_next(crash, generation, world),
             }
         } else if self.should_search(generation, world) {
-            self.leave_out_next(crash, generation, world, effects);
+            self.leave_out_next(crash, generation, world);
         }
     }
 
@@ -190,16 +173,12 @@ impl Stabiliser {
         let is_in_place = |id| generation.probations.iter().any(|terms| terms.id == id);
         let mut spare = record.probations.len().saturating_sub(KEPT_PROBATIONS);
         record.probations.retain(|progress| {
-            let has_ended = matches!(
-                progress.result,
-                Some(ProbationResult::Passed | ProbationResult::Closed)
-            );
             let is_spare = spare > 0;
             spare = spare.saturating_sub(1);
             // The way back replaces the generation before its job has answered.
             is_in_place(progress.id)
                 || self.going_back.contains(&progress.id)
-                || (has_ended && !is_spare)
+                || (progress.is_over() && !is_spare)
         });
         for terms in &generation.probations {
             if record.progress_of(terms.id).is_none() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Stabiliser;
 use crate::model::{Backoff, Label};
 use crate::state::{Blame, CRASH_LOOP, ProbationProgress, ProbationResult, Setback};
-use crate::supervisor::world::{CurrentGeneration, Effect, ProbationTerms, World};
+use crate::supervisor::world::{CurrentGeneration, ProbationTerms, World};
 
 /// The pauses after a way back that has failed.
 const SETBACKS: Backoff = Backoff::seconds(10, 6 * 3600);
@@ -75,12 +75,7 @@ impl Stabiliser {
             .map(|(_, terms)| terms)
     }
 
-    pub(super) fn advance_probations(
-        &mut self,
-        passed: Duration,
-        generation: &CurrentGeneration,
-        effects: &mut Vec<Effect>,
-    ) {
+    pub(super) fn advance_probations(&mut self, passed: Duration, generation: &CurrentGeneration) {
         // A gateway that goes without a plugin proves nothing about it.
         if self.record.search.is_some() {
             return;
@@ -92,10 +87,10 @@ impl Stabiliser {
             progress.watched += passed;
             if progress.watched >= terms.length {
                 progress.result = Some(ProbationResult::Passed);
-                effects.push(Effect::Log(format!(
+                self.log.push(format!(
                     "generation {} has passed its probation",
                     terms.generation.short()
-                )));
+                ));
             }
         }
     }
@@ -107,7 +102,6 @@ impl Stabiliser {
         blamed: BTreeSet<Label>,
         is_confirmed: bool,
         world: &World,
-        effects: &mut Vec<Effect>,
     ) {
         let reason = format!(
             "on probation, the gateway ended unasked {CRASH_LOOP} times, and last {}",
@@ -125,7 +119,7 @@ impl Stabiliser {
         });
         // A confirmed blame stands, whatever else may crash the gateway afterwards.
         if is_confirmed {
-            return self.clear_blame(&blamed, effects);
+            return self.clear_blame(&blamed);
         }
         self.record.blames.push(Blame {
             probation: terms.id,
@@ -137,7 +131,7 @@ impl Stabiliser {
 
     /// A gateway that outlives its trial without the blamed change is the control that did better.
     /// The changes that went back before it, and in vain, are let back in.
-    pub(super) fn confirm_blame(&mut self, effects: &mut Vec<Effect>) {
+    pub(super) fn confirm_blame(&mut self) {
         let Some(latest) = self.record.blames.last() else {
             return;
         };
@@ -154,7 +148,7 @@ impl Stabiliser {
             if progress.is_some_and(|it| it.is_blame_confirmed) {
                 self.record.blames.push(blame);
             } else {
-                self.release(&blame, effects);
+                self.release(&blame);
             }
         }
     }
@@ -184,15 +178,15 @@ impl Stabiliser {
     /// The crashes that failed an earlier probation have turned out to come from `culprits`, or
     /// from Hermes if there are none. If that probation's change had no part in them, it is let
     /// back in.
-    pub(super) fn clear_blame(&mut self, culprits: &BTreeSet<Label>, effects: &mut Vec<Effect>) {
+    pub(super) fn clear_blame(&mut self, culprits: &BTreeSet<Label>) {
         for blame in std::mem::take(&mut self.record.blames) {
             if blame.changed.is_disjoint(culprits) {
-                self.release(&blame, effects);
+                self.release(&blame);
             }
         }
     }
 
-    fn release(&mut self, blame: &Blame, effects: &mut Vec<Effect>) {
+    fn release(&mut self, blame: &Blame) {
         if let Some(progress) = self.progress(blame.probation) {
             progress.is_blame_confirmed = false;
             // A way back that has not been taken yet is no longer called for.
@@ -200,9 +194,8 @@ impl Stabiliser {
                 *progress = ProbationProgress::new(progress.id);
             }
         }
-        effects.push(Effect::Log(
-            "the crashes have another cause than the change that was rolled back".into(),
-        ));
+        self.log
+            .push("the crashes have another cause than the change that was rolled back".into());
         self.record.acquitted.insert(blame.probation);
     }
 }

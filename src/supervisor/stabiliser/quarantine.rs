@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Stabiliser, is_about};
 use crate::model::{Backoff, Label, Period, Sha256};
 use crate::state::{CRASH_LOOP, Crash, CrashCause, CulpritSearch, Quarantine};
-use crate::supervisor::world::{CurrentGeneration, Effect, World};
+use crate::supervisor::world::{CurrentGeneration, World};
 
 /// The longest quarantine is this many times the first.
 const LONGEST_FACTOR: u32 = 64;
@@ -22,7 +22,6 @@ impl Stabiliser {
         crash: Crash,
         generation: &CurrentGeneration,
         world: &World,
-        effects: &mut Vec<Effect>,
     ) {
         let mut left_out = self
             .record
@@ -45,35 +44,30 @@ impl Stabiliser {
             .filter(|terms| terms.has_settings);
         if let Some(&next) = suspects.first() {
             left_out.push(next.clone());
-            effects.push(Effect::Log(format!(
+            self.log.push(format!(
                 "the gateway keeps crashing; starting it without {}",
                 left_out.join(", ")
-            )));
+            ));
             self.record.search = Some(CulpritSearch {
                 left_out,
                 trial: self.trial(world),
             });
         } else if let Some(terms) = with_settings {
-            self.blame(terms, BTreeSet::new(), false, world, effects);
+            self.blame(terms, BTreeSet::new(), false, world);
         } else {
             let line = format!(
                 "Hermes itself fails, with none of our plugins in it, so they all come back: it {}",
                 crash.how
             );
-            effects.push(Effect::Log(line));
+            self.log.push(line);
             self.record.quarantine.clear();
             self.record.hermes_fault = Some(crash);
-            self.clear_blame(&BTreeSet::new(), effects);
+            self.clear_blame(&BTreeSet::new());
         }
     }
 
     /// Draws the conclusion from a gateway that has outlived its trial.
-    pub(super) fn end_trials(
-        &mut self,
-        generation: &CurrentGeneration,
-        world: &World,
-        effects: &mut Vec<Effect>,
-    ) {
+    pub(super) fn end_trials(&mut self, generation: &CurrentGeneration, world: &World) {
         if self.started_without != self.record.left_out {
             return;
         }
@@ -81,9 +75,9 @@ impl Stabiliser {
         let has_recovered =
             |_: &Label, it: &mut Quarantine| it.retry_at.is_none() && served >= it.trial;
         for (label, _) in self.record.quarantine.extract_if(.., has_recovered) {
-            effects.push(Effect::Log(format!(
+            self.log.push(format!(
                 "{label} no longer crashes the gateway, and is out of quarantine"
-            )));
+            ));
         }
         let Some(CulpritSearch { left_out, trial }) =
             self.record.search.take_if(|search| served >= search.trial)
@@ -99,7 +93,7 @@ impl Stabiliser {
         };
         let how = self.last_crash();
         if let Some(terms) = self.running_probation(generation, Some(label)) {
-            self.blame(terms, [label.clone()].into(), true, world, effects);
+            self.blame(terms, [label.clone()].into(), true, world);
         }
         for progress in self
             .record
@@ -122,15 +116,15 @@ impl Stabiliser {
             },
         );
         self.record.crashes.clear();
-        effects.push(Effect::Log(format!(
+        self.log.push(format!(
             "the crashes stopped without {label}, which is now in quarantine"
-        )));
-        self.clear_blame(&[label.clone()].into(), effects);
+        ));
+        self.clear_blame(&[label.clone()].into());
     }
 
     /// Lets one plugin out of quarantine for a trial, when nothing else could explain a crash. The
     /// monitor then finds that the gateway lacks it, and has that restarted.
-    pub(super) fn retry_one(&mut self, effects: &mut Vec<Effect>) {
+    pub(super) fn retry_one(&mut self) {
         let is_on_probation = self.record.has_running_probation();
         let record = &mut self.record;
         if is_on_probation
@@ -148,18 +142,13 @@ impl Stabiliser {
             .find(|(_, entry)| entry.retry_at <= Some(record.clock))
         {
             due.retry_at = None;
-            effects.push(Effect::Log(format!("trying {label} again")));
+            self.log.push(format!("trying {label} again"));
         }
     }
 
     /// Puts back a plugin that was being tried again. False if the crash has nothing to do with
     /// one.
-    pub(super) fn fail_retry(
-        &mut self,
-        crash: &Crash,
-        world: &World,
-        effects: &mut Vec<Effect>,
-    ) -> bool {
+    pub(super) fn fail_retry(&mut self, crash: &Crash, world: &World) -> bool {
         let was_in = |(label, entry): &(&Label, &mut Quarantine)| {
             entry.retry_at.is_none() && !self.started_without.contains(*label)
         };
@@ -175,10 +164,10 @@ impl Stabiliser {
         let pause = backoff.nth(quarantine.attempts);
         quarantine.retry_at = Some(crash.at + pause);
         quarantine.how.clone_from(&crash.how);
-        effects.push(Effect::Log(format!(
+        self.log.push(format!(
             "{label} still crashes the gateway; it stays in quarantine for {}",
             Period(pause)
-        )));
+        ));
         true
     }
 
