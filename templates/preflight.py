@@ -57,7 +57,7 @@ def main() -> None:
     code = Path(job["runtime"])
     runtime = runpy.run_path(str(code / "runtime.py"), {"FOLDER": Path(job["generation"]), "CODE": code})
     home = Path(os.environ["HERMES_HOME"])
-    verdict: dict[str, str] = {}
+    verdict: str | dict[str, str] = "imported"
     part = "plugin"
     try:
         runtime["add_site"]()

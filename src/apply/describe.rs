@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::journal::{Edit, Step, is_in_aside_folder};
+use super::journal::{Edit, Run, Step, TreeChange, is_in_aside_folder};
 use super::proposal::Proposal;
 use crate::edit::Format;
 use crate::model::{Label, is_named_secret, may_be_secret};
@@ -103,7 +103,7 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                     add(ChangeKind::Change, &edit.path, detail);
                 }
             }
-            Step::Place { path, .. } | Step::Tree { path, .. }
+            Step::Place { path, .. } | Step::Tree(TreeChange { path, .. })
                 if proposal.desired.generation.id == proposal.current().id =>
             {
                 add(ChangeKind::Change, path, "restored".into())
@@ -120,7 +120,7 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 add(ChangeKind::Add, to, "moved back".into())
             }
             Step::Move { from, .. } => add(ChangeKind::Remove, from, "moved aside".into()),
-            Step::Run { name, undo, .. } => {
+            Step::Run(Run { name, undo, .. }) => {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };
                 changes.push(PlannedChange {
                     action: ChangeKind::Run,
@@ -133,12 +133,12 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
                 subject: service.to_string(),
                 detail: "disabled; `hermesctl uninstall` gives it back".into(),
             }),
-            Step::Tree {
-                path,
-                adopts: Some(_),
-                ..
-            } => add(ChangeKind::Add, path, "with its settings and data".into()),
-            Step::Tree { .. } | Step::Folder { .. } | Step::Choices(_) | Step::Holds { .. } => {}
+            Step::Tree(tree) if tree.adopts.is_some() => add(
+                ChangeKind::Add,
+                &tree.path,
+                "with its settings and data".into(),
+            ),
+            Step::Tree(_) | Step::Folder { .. } | Step::Choices(_) | Step::Holds { .. } => {}
         }
     }
     changes

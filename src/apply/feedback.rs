@@ -3,7 +3,7 @@
 
 use std::io;
 
-use anyhow::{Error, Result};
+use anyhow::Error;
 
 use crate::health::{Finding, Health, Subject};
 use crate::hermes::HermesBroken;
@@ -127,19 +127,7 @@ fn note(
     if context.profile.is_trial {
         return;
     }
-    if let Err(error) = add_results(context, tried, awaits, outcome_of) {
-        context
-            .report
-            .warn(&format!("could not note how the release went: {error:#}"));
-    }
-}
 
-fn add_results(
-    context: &Context,
-    tried: &Wanted,
-    awaits: Option<u64>,
-    outcome_of: impl Fn(&Label) -> Option<ReleaseOutcome>,
-) -> Result<()> {
     // A generation that was returned to may be from before the user opted out.
     let is_still_allowed = |label: &Label| {
         let file = context.profile.file().ok();
@@ -150,7 +138,7 @@ fn add_results(
                 .is_some_and(|it| it.report == Some(true))
         })
     };
-    History::update(&context.profile.state, |history| {
+    let noted = History::update(&context.profile.state, |history| {
         for (label, plugin) in &tried.plugins {
             if !plugin.reports || !is_still_allowed(label) {
                 history.results.retain(|result| result.label != *label);
@@ -168,7 +156,11 @@ fn add_results(
                 });
             }
         }
-    })
+    });
+    if let Err(error) = noted {
+        let what = format!("could not note how the release went: {error:#}");
+        context.report.warn(&what);
+    }
 }
 
 #[cfg(test)]

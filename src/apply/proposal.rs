@@ -35,7 +35,7 @@ impl Proposal {
         let is_ours = |step: &Step| {
             matches!(
                 step,
-                Step::Place { .. } | Step::Tree { .. } | Step::Folder { .. }
+                Step::Place { .. } | Step::Tree(_) | Step::Folder { .. }
             )
         };
         let keeps_generation = self.desired.generation.id == self.current().id;

@@ -16,7 +16,7 @@ use super::report::PluginHealth;
 use crate::edit::{Document, select};
 use crate::hermes::{Kind, Platforms, shared};
 use crate::model::{Label, Period, PluginStatus, Tier, explain};
-use crate::os::{Holder, ProcessId, files, holder_of, uptime};
+use crate::os::{Holder, ProcessId, holder_of, uptime};
 use crate::package;
 use crate::spec::{Check, Field, Remedy, Test, as_text, fill_late};
 use crate::state::{Plugin, Vault};
@@ -211,13 +211,8 @@ impl Checker<'_> {
                 ),
             ),
             Miss::HeldBy(pid) => {
-                let words = ProcessId::of(pid)
-                    .map(ProcessId::command_line)
-                    .unwrap_or_default();
-                let program = words
-                    .first()
-                    .map(|program| files::name_of(Path::new(program)))
-                    .unwrap_or_default();
+                let program = ProcessId::of(pid).and_then(ProcessId::program_name);
+                let program = program.unwrap_or_default();
                 let heals = if matches!(remedy, Remedy::Wait | Remedy::Tell) {
                     ""
                 } else {

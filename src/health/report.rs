@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Finding, Subject, Symptom};
 use crate::model::{
-    Calls, Component, GatewayState, Item, ItemKind, Label, PluginStatus, Sha256, Tier,
+    Calls, Component, ComponentKind, GatewayState, Item, ItemKind, Label, PluginStatus, Sha256,
+    Tier,
 };
 use crate::os::ProcessId;
 use crate::spec::Remedy;
@@ -38,6 +39,13 @@ impl Health {
             && self.crash_loop.is_none()
             && self.failed_way_back.is_none()
             && self.findings().is_empty()
+    }
+
+    /// Hermes's config, if anything is known of it.
+    pub fn config(&self) -> Option<&Component> {
+        self.agent
+            .iter()
+            .find(|it| it.id.kind == ComponentKind::Config)
     }
 
     pub fn is_healthy(&self, label: &Label) -> bool {

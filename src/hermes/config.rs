@@ -9,6 +9,7 @@ use super::entry::Entry;
 use super::home::Home;
 use super::host::Host;
 use super::kinds::{Kind, MEMORY_KEY};
+use super::shared::as_switch;
 use super::{CONFIG_FILE, DISABLED_KEY, ENABLED_KEY};
 use crate::edit::{Document, lookup};
 use crate::model::problem;
@@ -48,9 +49,7 @@ pub fn why_no_plugin_loads(
             "plugins.enabled has an item that is not a name, so Hermes loads no plugin at all";
         return Some((why, "take that item out of config.yaml"));
     }
-    let is_on =
-        |value: &str| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
-    if variables["HERMES_SAFE_MODE"].as_str().is_some_and(is_on) {
+    if as_switch(&variables["HERMES_SAFE_MODE"]) == Some(true) {
         return Some((
             "HERMES_SAFE_MODE is on, so Hermes loads no plugin at all",
             "take it out of .env",

@@ -39,7 +39,7 @@ pub fn is_deleted(home: &Home) -> bool {
     home.profile != DEFAULT_PROFILE && marks.join(&home.profile).exists()
 }
 
-fn as_switch(value: &Value) -> Option<bool> {
+pub(super) fn as_switch(value: &Value) -> Option<bool> {
     let Some(word) = value.as_str() else {
         return value.as_bool();
     };

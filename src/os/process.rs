@@ -34,6 +34,12 @@ impl ProcessId {
         Self::of(self.pid) == Some(self)
     }
 
+    pub fn program_name(self) -> Option<String> {
+        Some(crate::os::files::name_of(
+            self.command_line().first()?.as_ref(),
+        ))
+    }
+
     /// False if the process is still alive after `limit`.
     pub fn wait_for_end(self, limit: Duration) -> bool {
         super::wait_for(limit, || (!self.is_alive()).then_some(())).is_some()

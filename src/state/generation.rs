@@ -302,16 +302,9 @@ impl Generation {
     /// Whether it has the parts and the wheels that `other` has. The two may still differ in how
     /// hermesctl has laid them out.
     pub fn has_same_parts(&self, other: &Self) -> bool {
-        let wheels = |it: &Self| {
-            Vec::from_iter(
-                it.content
-                    .plugins
-                    .values()
-                    .map(|plugin| plugin.wheels.clone()),
-            )
-        };
-        self.origin.wanted.fingerprints() == other.origin.wanted.fingerprints()
-            && wheels(self) == wheels(other)
+        let [ours, theirs] =
+            [self, other].map(|it| it.content.plugins.values().map(|it| &it.wheels));
+        self.origin.wanted.fingerprints() == other.origin.wanted.fingerprints() && ours.eq(theirs)
     }
 }
 
@@ -421,6 +414,16 @@ impl Plugin {
 }
 
 impl Placed {
+    /// The hash and the address, if it is a program that is downloaded.
+    pub fn download(&self) -> Option<(Sha256, &Location)> {
+        match self {
+            Self::Program { sha256, source } if matches!(source, Location::Url(_)) => {
+                Some((*sha256, source))
+            }
+            _ => None,
+        }
+    }
+
     /// Programs are the same if their bytes are, wherever they came from.
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {

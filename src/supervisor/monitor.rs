@@ -30,7 +30,7 @@ use crate::health::{
 };
 use crate::hermes::{Home, Host, HostMark, Updater};
 use crate::lifecycle::Lease;
-use crate::model::{ComponentKind, GatewayState, Reporter, Sha256, Tier, explain};
+use crate::model::{GatewayState, Reporter, Sha256, Tier, explain};
 use crate::os::{FileLock, ProcessId, Stamp, fail, files};
 use crate::package::Flaw;
 use crate::profile::{Context, Profile};
@@ -387,15 +387,8 @@ impl<'a> Monitor<'a> {
             return Ok(Some("the disk is full".into()));
         }
         let on_disk = OnDisk::inspect(assessor);
-        let in_gateway = health
-            .agent
-            .iter()
-            .find(|component| component.id.kind == ComponentKind::Config);
-        let config = on_disk
-            .config
-            .as_ref()
-            .or(in_gateway)
-            .and_then(|config| config.complaint());
+        let config = on_disk.config.as_ref().or(health.config());
+        let config = config.and_then(|config| config.complaint());
         let own = on_disk
             .own_flaw
             .clone()

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::apply::conflict::TAKEOVER_HINT;
 use crate::apply::plan::Plan;
 use crate::model::{Reporter, problem};
-use crate::os::{ProcessId, files};
+use crate::os::ProcessId;
 use crate::profile::Consent;
 
 /// Asks about all that the plan needs and `given` does not allow. A no, or no terminal, is an
@@ -44,6 +44,6 @@ pub fn obtain_consent(report: &dyn Reporter, plan: &Plan, given: &Consent) -> Re
 
 fn describe_parent(gateway: ProcessId) -> Option<String> {
     let parent = gateway.parent()?;
-    let program = files::name_of(parent.command_line().first()?.as_ref());
+    let program = parent.program_name()?;
     Some(format!("; its parent is {program} (pid {})", parent.pid))
 }

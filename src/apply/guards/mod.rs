@@ -11,9 +11,10 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use self::consent::obtain_consent;
-use self::managed::ensure_ours_to_edit;
 pub use self::preflight::check_imports;
 pub use self::scan::{Dangerous, scan_folders};
+
+use self::managed::ensure_ours_to_edit;
 use super::journal::{Step, programs};
 use super::neighbours::ensure_one_version_each;
 use super::plan::GatewayAction;
@@ -24,7 +25,6 @@ use crate::hermes::{CONFIG_FILE, config};
 use crate::model::problem;
 use crate::package::{Fetcher, site};
 use crate::profile::{Context, Profile};
-use crate::spec::Location;
 use crate::state::Placed;
 
 /// What becomes of the wheels once they have been unpacked and checked.
@@ -101,20 +101,14 @@ fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Res
     let path = profile.home.dir.join(step.path().unwrap_or(Path::new("")));
     match step {
         Step::Edit(_) => atomic::ensure_writable(&path)?,
-        Step::Folder { exists: false, .. } | Step::Run { .. } | Step::Disown { .. } => {}
+        Step::Folder { exists: false, .. } | Step::Run(_) | Step::Disown { .. } => {}
         _ => atomic::ensure_folder_writable(&path)?,
     }
-    if let Step::Place {
-        after:
-            Some(Placed::Program {
-                sha256,
-                source: source @ Location::Url(_),
-            }),
-        ..
-    } = step
-        && programs::kept(&profile.state, *sha256).is_none()
+    if let Step::Place { after, .. } = step
+        && let Some((sha256, source)) = after.as_ref().and_then(Placed::download)
+        && programs::kept(&profile.state, sha256).is_none()
     {
-        fetcher.fetch(source, Some(*sha256))?;
+        fetcher.fetch(source, Some(sha256))?;
     }
     Ok(())
 }

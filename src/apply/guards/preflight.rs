@@ -16,18 +16,20 @@ use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
 use crate::health::{Assessor, load_hint};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
-use crate::model::{ComponentKind, GatewayState, Label, problem};
+use crate::model::{GatewayState, Label, problem};
 use crate::os::{command, files, signals};
 use crate::profile::{Context, Profile};
 use crate::state::{Content, Plugin, runtime};
 
 const SCRIPT: &str = include_str!("../../../templates/preflight.py");
 
-/// The error of the part whose import failed.
+/// How the import went, with the error of the part that failed.
 #[derive(Deserialize)]
-struct Verdict {
-    plugin: Option<String>,
-    dashboard: Option<String>,
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Imported,
+    Plugin(String),
+    Dashboard(String),
 }
 
 pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) -> Result<()> {
@@ -42,11 +44,7 @@ pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) ->
     );
     let is_serving = health.is_ready && health.state != GatewayState::Stale;
     if is_serving && proposal.plan.gateway != GatewayAction::Keep {
-        if let Some(config) = health
-            .agent
-            .iter()
-            .find(|part| part.id.kind == ComponentKind::Config && part.lost)
-        {
+        if let Some(config) = health.config().filter(|it| it.lost) {
             let what = format!(
                 "the gateway is not restarted, since {}",
                 config.complaint().unwrap_or_default()
@@ -104,25 +102,16 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
     let verdict = text::read(&verdict)?.map(|text| serde_json::from_str(&text));
     let has_only_files = plugin.entries.values().all(|it| it.kind == Kind::Files);
     let why = match verdict.transpose()? {
-        Some(Verdict {
-            plugin: Some(error),
-            ..
-        }) => error,
-        Some(Verdict {
-            dashboard: Some(error),
-            ..
-        }) if has_only_files => error,
-        Some(Verdict {
-            dashboard: Some(error),
-            ..
-        }) => {
+        Some(Verdict::Plugin(error)) => error,
+        Some(Verdict::Dashboard(error)) if has_only_files => error,
+        Some(Verdict::Dashboard(error)) => {
             let what =
                 format!("the dashboard will not be able to load the API of {label}: {error}");
             let hint = load_hint(label, &error).map(|hint| format!("\n  {hint}"));
             context.report.warn(&(what + &hint.unwrap_or_default()));
             return Ok(());
         }
-        Some(_) => return Ok(()),
+        Some(Verdict::Imported) => return Ok(()),
         None if ran.status.is_none() => format!(
             "the import did not finish in {}",
             humantime::format_duration(limit)

@@ -6,19 +6,17 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 
 use super::plugin_data::{leftovers_of, replaced_data_of};
-use super::step::{Snapshot, Step, StepCommand, is_in_aside_folder};
-use super::{programs, trees};
+use super::programs;
+use super::step::{Snapshot, Step, is_in_aside_folder};
 use crate::apply::found::FoundFile;
 use crate::edit::{Document, Format, atomic, carry, differing_keys, take_back};
-use crate::health::invoke;
 use crate::model::{Hint, Sha256, problem};
 use crate::os::files;
 use crate::package::Given;
-use crate::profile::{Context, Profile};
+use crate::profile::Context;
 use crate::service::{Verb, managers};
 use crate::spec::Location;
-use crate::state::Placed;
-use crate::state::tree::{self, EarlierCopy};
+use crate::state::{Placed, tree};
 
 const EDIT_ATTEMPTS: u32 = 5;
 
@@ -46,23 +44,7 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             }
             place(context, &at(path), after.as_ref())
         }
-        Step::Tree {
-            path,
-            after,
-            adopts,
-            private,
-            returning_copy,
-            ..
-        } => {
-            match after {
-                Some(wanted) => trees::plant(context, path, wanted, private)?,
-                None => trees::uproot(context, path, returning_copy.is_some())?,
-            }
-            match adopts {
-                Some(earlier) => earlier.hand_over(&context.profile.home.dir, &at(path)),
-                None => Ok(()),
-            }
-        }
+        Step::Tree(change) => change.run(context),
         Step::Folder { path, exists } => folder(&at(path), *exists),
         Step::Choices(choices) => choices.set(&context.profile.state),
         Step::Holds { after, .. } => after.set(&context.profile.state),
@@ -87,23 +69,7 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             managers::act(&context.profile.env, service, Verb::Disable)
                 .hint("disable it yourself, or leave out --takeover")
         }
-        Step::Run {
-            name,
-            python,
-            site,
-            action,
-            hint,
-            may_fail,
-            ..
-        } => match act(&context.profile, action, python, site) {
-            Err(error) if *may_fail => {
-                context.report.warn(&format!("could not {name}: {error:#}"));
-                Ok(())
-            }
-            result => result
-                .with_context(|| format!("cannot {name}"))
-                .hint(hint.as_deref().unwrap_or("remove the cause and try again")),
-        },
+        Step::Run(command) => command.run(context),
     }
 }
 
@@ -140,20 +106,7 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
                 _ => place(context, &at(path), before.as_ref()),
             }
         }
-        Step::Tree {
-            path,
-            before: Some(before),
-            returning_copy,
-            ..
-        } => {
-            trees::put_back(context, path, before)?;
-            match returning_copy {
-                Some(copy) => EarlierCopy::Folder(copy.clone())
-                    .hand_over(&context.profile.home.dir, &at(path)),
-                None => Ok(()),
-            }
-        }
-        Step::Tree { path, adopts, .. } => trees::uproot(context, path, adopts.is_some()),
+        Step::Tree(change) => change.undo(context),
         Step::Folder { path, exists } => folder(&at(path), !exists),
         Step::Choices(choices) => choices.undo(&context.profile.state),
         Step::Holds { before, after } => before.put_back(after, &context.profile.state),
@@ -167,35 +120,7 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
                 .state
                 .remember(|remembered| remembered.taken.retain(|taken| taken != service))
         }
-        // A plugin's own undo must not be able to block the way back for good.
-        Step::Run {
-            name,
-            python,
-            site,
-            undo,
-            ..
-        } => {
-            if let Some(Err(error)) = undo
-                .as_ref()
-                .map(|undo| act(&context.profile, undo, python, site))
-            {
-                context
-                    .report
-                    .warn(&format!("could not undo the step to {name}: {error:#}"));
-            }
-            Ok(())
-        }
-    }
-}
-
-fn act(profile: &Profile, action: &StepCommand, python: &Path, site: &Path) -> Result<()> {
-    match action {
-        StepCommand::Invoke(command) => invoke(command, &profile.env, &profile.home, python, site),
-        StepCommand::Delete(path) => {
-            files::remove(path)?;
-            let _ = path.parent().map(std::fs::remove_dir);
-            Ok(())
-        }
+        Step::Run(command) => command.undo(context),
     }
 }
 

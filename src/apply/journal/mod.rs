@@ -2,6 +2,7 @@
 //! an apply.
 
 mod bookkeeping;
+mod commands;
 pub mod effects;
 mod plugin_data;
 pub mod programs;
@@ -14,10 +15,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::bookkeeping::{Choices, Holds};
+pub use self::commands::{Run, StepCommand};
 pub use self::plugin_data::{
     DataChange, LEFTOVERS, finish_data_changes, keep_data_in_step, sites_with_data,
 };
-pub use self::step::{Edit, Snapshot, Step, StepCommand, is_in_aside_folder};
+pub use self::step::{Edit, Snapshot, Step, is_in_aside_folder};
+pub use self::trees::TreeChange;
 use crate::edit::{atomic, versioned};
 use crate::health::Baseline;
 use crate::model::GenerationId;

@@ -9,7 +9,6 @@ use anyhow::Result;
 use crate::edit::atomic;
 use crate::model::Sha256;
 use crate::os::files;
-use crate::spec::Location;
 use crate::state::{Generation, Placed, State};
 
 pub fn kept(state: &State, sha256: Sha256) -> Option<PathBuf> {
@@ -22,18 +21,14 @@ pub fn kept(state: &State, sha256: Sha256) -> Option<PathBuf> {
 /// Copies the file at `path`, which is about to be replaced, if it is the downloaded program that
 /// `placed` describes.
 pub fn keep(state: &State, placed: &Placed, path: &Path) -> Result<()> {
-    let Placed::Program {
-        sha256,
-        source: Location::Url(_),
-    } = placed
-    else {
+    let Some((sha256, _)) = placed.download() else {
         return Ok(());
     };
-    if kept(state, *sha256).is_some() {
+    if kept(state, sha256).is_some() {
         return Ok(());
     }
     let Some(bytes) =
-        files::if_present(fs_err::read(path))?.filter(|bytes| Sha256::of(bytes) == *sha256)
+        files::if_present(fs_err::read(path))?.filter(|bytes| Sha256::of(bytes) == sha256)
     else {
         return Ok(());
     };
@@ -55,17 +50,8 @@ pub fn keep_only(state: &State, generations: &[Generation]) -> Result<()> {
 
 /// The hashes of the programs that the generation downloads.
 pub fn downloads(generation: &Generation) -> impl Iterator<Item = Sha256> {
-    generation
-        .content
-        .files
-        .values()
-        .filter_map(|placement| match placement.placed {
-            Placed::Program {
-                sha256,
-                source: Location::Url(_),
-            } => Some(sha256),
-            _ => None,
-        })
+    let files = generation.content.files.values();
+    files.filter_map(|it| Some(it.placed.download()?.0))
 }
 
 fn folder(state: &State) -> PathBuf {

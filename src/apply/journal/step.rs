@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::bookkeeping::{Choices, Holds};
+use super::commands::Run;
+use super::trees::TreeChange;
 use crate::edit::{Document, Format, text};
 use crate::model::Service;
 use crate::os::files;
-use crate::spec::Invocation;
 use crate::state::Placed;
-use crate::state::tree::{EarlierCopy, TreeInSite};
 
 /// Paths in the home are relative to it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,19 +26,7 @@ pub enum Step {
         before: Option<Placed>,
         after: Option<Placed>,
     },
-    /// Makes a plugin's folder hold another version, or none. What others wrote there stays.
-    Tree {
-        path: PathBuf,
-        before: Option<TreeInSite>,
-        after: Option<TreeInSite>,
-        adopts: Option<EarlierCopy>,
-        /// The files that the new version leaves out as secret. One that is there already stays.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        private: Vec<String>,
-        /// Where the user's own copy waits, if it returns to the folder and gets the data there.
-        #[serde(default)]
-        returning_copy: Option<PathBuf>,
-    },
+    Tree(TreeChange),
     /// Creates a folder, or removes it if it is empty.
     Folder {
         path: PathBuf,
@@ -60,17 +48,7 @@ pub enum Step {
     Disown {
         service: Service,
     },
-    /// Runs a manifest's command, or takes its effect back.
-    Run {
-        name: String,
-        python: PathBuf,
-        site: PathBuf,
-        action: Box<StepCommand>,
-        undo: Option<Box<StepCommand>>,
-        hint: Option<String>,
-        #[serde(default)]
-        may_fail: bool,
-    },
+    Run(Run),
 }
 
 /// A change to a text file. With a `format`, others' changes to the file are merged.
@@ -80,15 +58,6 @@ pub struct Edit {
     pub format: Option<Format>,
     pub before: Snapshot,
     pub after: Snapshot,
-}
-
-/// What a `Run` step does, or what takes it back.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum StepCommand {
-    Invoke(Invocation),
-    /// Deletes a file, and its folder if that is then empty.
-    Delete(PathBuf),
 }
 
 /// A text file at one moment.
@@ -155,10 +124,10 @@ impl Step {
         match self {
             Self::Edit(Edit { path, .. })
             | Self::Place { path, .. }
-            | Self::Tree { path, .. }
+            | Self::Tree(TreeChange { path, .. })
             | Self::Folder { path, .. }
             | Self::Move { from: path, .. } => Some(path),
-            Self::Run { .. } | Self::Disown { .. } | Self::Choices(_) | Self::Holds { .. } => None,
+            Self::Run(_) | Self::Disown { .. } | Self::Choices(_) | Self::Holds { .. } => None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::planner::Planner;
 use crate::apply::desired::Goal;
-use crate::apply::journal::{Step, StepCommand};
+use crate::apply::journal::{Run, Step, StepCommand};
 use crate::model::Label;
 use crate::spec::manifest;
 use crate::state::{Generation, State};
@@ -32,14 +32,16 @@ pub fn command_steps(planner: &Planner) -> Vec<Step> {
             .clone()
             .map(|path| StepCommand::Delete(planner.home.dir.join(path))))
     };
-    let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| Step::Run {
-        name,
-        python: planner.host.python.clone(),
-        site: generation.site(&state).unwrap_or_default(),
-        action: Box::new(action),
-        undo: undo.map(Box::new),
-        hint,
-        may_fail,
+    let run = |generation: &Generation, name, action, undo: Option<StepCommand>, hint| {
+        Step::Run(Run {
+            name,
+            python: planner.host.python.clone(),
+            site: generation.site(&state).unwrap_or_default(),
+            action: Box::new(action),
+            undo: undo.map(Box::new),
+            hint,
+            may_fail,
+        })
     };
     let mut steps = Vec::new();
     for (label, plugin) in &base.content.plugins {

@@ -130,7 +130,7 @@ pub fn make_plan(
     if hands_over || mode == Mode::Stage {
         // Whoever starts the staged generation runs these.
         plan.steps
-            .retain(|step| !matches!(step, Step::Run { .. } | Step::Disown { .. }));
+            .retain(|step| !matches!(step, Step::Run(_) | Step::Disown { .. }));
     }
 
     let labels = desired.generation.content.plugins.keys();
@@ -171,12 +171,9 @@ fn only_reverts_hand_edits(planner: &Planner, steps: &[Step]) -> bool {
     let is_unchanged =
         planner.wanted.id == current.id && planner.wanted.origin.lock == current.origin.lock;
     is_unchanged
-        && !steps.iter().any(|step| {
-            matches!(
-                step,
-                Step::Place { .. } | Step::Tree { .. } | Step::Move { .. }
-            )
-        })
+        && !steps
+            .iter()
+            .any(|step| matches!(step, Step::Place { .. } | Step::Tree(_) | Step::Move { .. }))
 }
 
 fn plan_for_running(planner: &Planner, policy: RestartPolicy) -> Plan {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::FilePlan;
 use super::planner::Planner;
-use crate::apply::journal::Step;
+use crate::apply::journal::{Step, TreeChange};
 use crate::package::Packed;
 use crate::state::tree::{EarlierCopy, FoundTree, Tree};
 use crate::state::{Ledger, State};
@@ -24,17 +24,15 @@ impl Planner<'_> {
     pub fn plan_trees(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
         let current = &self.observed.current;
         for path in self.leaving_trees() {
-            plan.removing.push(Step::Tree {
+            plan.removing.push(Step::Tree(TreeChange {
                 path: path.clone(),
                 before: current.tree_at(path),
-                after: None,
-                adopts: None,
-                private: Vec::new(),
                 returning_copy: plan.moving_back.iter().find_map(|step| match step {
                     Step::Move { from, to } if to == path => Some(from.clone()),
                     _ => None,
                 }),
-            });
+                ..TreeChange::default()
+            }));
         }
         for (path, tree) in &self.wanted.content.trees {
             ledger.trees.insert(path.clone());
@@ -44,14 +42,14 @@ impl Planner<'_> {
                 continue;
             }
             let is_there = found.is_ours() && !is_moved;
-            plan.placing.push(Step::Tree {
+            plan.placing.push(Step::Tree(TreeChange {
                 path: path.clone(),
                 before: is_there.then(|| current.tree_at(path)).flatten(),
                 after: self.wanted.tree_at(path),
                 adopts: self.earlier_copy(path, tree, plan),
                 private: self.private_files(tree),
                 returning_copy: None,
-            });
+            }));
         }
     }
 

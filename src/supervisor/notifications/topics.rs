@@ -71,10 +71,7 @@ pub fn topics(observation: &Observation) -> BTreeMap<Topic, String> {
     } else if let Some(why) = gateway_trouble(observation) {
         found.insert((EventKind::FailingCheck, Subject::Gateway), why);
     }
-    let is_config_broken = health
-        .agent
-        .iter()
-        .any(|component| component.id.kind == ComponentKind::Config && !component.works());
+    let is_config_broken = health.config().is_some_and(|it| !it.works());
     let can_judge = is_serving(health) && !is_config_broken;
     for (label, plugin) in &health.plugins {
         let error = plugin.status.error.clone().unwrap_or_default();

@@ -222,7 +222,6 @@ pub fn ensure_hermes(version: &str) {
                 .arg(&folder)
                 .arg(uv_folder().join("uv"))
                 .arg(python));
-            collect_garbage_less_often(&folder.join("home/.hermes/tools"));
             for line in &WHEELS[..BUILT_IN_WHEELS] {
                 let line = format!("{line} --python-version 3.14");
                 download(&line, &installer_wheelhouse());
