@@ -23,12 +23,16 @@ pub struct PlannedChange {
 }
 
 /// What a line of a plan does to its subject.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
+    #[display("+")]
     Add,
+    #[display("~")]
     Change,
+    #[display("-")]
     Remove,
+    #[display(">")]
     Run,
 }
 
@@ -38,15 +42,6 @@ impl ChangeKind {
             (None, _) => Self::Add,
             (_, None) => Self::Remove,
             _ => Self::Change,
-        }
-    }
-
-    fn sign(self) -> &'static str {
-        match self {
-            Self::Add => "+",
-            Self::Change => "~",
-            Self::Remove => "-",
-            Self::Run => ">",
         }
     }
 }
@@ -59,15 +54,8 @@ impl std::fmt::Display for PlannedChange {
         } else {
             13
         };
-        f.write_str(
-            format!(
-                "  {} {:<width$} {}",
-                self.action.sign(),
-                self.subject,
-                self.detail
-            )
-            .trim_end(),
-        )
+        let line = format!("  {} {:<width$} {}", self.action, self.subject, self.detail);
+        f.write_str(line.trim_end())
     }
 }
 
@@ -266,7 +254,7 @@ fn compare(
     } else {
         lines.push(match new {
             Some(value) if shows_values => format!("{key} = {value}"),
-            _ => format!("{} {key}", ChangeKind::between(&old, &new).sign()),
+            _ => format!("{} {key}", ChangeKind::between(&old, &new)),
         });
     }
 }

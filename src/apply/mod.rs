@@ -1,14 +1,7 @@
 //! One apply, from what the user wants to a gateway that has proven it.
 //!
-//! | Stage | Where | What it does |
-//! |---|---|---|
-//! | Desire | `desired` | Reads the file, resolves and locks, and composes the generation that is wanted |
-//! | Observe | `observe` | Reads the home and the gateway as they are |
-//! | Plan | `plan` | A pure function from those two to a list of steps |
-//! | Guard | `guards` | Asks for consent, and refuses what would only fail halfway |
-//! | Execute | `execute` | Runs the steps under the `journal`, restarts, proves, and commits or goes back |
-//!
-//! `pipeline` calls them, and a [`Transaction`] holds the home's lock around all of it.
+//! `pipeline` calls the stages in their order, and a [`Transaction`] holds the home's lock around all
+//! of it. `docs/contributing.md` follows one apply through the files.
 
 mod conflict;
 mod describe;
@@ -40,7 +33,4 @@ pub use self::pipeline::{apply, preview, propose};
 pub use self::plan::GatewayAction;
 pub use self::revert::{Parts, revert, stage_beside};
 
-pub use self::restore::{
-    CloneSource, adopt_clone, forget_outside_paths, orphaned_plugins, run_if_due,
-};
 pub use self::transaction::Transaction;

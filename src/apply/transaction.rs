@@ -154,12 +154,8 @@ impl<'a> Transaction<'a> {
 
     /// Replaces the lock file or `hermesctl.toml`, and says whether that changed it.
     pub fn write_plain(&self, path: &Path, text: Option<String>) -> Result<bool> {
-        let step = Step::replace(
-            path.to_owned(),
-            &Snapshot::read(path)?,
-            text,
-            files::READABLE,
-        );
+        let before = Snapshot::read(path)?;
+        let step = Step::replace(path.to_owned(), &before, text, files::READABLE);
         if let Some(step) = &step {
             effects::run(step, self.context)?;
         }

@@ -76,7 +76,7 @@ impl PluginHealth {
             is_incompatible: false,
         };
         for warning in checked.warnings {
-            health.warn(warning, "see the plugin's own documentation");
+            health.warn(Finding::new(warning, "see the plugin's own documentation"));
         }
         if let Some(finding) = checked.finding {
             health.fail(finding);

@@ -204,6 +204,11 @@ impl Finding {
         }
     }
 
+    /// Empty if it has no hint.
+    pub fn fix(&self) -> &str {
+        self.hint.as_deref().unwrap_or_default()
+    }
+
     pub fn key(&self) -> FindingKey {
         (self.subject.clone(), self.symptom)
     }

@@ -11,7 +11,6 @@ use serde_json::Value;
 use super::assessor::Assessor;
 use super::finding::{Finding, Symptom};
 use super::invoke::gateway_env;
-use super::report::Warning;
 use super::scan::{Scan, ScanVerdict};
 use crate::edit::{Document, Format, derived, text};
 use crate::hermes::folder_layout::ENTRY_MODULE;
@@ -40,7 +39,7 @@ pub struct OnDisk {
     /// The variables that each plugin requires and the next gateway would lack.
     pub unset: BTreeMap<Label, Vec<String>>,
     /// What is amiss with each plugin, without making it unhealthy.
-    pub warnings: BTreeMap<Label, Vec<Warning>>,
+    pub warnings: BTreeMap<Label, Vec<Finding>>,
 }
 
 impl OnDisk {
@@ -171,17 +170,16 @@ impl OnDisk {
     }
 }
 
-fn edited_code(assessor: &Assessor, plugin: &Plugin) -> Vec<Warning> {
+fn edited_code(assessor: &Assessor, plugin: &Plugin) -> Vec<Finding> {
     let mut warnings = Vec::new();
     for (folder, _) in assessor.generation.content.trees_of(plugin) {
         for name in tree::edited_code(&assessor.home.dir.join(folder)) {
-            warnings.push(Warning {
-                message: format!(
-                    "{} differs from the locked version",
-                    folder.join(name).display()
-                ),
-                fix: "to drop the edit, delete the file and run `hermesctl apply`".into(),
-            });
+            let what = format!(
+                "{} differs from the locked version",
+                folder.join(name).display()
+            );
+            let fix = "to drop the edit, delete the file and run `hermesctl apply`";
+            warnings.push(Finding::new(what, fix));
         }
     }
     warnings
@@ -193,7 +191,7 @@ fn safeguard_warnings(
     label: &Label,
     recalls: &Recalls,
     config: Option<&Value>,
-) -> Vec<Warning> {
+) -> Vec<Finding> {
     let Assessor {
         env,
         host,
@@ -206,13 +204,7 @@ fn safeguard_warnings(
     };
     let mut warnings = Vec::new();
     if wanted.is_published_folder() && !recalls.is_known {
-        warnings.push(Warning {
-            message:
-                "it is not known whether Hermes has recalled it, since no recall list could be had"
-                    .into(),
-            fix: "run `hermesctl search --refresh`; a catalog of your own needs a `removed` list, even an empty one"
-                .into(),
-        });
+        warnings.push(Finding::new("it is not known whether Hermes has recalled it, since no recall list could be had", "run `hermesctl search --refresh`; a catalog of your own needs a `removed` list, even an empty one"));
     }
     let is_scanned =
         !wanted.options.allows_dangerous && config.is_some_and(|config| Scan::is_on(host, config));
@@ -221,10 +213,10 @@ fn safeguard_warnings(
         && let Ok(scan) = Scan::of(env, host, &generation.content.plugins[label], &site)
         && scan.verdict == ScanVerdict::Dangerous
     {
-        warnings.push(Warning {
-            message: scan.describe(label),
-            fix: format!("read its code; then add `allow-dangerous = true` under [plugins.{label}], or run `hermesctl remove {label}`"),
-        });
+        let fix = format!(
+            "read its code; then add `allow-dangerous = true` under [plugins.{label}], or run `hermesctl remove {label}`"
+        );
+        warnings.push(Finding::new(scan.describe(label), fix));
     }
     warnings
 }

@@ -192,11 +192,7 @@ impl Receipt {
     }
 
     fn paths(state: &State) -> impl Iterator<Item = PathBuf> {
-        let all = files::children(&state.run(FOLDER)).into_iter();
-        all.filter(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == "json")
-        })
+        files::json_files(&state.run(FOLDER))
     }
 
     /// Deletes all but those of the live processes that `stays` picks.

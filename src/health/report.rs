@@ -89,7 +89,8 @@ pub struct PluginHealth {
     pub label: Label,
     pub status: PluginStatus,
     pub finding: Option<Finding>,
-    pub warnings: Vec<Warning>,
+    /// What is amiss without making it unhealthy.
+    pub warnings: Vec<Finding>,
     /// The hash of its own wheel.
     pub wheel: Option<Sha256>,
     pub is_incompatible: bool,
@@ -176,19 +177,8 @@ impl PluginHealth {
         }
     }
 
-    pub fn warn(&mut self, message: impl Into<String>, fix: impl Into<String>) {
-        let warning = Warning {
-            message: message.into(),
-            fix: fix.into(),
-        };
+    pub fn warn(&mut self, warning: Finding) {
         self.status.warnings.push(warning.message.clone());
         self.warnings.push(warning);
     }
-}
-
-/// Something that is amiss without making a plugin unhealthy.
-#[derive(Clone)]
-pub struct Warning {
-    pub message: String,
-    pub fix: String,
 }

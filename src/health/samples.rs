@@ -46,14 +46,9 @@ pub fn upgraded(plugin: PluginHealth) -> PluginHealth {
 }
 
 pub fn failing(finding: Finding) -> PluginHealth {
-    PluginHealth::new(
-        &"notes".into(),
-        &Plugin::default(),
-        Checked {
-            finding: Some(finding),
-            ..Checked::default()
-        },
-    )
+    let mut plugin = PluginHealth::new(&"notes".into(), &Plugin::default(), Checked::default());
+    plugin.fail(finding);
+    plugin
 }
 
 pub fn failing_at(tier: Tier) -> PluginHealth {

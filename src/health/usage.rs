@@ -63,7 +63,7 @@ impl PluginHealth {
                     ..Finding::certain(Tier::Live, complaint, hint)
                 });
             } else {
-                self.warn(complaint, hint);
+                self.warn(Finding::new(complaint, hint));
             }
         }
         self.status.calls = calls;
@@ -100,7 +100,7 @@ impl PluginHealth {
             // Its manifest's checks say which of its platforms have to run.
             Cause::NotStarted | Cause::MissingVariable
                 if has_checks && withheld.item.kind == ItemKind::Platform => {}
-            _ => self.warn(withheld.to_string(), &withheld.fix),
+            _ => self.warn(Finding::new(withheld.to_string(), &withheld.fix)),
         }
         self.status.withheld.push(withheld);
     }

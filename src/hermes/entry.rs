@@ -115,6 +115,11 @@ impl Entry {
         declared.and_then(Value::as_str).unwrap_or(name)
     }
 
+    /// The Python that the dashboard imports for it, from its folder.
+    pub fn dashboard_api(&self) -> Option<&String> {
+        self.parts.dashboard.as_ref()?.api.as_ref()
+    }
+
     pub fn inner(&self) -> &str {
         self.whole.as_ref().map_or("", |whole| &whole.inner)
     }

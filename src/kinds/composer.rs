@@ -41,12 +41,7 @@ pub struct Composer<'a> {
 impl Composer<'_> {
     /// Every generation has a site for its wheels, and the hook that brings the runtime into the gateway.
     pub(super) fn begin(&mut self) -> Result<()> {
-        let needed = self
-            .selection
-            .needs
-            .values()
-            .flatten()
-            .map(|need| need.package.clone());
+        let needed = self.selection.needed().cloned();
         let provided = needed.filter(|name| !self.selection.wheels.contains_key(name));
         self.content = Content {
             site: site::name(self.selection, &self.host.script_python(self.user_home)),
@@ -100,18 +95,22 @@ impl Composer<'_> {
 
     /// A claim on one of Hermes's own files.
     pub fn claim(&mut self, file: &str, claim: Claim) {
-        let fresh = Managed {
-            format: Format::of(Path::new(file)),
+        let managed = self.managed(file.into(), Format::of(Path::new(file)), BTreeSet::new());
+        managed.claims.push(claim);
+    }
+
+    fn managed(
+        &mut self,
+        path: PathBuf,
+        format: Format,
+        set_once: BTreeSet<String>,
+    ) -> &mut Managed {
+        self.content.documents.entry(path).or_insert(Managed {
+            format,
             claims: Vec::new(),
             mode: None,
-            set_once: BTreeSet::new(),
-        };
-        self.content
-            .documents
-            .entry(file.into())
-            .or_insert(fresh)
-            .claims
-            .push(claim);
+            set_once,
+        })
     }
 
     /// A claim on any other file that others write to as well.
@@ -130,12 +129,7 @@ impl Composer<'_> {
             "use [[config]] or [[env]] to change {}",
             path.display()
         );
-        let managed = self.content.documents.entry(path).or_insert(Managed {
-            format,
-            claims: Vec::new(),
-            mode,
-            set_once: set_once.clone(),
-        });
+        let managed = self.managed(path, format, set_once.clone());
         ensure!(
             managed.format == format,
             "one file cannot be both JSON and text"

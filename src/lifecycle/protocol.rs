@@ -40,10 +40,7 @@ pub const MAILBOX: &str = "requests";
 
 /// Oldest first. The supervisor answers a request by deleting its file.
 pub fn pending_requests(state: &State) -> Vec<(PathBuf, Option<SupervisorRequest>)> {
-    let mut paths = files::children(&state.run(MAILBOX));
-    paths.retain(|path| path.extension() == Some("json".as_ref()));
-    paths
-        .into_iter()
+    files::json_files(&state.run(MAILBOX))
         .map(|path| (path.clone(), versioned::read_disposable(&path)))
         .collect()
 }

@@ -2,9 +2,10 @@
 //! distribution.
 
 use std::borrow::Borrow;
-use std::ops::Deref;
+
 use std::str::FromStr;
 
+use derive_more::Deref;
 use derive_more::Display;
 use derive_more::From;
 use schemars::JsonSchema;
@@ -23,11 +24,13 @@ use serde::{Deserialize, Serialize};
     Serialize,
     Deserialize,
     JsonSchema,
+    Deref,
     Display,
     From,
 )]
 #[serde(transparent)]
 #[from(&str, String)]
+#[deref(forward)]
 pub struct Label(String);
 
 /// The name of a Python distribution, normalised as PEP 503 says, so that `Acme_Notes` is
@@ -53,14 +56,6 @@ pub struct PackageName(#[schemars(with = "String")] pep508_rs::PackageName);
 impl Label {
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-impl Deref for Label {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        self.as_str()
     }
 }
 
@@ -96,7 +91,7 @@ impl FromStr for PackageName {
     }
 }
 
-impl Deref for PackageName {
+impl std::ops::Deref for PackageName {
     type Target = str;
 
     fn deref(&self) -> &str {

@@ -8,7 +8,8 @@ use anyhow::Result;
 
 use super::bundle::Unpacked;
 use super::labels::{declared_package, find_declared};
-use crate::apply::{ApplyReport, Dangerous, Transaction, adopt_clone, apply};
+use crate::apply::restore::adopt_clone;
+use crate::apply::{ApplyReport, Dangerous, Transaction, apply};
 use crate::model::{Label, find_cause};
 use crate::package::LockMode;
 use crate::profile::{ApplyRequest, Context, Refresh, Target};

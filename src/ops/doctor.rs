@@ -63,8 +63,7 @@ impl Checklist {
     }
 
     fn finding(&mut self, subject: &str, finding: &Finding) {
-        let fix = finding.hint.as_deref().unwrap_or_default();
-        self.problem(subject, &finding.message, fix);
+        self.problem(subject, &finding.message, finding.fix());
     }
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
@@ -242,7 +241,7 @@ fn check_file(summary: &Summary, list: &mut Checklist) {
         );
     }
     if let Some(stranded) = &summary.stranded {
-        list.problem("plugins", &stranded.why, stranded.fix);
+        list.finding("plugins", stranded);
     }
     let history = History::load(&profile.state).unwrap_or_default();
     for Loss { at, what, fix } in history.recent_losses(jiff::Timestamp::now()) {
@@ -383,7 +382,7 @@ fn check_plugins(assessor: &Assessor, health: &Health, list: &mut Checklist) {
             list.ok(&name, provides_line(plugin));
         }
         for warning in &plugin.warnings {
-            list.warning(&name, &warning.message, &warning.fix);
+            list.warning(&name, &warning.message, warning.fix());
         }
         let Some(plugin) = assessor.generation.content.plugins.get(label) else {
             continue;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::apply::restore::run_if_due;
 use crate::apply::{
     Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Transaction, diffs,
-    ensure_one_version_each, lock_only, planned_changes, preview, run_if_due,
+    ensure_one_version_each, lock_only, planned_changes, preview,
 };
 use crate::model::GenerationId;
 use crate::package::Selection;

@@ -117,8 +117,7 @@ impl WayBack<'_> {
                 Err(_) if last.as_ref().is_some_and(|it| self.fails_too(it)) => break,
                 Err(error) => return Err(error),
             };
-            let is_reverted = !report.outcome.went_back();
-            if is_reverted && !self.fails_too(&report) {
+            if !report.outcome.went_back() && !self.fails_too(&report) {
                 return self.record(report, before).map(Some);
             }
             last = Some(report);
@@ -136,12 +135,7 @@ impl WayBack<'_> {
 
     /// The attempt that takes back least comes first. An earlier version may need its earlier settings too.
     fn parts_to_try(&self) -> Vec<Parts> {
-        let Self {
-            failed,
-            base,
-            blamed,
-            ..
-        } = self;
+        let blamed = &self.blamed;
         if self.case.blamed.is_none() {
             return vec![Parts::All];
         }
@@ -152,9 +146,10 @@ impl WayBack<'_> {
         }
         let is_upgrade = blamed
             .iter()
-            .all(|it| base.content.plugins.contains_key(it));
+            .all(|it| self.base.content.plugins.contains_key(it));
         if is_upgrade && self.case.probation.change.has_settings {
-            let differing = failed.origin.wanted.differing_parts(&base.origin.wanted);
+            let [failed, base] = [&self.failed, &self.base].map(|it| &it.origin.wanted);
+            let differing = failed.differing_parts(base);
             parts.extend(differing.into_iter().filter(|part| part.label().is_none()));
             attempts.push(Parts::Only(parts));
         }

@@ -6,10 +6,8 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::apply::{
-    DataChange, PlannedChange, Transaction, apply, forget_outside_paths, keep_strays,
-    orphaned_plugins, preview,
-};
+use crate::apply::restore::{forget_outside_paths, orphaned_plugins};
+use crate::apply::{DataChange, PlannedChange, Transaction, apply, keep_strays, preview};
 use crate::hermes::Host;
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
 use crate::model::{Service, after_change, problem};

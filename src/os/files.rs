@@ -101,6 +101,12 @@ pub fn while_held(mut action: impl FnMut() -> io::Result<()>) -> io::Result<()> 
     }
 }
 
+/// The children whose names end in `.json`.
+pub fn json_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let children = children(folder).into_iter();
+    children.filter(|path| path.extension() == Some("json".as_ref()))
+}
+
 /// The paths in a folder, sorted. A folder that cannot be read has none.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::fs::read_dir(folder)

@@ -252,6 +252,11 @@ impl Generation {
         })
     }
 
+    /// For mending. An apply moves the pointer through its journal.
+    pub fn make_current(&self, state: &State) -> Result<()> {
+        atomic::write(&state.pointer(), self.pointer()?.as_bytes(), files::PRIVATE)
+    }
+
     pub fn site(&self, state: &State) -> Option<PathBuf> {
         self.content
             .site

@@ -15,7 +15,7 @@ use super::layout::State;
 use super::migrate;
 use super::vault::Vault;
 use crate::edit::versioned;
-use crate::hermes::Home;
+use crate::hermes::{DEFAULT_PROFILE, Home};
 use crate::os::{Environment, FileLock, files};
 
 /// The list of those homes, which all of a user's profiles share.
@@ -42,11 +42,7 @@ impl Neighbours {
             .filter(|(dir, _)| dir.canonicalize().ok() != own);
         let read = |(dir, profile): (PathBuf, String)| {
             let name = format!("the Hermes profile `{profile}` ({})", env.show(&dir));
-            let state = State::of(&Home {
-                root: dir.clone(),
-                dir,
-                profile,
-            });
+            let state = State::of(&Home::named(&dir, DEFAULT_PROFILE));
             let unknown = || format!("cannot tell what {name} keeps outside its own folder");
             let generation = Generation::current(&state).with_context(unknown)?;
             // What a copy has inherited is the original's.
@@ -107,10 +103,8 @@ impl Neighbours {
 
     fn load(env: &Environment) -> Result<Self> {
         // Each home lists itself again at its next command.
-        Ok(
-            versioned::read_unless_damaged(&env.state_dir().join("homes.json"))?
-                .unwrap_or_default(),
-        )
+        let list = versioned::read_unless_damaged(&env.state_dir().join("homes.json"))?;
+        Ok(list.unwrap_or_default())
     }
 }
 

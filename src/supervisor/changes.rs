@@ -36,14 +36,8 @@ impl Changes {
             .map(|file| watched_paths(&file, &context.profile.env))
             .unwrap_or_default();
         self.paths = [vec![file, context.profile.state.remembered_path()], named].concat();
-        self.paths.extend(
-            context
-                .profile
-                .state
-                .remembered()
-                .unwrap_or_default()
-                .launcher,
-        );
+        let remembered = context.profile.state.remembered().unwrap_or_default();
+        self.paths.extend(remembered.launcher);
         if let Ok(host) = context.profile.remembered_host() {
             self.host_paths = host.stamped_paths();
             self.paths

@@ -24,11 +24,8 @@ pub fn mixed_generation(
     // Only its indexes are used, and an edit that does not parse must not block the way back.
     let no_file = |_| SpecFile::with_text(&context.profile.file_path, None);
     let file = context.profile.file().or_else(no_file)?;
-    let lock_of = |generation: &Generation| {
-        let text = generation.origin.lock.as_deref();
-        let lock = text.map(|text| Lock::parse(text, &file.lock_path));
-        lock.transpose().map(Option::unwrap_or_default)
-    };
+    let lock_of =
+        |it: &Generation| Lock::parse_or_empty(it.origin.lock.as_deref(), &file.lock_path);
     let plugins = reverted
         .iter()
         .filter_map(|label| earlier.content.plugins.get(label));
@@ -42,8 +39,7 @@ pub fn mixed_generation(
     let mut lock = lock_of(current)?;
     lock.packages
         .retain(|it| !returning.contains(&&it.name) && !leaving.contains(&&it.name));
-    lock.packages.extend(locked_earlier);
-    lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+    lock.replace(locked_earlier);
     lock.pins = wanted.pins();
     let lock = Some(lock.render(&file.lock_path)?);
     let builder = GenerationBuilder {

@@ -207,18 +207,13 @@ pub fn record(
     } = proposal;
     let profile = &context.profile;
     let is_unchanged = ended.outcome == Outcome::Unchanged;
-    let generation = if is_unchanged {
-        desired.generation.clone()
-    } else {
-        Generation::current(&profile.state)?
-    };
-    let (host, health) = if is_unchanged {
-        (desired.host.clone(), observed.health.clone())
-    } else {
-        let host = profile.host().unwrap_or_else(|_| desired.host.clone());
-        let health = Assessor::new(profile, &host, &generation).assess();
-        (host, health)
-    };
+    let (mut generation, mut host) = (desired.generation.clone(), desired.host.clone());
+    let mut health = observed.health.clone();
+    if !is_unchanged {
+        generation = Generation::current(&profile.state)?;
+        host = profile.host().unwrap_or(host);
+        health = Assessor::new(profile, &host, &generation).assess();
+    }
     // The report from before a change of Hermes is kept until a proof has been compared with it.
     let before_update = Baseline::stored(&profile.state)
         .unwrap_or_default()

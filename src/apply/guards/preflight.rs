@@ -131,11 +131,7 @@ fn job_for(content: &Content, plugin: &Plugin) -> Value {
     let mut folders = BTreeMap::new();
     let mut dashboard_apis = BTreeMap::new();
     for (name, entry) in &plugin.entries {
-        let api = entry
-            .parts
-            .dashboard
-            .as_ref()
-            .and_then(|it| it.api.as_ref());
+        let api = entry.dashboard_api();
         dashboard_apis.extend(api.map(|api| (name, entry.folder(name).join(api))));
         folders.insert(name, entry.folder(name));
     }

@@ -121,10 +121,6 @@ pub fn adopt_clone(context: &Context, host: &Host) -> Result<()> {
     }
     let mode = files::mode_at(&file.path).unwrap_or(files::PRIVATE);
     atomic::write(&own.path, own.text.unwrap_or_default().as_bytes(), mode)?;
-    atomic::write(
-        &state.pointer(),
-        source.generation.pointer()?.as_bytes(),
-        files::PRIVATE,
-    )?;
+    source.generation.make_current(state)?;
     super::run(context)
 }

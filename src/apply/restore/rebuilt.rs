@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::loss::report_loss;
 use super::orphans;
-use crate::edit::{Claim, Document, Format, Rule, atomic, dotenv, lookup, versioned};
+use crate::edit::{Claim, Document, Format, Rule, dotenv, lookup, versioned};
 use crate::hermes::{CONFIG_FILE, ENABLED_KEY, MEMORY_KEY};
 use crate::model::{GenerationId, Secret};
 use crate::os::files;
@@ -87,11 +87,7 @@ fn rebuild_pointer(context: &Context) -> Result<()> {
         .take_while(|id| **id != whole.id)
         .collect();
     let had_pointer = state.pointer().exists();
-    atomic::write(
-        &state.pointer(),
-        whole.pointer()?.as_bytes(),
-        files::PRIVATE,
-    )?;
+    whole.make_current(state)?;
     if lost.is_empty() && !had_pointer {
         return Ok(());
     }
@@ -111,26 +107,19 @@ fn rebuild_ledger(context: &Context) -> Result<()> {
     let Profile { home, state, .. } = &context.profile;
     let mut ledger = Ledger::default();
     let generation = Generation::current(state)?;
+    let is_inherited = Binding::is_inherited(state, &generation.id);
+    let ours = |placed| FileRecord {
+        placed,
+        prior: None,
+    };
     for (path, placement) in generation.content.files {
-        if path.is_relative() || !Binding::is_inherited(state, &generation.id) {
-            ledger.files.insert(
-                path,
-                FileRecord {
-                    placed: placement.placed,
-                    prior: None,
-                },
-            );
+        if path.is_relative() || !is_inherited {
+            ledger.files.insert(path, ours(placement.placed));
         }
     }
     for (path, text) in orphans::generated_files(home) {
         ledger.folders.extend(path.parent().map(ToOwned::to_owned));
-        ledger.files.insert(
-            path,
-            FileRecord {
-                placed: Placed::Text(text),
-                prior: None,
-            },
-        );
+        ledger.files.insert(path, ours(Placed::Text(text)));
     }
     ledger.trees.extend(orphans::trees(home));
     ledger.documents.extend(

@@ -61,11 +61,6 @@ struct StopJson {
     changed: bool,
 }
 
-#[derive(Serialize)]
-struct RunJson {
-    state: GatewayState,
-}
-
 #[derive(Default, Serialize)]
 struct AutostartJson {
     enabled: bool,
@@ -110,9 +105,7 @@ pub fn run_stop(session: &Session) -> Result<Answer> {
 
 impl RunArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let json = RunJson {
-            state: GatewayState::Stopped,
-        };
+        let json = serde_json::json!({ "state": GatewayState::Stopped });
         if self.service && tidy_up_after_deleted_home(&session.env, &session.choice)? {
             return Ok(Answer::done(
                 &json,
@@ -163,7 +156,7 @@ impl AutostartCommand {
             }
             AutostartState::Broken(error) => {
                 let failure = json.error.insert(Finding::from(&error));
-                let hint = failure.hint.as_deref().unwrap_or_default();
+                let hint = failure.fix();
                 format!("Autostart will not work: {}\nhint: {hint}", failure.message)
             }
         };

@@ -5,13 +5,12 @@ use console::style;
 use super::answer::{Answer, Exit};
 use super::status_json::StatusJson;
 use super::table::table;
-use crate::health::{Health, PluginHealth, Survey, Symptom};
+use crate::health::{Finding, Health, PluginHealth, Survey};
 use crate::hermes::Host;
 use crate::lifecycle::Registration;
 use crate::model::{ComponentKind, Tier, printable, printable_line};
 use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, working_line};
 use crate::service::Ownership;
-use crate::state::Hold;
 
 /// With `is_verbose`, it lists what each plugin provides.
 pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer {
@@ -64,7 +63,7 @@ pub fn warning_lines(summary: &Summary) -> String {
     let mut text = String::new();
     for (label, plugin) in &health.plugins {
         for warning in &plugin.warnings {
-            text += &format!("{label}: {}\n  fix: {}\n", warning.message, warning.fix);
+            text += &format!("{label}: {}\n  fix: {}\n", warning.message, warning.fix());
         }
     }
     for part in health.agent.iter().filter(|part| !part.lost) {
@@ -85,10 +84,7 @@ pub fn warning_lines(summary: &Summary) -> String {
 fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {
     const TIERS: [Tier; 4] = [Tier::Installed, Tier::Enabled, Tier::Loaded, Tier::Live];
     let status = &plugin.status;
-    let is_unknown = plugin
-        .finding
-        .as_ref()
-        .is_some_and(|finding| finding.symptom == Symptom::Unknown);
+
     let first_unreached = TIERS.into_iter().find(|tier| Some(*tier) > status.tier);
     let mut cells = vec![printable_line(label), printable_line(&status.version)];
     for tier in TIERS {
@@ -97,7 +93,7 @@ fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String
         let has_failed = !status.healthy && was_tried && Some(tier) == first_unreached;
         let mark = if Some(tier) <= status.tier {
             style("✓").green()
-        } else if has_failed && is_unknown {
+        } else if has_failed && status.unknown {
             style("?").yellow()
         } else if has_failed {
             style("✗").red()
@@ -134,19 +130,9 @@ fn details(health: &Health) -> String {
 fn health_notes(summary: &Summary) -> String {
     let health = summary.health;
     let mut text = String::new();
-    for failure in health
-        .crash_loop
-        .iter()
-        .chain(&health.failed_way_back)
-        .chain(&health.parts)
-    {
-        text += &with_hint_line(
-            format!("Not healthy: {}", failure.message),
-            failure.hint.as_deref(),
-        );
-    }
-    if let Some(stranded) = &summary.stranded {
-        text += &with_hint_line(format!("Not healthy: {}", stranded.why), Some(stranded.fix));
+    let of_gateway = health.crash_loop.iter().chain(&health.failed_way_back);
+    for Finding { message, hint, .. } in of_gateway.chain(&health.parts).chain(&summary.stranded) {
+        text += &with_hint_line(format!("Not healthy: {message}"), hint.as_deref());
     }
     if summary.has_lost_supervisor {
         text += &with_hint_line(
@@ -179,27 +165,17 @@ fn other_notes(summary: &Summary) -> String {
     if let Some(line) = summary.probation_line() {
         text += &format!("On probation {line}\n");
     }
-    for Hold {
-        part,
-        version,
-        reason,
-        ..
-    } in &summary.holds
-    {
-        let version = version
-            .as_ref()
-            .map(|version| format!(" {version}"))
-            .unwrap_or_default();
+    for hold in &summary.holds {
+        let version = hold.version.as_ref().map(|it| format!(" {it}"));
         text += &format!(
-            "Held until the next apply or update: {part}{version}\n  {}\n",
-            reason.replace('\n', "\n  ")
+            "Held until the next apply or update: {}{}\n  {}\n",
+            hold.part,
+            version.unwrap_or_default(),
+            hold.reason.replace('\n', "\n  ")
         );
     }
     if summary.owner == Some(Ownership::Ours)
-        && let Some(Registration {
-            problem: Some((why, _)),
-            ..
-        }) = Registration::load(&summary.profile.state)
+        && let Some((why, _)) = Registration::load(&summary.profile.state).and_then(|it| it.problem)
         && let Some(why) = why.lines().next()
     {
         text += &format!("It will not come back after a reboot: {why}; see `hermesctl doctor`\n");

@@ -108,7 +108,7 @@ impl<'a> StatusJson<'a> {
             stranded: summary
                 .stranded
                 .as_ref()
-                .map(|stranded| stranded.why.as_str()),
+                .map(|stranded| stranded.message.as_str()),
             probation: summary.probation.as_ref(),
             agent: AgentJson {
                 surveyed: health.survey == Survey::Done,

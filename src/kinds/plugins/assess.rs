@@ -30,7 +30,7 @@ pub fn plugins(evidence: &Evidence) -> BTreeMap<Label, PluginHealth> {
             health.fail(finding);
         }
         for warning in on_disk.warnings.get(label).into_iter().flatten() {
-            health.warn(&warning.message, &warning.fix);
+            health.warn(warning.clone());
         }
         assessor.point_to_withheld_variables(plugin, &mut health);
         plugins.insert(label.clone(), health);
@@ -212,7 +212,10 @@ impl PluginHealth {
         let fix = format!(
             "run `hermesctl install {label}` on a terminal, or with {name} set in its environment"
         );
-        self.warn(format!("it requires {name}, which is not set"), fix);
+        self.warn(Finding::new(
+            format!("it requires {name}, which is not set"),
+            fix,
+        ));
         self.status.missing_variables.push(name);
     }
 }

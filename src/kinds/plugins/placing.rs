@@ -135,11 +135,7 @@ impl Composer<'_> {
             ("desktop", entry.parts.has_desktop_part),
             ("locales", entry.parts.has_languages),
         ];
-        let api = entry
-            .parts
-            .dashboard
-            .as_ref()
-            .and_then(|it| it.api.as_ref());
+        let api = entry.dashboard_api();
         for (part, _) in parts.into_iter().filter(|(_, is_there)| *is_there) {
             let path = folder.join(part);
             let api = api.and_then(|api| api.strip_prefix(part)?.strip_prefix('/'));

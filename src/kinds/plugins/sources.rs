@@ -44,11 +44,7 @@ impl SpecReader<'_> {
     fn pins(&self) -> Pins {
         let has_any = self.file.spec.plugins.values().any(PluginSpec::moves);
         let read = || Lock::parse(&self.file.lock_text().ok()??, &self.file.lock_path).ok();
-        has_any
-            .then(read)
-            .flatten()
-            .map(|lock| lock.pins)
-            .unwrap_or_default()
+        has_any.then(read).flatten().unwrap_or_default().pins
     }
 
     fn source(

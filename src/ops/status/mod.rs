@@ -8,8 +8,9 @@ use serde::Serialize;
 
 pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, working_line};
 use self::pending::why_pending;
-use crate::apply::{CloneSource, Journal, orphaned_plugins};
-use crate::health::{Health, Probation};
+use crate::apply::Journal;
+use crate::apply::restore::{CloneSource, orphaned_plugins};
+use crate::health::{Finding, Health, Probation};
 use crate::hermes::Host;
 use crate::model::{GenerationId, Period};
 use crate::profile::{Context, Profile};
@@ -30,7 +31,8 @@ pub struct Summary<'a> {
     pub probation: Option<OnProbation>,
     /// Whether a supervisor that should be running is not.
     pub has_lost_supervisor: bool,
-    pub stranded: Option<Stranded>,
+    /// Set if plugins are turned on here, and cannot load for want of our files.
+    pub stranded: Option<Finding>,
     pub stability: Stability,
     pub is_staged: bool,
 }
@@ -43,12 +45,6 @@ pub struct OnProbation {
     /// In seconds of running time.
     remaining: u64,
     crashes: usize,
-}
-
-/// Plugins that this home has turned on, and that cannot load for want of our files.
-pub struct Stranded {
-    pub why: String,
-    pub fix: &'static str,
 }
 
 impl<'a> Summary<'a> {
@@ -136,16 +132,13 @@ impl<'a> Summary<'a> {
     }
 }
 
-fn stranded(profile: &Profile, host: &Host, generation: &Generation) -> Option<Stranded> {
+fn stranded(profile: &Profile, host: &Host, generation: &Generation) -> Option<Finding> {
     if let Some(source) = CloneSource::of(profile, host) {
         let why = format!(
             "this profile is a clone of `{}`, and its plugins are not installed here",
             source.home.profile
         );
-        return Some(Stranded {
-            why,
-            fix: "run `hermesctl apply`",
-        });
+        return Some(Finding::new(why, "run `hermesctl apply`"));
     }
     let orphans = Vec::from_iter(orphaned_plugins(&profile.home, generation));
     if orphans.is_empty() {
@@ -160,7 +153,7 @@ fn stranded(profile: &Profile, host: &Host, generation: &Generation) -> Option<S
     } else {
         "install them with `hermesctl install`, or take them out with `hermesctl uninstall`"
     };
-    Some(Stranded { why, fix })
+    Some(Finding::new(why, fix))
 }
 
 fn on_probation(

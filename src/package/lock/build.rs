@@ -34,8 +34,7 @@ impl LockUpdater<'_> {
             Some(_) => self.file.lock_text()?,
             None => None,
         };
-        let earlier = text.map(|text| Lock::parse(&text, &self.file.lock_path));
-        let earlier = earlier.transpose()?.unwrap_or_default();
+        let earlier = Lock::parse_or_empty(text.as_deref(), &self.file.lock_path)?;
         let has_wheel_here = |locked: &&Locked| {
             best_wheel(locked, self.host)
                 .is_some_and(|(at, hash)| self.fetcher.fetch(at, *hash).is_ok())

@@ -115,6 +115,23 @@ impl Locked {
 }
 
 impl Lock {
+    /// With no text, it is empty.
+    pub fn parse_or_empty(text: Option<&str>, path: &Path) -> Result<Self> {
+        text.map_or(Ok(Self::default()), |text| Self::parse(text, path))
+    }
+
+    /// Adds these entries, in place of any that have their names.
+    pub fn replace(&mut self, entries: Vec<Locked>) {
+        self.packages
+            .retain(|old| entries.iter().all(|new| new.name != old.name));
+        self.packages.extend(entries);
+        self.packages.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+
+    pub fn wheels_mut(&mut self) -> impl Iterator<Item = &mut (Location, Option<Sha256>)> {
+        self.packages.iter_mut().flat_map(|it| &mut it.wheels)
+    }
+
     /// `path` is where the text lies, which is where its relative paths start.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
         let file: File = parse_toml(text, &path.display().to_string())?;

@@ -54,6 +54,13 @@ pub struct Need {
 /// Why a lock does not cover what is asked.
 pub struct Gap(pub String);
 
+impl Selection {
+    /// Each package that a plugin requires, directly or not.
+    pub fn needed(&self) -> impl Iterator<Item = &PackageName> {
+        self.needs.values().flatten().map(|need| &need.package)
+    }
+}
+
 impl Need {
     /// Why it does not hold. The host's copy of a package is the one that gets imported.
     pub fn unmet(&self, selection: &Selection, host: &Host) -> Option<String> {

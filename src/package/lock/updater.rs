@@ -60,11 +60,9 @@ impl LockUpdater<'_> {
             return Ok((text, Selection::default()));
         }
         let path = &self.file.lock_path;
-        let old = text
-            .map(|text| Lock::parse(text, path))
-            .transpose()
+        let old = Lock::parse_or_empty(text, path)
             .hint("delete the lock, and `hermesctl lock` makes a new one")?;
-        let old = self.with_packed_wheels(old.unwrap_or_default(), sources);
+        let old = self.with_packed_wheels(old, sources);
         let mut kept = old.clone();
         let is_spared = |locked: &&Locked| self.spared.contains(&locked.name);
         if let LockMode::Update(names) = self.mode {
@@ -105,13 +103,8 @@ impl LockUpdater<'_> {
                 (lock, selection)
             }
         };
-        let reached: BTreeSet<&PackageName> = selection
-            .needs
-            .values()
-            .flatten()
-            .map(|need| &need.package)
-            .chain(selection.needs.keys())
-            .collect();
+        let reached: BTreeSet<&PackageName> =
+            selection.needed().chain(selection.needs.keys()).collect();
         if !is_frozen {
             // What this host does not reach in a universal lock may be for another.
             let is_for_others = |locked: &Locked| {
@@ -124,9 +117,7 @@ impl LockUpdater<'_> {
         }
         if !self.spared.is_empty() && !is_frozen {
             lock.packages.retain(|locked| !is_spared(&locked));
-            lock.packages
-                .extend(old.packages.iter().filter(is_spared).cloned());
-            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+            lock.replace(old.packages.iter().filter(is_spared).cloned().collect());
         }
         self.add_missing_hashes(&mut lock)?;
         if lock == old || is_frozen {
@@ -204,10 +195,7 @@ impl LockUpdater<'_> {
             .map(Source::package);
         let plugins = plugins.collect::<Result<BTreeSet<_>>>()?;
         let with_named = |mut lock: Lock| {
-            lock.packages
-                .retain(|locked| named.iter().all(|other| other.name != locked.name));
-            lock.packages.extend(named.clone());
-            lock.packages.sort_by(|a, b| a.name.cmp(&b.name));
+            lock.replace(named.clone());
             Lock {
                 universal,
                 plugins: plugins.clone(),
@@ -267,11 +255,7 @@ impl LockUpdater<'_> {
             kept.clone()
         };
         // A file that is already locked keeps its hash, whatever the index says today.
-        for (location, sha256) in lock
-            .packages
-            .iter_mut()
-            .flat_map(|locked| &mut locked.wheels)
-        {
+        for (location, sha256) in lock.wheels_mut() {
             let mut known = kept
                 .packages
                 .iter()
@@ -358,12 +342,7 @@ impl LockUpdater<'_> {
     }
 
     fn add_missing_hashes(&self, lock: &mut Lock) -> Result<()> {
-        for (location, sha256) in lock
-            .packages
-            .iter_mut()
-            .flat_map(|locked| &mut locked.wheels)
-            .filter(|wheel| wheel.1.is_none())
-        {
+        for (location, sha256) in lock.wheels_mut().filter(|wheel| wheel.1.is_none()) {
             if *self.mode == LockMode::Frozen {
                 return Err(self.stale(&format!("{} has no sha256 there", location.file_name())));
             }

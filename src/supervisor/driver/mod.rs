@@ -208,17 +208,16 @@ impl<'a> Driver<'a> {
         }
         self.roster.refresh(&self.context.profile);
         self.drop_jobs_of_lost_profiles();
-        let mut event = Event::Tick;
-        match input {
-            DriverInput::Wake => {}
-            DriverInput::Quit => event = Event::Quit,
-            DriverInput::Exited(status) => event = self.ended(status),
+        let event = match input {
+            DriverInput::Wake => Event::Tick,
+            DriverInput::Quit => Event::Quit,
+            DriverInput::Exited(status) => self.ended(status),
             DriverInput::JobEnded(result) => {
                 self.note_job_result(&result);
-                event = Event::JobEnded(result);
+                Event::JobEnded(result)
             }
-            DriverInput::Called(profile, call) => event = self.called(&profile, call),
-        }
+            DriverInput::Called(profile, call) => self.called(&profile, call),
+        };
         self.feed(event);
         if self.is_stuck_in_an_undone_generation() {
             self.feed(self.planned_restart());

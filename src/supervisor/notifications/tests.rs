@@ -72,8 +72,6 @@ fn crashing() -> Scene {
 fn crashing_on_probation() -> Scene {
     let mut scene = crashing();
     scene.stability.probations.push(ProbationProgress {
-        id: 1,
-        watched: Duration::ZERO,
         crashes: 3,
         result: Some(ProbationResult::Failed {
             reason: "crashes".into(),

@@ -13,7 +13,7 @@ use super::world::{CurrentGeneration, Effect, End, Event, ProbationTerms, World}
 use crate::model::{GenerationId, Label, Manager, Service, Sha256};
 use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
-use crate::state::{CRASH_LOOP, CrashCause, ProbationResult};
+use crate::state::{CRASH_LOOP, CrashCause, ProbationResult, Stability};
 
 /// The generation in place has these, the one that changed last first.
 const PLUGINS: [&str; 3] = ["notes", "relay", "tidy"];
@@ -185,6 +185,10 @@ impl Simulation {
         simulation
     }
 
+    fn stability(&self) -> &Stability {
+        self.machine.stability()
+    }
+
     fn feed(&mut self, event: Event) {
         let known = self.process.as_ref().filter(|process| {
             self.machine
@@ -221,14 +225,14 @@ impl Simulation {
         }
         let has_evidence = self.own_crashes >= CRASH_LOOP;
         assert!(
-            has_evidence || self.machine.stability().left_out.is_empty(),
+            has_evidence || self.stability().left_out.is_empty(),
             "left a plugin out without evidence"
         );
     }
 
     /// Only a change goes back, and only on evidence that is its own.
     fn assert_way_back_is_called_for(&self, probation: u64) {
-        let progress = self.machine.stability().progress_of(probation);
+        let progress = self.stability().progress_of(probation);
         let mut in_place = self.world.generation.iter().flat_map(|it| &it.probations);
         let terms = in_place.find(|terms| terms.id == probation);
         let result = progress.and_then(|it| it.result.as_ref());
@@ -294,8 +298,7 @@ impl Simulation {
             return;
         };
         let has_failed = |id| {
-            self.machine
-                .stability()
+            self.stability()
                 .progress_of(id)
                 .is_some_and(|it| it.has_failed())
         };
@@ -393,7 +396,7 @@ impl Simulation {
             hangs: self.starts_hang,
             ends_on_purpose: false,
             is_draining: false,
-            left_out: self.machine.stability().left_out.clone(),
+            left_out: self.stability().left_out.clone(),
         });
         id
     }
@@ -442,10 +445,7 @@ impl Simulation {
     /// Does the work of the jobs, and of the monitor, which restarts a gateway that lacks a plugin.
     fn help(&mut self) {
         let is_lacking = |process: &Process| {
-            !process
-                .left_out
-                .is_subset(&self.machine.stability().left_out)
-                && self.healthy().is_some()
+            !process.left_out.is_subset(&self.stability().left_out) && self.healthy().is_some()
         };
         let is_ours = self
             .process
@@ -461,8 +461,7 @@ impl Simulation {
     }
 
     fn quarantined(&self) -> Vec<&str> {
-        self.machine
-            .stability()
+        self.stability()
             .quarantine
             .keys()
             .map(Label::as_str)
@@ -589,7 +588,7 @@ impl Simulation {
                 self.job_result = result;
             }
             Happening::SupervisorKilled => {
-                self.machine = Machine::new(self.machine.stability().clone(), false);
+                self.machine = Machine::new(self.stability().clone(), false);
                 self.spawns.clear();
                 self.running_job = None;
                 self.feed(self.process.clone().map_or(Event::Tick, |process| {

@@ -77,7 +77,7 @@ proptest! {
         let rounds = if is_by_hand { 0 } else { 60 };
         for _ in 0..rounds {
             let is_done = simulation.quarantined().is_empty()
-                && simulation.machine.stability().search.is_none();
+                && simulation.stability().search.is_none();
             simulation.wait(if is_done { 1 } else { 600 });
         }
         prop_assert!(
@@ -90,7 +90,7 @@ proptest! {
             simulation.process
         );
         // A way back that has failed waits for longer each time.
-        while simulation.machine.stability().probations.iter().any(|it| it.has_failed()) {
+        while simulation.stability().probations.iter().any(|it| it.has_failed()) {
             prop_assert!(simulation.now < 10 * 86_400, "a failed probation never went back");
             simulation.wait(600);
         }

@@ -40,23 +40,10 @@ fn only_a_gateway_with_a_beat_is_replaced_for_its_silence() {
         is_ready: true,
         ..World::default()
     };
-    machine.step(
-        Event::Spawned(ProcessId {
-            pid: 7,
-            start: 7,
-            boot: 0,
-        }),
-        &world,
-        Duration::ZERO,
-    );
-    machine.step(
-        Event::Tick,
-        &World {
-            beat: Some(1),
-            ..world.clone()
-        },
-        Duration::ZERO,
-    );
+    machine.step(Event::Spawned(ProcessId::current()), &world, Duration::ZERO);
+    let mut beating = world.clone();
+    beating.beat = Some(1);
+    machine.step(Event::Tick, &beating, Duration::ZERO);
     assert!((1..2000).all(|second| {
         machine
             .step(Event::Tick, &world, Duration::from_secs(second))
@@ -69,20 +56,19 @@ fn an_upgrade_that_crashes_goes_back_at_the_third_crash_even_across_kills_of_the
     let mut simulation = Simulation::new();
     simulation.upgrade_crashes = true;
     simulation.happen(Happening::Upgrade);
-    while simulation.machine.stability().restarts < 3 {
+    while simulation.stability().restarts < 3 {
         assert_eq!(simulation.jobs, []);
         simulation.happen(Happening::SupervisorKilled);
         simulation.wait(1);
     }
     simulation.wait(2000);
     assert_eq!(simulation.jobs, [Job::GoBack(PROBATION)]);
-    assert!(simulation.healthy().is_some() && simulation.machine.stability().restarts == 3);
+    assert!(simulation.healthy().is_some() && simulation.stability().restarts == 3);
 }
 
 #[test]
 fn probation_counts_running_time_and_no_end_that_was_asked_for() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     for happening in [
         Happening::StopOnPurpose,
         Happening::AskRestart(false),
@@ -100,10 +86,7 @@ fn probation_counts_running_time_and_no_end_that_was_asked_for() {
     simulation.wait(3600);
     simulation.happen(Happening::AskStart);
     assert_eq!(
-        (
-            simulation.jobs.len(),
-            simulation.machine.stability().restarts
-        ),
+        (simulation.jobs.len(), simulation.stability().restarts),
         (0, 0)
     );
 
@@ -118,8 +101,7 @@ fn probation_counts_running_time_and_no_end_that_was_asked_for() {
 fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tried_again_later_each_time()
  {
     for (index, culprit) in PLUGINS.into_iter().enumerate() {
-        let mut simulation = Simulation::new();
-        simulation.happen(Happening::Upgrade);
+        let mut simulation = Simulation::on_probation();
         simulation.wait(700);
         simulation.happen(Happening::Crashes(index, true));
         simulation.wait(150);
@@ -134,9 +116,9 @@ fn after_probation_whichever_plugin_crashes_the_gateway_is_found_kept_out_and_tr
 
         let mut crashes_at = Vec::new();
         for minute in 0..80 {
-            let before = simulation.machine.stability().restarts;
+            let before = simulation.stability().restarts;
             simulation.wait(60);
-            if simulation.machine.stability().restarts > before {
+            if simulation.stability().restarts > before {
                 crashes_at.push(minute);
             }
         }
@@ -168,15 +150,14 @@ fn two_culprits_are_both_found_and_an_upgrade_ends_only_its_own_plugins_quaranti
 
 #[test]
 fn where_hermes_itself_crashes_every_plugin_comes_back_and_the_upgrade_is_cleared() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.hermes_crashes = true;
     simulation.wait(1000);
     assert_eq!(
         simulation.jobs,
         [Job::GoBack(PROBATION), Job::ReleaseHolds(PROBATION)]
     );
-    let stability = simulation.machine.stability();
+    let stability = simulation.stability();
     assert!(
         stability.hermes_fault.is_some()
             && stability.left_out.is_empty()
@@ -226,15 +207,14 @@ fn a_restart_waits_for_a_turn_until_that_ends_or_time_is_up_or_the_gateway_freez
             let new = simulation.healthy();
             assert!(new.is_some() && new != old, "{happening:?}");
             assert_eq!(simulation.stops > 0, is_cut_off || !can_drain);
-            assert_eq!(simulation.machine.stability().restarts, 0);
+            assert_eq!(simulation.stability().restarts, 0);
         }
     }
 }
 
 #[test]
 fn crashes_count_only_against_the_profile_that_changed_last() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.wait(60);
     let generation = simulation.world.generation.as_mut().unwrap();
     generation
@@ -246,7 +226,7 @@ fn crashes_count_only_against_the_profile_that_changed_last() {
         simulation.happen(Happening::Crash);
     }
     assert_eq!(simulation.jobs, [Job::GoBack(99)]);
-    let earlier = simulation.machine.stability().progress_of(PROBATION);
+    let earlier = simulation.stability().progress_of(PROBATION);
     assert_eq!(earlier.map(|it| (it.crashes, &it.result)), Some((0, &None)));
 }
 
@@ -270,8 +250,7 @@ fn a_change_that_went_back_in_vain_returns_only_once_the_crashes_have_stopped() 
 
 #[test]
 fn a_way_back_that_has_failed_is_dropped_once_another_plugin_is_found_to_be_the_culprit() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.crashers = ["tidy"].into();
     simulation.failing_ways_back = 100;
     simulation.wait(280);
@@ -283,12 +262,18 @@ fn a_way_back_that_has_failed_is_dropped_once_another_plugin_is_found_to_be_the_
 }
 
 impl Simulation {
+    fn on_probation() -> Self {
+        let mut simulation = Self::new();
+        simulation.happen(Happening::Upgrade);
+        simulation
+    }
+
     /// The plugins that the probation's failure blames, at the moment that it goes back.
     fn blamed_within(&mut self, seconds: u64) -> Option<Vec<String>> {
         while self.going_back().is_none() && self.now < seconds {
             self.wait(1);
         }
-        let progress = self.machine.stability().progress_of(self.going_back()?)?;
+        let progress = self.stability().progress_of(self.going_back()?)?;
         let Some(ProbationResult::Failed { blamed, .. }) = &progress.result else {
             return None;
         };
@@ -296,8 +281,7 @@ impl Simulation {
     }
 
     fn is_blame_confirmed(&self) -> bool {
-        self.machine
-            .stability()
+        self.stability()
             .progress_of(PROBATION)
             .is_some_and(|it| it.is_blame_confirmed)
     }
@@ -306,15 +290,14 @@ impl Simulation {
 #[test]
 fn kills_and_a_hindered_gateway_are_told_and_blame_no_plugin_on_probation_or_after_it() {
     for waited in [0, 700] {
-        let mut simulation = Simulation::new();
-        simulation.happen(Happening::Upgrade);
+        let mut simulation = Simulation::on_probation();
         simulation.wait(waited);
         simulation.crash_cause = CrashCause::Outside;
         for _ in 0..4 {
             simulation.wait(20);
             simulation.happen(Happening::Crash);
         }
-        assert_eq!(simulation.machine.stability().crashes.len(), 4);
+        assert_eq!(simulation.stability().crashes.len(), 4);
         for hindrance in [Hindrance::Paused, Hindrance::Starved].repeat(3) {
             simulation.wait(70);
             let frozen = simulation.healthy();
@@ -326,7 +309,7 @@ fn kills_and_a_hindered_gateway_are_told_and_blame_no_plugin_on_probation_or_aft
             simulation.wait(250);
             simulation.world.hindrance = None;
         }
-        let stability = simulation.machine.stability();
+        let stability = simulation.stability();
         assert!(
             simulation.jobs.is_empty()
                 && stability.left_out.is_empty()
@@ -339,8 +322,7 @@ fn kills_and_a_hindered_gateway_are_told_and_blame_no_plugin_on_probation_or_aft
 fn of_several_changed_plugins_only_the_one_that_crashes_goes_back() {
     for culprit in PLUGINS {
         for cause in [CrashCause::Inside, CrashCause::Plugin(culprit.into())] {
-            let mut simulation = Simulation::new();
-            simulation.happen(Happening::Upgrade);
+            let mut simulation = Simulation::on_probation();
             simulation.world.generation.as_mut().unwrap().probations[0].changed =
                 PLUGINS.map(Label::from).into();
             simulation.crashers = [culprit].into();
@@ -361,8 +343,7 @@ fn of_several_changed_plugins_only_the_one_that_crashes_goes_back() {
 
 #[test]
 fn an_unchanged_plugin_that_ends_the_gateway_says_nothing_of_anothers_release() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.crashers = ["tidy"].into();
     simulation.crash_cause = CrashCause::Plugin("tidy".into());
     simulation.wait(200);
@@ -387,15 +368,14 @@ fn a_blame_for_crashes_is_confirmed_only_by_a_control_that_lasts() {
 
 #[test]
 fn a_way_back_that_fails_is_tried_again_later_each_time() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.wait(10);
     simulation.failing_ways_back = 3;
     simulation.happen(Happening::FoundWorse);
     let mut attempts = Vec::new();
     for _ in 0..5 {
         simulation.wait(20);
-        let progress = simulation.machine.stability().progress_of(PROBATION);
+        let progress = simulation.stability().progress_of(PROBATION);
         attempts.push((
             simulation.jobs.len(),
             progress.is_some_and(|it| it.setback.is_some()),
@@ -410,8 +390,7 @@ fn a_way_back_that_fails_is_tried_again_later_each_time() {
 
 #[test]
 fn a_blameless_change_is_released_though_the_job_fails_and_the_supervisor_is_killed() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.hermes_crashes = true;
     while simulation.held.is_empty() {
         simulation.wait(1);
@@ -427,8 +406,7 @@ fn a_blameless_change_is_released_though_the_job_fails_and_the_supervisor_is_kil
 
 #[test]
 fn a_way_back_that_meets_the_end_of_its_supervisor_is_taken_by_the_next() {
-    let mut simulation = Simulation::new();
-    simulation.happen(Happening::Upgrade);
+    let mut simulation = Simulation::on_probation();
     simulation.happen(Happening::FoundWorse);
     simulation.feed(Event::Quit);
     simulation.running_job = None;
