@@ -72,7 +72,7 @@ impl Snapshot {
     pub fn read(path: &Path) -> Result<Self> {
         Ok(Self {
             text: text::read_own(path)?,
-            mode: files::mode_at(&path),
+            mode: files::mode_at(path),
         })
     }
 }

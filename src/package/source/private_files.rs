@@ -56,7 +56,7 @@ pub fn is_private(path: &Path, is_among_shared: bool) -> bool {
 }
 
 pub fn is_owners_only(path: &Path) -> bool {
-    let mode = files::mode_at(&path);
+    let mode = files::mode_at(path);
     mode.is_some_and(|mode| mode & 0o044 == 0)
 }
 
