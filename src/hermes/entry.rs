@@ -315,5 +315,7 @@ pub fn is_marked_off(name: &str, config: &Value) -> bool {
 }
 
 fn is_listed(name: &str, config: &Value, key: &[&str]) -> bool {
-    super::config::listed(config, key).any(|it| it == name)
+    lookup(config, key)
+        .and_then(Value::as_array)
+        .is_some_and(|list| list.contains(&json!(name)))
 }

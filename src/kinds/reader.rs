@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use super::{KINDS, secret_command};
+use super::secret_command;
 use crate::edit::text;
 use crate::hermes::{Host, is_variable_name};
 use crate::model::{Hint, Initiator, Label, Secret, Sha256, may_be_secret, problem};
@@ -65,14 +65,12 @@ pub fn well_known(profile: &Profile, host: &Host) -> Scope {
 }
 
 impl<'a> SpecReader<'a> {
-    /// Refuses a file with a table that nothing reads.
-    pub fn new(
+    pub(super) fn new(
         context: &'a Context,
         file: &'a SpecFile,
         request: &'a ApplyRequest,
         earlier: &'a Wanted,
     ) -> Result<Self> {
-        file.ensure_tables_are_known(KINDS.iter().map(|kind| kind.table()))?;
         let state = &context.profile.state;
         let vault = Vault::load(state)?;
         let seen = state

@@ -12,8 +12,20 @@ use super::reader::{SpecReader, well_known};
 use crate::hermes::Host;
 use crate::model::PartKey;
 use crate::os::Environment;
+use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Spec, SpecFile};
 use crate::state::{Content, Wanted};
+
+/// Refuses a file with a table that nothing reads.
+pub fn open_reader<'a>(
+    context: &'a Context,
+    file: &'a SpecFile,
+    request: &'a ApplyRequest,
+    earlier: &'a Wanted,
+) -> Result<SpecReader<'a>> {
+    file.ensure_tables_are_known(KINDS.iter().map(|kind| kind.table()))?;
+    SpecReader::new(context, file, request, earlier)
+}
 
 pub fn read_wanted(reader: &mut SpecReader, host: &Host) -> Result<Wanted> {
     reader.scope = well_known(&reader.context.profile, host);

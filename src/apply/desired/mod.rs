@@ -20,7 +20,7 @@ use self::builder::GenerationBuilder;
 use super::feedback;
 use super::journal::{Edit, Snapshot, Step};
 use crate::hermes::{Home, Host};
-use crate::kinds::{SpecReader, ask_for_capabilities, has_login, read_wanted};
+use crate::kinds::{ask_for_capabilities, has_login, open_reader, read_wanted};
 use crate::model::{Label, PartKey, Sha256};
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
@@ -131,7 +131,7 @@ impl Desired {
         current: &Generation,
     ) -> Result<Self> {
         let profile = &context.profile;
-        let mut reader = SpecReader::new(context, file, request, &current.origin.wanted)?;
+        let mut reader = open_reader(context, file, request, &current.origin.wanted)?;
         let seen_before = reader.seen.clone();
         let wanted = read_wanted(&mut reader, &host);
         // An error may quote a secret that has only just been read.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::builder::GenerationBuilder;
 use crate::hermes::Host;
-use crate::kinds::{SpecReader, read_wanted};
+use crate::kinds::{open_reader, read_wanted};
 use crate::model::{Initiator, Label, problem};
 use crate::os::Environment;
 use crate::package::{MANIFEST_FILE, Pin};
@@ -21,7 +21,7 @@ pub fn plugin_sources(
     request: &ApplyRequest,
 ) -> Result<BTreeMap<Label, WantedPlugin>> {
     let current = Generation::current(&context.profile.state)?;
-    SpecReader::new(context, file, request, &current.origin.wanted)?.sources()
+    open_reader(context, file, request, &current.origin.wanted)?.sources()
 }
 
 /// All that the file asks for, held or not.
@@ -31,7 +31,7 @@ pub fn asked_by_file(context: &Context, host: &Host, file: &SpecFile) -> Result<
         initiator: Initiator::Status,
         ..ApplyRequest::new("status")
     };
-    let mut reader = SpecReader::new(context, file, &request, &current.origin.wanted)?;
+    let mut reader = open_reader(context, file, &request, &current.origin.wanted)?;
     read_wanted(&mut reader, host)
 }
 

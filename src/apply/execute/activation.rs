@@ -7,17 +7,27 @@ use serde_json::json;
 
 use super::bystanders::Bystander;
 use super::decision::{Interruption, Verdict};
-use super::execution::Execution;
 use super::prove::{Proof, interruption};
+use crate::apply::journal::Choices;
 use crate::apply::plan::GatewayAction;
+use crate::apply::proposal::Proposal;
 use crate::edit::versioned;
 use crate::health::{Assessor, Baseline, ChangeScope, Finding, OnDisk, Receipt};
 use crate::hermes::{HermesBroken, gateway, socket};
 use crate::lifecycle::{Launch, NoSupervisor, Supervision, SupervisorRequest, client};
 use crate::model::is_caused_by;
 use crate::os::{ProcessId, files, interrupt};
-use crate::profile::Mode;
+use crate::profile::{ApplyRequest, Context, Mode};
 use crate::state::{Generation, Idle, SupervisorRecord};
+
+/// One run of a plan's steps, with the proof that follows. `execution.rs` has its course.
+pub struct Execution<'a> {
+    pub context: &'a Context<'a>,
+    pub proposal: &'a Proposal,
+    pub request: &'a ApplyRequest,
+    pub mode: Mode,
+    pub choices: &'a Choices,
+}
 
 /// One start of a generation, and its proof.
 #[derive(Clone)]

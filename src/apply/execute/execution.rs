@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::activation::Attempt;
+use super::activation::{Attempt, Execution};
 use super::bystanders::{Bystander, Since};
 use super::decision::{Aftermath, Decision, Situation, Verdict, after_going_back, decide};
 use super::first_baseline;
 use super::undo::{terms_for, undo_and_hold, undo_partners};
-use crate::apply::journal::{Choices, Holds, Journal, Step};
+use crate::apply::journal::{Holds, Journal, Step};
 use crate::apply::neighbours::ensure_no_clash;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
@@ -18,20 +18,11 @@ use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, regress
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
 use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
-use crate::profile::{ApplyRequest, Context, Mode, Profile};
+use crate::profile::{Mode, Profile};
 use crate::state::{Generation, HoldTerms, Neighbours, Outcome, Remembered, runtime};
 
 /// A short `--timeout` is meant for the new generation; the old one should get a fair chance.
 const MIN_WAY_BACK: Duration = Duration::from_secs(60);
-
-/// One run of a plan's steps, with the proof that follows.
-pub struct Execution<'a> {
-    pub context: &'a Context<'a>,
-    pub proposal: &'a Proposal,
-    pub request: &'a ApplyRequest,
-    pub mode: Mode,
-    pub choices: &'a Choices,
-}
 
 /// How an execution ended.
 pub struct Ended {
@@ -311,9 +302,7 @@ impl<'a> Execution<'a> {
 
     /// Whether this command gave the gateway another Hermes or other variables.
     fn has_moved(&self) -> bool {
-        let Choices {
-            before, after: now, ..
-        } = self.choices;
+        let (before, now) = (&self.choices.before, &self.choices.after);
         self.proposal.observed.health.is_ok()
             && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
     }

@@ -18,7 +18,8 @@ use jiff::Timestamp;
 pub use self::garbage::keep_strays;
 pub use self::undo::{terms_for, undo_partners};
 
-use self::execution::{Ended, Execution};
+use self::activation::Execution;
+use self::execution::Ended;
 use super::describe::PlannedChange;
 use super::desired::Desired;
 use super::journal::{Choices, finish_data_changes};

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
+use super::excerpts;
 use super::planner::Planner;
-use super::{Plan, excerpts};
+use super::result::Plan;
 use crate::apply::desired::Goal;
 use crate::apply::journal::{Edit, Snapshot, Step};
 use crate::edit::{Claim, Document, Format, Rule, carry};

@@ -11,12 +11,13 @@ mod folders;
 mod gateway;
 mod planner;
 mod reload;
+mod result;
 #[cfg(test)]
 mod tests;
 mod trees;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -27,7 +28,7 @@ use self::folders::folder_steps;
 pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
 use self::planner::Planner;
-use super::conflict::Conflict;
+pub use self::result::Plan;
 use super::desired::{Desired, Goal};
 use super::journal::{Edit, Step};
 use super::neighbours::ensure_no_clash;
@@ -36,42 +37,10 @@ use crate::edit::{Document, Format, versioned};
 use crate::hermes::shared::WithheldVariables;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, config};
 use crate::model::Label;
-use crate::os::{PRIVATE, ProcessId, READABLE};
+use crate::os::{PRIVATE, READABLE};
 use crate::profile::{ApplyRequest, Consent, Mode, RestartPolicy};
 use crate::service::Ownership;
 use crate::state::{Ledger, State, runtime};
-
-/// What an apply will do.
-#[derive(Default)]
-pub struct Plan {
-    pub steps: Vec<Step>,
-    /// The request's, unless an automatic apply has to stop at staging.
-    pub mode: Mode,
-    pub gateway: GatewayAction,
-    /// Whether a gateway that is not ours is replaced by one that is.
-    pub replaces_gateway: bool,
-    /// A gateway that is run by hand, which the plan may not restart without the user's consent.
-    pub blocked_by: Option<ProcessId>,
-    /// Whether any file changes, ours included.
-    pub has_writes: bool,
-    /// Whether there is nothing to do in this mode.
-    pub is_idle: bool,
-    /// A restart would end this command with the gateway. So it only stages, and the supervisor
-    /// does the rest.
-    pub hands_over: bool,
-    /// The plugins that are new, or differ from the base generation's.
-    pub changed: BTreeSet<Label>,
-    /// The plugins whose failure would be no reason to go back.
-    pub excused: BTreeSet<Label>,
-    /// The plugins that the user has disabled or removed with Hermes's own commands, and that stay so.
-    pub turned_off: BTreeSet<Label>,
-    /// Each value that was changed by hand and is set back: its file and its key.
-    pub set_back: Vec<(PathBuf, String)>,
-
-    pub warnings: Vec<String>,
-    /// The other copies of plugins that the steps move aside.
-    pub conflicts: Vec<Conflict>,
-}
 
 pub fn make_plan(
     home: &Home,
