@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use super::receipt::Author;
 use crate::edit::versioned;
 use crate::model::Label;
 use crate::os::{ProcessId, uptime};
-use crate::state::State;
+use crate::state::{State, migrate};
 
 /// The latest sign of life of one gateway.
 #[derive(Deserialize)]
@@ -24,7 +25,10 @@ impl Heartbeat {
     /// A beat from an earlier process says nothing about this one, and one that cannot be read
     /// shows no silence.
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
-        note_of(state, "heartbeat.json", process)
+        let mut beat = note_of(state, "heartbeat.json", process)?;
+        let boot = Timestamp::now().as_duration().as_secs_f64() - uptime().as_secs_f64();
+        migrate::heartbeat(&mut beat, boot);
+        Self::deserialize(beat).ok()
     }
 
     pub fn silence(&self) -> Duration {

@@ -107,12 +107,4 @@ impl FromStr for Capability {
 
 crate::model::stored_as_text!(Capability);
 
-impl schemars::JsonSchema for Capability {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Capability".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "enum": Self::names() })
-    }
-}
+crate::model::has_schema!(Capability, { "enum": Self::names() });

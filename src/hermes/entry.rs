@@ -25,7 +25,7 @@ const DISABLED_BY_UPDATE: &str = "disabled_by_update";
 pub type Entries = BTreeMap<String, Entry>;
 
 /// One entry point of a wheel, or one plugin's folder in it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// `module` or `module:attribute`.
     pub target: String,
@@ -88,11 +88,7 @@ impl Entry {
             target,
             kind,
             about,
-            has_commands: false,
-            optional: None,
-            parts: Parts::default(),
-            has_settings_page: false,
-            whole: None,
+            ..Self::default()
         }
     }
 

@@ -178,7 +178,7 @@ impl Host {
             .into_iter()
             .find_map(|root| {
                 versioned::read_disposable::<Cached>(&cache_for(root))
-                    .filter(|cached| cached.stamps == cached.host.stamps())
+                    .filter(|cached| cached.stamps == Stamp::of_all(cached.host.stamped_paths()))
             });
         let host = match known {
             Some(cached) => cached.host,
@@ -187,7 +187,7 @@ impl Host {
                 let host = Self::probe(env, launcher, home)?;
                 let cache = cache_for(host.is_bootstrapped.then_some(&home.root));
                 let cached = Cached {
-                    stamps: host.stamps(),
+                    stamps: Stamp::of_all(host.stamped_paths()),
                     host,
                 };
                 // What changed during the probe may not be in its answer. Without a cache the next
@@ -343,10 +343,6 @@ impl Host {
             })
         };
         chosen().unwrap_or_else(|| ScriptPython::Fixed(self.python.clone()))
-    }
-
-    pub fn stamps(&self) -> Vec<Option<Stamp>> {
-        Stamp::of_all(self.stamped_paths())
     }
 
     pub fn mark(&self) -> HostMark {

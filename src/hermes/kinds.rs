@@ -15,10 +15,11 @@ const GENERAL_CALLS: [&str; 4] = [
 ];
 
 /// How Hermes finds a plugin and turns it on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// Listed in `plugins.enabled`, and loaded at the start. Platforms are of this kind.
+    #[default]
     General,
     /// Found under `plugins/model-providers`.
     Model,

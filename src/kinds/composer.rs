@@ -113,7 +113,8 @@ impl Composer<'_> {
         })
     }
 
-    /// A claim on any other file that others write to as well.
+    /// A claim on any other file that others write to as well. `mode` is for a file that has to be made.
+    /// `set_once` is as in `Managed`, and is mostly empty.
     pub fn claim_in(
         &mut self,
         path: PathBuf,

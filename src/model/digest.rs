@@ -112,12 +112,4 @@ impl GenerationId {
     }
 }
 
-impl schemars::JsonSchema for Sha256 {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Sha256".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": "string", "description": "A SHA-256 hash, as 64 hexadecimal digits." })
-    }
-}
+crate::model::has_schema!(Sha256, { "type": "string", "description": "A SHA-256 hash, as 64 hexadecimal digits." });

@@ -1,9 +1,10 @@
 //! Plain types that every layer shares.
 
 mod agent;
-mod as_text;
+
 mod backoff;
 mod digest;
+mod formats;
 mod hint;
 mod initiator;
 mod json_word;
@@ -19,9 +20,9 @@ mod secret;
 mod status;
 
 pub use self::agent::{Component, ComponentId, ComponentKind, ComponentState};
-pub(crate) use self::as_text::stored_as_text;
 pub use self::backoff::Backoff;
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
+pub(crate) use self::formats::{has_schema, stored_as_text};
 pub use self::hint::{
     AfterChange, Hint, after_change, explain, find_cause, is_caused_by, problem, suggest, with_hint,
 };

@@ -67,12 +67,4 @@ impl From<Period> for String {
     }
 }
 
-impl schemars::JsonSchema for Period {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Period".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": ["string", "number"], "description": "Seconds, or a time such as \"90s\" or \"10m\"." })
-    }
-}
+crate::model::has_schema!(Period, { "type": ["string", "number"], "description": "Seconds, or a time such as \"90s\" or \"10m\"." });

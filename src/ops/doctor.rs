@@ -67,12 +67,10 @@ impl Checklist {
     }
 
     fn failure(&mut self, subject: &str, error: &anyhow::Error) {
-        let Finding { message, hint, .. } = error.into();
-        self.problem(
-            subject,
-            message,
-            hint.unwrap_or("remove the cause, then run `hermesctl apply`".into()),
-        );
+        let mut finding = Finding::from(error);
+        let usual = "remove the cause, then run `hermesctl apply`";
+        finding.hint.get_or_insert(usual.into());
+        self.finding(subject, &finding);
     }
 }
 

@@ -112,9 +112,11 @@ pub struct Placement {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IfTaken {
-    /// The file's folder must be moved aside, with the user's consent.
+    /// For a plugin's loaders, whose folder must be moved aside with the user's consent.
     Conflict,
+    /// It stays, and ours is left out.
     Skip,
+    /// It is moved aside, and returns when ours goes.
     Replace,
 }
 

@@ -81,12 +81,11 @@ pub struct FileRecord {
     pub prior: Option<Placed>,
 }
 
-/// Something of another installer's that we moved out of a plugin's way. It returns when the plugin
-/// goes.
+/// Something of someone else's that we moved out of the way.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct MovedAside {
-    /// The plugin's distribution.
-    pub package: PackageName,
+    /// It returns when this plugin goes, or with none when our file at `from` does.
+    pub package: Option<PackageName>,
     pub from: PathBuf,
     pub to: PathBuf,
 }

@@ -212,6 +212,13 @@ pub fn journal(stored: &mut Value) {
     }
 }
 
+/// A generation of 0.1 times its beats by the wall clock. `boot` is in seconds since 1970.
+pub fn heartbeat(stored: &mut Value, boot: f64) {
+    if let (Some(at), Value::Null) = (stored["at"].as_f64(), &stored["uptime"]) {
+        stored["uptime"] = json!(at - boot);
+    }
+}
+
 /// 0.2 kept one blame, or none.
 pub fn stability(stored: &mut Value) {
     let blame = take(stored, "blame");

@@ -117,7 +117,7 @@ fn turn_off_returning_copies(
         .aside
         .iter()
         .filter(|it| !ledger.aside.contains(it));
-    let packages: Vec<_> = returning.map(|aside| &aside.package).collect();
+    let packages: Vec<_> = returning.flat_map(|aside| &aside.package).collect();
     if packages.is_empty() || planner.goal != Goal::FollowFile {
         return Ok(Vec::new());
     }

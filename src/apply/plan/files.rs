@@ -10,7 +10,7 @@ use crate::apply::journal::Step;
 use crate::hermes::{GENERATED, shadowing};
 use crate::os::files;
 use crate::state::tree::FoundTree;
-use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed, Plugin};
+use crate::state::{FileRecord, IfTaken, Ledger, MovedAside, Placed, Placement, Plugin};
 
 /// The steps for whole files, in the groups in which they run.
 #[derive(Default)]
@@ -25,10 +25,15 @@ pub struct FilePlan {
 }
 
 impl FilePlan {
-    /// What is at `from` returns when `plugin` goes.
-    fn move_aside(&mut self, from: &Path, to: PathBuf, plugin: &Plugin, ledger: &mut Ledger) {
+    fn move_aside(
+        &mut self,
+        from: &Path,
+        to: PathBuf,
+        plugin: Option<&Plugin>,
+        ledger: &mut Ledger,
+    ) {
         let aside = MovedAside {
-            package: plugin.package.clone(),
+            package: plugin.map(|it| it.package.clone()),
             from: from.to_owned(),
             to: to.clone(),
         };
@@ -146,7 +151,7 @@ impl Planner<'_> {
         ) && !is_there
             && !is_ours
             && record.is_none_or(|record| !matches!(record.placed, Placed::Program { .. }));
-        let is_displaced = is_someones && self.displace(path, &wanted.placed, ledger, plan);
+        let is_displaced = is_someones && self.displace(path, wanted, ledger, plan);
         let before = if is_displaced { None } else { before };
         // A program that differs from its hash is damage, not something to give back.
         let before = before
@@ -179,28 +184,25 @@ impl Planner<'_> {
         }
     }
 
-    /// Moves someone's file out of the way of a plugin's program or link, until that plugin goes.
-    /// Its new folder lies beside it, so that the move is a rename and keeps the file's mode and
-    /// owner. False if no plugin wants the place.
+    /// Moves someone's file out of the way of ours, until that or its plugin goes. Its new folder lies
+    /// beside it, so that the move is a rename and keeps the file's bytes, mode and owner. False where
+    /// it stands in for our own code, which is only damaged.
     fn displace(
         &self,
         path: &Path,
-        placed: &Placed,
+        wanted: &Placement,
         ledger: &mut Ledger,
         plan: &mut FilePlan,
     ) -> bool {
-        let program = if let Placed::Link(target) = placed {
-            self.home.relative(target)
-        } else {
-            path.to_owned()
+        if wanted.if_taken == IfTaken::Conflict {
+            return false;
+        }
+        let program = match &wanted.placed {
+            Placed::Link(target) => self.home.relative(target),
+            _ => path.to_owned(),
         };
-        let owner = self
-            .wanted
-            .origin
-            .owners
-            .get(&program)
-            .and_then(|label| self.wanted.content.plugins.get(label));
-        let Some(plugin) = owner else { return false };
+        let owner = self.wanted.origin.owners.get(&program);
+        let plugin = owner.and_then(|label| self.wanted.content.plugins.get(label));
         let name = format!(
             "{}-{}",
             self.observed.at.as_millisecond(),
@@ -264,9 +266,12 @@ impl Planner<'_> {
         let incompatible = self.wanted.origin.incompatible.values();
         let mut packages: Vec<_> = incompatible.map(|entry| &entry.package).collect();
         packages.extend(plugins.values().map(|plugin| &plugin.package));
+        let stays = |it: &MovedAside| match &it.package {
+            Some(package) => packages.contains(&package),
+            None => self.wanted.content.files.contains_key(&it.from),
+        };
         let aside = self.observed.ledger.aside.iter().cloned();
-        let (staying, returning): (Vec<_>, Vec<_>) =
-            aside.partition(|it| packages.contains(&&it.package));
+        let (staying, returning): (Vec<_>, Vec<_>) = aside.partition(stays);
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
         plan.moving_back = returning
@@ -288,7 +293,7 @@ impl Planner<'_> {
                     ledger.aside.len(),
                     files::name_of(from)
                 ));
-                plan.move_aside(from, to, plugin, ledger);
+                plan.move_aside(from, to, Some(plugin), ledger);
             };
             for folder in self.folders_in_the_way(plugin) {
                 plan.conflicts.push(Conflict {

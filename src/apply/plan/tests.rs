@@ -128,26 +128,30 @@ impl Case {
     /// The same home once that plan has run, with nothing more wanted.
     fn installed() -> Self {
         let mut case = Self::first_install();
-        for step in case.plan().steps {
+        case.take_up_plan();
+        case.observed.current = generation("1.0");
+        case.observed.base = generation("1.0");
+        case
+    }
+
+    fn take_up_plan(&mut self) {
+        for step in self.plan().steps {
             match step {
                 Step::Edit(edit) if edit.path == Path::new(CONFIG_FILE) => {
-                    case.set_config(&edit.after.text.unwrap())
+                    self.set_config(&edit.after.text.unwrap())
                 }
                 Step::Edit(edit) if edit.path.ends_with("ledger.json") => {
-                    case.observed.ledger =
+                    self.observed.ledger =
                         versioned::parse(edit.after.text.unwrap().as_bytes(), &edit.path).unwrap();
                 }
                 Step::Place { path, after, .. } => {
-                    case.observed
+                    self.observed
                         .files
                         .insert(path, FoundFile::File(after.unwrap()));
                 }
                 _ => {}
             }
         }
-        case.observed.current = generation("1.0");
-        case.observed.base = generation("1.0");
-        case
     }
 
     fn set_config(&mut self, text: &str) {
@@ -353,14 +357,29 @@ fn another_copy_is_moved_aside_first_and_needs_consent() {
             matches!(&plan.steps[0], Step::Move { from, .. } if from == Path::new("plugins/notes")),
             "row {row}"
         );
-        assert_eq!(
-            plan.conflicts
-                .iter()
-                .map(|conflict| conflict.is_allowed)
-                .collect::<Vec<_>>(),
-            [is_allowed],
-            "row {row}"
-        );
+        let allowed = Vec::from_iter(plan.conflicts.iter().map(|it| it.is_allowed));
+        assert_eq!(allowed, [is_allowed], "row {row}");
+    }
+}
+
+#[test]
+fn a_file_that_ours_replaces_is_moved_aside_whole_and_returns() {
+    for found in [
+        FoundFile::Other,
+        FoundFile::File(Placed::Text("mine".into())),
+    ] {
+        let mut case = Case::installed();
+        let files = &mut case.desired.generation.content.files;
+        let mut placement = files[Path::new(LOADER)].clone();
+        placement.if_taken = IfTaken::Replace;
+        files.insert("note".into(), placement);
+        case.observed.files.insert("note".into(), found);
+        assert!(matches!(&case.plan().steps[0], Step::Move { from, .. } if from == "note"));
+        case.take_up_plan();
+        assert!(!case.plan().has_writes);
+        case.desired.generation = generation("1.0");
+        let is_return = |it: &Step| matches!(it, Step::Move { to, .. } if to == "note");
+        assert!(case.plan().steps.iter().any(is_return));
     }
 }
 

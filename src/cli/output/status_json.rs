@@ -11,7 +11,6 @@ use crate::lifecycle::Registration;
 use crate::model::{Component, GatewayState, GenerationId, Label, PartKey, PluginStatus, Service};
 use crate::ops::{OnProbation, Summary};
 use crate::service::Ownership;
-use crate::state::Hold;
 
 /// The answer of `status --json`.
 #[derive(Serialize)]
@@ -31,6 +30,8 @@ pub struct StatusJson<'a> {
     holds: Vec<HoldJson<'a>>,
     unknown: Option<&'a str>,
     stranded: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: &'a Vec<Finding>,
     probation: Option<&'a OnProbation>,
     agent: AgentJson<'a>,
     hermes: VersionJson,
@@ -79,6 +80,12 @@ impl<'a> StatusJson<'a> {
         let Summary {
             profile, health, ..
         } = *summary;
+        let holds = summary.holds.iter().map(|hold| HoldJson {
+            part: &hold.part,
+            version: hold.version.as_deref(),
+            reason: &hold.reason,
+            retry_at: hold.retry_at,
+        });
         Self {
             state: health.state,
             generation: &summary.generation.id,
@@ -103,12 +110,13 @@ impl<'a> StatusJson<'a> {
                 .server
                 .as_ref()
                 .map(|server| server.home.profile.as_str()),
-            holds: summary.holds.iter().map(HoldJson::of).collect(),
+            holds: holds.collect(),
             unknown: health.unknown.as_deref(),
             stranded: summary
                 .stranded
                 .as_ref()
                 .map(|stranded| stranded.message.as_str()),
+            findings: &health.parts,
             probation: summary.probation.as_ref(),
             agent: AgentJson {
                 surveyed: health.survey == Survey::Done,
@@ -147,17 +155,6 @@ impl<'a> GatewayJson<'a> {
             }),
             restarts: summary.stability.restarts,
             crash_loop: health.crash_loop.as_ref(),
-        }
-    }
-}
-
-impl<'a> HoldJson<'a> {
-    fn of(hold: &'a Hold) -> Self {
-        Self {
-            part: &hold.part,
-            version: hold.version.as_deref(),
-            reason: &hold.reason,
-            retry_at: hold.retry_at,
         }
     }
 }

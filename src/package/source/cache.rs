@@ -68,10 +68,8 @@ pub fn prune(
     versioned::write_unsynced(&path, &own)?;
 
     let mut listed = BTreeSet::new();
-    for path in files::list(&listings)?.iter().filter(|path| {
-        path.extension()
-            .is_some_and(|extension| extension == "json")
-    }) {
+    let is_listing = |path: &&std::path::PathBuf| path.extension() == Some("json".as_ref());
+    for path in files::list(&listings)?.iter().filter(is_listing) {
         match versioned::read_unless_damaged::<Listing>(path)? {
             Some(listing) if !files::is_missing(&listing.home) => listed.extend(listing.files()),
             _ => files::remove(path)?,

@@ -230,12 +230,4 @@ impl Scope {
     }
 }
 
-impl schemars::JsonSchema for Condition {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Condition".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": ["string", "boolean", "array"], "items": { "type": "string" } })
-    }
-}
+crate::model::has_schema!(Condition, { "type": ["string", "boolean", "array"], "items": { "type": "string" } });

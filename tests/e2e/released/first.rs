@@ -250,6 +250,19 @@ on_newest!(a_home_of_the_first_release_opens_whole, |lab| {
     lab.ok(&["rollback", oldest]);
     assert_eq!(lab.read("notes.loaded"), "1.0");
 
+    // That generation runs on its own runtime again, and a freeze still shows.
+    let (gateway, beats) = (lab.gateway(), "hermesctl/run/heartbeat.json");
+    wait_until("it beats", || {
+        lab.has(beats) && lab.read_json(beats)["author"]["pid"] == gateway
+    });
+    signal(gateway, rustix::process::Signal::STOP);
+    wait_until("it is paused", || is_paused(gateway));
+    let mut beat = lab.read_json(beats);
+    beat["at"] = json!(beat["at"].as_f64().unwrap() - 100.0);
+    lab.write(beats, beat.to_string());
+    assert_eq!(lab.status()["state"], "stale");
+    signal(gateway, rustix::process::Signal::CONT);
+
     lab.ok(&["uninstall"]);
     assert_eq!(
         lab.read(".env"),
