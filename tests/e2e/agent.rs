@@ -57,7 +57,7 @@ on_newest!(what_never_worked_is_a_warning_and_fails_nothing, |lab| {
     }
 });
 
-on_all!(a_change_that_breaks_an_unmanaged_plugin_goes_back, |lab| {
+on_all_in_ci!(a_change_that_breaks_an_unmanaged_plugin_goes_back, |lab| {
     lab.write("plugins/mine/plugin.yaml", "name: mine\n");
     lab.write(
         "plugins/mine/__init__.py",

@@ -78,34 +78,38 @@ in_ci!(
     }
 );
 
-on_newest!(a_held_upgrade_is_not_retried_by_an_unrelated_edit, |lab| {
-    let bad = notes(
-        "2.0",
-        "open(HOME / 'tries', 'a').write('x')\nraise OSError('no')",
-    );
-    lab.declare(&file(lab, &notes("1.0", "pass"), ""));
-    lab.ok(&["apply"]);
-    lab.declare(&file(lab, &bad, ""));
-    assert_eq!(wait_for_events(lab, 2)["outcome"], "rolled-back");
-    lab.declare(&file(lab, &bad, "[plugins.openwolf]\n"));
-    let event = wait_for_events(lab, 3);
-    assert_eq!(
-        (&event["outcome"], &event["plugins"]),
-        (
-            &json!("proven"),
-            &json!({"notes": "1.0", "openwolf": "0.1.0"})
-        )
-    );
-    lab.ok(&["status"])
-        .says("Held until the next apply or update: plugins.notes 2.0");
+in_ci!(
+    a_held_upgrade_is_not_retried_by_an_unrelated_edit,
+    NEWEST,
+    |lab| {
+        let bad = notes(
+            "2.0",
+            "open(HOME / 'tries', 'a').write('x')\nraise OSError('no')",
+        );
+        lab.declare(&file(lab, &notes("1.0", "pass"), ""));
+        lab.ok(&["apply"]);
+        lab.declare(&file(lab, &bad, ""));
+        assert_eq!(wait_for_events(lab, 2)["outcome"], "rolled-back");
+        lab.declare(&file(lab, &bad, "[plugins.openwolf]\n"));
+        let event = wait_for_events(lab, 3);
+        assert_eq!(
+            (&event["outcome"], &event["plugins"]),
+            (
+                &json!("proven"),
+                &json!({"notes": "1.0", "openwolf": "0.1.0"})
+            )
+        );
+        lab.ok(&["status"])
+            .says("Held until the next apply or update: plugins.notes 2.0");
 
-    lab.declare(&file(lab, &notes("3.0", "pass"), "[plugins.openwolf]\n"));
-    assert_eq!(wait_for_events(lab, 4)["plugins"]["notes"], "3.0");
-    assert_eq!(
-        (&lab.status()["pending"], lab.read("tries").as_str()),
-        (&json!(false), "x")
-    );
-});
+        lab.declare(&file(lab, &notes("3.0", "pass"), "[plugins.openwolf]\n"));
+        assert_eq!(wait_for_events(lab, 4)["plugins"]["notes"], "3.0");
+        assert_eq!(
+            (&lab.status()["pending"], lab.read("tries").as_str()),
+            (&json!(false), "x")
+        );
+    }
+);
 
 in_ci!(
     a_watched_input_restarts_once_or_is_only_proven_again,
@@ -248,8 +252,9 @@ in_ci!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_plugin_that_was_given_a_key_stays_held_though_the_key_went_back_with_it,
+    NEWEST,
     |lab| {
         let install = |version: &str, key: &str| {
             let yaml = format!("name: pager\nversion: '{version}'\nrequires_env: [PAGER_KEY]\n");

@@ -2,8 +2,9 @@
 
 use crate::support::*;
 
-on_newest!(
+in_ci!(
     one_apply_brings_all_five_to_health_and_a_chat_turn_fires_their_hooks,
+    NEWEST,
     |lab| {
         lab.declare_all_five();
         let venv = snapshot(&lab.venv());

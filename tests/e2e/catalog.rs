@@ -21,8 +21,9 @@ fn installed_version(lab: &Lab) -> String {
     lab.read("plugins/notes/about.py")
 }
 
-on_newest!(
+in_ci!(
     the_reviewed_commit_is_installed_and_update_follows_the_catalog,
+    NEWEST,
     |lab| {
         let Some(_) = tool("git") else { return };
         let [first, second] = two_versions(lab);
@@ -173,8 +174,9 @@ on_newest!(a_pack_pins_its_plugins_and_suggests_their_settings, |lab| {
     assert!(installed_version(lab).contains("1.0"));
 });
 
-on_newest!(
+in_ci!(
     a_catalog_that_cannot_be_had_is_named_and_blocks_no_other_source,
+    NEWEST,
     |lab| {
         let Some(_) = tool("git") else { return };
         two_versions(lab);

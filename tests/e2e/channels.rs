@@ -102,7 +102,7 @@ in_ci!(the_whole_story_on_a_real_s3_server, NEWEST, |lab| {
     }
 });
 
-on_both!(the_whole_story_in_folders, |lab| {
+on_both_in_ci!(the_whole_story_in_folders, |lab| {
     let url = lab.serve("production").url;
     whole_story(lab, "./test", "./production", &url);
 });

@@ -446,8 +446,9 @@ on_newest!(what_pasting_leaves_in_a_file_is_named, |lab| {
     }
 });
 
-on_newest!(
+in_ci!(
     a_long_config_is_edited_and_given_back_around_an_edit_by_hand,
+    NEWEST,
     |lab| {
         let commands: String = (0..20_000)
             .map(|n| format!("  command{n}:\n    run: echo {n:080}  # note\n"))

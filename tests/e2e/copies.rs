@@ -86,7 +86,7 @@ on_all_in_ci!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_deleted_profile_stays_gone_and_a_renamed_one_works,
     |lab| {
         let is_quiet = |lab: &Lab| lab.processes().is_empty();

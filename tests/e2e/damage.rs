@@ -23,7 +23,7 @@ fn own_files(lab: &Lab) -> Vec<String> {
     [&private[..], &open, &of_generation].concat()
 }
 
-on_newest!(each_file_comes_back_from_its_spare_copy, |lab| {
+in_ci!(each_file_comes_back_from_its_spare_copy, NEWEST, |lab| {
     lab.without_auto_apply();
     lab.manage("default", INSIDE);
     let gateway = lab.gateway();

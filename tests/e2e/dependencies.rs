@@ -12,8 +12,9 @@ fn is_locked(lab: &Lab) -> bool {
         .contains("name = \"lib-x\"")
 }
 
-on_newest!(
+in_ci!(
     an_undeclared_import_is_mended_by_the_line_in_the_hint,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         with_library(lab);
@@ -120,8 +121,9 @@ fn apply_elsewhere(lab: &Lab) -> Ran {
     lab.run(&["apply", "--locked", "--no-restart"])
 }
 
-on_newest!(
+in_ci!(
     a_source_distribution_is_built_when_the_file_says_so_and_locked_by_hash,
+    NEWEST,
     |lab| {
         write_sdist(lab, "''");
         lab.refused(&["install", "./notes"])

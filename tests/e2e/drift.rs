@@ -9,8 +9,9 @@ fn rotate(lab: &Lab, from: &str, to: &str) {
     lab.write(".env", lab.read(".env").replace(from, to));
 }
 
-on_newest!(
+in_ci!(
     a_rotated_secret_is_never_replaced_by_one_that_was_kept,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         write_plugin(lab, "notes", "1.0", "pass", REQUIRES_TOKEN);

@@ -99,8 +99,9 @@ on_all_in_ci!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_first_install_goes_back_to_the_agent_without_the_culprit,
+    NEWEST,
     |lab| {
         lab.open_chat();
         lab.declare(&format!("{QUICK}[env]\nNOTES_MODE = \"quiet\"\n"));

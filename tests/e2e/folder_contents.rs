@@ -19,7 +19,7 @@ fn last_start(lab: &Lab) -> String {
     log.lines().last().unwrap().to_owned()
 }
 
-on_both!(settings_and_data_beside_the_code_stay_in_use, |lab| {
+on_both_in_ci!(settings_and_data_beside_the_code_stay_in_use, |lab| {
     lab.without_auto_apply();
     write_tracer(lab, "notes", "1.0");
     lab.ok(&["install", "./notes"]);
@@ -252,13 +252,17 @@ in_ci!(
     }
 );
 
-on_newest!(a_copy_of_the_folder_works_where_hermesctl_is_not, |lab| {
-    lab.shape("general");
-    lab.ok(&["install", "./general", "--no-restart"]);
-    let mut elsewhere = Lab::new(lab.version);
-    assert!(elsewhere.install_by_hand(&lab.home.join("plugins/general"), ""));
-    assert_eq!(elsewhere.registered(), lab.registered());
-});
+in_ci!(
+    a_copy_of_the_folder_works_where_hermesctl_is_not,
+    NEWEST,
+    |lab| {
+        lab.shape("general");
+        lab.ok(&["install", "./general", "--no-restart"]);
+        let mut elsewhere = Lab::new(lab.version);
+        assert!(elsewhere.install_by_hand(&lab.home.join("plugins/general"), ""));
+        assert_eq!(elsewhere.registered(), lab.registered());
+    }
+);
 
 on_newest!(a_folder_that_is_not_ours_needs_a_takeover, |lab| {
     write_plugin(lab, "notes", "1.0", "pass", "");

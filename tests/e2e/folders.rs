@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both!(a_git_plugin_installs_upgrades_and_rolls_back, |lab| {
+on_both_in_ci!(a_git_plugin_installs_upgrades_and_rolls_back, |lab| {
     let Some(_) = tool("git") else { return };
     Wheel::new("libx", "1.0").file("libx.py", "").save(lab);
     lab.declare(&format!("[index]\nfind-links = [{:?}]\n", lab.at("wheels")));

@@ -20,8 +20,9 @@ fn declare_watchers(lab: &Lab) -> (Server, String) {
     (hook, format!("http://{address}/status"))
 }
 
-on_newest!(
+in_ci!(
     a_plugins_error_carries_no_secret_and_no_escape_anywhere,
+    NEWEST,
     |lab| {
         lab.write(".env", DOTENV);
         let (hook, status_page) = declare_watchers(lab);

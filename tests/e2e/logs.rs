@@ -23,8 +23,9 @@ fn on_disk(lab: &Lab, folder: &str) -> String {
         .collect()
 }
 
-on_newest!(
+in_ci!(
     output_is_redacted_before_the_disk_and_old_files_are_pruned,
+    NEWEST,
     |lab| {
         lab.write("hermesctl/logs/gateway-2020-01-01.log", "ancient\n");
         lab.declare("[env]\nNOTES_TOKEN = \"canary-known\"\n");

@@ -45,8 +45,9 @@ fn first_line_of_answer(address: &str, request: &[u8]) -> String {
         .to_owned()
 }
 
-on_newest!(
+in_ci!(
     the_pages_show_how_things_are_to_any_number_of_clients,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         lab.write(".env", "NOTES_TOKEN=canary-of-the-plugin\n");

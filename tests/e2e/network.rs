@@ -95,7 +95,7 @@ fn assert_all_work(lab: &mut Lab, cases: &[(Control, Settings)]) {
     }
 }
 
-on_newest!(a_mirror_is_found_wherever_it_is_set, |lab| {
+in_ci!(a_mirror_is_found_wherever_it_is_set, NEWEST, |lab| {
     let in_pip = "[global]\nindex-url = http://@OPEN@/simple\n";
     let in_uv = "[[index]]\nurl = 'http://@OPEN@/simple'\ndefault = true\n";
     let links = "[install]\nno-index = yes\nfind-links = file://@LAB@/wheels\n";

@@ -16,56 +16,61 @@ fn declare(lab: &Lab, wheel: &Wheel, rest: &str) {
     ));
 }
 
-on_newest!(a_rollback_is_told_once_and_so_is_its_recovery, |lab| {
-    let hook = Server::webhook();
-    lab.write(".env", "NOTES_TOKEN=canary-of-the-plugin\n");
-    lab.write_script(
-        "record",
-        "#!/bin/sh\ncat >>told.json; echo \"$HERMESCTL_TEXT\" >>told.txt\n",
-    );
-    let rest = "[[notify]]\nwebhook = { env = \"HOOK\" }\n[[notify]]\ncommand = [\"./record\"]\n";
-    declare(lab, &notes("1.0", "pass"), rest);
-    lab.refused(&["apply"]).says("HOOK is not set");
-    lab.env
-        .insert("HOOK", format!("{}{SECRET_PATH}", hook.url).into());
-    lab.ok(&["apply"]);
-    lab.env.remove("HOOK");
-
-    declare(lab, &notes("2.0", BREAKS), rest);
-    hook.wait_for_notification("rollback notes");
-    let [text, detail] =
-        ["text", "detail"].map(|key| hook.messages()[0][key].as_str().unwrap().to_owned());
-    assert!(
-        detail.contains("notes 2.0") && detail.contains("<!channel> @here"),
-        "{detail}"
-    );
-    for unwanted in ["<", "@", "MEDIA:", "\n"] {
-        assert!(
-            text.contains("RuntimeError") && !text.contains(unwanted),
-            "{text}"
+in_ci!(
+    a_rollback_is_told_once_and_so_is_its_recovery,
+    NEWEST,
+    |lab| {
+        let hook = Server::webhook();
+        lab.write(".env", "NOTES_TOKEN=canary-of-the-plugin\n");
+        lab.write_script(
+            "record",
+            "#!/bin/sh\ncat >>told.json; echo \"$HERMESCTL_TEXT\" >>told.txt\n",
         );
+        let rest =
+            "[[notify]]\nwebhook = { env = \"HOOK\" }\n[[notify]]\ncommand = [\"./record\"]\n";
+        declare(lab, &notes("1.0", "pass"), rest);
+        lab.refused(&["apply"]).says("HOOK is not set");
+        lab.env
+            .insert("HOOK", format!("{}{SECRET_PATH}", hook.url).into());
+        lab.ok(&["apply"]);
+        lab.env.remove("HOOK");
+
+        declare(lab, &notes("2.0", BREAKS), rest);
+        hook.wait_for_notification("rollback notes");
+        let [text, detail] =
+            ["text", "detail"].map(|key| hook.messages()[0][key].as_str().unwrap().to_owned());
+        assert!(
+            detail.contains("notes 2.0") && detail.contains("<!channel> @here"),
+            "{detail}"
+        );
+        for unwanted in ["<", "@", "MEDIA:", "\n"] {
+            assert!(
+                text.contains("RuntimeError") && !text.contains(unwanted),
+                "{text}"
+            );
+        }
+
+        declare(lab, &notes("2.1", "pass"), rest);
+        hook.wait_for_notification("rollback notes over");
+        assert_eq!(
+            hook.notifications(),
+            ["rollback notes", "rollback notes over"]
+        );
+        let messages = hook.messages();
+        assert_eq!(messages[0]["incident"], messages[1]["incident"]);
+        wait_until("the command has both", || {
+            lab.has("told.txt") && lab.read("told.txt").lines().count() == 2
+        });
+        assert_eq!(lab.read("told.json"), hook.bodies().concat());
+        assert!(lab.read("told.txt").starts_with(&text));
+
+        assert!(!hook.bodies().concat().contains("canary"));
+        let mut grep = lab.command("grep");
+        grep.args(["-rl", "--exclude-dir=.env", SECRET_PATH])
+            .arg(&lab.home);
+        Ran::of(&mut grep).exits(1);
     }
-
-    declare(lab, &notes("2.1", "pass"), rest);
-    hook.wait_for_notification("rollback notes over");
-    assert_eq!(
-        hook.notifications(),
-        ["rollback notes", "rollback notes over"]
-    );
-    let messages = hook.messages();
-    assert_eq!(messages[0]["incident"], messages[1]["incident"]);
-    wait_until("the command has both", || {
-        lab.has("told.txt") && lab.read("told.txt").lines().count() == 2
-    });
-    assert_eq!(lab.read("told.json"), hook.bodies().concat());
-    assert!(lab.read("told.txt").starts_with(&text));
-
-    assert!(!hook.bodies().concat().contains("canary"));
-    let mut grep = lab.command("grep");
-    grep.args(["-rl", "--exclude-dir=.env", SECRET_PATH])
-        .arg(&lab.home);
-    Ran::of(&mut grep).exits(1);
-});
+);
 
 in_ci!(
     a_message_outlasts_an_outage_and_a_restart_and_a_hung_recipient_delays_nothing,
@@ -130,8 +135,9 @@ in_ci!(
     }
 );
 
-on_newest!(
+in_ci!(
     doctor_sends_a_test_only_when_asked_and_names_who_did_not_get_it,
+    NEWEST,
     |lab| {
         let hook = Server::webhook();
         let gone = Server::start(|_, _| Reply::Status(404));

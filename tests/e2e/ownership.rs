@@ -42,7 +42,7 @@ in_ci!(
     }
 );
 
-on_both!(
+on_both_in_ci!(
     hermes_gateway_stop_and_restart_get_what_they_ask_for,
     |lab| {
         if !is_isolated() {

@@ -49,7 +49,7 @@ fn install_both_ways(lab: &Lab) -> BTreeSet<String> {
     &expected - &baseline
 }
 
-on_all!(
+on_all_in_ci!(
     every_shape_is_found_as_by_hand_and_proven_by_what_it_provides,
     |lab| {
         let added = install_both_ways(lab);
@@ -233,8 +233,9 @@ on_both_in_ci!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_wheel_brings_its_dashboard_its_commands_and_its_note,
+    NEWEST,
     |lab| {
         Wheel::new("libx", "1.0").file("libx.py", "").save(lab);
         lab.declare(&format!("[index]\nfind-links = [{:?}]\n", lab.at("wheels")));
@@ -267,8 +268,9 @@ on_newest!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_wheel_that_only_carries_a_folder_installs_that_folder,
+    NEWEST,
     |lab| {
         let code = "import acme_tool\ndef register(ctx): ctx.register_hook('pre_tool_call', acme_tool.hook)\n";
         let wheel = Wheel::new("acme-tool", "1.0")
@@ -283,7 +285,7 @@ on_newest!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_package_with_a_plugin_in_a_subfolder_is_whichever_this_hermes_loads,
     |lab| {
         let checkout = lab.shape("for-many-agents");

@@ -49,8 +49,9 @@ fn ship_database(lab: &Lab, note: &str) {
     sql(lab, &lab.at("notes/data.db"), &script);
 }
 
-on_newest!(
+in_ci!(
     a_folders_open_database_survives_an_upgrade_a_rollback_and_a_removal,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         write_plugin(lab, "notes", "1.0", WRITES_ROWS, "");
@@ -72,7 +73,7 @@ on_newest!(
     }
 );
 
-on_all!(
+on_all_in_ci!(
     a_wheels_open_database_survives_other_installs_an_upgrade_a_rollback_and_a_removal,
     |lab| {
         lab.without_auto_apply();

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_all!(
+on_all_in_ci!(
     what_a_plugin_provides_is_listed_and_an_apply_shows_the_difference,
     |lab| {
         lab.use_scripted_model();

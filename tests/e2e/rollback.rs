@@ -94,7 +94,7 @@ on_both_in_ci!(a_plugin_that_calls_sys_exit, |lab| upgrade_to(
     "SystemExit: bad licence"
 ));
 
-on_both!(a_plugin_that_kills_the_process, |lab| {
+on_both_in_ci!(a_plugin_that_kills_the_process, |lab| {
     upgrade_to(
         lab,
         notes("2.0", "os._exit(7)"),
@@ -167,7 +167,7 @@ on_newest!(preflight_has_the_settings_but_not_the_real_home, |lab| {
     assert!(!lab.has("../litter"));
 });
 
-on_both!(
+on_both_in_ci!(
     a_first_install_that_fails_leaves_the_empty_generation,
     |lab| {
         let config = lab.read("config.yaml");
@@ -187,8 +187,9 @@ on_both!(
     }
 );
 
-on_newest!(
+in_ci!(
     a_setting_that_breaks_an_unchanged_plugin_goes_back_without_showing_the_secret,
+    NEWEST,
     |lab| {
         let body = "if os.environ['NOTES_TOKEN'] != 'token-old': raise ValueError('refused ' + os.environ['NOTES_TOKEN'])";
         declare(lab, &notes("1.0", body), "old");

@@ -130,19 +130,23 @@ in_ci!(a_recalled_plugin_that_the_user_keeps_loads, LATER, |lab| {
     assert!(!lab.has("plugins"));
 });
 
-on_newest!(a_rollback_does_not_undo_a_move_to_a_sound_fork, |lab| {
-    let Some(_) = tool("git") else { return };
-    lab.without_auto_apply();
-    write_plugin(lab, "acme/notes.git", "1.0", "pass", "");
-    commit(lab, "v1");
-    lab.ok(&["install", "acme/notes"]);
-    write_plugin(lab, "notes", "2.0", "pass", "");
-    lab.declare(&format!("[plugins.notes]\npath = {:?}\n", lab.at("notes")));
-    lab.ok(&["apply"]);
-    lab.cache_catalog(json!([]), recall("jotter", "https://github.com/acme/notes"));
-    lab.run(&["rollback"]).exits(1).says("was recalled");
-    assert_eq!(lab.read("notes.loaded"), "2.0");
-});
+in_ci!(
+    a_rollback_does_not_undo_a_move_to_a_sound_fork,
+    NEWEST,
+    |lab| {
+        let Some(_) = tool("git") else { return };
+        lab.without_auto_apply();
+        write_plugin(lab, "acme/notes.git", "1.0", "pass", "");
+        commit(lab, "v1");
+        lab.ok(&["install", "acme/notes"]);
+        write_plugin(lab, "notes", "2.0", "pass", "");
+        lab.declare(&format!("[plugins.notes]\npath = {:?}\n", lab.at("notes")));
+        lab.ok(&["apply"]);
+        lab.cache_catalog(json!([]), recall("jotter", "https://github.com/acme/notes"));
+        lab.run(&["rollback"]).exits(1).says("was recalled");
+        assert_eq!(lab.read("notes.loaded"), "2.0");
+    }
+);
 
 in_ci!(
     the_supervisor_learns_of_a_recall_and_leaves_the_plugin_out,

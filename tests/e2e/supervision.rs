@@ -120,7 +120,7 @@ on_newest!(
     }
 );
 
-on_both!(
+on_both_in_ci!(
     a_killed_supervisor_leaves_a_working_gateway_for_the_next_to_adopt,
     |lab| {
         let body = "def chatter():\n    while True: print('tick', (HOME / 'later').exists(), flush=True); time.sleep(0.2)\n\
@@ -335,8 +335,9 @@ on_newest!(run_in_the_foreground_stops_its_gateway_on_sigterm, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     a_supervisor_survives_a_hangup_under_nohup_and_the_loss_of_its_program,
+    NEWEST,
     |lab| {
         lab.ok(&[
             "install",

@@ -65,25 +65,29 @@ in_ci!(
     }
 );
 
-on_newest!(the_helpers_of_an_adopted_gateway_end_with_it, |lab| {
-    let body = "import subprocess\n(HOME / 'helper').write_text(str(subprocess.Popen(['sleep', '3600']).pid))";
-    lab.ok(&["install", &notes("1.0", body).save(lab)]);
-    for is_adopted in [true, false] {
-        let gateway = lab.healthy();
-        let helper = lab.read("helper").parse().unwrap();
-        lab.kill(lab.supervisor());
-        if is_adopted {
-            lab.ok(&["start"]);
+in_ci!(
+    the_helpers_of_an_adopted_gateway_end_with_it,
+    NEWEST,
+    |lab| {
+        let body = "import subprocess\n(HOME / 'helper').write_text(str(subprocess.Popen(['sleep', '3600']).pid))";
+        lab.ok(&["install", &notes("1.0", body).save(lab)]);
+        for is_adopted in [true, false] {
+            let gateway = lab.healthy();
+            let helper = lab.read("helper").parse().unwrap();
+            lab.kill(lab.supervisor());
+            if is_adopted {
+                lab.ok(&["start"]);
+            }
+            lab.kill(gateway);
+            if !is_adopted {
+                lab.ok(&["stop"]);
+            }
+            wait_until("the helper has ended", || !is_alive(helper));
         }
-        lab.kill(gateway);
-        if !is_adopted {
-            lab.ok(&["stop"]);
-        }
-        wait_until("the helper has ended", || !is_alive(helper));
     }
-});
+);
 
-on_all!(a_gateway_that_got_a_plain_sigterm_is_started_again, |lab| {
+on_all_in_ci!(a_gateway_that_got_a_plain_sigterm_is_started_again, |lab| {
     lab.ok(&["install", "openwolf"]);
     let gateway = lab.gateway();
     signal(gateway, Signal::TERM);

@@ -63,8 +63,9 @@ in_ci!(a_stopped_gateway_has_a_baseline_too, NEWEST, |lab| {
     );
 });
 
-on_newest!(
+in_ci!(
     the_documented_container_command_starts_the_agent_though_a_secret_is_missing,
+    NEWEST,
     |lab| {
         let secret = lab.write("token", "canary");
         lab.declare("[plugins.openwolf]\n[env]\nNOTES_TOKEN = { file = \"token\" }\n");

@@ -207,15 +207,19 @@ fn record_the_first_release() {
     });
 }
 
-on_newest!(every_answer_of_the_first_release_is_still_given, |lab| {
-    let promised = recorded_answers("v1");
-    let answers = json!(live_through_a_release(lab));
-    assert_keeps(
-        &promised,
-        &serde_json::from_str(&portable(lab, &answers.to_string())).unwrap(),
-        "answers",
-    );
-});
+in_ci!(
+    every_answer_of_the_first_release_is_still_given,
+    NEWEST,
+    |lab| {
+        let promised = recorded_answers("v1");
+        let answers = json!(live_through_a_release(lab));
+        assert_keeps(
+            &promised,
+            &serde_json::from_str(&portable(lab, &answers.to_string())).unwrap(),
+            "answers",
+        );
+    }
+);
 
 on_newest!(a_home_of_the_first_release_opens_whole, |lab| {
     lab.without_auto_apply();
@@ -320,8 +324,9 @@ on_newest!(a_bundle_of_the_first_release_applies, |lab| {
     assert_eq!(answer["plugins"]["tidy"]["tier"], "loaded");
 });
 
-on_newest!(
+in_ci!(
     a_folder_of_the_first_release_moves_over_with_what_it_wrote,
+    NEWEST,
     |lab| {
         lab.without_auto_apply();
         restore(lab, "v1");

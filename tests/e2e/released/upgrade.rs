@@ -34,8 +34,9 @@ fn use_another_runtime(lab: &Lab) -> String {
     path
 }
 
-on_newest!(
+in_ci!(
     a_command_or_any_job_replaces_another_supervisor_and_keeps_its_gateway,
+    NEWEST,
     |lab| {
         use_another_program(lab);
         lab.ok(&["install", "openwolf"]);

@@ -40,8 +40,8 @@ pub const QUICK: &str =
 /// For tests that end the gateway again and again: the supervisor suspects no plugin.
 pub const ONLY_RESTARTS: &str = "[supervisor]\nprobation = \"0s\"\ncrash-window = \"0s\"\n";
 
-// `cargo test` must end within five minutes. So it runs only the main paths, and the tests that take
-// a few seconds, on 0.19. Any other test takes one of the macros whose names end in `in_ci`.
+// `cargo test` must end within two minutes. So it runs only the main paths, and the tests that take
+// a second or two, on 0.19. Any other test takes one of the macros whose names end in `in_ci`.
 
 /// A test against 0.19.
 macro_rules! on_newest {
