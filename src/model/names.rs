@@ -2,12 +2,9 @@
 //! distribution.
 
 use std::borrow::Borrow;
-
 use std::str::FromStr;
 
-use derive_more::Deref;
-use derive_more::Display;
-use derive_more::From;
+use derive_more::{Deref, Display, From};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -302,7 +302,8 @@ impl<'a> Execution<'a> {
 
     /// Whether this command gave the gateway another Hermes or other variables.
     fn has_moved(&self) -> bool {
-        let (before, now) = (&self.choices.before, &self.choices.after);
+        let before = &self.choices.before;
+        let now = &self.choices.after;
         self.proposal.observed.health.is_ok()
             && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
     }

@@ -208,7 +208,8 @@ pub fn record(
     } = proposal;
     let profile = &context.profile;
     let is_unchanged = ended.outcome == Outcome::Unchanged;
-    let (mut generation, mut host) = (desired.generation.clone(), desired.host.clone());
+    let mut generation = desired.generation.clone();
+    let mut host = desired.host.clone();
     let mut health = observed.health.clone();
     if !is_unchanged {
         generation = Generation::current(&profile.state)?;

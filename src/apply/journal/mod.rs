@@ -136,7 +136,8 @@ impl Journal {
     }
 
     pub fn stage(&mut self, context: &Context) -> Result<()> {
-        let (earlier, running) = (self.staged.len(), self.running.clone());
+        let earlier = self.staged.len();
+        let running = self.running.clone();
         self.keep_choices();
         self.staged.append(&mut self.running);
         self.save(context).inspect_err(|_| {

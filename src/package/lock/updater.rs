@@ -56,7 +56,11 @@ impl LockUpdater<'_> {
         let is_frozen = *self.mode == LockMode::Frozen;
         if sources.is_empty() {
             let keeps_lock = is_frozen || !self.spared.is_empty();
-            let text = text.filter(|_| keeps_lock).map(str::to_owned);
+            let text = if keeps_lock {
+                text.map(str::to_owned)
+            } else {
+                None
+            };
             return Ok((text, Selection::default()));
         }
         let path = &self.file.lock_path;
