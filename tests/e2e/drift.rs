@@ -177,7 +177,7 @@ fn a_plugin_that_hermes_has_removed_or_disabled_stays_so(lab: &mut Lab) {
 }
 
 in_ci!(
-    removed_or_disabled_on_the_oldest,
+    removed_or_disabled_repeated_on_oldest,
     OLDEST,
     a_plugin_that_hermes_has_removed_or_disabled_stays_so
 );
@@ -187,7 +187,7 @@ in_ci!(
     a_plugin_that_hermes_has_removed_or_disabled_stays_so
 );
 in_ci!(
-    removed_or_disabled_on_the_later,
+    removed_or_disabled_repeated_on_later,
     LATER_INSTALLED,
     a_plugin_that_hermes_has_removed_or_disabled_stays_so
 );

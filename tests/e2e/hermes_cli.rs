@@ -164,6 +164,4 @@ fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
     assert_eq!(lab.config()["display"]["compact"], true);
 }
 
-in_ci!(oldest, OLDEST, each_command_works_as_in_a_home_of_its_own);
-in_ci!(newest, NEWEST, each_command_works_as_in_a_home_of_its_own);
-in_ci!(later, LATER, each_command_works_as_in_a_home_of_its_own);
+on_all_in_ci!(each_command, each_command_works_as_in_a_home_of_its_own);

@@ -136,7 +136,7 @@ on_both_in_ci!(every_shape_rolls_back_and_leaves_nothing_behind, |lab| {
     rolls_back_and_leaves_nothing(lab)
 });
 
-in_ci!(every_shape_rolls_back_on_the_later_hermes, LATER, |lab| {
+in_ci!(every_shape_rolls_back_repeated_on_later, LATER, |lab| {
     rolls_back_and_leaves_nothing(lab)
 });
 

@@ -90,22 +90,22 @@ fn kill_repeatedly(lab: &mut Lab, part: u64, kills: u64) {
     ));
 }
 
-in_ci!(first_quarter, STAND_IN, |lab| kill_repeatedly(
+in_ci!(on_the_stand_in, STAND_IN, |lab| kill_repeatedly(
     lab,
     0,
     KILLS_PER_TEST
 ));
-in_ci!(second_quarter, STAND_IN, |lab| kill_repeatedly(
+in_ci!(repeated_once, STAND_IN, |lab| kill_repeatedly(
     lab,
     1,
     KILLS_PER_TEST
 ));
-in_ci!(third_quarter, STAND_IN, |lab| kill_repeatedly(
+in_ci!(repeated_twice, STAND_IN, |lab| kill_repeatedly(
     lab,
     2,
     KILLS_PER_TEST
 ));
-in_ci!(fourth_quarter, STAND_IN, |lab| kill_repeatedly(
+in_ci!(repeated_three_times, STAND_IN, |lab| kill_repeatedly(
     lab,
     3,
     KILLS_PER_TEST

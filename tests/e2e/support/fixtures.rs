@@ -43,6 +43,12 @@ pub fn uv_folder() -> PathBuf {
     root().join("uv")
 }
 
+/// A folder with a `pip` that only fails. Hermes runs `pip --version` as it starts, and the machine's
+/// own takes a tenth of that start.
+pub fn no_pip_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/standins/no-pip")
+}
+
 pub fn hermes(version: &str) -> PathBuf {
     root().join(format!("hermes-{version}"))
 }

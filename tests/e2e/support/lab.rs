@@ -39,6 +39,7 @@ impl Lab {
         let folders = [
             fixtures::hermes(version).join("bin"),
             fixtures::uv_folder(),
+            fixtures::no_pip_folder(),
             "/usr/bin".into(),
             "/bin".into(),
         ];

@@ -42,6 +42,9 @@ pub const ONLY_RESTARTS: &str = "[supervisor]\nprobation = \"0s\"\ncrash-window 
 
 // `cargo test` must end within two minutes. So it runs only the main paths, and the tests that take
 // a second or two, on 0.19. Any other test takes one of the macros whose names end in `in_ci`.
+//
+// `.ci/run` must end within 25 minutes. So it runs a slow test once, on one Hermes. A test with
+// `repeated` in its name does the same on another Hermes or with other seeds, and needs `--repeats`.
 
 /// A test against 0.19.
 macro_rules! on_newest {
@@ -76,14 +79,14 @@ macro_rules! on_both {
     };
 }
 
-/// The same slow test against 0.14 and 0.19.
+/// A slow test against 0.19, with a repeat on 0.14.
 macro_rules! on_both_in_ci {
     ($name:ident, $body:expr) => {
         mod $name {
             use super::*;
 
-            in_ci!(oldest, OLDEST, $body);
             in_ci!(newest, NEWEST, $body);
+            in_ci!(repeated_on_oldest, OLDEST, $body);
         }
     };
 }
@@ -101,27 +104,27 @@ macro_rules! on_all {
     };
 }
 
-/// The same slow test against 0.14, 0.19 and 0.22.
+/// A slow test against 0.19, with repeats on 0.14 and 0.22.
 macro_rules! on_all_in_ci {
     ($name:ident, $body:expr) => {
         mod $name {
             use super::*;
 
-            in_ci!(oldest, OLDEST, $body);
             in_ci!(newest, NEWEST, $body);
-            in_ci!(later, LATER, $body);
+            in_ci!(repeated_on_oldest, OLDEST, $body);
+            in_ci!(repeated_on_later, LATER, $body);
         }
     };
 }
 
-/// The same test against Hermes 0.22, in a plain environment and in its installer's layout.
+/// A test against Hermes 0.22 in its installer's layout, with a repeat in a plain environment.
 macro_rules! on_later_in_ci {
     ($name:ident, $body:expr) => {
         mod $name {
             use super::*;
 
-            in_ci!(plain, LATER, $body);
             in_ci!(installed, LATER_INSTALLED, $body);
+            in_ci!(repeated_on_plain, LATER, $body);
         }
     };
 }

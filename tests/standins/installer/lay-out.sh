@@ -53,6 +53,7 @@ echo '{}' >"$root/models_dev_cache.json"
 
 sealed "$python" -I "$here/bootstrap.py" tools "$(dirname "$(dirname "$python")")" "$dir/bin"
 sealed "$root"/tools/python-*/bin/python3 -I "$here/bootstrap.py" environments
+# The first command in a new checkout deletes its bytecode.
+sealed hermes config path
 # Each test starts from this home, so its bytecode is made once.
-"$python" -I -m compileall -q -j 0 "$code" "$root/installs" >/dev/null || true
-sealed hermes --version
+"$python" -I -m compileall -q -j 0 "$code" "$root/installs" "$root/tools" >/dev/null || true
