@@ -211,7 +211,10 @@ impl Proof<'_> {
         if let Some(interruption) = interruption(launch.supervisor, record.as_ref()) {
             return Some(Verdict::Void(interruption));
         }
-        let is_ours = record.as_ref().is_some_and(|record| record.child.is_some());
+        // The gateway of an earlier request may have been stopped as it loaded, and ours be still to come.
+        let is_ours = record
+            .as_ref()
+            .is_some_and(|it| it.child.is_some() || it.is_spawning);
         let ending = record
             .and_then(|record| record.last_ending)
             .filter(|ending| ending.launch >= launch.number);
