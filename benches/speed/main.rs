@@ -55,6 +55,7 @@ fn main() {
         ("downtime", supervising::downtime),
         ("reload", supervising::reload),
         ("hook", observing::hook),
+        ("turn", observing::turn),
         ("discovery", observing::discovery),
         ("logs", files::logs),
         ("config", files::config),

@@ -1,7 +1,7 @@
-//! What our code inside Hermes adds: to a plugin's hook, and to the discovery of plugins.
+//! What our code inside Hermes adds: to a plugin's hook, to a turn, and to the discovery of plugins.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::applying::locked_wheels;
 use crate::figures::{compare, time};
@@ -23,6 +23,31 @@ pub fn hook(lab: &mut Lab) {
     println!(
         "  a counted call takes {counted:.2} µs and a bare one {bare:.2} µs: {:.2} µs are added",
         counted - bare
+    );
+}
+
+const TURNS: u32 = 101;
+
+/// The model answers at once, so no real turn is shorter than these.
+pub fn turn(lab: &mut Lab) {
+    lab.open_chat();
+    let meter = Wheel::new("meter", "1.0")
+        .plugin("meter", "meter")
+        .file("meter.py", include_str!("measure_turn.py"));
+    time(&mut lab.hermesctl(&["install", &pager("1.0", "").save(lab), &meter.save(lab)]));
+    let seconds_in = |name| Duration::from_secs_f64(lab.read_json(name).as_f64().unwrap());
+    lab.try_chat("to warm up");
+    lab.try_chat("to begin");
+    let (start, before) = (Instant::now(), seconds_in("threads.json"));
+    for _ in 0..TURNS {
+        lab.try_chat("hello");
+    }
+    let whole = start.elapsed() / TURNS;
+    let beside = (seconds_in("threads.json") - before) / TURNS;
+    let counting = seconds_in("counting.json");
+    let percent = (counting + beside).as_secs_f64() / whole.as_secs_f64() * 100.0;
+    println!(
+        "  a turn takes {whole:.1?}, its counting {counting:.1?}, and the observer's threads {beside:.1?}: {percent:.2}%"
     );
 }
 

@@ -14,6 +14,9 @@ tests:
       - { series: 'hermesctl_plugin_quarantined{instance="up", profile="default", plugin="tidy"}', values: 1x10 }
       - { series: 'hermesctl_plugin_healthy{instance="up", profile="default", plugin="pager"}', values: 0x10 }
       - { series: 'hermesctl_plugin_recalled{instance="up", profile="default", plugin="pager"}', values: 1x10 }
+      - { series: 'hermesctl_turns_failed_in_a_row{instance="refused", class="quota"}', values: 3x10 }
+      - { series: 'hermesctl_turns_failed_in_a_row{instance="up", class="network"}', values: 2x10 }
+      - { series: 'hermesctl_gateway_vital_failing{instance="leaking", vital="memory"}', values: 1x10 }
       - { series: 'up{job="hermesctl", instance="gone"}', values: 0x10 }
     promql_expr_test:
       - expr: count by (alertname, instance, plugin) (ALERTS{alertstate="firing"})
@@ -24,6 +27,8 @@ tests:
           - { labels: '{alertname="HermesPluginUnhealthy", instance="up", plugin="notes"}', value: 1 }
           - { labels: '{alertname="HermesPluginQuarantined", instance="up", plugin="tidy"}', value: 1 }
           - { labels: '{alertname="HermesPluginRecalled", instance="up", plugin="pager"}', value: 1 }
+          - { labels: '{alertname="HermesTurnsFailing", instance="refused"}', value: 1 }
+          - { labels: '{alertname="HermesGatewayStrained", instance="leaking"}', value: 1 }
           - { labels: '{alertname="HermesctlDown", instance="gone"}', value: 1 }
 
   - name: a restart raises none, what lasts does, and a rollback's passes

@@ -26,6 +26,22 @@ groups:
           summary: The gateway at {{ $labels.instance }} is not serving
           description: Run `hermesctl doctor` in the profile {{ $labels.profile }}.
 
+      - alert: HermesTurnsFailing
+        expr: hermesctl_turns_failed_in_a_row >= 3
+        keep_firing_for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The agent at {{ $labels.instance }} does not answer ({{ $labels.class }})
+          description: "`hermesctl status` in the profile {{ $labels.profile }} says what to do."
+
+      - alert: HermesGatewayStrained
+        expr: hermesctl_gateway_vital_failing == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The gateway at {{ $labels.instance }} has trouble with its {{ $labels.vital }}
+          description: Run `hermesctl doctor` in the profile {{ $labels.profile }}.
+
       - alert: HermesPluginUnhealthy
         expr: >-
           hermesctl_plugin_healthy == 0

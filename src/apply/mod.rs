@@ -21,6 +21,7 @@ mod revert;
 
 pub mod restore;
 mod transaction;
+mod unapplied;
 
 pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
 pub use self::describe::{PlannedChange, diffs, planned_changes};
@@ -34,3 +35,4 @@ pub use self::plan::GatewayAction;
 pub use self::revert::{Parts, revert, stage_beside};
 
 pub use self::transaction::Transaction;
+pub use self::unapplied::{remember_who_to_tell, unapplied};

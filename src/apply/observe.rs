@@ -243,8 +243,8 @@ impl Observed {
         let serves_base = || match &staged {
             Some(_) => Assessor::new(profile, host, &base)
                 .assess_gateway(&OnDisk::default())
-                .is_ok(),
-            None => health.is_ok(),
+                .is_proven(),
+            None => health.is_proven(),
         };
         let link = Snapshot::read(&runtime::link_path(state, &base.id)).ok();
         let outdated_link =

@@ -44,14 +44,17 @@ pub struct Standing {
     pub wheel: Option<Sha256>,
     /// `None` if the gateway had not said.
     pub provides: Option<BTreeSet<Item>>,
-    /// Its hooks and tools that had returned, and those that kept raising.
+    /// Its hooks and tools that had returned, and those that kept failing or hung.
     pub returned: BTreeSet<Item>,
     pub raised: BTreeSet<Item>,
+    /// Those that had always been quick.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub quick: BTreeSet<Item>,
 }
 
 impl Standing {
     fn of(plugin: &PluginHealth) -> Self {
-        let called = |is_wanted: fn(&Calls) -> bool| {
+        let called = |is_wanted: fn(&Calls) -> bool| -> BTreeSet<Item> {
             plugin
                 .status
                 .calls
@@ -66,7 +69,22 @@ impl Standing {
             wheel: plugin.wheel,
             provides: plugin.status.provides.clone().map(|provides| provides.0),
             returned: called(Calls::has_worked),
-            raised: called(Calls::keeps_raising),
+            raised: called(Calls::keeps_failing)
+                .into_iter()
+                .chain(plugin.hanging.clone())
+                .collect(),
+            quick: called(Calls::has_been_quick),
+        }
+    }
+
+    fn forget_slow_ones(&mut self, plugin: &PluginHealth) {
+        for calls in plugin
+            .status
+            .calls
+            .iter()
+            .filter(|it| it.timing.slow_calls > 0)
+        {
+            self.quick.remove(&calls.item);
         }
     }
 
@@ -169,11 +187,15 @@ impl Baseline {
             }
         }
         for (label, standing) in &mut updated.plugins {
-            standing
-                .returned
-                .extend(Standing::of(&health.plugins[label]).returned);
+            let now = Standing::of(&health.plugins[label]);
+            standing.returned.extend(now.returned);
+            standing.quick.extend(now.quick);
         }
         updated.keep_returns_of(Some(stored));
+        // One that has since been slow varies, and is no measure for the next version.
+        for (label, standing) in &mut updated.plugins {
+            standing.forget_slow_ones(&health.plugins[label]);
+        }
         let is_configured = |id: &&ComponentId| {
             !updated.knows_agent
                 || health.agent.iter().any(|component| {
@@ -194,6 +216,7 @@ impl Baseline {
                 && known.wheel == standing.wheel
             {
                 standing.returned.extend(known.returned.iter().cloned());
+                standing.quick.extend(known.quick.iter().cloned());
             }
         }
     }

@@ -74,6 +74,7 @@ impl PluginHealth {
             warnings: Vec::new(),
             wheel: plugin.wheel(),
             is_incompatible: false,
+            hanging: None,
         };
         for warning in checked.warnings {
             health.warn(Finding::new(warning, "see the plugin's own documentation"));

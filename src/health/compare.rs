@@ -193,7 +193,11 @@ fn plugin_regression(
     let was_healthy = standing
         .is_some_and(|standing| standing.was_healthy && standing.tier >= Some(Tier::Loaded));
     let is_worse = match finding.symptom {
-        Symptom::Unknown | Symptom::LeftOut => false,
+        Symptom::Unknown | Symptom::LeftOut | Symptom::Slow => false,
+        Symptom::Hangs => {
+            is_changed && finding.is_certain && hangs_only_since_change(plugin, standing)
+        }
+        Symptom::Schema => is_changed && was_healthy,
         Symptom::Calls => {
             let returned = change.returned.get(label).cloned().unwrap_or_default();
             is_changed && is_mended_by_going_back(plugin, standing, &returned)
@@ -221,6 +225,22 @@ fn is_mended_by_going_back(
     };
     let mut calls = plugin.status.calls.iter();
     calls.any(|calls| calls.is_broken_by_itself() && did_better(&calls.item))
+}
+
+/// A hook that hangs stops each turn, so a new plugin goes for it even if the rest of it works. It
+/// stays if that very hook has worked.
+fn hangs_only_since_change(plugin: &PluginHealth, standing: Option<&Standing>) -> bool {
+    let has_worked = |item: &Item| {
+        plugin
+            .status
+            .calls
+            .iter()
+            .any(|it| it.item == *item && it.has_worked())
+    };
+    plugin.hanging.as_ref().is_some_and(|item| match standing {
+        Some(standing) => !standing.raised.contains(item),
+        None => !has_worked(item),
+    })
 }
 
 /// What makes a plugin worse than it was, though it would be healthy as a new install.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Component, ComponentId, ComponentKind, Label, PartKey, Tier, explain};
@@ -55,6 +56,41 @@ pub enum Subject {
     Agent(ComponentId),
     /// All of the plugins together.
     Plugins,
+    /// The agent's real turns.
+    Turns,
+    /// A hook or a memory provider that no managed plugin answers for.
+    OtherHooks,
+    Vital(Vital),
+    /// `hermesctl.toml`.
+    File,
+    /// Hermes's own installation.
+    Hermes,
+}
+
+/// Something that the gateway's process needs in order to work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vital {
+    #[display("descriptors")]
+    Descriptors,
+    #[display("memory")]
+    Memory,
+    #[display("processor time")]
+    Processor,
+    #[display("event loop")]
+    EventLoop,
+    #[display("heartbeat")]
+    Heartbeat,
+}
+
+impl Vital {
+    pub const ALL: [Self; 5] = [
+        Self::Descriptors,
+        Self::Memory,
+        Self::Processor,
+        Self::EventLoop,
+        Self::Heartbeat,
+    ];
 }
 
 /// How a finding shows. A finding stays the same one while its subject and symptom do, however its
@@ -67,8 +103,14 @@ pub enum Symptom {
     Check(usize),
     /// Its platform is not connected.
     Platform,
-    /// A hook or a tool raises at every call.
+    /// A hook or a tool fails at every call.
     Calls,
+    /// A call does not end.
+    Hangs,
+    /// Its calls end, but take far too long.
+    Slow,
+    /// The model cannot use a tool's schema.
+    Schema,
     /// It no longer provides something that it did.
     Loss,
     /// It ends the gateway, or hangs it.
@@ -107,6 +149,11 @@ impl fmt::Display for Subject {
             Self::Part(part) => part.fmt(f),
             Self::Agent(component) => component.fmt(f),
             Self::Plugins => f.write_str("the plugins"),
+            Self::Turns => f.write_str("the agent's turns"),
+            Self::OtherHooks => f.write_str("a hook"),
+            Self::Vital(vital) => write!(f, "the gateway's {vital}"),
+            Self::File => f.write_str("hermesctl.toml"),
+            Self::Hermes => f.write_str("Hermes"),
         }
     }
 }
@@ -144,6 +191,15 @@ impl Finding {
         Self {
             hint: Some(hint.into()),
             ..Self::without_hint(message)
+        }
+    }
+
+    /// A harm to the agent that points at no part.
+    pub fn harm(subject: Subject, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self {
+            subject,
+            remedy: Remedy::Tell,
+            ..Self::new(message, hint)
         }
     }
 

@@ -10,8 +10,10 @@ use serde_json::Value;
 use super::receipt::Author;
 use crate::edit::versioned;
 use crate::model::Label;
-use crate::os::{ProcessId, uptime};
+use crate::os::{ProcessId, files, uptime};
 use crate::state::{State, migrate};
+
+const HEARTBEAT_FILE: &str = "heartbeat.json";
 
 /// The latest sign of life of one gateway.
 #[derive(Deserialize)]
@@ -25,10 +27,14 @@ impl Heartbeat {
     /// A beat from an earlier process says nothing about this one, and one that cannot be read
     /// shows no silence.
     pub fn of(state: &State, process: ProcessId) -> Option<Self> {
-        let mut beat = note_of(state, "heartbeat.json", process)?;
+        let mut beat = note_of(state, HEARTBEAT_FILE, process)?;
         let boot = Timestamp::now().as_duration().as_secs_f64() - uptime().as_secs_f64();
         migrate::heartbeat(&mut beat, boot);
         Self::deserialize(beat).ok()
+    }
+
+    pub fn is_missing(state: &State) -> bool {
+        files::is_missing(&state.run(HEARTBEAT_FILE))
     }
 
     pub fn silence(&self) -> Duration {

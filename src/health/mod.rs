@@ -7,6 +7,7 @@ mod checks;
 mod compare;
 mod components;
 mod finding;
+mod harms;
 mod heartbeat;
 mod hermes_files;
 mod invoke;
@@ -20,11 +21,12 @@ mod report;
 #[cfg(test)]
 pub mod samples;
 mod scan;
-
 mod snapshot;
 mod stopwatch;
+mod timing;
 mod turns;
 mod usage;
+mod vitals;
 mod watch;
 
 pub use self::assessor::Assessor;
@@ -34,7 +36,7 @@ pub use self::compare::{
     ChangeScope, Difference, differences, losses, lost_item, regressions, unproven,
 };
 pub use self::components::components;
-pub use self::finding::{Finding, FindingKey, Subject, Symptom};
+pub use self::finding::{Finding, FindingKey, Subject, Symptom, Vital};
 pub use self::heartbeat::{EndingNote, Heartbeat, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
 pub use self::load_hints::load_hint;
@@ -49,4 +51,5 @@ pub use self::scan::{Scan, ScanVerdict};
 pub use self::snapshot::GatewaySnapshot;
 pub use self::stopwatch::Stopwatch;
 pub use self::turns::running_turns;
+pub use self::usage::Pace;
 pub use self::watch::{first_change, watched};

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
-use crate::model::{Calls, Component, Item, Withheld};
+use crate::model::{Calls, Component, Item, TurnCounts, Withheld};
 
 /// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every
 /// system.
@@ -26,6 +26,10 @@ pub struct ObserverReport {
     pub answered: Option<u64>,
     pub turn: Option<Component>,
     pub turns: Option<Turns>,
+    /// `None` where the turns of this Hermes cannot be seen.
+    pub turn_counts: Option<TurnCounts>,
+    pub blocked_turns: Vec<BlockedTurn>,
+    pub vitals: VitalsReport,
     /// The platforms that are connected for a served profile.
     pub live_platforms: Vec<String>,
     /// The entry points that Hermes has not loaded.
@@ -39,6 +43,44 @@ pub struct Turns {
     pub running: u32,
     /// How long Hermes's own graceful restart waits for them. Zero if it has none.
     pub(super) drain_seconds: f64,
+    /// Those that a hook holds up, and that are not among the running ones.
+    #[serde(skip)]
+    pub hung: u32,
+}
+
+/// A turn that has been waiting in one call of a hook or a memory provider.
+#[derive(Deserialize)]
+pub struct BlockedTurn {
+    /// Such as "the hook `pre_llm_call`".
+    pub name: String,
+    pub place: Option<String>,
+    pub seconds: u64,
+}
+
+/// The past of the gateway's process.
+#[derive(Default, Deserialize)]
+pub struct VitalsReport {
+    /// The times in the last five minutes that the event loop did not answer.
+    pub stalls: Vec<Spell>,
+    /// Set while it works hard with no turn running.
+    pub busy: Option<Spell>,
+    pub memory: Option<MemoryGrowth>,
+}
+
+/// A stretch of time, and the line that was running in it.
+#[derive(Deserialize)]
+pub struct Spell {
+    pub seconds: u64,
+    pub place: Option<String>,
+}
+
+/// Since the gateway started, or in the last day.
+#[derive(Clone, Copy, Deserialize)]
+pub struct MemoryGrowth {
+    pub base_mib: u64,
+    pub growth_mib: u64,
+    /// The most that it has taken in one go.
+    pub largest_rise_mib: u64,
 }
 
 /// Hermes's own reason for not loading a plugin.
@@ -55,6 +97,9 @@ pub struct SurveyReport {
     pub plugins: BTreeMap<String, EntrySurvey>,
     /// Of `config.yaml` and `.env`, as they were surveyed.
     stamps: Option<[Option<FileMark>; 2]>,
+    /// How long Hermes's config lets a hook take, if that is longer than usual.
+    #[serde(default)]
+    hook_seconds: u64,
     /// Why there are no findings.
     pub failure: Option<String>,
 }
@@ -67,6 +112,28 @@ pub struct EntrySurvey {
     pub withheld: Vec<Withheld>,
     /// The variables that its `plugin.yaml` requires and the gateway lacks.
     pub unset: Vec<String>,
+}
+
+impl ObserverReport {
+    /// How long a hook may take before it is said to hang.
+    pub fn hook_limit(&self, stale_after: Duration) -> Duration {
+        let allowed = self.survey.as_ref().map_or(0, |it| it.hook_seconds);
+        stale_after.max(Duration::from_secs(allowed))
+    }
+
+    pub fn hung_turns(&self, stale_after: Duration) -> impl Iterator<Item = &BlockedTurn> {
+        let limit = self.hook_limit(stale_after).as_secs();
+        self.blocked_turns
+            .iter()
+            .filter(move |it| it.seconds >= limit)
+    }
+}
+
+/// Such as ` (notes/hooks.py:12)`.
+pub fn at_place(place: Option<&String>) -> String {
+    place
+        .map(|it| format!(" ({})", it.escape_debug()))
+        .unwrap_or_default()
 }
 
 impl SurveyReport {

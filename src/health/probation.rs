@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Baseline;
 use super::compare::ChangeScope;
 use crate::edit::{Document, Format, versioned};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Home, drop_own_writes};
 use crate::model::{GenerationId, Sha256};
 use crate::state::{Stability, State};
 
@@ -146,7 +146,8 @@ impl Probation {
             .is_some_and(|it| it.is_over())
     }
 
-    /// `None` if either file cannot be read. Comments and the order of keys do not count.
+    /// `None` if either file cannot be read. Comments, the order of keys and what Hermes writes by
+    /// itself do not count.
     pub fn settings_of(home: &Home) -> Option<Sha256> {
         let tree = |name| {
             let path = home.dir.join(name);
@@ -154,6 +155,7 @@ impl Probation {
             let mut tree = Document::read_for(&path, Format::of(&path), no_keys)
                 .ok()?
                 .tree;
+            drop_own_writes(&mut tree);
             tree.sort_all_objects();
             Some(tree)
         };

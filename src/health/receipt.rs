@@ -90,6 +90,8 @@ pub enum EntryState {
     Loading,
     Loaded,
     Failed,
+    /// This Hermes lacks what it would be asked with.
+    Unknown,
 }
 
 fn leniently<'de, D: serde::Deserializer<'de>>(
@@ -232,6 +234,16 @@ impl Receipt {
             }) => Some(Finding {
                 is_certain: true,
                 ..Finding::for_now(Tier::Loaded, error.clone().unwrap_or_default())
+            }),
+            Some(ReceiptEntry {
+                state: EntryState::Unknown,
+                error,
+                ..
+            }) => Some(Finding {
+                hint: Some(
+                    "upgrade hermesctl; until then it changes nothing because of this".into(),
+                ),
+                ..Finding::unknown(Tier::Loaded, error.as_deref().unwrap_or_default())
             }),
             None if is_ready && entry.kind == Kind::General => Some(self.not_tried(name)),
             _ => Some(Finding::for_now(

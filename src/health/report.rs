@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Finding, Subject, Symptom};
 use crate::model::{
-    Calls, Component, ComponentKind, GatewayState, Item, ItemKind, Label, PluginStatus, Sha256,
-    Tier,
+    Calls, Component, ComponentKind, ComponentState, FailureClass, GatewayState, Item, ItemKind,
+    Label, PluginStatus, Sha256, Tier, TurnCounts,
 };
 use crate::os::ProcessId;
 use crate::spec::Remedy;
@@ -30,10 +30,19 @@ pub struct Health {
     pub parts: Vec<Finding>,
     /// Only the parts that something is known of.
     pub agent: Vec<Component>,
+    /// `None` where they are not known.
+    pub turns: Option<TurnCounts>,
+    /// What harms the agent, and points at no part. It fails no proof.
+    pub harms: Vec<Finding>,
 }
 
 impl Health {
     pub fn is_ok(&self) -> bool {
+        self.is_proven() && self.harms.is_empty()
+    }
+
+    /// Whether the gateway runs the generation, and each part works in it.
+    pub fn is_proven(&self) -> bool {
         self.is_up()
             && self.survey != Survey::Pending
             && self.crash_loop.is_none()
@@ -46,6 +55,38 @@ impl Health {
         self.agent
             .iter()
             .find(|it| it.id.kind == ComponentKind::Config)
+    }
+
+    pub fn harm_to(&self, subject: &Subject) -> Option<&Finding> {
+        self.harms.iter().find(|it| it.subject == *subject)
+    }
+
+    /// The components as they are shown. A model that is set up well does not work if its provider
+    /// keeps refusing, though that is no change's fault.
+    pub fn shown_agent(&self) -> Vec<Component> {
+        let mut components = self.agent.clone();
+        let failure = self.turns.as_ref().and_then(TurnCounts::lasting_failure);
+        if let Some(failure) = failure
+            && failure.class != FailureClass::Hook
+            && let Some(model) = components
+                .iter_mut()
+                .find(|it| it.id.kind == ComponentKind::Model)
+        {
+            model.state = ComponentState::Failing;
+            model.detail = Some(failure.to_string());
+        }
+        components
+    }
+
+    /// The components that do not work, and that no finding is about.
+    pub fn components_to_warn_of(&self) -> impl Iterator<Item = &Component> {
+        let is_declared = |it: &Component| {
+            let subject = Subject::Agent(it.id.clone());
+            self.parts.iter().any(|finding| finding.subject == subject)
+        };
+        self.agent
+            .iter()
+            .filter(move |it| !it.works() && !it.lost && !is_declared(it))
     }
 
     pub fn is_healthy(&self, label: &Label) -> bool {
@@ -94,6 +135,8 @@ pub struct PluginHealth {
     /// The hash of its own wheel.
     pub wheel: Option<Sha256>,
     pub is_incompatible: bool,
+    /// The hook or tool that its finding says hangs.
+    pub hanging: Option<Item>,
 }
 
 impl PluginHealth {
@@ -133,9 +176,9 @@ impl PluginHealth {
         self.status.calls.iter().any(Calls::has_worked) || items.any(is_in_use)
     }
 
-    /// Its hooks and tools that have raised at each of several calls.
+    /// Its hooks and tools that have failed at each of several calls.
     pub fn always_raising(&self) -> BTreeSet<Item> {
-        let raising = self.status.calls.iter().filter(|it| it.has_always_raised());
+        let raising = self.status.calls.iter().filter(|it| it.has_always_failed());
         raising.map(|it| it.item.clone()).collect()
     }
 
@@ -167,7 +210,10 @@ impl PluginHealth {
             (Symptom::Unknown, _) => "cannot be proven",
             (Symptom::LeftOut, _) => "is left out of the gateway",
             (Symptom::TurnedOff, _) => "is not enabled",
-            (Symptom::Calls, _) => "is loaded, but does not work",
+            (Symptom::Slow, _) => "is loaded, but slow",
+            (Symptom::Calls | Symptom::Hangs | Symptom::Schema, _) => {
+                "is loaded, but does not work"
+            }
             (Symptom::Loss, _) => "has lost something that worked",
             (_, None) if self.is_incompatible => "is set aside",
             (_, None) => "is not installed properly",

@@ -5,9 +5,11 @@ use super::checks::Checked;
 use super::compare::ChangeScope;
 use super::finding::Finding;
 use super::report::{Health, PluginHealth, Survey};
+use super::usage::Pace;
 use crate::model::{
-    Calls, Cause, Component, ComponentId, ComponentKind, ComponentState, GatewayState,
-    GenerationId, Item, ItemKind, Provides, Sha256, Tier, Withheld,
+    CallTiming, Calls, Cause, Component, ComponentId, ComponentKind, ComponentState, ErrorKind,
+    GatewayState, GenerationId, Item, ItemKind, Period, Provides, RunningCall, Sha256, Tier,
+    Withheld,
 };
 use crate::state::Plugin;
 
@@ -81,13 +83,39 @@ pub fn calls(item: Item, calls: u64, errors: u64) -> Calls {
         is_outage: false,
         defect_turns: 0,
         argument_turns: 0,
+        last_error_kind: ErrorKind::Raised,
+        timing: CallTiming::default(),
+    }
+}
+
+/// It has not failed. Only a hook is awaited.
+pub fn timed(item: Item, timing: CallTiming) -> Calls {
+    let is_awaited = item.kind == ItemKind::Hook;
+    let count = timing.quick_calls + timing.slow_calls;
+    Calls {
+        timing: CallTiming {
+            is_awaited,
+            ..timing
+        },
+        ..calls(item, count, 0)
+    }
+}
+
+pub fn running(seconds: u64) -> RunningCall {
+    RunningCall {
+        seconds,
+        ..RunningCall::default()
     }
 }
 
 pub fn with_calls(calls: &[Calls]) -> PluginHealth {
     let items: Vec<Item> = calls.iter().map(|it| it.item.clone()).collect();
     let mut plugin = loaded(&items);
-    plugin.add_calls(calls.to_vec());
+    let pace = Pace {
+        limit: Period::half_minute().0,
+        was_quick: Default::default(),
+    };
+    plugin.add_calls(calls.to_vec(), &pace);
     plugin
 }
 
@@ -112,6 +140,8 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<Component>) -> Health {
             .collect(),
         parts: Vec::new(),
         agent,
+        turns: None,
+        harms: Vec::new(),
     }
 }
 

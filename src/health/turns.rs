@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::observed::Turns;
 use super::receipt::Receipt;
 use crate::hermes::{Home, gateway};
-use crate::os::ProcessId;
+use crate::os::{ProcessId, resources};
 use crate::state::State;
 
 impl Turns {
@@ -16,13 +16,31 @@ impl Turns {
         mut states: impl Iterator<Item = &'a State>,
         process: ProcessId,
     ) -> Self {
-        let observed = states.find_map(|state| Receipt::of(state, process).ok()??.observed?.turns);
-        observed.unwrap_or_else(|| Self {
+        let observed = states.find_map(|state| {
+            let observed = Receipt::of(state, process).ok()??.observed?;
+            let turns = observed.turns?;
+            let hung = observed.hung_turns(state.settings().stale_after.0).count() as u32;
+            Some(Self {
+                running: turns.running.saturating_sub(hung),
+                hung,
+                ..turns
+            })
+        });
+        let turns = observed.unwrap_or_else(|| Self {
             running: gateway::state_of(gateway_home, process)
                 .and_then(|record| record.active_agents)
                 .unwrap_or(0),
-            drain_seconds: 0.0,
-        })
+            ..Self::default()
+        });
+        // With no descriptor left, a gateway can neither end a turn nor say that it has.
+        if resources::descriptors(process).is_some_and(|it| it.used >= it.limit) {
+            return Self {
+                running: 0,
+                hung: turns.running + turns.hung,
+                ..turns
+            };
+        }
+        turns
     }
 
     pub fn drain_limit(&self) -> Duration {

@@ -1,19 +1,37 @@
 //! Adds to a loaded plugin's health what the agent can use of it, and how its calls go.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use super::finding::{Finding, Symptom};
 use super::observed::{EntrySurvey, ObserverReport};
 use super::report::PluginHealth;
+use super::timing::{Delay, delay};
 use crate::hermes::{Kind, Platforms};
-use crate::model::{Calls, Cause, ItemKind, Period, Provides, Tier, Withheld};
+use crate::model::{Calls, Cause, ErrorKind, Item, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
+/// What the time of a plugin's calls is measured against.
+pub struct Pace {
+    /// How long a hook may run.
+    pub limit: Duration,
+    /// The hooks and tools that were quick before the last change.
+    pub was_quick: BTreeSet<Item>,
+}
+
 impl PluginHealth {
-    pub fn add_usage(&mut self, plugin: &Plugin, observed: &ObserverReport, platforms: &Platforms) {
+    pub fn add_usage(
+        &mut self,
+        plugin: &Plugin,
+        observed: &ObserverReport,
+        platforms: &Platforms,
+        pace: &Pace,
+    ) {
         let counted = plugin
             .entries
             .keys()
             .filter_map(|name| observed.calls.get(name));
-        self.add_calls(counted.flatten().cloned().collect());
+        self.add_calls(counted.flatten().cloned().collect(), pace);
         let found = |name| observed.survey.as_ref()?.plugins.get(name);
         if let Some(survey) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
             self.add_survey(&survey, platforms, !plugin.checks.is_empty());
@@ -45,28 +63,38 @@ impl PluginHealth {
         self.fail(finding);
     }
 
-    pub(super) fn add_calls(&mut self, calls: Vec<Calls>) {
-        let hint =
-            "see the whole error with `hermesctl logs`, and report it to the plugin's author";
-        // The fault is that of the first, and is the reason that a rollback gives.
-        let mut worst_first = Vec::from_iter(&calls);
-        worst_first.sort_by_key(|counted| !counted.is_broken_by_itself());
-        for counted in worst_first {
-            let Some(complaint) = counted.complaint() else {
-                continue;
-            };
-            if counted.keeps_raising() && self.finding.is_none() {
-                self.fail(Finding {
-                    symptom: Symptom::Calls,
-                    is_certain: counted.is_broken_by_itself(),
-                    grace: Period::half_minute().0,
-                    ..Finding::certain(Tier::Live, complaint, hint)
-                });
+    /// The finding is that of the worst, and is the reason that a rollback gives.
+    pub(super) fn add_calls(&mut self, calls: Vec<Calls>, pace: &Pace) {
+        let mut harms = Vec::new();
+        for counted in &calls {
+            match delay(counted, pace.limit, pace.was_quick.contains(&counted.item)) {
+                Some(Delay::Harm(finding)) => harms.push((counted, finding)),
+                Some(Delay::Warning(finding)) => self.warn(finding),
+                None => {}
+            }
+            match of_errors(counted) {
+                Some(finding) if counted.keeps_failing() => harms.push((counted, finding)),
+                Some(finding) => self.warn(finding),
+                None => {}
+            }
+        }
+        harms.sort_by_key(|(_, it)| (!it.is_certain, it.symptom != Symptom::Hangs, it.symptom));
+        for (counted, finding) in harms {
+            if self.gives_way_to(&finding) {
+                self.hanging = (finding.symptom == Symptom::Hangs).then(|| counted.item.clone());
+                self.fail(finding);
             } else {
-                self.warn(Finding::new(complaint, hint));
+                self.warn(finding);
             }
         }
         self.status.calls = calls;
+    }
+
+    /// A hook that hangs holds up the whole agent, so it beats a check of the manifest's that fails.
+    fn gives_way_to(&self, other: &Finding) -> bool {
+        self.finding.as_ref().is_none_or(|own| {
+            matches!(own.symptom, Symptom::Check(_)) && other.symptom == Symptom::Hangs
+        })
     }
 
     fn add_survey(&mut self, survey: &[&EntrySurvey], platforms: &Platforms, has_checks: bool) {
@@ -95,6 +123,10 @@ impl PluginHealth {
                     ..finding
                 });
             }
+            Cause::BadSchema if self.finding.is_none() => self.fail(Finding {
+                symptom: Symptom::Schema,
+                ..Finding::certain(Tier::Live, withheld.to_string(), &withheld.fix)
+            }),
             // The plugin's own fault says it.
             Cause::Failed | Cause::Disconnected if self.finding.is_some() => {}
             // Its manifest's checks say which of its platforms have to run.
@@ -104,6 +136,22 @@ impl PluginHealth {
         }
         self.status.withheld.push(withheld);
     }
+}
+
+/// `None` unless its last call has failed.
+fn of_errors(calls: &Calls) -> Option<Finding> {
+    let hint = match calls.last_error_kind {
+        ErrorKind::ErrorResult => {
+            "see the error with `hermesctl logs`, and check the plugin's settings and servers"
+        }
+        _ => "see the whole error with `hermesctl logs`, and report it to the plugin's author",
+    };
+    Some(Finding {
+        symptom: Symptom::Calls,
+        is_certain: calls.is_broken_by_itself(),
+        grace: Period::half_minute().0,
+        ..Finding::certain(Tier::Live, calls.complaint()?, hint)
+    })
 }
 
 /// What Hermes's state file says of a platform beats the observer's guess. `None` if it is

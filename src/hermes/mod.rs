@@ -15,6 +15,7 @@ mod host;
 mod kinds;
 pub mod launcher;
 mod managed;
+mod own_writes;
 mod plugin_folders;
 pub mod removal;
 pub mod requirements;
@@ -40,10 +41,11 @@ pub use self::host::{
 pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
+pub use self::own_writes::drop_own_writes;
 pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};
 pub use self::startup::HermesBroken;
 pub use self::throwaway::{create_throwaway_home, turn_off_downloads};
-pub use self::updating::Updater;
+pub use self::updating::{Updater, has_unfinished_update};
 
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];
 pub const DISABLED_KEY: [&str; 2] = ["plugins", "disabled"];

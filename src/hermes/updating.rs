@@ -4,11 +4,16 @@ use derive_more::Display;
 
 use super::command_line::hermes_arguments;
 use super::home::Home;
-use crate::os::ProcessId;
+use super::host::Host;
+use crate::os::{ProcessId, files};
 
 /// Its lines are the updater's pid, and the time in seconds since 1970. Hermes's desktop app writes
 /// it too.
 const MARKER: &str = ".hermes-update-in-progress";
+/// An update leaves these until it has finished: the first two in Hermes's checkout, and the last in
+/// a folder under `installs`.
+const UNFINISHED_IN_CHECKOUT: [&str; 2] = [".update-incomplete", ".lazy-refresh-incomplete"];
+const UNFINISHED_IN_INSTALL: &str = "source-completion-pending";
 /// The time at which a process started is not known exactly.
 const TOLERANCE_SECONDS: f64 = 10.0;
 
@@ -44,6 +49,17 @@ impl Updater {
         };
         Self::marked(home).or_else(|| ProcessId::all().into_iter().find_map(as_updater))
     }
+}
+
+/// True while an update runs, too.
+pub fn has_unfinished_update(home: &Home, host: &Host) -> bool {
+    let checkout = host.code().and_then(|code| code.parent());
+    let in_checkout = checkout
+        .iter()
+        .flat_map(|it| UNFINISHED_IN_CHECKOUT.map(|name| it.join(name)));
+    let installs = files::children(&home.root.join("installs"));
+    let in_installs = installs.iter().map(|it| it.join(UNFINISHED_IN_INSTALL));
+    in_checkout.chain(in_installs).any(|marker| marker.exists())
 }
 
 fn changing_command(arguments: &[String]) -> Option<&'static str> {

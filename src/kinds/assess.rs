@@ -73,6 +73,8 @@ impl Assessor<'_> {
             plugins: Default::default(),
             parts: Vec::new(),
             agent: components(&snapshot, on_disk, proven.as_ref()),
+            turns: snapshot.observed().and_then(|it| it.turn_counts.clone()),
+            harms: Vec::new(),
         };
         let evidence = Evidence {
             assessor: self,
@@ -84,6 +86,7 @@ impl Assessor<'_> {
         for kind in KINDS {
             kind.assess(&evidence, &mut health);
         }
+        health.harms = self.harms(&snapshot, &health);
         health
     }
 

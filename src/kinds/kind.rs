@@ -26,6 +26,15 @@ pub trait PartKind {
     /// Adds its parts to `wanted`, with every file and variable that they name read.
     fn read(&self, reader: &mut SpecReader, wanted: &mut Wanted) -> Result<()>;
 
+    /// The keys that `read` would give its parts, found with nothing but the file.
+    fn declared(&self, file: &SpecFile) -> Result<Vec<PartKey>> {
+        let table: toml::Table = file.table(self.table())?;
+        Ok(table
+            .keys()
+            .map(|name| PartKey::new(self.table(), name))
+            .collect())
+    }
+
     /// The files that `read` looks at, apart from those of `spec::Spec`. A change to one starts an
     /// automatic apply.
     fn watched_paths(&self, _: &SpecFile, _: &Environment) -> Vec<PathBuf> {

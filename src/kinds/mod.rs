@@ -22,7 +22,9 @@ pub use self::kind::Activation;
 pub use self::payload::Payloads;
 pub use self::plugins::{ask_for_capabilities, has_login, unknown_input};
 pub use self::reader::{SpecReader, well_known};
-pub use self::stages::{activation, compose, file_schema, open_reader, read_wanted, watched_paths};
+pub use self::stages::{
+    activation, compose, declared_parts, file_schema, open_reader, read_wanted, watched_paths,
+};
 
 /// Where two kinds claim one key, the later wins. So the user's own values beat a manifest's.
 const KINDS: &[&dyn kind::PartKind] = &[

@@ -65,7 +65,7 @@ pub fn well_known(profile: &Profile, host: &Host) -> Scope {
 }
 
 impl<'a> SpecReader<'a> {
-    pub(super) fn new(
+    pub fn new(
         context: &'a Context,
         file: &'a SpecFile,
         request: &'a ApplyRequest,

@@ -27,6 +27,12 @@ pub fn open_reader<'a>(
     SpecReader::new(context, file, request, earlier)
 }
 
+/// The key of each part that the file declares.
+pub fn declared_parts(file: &SpecFile) -> Result<Vec<PartKey>> {
+    let of_kinds = KINDS.iter().map(|kind| kind.declared(file));
+    Ok(of_kinds.collect::<Result<Vec<_>>>()?.concat())
+}
+
 pub fn read_wanted(reader: &mut SpecReader, host: &Host) -> Result<Wanted> {
     reader.scope = well_known(&reader.context.profile, host);
     let mut wanted = Wanted::default();

@@ -1,8 +1,8 @@
 //! Plain types that every layer shares.
 
 mod agent;
-
 mod backoff;
+mod calls;
 mod digest;
 mod formats;
 mod hint;
@@ -18,9 +18,13 @@ mod report;
 mod secrecy;
 mod secret;
 mod status;
+mod turns;
 
 pub use self::agent::{Component, ComponentId, ComponentKind, ComponentState};
 pub use self::backoff::Backoff;
+#[cfg(test)]
+pub use self::calls::CallTiming;
+pub use self::calls::{CALLS_TO_JUDGE, Calls, ErrorKind, RunningCall};
 pub use self::digest::{GenerationId, Sha256, copy_hashing};
 pub(crate) use self::formats::{has_schema, stored_as_text};
 pub use self::hint::{
@@ -33,7 +37,7 @@ pub use self::part::PartKey;
 pub use self::percent::Percent;
 pub use self::period::Period;
 pub use self::printable::{printable, printable_json, printable_line};
-pub use self::provides::{Calls, Cause, Item, ItemKind, Provides, Withheld};
+pub use self::provides::{Cause, Item, ItemKind, Provides, Withheld};
 pub use self::report::{Reporter, Silent};
 pub use self::secrecy::{
     SHORTEST_SECRET, has_token, is_common_value, is_named_secret, is_secret_setting,
@@ -41,3 +45,4 @@ pub use self::secrecy::{
 };
 pub use self::secret::{Secret, looks_secret};
 pub use self::status::{GatewayState, Manager, PluginStatus, Service, Tier};
+pub use self::turns::{FailureClass, TurnCounts};

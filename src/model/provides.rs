@@ -1,4 +1,4 @@
-//! What a plugin gives the agent, what it registered in vain, and how its calls go.
+//! What a plugin gives the agent, and what it registered in vain.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,9 +6,6 @@ use std::fmt;
 use anyhow::Result;
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
-
-/// A hook or a tool that has raised at each of this many calls, and never worked, is broken.
-const CALLS_TO_JUDGE: u64 = 3;
 
 /// What sort of thing a plugin provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,6 +67,8 @@ pub enum Cause {
     SwitchedOff,
     /// Hermes has no use for it as it is.
     Ignored,
+    /// A tool that the model cannot use as its schema describes it.
+    BadSchema,
     /// A platform that Hermes has not started.
     NotStarted,
     /// A platform that Hermes started, and that is not connected now.
@@ -78,26 +77,6 @@ pub enum Cause {
     Failed,
     /// Hermes could not be asked.
     Unknown,
-}
-
-/// The calls of one hook or tool in the running gateway.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Calls {
-    #[serde(flatten)]
-    pub item: Item,
-    pub calls: u64,
-    pub errors: u64,
-    pub errors_in_a_row: u64,
-    /// The exception's type and place.
-    pub last_error: Option<String>,
-    /// Whether a server or the machine is behind that exception.
-    pub is_outage: bool,
-    /// The separate turns in which it raised for a defect in its own code, such as a missing name.
-    #[serde(default)]
-    pub defect_turns: u64,
-    /// The separate turns in which a hook raised, and the model's arguments to a tool may be the cause.
-    #[serde(default)]
-    pub argument_turns: u64,
 }
 
 impl ItemKind {
@@ -176,55 +155,11 @@ impl fmt::Display for Withheld {
             (Cause::Unknown, _) => {
                 write!(f, "it is not known whether the agent can use {}", self.item)?
             }
+            (Cause::BadSchema, _) => write!(f, "the model cannot use {}", self.item)?,
             (_, ItemKind::Tool) => write!(f, "{} does not reach the model", self.item)?,
             (_, ItemKind::Platform) => write!(f, "{} is not connected", self.item)?,
             _ => write!(f, "{} is not in use", self.item)?,
         }
         write!(f, ": {}", self.reason)
-    }
-}
-
-impl Calls {
-    pub fn has_always_raised(&self) -> bool {
-        self.errors == self.calls && self.calls >= CALLS_TO_JUDGE
-    }
-
-    /// Whether the errors are the plugin's own. A tool's error may come from the model's arguments or
-    /// from the world, so only a defect counts there. A hook that is given those arguments has several turns.
-    pub fn is_broken_by_itself(&self) -> bool {
-        let is_own = match self.item.kind {
-            ItemKind::Tool => self.defect_turns >= CALLS_TO_JUDGE,
-            _ => !self.is_outage && !(1..CALLS_TO_JUDGE).contains(&self.argument_turns),
-        };
-        self.has_always_raised() && is_own
-    }
-
-    /// It has never worked, but has been called too seldom to judge.
-    pub fn is_in_doubt(&self) -> bool {
-        self.errors == self.calls && (1..CALLS_TO_JUDGE).contains(&self.calls)
-    }
-
-    pub fn keeps_raising(&self) -> bool {
-        self.errors_in_a_row >= CALLS_TO_JUDGE
-    }
-
-    pub fn has_worked(&self) -> bool {
-        self.calls > self.errors
-    }
-
-    /// What has gone wrong, if its last call raised.
-    pub fn complaint(&self) -> Option<String> {
-        let how_often = match (self.errors_in_a_row, self.has_worked()) {
-            (0, _) => return None,
-            (1, false) => "its only call".to_owned(),
-            (1, true) => "its last call".to_owned(),
-            (count, false) => format!("each of its {count} calls"),
-            (count, true) => format!("its last {count} calls"),
-        };
-        Some(format!(
-            "{} raised at {how_often}: {}",
-            self.item,
-            self.last_error.as_deref().unwrap_or("an error")
-        ))
     }
 }

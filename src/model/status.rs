@@ -7,7 +7,8 @@ use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::provides::{Calls, Provides, Withheld};
+use super::calls::Calls;
+use super::provides::{Provides, Withheld};
 
 /// How far a plugin is proven. Each tier needs those before it.
 #[derive(

@@ -8,7 +8,7 @@
 use anyhow::Result;
 
 use super::partners::follow_together;
-use crate::apply::{ApplyReport, Transaction, apply, asked_by_file};
+use crate::apply::{ApplyReport, Transaction, apply, asked_by_file, remember_who_to_tell};
 use crate::edit::text;
 use crate::health::Finding;
 use crate::hermes::Host;
@@ -20,6 +20,22 @@ use crate::supervisor::{Job, JobOrder};
 
 /// `None` if there is to be no apply.
 pub fn auto_apply(
+    transaction: &Transaction,
+    host: Host,
+    order: &JobOrder,
+) -> Result<Option<ApplyReport>> {
+    let context = transaction.context;
+    try_to_apply(transaction, host, order).inspect_err(|_| {
+        // The apply's own error is the one to report.
+        if transaction.has_its_home()
+            && let Ok(file) = context.profile.file()
+        {
+            let _ = remember_who_to_tell(context, &file);
+        }
+    })
+}
+
+fn try_to_apply(
     transaction: &Transaction,
     host: Host,
     order: &JobOrder,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::status::{GatewayLine, Summary, UNSUPERVISED, provides_line, working_line};
+use super::status::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
 use crate::apply::Transaction;
 use crate::edit::atomic;
-use crate::health::{Assessor, Finding, Health, Survey, Symptom};
+use crate::health::{Assessor, Finding, Health, Subject, Survey, Symptom};
 use crate::hermes::CONFIG_FILE;
 use crate::lifecycle::Autostart;
 use crate::model::{Component, ComponentKind, Hint, Manager, Period, Tier};
@@ -173,8 +173,14 @@ fn examine(context: &Context, turn_limit: Option<Period>, list: &mut Checklist) 
     check_privacy(&context.profile, &generation, list);
     check_agent(&health, turn, list);
     check_plugins(&assessor, &health, list);
-    for finding in &health.parts {
-        list.finding(&finding.subject.to_string(), finding);
+    for finding in summary.findings() {
+        let subject = match &finding.subject {
+            Subject::Turns => "turns".into(),
+            Subject::Vital(_) => "gateway".into(),
+            Subject::Agent(_) | Subject::OtherHooks => "agent".into(),
+            other => other.to_string(),
+        };
+        list.finding(&subject, finding);
     }
     Ok(())
 }
@@ -201,17 +207,41 @@ fn check_agent(health: &Health, turn: Option<Component>, list: &mut Checklist) {
             "upgrade hermesctl",
         );
     }
-    for part in health.agent.iter().chain(&turn) {
+    for part in health
+        .shown_agent()
+        .iter()
+        .chain(&turn)
+        .filter(|it| it.works())
+    {
+        list.ok("agent", working_line(part, health));
+    }
+    let lost = health.agent.iter().filter(|it| it.lost);
+    for part in lost.chain(health.components_to_warn_of()).chain(&turn) {
+        let is_problem =
+            part.lost || matches!(part.id.kind, ComponentKind::Turn | ComponentKind::Config);
         match part.complaint() {
-            None => list.ok("agent", working_line(part)),
-            Some(complaint)
-                if part.lost
-                    || matches!(part.id.kind, ComponentKind::Turn | ComponentKind::Config) =>
-            {
-                list.problem("agent", complaint, part.fix());
-            }
+            Some(complaint) if is_problem => list.problem("agent", complaint, part.fix()),
             Some(complaint) => list.warning("agent", complaint, part.fix()),
+            None => {}
         }
+    }
+    check_turns(health, list);
+}
+
+/// Turns that keep failing are among the findings.
+fn check_turns(health: &Health, list: &mut Checklist) {
+    let Some(line) = turns_line(health) else {
+        return;
+    };
+    let Some(turns) = &health.turns else {
+        return list.warning("turns", line, "`hermesctl doctor --ask` holds one");
+    };
+    match &turns.last_failure {
+        _ if turns.lasting_failure().is_some() => {}
+        Some(failure) if turns.failed_in_a_row > 0 => {
+            list.warning("turns", line, failure.class.fix())
+        }
+        _ => list.ok("turns", line),
     }
 }
 

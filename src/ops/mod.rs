@@ -55,7 +55,7 @@ pub use self::search::{
 pub use self::self_update::{SelfUpdate, update_self};
 pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
 pub use self::status::{
-    GatewayLine, OnProbation, Summary, UNSUPERVISED, provides_line, working_line,
+    GatewayLine, OnProbation, Summary, UNSUPERVISED, provides_line, turns_line, working_line,
 };
 pub use self::throwaway::TrialHermes;
 pub use self::trial::{Trial, run_trial};

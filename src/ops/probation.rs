@@ -97,10 +97,15 @@ impl WayBack<'_> {
 
     /// `before` is the history as it was before this attempt.
     fn run(&self, before: &History) -> Result<Option<ApplyReport>> {
+        let failure = Finding {
+            is_circumstantial: self.case.failure.is_circumstantial
+                || self.shown.as_ref().is_some_and(|it| it.is_circumstantial),
+            ..self.case.failure.clone()
+        };
         let why = HoldTerms {
             probation: Some(self.case.probation.id),
             raised: self.raised.clone(),
-            ..terms_for(self.transaction.context, &self.case.failure)
+            ..terms_for(self.transaction.context, &failure)
         };
         let mut last = None;
         for parts in self.parts_to_try() {

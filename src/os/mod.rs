@@ -14,6 +14,7 @@ mod lock;
 pub mod moving;
 mod proc_stat;
 pub mod process;
+pub mod resources;
 pub mod signals;
 mod sparing;
 mod stamp;

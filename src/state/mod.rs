@@ -34,7 +34,7 @@ pub use self::neighbours::{Neighbour, Neighbours};
 pub use self::recipient::Recipient;
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
-    Blame, CRASH_LOOP, Crash, CrashCause, CulpritSearch, ProbationProgress, ProbationResult,
+    Blame, CRASH_LOOP, Crash, CrashCause, CulpritSearch, FROZE, ProbationProgress, ProbationResult,
     Quarantine, Setback, Stability,
 };
 pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};

@@ -36,12 +36,22 @@ pub const FILES: &[(&str, &str)] = runtime_files!(
     "providers.py",
     "observer/__init__.py",
     "observer/agent.py",
+    "observer/blocked_turns.py",
     "observer/calls.py",
+    "observer/clock.py",
     "observer/errors.py",
+    "observer/memory.py",
+    "observer/outcomes.py",
     "observer/parts.py",
     "observer/provides.py",
     "observer/runner.py",
-    "observer/withheld.py"
+    "observer/schemas.py",
+    "observer/stacks.py",
+    "observer/tally.py",
+    "observer/turns.py",
+    "observer/vitals.py",
+    "observer/withheld.py",
+    "observer/wrapping.py"
 );
 
 static OWN_NAME: LazyLock<String> = LazyLock::new(|| {

@@ -16,6 +16,8 @@ use crate::model::{GenerationId, Label, Sha256};
 
 /// This many unasked ends fail a probation, and make a crash loop.
 pub const CRASH_LOOP: usize = 3;
+/// The `how` of a gateway that froze by itself.
+pub const FROZE: &str = "froze";
 
 /// The supervisor's memory of crashes. It outlives the supervisor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

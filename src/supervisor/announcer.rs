@@ -13,8 +13,8 @@ use super::notifications::Timing;
 use super::observation::Observation;
 use super::outbox::Outbox;
 use super::world::Moment;
-use crate::apply::Journal;
-use crate::health::{Assessor, Health, OnDisk, Probation};
+use crate::apply::{Journal, unapplied};
+use crate::health::{Assessor, Finding, Health, OnDisk, Probation};
 use crate::hermes::{CONFIG_FILE, ENV_FILE};
 use crate::os::Stamp;
 use crate::package::CatalogCopies;
@@ -39,6 +39,8 @@ pub struct Announcer {
     /// When the files were last found sound, and their stamps then.
     last_sound: Option<(Instant, Vec<Option<Stamp>>)>,
     last_round: Option<Instant>,
+    /// What the file declares in vain, while these stamps stay the same.
+    unapplied: (Vec<Option<Stamp>>, Option<Finding>),
 }
 
 /// What a file held, for as long as its stamp stays the same.
@@ -73,12 +75,14 @@ impl Announcer {
             return Ok(());
         }
         let state = &profile.state;
-        let with_files = self
-            .faults_on_disk(assessor)
-            .map(|on_disk| assessor.assess_gateway(&on_disk));
+        let mut with_files = match self.faults_on_disk(assessor) {
+            Some(on_disk) => assessor.assess_gateway(&on_disk),
+            None => health.clone(),
+        };
         let timing = self.timing(settings);
         self.history
             .refresh(state.history(), || History::load(state))?;
+        with_files.harms.extend(self.unapplied(profile, assessor));
         let stability = Stability::load(state)?;
         let probation = Probation::of(state, &assessor.generation.id)?;
         let outage = if health.gateway.is_none() {
@@ -88,7 +92,7 @@ impl Announcer {
         };
         let observation = Observation {
             generation: assessor.generation,
-            health: with_files.as_ref().unwrap_or(health),
+            health: &with_files,
             history: &self.history.value,
             stability: &stability,
             hermes: assessor.host.version(),
@@ -169,6 +173,16 @@ impl Announcer {
             elapsed: elapsed.min(settings.check_interval.0 * 2),
             patience: settings.notify_after.0,
         }
+    }
+
+    fn unapplied(&mut self, profile: &Profile, assessor: &Assessor) -> Option<Finding> {
+        let state = &profile.state;
+        let stamps = Stamp::of_all([profile.file_path.clone(), state.pointer(), state.history()]);
+        if self.unapplied.0 != stamps {
+            let found = unapplied(profile, assessor.generation, &self.history.value.holds);
+            self.unapplied = (stamps, found);
+        }
+        self.unapplied.1.clone()
     }
 
     /// `None` if the files are sound.

@@ -12,7 +12,7 @@ use crate::model::{Backoff, Period};
 use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
-use crate::state::{CrashCause, Stability};
+use crate::state::{CrashCause, FROZE, Stability};
 
 /// A gateway that never became ready, or is frozen, has no work to drain.
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
@@ -276,7 +276,7 @@ impl Machine {
         if is_over && world.turns > 0 {
             self.log(&format!("cutting off {}", running_turns(world.turns)));
         }
-        if is_over || (world.turns == 0 && !wait.is_draining) {
+        if is_over || (world.turns == 0 && (!wait.is_draining || world.has_hung_turn)) {
             self.restart(wait.takeover, world, now);
         } else if world.turns == 0 {
             // Hermes is now ending by itself, and gets no longer for that than for a stop.
@@ -314,6 +314,7 @@ impl Machine {
             return;
         };
         gateway.turn_wait = None;
+        let is_stuck = is_stuck || (world.has_hung_turn && world.turns == 0);
         let has_work = gateway.was_ready && !is_stuck && !gateway.is_frozen(&world.settings);
         gateway.kill_at = Some(
             now + if has_work {
@@ -485,7 +486,7 @@ impl Machine {
                 "the gateway did not become ready in time; replacing it"
             });
             let how = if is_frozen {
-                "froze"
+                FROZE
             } else {
                 "hung as it started"
             };

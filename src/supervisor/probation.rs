@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::world::Moment;
 use crate::health::{
-    Finding, FindingKey, Health, PluginHealth, Probation, Stopwatch, Symptom, regressions,
+    Finding, FindingKey, Health, PluginHealth, Probation, Stopwatch, Subject, Symptom, Vital,
+    regressions,
 };
 use crate::model::Tier;
 use crate::spec::Remedy;
@@ -36,7 +37,17 @@ impl ProbationJudge {
         now: Moment,
     ) -> Option<Finding> {
         let mut found = regressions(&probation.baseline, health, &probation.change);
-        found.retain(|finding| finding.symptom == Symptom::Calls || !is_edited);
+        found.retain(|finding| {
+            matches!(finding.symptom, Symptom::Calls | Symptom::Hangs) || !is_edited
+        });
+        // Any code fails where there are no descriptors or no room.
+        let is_lacking = |vital| health.harm_to(&Subject::Vital(vital)).is_some();
+        if [Vital::Descriptors, Vital::Heartbeat]
+            .into_iter()
+            .any(is_lacking)
+        {
+            found.clear();
+        }
         let goes_on = |key: &FindingKey| found.iter().any(|finding| finding.key() == *key);
         self.stopwatch.begin_round(now);
         self.stopwatch.retain(goes_on);

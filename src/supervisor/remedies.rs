@@ -51,13 +51,34 @@ impl Remedies {
                 Some(finding) => {
                     treatments.extend(self.treat(subject, finding, longest_pause, now))
                 }
-                None if self.cases.remove(&subject).is_some() => {
-                    treatments.push(Treatment::Log(format!("{subject} is healthy again")))
-                }
-                None => {}
+                None => treatments.extend(self.discharge(subject, now)),
             }
         }
         treatments
+    }
+
+    /// A leak is gone for a while after each restart, so its backoff outlasts that.
+    fn discharge(&mut self, subject: Subject, now: Moment) -> Option<Treatment> {
+        let case = self.cases.remove(&subject)?;
+        let is_recent = case
+            .last_remedy
+            .is_some_and(|(at, _)| now - at < RAREST_RESTART * 2);
+        if is_recent && matches!(subject, Subject::Vital(_)) {
+            self.cases.insert(
+                subject.clone(),
+                Case {
+                    last_seen: None,
+                    last_remedy: case.last_remedy,
+                },
+            );
+        }
+        let line = match subject {
+            Subject::Turns | Subject::OtherHooks | Subject::Vital(_) => {
+                format!("{subject}: nothing is wrong now")
+            }
+            _ => format!("{subject} is healthy again"),
+        };
+        case.last_seen.map(|_| Treatment::Log(line))
     }
 
     fn treat(
@@ -143,5 +164,30 @@ mod tests {
             (0..200).filter(&mut is_treated).collect::<Vec<_>>(),
             [3, 8, 18, 38, 78, 138, 198]
         );
+    }
+
+    #[test]
+    fn restarts_for_a_leak_back_off_though_each_cures_it_for_a_while() {
+        let mut remedies = Remedies::default();
+        let subject = Subject::Vital(crate::health::Vital::Descriptors);
+        let leak = Finding {
+            remedy: Remedy::Restart,
+            grace: Duration::ZERO,
+            ..Finding::harm(subject.clone(), "full", "")
+        };
+        let mut restarts = vec![0];
+        for second in 1..200 {
+            let has_leaked = second >= restarts.last().unwrap() + 10;
+            let findings = BTreeMap::from([(subject.clone(), has_leaked.then(|| leak.clone()))]);
+            let treatments = remedies.step(
+                findings,
+                Duration::from_secs(60),
+                Duration::from_secs(second),
+            );
+            if treatments.contains(&Treatment::Apply(Remedy::Restart)) {
+                restarts.push(second);
+            }
+        }
+        assert_eq!(restarts, [0, 10, 20, 30, 50, 90, 170]);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::health::{Baseline, Finding, Health, PluginHealth, Subject, Symptom};
+use crate::health::{Baseline, Finding, Health, PluginHealth, Subject, Symptom, Vital};
 use crate::model::Tier;
 use crate::spec::Remedy;
 
@@ -35,6 +35,14 @@ pub fn triage(
             Subject::Agent(component.id.clone()),
             complaint.map(Finding::without_hint),
         );
+    }
+    for subject in Vital::ALL.map(Subject::Vital).into_iter().chain([
+        Subject::Turns,
+        Subject::OtherHooks,
+        Subject::Hermes,
+    ]) {
+        let harm = health.harm_to(&subject).cloned();
+        findings.insert(subject, harm);
     }
     findings
 }

@@ -84,6 +84,8 @@ pub struct World {
     pub stop_allowance: Duration,
     /// The gateway's running turns. They are counted only for a restart.
     pub turns: u32,
+    /// Whether it also has a turn that will not end. Hermes's own stop would wait for that.
+    pub has_hung_turn: bool,
     /// How long Hermes's own graceful restart would wait for them. Zero if it has none.
     pub drain_limit: Duration,
     /// `None` while it cannot be read.

@@ -33,6 +33,18 @@ SLOTS = {
 }
 
 
+def lacking_name(kind: str) -> str | None:
+    """The function that would load a provider of this kind, if this Hermes does not have it."""
+    module, function = (
+        ("providers", "list_providers") if kind == "model" else (SLOTS[kind].module, SLOTS[kind].function)
+    )
+    try:
+        getattr(importlib.import_module(module), function)
+    except (ImportError, AttributeError):
+        return f"{module}.{function}"
+    return None
+
+
 def is_available(provider: Any) -> bool:
     return bool(provider.is_available()) if hasattr(provider, "is_available") else True
 

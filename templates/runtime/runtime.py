@@ -194,7 +194,9 @@ def register(name: str, context: Any, module_name: str = GENERAL_PREFIX) -> None
         find_register(name, entry["optional"])(context)
         return None
     if entry["kind"] == "general" and hasattr(context, "_manager"):
-        _own_module("patches").guard_overrides(entry["target"].partition(":")[0].partition(".")[0], context)
+        # A Hermes that lacks one of the names does not guard by them.
+        with contextlib.suppress(AttributeError, ImportError):
+            _own_module("patches").guard_overrides(entry["target"].partition(":")[0].partition(".")[0], context)
     with _loading(name):
         _register(name, context, lambda: find_register(name)(context))
     return None
@@ -532,6 +534,8 @@ def _look_up(name: str) -> None:
             _observer().ensure_accepted(name)
             return record(name, state="loaded")
         providers = _own_module("providers")
+        if lacking := providers.lacking_name(kind):
+            return record(name, state="unknown", error=f"this Hermes has no `{lacking}`")
         provider = None
         if kind == "model":
             providers.model_providers()
@@ -545,7 +549,11 @@ def _look_up(name: str) -> None:
         while provider and not _note_availability(name, providers.is_available(provider)):
             time.sleep(ASK_AGAIN_SECONDS)
     except Exception as error:
-        _record_failure(name, error)
+        # A plugin with no code cannot be the one that asks for a missing name.
+        if kind == "files" and isinstance(error, AttributeError | ImportError):
+            record(name, state="unknown", error=describe(error))
+        else:
+            _record_failure(name, error)
 
 
 def _note_availability(name: str, is_available: bool) -> bool:

@@ -81,8 +81,10 @@ in_ci!(a_misspelt_mcp_command_goes_back, WITH_MCP, |lab| {
         ));
     };
     with("pyhton");
-    lab.ok(&["apply"])
+    lab.run(&["apply"])
+        .exits(4)
         .says("the MCP server lab does not work: there is no program");
+    assert_eq!(lab.config()["mcp_servers"], Value::Null);
     with("python");
     lab.ok(&["apply"]);
     assert_eq!(part(lab, "mcp")["state"], "working");

@@ -47,7 +47,9 @@ const CASES: &[(&str, &str)] = &[
 
 const JUDGE: &str = r#"
 import json, runpy, sys
-errors = runpy.run_path(sys.argv[1])
+sys.path.append(sys.argv[1])
+import observer.errors
+errors = vars(observer.errors)
 def judge(handler, **options):
     try:
         handler({"name": "no_such_thing"}, **options)
@@ -70,10 +72,7 @@ fn only_an_error_that_depends_on_nothing_outside_is_a_defect(
             body.replace('\n', "\n    ")
         );
     }
-    let errors = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/templates/runtime/observer/errors.py"
-    );
+    let errors = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/runtime");
     let mut command = lab.command(python);
     command
         .arg("-B")

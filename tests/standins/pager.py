@@ -1,7 +1,13 @@
-"""A chat platform for tests. A file named `inbox` in Hermes's home is a message, and answers are added to `outbox`."""
+"""A chat platform for tests. A file named `inbox` is a message, and answers are added to `outbox`.
+
+Each turn that ends adds a byte to `ended`. The files are in Hermes's home, or in `PAGER_FOLDER` if that is set.
+"""
 
 import asyncio
+import contextlib
+import os
 import uuid
+from pathlib import Path
 
 from gateway.config import Platform
 from gateway.platforms.base import BasePlatformAdapter, MessageEvent, SendResult
@@ -11,7 +17,7 @@ from hermes_constants import get_hermes_home
 class Pager(BasePlatformAdapter):
     def __init__(self, config):
         super().__init__(config, Platform("pager"))
-        self.home = get_hermes_home()
+        self.home = Path(os.environ.get("PAGER_FOLDER") or get_hermes_home())
 
     async def connect(self, **_):
         self.listener = asyncio.create_task(self.listen())
@@ -21,10 +27,17 @@ class Pager(BasePlatformAdapter):
         inbox = self.home / "inbox"
         while True:
             await asyncio.sleep(0.05)
-            if inbox.exists() and (text := inbox.read_text()):
+            text = None
+            with contextlib.suppress(OSError):
+                text = inbox.read_text()
+            if text:
                 inbox.unlink()
                 source = self.build_source(chat_id=uuid.uuid4().hex, user_id="owner")
                 await self.handle_message(MessageEvent(text=text, source=source))
+
+    async def on_processing_complete(self, event, outcome):
+        with (self.home / "ended").open("a") as ended:
+            ended.write(".")
 
     async def disconnect(self):
         self.listener.cancel()

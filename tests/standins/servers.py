@@ -4,7 +4,8 @@ Files in the working folder steer it. While `relay-down`, `aicq-down` or `stream
 its clients and takes no more. `relay-send` is pushed to the relay's client once. It writes its port to `port`, and
 each key that the relay accepted to `relay-keys`. The model adds each request to `model-requests`, refuses all while
 `model-refuses` exists, and takes as many seconds to answer as `model-delay` says. `model-calls` is a JSON list
-of the tools that it is to call in each turn, each a name and its arguments.
+of the tools that it is to call in each turn, each a name and its arguments. `model-behaves` and
+`service-behaves` are JSON that says how the model, and the plain service at `/service`, answer.
 """
 
 import asyncio
@@ -79,6 +80,17 @@ async def stream(request):
     return response
 
 
+def behaviour_of(server):
+    path = Path(f"{server}-behaves")
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+async def service(_):
+    behaviour = behaviour_of("service")
+    await asyncio.sleep(behaviour.get("delay", 0))
+    return web.json_response({}, status=behaviour.get("status", 200))
+
+
 async def model(request):
     """First it reads a file and saves a memory. Given the results, it says that it is done."""
     body = await request.json()
@@ -88,7 +100,12 @@ async def model(request):
         raise web.HTTPUnauthorized
     if Path("model-delay").exists():
         await asyncio.sleep(float(Path("model-delay").read_text()))
-    message, ending = {"role": "assistant", "content": "done"}, "stop"
+    behaviour = behaviour_of("model")
+    if behaviour.get("drops"):
+        request.transport.abort()
+    if behaviour.get("status"):
+        return web.json_response(behaviour.get("body") or {}, status=behaviour["status"])
+    message, ending = {"role": "assistant", "content": behaviour.get("says", "done")}, "stop"
     if body.get("tools") and body["messages"][-1]["role"] != "tool":
         calls = [
             ("read_file", {"path": str(Path("note.txt").absolute())}),
@@ -113,6 +130,7 @@ async def model(request):
 
 async def route(request):
     handlers = {"/relay": relay, "/ws": aicq, "/agents/stream": stream, "/v1/chat/completions": model}
+    handlers["/service"] = service
     if request.path in handlers:
         return await handlers[request.path](request)
     return web.json_response(FIXED_ANSWERS.get(request.path, {}))

@@ -14,7 +14,7 @@ use crate::apply::journal::{Holds, Journal, Step};
 use crate::apply::neighbours::ensure_no_clash;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
-use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, regressions};
+use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, Subject, regressions};
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
 use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
@@ -304,7 +304,7 @@ impl<'a> Execution<'a> {
     fn has_moved(&self) -> bool {
         let before = &self.choices.before;
         let now = &self.choices.after;
-        self.proposal.observed.health.is_ok()
+        self.proposal.observed.health.is_proven()
             && (&before.launcher, &before.variables) != (&now.launcher, &now.variables)
     }
 
@@ -319,6 +319,9 @@ impl<'a> Execution<'a> {
             .plugins
             .retain(|_, plugin| plugin.status.tier < Some(Tier::Enabled));
         health.agent.clear();
+        health
+            .parts
+            .retain(|it| !matches!(it.subject, Subject::Agent(_)));
         regressions(&attempt.baseline, &health, &attempt.change)
             .into_iter()
             .next()

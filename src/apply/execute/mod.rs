@@ -177,7 +177,7 @@ pub fn run_and_prove(
         mode: plan.mode,
         choices,
     };
-    if plan.is_idle && (proposal.observed.health.is_ok() || !touches_gateway) {
+    if plan.is_idle && (proposal.observed.health.is_proven() || !touches_gateway) {
         // With no other step to undo, the choices need no journal.
         choices.set(&context.profile.state)?;
         if touches_gateway {
@@ -271,7 +271,8 @@ fn add_to_history(
     let tried = &proposal.desired.generation;
     let is_committed = !state.journal().exists();
     let is_unchanged = report.outcome == Outcome::Unchanged;
-    let is_serving = report.outcome == Outcome::Proven || (is_unchanged && report.health.is_ok());
+    let is_serving =
+        report.outcome == Outcome::Proven || (is_unchanged && report.health.is_proven());
     History::update(state, |history| {
         if is_serving && is_committed && history.proven.last() != Some(&tried.id) {
             history.mark_proven(&tried.id);

@@ -54,9 +54,20 @@ pub fn outcome_answer(
         terminal.warn(&format!("lost with the change of Hermes: {loss}"));
     }
     let headline = headline(&context.profile.state, report);
-    match &report.failure {
-        Some(failure) => terminal.fail(failure, Some(&headline)),
-        None => terminal.say(&headline),
+    // The apply has done its part, but must not be taken for a sign that the agent works.
+    let has_worked = matches!(report.outcome, Outcome::Proven | Outcome::Unchanged);
+    let harm = if has_worked && report.health.is_up() {
+        report.health.harms.first()
+    } else {
+        None
+    };
+    match (&report.failure, harm) {
+        (Some(failure), _) => terminal.fail(failure, Some(&headline)),
+        (None, Some(harm)) => terminal.fail(
+            harm,
+            Some(&format!("{headline}, and the agent is not healthy.")),
+        ),
+        (None, None) => terminal.say(&headline),
     }
 
     let summary = match Summary::new(context, &report.generation, &report.health, None) {
@@ -64,6 +75,7 @@ pub fn outcome_answer(
         summary => summary?,
     };
     let exit = match report.outcome {
+        _ if harm.is_some() => Exit::LeftInPlace,
         Outcome::Unchanged
         | Outcome::Proven
         | Outcome::Unverified
@@ -87,7 +99,7 @@ pub fn outcome_answer(
         update_losses: &report.update_losses,
         restarted: report.gateway.starts_a_process(),
         reloaded: report.gateway == GatewayAction::Reload,
-        error: report.failure.as_ref(),
+        error: report.failure.as_ref().or(harm),
     };
     Ok(Answer::styled(exit, &json, text))
 }

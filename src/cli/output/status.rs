@@ -9,7 +9,7 @@ use crate::health::{Finding, Health, PluginHealth, Survey};
 use crate::hermes::Host;
 use crate::lifecycle::Registration;
 use crate::model::{ComponentKind, Tier, printable, printable_line};
-use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, working_line};
+use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
 use crate::service::Ownership;
 
 /// With `is_verbose`, it lists what each plugin provides.
@@ -22,6 +22,9 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     );
     let gateway = GatewayLine::of(summary);
     text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
+    if let Some(line) = turns_line(summary.health) {
+        text += &format!("Turns: {line}\n");
+    }
     let mut notes = if is_verbose {
         details(summary.health)
     } else {
@@ -66,7 +69,7 @@ pub fn warning_lines(summary: &Summary) -> String {
             text += &format!("{label}: {}\n  fix: {}\n", warning.message, warning.fix());
         }
     }
-    for part in health.agent.iter().filter(|part| !part.lost) {
+    for part in health.components_to_warn_of() {
         // A throwaway home is not meant to have a model.
         let is_expected = summary.profile.is_trial && part.id.kind == ComponentKind::Model;
         if !is_expected && let Some(complaint) = part.complaint() {
@@ -115,13 +118,13 @@ fn details(health: &Health) -> String {
         text += &format!("{label} {}\n", provides_line(plugin));
         for calls in plugin.status.calls.iter().filter(|calls| calls.calls > 0) {
             text += &format!(
-                "  {}: {} calls, {} raised\n",
+                "  {}: {} calls, {} failed\n",
                 calls.item, calls.calls, calls.errors
             );
         }
     }
-    for part in health.agent.iter().filter(|part| part.works()) {
-        text += &format!("Agent: {}\n", working_line(part));
+    for part in health.shown_agent().iter().filter(|part| part.works()) {
+        text += &format!("Agent: {}\n", working_line(part, health));
     }
     text
 }
@@ -131,7 +134,10 @@ fn health_notes(summary: &Summary) -> String {
     let health = summary.health;
     let mut text = String::new();
     let of_gateway = health.crash_loop.iter().chain(&health.failed_way_back);
-    for Finding { message, hint, .. } in of_gateway.chain(&health.parts).chain(&summary.stranded) {
+    for Finding { message, hint, .. } in of_gateway
+        .chain(summary.findings())
+        .chain(&summary.stranded)
+    {
         text += &with_hint_line(format!("Not healthy: {message}"), hint.as_deref());
     }
     if summary.has_lost_supervisor {

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use crate::health::{Finding, Survey};
 use crate::lifecycle::Registration;
-use crate::model::{Component, GatewayState, GenerationId, Label, PartKey, PluginStatus, Service};
+use crate::model::{
+    Component, GatewayState, GenerationId, Label, PartKey, PluginStatus, Service, TurnCounts,
+};
 use crate::ops::{OnProbation, Summary};
 use crate::service::Ownership;
 
@@ -31,9 +33,10 @@ pub struct StatusJson<'a> {
     unknown: Option<&'a str>,
     stranded: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    findings: &'a Vec<Finding>,
+    findings: Vec<&'a Finding>,
     probation: Option<&'a OnProbation>,
-    agent: AgentJson<'a>,
+    agent: AgentJson,
+    turns: Option<TurnsJson<'a>>,
     hermes: VersionJson,
     hermesctl: VersionJson,
 }
@@ -65,9 +68,16 @@ struct HoldJson<'a> {
 }
 
 #[derive(Serialize)]
-struct AgentJson<'a> {
+struct AgentJson {
     surveyed: bool,
-    parts: &'a [Component],
+    parts: Vec<Component>,
+}
+
+#[derive(Serialize)]
+struct TurnsJson<'a> {
+    failed: u64,
+    #[serde(flatten)]
+    counts: &'a TurnCounts,
 }
 
 #[derive(Serialize)]
@@ -116,12 +126,16 @@ impl<'a> StatusJson<'a> {
                 .stranded
                 .as_ref()
                 .map(|stranded| stranded.message.as_str()),
-            findings: &health.parts,
+            findings: summary.findings(),
             probation: summary.probation.as_ref(),
             agent: AgentJson {
                 surveyed: health.survey == Survey::Done,
-                parts: &health.agent,
+                parts: health.shown_agent(),
             },
+            turns: health.turns.as_ref().map(|counts| TurnsJson {
+                failed: counts.failed(),
+                counts,
+            }),
             hermes: VersionJson {
                 version: profile.host().ok().map(|host| host.version().to_string()),
             },

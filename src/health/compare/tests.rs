@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::health::samples::*;
-use crate::model::{Calls, GenerationId};
+use crate::model::{CallTiming, Calls, GenerationId, RunningCall};
 
 const CHANGED: bool = true;
 const UNCHANGED: bool = false;
@@ -313,6 +313,88 @@ fn calls_send_a_change_back_only_if_they_are_its_own_and_did_better_before() {
         assert!(!after.is_ok(), "{name}: it is told in any case");
         let found = regressions(&before, &after, &change(CHANGED));
         assert_eq!(!found.is_empty(), goes_back, "{name}");
+        assert_eq!(
+            regressions(&before, &after, &change(UNCHANGED)),
+            [],
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_hang_sends_a_change_back_only_if_it_is_a_hooks_own_and_is_new() {
+    let stuck = |item, quick_calls, call| {
+        timed(
+            item,
+            CallTiming {
+                running: vec![call],
+                quick_calls,
+                ..CallTiming::default()
+            },
+        )
+    };
+    let hook_hangs = |returned| with_calls(&[stuck(hook(), returned, running(60))]);
+    let outside = RunningCall {
+        waits_outside: true,
+        ..running(600)
+    };
+    let slow = CallTiming {
+        slow_calls: 3,
+        slow_in_a_row: 3,
+        recent_seconds: 25.0,
+        ..CallTiming::default()
+    };
+    let worked = || Some(called(1, 0));
+    let cases = [
+        ("it hangs", worked(), hook_hangs(0), GO_BACK),
+        (
+            "it hangs at its second call",
+            worked(),
+            hook_hangs(1),
+            GO_BACK,
+        ),
+        ("it hung before", Some(hook_hangs(0)), hook_hangs(0), KEEP),
+        (
+            "it is too soon to say",
+            worked(),
+            with_calls(&[stuck(hook(), 0, running(40))]),
+            KEEP,
+        ),
+        (
+            "its server does not answer",
+            worked(),
+            with_calls(&[stuck(hook(), 0, outside)]),
+            KEEP,
+        ),
+        (
+            "a tool hangs",
+            worked(),
+            with_calls(&[stuck(tool(), 0, running(600))]),
+            KEEP,
+        ),
+        (
+            "it is only slow",
+            worked(),
+            with_calls(&[timed(hook(), slow)]),
+            KEEP,
+        ),
+        (
+            "a new plugin lets no turn end",
+            None,
+            with_calls(&[stuck(hook(), 0, running(60)), calls(tool(), 1, 0)]),
+            GO_BACK,
+        ),
+        ("a new plugin's hook has worked", None, hook_hangs(1), KEEP),
+    ];
+    for (name, before, after, goes_back) in cases {
+        let before = baseline(&report(before, vec![]));
+        let after = report(Some(after), vec![]);
+        assert!(!after.is_ok(), "{name}: it is told in any case");
+        assert_eq!(
+            !regressions(&before, &after, &change(CHANGED)).is_empty(),
+            goes_back,
+            "{name}"
+        );
         assert_eq!(
             regressions(&before, &after, &change(UNCHANGED)),
             [],

@@ -5,11 +5,12 @@ use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
 use super::composer::Composer;
-use super::kind::{Activation, PartKind};
+use super::kind::{Activation, Evidence, PartKind};
 use super::reader::SpecReader;
 use crate::edit::{Claim, Rule};
+use crate::health::{Finding, Health};
 use crate::hermes::{CONFIG_FILE, RELOADED_KEY};
-use crate::model::{PartKey, Secret, Sha256, is_secret_setting};
+use crate::model::{ComponentKind, ComponentState, PartKey, Secret, Sha256, is_secret_setting};
 use crate::spec::SpecFile;
 use crate::state::{Content, Part, Vault, Wanted};
 
@@ -61,6 +62,13 @@ impl PartKind for Config {
         Ok(())
     }
 
+    fn declared(&self, file: &SpecFile) -> Result<Vec<PartKey>> {
+        let leaves = config_leaves(file)?.into_iter();
+        Ok(leaves
+            .map(|(key, _)| PartKey::new(TABLE, &key.join(".")))
+            .collect())
+    }
+
     fn compose(&self, composer: &mut Composer, wanted: &Wanted) -> Result<()> {
         let mut leaves: Vec<Leaf> = Vec::new();
         for (_, part) in wanted.parts_of(TABLE) {
@@ -78,6 +86,23 @@ impl PartKind for Config {
             Some(RELOADED_KEY) => Activation::Reload,
             _ => Activation::Restart,
         }
+    }
+
+    /// An MCP server whose command or address the file gives has to start, even if it never has.
+    fn assess(&self, evidence: &Evidence, health: &mut Health) {
+        let wanted = &evidence.assessor.generation.origin.wanted;
+        let is_declared = |server: &str| {
+            let keys = ["command", "url"]
+                .map(|key| PartKey::new(TABLE, &format!("mcp_servers.{server}.{key}")));
+            keys.iter().any(|key| wanted.parts.contains_key(key))
+        };
+        let failing = health
+            .agent
+            .iter()
+            .filter(|it| it.state == ComponentState::Failing && !it.lost);
+        let servers =
+            failing.filter(|it| it.id.kind == ComponentKind::Mcp && is_declared(&it.id.name));
+        health.parts.extend(servers.map(Finding::from));
     }
 }
 

@@ -1,13 +1,13 @@
 //! Works out how far each plugin is proven, and the first thing that is wrong with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::health::{
-    Assessor, Checked, Checker, Finding, GatewaySnapshot, OnDisk, PluginHealth, Symptom, load_hint,
-    lost_item,
+    Assessor, Checked, Checker, Finding, GatewaySnapshot, OnDisk, Pace, PluginHealth, Probation,
+    Symptom, load_hint, lost_item,
 };
 use crate::kinds::kind::Evidence;
-use crate::model::{Label, Period, Tier};
+use crate::model::{Item, Label, Period, Tier};
 use crate::state::{Incompatible, Plugin, Stability};
 
 pub fn plugins(evidence: &Evidence) -> BTreeMap<Label, PluginHealth> {
@@ -114,9 +114,29 @@ impl Assessor<'_> {
             }
         }
         if let Some(observed) = checker.and(snapshot.observed()) {
-            health.add_usage(plugin, observed, &snapshot.platforms);
+            let mut calls = plugin
+                .entries
+                .keys()
+                .filter_map(|name| observed.calls.get(name))
+                .flatten();
+            let pace = Pace {
+                limit: observed.hook_limit(self.state.settings().stale_after.0),
+                was_quick: if calls.any(|it| it.timing.slow_in_a_row > 0) {
+                    self.quick_before_change(label)
+                } else {
+                    BTreeSet::new()
+                },
+            };
+            health.add_usage(plugin, observed, &snapshot.platforms, &pace);
         }
         health
+    }
+
+    /// Empty if that is not known.
+    fn quick_before_change(&self, label: &Label) -> BTreeSet<Item> {
+        let probation = Probation::of(self.state, &self.generation.id).unwrap_or_default();
+        let standing = probation.and_then(|mut it| it.baseline.plugins.remove(label));
+        standing.map(|it| it.quick).unwrap_or_default()
     }
 
     fn checker<'c>(&'c self, snapshot: &'c GatewaySnapshot) -> Option<Checker<'c>> {

@@ -7,9 +7,11 @@ use super::composer::Composer;
 use super::kind::PartKind;
 use super::reader::SpecReader;
 use crate::model::{PartKey, problem};
+use crate::spec::SpecFile;
 use crate::state::{Part, Wanted};
 
 const TABLE: &str = "supervisor";
+const NAME: &str = "working-dir";
 
 pub struct WorkingDir;
 
@@ -32,8 +34,13 @@ impl PartKind for WorkingDir {
         }
         wanted
             .parts
-            .insert(PartKey::new(TABLE, "working-dir"), Part::of(&folder)?);
+            .insert(PartKey::new(TABLE, NAME), Part::of(&folder)?);
         Ok(())
+    }
+
+    fn declared(&self, file: &SpecFile) -> Result<Vec<PartKey>> {
+        let folder = file.spec.supervisor.working_dir.iter();
+        Ok(folder.map(|_| PartKey::new(TABLE, NAME)).collect())
     }
 
     fn compose(&self, composer: &mut Composer, wanted: &Wanted) -> Result<()> {

@@ -1,8 +1,8 @@
 //! The sentences about the gateway, the plugins and the agent that `status` and `doctor` share.
 
 use super::Summary;
-use crate::health::{PluginHealth, Survey, running_turns};
-use crate::model::{Component, GatewayState, Provides};
+use crate::health::{Health, PluginHealth, Survey, running_turns};
+use crate::model::{Component, ComponentKind, GatewayState, Provides, TurnCounts};
 use crate::os::ProcessId;
 use crate::service::Ownership;
 use crate::state::Idle;
@@ -133,9 +133,36 @@ pub fn provides_line(plugin: &PluginHealth) -> String {
     }
 }
 
-pub fn working_line(part: &Component) -> String {
+/// Only a turn shows that the model works.
+pub fn working_line(part: &Component, health: &Health) -> String {
+    let is_answered = health
+        .turns
+        .as_ref()
+        .is_some_and(TurnCounts::was_last_answered);
+    let is_proven = part.id.kind != ComponentKind::Model || is_answered;
+    let state = if is_proven { "works" } else { "is set up" };
     match &part.detail {
-        Some(detail) => format!("{} works: {detail}", part.id),
-        None => format!("{} works", part.id),
+        Some(detail) => format!("{} {state}: {detail}", part.id),
+        None => format!("{} {state}", part.id),
     }
+}
+
+/// It follows the word "Turns". `None` where no observer could have counted them.
+pub fn turns_line(health: &Health) -> Option<String> {
+    let Some(turns) = &health.turns else {
+        let why = "not known, since the gateway does not count them; if `hermesctl apply` does not mend that, upgrade hermesctl";
+        return (health.survey == Survey::Done).then(|| why.into());
+    };
+    let (answered, failed) = (turns.answered, turns.failed());
+    let mut line = match answered + failed {
+        0 => "none since the gateway started".to_owned(),
+        _ => format!("{answered} answered and {failed} failed since the gateway started"),
+    };
+    // Enough failures in a row are a finding of their own.
+    if turns.lasting_failure().is_none()
+        && let Some(complaint) = turns.complaint()
+    {
+        line += &format!("; {complaint}");
+    }
+    Some(line)
 }

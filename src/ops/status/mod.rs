@@ -6,10 +6,10 @@ mod pending;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, working_line};
+pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, turns_line, working_line};
 use self::pending::why_pending;
-use crate::apply::Journal;
 use crate::apply::restore::{CloneSource, orphaned_plugins};
+use crate::apply::{Journal, unapplied};
 use crate::health::{Finding, Health, Probation};
 use crate::hermes::Host;
 use crate::model::{GenerationId, Period};
@@ -33,6 +33,8 @@ pub struct Summary<'a> {
     pub has_lost_supervisor: bool,
     /// Set if plugins are turned on here, and cannot load for want of our files.
     pub stranded: Option<Finding>,
+    /// Set if the file declares a part that is neither running nor held.
+    pub unapplied: Option<Finding>,
     pub stability: Stability,
     pub is_staged: bool,
 }
@@ -94,6 +96,7 @@ impl<'a> Summary<'a> {
                 && (was_supervised || owner == Some(Ownership::Ours)),
             owner,
             supervisor,
+            unapplied: host.and_then(|_| unapplied(profile, generation, &holds)),
             holds,
             pending,
             host_change: host.and_then(|host| generation.host_change(host)),
@@ -105,7 +108,16 @@ impl<'a> Summary<'a> {
     }
 
     pub fn is_ok(&self) -> bool {
-        self.health.is_ok() && !self.has_lost_supervisor && self.stranded.is_none()
+        self.health.is_ok()
+            && !self.has_lost_supervisor
+            && self.stranded.is_none()
+            && self.unapplied.is_none()
+    }
+
+    /// What is wrong, apart from the gateway itself, the plugins and the agent's lost components.
+    pub fn findings(&self) -> Vec<&Finding> {
+        let Health { parts, harms, .. } = self.health;
+        parts.iter().chain(harms).chain(&self.unapplied).collect()
     }
 
     /// What keeps the supervisor from part of its work.

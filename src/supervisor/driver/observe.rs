@@ -121,7 +121,7 @@ impl Driver<'_> {
             }
             _ => None,
         };
-        let may_restart = matches!(event, Event::Restart { .. })
+        let may_restart = matches!(event, Event::Restart { .. } | Event::Quit)
             || self.machine.is_waiting_for_turns()
             || self.service.is_some();
         let turns = match inner {
@@ -131,6 +131,7 @@ impl Driver<'_> {
             _ => Turns::default(),
         };
         self.world.turns = turns.running;
+        self.world.has_hung_turn = turns.hung > 0;
         // Windows has no signal to ask for it with.
         self.world.drain_limit = if cfg!(unix) {
             turns.drain_limit()

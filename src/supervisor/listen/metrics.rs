@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::board::{Entry, Reading};
-use crate::health::Symptom;
-use crate::model::{ComponentState, json_word, printable_line};
+use crate::health::{Subject, Symptom, Vital};
+use crate::model::{ComponentState, FailureClass, TurnCounts, json_word, printable_line};
 
 /// Each metric's name after `hermesctl_`, and its help. One whose name ends in `_total` is a
 /// counter.
-const METRICS: [(&str, &str); 20] = [
+const METRICS: [(&str, &str); 24] = [
     (
         "info",
         "The versions of hermesctl and Hermes, and the generation",
@@ -44,7 +44,20 @@ const METRICS: [(&str, &str); 20] = [
     ("plugin_calls_total", "The calls of a hook or a tool"),
     (
         "plugin_call_errors_total",
-        "The calls of a hook or a tool that raised",
+        "The calls of a hook or a tool that failed",
+    ),
+    (
+        "plugin_call_running_seconds",
+        "How long the oldest running call of a hook or a tool has taken",
+    ),
+    ("turns_total", "The agent's real turns, by how they ended"),
+    (
+        "turns_failed_in_a_row",
+        "The turns that have failed since the last answered one",
+    ),
+    (
+        "gateway_vital_failing",
+        "Whether the gateway's descriptors, memory, processor time, event loop or heartbeat is at fault",
     ),
     (
         "agent_part_working",
@@ -134,8 +147,19 @@ impl Samples<'_> {
             self.add("last_rollback_timestamp_seconds", &[], at.as_second());
         }
         self.add("unsent_messages", &[], reading.unsent);
+        for vital in Vital::ALL {
+            let is_failing = health.harm_to(&Subject::Vital(vital)).is_some();
+            self.flag(
+                "gateway_vital_failing",
+                &[("vital", &json_word(vital))],
+                is_failing,
+            );
+        }
+        if let Some(turns) = &health.turns {
+            self.add_turns(turns);
+        }
         for part in health
-            .agent
+            .shown_agent()
             .iter()
             .filter(|it| it.state != ComponentState::Unknown)
         {
@@ -144,6 +168,21 @@ impl Samples<'_> {
                 ("name", &hide(&part.id.name)),
             ];
             self.flag("agent_part_working", &labels, part.works());
+        }
+    }
+
+    fn add_turns(&mut self, turns: &TurnCounts) {
+        self.add("turns_total", &[("outcome", "answered")], turns.answered);
+        for class in FailureClass::ALL {
+            let name = json_word(class);
+            let count = turns.failed_by_class.get(&class).unwrap_or(&0);
+            self.add("turns_total", &[("outcome", &name)], count);
+            let is_last = turns
+                .last_failure
+                .as_ref()
+                .is_some_and(|it| it.class == class);
+            let in_a_row = if is_last { turns.failed_in_a_row } else { 0 };
+            self.add("turns_failed_in_a_row", &[("class", &name)], in_a_row);
         }
     }
 
@@ -176,6 +215,8 @@ impl Samples<'_> {
                 ];
                 self.add("plugin_calls_total", &labels, calls.calls);
                 self.add("plugin_call_errors_total", &labels, calls.errors);
+                let running = calls.timing.running.iter().map(|it| it.seconds).max();
+                self.add("plugin_call_running_seconds", &labels, running.unwrap_or(0));
             }
         }
     }

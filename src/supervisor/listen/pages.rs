@@ -194,6 +194,8 @@ fn what_is_amiss(health: &Health) -> String {
         format!("not healthy: {}", labels.join(", "))
     } else if health.agent.iter().any(|part| part.lost) {
         "a component of the agent no longer works".into()
+    } else if let Some(finding) = health.parts.iter().chain(&health.harms).next() {
+        format!("not healthy: {}", finding.subject)
     } else {
         "the gateway has not reported on its plugins yet".into()
     }

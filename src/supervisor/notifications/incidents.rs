@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::message::{EventKind, Notice};
 use super::topics::{Topic, UNCHECKED, is_serving, plugin_recovery, recovery, topics};
-use crate::health::Stopwatch;
+use crate::health::{Stopwatch, Subject};
 use crate::model::{GenerationId, PartKey};
 use crate::state::{HistoryEvent, Outcome};
 use crate::supervisor::observation::Observation;
@@ -228,7 +228,11 @@ fn rollback_recovery(held: &[PartKey], observation: &Observation) -> Option<Stri
     let Observation {
         health, history, ..
     } = observation;
-    if !is_serving(health) || history.holds.iter().any(|hold| held.contains(&hold.part)) {
+    let is_unapplied = health.harm_to(&Subject::File).is_some();
+    if !is_serving(health)
+        || is_unapplied
+        || history.holds.iter().any(|hold| held.contains(&hold.part))
+    {
         return None;
     }
     let labels = held.iter().filter_map(PartKey::label);

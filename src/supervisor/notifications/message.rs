@@ -20,6 +20,10 @@ pub enum EventKind {
     Quarantine,
     CrashLoop,
     FailingCheck,
+    FailingTurns,
+    Hang,
+    /// Descriptors or memory are running out.
+    Exhaustion,
     Recall,
     Test,
 }
@@ -116,6 +120,14 @@ fn headline(notice: &Notice, subject: &str) -> String {
         (EventKind::CrashLoop, true) => "recovered: the crash loop is over".into(),
         (EventKind::FailingCheck, false) => format!("a check of {subject} keeps failing"),
         (EventKind::FailingCheck, true) => format!("recovered: no check of {subject} fails now"),
+        (EventKind::FailingTurns, false) => "the agent does not answer".into(),
+        (EventKind::FailingTurns, true) => "recovered: the agent answers again".into(),
+        (EventKind::Hang, false) => format!("{subject} hangs"),
+        (EventKind::Hang, true) => format!("recovered: {subject} no longer hangs"),
+        (EventKind::Exhaustion, false) => format!("the limit on {subject} is nearly reached"),
+        (EventKind::Exhaustion, true) => {
+            format!("recovered: the limit on {subject} is no longer near")
+        }
         (EventKind::Recall, false) => format!("{subject} has been recalled"),
         (EventKind::Recall, true) => format!("recovered: the recall of {subject} is dealt with"),
         (EventKind::Test, _) => "this is a test from hermesctl doctor".into(),

@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::incidents::{Incidents, Streaks, Timing};
 use crate::health::samples::model;
-use crate::health::{Finding, Health, PluginHealth, Survey, failing_at, live, report};
+use crate::health::{Finding, Health, PluginHealth, Subject, Survey, failing_at, live, report};
 use crate::model::{
     Component, ComponentId, ComponentKind, ComponentState, GatewayState, GenerationId, Tier,
+    TurnCounts,
 };
-use crate::state::{Generation, History, ProbationProgress, ProbationResult, Stability};
+use crate::state::{FROZE, Generation, History, ProbationProgress, ProbationResult, Stability};
 use crate::supervisor::observation::Observation;
 
 /// Owns what an observation borrows. Its one plugin is `notes`.
@@ -116,6 +117,36 @@ fn unsurveyed() -> Scene {
     scene
 }
 
+fn harmed(subject: Subject, mut scene: Scene) -> Scene {
+    scene
+        .health
+        .harms
+        .push(Finding::harm(subject, "it is bad", "mend it"));
+    scene
+}
+
+fn answered() -> Scene {
+    let mut scene = healthy();
+    scene.health.turns = Some(TurnCounts {
+        answered: 1,
+        ..TurnCounts::default()
+    });
+    scene
+}
+
+fn frozen_ago(seconds: u64) -> Scene {
+    let mut scene = healthy();
+    scene.stability.generation = Some(scene.generation.id.clone());
+    scene.stability.clock = Duration::from_secs(seconds);
+    let zero = Duration::ZERO;
+    let crash = json!({ "at": zero, "lifetime": zero, "how": FROZE });
+    scene
+        .stability
+        .crashes
+        .push(serde_json::from_value(crash).unwrap());
+    scene
+}
+
 /// With one rollback of each of these versions in its history.
 fn rolled_back(versions: &[&str], is_held: bool) -> Scene {
     let mut scene = healthy();
@@ -178,6 +209,11 @@ fn told(script: &str) -> String {
             '2' => rolled_back(&["2.0", "2.0"], true),
             '3' => rolled_back(&["2.0", "2.0", "2.1"], true),
             'o' => rolled_back(&["2.0"], false),
+            'T' => harmed(Subject::Turns, healthy()),
+            'a' => answered(),
+            'F' => harmed(Subject::File, rolled_back(&["2.0"], false)),
+            'z' => frozen_ago(1),
+            'Z' => frozen_ago(30),
             _ => unreachable!(),
         };
         let observation = scene.observation();
@@ -227,6 +263,14 @@ fn each_incident_is_told_once_and_so_is_its_recovery() {
         ),
         ("11|11ooo|ooo", "0+Rollback notes, 7-Rollback notes"),
         ("11o2233", "0+Rollback notes, 5+Rollback notes"),
+        // Only an answer ends the failing turns, and a restart is none.
+        (
+            "T....aaa",
+            "0+FailingTurns the agent's turns, 7-FailingTurns the agent's turns",
+        ),
+        ("zzZZZ", "0+Hang the gateway, 4-Hang the gateway"),
+        // A hold that has gone with an edit is no recovery while the file cannot be applied.
+        ("1FFFF", "0+Rollback notes, 3+FailingCheck hermesctl.toml"),
         ("oooo|oooo", "0+Rollback notes"),
     ] {
         assert_eq!(told(script), expected, "{script}");

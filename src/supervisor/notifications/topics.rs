@@ -7,8 +7,10 @@
 use std::collections::BTreeMap;
 
 use super::message::EventKind;
-use crate::health::{Health, PluginHealth, Subject, Survey, Symptom};
-use crate::model::{ComponentId, ComponentKind, GatewayState, Label};
+use crate::health::{Finding, Health, PluginHealth, Subject, Survey, Symptom};
+use crate::model::{ComponentId, ComponentKind, GatewayState, Label, Period};
+use crate::spec::Remedy;
+use crate::state::FROZE;
 use crate::supervisor::observation::Observation;
 
 /// A notification's event and subject. A topic has at most one incident at a time.
@@ -38,7 +40,15 @@ pub fn recovery((event, subject): &Topic, observation: &Observation) -> Option<S
             Some(label) => plugin_recovery(label, health),
             None => is_serving.then(|| format!("{part} is healthy")),
         },
-        Subject::Agent(_) if !is_serving => None,
+        _ if !is_serving || health.harm_to(subject).is_some() => None,
+        Subject::Turns => {
+            let is_answered = health.turns.as_ref()?.was_last_answered();
+            is_answered.then(|| "the last turn was answered".into())
+        }
+        Subject::OtherHooks => Some("no turn is held up".into()),
+        Subject::Vital(_) => Some(format!("nothing is wrong with {subject}")),
+        Subject::File => Some("all that it declares is in place, or held".into()),
+        Subject::Hermes => Some("the update has finished".into()),
         Subject::Agent(id) => match health.agent.iter().find(|it| it.id == *id) {
             Some(component) => component.works().then(|| format!("{id} works")),
             None if is_surveyed(health, id.kind) => Some(format!("{id} is no longer in use")),
@@ -68,6 +78,11 @@ pub fn topics(observation: &Observation) -> BTreeMap<Topic, String> {
             (EventKind::CrashLoop, Subject::Gateway),
             failure.message.clone(),
         );
+    } else if has_just_frozen(observation) {
+        found.insert(
+            (EventKind::Hang, Subject::Gateway),
+            "its event loop stopped, so it is replaced".into(),
+        );
     } else if let Some(why) = gateway_trouble(observation) {
         found.insert((EventKind::FailingCheck, Subject::Gateway), why);
     }
@@ -81,13 +96,24 @@ pub fn topics(observation: &Observation) -> BTreeMap<Topic, String> {
         } else if plugin.shows(Symptom::Recalled) {
             found.insert((EventKind::Recall, Subject::plugin(label)), error);
         } else if can_judge && is_failing(plugin) {
-            found.insert((EventKind::FailingCheck, Subject::plugin(label)), error);
+            let event = if plugin.shows(Symptom::Hangs) {
+                EventKind::Hang
+            } else {
+                EventKind::FailingCheck
+            };
+            found.insert((event, Subject::plugin(label)), error);
         }
     }
     for finding in &health.parts {
         found.insert(
             (EventKind::FailingCheck, finding.subject.clone()),
             finding.message.clone(),
+        );
+    }
+    for harm in &health.harms {
+        found.insert(
+            (event_of(harm), harm.subject.clone()),
+            format!("{}\nWhat to do: {}", harm.message, harm.fix()),
         );
     }
     for component in &health.agent {
@@ -105,9 +131,20 @@ pub fn topics(observation: &Observation) -> BTreeMap<Topic, String> {
     found
 }
 
-/// `None` unless the plugin is healthy, or gone.
+/// What has an event of its own is told at once.
+fn event_of(harm: &Finding) -> EventKind {
+    match harm.subject {
+        Subject::Turns => EventKind::FailingTurns,
+        Subject::OtherHooks => EventKind::Hang,
+        _ if harm.remedy == Remedy::Restart => EventKind::Exhaustion,
+        _ => EventKind::FailingCheck,
+    }
+}
+
+/// `None` unless the plugin is healthy, or is no longer wanted.
 pub fn plugin_recovery(label: &Label, health: &Health) -> Option<String> {
     match health.plugins.get(label) {
+        None if health.harm_to(&Subject::File).is_some() => None,
         None => Some(format!("{label} is not installed")),
         Some(plugin) if plugin.status.healthy && is_serving(health) => {
             Some(format!("{label} {} is healthy", plugin.status.version))
@@ -132,6 +169,13 @@ fn is_surveyed(health: &Health, kind: ComponentKind) -> bool {
 /// A plugin that is left out during the search for a crash's cause has done nothing wrong yet.
 fn is_failing(plugin: &PluginHealth) -> bool {
     plugin.finding.is_some() && !plugin.is_left_out()
+}
+
+/// A restart cures a freeze within seconds, so the checks may never see one.
+fn has_just_frozen(observation: &Observation) -> bool {
+    let stability = observation.stability;
+    let last = stability.crashes_of(&observation.generation.id).last();
+    last.is_some_and(|it| it.how == FROZE && stability.clock < it.at + Period::half_minute().0)
 }
 
 fn gateway_trouble(observation: &Observation) -> Option<String> {

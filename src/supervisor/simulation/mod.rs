@@ -479,7 +479,11 @@ impl Simulation {
             match &mut self.process {
                 Some(process) if process.is_frozen => {}
                 Some(process) if process.ends_on_purpose => self.end(true),
-                Some(process) if process.is_draining && self.world.turns == 0 => {
+                Some(process)
+                    if process.is_draining
+                        && self.world.turns == 0
+                        && !self.world.has_hung_turn =>
+                {
                     self.process = None;
                     self.feed(Event::Ended {
                         end: End::Harmless,

@@ -213,6 +213,27 @@ fn a_restart_waits_for_a_turn_until_that_ends_or_time_is_up_or_the_gateway_freez
 }
 
 #[test]
+fn a_restart_waits_for_no_turn_that_hangs() {
+    for can_drain in [false, true] {
+        let mut simulation = Simulation::new();
+        simulation.happen(Happening::CanDrain(can_drain));
+        simulation.wait(10);
+        let old = simulation.healthy();
+        simulation.happen(Happening::Busy(true));
+        simulation.happen(Happening::AskRestart(false));
+        simulation.wait(30);
+        assert_eq!(simulation.stops, 0);
+
+        simulation.world.has_hung_turn = true;
+        simulation.happen(Happening::Busy(false));
+        assert_eq!(simulation.stops, 1);
+        simulation.world.has_hung_turn = false;
+        simulation.wait(15);
+        assert!(simulation.healthy().is_some_and(|new| Some(new) != old));
+    }
+}
+
+#[test]
 fn crashes_count_only_against_the_profile_that_changed_last() {
     let mut simulation = Simulation::on_probation();
     simulation.wait(60);

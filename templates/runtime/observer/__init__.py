@@ -15,10 +15,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import agent, parts, provides, runner
+from . import agent, memory, parts, provides, runner, vitals
+from .blocked_turns import BlockedTurns
 from .calls import Registrations
+from .clock import TICK_SECONDS, Clock
+from .turns import TurnCounter
+from .wrapping import Wrappers
 
-TICK_SECONDS = 0.25
 TICKS_PER_COUNT = 4
 # The loader that brings this code into a gateway for a profile that has only providers.
 OWN_PLUGIN = "hermesctl"
@@ -29,6 +32,8 @@ YOUNG_SECONDS = 60
 PAUSE_WHILE_YOUNG = 2
 PAUSE_WHILE_LACKING = 30
 PAUSE_WHILE_WELL = 300
+# Hermes 0.22 gives a hook this long, unless `plugins.hook_callback_timeout` says otherwise.
+HOOK_SECONDS = 30
 
 
 class Observer:
@@ -54,6 +59,10 @@ class Observer:
         self._model: agent.Part | None = None
         self._model_inputs: object = None
         self._platform_log = provides.PlatformLog()
+        self._wrappers = Wrappers()
+        self._turns: TurnCounter | None = None
+        self._blocked_turns = BlockedTurns()
+        self._vitals = vitals.Vitals()
         # Whether the gateway was already running when it first loaded one of this profile's plugins.
         self.is_late = runner.is_running()
 
@@ -63,6 +72,9 @@ class Observer:
 
     def observe_gateway(self, start: Callable[[], None]) -> None:
         """`start` is what our startup hook calls. It is called from here where Hermes will not call that hook."""
+        with contextlib.suppress(Exception):
+            self._turns = TurnCounter(self._state, self._wrappers, lambda: self._stamps("config.yaml", ".env"))
+            memory.watch(self._entries, self._wrappers, lambda: runner.is_in_profile(self._home))
         has_hook = runner.is_launching_home(self._home) and not self.is_late
         arguments = (None if has_hook else start,)
         threading.Thread(target=self._survey_forever, args=arguments, name="hermesctl-survey", daemon=True).start()
@@ -72,7 +84,8 @@ class Observer:
         threading.Thread(target=self._publish_forever, name="hermesctl-calls", daemon=True).start()
 
     def start(self) -> None:
-        """Call once the gateway has started."""
+        """Call on the gateway's event loop, once it has started."""
+        self._vitals.event_loop = vitals.EventLoop()
         self._started.set()
 
     def ensure_accepted(self, name: str) -> None:
@@ -159,13 +172,15 @@ class Observer:
             with self.scope():
                 own = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
                 other_plugins, plugins = self._survey_plugins()
+                hook_seconds = _longer_hook_seconds()
             own += other_plugins
             if "survey" not in self._observed:
                 self._list_hermes_files()
         except BaseException as error:
             self._update(survey={"agent": [], "plugins": {}, "failure": agent.describe(error)})
             return False
-        self._update(survey={"agent": own, "plugins": plugins, "stamps": stamps}, refusals=self._refusals())
+        survey = {"agent": own, "plugins": plugins, "stamps": stamps, "hook_seconds": hook_seconds}
+        self._update(survey=survey, refusals=self._refusals())
         may_pass = any(it["cause"] == "check" for plugin in plugins.values() for it in plugin["withheld"])
         return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in own)
 
@@ -230,13 +245,41 @@ class Observer:
     def _publish_forever(self) -> None:
         """A restart goes by the number of turns, so a change in that is published sooner."""
         for tick in itertools.count(1):
-            time.sleep(TICK_SECONDS)
+            step = Clock.tick()
+            with contextlib.suppress(Exception):
+                self._wrappers.catch_up()
+                if self._vitals.event_loop:
+                    self._vitals.event_loop.tick(step)
             activity = self._activity()
-            if tick % TICKS_PER_COUNT == 0 or any(self._observed.get(key) != activity[key] for key in activity):
+            if tick % TICKS_PER_COUNT == 0:
+                self._update(**activity, **self._process())
+            elif any(self._observed.get(key) != activity[key] for key in activity):
                 self._update(**activity)
+
+    def _process(self) -> dict[str, object]:
+        """The turns that are blocked, and the vitals. A plugin host has neither."""
+        if self._turns is None:
+            return {}
+        running = self._turns.running.copy()
+        is_idle = not running and not (self._observed.get("turns") or {}).get("running")
+        with contextlib.suppress(Exception):
+            if is_idle:
+                self._blocked_turns.forget()
+            blocked = {} if is_idle else self._blocked_turns.look()
+            for thread, turn in running.items():
+                turn.is_held_by_hook |= thread in blocked and blocked[thread]["seconds"] >= HOOK_SECONDS
+            return {"blocked_turns": list(blocked.values()), "vitals": self._vitals.look(is_idle)}
+        return {}
 
     def _update(self, **news: object) -> None:
         with self._lock, contextlib.suppress(Exception):
             calls = {name: registrations.counts() for name, registrations in list(self._registrations.items())}
-            self._observed = {**self._observed, **news, "calls": calls}
+            turn_counts = self._turns.counts() if self._turns else None
+            self._observed = {**self._observed, **news, "calls": calls, "turn_counts": turn_counts}
             self._publish(self._observed)
+
+
+def _longer_hook_seconds() -> int:
+    """How long the user lets a hook take. Zero unless that is longer than usual."""
+    seconds = (agent.settings().get("plugins") or {}).get("hook_callback_timeout")
+    return int(seconds) if isinstance(seconds, int | float) and HOOK_SECONDS < seconds < sys.maxsize else 0

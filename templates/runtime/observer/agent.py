@@ -141,8 +141,11 @@ def _mcp_server(name: str, server: dict[str, Any], status: dict[str, Any]) -> Pa
         return _part("mcp", "working", f"{status.get('tools', 0)} tools", name)
     if not importlib.util.find_spec("mcp"):
         return _part("mcp", "failing", "Hermes's Python lacks the package `mcp`", name)
-    why = _missing_program(server) or status.get("error") or "it is not connected"
-    return _part("mcp", "failing", why, name, is_transient="url" in server or status.get("status") == "connecting")
+    if missing := _missing_program(server):
+        return _part("mcp", "failing", missing, name)
+    # A server with no error may still be on its way.
+    is_transient = "url" in server or not status.get("error")
+    return _part("mcp", "failing", status.get("error") or "it is not connected", name, is_transient)
 
 
 def startable_mcp_servers() -> list[Part]:
@@ -176,11 +179,11 @@ def _names(listed: object) -> set[str]:
 
 def platforms() -> list[str]:
     """Where the agent is talked to: the gateway's platforms, or else the terminal."""
-    try:
-        configured = sys.modules["gateway.run"]._gateway_runner_ref().config.platforms
-        return [platform.value for platform, it in configured.items() if it.enabled] or ["cli"]
-    except (LookupError, AttributeError):
+    if "gateway.run" not in sys.modules:
         return ["cli"]
+    runner = sys.modules["gateway.run"]._gateway_runner_ref()
+    configured = runner.config.platforms if runner else {}
+    return [platform.value for platform, it in configured.items() if it.enabled] or ["cli"]
 
 
 def turn(seconds: float) -> Part:

@@ -1,12 +1,10 @@
-"""Notes what a plugin registers, and counts the calls of its hooks and tools. No argument or result is kept."""
+"""Notes what a plugin registers, and has the calls of its hooks and tools counted."""
 
 import contextlib
-from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from types import CoroutineType
 from typing import Any, ClassVar
 
-from . import errors, runner
+from .tally import Counted, Tally
 
 # For each method of the plugin's context: the kind of thing that it registers, and the keyword of its name.
 NAMED = {
@@ -21,101 +19,6 @@ NAMED = {
 PROVIDERS = ("image_gen", "video_gen", "web_search", "browser", "tts", "transcription")
 # Where the function to count stands among the arguments: its position, and its keyword.
 COUNTED = {"tool": (3, "handler"), "hook": (1, "callback")}
-# More separate turns than this change no verdict.
-MOST_TURNS = 10
-
-
-class Turns:
-    """Counts separate turns. Those that overlap count as one, so that one turn never counts twice."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._marks: set[object] = set()
-
-    def note(self, task: object) -> None:
-        marks = runner.turn_marks() or {task}
-        if self.count < MOST_TURNS and self._marks.isdisjoint(marks):
-            self.count += 1
-            self._marks |= marks
-
-
-class Tally:
-    """Threads update it without a lock. At worst that loses a count."""
-
-    def __init__(self) -> None:
-        self.successes = 0
-        self.errors = 0
-        self.errors_in_a_row = 0
-        self.last_error: str | None = None
-        self.is_outage = False
-        # The turns in which it raised for a defect in its code.
-        self.defect_turns = Turns()
-        # The turns in which a hook raised, and the arguments that the model gave to a tool may be the cause.
-        self.argument_turns = Turns()
-
-    def note_error(self, error: BaseException, options: dict[str, Any]) -> None:
-        with contextlib.suppress(Exception):
-            self.last_error = errors.without_arguments(error)
-            self.is_outage = errors.is_outage(error)
-            if self.defect_turns.count < MOST_TURNS and errors.is_defect(error):
-                self.defect_turns.note(options.get("task_id"))
-            elif "args" in options and errors.may_be_wrong_argument(error):
-                self.argument_turns.note(options.get("task_id"))
-        # The counts come last, so that a report made meanwhile never has an error without its description.
-        self.errors += 1
-        self.errors_in_a_row += 1
-
-
-class Counted:
-    """Stands in for a function. Hermes, `inspect` and the plugin see the function's own attributes and identity."""
-
-    def __init__(self, function: Callable[..., Any], tally: Tally) -> None:
-        object.__setattr__(self, "parts", (function, tally))
-
-    def __call__(self, /, *args: Any, **options: Any) -> Any:
-        function, tally = _parts(self)
-        try:
-            result = function(*args, **options)
-        except (Exception, SystemExit) as error:
-            tally.note_error(error, options)
-            raise
-        if type(result) is CoroutineType:
-            return _count_when_awaited(result, tally, options)
-        tally.successes += 1
-        tally.errors_in_a_row = 0
-        return result
-
-    def __getattribute__(self, name: str) -> Any:
-        function = _parts(self)[0]
-        return function if name == "__wrapped__" else getattr(function, name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(_parts(self)[0], name, value)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or bool(_parts(self)[0] == other)
-
-    def __hash__(self) -> int:
-        return hash(_parts(self)[0])
-
-    def __repr__(self) -> str:
-        return repr(_parts(self)[0])
-
-
-def _parts(counted: Counted) -> tuple[Callable[..., Any], Tally]:
-    parts: tuple[Callable[..., Any], Tally] = object.__getattribute__(counted, "parts")
-    return parts
-
-
-async def _count_when_awaited(coroutine: Coroutine[Any, Any, Any], tally: Tally, options: dict[str, Any]) -> Any:
-    try:
-        result = await coroutine
-    except (Exception, SystemExit) as error:
-        tally.note_error(error, options)
-        raise
-    tally.successes += 1
-    tally.errors_in_a_row = 0
-    return result
 
 
 @dataclass
@@ -146,20 +49,10 @@ class Registrations:
         self._intercept(context, "register_context_engine", "context_engine", "engine")
 
     def counts(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "kind": kind,
-                "name": name,
-                "calls": tally.successes + tally.errors,
-                "errors": tally.errors,
-                "errors_in_a_row": tally.errors_in_a_row,
-                "last_error": tally.last_error,
-                "is_outage": tally.is_outage,
-                "defect_turns": tally.defect_turns.count,
-                "argument_turns": tally.argument_turns.count,
-            }
-            for (kind, name), tally in list(self._tallies.items())
-        ]
+        return [{"kind": kind, "name": name, **it.report()} for (kind, name), it in list(self._tallies.items())]
+
+    def tally(self, kind: str, name: str, is_awaited: bool = False) -> Tally:
+        return self._tallies.setdefault((kind, name), Tally(kind == "tool", is_awaited))
 
     def count(self, kind: str, name: str, function: Any) -> Any:
         """Each function of one hook gets its own tally, so that the successes of one hide no errors of another."""
@@ -169,7 +62,7 @@ class Registrations:
         while kind == "hook" and key in self._tallies:
             number += 1
             key = (kind, f"{name}#{number}")
-        return Counted(function, self._tallies.setdefault(key, Tally()))
+        return Counted(function, self.tally(*key, is_awaited=kind == "hook"))
 
     def _intercept(self, context: Any, method: str, kind: str, keyword: str) -> None:
         original = getattr(context, method, None)

@@ -8,19 +8,20 @@ import re
 import socket
 import subprocess
 import traceback
-from pathlib import Path
 from types import ModuleType, TracebackType
 
-# A path with one of these in it is a plugin's own code.
-PLUGIN_FOLDERS = {"sites", "plugins"}
+from . import stacks
+
 # HTTP clients have these in the names of their errors for a server that is out of reach, and for one that refuses.
 UNREACHABLE_WORDS = ("Connect", "Timeout", "NetworkError")
 REFUSAL_WORDS = ("HTTP", "URLError", "ResponseError", "StatusError", "SSL")
 OUTAGE_NUMBERS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
+OUTAGE_NUMBERS |= {errno.EMFILE, errno.ENFILE, errno.ENOMEM}
 # A plugin may wrap a server's answer in an error of any type.
 SERVER_REFUSAL = re.compile(
     r"(http|status|code|returned|answered|responded)\W.{0,20}\b(429|5\d\d)\b"
-    r"|service unavailable|bad gateway|too many requests|connection refused|disk is full",
+    r"|service unavailable|bad gateway|too many requests|connection refused|disk is full"
+    r"|too many open files|can't start new thread|database is locked",
     re.IGNORECASE,
 )
 WRONG_SIGNATURE = re.compile(r"\(\) (missing \d+ required|got an unexpected keyword|got multiple values|takes )")
@@ -38,19 +39,18 @@ def without_arguments(error: BaseException) -> str:
     if not frames:
         # The call itself failed, and Python's message names only parameters.
         return f"{type(error).__name__}: {error}" if isinstance(error, TypeError) else type(error).__name__
-    own = [frame for frame in frames if not PLUGIN_FOLDERS.isdisjoint(Path(frame.filename).parts)] or frames
-    place = Path(own[-1].filename.replace(str(Path(".hermesctl", "original")), ""))
-    return f"{type(error).__name__} ({place.parent.name}/{place.name}:{own[-1].lineno})"
+    own = [frame for frame in frames if stacks.is_of_plugin(frame.filename)] or frames
+    return f"{type(error).__name__} ({stacks.describe_place(own[-1].filename, own[-1].lineno)})"
 
 
 def is_outage(error: BaseException) -> bool:
     """Whether a server or the machine is behind the error."""
-    return is_unreachable(error) or any(_is_refusal(cause) for cause in _chain(error))
+    return is_unreachable(error) or any(_is_refusal(cause) for cause in chain(error))
 
 
 def is_unreachable(error: BaseException) -> bool:
     """Whether a server that cannot be reached is behind the error."""
-    return any(isinstance(it, socket.gaierror) or _is_named(it, UNREACHABLE_WORDS) for it in _chain(error))
+    return any(isinstance(it, socket.gaierror) or _is_named(it, UNREACHABLE_WORDS) for it in chain(error))
 
 
 def may_be_wrong_argument(error: BaseException) -> bool:
@@ -63,7 +63,7 @@ def is_defect(error: BaseException) -> bool:
     The name must be written in the code that raised. One that came from the arguments, as with `getattr` or `eval`,
     does not count. Nor does a slip in the handling of another error.
     """
-    first = _chain(error)[-1]
+    first = chain(error)[-1]
     place = _last_place(first)
     if place is None or not os.path.isfile(place.tb_frame.f_code.co_filename):
         return False
@@ -82,12 +82,12 @@ def is_defect(error: BaseException) -> bool:
     return type(first) is NameError and operation.startswith("LOAD_")
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def chain(error: BaseException) -> list[BaseException]:
     """The error, and then each one that led to it."""
-    chain = [error]
-    while len(chain) < LONGEST_CHAIN and (cause := chain[-1].__cause__ or chain[-1].__context__):
-        chain.append(cause)
-    return chain
+    found = [error]
+    while len(found) < LONGEST_CHAIN and (cause := found[-1].__cause__ or found[-1].__context__):
+        found.append(cause)
+    return found
 
 
 def _is_named(error: BaseException, words: tuple[str, ...]) -> bool:

@@ -8,9 +8,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from . import schemas
 from .agent import NoAnswerError, describe, hermes, platforms, settings, within
-from .calls import PROVIDERS, Counted, Registration, Registrations
+from .calls import PROVIDERS, Registration, Registrations
 from .parts import Finding, declared_name, not_chosen
+from .tally import Counted
 from .withheld import ASK_AUTHOR, Withheld
 
 CHECK_SECONDS = 10
@@ -188,12 +190,15 @@ def _tool(made: Registration, checks: dict[int, Withheld | None]) -> Withheld | 
         return _taken(_owner_of(tool))
     if not isinstance(tool.schema, Mapping) or not callable(tool.handler):
         return Withheld("ignored", "its schema is not a mapping, or its handler is not a function", ASK_AUTHOR)
-    switched_off = _switched_off(tool)
-    if switched_off or tool.check_fn is None:
+    if switched_off := _switched_off(tool):
         return switched_off
-    if id(tool.check_fn) not in checks:
+    if tool.check_fn is not None and id(tool.check_fn) not in checks:
         checks[id(tool.check_fn)] = _failed_check(tool.check_fn)
-    return checks[id(tool.check_fn)] and (_missing_variables(tool.requires_env) or checks[id(tool.check_fn)])
+    if failed := checks.get(id(tool.check_fn)):
+        return _missing_variables(tool.requires_env) or failed
+    # Hermes may add to a schema as it offers the tool.
+    flaw = None if getattr(tool, "dynamic_schema_overrides", None) else schemas.flaw(tool.schema)
+    return Withheld("bad-schema", flaw, ASK_AUTHOR) if flaw else None
 
 
 def _owner_of(tool: Any) -> str | None:

@@ -86,3 +86,10 @@ def turns() -> dict[str, Any] | None:
 def turn_marks() -> set[object]:
     """A mark for each chat turn that is running now. No later turn has the same one."""
     return set(dict(getattr(_runner(), "_running_agents_ts", {})).values())
+
+
+def is_in_profile(home: Path) -> bool:
+    """Whether the code that calls this runs for this profile. It is taken to, where Hermes cannot say."""
+    with contextlib.suppress(Exception):
+        return bool(Path(hermes("hermes_constants").get_hermes_home()).resolve() == home.resolve())
+    return True

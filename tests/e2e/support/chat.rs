@@ -87,6 +87,35 @@ impl Lab {
         wait_until("the agent has answered", || self.answers() > before);
     }
 
+    /// Sends a message, and waits until its turn has ended, however it did.
+    #[track_caller]
+    pub fn try_chat(&self, text: &str) {
+        let ended = || {
+            std::fs::read(self.home.join("ended"))
+                .unwrap_or_default()
+                .len()
+        };
+        let before = ended();
+        self.send_message(text);
+        wait_until("the turn has ended", || ended() > before);
+    }
+
+    /// Has the scripted model call this tool in each turn.
+    pub fn have_model_call(&self, tool: &str, arguments: Value) {
+        self.write(
+            self.standin("model-calls"),
+            super::json!([[tool, arguments]]).to_string(),
+        );
+    }
+
+    /// Waits until `status` exits with 3 and has this text.
+    #[track_caller]
+    pub fn wait_until_told(&self, text: &str) -> super::Ran {
+        super::eventually(&format!("status says `{text}`"), || {
+            Some(self.run(&["status"])).filter(|it| it.code == 3 && it.stdout.contains(text))
+        })
+    }
+
     /// Starts a turn that takes `seconds`, and returns once the model has been asked.
     pub fn begin_slow_turn(&self, seconds: f64) {
         let asked = self.model_requests().len();
