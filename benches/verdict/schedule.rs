@@ -10,7 +10,7 @@ use crate::support::{LATER, fixtures, isolation};
 use crate::watch::{Seen, watch};
 
 /// A run mostly waits, so there are more of them at once than there are cores.
-const RUNS_PER_CORE: usize = 3;
+const RUNS_PER_CORE: usize = 4;
 const STAGGER: Duration = Duration::from_secs(4);
 
 /// Says whether every answer was right. A run is chosen if its name has all of the words, or of a
@@ -52,6 +52,8 @@ pub fn measure(words: &[String]) -> bool {
 fn in_namespaces(run: &Run) -> Result<Seen, String> {
     let mut command = isolation::inside_namespaces().expect("the benchmark needs namespaces");
     let output = command.arg(&run.name).output().unwrap();
-    serde_json::from_slice(&output.stdout)
+    // The lab prints each command before that.
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    serde_json::from_str(stdout.lines().last().unwrap_or_default())
         .map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned())
 }

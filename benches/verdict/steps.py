@@ -52,7 +52,7 @@ def gateway() -> int:
 def wait_for_gateway(old: int) -> None:
     def is_replaced() -> bool:
         state = json.loads((HOME / "gateway_state.json").read_bytes())
-        return state["pid"] != old and state["gateway_state"] == "running"
+        return bool(state.get("pid", old) != old and state["gateway_state"] == "running")
 
     _wait_until(is_replaced, 60)
 

@@ -36,7 +36,7 @@ on_all_in_ci!(
     refused_turns_are_told_until_one_is_answered_and_blame_no_plugin,
     |lab| {
         let address = free_address();
-        let echoes = with_tool("1.0", "'{\"found\": \"canary-of-a-result\"}'");
+        let echoes = with_tool("1.0", "args['query'].replace('an-argument', 'a-result')");
         let hook = serve(lab, &echoes, &format!("listen = \"{address}\"\n"));
         lab.have_model_call("lookup", json!({ "query": "canary-of-an-argument" }));
         lab.ok(&["status", "-v"])
@@ -45,6 +45,15 @@ on_all_in_ci!(
         lab.chat("canary-of-a-chat");
         wait_for_turns(lab, 1, 0);
         lab.ok(&["status", "-v"]).says("the model works");
+        assert!(
+            json!(lab.model_requests())
+                .to_string()
+                .contains("canary-of-a-result")
+        );
+        assert_eq!(
+            lab.leaks(&lab.home.join("hermesctl")),
+            Vec::<std::path::PathBuf>::new()
+        );
 
         let refusal =
             json!({ "status": 401, "body": { "error": { "message": "canary-of-a-chat" } } });

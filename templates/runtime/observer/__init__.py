@@ -19,6 +19,7 @@ from . import agent, memory, parts, provides, runner, vitals
 from .blocked_turns import BlockedTurns
 from .calls import Registrations
 from .clock import TICK_SECONDS, Clock
+from .tally import Tally
 from .turns import TurnCounter
 from .wrapping import Wrappers
 
@@ -81,6 +82,7 @@ class Observer:
 
     def count_calls(self) -> None:
         """Counts have a thread of their own, so that a slow survey does not hold them back."""
+        Tally.on_first_success = self._publish_soon
         threading.Thread(target=self._publish_forever, name="hermesctl-calls", daemon=True).start()
 
     def start(self) -> None:
@@ -255,6 +257,11 @@ class Observer:
                 self._update(**activity, **self._process())
             elif any(self._observed.get(key) != activity[key] for key in activity):
                 self._update(**activity)
+
+    def _publish_soon(self) -> None:
+        """The caller is a turn, which must neither wait nor fail for this."""
+        with contextlib.suppress(RuntimeError):
+            threading.Thread(target=self._update, name="hermesctl-news", daemon=True).start()
 
     def _process(self) -> dict[str, object]:
         """The turns that are blocked, and the vitals. A plugin host has neither."""

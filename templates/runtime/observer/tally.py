@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Coroutine
 from types import CoroutineType
-from typing import Any
+from typing import Any, ClassVar
 
 from . import errors, outcomes, runner, stacks
 from .clock import Clock
@@ -114,6 +114,9 @@ class Timing:
 class Tally:
     """Threads update it without a lock. At worst that loses a count."""
 
+    # That a call has worked is the control for the next version, which an apply may bring at any moment.
+    on_first_success: ClassVar[Callable[[], None]] = staticmethod(lambda: None)
+
     def __init__(self, is_tool: bool, is_awaited: bool) -> None:
         """`is_awaited` says whether every turn has to wait for it, as for a hook."""
         self.timing = Timing()
@@ -138,6 +141,8 @@ class Tally:
         else:
             self._successes += 1
             self._errors_in_a_row = 0
+            if self._successes == 1:
+                Tally.on_first_success()
 
     def note_rejection(self, what: str, task: object) -> None:
         with contextlib.suppress(Exception):
