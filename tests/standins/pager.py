@@ -18,6 +18,7 @@ class Pager(BasePlatformAdapter):
     def __init__(self, config):
         super().__init__(config, Platform("pager"))
         self.home = Path(os.environ.get("PAGER_FOLDER") or get_hermes_home())
+        self.answered_chats = set()
 
     async def connect(self, **_):
         self.listener = asyncio.create_task(self.listen())
@@ -36,13 +37,16 @@ class Pager(BasePlatformAdapter):
                 await self.handle_message(MessageEvent(text=text, source=source))
 
     async def on_processing_complete(self, event, outcome):
-        with (self.home / "ended").open("a") as ended:
-            ended.write(".")
+        # A gateway that is still starting only queues a message, and calls this for it a second time later.
+        if event.source.chat_id in self.answered_chats:
+            with (self.home / "ended").open("a") as ended:
+                ended.write(".")
 
     async def disconnect(self):
         self.listener.cancel()
 
     async def send(self, chat_id, content, *args, **options):
+        self.answered_chats.add(chat_id)
         with (self.home / "outbox").open("a") as outbox:
             print(content, file=outbox)
         return SendResult(success=True)
