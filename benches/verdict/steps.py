@@ -23,7 +23,7 @@ def chat(count: int = 1, wait: bool = True, together: bool = False) -> None:
     """Each message begins a new conversation. `wait` waits until its turn has ended, however it did."""
     ended = _ended()
     for number in range(1, count + 1):
-        _put("inbox", "hello")
+        _put("inbox", "What do my notes say about the tides?")
         _wait_until(lambda: not (_SHARED / "inbox").exists(), LIMIT)
         if wait and (not together or number == count):
             _wait_until(lambda wanted=ended + number: _ended() >= wanted, 60)

@@ -8,28 +8,29 @@ use crate::model::{PartKey, explain};
 use crate::os::files;
 use crate::profile::{ApplyRequest, Context, Profile};
 use crate::spec::SpecFile;
-use crate::state::{Generation, Hold};
+use crate::state::{Generation, Hold, SupervisorRecord};
 
 const MOST_NAMED: usize = 5;
 
-/// Set if a declared part is neither in the generation nor held. A file that cannot be parsed
-/// counts only where nothing runs at all.
+/// Set if a declared part is neither in the generation nor held. A file with a mistake in it
+/// counts where nothing runs at all, or where it still shows a plugin that is missing.
 pub fn unapplied(profile: &Profile, generation: &Generation, holds: &[Hold]) -> Option<Finding> {
-    if files::is_missing(&profile.file_path) {
+    // `uninstall` leaves the file, and nothing of it is then meant to run.
+    let is_in_use = profile.is_managed() || SupervisorRecord::last(&profile.state).is_some();
+    if !is_in_use || files::is_missing(&profile.file_path) {
         return None;
     }
     let hint = "run `hermesctl apply`, which installs it or says why it cannot";
     let declared = match profile.file().and_then(|file| declared_parts(&file)) {
         Ok(declared) => declared,
-        Err(error) => {
+        Err(error) if generation.is_empty() => {
             let what = format!(
                 "nothing that hermesctl.toml declares is running: {}",
                 explain(&error).0
             );
-            return generation
-                .is_empty()
-                .then(|| Finding::harm(Subject::File, what, "correct the file"));
+            return Some(Finding::harm(Subject::File, what, "correct the file"));
         }
+        Err(_) => plugins_of_faulty_file(profile)?,
     };
     let origin = &generation.origin;
     let is_in_place = |part: &PartKey| match part.label() {
@@ -52,6 +53,16 @@ pub fn unapplied(profile: &Profile, generation: &Generation, holds: &[Hold]) -> 
         names.join(", ")
     );
     (!names.is_empty()).then(|| Finding::harm(Subject::File, what, hint))
+}
+
+/// `None` unless the file is at least TOML.
+fn plugins_of_faulty_file(profile: &Profile) -> Option<Vec<PartKey>> {
+    let file: toml::Table = std::fs::read_to_string(&profile.file_path)
+        .ok()?
+        .parse()
+        .ok()?;
+    let labels = file.get(PartKey::PLUGINS)?.as_table()?.keys();
+    Some(labels.map(|label| PartKey::plugin(label)).collect())
 }
 
 /// Takes up the recipients and the monitor's address of a file that cannot be applied, so that

@@ -11,7 +11,7 @@ use super::finding::Subject;
 use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
 use crate::hermes::{Host, HostMark};
-use crate::model::{Calls, ComponentId, GenerationId, Item, Label, Sha256, Tier};
+use crate::model::{Calls, Cause, ComponentId, GenerationId, Item, Label, Sha256, Tier};
 use crate::state::{Generation, History, State};
 
 /// What worked before a change: each plugin's standing, and the components of the agent.
@@ -77,7 +77,18 @@ impl Standing {
         }
     }
 
-    fn forget_slow_ones(&mut self, plugin: &PluginHealth) {
+    /// A call that has since been slow, or a tool with a bad schema, is no measure for the next version.
+    fn forget_what_is_disproven(&mut self, plugin: &PluginHealth) {
+        if let Some(provides) = &mut self.provides {
+            for withheld in plugin
+                .status
+                .withheld
+                .iter()
+                .filter(|it| it.cause == Cause::BadSchema)
+            {
+                provides.remove(&withheld.item);
+            }
+        }
         for calls in plugin
             .status
             .calls
@@ -192,9 +203,8 @@ impl Baseline {
             standing.quick.extend(now.quick);
         }
         updated.keep_returns_of(Some(stored));
-        // One that has since been slow varies, and is no measure for the next version.
         for (label, standing) in &mut updated.plugins {
-            standing.forget_slow_ones(&health.plugins[label]);
+            standing.forget_what_is_disproven(&health.plugins[label]);
         }
         let is_configured = |id: &&ComponentId| {
             !updated.knows_agent

@@ -254,8 +254,15 @@ fn hidden_regression(
     let is_registered = |item: &Item| withheld.iter().any(|it| it.item == *item);
     // A changed plugin may provide other things, but not leave a chat unanswered, unless its own
     // inputs ask for that.
+    let has_bad_schema = |item: &Item| {
+        withheld
+            .iter()
+            .any(|it| it.item == *item && it.cause == Cause::BadSchema)
+    };
     let must_stay = |item: &Item| {
-        !is_changed || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)))
+        !is_changed
+            || has_bad_schema(item)
+            || (item.kind == ItemKind::Platform && (has_new_code || is_registered(item)))
     };
     lost_item(standing, plugin, must_stay).or_else(|| {
         let is_lower =
@@ -304,6 +311,8 @@ pub fn lost_item(
         };
         let (grace, is_transient) = match withheld.cause {
             Cause::SwitchedOff | Cause::Unknown => return None,
+            // The same code had the same schema when a baseline was stored that does not show it.
+            Cause::BadSchema if standing.wheel == plugin.wheel => return None,
             Cause::Disconnected => (Period::half_minute().0, true),
             Cause::Check => (DEFAULT_GRACE, true),
             // Later versions of Hermes start a platform after they call themselves ready.

@@ -7,9 +7,8 @@ use super::finding::Finding;
 use super::report::{Health, PluginHealth, Survey};
 use super::usage::Pace;
 use crate::model::{
-    CallTiming, Calls, Cause, Component, ComponentId, ComponentKind, ComponentState, ErrorKind,
-    GatewayState, GenerationId, Item, ItemKind, Period, Provides, RunningCall, Sha256, Tier,
-    Withheld,
+    CallTiming, Calls, Cause, Component, ComponentId, ComponentKind, ComponentState, GatewayState,
+    GenerationId, Item, ItemKind, Period, Provides, RunningCall, Sha256, Tier, Withheld,
 };
 use crate::state::Plugin;
 
@@ -83,7 +82,7 @@ pub fn calls(item: Item, calls: u64, errors: u64) -> Calls {
         is_outage: false,
         defect_turns: 0,
         argument_turns: 0,
-        last_error_kind: ErrorKind::Raised,
+        last_error_kind: None,
         timing: CallTiming::default(),
     }
 }

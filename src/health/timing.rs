@@ -63,7 +63,7 @@ fn of_running(calls: &Calls, limit: f64) -> Option<Delay> {
     } else {
         (
             "running",
-            "take the plugin back with `hermesctl rollback` or `hermesctl remove`, and tell its author",
+            "`hermesctl restart` frees the turn; if this comes back, roll the plugin back or remove it, and tell its author",
         )
     };
     let what = format!("{item} hangs: a call has been {doing} for {lasted}{place}");

@@ -111,7 +111,42 @@ impl PluginHealth {
                 Some(withheld) => self.withhold(withheld, has_checks),
             }
         }
+        self.name_bad_schemas(&provides);
         self.status.provides = Some(provides);
+    }
+
+    /// It is only a warning where the plugin has other tools, or is a platform or a provider.
+    fn name_bad_schemas(&mut self, provides: &Provides) {
+        let mut bad = self
+            .status
+            .withheld
+            .iter()
+            .filter(|it| it.cause == Cause::BadSchema);
+        let Some(first) = bad.next() else {
+            return;
+        };
+        let mut message = first.to_string();
+        let others: Vec<String> = bad
+            .map(|it| it.item.name.escape_debug().to_string())
+            .collect();
+        if !others.is_empty() {
+            message += &format!("; nor can it use {}", others.join(", "));
+        }
+        let finding = Finding {
+            symptom: Symptom::Schema,
+            ..Finding::certain(Tier::Live, message, &first.fix)
+        };
+        let is_of_use = |it: &Item| {
+            matches!(
+                it.kind,
+                ItemKind::Tool | ItemKind::Platform | ItemKind::Provider
+            )
+        };
+        if self.finding.is_some() || provides.0.iter().any(is_of_use) {
+            self.warn(finding);
+        } else {
+            self.fail(finding);
+        }
     }
 
     fn withhold(&mut self, withheld: Withheld, has_checks: bool) {
@@ -123,10 +158,8 @@ impl PluginHealth {
                     ..finding
                 });
             }
-            Cause::BadSchema if self.finding.is_none() => self.fail(Finding {
-                symptom: Symptom::Schema,
-                ..Finding::certain(Tier::Live, withheld.to_string(), &withheld.fix)
-            }),
+            // These are named together.
+            Cause::BadSchema => {}
             // The plugin's own fault says it.
             Cause::Failed | Cause::Disconnected if self.finding.is_some() => {}
             // Its manifest's checks say which of its platforms have to run.
@@ -141,7 +174,7 @@ impl PluginHealth {
 /// `None` unless its last call has failed.
 fn of_errors(calls: &Calls) -> Option<Finding> {
     let hint = match calls.last_error_kind {
-        ErrorKind::ErrorResult => {
+        Some(ErrorKind::ErrorResult) => {
             "see the error with `hermesctl logs`, and check the plugin's settings and servers"
         }
         _ => "see the whole error with `hermesctl logs`, and report it to the plugin's author",

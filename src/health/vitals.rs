@@ -98,7 +98,7 @@ impl Vitals<'_> {
         (*seconds >= (self.stale_after * BUSY_LIMITS).as_secs()).then(|| {
             let what = format!(
                 "the gateway has kept a processor busy for {} with no turn running{}",
-                Period::roughly(*seconds),
+                Period::seconds(*seconds),
                 at_place(place.as_ref())
             );
             Finding::harm(Subject::Vital(Vital::Processor), what, FIND_CAUSE)

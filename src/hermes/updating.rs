@@ -57,7 +57,8 @@ pub fn has_unfinished_update(home: &Home, host: &Host) -> bool {
     let in_checkout = checkout
         .iter()
         .flat_map(|it| UNFINISHED_IN_CHECKOUT.map(|name| it.join(name)));
-    let installs = files::children(&home.root.join("installs"));
+    let mut installs = files::children(&home.root.join("installs"));
+    installs.retain(|install| host.search_path.iter().any(|it| it.starts_with(install)));
     let in_installs = installs.iter().map(|it| it.join(UNFINISHED_IN_INSTALL));
     in_checkout.chain(in_installs).any(|marker| marker.exists())
 }

@@ -6,7 +6,8 @@ use super::provides::{Item, ItemKind};
 
 /// A hook or a tool that has failed at each of this many calls, and never worked, is broken.
 pub const CALLS_TO_JUDGE: u64 = 3;
-/// A tool that works answers a wrong request with an error, so it takes a longer run of those.
+/// A good tool answers a wrong request with an error, and the model tries again. So it takes a
+/// longer run of those, unless the tool has given nothing else in several turns.
 const ERROR_RESULTS_TO_JUDGE: u64 = 5;
 
 /// The calls of one hook or tool in the running gateway.
@@ -19,14 +20,13 @@ pub struct Calls {
     pub errors_in_a_row: u64,
     /// The exception's type and place, or the type of the result that Hermes rejects.
     pub last_error: Option<String>,
-    #[serde(default)]
-    pub last_error_kind: ErrorKind,
+    pub last_error_kind: Option<ErrorKind>,
     /// Whether a server or the machine is behind that exception.
     pub is_outage: bool,
     /// The separate turns in which it failed for a defect in its own code, such as a missing name.
     #[serde(default)]
     pub defect_turns: u64,
-    /// The separate turns in which a hook raised, and the model's arguments to a tool may be the cause.
+    /// The separate turns in which it failed, and the model's arguments to a tool may be the cause.
     #[serde(default)]
     pub argument_turns: u64,
     #[serde(default)]
@@ -34,10 +34,9 @@ pub struct Calls {
 }
 
 /// How a call has failed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
-    #[default]
     Raised,
     /// It gave back nothing but an error.
     ErrorResult,
@@ -91,7 +90,8 @@ impl Calls {
     }
 
     pub fn keeps_failing(&self) -> bool {
-        if self.last_error_kind == ErrorKind::ErrorResult && self.has_worked() {
+        let may_be_misused = self.has_worked() || self.argument_turns < CALLS_TO_JUDGE;
+        if self.last_error_kind == Some(ErrorKind::ErrorResult) && may_be_misused {
             self.errors_in_a_row >= ERROR_RESULTS_TO_JUDGE
         } else {
             self.errors_in_a_row >= CALLS_TO_JUDGE
@@ -119,9 +119,11 @@ impl Calls {
         let item = &self.item;
         let error = self.last_error.as_deref().unwrap_or("an error");
         Some(match self.last_error_kind {
-            ErrorKind::Raised => format!("{item} raised at {how_often}: {error}"),
-            ErrorKind::ErrorResult => format!("{item} gave back only an error at {how_often}"),
-            ErrorKind::RejectedResult => {
+            None | Some(ErrorKind::Raised) => format!("{item} raised at {how_often}: {error}"),
+            Some(ErrorKind::ErrorResult) => {
+                format!("{item} gave back only an error at {how_often}")
+            }
+            Some(ErrorKind::RejectedResult) => {
                 format!("Hermes rejected what {item} gave back at {how_often}: {error}")
             }
         })

@@ -12,6 +12,7 @@ const FAILURES_TO_TELL: u64 = 3;
 /// The turns of one profile in the running gateway.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TurnCounts {
+    pub running: u64,
     pub answered: u64,
     pub failed_by_class: BTreeMap<FailureClass, u64>,
     /// It may go on from the gateway before, where a restart is no cure.

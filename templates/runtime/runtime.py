@@ -48,6 +48,7 @@ SHORTEST_SECRET = 4
 ORDINARY_VALUE = r"[a-zA-Z]{,12}|[\d.:]{,5}|[\d.]+:\d+|(\d+\.){3}\d+|~?(/[^/+=]{,20})+|\w+://[\w.:-]+(/(api|v\d)?)*"
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
+LOAD_AGAIN_SECONDS = (0.5, 2)
 # Hermes imports a general plugin below this name, and a provider below others.
 GENERAL_PREFIX = "hermes_plugins."
 # By these, the lines of our loaders and starters are told from a plugin's in a traceback.
@@ -540,7 +541,7 @@ def _look_up(name: str) -> None:
         if kind == "model":
             providers.model_providers()
         else:
-            provider = providers.SLOTS[kind].load(name)
+            provider = _load_provider(name, providers.SLOTS[kind])
         is_in_plugin_host = type(provider).__module__ == "hermes_cli.plugin_host"
         if name not in _receipt["entries"] and not is_in_plugin_host:
             raise LookupError(f"Hermes did not ask for it; it may have a provider of its own called `{name}`")
@@ -554,6 +555,16 @@ def _look_up(name: str) -> None:
             record(name, state="unknown", error=describe(error))
         else:
             _record_failure(name, error)
+
+
+def _load_provider(name: str, slot: Any) -> Any:
+    """Hermes finds no provider in a module that another of its threads is still importing, so this asks again."""
+    for pause in LOAD_AGAIN_SECONDS:
+        provider = slot.load(name)
+        if provider is not None or _receipt["entries"].get(name, {}).get("state") == "failed":
+            return provider
+        time.sleep(pause)
+    return slot.load(name)
 
 
 def _note_availability(name: str, is_available: bool) -> bool:

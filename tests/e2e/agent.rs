@@ -95,6 +95,29 @@ in_ci!(a_misspelt_mcp_command_goes_back, WITH_MCP, |lab| {
     assert_eq!(part(lab, "mcp")["state"], "working");
 });
 
+in_ci!(
+    an_mcp_server_whose_calls_keep_failing_no_longer_works,
+    WITH_MCP,
+    |lab| {
+        lab.open_chat();
+        lab.offer_tools_directly();
+        let script = lab.write(
+            "server.py",
+            MCP_SERVER.replace("return 'pong'", "raise OSError"),
+        );
+        let python = lab.venv().join("bin/python");
+        lab.declare(&format!(
+            "[config.mcp_servers.lab]\ncommand = {python:?}\nargs = [{script:?}]\n"
+        ));
+        lab.ok(&["install", &pager("1.0", "").save(lab)]);
+        lab.have_model_call("mcp__lab__ping", json!({}));
+        for _ in 0..3 {
+            lab.chat("ping it");
+        }
+        lab.wait_until_told("the MCP server lab no longer works: its last calls have all failed");
+    }
+);
+
 on_all_in_ci!(
     a_real_turn_shows_a_failing_hook_at_once_and_a_refusing_model_blames_nobody,
     |lab| {

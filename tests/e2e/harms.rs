@@ -78,15 +78,27 @@ in_ci!(
         hook.wait_for_notification("failing-check hermesctl.toml over");
         lab.healthy();
         assert_eq!(hook.notifications().len(), 2);
+
+        lab.append("hermesctl.toml", "[plugins.other]\nverison = \"1\"\n");
+        lab.run(&["status"])
+            .exits(3)
+            .says("but not running: plugins.other");
     }
 );
 
 in_ci!(
     an_update_of_hermes_that_has_stopped_is_named,
-    NEWEST,
+    LATER_INSTALLED,
     |lab| {
         lab.ok(&["install", "openwolf"]);
-        let marker = lab.write("installs/0123/source-completion-pending", "");
+        let install = std::fs::read_dir(lab.home.join("installs"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
+        let marker = lab.write(install.join("source-completion-pending"), "");
+        lab.write("installs/of-another-checkout/source-completion-pending", "");
         lab.run(&["status"])
             .exits(3)
             .says("stopped half-way")

@@ -42,6 +42,10 @@ const CASES: &[(&str, &str)] = &[
         "try: socket.create_connection(('127.0.0.1', 9))\nexcept OSError: misspelt()",
         "outside",
     ),
+    ("fetch()\nraise RuntimeError('not well')", "outside"),
+    ("json.loads(fetch())", "outside"),
+    ("fetch()\nmisspelt()", "defect"),
+    ("args['city']\nfetch()", "neither"),
     ("open('/dev/full', 'wb', 0).write(b'x')", "outside"),
 ];
 
@@ -65,7 +69,7 @@ fn only_an_error_that_depends_on_nothing_outside_is_a_defect(
     python: std::path::PathBuf,
 ) {
     let mut code =
-        "import importlib, json, socket, subprocess, types, urllib.error\ndef helper(one=1): pass\n".to_owned();
+        "import importlib, json, socket, subprocess, types, urllib.error\ndef helper(one=1): pass\ndef fetch(): return socket and '<html>'\n".to_owned();
     for (number, (body, _)) in CASES.iter().enumerate() {
         code += &format!(
             "def case_{number}(args):\n    {}\n",

@@ -104,6 +104,14 @@ on_newest!(a_result_is_fine_only_an_error_or_rejected, |lab| {
                 r#"called(lambda: '{"success": false, "message": "no", "data": null}')"#,
                 json!("error-result"),
             ),
+            (
+                r#"called(lambda: '{"error": "no", "type": "NameError", "query": "x"}')"#,
+                json!("error-result"),
+            ),
+            (
+                r#"called(lambda: '{"error": "one page is missing", "pages": ["a"]}')"#,
+                json!("fine"),
+            ),
             ("called(lambda: 'Error: no')", json!("error-result")),
             ("called(lambda: {'found': []})", json!("rejected-result")),
             ("called(lambda: None)", json!("rejected-result")),
@@ -163,6 +171,7 @@ on_newest!(
                     json!(true),
                 ),
                 ("waits_outside(receive_for_ever)", json!(true)),
+                ("waits_outside(dial_for_ever)", json!(true)),
                 (
                     "waits_outside(lambda: subprocess.Popen(['cat'], stdin=subprocess.PIPE).wait())",
                     json!(true),

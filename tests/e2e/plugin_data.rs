@@ -210,7 +210,7 @@ in_ci!(
         assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
         let mut remove = lab.hermesctl(&["remove", "notes"]);
         Ran::of(remove.env("HERMESCTL_FAIL_AT", "kill 2 aside")).says("after step");
-        lab.ok(&["history"]);
+        wait_until("the supervisor has undone it", || !lab.has(JOURNAL));
         assert_eq!(lab.read("plugins/notes/settings.txt"), "mine");
         while_writing(lab, &["remove", "notes"]);
         std::fs::remove_file(lab.home.join("notes.loaded")).unwrap();

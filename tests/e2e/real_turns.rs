@@ -25,6 +25,12 @@ fn wait_for_turns(lab: &Lab, answered: u64, failed: u64) -> Value {
     )
 }
 
+/// A gateway runs the jobs that are due as it starts.
+fn make_job_due(lab: &Lab) {
+    let due = "from cron import jobs\njob = jobs.create_job(prompt='report', schedule='every 1h')\njobs.trigger_job(job['id'])";
+    Ran::of(lab.command("python").args(["-c", due])).exits(0);
+}
+
 fn with_tool(version: &str, result: &str) -> Wheel {
     notes(
         version,
@@ -124,9 +130,7 @@ in_ci!(
             ".env",
             &format!("API_SERVER_ENABLED=true\nAPI_SERVER_PORT={port}\nAPI_SERVER_KEY={key}\n"),
         );
-        // A gateway runs the jobs that are due as it starts.
-        let due = "from cron import jobs\njob = jobs.create_job(prompt='report', schedule='every 1h')\njobs.trigger_job(job['id'])";
-        Ran::of(lab.command("python").args(["-c", due])).exits(0);
+        make_job_due(lab);
         lab.ok(&["install", &pager("1.0", "").save(lab)]);
         wait_for_turns(lab, 1, 0);
         let call_api = || {
@@ -252,5 +256,28 @@ in_ci!(
         lab.ok(&["status", "-v"])
             .says("Turns: not known")
             .never_says("the model works");
+    }
+);
+
+in_ci!(
+    a_job_that_hermes_runs_in_a_process_of_its_own_is_a_turn_too,
+    LATER,
+    |lab| {
+        lab.use_scripted_model();
+        lab.write(
+            lab.standin("model-behaves"),
+            json!({ "status": 401 }).to_string(),
+        );
+        // By this variable Hermes takes itself to run under systemd.
+        lab.env.insert("INVOCATION_ID", "0123".into());
+        make_job_due(lab);
+        let notes_workers =
+            "'gateway' in sys.argv or (HOME / 'worker').write_text(' '.join(sys.argv))";
+        lab.ok(&["install", &notes("1.0", notes_workers).save(lab)]);
+        assert_eq!(
+            wait_for_turns(lab, 0, 1)["last_failure"]["class"],
+            "credentials"
+        );
+        assert!(lab.read("worker").contains("scheduler"));
     }
 );

@@ -403,6 +403,11 @@ on_newest!(
         wait_until("it has withdrawn its beat", || {
             !lab.has("hermesctl/run/heartbeat.json")
         });
+        lab.run(&["status"])
+            .exits(3)
+            .says("can no longer write its heartbeat")
+            .never_says("frozen");
+        std::fs::remove_dir(lab.home.join(format!("hermesctl/run/heartbeat.{pid}.tmp"))).unwrap();
         assert_eq!(lab.healthy(), pid);
     }
 );

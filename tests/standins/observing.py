@@ -1,6 +1,7 @@
 """Evaluates each argument with the observer's own code at hand, and prints the values as JSON."""
 
 import asyncio  # noqa: F401
+import contextlib
 import json
 import os
 import socket
@@ -42,6 +43,13 @@ def is_flawed(**schema):
 def receive_for_ever():
     pair = socket.socketpair()
     pair[0].recv(1)
+
+
+def dial_for_ever():
+    while True:
+        with contextlib.suppress(OSError):
+            socket.create_connection(("127.0.0.1", 9))
+        time.sleep(3600)
 
 
 def waits_outside(function):

@@ -173,8 +173,12 @@ fn other_notes(summary: &Summary) -> String {
     }
     for hold in &summary.holds {
         let version = hold.version.as_ref().map(|it| format!(" {it}"));
+        let until = match hold.retry_at {
+            Some(_) => "it is tried again by itself",
+            None => "the next apply or update",
+        };
         text += &format!(
-            "Held until the next apply or update: {}{}\n  {}\n",
+            "Held until {until}: {}{}\n  {}\n",
             hold.part,
             version.unwrap_or_default(),
             hold.reason.replace('\n', "\n  ")

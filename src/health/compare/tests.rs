@@ -322,6 +322,20 @@ fn calls_send_a_change_back_only_if_they_are_its_own_and_did_better_before() {
 }
 
 #[test]
+fn a_bad_schema_is_a_loss_only_in_new_code() {
+    let before = baseline(&report(Some(loaded(&[tool()])), vec![]));
+    let bad = || withheld(tool(), Cause::BadSchema);
+    for (after, is_changed, goes_back) in [
+        (upgraded(bad()), CHANGED, GO_BACK),
+        (bad(), CHANGED, KEEP),
+        (bad(), UNCHANGED, KEEP),
+    ] {
+        let found = regressions(&before, &report(Some(after), vec![]), &change(is_changed));
+        assert_eq!(!found.is_empty(), goes_back, "{found:?}");
+    }
+}
+
+#[test]
 fn a_hang_sends_a_change_back_only_if_it_is_a_hooks_own_and_is_new() {
     let stuck = |item, quick_calls, call| {
         timed(

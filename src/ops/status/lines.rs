@@ -155,9 +155,12 @@ pub fn turns_line(health: &Health) -> Option<String> {
     };
     let (answered, failed) = (turns.answered, turns.failed());
     let mut line = match answered + failed {
-        0 => "none since the gateway started".to_owned(),
+        0 => "none has ended since the gateway started".to_owned(),
         _ => format!("{answered} answered and {failed} failed since the gateway started"),
     };
+    if turns.running > 0 {
+        line += &format!(", and {} running now", turns.running);
+    }
     // Enough failures in a row are a finding of their own.
     if turns.lasting_failure().is_none()
         && let Some(complaint) = turns.complaint()

@@ -183,7 +183,15 @@ fn health_page(entries: &BTreeMap<String, Entry>) -> Page {
 
 fn what_is_amiss(health: &Health) -> String {
     let unhealthy = health.plugins.iter().filter(|(_, it)| !it.status.healthy);
-    let labels: Vec<&str> = unhealthy.map(|(label, _)| label.as_str()).collect();
+    let others = health
+        .parts
+        .iter()
+        .chain(&health.harms)
+        .map(|it| it.subject.to_string());
+    let labels: Vec<String> = unhealthy
+        .map(|(label, _)| label.to_string())
+        .chain(others)
+        .collect();
     if health.crash_loop.is_some() {
         "the gateway is in a crash loop".into()
     } else if health.failed_way_back.is_some() {
@@ -194,8 +202,6 @@ fn what_is_amiss(health: &Health) -> String {
         format!("not healthy: {}", labels.join(", "))
     } else if health.agent.iter().any(|part| part.lost) {
         "a component of the agent no longer works".into()
-    } else if let Some(finding) = health.parts.iter().chain(&health.harms).next() {
-        format!("not healthy: {}", finding.subject)
     } else {
         "the gateway has not reported on its plugins yet".into()
     }

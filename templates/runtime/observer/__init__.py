@@ -5,6 +5,7 @@ if it fails. All that it finds goes into the process's receipt, as `observed`.
 """
 
 import contextlib
+import hashlib
 import itertools
 import json
 import os
@@ -74,7 +75,7 @@ class Observer:
     def observe_gateway(self, start: Callable[[], None]) -> None:
         """`start` is what our startup hook calls. It is called from here where Hermes will not call that hook."""
         with contextlib.suppress(Exception):
-            self._turns = TurnCounter(self._state, self._wrappers, lambda: self._stamps("config.yaml", ".env"))
+            self._turns = TurnCounter(self._state, self._wrappers, self._model_mark)
             memory.watch(self._entries, self._wrappers, lambda: runner.is_in_profile(self._home))
         has_hook = runner.is_launching_home(self._home) and not self.is_late
         arguments = (None if has_hook else start,)
@@ -155,7 +156,12 @@ class Observer:
     def _inputs(self) -> object:
         """What a survey depends on, in a form that can be compared."""
         counts = [(it, len(it.made)) for it in list(self._registrations.values())]
-        return self._stamps("config.yaml", ".env"), counts, len(self._platform_log.complaints)
+        return (
+            self._stamps("config.yaml", ".env"),
+            counts,
+            len(self._platform_log.complaints),
+            agent.failing_mcp_servers(),
+        )
 
     def _stamps(self, *names: str) -> list[object]:
         stamps: list[object] = []
@@ -212,6 +218,10 @@ class Observer:
     def _model_files(self) -> object:
         works = self._model is not None and self._model["state"] == "working"
         return self._stamps("config.yaml", ".env", *([] if works else ["auth.json"]))
+
+    def _model_mark(self) -> object:
+        chosen = repr(agent.settings().get("model"))
+        return hashlib.sha256(f"{chosen}{self._stamps('.env')}".encode(errors="replace")).hexdigest()
 
     def _list_hermes_files(self) -> None:
         """While none of these files changes, Hermes would start again as it did this time."""

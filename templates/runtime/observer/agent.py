@@ -1,5 +1,6 @@
 """The agent's own parts, asked of Hermes's own code: its config, its model, MCP servers, and the other plugins."""
 
+import contextlib
 import contextvars
 import importlib
 import importlib.util
@@ -136,7 +137,20 @@ def mcp_servers(servers: dict[str, dict[str, Any]] | None = None) -> list[Part]:
     return [_mcp_server(name, server, statuses.get(name, {})) for name, server in servers.items()]
 
 
+def failing_mcp_servers() -> list[str]:
+    """Those whose calls keep failing, by Hermes's own count. Hermes may still call such a server connected."""
+    with contextlib.suppress(Exception):
+        module = sys.modules["tools.mcp_tool"]
+        counts = module._server_error_counts.copy()
+        return sorted(
+            key for key in counts if isinstance(key, str) and counts[key] >= module._CIRCUIT_BREAKER_THRESHOLD
+        )
+    return []
+
+
 def _mcp_server(name: str, server: dict[str, Any], status: dict[str, Any]) -> Part:
+    if name in failing_mcp_servers():
+        return _part("mcp", "failing", "its last calls have all failed", name, is_transient=True)
     if status.get("connected") or status.get("status") == "lazy":
         return _part("mcp", "working", f"{status.get('tools', 0)} tools", name)
     if not importlib.util.find_spec("mcp"):

@@ -44,8 +44,20 @@ def without_arguments(error: BaseException) -> str:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether a server or the machine is behind the error."""
-    return is_unreachable(error) or any(_is_refusal(cause) for cause in chain(error))
+    """Whether a server or the machine is behind the error, or may be."""
+    if is_unreachable(error) or any(_is_refusal(cause) for cause in chain(error)):
+        return True
+    return _follows_request(error) and not is_defect(error)
+
+
+def _follows_request(error: BaseException) -> bool:
+    """Whether the code had talked to a server or a program before it raised. It may have met an odd answer."""
+    # The first frame is that of our own wrapper.
+    place = error.__traceback__
+    while place and (place := place.tb_next):
+        if stacks.reaches_outside(place.tb_frame, place.tb_lasti):
+            return True
+    return False
 
 
 def is_unreachable(error: BaseException) -> bool:

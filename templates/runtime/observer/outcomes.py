@@ -20,9 +20,10 @@ REASONS = {
 UNANSWERED_EXITS = ("empty_response", "all_retries_exhausted", "local_processing_error", "error_near_max_iterations")
 # The provider works, and has declined what one user wrote.
 DECLINED = "content_policy_blocked"
-# A result with no other keys than these has nothing in it but an error.
-ERROR_KEYS = {"error", "errors", "success", "ok", "status", "message", "detail", "details", "reason", "hint", "code"}
-ERROR_KEYS |= {"error_type", "error_code", "status_code", "tool", "retryable"}
+# A result that has one of these beside its error has done some of its work.
+OUTPUT_KEYS = {"output", "stdout", "result", "results", "content", "text", "data", "success", "ok"}
+# Under any other key than these, a list or a mapping is output too.
+DETAIL_KEYS = {"error", "errors", "detail", "details"}
 LONGEST_ERROR = 10_000
 
 
@@ -106,4 +107,6 @@ def is_only_an_error(result: object) -> bool:
         return False
     has_error = fields.get("error") or fields.get("errors") or fields.get("status") == "error"
     has_failed = fields.get("success") is False or fields.get("ok") is False
-    return bool(has_error or has_failed) and ERROR_KEYS.issuperset(key for key in fields if fields[key])
+    filled = {key: value for key, value in fields.items() if value and key not in DETAIL_KEYS}
+    has_output = any(key in OUTPUT_KEYS or isinstance(value, list | dict) for key, value in filled.items())
+    return bool(has_error or has_failed) and not has_output

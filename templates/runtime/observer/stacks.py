@@ -1,10 +1,10 @@
 """Says where running code is, and what it waits for. It reports no value of a variable."""
 
-import linecache
-import re
+import dis
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 # A path with one of these in it is a plugin's own code.
@@ -12,8 +12,9 @@ PLUGIN_FOLDERS = {"sites", "plugins"}
 # Code in these packages waits for a server or for another program.
 OUTSIDE_PACKAGES = {"socket", "ssl", "http", "urllib3", "httpcore", "httpx", "aiohttp", "grpc", "subprocess"}
 OUTSIDE_MODULES = {"asyncio.streams", "asyncio.subprocess"}
-# These calls go straight to the system, so only their line shows them.
-OUTSIDE_CALL = re.compile(r"\.(recv\w*|connect|accept|sendall|getaddrinfo|system|waitpid)\(")
+# Code that has one of these names in it depends on a server or on another program, whatever its last line is.
+OUTSIDE_NAMES = {*OUTSIDE_PACKAGES, "requests", "urlopen", "post", "getresponse", "raise_for_status", "status_code"}
+OUTSIDE_NAMES |= {"create_connection", "recv", "accept", "sendall", "getaddrinfo", "waitpid", "flock", "lockf"}
 # Hermes's modules in which a call waits for the user's answer.
 ASKING_MODULES = ("tools.approval", "tools.clarify")
 
@@ -65,7 +66,26 @@ def waits_outside(stack: Stack) -> bool:
     modules = [module_of(frame) for frame in stack]
     if any(it in OUTSIDE_MODULES or it.partition(".")[0] in OUTSIDE_PACKAGES for it in modules):
         return True
-    return any(OUTSIDE_CALL.search(linecache.getline(it.f_code.co_filename, it.f_lineno)) for it in stack[-1:])
+    return any(
+        reaches_outside(frame) for frame in stack if is_of_plugin(frame.f_code.co_filename) or frame is stack[-1]
+    )
+
+
+def reaches_outside(frame: FrameType, last_offset: int = sys.maxsize) -> bool:
+    """Whether this code, as far as that offset, or a function that it names, talks to a server or another program."""
+    used = [it.argval for it in dis.get_instructions(frame.f_code) if it.offset <= last_offset]
+    names = {it for it in used if isinstance(it, str)}.intersection(frame.f_code.co_names)
+    methods = vars(type(frame.f_locals.get("self")))
+    named = [scope.get(name) for name in names for scope in (frame.f_globals, methods)]
+    codes = [it.__code__ for it in named if type(it) is FunctionType] + [it for it in used if type(it) is CodeType]
+    return not OUTSIDE_NAMES.isdisjoint([*names, *(name for code in codes for name in _names_in(code))])
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _names_in(constant)
 
 
 def waits_for_user(stack: Stack) -> bool:

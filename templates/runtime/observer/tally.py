@@ -126,17 +126,19 @@ class Tally:
         self._errors = 0
         self._errors_in_a_row = 0
         self._last_error: str | None = None
-        self._last_error_kind = "raised"
+        self._last_error_kind: str | None = None
         self._is_outage = False
         # The turns in which it failed for a defect in its code.
         self._defect_turns = Turns()
-        # The turns in which a hook raised, and the arguments that the model gave to a tool may be the cause.
+        # The turns in which it failed, and the arguments that the model gave to a tool may be the cause.
         self._argument_turns = Turns()
 
     def note_result(self, result: object, options: dict[str, Any]) -> None:
         if self._is_tool and outcomes.is_rejected(result):
             self.note_rejection(f"a {type(result).__name__}, where Hermes takes only text", options.get("task_id"))
         elif self._is_tool and outcomes.is_only_an_error(result):
+            with contextlib.suppress(Exception):
+                self._argument_turns.note(options.get("task_id"))
             self._count_error("error-result", None)
         else:
             self._successes += 1

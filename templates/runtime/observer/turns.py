@@ -49,7 +49,7 @@ _set_up: contextvars.ContextVar[SetUp | None] = contextvars.ContextVar("hermesct
 
 class TurnCounter:
     def __init__(self, state: Path, wrappers: Wrappers, stamps: Callable[[], object]) -> None:
-        """`stamps` changes whenever the profile's settings do."""
+        """`stamps` changes whenever the model or its key may have."""
         self._home = state.parent
         self._memo = state / "run" / "failing-turns.json"
         self._wrappers = wrappers
@@ -78,6 +78,7 @@ class TurnCounter:
             return None
         with self._lock:
             return {
+                "running": len(self.running),
                 "answered": self._answered,
                 "failed_by_class": dict(self._failed),
                 "failed_in_a_row": self._failed_in_a_row,

@@ -62,7 +62,7 @@ class EventLoop:
 
     def report(self) -> list[dict[str, Any]]:
         self._stalls = [it for it in self._stalls if Clock.seconds - it.began - it.seconds < STALLS_KEPT_SECONDS]
-        return [{"seconds": int(it.seconds), "place": it.place} for it in self._stalls]
+        return [{"seconds": round(it.seconds), "place": it.place} for it in self._stalls]
 
 
 class Processor:
