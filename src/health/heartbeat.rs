@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::receipt::Author;
+use super::receipt::{Author, Receipt};
 use crate::edit::versioned;
-use crate::model::Label;
+use crate::model::{Item, Label};
 use crate::os::{ProcessId, files, uptime};
-use crate::state::{State, migrate};
+use crate::state::{Generation, State, migrate};
 
 const HEARTBEAT_FILE: &str = "heartbeat.json";
 
@@ -47,6 +47,18 @@ impl Heartbeat {
 /// got one.
 pub fn stop_signal_was_planned(state: &State, process: ProcessId) -> Option<bool> {
     note_of::<Value>(state, "signal.json", process)?["is_planned"].as_bool()
+}
+
+/// The plugin whose hook keeps a gateway from beating, and that hook.
+pub fn frozen_by(state: &State, process: ProcessId) -> Option<(Label, Item)> {
+    let observed = Receipt::of(state, process).ok()??.observed?;
+    let seconds = state.settings().stale_after.0.as_secs() / 2;
+    let (entry, calls) = observed.calls.iter().find_map(|(entry, calls)| {
+        Some((entry, calls.iter().find(|it| it.has_frozen_loop(seconds))?))
+    })?;
+    let generation = Generation::current(state).ok()?;
+    let (label, _) = generation.content.owner_of(entry)?;
+    Some((label.clone(), calls.item.clone()))
 }
 
 /// What a gateway has noted as its own code ended it.

@@ -37,7 +37,7 @@ pub use self::compare::{
 };
 pub use self::components::components;
 pub use self::finding::{Finding, FindingKey, Subject, Symptom, Vital};
-pub use self::heartbeat::{EndingNote, Heartbeat, stop_signal_was_planned};
+pub use self::heartbeat::{EndingNote, Heartbeat, frozen_by, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
 pub use self::load_hints::load_hint;
 pub use self::observed::Turns;

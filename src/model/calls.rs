@@ -65,6 +65,8 @@ pub struct RunningCall {
     pub place: Option<String>,
     /// Whether it waits for a server or for another program.
     pub waits_outside: bool,
+    /// Whether it runs on the gateway's event loop, which does nothing else meanwhile.
+    pub blocks_loop: bool,
     /// Whether a later call has ended.
     pub is_overtaken: bool,
 }
@@ -100,6 +102,14 @@ impl Calls {
 
     pub fn has_worked(&self) -> bool {
         self.calls > self.errors
+    }
+
+    /// Whether a hook that has never returned is stuck on the event loop, in its own code.
+    pub fn has_frozen_loop(&self, for_seconds: u64) -> bool {
+        let is_own = |call: &RunningCall| {
+            call.blocks_loop && !call.waits_outside && call.seconds >= for_seconds
+        };
+        self.timing.is_awaited && !self.has_worked() && self.timing.running.iter().any(is_own)
     }
 
     /// Whether it has worked, and each of its calls was quick.

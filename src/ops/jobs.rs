@@ -161,7 +161,7 @@ fn go_back_after_probation(
     let case = FailedProbation {
         probation,
         failure: Finding {
-            is_circumstantial: has_crashed && progress.has_unknown_crash,
+            is_circumstantial: progress.has_unknown_crash,
             ..Finding::new(reason, "see `hermesctl logs`")
         },
         blamed,

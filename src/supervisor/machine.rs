@@ -495,6 +495,7 @@ impl Machine {
                 self.count_crash(gateway, how, CrashCause::Outside, world);
             } else {
                 self.count_crash(gateway, how.into(), CrashCause::Unknown, world);
+                self.stabiliser.blame_frozen_hook(world);
             }
             self.stop(Verb::Restart, true, world, now);
         } else if world.has_service && !is_service {

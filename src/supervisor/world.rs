@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::jobs::{JobResult, Task};
-use crate::model::{GenerationId, Label, Sha256};
+use crate::model::{GenerationId, Item, Label, Sha256};
 use crate::os::{Hindrance, ProcessId};
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
@@ -81,6 +81,8 @@ pub struct World {
     pub beat: Option<u64>,
     /// What keeps the gateway from running. It is looked for only while the gateway is late.
     pub hindrance: Option<Hindrance>,
+    /// The plugin whose hook blocks the event loop, and that hook. It too is looked for only then.
+    pub frozen_by: Option<(Label, Item)>,
     pub stop_allowance: Duration,
     /// The gateway's running turns. They are counted only for a restart.
     pub turns: u32,

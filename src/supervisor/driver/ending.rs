@@ -10,6 +10,7 @@ use crate::apply::finish_data_changes;
 use crate::health::{EndingNote, stop_signal_was_planned};
 use crate::hermes::{EndCause, Updater, gateway};
 use crate::logs::{LAST_OUTPUT, Stream};
+use crate::model::Label;
 use crate::os::{ProcessId, files, signals};
 use crate::profile::Profile;
 use crate::service::Ownership;
@@ -120,12 +121,17 @@ impl Driver<'_> {
                 cause = Some(CrashCause::Inside);
                 continue;
             };
-            return Some(CrashCause::Plugin(match self.as_served(&home.profile) {
-                Some(served) => Stability::served_label(served, &label),
-                None => label,
-            }));
+            return Some(CrashCause::Plugin(self.in_gateway(&home.profile, label)));
         }
         cause
+    }
+
+    /// The label that tells a profile's plugin from those of the gateway's other profiles.
+    pub(super) fn in_gateway(&self, profile: &str, label: Label) -> Label {
+        match self.as_served(profile) {
+            Some(served) => Stability::served_label(served, &label),
+            None => label,
+        }
     }
 
     /// The end of the gateway's output. It is read only in a crash loop, since that takes time.

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::Driver;
 use crate::apply::Journal;
-use crate::health::{Heartbeat, Receipt, Turns};
+use crate::health::{Heartbeat, Receipt, Turns, frozen_by};
 use crate::hermes::{DEFAULT_PROFILE, Updater, gateway, service_names};
 use crate::lifecycle::Lease;
-use crate::model::Manager;
+use crate::model::{Item, Label, Manager};
 use crate::os::{ProcessId, Stamp};
 use crate::profile::Profile;
 use crate::service::{self, Ownership};
@@ -121,6 +121,10 @@ impl Driver<'_> {
             }
             _ => None,
         };
+        self.world.frozen_by = match inner {
+            Some(inner) if self.machine.is_late(&self.world.settings) => self.frozen_by(inner),
+            _ => None,
+        };
         let may_restart = matches!(event, Event::Restart { .. } | Event::Quit)
             || self.machine.is_waiting_for_turns()
             || self.service.is_some();
@@ -186,6 +190,13 @@ impl Driver<'_> {
         if !self.world.is_leased {
             self.settle_journals(has_gateway);
         }
+    }
+
+    fn frozen_by(&self, process: ProcessId) -> Option<(Label, Item)> {
+        self.profiles().find_map(|Profile { home, state, .. }| {
+            let (label, hook) = frozen_by(state, process)?;
+            Some((self.in_gateway(&home.profile, label), hook))
+        })
     }
 
     /// An apply that died is undone at once. A staged one is proven or reverted before any gateway

@@ -245,7 +245,7 @@ impl Simulation {
             );
             let crashes = self.own_crashes - self.own_crashes_at_upgrade;
             assert!(
-                crashes >= CRASH_LOOP || self.was_found_worse,
+                crashes >= CRASH_LOOP || self.was_found_worse || self.world.frozen_by.is_some(),
                 "went back without evidence"
             );
         }

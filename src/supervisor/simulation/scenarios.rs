@@ -213,6 +213,27 @@ fn a_restart_waits_for_a_turn_until_that_ends_or_time_is_up_or_the_gateway_freez
 }
 
 #[test]
+fn one_freeze_fails_a_probation_only_if_a_changed_plugins_hook_is_behind_it() {
+    for (blocker, goes_back) in [
+        (None, false),
+        (Some("unchanged"), false),
+        (Some("notes"), true),
+    ] {
+        let mut simulation = Simulation::on_probation();
+        simulation.wait(20);
+        simulation.world.frozen_by =
+            blocker.map(|label| (label.into(), crate::health::samples::hook()));
+        simulation.happen(Happening::Freeze);
+        simulation.wait(60);
+        assert_eq!(
+            simulation.jobs.contains(&Job::GoBack(PROBATION)),
+            goes_back,
+            "{blocker:?}"
+        );
+    }
+}
+
+#[test]
 fn a_restart_waits_for_no_turn_that_hangs() {
     for can_drain in [false, true] {
         let mut simulation = Simulation::new();
@@ -226,6 +247,7 @@ fn a_restart_waits_for_no_turn_that_hangs() {
 
         simulation.world.has_hung_turn = true;
         simulation.happen(Happening::Busy(false));
+        simulation.wait(1);
         assert_eq!(simulation.stops, 1);
         simulation.world.has_hung_turn = false;
         simulation.wait(15);

@@ -22,6 +22,19 @@ impl Stabiliser {
         }
     }
 
+    /// A hook that hangs on the event loop is replaced with its gateway, before the monitor can judge it.
+    pub fn blame_frozen_hook(&mut self, world: &World) {
+        let (Some((label, hook)), Some(generation)) =
+            (&world.frozen_by, world.committed_generation())
+        else {
+            return;
+        };
+        if let Some(terms) = self.running_probation(generation, Some(label)) {
+            let reason = format!("on probation, {hook} of {label} hung, and froze the gateway");
+            self.found_worse(terms.id, label.clone(), reason);
+        }
+    }
+
     /// The attempt to go back has ended. After an `error` there will be another.
     pub fn went_back(&mut self, id: u64, error: Option<&str>) {
         self.going_back.remove(&id);

@@ -103,6 +103,7 @@ class Timing:
             "seconds": int(Clock.seconds - call.began),
             "place": stacks.place(stack),
             "waits_outside": stacks.waits_outside(stack),
+            "blocks_loop": call.thread == threading.main_thread().ident and call.coroutine is None,
             "is_overtaken": self._is_overtaken(call),
         }
 
