@@ -52,7 +52,7 @@ impl Assessor<'_> {
         } else {
             (
                 "",
-                "see that the gateway may write to its home; if it may, run `hermesctl restart`",
+                "see that the home's disk has room, and that the gateway may write there",
             )
         };
         let what = format!("the gateway can no longer write its heartbeat{why}");

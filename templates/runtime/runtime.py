@@ -578,7 +578,7 @@ def beat(count: int = 0) -> None:
     """Runs on the gateway's own event loop, so it falls silent when that is blocked."""
     path = STATE / "run" / "heartbeat.json"
     sign = {"schema": 1, "author": _receipt["author"], "count": count, "uptime": _uptime()}
-    if _is_served() and not _write(path, sign):
+    if _is_served() and not _write_beat(path, sign):
         # An old beat would get a healthy gateway killed as frozen.
         with contextlib.suppress(OSError):
             path.unlink()
@@ -586,6 +586,17 @@ def beat(count: int = 0) -> None:
     with contextlib.suppress(OSError, ValueError, LookupError):
         seconds = json.loads((STATE / "remembered.json").read_bytes())["heartbeat_seconds"] or seconds
     asyncio.get_running_loop().call_later(seconds, beat, count + 1)
+
+
+def _write_beat(path: Path, sign: dict[str, Any]) -> bool:
+    """Renewing a beat takes room for two. With room for one, it would come and go, and so never be missed for long."""
+    if os.path.exists(path):
+        return _write(path, sign)
+    spare = path.with_name("heartbeat.spare")
+    is_written = _write(spare, sign) and _write(path, sign)
+    with contextlib.suppress(OSError):
+        spare.unlink()
+    return is_written
 
 
 def _is_served() -> bool:

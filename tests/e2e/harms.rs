@@ -24,6 +24,28 @@ in_ci!(
 );
 
 in_ci!(
+    a_gateway_that_grows_to_its_limit_on_memory_is_restarted,
+    NEWEST,
+    |lab| {
+        let grows = "import resource\n\
+        def grow():\n    while not (HOME / 'grow').exists(): time.sleep(0.1)\n    (HOME / 'grow').unlink()\n    \
+        grow.kept = b'x' * (200 << 20)\n    used = __import__('psutil').Process().memory_info().vms\n    \
+        resource.setrlimit(resource.RLIMIT_AS, (used * 21 // 20, -1))\n\
+        threading.Thread(target=grow, daemon=True).start()";
+        lab.declare(QUICK);
+        lab.ok(&["install", &notes("1.0", grows).save(lab)]);
+        let old = lab.gateway();
+        wait_until("its first size is known", || {
+            lab.read_json(format!("hermesctl/run/receipts/{old}.json"))["observed"]["vitals"]["memory"].is_object()
+        });
+        lab.write("grow", "");
+        lab.wait_until_told("running out of memory");
+        lab.wait_for_log("the gateway's memory: restarting the gateway");
+        lab.replaced(old);
+    }
+);
+
+in_ci!(
     a_heartbeat_that_cannot_be_written_is_told_and_restarts_nothing,
     NEWEST,
     |lab| {

@@ -181,6 +181,13 @@ in_ci!(
         lab.ok(&["install", &raising.save(lab)]);
         lab.chat("one");
         lab.chat("two");
+        wait_until("its turns are counted", || {
+            lab.status()["turns"]["answered"].as_u64() >= Some(2)
+        });
+        assert_eq!(
+            lab.run_in("default", &["status", "--json"]).json()["turns"]["answered"],
+            0
+        );
         lab.send_message("three");
         lab.wait_for_event("probation", "rolled-back");
     }
