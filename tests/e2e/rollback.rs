@@ -19,6 +19,8 @@ fn upgrade_to(lab: &Lab, bad: Wheel, exit: i32, error: &str) {
     let files = FILES.map(|name| lab.read(name));
     let before = lab.status();
     declare(lab, &bad, "new");
+    // An automatic apply that came first would keep the settings, and take back only the plugin.
+    lab.append("hermesctl.toml", "[supervisor]\nauto-apply = false\n");
     let timeout = if error.contains("hangs") || error.contains("did not finish") {
         "12s"
     } else {
@@ -39,7 +41,6 @@ fn upgrade_to(lab: &Lab, bad: Wheel, exit: i32, error: &str) {
         (files, "1.0".into())
     );
     assert_eq!((&after["pending"], lab.gateways()), (&json!(true), 1));
-    // An automatic apply may be trying the refused file too.
     wait_until("the rejected secret is forgotten", || {
         !lab.read(SECRETS).contains("token-new")
     });

@@ -127,7 +127,9 @@ in_ci!(a_recalled_plugin_that_the_user_keeps_loads, LATER, |lab| {
     lab.ok(&["install", "./notes", "--allow-recalled"]);
     assert_eq!(lab.read("notes.loaded"), "1.0");
     lab.ok(&["remove", "notes", "--no-restart"]);
-    assert!(!lab.has("plugins"));
+    // The running gateway may make the folder itself.
+    let left = walk(&lab.home.join("plugins"));
+    assert!(left.len() <= 1, "{left:?}");
 });
 
 in_ci!(
