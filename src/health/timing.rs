@@ -46,7 +46,8 @@ fn of_running(calls: &Calls, limit: f64) -> Option<Delay> {
     let is_unusual = call.seconds as f64 >= timing.longest_seconds * 2.0;
     let is_long_for_tool = is_unusual && (has_lasted(call, TOOL_HANGS) || stuck >= CALLS_TO_JUDGE);
 
-    let (item, place) = (&calls.item, at_place(call.place.as_ref()));
+    let item = &calls.item;
+    let place = at_place(call.place.as_ref());
     let lasted = Period::seconds(call.seconds);
     if call.is_overtaken || !(timing.is_awaited || is_long_for_tool) {
         let what = format!("a call of {item} has been running for {lasted}{place}");

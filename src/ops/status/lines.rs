@@ -153,7 +153,8 @@ pub fn turns_line(health: &Health) -> Option<String> {
         let why = "not known, since the gateway does not count them; if `hermesctl apply` does not mend that, upgrade hermesctl";
         return (health.survey == Survey::Done).then(|| why.into());
     };
-    let (answered, failed) = (turns.answered, turns.failed());
+    let answered = turns.answered;
+    let failed = turns.failed();
     let mut line = match answered + failed {
         0 => "none has ended since the gateway started".to_owned(),
         _ => format!("{answered} answered and {failed} failed since the gateway started"),
