@@ -92,40 +92,60 @@ def environment() -> Path | None:
     return next((folder for folder in folders if (folder / "pyvenv.cfg").is_file()), None)
 
 
-def source_of(code: Path | None, name: str) -> str:
-    """The text of one of Hermes's files, by its path from the folder that holds `hermes_cli`."""
-    path = code.parent / name if code else None
-    return path.read_text(encoding="utf-8", errors="replace") if path and path.is_file() else ""
+def source_of(code: Path | None, pattern: str) -> str:
+    """The text of some of Hermes's files, by their path from the folder that holds `hermes_cli`.
+
+    Hermes often splits a module into several with the same prefix, so most patterns end in `*.py`.
+    """
+    paths = sorted(code.parent.glob(pattern)) if code else []
+    return "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file())
+
+
+def constant(source: str, name: str) -> str | None:
+    found = re.search(rf"""^{name}(?:: \w+)? = ["']?([\w.-]+)""", source, re.MULTILINE)
+    return found[1] if found else None
+
+
+def capabilities() -> dict[str, Any] | None:
+    """Hermes's own list of what needs the user's consent, where it keeps one."""
+    with contextlib.suppress(Exception):
+        registry = importlib.import_module("hermes_cli.plugin_capabilities").CAPABILITY_REGISTRY
+        return {
+            name: {"switch": list(getattr(it, "legacy_path", None) or ()), "description": str(it.description)}
+            for name, it in registry.items()
+        }
+    return None
 
 
 def features(code: Path | None) -> dict[str, Any]:
-    newest_manifest = re.search(
-        r"^SUPPORTED_MANIFEST_VERSION = (\d+)", source_of(code, "hermes_cli/plugins_manifest.py"), re.MULTILINE
-    )
-    gateway_commands = source_of(code, "hermes_cli/gateway.py") + source_of(code, "hermes_cli/subcommands/gateway.py")
+    plugin_system = source_of(code, "hermes_cli/plugin*.py") + source_of(code, "hermes_cli/plugin*/*.py")
+    gateway_commands = source_of(code, "hermes_cli/gateway*.py") + source_of(code, "hermes_cli/subcommands/gateway*.py")
+    gateway = source_of(code, "gateway/run*.py") + source_of(code, "gateway/control*.py")
+    newest_manifest = constant(plugin_system, "SUPPORTED_MANIFEST_VERSION")
     scanners = {
         "memory": "memory",
         "cron": "cron_providers",
         "context": "context_engine",
         "computer-use": "computer_use",
     }
-    providers = [
-        kind for kind, it in scanners.items() if "user_plugins" in source_of(code, f"plugins/{it}/__init__.py")
-    ]
+    providers = [kind for kind, it in scanners.items() if "user_plugins" in source_of(code, f"plugins/{it}/*.py")]
     return {
         "folder_providers": providers,
-        "loads_portable_plugins": bool(source_of(code, "hermes_cli/agent_plugins.py")),
-        "loads_languages": "provides_locales" in source_of(code, "hermes_cli/plugins_manifest.py"),
-        "scans_plugins": "def scan_plugin" in source_of(code, "tools/plugin_guard.py"),
-        "tolerates_memory_providers": "def register_memory_provider" in source_of(code, "hermes_cli/plugins.py"),
+        "loads_portable_plugins": bool(source_of(code, "hermes_cli/agent_plugins*.py")),
+        "loads_languages": "provides_locales" in plugin_system,
+        "scans_plugins": "def scan_plugin" in source_of(code, "tools/plugin_guard*.py"),
+        "tolerates_memory_providers": "def register_memory_provider" in plugin_system,
         "knows_supervisors": "--external-supervisor" in gateway_commands,
-        "sends_messages": bool(source_of(code, "hermes_cli/send_cmd.py")),
-        "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex_mode.py")),
-        "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_adapters.py"),
-        "reloads_plugins": "reload-plugins" in source_of(code, "gateway/run_plugin_rewire.py"),
-        "checks_requires_hermes": "def requires_hermes_error" in source_of(code, "hermes_cli/plugins_manifest.py"),
+        "sends_messages": bool(source_of(code, "hermes_cli/send_cmd*.py")),
+        "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex*.py")),
+        "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_*.py"),
+        "reloads_plugins": "reload-plugins" in gateway,
+        "clients_start_gateways": "def ensure_gateway_runtime" in gateway_commands,
+        "launch_lock": constant(gateway_commands, "LAUNCH_LOCK_NAME"),
+        "checks_requires_hermes": "def requires_hermes_error" in plugin_system,
         "rejects_duplicate_keys": bool(source_of(code, "hermes_yaml.py")),
-        "newest_manifest": int(newest_manifest[1]) if newest_manifest else None,
+        "newest_manifest": int(newest_manifest) if newest_manifest else None,
+        "capabilities": capabilities(),
     }
 
 

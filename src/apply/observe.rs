@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::desired::Desired;
 use super::found::FoundFile;
 use super::journal::{Journal, Snapshot};
+use super::plan::SharedPaths;
 use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
@@ -70,6 +71,7 @@ pub struct Observed {
     /// The other profiles that load each of those packages.
     pub shadowing_users: BTreeMap<PackageName, Vec<String>>,
     pub neighbours: Vec<Neighbour>,
+    pub shared_paths: SharedPaths,
     /// The plugin and the name of each step whose condition holds.
     pub due_steps: BTreeSet<(Label, String)>,
     /// Each shared file that we have claimed or want to, and its mode.
@@ -285,6 +287,7 @@ impl Observed {
             } else {
                 Vec::new()
             },
+            shared_paths: SharedPaths::read(home)?,
             due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
             was_rejected: wanted.id != base.id

@@ -1,5 +1,8 @@
 //! The stages of an apply, in their order.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 
 use super::describe::announce;
@@ -7,6 +10,7 @@ use super::desired::Desired;
 use super::execute::{self, ApplyReport};
 use super::feedback;
 use super::guards::{self, Unpack};
+use super::journal::Step;
 use super::neighbours::VersionClash;
 use super::notes::show_notes;
 use super::observe::Observed;
@@ -16,10 +20,12 @@ use super::transaction::Transaction;
 use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::is_caused_by;
-use crate::os::{alongside, fail};
+use crate::os::{Stamp, alongside, fail, wait_for};
 use crate::package::Damage;
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::{Generation, Outcome};
+
+const STILLNESS: Duration = Duration::from_secs(1);
 
 /// Works out what an apply would do. It changes nothing in the home.
 pub fn propose(
@@ -90,7 +96,11 @@ pub fn apply(
 ) -> Result<ApplyReport> {
     let context = transaction.context;
     fail::point("propose", &context.profile.home.dir);
-    let mut proposal = propose(context, host, target, request)?;
+    let mut proposal = propose(context, host.clone(), target, request)?;
+    if !request.initiator.is_person() && proposal.restores_files() {
+        wait_until_still(context, &proposal);
+        proposal = propose(context, host, target, request)?;
+    }
 
     let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;
     if consent != request.consent {
@@ -113,6 +123,19 @@ pub fn apply(
     let result = carry_out(context, &proposal, request);
     note_feedback(context, &proposal, request, &result);
     execute::tidy_up(context, &proposal, &before, result)
+}
+
+/// A folder that `hermes plugins remove` has half deleted looks damaged. So an automatic apply
+/// restores files only once nobody is changing them.
+fn wait_until_still(context: &Context, proposal: &Proposal) {
+    let paths = proposal.plan.steps.iter().filter_map(Step::path);
+    let paths: Vec<PathBuf> = paths.map(|it| context.profile.home.dir.join(it)).collect();
+    let is_still = || {
+        let before = Stamp::of_all(&paths);
+        std::thread::sleep(STILLNESS);
+        (Stamp::of_all(&paths) == before).then_some(())
+    };
+    wait_for(STILLNESS * 10, is_still);
 }
 
 fn note_feedback(

@@ -30,6 +30,21 @@ impl Proposal {
         self.plan.changed.len() > 1 || !wanted.has_same_settings(base)
     }
 
+    /// Whether it would write into the folder of a plugin that does not change.
+    pub fn restores_files(&self) -> bool {
+        let current = &self.current().content;
+        let wanted = &self.desired.generation.content;
+        let is_restoring = |step: &Step| match step {
+            Step::Place { path, .. } => {
+                current.files.contains_key(path)
+                    && current.files.get(path) == wanted.files.get(path)
+            }
+            Step::Tree(change) => change.before.is_some() && change.before == change.after,
+            _ => false,
+        };
+        self.plan.steps.iter().any(is_restoring)
+    }
+
     /// Whether all that it would do is to put our own files back.
     pub fn only_repairs(&self) -> bool {
         let is_ours = |step: &Step| {

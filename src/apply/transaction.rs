@@ -9,6 +9,7 @@ use tracing::debug;
 use super::journal::{Journal, Snapshot, Step, effects};
 use super::restore;
 use crate::lifecycle::apply_lock;
+use crate::lifecycle::elsewhere::ensure_not_elsewhere;
 use crate::model::Hint;
 use crate::os::{FileLock, files};
 use crate::profile::Context;
@@ -65,6 +66,7 @@ impl<'a> Transaction<'a> {
         context: &'a Context<'a>,
         take_lock: impl Fn(&Context) -> Result<FileLock>,
     ) -> Result<Self> {
+        ensure_not_elsewhere(&context.profile)?;
         let servers_lock = match context.profile.server.as_deref() {
             Some(server) => Some(ServersLock {
                 state: server.state.clone(),
@@ -109,6 +111,10 @@ impl<'a> Transaction<'a> {
     /// For commands that only look: mends our state and undoes an apply that died, but waits for
     /// nobody.
     pub fn recover(context: &Context) -> Result<()> {
+        // The container that runs the gateway sees to that.
+        if ensure_not_elsewhere(&context.profile).is_err() {
+            return Ok(());
+        }
         restore::run_if_due(context)?;
         if Journal::load(&context.profile.state)?.is_some_and(|journal| journal.is_interrupted())
             && let Some(_lock) = apply_lock::try_take(&context.profile)?

@@ -14,7 +14,8 @@ use crate::state::State;
 
 const ROOT: u32 = 0;
 
-/// Root becomes the owner and starts the command again. Any other stranger is refused.
+/// Root becomes the owner and starts the command again. Any other stranger is refused, unless
+/// nobody manages the home yet and its owner lets them write.
 pub fn act_as_owner(
     env: &Environment,
     choice: &ProfileChoice,
@@ -25,10 +26,11 @@ pub fn act_as_owner(
         .home(env)
         .or_else(|_| Home::find(env, choice.home.as_deref(), Some(DEFAULT_PROFILE)));
     let Ok(home) = home else { return Ok(()) };
-    let state = State::of(&home).dir;
-    // Our own folder says who has been managing the home, which may be mounted from a machine with
+    let state = State::of(&home);
+    let lock = state.apply_lock();
+    // Our own lock says who has been managing the home, which may be mounted from a machine with
     // other accounts.
-    let Some(owned) = [&state, &home.dir, &home.root]
+    let Some(owned) = [&lock, &state.dir, &home.dir, &home.root]
         .into_iter()
         .find(|folder| folder.exists())
     else {
@@ -41,8 +43,8 @@ pub fn act_as_owner(
         return Ok(());
     };
 
-    let is_shared_volume = *owned != state && owner.id == ROOT && files::can_write(owned);
-    if is_shared_volume || (user_id() == ROOT && !owner.can_reach(&home.dir)) {
+    let is_unmanaged_and_open = user_id() != ROOT && *owned != lock && files::can_write(owned);
+    if is_unmanaged_and_open || (user_id() == ROOT && !owner.can_reach(&home.dir)) {
         return Ok(());
     }
     let words = env.words();
@@ -50,6 +52,7 @@ pub fn act_as_owner(
     if user_id() == ROOT && owner.assume().is_ok() {
         return Err(environment_of(&owner, env, &home).run_again(command).into());
     }
+    let owned = if *owned == lock { &state.dir } else { owned };
     Err(refusal(env, &home, owned, &owner, command))
 }
 

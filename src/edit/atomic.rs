@@ -1,7 +1,7 @@
 //! Replacing a file so that a reader, or a power cut, finds the old content or the new and nothing
 //! between.
 
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -50,8 +50,8 @@ fn replace(
     still_holds: impl FnOnce() -> bool,
 ) -> Result<bool> {
     let target = real_path(path)?;
-    let attempt = || -> io::Result<bool> {
-        let folder = target.parent().unwrap_or(Path::new("."));
+    let folder = target.parent().unwrap_or(Path::new("."));
+    let prepare = || -> io::Result<tempfile::NamedTempFile> {
         let file = tempfile::Builder::new()
             .prefix(TEMPORARY_PREFIX)
             .tempfile_in(folder)?;
@@ -64,13 +64,16 @@ fn replace(
             file.as_file().sync_all()?;
             fail::point("before rename", path);
         }
+        Ok(file)
+    };
+    let attempt = || -> io::Result<bool> {
+        let prepared = prepare();
         if !still_holds() {
             return Ok(false);
         }
-        match persist(file, &target) {
-            // A file mounted on its own, as in a container, cannot be renamed over.
-            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                std::fs::write(&target, bytes)?
+        match prepared.and_then(|file| persist(file, &target)) {
+            Err(error) if forbids_replacing(&error) && target.is_file() => {
+                overwrite(&target, bytes)?
             }
             other => other?,
         }
@@ -81,6 +84,29 @@ fn replace(
         Ok(true)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The file is mounted on its own, or it or its folder is another user's. It may still be writable.
+fn forbids_replacing(error: &io::Error) -> bool {
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    cfg!(unix)
+        && matches!(
+            error.kind(),
+            ResourceBusy | PermissionDenied | ReadOnlyFilesystem
+        )
+}
+
+/// The file is never empty on the way, and a full disk stops it before any old byte is lost.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = fs_err::File::options().write(true).open(path)?;
+    let old_length = file.seek(SeekFrom::End(0))?;
+    let growth = bytes.len().saturating_sub(old_length as usize);
+    file.write_all(&b"\n".repeat(growth))
+        .inspect_err(|_| drop(file.set_len(old_length)))?;
+    file.rewind()?;
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_all()
 }
 
 /// Gives a temporary file its lasting name.
@@ -110,20 +136,26 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
     {
         return Err(read_only(path, &real));
     }
+    // A file in another user's folder is written in place.
+    let is_in_anothers = real.is_file() && !real.parent().is_some_and(is_marked_read_only);
+    if is_in_anothers {
+        return Ok(());
+    }
     ensure_folder_writable(&real)
+}
+
+fn is_marked_read_only(folder: &Path) -> bool {
+    cfg!(unix)
+        && folder
+            .metadata()
+            .is_ok_and(|found| found.permissions().readonly())
 }
 
 /// Refuses a path at which nothing can be created, renamed or removed.
 pub fn ensure_folder_writable(path: &Path) -> Result<()> {
     let folder = path.ancestors().skip(1).find(|folder| folder.exists());
-    let is_marked = |folder: &Path| {
-        cfg!(unix)
-            && folder
-                .metadata()
-                .is_ok_and(|found| found.permissions().readonly())
-    };
     folder
-        .filter(|folder| is_marked(folder) || !files::can_write(folder))
+        .filter(|folder| is_marked_read_only(folder) || !files::can_write(folder))
         .map_or(Ok(()), |folder| Err(read_only(path, folder)))
 }
 

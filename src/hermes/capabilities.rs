@@ -1,5 +1,6 @@
 //! The powers that Hermes gives a plugin only with the user's consent.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use derive_more::Display;
@@ -10,8 +11,8 @@ use crate::edit::{Claim, Rule, lookup};
 
 const GRANTED_KEY: &str = "granted_capabilities";
 
-/// Each one's name, the switch in a plugin's settings that enforces it, and what it allows.
-const KNOWN: [(&str, &[&str], &str); 7] = [
+/// For a Hermes that keeps no list: each one's name, its switch, and what it allows.
+const BEFORE_THE_LIST: [(&str, &[&str], &str); 7] = [
     (
         "tools.override",
         &["allow_tool_override"],
@@ -49,34 +50,74 @@ const KNOWN: [(&str, &[&str], &str); 7] = [
     ),
 ];
 
-/// One of the capabilities that Hermes knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+/// The name of a capability. Which ones there are depends on the Hermes at hand.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
-#[display("{}", KNOWN[*_0].0)]
-pub struct Capability(usize);
+pub struct Capability(String);
 
-impl Capability {
-    pub fn names() -> [&'static str; 7] {
-        KNOWN.map(|(name, ..)| name)
+/// The capabilities of one Hermes.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Option<BTreeMap<Capability, Terms>>")]
+pub struct Capabilities(BTreeMap<Capability, Terms>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Terms {
+    /// The key in a plugin's settings that grants it too. A later capability has none.
+    switch: Vec<String>,
+    description: String,
+}
+
+impl Default for Capabilities {
+    fn default() -> Self {
+        let entry = |(name, switch, allows): (&str, &[&str], &str)| {
+            let terms = Terms {
+                switch: switch.iter().map(ToString::to_string).collect(),
+                description: format!("it may {allows}"),
+            };
+            (Capability(name.into()), terms)
+        };
+        Self(BEFORE_THE_LIST.map(entry).into())
+    }
+}
+
+impl From<Option<BTreeMap<Capability, Terms>>> for Capabilities {
+    fn from(listed: Option<BTreeMap<Capability, Terms>>) -> Self {
+        listed.map(Self).unwrap_or_default()
+    }
+}
+
+impl Capabilities {
+    pub fn has(&self, capability: &Capability) -> bool {
+        self.0.contains_key(capability)
     }
 
-    /// Words that follow "it may".
-    pub fn allows(self) -> &'static str {
-        KNOWN[self.0].2
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().map(ToString::to_string).collect()
+    }
+
+    pub fn describe(&self, capability: &Capability) -> &str {
+        self.0.get(capability).map_or("", |it| &it.description)
     }
 
     /// What Hermes's own prompt writes for a yes. `plugin` is Hermes's key for the plugin.
-    pub fn grant(self, plugin: &str) -> [Claim; 2] {
-        [
-            Claim::new(&key(plugin, &[GRANTED_KEY]), Rule::Add(json!(self))),
-            Claim::new(&key(plugin, KNOWN[self.0].1), Rule::Set(json!(true))),
-        ]
+    pub fn grant(&self, capability: &Capability, plugin: &str) -> Vec<Claim> {
+        let listed = Claim::new(&key(plugin, &[GRANTED_KEY]), Rule::Add(json!(capability)));
+        let switch = self.switch(capability, plugin);
+        let switched = switch.map(|key| Claim::new(&key, Rule::Set(json!(true))));
+        [listed].into_iter().chain(switched).collect()
     }
 
-    pub fn is_granted(self, plugin: &str, config: &Value) -> bool {
+    pub fn is_granted(&self, capability: &Capability, plugin: &str, config: &Value) -> bool {
         let listed = lookup(config, &key(plugin, &[GRANTED_KEY])).and_then(Value::as_array);
-        listed.is_some_and(|list| list.contains(&json!(self)))
-            || lookup(config, &key(plugin, KNOWN[self.0].1)) == Some(&json!(true))
+        let switch = self.switch(capability, plugin);
+        listed.is_some_and(|list| list.contains(&json!(capability)))
+            || switch.is_some_and(|key| lookup(config, &key) == Some(&json!(true)))
+    }
+
+    fn switch<'a>(&'a self, capability: &Capability, plugin: &'a str) -> Option<Vec<&'a str>> {
+        let switch = &self.0.get(capability)?.switch;
+        let below: Vec<&str> = switch.iter().map(String::as_str).collect();
+        (!below.is_empty()).then(|| key(plugin, &below))
     }
 }
 
@@ -93,18 +134,18 @@ impl FromStr for Capability {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let names = Self::names();
-        let index = names.iter().position(|name| *name == text.trim());
-        index.map(Self).ok_or_else(|| {
-            format!(
-                "`{}` is not a capability; Hermes has {}",
-                text.escape_debug(),
-                names.join(", ")
-            )
-        })
+        let name = text.trim();
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-:".contains(c);
+        if name.is_empty() || !name.chars().all(is_allowed) {
+            return Err(format!(
+                "`{}` is not a capability, such as tools.override",
+                text.escape_debug()
+            ));
+        }
+        Ok(Self(name.to_owned()))
     }
 }
 
 crate::model::stored_as_text!(Capability);
 
-crate::model::has_schema!(Capability, { "enum": Self::names() });
+crate::model::has_schema!(Capability, { "type": "string", "examples": Capabilities::default().names() });

@@ -120,7 +120,7 @@ impl Entry {
         self.whole.as_ref().map_or("", |whole| &whole.inner)
     }
 
-    /// Those that its `plugin.yaml` asks for, and Hermes knows.
+    /// Those that its `plugin.yaml` asks for.
     pub fn capabilities(&self) -> Vec<Capability> {
         let listed = self.about.get("capabilities").and_then(Value::as_array);
         let names = listed.into_iter().flatten().filter_map(Value::as_str);

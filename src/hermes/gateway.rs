@@ -11,11 +11,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::home::Home;
+use super::clients::IDLE_EXIT;
+use super::home::{DEFAULT_PROFILE, Home};
 use super::host::Host;
 use super::{CONFIG_FILE, socket};
 use crate::edit::{Document, atomic};
-use crate::os::{Environment, ProcessId, files, is_locked_by, read_sparingly, signals};
+use crate::os::{
+    Environment, ProcessId, files, is_held, is_held_elsewhere, is_locked_by, read_sparingly,
+    signals,
+};
 
 /// Tells one start of a gateway by our supervisor from every other.
 pub const LAUNCH_VARIABLE: &str = "HERMESCTL_LAUNCH";
@@ -140,8 +144,8 @@ impl GatewayRecord {
     /// Empty if it serves only the profile that launched it.
     pub fn served_profiles(&self) -> Vec<String> {
         let name = |profile: &Value| {
-            let name = profile.as_str().or(profile["profile_id"].as_str());
-            name.map(str::to_owned)
+            let given = [profile, &profile["home"], &profile["profile_id"]];
+            given.into_iter().find_map(Value::as_str).map(profile_name)
         };
         let listed = self.served_profiles.as_array().into_iter().flatten();
         listed.filter_map(name).collect()
@@ -158,7 +162,9 @@ impl GatewayRecord {
     pub fn end_cause(&self, code: Option<i32>, is_planned: Option<bool>) -> EndCause {
         let state = self.gateway_state.as_deref();
         let wants_restart = self.restart_requested == Some(true);
+        let was_idle = (self.exit_reason.as_ref()).is_some_and(|it| it.starts_with(IDLE_EXIT));
         match (code, state) {
+            _ if was_idle => EndCause::Restart,
             (Some(FATAL_CONFIG_EXIT), _) | (_, Some("startup_failed")) => EndCause::Misconfigured,
             (Some(RESTART_EXIT), Some("stopped")) => EndCause::Restart,
             (_, Some("stopped")) if wants_restart => EndCause::Restart,
@@ -173,6 +179,18 @@ impl GatewayRecord {
             (_, Some("stopped")) => EndCause::Signalled,
             _ => EndCause::Crashed,
         }
+    }
+}
+
+/// Later versions give a profile's home where earlier ones give its name.
+fn profile_name(given: &str) -> String {
+    let home = Path::new(given);
+    if !home.has_root() {
+        given.to_owned()
+    } else if home.parent().is_some_and(|it| it.ends_with("profiles")) {
+        files::name_of(home)
+    } else {
+        DEFAULT_PROFILE.to_owned()
     }
 }
 
@@ -196,7 +214,7 @@ pub enum EndCause {
     Stopped,
     /// It can never work as configured.
     Misconfigured,
-    /// It asked to be started again, as after `/restart` in a chat.
+    /// It asked to be started again, as after `/restart` in a chat, or ended for want of work.
     Restart,
     /// It got a SIGTERM that nobody had announced, as from `kill` or a service manager.
     Signalled,
@@ -206,6 +224,9 @@ pub enum EndCause {
 /// Why it cannot be told whether, or how far, a gateway runs. A file that is missing or cut short
 /// does not count, since a crash leaves those.
 pub fn unreadable(home: &Home, process: Option<ProcessId>) -> Option<String> {
+    if process.is_none() && runs_elsewhere(home) {
+        return Some("the gateway runs in another container that shares this home".into());
+    }
     let names: &[&str] = if process.is_some() {
         &[STATE_FILE]
     } else {
@@ -223,10 +244,36 @@ pub fn find(home: &Home) -> Option<ProcessId> {
         ProcessId::of(record.pid)
             .filter(|process| record.is_about(*process) && is_gateway_of(home, *process))
     };
-    let by_file = [PID_FILE, LOCK_FILE]
-        .into_iter()
-        .find_map(|name| live(GatewayRecord::read(&home.dir.join(name))?));
-    by_file.or_else(|| live(GatewayRecord::ask(home)?))
+    let named_in = |home: &Home, name| GatewayRecord::read(&home.dir.join(name));
+    // A shared gateway also holds the lock of each profile that it serves.
+    let is_a_siblings = |process: ProcessId| {
+        let siblings = home.with_siblings().into_iter().filter(|it| it != home);
+        let mut records = siblings.filter_map(|it| named_in(&it, PID_FILE));
+        records.any(|record| record.is_about(process))
+    };
+    let by_lock = || live(named_in(home, LOCK_FILE)?).filter(|it| !is_a_siblings(*it));
+    let by_pid = named_in(home, PID_FILE).and_then(live);
+    by_pid
+        .or_else(by_lock)
+        .or_else(|| live(GatewayRecord::ask(home)?))
+}
+
+/// Whether the home's gateway is in a container whose processes we cannot see or signal.
+pub fn runs_elsewhere(home: &Home) -> bool {
+    let lock = home.dir.join(LOCK_FILE);
+    let is_here =
+        |record: GatewayRecord| ProcessId::of(record.pid).is_some_and(|it| record.is_about(it));
+    !GatewayRecord::read(&lock).is_some_and(is_here) && is_held_elsewhere(&lock)
+}
+
+/// Whether this process was the last to take the lock.
+pub fn has_had_lock(home: &Home, process: ProcessId) -> bool {
+    GatewayRecord::read(&home.dir.join(LOCK_FILE)).is_some_and(|record| record.is_about(process))
+}
+
+/// Whether any process has the lock that a gateway needs. Hermes's maintenance takes it too.
+pub fn is_lock_taken(home: &Home) -> bool {
+    is_held(&home.dir.join(LOCK_FILE))
 }
 
 /// The profiles that this gateway says it serves: on its socket, or with `or_file` in its state.
@@ -305,11 +352,12 @@ pub fn clear_leftovers(home: &Home) {
         return;
     };
     let mut state = before.clone();
-    for key in ["served_profiles", "pid", "start_time"] {
+    // Any word for the state would do harm. A client starts a gateway on `starting`, and a crash
+    // under `stopped` would pass for a stop.
+    for key in ["gateway_state", "served_profiles", "pid", "start_time"] {
         state.shift_remove(key);
     }
     for (key, fresh) in [
-        ("gateway_state", json!("starting")),
         ("platforms", json!({})),
         ("exit_reason", Value::Null),
         ("restart_requested", json!(false)),
@@ -394,6 +442,8 @@ pub fn command(env: &Environment, host: &Host, home: &Home, is_forced: bool) -> 
         .env("HERMES_GATEWAY_EXTERNAL_SUPERVISOR", "1");
     // With this, the builds that an unfinished update still owes do not delay each start.
     command.env("HERMES_SUPERVISED_CHILD", "1");
+    // In Hermes's official image, the command would otherwise leave the gateway to s6, and sleep.
+    command.env("HERMES_GATEWAY_NO_SUPERVISE", "1");
     command.env("PYTHONUNBUFFERED", "1");
     command
 }
@@ -429,6 +479,12 @@ mod tests {
                 None,
                 Restart,
             ),
+            (
+                Some(0),
+                &json!({ "gateway_state": "stopped", "exit_reason": "auto-started gateway idle for 600s" }),
+                None,
+                Restart,
+            ),
             (Some(78), &running, None, Misconfigured),
             (
                 Some(0),
@@ -448,6 +504,16 @@ mod tests {
                 "{code:?} {state} {is_planned:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_served_profile_is_known_by_its_name_or_by_its_home() {
+        let home = |path| json!({ "profile_id": path, "home": path });
+        let record = GatewayRecord {
+            served_profiles: json!(["play", home("/data"), home("/data/profiles/work"), 7]),
+            ..GatewayRecord::default()
+        };
+        assert_eq!(record.served_profiles(), ["play", "default", "work"]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ use pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::capabilities::Capabilities;
 use super::environment::{self, CHOICE_FILE, NO_INSTALLS, NoEnvironment};
 use super::home::{GATEWAY_MARK, Home};
 use super::kinds::Kind;
@@ -79,6 +80,11 @@ pub struct Features {
     pub scans_plugins: bool,
     /// Whether a general plugin may register a memory provider, which then has no effect.
     pub tolerates_memory_providers: bool,
+    /// Whether its CLI, TUI and desktop app start a gateway when they find none.
+    pub clients_start_gateways: bool,
+    /// The file in the root that such a client locks first.
+    pub launch_lock: Option<String>,
+    pub capabilities: Capabilities,
 }
 
 /// A distribution that is installed in Hermes's Python.

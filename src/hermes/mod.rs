@@ -3,6 +3,7 @@
 
 pub mod agent;
 mod capabilities;
+pub mod clients;
 mod command_line;
 pub mod config;
 mod entry;
@@ -26,7 +27,7 @@ pub mod startup;
 mod throwaway;
 mod updating;
 
-pub use self::capabilities::{Capability, is_consent_key};
+pub use self::capabilities::{Capabilities, Capability, is_consent_key};
 pub use self::config::why_no_plugin_loads;
 pub use self::entry::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, MEMORY_GROUP, OptionalProvider,

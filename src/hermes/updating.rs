@@ -9,7 +9,7 @@ use crate::os::{ProcessId, files};
 
 /// Its lines are the updater's pid, and the time in seconds since 1970. Hermes's desktop app writes
 /// it too.
-const MARKER: &str = ".hermes-update-in-progress";
+pub(super) const MARKER: &str = ".hermes-update-in-progress";
 /// An update leaves these until it has finished: the first two in Hermes's checkout, and the last in
 /// a folder under `installs`.
 const UNFINISHED_IN_CHECKOUT: [&str; 2] = [".update-incomplete", ".lazy-refresh-incomplete"];
@@ -34,7 +34,13 @@ impl Updater {
         let written_at: f64 = lines.get(1)?.parse().ok()?;
         // An updater that died leaves its marker, and a later process may get its pid.
         let is_it = process.started_at().as_second() as f64 <= written_at + TOLERANCE_SECONDS;
-        is_it.then_some(Self {
+        // A supervisor writes it to hold Hermes's clients back.
+        let is_ours = || {
+            process
+                .program_name()
+                .is_some_and(|it| it.starts_with("hermesctl"))
+        };
+        (is_it && !is_ours()).then_some(Self {
             process,
             command: "update",
         })

@@ -7,6 +7,7 @@
 pub mod apply_lock;
 mod autostart;
 pub mod client;
+pub mod elsewhere;
 mod lease;
 mod protocol;
 mod supervision;

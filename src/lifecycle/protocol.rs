@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::elsewhere::StatusQuestion;
 use crate::edit::versioned;
 use crate::os::files;
 use crate::state::State;
 
 /// One file in the supervisor's mailbox.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "lowercase")]
 pub enum SupervisorRequest {
     /// With `takeover`, a gateway that is not ours is replaced by one that is.
@@ -34,6 +35,8 @@ pub enum SupervisorRequest {
     /// Become the program that is now on disk, as the same process. For a supervisor that nobody
     /// would start again.
     Renew,
+    /// For a command in another container.
+    Status(StatusQuestion),
 }
 
 pub const MAILBOX: &str = "requests";

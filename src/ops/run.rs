@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::lifecycle::Supervision;
+use crate::lifecycle::elsewhere::ensure_not_elsewhere;
 use crate::os::signals;
 use crate::profile::{Context, Profile, ToRemember};
 use crate::state::RunsUnder;
@@ -11,6 +12,7 @@ use crate::state::RunsUnder;
 pub fn become_supervisor(context: &Context, runs_under: RunsUnder, echoes: bool) -> Result<()> {
     let profile = &context.profile;
     if runs_under == RunsUnder::Foreground {
+        ensure_not_elsewhere(profile)?;
         ToRemember {
             host: Some(&profile.host()?),
             variables: true,

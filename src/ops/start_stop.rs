@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::apply::{ApplyReport, Transaction, apply};
 use crate::hermes::gateway;
+use crate::lifecycle::elsewhere::ensure_not_elsewhere;
 use crate::lifecycle::{Supervision, SupervisorRequest, client};
 use crate::model::{after_change, problem};
 use crate::profile::{ApplyRequest, Context, Profile, RestartPolicy, Target};
@@ -40,6 +41,7 @@ pub fn start_gateway(
 
 pub fn stop_gateway(context: &Context) -> Result<Stopped> {
     let profile = &context.profile;
+    ensure_not_elsewhere(profile)?;
     let Profile {
         env, home, state, ..
     } = profile;

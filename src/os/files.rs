@@ -38,7 +38,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// On Windows, a virus scanner or a reader that has the file open blocks this for a moment.
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
-    while_held(|| std::fs::rename(&from, &to)).map_err(|error| {
+    let moved = match while_held(|| std::fs::rename(&from, &to)) {
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            super::across_mounts::move_by_copying(from.as_ref(), to.as_ref())
+        }
+        other => other,
+    };
+    moved.map_err(|error| {
         let [from, to] = [from.as_ref(), to.as_ref()].map(Path::display);
         io::Error::new(error.kind(), format!("cannot move {from} to {to}: {error}"))
     })

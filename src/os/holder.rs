@@ -152,3 +152,35 @@ pub fn holder_even_if_deleted(path: &Path, argument: &str) -> Option<super::Proc
             is_candidate && process.open_files().into_iter().any(is_it)
         })
 }
+
+/// Whether anyone holds the lock, in any container. It takes a shared lock for an instant, as
+/// Hermes's own commands do. An owner that tries just then fails, so this is not for polling.
+pub fn is_held(path: &Path) -> bool {
+    let is_refused = |file: std::fs::File| {
+        matches!(
+            file.try_lock_shared(),
+            Err(std::fs::TryLockError::WouldBlock)
+        )
+    };
+    std::fs::File::open(path).is_ok_and(is_refused)
+}
+
+/// Whether the lock's holder is in another PID namespace, as in another container.
+pub fn is_held_elsewhere(path: &Path) -> bool {
+    if !cfg!(target_os = "linux") || !is_held(path) {
+        return false;
+    }
+    let namespace = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    let is_here = match holder_of(path, std::process::id()) {
+        // Another user's process does not show its namespace.
+        Holder::Pid(pid) if super::ProcessId::of(pid).is_some() => {
+            namespace(&pid.to_string()).is_none_or(|it| Some(it) == namespace("self"))
+        }
+        // A child may have inherited the lock from a holder that has ended.
+        _ => {
+            (super::ProcessId::all().into_iter()).any(|it| is_locked_by(path, it.pid) == Some(true))
+        }
+    };
+    // The holder may have let go while we looked for it.
+    !is_here && is_held(path)
+}

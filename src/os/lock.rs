@@ -60,10 +60,10 @@ impl FileLock {
 
 fn open(path: &Path) -> Result<File> {
     super::files::create_private_dir(path.parent().context("a lock needs a folder")?)?;
-    Ok(fs_err::File::options()
-        .create(true)
-        .truncate(false)
-        .write(true)
-        .open(path)?
-        .into())
+    let mut options = fs_err::File::options();
+    // Hermes trusts a lock that we share with it only if that is private.
+    #[cfg(unix)]
+    fs_err::os::unix::fs::OpenOptionsExt::mode(&mut options, super::files::PRIVATE);
+    options.create(true).truncate(false).write(true);
+    Ok(options.open(path)?.into())
 }

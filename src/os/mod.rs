@@ -1,5 +1,6 @@
 //! What differs between operating systems: processes, signals, locks and file identity.
 
+mod across_mounts;
 pub mod batch;
 pub mod command;
 mod environment;
@@ -30,7 +31,9 @@ pub use self::files::{PRIVATE, READABLE, if_present};
 pub use self::folder_id::FolderId;
 pub use self::helpers::Leader;
 pub use self::hindrance::{Hindrance, HindranceWatch};
-pub use self::holder::{Holder, holder_even_if_deleted, holder_of, is_locked_by};
+pub use self::holder::{
+    Holder, holder_even_if_deleted, holder_of, is_held, is_held_elsewhere, is_locked_by,
+};
 pub use self::lock::FileLock;
 pub use self::process::ProcessId;
 #[cfg(unix)]

@@ -63,7 +63,11 @@ pub fn copy_mode(from: &Path, to: &Path) -> io::Result<()> {
     if fs_err::metadata(to)?.permissions() == mode {
         return Ok(());
     }
-    fs_err::set_permissions(to, mode)
+    match fs_err::set_permissions(to, mode) {
+        // Only its owner may change it.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        other => other,
+    }
 }
 
 /// Removes `folder` and each one above it for as long as they are empty, up to `top`, which stays.

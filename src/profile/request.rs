@@ -35,6 +35,7 @@ impl Refresh {
 }
 
 /// The generation to arrive at.
+#[derive(Clone, Copy)]
 pub enum Target<'a> {
     /// The one that this file describes. Its text may be ahead of the disk, as it is for `install`.
     File(&'a SpecFile),

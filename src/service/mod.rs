@@ -7,6 +7,7 @@ mod common;
 pub mod launchd;
 pub mod managers;
 mod ownership;
+mod s6;
 mod startup;
 pub mod systemd;
 pub mod tasks;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::managers::{is_enabled, manager};
-use super::{launchd, systemd, tasks};
-use crate::hermes::{Home, gateway, is_service_for, service_names};
+use super::{launchd, s6, systemd, tasks};
+use crate::hermes::{Home, clients, gateway, is_service_for, service_names};
 use crate::model::{Manager, Service};
 use crate::os::{Environment, ProcessId, files};
 use crate::state::{State, SupervisorRecord};
@@ -24,6 +24,8 @@ const SUPERVISORS: [&str; 6] = [
 pub enum Ownership {
     Ours,
     Service(Service),
+    /// Started by one of Hermes's clients, which found none running.
+    Client,
     /// Run by hand. One that `displaced` ours, as `hermes gateway restart` does, may be replaced
     /// unasked.
     Manual {
@@ -32,9 +34,13 @@ pub enum Ownership {
 }
 
 impl Ownership {
-    /// Whether we may stop the gateway unasked: we started it, or it took the place of ours.
+    /// Whether we may stop the gateway unasked: we or a client started it, or it took the place of
+    /// ours.
     pub fn is_ours_to_end(&self) -> bool {
-        matches!(self, Self::Ours | Self::Manual { displaced: true })
+        matches!(
+            self,
+            Self::Ours | Self::Client | Self::Manual { displaced: true }
+        )
     }
 
     /// Whether the user runs it, so that it is not restarted without their consent.
@@ -81,6 +87,7 @@ pub fn ownership(env: &Environment, home: &Home, process: ProcessId) -> Ownershi
         .or_else(|| other_supervisor(process))
     {
         Some(service) => Ownership::Service(service),
+        None if clients::has_started(process) => Ownership::Client,
         None => Ownership::Manual {
             displaced: record.is_some_and(|record| record.displaced_by == Some(process)),
         },
@@ -99,6 +106,7 @@ pub fn enabled_service(env: &Environment, home: &Home) -> Option<Service> {
         .into_iter()
         .chain(seen)
         .find(|service| is_enabled(env, service))
+        .or_else(|| s6::wanted_slot(env, home))
 }
 
 fn hermes_services(env: &Environment, home: &Home) -> Vec<Service> {

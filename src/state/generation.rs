@@ -12,7 +12,7 @@ use super::migrate;
 use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
 use crate::edit::{Claim, Damaged, Format, atomic, versioned};
-use crate::hermes::{Capability, ENV_FILE, Entries, Entry, Host, HostMark};
+use crate::hermes::{Capabilities, Capability, ENV_FILE, Entries, Entry, Host, HostMark};
 use crate::model::{GenerationId, Hint, Label, PackageName, Sha256, problem};
 use crate::os::files;
 use crate::package::{BIN_FOLDER, Damage, Packed, Selection, site};
@@ -400,16 +400,18 @@ impl Plugin {
         self.entries.values().flat_map(Entry::capabilities)
     }
 
-    /// Those that it asks for, and that neither our file nor Hermes's `config.yaml` gives it.
+    /// Those of `known` that it asks for, and that neither our file nor Hermes's `config.yaml` gives
+    /// it.
     pub fn capabilities_not_granted(
         &self,
+        known: &Capabilities,
         options: &PluginOptions,
         config: &Value,
     ) -> BTreeSet<Capability> {
         let mut lacking = BTreeSet::new();
         for (name, entry) in &self.entries {
-            let asked = entry.capabilities().into_iter();
-            lacking.extend(asked.filter(|it| !it.is_granted(&entry.key(name), config)));
+            let asked = entry.capabilities().into_iter().filter(|it| known.has(it));
+            lacking.extend(asked.filter(|it| !known.is_granted(it, &entry.key(name), config)));
         }
         &lacking - &options.capabilities
     }

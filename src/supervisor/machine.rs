@@ -19,6 +19,8 @@ const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
 /// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show
 /// itself.
 const SUCCESSOR_WAIT: Duration = Duration::from_secs(8);
+/// When another process had the gateway's lock, it gets this long to show itself as a gateway.
+const RIVAL_WAIT: Duration = Duration::from_secs(2);
 /// A gateway that appears this soon after ours ended has displaced it.
 const DISPLACEMENT: Duration = Duration::from_secs(60);
 /// A longer gap between events means that the machine slept, and does not count as the gateway's
@@ -343,6 +345,7 @@ impl Machine {
             Ownership::Service(service) => {
                 format!("watching {gateway}, which belongs to {service}")
             }
+            Ownership::Client => format!("adopted {gateway}, which a client of Hermes started"),
             Ownership::Manual { .. } => format!("watching {gateway}, which was started by hand"),
         });
         self.track(process, owner);
@@ -395,11 +398,17 @@ impl Machine {
                 self.wish = Wish::Rest;
                 return self.log("the gateway was meant to end, so it stays stopped");
             }
+            (End::TurnedAway, Some(_)) => {
+                self.next_start = now + RIVAL_WAIT;
+                return;
+            }
             (End::Crash(how, cause), Some(gateway)) => self.count_crash(gateway, how, cause, world),
             _ => {}
         }
-        if has(|tracked| tracked.owner != Ownership::Ours && tracked.kill_at.is_none())
-            || has(|tracked| matches!(tracked.owner, Ownership::Service(_)))
+        let may_have_successor = |tracked: &Gateway| {
+            matches!(tracked.owner, Ownership::Manual { .. }) && tracked.kill_at.is_none()
+        };
+        if has(may_have_successor) || has(|tracked| matches!(tracked.owner, Ownership::Service(_)))
         {
             self.next_start = now + SUCCESSOR_WAIT;
             return;
@@ -578,6 +587,14 @@ impl Machine {
         self.gateway
             .as_ref()
             .is_some_and(|gateway| gateway.turn_wait.is_some())
+    }
+
+    /// Whether one gateway is ending or has ended, and the next is ours to start or not yet up.
+    pub fn is_between_gateways(&self) -> bool {
+        let is_leaving_or_new = |gateway: &Gateway| {
+            self.is_stopping() || (gateway.owner == Ownership::Ours && !gateway.was_ready)
+        };
+        self.wants_gateway() && self.gateway.as_ref().is_none_or(is_leaving_or_new)
     }
 
     /// Whether it would have a gateway running if it could.

@@ -35,6 +35,7 @@ use self::driver::Driver;
 use self::events::DriverInput;
 use self::home_guard::HomeGuard;
 pub use self::jobs::{Job, JobOrder, JobResult, start_job};
+use self::listen::Pulse;
 use self::monitors::Monitors;
 pub use self::notifications::Message;
 pub use self::output::pump;
@@ -98,15 +99,18 @@ pub fn run(context: &Context, runs_under: RunsUnder, echoes: bool) -> Result<()>
     std::thread::scope(|scope| {
         let (_running, stopped) = mpsc::channel::<()>();
         let calls = inputs.clone();
+        let pulse = Pulse::start();
+        let shown_pulse = pulse.clone();
         scope.spawn(move || {
-            let mut monitors = Monitors::new(context, runs_under);
+            let mut monitors = Monitors::new(context, runs_under, shown_pulse);
             while stopped.recv_timeout(monitors.pause()) == Err(RecvTimeoutError::Timeout) {
                 for (profile, call) in monitors.look() {
                     let _ = calls.send(DriverInput::Called(profile, call));
                 }
             }
         });
-        Driver::new(context, guard, runs_under, echoes.then(Echo::start), inputs).run(&receiver);
+        Driver::new(context, guard, runs_under, echoes.then(Echo::start), inputs)
+            .run(&receiver, &pulse);
     });
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::events::MonitorEvent;
-use super::listen::{Board, Listeners};
+use super::listen::{Board, Listeners, Pulse};
 use super::monitor::Monitor;
 use super::roster::Roster;
 use crate::profile::Context;
@@ -22,7 +22,7 @@ pub struct Monitors<'a> {
 }
 
 impl<'a> Monitors<'a> {
-    pub fn new(context: &'a Context<'a>, runs_under: RunsUnder) -> Self {
+    pub fn new(context: &'a Context<'a>, runs_under: RunsUnder, pulse: Pulse) -> Self {
         let board = Board::default();
         Self {
             context,
@@ -33,7 +33,7 @@ impl<'a> Monitors<'a> {
                 board.clone(),
             )],
             board,
-            listeners: (runs_under != RunsUnder::Trial).then(Listeners::default),
+            listeners: (runs_under != RunsUnder::Trial).then(|| Listeners::new(pulse)),
         }
     }
 

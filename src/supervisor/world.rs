@@ -57,6 +57,8 @@ pub enum End {
     OnPurpose,
     /// Someone asked for another, or none could be started.
     Harmless,
+    /// It never started, since another process had Hermes's lock.
+    TurnedAway,
     /// With how it ended, in words.
     Crash(String, CrashCause),
 }

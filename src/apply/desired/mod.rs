@@ -155,8 +155,15 @@ impl Desired {
         let mut generation = builder.generation(&wanted).inspect_err(|error| {
             feedback::note_refusal(context, request, &wanted, current, error)
         })?;
-        let consented =
-            ask_for_capabilities(context, file, request, &mut wanted, &generation, current)?;
+        let consented = ask_for_capabilities(
+            context,
+            &host,
+            file,
+            request,
+            &mut wanted,
+            &generation,
+            current,
+        )?;
         if consented.is_some() {
             generation = builder.generation(&wanted)?;
         }

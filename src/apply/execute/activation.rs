@@ -20,6 +20,9 @@ use crate::os::{ProcessId, files, interrupt};
 use crate::profile::{ApplyRequest, Context, Mode};
 use crate::state::{Generation, Idle, SupervisorRecord};
 
+/// A gateway that a client starts now has the new files, so one more try is nearly always enough.
+const MOST_LOST_RACES: usize = 3;
+
 /// One run of a plan's steps, with the proof that follows. `execution.rs` has its course.
 pub struct Execution<'a> {
     pub context: &'a Context<'a>,
@@ -55,6 +58,11 @@ impl Execution<'_> {
             && self.request.initiator.is_person()
         {
             verdict = self.start_and_prove(attempt);
+        }
+        for _ in 0..MOST_LOST_RACES {
+            if verdict == Verdict::Void(Interruption::Overtaken) {
+                verdict = self.start_and_prove(attempt);
+            }
         }
         // An interrupt makes checks fail, so the verdict is worth nothing.
         if interrupt::acknowledge() {

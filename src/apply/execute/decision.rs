@@ -22,6 +22,8 @@ pub enum Interruption {
     /// The person who ran the command has pressed Ctrl-C.
     Cancelled,
     SupervisorDied,
+    /// A client of Hermes started its own gateway first, with other files than the new ones.
+    Overtaken,
     HermesBroken(Box<Finding>),
 }
 
@@ -113,6 +115,9 @@ impl Interruption {
                 "run the command again when you are ready",
             ),
             Self::SupervisorDied => Finding::new("the supervisor died before the proof", start),
+            Self::Overtaken => {
+                Finding::new("a client of Hermes kept starting its own gateway", start)
+            }
             Self::HermesBroken(failure) => *failure,
         }
     }

@@ -10,6 +10,7 @@ use crate::health::{
     Assessor, Baseline, ChangeScope, EntryState, Finding, Health, OnDisk, Receipt, Stopwatch,
     Subject, Survey, Symptom, load_hint, regressions, unproven,
 };
+use crate::hermes::clients;
 use crate::lifecycle::Launch;
 use crate::logs::{OUTPUT_MARGIN, Stream};
 use crate::model::{ComponentState, Label, Period, Tier};
@@ -137,6 +138,9 @@ impl Proof<'_> {
         }
         if self.kept.is_some_and(|gateway| !gateway.is_alive()) {
             return Some(Verdict::Worse(self.gateway_failure("the gateway ended")));
+        }
+        if self.launch.is_some() && is_clients_and_outdated(health) {
+            return Some(Verdict::Void(Interruption::Overtaken));
         }
         if let Some(why) = &health.unknown {
             let is_overdue = stopwatch.see((Subject::Gateway, Symptom::Unknown)) >= UNKNOWN_GRACE;
@@ -336,6 +340,10 @@ impl Proof<'_> {
             .map(|line| format!("\n{OUTPUT_MARGIN}{line}"))
             .collect()
     }
+}
+
+fn is_clients_and_outdated(health: &Health) -> bool {
+    health.is_ready && health.mismatch.is_some() && health.gateway.is_some_and(clients::has_started)
 }
 
 /// Whether the `supervisor` that an apply works through has left it. `record` is that one's own

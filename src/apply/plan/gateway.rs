@@ -74,7 +74,7 @@ pub fn action_after_writing(
 pub fn action_for_running(observed: &Observed, policy: RestartPolicy) -> GatewayAction {
     let mends_mismatch = policy == RestartPolicy::OnMismatch
         || observed.is_staged
-        || observed.owner == Some(Ownership::Ours);
+        || matches!(observed.owner, Some(Ownership::Ours | Ownership::Client));
     match &observed.health.mismatch {
         _ if observed.health.gateway.is_none() => GatewayAction::Start,
         _ if policy == RestartPolicy::Always => GatewayAction::Restart("asked to".into()),

@@ -12,6 +12,7 @@ mod gateway;
 mod planner;
 mod reload;
 mod result;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod trees;
@@ -29,6 +30,7 @@ pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
 use self::planner::Planner;
 pub use self::result::Plan;
+pub use self::sharing::SharedPaths;
 use super::desired::{Desired, Goal};
 use super::journal::{Edit, Step};
 use super::neighbours::ensure_no_clash;
@@ -170,7 +172,8 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         changed: wanted.changed_since(&observed.base),
         ..Plan::default()
     };
-    let file_plan = planner.plan_files(&mut ledger);
+    let mut file_plan = planner.plan_files(&mut ledger);
+    observed.shared_paths.protect(&mut file_plan)?;
     plan.warnings = file_plan.warnings;
     let edits = document_steps(planner, &mut ledger, &mut plan)?;
     let written = file_plan
@@ -272,7 +275,9 @@ fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<St
 
 fn capabilities_warning(planner: &Planner, label: &Label, config: &Value) -> Option<String> {
     let options = &planner.wanted.origin.wanted.plugins.get(label)?.options;
-    let lacking = planner.wanted.content.plugins[label].capabilities_not_granted(options, config);
+    let known = &planner.host.features.capabilities;
+    let plugin = &planner.wanted.content.plugins[label];
+    let lacking = plugin.capabilities_not_granted(known, options, config);
     let names: Vec<String> = lacking.iter().map(ToString::to_string).collect();
     (!names.is_empty()).then(|| {
         format!(

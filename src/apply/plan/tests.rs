@@ -97,6 +97,7 @@ impl Case {
             other_folders: Vec::new(),
             shadowing_paths: BTreeMap::new(),
             shadowing_users: BTreeMap::new(),
+            shared_paths: Default::default(),
             neighbours: Vec::new(),
             due_steps: BTreeSet::new(),
             documents: BTreeMap::new(),

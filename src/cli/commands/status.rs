@@ -2,13 +2,17 @@
 
 use anyhow::Result;
 use clap::Args;
+use serde_json::{Map, Value};
 
 use crate::apply::Transaction;
-use crate::cli::output::{Answer, doctor_answer, history_answer, status_answer};
+use crate::cli::output::{Answer, Exit, doctor_answer, history_answer, status_answer};
 use crate::cli::session::Session;
 use crate::health::Assessor;
+use crate::hermes::Home;
+use crate::lifecycle::elsewhere;
 use crate::model::Period;
 use crate::ops::{Summary, diagnose};
+use crate::profile::Context;
 use crate::state::{Generation, History};
 
 #[derive(Args)]
@@ -34,6 +38,9 @@ pub struct DoctorArgs {
 impl StatusArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         session.for_profiles(self.all_profiles, |context| {
+            if let Some(supervising) = elsewhere::supervising_home(&context.profile) {
+                return status_from(supervising, context, session);
+            }
             let host = context.profile.host()?;
             Transaction::recover(context)?;
             let generation = Generation::current(&context.profile.state)?;
@@ -42,6 +49,23 @@ impl StatusArgs {
             Ok(status_answer(&summary, &host, session.terminal.verbose))
         })
     }
+}
+
+/// The status as the supervisor's own container has it.
+fn status_from(supervising: &Home, context: &Context, session: &Session) -> Result<Answer> {
+    let as_json = session.terminal.json;
+    let answer = elsewhere::ask_for_status(supervising, &context.profile.home.profile, as_json)?;
+    let mut fields: Map<String, Value> = serde_json::from_str(&answer.output).unwrap_or_default();
+    fields.retain(|name, _| name != "schema" && name != "ok");
+    let text = format!(
+        "From the supervisor's own container:\n{}",
+        answer.output.trim_end()
+    );
+    Ok(Answer::new(
+        Exit::attention_unless(answer.is_ok),
+        &fields,
+        text,
+    ))
 }
 
 impl DoctorArgs {

@@ -158,6 +158,7 @@ impl<'a> GatewayJson<'a> {
             owner: summary.owner.as_ref().map(|owner| match owner {
                 Ownership::Ours => "hermesctl",
                 Ownership::Service(_) => "service",
+                Ownership::Client => "client",
                 Ownership::Manual { .. } => "manual",
             }),
             service,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
+use super::capabilities::ensure_capabilities_exist;
 use crate::edit::{Claim, Document, Format, Rule};
 use crate::hermes::folder_layout::ENTRY_MODULE;
 use crate::hermes::{
@@ -30,6 +31,9 @@ impl Composer<'_> {
         ensure_no_rivals(&self.content)?;
         for (label, plugin) in self.content.plugins.clone() {
             let wheel = &self.selection.wheels[&plugin.package];
+            let options = &wanted.plugins[&label].options;
+            let known = &self.host.features.capabilities;
+            ensure_capabilities_exist(known, &label, &plugin, options)?;
             for (name, entry) in &plugin.entries {
                 if let Some(why) = requirements::unmet(entry, self.host) {
                     return Err(problem(
@@ -41,13 +45,12 @@ impl Composer<'_> {
                     Some(whole) => self.place_folder(name, entry, whole, wheel)?,
                     None => self.place_loader(name, entry, &plugin, wheel)?,
                 }
-                let options = &wanted.plugins[&label].options;
                 if options.allows_recalled && self.host.features.scans_plugins {
                     let key = [name, "allow_removed"];
                     self.claim_last(INSTALL_RECORDS, Claim::new(&key, Rule::Set(json!(true))));
                 }
                 let granted = options.capabilities.iter();
-                let grants = granted.flat_map(|capability| capability.grant(&entry.key(name)));
+                let grants = granted.flat_map(|it| known.grant(it, &entry.key(name)));
                 let mut claims = entry.switches(name);
                 claims.extend(grants);
                 claims.extend(self.optional_memory_claims(name, entry));

@@ -84,6 +84,7 @@ impl GatewayLine {
                 format!("supervised by hermesctl (pid {})", record.process.pid)
             }
             (Some(Ownership::Ours), None) => "without its supervisor".into(),
+            (Some(Ownership::Client), _) => "started by a client of Hermes".into(),
             _ => "started by hand".into(),
         };
         let whose = summary

@@ -46,6 +46,15 @@ impl Driver<'_> {
         self.has_child = false;
         // No process may have the plugins loaded again for a long time.
         self.finish_data_changes();
+        // A gateway that has won the race may have loaded the same generation, so a proof goes on.
+        if is_ours && !self.world.is_ready && !self.machine.is_stopping() && self.has_rival(process)
+        {
+            self.log("the gateway made way for another process that has Hermes's lock");
+            return Event::Ended {
+                end: End::TurnedAway,
+                was_ready: false,
+            };
+        }
         let said = process
             .and_then(|process| gateway::state_of(home, process))
             .unwrap_or_default();
@@ -101,6 +110,12 @@ impl Driver<'_> {
             end,
             was_ready: said.is_running(),
         }
+    }
+
+    /// `ended` is our own gateway. If the lock names it, what holds the lock is one of its children.
+    fn has_rival(&self, ended: Option<ProcessId>) -> bool {
+        let home = &self.context.profile.home;
+        gateway::is_lock_taken(home) && !ended.is_some_and(|it| gateway::has_had_lock(home, it))
     }
 
     pub(super) fn finish_data_changes(&mut self) {

@@ -16,10 +16,12 @@ use super::events::{DriverInput, MonitorEvent};
 use super::generation_reader::{GenerationReader, StabilityFile};
 use super::home_guard::{HomeGuard, HomeStatus};
 use super::jobs::{Job, Task};
+use super::listen::Pulse;
 use super::machine::Machine;
 use super::roster::Roster;
 use super::world::{Effect, Event, World};
 use crate::health::watched;
+use crate::hermes::clients::StartClaim;
 use crate::hermes::gateway;
 use crate::lifecycle::{Autostart, Lease, SupervisorRequest, pending_requests};
 use crate::logs::{Echo, Stream};
@@ -83,6 +85,8 @@ pub struct Driver<'a> {
     is_served: bool,
     /// The last supervisor died while it was replacing the gateway.
     resumes_restart: bool,
+    /// Held between two gateways.
+    start_claim: Option<StartClaim>,
     is_done: bool,
 }
 
@@ -139,11 +143,12 @@ impl<'a> Driver<'a> {
             unlogged: Vec::new(),
             echo,
             generation_reader: GenerationReader::default(),
+            start_claim: None,
             is_done: false,
         }
     }
 
-    pub fn run(mut self, receiver: &Receiver<DriverInput>) {
+    pub fn run(mut self, receiver: &Receiver<DriverInput>, pulse: &Pulse) {
         self.log(&format!(
             "supervisor {} started (pid {})",
             env!("CARGO_PKG_VERSION"),
@@ -160,6 +165,7 @@ impl<'a> Driver<'a> {
         }
         self.handle(DriverInput::Wake);
         while !self.is_done {
+            pulse.beat();
             let tick = match self.has_child {
                 _ if self.machine.is_waiting_for_turns() => TURNS_TICK,
                 false if self.machine.is_stopping() => STOPPING_TICK,
@@ -243,12 +249,17 @@ impl<'a> Driver<'a> {
                 Some(SupervisorRequest::Quit) => self.feed(Event::Quit),
                 Some(SupervisorRequest::Leave) => self.is_done = true,
                 Some(SupervisorRequest::Renew) => renews = true,
+                Some(SupervisorRequest::Status(question)) => {
+                    let own = self.context.profile.clone();
+                    std::thread::spawn(move || question.answer(&own));
+                }
                 None => {}
             }
             let _ = std::fs::remove_file(path);
         }
         self.flush_log();
         if renews {
+            self.start_claim = None;
             let error = signals::run_again(&self.context.profile.env.executable);
             self.log(&format!("cannot become the new hermesctl: {error}"));
         }
@@ -338,7 +349,9 @@ impl<'a> Driver<'a> {
         while let Some(event) = events.pop_front() {
             let is_ending = matches!(event, Event::Ended { .. });
             self.observe(&event);
-            for effect in self.machine.step(event, &self.world, self.epoch.elapsed()) {
+            let effects = self.machine.step(event, &self.world, self.epoch.elapsed());
+            self.hold_back_clients();
+            for effect in effects {
                 // A gateway that replaced the last one may be up already.
                 let rival = (effect == Effect::Spawn && is_ending)
                     .then(|| self.notice())
@@ -349,6 +362,18 @@ impl<'a> Driver<'a> {
             }
         }
         self.publish();
+    }
+
+    /// Only between two gateways, since the claim also holds back the root's other profiles.
+    fn hold_back_clients(&mut self) {
+        let profile = &self.context.profile;
+        if !self.machine.is_between_gateways() || self.world.has_service {
+            self.start_claim = None;
+        } else if self.start_claim.is_none()
+            && let Ok(host) = profile.remembered_host()
+        {
+            self.start_claim = StartClaim::take(&profile.home, &host.features, Timestamp::now());
+        }
     }
 
     fn watched(&self) -> BTreeMap<String, Sha256> {

@@ -179,8 +179,12 @@ impl Driver<'_> {
                 .add(Task::new(&home.profile, Job::JoinServer));
         }
         self.is_served = is_served;
+        let is_anothers_turn = || {
+            self.last_owner.is_some()
+                || (self.machine.wants_gateway() && gateway::runs_elsewhere(home))
+        };
         self.world.has_service =
-            self.service.is_some() || is_served || (!has_gateway && self.last_owner.is_some());
+            self.service.is_some() || is_served || (!has_gateway && is_anothers_turn());
         if !matches!(event, Event::Tick | Event::Ended { .. })
             || self.world.stop_allowance.is_zero()
         {

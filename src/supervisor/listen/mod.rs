@@ -1,27 +1,37 @@
-//! `[supervisor] listen`: `/metrics`, `/healthz` and `/status`, for a monitor to read.
+//! `[supervisor] listen`: `/metrics`, `/healthz`, `/livez` and `/status`, for a monitor to read.
 
 mod board;
 mod metrics;
 mod pages;
+mod pulse;
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::board::{Board, Reading};
 use self::pages::Pages;
+pub use self::pulse::Pulse;
 use self::server::Server;
 use super::events::MonitorEvent;
 use crate::profile::Profile;
 use crate::spec::ListenAddress;
 
 /// A server at each address that one of the gateway's profiles asks for. Each shows all of them.
-#[derive(Default)]
 pub struct Listeners {
+    pulse: Pulse,
     servers: BTreeMap<ListenAddress, Server>,
     trouble: Option<String>,
 }
 
 impl Listeners {
+    pub fn new(pulse: Pulse) -> Self {
+        Self {
+            pulse,
+            servers: BTreeMap::new(),
+            trouble: None,
+        }
+    }
+
     /// Starts and stops servers. An address that is taken is tried again at each call.
     pub fn follow(
         &mut self,
@@ -36,11 +46,12 @@ impl Listeners {
             if self.servers.contains_key(address) {
                 continue;
             }
-            match Server::start(address.0, Pages::new(own.clone(), board.clone())) {
+            let pages = Pages::new(own.clone(), board.clone(), self.pulse.clone());
+            match Server::start(address.0, pages) {
                 Ok(server) => {
                     self.servers.insert(*address, server);
                     lines.push(format!(
-                        "serving /metrics, /healthz and /status at http://{address}"
+                        "serving /metrics, /healthz, /livez and /status at http://{address}"
                     ));
                     lines.extend(address.exposure().map(|why| format!("warning: {why}")));
                 }

@@ -11,11 +11,12 @@ use tokio::sync::Mutex;
 
 use super::board::{Board, Entry};
 use super::metrics;
+use super::pulse::Pulse;
 use crate::health::Health;
 use crate::hermes::Home;
 use crate::logs::{Redactor, hide_in_json};
 use crate::model::{explain, printable_json, printable_line};
-use crate::os::{command, signals};
+use crate::os::{command, signals, uptime};
 use crate::profile::Profile;
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -39,16 +40,18 @@ pub struct Page {
 pub struct Pages {
     profile: Profile,
     board: Board,
+    pulse: Pulse,
     redactor: std::sync::Mutex<Option<(Instant, Redactor)>>,
     /// The last `status` of each profile. It is locked while one runs.
     statuses: Arc<Mutex<BTreeMap<String, (Instant, Page)>>>,
 }
 
 impl Pages {
-    pub fn new(profile: Profile, board: Board) -> Self {
+    pub fn new(profile: Profile, board: Board, pulse: Pulse) -> Self {
         Self {
             profile,
             board,
+            pulse,
             redactor: Default::default(),
             statuses: Arc::default(),
         }
@@ -77,6 +80,8 @@ impl Pages {
         }
         match uri.path() {
             "/healthz" => health_page(&entries),
+            "/livez" if self.pulse.is_alive(uptime()) => Page::text(StatusCode::OK, "ok"),
+            "/livez" => Page::text(StatusCode::SERVICE_UNAVAILABLE, "the supervisor is stuck"),
             "/metrics" => self.metrics_page(&entries),
             "/status" => {
                 let name = chosen.unwrap_or_else(|| self.profile.home.profile.clone());
@@ -84,7 +89,7 @@ impl Pages {
             }
             _ => Page::text(
                 StatusCode::NOT_FOUND,
-                "There are /metrics, /healthz and /status.",
+                "There are /metrics, /healthz, /livez and /status.",
             ),
         }
     }

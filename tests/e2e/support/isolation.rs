@@ -100,10 +100,15 @@ pub fn isolated(body: impl FnOnce()) {
     let output = inner.output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
+    // The cause is repeated at the end, where a log that is cut short still has it.
+    let cause = stdout
+        .lines()
+        .skip_while(|line| !line.contains("panicked at"));
     assert!(
         output.status.success() && stdout.contains(" 1 passed"),
-        "{}{stderr}",
-        stdout.replace("test result", "inner")
+        "{}{stderr}\n{}",
+        stdout.replace("test result", "inner"),
+        Vec::from_iter(cause.take(25)).join("\n")
     );
     stderr
         .lines()
