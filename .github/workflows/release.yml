@@ -25,8 +25,8 @@ jobs:
     env:
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: rustup toolchain install 1.95.0 --profile minimal --target "$TARGET"
@@ -39,7 +39,7 @@ jobs:
       - run: cargo +1.95.0 build --release --locked --target "$TARGET"
       - name: The main job, on a real Hermes
         run: '"target/$TARGET/release/hermesctl" try openwolf'
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: |
@@ -52,11 +52,11 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           path: programs
       - name: Pack each program, if it matches its tag

@@ -5,10 +5,10 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs, LockArgs, LogsArgs,
-    ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs,
-    RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs,
-    UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
+    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs,
+    LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs,
+    RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs,
+    TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
@@ -52,6 +52,8 @@ pub enum Command {
     Bundle(BundleArgs),
     /// Show what update would change, and what a pin holds back
     Outdated(OutdatedArgs),
+    /// Check what is locked for known vulnerabilities
+    Audit(AuditArgs),
     /// Take newer versions, then apply
     Update(UpdateArgs),
     /// Show how far each plugin is proven in the running gateway
@@ -120,6 +122,7 @@ impl Command {
             Self::Search(args) => args.run(session),
             Self::Info(args) => args.run(session),
             Self::Outdated(args) => args.run(session),
+            Self::Audit(args) => args.run(session),
             Self::Schema(args) => args.run(),
             Self::Install(args) => args.run(session),
             Self::Remove(args) => args.run(session),

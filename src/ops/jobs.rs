@@ -11,11 +11,12 @@ use crate::apply::{ApplyReport, Transaction, apply};
 use crate::health::{Baseline, Finding, Probation};
 use crate::hermes::{HermesBroken, Host, gateway};
 use crate::lifecycle::Supervision;
-use crate::model::{Reporter, explain, is_caused_by, problem};
+use crate::model::{Reporter, explain, find_cause, is_caused_by, problem};
 use crate::package::Unavailable;
 use crate::profile::{ApplyRequest, Context, RestartPolicy, Target};
 use crate::state::{Generation, Outcome, ProbationResult, RunsUnder, Stability, SupervisorRecord};
-use crate::supervisor::{Job, JobOrder, JobResult, Rejected};
+use crate::supervisor::webhook::{Deferred, Rejected};
+use crate::supervisor::{Job, JobOrder, JobResult};
 
 /// The gateway waits for a settling, which therefore must not wait long for a suspended command.
 const SETTLE_LOCK_LIMIT: Duration = Duration::from_secs(10);
@@ -76,6 +77,8 @@ pub fn result_of(ran: &Result<Option<ApplyReport>>, report: &dyn Reporter) -> Jo
     let line = summarise(&explain(error).0);
     if is_caused_by::<Rejected>(error) {
         JobResult::Rejected(line)
+    } else if let Some(deferred) = find_cause::<Deferred>(error) {
+        JobResult::Deferred(line, deferred.pause)
     } else if is_caused_by::<Unavailable>(error) || is_caused_by::<HermesBroken>(error) {
         JobResult::Unavailable(line)
     } else {

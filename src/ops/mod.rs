@@ -2,6 +2,7 @@
 //! results.
 
 mod apply;
+mod audit;
 mod auto_apply;
 mod autostart;
 mod bundle;
@@ -11,6 +12,7 @@ mod install;
 mod jobs;
 mod labels;
 mod log_files;
+mod news;
 mod opening;
 mod outdated;
 mod partners;
@@ -31,6 +33,7 @@ mod trial;
 mod uninstall;
 
 pub use self::apply::{apply_bundle, apply_file, remove_plugins, update_plugins};
+pub use self::audit::{Audit, Vulnerable, audit};
 pub use self::autostart::{
     AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
 };
@@ -41,6 +44,7 @@ pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, 
 pub use self::jobs::{result_of, run_job};
 pub use self::labels::manifest_for;
 pub use self::log_files::log_files;
+pub use self::news::post_news;
 pub use self::opening::migrate_profiles;
 pub use self::outdated::{Build, Outdated, find_outdated};
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};

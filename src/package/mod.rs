@@ -1,5 +1,6 @@
 //! From a list of sources to verified files: resolve, lock, fetch, unpack.
 
+pub mod advisories;
 mod bundle;
 mod catalog;
 mod lock;

@@ -56,9 +56,9 @@ pub fn scaffold(
     let values = [("KEYS", &*listed(keys)), ("TEST_KEYS", &listed(test_keys))];
     let workflows = WORKFLOWS.map(|(name, text, jobs)| {
         let text = text
-            .replace("      # @SET_UP@\n", SET_UP)
             .replace("  # @DISTRIBUTE@\n", DISTRIBUTE)
-            .replace("  # @NOTIFY@\n", &NOTIFY.replace("@JOBS@", jobs));
+            .replace("  # @NOTIFY@\n", &NOTIFY.replace("@JOBS@", jobs))
+            .replace("      # @SET_UP@\n", SET_UP);
         (format!(".github/workflows/{name}"), text)
     });
     let write = |(name, text): (String, String)| {

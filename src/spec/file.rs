@@ -106,7 +106,7 @@ impl Spec {
 
     fn webhooks(&self) -> impl Iterator<Item = &ValueSpec> {
         self.notify.iter().filter_map(|notify| match notify {
-            NotifySpec::Webhook(address) => Some(address),
+            NotifySpec::Webhook(address, _) => Some(address),
             _ => None,
         })
     }

@@ -15,6 +15,7 @@ mod settings;
 mod sharing;
 mod source;
 mod value;
+mod webhook_format;
 
 pub use self::channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use self::declaration::{Adjustment, ChannelEdit, Declaration, SourceEdit};
@@ -36,3 +37,4 @@ pub use self::settings::{ProofSettings, Settings};
 pub use self::sharing::without_secrets;
 pub use self::source::{Artifact, Location, Source, WheelName};
 pub use self::value::{ValueCommand, ValueSpec};
+pub use self::webhook_format::WebhookFormat;

@@ -4,22 +4,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::value::ValueSpec;
+use super::webhook_format::WebhookFormat;
 
 /// One `[[notify]]` table.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "NotifyTable")]
 pub enum NotifySpec {
-    Webhook(ValueSpec),
+    Webhook(ValueSpec, Option<WebhookFormat>),
     Command(Vec<String>),
     Hermes(String),
 }
 
-/// Who is told of an incident. It has exactly one of its keys.
+/// Who is told of an incident. It has exactly one of `webhook`, `command` and `hermes`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct NotifyTable {
     /// An address that takes the message as JSON, by POST.
     webhook: Option<ValueSpec>,
+    /// The chat service behind `webhook`, where the address does not show it.
+    format: Option<WebhookFormat>,
     /// A program and its arguments. It gets the message as JSON on its standard input.
     command: Option<Vec<String>>,
     /// A target of `hermes send`, such as "telegram" or "slack:#ops".
@@ -31,7 +34,8 @@ impl TryFrom<NotifyTable> for NotifySpec {
 
     fn try_from(table: NotifyTable) -> Result<Self, Self::Error> {
         match (table.webhook, table.command, table.hermes) {
-            (Some(address), None, None) => Ok(Self::Webhook(address)),
+            (Some(address), None, None) => Ok(Self::Webhook(address, table.format)),
+            (None, ..) if table.format.is_some() => Err("`format` is only for a `webhook`"),
             (None, Some(words), None) if words.is_empty() => Err("`command` names no program"),
             (None, Some(words), None) => Ok(Self::Command(words)),
             (None, None, Some(target)) if target.trim().is_empty() => {

@@ -31,7 +31,7 @@ pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
 
 pub use self::neighbours::{Neighbour, Neighbours};
 
-pub use self::recipient::Recipient;
+pub use self::recipient::{Recipient, Webhook};
 pub use self::remembered::{FILE_NAME, Remembered, is_for_publishing};
 pub use self::stability::{
     Blame, CRASH_LOOP, Crash, CrashCause, CulpritSearch, FROZE, ProbationProgress, ProbationResult,

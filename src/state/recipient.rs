@@ -10,6 +10,7 @@ use super::wanted::Provided;
 use crate::hermes::Host;
 use crate::model::{Secret, Sha256};
 use crate::os::files;
+use crate::spec::WebhookFormat;
 
 /// A path that is shorter than this is a name such as `/alerts`, and no token.
 const SHORTEST_SECRET_PATH: usize = 16;
@@ -18,7 +19,7 @@ const SHORTEST_SECRET_PATH: usize = 16;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Recipient {
-    Webhook(Provided),
+    Webhook(Webhook),
     Command {
         words: Vec<String>,
         /// Where it runs, and where a relative program is looked for. It starts at the home.
@@ -27,11 +28,21 @@ pub enum Recipient {
     Hermes(String),
 }
 
+/// An address that takes a POST.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Webhook {
+    #[serde(flatten)]
+    pub address: Provided,
+    /// `None` goes by the address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<WebhookFormat>,
+}
+
 impl Recipient {
     /// Names it among the messages that wait.
     pub fn fingerprint(&self) -> Sha256 {
         match self {
-            Self::Webhook(address) => Sha256::of(&address.value),
+            Self::Webhook(Webhook { address, .. }) => Sha256::of(&address.value),
             other => Sha256::of_json(other),
         }
     }
@@ -59,7 +70,7 @@ impl Recipient {
     }
 
     pub fn secrets(&self) -> Vec<Secret> {
-        let Self::Webhook(address) = self else {
+        let Self::Webhook(Webhook { address, .. }) = self else {
             return Vec::new();
         };
         let mut secrets = vec![Secret::new(&address.value)];
@@ -68,6 +79,10 @@ impl Recipient {
             if url.path().len() >= SHORTEST_SECRET_PATH {
                 secrets.push(Secret::new(url.path()));
             }
+            // Google Chat, Teams, DingTalk and WeCom have their tokens in the query.
+            let values = url.query_pairs().map(|(_, value)| value);
+            let tokens = values.filter(|value| value.len() >= SHORTEST_SECRET_PATH);
+            secrets.extend(tokens.map(|token| Secret::new(token.as_ref())));
         }
         secrets
     }
@@ -77,7 +92,7 @@ impl Recipient {
 impl fmt::Display for Recipient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Webhook(address) => {
+            Self::Webhook(Webhook { address, .. }) => {
                 let url = Url::parse(&address.value).ok();
                 let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
                 match url.as_ref().and_then(Url::port) {

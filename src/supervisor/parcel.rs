@@ -5,21 +5,22 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use derive_more::Display;
 use jiff::Timestamp;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::webhook;
 use crate::edit::{atomic, text, versioned};
 use crate::hermes::GATEWAY_MARK;
 use crate::model::{Sha256, problem};
 use crate::os::{FileLock, command, files, signals};
 use crate::package::{Given, Http, Network, Report};
 use crate::profile::Profile;
-use crate::spec::Location;
-use crate::state::Recipient;
+use crate::spec::{Location, WebhookFormat};
+use crate::state::{Recipient, Webhook};
 use crate::supervisor::notifications::Message;
 
 const LONGEST_COMPLAINT: usize = 500;
@@ -43,11 +44,6 @@ pub enum Content {
     #[display("the report on {}", report.version)]
     Report { url: Url, report: Report },
 }
-
-/// The server will never take this one parcel, though it may take the next.
-#[derive(Debug, thiserror::Error)]
-#[error("the server answered {0}")]
-pub struct Rejected(StatusCode);
 
 impl Parcel {
     /// A child that outlives its supervisor may have sent it already. So each child waits for the
@@ -98,8 +94,9 @@ fn try_to_notify(profile: &Profile, recipient: &Recipient, message: &Message) ->
     let env = &profile.state.launch_env(&profile.env);
     let json = versioned::render(message)?;
     match recipient {
-        Recipient::Webhook(address) => {
-            send_json(profile, Method::POST, &address.value.parse()?, json)
+        Recipient::Webhook(Webhook { address, format }) => {
+            let url = address.value.parse()?;
+            webhook::post(&http(profile), &url, *format, &message.text, json)
         }
         Recipient::Command { words, folder } => {
             let folder = profile.home.dir.join(folder);
@@ -148,7 +145,9 @@ fn put_report(profile: &Profile, url: &Url, report: &Report) -> Result<()> {
     let base = Location::from_url(url.clone())?;
     let json = versioned::render(report)?;
     let result = match base.join(&report.path()) {
-        Location::Url(url) => send_json(profile, Method::PUT, &url, json),
+        Location::Url(url) => http(profile)
+            .send_json(Method::PUT, &url, json)
+            .and_then(|response| webhook::ensure_taken(WebhookFormat::Json, response)),
         Location::Path(path) => write_report(&path, &json),
     };
     result.with_context(|| format!("cannot report to {base}"))
@@ -159,16 +158,7 @@ fn write_report(path: &Path, json: &str) -> Result<()> {
     atomic::write(path, json.as_bytes(), files::READABLE)
 }
 
-fn send_json(profile: &Profile, method: Method, url: &Url, json: String) -> Result<()> {
+fn http(profile: &Profile) -> Http {
     let env = &profile.state.launch_env(&profile.env);
-    let http = Http::new(env, Network::read(env, &Given::default()));
-    match http.send_json(method, url, json)? {
-        status if status.is_success() => Ok(()),
-        status @ (StatusCode::BAD_REQUEST
-        | StatusCode::PAYLOAD_TOO_LARGE
-        | StatusCode::UNPROCESSABLE_ENTITY) => {
-            bail!(Rejected(status))
-        }
-        status => bail!("the server answered {status}"),
-    }
+    Http::new(env, Network::read(env, &Given::default()))
 }

@@ -17,14 +17,18 @@ permissions:
 jobs:
   store:
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     environment: production
     concurrency: release-store-production
+    permissions:
+      contents: read
+      actions: write
     outputs:
       news: ${{ steps.promote.outputs.news }}
       # The version, once it is stable and goes to everyone.
       stable: ${{ steps.promote.outputs.stable }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # @SET_UP@
       - id: promote
         name: Copy the same bytes
@@ -41,10 +45,17 @@ jobs:
         run: |
           hermesctl release promote "$VERSION" --from test --to production --percent "${PERCENT:-100}" --json >"$RUNNER_TEMP/promoted.json"
           jq -r '"news=\(.distribution) \(.version) goes to \(.percent)% of the machines on \(.channel).",
+            (select(.percent < 100) | "staged=true"),
             (select(.channel == "latest" and .percent == 100) | "stable=\(.version)")' "$RUNNER_TEMP/promoted.json" >>"$GITHUB_OUTPUT"
           hermesctl release verify production --version "$VERSION" --out "$RUNNER_TEMP/release"
-      - uses: actions/upload-artifact@v4
+      - if: always() && steps.promote.outputs.staged
+        name: Turn the rollout's schedule on
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: if [ -f .github/workflows/release-rollout.yml ]; then gh workflow enable release-rollout.yml; fi
+      - uses: actions/upload-artifact@v6
         with:
+          retention-days: 7
           name: release
           path: ${{ runner.temp }}/release
 

@@ -18,13 +18,14 @@ permissions:
 jobs:
   rollback:
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     environment: production
     # Not the promotions' group: one that waits for its approval would hold this up.
     concurrency: release-rollback-production
     outputs:
       news: ${{ steps.rollback.outputs.news }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # @SET_UP@
       - id: rollback
         name: Repoint the channel

@@ -10,9 +10,10 @@ permissions:
 jobs:
   build:
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       # @SET_UP@
@@ -25,32 +26,34 @@ jobs:
         env:
           HERMESCTL_GATE_INPUTS: ${{ secrets.GATE_INPUTS }}
         run: hermesctl try --release "$RUNNER_TEMP/release"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
+          retention-days: 7
           name: release
           path: ${{ runner.temp }}/release
 
   deploy:
     needs: build
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     environment: test
     concurrency: release-store-test
     outputs:
       news: ${{ steps.deploy.outputs.news }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # @SET_UP@
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: release
           path: ${{ runner.temp }}/release
       - id: deploy
         name: Deploy to test
         env:
-          HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
-          HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
-          TEST_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
-          TEST_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
+          HERMESCTL_SIGNING_KEY: ${{ secrets.TEST_SIGNING_KEY || secrets.HERMESCTL_SIGNING_KEY }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || secrets.HERMESCTL_KEY_PASSWORD }}
+          TEST_ACCESS_KEY_ID: ${{ secrets.TEST_STORE_ACCESS_KEY_ID || secrets.STORE_ACCESS_KEY_ID }}
+          TEST_SECRET_ACCESS_KEY: ${{ secrets.TEST_STORE_SECRET_ACCESS_KEY || secrets.STORE_SECRET_ACCESS_KEY }}
         run: |
           hermesctl release publish "$RUNNER_TEMP/release" --to test --allow-older >>"$GITHUB_STEP_SUMMARY"
           hermesctl release verify test --version "$GITHUB_REF_NAME"

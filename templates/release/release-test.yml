@@ -10,10 +10,11 @@ permissions:
 jobs:
   changes:
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     outputs:
       matter: ${{ steps.diff.outputs.matter }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
       - id: diff
@@ -34,10 +35,11 @@ jobs:
     needs: changes
     if: needs.changes.outputs.matter == 'true'
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     environment: test
     concurrency: release-store-test
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # @SET_UP@
       - run: uv build --wheel --out-dir "$RUNNER_TEMP/wheel"
       - env:
@@ -45,10 +47,10 @@ jobs:
         run: hermesctl release build --wheel "$RUNNER_TEMP"/wheel/*.whl --out "$RUNNER_TEMP/release"
       - name: Upload, without using up the version
         env:
-          HERMESCTL_SIGNING_KEY: ${{ secrets.HERMESCTL_SIGNING_KEY }}
-          HERMESCTL_KEY_PASSWORD: ${{ secrets.HERMESCTL_KEY_PASSWORD }}
-          TEST_ACCESS_KEY_ID: ${{ secrets.STORE_ACCESS_KEY_ID }}
-          TEST_SECRET_ACCESS_KEY: ${{ secrets.STORE_SECRET_ACCESS_KEY }}
+          HERMESCTL_SIGNING_KEY: ${{ secrets.TEST_SIGNING_KEY || secrets.HERMESCTL_SIGNING_KEY }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || secrets.HERMESCTL_KEY_PASSWORD }}
+          TEST_ACCESS_KEY_ID: ${{ secrets.TEST_STORE_ACCESS_KEY_ID || secrets.STORE_ACCESS_KEY_ID }}
+          TEST_SECRET_ACCESS_KEY: ${{ secrets.TEST_STORE_SECRET_ACCESS_KEY || secrets.STORE_SECRET_ACCESS_KEY }}
         run: hermesctl release publish "$RUNNER_TEMP/release" --to test --branch >>"$GITHUB_STEP_SUMMARY"
 
   # @NOTIFY@

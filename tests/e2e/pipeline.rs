@@ -11,6 +11,7 @@ case $2 in
   create) case $* in *--draft*) echo true ;; *) echo false ;; esac >~/github-release ;;
   upload) [ "$state" = true ] && echo "$@" >>~/github-assets ;;
   edit) echo false >~/github-release ;;
+  enable | disable) echo "$2" >~/schedule ;;
 esac"#;
 
 const MANIFEST: &str = "schema = 1\n[package]\nname = 'acme-notes'\n\
@@ -64,17 +65,19 @@ fn set_up_repository(lab: &mut Lab) -> Value {
 
     let [id, secret] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
         .map(|name| lab.env.remove(name).unwrap().into_string().unwrap());
-    let secrets_of = |key: &str| {
-        json!({
-            "HERMESCTL_SIGNING_KEY": lab.read(lab.at(key)),
-            "STORE_ACCESS_KEY_ID": id,
-            "STORE_SECRET_ACCESS_KEY": secret,
-        })
-    };
+    // A private repository on the free plan has no environments.
     json!({
         "vars": { "HERMESCTL_REQUIREMENT": format!("./{}", own.file_name()) },
-        "secrets": { "GATE_INPUTS": "token=canary-of-the-gate\n" },
-        "environments": { "test": secrets_of("test"), "production": secrets_of("production"), "rollout": secrets_of("production") },
+        "secrets": {
+            "GATE_INPUTS": "token=canary-of-the-gate\n",
+            "HERMESCTL_SIGNING_KEY": lab.read(lab.at("production")),
+            "STORE_ACCESS_KEY_ID": id,
+            "STORE_SECRET_ACCESS_KEY": secret,
+            "TEST_SIGNING_KEY": lab.read(lab.at("test")),
+            "TEST_STORE_ACCESS_KEY_ID": id,
+            "TEST_STORE_SECRET_ACCESS_KEY": secret,
+        },
+        "environments": {},
     })
 }
 
@@ -110,7 +113,11 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     };
 
     write_project(lab, "1.0", "pass");
-    run("test", "1.0").exits(0);
+    let mut with_environments = context.clone();
+    let secrets = with_environments["secrets"].as_object_mut().unwrap();
+    let test_key = secrets.remove("TEST_SIGNING_KEY");
+    with_environments["environments"]["test"] = json!({ "HERMESCTL_SIGNING_KEY": test_key });
+    run_workflow(lab, &with_environments, "test", "1.0").exits(0);
     run("tag", "1.0").exits(0).says("pending promotion");
     run("promote", "1.0").exits(0).never_says("can sign for");
     assert_eq!(
@@ -120,6 +127,9 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     assert!(lab.read("../github-assets").contains("SHA256SUMS"));
     assert_eq!(lab.read("../github-release"), "false\n");
     run("promote", "1.0").exits(0);
+
+    run("rollout", "").exits(0).never_says("billed: notify");
+    assert_eq!(lab.read("../schedule"), "disable\n");
 
     let installer = lab.shell(&format!("curl -fsS {S3}/acme/production/install.sh"));
     let key_of = |name| lab.read(lab.at(name)).lines().last().unwrap().to_owned();
@@ -149,6 +159,7 @@ in_ci!(the_workflows_run_as_they_are_generated, NEWEST, |lab| {
     assert!(last_told().contains("1.2+acme goes to 50%"));
     let told = hook.request_count();
     run("rollout", "").exits(0).says("stays at 50%");
+    assert_eq!(lab.read("../schedule"), "enable\n");
     assert_eq!(
         (latest("production"), hook.request_count()),
         ("1.0\n".into(), told)

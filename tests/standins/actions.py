@@ -13,28 +13,34 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from functools import reduce
 from pathlib import Path
 
 import yaml
 
+REFERENCE = r"\b(github|inputs|vars|secrets|runner|steps|needs)\b(\.[\w*-]+)*"
 PASSED_OVER = ("actions/checkout@", "actions/setup-python@", "astral-sh/setup-uv@")
 
 
+def look_up(path, value):
+    """A `*` takes each of a table's values."""
+    if not path:
+        return value or ""
+    if path[0] == "*":
+        return [look_up(path[1:], it) for it in value.values()]
+    return look_up(path[1:], (value or {}).get(path[0]))
+
+
 def evaluate(expression, context):
-    if "||" in expression:
-        return next(filter(None, (evaluate(part, context) for part in expression.split("||"))), "")
-    if "==" in expression:
-        left, right = expression.split("==")
-        return evaluate(left, context) == evaluate(right, context)
-    expression = expression.strip()
-    if expression == "always()":
-        return True
-    if expression.startswith("toJSON("):
-        return json.dumps(evaluate(expression.removeprefix("toJSON(").removesuffix(")"), context))
-    if expression.startswith("'"):
-        return expression.strip("'")
-    return reduce(lambda table, key: (table or {}).get(key), expression.split("."), context) or ""
+    """GitHub's expressions are close enough to Python's to be rewritten as those."""
+    python = re.sub(REFERENCE, lambda it: f"get('{it[0]}')", expression)
+    functions = {
+        "get": lambda path: look_up(path.split("."), context),
+        "always": lambda: True,
+        "toJSON": json.dumps,
+        "contains": lambda items, item: item in items,
+        "join": lambda items, separator: separator.join(items),
+    }
+    return eval(python.replace("&&", " and ").replace("||", " or ").strip(), functions)
 
 
 def fill(table, context):
@@ -92,8 +98,9 @@ def main():
         for name, job in workflow["jobs"].items():
             needs = job.get("needs", [])
             given["needs"] = {other: ended[other] for other in ([needs] if isinstance(needs, str) else needs)}
-            may_run = job.get("if") == "always()" or all(it["result"] == "success" for it in given["needs"].values())
+            may_run = "always()" in job.get("if", "") or all(it["result"] == "success" for it in given["needs"].values())
             if may_run and evaluate(job.get("if", "always()"), given):
+                print(f"billed: {name}", flush=True)
                 ended[name] = run_job(workflow, job, given, Path(artifacts))
             else:
                 ended[name] = {"result": "skipped", "outputs": {}}

@@ -6,7 +6,7 @@ use url::Url;
 use crate::kinds::SpecReader;
 use crate::model::{Initiator, Sha256, problem};
 use crate::spec::{NotifySpec, ValueSpec};
-use crate::state::{Provided, Recipient};
+use crate::state::{Provided, Recipient, Webhook};
 
 impl SpecReader<'_> {
     pub fn recipients(&mut self) -> Result<Vec<Recipient>> {
@@ -20,10 +20,12 @@ impl SpecReader<'_> {
         let mut recipients = Vec::new();
         for spec in &file.spec.notify {
             let recipient = match spec {
-                NotifySpec::Webhook(address) => Recipient::Webhook(
-                    self.webhook(address, &earlier)
+                NotifySpec::Webhook(address, format) => Recipient::Webhook(Webhook {
+                    address: self
+                        .webhook(address, &earlier)
                         .with_context(|| self.unusable("a `webhook` under [[notify]]"))?,
-                ),
+                    format: *format,
+                }),
                 NotifySpec::Command(words) => Recipient::Command {
                     words: words.clone(),
                     folder: profile.home.relative(&file.folder),
@@ -47,7 +49,7 @@ impl SpecReader<'_> {
             _ => false,
         };
         let mut kept = earlier.iter().filter_map(|recipient| match recipient {
-            Recipient::Webhook(provided) => Some(provided),
+            Recipient::Webhook(webhook) => Some(&webhook.address),
             _ => None,
         });
         let mut provided = self.provide(spec, false, kept.find(has_same_source))?;

@@ -1,16 +1,17 @@
-//! `hermesctl search`, `info`, `outdated` and `schema`, which change nothing.
+//! `hermesctl search`, `info`, `outdated`, `audit` and `schema`, which change nothing.
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use clap_complete::ArgValueCandidates;
 use schemars::generate::SchemaSettings;
 use serde::Serialize;
+use url::Url;
 
 use crate::cli::completion;
-use crate::cli::output::{Answer, info_answer, outdated_answer, search_answer};
+use crate::cli::output::{Answer, audit_answer, info_answer, outdated_answer, search_answer};
 use crate::cli::session::Session;
 use crate::kinds::file_schema;
-use crate::ops::{describe_plugin, find_outdated, search_plugins};
+use crate::ops::{audit, describe_plugin, find_outdated, search_plugins};
 use crate::package::Freshness;
 use crate::release::ReleaseFile;
 use crate::spec::Manifest;
@@ -51,6 +52,19 @@ pub struct OutdatedArgs {
 }
 
 #[derive(Args)]
+pub struct AuditArgs {
+    /// A vulnerability database with OSV's API. It is sent each package's name and version
+    #[arg(
+        long,
+        env = "HERMESCTL_AUDIT_DATABASE",
+        hide_env_values = true,
+        default_value = "https://api.osv.dev",
+        value_name = "URL"
+    )]
+    database: Url,
+}
+
+#[derive(Args)]
 pub struct SchemaArgs {
     #[arg(value_enum, default_value = "hermesctl")]
     format: SchemaOf,
@@ -71,6 +85,12 @@ enum SchemaOf {
 #[derive(Serialize)]
 struct SchemaJson {
     json_schema: schemars::Schema,
+}
+
+impl AuditArgs {
+    pub fn run(&self, session: &Session) -> Result<Answer> {
+        Ok(audit_answer(&audit(&session.context()?, &self.database)?))
+    }
 }
 
 impl CatalogFlags {

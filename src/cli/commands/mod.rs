@@ -14,7 +14,7 @@ mod supervisor;
 mod trial;
 
 pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
-pub use self::browse::{InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
+pub use self::browse::{AuditArgs, InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
 pub use self::install::{InstallArgs, UninstallArgs, run_init};
 pub use self::job::{run_job_command, run_pump};
 pub use self::logs::LogsArgs;

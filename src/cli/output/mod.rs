@@ -1,6 +1,7 @@
 //! What commands print: text for people, and typed JSON answers for programs.
 
 mod answer;
+mod audit;
 mod browse;
 mod diagnostics;
 mod doctor;
@@ -16,6 +17,7 @@ mod table;
 mod terminal;
 
 pub use self::answer::{Answer, Exit};
+pub use self::audit::audit_answer;
 pub use self::browse::{info_answer, outdated_answer, search_answer};
 pub use self::diagnostics::show_diagnostics;
 pub use self::doctor::doctor_answer;

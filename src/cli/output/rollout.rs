@@ -19,6 +19,8 @@ use crate::release::{RolloutAction, Store, Tally};
 struct StepsJson<'a> {
     /// Whether any rollout has changed.
     changed: bool,
+    /// Whether any rollout was open, if only until this step.
+    open: bool,
     /// One line on all of them, for a workflow to pass on.
     summary: String,
     /// Of the first rollout, if there is one.
@@ -82,13 +84,15 @@ pub fn rollout_answer(store: &Store, results: &[RolloutResult]) -> Answer {
                 .map(|tally| tally_line(&step.staged.release.version, tally)),
         );
         if step.action == RolloutAction::Started {
-            text += "Next: `hermesctl release rollout` with --percent N, --auto or --halt.";
+            text += "Next: `hermesctl release rollout` with --percent N, --auto or --halt. For the \
+                     workflow to do that, run `gh workflow enable release-rollout.yml`.";
         }
     }
     let json = StepsJson {
         changed: results
             .iter()
             .any(|it| it.step.action != RolloutAction::None),
+        open: !results.is_empty(),
         summary: lines.join(" "),
         first: StepJson::of(results.first()),
         others: results.iter().skip(1).map(Some).map(StepJson::of).collect(),

@@ -1,6 +1,8 @@
 //! Puts the file's question to uv, with the user's settings for the index.
 
 use anyhow::Result;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use tracing::debug;
 
 use super::file::{Lock, Locked};
@@ -19,9 +21,11 @@ impl LockUpdater<'_> {
         sources: &[Source],
         requirements: Vec<String>,
         kept: &Lock,
+        old: &Lock,
         universal: bool,
     ) -> Result<Lock> {
         let mut question = self.question(requirements);
+        question.uv_options.extend(self.cooldown_options(old)?);
         if universal {
             let options = ["--universal", "--python-version", OLDEST_PYTHON];
             question.uv_options.extend(options.map(String::from));
@@ -87,6 +91,10 @@ impl LockUpdater<'_> {
             // Any index will do, since the lock's hash decides.
             let options = ["--no-deps", "--index-strategy=unsafe-first-match"];
             question.uv_options.extend(options.map(String::from));
+            // The versions are locked already, so a cooldown has nothing to keep out.
+            if self.cooldown_options(lock).is_ok_and(|it| !it.is_empty()) {
+                question.uv_options.push("--exclude-newer=false".into());
+            }
             let answer = self.answer(&uv, &question);
             answer.inspect_err(|error| debug!("no mirror: {error:#}"))
         };
@@ -117,6 +125,26 @@ impl LockUpdater<'_> {
         })
     }
 
+    /// What is locked already stays allowed, so that a cooldown never moves a package back.
+    fn cooldown_options(&self, lock: &Lock) -> Result<Vec<String>> {
+        let network = self.fetcher.network();
+        let Some(cutoff) = network.cutoff(Timestamp::now(), &TimeZone::system())? else {
+            return Ok(Vec::new());
+        };
+        let mut options = vec![format!("--exclude-newer={cutoff}")];
+        for locked in &lock.packages {
+            let uploaded = locked.upload_times.values().max();
+            if let Some(uploaded) = uploaded.filter(|it| **it >= cutoff) {
+                let just_after = *uploaded + SignedDuration::from_secs(1);
+                options.push(format!(
+                    "--exclude-newer-package={}={just_after}",
+                    locked.name
+                ));
+            }
+        }
+        Ok(options)
+    }
+
     fn question(&self, requirements: Vec<String>) -> Question {
         Question {
             requirements,
@@ -129,7 +157,8 @@ impl LockUpdater<'_> {
 
     fn answer(&self, uv: &Uv, question: &Question) -> Result<Lock> {
         let network = self.fetcher.network();
-        let mut lock = resolve(uv, network, self.host, &self.env.cache_dir(), question)?;
+        let cache = self.env.cache_dir();
+        let mut lock = resolve(uv, network, self.host, &cache, question, self.report)?;
         // An index may sign its addresses. The signature is a secret, and soon runs out.
         for (location, _) in lock
             .packages

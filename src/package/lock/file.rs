@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use jiff::Timestamp;
 use pep440_rs::Version;
 use pep508_rs::MarkerTree;
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,8 @@ pub struct Locked {
     pub wheels: Vec<(Location, Option<Sha256>)>,
     /// The source distribution that we have built its wheel from.
     pub sdist: Option<(Location, Option<Sha256>)>,
+    /// When each file reached its index, by the file's name, where the index says.
+    pub upload_times: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,9 +91,11 @@ struct Package {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Artifact {
     url: Option<Url>,
     path: Option<PathBuf>,
+    upload_time: Option<toml::value::Datetime>,
     #[serde(default)]
     hashes: BTreeMap<String, String>,
 }
@@ -105,6 +110,7 @@ impl Locked {
             is_direct: false,
             wheels: Vec::new(),
             sdist: None,
+            upload_times: BTreeMap::new(),
         }
     }
 
@@ -177,7 +183,7 @@ impl Lock {
             let mut wheels: Vec<_> = locked
                 .wheels
                 .iter()
-                .map(|wheel| Artifact::new(wheel, folder))
+                .map(|wheel| Artifact::new(wheel, locked, folder))
                 .collect();
             Package {
                 name: locked.name.clone(),
@@ -186,7 +192,10 @@ impl Lock {
                 archive: wheels.pop_if(|_| {
                     locked.is_direct && self.pins.values().all(|pin| *pin.package() != locked.name)
                 }),
-                sdist: locked.sdist.as_ref().map(|it| Artifact::new(it, folder)),
+                sdist: locked
+                    .sdist
+                    .as_ref()
+                    .map(|it| Artifact::new(it, locked, folder)),
                 wheels,
                 ..Package::default()
             }
@@ -248,7 +257,8 @@ impl Package {
     }
 
     fn into_locked(self, folder: &Path) -> Result<Locked> {
-        let wheel = |artifact: Artifact| {
+        let mut upload_times = BTreeMap::new();
+        let mut wheel = |artifact: Artifact| {
             let location = match (artifact.path, artifact.url) {
                 (Some(path), _) => Location::Path(folder.join(path)),
                 (None, url) => {
@@ -261,6 +271,10 @@ impl Package {
                 .map(|hash| hash.parse())
                 .transpose()
                 .map_err(anyhow::Error::msg)?;
+            let uploaded = artifact
+                .upload_time
+                .and_then(|it| it.to_string().parse().ok());
+            upload_times.extend(uploaded.map(|time| (location.file_name(), time)));
             anyhow::Ok((location, sha256))
         };
         Ok(Locked {
@@ -272,19 +286,25 @@ impl Package {
                 .transpose()?
                 .unwrap_or_default(),
             is_direct: self.archive.is_some(),
-            sdist: self.sdist.map(wheel).transpose()?,
+            sdist: self.sdist.map(&mut wheel).transpose()?,
             wheels: self
                 .archive
                 .into_iter()
                 .chain(self.wheels)
                 .map(wheel)
                 .collect::<Result<_>>()?,
+            upload_times,
         })
     }
 }
 
 impl Artifact {
-    fn new((location, sha256): &(Location, Option<Sha256>), folder: &Path) -> Self {
+    fn new(
+        (location, sha256): &(Location, Option<Sha256>),
+        locked: &Locked,
+        folder: &Path,
+    ) -> Self {
+        let uploaded = locked.upload_times.get(&location.file_name());
         let hashes = sha256
             .iter()
             .map(|hash| ("sha256".to_owned(), hash.to_string()))
@@ -298,6 +318,11 @@ impl Artifact {
                 Some(path.strip_prefix(folder).unwrap_or(&path).into()),
             ),
         };
-        Self { url, path, hashes }
+        Self {
+            url,
+            path,
+            upload_time: uploaded.and_then(|it| it.to_string().parse().ok()),
+            hashes,
+        }
     }
 }

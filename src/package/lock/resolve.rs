@@ -17,13 +17,14 @@ use super::file::{Lock, Locked};
 use super::uv::Uv;
 use crate::edit::atomic;
 use crate::hermes::{HERMES_PACKAGE, Host};
-use crate::model::{PackageName, Sha256, problem, suggest, with_hint};
+use crate::model::{PackageName, Reporter, Sha256, printable_line, problem, suggest, with_hint};
 use crate::os::{command, files};
 use crate::package::network::Network;
 use crate::package::source::Unavailable;
 use crate::package::wheel::WheelWriter;
 use crate::spec::BUILT_IN;
 
+const WARNING: &str = "warning: ";
 const NO_SOLUTION: &str = "No solution found";
 
 /// What the host's packages count for. Hermes itself is always taken as it is.
@@ -60,6 +61,7 @@ pub fn resolve(
     host: &Host,
     cache: &Path,
     question: &Question,
+    report: &dyn Reporter,
 ) -> Result<Lock> {
     let folder = uv.folder();
     let answer = folder.join("pylock.toml");
@@ -92,7 +94,7 @@ pub fn resolve(
     fs_err::write(folder.join("plugins.txt"), question.requirements.join("\n"))?;
     fs_err::write(&answer, preferred.render(&answer)?)?;
 
-    let mut compile = uv.command();
+    let mut compile = uv.command_with_warnings();
     compile.args([
         "pip",
         "compile",
@@ -114,13 +116,20 @@ pub fn resolve(
     );
     uv.add_find_links(&mut compile, &question.find_links);
     let ran = command::run(&mut compile, Duration::from_secs(600))?;
+    let (warnings, errors): (Vec<&str>, Vec<&str>) = ran
+        .stderr
+        .lines()
+        .partition(|line| line.starts_with(WARNING));
+    for warning in warnings.iter().filter(|line| line.contains(" is yanked")) {
+        report.warn(&printable_line(warning.trim_start_matches(WARNING)));
+    }
     if !ran.succeeded() {
         let is_offline = question
             .uv_options
             .iter()
             .any(|option| option == "--offline");
         let complaint = if ran.status.is_some() {
-            ran.stderr
+            errors.join("\n")
         } else {
             ran.complaint()
         };

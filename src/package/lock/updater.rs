@@ -100,7 +100,7 @@ impl LockUpdater<'_> {
             Err(Gap(why)) if is_frozen => return Err(self.stale(&why)),
             Err(Gap(why)) => {
                 debug!("resolving: {why}");
-                let lock = self.resolve(sources, &kept)?;
+                let lock = self.resolve(sources, &kept, &old)?;
                 let hint = "choose a version of the plugin that fits this Hermes";
                 let selection = select(sources, self.additions, &lock, self.host, self.fetcher)?
                     .map_err(|Gap(why)| problem(why, hint))?;
@@ -179,7 +179,8 @@ impl LockUpdater<'_> {
         )
     }
 
-    fn resolve(&self, sources: &[Source], kept: &Lock) -> Result<Lock> {
+    /// `old` is the lock as it was, and `kept` the part of it that is not being updated.
+    fn resolve(&self, sources: &[Source], kept: &Lock, old: &Lock) -> Result<Lock> {
         let mut named: Vec<Locked> = Vec::new();
         for locked in sources
             .iter()
@@ -254,7 +255,7 @@ impl LockUpdater<'_> {
             .iter()
             .all(|locked| !locked.is_direct || best_wheel(locked, self.host).is_some());
         let mut lock = if has_requirements && fits {
-            self.ask_uv(sources, requirements, kept, universal)?
+            self.ask_uv(sources, requirements, kept, old, universal)?
         } else {
             kept.clone()
         };

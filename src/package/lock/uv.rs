@@ -81,13 +81,16 @@ impl Uv {
     }
 
     pub fn command(&self) -> Command {
+        let mut command = self.command_with_warnings();
+        command.arg("--quiet");
+        command
+    }
+
+    pub fn command_with_warnings(&self) -> Command {
         let mut command = self.env.command(&self.program);
-        command.current_dir(self.folder()).args([
-            "--quiet",
-            "--color",
-            "never",
-            "--no-python-downloads",
-        ]);
+        command
+            .current_dir(self.folder())
+            .args(["--color", "never", "--no-python-downloads"]);
         command
             .env("UV_NATIVE_TLS", "1")
             .env("UV_SYSTEM_CERTS", "1")

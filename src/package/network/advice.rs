@@ -34,6 +34,9 @@ impl Network {
             None => self.https_proxy.as_ref(),
         };
         lines.extend(proxy.map(|proxy| source_of("proxy", proxy)));
+        if url.is_none() {
+            lines.extend(self.cooldowns.iter().map(|it| source_of("cooldown", it)));
+        }
         let passed_over = self.passed_over.iter();
         lines.extend(passed_over.map(|why| format!("{NEXT_LINE}passed over: {why}")));
         lines

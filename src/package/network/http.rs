@@ -104,9 +104,9 @@ impl Http {
         }
     }
 
-    /// Sends JSON, and gives the answer's status. It follows no redirect, and uses no login but the
+    /// Sends JSON. It follows no redirect, and uses no login but the
     /// one in the address. An address on this machine is never sent to a proxy.
-    pub fn send_json(&self, method: Method, url: &Url, json: String) -> Result<StatusCode> {
+    pub fn send_json(&self, method: Method, url: &Url, json: String) -> Result<Response> {
         let client = if is_local(url) {
             builder().no_proxy().redirect(Policy::none()).build()?
         } else {
@@ -116,10 +116,7 @@ impl Http {
             .request(method, url.clone())
             .header(header::CONTENT_TYPE, "application/json")
             .body(json);
-        Ok(request
-            .send()
-            .map_err(reqwest::Error::without_url)?
-            .status())
+        Ok(request.send().map_err(reqwest::Error::without_url)?)
     }
 
     /// A login that is kept apart from the address is sent only to a server that refuses without it.

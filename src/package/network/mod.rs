@@ -5,6 +5,7 @@
 
 mod advice;
 mod certificates;
+mod cooldown;
 mod for_uv;
 mod http;
 mod logins;

@@ -45,6 +45,7 @@ pub struct Network {
     pub(super) uv_links: Vec<String>,
     pub(super) pip_links: Vec<String>,
     pub no_index: bool,
+    pub(super) cooldowns: Vec<Setting>,
     /// The addresses that hold a login or a signature.
     pub(super) logins: Vec<Url>,
     pub(super) tokens: HashMap<url::Origin, Secret>,
@@ -118,6 +119,10 @@ impl Network {
         network.settle_links(env, &pip, &uv);
         network.settle_certificates(env, &pip, &uv);
         network.settle_proxies(env, &pip, &uv);
+
+        let of_uv = uv.whole("UV_EXCLUDE_NEWER", "exclude-newer");
+        let of_uv = of_uv.filter(|it| it.value != "false");
+        network.cooldowns = Vec::from_iter(of_uv.into_iter().chain(pip.get("uploaded-prior-to")));
 
         let of_uv = uv.get("UV_KEYRING_PROVIDER", "keyring-provider");
         let mut providers = of_uv.into_iter().chain(pip.get("keyring-provider"));

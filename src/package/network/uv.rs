@@ -42,7 +42,8 @@ impl<'a> UvSettings<'a> {
         let items = self.items(key);
         let text = |(value, origin): (&Value, Origin)| {
             let flag = value.as_bool().map(|flag| flag.to_string());
-            let value = value.as_str().map(str::to_owned).or(flag)?;
+            let date = value.as_datetime().map(ToString::to_string);
+            let value = value.as_str().map(str::to_owned).or(flag).or(date)?;
             Some(Setting { value, origin })
         };
         items.filter_map(text).collect()
@@ -57,6 +58,11 @@ impl<'a> UvSettings<'a> {
 
     pub fn get(&self, variable: &str, key: &str) -> Option<Setting> {
         self.list(variable, key).into_iter().next()
+    }
+
+    /// For a value that may have spaces in it.
+    pub fn whole(&self, variable: &str, key: &str) -> Option<Setting> {
+        Setting::of_variable(self.env, variable).or_else(|| self.in_files(key).into_iter().next())
     }
 
     /// Those from variables come first.

@@ -1,5 +1,7 @@
 //! A job and its result. The child reads the one on its input, and writes the other to its output.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::logs::is_gateway_output;
@@ -56,6 +58,8 @@ pub enum JobResult {
     Unavailable(String),
     /// The recipient will never take this parcel.
     Rejected(String),
+    /// The recipient wants no other try for this long.
+    Deferred(String, Duration),
     Failed(String),
     /// The process ended without a result.
     Killed,
@@ -65,7 +69,10 @@ impl JobResult {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Done => None,
-            Self::Unavailable(error) | Self::Rejected(error) | Self::Failed(error) => Some(error),
+            Self::Unavailable(error)
+            | Self::Rejected(error)
+            | Self::Deferred(error, _)
+            | Self::Failed(error) => Some(error),
             Self::Killed => Some("its process was ended"),
         }
     }

@@ -146,7 +146,7 @@ fn chat_line(place: &str, headline: &str, detail: &str) -> String {
 
 /// Replaces by look-alikes what chat services would take for a mention, a link or markup, and what
 /// `hermes send` would take for an order to attach a file.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let mut shown = String::new();
     for c in printable_line(text).chars() {
         let last_five = shown.get(shown.len().saturating_sub("media".len())..);

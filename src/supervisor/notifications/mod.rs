@@ -7,5 +7,5 @@ mod tests;
 mod topics;
 
 pub use self::incidents::{Incidents, Streaks, Timing};
-pub use self::message::Message;
+pub use self::message::{Message, inert};
 pub use self::topics::is_serving;

@@ -52,7 +52,7 @@ impl Courier {
                     lines.push(format!("gave up {}: {error}", parcel.content))
                 }
                 (_, Some(error)) => {
-                    lines.extend(self.note_failure(&parcel, error, now));
+                    lines.extend(self.note_failure(&parcel, &result, error, now));
                     continue;
                 }
             }
@@ -83,10 +83,20 @@ impl Courier {
     }
 
     /// Gives a line for the log, unless the route failed in the same way the last time.
-    fn note_failure(&mut self, parcel: &Parcel, error: &str, now: Moment) -> Option<String> {
+    fn note_failure(
+        &mut self,
+        parcel: &Parcel,
+        result: &JobResult,
+        error: &str,
+        now: Moment,
+    ) -> Option<String> {
         let why = format!("{} waits to be sent: {error}", parcel.content);
         let last = self.failures.remove(&parcel.route);
-        let pause = RETRIES.after(last.as_ref().map(|it| it.pause));
+        let usual = RETRIES.after(last.as_ref().map(|it| it.pause));
+        let pause = match result {
+            JobResult::Deferred(_, asked) => usual.max(*asked),
+            _ => usual,
+        };
         let is_news = last.is_none_or(|last| last.why != why);
         self.failures.insert(
             parcel.route,

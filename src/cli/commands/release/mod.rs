@@ -2,6 +2,7 @@
 
 mod build;
 mod inspect;
+mod notify;
 mod publish;
 mod rollout;
 mod setup;
@@ -13,6 +14,7 @@ use clap::{Args, Subcommand};
 
 use self::build::BuildArgs;
 use self::inspect::{StoreArgs, VerifyArgs};
+use self::notify::NotifyArgs;
 use self::publish::{ChannelRollbackArgs, PromoteArgs, PublishArgs};
 use self::rollout::{RolloutArgs, YankArgs};
 use self::setup::{run_keygen, run_release_init};
@@ -71,31 +73,37 @@ enum ReleaseCommand {
     Status(StoreArgs),
     /// Check every signature and byte that a store's clients would fetch
     Verify(VerifyArgs),
+    /// Post a line to the webhook whose address is in NOTIFY_WEBHOOK
+    Notify(NotifyArgs),
 }
 
 impl ReleaseArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let project = ReleaseProject::open(
-            &session.env,
-            session.terminal,
-            self.config.as_deref(),
-            &self.public_keys,
-        )?;
+        // A mistake in release.toml must not keep `notify` from telling of it.
+        let project = || {
+            ReleaseProject::open(
+                &session.env,
+                session.terminal,
+                self.config.as_deref(),
+                &self.public_keys,
+            )
+        };
         match &self.command {
             ReleaseCommand::Init {
                 folder,
                 force,
                 test_keys,
-            } => run_release_init(&project, folder, test_keys, *force),
-            ReleaseCommand::Keygen { out, password } => run_keygen(&project, out, *password),
-            ReleaseCommand::Build(args) => args.run(&project),
-            ReleaseCommand::Publish(args) => args.run(&project),
-            ReleaseCommand::Promote(args) => args.run(&project),
-            ReleaseCommand::Rollback(args) => args.run(&project),
-            ReleaseCommand::Rollout(args) => args.run(&project),
-            ReleaseCommand::Yank(args) => args.run(&project),
-            ReleaseCommand::Status(args) => args.status(&project),
-            ReleaseCommand::Verify(args) => args.run(&project),
+            } => run_release_init(&project()?, folder, test_keys, *force),
+            ReleaseCommand::Keygen { out, password } => run_keygen(&project()?, out, *password),
+            ReleaseCommand::Build(args) => args.run(&project()?),
+            ReleaseCommand::Publish(args) => args.run(&project()?),
+            ReleaseCommand::Promote(args) => args.run(&project()?),
+            ReleaseCommand::Rollback(args) => args.run(&project()?),
+            ReleaseCommand::Rollout(args) => args.run(&project()?),
+            ReleaseCommand::Yank(args) => args.run(&project()?),
+            ReleaseCommand::Status(args) => args.status(&project()?),
+            ReleaseCommand::Verify(args) => args.run(&project()?),
+            ReleaseCommand::Notify(args) => args.run(session),
         }
     }
 }
