@@ -20,6 +20,7 @@ mod proposal;
 mod revert;
 
 pub mod restore;
+mod shared_paths;
 mod transaction;
 mod unapplied;
 

@@ -10,14 +10,14 @@ use serde_json::Value;
 use super::desired::Desired;
 use super::found::FoundFile;
 use super::journal::{Journal, Snapshot};
-use super::plan::SharedPaths;
+use super::shared_paths::SharedPaths;
 use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::shadowing::{self, NamedFolder};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
 use crate::model::{Label, PackageName, Service, problem};
-use crate::os::{ProcessId, files};
+use crate::os::{ProcessId, are_on_two_mounts, files};
 use crate::package::{Damage, Flaw};
 use crate::profile::{Consent, Profile};
 use crate::service::{self, Ownership};
@@ -72,6 +72,8 @@ pub struct Observed {
     pub shadowing_users: BTreeMap<PackageName, Vec<String>>,
     pub neighbours: Vec<Neighbour>,
     pub shared_paths: SharedPaths,
+    /// Whether the `plugins` folder is on another mount than our own.
+    pub has_plugins_mount: bool,
     /// The plugin and the name of each step whose condition holds.
     pub due_steps: BTreeSet<(Label, String)>,
     /// Each shared file that we have claimed or want to, and its mode.
@@ -288,6 +290,7 @@ impl Observed {
                 Vec::new()
             },
             shared_paths: SharedPaths::read(home)?,
+            has_plugins_mount: are_on_two_mounts(&home.dir.join("plugins"), &state.dir),
             due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
             was_rejected: wanted.id != base.id

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::observed::Turns;
 use super::receipt::Receipt;
-use crate::hermes::{Home, gateway};
+use crate::hermes::{Home, gateway, socket};
 use crate::os::{ProcessId, resources};
 use crate::state::State;
 
 impl Turns {
     /// By our observer in one of `states`, or else by Hermes's state file, which leaves out
-    /// scheduled jobs.
+    /// scheduled jobs. A later Hermes also has work of kinds that the observer does not know, and
+    /// tells on its socket.
     pub fn of<'a>(
         gateway_home: &Home,
         mut states: impl Iterator<Item = &'a State>,
@@ -26,12 +27,15 @@ impl Turns {
                 ..turns
             })
         });
-        let turns = observed.unwrap_or_else(|| Self {
+        let mut turns = observed.unwrap_or_else(|| Self {
             running: gateway::state_of(gateway_home, process)
                 .and_then(|record| record.active_agents)
                 .unwrap_or(0),
             ..Self::default()
         });
+        if let Some(all) = socket::running_work(gateway_home) {
+            turns.running = turns.running.max(all.saturating_sub(turns.hung));
+        }
         // With no descriptor left, a gateway can neither end a turn nor say that it has.
         if resources::descriptors(process).is_some_and(|it| it.used >= it.limit) {
             return Self {

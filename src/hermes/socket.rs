@@ -53,6 +53,16 @@ pub fn reload_plugins(gateway_home: &Home, home: &Home, limit: Duration) -> Resu
     Ok(())
 }
 
+/// How many turns and jobs a restart would cut off now. `None` if this Hermes cannot be asked.
+pub fn running_work(home: &Home) -> Option<u32> {
+    let answer = ask(home, "active-work", json!({}), Duration::from_secs(1))?;
+    let listed = answer["active_work"].as_array().map(|it| it.len() as u64);
+    listed
+        .max(answer["active_agents"].as_u64())?
+        .try_into()
+        .ok()
+}
+
 /// Has each other gateway of this root look at the profiles again. One that still serves `home`
 /// would keep a gateway of that profile's own from starting, for up to 30 seconds.
 pub fn rescan_profiles(home: &Home) {

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{MAILBOX, SupervisorRequest};
+use super::protocol::{MAILBOX, StatusQuestion, SupervisorRequest};
 use crate::edit::versioned;
 use crate::hermes::{Home, gateway};
 use crate::model::problem;
@@ -18,15 +18,6 @@ use crate::state::{State, SupervisorRecord};
 
 const ANSWERS: &str = "answers";
 const STATUS_LIMIT: Duration = Duration::from_secs(25);
-
-/// A request for the supervisor to run `hermesctl status` in its own container.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StatusQuestion {
-    /// Names the answer's file.
-    id: u64,
-    profile: String,
-    as_json: bool,
-}
 
 /// What `hermesctl status` gave there.
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::elsewhere::StatusQuestion;
 use crate::edit::versioned;
 use crate::os::files;
 use crate::state::State;
@@ -37,6 +36,15 @@ pub enum SupervisorRequest {
     Renew,
     /// For a command in another container.
     Status(StatusQuestion),
+}
+
+/// A request for the supervisor to run `hermesctl status` in its own container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StatusQuestion {
+    /// Names the answer's file.
+    pub id: u64,
+    pub profile: String,
+    pub as_json: bool,
 }
 
 pub const MAILBOX: &str = "requests";

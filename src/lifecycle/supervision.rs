@@ -82,8 +82,14 @@ impl<'a> Supervision<'a> {
         }
         let now = Autostart::of(self.profile)
             .ensure(|| leave_if(|runs_under| runs_under != RunsUnder::Foreground))?;
+        let is_in_foreground = || {
+            let record = SupervisorRecord::live(&self.profile.state);
+            record.is_some_and(|it| it.runs_under == RunsUnder::Foreground)
+        };
         match (&now.problem, &now.service) {
             _ if before.as_ref() == Some(&now) => {}
+            // Whatever runs `hermesctl run`, such as a container's engine, starts it again too.
+            (Some(_), _) if is_in_foreground() => {}
             (Some((why, remedy)), _) => self.report.warn(&format!(
                 "Hermes will not come back after a reboot: {why}\n  to mend that, {remedy}"
             )),

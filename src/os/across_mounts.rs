@@ -3,7 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use super::files;
+#[cfg(unix)]
+use fs_err::os::unix::fs::symlink;
+#[cfg(windows)]
+use fs_err::os::windows::fs::symlink_file as symlink;
 
 const STAGING_PREFIX: &str = ".hermesctl-tmp-";
 
@@ -24,7 +27,7 @@ pub(super) fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     }
     copy_all(from, &copy)?;
     std::fs::rename(&copy, to)?;
-    files::sync_dir(&to.with_file_name(""))?;
+    sync_folder(&to.with_file_name(""))?;
     std::fs::rename(from, &original).inspect_err(|_| drop(std::fs::rename(to, &copy)))
 }
 
@@ -32,14 +35,15 @@ pub(super) fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
 fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
     let found = fs_err::symlink_metadata(from)?;
     if found.is_symlink() {
-        return files::link(&fs_err::read_link(from)?, to);
+        return symlink(fs_err::read_link(from)?, to);
     }
     if found.is_dir() {
         fs_err::create_dir(to)?;
-        for child in files::list(from)? {
-            copy_all(&child, &to.join(child.file_name().unwrap_or_default()))?;
+        for child in fs_err::read_dir(from)? {
+            let name = child?.file_name();
+            copy_all(&from.join(&name), &to.join(&name))?;
         }
-        files::sync_dir(to)?;
+        sync_folder(to)?;
     } else if found.is_file() {
         let mut copy = std::fs::File::create_new(to)?;
         io::copy(&mut fs_err::File::open(from)?, &mut copy)?;
@@ -49,4 +53,29 @@ fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
         return Ok(());
     }
     fs_err::set_permissions(to, found.permissions())
+}
+
+/// Windows cannot open a folder as a file.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        std::fs::File::open(path)?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// Whether no rename can lead from one of these folders to the other. Only Linux is asked.
+#[cfg(target_os = "linux")]
+pub fn are_on_two_mounts(first: &Path, second: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+    let mount = |path: &Path| {
+        let existing = path.ancestors().find(|it| it.exists())?;
+        let found = statx(CWD, existing, AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
+        Some((found.stx_mnt_id, found.stx_dev_major, found.stx_dev_minor))
+    };
+    mount(first) != mount(second)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn are_on_two_mounts(_: &Path, _: &Path) -> bool {
+    false
 }

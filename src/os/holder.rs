@@ -170,12 +170,14 @@ pub fn is_held_elsewhere(path: &Path) -> bool {
     if !cfg!(target_os = "linux") || !is_held(path) {
         return false;
     }
-    let namespace = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+    // A process has one pid for each namespace from ours down to its own.
+    let is_nested = |pid: u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        pids.is_some_and(|pids| pids.split_whitespace().count() > 1)
+    };
     let is_here = match holder_of(path, std::process::id()) {
-        // Another user's process does not show its namespace.
-        Holder::Pid(pid) if super::ProcessId::of(pid).is_some() => {
-            namespace(&pid.to_string()).is_none_or(|it| Some(it) == namespace("self"))
-        }
+        Holder::Pid(pid) if super::ProcessId::of(pid).is_some() => !is_nested(pid),
         // A child may have inherited the lock from a holder that has ended.
         _ => {
             (super::ProcessId::all().into_iter()).any(|it| is_locked_by(path, it.pid) == Some(true))

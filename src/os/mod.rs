@@ -26,6 +26,7 @@ mod user;
 
 use std::time::{Duration, Instant};
 
+pub use self::across_mounts::are_on_two_mounts;
 pub use self::environment::Environment;
 pub use self::files::{PRIVATE, READABLE, if_present};
 pub use self::folder_id::FolderId;

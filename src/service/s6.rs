@@ -9,7 +9,7 @@ use crate::os::{Environment, command};
 
 /// Hermes has moved its slots from the first to the second.
 const SCAN_FOLDERS: [&str; 2] = ["/run/service", "/run/hermes-service"];
-/// Where the image keeps s6's programs. It is not on `PATH`.
+/// Where the image keeps s6's programs. `docker exec` does not have it on `PATH`.
 const PROGRAMS: &str = "/command";
 
 /// The profile's slot, if s6 means to have a gateway in it. That one would end any other.
@@ -24,7 +24,10 @@ pub fn wanted_slot(env: &Environment, home: &Home) -> Option<Service> {
     {
         return None;
     }
-    let mut status = env.command(Path::new(PROGRAMS).join("s6-svstat"));
+    let program = env
+        .which("s6-svstat")
+        .unwrap_or(Path::new(PROGRAMS).join("s6-svstat"));
+    let mut status = env.command(program);
     status.args(["-o", "wantedup"]).arg(&slot);
     let is_wanted = match command::run(&mut status, Duration::from_secs(5)) {
         Ok(ran) if ran.succeeded() => ran.stdout.trim() == "true",

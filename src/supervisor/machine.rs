@@ -173,7 +173,7 @@ impl Machine {
             Event::CancelRestart => self.change_turn_wait(|wait| wait.is_draining.then_some(wait)),
             Event::Quit => self.wish = Wish::Quit,
             Event::Spawned(process) => self.track(process, Ownership::Ours),
-            Event::Found(process, owner) => self.found(process, owner, now),
+            Event::Found(process, owner) => self.found(process, owner, world, now),
             Event::Ended { end, .. } => self.ended(end, world, now),
             Event::Forgive => self.stabiliser.forgive(),
             Event::Worse {
@@ -333,7 +333,7 @@ impl Machine {
             });
     }
 
-    fn found(&mut self, process: ProcessId, mut owner: Ownership, now: Moment) {
+    fn found(&mut self, process: ProcessId, mut owner: Ownership, world: &World, now: Moment) {
         if let Ownership::Manual { displaced } = &mut owner {
             *displaced |= self
                 .ours_ended_at
@@ -348,8 +348,12 @@ impl Machine {
             Ownership::Client => format!("adopted {gateway}, which a client of Hermes started"),
             Ownership::Manual { .. } => format!("watching {gateway}, which was started by hand"),
         });
+        // It may have loaded its plugins long before the start that we owe was asked for.
+        let is_in_the_way = self.owes_start() && owner == Ownership::Client;
         self.track(process, owner);
-        if self.wish != Wish::Quit {
+        if is_in_the_way {
+            self.stop(Verb::Stop, false, world, now);
+        } else if self.wish != Wish::Quit {
             self.wish = Wish::Run;
         }
     }
@@ -600,6 +604,11 @@ impl Machine {
     /// Whether it would have a gateway running if it could.
     pub fn wants_gateway(&self) -> bool {
         matches!(self.wish, Wish::Run | Wish::RunNow)
+    }
+
+    /// Whether someone has asked for a new gateway, and none has been started yet.
+    pub fn owes_start(&self) -> bool {
+        self.wish == Wish::RunNow
     }
 
     pub fn is_quitting(&self) -> bool {

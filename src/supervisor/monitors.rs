@@ -8,7 +8,11 @@ use super::listen::{Board, Listeners, Pulse};
 use super::monitor::Monitor;
 use super::roster::Roster;
 use crate::profile::Context;
+use crate::spec::ListenAddress;
 use crate::state::RunsUnder;
+
+/// An address for an image's health check, which must answer whatever the file says.
+const LISTEN_VARIABLE: &str = "HERMESCTL_LISTEN";
 
 /// The supervisor's second thread.
 pub struct Monitors<'a> {
@@ -59,11 +63,18 @@ impl<'a> Monitors<'a> {
         let Some(listeners) = &mut self.listeners else {
             return Vec::new();
         };
-        let addresses: BTreeSet<_> = self
+        let mut addresses: BTreeSet<_> = self
             .monitors
             .iter()
             .filter_map(Monitor::listen_address)
             .collect();
+        let of_image = self.context.profile.env.get(LISTEN_VARIABLE);
+        let of_image = of_image.and_then(|it| it.parse::<ListenAddress>().ok());
+        if let Some(address) = of_image
+            && addresses.iter().all(|it| it.0.port() != address.0.port())
+        {
+            addresses.insert(address);
+        }
         let profiles = self.monitors.iter().map(|it| &it.home().profile);
         self.board.arrange(profiles, !addresses.is_empty());
         listeners.follow(&addresses, &self.context.profile, &self.board)

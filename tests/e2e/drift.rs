@@ -222,3 +222,30 @@ in_ci!(
         assert!(lab.dotenv()["PAGER_TOKEN"] == "second-token" && lab.read("notes.loaded") == "1.0");
     }
 );
+
+in_ci!(
+    a_folder_that_is_being_deleted_is_not_restored,
+    NEWEST,
+    |lab| {
+        lab.without_auto_apply();
+        write_plugin(lab, "notes", "1.0", "pass", "");
+        lab.ok(&["install", "./notes"]);
+        lab.env.remove("HERMESCTL_AUTO_APPLY");
+        let folder = lab.home.join("plugins/notes");
+        std::fs::remove_file(folder.join("about.py")).unwrap();
+        std::thread::scope(|scope| {
+            // As in a large folder, the deleting goes on for longer than the job takes to look.
+            scope.spawn(|| {
+                let start = std::time::Instant::now();
+                while start.elapsed().as_secs() < 3 {
+                    std::fs::remove_file(lab.write("plugins/notes/more", "")).unwrap();
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                }
+                assert!(!folder.join("about.py").exists());
+                std::fs::remove_dir_all(&folder).unwrap();
+            });
+            lab.run_job("apply").exits(0);
+        });
+        assert!(!lab.has("plugins/notes"));
+    }
+);

@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod after_0_22;
 mod agent;
 mod auto_apply;
 mod built_in;
@@ -13,6 +14,7 @@ mod catalog;
 mod channels;
 mod commands;
 mod config_edits;
+mod containers;
 mod copies;
 mod crashes;
 mod damage;
@@ -40,6 +42,7 @@ mod logs;
 mod managed;
 mod manifests;
 mod monitoring;
+mod mounts;
 mod network;
 mod newer_hermes;
 mod notifications;
@@ -66,6 +69,7 @@ mod secret_sources;
 mod secrets;
 mod served_profiles;
 mod service_managers;
+mod services;
 mod shared_gateway;
 mod soak;
 mod supervision;

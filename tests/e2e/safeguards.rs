@@ -85,7 +85,7 @@ on_newest!(
         );
         assert_eq!(granted(), json!(["tools.override", "llm.model_override"]));
         lab.run(&["install", "./notes", "--allow", "everything"])
-            .exits(2)
+            .exits(1)
             .says("is not a capability");
     }
 );

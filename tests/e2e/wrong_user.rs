@@ -16,32 +16,37 @@ fn as_user(uid: u32) -> Vec<String> {
     ]
 }
 
+/// Makes all of it `OWNER`'s. False if that cannot be done here.
+fn give_lab_away(lab: &Lab) -> bool {
+    let python = lab.venv().join("bin/python").canonicalize().unwrap();
+    let is_open = |path: &std::path::Path| path.ancestors().all(|it| mode(it) & 0o001 != 0);
+    let mut chown = Command::new("chown");
+    chown
+        .args(["-R", &format!("{OWNER}:{OWNER}")])
+        .arg(&lab.dir);
+    let is_given = cfg!(target_os = "linux")
+        && is_open(&python)
+        && is_open(&lab.venv())
+        && chown.output().unwrap().status.success();
+    if is_given {
+        set_mode(&lab.dir, 0o755);
+    } else {
+        skip("it needs root, and a Python that every user can run");
+    }
+    is_given
+}
+
 in_ci!(
     root_acts_as_the_owner_and_a_stranger_is_refused,
     NEWEST,
     |lab| {
-        let python = lab.venv().join("bin/python").canonicalize().unwrap();
-        let is_open = |path: &std::path::Path| path.ancestors().all(|it| mode(it) & 0o001 != 0);
-        let can_switch = Command::new("chown")
-            .arg(format!("{OWNER}"))
-            .arg(&lab.dir)
-            .output()
-            .unwrap()
-            .status
-            .success();
-        if !(cfg!(target_os = "linux") && can_switch && is_open(&python) && is_open(&lab.venv())) {
-            return skip("it needs root, and a Python that every user can run");
-        }
         let wheels = [
             notes("1.0", "pass").save(lab),
             notes("2.0", "pass").save(lab),
         ];
-        fixtures::run(
-            Command::new("chown")
-                .args(["-R", &format!("{OWNER}:{OWNER}")])
-                .arg(&lab.dir),
-        );
-        set_mode(&lab.dir, 0o755);
+        if !give_lab_away(lab) {
+            return;
+        }
         let assert_all_is_the_owners = |lab: &Lab| {
             let is_anothers = |path: &std::path::PathBuf| {
                 path.symlink_metadata()
@@ -92,5 +97,52 @@ in_ci!(
             set_mode(&path, before);
         }
         lab.ok(&["uninstall"]);
+    }
+);
+
+in_ci!(
+    a_home_and_its_files_may_be_anothers_who_lets_us_write,
+    NEWEST,
+    |lab| {
+        let wheel = notes("1.0", "pass").save(lab);
+        if !give_lab_away(lab) {
+            return;
+        }
+        lab.write(".env", "KEPT=1\n");
+        let theirs = ["config.yaml", ".env", "plugins", ""].map(|name| lab.home.join(name));
+        std::fs::create_dir(&theirs[2]).unwrap();
+        for path in &theirs {
+            std::os::unix::fs::chown(path, Some(OWNER + 1), Some(OWNER + 1)).unwrap();
+            set_mode(path, if path.is_dir() { 0o1777 } else { 0o666 });
+        }
+        let owners_and_modes = || {
+            theirs
+                .each_ref()
+                .map(|it| (it.metadata().unwrap().uid(), mode(it)))
+        };
+        let before = (
+            owners_and_modes(),
+            lab.read("config.yaml"),
+            lab.read(".env"),
+        );
+        lab.wrapper = as_user(OWNER);
+        let file = lab.write(
+            lab.at("own.toml"),
+            format!("[env]\nADDED = '2'\n[plugins.notes]\nwheel = {wheel:?}\n"),
+        );
+        lab.ok(&["apply", "-f", file.to_str().unwrap()]);
+        assert_eq!(
+            (lab.read("notes.loaded"), &lab.dotenv()["ADDED"]),
+            ("1.0".into(), &json!("2"))
+        );
+        lab.ok(&["uninstall"]);
+        assert_eq!(
+            (
+                owners_and_modes(),
+                lab.read("config.yaml"),
+                lab.read(".env")
+            ),
+            before
+        );
     }
 );

@@ -98,7 +98,9 @@ def main():
         for name, job in workflow["jobs"].items():
             needs = job.get("needs", [])
             given["needs"] = {other: ended[other] for other in ([needs] if isinstance(needs, str) else needs)}
-            may_run = "always()" in job.get("if", "") or all(it["result"] == "success" for it in given["needs"].values())
+            may_run = "always()" in job.get("if", "") or all(
+                it["result"] == "success" for it in given["needs"].values()
+            )
             if may_run and evaluate(job.get("if", "always()"), given):
                 print(f"billed: {name}", flush=True)
                 ended[name] = run_job(workflow, job, given, Path(artifacts))

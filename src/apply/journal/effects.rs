@@ -135,7 +135,12 @@ fn move_to(context: &Context, from: &Path, to: &Path) -> Result<bool> {
             &replaced_data_of(home, to),
         )?;
     }
-    rename(&home.dir.join(from), &home.dir.join(to))
+    let has_moved = rename(&home.dir.join(from), &home.dir.join(to))?;
+    let in_aside_folders = from.ancestors().take_while(|it| is_in_aside_folder(it));
+    for aside in in_aside_folders.filter_map(Path::parent) {
+        let _ = std::fs::remove_dir(home.dir.join(aside));
+    }
+    Ok(has_moved)
 }
 
 fn rename(from: &Path, to: &Path) -> Result<bool> {
@@ -165,11 +170,6 @@ fn rename(from: &Path, to: &Path) -> Result<bool> {
     }
     fs_err::create_dir_all(to.parent().unwrap_or(to))?;
     files::rename(from, to)?;
-    if is_in_aside_folder(from)
-        && let Some(aside) = from.parent()
-    {
-        let _ = std::fs::remove_dir(aside);
-    }
     Ok(true)
 }
 

@@ -283,6 +283,13 @@ impl Planner<'_> {
             })
             .collect();
 
+        // The running gateway may have a copy's data open, which only a rename leaves intact. Hermes
+        // looks for plugins two levels deep, so the first of these places is three.
+        let aside_for_folders = Path::new(if self.observed.has_plugins_mount {
+            "plugins/.hermesctl-aside/aside"
+        } else {
+            "hermesctl/aside"
+        });
         let mut vacated = BTreeSet::new();
         for (label, plugin) in plugins {
             let is_allowed = self.consent.takeover || self.consent.copies_of.contains(label);
@@ -300,7 +307,7 @@ impl Planner<'_> {
                     what: folder_conflict(&self.home.dir.join(&folder), label),
                     is_allowed,
                 });
-                move_aside(plan, &folder, &Path::new("hermesctl").join("aside"));
+                move_aside(plan, &folder, aside_for_folders);
                 vacated.insert(folder);
             }
             for name in shadowing::packages(self.host, &plugin.package, &plugin.entries) {

@@ -30,7 +30,6 @@ pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
 use self::planner::Planner;
 pub use self::result::Plan;
-pub use self::sharing::SharedPaths;
 use super::desired::{Desired, Goal};
 use super::journal::{Edit, Step};
 use super::neighbours::ensure_no_clash;
@@ -173,7 +172,7 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         ..Plan::default()
     };
     let mut file_plan = planner.plan_files(&mut ledger);
-    observed.shared_paths.protect(&mut file_plan)?;
+    sharing::protect(&observed.shared_paths, &mut file_plan)?;
     plan.warnings = file_plan.warnings;
     let edits = document_steps(planner, &mut ledger, &mut plan)?;
     let written = file_plan

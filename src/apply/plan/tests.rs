@@ -98,6 +98,7 @@ impl Case {
             shadowing_paths: BTreeMap::new(),
             shadowing_users: BTreeMap::new(),
             shared_paths: Default::default(),
+            has_plugins_mount: false,
             neighbours: Vec::new(),
             due_steps: BTreeSet::new(),
             documents: BTreeMap::new(),

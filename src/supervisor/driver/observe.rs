@@ -43,6 +43,10 @@ impl Driver<'_> {
             self.record.watched = Some((process, self.watched()));
         }
         self.inner = None;
+        // Whoever waits for a new gateway gets this one, which is not ours to replace.
+        if self.machine.owes_start() && matches!(owner, Ownership::Manual { .. }) {
+            self.record.launches += 1;
+        }
         self.launch = self.record.launches;
         self.last_owner = None;
         self.tracked_since = Some(process.started_at());

@@ -471,3 +471,42 @@ fn a_refit_that_hangs_keeps_the_gateway_down_for_45_seconds_at_most() {
     simulation.wait(3);
     assert!(simulation.process.is_some());
 }
+
+#[test]
+fn a_clients_gateway_is_adopted_unless_a_new_one_is_owed() {
+    let process = ProcessId::current();
+    let world = World::default();
+    let ended = |end| Event::Ended {
+        end,
+        was_ready: false,
+    };
+    let mut machine = Machine::default();
+    let mut step = |event| machine.step(event, &world, Duration::ZERO);
+
+    step(Event::Spawned(process));
+    assert!(!step(ended(End::TurnedAway)).contains(&Effect::Spawn));
+    assert!(!step(Event::Found(process, Ownership::Client)).contains(&Effect::Stop(process)));
+    assert!(step(ended(End::Harmless)).contains(&Effect::Spawn));
+
+    step(Event::Spawned(process));
+    step(Event::Restart {
+        takeover: false,
+        patience: Duration::ZERO,
+    });
+    let leased = World {
+        is_leased: true,
+        ..World::default()
+    };
+    let effects = machine.step(
+        Event::Found(process, Ownership::Client),
+        &leased,
+        Duration::ZERO,
+    );
+    assert!(effects.contains(&Effect::Stop(process)));
+    assert!(
+        machine
+            .step(ended(End::Harmless), &leased, Duration::ZERO)
+            .contains(&Effect::Spawn)
+    );
+    assert!(machine.stability().crashes.is_empty());
+}

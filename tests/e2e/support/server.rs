@@ -10,6 +10,8 @@ pub enum Reply {
     Ok(Vec<u8>),
     Page(String),
     Status(u16),
+    /// A status of 429, with these seconds in `Retry-After`.
+    Busy(u32),
     /// Promises all the bytes and sends half.
     CutOff(Vec<u8>),
     /// Declares this size and sends nothing.
@@ -62,6 +64,12 @@ impl Server {
                         let _ = stream.write_all(b"HTTP/1.1 200 -\r\n\r\n");
                         let block = vec![0; 1 << 20];
                         while stream.write_all(&block).is_ok() {}
+                        continue;
+                    }
+                    Reply::Busy(seconds) => {
+                        let fields = format!("Retry-After: {seconds}\r\nContent-Length: 0");
+                        let _ = write!(stream, "HTTP/1.1 429 -\r\n{fields}\r\n\r\n");
+                        requests.push(head);
                         continue;
                     }
                     Reply::Ok(body) => (200, body.len() as u64, body),
