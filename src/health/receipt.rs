@@ -17,6 +17,9 @@ use crate::os::{ProcessId, files};
 use crate::spec::Remedy;
 use crate::state::{Plugin, State};
 
+/// A gateway that another service has started shows the last one's `running` for a moment, before it
+/// loads any plugin.
+const INHERITED_STATE: Duration = Duration::from_secs(5);
 const FOLDER: &str = "receipts";
 
 /// The process that wrote a file.
@@ -265,6 +268,14 @@ impl Receipt {
             None => format!("the gateway started without loading `{name}`"),
         };
         let hint = "run `hermesctl apply`; if that does not help, see Hermes's logs/errors.log";
-        Finding::certain(Tier::Loaded, error, hint)
+        let finding = Finding::certain(Tier::Loaded, error, hint);
+        if self.observed.as_ref().is_some_and(|it| it.is_started) {
+            return finding;
+        }
+        Finding {
+            is_certain: false,
+            grace: INHERITED_STATE,
+            ..finding
+        }
     }
 }

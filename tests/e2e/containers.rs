@@ -76,6 +76,9 @@ in_ci!(a_gateway_that_s6_starts_gets_no_rival, LATER, |lab| {
     if boot(lab, None).is_none() {
         return;
     }
+    wait_until("the staged generation has had its proof", || {
+        !lab.has(JOURNAL)
+    });
     lab.healthy();
     assert_eq!(lab.status()["gateway"]["owner"], "service");
     assert_eq!(
