@@ -73,7 +73,7 @@ fn replace(
         }
         match prepared.and_then(|file| persist(file, &target)) {
             Err(error) if forbids_replacing(&error) && target.is_file() => {
-                overwrite(&target, bytes)?
+                overwrite(&target, bytes, mode)?
             }
             other => other?,
         }
@@ -97,8 +97,10 @@ fn forbids_replacing(error: &io::Error) -> bool {
 }
 
 /// The file is never empty on the way, and a full disk stops it before any old byte is lost.
-fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn overwrite(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let mut file = fs_err::File::options().write(true).open(path)?;
+    // Only its owner may, and some mounts have no modes.
+    let _ = files::set_mode(file.file(), mode);
     let old_length = file.seek(SeekFrom::End(0))?;
     let growth = bytes.len().saturating_sub(old_length as usize);
     file.write_all(&b"\n".repeat(growth))

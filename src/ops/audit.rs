@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use url::Url;
 
+use super::labels::declared_package;
 use crate::edit::text;
 use crate::model::{Hint, Label, PackageName, explain, problem, with_hint};
 use crate::package::advisories::{self, Advisory};
@@ -47,7 +48,15 @@ pub fn audit(context: &Context, database: &Url) -> Result<Audit> {
     let file = SpecFile::read(&profile.file_path)?;
     let mut audit = Audit::default();
     let mut packages = Vec::new();
-    for (package, version) in versions_to_check(&file, &installed.origin)? {
+    let versions = versions_to_check(&file, &installed.origin)?;
+    for label in file.spec.plugins.keys() {
+        let package = declared_package(label, profile, &file);
+        if package.is_some_and(|package| versions.iter().all(|(name, _)| *name != package)) {
+            let why = "the lock does not have it yet; run `hermesctl lock`";
+            audit.unchecked.insert(label.to_string(), why.into());
+        }
+    }
+    for (package, version) in versions {
         match Packed::plugin_name(&package) {
             Some(name) => drop(audit.folders.insert(name.to_owned())),
             None => packages.push((package, version)),

@@ -105,7 +105,7 @@ fn check_recipients(context: &Context, sends_test: bool, list: &mut Checklist) {
         if sends_test {
             let _bar = context.report.begin(&format!("Notifying {name}"), None);
             let sent = notify(profile, recipient, &name, &test);
-            match sent.hint("check that it is up; after a change to its [[notify]] table, run `hermesctl apply`") {
+            match sent.hint("check its [[notify]] table against that answer; after a change, run `hermesctl apply`") {
                 Ok(()) => list.ok(SUBJECT, format!("sent a test to {name}")),
                 Err(error) => list.failure(SUBJECT, &error),
             }

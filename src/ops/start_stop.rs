@@ -16,7 +16,7 @@ pub enum Stopped {
     Now,
     /// Nothing was running.
     Already,
-    /// The agent asked, and the gateway ends once this command has.
+    /// The gateway ends once this command has.
     Soon,
 }
 
@@ -61,9 +61,10 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
             ),
         ));
     }
-    // Waiting would keep the gateway from draining, since it is waiting for this command.
+    // Waiting would keep the gateway from draining, since it is waiting for this command. And a
+    // container's end would kill the command.
     if let Some(supervisor) = supervisor
-        && profile.is_inside_gateway()
+        && (profile.is_inside_gateway() || supervisor.ends_its_container())
     {
         client::send(state, supervisor.process, SupervisorRequest::Quit)?;
         return Ok(Stopped::Soon);

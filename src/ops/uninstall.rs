@@ -42,6 +42,12 @@ pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uni
             "run it from a terminal",
         ));
     }
+    if SupervisorRecord::live(state).is_some_and(|it| it.ends_its_container()) {
+        return Err(problem(
+            "this would stop the container that it is running in",
+            "stop the container, and run `hermesctl uninstall` as the command of another on the same volume",
+        ));
+    }
     let host = context.find_host().unwrap_or_else(|error| {
         context.report.warn(&format!(
             "{error:#}\n  so the plugins' own steps cannot be undone"

@@ -46,6 +46,20 @@ impl ProcessId {
     }
 
     /// Whether this is `ancestor`, or was started by it through any number of steps.
+    /// Whether the container that it runs in would end with it, if it is that container's command.
+    pub fn is_in_container(self) -> bool {
+        let inits = [
+            "s6-svscan",
+            "tini",
+            "docker-init",
+            "podman-init",
+            "catatonit",
+            "dumb-init",
+        ];
+        let init = Self::of(1).and_then(Self::program_name);
+        self.pid == 1 || init.is_some_and(|name| inits.contains(&name.as_str()))
+    }
+
     pub fn descends_from(self, ancestor: Self) -> bool {
         std::iter::successors(system::inspect(self.pid), |(_, parent)| {
             system::inspect(*parent)

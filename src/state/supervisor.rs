@@ -90,6 +90,10 @@ pub struct Ending {
 }
 
 impl SupervisorRecord {
+    pub fn ends_its_container(&self) -> bool {
+        self.runs_under == RunsUnder::Foreground && self.process.is_in_container()
+    }
+
     /// This process's, with what the last supervisor knew of a gateway that may have outlived it.
     pub fn succeeding(last: Option<Self>, runs_under: RunsUnder, build: String) -> Self {
         let last = last.as_ref();

@@ -78,6 +78,8 @@ pub struct Machine {
     failed_starts: u32,
     next_start: Moment,
     ours_ended_at: Option<Moment>,
+    /// The start that was asked for is under way, and the driver may still find a rival instead.
+    is_starting_on_request: bool,
     last_event: Moment,
     stabiliser: Stabiliser,
     /// The driver adds the jobs that the monitor and commands ask for.
@@ -352,6 +354,7 @@ impl Machine {
         let is_in_the_way = self.owes_start() && owner == Ownership::Client;
         self.track(process, owner);
         if is_in_the_way {
+            self.wish = Wish::RunNow;
             self.stop(Verb::Stop, false, world, now);
         } else if self.wish != Wish::Quit {
             self.wish = Wish::Run;
@@ -360,6 +363,7 @@ impl Machine {
 
     fn track(&mut self, process: ProcessId, owner: Ownership) {
         self.gateway = Some(Gateway::new(process, owner));
+        self.is_starting_on_request = false;
         self.stabiliser.gateway_started();
     }
 
@@ -382,6 +386,7 @@ impl Machine {
     fn ended(&mut self, end: End, world: &World, now: Moment) {
         let settings = &world.settings;
         let gateway = self.gateway.take();
+        self.is_starting_on_request = false;
         let was_to_restart = gateway.as_ref().is_some_and(|it| it.turn_wait.is_some());
         if was_to_restart && end != End::OnPurpose && self.wish == Wish::Run {
             self.wish = Wish::RunNow;
@@ -536,6 +541,7 @@ impl Machine {
             }
             Wish::Run | Wish::Rest | Wish::GiveUp => return,
         };
+        self.is_starting_on_request = self.wish == Wish::RunNow && effect == Effect::Spawn;
         if self.wish != Wish::Quit {
             if self.wish != Wish::Run {
                 self.ours_ended_at = None;
@@ -608,7 +614,7 @@ impl Machine {
 
     /// Whether someone has asked for a new gateway, and none has been started yet.
     pub fn owes_start(&self) -> bool {
-        self.wish == Wish::RunNow
+        self.wish == Wish::RunNow || self.is_starting_on_request
     }
 
     pub fn is_quitting(&self) -> bool {

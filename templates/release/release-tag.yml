@@ -51,7 +51,7 @@ jobs:
         name: Deploy to test
         env:
           HERMESCTL_SIGNING_KEY: ${{ secrets.TEST_SIGNING_KEY || secrets.HERMESCTL_SIGNING_KEY }}
-          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || secrets.HERMESCTL_KEY_PASSWORD }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || (!secrets.TEST_SIGNING_KEY && secrets.HERMESCTL_KEY_PASSWORD) || '' }}
           TEST_ACCESS_KEY_ID: ${{ secrets.TEST_STORE_ACCESS_KEY_ID || secrets.STORE_ACCESS_KEY_ID }}
           TEST_SECRET_ACCESS_KEY: ${{ secrets.TEST_STORE_SECRET_ACCESS_KEY || secrets.STORE_SECRET_ACCESS_KEY }}
         run: |

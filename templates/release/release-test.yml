@@ -48,7 +48,7 @@ jobs:
       - name: Upload, without using up the version
         env:
           HERMESCTL_SIGNING_KEY: ${{ secrets.TEST_SIGNING_KEY || secrets.HERMESCTL_SIGNING_KEY }}
-          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || secrets.HERMESCTL_KEY_PASSWORD }}
+          HERMESCTL_KEY_PASSWORD: ${{ secrets.TEST_KEY_PASSWORD || (!secrets.TEST_SIGNING_KEY && secrets.HERMESCTL_KEY_PASSWORD) || '' }}
           TEST_ACCESS_KEY_ID: ${{ secrets.TEST_STORE_ACCESS_KEY_ID || secrets.STORE_ACCESS_KEY_ID }}
           TEST_SECRET_ACCESS_KEY: ${{ secrets.TEST_STORE_SECRET_ACCESS_KEY || secrets.STORE_SECRET_ACCESS_KEY }}
         run: hermesctl release publish "$RUNNER_TEMP/release" --to test --branch >>"$GITHUB_STEP_SUMMARY"

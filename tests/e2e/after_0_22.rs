@@ -62,6 +62,11 @@ in_ci!(
     LATER,
     |lab| {
         assert!(upgrade_beside_a_client(lab, "nothing", 20) > 0);
+        for number in 0..3 {
+            let broken = notes(&format!("2.{number}"), "raise RuntimeError('broken')").save(lab);
+            lab.run(&["install", &broken]).says("olled back");
+            lab.ok(&["status"]).says("1.20");
+        }
         report(&format!(
             "a client's gateway was adopted {} times",
             adoptions(lab)

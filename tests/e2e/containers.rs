@@ -58,6 +58,12 @@ in_ci!(
             ("1.0", 1)
         );
 
+        lab.ok(&["apply"]);
+        lab.ok(&["status"]).never_says("after a reboot");
+        lab.run(&["uninstall"])
+            .exits(1)
+            .says("would stop the container");
+
         lab.shell(&format!("kill -KILL {}", lab.gateway())).exits(0);
         wait_until("it is not healthy", || status_of("healthz") == 503);
         assert_eq!(status_of("livez"), 200);

@@ -67,7 +67,7 @@ fn set_up_repository(lab: &mut Lab) -> Value {
         .map(|name| lab.env.remove(name).unwrap().into_string().unwrap());
     // A private repository on the free plan has no environments.
     json!({
-        "vars": { "HERMESCTL_REQUIREMENT": format!("./{}", own.file_name()) },
+        "vars": { "HERMESCTL_REQUIREMENT": format!("./{}", own.file_name()), "PUBLISH_TO_PYPI": "true" },
         "secrets": {
             "GATE_INPUTS": "token=canary-of-the-gate\n",
             "HERMESCTL_SIGNING_KEY": lab.read(lab.at("production")),
@@ -83,7 +83,10 @@ fn set_up_repository(lab: &mut Lab) -> Value {
 
 fn run_workflow(lab: &Lab, context: &Value, name: &str, version: &str) -> Ran {
     let mut context = context.clone();
-    context["github"] = json!({ "ref_name": format!("v{version}") });
+    context["github"] = json!({
+        "ref_name": format!("v{version}"),
+        "event": { "repository": { "visibility": "private" } },
+    });
     context["inputs"]["version"] = version.into();
     context["inputs"]["channel"] = "latest".into();
     let mut runner = lab.command(lab.venv().join("bin/python"));

@@ -75,9 +75,13 @@ in_ci!(
     }
 );
 
-/// An index with acme-notes 1.0 from 2020, 2.0 from an hour ago, and 1.5, which is yanked.
+/// An index with acme-notes 1.0 from 2020, 2.0 from an hour ago, 1.5, which is yanked, and 0.9,
+/// which came last.
 fn start_dated_index(lab: &mut Lab) -> Server {
     let recent = (jiff::Timestamp::now() - Duration::from_secs(3600))
+        .strftime("%FT%TZ")
+        .to_string();
+    let later = (jiff::Timestamp::now() - Duration::from_secs(1800))
         .strftime("%FT%TZ")
         .to_string();
     let old = "2020-02-02T02:02:02Z";
@@ -85,6 +89,7 @@ fn start_dated_index(lab: &mut Lab) -> Server {
         ("1.0", old, ""),
         ("1.5", old, "it eats notes"),
         ("2.0", &recent, ""),
+        ("0.9", &later, ""),
     ];
     let mut page = String::new();
     let mut files = Vec::new();
@@ -147,6 +152,16 @@ on_newest!(a_cooldown_holds_and_a_yank_gives_its_reason, |lab| {
         "a cooldown moves nothing back"
     );
     assert_eq!(version_anew(lab), "1.0");
+    lab.env.insert("PIP_UPLOADED_PRIOR_TO", "2100-01-01".into());
+    std::fs::remove_file(lab.home.join("../.config/uv/uv.toml")).unwrap();
+    lab.declare("[plugins.acme-notes]\nversion = '0.9'\n");
+    lab.ok(&["lock"]);
+    lab.env.remove("PIP_UPLOADED_PRIOR_TO");
+    lab.declare("[plugins.acme-notes]\n");
+    assert_eq!(
+        locked_after(lab, &["update", "--no-restart"])["version"].as_str(),
+        Some("1.0")
+    );
     let uploaded = locked_after(lab, &["lock"])["wheels"][0]["upload-time"].clone();
     assert_eq!(
         uploaded.as_datetime().unwrap().to_string(),
@@ -159,6 +174,8 @@ on_newest!(a_cooldown_holds_and_a_yank_gives_its_reason, |lab| {
 
     lab.declare("[plugins.acme-notes]\nversion = '1.5'\n");
     lab.ok(&["lock"]).says("it eats notes");
+    lab.declare("[plugins.acme-notes]\nversion = '<2'\n");
+    lab.ok(&["update", "--no-restart"]).says("it eats notes");
     std::fs::remove_file(lab.home.join("pylock.hermesctl.toml")).unwrap();
     lab.declare("[plugins.acme-notes]\nversion = '>1.0,<2'\n");
     lab.run(&["lock"]).exits(1).says("it eats notes");
@@ -182,6 +199,12 @@ on_newest!(audit_names_the_fix_and_no_answer_is_not_clean, |lab| {
     audit(lab, &clean.url)
         .exits(0)
         .says("No known vulnerability in 2 packages");
+    let file = lab.read("hermesctl.toml");
+    lab.declare(&format!("{file}[plugins.acme-later]\n"));
+    audit(lab, &clean.url)
+        .exits(1)
+        .says("the lock does not have it yet");
+    lab.declare(&file);
 
     let record = json!({
         "id": "GHSA-1", "aliases": ["CVE-2026-1"], "summary": "Reads any file\u{1b}[2J",

@@ -128,9 +128,11 @@ in_ci!(
         lab.wrapper = as_user(OWNER);
         let file = lab.write(
             lab.at("own.toml"),
-            format!("[env]\nADDED = '2'\n[plugins.notes]\nwheel = {wheel:?}\n"),
+            format!("[env]\nADDED = '2'\nADDED_TOKEN = 'made-up-token'\n[plugins.notes]\nwheel = {wheel:?}\n"),
         );
-        lab.ok(&["apply", "-f", file.to_str().unwrap()]);
+        lab.ok(&["apply", "-f", file.to_str().unwrap()])
+            .says("others can read the secrets in .env");
+        lab.ok(&["status"]).never_says("Pending");
         assert_eq!(
             (lab.read("notes.loaded"), &lab.dotenv()["ADDED"]),
             ("1.0".into(), &json!("2"))

@@ -40,6 +40,7 @@ def evaluate(expression, context):
         "contains": lambda items, item: item in items,
         "join": lambda items, separator: separator.join(items),
     }
+    python = re.sub(r"!(?!=)", " not ", python)
     return eval(python.replace("&&", " and ").replace("||", " or ").strip(), functions)
 
 

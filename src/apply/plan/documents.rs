@@ -84,9 +84,17 @@ pub fn document_steps(
                 .extend(weighed.set_back.into_iter().map(|key| (path.clone(), key)));
             anyhow::Ok(reconciled)
         };
-        let reconciled = edit()
+        let mut reconciled = edit()
             .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
             .hint("correct that part of the file, and try again")?;
+        let is_anothers = !files::can_set_mode(&planner.home.dir.join(path));
+        if is_anothers && reconciled.after.text.is_some() && reconciled.after.mode != *mode {
+            reconciled.after.mode = *mode;
+            plan.warnings.push(format!(
+                "others can read the secrets in {}, and only its owner can change that",
+                path.display()
+            ));
+        }
         ledger
             .documents
             .extend(reconciled.record.map(|record| (path.clone(), record)));

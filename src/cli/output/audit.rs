@@ -26,7 +26,7 @@ pub fn audit_answer(audit: &Audit) -> Answer {
         (0, 0) => (Exit::Done, format!("No known vulnerability in {checked}.")),
         (0, count) => (
             Exit::Refused,
-            format!("Not a clean result: {count} could not be checked. Try again."),
+            format!("Not a clean result: {count} could not be checked."),
         ),
         (count, _) => (
             Exit::Attention,
@@ -56,11 +56,12 @@ fn package_lines(found: &Vulnerable) -> Vec<String> {
         );
         lines.push(format!("  {}", printable_line(&line)));
     }
+    let can_all_be_fixed = found.advisories.iter().all(|it| it.fixed_in.is_some());
     lines.push(match &found.fixed_in {
-        Some(version) => format!(
-            "  fix: `hermesctl update` takes {version} or later, unless a pin or a cooldown holds it back"
+        Some(version) if can_all_be_fixed => format!(
+            "  fix: `hermesctl update` takes {version} or later, if your index has it and no pin or cooldown holds it back"
         ),
-        None => "  fix: remove the plugin that needs it, or ask its author".to_owned(),
+        _ => "  fix: remove the plugin that needs it, or ask its author".to_owned(),
     });
     lines
 }

@@ -11,6 +11,7 @@ use crate::lifecycle::Registration;
 use crate::model::{ComponentKind, Tier, printable, printable_line};
 use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
 use crate::service::Ownership;
+use crate::state::RunsUnder;
 
 /// With `is_verbose`, it lists what each plugin provides.
 pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer {
@@ -184,7 +185,9 @@ fn other_notes(summary: &Summary) -> String {
             hold.reason.replace('\n', "\n  ")
         );
     }
+    let runs_under = summary.supervisor.as_ref().map(|it| it.runs_under);
     if summary.owner == Some(Ownership::Ours)
+        && runs_under != Some(RunsUnder::Foreground)
         && let Some((why, _)) = Registration::load(&summary.profile.state).and_then(|it| it.problem)
         && let Some(why) = why.lines().next()
     {

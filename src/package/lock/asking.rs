@@ -43,6 +43,13 @@ impl LockUpdater<'_> {
         let uv = self.uv()?;
         let _bar = self.report.begin("Resolving", None);
         let mut lock = self.answer(&uv, &question)?;
+        while let Some(too_new) = self.slipped_past_cooldown(&lock, old)? {
+            question
+                .requirements
+                .push(format!("{}!={}", too_new.name, too_new.version));
+            lock = self.answer(&uv, &question)?;
+        }
+        self.explain_steps_back(&uv, &lock, old);
         if universal {
             lock = self.with_what_hermes_has(&uv, question, lock);
             lock.requires_python = Some(format!(">={OLDEST_PYTHON}"));
@@ -123,6 +130,49 @@ impl LockUpdater<'_> {
             let is_cached = self.fetcher.has_cached(location, (*sha256)?);
             (!is_cached).then_some((locked, location))
         })
+    }
+
+    /// An exception for a locked version also lets in every other that was uploaded before it.
+    fn slipped_past_cooldown<'l>(&self, new: &'l Lock, old: &Lock) -> Result<Option<&'l Locked>> {
+        let network = self.fetcher.network();
+        let Some(cutoff) = network.cutoff(Timestamp::now(), &TimeZone::system())? else {
+            return Ok(None);
+        };
+        let is_too_new = |locked: &Locked| {
+            locked
+                .upload_times
+                .values()
+                .min()
+                .is_some_and(|it| *it >= cutoff)
+        };
+        Ok(new
+            .packages
+            .iter()
+            .filter(|it| is_too_new(it))
+            .find(|locked| {
+                let before =
+                    Vec::from_iter(old.packages.iter().filter(|it| it.name == locked.name));
+                !before.is_empty() && before.iter().all(|it| it.version != locked.version)
+            }))
+    }
+
+    /// uv warns of a yank, with its reason, only when it is asked for that very version.
+    fn explain_steps_back(&self, uv: &Uv, new: &Lock, old: &Lock) {
+        for before in old.packages.iter().filter(|it| !it.is_direct) {
+            let now = new.packages.iter().filter(|it| it.name == before.name);
+            if now
+                .map(|it| &it.version)
+                .max()
+                .is_some_and(|it| *it < before.version)
+            {
+                let mut question =
+                    self.question(vec![format!("{}=={}", before.name, before.version)]);
+                question
+                    .uv_options
+                    .extend(["--no-deps", "--exclude-newer=false"].map(String::from));
+                let _ = self.answer(uv, &question);
+            }
+        }
     }
 
     /// What is locked already stays allowed, so that a cooldown never moves a package back.

@@ -508,5 +508,10 @@ fn a_clients_gateway_is_adopted_unless_a_new_one_is_owed() {
             .step(ended(End::Harmless), &leased, Duration::ZERO)
             .contains(&Effect::Spawn)
     );
+
+    // The driver has found a rival in place of starting ours.
+    let mut step = |event| machine.step(event, &leased, Duration::ZERO);
+    assert!(step(Event::Found(process, Ownership::Client)).contains(&Effect::Stop(process)));
+    assert!(step(ended(End::Harmless)).contains(&Effect::Spawn));
     assert!(machine.stability().crashes.is_empty());
 }
