@@ -1,8 +1,8 @@
 //! Measures how many real plugins work under hermesctl as they do by hand.
 //!
 //! Its arguments are a version of Hermes, a JSON list of plugins, a folder with the wheels of their
-//! dependencies, and perhaps some of their names. Each item of the list has a `name`, a `repo` on
-//! this machine and a `subdir`. `docs/compatibility.md` has the method.
+//! dependencies, and perhaps some of their names. Each item of the list has a `name`, and either a
+//! `repo` on this machine and a `subdir`, or a `package` whose wheel is in that folder. `docs/compatibility.md` has the method.
 
 #[cfg(target_os = "linux")]
 #[allow(unused, reason = "the tests use the rest")]
@@ -16,13 +16,20 @@ mod measuring {
 
     use serde::Deserialize;
 
-    use crate::support::{Lab, fixtures, isolation};
+    use crate::support::{Lab, fixtures, isolation, snapshot};
 
     #[derive(Deserialize)]
     struct Plugin {
         name: String,
-        repo: PathBuf,
-        subdir: String,
+        #[serde(flatten)]
+        source: Source,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Source {
+        Repository { repo: PathBuf, subdir: String },
+        Index { package: String },
     }
 
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +39,8 @@ mod measuring {
         NotInstalled,
         /// hermesctl calls it healthy, and Hermes finds less or other things than by hand.
         FalselyHealthy,
+        /// It works as by hand, and its removal does not give the home's files back as they were.
+        NotGivenBack,
         /// It gives Hermes nothing by hand, and hermesctl does not call it healthy.
         WorksNeitherWay,
         /// It gives Hermes nothing by hand, and does under hermesctl.
@@ -53,35 +62,79 @@ mod measuring {
         }
 
         fn added_in(&self, lab: &Lab) -> BTreeSet<String> {
-            let added = &lab.registered() - &self.baseline;
-            // Hermes goes without a provider that says so.
-            if added.iter().any(|line| line.ends_with("UNAVAILABLE")) {
+            let mut added = &lab.registered_and_called() - &self.baseline;
+            // Hermes goes without a provider that says so. A plugin is there for its memory provider
+            // or its platform, while a backend may be one part of many.
+            let is_dead = |line: &String| line.ends_with("UNAVAILABLE");
+            let is_its_purpose = |line: &String| {
+                ["memory ", "cron ", "platform "]
+                    .iter()
+                    .any(|it| line.starts_with(it))
+            };
+            if added
+                .iter()
+                .any(|line| is_dead(line) && is_its_purpose(line))
+            {
                 return BTreeSet::new();
             }
+            added.retain(|line| !is_dead(line));
             added
         }
 
         fn judge(&self, plugin: &Plugin) -> Outcome {
             let mut by_hand = self.lab();
-            by_hand.install_by_hand(&plugin.repo, &plugin.subdir);
-            let expected = self.added_in(&by_hand);
+            let (address, is_installed) = match &plugin.source {
+                Source::Repository { repo, subdir } => (
+                    format!("file://{}#{subdir}", repo.display()),
+                    by_hand.install_by_hand(repo, subdir)
+                        && by_hand.passes_scan(&repo.join(subdir)),
+                ),
+                Source::Index { package } => {
+                    (package.clone(), by_hand.install_package_by_hand(package))
+                }
+            };
+            let expected = if is_installed {
+                self.added_in(&by_hand)
+            } else {
+                BTreeSet::new()
+            };
 
             let lab = self.lab();
-            let address = format!("file://{}#{}", plugin.repo.display(), plugin.subdir);
+            // The keys that the plugin asks for are made up, and are the same in both homes.
+            lab.write(".env", by_hand.read(".env"));
+            let before = users_files(&lab);
             let is_healthy = lab.run(&["install", &address, "--timeout", "2m"]).code == 0;
+            let status = lab.status();
             lab.run(&["status", "-v"]);
             lab.run(&["stop"]);
             let found = self.added_in(&lab);
             println!("only by hand: {:?}", &expected - &found);
             println!("only with hermesctl: {:?}", &found - &expected);
+            for label in status["plugins"]
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.keys())
+            {
+                lab.run(&["remove", label, "--no-restart"]);
+            }
+            let changed = &users_files(&lab) ^ &before;
+            println!("not given back: {changed:?}");
             match (expected.is_empty(), is_healthy) {
                 (true, false) => Outcome::WorksNeitherWay,
                 (true, true) if !found.is_empty() => Outcome::WorksOnlyWithUs,
-                (false, true) if found == expected => Outcome::Same,
+                (false, true) if found == expected && changed.is_empty() => Outcome::Same,
+                (false, true) if found == expected => Outcome::NotGivenBack,
                 (false, false) => Outcome::NotInstalled,
                 _ => Outcome::FalselyHealthy,
             }
         }
+    }
+
+    /// Each file that an install may change, with its mode and its hash.
+    fn users_files(lab: &Lab) -> BTreeSet<(PathBuf, String)> {
+        let places = ["config.yaml", ".env", "plugins", "hooks"];
+        let all = places.iter().flat_map(|it| snapshot(&lab.home.join(it)));
+        all.filter(|(path, _)| !path.is_dir()).collect()
     }
 
     pub fn main() {
@@ -100,7 +153,7 @@ mod measuring {
         }
         let hermes = hermes.clone().leak();
         let bench = Bench {
-            baseline: Lab::new(hermes).registered(),
+            baseline: Lab::new(hermes).registered_and_called(),
             hermes,
             wheels: wheels.clone(),
         };
@@ -118,6 +171,7 @@ mod measuring {
             Outcome::Same,
             Outcome::NotInstalled,
             Outcome::FalselyHealthy,
+            Outcome::NotGivenBack,
             Outcome::WorksNeitherWay,
             Outcome::WorksOnlyWithUs,
         ] {

@@ -42,3 +42,6 @@ def __getattr__(name: str) -> Any:
 
 if _IS_MODEL_PROVIDER:
     register(None)
+elif _FILE.parent.name == __name__:
+    # The plugin's own code has put `plugins` on the path, and wants its package of this name.
+    _runtime().import_in_place_of_loader(__name__)

@@ -57,7 +57,7 @@ def main() -> None:
     code = Path(job["runtime"])
     runtime = runpy.run_path(str(code / "runtime.py"), {"FOLDER": Path(job["generation"]), "CODE": code})
     home = Path(os.environ["HERMES_HOME"])
-    verdict: str | dict[str, str] = "imported"
+    verdict: str | dict[str, Any] = "imported"
     part = "plugin"
     try:
         runtime["add_site"]()
@@ -71,7 +71,8 @@ def main() -> None:
         for name, path in job["dashboard_apis"].items() if importlib.util.find_spec("fastapi") else ():
             import_file(f"hermes_dashboard_plugin_{name}", home / path)
     except BaseException as error:
-        verdict = {part: runtime["describe"](error, home / "plugins")}
+        needs = [need for name in job["entries"] for need in runtime["needs_of"](name, home)]
+        verdict = {part: {"error": runtime["describe"](error, home / "plugins"), "needs": needs}}
     # Bytecode is off, to leave Hermes's environment alone, so warm what we loaded from our own folder.
     for module in sys.modules.copy().values():
         origin = getattr(module, "__dict__", {}).get("__file__")

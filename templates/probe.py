@@ -140,6 +140,7 @@ def features(code: Path | None) -> dict[str, Any]:
         "shares_gateway": bool(source_of(code, "hermes_cli/gateway_multiplex*.py")),
         "loads_each_profile": "discover_plugins()" in source_of(code, "gateway/run_*.py"),
         "reloads_plugins": "reload-plugins" in gateway,
+        "calls_entry_points": "module:function" in plugin_system,
         "clients_start_gateways": "def ensure_gateway_runtime" in gateway_commands,
         "launch_lock": constant(gateway_commands, "LAUNCH_LOCK_NAME"),
         "checks_requires_hermes": "def requires_hermes_error" in plugin_system,

@@ -7,7 +7,7 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Component, ComponentId, ComponentKind, Label, PartKey, Tier, explain};
-use crate::spec::Remedy;
+use crate::spec::{Dependency, Remedy};
 
 /// How long a component that depends on a server may take to connect.
 const CONNECTING_GRACE: Duration = Duration::from_secs(30);
@@ -44,6 +44,9 @@ pub struct Finding {
     pub grace: Duration,
     #[serde(skip)]
     pub remedy: Remedy,
+    /// What the hint says to add to the plugin's `with`.
+    #[serde(skip)]
+    pub packages: Vec<Dependency>,
 }
 
 /// What a finding is about.
@@ -217,6 +220,7 @@ impl Finding {
             is_circumstantial: false,
             grace: Duration::MAX,
             remedy: Remedy::Wait,
+            packages: Vec::new(),
         }
     }
 

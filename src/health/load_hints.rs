@@ -1,86 +1,91 @@
-//! The failures to load that the user can mend with a line in `hermesctl.toml`.
+//! What a plugin lacks that the user can give it with a line in `hermesctl.toml`.
 
-use crate::model::Label;
+use serde::Deserialize;
+use serde_json::json;
 
-/// The well-known packages whose modules have another name.
-const PACKAGE_OF_MODULE: [(&str, &str); 16] = [
-    ("Crypto", "pycryptodome"),
-    ("PIL", "pillow"),
-    ("bs4", "beautifulsoup4"),
-    ("cv2", "opencv-python-headless"),
-    ("dateutil", "python-dateutil"),
-    ("discord", "discord.py"),
-    ("docx", "python-docx"),
-    ("fitz", "pymupdf"),
-    ("git", "gitpython"),
-    ("nacl", "pynacl"),
-    ("paho", "paho-mqtt"),
-    ("serial", "pyserial"),
-    ("sklearn", "scikit-learn"),
-    ("telegram", "python-telegram-bot"),
-    ("websocket", "websocket-client"),
-    ("yaml", "pyyaml"),
-];
-/// A module that is missing from one of these is Hermes's own, or the plugin's.
-const NOT_ON_AN_INDEX: [&str; 8] = [
-    "agent",
-    "cron",
-    "gateway",
-    "hermes_cli",
-    "hermes_plugins",
-    "plugins",
-    "providers",
-    "tools",
-];
+use super::finding::Finding;
+use crate::model::{Label, printable_line};
+use crate::spec::Dependency;
 
-/// `error` is Python's.
-pub fn load_hint(label: &Label, error: &str) -> Option<String> {
-    if error.contains("allow_tool_override") {
-        return Some(format!(
-            "if you trust it with that tool, add `capabilities = [\"tools.override\"]` under \
-             [plugins.{label}], or install it with --allow tools.override"
-        ));
-    }
-    missing_package_hint(label, error)
+/// A module that a plugin's own code could not import, whether or not it went on without.
+#[derive(Clone, Deserialize)]
+pub struct Need {
+    pub module: String,
+    /// What has it, by the plugin's own files or a list of well-known packages. It is never a guess.
+    pub packages: Vec<String>,
+    /// Whether its `requirements.txt` has it, so that it is not optional.
+    pub is_listed: bool,
 }
 
-fn missing_package_hint(label: &Label, error: &str) -> Option<String> {
-    let (_, rest) = error.split_once("No module named '")?;
-    let module = rest.split(['\'', '.']).next()?;
-    let is_name = module.starts_with(|c: char| c.is_ascii_alphabetic())
-        && module
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !is_name || NOT_ON_AN_INDEX.contains(&module) {
-        return None;
-    }
-    let known = PACKAGE_OF_MODULE.iter().find(|(name, _)| *name == module);
-    let package = known.map_or(module.replace('_', "-"), |(_, package)| package.to_string());
-    Some(format!(
-        "if its README names {package} as what it needs, add `with = [\"{package}\"]` under \
-         [plugins.{label}], or install it with --with {package}"
-    ))
+/// A plugin cannot be imported. `packages` would mend that, if there are any.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ImportFailure {
+    pub label: Label,
+    pub packages: Vec<Dependency>,
+    pub message: String,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Need {
+    /// The one whose import has raised this error of Python's.
+    pub fn named_in<'a>(needs: &'a [Self], error: &str) -> Option<&'a Self> {
+        let named = |need: &&Self| error.contains(&format!("No module named '{}", need.module));
+        needs
+            .iter()
+            .find(named)
+            .or(needs.iter().find(|it| it.is_listed))
+    }
 
-    #[test]
-    fn the_hint_names_the_package_and_not_the_module() {
-        let cases = [
-            ("aiohttp", Some("aiohttp")),
-            ("yaml", Some("pyyaml")),
-            ("slack_sdk.web", Some("slack-sdk")),
-            ("gateway.future", None),
-            ("_hermes_user_memory.notes.store", None),
-            ("a\"]", None),
-        ];
-        for (module, package) in cases {
-            let error = format!("ModuleNotFoundError: No module named '{module}' (a.py:1)");
-            let hint = missing_package_hint(&"notes".into(), &error);
-            let named = hint.as_ref().and_then(|hint| hint.rsplit(' ').next());
-            assert_eq!(named, package, "{module}");
+    pub fn dependencies(&self) -> Vec<Dependency> {
+        self.packages.iter().flat_map(|it| it.parse()).collect()
+    }
+
+    pub fn cause(&self) -> String {
+        printable_line(&format!(
+            "it cannot import `{}`, which it does not declare",
+            self.module
+        ))
+    }
+
+    pub fn hint(&self, label: &Label) -> String {
+        let packages = self.dependencies();
+        if packages.is_empty() {
+            return printable_line(&format!(
+                "its own files do not say which package has `{}`; ask its author, then name that in \
+                 `with` under [plugins.{label}]",
+                self.module
+            ));
+        }
+        let line = json!(packages).to_string().replace("\",\"", "\", \"");
+        format!("add `with = {line}` under [plugins.{label}], or install it with --with")
+    }
+}
+
+impl Finding {
+    /// The same, with the line that gives the plugin what it needs.
+    pub fn mended_by(self, label: &Label, need: &Need) -> Self {
+        Self {
+            hint: Some(need.hint(label)),
+            packages: need.dependencies(),
+            ..self
+        }
+    }
+
+    /// For a plugin that has failed to load. Its evidence is Python's error.
+    pub fn with_load_hint(self, label: &Label, needs: &[Need]) -> Self {
+        if self.evidence.contains("allow_tool_override") {
+            let hint = format!(
+                "if you trust it with that tool, add `capabilities = [\"tools.override\"]` under \
+                 [plugins.{label}], or install it with --allow tools.override"
+            );
+            return Self {
+                hint: Some(hint),
+                ..self
+            };
+        }
+        match Need::named_in(needs, &self.evidence) {
+            Some(need) => self.mended_by(label, need),
+            None => self,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Deserialize;
 
+use super::load_hints::Need;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
 use crate::model::{Calls, Component, Item, TurnCounts, Withheld};
 
@@ -112,6 +113,8 @@ pub struct EntrySurvey {
     pub withheld: Vec<Withheld>,
     /// The variables that its `plugin.yaml` requires and the gateway lacks.
     pub unset: Vec<String>,
+    #[serde(default)]
+    pub needs: Vec<Need>,
 }
 
 impl ObserverReport {

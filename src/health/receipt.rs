@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Symptom};
+use super::load_hints::Need;
 use super::observed::ObserverReport;
 use crate::edit::versioned;
 use crate::hermes::{self, Kind};
@@ -72,6 +73,9 @@ pub struct ReceiptEntry {
     pub state: EntryState,
     pub error: Option<String>,
     pub traceback: Option<String>,
+    /// Of one that has failed.
+    #[serde(default)]
+    pub needs: Vec<Need>,
     #[serde(default)]
     pub hooks: u32,
     /// The platforms that it registered.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::finding::{Finding, Symptom};
+use super::load_hints::Need;
 use super::observed::{EntrySurvey, ObserverReport};
 use super::report::PluginHealth;
 use super::timing::{Delay, delay};
@@ -35,9 +36,62 @@ impl PluginHealth {
         let found = |name| observed.survey.as_ref()?.plugins.get(name);
         if let Some(survey) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
             self.add_survey(&survey, platforms, !plugin.checks.is_empty());
+            let needs = Vec::from_iter(survey.iter().flat_map(|it| it.needs.clone()));
+            self.name_needs(&needs);
             if plugin.entries.values().all(|it| it.kind == Kind::Files) {
                 self.fail_if_useless();
+            } else if plugin.checks.is_empty() {
+                self.fail_if_all_checks_fail();
             }
+        }
+    }
+
+    /// A plugin may go on without a module. That is only a fault where its author requires the
+    /// module, or where the plugin is then of no use.
+    fn name_needs(&mut self, needs: &[Need]) {
+        let Some(need) = needs
+            .iter()
+            .min_by_key(|it| (!it.is_listed, it.packages.is_empty()))
+        else {
+            return;
+        };
+        let label = self.label.clone();
+        let withheld = &self.status.withheld;
+        let has_failed_check = withheld.iter().any(|it| it.cause == Cause::Check);
+        let is_useless = self.status.provides == Some(Provides::default())
+            && withheld.iter().all(|it| it.cause == Cause::Check);
+        let lacking = Finding::certain(Tier::Live, need.cause(), "").mended_by(&label, need);
+        match self.finding.clone() {
+            // Its platform or its provider has said that it cannot run.
+            Some(own)
+                if own.is_certain && matches!(own.symptom, Symptom::Fails | Symptom::Platform) =>
+            {
+                let evidence = format!("{}; {}", own.evidence, need.cause());
+                self.fail(Finding { evidence, ..own }.mended_by(&label, need));
+            }
+            Some(_) => {}
+            None if need.is_listed || is_useless => self.fail(lacking),
+            None if has_failed_check => self.warn(lacking),
+            None => {}
+        }
+    }
+
+    /// Such a check may depend on a server, so this is told and never acted on.
+    fn fail_if_all_checks_fail(&mut self) {
+        let withheld = &self.status.withheld;
+        let is_useless = self.status.provides == Some(Provides::default())
+            && self.status.missing_variables.is_empty()
+            && withheld.iter().all(|it| it.cause == Cause::Check);
+        if let Some(first) = withheld.first()
+            && is_useless
+            && self.finding.is_none()
+        {
+            let error = format!("the agent can use nothing of it, since {first}");
+            let finding = Finding::certain(Tier::Live, error, &first.fix);
+            self.fail(Finding {
+                is_transient: true,
+                ..finding
+            });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -94,19 +94,30 @@ impl Parts {
 impl Layout {
     pub fn read(files: &mut dyn FolderFiles) -> Result<Self> {
         let inner = match &subfolders_with_plugins(files.paths())[..] {
-            [only] if !has_manifest(files.paths(), "") => format!("{only}/"),
+            [only] if !has_own_manifest(files.paths()) => format!("{only}/"),
             _ => String::new(),
         };
         let is_there = |name: &&str| files.paths().contains(&format!("{inner}{name}"));
         let manifest = MANIFEST_NAMES.into_iter().find(is_there);
         let (name, format) =
             manifest.map_or((PORTABLE_MANIFEST, Format::Json), |it| (it, Format::Yaml));
-        let about = Document::parse(format, files.text(&format!("{inner}{name}"))?)
-            .with_context(|| format!("its {name} does not parse"))?;
-        let about = plain_keys(about.tree);
-        let parts = Parts::read(files, &inner, &about)?;
-
+        let text = files.text(&format!("{inner}{name}"))?;
         let code = files.text(&format!("{inner}{ENTRY_MODULE}"))?;
+        let is_provider = |code: &String| Kind::of_folder(&Map::new(), code).0.slot().is_some();
+        let (about, manifest) = match Document::parse(format, text.clone()) {
+            Ok(document) => (plain_keys(document.tree), manifest),
+            // Hermes finds a provider by its code, and passes over its manifest.
+            Err(_) if code.as_ref().is_some_and(is_provider) => {
+                (name_in(&text.unwrap_or_default()), None)
+            }
+            Err(error) => return Err(error.context(format!("its {name} does not parse"))),
+        };
+        let mut parts = Parts::read(files, &inner, &about)?;
+        // Hermes looks for these two only at the top.
+        let top = Parts::read(files, "", &about)?;
+        parts.dashboard = top.dashboard;
+        parts.has_desktop_part = top.has_desktop_part;
+
         let kinds = code.as_deref().map(|code| Kind::of_folder(&about, code));
         let has_register =
             code.is_some_and(|code| has_word(&code, "register") || code.contains('*'));
@@ -155,6 +166,19 @@ pub fn has_manifest(paths: &BTreeSet<String>, folder: &str) -> bool {
     telltale_files()
         .filter(|name| *name != ENTRY_MODULE)
         .any(|name| paths.contains(&format!("{folder}{name}")))
+}
+
+/// A dashboard or a desktop part at the top does not keep Hermes from looking into the subfolders.
+fn has_own_manifest(paths: &BTreeSet<String>) -> bool {
+    let mut names = MANIFEST_NAMES.into_iter().chain([PORTABLE_MANIFEST]);
+    names.any(|name| paths.contains(name))
+}
+
+/// All that can be read of a manifest that does not parse.
+fn name_in(text: &str) -> Map<String, Value> {
+    let name = text.lines().find_map(|line| line.strip_prefix("name:"));
+    let name = name.map(|it| it.trim().trim_matches(['"', '\'']));
+    Map::from_iter(name.map(|it| ("name".to_owned(), it.into())))
 }
 
 /// Hermes looks one level into a folder that has no manifest.

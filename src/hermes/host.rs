@@ -80,6 +80,8 @@ pub struct Features {
     pub scans_plugins: bool,
     /// Whether a general plugin may register a memory provider, which then has no effect.
     pub tolerates_memory_providers: bool,
+    /// Whether it loads an entry point such as `package:register`.
+    pub calls_entry_points: bool,
     /// Whether its CLI, TUI and desktop app start a gateway when they find none.
     pub clients_start_gateways: bool,
     /// The file in the root that such a client locks first.

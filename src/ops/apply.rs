@@ -10,7 +10,8 @@ use super::bundle::Unpacked;
 use super::labels::{declared_package, find_declared};
 use crate::apply::restore::adopt_clone;
 use crate::apply::{ApplyReport, Dangerous, Transaction, apply};
-use crate::model::{Label, find_cause};
+use crate::health::ImportFailure;
+use crate::model::find_cause;
 use crate::package::LockMode;
 use crate::profile::{ApplyRequest, Context, Refresh, Target};
 use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
@@ -95,22 +96,50 @@ pub fn follow_file(
     request.may_ask = true;
     loop {
         let result = apply(&transaction, host.clone(), Target::File(&file), &request);
-        let Some(label) = result
+        let consent = result
             .as_ref()
             .err()
-            .and_then(|error| consent_to_danger(context, error))
-        else {
+            .and_then(|error| consent_to_danger(context, error));
+        let Some(declaration) = consent.or_else(|| offer_packages(context, &file, &result)) else {
             return result;
         };
-        let mut declaration = Declaration::new(label, SourceEdit::Keep);
-        declaration.options.allows_dangerous = true;
         file = file.edited(|text| declare(text, &declaration))?;
     }
 }
 
+/// The line that gives a plugin the packages that it lacks, if the user says yes to it on a terminal.
+fn offer_packages(
+    context: &Context,
+    file: &SpecFile,
+    result: &Result<ApplyReport>,
+) -> Option<Declaration> {
+    let (label, packages, message) = match result {
+        Err(error) => {
+            let failure: &ImportFailure = find_cause(error)?;
+            (&failure.label, &failure.packages, &failure.message)
+        }
+        Ok(report) => {
+            let failure = report.failure.as_ref()?;
+            (failure.plugin()?, &failure.packages, &failure.message)
+        }
+    };
+    let declared = &file.spec.plugins.get(label)?.options().with;
+    let names = Vec::from_iter(packages.iter().map(ToString::to_string)).join(", ");
+    let question =
+        format!("{message}\nAdd {names} to its `with` in hermesctl.toml, and try again?");
+    if packages.iter().all(|it| declared.contains(it)) || !context.report.confirm(&question) {
+        return None;
+    }
+    let mut declaration = Declaration::new(label.clone(), SourceEdit::Keep);
+    declaration.options.with.clone_from(packages);
+    Some(declaration)
+}
+
 /// The plugin that the scan has refused, if the user then says yes to it on a terminal.
-fn consent_to_danger(context: &Context, error: &anyhow::Error) -> Option<Label> {
+fn consent_to_danger(context: &Context, error: &anyhow::Error) -> Option<Declaration> {
     let Dangerous { label, concern } = find_cause(error)?;
     let question = format!("{concern}\nInstall it all the same?");
-    context.report.confirm(&question).then(|| label.clone())
+    let mut declaration = Declaration::new(label.clone(), SourceEdit::Keep);
+    declaration.options.allows_dangerous = true;
+    context.report.confirm(&question).then_some(declaration)
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lock::Selection;
 use super::source::Fetcher;
+use super::wheel::is_cached_bytecode;
 use super::wheel::{
     BIN_FOLDER, FOLDER_NAMESPACE, LIB_FOLDER, SiteFile, Unpacking, Wheel, Written, blame, scripts,
 };
@@ -291,7 +292,8 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
         .filter_map(|(package, files)| {
             Some((
                 package.clone(),
-                files.iter().find_map(|file| flaw(package, file))?,
+                (files.iter().filter(|file| !is_cached_bytecode(&file.0)))
+                    .find_map(|file| flaw(package, file))?,
             ))
         })
         .collect()

@@ -27,7 +27,7 @@ pub struct PluginOptions {
 }
 
 /// A package on an index, with any extras and a range of versions.
-#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, Display)]
 #[serde(try_from = "String", into = "String")]
 pub struct Dependency(pub Requirement);
 

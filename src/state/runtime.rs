@@ -32,6 +32,7 @@ pub const FILES: &[(&str, &str)] = runtime_files!(
     "runtime.py",
     "endings.py",
     "folders.py",
+    "needs.py",
     "patches.py",
     "providers.py",
     "observer/__init__.py",

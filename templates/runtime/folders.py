@@ -1,19 +1,28 @@
 """Runs a plugin from its folder in the home, as Hermes would, and never mixes two versions of it."""
 
+import contextlib
+import importlib.metadata
+import importlib.util
 import os
+import re
 import sys
+import tomllib
 from importlib.machinery import (
     EXTENSION_SUFFIXES,
     SOURCE_SUFFIXES,
     ExtensionFileLoader,
     FileFinder,
     ModuleSpec,
+    PathFinder,
     SourceFileLoader,
 )
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+# The packer knows this name too.
+FROM_ABOVE = "_from_above"
+NOT_PACKAGES = ("__init__", "conftest", "docs", "examples", "scripts", "setup", "test", "tests")
 LOADERS = ((ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, SOURCE_SUFFIXES))
 
 
@@ -29,6 +38,21 @@ class PlacedFolder:
         for entry in list(sys.path_importer_cache):
             if placed.name in entry:
                 sys.path_importer_cache.pop(entry, None)
+
+    def offer_own_packages(self, inner: str) -> None:
+        """Lets the plugin import its repository's code by name.
+
+        By hand, Hermes's package manager installs a plugin that is a Python project, and a link keeps the code above it.
+        """
+        folder = self.placed / inner
+        roots = [folder / FROM_ABOVE] if (self.locked / inner / FROM_ABOVE).is_dir() else []
+        project = {}
+        with contextlib.suppress(OSError, ValueError, LookupError):
+            settings = (self.locked / inner / "pyproject.toml").read_text(encoding="utf-8-sig")
+            project = tomllib.loads(settings)["project"]
+            roots += [folder / "src", folder]
+        if roots:
+            sys.meta_path.append(_OwnPackages(roots, project))
 
     def is_current(self) -> bool:
         """False once an apply has begun to put another version there."""
@@ -50,6 +74,48 @@ class PlacedFolder:
         if not real.is_relative_to(self._real) or real.is_file():
             raise ImportError
         return _Finder(entry, self.locked / real.relative_to(self._real), self)
+
+
+def import_from(library: Path, name: str) -> None:
+    """Replaces the module that is being imported with the one of its name in `library`, if there is one."""
+    spec = PathFinder.find_spec(name, [str(library)])
+    if spec and spec.loader:
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+
+
+def restore_starters(placed: Path, locked: Path, tree: dict[str, Any]) -> None:
+    """Hermes does not find a dashboard in a package, so some plugins copy theirs into the home, over our starters."""
+    with contextlib.suppress(OSError):
+        if (placed / ".hermesctl" / "wheel").read_text(encoding="ascii") == tree["wheel"]:
+            for path, starter in tree.get("stand_ins", {}).items():
+                if (placed / path).read_bytes() == (locked / path).read_bytes():
+                    (placed / path).write_bytes(starter.encode())
+
+
+class _OwnPackages(importlib.metadata.Distribution):
+    """Finds a project's packages and its metadata. It comes after Python's own finders, so it hides nothing."""
+
+    def __init__(self, roots: list[Path], project: dict[str, Any]) -> None:
+        self._roots = [str(it) for it in roots]
+        self._name = str(project.get("name", ""))
+        self._version = str(project.get("version", "0"))
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, self._roots) if path is None and name not in NOT_PACKAGES else None
+        # Any folder would pass for a package with no `__init__.py`.
+        return spec if spec and spec.loader else None
+
+    def find_distributions(self, context: Any = None) -> list[importlib.metadata.Distribution]:
+        """Only when it is asked for by name: in a list of all packages, Hermes would take it for its own."""
+        asked = re.sub(r"[-_.]+", "-", getattr(context, "name", None) or "").lower()
+        return [self] if asked and asked == re.sub(r"[-_.]+", "-", self._name).lower() else []
+
+    def read_text(self, filename: str) -> str | None:
+        return f"Name: {self._name}\nVersion: {self._version}\n" if filename == "METADATA" else None
+
+    def locate_file(self, path: Any) -> Any:
+        return Path(self._roots[-1], path)
 
 
 class _Finder(FileFinder):

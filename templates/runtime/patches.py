@@ -1,13 +1,16 @@
 """The changes to a Hermes process that some plugins need."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,35 @@ RUN_MODULE = (
     "sys.path += [entry for entry in host if entry not in sys.path]; site.addsitedir(ours); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
+
+
+def share_site_with_children(library: Path, plugin_folders: list[Path]) -> None:
+    """Where a plugin starts Hermes's own Python, that gets the plugins' dependencies, as it has them by hand.
+
+    No other child does: another Python could not use them, and Hermes's package manager must not see them.
+    """
+    original = subprocess.Popen.__init__
+    prefixes = tuple(f"{folder}{os.sep}" for folder in plugin_folders)
+
+    @functools.wraps(original)
+    def start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        with contextlib.suppress(Exception):
+            words = [str(it) for it in args] if isinstance(args, list | tuple) else shlex.split(os.fsdecode(args))
+            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+            variables = os.environ if options.get("env") is None else options["env"]
+            if _is_our_python(words, variables) and any(it.startswith(prefixes) for it in (*words, *files)):
+                path = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(library)]))
+                options["env"] = {**variables, "PYTHONPATH": path}
+        original(self, args, *rest, **options)
+
+    subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+
+
+def _is_our_python(words: list[str], variables: Mapping[str, str]) -> bool:
+    """False of a command that installs packages, which would take ours for installed."""
+    program = Path(shutil.which(words[0], path=variables.get("PATH", os.defpath)) or words[0])
+    is_ours = program.name.startswith("python") and program.parent == Path(sys.executable).parent
+    return (is_ours or words[0] == sys.executable) and not {"pip", "uv", "venv", "hermes_cli.main"} & {*words[1:3]}
 
 
 def serve_child_modules(modules: list[str], library: Path) -> None:

@@ -61,6 +61,7 @@ _availability: dict[str, bool] = {}
 _provider_errors: dict[str, BaseException] = {}
 _placed_folders: dict[Path, Any] = {}
 _observers: list[Any] = []
+_missed_imports: list[Any] = []
 _written_sizes: dict[Path, int] = {}
 _started = threading.Event()
 _is_stopping = False
@@ -105,6 +106,8 @@ def add_site() -> None:
     if GENERATION["abi"] != ABI:
         raise RuntimeError(f"installed for {GENERATION['abi']}, but Hermes now runs on {ABI}; run `hermesctl apply`")
     site.addsitedir(str(LIB))
+    _missed_imports.append(_own_module("needs").MissedImports())
+    _own_module("patches").share_site_with_children(LIB, [LIB, HOME / "plugins"])
     # An old-style namespace package works out its folders once, and Hermes may have imported it already.
     for name, module in sys.modules.copy().items():
         folder = LIB.joinpath(*name.split("."))
@@ -116,6 +119,21 @@ def add_site() -> None:
         _own_module("patches").serve_child_modules(GENERATION["child_modules"], LIB)
     if GENERATION["log_texts"]:
         _own_module("patches").listen_to_logs(GENERATION["log_texts"], [STATE / "sites", HOME / "plugins"], _note_log)
+
+
+def needs_of(name: str, home: Path = HOME) -> list[dict[str, Any]]:
+    """The modules that this plugin's own code has failed to import so far, and the packages that have them."""
+    with contextlib.suppress(Exception):
+        entry = ENTRIES[name]
+        [package] = [it["package"] for it in GENERATION["plugins"].values() if name in it["entries"]]
+        parts = entry["target"].partition(":")[0].split(".")
+        locked = LIB.joinpath(*parts) if "whole" in entry else LIB / parts[0]
+        placed = [home / path for path, tree in GENERATION.get("trees", {}).items() if tree["entry"] == name]
+        modules = _missed_imports[0].by_code_in([locked, locked.with_suffix(".py"), *placed])
+        folder = locked / entry.get("whole", {}).get("inner", "")
+        described: list[dict[str, Any]] = _own_module("needs").describe(modules, folder, package, LIB)
+        return described
+    return []
 
 
 def _note_log(text: str) -> None:
@@ -153,6 +171,11 @@ def _module(name: str, module_name: str) -> Any:
     if origin and not any(folder.match("hermesctl/sites/*/lib") for folder in Path(origin).parents):
         raise ImportError(f"the module {module_name} is hidden by another of that name, {origin}")
     return module
+
+
+def import_in_place_of_loader(module_name: str) -> None:
+    add_site()
+    _own_module("folders").import_from(LIB, module_name)
 
 
 def _ensure_no_other_version(name: str) -> None:
@@ -200,6 +223,9 @@ def register(name: str, context: Any, module_name: str = GENERAL_PREFIX) -> None
             _own_module("patches").guard_overrides(entry["target"].partition(":")[0].partition(".")[0], context)
     with _loading(name):
         _register(name, context, lambda: find_register(name)(context))
+    for path, tree in GENERATION.get("trees", {}).items():
+        if tree["entry"] == name:
+            _own_module("folders").restore_starters(HOME / path, LIB / tree["source"], tree)
     return None
 
 
@@ -214,6 +240,7 @@ def run_file(namespace: dict[str, Any], folder: Path, path: str) -> None:
     with _receipt_lock:
         if folder not in _placed_folders:
             placed = _own_module("folders").PlacedFolder(HOME / folder, LIB / tree["source"], tree["wheel"])
+            placed.offer_own_packages(entry.get("whole", {}).get("inner", ""))
             _placed_folders[folder] = placed
 
     def run() -> None:
@@ -299,7 +326,8 @@ def _loading(name: str) -> Iterator[None]:
 
 
 def _record_failure(name: str, error: BaseException) -> None:
-    record(name, state="failed", error=describe(error), traceback="".join(traceback.format_exception(error)))
+    whole_error = "".join(traceback.format_exception(error))
+    record(name, state="failed", error=describe(error), traceback=whole_error, needs=needs_of(name))
 
 
 def _register(name: str, context: Any, call: Callable[[], object]) -> None:
@@ -444,7 +472,9 @@ def _observer() -> Any:
     with _receipt_lock:
         if not _observers:
             module = _own_module("observer", "observer/__init__.py")
-            _observers.append(module.Observer(STATE, ENTRIES, _own_module("providers"), _publish, lambda: _is_stopping))
+            _observers.append(
+                module.Observer(STATE, ENTRIES, _own_module("providers"), _publish, lambda: _is_stopping, needs_of)
+            )
             if IS_PLUGIN_HOST:
                 _observers[0].count_calls()
             else:

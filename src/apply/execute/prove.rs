@@ -8,7 +8,7 @@ use jiff::ZonedDateTime;
 use super::decision::{Interruption, Verdict};
 use crate::health::{
     Assessor, Baseline, ChangeScope, EntryState, Finding, Health, OnDisk, Receipt, Stopwatch,
-    Subject, Survey, Symptom, load_hint, regressions, unproven,
+    Subject, Survey, Symptom, regressions, unproven,
 };
 use crate::hermes::clients;
 use crate::lifecycle::Launch;
@@ -288,12 +288,12 @@ impl Proof<'_> {
             };
             let traceback = entry.traceback.as_ref();
             let traceback_hint = traceback.and_then(|text| self.keep_traceback(label, text));
-            Some(Finding {
+            let finding = Finding {
                 message: format!(
                     "{label} {} failed to load in the gateway\n  {evidence}{output}",
                     plugin.version
                 ),
-                hint: load_hint(label, &evidence).or(traceback_hint),
+                hint: traceback_hint,
                 is_circumstantial: entry.state == EntryState::Loading && ending.is_none(),
                 subject: Subject::plugin(label),
                 symptom: if entry.state == EntryState::Failed {
@@ -302,7 +302,8 @@ impl Proof<'_> {
                     Symptom::EndsGateway
                 },
                 ..Finding::without_hint(evidence)
-            })
+            };
+            Some(finding.with_load_hint(label, &entry.needs))
         })
     }
 

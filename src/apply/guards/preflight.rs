@@ -14,9 +14,9 @@ use crate::apply::journal::Edit;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
 use crate::edit::{Document, Format, atomic, dotenv, text};
-use crate::health::{Assessor, load_hint};
+use crate::health::{Assessor, Finding, ImportFailure, Need};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Kind};
-use crate::model::{GatewayState, Label, problem};
+use crate::model::{GatewayState, Label, problem, with_hint};
 use crate::os::{command, files, signals};
 use crate::profile::{Context, Profile};
 use crate::state::{Content, Plugin, runtime};
@@ -28,8 +28,14 @@ const SCRIPT: &str = include_str!("../../../templates/preflight.py");
 #[serde(rename_all = "lowercase")]
 enum Verdict {
     Imported,
-    Plugin(String),
-    Dashboard(String),
+    Plugin(ImportError),
+    Dashboard(ImportError),
+}
+
+#[derive(Deserialize)]
+struct ImportError {
+    error: String,
+    needs: Vec<Need>,
 }
 
 pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) -> Result<()> {
@@ -101,27 +107,39 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
     )?;
     let verdict = text::read(&verdict)?.map(|text| serde_json::from_str(&text));
     let has_only_files = plugin.entries.values().all(|it| it.kind == Kind::Files);
-    let why = match verdict.transpose()? {
-        Some(Verdict::Plugin(error)) => error,
-        Some(Verdict::Dashboard(error)) if has_only_files => error,
+    let with_hint_for =
+        |ImportError { error, needs }| Finding::without_hint(error).with_load_hint(label, &needs);
+    let failure = match verdict.transpose()? {
+        Some(Verdict::Plugin(error)) => with_hint_for(error),
+        Some(Verdict::Dashboard(error)) if has_only_files => with_hint_for(error),
         Some(Verdict::Dashboard(error)) => {
+            let Finding { message, hint, .. } = with_hint_for(error);
             let what =
-                format!("the dashboard will not be able to load the API of {label}: {error}");
-            let hint = load_hint(label, &error).map(|hint| format!("\n  {hint}"));
+                format!("the dashboard will not be able to load the API of {label}: {message}");
+            let hint = hint.map(|hint| format!("\n  {hint}"));
             context.report.warn(&(what + &hint.unwrap_or_default()));
             return Ok(());
         }
         Some(Verdict::Imported) => return Ok(()),
-        None if ran.status.is_none() => format!(
+        None if ran.status.is_none() => Finding::without_hint(format!(
             "the import did not finish in {}",
             humantime::format_duration(limit)
-        ),
-        None => format!("the import ended the process: {}", ran.complaint()),
+        )),
+        None => Finding::without_hint(format!("the import ended the process: {}", ran.complaint())),
     };
-    let hint = load_hint(label, &why)
+    let hint = failure
+        .hint
         .unwrap_or("choose another version, or report this to the plugin's author".into());
-    Err(problem(
-        format!("{label} {} cannot be imported\n{why}", plugin.version),
+    let error = ImportFailure {
+        label: label.clone(),
+        packages: failure.packages,
+        message: format!(
+            "{label} {} cannot be imported\n{}",
+            plugin.version, failure.message
+        ),
+    };
+    Err(with_hint(
+        error.into(),
         format!("nothing was changed; {hint}"),
     ))
 }

@@ -260,6 +260,7 @@ fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<St
     let plugins = &planner.wanted.content.plugins;
     let entries = changed.iter().flat_map(|label| &plugins[label].entries);
     let mut warnings: Vec<String> = entries
+        .filter(|_| !planner.host.features.calls_entry_points)
         .filter_map(|(name, entry)| config::entry_point_warning(name, entry))
         .collect();
     if let Some((document, _)) = planner.observed.documents.get(Path::new(CONFIG_FILE))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::health::{
     Assessor, Checked, Checker, Finding, GatewaySnapshot, OnDisk, Pace, PluginHealth, Probation,
-    Symptom, load_hint, lost_item,
+    Symptom, lost_item,
 };
 use crate::kinds::kind::Evidence;
 use crate::model::{Item, Label, Period, Tier};
@@ -157,9 +157,13 @@ fn not_loaded(snapshot: &GatewaySnapshot, label: &Label, plugin: &Plugin) -> Opt
         (_, Some(why), _) => Some(Finding::for_now(Tier::Loaded, why)),
         (_, _, None) => Some(Finding::for_now(Tier::Loaded, "the gateway is not running")),
         (_, _, Some(receipt)) => {
-            let mut finding = receipt.finding(plugin, snapshot.is_ready)?;
-            finding.hint = load_hint(label, &finding.evidence).or(finding.hint);
-            Some(finding)
+            let finding = receipt.finding(plugin, snapshot.is_ready)?;
+            let entries = plugin
+                .entries
+                .keys()
+                .filter_map(|it| receipt.entries.get(it));
+            let needs = Vec::from_iter(entries.flat_map(|it| it.needs.clone()));
+            Some(finding.with_load_hint(label, &needs))
         }
     }
 }

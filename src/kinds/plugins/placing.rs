@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::capabilities::ensure_capabilities_exist;
 use crate::edit::{Claim, Document, Format, Rule};
@@ -84,12 +84,16 @@ impl Composer<'_> {
         let mut added_keys = Vec::new();
         // Hermes would otherwise install them a second time, into its own environment.
         if whole.declares_packages {
-            added_keys.push(("python_runtime", "external"));
+            added_keys.push(("python_runtime", json!("external")));
+        }
+        // Hermes looks for them before our site is on its path, and would warn that they are missing.
+        if entry.about.contains_key("python_dependencies") {
+            added_keys.push(("python_dependencies", json!([])));
         }
         // With our mark in its `__init__.py`, Hermes would take it for nothing but a provider.
         let is_marked = !matches!(entry.provider_kind(), Kind::General | Kind::Context);
         if entry.kind == Kind::General && is_marked && !entry.about.contains_key("kind") {
-            added_keys.push(("kind", "standalone"));
+            added_keys.push(("kind", json!("standalone")));
         }
         if let Some(path) = &whole.manifest
             && !added_keys.is_empty()
@@ -259,11 +263,11 @@ fn ensure_no_rivals(content: &Content) -> Result<()> {
     Ok(())
 }
 
-fn with_keys(manifest: String, keys: &[(&str, &str)]) -> Result<String> {
+fn with_keys(manifest: String, keys: &[(&str, Value)]) -> Result<String> {
     let document = Document::parse(Format::Yaml, Some(manifest))?;
     let mut tree = document.tree.clone();
     for (key, value) in keys {
-        Claim::new(&[key], Rule::Set(json!(value))).enforce(&mut tree)?;
+        Claim::new(&[key], Rule::Set(value.clone())).enforce(&mut tree)?;
     }
     Ok(document
         .rewritten(&tree, &document)?

@@ -1,5 +1,6 @@
 //! Finds the plugin in a checkout, with the files above its folder that it needs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -14,6 +15,9 @@ use crate::os::files;
 
 /// A repository for several agents keeps Hermes's manifest here, and the rest at its top.
 const HERMES_FOLDER: &str = ".hermes-plugin";
+/// Where a plugin's folder has the modules that lay above it.
+pub const FROM_ABOVE: &str = "_from_above";
+const IMPORT: &str = r"(?m)^\s*(?:from|import)\s+(\w+)";
 /// The usual ways in which Python names the folder above its own.
 const WAYS_UP: &str = r#"parent\.parent|parents\[1\]|dirname\(\s*[\w.]*dirname\(|pardir|["']\.\."#;
 
@@ -24,6 +28,9 @@ pub struct Checkout {
     pub folder_name: String,
     /// What it reads beside that folder.
     pub shared: Files,
+    /// The modules that it imports from further up, or from beside a folder that cannot be moved
+    /// one level down. The runtime finds them in [`FROM_ABOVE`].
+    pub imported: Files,
 }
 
 impl Checkout {
@@ -68,12 +75,69 @@ impl Checkout {
             let is_in_the_way = |path: &str| has_manifest(&[path.to_owned()].into(), "");
             shared.by_path.retain(|path, _| !is_in_the_way(path));
         }
+        let imported = if shared.by_path.is_empty() {
+            imported_from_above(&own, &folder, repository)?
+        } else {
+            Files::default()
+        };
         Ok(Self {
             own,
             folder_name,
             shared,
+            imported,
         })
     }
+}
+
+/// The modules in the folders above that the plugin's code imports, and those that they import.
+fn imported_from_above(own: &Files, folder: &Path, repository: Option<&Path>) -> Result<Files> {
+    let mut imported = Files::default();
+    if !python_of(own).any(|code| code.contains("sys.path")) {
+        return Ok(imported);
+    }
+    let above = folder.ancestors().skip(1);
+    let top = repository.or_else(|| folder.ancestors().find(|it| it.join(".git").exists()));
+    let above =
+        above.take_while(|it| top.map_or(folder.parent() == Some(it), |top| it.starts_with(top)));
+    let roots = Vec::from_iter(above.flat_map(|it| [it.to_owned(), it.join("src")]));
+
+    let mut seen = BTreeSet::new();
+    let mut wanted = modules_imported_by(own);
+    while let Some(module) = wanted.pop_first() {
+        let names = [format!("{module}.py"), format!("{module}/{ENTRY_MODULE}")];
+        let is_its_own = names.iter().any(|name| own.by_path.contains_key(name));
+        if !seen.insert(module.clone()) || is_its_own {
+            continue;
+        }
+        let found = roots.iter().find_map(|root| {
+            let candidates = [root.join(&names[0]), root.join(&module)];
+            let path = candidates
+                .into_iter()
+                .find(|it| it.exists() && is_code(it))?;
+            (!folder.starts_with(&path)).then_some((path, root))
+        });
+        if let Some((path, root)) = found {
+            imported.add_all(&path, root, repository)?;
+            wanted.extend(modules_imported_by(&imported));
+        }
+    }
+    Ok(imported)
+}
+
+fn modules_imported_by(files: &Files) -> BTreeSet<String> {
+    let import = Regex::new(IMPORT).expect("a valid pattern");
+    let names_in =
+        |code: String| Vec::from_iter(import.captures_iter(&code).map(|it| it[1].to_owned()));
+    python_of(files).flat_map(names_in).collect()
+}
+
+fn python_of(files: &Files) -> impl Iterator<Item = String> {
+    let is_run = |path: &&String| path.ends_with(".py") && !path.starts_with("test");
+    files
+        .by_path
+        .keys()
+        .filter(is_run)
+        .filter_map(|path| files.text(path))
 }
 
 /// Hermes finds every other kind and part only at the top of a folder.

@@ -10,7 +10,7 @@ use pep508_rs::ExtraName;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::checkout::Checkout;
+use super::checkout::{Checkout, FROM_ABOVE};
 use super::fetch::Fetcher;
 use super::{git, requirements};
 use crate::hermes::{Kind, MEMORY_GROUP, PLUGIN_GROUP};
@@ -128,7 +128,12 @@ impl Packer<'_> {
     fn pack(&self, checkout: Checkout, from: Folder, default_name: &str) -> Result<Packed> {
         let report = self.fetcher.report;
         let own = &checkout.own;
-        let private = [own.private.as_slice(), &checkout.shared.private].concat();
+        let private = [
+            &own.private[..],
+            &checkout.shared.private,
+            &checkout.imported.private,
+        ]
+        .concat();
         if !private.is_empty() {
             report.warn(&format!(
                 "these look like secrets, and are left out: {}\n  if the plugin needs one, copy it into the plugin's folder in the home, where it stays",
@@ -146,7 +151,7 @@ impl Packer<'_> {
         let pyproject = if layout.parts.is_portable {
             None
         } else {
-            own.text("pyproject.toml")
+            own.text(&format!("{}pyproject.toml", layout.inner))
         };
         let headers = requirements::headers(&about, pyproject, self.extras, report)?;
         let mut wheel =
@@ -165,10 +170,16 @@ impl Packer<'_> {
         let executables = own.executables();
         let shared = shared_hash(&checkout);
         let top = format!("{FOLDER_NAMESPACE}/{module}");
-        let own_top = match shared {
-            Some(_) => format!("{top}/{}", checkout.folder_name),
-            None => top.clone(),
+        let own_top = if checkout.shared.by_path.is_empty() {
+            top.clone()
+        } else {
+            format!("{top}/{}", checkout.folder_name)
         };
+        for (path, file) in checkout.imported.by_path {
+            wheel
+                .files
+                .insert(format!("{top}/{}{FROM_ABOVE}/{path}", layout.inner), file);
+        }
         for (path, file) in checkout.shared.by_path {
             wheel.files.insert(format!("{top}/{path}"), file);
         }
@@ -228,7 +239,8 @@ impl Packed {
 }
 
 fn shared_hash(checkout: &Checkout) -> Option<Sha256> {
-    (!checkout.shared.by_path.is_empty()).then(|| checkout.shared.hash())
+    let mut both = [&checkout.shared, &checkout.imported].into_iter();
+    both.find(|it| !it.by_path.is_empty()).map(|it| it.hash())
 }
 
 /// Hermes takes any name. Ours also names a package, so other characters become dashes.

@@ -192,10 +192,12 @@ fn whole_folder(
     };
     let own_files = files.paths.iter().filter_map(|it| it.strip_prefix(&inner));
     let api = parts.dashboard.as_ref().and_then(|it| it.api.as_deref());
-    let started = own_files.filter(is_started).chain(api);
+    let started = own_files
+        .filter(is_started)
+        .map(|file| format!("{inner}{file}"));
     let whole = WholeFolder {
         manifest: manifest.map(|name| format!("{inner}{name}")),
-        started: started.map(|file| format!("{inner}{file}")).collect(),
+        started: started.chain(api.map(str::to_owned)).collect(),
         declares_packages: files.paths.contains(&format!("{inner}pyproject.toml"))
             || DEPENDENCY_KEYS.iter().any(|key| about.contains_key(*key)),
         inner,

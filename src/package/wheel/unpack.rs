@@ -82,6 +82,9 @@ impl Unpacking {
                 Some(hash) => Some(hash),
                 None => bail!("`{name}` has no hash in RECORD"),
             };
+            if is_cached_bytecode(&name) {
+                continue;
+            }
             let mut path = destination(&name, &wheel.dist_info)?;
             if let Some(script) = path
                 .strip_prefix(&format!("{BIN_FOLDER}/"))
@@ -249,3 +252,8 @@ pub struct SiteFile(pub String, pub String, pub Stamp);
 pub const LIB_FOLDER: &str = "lib";
 
 pub const BIN_FOLDER: &str = "bin";
+
+/// Some wheels bring such files, and Python writes them anew as it imports their sources.
+pub fn is_cached_bytecode(path: &str) -> bool {
+    path.split('/').any(|part| part == "__pycache__")
+}

@@ -46,6 +46,7 @@ class Observer:
         providers: Any,
         publish: Callable[[dict[str, Any]], None],
         is_stopping: Callable[[], bool],
+        needs_of: Callable[[str], list[dict[str, Any]]],
     ) -> None:
         """`providers` is the runtime's module of that name."""
         self._providers = providers
@@ -54,6 +55,7 @@ class Observer:
         self._entries = entries
         self._publish = publish
         self._is_stopping = is_stopping
+        self._needs_of = needs_of
         self._registrations = Registrations.by_plugin
         self._observed: dict[str, Any] = {"is_started": False}
         self._started = threading.Event()
@@ -203,7 +205,8 @@ class Observer:
                 registrations = before.get(name) or provides.in_plugin_host(name, entry)
                 if registrations or entry["kind"] != "general":
                     findings = provides.survey(name, entry, registrations, self._platform_log, self._providers)
-                    ours[name] = provides.report(entry, [*findings, *parts.survey(name, entry, self._home)])
+                    report = provides.report(entry, [*findings, *parts.survey(name, entry, self._home)])
+                    ours[name] = {**report, "needs": self._needs_of(name)}
             provides.wait_for_loading()
             if self._registrations == before:
                 return others, ours

@@ -47,12 +47,16 @@ def _dashboard(plugin: str, folder: Path) -> Finding:
         manifest = json.loads((folder / "manifest.json").read_bytes())
         name = str(manifest.get("name", plugin))
         script = str(manifest.get("entry", "dist/index.js"))
+        # Its desktop part calls that, and it has no page of its own.
+        has_only_api = (folder / str(manifest.get("api"))).is_file() and (
+            not manifest.get("entry") or bool((manifest.get("tab") or {}).get("hidden"))
+        )
     except (OSError, ValueError, AttributeError) as error:
         return "dashboard-tab", plugin, Withheld("ignored", agent.describe(error), ASK_AUTHOR)
     withheld = None
     if name in ((settings().get("dashboard") or {}).get("hidden_plugins") or []):
         withheld = Withheld("switched-off", "dashboard.hidden_plugins has it", "take that out of config.yaml")
-    elif not (folder / script.partition("?")[0]).is_file():
+    elif not (folder / script.partition("?")[0]).is_file() and not has_only_api:
         withheld = Withheld("check", f"it has no {script}", f"build it in {folder}, as its README says")
     return "dashboard-tab", name, withheld
 

@@ -148,6 +148,8 @@ def _examine(plugin: str, made: Registration, log: PlatformLog, checks: dict[int
         is_taken = _manager()._context_engine is made.value
     else:
         is_taken = hermes(f"agent.{made.kind}_registry").get_provider(made.name) is made.value
+        if is_taken and hasattr(made.value, "is_available"):
+            return _failed_check(made.value.is_available)
     return None if is_taken else Withheld("ignored", "Hermes did not take it", "see why with `hermesctl logs`")
 
 
@@ -186,7 +188,7 @@ def _tool(made: Registration, checks: dict[int, Withheld | None]) -> Withheld | 
     tool = hermes("tools.registry").registry.get_entry(made.name)
     if tool is None:
         return Withheld("ignored", "it is not in Hermes's registry any more", "see why with `hermesctl logs`")
-    if tool.handler is not made.value and inspect.unwrap(tool.handler) is not inspect.unwrap(made.value):
+    if tool.handler is not made.value and _origin(tool.handler) != _origin(made.value):
         return _taken(_owner_of(tool))
     if not isinstance(tool.schema, Mapping) or not callable(tool.handler):
         return Withheld("ignored", "its schema is not a mapping, or its handler is not a function", ASK_AUTHOR)
@@ -199,6 +201,13 @@ def _tool(made: Registration, checks: dict[int, Withheld | None]) -> Withheld | 
     # Hermes may add to a schema as it offers the tool.
     flaw = None if getattr(tool, "dynamic_schema_overrides", None) else schemas.flaw(tool.schema)
     return Withheld("bad-schema", flaw, ASK_AUTHOR) if flaw else None
+
+
+def _origin(handler: Any) -> object:
+    """Hermes imports a plugin again to get its memory provider, and the second copy may register the same tools."""
+    own = inspect.unwrap(handler)
+    code = getattr(getattr(own, "func", own), "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else id(own)
 
 
 def _owner_of(tool: Any) -> str | None:
@@ -276,5 +285,8 @@ def _platform(name: str, log: PlatformLog) -> Withheld | None:
         return missing
     if has_raised:
         return Withheld("failed", complaint, ASK_AUTHOR)
+    is_configured = bool(entry.required_env) or (isinstance(chosen, dict) and chosen.get("enabled") is True)
+    if is_configured and (failed := _failed_check(entry.check_fn)):
+        return Withheld("failed", f"it is configured, but {failed.reason}", entry.install_hint or failed.fix)
     reason = complaint or "Hermes did not start it: it is not configured, or its own check says that it cannot run"
     return Withheld("not-started", reason, entry.install_hint or "configure it, as with `hermes gateway setup`")

@@ -25,9 +25,29 @@ impl Lab {
             .exits(0)
             .stdout;
         let needs: Vec<String> = serde_json::from_str(needs.lines().last().unwrap()).unwrap();
-        if needs.is_empty() {
-            return true;
-        }
+        needs.is_empty() || self.add_packages(&needs)
+    }
+
+    /// As `pip install` does, and then `hermes plugins enable` or `hermes memory setup`.
+    pub fn install_package_by_hand(&mut self, package: &str) -> bool {
+        self.write(".env", "");
+        self.add_packages(&[package.to_owned()])
+            && Ran::of(self.hermes_python("by_hand.py").arg(package)).code == 0
+    }
+
+    /// Whether Hermes's own installer would take the folder.
+    pub fn passes_scan(&self, folder: &Path) -> bool {
+        let script = "import pathlib, sys, tools.plugin_guard as guard\n\
+                      print(guard.scan_plugin(pathlib.Path(sys.argv[1])).verdict)";
+        let mut python = self.command(self.venv().join("bin/python"));
+        Ran::of(python.args(["-c", script]).arg(folder))
+            .exits(0)
+            .stdout
+            .trim()
+            != "dangerous"
+    }
+
+    fn add_packages(&mut self, needs: &[String]) -> bool {
         let python = self.venv().join("bin/python");
         let frozen = fixtures::run(
             self.command("uv")
@@ -49,15 +69,24 @@ impl Lab {
                     .arg(constraints)
                     .arg("--target")
                     .arg(&target);
-                Ran::of(install.args(&needs)).code == 0
+                Ran::of(install.args(needs)).code == 0
             })
     }
 
     /// A line for each tool, hook, provider, tab and so on. Some end in a hash of the content.
     pub fn registered(&self) -> BTreeSet<String> {
+        self.ask_hermes(&[]).unwrap()
+    }
+
+    /// Also how a call of one harmless tool or hook ends. Empty if a plugin ends the process.
+    pub fn registered_and_called(&self) -> BTreeSet<String> {
+        self.ask_hermes(&["--call"]).unwrap_or_default()
+    }
+
+    fn ask_hermes(&self, flags: &[&str]) -> Option<BTreeSet<String>> {
         let answer = self.at("registered.json");
-        Ran::of(self.hermes_python("registered.py").arg(&answer)).exits(0);
-        serde_json::from_str(&self.read(answer)).unwrap()
+        let ran = Ran::of(self.hermes_python("registered.py").arg(&answer).args(flags));
+        (ran.code == 0).then(|| serde_json::from_str(&self.read(answer)).unwrap())
     }
 
     fn hermes_python(&self, script: &str) -> std::process::Command {
