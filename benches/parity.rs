@@ -37,7 +37,7 @@ mod measuring {
         Same,
         /// It works by hand, and hermesctl has refused it or rolled it back.
         NotInstalled,
-        /// hermesctl calls it healthy, and Hermes finds less or other things than by hand.
+        /// hermesctl calls it healthy, and Hermes does not find all that it finds by hand.
         FalselyHealthy,
         /// It works as by hand, and its removal does not give the home's files back as they were.
         NotGivenBack,
@@ -122,8 +122,10 @@ mod measuring {
             match (expected.is_empty(), is_healthy) {
                 (true, false) => Outcome::WorksNeitherWay,
                 (true, true) if !found.is_empty() => Outcome::WorksOnlyWithUs,
-                (false, true) if found == expected && changed.is_empty() => Outcome::Same,
-                (false, true) if found == expected => Outcome::NotGivenBack,
+                (false, true) if found.is_superset(&expected) && changed.is_empty() => {
+                    Outcome::Same
+                }
+                (false, true) if found.is_superset(&expected) => Outcome::NotGivenBack,
                 (false, false) => Outcome::NotInstalled,
                 _ => Outcome::FalselyHealthy,
             }

@@ -45,7 +45,9 @@ def import_plugin(runtime: dict[str, Any], name: str, folder: Path) -> None:
     entry = runtime["ENTRIES"][name]
     if "whole" not in entry:
         runtime["find_register"](name)
-    elif entry["kind"] != "files":
+        return
+    runtime["_own_module"]("folders").offer_own_packages(folder / entry["whole"]["inner"])
+    if entry["kind"] != "files":
         parents = {"general": "hermes_plugins", "context": "_hermes_user_context_engine"}
         parent = parents.get(entry["kind"], f"_hermes_user_{entry['kind']}")
         import_file(f"{parent}.{name}".replace("-", "_"), folder / entry["whole"]["inner"] / "__init__.py")

@@ -103,6 +103,10 @@ pub fn follow_file(
         let Some(declaration) = consent.or_else(|| offer_packages(context, &file, &result)) else {
             return result;
         };
+        // The attempt may have saved our edits so far.
+        if SpecFile::read(&file.path)?.text == file.text {
+            file.saved.clone_from(&file.text);
+        }
         file = file.edited(|text| declare(text, &declaration))?;
     }
 }

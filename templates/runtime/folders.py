@@ -39,21 +39,6 @@ class PlacedFolder:
             if placed.name in entry:
                 sys.path_importer_cache.pop(entry, None)
 
-    def offer_own_packages(self, inner: str) -> None:
-        """Lets the plugin import its repository's code by name.
-
-        By hand, Hermes's package manager installs a plugin that is a Python project, and a link keeps the code above it.
-        """
-        folder = self.placed / inner
-        roots = [folder / FROM_ABOVE] if (self.locked / inner / FROM_ABOVE).is_dir() else []
-        project = {}
-        with contextlib.suppress(OSError, ValueError, LookupError):
-            settings = (self.locked / inner / "pyproject.toml").read_text(encoding="utf-8-sig")
-            project = tomllib.loads(settings)["project"]
-            roots += [folder / "src", folder]
-        if roots:
-            sys.meta_path.append(_OwnPackages(roots, project))
-
     def is_current(self) -> bool:
         """False once an apply has begun to put another version there."""
         try:
@@ -74,6 +59,20 @@ class PlacedFolder:
         if not real.is_relative_to(self._real) or real.is_file():
             raise ImportError
         return _Finder(entry, self.locked / real.relative_to(self._real), self)
+
+
+def offer_own_packages(folder: Path) -> None:
+    """Lets a plugin import its repository's code by name.
+
+    By hand, Hermes's package manager installs a plugin that is a Python project, and a link keeps what is above it.
+    """
+    roots = [folder / FROM_ABOVE] if (folder / FROM_ABOVE).is_dir() else []
+    project = {}
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        project = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))["project"]
+        roots += [folder / "src", folder]
+    if roots:
+        sys.meta_path.append(_OwnPackages(roots, project))
 
 
 def import_from(library: Path, name: str) -> None:

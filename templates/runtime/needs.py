@@ -38,7 +38,7 @@ AFFIXES = re.compile(r"^(python|py)-?|-?(python|py|sdk|client|api)$")
 
 
 class MissedImports:
-    """A finder that comes after Python's own. It sees each import that fails, also where the plugin swallows the error."""
+    """A finder after Python's own. It sees each import that fails, also where the plugin swallows the error."""
 
     def __init__(self) -> None:
         self._importers: dict[str, set[str]] = {}

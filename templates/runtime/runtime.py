@@ -240,7 +240,7 @@ def run_file(namespace: dict[str, Any], folder: Path, path: str) -> None:
     with _receipt_lock:
         if folder not in _placed_folders:
             placed = _own_module("folders").PlacedFolder(HOME / folder, LIB / tree["source"], tree["wheel"])
-            placed.offer_own_packages(entry.get("whole", {}).get("inner", ""))
+            _own_module("folders").offer_own_packages(HOME / folder / entry.get("whole", {}).get("inner", ""))
             _placed_folders[folder] = placed
 
     def run() -> None:

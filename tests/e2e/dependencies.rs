@@ -20,7 +20,11 @@ in_ci!(
         with_library(lab);
         write_plugin(lab, "notes", "1.0", "import lib_x", "");
         let line = "with = [\"lib-x\"]";
-        lab.run(&["install", "./notes"]).exits(4).says(line);
+        lab.run(&["install", "./notes"])
+            .exits(4)
+            .says("do not say which package has `lib_x`")
+            .never_says("lib-x");
+        lab.write(lab.at("notes/README.md"), "Run `pip install lib-x`.\n");
         lab.append(
             lab.at("notes/about.py").to_str().unwrap(),
             "import lib_x.deep\n",
@@ -145,9 +149,20 @@ in_ci!(
         lab.ok(&["update"])
             .never_says("Building")
             .says("Nothing to change");
+        let other = plugin("tidy", "1.0", "pass").requires("lib-y").save(lab);
+        Wheel::new("lib-y", "1.0").save(lab);
+        lab.ok(&["install", &other, "--no-restart"])
+            .never_says("Building");
         apply_elsewhere(lab).exits(0).says("Building lib-x");
     }
 );
+
+on_newest!(a_build_that_fails_shows_its_own_error, |lab| {
+    write_sdist(lab, "exit('cc: fatal error: Python.h is missing')");
+    lab.run(&["install", "./notes", "--build", "lib-x"])
+        .exits(1)
+        .says("Python.h is missing");
+});
 
 on_newest!(a_build_that_comes_out_differently_is_not_taken, |lab| {
     write_sdist(lab, "f'# {time.time()}'");

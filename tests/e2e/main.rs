@@ -55,6 +55,7 @@ mod pipeline;
 mod plugin_data;
 mod probation;
 mod provides;
+mod published;
 mod real_turns;
 mod release_build;
 mod release_store;

@@ -1,7 +1,8 @@
 """Installs a plugin's folder as its user would without hermesctl: copies it, and turns it on in config.yaml.
 
 Its arguments are the checkout and the plugin's folder in it. It prints the dependencies that the plugin declares.
-With one argument, it turns on the plugins of that installed package. Each key that a plugin requires gets a made-up value.
+With one argument, it turns on the plugins of that installed package.
+Each key that a plugin requires gets a made-up value.
 """
 
 import importlib.metadata

@@ -18,6 +18,8 @@ use crate::os::{command, files};
 use crate::package::wheel::{Wheel, WheelWriter};
 use crate::spec::{Artifact, Location};
 
+/// A compiler's error comes last in a build's output, before uv's own lines.
+const SHOWN_LINES: usize = 40;
 const TIME_LIMIT: Duration = Duration::from_secs(1800);
 /// The first day that a zip archive can hold.
 const BUILD_TIME: &str = "315532800";
@@ -97,7 +99,7 @@ impl LockUpdater<'_> {
     fn build(&self, uv: &Uv, package: &PackageName, source: &Path) -> Result<Artifact> {
         let _bar = self.report.begin(&format!("Building {package}"), None);
         let output = files::scratch_dir()?;
-        let mut build = uv.command();
+        let mut build = uv.command_with_warnings();
         build
             .args(["build", "--wheel", "--python"])
             .arg(&self.host.python);
@@ -111,7 +113,10 @@ impl LockUpdater<'_> {
         let wheel = made.find(|path| path.extension().is_some_and(|ending| ending == "whl"));
         let (Some(wheel), true) = (wheel, ran.succeeded()) else {
             return Err(problem(
-                format!("cannot build {package}\n{}", ran.stderr.trim()),
+                format!(
+                    "cannot build {package}\n{}",
+                    command::last_lines(&ran.stderr, SHOWN_LINES)
+                ),
                 "install what its build needs, such as a compiler, or choose another version",
             ));
         };

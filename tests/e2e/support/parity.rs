@@ -29,6 +29,7 @@ impl Lab {
     }
 
     /// As `pip install` does, and then `hermes plugins enable` or `hermes memory setup`.
+    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn install_package_by_hand(&mut self, package: &str) -> bool {
         self.write(".env", "");
         self.add_packages(&[package.to_owned()])
@@ -36,6 +37,7 @@ impl Lab {
     }
 
     /// Whether Hermes's own installer would take the folder.
+    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn passes_scan(&self, folder: &Path) -> bool {
         let script = "import pathlib, sys, tools.plugin_guard as guard\n\
                       print(guard.scan_plugin(pathlib.Path(sys.argv[1])).verdict)";

@@ -1,0 +1,3 @@
+name: dead-backend
+version: "1.0"
+kind: backend

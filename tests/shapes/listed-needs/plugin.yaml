@@ -1,0 +1,2 @@
+name: listed-needs
+version: "1.0"

@@ -1,0 +1,2 @@
+name: loose
+description: A provider: its author left out the quotes

@@ -1,0 +1,2 @@
+name: deep
+version: "1.0"

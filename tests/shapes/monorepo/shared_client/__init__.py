@@ -1,0 +1,3 @@
+from shared_settings import IS_READY
+
+__all__ = ["IS_READY"]

@@ -1,0 +1,3 @@
+from own_core import register
+
+__all__ = ["register"]

@@ -1,0 +1,2 @@
+name: own-package
+version: "1.0"

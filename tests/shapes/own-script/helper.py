@@ -1,0 +1,3 @@
+import lib_x
+
+print(lib_x.__name__)

@@ -1,0 +1,3 @@
+name: own-script
+version: "1.0"
+python_dependencies: [lib-x]

@@ -1,0 +1,3 @@
+name: platform-needs
+version: "1.0"
+kind: platform

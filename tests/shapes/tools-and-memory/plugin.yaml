@@ -1,0 +1,3 @@
+name: tools-and-memory
+version: "1.0"
+kind: standalone

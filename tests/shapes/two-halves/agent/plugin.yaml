@@ -1,0 +1,2 @@
+name: two-halves
+version: "1.0"

@@ -1,0 +1,1 @@
+// A pane that calls the API.
