@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use crate::model::problem;
-use crate::os::{fail, files, if_present};
+use crate::os::{fail, files, if_present, user_id};
 
 const TEMPORARY_PREFIX: &str = ".hermesctl-tmp-";
 
@@ -144,6 +144,12 @@ pub fn ensure_writable(path: &Path) -> Result<()> {
         return Ok(());
     }
     ensure_folder_writable(&real)
+}
+
+/// False of another user's file, unless we are root.
+pub fn can_set_mode(path: &Path) -> bool {
+    let user = user_id();
+    user == 0 || files::owner_of(path).is_none_or(|owner| owner == user)
 }
 
 fn is_marked_read_only(folder: &Path) -> bool {

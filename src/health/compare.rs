@@ -182,7 +182,14 @@ fn plugin_regression(
     }
     let standing = before.plugins.get(label);
     let is_changed = change.changed.contains(label);
-    let Some(finding) = &plugin.finding else {
+    // A call may reach an import that the last version lacked too, and had not come to.
+    let is_lack_new = is_changed && plugin.status.calls.iter().all(|it| it.calls == 0);
+    let is_evidence = |finding: &&Finding| match finding.symptom {
+        Symptom::Lacks => is_lack_new,
+        Symptom::Unavailable => false,
+        _ => true,
+    };
+    let Some(finding) = plugin.finding.as_ref().filter(is_evidence) else {
         let mut worse = plugin.clone();
         if change.only_faults {
             return None;
@@ -313,6 +320,8 @@ pub fn lost_item(
             Cause::SwitchedOff | Cause::Unknown => return None,
             // The same code had the same schema when a baseline was stored that does not show it.
             Cause::BadSchema if standing.wheel == plugin.wheel => return None,
+            // A backend's check was not run when some baselines were stored.
+            Cause::Check if item.is_backend() && standing.wheel == plugin.wheel => return None,
             Cause::Disconnected => (Period::half_minute().0, true),
             Cause::Check => (DEFAULT_GRACE, true),
             // Later versions of Hermes start a platform after they call themselves ready.

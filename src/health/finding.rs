@@ -114,6 +114,10 @@ pub enum Symptom {
     Slow,
     /// The model cannot use a tool's schema.
     Schema,
+    /// It lacks a module, and goes on without. That may have been so all along.
+    Lacks,
+    /// It has nothing to use, by its own check or choice. That may depend on a server.
+    Unavailable,
     /// It no longer provides something that it did.
     Loss,
     /// It ends the gateway, or hangs it.

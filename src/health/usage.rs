@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::finding::{Finding, Symptom};
 use super::load_hints::Need;
 use super::observed::{EntrySurvey, ObserverReport};
 use super::report::PluginHealth;
 use super::timing::{Delay, delay};
+use crate::hermes::Entry;
 use crate::hermes::{Kind, Platforms};
 use crate::model::{Calls, Cause, ErrorKind, Item, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
@@ -37,18 +40,27 @@ impl PluginHealth {
         if let Some(survey) = plugin.entries.keys().map(found).collect::<Option<Vec<_>>>() {
             self.add_survey(&survey, platforms, !plugin.checks.is_empty());
             let needs = Vec::from_iter(survey.iter().flat_map(|it| it.needs.clone()));
-            self.name_needs(&needs);
+            let promises = |entry: &Entry| {
+                entry
+                    .about
+                    .get("provides_tools")
+                    .and_then(Value::as_array)
+                    .is_some_and(|it| !it.is_empty())
+            };
+            let promises_tools = plugin.entries.values().any(promises);
+            self.name_needs(&needs, promises_tools);
             if plugin.entries.values().all(|it| it.kind == Kind::Files) {
                 self.fail_if_useless();
             } else if plugin.checks.is_empty() {
                 self.fail_if_all_checks_fail();
+                self.fail_if_nothing_is_registered(promises_tools);
             }
         }
     }
 
     /// A plugin may go on without a module. That is only a fault where its author requires the
     /// module, or where the plugin is then of no use.
-    fn name_needs(&mut self, needs: &[Need]) {
+    fn name_needs(&mut self, needs: &[Need], promises_tools: bool) {
         let Some(need) = needs
             .iter()
             .min_by_key(|it| (!it.is_listed, it.packages.is_empty()))
@@ -58,20 +70,36 @@ impl PluginHealth {
         let label = self.label.clone();
         let withheld = &self.status.withheld;
         let has_failed_check = withheld.iter().any(|it| it.cause == Cause::Check);
-        let is_useless = self.status.provides == Some(Provides::default())
+        // One that only patches Hermes provides nothing, and works.
+        let provides_nothing = self.status.provides == Some(Provides::default())
             && withheld.iter().all(|it| it.cause == Cause::Check);
-        let lacking = Finding::certain(Tier::Live, need.cause(), "").mended_by(&label, need);
+        let is_useless = provides_nothing && (has_failed_check || promises_tools);
+        let lacking = Finding {
+            symptom: Symptom::Lacks,
+            ..Finding::certain(Tier::Live, need.cause(), "").mended_by(&label, need)
+        };
         match self.finding.clone() {
             // Its platform or its provider has said that it cannot run.
             Some(own)
                 if own.is_certain && matches!(own.symptom, Symptom::Fails | Symptom::Platform) =>
             {
                 let evidence = format!("{}; {}", own.evidence, need.cause());
-                self.fail(Finding { evidence, ..own }.mended_by(&label, need));
+                // The module may be optional, and the cause another.
+                let hint = format!(
+                    "{}; if that is not the cause, {}",
+                    need.hint(&label),
+                    own.fix()
+                );
+                self.fail(Finding {
+                    evidence,
+                    hint: Some(hint),
+                    packages: need.dependencies(),
+                    ..own
+                });
             }
             Some(_) => {}
             None if need.is_listed || is_useless => self.fail(lacking),
-            None if has_failed_check => self.warn(lacking),
+            None if has_failed_check || provides_nothing => self.warn(lacking),
             None => {}
         }
     }
@@ -89,8 +117,23 @@ impl PluginHealth {
             let error = format!("the agent can use nothing of it, since {first}");
             let finding = Finding::certain(Tier::Live, error, &first.fix);
             self.fail(Finding {
-                is_transient: true,
+                symptom: Symptom::Unavailable,
                 ..finding
+            });
+        }
+    }
+
+    /// A plugin may swallow the error that kept it from registering.
+    fn fail_if_nothing_is_registered(&mut self, promises_tools: bool) {
+        let is_empty = self.status.provides == Some(Provides::default())
+            && self.status.withheld.is_empty()
+            && self.status.missing_variables.is_empty();
+        if promises_tools && is_empty && self.finding.is_none() {
+            let error = "its plugin.yaml lists tools, and it has registered nothing";
+            let hint = "it may need a setting; see `hermesctl logs`, and its documentation";
+            self.fail(Finding {
+                symptom: Symptom::Unavailable,
+                ..Finding::certain(Tier::Live, error, hint)
             });
         }
     }

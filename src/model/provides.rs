@@ -33,6 +33,15 @@ pub struct Item {
     pub name: String,
 }
 
+impl Item {
+    /// A provider of which Hermes can have many, as for web search or speech.
+    pub fn is_backend(&self) -> bool {
+        let job = self.name.split(':').next().unwrap_or_default();
+        let sole_jobs = ["memory", "cron", "computer-use", "context", "model"];
+        self.kind == ItemKind::Provider && !sole_jobs.contains(&job)
+    }
+}
+
 /// The items that the agent can use. In JSON it has a list of names for each kind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provides(pub BTreeSet<Item>);

@@ -238,12 +238,6 @@ pub fn scratch_dir_named(prefix: &str) -> io::Result<tempfile::TempDir> {
 }
 
 /// The permissions of what is at `path`. `None` if nothing is, and on Windows.
-/// False of another user's file, unless we are root.
-pub fn can_set_mode(path: &Path) -> bool {
-    let user = super::user_id();
-    user == 0 || owner_of(path).is_none_or(|owner| owner == user)
-}
-
 pub fn mode_at(path: &Path) -> Option<u32> {
     mode_of(&path.metadata().ok()?)
 }

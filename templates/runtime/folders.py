@@ -103,7 +103,8 @@ class _OwnPackages(importlib.metadata.Distribution):
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, self._roots) if path is None and name not in NOT_PACKAGES else None
         # Any folder would pass for a package with no `__init__.py`.
-        return spec if spec and spec.loader else None
+        is_from_above = self._roots[0].endswith(FROM_ABOVE) and Path(self._roots[0], name).is_dir()
+        return spec if spec and (spec.loader or is_from_above) else None
 
     def find_distributions(self, context: Any = None) -> list[importlib.metadata.Distribution]:
         """Only when it is asked for by name: in a list of all packages, Hermes would take it for its own."""

@@ -32,6 +32,9 @@ KNOWN = {
 }
 KNOWN |= {name: name for name in ("aiohttp", "boto3", "cryptography", "httpx", "lxml", "numpy", "pandas", "requests")}
 REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(\[[\w, .-]+\])?( *[<>=!~]=? *[\w.*]+ *,?)*")
+IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+FOR_AUTHORS = ("black", "coverage", "flake8", "mypy", "pre-commit", "pytest", "ruff", "types-")
+DEEPEST_INCLUDE = 5
 INSTALL_COMMAND = re.compile(r"pip3? install ([^\n`#&|;]+)")
 # A package's name is often its module's, with one of these.
 AFFIXES = re.compile(r"^(python|py)-?|-?(python|py|sdk|client|api)$")
@@ -73,20 +76,50 @@ def describe(modules: list[str], folder: Path, package: str, library: Path) -> l
     """`folder` has the plugin's code, and `package` is its distribution in `library`."""
     if not modules:
         return []
-    listed = [it for it in _requirements(_lines(folder / "requirements.txt")) if not _is_installed(it)]
+    lines = filter(_is_for_this_machine, _required_lines(folder / "requirements.txt"))
+    listed = [it for it in _requirements(lines) if not _is_installed(it)]
+    imported = _imported_in(folder)
+    used = [it for it in listed if any(_provides(it, module) for module in {*imported, *modules})]
+    unexplained = [it for it in listed if it not in used and not _name(it).startswith(FOR_AUTHORS)]
     mentioned = [*_mentioned(folder, package, library), *_requirements(_hermes_extras())]
     needs = []
     for module in modules:
         is_listed = any(_provides(it, module) for it in listed)
         named = [it for it in mentioned if _provides(it, module)] or ([KNOWN[module]] if module in KNOWN else [])
-        # Its author has said that all of the list is needed, and the next import would fail too.
-        packages = listed if is_listed or not named else named[:1]
+        # The next import from the list would fail too. And one of the rest may have a module of another name.
+        packages = used if is_listed else named[:1] or (unexplained and used + unexplained)
         needs.append({"module": module, "packages": packages, "is_listed": is_listed})
     return needs
 
 
 def _lines(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.is_file() else []
+
+
+def _required_lines(path: Path, depth: int = 0) -> Iterator[str]:
+    """Follows `-r`, and leaves out what a comment calls optional: on its line, or above its paragraph."""
+    is_optional = False
+    for line in map(str.strip, _lines(path)):
+        says_optional = "optional" in line.partition("#")[2].lower()
+        if not line or line.startswith("#"):
+            is_optional = says_optional or (is_optional and bool(line))
+        elif (included := re.match(r"(?:-r|--requirement)[ =]*(\S+)", line)) and depth < DEEPEST_INCLUDE:
+            yield from _required_lines(path.parent / included[1], depth + 1)
+        elif not (is_optional or says_optional):
+            yield line
+
+
+def _imported_in(folder: Path) -> set[str]:
+    files = (it for it in folder.rglob("*.py") if not re.search(r"(^|/)(conf)?test", it.relative_to(folder).as_posix()))
+    return {name for path in files for name in IMPORT.findall("\n".join(_lines(path)))}
+
+
+def _is_for_this_machine(line: str) -> bool:
+    """A marker that cannot be evaluated counts as not met."""
+    marker = re.split(r"#|\s--|\\", line)[0].partition(";")[2].strip()
+    with contextlib.suppress(Exception):
+        return not marker or bool(importlib.import_module("packaging.markers").Marker(marker).evaluate())
+    return False
 
 
 def _requirements(lines: Iterable[str]) -> Iterator[str]:

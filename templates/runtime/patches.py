@@ -5,6 +5,7 @@ import functools
 import importlib
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -45,9 +46,12 @@ def share_site_with_children(library: Path, plugin_folders: list[Path]) -> None:
 
 def _is_our_python(words: list[str], variables: Mapping[str, str]) -> bool:
     """False of a command that installs packages, which would take ours for installed."""
+    # A shell or a wrapper such as `nohup` may be the one to start it.
+    text = " ".join(words)
     program = Path(shutil.which(words[0], path=variables.get("PATH", os.defpath)) or words[0])
     is_ours = program.name.startswith("python") and program.parent == Path(sys.executable).parent
-    return (is_ours or words[0] == sys.executable) and not {"pip", "uv", "venv", "hermes_cli.main"} & {*words[1:3]}
+    is_installer = re.search(r"(^|[\s/])(pip3?|uv|venv|hermes_cli\.main)(\s|$)", text)
+    return (is_ours or sys.executable in text) and not is_installer
 
 
 def serve_child_modules(modules: list[str], library: Path) -> None:

@@ -35,6 +35,7 @@ in_ci!(
             "own-script",
             "two-halves",
             "tools-and-memory",
+            "optional-needs",
         ];
         let paths = shapes.map(|name| lab.shape(name).display().to_string());
         let wheel = packaged_wheel(lab).save(lab);
@@ -95,17 +96,24 @@ in_ci!(
         lab.without_auto_apply();
         offer_library(lab);
         lab.write(".env", "NEEDY_TOKEN=made-up\n");
-        let paths = ["listed-needs", "platform-needs", "dead-backend"]
-            .map(|it| lab.shape(it).display().to_string());
+        let paths = [
+            "listed-needs",
+            "platform-needs",
+            "dead-backend",
+            "empty-promise",
+        ]
+        .map(|it| lab.shape(it).display().to_string());
         assert_ne!(
-            lab.run(&["install", &paths[0], &paths[1], &paths[2]]).code,
+            lab.run(&["install", &paths[0], &paths[1], &paths[2], &paths[3]])
+                .code,
             0
         );
         lab.run(&["status"])
             .exits(3)
             .says("add `with = [\"lib-x>=1\"]` under [plugins.listed-needs]")
             .says("add `with = [\"lib-y\"]` under [plugins.platform-needs]")
-            .says("its client is missing");
+            .says("its client is missing")
+            .says("lists tools, and it has registered nothing");
     }
 );
 

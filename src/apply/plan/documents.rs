@@ -11,7 +11,7 @@ use super::planner::Planner;
 use super::result::Plan;
 use crate::apply::desired::Goal;
 use crate::apply::journal::{Edit, Snapshot, Step};
-use crate::edit::{Claim, Document, Format, Rule, carry};
+use crate::edit::{Claim, Document, Format, Rule, atomic, carry};
 use crate::hermes::CONFIG_FILE;
 use crate::model::Hint;
 use crate::os::files;
@@ -87,7 +87,7 @@ pub fn document_steps(
         let mut reconciled = edit()
             .with_context(|| format!("cannot edit {}", planner.home.dir.join(path).display()))
             .hint("correct that part of the file, and try again")?;
-        let is_anothers = !files::can_set_mode(&planner.home.dir.join(path));
+        let is_anothers = !atomic::can_set_mode(&planner.home.dir.join(path));
         if is_anothers && reconciled.after.text.is_some() && reconciled.after.mode != *mode {
             reconciled.after.mode = *mode;
             plan.warnings.push(format!(

@@ -336,6 +336,34 @@ fn a_bad_schema_is_a_loss_only_in_new_code() {
 }
 
 #[test]
+fn a_lack_that_may_be_old_is_no_reason_to_go_back() {
+    let lacking = |mut plugin: PluginHealth| {
+        plugin.fail(Finding {
+            symptom: Symptom::Lacks,
+            ..Finding::certain(Tier::Live, "it cannot import `a`", "add it")
+        });
+        plugin
+    };
+    let backend = Item {
+        kind: ItemKind::Provider,
+        name: "tts:voice".into(),
+    };
+    let unavailable = || withheld(backend.clone(), Cause::Check);
+    let cases = [
+        (tool(), lacking(loaded(&[tool()])), CHANGED, GO_BACK),
+        (tool(), lacking(loaded(&[tool()])), UNCHANGED, KEEP),
+        (tool(), lacking(loaded(&[])), UNCHANGED, GO_BACK),
+        (backend.clone(), lacking(unavailable()), UNCHANGED, KEEP),
+        (backend.clone(), upgraded(unavailable()), UNCHANGED, GO_BACK),
+    ];
+    for (item, after, is_changed, goes_back) in cases {
+        let before = baseline(&report(Some(loaded(&[item])), vec![]));
+        let found = regressions(&before, &report(Some(after), vec![]), &change(is_changed));
+        assert_eq!(!found.is_empty(), goes_back, "{found:?}");
+    }
+}
+
+#[test]
 fn a_hang_sends_a_change_back_only_if_it_is_a_hooks_own_and_is_new() {
     let stuck = |item, quick_calls, call| {
         timed(

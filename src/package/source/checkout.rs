@@ -17,7 +17,17 @@ use crate::os::files;
 const HERMES_FOLDER: &str = ".hermes-plugin";
 /// Where a plugin's folder has the modules that lay above it.
 pub const FROM_ABOVE: &str = "_from_above";
-const IMPORT: &str = r"(?m)^\s*(?:from|import)\s+(\w+)";
+/// A folder of such a name above a plugin is not what the plugin imports.
+const HERMES_MODULES: [&str; 7] = [
+    "agent",
+    "cron",
+    "gateway",
+    "hermes_cli",
+    "plugins",
+    "providers",
+    "tools",
+];
+const IMPORT: &str = r#"(?m)(?:^\s*(?:from|import)\s+|(?:import_module|__import__)\(\s*["'])(\w+)"#;
 /// The usual ways in which Python names the folder above its own.
 const WAYS_UP: &str = r#"parent\.parent|parents\[1\]|dirname\(\s*[\w.]*dirname\(|pardir|["']\.\."#;
 
@@ -99,21 +109,31 @@ fn imported_from_above(own: &Files, folder: &Path, repository: Option<&Path>) ->
     let top = repository.or_else(|| folder.ancestors().find(|it| it.join(".git").exists()));
     let above =
         above.take_while(|it| top.map_or(folder.parent() == Some(it), |top| it.starts_with(top)));
-    let roots = Vec::from_iter(above.flat_map(|it| [it.to_owned(), it.join("src")]));
+    // The code may add a subfolder to the path, such as `lib`.
+    let code: String = python_of(own)
+        .filter(|it| it.contains("sys.path"))
+        .collect();
+    let words = BTreeSet::from_iter(code.split(['"', '\'', '/']).chain(["src"]));
+    let mut roots = Vec::new();
+    for ancestor in above {
+        roots.push(ancestor.to_owned());
+        let is_named = |it: &PathBuf| {
+            it.is_dir() && it != folder && words.contains(files::name_of(it).as_str())
+        };
+        roots.extend(files::children(ancestor).into_iter().filter(is_named));
+    }
 
     let mut seen = BTreeSet::new();
     let mut wanted = modules_imported_by(own);
     while let Some(module) = wanted.pop_first() {
         let names = [format!("{module}.py"), format!("{module}/{ENTRY_MODULE}")];
         let is_its_own = names.iter().any(|name| own.by_path.contains_key(name));
-        if !seen.insert(module.clone()) || is_its_own {
+        if !seen.insert(module.clone()) || is_its_own || HERMES_MODULES.contains(&module.as_str()) {
             continue;
         }
         let found = roots.iter().find_map(|root| {
             let candidates = [root.join(&names[0]), root.join(&module)];
-            let path = candidates
-                .into_iter()
-                .find(|it| it.exists() && is_code(it))?;
+            let path = candidates.into_iter().find(|it| has_python(it))?;
             (!folder.starts_with(&path)).then_some((path, root))
         });
         if let Some((path, root)) = found {
@@ -122,6 +142,12 @@ fn imported_from_above(own: &Files, folder: &Path, repository: Option<&Path>) ->
         }
     }
     Ok(imported)
+}
+
+/// A package needs no `__init__.py`.
+fn has_python(path: &Path) -> bool {
+    let is_module = |it: &Path| it.is_file() && it.extension().is_some_and(|ending| ending == "py");
+    is_module(path) || files::children(path).iter().any(|it| is_module(it))
 }
 
 fn modules_imported_by(files: &Files) -> BTreeSet<String> {

@@ -4,6 +4,7 @@ from pathlib import Path
 from agent.memory_provider import MemoryProvider
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "lib"))
 
 
 class Provider(MemoryProvider):

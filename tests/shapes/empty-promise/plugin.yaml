@@ -1,0 +1,3 @@
+name: empty-promise
+version: "1.0"
+provides_tools: [promised]

@@ -1,0 +1,2 @@
+name: optional-needs
+version: "1.0"
