@@ -193,7 +193,7 @@ in_ci!(
         );
         lab.run(&["install", "./dashboard"])
             .exits(1)
-            .says("with = [\"absent-package\"]");
+            .says("which package has `absent_package`");
         assert!(!lab.has("plugins/portable") && !lab.has("plugins/language"));
     }
 );

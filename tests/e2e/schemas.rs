@@ -46,7 +46,7 @@ in_ci!(
 
         let mistakes = [
             ("hermesctl", "[plugins.a]\ncatalogue = 'a'", "catalogue"),
-            ("hermesctl", "[plugins.a]\ncapabilities = ['all']", "all"),
+            ("hermesctl", "[plugins.a]\ncapabilities = 'all'", "all"),
             ("hermesctl", "[env]\nA = { fil = 'a' }", "fil"),
             ("hermesctl", "[supervisor]\nautostart = 'yes'", "yes"),
             ("manifest", "schema = 1", "package"),

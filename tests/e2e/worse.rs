@@ -72,7 +72,7 @@ in_ci!(
         lab.ok(&["apply"]);
         lab.ok(&["stop"]);
         std::fs::remove_file(secret).unwrap();
-        let command = include_str!("../../docs/fleets.md")
+        let command = include_str!("../../docs/containers.md")
             .lines()
             .find(|line| line.contains("exec hermesctl run"))
             .unwrap();

@@ -199,9 +199,10 @@ in_ci!(
         let pid = installed(lab);
         let code = "import subprocess\n\
         run = lambda *words: subprocess.run([sys.executable, *words], input='', capture_output=True, text=True)\n\
-        worker, other = run('-m', 'yoooclaw_hermes.install', '--help'), run('-c', 'import yoooclaw_hermes')\n\
+        worker = run('-m', 'yoooclaw_hermes.install', '--help')\n\
+        other = subprocess.check_output(['env'], text=True)\n\
         upload = run('-m', 'yoooclaw_hermes.runtime.transfer.upload_worker')\n\
-        (HOME / 'children').write_text(str([worker.returncode, 'No module' in upload.stderr, 'No module' in other.stderr]))";
+        (HOME / 'children').write_text(str([worker.returncode, 'No module' in upload.stderr, 'hermesctl/sites' not in other]))";
         lab.ok(&["install", "yoooclaw", "--version", "0.11.0", "--no-restart"]);
         let status = lab.run(&["status", "--json"]).exits(3).json();
         assert_eq!(

@@ -75,11 +75,17 @@ pub fn action_for_running(observed: &Observed, policy: RestartPolicy) -> Gateway
     let mends_mismatch = policy == RestartPolicy::OnMismatch
         || observed.is_staged
         || matches!(observed.owner, Some(Ownership::Ours | Ownership::Client));
+    let mut plugins = observed.health.plugins.values();
+    let has_unloaded = plugins.any(|it| it.status.tier < Some(Tier::Loaded));
     match &observed.health.mismatch {
         _ if observed.health.gateway.is_none() => GatewayAction::Start,
         _ if policy == RestartPolicy::Always => GatewayAction::Restart("asked to".into()),
         _ if observed.is_unfinished => GatewayAction::Restart("its proof was cut short".into()),
         Some(why) if mends_mismatch => GatewayAction::Restart(why.clone()),
+        // It may have read config.yaml before the staging wrote it, so its failure is no evidence.
+        _ if observed.is_staged && has_unloaded => {
+            GatewayAction::Restart("it has not loaded all that was staged".into())
+        }
         _ => GatewayAction::Keep,
     }
 }
