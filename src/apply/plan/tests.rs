@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::gateway::GatewayAction;
+use super::gateway::{self, GatewayAction};
 use super::{Plan, make_plan};
 use crate::apply::desired::{Desired, Goal};
 use crate::apply::found::FoundFile;
@@ -15,7 +15,7 @@ use crate::apply::observe::Observed;
 use crate::edit::{Document, Format, versioned};
 use crate::health::{Health, samples};
 use crate::hermes::{CONFIG_FILE, Entry, GENERATED, Home, Host, Kind};
-use crate::model::{GatewayState, Manager, Service};
+use crate::model::{GatewayState, Manager, Service, Tier};
 use crate::os::{ProcessId, files};
 use crate::profile::{ApplyRequest, Mode, RestartPolicy};
 use crate::service::Ownership;
@@ -392,4 +392,20 @@ fn a_command_inside_the_gateway_hands_its_restart_over() {
     assert!(!case.plan().hands_over);
     case.upgrade();
     assert!(case.plan().hands_over);
+}
+
+#[test]
+fn a_gateway_that_lacks_a_staged_plugin_gets_a_restart_before_the_proof() {
+    let not_loaded = || samples::failing_at(Tier::Loaded);
+    for (plugin, is_staged, restarts) in [
+        (not_loaded(), true, true),
+        (not_loaded(), false, false),
+        (samples::loaded(&[]), true, false),
+    ] {
+        let mut observed = Case::installed().observed;
+        observed.health.plugins = [("notes".into(), plugin)].into();
+        observed.is_staged = is_staged;
+        let action = gateway::action_for_running(&observed, RestartPolicy::OnMismatch);
+        assert_eq!(action.starts_a_process(), restarts, "{action:?}");
+    }
 }
