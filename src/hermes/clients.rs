@@ -52,7 +52,10 @@ impl StartClaim {
 impl Drop for StartClaim {
     fn drop(&mut self) {
         let Self::Marker(path) = self else { return };
-        let marker = std::fs::read_to_string(&*path).unwrap_or_default();
+        // A marker that cannot be read may be an update's by now.
+        let Ok(marker) = std::fs::read_to_string(&*path) else {
+            return;
+        };
         let owner = marker.lines().next();
         if owner.is_none_or(|pid| pid == std::process::id().to_string()) {
             let _ = std::fs::remove_file(path);
