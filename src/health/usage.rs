@@ -10,8 +10,7 @@ use super::load_hints::Need;
 use super::observed::{EntrySurvey, ObserverReport};
 use super::report::PluginHealth;
 use super::timing::{Delay, delay};
-use crate::hermes::Entry;
-use crate::hermes::{Kind, Platforms};
+use crate::hermes::{Entry, Kind, Platforms};
 use crate::model::{Calls, Cause, ErrorKind, Item, ItemKind, Period, Provides, Tier, Withheld};
 use crate::state::Plugin;
 
@@ -52,8 +51,7 @@ impl PluginHealth {
             if plugin.entries.values().all(|it| it.kind == Kind::Files) {
                 self.fail_if_useless();
             } else if plugin.checks.is_empty() {
-                self.fail_if_all_checks_fail();
-                self.fail_if_nothing_is_registered(promises_tools);
+                self.fail_if_unavailable(promises_tools);
             }
         }
     }
@@ -71,8 +69,7 @@ impl PluginHealth {
         let withheld = &self.status.withheld;
         let has_failed_check = withheld.iter().any(|it| it.cause == Cause::Check);
         // One that only patches Hermes provides nothing, and works.
-        let provides_nothing = self.status.provides == Some(Provides::default())
-            && withheld.iter().all(|it| it.cause == Cause::Check);
+        let provides_nothing = self.has_nothing_but_failed_checks();
         let is_useless = provides_nothing && (has_failed_check || promises_tools);
         let lacking = Finding {
             symptom: Symptom::Lacks,
@@ -104,38 +101,35 @@ impl PluginHealth {
         }
     }
 
-    /// Such a check may depend on a server, so this is told and never acted on.
-    fn fail_if_all_checks_fail(&mut self) {
-        let withheld = &self.status.withheld;
-        let is_useless = self.status.provides == Some(Provides::default())
-            && self.status.missing_variables.is_empty()
-            && withheld.iter().all(|it| it.cause == Cause::Check);
-        if let Some(first) = withheld.first()
-            && is_useless
-            && self.finding.is_none()
-        {
-            let error = format!("the agent can use nothing of it, since {first}");
-            let finding = Finding::certain(Tier::Live, error, &first.fix);
-            self.fail(Finding {
-                symptom: Symptom::Unavailable,
-                ..finding
-            });
-        }
+    fn has_nothing_but_failed_checks(&self) -> bool {
+        let mut withheld = self.status.withheld.iter();
+        self.status.provides == Some(Provides::default())
+            && withheld.all(|it| it.cause == Cause::Check)
     }
 
-    /// A plugin may swallow the error that kept it from registering.
-    fn fail_if_nothing_is_registered(&mut self, promises_tools: bool) {
-        let is_empty = self.status.provides == Some(Provides::default())
-            && self.status.withheld.is_empty()
-            && self.status.missing_variables.is_empty();
-        if promises_tools && is_empty && self.finding.is_none() {
-            let error = "its plugin.yaml lists tools, and it has registered nothing";
-            let hint = "it may need a setting; see `hermesctl logs`, and its documentation";
-            self.fail(Finding {
-                symptom: Symptom::Unavailable,
-                ..Finding::certain(Tier::Live, error, hint)
-            });
+    /// A plugin's check may depend on a server, so this is told and never acted on.
+    fn fail_if_unavailable(&mut self, promises_tools: bool) {
+        let is_explained = self.finding.is_some() || !self.status.missing_variables.is_empty();
+        if is_explained || !self.has_nothing_but_failed_checks() {
+            return;
         }
+        let finding = match self.status.withheld.first() {
+            Some(first) => {
+                let error = format!("the agent can use nothing of it, since {first}");
+                Finding::certain(Tier::Live, error, &first.fix)
+            }
+            // It may have swallowed the error that kept it from registering.
+            None if promises_tools => {
+                let error = "its plugin.yaml lists tools, and it has registered nothing";
+                let hint = "it may need a setting; see `hermesctl logs`, and its documentation";
+                Finding::certain(Tier::Live, error, hint)
+            }
+            None => return,
+        };
+        self.fail(Finding {
+            symptom: Symptom::Unavailable,
+            ..finding
+        });
     }
 
     /// A plugin with no code has no proof but what it provides, or would with the user's help.

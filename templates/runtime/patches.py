@@ -55,7 +55,7 @@ def _is_our_python(words: list[str], variables: Mapping[str, str]) -> bool:
 
 
 def serve_child_modules(modules: list[str], library: Path) -> None:
-    """Makes `sys.executable -m` find the modules that manifests name. PYTHONPATH would reach every other child too."""
+    """Makes `sys.executable -m` find the modules that manifests name. It does so whoever starts it."""
     original = subprocess.Popen.__init__
     prefixes = tuple(f"{name}." for name in modules)
 

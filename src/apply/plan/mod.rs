@@ -259,10 +259,11 @@ fn runtime_step(planner: &Planner, state: &State) -> Option<Step> {
 fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<String> {
     let plugins = &planner.wanted.content.plugins;
     let entries = changed.iter().flat_map(|label| &plugins[label].entries);
-    let mut warnings: Vec<String> = entries
-        .filter(|_| !planner.host.features.calls_entry_points)
-        .filter_map(|(name, entry)| config::entry_point_warning(name, entry))
-        .collect();
+    let mut warnings = Vec::new();
+    if !planner.host.features.calls_entry_points {
+        warnings
+            .extend(entries.filter_map(|(name, entry)| config::entry_point_warning(name, entry)));
+    }
     if let Some((document, _)) = planner.observed.documents.get(Path::new(CONFIG_FILE))
         && !plugins.is_empty()
     {

@@ -99,7 +99,7 @@ impl LockUpdater<'_> {
             let options = ["--no-deps", "--index-strategy=unsafe-first-match"];
             question.uv_options.extend(options.map(String::from));
             // The versions are locked already, so a cooldown has nothing to keep out.
-            if self.cooldown_options(lock).is_ok_and(|it| !it.is_empty()) {
+            if self.cutoff().is_ok_and(|it| it.is_some()) {
                 question.uv_options.push("--exclude-newer=false".into());
             }
             let answer = self.answer(&uv, &question);
@@ -132,10 +132,15 @@ impl LockUpdater<'_> {
         })
     }
 
+    /// The cooldown keeps out what was uploaded after this.
+    fn cutoff(&self) -> Result<Option<Timestamp>> {
+        let network = self.fetcher.network();
+        network.cutoff(Timestamp::now(), &TimeZone::system())
+    }
+
     /// An exception for a locked version also lets in every other that was uploaded before it.
     fn slipped_past_cooldown<'l>(&self, new: &'l Lock, old: &Lock) -> Result<Option<&'l Locked>> {
-        let network = self.fetcher.network();
-        let Some(cutoff) = network.cutoff(Timestamp::now(), &TimeZone::system())? else {
+        let Some(cutoff) = self.cutoff()? else {
             return Ok(None);
         };
         let is_too_new = |locked: &Locked| {
@@ -177,8 +182,7 @@ impl LockUpdater<'_> {
 
     /// What is locked already stays allowed, so that a cooldown never moves a package back.
     fn cooldown_options(&self, lock: &Lock) -> Result<Vec<String>> {
-        let network = self.fetcher.network();
-        let Some(cutoff) = network.cutoff(Timestamp::now(), &TimeZone::system())? else {
+        let Some(cutoff) = self.cutoff()? else {
             return Ok(Vec::new());
         };
         let mut options = vec![format!("--exclude-newer={cutoff}")];

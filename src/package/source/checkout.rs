@@ -102,7 +102,10 @@ impl Checkout {
 /// The modules in the folders above that the plugin's code imports, and those that they import.
 fn imported_from_above(own: &Files, folder: &Path, repository: Option<&Path>) -> Result<Files> {
     let mut imported = Files::default();
-    if !python_of(own).any(|code| code.contains("sys.path")) {
+    let code: String = python_of(own)
+        .filter(|it| it.contains("sys.path"))
+        .collect();
+    if code.is_empty() {
         return Ok(imported);
     }
     let above = folder.ancestors().skip(1);
@@ -110,9 +113,6 @@ fn imported_from_above(own: &Files, folder: &Path, repository: Option<&Path>) ->
     let above =
         above.take_while(|it| top.map_or(folder.parent() == Some(it), |top| it.starts_with(top)));
     // The code may add a subfolder to the path, such as `lib`.
-    let code: String = python_of(own)
-        .filter(|it| it.contains("sys.path"))
-        .collect();
     let words = BTreeSet::from_iter(code.split(['"', '\'', '/']).chain(["src"]));
     let mut roots = Vec::new();
     for ancestor in above {
