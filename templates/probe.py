@@ -38,6 +38,13 @@ def packages() -> dict[str, Any]:
     return found
 
 
+def distribution() -> str | None:
+    """The one that has the `hermes` command."""
+    for entry in importlib.metadata.entry_points(group="console_scripts", name="hermes"):
+        return entry.dist.name if entry.dist else None
+    return None
+
+
 def markers() -> dict[str, str]:
     return {
         "implementation_name": sys.implementation.name,
@@ -168,6 +175,7 @@ def main() -> None:
         "environment": venv and str(venv),
         "is_bootstrapped": sys.prefix == sys.base_prefix,
         "features": features(code),
+        "distribution": distribution(),
         "revision": code and revision(code),
     }
     Path(sys.argv[1]).write_text(json.dumps(facts), encoding="utf-8")

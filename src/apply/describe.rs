@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::desired::Goal;
 use super::journal::{Edit, Run, Step, TreeChange, is_in_aside_folder};
 use super::proposal::Proposal;
 use crate::edit::Format;
@@ -72,7 +73,8 @@ pub fn announce(context: &Context, proposal: &Proposal) -> Vec<PlannedChange> {
 }
 
 pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedChange> {
-    let mut changes = packages(proposal);
+    let mut changes = Vec::from_iter(hermes(proposal));
+    changes.extend(packages(proposal));
     for step in visible_steps(profile, proposal) {
         let mut add = |action, path: &Path, detail| {
             changes.push(PlannedChange {
@@ -137,6 +139,28 @@ fn visible_steps<'a>(profile: &Profile, proposal: &'a Proposal) -> impl Iterator
     proposal.plan.steps.iter().filter(move |step| {
         matches!(step, Step::Move { .. })
             || !step.path().is_some_and(|path| path.starts_with(&state))
+    })
+}
+
+fn hermes(proposal: &Proposal) -> Option<PlannedChange> {
+    let from = &proposal.desired.switch.as_ref()?.from;
+    let to = &proposal.desired.host;
+    let (action, detail) = match &to.pin {
+        _ if proposal.desired.goal == Goal::Uninstall => (ChangeKind::Remove, from.title()),
+        _ if from.is_absent() => (ChangeKind::Add, format!("{}, verified", to.title())),
+        Some(_) => (
+            ChangeKind::Change,
+            format!("{} → {}, verified", from.version(), to.title()),
+        ),
+        None => (
+            ChangeKind::Change,
+            format!("{} → {} (your own)", from.version(), to.version()),
+        ),
+    };
+    Some(PlannedChange {
+        action,
+        subject: "Hermes".into(),
+        detail,
     })
 }
 

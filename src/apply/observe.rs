@@ -86,7 +86,7 @@ pub struct Observed {
     pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
     /// The folders above those paths that do not exist.
     pub missing_folders: BTreeSet<PathBuf>,
-    /// The files that are replaced whole: ours, and the lock.
+    /// Our own files, the lock, and the files that a switch of Hermes rewrites.
     pub plain: BTreeMap<PathBuf, Snapshot>,
 }
 
@@ -116,7 +116,7 @@ impl Observed {
         } = profile;
         let host = &desired.host;
         let wanted = &desired.generation;
-        let assessor = Assessor::new(profile, host, &current);
+        let assessor = Assessor::new(profile, desired.serving_host(), &current);
         let on_disk = OnDisk::given(&assessor, &damage);
         let health = assessor.assess_patiently(&on_disk);
         let damage = if wanted.content.site == current.content.site {
@@ -230,11 +230,12 @@ impl Observed {
 
         let ledger_path = state.ledger();
         let pointer = state.pointer();
-        let plain = desired
-            .lock_path
-            .as_deref()
-            .into_iter()
-            .chain([ledger_path.as_path(), pointer.as_path()]);
+        let mut plain = vec![ledger_path, pointer];
+        plain.extend(desired.lock_path.clone());
+        if let Some(switch) = &desired.switch {
+            plain.push(state.upgrades());
+            plain.extend(switch.rewrites.iter().map(|it| home.dir.join(&it.path)));
+        }
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base = staged.as_ref().map_or_else(
             || Ok(current.clone()),
@@ -301,6 +302,7 @@ impl Observed {
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
             plain: plain
+                .iter()
                 .map(|path| Ok((home.relative(path), Snapshot::read(path)?)))
                 .collect::<Result<_>>()?,
             current,

@@ -1,4 +1,4 @@
-//! The stages of an apply, in their order.
+//! The stages of an apply, in their order. `switch` comes before them, and chooses the Hermes.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::describe::announce;
-use super::desired::Desired;
+use super::desired::{Desired, Switch};
 use super::execute::{self, ApplyReport};
 use super::feedback;
 use super::guards::{self, Unpack};
@@ -31,6 +31,7 @@ const STILLNESS: Duration = Duration::from_secs(1);
 pub fn propose(
     context: &Context,
     host: Host,
+    switch: Option<&Switch>,
     target: Target,
     request: &ApplyRequest,
 ) -> Result<Proposal> {
@@ -44,7 +45,8 @@ pub fn propose(
     let (damage, resolved) = alongside(
         || current.damage(&profile.state),
         || {
-            let desired = Desired::resolve(context, host, target, request, &current)?;
+            let mut desired = Desired::resolve(context, host, target, request, &current)?;
+            desired.switch = switch.cloned();
             let observed = observe(&desired, Damage::new());
             anyhow::Ok((desired, observed))
         },
@@ -78,10 +80,11 @@ pub fn propose(
 pub fn preview(
     context: &Context,
     host: Host,
+    switch: Option<&Switch>,
     target: Target,
     request: &ApplyRequest,
 ) -> Result<Proposal> {
-    let proposal = propose(context, host, target, request)?;
+    let proposal = propose(context, host, switch, target, request)?;
     guards::verify(context, &proposal, Unpack::Discard)?;
     Ok(proposal)
 }
@@ -91,15 +94,16 @@ pub fn preview(
 pub fn apply(
     transaction: &Transaction,
     host: Host,
+    switch: Option<&Switch>,
     target: Target,
     request: &ApplyRequest,
 ) -> Result<ApplyReport> {
     let context = transaction.context;
     fail::point("propose", &context.profile.home.dir);
-    let mut proposal = propose(context, host.clone(), target, request)?;
+    let mut proposal = propose(context, host.clone(), switch, target, request)?;
     if !request.initiator.is_person() && proposal.restores_files() {
         wait_until_still(context, &proposal);
-        proposal = propose(context, host, target, request)?;
+        proposal = propose(context, host, switch, target, request)?;
     }
 
     let consent = guards::obtain_consent(context.report, &proposal.plan, &request.consent)?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::desired::mixed_generation;
 use super::execute::ApplyReport;
-use super::pipeline::apply;
+use super::switch::{apply, host_of};
 use super::transaction::Transaction;
 use crate::health::Probation;
 use crate::hermes::Host;
@@ -58,15 +58,27 @@ fn with_parts_of(
     let before = &earlier.origin.wanted;
     let wanted = current.origin.wanted.with_parts_of(before, parts);
     let plugins = parts.iter().filter_map(PartKey::label).cloned().collect();
-    if wanted == *before && current.changed_since(earlier).is_subset(&plugins) {
+    let has_hermes = parts.contains(&PartKey::hermes());
+    let has_its_code =
+        current.changed_since(earlier).is_subset(&plugins) && current.has_same_hermes(earlier);
+    if wanted == *before && (has_hermes || has_its_code) {
         return Ok(earlier.clone());
     }
+    let host = &if has_hermes {
+        host_of(context, earlier, host)?
+    } else {
+        host.clone()
+    };
     mixed_generation(context, host, &wanted, [&current, earlier], &plugins).or_else(|error| {
         // Releases that need each other go back together, if nothing else goes with them.
         let may_pass =
             is_caused_by::<Unavailable>(&error) || is_caused_by::<std::io::Error>(&error);
         let has_same_plugins = wanted.plugins.keys().eq(before.plugins.keys());
-        if !may_pass && has_same_plugins && wanted.has_same_settings(before) {
+        if !may_pass
+            && has_same_plugins
+            && wanted.has_same_settings(before)
+            && (has_hermes || current.has_same_hermes(earlier))
+        {
             Ok(earlier.clone())
         } else {
             Err(error)

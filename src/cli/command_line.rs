@@ -5,10 +5,11 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, DoctorArgs, InfoArgs, InstallArgs,
-    LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs,
-    RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs,
-    TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_job_command, run_pump, run_stop,
+    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, DoctorArgs, HermesCommand, InfoArgs,
+    InstallArgs, LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs,
+    RemoveArgs, RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs,
+    StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_job_command,
+    run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
@@ -56,6 +57,9 @@ pub enum Command {
     Audit(AuditArgs),
     /// Take newer versions, then apply
     Update(UpdateArgs),
+    /// Pin Hermes itself to a version, or go back to your own
+    #[command(subcommand)]
+    Hermes(HermesCommand),
     /// Show how far each plugin is proven in the running gateway
     Status(StatusArgs),
     /// Explain what is wrong, and what mends it
@@ -131,6 +135,7 @@ impl Command {
             Self::Lock(args) => args.run(session),
             Self::Bundle(args) => args.run(session),
             Self::Update(args) => args.run(session),
+            Self::Hermes(command) => command.run(session),
             Self::Status(args) => args.run(session),
             Self::Doctor(args) => args.run(session),
             Self::History => run_history(session),

@@ -11,7 +11,9 @@ use super::finding::Subject;
 use super::report::{Health, PluginHealth, Survey};
 use crate::edit::versioned;
 use crate::hermes::{Host, HostMark};
-use crate::model::{Calls, Cause, ComponentId, GenerationId, Item, Label, Sha256, Tier};
+use crate::model::{
+    Calls, Cause, ComponentId, GenerationId, Item, Label, Sha256, Tier, TurnCounts,
+};
 use crate::state::{Generation, History, State};
 
 /// What worked before a change: each plugin's standing, and the components of the agent.
@@ -30,6 +32,8 @@ pub struct Baseline {
     /// Whether the agent was surveyed. If not, a part that is missing from `agent` may have worked
     /// all the same.
     pub knows_agent: bool,
+    /// Whether the agent had answered a real turn, and was not failing them.
+    pub has_answered: bool,
     /// The Hermes that it was last proven on. Only the stored report has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<HostMark>,
@@ -122,6 +126,10 @@ impl Baseline {
                 .collect(),
             failing: health.parts.iter().map(|it| it.subject.clone()).collect(),
             knows_agent: health.survey == Survey::Done,
+            has_answered: health
+                .turns
+                .as_ref()
+                .is_some_and(TurnCounts::was_last_answered),
             host: None,
         }
     }
@@ -134,6 +142,7 @@ impl Baseline {
         if health.is_up() && (health.survey != Survey::Pending || stored.is_none()) {
             let mut baseline = Self::of(&generation.id, health);
             baseline.keep_returns_of(stored.as_ref());
+            baseline.keep_answer_of(stored.as_ref(), health);
             return Ok(baseline);
         }
         if let Some(stored) = stored {
@@ -203,6 +212,7 @@ impl Baseline {
             standing.quick.extend(now.quick);
         }
         updated.keep_returns_of(Some(stored));
+        updated.keep_answer_of(Some(stored), health);
         for (label, standing) in &mut updated.plugins {
             standing.forget_what_is_disproven(&health.plugins[label]);
         }
@@ -229,6 +239,15 @@ impl Baseline {
                 standing.quick.extend(known.quick.iter().cloned());
             }
         }
+    }
+
+    /// A gateway that has had no turn yet says nothing against the answers of the one before.
+    fn keep_answer_of(&mut self, earlier: Option<&Self>, health: &Health) {
+        let is_failing = health
+            .turns
+            .as_ref()
+            .is_some_and(|it| it.failed_in_a_row > 0);
+        self.has_answered |= !is_failing && earlier.is_some_and(|it| it.has_answered);
     }
 
     /// How Hermes has changed since this was proven.

@@ -26,6 +26,8 @@ pub struct ChangeScope {
     pub changed: BTreeSet<Label>,
     /// Whether `[config]`, `[env]` or the working folder differ.
     pub has_settings: bool,
+    /// Whether the change switches Hermes. It then goes back as a whole.
+    pub has_hermes: bool,
     /// The plugins that the user has disabled or removed with Hermes's own commands.
     pub turned_off: BTreeSet<Label>,
     /// The plugins whose failure is not the change's: they were switched off, or Hermes changed

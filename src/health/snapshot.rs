@@ -5,7 +5,7 @@ use super::observed::ObserverReport;
 use super::receipt::Receipt;
 use super::watch::{first_change, watched};
 use crate::hermes::gateway::{self, GatewayRecord, PlatformState};
-use crate::hermes::{DEFAULT_PROFILE, Platforms, shared};
+use crate::hermes::{DEFAULT_PROFILE, Pinned, Platforms, shared};
 use crate::model::explain;
 use crate::os::{ProcessId, files};
 use crate::spec::OnChange;
@@ -172,6 +172,17 @@ impl Assessor<'_> {
         }
         if receipt.revision.is_some() && receipt.revision != self.host.revision {
             return Some("Hermes has been updated since the gateway started".into());
+        }
+        let is_outside = |pin: &Pinned| {
+            let folder = pin.folder.canonicalize().unwrap_or_default();
+            let library = receipt
+                .library
+                .as_ref()
+                .and_then(|it| it.canonicalize().ok());
+            library.is_some_and(|it| !it.starts_with(folder))
+        };
+        if self.host.pin.as_ref().is_some_and(is_outside) {
+            return Some("the gateway runs another Hermes than the pinned one".into());
         }
         // A newer environment alone is no reason to restart, but Hermes imports much on demand.
         if receipt.library.as_deref().is_some_and(files::is_missing) {

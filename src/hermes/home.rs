@@ -96,7 +96,7 @@ impl Home {
         }
     }
 
-    fn default_in(root: PathBuf) -> Self {
+    pub fn default_in(root: PathBuf) -> Self {
         Self {
             dir: root.clone(),
             root,

@@ -1,14 +1,18 @@
 //! What is installed in Hermes's Python. The answer is cached, so that most commands start no
 //! Python.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::slice;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
-use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
+use pep508_rs::{
+    ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, MarkerExpression, MarkerValueExtra,
+    Requirement,
+};
 use serde::{Deserialize, Serialize};
 
 use super::capabilities::Capabilities;
@@ -16,15 +20,19 @@ use super::environment::{self, CHOICE_FILE, NO_INSTALLS, NoEnvironment};
 use super::home::{GATEWAY_MARK, Home};
 use super::kinds::Kind;
 use super::launcher::{self, Interpreter};
-use crate::edit::versioned;
-use crate::model::{PackageName, Sha256, problem, with_hint};
+use super::pinned::Pinned;
+use crate::edit::{Document, versioned};
+use crate::model::{PackageName, Sha256, explain, problem, with_hint};
 use crate::os::{Environment, Stamp, command, files};
 
 pub const HERMES_PACKAGE: &str = "hermes-agent";
 /// No supported Hermes runs on an older one.
 pub const OLDEST_PYTHON: &str = "3.11";
-const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
+pub const OLDEST_HERMES: [u64; 3] = [0, 14, 0];
 const PROBE: &str = include_str!("../../templates/probe.py");
+const PROBE_LIMIT: Duration = Duration::from_secs(120);
+/// Unless this is 0, a Python that was built for an old macOS calls every later one 10.16.
+const REAL_MACOS_VERSION: &str = "SYSTEM_VERSION_COMPAT";
 
 /// One installation of Hermes: its launcher, its Python and the packages in that.
 #[derive(Clone, Serialize, Deserialize)]
@@ -49,6 +57,11 @@ pub struct Host {
     pub features: Features,
     /// The commit of a checkout, which an update may change under the same version.
     pub revision: Option<String>,
+    /// The distribution that has the `hermes` command.
+    pub distribution: Option<PackageName>,
+    /// Set if hermesctl has installed it.
+    #[serde(skip)]
+    pub pin: Option<Pinned>,
 }
 
 /// What this Hermes can do, by what its source has in it.
@@ -245,7 +258,46 @@ impl Host {
             is_bootstrapped: false,
             features: Features::default(),
             revision: None,
+            distribution: None,
+            pin: None,
         }
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.code.is_none()
+    }
+
+    pub fn of_pinned(env: &Environment, pin: &Pinned) -> Result<Self> {
+        let mend = "`hermesctl apply` installs it again";
+        if !pin.marker().exists() {
+            let folder = env.show(&pin.folder);
+            let what = format!("the pinned Hermes {} is missing from {folder}", pin.version);
+            return Err(problem(what, mend));
+        }
+        let host = Self::observe(env, &pin.launcher(), &pin.own_home());
+        Ok(Self {
+            pin: Some(pin.clone()),
+            ..host.map_err(|error| problem(explain(&error).0, mend))?
+        })
+    }
+
+    /// A Python with no packages, for which Hermes itself is to be resolved.
+    pub fn of_bare_python(env: &Environment, python: &Path) -> Result<Self> {
+        let scratch = files::scratch_dir()?;
+        let answer = scratch.path().join("host.json");
+        let mut probe = env.command(python);
+        probe.args(["-I", "-S", "-B", "-c", PROBE]).arg(&answer);
+        let ran = command::run(probe.env(REAL_MACOS_VERSION, "0"), PROBE_LIMIT)?;
+        ensure!(
+            ran.succeeded(),
+            "{} does not work: {}",
+            python.display(),
+            ran.complaint()
+        );
+        Ok(Self {
+            python: python.to_owned(),
+            ..serde_json::from_slice(&fs_err::read(&answer)?)?
+        })
     }
 
     fn probe(env: &Environment, launcher: &Path, home: &Home) -> Result<Self> {
@@ -270,8 +322,7 @@ impl Host {
                 (python, probe)
             }
         };
-        // Without this, a Python that was built for an old macOS calls every later one 10.16.
-        probe.env("SYSTEM_VERSION_COMPAT", "0");
+        probe.env(REAL_MACOS_VERSION, "0");
         let broken = |why: String| {
             let what = format!("the Python of {} does not work: {why}", launcher.display());
             problem(
@@ -279,7 +330,7 @@ impl Host {
                 "repair Hermes until `hermes --version` runs; it needs Python 3.11 or later",
             )
         };
-        let ran = command::run(probe.arg(&answer), Duration::from_secs(120))
+        let ran = command::run(probe.arg(&answer), PROBE_LIMIT)
             .map_err(|error| broken(format!("{error:#}")))?;
         if !ran.succeeded() && needs_environment {
             let error = NoEnvironment(env.show(&home.root)).into();
@@ -322,6 +373,45 @@ impl Host {
             .chain(&choice)
             .cloned()
             .collect()
+    }
+
+    /// The extras that its package manager has installed, if it has one.
+    pub fn chosen_extras(&self) -> BTreeSet<ExtraName> {
+        let facts = self
+            .environments()
+            .map(|it| Document::peek(&it.with_file_name(CHOICE_FILE)));
+        let extras = facts.unwrap_or_default()["packages"]["venv"]["extras"].clone();
+        serde_json::from_value(extras).unwrap_or_default()
+    }
+
+    /// The extras of Hermes that it has all the packages of.
+    pub fn installed_extras(&self) -> BTreeSet<ExtraName> {
+        let package = self
+            .distribution
+            .as_ref()
+            .and_then(|it| self.packages.get(it));
+        let optional = package.iter().flat_map(|it| &it.optional);
+        let optional: Vec<Requirement> = optional.flat_map(|line| line.parse()).collect();
+        let is_installed = |needed: &&Requirement| {
+            let name = PackageName::from(needed.name.clone());
+            // An extra that takes in others is left to those.
+            self.packages.contains_key(&name) && Some(&name) != self.distribution.as_ref()
+        };
+        let has_all_of = |extra: &ExtraName| {
+            let is_needed =
+                |it: &&Requirement| it.marker.evaluate(&self.markers, slice::from_ref(extra));
+            let needed: Vec<_> = optional.iter().filter(is_needed).collect();
+            !needed.is_empty() && needed.iter().all(is_installed)
+        };
+        let extra_of = |needed: &Requirement| match needed.marker.top_level_extra()? {
+            MarkerExpression::Extra {
+                name: MarkerValueExtra::Extra(name),
+                ..
+            } => Some(name),
+            _ => None,
+        };
+        let names = optional.iter().filter_map(extra_of);
+        names.filter(has_all_of).collect()
     }
 
     /// The folder that Hermes's package manager makes its environments in, if it has one.
@@ -402,6 +492,17 @@ impl Host {
         self.version_of(HERMES_PACKAGE).unwrap_or_default()
     }
 
+    /// Such as `3.11`. `None` if it is absent.
+    pub fn python_version(&self) -> Option<String> {
+        (!self.is_absent()).then(|| self.markers.python_version().to_string())
+    }
+
+    /// Its version, and whether that is pinned.
+    pub fn title(&self) -> String {
+        let pinned = if self.pin.is_some() { " (pinned)" } else { "" };
+        format!("{}{pinned}", self.version())
+    }
+
     pub fn version_of(&self, package: &str) -> Option<&str> {
         self.packages
             .get(package)
@@ -411,12 +512,16 @@ impl Host {
     /// The folder for commands: the one that has `hermes`, unless that is inside its Python
     /// environment.
     pub fn command_folder(&self, env: &Environment) -> PathBuf {
+        if let Some(pin) = &self.pin {
+            return pin.commands.clone();
+        }
         let beside = self.launcher.parent().filter(|folder| {
-            !folder
-                .canonicalize()
-                .unwrap_or_default()
-                .with_file_name("pyvenv.cfg")
-                .exists()
+            !self.is_absent()
+                && !folder
+                    .canonicalize()
+                    .unwrap_or_default()
+                    .with_file_name("pyvenv.cfg")
+                    .exists()
         });
         beside.map_or_else(|| env.user_home.join(".local").join("bin"), Path::to_owned)
     }

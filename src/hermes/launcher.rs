@@ -54,7 +54,7 @@ pub fn find(
     found.ok_or_else(|| {
         problem(
             "cannot find Hermes: there is no `hermes` on PATH",
-            format!("install Hermes Agent, or {NAME_IT}"),
+            format!("install Hermes Agent, as `hermesctl hermes pin` does, or {NAME_IT}"),
         )
     })
 }

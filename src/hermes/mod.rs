@@ -6,6 +6,7 @@ mod capabilities;
 pub mod clients;
 mod command_line;
 pub mod config;
+mod dry_turn;
 mod entry;
 pub mod environment;
 pub mod folder_layout;
@@ -17,6 +18,7 @@ mod kinds;
 pub mod launcher;
 mod managed;
 mod own_writes;
+pub mod pinned;
 mod plugin_folders;
 pub mod removal;
 pub mod requirements;
@@ -29,6 +31,7 @@ mod updating;
 
 pub use self::capabilities::{Capabilities, Capability, is_consent_key};
 pub use self::config::why_no_plugin_loads;
+pub use self::dry_turn::{DryTurn, DryTurnResult};
 pub use self::entry::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, MEMORY_GROUP, OptionalProvider,
     PLUGIN_GROUP, Variable, WholeFolder, is_marked_off, is_variable_name, source_of,
@@ -37,15 +40,19 @@ pub use self::gateway::{EndCause, Platforms};
 pub use self::gateway_service::{is_service_for, service_names};
 pub use self::home::{DEFAULT_PROFILE, GATEWAY_MARK, Home};
 pub use self::host::{
-    Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, OLDEST_PYTHON, ScriptPython, script,
+    Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, OLDEST_HERMES, OLDEST_PYTHON,
+    ScriptPython, script,
 };
 pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
 pub use self::own_writes::drop_own_writes;
+pub use self::pinned::Pinned;
 pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};
 pub use self::startup::HermesBroken;
-pub use self::throwaway::{create_throwaway_home, turn_off_downloads};
+pub use self::throwaway::{
+    NOWHERE, create_throwaway_home, is_harmless_variable, turn_off_downloads, without_network,
+};
 pub use self::updating::{Updater, has_unfinished_update};
 
 pub const ENABLED_KEY: [&str; 2] = ["plugins", "enabled"];

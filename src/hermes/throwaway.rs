@@ -15,6 +15,37 @@ const QUIET_VARIABLES: [(&str, &str); 3] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
+/// The port of the discard service, on which nothing listens.
+pub const NOWHERE: &str = "http://127.0.0.1:9";
+const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
+/// The variables that a program needs in order to run at all.
+const HARMLESS_VARIABLES: [&str; 11] = [
+    "PATH",
+    "LANG",
+    "TZ",
+    "TERM",
+    "TMPDIR",
+    "TEMP",
+    "TMP",
+    "PATHEXT",
+    "COMSPEC",
+    "SYSTEMROOT",
+    "LD_LIBRARY_PATH",
+];
+
+/// Whether a variable of this name is known to lead to no account.
+pub fn is_harmless_variable(name: &str) -> bool {
+    HARMLESS_VARIABLES.contains(&name) || name.starts_with("LC_")
+}
+
+/// Sets proxies that lead nowhere.
+pub fn without_network(env: &mut Environment) {
+    for name in PROXY_VARIABLES {
+        env.set(name, NOWHERE);
+        env.set(&name.to_lowercase(), NOWHERE);
+    }
+}
+
 pub fn turn_off_downloads(env: &mut Environment) {
     for (name, value) in QUIET_VARIABLES {
         env.set(name, value);

@@ -7,6 +7,7 @@ mod assess;
 mod composer;
 mod config;
 mod env;
+mod hermes;
 mod kind;
 mod loaders;
 mod payload;
@@ -18,9 +19,12 @@ mod working_dir;
 
 pub use self::composer::Composer;
 pub use self::config::config_leaves;
+pub use self::hermes::{declared_pin, pin_fingerprint, program_behind};
 pub use self::kind::Activation;
 pub use self::payload::Payloads;
-pub use self::plugins::{ask_for_capabilities, has_login, unknown_input};
+pub use self::plugins::{
+    PLACEHOLDER, ask_for_capabilities, has_login, stand_in, unknown_input, with_stand_ins,
+};
 pub use self::reader::{SpecReader, well_known};
 pub use self::stages::{
     activation, compose, declared_parts, file_schema, open_reader, read_wanted, watched_paths,
@@ -28,6 +32,7 @@ pub use self::stages::{
 
 /// Where two kinds claim one key, the later wins. So the user's own values beat a manifest's.
 const KINDS: &[&dyn kind::PartKind] = &[
+    &hermes::Hermes,
     &plugins::Plugins,
     &config::Config,
     &env::Env,

@@ -27,6 +27,8 @@ pub struct SpecReader<'a> {
     pub earlier: &'a Wanted,
     /// The names that every manifest has. It is empty where no input is read.
     pub scope: Scope,
+    /// The Hermes that the parts are read for, where that is known.
+    pub host: Option<Host>,
     pub vault: Vault,
     pub seen: SeenRecords,
     /// The plugins whose locked release their publisher has taken back.
@@ -82,6 +84,7 @@ impl<'a> SpecReader<'a> {
             request,
             earlier,
             scope: Scope::default(),
+            host: None,
             vault,
             seen,
             withdrawn: BTreeSet::new(),

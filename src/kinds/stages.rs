@@ -35,6 +35,7 @@ pub fn declared_parts(file: &SpecFile) -> Result<Vec<PartKey>> {
 
 pub fn read_wanted(reader: &mut SpecReader, host: &Host) -> Result<Wanted> {
     reader.scope = well_known(&reader.context.profile, host);
+    reader.host = Some(host.clone());
     let mut wanted = Wanted::default();
     for kind in KINDS {
         kind.read(reader, &mut wanted)?;

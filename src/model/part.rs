@@ -22,6 +22,13 @@ pub struct PartKey {
 impl PartKey {
     pub const PLUGINS: &str = "plugins";
 
+    /// The table of a pinned Hermes, and the name by which commands take it.
+    pub const HERMES: &str = "hermes";
+
+    pub fn hermes() -> Self {
+        Self::new(Self::HERMES, "version")
+    }
+
     pub fn new(kind: &str, name: &str) -> Self {
         Self {
             kind: kind.into(),

@@ -11,7 +11,8 @@ use super::labels::{declared_package, find_declared};
 use crate::apply::restore::adopt_clone;
 use crate::apply::{ApplyReport, Dangerous, Transaction, apply};
 use crate::health::ImportFailure;
-use crate::model::find_cause;
+use crate::hermes::{HERMES_PACKAGE, Host};
+use crate::model::{PartKey, find_cause, problem};
 use crate::package::LockMode;
 use crate::profile::{ApplyRequest, Context, Refresh, Target};
 use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
@@ -35,7 +36,8 @@ pub fn apply_bundle(context: &Context, path: &Path, request: ApplyRequest) -> Re
     };
     // The unpacked files must outlive the apply.
     let mut unpacked = None;
-    follow_file(context, request, |_| {
+    let host = context.prepare_host().unwrap_or_else(|_| Host::absent());
+    follow_file_on(context, host, request, |_| {
         let bundle = unpacked.insert(Unpacked::from(path, context)?);
         Ok(bundle.file.clone())
     })
@@ -70,6 +72,15 @@ pub fn update_plugins(
         let mut labels = Vec::new();
         let mut packages = Vec::new();
         for name in names {
+            if name == PartKey::HERMES && !file.spec.plugins.contains_key(name.as_str()) {
+                if !file.spec.hermes.has_pin() {
+                    let hint = "`hermes update` updates your own; `hermesctl hermes pin VERSION` rehearses that, and can go back";
+                    return Err(problem("this profile does not pin Hermes", hint));
+                }
+                packages.push(HERMES_PACKAGE.parse()?);
+                labels.push(name.as_str().into());
+                continue;
+            }
             let label = find_declared(name, profile, &file)?;
             // A plugin that was never fetched has no package yet. An empty list would mean every
             // package.
@@ -86,10 +97,19 @@ pub fn update_plugins(
 /// cannot lose each other's edits, and it may add to the request.
 pub fn follow_file(
     context: &Context,
+    request: ApplyRequest,
+    prepare: impl FnOnce(&mut ApplyRequest) -> Result<SpecFile>,
+) -> Result<ApplyReport> {
+    follow_file_on(context, context.prepare_host()?, request, prepare)
+}
+
+/// The same, given the Hermes in use. That may be absent where the file is going to pin one.
+pub fn follow_file_on(
+    context: &Context,
+    host: Host,
     mut request: ApplyRequest,
     prepare: impl FnOnce(&mut ApplyRequest) -> Result<SpecFile>,
 ) -> Result<ApplyReport> {
-    let host = context.prepare_host()?;
     let transaction = Transaction::begin(context)?;
     adopt_clone(context, &host)?;
     let mut file = prepare(&mut request)?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::apply::{artifacts_of, lock_only};
+use crate::apply::{Choice, artifacts_of, choose_hermes, installer_for, lock_only};
 use crate::edit::{atomic, text};
 use crate::hermes::Host;
 use crate::logs::Redactor;
@@ -15,11 +15,11 @@ use crate::model::{
     Secret, Sha256, has_token, is_named_secret, looks_like_key, may_be_secret, problem,
 };
 use crate::os::{Environment, files};
-use crate::package::{Bundle, Fetcher, Given, Pin};
+use crate::package::{Bundle, Fetcher, Given, Lock, LockMode, Pin};
 use crate::profile::{ApplyRequest, Context};
 use crate::spec::{
-    Adjustment, Bundled, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
-    declare, without_hermes, without_secrets,
+    Adjustment, Artifact, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
+    declare, without_own_hermes, without_secrets,
 };
 use crate::state::{Origin, Wanted};
 
@@ -49,11 +49,13 @@ pub fn write_bundle(
     request: &ApplyRequest,
 ) -> Result<WrittenBundle> {
     let env = &context.profile.env;
-    let host = context.find_host()?;
-    let file = context.profile.file()?;
+    let serving = context.unless_ours_to_install(context.find_host())?;
+    let Choice { host, file } =
+        choose_hermes(context, &serving, &context.profile.file()?, request)?;
     let origin = lock_only(context, &host, &file, request)?;
-    let artifacts = artifacts_of(&origin, &host, &file, env)?;
+    let mut artifacts = artifacts_of(&origin, &host, &file, env)?;
     let fetcher = context.fetcher(request.offline, Given::of(&file));
+    artifacts.extend(artifacts_of_hermes(context, &host, &file, &fetcher)?);
     let mut bundle = portable(&file, env)?;
     let is_secret =
         |label: &str, name: &str, value: &str| is_secret_input(&origin.wanted, label, name, value);
@@ -76,6 +78,33 @@ pub fn write_bundle(
         artifacts: written.artifacts.into_values().collect(),
         variables,
     })
+}
+
+/// A pinned Hermes from the package index travels with the bundle.
+fn artifacts_of_hermes(
+    context: &Context,
+    host: &Host,
+    file: &SpecFile,
+    fetcher: &Fetcher,
+) -> Result<Vec<Artifact>> {
+    let locked = Lock::hermes_in(file.lock_text()?.as_deref(), &file.lock_path)?;
+    let (Some(pin), Some(locked)) = (file.hermes_pin()?, locked) else {
+        return Ok(Vec::new());
+    };
+    let installer = installer_for(context, file, fetcher, host);
+    let resolved = installer.resolve(
+        &pin,
+        Some(&locked),
+        &LockMode::Keep,
+        host.python_version().as_deref(),
+    )?;
+    Ok(installer.artifacts(&resolved)?.unwrap_or_else(|| {
+        context.report.warn(
+            "the bundle locks Hermes's commit, and does not carry it\n  \
+             Hermes's package manager builds it there, which needs the network once",
+        );
+        Vec::new()
+    }))
 }
 
 fn ensure_no_secret(name: &str, text: &str, known: &[Secret]) -> Result<()> {
@@ -138,7 +167,7 @@ fn without_secret_comments(text: &str, redactor: &Redactor) -> String {
 /// The other machine has none of the files that this one names, so the bundle carries or spells out
 /// each.
 fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
-    let mut file = saved.edited(without_hermes)?;
+    let mut file = saved.edited(without_own_hermes)?;
     let mut manifests = BTreeMap::new();
     for (label, plugin) in &saved.spec.plugins {
         let mut adjustment = Adjustment::default();
@@ -185,7 +214,8 @@ impl Unpacked {
         )?;
         let file = SpecFile {
             saved: text::read(&profile.file_path)?,
-            bundled: Some(Bundled { lock: bundle.lock }),
+            other_lock: Some(bundle.lock),
+            is_from_bundle: true,
             ..SpecFile::with_text(&profile.file_path, Some(bundle.file))?
         };
         let mut beside = bundle.manifests;

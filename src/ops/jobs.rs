@@ -32,7 +32,7 @@ pub fn run_job(context: &Context, order: Option<JobOrder>) -> Result<Option<Appl
     if !is_awaited_by_gateway {
         context.stand_back_for_updates();
     }
-    let host = context.profile.host()?;
+    let host = context.unless_ours_to_install(context.profile.host())?;
     let transaction = if is_awaited_by_gateway {
         Transaction::begin_within(context, SETTLE_LOCK_LIMIT)?
     } else {

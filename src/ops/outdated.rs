@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use serde::Serialize;
 
-use crate::apply::lock_only;
+use crate::apply::{installer_for, lock_only};
 use crate::hermes::Host;
 use crate::model::{Label, PackageName, Sha256, explain};
-use crate::package::LockMode;
+use crate::package::{Given, Lock, LockMode};
 use crate::profile::{ApplyRequest, Context, Refresh};
-use crate::spec::SpecFile;
+use crate::spec::{HermesPin, HermesSpec, SpecFile};
 use crate::state::{Generation, Origin};
 
-/// One build of a plugin.
+/// One build of a plugin, or of Hermes.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Build {
     pub version: String,
@@ -22,7 +22,7 @@ pub struct Build {
     content: Sha256,
 }
 
-/// How one plugin stands.
+/// How one plugin, or Hermes, stands.
 #[derive(Default, Serialize)]
 pub struct Standing {
     pub installed: Option<Build>,
@@ -39,6 +39,8 @@ pub struct Standing {
 /// The result of `outdated`.
 #[derive(Default, Serialize)]
 pub struct Outdated {
+    /// Set if the file pins Hermes.
+    pub hermes: Option<Standing>,
     pub plugins: BTreeMap<Label, Standing>,
     /// The installed and the next version of each dependency that `update` would move.
     pub dependencies: BTreeMap<PackageName, Move>,
@@ -64,6 +66,13 @@ pub fn find_outdated(context: &Context, offline: bool) -> Result<Outdated> {
     let together = updater.updated(&file).ok();
 
     let mut outdated = Outdated::default();
+    if let Some(pin) = file.hermes_pin()? {
+        let mut standing = Standing::default();
+        if let Err(error) = updater.fill_in_hermes(&mut standing, &pin, &file, &current) {
+            standing.error = Some(explain(&error).0);
+        }
+        outdated.hermes = Some(standing);
+    }
     for label in file.spec.plugins.keys() {
         let mut standing = Standing {
             installed: build_in(&current, label),
@@ -105,6 +114,54 @@ impl Updater<'_> {
             ..ApplyRequest::new("outdated")
         };
         lock_only(self.context, self.host, file, &request)
+    }
+
+    fn fill_in_hermes(
+        &self,
+        standing: &mut Standing,
+        pin: &HermesPin,
+        file: &SpecFile,
+        current: &Origin,
+    ) -> Result<()> {
+        let build = |version: &str, commit: &Option<String>| Build {
+            version: version.to_owned(),
+            commit: commit.clone(),
+            content: Sha256::of(version),
+        };
+        standing.installed = self
+            .host
+            .pin
+            .as_ref()
+            .map(|it| build(&it.version, &it.commit));
+        let locked = Lock::hermes_in(current.lock.as_deref(), &file.lock_path)?;
+        let fetcher = self.context.fetcher(self.offline, Given::of(file));
+        let installer = installer_for(self.context, file, &fetcher, self.host);
+        let newest = |pin: &HermesPin| {
+            let mode = LockMode::Update(Vec::new());
+            let resolved = installer.resolve(
+                pin,
+                locked.as_ref(),
+                &mode,
+                self.host.python_version().as_deref(),
+            )?;
+            anyhow::Ok(build(&resolved.locked.version, &resolved.locked.commit))
+        };
+        let next = newest(pin)?;
+        standing.update = Some(next.clone()).filter(|it| standing.installed.as_ref() != Some(it));
+        let declared = &file.spec.hermes;
+        standing.pin = match (&declared.rev, &declared.version) {
+            (Some(rev), _) => Some(format!("rev = {rev:?}")),
+            (None, version) => version.as_ref().map(|it| format!("version = {it:?}")),
+        };
+        let any = HermesSpec {
+            version: Some("*".into()),
+            rev: None,
+            extras: Vec::new(),
+            ..declared.clone()
+        };
+        let latest = newest(&any.pin()?.context("there is no version to look for")?)?;
+        standing.held_back = Some(latest).filter(|it| it.version != next.version);
+        Ok(())
     }
 
     fn fill_in(

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::apply::restore::run_if_due;
 use crate::apply::{
-    Conflict, GatewayAction, Journal, PlannedChange, TAKEOVER_HINT, Transaction, diffs,
-    ensure_one_version_each, lock_only, planned_changes, preview,
+    Choice, Conflict, GatewayAction, Journal, PlannedChange, Rehearsed, TAKEOVER_HINT, Transaction,
+    choose_hermes, diffs, ensure_one_version_each, lock_only, planned_changes, preview,
 };
 use crate::model::GenerationId;
 use crate::package::Selection;
@@ -23,6 +23,8 @@ pub struct Preview {
     pub profiles: Vec<String>,
     /// How Hermes has changed since the last apply.
     pub host_change: Option<String>,
+    /// Set if it switches Hermes.
+    pub rehearsed: Option<Rehearsed>,
     pub changes: Vec<PlannedChange>,
     pub diffs: Vec<String>,
     pub conflicts: Vec<Conflict>,
@@ -40,17 +42,20 @@ pub struct WrittenLock {
 pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
     let profile = &context.profile;
     let report = context.report;
-    let host = context.find_host()?;
+    let host = context.unless_ours_to_install(context.find_host())?;
     run_if_due(context)?;
     if Journal::load(&profile.state)?.is_some_and(|journal| journal.is_interrupted()) {
         report
             .warn("an apply is at work, or died; this plan starts from the files as they are now");
     }
-    let proposal = preview(context, host, Target::File(&profile.file()?), request)?;
+    let (proposal, rehearsed) = preview(context, host, Target::File(&profile.file()?), request)?;
     let generation = &proposal.desired.generation;
     ensure_one_version_each(profile, generation)?;
 
-    let host_change = proposal.current().host_change(&proposal.desired.host);
+    let host_change = proposal
+        .current()
+        .host_change(&proposal.desired.host)
+        .filter(|_| rehearsed.is_none());
     if let Some(line) = &host_change {
         report.say(line);
     }
@@ -76,6 +81,7 @@ pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
         generation: generation.id.clone(),
         profiles: profile.gateway_profiles(),
         host_change,
+        rehearsed,
         changes: planned_changes(profile, &proposal),
         diffs: diffs(profile, &proposal),
         gateway: proposal.plan.gateway,
@@ -85,9 +91,10 @@ pub fn show_plan(context: &Context, request: &ApplyRequest) -> Result<Preview> {
 }
 
 pub fn write_lock(context: &Context, request: &ApplyRequest) -> Result<WrittenLock> {
-    let host = context.find_host()?;
+    let serving = context.unless_ours_to_install(context.find_host())?;
     let transaction = Transaction::begin(context)?;
-    let file = context.profile.file()?;
+    let Choice { host, file } =
+        choose_hermes(context, &serving, &context.profile.file()?, request)?;
     let origin = lock_only(context, &host, &file, request)?;
     let has_changed = transaction.write_plain(&file.lock_path, origin.lock)?;
     Ok(WrittenLock {

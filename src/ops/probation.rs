@@ -51,14 +51,19 @@ pub fn go_back(
     let probation = case.probation;
     let failed = Generation::current(state)?;
     let base = Generation::load(state, &probation.base)?;
-    if state.journal().exists() || base.host_change(host).is_some() {
+    let has_hermes = probation.change.has_hermes;
+    if state.journal().exists() || (base.host_change(host).is_some() && !has_hermes) {
         return Ok(None);
     }
     let assessor = Assessor::new(profile, host, &failed);
-    assessor.ensure_hermes_starts()?;
+    if !has_hermes {
+        assessor.ensure_hermes_starts()?;
+    }
+    // The plugins' wheels were chosen for the new Hermes, so they all go back with it.
     let blamed = case
         .blamed
         .as_ref()
+        .filter(|_| !has_hermes)
         .unwrap_or(&probation.change.changed)
         .clone();
     let health = assessor.assess();
@@ -145,6 +150,15 @@ impl WayBack<'_> {
             return vec![Parts::All];
         }
         let mut parts: BTreeSet<_> = blamed.iter().map(|label| PartKey::plugin(label)).collect();
+        let [failed, base] = [&self.failed, &self.base].map(|it| &it.origin.wanted);
+        if self.case.probation.change.has_hermes {
+            let tried = Generation::load(self.state(), &self.case.probation.generation);
+            let tried = tried.as_ref().map_or(failed, |it| &it.origin.wanted);
+            parts.retain(|it| it.label().is_some_and(|it| base.plugins.contains_key(it)));
+            parts.extend(tried.differing_parts(base));
+            parts.insert(PartKey::hermes());
+            return vec![Parts::Only(parts)];
+        }
         let mut attempts = Vec::new();
         if !parts.is_empty() {
             attempts.push(Parts::Only(parts.clone()));
@@ -153,7 +167,6 @@ impl WayBack<'_> {
             .iter()
             .all(|it| self.base.content.plugins.contains_key(it));
         if is_upgrade && self.case.probation.change.has_settings {
-            let [failed, base] = [&self.failed, &self.base].map(|it| &it.origin.wanted);
             let differing = failed.differing_parts(base);
             parts.extend(differing.into_iter().filter(|part| part.label().is_none()));
             attempts.push(Parts::Only(parts));
@@ -214,6 +227,7 @@ impl WayBack<'_> {
         if now.id != self.base.id {
             let change = ChangeScope {
                 changed: &case.probation.change.changed - blamed,
+                has_hermes: false,
                 has_settings: !now
                     .origin
                     .wanted
@@ -224,6 +238,12 @@ impl WayBack<'_> {
             case.probation
                 .go_on_with(self.state(), home, change, &failed.id, &now.id)?;
         }
+        let before_switch = context
+            .profile
+            .host()
+            .ok()
+            .filter(|_| case.probation.change.has_hermes);
+        let before_switch = before_switch.map(|host| host.version().to_owned());
         History::update(self.state(), |history| {
             history.mark_disproven(&failed.id);
             history.events.push(HistoryEvent {
@@ -235,9 +255,13 @@ impl WayBack<'_> {
                 changed: blamed.clone(),
                 error: Some(context.report.redact(&case.failure.message)),
                 hermes: Some(self.host.version().to_owned()),
+                hermes_before: before_switch.clone(),
                 lost: Vec::new(),
             });
         })?;
+        if case.probation.change.has_hermes {
+            return Ok(self.rolled_back(report));
+        }
         let mut cause = self.shown.as_ref().unwrap_or(&case.failure).clone();
         if let Some(culprit) = blamed.first()
             && blamed.len() == 1
@@ -262,11 +286,15 @@ impl WayBack<'_> {
             awaits: case.awaits_control.then_some(case.probation.id),
         };
         feedback::note_ending(context, &ending);
-        Ok(ApplyReport {
+        Ok(self.rolled_back(report))
+    }
+
+    fn rolled_back(&self, report: ApplyReport) -> ApplyReport {
+        ApplyReport {
             outcome: Outcome::RolledBack,
-            failure: Some(case.failure.clone()),
+            failure: Some(self.case.failure.clone()),
             ..report
-        })
+        }
     }
 }
 

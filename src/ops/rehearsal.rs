@@ -9,33 +9,18 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::throwaway::{NOWHERE, Throwaway, TrialHermes};
+use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::{Transaction, apply};
 use crate::health::{Assessor, EntryState, Health, OnDisk, Receipt, Survey};
-use crate::hermes::Host;
+use crate::hermes::{Host, is_harmless_variable};
+use crate::kinds::{PLACEHOLDER, stand_in};
 use crate::lifecycle::Lease;
 use crate::model::{Cause, Label, Period, Tier, explain, is_caused_by, problem};
 use crate::os::wait_for;
 use crate::package::Unavailable;
 use crate::profile::{ApplyRequest, Context, Mode, Profile, RestartPolicy, Target};
-use crate::spec::{Input, InputType, Manifest, SpecFile, manifest, only_plugins, relocated};
-use crate::state::{Generation, SupervisorRecord, WantedPlugin};
-
-/// The variables that a program needs in order to run at all.
-const HARMLESS_VARIABLES: [&str; 11] = [
-    "PATH",
-    "LANG",
-    "TZ",
-    "TERM",
-    "TMPDIR",
-    "TEMP",
-    "TMP",
-    "PATHEXT",
-    "COMSPEC",
-    "SYSTEMROOT",
-    "LD_LIBRARY_PATH",
-];
-const PLACEHOLDER: &str = "rehearsal";
+use crate::spec::{Input, Manifest, SpecFile, manifest, only_plugins, relocated};
+use crate::state::{Generation, SupervisorRecord};
 
 /// How each plugin did.
 #[derive(Serialize)]
@@ -84,7 +69,7 @@ pub fn rehearse(own: &Context, hermes: &TrialHermes, request: &ApplyRequest) -> 
     let cast = cast_of(profile, &file)?;
     let throwaway = Throwaway {
         launcher: hermes.launcher(&profile.env, request.offline, own.report)?,
-        is_withheld: &|name| !HARMLESS_VARIABLES.contains(&name) && !name.starts_with("LC_"),
+        is_withheld: &|name| !is_harmless_variable(name),
         is_offline: true,
     };
     let work = |context: &Context| {
@@ -131,27 +116,6 @@ fn cast_of(profile: &Profile, file: &SpecFile) -> Result<Cast> {
         cast.insert(label.clone(), inputs);
     }
     Ok(cast)
-}
-
-/// A switch or a program stays as the real home has it. Any other value may name an account, a
-/// server or the user's data, so it is left at its default, or made up if the plugin needs one.
-fn stand_in(name: &str, input: &Input, applied: Option<&WantedPlugin>) -> Option<String> {
-    let real = applied.and_then(|it| it.inputs.get(name));
-    let is_needed = input.required.is_some() && input.default.is_none();
-    match input.kind {
-        InputType::Boolean | InputType::Program if input.secret => None,
-        InputType::Boolean | InputType::Program => real.map(|it| it.value.clone()),
-        _ if !is_needed => None,
-        InputType::Integer => Some("1".into()),
-        _ if name.ends_with("url") => Some(NOWHERE.into()),
-        _ => Some(
-            input
-                .choices
-                .first()
-                .map_or(PLACEHOLDER, String::as_str)
-                .into(),
-        ),
-    }
 }
 
 /// The throwaway home, and what it is filled from.

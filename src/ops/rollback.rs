@@ -58,7 +58,10 @@ fn previous<'a>(
     changed.or(earlier.first()).copied().ok_or_else(|| {
         problem(
             "there is no earlier proven generation",
-            "to take a plugin out, use `hermesctl remove PLUGIN`",
+            match current.content.hermes {
+                Some(_) => "`hermesctl hermes unpin` returns to your own Hermes, and `hermesctl hermes pin VERSION` to another",
+                None => "to take a plugin out, use `hermesctl remove PLUGIN`",
+            },
         )
     })
 }

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
+use super::apply::apply_file;
 use crate::lifecycle::Supervision;
 use crate::lifecycle::elsewhere::ensure_not_elsewhere;
 use crate::os::signals;
-use crate::profile::{Context, Profile, ToRemember};
+use crate::profile::{ApplyRequest, Context, Mode, Profile, ToRemember};
 use crate::state::RunsUnder;
 
 /// Returns when the supervisor ends. With `echoes`, the logs also go to standard output.
@@ -13,6 +14,15 @@ pub fn become_supervisor(context: &Context, runs_under: RunsUnder, echoes: bool)
     let profile = &context.profile;
     if runs_under == RunsUnder::Foreground {
         ensure_not_elsewhere(profile)?;
+        if profile.host().is_err() && profile.installs_hermes() {
+            apply_file(
+                context,
+                ApplyRequest {
+                    mode: Mode::Stage,
+                    ..ApplyRequest::new("run")
+                },
+            )?;
+        }
         ToRemember {
             host: Some(&profile.host()?),
             variables: true,

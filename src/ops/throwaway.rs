@@ -9,17 +9,13 @@ use anyhow::Result;
 use pep440_rs::Version;
 
 use crate::hermes::environment::{self, NoEnvironment};
-use crate::hermes::{Home, create_throwaway_home, turn_off_downloads};
+use crate::hermes::{Home, Pinned, create_throwaway_home, turn_off_downloads, without_network};
 use crate::lifecycle::{Lease, SupervisorRequest, client};
 use crate::model::{Reporter, is_caused_by};
 use crate::os::{Environment, Signal, files, interrupt, signals};
 use crate::package::trial_launcher;
-use crate::profile::{Context, Profile, ProfileChoice, is_passed_on};
+use crate::profile::{Context, Profile, ProfileChoice, RootPin, is_passed_on};
 use crate::state::RunsUnder;
-
-/// The port of the discard service, on which nothing listens.
-pub const NOWHERE: &str = "http://127.0.0.1:9";
-const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
 
 /// The Hermes that a trial runs on.
 pub enum TrialHermes {
@@ -76,6 +72,9 @@ impl Throwaway<'_> {
         report.say("Working in a throwaway home; your own Hermes is not touched");
 
         let is_interrupted = stop_on_interrupt(home.clone(), scratch.path().to_owned())?;
+        if let Some(pin) = pin_behind(env, &self.launcher) {
+            pin.lend_environments_to(home)?;
+        }
         let lacks_environment = |error| is_caused_by::<NoEnvironment>(&error);
         if context.profile.host().is_err_and(lacks_environment) {
             environment::share_downloads(home, &env.cache_dir().join("hermes-downloads"))?;
@@ -115,13 +114,21 @@ impl Throwaway<'_> {
         throwaway.set("HERMESCTL_SERVICE_MANAGER", "none");
         turn_off_downloads(&mut throwaway);
         if self.is_offline {
-            for name in PROXY_VARIABLES {
-                throwaway.set(name, NOWHERE);
-                throwaway.set(&name.to_lowercase(), NOWHERE);
-            }
+            without_network(&mut throwaway);
         }
         throwaway
     }
+}
+
+/// The user's pinned Hermes, if `launcher` is its command.
+fn pin_behind(env: &Environment, launcher: &Path) -> Option<Pinned> {
+    let pin = RootPin::find(env, &Home::find(env, None, None).ok()?)
+        .ok()??
+        .pin;
+    let command = env
+        .find_program(launcher.to_str()?, &env.working_dir)
+        .ok()?;
+    (command.starts_with(&pin.commands) || command == pin.launcher()).then_some(pin)
 }
 
 /// On Ctrl-C it stops the supervisor, which ends most waits, so that the trial tidies up as usual.

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::apply::restore::{forget_outside_paths, orphaned_plugins};
-use crate::apply::{DataChange, PlannedChange, Transaction, apply, keep_strays, preview};
+use crate::apply::{
+    DataChange, PlannedChange, Transaction, apply, collect_pinned, keep_strays, own_hermes, preview,
+};
 use crate::hermes::Host;
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
 use crate::model::{Service, after_change, problem};
@@ -118,6 +120,8 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
     let profile = &context.profile;
     let mut others = profile.others_in_gateway();
     others.retain(|other| Generation::current(&other.state).is_ok_and(|it| !it.is_empty()));
+    let loses_hermes =
+        profile.pin()?.is_some_and(|it| it.owner == profile.home) && own_hermes(profile).is_err();
     let had_gateway = Supervision::own(context).stop_ours()?;
     let emptied = apply(&transaction, host, Target::Nothing, request)?;
     if let Some(failure) = emptied.failure {
@@ -143,6 +147,9 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
             profile.state.forget_remembered()?;
             leave_shared_gateway(context, server, others.is_empty())
         }
+        None if loses_hermes => {
+            "Hermes is gone too, since hermesctl had installed it; its home is kept.".into()
+        }
         None if given_back.is_empty() && heir.is_none() => {
             release_gateway(profile, had_gateway)?.to_owned()
         }
@@ -157,6 +164,7 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
     transaction
         .delete_state()
         .context("all is undone, but our own folder remains")?;
+    collect_pinned(context, None).context("all is undone, but a pinned Hermes remains")?;
     if let Some(heir) = heir {
         start_for(context, heir);
     }

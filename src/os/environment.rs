@@ -224,6 +224,10 @@ impl Environment {
             .unwrap_or_else(|| self.user_home.join(".config"))
     }
 
+    pub fn data_dir(&self) -> PathBuf {
+        self.user_dir("XDG_DATA_HOME", ".local/share", "data")
+    }
+
     pub fn state_dir(&self) -> PathBuf {
         self.user_dir("XDG_STATE_HOME", ".local/state", "state")
     }

@@ -212,6 +212,21 @@ pub fn has_room(folder: &Path) -> bool {
     written.is_ok()
 }
 
+/// Refuses before a large write that would fill the disk. `purpose` names what needs the room.
+pub fn ensure_room(folder: &Path, bytes: u64, purpose: &str) -> anyhow::Result<()> {
+    let Some(free) = free_space(folder).filter(|free| *free < bytes) else {
+        return Ok(());
+    };
+    let [free, needed] = [free, bytes].map(indicatif::HumanBytes);
+    Err(crate::model::problem(
+        format!(
+            "{purpose} needs {needed} on the disk of {}, which has {free} free",
+            folder.display()
+        ),
+        "free some space there, and try again",
+    ))
+}
+
 /// Whether the folder can be written to, or made.
 pub fn can_fill(folder: &Path) -> bool {
     folder
@@ -231,10 +246,14 @@ pub fn scratch_dir() -> io::Result<tempfile::TempDir> {
 }
 
 pub fn scratch_dir_named(prefix: &str) -> io::Result<tempfile::TempDir> {
+    scratch_dir_in(&tempfile::env::temp_dir(), prefix)
+}
+
+pub fn scratch_dir_in(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix(prefix).tempdir()
+    builder.prefix(prefix).tempdir_in(parent)
 }
 
 /// The permissions of what is at `path`. `None` if nothing is, and on Windows.
@@ -278,6 +297,19 @@ mod system {
         rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
     }
 
+    /// The bytes that this user can still write on the disk that has, or would have, `path`.
+    pub fn free_space(path: &Path) -> Option<u64> {
+        let disk = path
+            .ancestors()
+            .find_map(|it| rustix::fs::statvfs(it).ok())?;
+        Some(disk.f_bavail * disk.f_frsize)
+    }
+
+    /// Waits until all that was written is on the disk.
+    pub fn sync_all() {
+        rustix::fs::sync();
+    }
+
     pub fn sync_dir(path: &Path) -> io::Result<()> {
         File::open(path)?.sync_all()
     }
@@ -312,6 +344,12 @@ mod system {
         path.metadata()
             .is_ok_and(|metadata| metadata.is_dir() || !metadata.permissions().readonly())
     }
+
+    pub fn free_space(_: &Path) -> Option<u64> {
+        None
+    }
+
+    pub fn sync_all() {}
 
     pub fn sync_dir(_: &Path) -> io::Result<()> {
         Ok(())

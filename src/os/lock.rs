@@ -47,6 +47,11 @@ impl FileLock {
         }
     }
 
+    /// A child that has this as its input holds the lock too, even if this process is killed.
+    pub fn for_child(&self) -> Result<File> {
+        Ok(self.held.try_clone()?)
+    }
+
     /// False once the file has been deleted or replaced. A lock on such a file keeps nobody out.
     pub fn is_at(&self, path: &Path) -> bool {
         let held = self
@@ -64,6 +69,6 @@ fn open(path: &Path) -> Result<File> {
     // Hermes trusts a lock that we share with it only if that is private.
     #[cfg(unix)]
     fs_err::os::unix::fs::OpenOptionsExt::mode(&mut options, super::files::PRIVATE);
-    options.create(true).truncate(false).write(true);
+    options.create(true).truncate(false).read(true).write(true);
     Ok(options.open(path)?.into())
 }

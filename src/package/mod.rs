@@ -3,12 +3,12 @@
 pub mod advisories;
 mod bundle;
 mod catalog;
+mod hermes;
 mod lock;
 mod network;
 pub mod site;
 pub mod site_data;
 mod source;
-mod trial_host;
 mod wheel;
 
 pub use self::bundle::Bundle;
@@ -16,14 +16,14 @@ pub use self::catalog::{
     Catalog, CatalogCopies, CatalogEntry, CatalogReader, Freshness, Pack, PackSource, Recall,
     Recalled, Recalls,
 };
-pub use self::lock::{Additions, Lock, LockMode, LockUpdater, Selected, Selection};
+pub use self::hermes::{HermesInstaller, collect_hermes, trial_launcher};
+pub use self::lock::{Additions, Lock, LockMode, LockUpdater, LockedHermes, Selected, Selection};
 pub use self::network::{Given, Http, Network, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
     ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, ErrorClass, Fetcher, HomeId, MANIFEST_FILE,
     Packed, Packer, Pin, Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState,
     SEAL_FILE, SUMS_FILE, Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache,
-    ensure_hash, is_left_out, is_out_of_reach, version_folder,
+    ensure_hash, is_left_out, is_out_of_reach, is_private, version_folder,
 };
-pub use self::trial_host::trial_launcher;
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

@@ -60,13 +60,22 @@ impl<'a> Context<'a> {
     pub fn prepare_host(&self) -> Result<Host> {
         self.stand_back_for_updates();
         let env = &self.profile.env;
-        match self.find_host() {
+        let found = match self.find_host() {
             Err(error)
                 if is_caused_by::<NoEnvironment>(&error) && env.flag(NO_INSTALLS) != Some(true) =>
             {
                 self.make_environment(env)?;
                 self.find_host()
             }
+            found => found,
+        };
+        self.unless_ours_to_install(found)
+    }
+
+    /// An absent host stands for one that an apply is going to install.
+    pub fn unless_ours_to_install(&self, found: Result<Host>) -> Result<Host> {
+        match found {
+            Err(_) if self.profile.installs_hermes() => Ok(Host::absent()),
             found => found,
         }
     }
@@ -85,7 +94,7 @@ impl<'a> Context<'a> {
         let home = &self.profile.home;
         self.report.say(&format!(
             "Hermes {}, profile {}",
-            host.version(),
+            host.title(),
             home.profile
         ));
         debug!(

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::choice::ProfileChoice;
+use super::pin::RootPin;
 use super::sharing::SharedGateway;
 use crate::hermes::{Home, Host, agent, launcher, shared};
 use crate::model::problem;
@@ -184,10 +185,50 @@ impl Profile {
 
     /// The Hermes that this command is meant for.
     pub fn host(&self) -> Result<Host> {
-        Host::observe(&self.env, &self.launcher()?, &self.home)
+        match self.pin()? {
+            Some(root) => Host::of_pinned(&self.env, &root.pin),
+            None => Host::observe(&self.env, &self.own_launcher()?, &self.home),
+        }
+    }
+
+    /// `None` if this profile runs on the user's own Hermes.
+    pub fn pin(&self) -> Result<Option<RootPin>> {
+        self.pin_given(self.named_launcher.as_deref())
+    }
+
+    fn pin_given(&self, named: Option<&Path>) -> Result<Option<RootPin>> {
+        let Some(root) = RootPin::find(&self.env, &self.home)? else {
+            return Ok(None);
+        };
+        let remembered = self.remembered_launcher()?;
+        let chosen = named.or(remembered.as_deref());
+        Ok(
+            (root.owner == self.home || root.holds_for(self.gateway_home(), chosen))
+                .then_some(root),
+        )
+    }
+
+    /// The other profiles of the root that use the same Hermes. One that cannot be opened is left out.
+    pub fn others_on_same_hermes(&self) -> Vec<Self> {
+        let choice = |it: &Self| it.named_launcher.clone().or(it.remembered_launcher().ok()?);
+        let own = self.own_launcher().ok();
+        let shares = |other: &Self| match self.pin() {
+            Ok(Some(_)) => other.pin().is_ok_and(|it| it.is_some()),
+            _ => choice(other).is_none() || other.own_launcher().ok() == own,
+        };
+        let mut homes = self.home.with_siblings();
+        homes.retain(|home| *home != self.home && !shared::is_deleted(home));
+        let open = |home: &Home| Self::open(&self.env, &ProfileChoice::of(home)).ok();
+        homes.iter().filter_map(open).filter(shares).collect()
     }
 
     pub fn launcher(&self) -> Result<PathBuf> {
+        self.pin()?
+            .map_or_else(|| self.own_launcher(), |root| Ok(root.pin.launcher()))
+    }
+
+    /// The `hermes` of the user's own install. Under a pin, ours may be in its place.
+    pub fn own_launcher(&self) -> Result<PathBuf> {
         let remembered = self.remembered_launcher()?;
         launcher::find(
             &self.env,
@@ -200,9 +241,24 @@ impl Profile {
     /// The Hermes that the next gateway will run on, whatever this command was told.
     pub fn remembered_host(&self) -> Result<Host> {
         let env = self.state.launch_env(&self.env);
+        if let Some(root) = self.pin_given(None)? {
+            return Host::of_pinned(&env, &root.pin);
+        }
         let remembered = self.remembered_launcher()?;
         let launcher = launcher::find(&env, &self.home, None, remembered.as_deref())?;
         Host::observe(&env, &launcher, &self.home)
+    }
+
+    /// Whether hermesctl answers for Hermes here, and so can install one that is missing or broken.
+    pub fn installs_hermes(&self) -> bool {
+        let is_declared = || self.file().is_ok_and(|file| file.spec.hermes.has_pin());
+        !matches!(self.pin(), Ok(None)) || is_declared()
+    }
+
+    /// The files that change when a profile of the root switches Hermes.
+    pub fn pointers(&self) -> Vec<PathBuf> {
+        let homes = self.home.with_siblings();
+        homes.iter().map(|home| State::of(home).pointer()).collect()
     }
 
     /// The file, which must exist: a missing one is more likely a slip than a wish to remove
@@ -217,6 +273,12 @@ impl Profile {
             ));
         }
         Ok(file)
+    }
+
+    /// For work that must go on even if an edit has left the file unreadable.
+    pub fn file_or_empty(&self) -> Result<SpecFile> {
+        self.file()
+            .or_else(|_| SpecFile::with_text(&self.file_path, None))
     }
 
     /// A path as it is shown: by its name alone if it is in the home.

@@ -6,6 +6,7 @@
 mod choice;
 mod context;
 mod data;
+mod pin;
 mod remembering;
 mod request;
 mod secrets;
@@ -14,6 +15,7 @@ mod sharing;
 pub use self::choice::ProfileChoice;
 pub use self::context::Context;
 pub use self::data::Profile;
+pub use self::pin::RootPin;
 pub use self::remembering::{ToRemember, is_passed_on};
 pub use self::request::{ApplyRequest, Consent, Mode, Refresh, RestartPolicy, Target};
 pub use self::secrets::secrets_of;

@@ -10,7 +10,7 @@ use crate::hermes::Host;
 use crate::spec::{ProofSettings, Settings};
 use crate::state::{FILE_NAME, Recipient, Remembered, is_for_publishing};
 
-const PASSED_ON: [&str; 16] = [
+const PASSED_ON: [&str; 17] = [
     "PATH",
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -25,6 +25,7 @@ const PASSED_ON: [&str; 16] = [
     "HERMESCTL_CACHE_DIR",
     "HERMES_MANAGED_DIR",
     "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
     "XDG_STATE_HOME",
     "XDG_CONFIG_HOME",
 ];
@@ -56,7 +57,8 @@ impl ToRemember<'_> {
         let mut remembered = profile.state.remembered()?;
         let file = profile.home.relative(&profile.file_path);
         remembered.file = (file != Path::new(FILE_NAME)).then_some(file);
-        if let Some(host) = self.host {
+        // The user's own Hermes stays remembered under a pin, for the way back.
+        if let Some(host) = self.host.filter(|it| it.pin.is_none() && !it.is_absent()) {
             remembered.launcher = Some(host.launcher.clone());
         }
         if self.variables {

@@ -141,7 +141,11 @@ impl ApplyRequest {
     pub fn overrides_hold_on(&self, part: &PartKey) -> bool {
         let is_for_all = self.resets_drift || self.refresh == Refresh::Plugins(Vec::new());
         let is_named = |label| self.named.contains(label) || self.refresh.covers(label);
-        self.initiator.is_person() && (is_for_all || part.label().is_some_and(is_named))
+        let hermes = Label::from(PartKey::HERMES);
+        let name = part
+            .label()
+            .or((*part == PartKey::hermes()).then_some(&hermes));
+        self.initiator.is_person() && (is_for_all || name.is_some_and(is_named))
     }
 
     /// Refuses under `--locked`.

@@ -1,4 +1,4 @@
-//! Adding plugins to `hermesctl.toml` and taking them out, with its comments kept.
+//! Edits `hermesctl.toml`, and keeps its comments.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,6 +10,7 @@ use toml_edit::visit_mut::VisitMut;
 use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value};
 
 use super::declaration::Declaration;
+use super::hermes::HermesSpec;
 use super::options::{Dependency, PluginOptions};
 use crate::edit::text;
 use crate::model::Label;
@@ -97,12 +98,43 @@ pub fn set_autostart(original: &str, on: bool) -> Result<String> {
     })
 }
 
-/// `[hermes]` is true of one machine only.
-pub fn without_hermes(original: &str) -> Result<String> {
-    add_to(original, |document| {
-        document.remove("hermes");
+/// Gives `[hermes]` the pin of `spec`, or none. The table goes if nothing is left in it.
+pub fn set_pin(original: &str, spec: &HermesSpec) -> Result<String> {
+    let text = |value: &Option<String>| value.as_deref().map(Value::from);
+    let extras = (!spec.extras.is_empty()).then(|| Value::from_iter(&spec.extras));
+    let keys = [
+        ("version", text(&spec.version)),
+        ("package", text(&spec.package)),
+        ("git", text(&spec.git)),
+        ("rev", text(&spec.rev)),
+        ("extras", extras),
+    ];
+    change_hermes(original, keys)
+}
+
+/// Takes out the keys of `[hermes]` that are true of one machine only.
+pub fn without_own_hermes(original: &str) -> Result<String> {
+    change_hermes(original, [("launcher", None), ("profile", None)])
+}
+
+fn change_hermes<const N: usize>(
+    original: &str,
+    keys: [(&str, Option<Value>); N],
+) -> Result<String> {
+    let mut is_empty = false;
+    let changed = add_to(original, |document| {
+        let table = child(document, "hermes", false)?;
+        for (key, value) in keys {
+            set(table, key, value);
+        }
+        is_empty = table.is_empty();
         Ok(())
-    })
+    })?;
+    if is_empty {
+        remove_table(&changed, |document| Ok(document.remove("hermes")))
+    } else {
+        Ok(changed)
+    }
 }
 
 /// The text for a file in another home. Its relative paths go on naming what they name from
@@ -202,8 +234,17 @@ fn add_to(original: &str, change: impl FnOnce(&mut Table) -> Result<()>) -> Resu
 }
 
 pub fn undeclare(original: &str, label: &str) -> Result<String> {
+    remove_table(original, |document| {
+        Ok(child(document, "plugins", true)?.remove(label))
+    })
+}
+
+fn remove_table(
+    original: &str,
+    remove: impl FnOnce(&mut Table) -> Result<Option<Item>>,
+) -> Result<String> {
     let mut document: DocumentMut = text::without_bom(original).parse()?;
-    let removed = child(document.as_table_mut(), "plugins", true)?.remove(label);
+    let removed = remove(document.as_table_mut())?;
     // The comments above a table belong to it, but are often about the file, so they move down.
     let above = |table: &Table| {
         table

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::hermes::{HermesPin, HermesSpec};
 use super::notify::NotifySpec;
 use super::parse::{ensure_known_keys, parse_key, parse_toml};
 use super::plugin::PluginSpec;
@@ -44,14 +45,9 @@ pub struct SpecFile {
     /// The text as it was read, before any edit of ours.
     pub saved: Option<String>,
     pub spec: Spec,
-    /// Set if the text came in a bundle, whose lock stands in for the one on disk.
-    pub bundled: Option<Bundled>,
-}
-
-/// What a bundle brings besides the file's text.
-#[derive(Clone)]
-pub struct Bundled {
-    pub lock: Option<String>,
+    /// Set if a lock other than the one on disk counts. It holds `None` for no lock.
+    pub other_lock: Option<Option<String>>,
+    pub is_from_bundle: bool,
 }
 
 /// The parsed `hermesctl.toml`.
@@ -72,14 +68,6 @@ pub struct Spec {
     pub notify: Vec<NotifySpec>,
 }
 
-/// `[hermes]`: which Hermes and which profile the file is for.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HermesSpec {
-    pub launcher: Option<PathBuf>,
-    pub profile: Option<String>,
-}
-
 /// `[index]`: where packages are looked for.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -96,7 +84,8 @@ impl Spec {
     pub fn urls(&self) -> impl Iterator<Item = Url> {
         let of_index = self.index.url.iter().chain(&self.index.find_links);
         let of_plugins = self.plugins.values().filter_map(PluginSpec::address);
-        let addresses = of_index.map(String::as_str).chain(of_plugins);
+        let others = of_index.chain(&self.hermes.git).map(String::as_str);
+        let addresses = others.chain(of_plugins);
         addresses.flat_map(Url::parse)
     }
 
@@ -149,7 +138,8 @@ impl SpecFile {
             saved: text.clone(),
             text,
             spec,
-            bundled: None,
+            other_lock: None,
+            is_from_bundle: false,
         })
     }
 
@@ -179,9 +169,22 @@ impl SpecFile {
     }
 
     pub fn lock_text(&self) -> Result<Option<String>> {
-        self.bundled
+        self.other_lock
             .clone()
-            .map_or_else(|| text::read(&self.lock_path), |bundled| Ok(bundled.lock))
+            .map_or_else(|| text::read(&self.lock_path), Ok)
+    }
+
+    /// The same file, with this in place of the lock on disk.
+    pub fn with_lock(&self, lock: Option<String>) -> Self {
+        Self {
+            other_lock: Some(lock),
+            ..self.clone()
+        }
+    }
+
+    pub fn hermes_pin(&self) -> Result<Option<HermesPin>> {
+        let pin = self.spec.hermes.pin();
+        pin.with_context(|| format!("{} cannot be used", self.path.display()))
     }
 
     /// With its paths made absolute.

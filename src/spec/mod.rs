@@ -5,6 +5,7 @@ mod declaration;
 mod editing;
 mod file;
 mod folder;
+mod hermes;
 mod listen;
 pub mod manifest;
 mod notify;
@@ -20,10 +21,12 @@ mod webhook_format;
 pub use self::channel::{Channel, PRE_RELEASE_TRACK, PublicKey, STABLE_TRACK, track_name};
 pub use self::declaration::{Adjustment, ChannelEdit, Declaration, SourceEdit};
 pub use self::editing::{
-    declare, only_plugins, relocated, set_autostart, set_config, undeclare, without_hermes,
+    declare, only_plugins, relocated, set_autostart, set_config, set_pin, undeclare,
+    without_own_hermes,
 };
-pub use self::file::{Bundled, Spec, SpecFile};
+pub use self::file::{Spec, SpecFile};
 pub use self::folder::{Folder, Repository};
+pub use self::hermes::{HermesPin, HermesSource, HermesSpec};
 pub use self::listen::ListenAddress;
 pub use self::manifest::{
     BUILT_IN, Binary, Check, Edit, EntryPoint, Exclusive, Field, Input, InputType, Invocation,

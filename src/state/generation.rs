@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use super::migrate;
 use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
 use crate::edit::{Claim, Damaged, Format, atomic, versioned};
-use crate::hermes::{Capabilities, Capability, ENV_FILE, Entries, Entry, Host, HostMark};
+use crate::hermes::{Capabilities, Capability, ENV_FILE, Entries, Entry, Host, HostMark, Pinned};
 use crate::model::{GenerationId, Hint, Label, PackageName, Sha256, problem};
 use crate::os::files;
 use crate::package::{BIN_FOLDER, Damage, Packed, Selection, site};
@@ -38,6 +38,9 @@ pub struct Generation {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Content {
+    /// The Hermes that this profile pins for its root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hermes: Option<Pinned>,
     pub site: Option<String>,
     pub abi: String,
     /// The host's packages that the plugins rely on. Their versions are observed, not owned.
@@ -277,6 +280,28 @@ impl Generation {
         self.origin.host.as_ref()?.change_to(&host.mark())
     }
 
+    /// False if going from `other` to this one switches Hermes.
+    pub fn has_same_hermes(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|it| it.content.hermes.as_ref().map(|it| &it.folder));
+        ours == theirs
+    }
+
+    /// The Hermes that a stored generation pins. It reads no more than that.
+    pub fn pin_of(state: &State, id: &GenerationId) -> Result<Option<Pinned>> {
+        #[derive(Deserialize)]
+        struct OnlyPin {
+            hermes: Option<Pinned>,
+        }
+        let path = state.generation(id).join(CONTENT_FILE);
+        if *id == Self::empty().id {
+            return Ok(None);
+        }
+        let content: OnlyPin = serde_json::from_slice(&fs_err::read(&path)?)
+            .with_context(|| format!("{} is damaged", path.display()))?;
+        Ok(content.hermes)
+    }
+
     /// A package that the two have different wheels of, such as `acme-notes 2.0 and 1.0`.
     pub fn clash_with(&self, other: &Self) -> Option<String> {
         self.origin
@@ -311,7 +336,9 @@ impl Generation {
     pub fn has_same_parts(&self, other: &Self) -> bool {
         let [ours, theirs] =
             [self, other].map(|it| it.content.plugins.values().map(|it| &it.wheels));
-        self.origin.wanted.fingerprints() == other.origin.wanted.fingerprints() && ours.eq(theirs)
+        self.origin.wanted.fingerprints() == other.origin.wanted.fingerprints()
+            && ours.eq(theirs)
+            && self.has_same_hermes(other)
     }
 }
 

@@ -12,7 +12,7 @@ use super::hold::{Hold, HoldTerms};
 use super::layout::State;
 use super::wanted::Wanted;
 use crate::edit::versioned;
-use crate::model::{Backoff, GenerationId, Label, Sha256};
+use crate::model::{Backoff, GenerationId, Label, PartKey, Sha256};
 use crate::package::Pin;
 
 const KEPT_GENERATIONS: usize = 5;
@@ -65,6 +65,9 @@ pub struct HistoryEvent {
     pub error: Option<String>,
     /// The version of Hermes, if it was noted.
     pub hermes: Option<String>,
+    /// Set if it switched Hermes: the version that it switched from, which is empty if there was none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hermes_before: Option<String>,
     /// What had stopped working when this was the first proof on a changed Hermes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<String>,
@@ -243,13 +246,21 @@ impl History {
             }
             let [bad_plugin, good_plugin] = [rejected, restored]
                 .map(|generation| generation.content.plugins.get(part.label()?));
-            if bad.get(part) != good.get(part) || bad_plugin != good_plugin {
+            let is_hermes = *part == PartKey::hermes();
+            // A plugin's wheels follow Hermes, so they say nothing where that differs.
+            let has_other_code = match rejected.has_same_hermes(restored) {
+                true => bad_plugin != good_plugin,
+                false => is_hermes,
+            };
+            if bad.get(part) != good.get(part) || has_other_code {
                 let fingerprint = asked.get(part).copied();
                 let is_running =
                     |version: &String| good_plugin.is_some_and(|good| good.version == *version);
                 let version = bad_plugin
                     .map(|plugin| plugin.version.clone())
                     .filter(|version| !is_running(version));
+                let pin = rejected.content.hermes.as_ref().filter(|_| is_hermes);
+                let version = version.or(pin.map(|it| it.version.clone()));
                 let earlier = self.holds.extract_if(.., |hold| {
                     (&hold.part, hold.fingerprint) == (part, fingerprint)
                 });

@@ -13,7 +13,7 @@ pub struct Hold {
     pub part: PartKey,
     /// The rejected value. `None` if it was the part's removal that was rejected.
     pub fingerprint: Option<Sha256>,
-    /// The rejected version, for a plugin.
+    /// The rejected version, for a plugin or for Hermes.
     pub version: Option<String>,
     pub reason: String,
     /// When to try again by itself, if its cause may pass.

@@ -124,6 +124,10 @@ impl State {
         self.private_dir().join("variables.json")
     }
 
+    pub fn upgrades(&self) -> PathBuf {
+        self.private_dir().join("upgrades.json")
+    }
+
     pub fn outbox(&self) -> PathBuf {
         self.private_dir().join("outbox.json")
     }

@@ -16,6 +16,7 @@ mod spare;
 mod stability;
 mod supervisor;
 pub mod tree;
+mod upgrades;
 mod vault;
 mod wanted;
 
@@ -38,5 +39,6 @@ pub use self::stability::{
     Quarantine, Setback, Stability,
 };
 pub use self::supervisor::{Ending, Idle, RunsUnder, SupervisorRecord};
+pub use self::upgrades::{HermesId, Rewrite, Upgrade, Upgrades};
 pub use self::vault::Vault;
 pub use self::wanted::{Part, Provided, Wanted, WantedPlugin};

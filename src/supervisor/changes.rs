@@ -38,6 +38,14 @@ impl Changes {
         self.paths = [vec![file, context.profile.state.remembered_path()], named].concat();
         let remembered = context.profile.state.remembered().unwrap_or_default();
         self.paths.extend(remembered.launcher);
+        let own = context.profile.state.pointer();
+        self.paths.extend(
+            context
+                .profile
+                .pointers()
+                .into_iter()
+                .filter(|it| *it != own),
+        );
         if let Ok(host) = context.profile.remembered_host() {
             self.host_paths = host.stamped_paths();
             self.paths

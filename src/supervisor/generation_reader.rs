@@ -106,6 +106,7 @@ impl Share {
             generation: probation.generation,
             changed: probation.change.changed.iter().map(&rename).collect(),
             has_settings: probation.change.has_settings,
+            has_hermes: probation.change.has_hermes,
             length: state.settings().probation.0,
         };
         let last_change = history.events.iter().rfind(|it| !it.changed.is_empty());

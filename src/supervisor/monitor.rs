@@ -333,15 +333,14 @@ impl<'a> Monitor<'a> {
             let is_edited = settings.is_none() || settings != probation.settings;
             let judge = self.judges.entry(probation.id).or_default();
             if let Some(failure) = judge.step(probation, health, is_edited, now)
-                && let Some(label) = failure.plugin().cloned()
                 && Updater::find(&profile.home).is_none()
             {
                 return Ok(Some(Event::Worse {
                     probation: probation.id,
-                    plugin: match profile.served_name() {
-                        Some(served) => Stability::served_label(served, &label),
-                        None => label,
-                    },
+                    plugin: failure.plugin().map(|label| match profile.served_name() {
+                        Some(served) => Stability::served_label(served, label),
+                        None => label.clone(),
+                    }),
                     reason: profile
                         .gateway_redactor()
                         .hide_secrets(&format!("on probation, {}", failure.message)),
@@ -402,11 +401,8 @@ impl<'a> Monitor<'a> {
     fn known(&mut self) -> Result<Arc<Known>> {
         let state = &self.context.profile.state;
         let gateway_state = &self.context.profile.gateway_profile().state;
-        let own_files = [
-            state.pointer(),
-            state.remembered_path(),
-            gateway_state.remembered_path(),
-        ];
+        let mut own_files = self.context.profile.pointers();
+        own_files.extend([state.remembered_path(), gateway_state.remembered_path()]);
         let stamps = |host: &Host| Stamp::of_all(host.stamped_paths().iter().chain(&own_files));
         if let Some(known) = self
             .known

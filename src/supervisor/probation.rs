@@ -1,7 +1,7 @@
 //! Decides whether what the monitor sees fails a probation. It does no I/O.
 //!
-//! The change was proven, and minutes have passed since. So only a changed plugin's own failure
-//! counts. Anything else is told, and takes nothing back.
+//! The change was proven, and minutes have passed since. So only the own failure of a
+//! changed plugin or of a new Hermes counts. Anything else is told, and takes nothing back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::health::{
     Finding, FindingKey, Health, PluginHealth, Probation, Stopwatch, Subject, Symptom, Vital,
     regressions,
 };
-use crate::model::Tier;
+use crate::model::{FailureClass, Tier, TurnCounts};
 use crate::spec::Remedy;
 use crate::state::Hold;
 
@@ -52,6 +52,9 @@ impl ProbationJudge {
         self.stopwatch.begin_round(now);
         self.stopwatch.retain(goes_on);
         self.gateways.retain(|key, _| goes_on(key));
+        if !is_edited && fails_turns_by_itself(probation, health) {
+            return health.harm_to(&Subject::Turns).cloned();
+        }
         found.into_iter().find(|finding| {
             let Some(label) = finding.plugin() else {
                 return false;
@@ -63,6 +66,20 @@ impl ProbationJudge {
                 && is_own_failure(finding, &health.plugins[label], gateways.len(), lasted)
         })
     }
+}
+
+/// Whether a new Hermes keeps failing real turns that the one before answered, with no key, quota,
+/// network or plugin to explain it.
+fn fails_turns_by_itself(probation: &Probation, health: &Health) -> bool {
+    let failure = health.turns.as_ref().and_then(TurnCounts::lasting_failure);
+    let is_machines = health
+        .harms
+        .iter()
+        .any(|it| matches!(it.subject, Subject::Vital(_)));
+    probation.change.has_hermes
+        && probation.baseline.has_answered
+        && failure.is_some_and(|it| it.class == FailureClass::Unknown)
+        && !is_machines
 }
 
 /// The probations that took a plugin back for calls which raise in its earlier version too.

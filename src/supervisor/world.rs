@@ -40,10 +40,10 @@ pub enum Event {
     },
     /// A person asks for a fresh start, with every plugin.
     Forgive,
-    /// This plugin is worse than it was before its probation.
+    /// This plugin, or with none Hermes, is worse than it was before its probation.
     Worse {
         probation: u64,
-        plugin: Label,
+        plugin: Option<Label>,
         reason: String,
     },
     /// The answer to `Effect::StartJob`.
@@ -148,5 +148,6 @@ pub struct ProbationTerms {
     /// The plugins that it changed.
     pub changed: BTreeSet<Label>,
     pub has_settings: bool,
+    pub has_hermes: bool,
     pub length: Duration,
 }

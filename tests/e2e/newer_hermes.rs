@@ -10,7 +10,9 @@ use crate::support::*;
 /// on.
 fn switch_environment(lab: &Lab, name: &str) -> PathBuf {
     let venv = lab.home.join("installs/main/environments").join(name);
-    fixtures::install_hermes(&venv, NEWEST, &["--offline"]);
+    std::fs::create_dir_all(venv.with_file_name("")).unwrap();
+    // A gateway that still had bytecode to write would fill the folder while it is being deleted.
+    fixtures::copy_hermes(NEWEST, &venv);
     lab.write(
         "installs/main/facts.json",
         json!({"packages": {"venv": {"environment": venv}}}).to_string(),

@@ -1,4 +1,4 @@
-//! A generation in which only some parts have gone back.
+//! A generation that is composed from the parts of stored ones.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::hermes::Host;
 use crate::model::Label;
 use crate::package::Lock;
 use crate::profile::{ApplyRequest, Context};
-use crate::spec::{Bundled, SpecFile};
+use crate::spec::SpecFile;
 use crate::state::{Generation, Wanted};
 
 /// Composes `wanted`, whose parts are each `current`'s or `earlier`'s. The `reverted` plugins and
@@ -21,9 +21,7 @@ pub fn mixed_generation(
     [current, earlier]: [&Generation; 2],
     reverted: &BTreeSet<Label>,
 ) -> Result<Generation> {
-    // Only its indexes are used, and an edit that does not parse must not block the way back.
-    let no_file = |_| SpecFile::with_text(&context.profile.file_path, None);
-    let file = context.profile.file().or_else(no_file)?;
+    let file = context.profile.file_or_empty()?;
     let lock_of =
         |it: &Generation| Lock::parse_or_empty(it.origin.lock.as_deref(), &file.lock_path);
     let plugins = reverted
@@ -41,16 +39,28 @@ pub fn mixed_generation(
         .retain(|it| !returning.contains(&&it.name) && !leaving.contains(&&it.name));
     lock.replace(locked_earlier);
     lock.pins = wanted.pins();
-    let lock = Some(lock.render(&file.lock_path)?);
-    let builder = GenerationBuilder {
+    if host.pin != current.content.hermes {
+        lock.hermes = lock_of(earlier)?.hermes;
+    }
+    let file = file.with_lock(Some(lock.render(&file.lock_path)?));
+    compose_again(context, host, &file, wanted, current)
+}
+
+/// Composes parts that were read earlier. Of `file`, only the lock and the indexes count.
+pub fn compose_again(
+    context: &Context,
+    host: &Host,
+    file: &SpecFile,
+    wanted: &Wanted,
+    current: &Generation,
+) -> Result<Generation> {
+    let request = &ApplyRequest::automatic("probation");
+    GenerationBuilder {
         context,
         host,
-        file: &SpecFile {
-            bundled: Some(Bundled { lock }),
-            ..file
-        },
-        request: &ApplyRequest::automatic("probation"),
+        file,
+        request,
         current,
-    };
-    builder.generation(wanted)
+    }
+    .generation(wanted)
 }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-pub use self::mixed::mixed_generation;
+pub use self::mixed::{compose_again, mixed_generation};
 pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 
 use self::builder::GenerationBuilder;
@@ -26,11 +26,15 @@ use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::{ApplyRequest, Context, Refresh, RestartPolicy, Target};
 use crate::spec::{ProofSettings, Settings, SpecFile};
-use crate::state::{Generation, History, HoldTerms, Recipient, State, Vault, Wanted};
+use crate::state::{
+    Generation, History, Hold, HoldTerms, Recipient, Rewrite, State, Upgrades, Vault, Wanted,
+};
 
 /// The wanted side of an apply.
 pub struct Desired {
     pub host: Host,
+    /// Set if that is another Hermes than the one in use.
+    pub switch: Option<Switch>,
     pub generation: Generation,
     /// It has the generation's secrets, which may not be on the disk yet.
     pub vault: Vault,
@@ -55,6 +59,19 @@ pub struct Desired {
     pub hold: Option<HoldTerms>,
     offline: bool,
     given: Given,
+}
+
+/// What a change of Hermes adds to an apply.
+#[derive(Clone)]
+pub struct Switch {
+    /// The Hermes that is in use. It may be absent.
+    pub from: Host,
+    /// What Hermes's migrations do to the files of each profile, or the reverse of that.
+    pub rewrites: Vec<Rewrite>,
+    /// The record as it is to be afterwards.
+    pub upgrades: Upgrades,
+    /// Whether `from` could not take over again.
+    pub is_one_way: bool,
 }
 
 /// Which kind of [`Target`] the generation came from.
@@ -97,6 +114,7 @@ impl Desired {
     pub fn stored(host: Host, generation: Generation, vault: Vault, goal: Goal) -> Self {
         Self {
             host,
+            switch: None,
             generation,
             vault,
             goal,
@@ -112,6 +130,17 @@ impl Desired {
             offline: true,
             given: Given::default(),
         }
+    }
+
+    /// The Hermes that the current generation runs on.
+    pub fn serving_host(&self) -> &Host {
+        self.switch
+            .as_ref()
+            .map_or(&self.host, |switch| &switch.from)
+    }
+
+    pub fn is_one_way(&self) -> bool {
+        self.switch.as_ref().is_some_and(|switch| switch.is_one_way)
     }
 
     /// Whether it goes back to an earlier state, so that losing what came since is expected.
@@ -202,11 +231,16 @@ fn apply_holds(
         wanted = current.origin.wanted.following(wanted);
         History::update(state, |history| history.drop_passed_holds(&wanted))?;
     }
+    Ok(wanted.without_held(&holds_against(state, request)?, &current.origin.wanted))
+}
+
+/// The holds that this request has to work around.
+pub fn holds_against(state: &State, request: &ApplyRequest) -> Result<Vec<Hold>> {
     let mut holds = History::load(state)?.holds;
     holds.retain(|hold| !request.overrides_hold_on(&hold.part));
     // Only the supervisor tries a change again once its hold has lapsed.
     holds.retain(|hold| request.initiator.is_person() || hold.is_in_force(Timestamp::now()));
-    Ok(wanted.without_held(&holds, &current.origin.wanted))
+    Ok(holds)
 }
 
 /// The edit is against the text as it was read, so that what someone has saved since is not written
@@ -215,7 +249,7 @@ fn file_edit(home: &Home, file: &SpecFile) -> Option<Step> {
     if file.text == file.saved {
         return None;
     }
-    let mask = if has_login(file) || file.bundled.is_some() {
+    let mask = if has_login(file) || file.is_from_bundle {
         files::PRIVATE
     } else {
         u32::MAX

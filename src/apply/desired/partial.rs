@@ -43,8 +43,11 @@ pub fn lock_only(
     file: &SpecFile,
     request: &ApplyRequest,
 ) -> Result<Origin> {
+    let current = Generation::current(&context.profile.state)?;
+    let mut reader = open_reader(context, file, request, &current.origin.wanted)?;
+    reader.host = Some(host.clone());
     let wanted = Wanted {
-        plugins: plugin_sources(context, file, request)?,
+        plugins: reader.sources()?,
         ..Wanted::default()
     };
     let builder = GenerationBuilder {

@@ -75,7 +75,8 @@ impl Execution<'_> {
             return Verdict::Void(Interruption::Cancelled);
         }
         match &verdict {
-            Verdict::Worse(failure) if !failure.is_transient => {
+            // A Hermes that the change itself has brought is no outside cause.
+            Verdict::Worse(failure) if !failure.is_transient && !attempt.change.has_hermes => {
                 self.broken_hermes(attempt).map_or(verdict, Verdict::Void)
             }
             _ => verdict,

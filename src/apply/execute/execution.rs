@@ -61,7 +61,10 @@ impl<'a> Execution<'a> {
         let stages = self.mode == Mode::Stage && observed.base.id != generation.id;
         let attempt = self.first_attempt(&journal);
         let written = self.write(&mut journal).and_then(|()| {
-            if stages {
+            // From its first start on, the earlier Hermes cannot follow. So nothing may undo this.
+            if proposal.desired.is_one_way() {
+                journal.commit(context)
+            } else if stages {
                 journal.stage(context)
             } else {
                 Ok(())
@@ -148,19 +151,34 @@ impl<'a> Execution<'a> {
         let host = &self.proposal.desired.host;
         let is_return = self.proposal.desired.is_return();
         let base = &observed.base;
-        let changed = generation.changed_since(base);
+        let mut changed = generation.changed_since(base);
         // What a withdrawn release had added is no reason to keep it.
         let is_withdrawal =
             !changed.is_empty() && changed.is_subset(&self.proposal.desired.withdrawn);
+        let has_hermes = !generation.has_same_hermes(base);
+        if has_hermes && !is_return {
+            // Each plugin now runs with other code, so the failure of any that worked counts.
+            let worked = journal
+                .baseline
+                .plugins
+                .iter()
+                .filter(|(_, it)| it.was_healthy);
+            let labels = worked.map(|(label, _)| label.clone());
+            changed.extend(labels.filter(|it| generation.content.plugins.contains_key(it)));
+        }
         let change = ChangeScope {
             changed,
+            has_hermes,
             excused: plan.excused.clone(),
-            has_settings: !generation
-                .origin
-                .wanted
-                .has_same_settings(&base.origin.wanted),
+            has_settings: has_hermes
+                || !generation
+                    .origin
+                    .wanted
+                    .has_same_settings(&base.origin.wanted),
             turned_off: plan.turned_off.clone(),
-            only_faults: is_return || is_withdrawal || base.host_change(host).is_some(),
+            only_faults: is_return
+                || is_withdrawal
+                || (base.host_change(host).is_some() && !has_hermes),
             ..ChangeScope::default()
         };
 
@@ -249,11 +267,10 @@ impl<'a> Execution<'a> {
             .steps()
             .iter()
             .any(|step| step.path() == Some(&link));
+        let changes_gateway =
+            is_new || self.proposal.plan.replaces_gateway || switches_runtime || self.has_moved();
         let situation = Situation {
-            has_way_back: is_new
-                || self.proposal.plan.replaces_gateway
-                || switches_runtime
-                || self.has_moved(),
+            has_way_back: changes_gateway && !self.proposal.desired.is_one_way(),
             is_proving: self.mode == Mode::Prove,
         };
         match decide(verdict, situation) {
@@ -283,7 +300,9 @@ impl<'a> Execution<'a> {
         let observed = &self.proposal.observed;
         let generation = &self.proposal.desired.generation;
         let is_new = observed.base.id != generation.id;
-        let can_go_back = self.mode == Mode::Prove && !attempt.change.only_faults;
+        let can_go_back = self.mode == Mode::Prove
+            && !attempt.change.only_faults
+            && !self.proposal.desired.is_one_way();
         if is_new && can_go_back && !state.settings().probation.0.is_zero() {
             let probation = Probation {
                 id: Probation::new_id()?,
@@ -310,7 +329,8 @@ impl<'a> Execution<'a> {
 
     /// What shows without a restart should cost no downtime.
     fn fault_on_disk(&self, attempt: &Attempt) -> Option<Finding> {
-        if self.mode != Mode::Prove || attempt.generation.id == self.proposal.observed.base.id {
+        let is_new = attempt.generation.id != self.proposal.observed.base.id;
+        if self.mode != Mode::Prove || !is_new || self.proposal.desired.is_one_way() {
             return None;
         }
         let host = self.context.profile.host().ok()?;
@@ -381,6 +401,7 @@ impl<'a> Execution<'a> {
             bystanders: Bystander::unchanged(&attempt.bystanders),
             change: ChangeScope {
                 changed: Default::default(),
+                has_hermes: false,
                 ..attempt.change.clone()
             },
             limit: self.request.timeout.max(MIN_WAY_BACK),
@@ -466,7 +487,7 @@ impl<'a> Execution<'a> {
             return None;
         }
         let mut terms = terms_for(self.context, failure);
-        if !self.request.initiator.is_person() {
+        if !self.request.initiator.is_person() && !change.has_hermes {
             terms.only = failure
                 .plugin()
                 .filter(|it| change.changed.contains(*it))

@@ -13,7 +13,8 @@ pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseli
     let observed = &proposal.observed;
     let mut baseline =
         Baseline::before_change(&context.profile.state, &observed.base, &observed.health)?;
-    if !baseline.knows_agent && mode == Mode::Prove && !proposal.desired.is_return() {
+    let has_hermes = !proposal.desired.serving_host().is_absent();
+    if has_hermes && !baseline.knows_agent && mode == Mode::Prove && !proposal.desired.is_return() {
         baseline.agent.extend(
             parts_at_stake(context, proposal)
                 .into_iter()
@@ -52,7 +53,7 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
     let _bar = context.report.begin("Checking the agent as it is", None);
     let components = Assessor::new(
         &context.profile,
-        &proposal.desired.host,
+        proposal.desired.serving_host(),
         &proposal.observed.base,
     )
     .probe_agent(None)

@@ -1,4 +1,5 @@
-//! Removes the generations, sites, runtimes, secrets and receipts that nothing needs any more.
+//! Removes the generations, sites, runtimes, secrets, receipts and versions of Hermes that nothing
+//! needs any more.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,11 +11,12 @@ use tracing::debug;
 use crate::apply::journal::{LEFTOVERS, programs, sites_with_data};
 use crate::edit::atomic;
 use crate::health::{Probation, Receipt};
+use crate::hermes::Pinned;
 use crate::model::{Sha256, is_caused_by};
 use crate::os::files;
-use crate::package::{cache, site_data};
-use crate::profile::Context;
-use crate::state::{Generation, History, Vault, runtime};
+use crate::package::{cache, collect_hermes, site_data};
+use crate::profile::{Context, Profile};
+use crate::state::{Generation, History, State, Vault, runtime};
 
 /// Keeps the current generation, the last proven ones, those that a probation may go back to, and
 /// any that a live process has loaded. `tried` is the one that the apply was about.
@@ -92,6 +94,7 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     {
         atomic::remove_leftovers(folder);
     }
+    collect_pinned(context, Some(tried))?;
     programs::keep_only(state, &kept)?;
     let in_cache = kept.iter().flat_map(cached_files).collect();
     // The cache is shared, and may be someone else's to change.
@@ -108,6 +111,26 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     let users: Vec<_> = kept.iter().map(Generation::token_holders).collect();
     vault.keep_only(&users)?;
     vault.save(state)
+}
+
+/// Keeps each Hermes that a stored generation of any profile pins, and the one of `tried`.
+pub fn collect_pinned(context: &Context, tried: Option<&Generation>) -> Result<()> {
+    let Profile { env, home, .. } = &context.profile;
+    if !Pinned::folder_for_all(env, home).exists() {
+        return Ok(());
+    }
+    let mut pins = Vec::from_iter(tried.and_then(|it| it.content.hermes.clone()));
+    for state in home.with_siblings().iter().map(State::of) {
+        for folder in files::list(&state.generations())?
+            .iter()
+            .filter(|it| it.is_dir())
+        {
+            if let Ok(id) = serde_json::from_value(files::name_of(folder).into()) {
+                pins.extend(Generation::pin_of(&state, &id)?);
+            }
+        }
+    }
+    collect_hermes(env, home, &pins.into_iter().map(|it| it.folder).collect())
 }
 
 fn cached_files(generation: &Generation) -> BTreeSet<Sha256> {

@@ -15,7 +15,7 @@ mod undo;
 use anyhow::Result;
 use jiff::Timestamp;
 
-pub use self::garbage::keep_strays;
+pub use self::garbage::{collect_pinned, keep_strays};
 pub use self::undo::{terms_for, undo_partners};
 
 use self::activation::Execution;
@@ -296,6 +296,11 @@ fn add_to_history(
                     .as_ref()
                     .map(|failure| context.report.redact(&failure.message)),
                 hermes: Some(proposal.desired.host.version().to_owned()),
+                hermes_before: proposal
+                    .desired
+                    .switch
+                    .as_ref()
+                    .map(|it| it.from.version().to_owned()),
                 lost: lost.map(|loss| context.report.redact(loss)).collect(),
             });
         }

@@ -22,7 +22,7 @@ pub fn ensure_server_can_load(profile: &Profile, proposal: &Proposal) -> Result<
         ));
     }
     let theirs = Generation::current(&server.state)?;
-    if !theirs.is_empty() {
+    if !theirs.is_empty() && proposal.desired.switch.is_none() {
         let their_host = server.remembered_host()?;
         if their_host.python != host.python {
             return Err(problem(

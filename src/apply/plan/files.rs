@@ -218,7 +218,10 @@ impl Planner<'_> {
         match found {
             // An empty file is what a power cut can leave.
             FoundFile::File(Placed::Text(text))
-                if text.starts_with(GENERATED) || (text.is_empty() && record.is_some()) =>
+                if text
+                    .trim_start_matches("#!/bin/sh\n")
+                    .starts_with(GENERATED)
+                    || (text.is_empty() && record.is_some()) =>
             {
                 true
             }

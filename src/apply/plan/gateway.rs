@@ -59,6 +59,7 @@ pub fn action_after_writing(
     });
     GatewayAction::Restart(match (&health.mismatch, unloaded) {
         _ if health.gateway.is_none() => return GatewayAction::Start,
+        _ if !planner.wanted.has_same_hermes(current) => "Hermes changes".into(),
         _ if planner.wanted.id != current.id => "the generation changes".into(),
         _ if switches_runtime => "hermesctl has been upgraded".into(),
         _ if health.state == GatewayState::Stale => "it is frozen".into(),

@@ -12,6 +12,7 @@ mod gateway;
 mod planner;
 mod reload;
 mod result;
+mod rewrites;
 mod sharing;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,8 @@ pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
 use self::planner::Planner;
 pub use self::result::Plan;
+use self::rewrites::add_rewrites;
+pub use self::rewrites::rewritten;
 use super::desired::{Desired, Goal};
 use super::journal::{Edit, Step};
 use super::neighbours::ensure_no_clash;
@@ -221,6 +224,10 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         ));
     }
 
+    if let Some(switch) = &desired.switch {
+        add_rewrites(&mut steps, &switch.rewrites, &observed.plain)?;
+        steps.extend(replace(&state.upgrades(), switch.upgrades.text()?, PRIVATE));
+    }
     plan.steps = steps;
     plan.gateway = gateway::action_after_writing(planner, repairs_values, switches_runtime);
     plan.conflicts = file_plan.conflicts;

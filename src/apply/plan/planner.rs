@@ -34,7 +34,8 @@ impl<'a> Planner<'a> {
     /// changed under them.
     pub fn excused(&self) -> BTreeSet<Label> {
         let base = &self.observed.base;
-        let has_host_changed = base.host_change(self.host).is_some();
+        let has_host_changed =
+            base.host_change(self.host).is_some() && self.wanted.has_same_hermes(base);
         let is_excused = |(label, plugin): &(&Label, &Plugin)| {
             let own =
                 |plugin: &Plugin| (plugin.wheels.get(&plugin.package).copied(), plugin.inputs);

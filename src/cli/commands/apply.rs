@@ -38,7 +38,7 @@ pub struct RemoveArgs {
 #[derive(Args)]
 #[command(mut_arg("locked", |arg| arg.hide(true)))]
 pub struct UpdateArgs {
-    /// The plugins to update [default: all, and their dependencies]
+    /// The plugins to update, or `hermes` [default: all, and their dependencies]
     #[arg(value_name = "PLUGIN")]
     #[arg(add = ArgValueCandidates::new(completion::declared_plugins))]
     plugins: Vec<String>,

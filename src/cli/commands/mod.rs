@@ -2,6 +2,7 @@
 
 mod apply;
 mod browse;
+mod hermes;
 mod install;
 mod job;
 mod logs;
@@ -15,6 +16,7 @@ mod trial;
 
 pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
 pub use self::browse::{AuditArgs, InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
+pub use self::hermes::HermesCommand;
 pub use self::install::{InstallArgs, UninstallArgs, run_init};
 pub use self::job::{run_job_command, run_pump};
 pub use self::logs::LogsArgs;

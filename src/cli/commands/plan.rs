@@ -58,7 +58,11 @@ impl PlanArgs {
         request.resets_drift = true;
         request.consent.takeover = self.takeover;
         session.for_profiles(self.all_profiles, |context| {
-            Ok(plan_answer(&show_plan(context, &request)?, self.check))
+            Ok(plan_answer(
+                session.terminal,
+                &show_plan(context, &request)?,
+                self.check,
+            ))
         })
     }
 }

@@ -274,7 +274,12 @@ fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 pub fn outdated_answer(outdated: &Outdated) -> Answer {
     let mut rows = Vec::new();
     let mut errors = String::new();
-    for (label, standing) in &outdated.plugins {
+    let hermes = outdated.hermes.iter().map(|it| ("Hermes", it));
+    let plugins = outdated
+        .plugins
+        .iter()
+        .map(|(label, it)| (label.as_str(), it));
+    for (label, standing) in hermes.chain(plugins) {
         if let Some(error) = &standing.error {
             errors += &format!("Cannot tell for {label}: {error}\n");
         }

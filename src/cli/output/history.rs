@@ -75,7 +75,15 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
         event.command.clone(),
         format!("{}{mark}", event.generation.short()),
         json_word(event.outcome).replace('-', " "),
-        event.hermes.clone().unwrap_or_default(),
+        match (
+            event.hermes_before.as_deref(),
+            event.hermes.clone().unwrap_or_default(),
+        ) {
+            (Some(before), now) if !before.is_empty() && before != now => {
+                format!("{before} → {now}")
+            }
+            (_, now) => now,
+        },
         details,
     ]
 }

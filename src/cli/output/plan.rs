@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::answer::{Answer, Exit};
 use super::table::table;
-use crate::apply::{Conflict, GatewayAction, PlannedChange};
+use super::terminal::Terminal;
+use crate::apply::{Conflict, GatewayAction, PlannedChange, Rehearsal};
+use crate::health::Finding;
 use crate::model::{GenerationId, PackageName, Sha256};
 use crate::ops::{Preview, WrittenLock};
 
@@ -19,10 +21,20 @@ struct PlanJson<'a> {
     reload: bool,
     profiles: &'a [String],
     host_change: Option<&'a str>,
+    hermes: Option<SwitchJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Finding>,
     changes: &'a [PlannedChange],
     diffs: &'a [String],
     conflicts: &'a [Conflict],
     warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct SwitchJson<'a> {
+    from: Option<&'a str>,
+    to: &'a str,
+    rehearsals: &'a [Rehearsal],
 }
 
 #[derive(Serialize)]
@@ -39,8 +51,16 @@ struct LockedPackageJson<'a> {
 }
 
 /// With `is_check`, pending changes are a call for attention.
-pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
-    let mut text = String::new();
+pub fn plan_answer(terminal: &Terminal, preview: &Preview, is_check: bool) -> Answer {
+    let rehearsed = preview.rehearsed.as_ref();
+    let refusal = rehearsed
+        .and_then(|it| it.refusal.as_ref())
+        .map(Finding::from);
+    let mut text: String = rehearsed
+        .iter()
+        .flat_map(|it| &it.lines)
+        .map(|line| format!("{line}\n"))
+        .collect();
     for change in &preview.changes {
         text += &format!("{change}\n");
     }
@@ -49,6 +69,7 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
     }
     let id = preview.generation.short();
     text += &match &preview.gateway {
+        _ if refusal.is_some() => "`hermesctl apply` would refuse this.".into(),
         GatewayAction::Keep if preview.is_pending => "The gateway keeps running.".into(),
         GatewayAction::Keep => "Nothing to change.".into(),
         GatewayAction::Reload => format!("The gateway loads generation {id}, with no restart."),
@@ -57,7 +78,7 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
             format!("The gateway restarts into generation {id}, because {why}.")
         }
     };
-    if preview.gateway.starts_a_process() && preview.profiles.len() > 1 {
+    if preview.gateway.starts_a_process() && preview.profiles.len() > 1 && refusal.is_none() {
         text += &format!(
             " That affects the profiles {}.",
             preview.profiles.join(", ")
@@ -75,11 +96,21 @@ pub fn plan_answer(preview: &Preview, is_check: bool) -> Answer {
         reload: preview.gateway == GatewayAction::Reload,
         profiles: &preview.profiles,
         host_change: preview.host_change.as_deref(),
+        hermes: rehearsed.map(|it| SwitchJson {
+            from: it.from.as_deref(),
+            to: &it.to,
+            rehearsals: &it.profiles,
+        }),
+        error: refusal.as_ref(),
         changes: &preview.changes,
         diffs: &preview.diffs,
         conflicts: &preview.conflicts,
         warnings: &preview.warnings,
     };
+    if let Some(refusal) = &refusal {
+        terminal.fail(refusal, None);
+        return Answer::new(Exit::Refused, &json, text);
+    }
     Answer::new(
         Exit::attention_unless(!is_check || !preview.is_pending),
         &json,

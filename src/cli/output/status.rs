@@ -18,7 +18,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     let profile = &summary.profile.home.profile;
     let mut text = format!(
         "Hermes {}, profile {profile}, generation {}\n",
-        host.version(),
+        host.title(),
         summary.generation.id.short()
     );
     let gateway = GatewayLine::of(summary);

@@ -37,7 +37,7 @@ pub struct StatusJson<'a> {
     probation: Option<&'a OnProbation>,
     agent: AgentJson,
     turns: Option<TurnsJson<'a>>,
-    hermes: VersionJson,
+    hermes: HermesJson,
     hermesctl: VersionJson,
 }
 
@@ -81,6 +81,13 @@ struct TurnsJson<'a> {
 }
 
 #[derive(Serialize)]
+struct HermesJson {
+    version: Option<String>,
+    pinned: bool,
+    commit: Option<String>,
+}
+
+#[derive(Serialize)]
 struct VersionJson {
     version: Option<String>,
 }
@@ -90,6 +97,7 @@ impl<'a> StatusJson<'a> {
         let Summary {
             profile, health, ..
         } = *summary;
+        let host = profile.host().ok();
         let holds = summary.holds.iter().map(|hold| HoldJson {
             part: &hold.part,
             version: hold.version.as_deref(),
@@ -136,8 +144,10 @@ impl<'a> StatusJson<'a> {
                 failed: counts.failed(),
                 counts,
             }),
-            hermes: VersionJson {
-                version: profile.host().ok().map(|host| host.version().to_string()),
+            hermes: HermesJson {
+                version: host.as_ref().map(|host| host.version().to_string()),
+                pinned: host.as_ref().is_some_and(|host| host.pin.is_some()),
+                commit: host.and_then(|host| host.revision),
             },
             hermesctl: VersionJson {
                 version: Some(env!("CARGO_PKG_VERSION").into()),

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use pep508_rs::ExtraName;
 
-use crate::hermes::requirements;
+use crate::hermes::{Host, requirements};
 use crate::model::{Label, problem, with_hint};
 use crate::package::{CatalogEntry, Fetcher, Packed, Packer, Unavailable};
 use crate::profile::{ApplyRequest, Context};
@@ -17,6 +17,7 @@ pub struct FolderReader<'a> {
     pub context: &'a Context<'a>,
     pub file: &'a SpecFile,
     pub request: &'a ApplyRequest,
+    pub host: Option<&'a Host>,
     pub fetcher: &'a Fetcher<'a>,
     pub label: &'a Label,
     pub extras: BTreeSet<ExtraName>,
@@ -54,7 +55,10 @@ impl FolderReader<'_> {
     }
 
     fn ensure_fits(&self, entry: &CatalogEntry) -> Result<()> {
-        let host = self.context.profile.host()?;
+        let host = self
+            .host
+            .cloned()
+            .map_or_else(|| self.context.profile.host(), Ok)?;
         let range = &entry.requires_hermes;
         if !requirements::is_in_range(host.version(), range) {
             return Err(problem(

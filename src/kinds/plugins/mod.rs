@@ -8,6 +8,7 @@ mod inputs;
 mod placing;
 mod served;
 mod sources;
+mod stand_ins;
 mod variables;
 
 use anyhow::Result;
@@ -15,6 +16,7 @@ use anyhow::Result;
 pub use self::capabilities::ask_for_capabilities;
 pub use self::inputs::unknown_input;
 pub use self::sources::has_login;
+pub use self::stand_ins::{PLACEHOLDER, stand_in, with_stand_ins};
 
 use super::composer::Composer;
 use super::kind::{Activation, Evidence, PartKind};

@@ -180,6 +180,7 @@ impl SpecReader<'_> {
             context: self.context,
             file: self.file,
             request: self.request,
+            host: self.host.as_ref(),
             fetcher,
             label,
             extras: spec.options().extras,

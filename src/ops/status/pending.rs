@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::apply::{TAKEOVER_HINT, asked_by_file, foreseen_conflicts, propose};
+use crate::apply::{TAKEOVER_HINT, asked_by_file, foreseen_conflicts, is_switch_pending, propose};
 use crate::hermes::Host;
 use crate::model::{Initiator, explain, is_caused_by};
 use crate::package::{LockMode, Unavailable};
@@ -18,10 +18,19 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
         initiator: Initiator::Status,
         ..ApplyRequest::new("status")
     };
+    if let Ok(file) = context.profile.file()
+        && let Ok(current) = Generation::current(&context.profile.state)
+        && is_switch_pending(&file, &current).unwrap_or(false)
+    {
+        let file = context.profile.show(&file.path);
+        return Some(format!(
+            "{file} asks for another Hermes; see `hermesctl plan`"
+        ));
+    }
     let proposal = context
         .profile
         .file()
-        .and_then(|file| propose(context, host.clone(), Target::File(&file), &request));
+        .and_then(|file| propose(context, host.clone(), None, Target::File(&file), &request));
     let conflicts = match proposal {
         Ok(proposal) if proposal.only_repairs() => {
             return Some(

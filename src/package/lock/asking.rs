@@ -9,9 +9,10 @@ use super::file::{Lock, Locked};
 use super::resolve::{HostPackages, Question, resolve};
 use super::select::best_wheel;
 use super::updater::{LockMode, LockUpdater};
-use super::uv::{Uv, absolute_link};
+use super::uv::Uv;
 use crate::hermes::OLDEST_PYTHON;
 use crate::model::{explain, is_caused_by};
+use crate::package::network::absolute_link;
 use crate::package::source::{Pins, Unavailable};
 use crate::spec::{Location, Source};
 
@@ -35,6 +36,7 @@ impl LockUpdater<'_> {
         }
         question.preferred = Lock {
             pins: Pins::new(),
+            hermes: None,
             ..kept.clone()
         };
         question.preferred.packages.retain(|it| !it.is_direct);
@@ -252,13 +254,6 @@ impl LockUpdater<'_> {
         ];
         let nearby =
             folders.map(|folder| folder.join(format!("uv{}", std::env::consts::EXE_SUFFIX)));
-        Uv::find(
-            self.env,
-            &self.fetcher.reachable_network(),
-            &nearby,
-            &self.host.python,
-            self.fetcher.offline,
-            self.report,
-        )
+        Uv::find(self.env, self.fetcher, &nearby, &self.find_links())
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use pep440_rs::Version;
-use pep508_rs::MarkerTree;
+use pep508_rs::{ExtraName, MarkerTree};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
@@ -27,6 +27,22 @@ pub struct Lock {
     pub requires_python: Option<String>,
     pub packages: Vec<Locked>,
     pub pins: Pins,
+    pub hermes: Option<LockedHermes>,
+}
+
+/// What `[hermes]` stood for when its source was last asked.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LockedHermes {
+    pub version: String,
+    pub git: Option<String>,
+    pub rev: Option<String>,
+    pub commit: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub extras: BTreeSet<ExtraName>,
+    pub package: Option<PackageName>,
+    /// For one from the package index: a whole lock of its own, with Hermes and its dependencies.
+    pub environment: Option<toml::Table>,
 }
 
 /// One package in the lock.
@@ -72,6 +88,7 @@ struct Extras {
     plugins: BTreeSet<PackageName>,
     #[serde(skip_serializing_if = "Pins::is_empty")]
     pins: Pins,
+    hermes: Option<LockedHermes>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -126,6 +143,29 @@ impl Lock {
         text.map_or(Ok(Self::default()), |text| Self::parse(text, path))
     }
 
+    /// The Hermes that the text locks. Most locks have none, and are then not parsed.
+    pub fn hermes_in(text: Option<&str>, path: &Path) -> Result<Option<LockedHermes>> {
+        let text = text.filter(|text| text.contains("tool.hermesctl.hermes"));
+        Ok(Self::parse_or_empty(text, path)?.hermes)
+    }
+
+    /// The text with this Hermes in it, or with none. A lock with nothing in it has no text.
+    pub fn text_with_hermes(
+        text: Option<String>,
+        hermes: Option<LockedHermes>,
+        path: &Path,
+    ) -> Result<Option<String>> {
+        if Self::hermes_in(text.as_deref(), path)? == hermes {
+            return Ok(text);
+        }
+        let lock = Self {
+            hermes,
+            ..Self::parse_or_empty(text.as_deref(), path)?
+        };
+        let has_anything = lock.hermes.is_some() || !lock.packages.is_empty();
+        has_anything.then(|| lock.render(path)).transpose()
+    }
+
     /// Adds these entries, in place of any that have their names.
     pub fn replace(&mut self, entries: Vec<Locked>) {
         self.packages
@@ -171,6 +211,7 @@ impl Lock {
             requires_python: file.requires_python,
             packages,
             pins,
+            hermes: extras.hermes,
         })
     }
 
@@ -211,6 +252,7 @@ impl Lock {
                     universal: self.universal,
                     plugins: self.plugins.clone(),
                     pins: self.pins.clone(),
+                    hermes: self.hermes.clone(),
                 },
             },
         };

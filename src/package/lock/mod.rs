@@ -7,8 +7,10 @@ mod resolve;
 mod select;
 mod updater;
 mod uv;
+mod uv_download;
 
-pub use self::file::Lock;
+pub use self::file::{Lock, LockedHermes};
 pub use self::select::{Additions, Selected, Selection};
 pub use self::updater::{LockMode, LockUpdater};
 pub use self::uv::Uv;
+pub use self::uv_download::uv_wheel;

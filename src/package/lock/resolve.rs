@@ -202,7 +202,12 @@ fn explain(
             .and_then(|name| suggest(name, BUILT_IN.iter().map(|(name, _)| *name)));
         let usual = "check the name and the version, and that the index can be reached; only \
             wheels are installed";
-        let what = format!("cannot resolve the plugins\n{reason}");
+        let subject = if host.is_absent() {
+            "Hermes"
+        } else {
+            "the plugins"
+        };
+        let what = format!("cannot resolve {subject}\n{reason}");
         // Only an index that has answered can tell that nothing fits.
         let has_answered = complaint.contains(NO_SOLUTION) && !is_offline;
         let error = if has_answered {
@@ -212,6 +217,9 @@ fn explain(
         };
         let hint = match (meant, without_wheels(&reason)) {
             (Some(meant), _) => format!("did you mean `{meant}`?"),
+            (None, Some(name)) if host.is_absent() => {
+                format!("leave out the extra that needs {name}, or take Hermes from Git")
+            }
             (None, Some(name)) => format!(
                 "to build it from its source, which runs its code, add `build = [\"{name}\"]` to \
                  the plugin's table, or install with --build {name}"

@@ -178,7 +178,8 @@ pub fn select(
                 return Err(unknown_extra(&package, unknown, metadata.extras.iter()));
             }
             let is_plugin = selection.needs.contains_key(&package);
-            let (plugins, commands) = if is_plugin {
+            // On a host with no Hermes, the package is Hermes itself.
+            let (plugins, commands) = if is_plugin && !host.is_absent() {
                 blame(&location.file_name(), offered_by(&mut wheel, host))?
             } else {
                 Default::default()

@@ -46,8 +46,8 @@ pub struct LockUpdater<'a> {
 }
 
 impl LockUpdater<'_> {
-    /// The text that the lock should have, and the wheels for this host. With no plugins there is
-    /// no lock.
+    /// The text that the lock should have, and the wheels for this host. With no plugins and no
+    /// pinned Hermes there is no lock.
     pub fn run(
         &self,
         sources: &[Source],
@@ -59,7 +59,8 @@ impl LockUpdater<'_> {
             let text = if keeps_lock {
                 text.map(str::to_owned)
             } else {
-                None
+                let path = &self.file.lock_path;
+                Lock::text_with_hermes(None, Lock::hermes_in(text, path)?, path)?
             };
             return Ok((text, Selection::default()));
         }
@@ -124,6 +125,7 @@ impl LockUpdater<'_> {
             lock.replace(old.packages.iter().filter(is_spared).cloned().collect());
         }
         self.add_missing_hashes(&mut lock)?;
+        lock.hermes.clone_from(&old.hermes);
         if lock == old || is_frozen {
             return Ok((text.map(str::to_owned), selection));
         }

@@ -9,13 +9,14 @@ use pep440_rs::Version;
 use tracing::debug;
 use url::Url;
 
+use super::uv_download::{OLDEST_UV, install_uv};
 use crate::hermes::program_in_venv;
-use crate::model::{Reporter, problem};
-use crate::os::{Environment, FileLock, command, files};
-use crate::package::network::Network;
+use crate::model::{explain, problem};
+use crate::os::{Environment, command, files};
+use crate::package::network::absolute_link;
+use crate::package::source::Fetcher;
 use crate::spec::Location;
 
-const OLDEST_UV: &str = "0.8.0";
 const INSTALL_UV: &str = "install uv (https://docs.astral.sh/uv/) and put it on PATH";
 
 /// A uv program, set up for one command's resolving.
@@ -28,18 +29,15 @@ pub struct Uv {
 }
 
 impl Uv {
-    /// `nearby` are places to look besides `PATH`. `python` makes the private copy, if one is
-    /// needed.
+    /// `nearby` are places to look besides `PATH`. `links` are the file's own folders and pages of
+    /// wheels.
     pub fn find(
         env: &Environment,
-        network: &Network,
+        fetcher: &Fetcher,
         nearby: &[PathBuf],
-        python: &Path,
-        offline: bool,
-        report: &dyn Reporter,
+        links: &[String],
     ) -> Result<Self> {
-        let venv = env.cache_dir().join("uv");
-        let private = program_in_venv(&venv, "uv");
+        let private = program_in_venv(&env.cache_dir().join("uv"), "uv");
         let mut candidates = env
             .which("uv")
             .into_iter()
@@ -47,21 +45,19 @@ impl Uv {
             .chain([private.clone()]);
         let program = match candidates.find(|program| is_recent(env, program)) {
             Some(program) => program,
-            None if offline => {
-                return Err(problem(
-                    format!("resolving needs uv {OLDEST_UV} or later"),
-                    INSTALL_UV,
-                ));
-            }
             None => {
-                let _lock = FileLock::take(&venv.with_extension("lock"), || {})?;
-                if !is_recent(env, &private) {
-                    let _bar = report.begin("Fetching uv", None);
-                    install(&network.env_for_pip(env), python, &venv)?;
-                }
+                let _bar = fetcher.report.begin("Fetching uv", None);
+                install_uv(env, fetcher, links, &private).map_err(|error| {
+                    let why = explain(&error).0;
+                    let what = format!(
+                        "resolving needs uv {OLDEST_UV} or later, and fetching it failed: {why}"
+                    );
+                    problem(what, INSTALL_UV)
+                })?;
                 private
             }
         };
+        let network = fetcher.reachable_network();
         debug!("using {}", program.display());
         let folder = working_folder()?;
         let links = network.find_links();
@@ -73,6 +69,11 @@ impl Uv {
                 .collect(),
             folder,
         })
+    }
+
+    /// The variables that give another program's uv the user's indexes, proxies and certificates.
+    pub fn env(&self) -> &Environment {
+        &self.env
     }
 
     /// The private folder that uv runs in.
@@ -87,10 +88,16 @@ impl Uv {
     }
 
     pub fn command_with_warnings(&self) -> Command {
+        let mut command = self.command_that_downloads_python();
+        command.arg("--no-python-downloads");
+        command
+    }
+
+    pub fn command_that_downloads_python(&self) -> Command {
         let mut command = self.env.command(&self.program);
         command
             .current_dir(self.folder())
-            .args(["--color", "never", "--no-python-downloads"]);
+            .args(["--color", "never"]);
         command
             .env("UV_NATIVE_TLS", "1")
             .env("UV_SYSTEM_CERTS", "1")
@@ -134,14 +141,6 @@ fn working_folder() -> Result<tempfile::TempDir> {
     Ok(folder)
 }
 
-pub fn absolute_link(link: &str, env: &Environment, base: &Path) -> String {
-    if link.contains("://") {
-        link.to_owned()
-    } else {
-        env.absolute_from(base, link).display().to_string()
-    }
-}
-
 fn is_recent(env: &Environment, program: &Path) -> bool {
     let version = || {
         let banner = command::run(
@@ -153,36 +152,6 @@ fn is_recent(env: &Environment, program: &Path) -> bool {
         banner.split_whitespace().nth(1)?.parse::<Version>().ok()
     };
     program.is_file() && version() >= OLDEST_UV.parse().ok()
-}
-
-fn install(env: &Environment, python: &Path, venv: &Path) -> Result<()> {
-    let mut create = env.command(python);
-    create.args(["-I", "-B", "-m", "venv", "--clear"]).arg(venv);
-    let mut pip = env.command(program_in_venv(venv, "python"));
-    pip.args([
-        "-I",
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-cache-dir",
-        "--only-binary",
-        ":all:",
-        &format!("uv>={OLDEST_UV}"),
-    ]);
-    for step in [&mut create, &mut pip] {
-        let ran = command::run(step, Duration::from_secs(600))?;
-        if !ran.succeeded() {
-            return Err(problem(
-                format!(
-                    "resolving needs uv, and fetching it failed: {}",
-                    ran.complaint()
-                ),
-                INSTALL_UV,
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// uv is told which Python to work for, whatever environment the user has active.

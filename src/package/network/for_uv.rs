@@ -48,16 +48,6 @@ impl Network {
         Ok(env)
     }
 
-    /// For the pip that fetches uv, on a machine that has only uv's settings.
-    pub fn env_for_pip(&self, env: &Environment) -> Environment {
-        let mut env = env.clone();
-        if let Some(index) = &self.index {
-            env.set("PIP_INDEX_URL", &index.value);
-        }
-        self.set_proxies(&mut env);
-        env
-    }
-
     fn set_proxies(&self, env: &mut Environment) {
         let proxies = [
             ("HTTP_PROXY", &self.http_proxy),

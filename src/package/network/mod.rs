@@ -17,4 +17,4 @@ mod uv;
 
 pub use self::http::{Http, direct_client, prepare_tls};
 pub use self::pace::Paced;
-pub use self::settings::{Given, Network};
+pub use self::settings::{Given, Network, absolute_link};

@@ -4,6 +4,7 @@
 //! uv's beats pip's. Lists are joined.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use url::Url;
 
@@ -17,6 +18,8 @@ use crate::spec::{Location, SpecFile};
 
 /// The variables by which Python's programs are given a file of certificates.
 const CERTIFICATE_VARIABLES: [&str; 2] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+const USUAL_INDEX: &str = "https://pypi.org/simple";
 
 /// What `hermesctl.toml` and the command line add to the machine's settings.
 #[derive(Clone, Default)]
@@ -144,6 +147,16 @@ impl Network {
         self.uv_links.iter().chain(&self.pip_links)
     }
 
+    /// The addresses of the indexes that are asked, in uv's order.
+    pub fn index_addresses(&self) -> Vec<&str> {
+        if self.no_index {
+            return Vec::new();
+        }
+        let further = self.uv_indexes.iter().chain(&self.pip_indexes);
+        let main = self.index.as_ref().map_or(USUAL_INDEX, |it| &it.value);
+        further.map(|it| it.value.as_str()).chain([main]).collect()
+    }
+
     pub fn has_own_index(&self) -> bool {
         self.indexes().next().is_some()
     }
@@ -269,6 +282,15 @@ impl Network {
         let listed = shared("NO_PROXY").map(|list| list.with_value(list.value.replace(',', " ")));
         self.no_proxy = listed.iter().flat_map(Setting::words).collect();
         self.no_proxy.extend(uv.in_files("no-proxy"));
+    }
+}
+
+/// A folder or a page of wheels. A relative path starts at `base`.
+pub fn absolute_link(link: &str, env: &Environment, base: &Path) -> String {
+    if link.contains("://") {
+        link.to_owned()
+    } else {
+        env.absolute_from(base, link).display().to_string()
     }
 }
 

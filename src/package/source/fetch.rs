@@ -16,9 +16,9 @@ use url::Url;
 
 use crate::edit::{atomic, text};
 use crate::model::{Hint, Reporter, Sha256, is_caused_by, problem, with_hint};
-use crate::os::{Environment, Stamp};
+use crate::os::{Environment, Stamp, files};
 use crate::package::network::{Given, Http, Network, Paced};
-use crate::spec::Location;
+use crate::spec::{Artifact, Location};
 
 const MAX_SIZE: u64 = 1 << 30;
 const MAX_SMALL_SIZE: u64 = 4 << 20;
@@ -115,6 +115,16 @@ impl<'a> Fetcher<'a> {
 
     pub fn has_cached(&self, location: &Location, sha256: Sha256) -> bool {
         self.path_of(sha256, &location.file_name()).exists()
+    }
+
+    /// Every file in the cache, with the hash that it should have.
+    pub fn cached(&self) -> Vec<Artifact> {
+        let with_hash = |path: PathBuf| {
+            let sha256 = files::name_of(path.parent()?).parse().ok()?;
+            Some((Location::Path(path), Some(sha256)))
+        };
+        let paths = files::expand(&self.cache.join("*").join("*"));
+        paths.into_iter().filter_map(with_hash).collect()
     }
 
     pub fn fetch_all(&self, wanted: &[(Location, Option<Sha256>)]) -> Result<Vec<Fetched>> {

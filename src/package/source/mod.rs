@@ -7,7 +7,7 @@ mod checkout;
 mod fetch;
 mod folder;
 mod folder_files;
-mod git;
+pub(super) mod git;
 mod pin;
 mod private_files;
 mod report;
@@ -20,6 +20,7 @@ pub use self::fetch::{Fetcher, Unavailable, Verified, ensure_hash, is_out_of_rea
 pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::pin::{Pin, Pins};
+pub use self::private_files::is_private;
 pub use self::report::{ErrorClass, ReleaseOutcome, Report};
 pub use self::requirements::unknown_extra;
 pub use self::signed::{

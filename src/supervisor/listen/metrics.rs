@@ -9,7 +9,7 @@ use crate::model::{ComponentState, FailureClass, TurnCounts, json_word, printabl
 
 /// Each metric's name after `hermesctl_`, and its help. One whose name ends in `_total` is a
 /// counter.
-const METRICS: [(&str, &str); 24] = [
+const METRICS: [(&str, &str); 25] = [
     (
         "info",
         "The versions of hermesctl and Hermes, and the generation",
@@ -22,6 +22,7 @@ const METRICS: [(&str, &str); 24] = [
         "checked",
         "Whether there are findings; there are none during an apply",
     ),
+    ("hermes_pinned", "Whether this profile pins Hermes"),
     ("last_check_timestamp_seconds", "When the checks last ran"),
     ("gateway_up", "Whether a gateway is serving this generation"),
     ("gateway_start_time_seconds", "When the gateway started"),
@@ -131,6 +132,7 @@ impl Samples<'_> {
         ];
         self.add("info", &versions, 1);
         self.add("last_check_timestamp_seconds", &[], reading.at.as_second());
+        self.flag("hermes_pinned", &[], reading.pins_hermes);
         self.flag("gateway_up", &[], health.is_up());
         if let Some(gateway) = health.gateway {
             self.add(

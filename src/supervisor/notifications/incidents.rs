@@ -200,7 +200,9 @@ impl Incident {
 
 fn rollback_subject(event: &HistoryEvent) -> String {
     let labels: Vec<&str> = event.changed.iter().map(|label| label.as_str()).collect();
-    if labels.is_empty() {
+    if event.hermes_before.is_some() {
+        "Hermes".into()
+    } else if labels.is_empty() {
         "the setup".into()
     } else {
         labels.join(", ")
@@ -211,6 +213,9 @@ fn rollback_detail(event: &HistoryEvent) -> String {
     let mut lines = Vec::new();
     if event.outcome == Outcome::RollbackFailed {
         lines.push("The way back failed too.".to_owned());
+    }
+    if let (Some(_), Some(tried)) = (&event.hermes_before, &event.hermes) {
+        lines.push(format!("Tried Hermes {tried}."));
     }
     for label in &event.changed {
         lines.extend(

@@ -160,6 +160,7 @@ fn terms(id: u64, changed: &str) -> ProbationTerms {
         profile: "default".into(),
         generation: GenerationId::of(&id),
         changed: [changed.into()].into(),
+        has_hermes: false,
         has_settings: false,
         length: Duration::from_secs(600),
     }
@@ -577,7 +578,7 @@ impl Simulation {
                 self.was_found_worse = true;
                 self.feed(Event::Worse {
                     probation: PROBATION + self.upgrades.saturating_sub(1),
-                    plugin: PLUGINS[0].into(),
+                    plugin: Some(PLUGINS[0].into()),
                     reason: "it raises".into(),
                 });
             }

@@ -105,6 +105,8 @@ impl Stabiliser {
                 return;
             }
             match culprit {
+                // Without the new Hermes, no plugin has to be left out.
+                None if terms.has_hermes => self.blame(terms, BTreeSet::new(), false, world),
                 Some(label) => self.blame(terms, [label.clone()].into(), true, world),
                 None if terms.changed.len() <= 1 => {
                     self.blame(terms, terms.changed.clone(), false, world)

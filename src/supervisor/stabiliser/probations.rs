@@ -12,12 +12,12 @@ use crate::supervisor::world::{CurrentGeneration, ProbationTerms, World};
 const SETBACKS: Backoff = Backoff::seconds(10, 6 * 3600);
 
 impl Stabiliser {
-    /// The monitor has found that a plugin on this probation is worse.
-    pub fn found_worse(&mut self, id: u64, plugin: Label, reason: String) {
+    /// The monitor has found that a plugin on this probation, or Hermes, is worse.
+    pub fn found_worse(&mut self, id: u64, plugin: Option<Label>, reason: String) {
         if let Some(progress) = self.progress(id).filter(|it| it.result.is_none()) {
             progress.result = Some(ProbationResult::Failed {
                 reason,
-                blamed: Some([plugin].into()),
+                blamed: Some(plugin.into_iter().collect()),
             });
         }
     }
@@ -31,7 +31,7 @@ impl Stabiliser {
         };
         if let Some(terms) = self.running_probation(generation, Some(label)) {
             let reason = format!("on probation, {hook} of {label} hung, and froze the gateway");
-            self.found_worse(terms.id, label.clone(), reason);
+            self.found_worse(terms.id, Some(label.clone()), reason);
         }
     }
 

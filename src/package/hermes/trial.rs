@@ -7,15 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 use pep440_rs::Version;
 
-use super::lock::Uv;
-use super::network::Given;
-use super::source::Fetcher;
+use super::python::{INDEX_PYTHONS, find_python};
 use crate::hermes::{HERMES_PACKAGE, program_in_venv};
 use crate::model::{Reporter, problem};
 use crate::os::{Environment, FileLock, command};
-
-/// The versions of Python that Hermes runs on.
-const PYTHONS: &str = ">=3.11,<3.14";
+use crate::package::lock::Uv;
+use crate::package::network::Given;
+use crate::package::source::Fetcher;
 
 /// The launcher of that version of Hermes, which is fetched if it is not there yet.
 pub fn trial_launcher(
@@ -35,17 +33,15 @@ pub fn trial_launcher(
     if marker.exists() && program_in_venv(&venv, "python").exists() {
         return Ok(launcher);
     }
-    let python = ["python3", "python"]
-        .iter()
-        .find_map(|name| env.which(name))
-        .unwrap_or("python3".into());
-    let network = Fetcher::new(env, offline, Given::default(), report).reachable_network();
-    let uv = Uv::find(env, &network, &[], &python, offline, report)?;
+    let fetcher = Fetcher::new(env, offline, Given::default(), report);
+    let uv = Uv::find(env, &fetcher, &[], &[])?;
+    let python = find_python(env, &uv, &fetcher, None, INDEX_PYTHONS)?;
     let _bar = report.begin(&format!("Fetching Hermes {version}"), None);
     let mut create = uv.command();
     let mut install = uv.command();
     create
-        .args(["venv", "--clear", "--no-project", "--python", PYTHONS])
+        .args(["venv", "--clear", "--no-project", "--python"])
+        .arg(python)
         .arg(&venv);
     install
         .args([
@@ -67,7 +63,10 @@ pub fn trial_launcher(
     };
     run(&mut create, &|_| "install Python 3.11, 3.12 or 3.13".into())?;
     run(&mut install, &|complaint| {
-        format!("check the version; {}", network.advice(None, complaint))
+        format!(
+            "check the version; {}",
+            fetcher.network().advice(None, complaint)
+        )
     })?;
     fs_err::write(marker, "")?;
     Ok(launcher)
