@@ -38,11 +38,13 @@ def packages() -> dict[str, Any]:
     return found
 
 
-def distribution() -> str | None:
-    """The one that has the `hermes` command."""
-    for entry in importlib.metadata.entry_points(group="console_scripts", name="hermes"):
-        return entry.dist.name if entry.dist else None
-    return None
+def distribution() -> dict[str, Any]:
+    """The one that has the `hermes` command, and what it requires with no extra."""
+    owners = (entry.dist for entry in importlib.metadata.entry_points(group="console_scripts", name="hermes"))
+    owner = next(owners, None)
+    lines = (owner.requires if owner else None) or []
+    names = [re.split(r"[^\w.-]", line)[0] for line in lines if "extra" not in line.partition(";")[2]]
+    return {"distribution": owner.name if owner else None, "always_required": names}
 
 
 def markers() -> dict[str, str]:
@@ -175,7 +177,7 @@ def main() -> None:
         "environment": venv and str(venv),
         "is_bootstrapped": sys.prefix == sys.base_prefix,
         "features": features(code),
-        "distribution": distribution(),
+        **distribution(),
         "revision": code and revision(code),
     }
     Path(sys.argv[1]).write_text(json.dumps(facts), encoding="utf-8")

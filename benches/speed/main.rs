@@ -15,15 +15,19 @@ mod files;
 #[cfg(target_os = "linux")]
 mod observing;
 #[cfg(target_os = "linux")]
+mod pinning;
+#[cfg(target_os = "linux")]
 mod supervising;
 
 #[cfg(target_os = "linux")]
 fn main() {
-    use support::{LATER, Lab, NEWEST, fixtures, isolation};
+    use support::{LATER, LATER_INSTALLED, Lab, NEWEST, NONE_YET, fixtures, isolation};
 
     if !isolation::is_isolated() {
         fixtures::ensure();
-        fixtures::ensure_hermes(LATER);
+        for version in [LATER, LATER_INSTALLED, NONE_YET] {
+            fixtures::ensure_hermes(version);
+        }
         fixtures::ensure_tools(&["ansible-core", "supervisor"]);
         // Ansible needs pip beside Hermes. This puts it in uv's cache while there is a network.
         fixtures::install_hermes(
@@ -53,6 +57,8 @@ fn main() {
         ("revival", supervising::revival),
         ("idle", supervising::idle),
         ("downtime", supervising::downtime),
+        ("switch", pinning::switch),
+        ("rehearsal", pinning::rehearsal),
         ("reload", supervising::reload),
         ("hook", observing::hook),
         ("turn", observing::turn),

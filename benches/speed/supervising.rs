@@ -14,7 +14,7 @@ const STABLE: Duration = Duration::from_secs(11);
 
 /// The five plugins, proven and then stopped, with a `hermes` that first notes its pid in
 /// `started`.
-fn prepare(lab: &mut Lab) {
+pub fn prepare(lab: &mut Lab) {
     lab.declare_all_five();
     lab.fake_program(
         "hermes",
@@ -194,7 +194,7 @@ pub fn idle(lab: &mut Lab) {
 
 /// From the moment at which the old gateway no longer says that it is running, until a new one
 /// does.
-fn gap(lab: &Lab, replace: impl FnOnce(u64) + Send) -> Duration {
+pub fn gap(lab: &Lab, replace: impl FnOnce(u64) + Send) -> Duration {
     let old = wait_until_serving(lab);
     std::thread::sleep(Duration::from_secs(3));
     let slowly = |holds: bool| holds || (std::thread::sleep(Duration::from_millis(2)), false).1;

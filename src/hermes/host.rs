@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use pep440_rs::Version;
 use pep508_rs::{
     ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, MarkerExpression, MarkerValueExtra,
-    Requirement,
+    Requirement, VersionOrUrl,
 };
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,8 @@ pub struct Host {
     pub revision: Option<String>,
     /// The distribution that has the `hermes` command.
     pub distribution: Option<PackageName>,
+    /// What that requires with no extra.
+    always_required: BTreeSet<PackageName>,
     /// Set if hermesctl has installed it.
     #[serde(skip)]
     pub pin: Option<Pinned>,
@@ -259,6 +261,7 @@ impl Host {
             features: Features::default(),
             revision: None,
             distribution: None,
+            always_required: BTreeSet::new(),
             pin: None,
         }
     }
@@ -394,14 +397,23 @@ impl Host {
         let optional: Vec<Requirement> = optional.flat_map(|line| line.parse()).collect();
         let is_installed = |needed: &&Requirement| {
             let name = PackageName::from(needed.name.clone());
-            // An extra that takes in others is left to those.
-            self.packages.contains_key(&name) && Some(&name) != self.distribution.as_ref()
+            let version = self.version_of(&name).and_then(|it| it.parse().ok());
+            let fits = |version: Version| match &needed.version_or_url {
+                Some(VersionOrUrl::VersionSpecifier(range)) => range.contains(&version),
+                _ => true,
+            };
+            version.is_some_and(fits)
+        };
+        // What Hermes needs in any case is no sign of an extra, and neither is another extra.
+        let is_telling = |needed: &&Requirement| {
+            let name = PackageName::from(needed.name.clone());
+            !self.always_required.contains(&name) && Some(&name) != self.distribution.as_ref()
         };
         let has_all_of = |extra: &ExtraName| {
             let is_needed =
                 |it: &&Requirement| it.marker.evaluate(&self.markers, slice::from_ref(extra));
             let needed: Vec<_> = optional.iter().filter(is_needed).collect();
-            !needed.is_empty() && needed.iter().all(is_installed)
+            needed.iter().any(is_telling) && needed.iter().all(is_installed)
         };
         let extra_of = |needed: &Requirement| match needed.marker.top_level_extra()? {
             MarkerExpression::Extra {

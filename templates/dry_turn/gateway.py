@@ -115,7 +115,10 @@ def main() -> None:
     model = {"provider": "custom", "default": "dry", "base_url": address, "api_key": "none", "context_length": 128000}
     config = json.dumps({**JOB["config"], "model": model}, ensure_ascii=False)
     Path(os.environ["HERMES_HOME"], "config.yaml").write_text(config, encoding="utf-8")
-    os.environ.update(DRY_TURN_ANSWER=ANSWER, GATEWAY_ALLOW_ALL_USERS="true", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
+    # A gateway that serves several profiles takes this only from the file.
+    with Path(os.environ["HERMES_HOME"], ".env").open("a", encoding="utf-8") as variables:
+        variables.write("\nGATEWAY_ALLOW_ALL_USERS=true\n")
+    os.environ.update(DRY_TURN_ANSWER=ANSWER, NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
     if not JOB["turn"]["has_network"]:
         allow_only(("127.0.0.1", server.server_port))
 

@@ -51,6 +51,8 @@ mod observer_outcomes;
 mod own_release;
 mod ownership;
 mod parity;
+mod pinning;
+mod pinning_from_git;
 mod pipeline;
 mod plugin_data;
 mod probation;

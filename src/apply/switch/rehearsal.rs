@@ -139,8 +139,9 @@ impl Subject<'_> {
         let config = || Document::tree_of(&copy.home.dir.join(CONFIG_FILE));
         let config_before = config()?;
         let [from, to] = [self.from, self.to].map(HermesId::of);
-        let has_config = written.iter().any(|(name, _)| *name == CONFIG_FILE);
-        if has_config
+        // Hermes takes a config with no version for an ancient one, and would clear keys that are in use.
+        let has_version = config_before.get("_config_version").is_some();
+        if has_version
             && from != to
             && !to.is_older_than(&from)
             && let Err(error) = copy.step::<()>(self.to, "migrate", json!({}))

@@ -18,7 +18,7 @@ use crate::apply::pipeline;
 use crate::apply::proposal::Proposal;
 use crate::apply::transaction::Transaction;
 use crate::edit::text;
-use crate::hermes::Host;
+use crate::hermes::{CONFIG_FILE, Host};
 use crate::model::{Manager, Silent, problem};
 use crate::os::{fail, files};
 use crate::profile::{ApplyRequest, Context, Mode, Profile, Target};
@@ -346,9 +346,12 @@ impl<'a> Chosen<'a> {
         } = self.context;
         fail::point("hermes rehearsed", &profile.home.dir);
         let switch = || {
-            self.safeguard
-                .iter()
-                .try_for_each(|it| write_now(self.context, it))?;
+            if let Some(safeguard) = &self.safeguard {
+                write_now(self.context, safeguard)?;
+                report.say(&format!(
+                    "  ~ {CONFIG_FILE:<13} sessions, before the switch"
+                ));
+            }
             if !matches!(self.given, Target::Nothing) {
                 followers::prepare_served(transaction, &self.followers, &self.host)?;
             }

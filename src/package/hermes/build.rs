@@ -122,8 +122,7 @@ impl Build<'_> {
         fs_err::create_dir_all(&checkout)?;
         git::check_out(installer.env, address, commit, &checkout)
             .with_context(|| format!("cannot fetch Hermes {}", pin.version))?;
-        let extras =
-            package_manager::extras_for(&checkout, &resolved.locked.extras, installer.serving)?;
+        let extras = package_manager::extras_for(&checkout, &resolved.locked.extras, installer)?;
         if has_package_manager(&checkout) {
             self.run_package_manager(&extras)?;
         } else {

@@ -11,8 +11,7 @@ use serde_json::{Map, Value, json};
 use super::installer::HermesInstaller;
 use crate::edit::{Document, text};
 use crate::hermes::environment::share_downloads;
-use crate::hermes::{CONFIG_FILE, Home, Host, Pinned};
-use crate::model::problem;
+use crate::hermes::{CONFIG_FILE, Home, Pinned};
 use crate::os::files;
 
 /// The extra that Hermes's installer takes.
@@ -35,11 +34,11 @@ fn tools_of(folder: &Path) -> PathBuf {
     folder.join("tools")
 }
 
-/// The usual extra, those that the file names, and those that the `serving` Hermes has.
+/// The usual extra, those that the file names, and those that the Hermes in use has.
 pub fn extras_for(
     checkout: &Path,
     named: &BTreeSet<ExtraName>,
-    serving: &Host,
+    installer: &HermesInstaller,
 ) -> Result<Vec<String>> {
     let project = text::read(&checkout.join("pyproject.toml"))?;
     let project = project.context("the repository has no pyproject.toml, so it is not Hermes's")?;
@@ -51,16 +50,15 @@ pub fn extras_for(
         .flat_map(Map::keys)
         .flat_map(|it| it.parse())
         .collect();
-    if let Some(unknown) = named.difference(&offered).next() {
-        let offered = Vec::from_iter(offered.iter().map(ToString::to_string)).join(", ");
-        return Err(problem(
-            format!("this Hermes has no extra `{unknown}`"),
-            format!("it has: {offered}"),
-        ));
+    for unknown in named.difference(&offered) {
+        installer
+            .fetcher
+            .report
+            .warn(&format!("this Hermes has no extra `{unknown}`"));
     }
     let mut wanted = named.clone();
     wanted.insert(USUAL_EXTRA.parse()?);
-    wanted.extend(serving.chosen_extras());
+    wanted.extend(installer.serving.chosen_extras());
     Ok(wanted
         .intersection(&offered)
         .map(ToString::to_string)

@@ -175,7 +175,13 @@ pub fn select(
             }
             let extras = extras_of(&package, additions);
             if let Some(unknown) = extras.iter().find(|it| !metadata.extras.contains(it)) {
-                return Err(unknown_extra(&package, unknown, metadata.extras.iter()));
+                // Hermes's extras come and go, and the file has one list for all of its versions.
+                if !host.is_absent() {
+                    return Err(unknown_extra(&package, unknown, metadata.extras.iter()));
+                }
+                fetcher
+                    .report
+                    .warn(&format!("this Hermes has no extra `{unknown}`"));
             }
             let is_plugin = selection.needs.contains_key(&package);
             // On a host with no Hermes, the package is Hermes itself.

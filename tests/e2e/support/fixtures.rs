@@ -13,6 +13,8 @@ pub const WITH_MCP: &str = "0.19.0-mcp";
 pub const LATER: &str = "0.22.2";
 /// The same, as its installer lays it out.
 pub const LATER_INSTALLED: &str = "0.22.2-installed";
+/// No Hermes yet, but the wheels and the Python from which hermesctl can install one.
+pub const NONE_YET: &str = "none-yet";
 /// No Hermes, but a gateway that starts in a tenth of the time. It is only for sweeps.
 pub const STAND_IN: &str = "stand-in";
 const INSTALLER_PYTHON: &str = "HERMESCTL_TEST_INSTALLER_PYTHON";
@@ -194,6 +196,25 @@ fn install_stand_in(venv: &Path) {
         .args([venv, &path]));
 }
 
+/// As uv downloads a Python: an archive with one folder, `python`.
+fn pack_other_python(archive: &Path) {
+    let python = PathBuf::from(std::env::var(OTHER_PYTHON).expect(OTHER_PYTHON));
+    let prefix = python.ancestors().nth(2).unwrap();
+    let mut tar = Command::new("tar");
+    tar.args([
+        "--create",
+        "--use-compress-program=gzip -1",
+        "--exclude=*.a",
+        "--transform=s,^[.],python,S",
+        "--file",
+    ]);
+    run(tar
+        .arg(archive)
+        .arg("--directory")
+        .arg(prefix)
+        .args(["./bin", "./lib"]));
+}
+
 /// Fetches a Hermes that only some tests use.
 pub fn ensure_hermes(version: &str) {
     let folder = hermes(version);
@@ -232,6 +253,16 @@ pub fn ensure_hermes(version: &str) {
                 let line = format!("{line} --python-version 3.14");
                 download(&line, &installer_wheelhouse());
             }
+        }
+        NONE_YET => {
+            for version in [OLDEST, NEWEST] {
+                download(&format!("hermes-agent=={version}"), &folder);
+            }
+            download(
+                &format!("hermes-agent=={NEWEST} --python-version 3.13"),
+                &folder,
+            );
+            pack_other_python(&folder.join("python.tar.gz"));
         }
         STAND_IN => install_stand_in(&folder),
         other => panic!("there is no way to fetch Hermes {other}"),

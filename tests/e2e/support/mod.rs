@@ -5,6 +5,7 @@ pub mod isolation;
 mod lab;
 pub mod managed_home;
 mod parity;
+pub mod pinning;
 mod publishing;
 mod ran;
 mod repositories;
@@ -18,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use chat::{pager, plugin, tool_line};
-pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, OLDEST, STAND_IN, WITH_MCP};
+pub use fixtures::{LATER, LATER_INSTALLED, NEWEST, NONE_YET, OLDEST, STAND_IN, WITH_MCP};
 pub use isolation::{is_isolated, isolated, report, skip, tool};
 pub use lab::Lab;
 pub use publishing::{PROGRAM, S3, platform};
@@ -63,6 +64,17 @@ macro_rules! in_ci {
         #[ignore = "only .ci/run runs it"]
         fn $name() {
             in_lab($hermes, $body);
+        }
+    };
+}
+
+/// A slow test of a pinned Hermes, for a user whose own is `$own`.
+macro_rules! pinning_in_ci {
+    ($name:ident, $own:expr, $body:expr) => {
+        #[test]
+        #[ignore = "only .ci/run runs it"]
+        fn $name() {
+            pinning::in_pinning_lab($own, $body);
         }
     };
 }
