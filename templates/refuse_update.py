@@ -7,7 +7,20 @@ import os
 import sys
 from pathlib import Path
 
-FLAGS_WITH_VALUES = {"-p", "--profile", "-z", "--oneshot", "-m", "--model", "-t", "--toolsets", "-s", "--skills", "-r", "-c"}
+FLAGS_WITH_VALUES = {
+    "-p",
+    "--profile",
+    "-z",
+    "--oneshot",
+    "-m",
+    "--model",
+    "-t",
+    "--toolsets",
+    "-s",
+    "--skills",
+    "-r",
+    "-c",
+}
 MESSAGE = """hermesctl has pinned this Hermes, so `hermes update` changes nothing.
   hermesctl hermes pin VERSION   rehearses another version, switches to it, and can go back
   hermesctl outdated             shows the newest one

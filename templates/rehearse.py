@@ -16,7 +16,7 @@ from typing import Any
 JOB = json.loads(sys.argv[1])
 HOME = Path(os.environ["HERMES_HOME"])
 DATABASE = HOME / "state.db"
-# How much each chat held before the new Hermes ran. It is a database too, so that no step's memory grows with the chats.
+# How much each chat held before the new Hermes ran. It is a database too, so that memory does not grow with the chats.
 CENSUS = HOME.with_name("census.db")
 SIZES = """
     SELECT id, source, started_at, ended_at,

@@ -14,7 +14,7 @@ const STABLE: Duration = Duration::from_secs(11);
 
 /// The five plugins, proven and then stopped, with a `hermes` that first notes its pid in
 /// `started`.
-pub fn prepare(lab: &mut Lab) {
+fn prepare(lab: &mut Lab) {
     lab.declare_all_five();
     lab.fake_program(
         "hermes",

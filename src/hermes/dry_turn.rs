@@ -16,7 +16,7 @@ use crate::edit::{Claim, Document, Rule};
 use crate::os::{Environment, command, files, signals};
 
 const GATEWAY: &str = include_str!("../../templates/dry_turn/gateway.py");
-const PLATFORM: &str = include_str!("../../templates/dry_turn/platform.py");
+const PLATFORM: &str = include_str!("../../templates/dry_turn/plugin.py");
 /// The name of the plugin that sends the message, and of its platform.
 const NAME: &str = "dryturn";
 /// A start may have a large database to migrate.

@@ -33,8 +33,9 @@ pub fn ensure_importable(env: &Environment, host: &Host) -> Result<()> {
         Some(status) if !status.success() => ran.complaint(),
         _ => return Ok(()),
     };
-    Err(with_hint(
-        HermesBroken(why).into(),
-        "repair Hermes, as with `hermes update` or its installer; no plugin is at fault",
-    ))
+    let hint = match host.pin {
+        Some(_) => "pin another version with `hermesctl hermes pin`; no plugin is at fault",
+        None => "repair Hermes, as with `hermes update` or its installer; no plugin is at fault",
+    };
+    Err(with_hint(HermesBroken(why).into(), hint))
 }

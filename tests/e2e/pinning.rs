@@ -135,7 +135,7 @@ pinning_in_ci!(
         let mut command = lab.hermesctl(&["hermes", "pin", "0.19.3"]);
         Ran::of(command.env("PIP_FIND_LINKS", &dropping.url))
             .exits(1)
-            .says("hermes_agent-0.19.3");
+            .says("Failed to download");
 
         std::fs::create_dir(lab.at("small")).unwrap();
         mount(
@@ -200,7 +200,7 @@ pinning_in_ci!(
         lab.publish_hermes(
             "0.19.1",
             "gateway/run.py",
-            &format!("if {IS_REAL}: raise SystemExit(9)"),
+            &format!("if {IS_REAL} and 'run' in sys.argv: raise SystemExit(9)"),
         );
         lab.run(&["hermes", "pin", "0.19.1"]).exits(4);
         assert_eq!(lab.pinned_version_of(lab.healthy()), None);
@@ -257,7 +257,7 @@ pinning_in_ci!(
         let gateway = begin_with_a_chat(lab, "");
         let locks_out = "begin = SessionDB._init_schema\n\
         def later(self):\n if not self._conn.execute(\"SELECT 1 FROM sqlite_master WHERE name = 'later'\").fetchone():\n  \
-        begin(self)\n  self._conn.executescript('CREATE TABLE later(x); DROP TABLE schema_version; CREATE TABLE schema_version(level)')\n\
+        begin(self)\n  self._conn.executescript('CREATE TABLE later(x); DROP TABLE schema_version; CREATE VIEW schema_version AS SELECT 1 AS level')\n\
         SessionDB._init_schema = later";
         lab.publish_hermes("0.19.1", "hermes_state.py", locks_out);
         lab.run(&["hermes", "pin", "0.19.1"])
