@@ -195,13 +195,21 @@ pub fn idle(lab: &mut Lab) {
 /// From the moment at which the old gateway no longer says that it is running, until a new one
 /// does.
 pub fn gap(lab: &Lab, replace: impl FnOnce(u64) + Send) -> Duration {
-    let old = wait_until_serving(lab);
+    let serving = || {
+        let state: Value =
+            serde_json::from_slice(&std::fs::read(lab.home.join("gateway_state.json")).ok()?)
+                .ok()?;
+        state["pid"]
+            .as_u64()
+            .filter(|_| state["gateway_state"] == "running")
+    };
+    let old = eventually("the gateway serves", serving);
     std::thread::sleep(Duration::from_secs(3));
     let slowly = |holds: bool| holds || (std::thread::sleep(Duration::from_millis(2)), false).1;
     std::thread::scope(|scope| {
         scope.spawn(move || replace(old));
-        let down = moment(|| slowly(!is_serving(lab, old)));
-        moment(|| slowly(started(lab).is_some_and(|new| new != old && is_serving(lab, new)))) - down
+        let down = moment(|| slowly(serving() != Some(old)));
+        moment(|| slowly(serving().is_some_and(|new| new != old))) - down
     })
 }
 

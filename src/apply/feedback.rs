@@ -173,6 +173,7 @@ mod tests {
     #[test]
     fn a_publisher_is_told_only_of_what_points_at_its_release() {
         let plugin = WantedPlugin {
+            is_disabled: false,
             source: Source::Index {
                 package: "notes".parse().unwrap(),
                 version: Default::default(),

@@ -9,6 +9,7 @@ mod desired;
 mod execute;
 pub mod feedback;
 mod found;
+mod found_archives;
 mod guards;
 mod journal;
 mod neighbours;

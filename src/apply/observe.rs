@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::desired::Desired;
 use super::found::FoundFile;
+use super::found_archives::FoundArchive;
 use super::journal::{Journal, Snapshot};
 use super::shared_paths::SharedPaths;
 use crate::edit::{Claim, Document, Format, differing_keys, select};
 use crate::health::{Assessor, Health, OnDisk};
+use crate::hermes::cron::{JobsFile, ScheduledJob};
 use crate::hermes::shadowing::{self, NamedFolder};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
 use crate::lifecycle::client;
@@ -82,6 +84,10 @@ pub struct Observed {
     pub files: BTreeMap<PathBuf, FoundFile>,
     /// The same for the plugins' own folders.
     pub trees: BTreeMap<PathBuf, FoundTree>,
+    /// The same for the skills and the entries under `[files]`, unless they are as they should be.
+    pub archives: BTreeMap<PathBuf, FoundArchive>,
+    /// All of Hermes's scheduled jobs, by their ids. `None` if the plan need not look at them.
+    pub jobs: Option<BTreeMap<String, ScheduledJob>>,
     /// The folders of each plugin that the user has removed with Hermes's own command.
     pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
     /// The folders above those paths that do not exist.
@@ -146,7 +152,7 @@ impl Observed {
             return Err(unknown(why));
         }
 
-        let ledger: Ledger = state.read_essential(&state.ledger())?.unwrap_or_default();
+        let ledger = Ledger::load(state)?;
         let claimed = ledger
             .documents
             .iter()
@@ -264,6 +270,8 @@ impl Observed {
         let gateway_state = &profile.gateway_profile().state;
         Ok(Self {
             at: Timestamp::now(),
+            archives: FoundArchive::all(profile, &wanted.content, &ledger)?,
+            jobs: found_jobs(home, wanted, &current, &ledger)?,
             enabled_service: consent
                 .takeover
                 .then(|| service::enabled_service(env, home))
@@ -340,6 +348,27 @@ fn keys_at_stake(
         }
     }
     Some(keys)
+}
+
+/// A file that cannot be read holds up only a change of the jobs.
+fn found_jobs(
+    home: &Home,
+    wanted: &Generation,
+    current: &Generation,
+    ledger: &Ledger,
+) -> Result<Option<BTreeMap<String, ScheduledJob>>> {
+    if wanted.content.jobs.is_empty() && ledger.jobs.is_empty() {
+        return Ok(None);
+    }
+    match JobsFile::read(home) {
+        Err(_) if wanted.content.jobs == current.content.jobs => Ok(None),
+        file => Ok(Some(
+            file?
+                .records()
+                .map(|(id, it)| (id.to_owned(), ScheduledJob::of(it)))
+                .collect(),
+        )),
+    }
 }
 
 fn found_trees(

@@ -180,6 +180,7 @@ fn carry_out(
     // Nothing of the user's is touched until all of these have passed.
     guards::verify(context, proposal, Unpack::Keep)?;
     guards::scan_folders(context, proposal, request)?;
+    guards::scan_skills(context, proposal, request)?;
     // A supervisor of another version may not be able to read what this one writes.
     if request.initiator.is_person() {
         Supervision::new(context).replace_other_supervisor()?;

@@ -45,6 +45,13 @@ impl Proposal {
         self.plan.steps.iter().any(is_restoring)
     }
 
+    /// Whether the file is applied, and someone has edited a skill, a file or a job since.
+    pub fn only_sets_back(&self) -> bool {
+        let mut steps = self.plan.steps.iter();
+        self.desired.generation.id == self.current().id
+            && steps.any(|it| matches!(it, Step::Files(_) | Step::Jobs { .. }))
+    }
+
     /// Whether all that it would do is to put our own files back.
     pub fn only_repairs(&self) -> bool {
         let is_ours = |step: &Step| {

@@ -76,7 +76,7 @@ fn with_parts_of(
         let has_same_plugins = wanted.plugins.keys().eq(before.plugins.keys());
         if !may_pass
             && has_same_plugins
-            && wanted.has_same_settings(before)
+            && wanted.parts == before.parts
             && (has_hermes || current.has_same_hermes(earlier))
         {
             Ok(earlier.clone())

@@ -182,6 +182,7 @@ impl Drop for Transaction<'_> {
             state.binding(),
             state.history(),
             state.runtimes(),
+            state.kept_files(),
             state.spare_cache(),
         ];
         if (self.is_first_visit || !self.has_its_home())

@@ -5,11 +5,11 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, DoctorArgs, HermesCommand, InfoArgs,
-    InstallArgs, LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs, ReleaseArgs,
-    RemoveArgs, RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs, SelfCommand, StartArgs,
-    StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history, run_init, run_job_command,
-    run_pump, run_stop,
+    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, CaptureArgs, DoctorArgs, HermesCommand,
+    InfoArgs, InitArgs, InstallArgs, LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs,
+    ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs,
+    SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history,
+    run_job_command, run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
@@ -33,8 +33,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a hermesctl.toml from the plugins that Hermes already has
-    Init,
+    /// Write a hermesctl.toml from the agent that you have, or rebuild one from its file
+    Init(InitArgs),
+    /// Write what was changed by hand, or by Hermes, into hermesctl.toml
+    Capture(CaptureArgs),
     /// Find plugins in Hermes's catalog and among the built-in ones
     Search(SearchArgs),
     /// Show what is known of one plugin
@@ -122,7 +124,8 @@ impl Command {
     pub fn run(self, session: &Session) -> Result<Answer> {
         self.prepare_process(session)?;
         match self {
-            Self::Init => run_init(session),
+            Self::Init(args) => args.run(session),
+            Self::Capture(args) => args.run(session),
             Self::Search(args) => args.run(session),
             Self::Info(args) => args.run(session),
             Self::Outdated(args) => args.run(session),

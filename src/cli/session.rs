@@ -8,9 +8,10 @@ use super::input_flags::InputFlags;
 use super::output::{Answer, Exit, Terminal, outcome_answer};
 use crate::apply::ApplyReport;
 use crate::model::Reporter;
-use crate::ops::migrate_profiles;
+use crate::ops::{declared_profiles, migrate_profiles};
 use crate::os::Environment;
 use crate::profile::{Context, Profile, ProfileChoice};
+use crate::spec::SpecFile;
 
 /// The environment, the global flags and the terminal of this run of the program.
 pub struct Session<'a> {
@@ -45,6 +46,34 @@ impl Session<'_> {
     pub fn apply(&self, run: impl FnOnce(&Context) -> Result<ApplyReport>) -> Result<Answer> {
         let context = self.context()?;
         outcome_answer(self.terminal, &context, &run(&context)?)
+    }
+
+    /// Runs a command in each profile that `file` declares, with that profile's own file. `prepare` comes
+    /// first. It may make the profile, or give an answer in place of the command's.
+    pub fn in_declared_profiles(
+        &self,
+        context: &Context,
+        file: &SpecFile,
+        prepare: impl Fn(&str) -> Result<Option<Answer>>,
+        run: impl Fn(&Context) -> Result<Answer>,
+    ) -> Result<Vec<(String, Answer)>> {
+        let mut answers = Vec::new();
+        for (name, path) in declared_profiles(&context.profile, file)? {
+            let choice = ProfileChoice {
+                home: Some(context.profile.home.root.clone()),
+                profile: Some(name.clone()),
+                file: Some(path),
+                ..self.choice.clone()
+            };
+            let result = prepare(&name)
+                .and_then(|instead| instead.map_or_else(|| run(&self.open(&choice)?), Ok));
+            let answer = result.unwrap_or_else(|error| {
+                self.terminal
+                    .refuse(&error.context(format!("profile {name}")))
+            });
+            answers.push((name, answer));
+        }
+        Ok(answers)
     }
 
     /// With `all`, runs the command for each profile that has a file, and ends as the worst of them

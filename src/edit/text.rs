@@ -116,3 +116,22 @@ pub fn styled_like(original: &str, edited: &str) -> String {
             .replace('\n', line_ending(original))
     )
 }
+
+/// A unified diff of one file. `None` if the two sides are the same.
+pub fn diff(name: &str, old: &[u8], new: &[u8]) -> Option<String> {
+    (old != new).then(
+        || match (std::str::from_utf8(old), std::str::from_utf8(new)) {
+            (Ok(old), Ok(new)) => {
+                let lines = similar::TextDiff::configure()
+                    .timeout(std::time::Duration::from_secs(1))
+                    .diff_lines(old, new);
+                lines
+                    .unified_diff()
+                    .context_radius(1)
+                    .header(name, name)
+                    .to_string()
+            }
+            _ => format!("{name} is not text, and differs\n"),
+        },
+    )
+}

@@ -40,7 +40,7 @@ pub use self::finding::{Finding, FindingKey, Subject, Symptom, Vital};
 pub use self::heartbeat::{EndingNote, Heartbeat, frozen_by, stop_signal_was_planned};
 pub use self::invoke::{gateway_env, invoke};
 pub use self::load_hints::{ImportFailure, Need};
-pub use self::observed::Turns;
+pub use self::observed::{JobRuns, Turns};
 pub use self::on_disk::{OnDisk, missing_program, program_hash};
 pub use self::probation::Probation;
 pub use self::receipt::{Author, EntryState, Receipt};

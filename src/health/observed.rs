@@ -8,7 +8,10 @@ use serde::Deserialize;
 
 use super::load_hints::Need;
 use crate::hermes::{CONFIG_FILE, ENV_FILE, Home};
-use crate::model::{Calls, Component, Item, TurnCounts, Withheld};
+use crate::model::{
+    Calls, Component, GenerationId, Item, PartKey, PartStatus, TurnCounts, Withheld,
+};
+use crate::state::Generation;
 
 /// A file's size, and the nanoseconds of its last write. Python and Rust agree on these on every
 /// system.
@@ -35,6 +38,14 @@ pub struct ObserverReport {
     pub live_platforms: Vec<String>,
     /// The entry points that Hermes has not loaded.
     pub refusals: BTreeMap<String, Refusal>,
+    /// By the id of each scheduled job.
+    pub job_runs: BTreeMap<String, JobRuns>,
+}
+
+/// How the last runs of a scheduled job have gone.
+#[derive(Deserialize)]
+pub struct JobRuns {
+    pub failed_in_a_row: u32,
 }
 
 /// What a restart has to wait for.
@@ -96,6 +107,10 @@ pub struct SurveyReport {
     pub agent: Vec<Component>,
     /// By entry point.
     pub plugins: BTreeMap<String, EntrySurvey>,
+    /// The generation whose skills and jobs it has looked for, and what it found of each.
+    pub generation: Option<GenerationId>,
+    #[serde(default)]
+    pub parts: BTreeMap<PartKey, PartStatus>,
     /// Of `config.yaml` and `.env`, as they were surveyed.
     stamps: Option<[Option<FileMark>; 2]>,
     /// How long Hermes's config lets a hook take, if that is longer than usual.
@@ -140,6 +155,15 @@ pub fn at_place(place: Option<&String>) -> String {
 }
 
 impl SurveyReport {
+    /// False for a moment after the skills or the jobs have changed under a gateway.
+    pub fn covers(&self, generation: &Generation) -> bool {
+        let is_of_another = self
+            .generation
+            .as_ref()
+            .is_some_and(|it| *it != generation.id);
+        !(is_of_another && generation.content.has_skills_or_jobs())
+    }
+
     /// False for a moment after either file is saved.
     pub fn is_current(&self, home: &Home) -> bool {
         self.stamps.is_none_or(|stamps| {

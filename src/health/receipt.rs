@@ -16,7 +16,7 @@ use crate::hermes::{self, Kind};
 use crate::model::{GenerationId, Tier};
 use crate::os::{ProcessId, files};
 use crate::spec::Remedy;
-use crate::state::{Plugin, State};
+use crate::state::{Generation, Plugin, State};
 
 /// A gateway that another service has started shows the last one's `running` for a moment, before it
 /// loads any plugin.
@@ -46,6 +46,8 @@ pub struct Receipt {
     /// The folder of the runtime that wrote it, if that has one of its own.
     pub runtime: Option<String>,
     pub generation: GenerationId,
+    /// As in that generation's content.
+    pub loads_as: Option<GenerationId>,
     /// Those that it had loaded before it reloaded. It may still import from their folders.
     #[serde(default)]
     pub earlier_generations: Vec<GenerationId>,
@@ -133,6 +135,12 @@ impl Author {
 }
 
 impl Receipt {
+    /// Whether the process has loaded this generation, or one that differs only in what takes no restart.
+    pub fn serves(&self, generation: &Generation) -> bool {
+        self.generation == generation.id
+            || self.loads_as.as_ref().unwrap_or(&self.generation) == generation.loads_as()
+    }
+
     pub fn of(state: &State, process: ProcessId) -> Result<Option<Self>> {
         let path = Self::path_of(state, process.pid);
         Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))

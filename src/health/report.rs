@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::finding::{Finding, Subject, Symptom};
 use crate::model::{
     Calls, Component, ComponentKind, ComponentState, FailureClass, GatewayState, Item, ItemKind,
-    Label, PluginStatus, Sha256, Tier, TurnCounts,
+    Label, PartKey, PartState, PartStatus, PluginStatus, Sha256, Tier, TurnCounts,
 };
 use crate::os::ProcessId;
 use crate::spec::Remedy;
@@ -28,11 +28,13 @@ pub struct Health {
     pub plugins: BTreeMap<Label, PluginHealth>,
     /// What is wrong with the parts of every other kind.
     pub parts: Vec<Finding>,
+    /// Those of them of which more is known than that they are installed.
+    pub part_statuses: BTreeMap<PartKey, PartStatus>,
     /// Only the parts that something is known of.
     pub agent: Vec<Component>,
     /// `None` where they are not known.
     pub turns: Option<TurnCounts>,
-    /// What harms the agent, and points at no part. It fails no proof.
+    /// What harms the agent, and is no change's fault. It fails no proof.
     pub harms: Vec<Finding>,
 }
 
@@ -55,6 +57,18 @@ impl Health {
         self.agent
             .iter()
             .find(|it| it.id.kind == ComponentKind::Config)
+    }
+
+    /// For a harm that is about one part.
+    pub fn add_harm(&mut self, harm: Finding) {
+        if let Subject::Part(part) = &harm.subject {
+            let status = PartStatus {
+                state: PartState::Failing,
+                detail: Some(harm.message.clone()),
+            };
+            self.part_statuses.insert(part.clone(), status);
+        }
+        self.harms.push(harm);
     }
 
     pub fn harm_to(&self, subject: &Subject) -> Option<&Finding> {

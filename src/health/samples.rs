@@ -138,6 +138,7 @@ pub fn report(plugin: Option<PluginHealth>, agent: Vec<Component>) -> Health {
             .into_iter()
             .collect(),
         parts: Vec::new(),
+        part_statuses: Default::default(),
         agent,
         turns: None,
         harms: Vec::new(),

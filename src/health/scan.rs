@@ -11,7 +11,7 @@ use crate::edit::{lookup, text, versioned};
 use crate::hermes::Host;
 use crate::model::{Label, Sha256, printable_line};
 use crate::os::{Environment, command, files};
-use crate::package::LIB_FOLDER;
+use crate::package::{Archive, LIB_FOLDER};
 use crate::state::Plugin;
 
 const SCRIPT: &str = include_str!("../../templates/scan.py");
@@ -75,16 +75,36 @@ impl Scan {
             let folder = site.join(LIB_FOLDER).join(entry.source());
             // Hermes would call a folder that is not there safe.
             fs_err::metadata(&folder)?;
-            let scan = run(env, host, &folder)?;
+            let scan = run(env, host, &[folder], false)?
+                .pop()
+                .context("the scan gave no answer")?;
             all.verdict = all.verdict.max(scan.verdict);
             all.findings.extend(scan.findings);
         }
-        let rank = |it: &Finding| SEVERITIES.iter().position(|name| *name == it.severity);
-        all.findings
-            .sort_by_key(|finding| rank(finding).unwrap_or(usize::MAX));
+        all.sort_findings();
         // Without the copy, the next command is only slower.
         let _ = versioned::write_unsynced(&cache_path(env, host, plugin), &all);
         Ok(all)
+    }
+
+    /// One for each of the skills, in their order.
+    pub fn of_skills(env: &Environment, host: &Host, skills: &[Archive]) -> Result<Vec<Self>> {
+        let scratch = files::scratch_dir()?;
+        let folders: Vec<PathBuf> = (0..skills.len())
+            .map(|it| scratch.path().join(it.to_string()))
+            .collect();
+        for (skill, folder) in skills.iter().zip(&folders) {
+            skill.unpack(folder)?;
+        }
+        let mut scans = run(env, host, &folders, true)?;
+        scans.iter_mut().for_each(Self::sort_findings);
+        Ok(scans)
+    }
+
+    fn sort_findings(&mut self) {
+        let rank = |it: &Finding| SEVERITIES.iter().position(|name| *name == it.severity);
+        self.findings
+            .sort_by_key(|finding| rank(finding).unwrap_or(usize::MAX));
     }
 
     /// The verdict on one line, and then the worst findings.
@@ -113,17 +133,16 @@ fn cache_path(env: &Environment, host: &Host, plugin: &Plugin) -> PathBuf {
     env.cache_dir().join("scans").join(name)
 }
 
-fn run(env: &Environment, host: &Host, folder: &Path) -> Result<Scan> {
+fn run(env: &Environment, host: &Host, folders: &[PathBuf], are_skills: bool) -> Result<Vec<Scan>> {
     let scratch = files::scratch_dir()?;
     let answer = scratch.path().join("answer");
     let mut env = env.with_user_home(scratch.path());
     env.set("HERMES_HOME", scratch.path().join(".hermes"));
-    let job = json!({ "folder": folder, "search_path": host.search_path, "answer": answer });
+    let job = json!({ "folders": folders, "are_skills": are_skills, "search_path": host.search_path, "answer": answer });
+    let job_path = scratch.path().join("job");
+    fs_err::write(&job_path, job.to_string())?;
     let mut python = host.script(&env, SCRIPT);
-    let ran = command::run(
-        python.arg(job.to_string()).current_dir(scratch.path()),
-        TIME_LIMIT,
-    )?;
+    let ran = command::run(python.arg(job_path).current_dir(scratch.path()), TIME_LIMIT)?;
     let text = text::read(&answer)?.with_context(|| ran.complaint())?;
     Ok(serde_json::from_str(&text)?)
 }

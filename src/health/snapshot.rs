@@ -59,8 +59,7 @@ impl Assessor<'_> {
         // For a moment a new gateway shows the last one's `running`, so where we have code inside,
         // that has to agree.
         let has_started = |receipt: &Receipt| {
-            let is_observed =
-                receipt.generation == self.generation.id && self.has_observer(receipt);
+            let is_observed = receipt.serves(self.generation) && self.has_observer(receipt);
             !is_observed
                 || receipt
                     .observed
@@ -151,7 +150,7 @@ impl Assessor<'_> {
             };
             return expects_one.then(|| "the gateway has not loaded this generation".into());
         };
-        if receipt.generation != self.generation.id {
+        if !receipt.serves(self.generation) {
             return Some(format!(
                 "the gateway runs generation {}",
                 receipt.generation.short()

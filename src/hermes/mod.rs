@@ -6,6 +6,7 @@ mod capabilities;
 pub mod clients;
 mod command_line;
 pub mod config;
+pub mod cron;
 mod dry_turn;
 mod entry;
 pub mod environment;
@@ -14,6 +15,7 @@ pub mod gateway;
 mod gateway_service;
 mod home;
 mod host;
+mod inventory;
 mod kinds;
 pub mod launcher;
 mod managed;
@@ -43,6 +45,7 @@ pub use self::host::{
     Features, HERMES_PACKAGE, Host, HostMark, HostPlatform, OLDEST_HERMES, OLDEST_PYTHON,
     ScriptPython, script,
 };
+pub use self::inventory::Inventory;
 pub use self::kinds::{Kind, MEMORY_KEY};
 pub use self::launcher::program_in_venv;
 pub use self::managed::{ManagedConfig, manager};
@@ -65,3 +68,5 @@ pub const MODEL_KEYS: [&str; 3] = ["model", "providers", "custom_providers"];
 pub const MCP_KEY: &str = "mcp_servers";
 /// The key of `config.yaml` that a reload of the plugins reads again.
 pub const RELOADED_KEY: &str = "plugins";
+/// The key by which Hermes knows which of its migrations `config.yaml` has had.
+pub const CONFIG_VERSION_KEY: &str = "_config_version";

@@ -72,6 +72,7 @@ impl Assessor<'_> {
             unknown,
             plugins: Default::default(),
             parts: Vec::new(),
+            part_statuses: Default::default(),
             agent: components(&snapshot, on_disk, proven.as_ref()),
             turns: snapshot.observed().and_then(|it| it.turn_counts.clone()),
             harms: Vec::new(),
@@ -86,7 +87,8 @@ impl Assessor<'_> {
         for kind in KINDS {
             kind.assess(&evidence, &mut health);
         }
-        health.harms = self.harms(&snapshot, &health);
+        let harms = self.harms(&snapshot, &health);
+        health.harms.splice(..0, harms);
         health
     }
 
@@ -113,7 +115,7 @@ impl Assessor<'_> {
             .observed()
             .and_then(|observed| observed.survey.as_ref())
         {
-            Some(survey) if survey.is_current(self.home) => {
+            Some(survey) if survey.is_current(self.home) && survey.covers(self.generation) => {
                 survey.failure.clone().map_or(Survey::Done, Survey::Failed)
             }
             _ => Survey::Pending,

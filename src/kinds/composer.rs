@@ -9,11 +9,11 @@ use super::loaders::LOADER;
 use super::payload::Payloads;
 use crate::edit::{Claim, Format};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, GENERATED, HERMES_PACKAGE, Home, Host};
-use crate::model::{Label, Sha256};
+use crate::model::{Label, PartKey, Sha256, with_hint};
 use crate::os::batch;
 use crate::package::{Recalls, Selection, site};
 use crate::spec::Scope;
-use crate::state::{Content, IfTaken, Managed, Placed, Placement, State};
+use crate::state::{Content, IfTaken, Managed, Placed, PlacedArchive, Placement, State};
 
 /// Builds up the content of one generation.
 pub struct Composer<'a> {
@@ -32,10 +32,21 @@ pub struct Composer<'a> {
     pub content: Content,
     /// The claims that come after those of all kinds, with their files.
     pub last_claims: Vec<(&'static str, Claim)>,
+    /// The path that each skill and each entry under `[files]` has taken.
+    pub taken: BTreeMap<PathBuf, PartKey>,
     /// Gets the plugin of each program that is placed.
     pub owners: &'a mut BTreeMap<PathBuf, Label>,
     /// Gets the hashes of each plugin's claims.
     pub claims: &'a mut BTreeMap<Label, BTreeSet<Sha256>>,
+}
+
+/// A part wants a path that something else has.
+#[derive(Debug, thiserror::Error)]
+#[error("{other} has {} too", path.display())]
+pub struct TwoOwners {
+    pub part: PartKey,
+    other: String,
+    path: PathBuf,
 }
 
 impl Composer<'_> {
@@ -60,7 +71,48 @@ impl Composer<'_> {
         for (file, claim) in std::mem::take(&mut self.last_claims) {
             self.claim(file, claim);
         }
-        std::mem::take(&mut self.content)
+        std::mem::take(&mut self.content).complete()
+    }
+
+    /// Refuses a path that lies in, or around, one that another part has.
+    pub fn take_path(&mut self, part: PartKey, path: &Path) -> Result<()> {
+        // Some file systems ignore case.
+        let folded = PathBuf::from(path.to_string_lossy().to_lowercase());
+        let overlaps = |other: &&PathBuf| other.starts_with(path) || path.starts_with(other);
+        let above = folded.ancestors().find_map(|it| self.taken.get(it));
+        let below = self
+            .taken
+            .range(folded.clone()..)
+            .next()
+            .filter(|(it, _)| it.starts_with(&folded));
+        let content = &self.content;
+        let mut ours = content
+            .files
+            .keys()
+            .chain(content.trees.keys())
+            .chain(content.documents.keys());
+        let other = match above.or(below.map(|(_, owner)| owner)) {
+            Some(owner) => Some(owner.to_string()),
+            None => ours
+                .find(overlaps)
+                .map(|_| "a plugin, or hermesctl itself,".to_owned()),
+        };
+        if let Some(other) = other {
+            let clash = TwoOwners {
+                part,
+                other,
+                path: path.to_owned(),
+            };
+            return Err(with_hint(clash.into(), "give each file one owner"));
+        }
+        self.taken.insert(folded, part);
+        Ok(())
+    }
+
+    pub fn place_archive(&mut self, part: PartKey, placed: PlacedArchive) -> Result<()> {
+        self.take_path(part.clone(), &placed.path)?;
+        self.content.archives.insert(part, placed);
+        Ok(())
     }
 
     /// A file that is ours as a whole. A relative path starts at the home.

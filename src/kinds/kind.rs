@@ -1,17 +1,17 @@
 //! What each kind of part has to answer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use schemars::{Schema, SchemaGenerator};
 
 use super::composer::Composer;
 use super::reader::SpecReader;
-use crate::health::{Assessor, Baseline, GatewaySnapshot, Health, OnDisk};
-use crate::model::PartKey;
-use crate::os::Environment;
+use crate::health::{Assessor, Baseline, Finding, GatewaySnapshot, Health, OnDisk, Subject};
+use crate::model::{PartKey, PartState};
+use crate::os::{Environment, files};
 use crate::spec::SpecFile;
-use crate::state::{Content, Stability, Wanted};
+use crate::state::{Content, PlacedArchive, Stability, Wanted};
 
 /// One kind of part. Plans, holds, the journal and rollbacks work for it with no more than this.
 pub trait PartKind {
@@ -28,7 +28,8 @@ pub trait PartKind {
 
     /// The keys that `read` would give its parts, found with nothing but the file.
     fn declared(&self, file: &SpecFile) -> Result<Vec<PartKey>> {
-        let table: toml::Table = file.table(self.table())?;
+        let table: std::collections::BTreeMap<String, serde::de::IgnoredAny> =
+            file.table(self.table())?;
         Ok(table
             .keys()
             .map(|name| PartKey::new(self.table(), name))
@@ -70,4 +71,47 @@ pub struct Evidence<'a> {
     pub stability: &'a Stability,
     /// What worked at the last proof.
     pub proven: Option<&'a Baseline>,
+}
+
+impl Evidence<'_> {
+    pub fn archives_of(&self, kind: &str) -> impl Iterator<Item = (&PartKey, &PlacedArchive)> {
+        let all = self.assessor.generation.content.archives.iter();
+        all.filter(move |(part, _)| part.kind == kind)
+    }
+
+    /// If not, someone has deleted it. That is told, and is no fault of any change.
+    pub fn is_in_place(&self, part: &PartKey, path: &Path, health: &mut Health) -> bool {
+        let is_missing = files::is_missing(&self.assessor.home.dir.join(path));
+        if is_missing {
+            health.add_harm(Finding::harm(
+                Subject::Part(part.clone()),
+                format!("{} has been deleted", path.display()),
+                "`hermesctl apply` restores it; `hermesctl capture` makes hermesctl.toml agree",
+            ));
+        }
+        !is_missing
+    }
+
+    /// Adds what the gateway says of the part. `hint` is for one that fails there.
+    pub fn add_surveyed(&self, part: PartKey, hint: &str, health: &mut Health) {
+        let survey = self.gateway.observed().and_then(|it| it.survey.as_ref());
+        let current =
+            survey.filter(|it| it.generation.as_ref() == Some(&self.assessor.generation.id));
+        let Some(status) = current.and_then(|it| it.parts.get(&part)) else {
+            return;
+        };
+        if status.state == PartState::Failing {
+            health.parts.push(Finding {
+                subject: Subject::Part(part.clone()),
+                ..Finding::new(
+                    format!(
+                        "{part} does not work: {}",
+                        status.detail.as_deref().unwrap_or_default()
+                    ),
+                    hint,
+                )
+            });
+        }
+        health.part_statuses.insert(part, status.clone());
+    }
 }

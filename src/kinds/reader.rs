@@ -181,7 +181,35 @@ impl<'a> SpecReader<'a> {
         if kept.is_some() && !self.request.initiator.is_person() {
             return None;
         }
-        self.context.profile.env.get(name)
+        let typed = self.request.typed.get(name).map(Secret::expose);
+        typed.or(self.context.profile.env.get(name))
+    }
+
+    /// `provide`, for a value that the home may have already, as it does after `init` or `capture`.
+    /// `in_home` is asked only if the variable is not set, and none was kept.
+    pub fn provide_or_adopt(
+        &mut self,
+        spec: &ValueSpec,
+        is_secret: bool,
+        earlier: Option<&Provided>,
+        in_home: impl FnOnce() -> Option<String>,
+    ) -> Result<Provided> {
+        match (self.provide(spec, is_secret, earlier), spec) {
+            (Err(error), ValueSpec::Variable(name)) => Ok(Provided {
+                value: self.vault.seal(&Secret::new(in_home().ok_or(error)?))?,
+                variable: Some(name.clone()),
+                is_kept: false,
+                command: None,
+            }),
+            (provided, _) => provided,
+        }
+    }
+
+    /// The text with the two folders that differ from machine to machine filled in.
+    pub fn with_folders(&self, text: &str) -> String {
+        let profile = &self.context.profile;
+        text.replace("{hermes-home}", &profile.home.dir.to_string_lossy())
+            .replace("{user-home}", &profile.env.user_home.to_string_lossy())
     }
 
     /// The secrets that this command has been the first to read. `wanted` is `None` if reading has

@@ -81,3 +81,10 @@ pub fn file_schema(mut generator: SchemaGenerator) -> Schema {
     }
     schema
 }
+
+/// Adds the parts that the lock has archives for. They need no input.
+pub fn read_archives(reader: &mut SpecReader, wanted: &mut Wanted) -> Result<()> {
+    let kinds = KINDS.iter();
+    let mut locked = kinds.filter(|it| [PartKey::SKILLS, PartKey::FILES].contains(&it.table()));
+    locked.try_for_each(|kind| kind.read(reader, wanted))
+}

@@ -33,15 +33,15 @@ pub use self::hint::{
 pub use self::initiator::Initiator;
 pub use self::json_word::json_word;
 pub use self::names::{Label, PackageName};
-pub use self::part::PartKey;
+pub use self::part::{PartKey, PartState, PartStatus};
 pub use self::percent::Percent;
 pub use self::period::Period;
 pub use self::printable::{printable, printable_json, printable_line};
 pub use self::provides::{Cause, Item, ItemKind, Provides, Withheld};
 pub use self::report::{Reporter, Silent};
 pub use self::secrecy::{
-    SHORTEST_SECRET, has_token, is_common_value, is_named_secret, is_secret_setting,
-    looks_like_key, may_be_secret, tokens_in,
+    SECRET_REFERENCE, SHORTEST_SECRET, has_token, is_common_value, is_named_secret,
+    is_secret_setting, looks_like_key, may_be_secret, tokens_in,
 };
 pub use self::secret::{Secret, looks_secret};
 pub use self::status::{GatewayState, Manager, PluginStatus, Service, Tier};

@@ -22,6 +22,9 @@ pub struct PartKey {
 impl PartKey {
     pub const PLUGINS: &str = "plugins";
 
+    pub const SKILLS: &str = "skills";
+    pub const FILES: &str = "files";
+    pub const CRON: &str = "cron";
     /// The table of a pinned Hermes, and the name by which commands take it.
     pub const HERMES: &str = "hermes";
 
@@ -55,6 +58,39 @@ impl FromStr for PartKey {
         match text.split_once('.') {
             Some((kind, name)) => Ok(Self::new(kind, name)),
             None => Err(format!("`{text}` is not a part of hermesctl.toml")),
+        }
+    }
+}
+
+/// How a part that is no plugin is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+pub enum PartState {
+    /// It is on the disk, and no gateway has said more.
+    #[display("installed")]
+    Installed,
+    /// The gateway has it: a skill reaches the model, and a job is in the scheduler.
+    #[display("live")]
+    Live,
+    /// The file or Hermes's settings turn it off.
+    #[display("off")]
+    Off,
+    #[display("failing")]
+    Failing,
+}
+
+/// A part's state, and the reason for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartStatus {
+    pub state: PartState,
+    pub detail: Option<String>,
+}
+
+impl From<PartState> for PartStatus {
+    fn from(state: PartState) -> Self {
+        Self {
+            state,
+            detail: None,
         }
     }
 }

@@ -7,6 +7,8 @@ use url::Url;
 
 use super::secret::looks_secret;
 
+/// How a setting refers to a secret. The name of its variable and a `}` follow.
+pub const SECRET_REFERENCE: &str = "{secret:";
 /// Masking a shorter value would shred ordinary words and numbers.
 pub const SHORTEST_SECRET: usize = 4;
 /// A longer word could be a password.
@@ -67,6 +69,9 @@ pub fn looks_like_key(value: &str) -> bool {
 /// Whether a value under this key of a settings file is secret. A short one is more likely a
 /// setting, such as `record_key: ctrl+b`.
 pub fn is_secret_setting(key: &str, value: &str) -> bool {
+    if value.starts_with(SECRET_REFERENCE) {
+        return false;
+    }
     if looks_secret(key) {
         return value.len() >= 8 && !value.starts_with("${");
     }

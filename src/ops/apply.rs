@@ -55,6 +55,15 @@ pub fn remove_plugins(
         for name in names {
             let label = find_declared(name, &context.profile, &saved)?;
             file = file.edited(|text| undeclare(text, &label))?;
+            if file.spec.plugins.contains_key(&label) {
+                return Err(problem(
+                    format!(
+                        "{} declares {label}",
+                        file.layers.place_of(&[PartKey::PLUGINS, &label])
+                    ),
+                    format!("`hermesctl disable {label}` turns it off for this agent"),
+                ));
+            }
         }
         Ok(file)
     })
@@ -78,6 +87,19 @@ pub fn update_plugins(
                     return Err(problem("this profile does not pin Hermes", hint));
                 }
                 packages.push(HERMES_PACKAGE.parse()?);
+                labels.push(name.as_str().into());
+                continue;
+            }
+            let declares = |kind| {
+                file.layers
+                    .merged()
+                    .get(kind)
+                    .is_some_and(|it| it.get(name).is_some())
+            };
+            if !declares(PartKey::PLUGINS)
+                && (declares(PartKey::SKILLS) || declares(PartKey::FILES))
+            {
+                packages.push(Default::default());
                 labels.push(name.as_str().into());
                 continue;
             }

@@ -15,11 +15,11 @@ use crate::model::{
     Secret, Sha256, has_token, is_named_secret, looks_like_key, may_be_secret, problem,
 };
 use crate::os::{Environment, files};
-use crate::package::{Bundle, Fetcher, Given, Lock, LockMode, Pin};
+use crate::package::{ARCHIVE_NAME, Bundle, Fetcher, Given, Lock, LockMode, LockedArchive, Pin};
 use crate::profile::{ApplyRequest, Context};
 use crate::spec::{
     Adjustment, Artifact, Declaration, DeclaredSource, Location, Source, SourceEdit, SpecFile,
-    declare, without_own_hermes, without_secrets,
+    declare, set_key, without_own_hermes, without_secrets,
 };
 use crate::state::{Origin, Wanted};
 
@@ -56,6 +56,11 @@ pub fn write_bundle(
     let mut artifacts = artifacts_of(&origin, &host, &file, env)?;
     let fetcher = context.fetcher(request.offline, Given::of(&file));
     artifacts.extend(artifacts_of_hermes(context, &host, &file, &fetcher)?);
+    if !file.spec.profiles.is_empty() {
+        context
+            .report
+            .warn("the bundle leaves [profiles] out\n  make one for each, with --hermes-profile");
+    }
     let mut bundle = portable(&file, env)?;
     let is_secret =
         |label: &str, name: &str, value: &str| is_secret_input(&origin.wanted, label, name, value);
@@ -70,12 +75,32 @@ pub fn write_bundle(
         ensure_no_secret("a plugin's manifest", text, &known)?;
     }
     ensure_no_secret_in_plugins(&origin, &fetcher, &known)?;
+    for (part, LockedArchive { sha256, .. }) in origin.wanted.archives() {
+        let archive = context.profile.archive(sha256)?;
+        for (name, file) in &archive.0 {
+            ensure_no_secret(
+                format!("{part} {name}").trim_end(),
+                &String::from_utf8_lossy(&file.bytes),
+                &known,
+            )?;
+        }
+        archive.keep(&fetcher)?;
+        artifacts.push((
+            Location::Path(fetcher.path_of(sha256, ARCHIVE_NAME)),
+            Some(sha256),
+        ));
+    }
     bundle.lock = origin.lock;
     let written = bundle.write(path, &artifacts, &fetcher)?;
     Ok(WrittenBundle {
         path: path.display().to_string(),
         host,
-        artifacts: written.artifacts.into_values().collect(),
+        artifacts: written
+            .artifacts
+            .into_values()
+            .filter(|it| it != ARCHIVE_NAME)
+            .chain(origin.wanted.archives().keys().map(ToString::to_string))
+            .collect(),
         variables,
     })
 }
@@ -167,7 +192,13 @@ fn without_secret_comments(text: &str, redactor: &Redactor) -> String {
 /// The other machine has none of the files that this one names, so the bundle carries or spells out
 /// each.
 fn portable(saved: &SpecFile, env: &Environment) -> Result<Bundle> {
-    let mut file = saved.edited(without_own_hermes)?;
+    let mut file = saved.edited(|_| {
+        set_key(
+            &without_own_hermes(&saved.flattened()?)?,
+            &["profiles"],
+            None,
+        )
+    })?;
     let mut manifests = BTreeMap::new();
     for (label, plugin) in &saved.spec.plugins {
         let mut adjustment = Adjustment::default();

@@ -6,8 +6,8 @@ mod audit;
 mod auto_apply;
 mod autostart;
 mod bundle;
+mod capture;
 mod doctor;
-mod init;
 mod install;
 mod jobs;
 mod labels;
@@ -19,12 +19,15 @@ mod partners;
 mod pin;
 mod plan;
 mod probation;
+mod profiles;
+mod rebuild;
 mod rehearsal;
 mod release;
 mod rollback;
 mod rollout;
 mod run;
 mod search;
+mod secrets;
 mod self_update;
 mod soak;
 mod start_stop;
@@ -39,8 +42,8 @@ pub use self::autostart::{
     AutostartState, autostart_state, switch_autostart, tidy_up_after_deleted_home,
 };
 pub use self::bundle::write_bundle;
+pub use self::capture::{draft_capture, write_capture, write_first_file};
 pub use self::doctor::{Diagnosis, Level, diagnose};
-pub use self::init::write_first_file;
 pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
 pub use self::jobs::{result_of, run_job};
 pub use self::labels::manifest_for;
@@ -50,6 +53,8 @@ pub use self::opening::migrate_profiles;
 pub use self::outdated::{Build, Outdated, find_outdated};
 pub use self::pin::{pin_hermes, unpin_hermes};
 pub use self::plan::{Preview, WrittenLock, show_plan, write_lock};
+pub use self::profiles::{declared_profiles, ensure_profile};
+pub use self::rebuild::Fetched;
 pub use self::rehearsal::{Rehearsal, rehearse};
 pub use self::release::ReleaseProject;
 pub use self::rollback::roll_back;
@@ -58,10 +63,12 @@ pub use self::run::{become_supervisor, detach_supervisor};
 pub use self::search::{
     About, Found, Installed, Offer, OfferSource, describe_plugin, search_plugins,
 };
+pub use self::secrets::{Rebuild, supply_secrets};
 pub use self::self_update::{SelfUpdate, update_self};
 pub use self::start_stop::{Stopped, start_gateway, stop_gateway};
 pub use self::status::{
-    GatewayLine, OnProbation, Summary, UNSUPERVISED, provides_line, turns_line, working_line,
+    GatewayLine, OnProbation, PartLine, Summary, UNSUPERVISED, provides_line, turns_line,
+    working_line,
 };
 pub use self::throwaway::TrialHermes;
 pub use self::trial::{Trial, run_trial};

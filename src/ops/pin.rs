@@ -78,7 +78,7 @@ fn naming_hermes(request: ApplyRequest) -> ApplyRequest {
 }
 
 /// The source and the extras of the user's own Hermes, and its version unless another is `given`.
-fn as_installed(env: &Environment, own: &Host, given: &HermesSpec) -> HermesSpec {
+pub fn as_installed(env: &Environment, own: &Host, given: &HermesSpec) -> HermesSpec {
     let mut spec = HermesSpec::default();
     let Some(top) = own.code().and_then(Path::parent) else {
         return spec;

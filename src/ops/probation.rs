@@ -167,8 +167,7 @@ impl WayBack<'_> {
             .iter()
             .all(|it| self.base.content.plugins.contains_key(it));
         if is_upgrade && self.case.probation.change.has_settings {
-            let differing = failed.differing_parts(base);
-            parts.extend(differing.into_iter().filter(|part| part.label().is_none()));
+            parts.extend(failed.differing_settings(base));
             attempts.push(Parts::Only(parts));
         }
         attempts

@@ -76,7 +76,7 @@ pub fn rehearse(own: &Context, hermes: &TrialHermes, request: &ApplyRequest) -> 
         let mut stage = Stage {
             context,
             host: context.find_host()?,
-            text: relocated(file.text.as_deref().unwrap_or_default(), &file.folder)?,
+            text: relocated(&file.flattened()?, &file.folder)?,
             lock: file.lock_text()?,
             request,
             lease: None,

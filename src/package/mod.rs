@@ -21,9 +21,10 @@ pub use self::lock::{Additions, Lock, LockMode, LockUpdater, LockedHermes, Selec
 pub use self::network::{Given, Http, Network, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
-    ChannelClient, ChannelRecord, DEPENDENCY_FOLDER, ErrorClass, Fetcher, HomeId, MANIFEST_FILE,
-    Packed, Packer, Pin, Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState,
-    SEAL_FILE, SUMS_FILE, Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache,
-    ensure_hash, is_left_out, is_out_of_reach, is_private, version_folder,
+    ARCHIVE_NAME, Archive, ArchivedFile, ChannelClient, ChannelRecord, DEPENDENCY_FOLDER,
+    ErrorClass, Fetcher, HomeId, KnownFolders, LockedArchive, MANIFEST_FILE, Packed, Packer, Pin,
+    Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState, SEAL_FILE, SUMS_FILE,
+    Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache, ensure_hash, git,
+    is_left_out, is_out_of_reach, is_private, version_folder,
 };
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

@@ -3,6 +3,7 @@
 //! [`Profile`] is the data: which home, file and Hermes. [`Context`] adds what acting on it needs:
 //! a way to report to the user, and a way to download.
 
+mod archives;
 mod choice;
 mod context;
 mod data;

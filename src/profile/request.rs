@@ -108,6 +108,8 @@ pub struct ApplyRequest {
     pub given: BTreeMap<String, Secret>,
     /// Those of them that came from a variable, which may only have lingered in the shell.
     pub given_by_variable: BTreeSet<String>,
+    /// Values for variables that the environment lacks, as they were typed.
+    pub typed: BTreeMap<String, Secret>,
     /// Whether a missing input may be asked for on the terminal.
     pub may_ask: bool,
     /// The plugins that the command names. What they lack is asked for even if they do not change.

@@ -15,6 +15,15 @@ use crate::os::files;
 use crate::state::{Generation, Recipient, State, Vault};
 
 impl Profile {
+    /// What `.env` gives the variable, unless that is nothing.
+    pub fn stored_variable(&self, name: &str) -> Option<String> {
+        let stored = Document::peek(&self.home.dir.join(ENV_FILE));
+        let value = stored[name].as_str().filter(|it| !it.is_empty())?;
+        let mut env = self.env.clone();
+        crate::edit::dotenv::load(&stored, &mut env);
+        Some(env.get(name).unwrap_or(value).to_owned())
+    }
+
     /// The secrets in our vault and in `.env`, and the values in `config.yaml` named like secrets.
     pub fn known_secrets(&self) -> Vec<Secret> {
         let mut secrets = secrets_in_home(&self.home);

@@ -11,6 +11,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, KeyMut, Table, TableLike, Value}
 
 use super::declaration::Declaration;
 use super::hermes::HermesSpec;
+use super::layers::PATH_KEYS;
 use super::options::{Dependency, PluginOptions};
 use crate::edit::text;
 use crate::model::Label;
@@ -77,13 +78,27 @@ fn add_options(plugin: &mut dyn TableLike, options: &PluginOptions) {
 
 /// Sets one value under `[config]`.
 pub fn set_config(original: &str, key: &[&str], value: &serde_json::Value) -> Result<String> {
+    set_key(original, &[&["config"], key].concat(), Some(value))
+}
+
+/// Sets the value of one key, with the tables above it, or with `None` removes the key.
+pub fn set_key(original: &str, key: &[&str], value: Option<&serde_json::Value>) -> Result<String> {
     add_to(original, |document| {
-        let (last, parents) = key.split_last().context("a setting needs a key")?;
-        let mut table = child(document, "config", true)?;
+        let (last, parents) = key.split_last().context("a value needs a key")?;
+        let mut table: &mut dyn TableLike = document;
         for name in parents {
+            if value.is_none() && !table.contains_key(name) {
+                return Ok(());
+            }
+            if value.is_some() && table.get(name).is_some_and(|it| !it.is_table_like()) {
+                table.remove(name);
+            }
             table = child(table, name, true)?;
         }
-        set(table, last, Some(to_toml(value)?));
+        if table.get(last).is_some_and(|it| !it.is_value()) {
+            table.remove(last);
+        }
+        set(table, last, value.map(to_toml).transpose()?);
         Ok(())
     })
 }
@@ -144,16 +159,6 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
 
     impl VisitMut for Anchor<'_> {
         fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
-            const PATH_KEYS: [&str; 8] = [
-                "wheel",
-                "path",
-                "manifest",
-                "channel",
-                "git",
-                "file",
-                "find-links",
-                "working-dir",
-            ];
             match (key.get(), item.as_value_mut()) {
                 (key, Some(Value::Array(list))) if PATH_KEYS.contains(&key) => {
                     list.iter_mut().for_each(|value| self.anchor(value))
@@ -184,6 +189,7 @@ pub fn relocated(original: &str, folder: &Path) -> Result<String> {
         if let Some(hermes) = document.get_mut("hermes").and_then(Item::as_table_like_mut) {
             hermes.remove("profile");
         }
+        document.remove("profiles");
         Anchor(folder).visit_table_mut(document);
         Ok(())
     })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
@@ -10,19 +11,21 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::hermes::{HermesPin, HermesSpec};
+use super::layers::{INCLUDE, Layers};
 use super::notify::NotifySpec;
-use super::parse::{ensure_known_keys, parse_key, parse_toml};
 use super::plugin::PluginSpec;
 use super::settings::{ProofSettings, Settings};
 use super::source::Location;
 use super::value::ValueSpec;
 use crate::edit::{atomic, text, versioned};
-use crate::model::{Label, has_token, is_secret_setting};
+use crate::model::{Label, PartKey, has_token, is_secret_setting};
 use crate::os::Environment;
 
 /// The keys at the top of the file that `Spec` has.
-const OWN_KEYS: [&str; 8] = [
+const OWN_KEYS: [&str; 10] = [
     "schema",
+    INCLUDE,
+    "profiles",
     "hermes",
     "index",
     "supervisor",
@@ -44,7 +47,9 @@ pub struct SpecFile {
     pub text: Option<String>,
     /// The text as it was read, before any edit of ours.
     pub saved: Option<String>,
+    /// What it says together with the files that it includes.
     pub spec: Spec,
+    pub layers: Arc<Layers>,
     /// Set if a lock other than the one on disk counts. It holds `None` for no lock.
     pub other_lock: Option<Option<String>>,
     pub is_from_bundle: bool,
@@ -58,6 +63,8 @@ pub struct SpecFile {
 #[schemars(deny_unknown_fields)]
 pub struct Spec {
     schema: u32,
+    /// Files that are merged first. This one wins, key by key.
+    include: Vec<PathBuf>,
     pub hermes: HermesSpec,
     pub index: Index,
     pub supervisor: Settings,
@@ -66,6 +73,17 @@ pub struct Spec {
     pub env: BTreeMap<String, ValueSpec>,
     #[serde(deserialize_with = "super::notify::read_tables")]
     pub notify: Vec<NotifySpec>,
+    pub profiles: BTreeMap<String, ProfileSpec>,
+}
+
+/// `[profiles.<name>]`: another profile that `apply` makes, and applies a file to.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProfileSpec {
+    /// The profile's own `hermesctl.toml`.
+    pub file: PathBuf,
+    /// With `false`, the profile is left alone.
+    pub enabled: Option<bool>,
 }
 
 /// `[index]`: where packages are looked for.
@@ -115,10 +133,8 @@ impl SpecFile {
     }
 
     pub fn with_text(path: &Path, text: Option<String>) -> Result<Self> {
-        let spec: Spec = parse_toml(
-            text.as_deref().unwrap_or_default(),
-            &path.display().to_string(),
-        )?;
+        let layers = Layers::read(path, text.as_deref().unwrap_or_default())?;
+        let spec: Spec = layers.parse(None)?;
         versioned::ensure_known(spec.schema, path)?;
         spec.supervisor
             .validate()
@@ -138,6 +154,7 @@ impl SpecFile {
             saved: text.clone(),
             text,
             spec,
+            layers: Arc::new(layers),
             other_lock: None,
             is_from_bundle: false,
         })
@@ -145,11 +162,49 @@ impl SpecFile {
 
     /// A table that `Spec` does not have. It is the default if the file lacks it.
     pub fn table<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        parse_key(
-            self.text.as_deref().unwrap_or_default(),
-            &self.path.display().to_string(),
-            name,
+        self.layers.parse(Some(name))
+    }
+
+    /// The start of an error about one table or key, with its file and its line.
+    pub fn unusable(&self, key: &[&str]) -> String {
+        let names: Vec<String> = key
+            .iter()
+            .map(|it| toml_edit::Key::new(*it).to_string())
+            .collect();
+        format!(
+            "{}: {} cannot be used",
+            self.layers.place_of(key),
+            names.join(".")
         )
+    }
+
+    /// The parts that an included file has the last word on, each with that file.
+    pub fn origins<'a>(
+        &self,
+        parts: impl Iterator<Item = &'a PartKey> + Clone,
+    ) -> BTreeMap<PartKey, PathBuf> {
+        if self.layers.included().next().is_none() {
+            return BTreeMap::new();
+        }
+        let key_of = |part: &'a PartKey| match part.kind.as_str() {
+            "config" => Vec::from_iter(["config"].into_iter().chain(part.name.split('.'))),
+            kind => vec![kind, &part.name],
+        };
+        let origins = self
+            .layers
+            .origins(&Vec::from_iter(parts.clone().map(key_of)));
+        parts
+            .zip(origins)
+            .filter_map(|(part, file)| Some((part.clone(), dunce::canonicalize(file?).ok()?)))
+            .collect()
+    }
+
+    /// A text that says the same with no `include`.
+    pub fn flattened(&self) -> Result<String> {
+        match self.layers.included().next() {
+            Some(_) => Ok(toml::to_string(self.layers.merged())?),
+            None => Ok(self.text.clone().unwrap_or_default()),
+        }
     }
 
     /// Refuses a key at the top of the file that is neither in `Spec` nor among `others`.
@@ -161,11 +216,7 @@ impl SpecFile {
             .into_iter()
             .chain(others.filter(|it| !OWN_KEYS.contains(it)))
             .collect();
-        ensure_known_keys(
-            self.text.as_deref().unwrap_or_default(),
-            &self.path.display().to_string(),
-            &known,
-        )
+        self.layers.ensure_known_keys(&known)
     }
 
     pub fn lock_text(&self) -> Result<Option<String>> {
@@ -231,7 +282,11 @@ impl SpecFile {
         let named = files
             .chain(plugins.filter_map(|plugin| plugin.manifest.as_ref()))
             .map(|path| self.resolve(env, path));
-        named.chain([self.lock_path.clone()]).collect()
+        let included = self.layers.included().map(Path::to_owned);
+        named
+            .chain(included)
+            .chain([self.lock_path.clone()])
+            .collect()
     }
 
     /// A path as the file should have it: relative if it lies below, so that the two can move

@@ -37,6 +37,8 @@ pub struct HermesSpec {
     pub allow_data_loss: Option<String>,
     /// The version of Hermes to take though there is no way back from it.
     pub allow_one_way: Option<String>,
+    /// The pin that `init --from` takes on a machine that has no Hermes.
+    pub fallback: Option<Box<HermesSpec>>,
 }
 
 /// The Hermes that the file pins.

@@ -66,6 +66,10 @@ pub struct PluginSpec {
     allow_recalled: bool,
     /// Whether it may run though Hermes's security scan calls it dangerous.
     allow_dangerous: bool,
+    /// With `false`, it stays locked and is not loaded.
+    pub enabled: Option<bool>,
+    /// The inputs that were typed or given by flag, and that a new machine has to be given too.
+    pub secrets: BTreeSet<String>,
     /// Its manifest's inputs, or else the variables that it asks for.
     pub inputs: BTreeMap<String, ValueSpec>,
 }

@@ -58,7 +58,7 @@ pub fn without_secrets(
     for variable in settings.variables {
         refer(&mut document["env"][&variable], variable.clone());
     }
-    for key in ["index", "plugins"] {
+    for key in ["index", "plugins", "skills", "files"] {
         if let Some(item) = document.get_mut(key) {
             Logins.visit_item_mut(item);
         }
@@ -87,7 +87,7 @@ fn reference_to(variable: &str) -> Item {
     Item::Value(InlineTable::from_iter([("env", variable)]).into())
 }
 
-fn variable_name(words: &[impl std::borrow::Borrow<str>]) -> String {
+pub fn variable_name(words: &[impl std::borrow::Borrow<str>]) -> String {
     words
         .join("_")
         .to_ascii_uppercase()

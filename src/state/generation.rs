@@ -12,8 +12,9 @@ use super::migrate;
 use super::tree::{STARTER_MARK, Tree, TreeInSite};
 use super::wanted::Wanted;
 use crate::edit::{Claim, Damaged, Format, atomic, versioned};
+use crate::hermes::cron::ScheduledJob;
 use crate::hermes::{Capabilities, Capability, ENV_FILE, Entries, Entry, Host, HostMark, Pinned};
-use crate::model::{GenerationId, Hint, Label, PackageName, Sha256, problem};
+use crate::model::{GenerationId, Hint, Label, PackageName, PartKey, Sha256, problem};
 use crate::os::files;
 use crate::package::{BIN_FOLDER, Damage, Packed, Selection, site};
 use crate::spec::{Check, Exclusive, Location, PluginOptions, RequiredProgram, SetupStep, Watch};
@@ -58,6 +59,25 @@ pub struct Content {
     /// What the checks wait for the gateway to log.
     pub log_texts: BTreeSet<String>,
     pub working_dir: Option<PathBuf>,
+    /// The skills, and the entries under `[files]`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub archives: BTreeMap<PartKey, PlacedArchive>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<Label, ScheduledJob>,
+    /// The name that it would have without the parts that Hermes reads as it needs them. A gateway
+    /// that has loaded one generation serves all that agree in this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loads_as: Option<GenerationId>,
+}
+
+/// The user's own files, put into the home. Unlike our code, they may be edited there.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlacedArchive {
+    pub path: PathBuf,
+    pub sha256: Sha256,
+    /// Whether it is written only where there is nothing, and is not ours from then on.
+    pub is_seed: bool,
+    pub needs_restart: bool,
 }
 
 /// One plugin as a generation has it.
@@ -180,6 +200,11 @@ impl Generation {
 
     pub fn is_empty(&self) -> bool {
         self.content == Content::default()
+    }
+
+    /// What a gateway must have loaded in order to serve it.
+    pub fn loads_as(&self) -> &GenerationId {
+        self.content.loads_as.as_ref().unwrap_or(&self.id)
     }
 
     pub fn current_id(state: &State) -> Result<GenerationId> {
@@ -351,6 +376,22 @@ impl Content {
         }
     }
 
+    /// Fills in `loads_as`, once all else is there.
+    pub fn complete(mut self) -> Self {
+        let mut archives = std::mem::take(&mut self.archives);
+        let jobs = std::mem::take(&mut self.jobs);
+        self.archives
+            .extend(archives.extract_if(.., |_, it| it.needs_restart));
+        self.loads_as = (!archives.is_empty() || !jobs.is_empty()).then(|| self.id());
+        self.archives.append(&mut archives);
+        Self { jobs, ..self }
+    }
+
+    /// Whether it has a part that only the gateway can prove, and that is no plugin.
+    pub fn has_skills_or_jobs(&self) -> bool {
+        !self.jobs.is_empty() || self.archives.keys().any(|it| it.kind == PartKey::SKILLS)
+    }
+
     /// A record that does not have the hash that names it is damaged. `path` is only for messages.
     pub fn parse(bytes: &[u8], id: &GenerationId, path: &Path) -> Result<Self> {
         let content: Self = versioned::parse(bytes, path)?;
@@ -400,6 +441,7 @@ impl Content {
     pub fn differs_only_in_our_code(&self, other: &Self) -> bool {
         let without_code = |content: &Self| {
             let mut content = content.clone();
+            content.loads_as = None;
             let commands = Path::new(content.site.as_deref().unwrap_or_default()).join(BIN_FOLDER);
             let is_command = |placed: &Placed| match placed {
                 Placed::Link(target) => target.with_file_name("").ends_with(&commands),

@@ -41,6 +41,15 @@ impl State {
         self.dir.join("sites")
     }
 
+    /// Copies of what kept generations have fetched or read, each named by its hash.
+    pub fn kept_file(&self, sha256: crate::model::Sha256) -> PathBuf {
+        self.kept_files().join(sha256.name())
+    }
+
+    pub fn kept_files(&self) -> PathBuf {
+        self.dir.join("programs")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.dir.join("history.json")
     }

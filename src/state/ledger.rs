@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::generation::Placed;
+use super::layout::State;
 use crate::edit::Format;
+use crate::hermes::cron::ScheduledJob;
 use crate::hermes::folder_layout::ENTRY_MODULE;
-use crate::model::{PackageName, Sha256};
+use crate::model::{Label, PackageName, PartKey, Sha256};
 
 /// The record that lets `remove` and `uninstall` give every file back as it was.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,28 @@ pub struct Ledger {
     /// The plugins' own folders that we have put in place.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub trees: BTreeSet<PathBuf>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub archives: BTreeMap<PathBuf, ArchiveRecord>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<Label, JobRecord>,
+}
+
+/// The files that we have put at one path.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ArchiveRecord {
+    pub part: PartKey,
+    pub written: Sha256,
+    /// The files that the user had already, just as we first wanted them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub adopted: BTreeSet<String>,
+}
+
+/// A job that we have put into Hermes's scheduler, or have taken over there.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub id: String,
+    pub written: ScheduledJob,
+    pub prior: Option<ScheduledJob>,
 }
 
 /// Whatever differs between `written` and the file today is someone else's doing, and belongs in
@@ -52,6 +76,29 @@ pub struct Excerpt {
 }
 
 impl Ledger {
+    pub fn load(state: &State) -> anyhow::Result<Self> {
+        Ok(state.read_essential(&state.ledger())?.unwrap_or_default())
+    }
+
+    /// The id that each declared job has in Hermes.
+    pub fn job_ids(state: &State) -> anyhow::Result<BTreeMap<Label, String>> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct OnlyIds {
+            jobs: BTreeMap<Label, Id>,
+        }
+        #[derive(Deserialize)]
+        struct Id {
+            id: String,
+        }
+        let ledger: OnlyIds = state.read_essential(&state.ledger())?.unwrap_or_default();
+        Ok(ledger
+            .jobs
+            .into_iter()
+            .map(|(label, it)| (label, it.id))
+            .collect())
+    }
+
     pub fn reaches_outside_home(&self) -> bool {
         self.documents
             .keys()

@@ -23,12 +23,15 @@ mod wanted;
 pub use self::binding::{Binding, Relation};
 pub use self::feedback::{Feedback, ReleaseResult};
 pub use self::generation::{
-    Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, Placement, Plugin, Pointer,
+    Content, Generation, IfTaken, Incompatible, Managed, Origin, Placed, PlacedArchive, Placement,
+    Plugin, Pointer,
 };
 pub use self::history::{History, HistoryEvent, Loss, Outcome};
 pub use self::hold::{Hold, HoldTerms};
 pub use self::layout::State;
-pub use self::ledger::{DocumentRecord, Excerpt, FileRecord, Ledger, MovedAside};
+pub use self::ledger::{
+    ArchiveRecord, DocumentRecord, Excerpt, FileRecord, JobRecord, Ledger, MovedAside,
+};
 
 pub use self::neighbours::{Neighbour, Neighbours};
 

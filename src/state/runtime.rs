@@ -37,6 +37,7 @@ pub const FILES: &[(&str, &str)] = runtime_files!(
     "providers.py",
     "observer/__init__.py",
     "observer/agent.py",
+    "observer/declared.py",
     "observer/blocked_turns.py",
     "observer/calls.py",
     "observer/clock.py",

@@ -13,7 +13,7 @@ use super::hold::Hold;
 use super::vault::Vault;
 use crate::hermes::Entries;
 use crate::model::{Label, PartKey, Secret, Sha256, may_be_secret};
-use crate::package::{Packed, Pin, Pins, Recall, Recalls, Release};
+use crate::package::{LockedArchive, Packed, Pin, Pins, Recall, Recalls, Release};
 use crate::spec::{Manifest, PluginOptions, Source};
 
 /// All that the file asks for.
@@ -35,6 +35,12 @@ pub struct Part {
     pub given: BTreeMap<String, Provided>,
     /// A hold on the part lasts for as long as this stays the same.
     pub fingerprint: Sha256,
+    /// Whether Hermes reads it each time that it needs it, so that a change takes no restart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_read_as_needed: bool,
+    /// Its files, as the lock has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<LockedArchive>,
 }
 
 /// One plugin that the file asks for.
@@ -53,6 +59,9 @@ pub struct WantedPlugin {
     pub reports: bool,
     #[serde(default, skip_serializing_if = "PluginOptions::is_empty")]
     pub options: PluginOptions,
+    /// Whether it is only locked, and left out of the generation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_disabled: bool,
 }
 
 /// The value of an input or a variable, and where it came from.
@@ -76,6 +85,15 @@ impl Part {
             value: serde_json::to_value(value)?,
             given: BTreeMap::new(),
             fingerprint: Sha256::of_json(value),
+            is_read_as_needed: false,
+            archive: None,
+        })
+    }
+
+    pub fn read_as_needed(value: &impl Serialize) -> Result<Self> {
+        Ok(Self {
+            is_read_as_needed: true,
+            ..Self::of(value)?
         })
     }
 
@@ -85,6 +103,8 @@ impl Part {
             value: Value::Null,
             fingerprint: Sha256::of(&provided.value),
             given: [(name.to_owned(), provided)].into(),
+            is_read_as_needed: false,
+            archive: None,
         }
     }
 
@@ -100,6 +120,15 @@ impl WantedPlugin {
             Some(Pin::Release(release)) => Some(release),
             _ => None,
         }
+    }
+
+    /// The names of its secret inputs that no file gives.
+    pub fn typed_secrets(&self) -> BTreeSet<String> {
+        let typed = self
+            .inputs
+            .iter()
+            .filter(|(_, it)| it.is_kept && Vault::has_token(&it.value));
+        typed.map(|(name, _)| name.clone()).collect()
     }
 
     /// `None` unless it is a folder.
@@ -170,9 +199,31 @@ impl Wanted {
             .collect()
     }
 
-    /// Whether the two have the same parts, apart from their plugins.
+    /// The parts, other than plugins, that a gateway reads as it starts.
+    pub fn settings(&self) -> impl Iterator<Item = (&PartKey, &Part)> {
+        self.parts
+            .iter()
+            .filter(|(_, part)| !part.is_read_as_needed)
+    }
+
     pub fn has_same_settings(&self, other: &Self) -> bool {
-        self.parts == other.parts
+        self.settings().eq(other.settings())
+    }
+
+    /// The settings that only one of the two has, or that differ.
+    pub fn differing_settings(&self, other: &Self) -> BTreeSet<PartKey> {
+        let keys = self
+            .settings()
+            .chain(other.settings())
+            .map(|(key, _)| key.clone());
+        &keys.collect() & &self.differing_parts(other)
+    }
+
+    pub fn archives(&self) -> BTreeMap<PartKey, LockedArchive> {
+        let parts = self.parts.iter();
+        parts
+            .filter_map(|(key, part)| Some((key.clone(), part.archive.clone()?)))
+            .collect()
     }
 
     /// The parts that only one of the two has, or whose fingerprints differ.
@@ -260,6 +311,9 @@ impl Wanted {
                 Sha256::of_json(&(&plugin.source, &plugin.manifest, &plugin.inputs));
             if !plugin.options.is_empty() {
                 fingerprint = Sha256::of_json(&(fingerprint, &plugin.options));
+            }
+            if plugin.is_disabled {
+                fingerprint = Sha256::of_json(&(fingerprint, "disabled"));
             }
             parts.insert(PartKey::plugin(label), fingerprint);
         }

@@ -68,7 +68,7 @@ impl ProbationJudge {
     }
 }
 
-/// Whether a new Hermes keeps failing real turns that the one before answered, with no key, quota,
+/// Whether a new Hermes keeps failing real turns that the agent has answered before, with no key, quota,
 /// network or plugin to explain it.
 fn fails_turns_by_itself(probation: &Probation, health: &Health) -> bool {
     let failure = health.turns.as_ref().and_then(TurnCounts::lasting_failure);
@@ -76,8 +76,9 @@ fn fails_turns_by_itself(probation: &Probation, health: &Health) -> bool {
         .harms
         .iter()
         .any(|it| matches!(it.subject, Subject::Vital(_)));
+    let has_answered_since = health.turns.as_ref().is_some_and(|it| it.answered > 0);
     probation.change.has_hermes
-        && probation.baseline.has_answered
+        && (probation.baseline.has_answered || has_answered_since)
         && failure.is_some_and(|it| it.class == FailureClass::Unknown)
         && !is_machines
 }

@@ -69,6 +69,7 @@ _is_stopping = False
 
 def _take_up(name: str) -> None:
     global SITE, LIB
+    GENERATION["loads_as"] = None
     GENERATION.update(json.loads((FOLDER.with_name(name) / "generation.json").read_text(encoding="utf-8")))
     GENERATION_NAMES.append(name)
     SITE = STATE / "sites" / (GENERATION["site"] or "none")
@@ -668,6 +669,7 @@ def _identity() -> dict[str, Any]:
         "is_plugin_host": IS_PLUGIN_HOST,
         "runtime": CODE.name,
         "generation": GENERATION_NAMES[-1],
+        "loads_as": GENERATION["loads_as"],
         "earlier_generations": GENERATION_NAMES[:-1],
         "abi": ABI,
         "packages": packages,

@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::hermes::Host;
-use crate::kinds::{self, Composer, Payloads, well_known};
-use crate::model::{Initiator, Label, PackageName, Sha256, explain, is_caused_by, problem};
+use crate::kinds::{self, Composer, Payloads, TwoOwners, well_known};
+use crate::model::{
+    Initiator, Label, PackageName, Sha256, explain, find_cause, is_caused_by, problem, with_hint,
+};
 use crate::os::Stamp;
 use crate::package::{
-    Additions, Given, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable, site,
+    Additions, Given, Lock, LockMode, LockUpdater, Recalled, Recalls, Selection, Unavailable, site,
 };
 use crate::profile::{ApplyRequest, Context};
 use crate::spec::{Location, Source, SpecFile};
@@ -82,7 +84,7 @@ impl GenerationBuilder<'_> {
             let (package, version) = installed
                 .map(|plugin| (&plugin.package, &plugin.version))
                 .or(was_incompatible.map(|entry| (&entry.package, &entry.version)))?;
-            if origin.wanted.plugins.get(label) != Some(plugin) {
+            if origin.wanted.plugins.get(label) != Some(plugin) || plugin.is_disabled {
                 return None;
             }
             let alone = Wanted {
@@ -123,7 +125,41 @@ impl GenerationBuilder<'_> {
         compatible
             .plugins
             .retain(|label, _| !incompatible.contains_key(label));
-        self.compose_some(&compatible, wanted, incompatible)
+        let with_disabled = compatible.clone();
+        compatible.plugins.retain(|_, it| !it.is_disabled);
+        if !self.needs_disabled_locked(&with_disabled)? {
+            return self.compose_some(&compatible, wanted, incompatible);
+        }
+        let file = self.file.with_lock(
+            self.lock(&with_disabled, wanted, incompatible.clone())?
+                .lock,
+        );
+        let mut request = self.request.clone();
+        if matches!(request.lock, LockMode::Update(_)) {
+            request.lock = LockMode::Keep;
+        }
+        let builder = GenerationBuilder {
+            file: &file,
+            request: &request,
+            ..*self
+        };
+        builder.compose_some(&compatible, wanted, incompatible)
+    }
+
+    /// Whether the lock may lack a plugin that is turned off, or is to move it.
+    fn needs_disabled_locked(&self, wanted: &Wanted) -> Result<bool> {
+        let origin = &self.current.origin;
+        let mut disabled = wanted
+            .plugins
+            .iter()
+            .filter(|(_, it)| it.is_disabled)
+            .peekable();
+        if disabled.peek().is_none() {
+            return Ok(false);
+        }
+        Ok(matches!(self.request.lock, LockMode::Update(_))
+            || self.file.lock_text()? != origin.lock
+            || disabled.any(|(label, it)| origin.wanted.plugins.get(label) != Some(it)))
     }
 
     fn compose_some(
@@ -144,6 +180,7 @@ impl GenerationBuilder<'_> {
         let scope = well_known(&context.profile, host);
         let mut composer = Composer {
             last_claims: Vec::new(),
+            taken: BTreeMap::new(),
             home,
             user_home: &context.profile.env.user_home,
             host,
@@ -157,7 +194,14 @@ impl GenerationBuilder<'_> {
             owners: &mut origin.owners,
             claims: &mut origin.claims,
         };
-        let content = kinds::compose(&mut composer, some)?;
+        let content =
+            kinds::compose(&mut composer, some).map_err(|error| match find_cause(&error) {
+                Some(TwoOwners { part, .. }) => {
+                    let place = self.file.unusable(&[&part.kind, &part.name]);
+                    error.context(place)
+                }
+                None => error,
+            })?;
         origin.wheel_texts = composer.payloads.used;
         Ok((content, origin))
     }
@@ -221,9 +265,15 @@ impl GenerationBuilder<'_> {
                 let env = &context.package_env;
                 let report = context.report;
                 let fetcher = &context.fetcher(request.offline, Given::of(file));
+                let disabled = all
+                    .plugins
+                    .iter()
+                    .filter(|(label, it)| it.is_disabled && !some.plugins.contains_key(*label));
+                let disabled = disabled.flat_map(|(_, it)| it.source.package());
                 let spared = incompatible
                     .values()
                     .map(|entry| entry.package.clone())
+                    .chain(disabled)
                     .collect();
                 let updater = LockUpdater {
                     env,
@@ -240,6 +290,7 @@ impl GenerationBuilder<'_> {
                 updater.run(&sources, text.as_deref())?
             }
         };
+        let lock = self.with_archives(lock, all)?;
         if !matches!(request.lock, LockMode::Update(_)) && lock != text {
             self.ensure_versions_keep_their_bytes(&selection, all)?;
         }
@@ -254,6 +305,27 @@ impl GenerationBuilder<'_> {
             incompatible,
             ..Origin::default()
         })
+    }
+
+    fn with_archives(&self, lock: Option<String>, wanted: &Wanted) -> Result<Option<String>> {
+        let last = &self.current.origin;
+        let archives = wanted.archives();
+        if lock == last.lock && archives == last.wanted.archives() {
+            return Ok(lock);
+        }
+        let path = &self.file.lock_path;
+        let changed = Lock::text_with_archives(lock.clone(), archives, path)?;
+        if self.request.lock == LockMode::Frozen && changed != lock {
+            let what = format!(
+                "--locked needs a current lock at {}, but it has other skills or files",
+                path.display()
+            );
+            return Err(with_hint(
+                Unavailable(what).into(),
+                "run `hermesctl lock`, or leave out --locked",
+            ));
+        }
+        Ok(changed)
     }
 
     /// Whether the current site has to be mended from wheels that are no longer in the cache. Only

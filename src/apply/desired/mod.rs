@@ -19,15 +19,17 @@ pub use self::partial::{artifacts_of, asked_by_file, lock_only, plugin_sources};
 use self::builder::GenerationBuilder;
 use super::feedback;
 use super::journal::{Edit, Snapshot, Step};
+use crate::edit::atomic;
 use crate::hermes::{Home, Host};
 use crate::kinds::{ask_for_capabilities, has_login, open_reader, read_wanted};
 use crate::model::{Label, PartKey, Sha256};
 use crate::os::files;
 use crate::package::{Fetcher, Given, SeenRecords};
 use crate::profile::{ApplyRequest, Context, Refresh, RestartPolicy, Target};
-use crate::spec::{ProofSettings, Settings, SpecFile};
+use crate::spec::{ProofSettings, Settings, SpecFile, set_key};
 use crate::state::{
     Generation, History, Hold, HoldTerms, Recipient, Rewrite, State, Upgrades, Vault, Wanted,
+    WantedPlugin,
 };
 
 /// The wanted side of an apply.
@@ -41,6 +43,8 @@ pub struct Desired {
     pub goal: Goal,
     /// The fingerprint of each part that the file asks for, held or not.
     pub asked: BTreeMap<PartKey, Sha256>,
+    /// The included file that each part comes from.
+    pub origins: BTreeMap<PartKey, PathBuf>,
     /// The file that gets the generation's lock.
     pub lock_path: Option<PathBuf>,
     /// The edit that `install` or `remove` makes to `hermesctl.toml`.
@@ -119,6 +123,7 @@ impl Desired {
             vault,
             goal,
             asked: BTreeMap::new(),
+            origins: BTreeMap::new(),
             lock_path: None,
             file_edit: None,
             settings: None,
@@ -203,10 +208,17 @@ impl Desired {
             generation = builder.generation(&wanted)?;
         }
 
+        let edited = with_secrets_named(
+            consented.as_ref().unwrap_or(file),
+            &wanted,
+            current,
+            request,
+        )?;
         Ok(Self {
+            origins: file.origins(asked.keys()),
             asked,
             lock_path: Some(file.lock_path.clone()),
-            file_edit: file_edit(&profile.home, consented.as_ref().unwrap_or(file)),
+            file_edit: file_edit(&profile.home, &edited),
             settings: takes_whole_file.then(|| (file.settings(&profile.env), file.spec.proof)),
             recipients,
             seen: (reader.seen != seen_before).then_some(reader.seen),
@@ -217,6 +229,40 @@ impl Desired {
             ..Self::stored(host, generation, reader.vault, Goal::FollowFile)
         })
     }
+}
+
+/// A secret that has just been typed is in no file. Its name goes into ours, so that a new machine asks for it.
+fn with_secrets_named(
+    file: &SpecFile,
+    wanted: &Wanted,
+    current: &Generation,
+    request: &ApplyRequest,
+) -> Result<SpecFile> {
+    let mut edited = file.clone();
+    if !request.initiator.is_person() || file.is_from_bundle {
+        return Ok(edited);
+    }
+    for (label, plugin) in &wanted.plugins {
+        let earlier = current
+            .origin
+            .wanted
+            .plugins
+            .get(label)
+            .map(WantedPlugin::typed_secrets)
+            .unwrap_or_default();
+        let Some(declared) = file.spec.plugins.get(label).map(|it| &it.secrets) else {
+            continue;
+        };
+        let typed = plugin.typed_secrets();
+        let names = &(declared - &(&earlier - &typed)) | &(&typed - &earlier);
+        if names != *declared && atomic::ensure_writable(&file.path).is_ok() {
+            let list = (!names.is_empty()).then(|| serde_json::json!(names));
+            edited = edited.edited(|text| {
+                set_key(text, &[PartKey::PLUGINS, label, "secrets"], list.as_ref())
+            })?;
+        }
+    }
+    Ok(edited)
 }
 
 /// A part of the file that was rejected before stays as it is in the current generation, unless a

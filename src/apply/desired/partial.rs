@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::builder::GenerationBuilder;
 use crate::hermes::Host;
-use crate::kinds::{open_reader, read_wanted};
+use crate::kinds::{open_reader, read_archives, read_wanted};
 use crate::model::{Initiator, Label, problem};
 use crate::os::Environment;
 use crate::package::{MANIFEST_FILE, Pin};
@@ -46,10 +46,11 @@ pub fn lock_only(
     let current = Generation::current(&context.profile.state)?;
     let mut reader = open_reader(context, file, request, &current.origin.wanted)?;
     reader.host = Some(host.clone());
-    let wanted = Wanted {
+    let mut wanted = Wanted {
         plugins: reader.sources()?,
         ..Wanted::default()
     };
+    read_archives(&mut reader, &mut wanted)?;
     let builder = GenerationBuilder {
         context,
         host,

@@ -99,7 +99,9 @@ impl Execution<'_> {
             Err(error) => return self.verdict_on(&error, None),
         };
         let verdict = match attempt.action {
-            GatewayAction::Keep => self.prove(attempt, None, None),
+            GatewayAction::Keep => self
+                .refresh(attempt)
+                .and_then(|()| self.prove(attempt, None, None)),
             GatewayAction::Reload => self.reload_and_prove(attempt).or_else(|error| {
                 interrupt::check()?;
                 let why = self.context.report.redact(&format!("{error:#}"));
@@ -114,6 +116,21 @@ impl Execution<'_> {
             let asked = (attempt.action != GatewayAction::Keep).then_some(supervisor.process);
             self.verdict_on(&error, asked)
         })
+    }
+
+    /// Has a gateway that keeps running look again for its skills and jobs. It may have looked while they were
+    /// half written.
+    fn refresh(&self, attempt: &Attempt) -> Result<()> {
+        let sides = [
+            &self.proposal.desired.generation,
+            &self.proposal.observed.base,
+        ];
+        if !sides.iter().any(|it| it.content.has_skills_or_jobs()) {
+            return Ok(());
+        }
+        let host = self.context.profile.remembered_host()?;
+        let assessor = Assessor::new(&self.context.profile, &host, attempt.generation);
+        assessor.refresh(&assessor.assess_gateway(&OnDisk::default()))
     }
 
     fn restart_and_prove(
@@ -160,9 +177,11 @@ impl Execution<'_> {
         let profile = &self.context.profile;
         let _bar = self.context.report.begin("Loading into the gateway", None);
         let path = profile.state.run("reload.json");
+        let base = &self.proposal.observed.base;
+        let loaded = Receipt::of(&profile.state, process)?.filter(|it| it.serves(base));
         let invitation = json!({
             "pid": process.pid,
-            "extends": self.proposal.observed.base.id,
+            "extends": loaded.map_or(base.id.clone(), |it| it.generation),
             "generation": attempt.generation.id,
         });
         versioned::write_unsynced(&path, &invitation)?;

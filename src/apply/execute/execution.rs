@@ -14,7 +14,9 @@ use crate::apply::journal::{Holds, Journal, Step};
 use crate::apply::neighbours::ensure_no_clash;
 use crate::apply::plan::GatewayAction;
 use crate::apply::proposal::Proposal;
-use crate::health::{Assessor, Baseline, ChangeScope, Finding, Probation, Subject, regressions};
+use crate::health::{
+    Assessor, Baseline, ChangeScope, Finding, OnDisk, Probation, Subject, regressions,
+};
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
 use crate::model::{ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
@@ -334,14 +336,18 @@ impl<'a> Execution<'a> {
             return None;
         }
         let host = self.context.profile.host().ok()?;
-        let mut health = Assessor::new(&self.context.profile, &host, attempt.generation).assess();
+        let assessor = Assessor::new(&self.context.profile, &host, attempt.generation);
+        let mut health = assessor.assess_gateway(&OnDisk::inspect(&assessor));
         health
             .plugins
             .retain(|_, plugin| plugin.status.tier < Some(Tier::Enabled));
         health.agent.clear();
-        health
-            .parts
-            .retain(|it| !matches!(it.subject, Subject::Agent(_)));
+        health.parts.retain(|it| match &it.subject {
+            Subject::Agent(_) => false,
+            // The gateway has spoken of these, and is still to be asked again.
+            Subject::Part(part) => !health.part_statuses.contains_key(part),
+            _ => true,
+        });
         regressions(&attempt.baseline, &health, &attempt.change)
             .into_iter()
             .next()
@@ -385,14 +391,18 @@ impl<'a> Execution<'a> {
             .gateway
             .filter(|it| it.is_alive());
         if untouched.is_some()
-            && attempt.action != GatewayAction::Reload
+            && attempt.action.starts_a_process()
             && Supervision::new(self.context).cancel_restart()
         {
             return Ok(Ended::with(Outcome::RolledBack, Some(failure)));
         }
+        let has_loaded_nothing = untouched.is_some()
+            && attempt.action == GatewayAction::Keep
+            && attempt.generation.id != base.id
+            && attempt.generation.loads_as() == base.loads_as();
         let control = Attempt {
             generation: base,
-            action: if restarts {
+            action: if restarts && !has_loaded_nothing {
                 GatewayAction::Restart("to go back".into())
             } else {
                 GatewayAction::Keep

@@ -22,7 +22,7 @@ use self::activation::Execution;
 use self::execution::Ended;
 use super::describe::PlannedChange;
 use super::desired::Desired;
-use super::journal::{Choices, finish_data_changes};
+use super::journal::{Choices, finish_data_changes, programs};
 use super::plan::GatewayAction;
 use super::proposal::Proposal;
 use crate::edit::versioned;
@@ -82,6 +82,7 @@ pub fn store_generation(context: &Context, proposal: &Proposal) -> Result<()> {
     }
     if !proposal.plan.is_idle {
         runtime::store(state)?;
+        programs::keep_archives(&context.profile, &desired.generation)?;
     }
     // A generation that is returned to keeps the runtime that it was proven with.
     let id = &desired.generation.id;

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 pub use self::consent::obtain_consent;
 pub use self::preflight::check_imports;
-pub use self::scan::{Dangerous, scan_folders};
+pub use self::scan::{Dangerous, scan_folders, scan_skills};
 
 use self::managed::ensure_ours_to_edit;
 use super::journal::{Step, programs};

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
+use crate::apply::found_archives::FoundArchive;
 use crate::apply::proposal::Proposal;
 use crate::health::{Scan, ScanVerdict};
 use crate::hermes::CONFIG_FILE;
-use crate::model::{Label, problem, with_hint};
+use crate::kinds::allows_dangerous_skill;
+use crate::model::{Label, PartKey, problem, with_hint};
 use crate::profile::{ApplyRequest, Context};
 
 /// A plugin is refused because the scan calls it dangerous, or could not be run on it.
@@ -64,6 +66,47 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
         }
     }
     Ok(())
+}
+
+/// Scans each skill whose files are new to the home.
+pub fn scan_skills(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<()> {
+    let Proposal {
+        desired, observed, ..
+    } = proposal;
+    let mut parts = Vec::new();
+    let mut skills = Vec::new();
+    for (part, placed) in &desired.generation.content.archives {
+        let is_new = |it: &&FoundArchive| it.wanted != it.written && !it.holds(&it.wanted);
+        if let Some(found) = observed.archives.get(&placed.path).filter(is_new)
+            && part.kind == PartKey::SKILLS
+            && !desired.is_return()
+            && !allows_dangerous_skill(&desired.generation.origin.wanted.parts[part])
+        {
+            parts.push(part);
+            skills.push(found.wanted.clone());
+        }
+    }
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let scans = Scan::of_skills(&context.profile.env, &desired.host, &skills)
+        .context("Hermes's security scan of the skills failed")?;
+    let with_verdict = |verdict| {
+        parts
+            .iter()
+            .zip(&scans)
+            .filter(move |(_, it)| it.verdict == verdict)
+    };
+    let describe = |(part, scan): (&&PartKey, &Scan)| scan.describe(&part.to_string().into());
+    let blocked: Vec<String> = with_verdict(ScanVerdict::Dangerous).map(describe).collect();
+    if !blocked.is_empty() {
+        return Err(problem(
+            blocked.join("\n"),
+            "read those lines; if you trust a skill, add `allow-dangerous = true` to its table",
+        ));
+    }
+    with_verdict(ScanVerdict::Caution)
+        .try_for_each(|it| put_to_user(context, request, describe(it)))
 }
 
 fn refusal(label: &Label, concern: String) -> anyhow::Error {

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 
 use super::plugin_data::{leftovers_of, replaced_data_of};
-use super::programs;
 use super::step::{Snapshot, Step, is_in_aside_folder};
+use super::{jobs, programs};
 use crate::apply::found::FoundFile;
 use crate::edit::{Document, Format, atomic, carry, differing_keys, take_back};
 use crate::model::{Hint, Sha256, problem};
@@ -45,6 +45,8 @@ pub fn run(step: &Step, context: &Context) -> Result<()> {
             place(context, &at(path), after.as_ref())
         }
         Step::Tree(change) => change.run(context),
+        Step::Files(change) => change.run(&context.profile),
+        Step::Jobs { changes } => jobs::run(changes, &context.profile.home),
         Step::Folder { path, exists } => folder(&at(path), *exists),
         Step::Choices(choices) => choices.set(&context.profile.state),
         Step::Holds { after, .. } => after.set(&context.profile.state),
@@ -107,6 +109,8 @@ pub fn undo(step: &Step, context: &Context) -> Result<()> {
             }
         }
         Step::Tree(change) => change.undo(context),
+        Step::Files(change) => change.undo(&context.profile),
+        Step::Jobs { changes } => jobs::undo(changes, &context.profile.home),
         Step::Folder { path, exists } => folder(&at(path), !exists),
         Step::Choices(choices) => choices.undo(&context.profile.state),
         Step::Holds { before, after } => before.put_back(after, &context.profile.state),

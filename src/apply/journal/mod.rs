@@ -1,9 +1,11 @@
 //! The undo record. It reaches the disk before the first step runs, and deleting it is what commits
 //! an apply.
 
+mod archives;
 mod bookkeeping;
 mod commands;
 pub mod effects;
+mod jobs;
 mod plugin_data;
 pub mod programs;
 mod step;
@@ -14,8 +16,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use self::archives::FilesChange;
 pub use self::bookkeeping::{Choices, Holds};
 pub use self::commands::{Run, StepCommand};
+pub use self::jobs::JobChange;
 pub use self::plugin_data::{
     DataChange, LEFTOVERS, finish_data_changes, keep_data_in_step, sites_with_data,
 };

@@ -7,10 +7,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::archives::FilesChange;
 use super::bookkeeping::{Choices, Holds};
 use super::commands::Run;
+use super::jobs::JobChange;
 use super::trees::TreeChange;
 use crate::edit::{Document, Format, text};
+use crate::hermes::cron::JOBS_FILE;
 use crate::model::Service;
 use crate::os::files;
 use crate::state::Placed;
@@ -27,6 +30,10 @@ pub enum Step {
         after: Option<Placed>,
     },
     Tree(TreeChange),
+    Files(FilesChange),
+    Jobs {
+        changes: Vec<JobChange>,
+    },
     /// Creates a folder, or removes it if it is empty.
     Folder {
         path: PathBuf,
@@ -125,8 +132,10 @@ impl Step {
             Self::Edit(Edit { path, .. })
             | Self::Place { path, .. }
             | Self::Tree(TreeChange { path, .. })
+            | Self::Files(FilesChange { path, .. })
             | Self::Folder { path, .. }
             | Self::Move { from: path, .. } => Some(path),
+            Self::Jobs { .. } => Some(Path::new(JOBS_FILE)),
             Self::Run(_) | Self::Disown { .. } | Self::Choices(_) | Self::Holds { .. } => None,
         }
     }

@@ -25,7 +25,7 @@ pub struct FilePlan {
 }
 
 impl FilePlan {
-    fn move_aside(
+    pub fn move_aside(
         &mut self,
         from: &Path,
         to: PathBuf,
@@ -271,7 +271,11 @@ impl Planner<'_> {
         packages.extend(plugins.values().map(|plugin| &plugin.package));
         let stays = |it: &MovedAside| match &it.package {
             Some(package) => packages.contains(&package),
-            None => self.wanted.content.files.contains_key(&it.from),
+            None => {
+                let mut archives = self.wanted.content.archives.values();
+                self.wanted.content.files.contains_key(&it.from)
+                    || archives.any(|placed| it.from.starts_with(&placed.path))
+            }
         };
         let aside = self.observed.ledger.aside.iter().cloned();
         let (staying, returning): (Vec<_>, Vec<_>) = aside.partition(stays);

@@ -3,6 +3,7 @@
 use super::planner::Planner;
 use crate::apply::journal::Step;
 use crate::apply::observe::Observed;
+use crate::health::Survey;
 use crate::model::{GatewayState, Manager, Tier};
 use crate::os::ProcessId;
 use crate::profile::{Consent, RestartPolicy};
@@ -60,7 +61,9 @@ pub fn action_after_writing(
     GatewayAction::Restart(match (&health.mismatch, unloaded) {
         _ if health.gateway.is_none() => return GatewayAction::Start,
         _ if !planner.wanted.has_same_hermes(current) => "Hermes changes".into(),
-        _ if planner.wanted.id != current.id => "the generation changes".into(),
+        _ if planner.wanted.id != current.id && !can_keep_running(planner) => {
+            "the generation changes".into()
+        }
         _ if switches_runtime => "hermesctl has been upgraded".into(),
         _ if health.state == GatewayState::Stale => "it is frozen".into(),
         _ if *needs_site => "files of a plugin are being restored".into(),
@@ -69,6 +72,20 @@ pub fn action_after_writing(
         (None, Some((label, _))) => format!("{label} is not loaded"),
         (None, None) => return GatewayAction::Keep,
     })
+}
+
+/// Whether all that changes is what Hermes reads as it needs it. Up to 0.19 it keeps its list of skills, so there
+/// our observer has to be inside, to clear that.
+fn can_keep_running(planner: &Planner) -> bool {
+    let Observed {
+        health,
+        current,
+        outdated_link,
+        ..
+    } = planner.observed;
+    planner.wanted.loads_as() == current.loads_as()
+        && outdated_link.is_none()
+        && (health.survey == Survey::Done || planner.host.features.reloads_plugins)
 }
 
 /// For a plan that runs the current generation as it stands.

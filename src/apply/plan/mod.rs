@@ -2,6 +2,7 @@
 //!
 //! A plan is not changed once it is made, so `hermesctl plan` shows exactly what `apply` runs.
 
+mod archives;
 mod commands;
 mod documents;
 mod drift;
@@ -9,6 +10,7 @@ mod excerpts;
 mod files;
 mod folders;
 mod gateway;
+mod jobs;
 mod planner;
 mod reload;
 mod result;
@@ -29,6 +31,7 @@ use self::documents::document_steps;
 use self::folders::folder_steps;
 pub use self::gateway::GatewayAction;
 use self::gateway::Takeover;
+pub use self::planner::EDITS_FOLDER;
 use self::planner::Planner;
 pub use self::result::Plan;
 use self::rewrites::add_rewrites;
@@ -176,6 +179,9 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
     };
     let mut file_plan = planner.plan_files(&mut ledger);
     sharing::protect(&observed.shared_paths, &mut file_plan)?;
+    let moves_plugins = !file_plan.moving_aside.is_empty();
+    planner.plan_archives(&mut ledger, &mut file_plan);
+    planner.plan_jobs(&mut ledger, &mut file_plan)?;
     plan.warnings = file_plan.warnings;
     let edits = document_steps(planner, &mut ledger, &mut plan)?;
     let written = file_plan
@@ -185,7 +191,10 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         .filter_map(Step::path);
     let (new_folders, spare_folders) = folder_steps(planner, &mut ledger, written);
     let changes_text = |step: &Step| matches!(step, Step::Edit(edit) if edit.changes_text());
-    let repairs_values = !file_plan.moving_aside.is_empty() || edits.iter().any(changes_text);
+    let changes_code = |step: &Step| matches!(step, Step::Files(it) if wanted.content.archives.get(&it.part).is_some_and(|it| it.needs_restart));
+    let repairs_values = moves_plugins
+        || edits.iter().any(changes_text)
+        || file_plan.placing.iter().any(changes_code);
 
     let state = State::of(home);
     let replace = |path: &Path, text: Option<String>, mode: u32| {

@@ -11,6 +11,8 @@ use crate::model::{Initiator, Label, Sha256};
 use crate::profile::{ApplyRequest, Consent};
 use crate::state::{Generation, Plugin, Vault};
 
+pub const EDITS_FOLDER: &str = "hermesctl-edits";
+
 /// The inputs that all parts of the planner share.
 pub struct Planner<'a> {
     pub home: &'a Home,
@@ -28,6 +30,18 @@ impl<'a> Planner<'a> {
     /// Whether the supervisor is following the file, with nobody watching.
     pub fn is_automatic_apply(&self) -> bool {
         self.goal == Goal::FollowFile && self.request.initiator == Initiator::Supervisor
+    }
+
+    /// Whether someone's edit to a skill, a file or a job gives way. `is_new` says whether our own version changes.
+    pub fn may_set_back(&self, is_new: bool) -> bool {
+        self.goal == Goal::FollowFile
+            && (self.request.resets_drift || (is_new && self.request.initiator.is_person()))
+    }
+
+    /// Where such an edit is kept. That is outside our own folder, so that it outlasts an `uninstall`.
+    pub fn place_for_edit(&self, path: &Path) -> PathBuf {
+        let moment = self.observed.at.strftime("%Y%m%d-%H%M%S%.3f").to_string();
+        Path::new(EDITS_FOLDER).join(moment).join(path)
     }
 
     /// The plugins whose failure would be no reason to go back: they were switched off, or Hermes

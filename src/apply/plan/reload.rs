@@ -33,10 +33,12 @@ pub fn is_enough(planner: &Planner, mode: Mode, steps: &[Step]) -> bool {
 
 /// The runtime takes up another generation only as Hermes loads a new plugin, so there must be one.
 fn can_reload_parts(loaded: &Generation, wanted: &Generation) -> bool {
-    let mut parts = wanted.origin.wanted.differing_parts(&loaded.origin.wanted);
+    let mut parts = wanted
+        .origin
+        .wanted
+        .differing_settings(&loaded.origin.wanted);
     // A plugin's wheels may differ though the file asks for the same.
     let plugins = &wanted.changed_since(loaded) | &loaded.changed_since(wanted);
-    parts.retain(|part| part.label().is_none());
     parts.extend(plugins.iter().map(|label| PartKey::plugin(label)));
     let can_reload =
         |part| activation(part, &loaded.content, &wanted.content) == Activation::Reload;

@@ -94,6 +94,8 @@ impl Case {
             is_inherited: false,
             ledger: Ledger::default(),
             globbed: BTreeMap::new(),
+            archives: BTreeMap::new(),
+            jobs: None,
             other_folders: Vec::new(),
             shadowing_paths: BTreeMap::new(),
             shadowing_users: BTreeMap::new(),

@@ -8,9 +8,13 @@ use clap_complete::ArgValueCandidates;
 
 use crate::cli::completion;
 use crate::cli::flags::{ApplyFlags, ProofFlags};
-use crate::cli::output::{Answer, outcome_answer};
+use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
-use crate::ops::{apply_bundle, apply_file, remove_plugins, roll_back, update_plugins};
+use crate::ops::{
+    Rebuild, apply_bundle, apply_file, ensure_profile, remove_plugins, roll_back, supply_secrets,
+    update_plugins,
+};
+use crate::profile::{ApplyRequest, Context};
 
 #[derive(Args)]
 pub struct ApplyArgs {
@@ -59,13 +63,53 @@ impl ApplyArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         session.for_profiles(self.all_profiles, |context| {
             let request = self.flags.request("apply");
-            let report = match &self.bundle {
-                Some(path) => apply_bundle(context, path, request)?,
-                None => apply_file(context, request)?,
-            };
-            outcome_answer(session.terminal, context, &report)
+            match &self.bundle {
+                Some(path) => outcome_answer(
+                    session.terminal,
+                    context,
+                    &apply_bundle(context, path, request)?,
+                ),
+                None => apply_with_profiles(session, context, request, Rebuild::AsNeeded),
+            }
         })
     }
+}
+
+/// Applies the file, and then those of the profiles that it declares.
+pub fn apply_with_profiles(
+    session: &Session,
+    context: &Context,
+    request: ApplyRequest,
+    rebuild: Rebuild,
+) -> Result<Answer> {
+    let apply = |context: &Context, request| {
+        outcome_answer(session.terminal, context, &apply_file(context, request)?)
+    };
+    // The apply itself says what is wrong with a file, once it has mended what it can.
+    let Ok(file) = context.profile.file() else {
+        return apply(context, request);
+    };
+    let request = supply_secrets(context, &file, request, rebuild)?;
+    let answer = apply(context, request.clone())?;
+    if !matches!(answer.exit, Exit::Done | Exit::LeftInPlace) {
+        return Ok(answer);
+    }
+    let request = ApplyRequest {
+        given: Default::default(),
+        ..request
+    };
+    let answers = session.in_declared_profiles(
+        context,
+        &file,
+        |name| ensure_profile(context, name).map(|()| None),
+        |other| {
+            apply(
+                other,
+                supply_secrets(other, &other.profile.file()?, request.clone(), rebuild)?,
+            )
+        },
+    )?;
+    Ok(answer.with_profiles(answers))
 }
 
 impl RemoveArgs {

@@ -1,4 +1,4 @@
-//! `hermesctl init`, `install` and `uninstall`.
+//! `hermesctl install` and `uninstall`.
 
 use std::path::PathBuf;
 
@@ -10,8 +10,7 @@ use crate::cli::flags::{ApplyFlags, PluginFlags};
 use crate::cli::output::{Answer, outcome_answer};
 use crate::cli::session::Session;
 use crate::hermes::launcher;
-use crate::model::{Label, Reporter};
-use crate::ops::{ChannelChoice, Uninstalled, install_plugins, uninstall_all, write_first_file};
+use crate::ops::{ChannelChoice, Uninstalled, install_plugins, uninstall_all};
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
@@ -38,28 +37,10 @@ pub struct UninstallArgs {
 }
 
 #[derive(Serialize)]
-struct InitJson {
-    path: String,
-    plugins: Vec<Label>,
-}
-
-#[derive(Serialize)]
 struct UninstallJson {
     changed: bool,
     #[serde(flatten)]
     undone: Option<Uninstalled>,
-}
-
-pub fn run_init(session: &Session) -> Result<Answer> {
-    let file = write_first_file(&session.context()?)?;
-    session
-        .terminal
-        .say(&format!("Wrote {}:", session.env.show(&file.path)));
-    let json = InitJson {
-        path: file.path.display().to_string(),
-        plugins: file.spec.plugins.into_keys().collect(),
-    };
-    Ok(Answer::done(&json, file.text.unwrap_or_default()))
 }
 
 impl InstallArgs {

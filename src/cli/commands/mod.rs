@@ -2,6 +2,7 @@
 
 mod apply;
 mod browse;
+mod capture;
 mod hermes;
 mod install;
 mod job;
@@ -16,8 +17,9 @@ mod trial;
 
 pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
 pub use self::browse::{AuditArgs, InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
+pub use self::capture::{CaptureArgs, InitArgs};
 pub use self::hermes::HermesCommand;
-pub use self::install::{InstallArgs, UninstallArgs, run_init};
+pub use self::install::{InstallArgs, UninstallArgs};
 pub use self::job::{run_job_command, run_pump};
 pub use self::logs::LogsArgs;
 pub use self::manifest::ManifestCommand;

@@ -6,12 +6,13 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::cli::flags::SourceFlags;
-use crate::cli::output::{Answer, lock_answer, plan_answer};
+use crate::cli::output::{Answer, Exit, lock_answer, plan_answer};
 use crate::cli::session::Session;
+use crate::hermes::Home;
 use crate::model::Reporter;
 use crate::ops::{show_plan, write_bundle, write_lock};
 use crate::package::LockMode;
-use crate::profile::ApplyRequest;
+use crate::profile::{ApplyRequest, Context};
 
 #[derive(Args)]
 pub struct PlanArgs {
@@ -57,12 +58,32 @@ impl PlanArgs {
         let mut request = self.sourcing.restrict(ApplyRequest::new("plan"));
         request.resets_drift = true;
         request.consent.takeover = self.takeover;
-        session.for_profiles(self.all_profiles, |context| {
+        let plan = |context: &Context| {
             Ok(plan_answer(
                 session.terminal,
                 &show_plan(context, &request)?,
                 self.check,
             ))
+        };
+        session.for_profiles(self.all_profiles, |context| {
+            let answer = plan(context)?;
+            let unless_there = |name: &str| {
+                let is_new = !Home::named(&context.profile.home.root, name).dir.is_dir();
+                let exit = Exit::attention_unless(!self.check);
+                Ok(is_new.then(|| {
+                    Answer::new(
+                        exit,
+                        &serde_json::json!({ "pending": true }),
+                        "The profile is made, and its file is applied.",
+                    )
+                }))
+            };
+            Ok(answer.with_profiles(session.in_declared_profiles(
+                context,
+                &context.profile.file()?,
+                unless_there,
+                plan,
+            )?))
         })
     }
 }

@@ -71,6 +71,20 @@ impl Answer {
         Self::done(&serde_json::Map::new(), "")
     }
 
+    /// Adds the answers for the profiles that the file declares. It ends as the worst of them did.
+    pub fn with_profiles(mut self, answers: Vec<(String, Self)>) -> Self {
+        for (name, answer) in answers {
+            self.exit = self.exit.worse_of(answer.exit);
+            self.text = format!(
+                "{}\n\n[{name}]\n{}",
+                self.text.trim_end(),
+                answer.text.trim_end()
+            );
+            self.body["declared_profiles"][name] = answer.json();
+        }
+        self
+    }
+
     pub fn json(&self) -> Value {
         serde_json::json!(Envelope {
             schema: SCHEMA,

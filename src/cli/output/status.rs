@@ -8,7 +8,7 @@ use super::table::table;
 use crate::health::{Finding, Health, PluginHealth, Survey};
 use crate::hermes::Host;
 use crate::lifecycle::Registration;
-use crate::model::{ComponentKind, Tier, printable, printable_line};
+use crate::model::{ComponentKind, PartKey, PartState, Tier, printable, printable_line};
 use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
 use crate::service::Ownership;
 use crate::state::RunsUnder;
@@ -43,8 +43,13 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
 }
 
 pub fn plugin_table(summary: &Summary) -> String {
+    let others = part_counts(summary);
     if summary.health.plugins.is_empty() {
-        return "hermesctl manages no plugins here.\n".into();
+        return if others.is_empty() {
+            "hermesctl manages no plugins here.\n".into()
+        } else {
+            others
+        };
     }
     let head = [
         "PLUGIN",
@@ -58,7 +63,37 @@ pub fn plugin_table(summary: &Summary) -> String {
     for (label, plugin) in &summary.health.plugins {
         rows.push(plugin_row(label, plugin, summary.is_staged));
     }
-    table(&rows, "  ")
+    table(&rows, "  ") + &others
+}
+
+/// A line such as `Skills: 3 live, 1 off` for the skills, the files and the jobs.
+fn part_counts(summary: &Summary) -> String {
+    let parts = summary.parts();
+    let mut text = String::new();
+    for (kind, title) in [
+        (PartKey::SKILLS, "Skills"),
+        (PartKey::FILES, "Files"),
+        (PartKey::CRON, "Jobs"),
+    ] {
+        let count = |state| {
+            let count = parts
+                .iter()
+                .filter(|it| it.key.kind == kind && it.status.state == state)
+                .count();
+            (count > 0).then(|| format!("{count} {state}"))
+        };
+        let states = [
+            PartState::Live,
+            PartState::Installed,
+            PartState::Off,
+            PartState::Failing,
+        ];
+        let counts: Vec<String> = states.into_iter().filter_map(count).collect();
+        if !counts.is_empty() {
+            text += &format!("{title}: {}\n", counts.join(", "));
+        }
+    }
+    text
 }
 
 /// What is amiss without being unhealthy.

@@ -11,7 +11,7 @@ use crate::lifecycle::Registration;
 use crate::model::{
     Component, GatewayState, GenerationId, Label, PartKey, PluginStatus, Service, TurnCounts,
 };
-use crate::ops::{OnProbation, Summary};
+use crate::ops::{OnProbation, PartLine, Summary};
 use crate::service::Ownership;
 
 /// The answer of `status --json`.
@@ -23,6 +23,7 @@ pub struct StatusJson<'a> {
     gateway: GatewayJson<'a>,
     supervisor: SupervisorJson<'a>,
     plugins: BTreeMap<&'a Label, &'a PluginStatus>,
+    parts: BTreeMap<PartKey, PartLine>,
     autostart: bool,
     profile: &'a str,
     pending_reason: Option<&'a str>,
@@ -117,6 +118,11 @@ impl<'a> StatusJson<'a> {
                 .plugins
                 .iter()
                 .map(|(label, plugin)| (label, &plugin.status))
+                .collect(),
+            parts: summary
+                .parts()
+                .into_iter()
+                .map(|it| (it.key.clone(), it))
                 .collect(),
             autostart: Registration::load(&profile.state)
                 .is_some_and(|registration| registration.works()),

@@ -1,5 +1,9 @@
 //! `[config]`: keys of Hermes's `config.yaml`. Each key is a part, named with dots between its levels.
 
+mod references;
+
+pub use self::references::{secret_in_settings, secrets_named_in};
+
 use anyhow::{Context as _, Result, bail, ensure};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
@@ -15,6 +19,7 @@ use crate::spec::SpecFile;
 use crate::state::{Content, Part, Vault, Wanted};
 
 const TABLE: &str = "config";
+const SHELL_HOOK_CONSENTS: &str = "shell-hooks-allowlist.json";
 
 /// The levels of a key, and its value. A list is one value.
 type Leaf = (Vec<String>, Value);
@@ -39,13 +44,17 @@ impl PartKind for Config {
             "{}: it has a NUL character",
             reader.unusable("[config]")
         );
+        ensure_is_not_its_own_source(reader)?;
         for (key, mut value) in leaves {
+            let name = PartKey::new(TABLE, &key.join("."));
+            let place = Vec::from_iter([TABLE].into_iter().chain(key.iter().map(String::as_str)));
+            let given = references::fill_in(reader, &name, &key, &mut value)
+                .with_context(|| reader.file.unusable(&place))?;
             seal_secrets(
                 &mut reader.vault,
                 key.last().map_or("", String::as_str),
                 &mut value,
             )?;
-            let name = PartKey::new(TABLE, &key.join("."));
             let fingerprint = Sha256::of_json(&value);
             // A key with a dot in it has the same name as the nested one, and shares its part.
             let earlier = wanted.parts.get(&name).map(Part::parse).transpose()?;
@@ -55,6 +64,7 @@ impl PartKind for Config {
                 name,
                 Part {
                     fingerprint,
+                    given,
                     ..Part::of(&leaves)?
                 },
             );
@@ -76,6 +86,7 @@ impl PartKind for Config {
         }
         leaves.sort_by(|a, b| a.0.cmp(&b.0));
         for (key, value) in leaves {
+            consent_to_shell_hooks(composer, &key, &value);
             composer.claim(CONFIG_FILE, Claim::new(&key, Rule::Set(value)));
         }
         Ok(())
@@ -103,6 +114,47 @@ impl PartKind for Config {
         let servers =
             failing.filter(|it| it.id.kind == ComponentKind::Mcp && is_declared(&it.id.name));
         health.parts.extend(servers.map(Finding::from));
+    }
+}
+
+/// Hermes runs a shell hook only once someone has agreed to it. Declaring it is that agreement.
+fn consent_to_shell_hooks(composer: &mut Composer, key: &[String], value: &Value) {
+    let [table, event] = key else { return };
+    let hooks = value
+        .as_array()
+        .filter(|_| table == "hooks")
+        .into_iter()
+        .flatten();
+    for command in hooks.filter_map(|it| it["command"].as_str()) {
+        // Hermes compares the command after it has filled in its variables.
+        let command = command
+            .trim()
+            .replace("${HOME}", &composer.user_home.to_string_lossy());
+        let command = command.replace("${HERMES_HOME}", &composer.home.dir.to_string_lossy());
+        let approval = serde_json::json!({ "event": event, "command": command });
+        composer.claim(
+            SHELL_HOOK_CONSENTS,
+            Claim::new(&["approvals"], Rule::Add(approval)),
+        );
+    }
+}
+
+/// An included file that the home's `config.yaml` links to would get our keys, and bring them back in.
+fn ensure_is_not_its_own_source(reader: &SpecReader) -> Result<()> {
+    let own = reader.context.profile.home.dir.join(CONFIG_FILE);
+    let is_the_same = |it: &&std::path::Path| it.canonicalize().ok() == own.canonicalize().ok();
+    match reader.file.layers.included().find(is_the_same) {
+        Some(included) => Err(crate::model::problem(
+            format!(
+                "{} is included, and is also the file that Hermes writes to",
+                included.display()
+            ),
+            format!(
+                "make {} a copy of the included file, in place of a link to it",
+                own.display()
+            ),
+        )),
+        None => Ok(()),
     }
 }
 
@@ -146,7 +198,7 @@ fn to_json(value: &toml::Value) -> Result<Value> {
 
 fn seal_secrets(vault: &mut Vault, key: &str, value: &mut Value) -> Result<()> {
     match value {
-        Value::String(text) if is_secret_setting(key, text) => {
+        Value::String(text) if is_secret_setting(key, text) && !Vault::has_token(text) => {
             *text = vault.seal(&Secret::new(&*text))?
         }
         Value::Array(items) => items

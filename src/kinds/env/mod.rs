@@ -62,7 +62,13 @@ fn value_of(reader: &mut SpecReader, key: &PartKey, spec: &ValueSpec) -> Result<
         .parts
         .get(key)
         .and_then(|part| part.given.get(name));
-    let provided = reader.provide(spec, is_secret, earlier)?;
+    let spec = &match spec {
+        ValueSpec::Literal(text) => ValueSpec::Literal(reader.with_folders(text)),
+        reference => reference.clone(),
+    };
+    let profile = &reader.context.profile;
+    let provided =
+        reader.provide_or_adopt(spec, is_secret, earlier, || profile.stored_variable(name))?;
     let must_be_ascii = ASCII_ONLY_ENDINGS.iter().any(|end| name.ends_with(end));
     if must_be_ascii && !reader.vault.open(&provided.value)?.expose().is_ascii() {
         return Err(problem(

@@ -37,6 +37,12 @@ impl PartKind for Plugins {
         wanted.plugins = reader.sources()?;
         let scope = reader.scope.clone();
         for (label, plugin) in &mut wanted.plugins {
+            if plugin.is_disabled {
+                // It needs no value, and keeps those that were given once.
+                let earlier = reader.earlier.plugins.get(label);
+                plugin.inputs = earlier.map(|it| it.inputs.clone()).unwrap_or_default();
+                continue;
+            }
             let manifest = plugin.parsed_manifest(label)?;
             plugin.inputs = reader.inputs(label, manifest.as_deref(), &scope)?;
         }

@@ -64,6 +64,7 @@ impl SpecReader<'_> {
             follows: false,
             reports: spec.report == Some(true),
             options: spec.options(),
+            is_disabled: spec.enabled == Some(false),
         };
         let whole = |packed: Packed| {
             let source = packed.source(fetcher);

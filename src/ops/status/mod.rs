@@ -1,12 +1,14 @@
 //! How a profile is doing, for `status`, `doctor` and the end of an apply.
 
 mod lines;
+mod parts;
 mod pending;
 
 use anyhow::Result;
 use serde::Serialize;
 
 pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, turns_line, working_line};
+pub use self::parts::PartLine;
 use self::pending::why_pending;
 use crate::apply::restore::{CloneSource, orphaned_plugins};
 use crate::apply::{Journal, unapplied};

@@ -39,6 +39,11 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
                     .into(),
             );
         }
+        Ok(proposal) if proposal.only_sets_back() => {
+            return Some(
+                "the home has been edited; `hermesctl capture` writes that into hermesctl.toml, and `hermesctl apply` sets it back".into(),
+            );
+        }
         Ok(proposal) => {
             let plan = &proposal.plan;
             if plan.conflicts.is_empty() && !proposal.has_changes() {

@@ -13,8 +13,8 @@ use url::Url;
 
 use crate::edit::versioned;
 use crate::hermes::Host;
-use crate::model::{PackageName, Sha256};
-use crate::package::source::{Packed, Pin, Pins};
+use crate::model::{PackageName, PartKey, Sha256};
+use crate::package::source::{LockedArchive, Packed, Pin, Pins};
 use crate::spec::{Folder, Location, parse_toml};
 
 /// The exact version and the hashes of every package.
@@ -28,6 +28,8 @@ pub struct Lock {
     pub packages: Vec<Locked>,
     pub pins: Pins,
     pub hermes: Option<LockedHermes>,
+    /// The files of each skill, and of each entry under `[files]`.
+    pub archives: BTreeMap<PartKey, LockedArchive>,
 }
 
 /// What `[hermes]` stood for when its source was last asked.
@@ -89,6 +91,8 @@ struct Extras {
     #[serde(skip_serializing_if = "Pins::is_empty")]
     pins: Pins,
     hermes: Option<LockedHermes>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    archives: BTreeMap<PartKey, LockedArchive>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -162,8 +166,33 @@ impl Lock {
             hermes,
             ..Self::parse_or_empty(text.as_deref(), path)?
         };
-        let has_anything = lock.hermes.is_some() || !lock.packages.is_empty();
-        has_anything.then(|| lock.render(path)).transpose()
+        lock.render_unless_empty(path)
+    }
+
+    /// The text with these archives in it, in place of those that it has.
+    pub fn text_with_archives(
+        text: Option<String>,
+        archives: BTreeMap<PartKey, LockedArchive>,
+        path: &Path,
+    ) -> Result<Option<String>> {
+        if archives.is_empty()
+            && !text
+                .as_ref()
+                .is_some_and(|it| it.contains("tool.hermesctl.archives"))
+        {
+            return Ok(text);
+        }
+        let lock = Self::parse_or_empty(text.as_deref(), path)?;
+        if lock.archives == archives {
+            return Ok(text);
+        }
+        Self { archives, ..lock }.render_unless_empty(path)
+    }
+
+    fn render_unless_empty(&self, path: &Path) -> Result<Option<String>> {
+        let has_anything =
+            self.hermes.is_some() || !self.packages.is_empty() || !self.archives.is_empty();
+        has_anything.then(|| self.render(path)).transpose()
     }
 
     /// Adds these entries, in place of any that have their names.
@@ -212,6 +241,7 @@ impl Lock {
             packages,
             pins,
             hermes: extras.hermes,
+            archives: extras.archives,
         })
     }
 
@@ -253,6 +283,7 @@ impl Lock {
                     plugins: self.plugins.clone(),
                     pins: self.pins.clone(),
                     hermes: self.hermes.clone(),
+                    archives: self.archives.clone(),
                 },
             },
         };

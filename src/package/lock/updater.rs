@@ -126,6 +126,7 @@ impl LockUpdater<'_> {
         }
         self.add_missing_hashes(&mut lock)?;
         lock.hermes.clone_from(&old.hermes);
+        lock.archives.clone_from(&old.archives);
         if lock == old || is_frozen {
             return Ok((text.map(str::to_owned), selection));
         }

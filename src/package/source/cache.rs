@@ -51,6 +51,11 @@ impl Listing {
     }
 }
 
+/// Where the file of this hash and name lies, if the cache has it.
+pub fn path_of(cache: &Path, sha256: Sha256, name: &str) -> PathBuf {
+    cache.join("wheels").join(sha256.to_string()).join(name)
+}
+
 /// `tried` are the files of the apply that has just ended, however it went.
 pub fn prune(
     cache: &Path,

@@ -33,7 +33,7 @@ const OUR_PREFIXES: [&str; 4] = [
 const MAX_FILES: usize = 20_000;
 /// Links to folders that have more such links multiply the paths, even with no file among them.
 const MAX_VISITS: usize = 200;
-const MAX_SIZE: u64 = 256 << 20;
+pub const MAX_SIZE: u64 = 256 << 20;
 
 pub fn is_left_out(path: &Path) -> bool {
     let name = files::name_of(path);

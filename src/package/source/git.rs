@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 
 use crate::model::{Hint, problem};
 use crate::os::{Environment, command, files};
+use crate::spec::Repository;
 
 const LIMIT: Duration = Duration::from_secs(600);
 const CHECK_ADDRESS: &str = "check the address, and that `git clone` works for it without a prompt";
@@ -51,6 +52,34 @@ pub fn check_out(env: &Environment, address: &str, rev: &str, folder: &Path) -> 
         )
     })?;
     git(&["checkout", "--quiet", "--detach", &commit]).map(|_| commit)
+}
+
+/// Fills the empty `folder` with a clone that the user can go on with. It keeps no login.
+pub fn clone(env: &Environment, repository: &Repository, folder: &Path) -> Result<()> {
+    let address = repository.address(env, &env.working_dir);
+    let git = |arguments: &[&str]| run(env, &address, folder, arguments);
+    git(&["init", "--quiet"])?;
+    git(&[
+        "config",
+        "remote.origin.fetch",
+        "+refs/heads/*:refs/remotes/origin/*",
+    ])?;
+    git(&["fetch", "--quiet", "--tags", "origin"]).hint(CHECK_ADDRESS)?;
+    let branch = match &repository.rev {
+        Some(rev) => rev.clone(),
+        None => {
+            git(&["remote", "set-head", "origin", "--auto"])?;
+            git(&["symbolic-ref", "--short", "refs/remotes/origin/HEAD"])?
+                .replacen("origin/", "", 1)
+        }
+    };
+    git(&["checkout", "--quiet", &branch, "--"])?;
+    git(&[
+        "config",
+        "remote.origin.url",
+        &repository.without_login().address(env, &env.working_dir),
+    ])
+    .map(drop)
 }
 
 /// Runs in the repository at `folder`, whose `origin` is `address`, and gives the output.

@@ -270,7 +270,7 @@ impl Driver<'_> {
         let has_loaded_another = |Profile { state, .. }: &Profile| {
             Receipt::live(state).any(|(author, receipt)| {
                 let is_its = receipt.is_gateway && author.descends_from(child);
-                is_its && Generation::current_id(state).is_ok_and(|id| id != receipt.generation)
+                is_its && Generation::current(state).is_ok_and(|it| !receipt.serves(&it))
             })
         };
         let is_ready = gateway::find(home).is_some_and(|process| gateway::is_ready(home, process));

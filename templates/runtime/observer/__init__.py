@@ -20,6 +20,7 @@ from . import agent, memory, parts, provides, runner, vitals
 from .blocked_turns import BlockedTurns
 from .calls import Registrations
 from .clock import TICK_SECONDS, Clock
+from .declared import DeclaredParts, JobRuns
 from .tally import Tally
 from .turns import TurnCounter
 from .wrapping import Wrappers
@@ -67,6 +68,8 @@ class Observer:
         self._turns: TurnCounter | None = None
         self._blocked_turns = BlockedTurns()
         self._vitals = vitals.Vitals()
+        self._declared = DeclaredParts(state)
+        self._job_runs = JobRuns(state)
         # Whether the gateway was already running when it first loaded one of this profile's plugins.
         self.is_late = runner.is_running()
 
@@ -159,7 +162,7 @@ class Observer:
         """What a survey depends on, in a form that can be compared."""
         counts = [(it, len(it.made)) for it in list(self._registrations.values())]
         return (
-            self._stamps("config.yaml", ".env"),
+            self._stamps("config.yaml", ".env", f"{self._state.name}/current.json"),
             counts,
             len(self._platform_log.complaints),
             agent.failing_mcp_servers(),
@@ -183,15 +186,17 @@ class Observer:
                 own = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
                 other_plugins, plugins = self._survey_plugins()
                 hook_seconds = _longer_hook_seconds()
+                declared = self._declared.survey(is_asked)
             own += other_plugins
             if "survey" not in self._observed:
                 self._list_hermes_files()
         except BaseException as error:
             self._update(survey={"agent": [], "plugins": {}, "failure": agent.describe(error)})
             return False
-        survey = {"agent": own, "plugins": plugins, "stamps": stamps, "hook_seconds": hook_seconds}
+        survey = {"agent": own, "plugins": plugins, "stamps": stamps, "hook_seconds": hook_seconds, **declared}
         self._update(survey=survey, refusals=self._refusals())
         may_pass = any(it["cause"] == "check" for plugin in plugins.values() for it in plugin["withheld"])
+        may_pass |= any(it["state"] == "failing" for it in declared.get("parts", {}).values())
         return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in own)
 
     def _survey_plugins(self) -> tuple[list[agent.Part], dict[str, Any]]:
@@ -267,7 +272,7 @@ class Observer:
                     self._vitals.event_loop.tick(step)
             activity = self._activity()
             if tick % TICKS_PER_COUNT == 0:
-                self._update(**activity, **self._process())
+                self._update(**activity, **self._process(), job_runs=self._job_runs.look())
             elif any(self._observed.get(key) != activity[key] for key in activity):
                 self._update(**activity)
 

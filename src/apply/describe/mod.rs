@@ -1,5 +1,7 @@
 //! A plan in words, for people and for `--json`. A value that may be secret is never shown.
 
+mod parts;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -8,9 +10,11 @@ use serde_json::Value;
 
 use super::desired::Goal;
 use super::journal::{Edit, Run, Step, TreeChange, is_in_aside_folder};
+use super::plan::EDITS_FOLDER;
 use super::proposal::Proposal;
 use crate::edit::Format;
-use crate::model::{Label, is_named_secret, may_be_secret};
+use crate::hermes::{CONFIG_FILE, ENV_FILE};
+use crate::model::{Label, PartKey, is_named_secret, may_be_secret};
 use crate::profile::{Context, Profile};
 use crate::spec::as_text;
 
@@ -21,6 +25,20 @@ pub struct PlannedChange {
     /// A package, or a path.
     pub subject: String,
     pub detail: String,
+    /// The included file that asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+impl PlannedChange {
+    fn new(action: ChangeKind, subject: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self {
+            action,
+            subject: subject.into(),
+            detail: detail.into(),
+            from: None,
+        }
+    }
 }
 
 /// What a line of a plan does to its subject.
@@ -56,7 +74,10 @@ impl std::fmt::Display for PlannedChange {
             13
         };
         let line = format!("  {} {:<width$} {}", self.action, self.subject, self.detail);
-        f.write_str(line.trim_end())
+        f.write_str(line.trim_end())?;
+        self.from
+            .iter()
+            .try_for_each(|file| write!(f, "  (from {file})"))
     }
 }
 
@@ -75,15 +96,14 @@ pub fn announce(context: &Context, proposal: &Proposal) -> Vec<PlannedChange> {
 pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedChange> {
     let mut changes = Vec::from_iter(hermes(proposal));
     changes.extend(packages(proposal));
+    changes.extend(parts::changes(proposal));
     for step in visible_steps(profile, proposal) {
         let mut add = |action, path: &Path, detail| {
-            changes.push(PlannedChange {
-                action,
-                subject: profile.show(path),
-                detail,
-            })
+            changes.push(PlannedChange::new(action, profile.show(path), detail))
         };
         match step {
+            Step::Edit(Edit { path, .. }) | Step::Move { to: path, .. }
+                if path.starts_with(EDITS_FOLDER) => {}
             Step::Edit(edit) if edit.format.is_none_or(|it| it == Format::Text) => {
                 let action = ChangeKind::between(&edit.before.text, &edit.after.text);
                 add(action, &edit.path, String::new())
@@ -112,26 +132,55 @@ pub fn planned_changes(profile: &Profile, proposal: &Proposal) -> Vec<PlannedCha
             Step::Move { from, .. } => add(ChangeKind::Remove, from, "moved aside".into()),
             Step::Run(Run { name, undo, .. }) => {
                 let detail = if undo.is_some() { "" } else { "(irreversible)" };
-                changes.push(PlannedChange {
-                    action: ChangeKind::Run,
-                    subject: name.clone(),
-                    detail: detail.into(),
-                });
+                changes.push(PlannedChange::new(ChangeKind::Run, name.clone(), detail));
             }
-            Step::Disown { service } => changes.push(PlannedChange {
-                action: ChangeKind::Remove,
-                subject: service.to_string(),
-                detail: "disabled; `hermesctl uninstall` gives it back".into(),
-            }),
+            Step::Disown { service } => changes.push(PlannedChange::new(
+                ChangeKind::Remove,
+                service.to_string(),
+                "disabled; `hermesctl uninstall` gives it back",
+            )),
             Step::Tree(tree) if tree.adopts.is_some() => add(
                 ChangeKind::Add,
                 &tree.path,
                 "with its settings and data".into(),
             ),
-            Step::Tree(_) | Step::Folder { .. } | Step::Choices(_) | Step::Holds { .. } => {}
+            Step::Tree(_)
+            | Step::Folder { .. }
+            | Step::Choices(_)
+            | Step::Holds { .. }
+            | Step::Files(_)
+            | Step::Jobs { .. } => {}
         }
     }
+    for change in changes
+        .iter_mut()
+        .filter(|it| it.action != ChangeKind::Remove)
+    {
+        let mut origins = proposal.desired.origins.iter();
+        change.from = origins
+            .find(|(part, _)| is_about(change, part, proposal))
+            .map(|(_, file)| profile.show(file));
+    }
     changes
+}
+
+fn is_about(change: &PlannedChange, part: &PartKey, proposal: &Proposal) -> bool {
+    let key = change
+        .detail
+        .trim_start_matches(['+', '~', ' '])
+        .split([' ', ','])
+        .next();
+    let plugin = part
+        .label()
+        .and_then(|it| proposal.desired.generation.content.plugins.get(it));
+    match change.subject.as_str() {
+        CONFIG_FILE => part.kind == "config" && key == Some(&part.name),
+        ENV_FILE => part.kind == "env" && key == Some(&part.name),
+        "Hermes" => *part == PartKey::hermes(),
+        subject => {
+            subject == part.to_string() || plugin.is_some_and(|it| it.package.as_str() == subject)
+        }
+    }
 }
 
 fn visible_steps<'a>(profile: &Profile, proposal: &'a Proposal) -> impl Iterator<Item = &'a Step> {
@@ -157,11 +206,7 @@ fn hermes(proposal: &Proposal) -> Option<PlannedChange> {
             format!("{} → {} (your own)", from.version(), to.version()),
         ),
     };
-    Some(PlannedChange {
-        action,
-        subject: "Hermes".into(),
-        detail,
-    })
+    Some(PlannedChange::new(action, "Hermes", detail))
 }
 
 fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
@@ -189,11 +234,11 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
             }
             (_, new) => format!("{}{with}, verified", new?.version),
         };
-        Some(PlannedChange {
-            action: ChangeKind::between(&old, &new),
-            subject: new.or(old)?.package.to_string(),
+        Some(PlannedChange::new(
+            ChangeKind::between(&old, &new),
+            new.or(old)?.package.to_string(),
             detail,
-        })
+        ))
     };
     labels.into_iter().filter_map(describe).collect()
 }
@@ -305,7 +350,7 @@ fn set_back_line(
 }
 
 /// A unified diff of each YAML file that changes, with no lines around the change: they may hold
-/// secrets.
+/// secrets. Those of the skills, the files and the jobs follow.
 pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
     let diff = |step: &Step| match step {
         Step::Edit(edit) if edit.format == Some(Format::Yaml) => {
@@ -322,5 +367,13 @@ pub fn diffs(profile: &Profile, proposal: &Proposal) -> Vec<String> {
         }
         _ => None,
     };
-    visible_steps(profile, proposal).filter_map(diff).collect()
+    let of_parts = proposal
+        .plan
+        .steps
+        .iter()
+        .flat_map(|step| parts::diffs(proposal, step));
+    visible_steps(profile, proposal)
+        .filter_map(diff)
+        .chain(of_parts)
+        .collect()
 }
