@@ -159,6 +159,38 @@ fn peak_kib(lab: &Lab, words: &[&str]) -> f64 {
         .unwrap()
 }
 
+/// Each skill has three files of 4 kB.
+pub fn skills(small: &mut Lab) {
+    let large = &Lab::new(small.version);
+    let mut text = String::new();
+    for number in 0..200 {
+        let folder = format!("mine/skill-{number}");
+        large.write_skill(&folder, &format!("skill-{number}"), "One of many");
+        let lines = format!("# Line of skill {number:03}\n").repeat(200);
+        large.append(&format!("{folder}/SKILL.md"), &lines);
+        for name in ["references/notes.md", "scripts/run.py"] {
+            large.write(format!("{folder}/{name}"), &lines);
+        }
+        text += &format!("[skills.skill-{number}]\npath = \"{folder}\"\n");
+    }
+    for number in 0..50 {
+        text +=
+            &format!("[cron.job-{number}]\nschedule = \"{number} 3 1 1 *\"\nprompt = \"Sum up\"\n");
+    }
+    large.declare(&text);
+    for lab in [large, &*small] {
+        time(&mut lab.hermesctl(&["install", "openwolf"]));
+    }
+    let apply = |lab: &Lab| time(&mut lab.hermesctl(&["apply"]));
+    compare(
+        31,
+        &mut [
+            ("200 skills and 50 jobs", &mut || apply(large)),
+            ("none", &mut || apply(small)),
+        ],
+    );
+}
+
 pub fn scale(_: &mut Lab) {
     let labs @ [large, small] = &[lab_with(50), lab_with(5)];
     let memory = |[large, small]: [f64; 2]| {

@@ -53,6 +53,7 @@ fn main() {
     let parts = [
         ("unchanged", applying::unchanged as fn(&mut Lab)),
         ("fresh", applying::fresh),
+        ("skills", applying::skills),
         ("scale", applying::scale),
         ("revival", supervising::revival),
         ("idle", supervising::idle),

@@ -100,18 +100,18 @@ in_ci!(
 
         lab.write("plugins/tidy/settings.txt", "mine");
         lab.ok(&["init"])
-            .says("Its settings.txt is not as committed");
-        lab.shell("cd user/.hermes && rm hermesctl.toml plugins/tidy/settings.txt")
+            .says("path = \"hermesctl.d/plugins/tidy\"");
+        lab.shell("cd user/.hermes && rm -r hermesctl.* plugins/tidy/settings.txt")
             .exits(0);
         lab.write("plugins/tidy/__pycache__/old.pyc", "");
 
         assert_eq!(
             lab.ok(&["init", "--json"]).json()["plugins"],
-            json!(["openwolf", "tidy"])
+            json!(["mine", "openwolf", "tidy"])
         );
         let text = lab.read("hermesctl.toml");
         assert!(
-            text.contains("# [plugins.mine]") && text.contains("\"gone\" is enabled too"),
+            text.contains("[plugins.tidy]\ngit = ") && text.contains("enabled = [\"gone\"]"),
             "{text}"
         );
         lab.run(&["init"]).exits(1).says("already exists");
@@ -138,7 +138,7 @@ on_newest!(
         );
         lab.append("config.yaml", "plugins:\n  enabled: [notes]\n");
         lab.ok(&["init"])
-            .says("It came from no index")
-            .says("# [plugins.acme-notes]");
+            .says("came from no index")
+            .never_says("[plugins.acme-notes]");
     }
 );

@@ -13,6 +13,7 @@ mod server;
 mod standins;
 mod terminal;
 mod wheel;
+mod whole_agent;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
