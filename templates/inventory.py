@@ -29,11 +29,19 @@ def main() -> None:
     with contextlib.suppress(FileNotFoundError):
         lines = (skills / ".bundled_manifest").read_text(encoding="utf-8").splitlines()
         hashes = {line.rpartition(":")[2].strip() for line in lines}
+    # A home may come from another install, whose skills this one would not bring back.
+    names: set[str] = set()
+    with contextlib.suppress(Exception):
+        shipped = importlib.import_module("tools.skills_sync")._get_bundled_dir()
+        names = {it.parent.name for it in shipped.rglob("SKILL.md")}
     found = importlib.import_module("agent.skill_utils").iter_skill_index_files(skills, "SKILL.md")
     answer = {
         "settings": importlib.import_module("hermes_cli.config").DEFAULT_CONFIG,
         "soul": importlib.import_module("hermes_cli.default_soul").DEFAULT_SOUL_MD,
-        "skills": {it.parent.relative_to(skills).as_posix(): is_as_shipped(it.parent, hashes) for it in found},
+        "skills": {
+            it.parent.relative_to(skills).as_posix(): it.parent.name in names and is_as_shipped(it.parent, hashes)
+            for it in found
+        },
     }
     Path(job["answer"]).write_text(json.dumps(answer, default=str), encoding="utf-8")
 

@@ -27,9 +27,11 @@ mod transaction;
 mod unapplied;
 
 pub use self::conflict::{Conflict, TAKEOVER_HINT, foreseen_conflicts};
-pub use self::describe::{PlannedChange, diffs, planned_changes};
+pub use self::describe::{PlannedChange, diffs, planned_changes, summary_of};
 pub use self::desired::{artifacts_of, asked_by_file, lock_only, plugin_sources};
-pub use self::execute::{ApplyReport, collect_pinned, keep_strays, terms_for, undo_partners};
+pub use self::execute::{
+    ApplyReport, author, collect_pinned, keep_strays, terms_for, undo_partners,
+};
 pub use self::guards::Dangerous;
 pub use self::journal::{DataChange, Journal, finish_data_changes, keep_data_in_step};
 pub use self::neighbours::{VersionClash, ensure_one_version_each};

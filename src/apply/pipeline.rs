@@ -19,7 +19,7 @@ use super::proposal::Proposal;
 use super::transaction::Transaction;
 use crate::hermes::Host;
 use crate::lifecycle::Supervision;
-use crate::model::is_caused_by;
+use crate::model::{Activity, is_caused_by};
 use crate::os::{Stamp, alongside, fail, wait_for};
 use crate::package::Damage;
 use crate::profile::{ApplyRequest, Context, Target};
@@ -36,6 +36,7 @@ pub fn propose(
     request: &ApplyRequest,
 ) -> Result<Proposal> {
     let profile = &context.profile;
+    let _stage = Activity::unseen("Planning");
     let current = Generation::current(&profile.state)?;
     let observe = |desired: &Desired, damage| {
         Observed::read(profile, desired, current.clone(), damage, &request.consent)

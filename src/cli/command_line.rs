@@ -5,11 +5,11 @@ use clap::{Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
-    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, CaptureArgs, DoctorArgs, HermesCommand,
-    InfoArgs, InitArgs, InstallArgs, LockArgs, LogsArgs, ManifestCommand, OutdatedArgs, PlanArgs,
-    ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs, RunArgs, SchemaArgs, SearchArgs,
-    SelfCommand, StartArgs, StatusArgs, TryArgs, UninstallArgs, UpdateArgs, run_history,
-    run_job_command, run_pump, run_stop,
+    ApplyArgs, AuditArgs, AutostartCommand, BundleArgs, CaptureArgs, DevArgs, DoctorArgs,
+    HermesCommand, InfoArgs, InitArgs, InstallArgs, LockArgs, LogsArgs, ManifestCommand, NewArgs,
+    OutdatedArgs, PlanArgs, ReleaseArgs, RemoveArgs, RestartArgs, RollbackArgs, RunArgs,
+    SchemaArgs, SearchArgs, SelfCommand, StartArgs, StatusArgs, SwitchArgs, TryArgs, UninstallArgs,
+    UpdateArgs, run_history, run_job_command, run_list, run_pump, run_stop,
 };
 use super::completion;
 use super::flags::GlobalFlags;
@@ -18,12 +18,9 @@ use super::session::Session;
 use crate::lifecycle::JOB_COMMAND;
 use crate::os::interrupt;
 
-/// Installs plugins into Hermes Agent and keeps them working
+/// Keeps a Hermes Agent as one file describes it, and keeps it working
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "To see it work without touching your own Hermes: hermesctl try openwolf"
-)]
+#[command(name = "hermesctl", version)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -33,11 +30,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a hermesctl.toml from the agent that you have, or rebuild one from its file
+    /// Describe the agent that you have, or rebuild one from its file
     Init(InitArgs),
-    /// Write what was changed by hand, or by Hermes, into hermesctl.toml
+    /// Write what you or the agent have changed into hermesctl.toml
     Capture(CaptureArgs),
-    /// Find plugins in Hermes's catalog and among the built-in ones
+    /// Find plugins in Hermes's catalog
     Search(SearchArgs),
     /// Show what is known of one plugin
     Info(InfoArgs),
@@ -45,13 +42,23 @@ pub enum Command {
     Install(InstallArgs),
     /// Take plugins out of hermesctl.toml, then apply. Their data stays
     Remove(RemoveArgs),
-    /// Make Hermes as hermesctl.toml says, prove it, and go back if that is worse
+    /// List the plugins, skills, files and jobs, each with its state
+    List,
+    /// Turn a plugin, a skill, a file or a job on again
+    Enable(SwitchArgs),
+    /// Turn one off. It stays in hermesctl.toml and in the lock
+    Disable(SwitchArgs),
+    /// Write a plugin that works, with a test and its release set-up
+    New(NewArgs),
+    /// Load a plugin into a throwaway Hermes at each save
+    Dev(DevArgs),
+    /// Apply hermesctl.toml, prove it, and go back if that is worse
     Apply(ApplyArgs),
     /// Show what apply would do, and change nothing
     Plan(PlanArgs),
     /// Write the lock file without applying it
     Lock(LockArgs),
-    /// Write the file, its lock and every artifact into one archive, for a machine with no network
+    /// Pack the agent into one archive, for a machine with no network
     Bundle(BundleArgs),
     /// Show what update would change, and what a pin holds back
     Outdated(OutdatedArgs),
@@ -62,15 +69,15 @@ pub enum Command {
     /// Pin Hermes itself to a version, or go back to your own
     #[command(subcommand)]
     Hermes(HermesCommand),
-    /// Show how far each plugin is proven in the running gateway
+    /// Show whether the agent works, and what is pending
     Status(StatusArgs),
     /// Explain what is wrong, and what mends it
     Doctor(DoctorArgs),
-    /// List what was applied, and how it went
+    /// List each change, who made it, and how it went
     History,
-    /// Search our logs, Hermes's and the plugins' together, redacted
+    /// Search all logs together, with secrets hidden
     Logs(LogsArgs),
-    /// Return to the previous proven generation, or to a named one
+    /// Undo the last change, or that of one plugin, skill or job
     Rollback(RollbackArgs),
     /// Start the supervisor and the gateway in the background
     Start(StartArgs),
@@ -83,12 +90,12 @@ pub enum Command {
     /// Start the supervisor at boot or login, or stop doing so
     #[command(subcommand)]
     Autostart(AutostartCommand),
-    /// Install and prove plugins in a throwaway Hermes. With none named, rehearse this home's there
+    /// Prove plugins in a throwaway Hermes; with none named, this home's
     Try(TryArgs),
     /// Show or check a plugin's manifest
     #[command(subcommand)]
     Manifest(ManifestCommand),
-    /// For a plugin's authors: build, publish, promote and roll back releases
+    /// Build, publish, promote and roll back a plugin's releases
     Release(ReleaseArgs),
     /// Update hermesctl itself
     #[command(subcommand, name = "self")]
@@ -97,7 +104,7 @@ pub enum Command {
     Schema(SchemaArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Take back everything that hermesctl did to this profile. The plugins' data stays
+    /// Take back all that hermesctl did to this profile. Your data stays
     Uninstall(UninstallArgs),
     /// Run one job for the supervisor
     #[command(hide = true, name = JOB_COMMAND)]
@@ -133,6 +140,11 @@ impl Command {
             Self::Schema(args) => args.run(),
             Self::Install(args) => args.run(session),
             Self::Remove(args) => args.run(session),
+            Self::List => run_list(session),
+            Self::Enable(args) => args.run(session, true),
+            Self::Disable(args) => args.run(session, false),
+            Self::New(args) => args.run(session),
+            Self::Dev(args) => args.run(session),
             Self::Apply(args) => args.run(session),
             Self::Plan(args) => args.run(session),
             Self::Lock(args) => args.run(session),
@@ -168,6 +180,8 @@ impl Command {
             Self::Release(_)
                 | Self::SelfUpdate(_)
                 | Self::Try(_)
+                | Self::New(_)
+                | Self::Dev(_)
                 | Self::Manifest(_)
                 | Self::Schema(_)
                 | Self::Completions { .. }

@@ -42,6 +42,15 @@ pub fn declared_plugins() -> Vec<CompletionCandidate> {
     })
 }
 
+pub fn declared_parts() -> Vec<CompletionCandidate> {
+    candidates(|context| {
+        let parts = crate::kinds::declared_parts(&context.profile.file()?)?.into_iter();
+        let named = parts
+            .filter(|it| !["config", "env", "supervisor", "hermes"].contains(&it.kind.as_str()));
+        Ok(named.map(|it| it.name.to_string()).collect())
+    })
+}
+
 /// bash breaks a word at its colon, so the catalog's names are offered bare too.
 pub fn available_plugins() -> Vec<CompletionCandidate> {
     candidates(|context| {

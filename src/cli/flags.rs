@@ -18,6 +18,10 @@ use crate::package::LockMode;
 use crate::profile::{ApplyRequest, Consent, Mode, ProfileChoice};
 use crate::spec::{Dependency, PluginOptions};
 
+const SOURCE: &str = "Where it comes from";
+const NEEDS: &str = "What it needs, and may do";
+const APPLYING: &str = "How it is applied";
+
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct GlobalFlags {
@@ -29,7 +33,7 @@ pub struct GlobalFlags {
     /// Print no progress
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
-    /// Say more about what is being done. With `status`, list what each plugin provides
+    /// Say more, with the time of each stage
     #[arg(short, long, global = true)]
     pub verbose: bool,
 }
@@ -40,7 +44,7 @@ pub struct ApplyFlags {
     #[command(flatten)]
     pub sourcing: SourceFlags,
     /// Only write the files. Whoever next starts the gateway proves them or goes back
-    #[arg(long)]
+    #[arg(long, help_heading = APPLYING)]
     pub no_restart: bool,
     #[command(flatten)]
     pub proving: ProofFlags,
@@ -50,10 +54,10 @@ pub struct ApplyFlags {
 #[derive(Args)]
 pub struct SourceFlags {
     /// Refuse if the lock file would have to change
-    #[arg(long)]
+    #[arg(long, help_heading = APPLYING)]
     pub locked: bool,
     /// Use only the cache and local files
-    #[arg(long)]
+    #[arg(long, help_heading = APPLYING)]
     pub offline: bool,
 }
 
@@ -62,18 +66,18 @@ pub struct SourceFlags {
 pub struct ProofFlags {
     /// Move aside another copy of a plugin, and take the gateway from whoever runs it. Both can be
     /// undone
-    #[arg(long)]
+    #[arg(long, help_heading = APPLYING)]
     pub takeover: bool,
     /// Skip the proof and the probation. Only a restart that fails is rolled back
-    #[arg(long)]
+    #[arg(long, help_heading = APPLYING)]
     pub no_verify: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s", value_name = "DURATION")]
+    #[arg(long, default_value = "60s", value_name = "DURATION", help_heading = APPLYING)]
     pub timeout: Period,
 }
 
 // The plugins that `install` and `try` are given.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct PluginFlags {
     /// A built-in name or a distribution, such as openwolf or acme-notes==1.2; catalog:NAME; a
     /// wheel's path or URL; a plugin's folder; a Git repository, as owner/repo or by its address; or
@@ -88,37 +92,37 @@ pub struct PluginFlags {
     #[arg(long, conflicts_with = "package")]
     pub version: Option<String>,
     /// Where the named plugin comes from: a requirement, or a wheel's path or URL
-    #[arg(long, value_name = "SOURCE")]
+    #[arg(long, value_name = "SOURCE", help_heading = SOURCE)]
     package: Option<String>,
     /// The hash that the wheel must have
-    #[arg(long, value_name = "HASH")]
+    #[arg(long, value_name = "HASH", help_heading = SOURCE)]
     sha256: Option<Sha256>,
     /// The repository's branch, tag or commit [default: its main branch]
-    #[arg(long)]
+    #[arg(long, help_heading = SOURCE)]
     rev: Option<String>,
     /// The plugin's folder in the repository
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", help_heading = SOURCE)]
     subdirectory: Option<String>,
     /// A manifest for the plugin
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = SOURCE)]
     manifest: Option<PathBuf>,
     /// A package that the plugin needs and does not declare
-    #[arg(long, value_name = "REQUIREMENT")]
+    #[arg(long, value_name = "REQUIREMENT", help_heading = NEEDS)]
     with: Vec<Dependency>,
     /// One of the plugin's extras
-    #[arg(long = "extra", value_name = "NAME")]
+    #[arg(long = "extra", value_name = "NAME", help_heading = NEEDS)]
     extras: Vec<ExtraName>,
     /// A dependency to build from its source, which runs its code
-    #[arg(long, value_name = "PACKAGE")]
+    #[arg(long, value_name = "PACKAGE", help_heading = NEEDS)]
     build: Vec<PackageName>,
     /// Grant the plugin a capability, such as tools.override
-    #[arg(long = "allow", value_name = "CAPABILITY")]
+    #[arg(long = "allow", value_name = "CAPABILITY", help_heading = NEEDS)]
     capabilities: Vec<Capability>,
     /// Install it though Hermes's catalog has recalled it
-    #[arg(long)]
+    #[arg(long, help_heading = NEEDS)]
     allow_recalled: bool,
     /// Install it though Hermes's security scan calls it dangerous
-    #[arg(long)]
+    #[arg(long, help_heading = NEEDS)]
     allow_dangerous: bool,
 }
 

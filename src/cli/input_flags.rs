@@ -238,7 +238,7 @@ fn profile_among(env: &Environment, words: &[String]) -> Option<Profile> {
         home: values_of(&["--hermes-home"], words)
             .pop()
             .map(PathBuf::from),
-        profile: values_of(&["--hermes-profile"], words).pop(),
+        profile: values_of(&["--hermes-profile", "-p"], words).pop(),
         file: values_of(&["--file", "-f"], words).pop().map(PathBuf::from),
     };
     Profile::open(env, &choice).ok()

@@ -19,6 +19,7 @@ pub fn adapt(cli: Command, arguments: &[OsString]) -> Command {
     cli.mut_subcommand("install", |install| {
         install
             .about(ABOUT)
+            .after_help(Resettable::Reset)
             .mut_args(|flag| match flag.get_id().as_str() {
                 "channel" => flag.conflicts_with(Resettable::Reset),
                 "package" => {

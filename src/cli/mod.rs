@@ -7,12 +7,15 @@ mod command_line;
 mod commands;
 mod completion;
 mod flags;
+mod help;
 mod hiding;
 mod input_flags;
 mod installer;
 mod output;
 #[cfg(unix)]
 mod owner;
+#[cfg(test)]
+mod reference;
 mod session;
 
 use std::process::ExitCode;
@@ -38,7 +41,10 @@ pub fn main() -> ExitCode {
         input_flags = InputFlags::for_this_command_line(env);
     }
     let parsed = input_flags
-        .add_to(installer::adapt(Cli::command(), &arguments))
+        .add_to(installer::adapt(
+            help::with_help(Cli::command()),
+            &arguments,
+        ))
         .try_get_matches_from(&arguments);
     let matches = parsed.unwrap_or_else(|error| input_flags.exit_over(error, &arguments));
     let Cli { command, global } =

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::input_flags::InputFlags;
 use super::output::{Answer, Exit, Terminal, outcome_answer};
 use crate::apply::ApplyReport;
+use crate::hermes::Home;
 use crate::model::Reporter;
 use crate::ops::{declared_profiles, migrate_profiles};
 use crate::os::Environment;
@@ -74,6 +75,18 @@ impl Session<'_> {
             answers.push((name, answer));
         }
         Ok(answers)
+    }
+
+    /// The answer for a declared profile that is still to be made.
+    pub fn unless_profile_exists(
+        &self,
+        context: &Context,
+        name: &str,
+        exit: Exit,
+    ) -> Option<Answer> {
+        let is_new = !Home::named(&context.profile.home.root, name).dir.is_dir();
+        let text = "`hermesctl apply` makes this profile, and applies its file.";
+        is_new.then(|| Answer::new(exit, &serde_json::json!({ "pending": true }), text))
     }
 
     /// With `all`, runs the command for each profile that has a file, and ends as the worst of them

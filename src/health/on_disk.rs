@@ -22,7 +22,7 @@ use crate::model::{
     Component, ComponentId, ComponentKind, ComponentState, Label, Sha256, Tier, explain,
 };
 use crate::os::{Environment, files};
-use crate::package::{CatalogCopies, Damage, Flaw, Recalls};
+use crate::package::{CatalogCopies, Damage, Flaw, Packed, Recalls};
 use crate::state::{Binding, IfTaken, Placed, Plugin, runtime, tree};
 
 const APPLY: &str = "run `hermesctl apply`";
@@ -307,7 +307,9 @@ fn not_installed(
             .wheels
             .keys()
             .find_map(|package| match damage.get(package)? {
-                Flaw::Damaged(why) => Some(Flaw::Damaged(format!("{package}: {why}"))),
+                Flaw::Damaged(why) => {
+                    Some(Flaw::Damaged(format!("{}: {why}", Packed::shown(package))))
+                }
                 unreadable => Some(unreadable.clone()),
             })
     };

@@ -51,6 +51,27 @@ pub struct DryTurnResult {
     pub error: Option<String>,
     /// Each plugin that Hermes was to load, by its name, with the error if it did not.
     pub plugins: BTreeMap<String, Option<String>>,
+    /// One for each call that was asked for.
+    pub results: Vec<ToolResult>,
+}
+
+/// What a tool has given the model.
+#[derive(Serialize, Deserialize)]
+pub struct ToolResult {
+    pub tool: String,
+    pub result: String,
+}
+
+impl ToolResult {
+    /// Hermes reports an exception, and a tool that it does not know, in the same way as a tool its own error.
+    pub fn has_failed(&self) -> bool {
+        let first = serde_json::Deserializer::from_str(&self.result)
+            .into_iter::<Value>()
+            .next();
+        first
+            .and_then(Result::ok)
+            .is_some_and(|it| !it["error"].is_null() && it["error"] != false && it["error"] != "")
+    }
 }
 
 impl DryTurn<'_> {
@@ -62,7 +83,15 @@ impl DryTurn<'_> {
         fs_err::write(folder.join("__init__.py"), PLATFORM)?;
         let answer = folder.join("answer.json");
         files::remove(&answer)?;
-        let config = with_dry_platform(Document::tree_of(&home.dir.join(CONFIG_FILE))?)?;
+        let mut config = with_dry_platform(Document::tree_of(&home.dir.join(CONFIG_FILE))?)?;
+        if !self.calls.is_empty() {
+            // Later versions offer a plugin's tools only through a search.
+            Claim::new(
+                &["tools", "tool_search", "enabled"],
+                Rule::Set("off".into()),
+            )
+            .enforce(&mut config)?;
+        }
         let job = json!({ "turn": self, "config": config, "search_path": host.search_path });
         fs_err::write(folder.join("job.json"), job.to_string())?;
 

@@ -27,13 +27,14 @@ pub mod requirements;
 pub mod shadowing;
 pub mod shared;
 pub mod socket;
+mod standby;
 pub mod startup;
 mod throwaway;
 mod updating;
 
 pub use self::capabilities::{Capabilities, Capability, is_consent_key};
 pub use self::config::why_no_plugin_loads;
-pub use self::dry_turn::{DryTurn, DryTurnResult};
+pub use self::dry_turn::{DryTurn, DryTurnResult, ToolResult};
 pub use self::entry::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, MEMORY_GROUP, OptionalProvider,
     PLUGIN_GROUP, Variable, WholeFolder, is_marked_off, is_variable_name, source_of,
@@ -52,6 +53,7 @@ pub use self::managed::{ManagedConfig, manager};
 pub use self::own_writes::drop_own_writes;
 pub use self::pinned::Pinned;
 pub use self::plugin_folders::{GENERATED, PluginFolder, hand_installed_folders};
+pub use self::standby::Standby;
 pub use self::startup::HermesBroken;
 pub use self::throwaway::{
     NOWHERE, create_throwaway_home, is_harmless_variable, turn_off_downloads, without_network,

@@ -119,8 +119,14 @@ impl<'a> ArchiveReader<'a> {
     /// Whether the source is the very thing that lies at `target` in the home, so that nothing is to be copied.
     pub fn is_in_place(&self, source: &ArchiveSource, target: &Path) -> bool {
         let profile = &self.reader.context.profile;
-        matches!(source, ArchiveSource::Folder(Folder::Path(path))
-            if self.reader.file.resolve(&profile.env, path) == profile.home.dir.join(target))
+        let ArchiveSource::Folder(Folder::Path(path)) = source else {
+            return false;
+        };
+        let [source, target] = [
+            self.reader.file.resolve(&profile.env, path),
+            profile.home.dir.join(target),
+        ];
+        source == target || files::is_same_file(&source, &target)
     }
 
     pub fn finish(self) {

@@ -219,7 +219,7 @@ impl<'a> Supervision<'a> {
     ) -> Result<Launch> {
         let Profile { home, state, .. } = self.profile;
         let old = gateway::find(home);
-        let _bar = old.map(|_| self.report.begin("Stopping the gateway", None));
+        let _bar = old.map(|_| self.report.begin_routine("Stopping the gateway", None));
         let at = Timestamp::now();
         let earlier: Vec<Author> = Receipt::all(&self.context.profile.state)
             .map(|receipt| receipt.author)

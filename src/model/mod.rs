@@ -38,7 +38,7 @@ pub use self::percent::Percent;
 pub use self::period::Period;
 pub use self::printable::{printable, printable_json, printable_line};
 pub use self::provides::{Cause, Item, ItemKind, Provides, Withheld};
-pub use self::report::{Reporter, Silent};
+pub use self::report::{Activity, Reporter, Silent};
 pub use self::secrecy::{
     SECRET_REFERENCE, SHORTEST_SECRET, has_token, is_common_value, is_named_secret,
     is_secret_setting, looks_like_key, may_be_secret, tokens_in,

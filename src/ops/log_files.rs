@@ -29,6 +29,21 @@ pub fn log_files(profile: &Profile) -> Vec<(String, PathBuf)> {
     sources
 }
 
+/// Hermes logs a job under its own name for it, and a plugin under that of its entry point.
+pub fn name_in_logs(profile: &Profile, name: String) -> String {
+    let content = Generation::current(&profile.state)
+        .map(|it| it.content)
+        .unwrap_or_default();
+    let entries = content
+        .plugins
+        .get(name.as_str())
+        .into_iter()
+        .flat_map(|it| it.entries.keys());
+    let job = content.jobs.get(name.as_str()).map(|it| &it.name);
+    let mut others = entries.filter(|it| name.contains(*it)).chain(job);
+    others.next().cloned().unwrap_or(name.clone())
+}
+
 fn logs_in(folder: &Path) -> Vec<PathBuf> {
     let mut paths = files::children(folder);
     paths.retain(|path| files::name_of(path).contains(".log"));

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use crate::apply::{ApplyReport, Parts, Transaction, apply, feedback, revert, terms_for};
+use crate::apply::{
+    ApplyReport, Parts, Transaction, apply, author, feedback, revert, summary_of, terms_for,
+};
 use crate::health::{Assessor, ChangeScope, Finding, Probation, Subject, Symptom, regressions};
 use crate::hermes::Host;
 use crate::model::{Item, Label, PartKey};
@@ -248,6 +250,8 @@ impl WayBack<'_> {
             history.events.push(HistoryEvent {
                 at: Timestamp::now(),
                 command: self.request.command.into(),
+                changes: summary_of(now, failed),
+                by: Some(author(context, &self.request)),
                 outcome: Outcome::RolledBack,
                 generation: failed.id.clone(),
                 plugins: failed.versions(),

@@ -71,6 +71,7 @@ pub fn rehearse(own: &Context, hermes: &TrialHermes, request: &ApplyRequest) -> 
         launcher: hermes.launcher(&profile.env, request.offline, own.report)?,
         is_withheld: &|name| !is_harmless_variable(name),
         is_offline: true,
+        is_kept: false,
     };
     let work = |context: &Context| {
         let mut stage = Stage {
@@ -204,7 +205,10 @@ impl Stage<'_> {
         let transaction = Transaction::begin(self.context)?;
         let target = Target::Running(RestartPolicy::Always);
         self.apply(&transaction, target, &request)?;
-        let _bar = self.context.report.begin("Waiting for the gateway", None);
+        let _bar = self
+            .context
+            .report
+            .begin_routine("Waiting for the gateway", None);
         let assessor = Assessor::new(profile, &self.host, generation);
         let on_disk = OnDisk::inspect(&assessor);
         let launches = SupervisorRecord::live(&profile.state).map_or(0, |it| it.launches);

@@ -112,7 +112,7 @@ impl<'a> ReleaseProject<'a> {
         }
         let bar = self
             .report
-            .begin(&format!("Verifying {version} in {}", source.store), None);
+            .begin_routine(&format!("Verifying {version} in {}", source.store), None);
         let built = source.release(&version_folder(version))?.built;
         drop(bar);
         publisher.publish(&built, options)

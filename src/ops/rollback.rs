@@ -5,15 +5,16 @@
 
 use anyhow::Result;
 
+use super::parts::find_part;
 use crate::apply::{ApplyReport, Parts, Transaction, revert};
-use crate::model::{GenerationId, after_change, problem};
+use crate::model::{GenerationId, PartKey, after_change, problem};
 use crate::profile::{ApplyRequest, Context};
-use crate::state::{Generation, History, HoldTerms, State};
+use crate::state::{Generation, History, HoldTerms, Plugin, State};
 
-/// `digits` begin the generation's name. Without them it is the previous proven one.
+/// `name` is that of one part, or the first digits of a generation's. With none, all goes back by one proven change.
 pub fn roll_back(
     context: &Context,
-    digits: Option<&str>,
+    name: Option<&str>,
     request: &ApplyRequest,
 ) -> Result<ApplyReport> {
     let profile = &context.profile;
@@ -22,9 +23,14 @@ pub fn roll_back(
     let transaction = Transaction::begin(context)?;
     let before = History::load(state)?;
     let left = Generation::current(state)?;
-    let target = match digits {
-        Some(digits) => named(&before, digits)?,
-        None => previous(state, &before, &left)?,
+    let (parts, target) = match name {
+        None => (Parts::All, previous(state, &before, &left)?),
+        Some(name) => match with_other_part(state, &before, &left, name) {
+            Err(_) if name.chars().all(|c| c.is_ascii_hexdigit()) => {
+                (Parts::All, named(&before, name)?)
+            }
+            found => found?,
+        },
     };
     let target = Generation::load(state, target)?;
 
@@ -32,10 +38,12 @@ pub fn roll_back(
         reason: "rolled back by request".into(),
         ..HoldTerms::default()
     };
-    let report = revert(&transaction, &host, &Parts::All, &target, &why, request)?;
+    let report = revert(&transaction, &host, &parts, &target, &why, request)?;
     if report.generation.id == target.id && target.id != left.id {
         History::update(state, |history| history.walk_back(&before, &target.id))
             .map_err(after_change)?;
+    }
+    if report.generation.id != left.id {
         let file = profile.show(&profile.file_path);
         context.report.say(&format!(
             "{file} is as you left it; `hermesctl apply` follows it again"
@@ -64,6 +72,60 @@ fn previous<'a>(
             },
         )
     })
+}
+
+/// The nearest generation that has the part otherwise than it is, and otherwise than it was rolled back from.
+fn with_other_part<'a>(
+    state: &State,
+    history: &'a History,
+    current: &Generation,
+    name: &str,
+) -> Result<(Parts, &'a GenerationId)> {
+    let ids = history.earlier(&current.id).into_iter();
+    let earlier: Vec<_> = ids
+        .filter_map(|id| Some((id, Generation::load(state, id).ok()?)))
+        .collect();
+    let all = earlier.iter().map(|(_, it)| it).chain([current]);
+    let part = find_part(
+        name,
+        all.flat_map(|it| it.origin.wanted.fingerprints().into_keys()),
+    )?;
+    let standing = |generation: &Generation| {
+        let plugin = part
+            .label()
+            .and_then(|it| generation.content.plugins.get(it));
+        let hermes = generation
+            .content
+            .hermes
+            .as_ref()
+            .filter(|_| part == PartKey::hermes());
+        let fingerprint = generation.origin.wanted.fingerprints().remove(&part);
+        (
+            fingerprint,
+            plugin.and_then(Plugin::wheel),
+            hermes.map(|it| it.folder.clone()),
+        )
+    };
+    let held = history
+        .holds
+        .iter()
+        .filter(|it| it.part == part)
+        .flat_map(|it| &it.generation);
+    let mut unwanted = Vec::from_iter(
+        held.flat_map(|id| Generation::load(state, id))
+            .map(|it| standing(&it)),
+    );
+    unwanted.push(standing(current));
+    match earlier
+        .iter()
+        .find(|(_, it)| !unwanted.contains(&standing(it)))
+    {
+        Some((id, _)) => Ok((Parts::Only([part].into()), id)),
+        None => Err(problem(
+            format!("no earlier version of {name} is kept"),
+            format!("`hermesctl disable {name}` turns it off"),
+        )),
+    }
 }
 
 fn named<'a>(history: &'a History, digits: &str) -> Result<&'a GenerationId> {

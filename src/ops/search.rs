@@ -98,7 +98,7 @@ pub fn search_plugins(context: &Context, words: &[String], freshness: Freshness)
     }
     let words = words.iter().flat_map(|text| text.split_whitespace());
     let words: Vec<String> = words.map(str::to_lowercase).collect();
-    let mut offers = offers(context, &file, catalog, |offer| {
+    let mut offers = offers(context, &file, catalog, &words, |offer| {
         offer.rank(&words).is_some()
     })?;
     offers.sort_by_cached_key(|offer| offer.rank(&words));
@@ -133,7 +133,7 @@ pub fn describe_plugin(context: &Context, argument: &str, freshness: Freshness) 
         }
         OfferSource::Catalog(_) => names.contains(&offer.name.as_str()),
     };
-    let offers = offers(context, &file, catalog, is_it)?;
+    let offers = offers(context, &file, catalog, &[], is_it)?;
     let repository = packed
         .and_then(Packed::repository)
         .map(|it| it.url.as_str());
@@ -174,6 +174,7 @@ fn offers(
     context: &Context,
     file: &SpecFile,
     catalog: &Catalog,
+    words: &[String],
     is_wanted: impl Fn(&Offer) -> bool,
 ) -> Result<Vec<Offer>> {
     let host = context.profile.host().ok();
@@ -208,7 +209,9 @@ fn offers(
             .find(&[&it.name], Some(&it.repository))
             .is_some()
     };
-    let entries = catalog.entries(|entry| is_wanted(&offer_of(entry)) && !is_recalled(entry))?;
+    let entries = catalog.entries(words, |entry| {
+        is_wanted(&offer_of(entry)) && !is_recalled(entry)
+    })?;
     offers.extend(entries.values().map(offer_of));
     Ok(offers)
 }

@@ -70,7 +70,7 @@ pub fn stop_gateway(context: &Context) -> Result<Stopped> {
         return Ok(Stopped::Soon);
     }
 
-    let _bar = context.report.begin("Stopping", None);
+    let _bar = context.report.begin_routine("Stopping", None);
     let has_stopped_ours = Supervision::own(context).stop_ours()?;
     let Some(process) = gateway::find(home) else {
         return Ok(if has_stopped_ours {

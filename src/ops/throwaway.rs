@@ -45,6 +45,8 @@ pub struct Throwaway<'a> {
     pub is_withheld: &'a dyn Fn(&str) -> bool,
     /// Whether the gateway gets a proxy that leads nowhere.
     pub is_offline: bool,
+    /// Whether the home stays afterwards, for its user to look into.
+    pub is_kept: bool,
 }
 
 impl Throwaway<'_> {
@@ -57,35 +59,15 @@ impl Throwaway<'_> {
         work: impl FnOnce(&Context) -> Result<Found>,
         conclude: impl FnOnce(&Context, Found) -> Result<T>,
     ) -> Result<T> {
-        let scratch = files::scratch_dir_named("hermesctl-try-")?;
-        let scratch_env = self.env_in(env, scratch.path());
-        let choice = ProfileChoice {
-            launcher: Some(self.launcher.clone()),
-            ..ProfileChoice::default()
-        };
-        let mut profile = Profile::open(&scratch_env, &choice)?;
-        profile.is_trial = true;
-        let mut context = Context::new(profile, report);
-        context.package_env = env.clone();
+        let mut scratch = files::scratch_dir_named("hermesctl-try-")?;
+        let context = self.open(env, report, scratch.path())?;
         let home = &context.profile.home;
-        create_throwaway_home(home)?;
         report.say("Working in a throwaway home; your own Hermes is not touched");
-
         let is_interrupted = stop_on_interrupt(home.clone(), scratch.path().to_owned())?;
-        if let Some(pin) = pin_behind(env, &self.launcher) {
-            pin.lend_environments_to(home)?;
-        }
-        let lacks_environment = |error| is_caused_by::<NoEnvironment>(&error);
-        if context.profile.host().is_err_and(lacks_environment) {
-            environment::share_downloads(home, &env.cache_dir().join("hermes-downloads"))?;
-            // Hermes's package manager needs the user's proxies and indexes.
-            let mut with_network = env.clone();
-            with_network.unset(|name| (self.is_withheld)(name) && !is_passed_on(name));
-            context.make_environment(&with_network.with_user_home(scratch.path()))?;
-        }
+        self.ensure_environment(env, &context)?;
         // The lease keeps the gateway from starting before the plugins are in place.
         let lease = Lease::take(&context.profile.state)?;
-        let (_, mut supervisor) = client::launch(&scratch_env, home, RunsUnder::Trial)?;
+        let (_, mut supervisor) = client::launch(&context.profile.env, home, RunsUnder::Trial)?;
         let found = work(&context);
         let conclusion = if is_interrupted.load(Ordering::SeqCst) {
             None
@@ -95,14 +77,56 @@ impl Throwaway<'_> {
         let _ = client::dismiss(home, SupervisorRequest::Quit);
         supervisor.wait()?;
         drop(lease);
-        // The gateway's helpers may still be ending.
-        if let Err(error) = files::while_held(|| std::fs::remove_dir_all(scratch.path())) {
+        if self.is_kept && conclusion.is_some() {
+            scratch.disable_cleanup(true);
+            let shown = home.dir.display();
+            report.say(&format!("The home is kept in {shown}. To start it again: `hermesctl start --hermes-home '{shown}'`"));
+        } else if let Err(error) = files::while_held(|| std::fs::remove_dir_all(scratch.path())) {
+            // The gateway's helpers may have outlasted the wait.
             let folder = scratch.path().display();
             report.warn(&format!(
                 "cannot delete the throwaway home {folder}: {error}"
             ));
         }
         conclusion.unwrap_or_else(|| std::process::exit(interrupt::EXIT_CODE.into()))
+    }
+
+    /// Makes the home below `user_home`.
+    pub fn open<'a>(
+        &self,
+        env: &Environment,
+        report: &'a dyn Reporter,
+        user_home: &Path,
+    ) -> Result<Context<'a>> {
+        let scratch_env = self.env_in(env, user_home);
+        let choice = ProfileChoice {
+            launcher: Some(self.launcher.clone()),
+            ..ProfileChoice::default()
+        };
+        let mut profile = Profile::open(&scratch_env, &choice)?;
+        profile.is_trial = true;
+        let mut context = Context::new(profile, report);
+        context.package_env = env.clone();
+        create_throwaway_home(&context.profile.home)?;
+        Ok(context)
+    }
+
+    /// Later versions of Hermes have a Python environment for each root.
+    pub fn ensure_environment(&self, env: &Environment, context: &Context) -> Result<()> {
+        let home = &context.profile.home;
+        if let Some(pin) = pin_behind(env, &self.launcher) {
+            pin.lend_environments_to(home)?;
+        }
+        let lacks_environment = |error| is_caused_by::<NoEnvironment>(&error);
+        if context.profile.host().is_err_and(lacks_environment) {
+            environment::share_downloads(home, &env.cache_dir().join("hermes-downloads"))?;
+            // Hermes's package manager needs the user's proxies and indexes.
+            let mut with_network = env.clone();
+            with_network.unset(|name| (self.is_withheld)(name) && !is_passed_on(name));
+            context
+                .make_environment(&with_network.with_user_home(&context.profile.env.user_home))?;
+        }
+        Ok(())
     }
 
     fn env_in(&self, env: &Environment, user_home: &Path) -> Environment {

@@ -9,6 +9,9 @@ use super::install::{ChannelChoice, Installation, install_plugins};
 use super::soak::soak;
 use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::ApplyReport;
+use crate::edit::atomic;
+use crate::hermes::{CONFIG_FILE, DryTurn, ENV_FILE, ToolResult};
+use crate::lifecycle::{SupervisorRequest, client};
 use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
 use crate::profile::{ApplyRequest, Context, Mode, Profile};
@@ -18,6 +21,7 @@ use crate::release::{
 };
 use crate::spec::as_text;
 use crate::state::Outcome;
+use serde_json::Value;
 
 /// Each of its lines is `INPUT=VALUE`, so that one secret of a workflow can hold them all.
 const GATE_INPUTS: &str = "HERMESCTL_GATE_INPUTS";
@@ -34,6 +38,64 @@ pub struct Trial {
     pub release: Option<PathBuf>,
     /// Variables that would lead a plugin to the user's own data.
     pub folder_variables: Vec<String>,
+    pub keeps_home: bool,
+}
+
+/// What `--call` asks for.
+#[derive(Clone)]
+pub struct ToolCall {
+    pub tool: String,
+    pub arguments: Value,
+}
+
+impl std::str::FromStr for ToolCall {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (tool, json) = text.split_once('=').unwrap_or((text, "{}"));
+        match serde_json::from_str(json) {
+            Ok(arguments @ Value::Object(_)) if !tool.is_empty() => Ok(Self {
+                tool: tool.trim().to_owned(),
+                arguments,
+            }),
+            _ => Err(
+                r#"write the tool's name and a JSON object, as in 'lookup={"word": "tide"}'"#
+                    .into(),
+            ),
+        }
+    }
+}
+
+/// Has the model of a dry turn call the tools. That takes the place of the trial's gateway.
+pub fn call_tools(context: &Context, calls: &[ToolCall]) -> Result<Vec<ToolResult>> {
+    let Profile { env, home, .. } = &context.profile;
+    let _bar = context.report.begin_routine("Calling the tools", None);
+    client::dismiss(home, SupervisorRequest::Quit)?;
+    let settings = [CONFIG_FILE, ENV_FILE].map(|it| home.dir.join(it));
+    let before = settings
+        .each_ref()
+        .map(|it| std::fs::read(it).unwrap_or_default());
+    let calls: Vec<_> = calls
+        .iter()
+        .map(|it| (it.tool.clone(), it.arguments.clone()))
+        .collect();
+    let turn = DryTurn {
+        calls: &calls,
+        has_network: true,
+        scratch: None,
+    }
+    .run(env, &context.profile.host()?, home)?;
+    // The home may be kept.
+    for (path, bytes) in settings.iter().zip(before) {
+        atomic::write(path, &bytes, files::PRIVATE)?;
+    }
+    match turn.error {
+        Some(error) => Err(problem(
+            format!("the turn with the calls failed: {error}"),
+            "add --keep, and look into the home's logs",
+        )),
+        None => Ok(turn.results),
+    }
 }
 
 /// How a trial went.
@@ -62,6 +124,7 @@ pub fn run_trial<T>(
             name == GATE_INPUTS || trial.folder_variables.iter().any(|it| it == name)
         },
         is_offline: false,
+        is_kept: trial.keeps_home,
     };
     throwaway.run(
         env,

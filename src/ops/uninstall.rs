@@ -207,7 +207,7 @@ fn leave_shared_gateway(context: &Context, server: &Profile, is_last: bool) -> S
 /// The other profiles of a shared gateway still need it, and a supervisor.
 fn start_for(context: &Context, served: &Profile) {
     let name = &served.home.profile;
-    let _bar = context.report.begin(
+    let _bar = context.report.begin_routine(
         &format!("Starting the gateway for the profile {name}"),
         None,
     );

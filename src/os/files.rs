@@ -31,6 +31,18 @@ pub fn is_missing(path: &Path) -> bool {
     matches!(if_present(path.metadata()), Ok(None))
 }
 
+/// Whether the two lead to one file or folder, by links or by mounts.
+pub fn is_same_file(first: &Path, second: &Path) -> bool {
+    #[cfg(unix)]
+    let identity = |path: &Path| {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|it| (it.dev(), it.ino()))
+    };
+    #[cfg(windows)]
+    let identity = |path: &Path| path.canonicalize().ok();
+    identity(first).is_some_and(|it| Some(it) == identity(second))
+}
+
 /// Removes a file or a link, if there is one.
 pub fn remove(path: &Path) -> io::Result<()> {
     if_present(fs_err::remove_file(path)).map(drop)

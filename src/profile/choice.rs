@@ -19,9 +19,9 @@ pub struct ProfileChoice {
     #[arg(long = "hermes-home", global = true, value_name = "DIR")]
     pub home: Option<PathBuf>,
     /// The profile to manage [default: $HERMES_PROFILE, or the active one]
-    #[arg(long = "hermes-profile", global = true, value_name = "NAME")]
+    #[arg(short, long = "hermes-profile", global = true, value_name = "NAME")]
     pub profile: Option<String>,
-    /// The file that declares the plugins (remembered) [default: hermesctl.toml in the home]
+    /// The file that describes the agent (remembered) [default: hermesctl.toml in the home]
     #[arg(short, long, global = true)]
     pub file: Option<PathBuf>,
 }

@@ -1,5 +1,6 @@
 //! The services that a command acts on a profile with.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -7,9 +8,10 @@ use anyhow::{Context as _, Result};
 use tracing::debug;
 
 use super::data::Profile;
+use crate::edit::versioned;
 use crate::hermes::environment::{self, NO_INSTALLS, NoEnvironment};
 use crate::hermes::{Host, Updater};
-use crate::model::{Reporter, is_caused_by};
+use crate::model::{Reporter, Sha256, is_caused_by};
 use crate::os::Environment;
 use crate::package::{Catalog, CatalogCopies, CatalogReader, Fetcher, Freshness, Given, Verified};
 use crate::spec::{Location, SpecFile};
@@ -60,12 +62,12 @@ impl<'a> Context<'a> {
     pub fn prepare_host(&self) -> Result<Host> {
         self.stand_back_for_updates();
         let env = &self.profile.env;
-        let found = match self.find_host() {
+        let found = match self.find_host_quietly() {
             Err(error)
                 if is_caused_by::<NoEnvironment>(&error) && env.flag(NO_INSTALLS) != Some(true) =>
             {
                 self.make_environment(env)?;
-                self.find_host()
+                self.find_host_quietly()
             }
             found => found,
         };
@@ -90,15 +92,40 @@ impl<'a> Context<'a> {
 
     /// Finds Hermes, and tells the user which one it is.
     pub fn find_host(&self) -> Result<Host> {
+        let host = self.find_host_quietly()?;
+        let profile = &self.profile.home.profile;
+        self.report
+            .say(&format!("Hermes {}, profile {profile}", host.title()));
+        Ok(host)
+    }
+
+    /// The warnings of one `group` that the last command did not have. The others stay in `doctor`.
+    pub fn new_warnings(&self, group: &str, warnings: Vec<String>) -> Vec<String> {
+        #[derive(Default, serde::Serialize, serde::Deserialize)]
+        struct Shown {
+            groups: BTreeMap<String, BTreeSet<Sha256>>,
+        }
+        let path = self.profile.state.run("warnings.json");
+        let mut shown: Shown = versioned::read_disposable(&path).unwrap_or_default();
+        let now: BTreeSet<Sha256> = warnings.iter().map(Sha256::of).collect();
+        let earlier = shown
+            .groups
+            .insert(group.to_owned(), now.clone())
+            .unwrap_or_default();
+        if now != earlier && self.profile.is_managed() {
+            // Without the note, a warning only comes again.
+            let _ = versioned::write_unsynced(&path, &shown);
+        }
+        let is_new = |it: &String| self.report.is_verbose() || !earlier.contains(&Sha256::of(it));
+        warnings.into_iter().filter(is_new).collect()
+    }
+
+    fn find_host_quietly(&self) -> Result<Host> {
         let host = self.profile.host()?;
         let home = &self.profile.home;
-        self.report.say(&format!(
-            "Hermes {}, profile {}",
-            host.title(),
-            home.profile
-        ));
         debug!(
-            "launcher {}, Python {}, home {}",
+            "Hermes {}, launcher {}, Python {}, home {}",
+            host.title(),
             host.launcher.display(),
             host.python.display(),
             home.dir.display()

@@ -144,9 +144,11 @@ impl ApplyRequest {
         let is_for_all = self.resets_drift || self.refresh == Refresh::Plugins(Vec::new());
         let is_named = |label| self.named.contains(label) || self.refresh.covers(label);
         let hermes = Label::from(PartKey::HERMES);
-        let name = part
-            .label()
-            .or((*part == PartKey::hermes()).then_some(&hermes));
+        let name = match part.kind.as_str() {
+            PartKey::HERMES => Some(&hermes),
+            PartKey::PLUGINS | PartKey::SKILLS | PartKey::FILES | PartKey::CRON => Some(&part.name),
+            _ => None,
+        };
         self.initiator.is_person() && (is_for_all || name.is_some_and(is_named))
     }
 

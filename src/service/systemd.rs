@@ -156,7 +156,8 @@ pub fn set_linger(env: &Environment, on: bool) -> Result<()> {
 pub fn linger_remedy(env: &Environment) -> String {
     let user = env
         .get("USER")
-        .map_or_else(|| process::user_id().to_string(), str::to_owned);
+        .or(env.get("LOGNAME"))
+        .unwrap_or("$(whoami)");
     format!("run `sudo loginctl enable-linger {user}`, then `hermesctl autostart enable`")
 }
 

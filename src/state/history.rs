@@ -55,6 +55,12 @@ pub struct Loss {
 pub struct HistoryEvent {
     pub at: Timestamp,
     pub command: String,
+    /// Who ran it: a user, `agent` or `supervisor`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// One phrase for each part that it changed, such as `notes 1.0 → 1.1`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
     pub outcome: Outcome,
     /// The generation that was tried.
     pub generation: GenerationId,

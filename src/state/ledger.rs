@@ -41,6 +41,9 @@ pub struct ArchiveRecord {
     /// The files that the user had already, just as we first wanted them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub adopted: BTreeSet<String>,
+    /// Whether our version has changed under an edit that stayed, so that each has something that the other lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_diverged: bool,
 }
 
 /// A job that we have put into Hermes's scheduler, or have taken over there.
@@ -49,6 +52,9 @@ pub struct JobRecord {
     pub id: String,
     pub written: ScheduledJob,
     pub prior: Option<ScheduledJob>,
+    /// As in `ArchiveRecord`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_diverged: bool,
 }
 
 /// Whatever differs between `written` and the file today is someone else's doing, and belongs in

@@ -24,17 +24,27 @@ HARMLESS_TOOL = "skills_list"
 
 
 def reply_to(request: dict[str, Any]) -> dict[str, Any]:
-    """First the model calls its tools. Given their results, it answers."""
+    """The model calls its tools one by one. Given their results, it answers."""
     offered = [tool["function"]["name"] for tool in request.get("tools") or []]
     calls = JOB["turn"]["calls"] or [[name, {}] for name in offered if name == HARMLESS_TOOL]
-    has_results = any(message["role"] == "tool" for message in request["messages"])
+    results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+    # Hermes would take a name that it does not know for a slip, and call the tool that is most like it.
+    possible = [it for it in calls if it[0] in offered]
+    if len(results) < len(possible):
+        name, arguments = possible[len(results)]
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"index": 0, "id": f"call_{len(results)}", "type": "function", "function": function}
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
     if offered:
-        (FOLDER / "request.json").write_text(json.dumps(request), encoding="utf-8")
-    if not offered or not calls or has_results:
-        return {"role": "assistant", "content": ANSWER}
-    functions = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments in calls]
-    tools = [{"index": n, "id": f"call_{n}", "type": "function", "function": it} for n, it in enumerate(functions)]
-    return {"role": "assistant", "content": None, "tool_calls": tools}
+        write_results(offered, results)
+    return {"role": "assistant", "content": ANSWER}
+
+
+def write_results(offered: list[str], results: list[Any]) -> None:
+    texts = (it if isinstance(it, str) else json.dumps(it) for it in results)
+    unknown = json.dumps({"error": "the model is offered no such tool"})
+    named = [{"tool": name, "result": next(texts) if name in offered else unknown} for name, _ in JOB["turn"]["calls"]]
+    (FOLDER / "results.json").write_text(json.dumps(named), encoding="utf-8")
 
 
 def completion(kind: str, field: str, message: dict[str, Any], ending: str | None) -> str:

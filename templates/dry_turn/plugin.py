@@ -46,7 +46,9 @@ def plugin_errors() -> dict[str, str | None]:
 
 
 def finish(error: str | None) -> None:
-    answer = {"error": error or trouble_with_chats(), "plugins": plugin_errors()}
+    answer: dict[str, Any] = {"error": error or trouble_with_chats(), "plugins": plugin_errors()}
+    with contextlib.suppress(OSError, ValueError):
+        answer["results"] = json.loads((FOLDER / "results.json").read_bytes())
     (FOLDER / "answer.json").write_text(json.dumps(answer), encoding="utf-8")
     # The helpers that the gateway has started are in its group.
     if hasattr(os, "killpg"):

@@ -1,6 +1,9 @@
 //! A plan in words, for people and for `--json`. A value that may be secret is never shown.
 
 mod parts;
+mod summary;
+
+pub use self::summary::summary_of;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,6 +31,9 @@ pub struct PlannedChange {
     /// The included file that asks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// What the user calls a package.
+    #[serde(skip)]
+    label: Option<Label>,
 }
 
 impl PlannedChange {
@@ -37,6 +43,7 @@ impl PlannedChange {
             subject: subject.into(),
             detail: detail.into(),
             from: None,
+            label: None,
         }
     }
 }
@@ -73,7 +80,12 @@ impl std::fmt::Display for PlannedChange {
         } else {
             13
         };
-        let line = format!("  {} {:<width$} {}", self.action, self.subject, self.detail);
+        let line = format!(
+            "  {} {:<width$} {}",
+            self.action,
+            self.label.as_deref().unwrap_or(&self.subject),
+            self.detail
+        );
         f.write_str(line.trim_end())?;
         self.from
             .iter()
@@ -87,7 +99,20 @@ pub fn announce(context: &Context, proposal: &Proposal) -> Vec<PlannedChange> {
         context.report.warn(warning);
     }
     let changes = planned_changes(&context.profile, proposal);
-    for change in &changes {
+    // That a command edits our own two files goes without saying.
+    let own = [
+        Some(&context.profile.file_path),
+        proposal.desired.lock_path.as_ref(),
+    ];
+    let own: Vec<String> = own
+        .into_iter()
+        .flatten()
+        .map(|it| context.profile.show(it))
+        .collect();
+    for change in changes
+        .iter()
+        .filter(|it| context.report.is_verbose() || !own.contains(&it.subject))
+    {
         context.report.say(&change.to_string());
     }
     changes
@@ -234,11 +259,14 @@ fn packages(proposal: &Proposal) -> Vec<PlannedChange> {
             }
             (_, new) => format!("{}{with}, verified", new?.version),
         };
-        Some(PlannedChange::new(
-            ChangeKind::between(&old, &new),
-            new.or(old)?.package.to_string(),
-            detail,
-        ))
+        Some(PlannedChange {
+            label: Some(Label::clone(label)),
+            ..PlannedChange::new(
+                ChangeKind::between(&old, &new),
+                new.or(old)?.package.to_string(),
+                detail,
+            )
+        })
     };
     labels.into_iter().filter_map(describe).collect()
 }

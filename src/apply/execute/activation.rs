@@ -175,7 +175,10 @@ impl Execution<'_> {
     /// commands ask for reloads too.
     fn reload(&self, attempt: &Attempt, process: ProcessId) -> Result<()> {
         let profile = &self.context.profile;
-        let _bar = self.context.report.begin("Loading into the gateway", None);
+        let _bar = self
+            .context
+            .report
+            .begin_routine("Loading into the gateway", None);
         let path = profile.state.run("reload.json");
         let base = &self.proposal.observed.base;
         let loaded = Receipt::of(&profile.state, process)?.filter(|it| it.serves(base));

@@ -18,7 +18,7 @@ use crate::health::{
     Assessor, Baseline, ChangeScope, Finding, OnDisk, Probation, Subject, regressions,
 };
 use crate::lifecycle::{Lease, Supervision, SupervisorRequest, client};
-use crate::model::{ComponentId, ComponentKind, Tier};
+use crate::model::{Activity, ComponentId, ComponentKind, Tier};
 use crate::os::interrupt;
 use crate::profile::{Mode, Profile};
 use crate::state::{Generation, HoldTerms, Neighbours, Outcome, Remembered, runtime};
@@ -218,6 +218,7 @@ impl<'a> Execution<'a> {
 
     fn write(&self, journal: &mut Journal) -> Result<()> {
         let Profile { env, home, .. } = &self.context.profile;
+        let _stage = Activity::unseen("Writing");
         let plan = &self.proposal.plan;
         let generation = &self.proposal.desired.generation;
         let vault = &self.proposal.desired.vault;

@@ -7,6 +7,7 @@ use crate::apply::proposal::Proposal;
 use crate::health::{Assessor, Baseline};
 use crate::hermes::{CONFIG_FILE, ENV_FILE, MCP_KEY, MODEL_KEYS};
 use crate::model::{Component, ComponentKind};
+use crate::os::files;
 use crate::profile::{Context, Mode};
 
 pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseline> {
@@ -50,7 +51,11 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
     if !touches_model && !servers.into_iter().any(touches_server) {
         return Vec::new();
     }
-    let _bar = context.report.begin("Checking the agent as it is", None);
+    let _bar = context
+        .report
+        .begin_routine("Checking the agent as it is", None);
+    let soul = context.profile.home.dir.join("SOUL.md");
+    let had_no_soul = files::is_missing(&soul);
     let components = Assessor::new(
         &context.profile,
         proposal.desired.serving_host(),
@@ -58,6 +63,10 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
     )
     .probe_agent(None)
     .unwrap_or_default();
+    // Hermes has just written its default one, and the plan counts on finding none.
+    if had_no_soul {
+        let _ = files::remove(&soul);
+    }
     let is_at_stake = |component: &Component| {
         component.id.kind != ComponentKind::Mcp || touches_server(&component.id.name)
     };

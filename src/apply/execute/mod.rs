@@ -20,7 +20,7 @@ pub use self::undo::{terms_for, undo_partners};
 
 use self::activation::Execution;
 use self::execution::Ended;
-use super::describe::PlannedChange;
+use super::describe::{PlannedChange, summary_of};
 use super::desired::Desired;
 use super::journal::{Choices, finish_data_changes, programs};
 use super::plan::GatewayAction;
@@ -132,14 +132,15 @@ pub fn choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -
 }
 
 fn warn_of_choices(context: &Context, remembered: &Remembered, host: &Host) {
-    if let Some(exposure) = remembered.settings.listen.and_then(ListenAddress::exposure) {
-        let advice = ListenAddress::ADVICE;
-        context.report.warn(&format!("{exposure}\n  {advice}"));
-    }
-    for recipient in &remembered.recipients {
-        if let Some(why) = recipient.obstacle(host) {
-            context.report.warn(&why);
-        }
+    let exposure = remembered.settings.listen.and_then(ListenAddress::exposure);
+    let exposure = exposure.map(|it| format!("{it}\n  {}", ListenAddress::ADVICE));
+    let obstacles = remembered
+        .recipients
+        .iter()
+        .filter_map(|it| it.obstacle(host));
+    for warning in context.new_warnings("choices", exposure.into_iter().chain(obstacles).collect())
+    {
+        context.report.warn(&warning);
     }
 }
 
@@ -262,6 +263,20 @@ pub fn record(
     Ok(report)
 }
 
+/// Who has made a change, for the history.
+pub fn author(context: &Context, request: &ApplyRequest) -> String {
+    let profile = &context.profile;
+    let user = ["SUDO_USER", "USER", "USERNAME"]
+        .iter()
+        .find_map(|it| profile.env.get(it));
+    match request.initiator.is_person() {
+        false => "supervisor",
+        true if profile.is_inside_gateway() => "agent",
+        true => user.unwrap_or("user"),
+    }
+    .to_owned()
+}
+
 fn add_to_history(
     context: &Context,
     proposal: &Proposal,
@@ -288,6 +303,8 @@ fn add_to_history(
             history.events.push(HistoryEvent {
                 at: Timestamp::now(),
                 command: request.command.into(),
+                changes: summary_of(&proposal.observed.base, tried),
+                by: Some(author(context, request)),
                 outcome: report.outcome,
                 generation: tried.id.clone(),
                 plugins: tried.versions(),

@@ -55,7 +55,10 @@ impl Proof<'_> {
     }
 
     fn watch(&self, on_disk: &OnDisk) -> Verdict {
-        let _bar = self.context.report.begin("Waiting for the gateway", None);
+        let _bar = self
+            .context
+            .report
+            .begin_routine("Waiting for the gateway", None);
         let mut checks = self
             .assessor
             .generation

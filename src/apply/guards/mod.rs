@@ -22,7 +22,7 @@ use super::proposal::Proposal;
 use crate::edit::atomic;
 use crate::health::{gateway_env, missing_program};
 use crate::hermes::{CONFIG_FILE, config};
-use crate::model::problem;
+use crate::model::{Activity, problem};
 use crate::package::{Fetcher, site};
 use crate::profile::{Context, Profile};
 use crate::state::Placed;
@@ -37,6 +37,7 @@ pub enum Unpack {
 /// Refuses what would only fail halfway, and checks every wheel and program against its hash.
 pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<()> {
     let profile = &context.profile;
+    let _stage = Activity::unseen("Verifying");
     let desired = &proposal.desired;
     let fetcher = desired.fetcher(context);
     ensure_ours_to_edit(profile, proposal)?;

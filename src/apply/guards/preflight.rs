@@ -67,7 +67,7 @@ pub fn check_imports(context: &Context, proposal: &Proposal, limit: Duration) ->
     if labels.is_empty() {
         return Ok(());
     }
-    let _bar = context.report.begin("Checking imports", None);
+    let _bar = context.report.begin_routine("Checking imports", None);
     let imported = labels
         .par_iter()
         .try_for_each(|label| import(context, proposal, label, limit));

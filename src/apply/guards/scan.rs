@@ -48,6 +48,9 @@ pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyReque
         if is_installed || is_way_back || wanted.options.allows_dangerous {
             continue;
         }
+        let _bar = context
+            .report
+            .begin_routine(&format!("Scanning {label}"), None);
         let is_reviewed = wanted.packed().is_some_and(|it| it.catalog.is_some());
         let scan =
             Scan::of(&context.profile.env, &desired.host, plugin, &site).map_err(|error| {
@@ -89,6 +92,7 @@ pub fn scan_skills(context: &Context, proposal: &Proposal, request: &ApplyReques
     if parts.is_empty() {
         return Ok(());
     }
+    let _bar = context.report.begin_routine("Scanning the skills", None);
     let scans = Scan::of_skills(&context.profile.env, &desired.host, &skills)
         .context("Hermes's security scan of the skills failed")?;
     let with_verdict = |verdict| {

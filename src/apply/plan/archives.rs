@@ -61,11 +61,14 @@ impl Planner<'_> {
         for (part, placed) in wanted {
             let record = records.get(&placed.path);
             let mut adopted = record.map(|it| it.adopted.clone()).unwrap_or_default();
+            let mut has_diverged = false;
             if let Some(found) = self.observed.archives.get(&placed.path) {
                 let found = &without(found, &placed.path, &vacated);
                 match record {
                     _ if placed.is_seed => self.sow(part, placed, found, plan),
-                    Some(record) => self.update_archive(part, placed, record, found, plan),
+                    Some(record) => {
+                        has_diverged = self.update_archive(part, placed, record, found, plan)
+                    }
                     None => adopted = self.add_archive(part, placed, found, ledger, plan),
                 }
             }
@@ -74,13 +77,14 @@ impl Planner<'_> {
                     part: part.clone(),
                     written: placed.sha256,
                     adopted,
+                    has_diverged,
                 };
                 ledger.archives.insert(placed.path.clone(), record);
             }
         }
     }
 
-    /// Gives the files that go. A skill that has been edited stays whole, as the user's own.
+    /// Gives the files that go. What has been edited stays whole, there or among the kept edits.
     fn remove_archive(
         &self,
         path: &Path,
@@ -95,7 +99,9 @@ impl Planner<'_> {
         let is_edited = names
             .iter()
             .any(|name| !found.now.agrees_with(&found.written, name));
-        if !names.is_empty() && (is_edited || found.is_odd) {
+        if is_edited && !gives_back && !found.is_odd {
+            self.put_away(path.to_owned(), "is removed", plan);
+        } else if !names.is_empty() && (is_edited || found.is_odd) {
             let why = if is_edited {
                 "it has been edited"
             } else {
@@ -104,19 +110,19 @@ impl Planner<'_> {
             plan.warnings
                 .push(format!("{} stays as your own, since {why}", path.display()));
             return Vec::new();
+        } else {
+            plan.removing.extend(FilesChange::step(
+                &record.part,
+                path,
+                names.clone(),
+                Some(record.written),
+                None,
+            ));
         }
-        let leaving = names
+        names
             .iter()
             .map(|name| Archive::path_of(path, name))
-            .collect();
-        plan.removing.extend(FilesChange::step(
-            &record.part,
-            path,
-            names,
-            Some(record.written),
-            None,
-        ));
-        leaving
+            .collect()
     }
 
     fn sow(
@@ -127,7 +133,7 @@ impl Planner<'_> {
         plan: &mut FilePlan,
     ) {
         let is_new = self.observed.current.content.archives.get(part) != Some(placed);
-        if is_new || self.may_set_back(false) {
+        if is_new || self.may_set_back(&part.name, false) {
             write_all(part, placed, found, plan);
         }
     }
@@ -188,6 +194,7 @@ impl Planner<'_> {
         same
     }
 
+    /// Says whether the two sides have diverged.
     fn update_archive(
         &self,
         part: &PartKey,
@@ -195,33 +202,30 @@ impl Planner<'_> {
         record: &ArchiveRecord,
         found: &FoundArchive,
         plan: &mut FilePlan,
-    ) {
+    ) -> bool {
         let with_fate = |wanted: &[Fate]| -> Vec<String> {
             let names = found.names().into_iter();
             names
                 .filter(|name| {
-                    wanted.contains(&fate_of(found, name, |is_new| self.may_set_back(is_new)))
+                    wanted.contains(&fate_of(found, name, |is_new| {
+                        self.may_set_back(&part.name, is_new)
+                    }))
                 })
                 .collect()
         };
-        let put_away = |from: PathBuf, plan: &mut FilePlan| {
-            let to = self.place_for_edit(&from);
-            plan.warnings.push(format!(
-                "{} is set back; the edited one is kept as {}",
-                from.display(),
-                to.display()
-            ));
-            plan.removing.push(Step::Move { from, to });
-        };
         if found.is_odd {
-            if !found.holds(&found.wanted) && self.may_set_back(record.written != placed.sha256) {
-                put_away(placed.path.clone(), plan);
+            if !found.holds(&found.wanted)
+                && self.may_set_back(&part.name, record.written != placed.sha256)
+            {
+                self.put_away(placed.path.clone(), "is set back", plan);
                 write_all(part, placed, found, plan);
+                return false;
             }
-            return;
+            return !found.holds(&found.wanted)
+                && (record.has_diverged || record.written != placed.sha256);
         }
         for name in with_fate(&[Fate::SetBack]) {
-            put_away(Archive::path_of(&placed.path, &name), plan);
+            self.put_away(Archive::path_of(&placed.path, &name), "is set back", plan);
         }
         let after = Some(placed.sha256);
         plan.placing.extend(FilesChange::step(
@@ -238,16 +242,32 @@ impl Planner<'_> {
             None,
             after,
         ));
-        let is_held_back = |name: &String| {
-            !found.wanted.agrees_with(&found.written, name)
-                && !found.now.agrees_with(&found.wanted, name)
-        };
-        for name in with_fate(&[Fate::Stays]).into_iter().filter(is_held_back) {
+        let mut edits = with_fate(&[Fate::Stays]);
+        edits.retain(|name| {
+            found.now.0.contains_key(name) && !found.now.agrees_with(&found.wanted, name)
+        });
+        let mut has_diverged = record.has_diverged && !edits.is_empty();
+        for name in edits
+            .iter()
+            .filter(|name| !found.wanted.agrees_with(&found.written, name))
+        {
             plan.warnings.push(format!(
                 "{} has been edited, and stays as it is",
-                Archive::path_of(&placed.path, &name).display()
+                Archive::path_of(&placed.path, name).display()
             ));
+            has_diverged = true;
         }
+        has_diverged
+    }
+
+    fn put_away(&self, from: PathBuf, fate: &str, plan: &mut FilePlan) {
+        let to = self.place_for_edit(&from);
+        plan.warnings.push(format!(
+            "{} {fate}; the edited one is kept as {}",
+            from.display(),
+            to.display()
+        ));
+        plan.removing.push(Step::Move { from, to });
     }
 }
 

@@ -62,7 +62,7 @@ pub fn action_after_writing(
         _ if health.gateway.is_none() => return GatewayAction::Start,
         _ if !planner.wanted.has_same_hermes(current) => "Hermes changes".into(),
         _ if planner.wanted.id != current.id && !can_keep_running(planner) => {
-            "the generation changes".into()
+            "its plugins or settings change".into()
         }
         _ if switches_runtime => "hermesctl has been upgraded".into(),
         _ if health.state == GatewayState::Stale => "it is frozen".into(),

@@ -33,6 +33,10 @@ impl Planner<'_> {
                 Some(job) if *job == record.written => {
                     changes.extend(JobChange::new(label, &record.id, Some(job), after))
                 }
+                Some(job) if self.goal == Goal::FollowFile => {
+                    self.keep_edited_job(label, job, "is removed", plan)?;
+                    changes.extend(JobChange::new(label, &record.id, Some(job), None));
+                }
                 Some(_) => plan.warnings.push(format!(
                     "the job {label} stays as your own, since it has been edited"
                 )),
@@ -49,11 +53,15 @@ impl Planner<'_> {
                 .collect();
             let record = records.get(label).filter(|it| it.id == *id);
             let now = found.get(id);
-            if self.is_to_be_written(label, &job, record, now, plan) {
+            let is_written = self.is_to_be_written(label, &job, record, now, plan);
+            let keeps_edit = !is_written && now.is_some_and(|it| *it != job);
+            let has_diverged =
+                keeps_edit && record.is_some_and(|it| it.has_diverged || it.written != job);
+            if is_written {
                 if let Some(edited) =
                     now.filter(|it| record.is_none_or(|record| record.written != **it))
                 {
-                    self.keep_edited_job(label, edited, plan)?;
+                    self.keep_edited_job(label, edited, "is set back", plan)?;
                 }
                 changes.extend(JobChange::new(label, id, now, Some(job.clone())));
             }
@@ -64,6 +72,7 @@ impl Planner<'_> {
                     id: id.clone(),
                     written: job,
                     prior,
+                    has_diverged,
                 },
             );
         }
@@ -111,10 +120,10 @@ impl Planner<'_> {
         let is_new = record.is_none_or(|it| it.written != *job);
         match (record, now) {
             (_, Some(now)) if now == job => false,
-            (_, None) => is_new || self.may_set_back(false),
+            (_, None) => is_new || self.may_set_back(label, false),
             (Some(record), Some(now)) if record.written == *now => true,
             (Some(_), Some(_)) => {
-                let is_set_back = self.may_set_back(is_new);
+                let is_set_back = self.may_set_back(label, is_new);
                 if is_new && !is_set_back {
                     plan.warnings.push(format!(
                         "the job {label} has been edited, and stays as it is"
@@ -139,11 +148,12 @@ impl Planner<'_> {
         &self,
         label: &Label,
         job: &ScheduledJob,
+        fate: &str,
         plan: &mut FilePlan,
     ) -> Result<()> {
         let path = self.place_for_edit(&Path::new("cron").join(format!("{}.json", id_for(label))));
         plan.warnings.push(format!(
-            "the job {label} is set back; the edited one is kept as {}",
+            "the job {label} {fate}; the edited one is kept as {}",
             path.display()
         ));
         plan.placing.push(Step::Folder {

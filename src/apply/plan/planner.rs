@@ -33,9 +33,11 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether someone's edit to a skill, a file or a job gives way. `is_new` says whether our own version changes.
-    pub fn may_set_back(&self, is_new: bool) -> bool {
+    pub fn may_set_back(&self, name: &Label, is_new: bool) -> bool {
         self.goal == Goal::FollowFile
-            && (self.request.resets_drift || (is_new && self.request.initiator.is_person()))
+            && (self.request.resets_drift
+                || self.request.named.contains(name)
+                || (is_new && self.request.initiator.is_person()))
     }
 
     /// Where such an edit is kept. That is outside our own folder, so that it outlasts an `uninstall`.

@@ -1,4 +1,4 @@
-//! `hermesctl apply`, `remove`, `update` and `rollback`.
+//! `hermesctl apply`, `remove`, `enable`, `disable`, `update` and `rollback`.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::cli::output::{Answer, Exit, outcome_answer};
 use crate::cli::session::Session;
 use crate::ops::{
     Rebuild, apply_bundle, apply_file, ensure_profile, remove_plugins, roll_back, supply_secrets,
-    update_plugins,
+    switch_parts, update_plugins,
 };
 use crate::profile::{ApplyRequest, Context};
 
@@ -42,7 +42,7 @@ pub struct RemoveArgs {
 #[derive(Args)]
 #[command(mut_arg("locked", |arg| arg.hide(true)))]
 pub struct UpdateArgs {
-    /// The plugins to update, or `hermes` [default: all, and their dependencies]
+    /// The plugins or skills to update, or `hermes` [default: all, and their dependencies]
     #[arg(value_name = "PLUGIN")]
     #[arg(add = ArgValueCandidates::new(completion::declared_plugins))]
     plugins: Vec<String>,
@@ -52,11 +52,28 @@ pub struct UpdateArgs {
 
 #[derive(Args)]
 pub struct RollbackArgs {
-    /// A generation from `hermesctl history`, or its first digits [default: the previous proven
-    /// one]
-    generation: Option<String>,
+    /// One plugin, skill, file or job; `hermes`; or an ID from `hermesctl history` [default: the whole of the last change]
+    #[arg(add = ArgValueCandidates::new(completion::declared_parts))]
+    name: Option<String>,
     #[command(flatten)]
     proving: ProofFlags,
+}
+
+#[derive(Args)]
+pub struct SwitchArgs {
+    /// A plugin, a skill, a file or a job, as `hermesctl list` names it
+    #[arg(required = true, value_name = "NAME")]
+    #[arg(add = ArgValueCandidates::new(completion::declared_parts))]
+    names: Vec<String>,
+    #[command(flatten)]
+    flags: ApplyFlags,
+}
+
+impl SwitchArgs {
+    pub fn run(&self, session: &Session, is_on: bool) -> Result<Answer> {
+        let request = self.flags.request(if is_on { "enable" } else { "disable" });
+        session.apply(|context| switch_parts(context, &self.names, is_on, request))
+    }
 }
 
 impl ApplyArgs {
@@ -133,6 +150,6 @@ impl UpdateArgs {
 impl RollbackArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let request = self.proving.request("rollback");
-        session.apply(|context| roll_back(context, self.generation.as_deref(), &request))
+        session.apply(|context| roll_back(context, self.name.as_deref(), &request))
     }
 }

@@ -10,14 +10,14 @@ use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::model::{AfterChange, Label, PartKey, Reporter, is_caused_by};
 use crate::ops::{Fetched, Rebuild, draft_capture, write_capture, write_first_file};
-use crate::profile::ProfileChoice;
+use crate::profile::{Context, ProfileChoice};
 
 #[derive(Args)]
 pub struct InitArgs {
     /// Rebuild the agent that a folder or a Git repository describes
     #[arg(long, value_name = "SOURCE", conflicts_with = "file")]
     from: Option<String>,
-    #[command(flatten, next_help_heading = "With --from")]
+    #[command(flatten)]
     flags: ApplyFlags,
 }
 
@@ -94,9 +94,19 @@ impl InitArgs {
 
 impl CaptureArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let terminal = session.terminal;
         let context = session.context()?;
-        let draft = draft_capture(&context, &self.names)?;
+        let answer = self.run_in(session, &context)?;
+        let if_missing = |name: &str| Ok(session.unless_profile_exists(&context, name, Exit::Done));
+        let others =
+            session.in_declared_profiles(&context, &context.profile.file()?, if_missing, |it| {
+                self.run_in(session, it)
+            })?;
+        Ok(answer.with_profiles(others))
+    }
+
+    fn run_in(&self, session: &Session, context: &Context) -> Result<Answer> {
+        let terminal = session.terminal;
+        let draft = draft_capture(context, &self.names)?;
         draft.notes.iter().for_each(|it| terminal.warn(it));
         let diffs = draft.diffs();
         let json = |written| CaptureJson {
@@ -120,7 +130,7 @@ impl CaptureArgs {
                 "Nothing was written.",
             ));
         }
-        write_capture(&context, &draft)?;
+        write_capture(context, &draft)?;
         let has_plugin = draft.parts.iter().any(|it| it.label().is_some());
         let next = if has_plugin {
             "`hermesctl apply --takeover`"

@@ -12,6 +12,8 @@ use crate::cli::session::Session;
 use crate::hermes::launcher;
 use crate::ops::{ChannelChoice, Uninstalled, install_plugins, uninstall_all};
 
+const INSTALLERS: &str = "For vendors' installers";
+
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").arg("channel"))]
 pub struct InstallArgs {
@@ -20,10 +22,10 @@ pub struct InstallArgs {
     #[command(flatten)]
     flags: ApplyFlags,
     /// Hermes's Python, as another way to say which Hermes
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", help_heading = INSTALLERS)]
     python: Option<PathBuf>,
     /// Keep the installed version, and change only its settings
-    #[arg(long, conflicts_with_all = ["version", "package"])]
+    #[arg(long, conflicts_with_all = ["version", "package"], help_heading = INSTALLERS)]
     skip_install: bool,
     #[command(flatten)]
     channel: ChannelChoice,
@@ -65,7 +67,16 @@ impl InstallArgs {
 
 impl UninstallArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let undone = uninstall_all(&session.context()?, self.yes)?;
+        let context = session.context()?;
+        let undone = uninstall_all(&context, self.yes)?;
+        for name in context
+            .profile
+            .file()
+            .iter()
+            .flat_map(|it| it.spec.profiles.keys())
+        {
+            context.report.say(&format!("The profile {name} is left as it is; `hermesctl uninstall -p {name}` does the same there"));
+        }
         let changed = undone.is_some();
         let text = if changed {
             ""

@@ -11,16 +11,21 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::cli::completion;
 use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::logs::{Line, LogSearch, Query};
 use crate::model::{Period, printable, printable_json};
-use crate::ops::log_files;
+use crate::ops::{log_files, name_in_logs};
+use clap_complete::ArgValueCandidates;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
 
 #[derive(Args)]
 pub struct LogsArgs {
+    /// Only lines about this plugin, skill or job
+    #[arg(conflicts_with = "keyword", add = ArgValueCandidates::new(completion::declared_parts))]
+    name: Option<String>,
     /// Keep printing new lines
     #[arg(short = 'F', long, conflicts_with = "to")]
     follow: bool,
@@ -47,7 +52,9 @@ impl LogsArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
         let query = Query {
-            keyword: self.keyword,
+            keyword: self
+                .keyword
+                .or(self.name.map(|it| name_in_logs(&context.profile, it))),
             from: self.from,
             to: self.to,
             zone: TimeZone::system(),

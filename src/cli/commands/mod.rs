@@ -1,6 +1,7 @@
 //! The arguments of each command, and the call to its operation.
 
 mod apply;
+mod authoring;
 mod browse;
 mod capture;
 mod hermes;
@@ -15,7 +16,8 @@ mod status;
 mod supervisor;
 mod trial;
 
-pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, UpdateArgs};
+pub use self::apply::{ApplyArgs, RemoveArgs, RollbackArgs, SwitchArgs, UpdateArgs};
+pub use self::authoring::{DevArgs, NewArgs};
 pub use self::browse::{AuditArgs, InfoArgs, OutdatedArgs, SchemaArgs, SearchArgs};
 pub use self::capture::{CaptureArgs, InitArgs};
 pub use self::hermes::HermesCommand;
@@ -26,6 +28,6 @@ pub use self::manifest::ManifestCommand;
 pub use self::plan::{BundleArgs, LockArgs, PlanArgs};
 pub use self::release::ReleaseArgs;
 pub use self::self_update::SelfCommand;
-pub use self::status::{DoctorArgs, StatusArgs, run_history};
+pub use self::status::{DoctorArgs, StatusArgs, run_history, run_list};
 pub use self::supervisor::{AutostartCommand, RestartArgs, RunArgs, StartArgs, run_stop};
 pub use self::trial::TryArgs;

@@ -8,7 +8,6 @@ use clap::Args;
 use crate::cli::flags::SourceFlags;
 use crate::cli::output::{Answer, Exit, lock_answer, plan_answer};
 use crate::cli::session::Session;
-use crate::hermes::Home;
 use crate::model::Reporter;
 use crate::ops::{show_plan, write_bundle, write_lock};
 use crate::package::LockMode;
@@ -67,17 +66,8 @@ impl PlanArgs {
         };
         session.for_profiles(self.all_profiles, |context| {
             let answer = plan(context)?;
-            let unless_there = |name: &str| {
-                let is_new = !Home::named(&context.profile.home.root, name).dir.is_dir();
-                let exit = Exit::attention_unless(!self.check);
-                Ok(is_new.then(|| {
-                    Answer::new(
-                        exit,
-                        &serde_json::json!({ "pending": true }),
-                        "The profile is made, and its file is applied.",
-                    )
-                }))
-            };
+            let exit = Exit::attention_unless(!self.check);
+            let unless_there = |name: &str| Ok(session.unless_profile_exists(context, name, exit));
             Ok(answer.with_profiles(session.in_declared_profiles(
                 context,
                 &context.profile.file()?,

@@ -1,11 +1,11 @@
-//! `hermesctl status`, `doctor` and `history`.
+//! `hermesctl status`, `list`, `doctor` and `history`.
 
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value};
 
 use crate::apply::Transaction;
-use crate::cli::output::{Answer, Exit, doctor_answer, history_answer, status_answer};
+use crate::cli::output::{Answer, Exit, doctor_answer, history_answer, list_answer, status_answer};
 use crate::cli::session::Session;
 use crate::health::Assessor;
 use crate::hermes::Home;
@@ -38,17 +38,30 @@ pub struct DoctorArgs {
 impl StatusArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         session.for_profiles(self.all_profiles, |context| {
-            if let Some(supervising) = elsewhere::supervising_home(&context.profile) {
-                return status_from(supervising, context, session);
-            }
-            let host = context.profile.host()?;
-            Transaction::recover(context)?;
-            let generation = Generation::current(&context.profile.state)?;
-            let health = Assessor::new(&context.profile, &host, &generation).assess();
-            let summary = Summary::new(context, &generation, &health, Some(&host))?;
-            Ok(status_answer(&summary, &host, session.terminal.verbose))
+            let answer = status_of(session, context)?;
+            let Some(file) = context.profile.file().ok().filter(|_| !self.all_profiles) else {
+                return Ok(answer);
+            };
+            let if_missing =
+                |name: &str| Ok(session.unless_profile_exists(context, name, Exit::Attention));
+            let others = session
+                .in_declared_profiles(context, &file, if_missing, |it| status_of(session, it));
+            // What is wrong with the file is said as pending.
+            Ok(answer.with_profiles(others.unwrap_or_default()))
         })
     }
+}
+
+fn status_of(session: &Session, context: &Context) -> Result<Answer> {
+    if let Some(supervising) = elsewhere::supervising_home(&context.profile) {
+        return status_from(supervising, context, session);
+    }
+    let host = context.profile.host()?;
+    Transaction::recover(context)?;
+    let generation = Generation::current(&context.profile.state)?;
+    let health = Assessor::new(&context.profile, &host, &generation).assess();
+    let summary = Summary::new(context, &generation, &health, Some(&host))?;
+    Ok(status_answer(&summary, &host, session.terminal.verbose))
 }
 
 /// The status as the supervisor's own container has it.
@@ -77,6 +90,19 @@ impl DoctorArgs {
         );
         Ok(doctor_answer(&findings))
     }
+}
+
+pub fn run_list(session: &Session) -> Result<Answer> {
+    let context = session.context()?;
+    let host = context.profile.host()?;
+    let generation = Generation::current(&context.profile.state)?;
+    let health = Assessor::new(&context.profile, &host, &generation).assess();
+    Ok(list_answer(&Summary::new(
+        &context,
+        &generation,
+        &health,
+        None,
+    )?))
 }
 
 pub fn run_history(session: &Session) -> Result<Answer> {

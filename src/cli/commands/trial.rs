@@ -8,11 +8,16 @@ use clap::builder::Resettable;
 use pep440_rs::Version;
 
 use crate::cli::flags::{PluginFlags, ProofFlags};
-use crate::cli::output::{Answer, Exit, outcome_answer, rehearsal_answer};
+use crate::cli::output::{
+    Answer, Exit, outcome_answer, rehearsal_answer, versions_answer, with_calls,
+};
 use crate::cli::session::Session;
-use crate::model::{Period, Tier};
-use crate::ops::{ChannelChoice, Trial, TrialHermes, rehearse, run_trial};
+use crate::model::{Period, Reporter, Tier};
+use crate::ops::{ChannelChoice, ToolCall, Trial, TrialHermes, call_tools, rehearse, run_trial};
 use crate::profile::{ApplyRequest, ProfileChoice};
+
+pub const DEFAULT_HERMES: &str = "0.19.0";
+const TRIAL: &str = "The trial";
 
 #[derive(Args)]
 #[command(group = clap::ArgGroup::new("whole_source").args(["release", "channel"]))]
@@ -21,26 +26,32 @@ use crate::profile::{ApplyRequest, ProfileChoice};
 pub struct TryArgs {
     #[command(flatten)]
     plugins: PluginFlags,
-    /// The version of Hermes to fetch
-    #[arg(long, default_value = "0.19.0", value_name = "VERSION")]
-    hermes_version: Version,
+    /// The version of Hermes to fetch. Give several for a table
+    #[arg(long, default_value = DEFAULT_HERMES, value_name = "VERSION", value_delimiter = ',', help_heading = TRIAL)]
+    hermes_version: Vec<Version>,
+    /// Call a tool in a turn with a stand-in for the model, and print its result
+    #[arg(long = "call", value_name = "TOOL=JSON", requires = "named", help_heading = TRIAL)]
+    calls: Vec<ToolCall>,
+    /// Leave the home in place afterwards
+    #[arg(long, requires = "named", help_heading = TRIAL)]
+    keep: bool,
     /// How far every plugin must get: installed, enabled, loaded or live [default: as far as it can
     /// be proven]
-    #[arg(long, hide_possible_values = true, requires = "named")]
+    #[arg(long, hide_possible_values = true, requires = "named", help_heading = TRIAL)]
     tier: Option<Tier>,
     /// Use only the cache and local files
-    #[arg(long)]
+    #[arg(long, help_heading = TRIAL)]
     offline: bool,
     /// How long to wait for proof, such as 90s or 2m
-    #[arg(long, default_value = "60s", value_name = "DURATION")]
+    #[arg(long, default_value = "60s", value_name = "DURATION", help_heading = TRIAL)]
     timeout: Period,
     /// After the proof, watch the gateway for this long, as the supervisor's probation would. One
     /// crash fails it
-    #[arg(long, value_name = "DURATION", requires = "named")]
+    #[arg(long, value_name = "DURATION", requires = "named", help_heading = TRIAL)]
     soak: Option<Period>,
     /// A folder that `release build` wrote, to install as its clients will. The tier, the soak
     /// and the inputs are then the gate's in release.toml
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = TRIAL)]
     release: Option<PathBuf>,
     #[command(flatten)]
     channel: ChannelChoice,
@@ -48,6 +59,26 @@ pub struct TryArgs {
 
 impl TryArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
+        if let Some(own) = &session.choice.launcher {
+            return self.run_on(session, TrialHermes::Own(own.clone()));
+        }
+        if let [only] = &self.hermes_version[..] {
+            return self.run_on(session, TrialHermes::Fetched(only.clone()));
+        }
+        let run = |version: &Version| {
+            session.terminal.say(&format!("On Hermes {version}:"));
+            let answer = self.run_on(session, TrialHermes::Fetched(version.clone()));
+            (
+                version.to_string(),
+                answer.unwrap_or_else(|error| session.terminal.refuse(&error)),
+            )
+        };
+        Ok(versions_answer(
+            self.hermes_version.iter().map(run).collect(),
+        ))
+    }
+
+    fn run_on(&self, session: &Session, hermes: TrialHermes) -> Result<Answer> {
         let input_flags = &session.input_flags;
         let proving = ProofFlags {
             takeover: false,
@@ -57,10 +88,6 @@ impl TryArgs {
         let request = ApplyRequest {
             offline: self.offline,
             ..proving.request("install")
-        };
-        let hermes = match &session.choice.launcher {
-            Some(own) => TrialHermes::Own(own.clone()),
-            None => TrialHermes::Fetched(self.hermes_version),
         };
         if self.plugins.plugins.is_empty()
             && self.release.is_none()
@@ -77,12 +104,14 @@ impl TryArgs {
         let trial = Trial {
             installation: self
                 .plugins
-                .installation(self.channel, input_flags.given.clone()),
+                .clone()
+                .installation(self.channel.clone(), input_flags.given.clone()),
             request,
             hermes,
             tier: self.tier,
             soak: self.soak,
-            release: self.release,
+            release: self.release.clone(),
+            keeps_home: self.keep,
             folder_variables: input_flags.folder_variables(),
         };
         run_trial(&session.env, session.terminal, trial, |context, result| {
@@ -90,7 +119,10 @@ impl TryArgs {
             if answer.exit == Exit::Done && !result.reaches_tier {
                 answer.exit = Exit::LeftInPlace;
             }
-            Ok(answer)
+            if answer.exit != Exit::Done || self.calls.is_empty() {
+                return Ok(answer);
+            }
+            Ok(with_calls(answer, &call_tools(context, &self.calls)?))
         })
     }
 }

@@ -26,6 +26,8 @@ pub struct Answer {
     pub exit: Exit,
     body: Value,
     pub text: String,
+    /// Whether a terminal may get its long lines broken.
+    pub is_prose: bool,
 }
 
 /// The fields that every JSON answer begins with.
@@ -60,7 +62,24 @@ impl Answer {
     pub fn styled(exit: Exit, body: &impl Serialize, text: String) -> Self {
         let body =
             serde_json::to_value(body).expect("an answer holds only text, numbers and flags");
-        Self { exit, body, text }
+        Self {
+            exit,
+            body,
+            text,
+            is_prose: false,
+        }
+    }
+
+    pub fn with_field(mut self, name: &str, value: Value) -> Self {
+        self.body[name] = value;
+        self
+    }
+
+    pub fn into_prose(self) -> Self {
+        Self {
+            is_prose: true,
+            ..self
+        }
     }
 
     pub fn done(body: &impl Serialize, text: impl Into<String>) -> Self {

@@ -40,4 +40,5 @@ pub fn doctor_answer(findings: &[Diagnosis]) -> Answer {
         &DoctorJson { findings },
         text,
     )
+    .into_prose()
 }

@@ -25,16 +25,9 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
         return Answer::done(&json, "Nothing has been applied yet.");
     }
     let mut rows = vec![
-        [
-            "WHEN",
-            "COMMAND",
-            "GENERATION",
-            "OUTCOME",
-            "HERMES",
-            "PLUGINS",
-        ]
-        .map(String::from)
-        .to_vec(),
+        ["WHEN", "WHO", "COMMAND", "OUTCOME", "ID", "CHANGE"]
+            .map(String::from)
+            .to_vec(),
     ];
     for event in &history.events {
         let mark = if event.generation == *current {
@@ -48,7 +41,7 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
     }
     Answer::done(
         &json,
-        table(&rows, "") + "* in place now   + kept, for `hermesctl rollback GENERATION`",
+        table(&rows, "") + "* in place now   + kept, for `hermesctl rollback ID`",
     )
 }
 
@@ -58,13 +51,27 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
         .iter()
         .map(|(label, version)| format!("{label} {version}"))
         .collect();
-    let mut details = plugins.join(", ");
+    // An earlier hermesctl noted only what was in place.
+    let mut changes = if event.by.is_some() {
+        event.changes.clone()
+    } else {
+        plugins
+    };
+    if let (Some(before), Some(now)) = (&event.hermes_before, &event.hermes)
+        && !before.is_empty()
+        && before != now
+    {
+        changes.retain(|it| !it.split(' ').any(|word| word == "Hermes"));
+        changes.insert(0, format!("Hermes {before} → {now}"));
+    }
+    let mut details = changes.join(", ");
     if event.lost.is_empty() {
         for line in event.error.iter().flat_map(|error| error.lines().take(2)) {
             details += &format!(": {}", line.trim());
         }
     } else {
-        details += &format!("; lost {}", event.lost.join("; "));
+        let hermes = event.hermes.as_deref().unwrap_or_default();
+        details += &format!("; on Hermes {hermes}, lost {}", event.lost.join("; "));
     }
     vec![
         event
@@ -72,18 +79,10 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
             .to_zoned_datetime(TimeZone::system())
             .strftime("%Y-%m-%d %H:%M:%S")
             .to_string(),
+        event.by.clone().unwrap_or_default(),
         event.command.clone(),
-        format!("{}{mark}", event.generation.short()),
         json_word(event.outcome).replace('-', " "),
-        match (
-            event.hermes_before.as_deref(),
-            event.hermes.clone().unwrap_or_default(),
-        ) {
-            (Some(before), now) if !before.is_empty() && before != now => {
-                format!("{before} → {now}")
-            }
-            (_, now) => now,
-        },
-        details,
+        format!("{}{mark}", event.generation.short()),
+        details.trim_start_matches([':', ';', ' ']).to_owned(),
     ]
 }

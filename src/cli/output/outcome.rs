@@ -9,9 +9,10 @@ use super::status_json::StatusJson;
 use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
 use crate::health::{Difference, Finding};
+use crate::hermes::DEFAULT_PROFILE;
 use crate::model::{ItemKind, Reporter, after_change, printable};
 use crate::ops::Summary;
-use crate::profile::Context;
+use crate::profile::{Context, Profile};
 use crate::state::{Outcome, State};
 
 /// The answer of every command that applies.
@@ -39,8 +40,11 @@ pub fn outcome_answer(
         lost,
     } in &report.differences
     {
-        for line in gained.lines() {
-            terminal.say(&format!("  + gained {line} ({plugin})"));
+        if !gained.0.is_empty() {
+            terminal.say(&format!(
+                "  + {plugin} provides {}",
+                gained.lines().join("; ")
+            ));
         }
         for line in lost.lines() {
             terminal.say(&format!("  - lost   {line} ({plugin})"));
@@ -53,7 +57,7 @@ pub fn outcome_answer(
     for loss in &report.update_losses {
         terminal.warn(&format!("lost with the change of Hermes: {loss}"));
     }
-    let headline = headline(&context.profile.state, report);
+    let headline = headline(&context.profile, report);
     // The apply has done its part, but must not be taken for a sign that the agent works.
     let has_worked = matches!(report.outcome, Outcome::Proven | Outcome::Unchanged);
     let harm = if has_worked && report.health.is_up() {
@@ -85,12 +89,16 @@ pub fn outcome_answer(
         Outcome::LeftInPlace => Exit::LeftInPlace,
         Outcome::RollbackFailed => Exit::RollbackFailed,
     };
-    let text = match exit {
-        Exit::Done | Exit::LeftInPlace => {
-            plugin_table(&summary) + &printable(&warning_lines(&summary))
-        }
-        _ => String::new(),
-    };
+    let shows_table = exit == Exit::LeftInPlace || terminal.verbose || context.profile.is_trial;
+    let mut text = String::new();
+    if matches!(exit, Exit::Done | Exit::LeftInPlace) {
+        text.extend(shows_table.then(|| plugin_table(&summary)));
+        text += &printable(
+            &context
+                .new_warnings("health", warning_lines(&summary))
+                .concat(),
+        );
+    }
     let json = OutcomeJson {
         status: StatusJson::of(&summary),
         outcome: report.outcome,
@@ -101,46 +109,45 @@ pub fn outcome_answer(
         reloaded: report.gateway == GatewayAction::Reload,
         error: report.failure.as_ref().or(harm),
     };
-    Ok(Answer::styled(exit, &json, text))
+    Ok(Answer::styled(exit, &json, text).into_prose())
 }
 
-fn headline(state: &State, report: &ApplyReport) -> String {
-    let id = report.generation.id.short();
+fn headline(profile: &Profile, report: &ApplyReport) -> String {
+    let place = match profile.home.profile.as_str() {
+        DEFAULT_PROFILE => String::new(),
+        name => format!(" in the profile {name}"),
+    };
     let gateway = match report.gateway {
-        GatewayAction::Keep => format!("The gateway already runs generation {id}"),
-        GatewayAction::Reload => format!("Gateway loaded generation {id}, with no restart"),
-        GatewayAction::Start => format!("Gateway started with generation {id}"),
-        GatewayAction::Restart(_) => format!("Gateway restarted into generation {id}"),
+        GatewayAction::Keep if report.changes.is_empty() => "The gateway already runs this",
+        GatewayAction::Keep | GatewayAction::Reload => "Applied with no restart",
+        GatewayAction::Start => "Gateway started",
+        GatewayAction::Restart(_) => "Gateway restarted",
     };
     match report.outcome {
-        Outcome::Unchanged => format!("Nothing to change; generation {id} is in place"),
-        Outcome::Proven => gateway,
-        Outcome::Unverified => format!("{gateway}, not verified"),
-        Outcome::Staged => {
-            format!("Staged generation {id}; `hermesctl start` proves it or goes back")
+        Outcome::Unchanged => format!("Nothing to change{place}"),
+        Outcome::Proven if report.health.harms.is_empty() => {
+            format!("{gateway}{place}, and its checks pass")
         }
-        Outcome::HandedOver => format!(
-            "The supervisor is restarting this gateway into generation {id}, and goes back if that fails; \
-             see `hermesctl history` afterwards"
-        ),
+        Outcome::Proven => format!("{gateway}{place}"),
+        Outcome::Unverified => format!("{gateway}{place}, not verified"),
+        Outcome::Staged => format!("Staged{place}; `hermesctl start` proves it or goes back"),
+        Outcome::HandedOver => {
+            "The supervisor is restarting this gateway, and goes back if that fails; \
+                                see `hermesctl history` afterwards"
+                .into()
+        }
         Outcome::RolledBack => rolled_back(report),
-        Outcome::LeftInPlace => left_in_place(state, report),
-        Outcome::RollbackFailed => {
-            format!(
-                "Generation {id} is in place. The gateway's state is: {}.",
-                report.health.state
-            )
-        }
+        Outcome::LeftInPlace => left_in_place(&profile.state, report).into(),
+        Outcome::RollbackFailed => format!("The gateway's state is: {}.", report.health.state),
     }
 }
 
-fn left_in_place(state: &State, report: &ApplyReport) -> String {
-    let id = report.generation.id.short();
+fn left_in_place(state: &State, report: &ApplyReport) -> &'static str {
     let is_plugins = |it: &Finding| it.plugin().is_some() && !it.is_outage_of_gateway();
     match &report.failure {
-        Some(failure) if is_plugins(failure) => "Package installed, activation failed.".into(),
-        _ if state.journal().exists() => format!("Generation {id} is staged, and not proven."),
-        _ => format!("Generation {id} is in place, and the agent is not healthy."),
+        Some(failure) if is_plugins(failure) => "Package installed, activation failed.",
+        _ if state.journal().exists() => "The change is staged, and not proven.",
+        _ => "The change is in place, and the agent is not healthy.",
     }
 }
 
@@ -160,8 +167,5 @@ fn rolled_back(report: &ApplyReport) -> String {
         1 => format!("{} is serving again", serving[0]),
         _ => format!("{} are serving again", serving.join(", ")),
     };
-    format!(
-        "Rolled back to generation {}; {state}.",
-        report.generation.id.short()
-    )
+    format!("Rolled back; {state}.")
 }

@@ -11,6 +11,7 @@ use crate::apply::{Conflict, GatewayAction, PlannedChange, Rehearsal};
 use crate::health::Finding;
 use crate::model::{GenerationId, PackageName, Sha256};
 use crate::ops::{Preview, WrittenLock};
+use crate::package::Packed;
 
 #[derive(Serialize)]
 struct PlanJson<'a> {
@@ -67,15 +68,14 @@ pub fn plan_answer(terminal: &Terminal, preview: &Preview, is_check: bool) -> An
     for diff in &preview.diffs {
         text += &format!("\n{diff}\n");
     }
-    let id = preview.generation.short();
     text += &match &preview.gateway {
         _ if refusal.is_some() => "`hermesctl apply` would refuse this.".into(),
         GatewayAction::Keep if preview.is_pending => "The gateway keeps running.".into(),
         GatewayAction::Keep => "Nothing to change.".into(),
-        GatewayAction::Reload => format!("The gateway loads generation {id}, with no restart."),
-        GatewayAction::Start => format!("The gateway starts with generation {id}."),
+        GatewayAction::Reload => "The gateway loads it, with no restart.".into(),
+        GatewayAction::Start => "The gateway starts.".into(),
         GatewayAction::Restart(why) => {
-            format!("The gateway restarts into generation {id}, because {why}.")
+            format!("The gateway restarts, because {why}.")
         }
     };
     if preview.gateway.starts_a_process() && preview.profiles.len() > 1 && refusal.is_none() {
@@ -129,7 +129,7 @@ pub fn lock_answer(lock: &WrittenLock) -> Answer {
                 sha256: wheel.sha256,
             },
         );
-        rows.push(vec![name.to_string(), wheel.version.clone()]);
+        rows.push(vec![Packed::shown(name).to_owned(), wheel.version.clone()]);
     }
     let json = LockJson {
         path: lock.path.display().to_string(),

@@ -16,11 +16,7 @@ use crate::state::RunsUnder;
 /// With `is_verbose`, it lists what each plugin provides.
 pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer {
     let profile = &summary.profile.home.profile;
-    let mut text = format!(
-        "Hermes {}, profile {profile}, generation {}\n",
-        host.title(),
-        summary.generation.id.short()
-    );
+    let mut text = format!("Hermes {}, profile {profile}\n", host.title());
     let gateway = GatewayLine::of(summary);
     text += &with_hint_line(format!("Gateway {}", gateway.state), gateway.remedy);
     if let Some(line) = turns_line(summary.health) {
@@ -31,7 +27,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     } else {
         String::new()
     };
-    notes += &warning_lines(summary);
+    notes += &warning_lines(summary).concat();
     notes += &health_notes(summary);
     notes += &other_notes(summary);
     let text = printable(&text) + &plugin_table(summary) + &printable(&notes);
@@ -40,6 +36,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
         &StatusJson::of(summary),
         text,
     )
+    .into_prose()
 }
 
 pub fn plugin_table(summary: &Summary) -> String {
@@ -97,27 +94,31 @@ fn part_counts(summary: &Summary) -> String {
 }
 
 /// What is amiss without being unhealthy.
-pub fn warning_lines(summary: &Summary) -> String {
+pub fn warning_lines(summary: &Summary) -> Vec<String> {
     let health = summary.health;
-    let mut text = String::new();
+    let mut lines = Vec::new();
     for (label, plugin) in &health.plugins {
         for warning in &plugin.warnings {
-            text += &format!("{label}: {}\n  fix: {}\n", warning.message, warning.fix());
+            lines.push(format!(
+                "{label}: {}\n  fix: {}\n",
+                warning.message,
+                warning.fix()
+            ));
         }
     }
     for part in health.components_to_warn_of() {
         // A throwaway home is not meant to have a model.
         let is_expected = summary.profile.is_trial && part.id.kind == ComponentKind::Model;
         if !is_expected && let Some(complaint) = part.complaint() {
-            text += &format!("Agent: {complaint}\n  fix: {}\n", part.fix());
+            lines.push(format!("Agent: {complaint}\n  fix: {}\n", part.fix()));
         }
     }
     if let Survey::Failed(why) = &health.survey {
-        text += &format!(
+        lines.push(format!(
             "Agent: the gateway cannot say how it is, or what the plugins provide: {why}\n"
-        );
+        ));
     }
-    text
+    lines
 }
 
 fn plugin_row(label: &str, plugin: &PluginHealth, is_staged: bool) -> Vec<String> {

@@ -6,15 +6,19 @@ use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::sync::RwLock;
 use std::time::Duration;
 
-use console::{StyledObject, style};
+use console::{StyledObject, Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::answer::{Answer, Exit};
 use crate::health::Finding;
 use crate::logs::{Redactor, hide_in_json};
-use crate::model::{AfterChange, Reporter, Secret, is_caused_by, printable, printable_json};
+use crate::model::{
+    Activity, AfterChange, Reporter, Secret, is_caused_by, printable, printable_json,
+};
 use crate::os::interrupt;
+
+const LONG_WAIT: Duration = Duration::from_secs(3);
 
 /// The user's terminal, or whatever takes our output in its place.
 pub struct Terminal {
@@ -74,6 +78,8 @@ impl Terminal {
         let text = if self.json {
             let json = hide_in_json(answer.json(), &|text| self.redact(text));
             printable_json(&format!("{json:#}"))
+        } else if answer.is_prose {
+            wrapped(&self.redact(answer.text.trim_end()), &Term::stdout())
         } else {
             self.redact(answer.text.trim_end())
         };
@@ -102,6 +108,7 @@ impl Terminal {
 
     /// Writes to stderr, above any progress bar.
     pub(super) fn write_safe(&self, line: &str) {
+        let line = wrapped(line, &Term::stderr());
         let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
     }
 }
@@ -117,10 +124,10 @@ impl Reporter for Terminal {
         self.labelled(style("warning:").yellow(), line);
     }
 
-    fn begin(&self, what: &str, bytes: Option<u64>) -> ProgressBar {
+    fn begin(&self, what: &str, bytes: Option<u64>) -> Activity {
         if self.quiet || self.bars.is_hidden() {
             self.say(what);
-            return ProgressBar::hidden();
+            return Activity::unseen(what);
         }
         let template = if bytes.is_some() {
             "{bar:24} {bytes:>10} {wide_msg}"
@@ -137,7 +144,26 @@ impl Reporter for Terminal {
             bar.set_length(bytes);
         }
         bar.enable_steady_tick(Duration::from_millis(100));
-        bar
+        Activity::new(what, bar)
+    }
+
+    fn begin_routine(&self, what: &str, bytes: Option<u64>) -> Activity {
+        if self.quiet || self.verbose || !self.bars.is_hidden() {
+            return self.begin(what, bytes);
+        }
+        let activity = Activity::unseen(what);
+        let (bar, line) = (activity.bar.downgrade(), self.safe(what));
+        std::thread::spawn(move || {
+            std::thread::sleep(LONG_WAIT);
+            if bar.upgrade().is_some() {
+                let _ = writeln!(std::io::stderr(), "{line}");
+            }
+        });
+        activity
+    }
+
+    fn is_verbose(&self) -> bool {
+        self.verbose
     }
 
     /// Under `curl | bash` standard input is the script, but the user still sees our output. A
@@ -192,5 +218,45 @@ impl Reporter for Terminal {
             .read()
             .expect("no writer panics")
             .hide_secrets(text)
+    }
+}
+
+fn wrapped(text: &str, terminal: &Term) -> String {
+    match terminal.size_checked() {
+        Some((_, width)) => wrapped_at(text, width.into()),
+        None => text.to_owned(),
+    }
+}
+
+/// Breaks lines between words, and never inside a command, which may be copied.
+fn wrapped_at(text: &str, width: usize) -> String {
+    const GLUE: &str = "\0";
+    let wrap = |line: &str| {
+        let pieces = line.split('`').enumerate();
+        let glued = pieces.map(|(at, piece)| {
+            if at % 2 == 1 {
+                piece.replace(' ', GLUE)
+            } else {
+                piece.to_owned()
+            }
+        });
+        let indent = " ".repeat(line.len() - line.trim_start_matches(' ').len() + 2);
+        let options = textwrap::Options::new(width)
+            .subsequent_indent(&indent)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(&Vec::from_iter(glued).join("`"), options).replace(GLUE, " ")
+    };
+    Vec::from_iter(text.split('\n').map(wrap)).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_breaks_between_words_and_outside_commands() {
+        let text = "  hint: run `hermesctl apply` in /a/very-long/path/that/is/one/word\nshort";
+        let expected =
+            "  hint: run\n    `hermesctl apply` in\n    /a/very-long/path/that/is/one/word\nshort";
+        assert_eq!(super::wrapped_at(text, 24), expected);
     }
 }

@@ -1,6 +1,7 @@
 //! `[config]`: keys of Hermes's `config.yaml`. Each key is a part, named with dots between its levels.
 
 mod references;
+mod shell_hooks;
 
 pub use self::references::{secret_in_settings, secrets_named_in};
 
@@ -19,7 +20,6 @@ use crate::spec::SpecFile;
 use crate::state::{Content, Part, Vault, Wanted};
 
 const TABLE: &str = "config";
-const SHELL_HOOK_CONSENTS: &str = "shell-hooks-allowlist.json";
 
 /// The levels of a key, and its value. A list is one value.
 type Leaf = (Vec<String>, Value);
@@ -86,7 +86,7 @@ impl PartKind for Config {
         }
         leaves.sort_by(|a, b| a.0.cmp(&b.0));
         for (key, value) in leaves {
-            consent_to_shell_hooks(composer, &key, &value);
+            shell_hooks::consent(composer, &key, &value);
             composer.claim(CONFIG_FILE, Claim::new(&key, Rule::Set(value)));
         }
         Ok(())
@@ -114,28 +114,7 @@ impl PartKind for Config {
         let servers =
             failing.filter(|it| it.id.kind == ComponentKind::Mcp && is_declared(&it.id.name));
         health.parts.extend(servers.map(Finding::from));
-    }
-}
-
-/// Hermes runs a shell hook only once someone has agreed to it. Declaring it is that agreement.
-fn consent_to_shell_hooks(composer: &mut Composer, key: &[String], value: &Value) {
-    let [table, event] = key else { return };
-    let hooks = value
-        .as_array()
-        .filter(|_| table == "hooks")
-        .into_iter()
-        .flatten();
-    for command in hooks.filter_map(|it| it["command"].as_str()) {
-        // Hermes compares the command after it has filled in its variables.
-        let command = command
-            .trim()
-            .replace("${HOME}", &composer.user_home.to_string_lossy());
-        let command = command.replace("${HERMES_HOME}", &composer.home.dir.to_string_lossy());
-        let approval = serde_json::json!({ "event": event, "command": command });
-        composer.claim(
-            SHELL_HOOK_CONSENTS,
-            Claim::new(&["approvals"], Rule::Add(approval)),
-        );
+        shell_hooks::assess(evidence, health);
     }
 }
 
@@ -150,7 +129,7 @@ fn ensure_is_not_its_own_source(reader: &SpecReader) -> Result<()> {
                 included.display()
             ),
             format!(
-                "make {} a copy of the included file, in place of a link to it",
+                "make {} a file of its own, with only its `_config_version` line",
                 own.display()
             ),
         )),

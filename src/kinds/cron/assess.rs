@@ -7,6 +7,7 @@ use crate::health::{Finding, Health, JobRuns, Subject, Symptom};
 use crate::hermes::cron::{JobsFile, ScheduledJob};
 use crate::kinds::kind::Evidence;
 use crate::model::{PartKey, PartState, explain, printable_line};
+use crate::os::files;
 use crate::state::Ledger;
 
 /// The scheduler looks once a minute.
@@ -31,7 +32,17 @@ pub fn jobs(evidence: &Evidence, health: &mut Health) {
         .map(|it| it.started_at());
     for (label, job) in jobs {
         let part = PartKey::new(super::TABLE, label);
+        let script = job.script.as_ref().filter(|_| job.enabled);
+        let script = script.map(|it| {
+            assessor
+                .env
+                .absolute_from(&assessor.home.dir.join("scripts"), it)
+        });
         let trouble = match &found {
+            _ if script.is_some_and(|it| files::is_missing(&it)) => Some((
+                "cannot run: its script is not in the home's `scripts`".into(),
+                "declare the script under [files]",
+            )),
             Err(error) => Some((
                 format!("cannot be checked: {}", explain(error).0),
                 "make that file readable",

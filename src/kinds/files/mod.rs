@@ -142,7 +142,7 @@ fn read_entry(
         (None, Some(text), None) => ArchiveSource::Text(text.clone()),
         (None, None, Some(link)) => {
             let target = reader.file.resolve(&profile.env, link);
-            if is_on && !target.exists() {
+            if is_on && !target.exists() && !reader.earlier.parts.contains_key(key) {
                 reader.context.report.warn(&format!(
                     "{} is left out, since there is no {}",
                     key.name,

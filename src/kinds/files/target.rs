@@ -61,6 +61,16 @@ const RESERVED: [(&[&str], &str); 7] = [
         "Hermes keeps its own state there",
     ),
 ];
+const HERMES_FOLDERS: [&str; 8] = [
+    "agent-hooks",
+    "hooks",
+    MEMORIES,
+    "plugins",
+    "scripts",
+    "skill-bundles",
+    "skills",
+    "skins",
+];
 /// What the agent writes to as it learns.
 const MEMORIES: &str = "memories";
 
@@ -90,6 +100,15 @@ pub fn ensure_may_write(home: &Home, path: &Path, is_seed: bool) -> Result<()> {
     let behind_links = real
         .zip(home.dir.canonicalize().ok())
         .and_then(|(real, home)| Some(real.strip_prefix(home).ok()?.to_owned()));
+    // Hermes's own folders may be links to anywhere. A link at the path itself is never written through.
+    let leaves_home =
+        behind_links.is_none() && home.dir.exists() && !home.dir.join(path).is_symlink();
+    if leaves_home && !HERMES_FOLDERS.iter().any(|it| path.starts_with(it)) {
+        return Err(problem(
+            format!("a link takes {} out of Hermes's home", path.display()),
+            "take it out of [files]",
+        ));
+    }
     for candidate in [path].into_iter().chain(behind_links.as_deref()) {
         if let Some(why) = why_reserved(candidate, is_seed) {
             return Err(problem(

@@ -9,11 +9,11 @@ use serde_json::json;
 use super::{Draft, Lived};
 use crate::edit::text;
 use crate::health::{Scan, ScanVerdict};
-use crate::hermes::CONFIG_FILE;
+use crate::hermes::{CONFIG_FILE, ENV_FILE};
 use crate::kinds::{SKILL_FILE, ensure_may_write};
 use crate::model::{PartKey, Sha256, explain};
 use crate::os::files;
-use crate::package::Archive;
+use crate::package::{Archive, ArchivedFile};
 use crate::state::PlacedArchive;
 
 const SOUL: &str = "SOUL.md";
@@ -54,9 +54,9 @@ pub fn capture(lived: &Lived, draft: &mut Draft) -> Result<()> {
             continue;
         }
         if let Some(archive) = read(lived, &part, &path, draft) {
-            declare(lived, &part, &path, &archive, draft)?;
+            let is_declared = declare(lived, &part, &path, &archive, draft)?;
             taken.insert(path, part.clone());
-            skills.push((part, archive));
+            skills.extend(is_declared.then_some((part, archive)));
         }
     }
     skills.retain(|(part, _)| part.kind == PartKey::SKILLS);
@@ -87,18 +87,29 @@ fn declared_paths(lived: &Lived) -> Result<BTreeMap<PathBuf, PartKey>> {
 
 /// `None`, with a note, for files that must not or cannot be copied.
 pub fn read(lived: &Lived, part: &PartKey, path: &Path, draft: &mut Draft) -> Option<Archive> {
-    let (archive, private) = match Archive::read(&lived.context.profile.home.dir.join(path), None) {
-        Ok(read) => read,
-        Err(error) => {
-            draft.note(format!("{part} is left out: {}", explain(&error).0));
-            return None;
-        }
+    let (mut archive, mut private) =
+        match Archive::read(&lived.context.profile.home.dir.join(path), None) {
+            Ok(read) => read,
+            Err(error) => {
+                draft.note(format!("{part} is left out: {}", explain(&error).0));
+                return None;
+            }
+        };
+    let top = lived.context.profile.home.dir.join(path);
+    let is_secret = |name: &String, file: &mut ArchivedFile| {
+        let path = Archive::path_of(&top, name);
+        let leads_to_private = !name.is_empty()
+            && path.is_symlink()
+            && files::mode_at(&path).is_some_and(|it| it & 0o077 == 0);
+        leads_to_private || draft.has_secret(&file.bytes)
     };
-    if let Some((name, _)) = archive.0.iter().find(|(_, it)| draft.has_secret(&it.bytes)) {
-        let path = Archive::path_of(path, name);
+    private.extend(archive.0.extract_if(.., is_secret).map(|(name, _)| name));
+    private.extend(top.join(ENV_FILE).exists().then(|| ENV_FILE.to_owned()));
+    if private.iter().any(|it| {
+        it.is_empty() || it == SKILL_FILE || it.ends_with(".py") && part.label().is_some()
+    }) {
         draft.note(format!(
-            "{part} is left out, since {} has one of your secrets in it; have it read a variable",
-            path.display()
+            "{part} is left out, since it seems to have a secret in it; have it read a variable"
         ));
         return None;
     }
@@ -153,7 +164,13 @@ fn capture_edit(
     if hash == archive.hash() {
         return Ok(None);
     }
-    if hash != placed.sha256 {
+    if hash != placed.sha256
+        || lived
+            .ledger
+            .archives
+            .get(&placed.path)
+            .is_some_and(|it| it.has_diverged)
+    {
         draft.note_conflict(part);
         return Ok(None);
     }
@@ -187,17 +204,31 @@ pub fn copy_to_sources(part: &PartKey, archive: &Archive, draft: &mut Draft) -> 
     Ok(())
 }
 
-/// What a link leads to is its source, and the link stays.
+/// What a link leads to is its source, and the link stays. False if it is declared only as a link.
 fn declare(
     lived: &Lived,
     part: &PartKey,
     path: &Path,
     archive: &Archive,
     draft: &mut Draft,
-) -> Result<()> {
-    let full = lived.context.profile.home.dir.join(path);
-    if full.is_symlink() {
-        let target = draft.name_of(&dunce::canonicalize(full)?);
+) -> Result<bool> {
+    let home = &lived.context.profile.home.dir;
+    let real = dunce::canonicalize(home.join(path))?;
+    if !real.starts_with(dunce::canonicalize(home)?) {
+        let target = draft.name_of(&real);
+        let is_elsewhere = target.starts_with('~') || Path::new(&target).is_absolute();
+        if is_elsewhere && real.is_dir() && home.join(path).is_symlink() {
+            // Another machine may lack that checkout, and can do without it.
+            let link = as_file(path);
+            draft.set(&[&link.kind, &link.name, "link"], Some(&json!(target)))?;
+            draft.parts.push(link);
+            return Ok(false);
+        }
+        if is_elsewhere {
+            draft.note(format!(
+                "{part} stays in {target}, which another machine has to have too"
+            ));
+        }
         draft.set(&[&part.kind, &part.name, "path"], Some(&json!(target)))?;
     } else {
         copy_to_sources(part, archive, draft)?;
@@ -214,7 +245,7 @@ fn declare(
         )?;
     }
     draft.parts.push(part.clone());
-    Ok(())
+    Ok(true)
 }
 
 /// The skills that are not just as Hermes ships them, with the descriptions of the categories that are all the user's.

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::leaks::Leaks;
 use crate::edit::text;
 use crate::hermes::DEFAULT_PROFILE;
-use crate::model::{Label, PartKey, Secret};
+use crate::model::{Label, PartKey};
 use crate::os::{Environment, files};
 use crate::package::Archive;
 use crate::profile::Profile;
@@ -26,7 +27,7 @@ pub struct Draft {
     pub(super) installed_commits: BTreeMap<Label, Repository>,
     only: Vec<String>,
     profile: Profile,
-    secrets: Vec<Secret>,
+    pub(super) leaks: Leaks,
 }
 
 impl Draft {
@@ -40,7 +41,7 @@ impl Draft {
             installed_commits: BTreeMap::new(),
             only: only.to_vec(),
             profile: profile.clone(),
-            secrets: profile.unmistakable_secrets(),
+            leaks: Leaks::of(profile),
         }
     }
 
@@ -96,13 +97,14 @@ impl Draft {
     }
 
     pub(super) fn note_conflict(&mut self, part: &PartKey) {
-        self.note(format!("{part} is left out, since both the home and hermesctl.toml have changed it; see `hermesctl plan`"));
+        self.note(format!("{part} is left out, since it has changed both in the home and in its source\n  `hermesctl plan` shows the difference; merge it into the source, and run `hermesctl apply`"));
     }
 
     pub(super) fn has_secret(&self, bytes: &[u8]) -> bool {
-        self.secrets
-            .iter()
-            .any(|it| memchr::memmem::find(bytes, it.expose().as_bytes()).is_some())
+        !self
+            .leaks
+            .found_in(&String::from_utf8_lossy(bytes))
+            .is_empty()
     }
 
     /// The variable that stands for a secret. It is never one that would bring another value in from this shell.
@@ -147,15 +149,20 @@ impl Draft {
         &self.profile.env
     }
 
-    /// A place for a new source, in the folder beside the file that is named after it.
-    pub(super) fn free_source(&self, name: &str) -> PathBuf {
+    /// It lies beside the file, and is named after it.
+    fn sources_folder(&self) -> PathBuf {
         let stem = self
             .original
             .path
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy();
-        let wanted = self.original.folder.join(format!("{stem}.d")).join(name);
+        self.original.folder.join(format!("{stem}.d"))
+    }
+
+    /// A place for a new source.
+    pub(super) fn free_source(&self, name: &str) -> PathBuf {
+        let wanted = self.sources_folder().join(name);
         let numbered = (2..)
             .map(|number| wanted.with_file_name(format!("{number}-{}", files::name_of(&wanted))));
         let is_free = |it: &PathBuf| {
@@ -178,6 +185,10 @@ impl Draft {
 
     pub(super) fn write_sources(&self) -> Result<()> {
         for (top, [before, after]) in &self.sources {
+            // The home that these come from is private.
+            if top.starts_with(self.sources_folder()) && files::is_missing(&self.sources_folder()) {
+                files::create_private_dir(&self.sources_folder())?;
+            }
             let mut changed = after.clone();
             changed.0.retain(|name, _| !after.agrees_with(before, name));
             changed.unpack(top)?;

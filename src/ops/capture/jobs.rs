@@ -9,14 +9,13 @@ use super::{Draft, Lived};
 use crate::hermes::cron::{JobsFile, ScheduledJob};
 use crate::kinds::{JobSpec, normalised_schedule};
 use crate::model::{Label, PartKey};
-use crate::state::Ledger;
 
 const LONGEST_LABEL: usize = 40;
 
 pub fn capture(lived: &Lived, draft: &mut Draft) -> Result<()> {
     let profile = &lived.context.profile;
     let file = JobsFile::read(&profile.home)?;
-    let records = Ledger::load(&profile.state)?.jobs;
+    let records = &lived.ledger.jobs;
     let declared: BTreeMap<Label, JobSpec> = lived.file.table(PartKey::CRON)?;
     let name_of = |label: &Label| declared[label].name.clone().unwrap_or(label.to_string());
 
@@ -72,15 +71,17 @@ pub fn capture(lived: &Lived, draft: &mut Draft) -> Result<()> {
                 None => {
                     let [before, after] =
                         [&record.written, &job].map(|it| keys_of(draft, label, it, &labels));
-                    let in_file = json!(declared[label]);
-                    let is_pending =
-                        |key: &String| before[key] != after[key] && in_file[key] != after[key];
-                    if after
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .any(|(key, _)| is_pending(key))
+                    let in_file = as_captured(&declared[label]);
+                    let keys = after.as_object().into_iter().flatten().map(|(key, _)| key);
+                    let pending: Vec<_> = keys
+                        .filter(|it| before[it] != after[it] && in_file[it] != after[it])
+                        .collect();
+                    if pending
+                        .iter()
+                        .any(|it| record.has_diverged || in_file[it] != before[it])
                     {
+                        draft.note_conflict(&part);
+                    } else if !pending.is_empty() {
                         write_keys(draft, label, &before, &after)?;
                     }
                 }
@@ -90,11 +91,27 @@ pub fn capture(lived: &Lived, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// A declared job's keys, spelt as `keys_of` would.
+fn as_captured(spec: &JobSpec) -> Value {
+    let mut keys = json!(spec);
+    keys["schedule"] = json!(normalised_schedule(&spec.schedule).ok());
+    for (key, default) in [
+        ("deliver", json!("local")),
+        ("enabled", json!(true)),
+        ("prompt", json!("")),
+    ] {
+        if keys[key] == default {
+            keys[key] = Value::Null;
+        }
+    }
+    keys
+}
+
 fn obstacle(draft: &Draft, job: &ScheduledJob, taken_names: &[String]) -> Option<String> {
     if job.schedule.is_empty() {
         Some("it runs only a set number of times".into())
     } else if taken_names.contains(&job.name) || job.name.is_empty() {
-        Some("it has no name of its own; give it one with `hermes cron edit`".into())
+        Some("another job has its name, or it has none; give it one with `hermes cron edit`".into())
     } else if draft.has_secret(json!(job).to_string().as_bytes()) {
         Some("it has one of your secrets in it".into())
     } else {

@@ -6,6 +6,7 @@
 mod archives;
 mod draft;
 mod jobs;
+mod leaks;
 mod plugins;
 mod settings;
 
@@ -20,9 +21,10 @@ use super::pin::as_installed;
 use crate::apply::Transaction;
 use crate::hermes::{DEFAULT_PROFILE, Host, Inventory, shared};
 use crate::model::problem;
+use crate::os::files;
 use crate::profile::{Context, Profile, ProfileChoice};
 use crate::spec::{HermesSpec, SpecFile};
-use crate::state::Generation;
+use crate::state::{Generation, Ledger};
 
 const HEAD: &str = "\
 # This agent, as one file. `hermesctl plan` shows what applying it would do, and `hermesctl apply --takeover`
@@ -37,6 +39,7 @@ struct Lived<'a> {
     host: &'a Host,
     file: &'a SpecFile,
     current: Generation,
+    ledger: Ledger,
     shipped: Inventory,
 }
 
@@ -57,6 +60,7 @@ fn draft_for(context: &Context, host: &Host, file: &SpecFile, names: &[String]) 
         host,
         file,
         current: Generation::current(&profile.state)?,
+        ledger: Ledger::load(&profile.state)?,
         shipped: Inventory::of(&profile.env, host, &profile.home)?,
     };
     let mut draft = Draft::new(profile, file, names);
@@ -154,7 +158,9 @@ pub fn write_capture(context: &Context, draft: &Draft) -> Result<()> {
             "run the command again",
         ));
     }
-    fs_err::create_dir_all(&file.folder)?;
+    if files::is_missing(&file.folder) {
+        files::create_private_dir(&file.folder)?;
+    }
     draft.write_sources()?;
     if let Some(lock) =
         plugins::lock_at_installed_commits(context, &mut file, &draft.installed_commits)?

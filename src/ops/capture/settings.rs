@@ -153,7 +153,23 @@ fn shareable(draft: &Draft, key: &[&str], value: &Value, count: &mut usize) -> V
             *count += 1;
             let number = count.to_string();
             let words = [key, &[number.as_str()][..usize::from(*count > 1)]].concat();
-            format!("{SECRET_REFERENCE}{}}}", draft.variable_for(&words, text)).into()
+            // In a command, the secret alone is replaced. The rest must then be the same on every machine.
+            let found = draft.leaks.found_in(text);
+            let secret = match &found[..] {
+                [only]
+                    if text.matches(only).count() == 1
+                        && text.contains(' ')
+                        && draft.portable(text) == *text =>
+                {
+                    only
+                }
+                _ => text,
+            };
+            text.replace(
+                secret,
+                &format!("{SECRET_REFERENCE}{}}}", draft.variable_for(&words, secret)),
+            )
+            .into()
         }
         Value::String(text) => draft.portable(text).into(),
         Value::Array(items) => {

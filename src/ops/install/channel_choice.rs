@@ -10,8 +10,8 @@ use crate::spec::{Channel, ChannelEdit, Location, PluginSpec, SourceEdit};
 
 // A publisher's store, the keys to trust it by, and whether to follow it. This is a plain comment,
 // since clap would show a doc comment as the help of the command.
-#[derive(Args, Default)]
-#[command(next_help_heading = "From a release channel")]
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "From a vendor's release channel")]
 pub struct ChannelChoice {
     /// A publisher's store, to install from and to update from
     #[arg(

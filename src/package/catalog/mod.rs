@@ -5,6 +5,7 @@
 mod copies;
 mod document;
 mod entry;
+mod index;
 mod pack;
 mod reader;
 mod recalls;
@@ -27,6 +28,8 @@ use crate::model::{problem, suggest, with_hint};
 pub struct Catalog {
     /// The file or the folder that has the entries. They are read from there at each need.
     copy: Option<PathBuf>,
+    /// The folder for copies in the form that is quick to search.
+    index_folder: PathBuf,
     pub recalls: Recalls,
     /// Where the entries came from. `None` if there is no copy at all.
     pub origin: Option<String>,
@@ -51,13 +54,14 @@ impl Catalog {
         ))
     }
 
-    /// The usable entries that `is_wanted` picks, by name.
+    /// The usable entries that `is_wanted` picks, by name. It may be spared those that lack one of the `words`.
     pub fn entries(
         &self,
+        words: &[String],
         mut is_wanted: impl FnMut(&CatalogEntry) -> bool,
     ) -> Result<BTreeMap<String, CatalogEntry>> {
         let mut entries = BTreeMap::new();
-        self.each_entry(|item| {
+        self.each_entry(words, |item| {
             if let Ok(entry) = CatalogEntry::parse(&item)
                 && is_wanted(&entry)
             {
@@ -88,7 +92,7 @@ impl Catalog {
                 "report it to the catalog's maintainers, or name the plugin's repository",
             ));
         }
-        let alike = self.entries(|it| suggest(name, [it.name.as_str()]).is_some())?;
+        let alike = self.entries(&[], |it| suggest(name, [it.name.as_str()]).is_some())?;
         let hint = match suggest(name, alike.keys().map(String::as_str)) {
             Some(meant) => format!("did you mean `{meant}`? `hermesctl search WORDS` lists more"),
             None => "look for it with `hermesctl search WORDS`".into(),
@@ -99,7 +103,7 @@ impl Catalog {
     /// The last usable entry of this name, or else why one cannot be used.
     fn find(&self, name: &str) -> Result<Option<Result<CatalogEntry, &'static str>>> {
         let mut found = None;
-        self.each_entry(|item| {
+        self.each_entry(&[name.to_owned()], |item| {
             if item["name"].as_str().map(str::trim) == Some(name) {
                 let entry = CatalogEntry::parse(&item);
                 if entry.is_ok() || found.is_none() {
@@ -110,10 +114,20 @@ impl Catalog {
         Ok(found)
     }
 
-    fn each_entry(&self, mut on_entry: impl FnMut(serde_json::Value)) -> Result<()> {
+    fn each_entry(
+        &self,
+        words: &[String],
+        mut on_entry: impl FnMut(serde_json::Value),
+    ) -> Result<()> {
         let Some(copy) = &self.copy else {
             return Ok(());
         };
+        // Without an index, the search is only slower.
+        if !copy.is_dir()
+            && let Ok(index) = index::of(copy, &self.index_folder)
+        {
+            return index::each_entry(index, words, &mut on_entry);
+        }
         copies::each_entry(copy, &mut on_entry)
             .with_context(|| format!("cannot read Hermes's catalog in {}", copy.display()))
     }

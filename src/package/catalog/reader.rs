@@ -45,6 +45,7 @@ impl CatalogReader<'_> {
         Catalog {
             copy,
             origin,
+            index_folder: self.copies.own_folder.with_file_name("catalog-indexes"),
             recalls: self.copies.recalls(),
             trouble: (!troubles.is_empty()).then(|| printable_line(&troubles.join("; "))),
         }

@@ -43,7 +43,7 @@ impl LockUpdater<'_> {
         question.plugins = sources.iter().map(Source::package).collect::<Result<_>>()?;
 
         let uv = self.uv()?;
-        let _bar = self.report.begin("Resolving", None);
+        let _bar = self.report.begin_routine("Resolving", None);
         let mut lock = self.answer(&uv, &question)?;
         while let Some(too_new) = self.slipped_past_cooldown(&lock, old)? {
             question

@@ -19,7 +19,7 @@ const KEPT_BATCHES: usize = 2;
 /// later.
 const UNLISTED_LIFE: Duration = Duration::from_secs(30 * 86_400);
 /// These hold answers that can be worked out again.
-const DERIVED: [&str; 3] = ["stubs", "hosts", "hashes"];
+const DERIVED: [&str; 4] = ["stubs", "hosts", "hashes", "catalog-indexes"];
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Listing {

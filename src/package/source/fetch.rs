@@ -338,10 +338,10 @@ impl<'a> Fetcher<'a> {
         let bar = match transfer {
             Transfer::Named(name) => self
                 .report
-                .begin(&format!("Downloading {name}"), response.content_length()),
-            Transfer::Afresh { .. } => indicatif::ProgressBar::hidden(),
+                .begin_routine(&format!("Downloading {name}"), response.content_length()),
+            Transfer::Afresh { .. } => crate::model::Activity::unseen("Downloading"),
         };
-        let body = Paced::new(bar.wrap_read(response), stall_limit);
+        let body = Paced::new(bar.bar.wrap_read(response), stall_limit);
         copy_limited(body, file, limit).map_err(|error| AttemptError {
             is_transient: !matches!(error.kind(), FileTooLarge | StorageFull),
             error: error.into(),

@@ -216,6 +216,11 @@ impl Packed {
         package.as_str().strip_prefix(PACKAGE_PREFIX)
     }
 
+    /// A package's name as the user knows it.
+    pub fn shown(package: &PackageName) -> &str {
+        Self::plugin_name(package).unwrap_or(package.as_str())
+    }
+
     pub fn repository(&self) -> Option<&Repository> {
         match &self.from {
             Folder::Git(repository) => Some(repository),

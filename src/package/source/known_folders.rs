@@ -38,7 +38,10 @@ impl KnownFolders {
     /// It changes with any file at or below `path`. `None` if one of them cannot be looked at.
     pub fn stamp_of(path: &Path) -> Option<Sha256> {
         let is_wanted = |it: &walkdir::DirEntry| {
-            it.depth() == 0 || !(is_left_out(it.path()) || it.file_name() == ".venv")
+            it.depth() == 0
+                || !(is_left_out(it.path())
+                    || it.file_name() == ".venv"
+                    || it.file_name() == "venv")
         };
         let mut stamps = Vec::new();
         for entry in walkdir::WalkDir::new(path)

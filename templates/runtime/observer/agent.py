@@ -152,7 +152,8 @@ def _mcp_server(name: str, server: dict[str, Any], status: dict[str, Any]) -> Pa
     if name in failing_mcp_servers():
         return _part("mcp", "failing", "its last calls have all failed", name, is_transient=True)
     if status.get("connected") or status.get("status") == "lazy":
-        return _part("mcp", "working", f"{status.get('tools', 0)} tools", name)
+        count = status.get("tools", 0)
+        return _part("mcp", "working", "1 tool" if count == 1 else f"{count} tools", name)
     if not importlib.util.find_spec("mcp"):
         return _part("mcp", "failing", "Hermes's Python lacks the package `mcp`", name)
     if missing := _missing_program(server):
