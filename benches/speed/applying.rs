@@ -26,13 +26,26 @@ fn uv_install(lab: &Lab) -> Command {
     uv
 }
 
-pub fn unchanged(lab: &mut Lab) {
-    lab.declare_all_five();
-    time(&mut lab.hermesctl(&["apply"]));
+fn plugins_of(lab: &Lab) -> Vec<String> {
     let mut plugins = locked_wheels(lab);
     plugins.retain(|name| name.contains("hermes"));
     assert_eq!(plugins.len(), 5);
+    plugins
+}
+
+/// Its first run installs the lab's five plugins.
+pub fn uv_with_nothing_to_do(lab: &Lab) -> Command {
     fixtures::install_hermes(&lab.at("peer"), NEWEST, &["--offline", "pip", "setuptools"]);
+    let mut uv = uv_install(lab);
+    uv.args(plugins_of(lab));
+    uv
+}
+
+pub fn unchanged(lab: &mut Lab) {
+    lab.declare_all_five();
+    time(&mut lab.hermesctl(&["apply"]));
+    let plugins = plugins_of(lab);
+    let mut uv = uv_with_nothing_to_do(lab);
 
     let line = |key| json!({"lineinfile": {"path": lab.at("peer.env"), "line": format!("{key}=1"), "create": true}});
     let packages = json!({"pip": {"name": plugins, "virtualenv": lab.at("peer")}});
@@ -54,9 +67,7 @@ pub fn unchanged(lab: &mut Lab) {
         101,
         &mut [
             ("hermesctl apply", &mut apply),
-            ("uv pip install", &mut || {
-                time(uv_install(lab).args(&plugins))
-            }),
+            ("uv pip install", &mut || time(&mut uv)),
         ],
     );
     compare(

@@ -9,6 +9,8 @@ mod support;
 #[cfg(target_os = "linux")]
 mod applying;
 #[cfg(target_os = "linux")]
+mod everyday;
+#[cfg(target_os = "linux")]
 mod figures;
 #[cfg(target_os = "linux")]
 mod files;
@@ -54,6 +56,9 @@ fn main() {
         ("unchanged", applying::unchanged as fn(&mut Lab)),
         ("fresh", applying::fresh),
         ("skills", applying::skills),
+        ("catalog", everyday::catalog),
+        ("install", everyday::install),
+        ("dev", everyday::dev),
         ("scale", applying::scale),
         ("revival", supervising::revival),
         ("idle", supervising::idle),

@@ -36,7 +36,7 @@ fn write_times(lab: &Lab) -> BTreeMap<PathBuf, std::time::SystemTime> {
 on_both!(openwolf_loads_and_only_a_managed_change_restarts, |lab| {
     let venv = snapshot(&lab.venv());
     lab.ok(&["install", "openwolf"])
-        .says("+ openwolf-hermes 0.1.0, verified")
+        .says("+ openwolf 0.1.0, verified")
         .says("plugins.enabled + openwolf");
     let status = lab.ok(&["status", "--json"]).json();
     assert_eq!(
@@ -87,7 +87,7 @@ on_both!(openwolf_loads_and_only_a_managed_change_restarts, |lab| {
         .says("+    depth: 2")
         .says("The gateway restarts");
     assert_eq!(lab.status()["pending"], true);
-    lab.ok(&["apply"]).says("Gateway restarted into generation");
+    lab.ok(&["apply"]).says("Gateway restarted");
     lab.ok(&["apply"]);
     assert_ne!(lab.gateway(), pid);
     assert_eq!(lab.launches(), 2);

@@ -7,6 +7,7 @@ mod support;
 
 mod after_0_22;
 mod agent;
+mod authoring;
 mod auto_apply;
 mod built_in;
 mod bundles;
@@ -25,6 +26,7 @@ mod env_edits;
 mod evidence;
 mod folder_contents;
 mod folders;
+mod guides;
 mod harms;
 mod hermes_changes;
 mod hermes_cli;

@@ -344,7 +344,7 @@ in_ci!(
     NEWEST,
     |lab| {
         lab.ok(&["install", &notes("1.0", "pass").save(lab), "--no-restart"])
-            .says("Staged generation");
+            .says("Staged");
         assert_eq!(
             (
                 lab.status()["plugins"]["acme-notes"]["tier"].as_str(),

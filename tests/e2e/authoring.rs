@@ -1,0 +1,100 @@
+//! `hermesctl new` and `dev`, and how much an apply says.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+on_all_in_ci!(dev_shows_each_save_or_its_traceback, |lab| {
+    lab.ok(&["new", "tides"]);
+    lab.run(&["new", "tides"]).exits(1).says("is not empty");
+    lab.run(&["new", "Tide Tables"]).exits(1);
+    let words = Wheel::new("tide-words", "1.0")
+        .file("tide_words.py", "NAME = 'Avast'")
+        .save(lab);
+    lab.env
+        .insert("UV_FIND_LINKS", lab.at(&words).with_file_name("").into());
+    let output = lab.at("output");
+    let mut dev = lab.hermesctl(&[
+        "dev",
+        "tides",
+        "--hermes",
+        "hermes",
+        "--call",
+        "tides_greet={\"name\": \"Ada\"}",
+    ]);
+    lab.write(lab.at("tmp/.keep"), "");
+    let pid = lab.spawn(
+        dev.env("TMPDIR", lab.at("tmp"))
+            .stdout(std::fs::File::create(&output).unwrap()),
+    );
+    let shows = |text: &str| wait_until(text, || lab.read(&output).contains(text));
+    shows("tool tides_greet\ntides_greet → {\"greeting\": \"Hello, Ada!\"}");
+
+    let source = lab.at("tides/__init__.py");
+    let code = lab.read(&source);
+    let saves = [
+        (code.replace("Hello", "Ahoy"), "Ahoy, Ada!".to_owned()),
+        (
+            code.clone() + "    1 / 0\n",
+            format!("File \"{}\", line 27, in register", source.display()),
+        ),
+        (
+            code.replace(
+                "    if not",
+                "    print('in the tool'); {}['tide']\n    if not",
+            ),
+            "KeyError: 'tide'\ntides_greet ✗".into(),
+        ),
+        (code.clone() + "def (", "SyntaxError".into()),
+        (
+            code.clone() + "import os; os._exit(7)",
+            "Hermes ended with exit status: 7".into(),
+        ),
+    ];
+    for (text, expected) in saves {
+        lab.write(&source, text);
+        shows(&expected);
+    }
+    // The next save ends a plugin that hangs.
+    lab.write(
+        &source,
+        format!(
+            "import time; open({:?}, 'w'); time.sleep(600)",
+            lab.at("hangs")
+        ),
+    );
+    wait_until("it hangs", || lab.at("hangs").exists());
+    lab.write(
+        &source,
+        code.replace("Hello", "{__import__('tide_words').NAME}"),
+    );
+    lab.write(
+        lab.at("tides/pyproject.toml"),
+        "[project]\nname = 'tides'\ndependencies = ['tide-words']\n",
+    );
+    shows("Avast, Ada!");
+
+    signal(pid, Signal::INT);
+    wait_until("nothing is left", || {
+        lab.processes().is_empty()
+            && walk(&lab.at("tmp"))
+                .iter()
+                .all(|it| !it.ends_with(".hermes"))
+    });
+});
+
+on_newest!(an_apply_says_little_and_warns_once, |lab| {
+    lab.append("config.yaml", "plugins:\n  enabled: [gone]\n");
+    let first = lab
+        .ok(&["install", "openwolf"])
+        .says("plugin gone does not work")
+        .never_says("LOADED");
+    assert!(first.stderr.contains("+ openwolf 0.1.0") && !first.stderr.contains("generation"));
+    let again = lab.ok(&["apply"]);
+    assert_eq!(
+        (again.stderr.as_str(), again.stdout.as_str()),
+        ("Nothing to change\n", "")
+    );
+    lab.ok(&["apply", "-v"]).says("Planning: ").says("LOADED");
+    lab.run(&["doctor"]).says("plugin gone does not work");
+});
