@@ -1,7 +1,7 @@
 """Loads one plugin into a Hermes that is already imported, calls its tools, and ends.
 
-Its one argument is JSON. It says on standard output when Hermes is imported, and then waits for a job on standard input.
-So each save meets a new process, and does not wait for it to start.
+Its one argument is JSON. It says on standard output when Hermes is imported, and then waits for a job on standard
+input. So each save meets a new process, and does not wait for it to start.
 """
 
 import contextlib

@@ -74,14 +74,14 @@ def lost_chats() -> dict[str, Any]:
     return {"count": count, "examples": [f"{name} ({source}, {day})" for name, source, day in rows]}
 
 
-def hermes_config() -> Any:
+def hermes_module(name: str) -> Any:
     sys.path[:] = [*JOB["search_path"], *(entry for entry in sys.path if entry not in JOB["search_path"])]
-    return importlib.import_module("hermes_cli.config")
+    return importlib.import_module(name)
 
 
 def migrate() -> None:
     """What `hermes update` does to the settings."""
-    config = hermes_config()
+    config = hermes_module("hermes_cli.config")
     current, latest = config.check_config_version()
     if current < latest:
         config.migrate_config(interactive=False, quiet=True)
@@ -89,12 +89,16 @@ def migrate() -> None:
 
 def retention_days() -> float | None:
     """After how many days Hermes deletes a chat that has ended, if it does."""
-    settings = hermes_config().load_config().get("sessions") or {}
+    settings = hermes_module("hermes_cli.config").load_config().get("sessions") or {}
     days = float(settings.get("retention_days", 90))
     return days if settings.get("auto_prune") and days >= 0 else None
 
 
-STEPS = {step.__name__: step for step in (back_up, count_chats, lost_chats, migrate, retention_days)}
+def job_ids() -> list[str]:
+    return [job["id"] for job in hermes_module("cron.jobs").list_jobs(include_disabled=True)]
+
+
+STEPS = {step.__name__: step for step in (back_up, count_chats, lost_chats, migrate, retention_days, job_ids)}
 Path(JOB["answer"]).write_text(json.dumps(STEPS[JOB["step"]]()), encoding="utf-8")
 # Threads that Hermes started must not keep us waiting.
 os._exit(0)

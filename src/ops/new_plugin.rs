@@ -14,7 +14,10 @@ const FILES: [(&str, &str); 6] = [
         "plugin.yaml",
         include_str!("../../templates/new/plugin.yaml"),
     ),
-    ("__init__.py", include_str!("../../templates/new/plugin.py")),
+    (
+        "__init__.py",
+        include_str!("../../templates/new/greeter.py"),
+    ),
     (
         "tests/test_plugin.py",
         include_str!("../../templates/new/test_plugin.py.txt"),

@@ -10,7 +10,7 @@ use crate::hermes::Host;
 use crate::model::{Label, PackageName, Sha256, explain};
 use crate::package::{Given, Lock, LockMode};
 use crate::profile::{ApplyRequest, Context, Refresh};
-use crate::spec::{HermesPin, HermesSpec, SpecFile};
+use crate::spec::{HermesPin, HermesSource, HermesSpec, SpecFile};
 use crate::state::{Generation, Origin};
 
 /// One build of a plugin, or of Hermes.
@@ -153,15 +153,23 @@ impl Updater<'_> {
             (Some(rev), _) => Some(format!("rev = {rev:?}")),
             (None, version) => version.as_ref().map(|it| format!("version = {it:?}")),
         };
-        let any = HermesSpec {
-            version: Some("*".into()),
-            rev: None,
-            extras: Vec::new(),
-            ..declared.clone()
+        let mut look_among = |versions: &str| {
+            let any = HermesSpec {
+                version: Some(versions.into()),
+                rev: None,
+                extras: Vec::new(),
+                ..declared.clone()
+            };
+            let latest = newest(&any.pin()?.context("there is no version to look for")?)?;
+            standing.held_back = Some(latest).filter(|it| it.version != next.version);
+            anyhow::Ok(())
         };
-        let latest = newest(&any.pin()?.context("there is no version to look for")?)?;
-        standing.held_back = Some(latest).filter(|it| it.version != next.version);
-        Ok(())
+        let outcome = look_among("*");
+        if outcome.is_err() && matches!(pin.source, HermesSource::Index(_)) {
+            // The repository cannot be reached, but the index may have a newer one too.
+            let _ = look_among(&HermesSource::versions_on_index());
+        }
+        outcome
     }
 
     fn fill_in(

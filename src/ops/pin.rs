@@ -21,6 +21,9 @@ pub fn pin_hermes(
     given: &HermesSpec,
     request: ApplyRequest,
 ) -> Result<ApplyReport> {
+    if given.has_pin() {
+        given.pin()?;
+    }
     // A Hermes that is broken is a good reason to pin another.
     let serving = context.prepare_host().unwrap_or_else(|_| Host::absent());
     follow_file_on(

@@ -110,6 +110,13 @@ impl HermesSpec {
     }
 }
 
+impl HermesSource {
+    /// The range of the versions that are not only in Git.
+    pub fn versions_on_index() -> String {
+        format!("<{}", Version::new(FIRST_ONLY_IN_GIT))
+    }
+}
+
 impl HermesPin {
     /// `None` for a range.
     pub fn exact_version(&self) -> Option<&Version> {

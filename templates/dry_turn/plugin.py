@@ -37,6 +37,16 @@ def trouble_with_chats() -> str | None:
     return None
 
 
+def trouble_with_terminal() -> str | None:
+    """The gateway works without the module behind `hermes chat`."""
+    try:
+        importlib.import_module("cli")
+    except BaseException as error:
+        if not (isinstance(error, ModuleNotFoundError) and error.name == "cli"):
+            return f"`hermes chat` cannot start: {error!r}"
+    return None
+
+
 def plugin_errors() -> dict[str, str | None]:
     with contextlib.suppress(Exception):
         plugins = importlib.import_module("hermes_cli.plugins").get_plugin_manager().list_plugins()
@@ -47,6 +57,8 @@ def plugin_errors() -> dict[str, str | None]:
 
 def finish(error: str | None) -> None:
     answer: dict[str, Any] = {"error": error or trouble_with_chats(), "plugins": plugin_errors()}
+    if "DRY_TURN_IS_REHEARSAL" in os.environ:
+        answer["error"] = answer["error"] or trouble_with_terminal()
     with contextlib.suppress(OSError, ValueError):
         answer["results"] = json.loads((FOLDER / "results.json").read_bytes())
     (FOLDER / "answer.json").write_text(json.dumps(answer), encoding="utf-8")

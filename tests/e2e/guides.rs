@@ -80,6 +80,7 @@ in_ci!(a_team, NEWEST, |lab| {
 });
 
 pinning_in_ci!(a_plugin, NEWEST, |lab| {
+    lab.env.insert("UV_OFFLINE", "1".into());
     follow(lab, &blocks_of("plugin")).says("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
     assert!(lab.at("store/install.sh").exists());
     let versions = format!("{NEWEST},0.0.1");

@@ -57,6 +57,16 @@ pinning_in_ci!(
             .exits(0)
             .says("0.19.0")
             .says("3.13");
+        let ours = lab.read(commands.join("hermes"));
+        lab.write(
+            commands.join("hermes"),
+            "#!/bin/sh\necho an installer was here\n",
+        );
+        lab.run(&["status"])
+            .exits(3)
+            .says("no longer runs the pinned Hermes");
+        lab.ok(&["apply"]);
+        assert_eq!(lab.read(commands.join("hermes")), ours);
         lab.run_hermes(&["-p", "default", "update"])
             .exits(2)
             .says("hermesctl hermes pin");
@@ -123,6 +133,21 @@ pinning_in_ci!(
             .says("would delete memories in memories/MEMORY.md")
             .says("allow-data-loss = \"0.19.2\"");
 
+        lab.run_hermes(&[
+            "cron",
+            "create",
+            "every 1h",
+            "Say hello",
+            "--name",
+            "hourly",
+        ])
+        .exits(0);
+        let clears = "(get_hermes_home() / 'cron/jobs.json').write_text('{\"jobs\": []}')";
+        lab.publish_hermes("0.19.4", "gateway/run.py", clears);
+        pin("0.19.4").says("would delete the job hourly");
+        lab.publish_hermes("0.19.5", "cli.py", "1 / 0");
+        pin("0.19.5").says("`hermes chat` cannot start");
+
         pin("0.19.9").says("cannot resolve Hermes");
         pin("0.9.0").says("too old");
         pin("newest").says("not a version");
@@ -163,8 +188,9 @@ pinning_in_ci!(
         lab.write("plugins/by_hand/plugin.yaml", "name: by_hand\n");
         lab.write(
             "plugins/by_hand/__init__.py",
-            format!("def register(ctx):\n    {uses}\n"),
+            format!("import os\nos.environ['BY_HAND_TOKEN']\ndef register(ctx):\n    {uses}\n"),
         );
+        lab.append(".env", "BY_HAND_TOKEN=nobody-has-declared-this\n");
         lab.append("config.yaml", "plugins:\n  enabled: [by_hand]\n");
         lab.ok(&[
             "install",

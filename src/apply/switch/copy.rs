@@ -21,7 +21,7 @@ const SCRIPT: &str = include_str!("../../../templates/rehearse.py");
 const LIMIT: Duration = Duration::from_secs(3600);
 pub const DATABASE: &str = "state.db";
 pub const MEMORIES: &str = "memories";
-/// The folders that are copied, besides the Markdown files at the top. Logins, scheduled jobs and
+/// The folders that are copied, besides the Markdown files at the top. Logins, scripts and
 /// hooks stay behind.
 const FOLDERS: [&str; 4] = [MEMORIES, "sessions", "skills", "plugins"];
 /// Besides the files, a migration or a `VACUUM` may write the whole database again.
@@ -93,6 +93,7 @@ impl HomeCopy {
         let mut env = env.with_user_home(scratch.path());
         env.set("HERMESCTL_CACHE_DIR", real.cache_dir());
         env.set("HERMESCTL_SERVICE_MANAGER", "none");
+        env.set("DRY_TURN_IS_REHEARSAL", "1");
         env.set("TMPDIR", scratch.path());
         turn_off_downloads(&mut env);
         without_network(&mut env);

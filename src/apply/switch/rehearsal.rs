@@ -21,8 +21,9 @@ use crate::os::files;
 use crate::profile::{ApplyRequest, Context, Mode, Profile, ProfileChoice, Target};
 use crate::state::{Generation, HermesId, Rewrite, State, Wanted};
 
-/// The files with keys that a migration may rewrite. Only the first stays for the gateway.
-const SETTINGS: [&str; 3] = [CONFIG_FILE, ENV_FILE, "cron/jobs.json"];
+const JOBS_FILE: &str = "cron/jobs.json";
+/// The files with keys that a migration may rewrite.
+const SETTINGS: [&str; 3] = [CONFIG_FILE, ENV_FILE, JOBS_FILE];
 
 /// What another Hermes has done to the copy of one profile.
 #[derive(Default, Serialize)]
@@ -33,6 +34,10 @@ pub struct Rehearsal {
     pub deleted_chats: Chats,
     /// The files of memories that have lost a line.
     pub deleted_memories: Vec<PathBuf>,
+    /// The scheduled jobs, by their names.
+    pub deleted_jobs: Vec<String>,
+    /// The plugins that load in the copy with neither Hermes, so that nothing is known of them.
+    pub untested_plugins: Vec<String>,
     /// Each plugin that loads now and would not, with the reason.
     pub lost_plugins: BTreeMap<String, String>,
     /// `None` if the dry turn has passed.
@@ -84,7 +89,12 @@ impl Subject<'_> {
             return Ok(rehearsal);
         }
 
+        // The variables would have the gateway connect to the user's platforms.
+        let variables = Document::tree_of(&copy.home.dir.join(ENV_FILE))?;
+        files::remove(&copy.home.dir.join(ENV_FILE))?;
+        let jobs = pause_jobs(&copy)?;
         let new = self.hold_turn(&copy, self.to, self.wanted, &config_after)?;
+        rehearsal.deleted_jobs = self.lost_jobs(&copy, &jobs, &new)?;
         self.compare_files(&copy, &memories, &mut rehearsal)?;
         let has_control = !self.from.is_absent() && !self.is_return;
         let old = has_control
@@ -92,6 +102,11 @@ impl Subject<'_> {
             .transpose()?;
         if let Some(old) = &old {
             rehearsal.lost_plugins = lost_plugins(old, &new);
+            rehearsal.untested_plugins = failing_in_both(old, &new);
+        }
+        if !rehearsal.untested_plugins.is_empty() {
+            let configs = [&config_before, &config_after];
+            self.load_with_variables(&copy, variables, configs, &mut rehearsal)?;
         }
         rehearsal.lost_plugins.extend(self.set_aside());
         let mut errors = [new.error, old.and_then(|it| it.error)];
@@ -164,10 +179,41 @@ impl Subject<'_> {
                 .rewrites
                 .extend(Rewrite::between(name.into(), before, after));
         }
-        for name in &SETTINGS[1..] {
-            files::remove(&copy.home.dir.join(name))?;
-        }
         Ok([config_before, config()?])
+    }
+
+    /// A plugin may need a variable to load, and not have declared it. So the untested ones get
+    /// another try, with the masked `variables`. Only what loads counts there, and not the turn.
+    fn load_with_variables(
+        &self,
+        copy: &HomeCopy,
+        variables: Value,
+        configs: [&Value; 2],
+        rehearsal: &mut Rehearsal,
+    ) -> Result<()> {
+        let variables = isolated(variables, copy.scratch.path());
+        let load = |host, generation, config| {
+            write_tree(copy, Path::new(ENV_FILE), &variables)?;
+            self.hold_turn(copy, host, generation, config)
+        };
+        let new = load(self.to, self.wanted, configs[1])?;
+        let old = load(self.from, self.current, configs[0])?;
+        rehearsal.lost_plugins.extend(lost_plugins(&old, &new));
+        let has_loaded = |name: &String| old.plugins.get(name) == Some(&None);
+        rehearsal.untested_plugins.retain(|name| !has_loaded(name));
+        Ok(files::remove(&copy.home.dir.join(ENV_FILE))?)
+    }
+
+    /// Those of `jobs` that the other Hermes no longer lists, wherever it keeps them.
+    fn lost_jobs(&self, copy: &HomeCopy, jobs: &Jobs, turn: &DryTurnResult) -> Result<Vec<String>> {
+        if jobs.is_empty() || turn.error.is_some() {
+            return Ok(Vec::new());
+        }
+        let kept: BTreeSet<String> = copy
+            .step(self.to, "job_ids", json!({}))
+            .context("cannot tell whether the scheduled jobs would all be kept")?;
+        let lost = jobs.iter().filter(|(id, _)| !kept.contains(*id));
+        Ok(lost.map(|(_, name)| name.clone()).collect())
     }
 
     /// With the plugins that both generations have, as `generation` has them.
@@ -417,6 +463,45 @@ fn lost_plugins(old: &DryTurnResult, new: &DryTurnResult) -> BTreeMap<String, St
     loaded
         .filter_map(|(name, _)| Some((name.clone(), why_lost(name)?)))
         .collect()
+}
+
+/// A plugin that the user has not enabled is left out.
+fn failing_in_both(old: &DryTurnResult, new: &DryTurnResult) -> Vec<String> {
+    let fails = |turn: &DryTurnResult, name: &String| {
+        let error = turn.plugins.get(name).and_then(Option::as_deref);
+        error.is_some_and(|it| !it.starts_with("not enabled") && !it.starts_with("disabled"))
+    };
+    let names = old.plugins.keys();
+    let failing = names.filter(|name| fails(old, name) && fails(new, name));
+    failing.cloned().collect()
+}
+
+/// The name of each scheduled job, by its id.
+type Jobs = BTreeMap<String, String>;
+
+/// Keeps the jobs of the copy from running.
+fn pause_jobs(copy: &HomeCopy) -> Result<Jobs> {
+    let mut file = Document::tree_of(&copy.home.dir.join(JOBS_FILE))?;
+    let mut jobs = Jobs::new();
+    let Some(records) = file.get_mut("jobs").and_then(Value::as_array_mut) else {
+        files::remove(&copy.home.dir.join(JOBS_FILE))?;
+        return Ok(jobs);
+    };
+    // Hermes itself clears away the jobs that have run their course.
+    records.retain(|it| it.is_object() && it["state"] != "completed");
+    for record in records {
+        record["enabled"] = false.into();
+        record["state"] = "paused".into();
+        if let Some(id) = record["id"].as_str() {
+            jobs.insert(id.into(), record["name"].as_str().unwrap_or(id).into());
+        }
+    }
+    write_tree(
+        copy,
+        Path::new(JOBS_FILE),
+        &isolated(file, copy.scratch.path()),
+    )?;
+    Ok(jobs)
 }
 
 /// The lines of each file of memories.

@@ -104,6 +104,9 @@ impl Terms<'_> {
         for path in &rehearsal.deleted_memories {
             add("deletes", format!("memories in {}", path.display()));
         }
+        for name in &rehearsal.deleted_jobs {
+            add("deletes", format!("the job {name}"));
+        }
         if let Some(days) = rehearsal.new_retention_days {
             add(
                 "deletes",
@@ -114,6 +117,12 @@ impl Terms<'_> {
         }
         for name in rehearsal.lost_plugins.keys() {
             add("loses", format!("the plugin {name}"));
+        }
+        for name in &rehearsal.untested_plugins {
+            add(
+                "untested",
+                format!("the plugin {name}, which loads there with neither version"),
+            );
         }
         match (&rehearsal.dry_turn_error, &rehearsal.no_way_back) {
             (Some(_), _) => add("fails", "a dry turn".into()),
@@ -134,8 +143,9 @@ impl Terms<'_> {
     }
 
     fn way_to_keep(&self, rehearsal: &Rehearsal) -> String {
-        let is_pruning =
-            rehearsal.new_retention_days.is_some() && rehearsal.deleted_memories.is_empty();
+        let is_pruning = rehearsal.new_retention_days.is_some()
+            && rehearsal.deleted_memories.is_empty()
+            && rehearsal.deleted_jobs.is_empty();
         match rehearsal.profile.as_str() {
             _ if !is_pruning => format!("stay with `version = \"{}\"` under [hermes]", self.from),
             name if name == self.owner => {
@@ -171,7 +181,11 @@ fn data_loss(rehearsal: &Rehearsal) -> Option<String> {
         .deleted_memories
         .iter()
         .map(|it| format!("memories in {}", it.display()));
-    let losses: Vec<String> = chats.into_iter().chain(memories).collect();
+    let jobs = rehearsal
+        .deleted_jobs
+        .iter()
+        .map(|it| format!("the job {it}"));
+    let losses: Vec<String> = chats.into_iter().chain(memories).chain(jobs).collect();
     (!losses.is_empty()).then(|| losses.join(" and "))
 }
 

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::composer::Composer;
-use super::kind::PartKind;
+use super::kind::{Evidence, PartKind};
 use super::reader::SpecReader;
+use crate::health::{Finding, Health, Subject};
 use crate::hermes::GENERATED;
 use crate::hermes::pinned::COMMANDS;
 use crate::model::{PartKey, Sha256};
@@ -81,6 +82,30 @@ impl PartKind for Hermes {
         }
         composer.content.hermes = Some(pin.clone());
         Ok(())
+    }
+
+    fn assess(&self, evidence: &Evidence, health: &mut Health) {
+        let assessor = evidence.assessor;
+        let Some(pin) = assessor
+            .generation
+            .content
+            .hermes
+            .as_ref()
+            .filter(|_| cfg!(unix))
+        else {
+            return;
+        };
+        let command = pin.commands.join("hermes");
+        if program_behind(&command) != Some(pin.launcher()) {
+            health.add_harm(Finding::harm(
+                Subject::Part(PartKey::hermes()),
+                format!(
+                    "{} no longer runs the pinned Hermes",
+                    assessor.env.show(&command)
+                ),
+                "`hermesctl apply` restores it; `hermesctl hermes unpin` goes back to your own",
+            ));
+        }
     }
 }
 

@@ -31,6 +31,7 @@ const WHEELS: &[&str] = &[
     "mnemosyne-hermes==0.7.0",
     "mnemosyne-hermes==0.7.1",
     "uv",
+    "setuptools",
     "hermes-agent==0.13.0 --no-deps",
 ];
 /// How many of those, from the top, are the built-in plugins.
