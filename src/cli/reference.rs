@@ -11,7 +11,7 @@ use crate::kinds::file_schema;
 const HEAD: &str = "# Reference
 
 This page is generated from the source, by `UPDATE_EXPECT=1 cargo test --bin hermesctl reference`.
-[Commands](commands.md) has the exit codes and the JSON, and [hermesctl.toml](configuration.md) explains the file.
+[Output and scripts](commands.md) has the exit codes and the JSON, and [hermesctl.toml](configuration.md) explains the file.
 ";
 
 fn cell(text: &str) -> String {
