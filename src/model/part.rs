@@ -25,6 +25,7 @@ impl PartKey {
     pub const SKILLS: &str = "skills";
     pub const FILES: &str = "files";
     pub const CRON: &str = "cron";
+    pub const CONFIG: &str = "config";
     /// The table of a pinned Hermes, and the name by which commands take it.
     pub const HERMES: &str = "hermes";
 

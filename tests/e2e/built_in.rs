@@ -23,8 +23,8 @@ in_ci!(
             plugins["a2a-dm"]["detail"],
             "leader, stream up, webhook listening"
         );
-        lab.ok(&["apply"])
-            .says("Nothing to change")
+        lab.ok(&["apply"]).says("Nothing to change");
+        lab.ok(&["status"])
             .says("✓ relay connected, writer lock held");
         lab.ok(&["doctor"]).says("psy's own doctor passes");
         assert_eq!(snapshot(&lab.venv()), venv);

@@ -132,14 +132,12 @@ on_newest!(
             "notes token",
             "typed-canary",
         );
-        assert!(
-            !screen.contains("typed-canary") && screen.contains("\u{1b}[32m"),
-            "{screen}"
-        );
+        assert!(!screen.contains("typed-canary"), "{screen}");
+        assert!(on_terminal(lab, &["apply", "--no-restart", "-v"], "", "").contains("\u{1b}[32m"));
         lab.ok(&["apply", "--no-restart"]).says("Nothing to change");
         assert_eq!(lab.dotenv()["T"], "typed-canary");
         lab.env.insert("NO_COLOR", "1".into());
-        assert!(!on_terminal(lab, &["apply", "--no-restart"], "", "").contains("\u{1b}[32m"));
+        assert!(!on_terminal(lab, &["apply", "--no-restart", "-v"], "", "").contains("\u{1b}[32m"));
     }
 );
 

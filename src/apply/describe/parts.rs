@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ChangeKind, PlannedChange};
+use super::change::{ChangeKind, PlannedChange};
 use crate::apply::journal::Step;
 use crate::apply::proposal::Proposal;
 use crate::edit::text;

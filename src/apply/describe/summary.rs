@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::ChangeKind;
+use super::change::ChangeKind;
 use crate::model::PartKey;
 use crate::state::Generation;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::step::Step;
 use crate::model::{PartKey, Sha256, problem};
 use crate::os::files;
 use crate::package::{Archive, ArchivedFile};
@@ -22,21 +21,20 @@ pub struct FilesChange {
 }
 
 impl FilesChange {
-    pub fn step(
+    /// `None` if there are no `names`.
+    pub fn of(
         part: &PartKey,
         path: &Path,
         names: Vec<String>,
         before: Option<Sha256>,
         after: Option<Sha256>,
-    ) -> Option<Step> {
-        (!names.is_empty()).then(|| {
-            Step::Files(Self {
-                part: part.clone(),
-                path: path.to_owned(),
-                names,
-                before,
-                after,
-            })
+    ) -> Option<Self> {
+        (!names.is_empty()).then(|| Self {
+            part: part.clone(),
+            path: path.to_owned(),
+            names,
+            before,
+            after,
         })
     }
 

@@ -111,13 +111,16 @@ impl Planner<'_> {
                 .push(format!("{} stays as your own, since {why}", path.display()));
             return Vec::new();
         } else {
-            plan.removing.extend(FilesChange::step(
-                &record.part,
-                path,
-                names.clone(),
-                Some(record.written),
-                None,
-            ));
+            plan.removing.extend(
+                FilesChange::of(
+                    &record.part,
+                    path,
+                    names.clone(),
+                    Some(record.written),
+                    None,
+                )
+                .map(Step::Files),
+            );
         }
         names
             .iter()
@@ -184,13 +187,16 @@ impl Planner<'_> {
         for name in in_the_way {
             move_aside(&Archive::path_of(&placed.path, name), plan);
         }
-        plan.placing.extend(FilesChange::step(
-            part,
-            &placed.path,
-            Vec::from_iter(others),
-            None,
-            Some(placed.sha256),
-        ));
+        plan.placing.extend(
+            FilesChange::of(
+                part,
+                &placed.path,
+                Vec::from_iter(others),
+                None,
+                Some(placed.sha256),
+            )
+            .map(Step::Files),
+        );
         same
     }
 
@@ -228,20 +234,26 @@ impl Planner<'_> {
             self.put_away(Archive::path_of(&placed.path, &name), "is set back", plan);
         }
         let after = Some(placed.sha256);
-        plan.placing.extend(FilesChange::step(
-            part,
-            &placed.path,
-            with_fate(&[Fate::Swapped]),
-            Some(record.written),
-            after,
-        ));
-        plan.placing.extend(FilesChange::step(
-            part,
-            &placed.path,
-            with_fate(&[Fate::Written, Fate::SetBack]),
-            None,
-            after,
-        ));
+        plan.placing.extend(
+            FilesChange::of(
+                part,
+                &placed.path,
+                with_fate(&[Fate::Swapped]),
+                Some(record.written),
+                after,
+            )
+            .map(Step::Files),
+        );
+        plan.placing.extend(
+            FilesChange::of(
+                part,
+                &placed.path,
+                with_fate(&[Fate::Written, Fate::SetBack]),
+                None,
+                after,
+            )
+            .map(Step::Files),
+        );
         let mut edits = with_fate(&[Fate::Stays]);
         edits.retain(|name| {
             found.now.0.contains_key(name) && !found.now.agrees_with(&found.wanted, name)
@@ -273,13 +285,9 @@ impl Planner<'_> {
 
 fn write_all(part: &PartKey, placed: &PlacedArchive, found: &FoundArchive, plan: &mut FilePlan) {
     let names = found.wanted.0.keys().cloned().collect();
-    plan.placing.extend(FilesChange::step(
-        part,
-        &placed.path,
-        names,
-        None,
-        Some(placed.sha256),
-    ));
+    plan.placing.extend(
+        FilesChange::of(part, &placed.path, names, None, Some(placed.sha256)).map(Step::Files),
+    );
 }
 
 /// What will be found once the `vacated` files have gone.

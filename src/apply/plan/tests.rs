@@ -235,7 +235,7 @@ fn the_gateway_restarts_only_for_a_reason() {
     let restart = |why: &str| GatewayAction::Restart(why.into());
     let table: [(Change, GatewayAction); 8] = [
         (|_| {}, GatewayAction::Keep),
-        (Case::upgrade, restart("the generation changes")),
+        (Case::upgrade, restart("its plugins or settings change")),
         (Case::stop_gateway, GatewayAction::Start),
         (
             |case| case.observed.health.state = GatewayState::Stale,

@@ -19,7 +19,7 @@ use crate::model::{ComponentKind, ComponentState, PartKey, Secret, Sha256, is_se
 use crate::spec::SpecFile;
 use crate::state::{Content, Part, Vault, Wanted};
 
-const TABLE: &str = "config";
+const TABLE: &str = PartKey::CONFIG;
 
 /// The levels of a key, and its value. A list is one value.
 type Leaf = (Vec<String>, Value);

@@ -49,7 +49,7 @@ pub fn assess(evidence: &Evidence, health: &mut Health) {
             && let Some(why) = obstacle(evidence.assessor.env, command)
         {
             health.add_harm(Finding::harm(
-                Subject::Part(PartKey::new(super::TABLE, &format!("hooks.{event}"))),
+                Subject::Part(PartKey::new(PartKey::CONFIG, &format!("hooks.{event}"))),
                 format!("a shell hook for {event} cannot run: {why}"),
                 "correct its `command`; if [files] has the script, `hermesctl apply` restores it",
             ));

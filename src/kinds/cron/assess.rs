@@ -31,7 +31,7 @@ pub fn jobs(evidence: &Evidence, health: &mut Health) {
         .filter(|_| health.is_up())
         .map(|it| it.started_at());
     for (label, job) in jobs {
-        let part = PartKey::new(super::TABLE, label);
+        let part = PartKey::new(PartKey::CRON, label);
         let script = job.script.as_ref().filter(|_| job.enabled);
         let script = script.map(|it| {
             assessor

@@ -230,7 +230,10 @@ impl<'a> SpecReader<'a> {
     }
 
     fn ask(&mut self, label: &Label, name: &str, input: &Input) -> Result<Provided> {
-        let prompt = format!("{label} {name} ({}): ", input.help);
+        let prompt = match input.help.as_str() {
+            "" => format!("{label} {name}: "),
+            help => format!("{label} {name} ({help}): "),
+        };
         let answer = (input.secret && self.request.may_ask)
             .then(|| self.context.report.ask_secret(&prompt))
             .flatten();

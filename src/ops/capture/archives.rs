@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Draft, Lived};
+use super::draft::Draft;
+use super::lived::Lived;
 use crate::edit::text;
 use crate::health::{Scan, ScanVerdict};
 use crate::hermes::{CONFIG_FILE, ENV_FILE};

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Draft, Lived};
+use super::draft::Draft;
+use super::lived::Lived;
 use crate::hermes::cron::{JobsFile, ScheduledJob};
 use crate::kinds::{JobSpec, normalised_schedule};
 use crate::model::{Label, PartKey};

@@ -7,6 +7,7 @@ mod archives;
 mod draft;
 mod jobs;
 mod leaks;
+mod lived;
 mod plugins;
 mod settings;
 
@@ -17,6 +18,7 @@ use serde_json::json;
 
 pub use self::draft::Draft;
 
+use self::lived::Lived;
 use super::pin::as_installed;
 use crate::apply::Transaction;
 use crate::hermes::{DEFAULT_PROFILE, Host, Inventory, shared};
@@ -32,16 +34,6 @@ const HEAD: &str = "\
 # On another machine, `hermesctl init --from THIS_FOLDER` rebuilds the agent.
 schema = 1
 ";
-
-/// What each step of a capture looks at.
-struct Lived<'a> {
-    context: &'a Context<'a>,
-    host: &'a Host,
-    file: &'a SpecFile,
-    current: Generation,
-    ledger: Ledger,
-    shipped: Inventory,
-}
 
 /// What `capture` would write. With `names`, it takes only those parts or kinds.
 pub fn draft_capture(context: &Context, names: &[String]) -> Result<Draft> {

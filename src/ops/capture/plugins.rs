@@ -8,7 +8,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use toml_edit::Key;
 
-use super::{Draft, Lived, archives};
+use super::archives;
+use super::draft::Draft;
+use super::lived::Lived;
 use crate::apply::lock_only;
 use crate::edit::Document;
 use crate::health::{Assessor, OnDisk};

@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Draft, Lived};
+use super::draft::Draft;
+use super::lived::Lived;
 use crate::edit::{Claim, Document, Format, Rule, lookup};
 use crate::hermes::{CONFIG_FILE, CONFIG_VERSION_KEY, DISABLED_KEY, ENABLED_KEY, ENV_FILE};
 use crate::kinds::{config_leaves, secrets_named_in};
