@@ -19,6 +19,9 @@ use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
 
 /// Applies the file as it is.
 pub fn apply_file(context: &Context, request: ApplyRequest) -> Result<ApplyReport> {
+    if let Some(what) = context.profile.ignored_edit() {
+        context.report.warn(&what);
+    }
     let request = ApplyRequest {
         resets_drift: true,
         ..request

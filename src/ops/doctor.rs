@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::status::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
+use super::status::{
+    GatewayLine, HOME_IS_EDITED, Summary, UNSUPERVISED, provides_line, turns_line, working_line,
+};
 use crate::apply::Transaction;
 use crate::edit::atomic;
 use crate::health::{Assessor, Finding, Health, Subject, Survey, Symptom};
@@ -251,9 +253,15 @@ fn check_file(summary: &Summary, list: &mut Checklist) {
     let file = SpecFile::read(&profile.file_path);
     match (&file, &summary.pending) {
         (Err(error), _) => list.failure(&name, error),
+        (_, Some(why)) if why == HOME_IS_EDITED => {
+            list.warning(&name, why, "`hermesctl capture --check` shows the edits")
+        }
         (_, Some(why)) => list.warning(&name, why, "run `hermesctl apply`, which says more"),
         (Ok(file), None) if file.text.is_some() => list.ok(&name, "applied"),
         (Ok(_), None) => list.ok(&name, "not created yet"),
+    }
+    if let Some(what) = profile.ignored_edit() {
+        list.warning(&name, &what, "move what it says into the file in use");
     }
 
     let exposed = file.map(|file| file.literal_secrets()).unwrap_or_default();

@@ -118,6 +118,9 @@ pub fn find_declared(name: &str, profile: &Profile, file: &SpecFile) -> Result<L
     } else {
         format!("it declares: {}", labels.join(", "))
     };
+    let hint = format!(
+        "{hint}\nfor a skill, a file or a job, use `hermesctl disable`, or delete its table"
+    );
     Err(problem(
         format!("{} has no plugin `{name}`", profile.env.show(&file.path)),
         hint,

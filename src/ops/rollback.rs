@@ -123,7 +123,10 @@ fn with_other_part<'a>(
         Some((id, _)) => Ok((Parts::Only([part].into()), id)),
         None => Err(problem(
             format!("no earlier version of {name} is kept"),
-            format!("`hermesctl disable {name}` turns it off"),
+            match part.kind.as_str() {
+                PartKey::HERMES => "`hermesctl hermes unpin` returns to your own Hermes".into(),
+                _ => format!("`hermesctl disable {name}` turns it off"),
+            },
         )),
     }
 }

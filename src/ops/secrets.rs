@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::labels::manifest_for;
 use super::profiles::declared_profiles;
+use crate::apply::restore;
 use crate::hermes::{DEFAULT_PROFILE, Home, is_variable_name};
 use crate::kinds::{config_leaves, secret_in_settings, secrets_named_in};
 use crate::model::{Label, Secret, problem};
@@ -137,7 +138,10 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
     }
     for notify in &file.spec.notify {
         if let NotifySpec::Webhook(ValueSpec::Variable(variable), _) = notify
-            && profile.state.remembered()?.recipients.is_empty()
+            && profile
+                .state
+                .remembered()
+                .is_ok_and(|it| it.recipients.is_empty())
         {
             add(variable, "a webhook".into());
         }
@@ -158,7 +162,13 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
     if lacking.is_empty() && enabled().all(|(_, it)| it.secrets.is_empty()) {
         return Ok(lacking);
     }
-    let applied = Generation::current(&profile.state)?.origin.wanted;
+    // The apply mends our damaged files, and then says itself what is lacking.
+    let current = Generation::current(&profile.state).ok();
+    let Some(current) = current.filter(|_| !restore::is_damaged(&profile.state)) else {
+        return Ok(Vec::new());
+    };
+
+    let applied = current.origin.wanted;
     lacking.retain(|it| {
         applied
             .values()

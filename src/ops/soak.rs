@@ -56,7 +56,9 @@ pub fn soak(
     let newly_failing = health.findings().into_iter().find(is_new);
     let why = match (ended, newly_failing) {
         (Some(Ok(())), None) => {
-            context.report.say(&format!("It has lasted for {length}"));
+            context
+                .report
+                .say(&format!("It has kept working for {length}"));
             return Ok(ApplyReport { health, ..proven });
         }
         (Some(Err(why)), _) => why,

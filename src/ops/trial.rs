@@ -92,7 +92,7 @@ pub fn call_tools(context: &Context, calls: &[ToolCall]) -> Result<Vec<ToolResul
     match turn.error {
         Some(error) => Err(problem(
             format!("the turn with the calls failed: {error}"),
-            "add --keep, and look into the home's logs",
+            "the home's logs say more, and --keep leaves them",
         )),
         None => Ok(turn.results),
     }

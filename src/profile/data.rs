@@ -269,10 +269,20 @@ impl Profile {
             let what = format!("there is no {}", self.env.show(&self.file_path));
             return Err(problem(
                 what,
-                "`hermesctl install PLUGIN` creates it, or name another file with -f",
+                "`hermesctl init` or `hermesctl install PLUGIN` creates it; or name another file with -f",
             ));
         }
         Ok(file)
+    }
+
+    /// Says so if the home has a `hermesctl.toml` that is newer than the other file that is in use.
+    pub fn ignored_edit(&self) -> Option<String> {
+        let usual = self.home.dir.join(FILE_NAME);
+        let saved_at = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+        (saved_at(&usual)? > saved_at(&self.file_path)?).then(|| {
+            let [usual, in_use] = [&usual, &self.file_path].map(|it| self.env.show(it));
+            format!("{usual} is ignored, since {in_use} is the file in use")
+        })
     }
 
     /// For work that must go on even if an edit has left the file unreadable.

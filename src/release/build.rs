@@ -89,7 +89,7 @@ impl Build<'_> {
             );
             return Err(problem(
                 what,
-                "a release is one version of one distribution; other wheels go in --dependencies",
+                "a release is one version of one distribution: name only its wheels, and put those of other packages in --dependencies",
             ));
         }
         let own_manifest = self

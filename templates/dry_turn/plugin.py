@@ -76,6 +76,9 @@ class DryPlatform(base.BasePlatformAdapter):  # type: ignore[name-defined, misc]
     async def connect(self, **_: Any) -> bool:
         # A thread keeps the time, since the event loop may be what hangs.
         threading.Timer(TURN_SECONDS, finish, [f"no answer came in {TURN_SECONDS} s"]).start()
+        # Hermes 0.14 imports this in a thread as it starts. A turn that does so at that moment dies.
+        with contextlib.suppress(Exception):
+            importlib.import_module("cron.scheduler")
         self.speaker = asyncio.create_task(self.speak())
         return True
 

@@ -71,9 +71,11 @@ in_ci!(
             "PATH",
             std::env::join_paths([lab.venv().join("bin")]).unwrap(),
         );
+        let links = lab.env.remove("UV_FIND_LINKS").unwrap();
         lab.refused(&["install", "openwolf", "--no-restart"])
             .says("needs uv")
             .says("install uv");
+        lab.env.insert("UV_FIND_LINKS", links);
         lab.env
             .insert("PIP_FIND_LINKS", fixtures::wheelhouse().into());
         lab.ok(&["install", "openwolf", "--no-restart"])

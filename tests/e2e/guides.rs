@@ -37,6 +37,32 @@ in_ci!(a_new_machine, NEWEST, |lab| {
     let mut other = Lab::new(NEWEST);
     std::fs::rename(lab.at("user/my-agent"), other.at("user/my-agent")).unwrap();
     follow(&mut other, &blocks[1..]).says("tides  skill  live");
+
+    other
+        .run(&["init", "-f", "again/hermesctl.toml"])
+        .exits(1)
+        .says("managed already");
+    other.declare("[cron.lost]\nschedule = \"0 8 * * *\"\nprompt = \"Hello\"\n");
+    other.ok(&["apply"]).says("hermesctl.toml is ignored");
+    let job = "[cron.odd]\nschedule = \"0 8 * * *\"\nprompt = \"Hello\"\n";
+    let in_use = other.read("source/hermesctl.toml");
+    for (keys, code, said) in [
+        ("skills = [\"tidez\"]", 3, "without the skill `tidez`"),
+        (
+            "deliver = \"telegarm\"",
+            3,
+            "`telegarm`, which is no platform",
+        ),
+        (
+            "skills = [\"tides\"]\ndeliver = \"telegram:1\"",
+            0,
+            "Gateway",
+        ),
+    ] {
+        other.write("source/hermesctl.toml", format!("{in_use}\n{job}{keys}\n"));
+        other.run(&["apply"]);
+        other.run(&["status"]).exits(code).says(said);
+    }
 });
 
 in_ci!(when_something_breaks, NEWEST, |lab| {
@@ -81,7 +107,9 @@ in_ci!(a_team, NEWEST, |lab| {
 
 pinning_in_ci!(a_plugin, NEWEST, |lab| {
     lab.env.insert("UV_OFFLINE", "1".into());
-    follow(lab, &blocks_of("plugin")).says("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
+    let mut blocks = blocks_of("plugin");
+    blocks[0] += "mkdir util\ntouch util/__init__.py\necho 'from . import util' >> __init__.py\n";
+    follow(lab, &blocks).says("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
     assert!(lab.at("store/install.sh").exists());
     let versions = format!("{NEWEST},0.0.1");
     let table = lab

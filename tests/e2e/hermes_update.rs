@@ -74,7 +74,7 @@ in_ci!(
             "{lost}"
         );
         lab.ok(&["history"])
-            .says("; lost ")
+            .says("on Hermes 0.22.3, lost ")
             .never_says("rolled back");
         lab.run(&["status"])
             .exits(3)

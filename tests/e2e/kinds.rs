@@ -17,7 +17,7 @@ fn ask_hermes(lab: &Lab, code: &str) -> String {
 on_both_in_ci!(a_memory_provider_is_chosen_and_not_listed, |lab| {
     lab.append("config.yaml", "memory:\n  provider: earlier  # mine\n");
     let before = lab.read("config.yaml");
-    lab.ok(&["install", &memory_provider("1.0", "True").save(lab)])
+    lab.ok(&["install", &memory_provider("1.0", "True").save(lab), "-v"])
         .says("Hermes starts it on demand");
     assert_eq!(
         [
@@ -59,8 +59,14 @@ in_ci!(
             assert_eq!(plugin["tier"], "loaded");
             plugin["version"].clone()
         };
-        lab.ok(&["install", "mnemosyne-hermes==0.7.0", "--timeout", "2m"])
-            .says("available");
+        lab.ok(&[
+            "install",
+            "mnemosyne-hermes==0.7.0",
+            "--timeout",
+            "2m",
+            "-v",
+        ])
+        .says("available");
         assert_eq!(
             [version(lab), lab.config()["memory"]["provider"].clone()],
             ["0.7.0", "mnemosyne"]
@@ -85,7 +91,7 @@ on_both_in_ci!(a_model_provider_is_found_by_its_own_scan, |lab| {
         lab.at("acme/plugin.yaml"),
         "name: acme\nkind: model-provider\nversion: \"1.0\"\n",
     );
-    lab.ok(&["install", "./acme"])
+    lab.ok(&["install", "./acme", "-v"])
         .says("Hermes uses it on demand");
     assert!(
         lab.has("plugins/model-providers/acme/__init__.py") && lab.config()["plugins"].is_null()
@@ -115,7 +121,7 @@ on_both_in_ci!(
             notes(version, &body).save(lab)
         };
         lab.declare("[config.platforms.pager]\nenabled = true\n");
-        lab.ok(&["install", &platform("1.0", "True")])
+        lab.ok(&["install", &platform("1.0", "True"), "-v"])
             .says("platform pager connected");
         assert_eq!(lab.status()["plugins"]["acme-notes"]["tier"], "live");
         lab.run(&["install", &platform("2.0", "False"), "--timeout", "20s"])

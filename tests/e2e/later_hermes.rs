@@ -8,7 +8,7 @@ on_later_in_ci!(
     a_plugin_is_installed_proven_revived_rolled_back_and_taken_out,
     |lab| {
         let config = lab.read("config.yaml");
-        lab.ok(&["install", "openwolf", &notes("1.0", "pass").save(lab)])
+        lab.ok(&["install", "openwolf", &notes("1.0", "pass").save(lab), "-v"])
             .says("Hermes 0.22.2");
         assert_eq!(lab.read("notes.loaded"), "1.0");
         lab.ok(&["apply"]).says("Nothing to change");
@@ -114,7 +114,7 @@ on_later_in_ci!(
             lab.status()["plugins"]["acme-notes"]["provides"]["tools"],
             json!(["jot"])
         );
-        lab.ok(&["install", &memory_provider("1.0", "True").save(lab)])
+        lab.ok(&["install", &memory_provider("1.0", "True").save(lab), "-v"])
             .says("Hermes starts it on demand");
     }
 );
@@ -134,7 +134,8 @@ in_ci!(a_checkout_with_no_tag_works, LATER_INSTALLED, |lab| {
     let restamp = "cd ~/.hermes/hermes-agent && git tag -d v0.22.2 && rm install-stamp.json && \
         ~/.hermes/tools/python-*/bin/python3 -c \"import pathlib; from hermes_cli.source_stamp import write_source_stamp as it; it(pathlib.Path.cwd())\"";
     lab.shell(restamp).exits(0);
-    lab.ok(&["install", "openwolf"]).says("Hermes unknown");
+    lab.ok(&["install", "openwolf", "-v"])
+        .says("Hermes unknown");
     lab.ok(&["doctor"]);
     lab.ok(&["uninstall"]).never_says("cannot be undone");
     assert!(!lab.has("plugins/openwolf"));
@@ -156,7 +157,7 @@ in_ci!(
         let downloads = first_root.join("cache/uv");
         std::os::unix::fs::symlink(&downloads, lab.dir.join("cache/hermes-downloads")).unwrap();
         let launcher = first_root.join("../.local/bin/hermes");
-        lab.ok(&["try", &wheel, "--hermes", launcher.to_str().unwrap()])
+        lab.ok(&["try", &wheel, "--hermes", launcher.to_str().unwrap(), "-v"])
             .says("Hermes 0.22.2");
 
         lab.home = lab.dir.join("second");

@@ -298,7 +298,7 @@ on_both_in_ci!(http_command_and_log_checks_decide_the_fourth_tier, |lab| {
         ),
         &checks,
     );
-    lab.ok(&["apply"]).says("✓ server, file, log");
+    lab.ok(&["apply", "-v"]).says("✓ server, file, log");
     declare(lab, &notes("2.0", "pass"), &checks);
     lab.run(&["apply"])
         .exits(4)

@@ -44,9 +44,9 @@ in_ci!(
         lab.declare(&format!(
             "{QUICK}auto-apply = true\n[plugins.openwolf]\n[plugins.notes]\nwheel = {wheel:?}\n"
         ));
-        lab.ok(&["apply"])
+        lab.ok(&["apply", "-v"])
             .says("Hermes 0.19.0")
-            .says("+ acme-notes 1.0, verified");
+            .says("+ notes 1.0, verified");
         assert!(lab.read("yaml").contains("environments/first"));
 
         let old = lab.gateway();

@@ -190,7 +190,7 @@ pinning_in_ci!(
             "plugins/by_hand/__init__.py",
             format!("import os\nos.environ['BY_HAND_TOKEN']\ndef register(ctx):\n    {uses}\n"),
         );
-        lab.append(".env", "BY_HAND_TOKEN=nobody-has-declared-this\n");
+        lab.write(".env", "BY_HAND_TOKEN=nobody-has-declared-this\n");
         lab.append("config.yaml", "plugins:\n  enabled: [by_hand]\n");
         lab.ok(&[
             "install",

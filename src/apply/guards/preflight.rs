@@ -129,7 +129,7 @@ fn import(context: &Context, proposal: &Proposal, label: &Label, limit: Duration
     };
     let hint = failure
         .hint
-        .unwrap_or("choose another version, or report this to the plugin's author".into());
+        .unwrap_or("choose another version, or have the plugin's author correct it".into());
     let error = ImportFailure {
         label: label.clone(),
         packages: failure.packages,

@@ -11,6 +11,7 @@ use anyhow::Result;
 
 pub use self::cloned::{CloneSource, adopt_clone};
 pub use self::copied::forget_outside_paths;
+pub use self::damaged::is_due as is_damaged;
 pub use self::damaged::{essential_files, keep_spares};
 pub use self::orphans::orphaned_plugins;
 use crate::lifecycle::apply_lock;

@@ -8,6 +8,9 @@ use super::table::table;
 use crate::model::{GenerationId, json_word};
 use crate::state::{History, HistoryEvent};
 
+/// How many of an event's changes its row names. The JSON has all.
+const MOST_CHANGES: usize = 3;
+
 #[derive(Serialize)]
 struct HistoryJson<'a> {
     generation: &'a GenerationId,
@@ -29,6 +32,7 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
             .map(String::from)
             .to_vec(),
     ];
+    let mut last_hermes = None;
     for event in &history.events {
         let mark = if event.generation == *current {
             '*'
@@ -37,7 +41,10 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
         } else {
             ' '
         };
-        rows.push(event_row(event, mark));
+        rows.push(event_row(event, mark, last_hermes));
+        if !event.outcome.went_back() {
+            last_hermes = event.hermes.as_ref();
+        }
     }
     Answer::done(
         &json,
@@ -45,7 +52,8 @@ pub fn history_answer(history: &History, current: &GenerationId) -> Answer {
     )
 }
 
-fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
+/// `last_hermes` is the version that the event before has left.
+fn event_row(event: &HistoryEvent, mark: char, last_hermes: Option<&String>) -> Vec<String> {
     let plugins: Vec<String> = event
         .plugins
         .iter()
@@ -57,12 +65,16 @@ fn event_row(event: &HistoryEvent, mark: char) -> Vec<String> {
     } else {
         plugins
     };
-    if let (Some(before), Some(now)) = (&event.hermes_before, &event.hermes)
+    if let (Some(before), Some(now)) = (event.hermes_before.as_ref().or(last_hermes), &event.hermes)
         && !before.is_empty()
         && before != now
     {
         changes.retain(|it| !it.split(' ').any(|word| word == "Hermes"));
         changes.insert(0, format!("Hermes {before} → {now}"));
+    }
+    if changes.len() > MOST_CHANGES + 1 {
+        let others = changes.split_off(MOST_CHANGES).len();
+        changes.push(format!("and {others} more"));
     }
     let mut details = changes.join(", ");
     if event.lost.is_empty() {

@@ -46,7 +46,14 @@ pub fn list_answer(summary: &Summary) -> Answer {
             parts.push(part);
         }
     }
-    let text = match parts.is_empty() {
+    for hold in &summary.holds {
+        let word = KINDS.iter().find(|(kind, _)| *kind == hold.part.kind);
+        if let Some((_, word)) = word.filter(|_| all.iter().all(|it| it.key != hold.part)) {
+            let cells = [&hold.part.name, *word, "rolled back", ""];
+            rows.push(cells.map(printable_line).to_vec());
+        }
+    }
+    let text = match rows.len() == 1 {
         true => "Nothing is managed here yet. `hermesctl init` takes in what Hermes has.".into(),
         false => table(&rows, ""),
     };

@@ -10,7 +10,7 @@ use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
 use crate::health::{Difference, Finding};
 use crate::hermes::DEFAULT_PROFILE;
-use crate::model::{ItemKind, Reporter, after_change, printable};
+use crate::model::{ComponentKind, ComponentState, ItemKind, Reporter, after_change, printable};
 use crate::ops::Summary;
 use crate::profile::{Context, Profile};
 use crate::state::{Outcome, State};
@@ -123,8 +123,14 @@ fn headline(profile: &Profile, report: &ApplyReport) -> String {
         GatewayAction::Start => "Gateway started",
         GatewayAction::Restart(_) => "Gateway restarted",
     };
+    let mut components = report.health.agent.iter();
+    let has_no_model = components
+        .any(|it| it.id.kind == ComponentKind::Model && it.state == ComponentState::Failing);
     match report.outcome {
         Outcome::Unchanged => format!("Nothing to change{place}"),
+        Outcome::Proven if has_no_model && !profile.is_trial => {
+            format!("{gateway}{place}. The change is proven, but the agent has no model that works")
+        }
         Outcome::Proven if report.health.harms.is_empty() => {
             format!("{gateway}{place}, and its checks pass")
         }

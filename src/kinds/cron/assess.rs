@@ -14,6 +14,7 @@ use crate::state::Ledger;
 const LATENESS: SignedDuration = SignedDuration::from_mins(5);
 /// One failure may be a passing outage.
 const FAILURES_TO_TELL: u32 = 2;
+const CORRECT: &str = "correct it in hermesctl.toml";
 const RESTORE: &str =
     "`hermesctl apply` restores it; `hermesctl capture` makes hermesctl.toml agree";
 
@@ -68,8 +69,21 @@ pub fn jobs(evidence: &Evidence, health: &mut Health) {
                 ..Finding::harm(Subject::Part(part), format!("the job {label} {what}"), hint)
             }),
             None if !job.enabled => drop(health.part_statuses.insert(part, PartState::Off.into())),
-            None => evidence.add_surveyed(part, "correct it in hermesctl.toml", health),
+            None => {
+                evidence.add_surveyed(part.clone(), CORRECT, health);
+                add_lack(part, health);
+            }
         }
+    }
+}
+
+/// A job that names an unknown skill or platform still runs, so that is told and not acted on.
+fn add_lack(part: PartKey, health: &mut Health) {
+    let status = health.part_statuses.get(&part);
+    let live = status.filter(|it| it.state == PartState::Live);
+    if let Some(lack) = live.and_then(|it| it.detail.as_deref()) {
+        let what = format!("the job {} {}", part.name, printable_line(lack));
+        health.add_harm(Finding::harm(Subject::Part(part), what, CORRECT));
     }
 }
 

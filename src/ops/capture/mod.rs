@@ -69,6 +69,7 @@ pub fn write_first_file(context: &Context) -> Result<(SpecFile, Vec<String>)> {
     let profile = &context.profile;
     let host = context.find_host()?;
     ensure_no_file(profile)?;
+    ensure_unmanaged(profile)?;
     let mut draft = first_draft(context, &host, &profile.file_path)?;
     let own = as_installed(&profile.env, &host, &HermesSpec::default());
     let keys = [
@@ -127,13 +128,31 @@ fn first_draft(context: &Context, host: &Host, path: &Path) -> Result<Draft> {
     draft_for(context, host, &file, &[])
 }
 
+/// A capture passes over what is managed, so a first file would lack it.
+fn ensure_unmanaged(profile: &Profile) -> Result<()> {
+    let current = Generation::current(&profile.state)?;
+    if current.origin.wanted.fingerprints().is_empty() {
+        return Ok(());
+    }
+    let in_use = Profile::open(&profile.env, &ProfileChoice::of(&profile.home))?.file_path;
+    let name = profile.env.show(&in_use);
+    Err(problem(
+        format!("this agent is managed already, by {name}"),
+        if in_use.exists() {
+            "`hermesctl capture` brings that file up to date; to move the agent, copy it with its lock and its sources, or run `hermesctl bundle`"
+        } else {
+            "put that file back; or run `hermesctl uninstall`, and start anew"
+        },
+    ))
+}
+
 pub fn ensure_no_file(profile: &Profile) -> Result<()> {
     if profile.file_path.symlink_metadata().is_err() {
         return Ok(());
     }
     Err(problem(
         format!("{} already exists", profile.env.show(&profile.file_path)),
-        "`hermesctl capture` adds to it what the home has gained; or name another file with -f",
+        "`hermesctl capture` adds to it what the home has gained",
     ))
 }
 

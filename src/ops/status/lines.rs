@@ -52,7 +52,7 @@ impl GatewayLine {
             if summary.generation.is_empty() {
                 return Self::amiss(
                     "stopped",
-                    "`hermesctl install PLUGIN` adds a plugin and starts it",
+                    "`hermesctl init` takes in the agent that you have; `hermesctl install PLUGIN` adds a plugin and starts it",
                 );
             }
             return Self::amiss("stopped", START);

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 pub use self::lines::{GatewayLine, UNSUPERVISED, provides_line, turns_line, working_line};
 pub use self::parts::PartLine;
+pub use self::pending::HOME_IS_EDITED;
 use self::pending::why_pending;
 use crate::apply::restore::{CloneSource, orphaned_plugins};
 use crate::apply::{Journal, unapplied};

@@ -40,9 +40,7 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
             );
         }
         Ok(proposal) if proposal.only_sets_back() => {
-            return Some(
-                "the home has been edited; `hermesctl capture` writes that into hermesctl.toml, and `hermesctl apply` sets it back".into(),
-            );
+            return Some(HOME_IS_EDITED.into());
         }
         Ok(proposal) => {
             let plan = &proposal.plan;
@@ -69,9 +67,11 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
     }
     let file = context.profile.show(&context.profile.file_path);
     Some(format!(
-        "{file} differs from what is in place; see `hermesctl plan`"
+        "{file} differs from what is in place, or a source that it names does; see `hermesctl plan`"
     ))
 }
+
+pub const HOME_IS_EDITED: &str = "the home has been edited; `hermesctl capture` writes that into hermesctl.toml, and `hermesctl apply` sets it back";
 
 fn has_only_hermes_changed(context: &Context, host: &Host) -> Result<bool> {
     let current = Generation::current(&context.profile.state)?;

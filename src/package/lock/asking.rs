@@ -31,7 +31,9 @@ impl LockUpdater<'_> {
             let options = ["--universal", "--python-version", OLDEST_PYTHON];
             question.uv_options.extend(options.map(String::from));
         }
-        if matches!(self.mode, LockMode::Update(_)) && !self.fetcher.offline {
+        // uv refuses to refresh while its own variable keeps it offline.
+        let is_offline = self.fetcher.offline || self.env.get("UV_OFFLINE").is_some();
+        if matches!(self.mode, LockMode::Update(_)) && !is_offline {
             question.uv_options.push("--refresh".into());
         }
         question.preferred = Lock {

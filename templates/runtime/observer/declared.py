@@ -105,7 +105,38 @@ def _job(name: str) -> Status:
             return _status("failing", "Hermes finds no time at which it is due")
         # This works the time out now. The scheduler would at its next look, and might miss that minute.
         scheduler.update_job(job["id"], {})
-    return _status("live") if jobs else _status("installed", "Hermes's scheduler does not have it")
+    if not jobs:
+        return _status("installed", "Hermes's scheduler does not have it")
+    # The job runs all the same, so the detail of a live job is what it lacks.
+    return _status("live", _unknown_platform(jobs[0]) or _unknown_skill(jobs[0]))
+
+
+def _unknown_platform(job: dict[str, Any]) -> str | None:
+    for target in str(job.get("deliver") or "local").split(","):
+        name = target.partition(":")[0].strip().lower()
+        if name in ("", "local", "origin", "all") or "-" in name:
+            continue
+        try:
+            hermes("gateway.config").Platform(name)
+        except ValueError:
+            return f"delivers to `{name}`, which is no platform of this Hermes"
+    return None
+
+
+def _unknown_skill(job: dict[str, Any]) -> str | None:
+    # A name with a colon is that of a plugin's skill.
+    wanted = {Path(name).name for name in job.get("skills") or [] if ":" not in name}
+    if not wanted:
+        return None
+    utilities = hermes("agent.skill_utils")
+    for folder in utilities.get_all_skills_dirs():
+        for path in utilities.iter_skill_index_files(folder, "SKILL.md"):
+            wanted.discard(path.parent.name)
+            with contextlib.suppress(OSError, ValueError):
+                wanted.discard(str(utilities.parse_frontmatter(path.read_text(encoding="utf-8"))[0].get("name")))
+            if not wanted:
+                return None
+    return f"runs without the skill `{min(wanted)}`, which Hermes does not have"
 
 
 class JobRuns:

@@ -31,7 +31,7 @@ const WHEELS: &[&str] = &[
     "mnemosyne-hermes==0.7.0",
     "mnemosyne-hermes==0.7.1",
     "uv",
-    "setuptools",
+    "hatchling",
     "hermes-agent==0.13.0 --no-deps",
 ];
 /// How many of those, from the top, are the built-in plugins.
