@@ -49,11 +49,14 @@ impl Updater {
     /// Also looks through the running processes, since `hermes pm` and older updaters leave no
     /// marker.
     pub fn find(home: &Home) -> Option<Self> {
+        let command_in = |line: &[String]| changing_command(&hermes_arguments(line)?);
         let as_updater = |process: ProcessId| {
-            let command = changing_command(&hermes_arguments(&process.command_line())?)?;
+            let command = command_in(&process.command_line())?;
             (!process.is_another_users()).then_some(Self { process, command })
         };
-        Self::marked(home).or_else(|| ProcessId::all().into_iter().find_map(as_updater))
+        Self::marked(home).or_else(|| {
+            ProcessId::with_command_line(|line| command_in(line).is_some()).find_map(as_updater)
+        })
     }
 }
 

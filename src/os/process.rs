@@ -30,6 +30,13 @@ impl ProcessId {
         system::pids().into_iter().filter_map(Self::of).collect()
     }
 
+    /// Those whose command line passes. Nothing else is read of the others.
+    pub fn with_command_line(passes: impl Fn(&[String]) -> bool) -> impl Iterator<Item = Self> {
+        let pids = system::pids().into_iter();
+        pids.filter(move |pid| passes(&system::command_line(*pid)))
+            .filter_map(Self::of)
+    }
+
     pub fn is_alive(self) -> bool {
         Self::of(self.pid) == Some(self)
     }

@@ -58,11 +58,15 @@ impl Binding {
     pub fn relation_to(&self, home: &Path) -> Relation {
         if home.canonicalize().is_ok_and(|dir| dir == self.dir) {
             Relation::Same
-        } else if FolderId::of(home).is_ok_and(|id| id == self.id) {
+        } else if self.is_of_folder(home) {
             Relation::Moved
         } else {
             Relation::Copy
         }
+    }
+
+    fn is_of_folder(&self, home: &Path) -> bool {
+        FolderId::of(home).is_ok_and(|id| id == self.id)
     }
 
     pub fn is_inherited(state: &State, generation: &GenerationId) -> bool {
@@ -92,9 +96,11 @@ impl State {
 
     /// The original's binding, if this is a copy in which no command has yet cut the ties to it.
     pub fn original(&self) -> Option<Binding> {
-        Binding::load(self)
-            .ok()?
-            .filter(|binding| binding.relation_to(self.home_dir()) == Relation::Copy)
+        let binding = Binding::load(self).ok()??;
+        let home = self.home_dir();
+        // The folder's identity is the quicker to learn, and nearly always settles it.
+        let is_copy = !binding.is_of_folder(home) && binding.relation_to(home) == Relation::Copy;
+        is_copy.then_some(binding)
     }
 
     pub fn is_copy(&self) -> bool {

@@ -82,10 +82,6 @@ impl State {
         self.dir.join("remembered.json")
     }
 
-    pub fn settings(&self) -> Settings {
-        self.remembered().unwrap_or_default().settings
-    }
-
     pub fn log_policy(&self) -> LogPolicy {
         let Settings {
             log_dir,

@@ -72,9 +72,7 @@ impl Remembered {
 
 impl State {
     pub fn remembered(&self) -> Result<Remembered> {
-        let path = self.remembered_path();
-        let stored = self.read_or_spare(&path)?.unwrap_or_default();
-        let mut remembered: Remembered = migrate::upgraded(stored, migrate::remembered, &path)?;
+        let mut remembered = self.stored_choices()?;
         if let Some(private) = self.read_or_spare::<PrivateChoices>(&self.variables_path())? {
             remembered.variables = private.variables;
             remembered.recipients = private.recipients;
@@ -90,6 +88,22 @@ impl State {
             remembered.leave_original(is_same_user);
         }
         Ok(remembered)
+    }
+
+    /// Without the private ones, and as they are stored.
+    fn stored_choices(&self) -> Result<Remembered> {
+        let path = self.remembered_path();
+        let stored = self.read_or_spare(&path)?.unwrap_or_default();
+        migrate::upgraded(stored, migrate::remembered, &path)
+    }
+
+    /// These are asked for often, so no more is read than they need.
+    pub fn settings(&self) -> Settings {
+        let mut remembered = self.stored_choices().unwrap_or_default();
+        if remembered.settings.log_dir.is_some() && self.is_copy() {
+            remembered.leave_original(true);
+        }
+        remembered.settings
     }
 
     /// The file that the last apply followed.

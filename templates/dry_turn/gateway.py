@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import secrets
-import shutil
 import signal
 import sys
 import threading
@@ -21,6 +20,7 @@ JOB = json.loads((FOLDER / "job.json").read_bytes())
 # Only the model knows this, so an answer that has it has come from there.
 ANSWER = f"dry-{secrets.token_hex(4)}"
 HARMLESS_TOOL = "skills_list"
+DELETE_AND_END = "import os, shutil, sys; shutil.rmtree(sys.argv[1], ignore_errors=True); os.killpg(0, 9)"
 
 
 def reply_to(request: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +113,8 @@ def end_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     if JOB["turn"]["scratch"]:
-        shutil.rmtree(JOB["turn"]["scratch"], ignore_errors=True)
+        # Hermes's threads would write while the folder is deleted. They end with this program.
+        os.execv(sys.executable, [sys.executable, "-I", "-c", DELETE_AND_END, JOB["turn"]["scratch"]])
     os.killpg(0, signal.SIGKILL)
 
 

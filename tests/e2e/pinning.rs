@@ -58,10 +58,7 @@ pinning_in_ci!(
             .says("0.19.0")
             .says("3.13");
         let ours = lab.read(commands.join("hermes"));
-        lab.write(
-            commands.join("hermes"),
-            "#!/bin/sh\necho an installer was here\n",
-        );
+        std::fs::remove_file(commands.join("hermes")).unwrap();
         lab.run(&["status"])
             .exits(3)
             .says("no longer runs the pinned Hermes");

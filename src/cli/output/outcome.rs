@@ -99,6 +99,10 @@ pub fn outcome_answer(
                 .concat(),
         );
     }
+    // The JSON takes some reading. Besides `--json`, only a trial's table of versions needs it.
+    if !terminal.json && !context.profile.is_trial {
+        return Ok(Answer::styled(exit, &serde_json::Map::new(), text).into_prose());
+    }
     let json = OutcomeJson {
         status: StatusJson::of(&summary),
         outcome: report.outcome,
