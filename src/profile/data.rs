@@ -1,6 +1,7 @@
 //! The Hermes, the home and the file that a command works on.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -27,6 +28,8 @@ pub struct Profile {
     /// A trial has its own supervisor, and must never start one that outlives it.
     pub is_trial: bool,
     named_launcher: Option<PathBuf>,
+    /// The file as it was when the profile was opened.
+    first_reading: Option<Arc<SpecFile>>,
 }
 
 impl Profile {
@@ -51,7 +54,8 @@ impl Profile {
         };
         let mut named_launcher = choice.launcher.clone();
         // A file that does not parse is reported by the commands that need it.
-        if let Ok(file) = SpecFile::read(&file_path) {
+        let first_reading = SpecFile::read(&file_path).ok().map(Arc::new);
+        if let Some(file) = &first_reading {
             if let (None, Some(profile)) = (choice.profile(env), &file.spec.hermes.profile) {
                 home = Home::find(env, Some(&home.root), Some(profile))?;
             }
@@ -82,6 +86,7 @@ impl Profile {
             file_path,
             is_trial: false,
             named_launcher,
+            first_reading,
         })
     }
 
@@ -264,7 +269,10 @@ impl Profile {
     /// The file, which must exist: a missing one is more likely a slip than a wish to remove
     /// everything.
     pub fn file(&self) -> Result<SpecFile> {
-        let file = SpecFile::read(&self.file_path)?;
+        let file = match &self.first_reading {
+            Some(first) if first.path == self.file_path => first.read_again()?,
+            _ => SpecFile::read(&self.file_path)?,
+        };
         if file.text.is_none() {
             let what = format!("there is no {}", self.env.show(&self.file_path));
             return Err(problem(

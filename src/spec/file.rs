@@ -124,6 +124,19 @@ impl SpecFile {
         Self::with_text(path, text::read(path)?)
     }
 
+    /// Like `read`, but a text that is still the same is not parsed again.
+    pub fn read_again(&self) -> Result<Self> {
+        let text = text::read(&self.path)?;
+        let is_plain = self.layers.included().next().is_none() && !self.path.is_symlink();
+        if is_plain
+            && text == self.text
+            && atomic::real_path(&self.path)?.parent() == Some(&self.folder)
+        {
+            return Ok(self.clone());
+        }
+        Self::with_text(&self.path, text)
+    }
+
     pub fn edited(&self, edit: impl FnOnce(&str) -> Result<String>) -> Result<Self> {
         let text = edit(self.text.as_deref().unwrap_or_default())?;
         Ok(Self {

@@ -184,6 +184,18 @@ pub struct Pointer {
     pub generation: GenerationId,
 }
 
+impl Origin {
+    /// No migration changes a record that has parts, and that may be long. So it is parsed directly.
+    fn read(path: &Path) -> Result<Option<Self>> {
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        let likely = Some(text).filter(|it| it.contains("\"parts\":{\""));
+        match likely.and_then(|it| versioned::parse::<Self>(it.as_bytes(), path).ok()) {
+            Some(origin) if !origin.wanted.parts.is_empty() => Ok(Some(origin)),
+            _ => migrate::read(path, migrate::origin),
+        }
+    }
+}
+
 impl Generation {
     pub fn new(content: Content, origin: Origin) -> Self {
         Self {
@@ -224,10 +236,7 @@ impl Generation {
             .map(|bytes| Content::parse(&bytes, id, &path))
             .transpose()
             .hint(versioned::MEND_HINT)?;
-        match (
-            content,
-            migrate::read(&folder.join(ORIGIN_FILE), migrate::origin)?,
-        ) {
+        match (content, Origin::read(&folder.join(ORIGIN_FILE))?) {
             (Some(content), Some(origin)) => Ok(Self {
                 id: id.clone(),
                 content,

@@ -137,7 +137,11 @@ impl Vault {
     }
 
     pub fn has_token(value: &impl Serialize) -> bool {
-        serde_json::to_string(value).is_ok_and(|json| json.contains("\\u0000"))
+        serde_json::to_string(value).is_ok_and(|json| Self::is_token_in(&json))
+    }
+
+    pub fn is_token_in(json: &str) -> bool {
+        json.contains("\\u0000")
     }
 
     /// Whether `text` is a token, and stands somewhere in `value`.

@@ -260,6 +260,6 @@ in_ci!(
             .says("exited with code 3");
         soak(notes("2.0", "pass"), "3s")
             .exits(0)
-            .says("It has lasted for 3s");
+            .says("It has kept working for 3s");
     }
 );

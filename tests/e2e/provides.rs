@@ -12,7 +12,7 @@ on_all_in_ci!(
             plugin("notes", version, &(tool_line(name, "notes", "") + others)).save(lab)
         };
         lab.ok(&["install", &with_tool("1.0", "lookup")])
-            .says("+ gained tool lookup");
+            .says("provides tool lookup");
         let provides = &lab.status()["plugins"]["notes"]["provides"];
         assert_eq!(
             [
@@ -27,7 +27,7 @@ on_all_in_ci!(
         assert!(lab.model_requests().is_empty(), "a proof spends no token");
 
         lab.ok(&["install", &with_tool("2.0", "search")])
-            .says("+ gained tool search")
+            .says("provides tool search")
             .says("- lost   tool lookup");
         lab.ok(&["doctor", "--ask"])
             .says("provides tool search")

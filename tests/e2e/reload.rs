@@ -33,7 +33,7 @@ fn adding_keeps_the_gateway(lab: &mut Lab) {
     let second = helper("second", "1.0").save(lab);
     lab.ok(&["install", &second])
         .says("with no restart")
-        .says("gained tool");
+        .says("provides tool");
     lab.append(
         "hermesctl.toml",
         &format!(

@@ -389,7 +389,7 @@ in_ci!(
         lab.set_id(&ids_at("2.0", 0..1).next().unwrap());
         for flags in [&["--percent", "10"][..], &[]] {
             publish(pager("2.0", ""), flags);
-            lab.ok(&["update"]).says("gained platform");
+            lab.ok(&["update"]).says("provides platform");
             release(lab, &["rollback"]).exits(0);
             lab.ok(&["update"]).says("2.0 → 1.0");
             assert_eq!(

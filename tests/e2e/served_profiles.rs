@@ -25,7 +25,7 @@ on_later_in_ci!(the_main_job_works_under_the_one_supervisor, |lab| {
     let config = lab.read("config.yaml");
     let hooked = notes("1.0", "ctx.register_hook('pre_llm_call', lambda **_: None)");
     lab.ok(&["install", "openwolf", &hooked.save(lab)])
-        .says("gained hook");
+        .says("provides hook");
     assert_eq!(lab.read("notes.loaded"), "1.0");
     assert_eq!(lab.status()["served_by"], "default");
     assert_eq!((supervisors(lab), lab.gateways()), (1, 1));
@@ -199,7 +199,7 @@ in_ci!(
     |lab| {
         lab.enter_profile("work");
         let config = lab.read("config.yaml");
-        lab.ok(&["install", &memory_provider("1.0", "True").save(lab)])
+        lab.ok(&["install", &memory_provider("1.0", "True").save(lab), "-v"])
             .says("Hermes starts it on demand");
         lab.run(&["install", &memory_provider("2.0", "False").save(lab)])
             .exits(4)

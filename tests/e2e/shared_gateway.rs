@@ -32,7 +32,7 @@ in_ci!(
         at_work(&["plan"])
             .exits(0)
             .says("That affects the profiles default, work.");
-        at_work(&["apply"])
+        at_work(&["apply", "-v"])
             .exits(0)
             .says("loaded by the profile default");
         let new = lab.replaced(old);

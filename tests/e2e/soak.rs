@@ -102,16 +102,18 @@ in_ci!(it_ends_healthy_and_nothing_has_grown, STAND_IN, |lab| {
         || lab.processes().len() == 3,
     );
     let before = halfway.unwrap();
-    let after = use_of(lab.supervisor());
+    let supervisor = lab.supervisor();
+    let mut after = use_of(supervisor);
+    // A check that is at work holds some more, and a leak never gives them back.
+    wait_until("it has no more descriptors or threads than halfway", || {
+        after = use_of(supervisor);
+        after.descriptors <= before.descriptors && after.threads <= before.threads
+    });
     let disk_after = disk_use(lab);
     report(&format!(
         "after {rounds} rounds: from {before:?} to {after:?}; disk from {disk} to {disk_after} bytes"
     ));
-    assert!(
-        after.memory_kib <= before.memory_kib + 512
-            && after.descriptors <= before.descriptors
-            && after.threads <= before.threads
-    );
+    assert!(after.memory_kib <= before.memory_kib + 512);
     assert!(disk_after <= disk + disk / 10);
     assert!(lab.read_json(SECRETS)["secrets"].as_object().unwrap().len() <= 6);
     lab.ok(&["stop"]);

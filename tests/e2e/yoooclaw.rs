@@ -12,7 +12,7 @@ const FAILED: &str = "Package installed, activation failed.";
 
 fn installed(lab: &mut Lab) -> u64 {
     lab.start_standins();
-    lab.ok(&INSTALL)
+    lab.ok(&[&INSTALL[..], &["-v"]].concat())
         .says("✓ relay connected, writer lock held")
         .never_says("ock_first");
     lab.gateway()
@@ -280,6 +280,7 @@ in_ci!(
             "ock_work",
             "--hermes-profile",
             "work",
+            "-v",
         ])
         .says("writer lock held");
         assert_eq!(
@@ -318,6 +319,7 @@ in_ci!(
             "ock_home",
             "--yoooclaw-home",
             "second",
+            "-v",
         ])
         .says("writer lock held");
         assert_eq!(lab.read(CREDENTIALS), credentials);

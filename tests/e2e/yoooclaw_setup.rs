@@ -271,7 +271,8 @@ in_ci!(
         );
 
         lab.env.insert("YOOOCLAW_AUTOSTART_TEST_DIR", manager);
-        lab.ok(&STAGE[..4]).says("writer lock held");
+        lab.ok(&STAGE[..4]);
+        lab.ok(&["status"]).says("writer lock held");
         assert_eq!(
             lab.read_json("../.yoooclaw/autostart.json")["desired"],
             "disabled"

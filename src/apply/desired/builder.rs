@@ -121,6 +121,9 @@ impl GenerationBuilder<'_> {
         wanted: &Wanted,
         incompatible: IncompatiblePlugins,
     ) -> Result<(Content, Origin)> {
+        if incompatible.is_empty() && wanted.plugins.values().all(|it| !it.is_disabled) {
+            return self.compose_some(wanted, wanted, incompatible);
+        }
         let mut compatible = wanted.clone();
         compatible
             .plugins

@@ -59,9 +59,17 @@ impl Item {
         }
     }
 
+    fn equals_spare(&self, state: &State, bytes: &[u8]) -> bool {
+        // A power cut may have left both cut off, or filled with zeros.
+        bytes.ends_with(b"}\n")
+            && std::fs::read(state.spare_of(&self.path)).is_ok_and(|it| it == bytes)
+    }
+
     /// A file that cannot be read is left alone. During an apply, one may rightly be missing.
     fn needs_mending(&self, state: &State) -> bool {
         match files::if_present(std::fs::read(&self.path)) {
+            // Only what is sound gets a spare copy, and comparing a long file is quicker than parsing it.
+            Ok(Some(bytes)) if bytes.len() > LONG && self.equals_spare(state, &bytes) => false,
             Ok(Some(bytes)) => (self.is_damaged)(&bytes),
             Ok(None) => {
                 self.has_spare
@@ -73,6 +81,8 @@ impl Item {
     }
 }
 
+/// In bytes.
+const LONG: usize = 16 << 10;
 const APPLY: &str = "run `hermesctl apply`";
 
 fn items(state: &State) -> Vec<Item> {

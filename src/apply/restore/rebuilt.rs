@@ -67,7 +67,13 @@ fn has_lost_ledger(profile: &Profile) -> bool {
 }
 
 fn has_lost_secrets(state: &State) -> bool {
+    // Most homes have never had a secret, and the text tells that sooner than parsing does.
+    let may_have_token = |id| {
+        let [_, origin] = Generation::files(state, &id);
+        std::fs::read_to_string(origin).is_ok_and(|json| Vault::is_token_in(&json))
+    };
     is_lost(state, &state.secrets())
+        && Generation::current_id(state).is_ok_and(may_have_token)
         && Generation::current(state)
             .is_ok_and(|generation| Vault::has_token(&generation.origin.wanted))
 }

@@ -1,6 +1,8 @@
 //! Remembers which archive each folder held, so that an apply with nothing to do reads no skill.
 
 use std::collections::BTreeMap;
+use std::fs::Metadata;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -37,23 +39,8 @@ impl KnownFolders {
 
     /// It changes with any file at or below `path`. `None` if one of them cannot be looked at.
     pub fn stamp_of(path: &Path) -> Option<Sha256> {
-        let is_wanted = |it: &walkdir::DirEntry| {
-            it.depth() == 0
-                || !(is_left_out(it.path())
-                    || it.file_name() == ".venv"
-                    || it.file_name() == "venv")
-        };
         let mut stamps = Vec::new();
-        for entry in walkdir::WalkDir::new(path)
-            .follow_links(true)
-            .into_iter()
-            .filter_entry(is_wanted)
-        {
-            let entry = entry.ok()?;
-            if !entry.file_type().is_dir() {
-                stamps.push((Stamp::from(&entry.metadata().ok()?), entry.into_path()));
-            }
-        }
+        add_stamps(path, &path.metadata().ok()?, &mut stamps).ok()?;
         Some(Sha256::of(serde_json::to_vec(&(path, stamps)).ok()?))
     }
 
@@ -72,4 +59,39 @@ impl KnownFolders {
             let _ = versioned::write_unsynced(&self.path, &self.now);
         }
     }
+}
+
+/// Links are followed, and a circle of them ends in the system's error. Each file is looked up from its open
+/// folder, which takes much less time than `walkdir`'s look by the whole path.
+fn add_stamps(
+    path: &Path,
+    metadata: &Metadata,
+    stamps: &mut Vec<(Stamp, PathBuf)>,
+) -> io::Result<()> {
+    if !metadata.is_dir() {
+        stamps.push((metadata.into(), path.to_owned()));
+        return Ok(());
+    }
+    add_stamps_below(path, stamps)
+}
+
+fn add_stamps_below(folder: &Path, stamps: &mut Vec<(Stamp, PathBuf)>) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        let path = entry.path();
+        let kind = entry.file_type()?;
+        if is_left_out(&path) || path.ends_with(".venv") || path.ends_with("venv") {
+            continue;
+        } else if kind.is_dir() {
+            add_stamps_below(&path, stamps)?;
+        } else if kind.is_symlink() {
+            if folder.canonicalize()?.starts_with(path.canonicalize()?) {
+                return Err(io::Error::other("a link leads to a folder above it"));
+            }
+            add_stamps(&path, &path.metadata()?, stamps)?;
+        } else {
+            stamps.push((Stamp::from(&entry.metadata()?), path));
+        }
+    }
+    Ok(())
 }
