@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rayon::prelude::*;
 
 use crate::model::Sha256;
 use crate::os::files;
@@ -49,11 +48,8 @@ impl FoundArchive {
             .keys()
             .map(|path| profile.home.dir.join(path))
             .collect();
-        let stamps: Vec<_> = tops
-            .par_iter()
-            .map(|it| KnownFolders::stamp_of(it))
-            .collect();
         let mut known = KnownFolders::load(&profile.env, &profile.home.dir, "placed");
+        let stamps = known.stamps_of(&tops);
         let mut all = BTreeMap::new();
         for (((path, [wanted, written]), top), stamp) in hashes.into_iter().zip(tops).zip(stamps) {
             let unchanged = wanted.filter(|_| wanted == written);

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use rayon::prelude::*;
 
 use super::reader::SpecReader;
 use crate::model::{PartKey, Sha256, problem, with_hint};
@@ -66,13 +65,12 @@ impl<'a> ArchiveReader<'a> {
             .iter()
             .map(|it| reader.file.resolve(&profile.env, it))
             .collect();
+        let mut known = KnownFolders::load(&profile.env, &profile.home.dir, kind);
+        let stamps = known.stamps_of(&full);
         Self {
             fetcher: reader.context.fetcher(true, Given::default()),
-            known: KnownFolders::load(&profile.env, &profile.home.dir, kind),
-            stamps: full
-                .into_par_iter()
-                .map(|it| (it.clone(), KnownFolders::stamp_of(&it)))
-                .collect(),
+            known,
+            stamps: full.into_iter().zip(stamps).collect(),
             locked: OnceCell::new(),
             reader,
         }

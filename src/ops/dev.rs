@@ -121,11 +121,11 @@ pub fn develop(
 
 /// Waits until the folder differs from what was `loaded`, and an editor has finished with it.
 fn next_save(source: &Path, loaded: Option<Option<Sha256>>) -> Result<Option<Sha256>> {
-    let mut last = KnownFolders::stamp_of(source);
+    let mut last = KnownFolders::stamp_of_files(source);
     loop {
         interrupt::check()?;
         std::thread::sleep(POLL);
-        let now = KnownFolders::stamp_of(source);
+        let now = KnownFolders::stamp_of_files(source);
         if now == last && Some(now) != loaded {
             return Ok(now);
         }
@@ -148,7 +148,7 @@ impl Session<'_> {
             .collect();
         standby.send(&json!({ "library": library, "calls": calls }))?;
         let reload: Option<Reload> =
-            standby.receive(|| KnownFolders::stamp_of(self.source) != stamp)?;
+            standby.receive(|| KnownFolders::stamp_of_files(self.source) != stamp)?;
         Ok(reload.map(|mut reload| {
             for text in reload.tracebacks.iter_mut().chain(&mut reload.error) {
                 *text = text.replace(

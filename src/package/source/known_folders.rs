@@ -1,10 +1,9 @@
 //! Remembers which archive each folder held, so that an apply with nothing to do reads no skill.
 
-use std::collections::BTreeMap;
-use std::fs::Metadata;
-use std::io;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::folder_files::is_left_out;
@@ -16,6 +15,46 @@ use crate::os::{Environment, Stamp};
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct Known {
     archives: BTreeMap<Sha256, Sha256>,
+    listings: HashMap<PathBuf, Listing>,
+}
+
+/// All that is below one path.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Listing {
+    /// The files and the folders, from that path.
+    names: Vec<PathBuf>,
+    /// Of the path and all of those.
+    stamp: Sha256,
+}
+
+impl Listing {
+    fn of(top: &Path) -> Option<Self> {
+        let is_wanted = |it: &walkdir::DirEntry| {
+            !(is_left_out(it.path()) || it.file_name() == ".venv" || it.file_name() == "venv")
+        };
+        let list = || {
+            let walk = walkdir::WalkDir::new(top).follow_links(true).min_depth(1);
+            let entries = walk.sort_by_file_name().into_iter().filter_entry(is_wanted);
+            let names = entries.map(|it| Some(it.ok()?.path().strip_prefix(top).ok()?.to_owned()));
+            names.collect::<Option<Vec<_>>>()
+        };
+        let names = list()?;
+        let stamp = stamp_of(top, &names)?;
+        // A file that came between the listing and the stamp would never be noticed.
+        (list()? == names).then_some(Self { names, stamp })
+    }
+
+    /// A folder's stamp changes when it gains or loses a name, so nothing needs listing again. On Windows, not
+    /// every file system does that.
+    fn is_current(&self, top: &Path) -> bool {
+        cfg!(unix) && stamp_of(top, &self.names) == Some(self.stamp)
+    }
+}
+
+fn stamp_of(top: &Path, names: &[PathBuf]) -> Option<Sha256> {
+    let below = names.iter().map(|name| Stamp::of(&top.join(name)));
+    let stamps: Vec<Stamp> = below.chain([Stamp::of(top)]).collect::<Option<_>>()?;
+    Some(Sha256::of(serde_json::to_vec(&(top, names, stamps)).ok()?))
 }
 
 /// What was known at the last look, and what this one finds. Without it, folders are only read more often.
@@ -37,11 +76,33 @@ impl KnownFolders {
         }
     }
 
-    /// It changes with any file at or below `path`. `None` if one of them cannot be looked at.
-    pub fn stamp_of(path: &Path) -> Option<Sha256> {
+    /// One for each path. It changes with any file at or below that, and is `None` if one of them cannot be looked at.
+    pub fn stamps_of(&mut self, tops: &[PathBuf]) -> Vec<Option<Sha256>> {
+        let listing_of = |top: &PathBuf| {
+            let earlier = self
+                .earlier
+                .listings
+                .get(top)
+                .filter(|it| it.is_current(top));
+            earlier.cloned().or_else(|| Listing::of(top))
+        };
+        let listings: Vec<_> = tops.par_iter().map(listing_of).collect();
         let mut stamps = Vec::new();
-        add_stamps(path, &path.metadata().ok()?, &mut stamps).ok()?;
-        Some(Sha256::of(serde_json::to_vec(&(path, stamps)).ok()?))
+        for (top, listing) in tops.iter().zip(listings) {
+            stamps.push(listing.as_ref().map(|it| it.stamp));
+            self.now
+                .listings
+                .extend(listing.map(|it| (top.clone(), it)));
+        }
+        stamps
+    }
+
+    /// Unlike the others, it stays the same when a cache or an editor's own file comes and goes.
+    pub fn stamp_of_files(top: &Path) -> Option<Sha256> {
+        let mut names = Listing::of(top)?.names;
+        names.retain(|it| !top.join(it).is_dir());
+        let stamps = Stamp::of_all(names.iter().map(|it| top.join(it)));
+        Some(Sha256::of(serde_json::to_vec(&(names, stamps)).ok()?))
     }
 
     pub fn get(&self, stamp: Option<Sha256>) -> Option<Sha256> {
@@ -61,37 +122,29 @@ impl KnownFolders {
     }
 }
 
-/// Links are followed, and a circle of them ends in the system's error. Each file is looked up from its open
-/// folder, which takes much less time than `walkdir`'s look by the whole path.
-fn add_stamps(
-    path: &Path,
-    metadata: &Metadata,
-    stamps: &mut Vec<(Stamp, PathBuf)>,
-) -> io::Result<()> {
-    if !metadata.is_dir() {
-        stamps.push((metadata.into(), path.to_owned()));
-        return Ok(());
-    }
-    add_stamps_below(path, stamps)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn add_stamps_below(folder: &Path, stamps: &mut Vec<(Stamp, PathBuf)>) -> io::Result<()> {
-    for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        let kind = entry.file_type()?;
-        if is_left_out(&path) || path.ends_with(".venv") || path.ends_with("venv") {
-            continue;
-        } else if kind.is_dir() {
-            add_stamps_below(&path, stamps)?;
-        } else if kind.is_symlink() {
-            if folder.canonicalize()?.starts_with(path.canonicalize()?) {
-                return Err(io::Error::other("a link leads to a folder above it"));
+    #[test]
+    fn a_listing_is_outdated_by_a_file_that_comes_changes_or_goes() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [folder, file] = ["deep", "deep/notes.md"].map(|it| scratch.path().join(it));
+        std::fs::create_dir(&folder).unwrap();
+        for text in [Some("new"), Some("longer"), None] {
+            // The clock of a file system is coarse.
+            #[cfg(unix)]
+            std::fs::File::open(&folder)
+                .unwrap()
+                .set_modified(std::time::UNIX_EPOCH)
+                .unwrap();
+            let listing = Listing::of(scratch.path()).unwrap();
+            assert_eq!(listing.is_current(scratch.path()), cfg!(unix));
+            match text {
+                Some(text) => std::fs::write(&file, text).unwrap(),
+                None => std::fs::remove_file(&file).unwrap(),
             }
-            add_stamps(&path, &path.metadata()?, stamps)?;
-        } else {
-            stamps.push((Stamp::from(&entry.metadata()?), path));
+            assert!(!listing.is_current(scratch.path()), "{text:?}");
         }
     }
-    Ok(())
 }
