@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -32,7 +33,7 @@ use crate::state::{
 /// The home and its gateway as they are, as far as the plan depends on them.
 pub struct Observed {
     pub at: Timestamp,
-    pub current: Generation,
+    pub current: Arc<Generation>,
     /// Of the current generation.
     pub health: Health,
     pub owner: Option<Ownership>,
@@ -57,7 +58,7 @@ pub struct Observed {
     /// Whether that is because a supervisor died during its proof.
     pub is_unfinished: bool,
     /// The generation that going back returns to: the current one, unless that is staged.
-    pub base: Generation,
+    pub base: Arc<Generation>,
     /// Whether `base` was made for the home that this one was copied from.
     pub is_inherited: bool,
     /// Whether a part of the wanted generation has been rejected before.
@@ -113,7 +114,7 @@ impl Observed {
     pub fn read(
         profile: &Profile,
         desired: &Desired,
-        current: Generation,
+        current: Arc<Generation>,
         damage: Damage,
         consent: &Consent,
     ) -> Result<Self> {
@@ -245,7 +246,7 @@ impl Observed {
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base = staged.as_ref().map_or_else(
             || Ok(current.clone()),
-            |journal| Generation::load(state, &journal.base),
+            |journal| Generation::load(state, &journal.base).map(Arc::new),
         )?;
         let shadowing_paths = shadowing_paths(host, wanted)?;
         let is_shared =

@@ -1,6 +1,7 @@
 //! The stages of an apply, in their order. `switch` comes before them, and chooses the Hermes.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -37,7 +38,7 @@ pub fn propose(
 ) -> Result<Proposal> {
     let profile = &context.profile;
     let _stage = Activity::unseen("Planning");
-    let current = Generation::current(&profile.state)?;
+    let current = Arc::new(Generation::current(&profile.state)?);
     let observe = |desired: &Desired, damage| {
         Observed::read(profile, desired, current.clone(), damage, &request.consent)
     };

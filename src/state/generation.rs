@@ -331,7 +331,12 @@ impl Generation {
         if *id == Self::empty().id {
             return Ok(None);
         }
-        let content: OnlyPin = serde_json::from_slice(&fs_err::read(&path)?)
+        let text = fs_err::read_to_string(&path)?;
+        // A whole record that never says the word needs no parsing.
+        if text.ends_with("}\n") && !text.contains("\"hermes\"") {
+            return Ok(None);
+        }
+        let content: OnlyPin = serde_json::from_str(&text)
             .with_context(|| format!("{} is damaged", path.display()))?;
         Ok(content.hermes)
     }

@@ -74,7 +74,7 @@ impl Case {
             .map(|path| (home().relative(&path), Snapshot::default()));
         let observed = Observed {
             at: Timestamp::UNIX_EPOCH,
-            current: Generation::empty(),
+            current: Generation::empty().into(),
             health: Health {
                 gateway: Some(ProcessId::current()),
                 ..samples::report(None, Vec::new())
@@ -90,7 +90,7 @@ impl Case {
             outdated_link: None,
             is_staged: false,
             is_unfinished: false,
-            base: Generation::empty(),
+            base: Generation::empty().into(),
             is_inherited: false,
             ledger: Ledger::default(),
             globbed: BTreeMap::new(),
@@ -133,8 +133,8 @@ impl Case {
     fn installed() -> Self {
         let mut case = Self::first_install();
         case.take_up_plan();
-        case.observed.current = generation("1.0");
-        case.observed.base = generation("1.0");
+        case.observed.current = generation("1.0").into();
+        case.observed.base = generation("1.0").into();
         case
     }
 
