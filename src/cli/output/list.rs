@@ -47,8 +47,11 @@ pub fn list_answer(summary: &Summary) -> Answer {
         }
     }
     for hold in &summary.holds {
-        let word = KINDS.iter().find(|(kind, _)| *kind == hold.part.kind);
-        if let Some((_, word)) = word.filter(|_| all.iter().all(|it| it.key != hold.part)) {
+        let is_in_place = all.iter().any(|it| it.key == hold.part);
+        if is_in_place {
+            continue;
+        }
+        if let Some((_, word)) = KINDS.iter().find(|(kind, _)| *kind == hold.part.kind) {
             let cells = [&hold.part.name, *word, "rolled back", ""];
             rows.push(cells.map(printable_line).to_vec());
         }

@@ -17,11 +17,10 @@ const CONSENTS_KEY: [&str; 1] = ["approvals"];
 /// Hermes runs a shell hook only once someone has agreed to it. Declaring it is that agreement.
 pub fn consent(composer: &mut Composer, key: &[String], value: &Value) {
     let [table, event] = key else { return };
-    let hooks = value
-        .as_array()
-        .filter(|_| table == "hooks")
-        .into_iter()
-        .flatten();
+    if table != "hooks" {
+        return;
+    }
+    let hooks = value.as_array().into_iter().flatten();
     for command in hooks.filter_map(|it| it["command"].as_str()) {
         // Hermes compares the command after it has filled in its variables.
         let command = command

@@ -86,15 +86,13 @@ impl PartKind for Hermes {
 
     fn assess(&self, evidence: &Evidence, health: &mut Health) {
         let assessor = evidence.assessor;
-        let Some(pin) = assessor
-            .generation
-            .content
-            .hermes
-            .as_ref()
-            .filter(|_| cfg!(unix))
-        else {
+        let Some(pin) = &assessor.generation.content.hermes else {
             return;
         };
+        // The command is a batch file there, which `program_behind` does not read.
+        if cfg!(windows) {
+            return;
+        }
         let command = pin.commands.join("hermes");
         if program_behind(&command) != Some(pin.launcher()) {
             health.add_harm(Finding::harm(
