@@ -103,6 +103,9 @@ in_ci!(a_team, NEWEST, |lab| {
             && lab.has("profiles/work/plugins/openwolf")
             && lab.has("profiles/work/skills/standup")
     );
+    lab.ok(&["status"]);
+    std::fs::remove_file(lab.home.join("work.toml")).unwrap();
+    lab.run(&["status"]).exits(3).says("work.toml");
 });
 
 pinning_in_ci!(a_plugin, NEWEST, |lab| {

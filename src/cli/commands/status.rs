@@ -11,6 +11,7 @@ use crate::health::Assessor;
 use crate::hermes::Home;
 use crate::lifecycle::elsewhere;
 use crate::model::Period;
+use crate::model::explain;
 use crate::ops::{Summary, diagnose};
 use crate::profile::Context;
 use crate::state::{Generation, History};
@@ -39,15 +40,28 @@ impl StatusArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         session.for_profiles(self.all_profiles, |context| {
             let answer = status_of(session, context)?;
-            let Some(file) = context.profile.file().ok().filter(|_| !self.all_profiles) else {
+            if self.all_profiles {
+                return Ok(answer);
+            }
+            let Ok(file) = context.profile.file() else {
                 return Ok(answer);
             };
             let if_missing =
                 |name: &str| Ok(session.unless_profile_exists(context, name, Exit::Attention));
             let others = session
                 .in_declared_profiles(context, &file, if_missing, |it| status_of(session, it));
-            // What is wrong with the file is said as pending.
-            Ok(answer.with_profiles(others.unwrap_or_default()))
+            match others {
+                Ok(others) => Ok(answer.with_profiles(others)),
+                Err(error) => {
+                    let why = explain(&error).0;
+                    context
+                        .report
+                        .warn(&format!("the profiles cannot be checked: {why}"));
+                    let mut answer = answer;
+                    answer.exit = answer.exit.worse_of(Exit::Attention);
+                    Ok(answer)
+                }
+            }
         })
     }
 }
