@@ -10,6 +10,7 @@ mod execute;
 pub mod feedback;
 mod found;
 mod found_archives;
+mod found_home;
 mod guards;
 mod journal;
 mod neighbours;

@@ -1,7 +1,5 @@
 //! Reads all that planning needs to know, so that planning itself reads nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,26 +7,18 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::desired::Desired;
-use super::found::FoundFile;
-use super::found_archives::FoundArchive;
+use super::found_home::{FoundHome, unknown};
 use super::journal::{Journal, Snapshot};
-use super::shared_paths::SharedPaths;
-use crate::edit::{Claim, Document, Format, differing_keys, select};
+use crate::edit::Document;
 use crate::health::{Assessor, Health, OnDisk};
-use crate::hermes::cron::{JobsFile, ScheduledJob};
-use crate::hermes::shadowing::{self, NamedFolder};
-use crate::hermes::{CONFIG_FILE, ENV_FILE, Entry, Home, Host, config};
+use crate::hermes::{ENV_FILE, config};
 use crate::lifecycle::client;
-use crate::model::{Label, PackageName, Service, problem};
-use crate::os::{ProcessId, are_on_two_mounts, files};
+use crate::model::Service;
+use crate::os::{ProcessId, alongside};
 use crate::package::{Damage, Flaw};
 use crate::profile::{Consent, Profile};
 use crate::service::{self, Ownership};
-use crate::spec::manifest;
-use crate::state::tree::FoundTree;
-use crate::state::{
-    Binding, Generation, History, Idle, Ledger, Neighbour, Neighbours, SupervisorRecord, runtime,
-};
+use crate::state::{Binding, Generation, History, Idle, SupervisorRecord, runtime};
 
 /// The home and its gateway as they are, as far as the plan depends on them.
 pub struct Observed {
@@ -63,38 +53,7 @@ pub struct Observed {
     pub is_inherited: bool,
     /// Whether a part of the wanted generation has been rejected before.
     pub was_rejected: bool,
-    pub ledger: Ledger,
-    /// The claims of the wanted generation's patterns, for each file that they change or have
-    /// changed.
-    pub globbed: BTreeMap<PathBuf, Vec<Claim>>,
-    /// The folders of plugins that are not ours, which may shadow one that is.
-    pub other_folders: Vec<NamedFolder>,
-    /// The files of each package in Hermes's Python that would shadow one.
-    pub shadowing_paths: BTreeMap<PackageName, Vec<PathBuf>>,
-    /// The other profiles that load each of those packages.
-    pub shadowing_users: BTreeMap<PackageName, Vec<String>>,
-    pub neighbours: Vec<Neighbour>,
-    pub shared_paths: SharedPaths,
-    /// Whether the `plugins` folder is on another mount than our own.
-    pub has_plugins_mount: bool,
-    /// The plugin and the name of each step whose condition holds.
-    pub due_steps: BTreeSet<(Label, String)>,
-    /// Each shared file that we have claimed or want to, and its mode.
-    pub documents: BTreeMap<PathBuf, (Document, Option<u32>)>,
-    /// What is at each path that we own or want to own.
-    pub files: BTreeMap<PathBuf, FoundFile>,
-    /// The same for the plugins' own folders.
-    pub trees: BTreeMap<PathBuf, FoundTree>,
-    /// The same for the skills and the entries under `[files]`, unless they are as they should be.
-    pub archives: BTreeMap<PathBuf, FoundArchive>,
-    /// All of Hermes's scheduled jobs, by their ids. `None` if the plan need not look at them.
-    pub jobs: Option<BTreeMap<String, ScheduledJob>>,
-    /// The folders of each plugin that the user has removed with Hermes's own command.
-    pub deleted_folders: BTreeMap<Label, Vec<PathBuf>>,
-    /// The folders above those paths that do not exist.
-    pub missing_folders: BTreeSet<PathBuf>,
-    /// Our own files, the lock, and the files that a switch of Hermes rewrites.
-    pub plain: BTreeMap<PathBuf, Snapshot>,
+    pub found: FoundHome,
 }
 
 /// The profile that launches a shared gateway.
@@ -105,11 +64,6 @@ pub struct Server {
 }
 
 impl Observed {
-    pub fn is_due(&self, label: &Label, step: &manifest::SetupStep) -> bool {
-        self.due_steps
-            .contains(&(label.to_owned(), step.name.clone()))
-    }
-
     /// `damage` is that of the current generation's site.
     pub fn read(
         profile: &Profile,
@@ -124,8 +78,14 @@ impl Observed {
         let host = &desired.host;
         let wanted = &desired.generation;
         let assessor = Assessor::new(profile, desired.serving_host(), &current);
-        let on_disk = OnDisk::given(&assessor, &damage);
-        let health = assessor.assess_patiently(&on_disk);
+        let ((on_disk, health), found) = alongside(
+            || {
+                let on_disk = OnDisk::given(&assessor, &damage);
+                let health = assessor.assess_patiently(&on_disk);
+                (on_disk, health)
+            },
+            || FoundHome::read(profile, desired, &assessor),
+        );
         let damage = if wanted.content.site == current.content.site {
             damage
         } else {
@@ -153,104 +113,12 @@ impl Observed {
             return Err(unknown(why));
         }
 
-        let ledger = Ledger::load(state)?;
-        let claimed = ledger
-            .documents
-            .iter()
-            .map(|(path, record)| (path, record.format));
-        // A copy that returns is turned off there, even if we have never had to write to it.
-        let shared = current.content.documents.iter();
-        let config =
-            shared.filter(|(path, _)| !ledger.aside.is_empty() && *path == Path::new(CONFIG_FILE));
-        let formats: BTreeMap<_, _> = claimed
-            .chain(config.map(|(path, managed)| (path, managed.format)))
-            .chain(
-                wanted
-                    .content
-                    .documents
-                    .iter()
-                    .map(|(path, managed)| (path, managed.format)),
-            )
-            .collect();
-        let globbed = globbed_claims(home, wanted, &ledger);
-        let mut documents = BTreeMap::new();
-        for (path, format) in formats
-            .into_iter()
-            .chain(globbed.keys().map(|path| (path, Format::Json)))
-        {
-            let full = home.dir.join(path);
-            let mode = files::mode_at(&full);
-            let keys = || keys_at_stake(path, [wanted, &current], &ledger);
-            documents.insert(
-                path.clone(),
-                (Document::read_for(&full, format, keys)?, mode),
-            );
-        }
-        let expected = |path| {
-            wanted
-                .content
-                .files
-                .get(path)
-                .map(|placement| &placement.placed)
-                .or(ledger.files.get(path).map(|record| &record.placed))
-        };
-        let placed = ledger
-            .files
-            .keys()
-            .chain(&ledger.created)
-            .chain(wanted.content.files.keys());
-        let files: BTreeMap<_, _> = placed
-            .map(|path| {
-                (
-                    path.clone(),
-                    FoundFile::at(env, &home.dir.join(path), expected(path)),
-                )
-            })
-            .collect();
-        if let Some(FoundFile::Unreadable(why)) = files
-            .values()
-            .find(|found| matches!(found, FoundFile::Unreadable(_)))
-        {
-            return Err(unknown(why));
-        }
-        let trees = found_trees(home, wanted, &ledger)?;
-        // `hermes plugins remove` may be at work. Asked after the files, a folder that it has just deleted
-        // is not taken for a damaged one.
-        let deleted_folders = OnDisk::deleted_folders(&assessor);
-        let is_leaving = |folder: &Path| {
-            trees.get(folder).is_some_and(FoundTree::is_ours)
-                && !wanted.content.trees.contains_key(folder)
-        };
-        let folders = files
-            .keys()
-            .chain(trees.keys())
-            .chain(documents.keys())
-            .flat_map(|path| path.ancestors().skip(1));
-        let folders: BTreeSet<&Path> = folders
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .collect();
-        let missing_folders = folders
-            .into_iter()
-            .filter(|folder| !home.dir.join(folder).exists() || is_leaving(folder))
-            .map(Path::to_owned)
-            .collect();
-
-        let ledger_path = state.ledger();
-        let pointer = state.pointer();
-        let mut plain = vec![ledger_path, pointer];
-        plain.extend(desired.lock_path.clone());
-        if let Some(switch) = &desired.switch {
-            plain.push(state.upgrades());
-            plain.extend(switch.rewrites.iter().map(|it| home.dir.join(&it.path)));
-        }
+        let found = found?;
         let staged = Journal::load(state)?.filter(|journal| !journal.staged.is_empty());
         let base = staged.as_ref().map_or_else(
             || Ok(current.clone()),
             |journal| Generation::load(state, &journal.base).map(Arc::new),
         )?;
-        let shadowing_paths = shadowing_paths(host, wanted)?;
-        let is_shared =
-            wanted.content.reaches_outside_home() || current.content.reaches_outside_home();
         let isolates_plugins = || config::isolates_plugins(home);
         let serves_base = || match &staged {
             Some(_) => Assessor::new(profile, host, &base)
@@ -271,8 +139,6 @@ impl Observed {
         let gateway_state = &profile.gateway_profile().state;
         Ok(Self {
             at: Timestamp::now(),
-            archives: FoundArchive::all(profile, &wanted.content, &ledger)?,
-            jobs: found_jobs(home, wanted, &current, &ledger)?,
             enabled_service: consent
                 .takeover
                 .then(|| service::enabled_service(env, home))
@@ -288,113 +154,21 @@ impl Observed {
                 && (profile.is_parked()
                     || SupervisorRecord::live(gateway_state)
                         .is_none_or(|record| record.idle == Some(Idle::Resting))),
-            other_folders: shadowing::folders(home, |folder| ledger.has_plugin_in(folder)),
-            shadowing_users: shadowing_paths
-                .keys()
-                .map(|name| (name.clone(), shadowing::users(home, host, name)))
-                .collect(),
-            shadowing_paths,
-            neighbours: if is_shared {
-                Neighbours::of(env, home)?
-            } else {
-                Vec::new()
-            },
-            shared_paths: SharedPaths::read(home)?,
-            has_plugins_mount: are_on_two_mounts(&home.dir.join("plugins"), &state.dir),
-            due_steps: due_steps(home, wanted, &ledger)?,
             is_inherited: Binding::is_inherited(state, &base.id),
             was_rejected: wanted.id != base.id
                 && History::load(state)?.has_rejected(&wanted.origin.wanted),
             base,
-            globbed,
             owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
-            plain: plain
-                .iter()
-                .map(|path| Ok((home.relative(path), Snapshot::read(path)?)))
-                .collect::<Result<_>>()?,
             current,
             health,
             needs_site: !damage.is_empty(),
             needs_code: own_flaw.is_some(),
             outdated_link,
-            ledger,
-            documents,
-            files,
-            trees,
-            deleted_folders,
-            missing_folders,
+            found,
         })
     }
-}
-
-/// The top-level keys of a shared file that a plan may look at or change.
-fn keys_at_stake(
-    path: &Path,
-    generations: [&Generation; 2],
-    ledger: &Ledger,
-) -> Option<BTreeSet<String>> {
-    let mut keys = match ledger.documents.get(path) {
-        Some(record) => differing_keys(&record.base, &record.written)?,
-        None => BTreeSet::new(),
-    };
-    keys.extend(config::plugin_switches());
-    for managed in generations
-        .iter()
-        .filter_map(|it| it.content.documents.get(path))
-    {
-        for claim in &managed.claims {
-            keys.insert(claim.key.first()?.clone());
-        }
-    }
-    Some(keys)
-}
-
-/// A file that cannot be read holds up only a change of the jobs.
-fn found_jobs(
-    home: &Home,
-    wanted: &Generation,
-    current: &Generation,
-    ledger: &Ledger,
-) -> Result<Option<BTreeMap<String, ScheduledJob>>> {
-    if wanted.content.jobs.is_empty() && ledger.jobs.is_empty() {
-        return Ok(None);
-    }
-    match JobsFile::read(home) {
-        Err(_) if wanted.content.jobs == current.content.jobs => Ok(None),
-        file => Ok(Some(
-            file?
-                .records()
-                .map(|(id, it)| (id.to_owned(), ScheduledJob::of(it)))
-                .collect(),
-        )),
-    }
-}
-
-fn found_trees(
-    home: &Home,
-    wanted: &Generation,
-    ledger: &Ledger,
-) -> Result<BTreeMap<PathBuf, FoundTree>> {
-    let mut trees = BTreeMap::new();
-    for path in wanted.content.trees.keys().chain(&ledger.trees) {
-        let tree = wanted.content.trees.get(path);
-        let entry = tree.and_then(|tree| wanted.content.entry(&tree.entry));
-        if !trees.contains_key(path) {
-            let inner = entry.map_or("", Entry::inner);
-            let found = match FoundTree::at(&home.dir.join(path), tree, inner) {
-                // Someone has copied it here from another home.
-                found if found.is_ours() && !ledger.trees.contains(path) => FoundTree::Foreign,
-                found => found,
-            };
-            if let FoundTree::Unreadable(why) = &found {
-                return Err(unknown(why));
-            }
-            trees.insert(path.clone(), found);
-        }
-    }
-    Ok(trees)
 }
 
 fn owner_of(profile: &Profile, gateway: ProcessId) -> Ownership {
@@ -405,91 +179,4 @@ fn owner_of(profile: &Profile, gateway: ProcessId) -> Ownership {
         Ownership::Manual { .. } if client::find_supervisor(&profile.state).is_some() => look(),
         owner => owner,
     }
-}
-
-fn unknown(why: &str) -> anyhow::Error {
-    problem(
-        format!("cannot tell what is in place: {why}"),
-        "make that file readable, or delete it; nothing was changed",
-    )
-}
-
-/// A file that does not parse is left to the plugin, since a pattern names no file in particular.
-fn globbed_claims(
-    home: &Home,
-    wanted: &Generation,
-    ledger: &Ledger,
-) -> BTreeMap<PathBuf, Vec<Claim>> {
-    let mut claims: BTreeMap<PathBuf, Vec<Claim>> = BTreeMap::new();
-    for (pattern, claim) in &wanted.content.globbed {
-        for path in files::expand(&home.dir.join(pattern)) {
-            claims
-                .entry(home.relative(&path))
-                .or_default()
-                .push(claim.clone());
-        }
-    }
-    claims.retain(|path, claims| {
-        let before = Document::peek(&home.dir.join(path));
-        let mut after = before.clone();
-        let changes_it = before.is_object()
-            && claims.iter().all(|claim| claim.enforce(&mut after).is_ok())
-            && after != before;
-        changes_it || ledger.documents.contains_key(path)
-    });
-    claims
-}
-
-fn shadowing_paths(
-    host: &Host,
-    wanted: &Generation,
-) -> Result<BTreeMap<PackageName, Vec<PathBuf>>> {
-    let names = wanted
-        .content
-        .plugins
-        .values()
-        .flat_map(|plugin| shadowing::packages(host, &plugin.package, &plugin.entries));
-    let paths = |name: &PackageName| match shadowing::paths_of(host, name) {
-        paths if paths.is_empty() => {
-            let what = format!(
-                "{name} is installed in Hermes's own Python, where it shadows a plugin, \
-                 and lists no files to move"
-            );
-            Err(problem(
-                what,
-                "uninstall that copy with the tool that installed it",
-            ))
-        }
-        paths => Ok((name.to_owned(), paths)),
-    };
-    names.map(paths).collect()
-}
-
-/// A file that a step would create, and that was there before us, is someone's own.
-fn due_steps(
-    home: &Home,
-    wanted: &Generation,
-    ledger: &Ledger,
-) -> Result<BTreeSet<(Label, String)>> {
-    let mut due = BTreeSet::new();
-    for (label, plugin) in &wanted.content.plugins {
-        for step in &plugin.steps {
-            let holds = match &step.only_if {
-                Some(field) => {
-                    select(&Document::tree_of(Path::new(&field.file))?, &field.key)
-                        == field.equals.as_ref()
-                }
-                None => true,
-            };
-            let created = step.creates.as_ref().map(|path| home.dir.join(path));
-            if holds
-                && created.is_none_or(|path| {
-                    !path.exists() || ledger.created.contains(&home.relative(&path))
-                })
-            {
-                due.insert((label.clone(), step.name.clone()));
-            }
-        }
-    }
-    Ok(due)
 }

@@ -22,7 +22,6 @@ use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::{Activity, is_caused_by};
 use crate::os::{Stamp, alongside, fail, wait_for};
-use crate::package::Damage;
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::{Generation, Outcome};
 
@@ -39,26 +38,13 @@ pub fn propose(
     let profile = &context.profile;
     let _stage = Activity::unseen("Planning");
     let current = Arc::new(Generation::current(&profile.state)?);
-    let observe = |desired: &Desired, damage| {
-        Observed::read(profile, desired, current.clone(), damage, &request.consent)
-    };
-    // Looking at each of the site's files takes as long as all the rest, and seldom finds anything.
-    // So the rest goes ahead, and looks again if it was wrong to.
-    let (damage, resolved) = alongside(
+    let (damage, desired) = alongside(
         || current.damage(&profile.state),
-        || {
-            let mut desired = Desired::resolve(context, host, target, request, &current)?;
-            desired.switch = switch.cloned();
-            let observed = observe(&desired, Damage::new());
-            anyhow::Ok((desired, observed))
-        },
+        || Desired::resolve(context, host, target, request, &current),
     );
-    let (desired, observed) = resolved?;
-    let observed = if damage.is_empty() {
-        observed?
-    } else {
-        observe(&desired, damage)?
-    };
+    let mut desired = desired?;
+    desired.switch = switch.cloned();
+    let observed = Observed::read(profile, &desired, current, damage, &request.consent)?;
     let plan = make_plan(
         &profile.home,
         &desired,

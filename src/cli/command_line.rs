@@ -1,7 +1,7 @@
 //! The list of commands, and which code runs each.
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
 use super::commands::{
@@ -28,7 +28,9 @@ pub struct Cli {
     pub global: GlobalFlags,
 }
 
+// Only the command that is run gets its flags defined.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Describe the agent that you have, or rebuild one from its file
     Init(InitArgs),
@@ -122,6 +124,16 @@ pub enum Command {
     },
 }
 
+impl Cli {
+    /// The same as `command`, with the flags of `install` and `try` defined, so that they can be changed.
+    pub fn with_plugin_commands_defined() -> clap::Command {
+        let undeferred = |command: clap::Command| command.defer(std::convert::identity);
+        Self::command()
+            .mut_subcommand("install", |it| InstallArgs::augment_args(undeferred(it)))
+            .mut_subcommand("try", |it| TryArgs::augment_args(undeferred(it)))
+    }
+}
+
 #[derive(Serialize)]
 struct CompletionsJson<'a> {
     script: &'a str,
@@ -188,11 +200,7 @@ impl Command {
         );
         if !needs_no_home {
             #[cfg(unix)]
-            super::owner::act_as_owner(
-                &session.env,
-                &session.choice,
-                <Cli as clap::CommandFactory>::command,
-            )?;
+            super::owner::act_as_owner(&session.env, &session.choice, Cli::command)?;
         }
         let handles_signals_itself =
             matches!(self, Self::Run(_) | Self::Try(_) | Self::PumpOutput { .. });

@@ -18,13 +18,14 @@ mod owner;
 mod reference;
 mod session;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches};
 
 use self::command_line::Cli;
-use self::hiding::hide_arguments;
+use self::hiding::{TAKES_INPUTS, hide_arguments};
 use self::input_flags::InputFlags;
 use self::output::{Exit, Terminal, show_diagnostics};
 use self::session::Session;
@@ -33,18 +34,21 @@ use crate::os::{Environment, interrupt};
 pub fn main() -> ExitCode {
     completion::answer_if_asked(Cli::command);
     let env = Environment::of_this_process();
-    let mut arguments = std::env::args_os().collect();
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
     let mut input_flags = InputFlags::default();
     if let Ok(env) = &env {
         hide_arguments(env, Cli::command);
         arguments = env.arguments.clone();
         input_flags = InputFlags::for_this_command_line(env);
     }
+    let takes_inputs = |word: &OsString| TAKES_INPUTS.iter().any(|name| word == name);
+    let cli = if arguments.iter().any(takes_inputs) {
+        Cli::with_plugin_commands_defined()
+    } else {
+        Cli::command()
+    };
     let parsed = input_flags
-        .add_to(installer::adapt(
-            help::with_help(Cli::command()),
-            &arguments,
-        ))
+        .add_to(installer::adapt(help::with_help(cli), &arguments))
         .try_get_matches_from(&arguments);
     let matches = parsed.unwrap_or_else(|error| input_flags.exit_over(error, &arguments));
     let Cli { command, global } =

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use encoding_rs::UTF_8;
@@ -45,8 +46,14 @@ fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
         && path
             .extension()
             .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|it| ending == *it));
-    let is_flaw = |c| is_misread || c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
-    if let Some(at) = text.find(is_flaw) {
+    let flaws = [
+        (is_misread && !text.is_empty()).then_some(0),
+        text.find('\0'),
+        is_malformed
+            .then(|| text.find(char::REPLACEMENT_CHARACTER))
+            .flatten(),
+    ];
+    if let Some(at) = flaws.into_iter().flatten().min() {
         let line = text[..at].matches('\n').count() + 1;
         return Err(problem(
             format!("{} is not UTF-8 text (line {line})", path.display()),
@@ -58,7 +65,7 @@ fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
     } else {
         ""
     };
-    Ok(Some(format!("{mark}{text}")))
+    Ok(Some([mark, &text].concat()))
 }
 
 pub fn without_bom(text: &str) -> &str {
@@ -96,10 +103,9 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
             .map_or(&found[0], |(_, value)| value)
             .to_owned()
     };
-    Regex::new("@([A-Z_]+)@")
-        .expect("a valid pattern")
-        .replace_all(template, value_of)
-        .into_owned()
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("@([A-Z_]+)@").expect("a valid pattern"));
+    NAME.replace_all(template, value_of).into_owned()
 }
 
 pub fn line_ending(text: &str) -> &'static str {

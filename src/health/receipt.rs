@@ -1,7 +1,7 @@
 //! Tier 3: what the loader wrote from inside a process.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -64,8 +64,6 @@ pub struct Receipt {
     pub logged: Vec<String>,
     /// The time of each platform's entry that an earlier gateway left in Hermes's state file.
     pub(super) inherited_platforms: Option<BTreeMap<String, String>>,
-    /// What the observer wrote must not be able to spoil the rest.
-    #[serde(default, deserialize_with = "leniently")]
     pub(super) observed: Option<ObserverReport>,
 }
 
@@ -103,22 +101,6 @@ pub enum EntryState {
     Unknown,
 }
 
-fn leniently<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<ObserverReport>, D::Error> {
-    let failed = |error: serde_json::Error| {
-        let survey = json!({
-            "agent": [],
-            "plugins": {},
-            "failure": format!("its report cannot be read: {error}"),
-        });
-        serde_json::from_value(json!({ "is_started": true, "survey": survey }))
-    };
-    Ok(serde_json::from_value(Value::deserialize(deserializer)?)
-        .or_else(failed)
-        .ok())
-}
-
 impl Author {
     /// `None` once it has ended.
     pub fn process(&self) -> Option<ProcessId> {
@@ -143,7 +125,24 @@ impl Receipt {
 
     pub fn of(state: &State, process: ProcessId) -> Result<Option<Self>> {
         let path = Self::path_of(state, process.pid);
-        Ok(versioned::read::<Self>(&path)?.filter(|receipt| receipt.author.is(process)))
+        Ok(Self::read(&path)?.filter(|receipt| receipt.author.is(process)))
+    }
+
+    /// What the observer wrote must not be able to spoil the rest.
+    fn read(path: &Path) -> Result<Option<Self>> {
+        versioned::read(path).or_else(|_| {
+            let Some(mut receipt) = versioned::read::<Value>(path)? else {
+                return Ok(None);
+            };
+            if let Some(observed) = receipt.get_mut("observed")
+                && let Err(error) = ObserverReport::deserialize(&*observed)
+            {
+                let failure = format!("its report cannot be read: {error}");
+                let survey = json!({ "agent": [], "plugins": {}, "failure": failure });
+                *observed = json!({ "is_started": true, "survey": survey });
+            }
+            versioned::from_value(receipt, path)
+        })
     }
 
     fn path_of(state: &State, pid: u32) -> PathBuf {
@@ -157,7 +156,7 @@ impl Receipt {
         let own_path = Self::path_of(state, gateway.pid);
         let others = Self::paths(state).filter(|path| *path != own_path);
         let hosts = others.filter_map(|path| {
-            let receipt: Self = versioned::read_disposable(&path)?;
+            let receipt = Self::read(&path).ok()??;
             let process = receipt.is_plugin_host.then(|| receipt.author.process())??;
             process.descends_from(gateway).then_some((process, receipt))
         });
@@ -200,7 +199,7 @@ impl Receipt {
 
     /// Those of ended processes too.
     pub fn all(state: &State) -> impl Iterator<Item = Self> {
-        Self::paths(state).filter_map(|path| versioned::read_disposable(&path))
+        Self::paths(state).filter_map(|path| Self::read(&path).ok()?)
     }
 
     /// Those of the processes that still run.

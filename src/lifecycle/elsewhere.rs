@@ -39,16 +39,16 @@ pub fn supervising_home(profile: &Profile) -> Option<&Home> {
 
 /// A change from here could be neither proven nor kept from the files that are in use there.
 pub fn ensure_not_elsewhere(profile: &Profile) -> Result<()> {
-    if supervising_home(profile).is_some() {
+    let supervisor = SupervisorRecord::live(&profile.gateway_profile().state);
+    let is_all_here = supervisor.is_some() && profile.server.is_none();
+    if !is_all_here && supervising_home(profile).is_some() {
         return Err(problem(
             "this home's supervisor runs in another container",
             "run the command there, as with `docker exec`; or save hermesctl.toml, which it applies",
         ));
     }
-    let is_supervised_here = || {
-        SupervisorRecord::live(&profile.gateway_profile().state).is_some_and(|it| it.idle.is_none())
-    };
-    if !is_supervised_here() && gateway::runs_elsewhere(profile.gateway_home()) {
+    let is_supervised_here = supervisor.is_some_and(|it| it.idle.is_none());
+    if !is_supervised_here && gateway::runs_elsewhere(profile.gateway_home()) {
         return Err(problem(
             "this home's gateway runs in another container",
             "run the command there, as with `docker exec`, or stop that gateway first",

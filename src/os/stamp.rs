@@ -28,14 +28,39 @@ impl Stamp {
             .ok()
             .map(|metadata| Self::from(&metadata))
     }
+
+    /// `of` for many paths that start at `folder`. The system then finds the folder only once.
+    #[cfg(unix)]
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    pub fn reader_in(folder: &Path) -> impl Fn(&Path) -> Option<Self> {
+        use rustix::fs::{AtFlags, Mode, OFlags};
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(folder, flags, Mode::empty()).ok();
+        move |path| {
+            let found = rustix::fs::statat(folder.as_ref()?, path, AtFlags::empty()).ok()?;
+            Some(Self(
+                found.st_size as u64,
+                nanos(found.st_mtime as i64, found.st_mtime_nsec as i64),
+                nanos(found.st_ctime as i64, found.st_ctime_nsec as i64),
+            ))
+        }
+    }
+
+    #[cfg(windows)]
+    pub fn reader_in(folder: &Path) -> impl Fn(&Path) -> Option<Self> {
+        move |path| Self::of(&folder.join(path))
+    }
+}
+
+#[cfg(unix)]
+fn nanos(seconds: i64, nanos: i64) -> i64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos)
 }
 
 impl From<&Metadata> for Stamp {
     #[cfg(unix)]
     fn from(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
-        let nanos =
-            |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
         let written = nanos(metadata.mtime(), metadata.mtime_nsec());
         Self(
             metadata.len(),

@@ -270,7 +270,11 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
     let Some(index) = index else {
         return all(Flaw::Damaged("its files are missing".into()));
     };
+    let stamp_of = Stamp::reader_in(folder);
     let flaw = |package, SiteFile(name, sha256, stamp): &SiteFile| {
+        if stamp_of(name.as_ref()) == Some(*stamp) || is_cached_bytecode(name) {
+            return None;
+        }
         let path = folder.join(name);
         let is_sound = |found: &Metadata| {
             let has_its_mode =
@@ -280,9 +284,7 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
                     && runs_from_site(selection, package)
                     && may_be_data(name, &index.executables)
             };
-            Ok(Stamp::from(found) == *stamp
-                || is_data()
-                || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
+            Ok(is_data() || (has_its_mode() && Sha256::of_file(&path)?.to_string() == *sha256))
         };
         Flaw::of(&path, name.strip_prefix("lib/").unwrap_or(name), is_sound)
     };
@@ -292,8 +294,7 @@ pub fn damage(folder: &Path, selection: &Selection) -> Damage {
         .filter_map(|(package, files)| {
             Some((
                 package.clone(),
-                (files.iter().filter(|file| !is_cached_bytecode(&file.0)))
-                    .find_map(|file| flaw(package, file))?,
+                files.iter().find_map(|file| flaw(package, file))?,
             ))
         })
         .collect()

@@ -35,6 +35,7 @@ pub const FILES: &[(&str, &str)] = runtime_files!(
     "needs.py",
     "patches.py",
     "providers.py",
+    "secrecy.py",
     "observer/__init__.py",
     "observer/agent.py",
     "observer/declared.py",

@@ -12,7 +12,6 @@ import importlib.metadata
 import importlib.util
 import json
 import os
-import re
 import signal
 import site
 import sys
@@ -40,12 +39,6 @@ ABI = "cp{}{}{}".format(*sys.version_info[:2], "t" if sysconfig.get_config_var("
 IS_GATEWAY = "gateway" in sys.argv and not {"status", "stop", "install", "list"} & set(sys.argv)
 # Under `plugins.isolation: host`, Hermes loads plugins in a child process.
 IS_PLUGIN_HOST = "".join(sys.argv[:1]).endswith("plugin_host_child.py")
-SECRET_ENDINGS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
-SETTING_ENDINGS = ("MODEL", "MODEL_NAME", "REGION", "TZ", "TIMEZONE")
-SHORTEST_SECRET = 4
-# A word, a short number, a path, or an address with no login and no path of the user's own. hermesctl has finer rules,
-# and applies them to all that it shows.
-ORDINARY_VALUE = r"[a-zA-Z]{,12}|[\d.:]{,5}|[\d.]+:\d+|(\d+\.){3}\d+|~?(/[^/+=]{,20})+|\w+://[\w.:-]+(/(api|v\d)?)*"
 SLOW_SECONDS = 1.5
 ASK_AGAIN_SECONDS = 5
 LOAD_AGAIN_SECONDS = (0.5, 2)
@@ -429,36 +422,7 @@ def _platform_times() -> dict[str, str] | None:
 
 
 def _write_receipt() -> None:
-    """Errors may quote secrets, and an exported profile has the receipts in it."""
-    prose = ("error", "traceback", "detail", "reason", "fix", "last_error", "failure")
-    secrets: list[str] = []
-
-    def cleaned(key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: cleaned(name, item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [cleaned(key, item) for item in value]
-        if isinstance(value, str) and key in prose:
-            secrets[:] = secrets or _secrets()
-            for secret in secrets:
-                value = value.replace(secret, "[redacted]")
-        return value
-
-    _write(_receipt_path(), cleaned("", _receipt))
-
-
-def _secrets() -> list[str]:
-    """Each known secret as it is, and as Python and JSON would quote it. The longest come first."""
-    values = [value for name, value in list(os.environ.items()) if name.upper().endswith(SECRET_ENDINGS)]
-    with contextlib.suppress(Exception):
-        variables = importlib.import_module("dotenv").dotenv_values(HOME / ".env")
-        others = [value for name, value in variables.items() if value and not name.endswith(SETTING_ENDINGS)]
-        values += [value for value in others if not re.fullmatch(ORDINARY_VALUE, value)]
-    with contextlib.suppress(OSError, ValueError, LookupError):
-        values += json.loads((STATE / ".env" / "package.json" / "secrets.json").read_bytes())["secrets"].values()
-    values = [it for it in values if len(it) >= SHORTEST_SECRET and it.lower() not in ("true", "false", "none")]
-    forms = {form for it in values for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1])}
-    return sorted(forms, key=len, reverse=True)
+    _write(_receipt_path(), _secrecy.cleaned(_receipt, HOME))
 
 
 def _watch(name: str, context: Any) -> None:
@@ -729,6 +693,7 @@ def _left_out() -> set[str]:
 
 
 _take_up(FOLDER.name)
+_secrecy = _own_module("secrecy")
 LEFT_OUT = _left_out()
 if IS_GATEWAY:
     with contextlib.suppress(Exception):

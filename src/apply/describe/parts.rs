@@ -69,7 +69,7 @@ fn line<T: PartialEq>(
 pub fn diffs(proposal: &Proposal, step: &Step) -> Vec<String> {
     match step {
         Step::Files(change) if change.after.is_some() => {
-            let found = &proposal.observed.archives[&change.path];
+            let found = &proposal.observed.found.archives[&change.path];
             if change.part.kind == PartKey::SKILLS && found.now.0.is_empty() {
                 return Vec::new();
             }

@@ -50,11 +50,16 @@ impl GenerationBuilder<'_> {
         {
             content = self.current.content.clone();
         }
-        let mut generation = Generation::new(content, origin);
-        if generation.content == self.current.content {
-            generation.id = self.current.id.clone();
-        }
-        Ok(generation)
+        let id = if content == self.current.content {
+            self.current.id.clone()
+        } else {
+            content.id()
+        };
+        Ok(Generation {
+            id,
+            content,
+            origin,
+        })
     }
 
     /// With no recall list to be had, a plugin that was set aside as recalled stays aside.

@@ -277,7 +277,11 @@ fn apply_holds(
         wanted = current.origin.wanted.following(wanted);
         History::update(state, |history| history.drop_passed_holds(&wanted))?;
     }
-    Ok(wanted.without_held(&holds_against(state, request)?, &current.origin.wanted))
+    let holds = holds_against(state, request)?;
+    if holds.is_empty() {
+        return Ok(wanted);
+    }
+    Ok(wanted.without_held(&holds, &current.origin.wanted))
 }
 
 /// The holds that this request has to work around.

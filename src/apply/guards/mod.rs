@@ -42,7 +42,11 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     let fetcher = desired.fetcher(context);
     ensure_ours_to_edit(profile, proposal)?;
     ensure_no_recalled_plugin_returns(context, proposal)?;
-    if let Some((config, _)) = proposal.observed.documents.get(Path::new(CONFIG_FILE))
+    if let Some((config, _)) = proposal
+        .observed
+        .found
+        .documents
+        .get(Path::new(CONFIG_FILE))
         && !proposal.plan.changed.is_empty()
         && !desired.is_return()
     {

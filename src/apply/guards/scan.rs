@@ -25,7 +25,11 @@ pub struct Dangerous {
 pub fn scan_folders(context: &Context, proposal: &Proposal, request: &ApplyRequest) -> Result<()> {
     let desired = &proposal.desired;
     let generation = &desired.generation;
-    let config = proposal.observed.documents.get(Path::new(CONFIG_FILE));
+    let config = proposal
+        .observed
+        .found
+        .documents
+        .get(Path::new(CONFIG_FILE));
     let is_on = config.is_some_and(|(config, _)| Scan::is_on(&desired.host, &config.tree));
     if !is_on {
         return Ok(());
@@ -80,7 +84,7 @@ pub fn scan_skills(context: &Context, proposal: &Proposal, request: &ApplyReques
     let mut skills = Vec::new();
     for (part, placed) in &desired.generation.content.archives {
         let is_new = |it: &&FoundArchive| it.wanted != it.written && !it.holds(&it.wanted);
-        if let Some(found) = observed.archives.get(&placed.path).filter(is_new)
+        if let Some(found) = observed.found.archives.get(&placed.path).filter(is_new)
             && part.kind == PartKey::SKILLS
             && !desired.is_return()
             && !allows_dangerous_skill(&desired.generation.origin.wanted.parts[part])

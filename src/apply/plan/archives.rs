@@ -52,7 +52,7 @@ fn fate_of(found: &FoundArchive, name: &str, may_set_back: impl Fn(bool) -> bool
 impl Planner<'_> {
     pub fn plan_archives(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
         let wanted = &self.wanted.content.archives;
-        let records = &self.observed.ledger.archives;
+        let records = &self.observed.found.ledger.archives;
         let staying: BTreeSet<&PathBuf> = wanted.values().map(|it| &it.path).collect();
         let mut vacated = BTreeSet::new();
         for (path, record) in records.iter().filter(|(path, _)| !staying.contains(path)) {
@@ -62,7 +62,7 @@ impl Planner<'_> {
             let record = records.get(&placed.path);
             let mut adopted = record.map(|it| it.adopted.clone()).unwrap_or_default();
             let mut has_diverged = false;
-            if let Some(found) = self.observed.archives.get(&placed.path) {
+            if let Some(found) = self.observed.found.archives.get(&placed.path) {
                 let found = &without(found, &placed.path, &vacated);
                 match record {
                     _ if placed.is_seed => self.sow(part, placed, found, plan),
@@ -91,7 +91,7 @@ impl Planner<'_> {
         record: &ArchiveRecord,
         plan: &mut FilePlan,
     ) -> Vec<PathBuf> {
-        let found = &self.observed.archives[path];
+        let found = &self.observed.found.archives[path];
         // Whoever takes a skill out of the file wants it gone. Other files are only no longer managed.
         let gives_back = self.goal != Goal::FollowFile || record.part.kind != PartKey::SKILLS;
         let mut names: Vec<String> = found.now.0.keys().cloned().collect();

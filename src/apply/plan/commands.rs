@@ -68,7 +68,7 @@ pub fn command_steps(planner: &Planner) -> Vec<Step> {
         for step in plugin
             .steps
             .iter()
-            .filter(|step| planner.observed.is_due(label, step))
+            .filter(|step| planner.observed.found.is_due(label, step))
         {
             // Going back to a generation that has the step too must leave its effect in place.
             let action = StepCommand::Invoke(step.command.clone());

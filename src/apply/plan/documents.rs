@@ -33,15 +33,16 @@ pub fn document_steps(
         .keys()
         .flat_map(|label| planner.switches_left_off(label))
         .collect();
-    for (path, (current, mode)) in &planner.observed.documents {
+    for (path, (current, mode)) in &planner.observed.found.documents {
         let managed = planner.wanted.content.documents.get(path);
-        let record = planner.observed.ledger.documents.get(path);
+        let record = planner.observed.found.ledger.documents.get(path);
         let was_set_once = current.text.is_some()
             && managed.is_some_and(|managed| was_set_once(planner, path, managed));
         let is_kept_by_neighbour = managed.is_none()
             && path.is_absolute()
             && planner
                 .observed
+                .found
                 .neighbours
                 .iter()
                 .any(|neighbour| neighbour.content.documents.contains_key(path));
@@ -59,7 +60,13 @@ pub fn document_steps(
             let own = managed.map_or(&[][..], |managed| &managed.claims);
             let weighed =
                 planner.weigh_drift(path, current, || tree_without_us(current, record), own)?;
-            let globbed = planner.observed.globbed.get(path).into_iter().flatten();
+            let globbed = planner
+                .observed
+                .found
+                .globbed
+                .get(path)
+                .into_iter()
+                .flatten();
             let mut claims: Vec<_> = globbed.cloned().chain(weighed.claims).collect();
             claims.retain(|claim| !left_off.contains(claim));
             let wanted_mode = managed.and_then(|managed| managed.mode);
@@ -121,6 +128,7 @@ fn turn_off_returning_copies(
 ) -> Result<Vec<String>> {
     let observed = planner.observed;
     let returning = observed
+        .found
         .ledger
         .aside
         .iter()

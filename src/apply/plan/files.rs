@@ -48,9 +48,9 @@ impl Planner<'_> {
         let mut plan = FilePlan::default();
         let mut vacated = self.make_room(ledger, &mut plan);
         vacated.extend(self.leaving_trees().cloned());
-        for (path, found) in &self.observed.files {
+        for (path, found) in &self.observed.found.files {
             if self.stays_deleted(path) {
-                let record = self.observed.ledger.files.get(path);
+                let record = self.observed.found.ledger.files.get(path);
                 ledger
                     .files
                     .extend(record.map(|it| (path.clone(), it.clone())));
@@ -74,13 +74,19 @@ impl Planner<'_> {
             let due = plugin
                 .steps
                 .iter()
-                .filter(|step| self.observed.is_due(label, step));
+                .filter(|step| self.observed.found.is_due(label, step));
             ledger.created.extend(
                 due.filter_map(|step| Some(self.home.relative(step.creates.as_ref()?.as_ref()))),
             );
         }
-        for path in self.observed.ledger.created.difference(&ledger.created) {
-            if let FoundFile::File(placed) = &self.observed.files[path] {
+        for path in self
+            .observed
+            .found
+            .ledger
+            .created
+            .difference(&ledger.created)
+        {
+            if let FoundFile::File(placed) = &self.observed.found.files[path] {
                 plan.removing.push(Step::Place {
                     path: path.clone(),
                     before: Some(placed.clone()),
@@ -97,7 +103,7 @@ impl Planner<'_> {
 
     fn place(&self, path: &Path, found: &FoundFile, ledger: &mut Ledger, plan: &mut FilePlan) {
         let wanted = self.wanted.content.files.get(path);
-        let record = self.observed.ledger.files.get(path);
+        let record = self.observed.found.ledger.files.get(path);
         let is_ours = self.is_ours(path, found);
         let before = match (found, record) {
             (FoundFile::File(placed), Some(record)) if placed.is_same(&record.placed) => {
@@ -108,7 +114,7 @@ impl Planner<'_> {
         };
         let Some(wanted) = wanted else {
             let after = record.and_then(|record| record.prior.clone());
-            let is_shared = self.observed.neighbours.iter().any(|neighbour| {
+            let is_shared = self.observed.found.neighbours.iter().any(|neighbour| {
                 neighbour.content.files.get(path).is_some_and(|placement| {
                     Some(&placement.placed)
                         .zip(before.as_ref())
@@ -214,7 +220,7 @@ impl Planner<'_> {
     }
 
     fn is_ours(&self, path: &Path, found: &FoundFile) -> bool {
-        let record = self.observed.ledger.files.get(path);
+        let record = self.observed.found.ledger.files.get(path);
         match found {
             // An empty file is what a power cut can leave.
             FoundFile::File(Placed::Text(text))
@@ -241,19 +247,19 @@ impl Planner<'_> {
                     && matches!(found, FoundFile::File(_) | FoundFile::Other)
                     && !self.is_ours(path, found)
             };
-            let is_taken = match observed.trees.get(&folder) {
+            let is_taken = match observed.found.trees.get(&folder) {
                 Some(FoundTree::Foreign) => true,
                 Some(found) if found.is_ours() => false,
-                _ => observed.files.iter().any(is_foreign),
+                _ => observed.found.files.iter().any(is_foreign),
             };
-            let others = observed.other_folders.iter();
+            let others = observed.found.other_folders.iter();
             let others = others.filter(|other| other.shadows(name, entry));
             folders.extend(others.map(|other| other.path.clone()));
             if is_taken {
                 folders.insert(folder);
                 continue;
             }
-            let parts = observed.trees.iter().filter(|(path, found)| {
+            let parts = observed.found.trees.iter().filter(|(path, found)| {
                 path.starts_with(&folder)
                     && **found == FoundTree::Foreign
                     && self.wanted.content.trees.contains_key(*path)
@@ -277,7 +283,7 @@ impl Planner<'_> {
                     || archives.any(|placed| it.from.starts_with(&placed.path))
             }
         };
-        let aside = self.observed.ledger.aside.iter().cloned();
+        let aside = self.observed.found.ledger.aside.iter().cloned();
         let (staying, returning): (Vec<_>, Vec<_>) = aside.partition(stays);
         ledger.aside = staying;
         // Of several copies that were moved from one place, the latest returns.
@@ -292,7 +298,7 @@ impl Planner<'_> {
 
         // The running gateway may have a copy's data open, which only a rename leaves intact. Hermes
         // looks for plugins two levels deep, so the first of these places is three.
-        let aside_for_folders = Path::new(if self.observed.has_plugins_mount {
+        let aside_for_folders = Path::new(if self.observed.found.has_plugins_mount {
             "plugins/.hermesctl-aside/aside"
         } else {
             "hermesctl/aside"
@@ -320,7 +326,7 @@ impl Planner<'_> {
             for name in shadowing::packages(self.host, &plugin.package, &plugin.entries) {
                 let package = &self.host.packages[name];
                 let mut what = package_conflict(self.host, name, label);
-                if let users @ [_, ..] = self.observed.shadowing_users[name].as_slice() {
+                if let users @ [_, ..] = self.observed.found.shadowing_users[name].as_slice() {
                     let loss = format!(
                         "these profiles load {name} from there too, and lose it until \
                          you install it in each: {}",
@@ -332,7 +338,7 @@ impl Planner<'_> {
                 plan.conflicts.push(Conflict { what, is_allowed });
                 // Beside the packages, so that moving is a rename, and a rebuilt environment takes
                 // the old copy with it.
-                for path in self.observed.shadowing_paths[name].iter() {
+                for path in self.observed.found.shadowing_paths[name].iter() {
                     move_aside(plan, path, &package.folder.join(".hermesctl-aside"));
                 }
             }

@@ -21,12 +21,22 @@ pub fn folder_steps<'s>(
             .chain(&ledger.trees)
             .any(|path| path.starts_with(folder))
     };
-    let missing = planner.observed.missing_folders.iter().filter(is_needed);
+    let missing = planner
+        .observed
+        .found
+        .missing_folders
+        .iter()
+        .filter(is_needed);
     let made: Vec<&PathBuf> = missing
         .filter(|folder| writing.clone().any(|path| path.starts_with(folder)))
         .collect();
-    let (kept, spare): (Vec<_>, Vec<_>) =
-        planner.observed.ledger.folders.iter().partition(is_needed);
+    let (kept, spare): (Vec<_>, Vec<_>) = planner
+        .observed
+        .found
+        .ledger
+        .folders
+        .iter()
+        .partition(is_needed);
     let step = |exists| {
         move |path: &&PathBuf| Step::Folder {
             path: path.to_path_buf(),

@@ -17,8 +17,8 @@ use crate::state::{JobRecord, Ledger};
 
 impl Planner<'_> {
     pub fn plan_jobs(&self, ledger: &mut Ledger, plan: &mut FilePlan) -> Result<()> {
-        let records = &self.observed.ledger.jobs;
-        let Some(found) = &self.observed.jobs else {
+        let records = &self.observed.found.ledger.jobs;
+        let Some(found) = &self.observed.found.jobs else {
             ledger.jobs.clone_from(records);
             return Ok(());
         };
@@ -83,7 +83,7 @@ impl Planner<'_> {
 
     /// A job that Hermes has under the same name is taken to be the declared one, so that it does not run twice.
     fn job_ids(&self, found: &BTreeMap<String, ScheduledJob>) -> BTreeMap<&Label, String> {
-        let records = &self.observed.ledger.jobs;
+        let records = &self.observed.found.ledger.jobs;
         let id_of = |label: &Label, job: &ScheduledJob| {
             let recorded = records
                 .get(label)

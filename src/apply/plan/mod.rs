@@ -171,14 +171,14 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         home,
         ..
     } = *planner;
-    ensure_no_clash(&wanted.content, planner.vault, &observed.neighbours)?;
+    ensure_no_clash(&wanted.content, planner.vault, &observed.found.neighbours)?;
     let mut ledger = Ledger::default();
     let mut plan = Plan {
         changed: wanted.changed_since(&observed.base),
         ..Plan::default()
     };
     let mut file_plan = planner.plan_files(&mut ledger);
-    sharing::protect(&observed.shared_paths, &mut file_plan)?;
+    sharing::protect(&observed.found.shared_paths, &mut file_plan)?;
     let moves_plugins = !file_plan.moving_aside.is_empty();
     planner.plan_archives(&mut ledger, &mut file_plan);
     planner.plan_jobs(&mut ledger, &mut file_plan)?;
@@ -199,7 +199,7 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
     let state = State::of(home);
     let replace = |path: &Path, text: Option<String>, mode: u32| {
         let path = home.relative(path);
-        Step::replace(path.clone(), &observed.plain[&path], text, mode)
+        Step::replace(path.clone(), &observed.found.plain[&path], text, mode)
     };
     // In this order a gateway that starts midway never finds a loader without its generation.
     let mut steps = Vec::from_iter(desired.file_edit.clone());
@@ -225,7 +225,7 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
         ]
         .concat(),
     );
-    if ledger != observed.ledger {
+    if ledger != observed.found.ledger {
         steps.extend(replace(
             &state.ledger(),
             Some(versioned::render(&ledger)?),
@@ -234,7 +234,7 @@ fn plan_for_writing(planner: &Planner, desired: &Desired) -> Result<Plan> {
     }
 
     if let Some(switch) = &desired.switch {
-        add_rewrites(&mut steps, &switch.rewrites, &observed.plain)?;
+        add_rewrites(&mut steps, &switch.rewrites, &observed.found.plain)?;
         steps.extend(replace(&state.upgrades(), switch.upgrades.text()?, PRIVATE));
     }
     plan.steps = steps;
@@ -280,7 +280,7 @@ fn warnings_about_hermes(planner: &Planner, changed: &BTreeSet<Label>) -> Vec<St
         warnings
             .extend(entries.filter_map(|(name, entry)| config::entry_point_warning(name, entry)));
     }
-    if let Some((document, _)) = planner.observed.documents.get(Path::new(CONFIG_FILE))
+    if let Some((document, _)) = planner.observed.found.documents.get(Path::new(CONFIG_FILE))
         && !plugins.is_empty()
     {
         warnings.extend(config::enabling_warning(&document.tree));

@@ -87,13 +87,13 @@ impl<'a> Planner<'a> {
     /// The plugin's folders that the user has deleted, where they are not ours to put back.
     fn deleted_folders_of(&self, label: &Label) -> impl Iterator<Item = &PathBuf> {
         let stays = !self.may_turn_on(label) && self.wanted.content.plugins.contains_key(label);
-        let folders = self.observed.deleted_folders.get(label);
+        let folders = self.observed.found.deleted_folders.get(label);
         folders.into_iter().flatten().filter(move |_| stays)
     }
 
     /// Whether the path lies in such a folder.
     pub fn stays_deleted(&self, path: &Path) -> bool {
-        let mut labels = self.observed.deleted_folders.keys();
+        let mut labels = self.observed.found.deleted_folders.keys();
         labels.any(|label| {
             self.deleted_folders_of(label)
                 .any(|it| path.starts_with(it))
@@ -105,7 +105,7 @@ impl<'a> Planner<'a> {
         if self.may_turn_on(label) {
             return Vec::new();
         }
-        let Some((config, _)) = self.observed.documents.get(Path::new(CONFIG_FILE)) else {
+        let Some((config, _)) = self.observed.found.documents.get(Path::new(CONFIG_FILE)) else {
             return Vec::new();
         };
         let current = &self.observed.current;

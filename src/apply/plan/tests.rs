@@ -1,6 +1,6 @@
 //! The planner as tables: what is wanted and what is observed go in, and the plan comes out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use super::gateway::{self, GatewayAction};
 use super::{Plan, make_plan};
 use crate::apply::desired::{Desired, Goal};
 use crate::apply::found::FoundFile;
+use crate::apply::found_home::FoundHome;
 use crate::apply::journal::{Edit, Snapshot, Step};
 use crate::apply::observe::Observed;
 use crate::edit::{Document, Format, versioned};
@@ -20,7 +21,7 @@ use crate::os::{ProcessId, files};
 use crate::profile::{ApplyRequest, Mode, RestartPolicy};
 use crate::service::Ownership;
 use crate::state::{
-    Content, Generation, IfTaken, Ledger, Managed, Origin, Placed, Placement, Plugin, State, Vault,
+    Content, Generation, IfTaken, Managed, Origin, Placed, Placement, Plugin, State, Vault,
 };
 
 const CONFIG: &str = "# Mine\nmodel: x\n";
@@ -92,24 +93,12 @@ impl Case {
             is_unfinished: false,
             base: Generation::empty().into(),
             is_inherited: false,
-            ledger: Ledger::default(),
-            globbed: BTreeMap::new(),
-            archives: BTreeMap::new(),
-            jobs: None,
-            other_folders: Vec::new(),
-            shadowing_paths: BTreeMap::new(),
-            shadowing_users: BTreeMap::new(),
-            shared_paths: Default::default(),
-            has_plugins_mount: false,
-            neighbours: Vec::new(),
-            due_steps: BTreeSet::new(),
-            documents: BTreeMap::new(),
-            files: [(LOADER.into(), FoundFile::Nothing)].into(),
-            trees: BTreeMap::new(),
-            missing_folders: BTreeSet::new(),
-            deleted_folders: BTreeMap::new(),
             was_rejected: false,
-            plain: plain.into(),
+            found: FoundHome {
+                files: [(LOADER.into(), FoundFile::Nothing)].into(),
+                plain: plain.into(),
+                ..FoundHome::default()
+            },
         };
         let desired = Desired::stored(
             Host::absent(),
@@ -145,11 +134,12 @@ impl Case {
                     self.set_config(&edit.after.text.unwrap())
                 }
                 Step::Edit(edit) if edit.path.ends_with("ledger.json") => {
-                    self.observed.ledger =
+                    self.observed.found.ledger =
                         versioned::parse(edit.after.text.unwrap().as_bytes(), &edit.path).unwrap();
                 }
                 Step::Place { path, after, .. } => {
                     self.observed
+                        .found
                         .files
                         .insert(path, FoundFile::File(after.unwrap()));
                 }
@@ -161,6 +151,7 @@ impl Case {
     fn set_config(&mut self, text: &str) {
         let document = Document::parse(Format::Yaml, Some(text.into())).unwrap();
         self.observed
+            .found
             .documents
             .insert(CONFIG_FILE.into(), (document, Some(0o644)));
     }
@@ -351,7 +342,7 @@ fn another_copy_is_moved_aside_first_and_needs_consent() {
     ];
     for (row, (change, is_allowed)) in table.into_iter().enumerate() {
         let mut case = Case::first_install();
-        case.observed.files.insert(
+        case.observed.found.files.insert(
             PathBuf::from(LOADER),
             FoundFile::File(Placed::Text("theirs".into())),
         );
@@ -377,7 +368,7 @@ fn a_file_that_ours_replaces_is_moved_aside_whole_and_returns() {
         let mut placement = files[Path::new(LOADER)].clone();
         placement.if_taken = IfTaken::Replace;
         files.insert("note".into(), placement);
-        case.observed.files.insert("note".into(), found);
+        case.observed.found.files.insert("note".into(), found);
         assert!(matches!(&case.plan().steps[0], Step::Move { from, .. } if from == "note"));
         case.take_up_plan();
         assert!(!case.plan().has_writes);

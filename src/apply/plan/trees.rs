@@ -12,7 +12,7 @@ use crate::state::{Ledger, State};
 impl Planner<'_> {
     /// The trees that are ours, and are wanted no more.
     pub fn leaving_trees(&self) -> impl Iterator<Item = &PathBuf> {
-        let trees = self.observed.trees.iter();
+        let trees = self.observed.found.trees.iter();
         trees
             .filter(|(path, found)| {
                 found.is_ours() && !self.wanted.content.trees.contains_key(*path)
@@ -36,7 +36,7 @@ impl Planner<'_> {
         }
         for (path, tree) in &self.wanted.content.trees {
             ledger.trees.insert(path.clone());
-            let found = &self.observed.trees[path];
+            let found = &self.observed.found.trees[path];
             let is_moved = moved_to(plan, |from| path.starts_with(from)).is_some();
             if (*found == FoundTree::Whole && !is_moved) || self.stays_deleted(path) {
                 continue;
@@ -64,7 +64,7 @@ impl Planner<'_> {
     fn earlier_copy(&self, path: &Path, tree: &Tree, plan: &FilePlan) -> Option<EarlierCopy> {
         let entry = self.wanted.content.entry(&tree.entry)?;
         entry.whole.as_ref()?;
-        let others = &self.observed.other_folders;
+        let others = &self.observed.found.other_folders;
         let is_copy = |from: &Path| {
             let mut folders = others.iter().filter(|other| other.path == from);
             from == path || folders.any(|other| other.shadows(&tree.entry, entry))

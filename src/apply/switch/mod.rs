@@ -7,6 +7,7 @@
 mod choice;
 mod copy;
 mod followers;
+mod losses;
 mod masks;
 mod own_install;
 mod rehearsal;

@@ -111,12 +111,13 @@ impl<'a> Chosen<'a> {
     ) -> Result<Self> {
         let profile = &context.profile;
         delete_abandoned_copies(&profile.env);
-        let in_use = profile.pin()?.map(|it| it.pin);
+        let root = profile.pin()?;
+        let is_owner = root.as_ref().is_some_and(|it| it.owner == profile.home);
+        let in_use = root.map(|it| it.pin);
         // Another apply, or the undoing of one, may have switched Hermes since the caller looked.
         if serving.pin != in_use {
             serving = profile.host().unwrap_or_else(|_| Host::absent());
         }
-        let is_owner = profile.pin()?.is_some_and(|it| it.owner == profile.home);
         let mut file = None;
         let host = match given {
             Target::File(declared) => {

@@ -1,35 +1,29 @@
 //! The supervisor's decisions. It does no I/O: an event, what was observed and the time go in;
 //! effects come out.
 
+mod gateway;
+mod reviving;
+mod stopping;
+
 use std::borrow::Cow;
 use std::time::Duration;
 
+use self::gateway::{Gateway, TurnWait};
 use super::jobs::{Job, JobQueue, JobResult, Task};
 use super::stabiliser::Stabiliser;
-use super::world::{Effect, End, Event, Moment, World};
-use crate::health::running_turns;
-use crate::model::{Backoff, Period};
-use crate::os::{Hindrance, ProcessId};
+use super::world::{Effect, Event, Moment, World};
+use crate::os::ProcessId;
 use crate::service::{Ownership, Verb};
 use crate::spec::Settings;
 use crate::state::{CrashCause, FROZE, Stability};
 
 /// A gateway that never became ready, or is frozen, has no work to drain.
 const SHORT_ALLOWANCE: Duration = Duration::from_secs(5);
-/// When a gateway run by hand ends, a successor or an unknown supervisor gets this long to show
-/// itself.
-const SUCCESSOR_WAIT: Duration = Duration::from_secs(8);
-/// When another process had the gateway's lock, it gets this long to show itself as a gateway.
-const RIVAL_WAIT: Duration = Duration::from_secs(2);
 /// A gateway that appears this soon after ours ended has displaced it.
 const DISPLACEMENT: Duration = Duration::from_secs(60);
 /// A longer gap between events means that the machine slept, and does not count as the gateway's
 /// silence.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
-
-/// A restart does not help a gateway that gets no processor time, so its time passes this many
-/// times more slowly.
-const STARVED_SLOWDOWN: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Wish {
@@ -42,31 +36,6 @@ enum Wish {
     /// It can never start, as things are.
     GiveUp,
     Quit,
-}
-
-#[derive(Clone, Debug)]
-struct Gateway {
-    process: ProcessId,
-    owner: Ownership,
-    /// Both count only the time that the machine was awake.
-    age: Duration,
-    silence: Duration,
-    /// Whether the machine has held it up since its last sign of life.
-    was_hindered: bool,
-    was_ready: bool,
-    beat: Option<u64>,
-    /// Set once it has been asked to stop.
-    kill_at: Option<Moment>,
-    turn_wait: Option<TurnWait>,
-}
-
-/// A restart that waits for running turns.
-#[derive(Clone, Copy, Debug)]
-struct TurnWait {
-    takeover: bool,
-    until: Moment,
-    /// Whether Hermes has been asked to end by itself after them. That cannot be taken back.
-    is_draining: bool,
 }
 
 /// Decides when a gateway is started, stopped or killed, and which job runs.
@@ -85,46 +54,6 @@ pub struct Machine {
     /// The driver adds the jobs that the monitor and commands ask for.
     pub jobs: JobQueue,
     effects: Vec<Effect>,
-}
-
-impl Gateway {
-    fn new(process: ProcessId, owner: Ownership) -> Self {
-        Self {
-            process,
-            owner,
-            age: Duration::ZERO,
-            silence: Duration::ZERO,
-            was_hindered: false,
-            was_ready: false,
-            beat: None,
-            kill_at: None,
-            turn_wait: None,
-        }
-    }
-
-    fn pass_time(&mut self, passed: Duration, world: &World) {
-        let usable = match world.hindrance {
-            Some(Hindrance::Starved) => passed / STARVED_SLOWDOWN,
-            _ => passed,
-        };
-        self.age += usable;
-        self.silence += usable;
-        self.was_hindered |= world.hindrance.is_some();
-        if std::mem::replace(&mut self.beat, world.beat) != world.beat {
-            self.silence = Duration::ZERO;
-            self.was_hindered = false;
-        }
-    }
-
-    /// Whether it works, and has not been asked to stop.
-    fn can_finish_turns(&self, settings: &Settings) -> bool {
-        self.was_ready && self.kill_at.is_none() && !self.is_frozen(settings)
-    }
-
-    /// One with no beat at all may simply have no hook, or no room on the disk.
-    fn is_frozen(&self, settings: &Settings) -> bool {
-        self.beat.is_some() && self.silence >= settings.stale_after.0
-    }
 }
 
 impl Machine {
@@ -234,107 +163,6 @@ impl Machine {
         self.effects.extend(next.map(Effect::StartJob));
     }
 
-    fn restart_after_turns(
-        &mut self,
-        takeover: bool,
-        patience: Duration,
-        world: &World,
-        now: Moment,
-    ) {
-        let can_wait = |gateway: &&mut Gateway| {
-            gateway.can_finish_turns(&world.settings)
-                && (takeover || !gateway.owner.is_by_hand())
-                && !patience.is_zero()
-        };
-        let Some(gateway) = self.gateway.as_mut().filter(can_wait) else {
-            return self.restart(takeover, world, now);
-        };
-        // A gateway that was not started by us would start its own successor.
-        let can_drain = gateway.owner == Ownership::Ours && world.drain_limit >= patience;
-        let was_draining = gateway.turn_wait.is_some_and(|wait| wait.is_draining);
-        gateway.turn_wait = Some(TurnWait {
-            takeover,
-            until: now + patience,
-            is_draining: can_drain || was_draining,
-        });
-        if can_drain && !was_draining {
-            self.effects.push(Effect::Drain(gateway.process));
-        }
-        if world.turns > 0 {
-            self.log(&format!(
-                "the restart waits for {}, for {} at most",
-                running_turns(world.turns),
-                Period(patience)
-            ));
-        }
-    }
-
-    fn change_turn_wait(&mut self, change: impl FnOnce(TurnWait) -> Option<TurnWait>) {
-        if let Some(gateway) = &mut self.gateway {
-            gateway.turn_wait = gateway.turn_wait.and_then(change);
-        }
-    }
-
-    fn end_wait_if_due(&mut self, gateway: &Gateway, wait: TurnWait, world: &World, now: Moment) {
-        let is_over = now >= wait.until || gateway.is_frozen(&world.settings);
-        if is_over && world.turns > 0 {
-            self.log(&format!("cutting off {}", running_turns(world.turns)));
-        }
-        if is_over || (world.turns == 0 && (!wait.is_draining || world.has_hung_turn)) {
-            self.restart(wait.takeover, world, now);
-        } else if world.turns == 0 {
-            // Hermes is now ending by itself, and gets no longer for that than for a stop.
-            let until = wait.until.min(now + world.stop_allowance);
-            self.change_turn_wait(|wait| Some(TurnWait { until, ..wait }));
-        }
-    }
-
-    fn restart(&mut self, takeover: bool, world: &World, now: Moment) {
-        let wish = match self.gateway.as_ref().map(|it| &it.owner) {
-            Some(owner) if !takeover && owner.is_by_hand() => {
-                return self.log("the gateway was started by hand, so it is not restarted");
-            }
-            Some(Ownership::Service(_)) if !takeover || world.has_service => Wish::Run,
-            _ => Wish::RunNow,
-        };
-        self.wish = wish;
-        self.crashes = 0;
-        self.failed_starts = 0;
-        let verb = if wish == Wish::Run {
-            Verb::Restart
-        } else {
-            Verb::Stop
-        };
-        self.stop(verb, false, world, now);
-    }
-
-    /// `verb` is what to ask of a service, if one owns the gateway.
-    fn stop(&mut self, verb: Verb, is_stuck: bool, world: &World, now: Moment) {
-        let Some(gateway) = self
-            .gateway
-            .as_mut()
-            .filter(|gateway| gateway.kill_at.is_none())
-        else {
-            return;
-        };
-        gateway.turn_wait = None;
-        let is_stuck = is_stuck || (world.has_hung_turn && world.turns == 0);
-        let has_work = gateway.was_ready && !is_stuck && !gateway.is_frozen(&world.settings);
-        gateway.kill_at = Some(
-            now + if has_work {
-                world.stop_allowance
-            } else {
-                SHORT_ALLOWANCE
-            },
-        );
-        self.effects
-            .push(if let Ownership::Service(_) = gateway.owner {
-                Effect::Delegate(verb)
-            } else {
-                Effect::Stop(gateway.process)
-            });
-    }
-
     fn found(&mut self, process: ProcessId, mut owner: Ownership, world: &World, now: Moment) {
         if let Ownership::Manual { displaced } = &mut owner {
             *displaced |= self
@@ -365,97 +193,6 @@ impl Machine {
         self.gateway = Some(Gateway::new(process, owner));
         self.is_starting_on_request = false;
         self.stabiliser.gateway_started();
-    }
-
-    /// A gateway with other plugins in it starts with a clean record.
-    fn count_crash(&mut self, gateway: &Gateway, how: String, cause: CrashCause, world: &World) {
-        let lifetime = if gateway.was_ready {
-            gateway.age
-        } else {
-            Duration::ZERO
-        };
-        let left_out = self.stabiliser.record.left_out.clone();
-        self.stabiliser.crashed(lifetime, how, cause, world);
-        self.pass_on_log();
-        if self.stabiliser.record.left_out.len() > left_out.len() {
-            self.crashes = self.crashes.min(1);
-            self.failed_starts = 0;
-        }
-    }
-
-    fn ended(&mut self, end: End, world: &World, now: Moment) {
-        let settings = &world.settings;
-        let gateway = self.gateway.take();
-        self.is_starting_on_request = false;
-        let was_to_restart = gateway.as_ref().is_some_and(|it| it.turn_wait.is_some());
-        if was_to_restart && end != End::OnPurpose && self.wish == Wish::Run {
-            self.wish = Wish::RunNow;
-            self.crashes = 0;
-        }
-        let has = |test: fn(&Gateway) -> bool| gateway.as_ref().is_some_and(test);
-        self.ours_ended_at =
-            has(|tracked| tracked.owner.is_ours_to_end() && tracked.kill_at.is_none())
-                .then_some(now);
-        if self.wish != Wish::Run {
-            return;
-        }
-        match (
-            end,
-            gateway.as_ref().filter(|gateway| gateway.kill_at.is_none()),
-        ) {
-            (End::OnPurpose, Some(_)) => {
-                self.wish = Wish::Rest;
-                return self.log("the gateway was meant to end, so it stays stopped");
-            }
-            (End::TurnedAway, Some(_)) => {
-                self.next_start = now + RIVAL_WAIT;
-                return;
-            }
-            (End::Crash(how, cause), Some(gateway)) => self.count_crash(gateway, how, cause, world),
-            _ => {}
-        }
-        let may_have_successor = |tracked: &Gateway| {
-            matches!(tracked.owner, Ownership::Manual { .. }) && tracked.kill_at.is_none()
-        };
-        if has(may_have_successor) || has(|tracked| matches!(tracked.owner, Ownership::Service(_)))
-        {
-            self.next_start = now + SUCCESSOR_WAIT;
-            return;
-        }
-        self.failed_starts = if has(|tracked| tracked.was_ready) {
-            0
-        } else {
-            self.failed_starts + 1
-        };
-        if self.failed_starts >= settings.max_failed_starts {
-            self.wish = Wish::GiveUp;
-            return self.log(&format!(
-                "the gateway failed to start {} times in a row; giving up",
-                self.failed_starts
-            ));
-        }
-        if gateway
-            .is_some_and(|tracked| tracked.was_ready && tracked.age >= settings.stable_after.0)
-        {
-            self.crashes = 0;
-        }
-        let backoff = Backoff {
-            first: Duration::from_secs(1),
-            longest: settings.max_backoff.0,
-        };
-        let earlier_pauses = self
-            .crashes
-            .checked_sub(1)
-            .max(self.stabiliser.crashes_in_loop());
-        let pause = earlier_pauses.map_or(Duration::ZERO, |count| backoff.nth(count));
-        if !pause.is_zero() {
-            self.log(&format!(
-                "starting it again in {}",
-                humantime::format_duration(pause)
-            ));
-        }
-        self.crashes = self.crashes.saturating_add(1);
-        self.next_start = now + pause;
     }
 
     fn tend(&mut self, gateway: &Gateway, world: &World, now: Moment) {
@@ -520,35 +257,6 @@ impl Machine {
             self.log("Hermes's own service has been enabled; handing the gateway over to it");
             self.restart_after_turns(false, world.settings.turn_timeout.0, world, now);
         }
-    }
-
-    fn fill_vacancy(&mut self, world: &World, now: Moment) {
-        let effect = match self.wish {
-            Wish::Quit => Effect::Exit,
-            Wish::RunNow if world.has_service => Effect::Delegate(Verb::Restart),
-            Wish::RunNow => Effect::Spawn,
-            Wish::Run if !world.has_service && !world.is_leased && now >= self.next_start => {
-                Effect::Spawn
-            }
-            Wish::Run
-                if world.service_needs_prompting
-                    && !world.is_leased
-                    && !self.next_start.is_zero()
-                    && now >= self.next_start =>
-            {
-                self.next_start = now + world.settings.max_backoff.0;
-                Effect::Delegate(Verb::Start)
-            }
-            Wish::Run | Wish::Rest | Wish::GiveUp => return,
-        };
-        self.is_starting_on_request = self.wish == Wish::RunNow && effect == Effect::Spawn;
-        if self.wish != Wish::Quit {
-            if self.wish != Wish::Run {
-                self.ours_ended_at = None;
-            }
-            self.wish = Wish::Run;
-        }
-        self.effects.push(effect);
     }
 
     fn pass_on_log(&mut self) {
