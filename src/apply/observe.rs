@@ -14,7 +14,7 @@ use crate::health::{Assessor, Health, OnDisk};
 use crate::hermes::{ENV_FILE, config};
 use crate::lifecycle::client;
 use crate::model::Service;
-use crate::os::{ProcessId, alongside};
+use crate::os::ProcessId;
 use crate::package::{Damage, Flaw};
 use crate::profile::{Consent, Profile};
 use crate::service::{self, Ownership};
@@ -63,13 +63,36 @@ pub struct Server {
     pub variables: Option<[Value; 2]>,
 }
 
+/// How the current generation is doing, and in which gateway. What is wanted has no part in it.
+pub struct Serving {
+    health: Health,
+    own_flaw: Option<Flaw>,
+    owner: Option<Ownership>,
+    is_inside_gateway: bool,
+}
+
+impl Serving {
+    pub fn read(profile: &Profile, assessor: &Assessor, damage: &Damage) -> Self {
+        let on_disk = OnDisk::given(assessor, damage);
+        let health = assessor.assess_patiently(&on_disk);
+        Self {
+            owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
+            is_inside_gateway: profile.is_inside_gateway(),
+            own_flaw: on_disk.own_flaw,
+            health,
+        }
+    }
+}
+
 impl Observed {
     /// `damage` is that of the current generation's site.
-    pub fn read(
+    pub fn new(
         profile: &Profile,
         desired: &Desired,
         current: Arc<Generation>,
         damage: Damage,
+        serving: Serving,
+        found: Result<FoundHome>,
         consent: &Consent,
     ) -> Result<Self> {
         let Profile {
@@ -77,15 +100,7 @@ impl Observed {
         } = profile;
         let host = &desired.host;
         let wanted = &desired.generation;
-        let assessor = Assessor::new(profile, desired.serving_host(), &current);
-        let ((on_disk, health), found) = alongside(
-            || {
-                let on_disk = OnDisk::given(&assessor, &damage);
-                let health = assessor.assess_patiently(&on_disk);
-                (on_disk, health)
-            },
-            || FoundHome::read(profile, desired, &assessor),
-        );
+        let health = serving.health;
         let damage = if wanted.content.site == current.content.site {
             damage
         } else {
@@ -93,7 +108,7 @@ impl Observed {
         };
 
         let own_flaw = if wanted.id == current.id {
-            on_disk.own_flaw
+            serving.own_flaw
         } else {
             None
         };
@@ -149,7 +164,7 @@ impl Observed {
                     .then(|| [&server.home, home].map(|it| Document::peek(&it.dir.join(ENV_FILE)))),
             }),
             can_reload,
-            is_inside_gateway: profile.is_inside_gateway(),
+            is_inside_gateway: serving.is_inside_gateway,
             is_stopped_on_purpose: health.gateway.is_none()
                 && (profile.is_parked()
                     || SupervisorRecord::live(gateway_state)
@@ -158,7 +173,7 @@ impl Observed {
             was_rejected: wanted.id != base.id
                 && History::load(state)?.has_rejected(&wanted.origin.wanted),
             base,
-            owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
+            owner: serving.owner,
             is_staged: staged.is_some(),
             is_unfinished: staged.is_some_and(|journal| journal.is_unfinished),
             current,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -10,18 +10,20 @@ use super::describe::announce;
 use super::desired::{Desired, Switch};
 use super::execute::{self, ApplyReport};
 use super::feedback;
+use super::found_home::FoundHome;
 use super::guards::{self, Unpack};
 use super::journal::Step;
 use super::neighbours::VersionClash;
 use super::notes::show_notes;
-use super::observe::Observed;
+use super::observe::{Observed, Serving};
 use super::plan::make_plan;
 use super::proposal::Proposal;
 use super::transaction::Transaction;
+use crate::health::Assessor;
 use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::{Activity, is_caused_by};
-use crate::os::{Stamp, alongside, fail, wait_for};
+use crate::os::{Recent, Stamp, alongside, fail, wait_for};
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::{Generation, Outcome};
 
@@ -38,13 +40,35 @@ pub fn propose(
     let profile = &context.profile;
     let _stage = Activity::unseen("Planning");
     let current = Arc::new(Generation::current(&profile.state)?);
-    let (damage, desired) = alongside(
-        || current.damage(&profile.state),
-        || Desired::resolve(context, host, target, request, &current),
+    let serving_host = switch.map_or(&host, |it| &it.from).clone();
+    let assessor = Assessor::new(profile, &serving_host, &current);
+    let site_check = &context.site_check;
+    // Looking at what runs now takes about as long as working out what is wanted.
+    let ((damage, serving), resolved) = alongside(
+        || {
+            let damage = site_check.damage(&profile.state, &current);
+            let serving = Serving::read(profile, &assessor, &damage);
+            (damage, Recent::new(serving))
+        },
+        || {
+            let mut desired = Desired::resolve(context, host, target, request, &current)?;
+            desired.switch = switch.cloned();
+            let found = FoundHome::read(profile, &desired, &assessor);
+            anyhow::Ok((desired, found))
+        },
     );
-    let mut desired = desired?;
-    desired.switch = switch.cloned();
-    let observed = Observed::read(profile, &desired, current, damage, &request.consent)?;
+    let (desired, found) = resolved?;
+    let serving = serving.take(Instant::now());
+    let serving = serving.unwrap_or_else(|| Serving::read(profile, &assessor, &damage));
+    let observed = Observed::new(
+        profile,
+        &desired,
+        current.clone(),
+        damage,
+        serving,
+        found,
+        &request.consent,
+    )?;
     let plan = make_plan(
         &profile.home,
         &desired,

@@ -115,11 +115,13 @@ fn listed(missing: &BTreeMap<&String, &Lacking>) -> String {
 fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
     let mut lacking = Vec::new();
     let mut add = |variable: &String, purpose: String| {
-        lacking.push(Lacking {
-            variable: variable.clone(),
-            purpose,
-            input: None,
-        })
+        if profile.env.get(variable).is_none() {
+            lacking.push(Lacking {
+                variable: variable.clone(),
+                purpose,
+                input: None,
+            })
+        }
     };
     for (name, value) in &file.spec.env {
         if let ValueSpec::Variable(variable) = value
@@ -163,9 +165,12 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
         return Ok(lacking);
     }
     // The apply mends our damaged files, and then says itself what is lacking.
-    let Ok(applied) = Generation::currently_wanted(&profile.state) else {
+    let current = Generation::current(&profile.state).ok();
+    let Some(current) = current.filter(|_| !restore::is_damaged(&profile.state)) else {
         return Ok(Vec::new());
     };
+
+    let applied = current.origin.wanted;
     lacking.retain(|it| {
         applied
             .values()
@@ -181,9 +186,6 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
             purpose: format!("{name} of {label}"),
             input: Some(format!("{label}.{name}")),
         }));
-    }
-    if !lacking.is_empty() && restore::is_damaged(&profile.state) {
-        lacking.clear();
     }
     Ok(lacking)
 }

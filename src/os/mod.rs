@@ -15,6 +15,7 @@ mod lock;
 pub mod moving;
 mod proc_stat;
 pub mod process;
+mod recent;
 pub mod resources;
 pub mod signals;
 mod sparing;
@@ -39,26 +40,33 @@ pub use self::lock::FileLock;
 pub use self::process::ProcessId;
 #[cfg(unix)]
 pub use self::process::user_id;
+pub use self::recent::Recent;
 pub use self::signals::Signal;
 pub use self::sparing::read_sparingly;
 pub use self::stamp::Stamp;
 #[cfg(unix)]
 pub use self::user::User;
 
-/// Asks until there is an answer or `limit` has passed: often at first, then every 50 ms.
+/// Asks until there is an answer or `limit` has passed.
 pub fn wait_for<T>(limit: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    let mut pause = Duration::from_millis(1);
     loop {
+        let asked = Instant::now();
         if let Some(answer) = ask() {
             return Some(answer);
         }
         if start.elapsed() >= limit {
             return None;
         }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(50));
+        std::thread::sleep(pause_after(start.elapsed(), asked.elapsed()));
     }
+}
+
+/// The pause makes a wait at most a little longer. On a slow machine it also leaves the processor to
+/// what is waited for.
+fn pause_after(waited: Duration, cost_of_asking: Duration) -> Duration {
+    let usual = (waited / 50).clamp(Duration::from_millis(1), Duration::from_millis(50));
+    usual.max((cost_of_asking * 15).min(Duration::from_millis(200)))
 }
 
 /// The time on a clock that all of this machine's processes share, and that nobody can set. The

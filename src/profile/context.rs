@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result};
 use tracing::debug;
 
 use super::data::Profile;
+use super::site_check::SiteCheck;
 use crate::edit::versioned;
 use crate::hermes::environment::{self, NO_INSTALLS, NoEnvironment};
 use crate::hermes::{Host, Updater};
@@ -27,6 +28,7 @@ pub struct Context<'a> {
     /// For uv and downloads. It differs from the profile's in a trial, whose home is not the
     /// user's.
     pub package_env: Environment,
+    pub site_check: SiteCheck,
     verified: Verified,
     catalog: OnceLock<Catalog>,
 }
@@ -38,6 +40,7 @@ impl<'a> Context<'a> {
             profile,
             report,
             package_env,
+            site_check: SiteCheck::default(),
             verified: Verified::default(),
             catalog: OnceLock::new(),
         }

@@ -12,6 +12,7 @@ mod remembering;
 mod request;
 mod secrets;
 mod sharing;
+mod site_check;
 
 pub use self::choice::ProfileChoice;
 pub use self::context::Context;

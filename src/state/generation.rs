@@ -228,16 +228,6 @@ impl Generation {
         Self::load(state, &Self::current_id(state)?)
     }
 
-    /// What the current generation was made from. It reads less than `current`.
-    pub fn currently_wanted(state: &State) -> Result<Wanted> {
-        let id = Self::current_id(state)?;
-        let [_, path] = Self::files(state, &id);
-        match Origin::read(&path)? {
-            Some(origin) => Ok(origin.wanted),
-            None => Ok(Self::load(state, &id)?.origin.wanted),
-        }
-    }
-
     pub fn load(state: &State, id: &GenerationId) -> Result<Self> {
         let folder = state.generation(id);
         let path = folder.join(CONTENT_FILE);

@@ -106,7 +106,7 @@ fn commands_of(lab: &Lab) -> BTreeSet<String> {
     names.filter(is_command).map(str::to_owned).collect()
 }
 
-fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
+fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab, has_gateway: bool) {
     let commands = commands_of(lab);
     let name_of = |line: &&'static str| line.split(' ').next().unwrap();
     let known: Vec<&str> = USES
@@ -132,36 +132,36 @@ fn each_command_works_as_in_a_home_of_its_own(lab: &mut Lab) {
         "def register(ctx): pass\n",
     );
     lab.manage("default", INSIDE);
-    // A stopped gateway changes nothing in our files, so one version is enough for that.
-    let states: &[_] = if lab.version == NEWEST {
-        &["running", "stopped"]
-    } else {
-        &["running"]
-    };
-    for &state in states {
-        let gateway = lab.gateway_in(&lab.home);
-        for line in USES.iter().filter(|line| commands.contains(name_of(line))) {
-            let words: Vec<&str> = line.split(' ').collect();
-            let ran = lab
-                .run_hermes(&words)
-                .never_says("canary given")
-                .never_says("canary-replaced");
-            if ran.code != 0 {
-                Ran::of(
-                    lab.command("hermes")
-                        .args(&words)
-                        .env("HOME", lab.at("control")),
-                )
-                .exits(ran.code);
-            }
-        }
-        assert_eq!(lab.gateway_in(&lab.home), gateway);
-        lab.ok(&["apply"]);
-        assert!(state == "stopped" || lab.gateway_in(&lab.home) == gateway);
+    if !has_gateway {
         lab.ok(&["stop"]);
     }
+    let gateway = lab.gateway_in(&lab.home);
+    for line in USES.iter().filter(|line| commands.contains(name_of(line))) {
+        let words: Vec<&str> = line.split(' ').collect();
+        let ran = lab
+            .run_hermes(&words)
+            .never_says("canary given")
+            .never_says("canary-replaced");
+        if ran.code != 0 {
+            Ran::of(
+                lab.command("hermes")
+                    .args(&words)
+                    .env("HOME", lab.at("control")),
+            )
+            .exits(ran.code);
+        }
+    }
+    assert_eq!(lab.gateway_in(&lab.home), gateway);
+    lab.ok(&["apply"]);
+    assert!(!has_gateway || lab.gateway_in(&lab.home) == gateway);
+    lab.ok(&["stop"]);
     lab.ok(&["uninstall"]);
     assert_eq!(lab.config()["display"]["compact"], true);
 }
 
-on_all_in_ci!(each_command, each_command_works_as_in_a_home_of_its_own);
+on_all_in_ci!(each_command, |lab| {
+    each_command_works_as_in_a_home_of_its_own(lab, true)
+});
+in_ci!(repeated_with_the_gateway_stopped, NEWEST, |lab| {
+    each_command_works_as_in_a_home_of_its_own(lab, false)
+});

@@ -52,7 +52,10 @@ impl Listing {
 }
 
 fn stamp_of(top: &Path, names: &[PathBuf]) -> Option<Sha256> {
-    let below = names.iter().map(PathBuf::as_path).map(Stamp::reader_in(top));
+    let below = names
+        .iter()
+        .map(PathBuf::as_path)
+        .map(Stamp::reader_in(top));
     let stamps: Vec<Stamp> = below.chain([Stamp::of(top)]).collect::<Option<_>>()?;
     Some(Sha256::of(serde_json::to_vec(&(top, names, stamps)).ok()?))
 }

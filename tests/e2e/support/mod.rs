@@ -163,7 +163,7 @@ pub fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         );
         // Asking may run a program, which must not starve what is waited for.
         std::thread::sleep(
-            (asked.elapsed() * 3).clamp(Duration::from_millis(50), Duration::from_millis(500)),
+            (asked.elapsed() * 8).clamp(Duration::from_millis(50), Duration::from_millis(500)),
         );
     }
 }
