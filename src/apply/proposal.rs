@@ -1,9 +1,12 @@
 //! All that is known about an apply before it changes anything.
 
+use std::collections::BTreeSet;
+
 use super::desired::Desired;
 use super::journal::Step;
 use super::observe::Observed;
 use super::plan::Plan;
+use crate::model::PartKey;
 use crate::state::Generation;
 
 /// What is wanted, what is there, and the plan that leads from the one to the other.
@@ -45,11 +48,24 @@ impl Proposal {
         self.plan.steps.iter().any(is_restoring)
     }
 
-    /// Whether the file is applied, and someone has edited a skill, a file or a job since.
-    pub fn only_sets_back(&self) -> bool {
-        let mut steps = self.plan.steps.iter();
-        self.desired.generation.id == self.current().id
-            && steps.any(|it| matches!(it, Step::Files(_) | Step::Jobs { .. }))
+    /// The skills, files and jobs that someone has edited. None, unless the file has been applied.
+    pub fn edited_parts(&self) -> BTreeSet<PartKey> {
+        let mut parts = BTreeSet::new();
+        if self.desired.generation.id != self.current().id {
+            return parts;
+        }
+        for step in &self.plan.steps {
+            match step {
+                Step::Files(change) => drop(parts.insert(change.part.clone())),
+                Step::Jobs { changes } => parts.extend(
+                    changes
+                        .iter()
+                        .map(|it| PartKey::new(PartKey::CRON, &it.label)),
+                ),
+                _ => {}
+            }
+        }
+        parts
     }
 
     /// Whether all that it would do is to put our own files back.

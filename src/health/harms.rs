@@ -24,7 +24,7 @@ impl Assessor<'_> {
             descriptors: resources::descriptors(process),
             memory: resources::memory(process),
             past: observed.map_or(&no_past, |it| &it.vitals),
-            stale_after: self.state.settings().stale_after.0,
+            stale_after: gateway.stale_after,
         };
         harms.extend(health.turns.as_ref().and_then(failing_turns));
         if !health.plugins.values().any(|it| it.shows(Symptom::Hangs)) {

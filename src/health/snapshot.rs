@@ -1,5 +1,7 @@
 //! Reads the gateway's files and its receipt, for one profile and one generation.
 
+use std::time::Duration;
+
 use super::assessor::Assessor;
 use super::observed::ObserverReport;
 use super::receipt::Receipt;
@@ -21,6 +23,8 @@ pub struct GatewaySnapshot {
     pub platforms: Platforms,
     pub mismatch: Option<String>,
     pub unknown: Option<String>,
+    /// The setting of that name, if there is a process.
+    pub stale_after: Duration,
 }
 
 impl GatewaySnapshot {
@@ -80,6 +84,7 @@ impl Assessor<'_> {
         }
         GatewaySnapshot {
             process: Some(process),
+            stale_after: self.state.settings().stale_after.0,
             is_ready: record.is_running() && receipt.as_ref().is_none_or(has_started),
             platforms,
             receipt,

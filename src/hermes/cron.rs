@@ -39,6 +39,15 @@ pub struct ScheduledJob {
 }
 
 impl ScheduledJob {
+    /// Its schedule, or that it is paused.
+    pub fn when(&self) -> &str {
+        if self.enabled {
+            &self.schedule
+        } else {
+            "paused"
+        }
+    }
+
     pub fn of(record: &Value) -> Self {
         let text = |value: &Value| {
             value

@@ -97,7 +97,7 @@ impl Assessor<'_> {
             return GatewayState::Stopped;
         };
         let silence = Heartbeat::of(self.state, process).map(|beat| beat.silence());
-        if silence.is_some_and(|silence| silence >= self.state.settings().stale_after.0) {
+        if silence.is_some_and(|silence| silence >= snapshot.stale_after) {
             GatewayState::Stale
         } else if snapshot.mismatch.is_some() && (snapshot.is_ready || snapshot.receipt.is_some()) {
             GatewayState::Mismatch

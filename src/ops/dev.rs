@@ -133,6 +133,15 @@ fn next_save(source: &Path, loaded: Option<Option<Sha256>>) -> Result<Option<Sha
     }
 }
 
+/// The author knows nothing of the `hermesctl.toml` that their folder is declared in.
+fn without_place_in_file(error: anyhow::Error) -> anyhow::Error {
+    let (what, hint) = explain(&error);
+    let Some((_, cause)) = what.split_once(" cannot be used\n") else {
+        return error;
+    };
+    problem(textwrap::dedent(cause), hint.unwrap_or_default())
+}
+
 impl Session<'_> {
     /// `None` if another save has come first. That is also the way out of a plugin that hangs.
     fn reload(&mut self, standby: &mut Standby, stamp: Option<Sha256>) -> Result<Option<Reload>> {
@@ -189,7 +198,8 @@ impl Session<'_> {
         let profile = &self.context.profile;
         let text = set_key("", &["plugins", "dev", "path"], Some(&json!(self.source)))?;
         let file = SpecFile::with_text(&profile.file_path, Some(text))?;
-        let selection = lock_only(self.context, &self.host, &file, self.request)?.selection;
+        let locked = lock_only(self.context, &self.host, &file, self.request);
+        let selection = locked.map_err(without_place_in_file)?.selection;
         let folder = profile.state.sites().join(declared.name());
         let fetcher = self.context.fetcher(self.request.offline, Given::of(&file));
         site::build(

@@ -253,7 +253,7 @@ fn check_file(summary: &Summary, list: &mut Checklist) {
     let file = SpecFile::read(&profile.file_path);
     match (&file, &summary.pending) {
         (Err(error), _) => list.failure(&name, error),
-        (_, Some(why)) if why == HOME_IS_EDITED => {
+        (_, Some(why)) if why.starts_with(HOME_IS_EDITED) => {
             list.warning(&name, why, "`hermesctl capture --check` shows the edits")
         }
         (_, Some(why)) => list.warning(&name, why, "run `hermesctl apply`, which says more"),

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::kinds::declared_parts;
+use crate::model::suggest;
 use crate::os::files;
 use crate::profile::Profile;
 use crate::state::Generation;
@@ -42,6 +44,13 @@ pub fn name_in_logs(profile: &Profile, name: String) -> String {
     let job = content.jobs.get(name.as_str()).map(|it| &it.name);
     let mut others = entries.filter(|it| name.contains(*it)).chain(job);
     others.next().cloned().unwrap_or(name.clone())
+}
+
+/// The part whose name is most like this one, unless a part has it.
+pub fn part_meant_by(profile: &Profile, name: &str) -> Option<String> {
+    let parts = declared_parts(&profile.file().ok()?).ok()?;
+    let meant = suggest(name, parts.iter().map(|it| it.name.as_str()))?;
+    (meant != name).then(|| meant.to_owned())
 }
 
 fn logs_in(folder: &Path) -> Vec<PathBuf> {

@@ -100,3 +100,17 @@ pub fn alongside<A: Send, B>(
         )
     })
 }
+
+#[test]
+fn a_pause_grows_with_the_wait_and_with_the_cost_of_asking() {
+    for (waited, cost, pause) in [
+        (0, 0, 1),
+        (1000, 0, 20),
+        (60_000, 1, 50),
+        (0, 4, 60),
+        (0, 900, 200),
+    ] {
+        let [waited, cost, pause] = [waited, cost, pause].map(Duration::from_millis);
+        assert_eq!(pause_after(waited, cost), pause);
+    }
+}

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use rayon::prelude::*;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::lock::Selection;
@@ -251,6 +252,21 @@ impl Flaw {
             Err(error) => Some(Self::Unreadable(format!("{shown} cannot be read: {error}"))),
         }
     }
+}
+
+/// Whether every file has the stamp that it was unpacked with. It reads none of them.
+pub fn is_untouched(folder: &Path) -> bool {
+    #[derive(Deserialize)]
+    struct Stamps<'a> {
+        #[serde(borrow)]
+        packages: BTreeMap<&'a str, Vec<(&'a str, IgnoredAny, Stamp)>>,
+    }
+    let text = std::fs::read_to_string(folder.join(INDEX)).unwrap_or_default();
+    let stamp_of = Stamp::reader_in(folder);
+    serde_json::from_str(&text).is_ok_and(|index: Stamps| {
+        let mut files = index.packages.values().flatten();
+        files.all(|(name, _, stamp)| stamp_of(name.as_ref()) == Some(*stamp))
+    })
 }
 
 /// Only files whose stamp changed are read.

@@ -1,27 +1,26 @@
 //! Looks at each of the current site's files while a command prepares its apply.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use crate::model::GenerationId;
 use crate::os::Recent;
-use crate::package::Damage;
+use crate::package::{Damage, site};
 use crate::state::{Generation, State};
 
-/// The generation whose site was found sound, if it was.
-type SoundSite = Option<Recent<GenerationId>>;
+/// The folder of the site, if nothing in it has been touched.
+type SoundSite = Option<Recent<PathBuf>>;
 
-/// It begins before the home is locked and mended, so damage that it finds is looked for again.
+/// It begins before the home is locked and mended. So it only ever says that all is well.
 #[derive(Default)]
 pub struct SiteCheck(Mutex<Option<JoinHandle<SoundSite>>>);
 
 impl SiteCheck {
     pub fn begin(&self, state: State) {
         let check = move || {
-            let current = Generation::current(&state).ok()?;
-            let is_sound = current.damage(&state).is_empty();
-            is_sound.then(|| Recent::new(current.id))
+            let folder = Generation::current_site(&state)?;
+            site::is_untouched(&folder).then(|| Recent::new(folder))
         };
         self.replace(Some(std::thread::spawn(check)));
     }
@@ -29,10 +28,10 @@ impl SiteCheck {
     /// That of the site of `current`, whether or not a check has begun.
     pub fn damage(&self, state: &State, current: &Generation) -> Damage {
         let ended = self.replace(None).and_then(|check| check.join().ok()?);
-        match ended.and_then(|sound| sound.take(Instant::now())) {
-            Some(id) if id == current.id => Damage::new(),
-            _ => current.damage(state),
+        if ended.and_then(|sound| sound.take(Instant::now())) == current.site(state) {
+            return Damage::new();
         }
+        current.damage(state)
     }
 
     fn replace(&self, check: Option<JoinHandle<SoundSite>>) -> Option<JoinHandle<SoundSite>> {

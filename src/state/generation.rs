@@ -303,6 +303,17 @@ impl Generation {
             .map(|name| state.sites().join(name))
     }
 
+    /// The `site` of the current generation, for which it reads and checks no more than it must.
+    pub fn current_site(state: &State) -> Option<PathBuf> {
+        #[derive(Deserialize)]
+        struct OnlySite {
+            site: Option<String>,
+        }
+        let [content, _] = Self::files(state, &Self::current_id(state).ok()?);
+        let OnlySite { site } = versioned::read_disposable(&content)?;
+        Some(state.sites().join(site?))
+    }
+
     pub fn damage(&self, state: &State) -> Damage {
         self.site(state)
             .map(|folder| site::damage(&folder, &self.origin.selection))

@@ -12,7 +12,7 @@ use anyhow::Result;
 
 use super::layout::State;
 use super::migrate;
-use crate::edit::{atomic, text};
+use crate::edit::atomic;
 use crate::model::{GenerationId, Sha256};
 use crate::os::files;
 use crate::package::Flaw;
@@ -72,7 +72,7 @@ pub fn link_path(state: &State, generation: &GenerationId) -> PathBuf {
 
 /// The text of a link to this release's runtime.
 pub fn own_link() -> String {
-    text::fill(LINK, &[("RUNTIME", &OWN_NAME)])
+    LINK.replace("@RUNTIME@", &OWN_NAME)
 }
 
 /// Writes each file of this release's runtime that is not there as it should be.

@@ -3,6 +3,7 @@
 Its argument is the folder of the plugin that holds the turn, which has `job.json` in it.
 """
 
+import difflib
 import importlib
 import json
 import os
@@ -40,10 +41,17 @@ def reply_to(request: dict[str, Any]) -> dict[str, Any]:
     return {"role": "assistant", "content": ANSWER}
 
 
+def no_such_tool(name: str, offered: list[str]) -> str:
+    hint = "".join(f"; did you mean `{meant}`?" for meant in difflib.get_close_matches(name, offered, 1))
+    return json.dumps({"error": f"the model is offered no such tool{hint}"})
+
+
 def write_results(offered: list[str], results: list[Any]) -> None:
     texts = (it if isinstance(it, str) else json.dumps(it) for it in results)
-    unknown = json.dumps({"error": "the model is offered no such tool"})
-    named = [{"tool": name, "result": next(texts) if name in offered else unknown} for name, _ in JOB["turn"]["calls"]]
+    named = [
+        {"tool": name, "result": next(texts) if name in offered else no_such_tool(name, offered)}
+        for name, _ in JOB["turn"]["calls"]
+    ]
     (FOLDER / "results.json").write_text(json.dumps(named), encoding="utf-8")
 
 

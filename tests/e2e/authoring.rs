@@ -73,6 +73,8 @@ on_all_in_ci!(dev_shows_each_save_or_its_traceback, |lab| {
         "[project]\nname = 'tides'\ndependencies = ['tide-words']\n",
     );
     shows("Avast, Ada!");
+    lab.write(lab.at("tides/plugin.yaml"), "name: [");
+    shows("not loaded: its plugin.yaml does not parse");
 
     signal(pid, Signal::INT);
     wait_until("nothing is left", || {
@@ -97,4 +99,6 @@ on_newest!(an_apply_says_little_and_warns_once, |lab| {
     );
     lab.ok(&["apply", "-v"]).says("Planning: ").says("LOADED");
     lab.run(&["doctor"]).says("plugin gone does not work");
+    lab.ok(&["logs", "opnwolf"])
+        .says("Did you mean `openwolf`?");
 });

@@ -123,6 +123,8 @@ pinning_in_ci!(a_plugin, NEWEST, |lab| {
             &versions,
             "--call",
             "tides_greet",
+            "--call",
+            "tides_great",
             "--keep",
         ])
         .exits(5);
@@ -139,5 +141,6 @@ pinning_in_ci!(a_plugin, NEWEST, |lab| {
     std::fs::remove_dir_all(std::path::Path::new(&kept).parent().unwrap()).unwrap();
     table
         .says("0.19.0  fails   tides_greet: {\"error\"")
+        .says("did you mean `tides_greet`?")
         .says("0.0.1   fails");
 });

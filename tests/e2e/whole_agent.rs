@@ -141,9 +141,14 @@ in_ci!(
             (2, false)
         );
 
+        lab.ok(&["history"]).says("+ cron.digest 0 ");
+
         edit("second-edit");
         lab.ok(&["install", "openwolf"]);
         assert!(lab.read("SOUL.md").contains("second-edit"));
+        lab.run(&["status"])
+            .says("has been edited")
+            .says("files.SOUL.md");
         lab.ok(&["apply"]).says("SOUL.md is set back");
         assert!(
             !lab.read("SOUL.md").contains("second-edit")

@@ -34,7 +34,7 @@ pub fn changes(proposal: &Proposal) -> Vec<PlannedChange> {
     }
     for label in BTreeSet::from_iter(before.jobs.keys().chain(after.jobs.keys())) {
         let sides = [before, after].map(|it| it.jobs.get(label));
-        let schedule = sides[1].map_or("", |it| if it.enabled { &it.schedule } else { "paused" });
+        let schedule = sides[1].map_or("", ScheduledJob::when);
         changes.extend(line(
             &PartKey::new(PartKey::CRON, label),
             sides,

@@ -33,6 +33,10 @@ fn phrase(part: &PartKey, sides: [&Generation; 2]) -> String {
             "Hermes".into(),
             sides.map(|it| Some(it.content.hermes.as_ref()?.version.clone())),
         ),
+        None if part.kind == PartKey::CRON => (
+            part.to_string(),
+            sides.map(|it| Some(it.content.jobs.get(&part.name)?.when().to_owned())),
+        ),
         None => (
             part.to_string(),
             sides.map(|it| it.origin.wanted.parts.get(part).map(|_| String::new())),

@@ -16,7 +16,7 @@ use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::logs::{Line, LogSearch, Query};
 use crate::model::{Period, printable, printable_json};
-use crate::ops::{log_files, name_in_logs};
+use crate::ops::{log_files, name_in_logs, part_meant_by};
 use clap_complete::ArgValueCandidates;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
@@ -52,9 +52,10 @@ impl LogsArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
         let query = Query {
-            keyword: self
-                .keyword
-                .or(self.name.map(|it| name_in_logs(&context.profile, it))),
+            keyword: self.keyword.or(self
+                .name
+                .clone()
+                .map(|it| name_in_logs(&context.profile, it))),
             from: self.from,
             to: self.to,
             zone: TimeZone::system(),
@@ -63,7 +64,13 @@ impl LogsArgs {
         let mut lines = search.read(&log_files(&context.profile), self.limit);
         if !self.follow {
             if lines.is_empty() {
-                context.report.say("No log lines match.");
+                let meant = self
+                    .name
+                    .and_then(|it| part_meant_by(&context.profile, &it));
+                let hint = meant.map(|it| format!(" Did you mean `{it}`?"));
+                context
+                    .report
+                    .say(&format!("No log lines match.{}", hint.unwrap_or_default()));
             }
             return Ok(Answer::styled(
                 Exit::Done,

@@ -120,7 +120,7 @@ impl Assessor<'_> {
                 .filter_map(|name| observed.calls.get(name))
                 .flatten();
             let pace = Pace {
-                limit: observed.hook_limit(self.state.settings().stale_after.0),
+                limit: observed.hook_limit(snapshot.stale_after),
                 was_quick: if calls.any(|it| it.timing.slow_in_a_row > 0) {
                     self.quick_before_change(label)
                 } else {

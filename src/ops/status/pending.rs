@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::apply::{TAKEOVER_HINT, asked_by_file, foreseen_conflicts, is_switch_pending, propose};
 use crate::hermes::Host;
-use crate::model::{Initiator, explain, is_caused_by};
+use crate::model::{Initiator, PartKey, explain, is_caused_by};
 use crate::package::{LockMode, Unavailable};
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::Generation;
@@ -39,8 +39,13 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
                     .into(),
             );
         }
-        Ok(proposal) if proposal.only_sets_back() => {
-            return Some(HOME_IS_EDITED.into());
+        Ok(proposal) if !proposal.edited_parts().is_empty() => {
+            let parts = Vec::from_iter(proposal.edited_parts().iter().map(PartKey::to_string));
+            return Some(format!(
+                "{HOME_IS_EDITED} ({}); `hermesctl capture` writes that into hermesctl.toml, and \
+                 `hermesctl apply` sets it back",
+                parts.join(", ")
+            ));
         }
         Ok(proposal) => {
             let plan = &proposal.plan;
@@ -71,7 +76,7 @@ pub fn why_pending(context: &Context, host: &Host) -> Option<String> {
     ))
 }
 
-pub const HOME_IS_EDITED: &str = "the home has been edited; `hermesctl capture` writes that into hermesctl.toml, and `hermesctl apply` sets it back";
+pub const HOME_IS_EDITED: &str = "the home has been edited";
 
 fn has_only_hermes_changed(context: &Context, host: &Host) -> Result<bool> {
     let current = Generation::current(&context.profile.state)?;
