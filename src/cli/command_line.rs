@@ -125,12 +125,22 @@ pub enum Command {
 }
 
 impl Cli {
-    /// The same as `command`, with the flags of `install` and `try` defined, so that they can be changed.
-    pub fn with_plugin_commands_defined() -> clap::Command {
-        let undeferred = |command: clap::Command| command.defer(std::convert::identity);
-        Self::command()
-            .mut_subcommand("install", |it| InstallArgs::augment_args(undeferred(it)))
-            .mut_subcommand("try", |it| TryArgs::augment_args(undeferred(it)))
+    /// Like `command`, with the flags of every command defined. They can then be changed, and its
+    /// help lists them before the global ones.
+    pub fn whole() -> clap::Command {
+        // Only building a command runs what was deferred, and a built one cannot be changed.
+        let mut built = Self::command().disable_help_flag(true);
+        built.build();
+        Self::command().mut_subcommands(|command| {
+            let command = command.defer(std::convert::identity);
+            match built.find_subcommand(command.get_name()) {
+                Some(own) if own.get_name() == "release" => ReleaseArgs::augment_args(command),
+                Some(own) => command
+                    .args(own.get_arguments().filter(|it| !it.is_global_set()))
+                    .groups(own.get_groups()),
+                None => command,
+            }
+        })
     }
 }
 

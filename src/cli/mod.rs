@@ -22,7 +22,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use self::command_line::Cli;
 use self::hiding::{TAKES_INPUTS, hide_arguments};
@@ -41,15 +41,7 @@ pub fn main() -> ExitCode {
         arguments = env.arguments.clone();
         input_flags = InputFlags::for_this_command_line(env);
     }
-    let takes_inputs = |word: &OsString| TAKES_INPUTS.iter().any(|name| word == name);
-    let cli = if arguments.iter().any(takes_inputs) {
-        Cli::with_plugin_commands_defined()
-    } else {
-        Cli::command()
-    };
-    let parsed = input_flags
-        .add_to(installer::adapt(help::with_help(cli), &arguments))
-        .try_get_matches_from(&arguments);
+    let parsed = parse(&arguments, &input_flags);
     let matches = parsed.unwrap_or_else(|error| input_flags.exit_over(error, &arguments));
     let Cli { command, global } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -72,4 +64,16 @@ pub fn main() -> ExitCode {
         return ExitCode::from(interrupt::EXIT_CODE);
     }
     ExitCode::from(answer.exit as u8)
+}
+
+/// Most command lines need neither the help nor a plugin's flags, and those take time to define.
+fn parse(arguments: &[OsString], input_flags: &InputFlags) -> Result<ArgMatches, clap::Error> {
+    let takes_inputs = |word: &OsString| TAKES_INPUTS.iter().any(|name| word == name);
+    if !arguments.iter().any(takes_inputs)
+        && let Ok(matches) = Cli::command().try_get_matches_from(arguments)
+    {
+        return Ok(matches);
+    }
+    let cli = installer::adapt(help::with_help(Cli::whole()), arguments);
+    input_flags.add_to(cli).try_get_matches_from(arguments)
 }

@@ -1,6 +1,6 @@
 //! Holds `docs/reference.md` to the source: each command with its flags, and each key of `hermesctl.toml`.
 
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, Command};
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
@@ -45,9 +45,7 @@ fn flag_rows<'a>(arguments: impl Iterator<Item = &'a Arg>) -> String {
             argument.get_help().unwrap_or_default().to_string() + &default.unwrap_or_default();
         format!("| `{}` | {} |\n", name.trim(), cell(&help))
     };
-    let is_claps = |it: &Arg| matches!(it.get_action(), ArgAction::Help | ArgAction::Version);
-    let shown = arguments.filter(|it| !it.is_hide_set() && !is_claps(it));
-    let rows: String = shown.map(row).collect();
+    let rows: String = arguments.filter(|it| !it.is_hide_set()).map(row).collect();
     if rows.is_empty() {
         rows
     } else {
@@ -60,11 +58,9 @@ fn section(command: &Command, above: &str) -> String {
     let own = format!(
         "\n### {name}\n\n{}.\n{}",
         command.get_about().unwrap_or_default(),
-        flag_rows(command.get_arguments().filter(|it| !it.is_global_set()))
+        flag_rows(command.get_arguments())
     );
-    let below = command
-        .get_subcommands()
-        .filter(|it| !it.is_hide_set() && it.get_name() != "help");
+    let below = command.get_subcommands().filter(|it| !it.is_hide_set());
     own + &String::from_iter(below.map(|it| section(it, &name)))
 }
 
@@ -108,8 +104,7 @@ fn key_rows(schema: &Value, root: &Value, above: &str, rows: &mut String) {
 
 #[test]
 fn the_reference_is_that_of_the_source() {
-    let mut cli = Cli::command();
-    cli.build();
+    let cli = Cli::whole();
     let mut text = format!(
         "{HEAD}\n## Every command\n{}",
         flag_rows(cli.get_arguments())

@@ -1,7 +1,7 @@
 //! Reads the files of a skill, or of an entry under `[files]`, into an archive.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
@@ -26,7 +26,7 @@ pub struct ArchiveReader<'a> {
     reader: &'a SpecReader<'a>,
     fetcher: Fetcher<'a>,
     known: KnownFolders,
-    stamps: BTreeMap<PathBuf, Option<Sha256>>,
+    stamps: HashMap<PathBuf, Option<Sha256>>,
     locked: OnceCell<BTreeMap<PartKey, LockedArchive>>,
 }
 

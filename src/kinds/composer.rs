@@ -32,8 +32,9 @@ pub struct Composer<'a> {
     pub content: Content,
     /// The claims that come after those of all kinds, with their files.
     pub last_claims: Vec<(&'static str, Claim)>,
-    /// The path that each skill and each entry under `[files]` has taken.
-    pub taken: BTreeMap<PathBuf, PartKey>,
+    /// The path that each skill and each entry under `[files]` has taken, in lower case and with
+    /// a slash after each name.
+    pub taken: BTreeMap<String, PartKey>,
     /// Gets the plugin of each program that is placed.
     pub owners: &'a mut BTreeMap<PathBuf, Label>,
     /// Gets the hashes of each plugin's claims.
@@ -77,9 +78,13 @@ impl Composer<'_> {
     /// Refuses a path that lies in, or around, one that another part has.
     pub fn take_path(&mut self, part: PartKey, path: &Path) -> Result<()> {
         // Some file systems ignore case.
-        let folded = PathBuf::from(path.to_string_lossy().to_lowercase());
+        let names = path
+            .iter()
+            .map(|it| it.to_string_lossy().to_lowercase() + "/");
+        let folded = String::from_iter(names);
         let overlaps = |other: &&PathBuf| other.starts_with(path) || path.starts_with(other);
-        let above = folded.ancestors().find_map(|it| self.taken.get(it));
+        let mut ends = folded.match_indices('/').map(|(at, _)| at);
+        let above = ends.find_map(|end| self.taken.get(&folded[..=end]));
         let below = self
             .taken
             .range(folded.clone()..)

@@ -1,5 +1,6 @@
 //! Finds an archive by its hash: among our own copies, or in the cache.
 
+use std::iter;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -9,16 +10,14 @@ use crate::model::{Sha256, problem};
 use crate::package::{ARCHIVE_NAME, Archive, cache};
 
 impl Profile {
-    fn places_of_archive(&self, sha256: Sha256) -> [PathBuf; 2] {
-        [
-            self.state.kept_file(sha256),
-            cache::path_of(&self.env.cache_dir(), sha256, ARCHIVE_NAME),
-        ]
+    fn places_of_archive(&self, sha256: Sha256) -> impl Iterator<Item = PathBuf> {
+        let in_cache = move || cache::path_of(&self.env.cache_dir(), sha256, ARCHIVE_NAME);
+        iter::once(self.state.kept_file(sha256)).chain(iter::once_with(in_cache))
     }
 
     /// It does not look into the file.
     pub fn has_archive(&self, sha256: Sha256) -> bool {
-        self.places_of_archive(sha256).iter().any(|it| it.exists())
+        self.places_of_archive(sha256).any(|it| it.exists())
     }
 
     /// A copy that has its hash. A damaged one is deleted, so that the next apply makes it again.

@@ -27,6 +27,9 @@ impl Choices {
 
     pub fn set(&self, state: &State) -> Result<()> {
         state.remember(|now| now.clone_from(&self.after))?;
+        if self.released.is_empty() {
+            return Ok(());
+        }
         History::update(state, |history| {
             history.holds.retain(|hold| !self.released.contains(hold))
         })

@@ -1,6 +1,6 @@
 //! Plans the skills and the entries under `[files]`, file by file. No edit to one of them is lost.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::files::FilePlan;
@@ -53,7 +53,7 @@ impl Planner<'_> {
     pub fn plan_archives(&self, ledger: &mut Ledger, plan: &mut FilePlan) {
         let wanted = &self.wanted.content.archives;
         let records = &self.observed.found.ledger.archives;
-        let staying: BTreeSet<&PathBuf> = wanted.values().map(|it| &it.path).collect();
+        let staying: HashSet<&PathBuf> = wanted.values().map(|it| &it.path).collect();
         let mut vacated = BTreeSet::new();
         for (path, record) in records.iter().filter(|(path, _)| !staying.contains(path)) {
             vacated.extend(self.remove_archive(path, record, plan));

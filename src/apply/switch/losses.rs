@@ -1,18 +1,17 @@
 //! Works out what a rehearsal has cost the copy: plugins, jobs, files, memories and chats.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
 
-use super::copy::{HomeCopy, MEMORIES};
-use super::masks::isolated;
-use super::rehearsal::{JOBS_FILE, Rehearsal, Subject, write_tree};
-use crate::edit::{Document, text};
+use super::contents::{Jobs, Memories, memories_in, write_tree};
+use super::copy::HomeCopy;
+use super::rehearsal::{Rehearsal, Subject};
+use crate::edit::text;
 use crate::hermes::{CONFIG_FILE, DryTurnResult, Host};
 use crate::model::Sha256;
-use crate::os::files;
 use crate::state::Rewrite;
 
 impl Subject<'_> {
@@ -110,79 +109,4 @@ impl Subject<'_> {
             lost.context("cannot tell whether the chats would all be kept")?;
         Ok(())
     }
-}
-
-pub fn lost_plugins(old: &DryTurnResult, new: &DryTurnResult) -> BTreeMap<String, String> {
-    // A gateway that ended early has not said what it loaded.
-    let has_reported = new.error.is_none();
-    let why_lost = |name: &String| match new.plugins.get(name) {
-        Some(error) => error.clone(),
-        None => {
-            has_reported.then(|| "it is installed in the Python of the Hermes in use".to_owned())
-        }
-    };
-    let loaded = old.plugins.iter().filter(|(_, error)| error.is_none());
-    loaded
-        .filter_map(|(name, _)| Some((name.clone(), why_lost(name)?)))
-        .collect()
-}
-
-/// A plugin that the user has not enabled is left out.
-pub fn failing_in_both(old: &DryTurnResult, new: &DryTurnResult) -> Vec<String> {
-    let fails = |turn: &DryTurnResult, name: &String| {
-        let error = turn.plugins.get(name).and_then(Option::as_deref);
-        error.is_some_and(|it| !it.starts_with("not enabled") && !it.starts_with("disabled"))
-    };
-    let names = old.plugins.keys();
-    let failing = names.filter(|name| fails(old, name) && fails(new, name));
-    failing.cloned().collect()
-}
-
-/// The name of each scheduled job, by its id.
-pub type Jobs = BTreeMap<String, String>;
-
-/// Keeps the jobs of the copy from running.
-pub fn pause_jobs(copy: &HomeCopy) -> Result<Jobs> {
-    let mut file = Document::tree_of(&copy.home.dir.join(JOBS_FILE))?;
-    let mut jobs = Jobs::new();
-    let Some(records) = file.get_mut("jobs").and_then(Value::as_array_mut) else {
-        files::remove(&copy.home.dir.join(JOBS_FILE))?;
-        return Ok(jobs);
-    };
-    // Hermes itself clears away the jobs that have run their course.
-    records.retain(|it| it.is_object() && it["state"] != "completed");
-    for record in records {
-        record["enabled"] = false.into();
-        record["state"] = "paused".into();
-        if let Some(id) = record["id"].as_str() {
-            jobs.insert(id.into(), record["name"].as_str().unwrap_or(id).into());
-        }
-    }
-    write_tree(
-        copy,
-        Path::new(JOBS_FILE),
-        &isolated(file, copy.scratch.path()),
-    )?;
-    Ok(jobs)
-}
-
-/// The lines of each file of memories.
-pub type Memories = BTreeMap<PathBuf, BTreeSet<String>>;
-
-pub fn memories_in(copy: &HomeCopy) -> Result<Memories> {
-    let mut memories = Memories::new();
-    for path in files::below(&copy.home.dir.join(MEMORIES))? {
-        if path.extension() == Some("md".as_ref()) {
-            let text = String::from_utf8_lossy(&fs_err::read(&path)?).into_owned();
-            let lines = text
-                .lines()
-                .map(str::trim)
-                .filter(|it| it.contains(char::is_alphanumeric));
-            memories.insert(
-                copy.home.relative(&path),
-                lines.map(str::to_owned).collect(),
-            );
-        }
-    }
-    Ok(memories)
 }

@@ -5,6 +5,7 @@
 //! become steps of the pipeline, which switches, proves and goes back as for any part.
 
 mod choice;
+mod contents;
 mod copy;
 mod followers;
 mod losses;

@@ -7,14 +7,15 @@ use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::contents::{memories_in, pause_jobs, write_tree};
 use super::copy::HomeCopy;
-use super::losses::{failing_in_both, lost_plugins, memories_in, pause_jobs};
 use super::masks::{Masks, isolated};
 use crate::apply::desired::compose_again;
 use crate::apply::pipeline;
 use crate::apply::transaction::Transaction;
 use crate::edit::{Claim, Document, Format, Rule, lookup};
 use crate::health::{EntryState, ImportFailure, Receipt};
+use crate::hermes::cron::JOBS_FILE;
 use crate::hermes::{CONFIG_FILE, DryTurn, DryTurnResult, ENV_FILE, Host};
 use crate::kinds::{well_known, with_stand_ins};
 use crate::model::{Silent, explain, find_cause};
@@ -22,7 +23,6 @@ use crate::os::files;
 use crate::profile::{ApplyRequest, Context, Mode, Profile, ProfileChoice, Target};
 use crate::state::{Generation, HermesId, Rewrite, State, Wanted};
 
-pub const JOBS_FILE: &str = "cron/jobs.json";
 /// The files with keys that a migration may rewrite.
 const SETTINGS: [&str; 3] = [CONFIG_FILE, ENV_FILE, JOBS_FILE];
 
@@ -333,20 +333,6 @@ fn dry_turn(copy: &HomeCopy, host: &Host) -> Result<DryTurnResult> {
     turn.run(&copy.env, host, &copy.home)
 }
 
-/// JSON is YAML too.
-pub fn write_tree(copy: &HomeCopy, name: &Path, tree: &Value) -> Result<()> {
-    let text = match Format::of(name) {
-        Format::Env => {
-            let empty = Document::parse(Format::Env, None)?;
-            empty.rewritten(tree, &empty)?.text.unwrap_or_default()
-        }
-        _ => tree.to_string(),
-    };
-    let path = copy.home.dir.join(name);
-    fs_err::create_dir_all(path.with_file_name(""))?;
-    Ok(fs_err::write(path, text)?)
-}
-
 /// A value that `hermesctl.toml` sets beats a migration's.
 fn keep_claimed_values(claims: &[Claim], before: &Value, after: &mut Value) -> Result<()> {
     for claim in claims
@@ -359,4 +345,30 @@ fn keep_claimed_values(claims: &[Claim], before: &Value, after: &mut Value) -> R
         Claim::new(&claim.key, rule).enforce(after)?;
     }
     Ok(())
+}
+
+fn lost_plugins(old: &DryTurnResult, new: &DryTurnResult) -> BTreeMap<String, String> {
+    // A gateway that ended early has not said what it loaded.
+    let has_reported = new.error.is_none();
+    let why_lost = |name: &String| match new.plugins.get(name) {
+        Some(error) => error.clone(),
+        None => {
+            has_reported.then(|| "it is installed in the Python of the Hermes in use".to_owned())
+        }
+    };
+    let loaded = old.plugins.iter().filter(|(_, error)| error.is_none());
+    loaded
+        .filter_map(|(name, _)| Some((name.clone(), why_lost(name)?)))
+        .collect()
+}
+
+/// A plugin that the user has not enabled is left out.
+fn failing_in_both(old: &DryTurnResult, new: &DryTurnResult) -> Vec<String> {
+    let fails = |turn: &DryTurnResult, name: &String| {
+        let error = turn.plugins.get(name).and_then(Option::as_deref);
+        error.is_some_and(|it| !it.starts_with("not enabled") && !it.starts_with("disabled"))
+    };
+    let names = old.plugins.keys();
+    let failing = names.filter(|name| fails(old, name) && fails(new, name));
+    failing.cloned().collect()
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use self::record::read_file;
 pub use self::record::{EndCause, GatewayRecord, PlatformState, Platforms, is_crash, platforms_of};
+use self::record::{STATE_FILE, read_file};
 use super::CONFIG_FILE;
 use super::home::Home;
 use super::host::Host;
@@ -24,7 +24,6 @@ pub const SUPERVISED_FLAG: &str = "--external-supervisor";
 pub const PID_FILE: &str = "gateway.pid";
 const LOCK_FILE: &str = "gateway.lock";
 const STOP_MARKER: &str = ".gateway-planned-stop.json";
-const STATE_FILE: &str = "gateway_state.json";
 
 /// Why it cannot be told whether, or how far, a gateway runs. A file that is missing or cut short
 /// does not count, since a crash leaves those.

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::STATE_FILE;
 use crate::hermes::clients::IDLE_EXIT;
 use crate::hermes::{DEFAULT_PROFILE, Home, socket};
 use crate::os::{ProcessId, files, read_sparingly};
 
+pub(super) const STATE_FILE: &str = "gateway_state.json";
 /// The exit code with which a supervised gateway asks to be started again.
 const RESTART_EXIT: i32 = 75;
 const FATAL_CONFIG_EXIT: i32 = 78;
