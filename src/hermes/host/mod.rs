@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::slice;
+use std::sync::Arc;
 
 use anyhow::Result;
 use pep440_rs::Version;
@@ -41,7 +42,7 @@ pub struct Host {
     pub platform: HostPlatform,
     pub markers: MarkerEnvironment,
     /// By normalised name.
-    pub packages: BTreeMap<PackageName, HostPackage>,
+    pub packages: Arc<BTreeMap<PackageName, HostPackage>>,
     pub search_path: Vec<PathBuf>,
     /// The folder of `hermes_cli`.
     code: Option<PathBuf>,
@@ -201,7 +202,7 @@ impl Host {
             abi: String::new(),
             platform: HostPlatform::default(),
             markers: markers.try_into().expect("valid versions"),
-            packages: BTreeMap::new(),
+            packages: Arc::default(),
             search_path: Vec::new(),
             code: None,
             environment: None,

@@ -72,7 +72,7 @@ pub fn resolve(
     };
     let mut constraints = String::new();
     let mut preferred = question.preferred.clone();
-    for (name, package) in &host.packages {
+    for (name, package) in host.packages.iter() {
         let Ok(version) = package.version.parse::<pep440_rs::Version>() else {
             continue;
         };
