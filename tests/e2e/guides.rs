@@ -138,9 +138,12 @@ pinning_in_ci!(a_plugin, NEWEST, |lab| {
         .0
         .to_owned();
     assert!(std::path::Path::new(&kept).join("plugins/tides").exists());
+    // The table has room for only the first call that failed.
+    let results = lab.read(format!("{kept}/plugins/dryturn/results.json"));
+    assert!(results.contains("did you mean `tides_greet`?"), "{results}");
+    assert_eq!(table.stderr.matches("look like secrets").count(), 1);
     std::fs::remove_dir_all(std::path::Path::new(&kept).parent().unwrap()).unwrap();
     table
         .says("0.19.0  fails   tides_greet: {\"error\"")
-        .says("did you mean `tides_greet`?")
         .says("0.0.1   fails");
 });

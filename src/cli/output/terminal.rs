@@ -27,6 +27,8 @@ pub struct Terminal {
     pub json: bool,
     bars: MultiProgress,
     redactor: RwLock<Redactor>,
+    /// The warning that has just been given. Two stages of a command may notice the same thing.
+    last_warning: RwLock<Option<String>>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +44,15 @@ impl Terminal {
             json,
             bars: MultiProgress::new(),
             redactor: RwLock::default(),
+            last_warning: RwLock::default(),
         }
+    }
+
+    fn replace_last_warning(&self, line: Option<&str>) -> Option<String> {
+        std::mem::replace(
+            &mut *self.last_warning.write().ok()?,
+            line.map(str::to_owned),
+        )
     }
 
     /// The error, then what became of it, then what to do.
@@ -115,13 +125,16 @@ impl Terminal {
 
 impl Reporter for Terminal {
     fn say(&self, line: &str) {
+        self.replace_last_warning(None);
         if !self.quiet {
             self.line(line);
         }
     }
 
     fn warn(&self, line: &str) {
-        self.labelled(style("warning:").yellow(), line);
+        if self.replace_last_warning(Some(line)).as_deref() != Some(line) {
+            self.labelled(style("warning:").yellow(), line);
+        }
     }
 
     fn begin(&self, what: &str, bytes: Option<u64>) -> Activity {
