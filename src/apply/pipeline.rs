@@ -43,13 +43,14 @@ pub fn propose(
     let serving_host = switch.map_or(&host, |it| &it.from).clone();
     let assessor = Assessor::new(profile, &serving_host, &current);
     let site_check = &context.site_check;
+    let look_at_current = || {
+        let damage = site_check.damage(&profile.state, &current);
+        let serving = Serving::read(profile, &assessor, &damage);
+        (damage, serving)
+    };
     // Looking at what runs now takes about as long as working out what is wanted.
-    let ((damage, serving), resolved) = alongside(
-        || {
-            let damage = site_check.damage(&profile.state, &current);
-            let serving = Serving::read(profile, &assessor, &damage);
-            (damage, Recent::new(serving))
-        },
+    let (seen, resolved) = alongside(
+        || Recent::new(look_at_current()),
         || {
             let mut desired = Desired::resolve(context, host, target, request, &current)?;
             desired.switch = switch.cloned();
@@ -58,8 +59,7 @@ pub fn propose(
         },
     );
     let (desired, found) = resolved?;
-    let serving = serving.take(Instant::now());
-    let serving = serving.unwrap_or_else(|| Serving::read(profile, &assessor, &damage));
+    let (damage, serving) = seen.take(Instant::now()).unwrap_or_else(look_at_current);
     let observed = Observed::new(
         profile,
         &desired,
