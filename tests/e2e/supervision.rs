@@ -25,11 +25,7 @@ on_both!(
         lab.run(&["run"]).exits(1).says("already running");
 
         lab.ok(&["stop"]);
-        assert_eq!(
-            lab.read_json("gateway_state.json")["gateway_state"],
-            "stopped",
-            "the stop was graceful"
-        );
+        assert!(lab.has_stopped_as_planned());
         wait_until("nothing is left", || lab.processes().is_empty());
         let status = lab.run(&["status", "--json"]).exits(3).json();
         assert_eq!(
@@ -264,10 +260,7 @@ on_newest!(
         });
         signal(first, Signal::TERM);
         assert_eq!(container.wait().unwrap().code(), Some(0));
-        assert_eq!(
-            lab.read_json("gateway_state.json")["gateway_state"],
-            "stopped"
-        );
+        assert!(lab.has_stopped_as_planned());
         std::fs::remove_dir_all(lab.home.join("hermesctl/run")).unwrap();
     }
 );

@@ -200,10 +200,7 @@ fn an_ordinary_users_plugin_is_healthy_again_after_a_reboot_and_a_power_cut() {
         );
         for way in [SHUT_DOWN, POWER_CUT] {
             machine.end(way);
-            assert_eq!(
-                lab.read_json("gateway_state.json")["gateway_state"] == "stopped",
-                way == SHUT_DOWN
-            );
+            assert_eq!(lab.has_stopped_as_planned(), way == SHUT_DOWN);
             machine.boot(lab, 1000);
             lab.healthy();
             assert_eq!(lab.status()["plugins"]["openwolf"]["tier"], "loaded");

@@ -284,6 +284,14 @@ impl Lab {
             .filter(|pid| state["gateway_state"] == "running" && super::is_alive(*pid))
     }
 
+    /// Whether the last gateway has shut down at our request, by Hermes's own log. Its state file
+    /// cannot tell: 0.19 may see both the announcement and the signal, and then leaves `running`.
+    pub fn has_stopped_as_planned(&self) -> bool {
+        let log = self.read(self.root().join("logs/gateway.log"));
+        let (_, last_run) = log.rsplit_once("Starting Hermes Gateway").unwrap();
+        last_run.contains("as a planned gateway stop") && last_run.contains("Gateway stopped")
+    }
+
     pub fn supervisor(&self) -> u64 {
         self.status()["supervisor"]["pid"].as_u64().unwrap()
     }
