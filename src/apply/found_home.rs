@@ -114,12 +114,14 @@ impl FoundHome {
                 .map(|placement| &placement.placed)
                 .or(ledger.files.get(path).map(|record| &record.placed))
         };
-        let placed = ledger
+        let placed: BTreeSet<&PathBuf> = ledger
             .files
             .keys()
             .chain(&ledger.created)
-            .chain(wanted.content.files.keys());
+            .chain(wanted.content.files.keys())
+            .collect();
         let files: BTreeMap<_, _> = placed
+            .into_iter()
             .map(|path| {
                 (
                     path.clone(),

@@ -11,7 +11,7 @@ use super::found_home::{FoundHome, unknown};
 use super::journal::{Journal, Snapshot};
 use crate::edit::Document;
 use crate::health::{Assessor, Health, OnDisk};
-use crate::hermes::{ENV_FILE, config};
+use crate::hermes::{ENV_FILE, agent, config};
 use crate::lifecycle::client;
 use crate::model::Service;
 use crate::os::ProcessId;
@@ -77,7 +77,11 @@ impl Serving {
         let health = assessor.assess_patiently(&on_disk);
         Self {
             owner: health.gateway.map(|gateway| owner_of(profile, gateway)),
-            is_inside_gateway: profile.is_inside_gateway(),
+            is_inside_gateway: match health.gateway {
+                Some(gateway) => agent::is_inside(&profile.env, &profile.home, gateway),
+                // A gateway may run, and leave this profile out.
+                None => profile.is_inside_gateway(),
+            },
             own_flaw: on_disk.own_flaw,
             health,
         }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::gateway;
 use super::home::{GATEWAY_MARK, Home};
 use crate::os::{Environment, ProcessId};
 
@@ -12,11 +11,8 @@ pub fn is_default_profiles(env: &Environment) -> bool {
     is_marked(env) && env.path("HERMES_HOME").is_some_and(is_default)
 }
 
-/// Whether this command runs inside the gateway of `gateway_home`, on behalf of `home`.
-pub fn is_inside_gateway(env: &Environment, home: &Home, gateway_home: &Home) -> bool {
-    let Some(gateway) = gateway::find(gateway_home) else {
-        return false;
-    };
+/// Whether this command runs inside `gateway`, on behalf of `home`.
+pub fn is_inside(env: &Environment, home: &Home, gateway: ProcessId) -> bool {
     let is_for_home = env.path("HERMES_HOME").is_none_or(|dir| dir == home.dir);
     (is_marked(env) && is_for_home) || ProcessId::current().descends_from(gateway)
 }

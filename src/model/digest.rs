@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// A SHA-256 hash. It is stored and shown in hex.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(try_from = "String", into = "String")]
-#[display("{}", hex::encode(_0))]
+#[display("{}", const_hex::encode(_0))]
 pub struct Sha256([u8; 32]);
 
 impl Sha256 {
@@ -43,7 +43,7 @@ impl Sha256 {
 
     /// The first 24 hex digits, which name things on disk.
     pub fn name(&self) -> String {
-        hex::encode(&self.0[..12])
+        const_hex::encode(&self.0[..12])
     }
 }
 
@@ -74,7 +74,7 @@ impl FromStr for Sha256 {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut bytes = [0; 32];
-        hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(text), &mut bytes)
+        const_hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(text), &mut bytes)
             .map_err(|_| format!("`{text}` is not a sha256, which is 64 hex digits"))?;
         Ok(Self(bytes))
     }

@@ -19,7 +19,6 @@ use crate::spec::{Declaration, SourceEdit, SpecFile, declare, undeclare};
 
 /// Applies the file as it is.
 pub fn apply_file(context: &Context, request: ApplyRequest) -> Result<ApplyReport> {
-    context.site_check.begin(context.profile.state.clone());
     if let Some(what) = context.profile.ignored_edit() {
         context.report.warn(&what);
     }

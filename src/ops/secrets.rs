@@ -165,12 +165,10 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
         return Ok(lacking);
     }
     // The apply mends our damaged files, and then says itself what is lacking.
-    let current = Generation::current(&profile.state).ok();
-    let Some(current) = current.filter(|_| !restore::is_damaged(&profile.state)) else {
+    let Ok(applied) = Generation::current_wanted(&profile.state) else {
         return Ok(Vec::new());
     };
 
-    let applied = current.origin.wanted;
     lacking.retain(|it| {
         applied
             .values()
@@ -186,6 +184,9 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
             purpose: format!("{name} of {label}"),
             input: Some(format!("{label}.{name}")),
         }));
+    }
+    if !lacking.is_empty() && restore::is_damaged(&profile.state) {
+        return Ok(Vec::new());
     }
     Ok(lacking)
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::choice::ProfileChoice;
 use super::pin::RootPin;
 use super::sharing::SharedGateway;
-use crate::hermes::{Home, Host, agent, launcher, shared};
+use crate::hermes::{Home, Host, agent, gateway, launcher, shared};
 use crate::model::problem;
 use crate::os::{Environment, files};
 use crate::spec::SpecFile;
@@ -185,7 +185,8 @@ impl Profile {
 
     /// Whether this command was started by the agent, so that a restart would end it.
     pub fn is_inside_gateway(&self) -> bool {
-        agent::is_inside_gateway(&self.env, &self.home, self.gateway_home())
+        let gateway = gateway::find(self.gateway_home());
+        gateway.is_some_and(|it| agent::is_inside(&self.env, &self.home, it))
     }
 
     /// The Hermes that this command is meant for.

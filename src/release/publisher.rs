@@ -31,7 +31,7 @@ impl Publisher<'_> {
         getrandom::fill(&mut id)
             .map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
         let fresh = Identity {
-            id: hex::encode(id),
+            id: const_hex::encode(id),
             distribution: distribution.clone(),
             url: url.cloned(),
         };

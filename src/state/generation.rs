@@ -314,6 +314,16 @@ impl Generation {
         Some(state.sites().join(site?))
     }
 
+    /// What the current generation was made from, which is quicker to read than all of it.
+    pub fn current_wanted(state: &State) -> Result<Wanted> {
+        let id = Self::current_id(state)?;
+        let [_, origin] = Self::files(state, &id);
+        match Origin::read(&origin)? {
+            Some(origin) => Ok(origin.wanted),
+            None => Ok(Self::load(state, &id)?.origin.wanted),
+        }
+    }
+
     pub fn damage(&self, state: &State) -> Damage {
         self.site(state)
             .map(|folder| site::damage(&folder, &self.origin.selection))

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::generation::Placed;
 use super::layout::State;
-use crate::edit::Format;
+use crate::edit::{Format, versioned};
 use crate::hermes::cron::ScheduledJob;
 use crate::hermes::folder_layout::ENTRY_MODULE;
 use crate::model::{Label, PackageName, PartKey, Sha256};
@@ -105,11 +106,16 @@ impl Ledger {
             .collect())
     }
 
-    pub fn reaches_outside_home(&self) -> bool {
-        self.documents
-            .keys()
-            .chain(self.files.keys())
-            .any(|path| path.is_absolute())
+    pub fn reaches_outside_home(state: &State) -> bool {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct OnlyPaths {
+            documents: BTreeMap<PathBuf, IgnoredAny>,
+            files: BTreeMap<PathBuf, IgnoredAny>,
+        }
+        let owned: OnlyPaths = versioned::read_disposable(&state.ledger()).unwrap_or_default();
+        let mut paths = owned.documents.keys().chain(owned.files.keys());
+        paths.any(|path| path.is_absolute())
     }
 
     pub fn has_plugin_in(&self, folder: &Path) -> bool {

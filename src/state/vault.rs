@@ -56,7 +56,7 @@ impl Vault {
             let mut salt = [0; 16];
             getrandom::fill(&mut salt)
                 .map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
-            self.salt = hex::encode(salt);
+            self.salt = const_hex::encode(salt);
         }
         let fingerprint = Sha256::of_json(&(&self.salt, secret.expose())).name();
         if self

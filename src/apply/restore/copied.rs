@@ -57,11 +57,8 @@ pub fn bind(context: &Context) -> Result<()> {
     if stored.as_ref() != Some(&binding) {
         binding.save(state)?;
     }
-    let reaches_outside = || {
-        versioned::read_disposable::<Ledger>(&state.ledger())
-            .is_some_and(|ledger| ledger.reaches_outside_home())
-    };
-    if stored.is_some() && !Neighbours::is_listed(env, home)? && reaches_outside() {
+    if stored.is_some() && !Neighbours::is_listed(env, home)? && Ledger::reaches_outside_home(state)
+    {
         Neighbours::join(env, home)?;
     }
     Ok(())

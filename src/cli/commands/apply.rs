@@ -99,6 +99,7 @@ pub fn apply_with_profiles(
     request: ApplyRequest,
     rebuild: Rebuild,
 ) -> Result<Answer> {
+    context.site_check.begin(context.profile.state.clone());
     let apply = |context: &Context, request| {
         outcome_answer(session.terminal, context, &apply_file(context, request)?)
     };

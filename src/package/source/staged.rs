@@ -127,7 +127,7 @@ impl HomeId {
         let mut bytes = [0; ID_BYTES];
         getrandom::fill(&mut bytes)
             .map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
-        Ok(Self(hex::encode(bytes)))
+        Ok(Self(const_hex::encode(bytes)))
     }
 
     /// This home's place in a version's rollout, from 0 to 99. It stays the same as a rollout
@@ -143,8 +143,10 @@ impl TryFrom<String> for HomeId {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match hex::decode(&text) {
-            Ok(bytes) if bytes.len() == ID_BYTES && hex::encode(&bytes) == text => Ok(Self(text)),
+        match const_hex::decode(&text) {
+            Ok(bytes) if bytes.len() == ID_BYTES && const_hex::encode(&bytes) == text => {
+                Ok(Self(text))
+            }
             _ => Err("an id is 32 hex digits, in lower case"),
         }
     }

@@ -124,7 +124,7 @@ impl Wheel {
             .record()?
             .remove(name)
             .and_then(decode)
-            .and_then(|digest| hex::encode(digest).parse().ok());
+            .and_then(|digest| const_hex::encode(digest).parse().ok());
         let file = self
             .archive
             .by_name(name)

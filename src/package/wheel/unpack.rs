@@ -186,7 +186,7 @@ impl Unpacking {
             };
             // Some build tools write hex where the specification asks for base64.
             let matches = BASE64_URL_SAFE_NO_PAD.encode(&found) == expected.trim_end_matches('=')
-                || hex::encode(&found) == expected;
+                || const_hex::encode(&found) == expected;
             ensure!(matches, "`{name}` differs from its hash in RECORD");
         }
         if is_entry_points {

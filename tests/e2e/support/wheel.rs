@@ -18,7 +18,7 @@ pub struct Wheel {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(sha2::Sha256::digest(bytes))
+    const_hex::encode(sha2::Sha256::digest(bytes))
 }
 
 /// Python for the home that a plugin is being registered for, in a shared gateway too.
