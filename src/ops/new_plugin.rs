@@ -29,7 +29,7 @@ const FILES: [(&str, &str); 6] = [
     ("README.md", include_str!("../../templates/new/README.txt")),
     (
         ".gitignore",
-        "__pycache__/\n*.egg-info/\n.venv/\nbuild/\ndist/\n.env\n*.key\n",
+        "__pycache__/\n*.egg-info/\n.venv/\nbuild/\ndist/\n.env\n*.key\ncredentials.json\n",
     ),
 ];
 /// A model takes tools' names of up to 64 characters.

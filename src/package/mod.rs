@@ -22,9 +22,9 @@ pub use self::network::{Given, Http, Network, direct_client, prepare_tls};
 pub use self::site::{Damage, Flaw};
 pub use self::source::{
     ARCHIVE_NAME, Archive, ArchivedFile, ChannelClient, ChannelRecord, DEPENDENCY_FOLDER,
-    ErrorClass, Fetcher, HomeId, KnownFolders, LockedArchive, MANIFEST_FILE, Packed, Packer, Pin,
-    Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState, SEAL_FILE, SUMS_FILE,
-    Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache, ensure_hash, git,
-    is_left_out, is_out_of_reach, is_private, version_folder,
+    ErrorClass, Fetcher, HomeId, KnownFolders, LARGEST_KEY, LockedArchive, MANIFEST_FILE, Packed,
+    Packer, Pin, Pins, Release, ReleaseOutcome, ReleasePointer, Report, RolloutState, SEAL_FILE,
+    SUMS_FILE, Seal, SeenRecords, StagedRecord, Sums, Unavailable, Verified, cache, ensure_hash,
+    git, is_left_out, is_out_of_reach, is_private, is_surely_private, version_folder,
 };
 pub use self::wheel::{BIN_FOLDER, LIB_FOLDER, Wheel, WheelWriter, entries, verify};

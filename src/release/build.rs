@@ -9,6 +9,7 @@ use pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
 use super::embed::Embedder;
+use super::leaks::ensure_no_secrets;
 use super::platform::TargetPlatform;
 use super::program;
 use crate::edit::{text, versioned};
@@ -37,6 +38,8 @@ pub struct Build<'a> {
     /// A lock, or a folder of wheels.
     pub dependencies: Option<PathBuf>,
     pub attachments: Vec<PathBuf>,
+    /// The files that are published though they look like secrets.
+    pub public_files: &'a [String],
     pub fetcher: &'a Fetcher<'a>,
 }
 
@@ -74,6 +77,7 @@ impl Build<'_> {
             WheelName::parse(&files::name_of(path))
         });
         let names = names.collect::<Result<Vec<_>>>()?;
+        ensure_no_secrets(&self.wheels, &self.attachments, self.public_files)?;
         let WheelName {
             package: distribution,
             version,

@@ -26,6 +26,8 @@ pub struct ReleaseFile {
     keys: Vec<String>,
     pub manifest: Option<PathBuf>,
     pub dependencies: Option<PathBuf>,
+    /// Files that look like secrets and are none, by their paths in the wheel.
+    pub public_files: Vec<String>,
     pub stores: BTreeMap<String, StoreSpec>,
     pub binaries: Binaries,
     pub hermesctl: Binaries,

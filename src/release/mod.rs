@@ -8,6 +8,7 @@ mod config;
 mod embed;
 mod installers;
 mod keys;
+mod leaks;
 mod listing;
 mod object;
 mod platform;

@@ -281,3 +281,32 @@ on_newest!(
             .exits(0);
     }
 );
+
+on_newest!(a_release_that_has_secrets_in_it_is_refused, |lab| {
+    lab.ok(&["release", "keygen", "--out", "release.key"]);
+    let wheel = notes("1.0", "pass")
+        .file("acme_notes/backup.txt", &lab.read(lab.at("release.key")))
+        .file("acme_notes/defaults.env", "COLOUR=blue\n")
+        .save(lab);
+    let build = [
+        "release",
+        "build",
+        "--wheel",
+        &wheel,
+        "--out",
+        "out",
+        "--attach",
+        "release.key",
+    ];
+    lab.run(&build)
+        .exits(1)
+        .says("acme_notes/backup.txt, acme_notes/defaults.env, release.key");
+    lab.write(
+        lab.at("release.toml"),
+        "public-files = [\"acme_notes/defaults.env\"]\n",
+    );
+    lab.run(&build)
+        .exits(1)
+        .says("acme_notes/backup.txt, release.key");
+    assert!(!lab.at("out").exists());
+});

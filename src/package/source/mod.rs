@@ -24,7 +24,7 @@ pub use self::folder::{Packed, Packer};
 pub use self::folder_files::is_left_out;
 pub use self::known_folders::KnownFolders;
 pub use self::pin::{Pin, Pins};
-pub use self::private_files::is_private;
+pub use self::private_files::{LARGEST_KEY, is_private, is_surely_private};
 pub use self::report::{ErrorClass, ReleaseOutcome, Report};
 pub use self::requirements::unknown_extra;
 pub use self::signed::{

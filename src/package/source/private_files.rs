@@ -34,14 +34,17 @@ const SURE_NAMES: [&str; 9] = [
 ];
 const SURE_ENDINGS: [&str; 3] = [".env", ".p12", ".pfx"];
 const KEY_MARK: &[u8] = b"PRIVATE KEY-----";
-const LARGEST_KEY: u64 = 64 << 10;
+/// How a secret key of minisign's begins in Base64: without a password, and with one.
+const SIGNING_KEY_MARKS: [&[u8]; 2] = [b"RWQAAEIy", b"RWRTY0Iy"];
+const SIGNING_KEY_LENGTH: usize = 212;
+pub const LARGEST_KEY: u64 = 64 << 10;
 
 /// Whether the file is its author's own. Ignored files that do not look secret stay in, since a
 /// plugin may need what its build has made. `is_among_shared` says whether others may read the
 /// plugin's code, so that a file which they may not read stands out.
 pub fn is_private(path: &Path, is_among_shared: bool) -> bool {
     let name = files::name_of(path).to_lowercase();
-    if is_code(&name) || EXAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+    if is_meant_for_others(&name) {
         return false;
     }
     let is_suspect = is_named_like_secret(&name);
@@ -53,6 +56,17 @@ pub fn is_private(path: &Path, is_among_shared: bool) -> bool {
     }
     is_ignored_by_git(path)
         || (!is_in_git(path) && (has_sure_name(&name) || holds_private_key(path)))
+}
+
+/// For a file in a wheel or a release, which has no mode and no repository to go by.
+pub fn is_surely_private(name: &str, bytes: &[u8]) -> bool {
+    let name = name.to_lowercase();
+    let is_secret = has_sure_name(&name) || has_private_key(bytes);
+    has_signing_key(bytes) || (is_secret && !is_meant_for_others(&name))
+}
+
+fn is_meant_for_others(name: &str) -> bool {
+    is_code(name) || EXAMPLE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 pub fn is_owners_only(path: &Path) -> bool {
@@ -70,8 +84,23 @@ fn holds_private_key(path: &Path) -> bool {
     let is_small = path
         .metadata()
         .is_ok_and(|found| found.len() <= LARGEST_KEY);
-    is_small
-        && std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, KEY_MARK).is_some())
+    is_small && std::fs::read(path).is_ok_and(|it| has_private_key(&it) || has_signing_key(&it))
+}
+
+/// A text that only mentions the mark does not have it at the end of a line, or of an escaped one.
+fn has_private_key(bytes: &[u8]) -> bool {
+    memchr::memmem::find_iter(bytes, KEY_MARK).any(|at| {
+        let next = bytes.get(at + KEY_MARK.len());
+        matches!(next, None | Some(b'\r' | b'\n' | b'\\'))
+    })
+}
+
+fn has_signing_key(bytes: &[u8]) -> bool {
+    let mut words = bytes.split(|it| !it.is_ascii_alphanumeric() && !b"+/".contains(it));
+    words.any(|word| {
+        word.len() >= SIGNING_KEY_LENGTH - "=".len()
+            && SIGNING_KEY_MARKS.iter().any(|it| word.starts_with(it))
+    })
 }
 
 fn is_in_git(path: &Path) -> bool {
@@ -160,6 +189,38 @@ mod tests {
             let path = scratch.path().join(name);
             crate::edit::atomic::write(&path, text.as_bytes(), mode).unwrap();
             assert_eq!(is_private(&path, is_among_shared), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn in_a_release_a_file_is_private_by_its_name_or_its_key() {
+        let pair = minisign::KeyPair::generate_unencrypted_keypair().unwrap();
+        let secret = pair.sk.to_box(None).unwrap().into_string();
+        let public = pair.pk.to_box().unwrap().into_string();
+        let in_code = format!("KEY = '{}'", secret.lines().last().unwrap());
+        let cases = [
+            ("credentials.json", "{}", true),
+            ("prod.env", "", true),
+            ("notes.txt", &secret, true),
+            ("keys.py", &in_code, true),
+            ("cert.txt", "-----BEGIN RSA PRIVATE KEY-----\nMII", true),
+            (
+                "sa.json",
+                r#"{"k": "-----BEGIN PRIVATE KEY-----\nMII"}"#,
+                true,
+            ),
+            ("release.key.pub", &public, false),
+            (".env.example", "", false),
+            ("tokens.json", "{}", false),
+            ("scan.py", "-----BEGIN PRIVATE KEY-----\n", false),
+            (
+                "README.md",
+                "It finds `-----BEGIN PRIVATE KEY-----`.",
+                false,
+            ),
+        ];
+        for (name, text, expected) in cases {
+            assert_eq!(is_surely_private(name, text.as_bytes()), expected, "{name}");
         }
     }
 }

@@ -106,6 +106,7 @@ impl BuildArgs {
                 .iter()
                 .map(|path| env.absolute(path))
                 .collect(),
+            public_files: &file.public_files,
             fetcher: &Fetcher::new(env, false, given, report),
         };
         let built = build.run()?;
@@ -121,10 +122,7 @@ impl BuildArgs {
         }
         built.write(&env.absolute(&self.out))?;
         if build.hermesctl.is_empty() {
-            report.warn(
-                "this release carries no hermesctl binaries, so its installers need one \
-                 on PATH; --hermesctl adds them",
-            );
+            report.say("Its installers will need hermesctl on PATH; --hermesctl has them fetch it");
         }
         report.say(&format!(
             "Built {} {} in {}",
