@@ -9,10 +9,9 @@ import importlib
 import inspect
 import io
 import json
-import logging
 import os
+import runpy
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,25 +19,6 @@ from typing import Any
 SETUP = json.loads(sys.argv[1])
 FOLDER = SETUP["folder"]
 CHANNEL = os.fdopen(os.dup(1), "w", encoding="utf-8")
-
-
-class Tracebacks(logging.Handler):
-    """Hermes catches a plugin's exception, and logs only its message. The exception is still at hand then."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.texts: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        error = (record.exc_info or sys.exc_info())[1]
-        if error is None:
-            return
-        frames = traceback.extract_tb(error.__traceback__)
-        own = next((frames[at:] for at, frame in enumerate(frames) if frame.filename.startswith(FOLDER)), [])
-        if own or isinstance(error, SyntaxError):
-            lines = [*traceback.format_list(own), *traceback.format_exception_only(error)]
-            text = "Traceback (most recent call last):\n" + "".join(lines).rstrip()
-            self.texts += [] if text in self.texts else [text]
 
 
 def note_registrations(context_class: type, registered: list[str]) -> None:
@@ -69,7 +49,17 @@ def load(plugins: Any) -> str | None:
 
 def call(tools: Any, name: str, arguments: Any) -> dict[str, Any]:
     result = tools.handle_function_call(name, arguments)
-    return {"tool": name, "result": result if isinstance(result, str) else repr(result)}
+    if isinstance(result, dict) and result.get("_multimodal"):
+        result = repr(result)
+    elif not isinstance(result, str):
+        result = json.dumps({"error": f"a tool must return text, and this one returned {type(result).__name__}"})
+    return {"tool": name, "result": result}
+
+
+def unusable_tools(registered: list[str]) -> list[str]:
+    registry = importlib.import_module("tools.registry").registry
+    tools = [registry.get_entry(it.removeprefix("tool ")) for it in registered if it.startswith("tool ")]
+    return [f"the handler of `{it.name}` is not a function" for it in tools if it and not callable(it.handler)]
 
 
 def main() -> None:
@@ -80,8 +70,7 @@ def main() -> None:
     plugins.discover_plugins()
     registered: list[str] = []
     note_registrations(plugins.PluginContext, registered)
-    tracebacks = Tracebacks()
-    logging.getLogger().addHandler(tracebacks)
+    complaints = runpy.run_path(SETUP["complaints"])["Complaints"]((FOLDER,))
     print("{}", file=CHANNEL, flush=True)
 
     line = sys.stdin.readline()
@@ -94,8 +83,15 @@ def main() -> None:
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         error = load(plugins)
         calls = [] if error else [call(tools, *it) for it in job["calls"]]
-    result = {"error": error, "registered": registered, "calls": calls, "tracebacks": tracebacks.texts}
-    print(json.dumps({**result, "printed": printed.getvalue()}), file=CHANNEL, flush=True)
+    result = {
+        "error": error,
+        "registered": registered,
+        "calls": calls,
+        "problems": [*complaints.refused_registrations, *unusable_tools(registered), *complaints.failed_hooks],
+        "tracebacks": complaints.tracebacks,
+        "printed": printed.getvalue(),
+    }
+    print(json.dumps(result), file=CHANNEL, flush=True)
 
 
 main()

@@ -17,6 +17,7 @@ use crate::os::{Environment, command, files, signals};
 
 const GATEWAY: &str = include_str!("../../templates/dry_turn/gateway.py");
 const PLATFORM: &str = include_str!("../../templates/dry_turn/plugin.py");
+pub(super) const COMPLAINTS: &str = include_str!("../../templates/complaints.py");
 /// The name of the plugin that sends the message, and of its platform.
 const NAME: &str = "dryturn";
 /// A start may have a large database to migrate.
@@ -51,8 +52,27 @@ pub struct DryTurnResult {
     pub error: Option<String>,
     /// Each plugin that Hermes was to load, by its name, with the error if it did not.
     pub plugins: BTreeMap<String, Option<String>>,
+    #[serde(flatten)]
+    pub exercise: Exercise,
+}
+
+/// What has come of running a plugin's code for its author.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exercise {
     /// One for each call that was asked for.
-    pub results: Vec<ToolResult>,
+    pub calls: Vec<ToolResult>,
+    /// What Hermes only logs, such as a hook that has raised.
+    pub problems: Vec<String>,
+    pub tracebacks: Vec<String>,
+}
+
+impl Exercise {
+    pub fn first_failure(&self) -> Option<String> {
+        let failed = self.calls.iter().find(|it| it.has_failed());
+        let failed = failed.map(|it| format!("{}: {}", it.tool, it.result));
+        failed.or(self.problems.first().cloned())
+    }
 }
 
 /// What a tool has given the model.
@@ -65,6 +85,10 @@ pub struct ToolResult {
 impl ToolResult {
     /// Hermes reports an exception, and a tool that it does not know, in the same way as a tool its own error.
     pub fn has_failed(&self) -> bool {
+        // Hermes writes this itself, where its handling of the result has raised or timed out.
+        if self.result.starts_with("Error executing tool") {
+            return true;
+        }
         let first = serde_json::Deserializer::from_str(&self.result)
             .into_iter::<Value>()
             .next();
@@ -81,6 +105,7 @@ impl DryTurn<'_> {
         fs_err::create_dir_all(&folder)?;
         fs_err::write(folder.join("plugin.yaml"), format!("name: {NAME}\n"))?;
         fs_err::write(folder.join("__init__.py"), PLATFORM)?;
+        fs_err::write(folder.join("complaints.py"), COMPLAINTS)?;
         let answer = folder.join("answer.json");
         files::remove(&answer)?;
         let mut config = with_dry_platform(Document::tree_of(&home.dir.join(CONFIG_FILE))?)?;

@@ -34,7 +34,7 @@ mod updating;
 
 pub use self::capabilities::{Capabilities, Capability, is_consent_key};
 pub use self::config::why_no_plugin_loads;
-pub use self::dry_turn::{DryTurn, DryTurnResult, ToolResult};
+pub use self::dry_turn::{DryTurn, DryTurnResult, Exercise, ToolResult};
 pub use self::entry::{
     CAPABILITY_GROUP, DEPENDENCY_KEYS, Entries, Entry, MEMORY_GROUP, OptionalProvider,
     PLUGIN_GROUP, Variable, WholeFolder, is_marked_off, is_variable_name, source_of,

@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::dry_turn::COMPLAINTS;
 use super::home::Home;
 use super::host::Host;
 use crate::os::{Environment, command, interrupt, signals};
@@ -29,7 +30,11 @@ impl Standby {
     pub fn start(env: &Environment, host: &Host, home: &Home, folder: &Path) -> Result<Self> {
         let errors = tempfile::NamedTempFile::new_in(&home.dir)?;
         let mut python = host.script(env, SCRIPT);
-        python.arg(json!({ "folder": folder, "search_path": host.search_path }).to_string());
+        let complaints = home.dir.join("complaints.py");
+        fs_err::write(&complaints, COMPLAINTS)?;
+        let setup =
+            json!({ "folder": folder, "search_path": host.search_path, "complaints": complaints });
+        python.arg(setup.to_string());
         python
             .env("HERMES_HOME", &home.dir)
             .current_dir(&env.user_home);

@@ -11,7 +11,7 @@ use super::throwaway::Throwaway;
 use super::trial::ToolCall;
 use crate::apply::lock_only;
 use crate::edit::{Claim, Document, Rule};
-use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Host, Standby, ToolResult};
+use crate::hermes::{CONFIG_FILE, ENABLED_KEY, Exercise, Host, Standby};
 use crate::model::{Reporter, Sha256, explain, problem};
 use crate::os::{Environment, files, interrupt};
 use crate::package::{Archive, Given, KnownFolders, LIB_FOLDER, site};
@@ -30,8 +30,8 @@ pub struct Reload {
     pub error: Option<String>,
     /// Each such as `tool lookup`.
     pub registered: Vec<String>,
-    pub calls: Vec<ToolResult>,
-    pub tracebacks: Vec<String>,
+    #[serde(flatten)]
+    pub exercise: Exercise,
     /// What the plugin has printed.
     pub printed: String,
     pub seconds: f64,
@@ -120,7 +120,7 @@ pub fn develop(
 }
 
 /// Waits until the folder differs from what was `loaded`, and an editor has finished with it.
-fn next_save(source: &Path, loaded: Option<Option<Sha256>>) -> Result<Option<Sha256>> {
+fn next_save(source: &Path, loaded: Option<Sha256>) -> Result<Sha256> {
     let mut last = KnownFolders::stamp_of_files(source);
     loop {
         interrupt::check()?;
@@ -144,7 +144,7 @@ fn without_place_in_file(error: anyhow::Error) -> anyhow::Error {
 
 impl Session<'_> {
     /// `None` if another save has come first. That is also the way out of a plugin that hangs.
-    fn reload(&mut self, standby: &mut Standby, stamp: Option<Sha256>) -> Result<Option<Reload>> {
+    fn reload(&mut self, standby: &mut Standby, stamp: Sha256) -> Result<Option<Reload>> {
         let _bar = self.context.report.begin_routine("Loading", None);
         let (archive, _) = Archive::read(self.source, None)?;
         let library = self.library_for(&archive)?;
@@ -159,7 +159,12 @@ impl Session<'_> {
         let reload: Option<Reload> =
             standby.receive(|| KnownFolders::stamp_of_files(self.source) != stamp)?;
         Ok(reload.map(|mut reload| {
-            for text in reload.tracebacks.iter_mut().chain(&mut reload.error) {
+            for text in reload
+                .exercise
+                .tracebacks
+                .iter_mut()
+                .chain(&mut reload.error)
+            {
                 *text = text.replace(
                     &*self.copy.to_string_lossy(),
                     &self.source.to_string_lossy(),

@@ -10,7 +10,7 @@ use super::soak::soak;
 use super::throwaway::{Throwaway, TrialHermes};
 use crate::apply::ApplyReport;
 use crate::edit::atomic;
-use crate::hermes::{CONFIG_FILE, DryTurn, ENV_FILE, ToolResult};
+use crate::hermes::{CONFIG_FILE, DryTurn, ENV_FILE, Exercise};
 use crate::lifecycle::{SupervisorRequest, client};
 use crate::model::{Period, Reporter, Silent, Tier, problem};
 use crate::os::{Environment, files};
@@ -67,7 +67,7 @@ impl std::str::FromStr for ToolCall {
 }
 
 /// Has the model of a dry turn call the tools. That takes the place of the trial's gateway.
-pub fn call_tools(context: &Context, calls: &[ToolCall]) -> Result<Vec<ToolResult>> {
+pub fn call_tools(context: &Context, calls: &[ToolCall]) -> Result<Exercise> {
     let Profile { env, home, .. } = &context.profile;
     let _bar = context.report.begin_routine("Calling the tools", None);
     client::dismiss(home, SupervisorRequest::Quit)?;
@@ -94,7 +94,7 @@ pub fn call_tools(context: &Context, calls: &[ToolCall]) -> Result<Vec<ToolResul
             format!("the turn with the calls failed: {error}"),
             "the home's logs say more, and --keep leaves them",
         )),
-        None => Ok(turn.results),
+        None => Ok(turn.exercise),
     }
 }
 

@@ -15,6 +15,9 @@ base = importlib.import_module("gateway.platforms.base")
 
 FOLDER = Path(__file__).parent
 TURN_SECONDS = 90
+# A folder's code runs from the home's plugins, and a wheel's from one of our sites.
+CODE_FOLDERS = (str(FOLDER.parent), str(FOLDER.parents[1] / "hermesctl" / "sites"))
+COMPLAINTS = importlib.import_module(".complaints", __name__).Complaints(CODE_FOLDERS)
 
 
 def is_gateway_running() -> bool:
@@ -59,8 +62,9 @@ def finish(error: str | None) -> None:
     answer: dict[str, Any] = {"error": error or trouble_with_chats(), "plugins": plugin_errors()}
     if "DRY_TURN_IS_REHEARSAL" in os.environ:
         answer["error"] = answer["error"] or trouble_with_terminal()
+    answer.update(problems=COMPLAINTS.failed_hooks, tracebacks=COMPLAINTS.tracebacks)
     with contextlib.suppress(OSError, ValueError):
-        answer["results"] = json.loads((FOLDER / "results.json").read_bytes())
+        answer["calls"] = json.loads((FOLDER / "results.json").read_bytes())
     (FOLDER / "answer.json").write_text(json.dumps(answer), encoding="utf-8")
     # The helpers that the gateway has started are in its group.
     if hasattr(os, "killpg"):

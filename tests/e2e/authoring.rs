@@ -45,6 +45,26 @@ on_all_in_ci!(dev_shows_each_save_or_its_traceback, |lab| {
             ),
             "KeyError: 'tide'\ntides_greet ✗".into(),
         ),
+        (
+            code.clone() + "    context.register_hook('pre_tool_cal', print)\n",
+            "did you mean `pre_tool_call`?".into(),
+        ),
+        (
+            code.clone() + "    context.register_hook('post_tool_call', lambda missing: 0)\n",
+            "✗ Hook 'post_tool_call' callback".into(),
+        ),
+        (
+            code.replace("return json.dumps({\"greeting", "json.dumps({\"greeting"),
+            "NoneType".into(),
+        ),
+        (
+            code.replace("handler=greet", "handler=None"),
+            "the handler of `tides_greet` is not a function".into(),
+        ),
+        (
+            code.replace("name=GREET[\"name\"]", "name='read_file'"),
+            "has a tool `read_file` already".into(),
+        ),
         (code.clone() + "def (", "SyntaxError".into()),
         (
             code.clone() + "import os; os._exit(7)",
@@ -102,3 +122,24 @@ on_newest!(an_apply_says_little_and_warns_once, |lab| {
     lab.ok(&["logs", "opnwolf"])
         .says("Did you mean `openwolf`?");
 });
+
+on_all_in_ci!(
+    a_trial_with_calls_fails_by_a_hook_or_a_result_that_is_no_text,
+    |lab| {
+        lab.ok(&["new", "tides"]);
+        let source = lab.at("tides/__init__.py");
+        let code = lab.read(&source);
+        let slips = "    context.register_hook('pre_llm_call', lambda **_: {}['tide'])\n    \
+        context.register_tool(name='tides_none', toolset='tides', schema={**GREET, 'name': 'tides_none'}, handler=lambda *_, **__: None)\n";
+        lab.write(&source, code + slips);
+        let trial = |call| {
+            lab.run(&["try", "./tides", "--hermes", "hermes", "--call", call])
+                .exits(5)
+        };
+        trial("tides_greet={\"name\": \"Ada\"}")
+            .says("tides_greet →")
+            .says("error: Hook 'pre_llm_call'")
+            .says("KeyError: 'tide'");
+        trial("tides_none").says("tides_none ✗");
+    }
+);

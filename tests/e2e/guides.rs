@@ -111,7 +111,7 @@ in_ci!(a_team, NEWEST, |lab| {
 pinning_in_ci!(a_plugin, NEWEST, |lab| {
     lab.env.insert("UV_OFFLINE", "1".into());
     let mut blocks = blocks_of("plugin");
-    blocks[0] += "mkdir util\ntouch util/__init__.py\necho 'from . import util' >> __init__.py\n";
+    blocks[0] += "echo '{}' > credentials.json\nmkdir util\ntouch util/__init__.py\necho 'from . import util' >> __init__.py\n";
     follow(lab, &blocks).says("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
     assert!(lab.at("store/install.sh").exists());
     let versions = format!("{NEWEST},0.0.1");
@@ -144,6 +144,6 @@ pinning_in_ci!(a_plugin, NEWEST, |lab| {
     assert_eq!(table.stderr.matches("look like secrets").count(), 1);
     std::fs::remove_dir_all(std::path::Path::new(&kept).parent().unwrap()).unwrap();
     table
-        .says("0.19.0  fails   tides_greet: {\"error\"")
-        .says("0.0.1   fails");
+        .says("0.19.0  fails    tides_greet: {\"error\"")
+        .says("0.0.1   not run");
 });

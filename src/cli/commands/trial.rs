@@ -67,11 +67,13 @@ impl TryArgs {
         }
         let run = |version: &Version| {
             session.terminal.say(&format!("On Hermes {version}:"));
-            let answer = self.run_on(session, TrialHermes::Fetched(version.clone()));
-            (
-                version.to_string(),
-                answer.unwrap_or_else(|error| session.terminal.refuse(&error)),
-            )
+            let refuse = |error| session.terminal.refuse(&error);
+            let hermes = TrialHermes::Fetched(version.clone());
+            let answer = match hermes.launcher(&session.env, self.offline, session.terminal) {
+                Ok(_) => self.run_on(session, hermes).unwrap_or_else(refuse),
+                Err(error) => refuse(error).with_field("tried", false.into()),
+            };
+            (version.to_string(), answer)
         };
         Ok(versions_answer(
             self.hermes_version.iter().map(run).collect(),
@@ -122,7 +124,8 @@ impl TryArgs {
             if answer.exit != Exit::Done || self.calls.is_empty() {
                 return Ok(answer);
             }
-            Ok(with_calls(answer, &call_tools(context, &self.calls)?))
+            let exercise = call_tools(context, &self.calls)?;
+            Ok(with_calls(session.terminal, answer, &exercise))
         })
     }
 }

@@ -5,11 +5,13 @@ use serde_json::{Map, json};
 
 use super::answer::{Answer, Exit};
 use super::table::table;
-use crate::hermes::ToolResult;
+use super::terminal::Terminal;
+use crate::health::Finding;
+use crate::hermes::{Exercise, ToolResult};
 use crate::model::{printable, printable_line};
 use crate::ops::Reload;
 
-fn call_lines(calls: &[ToolResult]) -> String {
+fn exercise_lines(exercise: &Exercise) -> String {
     let line = |call: &ToolResult| {
         let mark = if call.has_failed() {
             style("✗").red()
@@ -22,17 +24,34 @@ fn call_lines(calls: &[ToolResult]) -> String {
             printable(&call.result)
         )
     };
-    calls.iter().map(line).collect()
+    let tracebacks = exercise.tracebacks.iter().map(|it| printable(it) + "\n");
+    let problem = |text: &String| format!("{} {}\n", style("✗").red(), printable(text));
+    tracebacks
+        .chain(exercise.calls.iter().map(line))
+        .chain(exercise.problems.iter().map(problem))
+        .collect()
 }
 
-/// A call that gives an error fails the trial.
-pub fn with_calls(mut answer: Answer, calls: &[ToolResult]) -> Answer {
-    if calls.iter().any(ToolResult::has_failed) {
+/// A call that gives an error fails the trial, and so does a hook that raises.
+pub fn with_calls(terminal: &Terminal, mut answer: Answer, exercise: &Exercise) -> Answer {
+    if let Some(failure) = exercise.first_failure() {
+        let failure = Finding::new(
+            failure,
+            "`hermesctl dev` repeats a call at each save, and --keep leaves this home with its logs",
+        );
+        terminal.fail(
+            &failure,
+            Some("The plugin loads, but it has failed its trial."),
+        );
         answer.exit = Exit::LeftInPlace;
+        answer = answer.with_field("error", json!(failure));
     }
-    answer.text += &call_lines(calls);
+    answer.text += &exercise_lines(exercise);
     answer.is_prose = false;
-    answer.with_field("calls", json!(calls))
+    answer
+        .with_field("calls", json!(exercise.calls))
+        .with_field("problems", json!(exercise.problems))
+        .with_field("tracebacks", json!(exercise.tracebacks))
 }
 
 /// One row for each version, with the first reason why it has failed.
@@ -54,22 +73,15 @@ pub fn versions_answer(answers: Vec<(String, Answer)>) -> Answer {
                     .unwrap_or("loaded")
             )
         });
-        let failed_call = calls
-            .iter()
-            .find(|it| it.has_failed())
-            .map(|it| format!("{}: {}", it.tool, it.result));
-        let detail = json["error"]["message"]
-            .as_str()
-            .map(str::to_owned)
-            .or(failed_call);
+        let detail = json["error"]["message"].as_str().map(str::to_owned);
         let detail = detail.unwrap_or_else(|| {
             Vec::from_iter(tiers.chain(calls.iter().map(|it| format!("{} answered", it.tool))))
                 .join(", ")
         });
-        let result = if answer.exit == Exit::Done {
-            "passes"
-        } else {
-            "fails"
+        let result = match answer.exit {
+            Exit::Done => "passes",
+            _ if json["tried"] == false => "not run",
+            _ => "fails",
         };
         rows.push(vec![
             version.clone(),
@@ -91,23 +103,22 @@ pub fn reload_answer(reload: &Reload) -> Answer {
         }
         None => format!(
             "{} loaded in {:.1} s: {}",
-            style("✓").green(),
+            match reload.exercise.problems.is_empty() {
+                true => style("✓").green(),
+                false => style("!").yellow(),
+            },
             reload.seconds,
             printable_line(&reload.registered.join(", "))
         ),
     };
     let mut text = format!("{} {outcome}\n", style(time).dim());
-    for block in [&reload.printed]
-        .into_iter()
-        .chain(&reload.tracebacks)
-        .filter(|it| !it.trim().is_empty())
-    {
-        text += &format!("{}\n", printable(block.trim_end()));
+    if !reload.printed.trim().is_empty() {
+        text += &format!("{}\n", printable(reload.printed.trim_end()));
     }
-    let works = reload.error.is_none() && !reload.calls.iter().any(ToolResult::has_failed);
+    let works = reload.error.is_none() && reload.exercise.first_failure().is_none();
     Answer::styled(
         Exit::attention_unless(works),
         reload,
-        text + &call_lines(&reload.calls),
+        text + &exercise_lines(&reload.exercise),
     )
 }

@@ -51,7 +51,8 @@ pub fn trial_launcher(
             "--python",
         ])
         .arg(&venv)
-        .args(offline.then_some("--offline"));
+        .args(offline.then_some("--offline"))
+        .args(fetcher.network().no_index.then_some("--no-index"));
     uv.add_find_links(&mut install, &[]);
     let run = |step: &mut Command, hint: &dyn Fn(&str) -> String| {
         let ran = command::run(step, Duration::from_secs(900))?;

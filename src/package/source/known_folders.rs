@@ -29,13 +29,9 @@ struct Listing {
 
 impl Listing {
     fn of(top: &Path) -> Option<Self> {
-        let is_wanted = |it: &walkdir::DirEntry| {
-            !(is_left_out(it.path()) || it.file_name() == ".venv" || it.file_name() == "venv")
-        };
         let list = || {
-            let walk = walkdir::WalkDir::new(top).follow_links(true).min_depth(1);
-            let entries = walk.sort_by_file_name().into_iter().filter_entry(is_wanted);
-            let names = entries.map(|it| Some(it.ok()?.path().strip_prefix(top).ok()?.to_owned()));
+            let names =
+                walk(top).map(|it| Some(it.ok()?.path().strip_prefix(top).ok()?.to_owned()));
             names.collect::<Option<Vec<_>>>()
         };
         let names = list()?;
@@ -49,6 +45,21 @@ impl Listing {
     fn is_current(&self, top: &Path) -> bool {
         cfg!(unix) && stamp_of(top, &self.names) == Some(self.stamp)
     }
+}
+
+fn walk(top: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
+    let is_wanted = |it: &walkdir::DirEntry| {
+        !(is_left_out(it.path()) || it.file_name() == ".venv" || it.file_name() == "venv")
+    };
+    let walk = walkdir::WalkDir::new(top).follow_links(true).min_depth(1);
+    walk.sort_by_file_name().into_iter().filter_entry(is_wanted)
+}
+
+/// The locks, swap files and backups of Emacs and Vim.
+fn is_editors_own(name: &str) -> bool {
+    let is_swap_file =
+        name.starts_with('.') && [".swp", ".swo", ".swx"].iter().any(|it| name.ends_with(it));
+    is_swap_file || name.starts_with(".#") || name.ends_with(['~', '#'])
 }
 
 fn stamp_of(top: &Path, names: &[PathBuf]) -> Option<Sha256> {
@@ -101,11 +112,19 @@ impl KnownFolders {
     }
 
     /// Unlike the others, it stays the same when a cache or an editor's own file comes and goes.
-    pub fn stamp_of_files(top: &Path) -> Option<Sha256> {
-        let mut names = Listing::of(top)?.names;
-        names.retain(|it| !top.join(it).is_dir());
-        let stamps = Stamp::of_all(names.iter().map(|it| top.join(it)));
-        Some(Sha256::of(serde_json::to_vec(&(names, stamps)).ok()?))
+    pub fn stamp_of_files(top: &Path) -> Sha256 {
+        let is_source = |it: &walkdir::DirEntry| {
+            it.file_type().is_file() && !is_editors_own(&it.file_name().to_string_lossy())
+        };
+        let stamped = |it: walkdir::DirEntry| {
+            (
+                it.path().to_string_lossy().into_owned(),
+                Stamp::of(it.path()),
+            )
+        };
+        // A link that leads nowhere is no file of the plugin's.
+        let stamps = walk(top).flatten().filter(is_source).map(stamped);
+        Sha256::of_json(&Vec::from_iter(stamps))
     }
 
     pub fn get(&self, stamp: Option<Sha256>) -> Option<Sha256> {
@@ -149,5 +168,20 @@ mod tests {
             }
             assert!(!listing.is_current(scratch.path()), "{text:?}");
         }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_save_shows_among_an_editors_own_files_and_those_do_not() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path();
+        let empty = KnownFolders::stamp_of_files(top);
+        std::os::unix::fs::symlink("me@host.42", top.join(".#tools.py")).unwrap();
+        for name in [".tools.py.swp", "tools.py~", "#tools.py#"] {
+            std::fs::write(top.join(name), "").unwrap();
+        }
+        assert_eq!(KnownFolders::stamp_of_files(top), empty);
+        std::fs::write(top.join("tools.py"), "").unwrap();
+        assert_ne!(KnownFolders::stamp_of_files(top), empty);
     }
 }
