@@ -15,6 +15,7 @@ def main() -> None:
     sys.path.extend(entry for entry in [*job["search_path"], job["folder"]] if entry not in sys.path)
     agent = importlib.import_module("hermesctl_observer.agent")
     parts = [agent.config(Path(os.environ["HERMES_HOME"])), agent.model(), *agent.startable_mcp_servers()]
+    parts += importlib.import_module("hermesctl_observer.own_tools").local_terminal()
     if job["turn_seconds"]:
         parts.append(agent.turn(job["turn_seconds"]))
     Path(job["answer"]).write_text(json.dumps(parts), encoding="utf-8")

@@ -179,7 +179,7 @@ impl From<&Component> for Finding {
     fn from(component: &Component) -> Self {
         let needs_server = matches!(
             component.id.kind,
-            ComponentKind::Platform | ComponentKind::Mcp
+            ComponentKind::Platform | ComponentKind::Mcp | ComponentKind::Tool
         );
         Self {
             subject: Subject::Agent(component.id.clone()),

@@ -15,6 +15,10 @@ pub enum ComponentKind {
     Plugin,
     /// One that no managed plugin provides.
     Platform,
+    /// One of Hermes's own.
+    Tool,
+    /// A key of `config.yaml` that seems misspelt.
+    Setting,
     /// The last real turn that was asked for.
     Turn,
 }
@@ -73,6 +77,8 @@ impl fmt::Display for ComponentId {
             (ComponentKind::Plugin, true) => f.write_str("the unmanaged plugins"),
             (ComponentKind::Plugin, false) => write!(f, "the unmanaged plugin {name}"),
             (ComponentKind::Platform, _) => write!(f, "the platform {name}"),
+            (ComponentKind::Tool, _) => write!(f, "Hermes's tool {name}"),
+            (ComponentKind::Setting, _) => write!(f, "the setting {name}"),
         }
     }
 }
@@ -119,6 +125,11 @@ impl Component {
                 "mend it and run `hermesctl restart`, or take it out of plugins.enabled"
             }
             (_, ComponentKind::Platform) => "check its settings, and see `hermesctl logs`",
+            (_, ComponentKind::Tool) if self.id.name == "terminal" => {
+                "check `terminal` in config.yaml, and that its backend is installed and running"
+            }
+            (_, ComponentKind::Tool) => "remove that plugin, or ask its author to rename the tool",
+            (_, ComponentKind::Setting) => "correct it in hermesctl.toml, or else in config.yaml",
             (_, ComponentKind::Turn) => {
                 "check the model's key and address, and see `hermesctl logs`"
             }

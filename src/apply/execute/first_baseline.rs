@@ -25,7 +25,7 @@ pub fn read(context: &Context, proposal: &Proposal, mode: Mode) -> Result<Baseli
     Ok(baseline)
 }
 
-/// Before the first apply no gateway has our observer. So where the plan touches the model or an
+/// Before the first apply no gateway has our observer. So where the plan touches the model, the terminal's backend or an
 /// MCP server, Hermes is asked from outside whether those work now. If it cannot say, they count as
 /// never having worked.
 fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
@@ -48,7 +48,9 @@ fn parts_at_stake(context: &Context, proposal: &Proposal) -> Vec<Component> {
         .as_object()
         .into_iter()
         .flat_map(|servers| servers.keys());
-    if !touches_model && !servers.into_iter().any(touches_server) {
+    let touches_terminal =
+        config_before["terminal"]["backend"] != config_after["terminal"]["backend"];
+    if !touches_model && !touches_terminal && !servers.into_iter().any(touches_server) {
         return Vec::new();
     }
     let _bar = context

@@ -140,7 +140,11 @@ pub fn working_line(part: &Component, health: &Health) -> String {
         .turns
         .as_ref()
         .is_some_and(TurnCounts::was_last_answered);
-    let is_proven = part.id.kind != ComponentKind::Model || is_answered;
+    let is_proven = match part.id.kind {
+        ComponentKind::Model => is_answered,
+        ComponentKind::Tool => false,
+        _ => true,
+    };
     let state = if is_proven { "works" } else { "is set up" };
     match &part.detail {
         Some(detail) => format!("{} {state}: {detail}", part.id),

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import agent, memory, parts, provides, runner, vitals
+from . import agent, memory, misspellings, own_tools, parts, provides, runner, vitals
 from .blocked_turns import BlockedTurns
 from .calls import Registrations
 from .clock import TICK_SECONDS, Clock
@@ -185,6 +185,7 @@ class Observer:
             with self.scope():
                 own = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
                 other_plugins, plugins = self._survey_plugins()
+                own += [*own_tools.survey(), *misspellings.survey()]
                 hook_seconds = _longer_hook_seconds()
                 declared = self._declared.survey(is_asked)
             own += other_plugins
@@ -197,6 +198,7 @@ class Observer:
         self._update(survey=survey, refusals=self._refusals())
         may_pass = any(it["cause"] == "check" for plugin in plugins.values() for it in plugin["withheld"])
         may_pass |= any(it["state"] == "failing" for it in declared.get("parts", {}).values())
+        may_pass |= any(part["kind"] == "tool" and part["is_transient"] for part in own)
         return may_pass or any(part["kind"] == "mcp" and part["state"] != "working" for part in own)
 
     def _survey_plugins(self) -> tuple[list[agent.Part], dict[str, Any]]:

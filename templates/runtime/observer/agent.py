@@ -55,7 +55,7 @@ class NoAnswerError(Exception):
     pass
 
 
-def _part(kind: str, state: str, detail: object = None, name: str = "", is_transient: bool = False) -> Part:
+def part(kind: str, state: str, detail: object = None, name: str = "", is_transient: bool = False) -> Part:
     text = None if detail is None else " ".join(str(detail).split())[:400]
     return {"kind": kind, "name": name, "state": state, "detail": text, "is_transient": is_transient}
 
@@ -71,9 +71,9 @@ def config(home: Path) -> Part:
         reader = hermes("hermes_yaml" if importlib.util.find_spec("hermes_yaml") else "yaml")
         text = (home / "config.yaml").read_text(encoding="utf-8")
     except FileNotFoundError:
-        return _part("config", "working")
+        return part("config", "working")
     except (ImportError, OSError, ValueError) as error:
-        return _part("config", "unknown", describe(error))
+        return part("config", "unknown", describe(error))
     try:
         tree = reader.safe_load(text)
     except Exception as error:
@@ -81,10 +81,10 @@ def config(home: Path) -> Part:
         mark = getattr(error, "problem_mark", None)
         place = f" (line {mark.line + 1})" if mark else ""
         problem = str(getattr(error, "problem", None) or type(error).__name__).partition(" with value")[0]
-        return _part("config", "failing", f"Hermes cannot read config.yaml{place}: {problem}")
+        return part("config", "failing", f"Hermes cannot read config.yaml{place}: {problem}")
     if tree is not None and not isinstance(tree, dict):
-        return _part("config", "failing", "config.yaml is not a mapping of keys to values")
-    return _part("config", "working")
+        return part("config", "failing", "config.yaml is not a mapping of keys to values")
+    return part("config", "working")
 
 
 def model() -> Part:
@@ -92,17 +92,17 @@ def model() -> Part:
     try:
         resolve = hermes("hermes_cli.runtime_provider").resolve_runtime_provider
     except (ImportError, AttributeError) as error:
-        return _part("model", "unknown", describe(error))
+        return part("model", "unknown", describe(error))
     try:
         runtime = within(MODEL_SECONDS, resolve)
     except NoAnswerError as error:
-        return _part("model", "unknown", error, is_transient=True)
+        return part("model", "unknown", error, is_transient=True)
     except Exception as error:
-        return _part("model", "failing", error, is_transient=is_unreachable(error))
+        return part("model", "failing", error, is_transient=is_unreachable(error))
     provider = runtime.get("provider")
     if not runtime.get("api_key") and not runtime.get("command"):
-        return _part("model", "failing", f"there is no key for the provider {provider}")
-    return _part("model", "working", f"{_model_name() or 'the default model'}, from the provider {provider}")
+        return part("model", "failing", f"there is no key for the provider {provider}")
+    return part("model", "working", f"{_model_name() or 'the default model'}, from the provider {provider}")
 
 
 def _model_name() -> str:
@@ -133,7 +133,7 @@ def mcp_servers(servers: dict[str, dict[str, Any]] | None = None) -> list[Part]:
         module = hermes(home_of_status if importlib.util.find_spec(home_of_status) else "tools.mcp_tool")
         statuses = {status["name"]: status for status in module.get_mcp_status()}
     except Exception as error:
-        return [_part("mcp", "unknown", describe(error))]
+        return [part("mcp", "unknown", describe(error))]
     return [_mcp_server(name, server, statuses.get(name, {})) for name, server in servers.items()]
 
 
@@ -150,23 +150,23 @@ def failing_mcp_servers() -> list[str]:
 
 def _mcp_server(name: str, server: dict[str, Any], status: dict[str, Any]) -> Part:
     if name in failing_mcp_servers():
-        return _part("mcp", "failing", "its last calls have all failed", name, is_transient=True)
+        return part("mcp", "failing", "its last calls have all failed", name, is_transient=True)
     if status.get("connected") or status.get("status") == "lazy":
         count = status.get("tools", 0)
-        return _part("mcp", "working", "1 tool" if count == 1 else f"{count} tools", name)
+        return part("mcp", "working", "1 tool" if count == 1 else f"{count} tools", name)
     if not importlib.util.find_spec("mcp"):
-        return _part("mcp", "failing", "Hermes's Python lacks the package `mcp`", name)
+        return part("mcp", "failing", "Hermes's Python lacks the package `mcp`", name)
     if missing := _missing_program(server):
-        return _part("mcp", "failing", missing, name)
+        return part("mcp", "failing", missing, name)
     # A server with no error may still be on its way.
     is_transient = "url" in server or not status.get("error")
-    return _part("mcp", "failing", status.get("error") or "it is not connected", name, is_transient)
+    return part("mcp", "failing", status.get("error") or "it is not connected", name, is_transient)
 
 
 def startable_mcp_servers() -> list[Part]:
     """For a process with no servers of its own: those that could start, as far as that shows without starting one."""
     servers = _configured_servers() if importlib.util.find_spec("mcp") else {}
-    return [_part("mcp", "working", name=name) for name, server in servers.items() if not _missing_program(server)]
+    return [part("mcp", "working", name=name) for name, server in servers.items() if not _missing_program(server)]
 
 
 def other_plugins(ours: set[str]) -> list[Part]:
@@ -176,16 +176,16 @@ def other_plugins(ours: set[str]) -> list[Part]:
         plugins = settings().get("plugins") or {}
         enabled, disabled = (_names(plugins.get(key)) for key in ("enabled", "disabled"))
     except Exception as error:
-        return [_part("plugin", "unknown", describe(error))]
+        return [part("plugin", "unknown", describe(error))]
     parts = []
     for record in records:
         names = {record["name"], record.get("key")}
         error_text = record.get("error") or ""
         if names & enabled and not names & (disabled | ours) and not error_text.startswith(NOT_TRIED):
-            parts.append(_part("plugin", "failing" if error_text else "working", error_text or None, record["name"]))
+            parts.append(part("plugin", "failing" if error_text else "working", error_text or None, record["name"]))
     known = {name for record in records for name in (record["name"], record.get("key"))}
     absent = "plugins.enabled names it, and the gateway found no such plugin"
-    return parts + [_part("plugin", "failing", absent, name) for name in sorted(enabled - disabled - known - ours)]
+    return parts + [part("plugin", "failing", absent, name) for name in sorted(enabled - disabled - known - ours)]
 
 
 def _names(listed: object) -> set[str]:
@@ -207,11 +207,11 @@ def turn(seconds: float) -> Part:
         result = within(seconds, _converse)
     except Exception as error:
         is_transient = isinstance(error, NoAnswerError) or is_unreachable(error)
-        return _part("turn", "failing", describe(error), is_transient=is_transient)
+        return part("turn", "failing", describe(error), is_transient=is_transient)
     if result.get("failed") or result.get("error") or not result.get("final_response"):
         why = result.get("error") or result.get("final_response") or "the model gave no answer"
-        return _part("turn", "failing", why, is_transient=True)
-    return _part("turn", "working", "the model answered")
+        return part("turn", "failing", why, is_transient=True)
+    return part("turn", "working", "the model answered")
 
 
 def _converse() -> dict[str, Any]:

@@ -27,6 +27,8 @@ class Registration:
     name: str
     # The function or the provider, by which Hermes's registries are searched.
     value: Any = None
+    # Whether a tool is meant to take the place of another.
+    overrides: bool = False
 
 
 class Registrations:
@@ -88,5 +90,5 @@ class Registrations:
                 value = args[position] = self.count(kind, name, args[position])
             else:
                 value = options[parameter] = self.count(kind, name, options[parameter])
-        self.made.append(Registration(kind, name, value))
+        self.made.append(Registration(kind, name, value, bool(options.get("override"))))
         return tuple(args), options
