@@ -37,6 +37,12 @@ impl FoundArchive {
         for placed in wanted.archives.values() {
             if placed.is_seed && !files::is_missing(&profile.home.dir.join(&placed.path)) {
                 hashes.remove(&placed.path);
+            } else if ledger
+                .archives
+                .get(&placed.path)
+                .is_some_and(|it| it.is_taken_out)
+            {
+                hashes.insert(&placed.path, [Some(placed.sha256), None]);
             } else {
                 hashes.entry(&placed.path).or_default()[0] = Some(placed.sha256);
             }

@@ -34,10 +34,11 @@ pub use self::execute::{
     ApplyReport, author, collect_pinned, keep_strays, terms_for, undo_partners,
 };
 pub use self::guards::Dangerous;
-pub use self::journal::{DataChange, Journal, finish_data_changes, keep_data_in_step};
+pub use self::journal::{DataChange, Edit, Journal, finish_data_changes, keep_data_in_step};
 pub use self::neighbours::{VersionClash, ensure_one_version_each};
 pub use self::pipeline::propose;
 pub use self::plan::GatewayAction;
+pub use self::proposal::Proposal;
 pub use self::revert::{Parts, revert, stage_beside};
 pub use self::switch::{
     Choice, Rehearsal, Rehearsed, apply, choose_hermes, installer_for, is_switch_pending,

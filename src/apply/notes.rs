@@ -1,13 +1,32 @@
-//! Shows what the author of a newly installed plugin wants its user to read.
+//! What a person should read after a change: a new plugin's note from its author, and what is still unproven.
 
 use crate::edit::text;
-use crate::model::printable;
+use crate::hermes::MODEL_KEYS;
+use crate::model::{PartKey, printable};
 use crate::package::LIB_FOLDER;
 use crate::profile::Context;
 use crate::state::Generation;
 
 const NOTE_FILE: &str = "after-install.md";
 const LINES_SHOWN: usize = 80;
+
+/// A provider takes any model's name until a turn asks for it.
+pub fn show_untried_model(context: &Context, before: &Generation, after: &Generation) {
+    let model_settings = |generation: &Generation| {
+        let parts = generation.origin.wanted.parts_of(PartKey::CONFIG);
+        let of_model = parts.filter(|(key, _)| {
+            MODEL_KEYS
+                .iter()
+                .any(|it| key.split('.').next() == Some(it))
+        });
+        Vec::from_iter(of_model.map(|(_, part)| part.fingerprint))
+    };
+    if model_settings(before) != model_settings(after) {
+        context
+            .report
+            .say("No turn has tried the model yet; `hermesctl doctor --ask` does");
+    }
+}
 
 pub fn show_notes(context: &Context, before: &Generation, after: &Generation) {
     let Some(site) = after.site(&context.profile.state) else {

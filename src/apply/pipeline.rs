@@ -12,14 +12,15 @@ use super::execute::{self, ApplyReport};
 use super::feedback;
 use super::found_home::FoundHome;
 use super::guards::{self, Unpack};
-use super::journal::Step;
+use super::journal::{Edit, Step};
 use super::neighbours::VersionClash;
-use super::notes::show_notes;
+use super::notes::{show_notes, show_untried_model};
 use super::observe::{Observed, Serving};
 use super::plan::make_plan;
 use super::proposal::Proposal;
 use super::transaction::Transaction;
 use crate::health::Assessor;
+use crate::hermes::CONFIG_FILE;
 use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::{Activity, is_caused_by};
@@ -206,6 +207,11 @@ fn carry_out(
     let report = execute::record(context, proposal, request, ended, changes)?;
     if request.initiator.is_person() {
         show_notes(context, proposal.current(), &report.generation);
+        let edits_settings =
+            Edit::of(&proposal.plan.steps, CONFIG_FILE).is_some_and(Edit::changes_text);
+        if edits_settings && report.outcome == Outcome::Proven && !choices.after.proof.ask {
+            show_untried_model(context, proposal.current(), &report.generation);
+        }
     }
     Ok(report)
 }

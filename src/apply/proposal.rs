@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::desired::Desired;
-use super::journal::Step;
+use super::journal::{Edit, Step};
 use super::observe::Observed;
 use super::plan::Plan;
+use crate::edit::lookup;
+use crate::hermes::{CONFIG_FILE, ENV_FILE};
 use crate::model::PartKey;
 use crate::state::Generation;
 
@@ -48,7 +50,7 @@ impl Proposal {
         self.plan.steps.iter().any(is_restoring)
     }
 
-    /// The skills, files and jobs that someone has edited. None, unless the file has been applied.
+    /// The skills, files, jobs and settings that someone has edited. None, unless the file has been applied.
     pub fn edited_parts(&self) -> BTreeSet<PartKey> {
         let mut parts = BTreeSet::new();
         if self.desired.generation.id != self.current().id {
@@ -63,6 +65,17 @@ impl Proposal {
                         .map(|it| PartKey::new(PartKey::CRON, &it.label)),
                 ),
                 _ => {}
+            }
+        }
+        for (kind, file) in [(PartKey::CONFIG, CONFIG_FILE), (PartKey::ENV, ENV_FILE)] {
+            let [found, wanted] = Edit::of(&self.plan.steps, file)
+                .map(Edit::trees)
+                .unwrap_or_default();
+            for (name, _) in self.current().origin.wanted.parts_of(kind) {
+                let key = Vec::from_iter(name.split('.'));
+                if lookup(&found, &key) != lookup(&wanted, &key) {
+                    parts.insert(PartKey::new(kind, name));
+                }
             }
         }
         parts

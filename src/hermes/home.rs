@@ -22,6 +22,30 @@ pub struct Home {
 }
 
 impl Home {
+    /// Ends a sentence about a named profile. It is empty for the default one.
+    pub fn in_profile(&self) -> String {
+        match self.profile.as_str() {
+            DEFAULT_PROFILE => String::new(),
+            name => format!(" in the profile {name}"),
+        }
+    }
+
+    /// Makes the commands that `advice` names act on this profile. Without that, they would set up the default one.
+    pub fn address(&self, advice: &str) -> String {
+        if self.profile == DEFAULT_PROFILE {
+            return advice.to_owned();
+        }
+        let addressed = |advice: String, command| {
+            advice.replace(
+                &format!("`hermes {command}`"),
+                &format!("`hermes -p {} {command}`", self.profile),
+            )
+        };
+        ["model", "tools", "gateway setup"]
+            .into_iter()
+            .fold(advice.to_owned(), addressed)
+    }
+
     /// Hermes's own order: a named profile, a home inside `profiles`, the root's `active_profile`,
     /// the root.
     pub fn find(env: &Environment, chosen: Option<&Path>, profile: Option<&str>) -> Result<Self> {

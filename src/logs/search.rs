@@ -21,6 +21,8 @@ const HEAD: u64 = 256;
 /// Which lines `logs` shows.
 pub struct Query {
     pub keyword: Option<String>,
+    /// Whether the keyword is a name, which counts only as a word of its own, with dashes or with underscores.
+    pub is_name: bool,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
     /// For times that are written without one.
@@ -47,9 +49,12 @@ pub struct LogSearch {
 impl LogSearch {
     pub fn new(query: Query, redactor: Redactor) -> Result<Self> {
         let compile = |text: &String| {
-            RegexBuilder::new(&regex::escape(text))
-                .case_insensitive(true)
-                .build()
+            let mut pattern = regex::escape(text);
+            if query.is_name {
+                let name = pattern.replace(r"\-", "[-_]");
+                pattern = format!("(?-u:^|[^a-z0-9]){name}(?-u:[^a-z0-9]|$)");
+            }
+            RegexBuilder::new(&pattern).case_insensitive(true).build()
         };
         let keyword = query.keyword.as_ref().map(compile).transpose();
         Ok(Self {

@@ -26,6 +26,7 @@ impl PartKey {
     pub const FILES: &str = "files";
     pub const CRON: &str = "cron";
     pub const CONFIG: &str = "config";
+    pub const ENV: &str = "env";
     /// The table of a pinned Hermes, and the name by which commands take it.
     pub const HERMES: &str = "hermes";
 

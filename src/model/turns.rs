@@ -80,6 +80,9 @@ impl fmt::Display for TurnFailure {
             FailureClass::Network => "network: the provider is out of reach, or is down",
             FailureClass::Context => "context: the conversation is too long for the model",
             FailureClass::Hook => "hook: a plugin's code held it up or broke it",
+            FailureClass::Unknown if self.reason.as_deref() == Some("model_not_found") => {
+                "the provider has no model of that name"
+            }
             FailureClass::Unknown => "unknown cause",
         })?;
         if let Some(status) = self.status {
@@ -114,7 +117,7 @@ impl FailureClass {
             }
             Self::Hook => "find the plugin with `hermesctl logs`, and remove it or roll it back",
             Self::Unknown => {
-                "see the error with `hermesctl logs`, and check `model` in config.yaml"
+                "see the error with `hermesctl logs`, and check `model` in config.yaml; `hermesctl rollback` undoes your last change"
             }
         }
     }

@@ -10,6 +10,7 @@ use crate::apply::restore;
 use crate::hermes::{DEFAULT_PROFILE, Home, is_variable_name};
 use crate::kinds::{config_leaves, secret_in_settings, secrets_named_in};
 use crate::model::{Label, Secret, problem};
+use crate::os::interrupt;
 use crate::profile::{ApplyRequest, Context, Profile};
 use crate::spec::{Manifest, NotifySpec, SpecFile, ValueSpec, variable_name};
 use crate::state::{Generation, State};
@@ -75,6 +76,7 @@ pub fn supply_secrets(
                 .report
                 .ask_secret(&format!("{name}{skip}: "))
                 .unwrap_or(Secret::new(""));
+            interrupt::check()?;
             if lacking.input.is_some() || !answer.expose().trim().is_empty() {
                 request
                     .typed
@@ -113,6 +115,7 @@ fn listed(missing: &BTreeMap<&String, &Lacking>) -> String {
 }
 
 fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
+    let place = profile.home.in_profile();
     let mut lacking = Vec::new();
     let mut add = |variable: &String, purpose: String| {
         if profile.env.get(variable).is_none() {
@@ -127,7 +130,7 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
         if let ValueSpec::Variable(variable) = value
             && profile.stored_variable(name).is_none()
         {
-            add(variable, format!("{name} in .env"));
+            add(variable, format!("{name} in .env{place}"));
         }
     }
     for (key, value) in config_leaves(file)? {
@@ -135,7 +138,7 @@ fn lacking_in(profile: &Profile, file: &SpecFile) -> Result<Vec<Lacking>> {
             .iter()
             .filter(|it| secret_in_settings(profile, &key, &value, it).is_none())
         {
-            add(variable, format!("{} in config.yaml", key.join(".")));
+            add(variable, format!("{} in config.yaml{place}", key.join(".")));
         }
     }
     for notify in &file.spec.notify {

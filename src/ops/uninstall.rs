@@ -1,5 +1,6 @@
 //! `uninstall`: takes back everything that hermesctl did to a profile.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -8,15 +9,17 @@ use serde::Serialize;
 
 use crate::apply::restore::{forget_outside_paths, orphaned_plugins};
 use crate::apply::{
-    DataChange, PlannedChange, Transaction, apply, collect_pinned, keep_strays, own_hermes, preview,
+    DataChange, Edit, PlannedChange, Proposal, Transaction, apply, collect_pinned, keep_strays,
+    own_hermes, preview,
 };
-use crate::hermes::Host;
+use crate::edit::text;
+use crate::hermes::{CONFIG_FILE, ENV_FILE, Host};
 use crate::lifecycle::{Autostart, Lease, Supervision, client};
-use crate::model::{Service, after_change, problem};
+use crate::model::{Secret, Service, after_change, problem};
 use crate::os::{command, files};
 use crate::profile::{ApplyRequest, Context, Mode, Profile, Target};
 use crate::service::{self, Ownership, Verb, managers};
-use crate::state::{Generation, Neighbours, SupervisorRecord, Vault};
+use crate::state::{Generation, Neighbours, Provided, SupervisorRecord, Vault};
 
 const START_LIMIT: Duration = Duration::from_secs(120);
 
@@ -56,10 +59,8 @@ pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uni
         ));
         Host::absent()
     });
+    ensure_others_keep_hermes(&context.profile)?;
     let transaction = Transaction::seize(context)?;
-    if !is_confirmed {
-        confirm_loss_of_secrets(context)?;
-    }
     let reaches_outside = Generation::current(state)?.content.reaches_outside_home();
     if reaches_outside && let Err(error) = Neighbours::of(env, home) {
         context.report.warn(&format!(
@@ -73,27 +74,73 @@ pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uni
         mode: Mode::Write,
         ..ApplyRequest::new("uninstall")
     };
-    preview(context, host.clone(), Target::Nothing, &request)?;
+    let (proposal, _) = preview(context, host.clone(), Target::Nothing, &request)?;
+    if !is_confirmed {
+        confirm_loss_of_secrets(context, &proposal)?;
+    }
     take_back(transaction, host, &request)
         .map(Some)
         .map_err(after_change)
 }
 
-/// A secret that was given at a prompt or by a flag is in no file of the user's. With no terminal,
-/// nobody is asked.
-fn confirm_loss_of_secrets(context: &Context) -> Result<()> {
-    let mut names = Vec::new();
-    for (label, plugin) in Generation::current(&context.profile.state)?
-        .origin
-        .wanted
-        .plugins
-    {
-        let given_once = plugin
-            .inputs
-            .into_iter()
-            .filter(|(_, input)| input.is_kept && Vault::has_token(&input.value));
-        names.extend(given_once.map(|(name, _)| format!("{label}'s {name}")));
+/// Whether the machine has no Hermes but the one that this profile has pinned.
+fn loses_hermes(profile: &Profile) -> Result<bool> {
+    let owns_pin = profile.pin()?.is_some_and(|it| it.owner == profile.home);
+    Ok(owns_pin && own_hermes(profile).is_err())
+}
+
+fn ensure_others_keep_hermes(profile: &Profile) -> Result<()> {
+    if !loses_hermes(profile)? {
+        return Ok(());
     }
+    let others = profile.others_on_same_hermes();
+    let Some(other) = others.iter().find(|it| it.is_managed()) else {
+        return Ok(());
+    };
+    let name = &other.home.profile;
+    Err(problem(
+        format!(
+            "the profile {name} runs on the Hermes that this would delete, and there is no other"
+        ),
+        format!("run `hermesctl uninstall -p {name}` first, or install a Hermes of your own"),
+    ))
+}
+
+/// The secrets that were given once, at a prompt, by a flag or by a variable, and that would be nowhere afterwards.
+fn secrets_to_be_lost(profile: &Profile, proposal: &Proposal) -> Result<BTreeSet<String>> {
+    let mut remaining = String::new();
+    for file in [ENV_FILE, CONFIG_FILE] {
+        let text = match Edit::of(&proposal.plan.steps, file) {
+            Some(edit) => edit.after.text.clone(),
+            None => text::read(&profile.home.dir.join(file)).unwrap_or_default(),
+        };
+        remaining.extend(text);
+    }
+    let vault = Vault::load(&profile.state)?;
+    let is_lost = |given: &Provided| {
+        let is_unset = |variable: &String| profile.env.get(variable).is_none();
+        let was_given_once = given.is_kept || given.variable.as_ref().is_some_and(is_unset);
+        let goes = |secret: Secret| !remaining.contains(secret.expose());
+        was_given_once && Vault::has_token(&given.value) && vault.open(&given.value).is_ok_and(goes)
+    };
+    let wanted = &proposal.current().origin.wanted;
+    let mut names = BTreeSet::new();
+    for (label, plugin) in &wanted.plugins {
+        let lost = plugin.inputs.iter().filter(|(_, it)| is_lost(it));
+        names.extend(lost.map(|(name, _)| format!("{label}'s {name}")));
+    }
+    let of_parts = wanted.parts.values().flat_map(|part| &part.given);
+    names.extend(
+        of_parts
+            .filter(|(_, it)| is_lost(it))
+            .map(|(name, _)| name.clone()),
+    );
+    Ok(names)
+}
+
+/// With no terminal, nobody is asked.
+fn confirm_loss_of_secrets(context: &Context, proposal: &Proposal) -> Result<()> {
+    let names = Vec::from_iter(secrets_to_be_lost(&context.profile, proposal)?);
     if names.is_empty() {
         return Ok(());
     }
@@ -120,8 +167,7 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
     let profile = &context.profile;
     let mut others = profile.others_in_gateway();
     others.retain(|other| Generation::current(&other.state).is_ok_and(|it| !it.is_empty()));
-    let loses_hermes =
-        profile.pin()?.is_some_and(|it| it.owner == profile.home) && own_hermes(profile).is_err();
+    let loses_hermes = loses_hermes(profile)?;
     let had_gateway = Supervision::own(context).stop_ours()?;
     let emptied = apply(&transaction, host, Target::Nothing, request)?;
     if let Some(failure) = emptied.failure {

@@ -34,6 +34,11 @@ pub(super) fn explain_error(
     for (theirs, ours) in WORDING {
         message = message.replace(theirs, ours);
     }
+    if message == "duplicate key"
+        && let Some(key) = error.span().and_then(|span| text.get(span))
+    {
+        message += &format!(" `{key}`; the file has it already, further up");
+    }
     error_at(text, name, offset, &message)
 }
 
@@ -54,6 +59,13 @@ pub(super) fn error_at(text: &str, name: &str, offset: usize, message: &str) -> 
     };
     match meant {
         Some(meant) => problem(what, format!("did you mean `{meant}`?")),
+        None if message.starts_with("there is no file") => {
+            problem(what, "put that file there, or correct the line")
+        }
+        None if message.starts_with("Not a valid package") => problem(
+            what,
+            "`package` takes a name on an index; a folder goes under `path`, and a wheel under `wheel`",
+        ),
         None => problem(what, "correct that line and try again"),
     }
 }
@@ -69,4 +81,22 @@ pub(super) fn place(text: &str, offset: usize) -> String {
         .count()
         + 1;
     format!("line {}, column {column}", before.matches('\n').count() + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{PackageName, explain};
+
+    #[test]
+    fn a_common_slip_is_named() {
+        type Names =
+            std::collections::BTreeMap<String, std::collections::BTreeMap<String, PackageName>>;
+        let said = |text| {
+            let (what, hint) = explain(&parse_toml::<Names>(text, "file").unwrap_err());
+            what + &hint.unwrap()
+        };
+        assert!(said("[soul]\n[soul]\n").contains("duplicate key `soul`"));
+        assert!(said("[tides]\npackage = \"/src/tides\"\n").contains("goes under `path`"));
+    }
 }

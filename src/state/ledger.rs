@@ -45,6 +45,9 @@ pub struct ArchiveRecord {
     /// Whether our version has changed under an edit that stayed, so that each has something that the other lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_diverged: bool,
+    /// Whether the files have been taken out again. The record then only remembers which were the user's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken_out: bool,
 }
 
 /// A job that we have put into Hermes's scheduler, or have taken over there.

@@ -41,6 +41,42 @@ on_all_in_ci!(a_change_that_costs_the_agent_its_model_goes_back, |lab| {
     assert!(lab.model_requests().is_empty());
 });
 
+on_all_in_ci!(a_slip_in_a_setting_goes_back_or_is_named, |lab| {
+    let shadow = "ctx.register_tool(name='read_file', toolset='mine', schema={'name': 'read_file'}, handler=print)";
+    lab.declare("[config.terminal]\nbackend = \"dokcer\"\n");
+    lab.run(&["apply"])
+        .exits(4)
+        .says("tool terminal no longer works")
+        .says("`dokcer`");
+
+    lab.declare("[config]\nagnet.max_turns = 9\nagent.max_truns = 9\nagent.reasoning_effort = \"low\"\nmodel.default = \"new\"\n");
+    let wheel = notes("1.0", shadow).save(lab);
+    lab.append(
+        "hermesctl.toml",
+        &format!("[plugins.notes]\nwheel = {wheel:?}\n"),
+    );
+    lab.ok(&["apply"]).says("No turn has tried the model");
+    let status = lab
+        .ok(&["status"])
+        .says("agnet does not work: Hermes has no such key; did you mean `agent`?")
+        .says("did you mean `max_turns`?");
+    assert_eq!(
+        status.stdout.matches("the setting").count(),
+        2,
+        "{}",
+        status.stdout
+    );
+    status.says("read_file does not work: the plugin notes has taken its name");
+
+    lab.write(
+        "config.yaml",
+        lab.read("config.yaml")
+            .replace("effort: low", "effort: high"),
+    );
+    lab.run(&["status"])
+        .says("edited (config.agent.reasoning_effort)");
+});
+
 on_newest!(what_never_worked_is_a_warning_and_fails_nothing, |lab| {
     lab.write("plugins/mine/plugin.yaml", "name: mine\n");
     lab.write(

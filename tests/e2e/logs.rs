@@ -98,6 +98,8 @@ on_newest!(logs_searches_ours_hermess_and_the_plugins_together, |lab| {
         "notes [INFO] third \u{fffd}",
     ];
     assert_eq!(texts(&[]), all);
+    assert_eq!(texts(&["notes"]), all[3..]);
+    assert!(texts(&["note"]).is_empty());
     assert_eq!(texts(&["--keyword", "FIRST"]), all[..2]);
     assert_eq!(texts(&["--keyword", "notes"]), all[3..]);
     assert_eq!(texts(&["--keyword", "sk-canary"]), all[..0]);

@@ -79,6 +79,15 @@ pinning_in_ci!(
         lab.run(&["status"]).exits(1).says("is missing");
         lab.ok(&["start"]).says("Building Hermes");
 
+        lab.write(
+            "profiles/work/hermesctl.toml",
+            "[config.agent]\nmax_turns = 9\n",
+        );
+        lab.ok(&["apply", "-p", "work", "--no-restart"]);
+        lab.run(&["uninstall"])
+            .exits(1)
+            .says("`hermesctl uninstall -p work` first");
+        lab.ok(&["uninstall", "-p", "work"]);
         lab.ok(&["uninstall"]).says("Hermes is gone too");
         assert!(
             !commands.join("hermes").exists()

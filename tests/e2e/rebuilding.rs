@@ -189,3 +189,21 @@ in_ci!(
         assert!(!other.has("source/.env") && other.status()["plugins"]["notes"]["healthy"] == true);
     }
 );
+
+on_newest!(typed_secrets_survive_a_change_of_mind, |lab| {
+    let file =
+        "[env]\nFIRST_KEY = { env = \"FIRST_KEY\" }\nSECOND_KEY = { env = \"SECOND_KEY\" }\n";
+    lab.write(lab.at("agent/hermesctl.toml"), file);
+    let from = ["init", "--from", "agent", "--no-restart"];
+    let shown = on_terminal_exiting(lab, &from, "FIRST_KEY: ", "\u{3}", 130);
+    assert!(
+        !shown.contains("SECOND_KEY: ") && !lab.has("source"),
+        "{shown}"
+    );
+
+    // Only what we have brought goes again.
+    lab.write(".env", "SECOND_KEY=the-users-own-key\n");
+    on_terminal(lab, &from, "FIRST_KEY: ", TOKEN);
+    on_terminal_exiting(lab, &["uninstall"], "This deletes FIRST_KEY, which", "n", 1);
+    assert_eq!(lab.dotenv()["FIRST_KEY"], TOKEN);
+});

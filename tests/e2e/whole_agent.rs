@@ -383,3 +383,23 @@ on_newest!(
         );
     }
 );
+
+on_newest!(
+    a_skill_that_the_user_had_outlasts_disable_and_uninstall,
+    |lab| {
+        lab.write_skill("skills/knots", "knots", "Ties knots");
+        lab.write_skill("mine/knots", "knots", "Ties knots");
+        let own = lab.read("skills/knots/SKILL.md");
+        for switches in [&["disable", "enable"][..], &["disable"]] {
+            lab.declare("[skills.knots]\npath = \"mine/knots\"\n");
+            lab.ok(&["apply", "--no-restart"]);
+            for switch in switches {
+                lab.ok(&[switch, "knots", "--no-restart"]);
+                assert_eq!(lab.has("skills/knots"), *switch == "enable");
+                lab.ok(&["plan"]).never_says("restored");
+            }
+            lab.ok(&["uninstall"]);
+            assert_eq!(lab.read("skills/knots/SKILL.md"), own, "{switches:?}");
+        }
+    }
+);

@@ -56,7 +56,18 @@ impl Planner<'_> {
         let staying: HashSet<&PathBuf> = wanted.values().map(|it| &it.path).collect();
         let mut vacated = BTreeSet::new();
         for (path, record) in records.iter().filter(|(path, _)| !staying.contains(path)) {
-            vacated.extend(self.remove_archive(path, record, plan));
+            if !record.is_taken_out {
+                vacated.extend(self.remove_archive(path, record, plan));
+            } else if self.gives_back(&record.part) {
+                self.give_back_disabled(path, record, plan);
+            }
+            if !record.adopted.is_empty() && !self.gives_back(&record.part) {
+                let record = ArchiveRecord {
+                    is_taken_out: true,
+                    ..record.clone()
+                };
+                ledger.archives.insert(path.clone(), record);
+            }
         }
         for (part, placed) in wanted {
             let record = records.get(&placed.path);
@@ -66,10 +77,10 @@ impl Planner<'_> {
                 let found = &without(found, &placed.path, &vacated);
                 match record {
                     _ if placed.is_seed => self.sow(part, placed, found, plan),
-                    Some(record) => {
+                    Some(record) if !record.is_taken_out => {
                         has_diverged = self.update_archive(part, placed, record, found, plan)
                     }
-                    None => adopted = self.add_archive(part, placed, found, ledger, plan),
+                    _ => adopted.extend(self.add_archive(part, placed, found, ledger, plan)),
                 }
             }
             if !placed.is_seed {
@@ -78,9 +89,31 @@ impl Planner<'_> {
                     written: placed.sha256,
                     adopted,
                     has_diverged,
+                    is_taken_out: false,
                 };
                 ledger.archives.insert(placed.path.clone(), record);
             }
+        }
+    }
+
+    /// Whether the files that the user had already stay when their part goes. Whoever disables a skill, or takes it
+    /// out of the file, wants it gone. Other files are only no longer managed.
+    fn gives_back(&self, part: &PartKey) -> bool {
+        let is_disabled = self.wanted.origin.wanted.parts.contains_key(part);
+        part.kind != PartKey::SKILLS || (self.goal != Goal::FollowFile && !is_disabled)
+    }
+
+    /// A skill of the user's own that is only disabled returns when we stop managing it.
+    fn give_back_disabled(&self, path: &Path, record: &ArchiveRecord, plan: &mut FilePlan) {
+        let found = &self.observed.found.archives[path];
+        let part = self.observed.current.origin.wanted.parts.get(&record.part);
+        if let Some(archive) = part.and_then(|it| it.archive.as_ref())
+            && found.now.0.is_empty()
+            && !found.is_odd
+        {
+            let names = record.adopted.iter().cloned().collect();
+            let change = FilesChange::of(&record.part, path, names, None, Some(archive.sha256));
+            plan.placing.extend(change.map(Step::Files));
         }
     }
 
@@ -92,8 +125,7 @@ impl Planner<'_> {
         plan: &mut FilePlan,
     ) -> Vec<PathBuf> {
         let found = &self.observed.found.archives[path];
-        // Whoever takes a skill out of the file wants it gone. Other files are only no longer managed.
-        let gives_back = self.goal != Goal::FollowFile || record.part.kind != PartKey::SKILLS;
+        let gives_back = self.gives_back(&record.part);
         let mut names: Vec<String> = found.now.0.keys().cloned().collect();
         names.retain(|name| !(gives_back && record.adopted.contains(name)));
         let is_edited = names

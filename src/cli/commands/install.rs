@@ -9,8 +9,9 @@ use serde::Serialize;
 use crate::cli::flags::{ApplyFlags, PluginFlags};
 use crate::cli::output::{Answer, outcome_answer};
 use crate::cli::session::Session;
-use crate::hermes::launcher;
+use crate::hermes::{Home, launcher};
 use crate::ops::{ChannelChoice, Uninstalled, install_plugins, uninstall_all};
+use crate::state::State;
 
 const INSTALLERS: &str = "For vendors' installers";
 
@@ -69,11 +70,16 @@ impl UninstallArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
         let undone = uninstall_all(&context, self.yes)?;
-        for name in context
-            .profile
-            .file()
+        let file = context.profile.file();
+        let is_managed = |name: &&String| {
+            State::of(&Home::named(&context.profile.home.root, name))
+                .dir
+                .exists()
+        };
+        for name in file
             .iter()
             .flat_map(|it| it.spec.profiles.keys())
+            .filter(is_managed)
         {
             context.report.say(&format!("The profile {name} is left as it is; `hermesctl uninstall -p {name}` does the same there"));
         }

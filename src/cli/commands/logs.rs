@@ -52,6 +52,7 @@ impl LogsArgs {
     pub fn run(self, session: &Session) -> Result<Answer> {
         let context = session.context()?;
         let query = Query {
+            is_name: self.name.is_some(),
             keyword: self.keyword.or(self
                 .name
                 .clone()

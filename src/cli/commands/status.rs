@@ -97,11 +97,11 @@ fn status_from(supervising: &Home, context: &Context, session: &Session) -> Resu
 
 impl DoctorArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        let findings = diagnose(
-            &session.context()?,
-            self.ask.then_some(self.timeout),
-            self.notify,
-        );
+        let context = session.context()?;
+        let mut findings = diagnose(&context, self.ask.then_some(self.timeout), self.notify);
+        for fix in findings.iter_mut().flat_map(|it| &mut it.fix) {
+            *fix = context.profile.home.address(fix);
+        }
         Ok(doctor_answer(&findings))
     }
 }

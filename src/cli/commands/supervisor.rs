@@ -8,6 +8,7 @@ use crate::cli::flags::ProofFlags;
 use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::health::Finding;
+use crate::hermes::{Home, gateway};
 use crate::model::{GatewayState, Reporter, Service};
 use crate::ops::{
     AutostartState, Stopped, autostart_state, become_supervisor, detach_supervisor, start_gateway,
@@ -87,7 +88,8 @@ impl RestartArgs {
 }
 
 pub fn run_stop(session: &Session) -> Result<Answer> {
-    let (state, changed, text) = match stop_gateway(&session.context()?)? {
+    let context = session.context()?;
+    let (state, changed, text) = match stop_gateway(&context)? {
         Stopped::Soon => (GatewayState::Running, true, "The supervisor is stopping."),
         Stopped::Now => {
             session
@@ -100,6 +102,11 @@ pub fn run_stop(session: &Session) -> Result<Answer> {
             (GatewayState::Stopped, false, "")
         }
     };
+    let home = &context.profile.home;
+    let is_running = |other: &Home| other != home && gateway::find(other).is_some();
+    for Home { profile, .. } in home.with_siblings().into_iter().filter(is_running) {
+        session.terminal.say(&format!("The profile {profile} has a gateway of its own; `hermesctl stop -p {profile}` stops that"));
+    }
     Ok(Answer::done(&StopJson { state, changed }, text))
 }
 

@@ -94,11 +94,18 @@ impl Answer {
     pub fn with_profiles(mut self, answers: Vec<(String, Self)>) -> Self {
         for (name, answer) in answers {
             self.exit = self.exit.worse_of(answer.exit);
-            self.text = format!(
-                "{}\n\n[{name}]\n{}",
-                self.text.trim_end(),
-                answer.text.trim_end()
-            );
+            if !answer.text.trim().is_empty() {
+                let gap = if self.text.trim().is_empty() {
+                    ""
+                } else {
+                    "\n\n"
+                };
+                self.text = format!(
+                    "{}{gap}[{name}]\n{}",
+                    self.text.trim_end(),
+                    answer.text.trim_end()
+                );
+            }
             self.body["declared_profiles"][name] = answer.json();
         }
         self

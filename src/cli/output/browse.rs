@@ -301,7 +301,7 @@ pub fn outdated_answer(outdated: &Outdated) -> Answer {
     let text = if !rows.is_empty() {
         rows.insert(
             0,
-            ["PLUGIN", "INSTALLED", "UPDATE", "HELD BACK"]
+            ["NAME", "INSTALLED", "UPDATE", "HELD BACK"]
                 .map(Into::into)
                 .into(),
         );

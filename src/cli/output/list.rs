@@ -23,8 +23,14 @@ struct ListJson<'a> {
 
 pub fn list_answer(summary: &Summary) -> Answer {
     let all = summary.parts();
+    let has_jobs = all.iter().any(|it| it.key.kind == PartKey::CRON);
+    let last_column = if has_jobs {
+        "VERSION OR SCHEDULE"
+    } else {
+        "VERSION"
+    };
     let mut rows = vec![
-        ["NAME", "KIND", "STATE", "VERSION"]
+        ["NAME", "KIND", "STATE", last_column]
             .map(String::from)
             .to_vec(),
     ];

@@ -9,7 +9,6 @@ use super::status_json::StatusJson;
 use super::terminal::Terminal;
 use crate::apply::{ApplyReport, GatewayAction, PlannedChange};
 use crate::health::{Difference, Finding};
-use crate::hermes::DEFAULT_PROFILE;
 use crate::model::{ComponentKind, ComponentState, ItemKind, Reporter, after_change, printable};
 use crate::ops::Summary;
 use crate::profile::{Context, Profile};
@@ -46,7 +45,9 @@ pub fn outcome_answer(
                 gained.lines().join("; ")
             ));
         }
-        for line in lost.lines() {
+        // Its own line says that a plugin has gone.
+        let is_there = report.generation.content.plugins.contains_key(plugin);
+        for line in lost.lines().into_iter().filter(|_| is_there) {
             terminal.say(&format!("  - lost   {line} ({plugin})"));
         }
     }
@@ -93,11 +94,8 @@ pub fn outcome_answer(
     let mut text = String::new();
     if matches!(exit, Exit::Done | Exit::LeftInPlace) {
         text.extend(shows_table.then(|| plugin_table(&summary)));
-        text += &printable(
-            &context
-                .new_warnings("health", warning_lines(&summary))
-                .concat(),
-        );
+        let warnings = context.new_warnings("health", warning_lines(&summary));
+        text += &printable(&context.profile.home.address(&warnings.concat()));
     }
     // The JSON takes some reading. Besides `--json`, only a trial's table of versions needs it.
     if !terminal.json && !context.profile.is_trial {
@@ -117,10 +115,7 @@ pub fn outcome_answer(
 }
 
 fn headline(profile: &Profile, report: &ApplyReport) -> String {
-    let place = match profile.home.profile.as_str() {
-        DEFAULT_PROFILE => String::new(),
-        name => format!(" in the profile {name}"),
-    };
+    let place = profile.home.in_profile();
     let gateway = match report.gateway {
         GatewayAction::Keep if report.changes.is_empty() => "The gateway already runs this",
         GatewayAction::Keep | GatewayAction::Reload => "Applied with no restart",

@@ -30,6 +30,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     notes += &warning_lines(summary).concat();
     notes += &health_notes(summary);
     notes += &other_notes(summary);
+    let notes = summary.profile.home.address(&notes);
     let text = printable(&text) + &plugin_table(summary) + &printable(&notes);
     Answer::styled(
         Exit::attention_unless(summary.is_ok()),
@@ -205,7 +206,9 @@ fn other_notes(summary: &Summary) -> String {
     for trouble in summary.troubles() {
         text += &format!("Supervisor: {trouble}\n");
     }
-    if let Some(line) = summary.probation_line() {
+    if summary.health.gateway.is_some()
+        && let Some(line) = summary.probation_line()
+    {
         text += &format!("On probation {line}\n");
     }
     for hold in &summary.holds {

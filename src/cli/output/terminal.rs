@@ -2,7 +2,7 @@
 //! stdout and the rest to stderr.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::io::{BufRead, BufReader, ErrorKind, IsTerminal, Write};
 use std::sync::RwLock;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::logs::{Redactor, hide_in_json};
 use crate::model::{
     Activity, AfterChange, Reporter, Secret, is_caused_by, printable, printable_json,
 };
-use crate::os::interrupt;
+use crate::os::{interrupt, wait_for};
 
 const LONG_WAIT: Duration = Duration::from_secs(3);
 
@@ -211,12 +211,21 @@ impl Reporter for Terminal {
     }
 
     fn ask_secret(&self, prompt: &str) -> Option<Secret> {
-        self.can_ask().then(|| {
-            self.bars
-                .suspend(|| rpassword::prompt_password(self.safe(prompt)))
-                .ok()
-                .map(Secret::new)
-        })?
+        // The process is about to end then, and would leave the terminal's echo off.
+        if !self.can_ask() || interrupt::was_requested() {
+            return None;
+        }
+        let answer = self
+            .bars
+            .suspend(|| rpassword::prompt_password(self.safe(prompt)));
+        if answer
+            .as_ref()
+            .is_err_and(|it| it.kind() == ErrorKind::Interrupted)
+        {
+            // Another thread takes the signal.
+            wait_for(LONG_WAIT, || interrupt::was_requested().then_some(()));
+        }
+        answer.ok().map(Secret::new)
     }
 
     fn conceal(&self, secrets: Vec<Secret>) {

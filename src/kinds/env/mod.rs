@@ -11,7 +11,7 @@ use crate::model::{PartKey, looks_secret, problem};
 use crate::spec::ValueSpec;
 use crate::state::{Part, Provided, Wanted};
 
-const TABLE: &str = "env";
+const TABLE: &str = PartKey::ENV;
 /// Hermes drops the non-ASCII characters of a variable whose name ends in one of these.
 const ASCII_ONLY_ENDINGS: [&str; 3] = ["_KEY", "_TOKEN", "_SECRET"];
 

@@ -185,6 +185,11 @@ fn capture_edit(
         (Some((path, before)), _) if is_own => draft.put_source(path, before, archive.clone()),
         (_, Some(text)) => draft.set(&[&part.kind, &part.name, "text"], Some(&json!(text)))?,
         _ => {
+            if !is_own || keys.get("git").is_some() {
+                draft.note(format!(
+                    "{part} becomes a copy of your own, and no longer follows its source"
+                ));
+            }
             for key in ["git", "rev", "subdirectory", "text"] {
                 draft.set(&[&part.kind, &part.name, key], None)?;
             }

@@ -205,8 +205,8 @@ fn what_is_amiss(health: &Health) -> String {
         "the gateway is not serving".into()
     } else if !labels.is_empty() {
         format!("not healthy: {}", labels.join(", "))
-    } else if health.agent.iter().any(|part| part.lost) {
-        "a component of the agent no longer works".into()
+    } else if let Some(lost) = health.agent.iter().find(|part| part.lost) {
+        format!("{} no longer works", lost.id)
     } else {
         "the gateway has not reported on its plugins yet".into()
     }
