@@ -56,12 +56,6 @@ def call(tools: Any, name: str, arguments: Any) -> dict[str, Any]:
     return {"tool": name, "result": result}
 
 
-def unusable_tools(registered: list[str]) -> list[str]:
-    registry = importlib.import_module("tools.registry").registry
-    tools = [registry.get_entry(it.removeprefix("tool ")) for it in registered if it.startswith("tool ")]
-    return [f"the handler of `{it.name}` is not a function" for it in tools if it and not callable(it.handler)]
-
-
 def main() -> None:
     sys.path[:] = [*SETUP["search_path"], *(entry for entry in sys.path if entry not in SETUP["search_path"])]
     os.dup2(2, 1)
@@ -70,7 +64,8 @@ def main() -> None:
     plugins.discover_plugins()
     registered: list[str] = []
     note_registrations(plugins.PluginContext, registered)
-    complaints = runpy.run_path(SETUP["complaints"])["Complaints"]((FOLDER,))
+    complaints = runpy.run_path(f"{SETUP['helpers']}/complaints.py")["Complaints"]((FOLDER,))
+    review = runpy.run_path(f"{SETUP['helpers']}/review.py")["review"]
     print("{}", file=CHANNEL, flush=True)
 
     line = sys.stdin.readline()
@@ -87,7 +82,7 @@ def main() -> None:
         "error": error,
         "registered": registered,
         "calls": calls,
-        "problems": [*complaints.refused_registrations, *unusable_tools(registered), *complaints.failed_hooks],
+        "problems": [*complaints.refused_registrations, *review((FOLDER,)), *complaints.failed_hooks],
         "tracebacks": complaints.tracebacks,
         "printed": printed.getvalue(),
     }

@@ -17,7 +17,18 @@ use crate::os::{Environment, command, files, signals};
 
 const GATEWAY: &str = include_str!("../../templates/dry_turn/gateway.py");
 const PLATFORM: &str = include_str!("../../templates/dry_turn/plugin.py");
-pub(super) const COMPLAINTS: &str = include_str!("../../templates/complaints.py");
+/// The Python that finds an author's mistakes.
+const HELPERS: [(&str, &str); 3] = [
+    (
+        "complaints.py",
+        include_str!("../../templates/complaints.py"),
+    ),
+    ("review.py", include_str!("../../templates/review.py")),
+    (
+        "schemas.py",
+        include_str!("../../templates/runtime/observer/schemas.py"),
+    ),
+];
 /// The name of the plugin that sends the message, and of its platform.
 const NAME: &str = "dryturn";
 /// A start may have a large database to migrate.
@@ -105,7 +116,7 @@ impl DryTurn<'_> {
         fs_err::create_dir_all(&folder)?;
         fs_err::write(folder.join("plugin.yaml"), format!("name: {NAME}\n"))?;
         fs_err::write(folder.join("__init__.py"), PLATFORM)?;
-        fs_err::write(folder.join("complaints.py"), COMPLAINTS)?;
+        write_helpers(&folder)?;
         let answer = folder.join("answer.json");
         files::remove(&answer)?;
         let mut config = with_dry_platform(Document::tree_of(&home.dir.join(CONFIG_FILE))?)?;
@@ -141,6 +152,13 @@ impl DryTurn<'_> {
             },
         })
     }
+}
+
+pub(super) fn write_helpers(folder: &Path) -> Result<()> {
+    for (name, text) in HELPERS {
+        fs_err::write(folder.join(name), text)?;
+    }
+    Ok(())
 }
 
 fn with_dry_platform(mut config: Value) -> Result<Value> {

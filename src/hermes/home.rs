@@ -41,9 +41,15 @@ impl Home {
                 &format!("`hermes -p {} {command}`", self.profile),
             )
         };
-        ["model", "tools", "gateway setup"]
-            .into_iter()
-            .fold(advice.to_owned(), addressed)
+        [
+            "model",
+            "tools",
+            "gateway setup",
+            "gateway run",
+            "gateway install",
+        ]
+        .into_iter()
+        .fold(advice.to_owned(), addressed)
     }
 
     /// Hermes's own order: a named profile, a home inside `profiles`, the root's `active_profile`,

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::dry_turn::COMPLAINTS;
+use super::dry_turn::write_helpers;
 use super::home::Home;
 use super::host::Host;
 use crate::os::{Environment, command, interrupt, signals};
@@ -30,10 +30,9 @@ impl Standby {
     pub fn start(env: &Environment, host: &Host, home: &Home, folder: &Path) -> Result<Self> {
         let errors = tempfile::NamedTempFile::new_in(&home.dir)?;
         let mut python = host.script(env, SCRIPT);
-        let complaints = home.dir.join("complaints.py");
-        fs_err::write(&complaints, COMPLAINTS)?;
+        write_helpers(&home.dir)?;
         let setup =
-            json!({ "folder": folder, "search_path": host.search_path, "complaints": complaints });
+            json!({ "folder": folder, "search_path": host.search_path, "helpers": home.dir });
         python.arg(setup.to_string());
         python
             .env("HERMES_HOME", &home.dir)

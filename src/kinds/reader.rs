@@ -92,8 +92,10 @@ impl<'a> SpecReader<'a> {
         })
     }
 
+    /// `plugin` is the one that the value is an input of.
     pub fn provide(
         &mut self,
+        plugin: Option<&Label>,
         spec: &ValueSpec,
         is_secret: bool,
         earlier: Option<&Provided>,
@@ -122,7 +124,7 @@ impl<'a> SpecReader<'a> {
                         "set it for one apply; its value is then kept",
                     )
                 };
-                let Some(value) = self.variable(name, earlier) else {
+                let Some(value) = self.variable(plugin, name, earlier) else {
                     return earlier.cloned().ok_or_else(unset);
                 };
                 (value.to_owned(), Some(name.clone()))
@@ -176,9 +178,22 @@ impl<'a> SpecReader<'a> {
         }
     }
 
-    /// The supervisor's environment may be months old, so an automatic apply prefers what was kept.
-    pub fn variable(&self, name: &str, kept: Option<&Provided>) -> Option<&str> {
-        if kept.is_some() && !self.request.initiator.is_person() {
+    /// A variable may have lingered in a shell, or for months in the supervisor. So it replaces what was kept only
+    /// in a person's `apply`, or in a command that names its plugin.
+    pub fn variable(
+        &self,
+        plugin: Option<&Label>,
+        name: &str,
+        kept: Option<&Provided>,
+    ) -> Option<&str> {
+        let ApplyRequest {
+            initiator,
+            resets_drift,
+            named,
+            ..
+        } = self.request;
+        let is_asked_for = *resets_drift || plugin.is_some_and(|it| named.contains(it));
+        if kept.is_some() && !(initiator.is_person() && is_asked_for) {
             return None;
         }
         let typed = self.request.typed.get(name).map(Secret::expose);
@@ -194,7 +209,7 @@ impl<'a> SpecReader<'a> {
         earlier: Option<&Provided>,
         in_home: impl FnOnce() -> Option<String>,
     ) -> Result<Provided> {
-        match (self.provide(spec, is_secret, earlier), spec) {
+        match (self.provide(None, spec, is_secret, earlier), spec) {
             (Err(error), ValueSpec::Variable(name)) => Ok(Provided {
                 value: self.vault.seal(&Secret::new(in_home().ok_or(error)?))?,
                 variable: Some(name.clone()),

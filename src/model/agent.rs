@@ -17,7 +17,7 @@ pub enum ComponentKind {
     Platform,
     /// One of Hermes's own.
     Tool,
-    /// A key of `config.yaml` that seems misspelt.
+    /// A key of `config.yaml` that seems to have a slip in it.
     Setting,
     /// The last real turn that was asked for.
     Turn,
@@ -105,6 +105,9 @@ impl Component {
             ComponentState::Working => None,
             ComponentState::Failing if self.lost => {
                 Some(format!("{} no longer works: {detail}", self.id))
+            }
+            ComponentState::Failing if self.id.kind == ComponentKind::Setting => {
+                Some(format!("{} seems wrong: {detail}", self.id))
             }
             ComponentState::Failing => Some(format!("{} does not work: {detail}", self.id)),
             ComponentState::Unknown => Some(format!("{} could not be checked: {detail}", self.id)),

@@ -46,11 +46,14 @@ pub fn name_in_logs(profile: &Profile, name: String) -> String {
     others.next().cloned().unwrap_or(name.clone())
 }
 
-/// The part whose name is most like this one, unless a part has it.
-pub fn part_meant_by(profile: &Profile, name: &str) -> Option<String> {
+/// Advice for a name that no part has.
+pub fn advice_on_name(profile: &Profile, name: &str) -> Option<String> {
     let parts = declared_parts(&profile.file().ok()?).ok()?;
-    let meant = suggest(name, parts.iter().map(|it| it.name.as_str()))?;
-    (meant != name).then(|| meant.to_owned())
+    match suggest(name, parts.iter().map(|it| it.name.as_str())) {
+        Some(meant) if meant == name => None,
+        Some(meant) => Some(format!("Did you mean `{meant}`?")),
+        None => Some("`hermesctl list` has no such name; --keyword searches for any text.".into()),
+    }
 }
 
 fn logs_in(folder: &Path) -> Vec<PathBuf> {

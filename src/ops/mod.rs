@@ -51,7 +51,7 @@ pub use self::doctor::{Diagnosis, Level, diagnose};
 pub use self::install::{ChannelChoice, GivenInputs, Installation, PluginChoice, install_plugins};
 pub use self::jobs::{result_of, run_job};
 pub use self::labels::manifest_for;
-pub use self::log_files::{log_files, name_in_logs, part_meant_by};
+pub use self::log_files::{advice_on_name, log_files, name_in_logs};
 pub use self::new_plugin::write_new_plugin;
 pub use self::news::post_news;
 pub use self::opening::migrate_profiles;

@@ -29,13 +29,13 @@ const FILES: [(&str, &str); 6] = [
     ("README.md", include_str!("../../templates/new/README.txt")),
     (
         ".gitignore",
-        "__pycache__/\n*.egg-info/\n.venv/\nbuild/\ndist/\n.env\n*.key\ncredentials.json\n",
+        "__pycache__/\n*.egg-info/\n.venv/\nvenv/\nbuild/\ndist/\n.env\n*.key\ncredentials.json\n",
     ),
 ];
 /// A model takes tools' names of up to 64 characters.
 const LONGEST_NAME: usize = 50;
 
-/// The folder's name is the plugin's. Gives the name of its tool, and the files.
+/// The folder's name is the plugin's. Gives a call of its tool, and the files.
 pub fn write_new_plugin(folder: &Path) -> Result<(String, Vec<String>)> {
     let name = files::name_of(folder);
     let is_plain = name
@@ -67,10 +67,11 @@ pub fn write_new_plugin(folder: &Path) -> Result<(String, Vec<String>)> {
         )?;
         written.push(path.to_owned());
     }
+    let call = format!(r#"{module}_greet={{"name": "Ada"}}"#);
     written.extend(
-        scaffold(folder, &[], &[], false)?
+        scaffold(folder, &[], &[], Some(&call), false)?
             .into_iter()
             .map(|(path, _)| path),
     );
-    Ok((format!("{module}_greet"), written))
+    Ok((call, written))
 }

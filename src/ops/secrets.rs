@@ -72,12 +72,12 @@ pub fn supply_secrets(
             } else {
                 ""
             };
-            let answer = context
-                .report
-                .ask_secret(&format!("{name}{skip}: "))
-                .unwrap_or(Secret::new(""));
+            let is_answer = |it: &Secret| lacking.input.is_some() || !it.expose().trim().is_empty();
+            let mut answers =
+                std::iter::from_fn(|| context.report.ask_secret(&format!("{name}{skip}: ")));
+            let answer = answers.find(is_answer).unwrap_or(Secret::new(""));
             interrupt::check()?;
-            if lacking.input.is_some() || !answer.expose().trim().is_empty() {
+            if is_answer(&answer) {
                 request
                     .typed
                     .insert((*name).clone(), Secret::new(answer.expose().trim()));

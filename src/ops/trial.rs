@@ -39,6 +39,7 @@ pub struct Trial {
     /// Variables that would lead a plugin to the user's own data.
     pub folder_variables: Vec<String>,
     pub keeps_home: bool,
+    pub calls: Vec<ToolCall>,
 }
 
 /// What `--call` asks for.
@@ -105,18 +106,18 @@ pub struct TrialResult {
     pub reaches_tier: bool,
 }
 
-/// `conclude` is given the result while the throwaway home still exists.
+/// `conclude` is given the result, and the calls that are still to be made, while the throwaway home still exists.
 pub fn run_trial<T>(
     env: &Environment,
     report: &dyn Reporter,
     mut trial: Trial,
-    conclude: impl FnOnce(&Context, TrialResult) -> Result<T>,
+    conclude: impl FnOnce(&Context, TrialResult, &[ToolCall]) -> Result<T>,
 ) -> Result<T> {
     let store = files::scratch_dir()?;
     if let Some(folder) = &trial.release {
         let built = BuiltRelease::read(&env.absolute(folder))?;
         trial.installation.channel = publish_to_scratch_store(&built, store.path().join("store"))?;
-        trial.follow_gate(ReleaseFile::find(env, None)?.gate, env);
+        trial.follow_gate(ReleaseFile::find(env, None)?.gate, env)?;
     }
     let throwaway = Throwaway {
         launcher: trial.hermes.launcher(env, trial.request.offline, report)?,
@@ -134,16 +135,24 @@ pub fn run_trial<T>(
             let report = trial.install_and_soak(context)?;
             Ok(judge(report, trial.tier))
         },
-        conclude,
+        |context, result| conclude(context, result, &trial.calls),
     )
 }
 
 impl Trial {
     /// The flags beat the gate.
-    fn follow_gate(&mut self, gate: Gate, env: &Environment) {
+    fn follow_gate(&mut self, gate: Gate, env: &Environment) -> Result<()> {
         self.tier = self.tier.or(gate.tier);
         if self.needs_gateway() {
             self.soak = self.soak.or(gate.soak);
+        }
+        if self.needs_gateway() && self.calls.is_empty() {
+            let unusable = |hint| problem("one of the gate's `calls` cannot be used", hint);
+            let calls = gate
+                .calls
+                .iter()
+                .map(|it| it.parse::<ToolCall>().map_err(unusable));
+            self.calls = calls.collect::<Result<_>>()?;
         }
         let from_file = gate.inputs.iter();
         let from_file = from_file.map(|(name, value)| format!("{name}={}", as_text(value)));
@@ -160,6 +169,7 @@ impl Trial {
         };
         let settings: Vec<String> = from_file.chain(secret).filter(has_no_flag).collect();
         inputs.settings.splice(..0, settings);
+        Ok(())
     }
 
     fn needs_gateway(&self) -> bool {

@@ -75,12 +75,17 @@ pub fn uninstall_all(context: &Context, is_confirmed: bool) -> Result<Option<Uni
         ..ApplyRequest::new("uninstall")
     };
     let (proposal, _) = preview(context, host.clone(), Target::Nothing, &request)?;
-    if !is_confirmed {
-        confirm_loss_of_secrets(context, &proposal)?;
+    let secrets = Vec::from_iter(secrets_to_be_lost(&context.profile, &proposal)?).join(", ");
+    if !is_confirmed && !secrets.is_empty() {
+        confirm_loss_of(context, &secrets)?;
     }
-    take_back(transaction, host, &request)
-        .map(Some)
-        .map_err(after_change)
+    let undone = take_back(transaction, host, &request).map_err(after_change)?;
+    if !secrets.is_empty() {
+        context
+            .report
+            .say(&format!("These secrets are deleted: {secrets}"));
+    }
+    Ok(Some(undone))
 }
 
 /// Whether the machine has no Hermes but the one that this profile has pinned.
@@ -139,15 +144,9 @@ fn secrets_to_be_lost(profile: &Profile, proposal: &Proposal) -> Result<BTreeSet
 }
 
 /// With no terminal, nobody is asked.
-fn confirm_loss_of_secrets(context: &Context, proposal: &Proposal) -> Result<()> {
-    let names = Vec::from_iter(secrets_to_be_lost(&context.profile, proposal)?);
-    if names.is_empty() {
-        return Ok(());
-    }
-    let question = format!(
-        "This deletes {}, which you would have to give again. Go on? [y/N] ",
-        names.join(", ")
-    );
+fn confirm_loss_of(context: &Context, secrets: &str) -> Result<()> {
+    let question =
+        format!("This deletes {secrets}, which you would have to give again. Go on? [y/N] ");
     match context
         .report
         .ask(&question)
@@ -197,7 +196,7 @@ fn take_back(transaction: Transaction, host: Host, request: &ApplyRequest) -> Re
             "Hermes is gone too, since hermesctl had installed it; its home is kept.".into()
         }
         None if given_back.is_empty() && heir.is_none() => {
-            release_gateway(profile, had_gateway)?.to_owned()
+            profile.home.address(release_gateway(profile, had_gateway)?)
         }
         None => String::new(),
     };

@@ -89,6 +89,8 @@ pub struct Gate {
     pub tier: Option<Tier>,
     /// How long the gateway is watched after the proof.
     pub soak: Option<Period>,
+    /// The tools that are called afterwards, each as `--call` takes it.
+    pub calls: Vec<String>,
     /// The plugin's inputs. HERMESCTL_GATE_INPUTS adds the secret ones.
     pub inputs: BTreeMap<String, serde_json::Value>,
 }

@@ -43,17 +43,26 @@ const WORKFLOWS: [(&str, &str, &str); 5] = [
 ];
 
 /// Each file's path, and whether it was written. One that is already there stays, unless `force`.
+/// `call` is for the gate.
 pub fn scaffold(
     folder: &Path,
     keys: &[PublicKey],
     test_keys: &[PublicKey],
+    call: Option<&str>,
     force: bool,
 ) -> Result<Vec<(String, bool)>> {
     let listed = |keys: &[PublicKey]| {
         let quoted: Vec<String> = keys.iter().map(|key| format!("\"{key}\"")).collect();
         quoted.join(", ")
     };
-    let values = [("KEYS", &*listed(keys)), ("TEST_KEYS", &listed(test_keys))];
+    let calls = call
+        .map(|it| toml::Value::from(it).to_string())
+        .unwrap_or_default();
+    let values = [
+        ("KEYS", &*listed(keys)),
+        ("TEST_KEYS", &listed(test_keys)),
+        ("CALLS", &calls),
+    ];
     let workflows = WORKFLOWS.map(|(name, text, jobs)| {
         let text = text
             .replace("  # @DISTRIBUTE@\n", DISTRIBUTE)

@@ -196,7 +196,10 @@ impl<'a> Store<'a> {
     /// Where clients would reach it with nothing in between.
     pub fn own_url(&self) -> Result<String> {
         Ok(match &self.backend {
-            Backend::Folder(folder) => Location::Path(folder.clone()).to_url()?.into(),
+            // Parsing takes any `..` out.
+            Backend::Folder(folder) => {
+                url::Url::parse(Location::Path(folder.clone()).to_url()?.as_str())?.into()
+            }
             Backend::Bucket(bucket) => bucket.address.public_url(),
             Backend::Web(base, _) => base.to_string(),
         })

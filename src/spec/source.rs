@@ -178,7 +178,12 @@ impl WheelName {
                 tags: [python, abi, platform].map(Into::into),
             })
         };
-        let hint = "keep the name it was built with, such as acme_notes-1.0-py3-none-any.whl";
+        let hint = match name.contains('*') {
+            true => {
+                "no file matches that pattern; build the wheel first, as with `uv build --wheel`"
+            }
+            false => "keep the name it was built with, such as acme_notes-1.0-py3-none-any.whl",
+        };
         parse().ok_or_else(|| problem(format!("`{name}` is not the name of a wheel"), hint))
     }
 }

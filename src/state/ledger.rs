@@ -32,6 +32,9 @@ pub struct Ledger {
     pub archives: BTreeMap<PathBuf, ArchiveRecord>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<Label, JobRecord>,
+    /// The hashes of the claims whose secrets someone had rotated by the time that we replaced them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rotated: BTreeSet<Sha256>,
 }
 
 /// The files that we have put at one path.

@@ -44,7 +44,7 @@ pub const FILES: &[(&str, &str)] = runtime_files!(
     "observer/clock.py",
     "observer/errors.py",
     "observer/memory.py",
-    "observer/misspellings.py",
+    "observer/mistakes.py",
     "observer/outcomes.py",
     "observer/own_tools.py",
     "observer/parts.py",

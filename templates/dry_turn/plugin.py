@@ -63,6 +63,9 @@ def finish(error: str | None) -> None:
     if "DRY_TURN_IS_REHEARSAL" in os.environ:
         answer["error"] = answer["error"] or trouble_with_terminal()
     answer.update(problems=COMPLAINTS.failed_hooks, tracebacks=COMPLAINTS.tracebacks)
+    # The answer must be written, whatever a later Hermes has changed.
+    with contextlib.suppress(Exception):
+        answer["problems"] += importlib.import_module(".review", __name__).review(CODE_FOLDERS)
     with contextlib.suppress(OSError, ValueError):
         answer["calls"] = json.loads((FOLDER / "results.json").read_bytes())
     (FOLDER / "answer.json").write_text(json.dumps(answer), encoding="utf-8")

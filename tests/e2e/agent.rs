@@ -49,7 +49,7 @@ on_all_in_ci!(a_slip_in_a_setting_goes_back_or_is_named, |lab| {
         .says("tool terminal no longer works")
         .says("`dokcer`");
 
-    lab.declare("[config]\nagnet.max_turns = 9\nagent.max_truns = 9\nagent.reasoning_effort = \"low\"\nmodel.default = \"new\"\n");
+    lab.declare("[config]\nagnet.max_turns = 9\nagent.max_truns = 9\nagent.reasoning_effort = \"low\"\nmodel.default = \"new\"\nmodel.api_key = \"${NO_SUCH}\"\nterminal.timeout = \"33\"\ntimezone = \"Europe/Berln\"\n");
     let wheel = notes("1.0", shadow).save(lab);
     lab.append(
         "hermesctl.toml",
@@ -58,11 +58,11 @@ on_all_in_ci!(a_slip_in_a_setting_goes_back_or_is_named, |lab| {
     lab.ok(&["apply"]).says("No turn has tried the model");
     let status = lab
         .ok(&["status"])
-        .says("agnet does not work: Hermes has no such key; did you mean `agent`?")
+        .says("agnet seems wrong: Hermes has no such key; did you mean `agent`?")
         .says("did you mean `max_turns`?");
     assert_eq!(
         status.stdout.matches("the setting").count(),
-        2,
+        5,
         "{}",
         status.stdout
     );

@@ -59,11 +59,19 @@ on_all_in_ci!(dev_shows_each_save_or_its_traceback, |lab| {
         ),
         (
             code.replace("handler=greet", "handler=None"),
-            "the handler of `tides_greet` is not a function".into(),
+            "its handler is not a function".into(),
         ),
         (
             code.replace("name=GREET[\"name\"]", "name='read_file'"),
             "has a tool `read_file` already".into(),
+        ),
+        (
+            code.replace("\"string\"", "\"str\""),
+            "`str` is no type".into(),
+        ),
+        (
+            code.replace("\"parameters\"", "\"input_schema\""),
+            "under `input_schema`".into(),
         ),
         (code.clone() + "def (", "SyntaxError".into()),
         (
@@ -129,9 +137,9 @@ on_all_in_ci!(
         lab.ok(&["new", "tides"]);
         let source = lab.at("tides/__init__.py");
         let code = lab.read(&source);
-        let slips = "    context.register_hook('pre_llm_call', lambda **_: {}['tide'])\n    \
+        let slips = "    context.register_hook('on_session_end', later)\n    context.register_hook('pre_llm_call', lambda **_: {}['tide'])\n    \
         context.register_tool(name='tides_none', toolset='tides', schema={**GREET, 'name': 'tides_none'}, handler=lambda *_, **__: None)\n";
-        lab.write(&source, code + slips);
+        lab.write(&source, code + slips + "async def later(**_): pass\n");
         let trial = |call| {
             lab.run(&["try", "./tides", "--hermes", "hermes", "--call", call])
                 .exits(5)
@@ -140,6 +148,11 @@ on_all_in_ci!(
             .says("tides_greet →")
             .says("error: Hook 'pre_llm_call'")
             .says("KeyError: 'tide'");
-        trial("tides_none").says("tides_none ✗");
+        let said = trial("tides_none").says("tides_none ✗").stdout;
+        assert_eq!(
+            said.contains("does not await it"),
+            lab.version != LATER,
+            "{said}"
+        );
     }
 );

@@ -124,7 +124,7 @@ on_newest!(
                 .concat(),
             )
         };
-        build(&[]).exits(0).says("carries no hermesctl binaries");
+        build(&[]).exits(0).says("need hermesctl on PATH");
         assert_eq!(
             std::fs::read(lab.at("out").join(wheel.file_name())).unwrap(),
             wheel.bytes()

@@ -102,3 +102,27 @@ on_newest!(
         }
     }
 );
+
+in_ci!(
+    a_lingering_variable_and_a_rollback_cost_no_rotated_key,
+    NEWEST,
+    |lab| {
+        let key = |lab: &Lab| lab.dotenv()["MODEL_KEY"].as_str().unwrap().to_owned();
+        lab.without_auto_apply();
+        lab.write(".env", "MODEL_KEY=first-key-1\n");
+        lab.declare("[env]\nMODEL_KEY = { env = \"MODEL_KEY\" }\n[files.\"a.md\"]\ntext = \"a\"\n");
+        lab.ok(&["apply"]);
+        lab.write(".env", "MODEL_KEY=rotated-key-2\n");
+        lab.env.insert("MODEL_KEY", "given-key-3".into());
+        lab.ok(&["disable", "a.md"]);
+        assert_eq!(key(lab), "rotated-key-2");
+
+        lab.ok(&["apply"]);
+        assert_eq!(key(lab), "given-key-3");
+        lab.env.remove("MODEL_KEY");
+        for command in ["rollback", "restart"] {
+            lab.ok(&[command]);
+            assert_eq!(key(lab), "rotated-key-2", "{command}");
+        }
+    }
+);

@@ -52,7 +52,7 @@ impl SpecReader<'_> {
             Recipient::Webhook(webhook) => Some(&webhook.address),
             _ => None,
         });
-        let mut provided = self.provide(spec, false, kept.find(has_same_source))?;
+        let mut provided = self.provide(None, spec, false, kept.find(has_same_source))?;
         provided.value = self.vault.open(&provided.value)?.expose().trim().to_owned();
         match Url::parse(&provided.value) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(provided),

@@ -26,6 +26,11 @@ pub fn document_steps(
     plan: &mut Plan,
 ) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
+    if planner.goal != Goal::Uninstall {
+        ledger
+            .rotated
+            .clone_from(&planner.observed.found.ledger.rotated);
+    }
     let left_off: Vec<Claim> = planner
         .wanted
         .content
@@ -60,6 +65,7 @@ pub fn document_steps(
             let own = managed.map_or(&[][..], |managed| &managed.claims);
             let weighed =
                 planner.weigh_drift(path, current, || tree_without_us(current, record), own)?;
+            ledger.rotated.extend(weighed.rotated);
             let globbed = planner
                 .observed
                 .found

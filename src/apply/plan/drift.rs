@@ -20,6 +20,8 @@ pub struct Weighed {
     pub set_back: Vec<String>,
     /// Whether a claim has been left out, so that someone else's value stays.
     pub leaves_drift: bool,
+    /// The hashes of the earlier claims whose secrets were rotated, and are now replaced.
+    pub rotated: Vec<Sha256>,
 }
 
 /// What is known of a value that someone else has written.
@@ -106,12 +108,26 @@ impl Planner<'_> {
                     .any(|(name, seed)| self.is_given(name, seed, is_new)),
                 is_deleted,
             };
-            if (has_drifted || replaces_theirs) && drift.stays() {
+            // Without the claim, the file gets the value that the rotation had left there.
+            let returns_to_rotated = self.goal == Goal::Return
+                && is_new
+                && self
+                    .observed
+                    .found
+                    .ledger
+                    .rotated
+                    .contains(&Sha256::of_json(claim))
+                && lookup(&without_us()?, &claim.key).is_some();
+            if (has_drifted || replaces_theirs || returns_to_rotated) && drift.stays() {
                 weighed.leaves_drift = true;
                 continue;
             }
             if has_drifted && !is_new {
                 weighed.set_back.push(claim.key.join("."));
+            }
+            if has_drifted && is_new && !is_deleted {
+                let secret = before.iter().filter(|it| Vault::has_token(it));
+                weighed.rotated.extend(secret.map(Sha256::of_json));
             }
             weighed.claims.push(claim.clone());
         }

@@ -45,11 +45,11 @@ struct NewJson {
 impl NewArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
         let folder = session.env.absolute(&self.name);
-        let (tool, written) = write_new_plugin(&folder)?;
+        let (call, written) = write_new_plugin(&folder)?;
         let name = self.name.to_string_lossy();
         let text = format!(
             "Wrote {name}: a plugin with one tool, its test, and its release set-up. Next:\n  \
-             hermesctl dev {} --call '{tool}={{\"name\": \"Ada\"}}'",
+             hermesctl dev {} --call '{call}'",
             shlex::try_quote(&name)?
         );
         Ok(Answer::done(

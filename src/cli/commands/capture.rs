@@ -135,7 +135,7 @@ impl CaptureArgs {
         let next = if has_plugin {
             "`hermesctl apply --takeover`"
         } else {
-            "`hermesctl apply`"
+            "The supervisor, or else `hermesctl apply`,"
         };
         let shown = if asks { String::new() } else { shown + "\n" };
         Ok(Answer::done(

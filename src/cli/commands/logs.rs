@@ -16,7 +16,7 @@ use crate::cli::output::{Answer, Exit};
 use crate::cli::session::Session;
 use crate::logs::{Line, LogSearch, Query};
 use crate::model::{Period, printable, printable_json};
-use crate::ops::{log_files, name_in_logs, part_meant_by};
+use crate::ops::{advice_on_name, log_files, name_in_logs};
 use clap_complete::ArgValueCandidates;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(300);
@@ -65,10 +65,10 @@ impl LogsArgs {
         let mut lines = search.read(&log_files(&context.profile), self.limit);
         if !self.follow {
             if lines.is_empty() {
-                let meant = self
+                let advice = self
                     .name
-                    .and_then(|it| part_meant_by(&context.profile, &it));
-                let hint = meant.map(|it| format!(" Did you mean `{it}`?"));
+                    .and_then(|it| advice_on_name(&context.profile, &it));
+                let hint = advice.map(|it| format!(" {it}"));
                 context
                     .report
                     .say(&format!("No log lines match.{}", hint.unwrap_or_default()));

@@ -49,8 +49,8 @@ pub struct TryArgs {
     /// crash fails it
     #[arg(long, value_name = "DURATION", requires = "named", help_heading = TRIAL)]
     soak: Option<Period>,
-    /// A folder that `release build` wrote, to install as its clients will. The tier, the soak
-    /// and the inputs are then the gate's in release.toml
+    /// A folder that `release build` wrote, to install as its clients will. The tier, the soak,
+    /// the calls and the inputs are then the gate's in release.toml
     #[arg(long, value_name = "DIR", help_heading = TRIAL)]
     release: Option<PathBuf>,
     #[command(flatten)]
@@ -114,18 +114,30 @@ impl TryArgs {
             soak: self.soak,
             release: self.release.clone(),
             keeps_home: self.keep,
+            calls: self.calls.clone(),
             folder_variables: input_flags.folder_variables(),
         };
-        run_trial(&session.env, session.terminal, trial, |context, result| {
-            let mut answer = outcome_answer(session.terminal, context, &result.report)?;
-            if answer.exit == Exit::Done && !result.reaches_tier {
-                answer.exit = Exit::LeftInPlace;
-            }
-            if answer.exit != Exit::Done || self.calls.is_empty() {
-                return Ok(answer);
-            }
-            let exercise = call_tools(context, &self.calls)?;
-            Ok(with_calls(session.terminal, answer, &exercise))
-        })
+        run_trial(
+            &session.env,
+            session.terminal,
+            trial,
+            |context, result, calls| {
+                let mut answer = outcome_answer(session.terminal, context, &result.report)?;
+                if answer.exit == Exit::Done && !result.reaches_tier {
+                    answer.exit = Exit::LeftInPlace;
+                }
+                if answer.exit != Exit::Done {
+                    return Ok(answer);
+                }
+                if calls.is_empty() {
+                    session
+                        .terminal
+                        .say("No tool and no hook has been run; --call runs them");
+                    return Ok(answer);
+                }
+                let exercise = call_tools(context, calls)?;
+                Ok(with_calls(session.terminal, answer, &exercise))
+            },
+        )
     }
 }

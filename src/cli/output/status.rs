@@ -235,6 +235,9 @@ fn other_notes(summary: &Summary) -> String {
     if let Some(change) = &summary.host_change {
         text += &format!("{change}\n");
     }
+    if let Some(what) = summary.profile.ignored_edit() {
+        text += &format!("{what}\n");
+    }
     if let Some(why) = &summary.pending {
         text += &format!("Pending: {why}\n");
     }

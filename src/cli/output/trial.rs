@@ -103,7 +103,7 @@ pub fn reload_answer(reload: &Reload) -> Answer {
         }
         None => format!(
             "{} loaded in {:.1} s: {}",
-            match reload.exercise.problems.is_empty() {
+            match reload.exercise.first_failure().is_none() {
                 true => style("✓").green(),
                 false => style("!").yellow(),
             },

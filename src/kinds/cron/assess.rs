@@ -83,7 +83,10 @@ fn add_lack(part: PartKey, health: &mut Health) {
     let live = status.filter(|it| it.state == PartState::Live);
     if let Some(lack) = live.and_then(|it| it.detail.as_deref()) {
         let what = format!("the job {} {}", part.name, printable_line(lack));
-        health.add_harm(Finding::harm(Subject::Part(part), what, CORRECT));
+        let hint = format!(
+            "{CORRECT}, or bring back what it names; `hermesctl enable NAME` turns a skill on again"
+        );
+        health.add_harm(Finding::harm(Subject::Part(part), what, hint));
     }
 }
 

@@ -120,12 +120,12 @@ impl<'a> SpecReader<'a> {
         {
             secret.expose().to_owned()
         } else if let Some(spec) = declared {
-            let provided = self.provide(spec, false, earlier)?;
+            let provided = self.provide(Some(label), spec, false, earlier)?;
             variable = provided.variable;
             command = provided.command;
             is_kept = false;
             self.vault.open(&provided.value)?.expose().to_owned()
-        } else if let Some(value) = self.value_of_variable(input, kept) {
+        } else if let Some(value) = self.value_of_variable(label, input, kept) {
             variable.clone_from(&input.variable);
             value
         } else if let Some(kept) = kept {
@@ -146,7 +146,12 @@ impl<'a> SpecReader<'a> {
         }))
     }
 
-    fn value_of_variable(&self, input: &Input, kept: Option<&Provided>) -> Option<String> {
+    fn value_of_variable(
+        &self,
+        label: &Label,
+        input: &Input,
+        kept: Option<&Provided>,
+    ) -> Option<String> {
         let name = input.variable.as_ref()?;
         if input.kind == InputType::Folder
             && let Some(value) = self.value_in_gateway(name)
@@ -158,7 +163,7 @@ impl<'a> SpecReader<'a> {
         if kept.is_some_and(|kept| kept.variable.is_none()) {
             return None;
         }
-        self.variable(name, kept).map(str::to_owned)
+        self.variable(Some(label), name, kept).map(str::to_owned)
     }
 
     /// A folder must be the one that the gateway sees, and there `.env` beats the environment.

@@ -52,9 +52,12 @@ impl SpecReader<'_> {
         {
             // One that was taken from the environment follows it.
             let provided = match &kept.variable {
-                Some(variable) => {
-                    self.provide(&ValueSpec::Variable(variable.clone()), true, Some(kept))?
-                }
+                Some(variable) => self.provide(
+                    Some(label),
+                    &ValueSpec::Variable(variable.clone()),
+                    true,
+                    Some(kept),
+                )?,
                 None => kept.clone(),
             };
             inputs.insert(
@@ -67,7 +70,7 @@ impl SpecReader<'_> {
         }
         for (name, spec) in &self.file.spec.plugins[label].inputs {
             let is_secret = looks_secret(name) || !matches!(spec, ValueSpec::Literal(_));
-            let provided = self.provide(spec, is_secret, earlier.get(name));
+            let provided = self.provide(Some(label), spec, is_secret, earlier.get(name));
             inputs.insert(
                 name.clone(),
                 provided

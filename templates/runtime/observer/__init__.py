@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import agent, memory, misspellings, own_tools, parts, provides, runner, vitals
+from . import agent, memory, mistakes, own_tools, parts, provides, runner, vitals
 from .blocked_turns import BlockedTurns
 from .calls import Registrations
 from .clock import TICK_SECONDS, Clock
@@ -185,7 +185,7 @@ class Observer:
             with self.scope():
                 own = [agent.config(self._home), self._survey_model(is_asked), *agent.mcp_servers()]
                 other_plugins, plugins = self._survey_plugins()
-                own += [*own_tools.survey(), *misspellings.survey()]
+                own += [*own_tools.survey(), *mistakes.survey()]
                 hook_seconds = _longer_hook_seconds()
                 declared = self._declared.survey(is_asked)
             own += other_plugins

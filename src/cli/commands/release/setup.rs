@@ -38,6 +38,7 @@ pub fn run_release_init(
         &env.absolute(folder),
         &project.keys(None)?,
         &test_keys,
+        None,
         force,
     )? {
         if is_new {
