@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::config::FILE_NAME;
 use crate::model::problem;
 use crate::os::files;
 use crate::package::{LARGEST_KEY, Wheel, is_surely_private};
@@ -35,9 +34,7 @@ pub fn ensure_no_secrets(
             "the release would publish what look like secrets: {}",
             private.join(", ")
         ),
-        format!(
-            "move them out of the project, and build the wheel again; or list a harmless one under `public-files` in {FILE_NAME}"
-        ),
+        "move them out of the project, and build the wheel again; or list a harmless one under `public-files` in release.toml",
     ))
 }
 

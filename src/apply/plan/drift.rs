@@ -126,7 +126,7 @@ impl Planner<'_> {
                 weighed.set_back.push(claim.key.join("."));
             }
             if has_drifted && is_new && !is_deleted {
-                let secret = before.iter().filter(|it| Vault::has_token(it));
+                let secret = before.iter().filter(Vault::has_token);
                 weighed.rotated.extend(secret.map(Sha256::of_json));
             }
             weighed.claims.push(claim.clone());
