@@ -18,7 +18,7 @@ fn main() -> io::Result<()> {
             files.insert(name.to_owned(), fs::read_to_string(&path)?);
         }
     }
-    let (mut manifests, mut summaries) = (Vec::new(), Vec::new());
+    let (mut manifests, mut summaries, mut as_json) = (Vec::new(), Vec::new(), Vec::new());
     for (name, text) in &files {
         let parts = text
             .strip_prefix("# ")
@@ -26,8 +26,11 @@ fn main() -> io::Result<()> {
         let (summary, manifest) = parts.expect("a built-in manifest begins with its summary");
         manifests.push((name, manifest));
         summaries.push(summary);
+        let tree: serde_json::Value = toml::from_str(manifest).map_err(io::Error::other)?;
+        as_json.push(tree.to_string());
     }
     let out = variable("OUT_DIR");
     fs::write(out.join("manifests.rs"), format!("{manifests:?}"))?;
+    fs::write(out.join("as_json.rs"), format!("{as_json:?}"))?;
     fs::write(out.join("summaries.rs"), format!("{summaries:?}"))
 }

@@ -25,6 +25,7 @@ use crate::hermes::Host;
 use crate::lifecycle::Supervision;
 use crate::model::{Activity, is_caused_by};
 use crate::os::{Recent, Stamp, alongside, fail, wait_for};
+use crate::package::Damage;
 use crate::profile::{ApplyRequest, Context, Target};
 use crate::state::{Generation, Outcome};
 
@@ -45,7 +46,12 @@ pub fn propose(
     let assessor = Assessor::new(profile, &serving_host, &current);
     let site_check = &context.site_check;
     let look_at_current = || {
+        // The site is nearly always sound, so the gateway is read while its check still runs.
+        let serving = Serving::read(profile, &assessor, &Damage::new());
         let damage = site_check.damage(&profile.state, &current);
+        if damage.is_empty() {
+            return (damage, serving);
+        }
         let serving = Serving::read(profile, &assessor, &damage);
         (damage, serving)
     };

@@ -1,7 +1,8 @@
 //! Reads the files of a skill, or of an entry under `[files]`, into an archive.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
@@ -27,6 +28,8 @@ pub struct ArchiveReader<'a> {
     fetcher: Fetcher<'a>,
     known: KnownFolders,
     stamps: HashMap<PathBuf, Option<Sha256>>,
+    /// The names of the archives that the home has. One listing is quicker than a look for each.
+    stored: HashSet<OsString>,
     locked: OnceCell<BTreeMap<PartKey, LockedArchive>>,
 }
 
@@ -67,7 +70,11 @@ impl<'a> ArchiveReader<'a> {
             .collect();
         let mut known = KnownFolders::load(&profile.env, &profile.home.dir, kind);
         let stamps = known.stamps_of(&full);
+        let stored = std::fs::read_dir(profile.state.kept_files())
+            .into_iter()
+            .flatten();
         Self {
+            stored: stored.flatten().map(|it| it.file_name()).collect(),
             fetcher: reader.context.fetcher(true, Given::default()),
             known,
             stamps: full.into_iter().zip(stamps).collect(),
@@ -131,6 +138,11 @@ impl<'a> ArchiveReader<'a> {
         self.known.save();
     }
 
+    fn has(&self, sha256: Sha256) -> bool {
+        self.stored.contains(OsStr::new(&sha256.name()))
+            || self.reader.context.profile.has_archive(sha256)
+    }
+
     fn keep(&self, archive: &Archive) -> Result<Sha256> {
         let sha256 = archive.hash();
         if self.reader.context.profile.has_archive(sha256) {
@@ -161,7 +173,7 @@ impl<'a> ArchiveReader<'a> {
         } else {
             self.known.get(stamp)
         };
-        let sha256 = match known.filter(|it| context.profile.has_archive(*it)) {
+        let sha256 = match known.filter(|it| self.has(*it)) {
             Some(sha256) => sha256,
             None => {
                 let (archive, private) = Archive::read(&path, None)?;

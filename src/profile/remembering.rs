@@ -48,13 +48,12 @@ pub struct ToRemember<'a> {
 
 impl ToRemember<'_> {
     pub fn save(self, profile: &Profile) -> Result<()> {
-        let merged = self.merged(profile)?;
+        let merged = self.merged(profile, profile.state.remembered()?)?;
         profile.state.remember(|remembered| *remembered = merged)
     }
 
     /// What is remembered now, with these changes.
-    pub fn merged(self, profile: &Profile) -> Result<Remembered> {
-        let mut remembered = profile.state.remembered()?;
+    pub fn merged(self, profile: &Profile, mut remembered: Remembered) -> Result<Remembered> {
         let file = profile.home.relative(&profile.file_path);
         remembered.file = (file != Path::new(FILE_NAME)).then_some(file);
         // The user's own Hermes stays remembered under a pin, for the way back.

@@ -112,7 +112,8 @@ pub fn choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -
         recipients: desired.recipients.clone(),
     };
 
-    let remembered = choices.merged(&context.profile)?;
+    let before = state.remembered()?;
+    let remembered = choices.merged(&context.profile, before.clone())?;
     if is_explicit {
         warn_of_choices(context, &remembered, &desired.host);
     }
@@ -125,7 +126,7 @@ pub fn choices(context: &Context, proposal: &Proposal, request: &ApplyRequest) -
         Binding::claim(state, &desired.generation.id)?;
     }
     Ok(Choices {
-        before: state.remembered()?,
+        before,
         after: remembered,
         released,
     })

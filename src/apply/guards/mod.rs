@@ -55,7 +55,9 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     for step in &proposal.plan.steps {
         ensure_step_can_run(profile, step, &fetcher)?;
     }
-    ensure_required_programs_exist(profile, proposal)?;
+    if !proposal.plan.is_idle {
+        ensure_required_programs_exist(profile, proposal)?;
+    }
     if !proposal.observed.needs_site {
         return Ok(());
     }

@@ -75,9 +75,10 @@ pub fn outcome_answer(
         (None, None) => terminal.say(&headline),
     }
 
-    let summary = match Summary::new(context, &report.generation, &report.health, None) {
-        Err(error) if report.outcome != Outcome::Unchanged => return Err(after_change(error)),
-        summary => summary?,
+    // The summary takes some reading, and the usual answer has no need of it.
+    let summary = || match Summary::new(context, &report.generation, &report.health, None) {
+        Err(error) if report.outcome != Outcome::Unchanged => Err(after_change(error)),
+        summary => summary,
     };
     let exit = match report.outcome {
         _ if harm.is_some() => Exit::LeftInPlace,
@@ -93,14 +94,18 @@ pub fn outcome_answer(
     let shows_table = exit == Exit::LeftInPlace || terminal.verbose || context.profile.is_trial;
     let mut text = String::new();
     if matches!(exit, Exit::Done | Exit::LeftInPlace) {
-        text.extend(shows_table.then(|| plugin_table(&summary)));
-        let warnings = context.new_warnings("health", warning_lines(&summary));
+        if shows_table {
+            text += &plugin_table(&summary()?);
+        }
+        let warnings =
+            context.new_warnings("health", warning_lines(&context.profile, &report.health));
         text += &printable(&context.profile.home.address(&warnings.concat()));
     }
-    // The JSON takes some reading. Besides `--json`, only a trial's table of versions needs it.
+    // Besides `--json`, only a trial's table of versions needs the JSON.
     if !terminal.json && !context.profile.is_trial {
         return Ok(Answer::styled(exit, &serde_json::Map::new(), text).into_prose());
     }
+    let summary = summary()?;
     let json = OutcomeJson {
         status: StatusJson::of(&summary),
         outcome: report.outcome,

@@ -10,6 +10,7 @@ use crate::hermes::Host;
 use crate::lifecycle::Registration;
 use crate::model::{ComponentKind, PartKey, PartState, Tier, printable, printable_line};
 use crate::ops::{GatewayLine, Summary, UNSUPERVISED, provides_line, turns_line, working_line};
+use crate::profile::Profile;
 use crate::service::Ownership;
 use crate::state::RunsUnder;
 
@@ -27,7 +28,7 @@ pub fn status_answer(summary: &Summary, host: &Host, is_verbose: bool) -> Answer
     } else {
         String::new()
     };
-    notes += &warning_lines(summary).concat();
+    notes += &warning_lines(summary.profile, summary.health).concat();
     notes += &health_notes(summary);
     notes += &other_notes(summary);
     let notes = summary.profile.home.address(&notes);
@@ -95,8 +96,7 @@ fn part_counts(summary: &Summary) -> String {
 }
 
 /// What is amiss without being unhealthy.
-pub fn warning_lines(summary: &Summary) -> Vec<String> {
-    let health = summary.health;
+pub fn warning_lines(profile: &Profile, health: &Health) -> Vec<String> {
     let mut lines = Vec::new();
     for (label, plugin) in &health.plugins {
         for warning in &plugin.warnings {
@@ -109,7 +109,7 @@ pub fn warning_lines(summary: &Summary) -> Vec<String> {
     }
     for part in health.components_to_warn_of() {
         // A throwaway home is not meant to have a model.
-        let is_expected = summary.profile.is_trial && part.id.kind == ComponentKind::Model;
+        let is_expected = profile.is_trial && part.id.kind == ComponentKind::Model;
         if !is_expected && let Some(complaint) = part.complaint() {
             lines.push(format!("Agent: {complaint}\n  fix: {}\n", part.fix()));
         }

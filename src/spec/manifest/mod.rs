@@ -28,6 +28,8 @@ use crate::model::{Hint, PackageName};
 pub const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/manifests.rs"));
 /// What each of them is for, in the same order.
 pub const SUMMARIES: &[&str] = &include!(concat!(env!("OUT_DIR"), "/summaries.rs"));
+/// Each of them as JSON, which is quicker to parse.
+const AS_JSON: &[&str] = &include!(concat!(env!("OUT_DIR"), "/as_json.rs"));
 
 impl Manifest {
     pub fn parse(text: &str, name: &str) -> Result<Self> {
@@ -46,7 +48,7 @@ impl Manifest {
         if let Some(parsed) = PARSED[index].get() {
             return Ok(parsed.clone());
         }
-        let parsed = Arc::new(Self::parse(text, name)?);
+        let parsed = Arc::new(serde_json::from_str(AS_JSON[index])?);
         Ok(PARSED[index].get_or_init(|| parsed).clone())
     }
 
@@ -92,6 +94,7 @@ mod tests {
     fn the_built_in_manifests_pass_their_own_check() {
         for (name, text) in super::BUILT_IN {
             super::Manifest::check(text, name).unwrap();
+            super::Manifest::shared(text, name).unwrap();
         }
     }
 }
