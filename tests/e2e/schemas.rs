@@ -30,6 +30,7 @@ in_ci!(
         }
         let template = project_file("templates/release/release.toml")
             .replace("@KEYS@", "")
+            .replace("@CALLS@", "")
             .replace("@TEST_KEYS@", "");
         assert_eq!(complaints(lab, "release", &template), "");
         let manual = project_file("docs/configuration.md");
