@@ -11,7 +11,7 @@ use tracing::debug;
 use crate::apply::journal::{LEFTOVERS, programs, sites_with_data};
 use crate::edit::atomic;
 use crate::health::{Probation, Receipt};
-use crate::hermes::Pinned;
+use crate::hermes::{Host, Pinned};
 use crate::model::{Sha256, is_caused_by};
 use crate::os::files;
 use crate::package::{cache, collect_hermes, site_data};
@@ -19,8 +19,8 @@ use crate::profile::{Context, Profile};
 use crate::state::{Generation, History, State, Vault, runtime};
 
 /// Keeps the current generation, the last proven ones, those that a probation may go back to, and
-/// any that a live process has loaded. `tried` is the one that the apply was about.
-pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
+/// any that a live process has loaded. `tried` is the one that the apply was about, and `host` its Hermes.
+pub fn collect(context: &Context, tried: &Generation, host: &Host) -> Result<()> {
     let state = &context.profile.state;
     // Undoing a journal may pass through every generation that was staged.
     if state.journal().exists() {
@@ -94,7 +94,14 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     {
         atomic::remove_leftovers(folder);
     }
-    collect_pinned(context, Some(tried))?;
+    // The profile that pins Hermes may have built one that no generation names yet.
+    let is_follower = context
+        .profile
+        .pin()?
+        .is_some_and(|it| it.owner != context.profile.home);
+    if !is_follower {
+        collect_pinned(context, host.pin.as_ref())?;
+    }
     programs::keep_only(state, &kept)?;
     let in_cache = kept.iter().flat_map(cached_files).collect();
     // The cache is shared, and may be someone else's to change.
@@ -113,13 +120,13 @@ pub fn collect(context: &Context, tried: &Generation) -> Result<()> {
     vault.save(state)
 }
 
-/// Keeps each Hermes that a stored generation of any profile pins, and the one of `tried`.
-pub fn collect_pinned(context: &Context, tried: Option<&Generation>) -> Result<()> {
+/// Keeps each Hermes that a stored generation of any profile pins, and the one that has just been `tried`.
+pub fn collect_pinned(context: &Context, tried: Option<&Pinned>) -> Result<()> {
     let Profile { env, home, .. } = &context.profile;
     if !Pinned::folder_for_all(env, home).exists() {
         return Ok(());
     }
-    let mut pins = Vec::from_iter(tried.and_then(|it| it.content.hermes.clone()));
+    let mut pins = Vec::from_iter(tried.cloned());
     for state in home.with_siblings().iter().map(State::of) {
         for folder in files::list(&state.generations())?
             .iter()

@@ -348,7 +348,11 @@ pub fn tidy_up(
     if !proposal.plan.is_idle {
         warn_on_error(
             "tidy up",
-            garbage::collect(context, &proposal.desired.generation),
+            garbage::collect(
+                context,
+                &proposal.desired.generation,
+                &proposal.desired.host,
+            ),
         );
     }
     if has_changed {
