@@ -36,8 +36,24 @@ impl Session<'_> {
     }
 
     pub fn open(&self, choice: &ProfileChoice) -> Result<Context<'_>> {
+        self.open_after(choice, |_| {})
+    }
+
+    /// `context`, for a command that is going to apply. The check of its site begins at once.
+    pub fn context_for_apply(&self) -> Result<Context<'_>> {
+        self.open_after(&self.choice, |it| {
+            it.site_check.begin(it.profile.state.clone())
+        })
+    }
+
+    fn open_after(
+        &self,
+        choice: &ProfileChoice,
+        first: impl FnOnce(&Context),
+    ) -> Result<Context<'_>> {
         let profile = Profile::open(&self.env, choice)?;
         let context = Context::new(profile, self.terminal);
+        first(&context);
         migrate_profiles(&context);
         self.terminal.conceal(context.profile.known_secrets());
         Ok(context)

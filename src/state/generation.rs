@@ -316,11 +316,16 @@ impl Generation {
 
     /// What the current generation was made from, which is quicker to read than all of it.
     pub fn current_wanted(state: &State) -> Result<Wanted> {
+        #[derive(Deserialize)]
+        struct OnlyWanted {
+            wanted: Wanted,
+        }
         let id = Self::current_id(state)?;
         let [_, origin] = Self::files(state, &id);
-        match Origin::read(&origin)? {
-            Some(origin) => Ok(origin.wanted),
-            None => Ok(Self::load(state, &id)?.origin.wanted),
+        match versioned::read_disposable(&origin) {
+            // A record with no parts may be of an earlier format.
+            Some(OnlyWanted { wanted }) if !wanted.parts.is_empty() => Ok(wanted),
+            _ => Ok(Self::load(state, &id)?.origin.wanted),
         }
     }
 

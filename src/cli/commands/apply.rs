@@ -78,7 +78,7 @@ impl SwitchArgs {
 
 impl ApplyArgs {
     pub fn run(&self, session: &Session) -> Result<Answer> {
-        session.for_profiles(self.all_profiles, |context| {
+        let apply = |context: &Context| {
             let request = self.flags.request("apply");
             match &self.bundle {
                 Some(path) => outcome_answer(
@@ -88,7 +88,11 @@ impl ApplyArgs {
                 ),
                 None => apply_with_profiles(session, context, request, Rebuild::AsNeeded),
             }
-        })
+        };
+        match self.all_profiles {
+            true => session.for_profiles(true, apply),
+            false => apply(&session.context_for_apply()?),
+        }
     }
 }
 
@@ -99,7 +103,6 @@ pub fn apply_with_profiles(
     request: ApplyRequest,
     rebuild: Rebuild,
 ) -> Result<Answer> {
-    context.site_check.begin(context.profile.state.clone());
     let apply = |context: &Context, request| {
         outcome_answer(session.terminal, context, &apply_file(context, request)?)
     };

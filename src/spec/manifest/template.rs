@@ -191,7 +191,7 @@ impl Scope {
         used: &mut BTreeSet<String>,
     ) -> Option<()> {
         match value {
-            Value::String(text) => {
+            Value::String(text) if text.contains('{') => {
                 let name = text
                     .strip_prefix('{')
                     .and_then(|rest| rest.strip_suffix('}'));
