@@ -112,7 +112,10 @@ pinning_in_ci!(a_plugin, NEWEST, |lab| {
     lab.env.insert("UV_OFFLINE", "1".into());
     let mut blocks = blocks_of("plugin");
     blocks[0] += "echo '{}' > credentials.json\nmkdir util\ntouch util/__init__.py\necho 'from . import util' >> __init__.py\n";
-    follow(lab, &blocks).says("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
+    // One call is that of the flag, and the other that of the release's gate.
+    let said = follow(lab, &blocks).stdout;
+    let calls = said.matches("tides_greet → {\"greeting\": \"Hello, Ada!\"}");
+    assert_eq!(calls.count(), 2, "{said}");
     assert!(lab.at("store/install.sh").exists());
     let versions = format!("{NEWEST},0.0.1");
     let table = lab
