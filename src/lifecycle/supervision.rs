@@ -108,11 +108,11 @@ impl<'a> Supervision<'a> {
         let is_other = |record: &SupervisorRecord| {
             record.build != Some(env.build()) && record.process != ProcessId::current()
         };
-        let recorded = SupervisorRecord::from_any_home(state).filter(is_other);
-        let Some(old) = recorded
-            .and_then(|_| SupervisorRecord::live(state))
-            .filter(is_other)
-        else {
+        // The record alone nearly always settles it, and is quicker to read than its process.
+        if !SupervisorRecord::from_any_home(state).is_some_and(|it| is_other(&it)) {
+            return Ok(false);
+        }
+        let Some(old) = SupervisorRecord::live(state).filter(is_other) else {
             return Ok(false);
         };
         match old.runs_under {

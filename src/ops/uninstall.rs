@@ -117,6 +117,7 @@ fn secrets_to_be_lost(profile: &Profile, proposal: &Proposal) -> Result<BTreeSet
     for file in [ENV_FILE, CONFIG_FILE] {
         let text = match Edit::of(&proposal.plan.steps, file) {
             Some(edit) => edit.after.text.clone(),
+            // No secret is known to remain in a file that cannot be read, so the user is asked.
             None => text::read(&profile.home.dir.join(file)).unwrap_or_default(),
         };
         remaining.extend(text);

@@ -55,9 +55,7 @@ pub fn verify(context: &Context, proposal: &Proposal, unpack: Unpack) -> Result<
     for step in &proposal.plan.steps {
         ensure_step_can_run(profile, step, &fetcher)?;
     }
-    if !proposal.plan.is_idle {
-        ensure_required_programs_exist(profile, proposal)?;
-    }
+    ensure_required_programs_exist(profile, proposal)?;
     if !proposal.observed.needs_site {
         return Ok(());
     }
@@ -123,9 +121,12 @@ fn ensure_step_can_run(profile: &Profile, step: &Step, fetcher: &Fetcher) -> Res
 /// The gateway may be about to get this command's `PATH`, which can lack what its own has.
 fn ensure_required_programs_exist(profile: &Profile, proposal: &Proposal) -> Result<()> {
     let plan = &proposal.plan;
-    let env_now = gateway_env(&profile.state.launch_env(&profile.env), &profile.home);
     let moves_path = proposal.desired.settings.is_some()
         && (plan.has_writes || plan.gateway != GatewayAction::Keep);
+    if !moves_path && plan.changed.is_empty() {
+        return Ok(());
+    }
+    let env_now = gateway_env(&profile.state.launch_env(&profile.env), &profile.home);
     let env_next = if moves_path {
         &gateway_env(&profile.env, &profile.home)
     } else {

@@ -46,8 +46,10 @@ pub fn outcome_answer(
             ));
         }
         // Its own line says that a plugin has gone.
-        let is_there = report.generation.content.plugins.contains_key(plugin);
-        for line in lost.lines().into_iter().filter(|_| is_there) {
+        if !report.generation.content.plugins.contains_key(plugin) {
+            continue;
+        }
+        for line in lost.lines() {
             terminal.say(&format!("  - lost   {line} ({plugin})"));
         }
     }

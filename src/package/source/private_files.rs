@@ -84,7 +84,10 @@ fn holds_private_key(path: &Path) -> bool {
     let is_small = path
         .metadata()
         .is_ok_and(|found| found.len() <= LARGEST_KEY);
-    is_small && std::fs::read(path).is_ok_and(|it| has_private_key(&it) || has_signing_key(&it))
+    let has_key = |bytes: Vec<u8>| {
+        memchr::memmem::find(&bytes, KEY_MARK).is_some() || has_signing_key(&bytes)
+    };
+    is_small && std::fs::read(path).is_ok_and(has_key)
 }
 
 /// A text that only mentions the mark does not have it at the end of a line, or of an escaped one.
@@ -176,6 +179,13 @@ mod tests {
                 "server.pem",
                 0o644,
                 "-----BEGIN PRIVATE KEY-----",
+                true,
+                true,
+            ),
+            (
+                "one-line.pem",
+                0o644,
+                "-----BEGIN PRIVATE KEY----- MII",
                 true,
                 true,
             ),
